@@ -1,0 +1,28 @@
+# One Makefile for the whole tree; each folder lists its own files in a local.mk.
+ACLOCAL_AMFLAGS = -I m4
+
+# Code outside the core sees only the public headers.
+AM_CPPFLAGS = -I$(top_srcdir)/include -D_POSIX_C_SOURCE=200809L
+AM_CFLAGS = $(MIAI_CFLAGS)
+PLUGIN_CPPFLAGS = $(AM_CPPFLAGS) -I$(top_srcdir)/plugins
+PLUGIN_LDFLAGS = -module -avoid-version -shared
+
+pkginclude_HEADERS = include/miai/backend.h include/miai/half.h include/miai/miai.h include/miai/tools.h \
+	include/miai/types.h
+pkgconfig_DATA = miai.pc
+
+bin_PROGRAMS =
+check_PROGRAMS =
+lib_LTLIBRARIES =
+noinst_LTLIBRARIES =
+check_LTLIBRARIES =
+plugin_LTLIBRARIES =
+TESTS =
+EXTRA_DIST = LICENSE README.md docs schemas scripts
+
+include core/local.mk
+include plugins/cpu/plain/local.mk
+include plugins/cpu/reference/local.mk
+include plugins/cpu/simd/local.mk
+include cli/local.mk
+include tests/local.mk

@@ -1,0 +1,60 @@
+AC_PREREQ([2.69])
+AC_INIT([miai], [0.1.0])
+AC_CONFIG_SRCDIR([include/miai/miai.h])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIR([m4])
+AM_INIT_AUTOMAKE([1.14 foreign subdir-objects tar-ustar -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+dnl current:revision:age of libmiai. Functions are only ever added, so the soname stays.
+AC_SUBST([MIAI_LIBTOOL_VERSION], [0:0:0])
+dnl MIAI_ABI_MAJOR of backend.h, which names the plugin folder.
+AC_SUBST([plugindir], ['${libdir}/miai/1'])
+
+AC_PROG_CC
+AM_PROG_AR
+LT_INIT([disable-static dlopen])
+AC_CANONICAL_HOST
+AC_C_BIGENDIAN([AC_MSG_ERROR([miai needs a little-endian processor: it maps weights as they are stored])])
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make compiler warnings errors])])
+AC_ARG_ENABLE([sanitizers],
+    [AS_HELP_STRING([--enable-sanitizers@<:@=LIST@:>@], [build with -fsanitize=LIST (address,undefined)])])
+AC_ARG_ENABLE([cpu], [AS_HELP_STRING([--disable-cpu], [leave out the tuned CPU backend])])
+
+MIAI_CFLAGS="-std=c11 -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla"
+MIAI_CFLAGS="$MIAI_CFLAGS -fvisibility=hidden -ffp-contract=off -pthread"
+AS_IF([test "$enable_werror" = yes], [MIAI_CFLAGS="$MIAI_CFLAGS -Werror"])
+AS_IF([test "$enable_sanitizers" = yes], [enable_sanitizers=address,undefined])
+AS_IF([test "${enable_sanitizers:-no}" != no],
+    [MIAI_CFLAGS="$MIAI_CFLAGS -fsanitize=$enable_sanitizers -fno-sanitize-recover=all -fno-omit-frame-pointer"])
+AC_SUBST([MIAI_CFLAGS])
+AC_SUBST([MIAI_SANITIZERS], ["${enable_sanitizers:-no}"])
+
+PKG_PROG_PKG_CONFIG
+PKG_INSTALLDIR
+PKG_CHECK_MODULES([CJSON], [libcjson >= 1.7.13])
+PKG_CHECK_MODULES([ZLIB], [zlib])
+PKG_CHECK_MODULES([XXHASH], [libxxhash >= 0.8.0])
+AC_CHECK_HEADER([pthreadpool.h], [], [AC_MSG_ERROR([pthreadpool is needed (Debian: libpthreadpool-dev)])])
+AC_CHECK_LIB([pthreadpool], [pthreadpool_create], [AC_SUBST([PTHREADPOOL_LIBS], [-lpthreadpool])],
+    [AC_MSG_ERROR([pthreadpool is needed (Debian: libpthreadpool-dev)])], [-pthread])
+AC_SEARCH_LIBS([dlopen], [dl])
+
+AM_CONDITIONAL([BUILD_CPU], [test "$enable_cpu" != no])
+AM_CONDITIONAL([HOST_X86_64], [test "$host_cpu" = x86_64])
+
+dnl Only the tests need these two; without them `make check` fails and says why.
+PKG_CHECK_MODULES([CHECK], [check >= 0.13], [have_check=yes], [have_check=no])
+AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])
+AC_ARG_VAR([PYTHON], [a Python with numpy, pytest and jsonschema, for the tests])
+AC_MSG_CHECKING([for a Python with numpy, pytest and jsonschema])
+AC_PATH_PROGS_FEATURE_CHECK([PYTHON], [python3],
+    [AS_IF(["$ac_path_PYTHON" -c 'import numpy, pytest, jsonschema' 2>/dev/null],
+        [ac_cv_path_PYTHON=$ac_path_PYTHON ac_path_PYTHON_found=:])], [ac_cv_path_PYTHON=no])
+PYTHON=$ac_cv_path_PYTHON
+AC_MSG_RESULT([$PYTHON])
+
+AC_CONFIG_FILES([Makefile miai.pc])
+AC_CONFIG_FILES([miai:scripts/miai-uninstalled.in], [chmod +x miai])
+AC_OUTPUT

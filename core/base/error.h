@@ -1,0 +1,25 @@
+/* Recording failures. Every function here accepts a NULL error. */
+#ifndef MIAI_BASE_ERROR_H
+#define MIAI_BASE_ERROR_H
+
+#include <miai/types.h>
+#include <stdarg.h>
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+/* Returns `status`. Control characters other than a newline become '?', as messages quote users' text. */
+miai_status error_set(miai_error *error, miai_status status, const char *format, ...) MIAI_PRINTF(3, 4);
+miai_status error_set_v(miai_error *error, miai_status status, const char *format, va_list values) MIAI_PRINTF(3, 0);
+miai_status error_no_memory(miai_error *error);
+
+/* Puts "PLACE: " in front of a recorded message. */
+void error_prefix(miai_error *error, const char *format, ...) MIAI_PRINTF(2, 3);
+void error_append(miai_error *error, const char *format, ...) MIAI_PRINTF(2, 3);
+
+/* Copies a failure and returns its status. */
+miai_status error_copy(miai_error *error, const miai_error *cause);
+
+/* For a public function that was given NULL: keeps the failure that explains it, if one is recorded. */
+miai_status error_null_argument(miai_error *error, const char *what);
+
+#endif

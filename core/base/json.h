@@ -1,0 +1,39 @@
+/* cJSON with located errors, whatever the locale. */
+#ifndef MIAI_BASE_JSON_H
+#define MIAI_BASE_JSON_H
+
+#include <cJSON.h>
+#include <miai/types.h>
+
+/* A failure has `status` and gives line and column; the caller adds the file's name. */
+cJSON *json_parse(const void *text, size_t size, miai_status status, miai_error *error);
+
+/* Indented text, to be freed with free(). */
+char *json_print(const cJSON *value, miai_error *error);
+
+/* The value at a dotted path of object keys, or NULL. */
+const cJSON *json_at(const cJSON *root, const char *path);
+
+/*
+ * Builds a document and remembers whether memory ran out, so that there is one check, at the end.
+ * A NULL key appends to an array. A NULL text or a number that is not finite becomes null.
+ */
+typedef struct json_builder {
+    cJSON *root;
+    bool failed;
+} json_builder;
+
+json_builder json_begin(void); /* the root is an object */
+cJSON *json_add(json_builder *json, cJSON *parent, const char *key, cJSON *value); /* takes `value`, even if NULL */
+cJSON *json_add_object(json_builder *json, cJSON *parent, const char *key);
+cJSON *json_add_array(json_builder *json, cJSON *parent, const char *key);
+void json_add_text(json_builder *json, cJSON *parent, const char *key, const char *text);
+void json_add_number(json_builder *json, cJSON *parent, const char *key, double number);
+void json_add_bool(json_builder *json, cJSON *parent, const char *key, bool flag);
+void json_add_ints(json_builder *json, cJSON *parent, const char *key, const int64_t *items, size_t count);
+
+/* Both end the builder: one gives the document, the other its text. */
+cJSON *json_finish(json_builder *json, miai_error *error);
+char *json_finish_text(json_builder *json, miai_error *error);
+
+#endif

@@ -1,0 +1,17 @@
+/* The limits that docs/limits.md states. */
+#ifndef MIAI_BASE_LIMIT_H
+#define MIAI_BASE_LIMIT_H
+
+#include <stdint.h>
+
+#define LIMIT_DIMENSION ((int64_t)INT32_MAX)
+#define LIMIT_TENSOR_BYTES ((int64_t)1 << 34)
+#define LIMIT_PLAN_BYTES ((int64_t)1 << 36)
+#define LIMIT_NODES 2000000
+#define LIMIT_INPUTS 4096
+#define LIMIT_JSON_BYTES ((int64_t)1 << 28)
+#define LIMIT_DECOMPRESSED_BYTES ((int64_t)1 << 32)
+#define LIMIT_THREADS 1024
+#define LIMIT_BACKENDS 8
+
+#endif

@@ -1,0 +1,10 @@
+core_libcore_la_SOURCES += core/base/blob.h
+core_libcore_la_SOURCES += core/base/error.h
+core_libcore_la_SOURCES += core/base/json.h
+core_libcore_la_SOURCES += core/base/limit.h
+core_libcore_la_SOURCES += core/base/log.h
+core_libcore_la_SOURCES += core/base/map.h
+core_libcore_la_SOURCES += core/base/random.h
+core_libcore_la_SOURCES += core/base/region.h
+core_libcore_la_SOURCES += core/base/suggest.h
+core_libcore_la_SOURCES += core/base/system.h

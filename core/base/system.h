@@ -1,0 +1,52 @@
+/* Every call into the operating system, so that a port changes one file. */
+#ifndef MIAI_BASE_SYSTEM_H
+#define MIAI_BASE_SYSTEM_H
+
+#include <miai/types.h>
+#include <stdio.h>
+
+double system_seconds(void);
+
+/* The CPUs that this process may really use: its affinity, capped by its control group's quota. */
+size_t system_cpu_count(void);
+
+/* The value of a variable, or NULL if it is unset or empty. */
+const char *system_variable(const char *name);
+
+/* Aligned to 64 bytes; large blocks ask for huge pages. Freed with system_deallocate. */
+void *system_allocate(size_t bytes);
+void system_deallocate(void *memory);
+
+/* ---- Files ---- */
+
+bool system_file_exists(const char *path);
+
+/* `mapped` says whether to free the data with system_unmap or with system_deallocate. */
+miai_status system_read_file(const char *path, uint8_t **data, size_t *size, bool *mapped, miai_error *error);
+void system_unmap(void *data, size_t size);
+
+/* Calls `write` on a temporary file beside `path`, then renames it. `write` need not check for stream errors. */
+typedef miai_status (*system_write_fn)(FILE *stream, const void *user, miai_error *error);
+miai_status system_write_file(const char *path, system_write_fn write, const void *user, miai_error *error);
+
+/* Makes a folder and those above it. */
+miai_status system_make_folder(const char *path, miai_error *error);
+
+/* Visits the names in a folder in sorted order, until `visit` fails. A missing folder has none. */
+typedef miai_status (*system_visit_fn)(const char *name, void *user, miai_error *error);
+miai_status system_list_folder(const char *path, system_visit_fn visit, void *user, miai_error *error);
+
+/* ---- Modules. They stay loaded: drivers leave threads and exit handlers behind. ---- */
+
+typedef void (*system_function)(void);
+
+/* On failure the message is the loader's own reason. */
+system_function system_load_function(const char *path, const char *symbol, miai_error *error);
+
+/* ---- Numbers as text ---- */
+
+/* Puts the calling thread alone in the "C" locale, until the result is passed to system_restore_locale. */
+void *system_use_c_locale(void);
+void system_restore_locale(void *previous);
+
+#endif

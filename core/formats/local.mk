@@ -1,0 +1,2 @@
+core_libcore_la_SOURCES += core/formats/manifest.h
+core_libcore_la_SOURCES += core/formats/network.h

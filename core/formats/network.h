@@ -1,0 +1,48 @@
+/* What an importer reads, and what it makes. */
+#ifndef MIAI_FORMATS_NETWORK_H
+#define MIAI_FORMATS_NETWORK_H
+
+#include "core/base/json.h"
+#include "core/base/log.h"
+#include "core/graph/graph.h"
+
+typedef struct network {
+    graph *graph;
+    char *name;      /* malloc'd; NULL if the file gives none */
+    cJSON *metadata; /* an object, or NULL */
+} network;
+
+typedef struct import_source {
+    blob *bytes;      /* the whole file, as stored */
+    const char *path; /* NULL for a model in memory */
+    blob *weights;    /* for a manifest in memory: its safetensors file, or NULL */
+    const logger *log;
+
+    /* The user's value for a whole key such as "katago.full_board", or NULL. */
+    const char *(*option)(const void *user, const char *key);
+    const void *option_user;
+} import_source;
+
+typedef struct importer {
+    const char *name;           /* the NAME of its NAME.key settings */
+    const char *description;    /* for the list of formats in an error */
+    const miai_option *options; /* ends with a NULL key; may be NULL */
+
+    /* Whether the file is meant to be of this format, even if it is damaged or too new. */
+    bool (*recognises)(const uint8_t *data, size_t size);
+
+    /* `result` starts with an empty graph, and the caller frees it. The caller also adds the file's name to errors. */
+    miai_status (*read)(const import_source *source, network *result, miai_error *error);
+} importer;
+
+extern const importer manifest_importer;
+extern const importer katago_importer;
+
+/* The importers in the order in which they are asked; NULL past the end. */
+const importer *importer_at(size_t index);
+
+/* Picks the importer by content, and runs it. On failure `result` is left empty. */
+miai_status network_import(const import_source *source, network *result, const importer **format, miai_error *error);
+void network_clear(network *net);
+
+#endif

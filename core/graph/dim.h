@@ -1,0 +1,54 @@
+/*
+ * Sizes that may be symbolic. A dim is an int64_t: an ordinary number, DIM_UNKNOWN, or a handle for a product of a
+ * number and named symbols. Shape rules use these functions alone, so one rule serves both loading and planning.
+ */
+#ifndef MIAI_GRAPH_DIM_H
+#define MIAI_GRAPH_DIM_H
+
+#include "core/base/map.h"
+#include "core/base/region.h"
+
+#define DIM_UNKNOWN (-((int64_t)1 << 62))
+#define RANK_UNKNOWN (-1)
+
+typedef struct dim_term dim_term;
+
+/* Zero is an empty table. */
+typedef struct dim_table {
+    dim_term **terms;
+    size_t count;
+    size_t capacity;
+    map by_factors;
+    map by_name;
+    region memory;
+    bool out_of_memory;
+} dim_table;
+
+bool dim_is_number(int64_t dim);
+
+/* The symbol of this name, made if it is new. */
+int64_t dim_symbol(dim_table *table, const char *name);
+
+/* The symbol of this name, or DIM_UNKNOWN. */
+int64_t dim_find(const dim_table *table, const char *name);
+
+/* For a dim that is no number: "batch", "2*height*width" or "?". */
+const char *dim_name(const dim_table *table, int64_t dim);
+
+/* The size to assume for a symbol when nothing gives one; 0 if there is none. */
+int64_t dim_default(const dim_table *table, int64_t symbol);
+void dim_set_default(dim_table *table, int64_t symbol, int64_t size);
+
+/* Each gives DIM_UNKNOWN for a result that overflows, is not exact, or is no such product. */
+int64_t dim_add(dim_table *table, int64_t left, int64_t right);
+int64_t dim_multiply(dim_table *table, int64_t left, int64_t right);
+int64_t dim_divide(dim_table *table, int64_t left, int64_t right);
+
+/* False only if the two are known to differ. Otherwise `*dim` becomes the better known one. */
+bool dim_unify(int64_t *dim, int64_t other);
+
+/* Fills an empty table so that every handle keeps its meaning. */
+void dim_table_copy(dim_table *table, const dim_table *source);
+void dim_table_free(dim_table *table);
+
+#endif

@@ -1,0 +1,98 @@
+/*
+ * A graph, and how to build one. Each node is validated and gets its type and shape as it is added, after its inputs,
+ * so a graph is always valid and in order.
+ *
+ * Failure is sticky: the first one is kept in the graph, and from then on each builder returns NULL. So a chain of
+ * calls needs no checks until graph_status.
+ */
+#ifndef MIAI_GRAPH_GRAPH_H
+#define MIAI_GRAPH_GRAPH_H
+
+#include "core/base/blob.h"
+#include "core/graph/dim.h"
+#include "core/graph/ops.h"
+#include "core/graph/tensor.h"
+
+/* What the core knows of a node beyond what backends see. */
+typedef struct node_notes {
+    const char *label;    /* the node's own name, if it has one besides its tensor's */
+    const char *origin;   /* if lowering made the node: the title of the model's node that it is part of */
+    miai_op origin_op;    /* and that node's op */
+    blob *storage;        /* holds a constant's data */
+    const int64_t *known; /* the elements of a small integer tensor as dims, if shape arithmetic gives them */
+} node_notes;
+
+typedef struct graph_output {
+    const char *name;
+    const miai_node *node;
+    /* If set, this is a requirement and no result: unless all of its bool elements are true, a run fails so. */
+    const char *unmet_message;
+} graph_output;
+
+typedef struct graph {
+    const miai_node **nodes;
+    size_t node_count;
+    const miai_node **inputs;
+    size_t input_count;
+    graph_output *outputs; /* results come before requirements */
+    size_t output_count;
+    size_t result_count;
+    dim_table dims;
+
+    /* What new nodes inherit. The scope starts each name that the graph makes up, and is borrowed. */
+    const char *scope;
+    const char *origin;
+    miai_op origin_op;
+
+    miai_error error;
+    region memory;
+    size_t node_capacity;
+    size_t input_capacity;
+    size_t output_capacity;
+} graph;
+
+graph *graph_new(miai_error *error);
+void graph_free(graph *g);
+
+/* MIAI_OK, or the first failure, copied to `error`. */
+miai_status graph_status(const graph *g, miai_error *error);
+
+/* Records a failure, unless there is one, and returns NULL. */
+const miai_node *graph_fail(graph *g, miai_status status, const char *format, ...) MIAI_PRINTF(3, 4);
+
+/* `shape` may hold symbols from dim_symbol(&g->dims, name). */
+const miai_node *graph_input(graph *g, const char *name, miai_dtype dtype, int rank, const int64_t *shape);
+
+/* Copies `data`. */
+const miai_node *graph_constant(graph *g, miai_dtype dtype, int rank, const int64_t *shape, const void *data);
+
+/* Refers to filled bytes at `offset` in `storage`, and retains it. Misaligned data is copied. NULL `storage` is taken
+ * as a failed allocation. */
+const miai_node *graph_constant_in(graph *g, miai_dtype dtype, int rank, const int64_t *shape, blob *storage,
+                                   size_t offset);
+
+/* NULL `attrs` means the defaults. Lists are copied. A message says what is wrong; the caller knows the place. */
+const miai_node *graph_add(graph *g, miai_op op, const miai_node *const *inputs, size_t input_count,
+                           const miai_attrs *attrs);
+
+/* Adds a node of another graph, with its names, on these inputs. A constant shares its data. */
+const miai_node *graph_add_like(graph *g, const miai_node *like, const miai_node *const *inputs);
+
+/* Sets the tensor's name and the node's label; NULL leaves one as it is. Names need not be unique. Returns `node`. */
+const miai_node *graph_name(graph *g, const miai_node *node, const char *name, const char *label);
+
+void graph_add_result(graph *g, const char *name, const miai_node *node);
+void graph_add_requirement(graph *g, const miai_node *condition, const char *unmet_message);
+
+const node_notes *notes_of(const miai_node *node);
+
+/* What to call a node in messages: its label, or else its tensor's name. */
+const char *node_title(const miai_node *node);
+
+/* Whether the rank and every size are numbers. */
+bool node_is_sized(const miai_node *node);
+
+/* Text such as "f32[batch, 3]". */
+shape_text node_describe(const graph *g, const miai_node *node);
+
+#endif

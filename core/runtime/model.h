@@ -1,0 +1,20 @@
+/* What is behind miai_model. */
+#ifndef MIAI_RUNTIME_MODEL_H
+#define MIAI_RUNTIME_MODEL_H
+
+#include "core/formats/network.h"
+
+struct miai_model {
+    network net;
+    const char *format;
+    const char *source; /* the path, or the name of a model from memory: for messages */
+    char *metadata_text;
+    miai_tensor_info *inputs;
+    miai_tensor_info *outputs;
+    region memory;
+};
+
+/* Makes a model of a network that was built in memory. It takes over `net`, also on failure. */
+miai_model *model_from_network(network *net, const char *format, const char *source, miai_error *error);
+
+#endif

@@ -1,0 +1,352 @@
+/*
+ * The plugin ABI: all that a backend author needs.
+ *
+ * A plugin is a module named miai-NAME.so that exports miai_backend_entry. It does not link to libmiai; it reaches
+ * the core through miai_host.
+ *
+ * The minor version rises when an op, an attribute, a slot or a field is appended. Any other change raises the major
+ * version. A plugin loads in every host with its major version. Slots past its `size` count as NULL. Before it uses a
+ * host function or field from a later minor version than 0, it checks host->abi_minor.
+ */
+#ifndef MIAI_BACKEND_H
+#define MIAI_BACKEND_H
+
+#include <miai/half.h>
+#include <miai/types.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define MIAI_ABI_MAJOR 1
+#define MIAI_ABI_MINOR 0
+
+/* ---- Graphs ---- */
+
+/* docs/ops.md defines each. Ops are only appended, so a backend must decline values that it does not know. */
+typedef enum miai_op {
+    MIAI_OP_INPUT = 0, /* these two compute nothing, and are never offered to `supports` */
+    MIAI_OP_CONSTANT,
+
+    MIAI_OP_ABS,
+    MIAI_OP_NEG,
+    MIAI_OP_FLOOR,
+    MIAI_OP_ROUND,
+    MIAI_OP_SQRT,
+    MIAI_OP_EXP,
+    MIAI_OP_LOG,
+    MIAI_OP_SIN,
+    MIAI_OP_COS,
+    MIAI_OP_ERF,
+    MIAI_OP_TANH,
+    MIAI_OP_RELU,
+    MIAI_OP_SIGMOID,
+    MIAI_OP_SOFTPLUS,
+    MIAI_OP_SILU,
+    MIAI_OP_MISH,
+    MIAI_OP_GELU,
+
+    MIAI_OP_ADD,
+    MIAI_OP_SUB,
+    MIAI_OP_MUL,
+    MIAI_OP_DIV,
+    MIAI_OP_MOD,
+    MIAI_OP_POW,
+    MIAI_OP_MIN,
+    MIAI_OP_MAX,
+    MIAI_OP_EQUAL,
+    MIAI_OP_LESS,
+    MIAI_OP_LESS_OR_EQUAL,
+    MIAI_OP_GREATER,
+    MIAI_OP_GREATER_OR_EQUAL,
+    MIAI_OP_WHERE,
+    MIAI_OP_CAST,
+
+    MIAI_OP_BITWISE_AND,
+    MIAI_OP_BITWISE_OR,
+    MIAI_OP_BITWISE_XOR,
+    MIAI_OP_BITWISE_NOT,
+    MIAI_OP_SHIFT_LEFT,
+    MIAI_OP_SHIFT_RIGHT,
+    MIAI_OP_COUNT_ONES,
+    MIAI_OP_REVERSE_BITS,
+    MIAI_OP_LEADING_ZEROS,
+    MIAI_OP_TRAILING_ZEROS,
+    MIAI_OP_FIND_FIRST_SET,
+
+    MIAI_OP_REDUCE_SUM,
+    MIAI_OP_REDUCE_MEAN,
+    MIAI_OP_REDUCE_MIN,
+    MIAI_OP_REDUCE_MAX,
+    MIAI_OP_REDUCE_AND,
+    MIAI_OP_REDUCE_OR,
+    MIAI_OP_REDUCE_XOR,
+
+    MIAI_OP_RESHAPE,
+    MIAI_OP_TRANSPOSE,
+    MIAI_OP_EXPAND,
+    MIAI_OP_SLICE,
+    MIAI_OP_CONCAT,
+    MIAI_OP_GATHER,
+
+    MIAI_OP_MATMUL,
+    MIAI_OP_CONV,
+    MIAI_OP_MAX_POOL,
+    MIAI_OP_AVERAGE_POOL,
+    MIAI_OP_SOFTMAX,
+    MIAI_OP_BATCH_NORMALIZATION,
+    MIAI_OP_LAYER_NORMALIZATION,
+    MIAI_OP_RMS_NORMALIZATION,
+    MIAI_OP_ROTARY_EMBEDDING,
+    MIAI_OP_ATTENTION,
+
+    MIAI_OP_IDENTITY, /* the core resolves these three while planning, so only `reference` meets them */
+    MIAI_OP_SHAPE,
+    MIAI_OP_RANGE
+} miai_op;
+
+typedef struct miai_ints {
+    size_t count;
+    const int64_t *items;
+} miai_ints;
+
+/*
+ * The attributes of all ops. A backend gets them in one canonical form: defaults are filled in, no axis is negative,
+ * and what a manifest gave as a further input (a shape, axes, slice bounds) has become an attribute.
+ */
+typedef struct miai_attrs {
+    int64_t axis;           /* Concat, Gather, Softmax; the first normalised axis of Layer- and RMSNormalization */
+    miai_ints axes;         /* reductions: ascending, and empty only for a scalar. Slice: every axis, in order */
+    int64_t keepdims;       /* reductions */
+    miai_ints perm;         /* Transpose: output axis i is input axis perm[i] */
+    miai_ints shape;        /* Reshape, Expand: as written; use the node's own shape */
+    int64_t allowzero;      /* Reshape */
+    miai_ints starts;       /* Slice: output index i on an axis reads input index starts + i * steps */
+    miai_ints ends;         /* Slice: use the node's own shape */
+    miai_ints steps;        /* Slice */
+    miai_ints kernel_shape; /* Conv and pools: height, width */
+    miai_ints strides;
+    miai_ints dilations;
+    miai_ints pads;            /* top, left, bottom, right */
+    int64_t group;             /* Conv */
+    int64_t ceil_mode;         /* pools */
+    int64_t count_include_pad; /* AveragePool */
+    int64_t to;                /* Cast: a miai_dtype */
+    int64_t fmod;              /* Mod */
+    int64_t approximate;       /* Gelu: 0 for "none", 1 for "tanh" */
+    double epsilon;            /* norms */
+    double scale;              /* Attention: the factor on q.k */
+    int64_t q_num_heads;
+    int64_t kv_num_heads;
+    int64_t num_heads; /* RotaryEmbedding */
+    int64_t interleaved;
+} miai_attrs;
+
+/* An op together with the one tensor that it makes. The host owns it, and may append fields. */
+typedef struct miai_node miai_node;
+struct miai_node {
+    miai_op op;
+    miai_dtype dtype;
+    int rank;
+    int64_t shape[MIAI_MAX_RANK]; /* never empty for a computed node, though its inputs may be */
+    size_t index;                 /* the position in its graph's `nodes` */
+    size_t use_count;             /* reads by nodes of its graph, plus one if it is an output */
+    const char *name;             /* a user's text: never paste it into code */
+    size_t input_count;           /* optional inputs are the last ones */
+    const miai_node *const *inputs;
+    const miai_attrs *attrs;
+    const void *data;    /* a constant's elements, aligned to their size; otherwise NULL */
+    uint64_t content_id; /* a hash of a constant's type, shape and data: the key for sharing packed weights */
+};
+
+/* Nodes come after their inputs. Each is used; outputs are distinct, and computed by the graph. */
+typedef struct miai_graph {
+    size_t node_count;
+    const miai_node *const *nodes; /* inputs and constants too */
+    size_t input_count;
+    const miai_node *const *inputs;
+    size_t output_count;
+    const miai_node *const *outputs;
+} miai_graph;
+
+static inline size_t miai_node_count(const miai_node *node) {
+    return miai_shape_count(node->rank, node->shape);
+}
+
+static inline size_t miai_node_bytes(const miai_node *node) {
+    return miai_node_count(node) * miai_dtype_size(node->dtype);
+}
+
+/* ---- What the host offers ---- */
+
+#define MIAI_ALIGNMENT 64
+
+/* A buffer that is in use from step `first` to step `last`, both included. This struct never grows. */
+typedef struct miai_lifetime {
+    size_t bytes;
+    size_t first;
+    size_t last;
+    size_t offset; /* the result */
+} miai_lifetime;
+
+/* `worker` is below host->thread_count, and no two tasks of one call that run at once share it. */
+typedef void (*miai_task_fn)(void *user, size_t task, size_t worker);
+
+/* Valid from `open` until `close` returns; during `list_devices`, for that call. */
+typedef struct miai_host miai_host;
+struct miai_host {
+    uint32_t abi_major;
+    uint32_t abi_minor;
+    size_t thread_count;
+
+    /* Records a failure and returns `status`. The host adds the backend's and the device's name. */
+    miai_status (*fail)(miai_error *error, miai_status status, const char *format, ...) MIAI_PRINTF(3, 4);
+    void (*log)(const miai_host *host, miai_log_level level, const char *format, ...) MIAI_PRINTF(3, 4);
+
+    /* The user's value for one of this backend's declared keys, without the "NAME." in front; NULL if not set. */
+    const char *(*option)(const miai_host *host, const char *key);
+
+    const char *(*op_name)(miai_op op);
+    const char *(*dtype_name)(miai_dtype dtype);
+
+    /* A monotonic clock. */
+    double (*seconds)(void);
+
+    /* Runs tasks 0 to count - 1 on the session's threads, handed out in order, and returns when all are done.
+     * It allocates nothing. A task must not call it, or wait for another task. */
+    void (*parallel_for)(const miai_host *host, size_t count, miai_task_fn task, void *user);
+
+    /* Gives each buffer an offset, a multiple of `alignment`, so that no two in use at once overlap. */
+    miai_status (*plan_memory)(miai_lifetime *buffers, size_t count, size_t alignment, size_t *total_bytes,
+                               miai_error *error);
+
+    /* Memory aligned to MIAI_ALIGNMENT; large blocks are on huge pages where the system has them. NULL on failure. */
+    void *(*allocate)(size_t bytes);
+    void (*deallocate)(void *memory);
+};
+
+/* ---- What a backend offers ---- */
+
+typedef enum miai_precision {
+    MIAI_PRECISION_FULL = 0,
+    MIAI_PRECISION_HALF = 1
+} miai_precision;
+
+/* `auto` takes a discrete or unified GPU, and then a host device. The others are used only when asked for. */
+typedef enum miai_device_kind {
+    MIAI_DEVICE_OTHER = 0,
+    MIAI_DEVICE_HOST = 1, /* tuned native code on this process's own processor, for every op */
+    MIAI_DEVICE_INTEGRATED_GPU = 2,
+    MIAI_DEVICE_UNIFIED_GPU = 3, /* a strong GPU on the host's memory, as in Apple's processors */
+    MIAI_DEVICE_DISCRETE_GPU = 4
+} miai_device_kind;
+
+/* The host zeroes these next structs before a backend fills them in, and may append fields. */
+typedef struct miai_device_info {
+    miai_device_kind kind;
+    char name[128];
+    char driver[128];
+} miai_device_info;
+
+typedef struct miai_opened {
+    void *device;
+    char arithmetic[64]; /* what is really used, for reports; "f32" if left empty */
+    char variant[64];    /* which kernels, if there is a choice: an instruction set, say */
+} miai_opened;
+
+typedef struct miai_compiled {
+    void *program;
+    size_t workspace_bytes; /* host memory that each run is lent */
+    size_t step_count;      /* 0 if the backend does not report steps */
+} miai_compiled;
+
+typedef struct miai_step {
+    const char *kernel; /* both live as long as the program */
+    const miai_node *const *nodes;
+    size_t node_count;
+} miai_step;
+
+typedef struct miai_open_args {
+    size_t device_index;
+    miai_precision precision;
+    const char *cache_dir; /* may not exist yet; NULL if there is none */
+} miai_open_args;
+
+/* This struct and all that it points to stay valid until the run is waited for. */
+typedef struct miai_run_args {
+    const void *const *inputs; /* row-major, in the graph's order, aligned to the element size */
+    void *const *outputs;      /* likewise; they overlap nothing else */
+    void *workspace;           /* aligned to MIAI_ALIGNMENT; its content does not last between runs */
+    void *stream;              /* from `stream_new`, or NULL */
+    double *step_seconds;      /* NULL, or room for each step's time */
+} miai_run_args;
+
+/* A config key NAME.key. This struct never grows. */
+typedef struct miai_option {
+    const char *key;     /* without "NAME." */
+    const char *choices; /* such as "true|false"; NULL for any text */
+    const char *help;
+} miai_option;
+
+/*
+ * A backend fills `name`, `supports`, and either `run_node` or all of `compile`, `release` and `submit`.
+ * Every other slot may be NULL.
+ *
+ * On one device, `supports`, `compile` and `release` are called by one thread at a time. Everything else may be called
+ * at any moment from many threads, also on one program, but a stream has one run at a time.
+ */
+typedef struct miai_backend {
+    uint32_t size; /* MIAI_BACKEND_HEADER sets these three */
+    uint16_t abi_major;
+    uint16_t abi_minor;
+    const char *name; /* from a-z, 0-9, _ and -; the same as in the file's name */
+    const char *description;
+    const miai_option *options; /* ends with a NULL key */
+
+    /* Describes up to `capacity` devices. A failure says why there is none. If NULL: one device of kind OTHER. */
+    miai_status (*list_devices)(const miai_host *host, miai_device_info *const *devices, size_t capacity, size_t *count,
+                                miai_error *error);
+
+    /* Each session opens its own device. If NULL, the other slots get a NULL `device`. */
+    miai_status (*open)(const miai_host *host, const miai_open_args *args, miai_opened *opened, miai_error *error);
+    void (*close)(void *device);
+
+    /* Whether the backend takes this op with these types, shapes and attributes. The node lasts for the call. */
+    bool (*supports)(void *device, const miai_node *node);
+
+    /* The simple way: compute one node from row-major host memory, constants included. The host does the rest. */
+    miai_status (*run_node)(void *device, const miai_node *node, const void *const *inputs, void *output,
+                            miai_error *error);
+
+    /* The fast way: take a whole graph of supported nodes. It stays valid, constants too, until `release`. */
+    miai_status (*compile)(void *device, const miai_graph *graph, miai_compiled *compiled, miai_error *error);
+    void (*release)(void *device, void *program);
+
+    /* Starts a run, or finishes it too if `wait` is NULL. `wait` is called once after each `submit` that succeeded. */
+    miai_status (*submit)(void *device, const void *program, const miai_run_args *args, miai_error *error);
+    miai_status (*wait)(void *device, const void *program, const miai_run_args *args, miai_error *error);
+
+    /* Names a step and the nodes that it covers. If NULL, the program is reported as one step. */
+    void (*describe_step)(const void *program, size_t index, miai_step *step);
+
+    /* State of one calling context, such as a queue and device memory. `stream_reserve` is called before a stream
+     * runs a program, so that `submit` need not allocate; it must be cheap when there is nothing to do. */
+    miai_status (*stream_new)(void *device, void **stream, miai_error *error);
+    miai_status (*stream_reserve)(void *device, void *stream, const void *program, miai_error *error);
+    void (*stream_free)(void *device, void *stream);
+
+    /* Host memory, aligned to MIAI_ALIGNMENT, that the device reaches fastest: for inputs and outputs. */
+    void *(*buffer_new)(void *device, size_t bytes);
+    void (*buffer_free)(void *device, void *buffer);
+} miai_backend;
+
+#define MIAI_BACKEND_HEADER .size = sizeof(miai_backend), .abi_major = MIAI_ABI_MAJOR, .abi_minor = MIAI_ABI_MINOR
+
+/* The one symbol that a plugin exports. The table must last as long as the module. */
+MIAI_EXPORT const miai_backend *miai_backend_entry(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,77 @@
+/*
+ * What the `miai` command is made of: tensor files, conversion, reports and checks. An engine needs none of it.
+ *
+ * Reports are JSON text that follows a schema in schemas/, and only ever gains fields. Free one with miai_text_free.
+ */
+#ifndef MIAI_TOOLS_H
+#define MIAI_TOOLS_H
+
+#include <miai/miai.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+MIAI_EXPORT void miai_text_free(char *text);
+
+/* ---- Tensors that own their name and data ---- */
+
+/* Reads a .npy file. With `wanted`, the result has that name and type: other types are converted, with a notice to
+ * the config's log, if no value is damaged beyond rounding. */
+MIAI_EXPORT miai_tensor *miai_tensor_read(const char *path, const miai_tensor_info *wanted, const miai_config *config,
+                                          miai_error *error);
+MIAI_EXPORT miai_status miai_tensor_write(const miai_tensor *tensor, const char *path, miai_error *error);
+
+/* Seeded values for the input that `shape` names and describes, plausible by the model's metadata. */
+MIAI_EXPORT miai_tensor *miai_tensor_sample(const miai_model *model, const miai_tensor *shape, uint64_t seed,
+                                            miai_error *error);
+MIAI_EXPORT void miai_tensor_free(miai_tensor *tensor);
+
+/* ---- Conversion ---- */
+
+/* Writes a manifest, and beside it a safetensors file with the same stem. */
+MIAI_EXPORT miai_status miai_model_save(const miai_model *model, const char *path, miai_error *error);
+
+/* ---- Reports ---- */
+
+/* The op table. */
+MIAI_EXPORT char *miai_report_ops(miai_error *error);
+
+/* Each backend that can be found, with its devices and keys, or the reason why it did not load. */
+MIAI_EXPORT char *miai_report_backends(const miai_config *config, miai_error *error);
+
+/* Name, format, inputs, outputs, op counts and metadata. */
+MIAI_EXPORT char *miai_report_model(const miai_model *model, miai_error *error);
+
+/* The opened backends, with device and arithmetic, and the thread count. */
+MIAI_EXPORT char *miai_report_session(const miai_session *session, miai_error *error);
+
+/* The plan for inputs of these shapes: FLOPs, memory, what was lowered, and each step with its backend and nodes.
+ * Data is read only from inputs that decide a shape. */
+MIAI_EXPORT char *miai_report_plan(miai_context *context, const miai_tensor *inputs, size_t input_count,
+                                   miai_error *error);
+
+/* The same after `repeats` timed runs, with each step's median time. */
+MIAI_EXPORT char *miai_report_profile(miai_context *context, const miai_tensor *inputs, size_t input_count,
+                                      size_t repeats, miai_error *error);
+
+/* ---- Checking ---- */
+
+/* Zero it, then set `size` to MIAI_CHECK_OPTIONS_SIZE. Fields are only appended, and 0 is each one's default. */
+typedef struct miai_check_options {
+    size_t size;
+    const miai_config *against; /* NULL: the tested config with backend `reference`, at full precision */
+    bool exact;                 /* floats too must have equal bits */
+} miai_check_options;
+
+#define MIAI_CHECK_OPTIONS_SIZE (offsetof(miai_check_options, exact) + sizeof(bool))
+
+/* Runs the model under both configs and compares the outputs. A mismatch is no error: the report says `passed`. */
+MIAI_EXPORT char *miai_check(const miai_model *model, const miai_config *config, const miai_tensor *inputs,
+                             size_t input_count, const miai_check_options *options, miai_error *error);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,24 @@
+"""Keeps tests away from the user's settings, and leaves out the slowest unless MIAI_TEST_FULL is set."""
+
+import os
+
+import pytest
+from support import FULL
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "full: runs only under scripts/test --full")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not FULL:
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("full")])
+        items[:] = [item for item in items if not item.get_closest_marker("full")]
+
+
+@pytest.fixture(autouse=True, scope="session")
+def private_home(tmp_path_factory):
+    home = tmp_path_factory.mktemp("home")
+    os.environ.update(XDG_CONFIG_HOME=str(home / "config"), XDG_CACHE_HOME=str(home / "cache"))
+    os.environ.pop("MIAI_CONFIG", None)
+    os.environ.pop("MIAI_CACHE_DIR", None)

@@ -1,0 +1,12 @@
+# tests/unit: C tests with Check, in one program. tests/cli: tests of the command, with NumPy as the oracle.
+AM_TESTS_ENVIRONMENT = export MIAI_BUILD_DIR='$(abs_top_builddir)' MIAI_SOURCE_DIR='$(abs_top_srcdir)' \
+	MIAI_PLUGIN_PATH='$(abs_top_builddir)/plugins/.libs' MIAI_SANITIZERS='$(MIAI_SANITIZERS)' PYTHON='$(PYTHON)';
+TESTS += tests/run-unit tests/run-cli
+EXTRA_DIST += tests/run-unit tests/run-cli tests/cli
+
+if HAVE_CHECK
+check_PROGRAMS += tests/unit/unit
+endif
+tests_unit_unit_CPPFLAGS = $(CORE_CPPFLAGS) $(CHECK_CFLAGS)
+tests_unit_unit_LDADD = core/libcore.la $(CHECK_LIBS)
+tests_unit_unit_SOURCES = tests/unit/main.c tests/unit/unit.h
