@@ -26,3 +26,7 @@ include plugins/cpu/reference/local.mk
 include plugins/cpu/simd/local.mk
 include cli/local.mk
 include tests/local.mk
+
+# Everything that is compiled, the tests' programs included.
+.PHONY: programs
+programs: all-am $(check_PROGRAMS) $(check_LTLIBRARIES)

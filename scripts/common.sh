@@ -1,0 +1,71 @@
+# shellcheck shell=bash disable=SC2034 # the scripts that source this file use its variables
+# What scripts/demo, scripts/test and scripts/lint share: packages, and build folders under build/.
+
+ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
+JOBS=$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
+
+BUILD_PACKAGES=(build-essential autoconf automake libtool pkg-config libcjson-dev zlib1g-dev libxxhash-dev
+    libpthreadpool-dev)
+TEST_PACKAGES=(check python3-numpy python3-pytest python3-pytest-xdist python3-jsonschema locales)
+LINT_PACKAGES=(git check clang-format clang-tidy shellcheck python3-venv)
+
+say() {
+    printf '== %s\n' "$*" >&2
+}
+
+die() {
+    printf '%s: %s\n' "${0##*/}" "$*" >&2
+    exit 2
+}
+
+# Installs those of the named Debian packages that are missing. On other systems it only lists them.
+need_packages() {
+    if ! command -v apt-get >/dev/null; then
+        say "This needs your system's versions of these Debian packages: $*"
+        return
+    fi
+    local package missing=() apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq)
+    for package; do
+        [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    say "Installing with apt-get: ${missing[*]}"
+    if ((EUID != 0)); then
+        command -v sudo >/dev/null || die "sudo was not found. Install those packages as root, then run this again."
+        apt=(sudo "${apt[@]}")
+    fi
+    "${apt[@]}" update
+    "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# Runs a command, and shows its output only if it fails.
+quietly() {
+    local output
+    output=$("$@" 2>&1) || {
+        printf '%s\n' "$output" >&2
+        return 1
+    }
+}
+
+# Makes the configure script. Later, make itself keeps it up to date.
+bootstrap() {
+    if [[ $ROOT == *[[:space:]\"\'\`\$\#\&\\:\;]* ]]; then
+        die "libtool cannot build in '$ROOT'. Move it to a path without spaces, quotes or any of \$ # & \\ : ;"
+    fi
+    [[ -x $ROOT/configure && -f $ROOT/Makefile.in ]] || quietly autoreconf --install "$ROOT"
+}
+
+# configure_in FOLDER [OPTION...] configures a build folder, unless that was done before.
+configure_in() {
+    local folder=$1
+    shift
+    bootstrap
+    [[ -f $folder/Makefile ]] && return
+    mkdir -p "$folder"
+    (cd "$folder" && quietly "$ROOT/configure" "$@")
+}
+
+# make_in FOLDER [TARGET...]
+make_in() {
+    make --silent --no-print-directory -j"$JOBS" -C "$@"
+}
