@@ -1,0 +1,136 @@
+/* Attention, and the rotation of its queries and keys. */
+#include "cpu/reference/kernels.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+bool reference_rotary_embedding(const reference_job *job) {
+    const miai_node *node = job->node;
+    plain_source x = reference_input(job, 0);
+    int64_t heads = node->attrs->num_heads;
+    int64_t pairs = node->shape[2] / heads / 2;
+    for (int64_t head = 0; head < node->shape[0] * node->shape[1] * heads; head++) {
+        int64_t token = head / heads;
+        /* A table for a batch of one starts again for each item. */
+        int64_t cosines = token % (int64_t)plain_span(node->inputs[1], 0, 2) * pairs;
+        int64_t sines = token % (int64_t)plain_span(node->inputs[2], 0, 2) * pairs;
+        for (int64_t j = 0; j < pairs; j++) {
+            int64_t first = head * 2 * pairs + (node->attrs->interleaved ? 2 * j : j);
+            int64_t second = first + (node->attrs->interleaved ? 1 : pairs);
+            double a = plain_real_at(x, first);
+            double b = plain_real_at(x, second);
+            double cosine = plain_real_at(reference_input(job, 1), cosines + j);
+            double sine = plain_real_at(reference_input(job, 2), sines + j);
+            plain_store_real(job->output, x.dtype, (size_t)first, a * cosine - b * sine);
+            plain_store_real(job->output, x.dtype, (size_t)second, a * sine + b * cosine);
+        }
+    }
+    return true;
+}
+
+typedef struct attention {
+    const reference_job *job;
+    int64_t heads;
+    int64_t key_heads;
+    int64_t queries;
+    int64_t keys;
+    int64_t key_size; /* of one head */
+    int64_t value_size;
+    plain_strides mask;
+    double *scratch;
+    size_t scratch_per_worker;
+} attention;
+
+/* One query head of one batch item, with its keys and values in double. */
+typedef struct head {
+    int64_t item;
+    int64_t index;
+    double *keys;    /* [key_size][keys] */
+    double *values;  /* [keys][value_size] */
+    double *weights; /* [keys] */
+    double *sums;    /* [value_size] */
+} head;
+
+static head load_head(const attention *a, int64_t task, size_t worker) {
+    head h = {.item = task / a->heads, .index = task % a->heads, .keys = a->scratch + worker * a->scratch_per_worker};
+    h.values = h.keys + a->key_size * a->keys;
+    h.weights = h.values + a->keys * a->value_size;
+    h.sums = h.weights + a->keys;
+    int64_t first = h.item * a->keys * a->key_heads + h.index / (a->heads / a->key_heads);
+    for (int64_t d = 0; d < a->key_size; d++) {
+        plain_load_reals(h.keys + d * a->keys, reference_input(a->job, 1), first * a->key_size + d,
+                         a->key_heads * a->key_size, (size_t)a->keys);
+    }
+    for (int64_t key = 0; key < a->keys; key++) {
+        plain_load_reals(h.values + key * a->value_size, reference_input(a->job, 2),
+                         (first + key * a->key_heads) * a->value_size, 1, (size_t)a->value_size);
+    }
+    return h;
+}
+
+/* Puts scale * q.k + mask in `weights`, and returns the largest, or NaN if there is one. */
+static double score(const attention *a, const head *h, int64_t query) {
+    const miai_node *node = a->job->node;
+    int64_t first = ((h->item * a->queries + query) * a->heads + h->index) * a->key_size;
+    memset(h->weights, 0, (size_t)a->keys * sizeof(double));
+    for (int64_t d = 0; d < a->key_size; d++) {
+        double q = plain_real_at(reference_input(a->job, 0), first + d);
+        reference_add_scaled(h->weights, q, h->keys + d * a->keys, (size_t)a->keys);
+    }
+    const int64_t *along = a->mask.along;
+    int64_t mask_row = h->item * along[0] + h->index * along[1] + query * along[2];
+    double top = -INFINITY;
+    for (int64_t key = 0; key < a->keys; key++) {
+        double mask = node->input_count > 3 ? plain_real_at(reference_input(a->job, 3), mask_row + key * along[3]) : 0;
+        h->weights[key] = h->weights[key] * node->attrs->scale + mask;
+        top = top > h->weights[key] || isnan(top) ? top : h->weights[key];
+    }
+    return top;
+}
+
+/* Puts the mean of the values, weighted by the softmax of the scores, in `sums`. */
+static void attend(const attention *a, const head *h, int64_t query) {
+    double top = score(a, h, query);
+    memset(h->sums, 0, (size_t)a->value_size * sizeof(double));
+    if (top == -INFINITY) { /* every key is masked */
+        return;
+    }
+    double total = 0;
+    for (int64_t key = 0; key < a->keys; key++) {
+        h->weights[key] = exp(h->weights[key] - top);
+        total += h->weights[key];
+    }
+    for (int64_t key = 0; key < a->keys; key++) {
+        reference_add_scaled(h->sums, h->weights[key] / total, h->values + key * a->value_size, (size_t)a->value_size);
+    }
+}
+
+static void compute_head(void *user, size_t task, size_t worker) {
+    const attention *a = user;
+    head h = load_head(a, (int64_t)task, worker);
+    for (int64_t query = 0; query < a->queries; query++) {
+        attend(a, &h, query);
+        int64_t first = ((h.item * a->queries + query) * a->heads + h.index) * a->value_size;
+        plain_store_reals(a->job->output, a->job->node->dtype, (size_t)first, h.sums, (size_t)a->value_size);
+    }
+}
+
+bool reference_attention(const reference_job *job) {
+    const miai_node *node = job->node;
+    attention a = {.job = job, .heads = node->attrs->q_num_heads, .key_heads = node->attrs->kv_num_heads};
+    a.queries = node->shape[1];
+    a.keys = node->inputs[1]->shape[1];
+    a.key_size = node->inputs[0]->shape[2] / a.heads;
+    a.value_size = node->shape[2] / a.heads;
+    if (node->input_count > 3) {
+        a.mask = plain_strides_of(node->inputs[3]->rank, node->inputs[3]->shape, 4);
+    }
+    a.scratch_per_worker = (size_t)(a.keys * (a.key_size + a.value_size + 1) + a.value_size);
+    a.scratch = calloc(job->host ? job->host->thread_count : 1, a.scratch_per_worker * sizeof(double));
+    if (!a.scratch) {
+        return false;
+    }
+    reference_for(job, (size_t)(node->shape[0] * a.heads), compute_head, &a);
+    free(a.scratch);
+    return true;
+}

@@ -1,0 +1,50 @@
+/* The ops that `reference` shares with no other backend. Sums are in double, and each result is rounded once. */
+#ifndef MIAI_REFERENCE_KERNELS_H
+#define MIAI_REFERENCE_KERNELS_H
+
+#include "cpu/plain/values.h"
+#include "cpu/plain/walk.h"
+
+/* One node to compute. It is not empty, though its inputs may be. */
+typedef struct reference_job {
+    const miai_host *host; /* NULL without a device */
+    const miai_node *node;
+    const void *const *inputs;
+    void *output;
+} reference_job;
+
+/* Each returns false if it is out of memory. */
+bool reference_reduce(const reference_job *job);
+bool reference_pool(const reference_job *job);
+bool reference_matmul(const reference_job *job);
+bool reference_conv(const reference_job *job);
+bool reference_softmax(const reference_job *job);
+bool reference_batch_normalization(const reference_job *job);
+bool reference_row_normalization(const reference_job *job);
+bool reference_rotary_embedding(const reference_job *job);
+bool reference_attention(const reference_job *job);
+
+static inline plain_source reference_input(const reference_job *job, size_t position) {
+    return plain_input(job->node, job->inputs, position);
+}
+
+/* Runs tasks on the host's threads, or without a host on this one. No sum is split, so the bits are the same. */
+static inline void reference_for(const reference_job *job, size_t count, miai_task_fn task, const void *user) {
+    if (job->host) {
+        job->host->parallel_for(job->host, count, task, (void *)user);
+        return;
+    }
+    for (size_t i = 0; i < count; i++) {
+        task((void *)user, i, 0);
+    }
+}
+
+/* The inner loop of every product: it vectorises without changing the order of any sum. */
+static inline void reference_add_scaled(double *restrict sums, double factor, const double *restrict values,
+                                        size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        sums[i] += factor * values[i];
+    }
+}
+
+#endif

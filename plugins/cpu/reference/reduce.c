@@ -1,0 +1,143 @@
+/* Reductions and pools: each result folds some of the input's elements with one elementwise op. */
+#include "cpu/plain/scalar.h"
+#include "cpu/reference/kernels.h"
+
+/* A result in the making: `real` for a float type, otherwise `integer`. */
+typedef struct fold {
+    miai_op op;
+    double real;
+    uint64_t integer;
+} fold;
+
+static fold fold_of_nothing(const miai_node *node) {
+    switch (node->op) {
+    case MIAI_OP_REDUCE_MIN:
+        return (fold){MIAI_OP_MIN, INFINITY, plain_highest(node->dtype)};
+    case MIAI_OP_REDUCE_MAX:
+    case MIAI_OP_MAX_POOL:
+        return (fold){MIAI_OP_MAX, -INFINITY, plain_lowest(node->dtype)};
+    case MIAI_OP_REDUCE_AND:
+        return (fold){MIAI_OP_BITWISE_AND, 0, plain_all_bits(node->dtype)};
+    case MIAI_OP_REDUCE_OR:
+        return (fold){MIAI_OP_BITWISE_OR, 0, 0};
+    case MIAI_OP_REDUCE_XOR:
+        return (fold){MIAI_OP_BITWISE_XOR, 0, 0};
+    default:
+        return (fold){MIAI_OP_ADD, 0, 0};
+    }
+}
+
+/* Takes in `count` elements of the input that lie `step` apart. */
+static void fold_in(fold *f, const reference_job *job, int64_t first, int64_t step, int64_t count) {
+    plain_source x = reference_input(job, 0);
+    plain_integer_type type = plain_integer_type_of(x.dtype);
+    const miai_attrs *attrs = job->node->attrs;
+    for (int64_t i = 0; i < count; i++) {
+        if (miai_dtype_is_float(x.dtype)) {
+            f->real = plain_real_op(f->op, attrs, f->real, plain_real_at(x, first + i * step));
+        } else {
+            f->integer = plain_integer_op(f->op, attrs, type, f->integer, plain_integer_at(x, first + i * step));
+        }
+    }
+}
+
+/* `count` is what a mean divides by. */
+static void fold_store(const fold *f, const reference_job *job, size_t index, double count) {
+    const miai_node *node = job->node;
+    bool is_mean = node->op == MIAI_OP_REDUCE_MEAN || node->op == MIAI_OP_AVERAGE_POOL;
+    if (miai_dtype_is_float(node->dtype)) {
+        plain_store_real(job->output, node->dtype, index, is_mean ? f->real / count : f->real);
+    } else {
+        plain_store_integer(job->output, node->dtype, index, f->integer);
+    }
+}
+
+/* A walk over the input along only the reduced axes, or only the others. */
+static plain_walk walk_axes(const miai_node *node, bool reduced) {
+    const miai_node *x = node->inputs[0];
+    plain_strides strides = plain_strides_of(x->rank, x->shape, x->rank);
+    int64_t shape[MIAI_MAX_RANK];
+    for (int axis = 0; axis < x->rank; axis++) {
+        shape[axis] = reduced ? 1 : x->shape[axis];
+    }
+    for (size_t i = 0; i < node->attrs->axes.count; i++) {
+        int64_t axis = node->attrs->axes.items[i];
+        shape[axis] = reduced ? x->shape[axis] : 1;
+    }
+    return plain_walk_start(x->rank, shape, &strides, 1);
+}
+
+bool reference_reduce(const reference_job *job) {
+    const fold nothing = fold_of_nothing(job->node);
+    size_t result_count = miai_node_count(job->node);
+    size_t terms = miai_node_count(job->node->inputs[0]) / result_count;
+    if (terms == 0) {
+        for (size_t i = 0; i < result_count; i++) {
+            fold_store(&nothing, job, i, 0);
+        }
+        return true;
+    }
+    plain_walk kept = walk_axes(job->node, false);
+    plain_walk reduced = walk_axes(job->node, true);
+    size_t done = 0;
+    do {
+        for (size_t i = 0; i < kept.length; i++) {
+            fold f = nothing;
+            do {
+                int64_t first = plain_walk_at(&kept, 0, i) + reduced.offsets[0];
+                fold_in(&f, job, first, reduced.steps[0], (int64_t)reduced.length);
+            } while (plain_walk_next(&reduced));
+            fold_store(&f, job, done++, (double)terms);
+        }
+    } while (plain_walk_next(&kept));
+    return true;
+}
+
+/* Where a pool's window meets the image along one axis. */
+typedef struct window {
+    int64_t first;
+    int64_t step;
+    int64_t count;
+    int64_t divisor; /* `count`, or with the taps on the stated padding too: never those that ceil_mode adds */
+} window;
+
+/* How many of a window's taps, counted from `start`, lie before `limit`. */
+static int64_t taps_before(int64_t limit, int64_t start, int64_t step, int64_t taps) {
+    int64_t count = limit <= start ? 0 : (limit - start + step - 1) / step;
+    return count < taps ? count : taps;
+}
+
+/* `side` is 0 for the height and 1 for the width. */
+static window window_at(const miai_node *node, int side, int64_t position) {
+    const miai_attrs *attrs = node->attrs;
+    int64_t size = node->inputs[0]->shape[2 + side];
+    int64_t start = position * attrs->strides.items[side] - attrs->pads.items[side];
+    int64_t step = attrs->dilations.items[side];
+    int64_t taps = attrs->kernel_shape.items[side];
+    int64_t skipped = taps_before(0, start, step, taps);
+    int64_t count = taps_before(size, start, step, taps) - skipped;
+    int64_t padded = taps_before(size + attrs->pads.items[2 + side], start, step, taps);
+    return (window){start + skipped * step, step, count, attrs->count_include_pad ? padded : count};
+}
+
+bool reference_pool(const reference_job *job) {
+    const miai_node *node = job->node;
+    int64_t height = node->inputs[0]->shape[2];
+    int64_t width = node->inputs[0]->shape[3];
+    size_t done = 0;
+    for (int64_t plane = 0; plane < node->shape[0] * node->shape[1]; plane++) {
+        for (int64_t y = 0; y < node->shape[2]; y++) {
+            window rows = window_at(node, 0, y);
+            for (int64_t x = 0; x < node->shape[3]; x++) {
+                window columns = window_at(node, 1, x);
+                fold f = fold_of_nothing(node);
+                for (int64_t i = 0; i < rows.count; i++) {
+                    int64_t row = plane * height + rows.first + i * rows.step;
+                    fold_in(&f, job, row * width + columns.first, columns.step, columns.count);
+                }
+                fold_store(&f, job, done++, (double)rows.divisor * (double)columns.divisor);
+            }
+        }
+    }
+    return true;
+}
