@@ -1,0 +1,57 @@
+#include "core/passes/lower.h"
+
+#include "core/passes/lower_rules.h"
+
+#define MOST_ARITHMETIC_INPUTS 5 /* BatchNormalization */
+
+static const lowering_fn lowerings[OP_COUNT] = {
+    [MIAI_OP_ABS] = lower_abs,
+    [MIAI_OP_NEG] = lower_neg,
+    [MIAI_OP_RELU] = lower_relu,
+    [MIAI_OP_SIGMOID] = lower_sigmoid,
+    [MIAI_OP_SOFTPLUS] = lower_softplus,
+    [MIAI_OP_SILU] = lower_silu,
+    [MIAI_OP_MISH] = lower_mish,
+    [MIAI_OP_GELU] = lower_gelu,
+    [MIAI_OP_LESS_OR_EQUAL] = lower_less_or_equal,
+    [MIAI_OP_GREATER] = lower_greater,
+    [MIAI_OP_GREATER_OR_EQUAL] = lower_greater_or_equal,
+    [MIAI_OP_REDUCE_MEAN] = lower_reduce_mean,
+    [MIAI_OP_CONV] = lower_conv,
+    [MIAI_OP_MAX_POOL] = lower_max_pool,
+    [MIAI_OP_AVERAGE_POOL] = lower_average_pool,
+    [MIAI_OP_SOFTMAX] = lower_softmax,
+    [MIAI_OP_BATCH_NORMALIZATION] = lower_batch_normalization,
+    [MIAI_OP_LAYER_NORMALIZATION] = lower_row_normalization,
+    [MIAI_OP_RMS_NORMALIZATION] = lower_row_normalization,
+    [MIAI_OP_ROTARY_EMBEDDING] = lower_rotary_embedding,
+    [MIAI_OP_ATTENTION] = lower_attention,
+};
+
+static bool is_half(miai_dtype dtype) {
+    return dtype == MIAI_F16 || dtype == MIAI_BF16;
+}
+
+static bool is_arithmetic(miai_op op) {
+    op_family family = op_spec_of(op)->family;
+    if (family == FAMILY_ELEMENTWISE) {
+        return op != MIAI_OP_CAST && op != MIAI_OP_WHERE;
+    }
+    return family == FAMILY_REDUCTION || family == FAMILY_NETWORK;
+}
+
+static const miai_node *lower_through_f32(graph *g, const miai_node *node, const miai_node *const *inputs) {
+    const miai_node *wide[MOST_ARITHMETIC_INPUTS];
+    if (node->input_count > MOST_ARITHMETIC_INPUTS) {
+        return graph_fail(g, MIAI_ERROR_LIMIT, "%s has too many inputs to be lowered", op_name(node->op));
+    }
+    for (size_t i = 0; i < node->input_count; i++) {
+        wide[i] = is_half(node->inputs[i]->dtype) ? build_cast(g, inputs[i], MIAI_F32) : inputs[i];
+    }
+    const miai_node *result = graph_add(g, node->op, wide, node->input_count, node->attrs);
+    return is_half(node->dtype) ? build_cast(g, result, node->dtype) : result;
+}
+
+lowering_fn lowering_for(const miai_node *node) {
+    return is_arithmetic(node->op) && is_half(node_operand_type(node)) ? lower_through_f32 : lowerings[node->op];
+}
