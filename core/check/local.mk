@@ -1,0 +1,1 @@
+core_libcore_la_SOURCES += core/check/check.c core/check/compare.c core/check/compare.h
