@@ -1,0 +1,319 @@
+#include "inputs.h"
+
+#include "file_names.h"
+#include "platform.h"
+#include "report.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define DEFAULT_SEED 1
+
+const option input_options[] = {
+    {"--input", OPTION_PAIR, "NAME=FILE.npy", "read one input; may be repeated", NULL},
+    {"--input-dir", OPTION_TEXT, "DIR", "read DIR/NAME.npy for each input that --input does not give", NULL},
+    {"--dim", OPTION_SIZE_PAIR, "NAME=N", "the size of a symbolic dimension, such as batch=8; may be repeated", NULL},
+    {0},
+};
+
+const option sample_options[] = {
+    {"--seed", OPTION_WHOLE, "N", "the seed of the inputs that no file gives (default 1)", NULL},
+    {0},
+};
+
+typedef struct input_source {
+    const miai_tensor_info *info;
+    char *path;
+    miai_tensor *from_file;
+    miai_tensor *sample;
+    char *rows; /* the file's data at another batch size */
+} input_source;
+
+/* NULL where the size is fixed, or tied to no other. */
+static const char *axis_name(const miai_tensor_info *info, int axis) {
+    bool named = axis < info->rank && info->shape[axis] < 0 && strcmp(info->dim_names[axis], "?") != 0;
+    return named ? info->dim_names[axis] : NULL;
+}
+
+static bool same_name(const char *left, const char *right) {
+    return left && right && strcmp(left, right) == 0;
+}
+
+/* Adds a name to a list in a message, unless it is there. */
+static void list_name(char *list, size_t size, const char *name) {
+    char quoted[MIAI_MESSAGE_SIZE];
+    snprintf(quoted, sizeof quoted, "\"%s\"", name);
+    size_t used = strlen(list);
+    if (!strstr(list, quoted)) {
+        snprintf(list + used, size - used, "%s\"%s\"", used ? ", " : "", name);
+    }
+}
+
+/* ---- Finding the files ---- */
+
+/* Both a name and a path may hold '=', so the longest input name that fits is the one meant. */
+static bool assign_file(input_set *inputs, const char *pair) {
+    input_source *chosen = NULL;
+    size_t longest = 0;
+    for (size_t i = 0; i < inputs->count; i++) {
+        size_t length = strlen(inputs->sources[i].info->name);
+        if (length >= longest && strncmp(pair, inputs->sources[i].info->name, length) == 0 && pair[length] == '=') {
+            chosen = &inputs->sources[i];
+            longest = length;
+        }
+    }
+    if (!chosen) {
+        char names[MIAI_MESSAGE_SIZE / 2] = "";
+        for (size_t i = 0; i < inputs->count; i++) {
+            list_name(names, sizeof names, inputs->sources[i].info->name);
+        }
+        return fail(&inputs->job->error, "--input %s: %s has no such input; it has %s", pair,
+                    inputs->job->arguments.operands[0], *names ? names : "none");
+    }
+    const char *path = pair + longest + 1;
+    free(chosen->path);
+    chosen->path = memcpy(allocate_bytes(strlen(path) + 1), path, strlen(path) + 1);
+    return true;
+}
+
+static bool assign_folder(input_set *inputs, const char *folder) {
+    const char **names = (const char **)allocate_zeroed(inputs->count, sizeof(const char *));
+    size_t count = 0;
+    for (size_t i = 0; i < inputs->count; i++) {
+        input_source *source = &inputs->sources[i];
+        if (!source->path) {
+            names[count++] = source->info->name;
+            source->path = tensor_file_path(folder, source->info->name);
+        }
+    }
+    bool distinct = tensor_files_are_distinct(folder, names, count, &inputs->job->error);
+    free((void *)names);
+    return distinct;
+}
+
+static bool assign_files(input_set *inputs) {
+    const argument_list *arguments = &inputs->job->arguments;
+    size_t position = 0;
+    for (const char *pair; (pair = argument_next(arguments, "--input", &position));) {
+        if (!assign_file(inputs, pair)) {
+            return false;
+        }
+    }
+    const char *folder = argument_text(arguments, "--input-dir");
+    return !folder || assign_folder(inputs, folder);
+}
+
+/* ---- Dimensions ---- */
+
+/* The position of a dimension in `dims`, where it is added with `size` if it is new. */
+static size_t bind_dim(input_set *inputs, const char *name, int64_t size, const char *file) {
+    for (size_t i = 0; i < inputs->dim_count; i++) {
+        if (strcmp(inputs->dims[i].name, name) == 0) {
+            return i;
+        }
+    }
+    inputs->dims[inputs->dim_count] = (miai_dim){name, size};
+    inputs->dim_files[inputs->dim_count] = file;
+    return inputs->dim_count++;
+}
+
+static bool bind_file_dims(input_set *inputs, const input_source *source) {
+    const miai_tensor_info *info = source->info;
+    miai_error *error = &inputs->job->error;
+    if (info->rank >= 0 && info->rank != source->from_file->rank) {
+        return fail(error, "%s: its shape has rank %d, but input \"%s\" needs rank %d", source->path,
+                    source->from_file->rank, info->name, info->rank);
+    }
+    for (int axis = 0; axis < info->rank; axis++) {
+        int64_t size = source->from_file->shape[axis];
+        if (info->shape[axis] >= 0 && info->shape[axis] != size) {
+            return fail(error, "%s: its shape has %" PRId64 " on axis %d, but input \"%s\" needs %" PRId64,
+                        source->path, size, axis, info->name, info->shape[axis]);
+        }
+        const char *name = axis_name(info, axis);
+        size_t bound = name ? bind_dim(inputs, name, size, source->path) : 0;
+        if (name && inputs->dims[bound].size != size) {
+            return fail(error, "%s: input \"%s\" has %s=%" PRId64 " on axis %d, but %s has %s=%" PRId64, source->path,
+                        info->name, name, size, axis, inputs->dim_files[bound], name, inputs->dims[bound].size);
+        }
+    }
+    return true;
+}
+
+/* The model's own copy of the name in NAME=N. */
+static const char *find_dim_name(input_set *inputs, const char *pair, size_t length) {
+    char names[MIAI_MESSAGE_SIZE / 2] = "";
+    for (size_t i = 0; i < inputs->count; i++) {
+        for (int axis = 0; axis < MIAI_MAX_RANK; axis++) {
+            const char *name = axis_name(inputs->sources[i].info, axis);
+            if (name && strncmp(name, pair, length) == 0 && name[length] == '\0') {
+                return name;
+            }
+            if (name) {
+                list_name(names, sizeof names, name);
+            }
+        }
+    }
+    fail(&inputs->job->error, "--dim %s: %s has no such dimension; it has %s", pair, inputs->job->arguments.operands[0],
+         *names ? names : "none");
+    return NULL;
+}
+
+static bool apply_dim_flag(input_set *inputs, const char *pair, input_policy policy) {
+    const char *equals = strrchr(pair, '=');
+    const char *name = find_dim_name(inputs, pair, (size_t)(equals - pair));
+    if (!name) {
+        return false;
+    }
+    int64_t size = strtoll(equals + 1, NULL, 10);
+    size_t bound = bind_dim(inputs, name, size, NULL);
+    bool may_differ = policy == INPUTS_REBATCHED && same_name(name, inputs_batch_name(inputs));
+    if (inputs->dim_files[bound] && inputs->dims[bound].size != size && !may_differ) {
+        return fail(&inputs->job->error, "--dim %s contradicts %s, which has %s=%" PRId64, pair,
+                    inputs->dim_files[bound], name, inputs->dims[bound].size);
+    }
+    inputs->dims[bound].size = size;
+    return true;
+}
+
+/* ---- Making the tensors ---- */
+
+/* Repeats or cuts `tensor` along one axis, to `size`. */
+static bool resize_axis(input_source *source, miai_tensor *tensor, int axis, int64_t size, miai_error *error) {
+    size_t old_size = (size_t)tensor->shape[axis];
+    if (old_size == 0) {
+        return fail(error, "%s: it has no rows to repeat", source->path);
+    }
+    size_t outer = miai_shape_count(axis, tensor->shape);
+    size_t row = miai_shape_count(tensor->rank - axis - 1, tensor->shape + axis + 1) * miai_dtype_size(tensor->dtype);
+    char *rows = allocate_zeroed((size_t)size, outer * row);
+    for (size_t block = 0; row > 0 && block < outer; block++) {
+        for (size_t i = 0; i < (size_t)size; i++) {
+            memcpy(rows + (block * (size_t)size + i) * row,
+                   (const char *)tensor->data + (block * old_size + i % old_size) * row, row);
+        }
+    }
+    free(source->rows);
+    tensor->data = source->rows = rows;
+    tensor->shape[axis] = size;
+    return true;
+}
+
+/* Replaces the planned shape in `tensor` with the file's tensor, at the planned batch. */
+static bool take_file(input_set *inputs, input_source *source, miai_tensor *tensor) {
+    miai_tensor planned = *tensor;
+    *tensor = *source->from_file;
+    for (int axis = 0; axis < tensor->rank; axis++) {
+        if (same_name(axis_name(source->info, axis), inputs_batch_name(inputs)) &&
+            planned.shape[axis] != tensor->shape[axis] &&
+            !resize_axis(source, tensor, axis, planned.shape[axis], &inputs->job->error)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool make_tensors(input_set *inputs) {
+    cli_job *job = inputs->job;
+    if (miai_model_input_shapes(job->model, inputs->dims, inputs->dim_count, inputs->tensors, &job->error) != MIAI_OK) {
+        return false;
+    }
+    for (size_t i = 0; i < inputs->count; i++) {
+        if (inputs->sources[i].from_file && !take_file(inputs, &inputs->sources[i], &inputs->tensors[i])) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool read_source(input_set *inputs, input_source *source, input_policy policy) {
+    cli_job *job = inputs->job;
+    if (!source->path) {
+        return policy != INPUTS_REQUIRED ||
+               fail(&job->error, "%s needs input \"%s\"; give it with --input %s=FILE.npy or --input-dir DIR",
+                    job->arguments.operands[0], source->info->name, source->info->name);
+    }
+    source->from_file = miai_tensor_read(source->path, source->info, job->config, &job->error);
+    return source->from_file && bind_file_dims(inputs, source);
+}
+
+bool inputs_read(input_set *inputs, cli_job *job, input_policy policy) {
+    size_t count = miai_model_input_count(job->model);
+    *inputs = (input_set){
+        .job = job,
+        .count = count,
+        .tensors = allocate_zeroed(count, sizeof(miai_tensor)),
+        .sources = allocate_zeroed(count, sizeof(input_source)),
+        .dims = allocate_zeroed(count * MIAI_MAX_RANK, sizeof(miai_dim)),
+        .dim_files = (const char **)allocate_zeroed(count * MIAI_MAX_RANK, sizeof(const char *)),
+    };
+    for (size_t i = 0; i < count; i++) {
+        inputs->sources[i].info = miai_model_input(job->model, i);
+    }
+    bool done = assign_files(inputs);
+    for (size_t i = 0; done && i < count; i++) {
+        done = read_source(inputs, &inputs->sources[i], policy);
+    }
+    size_t position = 0;
+    for (const char *pair; done && (pair = argument_next(&job->arguments, "--dim", &position));) {
+        done = apply_dim_flag(inputs, pair, policy);
+    }
+    return done && make_tensors(inputs);
+}
+
+bool inputs_sample(input_set *inputs) {
+    cli_job *job = inputs->job;
+    uint64_t seed = argument_whole(&job->arguments, "--seed", DEFAULT_SEED);
+    for (size_t i = 0; i < inputs->count; i++) {
+        input_source *source = &inputs->sources[i];
+        if (source->from_file) {
+            continue;
+        }
+        miai_tensor *sample = miai_tensor_sample(job->model, &inputs->tensors[i], seed, &job->error);
+        if (!sample) {
+            return false;
+        }
+        miai_tensor_free(source->sample);
+        source->sample = sample;
+        inputs->tensors[i] = *sample;
+    }
+    return true;
+}
+
+const char *inputs_batch_name(const input_set *inputs) {
+    return inputs->count > 0 ? axis_name(inputs->sources[0].info, 0) : NULL;
+}
+
+int64_t inputs_batch(const input_set *inputs) {
+    return inputs->count > 0 && inputs->tensors[0].rank > 0 ? inputs->tensors[0].shape[0] : 1;
+}
+
+bool inputs_set_batch(input_set *inputs, int64_t batch) {
+    size_t bound = bind_dim(inputs, inputs_batch_name(inputs), batch, NULL);
+    inputs->dims[bound].size = batch;
+    return make_tensors(inputs) && inputs_sample(inputs);
+}
+
+void inputs_describe(const input_set *inputs, cJSON *report) {
+    cJSON *list = cJSON_AddArrayToObject(report, "inputs");
+    for (size_t i = 0; i < inputs->count; i++) {
+        const char *path = inputs->sources[i].path;
+        cJSON_AddItemToObject(report_append_tensor(list, &inputs->tensors[i]), "file",
+                              path ? cJSON_CreateString(path) : cJSON_CreateNull());
+    }
+}
+
+void inputs_free(input_set *inputs) {
+    for (size_t i = 0; i < inputs->count; i++) {
+        free(inputs->sources[i].path);
+        miai_tensor_free(inputs->sources[i].from_file);
+        miai_tensor_free(inputs->sources[i].sample);
+        free(inputs->sources[i].rows);
+    }
+    free(inputs->tensors);
+    free(inputs->sources);
+    free(inputs->dims);
+    free((void *)inputs->dim_files);
+}

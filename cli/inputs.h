@@ -1,0 +1,48 @@
+/* A model's inputs: read from the user's files, sized by --dim, and sampled where there is no file. */
+#ifndef MIAI_CLI_INPUTS_H
+#define MIAI_CLI_INPUTS_H
+
+#include "job.h"
+
+#include <cJSON.h>
+
+extern const option input_options[];
+extern const option sample_options[];
+
+typedef enum input_policy {
+    INPUTS_REQUIRED, /* each needs a file, and --dim must agree with the files */
+    INPUTS_OPTIONAL, /* --dim must agree with the files that there are */
+    INPUTS_REBATCHED /* as optional, but the files' rows are repeated or cut to the batch that --dim asks for */
+} input_policy;
+
+/* Zero it before use. */
+typedef struct input_set {
+    cli_job *job;
+    size_t count;
+    miai_tensor *tensors; /* in the model's order; without a file, the data is NULL until sampled */
+    struct input_source *sources;
+    miai_dim *dims;
+    const char **dim_files; /* for each of `dims`, the file that gave its size, or NULL */
+    size_t dim_count;
+} input_set;
+
+bool inputs_read(input_set *inputs, cli_job *job, input_policy policy);
+
+/* Gives seeded values to the inputs that have no data. */
+bool inputs_sample(input_set *inputs);
+
+/* The name of the first input's first dimension, or NULL if its size is fixed. */
+const char *inputs_batch_name(const input_set *inputs);
+
+/* The size of that dimension, fixed or not; 1 if there is none. */
+int64_t inputs_batch(const input_set *inputs);
+
+/* Sizes and fills the inputs for another batch. The model must have a batch name. */
+bool inputs_set_batch(input_set *inputs, int64_t batch);
+
+/* Adds "inputs": each one's name, dtype, shape and file. */
+void inputs_describe(const input_set *inputs, cJSON *report);
+
+void inputs_free(input_set *inputs);
+
+#endif

@@ -1,0 +1,67 @@
+#include "job.h"
+
+#include "platform.h"
+#include "terminal.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+const option config_options[] = {
+    {"--backend", OPTION_TEXT, "NAME[,NAME]", "the backends to use, in order, or auto (the default)", "backend"},
+    {"--device", OPTION_TEXT, "DEVICE", "a device's index, or part of its name", "device"},
+    {"--precision", OPTION_TEXT, "full|half", "float32 (the default), or 16-bit operands", "precision"},
+    {"--threads", OPTION_TEXT, "N", "CPU threads (default: all that this process may use)", "threads"},
+    {"--config", OPTION_TEXT, "FILE", "read this config file, and search for no other", NULL},
+    {"--set", OPTION_PAIR, "KEY=VALUE", "set any config key; may be repeated", NULL},
+    {0},
+};
+
+static miai_status set_pair(cli_job *job, const char *pair) {
+    size_t length = strcspn(pair, "=");
+    char *key = memcpy(allocate_zeroed(length + 1, 1), pair, length);
+    miai_status status = miai_config_set(job->config, key, pair + length + 1, &job->error);
+    free(key);
+    return status;
+}
+
+bool job_configure(cli_job *job) {
+    job->config = miai_config_new(&job->error);
+    if (!job->config) {
+        return false;
+    }
+    miai_config_set_log(job->config, terminal_log, NULL);
+    miai_config_set_progress(job->config, terminal_progress, NULL);
+    miai_status status = miai_config_read(job->config, argument_text(&job->arguments, "--config"), &job->error);
+    for (size_t i = 0; status == MIAI_OK && i < job->arguments.count; i++) {
+        const argument *item = &job->arguments.items[i];
+        if (item->option->config_key) {
+            status = miai_config_set(job->config, item->option->config_key, item->value, &job->error);
+        } else if (strcmp(item->option->name, "--set") == 0) {
+            status = set_pair(job, item->value);
+        }
+    }
+    return status == MIAI_OK;
+}
+
+bool job_load_model(cli_job *job) {
+    if (job_configure(job)) {
+        job->model = miai_model_load(job->arguments.operands[0], job->config, &job->error);
+    }
+    return job->model != NULL;
+}
+
+bool job_open_session(cli_job *job) {
+    miai_context_free(job->context);
+    miai_session_free(job->session);
+    job->session = miai_session_new(job->model, job->config, &job->error);
+    job->context = job->session ? miai_context_new(job->session, &job->error) : NULL;
+    return job->context != NULL;
+}
+
+void job_free(cli_job *job) {
+    miai_context_free(job->context);
+    miai_session_free(job->session);
+    miai_model_free(job->model);
+    miai_config_free(job->config);
+    free(job->arguments.items);
+}

@@ -1,0 +1,32 @@
+/* What a subcommand works with. Each step records its failure in `error`, and job_free releases what was made. */
+#ifndef MIAI_CLI_JOB_H
+#define MIAI_CLI_JOB_H
+
+#include "arguments.h"
+
+#include <miai/tools.h>
+
+typedef struct cli_job {
+    argument_list arguments;
+    miai_config *config;
+    miai_model *model;
+    miai_session *session;
+    miai_context *context;
+    miai_error error;
+} cli_job;
+
+/* The options that job_configure reads. */
+extern const option config_options[];
+
+/* The config file, with the flags over it. */
+bool job_configure(cli_job *job);
+
+/* Configures, and loads the model that the first operand names. */
+bool job_load_model(cli_job *job);
+
+/* Makes a session and a context from the present config, in place of any earlier ones. */
+bool job_open_session(cli_job *job);
+
+void job_free(cli_job *job);
+
+#endif

@@ -1,0 +1,99 @@
+#ifdef __APPLE__
+#define _DARWIN_C_SOURCE /* for ru_maxrss */
+#endif
+
+#include "platform.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+bool fail(miai_error *error, const char *format, ...) {
+    va_list values;
+    va_start(values, format);
+    error->status = MIAI_ERROR_USAGE;
+    vsnprintf(error->message, sizeof error->message, format, values);
+    va_end(values);
+    return false;
+}
+
+static void *or_exit(void *memory) {
+    if (!memory) {
+        fputs("miai: out of memory\n", stderr);
+        _Exit(EXIT_USAGE);
+    }
+    return memory;
+}
+
+void *allocate_bytes(size_t bytes) {
+    return or_exit(malloc(bytes ? bytes : 1));
+}
+
+void *allocate_zeroed(size_t count, size_t size) {
+    return or_exit(calloc(count ? count : 1, size ? size : 1));
+}
+
+double platform_seconds(void) {
+    struct timespec now;
+#ifdef __APPLE__
+    clock_gettime(CLOCK_MONOTONIC_RAW, &now); /* CLOCK_MONOTONIC counts whole microseconds there */
+#else
+    clock_gettime(CLOCK_MONOTONIC, &now);
+#endif
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+double platform_peak_memory_bytes(void) {
+    struct rusage usage = {0};
+    getrusage(RUSAGE_SELF, &usage);
+#ifdef __APPLE__
+    return (double)usage.ru_maxrss;
+#else
+    return (double)usage.ru_maxrss * 1024;
+#endif
+}
+
+bool platform_errors_go_to_terminal(void) {
+    return isatty(STDERR_FILENO);
+}
+
+static bool make_one_folder(const char *path, miai_error *error) {
+    if (mkdir(path, 0777) == 0) {
+        return true;
+    }
+    int cause = errno == EEXIST ? ENOTDIR : errno;
+    struct stat found;
+    if (stat(path, &found) == 0 && S_ISDIR(found.st_mode)) {
+        return true;
+    }
+    return fail(error, "%s: cannot make this folder: %s", path, strerror(cause));
+}
+
+bool platform_make_folder(const char *path, miai_error *error) {
+    size_t length = strlen(path);
+    char *part = allocate_zeroed(length + 1, 1);
+    bool made = true;
+    for (size_t i = 0; made && i < length; i++) {
+        part[i] = path[i];
+        if (path[i + 1] == '/' || path[i + 1] == '\0') {
+            made = make_one_folder(part, error);
+        }
+    }
+    free(part);
+    return made;
+}
+
+int platform_compare_file_names(const char *left, const char *right) {
+#ifdef __APPLE__
+    return strcasecmp(left, right);
+#else
+    return strcmp(left, right);
+#endif
+}

@@ -1,0 +1,30 @@
+/* Memory, failures and the command's calls into the operating system. */
+#ifndef MIAI_CLI_PLATFORM_H
+#define MIAI_CLI_PLATFORM_H
+
+#include <miai/types.h>
+
+enum {
+    EXIT_MISMATCH = 1,
+    EXIT_USAGE = 2,
+    EXIT_BACKEND = 3
+};
+
+/* Records bad usage or input, and returns false. */
+bool fail(miai_error *error, const char *format, ...) MIAI_PRINTF(2, 3);
+
+/* These end the program when memory runs out. cJSON allocates through them, so its results need no check either. */
+void *allocate_bytes(size_t bytes);
+void *allocate_zeroed(size_t count, size_t size);
+
+double platform_seconds(void);
+double platform_peak_memory_bytes(void);
+bool platform_errors_go_to_terminal(void);
+
+/* Makes a folder and those above it. */
+bool platform_make_folder(const char *path, miai_error *error);
+
+/* As strcmp, but blind to letter case where the usual file system is. */
+int platform_compare_file_names(const char *left, const char *right);
+
+#endif

@@ -1,0 +1,22 @@
+/* Messages and progress on standard error, and keeping users' text from controlling the terminal. */
+#ifndef MIAI_CLI_TERMINAL_H
+#define MIAI_CLI_TERMINAL_H
+
+#include <cJSON.h>
+#include <miai/types.h>
+
+void terminal_set_verbose(bool verbose);
+void terminal_error(const char *message);
+
+/* The library's callbacks. Progress is drawn only on a terminal. */
+void terminal_log(void *user, miai_log_level level, const char *message);
+void terminal_progress(void *user, const char *task, double fraction_done);
+void terminal_end_progress(void);
+
+/* Turns control characters and broken UTF-8 into '?' in every key and string. An "error" keeps its lines. */
+void terminal_clean_report(cJSON *report);
+
+/* Valid UTF-8 with every control character escaped, whatever the strings hold. */
+void terminal_print_json(const cJSON *report);
+
+#endif
