@@ -23,7 +23,7 @@ typedef struct json_builder {
     bool failed;
 } json_builder;
 
-json_builder json_begin(void); /* the root is an object */
+json_builder json_begin(void);                                                     /* the root is an object */
 cJSON *json_add(json_builder *json, cJSON *parent, const char *key, cJSON *value); /* takes `value`, even if NULL */
 cJSON *json_add_object(json_builder *json, cJSON *parent, const char *key);
 cJSON *json_add_array(json_builder *json, cJSON *parent, const char *key);

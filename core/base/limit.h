@@ -11,6 +11,7 @@
 #define LIMIT_INPUTS 4096
 #define LIMIT_JSON_BYTES ((int64_t)1 << 28)
 #define LIMIT_DECOMPRESSED_BYTES ((int64_t)1 << 32)
+#define LIMIT_STREAM_BYTES ((int64_t)1 << 30) /* from a pipe, which cannot be mapped */
 #define LIMIT_THREADS 1024
 #define LIMIT_BACKENDS 8
 

@@ -1,4 +1,4 @@
-/* Every call into the operating system, so that a port changes one file. */
+/* Every call into the operating system, so that a port changes only system*.c. */
 #ifndef MIAI_BASE_SYSTEM_H
 #define MIAI_BASE_SYSTEM_H
 
@@ -25,9 +25,9 @@ bool system_file_exists(const char *path);
 miai_status system_read_file(const char *path, uint8_t **data, size_t *size, bool *mapped, miai_error *error);
 void system_unmap(void *data, size_t size);
 
-/* Calls `write` on a temporary file beside `path`, then renames it. `write` need not check for stream errors. */
+/* Calls `fill` on a temporary file beside `path`, then renames it. `fill` need not check for stream errors. */
 typedef miai_status (*system_write_fn)(FILE *stream, const void *user, miai_error *error);
-miai_status system_write_file(const char *path, system_write_fn write, const void *user, miai_error *error);
+miai_status system_write_file(const char *path, system_write_fn fill, const void *user, miai_error *error);
 
 /* Makes a folder and those above it. */
 miai_status system_make_folder(const char *path, miai_error *error);

@@ -1,0 +1,127 @@
+#include "core/base/json.h"
+
+#include "core/base/error.h"
+#include "core/base/limit.h"
+#include "core/base/system.h"
+
+#include <math.h>
+#include <string.h>
+
+static void report_syntax(const char *text, size_t size, size_t offset, miai_status status, miai_error *error) {
+    size_t line = 1;
+    size_t column = 1;
+    for (size_t i = 0; i < offset && i < size; i++) {
+        line += text[i] == '\n';
+        column = text[i] == '\n' ? 1 : column + (((unsigned char)text[i] & 0xc0U) != 0x80U);
+    }
+    error_set(error, status, "line %zu, column %zu: %s; expected UTF-8 JSON, nested at most %d deep", line, column,
+              offset + 1 >= size ? "the text ends too early" : "syntax error", CJSON_NESTING_LIMIT);
+}
+
+cJSON *json_parse(const void *text, size_t size, miai_status status, miai_error *error) {
+    if ((int64_t)size > LIMIT_JSON_BYTES) {
+        error_set(error, MIAI_ERROR_LIMIT, "%zu bytes of JSON is more than the limit of %lld MiB", size,
+                  (long long)(LIMIT_JSON_BYTES >> 20));
+        return NULL;
+    }
+    const char *start = text;
+    const char *end = start;
+    void *locale = system_use_c_locale();
+    cJSON *value = cJSON_ParseWithLengthOpts(start, size, &end, false);
+    system_restore_locale(locale);
+    while (value && end < start + size && *end != '\0' && strchr(" \t\r\n", *end)) {
+        end++;
+    }
+    if (value && end == start + size) {
+        return value;
+    }
+    /* With text left over, the end was not reached: that is a syntax error wherever it stands. */
+    report_syntax(start, value ? size + 2 : size, (size_t)(end - start), status, error);
+    cJSON_Delete(value);
+    return NULL;
+}
+
+char *json_print(const cJSON *value, miai_error *error) {
+    void *locale = system_use_c_locale();
+    char *text = cJSON_Print(value);
+    system_restore_locale(locale);
+    if (!text) {
+        error_no_memory(error);
+    }
+    return text;
+}
+
+const cJSON *json_at(const cJSON *root, const char *path) {
+    while (cJSON_IsObject(root)) {
+        size_t length = strcspn(path, ".");
+        const cJSON *member = root->child;
+        while (member && !(strncmp(member->string, path, length) == 0 && member->string[length] == '\0')) {
+            member = member->next;
+        }
+        if (path[length] == '\0') {
+            return member;
+        }
+        root = member;
+        path += length + 1;
+    }
+    return NULL;
+}
+
+json_builder json_begin(void) {
+    cJSON *root = cJSON_CreateObject();
+    return (json_builder){root, !root};
+}
+
+cJSON *json_add(json_builder *json, cJSON *parent, const char *key, cJSON *value) {
+    if (parent && value && (key ? cJSON_AddItemToObject(parent, key, value) : cJSON_AddItemToArray(parent, value))) {
+        return value;
+    }
+    cJSON_Delete(value);
+    json->failed = true;
+    return NULL;
+}
+
+cJSON *json_add_object(json_builder *json, cJSON *parent, const char *key) {
+    return json_add(json, parent, key, cJSON_CreateObject());
+}
+
+cJSON *json_add_array(json_builder *json, cJSON *parent, const char *key) {
+    return json_add(json, parent, key, cJSON_CreateArray());
+}
+
+void json_add_text(json_builder *json, cJSON *parent, const char *key, const char *text) {
+    json_add(json, parent, key, text ? cJSON_CreateString(text) : cJSON_CreateNull());
+}
+
+void json_add_number(json_builder *json, cJSON *parent, const char *key, double number) {
+    json_add(json, parent, key, isfinite(number) ? cJSON_CreateNumber(number) : cJSON_CreateNull());
+}
+
+void json_add_bool(json_builder *json, cJSON *parent, const char *key, bool flag) {
+    json_add(json, parent, key, cJSON_CreateBool(flag));
+}
+
+void json_add_ints(json_builder *json, cJSON *parent, const char *key, const int64_t *items, size_t count) {
+    cJSON *array = json_add_array(json, parent, key);
+    for (size_t i = 0; i < count; i++) {
+        json_add_number(json, array, NULL, (double)items[i]);
+    }
+}
+
+cJSON *json_finish(json_builder *json, miai_error *error) {
+    cJSON *root = json->root;
+    json->root = NULL;
+    if (json->failed) {
+        cJSON_Delete(root);
+        error_no_memory(error);
+        return NULL;
+    }
+    return root;
+}
+
+char *json_finish_text(json_builder *json, miai_error *error) {
+    cJSON *root = json_finish(json, error);
+    char *text = root ? json_print(root, error) : NULL;
+    cJSON_Delete(root);
+    return text;
+}

@@ -1,0 +1,24 @@
+#include "core/base/log.h"
+
+#include "core/base/error.h"
+
+void log_message_v(const logger *sink, miai_log_level level, const char *format, va_list values) {
+    if (sink && sink->log) {
+        miai_error text;
+        error_set_v(&text, MIAI_OK, format, values);
+        sink->log(sink->log_user, level, text.message);
+    }
+}
+
+void log_message(const logger *sink, miai_log_level level, const char *format, ...) {
+    va_list values;
+    va_start(values, format);
+    log_message_v(sink, level, format, values);
+    va_end(values);
+}
+
+void log_progress(const logger *sink, const char *task, double fraction_done) {
+    if (sink && sink->progress) {
+        sink->progress(sink->progress_user, task, fraction_done);
+    }
+}

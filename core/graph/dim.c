@@ -1,0 +1,193 @@
+#include "core/graph/dim.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define MAX_FACTORS 6
+#define HANDLE_RANGE ((int64_t)1 << 32)
+
+/* A number times symbols. It has no padding, so its bytes are a map key. */
+typedef struct product {
+    int64_t coefficient;
+    int64_t symbols[MAX_FACTORS]; /* handles in ascending order, then zeros */
+} product;
+
+struct dim_term {
+    product factors;
+    int64_t handle;
+    const char *name;
+    int64_t default_size;
+};
+
+bool dim_is_number(int64_t dim) {
+    return dim < DIM_UNKNOWN || dim > DIM_UNKNOWN + HANDLE_RANGE;
+}
+
+static dim_term *term_of(const dim_table *table, int64_t dim) {
+    return table->terms[dim - DIM_UNKNOWN - 1];
+}
+
+static int64_t next_handle(const dim_table *table) {
+    return DIM_UNKNOWN + 1 + (int64_t)table->count;
+}
+
+static bool is_symbol(const dim_term *term) {
+    return term->factors.symbols[0] == term->handle;
+}
+
+/* `name` is in the table's memory, or NULL if that ran out. */
+static int64_t add_term(dim_table *table, const product *factors, const char *name) {
+    dim_term *term = region_alloc(&table->memory, 1, sizeof *term);
+    if (term && name && array_make_room(&table->terms, &table->capacity, table->count, sizeof(dim_term *))) {
+        *term = (dim_term){*factors, next_handle(table), name, 0};
+        table->terms[table->count++] = term;
+        if (map_put(&table->by_factors, &term->factors, sizeof term->factors, term) &&
+            (!is_symbol(term) || map_put_text(&table->by_name, name, term))) {
+            return term->handle;
+        }
+    }
+    table->out_of_memory = true;
+    return DIM_UNKNOWN;
+}
+
+int64_t dim_find(const dim_table *table, const char *name) {
+    const dim_term *term = map_get_text(&table->by_name, name);
+    return term ? term->handle : DIM_UNKNOWN;
+}
+
+int64_t dim_symbol(dim_table *table, const char *name) {
+    int64_t found = dim_find(table, name);
+    product itself = {1, {next_handle(table)}};
+    return found != DIM_UNKNOWN ? found : add_term(table, &itself, region_text(&table->memory, name));
+}
+
+const char *dim_name(const dim_table *table, int64_t dim) {
+    return dim == DIM_UNKNOWN ? "?" : term_of(table, dim)->name;
+}
+
+int64_t dim_default(const dim_table *table, int64_t symbol) {
+    return symbol == DIM_UNKNOWN ? 0 : term_of(table, symbol)->default_size;
+}
+
+void dim_set_default(dim_table *table, int64_t symbol, int64_t size) {
+    if (symbol != DIM_UNKNOWN) {
+        term_of(table, symbol)->default_size = size;
+    }
+}
+
+static product factors_of(const dim_table *table, int64_t dim) {
+    return dim_is_number(dim) ? (product){.coefficient = dim} : term_of(table, dim)->factors;
+}
+
+static int64_t dim_of(dim_table *table, const product *factors) {
+    if (factors->coefficient == 0 || factors->symbols[0] == 0) {
+        return dim_is_number(factors->coefficient) ? factors->coefficient : DIM_UNKNOWN;
+    }
+    const dim_term *term = map_get(&table->by_factors, factors, sizeof *factors);
+    if (term) {
+        return term->handle;
+    }
+    const char *name = "";
+    if (factors->coefficient != 1) {
+        name = region_format(&table->memory, "%lld", (long long)factors->coefficient);
+    }
+    for (int i = 0; name && i < MAX_FACTORS && factors->symbols[i]; i++) {
+        name = region_format(&table->memory, "%s%s%s", name, *name ? "*" : "", dim_name(table, factors->symbols[i]));
+    }
+    return add_term(table, factors, name);
+}
+
+int64_t dim_add(dim_table *table, int64_t left, int64_t right) {
+    if (left == 0 || right == 0) {
+        return left == 0 ? right : left;
+    }
+    if (left == DIM_UNKNOWN || right == DIM_UNKNOWN) {
+        return DIM_UNKNOWN;
+    }
+    product sum = factors_of(table, left);
+    product other = factors_of(table, right);
+    if (memcmp(sum.symbols, other.symbols, sizeof sum.symbols) != 0 ||
+        __builtin_add_overflow(sum.coefficient, other.coefficient, &sum.coefficient)) {
+        return DIM_UNKNOWN;
+    }
+    return dim_of(table, &sum);
+}
+
+static bool insert_symbol(product *factors, int64_t symbol) {
+    if (factors->symbols[MAX_FACTORS - 1] != 0) {
+        return false;
+    }
+    /* Handles are negative, so the zeros sort last. */
+    int at = MAX_FACTORS - 1;
+    for (; at > 0 && factors->symbols[at - 1] > symbol; at--) {
+        factors->symbols[at] = factors->symbols[at - 1];
+    }
+    factors->symbols[at] = symbol;
+    return true;
+}
+
+static bool remove_symbol(product *factors, int64_t symbol) {
+    for (size_t at = 0; at < MAX_FACTORS; at++) {
+        if (factors->symbols[at] == symbol) {
+            memmove(&factors->symbols[at], &factors->symbols[at + 1], (MAX_FACTORS - 1 - at) * sizeof symbol);
+            factors->symbols[MAX_FACTORS - 1] = 0;
+            return true;
+        }
+    }
+    return false;
+}
+
+int64_t dim_multiply(dim_table *table, int64_t left, int64_t right) {
+    if (left == DIM_UNKNOWN || right == DIM_UNKNOWN) {
+        return left == 0 || right == 0 ? 0 : DIM_UNKNOWN;
+    }
+    product result = factors_of(table, left);
+    product other = factors_of(table, right);
+    bool fits = !__builtin_mul_overflow(result.coefficient, other.coefficient, &result.coefficient);
+    for (int i = 0; fits && i < MAX_FACTORS && other.symbols[i]; i++) {
+        fits = insert_symbol(&result, other.symbols[i]);
+    }
+    return fits ? dim_of(table, &result) : DIM_UNKNOWN;
+}
+
+int64_t dim_divide(dim_table *table, int64_t left, int64_t right) {
+    if (left == DIM_UNKNOWN || right == DIM_UNKNOWN) {
+        return DIM_UNKNOWN;
+    }
+    product result = factors_of(table, left);
+    product other = factors_of(table, right);
+    if (other.coefficient <= 0 || result.coefficient % other.coefficient != 0) {
+        return DIM_UNKNOWN;
+    }
+    result.coefficient /= other.coefficient;
+    bool exact = true;
+    for (int i = 0; exact && i < MAX_FACTORS && other.symbols[i]; i++) {
+        exact = remove_symbol(&result, other.symbols[i]);
+    }
+    return exact ? dim_of(table, &result) : DIM_UNKNOWN;
+}
+
+bool dim_unify(int64_t *dim, int64_t other) {
+    if (dim_is_number(*dim)) {
+        return !dim_is_number(other) || other == *dim;
+    }
+    if (dim_is_number(other) || *dim == DIM_UNKNOWN) {
+        *dim = other;
+    }
+    return true;
+}
+
+void dim_table_copy(dim_table *table, const dim_table *source) {
+    for (size_t i = 0; i < source->count && !table->out_of_memory; i++) {
+        const dim_term *term = source->terms[i];
+        int64_t handle = add_term(table, &term->factors, region_text(&table->memory, term->name));
+        dim_set_default(table, handle, term->default_size);
+    }
+}
+
+void dim_table_free(dim_table *table) {
+    free(table->terms);
+    map_free(&table->by_factors);
+    map_free(&table->by_name);
+    region_free(&table->memory);
+}

@@ -1,0 +1,315 @@
+#include "core/graph/graph.h"
+
+#include "core/base/error.h"
+#include "core/base/limit.h"
+#include "core/graph/attrs.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Every miai_node in a graph is the start of one of these. */
+typedef struct graph_node {
+    miai_node node;
+    node_notes notes;
+} graph_node;
+
+static const miai_attrs no_attrs;
+
+/* Nodes are const to everyone but their graph. */
+static graph_node *owned(const miai_node *node) {
+    return (graph_node *)node;
+}
+
+const node_notes *notes_of(const miai_node *node) {
+    return &owned(node)->notes;
+}
+
+const char *node_title(const miai_node *node) {
+    return notes_of(node)->label ? notes_of(node)->label : node->name;
+}
+
+bool node_is_sized(const miai_node *node) {
+    bool sized = node->rank != RANK_UNKNOWN;
+    for (int axis = 0; axis < node->rank; axis++) {
+        sized = sized && dim_is_number(node->shape[axis]);
+    }
+    return sized;
+}
+
+shape_text node_describe(const graph *g, const miai_node *node) {
+    shape_text result;
+    char *end = result.text;
+    end += snprintf(end, 16, "%s[%s", miai_dtype_name(node->dtype), node->rank == RANK_UNKNOWN ? "..." : "");
+    for (int axis = 0; axis < node->rank; axis++) {
+        int64_t dim = node->shape[axis];
+        end += dim_is_number(dim) ? snprintf(end, 28, "%s%lld", axis ? ", " : "", (long long)dim)
+                                  : snprintf(end, 28, "%s%.24s", axis ? ", " : "", dim_name(&g->dims, dim));
+    }
+    memcpy(end, "]", sizeof "]");
+    return result;
+}
+
+graph *graph_new(miai_error *error) {
+    graph *g = calloc(1, sizeof *g);
+    if (!g) {
+        error_no_memory(error);
+    }
+    return g;
+}
+
+void graph_free(graph *g) {
+    if (!g) {
+        return;
+    }
+    for (size_t i = 0; i < g->node_count; i++) {
+        blob_release(notes_of(g->nodes[i])->storage);
+    }
+    free(g->nodes);
+    free(g->inputs);
+    free(g->outputs);
+    dim_table_free(&g->dims);
+    region_free(&g->memory);
+    free(g);
+}
+
+static bool has_failed(const graph *g) {
+    return g->error.status != MIAI_OK || g->dims.out_of_memory;
+}
+
+miai_status graph_status(const graph *g, miai_error *error) {
+    if (g->dims.out_of_memory) {
+        return error_no_memory(error);
+    }
+    return has_failed(g) ? error_copy(error, &g->error) : MIAI_OK;
+}
+
+const miai_node *graph_fail(graph *g, miai_status status, const char *format, ...) {
+    if (!has_failed(g)) {
+        va_list values;
+        va_start(values, format);
+        error_set_v(&g->error, status, format, values);
+        va_end(values);
+    }
+    return NULL;
+}
+
+/* Passes on an allocation's result, and records if it failed. */
+static void *checked(graph *g, void *memory) {
+    if (!memory) {
+        graph_fail(g, MIAI_ERROR_MEMORY, "out of memory");
+    }
+    return memory;
+}
+
+static const char *own_text(graph *g, const char *text) {
+    return text ? checked(g, region_text(&g->memory, text)) : NULL;
+}
+
+static bool make_room(graph *g, void *items, size_t *capacity, size_t count, size_t size) {
+    return !has_failed(g) && checked(g, array_make_room(items, capacity, count, size) ? items : NULL);
+}
+
+/* A node that is not yet part of the graph. Without `like`, it gets a name and an origin from the graph. */
+static graph_node *start_node(graph *g, miai_op op, const miai_node *like) {
+    if (g->node_count >= LIMIT_NODES) {
+        graph_fail(g, MIAI_ERROR_LIMIT, "the graph has more than the limit of %d nodes", LIMIT_NODES);
+    }
+    graph_node *fresh = has_failed(g) ? NULL : checked(g, region_alloc(&g->memory, 1, sizeof *fresh));
+    if (!fresh) {
+        return NULL;
+    }
+    fresh->node = (miai_node){.op = op, .index = g->node_count, .attrs = &no_attrs};
+    if (like) {
+        fresh->node.name = own_text(g, like->name);
+        fresh->notes.label = own_text(g, notes_of(like)->label);
+    } else {
+        fresh->node.name = checked(g, region_format(&g->memory, "%.200s%s%s_%zu", g->scope ? g->scope : "",
+                                                    g->scope ? "/" : "", op_name(op), g->node_count));
+    }
+    fresh->notes.origin = own_text(g, like ? notes_of(like)->origin : g->origin);
+    fresh->notes.origin_op = like ? notes_of(like)->origin_op : g->origin_op;
+    return has_failed(g) ? NULL : fresh;
+}
+
+/* Holds the sizes that are numbers to the limits. */
+static bool within_limits(graph *g, miai_dtype dtype, int rank, const int64_t *shape) {
+    int64_t least[MIAI_MAX_RANK] = {0};
+    for (int axis = 0; axis < rank && axis < MIAI_MAX_RANK; axis++) {
+        least[axis] = dim_is_number(shape[axis]) ? shape[axis] : 1;
+    }
+    return shape_check(dtype, rank, least, NULL, &g->error) == MIAI_OK;
+}
+
+static const miai_node *finish_node(graph *g, graph_node *fresh) {
+    if (!make_room(g, &g->nodes, &g->node_capacity, g->node_count, sizeof(miai_node *))) {
+        return NULL;
+    }
+    for (size_t i = 0; i < fresh->node.input_count; i++) {
+        owned(fresh->node.inputs[i])->node.use_count++;
+    }
+    if (fresh->notes.storage) {
+        blob_retain(fresh->notes.storage);
+    }
+    return g->nodes[g->node_count++] = &fresh->node;
+}
+
+static graph_node *start_source(graph *g, miai_op op, miai_dtype dtype, int rank, const int64_t *shape,
+                                const miai_node *like) {
+    graph_node *fresh = start_node(g, op, like);
+    if (!fresh || !within_limits(g, dtype, rank, shape)) {
+        return NULL;
+    }
+    fresh->node.dtype = dtype;
+    fresh->node.rank = rank;
+    for (int axis = 0; axis < rank; axis++) {
+        fresh->node.shape[axis] = shape[axis];
+    }
+    return fresh;
+}
+
+const miai_node *graph_input(graph *g, const char *name, miai_dtype dtype, int rank, const int64_t *shape) {
+    graph_node *fresh = start_source(g, MIAI_OP_INPUT, dtype, rank, shape, NULL);
+    if (!fresh || !make_room(g, &g->inputs, &g->input_capacity, g->input_count, sizeof(miai_node *))) {
+        return NULL;
+    }
+    const miai_node *input = graph_name(g, finish_node(g, fresh), name, NULL);
+    if (input) {
+        g->inputs[g->input_count++] = input;
+    }
+    return input;
+}
+
+const miai_node *graph_constant(graph *g, miai_dtype dtype, int rank, const int64_t *shape, const void *data) {
+    size_t bytes = 0;
+    if (has_failed(g) || shape_check(dtype, rank, shape, &bytes, &g->error) != MIAI_OK) {
+        return NULL;
+    }
+    blob *storage = blob_copy(data, bytes);
+    const miai_node *constant = graph_constant_in(g, dtype, rank, shape, storage, 0);
+    blob_release(storage);
+    return constant;
+}
+
+const miai_node *graph_constant_in(graph *g, miai_dtype dtype, int rank, const int64_t *shape, blob *storage,
+                                   size_t offset) {
+    size_t bytes = 0;
+    if (has_failed(g) || shape_check(dtype, rank, shape, &bytes, &g->error) != MIAI_OK || !checked(g, storage)) {
+        return NULL;
+    }
+    if (offset > storage->size || bytes > storage->size - offset) {
+        return graph_fail(g, MIAI_ERROR_MODEL, "a constant of %zu bytes lies outside its storage", bytes);
+    }
+    bool aligned = offset % miai_dtype_size(dtype) == 0;
+    blob *holder = aligned ? blob_retain(storage) : checked(g, blob_copy(storage->data + offset, bytes));
+    graph_node *fresh = holder ? start_source(g, MIAI_OP_CONSTANT, dtype, rank, shape, NULL) : NULL;
+    const miai_node *constant = NULL;
+    if (fresh) {
+        uint64_t seed = hash_bytes(fresh->node.shape, (size_t)rank * sizeof(int64_t), dtype);
+        fresh->notes.storage = holder;
+        fresh->node.data = holder->data + (aligned ? offset : 0);
+        fresh->node.content_id = hash_bytes(fresh->node.data, bytes, seed);
+        constant = finish_node(g, fresh);
+    }
+    blob_release(holder);
+    return constant;
+}
+
+static bool check_inputs(graph *g, miai_op op, const miai_node *const *inputs, size_t input_count) {
+    const op_spec *spec = op_spec_of(op);
+    if (input_count < spec->min_inputs || input_count > spec->max_inputs || input_count == 0) {
+        graph_fail(g, MIAI_ERROR_MODEL, "%s takes the inputs (%s), but was given %zu", spec->name, spec->signature,
+                   input_count);
+    }
+    for (size_t i = 0; i < input_count; i++) {
+        if (!inputs[i]) {
+            graph_fail(g, MIAI_ERROR_MODEL, "%s: input %zu is missing", spec->name, i);
+        }
+    }
+    return !has_failed(g);
+}
+
+static const miai_node *add_op(graph *g, miai_op op, const miai_node *const *inputs, size_t input_count,
+                               const miai_attrs *attrs, const miai_node *like) {
+    graph_node *fresh = check_inputs(g, op, inputs, input_count) ? start_node(g, op, like) : NULL;
+    if (!fresh) {
+        return NULL;
+    }
+    miai_node *node = &fresh->node;
+    shape_job job = {g, node, NULL, region_copy(&g->memory, inputs, input_count * sizeof(miai_node *)), input_count};
+    if (op_spec_of(op)->attrs->name) {
+        node->attrs = job.attrs = checked(g, region_alloc(&g->memory, 1, sizeof *job.attrs));
+    }
+    if (!checked(g, (void *)job.inputs) || has_failed(g) || !attrs_adopt(&job, attrs)) {
+        return NULL;
+    }
+    node->inputs = job.inputs;
+    node->input_count = job.input_count;
+    if (!shape_infer(&job) || (node->rank != RANK_UNKNOWN && !within_limits(g, node->dtype, node->rank, node->shape))) {
+        return NULL;
+    }
+    fresh->notes.known = known_infer(&job);
+    return finish_node(g, fresh);
+}
+
+const miai_node *graph_add(graph *g, miai_op op, const miai_node *const *inputs, size_t input_count,
+                           const miai_attrs *attrs) {
+    miai_attrs defaults = op_default_attrs(op);
+    return add_op(g, op, inputs, input_count, attrs ? attrs : &defaults, NULL);
+}
+
+const miai_node *graph_add_like(graph *g, const miai_node *like, const miai_node *const *inputs) {
+    if (like->op == MIAI_OP_INPUT) {
+        return graph_input(g, like->name, like->dtype, like->rank, like->shape);
+    }
+    if (like->op != MIAI_OP_CONSTANT) {
+        return add_op(g, like->op, inputs, like->input_count, like->attrs, like);
+    }
+    graph_node *fresh = start_source(g, MIAI_OP_CONSTANT, like->dtype, like->rank, like->shape, like);
+    if (!fresh) {
+        return NULL;
+    }
+    fresh->notes.storage = notes_of(like)->storage;
+    fresh->node.data = like->data;
+    fresh->node.content_id = like->content_id;
+    return finish_node(g, fresh);
+}
+
+const miai_node *graph_name(graph *g, const miai_node *node, const char *name, const char *label) {
+    name = own_text(g, name);
+    label = own_text(g, label);
+    if (!node || has_failed(g)) {
+        return NULL;
+    }
+    owned(node)->node.name = name ? name : node->name;
+    owned(node)->notes.label = label ? label : notes_of(node)->label;
+    return node;
+}
+
+static bool add_output(graph *g, size_t position, const char *name, const miai_node *node, const char *message) {
+    if (!node) {
+        graph_fail(g, MIAI_ERROR_MODEL, "an output is missing");
+        return false;
+    }
+    graph_output output = {own_text(g, name), node, own_text(g, message)};
+    if (!make_room(g, &g->outputs, &g->output_capacity, g->output_count, sizeof *g->outputs)) {
+        return false;
+    }
+    memmove(g->outputs + position + 1, g->outputs + position, (g->output_count - position) * sizeof *g->outputs);
+    g->outputs[position] = output;
+    g->output_count++;
+    owned(node)->node.use_count++;
+    return true;
+}
+
+void graph_add_result(graph *g, const char *name, const miai_node *node) {
+    g->result_count += add_output(g, g->result_count, name, node, NULL);
+}
+
+void graph_add_requirement(graph *g, const miai_node *condition, const char *unmet_message) {
+    if (condition && condition->dtype != MIAI_BOOL) {
+        graph_fail(g, MIAI_ERROR_MODEL, "the requirement '%s' must be bool, not %s", condition->name,
+                   miai_dtype_name(condition->dtype));
+    }
+    add_output(g, g->output_count, condition ? condition->name : NULL, condition, unmet_message);
+}
