@@ -14,5 +14,7 @@
 #define LIMIT_STREAM_BYTES ((int64_t)1 << 30) /* from a pipe, which cannot be mapped */
 #define LIMIT_THREADS 1024
 #define LIMIT_BACKENDS 8
+#define LIMIT_PLAN_CACHE 65536
+#define LIMIT_CONFIG_OPTIONS 256
 
 #endif

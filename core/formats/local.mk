@@ -1,2 +1,16 @@
 core_libcore_la_SOURCES += core/formats/manifest.h
 core_libcore_la_SOURCES += core/formats/network.h
+core_libcore_la_SOURCES += core/formats/fields.c
+core_libcore_la_SOURCES += core/formats/fields.h
+core_libcore_la_SOURCES += core/formats/manifest_attrs.c
+core_libcore_la_SOURCES += core/formats/manifest_attrs.h
+core_libcore_la_SOURCES += core/formats/manifest_read.c
+core_libcore_la_SOURCES += core/formats/manifest_write.c
+core_libcore_la_SOURCES += core/formats/network.c
+core_libcore_la_SOURCES += core/formats/npy.c
+core_libcore_la_SOURCES += core/formats/npy.h
+core_libcore_la_SOURCES += core/formats/number.c
+core_libcore_la_SOURCES += core/formats/number.h
+core_libcore_la_SOURCES += core/formats/path.h
+core_libcore_la_SOURCES += core/formats/safetensors.c
+core_libcore_la_SOURCES += core/formats/safetensors.h

@@ -4,6 +4,8 @@
 
 #include "core/formats/network.h"
 
+#define MANIFEST_VERSION 1
+
 /* Writes `path`, and large constants to a safetensors file beside it. Names that clash are made unique. */
 miai_status manifest_write(const network *net, const char *path, miai_error *error);
 

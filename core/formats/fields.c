@@ -1,0 +1,118 @@
+#include "core/formats/fields.h"
+
+#include "core/base/error.h"
+#include "core/base/map.h"
+#include "core/base/suggest.h"
+
+#include <string.h>
+
+/* Deeper places would push the cause out of the message. */
+#define DEEPEST_NAMED_PLACE 4
+
+static miai_status check_own_keys(const cJSON *object, miai_status failure, miai_error *error) {
+    map seen = {0};
+    miai_status status = MIAI_OK;
+    for (const cJSON *item = object->child; item && status == MIAI_OK; item = item->next) {
+        if (map_get_text(&seen, item->string)) {
+            status = error_set(error, failure, "the key '%s' appears twice", item->string);
+        } else if (!map_put_text(&seen, item->string, item)) {
+            status = error_no_memory(error);
+        }
+    }
+    map_free(&seen);
+    return status;
+}
+
+/* The parser has bounded the depth. */
+static miai_status check_keys(const cJSON *value, int depth, miai_status failure, miai_error *error) {
+    miai_status status = cJSON_IsObject(value) ? check_own_keys(value, failure, error) : MIAI_OK;
+    size_t index = 0;
+    for (const cJSON *item = value->child; item && status == MIAI_OK; item = item->next, index++) {
+        status = check_keys(item, depth + 1, failure, error);
+        if (status == MIAI_OK || depth >= DEEPEST_NAMED_PLACE) {
+            continue;
+        }
+        if (cJSON_IsArray(value)) {
+            error_prefix(error, "%s[%zu]", value->string ? value->string : "", index);
+        } else if (cJSON_IsObject(item)) {
+            error_prefix(error, "%s", item->string);
+        }
+    }
+    return status;
+}
+
+cJSON *fields_parse(const void *text, size_t size, miai_status status, miai_error *error) {
+    cJSON *root = json_parse(text, size, status, error);
+    if (root && (fields_expect(root, cJSON_Object, "the document", status, error) != MIAI_OK ||
+                 check_keys(root, 0, status, error) != MIAI_OK)) {
+        cJSON_Delete(root);
+        return NULL;
+    }
+    return root;
+}
+
+static void append_kinds(int kinds, miai_error *error) {
+    static const struct {
+        int bits;
+        const char *name;
+    } names[] = {{cJSON_Number, "a number"},  {cJSON_String, "a string"},    {cJSON_Array, "a list"},
+                 {cJSON_Object, "an object"}, {FIELD_BOOL, "true or false"}, {cJSON_NULL, "null"}};
+    const char *separator = "";
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        if (kinds & names[i].bits) {
+            error_append(error, "%s%s", separator, names[i].name);
+            separator = " or ";
+        }
+    }
+}
+
+miai_status fields_expect(const cJSON *value, int kinds, const char *what, miai_status status, miai_error *error) {
+    if (value->type & kinds) {
+        return MIAI_OK;
+    }
+    error_set(error, status, "%s must be ", what);
+    append_kinds(kinds, error);
+    error_append(error, ", not ");
+    append_kinds(value->type, error);
+    return status;
+}
+
+static miai_status check_member(const cJSON *item, const field *fields, miai_error *error) {
+    for (const field *known = fields; known->key; known++) {
+        if (strcmp(known->key, item->string) == 0) {
+            return fields_expect(item, known->kinds, known->key, MIAI_ERROR_MODEL, error);
+        }
+    }
+    suggestion best = suggest_for(item->string);
+    for (const field *known = fields; known->key; known++) {
+        suggest_offer(&best, known->key);
+    }
+    error_set(error, MIAI_ERROR_MODEL, "unknown key '%s'", item->string);
+    suggest_append(&best, error);
+    return MIAI_ERROR_MODEL;
+}
+
+miai_status fields_check(const cJSON *object, const field *fields, miai_error *error) {
+    miai_status status = fields_expect(object, cJSON_Object, "this", MIAI_ERROR_MODEL, error);
+    for (const cJSON *item = object->child; item && status == MIAI_OK; item = item->next) {
+        status = check_member(item, fields, error);
+    }
+    for (const field *known = fields; known->key && status == MIAI_OK; known++) {
+        if (known->required && !field_value(object, known->key)) {
+            status = error_set(error, MIAI_ERROR_MODEL, "the key '%s' is missing", known->key);
+        }
+    }
+    return status;
+}
+
+cJSON *field_value(const cJSON *object, const char *key) {
+    return cJSON_IsObject(object) ? cJSON_GetObjectItemCaseSensitive(object, key) : NULL;
+}
+
+const char *field_text(const cJSON *object, const char *key) {
+    return cJSON_GetStringValue(field_value(object, key));
+}
+
+size_t field_count(const cJSON *list) {
+    return (size_t)cJSON_GetArraySize(list);
+}

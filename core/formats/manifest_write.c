@@ -1,0 +1,338 @@
+#include "core/base/error.h"
+#include "core/base/system.h"
+#include "core/formats/manifest.h"
+#include "core/formats/manifest_attrs.h"
+#include "core/formats/number.h"
+#include "core/formats/path.h"
+#include "core/formats/safetensors.h"
+
+#include <math.h>
+#include <string.h>
+#include <strings.h>
+
+#define WEIGHTS_SUFFIX ".safetensors"
+#define LARGEST_INLINE_COUNT 16
+
+typedef struct writer {
+    const network *net;
+    const graph *g;
+    const char **names; /* by node index */
+    map taken;          /* each name in use, to its node */
+    miai_tensor *weights;
+    size_t weight_count;
+    const char *weights_path;
+    region memory;
+} writer;
+
+/* ---- Names ---- */
+
+/* JSON cannot carry a NaN's bits. */
+static bool goes_to_weights(const miai_node *node) {
+    if (node->op != MIAI_OP_CONSTANT) {
+        return false;
+    }
+    size_t count = miai_node_count(node);
+    bool goes = count > LARGEST_INLINE_COUNT;
+    for (size_t i = 0; i < count && !goes; i++) {
+        goes = isnan(element_get(node->data, node->dtype, i));
+    }
+    return goes;
+}
+
+static bool can_bear(const miai_node *node, const char *name) {
+    return name && name[0] != '\0' && !(strcmp(name, SAFETENSORS_METADATA_KEY) == 0 && goes_to_weights(node));
+}
+
+/* Claims a name that users rely on. A node that has another one already gets this one through an Identity. */
+static miai_status keep_name(writer *w, const miai_node *node, const char *name, miai_error *error) {
+    const miai_node *owner = map_get_text(&w->taken, name);
+    if (name[0] == '\0' || (owner && owner != node)) {
+        return error_set(error, MIAI_ERROR_MODEL,
+                         "a manifest needs a name of its own for each input and output, which '%s' is not", name);
+    }
+    if (!w->names[node->index] && can_bear(node, name)) {
+        w->names[node->index] = name;
+    }
+    return map_put_text(&w->taken, name, node) ? MIAI_OK : error_no_memory(error);
+}
+
+static miai_status make_up_name(writer *w, const miai_node *node, miai_error *error) {
+    const char *name = node->name && node->name[0] != '\0' ? node->name : op_name(node->op);
+    do {
+        name = region_format(&w->memory, "%s_%zu", name, node->index);
+    } while (name && map_get_text(&w->taken, name));
+    return name ? keep_name(w, node, name, error) : error_no_memory(error);
+}
+
+/* Inputs and outputs choose first, and names are made up last, so that they take none that a node has. */
+static miai_status name_nodes(writer *w, miai_error *error) {
+    const graph *g = w->g;
+    w->names = region_alloc(&w->memory, g->node_count, sizeof *w->names);
+    if (!w->names) {
+        return error_no_memory(error);
+    }
+    miai_status status = MIAI_OK;
+    for (size_t i = 0; i < g->input_count && status == MIAI_OK; i++) {
+        status = keep_name(w, g->inputs[i], g->inputs[i]->name, error);
+    }
+    for (size_t i = 0; i < g->result_count && status == MIAI_OK; i++) {
+        status = keep_name(w, g->outputs[i].node, g->outputs[i].name, error);
+    }
+    for (size_t i = 0; i < g->node_count && status == MIAI_OK; i++) {
+        const miai_node *node = g->nodes[i];
+        if (!w->names[i] && can_bear(node, node->name) && !map_get_text(&w->taken, node->name)) {
+            status = keep_name(w, node, node->name, error);
+        }
+    }
+    for (size_t i = 0; i < g->node_count && status == MIAI_OK; i++) {
+        status = w->names[i] ? MIAI_OK : make_up_name(w, g->nodes[i], error);
+    }
+    return status;
+}
+
+/* ---- JSON. cJSON's printer drops a double's last digit, and cannot keep a node on one line. ---- */
+
+static void put(FILE *stream, const char *text) {
+    (void)fputs(text, stream);
+}
+
+static void put_string(FILE *stream, const char *before, const char *text) {
+    (void)fprintf(stream, "%s\"", before);
+    for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
+        if (*at < ' ') {
+            (void)fprintf(stream, "\\u%04x", *at);
+        } else {
+            (void)fprintf(stream, "%s%c", *at == '"' || *at == '\\' ? "\\" : "", *at);
+        }
+    }
+    put(stream, "\"");
+}
+
+static void put_json(FILE *stream, const cJSON *value) {
+    if (cJSON_IsObject(value) || cJSON_IsArray(value)) {
+        bool is_object = cJSON_IsObject(value);
+        put(stream, is_object ? "{" : "[");
+        for (const cJSON *item = value->child; item; item = item->next) {
+            put(stream, item == value->child ? "" : ", ");
+            if (is_object) {
+                put_string(stream, "", item->string);
+                put(stream, ": ");
+            }
+            put_json(stream, item);
+        }
+        put(stream, is_object ? "}" : "]");
+    } else if (cJSON_IsString(value)) {
+        put_string(stream, "", value->valuestring);
+    } else if (cJSON_IsNumber(value) && isfinite(value->valuedouble)) {
+        put(stream, number_write_real(value->valuedouble).text);
+    } else if (cJSON_IsBool(value)) {
+        put(stream, cJSON_IsTrue(value) ? "true" : "false");
+    } else {
+        put(stream, "null");
+    }
+}
+
+/* A top-level list or object with one item a line. */
+typedef struct section {
+    FILE *stream;
+    const char *key;
+    const char *brackets;
+    size_t count;
+} section;
+
+static FILE *next_line(section *part) {
+    if (part->count++ == 0) {
+        (void)fprintf(part->stream, ",\n  \"%s\": %c\n    ", part->key, part->brackets[0]);
+    } else {
+        put(part->stream, ",\n    ");
+    }
+    return part->stream;
+}
+
+static void end_section(const section *part, bool required) {
+    if (part->count > 0) {
+        (void)fprintf(part->stream, "\n  %c", part->brackets[1]);
+    } else if (required) {
+        (void)fprintf(part->stream, ",\n  \"%s\": %s", part->key, part->brackets);
+    }
+}
+
+/* ---- The manifest's parts ---- */
+
+static void put_type_and_shape(FILE *stream, const graph *g, const miai_node *node) {
+    (void)fprintf(stream, "\"dtype\": \"%s\", \"shape\": [", miai_dtype_name(node->dtype));
+    for (int axis = 0; axis < node->rank; axis++) {
+        put(stream, axis ? ", " : "");
+        if (dim_is_number(node->shape[axis])) {
+            put(stream, number_write(node->shape, MIAI_I64, (size_t)axis).text);
+        } else {
+            put_string(stream, "", dim_name(&g->dims, node->shape[axis]));
+        }
+    }
+    put(stream, "]");
+}
+
+static void put_inputs(FILE *stream, const graph *g) {
+    section part = {stream, "inputs", "[]", 0};
+    for (size_t i = 0; i < g->input_count; i++) {
+        put_string(next_line(&part), "{\"name\": ", g->inputs[i]->name);
+        put(stream, ", ");
+        put_type_and_shape(stream, g, g->inputs[i]);
+        put(stream, "}");
+    }
+    end_section(&part, true);
+}
+
+static miai_status put_default_sizes(FILE *stream, const graph *g, miai_error *error) {
+    section part = {stream, "dims", "{}", 0};
+    map written = {0};
+    bool has_memory = true;
+    for (size_t i = 0; i < g->input_count; i++) {
+        for (int axis = 0; axis < g->inputs[i]->rank && has_memory; axis++) {
+            const int64_t *dim = &g->inputs[i]->shape[axis];
+            int64_t size = dim_is_number(*dim) || *dim == DIM_UNKNOWN ? 0 : dim_default(&g->dims, *dim);
+            if (size > 0 && !map_get(&written, dim, sizeof *dim)) {
+                put_string(next_line(&part), "", dim_name(&g->dims, *dim));
+                (void)fprintf(stream, ": %s", number_write(&size, MIAI_I64, 0).text);
+                has_memory = map_put(&written, dim, sizeof *dim, dim);
+            }
+        }
+    }
+    map_free(&written);
+    end_section(&part, false);
+    return has_memory ? MIAI_OK : error_no_memory(error);
+}
+
+static void put_constants(FILE *stream, const writer *w) {
+    section part = {stream, "constants", "{}", 0};
+    for (size_t i = 0; i < w->g->node_count; i++) {
+        const miai_node *node = w->g->nodes[i];
+        if (node->op == MIAI_OP_CONSTANT && !goes_to_weights(node)) {
+            put_string(next_line(&part), "", w->names[i]);
+            put(stream, ": {");
+            put_type_and_shape(stream, w->g, node);
+            put(stream, ", \"values\": ");
+            manifest_write_values(stream, node->data, node->dtype, miai_node_count(node));
+            put(stream, "}");
+        }
+    }
+    end_section(&part, false);
+}
+
+static void put_node(FILE *stream, const writer *w, const miai_node *node, const char *name, const char *label) {
+    put_string(stream, "{\"op\": ", op_name(node->op));
+    if (label) {
+        put_string(stream, ", \"name\": ", label);
+    }
+    put(stream, ", \"inputs\": [");
+    for (size_t i = 0; i < node->input_count; i++) {
+        put_string(stream, i ? ", " : "", w->names[node->inputs[i]->index]);
+    }
+    put_string(stream, "], \"outputs\": [", name);
+    put(stream, "]");
+    manifest_write_attrs(stream, node);
+    put(stream, "}");
+}
+
+static void put_nodes(FILE *stream, const writer *w) {
+    section part = {stream, "nodes", "[]", 0};
+    for (size_t i = 0; i < w->g->node_count; i++) {
+        const miai_node *node = w->g->nodes[i];
+        if (node->op >= OP_FIRST) {
+            put_node(next_line(&part), w, node, w->names[i], notes_of(node)->label);
+        }
+    }
+    for (size_t i = 0; i < w->g->result_count; i++) {
+        const graph_output *output = &w->g->outputs[i];
+        if (strcmp(output->name, w->names[output->node->index]) != 0) {
+            miai_node alias = {.op = MIAI_OP_IDENTITY, .input_count = 1, .inputs = &output->node};
+            put_node(next_line(&part), w, &alias, output->name, NULL);
+        }
+    }
+    end_section(&part, true);
+}
+
+static void put_outputs(FILE *stream, const writer *w) {
+    const graph *g = w->g;
+    put(stream, ",\n  \"outputs\": [");
+    for (size_t i = 0; i < g->result_count; i++) {
+        put_string(stream, i ? ", " : "", g->outputs[i].name);
+    }
+    put(stream, "]");
+    section part = {stream, "requires", "[]", 0};
+    for (size_t i = g->result_count; i < g->output_count; i++) {
+        put_string(next_line(&part), "{\"tensor\": ", w->names[g->outputs[i].node->index]);
+        put_string(stream, ", \"message\": ", g->outputs[i].unmet_message);
+        put(stream, "}");
+    }
+    end_section(&part, false);
+}
+
+static void put_metadata(FILE *stream, const cJSON *metadata) {
+    section part = {stream, "metadata", "{}", 0};
+    for (const cJSON *item = metadata ? metadata->child : NULL; item; item = item->next) {
+        put_string(next_line(&part), "", item->string);
+        put(stream, ": ");
+        put_json(stream, item);
+    }
+    end_section(&part, false);
+}
+
+static miai_status put_manifest(FILE *stream, const void *user, miai_error *error) {
+    const writer *w = user;
+    (void)fprintf(stream, "{\n  \"miai\": %d", MANIFEST_VERSION);
+    if (w->net->name) {
+        put_string(stream, ",\n  \"name\": ", w->net->name);
+    }
+    if (w->weight_count > 0) {
+        put_string(stream, ",\n  \"weights\": ", path_file_name(w->weights_path));
+    }
+    put_inputs(stream, w->g);
+    miai_status status = put_default_sizes(stream, w->g, error);
+    put_constants(stream, w);
+    put_nodes(stream, w);
+    put_outputs(stream, w);
+    put_metadata(stream, w->net->metadata);
+    put(stream, "\n}\n");
+    return status;
+}
+
+/* ---- Files ---- */
+
+static miai_status write_weights(writer *w, const char *manifest_path, miai_error *error) {
+    const char *file_name = path_file_name(manifest_path);
+    const char *dot = strrchr(file_name, '.');
+    if (file_name[0] == '\0' || (dot && strcasecmp(dot, WEIGHTS_SUFFIX) == 0)) {
+        return error_set(error, MIAI_ERROR_USAGE, "'%s' is no name for a manifest: give a file such as model.json",
+                         manifest_path);
+    }
+    size_t stem_length = dot ? (size_t)(dot - manifest_path) : strlen(manifest_path);
+    w->weights_path = region_format(&w->memory, "%.*s" WEIGHTS_SUFFIX, (int)stem_length, manifest_path);
+    w->weights = region_alloc(&w->memory, w->g->node_count, sizeof *w->weights);
+    if (!w->weights_path || !w->weights) {
+        return error_no_memory(error);
+    }
+    for (size_t i = 0; i < w->g->node_count; i++) {
+        const miai_node *node = w->g->nodes[i];
+        if (goes_to_weights(node)) {
+            miai_tensor *tensor = &w->weights[w->weight_count++];
+            *tensor = (miai_tensor){.name = w->names[i], .dtype = node->dtype, .rank = node->rank, .data = node->data};
+            memcpy(tensor->shape, node->shape, sizeof tensor->shape);
+        }
+    }
+    return w->weight_count > 0 ? safetensors_write(w->weights, w->weight_count, w->weights_path, error) : MIAI_OK;
+}
+
+miai_status manifest_write(const network *net, const char *path, miai_error *error) {
+    writer w = {.net = net, .g = net->graph};
+    miai_status status = name_nodes(&w, error);
+    if (status == MIAI_OK) {
+        status = write_weights(&w, path, error);
+    }
+    if (status == MIAI_OK) {
+        status = system_write_file(path, put_manifest, &w, error);
+    }
+    map_free(&w.taken);
+    region_free(&w.memory);
+    return status;
+}

@@ -1,0 +1,19 @@
+/* Paths that one file gives for another. */
+#ifndef MIAI_FORMATS_PATH_H
+#define MIAI_FORMATS_PATH_H
+
+#include "core/base/region.h"
+
+#include <string.h>
+
+static inline const char *path_file_name(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+/* `relative`, taken from the folder of `file`. NULL when out of memory. */
+static inline char *path_beside(region *memory, const char *file, const char *relative) {
+    return region_format(memory, "%.*s%s", (int)(path_file_name(file) - file), file, relative);
+}
+
+#endif
