@@ -1,1 +1,2 @@
 core_libcore_la_SOURCES += core/check/check.c core/check/compare.c core/check/compare.h
+core_libcore_la_SOURCES += core/check/sample.c
