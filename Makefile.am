@@ -12,19 +12,21 @@ pkginclude_HEADERS = include/miai/backend.h include/miai/half.h include/miai/mia
 pkgconfig_DATA = miai.pc
 
 bin_PROGRAMS =
+noinst_PROGRAMS =
 check_PROGRAMS =
 lib_LTLIBRARIES =
 noinst_LTLIBRARIES =
 check_LTLIBRARIES =
 plugin_LTLIBRARIES =
 TESTS =
-EXTRA_DIST = LICENSE README.md docs schemas scripts
+EXTRA_DIST = LICENSE README.md bench docs schemas scripts
 
 include core/local.mk
 include plugins/cpu/plain/local.mk
 include plugins/cpu/reference/local.mk
 include plugins/cpu/simd/local.mk
 include cli/local.mk
+include examples/local.mk
 include tests/local.mk
 
 # Everything that is compiled, the tests' programs included.

@@ -1,0 +1,85 @@
+"""The demo's network on positions whose answers follow from the rules, and the program that draws them."""
+
+import re
+import subprocess
+
+import numpy as np
+import pytest
+from support import BUILD, SOURCE, run_model
+
+MODEL = SOURCE / "examples/connect4/connect4.json"
+WIN, OPEN, LOSS = range(3)
+
+# The columns played so far, the right answers, and the verdict.
+TACTICS = {
+    "completes a row": ("112233", {4}, WIN),
+    "completes a column": ("121212", {1}, WIN),
+    "completes a rising diagonal": ("1223343447", {4}, WIN),
+    "completes a falling diagonal": ("7665545441", {4}, WIN),
+    "fills a gap": ("112244", {3}, WIN),
+    "wins sooner than block": ("717171", {7}, WIN),
+    "makes three with both ends open": ("4433", {2, 5}, WIN),
+    "blocks a row": ("11223", {4}, OPEN),
+    "blocks a column": ("74747", {7}, OPEN),
+    "blocks a gap": ("77664", {5}, OPEN),
+    "blocks a diagonal": ("45334235241", {4}, OPEN),
+    "cannot stop both ends": ("44335", {1, 2, 3, 4, 5, 6, 7}, LOSS),
+    "opens in the centre": ("", {4}, OPEN),
+}
+
+
+def planes(moves):
+    board, heights = np.zeros((3, 6, 7), np.float32), np.zeros(7, int)
+    for number, move in enumerate(moves):
+        column = int(move) - 1
+        board[(len(moves) - number) % 2, heights[column], column] = 1
+        heights[column] += 1
+    board[2] = np.arange(6)[:, None] == heights
+    return board
+
+
+def evaluate(folder, games, *options):
+    return run_model(folder, MODEL, {"board": np.stack([planes(moves) for moves in games])}, *options)
+
+
+def show(*arguments, status=0):
+    done = subprocess.run([BUILD / "examples/connect4/show", *arguments], capture_output=True, text=True)
+    assert done.returncode == status, done.stderr
+    return done
+
+
+@pytest.mark.parametrize("backend", ["reference", "cpu"])
+def test_tactics(tmp_path, backend):
+    outputs = evaluate(tmp_path, [moves for moves, _, _ in TACTICS.values()], "--backend", backend)
+    for index, (name, (_, columns, verdict)) in enumerate(TACTICS.items()):
+        assert outputs["policy"][index].argmax() + 1 in columns, name
+        assert outputs["verdict"][index].argmax() == verdict, name
+
+
+def test_a_full_column_gets_no_probability(tmp_path):
+    assert evaluate(tmp_path, ["444444"])["policy"][0, 3] < 1e-6
+
+
+def test_show_draws_the_position_and_the_networks_answer(tmp_path):
+    lines = show(MODEL, "11223").stdout.splitlines()
+    assert ["".join(line.split()[:7]) for line in lines[5:7]] == ["OO.....", "XXX*..."]
+    assert "O plays column 4" in lines[3]
+    percents = np.array(lines[7].split()[:7], float)
+    assert np.abs(percents - 100 * evaluate(tmp_path, ["11223"])["policy"][0]).max() < 0.51
+
+
+def test_show_has_examples_of_its_own():
+    assert re.findall(r"plays column (\d)", show(MODEL).stdout)[:2] == ["4", "5"]
+
+
+@pytest.mark.parametrize(
+    ("moves", "message"),
+    [
+        ("448", "move 3 of '448' is not a column"),
+        ("1111111", "move 7 of '1111111' is in a full column"),
+        ("1212121", "move 7 of '1212121' ends the game"),
+        ("12233434474", "move 11 of '12233434474' ends the game"),
+    ],
+)
+def test_show_refuses_impossible_moves(moves, message):
+    assert message in show(MODEL, moves, status=2).stderr
