@@ -94,16 +94,8 @@ static const miai_node *reduce_window(graph *g, miai_op op, const miai_node *x, 
     return build_reduce(g, op, unfold(g, x, fill, w), INTS(2), false);
 }
 
-static const miai_node *lowest_value(graph *g, miai_dtype dtype) {
-    if (miai_dtype_is_float(dtype)) {
-        return build_scalar(g, dtype, -INFINITY);
-    }
-    return build_scalar_bits(g, dtype,
-                             miai_dtype_is_signed(dtype) ? UINT64_MAX << (8 * miai_dtype_size(dtype) - 1) : 0);
-}
-
 const miai_node *lower_max_pool(graph *g, const miai_node *node, const miai_node *const *inputs) {
-    const miai_node *fill = lowest_value(g, node->dtype);
+    const miai_node *fill = build_scalar(g, node->dtype, -INFINITY);
     const miai_node *rows = reduce_window(g, MIAI_OP_REDUCE_MAX, inputs[0], fill, window_of(node, 0));
     return reduce_window(g, MIAI_OP_REDUCE_MAX, rows, fill, window_of(node, 1));
 }

@@ -155,7 +155,7 @@ static inline uint64_t plain_integer_op(miai_op op, const miai_attrs *attrs, pla
     case MIAI_OP_LEADING_ZEROS:    return plain_leading_zeros(type, x);
     case MIAI_OP_TRAILING_ZEROS:   return x == 0 ? type.width : (uint64_t)__builtin_ctzll(x);
     case MIAI_OP_FIND_FIRST_SET:   return x == 0 ? 0 : (uint64_t)__builtin_ctzll(x) + 1;
-    default:                       return x; /* Floor and Round */
+    default:                       return 0;
     }
     // clang-format on
 }
