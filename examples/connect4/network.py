@@ -118,7 +118,7 @@ class Block:
     def forward(self, x: Floats, training: bool) -> Floats:
         self.inner: Floats = np.maximum(self.first.forward(x, training), 0)
         self.result: Floats = np.maximum(x + self.second.forward(self.inner, training), 0)
-        return self.result
+        return np.asarray(self.result)
 
     def backward(self, slope: Floats) -> Floats:
         slope = slope * (self.result > 0)
