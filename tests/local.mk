@@ -11,3 +11,4 @@ tests_unit_unit_CPPFLAGS = $(CORE_CPPFLAGS) $(CHECK_CFLAGS)
 tests_unit_unit_LDADD = core/libcore.la $(CHECK_LIBS)
 tests_unit_unit_SOURCES = tests/unit/main.c tests/unit/unit.h
 tests_unit_unit_SOURCES += tests/unit/test_compare.c
+tests_unit_unit_SOURCES += tests/unit/test_sample.c

@@ -1,0 +1,71 @@
+"""Real KataGo networks against KataGo's own outputs. Needs MIAI_TEST_DATA."""
+
+import subprocess
+import sys
+
+import pytest
+from support import SANITIZED, external_data, miai
+
+NETS = [
+    "g170-b6c96",
+    "b7c96h3tfrs",
+    "b7c96h6kv3tflrs",
+    "tiny-meta",
+    "tiny-nbt-v14",
+    "tiny-nbt-v16",
+    "tiny-overflow",
+    "tiny-res",
+    "tiny-transformer",
+]
+SETS = ["mixed", "19x19", "9x9"]
+
+# Each target's options, and the position sets that it must pass. A further backend is one more line.
+TARGETS = {
+    "reference": (["--backend", "reference"], ["mixed"]),
+    **{f"cpu-{isa}": (["--backend", "cpu", "--set", f"cpu.isa={isa}"], SETS) for isa in ["avx512", "avx2", "portable"]},
+}
+
+
+def cases(turn):
+    """Every combination. By default each network runs once on each target, and the sets take turns."""
+    for row, net in enumerate(NETS):
+        for column, (target, (_, sets)) in enumerate(TARGETS.items()):
+            slow = not net.startswith("tiny") and (SANITIZED or target == "reference")
+            left_out = slow or (SANITIZED and (row + column + turn) % 3)
+            for positions in sets:
+                chosen = not left_out and positions == sets[(row + column + turn) % len(sets)]
+                yield pytest.param(net, target, positions, marks=[] if chosen else pytest.mark.full)
+
+
+def net_file(net):
+    (path,) = external_data("katago", "nets").glob(f"{net}.*.gz")
+    return path
+
+
+def assert_matches_katago(folder, model, net, positions, *options):
+    data, results = external_data("katago"), folder / "out"
+    inputs = data / "positions" / positions
+    miai("run", model, "--input-dir", inputs, "--output-dir", results, *options)
+    judge = [sys.executable, data / "tools" / "compare.py", data / "expected" / net / positions, results, inputs]
+    done = subprocess.run(judge + ["--half"] * ("half" in options), capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_every_network_is_listed():
+    assert {path.name.split(".")[0] for path in external_data("katago", "nets").glob("*.gz")} == set(NETS)
+
+
+@pytest.mark.parametrize(("net", "target", "positions"), list(cases(0)))
+def test_matches_katago(tmp_path, net, target, positions):
+    assert_matches_katago(tmp_path, net_file(net), net, positions, *TARGETS[target][0])
+
+
+@pytest.mark.parametrize(("net", "target", "positions"), list(cases(1)))
+def test_matches_katago_after_convert(tmp_path, net, target, positions):
+    miai("convert", net_file(net), tmp_path / "net.json")
+    assert_matches_katago(tmp_path, tmp_path / "net.json", net, positions, *TARGETS[target][0])
+
+
+@pytest.mark.parametrize("net", [pytest.param(net, marks=[pytest.mark.full] * SANITIZED) for net in NETS])
+def test_matches_katago_on_a_full_board(tmp_path, net):
+    assert_matches_katago(tmp_path, net_file(net), net, "9x9", "--backend", "cpu", "--set", "katago.full_board=true")
