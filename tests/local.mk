@@ -12,3 +12,4 @@ tests_unit_unit_LDADD = core/libcore.la $(CHECK_LIBS)
 tests_unit_unit_SOURCES = tests/unit/main.c tests/unit/unit.h
 tests_unit_unit_SOURCES += tests/unit/test_compare.c
 tests_unit_unit_SOURCES += tests/unit/test_sample.c
+tests_unit_unit_SOURCES += tests/unit/test_formats.c

@@ -191,11 +191,8 @@ static miai_status read_input(reader *r, const cJSON *item, size_t index) {
         }
     }
     const char *name = field_text(item, "name");
-    if (define(r, (definition){.name = name, .section = "inputs", .index = index}) != MIAI_OK) {
-        return r->error->status;
-    }
-    r->last->node = graph_input(r->g, name, dtype, rank, shape);
-    return graph_status(r->g, r->error);
+    const miai_node *node = graph_input(r->g, name, dtype, rank, shape);
+    return define(r, (definition){.name = name, .section = "inputs", .index = index, .node = node});
 }
 
 static miai_status refuse_unknown_symbol(const reader *r, const char *name) {

@@ -80,8 +80,9 @@ static bool take_string(cursor *text, char *word, size_t capacity) {
 }
 
 static miai_status damaged_header(miai_error *error) {
-    return error_set(error, MIAI_ERROR_INPUT,
-                     "the .npy header is damaged: it must be a dictionary of descr, fortran_order and shape");
+    error_set(error, MIAI_ERROR_INPUT,
+              "the .npy header is damaged: it must be a dictionary of descr, fortran_order and shape");
+    return MIAI_ERROR_INPUT;
 }
 
 static miai_status take_type(cursor *text, npy_array *array, miai_error *error) {
@@ -97,8 +98,9 @@ static miai_status take_type(cursor *text, npy_array *array, miai_error *error) 
             return MIAI_OK;
         }
     }
-    return error_set(error, MIAI_ERROR_INPUT,
-                     "the array's type is '%s'; miai reads integers, bool, float16, float32 and float64", descr);
+    error_set(error, MIAI_ERROR_INPUT,
+              "the array's type is '%s'; miai reads integers, bool, float16, float32 and float64", descr);
+    return MIAI_ERROR_INPUT;
 }
 
 static miai_status take_shape(cursor *text, npy_array *array, miai_error *error) {
@@ -115,8 +117,9 @@ static miai_status take_shape(cursor *text, npy_array *array, miai_error *error)
             return damaged_header(error);
         }
         if (size > LIMIT_DIMENSION || array->rank == MIAI_MAX_RANK) {
-            return error_set(error, MIAI_ERROR_LIMIT, "the shape is past the limit of %d axes of %" PRId64 " each",
-                             MIAI_MAX_RANK, LIMIT_DIMENSION);
+            error_set(error, MIAI_ERROR_LIMIT, "the shape is past the limit of %d axes of %" PRId64 " each",
+                      MIAI_MAX_RANK, LIMIT_DIMENSION);
+            return MIAI_ERROR_LIMIT;
         }
         array->shape[array->rank] = size;
         take(text, "L"); /* Python 2 */
@@ -333,9 +336,6 @@ static miai_status write_file(FILE *stream, const void *user, miai_error *error)
 }
 
 miai_status npy_write(const miai_tensor *tensor, const char *path, miai_error *error) {
-    if ((unsigned)tensor->dtype >= DTYPE_COUNT) {
-        return error_set(error, MIAI_ERROR_USAGE, "%u is not a miai_dtype", (unsigned)tensor->dtype);
-    }
     size_t bytes = 0;
     miai_status status = shape_check(tensor->dtype, tensor->rank, tensor->shape, &bytes, error);
     if (status == MIAI_OK && bytes > 0 && !tensor->data) {

@@ -1,0 +1,41 @@
+/* A backend "marker" for test_config.py. Its Neg gives MARK, or the key marker.value, which shows who ran and how. */
+#include <miai/backend.h>
+#include <stdlib.h>
+
+#ifndef MARK
+#define MARK 0
+#endif
+
+static float mark = MARK;
+
+static miai_status open_device(const miai_host *host, const miai_open_args *args, miai_opened *opened,
+                               miai_error *error) {
+    (void)args;
+    (void)opened;
+    (void)error;
+    const char *value = host->option(host, "value");
+    mark = value ? strtof(value, NULL) : MARK;
+    return MIAI_OK;
+}
+
+static bool supports(void *device, const miai_node *node) {
+    (void)device;
+    return node->op == MIAI_OP_NEG && node->dtype == MIAI_F32 && node->rank == 0;
+}
+
+static miai_status run_node(void *device, const miai_node *node, const void *const *inputs, void *output,
+                            miai_error *error) {
+    (void)device;
+    (void)node;
+    (void)inputs;
+    (void)error;
+    *(float *)output = mark;
+    return MIAI_OK;
+}
+
+const miai_backend *miai_backend_entry(void) {
+    static const miai_option options[] = {{"value", NULL, "the result"}, {"mode", "quick|slow", "unused"}, {0}};
+    static const miai_backend backend = {MIAI_BACKEND_HEADER, .name = "marker",     .options = options,
+                                         .open = open_device, .supports = supports, .run_node = run_node};
+    return &backend;
+}
