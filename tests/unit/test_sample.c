@@ -1,7 +1,7 @@
 #include "unit.h"
 
 #include "core/base/error.h"
-#include "core/graph/tensor.h"
+#include "core/runtime/model.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -9,16 +9,12 @@
 static miai_error error;
 
 static miai_tensor *sample(const char *hints, const miai_tensor *shape, uint64_t seed) {
-    char text[1024];
-    int size = snprintf(text, sizeof text,
-                        "{\"miai\": 1, \"inputs\": [{\"name\": \"x\", \"dtype\": \"f32\", \"shape\": [1]}],"
-                        " \"nodes\": [{\"op\": \"Neg\", \"inputs\": [\"x\"], \"outputs\": [\"y\"]}],"
-                        " \"outputs\": [\"y\"], \"metadata\": {\"miai\": {\"samples\": %s}}}",
-                        hints);
-    miai_model *model = miai_model_load_memory(text, (size_t)size, NULL, 0, NULL, &error);
-    ASSERT_MADE(model, error);
-    miai_tensor *tensor = miai_tensor_sample(model, shape, seed, &error);
-    miai_model_free(model);
+    char text[256];
+    int size = snprintf(text, sizeof text, "{\"miai\": {\"samples\": %s}}", hints);
+    miai_model model = {.source = "model", .net.metadata = json_parse(text, (size_t)size, MIAI_ERROR_MODEL, &error)};
+    ASSERT_MADE(model.net.metadata, error);
+    miai_tensor *tensor = miai_tensor_sample(&model, shape, seed, &error);
+    cJSON_Delete(model.net.metadata);
     return tensor;
 }
 
