@@ -47,6 +47,7 @@ typedef struct head {
     int64_t index;
     double *keys;    /* [key_size][keys] */
     double *values;  /* [keys][value_size] */
+    double *query;   /* [key_size] */
     double *weights; /* [keys] */
     double *sums;    /* [value_size] */
 } head;
@@ -54,7 +55,8 @@ typedef struct head {
 static head load_head(const attention *a, int64_t task, size_t worker) {
     head h = {.item = task / a->heads, .index = task % a->heads, .keys = a->scratch + worker * a->scratch_per_worker};
     h.values = h.keys + a->key_size * a->keys;
-    h.weights = h.values + a->keys * a->value_size;
+    h.query = h.values + a->keys * a->value_size;
+    h.weights = h.query + a->key_size;
     h.sums = h.weights + a->keys;
     int64_t first = h.item * a->keys * a->key_heads + h.index / (a->heads / a->key_heads);
     for (int64_t d = 0; d < a->key_size; d++) {
@@ -73,10 +75,8 @@ static double score(const attention *a, const head *h, int64_t query) {
     const miai_node *node = a->job->node;
     int64_t first = ((h->item * a->queries + query) * a->heads + h->index) * a->key_size;
     memset(h->weights, 0, (size_t)a->keys * sizeof(double));
-    for (int64_t d = 0; d < a->key_size; d++) {
-        double q = plain_real_at(reference_input(a->job, 0), first + d);
-        reference_add_scaled(h->weights, q, h->keys + d * a->keys, (size_t)a->keys);
-    }
+    plain_load_reals(h->query, reference_input(a->job, 0), first, 1, (size_t)a->key_size);
+    reference_add_product(h->weights, h->query, h->keys, (size_t)a->key_size, (size_t)a->keys);
     const int64_t *along = a->mask.along;
     int64_t mask_row = h->item * along[0] + h->index * along[1] + query * along[2];
     double top = -INFINITY;
@@ -100,8 +100,9 @@ static void attend(const attention *a, const head *h, int64_t query) {
         h->weights[key] = exp(h->weights[key] - top);
         total += h->weights[key];
     }
-    for (int64_t key = 0; key < a->keys; key++) {
-        reference_add_scaled(h->sums, h->weights[key] / total, h->values + key * a->value_size, (size_t)a->value_size);
+    reference_add_product(h->sums, h->weights, h->values, (size_t)a->keys, (size_t)a->value_size);
+    for (int64_t d = 0; d < a->value_size; d++) {
+        h->sums[d] /= total;
     }
 }
 
@@ -125,7 +126,7 @@ bool reference_attention(const reference_job *job) {
     if (node->input_count > 3) {
         a.mask = plain_strides_of(node->inputs[3]->rank, node->inputs[3]->shape, 4);
     }
-    a.scratch_per_worker = (size_t)(a.keys * (a.key_size + a.value_size + 1) + a.value_size);
+    a.scratch_per_worker = (size_t)(a.keys * (a.key_size + a.value_size + 1) + a.key_size + a.value_size);
     a.scratch = calloc(job->host ? job->host->thread_count : 1, a.scratch_per_worker * sizeof(double));
     if (!a.scratch) {
         return false;

@@ -39,12 +39,9 @@ static inline void reference_for(const reference_job *job, size_t count, miai_ta
     }
 }
 
-/* The inner loop of every product: it vectorises without changing the order of any sum. */
-static inline void reference_add_scaled(double *restrict sums, double factor, const double *restrict values,
-                                        size_t count) {
-    for (size_t i = 0; i < count; i++) {
-        sums[i] += factor * values[i];
-    }
-}
+/* Adds a vector of `terms` factors, times a matrix of [terms][count] values, to `count` sums: the heart of every
+ * product. Each sum takes its terms in order. */
+void reference_add_product(double *restrict sums, const double *factors, const double *values, size_t terms,
+                           size_t count);
 
 #endif

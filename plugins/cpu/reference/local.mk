@@ -1,6 +1,6 @@
 noinst_LTLIBRARIES += plugins/cpu/reference/libreference.la
 plugins_cpu_reference_libreference_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
-plugins_cpu_reference_libreference_la_CFLAGS = $(AM_CFLAGS) -ftree-vectorize -funroll-loops
+plugins_cpu_reference_libreference_la_CFLAGS = $(AM_CFLAGS) -ftree-vectorize
 plugins_cpu_reference_libreference_la_LIBADD = plugins/cpu/plain/libplain.la
 plugins_cpu_reference_libreference_la_SOURCES = plugins/cpu/reference/reference.c plugins/cpu/reference/reference.h \
 	plugins/cpu/reference/attention.c plugins/cpu/reference/kernels.h plugins/cpu/reference/normalize.c \

@@ -4,13 +4,15 @@
  */
 #include "cpu/reference/kernels.h"
 
-#define TILE_ROWS 32
+#define TILE_ROWS 64
 #define TILE_COLUMNS 64
+#define TILE_TERMS 16
 
 typedef struct tile {
     int64_t matrix;
     int64_t row;
     int64_t column;
+    int64_t origin; /* where its part of the right-hand operand starts: an element for MatMul, a plane for Conv */
     size_t rows;
     size_t columns;
     double sums[TILE_ROWS][TILE_COLUMNS];
@@ -23,6 +25,22 @@ struct product {
     size_t columns;
     void (*sum_tile)(const product *p, tile *t);
 };
+
+void reference_add_product(double *restrict sums, const double *factors, const double *values, size_t terms,
+                           size_t count) {
+    /* Four terms to a pass, as loading and storing a sum costs more than adding to it. */
+    for (; terms >= 4; terms -= 4, factors += 4, values += 4 * count) {
+        for (size_t i = 0; i < count; i++) {
+            sums[i] = sums[i] + factors[0] * values[i] + factors[1] * values[count + i] +
+                      factors[2] * values[2 * count + i] + factors[3] * values[3 * count + i];
+        }
+    }
+    for (; terms > 0; terms--, factors++, values += count) {
+        for (size_t i = 0; i < count; i++) {
+            sums[i] += factors[0] * values[i];
+        }
+    }
+}
 
 static size_t tiles_in(size_t size, size_t tile_size) {
     return (size + tile_size - 1) / tile_size;
@@ -53,12 +71,23 @@ static bool compute_product(const product *p) {
     return true;
 }
 
-/* Adds one term to each sum: its row's factor, from a column of `left`, times its column's value. */
-static void add_term(tile *t, plain_source left, int64_t first, int64_t step, const double *values) {
-    double factors[TILE_ROWS];
-    plain_load_reals(factors, left, first, step, t->rows);
-    for (size_t i = 0; i < t->rows; i++) {
-        reference_add_scaled(t->sums[i], factors[i], values, t->columns);
+/* Puts the tile's part of row `term` of the right-hand matrix in `values`. */
+typedef void (*load_row_fn)(double *values, const product *p, const tile *t, int64_t term);
+
+/* Adds a matrix product to the tile. Its rows of the left-hand matrix, each `depth` long, start at element `first`. */
+static void add_product(const product *p, tile *t, plain_source left, int64_t first, int64_t depth,
+                        load_row_fn load_row) {
+    double factors[TILE_TERMS];
+    double values[TILE_TERMS * TILE_COLUMNS];
+    for (int64_t done = 0; done < depth; done += TILE_TERMS) {
+        size_t terms = depth - done < TILE_TERMS ? (size_t)(depth - done) : TILE_TERMS;
+        for (size_t k = 0; k < terms; k++) {
+            load_row(values + k * t->columns, p, t, done + (int64_t)k);
+        }
+        for (size_t i = 0; i < t->rows; i++) {
+            plain_load_reals(factors, left, first + (int64_t)i * depth + done, 1, terms);
+            reference_add_product(t->sums[i], factors, values, terms, t->columns);
+        }
     }
 }
 
@@ -82,17 +111,16 @@ static int64_t operand_matrix(const miai_node *node, size_t position, int64_t ma
     return index;
 }
 
+static void load_matrix_row(double *values, const product *p, const tile *t, int64_t term) {
+    plain_load_reals(values, reference_input(p->job, 1), t->origin + term * (int64_t)p->columns, 1, t->columns);
+}
+
 static void sum_matmul_tile(const product *p, tile *t) {
     const miai_node *node = p->job->node;
     int64_t depth = node->inputs[0]->shape[node->inputs[0]->rank - 1];
-    int64_t columns = (int64_t)p->columns;
-    int64_t left = (operand_matrix(node, 0, t->matrix) * (int64_t)p->rows + t->row) * depth;
-    int64_t right = operand_matrix(node, 1, t->matrix) * depth * columns + t->column;
-    for (int64_t k = 0; k < depth; k++) {
-        double values[TILE_COLUMNS];
-        plain_load_reals(values, reference_input(p->job, 1), right + k * columns, 1, t->columns);
-        add_term(t, reference_input(p->job, 0), left + k, depth, values);
-    }
+    int64_t row = operand_matrix(node, 0, t->matrix) * (int64_t)p->rows + t->row;
+    t->origin = operand_matrix(node, 1, t->matrix) * depth * (int64_t)p->columns + t->column;
+    add_product(p, t, reference_input(p->job, 0), row * depth, depth, load_matrix_row);
 }
 
 /* A vector is one row on the left, and one column on the right. */
@@ -107,8 +135,12 @@ bool reference_matmul(const reference_job *job) {
 /* ---- Conv: a matrix for each image and group, with a row for each filter and a column for each place ---- */
 
 /* What one tap of the kernel meets in one plane of the input, at each of the tile's places. Padding is zeros. */
-static void load_tap(double *values, const reference_job *job, const tile *t, int64_t plane, int64_t tap) {
+static void load_tap(double *values, const product *p, const tile *t, int64_t term) {
+    const reference_job *job = p->job;
     const miai_attrs *attrs = job->node->attrs;
+    int64_t taps = attrs->kernel_shape.items[0] * attrs->kernel_shape.items[1];
+    int64_t plane = t->origin + term / taps;
+    int64_t tap = term % taps;
     plain_source image = reference_input(job, 0);
     int64_t height = job->node->inputs[0]->shape[2];
     int64_t width = job->node->inputs[0]->shape[3];
@@ -128,22 +160,23 @@ static void load_tap(double *values, const reference_job *job, const tile *t, in
     }
 }
 
+/* The bias is one more term, on an input of ones. */
+static void load_ones(double *values, const product *p, const tile *t, int64_t term) {
+    (void)p;
+    (void)term;
+    for (size_t i = 0; i < t->columns; i++) {
+        values[i] = 1;
+    }
+}
+
 static void sum_conv_tile(const product *p, tile *t) {
     const miai_node *node = p->job->node;
-    int64_t channels = node->inputs[1]->shape[1]; /* of one group */
-    int64_t taps = node->attrs->kernel_shape.items[0] * node->attrs->kernel_shape.items[1];
-    int64_t depth = channels * taps;
+    int64_t depth = (int64_t)plain_span(node->inputs[1], 1, 4);
     int64_t filter = t->matrix % node->attrs->group * (int64_t)p->rows + t->row;
-    double values[TILE_COLUMNS];
-    for (int64_t k = 0; k < depth; k++) {
-        load_tap(values, p->job, t, t->matrix * channels + k / taps, k % taps);
-        add_term(t, reference_input(p->job, 1), filter * depth + k, depth, values);
-    }
-    if (node->input_count > 2) { /* the bias is one more term, on an input of ones */
-        for (size_t i = 0; i < t->columns; i++) {
-            values[i] = 1;
-        }
-        add_term(t, reference_input(p->job, 2), filter, 1, values);
+    t->origin = t->matrix * node->inputs[1]->shape[1];
+    add_product(p, t, reference_input(p->job, 1), filter * depth, depth, load_tap);
+    if (node->input_count > 2) {
+        add_product(p, t, reference_input(p->job, 2), filter, 1, load_ones);
     }
 }
 
