@@ -1,0 +1,29 @@
+if BUILD_CPU
+plugin_LTLIBRARIES += plugins/miai-cpu.la
+plugins_miai_cpu_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
+plugins_miai_cpu_la_LDFLAGS = $(PLUGIN_LDFLAGS)
+plugins_miai_cpu_la_LIBADD = plugins/cpu/plain/libplain.la -lm
+plugins_miai_cpu_la_SOURCES = plugins/cpu/simd/attention.c plugins/cpu/simd/backend.c \
+	plugins/cpu/simd/builder.c plugins/cpu/simd/builder.h plugins/cpu/simd/conv.c plugins/cpu/simd/conv.h \
+	plugins/cpu/simd/depthwise.c plugins/cpu/simd/device.c plugins/cpu/simd/device.h plugins/cpu/simd/fallback.c \
+	plugins/cpu/simd/fusion.c plugins/cpu/simd/gemm.c plugins/cpu/simd/gemm.h plugins/cpu/simd/matmul.c \
+	plugins/cpu/simd/movement.c plugins/cpu/simd/norm.c plugins/cpu/simd/panels.c plugins/cpu/simd/panels.h \
+	plugins/cpu/simd/program.c plugins/cpu/simd/program.h plugins/cpu/simd/reduce.c plugins/cpu/simd/view.c \
+	plugins/cpu/simd/view.h plugins/cpu/simd/winograd.c plugins/cpu/simd/kernels/finish.h \
+	plugins/cpu/simd/kernels/functions.h plugins/cpu/simd/kernels/kernels.h plugins/cpu/simd/kernels/multiply.h \
+	plugins/cpu/simd/kernels/rows.h plugins/cpu/simd/kernels/table.h plugins/cpu/simd/kernels/template.h \
+	plugins/cpu/simd/kernels/transforms.h plugins/cpu/simd/kernels/portable.c
+
+# Each instruction set is a library of its own, so that only its kernels are compiled for it.
+if HOST_X86_64
+plugins_miai_cpu_la_CPPFLAGS += -DCPU_HAS_X86_KERNELS
+plugins_miai_cpu_la_LIBADD += plugins/cpu/simd/libavx2.la plugins/cpu/simd/libavx512.la
+noinst_LTLIBRARIES += plugins/cpu/simd/libavx2.la plugins/cpu/simd/libavx512.la
+plugins_cpu_simd_libavx2_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
+plugins_cpu_simd_libavx2_la_CFLAGS = $(AM_CFLAGS) -mavx2 -mfma
+plugins_cpu_simd_libavx2_la_SOURCES = plugins/cpu/simd/kernels/avx2.c
+plugins_cpu_simd_libavx512_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
+plugins_cpu_simd_libavx512_la_CFLAGS = $(AM_CFLAGS) -mavx512f -mfma
+plugins_cpu_simd_libavx512_la_SOURCES = plugins/cpu/simd/kernels/avx512.c
+endif
+endif

@@ -1,0 +1,135 @@
+/* Backend `cpu`: its table of functions, and the choice of an instruction set. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "cpu/simd/program.h"
+
+#if defined(CPU_HAS_X86_KERNELS)
+#include <cpuid.h>
+#elif defined(__APPLE__)
+#include <sys/sysctl.h>
+#endif
+
+/* The best kernels that the processor has, up to `cap`. */
+static const kernels *choose_kernels(const char *cap) {
+#if defined(CPU_HAS_X86_KERNELS)
+    bool any = !cap || strcmp(cap, "auto") == 0 || strcmp(cap, "avx512") == 0;
+    if (any && __builtin_cpu_supports("avx512f")) {
+        return &kernels_avx512;
+    }
+    if ((any || strcmp(cap, "avx2") == 0) && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+        return &kernels_avx2;
+    }
+#endif
+    (void)cap;
+    return &kernels_portable;
+}
+
+static void name_processor(char *name, size_t size) {
+    unsigned brand[17] = {0}; /* text, which ends within it */
+#if defined(CPU_HAS_X86_KERNELS)
+    for (size_t part = 0; part < 3; part++) {
+        unsigned *words = brand + 4 * part;
+        __get_cpuid(0x80000002U + (unsigned)part, words, words + 1, words + 2, words + 3);
+    }
+#elif defined(__APPLE__)
+    sysctlbyname("machdep.cpu.brand_string", brand, &(size_t){sizeof brand - 1}, NULL, 0);
+#endif
+    const char *text = (const char *)brand;
+    text += strspn(text, " ");
+    int length = (int)strlen(text);
+    while (length > 0 && text[length - 1] == ' ') {
+        length--;
+    }
+    (void)snprintf(name, size, "%.*s", length ? length : (int)size, length ? text : "host processor");
+}
+
+static miai_status list_devices(const miai_host *host, miai_device_info *const *devices, size_t capacity, size_t *count,
+                                miai_error *error) {
+    (void)host;
+    (void)error;
+    *count = smaller(capacity, 1);
+    if (capacity > 0) {
+        devices[0]->kind = MIAI_DEVICE_HOST;
+        name_processor(devices[0]->name, sizeof devices[0]->name);
+    }
+    return MIAI_OK;
+}
+
+static miai_status open_device(const miai_host *host, const miai_open_args *args, miai_opened *opened,
+                               miai_error *error) {
+    (void)args;
+    cpu_device *device = malloc(sizeof *device);
+    if (!device) {
+        return host->fail(error, MIAI_ERROR_MEMORY, "out of memory");
+    }
+    *device = (cpu_device){host, choose_kernels(host->option(host, "isa")), NULL};
+    opened->device = device;
+    (void)snprintf(opened->variant, sizeof opened->variant, "%s", device->kernels->name);
+    return MIAI_OK;
+}
+
+static bool is_half(miai_dtype dtype) {
+    return dtype == MIAI_F16 || dtype == MIAI_BF16;
+}
+
+/* The core computes 16-bit floats through Cast, and rewrites BatchNormalization into ops that fuse. */
+static bool supports(void *device, const miai_node *node) {
+    (void)device;
+    if (node->op > MIAI_OP_ATTENTION || node->op == MIAI_OP_BATCH_NORMALIZATION) {
+        return false;
+    }
+    bool only_moves = node->op == MIAI_OP_CAST || node->op == MIAI_OP_WHERE ||
+                      (node->op >= MIAI_OP_RESHAPE && node->op <= MIAI_OP_GATHER);
+    return only_moves || !is_half(node->inputs[0]->dtype);
+}
+
+static miai_status compile(void *device, const miai_graph *graph, miai_compiled *compiled, miai_error *error) {
+    program *code;
+    miai_status status = program_compile(device, graph, &code, error);
+    if (status == MIAI_OK) {
+        compiled->program = code;
+        compiled->workspace_bytes = code->workspace_bytes;
+        compiled->step_count = code->step_count;
+    }
+    return status;
+}
+
+static void release(void *device, void *code) {
+    program_free(device, code);
+}
+
+static miai_status submit(void *device, const void *code, const miai_run_args *args, miai_error *error) {
+    (void)error;
+    program_run(device, code, args);
+    return MIAI_OK;
+}
+
+static void describe_step(const void *code, size_t index, miai_step *described) {
+    const step *known = ((const program *)code)->steps[index];
+    described->kernel = known->kernel;
+    described->nodes = known->nodes;
+    described->node_count = known->node_count;
+}
+
+const miai_backend *miai_backend_entry(void) {
+    static const miai_option options[] = {
+        {"isa", "auto|avx512|avx2|portable", "the highest instruction set to use"},
+        {NULL, NULL, NULL},
+    };
+    static const miai_backend backend = {
+        MIAI_BACKEND_HEADER,
+        .name = "cpu",
+        .description = "fused vector kernels on this processor",
+        .options = options,
+        .list_devices = list_devices,
+        .open = open_device,
+        .close = free,
+        .supports = supports,
+        .compile = compile,
+        .release = release,
+        .submit = submit,
+        .describe_step = describe_step,
+    };
+    return &backend;
+}

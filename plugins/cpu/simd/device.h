@@ -1,0 +1,36 @@
+/* An open device, and the packed weights that its programs share. */
+#ifndef MIAI_CPU_DEVICE_H
+#define MIAI_CPU_DEVICE_H
+
+#include <miai/backend.h>
+
+#include "cpu/simd/kernels/kernels.h"
+
+typedef struct packed_weights packed_weights;
+
+typedef struct cpu_device {
+    const miai_host *host;
+    const kernels *kernels;
+    packed_weights *weights; /* a list */
+} cpu_device;
+
+/* What decides the packed bytes. */
+typedef struct weights_key {
+    uint64_t content_id;
+    miai_op op;
+    size_t groups;
+    size_t winograd_tile; /* 0 for none */
+} weights_key;
+
+struct packed_weights {
+    packed_weights *next;
+    weights_key key;
+    size_t references;
+    float *data;
+};
+
+/* A new reference, or NULL without memory. If `references` is 1, the caller must fill `data`. */
+packed_weights *weights_acquire(cpu_device *device, weights_key key, size_t float_count);
+void weights_release(cpu_device *device, packed_weights *weights); /* accepts NULL */
+
+#endif

@@ -1,0 +1,222 @@
+/* Elementwise ops on f32. Each joins the epilogue of the step that made its input, or else starts a step of its own. */
+#include <math.h>
+
+#include "cpu/simd/builder.h"
+
+#define SHORT_ROW 16      /* columns below which a row wastes most of a vector */
+#define COLUMN_BLOCK 4800 /* a longer row is split between tasks */
+
+static float softplus(float x) {
+    return (x > 0 ? x : 0) + log1pf(expf(-fabsf(x)));
+}
+
+typedef struct stage_rule {
+    stage_kind kind;    /* STAGE_LOAD, which is 0, for an op that has no stage */
+    stage_kind swapped; /* when the running value is the second operand */
+    float (*function)(float);
+} stage_rule;
+
+static const stage_rule rules[MIAI_OP_MAX + 1] = {
+    [MIAI_OP_ABS] = {.kind = STAGE_ABS},
+    [MIAI_OP_NEG] = {.kind = STAGE_NEG},
+    [MIAI_OP_FLOOR] = {.kind = STAGE_CALL, .function = floorf},
+    [MIAI_OP_ROUND] = {.kind = STAGE_CALL, .function = nearbyintf},
+    [MIAI_OP_SQRT] = {.kind = STAGE_SQRT},
+    [MIAI_OP_EXP] = {.kind = STAGE_EXP},
+    [MIAI_OP_LOG] = {.kind = STAGE_CALL, .function = logf},
+    [MIAI_OP_SIN] = {.kind = STAGE_CALL, .function = sinf},
+    [MIAI_OP_COS] = {.kind = STAGE_CALL, .function = cosf},
+    [MIAI_OP_ERF] = {.kind = STAGE_CALL, .function = erff},
+    [MIAI_OP_TANH] = {.kind = STAGE_TANH},
+    [MIAI_OP_RELU] = {.kind = STAGE_RELU},
+    [MIAI_OP_SIGMOID] = {.kind = STAGE_SIGMOID},
+    [MIAI_OP_SOFTPLUS] = {.kind = STAGE_CALL, .function = softplus},
+    [MIAI_OP_SILU] = {.kind = STAGE_SILU},
+    [MIAI_OP_MISH] = {.kind = STAGE_MISH},
+    [MIAI_OP_GELU] = {.kind = STAGE_GELU},
+    [MIAI_OP_ADD] = {.kind = STAGE_ADD, .swapped = STAGE_ADD},
+    [MIAI_OP_SUB] = {.kind = STAGE_SUB, .swapped = STAGE_SUB_FROM},
+    [MIAI_OP_MUL] = {.kind = STAGE_MUL, .swapped = STAGE_MUL},
+    [MIAI_OP_DIV] = {.kind = STAGE_DIV, .swapped = STAGE_DIV_INTO},
+    [MIAI_OP_MIN] = {.kind = STAGE_MIN, .swapped = STAGE_MIN},
+    [MIAI_OP_MAX] = {.kind = STAGE_MAX, .swapped = STAGE_MAX},
+};
+
+bool is_fusable(const miai_node *node) {
+    return node->dtype == MIAI_F32 && node->op <= MIAI_OP_MAX && rules[node->op].kind != STAGE_LOAD;
+}
+
+static void add_stage(step *opened, stage_kind kind, place at, frame_strides strides) {
+    epilogue *finish = &opened->finish;
+    finish->stages[finish->count] = (stage){kind, strides.column == 0, NULL, strides.sample, strides.point, NULL};
+    finish->places[finish->count++] = at;
+}
+
+void step_add_operand(builder *b, step *opened, const miai_node *node, stage_kind kind, view operand) {
+    frame_strides strides;
+    view fitted = ensure_fits(b, operand, node->rank, node->shape, &opened->finish.cut, &strides);
+    add_stage(opened, kind, fitted.at, strides);
+}
+
+static void add_store(builder *b, step *opened, const miai_node *node) {
+    frame_strides strides;
+    view stored = value_allocate(b, node, opened->finish.cut.order);
+    view_fits(&stored, &opened->finish.cut, &strides);
+    add_stage(opened, STAGE_STORE, stored.at, strides);
+}
+
+void step_open(builder *b, step *opened, const miai_node *node, frame cut) {
+    value *known = &b->values[node->index];
+    view shape = view_of_shape(node);
+    opened->finish.cut = cut;
+    opened->finish.samples = view_extent(&shape, cut.order, 0, cut.first_point);
+    opened->finish.points = view_extent(&shape, cut.order, cut.first_point, cut.first_column);
+    opened->finish.columns = view_extent(&shape, cut.order, cut.first_column, shape.rank);
+    known->owner = opened;
+    known->is_open = true;
+    known->tail = node->index;
+}
+
+static value *head_of(const builder *b, const miai_node *node) {
+    return &b->values[b->values[node->index].head];
+}
+
+void step_close(builder *b, const miai_node *node) {
+    value *head = head_of(b, node);
+    if (head->is_open) {
+        head->is_open = false;
+        add_store(b, head->owner, b->graph->nodes[head->tail]);
+        step_emit(b, head->owner);
+    }
+}
+
+/* Whether `input` is the running value of an open step with room for `node` and two stores. */
+static bool can_follow(const builder *b, const miai_node *input, const miai_node *node, size_t stages) {
+    const value *head = head_of(b, input);
+    return head->is_open && head->tail == input->index && head->owner->finish.count + stages + 2 <= MAX_STAGES &&
+           input->rank == node->rank && miai_node_count(input) == miai_node_count(node);
+}
+
+/* Makes `node` the running value of the step of `input`, which is stored first if others read it. */
+static step *follow(builder *b, const miai_node *input, const miai_node *node) {
+    value *head = head_of(b, input);
+    if (input->use_count > 1) {
+        add_store(b, head->owner, input);
+    }
+    head->tail = node->index;
+    b->values[node->index].owner = head->owner;
+    b->values[node->index].head = b->values[input->index].head;
+    return head->owner;
+}
+
+/* Adds the node's own stage. The running value is its input at `position`. */
+static void add_node(builder *b, step *opened, const miai_node *node, size_t position) {
+    const stage_rule *rule = &rules[node->op];
+    if (node->input_count == 1) {
+        bool approximate = node->op == MIAI_OP_GELU && node->attrs->approximate;
+        opened->finish.stages[opened->finish.count++] =
+            (stage){.kind = approximate ? STAGE_GELU_TANH : rule->kind, .function = rule->function};
+        return;
+    }
+    /* An earlier value of the same step has been stored by now, and is read back. */
+    const miai_node *other = node->inputs[1 - position];
+    view operand = b->values[other->index].owner == opened ? b->values[other->index].stored : value_view(b, other);
+    step_add_operand(b, opened, node, position == 0 ? rule->kind : rule->swapped, operand);
+}
+
+static void run_elementwise(const job *run, size_t task, void *scratch) {
+    (void)scratch;
+    const epilogue *finish = &run->step->finish;
+    const size_t *blocks = run->plan;
+    size_t rows = finish->samples * finish->points;
+    size_t first = share(rows * *blocks, task, run->step->task_count);
+    size_t end = share(rows * *blocks, task + 1, run->step->task_count);
+    while (first < end) {
+        size_t column = first / rows * COLUMN_BLOCK;
+        patch part = {.point = first % rows, .column = column};
+        part.point_count = smaller(end - first, rows - part.point);
+        part.column_count = smaller(COLUMN_BLOCK, finish->columns - column);
+        job_finish_rows(run, part);
+        first += part.point_count;
+    }
+}
+
+static bool all_fit(const view *operands, size_t count, const frame *cut) {
+    frame_strides strides;
+    for (size_t i = 0; i < count; i++) {
+        if (!view_fits(&operands[i], cut, &strides)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* Columns stay one axis if that is long enough, so that later nodes with a value per channel fit too. */
+static frame choose_frame(const view *operands, size_t count, layout order) {
+    int rank = operands->rank;
+    int first_column = rank > 0 ? rank - 1 : 0;
+    frame chosen = {order, first_column > 1 ? 1 : 0, first_column};
+    for (bool found = false; first_column >= 0; first_column--) {
+        if (found && view_extent(operands, order, chosen.first_column, rank) >= SHORT_ROW) {
+            break;
+        }
+        for (int attempt = 0; attempt <= first_column; attempt++) {
+            frame cut = {order, (attempt + 1) % (first_column + 1), first_column};
+            if (all_fit(operands, count, &cut)) {
+                chosen = cut;
+                found = true;
+                break;
+            }
+        }
+    }
+    return chosen;
+}
+
+static void start_elementwise(builder *b, const miai_node *node) {
+    view operands[2] = {0};
+    size_t position = node->input_count == 2 && miai_node_count(node->inputs[1]) > miai_node_count(node->inputs[0]);
+    for (size_t i = 0; i < node->input_count; i++) {
+        operands[i] = view_broadcast(value_view(b, node->inputs[i]), node->rank, node->shape);
+    }
+    frame cut = choose_frame(operands, node->input_count, view_layout(&operands[position]));
+    size_t columns = view_extent(operands, cut.order, cut.first_column, node->rank);
+    size_t blocks = divide_up(columns, COLUMN_BLOCK);
+    size_t tasks = task_count_for(b, miai_node_count(node) / columns * blocks, smaller(columns, COLUMN_BLOCK) + 16);
+    step *made = step_new(b, "elementwise", run_elementwise, tasks, &blocks, sizeof blocks);
+    step_open(b, made, node, cut);
+    step_add_operand(b, made, node, STAGE_LOAD, value_view(b, node->inputs[position]));
+    add_node(b, made, node, position);
+}
+
+void plan_fusable(builder *b, const miai_node *node) {
+    /* Of two open steps, the later goes on: the other's value is then read while it is the colder one. */
+    size_t preferred = node->input_count == 2 && node->inputs[1]->index > node->inputs[0]->index;
+    for (size_t i = 0; i < node->input_count; i++) {
+        size_t position = preferred ^ i;
+        if (can_follow(b, node->inputs[position], node, 1)) {
+            add_node(b, follow(b, node->inputs[position], node), node, position);
+            return;
+        }
+    }
+    start_elementwise(b, node);
+}
+
+bool fuse_rotation(builder *b, const miai_node *node) {
+    if (!node->attrs->interleaved || node->attrs->num_heads != 1) {
+        return false;
+    }
+    view tables[2] = {value_packed(b, node->inputs[1], ROW_MAJOR), value_packed(b, node->inputs[2], ROW_MAJOR)};
+    if (!can_follow(b, node->inputs[0], node, 2)) {
+        return false;
+    }
+    const frame *cut = &head_of(b, node->inputs[0])->owner->finish.cut;
+    if (cut->first_point != 1 || cut->first_column != 2 || cut->order.axes[0] != 0 || cut->order.axes[1] != 1) {
+        return false;
+    }
+    step *opened = follow(b, node->inputs[0], node);
+    for (size_t i = 0; i < 2; i++) {
+        frame_strides strides = {tables[i].shape[0] > 1 ? tables[i].strides[0] : 0, tables[i].strides[1], 1};
+        add_stage(opened, i == 0 ? STAGE_ROTATE : STAGE_SINES, tables[i].at, strides);
+    }
+    return true;
+}

@@ -1,0 +1,148 @@
+/* The inner loops of backend `cpu`. Each instruction set fills this table from the same templates. */
+#ifndef MIAI_CPU_KERNELS_H
+#define MIAI_CPU_KERNELS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#define WINOGRAD_MAX_TILE 5
+#define WINOGRAD_MAX_SPAN (WINOGRAD_MAX_TILE + 2) /* the inputs along one side of a tile */
+
+static inline size_t smaller(size_t a, size_t b) {
+    return a < b ? a : b;
+}
+
+static inline size_t larger(size_t a, size_t b) {
+    return a > b ? a : b;
+}
+
+static inline size_t divide_up(size_t count, size_t unit) {
+    return (count + unit - 1) / unit;
+}
+
+static inline size_t round_up(size_t count, size_t unit) {
+    return divide_up(count, unit) * unit;
+}
+
+/* ---- Epilogues: elementwise ops on values that are still in registers ---- */
+
+typedef enum stage_kind {
+    STAGE_LOAD, /* these read `data` */
+    STAGE_ADD,
+    STAGE_SUB,
+    STAGE_SUB_FROM,
+    STAGE_MUL,
+    STAGE_DIV,
+    STAGE_DIV_INTO,
+    STAGE_MIN,
+    STAGE_MAX,
+    STAGE_STORE,  /* writes `data` */
+    STAGE_ROTATE, /* turns adjacent pairs; `data` has a cosine for each pair, and the next stage's `data` a sine */
+    STAGE_SINES,
+    STAGE_ABS, /* these have no operand */
+    STAGE_NEG,
+    STAGE_SQRT,
+    STAGE_EXP,
+    STAGE_TANH,
+    STAGE_RELU,
+    STAGE_SIGMOID,
+    STAGE_SILU,
+    STAGE_MISH,
+    STAGE_GELU,
+    STAGE_GELU_TANH,
+    STAGE_CALL /* `function`, on one lane at a time */
+} stage_kind;
+
+typedef struct stage {
+    stage_kind kind;
+    bool splat; /* one value serves a whole row */
+    float *data;
+    ptrdiff_t sample_stride;
+    ptrdiff_t point_stride;
+    float (*function)(float);
+} stage;
+
+/* Consecutive points of one sample, and a range of their columns. */
+typedef struct patch {
+    const float *values; /* in whole vectors; NULL if the first stage loads */
+    size_t stride;
+    size_t sample;
+    size_t point;
+    size_t point_count;
+    size_t column;
+    size_t column_count;
+} patch;
+
+/* ---- Matrix products ---- */
+
+/* Memory that is needed soon. A product spreads the fetching of it over its own running time. */
+typedef struct upcoming {
+    const void *start;
+    size_t bytes;
+} upcoming;
+
+/* result = left * panel, where a panel is `depth` rows of `vectors` vectors each. */
+typedef struct product {
+    const float *left;
+    size_t left_stride;
+    size_t rows;
+    size_t depth;
+    const float *panel;
+    size_t vectors;
+    float *result;
+    size_t result_stride;
+    upcoming fetch[2];
+} product;
+
+/* ---- Winograd transforms: F(tile x tile, 3 x 3) ---- */
+
+typedef struct winograd_kernels {
+    /* One vector of filters, as nine vectors, to a vector for each frequency. */
+    void (*filters)(const float *taps, float *frequencies, size_t frequency_stride);
+    /* `points` has the channels of each input point of a tile. Whole vectors are written. */
+    void (*input)(const float *const *points, size_t channels, float *frequencies, size_t frequency_stride);
+    /* Writes the tile's points, row by row. */
+    void (*output)(const float *frequencies, size_t frequency_stride, size_t channels, float *points, size_t stride);
+} winograd_kernels;
+
+/* ---- Rows ---- */
+
+typedef enum fold_kind {
+    FOLD_SUM,
+    FOLD_MIN,
+    FOLD_MAX
+} fold_kind;
+
+typedef struct norm_row {
+    size_t count;
+    bool centred;
+    float epsilon;
+    const float *scale;
+    const float *bias; /* may be NULL */
+} norm_row;
+
+typedef struct kernels {
+    const char *name;
+    size_t lanes;         /* floats in a vector */
+    size_t strip_rows;    /* the register tile of a product: this many rows, */
+    size_t panel_vectors; /* by this many vectors */
+
+    void (*finish)(const stage *stages, size_t stage_count, const patch *part);
+    void (*multiply)(const product *work);
+    winograd_kernels winograd[WINOGRAD_MAX_TILE + 1]; /* by tile; not every size exists */
+
+    float (*fold_row)(fold_kind kind, const float *row, size_t count);
+    /* Folds `rows` rows into `totals`, column by column. */
+    void (*fold_columns)(fold_kind kind, const float *first, size_t rows, size_t stride, size_t columns, float *totals);
+    void (*add_products)(const float *a, const float *b, size_t count, float *sums); /* `sums` in whole vectors */
+    void (*scale_row)(const float *row, size_t count, float factor, float *result);
+    void (*normalize_row)(const norm_row *norm, const float *row, float *result);
+    /* Writes exp(x - max x), for x = row * scale + mask, and returns the sum. `mask` may be NULL. */
+    float (*exponentiate_row)(const float *row, size_t count, float scale, const float *mask, float *result);
+} kernels;
+
+extern const kernels kernels_portable;
+extern const kernels kernels_avx2;
+extern const kernels kernels_avx512;
+
+#endif

@@ -1,0 +1,108 @@
+/* Template: the matrix product. Each result is one sum in order of depth, so no blocking changes its bits. */
+
+/* Addresses are integers here because they may run past the end of what they fetch. */
+typedef struct fetcher {
+    uintptr_t next[2];
+    size_t step[2]; /* bytes for each level of depth */
+} fetcher;
+
+INLINE void fetch_into_l2(uintptr_t address) {
+    __builtin_prefetch((const void *)address, 0, 2); /* NOLINT(performance-no-int-to-ptr) */
+}
+
+/* Three rows share a pointer, and the processor adds the stride: more pointers than that would not stay in registers.
+ */
+#define TRIPLES ((STRIP_ROWS + 2) / 3)
+
+typedef struct row_cursor {
+    const char *triples[TRIPLES];
+    size_t stride; /* in bytes */
+} row_cursor;
+
+INLINE void add_level(vec sums[STRIP_ROWS][PANEL_VECTORS], row_cursor *left, size_t level, const float *panel,
+                      size_t rows, size_t vectors) {
+    OPAQUE(left->stride);
+    vec right[PANEL_VECTORS];
+    UNROLLED (v, vectors) {
+        right[v] = vec_load(panel + (level * vectors + v) * LANES);
+    }
+    UNROLLED (row, rows) {
+        vec factor = vec_splat(((const float *)(left->triples[row / 3] + row % 3 * left->stride))[level]);
+        UNROLLED (v, vectors) {
+            sums[row][v] = vec_fma(factor, right[v], sums[row][v]);
+            KEEP_IN_REGISTER(sums[row][v]);
+        }
+    }
+}
+
+INLINE void multiply_strip(const product *work, size_t first_row, fetcher *fetch, size_t rows, size_t vectors) {
+    vec sums[STRIP_ROWS][PANEL_VECTORS];
+    row_cursor left = {.stride = work->left_stride * sizeof(float)};
+    UNROLLED (row, rows) {
+        UNROLLED (v, vectors) {
+            sums[row][v] = vec_zero();
+        }
+        left.triples[row / 3] = (const char *)work->left + (first_row + row / 3 * 3) * left.stride;
+    }
+    const float *panel = work->panel;
+    const float *end = panel + work->depth / 2 * 2 * vectors * LANES;
+    uintptr_t first = fetch->next[0];
+    uintptr_t second = fetch->next[1];
+    for (; panel != end; panel += 2 * vectors * LANES) {
+        fetch_into_l2(first);
+        add_level(sums, &left, 0, panel, rows, vectors);
+        fetch_into_l2(first + fetch->step[0]);
+        add_level(sums, &left, 1, panel, rows, vectors);
+        fetch_into_l2(second);
+        first += 2 * fetch->step[0];
+        second += 2 * fetch->step[1];
+        UNROLLED (i, (rows + 2) / 3) {
+            left.triples[i] += 2 * sizeof(float);
+            OPAQUE(left.triples[i]);
+        }
+    }
+    if (work->depth % 2) {
+        add_level(sums, &left, 0, panel, rows, vectors);
+    }
+    fetch->next[0] = first;
+    fetch->next[1] = second;
+    const size_t result_stride = work->result_stride;
+    float *result = work->result + first_row * result_stride;
+    UNROLLED (row, rows) {
+        UNROLLED (v, vectors) {
+            vec_store(result + row * result_stride + v * LANES, sums[row][v]);
+        }
+    }
+}
+
+typedef void (*strip_fn)(const product *work, size_t first_row, fetcher *fetch);
+
+/* Tiles beyond this instruction set's registers are never called, and compile to nothing. */
+#define DEFINE_STRIP(rows, vectors)                                                                                    \
+    static void strip_##rows##x##vectors(const product *work, size_t first_row, fetcher *fetch) {                      \
+        if ((rows) <= STRIP_ROWS && (vectors) <= PANEL_VECTORS) {                                                      \
+            multiply_strip(work, first_row, fetch, rows, vectors);                                                     \
+        }                                                                                                              \
+    }
+#define DEFINE_STRIPS(rows) DEFINE_STRIP(rows, 1) DEFINE_STRIP(rows, 2) DEFINE_STRIP(rows, 3)
+#define LIST_STRIPS(rows) {strip_##rows##x1, strip_##rows##x2, strip_##rows##x3},
+#define EACH_HEIGHT(X) X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8) X(9)
+
+EACH_HEIGHT(DEFINE_STRIPS)
+
+static void multiply(const product *work) {
+    static const strip_fn strips[][3] = {EACH_HEIGHT(LIST_STRIPS)};
+    size_t strip_count = divide_up(work->rows, STRIP_ROWS);
+    fetcher fetch;
+    for (size_t i = 0; i < 2; i++) {
+        size_t bytes = work->fetch[i].bytes;
+        fetch.next[i] = (uintptr_t)(bytes ? work->fetch[i].start : work->panel);
+        fetch.step[i] = bytes ? divide_up(bytes, larger(strip_count * work->depth, 1)) : 0;
+    }
+    /* Strips of even height: a short one could not keep the multipliers busy. */
+    for (size_t row = 0; strip_count > 0; strip_count--) {
+        size_t rows = strip_count == 1 ? work->rows - row : (uint32_t)(work->rows - row) / (uint32_t)strip_count;
+        strips[rows - 1][work->vectors - 1](work, row, &fetch);
+        row += rows;
+    }
+}

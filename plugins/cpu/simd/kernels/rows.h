@@ -1,0 +1,129 @@
+/* Template: reductions, norms and softmax over rows of floats. */
+
+/* Runs the statement for each vector of a row, with `at` its first index and `lanes` its length. */
+#define EACH_VECTOR(count, statement)                                                                                  \
+    do {                                                                                                               \
+        size_t at = 0;                                                                                                 \
+        for (const size_t lanes = LANES; at + lanes <= (count); at += lanes) {                                         \
+            statement;                                                                                                 \
+        }                                                                                                              \
+        const size_t lanes = (count) % LANES;                                                                          \
+        if (lanes > 0) {                                                                                               \
+            statement;                                                                                                 \
+        }                                                                                                              \
+    } while (0)
+
+INLINE float fold_identity(fold_kind kind) {
+    return kind == FOLD_SUM ? 0.0F : kind == FOLD_MIN ? INFINITY : -INFINITY;
+}
+
+INLINE vec fold(fold_kind kind, vec a, vec b) {
+    return kind == FOLD_SUM ? a + b : kind == FOLD_MIN ? vec_min_or_nan(a, b) : vec_max_or_nan(a, b);
+}
+
+INLINE float fold_lanes(fold_kind kind, vec x) {
+    float twice[2 * LANES];
+    UNROLLED (level, (size_t)__builtin_ctz(LANES)) {
+        vec_store(twice, x);
+        vec_store(twice + LANES, x);
+        x = fold(kind, x, vec_load(twice + (LANES / 2 >> level)));
+    }
+    return x[0];
+}
+
+static float fold_row(fold_kind kind, const float *row, size_t count) {
+    float identity = fold_identity(kind);
+    vec total = vec_splat(identity);
+    EACH_VECTOR(count, total = fold(kind, total, load_some(row + at, lanes, identity)));
+    return fold_lanes(kind, total);
+}
+
+INLINE void fold_column(fold_kind kind, const float *first, size_t rows, size_t stride, size_t lanes, float *totals) {
+    vec even = vec_splat(fold_identity(kind));
+    vec odd = rows % 2 ? load_some(first + (rows - 1) * stride, lanes, 0.0F) : even;
+    for (size_t row = 0; row + 1 < rows; row += 2) {
+        even = fold(kind, even, load_some(first + row * stride, lanes, 0.0F));
+        odd = fold(kind, odd, load_some(first + (row + 1) * stride, lanes, 0.0F));
+    }
+    store_some(totals, lanes, fold(kind, load_some(totals, lanes, 0.0F), fold(kind, even, odd)));
+}
+
+static void fold_columns(fold_kind kind, const float *first, size_t rows, size_t stride, size_t columns,
+                         float *totals) {
+    if (kind == FOLD_SUM) {
+        EACH_VECTOR(columns, fold_column(FOLD_SUM, first + at, rows, stride, lanes, totals + at));
+    } else {
+        EACH_VECTOR(columns, fold_column(kind, first + at, rows, stride, lanes, totals + at));
+    }
+}
+
+static void add_products(const float *a, const float *b, size_t count, float *sums) {
+    EACH_VECTOR(count, {
+        vec sum = vec_fma(load_some(a + at, lanes, 0.0F), load_some(b + at, lanes, 0.0F), vec_load(sums + at));
+        vec_store(sums + at, sum);
+    });
+}
+
+static void scale_row(const float *row, size_t count, float factor, float *result) {
+    EACH_VECTOR(count, store_some(result + at, lanes, load_some(row + at, lanes, 0.0F) * factor));
+}
+
+/* The mean of row - centre, or of its squares. Blocks are added up in double, for the sake of long rows. */
+INLINE double mean_about(const float *row, size_t count, float centre, bool squared) {
+    const size_t block = 1024;
+    double total = 0;
+    for (size_t first = 0; first < count; first += block) {
+        size_t length = smaller(block, count - first);
+        vec sum = vec_zero();
+        EACH_VECTOR(length, {
+            vec x = load_some(row + first + at, lanes, centre) - centre;
+            sum = squared ? vec_fma(x, x, sum) : sum + x;
+        });
+        total += fold_lanes(FOLD_SUM, sum);
+    }
+    return total / (double)count;
+}
+
+/* For the rare row whose squares overflow a float. */
+static double wide_variance(const float *row, size_t count, double mean) {
+    double total = 0;
+    for (size_t i = 0; i < count; i++) {
+        total += (row[i] - mean) * (row[i] - mean);
+    }
+    return total / (double)count;
+}
+
+static void normalize_row(const norm_row *norm, const float *row, float *result) {
+    const size_t count = norm->count;
+    const float *scale = norm->scale;
+    const float *bias = norm->bias;
+    /* The mean is kept in two parts, which matters when it is far larger than the spread. */
+    float mean = norm->centred ? (float)mean_about(row, count, 0.0F, false) : 0.0F;
+    float rest = norm->centred ? (float)mean_about(row, count, mean, false) : 0.0F;
+    double variance = mean_about(row, count, mean, true);
+    variance = (isinf(variance) ? wide_variance(row, count, mean) : variance) - (double)rest * rest;
+    float factor = (float)(1 / sqrt((variance < 0 ? 0 : variance) + norm->epsilon));
+    EACH_VECTOR(count, {
+        vec x = (load_some(row + at, lanes, 0.0F) - mean - rest) * factor * load_some(scale + at, lanes, 0.0F);
+        store_some(result + at, lanes, bias ? x + load_some(bias + at, lanes, 0.0F) : x);
+    });
+}
+
+static float exponentiate_row(const float *row, size_t count, float scale, const float *mask, float *result) {
+    vec tops = vec_splat(-INFINITY);
+    EACH_VECTOR(count, {
+        vec added = mask ? load_some(mask + at, lanes, 0.0F) : vec_zero();
+        store_some(result + at, lanes, vec_axpy(scale, load_some(row + at, lanes, 0.0F), added));
+        tops = vec_max(load_some(result + at, lanes, -INFINITY), tops);
+    });
+    float top = fold_lanes(FOLD_MAX, tops);
+    top = top == -INFINITY ? 0.0F : top;
+    vec sum = vec_zero();
+    EACH_VECTOR(count, {
+        /* The floor leaves room to multiply by a small value, or to divide by the sum. */
+        vec e = exp_above(load_some(result + at, lanes, -INFINITY) - top, EXP_FLOOR + 10.0F);
+        store_some(result + at, lanes, e);
+        sum += e;
+    });
+    return fold_lanes(FOLD_SUM, sum);
+}

@@ -1,0 +1,25 @@
+/* Builds every kernel on the vector layer of the file that includes this one. */
+#include "cpu/simd/kernels/functions.h"
+
+#include "cpu/simd/kernels/finish.h"
+#include "cpu/simd/kernels/multiply.h"
+#include "cpu/simd/kernels/rows.h"
+#include "cpu/simd/kernels/transforms.h"
+
+const kernels KERNELS = {
+    .name = KERNELS_NAME,
+    .lanes = LANES,
+    .strip_rows = STRIP_ROWS,
+    .panel_vectors = PANEL_VECTORS,
+    .finish = finish,
+    .multiply = multiply,
+    .winograd = {[2] = {filters_2, input_2, output_2},
+                 [4] = {filters_4, input_4, output_4},
+                 [5] = {filters_5, input_5, output_5}},
+    .fold_row = fold_row,
+    .fold_columns = fold_columns,
+    .add_products = add_products,
+    .scale_row = scale_row,
+    .normalize_row = normalize_row,
+    .exponentiate_row = exponentiate_row,
+};

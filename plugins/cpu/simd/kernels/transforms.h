@@ -1,0 +1,169 @@
+/*
+ * Template: Winograd's transforms for 3x3 filters, one vector of channels at a time.
+ *
+ * A tile of 2 evaluates polynomials at 0, a, -a and infinity; a tile of 4 adds b and -b; a tile of 5 adds c. The points
+ * decide the rounding error. These were found by search among numbers whose powers are exact in a float.
+ */
+
+typedef struct nodes {
+    float a, b, c;
+} nodes;
+
+INLINE nodes nodes_of(size_t tile) {
+    return tile == 2 ? (nodes){1.0F, 0, 0} : tile == 4 ? (nodes){0.625F, 1.5F, 0} : (nodes){0.5F, 1.125F, 2.75F};
+}
+
+/* The coefficients of (x^2 - a^2)(x^2 - b^2), applied to d[0], d[2] and d[4]. */
+INLINE vec both_pairs(nodes at, const vec *d) {
+    return vec_axpy(at.a * at.a * at.b * at.b, d[0], vec_axpy(-(at.a * at.a + at.b * at.b), d[2], d[4]));
+}
+
+INLINE void input_pair(float node, float other, const vec *d, vec *out) {
+    vec even = vec_axpy(-other * other, d[2], d[4]);
+    vec odd = vec_axpy(-other * other, d[1], d[3]);
+    out[0] = vec_axpy(node, odd, even);
+    out[1] = vec_axpy(-node, odd, even);
+}
+
+/* Frequency j weighs the inputs by the coefficients of the polynomial whose roots are all the other finite points. */
+INLINE void input_line(size_t tile, const vec *d, vec *out) {
+    nodes at = nodes_of(tile);
+    if (tile == 2) {
+        out[0] = d[2] - d[0];
+        out[1] = d[2] + d[1];
+        out[2] = d[2] - d[1];
+        out[3] = d[3] - d[1];
+        return;
+    }
+    vec e[6];
+    UNROLLED (i, 6) {
+        e[i] = tile == 5 ? vec_axpy(-at.c, d[i], d[i + 1]) : d[i];
+    }
+    out[0] = both_pairs(at, e);
+    input_pair(at.a, at.b, e, out + 1);
+    input_pair(at.b, at.a, e, out + 3);
+    if (tile == 5) {
+        out[5] = both_pairs(at, d + 1);
+    }
+    out[tile + 1] = both_pairs(at, e + 1);
+}
+
+/* Output i weighs each frequency by its point to the power i. */
+INLINE void output_line(size_t tile, const vec *m, vec *out) {
+    nodes at = nodes_of(tile);
+    nodes power = {1.0F, 1.0F, 1.0F};
+    UNROLLED (i, tile) {
+        vec sum = i % 2 ? m[1] - m[2] : m[1] + m[2];
+        sum = i == 0 ? sum + m[0] : i == tile - 1 ? vec_axpy(power.a, sum, m[tile + 1]) : sum * power.a;
+        if (tile >= 4) {
+            sum = vec_axpy(power.b, i % 2 ? m[3] - m[4] : m[3] + m[4], sum);
+        }
+        out[i] = tile == 5 ? vec_axpy(power.c, m[5], sum) : sum;
+        power = (nodes){power.a * at.a, power.b * at.b, power.c * at.c};
+    }
+}
+
+/* Frequency j is the filter's value at point j, over the product of that point's distances from the others. */
+INLINE void filter_line(size_t tile, const vec *g, vec *out) {
+    nodes at = nodes_of(tile);
+    const double points[] = {0, at.a, -at.a, at.b, -at.b, at.c};
+    UNROLLED (j, tile + 1) {
+        double distances = 1;
+        UNROLLED (other, tile + 1) {
+            distances *= other == j ? 1 : points[j] - points[other];
+        }
+        out[j] = vec_axpy((float)points[j], vec_axpy((float)points[j], g[2], g[1]), g[0]) / (float)distances;
+    }
+    out[tile + 1] = g[2];
+}
+
+INLINE void transform_filters(size_t tile, const float *taps, float *frequencies, size_t frequency_stride) {
+    const size_t span = tile + 2;
+    vec half[3][WINOGRAD_MAX_SPAN];
+    for (size_t y = 0; y < 3; y++) {
+        const float *row = taps + y * 3 * LANES;
+        filter_line(tile, (vec[]){vec_load(row), vec_load(row + LANES), vec_load(row + LANES + LANES)}, half[y]);
+    }
+    for (size_t x = 0; x < span; x++) {
+        vec line[WINOGRAD_MAX_SPAN];
+        filter_line(tile, (vec[]){half[0][x], half[1][x], half[2][x]}, line);
+        UNROLLED (y, span) {
+            vec_store(frequencies + (y * span + x) * frequency_stride, line[y]);
+        }
+    }
+}
+
+INLINE void transform_input_vector(size_t tile, const float *const *points, size_t channel, size_t lanes,
+                                   float *frequencies, size_t frequency_stride) {
+    const size_t span = tile + 2;
+    vec half[WINOGRAD_MAX_SPAN][WINOGRAD_MAX_SPAN];
+    vec line[WINOGRAD_MAX_SPAN];
+    vec out[WINOGRAD_MAX_SPAN];
+    for (size_t x = 0; x < span; x++) {
+        UNROLLED (y, span) {
+            line[y] = load_some(points[y * span + x] + channel, lanes, 0.0F);
+        }
+        input_line(tile, line, out);
+        UNROLLED (y, span) {
+            half[y][x] = out[y];
+        }
+    }
+    for (size_t y = 0; y < span; y++) {
+        input_line(tile, half[y], out);
+        UNROLLED (x, span) {
+            vec_store(frequencies + (y * span + x) * frequency_stride + channel, out[x]);
+        }
+    }
+}
+
+INLINE void transform_input(size_t tile, const float *const *points, size_t channels, float *frequencies,
+                            size_t frequency_stride) {
+    size_t channel = 0;
+    for (; channel + LANES <= channels; channel += LANES) {
+        transform_input_vector(tile, points, channel, LANES, frequencies, frequency_stride);
+    }
+    if (channel < channels) {
+        transform_input_vector(tile, points, channel, channels - channel, frequencies, frequency_stride);
+    }
+}
+
+INLINE void transform_output(size_t tile, const float *frequencies, size_t frequency_stride, size_t channels,
+                             float *points, size_t stride) {
+    const size_t span = tile + 2;
+    for (size_t channel = 0; channel < channels; channel += LANES) {
+        vec half[WINOGRAD_MAX_TILE][WINOGRAD_MAX_SPAN];
+        vec line[WINOGRAD_MAX_SPAN];
+        vec out[WINOGRAD_MAX_TILE];
+        for (size_t x = 0; x < span; x++) {
+            UNROLLED (y, span) {
+                line[y] = vec_load(frequencies + (y * span + x) * frequency_stride + channel);
+            }
+            output_line(tile, line, out);
+            UNROLLED (y, tile) {
+                half[y][x] = out[y];
+            }
+        }
+        for (size_t y = 0; y < tile; y++) {
+            output_line(tile, half[y], out);
+            UNROLLED (x, tile) {
+                vec_store(points + (y * tile + x) * stride + channel, out[x]);
+            }
+        }
+    }
+}
+
+#define DEFINE_TRANSFORMS(tile)                                                                                        \
+    static void filters_##tile(const float *taps, float *frequencies, size_t frequency_stride) {                       \
+        transform_filters(tile, taps, frequencies, frequency_stride);                                                  \
+    }                                                                                                                  \
+    static void input_##tile(const float *const *points, size_t channels, float *frequencies, size_t stride) {         \
+        transform_input(tile, points, channels, frequencies, stride);                                                  \
+    }                                                                                                                  \
+    static void output_##tile(const float *frequencies, size_t frequency_stride, size_t channels, float *points,       \
+                              size_t stride) {                                                                         \
+        transform_output(tile, frequencies, frequency_stride, channels, points, stride);                               \
+    }
+
+DEFINE_TRANSFORMS(2)
+DEFINE_TRANSFORMS(4)
+DEFINE_TRANSFORMS(5)

@@ -1,0 +1,163 @@
+/* Movement ops, which are views wherever they can be, and the one copy behind every change of layout. */
+#include "cpu/simd/builder.h"
+
+#define TILE_ROWS 16 /* a tile of a transposition uses whole cache lines on both sides */
+#define TILE_COLUMNS 256
+#define RUN_COLUMNS 16384 /* the same for a copy that is contiguous on both sides */
+
+/* The last two axes are copied a tile at a time. */
+typedef struct copy_plan {
+    view from, to;
+    size_t tile_columns;
+    size_t tile_count;
+} copy_plan;
+
+static inline void copy_strided(const char *from, ptrdiff_t from_stride, char *to, ptrdiff_t to_stride, size_t count,
+                                size_t size) {
+    for (ptrdiff_t i = 0; i < (ptrdiff_t)count; i++) {
+        memcpy(to + i * to_stride * (ptrdiff_t)size, from + i * from_stride * (ptrdiff_t)size, size);
+    }
+}
+
+static void copy_line(const char *from, ptrdiff_t from_stride, char *to, ptrdiff_t to_stride, size_t count,
+                      size_t size) {
+    if (from_stride == 1 && to_stride == 1) {
+        memcpy(to, from, count * size);
+    } else if (size == 4) {
+        copy_strided(from, from_stride, to, to_stride, count, 4);
+    } else if (size == 8) {
+        copy_strided(from, from_stride, to, to_stride, count, 8);
+    } else if (size == 2) {
+        copy_strided(from, from_stride, to, to_stride, count, 2);
+    } else {
+        copy_strided(from, from_stride, to, to_stride, count, 1);
+    }
+}
+
+static void copy_tile(const job *run, const copy_plan *plan, size_t tile) {
+    const view *from = &plan->from;
+    const view *to = &plan->to;
+    int outer = to->rank - 2;
+    size_t across = divide_up(to->shape[outer + 1], plan->tile_columns);
+    size_t down = divide_up(to->shape[outer], TILE_ROWS);
+    size_t column = tile % across * plan->tile_columns;
+    size_t row = tile / across % down * TILE_ROWS;
+    size_t count = smaller(plan->tile_columns, to->shape[outer + 1] - column);
+    ptrdiff_t size = (ptrdiff_t)to->element_size;
+    ptrdiff_t source = view_offset(from, outer, tile / across / down) + (ptrdiff_t)column * from->strides[outer + 1];
+    ptrdiff_t target = view_offset(to, outer, tile / across / down) + (ptrdiff_t)column * to->strides[outer + 1];
+    for (size_t end = smaller(row + TILE_ROWS, to->shape[outer]); row < end; row++) {
+        copy_line((const char *)run->inputs[0] + (source + (ptrdiff_t)row * from->strides[outer]) * size,
+                  from->strides[outer + 1], (char *)run->output + (target + (ptrdiff_t)row * to->strides[outer]) * size,
+                  to->strides[outer + 1], count, to->element_size);
+    }
+}
+
+static void run_copy(const job *run, size_t task, void *scratch) {
+    (void)scratch;
+    const copy_plan *plan = run->plan;
+    size_t end = share(plan->tile_count, task + 1, run->step->task_count);
+    for (size_t tile = share(plan->tile_count, task, run->step->task_count); tile < end; tile++) {
+        copy_tile(run, plan, tile);
+    }
+}
+
+/* Puts the axes in the target's order, and joins those that both sides walk with one stride. At least two are left. */
+static void join_axes(const view *from, const view *to, copy_plan *plan) {
+    layout order = view_layout(to);
+    int starts[MIAI_MAX_RANK + 1] = {0};
+    int count = 1;
+    ptrdiff_t unused;
+    for (int end = 1; end <= to->rank; end++) {
+        if (!view_merge(from, order, starts[count - 1], end, &unused) ||
+            !view_merge(to, order, starts[count - 1], end, &unused)) {
+            starts[count++] = end - 1;
+        }
+    }
+    if (count == 1) {
+        starts[count++] = 0;
+    }
+    starts[count] = to->rank;
+    plan->from.rank = plan->to.rank = count;
+    for (int axis = 0; axis < count; axis++) {
+        plan->from.shape[axis] = plan->to.shape[axis] = view_extent(to, order, starts[axis], starts[axis + 1]);
+        view_merge(from, order, starts[axis], starts[axis + 1], &plan->from.strides[axis]);
+        view_merge(to, order, starts[axis], starts[axis + 1], &plan->to.strides[axis]);
+    }
+}
+
+step *emit_copy(builder *b, view from, view to) {
+    copy_plan plan = {.from = from, .to = to};
+    join_axes(&from, &to, &plan);
+    int last = plan.to.rank - 1;
+    plan.tile_columns = plan.from.strides[last] == 1 ? RUN_COLUMNS : TILE_COLUMNS;
+    plan.tile_count = view_extent(&plan.to, ROW_MAJOR, 0, last - 1) * divide_up(plan.to.shape[last - 1], TILE_ROWS) *
+                      divide_up(plan.to.shape[last], plan.tile_columns);
+    size_t tasks = task_count_for(b, plan.tile_count, view_count(&to) / plan.tile_count);
+    step *made = step_new(b, "copy", run_copy, tasks, &plan, sizeof plan);
+    made->inputs[0] = from.at;
+    made->output = to.at;
+    step_emit(b, made);
+    return made;
+}
+
+view ensure_packed(builder *b, view source, layout order) {
+    if (view_is_packed(&source, order)) {
+        return view_packed(source, order);
+    }
+    view copy = view_in_workspace(b, source, order);
+    emit_copy(b, source, copy);
+    return copy;
+}
+
+view ensure_fits(builder *b, view source, int rank, const int64_t *shape, const frame *cut, frame_strides *strides) {
+    view wide = view_broadcast(source, rank, shape);
+    if (view_fits(&wide, cut, strides)) {
+        return wide;
+    }
+    /* Another layout may be enough, without writing the broadcast out. */
+    view narrow = wide;
+    for (int axis = 0; axis < rank; axis++) {
+        narrow.shape[axis] = wide.strides[axis] == 0 ? 1 : wide.shape[axis];
+    }
+    view trial = view_broadcast(view_packed(narrow, cut->order), rank, shape);
+    wide = view_broadcast(ensure_packed(b, view_fits(&trial, cut, strides) ? narrow : wide, cut->order), rank, shape);
+    view_fits(&wide, cut, strides);
+    return wide;
+}
+
+void plan_view(builder *b, const miai_node *node) {
+    view source = value_view(b, node->inputs[0]);
+    view *result = &b->values[node->index].stored;
+    if (node->op == MIAI_OP_TRANSPOSE) {
+        *result = view_transposed(source, node->attrs->perm.items);
+    } else if (node->op == MIAI_OP_EXPAND) {
+        *result = view_broadcast(source, node->rank, node->shape);
+    } else if (node->op == MIAI_OP_SLICE) {
+        *result = view_sliced(source, node);
+    } else if (!view_reshape(&source, node, result)) {
+        view target = view_packed(source, ROW_MAJOR);
+        target.at = value_allocate(b, node, ROW_MAJOR).at;
+        b->values[node->index].owner = emit_copy(b, source, target);
+    }
+}
+
+void plan_concat(builder *b, const miai_node *node) {
+    const miai_node *largest = node->inputs[0];
+    for (size_t i = 0; i < node->input_count; i++) {
+        step_close(b, node->inputs[i]);
+        largest = miai_node_count(node->inputs[i]) > miai_node_count(largest) ? node->inputs[i] : largest;
+    }
+    /* Images that are channels-last stay so. */
+    view model = value_view(b, largest);
+    bool image = node->rank == 4 && view_is_packed(&model, CHANNELS_LAST) && !view_is_packed(&model, ROW_MAJOR);
+    view part = value_allocate(b, node, image ? CHANNELS_LAST : ROW_MAJOR);
+    int64_t axis = node->attrs->axis;
+    for (size_t i = 0; i < node->input_count; i++) {
+        part.shape[axis] = (size_t)node->inputs[i]->shape[axis];
+        if (part.shape[axis] > 0) {
+            b->values[node->index].owner = emit_copy(b, value_view(b, node->inputs[i]), part);
+        }
+        part.at.offset += node->inputs[i]->shape[axis] * part.strides[axis] * (ptrdiff_t)part.element_size;
+    }
+}

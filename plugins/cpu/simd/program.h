@@ -1,0 +1,74 @@
+/* A compiled graph: steps that run one after another, each as tasks that may run at once. */
+#ifndef MIAI_CPU_PROGRAM_H
+#define MIAI_CPU_PROGRAM_H
+
+#include "cpu/simd/device.h"
+#include "cpu/simd/view.h"
+
+#define MAX_STAGES 12
+#define MAX_STEP_INPUTS 4
+
+/* The elementwise ops at the end of a step. The last stage stores the result. */
+typedef struct epilogue {
+    frame cut;
+    size_t samples, points, columns;
+    size_t count;
+    stage stages[MAX_STAGES]; /* without their `data` */
+    place places[MAX_STAGES];
+} epilogue;
+
+typedef struct job job;
+typedef void (*task_fn)(const job *run, size_t task, void *scratch);
+
+typedef struct step {
+    char kernel[48];
+    task_fn run;
+    size_t task_count;
+    size_t scratch_floats; /* for each worker */
+    place inputs[MAX_STEP_INPUTS];
+    place output; /* unless the epilogue stores it */
+    epilogue finish;
+    packed_weights *weights;
+    const miai_node **nodes;
+    size_t node_count;
+    void *plan; /* the sizes that `run` needs, in a type of its own */
+    struct step *made_before;
+} step;
+
+/* A step, with the addresses of one run. */
+struct job {
+    const step *step;
+    const kernels *kernels;
+    const void *plan;
+    const void *inputs[MAX_STEP_INPUTS];
+    void *output;
+    stage stages[MAX_STAGES];
+    float *scratch;
+    size_t scratch_stride;
+};
+
+typedef struct program {
+    step *last_made; /* owns all steps */
+    step **steps;
+    size_t step_count;
+    const miai_node **step_nodes;
+    miai_lifetime *buffers;
+    size_t buffer_count;
+    size_t scratch_offset; /* bytes into the workspace */
+    size_t scratch_stride; /* floats */
+    size_t workspace_bytes;
+} program;
+
+miai_status program_compile(cpu_device *device, const miai_graph *graph, program **result, miai_error *error);
+void program_free(cpu_device *device, program *code); /* accepts NULL */
+void program_run(const cpu_device *device, const program *code, const miai_run_args *args);
+
+/* Runs the epilogue on rows that are counted through all samples: `rows.point` may lie past the first sample. */
+void job_finish_rows(const job *run, patch rows);
+
+/* Part `index` of `count` even parts of `total` starts here. */
+static inline size_t share(size_t total, size_t index, size_t count) {
+    return total / count * index + smaller(index, total % count);
+}
+
+#endif

@@ -1,0 +1,232 @@
+/* Reductions and pools. A reduction sees its input as outer x reduced x inner elements. */
+#include <math.h>
+
+#include "cpu/plain/values.h"
+#include "cpu/simd/builder.h"
+
+#define BLOCK 256 /* elements that are folded, or columns that are worked on, at a time */
+
+typedef struct reduce_plan {
+    miai_op op;
+    miai_dtype dtype;
+    size_t outer, reduced, inner;
+    size_t column_blocks;
+} reduce_plan;
+
+static fold_kind fold_of(miai_op op) {
+    return op == MIAI_OP_REDUCE_MIN                             ? FOLD_MIN
+           : op == MIAI_OP_REDUCE_MAX || op == MIAI_OP_MAX_POOL ? FOLD_MAX
+                                                                : FOLD_SUM;
+}
+
+static void start_totals(fold_kind kind, float *totals, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        totals[i] = kind == FOLD_SUM ? 0.0F : kind == FOLD_MIN ? INFINITY : -INFINITY;
+    }
+}
+
+/* Sums go a block at a time, and blocks are added in double, so that long ones stay exact. */
+static void reduce_floats(const job *run, const float *first, size_t columns, float *totals) {
+    const reduce_plan *plan = run->plan;
+    fold_kind kind = fold_of(plan->op);
+    size_t block = kind != FOLD_SUM   ? larger(plan->reduced, 1)
+                   : plan->inner == 1 ? BLOCK * run->kernels->lanes
+                                      : BLOCK / 4;
+    double sums[BLOCK];
+    memset(sums, 0, columns * sizeof *sums);
+    start_totals(kind, totals, columns);
+    for (size_t done = 0; done < plan->reduced; done += block) {
+        size_t count = smaller(block, plan->reduced - done);
+        if (plan->inner == 1) {
+            totals[0] = run->kernels->fold_row(kind, first + done, count);
+        } else {
+            run->kernels->fold_columns(kind, first + done * plan->inner, count, plan->inner, columns, totals);
+        }
+        for (size_t i = 0; i < columns && kind == FOLD_SUM; i++) {
+            sums[i] += totals[i];
+            totals[i] = 0;
+        }
+    }
+    for (size_t i = 0; i < columns && kind == FOLD_SUM; i++) {
+        totals[i] = (float)(plan->op == MIAI_OP_REDUCE_MEAN ? sums[i] / (double)plan->reduced : sums[i]);
+    }
+}
+
+#define FOLD_INTEGERS(expression)                                                                                      \
+    for (size_t i = 0; i < count; i++) {                                                                               \
+        total = (expression);                                                                                          \
+    }                                                                                                                  \
+    return total
+
+/* Flipping the top bit orders signed values as unsigned ones. */
+static uint64_t fold_integers(miai_op op, uint64_t flip, uint64_t total, const uint64_t *values, size_t count) {
+    switch (op) {
+    case MIAI_OP_REDUCE_MIN:
+        FOLD_INTEGERS((values[i] ^ flip) < (total ^ flip) ? values[i] : total);
+    case MIAI_OP_REDUCE_MAX:
+        FOLD_INTEGERS((values[i] ^ flip) > (total ^ flip) ? values[i] : total);
+    case MIAI_OP_REDUCE_AND:
+        FOLD_INTEGERS(total & values[i]);
+    case MIAI_OP_REDUCE_OR:
+        FOLD_INTEGERS(total | values[i]);
+    case MIAI_OP_REDUCE_XOR:
+        FOLD_INTEGERS(total ^ values[i]);
+    default:
+        FOLD_INTEGERS(total + values[i]);
+    }
+}
+
+static uint64_t reduce_integers(const job *run, size_t first) {
+    const reduce_plan *plan = run->plan;
+    uint64_t flip = miai_dtype_is_signed(plan->dtype) ? UINT64_C(1) << 63 : 0;
+    uint64_t total = plan->op == MIAI_OP_REDUCE_MIN   ? plain_highest(plan->dtype)
+                     : plan->op == MIAI_OP_REDUCE_MAX ? plain_lowest(plan->dtype)
+                     : plan->op == MIAI_OP_REDUCE_AND ? plain_all_bits(plan->dtype)
+                                                      : 0;
+    for (size_t done = 0; done < plan->reduced; done += BLOCK) {
+        uint64_t values[BLOCK];
+        size_t count = smaller(BLOCK, plan->reduced - done);
+        plain_load_integers(values, (plain_source){run->inputs[0], plan->dtype}, (int64_t)(first + done * plan->inner),
+                            (int64_t)plan->inner, count);
+        total = fold_integers(plan->op, flip, total, values, count);
+    }
+    return total;
+}
+
+static void run_reduction(const job *run, size_t task, void *scratch) {
+    (void)scratch;
+    const reduce_plan *plan = run->plan;
+    size_t items = plan->outer * plan->column_blocks;
+    size_t end = share(items, task + 1, run->step->task_count);
+    for (size_t item = share(items, task, run->step->task_count); item < end; item++) {
+        size_t outer = item / plan->column_blocks;
+        size_t column = item % plan->column_blocks * BLOCK;
+        size_t columns = smaller(BLOCK, plan->inner - column);
+        size_t from = outer * plan->reduced * plan->inner + column;
+        size_t to = outer * plan->inner + column;
+        if (plan->dtype == MIAI_F32) {
+            reduce_floats(run, (const float *)run->inputs[0] + from, columns, (float *)run->output + to);
+            continue;
+        }
+        for (size_t i = 0; i < columns; i++) {
+            plain_store_integer(run->output, plan->dtype, to + i, reduce_integers(run, from + i));
+        }
+    }
+}
+
+/* The source's own layout, with all reduced axes moved to where the innermost of them is. */
+static layout gather_reduced_axes(const view *source, const bool *is_reduced, int *first, int *end) {
+    layout own = view_layout(source);
+    layout order = own;
+    int last = source->rank - 1;
+    while (last >= 0 && !is_reduced[own.axes[last]]) {
+        last--;
+    }
+    *end = 0;
+    for (int pass = 0; pass < 2; pass++) {
+        *first = *end;
+        for (int position = 0; position <= last; position++) {
+            if (is_reduced[own.axes[position]] == (pass == 1)) {
+                order.axes[(*end)++] = own.axes[position];
+            }
+        }
+    }
+    return order;
+}
+
+static layout without_reduced_axes(layout order, int rank, const bool *is_reduced) {
+    layout kept = ROW_MAJOR;
+    for (int position = 0, count = 0; position < rank; position++) {
+        int axis = order.axes[position];
+        if (!is_reduced[axis]) {
+            int renumbered = 0;
+            for (int before = 0; before < axis; before++) {
+                renumbered += !is_reduced[before];
+            }
+            kept.axes[count++] = renumbered;
+        }
+    }
+    return kept;
+}
+
+void plan_reduction(builder *b, const miai_node *node) {
+    view source = value_view(b, node->inputs[0]);
+    bool is_reduced[MIAI_MAX_RANK] = {false};
+    for (size_t i = 0; i < node->attrs->axes.count; i++) {
+        is_reduced[node->attrs->axes.items[i]] = true;
+    }
+    int first;
+    int end;
+    layout order = gather_reduced_axes(&source, is_reduced, &first, &end);
+    reduce_plan plan = {.op = node->op, .dtype = node->dtype, .outer = view_extent(&source, order, 0, first)};
+    plan.reduced = view_extent(&source, order, first, end);
+    plan.inner = view_extent(&source, order, end, source.rank);
+    plan.column_blocks = divide_up(plan.inner, BLOCK);
+    size_t tasks = task_count_for(b, plan.outer * plan.column_blocks, (plan.reduced + 8) * smaller(plan.inner, BLOCK));
+    step *made = step_new(b, "reduce", run_reduction, tasks, &plan, sizeof plan);
+    made->inputs[0] = ensure_packed(b, source, order).at;
+    step_emit_node(b, made, node, node->attrs->keepdims ? order : without_reduced_axes(order, source.rank, is_reduced));
+}
+
+typedef struct pool_plan {
+    const miai_node *node;
+} pool_plan;
+
+/* The taps of a window along one side: `count` of them lie on the image, from `first` on. */
+typedef struct span {
+    size_t first, count;
+    size_t divisor;
+} span;
+
+static span span_at(const miai_node *node, int side, size_t position) {
+    const miai_attrs *attrs = node->attrs;
+    size_t spacing = (size_t)attrs->dilations.items[side];
+    size_t taps = (size_t)attrs->kernel_shape.items[side];
+    /* All in the padded image's coordinates. */
+    size_t start = position * (size_t)attrs->strides.items[side];
+    size_t image_start = (size_t)attrs->pads.items[side];
+    size_t image_end = image_start + (size_t)node->inputs[0]->shape[2 + side];
+    size_t limits[3] = {image_start, image_end, image_end + (size_t)attrs->pads.items[2 + side]};
+    size_t before[3];
+    for (size_t i = 0; i < 3; i++) {
+        before[i] = smaller(taps, divide_up(larger(limits[i], start) - start, spacing));
+    }
+    size_t count = before[1] - before[0];
+    return (span){start + before[0] * spacing - image_start, count, attrs->count_include_pad ? before[2] : count};
+}
+
+static void run_pool(const job *run, size_t task, void *scratch) {
+    (void)scratch;
+    const miai_node *node = ((const pool_plan *)run->plan)->node;
+    const int64_t *steps = node->attrs->dilations.items;
+    size_t channels = (size_t)node->shape[1];
+    size_t height = (size_t)node->shape[2];
+    size_t width = (size_t)node->shape[3];
+    size_t points = miai_node_count(node) / channels;
+    size_t end = share(points, task + 1, run->step->task_count);
+    for (size_t point = share(points, task, run->step->task_count); point < end; point++) {
+        span down = span_at(node, 0, point / width % height);
+        span across = span_at(node, 1, point % width);
+        float *totals = (float *)run->output + point * channels;
+        start_totals(fold_of(node->op), totals, channels);
+        for (size_t i = 0; i < down.count && across.count > 0; i++) {
+            size_t line =
+                point / width / height * (size_t)node->inputs[0]->shape[2] + down.first + i * (size_t)steps[0];
+            size_t first = (line * (size_t)node->inputs[0]->shape[3] + across.first) * channels;
+            run->kernels->fold_columns(fold_of(node->op), (const float *)run->inputs[0] + first, across.count,
+                                       (size_t)steps[1] * channels, channels, totals);
+        }
+        if (node->op == MIAI_OP_AVERAGE_POOL) {
+            run->kernels->scale_row(totals, channels, 1 / ((float)down.divisor * (float)across.divisor), totals);
+        }
+    }
+}
+
+void plan_pool(builder *b, const miai_node *node) {
+    pool_plan plan = {node};
+    size_t channels = (size_t)node->shape[1];
+    size_t tasks = task_count_for(b, miai_node_count(node) / channels, channels + 200);
+    step *made = step_new(b, "pool", run_pool, tasks, &plan, sizeof plan);
+    made->inputs[0] = value_packed(b, node->inputs[0], CHANNELS_LAST).at;
+    step_emit_node(b, made, node, CHANNELS_LAST);
+}

@@ -1,0 +1,71 @@
+/* Where a tensor lies while a program runs, and the ways to look at it without copying. */
+#ifndef MIAI_CPU_VIEW_H
+#define MIAI_CPU_VIEW_H
+
+#include <miai/backend.h>
+
+typedef enum place_kind {
+    PLACE_NONE,
+    PLACE_CONSTANT,
+    PLACE_INPUT,
+    PLACE_OUTPUT,
+    PLACE_WORKSPACE
+} place_kind;
+
+typedef struct place {
+    place_kind kind;
+    size_t index;     /* of the input, output or workspace buffer */
+    const void *data; /* of a constant */
+    ptrdiff_t offset; /* in bytes */
+} place;
+
+typedef struct view {
+    place at;
+    size_t element_size;
+    int rank;
+    size_t shape[MIAI_MAX_RANK];
+    ptrdiff_t strides[MIAI_MAX_RANK]; /* in elements; 0 where an axis is broadcast */
+} view;
+
+/* A tensor's axes, from the outermost in memory to the innermost. */
+typedef struct layout {
+    int axes[MIAI_MAX_RANK];
+} layout;
+
+#define ROW_MAJOR ((layout){{0, 1, 2, 3, 4, 5, 6, 7}})
+#define CHANNELS_LAST ((layout){{0, 2, 3, 1}})
+
+/* A tensor seen as samples x points x columns: a layout, cut before `first_point` and before `first_column`. */
+typedef struct frame {
+    layout order;
+    int first_point;
+    int first_column;
+} frame;
+
+typedef struct frame_strides {
+    ptrdiff_t sample, point, column;
+} frame_strides;
+
+/* The node's shape, row-major, in no place yet. */
+view view_of_shape(const miai_node *node);
+view view_packed(view shape, layout order);
+view view_broadcast(view source, int rank, const int64_t *shape);
+view view_transposed(view source, const int64_t *perm);
+view view_sliced(view source, const miai_node *slice);
+/* False if the new shape needs a copy. */
+bool view_reshape(const view *source, const miai_node *reshape, view *result);
+
+/* The product of the sizes at positions `from` to `to` - 1 of a layout. */
+size_t view_extent(const view *source, layout order, int from, int to);
+size_t view_count(const view *source);
+/* Whether one stride walks those axes. It is 0 if they hold one element. */
+bool view_merge(const view *source, layout order, int from, int to, ptrdiff_t *stride);
+bool view_is_packed(const view *source, layout order);
+/* Whether one stride walks each part of the frame, and the columns' is 0 or 1. */
+bool view_fits(const view *source, const frame *cut, frame_strides *strides);
+/* The layout that is nearest to the view's own. */
+layout view_layout(const view *source);
+/* The offset, in elements, of item `index` of the first `axes` axes. */
+ptrdiff_t view_offset(const view *source, int axes, size_t index);
+
+#endif

@@ -1,0 +1,235 @@
+/*
+ * A task takes a run of tiles through all three phases, so that its buffer stays in the core's own cache. The buffer
+ * has a slot for each frequency and one more: the product of slot f + 1 overwrites slot f.
+ */
+#include "cpu/simd/conv.h"
+
+#include <stdio.h>
+
+#define MAX_LANES 16
+#define MIN_CHANNELS 8
+#define PASS_FLOATS ((size_t)200 * 1024) /* the size of a task's buffer to aim for */
+#define MIN_PASS_TILES 24                /* fewer do not hide the time to fetch the weights */
+
+typedef struct winograd_plan {
+    conv_shape conv;
+    winograd_choice choice;
+    panels right;
+    size_t frequencies;
+    size_t tiles_across, sample_tiles;
+    size_t row_stride; /* within a slot */
+    size_t slot_stride;
+} winograd_plan;
+
+typedef struct tile_position {
+    size_t sample, y, x;
+} tile_position;
+
+static size_t tiles_per_sample(const conv_shape *conv, size_t tile) {
+    return divide_up(conv->out_size[0], tile) * divide_up(conv->out_size[1], tile);
+}
+
+static tile_position position_of(const winograd_plan *plan, size_t index) {
+    size_t within = index % plan->sample_tiles;
+    size_t tile = plan->choice.tile;
+    return (tile_position){index / plan->sample_tiles, within / plan->tiles_across * tile,
+                           within % plan->tiles_across * tile};
+}
+
+static void transform_input(const job *run, size_t index, const float *zeros, float *row) {
+    const winograd_plan *plan = run->plan;
+    const conv_shape *conv = &plan->conv;
+    tile_position at = position_of(plan, index);
+    const float *image = run->inputs[0];
+    const float *points[WINOGRAD_MAX_SPAN * WINOGRAD_MAX_SPAN];
+    size_t span = plan->choice.tile + 2;
+    for (size_t i = 0; i < span; i++) {
+        size_t y = at.y + i - conv->pads[0]; /* wraps around in the padding */
+        for (size_t j = 0; j < span; j++) {
+            size_t x = at.x + j - conv->pads[1];
+            size_t point = conv_point(conv, at.sample, y, x);
+            bool inside = y < conv->in_size[0] && x < conv->in_size[1];
+            points[i * span + j] = inside ? image + point * conv->in_channels : zeros;
+        }
+    }
+    run->kernels->winograd[plan->choice.tile].input(points, conv->in_channels, row, plan->slot_stride);
+}
+
+static void multiply_frequencies(const job *run, size_t rows, size_t first_panel, size_t end_panel, float *slots) {
+    const winograd_plan *plan = run->plan;
+    const panels *right = &plan->right;
+    size_t first_column = panel_start(right, first_panel);
+    size_t slot_share = rows * plan->row_stride / (end_panel - first_panel);
+    product work = {
+        .left_stride = plan->row_stride, .rows = rows, .depth = right->depth, .result_stride = plan->row_stride};
+    for (size_t frequency = 0; frequency < plan->frequencies; frequency++) {
+        const float *matrix = (const float *)run->inputs[1] + frequency * panels_floats(right);
+        bool last_frequency = frequency + 1 == plan->frequencies;
+        work.left = slots + (frequency + 1) * plan->slot_stride;
+        for (size_t panel = first_panel; panel < end_panel; panel++) {
+            size_t start = panel_start(right, panel);
+            size_t next = panel + 1 < end_panel ? panel + 1 : first_panel;
+            size_t next_start = panel_start(right, next);
+            size_t next_bytes = (panel_start(right, next + 1) - next_start) * right->depth * sizeof(float);
+            work.panel = matrix + start * right->depth;
+            work.vectors = (panel_start(right, panel + 1) - start) / run->kernels->lanes;
+            work.result = slots + frequency * plan->slot_stride + start - first_column;
+            work.fetch[0] = work.fetch[1] = (upcoming){NULL, 0};
+            if (next > panel || !last_frequency) {
+                const float *next_matrix = next > panel ? matrix : matrix + panels_floats(right);
+                work.fetch[0] = (upcoming){next_matrix + next_start * right->depth, next_bytes};
+            }
+            if (!last_frequency) {
+                const float *next_slot = work.left + plan->slot_stride;
+                work.fetch[1] = (upcoming){next_slot + (panel - first_panel) * slot_share, slot_share * sizeof(float)};
+            }
+            run->kernels->multiply(&work);
+        }
+    }
+}
+
+static void transform_output(const job *run, size_t index, const float *row, patch line, float *points) {
+    const winograd_plan *plan = run->plan;
+    const size_t *size = plan->conv.out_size;
+    size_t tile = plan->choice.tile;
+    tile_position at = position_of(plan, index);
+    line.stride = round_up(line.column_count, run->kernels->lanes);
+    line.sample = at.sample;
+    line.point_count = smaller(tile, size[1] - at.x);
+    run->kernels->winograd[tile].output(row, plan->slot_stride, line.column_count, points, line.stride);
+    for (size_t i = 0; i < tile && at.y + i < size[0]; i++) {
+        line.values = points + i * tile * line.stride;
+        line.point = (at.y + i) * size[1] + at.x;
+        run->kernels->finish(run->stages, run->step->finish.count, &line);
+    }
+}
+
+static void run_winograd(const job *run, size_t task, void *memory) {
+    float *scratch = memory;
+    const winograd_plan *plan = run->plan;
+    const winograd_choice *choice = &plan->choice;
+    size_t total = plan->conv.samples * plan->sample_tiles;
+    size_t first = share(total, task / choice->column_blocks, choice->passes);
+    size_t rows = share(total, task / choice->column_blocks + 1, choice->passes) - first;
+    size_t first_panel = share(plan->right.count, task % choice->column_blocks, choice->column_blocks);
+    size_t end_panel = share(plan->right.count, task % choice->column_blocks + 1, choice->column_blocks);
+    float *spare = scratch + (plan->frequencies + 1) * plan->slot_stride;
+
+    memset(spare, 0, plan->conv.in_channels * sizeof *spare);
+    for (size_t row = 0; row < rows; row++) {
+        transform_input(run, first + row, spare, scratch + plan->slot_stride + row * plan->row_stride);
+    }
+    multiply_frequencies(run, rows, first_panel, end_panel, scratch);
+    patch line = {.column = panel_start(&plan->right, first_panel)};
+    line.column_count = smaller(panel_start(&plan->right, end_panel), plan->right.columns) - line.column;
+    for (size_t row = 0; row < rows; row++) {
+        transform_output(run, first + row, scratch + row * plan->row_stride, line, spare);
+    }
+}
+
+typedef struct filter_pack {
+    const winograd_plan *plan;
+    const kernels *kernels;
+    const float *filters;
+    float *packed;
+} filter_pack;
+
+static void pack_filters(void *user, size_t panel, size_t worker) {
+    (void)worker;
+    const filter_pack *work = user;
+    const panels *right = &work->plan->right;
+    size_t lanes = work->kernels->lanes;
+    size_t start = panel_start(right, panel);
+    size_t end = panel_start(right, panel + 1);
+    float *to = work->packed + start * right->depth;
+    for (size_t level = 0; level < right->depth; level++) {
+        for (size_t column = start; column < end; column += lanes, to += lanes) {
+            float taps[9 * MAX_LANES] = {0};
+            for (size_t lane = 0; lane < lanes && column + lane < right->columns; lane++) {
+                const float *filter = work->filters + ((column + lane) * right->depth + level) * 9;
+                for (size_t tap = 0; tap < 9; tap++) {
+                    taps[tap * lanes + lane] = filter[tap];
+                }
+            }
+            work->kernels->winograd[work->plan->choice.tile].filters(taps, to, panels_floats(right));
+        }
+    }
+}
+
+static bool applies(const conv_shape *conv) {
+    for (int side = 0; side < 2; side++) {
+        if (conv->taps[side] != 3 || conv->strides[side] != 1 || conv->dilations[side] != 1) {
+            return false;
+        }
+    }
+    return conv->groups == 1 && conv->in_channels >= MIN_CHANNELS && conv->out_channels >= MIN_CHANNELS;
+}
+
+/* In multiply-adds for each pair of channels and each sample. Reading a weight costs as much as several uses of it. */
+static size_t choose_tile(const builder *b, const conv_shape *conv) {
+    const size_t fetch_cost = 8;
+    size_t best = 0;
+    size_t least = 9 * (conv->out_size[0] * conv->out_size[1] + fetch_cost);
+    for (size_t tile = 2; tile <= WINOGRAD_MAX_TILE; tile++) {
+        size_t cost = (tile + 2) * (tile + 2) * (tiles_per_sample(conv, tile) + fetch_cost);
+        if (b->kernels->winograd[tile].input && cost < least) {
+            best = tile;
+            least = cost;
+        }
+    }
+    return best;
+}
+
+winograd_choice winograd_choose(const builder *b, const conv_shape *conv) {
+    winograd_choice choice = {applies(conv) ? choose_tile(b, conv) : 0, 1, 1};
+    if (choice.tile == 0) {
+        return choice;
+    }
+    size_t total = conv->samples * tiles_per_sample(conv, choice.tile);
+    size_t tile_floats = (choice.tile + 2) * (choice.tile + 2) * larger(conv->in_channels, conv->out_channels);
+    size_t pass_tiles = larger(PASS_FLOATS / tile_floats, MIN_PASS_TILES);
+    choice.passes = divide_up(total, pass_tiles);
+    size_t even_passes = round_up(choice.passes, b->threads);
+    if (total / even_passes >= MIN_PASS_TILES * 2 / 3) {
+        choice.passes = even_passes;
+    } else {
+        size_t panel_count = panels_of(b->kernels, conv->in_channels, conv->out_channels).count;
+        choice.column_blocks = smaller(choice.passes % b->threads ? b->threads : 1, panel_count);
+        choice.passes = smaller(larger(choice.passes, b->threads / choice.column_blocks), total);
+    }
+    return choice;
+}
+
+/* Strides of an odd number of cache lines spread rows and slots over all sets of the cache. */
+static size_t odd_lines(size_t floats) {
+    const size_t line = MIAI_ALIGNMENT / sizeof(float);
+    return (divide_up(floats, line) | 1) * line;
+}
+
+step *winograd_step(builder *b, const conv_shape *conv, winograd_choice choice, place image, const miai_node *filters) {
+    size_t tile = choice.tile;
+    winograd_plan plan = {.conv = *conv, .choice = choice, .frequencies = (tile + 2) * (tile + 2)};
+    plan.right = panels_of(b->kernels, conv->in_channels, conv->out_channels);
+    plan.tiles_across = divide_up(conv->out_size[1], tile);
+    plan.sample_tiles = tiles_per_sample(conv, tile);
+    size_t widest = round_up(larger(conv->in_channels, conv->out_channels), MAX_LANES);
+    plan.row_stride = widest % 256 ? widest : odd_lines(widest);
+    plan.slot_stride = odd_lines(divide_up(conv->samples * plan.sample_tiles, choice.passes) * plan.row_stride);
+
+    step *made = step_new(b, "", run_winograd, choice.passes * choice.column_blocks, &plan, sizeof plan);
+    (void)snprintf(made->kernel, sizeof made->kernel, "conv_winograd_f%zux%zu", tile, tile);
+    made->scratch_floats = (plan.frequencies + 1) * plan.slot_stride + tile * tile * plan.row_stride;
+    made->inputs[0] = image;
+    weights_key key = {filters->content_id, MIAI_OP_CONV, 1, tile};
+    made->weights = b->failed ? NULL : weights_acquire(b->device, key, plan.frequencies * panels_floats(&plan.right));
+    if (!made->weights) {
+        b->failed = true;
+        return made;
+    }
+    made->inputs[1] = (place){PLACE_CONSTANT, 0, made->weights->data, 0};
+    if (made->weights->references == 1) {
+        filter_pack work = {&plan, b->kernels, filters->data, made->weights->data};
+        b->device->host->parallel_for(b->device->host, plan.right.count, pack_filters, &work);
+    }
+    return made;
+}

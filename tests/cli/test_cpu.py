@@ -1,0 +1,302 @@
+"""Backend `cpu` against `reference`, at the edges of its tiles, layouts and fusions. Each test is one model."""
+
+import itertools
+import math
+
+import numpy as np
+import pytest
+from support import DTYPE_NAMES, FULL, miai_json, node, run_model, write_inputs, write_manifest
+
+LEVELS = ["avx512", "avx2", "portable"]
+each_level = pytest.mark.parametrize(("isa", "threads"), list(zip(LEVELS, [2, 3, 1])))
+
+
+class Graph:
+    """Collects nodes on seeded inputs. Every node that nothing reads is an output."""
+
+    def __init__(self, seed=0):
+        self.random = np.random.default_rng(seed)
+        self.inputs, self.constants, self.nodes, self.kept = {}, {}, [], []
+
+    def normal(self, shape):
+        return self.random.standard_normal(shape).astype(np.float32)
+
+    def given(self, array):
+        name = f"in{len(self.inputs)}"
+        self.inputs[name] = array
+        return name
+
+    def input(self, *shape):
+        return self.given(self.normal(shape))
+
+    def constant(self, *shape):
+        name = f"const{len(self.constants)}"
+        values = np.round(self.random.standard_normal(math.prod(shape)), 3).tolist()
+        self.constants[name] = {"dtype": "f32", "shape": list(shape), "values": values}
+        return name
+
+    def add(self, op, *inputs, **attrs):
+        name = f"{op}{len(self.nodes)}"
+        self.nodes.append(node(op, inputs, name, **attrs))
+        return name
+
+    def conv(self, image, channels, filters, size=3, **attrs):
+        weights = self.constant(filters, channels // attrs.get("group", 1), size, size)
+        return self.add("Conv", image, weights, **{"pads": [size // 2] * 4, **attrs})
+
+    def write(self, folder):
+        read = {name for each in self.nodes for name in each["inputs"]} - set(self.kept)
+        outputs = [each["outputs"][0] for each in self.nodes if each["outputs"][0] not in read]
+        return write_manifest(folder, self.inputs, self.nodes, outputs, constants=self.constants)
+
+    def arguments(self, folder, isa="auto", threads=2):
+        given = write_inputs(folder / "in", self.inputs)
+        return [self.write(folder), "--input-dir", given, *options(isa, threads)]
+
+    def check(self, folder, isa, threads):
+        report = miai_json("check", *self.arguments(folder, isa, threads))
+        assert report["passed"]
+        assert LEVELS.index(report["session"]["backends"][0]["variant"]) >= LEVELS.index(isa)
+
+    def steps(self, folder):
+        return miai_json("info", *self.arguments(folder))["plan"]["steps"]
+
+
+def options(isa, threads):
+    return ["--backend", "cpu", "--set", f"cpu.isa={isa}", "--threads", threads]
+
+
+@each_level
+def test_products_around_the_register_tile(tmp_path, isa, threads):
+    g = Graph()
+    rows = itertools.cycle([1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 19, 75, 300])
+    depths = itertools.cycle([1, 2, 3, 16, 33])
+    for columns in [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 47, 48, 49, 64, 65, 96, 97, 112, 145]:
+        for right in (g.constant, g.input):
+            depth = next(depths)
+            g.add("MatMul", g.input(next(rows), depth), right(depth, columns))
+    g.add("Relu", g.add("MatMul", g.input(2, 40, 700), g.input(700, 330)))  # several blocks of columns
+    g.check(tmp_path, isa, threads)
+
+
+@each_level
+def test_products_of_batches_vectors_and_views(tmp_path, isa, threads):
+    g = Graph()
+    lefts = [(5,), (1, 5), (4, 5), (3, 4, 5), (3, 1, 5), (2, 1, 4, 5), (2, 3, 4, 5)]
+    for left, right in itertools.product(lefts, [(5,), (5, 1), (5, 18), (1, 5, 6), (3, 5, 6), (2, 1, 5, 6)]):
+        for make in (g.constant, g.input):
+            g.add("Add", g.add("MatMul", g.input(*left), make(*right)), g.input())
+    heads = g.add("Transpose", g.input(2, 11, 3, 8), perm=[0, 2, 1, 3])
+    g.add("MatMul", heads, g.add("Transpose", heads, perm=[0, 1, 3, 2]))
+    g.add("MatMul", g.add("Slice", g.input(9, 6), starts=[8], ends=[0], axes=[0], steps=[-2]), g.constant(6, 3))
+    g.add("MatMul", g.add("Expand", g.input(1, 1), shape=[4, 6]), g.add("Expand", g.input(6, 1), shape=[6, 3]))
+    g.add("MatMul", g.input(2, 3, 0), g.input(2, 0, 4))
+    g.check(tmp_path, isa, threads)
+
+
+@each_level
+def test_winograd_tiles_and_their_edges(tmp_path, isa, threads):
+    g = Graph()
+    channels = itertools.cycle([(8, 8), (9, 17), (16, 49), (23, 15), (33, 64), (12, 100), (48, 9)])
+    batches = itertools.cycle([1, 2, 5])
+    for size in [(2, 2), (3, 4), (4, 4), (5, 5), (6, 7), (8, 8), (9, 9), (13, 13), (19, 19), (1, 30), (21, 16)]:
+        for pads in ([1, 1, 1, 1], [2, 0, 0, 3]):
+            inner, outer = next(channels)
+            g.conv(g.input(next(batches), inner, *size), inner, outer, pads=pads)
+    g.conv(g.input(9, 64, 19, 19), 64, 16)  # several passes
+    g.check(tmp_path, isa, threads)
+    assert {f"conv_winograd_f{n}x{n}" for n in (2, 4, 5)} <= {step["kernel"] for step in g.steps(tmp_path)}
+
+
+@each_level
+def test_other_convolutions_and_pools(tmp_path, isa, threads):
+    g = Graph()
+    image = g.input(2, 18, 9, 11)
+    for size, stride, dilation, group in itertools.product([1, 2, 3, 5], [1, 2], [1, 2], [1, 3, 18]):
+        window = {"strides": [stride, 1], "dilations": [1, dilation], "pads": [size // 2, 0, 1, size - 1]}
+        filters = 18 * stride
+        g.conv(image, 18, filters, size, group=group, **window)
+        g.add("Conv", image, g.input(filters, 18 // group, size, size), g.input(filters), group=group, **window)
+        if group == 1 and size > 1:
+            g.add("MaxPool", image, kernel_shape=[size, size], ceil_mode=1, **window)
+            g.add("AveragePool", image, kernel_shape=[size, size], count_include_pad=stride - 1, **window)
+    for group in (1, 2, 18):
+        g.conv(image, 18, 18, 1, group=group)
+    g.check(tmp_path, isa, threads)
+
+
+def residual_block(g, batch, channels):
+    """A global-pooling block as in KataGo. Returns its trunk, its activated trunk and the inputs per sample."""
+    image, mask = g.input(batch, channels, 9, 9), g.input(batch, 1, 9, 9)
+    first = g.conv(image, channels, channels)
+    pooled = g.add("ReduceMax", g.add("Relu", g.conv(image, channels, 8, 1)), axes=[2, 3], keepdims=0)
+    mixed = g.add("Reshape", g.add("MatMul", pooled, g.constant(8, channels)), shape=[batch, channels, 1, 1])
+    hidden = g.add("Mul", g.add("Mish", g.add("Add", first, mixed)), mask)
+    trunk = g.add("Add", image, g.conv(hidden, channels, channels))
+    scaled = g.add("Add", g.add("Mul", trunk, g.constant(1, channels, 1, 1)), g.constant(1, channels, 1, 1))
+    return trunk, g.add("Mul", g.add("Silu", scaled), mask)
+
+
+@each_level
+def test_fused_chains(tmp_path, isa, threads):
+    g = Graph()
+    for channels in (13, 112):
+        trunk, activated = residual_block(g, 3, channels)
+        g.kept.append(trunk)
+        g.add("Sub", trunk, g.conv(activated, channels, channels, 1))
+    x = g.add("MatMul", g.input(2, 5, 7), g.constant(7, 21))
+    y = g.add("Mul", x, g.add("Sigmoid", x))
+    g.add("ReduceSum", x, axes=[1])  # reads a value from the middle of an open step
+    for _ in range(20):  # more stages than one step holds
+        y = g.add("Tanh", g.add("Sub", g.input(5, 1), g.add("Mul", y, y)))
+    g.check(tmp_path, isa, threads)
+
+
+def test_a_block_fuses_and_every_node_has_one_step(tmp_path):
+    g = Graph()
+    residual_block(g, 2, 16)
+    steps = g.steps(tmp_path)
+    covered = [name for step in steps for name in step["nodes"]]
+    assert len(covered) == len(set(covered)) == len(g.nodes)
+    assert "elementwise" not in [step["kernel"] for step in steps]
+
+
+@each_level
+def test_attention_norms_and_rotation(tmp_path, isa, threads):
+    g = Graph()
+    cases = [(1, 1, 1, 1, 2, 1), (10, 17, 4, 2, 6, 5), (81, 81, 3, 3, 32, 16), (40, 49, 2, 1, 50, 66)]
+    for queries, keys, heads, key_heads, size, value_size in cases:
+        x = g.add("RMSNormalization", g.input(2, queries, 20), g.constant(20), axis=-1)
+        q = g.add("MatMul", g.add("Tanh", x), g.constant(20, heads * size))
+        q = g.add("RotaryEmbedding", q, *[g.input(1, queries, heads * size // 2) for _ in "cs"], interleaved=1)
+        k = g.input(2, keys, key_heads * size)
+        k = g.add("RotaryEmbedding", k, *[g.input(2, keys, size // 2) for _ in "cs"], num_heads=key_heads)
+        v = g.input(2, keys, key_heads * value_size)
+        shared = {"q_num_heads": heads, "kv_num_heads": key_heads, "scale": 0.05}
+        g.add("Attention", q, k, v, **shared)
+        for shape in [(2, 1, 1, keys), (1, heads, queries, keys), (2, 1, queries, 1)]:
+            mask = np.where(g.normal(shape) > 0.5, -np.inf, g.normal(shape)).astype(np.float32)
+            g.add("Attention", q, k, v, g.given(mask), **shared)
+    for count in (1, 15, 16, 17, 2500):
+        g.add("LayerNormalization", g.given(g.normal((3, count)) + 1000), g.input(count), g.input(count), axis=1)
+        g.add("RMSNormalization", g.given(g.normal((3, count)) * 1e25), g.input(count), axis=1)
+        g.add("Softmax", g.given(g.normal((3, count)) * 30), axis=1)
+    g.check(tmp_path, isa, threads)
+
+
+@each_level
+def test_reductions(tmp_path, isa, threads):
+    g = Graph()
+    holed = g.normal((3, 70, 5))
+    holed[1, 33, 2] = np.nan
+    for x in (g.input(3, 5000, 2), g.input(2, 3, 300), g.given(holed), g.input(0, 2, 0)):
+        for op in ("ReduceSum", "ReduceMean", "ReduceMin", "ReduceMax"):
+            for axes in ([0], [1], [2], [0, 2], [0, 1, 2]):
+                g.add(op, x, axes=axes, keepdims=len(axes) % 2)
+    for dtype in (each for each in DTYPE_NAMES if each.kind in "iub"):
+        bits = g.random.integers(0, 2 if dtype.kind == "b" else 256, (2, 3, 270 * dtype.itemsize), np.uint8)
+        ops = ["ReduceAnd", "ReduceOr", "ReduceXor"] + ["ReduceSum", "ReduceMin", "ReduceMax"] * (dtype.kind != "b")
+        for x in (g.given(bits.view(dtype)), g.given(np.zeros((2, 0, 3), dtype))):
+            for op, axes in itertools.product(ops, ([1], [1, 2])):
+                g.add(op, x, axes=axes)
+    g.check(tmp_path, isa, threads)
+
+
+def grow(g, name, shape, pool):
+    """Adds one random node on a tensor, and returns the result's name and shape."""
+    pick, rank = g.random.integers, len(shape)
+    axis, kind = int(pick(rank)), pick(11)
+
+    def resized(size):
+        return (*shape[:axis], size, *shape[axis + 1 :])
+
+    if kind == 0:
+        perm = g.random.permutation(rank).tolist()
+        return g.add("Transpose", name, perm=perm), tuple(shape[i] for i in perm)
+    if kind == 1:
+        factor = math.gcd(shape[axis], 6)
+        split = (*shape[:axis], factor, shape[axis] // factor, *shape[axis + 1 :])
+        new = split if rank < 4 else (*shape[: max(axis - 1, 0)], math.prod(shape[max(axis - 1, 0) :]))
+        return g.add("Reshape", name, shape=list(new)), new
+    if kind == 2:
+        step = int(g.random.choice([-2, -1, 1, 3]))
+        start, end = (shape[axis] // 3, 10**6) if step > 0 else (shape[axis] - 1, -(10**6))
+        size = len(range(shape[axis])[start:end:step])
+        return g.add("Slice", name, starts=[start], ends=[end], axes=[axis], steps=[step]), resized(size)
+    if kind == 3:
+        return g.add("Concat", name, g.input(*resized(2)), axis=axis), resized(shape[axis] + 2)
+    if kind == 4 and shape[axis] == 1:
+        return g.add("Expand", name, shape=list(resized(3))), resized(3)
+    if kind == 4:
+        return g.add(g.random.choice(["ReduceMean", "ReduceMax"]), name, axes=[axis], keepdims=1), resized(1)
+    if kind == 5 and rank == 4:
+        return g.add("Tanh", g.conv(name, shape[1], 10, int(g.random.choice([1, 3])))), (shape[0], 10, *shape[2:])
+    if kind in (5, 6):
+        return g.add("Tanh", g.add("MatMul", name, g.constant(shape[-1], 18))), (*shape[:-1], 18)
+    if kind == 7:
+        op = g.random.choice(["Softmax", "Relu", "Neg", "Gelu", "Sin"])
+        return g.add(op, name, **({"axis": axis} if op == "Softmax" else {})), shape
+    peers = [other for other, its_shape in pool if its_shape == shape]
+    other = peers[pick(len(peers))] if kind == 8 else g.input(*[size if pick(2) else 1 for size in shape[axis:]])
+    return g.add(g.random.choice(["Add", "Sub", "Mul", "Min", "Max"]), *g.random.permutation([name, other])), shape
+
+
+@pytest.mark.parametrize("seed", range(120 if FULL else 9))
+def test_random_graphs(tmp_path, seed):
+    g = Graph(seed)
+    for _ in range(12):
+        shape = tuple(g.random.choice([1, 2, 3, 6, 17], g.random.integers(1, 5)).tolist())
+        pool = [(g.input(*shape), shape)]
+        for _ in range(12):
+            name, shape = pool[-min(len(pool), g.random.geometric(0.7))]
+            pool.append(grow(g, name, shape, pool))
+        g.kept.append(pool[g.random.integers(1, len(pool))][0])
+    g.check(tmp_path, LEVELS[seed % 3], seed // 3 % 3 + 1)
+
+
+def sigmoid(x):
+    return np.exp(-np.logaddexp(0, -x))
+
+
+FUNCTIONS = {
+    "Exp": np.exp,
+    "Tanh": np.tanh,
+    "Sigmoid": sigmoid,
+    "Silu": lambda x: x * sigmoid(x),
+    "Mish": lambda x: x * np.tanh(np.logaddexp(0, x)),
+    "Gelu": lambda x: x * np.vectorize(math.erfc)(-x / math.sqrt(2)) / 2,
+    "Relu": lambda x: np.maximum(x, 0),
+}
+
+
+@pytest.mark.parametrize("isa", LEVELS)
+def test_functions_element_by_element(tmp_path, isa):
+    g = Graph()
+    sizes = np.r_[np.geomspace(1e-30, 3e38, 2000), np.linspace(0, 110, 6001), np.inf, np.nan]
+    x = np.r_[sizes, -sizes].astype(np.float32)
+    given = g.given(x)
+    names = {op: g.add(op, given) for op in FUNCTIONS}
+    results = run_model(tmp_path, g.write(tmp_path), g.inputs, *options(isa, 2))
+    for op, name in names.items():
+        with np.errstate(all="ignore"):
+            expected = FUNCTIONS[op](np.maximum(x.astype(np.float64), -1e300)).astype(np.float32)
+        tail = (x < -2) & (op == "Gelu")  # where rounding x * x already costs x * x / 4 units in the last place
+        floor = 1e-44 if op == "Exp" else 2e-33
+        np.testing.assert_allclose(results[name][~tail], expected[~tail], rtol=6e-7, atol=floor, err_msg=op)
+        np.testing.assert_allclose(results[name][tail], expected[tail], rtol=6e-6, atol=floor, err_msg=op)
+
+
+@pytest.mark.parametrize("isa", LEVELS)
+def test_bits_depend_on_neither_threads_nor_batch(tmp_path, isa):
+    def result(batch, threads):
+        g = Graph()
+        g.normal = lambda shape: np.random.default_rng(1).standard_normal(shape).astype(np.float32)
+        _, activated = residual_block(g, batch, 56)
+        tokens = g.add("Transpose", g.add("Reshape", activated, shape=[batch, 56, 81]), perm=[0, 2, 1])
+        tokens = g.add("RMSNormalization", tokens, g.constant(56), axis=-1)
+        name = g.add("Attention", tokens, tokens, tokens, q_num_heads=2, kv_num_heads=2)
+        return run_model(tmp_path, g.write(tmp_path), g.inputs, *options(isa, threads))[name]
+
+    whole = result(12, 1)
+    for batch, threads in [(12, 2), (12, 3), (5, 2), (1, 1), (1, 3)]:
+        assert result(batch, threads).tobytes() == whole[:batch].tobytes()
