@@ -13,6 +13,7 @@ include core/graph/local.mk
 include core/formats/local.mk
 include core/passes/local.mk
 include core/runtime/local.mk
+include core/report/local.mk
 include core/check/local.mk
 
 lib_LTLIBRARIES += core/libmiai.la

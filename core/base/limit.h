@@ -16,5 +16,7 @@
 #define LIMIT_BACKENDS 8
 #define LIMIT_PLAN_CACHE 65536
 #define LIMIT_CONFIG_OPTIONS 256
+#define LIMIT_PREPARED_BATCH 4096
+#define LIMIT_DECIDING_BYTES 65536 /* of an input whose value decides a shape */
 
 #endif

@@ -23,8 +23,12 @@ bool dim_is_number(int64_t dim) {
     return dim < DIM_UNKNOWN || dim > DIM_UNKNOWN + HANDLE_RANGE;
 }
 
+size_t dim_position(int64_t dim) {
+    return (size_t)(dim - DIM_UNKNOWN - 1);
+}
+
 static dim_term *term_of(const dim_table *table, int64_t dim) {
-    return table->terms[dim - DIM_UNKNOWN - 1];
+    return table->terms[dim_position(dim)];
 }
 
 static int64_t next_handle(const dim_table *table) {

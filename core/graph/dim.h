@@ -26,6 +26,9 @@ typedef struct dim_table {
 
 bool dim_is_number(int64_t dim);
 
+/* The place of a symbolic dim in its table: below the table's count. */
+size_t dim_position(int64_t dim);
+
 /* The symbol of this name, made if it is new. */
 int64_t dim_symbol(dim_table *table, const char *name);
 

@@ -1,3 +1,16 @@
 core_libcore_la_SOURCES += core/passes/lower.h
 core_libcore_la_SOURCES += core/passes/lower.c core/passes/lower_rules.h core/passes/lower_attention.c
 core_libcore_la_SOURCES += core/passes/lower_elementwise.c core/passes/lower_normalize.c core/passes/lower_window.c
+core_libcore_la_SOURCES += core/passes/affine.c
+core_libcore_la_SOURCES += core/passes/affine.h
+core_libcore_la_SOURCES += core/passes/fold.c
+core_libcore_la_SOURCES += core/passes/fold.h
+core_libcore_la_SOURCES += core/passes/memory.c
+core_libcore_la_SOURCES += core/passes/memory.h
+core_libcore_la_SOURCES += core/passes/place.h
+core_libcore_la_SOURCES += core/passes/place_lower.c
+core_libcore_la_SOURCES += core/passes/place_partition.c
+core_libcore_la_SOURCES += core/passes/rewrite.c
+core_libcore_la_SOURCES += core/passes/rewrite.h
+core_libcore_la_SOURCES += core/passes/simplify.c
+core_libcore_la_SOURCES += core/passes/simplify.h

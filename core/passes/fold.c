@@ -1,0 +1,117 @@
+#include "core/passes/fold.h"
+
+#include "core/graph/attrs.h"
+#include "core/passes/rewrite.h"
+#include "plugins/cpu/reference/reference.h"
+
+#include <stdlib.h>
+
+/* A result past this size is computed in each run, unless it is hardly larger than its inputs. */
+#define LARGEST_GROWN_BYTES ((size_t)64 << 20)
+#define SWEEP_AFTER_BYTES ((size_t)32 << 20)
+#define ENTRY_OVERHEAD_BYTES 256
+
+struct fold_entry {
+    fold_entry *next;
+    uint64_t key;
+    blob *result;
+};
+
+static bool is_foldable(const miai_node *node) {
+    if (node->input_count == 0 || !node_is_sized(node)) {
+        return false;
+    }
+    if (node->op == MIAI_OP_SHAPE) {
+        return node_is_sized(node->inputs[0]);
+    }
+    size_t input_bytes = 0;
+    for (size_t i = 0; i < node->input_count; i++) {
+        if (!node->inputs[i]->data) {
+            return miai_node_count(node) == 0;
+        }
+        input_bytes += miai_node_bytes(node->inputs[i]);
+    }
+    size_t bytes = miai_node_bytes(node);
+    return node->op == MIAI_OP_RANGE || bytes <= LARGEST_GROWN_BYTES || bytes <= 4 * input_bytes;
+}
+
+/* NULL when out of memory, which is the only way for `reference` to fail. */
+static blob *evaluate(const miai_node *node) {
+    blob *result = blob_new(miai_node_bytes(node));
+    if (!result || result->size == 0) {
+        return result;
+    }
+    const void **inputs = calloc(node->input_count, sizeof *inputs);
+    for (size_t i = 0; inputs && i < node->input_count; i++) {
+        inputs[i] = node->inputs[i]->data;
+    }
+    miai_error unused;
+    if (!inputs || reference_backend.run_node(NULL, node, inputs, result->data, &unused) != MIAI_OK) {
+        blob_release(result);
+        result = NULL;
+    }
+    free(inputs);
+    return result;
+}
+
+static blob *evaluate_once(const miai_node *node, fold_cache *cache) {
+    uint64_t key = attrs_hash(node->op, node->attrs, 0);
+    for (size_t i = 0; i < node->input_count; i++) {
+        key = hash_bytes(&node->inputs[i]->content_id, sizeof(uint64_t), key);
+    }
+    fold_entry *entry = map_get(&cache->by_key, &key, sizeof key);
+    if (entry) {
+        return blob_retain(entry->result);
+    }
+    blob *result = evaluate(node);
+    entry = result ? malloc(sizeof *entry) : NULL;
+    if (entry) {
+        /* An entry that the map has no room for is only a later miss. */
+        *entry = (fold_entry){cache->entries, key, blob_retain(result)};
+        (void)map_put(&cache->by_key, &entry->key, sizeof key, entry);
+        cache->entries = entry;
+        cache->bytes_since_sweep += result->size + ENTRY_OVERHEAD_BYTES;
+    }
+    return result;
+}
+
+const miai_node *fold_node(graph *g, const miai_node *node, fold_cache *cache) {
+    if (!node || !is_foldable(node)) {
+        return node;
+    }
+    blob *result = NULL;
+    if (node->op == MIAI_OP_SHAPE) {
+        result = blob_copy(node->inputs[0]->shape, miai_node_bytes(node));
+    } else {
+        result = cache && miai_node_count(node) > 0 ? evaluate_once(node, cache) : evaluate(node);
+    }
+    const miai_node *constant = graph_constant_in(g, node->dtype, node->rank, node->shape, result, 0);
+    blob_release(result);
+    return rewrite_keep_names(g, constant, node);
+}
+
+static void sweep(fold_cache *cache, bool everything) {
+    map_free(&cache->by_key);
+    cache->bytes_since_sweep = 0;
+    for (fold_entry **link = &cache->entries; *link;) {
+        fold_entry *entry = *link;
+        if (everything || atomic_load(&entry->result->references) == 1) {
+            *link = entry->next;
+            blob_release(entry->result);
+            free(entry);
+        } else {
+            (void)map_put(&cache->by_key, &entry->key, sizeof entry->key, entry);
+            link = &entry->next;
+        }
+    }
+}
+
+void fold_cache_trim(fold_cache *cache) {
+    if (cache->bytes_since_sweep > SWEEP_AFTER_BYTES) {
+        sweep(cache, false);
+    }
+}
+
+void fold_cache_free(fold_cache *cache) {
+    sweep(cache, true);
+}

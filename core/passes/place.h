@@ -1,0 +1,38 @@
+/* Deciding where each node of a sized graph runs: lowering what is declined, and cutting the graph into segments. */
+#ifndef MIAI_PASSES_PLACE_H
+#define MIAI_PASSES_PLACE_H
+
+#include "core/passes/fold.h"
+#include "core/passes/lower.h"
+
+/* The user's list of backends, as passes see it. */
+typedef struct backend_list {
+    size_t count;
+    bool (*supports)(void *user, size_t backend, const miai_node *node);
+    void *user;
+} backend_list;
+
+/* Lowers until the first backend takes all that it can. Takes over `g`, also on failure. */
+graph *pass_lower(graph *g, lowering_mode mode, const backend_list *backends, fold_cache *cache, miai_error *error);
+
+/* A run of nodes on one backend, as a graph of its own. */
+typedef struct segment {
+    size_t backend;
+    graph *graph;
+    miai_graph view;
+    const miai_node **reads;  /* for each of its inputs, the node of the whole graph */
+    const miai_node **writes; /* and for each of its outputs */
+} segment;
+
+/* Segments in the order in which they run. Zero is empty. */
+typedef struct partition {
+    segment *segments;
+    size_t count;
+    region memory;
+} partition;
+
+/* Gives each node to the first backend that takes it. MIAI_ERROR_UNSUPPORTED lists all that none takes. */
+miai_status pass_partition(const graph *g, const backend_list *backends, partition *result, miai_error *error);
+void partition_free(partition *parts);
+
+#endif

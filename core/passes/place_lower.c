@@ -1,0 +1,49 @@
+#include "core/passes/place.h"
+
+#include "core/passes/rewrite.h"
+#include "core/passes/simplify.h"
+
+typedef struct lowerer {
+    lowering_mode mode;
+    const backend_list *backends;
+} lowerer;
+
+static lowering_fn needed_lowering(const lowerer *job, const miai_node *node) {
+    lowering_fn lowering = job->mode != LOWERING_NEVER && node->input_count > 0 ? lowering_for(node) : NULL;
+    bool taken = lowering && job->mode == LOWERING_AUTO && job->backends->supports(job->backends->user, 0, node);
+    return taken ? NULL : lowering;
+}
+
+static const miai_node *lower_node(graph *g, const miai_node *old, const miai_node *const *inputs, void *user) {
+    lowering_fn lowering = needed_lowering(user, old);
+    if (!lowering) {
+        return graph_add_like(g, old, inputs);
+    }
+    if (!g->origin) {
+        g->origin = node_title(old);
+        g->origin_op = old->op;
+    }
+    size_t first_new = g->node_count;
+    const miai_node *result = lowering(g, old, inputs);
+    return result && result->index >= first_new ? rewrite_keep_names(g, result, old) : result;
+}
+
+static bool needs_lowering(const lowerer *job, const graph *g) {
+    for (size_t i = 0; i < g->node_count; i++) {
+        if (needed_lowering(job, g->nodes[i])) {
+            return true;
+        }
+    }
+    return false;
+}
+
+graph *pass_lower(graph *g, lowering_mode mode, const backend_list *backends, fold_cache *cache, miai_error *error) {
+    lowerer job = {mode, backends};
+    while (g && needs_lowering(&job, g)) {
+        graph *lowered = graph_rewrite(g, &(rewrite){.visit = lower_node, .user = &job}, error);
+        graph_free(g);
+        g = lowered ? pass_simplify(lowered, cache, error) : NULL;
+        graph_free(lowered);
+    }
+    return g;
+}

@@ -1,0 +1,175 @@
+#include "core/passes/place.h"
+
+#include "core/base/error.h"
+
+#include <stdlib.h>
+
+/*
+ * Stage s belongs to backend s % count, and each node takes its backend's first stage at which its inputs are ready.
+ * So independent work on one backend gathers in one segment.
+ */
+typedef struct placed_node {
+    const miai_node *node;
+    size_t stage;
+} placed_node;
+
+typedef struct node_state {
+    size_t stage;
+    bool leaves_stage;
+    const graph *copied_into;
+    const miai_node *copy;
+} node_state;
+
+typedef struct partitioner {
+    const graph *whole;
+    node_state *states; /* by node index */
+    placed_node *order; /* the computed nodes */
+    size_t order_count;
+    region scratch;
+} partitioner;
+
+static void report_declined(const miai_node *node, uint32_t *reported_types, bool first, miai_error *error) {
+    miai_dtype dtype = node_operand_type(node);
+    if (first) {
+        error_set(error, MIAI_ERROR_UNSUPPORTED, "no backend in the list takes");
+    }
+    if (!(reported_types[node->op] & TYPE_BIT(dtype))) {
+        reported_types[node->op] |= TYPE_BIT(dtype);
+        error_append(error, "%s %s on %s (node '%s')", first ? "" : ",", op_name(node->op), miai_dtype_name(dtype),
+                     node_title(node));
+    }
+}
+
+static size_t first_stage(const partitioner *job, const miai_node *node, size_t backend, size_t backend_count) {
+    size_t ready = 0;
+    for (size_t i = 0; i < node->input_count; i++) {
+        size_t stage = job->states[node->inputs[i]->index].stage;
+        ready = stage > ready ? stage : ready;
+    }
+    return ready + (backend + backend_count - ready % backend_count) % backend_count;
+}
+
+static miai_status assign_stages(partitioner *job, const backend_list *backends, miai_error *error) {
+    uint32_t reported_types[OP_COUNT] = {0};
+    miai_status status = MIAI_OK;
+    for (size_t i = 0; i < job->whole->node_count; i++) {
+        const miai_node *node = job->whole->nodes[i];
+        if (node->input_count == 0) {
+            continue;
+        }
+        size_t backend = 0;
+        while (backend < backends->count && !backends->supports(backends->user, backend, node)) {
+            backend++;
+        }
+        if (backend == backends->count) {
+            report_declined(node, reported_types, status == MIAI_OK, error);
+            status = MIAI_ERROR_UNSUPPORTED;
+            continue;
+        }
+        size_t stage = job->states[i].stage = first_stage(job, node, backend, backends->count);
+        job->order[job->order_count++] = (placed_node){node, stage};
+        for (size_t k = 0; k < node->input_count; k++) {
+            node_state *input = &job->states[node->inputs[k]->index];
+            input->leaves_stage |= input->stage != stage;
+        }
+    }
+    for (size_t i = 0; i < job->whole->output_count; i++) {
+        job->states[job->whole->outputs[i].node->index].leaves_stage = true;
+    }
+    return status;
+}
+
+static int by_stage(const void *left_item, const void *right_item) {
+    const placed_node *left = left_item;
+    const placed_node *right = right_item;
+    if (left->stage != right->stage) {
+        return left->stage < right->stage ? -1 : 1;
+    }
+    return left->node->index < right->node->index ? -1 : 1;
+}
+
+/* What stands for `node` in the segment; if it comes from outside, it is brought in. */
+static const miai_node *operand_in(partitioner *job, segment *part, const miai_node *node) {
+    node_state *state = &job->states[node->index];
+    if (state->copied_into != part->graph) {
+        state->copied_into = part->graph;
+        if (node->data) {
+            state->copy = graph_add_like(part->graph, node, NULL);
+        } else {
+            part->reads[part->graph->input_count] = node;
+            state->copy = graph_input(part->graph, node->name, node->dtype, node->rank, node->shape);
+        }
+    }
+    return state->copy;
+}
+
+static miai_status build_segment(partitioner *job, const placed_node *nodes, size_t count, segment *part,
+                                 region *memory, miai_error *error) {
+    size_t edges = 0;
+    for (size_t i = 0; i < count; i++) {
+        edges += nodes[i].node->input_count;
+    }
+    graph *g = part->graph = graph_new(error);
+    part->reads = region_alloc(memory, edges, sizeof(miai_node *));
+    part->writes = region_alloc(memory, count, sizeof(miai_node *));
+    const miai_node **outputs = region_alloc(memory, count, sizeof(miai_node *));
+    const miai_node **operands = region_alloc(&job->scratch, edges, sizeof(miai_node *));
+    if (!g || !part->reads || !part->writes || !outputs || !operands) {
+        return error_no_memory(error);
+    }
+    for (size_t i = 0; i < count; i++) {
+        const miai_node *node = nodes[i].node;
+        node_state *state = &job->states[node->index];
+        for (size_t k = 0; k < node->input_count; k++) {
+            operands[k] = operand_in(job, part, node->inputs[k]);
+        }
+        state->copied_into = g;
+        state->copy = graph_add_like(g, node, operands);
+        if (state->leaves_stage) {
+            part->writes[g->output_count] = node;
+            outputs[g->output_count] = state->copy;
+            graph_add_result(g, node->name, state->copy);
+        }
+    }
+    part->view = (miai_graph){g->node_count, g->nodes, g->input_count, g->inputs, g->output_count, outputs};
+    return graph_status(g, error);
+}
+
+static miai_status build_segments(partitioner *job, size_t backend_count, partition *result, miai_error *error) {
+    qsort(job->order, job->order_count, sizeof *job->order, by_stage);
+    size_t stages = 0;
+    for (size_t i = 0; i < job->order_count; i++) {
+        stages += i == 0 || job->order[i].stage != job->order[i - 1].stage;
+    }
+    result->segments = region_alloc(&result->memory, stages, sizeof *result->segments);
+    miai_status status = result->segments ? MIAI_OK : error_no_memory(error);
+    for (size_t start = 0, end = 0; result->segments && status == MIAI_OK && start < job->order_count; start = end) {
+        while (end < job->order_count && job->order[end].stage == job->order[start].stage) {
+            end++;
+        }
+        segment *part = &result->segments[result->count++];
+        part->backend = job->order[start].stage % backend_count;
+        status = build_segment(job, job->order + start, end - start, part, &result->memory, error);
+    }
+    return status;
+}
+
+miai_status pass_partition(const graph *g, const backend_list *backends, partition *result, miai_error *error) {
+    partitioner job = {.whole = g};
+    job.states = region_alloc(&job.scratch, g->node_count, sizeof *job.states);
+    job.order = region_alloc(&job.scratch, g->node_count, sizeof *job.order);
+    miai_status status = job.states && job.order ? assign_stages(&job, backends, error) : error_no_memory(error);
+    if (status == MIAI_OK) {
+        status = build_segments(&job, backends->count, result, error);
+    }
+    region_free(&job.scratch);
+    return status;
+}
+
+void partition_free(partition *parts) {
+    for (size_t i = 0; i < parts->count; i++) {
+        graph_free(parts->segments[i].graph);
+    }
+    region_free(&parts->memory);
+    *parts = (partition){0};
+}

@@ -1,0 +1,118 @@
+#include "core/passes/simplify.h"
+
+#include "core/base/error.h"
+#include "core/graph/build.h"
+#include "core/passes/rewrite.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static bool keeps_shape(const miai_node *node) {
+    const miai_node *x = node->inputs[0];
+    return node_is_sized(node) && node->rank == x->rank && memcmp(node->shape, x->shape, sizeof x->shape) == 0;
+}
+
+static bool counts_up(miai_ints list, int64_t first, int64_t step) {
+    for (size_t i = 0; i < list.count; i++) {
+        if (list.items[i] != first + (int64_t)i * step) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool changes_nothing(const miai_node *node) {
+    switch (node->op) {
+    case MIAI_OP_IDENTITY:
+        return true;
+    case MIAI_OP_CONCAT:
+        return node->input_count == 1;
+    case MIAI_OP_CAST: /* from bool to bool still turns each true byte into 1 */
+        return node->dtype == node->inputs[0]->dtype && node->dtype != MIAI_BOOL;
+    case MIAI_OP_RESHAPE:
+    case MIAI_OP_EXPAND:
+        return keeps_shape(node);
+    case MIAI_OP_SLICE:
+        return node->input_count == 1 && keeps_shape(node) && counts_up(node->attrs->steps, 1, 0);
+    case MIAI_OP_TRANSPOSE:
+        return node->rank != RANK_UNKNOWN && counts_up(node->attrs->perm, 0, 1);
+    default:
+        return false;
+    }
+}
+
+/* Two reshapes in a row are one, and so are two transposes. */
+static const miai_node *merge_moves(graph *g, const miai_node *node) {
+    const miai_node *first = node->input_count ? node->inputs[0] : NULL;
+    if (!first || first->op != node->op || !node_is_sized(node)) {
+        return node;
+    }
+    if (node->op == MIAI_OP_RESHAPE) {
+        return rewrite_keep_names(g, build_reshape_exact(g, first->inputs[0], node->rank, node->shape), node);
+    }
+    if (node->op == MIAI_OP_TRANSPOSE) {
+        int64_t perm[MIAI_MAX_RANK];
+        for (int axis = 0; axis < node->rank; axis++) {
+            perm[axis] = first->attrs->perm.items[node->attrs->perm.items[axis]];
+        }
+        return rewrite_keep_names(g, build_transpose(g, first->inputs[0], (miai_ints){(size_t)node->rank, perm}), node);
+    }
+    return node;
+}
+
+static const miai_node *simplify_node(graph *g, const miai_node *old, const miai_node *const *inputs, void *cache) {
+    const miai_node *node = graph_add_like(g, old, inputs);
+    node = node ? merge_moves(g, node) : NULL;
+    return node && changes_nothing(node) ? node->inputs[0] : fold_node(g, node, cache);
+}
+
+graph *pass_simplify(const graph *from, fold_cache *cache, miai_error *error) {
+    return graph_rewrite(from, &(rewrite){.visit = simplify_node, .user = cache}, error);
+}
+
+miai_status find_deciding_inputs(const graph *g, bool *decides, miai_error *error) {
+    bool *value_needed = calloc(g->node_count + 1, sizeof *value_needed);
+    if (!value_needed) {
+        return error_no_memory(error);
+    }
+    for (size_t i = g->node_count; i-- > 0;) {
+        const miai_node *node = g->nodes[i];
+        for (size_t k = 0; k < node->input_count; k++) {
+            value_needed[node->inputs[k]->index] |=
+                (value_needed[i] && node->op != MIAI_OP_SHAPE) || op_input_decides_shape(node->op, k);
+        }
+    }
+    for (size_t i = 0; i < g->input_count; i++) {
+        decides[i] = value_needed[g->inputs[i]->index];
+    }
+    free(value_needed);
+    return MIAI_OK;
+}
+
+typedef struct specialiser {
+    const specialisation *target;
+    fold_cache *cache;
+} specialiser;
+
+static const miai_node *specialise_node(graph *g, const miai_node *old, const miai_node *const *inputs, void *user) {
+    const specialiser *job = user;
+    if (old->op == MIAI_OP_INPUT) {
+        const miai_tensor *given = &job->target->inputs[g->input_count];
+        const miai_node *input = graph_input(g, old->name, given->dtype, given->rank, given->shape);
+        return given->data
+                   ? rewrite_keep_names(g, graph_constant(g, given->dtype, given->rank, given->shape, given->data), old)
+                   : input;
+    }
+    const miai_node *node = simplify_node(g, old, inputs, job->cache);
+    for (size_t i = 0; node && i < node->input_count; i++) {
+        if (op_input_decides_shape(node->op, i)) {
+            return graph_fail(g, MIAI_ERROR_LIMIT, "its shape comes from tensors too large to compute while planning");
+        }
+    }
+    return node;
+}
+
+graph *pass_specialise(const graph *from, const specialisation *target, fold_cache *cache, miai_error *error) {
+    specialiser job = {target, cache};
+    return graph_rewrite(from, &(rewrite){specialise_node, &job, target->wanted_results}, error);
+}

@@ -1,0 +1,22 @@
+/* Folds constants and drops moves that change nothing. */
+#ifndef MIAI_PASSES_SIMPLIFY_H
+#define MIAI_PASSES_SIMPLIFY_H
+
+#include "core/passes/fold.h"
+
+/* `cache` may be NULL. */
+graph *pass_simplify(const graph *from, fold_cache *cache, miai_error *error);
+
+/* Sets `decides[i]` for each input whose value, and not just its shape, decides a shape. */
+miai_status find_deciding_inputs(const graph *g, bool *decides, miai_error *error);
+
+/* What a plan is made for. */
+typedef struct specialisation {
+    const miai_tensor *inputs; /* in the graph's order; one with data becomes a constant */
+    const bool *wanted_results;
+} specialisation;
+
+/* The same on inputs of given sizes. In the result every node is sized, and no planning op is left. */
+graph *pass_specialise(const graph *from, const specialisation *target, fold_cache *cache, miai_error *error);
+
+#endif

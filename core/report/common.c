@@ -1,0 +1,34 @@
+#include "core/report/common.h"
+
+#include <stdlib.h>
+
+void miai_text_free(char *text) {
+    free(text);
+}
+
+void report_tensor(json_builder *json, cJSON *list, const graph *g, const char *name, const miai_node *node) {
+    cJSON *entry = json_add_object(json, list, NULL);
+    json_add_text(json, entry, "name", name);
+    json_add_text(json, entry, "dtype", miai_dtype_name(node->dtype));
+    cJSON *shape =
+        json_add(json, entry, "shape", node->rank == RANK_UNKNOWN ? cJSON_CreateNull() : cJSON_CreateArray());
+    for (int axis = 0; axis < node->rank; axis++) {
+        if (dim_is_number(node->shape[axis])) {
+            json_add_number(json, shape, NULL, (double)node->shape[axis]);
+        } else {
+            json_add_text(json, shape, NULL, dim_name(&g->dims, node->shape[axis]));
+        }
+    }
+}
+
+void report_op_counts(json_builder *json, cJSON *parent, const size_t counts[OP_COUNT]) {
+    size_t total = 0;
+    cJSON *ops = json_add_object(json, parent, "ops");
+    for (miai_op op = OP_FIRST; op < OP_COUNT; op++) {
+        if (counts[op] > 0) {
+            json_add_number(json, ops, op_name(op), (double)counts[op]);
+            total += counts[op];
+        }
+    }
+    json_add_number(json, parent, "node_count", (double)total);
+}

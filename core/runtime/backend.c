@@ -1,0 +1,173 @@
+#include "core/runtime/backend.h"
+
+#include "core/base/error.h"
+#include "core/base/system.h"
+#include "core/passes/memory.h"
+#include "core/runtime/pool.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+static const backend *backend_of(const miai_host *host) {
+    return (const backend *)host;
+}
+
+MIAI_PRINTF(3, 4) static void host_log(const miai_host *host, miai_log_level level, const char *format, ...) {
+    miai_error text;
+    va_list values;
+    va_start(values, format);
+    error_set_v(&text, MIAI_OK, format, values);
+    va_end(values);
+    log_message(&backend_of(host)->config->log, level, "%s: %s", backend_of(host)->plugin.table.name, text.message);
+}
+
+static const char *host_option(const miai_host *host, const char *key) {
+    char whole_key[256];
+    (void)snprintf(whole_key, sizeof whole_key, "%s.%s", backend_of(host)->plugin.table.name, key);
+    return config_option_value(backend_of(host)->config, whole_key);
+}
+
+static void host_parallel_for(const miai_host *host, size_t count, miai_task_fn task, void *user) {
+    if (backend_of(host)->pool) {
+        pool_run(backend_of(host)->pool, count, task, user);
+        return;
+    }
+    for (size_t i = 0; i < count; i++) {
+        task(user, i, 0);
+    }
+}
+
+static const miai_host host_template = {
+    .abi_major = MIAI_ABI_MAJOR,
+    .abi_minor = MIAI_ABI_MINOR,
+    .thread_count = 1,
+    .fail = error_set,
+    .log = host_log,
+    .option = host_option,
+    .op_name = op_name,
+    .dtype_name = miai_dtype_name,
+    .seconds = system_seconds,
+    .parallel_for = host_parallel_for,
+    .plan_memory = plan_memory,
+    .allocate = system_allocate,
+    .deallocate = system_deallocate,
+};
+
+backend *backend_load(const miai_config *config, const char *name, miai_error *error) {
+    backend *loaded = calloc(1, sizeof *loaded);
+    if (!loaded) {
+        error_no_memory(error);
+        return NULL;
+    }
+    loaded->host = host_template;
+    loaded->config = config;
+    if (plugin_load(config, name, &loaded->plugin, error) != MIAI_OK) {
+        free(loaded);
+        return NULL;
+    }
+    return loaded;
+}
+
+void backend_free(backend *loaded) {
+    if (loaded && loaded->is_open && loaded->plugin.table.close) {
+        loaded->plugin.table.close(loaded->opened.device);
+    }
+    free(loaded);
+}
+
+void backend_clear_cause(miai_error *cause) {
+    cause->status = MIAI_OK;
+    cause->message[0] = '\0';
+}
+
+miai_status backend_explain(const backend *loaded, miai_status status, miai_error *cause, miai_error *error) {
+    if (status == MIAI_OK) {
+        return status;
+    }
+    cause->message[sizeof cause->message - 1] = '\0';
+    const char *reason = cause->message[0] ? cause->message : "it failed without a reason";
+    const char *name = loaded->plugin.table.name;
+    if (loaded->device) {
+        return error_set(error, status, "backend '%s' on %s: %s", name, loaded->device->name, reason);
+    }
+    return error_set(error, status, "backend '%s': %s", name, reason);
+}
+
+#define END_TEXT(array) ((array)[sizeof(array) - 1] = '\0')
+
+miai_status backend_list_devices(backend *loaded, miai_error *error) {
+    const miai_backend *table = &loaded->plugin.table;
+    miai_device_info *slots[MAX_DEVICES];
+    for (size_t i = 0; i < MAX_DEVICES; i++) {
+        slots[i] = &loaded->devices[i];
+    }
+    size_t count = 1;
+    miai_error cause;
+    backend_clear_cause(&cause);
+    miai_status status = MIAI_OK;
+    if (table->list_devices) {
+        status = table->list_devices(&loaded->host, slots, MAX_DEVICES, &count, &cause);
+    } else {
+        (void)snprintf(slots[0]->name, sizeof slots[0]->name, "default");
+    }
+    if (status == MIAI_OK && count == 0) {
+        status = error_set(&cause, MIAI_ERROR_BACKEND, "it found no device");
+    }
+    for (size_t i = 0; status == MIAI_OK && i < count && i < MAX_DEVICES; i++) {
+        END_TEXT(slots[i]->name);
+        END_TEXT(slots[i]->driver);
+        slots[i]->kind = (unsigned)slots[i]->kind > MIAI_DEVICE_DISCRETE_GPU ? MIAI_DEVICE_OTHER : slots[i]->kind;
+        loaded->device_count = i + 1;
+    }
+    return backend_explain(loaded, status, &cause, error);
+}
+
+static bool contains_ignoring_case(const char *text, const char *part) {
+    for (; *text; text++) {
+        if (strncasecmp(text, part, strlen(part)) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+const miai_device_info *backend_find_device(const backend *loaded, const char *wanted) {
+    /* A number too large to be an index, such as 4090, is part of a name. */
+    if (wanted && *wanted && wanted[strspn(wanted, "0123456789")] == '\0' && strtoul(wanted, NULL, 10) < MAX_DEVICES) {
+        size_t index = strtoul(wanted, NULL, 10);
+        return index < loaded->device_count ? &loaded->devices[index] : NULL;
+    }
+    const miai_device_info *best = NULL;
+    for (size_t i = 0; i < loaded->device_count; i++) {
+        const miai_device_info *device = &loaded->devices[i];
+        if ((!wanted || contains_ignoring_case(device->name, wanted)) && (!best || device->kind > best->kind)) {
+            best = device;
+        }
+    }
+    return best;
+}
+
+miai_status backend_open(backend *loaded, const miai_device_info *device, miai_pool *pool, miai_error *error) {
+    loaded->device = device;
+    loaded->pool = pool;
+    loaded->host.thread_count = pool_thread_count(pool);
+    region memory = {0};
+    miai_open_args args = {
+        .device_index = (size_t)(device - loaded->devices),
+        .precision = loaded->config->precision,
+        .cache_dir = config_cache_dir(loaded->config, &memory),
+    };
+    miai_error cause;
+    backend_clear_cause(&cause);
+    const miai_backend *table = &loaded->plugin.table;
+    miai_status status = table->open ? table->open(&loaded->host, &args, &loaded->opened, &cause) : MIAI_OK;
+    region_free(&memory);
+    loaded->is_open = status == MIAI_OK;
+    END_TEXT(loaded->opened.arithmetic);
+    END_TEXT(loaded->opened.variant);
+    if (loaded->opened.arithmetic[0] == '\0') {
+        memcpy(loaded->opened.arithmetic, "f32", sizeof "f32");
+    }
+    return backend_explain(loaded, status, &cause, error);
+}

@@ -1,0 +1,47 @@
+/* A loaded backend: its host table, its devices, and the one that is open. */
+#ifndef MIAI_RUNTIME_BACKEND_H
+#define MIAI_RUNTIME_BACKEND_H
+
+#include "core/runtime/config.h"
+#include "core/runtime/plugin.h"
+
+#define MAX_DEVICES 32
+
+typedef struct backend {
+    miai_host host; /* first, so that a host function finds the rest */
+    const miai_config *config;
+    plugin plugin;
+    miai_device_info devices[MAX_DEVICES];
+    size_t device_count;
+
+    /* Set by backend_open. */
+    bool is_open;
+    const miai_device_info *device;
+    miai_opened opened;
+    miai_pool *pool;
+} backend;
+
+/* `config` must outlive the result. */
+backend *backend_load(const miai_config *config, const char *name, miai_error *error);
+void backend_free(backend *loaded);
+
+/* Fills `devices`. It fails if there is none. */
+miai_status backend_list_devices(backend *loaded, miai_error *error);
+
+/* The best device that `wanted` matches: an index, part of a name, or NULL for any. NULL if there is none. */
+const miai_device_info *backend_find_device(const backend *loaded, const char *wanted);
+
+/* `pool` must outlive the backend. */
+miai_status backend_open(backend *loaded, const miai_device_info *device, miai_pool *pool, miai_error *error);
+
+/* Before a call into the backend, which may fail without giving a message. */
+void backend_clear_cause(miai_error *cause);
+
+/* After it: names the backend and its device in front of the cause. Passes MIAI_OK through. */
+miai_status backend_explain(const backend *loaded, miai_status status, miai_error *cause, miai_error *error);
+
+/* Opens the config's list, or what `auto` comes to. On failure `count` says how many are left to free. */
+miai_status backends_open(const miai_config *config, miai_pool *pool, backend *opened[LIMIT_BACKENDS], size_t *count,
+                          miai_error *error);
+
+#endif

@@ -1,0 +1,282 @@
+/* A context's life, and finding the plan for a call. run.c runs it. */
+#include "core/runtime/context.h"
+
+#include "core/base/error.h"
+#include "core/base/suggest.h"
+#include "core/runtime/inputs.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static miai_status allocate_tables(miai_context *context, miai_error *error) {
+    const graph *g = context->session->graph;
+    region *memory = &context->memory;
+    size_t key_bytes = g->result_count * sizeof(bool);
+    for (size_t i = 0; i < g->input_count; i++) {
+        key_bytes += sizeof g->inputs[i]->shape + (context->session->decides_shape[i] ? LIMIT_DECIDING_BYTES : 0);
+    }
+    context->wanted = region_alloc(memory, g->result_count, sizeof *context->wanted);
+    context->inputs = region_alloc(memory, g->input_count, sizeof *context->inputs);
+    context->shapes = region_alloc(memory, g->input_count, sizeof *context->shapes);
+    context->results = region_alloc(memory, g->result_count, sizeof *context->results);
+    context->symbol_sizes = region_alloc(memory, g->dims.count, sizeof *context->symbol_sizes);
+    context->key = region_alloc(memory, key_bytes, 1);
+    if (!context->wanted || !context->inputs || !context->shapes || !context->results || !context->symbol_sizes ||
+        !context->key) {
+        return error_no_memory(error);
+    }
+    return miai_context_select_outputs(context, NULL, 0, error);
+}
+
+static miai_status open_streams(miai_context *context, miai_error *error) {
+    for (size_t i = 0; i < context->session->backend_count; i++) {
+        const backend *owner = context->session->backends[i];
+        miai_error cause;
+        backend_clear_cause(&cause);
+        if (owner->plugin.table.stream_new) {
+            miai_status status = owner->plugin.table.stream_new(owner->opened.device, &context->streams[i], &cause);
+            if (status != MIAI_OK) {
+                return backend_explain(owner, status, &cause, error);
+            }
+        }
+        context->stream_count++;
+    }
+    return MIAI_OK;
+}
+
+miai_context *miai_context_new(miai_session *session, miai_error *error) {
+    if (!session) {
+        error_null_argument(error, "session");
+        return NULL;
+    }
+    miai_context *context = calloc(1, sizeof *context);
+    if (!context) {
+        error_no_memory(error);
+        return NULL;
+    }
+    context->session = session_retain(session);
+    if (allocate_tables(context, error) != MIAI_OK || open_streams(context, error) != MIAI_OK) {
+        miai_context_free(context);
+        return NULL;
+    }
+    return context;
+}
+
+void miai_context_free(miai_context *context) {
+    if (!context) {
+        return;
+    }
+    miai_session *session = context->session;
+    if (context->state == CONTEXT_IN_FLIGHT) {
+        (void)miai_wait(context, NULL);
+    }
+    for (size_t i = 0; i < context->stream_count; i++) {
+        const backend *owner = session->backends[i];
+        if (owner->plugin.table.stream_new && owner->plugin.table.stream_free) {
+            owner->plugin.table.stream_free(owner->opened.device, context->streams[i]);
+        }
+    }
+    plan_cache_drop(&session->plans, context->current);
+    for (size_t i = 0; i < context->prepared_count; i++) {
+        plan_cache_drop(&session->plans, context->prepared[i]);
+    }
+    plan_cache_trim(session);
+    miai_buffer_free(context->arena);
+    free(context->addresses);
+    free(context->prepared);
+    region_free(&context->memory);
+    free(context);
+    miai_session_free(session);
+}
+
+miai_status context_check_idle(const miai_context *context, miai_error *error) {
+    if (!context) {
+        return error_null_argument(error, "context");
+    }
+    if (context->state == CONTEXT_IN_FLIGHT) {
+        return error_set(error, MIAI_ERROR_USAGE, "the context has a run in flight; call miai_wait first");
+    }
+    return MIAI_OK;
+}
+
+static miai_status report_unknown_output(const graph *g, const char *name, miai_error *error) {
+    suggestion best = suggest_for(name);
+    for (size_t i = 0; i < g->result_count; i++) {
+        suggest_offer(&best, g->outputs[i].name);
+    }
+    error_set(error, MIAI_ERROR_USAGE, "the model has no output '%s'", name);
+    suggest_append(&best, error);
+    return MIAI_ERROR_USAGE;
+}
+
+miai_status miai_context_select_outputs(miai_context *context, const char *const *names, size_t count,
+                                        miai_error *error) {
+    miai_status status = context_check_idle(context, error);
+    if (status != MIAI_OK) {
+        return status;
+    }
+    const graph *g = context->session->graph;
+    const map *positions = &context->session->result_positions;
+    for (size_t i = 0; i < count; i++) {
+        if (!names[i] || !map_get_text(positions, names[i])) {
+            return report_unknown_output(g, names[i] ? names[i] : "", error);
+        }
+    }
+    for (size_t i = 0; i < g->result_count; i++) {
+        context->wanted[i] = count == 0;
+    }
+    for (size_t i = 0; i < count; i++) {
+        context->wanted[(const graph_output *)map_get_text(positions, names[i]) - g->outputs] = true;
+    }
+    return MIAI_OK;
+}
+
+/* Fills `shapes`, and the key: the wanted results, each input's sizes, and the values that decide a shape. */
+static miai_status make_key(miai_context *context, size_t *key_size, miai_error *error) {
+    const graph *g = context->session->graph;
+    uint8_t *end = context->key;
+    memcpy(end, context->wanted, g->result_count * sizeof(bool));
+    end += g->result_count * sizeof(bool);
+    for (size_t i = 0; i < g->input_count; i++) {
+        miai_tensor *shape = &context->shapes[i];
+        *shape = context->inputs[i];
+        memcpy(end, shape->shape, (size_t)shape->rank * sizeof(int64_t));
+        end += (size_t)shape->rank * sizeof(int64_t);
+        if (!context->session->decides_shape[i]) {
+            shape->data = NULL;
+            continue;
+        }
+        size_t bytes = tensor_bytes(shape);
+        shape->data = bytes ? shape->data : end;
+        if (!shape->data || bytes > LIMIT_DECIDING_BYTES) {
+            return error_set(error, MIAI_ERROR_INPUT, "input '%s' decides a shape, so planning needs its values%s",
+                             shape->name, shape->data ? ", which are past the limit of 64 KiB" : "");
+        }
+        memmove(end, shape->data, bytes);
+        end += bytes;
+    }
+    *key_size = (size_t)(end - context->key);
+    return MIAI_OK;
+}
+
+static miai_status reserve_streams(miai_context *context, const plan *chosen, miai_error *error) {
+    for (size_t i = 0; i < chosen->parts.count; i++) {
+        const plan_stage *stage = &chosen->stages[i];
+        const backend *owner = stage->program.owner;
+        if (owner->plugin.table.compile && owner->plugin.table.stream_reserve) {
+            miai_error cause;
+            backend_clear_cause(&cause);
+            miai_status status = owner->plugin.table.stream_reserve(
+                owner->opened.device, context->streams[stage->part->backend], stage->program.handle, &cause);
+            if (status != MIAI_OK) {
+                return backend_explain(owner, status, &cause, error);
+            }
+        }
+    }
+    return MIAI_OK;
+}
+
+static miai_status reserve(miai_context *context, const plan *chosen, miai_error *error) {
+    if (!context->arena || chosen->arena_bytes > context->arena_bytes) {
+        miai_buffer_free(context->arena);
+        context->arena_bytes = chosen->arena_bytes;
+        context->arena = miai_buffer_new(context->session, chosen->arena_bytes, error);
+        if (!context->arena) {
+            return MIAI_ERROR_MEMORY;
+        }
+    }
+    if (chosen->widest_stage > context->address_capacity) {
+        void **addresses = realloc(context->addresses, chosen->widest_stage * sizeof *addresses);
+        if (!addresses) {
+            return error_no_memory(error);
+        }
+        context->addresses = addresses;
+        context->address_capacity = chosen->widest_stage;
+    }
+    return reserve_streams(context, chosen, error);
+}
+
+static miai_status switch_plan(miai_context *context, size_t key_size, miai_error *error) {
+    const cached_plan *current = context->current;
+    if (current && current->key_size == key_size && memcmp(current->key, context->key, key_size) == 0) {
+        return MIAI_OK;
+    }
+    miai_error cause;
+    specialisation target = {context->shapes, context->wanted};
+    cached_plan *next = plan_cache_hold(context->session, context->key, key_size, &target, &cause);
+    if (!next) {
+        return error_copy(error, &cause);
+    }
+    plan_cache_drop(&context->session->plans, context->current);
+    context->current = next;
+    return MIAI_OK;
+}
+
+miai_status context_bind(miai_context *context, const miai_tensor *inputs, size_t count, miai_error *error) {
+    const miai_session *session = context->session;
+    size_t key_size = 0;
+    context->state = CONTEXT_IDLE;
+    miai_status status = inputs_match(session->graph, &session->input_positions, inputs, count, context->inputs,
+                                      context->symbol_sizes, error);
+    status = status == MIAI_OK ? make_key(context, &key_size, error) : status;
+    status = status == MIAI_OK ? switch_plan(context, key_size, error) : status;
+    status = status == MIAI_OK ? reserve(context, context->current->plan, error) : status;
+    if (status != MIAI_OK) {
+        error_prefix(error, "%s", session->source);
+    }
+    return status;
+}
+
+/* Holds the current plan for as long as the context lives. */
+static miai_status keep_current(miai_context *context, miai_error *error) {
+    const cached_plan *current = context->current;
+    for (size_t i = 0; i < context->prepared_count; i++) {
+        if (context->prepared[i] == current) {
+            return MIAI_OK;
+        }
+    }
+    if (!array_make_room(&context->prepared, &context->prepared_capacity, context->prepared_count, sizeof(void *))) {
+        return error_no_memory(error);
+    }
+    context->prepared[context->prepared_count++] =
+        plan_cache_hold(context->session, current->key, current->key_size, NULL, error);
+    return MIAI_OK;
+}
+
+static miai_status prepare_batches(miai_context *context, int64_t largest_batch, miai_tensor *shapes,
+                                   miai_error *error) {
+    const graph *g = context->session->graph;
+    int64_t batch_symbol = inputs_batch_symbol(g);
+    miai_status status = MIAI_OK;
+    /* The largest goes first, so that memory is reserved once. */
+    for (int64_t batch = batch_symbol == DIM_UNKNOWN ? 1 : largest_batch; status == MIAI_OK && batch > 0; batch--) {
+        for (size_t i = 0; batch_symbol != DIM_UNKNOWN && i < g->input_count; i++) {
+            for (int axis = 0; axis < shapes[i].rank; axis++) {
+                shapes[i].shape[axis] = g->inputs[i]->shape[axis] == batch_symbol ? batch : shapes[i].shape[axis];
+            }
+        }
+        status = context_bind(context, shapes, g->input_count, error);
+        status = status == MIAI_OK ? keep_current(context, error) : status;
+    }
+    return status;
+}
+
+miai_status miai_context_prepare(miai_context *context, int64_t largest_batch, const miai_dim *dims, size_t dim_count,
+                                 miai_error *error) {
+    miai_status status = context_check_idle(context, error);
+    if (status != MIAI_OK) {
+        return status;
+    }
+    if (largest_batch < 1 || largest_batch > LIMIT_PREPARED_BATCH) {
+        return error_set(error, MIAI_ERROR_USAGE, "the largest batch is %lld, not between 1 and the limit of %d",
+                         (long long)largest_batch, LIMIT_PREPARED_BATCH);
+    }
+    miai_tensor *shapes = calloc(context->session->graph->input_count + 1, sizeof *shapes);
+    if (!shapes) {
+        return error_no_memory(error);
+    }
+    status = inputs_from_dims(context->session->graph, dims, dim_count, shapes, error);
+    status = status == MIAI_OK ? prepare_batches(context, largest_batch, shapes, error) : status;
+    free(shapes);
+    return status;
+}

@@ -1,0 +1,49 @@
+/* What is behind miai_context. */
+#ifndef MIAI_RUNTIME_CONTEXT_H
+#define MIAI_RUNTIME_CONTEXT_H
+
+#include "core/runtime/session.h"
+
+typedef enum context_state {
+    CONTEXT_IDLE,
+    CONTEXT_IN_FLIGHT,
+    CONTEXT_HAS_RESULTS
+} context_state;
+
+struct miai_context {
+    miai_session *session;
+    context_state state;
+    void *streams[LIMIT_BACKENDS];
+    size_t stream_count; /* of the backends that have been asked for one */
+
+    bool *wanted; /* for each of the model's results */
+    cached_plan *current;
+    cached_plan **prepared;
+    size_t prepared_count;
+    size_t prepared_capacity;
+
+    /* These only grow, so a warm run allocates nothing. */
+    uint8_t *arena;
+    size_t arena_bytes;
+    void **addresses; /* one stage's inputs, then its outputs */
+    size_t address_capacity;
+
+    miai_tensor *inputs;  /* the last call's, in the model's order */
+    miai_tensor *shapes;  /* the same, with data only where it decides a shape */
+    miai_tensor *results; /* in the model's order */
+    int64_t *symbol_sizes;
+    uint8_t *key;
+
+    miai_run_args last_args; /* of the stage that is in flight */
+    double last_start;
+    double *step_seconds; /* while profiling: room for each of the plan's steps */
+    region memory;
+};
+
+/* Checks the inputs, makes their plan the current one, and reserves its memory. */
+miai_status context_bind(miai_context *context, const miai_tensor *inputs, size_t count, miai_error *error);
+
+/* Refuses a NULL context, and one with a run in flight. */
+miai_status context_check_idle(const miai_context *context, miai_error *error);
+
+#endif

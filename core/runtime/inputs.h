@@ -1,0 +1,21 @@
+/* Holding a caller's tensors and sizes to what a graph declares. */
+#ifndef MIAI_RUNTIME_INPUTS_H
+#define MIAI_RUNTIME_INPUTS_H
+
+#include "core/graph/graph.h"
+
+/* As miai_model_input_shapes. */
+miai_status inputs_from_dims(const graph *g, const miai_dim *dims, size_t dim_count, miai_tensor *inputs,
+                             miai_error *error);
+
+/* The symbol of the first input's first axis, or DIM_UNKNOWN. */
+int64_t inputs_batch_symbol(const graph *g);
+
+/*
+ * Puts `given` into `ordered` in the graph's order, and checks types and sizes. `positions` maps a name to its place
+ * in g->inputs. `sizes` is scratch with room for each of the graph's dims, so that nothing is allocated.
+ */
+miai_status inputs_match(const graph *g, const map *positions, const miai_tensor *given, size_t count,
+                         miai_tensor *ordered, int64_t *sizes, miai_error *error);
+
+#endif

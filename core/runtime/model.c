@@ -1,0 +1,185 @@
+#include "core/runtime/model.h"
+
+#include "core/base/error.h"
+#include "core/formats/manifest.h"
+#include "core/runtime/config.h"
+#include "core/runtime/inputs.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+const char *miai_version(void) {
+    return PACKAGE_VERSION;
+}
+
+static miai_tensor_info describe(const graph *g, const char *name, const miai_node *node) {
+    miai_tensor_info info = {.name = name, .dtype = node->dtype, .rank = node->rank};
+    for (int axis = 0; axis < node->rank; axis++) {
+        bool fixed = dim_is_number(node->shape[axis]);
+        info.shape[axis] = fixed ? node->shape[axis] : -1;
+        info.dim_names[axis] = fixed ? NULL : dim_name(&g->dims, node->shape[axis]);
+    }
+    return info;
+}
+
+static miai_status describe_model(miai_model *model, const char *source, miai_error *error) {
+    network *net = &model->net;
+    const graph *g = net->graph;
+    if (g->input_count > LIMIT_INPUTS) {
+        return error_set(error, MIAI_ERROR_LIMIT, "%s: %zu inputs is more than the limit of %d", source, g->input_count,
+                         LIMIT_INPUTS);
+    }
+    net->metadata = net->metadata ? net->metadata : cJSON_CreateObject();
+    model->metadata_text = net->metadata ? json_print(net->metadata, error) : NULL;
+    model->source = region_text(&model->memory, source);
+    model->inputs = region_alloc(&model->memory, g->input_count, sizeof *model->inputs);
+    model->outputs = region_alloc(&model->memory, g->result_count, sizeof *model->outputs);
+    if (!model->metadata_text || !model->source || !model->inputs || !model->outputs) {
+        return error_no_memory(error);
+    }
+    for (size_t i = 0; i < g->input_count; i++) {
+        model->inputs[i] = describe(g, g->inputs[i]->name, g->inputs[i]);
+    }
+    for (size_t i = 0; i < g->result_count; i++) {
+        model->outputs[i] = describe(g, g->outputs[i].name, g->outputs[i].node);
+    }
+    return MIAI_OK;
+}
+
+miai_model *model_from_network(network *net, const char *format, const char *source, miai_error *error) {
+    miai_model *model = calloc(1, sizeof *model);
+    if (!model) {
+        network_clear(net);
+        error_no_memory(error);
+        return NULL;
+    }
+    model->net = *net;
+    model->format = format;
+    *net = (network){0};
+    if (graph_status(model->net.graph, error) != MIAI_OK || describe_model(model, source, error) != MIAI_OK) {
+        miai_model_free(model);
+        return NULL;
+    }
+    return model;
+}
+
+static const char *option_of(const void *config, const char *key) {
+    return config_option_value(config, key);
+}
+
+static miai_model *import(import_source *source, const miai_config *config, miai_error *error) {
+    config = config_or_defaults(config);
+    if (config_check_options(config, error) != MIAI_OK) {
+        return NULL;
+    }
+    source->log = &config->log;
+    source->option = option_of;
+    source->option_user = config;
+    const char *place = source->path ? source->path : "the model in memory";
+    network net = {0};
+    const importer *format = NULL;
+    if (network_import(source, &net, &format, error) != MIAI_OK) {
+        error_prefix(error, "%s", place);
+        return NULL;
+    }
+    return model_from_network(&net, format->name, place, error);
+}
+
+miai_model *miai_model_load(const char *path, const miai_config *config, miai_error *error) {
+    if (!path) {
+        error_null_argument(error, "path");
+        return NULL;
+    }
+    import_source source = {.bytes = blob_from_file(path, error), .path = path};
+    miai_model *model = source.bytes ? import(&source, config, error) : NULL;
+    blob_release(source.bytes);
+    return model;
+}
+
+miai_model *miai_model_load_memory(const void *data, size_t size, const void *weights, size_t weights_size,
+                                   const miai_config *config, miai_error *error) {
+    if (!data) {
+        error_null_argument(error, "model's data");
+        return NULL;
+    }
+    import_source source = {.bytes = blob_copy(data, size),
+                            .weights = weights ? blob_copy(weights, weights_size) : NULL};
+    miai_model *model = NULL;
+    if (source.bytes && (source.weights || !weights)) {
+        model = import(&source, config, error);
+    } else {
+        error_no_memory(error);
+    }
+    blob_release(source.bytes);
+    blob_release(source.weights);
+    return model;
+}
+
+void miai_model_free(miai_model *model) {
+    if (model) {
+        network_clear(&model->net);
+        free(model->metadata_text);
+        region_free(&model->memory);
+        free(model);
+    }
+}
+
+miai_status miai_model_save(const miai_model *model, const char *path, miai_error *error) {
+    if (!model || !path) {
+        return error_null_argument(error, model ? "path" : "model");
+    }
+    return manifest_write(&model->net, path, error);
+}
+
+const char *miai_model_name(const miai_model *model) {
+    if (!model) {
+        return NULL;
+    }
+    const char *slash = strrchr(model->source, '/');
+    const char *file_name = slash ? slash + 1 : model->source;
+    return model->net.name ? model->net.name : file_name;
+}
+
+size_t miai_model_input_count(const miai_model *model) {
+    return model ? model->net.graph->input_count : 0;
+}
+
+size_t miai_model_output_count(const miai_model *model) {
+    return model ? model->net.graph->result_count : 0;
+}
+
+const miai_tensor_info *miai_model_input(const miai_model *model, size_t index) {
+    return index < miai_model_input_count(model) ? &model->inputs[index] : NULL;
+}
+
+const miai_tensor_info *miai_model_output(const miai_model *model, size_t index) {
+    return index < miai_model_output_count(model) ? &model->outputs[index] : NULL;
+}
+
+const char *miai_model_metadata(const miai_model *model) {
+    return model ? model->metadata_text : NULL;
+}
+
+double miai_model_metadata_number(const miai_model *model, const char *path, double fallback) {
+    const cJSON *value = model && path ? json_at(model->net.metadata, path) : NULL;
+    if (cJSON_IsBool(value)) {
+        return cJSON_IsTrue(value);
+    }
+    return cJSON_IsNumber(value) ? cJSON_GetNumberValue(value) : fallback;
+}
+
+const char *miai_model_metadata_text(const miai_model *model, const char *path) {
+    return model && path ? cJSON_GetStringValue(json_at(model->net.metadata, path)) : NULL;
+}
+
+miai_status miai_model_input_shapes(const miai_model *model, const miai_dim *dims, size_t dim_count,
+                                    miai_tensor *inputs, miai_error *error) {
+    if (!model) {
+        return error_null_argument(error, "model");
+    }
+    miai_status status = inputs_from_dims(model->net.graph, dims, dim_count, inputs, error);
+    if (status != MIAI_OK) {
+        error_prefix(error, "%s", model->source);
+    }
+    return status;
+}

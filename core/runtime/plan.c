@@ -1,0 +1,133 @@
+#include "core/runtime/plan.h"
+
+#include "core/base/error.h"
+#include "core/passes/memory.h"
+#include "core/runtime/session.h"
+
+#include <stdlib.h>
+
+static bool session_supports(void *user, size_t index, const miai_node *node) {
+    const backend *asked = ((const miai_session *)user)->backends[index];
+    return asked->plugin.table.supports(asked->opened.device, node);
+}
+
+static miai_status place_nodes(plan *built, miai_session *session, const specialisation *target, miai_error *error) {
+    backend_list backends = {session->backend_count, session_supports, session};
+    graph *sized = pass_specialise(session->graph, target, &session->folded, error);
+    if (!sized) {
+        /* The model was valid for symbolic sizes, so it is these sizes that do not fit. */
+        error->status = error->status == MIAI_ERROR_MODEL ? MIAI_ERROR_INPUT : error->status;
+        return error->status;
+    }
+    built->graph = pass_lower(sized, session->config->lowering, &backends, &session->folded, error);
+    if (!built->graph) {
+        return error->status;
+    }
+    miai_status status = pass_partition(built->graph, &backends, &built->parts, error);
+    if (status == MIAI_ERROR_UNSUPPORTED) {
+        error_append(error, ". Add a backend that does to the list, as in --backend ");
+        for (size_t i = 0; i < session->backend_count; i++) {
+            error_append(error, "%s,", session->backends[i]->plugin.table.name);
+        }
+        error_append(error, "reference%s", session->config->lowering == LOWERING_NEVER ? ", or allow lowering" : "");
+    }
+    return status;
+}
+
+static miai_status compile_stages(plan *built, const miai_session *session, miai_error *error) {
+    built->stages = region_alloc(&built->memory, built->parts.count, sizeof *built->stages);
+    if (!built->stages) {
+        return error_no_memory(error);
+    }
+    for (size_t i = 0; i < built->parts.count; i++) {
+        plan_stage *stage = &built->stages[i];
+        const segment *part = stage->part = &built->parts.segments[i];
+        miai_status status =
+            program_compile(&stage->program, session->backends[part->backend], &part->view, &built->memory, error);
+        if (status != MIAI_OK) {
+            return status;
+        }
+        size_t width = part->view.input_count + part->view.output_count;
+        built->widest_stage = width > built->widest_stage ? width : built->widest_stage;
+        built->step_count += stage->program.step_count;
+    }
+    return MIAI_OK;
+}
+
+/* `lifetimes` has an entry for each node, and then one for each stage's workspace. */
+static void find_lifetimes(const plan *built, miai_lifetime *lifetimes) {
+    const graph *g = built->graph;
+    size_t end = built->parts.count;
+    for (size_t step = 0; step < end; step++) {
+        const segment *part = built->stages[step].part;
+        for (size_t i = 0; i < part->view.output_count; i++) {
+            lifetimes[part->writes[i]->index] = (miai_lifetime){miai_node_bytes(part->writes[i]), step, step, 0};
+        }
+        for (size_t i = 0; i < part->view.input_count; i++) {
+            lifetimes[part->reads[i]->index].last = step;
+        }
+        lifetimes[g->node_count + step] = (miai_lifetime){built->stages[step].program.workspace_bytes, step, step, 0};
+    }
+    for (size_t i = 0; i < g->output_count; i++) {
+        const miai_node *node = g->outputs[i].node;
+        if (node->input_count == 0) {
+            lifetimes[node->index] = (miai_lifetime){.bytes = miai_node_bytes(node)};
+        }
+        lifetimes[node->index].last = end;
+    }
+}
+
+static miai_status lay_out_arena(plan *built, miai_error *error) {
+    const graph *g = built->graph;
+    size_t count = g->node_count + built->parts.count;
+    miai_lifetime *lifetimes = calloc(count + 1, sizeof *lifetimes);
+    built->places = region_alloc(&built->memory, g->node_count, sizeof *built->places);
+    built->output_offsets = region_alloc(&built->memory, g->output_count, sizeof *built->output_offsets);
+    if (!lifetimes || !built->places || !built->output_offsets) {
+        free(lifetimes);
+        return error_no_memory(error);
+    }
+    find_lifetimes(built, lifetimes);
+    miai_status status = plan_memory(lifetimes, count, MIAI_ALIGNMENT, &built->arena_bytes, error);
+    for (size_t i = 0; i < g->node_count; i++) {
+        built->places[i].at = lifetimes[i].offset;
+    }
+    for (size_t i = 0; i < g->input_count; i++) {
+        built->places[g->inputs[i]->index] = (tensor_place){true, i};
+    }
+    for (size_t i = 0; i < g->output_count; i++) {
+        built->output_offsets[i] = lifetimes[g->outputs[i].node->index].offset;
+    }
+    for (size_t i = 0; i < built->parts.count; i++) {
+        built->stages[i].workspace_offset = lifetimes[g->node_count + i].offset;
+    }
+    free(lifetimes);
+    return status;
+}
+
+plan *plan_build(miai_session *session, const specialisation *target, miai_error *error) {
+    plan *built = calloc(1, sizeof *built);
+    if (!built) {
+        error_no_memory(error);
+        return NULL;
+    }
+    miai_error cause;
+    if (place_nodes(built, session, target, &cause) != MIAI_OK || compile_stages(built, session, &cause) != MIAI_OK ||
+        lay_out_arena(built, &cause) != MIAI_OK) {
+        error_copy(error, &cause);
+        plan_free(built);
+        built = NULL;
+    }
+    fold_cache_trim(&session->folded);
+    return built;
+}
+
+void plan_free(plan *built) {
+    for (size_t i = 0; built->stages && i < built->parts.count; i++) {
+        program_release(&built->stages[i].program);
+    }
+    partition_free(&built->parts);
+    graph_free(built->graph);
+    region_free(&built->memory);
+    free(built);
+}

@@ -1,0 +1,30 @@
+/* A graph compiled by one backend. It hides whether the backend takes whole graphs or single nodes. */
+#ifndef MIAI_RUNTIME_PROGRAM_H
+#define MIAI_RUNTIME_PROGRAM_H
+
+#include "core/runtime/backend.h"
+
+typedef struct node_slot node_slot;
+
+typedef struct program {
+    backend *owner; /* NULL until compiled */
+    const miai_graph *graph;
+    size_t workspace_bytes;
+    size_t step_count;
+    bool reports_steps;
+    void *handle; /* the backend's own */
+
+    const miai_node **computed; /* the nodes that are neither input nor constant */
+    size_t computed_count;
+    node_slot *slots; /* for `run_node`: where each node's data is */
+} program;
+
+/* `g` and `memory` must outlive the program. */
+miai_status program_compile(program *compiled, backend *owner, const miai_graph *g, region *memory, miai_error *error);
+void program_release(program *compiled);
+
+miai_status program_submit(const program *compiled, const miai_run_args *args, miai_error *error);
+miai_status program_wait(const program *compiled, const miai_run_args *args, miai_error *error);
+miai_step program_step(const program *compiled, size_t index);
+
+#endif

@@ -1,0 +1,166 @@
+/* Running a context's current plan. */
+#include "core/runtime/context.h"
+
+#include "core/base/error.h"
+#include "core/base/system.h"
+
+#include <string.h>
+
+/* Before planning, which may move the arena. */
+static miai_status check_data(const miai_context *context, const miai_tensor *inputs, size_t count, miai_error *error) {
+    for (size_t i = 0; i < count; i++) {
+        uintptr_t address = (uintptr_t)inputs[i].data;
+        const char *fault = NULL;
+        if (shape_check(inputs[i].dtype, inputs[i].rank, inputs[i].shape, NULL, NULL) != MIAI_OK ||
+            tensor_count(&inputs[i]) == 0) {
+            continue;
+        }
+        if (address == 0) {
+            fault = "has no data";
+        } else if (address % miai_dtype_size(inputs[i].dtype) != 0) {
+            fault = "is not aligned to its element size";
+        } else if (context->arena && address - (uintptr_t)context->arena < context->arena_bytes) {
+            fault = "is a result of this context, which the run would overwrite; copy it first";
+        }
+        if (fault) {
+            return error_set(error, MIAI_ERROR_USAGE, "input %zu ('%s') %s", i, inputs[i].name ? inputs[i].name : "",
+                             fault);
+        }
+    }
+    return MIAI_OK;
+}
+
+static void *address_of(const miai_context *context, const miai_node *node) {
+    tensor_place place = context->current->plan->places[node->index];
+    if (place.is_input) {
+        /* An empty input may come without data, but backends never see NULL. */
+        return context->inputs[place.at].data ? (void *)context->inputs[place.at].data : context->arena;
+    }
+    return context->arena + place.at;
+}
+
+static miai_status submit_stage(miai_context *context, const plan_stage *stage, size_t first_step, miai_error *error) {
+    const segment *part = stage->part;
+    void **outputs = context->addresses + part->view.input_count;
+    for (size_t i = 0; i < part->view.input_count; i++) {
+        context->addresses[i] = address_of(context, part->reads[i]);
+    }
+    for (size_t i = 0; i < part->view.output_count; i++) {
+        outputs[i] = address_of(context, part->writes[i]);
+    }
+    context->last_args = (miai_run_args){
+        .inputs = (const void *const *)context->addresses,
+        .outputs = outputs,
+        .workspace = context->arena + stage->workspace_offset,
+        .stream = context->streams[part->backend],
+        .step_seconds =
+            context->step_seconds && stage->program.reports_steps ? context->step_seconds + first_step : NULL,
+    };
+    context->last_start = context->step_seconds ? system_seconds() : 0;
+    return program_submit(&stage->program, &context->last_args, error);
+}
+
+static miai_status wait_stage(miai_context *context, const plan_stage *stage, size_t first_step, miai_error *error) {
+    miai_status status = program_wait(&stage->program, &context->last_args, error);
+    if (context->step_seconds && !stage->program.reports_steps) {
+        context->step_seconds[first_step] = system_seconds() - context->last_start;
+    }
+    return status;
+}
+
+/* Outputs that are just an input or a constant. */
+static void copy_sources(const miai_context *context, const plan *current) {
+    for (size_t i = 0; i < current->graph->output_count; i++) {
+        const miai_node *node = current->graph->outputs[i].node;
+        if (node->input_count == 0 && miai_node_count(node) > 0) {
+            memcpy(context->arena + current->output_offsets[i], node->data ? node->data : address_of(context, node),
+                   miai_node_bytes(node));
+        }
+    }
+}
+
+miai_status miai_submit(miai_context *context, const miai_tensor *inputs, size_t input_count, miai_error *error) {
+    miai_status status = context_check_idle(context, error);
+    if (status != MIAI_OK) {
+        return status;
+    }
+    context->state = CONTEXT_IDLE;
+    status = inputs || input_count == 0 ? check_data(context, inputs, input_count, error)
+                                        : error_null_argument(error, "list of inputs");
+    status = status == MIAI_OK ? context_bind(context, inputs, input_count, error) : status;
+    if (status != MIAI_OK) {
+        return status;
+    }
+    const plan *current = context->current->plan;
+    copy_sources(context, current);
+    /* Each stage needs the one before it, so only the last is left in flight. */
+    for (size_t i = 0, step = 0; status == MIAI_OK && i < current->parts.count; i++) {
+        status = submit_stage(context, &current->stages[i], step, error);
+        if (status == MIAI_OK && i + 1 < current->parts.count) {
+            status = wait_stage(context, &current->stages[i], step, error);
+        }
+        step += current->stages[i].program.step_count;
+    }
+    context->state = status == MIAI_OK ? CONTEXT_IN_FLIGHT : CONTEXT_IDLE;
+    return status;
+}
+
+static miai_status check_requirements(const miai_context *context, const plan *current, miai_error *error) {
+    const graph *g = current->graph;
+    for (size_t i = g->result_count; i < g->output_count; i++) {
+        if (memchr(context->arena + current->output_offsets[i], 0, miai_node_count(g->outputs[i].node))) {
+            return error_set(error, MIAI_ERROR_INPUT, "%s: %s", context->session->source, g->outputs[i].unmet_message);
+        }
+    }
+    return MIAI_OK;
+}
+
+static void publish_results(miai_context *context, const plan *current) {
+    const graph *declared = context->session->graph;
+    for (size_t i = 0, next = 0; i < declared->result_count; i++) {
+        miai_tensor *result = &context->results[i];
+        result->data = NULL;
+        if (context->wanted[i]) {
+            const miai_node *node = current->graph->outputs[next].node;
+            *result = (miai_tensor){declared->outputs[i].name, node->dtype, node->rank, {0}, NULL};
+            memcpy(result->shape, node->shape, sizeof result->shape);
+            result->data = context->arena + current->output_offsets[next++];
+        }
+    }
+    context->state = CONTEXT_HAS_RESULTS;
+}
+
+miai_status miai_wait(miai_context *context, miai_error *error) {
+    if (!context) {
+        return error_null_argument(error, "context");
+    }
+    if (context->state != CONTEXT_IN_FLIGHT) {
+        return error_set(error, MIAI_ERROR_USAGE, "the context has no run in flight");
+    }
+    context->state = CONTEXT_IDLE;
+    const plan *current = context->current->plan;
+    miai_status status = MIAI_OK;
+    if (current->parts.count > 0) {
+        const plan_stage *last = &current->stages[current->parts.count - 1];
+        status = wait_stage(context, last, current->step_count - last->program.step_count, error);
+    }
+    status = status == MIAI_OK ? check_requirements(context, current, error) : status;
+    if (status == MIAI_OK) {
+        publish_results(context, current);
+    }
+    return status;
+}
+
+miai_status miai_run(miai_context *context, const miai_tensor *inputs, size_t input_count, miai_error *error) {
+    miai_status status = miai_submit(context, inputs, input_count, error);
+    return status == MIAI_OK ? miai_wait(context, error) : status;
+}
+
+const miai_tensor *miai_output(const miai_context *context, const char *name) {
+    if (!context || !name || context->state != CONTEXT_HAS_RESULTS) {
+        return NULL;
+    }
+    const graph_output *output = map_get_text(&context->session->result_positions, name);
+    const miai_tensor *result = output ? &context->results[output - context->session->graph->outputs] : NULL;
+    return result && result->data ? result : NULL;
+}

@@ -1,0 +1,127 @@
+#include "core/runtime/session.h"
+
+#include "core/base/error.h"
+#include "core/base/system.h"
+#include "core/passes/affine.h"
+#include "core/runtime/model.h"
+#include "core/runtime/pool.h"
+
+#include <stdlib.h>
+
+static miai_status index_names(miai_session *session, miai_error *error) {
+    const graph *g = session->graph;
+    bool stored = true;
+    for (size_t i = 0; stored && i < g->input_count; i++) {
+        stored = map_put_text(&session->input_positions, g->inputs[i]->name, &g->inputs[i]);
+    }
+    for (size_t i = 0; stored && i < g->result_count; i++) {
+        stored = map_put_text(&session->result_positions, g->outputs[i].name, &g->outputs[i]);
+    }
+    session->decides_shape = stored ? region_alloc(&session->memory, g->input_count, sizeof(bool)) : NULL;
+    return session->decides_shape ? find_deciding_inputs(g, session->decides_shape, error) : error_no_memory(error);
+}
+
+static bool prepare_graph(miai_session *session, const miai_model *model, miai_error *error) {
+    graph *simplified = pass_simplify(model->net.graph, NULL, error);
+    session->graph = simplified ? pass_fold_affine(simplified, error) : NULL;
+    graph_free(simplified);
+    if (!session->graph) {
+        error_prefix(error, "%s", model->source);
+        return false;
+    }
+    session->source = region_text(&session->memory, model->source);
+    return (session->source ? index_names(session, error) : error_no_memory(error)) == MIAI_OK;
+}
+
+static bool open_backends(miai_session *session, const miai_config *given, miai_error *error) {
+    const miai_config *config = session->config = miai_config_copy(config_or_defaults(given), error);
+    if (!config || config_check_options(config, error) != MIAI_OK) {
+        return false;
+    }
+    session->pool = config->pool ? pool_retain(config->pool) : miai_pool_new(config->threads, error);
+    return session->pool &&
+           backends_open(config, session->pool, session->backends, &session->backend_count, error) == MIAI_OK;
+}
+
+miai_session *miai_session_new(const miai_model *model, const miai_config *config, miai_error *error) {
+    if (!model) {
+        error_null_argument(error, "model");
+        return NULL;
+    }
+    miai_session *session = calloc(1, sizeof *session);
+    if (!session) {
+        error_no_memory(error);
+        return NULL;
+    }
+    atomic_init(&session->references, 1);
+    plan_cache_init(&session->plans);
+    if (!open_backends(session, config, error) || !prepare_graph(session, model, error)) {
+        miai_session_free(session);
+        return NULL;
+    }
+    return session;
+}
+
+miai_session *session_retain(miai_session *session) {
+    atomic_fetch_add(&session->references, 1);
+    return session;
+}
+
+void miai_session_free(miai_session *session) {
+    if (!session || atomic_fetch_sub(&session->references, 1) != 1) {
+        return;
+    }
+    plan_cache_free(&session->plans);
+    fold_cache_free(&session->folded);
+    for (size_t i = 0; i < session->backend_count; i++) {
+        backend_free(session->backends[i]);
+    }
+    miai_pool_free(session->pool);
+    miai_config_free(session->config);
+    graph_free(session->graph);
+    map_free(&session->input_positions);
+    map_free(&session->result_positions);
+    region_free(&session->memory);
+    free(session);
+}
+
+/* The backend that supplies buffers, if the first one does. */
+static const backend *buffer_supplier(const miai_session *session) {
+    const backend *first = session->backends[0];
+    return first->plugin.table.buffer_new && first->plugin.table.buffer_free ? first : NULL;
+}
+
+/* A buffer's session is kept in the MIAI_ALIGNMENT bytes in front of it. */
+void *miai_buffer_new(miai_session *session, size_t bytes, miai_error *error) {
+    if (!session) {
+        error_null_argument(error, "session");
+        return NULL;
+    }
+    const backend *supplier = buffer_supplier(session);
+    miai_session **block = NULL;
+    if (bytes <= (size_t)LIMIT_PLAN_BYTES) {
+        size_t whole = bytes + MIAI_ALIGNMENT;
+        block = supplier ? supplier->plugin.table.buffer_new(supplier->opened.device, whole) : system_allocate(whole);
+    }
+    if (!block) {
+        error_set(error, MIAI_ERROR_MEMORY, "out of memory for a buffer of %zu bytes", bytes);
+        return NULL;
+    }
+    *block = session_retain(session);
+    return (char *)block + MIAI_ALIGNMENT;
+}
+
+void miai_buffer_free(void *buffer) {
+    if (!buffer) {
+        return;
+    }
+    miai_session **block = (miai_session **)((char *)buffer - MIAI_ALIGNMENT);
+    miai_session *session = *block;
+    const backend *supplier = buffer_supplier(session);
+    if (supplier) {
+        supplier->plugin.table.buffer_free(supplier->opened.device, block);
+    } else {
+        system_deallocate(block);
+    }
+    miai_session_free(session);
+}
