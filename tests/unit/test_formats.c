@@ -97,6 +97,21 @@ START_TEST(numbers_ignore_a_comma_locale) {
 }
 END_TEST
 
+START_TEST(katago_numbers_ignore_a_comma_locale) {
+    use_comma_locale();
+    import_source source = {.bytes = blob_from_file(save_text("net.txt", "net 13 22 19 0.5 1.5e1 2,5"), &error)};
+    ASSERT_MADE(source.bytes, error);
+    network net;
+    const importer *format = NULL;
+    ck_assert_int_eq(network_import(&source, &net, &format, &error), MIAI_ERROR_MODEL);
+    ASSERT_CONTAINS(error.message, "found \"2,5\"");
+    blob_release(source.bytes);
+
+    ck_assert_str_eq(localeconv()->decimal_point, ",");
+    ck_assert_ptr_nonnull(setlocale(LC_NUMERIC, "C"));
+}
+END_TEST
+
 START_TEST(clashing_names_keep_the_wiring) {
     network net = {.graph = graph_new(&error)};
     graph *g = net.graph;
@@ -172,6 +187,7 @@ END_TEST
 UNIT_SUITE(formats) {
     tcase_add_checked_fixture(tests, make_folder, remove_folder);
     tcase_add_test(tests, numbers_ignore_a_comma_locale);
+    tcase_add_test(tests, katago_numbers_ignore_a_comma_locale);
     tcase_add_test(tests, clashing_names_keep_the_wiring);
     tcase_add_test(tests, an_output_cannot_take_an_input_s_name);
     tcase_add_test(tests, a_failed_call_leaves_the_config_as_it_was);
