@@ -82,7 +82,7 @@ static miai_status run_node(void *device, const miai_node *node, const void *con
 const miai_backend reference_backend = {
     MIAI_BACKEND_HEADER,
     .name = "reference",
-    .description = "the definition of every op: plain loops with float64 sums",
+    .description = "the definition of every op, in plain loops with float64 sums",
     .open = open_device,
     .supports = supports,
     .run_node = run_node,
