@@ -31,8 +31,8 @@ static void print_backend(const cJSON *backend) {
     }
     cJSON_ArrayForEach(item, field(backend, "options")) {
         const char *choices = text_field(item, "choices");
-        printf("  key       %s%s%s: %s\n", text_field(item, "key"), *choices ? "=" : "", choices,
-               text_field(item, "help"));
+        printf("  key       %s.%s%s%s: %s\n", text_field(backend, "name"), text_field(item, "key"), *choices ? "=" : "",
+               choices, text_field(item, "help"));
     }
     putchar('\n');
 }

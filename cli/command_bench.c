@@ -205,7 +205,7 @@ static void print_profile(const cJSON *steps, const cJSON *kernels) {
     puts("\n      time  share  GFLOP/s  step: nodes");
     cJSON_ArrayForEach(step, steps) {
         print_cost(step, total);
-        fputs(": ", stdout);
+        fputs(cJSON_GetArraySize(field(step, "nodes")) > 0 ? ": " : "", stdout);
         print_list(field(step, "nodes"));
         putchar('\n');
     }

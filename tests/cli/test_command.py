@@ -109,8 +109,7 @@ def test_a_failed_write_is_an_error(word):
 
 
 def test_backends_says_why_a_plugin_did_not_load(tmp_path):
-    plugin = next(backend["path"] for backend in miai_json("backends")["backends"] if backend["name"] == "reference")
-    name = os.path.basename(plugin or "reference.so").replace("reference", "broken")
+    name = "miai-broken.so"
     (tmp_path / name).write_text("not a library")
     options = ["--set", f"plugin_path={tmp_path}"]
     found = {backend["name"]: backend for backend in miai_json("backends", *options)["backends"]}
