@@ -42,6 +42,7 @@ AC_CHECK_LIB([pthreadpool], [pthreadpool_create], [AC_SUBST([PTHREADPOOL_LIBS], 
 AC_SEARCH_LIBS([dlopen], [dl])
 
 AM_CONDITIONAL([BUILD_CPU], [test "$enable_cpu" != no])
+AS_IF([test "$enable_cpu" != no], [AC_DEFINE([HAVE_CPU_BACKEND])])
 AM_CONDITIONAL([HOST_X86_64], [test "$host_cpu" = x86_64])
 
 dnl Only the tests need these two; without them `make check` fails and says why.
