@@ -35,10 +35,10 @@ def per_channel(vector):
     return vector[..., None, None]
 
 
-def positions(boards, canvas=None, meta=False, seed=0):
+def positions(boards, meta=False, seed=0):
     """Inputs for boards of these (height, width), each in the top left corner of one canvas."""
     random = np.random.default_rng(seed)
-    spatial = np.zeros((len(boards), 22, *(canvas or np.max(boards, axis=0))), np.float32)
+    spatial = np.zeros((len(boards), 22, *np.max(boards, axis=0)), np.float32)
     for planes, (height, width) in zip(spatial, boards, strict=True):
         planes[:, :height, :width] = random.random((22, height, width)) < 0.3
         planes[0, :height, :width] = 1

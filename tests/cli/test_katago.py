@@ -155,7 +155,7 @@ def test_encodings_are_told_by_content(tmp_path, encoding):
 
 
 def test_signature(tmp_path):
-    report = miai_json("info", Net(**EVERYTHING).save(tmp_path), "--backend", "reference")
+    report = miai_json("info", Net(**EVERYTHING).save(tmp_path), "--backend", "reference")["model"]
     assert {tensor["name"]: tensor["shape"] for tensor in report["inputs"] + report["outputs"]} == {
         "spatial": ["batch", 22, "height", "width"],
         "global": ["batch", 19],
