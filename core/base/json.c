@@ -7,15 +7,34 @@
 #include <math.h>
 #include <string.h>
 
-static void report_syntax(const char *text, size_t size, size_t offset, miai_status status, miai_error *error) {
+/* cJSON stops at the bracket that follows such a comma, or just past it. */
+static bool stopped_by_last_comma(const char *text, size_t size, size_t offset) {
+    size_t at = offset > 0 && offset <= size && text[offset - 1] == '}' ? offset - 1 : offset;
+    if (at >= size || (text[at] != '}' && text[at] != ']')) {
+        return false;
+    }
+    while (at > 0 && (unsigned char)text[at - 1] <= ' ') {
+        at--;
+    }
+    return at > 0 && text[at - 1] == ',';
+}
+
+static const char *syntax_fault(const char *text, size_t size, size_t offset) {
+    if (stopped_by_last_comma(text, size, offset)) {
+        return "a comma after the last item";
+    }
+    return offset + 1 >= size ? "the text ends too early" : "syntax error";
+}
+
+static void report_syntax(const char *text, size_t offset, const char *fault, miai_status status, miai_error *error) {
     size_t line = 1;
     size_t column = 1;
-    for (size_t i = 0; i < offset && i < size; i++) {
+    for (size_t i = 0; i < offset; i++) {
         line += text[i] == '\n';
         column = text[i] == '\n' ? 1 : column + (((unsigned char)text[i] & 0xc0U) != 0x80U);
     }
     error_set(error, status, "line %zu, column %zu: %s; expected UTF-8 JSON, nested at most %d deep", line, column,
-              offset + 1 >= size ? "the text ends too early" : "syntax error", CJSON_NESTING_LIMIT);
+              fault, CJSON_NESTING_LIMIT);
 }
 
 cJSON *json_parse(const void *text, size_t size, miai_status status, miai_error *error) {
@@ -35,8 +54,8 @@ cJSON *json_parse(const void *text, size_t size, miai_status status, miai_error 
     if (value && end == start + size) {
         return value;
     }
-    /* With text left over, the end was not reached: that is a syntax error wherever it stands. */
-    report_syntax(start, value ? size + 2 : size, (size_t)(end - start), status, error);
+    size_t offset = (size_t)(end - start);
+    report_syntax(start, offset, value ? "text after the end" : syntax_fault(start, size, offset), status, error);
     cJSON_Delete(value);
     return NULL;
 }

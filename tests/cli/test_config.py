@@ -101,7 +101,7 @@ def test_an_empty_entry_is_no_folder(tmp_path, run, plugins):
         *doc_examples("config.md"),
         {},
         {"$schema": "config.schema.json", "backend": "auto", "device": 0, "threads": 0, "plan_cache": 1},
-        {"backend": ["a" * 32, *"bcdefgh"], "threads": 1024.0, "plan_cache": 65536, "lowering": "never"},
+        {"backend": ["a" * 64, *"bcdefgh"], "threads": 1024.0, "plan_cache": 65536, "lowering": "never"},
         {"device": "", "cache_dir": "", "plugin_path": [], "katago.full_board": "false"},
     ],
 )
@@ -126,6 +126,7 @@ def test_the_code_and_the_schema_accept(tmp_path, run, settings):
         ({"backend": ["cpu", 1]}, "backend[1]"),
         ({"backend": "../cpu"}, "not a backend's name"),
         ({"backend": "CPU"}, "a-z"),
+        ({"backend": "a" * 65}, "short"),
         ({"precision": "fp16"}, "full|half"),
         ({"lowering": True}, "must be a string"),
         ({"threads": -1}, "0 to 1024"),
@@ -171,6 +172,10 @@ def test_text_of_the_file(tmp_path, run, plugins):
     for content, saying in [
         (b'{\n "threads": 2 // two\n}', "line 2, column 15"),
         (b'{"threads": 1, "threads": 2}', "twice"),
+        (b'{"threads": 1,}', "a comma after the last item"),
+        (b'{"threads": 1,\r\n}\r\n', "a comma after the last item"),
+        (b'{"backend": ["cpu", ]}', "a comma after the last item"),
+        (b"{} {}", "column 4: text after the end"),
         (text.encode("utf-16"), "UTF-8"),
         (json.dumps({f"a.{i}": 1 for i in range(257)}).encode(), "limit of 256"),
         *((text.encode()[:length], "line") for length in cut_lengths(len(text))),

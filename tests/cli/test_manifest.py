@@ -333,7 +333,7 @@ def test_conversion_keeps_names_attributes_and_metadata(tmp_path):
         "dims": {odd: 19},
         "constants": {"gain": constant("f32", 0.1, 2), "wide": constant("bf16", 1.5, "-inf")},
         "nodes": [
-            {**node("RMSNormalization", [odd, "gain"], "a", epsilon=0.1 + 0.2), "name": odd},
+            {**node("RMSNormalization", [odd, "gain"], "a", axis=1, epsilon=0.1 + 0.2), "name": odd},
             node("Gelu", ["a"], "b", approximate="tanh"),
             node("Slice", ["b"], "c", starts=[0], ends=[str(2**63 - 1)], axes=[0]),
             node("Reshape", ["c", "to"], "d"),
