@@ -8,7 +8,7 @@ import pytest
 from support import DTYPE_NAMES, FULL, miai_json, node, run_model, write_inputs, write_manifest
 
 LEVELS = ["avx512", "avx2", "portable"]
-each_level = pytest.mark.parametrize(("isa", "threads"), list(zip(LEVELS, [2, 3, 1])))
+each_level = pytest.mark.parametrize(("isa", "threads"), [("avx512", 2), ("avx2", 3), ("portable", 1)])
 
 
 class Graph:
