@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#define BLOCK_FLOATS ((size_t)100 * 1024) /* of a right side, which stay in L2 while rows stream past them */
+#define BLOCK_FLOATS ((size_t)150 * 1024) /* of a right side, which stay in L2 while rows stream past them */
 
 typedef struct pack_plan {
     panels shape;
@@ -59,65 +59,90 @@ static place pack_right(builder *b, step *user, const gemm_plan *gemm, const rig
     return made->output;
 }
 
-/* The rows of the first whole tensor that the epilogue reads, such as a residual. */
-static upcoming operand_rows(const job *run, const patch *rows) {
+#define FETCH_LIMIT 4
+
+/* Adds the rows of whole tensors that the epilogue reads or writes, such as a residual. Returns the new count. */
+static size_t list_operand_rows(const job *run, const patch *rows, upcoming *fetches, size_t count) {
     const epilogue *finish = &run->step->finish;
     ptrdiff_t columns = (ptrdiff_t)finish->columns;
-    for (size_t i = 0; i < finish->count && rows->column_count == finish->columns; i++) {
+    for (size_t i = 0; i < finish->count && count < FETCH_LIMIT && rows->column_count == finish->columns; i++) {
         const stage *each = &run->stages[i];
         if (each->kind <= STAGE_STORE && each->point_stride == columns &&
             (finish->samples == 1 || each->sample_stride == columns * (ptrdiff_t)finish->points)) {
-            return (upcoming){each->data + rows->point * finish->columns,
-                              rows->point_count * finish->columns * sizeof(float)};
+            fetches[count++] = (upcoming){each->data + rows->point * finish->columns,
+                                          rows->point_count * finish->columns * sizeof(float)};
         }
     }
-    return (upcoming){NULL, 0};
+    return count;
 }
 
 static size_t result_stride(const gemm_plan *plan) {
     return (divide_up(plan->right.count, plan->column_blocks)) * plan->right.width;
 }
 
-/* One strip of rows at a time stays in L1 while the panels pass, and is finished at once. */
-static void run_gemm(const job *run, size_t task, void *memory) {
-    float *scratch = memory;
+/* What one task multiplies its rows by. */
+typedef struct gemm_block {
+    const float *left;
+    const float *packed;
+    size_t group;
+    size_t first_panel, end_panel;
+    float *results, *gathered;
+} gemm_block;
+
+/* The strip stays in L1 while the panels pass. Meanwhile the epilogue's rows and the next strip are fetched. */
+static void run_strip(const job *run, const gemm_block *block, size_t row, const patch *rows) {
+    const gemm_plan *plan = run->plan;
+    size_t depth = plan->right.depth;
+    product strip = {block->gathered, depth, rows->point_count, .result = block->results,
+                     .result_stride = rows->stride};
+    upcoming fetches[FETCH_LIMIT] = {0};
+    size_t count = 0;
+    if (plan->gather) {
+        plan->gather(plan, block->left, block->group, row, strip.rows, block->gathered);
+    } else {
+        strip.left = block->left + row * plan->row_stride + block->group * depth;
+        strip.left_stride = plan->row_stride;
+        if (plan->row_stride == depth) {
+            fetches[count++] = (upcoming){strip.left + strip.rows * depth, strip.rows * depth * sizeof(float)};
+        }
+    }
+    count = list_operand_rows(run, rows, fetches, count);
+    size_t middle = count > 2 ? (block->first_panel + block->end_panel + 1) / 2 : block->end_panel;
+    memcpy(strip.fetch, fetches, sizeof strip.fetch);
+    panels_multiply(run->kernels, &plan->right, block->packed, block->first_panel, middle, strip);
+    if (middle < block->end_panel) {
+        strip.result += panel_start(&plan->right, middle) - panel_start(&plan->right, block->first_panel);
+        memcpy(strip.fetch, fetches + 2, sizeof strip.fetch);
+        panels_multiply(run->kernels, &plan->right, block->packed, middle, block->end_panel, strip);
+    }
+    job_finish_rows(run, *rows);
+}
+
+static void run_gemm(const job *run, size_t task, void *scratch) {
     const gemm_plan *plan = run->plan;
     const panels *right = &plan->right;
     size_t row_block = task % plan->row_blocks;
     size_t column_block = task / plan->row_blocks % plan->column_blocks;
     size_t matrix = task / plan->row_blocks / plan->column_blocks;
     size_t segment = matrix / plan->groups;
-    size_t group = matrix % plan->groups;
-    size_t first_panel = share(right->count, column_block, plan->column_blocks);
-    size_t end_panel = share(right->count, column_block + 1, plan->column_blocks);
-    size_t column = panel_start(right, first_panel);
-    const float *packed =
-        (const float *)run->inputs[1] + (plan->right_per_segment ? segment : group) * panels_floats(right);
-    const float *left = (const float *)run->inputs[0] + (ptrdiff_t)segment * plan->segment_stride;
-    patch rows = {.values = scratch, .stride = result_stride(plan), .column = group * right->columns + column};
-    rows.column_count = smaller(panel_start(right, end_panel), right->columns) - column;
-    float *gathered = scratch + run->kernels->strip_rows * rows.stride;
+    gemm_block block = {.group = matrix % plan->groups, .results = scratch};
+    block.left = (const float *)run->inputs[0] + (ptrdiff_t)segment * plan->segment_stride;
+    block.packed =
+        (const float *)run->inputs[1] + (plan->right_per_segment ? segment : block.group) * panels_floats(right);
+    block.first_panel = share(right->count, column_block, plan->column_blocks);
+    block.end_panel = share(right->count, column_block + 1, plan->column_blocks);
+    block.gathered = block.results + run->kernels->strip_rows * result_stride(plan);
+
+    size_t column = panel_start(right, block.first_panel);
+    patch rows = {.values = scratch, .stride = result_stride(plan), .column = block.group * right->columns + column};
+    rows.column_count = smaller(panel_start(right, block.end_panel), right->columns) - column;
+    rows.points_ahead = rows.column_count < run->step->finish.columns ? run->kernels->strip_rows : 0;
     size_t row = share(plan->segment_rows, row_block, plan->row_blocks);
     size_t end = share(plan->segment_rows, row_block + 1, plan->row_blocks);
     for (size_t strips = divide_up(end - row, run->kernels->strip_rows); strips > 0; strips--) {
         rows.point = segment * plan->segment_rows + row;
         rows.point_count = divide_up(end - row, strips);
-        product strip = {.rows = rows.point_count, .result = scratch, .result_stride = rows.stride};
-        if (plan->gather) {
-            plan->gather(plan, left, group, row, strip.rows, gathered);
-            strip.left = gathered;
-            strip.left_stride = right->depth;
-        } else {
-            strip.left = left + row * plan->row_stride + group * right->depth;
-            strip.left_stride = plan->row_stride;
-            if (strips > 1 && plan->row_stride == right->depth) {
-                size_t floats = strip.rows * right->depth;
-                strip.fetch[0] = (upcoming){strip.left + floats, floats * sizeof(float)};
-            }
-        }
-        strip.fetch[1] = operand_rows(run, &rows);
-        panels_multiply(run->kernels, right, packed, first_panel, end_panel, strip);
-        job_finish_rows(run, rows);
+        run_strip(run, &block, row, &rows);
         row += rows.point_count;
     }
 }

@@ -8,8 +8,11 @@
 
 #define MAX_LANES 16
 #define MIN_CHANNELS 8
-#define PASS_FLOATS ((size_t)200 * 1024) /* the size of a task's buffer to aim for */
-#define MIN_PASS_TILES 24                /* fewer do not hide the time to fetch the weights */
+/* Tiles in a pass. Short passes stay in L2 and share out evenly; long ones hide the time to fetch large weights. */
+#define FEWEST_TILES 16
+#define SHORT_PASS 24
+#define LONG_PASS 32
+#define LARGE_WEIGHTS ((size_t)1 << 20) /* floats */
 
 typedef struct winograd_plan {
     conv_shape conv;
@@ -36,23 +39,41 @@ static tile_position position_of(const winograd_plan *plan, size_t index) {
                            within % plan->tiles_across * tile};
 }
 
-static void transform_input(const job *run, size_t index, const float *zeros, float *row) {
+static tile_position position_after(const winograd_plan *plan, tile_position at) {
+    const size_t *size = plan->conv.out_size;
+    size_t tile = plan->choice.tile;
+    if (at.x + tile < size[1]) {
+        return (tile_position){at.sample, at.y, at.x + tile};
+    }
+    return at.y + tile < size[0] ? (tile_position){at.sample, at.y + tile, 0} : (tile_position){at.sample + 1, 0, 0};
+}
+
+static void locate_points(const job *run, tile_position at, const float *zeros, const float **points) {
     const winograd_plan *plan = run->plan;
-    const conv_shape *conv = &plan->conv;
-    tile_position at = position_of(plan, index);
+    const conv_shape conv = plan->conv;
     const float *image = run->inputs[0];
-    const float *points[WINOGRAD_MAX_SPAN * WINOGRAD_MAX_SPAN];
     size_t span = plan->choice.tile + 2;
     for (size_t i = 0; i < span; i++) {
-        size_t y = at.y + i - conv->pads[0]; /* wraps around in the padding */
-        for (size_t j = 0; j < span; j++) {
-            size_t x = at.x + j - conv->pads[1];
-            size_t point = conv_point(conv, at.sample, y, x);
-            bool inside = y < conv->in_size[0] && x < conv->in_size[1];
-            points[i * span + j] = inside ? image + point * conv->in_channels : zeros;
+        size_t y = at.y + i - conv.pads[0]; /* wraps around in the padding */
+        size_t width = at.sample < conv.samples && y < conv.in_size[0] ? conv.in_size[1] : 0;
+        size_t x = at.x - conv.pads[1];
+        size_t offset = conv_point(&conv, at.sample, y, x) * conv.in_channels;
+        for (size_t j = 0; j < span; j++, x++, offset += conv.in_channels) {
+            *points++ = x < width ? image + offset : zeros;
         }
     }
-    run->kernels->winograd[plan->choice.tile].input(points, conv->in_channels, row, plan->slot_stride);
+}
+
+static void transform_inputs(const job *run, tile_position at, size_t rows, const float *zeros, float *slot) {
+    const winograd_plan *plan = run->plan;
+    const float *points[2][WINOGRAD_MAX_SPAN * WINOGRAD_MAX_SPAN];
+    locate_points(run, at, zeros, points[0]);
+    for (size_t row = 0; row < rows; row++) {
+        at = position_after(plan, at);
+        locate_points(run, at, zeros, points[(row + 1) % 2]);
+        run->kernels->winograd[plan->choice.tile].input(points[row % 2], points[(row + 1) % 2], plan->conv.in_channels,
+                                                        slot + row * plan->row_stride, plan->slot_stride);
+    }
 }
 
 static void multiply_frequencies(const job *run, size_t rows, size_t first_panel, size_t end_panel, float *slots) {
@@ -72,7 +93,7 @@ static void multiply_frequencies(const job *run, size_t rows, size_t first_panel
             size_t next_start = panel_start(right, next);
             size_t next_bytes = (panel_start(right, next + 1) - next_start) * right->depth * sizeof(float);
             work.panel = matrix + start * right->depth;
-            work.vectors = (panel_start(right, panel + 1) - start) / run->kernels->lanes;
+            work.vectors = (unsigned)(panel_start(right, panel + 1) - start) / (unsigned)run->kernels->lanes;
             work.result = slots + frequency * plan->slot_stride + start - first_column;
             work.fetch[0] = work.fetch[1] = (upcoming){NULL, 0};
             if (next > panel || !last_frequency) {
@@ -88,19 +109,25 @@ static void multiply_frequencies(const job *run, size_t rows, size_t first_panel
     }
 }
 
-static void transform_output(const job *run, size_t index, const float *row, patch line, float *points) {
+/* `line` gives the columns. */
+static void transform_outputs(const job *run, tile_position at, size_t rows, const float *slot, patch line,
+                              float *points) {
     const winograd_plan *plan = run->plan;
     const size_t *size = plan->conv.out_size;
     size_t tile = plan->choice.tile;
-    tile_position at = position_of(plan, index);
     line.stride = round_up(line.column_count, run->kernels->lanes);
-    line.sample = at.sample;
-    line.point_count = smaller(tile, size[1] - at.x);
-    run->kernels->winograd[tile].output(row, plan->slot_stride, line.column_count, points, line.stride);
-    for (size_t i = 0; i < tile && at.y + i < size[0]; i++) {
-        line.values = points + i * tile * line.stride;
-        line.point = (at.y + i) * size[1] + at.x;
-        run->kernels->finish(run->stages, run->step->finish.count, &line);
+    for (size_t row = 0; row < rows; row++, slot += plan->row_stride) {
+        tile_position next = position_after(plan, at);
+        line.sample = at.sample;
+        line.point_count = smaller(tile, size[1] - at.x);
+        line.points_ahead = ((next.sample - at.sample) * size[0] + next.y - at.y) * size[1] + next.x - at.x;
+        run->kernels->winograd[tile].output(slot, plan->slot_stride, line.column_count, points, line.stride);
+        for (size_t i = 0; i < tile && at.y + i < size[0]; i++) {
+            line.values = points + i * tile * line.stride;
+            line.point = (at.y + i) * size[1] + at.x;
+            run->kernels->finish(run->stages, run->step->finish.count, &line);
+        }
+        at = next;
     }
 }
 
@@ -116,15 +143,11 @@ static void run_winograd(const job *run, size_t task, void *memory) {
     float *spare = scratch + (plan->frequencies + 1) * plan->slot_stride;
 
     memset(spare, 0, plan->conv.in_channels * sizeof *spare);
-    for (size_t row = 0; row < rows; row++) {
-        transform_input(run, first + row, spare, scratch + plan->slot_stride + row * plan->row_stride);
-    }
+    transform_inputs(run, position_of(plan, first), rows, spare, scratch + plan->slot_stride);
     multiply_frequencies(run, rows, first_panel, end_panel, scratch);
     patch line = {.column = panel_start(&plan->right, first_panel)};
     line.column_count = smaller(panel_start(&plan->right, end_panel), plan->right.columns) - line.column;
-    for (size_t row = 0; row < rows; row++) {
-        transform_output(run, first + row, scratch + row * plan->row_stride, line, spare);
-    }
+    transform_outputs(run, position_of(plan, first), rows, scratch, line, spare);
 }
 
 typedef struct filter_pack {
@@ -186,11 +209,11 @@ winograd_choice winograd_choose(const builder *b, const conv_shape *conv) {
         return choice;
     }
     size_t total = conv->samples * tiles_per_sample(conv, choice.tile);
-    size_t tile_floats = (choice.tile + 2) * (choice.tile + 2) * larger(conv->in_channels, conv->out_channels);
-    size_t pass_tiles = larger(PASS_FLOATS / tile_floats, MIN_PASS_TILES);
+    size_t weights = (choice.tile + 2) * (choice.tile + 2) * conv->in_channels * conv->out_channels;
+    size_t pass_tiles = weights > LARGE_WEIGHTS ? LONG_PASS : SHORT_PASS;
     choice.passes = divide_up(total, pass_tiles);
     size_t even_passes = round_up(choice.passes, b->threads);
-    if (total / even_passes >= MIN_PASS_TILES * 2 / 3) {
+    if (total / even_passes >= FEWEST_TILES) {
         choice.passes = even_passes;
     } else {
         size_t panel_count = panels_of(b->kernels, conv->in_channels, conv->out_channels).count;

@@ -60,8 +60,11 @@ INLINE vec vec_if_nan(vec x, vec otherwise) {
     return _mm256_blendv_ps(otherwise, x, _mm256_cmp_ps(x, x, _CMP_UNORD_Q));
 }
 
-INLINE vec vec_swap_pairs(vec x) {
-    return _mm256_permute_ps(x, 0xb1);
+INLINE vec vec_swap_lanes(vec x, size_t distance) {
+    if (distance < 4) {
+        return distance == 1 ? _mm256_permute_ps(x, 0xb1) : _mm256_permute_ps(x, 0x4e);
+    }
+    return _mm256_permute2f128_ps(x, x, 1);
 }
 
 INLINE vec vec_repeat_lanes(vec x) {

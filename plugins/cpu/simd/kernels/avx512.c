@@ -59,8 +59,11 @@ INLINE vec vec_if_nan(vec x, vec otherwise) {
     return _mm512_mask_blend_ps(_mm512_cmp_ps_mask(x, x, _CMP_UNORD_Q), otherwise, x);
 }
 
-INLINE vec vec_swap_pairs(vec x) {
-    return _mm512_permute_ps(x, 0xb1);
+INLINE vec vec_swap_lanes(vec x, size_t distance) {
+    if (distance < 4) {
+        return distance == 1 ? _mm512_permute_ps(x, 0xb1) : _mm512_permute_ps(x, 0x4e);
+    }
+    return distance == 4 ? _mm512_shuffle_f32x4(x, x, 0xb1) : _mm512_shuffle_f32x4(x, x, 0x4e);
 }
 
 INLINE vec vec_repeat_lanes(vec x) {

@@ -1,10 +1,9 @@
 /* Template: runs an epilogue. A few vectors of a row stay in registers while all the stages pass over them. */
 
-#define FINISH_VECTORS 6
-
 #define EACH_VALUE(expression)                                                                                         \
     UNROLLED (i, count) {                                                                                              \
         vec x = values[i];                                                                                             \
+        (void)x;                                                                                                       \
         values[i] = (expression);                                                                                      \
     }                                                                                                                  \
     break
@@ -16,7 +15,7 @@ static __attribute__((noinline)) void call_on_each(float (*function)(float), flo
 }
 
 INLINE void apply_call(float (*function)(float), vec *values, size_t count) {
-    float lanes[FINISH_VECTORS * LANES];
+    float lanes[MAX_TOGETHER * LANES];
     UNROLLED (i, count) {
         vec_store(lanes + i * LANES, values[i]);
     }
@@ -27,6 +26,7 @@ INLINE void apply_call(float (*function)(float), vec *values, size_t count) {
 }
 
 INLINE void apply_unary(const stage *now, vec *values, size_t count) {
+    vec exps[MAX_TOGETHER];
     switch (now->kind) {
     case STAGE_ABS:
         EACH_VALUE(vec_abs(x));
@@ -41,11 +41,14 @@ INLINE void apply_unary(const stage *now, vec *values, size_t count) {
     case STAGE_RELU:
         EACH_VALUE(vec_max(vec_zero(), x));
     case STAGE_SIGMOID:
-        EACH_VALUE(vec_sigmoid(x));
+        exp_between(values, EXP_FLOOR, exps, count);
+        EACH_VALUE(sigmoid_of_exp(exps[i]));
     case STAGE_SILU:
-        EACH_VALUE(vec_silu(x));
+        exp_between(values, EXP_FLOOR, exps, count);
+        EACH_VALUE(gated(x, sigmoid_of_exp(exps[i])));
     case STAGE_MISH:
-        EACH_VALUE(vec_mish(x));
+        exp_between(values, EXP_FLOOR, exps, count);
+        EACH_VALUE(gated(x, mish_gate_of_exp(exps[i])));
     case STAGE_GELU:
         EACH_VALUE(vec_gelu(x));
     case STAGE_GELU_TANH:
@@ -85,7 +88,7 @@ INLINE void apply_rotation(const float *cosines, const float *sines, vec *values
     UNROLLED (i, count) {
         vec cosine = vec_repeat_lanes(vec_load_part(cosines + i * LANES / 2, lanes / 2, 0.0F));
         vec sine = vec_repeat_lanes(vec_load_part(sines + i * LANES / 2, lanes / 2, 0.0F));
-        values[i] = vec_fma(values[i], cosine, vec_swap_pairs(values[i]) * (sine * vec_load(signs)));
+        values[i] = vec_fma(values[i], cosine, vec_swap_lanes(values[i], 1) * (sine * vec_load(signs)));
     }
 }
 
@@ -93,12 +96,34 @@ INLINE float *stage_row(const stage *now, size_t sample, size_t point) {
     return now->data + (ptrdiff_t)sample * now->sample_stride + (ptrdiff_t)point * now->point_stride;
 }
 
+/* A stage that reads or writes a value for each column. */
+INLINE void apply_columns(const stage *now, float *data, size_t points_ahead, vec *values, size_t count, size_t lanes) {
+    OPAQUE(data);
+    if (points_ahead > 0 && now->point_stride != 0) {
+        uintptr_t later = (uintptr_t)data + points_ahead * (size_t)now->point_stride * sizeof(float);
+        UNROLLED (line, divide_up(count * sizeof(vec), 64)) {
+            fetch_into_l2(later + line * 64);
+        }
+    }
+    if (now->kind == STAGE_STORE) {
+        UNROLLED (i, count) {
+            store_some(data + i * LANES, lanes, values[i]);
+        }
+        return;
+    }
+    vec operands[MAX_TOGETHER];
+    UNROLLED (i, count) {
+        operands[i] = load_some(data + i * LANES, lanes, 0.0F);
+    }
+    apply_binary(now->kind, operands, values, count);
+}
+
 /* `count` vectors of one row, from `offset` columns into the patch. A lone vector may have fewer than LANES floats. */
 INLINE void finish_vectors(const stage *now, const stage *end, const patch *part, size_t row, size_t offset,
                            size_t count, size_t lanes) {
     size_t point = part->point + row;
     size_t column = part->column + offset;
-    vec values[FINISH_VECTORS];
+    vec values[MAX_TOGETHER];
     UNROLLED (i, count) {
         values[i] = part->values ? vec_load(part->values + row * part->stride + offset + i * LANES) : vec_zero();
     }
@@ -108,19 +133,17 @@ INLINE void finish_vectors(const stage *now, const stage *end, const patch *part
             continue;
         }
         float *data = stage_row(now, part->sample, point);
-        if (now->kind < STAGE_STORE) {
-            vec operands[FINISH_VECTORS];
-            UNROLLED (i, count) {
-                operands[i] = now->splat ? vec_splat(*data) : load_some(data + column + i * LANES, lanes, 0.0F);
-            }
-            apply_binary(now->kind, operands, values, count);
-        } else if (now->kind == STAGE_STORE) {
-            UNROLLED (i, count) {
-                store_some(data + column + i * LANES, lanes, values[i]);
-            }
-        } else {
+        if (now->kind == STAGE_ROTATE) {
             now++;
             apply_rotation(data + column / 2, stage_row(now, part->sample, point) + column / 2, values, count, lanes);
+        } else if (now->splat && now->kind != STAGE_STORE) {
+            vec operands[MAX_TOGETHER];
+            UNROLLED (i, count) {
+                operands[i] = vec_splat(*data);
+            }
+            apply_binary(now->kind, operands, values, count);
+        } else {
+            apply_columns(now, data + column, part->points_ahead, values, count, lanes);
         }
     }
 }
@@ -131,8 +154,8 @@ static void finish(const stage *stages, size_t stage_count, const patch *given) 
     const size_t lanes = LANES;
     for (size_t row = 0; row < part.point_count; row++) {
         size_t done = 0;
-        for (; done + FINISH_VECTORS * lanes <= part.column_count; done += FINISH_VECTORS * lanes) {
-            finish_vectors(stages, end, &part, row, done, FINISH_VECTORS, lanes);
+        for (; done + MAX_TOGETHER * lanes <= part.column_count; done += MAX_TOGETHER * lanes) {
+            finish_vectors(stages, end, &part, row, done, MAX_TOGETHER, lanes);
         }
         for (; done + 2 * lanes <= part.column_count; done += 2 * lanes) {
             finish_vectors(stages, end, &part, row, done, 2, lanes);

@@ -2,9 +2,15 @@
 
 typedef uint32_t vec_bits __attribute__((vector_size(sizeof(vec))));
 
+#define MAX_TOGETHER 6 /* vectors that a function is given at once */
 #define SIGN_BIT 0x80000000U
 /* Below this, exp gives 0: subnormal numbers would slow down whatever reads them a hundred times over. */
 #define EXP_FLOOR (-80.0F)
+
+/* The address is an integer because it may lie past the end of an array. */
+INLINE void fetch_into_l2(uintptr_t address) {
+    __builtin_prefetch((const void *)address, 0, 2); /* NOLINT(performance-no-int-to-ptr) */
+}
 
 /* `count` is LANES, or else the floats that are left. */
 INLINE vec load_some(const float *from, size_t count, float fill) {
@@ -48,26 +54,47 @@ INLINE vec polynomial(vec x, const float *highest_first, size_t count) {
     return sum;
 }
 
-/* exp(x) = power * (1 + fraction), with `power` a power of two times 2^shift. That must be a normal number. */
+/* exp(x) = power * exp(rest), where `power` is a power of two, over 2^shift. That must be a normal number. */
 typedef struct exp_parts {
     vec power;
-    vec fraction;
+    vec rest;
 } exp_parts;
 
 INLINE exp_parts split_exp(vec x, vec shift) {
-    static const float terms[] = {0.00138824919F, 0.00836652325F, 0.0416672003F, 0.166665436F, 0.499999982F};
     const float rounder = 12582912.0F + 127.0F; /* leaves the biased exponent in the sum's lowest bits */
     vec rounded = vec_axpy(1.44269504F, x, vec_splat(rounder));
     vec whole = rounded - rounder;
     vec rest = vec_axpy(2.12194440e-4F, whole, vec_axpy(-0.693359375F, whole, x)); /* ln 2, in two parts */
-    return (exp_parts){(vec)((vec_bits)(rounded - shift) << 23),
-                       vec_fma(polynomial(rest, terms, 5), rest * rest, rest)};
+    return (exp_parts){(vec)((vec_bits)(rounded - shift) << 23), rest};
 }
 
-/* For x up to 88. */
-INLINE vec exp_above(vec x, float floor) {
-    exp_parts parts = split_exp(vec_max(vec_splat(floor), x), vec_zero());
-    return vec_if_less(x, vec_splat(floor), vec_zero(), vec_fma(parts.power, parts.fraction, parts.power));
+INLINE vec small_expm1(vec rest) {
+    static const float terms[] = {0.00138824919F, 0.00836652325F, 0.0416672003F, 0.166665436F, 0.499999982F};
+    return vec_fma(polynomial(rest, terms, 5), rest * rest, rest);
+}
+
+/*
+ * exp(min(x, 20)) of several vectors, and 0 below `floor`. They go through each phase together: one vector's chain of
+ * results is longer than a processor looks ahead.
+ */
+INLINE void exp_between(const vec *x, float floor, vec *results, size_t count) {
+    exp_parts parts[MAX_TOGETHER];
+    UNROLLED (i, count) {
+        parts[i] = split_exp(vec_min(vec_splat(20.0F), vec_max(vec_splat(floor), x[i])), vec_zero());
+        parts[i].power = vec_if_less(x[i], vec_splat(floor), vec_zero(), parts[i].power);
+        KEEP_IN_REGISTER(parts[i].power);
+        KEEP_IN_REGISTER(parts[i].rest);
+    }
+    UNROLLED (i, count) {
+        results[i] = vec_fma(parts[i].power, small_expm1(parts[i].rest), parts[i].power);
+        KEEP_IN_REGISTER(results[i]);
+    }
+}
+
+INLINE vec exp_of_one(vec x) {
+    vec result;
+    exp_between(&x, EXP_FLOOR, &result, 1);
+    return result;
 }
 
 /* The whole range, from subnormal results to infinity. */
@@ -75,33 +102,28 @@ INLINE vec vec_exp(vec x) {
     vec bounded = vec_min(vec_splat(89.0F), vec_max(vec_splat(-105.0F), x));
     exp_parts parts = split_exp(bounded, vec_if_less(x, vec_zero(), vec_splat(-64.0F), vec_splat(64.0F)));
     vec rest = vec_if_less(x, vec_zero(), vec_splat(0x1p-64F), vec_splat(0x1p64F));
-    return vec_fma(parts.power, parts.fraction, parts.power) * rest;
+    return vec_fma(parts.power, small_expm1(parts.rest), parts.power) * rest;
 }
 
 INLINE vec vec_tanh(vec x) {
     exp_parts parts = split_exp(vec_min(vec_splat(20.0F), vec_abs(x + x)), vec_zero());
-    vec less_one = vec_fma(parts.power, parts.fraction, parts.power - 1.0F);
+    vec less_one = vec_fma(parts.power, small_expm1(parts.rest), parts.power - 1.0F);
     return (vec)((vec_bits)(less_one / (less_one + 2.0F)) | ((vec_bits)x & SIGN_BIT));
 }
 
-INLINE vec vec_sigmoid(vec x) {
-    vec e = exp_above(vec_min(vec_splat(20.0F), x), EXP_FLOOR);
+/* These two take exp(x). */
+INLINE vec sigmoid_of_exp(vec e) {
     return e / (e + 1.0F);
+}
+
+INLINE vec mish_gate_of_exp(vec e) {
+    vec n = vec_fma(e, e, e + e);
+    return n / (n + 2.0F);
 }
 
 /* Every gate is shut below the floor, so the bound changes nothing but -inf * 0. */
 INLINE vec gated(vec x, vec gate) {
     return vec_max(vec_splat(EXP_FLOOR), x) * gate;
-}
-
-INLINE vec vec_silu(vec x) {
-    return gated(x, vec_sigmoid(x));
-}
-
-INLINE vec vec_mish(vec x) {
-    vec e = exp_above(vec_min(vec_splat(20.0F), x), EXP_FLOOR);
-    vec n = e * (e + 2.0F);
-    return gated(x, n / (n + 2.0F));
 }
 
 /* The normal distribution's tail beyond s is exp(-s^2 / 2) t P(t - 1/2), with t = 1 / (1 + s / 4). */
@@ -110,10 +132,10 @@ INLINE vec vec_gelu(vec x) {
                                   0.373033688F,  0.387134599F,   0.303948412F,   0.188821291F};
     vec size = vec_min(vec_splat(13.0F), vec_abs(x));
     vec t = 1.0F / vec_axpy(0.25F, size, vec_splat(1.0F));
-    vec tail = exp_above(size * size * -0.5F, EXP_FLOOR) * (t * polynomial(t - 0.5F, terms, 9));
+    vec tail = exp_of_one(size * size * -0.5F) * (t * polynomial(t - 0.5F, terms, 9));
     return gated(x, vec_if_less(x, vec_zero(), tail, 1.0F - tail));
 }
 
 INLINE vec vec_gelu_tanh(vec x) {
-    return gated(x, vec_sigmoid(x * vec_axpy(0.0713548163F, x * x, vec_splat(1.59576912F))));
+    return gated(x, sigmoid_of_exp(exp_of_one(x * vec_axpy(0.0713548163F, x * x, vec_splat(1.59576912F)))));
 }

@@ -71,6 +71,7 @@ typedef struct patch {
     size_t point_count;
     size_t column;
     size_t column_count;
+    size_t points_ahead; /* if not 0, operands and results are fetched for the points that lie this much later */
 } patch;
 
 /* ---- Matrix products ---- */
@@ -99,8 +100,9 @@ typedef struct product {
 typedef struct winograd_kernels {
     /* One vector of filters, as nine vectors, to a vector for each frequency. */
     void (*filters)(const float *taps, float *frequencies, size_t frequency_stride);
-    /* `points` has the channels of each input point of a tile. Whole vectors are written. */
-    void (*input)(const float *const *points, size_t channels, float *frequencies, size_t frequency_stride);
+    /* `points` has the channels of each input point of a tile. Whole vectors are written. The next tile is fetched. */
+    void (*input)(const float *const *points, const float *const *next_points, size_t channels, float *frequencies,
+                  size_t frequency_stride);
     /* Writes the tile's points, row by row. */
     void (*output)(const float *frequencies, size_t frequency_stride, size_t channels, float *points, size_t stride);
 } winograd_kernels;

@@ -1,14 +1,9 @@
 /* Template: the matrix product. Each result is one sum in order of depth, so no blocking changes its bits. */
 
-/* Addresses are integers here because they may run past the end of what they fetch. */
 typedef struct fetcher {
     uintptr_t next[2];
     size_t step[2]; /* bytes for each level of depth */
 } fetcher;
-
-INLINE void fetch_into_l2(uintptr_t address) {
-    __builtin_prefetch((const void *)address, 0, 2); /* NOLINT(performance-no-int-to-ptr) */
-}
 
 /* Three rows share a pointer, and the processor adds the stride: more pointers than that would not stay in registers.
  */
@@ -97,7 +92,7 @@ static void multiply(const product *work) {
     for (size_t i = 0; i < 2; i++) {
         size_t bytes = work->fetch[i].bytes;
         fetch.next[i] = (uintptr_t)(bytes ? work->fetch[i].start : work->panel);
-        fetch.step[i] = bytes ? divide_up(bytes, larger(strip_count * work->depth, 1)) : 0;
+        fetch.step[i] = bytes ? (uint32_t)(bytes - 1) / (uint32_t)larger(strip_count * work->depth, 1) + 1 : 0;
     }
     /* Strips of even height: a short one could not keep the multipliers busy. */
     for (size_t row = 0; strip_count > 0; strip_count--) {

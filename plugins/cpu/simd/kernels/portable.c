@@ -67,8 +67,9 @@ INLINE vec vec_if_nan(vec x, vec otherwise) {
     return choose(x <= vec_splat(INFINITY), otherwise, x);
 }
 
-INLINE vec vec_swap_pairs(vec x) {
-    return (vec){x[1], x[0], x[3], x[2]};
+/* `distance` is a power of two. */
+INLINE vec vec_swap_lanes(vec x, size_t distance) {
+    return (vec){x[distance], x[1 ^ distance], x[2 ^ distance], x[3 ^ distance]};
 }
 
 /* Each lane of the lower half, twice. */

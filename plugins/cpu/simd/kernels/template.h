@@ -12,7 +12,8 @@
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED(index, count) _Pragma("GCC unroll 16") for (size_t index = 0; (index) < (count); (index)++)
 
-/* Hides an integer's origin, so that the compiler does not trade it for many precomputed ones that spill. */
+/* Hides an integer's or pointer's origin, so that the compiler does not trade it for many precomputed ones that spill.
+ */
 #define OPAQUE(value) __asm__("" : "+r"(value))
 
 /* Makes the compiler finish a vector here. GCC otherwise delays work, and copies or spills the operands meanwhile. */

@@ -93,8 +93,8 @@ INLINE void transform_filters(size_t tile, const float *taps, float *frequencies
     }
 }
 
-INLINE void transform_input_vector(size_t tile, const float *const *points, size_t channel, size_t lanes,
-                                   float *frequencies, size_t frequency_stride) {
+INLINE void transform_input_vector(size_t tile, const float *const *points, const float *const *next_points,
+                                   size_t channel, size_t lanes, float *frequencies, size_t frequency_stride) {
     const size_t span = tile + 2;
     vec half[WINOGRAD_MAX_SPAN][WINOGRAD_MAX_SPAN];
     vec line[WINOGRAD_MAX_SPAN];
@@ -102,6 +102,9 @@ INLINE void transform_input_vector(size_t tile, const float *const *points, size
     for (size_t x = 0; x < span; x++) {
         UNROLLED (y, span) {
             line[y] = load_some(points[y * span + x] + channel, lanes, 0.0F);
+            if (x >= 2) { /* the first two columns are this tile's last */
+                fetch_into_l2((uintptr_t)(next_points[y * span + x] + channel));
+            }
         }
         input_line(tile, line, out);
         UNROLLED (y, span) {
@@ -116,20 +119,21 @@ INLINE void transform_input_vector(size_t tile, const float *const *points, size
     }
 }
 
-INLINE void transform_input(size_t tile, const float *const *points, size_t channels, float *frequencies,
-                            size_t frequency_stride) {
+INLINE void transform_input(size_t tile, const float *const *points, const float *const *next_points, size_t channels,
+                            float *frequencies, size_t frequency_stride) {
     size_t channel = 0;
     for (; channel + LANES <= channels; channel += LANES) {
-        transform_input_vector(tile, points, channel, LANES, frequencies, frequency_stride);
+        transform_input_vector(tile, points, next_points, channel, LANES, frequencies, frequency_stride);
     }
     if (channel < channels) {
-        transform_input_vector(tile, points, channel, channels - channel, frequencies, frequency_stride);
+        transform_input_vector(tile, points, next_points, channel, channels - channel, frequencies, frequency_stride);
     }
 }
 
 INLINE void transform_output(size_t tile, const float *frequencies, size_t frequency_stride, size_t channels,
                              float *points, size_t stride) {
     const size_t span = tile + 2;
+    const size_t next_bytes = stride * sizeof(float); /* the next tile's frequencies mostly follow these */
     for (size_t channel = 0; channel < channels; channel += LANES) {
         vec half[WINOGRAD_MAX_TILE][WINOGRAD_MAX_SPAN];
         vec line[WINOGRAD_MAX_SPAN];
@@ -137,6 +141,7 @@ INLINE void transform_output(size_t tile, const float *frequencies, size_t frequ
         for (size_t x = 0; x < span; x++) {
             UNROLLED (y, span) {
                 line[y] = vec_load(frequencies + (y * span + x) * frequency_stride + channel);
+                fetch_into_l2((uintptr_t)(frequencies + (y * span + x) * frequency_stride + channel) + next_bytes);
             }
             output_line(tile, line, out);
             UNROLLED (y, tile) {
@@ -156,8 +161,9 @@ INLINE void transform_output(size_t tile, const float *frequencies, size_t frequ
     static void filters_##tile(const float *taps, float *frequencies, size_t frequency_stride) {                       \
         transform_filters(tile, taps, frequencies, frequency_stride);                                                  \
     }                                                                                                                  \
-    static void input_##tile(const float *const *points, size_t channels, float *frequencies, size_t stride) {         \
-        transform_input(tile, points, channels, frequencies, stride);                                                  \
+    static void input_##tile(const float *const *points, const float *const *next_points, size_t channels,             \
+                             float *frequencies, size_t stride) {                                                      \
+        transform_input(tile, points, next_points, channels, frequencies, stride);                                     \
     }                                                                                                                  \
     static void output_##tile(const float *frequencies, size_t frequency_stride, size_t channels, float *points,       \
                               size_t stride) {                                                                         \
