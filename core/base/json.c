@@ -71,7 +71,7 @@ char *json_print(const cJSON *value, miai_error *error) {
 }
 
 const cJSON *json_at(const cJSON *root, const char *path) {
-    while (cJSON_IsObject(root)) {
+    while (root && cJSON_IsObject(root)) {
         size_t length = strcspn(path, ".");
         const cJSON *member = root->child;
         while (member && !(strncmp(member->string, path, length) == 0 && member->string[length] == '\0')) {

@@ -215,10 +215,11 @@ static int64_t range_length(const miai_node *const *bounds) {
     uint64_t limit = element_get_bits(bounds[1]->data, dtype, 0);
     uint64_t delta = element_get_bits(bounds[2]->data, dtype, 0);
     bool rising = (int64_t)delta > 0;
-    if (rising ? (int64_t)limit <= (int64_t)start : (int64_t)limit >= (int64_t)start) {
+    uint64_t stride = rising ? delta : 0 - delta;
+    if (stride == 0 || (rising ? (int64_t)limit <= (int64_t)start : (int64_t)limit >= (int64_t)start)) {
         return 0;
     }
-    uint64_t last = rising ? (limit - start - 1) / delta : (start - limit - 1) / (0 - delta);
+    uint64_t last = ((rising ? limit - start : start - limit) - 1) / stride;
     return (last < (uint64_t)LIMIT_DIMENSION ? (int64_t)last : LIMIT_DIMENSION) + 1;
 }
 

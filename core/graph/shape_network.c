@@ -57,11 +57,11 @@ static bool slide_window(shape_job *job, int side, int64_t kernel) {
         *size = stride == 1 && growth == 0 ? *size : DIM_UNKNOWN;
         return true;
     }
-    int64_t travel = *size + growth - 1;
+    int64_t travel = *size + growth - 1 + (attrs->ceil_mode ? stride - 1 : 0);
     if (kernel < 1 || travel < 0) {
         return shape_fail(job, "the window is empty, or larger than the padded input");
     }
-    int64_t last = (travel + (attrs->ceil_mode ? stride - 1 : 0)) / stride;
+    int64_t last = travel / stride;
     /* Rounding up never adds a window that starts in the far padding. */
     last -= attrs->ceil_mode && last > 0 && last * stride >= *size + before;
     *size = last + 1;

@@ -217,6 +217,7 @@ def pool(make):
         {"kernel_shape": [2, 2], "strides": [2, 2]},
         {"kernel_shape": [3, 2], "pads": [1, 0, 2, 1]},
         {"kernel_shape": [2, 3], "strides": [2, 2], "ceil_mode": 1},
+        {"kernel_shape": [9, 9], "strides": [8, 8], "ceil_mode": 1},
         {"kernel_shape": [3, 3], "strides": [3, 2], "pads": [1, 1, 0, 1], "ceil_mode": 1},
         {"kernel_shape": [2, 2], "strides": [2, 3], "pads": [1, 0, 1, 1], "ceil_mode": 1},
         {"kernel_shape": [3, 2], "dilations": [2, 3], "strides": [2, 1], "pads": [1, 1, 1, 1]},

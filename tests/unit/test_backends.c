@@ -160,7 +160,8 @@ START_TEST(declined_nodes_go_to_the_next_backend_and_two_runs_overlap) {
     ck_assert_ptr_null(miai_output(contexts[0], "y"));
     ck_assert_int_eq(miai_submit(contexts[0], &input, 1, &error), MIAI_ERROR_USAGE);
     ASSERT_OK(miai_wait(contexts[0], &error), error);
-    ck_assert_mem_eq(miai_output(contexts[0], "y")->data, ((float[]){2, 6, 12}), 3 * sizeof(float));
+    const float *y = miai_output(contexts[0], "y")->data;
+    ck_assert(y[0] == 2 && y[1] == 6 && y[2] == 12);
     ck_assert_int_eq(miai_wait(contexts[0], &error), MIAI_ERROR_USAGE);
     miai_session_free(session);
     miai_context_free(contexts[0]);

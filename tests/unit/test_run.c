@@ -174,13 +174,13 @@ START_TEST(plans_per_value_of_an_input_that_decides_a_shape) {
     int64_t sizes[] = {2, 3};
     miai_tensor inputs[] = {{"x", MIAI_I32, 1, {6}, x}, {"sizes", MIAI_I64, 1, {2}, sizes}};
     ASSERT_OK(miai_run(context, inputs, 2, &error), error);
-    ck_assert_mem_eq(miai_output(context, "sums")->data, ((int32_t[]){6, 15}), 2 * sizeof(int32_t));
+    ck_assert(memcmp(miai_output(context, "sums")->data, ((int32_t[]){6, 15}), 2 * sizeof(int32_t)) == 0);
     sizes[0] = 3;
     ck_assert_int_eq(miai_run(context, inputs, 2, &error), MIAI_ERROR_INPUT);
     ASSERT_CONTAINS(error.message, "node 'grid'");
     sizes[1] = 2;
     ASSERT_OK(miai_run(context, inputs, 2, &error), error);
-    ck_assert_mem_eq(miai_output(context, "sums")->data, ((int32_t[]){3, 7, 11}), 3 * sizeof(int32_t));
+    ck_assert(memcmp(miai_output(context, "sums")->data, ((int32_t[]){3, 7, 11}), 3 * sizeof(int32_t)) == 0);
     miai_context_free(context);
 }
 END_TEST
