@@ -54,7 +54,6 @@ static miai_status compile_stages(plan *built, const miai_session *session, miai
     return MIAI_OK;
 }
 
-/* `lifetimes` has an entry for each node, and then one for each stage's workspace. */
 static void find_lifetimes(const plan *built, miai_lifetime *lifetimes) {
     const graph *g = built->graph;
     size_t end = built->parts.count;
@@ -77,32 +76,35 @@ static void find_lifetimes(const plan *built, miai_lifetime *lifetimes) {
     }
 }
 
-static miai_status lay_out_arena(plan *built, miai_error *error) {
+/* For trials: no two buffers share memory, and each has a guard on both sides. */
+static miai_status plan_guarded_memory(miai_lifetime *buffers, size_t count, size_t *total_bytes, miai_error *error) {
+    for (size_t i = 0; i < count; i++) {
+        buffers[i] = (miai_lifetime){.bytes = buffers[i].bytes ? buffers[i].bytes + 2 * GUARD_BYTES : 0};
+    }
+    miai_status status = plan_memory(buffers, count, MIAI_ALIGNMENT, total_bytes, error);
+    for (size_t i = 0; i < count; i++) {
+        if (buffers[i].bytes > 0) {
+            buffers[i].bytes -= 2 * GUARD_BYTES;
+            buffers[i].offset += GUARD_BYTES;
+        }
+    }
+    return status;
+}
+
+static miai_status lay_out_arena(plan *built, bool guarded, miai_error *error) {
     const graph *g = built->graph;
     size_t count = g->node_count + built->parts.count;
-    miai_lifetime *lifetimes = calloc(count + 1, sizeof *lifetimes);
-    built->places = region_alloc(&built->memory, g->node_count, sizeof *built->places);
-    built->output_offsets = region_alloc(&built->memory, g->output_count, sizeof *built->output_offsets);
-    if (!lifetimes || !built->places || !built->output_offsets) {
-        free(lifetimes);
+    miai_lifetime *buffers = built->buffers = region_alloc(&built->memory, count, sizeof *buffers);
+    built->input_positions = region_alloc(&built->memory, g->node_count, sizeof *built->input_positions);
+    if (!buffers || !built->input_positions) {
         return error_no_memory(error);
     }
-    find_lifetimes(built, lifetimes);
-    miai_status status = plan_memory(lifetimes, count, MIAI_ALIGNMENT, &built->arena_bytes, error);
-    for (size_t i = 0; i < g->node_count; i++) {
-        built->places[i].at = lifetimes[i].offset;
-    }
     for (size_t i = 0; i < g->input_count; i++) {
-        built->places[g->inputs[i]->index] = (tensor_place){true, i};
+        built->input_positions[g->inputs[i]->index] = i;
     }
-    for (size_t i = 0; i < g->output_count; i++) {
-        built->output_offsets[i] = lifetimes[g->outputs[i].node->index].offset;
-    }
-    for (size_t i = 0; i < built->parts.count; i++) {
-        built->stages[i].workspace_offset = lifetimes[g->node_count + i].offset;
-    }
-    free(lifetimes);
-    return status;
+    find_lifetimes(built, buffers);
+    return guarded ? plan_guarded_memory(buffers, count, &built->arena_bytes, error)
+                   : plan_memory(buffers, count, MIAI_ALIGNMENT, &built->arena_bytes, error);
 }
 
 plan *plan_build(miai_session *session, const specialisation *target, miai_error *error) {
@@ -113,7 +115,7 @@ plan *plan_build(miai_session *session, const specialisation *target, miai_error
     }
     miai_error cause;
     if (place_nodes(built, session, target, &cause) != MIAI_OK || compile_stages(built, session, &cause) != MIAI_OK ||
-        lay_out_arena(built, &cause) != MIAI_OK) {
+        lay_out_arena(built, session->lender != NULL, &cause) != MIAI_OK) {
         error_copy(error, &cause);
         plan_free(built);
         built = NULL;

@@ -6,24 +6,23 @@
 #include "core/passes/simplify.h"
 #include "core/runtime/program.h"
 
-/* A tensor that crosses a segment's border: one of the caller's inputs, or a place in the context's arena. */
-typedef struct tensor_place {
-    bool is_input;
-    size_t at;
-} tensor_place;
+/* On each side of a buffer in a trial's plan. */
+#define GUARD_BYTES ((size_t)4096)
 
 typedef struct plan_stage {
     const segment *part;
     program program;
-    size_t workspace_offset;
 } plan_stage;
 
 typedef struct plan {
     graph *graph; /* sized and lowered */
     partition parts;
-    plan_stage *stages;     /* one for each segment */
-    tensor_place *places;   /* by node index */
-    size_t *output_offsets; /* in the arena; an output that no segment computes is copied there */
+    plan_stage *stages;      /* one for each segment */
+    size_t *input_positions; /* by node index, for inputs: the place in the caller's list */
+
+    /* Places in a context's arena: one for each node, then each stage's workspace. A node takes room if it leaves its
+     * segment, or is an output; an output that is an input or a constant is copied there. */
+    miai_lifetime *buffers;
     size_t arena_bytes;
     size_t widest_stage; /* the most inputs plus outputs that a segment has */
     size_t step_count;

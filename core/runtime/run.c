@@ -30,16 +30,21 @@ static miai_status check_data(const miai_context *context, const miai_tensor *in
     return MIAI_OK;
 }
 
+static uint8_t *buffer_at(const miai_context *context, size_t index) {
+    return context->arena + context->current->plan->buffers[index].offset;
+}
+
 static void *address_of(const miai_context *context, const miai_node *node) {
-    tensor_place place = context->current->plan->places[node->index];
-    if (place.is_input) {
-        /* An empty input may come without data, but backends never see NULL. */
-        return context->inputs[place.at].data ? (void *)context->inputs[place.at].data : context->arena;
+    if (node->op != MIAI_OP_INPUT) {
+        return buffer_at(context, node->index);
     }
-    return context->arena + place.at;
+    /* An empty input may come without data, but backends never see NULL. */
+    const void *data = context->inputs[context->current->plan->input_positions[node->index]].data;
+    return data ? (void *)data : context->arena;
 }
 
 static miai_status submit_stage(miai_context *context, const plan_stage *stage, size_t first_step, miai_error *error) {
+    const plan *current = context->current->plan;
     const segment *part = stage->part;
     void **outputs = context->addresses + part->view.input_count;
     for (size_t i = 0; i < part->view.input_count; i++) {
@@ -51,7 +56,7 @@ static miai_status submit_stage(miai_context *context, const plan_stage *stage, 
     context->last_args = (miai_run_args){
         .inputs = (const void *const *)context->addresses,
         .outputs = outputs,
-        .workspace = context->arena + stage->workspace_offset,
+        .workspace = buffer_at(context, current->graph->node_count + (size_t)(stage - current->stages)),
         .stream = context->streams[part->backend],
         .step_seconds =
             context->step_seconds && stage->program.reports_steps ? context->step_seconds + first_step : NULL,
@@ -73,7 +78,7 @@ static void copy_sources(const miai_context *context, const plan *current) {
     for (size_t i = 0; i < current->graph->output_count; i++) {
         const miai_node *node = current->graph->outputs[i].node;
         if (node->input_count == 0 && miai_node_count(node) > 0) {
-            memcpy(context->arena + current->output_offsets[i], node->data ? node->data : address_of(context, node),
+            memcpy(buffer_at(context, node->index), node->data ? node->data : address_of(context, node),
                    miai_node_bytes(node));
         }
     }
@@ -108,7 +113,7 @@ miai_status miai_submit(miai_context *context, const miai_tensor *inputs, size_t
 static miai_status check_requirements(const miai_context *context, const plan *current, miai_error *error) {
     const graph *g = current->graph;
     for (size_t i = g->result_count; i < g->output_count; i++) {
-        if (memchr(context->arena + current->output_offsets[i], 0, miai_node_count(g->outputs[i].node))) {
+        if (memchr(buffer_at(context, g->outputs[i].node->index), 0, miai_node_count(g->outputs[i].node))) {
             return error_set(error, MIAI_ERROR_INPUT, "%s: %s", context->session->source, g->outputs[i].unmet_message);
         }
     }
@@ -121,10 +126,10 @@ static void publish_results(miai_context *context, const plan *current) {
         miai_tensor *result = &context->results[i];
         result->data = NULL;
         if (context->wanted[i]) {
-            const miai_node *node = current->graph->outputs[next].node;
+            const miai_node *node = current->graph->outputs[next++].node;
             *result = (miai_tensor){declared->outputs[i].name, node->dtype, node->rank, {0}, NULL};
             memcpy(result->shape, node->shape, sizeof result->shape);
-            result->data = context->arena + current->output_offsets[next++];
+            result->data = buffer_at(context, node->index);
         }
     }
     context->state = CONTEXT_HAS_RESULTS;

@@ -7,6 +7,7 @@
 #include "core/runtime/pool.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 static miai_status index_names(miai_session *session, miai_error *error) {
     const graph *g = session->graph;
@@ -43,11 +44,7 @@ static bool open_backends(miai_session *session, const miai_config *given, miai_
            backends_open(config, session->pool, session->backends, &session->backend_count, error) == MIAI_OK;
 }
 
-miai_session *miai_session_new(const miai_model *model, const miai_config *config, miai_error *error) {
-    if (!model) {
-        error_null_argument(error, "model");
-        return NULL;
-    }
+static miai_session *empty_session(miai_error *error) {
     miai_session *session = calloc(1, sizeof *session);
     if (!session) {
         error_no_memory(error);
@@ -55,11 +52,51 @@ miai_session *miai_session_new(const miai_model *model, const miai_config *confi
     }
     atomic_init(&session->references, 1);
     plan_cache_init(&session->plans);
-    if (!open_backends(session, config, error) || !prepare_graph(session, model, error)) {
+    return session;
+}
+
+static miai_session *kept_if(bool complete, miai_session *session) {
+    if (!complete) {
         miai_session_free(session);
+    }
+    return complete ? session : NULL;
+}
+
+miai_session *session_open_backends(const miai_config *config, miai_error *error) {
+    miai_session *session = empty_session(error);
+    return kept_if(session && open_backends(session, config, error), session);
+}
+
+miai_session *miai_session_new(const miai_model *model, const miai_config *config, miai_error *error) {
+    if (!model) {
+        error_null_argument(error, "model");
         return NULL;
     }
-    return session;
+    miai_session *session = session_open_backends(config, error);
+    return kept_if(session && prepare_graph(session, model, error), session);
+}
+
+miai_session *session_for_trial(miai_session *lender, const graph *g, miai_error *error) {
+    miai_session *session = empty_session(error);
+    if (!session) {
+        return NULL;
+    }
+    session->lender = session_retain(lender);
+    session->config = lender->config;
+    session->pool = lender->pool;
+    session->backend_count = lender->backend_count;
+    memcpy(session->backends, lender->backends, sizeof session->backends);
+    session->source = "trial";
+    session->graph = pass_simplify(g, NULL, error);
+    return kept_if(session->graph && index_names(session, error) == MIAI_OK, session);
+}
+
+static void close_backends(miai_session *session) {
+    for (size_t i = 0; i < session->backend_count; i++) {
+        backend_free(session->backends[i]);
+    }
+    miai_pool_free(session->pool);
+    miai_config_free(session->config);
 }
 
 miai_session *session_retain(miai_session *session) {
@@ -73,11 +110,11 @@ void miai_session_free(miai_session *session) {
     }
     plan_cache_free(&session->plans);
     fold_cache_free(&session->folded);
-    for (size_t i = 0; i < session->backend_count; i++) {
-        backend_free(session->backends[i]);
+    if (session->lender) {
+        miai_session_free(session->lender);
+    } else {
+        close_backends(session);
     }
-    miai_pool_free(session->pool);
-    miai_config_free(session->config);
     graph_free(session->graph);
     map_free(&session->input_positions);
     map_free(&session->result_positions);

@@ -5,6 +5,7 @@
 #include "core/runtime/plan_cache.h"
 
 struct miai_session {
+    miai_session *lender; /* for a trial: whose config, pool and backends these are */
     miai_config *config;
     miai_pool *pool;
     backend *backends[LIMIT_BACKENDS];
@@ -23,5 +24,11 @@ struct miai_session {
 };
 
 miai_session *session_retain(miai_session *session);
+
+/* A session with open backends and no graph, to lend them to trials. */
+miai_session *session_open_backends(const miai_config *config, miai_error *error);
+
+/* A session for `g` as it stands, whose plans put guards around each buffer. One thread may use a lender's trials. */
+miai_session *session_for_trial(miai_session *lender, const graph *g, miai_error *error);
 
 #endif
