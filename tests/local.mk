@@ -15,3 +15,10 @@ tests_unit_unit_SOURCES += tests/unit/test_sample.c
 tests_unit_unit_SOURCES += tests/unit/test_formats.c
 tests_unit_unit_SOURCES += tests/unit/allocations.c tests/unit/allocations.h tests/unit/fixtures.c tests/unit/fixtures.h
 tests_unit_unit_SOURCES += tests/unit/test_backends.c tests/unit/test_memory.c tests/unit/test_run.c
+
+# -rpath makes libtool build a real module, though it is never installed.
+check_LTLIBRARIES += tests/faulty/miai-faulty.la
+tests_faulty_miai_faulty_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
+tests_faulty_miai_faulty_la_LDFLAGS = $(PLUGIN_LDFLAGS) -rpath $(plugindir)
+tests_faulty_miai_faulty_la_LIBADD = plugins/cpu/reference/libreference.la
+tests_faulty_miai_faulty_la_SOURCES = tests/faulty/faulty.c tests/faulty/faults.c tests/faulty/faults.h
