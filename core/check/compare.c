@@ -22,7 +22,7 @@ static uint64_t stored_bits(const miai_tensor *tensor, size_t index) {
 }
 
 static double scale_of(const miai_tensor *tensor, size_t count) {
-    double scale = COMPARE_SCALE_FLOOR;
+    double scale = miai_dtype_is_float(tensor->dtype) ? COMPARE_SCALE_FLOOR : 1;
     for (size_t i = 0; i < count; i++) {
         double size = fabs(element_get(tensor->data, tensor->dtype, i));
         if (isfinite(size) && size > scale) {
@@ -114,9 +114,8 @@ miai_status compare_tensors(const miai_tensor *actual, const miai_tensor *expect
                          shape_describe(actual->dtype, actual->rank, actual->shape).text,
                          shape_describe(expected->dtype, expected->rank, expected->shape).text);
     }
-    if (miai_dtype_is_float(expected->dtype)) {
-        result->allowed_error = tolerance * scale_of(expected, result->count);
-    }
+    double scale = scale_of(expected, result->count);
+    result->allowed_error = miai_dtype_is_float(expected->dtype) ? tolerance * scale : 0;
     if (result->count == 0) {
         return MIAI_OK;
     }
@@ -125,12 +124,12 @@ miai_status compare_tensors(const miai_tensor *actual, const miai_tensor *expect
         return error_no_memory(error);
     }
     compare_elements(actual, expected, errors, result);
+    result->relative_error = result->max_error / scale;
     free(errors);
     return MIAI_OK;
 }
 
-/* JSON has no number for NaN or infinity. */
-static void add_real(json_builder *json, cJSON *object, const char *key, double value) {
+void compare_add_real(json_builder *json, cJSON *object, const char *key, double value) {
     if (isfinite(value)) {
         json_add_number(json, object, key, value);
     } else if (isnan(value)) {
@@ -150,7 +149,7 @@ static void add_element(json_builder *json, cJSON *object, const char *key, cons
         snprintf(text, sizeof text, "%" PRIu64, bits);
         json_add_text(json, object, key, text);
     } else {
-        add_real(json, object, key, element_get(tensor->data, tensor->dtype, index));
+        compare_add_real(json, object, key, element_get(tensor->data, tensor->dtype, index));
     }
     char bits_key[32];
     snprintf(bits_key, sizeof bits_key, "%s_bits", key);
@@ -181,9 +180,9 @@ void compare_describe(json_builder *json, cJSON *object, const miai_tensor *actu
     json_add_number(json, object, "element_count", (double)result->count);
     json_add_number(json, object, "mismatch_count", (double)result->mismatch_count);
     json_add_number(json, object, "allowed_error", result->allowed_error);
-    add_real(json, object, "mean_error", result->mean_error);
-    add_real(json, object, "p99_error", result->p99_error);
-    add_real(json, object, "max_error", result->max_error);
+    compare_add_real(json, object, "mean_error", result->mean_error);
+    compare_add_real(json, object, "p99_error", result->p99_error);
+    compare_add_real(json, object, "max_error", result->max_error);
     if (result->mismatch_count > 0 || result->max_error > 0) {
         add_worst(json, object, actual, expected, result->worst);
     } else {

@@ -22,6 +22,7 @@ typedef struct comparison {
     double mean_error;
     double p99_error;
     double max_error;
+    double relative_error; /* the same as a fraction of that magnitude, like a tolerance */
     size_t worst; /* the mismatch with the largest error, or if there is none the element with it */
 } comparison;
 
@@ -32,5 +33,8 @@ miai_status compare_tensors(const miai_tensor *actual, const miai_tensor *expect
 /* Adds the tensor's name, dtype and shape, the figures and the worst element to `object`. */
 void compare_describe(json_builder *json, cJSON *object, const miai_tensor *actual, const miai_tensor *expected,
                       const comparison *result);
+
+/* As json_add_number, but NaN and the infinities become text. */
+void compare_add_real(json_builder *json, cJSON *object, const char *key, double value);
 
 #endif

@@ -1,0 +1,83 @@
+/* Some nodes of a sized graph as a graph of their own, and running that on two sides. */
+#ifndef MIAI_CHECK_FRAGMENT_H
+#define MIAI_CHECK_FRAGMENT_H
+
+#include "core/check/compare.h"
+#include "core/check/rig.h"
+
+/* Computed nodes of one graph, each after those of its inputs that are among them. */
+typedef struct node_list {
+    const miai_node **nodes;
+    size_t count;
+} node_list;
+
+/* Tensors that it owns, by the index of their node. */
+typedef struct value_store {
+    miai_tensor **values;
+    size_t count;
+} value_store;
+
+miai_status store_open(value_store *store, size_t node_count, miai_error *error);
+miai_status store_put(value_store *store, const miai_node *node, const miai_tensor *value, miai_error *error);
+void store_drop(value_store *store, size_t index);
+void store_close(value_store *store);
+
+/* Zero cuts the nodes out as they are. */
+typedef struct cut_style {
+    bool tagged;         /* labels carry the node's index, for fragment_tag_of */
+    bool open_constants; /* the constants of Mul and Add become inputs, so that no session folds them into weights */
+    int64_t batch;       /* with `row_count`: inputs whose first axis has this size keep only some rows */
+    int64_t first_row;
+    int64_t row_count;
+} cut_style;
+
+/* Its results are the tensors that the rest of the graph reads. The others stay hidden, so they fuse as they did. */
+typedef struct fragment {
+    graph *graph;             /* inputs have names that are safe for files, and results have distinct ones */
+    const miai_node **reads;  /* for each input, the node of the whole graph */
+    const miai_node **writes; /* and for each result */
+    miai_tensor *inputs;      /* their data is borrowed from the store */
+    region memory;
+} fragment;
+
+/* `store` has what the nodes read from outside. Call fragment_free in any case. */
+miai_status fragment_cut(fragment *piece, node_list list, const value_store *store, const cut_style *style,
+                         miai_error *error);
+void fragment_free(fragment *piece);
+
+/* For a node in the plan of a tagged fragment: the index of the node that it is, or is part of. Else SIZE_MAX. */
+size_t fragment_tag_of(const miai_node *planned);
+
+miai_status fragment_keep_results(const fragment *piece, const trial *run, value_store *store, miai_error *error);
+
+typedef struct rig_pair {
+    rig *tested;
+    rig *against;
+    double tolerance;
+} rig_pair;
+
+/* How a run's results differ from the expected ones. Each is judged by its own scale. */
+typedef struct finding {
+    bool failed;
+    size_t worst_result;
+    comparison worst;
+} finding;
+
+/* Takes one more result into a finding that starts as zero. */
+miai_status finding_add(finding *found, size_t result, const miai_tensor *actual, const miai_tensor *expected,
+                        double tolerance, miai_error *error);
+
+/* A fragment that has run on both sides. A write out of bounds counts as failure. */
+typedef struct probe {
+    fragment piece;
+    trial actual;
+    trial expected;
+    finding found;
+} probe;
+
+/* Cuts and runs; probe_run runs a piece that is cut already. Call probe_end in any case. */
+miai_status probe_nodes(probe *test, const rig_pair *rigs, node_list list, const value_store *store, miai_error *error);
+miai_status probe_run(probe *test, const rig_pair *rigs, miai_error *error);
+void probe_end(probe *test);
+
+#endif

@@ -1,0 +1,89 @@
+/* Saving a suspect as a model that fails by itself. */
+#include "core/check/localise_parts.h"
+
+#include "core/base/error.h"
+#include "core/base/system.h"
+#include "core/formats/manifest.h"
+#include "core/formats/npy.h"
+#include "core/passes/affine.h"
+
+/* Past this, the row counts that are tried double. */
+#define ROWS_TRIED_ONE_BY_ONE 4
+
+typedef struct candidate {
+    cut_style style;
+    bool fails;
+    int64_t worst_row;
+} candidate;
+
+/* Runs it as a session would, which folds more than a rig does. */
+static miai_status try_candidate(const suspect *held, const rig_pair *rigs, candidate *tried, miai_error *error) {
+    probe test = {0};
+    miai_status status = fragment_cut(&test.piece, held->members, &held->values, &tried->style, error);
+    if (status == MIAI_OK) {
+        graph *plain = test.piece.graph;
+        test.piece.graph = pass_fold_affine(plain, error);
+        graph_free(plain);
+        status = test.piece.graph ? probe_run(&test, rigs, error) : MIAI_ERROR_MEMORY;
+    }
+    tried->fails = status == MIAI_OK && test.found.failed;
+    if (tried->fails && test.found.worst.count > 0) {
+        tried->worst_row = (int64_t)test.found.worst.worst * tried->style.batch / (int64_t)test.found.worst.count;
+    }
+    probe_end(&test);
+    return status;
+}
+
+/* Keeps the rows up to the one with the worst element. Nodes that do not fit fewer rows, as a Reshape, keep all. */
+static miai_status reduce_batch(const suspect *held, const rig_pair *rigs, candidate *best, miai_error *error) {
+    for (int64_t rows = 1; rows < best->style.batch; rows += rows < ROWS_TRIED_ONE_BY_ONE ? 1 : rows) {
+        candidate fewer = {.style = best->style};
+        fewer.style.row_count = rows;
+        fewer.style.first_row = best->worst_row < rows ? 0 : best->worst_row + 1 - rows;
+        miai_error cause;
+        if (try_candidate(held, rigs, &fewer, &cause) == MIAI_ERROR_MEMORY) {
+            return error_no_memory(error);
+        }
+        if (fewer.fails) {
+            *best = fewer;
+            break;
+        }
+    }
+    return MIAI_OK;
+}
+
+static miai_status write_files(fragment *piece, const char *folder, json_builder *json, cJSON *object,
+                               miai_error *error) {
+    miai_status status = system_make_folder(folder, error);
+    cJSON *files = json_add_array(json, object, "inputs");
+    for (size_t i = 0; status == MIAI_OK && i < piece->graph->input_count; i++) {
+        const char *path = region_format(&piece->memory, "%s/%s.npy", folder, piece->inputs[i].name);
+        status = path ? npy_write(&piece->inputs[i], path, error) : error_no_memory(error);
+        json_add_text(json, files, NULL, path);
+    }
+    if (status != MIAI_OK) {
+        return status;
+    }
+    char name[] = "reproducer";
+    const char *path = region_format(&piece->memory, "%s/%s.json", folder, name);
+    json_add_text(json, object, "model", path);
+    return path ? manifest_write(&(network){.graph = piece->graph, .name = name}, path, error) : error_no_memory(error);
+}
+
+miai_status reproducer_write(const suspect *held, const rig_pair *rigs, int64_t batch, const char *folder,
+                             json_builder *json, cJSON *object, miai_error *error) {
+    candidate best = {.style.batch = batch};
+    miai_status status = try_candidate(held, rigs, &best, error);
+    if (status == MIAI_OK && !best.fails) {
+        best.style.open_constants = true;
+        status = try_candidate(held, rigs, &best, error);
+    }
+    status = status == MIAI_OK && best.fails ? reduce_batch(held, rigs, &best, error) : status;
+    fragment piece = {0};
+    status = status == MIAI_OK ? fragment_cut(&piece, held->members, &held->values, &best.style, error) : status;
+    status = status == MIAI_OK ? write_files(&piece, folder, json, object, error) : status;
+    json_add_number(json, object, "node_count", (double)held->members.count);
+    json_add_bool(json, object, "fails", best.fails);
+    fragment_free(&piece);
+    return status;
+}
