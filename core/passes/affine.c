@@ -159,7 +159,8 @@ static const miai_node *fold_operand(graph *g, const miai_node *old, const miai_
 
 static const miai_node *fold_affine(graph *g, const miai_node *old, const miai_node *const *inputs, void *user) {
     (void)user;
-    if (old->op == MIAI_OP_BATCH_NORMALIZATION && has_constant_parameters(old)) {
+    /* With a symbolic channel count the norm stays, as Mul and Add would broadcast a count that it refuses. */
+    if (old->op == MIAI_OP_BATCH_NORMALIZATION && has_constant_parameters(old) && dim_is_number(inputs[0]->shape[1])) {
         return fold_batch_norm(g, old, inputs);
     }
     const miai_node *folded = NULL;

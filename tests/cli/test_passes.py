@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from bad_input import refused
 from support import miai_json, node, run_model, write_manifest
 
 RANDOM = np.random.default_rng(5)
@@ -116,3 +117,10 @@ def test_sizes_stay_symbolic_through_shape_arithmetic(tmp_path):
     declared = [["n", 3, "2*h*w"], ["n", 3, "h", "w"], ["n", 3, "?", "?"]]
     assert [output["shape"] for output in report["model"]["outputs"]] == declared
     assert [output["shape"] for output in report["plan"]["outputs"]] == [[1, 3, 48], [1, 3, 4, 6], [1, 3, 2, 3]]
+
+
+def test_a_norm_still_checks_a_symbolic_channel_count(tmp_path):
+    model = write_manifest(tmp_path, {"c": CONVOLVED}, [NORM], ["n"], constants=CONSTANTS)
+    model.write_text(model.read_text().replace("[2, 4, 4, 5]", '[2, "channels", 4, 5]'))
+    np.testing.assert_allclose(run_model(tmp_path, model, {"c": CONVOLVED})["n"], NORMED, rtol=1e-5, atol=1e-5)
+    refused("check", model, "--dim", "channels=1", saying=["node 'n'", "1 and 4"])
