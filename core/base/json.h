@@ -8,6 +8,9 @@
 /* A failure has `status` and gives line and column; the caller adds the file's name. */
 cJSON *json_parse(const void *text, size_t size, miai_status status, miai_error *error);
 
+/* Refuses what the parser lets through: bytes that are not UTF-8, and NUL, at which it would cut a string short. */
+miai_status json_check_characters(const void *text, size_t size, miai_status status, miai_error *error);
+
 /* Indented text, to be freed with free(). */
 char *json_print(const cJSON *value, miai_error *error);
 

@@ -43,7 +43,8 @@ static miai_status check_keys(const cJSON *value, int depth, miai_status failure
 
 cJSON *fields_parse(const void *text, size_t size, miai_status status, miai_error *error) {
     cJSON *root = json_parse(text, size, status, error);
-    if (root && (fields_expect(root, cJSON_Object, "the document", status, error) != MIAI_OK ||
+    if (root && (json_check_characters(text, size, status, error) != MIAI_OK ||
+                 fields_expect(root, cJSON_Object, "the document", status, error) != MIAI_OK ||
                  check_keys(root, 0, status, error) != MIAI_OK)) {
         cJSON_Delete(root);
         return NULL;

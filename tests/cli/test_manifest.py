@@ -367,3 +367,22 @@ def test_a_target_that_cannot_be_a_manifest_is_refused(tmp_path, target):
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     refused("convert", model, tmp_path / target, saying=[(tmp_path / target).with_suffix("")])
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def named(folder, name):
+    path = folder / "model.json"
+    path.write_bytes(b'{\n"name": "' + name + b'", ' + json.dumps(MODEL).encode()[1:])
+    return path
+
+
+@pytest.mark.parametrize(
+    "name", [b"\xe9t\xe9", b"\x80", b"\xc0\xaf", b"\xe2\x82", b"\xed\xa0\x80", b"\xf4\x90\x80\x80", b"\\u0000", b"\0"]
+)
+def test_characters_that_would_be_lost_are_refused(tmp_path, name):
+    cause = "a NUL character" if name.isascii() else "another encoding"
+    refused("info", named(tmp_path, name), saying=["line 2, column 10", cause])
+
+
+def test_any_other_character_is_kept(tmp_path):
+    name = "\x80\u07ff\u0800\ud7ff\ue000\uffff\U00010000\U0010ffff \\u0000"
+    assert convert(named(tmp_path, json.dumps(name, ensure_ascii=False)[1:-1].encode()))[1]["name"] == name
