@@ -74,5 +74,9 @@ miai_status error_null_argument(miai_error *error, const char *what) {
     if (error && error->status != MIAI_OK) {
         return error->status;
     }
+    return error_null_data(error, what);
+}
+
+miai_status error_null_data(miai_error *error, const char *what) {
     return error_set(error, MIAI_ERROR_USAGE, "the %s is NULL", what);
 }

@@ -19,7 +19,10 @@ void error_append(miai_error *error, const char *format, ...) MIAI_PRINTF(2, 3);
 /* Copies a failure and returns its status. */
 miai_status error_copy(miai_error *error, const miai_error *cause);
 
-/* For a public function that was given NULL: keeps the failure that explains it, if one is recorded. */
+/* For NULL in place of an object that the library makes: keeps the failure that explains it, if one is recorded. */
 miai_status error_null_argument(miai_error *error, const char *what);
+
+/* For NULL in place of the caller's own text or list, which no earlier failure explains. */
+miai_status error_null_data(miai_error *error, const char *what);
 
 #endif

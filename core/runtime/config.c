@@ -106,7 +106,7 @@ void miai_config_set_pool(miai_config *config, miai_pool *pool) {
 
 miai_status miai_config_add_backend(miai_config *config, const miai_backend *backend, miai_error *error) {
     if (!config || !backend) {
-        return error_null_argument(error, config ? "backend" : "config");
+        return config ? error_null_data(error, "backend") : error_null_argument(error, "config");
     }
     plugin adopted;
     miai_status status = plugin_adopt(backend, &adopted, error);

@@ -231,7 +231,7 @@ static miai_status set_from_text(miai_config *config, const key_spec *spec, sett
 
 miai_status miai_config_set(miai_config *config, const char *key, const char *value, miai_error *error) {
     if (!config || !key || !value) {
-        return error_null_argument(error, config ? "key or value" : "config");
+        return config ? error_null_data(error, "key or value") : error_null_argument(error, "config");
     }
     const key_spec *spec = find_key(key);
     return spec ? set_from_text(config, spec, (setting){.key = key}, value, error)

@@ -115,6 +115,9 @@ miai_status miai_context_select_outputs(miai_context *context, const char *const
     if (status != MIAI_OK) {
         return status;
     }
+    if (!names && count > 0) {
+        return error_null_data(error, "list of names");
+    }
     const graph *g = context->session->graph;
     const map *positions = &context->session->result_positions;
     for (size_t i = 0; i < count; i++) {

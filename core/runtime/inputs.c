@@ -40,6 +40,12 @@ static int64_t size_of_symbol(const graph *g, int64_t symbol, const miai_dim *di
 
 miai_status inputs_from_dims(const graph *g, const miai_dim *dims, size_t dim_count, miai_tensor *inputs,
                              miai_error *error) {
+    if (!dims && dim_count > 0) {
+        return error_null_data(error, "list of dimensions");
+    }
+    if (!inputs && g->input_count > 0) {
+        return error_null_data(error, "list of inputs");
+    }
     miai_status status = MIAI_OK;
     for (size_t i = 0; status == MIAI_OK && i < dim_count; i++) {
         status = check_dim(g, &dims[i], error);
@@ -133,6 +139,9 @@ static miai_status check_tensor(const graph *g, const miai_node *declared, const
 
 miai_status inputs_match(const graph *g, const map *positions, const miai_tensor *given, size_t count,
                          miai_tensor *ordered, int64_t *sizes, miai_error *error) {
+    if (!given && count > 0) {
+        return error_null_data(error, "list of inputs");
+    }
     for (size_t i = 0; i < g->dims.count; i++) {
         sizes[i] = -1;
     }

@@ -87,7 +87,7 @@ static miai_model *import(import_source *source, const miai_config *config, miai
 
 miai_model *miai_model_load(const char *path, const miai_config *config, miai_error *error) {
     if (!path) {
-        error_null_argument(error, "path");
+        error_null_data(error, "path");
         return NULL;
     }
     import_source source = {.bytes = blob_from_file(path, error), .path = path};
@@ -99,7 +99,7 @@ miai_model *miai_model_load(const char *path, const miai_config *config, miai_er
 miai_model *miai_model_load_memory(const void *data, size_t size, const void *weights, size_t weights_size,
                                    const miai_config *config, miai_error *error) {
     if (!data) {
-        error_null_argument(error, "model's data");
+        error_null_data(error, "model's data");
         return NULL;
     }
     import_source source = {.bytes = blob_copy(data, size),
@@ -126,7 +126,7 @@ void miai_model_free(miai_model *model) {
 
 miai_status miai_model_save(const miai_model *model, const char *path, miai_error *error) {
     if (!model || !path) {
-        return error_null_argument(error, model ? "path" : "model");
+        return model ? error_null_data(error, "path") : error_null_argument(error, "model");
     }
     return manifest_write(&model->net, path, error);
 }

@@ -91,7 +91,7 @@ miai_status miai_submit(miai_context *context, const miai_tensor *inputs, size_t
     }
     context->state = CONTEXT_IDLE;
     status = inputs || input_count == 0 ? check_data(context, inputs, input_count, error)
-                                        : error_null_argument(error, "list of inputs");
+                                        : error_null_data(error, "list of inputs");
     status = status == MIAI_OK ? context_bind(context, inputs, input_count, error) : status;
     if (status != MIAI_OK) {
         return status;

@@ -89,6 +89,33 @@ START_TEST(a_chain_of_calls_keeps_the_first_error) {
 }
 END_TEST
 
+/* An error that the program has already dealt with. */
+static miai_error *stale(miai_error *error) {
+    *error = (miai_error){MIAI_ERROR_FILE, "earlier"};
+    return error;
+}
+
+START_TEST(null_data_is_a_new_error) {
+    miai_error error;
+    miai_model *model = fixture_model(rows_model);
+    miai_config *config = CONFIG("backend", "reference");
+    ck_assert_int_eq(miai_config_set(config, "threads", NULL, stale(&error)), MIAI_ERROR_USAGE);
+    ck_assert_int_eq(miai_model_save(model, NULL, stale(&error)), MIAI_ERROR_USAGE);
+    ck_assert_int_eq(miai_model_input_shapes(model, NULL, 0, NULL, stale(&error)), MIAI_ERROR_USAGE);
+    ck_assert_ptr_null(miai_model_load(NULL, NULL, stale(&error)));
+    ASSERT_CONTAINS(error.message, "the path is NULL");
+
+    miai_context *context = fixture_context(model, config);
+    ck_assert_int_eq(miai_run(context, NULL, 1, stale(&error)), MIAI_ERROR_USAGE);
+    ck_assert_int_eq(miai_context_select_outputs(context, NULL, 1, stale(&error)), MIAI_ERROR_USAGE);
+    ck_assert_int_eq(miai_context_prepare(context, 2, NULL, 1, stale(&error)), MIAI_ERROR_USAGE);
+    ck_assert_ptr_null(miai_report_plan(context, NULL, 1, stale(&error)));
+    ASSERT_CONTAINS(error.message, "the list of inputs is NULL");
+    ck_assert(run_rows(context, 2, 1));
+    miai_context_free(context);
+}
+END_TEST
+
 #ifdef HAVE_CPU_BACKEND
 /* Not on `reference`, which takes scratch for its float64 sums. */
 START_TEST(prepared_runs_allocate_nothing) {
@@ -224,6 +251,7 @@ UNIT_SUITE(run) {
     tcase_add_loop_test(tests, runs_any_batch_even_an_empty_one, 0, 2);
     tcase_add_test(tests, describes_a_model);
     tcase_add_test(tests, a_chain_of_calls_keeps_the_first_error);
+    tcase_add_test(tests, null_data_is_a_new_error);
 #ifdef HAVE_CPU_BACKEND
     tcase_add_test(tests, prepared_runs_allocate_nothing);
 #endif
