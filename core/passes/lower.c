@@ -16,7 +16,11 @@ static const lowering_fn lowerings[OP_COUNT] = {
     [MIAI_OP_LESS_OR_EQUAL] = lower_less_or_equal,
     [MIAI_OP_GREATER] = lower_greater,
     [MIAI_OP_GREATER_OR_EQUAL] = lower_greater_or_equal,
+    [MIAI_OP_TRAILING_ZEROS] = lower_trailing_zeros,
     [MIAI_OP_REDUCE_MEAN] = lower_reduce_mean,
+    [MIAI_OP_REDUCE_AND] = lower_bitwise_reduction,
+    [MIAI_OP_REDUCE_OR] = lower_bitwise_reduction,
+    [MIAI_OP_REDUCE_XOR] = lower_bitwise_reduction,
     [MIAI_OP_CONV] = lower_conv,
     [MIAI_OP_MAX_POOL] = lower_max_pool,
     [MIAI_OP_AVERAGE_POOL] = lower_average_pool,
@@ -53,5 +57,19 @@ static const miai_node *lower_through_f32(graph *g, const miai_node *node, const
 }
 
 lowering_fn lowering_for(const miai_node *node) {
-    return is_arithmetic(node->op) && is_half(node_operand_type(node)) ? lower_through_f32 : lowerings[node->op];
+    miai_dtype dtype = node_operand_type(node);
+    switch (node->op) {
+    case MIAI_OP_BITWISE_AND:
+    case MIAI_OP_BITWISE_OR:
+    case MIAI_OP_BITWISE_XOR:
+    case MIAI_OP_BITWISE_NOT:
+        return dtype == MIAI_BOOL ? lower_logic : NULL;
+    case MIAI_OP_COUNT_ONES:
+    case MIAI_OP_REVERSE_BITS:
+    case MIAI_OP_LEADING_ZEROS:
+    case MIAI_OP_FIND_FIRST_SET:
+        return miai_dtype_size(dtype) != sizeof(uint32_t) ? lower_through_words : NULL;
+    default:
+        return is_arithmetic(node->op) && is_half(dtype) ? lower_through_f32 : lowerings[node->op];
+    }
 }

@@ -16,6 +16,11 @@ const miai_node *lower_greater(graph *g, const miai_node *node, const miai_node 
 const miai_node *lower_greater_or_equal(graph *g, const miai_node *node, const miai_node *const *inputs);
 const miai_node *lower_less_or_equal(graph *g, const miai_node *node, const miai_node *const *inputs);
 
+const miai_node *lower_logic(graph *g, const miai_node *node, const miai_node *const *inputs);
+const miai_node *lower_bitwise_reduction(graph *g, const miai_node *node, const miai_node *const *inputs);
+const miai_node *lower_through_words(graph *g, const miai_node *node, const miai_node *const *inputs);
+const miai_node *lower_trailing_zeros(graph *g, const miai_node *node, const miai_node *const *inputs);
+
 const miai_node *lower_reduce_mean(graph *g, const miai_node *node, const miai_node *const *inputs);
 const miai_node *lower_softmax(graph *g, const miai_node *node, const miai_node *const *inputs);
 const miai_node *lower_batch_normalization(graph *g, const miai_node *node, const miai_node *const *inputs);
