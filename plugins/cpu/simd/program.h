@@ -21,7 +21,7 @@ typedef struct job job;
 typedef void (*task_fn)(const job *run, size_t task, void *scratch);
 
 typedef struct step {
-    char kernel[48];
+    char kernel[64];
     task_fn run;
     size_t task_count;
     size_t scratch_floats; /* for each worker */
