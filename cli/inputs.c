@@ -93,7 +93,7 @@ static bool assign_folder(input_set *inputs, const char *folder) {
     return distinct;
 }
 
-static bool assign_files(input_set *inputs) {
+static bool assign_files(input_set *inputs, const char *default_folder) {
     const argument_list *arguments = &inputs->job->arguments;
     size_t position = 0;
     for (const char *pair; (pair = argument_next(arguments, "--input", &position));) {
@@ -102,6 +102,7 @@ static bool assign_files(input_set *inputs) {
         }
     }
     const char *folder = argument_text(arguments, "--input-dir");
+    folder = folder ? folder : default_folder;
     return !folder || assign_folder(inputs, folder);
 }
 
@@ -240,6 +241,10 @@ static bool read_source(input_set *inputs, input_source *source, input_policy po
 }
 
 bool inputs_read(input_set *inputs, cli_job *job, input_policy policy) {
+    return inputs_read_or(inputs, job, policy, NULL);
+}
+
+bool inputs_read_or(input_set *inputs, cli_job *job, input_policy policy, const char *default_folder) {
     size_t count = miai_model_input_count(job->model);
     *inputs = (input_set){
         .job = job,
@@ -252,7 +257,7 @@ bool inputs_read(input_set *inputs, cli_job *job, input_policy policy) {
     for (size_t i = 0; i < count; i++) {
         inputs->sources[i].info = miai_model_input(job->model, i);
     }
-    bool done = assign_files(inputs);
+    bool done = assign_files(inputs, default_folder);
     for (size_t i = 0; done && i < count; i++) {
         done = read_source(inputs, &inputs->sources[i], policy);
     }

@@ -28,6 +28,9 @@ typedef struct input_set {
 
 bool inputs_read(input_set *inputs, cli_job *job, input_policy policy);
 
+/* The same, with a folder to read where there is no --input-dir. It may be NULL. */
+bool inputs_read_or(input_set *inputs, cli_job *job, input_policy policy, const char *default_folder);
+
 /* Gives seeded values to the inputs that have no data. */
 bool inputs_sample(input_set *inputs);
 

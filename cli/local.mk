@@ -17,3 +17,5 @@ cli_miai_SOURCES += cli/command_convert.c
 cli_miai_SOURCES += cli/command_info.c
 cli_miai_SOURCES += cli/command_ops.c
 cli_miai_SOURCES += cli/command_run.c
+cli_miai_SOURCES += cli/check_readouts.c cli/check_readouts.h
+cli_miai_SOURCES += cli/check_record.c cli/check_record.h

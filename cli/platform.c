@@ -90,6 +90,21 @@ bool platform_make_folder(const char *path, miai_error *error) {
     return made;
 }
 
+bool platform_write_text(const char *path, const char *text, miai_error *error) {
+    size_t size = strlen(path) + sizeof ".-9223372036854775808.tmp";
+    char *draft = allocate_bytes(size);
+    snprintf(draft, size, "%s.%ld.tmp", path, (long)getpid());
+    FILE *file = fopen(draft, "w");
+    bool written = file && fputs(text, file) >= 0;
+    written = file && fclose(file) == 0 && written && rename(draft, path) == 0;
+    if (!written) {
+        fail(error, "%s: cannot write it: %s", path, strerror(errno));
+        remove(draft);
+    }
+    free(draft);
+    return written;
+}
+
 int platform_compare_file_names(const char *left, const char *right) {
 #ifdef __APPLE__
     return strcasecmp(left, right);

@@ -24,6 +24,9 @@ bool platform_errors_go_to_terminal(void);
 /* Makes a folder and those above it. */
 bool platform_make_folder(const char *path, miai_error *error);
 
+/* Writes a file whole: under another name first, and then renamed. */
+bool platform_write_text(const char *path, const char *text, miai_error *error);
+
 /* As strcmp, but blind to letter case where the usual file system is. */
 int platform_compare_file_names(const char *left, const char *right);
 

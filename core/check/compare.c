@@ -72,8 +72,7 @@ static int largest_first(const void *left, const void *right) {
     return (a < b) - (a > b);
 }
 
-/* The smallest error that 99% of `count` elements stay within. `errors` leaves out the zeros. */
-static double percentile_99(double *errors, size_t error_count, size_t count) {
+double compare_percentile_99(double *errors, size_t error_count, size_t count) {
     size_t above = count / 100;
     if (error_count <= above) {
         return 0;
@@ -102,7 +101,7 @@ static void compare_elements(const miai_tensor *actual, const miai_tensor *expec
         result->mismatch_count += found.mismatch;
     }
     result->mean_error = sum / (double)result->count;
-    result->p99_error = percentile_99(errors, error_count, result->count);
+    result->p99_error = compare_percentile_99(errors, error_count, result->count);
 }
 
 miai_status compare_tensors(const miai_tensor *actual, const miai_tensor *expected, double tolerance,

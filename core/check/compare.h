@@ -34,6 +34,9 @@ miai_status compare_tensors(const miai_tensor *actual, const miai_tensor *expect
 void compare_describe(json_builder *json, cJSON *object, const miai_tensor *actual, const miai_tensor *expected,
                       const comparison *result);
 
+/* The smallest error that 99% of `count` elements stay within. It sorts `errors`, which may leave out the zeros. */
+double compare_percentile_99(double *errors, size_t error_count, size_t count);
+
 /* As json_add_number, but NaN and the infinities become text. */
 void compare_add_real(json_builder *json, cJSON *object, const char *key, double value);
 

@@ -28,6 +28,11 @@ static const struct {
                    {"shortterm_value_error", 0.25},
                    {"shortterm_score_error", 30}};
 
+enum {
+    MULTIPLIER_SCORE_MEAN = 1,
+    MULTIPLIER_LEAD = 3
+};
+
 /* What goes into the metadata. */
 typedef struct net_facts {
     char name[KATAGO_LIMIT_TOKEN + 1];
@@ -153,8 +158,8 @@ static void read_network(katago_net *net, const blob *file, net_facts *facts) {
 }
 
 /* Real features are mostly zeros and ones. Dense noise would drive a trained network far out of its usual range. */
-static void add_sample_hints(json_builder *json, const net_facts *facts) {
-    cJSON *samples = json_add_object(json, json_add_object(json, json->root, "miai"), "samples");
+static void add_sample_hints(json_builder *json, cJSON *hints, const net_facts *facts) {
+    cJSON *samples = json_add_object(json, hints, "samples");
     cJSON *spatial = json_add_object(json, samples, "spatial");
     json_add_number(json, spatial, "ones", 0.02);
     json_add_number(json, spatial, "mask_channel", 0);
@@ -180,7 +185,9 @@ static cJSON *make_metadata(const net_facts *facts, miai_error *error) {
     json_add_number(&json, katago, "policy_channels", (double)facts->policy_channels);
     json_add_number(&json, katago, "score_channels", (double)facts->score_channels);
     json_add_bool(&json, katago, "full_board", facts->full_board);
-    add_sample_hints(&json, facts);
+    cJSON *hints = json_add_object(&json, json.root, "miai");
+    add_sample_hints(&json, hints, facts);
+    katago_add_readouts(&json, hints, facts->multipliers[MULTIPLIER_SCORE_MEAN], facts->multipliers[MULTIPLIER_LEAD]);
     return json_finish(&json, error);
 }
 

@@ -6,6 +6,7 @@
 #ifndef MIAI_FORMATS_KATAGO_H
 #define MIAI_FORMATS_KATAGO_H
 
+#include "core/base/json.h"
 #include "core/formats/katago_reader.h"
 #include "core/graph/build.h"
 
@@ -159,5 +160,10 @@ const miai_node *katago_rms_tip(katago_net *net, katago_stream *stream);
 
 int64_t katago_policy_head(katago_net *net, const miai_node *trunk, int64_t width);
 int64_t katago_value_head(katago_net *net, const miai_node *trunk, int64_t width);
+
+/* ---- katago_readouts.c ---- */
+
+/* Adds "readouts" to `hints`, which is metadata.miai. */
+void katago_add_readouts(json_builder *json, cJSON *hints, double score_multiplier, double lead_multiplier);
 
 #endif

@@ -23,3 +23,4 @@ core_libcore_la_SOURCES += core/formats/katago_layers.c
 core_libcore_la_SOURCES += core/formats/katago_reader.c
 core_libcore_la_SOURCES += core/formats/katago_reader.h
 core_libcore_la_SOURCES += core/formats/katago_transformer.c
+core_libcore_la_SOURCES += core/formats/katago_readouts.c

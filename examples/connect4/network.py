@@ -13,6 +13,15 @@ CHANNELS, BLOCKS = 32, 2
 EPSILON = 1e-5
 NOT_PLAYABLE = 30.0  # taken off the score of a cell where no stone can land
 
+# How `miai check` reads the outputs. An open game counts as half a win.
+MOVES = {"from": [{"output": "policy"}], "probabilities": True}
+VERDICT = {"from": [{"output": "verdict"}], "probabilities": True}
+READOUTS = [
+    {"name": "top move", "unit": "%", "kind": "top_choice", **MOVES, "scale": 100},
+    {"name": "policy divergence", "unit": "nats", "kind": "divergence", **MOVES},
+    {"name": "win rate", "unit": "%", "kind": "expectation", **VERDICT, "weights": [1, 0.5, 0], "scale": 100},
+]
+
 
 class Parameter:
     """A trained array, with its gradient and Adam's two averages."""
@@ -55,7 +64,7 @@ class Manifest:
             "miai": 1,
             "name": "connect4",
             "weights": weights_path.name,
-            "metadata": {"miai": {"samples": {"board": {"ones": 0.25}}}},
+            "metadata": {"miai": {"samples": {"board": {"ones": 0.25}}, "readouts": READOUTS}},
             "inputs": [{"name": "board", "dtype": "f32", "shape": ["batch", 3, ROWS, COLUMNS]}],
             "outputs": ["policy", "verdict"],
         }

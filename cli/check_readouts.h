@@ -1,0 +1,13 @@
+/* The readouts of a check's report, as text. */
+#ifndef MIAI_CLI_CHECK_READOUTS_H
+#define MIAI_CLI_CHECK_READOUTS_H
+
+#include <cJSON.h>
+
+/* Prints nothing for a model that has none. */
+void print_readouts(const cJSON *readouts);
+
+/* One column of a table of errors. */
+void print_error_column(const cJSON *object, const char *key);
+
+#endif
