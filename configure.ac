@@ -15,7 +15,9 @@ AC_PROG_CC
 AM_PROG_AR
 LT_INIT([disable-static dlopen])
 AC_CANONICAL_HOST
-AC_C_BIGENDIAN([AC_MSG_ERROR([miai needs a little-endian processor: it maps weights as they are stored])])
+dnl The default action for a universal binary needs a config.h.
+AC_C_BIGENDIAN([AC_MSG_ERROR([miai needs a little-endian processor: it maps weights as they are stored])],
+    [], [], [:])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make compiler warnings errors])])
 AC_ARG_ENABLE([sanitizers],
