@@ -3,7 +3,8 @@
 import os
 
 import pytest
-from support import FULL
+from installation import Installation, run
+from support import BUILD, FULL
 
 
 def pytest_configure(config):
@@ -22,3 +23,11 @@ def private_home(tmp_path_factory):
     os.environ.update(XDG_CONFIG_HOME=str(home / "config"), XDG_CACHE_HOME=str(home / "cache"))
     os.environ.pop("MIAI_CONFIG", None)
     os.environ.pop("MIAI_CACHE_DIR", None)
+
+
+@pytest.fixture(scope="session")
+def staged(tmp_path_factory):
+    """This build, installed under a DESTDIR. Tests must not change it."""
+    root = tmp_path_factory.mktemp("stage")
+    run("make", "-C", BUILD, "install", f"DESTDIR={root}")
+    return Installation(root, next(root.rglob("miai.pc")))

@@ -1,0 +1,44 @@
+"""An installed miai. The fixture `staged` in conftest.py makes one for all tests."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from support import SOURCE
+
+
+def run(*command, cwd=SOURCE, status=0, **variables):
+    """Runs a command without the settings of the make that runs the tests, or the build tree's plugins."""
+    env = {name: value for name, value in os.environ.items() if name not in ("MAKEFLAGS", "MIAI_PLUGIN_PATH")}
+    done = subprocess.run(command, cwd=cwd, env={**env, **variables}, capture_output=True, text=True)
+    assert done.returncode == status, done.stdout + done.stderr
+    return done.stdout + done.stderr if status else done.stdout
+
+
+class Installation:
+    """Files that were installed under `root`, which is / or a DESTDIR."""
+
+    def __init__(self, root, pc_file):
+        self.root, self.pc_file = root, pc_file
+        self.libdir, self.plugindir = self.folder("libdir"), self.folder("plugindir")
+        self.command = self.folder("exec_prefix") / "bin" / "miai"
+
+    def variable(self, name):
+        return run("pkg-config", f"--variable={name}", self.pc_file).strip()
+
+    def folder(self, name):
+        return self.root / Path(self.variable(name)).relative_to("/")
+
+    def build_variables(self):
+        """What pkg-config needs to find this installation."""
+        return {"PKG_CONFIG_PATH": str(self.pc_file.parent), "PKG_CONFIG_SYSROOT_DIR": str(self.root)}
+
+    def install_example_backend(self, folder, destdir):
+        """Builds a copy of examples/backend in `folder`, far from the tree's headers."""
+        shutil.copytree(SOURCE / "examples/backend", folder, ignore=shutil.ignore_patterns("*.so"))
+        run("make", "CFLAGS=-O3 -Wall -Wextra -Wpedantic -Werror", cwd=folder, **self.build_variables())
+        run("make", "install", f"DESTDIR={destdir}", cwd=folder, PKG_CONFIG_PATH=str(self.pc_file.parent))
+
+    def miai(self, *args, **options):
+        return run(self.command, *args, LD_LIBRARY_PATH=str(self.libdir), **options)
