@@ -1,4 +1,6 @@
 /* miai check: one backend's outputs against another's. */
+#include "check_readouts.h"
+#include "check_record.h"
 #include "command.h"
 #include "inputs.h"
 #include "report.h"
@@ -8,6 +10,8 @@
 static const option check_options[] = {
     {"--against", OPTION_TEXT, "NAME", "the backend to compare with (default: reference, at full precision)", NULL},
     {"--exact", OPTION_FLAG, NULL, "floats too must have equal bits", NULL},
+    {"--save", OPTION_TEXT, "DIR", "record the inputs and this backend's outputs, and compare nothing", NULL},
+    {"--expected", OPTION_TEXT, "DIR", "compare with a record, or with a folder of NAME.npy outputs", NULL},
     {0},
 };
 
@@ -22,7 +26,7 @@ static miai_config *config_with_backend(cli_job *job, const char *backend) {
     return config;
 }
 
-static cJSON *compare_backends(cli_job *job, const input_set *inputs) {
+static cJSON *compare_backends(cli_job *job, const input_set *inputs, const expected_set *expected) {
     const char *backend = argument_text(&job->arguments, "--against");
     miai_config *against = backend ? config_with_backend(job, backend) : NULL;
     if (backend && !against) {
@@ -32,6 +36,9 @@ static cJSON *compare_backends(cli_job *job, const input_set *inputs) {
         .size = MIAI_CHECK_OPTIONS_SIZE,
         .against = against,
         .exact = argument_given(&job->arguments, "--exact"),
+        .expected = expected->tensors,
+        .expected_count = expected->count,
+        .expected_half = expected->half,
     };
     char *text = miai_check(job->model, job->config, inputs->tensors, inputs->count, &options, &job->error);
     miai_config_free(against);
@@ -39,23 +46,20 @@ static cJSON *compare_backends(cli_job *job, const input_set *inputs) {
 }
 
 static cJSON *run_check(cli_job *job) {
+    if (argument_given(&job->arguments, "--save")) {
+        return record_save(job);
+    }
     input_set inputs = {0};
-    bool ready = job_load_model(job) && inputs_read(&inputs, job, INPUTS_REBATCHED) && inputs_sample(&inputs);
-    cJSON *report = ready ? compare_backends(job, &inputs) : NULL;
+    expected_set expected = {0};
+    cJSON *report = check_read_files(job, &inputs, &expected) ? compare_backends(job, &inputs, &expected) : NULL;
     bool done = report && report_nest(report, "model", miai_report_model(job->model, &job->error), &job->error);
     if (done) {
         inputs_describe(&inputs, report);
+        expected_describe(&expected, report);
     }
+    expected_free(&expected);
     inputs_free(&inputs);
     return report_finish(report, done);
-}
-
-static void print_error(const cJSON *output, const char *key) {
-    if (cJSON_IsNumber(field(output, key))) {
-        printf("%-10.3g", number_field(output, key));
-    } else {
-        printf("%-10s", text_field(output, key));
-    }
 }
 
 static void print_worst(const cJSON *output) {
@@ -73,10 +77,10 @@ static void print_worst(const cJSON *output) {
 static void print_comparison(const cJSON *output) {
     bool passed = cJSON_IsTrue(field(output, "passed"));
     printf("%-6s", passed ? "ok" : "FAIL");
-    print_error(output, "mean_error");
-    print_error(output, "p99_error");
-    print_error(output, "max_error");
-    print_error(output, "allowed_error");
+    print_error_column(output, "mean_error");
+    print_error_column(output, "p99_error");
+    print_error_column(output, "max_error");
+    print_error_column(output, "allowed_error");
     print_tensor(output);
     putchar('\n');
     if (!passed) {
@@ -84,20 +88,36 @@ static void print_comparison(const cJSON *output) {
     }
 }
 
+static void print_outputs(const cJSON *outputs, const char *heading) {
+    printf("\nerror mean      p99       max       allowed   %s\n", heading);
+    const cJSON *output = NULL;
+    cJSON_ArrayForEach(output, outputs) {
+        print_comparison(output);
+    }
+}
+
 static void print_check(const cJSON *report) {
+    if (is_record(report)) {
+        print_record(report);
+        return;
+    }
     print_session("backend", field(report, "session"));
-    print_session("against", field(report, "against"));
+    if (field(report, "expected")) {
+        print_expected(field(report, "expected"));
+    } else {
+        print_session("against", field(report, "against"));
+    }
     if (cJSON_IsTrue(field(report, "exact"))) {
         puts("tolerance   equal bits");
     } else {
         printf("tolerance   floats within %g of each output's largest magnitude; other types bit for bit\n",
                number_field(report, "tolerance"));
     }
-    puts("\nerror mean      p99       max       allowed   output");
-    const cJSON *output = NULL;
-    cJSON_ArrayForEach(output, field(report, "outputs")) {
-        print_comparison(output);
+    print_outputs(field(report, "outputs"), "output");
+    if (cJSON_IsObject(field(report, "unbatched"))) {
+        print_outputs(field(field(report, "unbatched"), "outputs"), "output, unbatched");
     }
+    print_readouts(field(report, "readouts"));
     putchar('\n');
     if (cJSON_IsTrue(field(report, "same_backend"))) {
         printf("Backend %s was compared with itself, so this tests only the settings that differ.\n",

@@ -1,10 +1,16 @@
 /* Running a model under two configs and comparing the outputs. */
 #include "core/base/error.h"
 #include "core/check/compare.h"
+#include "core/check/expected.h"
+#include "core/check/readout.h"
 #include "core/runtime/config.h"
 
 #include <miai/tools.h>
+#include <stdlib.h>
 #include <string.h>
+
+/* The options of the first version, which every caller has. */
+#define SMALLEST_OPTIONS_SIZE (offsetof(miai_check_options, exact) + sizeof(bool))
 
 /* One of the two runs. */
 typedef struct check_side {
@@ -12,6 +18,16 @@ typedef struct check_side {
     miai_session *session;
     miai_context *context;
 } check_side;
+
+typedef struct check_job {
+    const miai_model *model;
+    const miai_tensor *inputs;
+    size_t input_count;
+    miai_check_options options;
+    check_side tested;
+    check_side against;    /* all NULL if the caller gives the expected outputs */
+    miai_tensor *expected; /* in the model's order */
+} check_job;
 
 static miai_config *reference_config(const miai_config *tested, miai_error *error) {
     miai_config *config = miai_config_copy(tested, error);
@@ -37,6 +53,9 @@ static void close_side(check_side *side) {
 }
 
 static cJSON *add_session(json_builder *json, const char *key, const check_side *side) {
+    if (!side->session) {
+        return json_add(json, json->root, key, cJSON_CreateNull());
+    }
     char *text = miai_report_session(side->session, NULL);
     cJSON *session = text ? json_parse(text, strlen(text), MIAI_ERROR_MEMORY, NULL) : NULL;
     miai_text_free(text);
@@ -50,46 +69,91 @@ static bool same_first_backend(const cJSON *session, const cJSON *other) {
     return cJSON_Compare(cJSON_GetObjectItem(first, "name"), cJSON_GetObjectItem(other_first, "name"), true);
 }
 
-static double tolerance_for(const check_side *tested, const check_side *against, bool exact) {
-    if (exact) {
-        return COMPARE_EXACT;
-    }
-    bool full = tested->config->precision == MIAI_PRECISION_FULL && against->config->precision == MIAI_PRECISION_FULL;
-    return full ? COMPARE_FULL : COMPARE_HALF;
+static bool either_is_half(const check_job *job) {
+    const miai_config *against = job->against.config;
+    return job->tested.config->precision != MIAI_PRECISION_FULL ||
+           (against ? against->precision != MIAI_PRECISION_FULL : job->options.expected_half);
 }
 
-static char *compare_sides(const miai_model *model, const check_side *tested, const check_side *against, bool exact,
-                           miai_error *error) {
-    double tolerance = tolerance_for(tested, against, exact);
-    json_builder json = json_begin();
-    cJSON *outputs = json_add_array(&json, json.root, "outputs");
-    bool passed = true;
-    for (size_t i = 0; i < miai_model_output_count(model); i++) {
-        const char *name = miai_model_output(model, i)->name;
-        const miai_tensor *actual = miai_output(tested->context, name);
-        const miai_tensor *expected = miai_output(against->context, name);
+static double tolerance_for(const check_job *job) {
+    if (job->options.exact) {
+        return COMPARE_EXACT;
+    }
+    return either_is_half(job) ? COMPARE_HALF : COMPARE_FULL;
+}
+
+static bool add_outputs(const check_job *job, json_builder *json, bool *passed, miai_error *error) {
+    cJSON *outputs = json_add_array(json, json->root, "outputs");
+    for (size_t i = 0; i < miai_model_output_count(job->model); i++) {
+        const miai_tensor *expected = &job->expected[i];
+        const miai_tensor *actual = miai_output(job->tested.context, expected->name);
         comparison result;
-        if (compare_tensors(actual, expected, tolerance, &result, error) != MIAI_OK) {
-            error_prefix(error, "output \"%s\"", name);
-            cJSON_Delete(json.root);
-            return NULL;
+        if (compare_tensors(actual, expected, tolerance_for(job), &result, error) != MIAI_OK) {
+            error_prefix(error, "output \"%s\"", expected->name);
+            return false;
         }
-        compare_describe(&json, json_add_object(&json, outputs, NULL), actual, expected, &result);
-        passed = passed && result.mismatch_count == 0;
+        compare_describe(json, json_add_object(json, outputs, NULL), actual, expected, &result);
+        *passed = *passed && result.mismatch_count == 0;
+    }
+    return true;
+}
+
+static bool add_readouts(const check_job *job, json_builder *json, bool *passed, miai_error *error) {
+    readout_run run = {.model = job->model,
+                       .session = job->tested.session,
+                       .context = job->tested.context,
+                       .inputs = job->inputs,
+                       .input_count = job->input_count,
+                       .expected = job->expected,
+                       .half = either_is_half(job)};
+    return readouts_compare(&run, json, passed, error) == MIAI_OK;
+}
+
+static char *compare_sides(const check_job *job, miai_error *error) {
+    json_builder json = json_begin();
+    bool passed = true;
+    if (!add_outputs(job, &json, &passed, error) || !add_readouts(job, &json, &passed, error)) {
+        cJSON_Delete(json.root);
+        return NULL;
     }
     json_add_bool(&json, json.root, "passed", passed);
-    json_add_bool(&json, json.root, "exact", exact);
-    json_add_number(&json, json.root, "tolerance", tolerance);
-    const cJSON *session = add_session(&json, "session", tested);
-    const cJSON *other = add_session(&json, "against", against);
+    json_add_bool(&json, json.root, "exact", job->options.exact);
+    json_add_number(&json, json.root, "tolerance", tolerance_for(job));
+    const cJSON *session = add_session(&json, "session", &job->tested);
+    const cJSON *other = add_session(&json, "against", &job->against);
     json_add_bool(&json, json.root, "same_backend", same_first_backend(session, other));
     return json_finish_text(&json, error);
 }
 
-static bool run_side(const check_side *side, const miai_tensor *inputs, size_t input_count, double fraction_done,
-                     miai_error *error) {
+static bool run_side(const check_job *job, const check_side *side, double fraction_done, miai_error *error) {
     log_progress(&side->config->log, "checking", fraction_done);
-    return miai_run(side->context, inputs, input_count, error) == MIAI_OK;
+    return miai_run(side->context, job->inputs, job->input_count, error) == MIAI_OK;
+}
+
+static bool run_tested_side(check_job *job, miai_error *error) {
+    job->expected = expected_from_list(job->model, job->options.expected, job->options.expected_count, error);
+    return job->expected && open_side(&job->tested, job->model, error) && run_side(job, &job->tested, 0, error);
+}
+
+/* Both are opened first, so that a missing backend is reported before a slow run. */
+static bool run_both_sides(check_job *job, miai_error *error) {
+    if (job->against.config && open_side(&job->tested, job->model, error) &&
+        open_side(&job->against, job->model, error) && run_side(job, &job->tested, 0, error) &&
+        run_side(job, &job->against, 0.5, error)) {
+        job->expected = expected_from_run(job->model, job->against.context, error);
+    }
+    return job->expected != NULL;
+}
+
+static miai_status copy_options(miai_check_options *copy, const miai_check_options *options, miai_error *error) {
+    if (options->size < SMALLEST_OPTIONS_SIZE) {
+        return error_set(error, MIAI_ERROR_USAGE, "set the size of miai_check_options to MIAI_CHECK_OPTIONS_SIZE");
+    }
+    memcpy(copy, options, options->size < MIAI_CHECK_OPTIONS_SIZE ? options->size : MIAI_CHECK_OPTIONS_SIZE);
+    if (copy->against && copy->expected) {
+        return error_set(error, MIAI_ERROR_USAGE, "miai_check_options may have `against` or `expected`, not both");
+    }
+    return MIAI_OK;
 }
 
 char *miai_check(const miai_model *model, const miai_config *config, const miai_tensor *inputs, size_t input_count,
@@ -98,25 +162,25 @@ char *miai_check(const miai_model *model, const miai_config *config, const miai_
         error_null_argument(error, "model");
         return NULL;
     }
-    if (options && options->size < MIAI_CHECK_OPTIONS_SIZE) {
-        error_set(error, MIAI_ERROR_USAGE, "set the size of miai_check_options to MIAI_CHECK_OPTIONS_SIZE");
+    check_job job = {.model = model, .inputs = inputs, .input_count = input_count};
+    if ((options && copy_options(&job.options, options, error) != MIAI_OK) ||
+        readouts_validate(model, error) != MIAI_OK) {
         return NULL;
     }
-    check_side tested = {.config = config_or_defaults(config)};
-    check_side against = {.config = options ? options->against : NULL};
+    job.tested.config = config_or_defaults(config);
+    job.against.config = job.options.against;
     miai_config *reference = NULL;
-    if (!against.config) {
-        against.config = reference = reference_config(tested.config, error);
+    if (!job.against.config && !job.options.expected) {
+        job.against.config = reference = reference_config(job.tested.config, error);
     }
     char *report = NULL;
-    /* Both are opened first, so that a missing backend is reported before a slow run. */
-    if (against.config && open_side(&tested, model, error) && open_side(&against, model, error) &&
-        run_side(&tested, inputs, input_count, 0, error) && run_side(&against, inputs, input_count, 0.5, error)) {
-        report = compare_sides(model, &tested, &against, options && options->exact, error);
-        log_progress(&tested.config->log, "checking", 1);
+    if (job.options.expected ? run_tested_side(&job, error) : run_both_sides(&job, error)) {
+        report = compare_sides(&job, error);
+        log_progress(&job.tested.config->log, "checking", 1);
     }
-    close_side(&against);
-    close_side(&tested);
+    free(job.expected);
+    close_side(&job.against);
+    close_side(&job.tested);
     miai_config_free(reference);
     return report;
 }

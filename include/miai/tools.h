@@ -62,9 +62,14 @@ typedef struct miai_check_options {
     size_t size;
     const miai_config *against; /* NULL: the tested config with backend `reference`, at full precision */
     bool exact;                 /* floats too must have equal bits */
+
+    /* Outputs to compare with, in place of a second run: one for each of the model's, matched as inputs are. */
+    const miai_tensor *expected;
+    size_t expected_count;
+    bool expected_half; /* they were computed at half precision */
 } miai_check_options;
 
-#define MIAI_CHECK_OPTIONS_SIZE (offsetof(miai_check_options, exact) + sizeof(bool))
+#define MIAI_CHECK_OPTIONS_SIZE (offsetof(miai_check_options, expected_half) + sizeof(bool))
 
 /* Runs the model under both configs and compares the outputs. A mismatch is no error: the report says `passed`. */
 MIAI_EXPORT char *miai_check(const miai_model *model, const miai_config *config, const miai_tensor *inputs,
