@@ -9,6 +9,7 @@ PLUGIN_LDFLAGS = -module -avoid-version -shared
 
 pkginclude_HEADERS = include/miai/backend.h include/miai/half.h include/miai/miai.h include/miai/tools.h \
 	include/miai/types.h
+pkginclude_HEADERS += include/miai/conform.h
 pkgconfig_DATA = miai.pc
 
 bin_PROGRAMS =

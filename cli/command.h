@@ -17,6 +17,7 @@ typedef struct command {
 extern const command backends_command;
 extern const command bench_command;
 extern const command check_command;
+extern const command conform_command;
 extern const command convert_command;
 extern const command info_command;
 extern const command ops_command;

@@ -19,3 +19,5 @@ cli_miai_SOURCES += cli/command_ops.c
 cli_miai_SOURCES += cli/command_run.c
 cli_miai_SOURCES += cli/check_readouts.c cli/check_readouts.h
 cli_miai_SOURCES += cli/check_record.c cli/check_record.h
+cli_miai_SOURCES += cli/command_conform.c cli/command_conform.h
+cli_miai_SOURCES += cli/command_conform_print.c cli/command_conform_worker.c

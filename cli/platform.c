@@ -24,7 +24,7 @@ bool fail(miai_error *error, const char *format, ...) {
     return false;
 }
 
-static void *or_exit(void *memory) {
+void *platform_or_exit(void *memory) {
     if (!memory) {
         fputs("miai: out of memory\n", stderr);
         _Exit(EXIT_USAGE);
@@ -33,11 +33,11 @@ static void *or_exit(void *memory) {
 }
 
 void *allocate_bytes(size_t bytes) {
-    return or_exit(malloc(bytes ? bytes : 1));
+    return platform_or_exit(malloc(bytes ? bytes : 1));
 }
 
 void *allocate_zeroed(size_t count, size_t size) {
-    return or_exit(calloc(count ? count : 1, size ? size : 1));
+    return platform_or_exit(calloc(count ? count : 1, size ? size : 1));
 }
 
 double platform_seconds(void) {

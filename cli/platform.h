@@ -16,6 +16,7 @@ bool fail(miai_error *error, const char *format, ...) MIAI_PRINTF(2, 3);
 /* These end the program when memory runs out. cJSON allocates through them, so its results need no check either. */
 void *allocate_bytes(size_t bytes);
 void *allocate_zeroed(size_t count, size_t size);
+void *platform_or_exit(void *memory); /* passes on what another allocator gave */
 
 double platform_seconds(void);
 double platform_peak_memory_bytes(void);

@@ -15,6 +15,7 @@ include core/passes/local.mk
 include core/runtime/local.mk
 include core/report/local.mk
 include core/check/local.mk
+include core/conform/local.mk
 
 lib_LTLIBRARIES += core/libmiai.la
 core_libmiai_la_SOURCES =

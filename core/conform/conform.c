@@ -1,0 +1,209 @@
+/* Runs a case on the tested backend and on `reference`, and gives the verdict. */
+#include "core/base/error.h"
+#include "core/check/rig.h"
+#include "core/conform/recipe.h"
+#include "core/conform/tolerance.h"
+#include "core/runtime/session.h"
+
+#include <miai/conform.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+struct miai_conform {
+    rig *tested;
+    rig *reference;
+    bool half;
+    case_list cases;
+    map by_name;
+};
+
+static void describe_case(json_builder *json, cJSON *object, const conform_case *described) {
+    json_add_text(json, object, "name", described->name);
+    json_add_text(json, object, "subject", described->subject);
+    json_add_text(json, object, "dtype", miai_dtype_name(described->dtype));
+}
+
+char *miai_conform_list(miai_error *error) {
+    case_list cases = {0};
+    char *text = NULL;
+    if (case_list_generate(&cases, error) == MIAI_OK) {
+        json_builder json = json_begin();
+        cJSON *list = json_add_array(&json, json.root, "cases");
+        for (size_t i = 0; i < cases.count; i++) {
+            describe_case(&json, json_add_object(&json, list, NULL), &cases.items[i]);
+        }
+        text = json_finish_text(&json, error);
+    }
+    case_list_free(&cases);
+    return text;
+}
+
+static bool index_cases(miai_conform *runner, miai_error *error) {
+    if (case_list_generate(&runner->cases, error) != MIAI_OK) {
+        return false;
+    }
+    for (size_t i = 0; i < runner->cases.count; i++) {
+        if (!map_put_text(&runner->by_name, runner->cases.items[i].name, &runner->cases.items[i])) {
+            error_no_memory(error);
+            return false;
+        }
+    }
+    return true;
+}
+
+static rig *open_first_backend(const miai_config *config, miai_error *error) {
+    miai_config *alone = miai_config_copy(config, error);
+    if (!alone) {
+        return NULL;
+    }
+    alone->backend_count = alone->backend_count > 0;
+    rig *opened = rig_open(alone, error);
+    miai_config_free(alone);
+    return opened;
+}
+
+static rig *open_reference(const rig *tested, miai_error *error) {
+    miai_config *config = miai_config_new(error);
+    rig *opened = NULL;
+    if (config && miai_config_set(config, "backend", "reference", error) == MIAI_OK) {
+        miai_config_set_pool(config, rig_session(tested)->pool);
+        opened = rig_open(config, error);
+    }
+    miai_config_free(config);
+    return opened;
+}
+
+miai_conform *miai_conform_new(const miai_config *config, miai_error *error) {
+    miai_conform *runner = calloc(1, sizeof *runner);
+    if (!runner) {
+        error_no_memory(error);
+        return NULL;
+    }
+    config = config_or_defaults(config);
+    runner->half = config->precision == MIAI_PRECISION_HALF;
+    runner->tested = open_first_backend(config, error);
+    runner->reference = runner->tested ? open_reference(runner->tested, error) : NULL;
+    if (!runner->reference || !index_cases(runner, error)) {
+        miai_conform_free(runner);
+        return NULL;
+    }
+    return runner;
+}
+
+void miai_conform_free(miai_conform *runner) {
+    if (runner) {
+        rig_close(runner->reference);
+        rig_close(runner->tested);
+        map_free(&runner->by_name);
+        case_list_free(&runner->cases);
+        free(runner);
+    }
+}
+
+const miai_session *miai_conform_session(const miai_conform *runner) {
+    return runner ? rig_session(runner->tested) : NULL;
+}
+
+static cJSON *add_failure(json_builder *json, const char *kind, const char *message) {
+    json_add_text(json, json->root, "outcome", "failed");
+    cJSON *failure = json_add_object(json, json->root, "failure");
+    json_add_text(json, failure, "kind", kind);
+    json_add_text(json, failure, "message", message);
+    return failure;
+}
+
+/* `auto` may have opened a second backend. */
+static bool needs_next_backend(const plan *ran) {
+    for (size_t i = 0; ran && i < ran->parts.count; i++) {
+        if (ran->parts.segments[i].backend > 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static const char *passing_outcome(const plan *ran) {
+    for (size_t i = 0; i < ran->graph->node_count; i++) {
+        if (notes_of(ran->graph->nodes[i])->origin) {
+            return "lowered";
+        }
+    }
+    return ran->parts.count > 0 ? "native" : "folded";
+}
+
+static miai_status judge_values(json_builder *json, const tolerance *rule, const trial *actual, const trial *expected,
+                                miai_error *error) {
+    for (size_t i = 0; i < expected->plan->graph->result_count; i++) {
+        comparison found;
+        miai_status status = tolerance_compare(&actual->results[i], &expected->results[i], rule, &found, error);
+        if (status != MIAI_OK) {
+            return status;
+        }
+        if (found.mismatch_count > 0) {
+            char message[96];
+            (void)snprintf(message, sizeof message, "%zu of %zu elements are wrong", found.mismatch_count, found.count);
+            cJSON *output = json_add_object(json, add_failure(json, "wrong_value", message), "output");
+            compare_describe(json, output, &actual->results[i], &expected->results[i], &found);
+            return MIAI_OK;
+        }
+    }
+    json_add_text(json, json->root, "outcome", passing_outcome(actual->plan));
+    return MIAI_OK;
+}
+
+static miai_status judge_run(miai_conform *runner, const built_case *built, const trial *actual, json_builder *json,
+                             miai_error *error) {
+    if (actual->trespass[0]) {
+        miai_error stray;
+        error_set(&stray, MIAI_ERROR_BACKEND, "the backend wrote %s", actual->trespass);
+        add_failure(json, "stray_write", stray.message);
+        return MIAI_OK;
+    }
+    tolerance rule = built->step_count > 1 ? tolerance_of_chain(runner->half)
+                                           : tolerance_of_op(built->graph->outputs[0].node->op, runner->half);
+    trial expected;
+    miai_status status = rig_run(runner->reference, built->graph, built->inputs, &expected, error);
+    status = status == MIAI_OK ? judge_values(json, &rule, actual, &expected, error) : status;
+    trial_end(&expected);
+    return status;
+}
+
+static miai_status run_built(miai_conform *runner, const built_case *built, json_builder *json, miai_error *error) {
+    trial actual;
+    miai_error cause = {0};
+    miai_status ran = rig_run(runner->tested, built->graph, built->inputs, &actual, &cause);
+    miai_status status = MIAI_OK;
+    if ((ran == MIAI_ERROR_UNSUPPORTED && !actual.plan) || needs_next_backend(actual.plan)) {
+        json_add_text(json, json->root, "outcome", "declined");
+    } else if (ran != MIAI_OK) {
+        add_failure(json, "error", cause.message);
+    } else {
+        status = judge_run(runner, built, &actual, json, error);
+    }
+    trial_end(&actual);
+    return status;
+}
+
+char *miai_conform_run(miai_conform *runner, const char *name, uint64_t seed, miai_error *error) {
+    if (!runner || !name) {
+        error_null_argument(error, runner ? "name" : "runner");
+        return NULL;
+    }
+    const conform_case *wanted = map_get_text(&runner->by_name, name);
+    if (!wanted) {
+        error_set(error, MIAI_ERROR_USAGE, "there is no case named '%s'", name);
+        return NULL;
+    }
+    json_builder json = json_begin();
+    describe_case(&json, json.root, wanted);
+    built_case built;
+    miai_status status = recipe_build(wanted, seed, runner->half, &built, error);
+    status = status == MIAI_OK ? run_built(runner, &built, &json, error) : status;
+    graph_free(built.graph);
+    if (status != MIAI_OK) {
+        cJSON_Delete(json.root);
+        error_prefix(error, "case %s", name);
+        return NULL;
+    }
+    return json_finish_text(&json, error);
+}

@@ -1,0 +1,205 @@
+#include "core/conform/forms.h"
+
+/* clang-format off */
+static const char *const unary_forms[] = {
+    "scalar", "7", "64", "1031", "67@edges", "+0x3", "+1", "+3", "+4", "+8", "+15", "+16", "+17", "+33", "+2x5x9x9",
+    "+3x8x19x19", "+70001", NULL,
+};
+
+static const char *const cast_forms[] = {
+    "7", "259", "67@edges", "+scalar", "+2x5x9x9", NULL,
+};
+
+static const char *const binary_forms[] = {
+    "scalar,scalar", "7,7", "64,64", "1031,1031", "64x64@edges,64x64@edges", "64x1@edges,c1x64@edges", "3x1x17,5x1",
+    "131,cscalar", "+0x3,3", "+1,1", "+3,3", "+8,8", "+15,15", "+16,16", "+17,17", "+33,c33", "+c33,33", "+scalar,67",
+    "+67,scalar", "+cscalar,67", "+5x33,33", "+5x1,5x33", "+1x7x9x9,c7x1x1", "+3x16x9x9,3x1x9x9", "+3x5x13x13,3x5x1x1",
+    "+2x1x2x1x3x1x2x1,1x2x1x3x1x2x1x3", "+70001,70001", NULL,
+};
+
+static const char *const where_forms[] = {
+    "scalar,scalar,scalar", "7,7,7", "64,64,64", "1031,1031,1031", "64x64@edges,64x64@edges,64x64@edges",
+    "3x1x1,5x1,17", "+0x3,3,3", "+15,15,15", "+16,16,16", "+17,17,17", "+c33,33,33", "+67,cscalar,cscalar",
+    "+scalar,67,c67", "+3x1x9x9,3x5x9x9,cscalar", "+70001,70001,70001", NULL,
+};
+
+static const char *const reduction_forms[] = {
+    "scalar", "131", "5x67,axes=1", "33x19,axes=0,keepdims=0", "3x5x9x9,axes=2:3", "3x0,axes=1",
+    "64x3@specials,axes=-1", "2x3x4x5,axes=0:2", "+0x3,axes=1", "+0", "+4x1x5,axes=1", "+6x3,axes=1", "+6x15,axes=1",
+    "+6x16,axes=1", "+6x17,axes=1,keepdims=0", "+3x257,axes=1", "+7x16,axes=0", "+3x17x33,axes=1",
+    "+1x16x19x19,axes=2:3,keepdims=0", "+2x7x13x13,axes=1", "+9x40@specials,axes=1", "+9x40@specials,axes=0",
+    "+5x33@negative,axes=1", "+5x33@positive,axes=1", "+2x361@large,axes=1", "+4099", "+300x300,axes=1",
+    "+2x2x2x2x2x2x2x3,axes=1:4:7", NULL,
+};
+
+static const char *const reshape_forms[] = {
+    "2x3x4@edges,shape=4:-1", "1x1,shape=1", "+scalar,shape=1:1", "+0x3,shape=3:0,allowzero=1", "+2x5x9x9,shape=0:0:81",
+    "+3x81x16,shape=3:9:9:16", NULL,
+};
+
+static const char *const transpose_forms[] = {
+    "7x9@edges", "33x65", "2x5x9x9,perm=0:2:3:1", "2x3x4x5,perm=0:2:1:3", "+0x3", "+scalar", "+1x17", "+8x8", "+16x16",
+    "+15x17", "+130x67", "+1x19x19x16,perm=0:3:1:2", "+3x81x33,perm=0:2:1", "+3x4x5,perm=2:0:1",
+    "+2x3x2x1x2x3x2x2,perm=7:2:0:5:3:1:6:4", NULL,
+};
+
+static const char *const expand_forms[] = {
+    "scalar,shape=3:5", "67x1@edges,shape=1:17", "1x33,shape=5:1", "+1,shape=0:3", "+3x1x5,shape=2:1:4:1",
+    "+2x7x1x1,shape=2:7:9:9", "+1,shape=1031", NULL,
+};
+
+static const char *const slice_forms[] = {
+    "67@edges,starts=1,ends=66", "5x33,starts=-1,ends=-100,axes=1,steps=-1",
+    "4x9x10,starts=1:2:0,ends=3:100:-1,steps=1:3:2", "+5x7,starts=3,ends=3", "+3x16x9x9,starts=5,ends=12,axes=1",
+    "+3x8x9x9,starts=1:1,ends=-1:-1,axes=2:3", "+3x33,starts=2,ends=3", "+9x17,starts=100:-2,ends=0:1,steps=-4:-3",
+    "+1x81x96,starts=32,ends=64,axes=-1", "+1031,starts=-1000,ends=2000,steps=7", NULL,
+};
+
+static const char *const concat_forms[] = {
+    "67@edges,5,axis=0", "3x5,3x1,c3x17,axis=1", "2x3x4,2x0x4,2x5x4,axis=1", "+0x3,0x3,axis=0", "+4x4,axis=0",
+    "+c1x16,3x16,axis=0", "+1x5x9x9,1x16x9x9,axis=1", "+3x7x9x9,3x2x9x9,axis=-3", "+2x3x9x4,2x3x9x5,axis=3",
+    "+2x1,2x2,2x3,2x1,2x2,2x3,2x1,2x2,2x3,2x1,2x2,2x3,axis=1", NULL,
+};
+
+static const char *const gather_forms[] = {
+    "67@edges,131", "9x17,2x3@i64", "c9x5,131@wild", "3x9x5,c7@wild@i64,axis=1", "+9x4,scalar", "+9x4,0", "+0x4,5@wild",
+    "+3x33,17,axis=-1", "+c256,3x81@u8", "+200x3,131@wild@i8", "+9x3,131@wild@u8", "+9x3,131@wild@i16",
+    "+9x3,131@wild@u16", "+9x3,131@wild@u32", "+9x3,131@wild@i64", "+9x3,131@wild@u64", "+c1083,3x361",
+    "+2x16x9x9,c5,axis=1", NULL,
+};
+
+static const char *const matmul_forms[] = {
+    "5x7,7x3", "17x33,c33x19", "2x3x5x9,3x9x4", "3x0,0x4", "+0x4,4x3", "+1x1,1x1", "+33,33", "+33,c33x17", "+5x33,33",
+    "+1x96,c96x3", "+c7x9,9x33", "+c5x9,3x9x17", "+4x8,c8x8", "+6x16,16x16", "+15x15,15x15", "+16x16,c16x16",
+    "+31x33,c33x47", "+32x32,32x32", "+63x65,65x63", "+64x64,c64x64", "+65x63,c63x65", "+129x130,c130x131",
+    "+3x1031,c1031x5", "+7x1,1x67", "+3x81x32,c32x48", "+2x1x5x7,1x3x7x4", "+2x4x81x8,2x4x8x81", NULL,
+};
+
+static const char *const conv_forms[] = {
+    "2x3x5x6,4x3x3x2,4", "1x5x9x9,c7x5x3x3,c7,pads=1:1:1:1", "2x6x7x7,c6x1x3x3,group=6,pads=1:1:1:1",
+    "+0x3x5x5,c4x3x3x3", "+2x0x5x5,c4x0x3x3,c4", "+1x1x1x1,c1x1x1x1", "+1x16x9x9,c16x16x3x3,pads=1:1:1:1",
+    "+3x17x9x9,c15x17x3x3,c15,pads=1:1:1:1", "+1x32x13x13,c33x32x3x3,pads=1:1:1:1",
+    "+2x15x13x13,c17x15x3x3,c17,pads=1:1:1:1", "+1x22x19x19,c32x22x3x3,c32,pads=1:1:1:1",
+    "+2x33x19x19,c31x33x3x3,pads=1:1:1:1", "+1x64x9x9,c65x64x3x3,pads=1:1:1:1", "+9x16x6x7,c16x16x3x3,c16,pads=1:1:1:1",
+    "+2x16x8x8,16x16x3x3,16,pads=1:1:1:1", "+2x16x1x1,c16x16x3x3,pads=1:1:1:1", "+1x16x2x23,c16x16x3x3,pads=1:1:1:1",
+    "+2x16x10x11,c16x16x3x3", "+1x16x9x9,c16x16x3x3,pads=2:0:1:2", "+c2x3x9x9,5x3x3x3,pads=1:1:1:1",
+    "+1x22x19x19,c16x22x5x5,pads=2:2:2:2", "+2x3x9x9,c5x3x5x5,c5,pads=2:2:2:2",
+    "+1x3x21x20,c8x3x7x7,strides=2:2,pads=3:3:3:3", "+1x32x19x19,c2x32x1x1", "+3x17x9x9,c33x17x1x1,c33",
+    "+2x16x9x9,16x16x1x1", "+2x8x9x9,c8x8x1x1,strides=2:2", "+1x4x5x5,c3x4x1x1,c3,pads=1:1:1:1",
+    "+2x16x13x12,c17x16x3x3,strides=2:1,pads=1:1:1:1", "+2x16x9x9,c16x16x3x3,dilations=2:2,pads=2:2:2:2",
+    "+1x3x11x13,c4x3x2x3,strides=3:2,dilations=1:3,pads=0:1:2:3", "+2x5x9x9,c6x5x1x7,pads=0:3:0:3",
+    "+2x5x9x9,c6x5x7x1,pads=3:0:3:0", "+2x5x4x3,c6x5x4x3,c6", "+2x6x9x9,c9x2x3x3,c9,group=3,pads=1:1:1:1",
+    "+1x32x9x9,c32x16x3x3,group=2,pads=1:1:1:1", "+1x33x13x13,c33x1x3x3,c33,group=33,pads=1:1:1:1",
+    "+2x16x9x9,16x1x5x5,group=16,strides=2:2,pads=2:2:2:2", "+2x4x9x9,c8x1x3x3,c8,group=4,dilations=2:1", NULL,
+};
+
+static const char *const max_pool_forms[] = {
+    "2x3x8x8,kernel_shape=2:2,strides=2:2", "1x5x9x9@negative,kernel_shape=3:3,pads=1:1:1:1",
+    "2x2x7x9@specials,kernel_shape=2:3", "+0x3x4x4,kernel_shape=2:2", "+1x1x1x1,kernel_shape=1:1",
+    "+3x17x9x9,kernel_shape=9:9", "+1x16x19x19,kernel_shape=3:3,strides=2:2,pads=1:1:1:1",
+    "+2x3x8x7,kernel_shape=3:2,strides=2:2,ceil_mode=1",
+    "+1x2x6x6,kernel_shape=3:3,strides=2:2,pads=1:1:1:1,ceil_mode=1",
+    "+1x3x9x11,kernel_shape=2:3,strides=1:2,dilations=3:2,pads=0:2:1:1",
+    "+1x2x2x2,kernel_shape=2:2,dilations=3:3,pads=1:1:1:1", NULL,
+};
+
+static const char *const average_pool_forms[] = {
+    "2x3x8x8,kernel_shape=2:2,strides=2:2", "1x5x9x9@negative,kernel_shape=3:3,pads=1:1:1:1",
+    "2x2x7x9@specials,kernel_shape=2:3", "+0x3x4x4,kernel_shape=2:2", "+1x1x1x1,kernel_shape=1:1",
+    "+3x17x9x9,kernel_shape=9:9", "+1x16x19x19,kernel_shape=3:3,strides=2:2,pads=1:1:1:1",
+    "+2x3x8x7,kernel_shape=3:2,strides=2:2,ceil_mode=1",
+    "+1x2x6x6,kernel_shape=3:3,strides=2:2,pads=1:1:1:1,ceil_mode=1",
+    "+1x3x9x11,kernel_shape=2:3,strides=1:2,dilations=3:2,pads=0:2:1:1",
+    "+1x2x2x2,kernel_shape=2:2,dilations=3:3,pads=1:1:1:1",
+    "+2x3x9x9,kernel_shape=3:3,pads=1:1:1:1,count_include_pad=1",
+    "+1x2x6x7,kernel_shape=3:3,strides=2:2,pads=1:0:1:1,ceil_mode=1,count_include_pad=1", NULL,
+};
+
+static const char *const softmax_forms[] = {
+    "3x7", "2x67", "2x5x9,axis=1", "40x5@specials", "3x33@large", "+0x3", "+3x0", "+4x1", "+3x15", "+3x16", "+3x17",
+    "+1x362", "+2x1031", "+17x33,axis=0", "+5x33@hide", "+5x33@blind", "+2x3x9x9,axis=1", "+2x4x17x81", NULL,
+};
+
+static const char *const batch_norm_forms[] = {
+    "2x5x3x3,c5,c5,c5,c5", "3x17,17,17,17,17,epsilon=1e-1", "+0x3x2x2,c3,c3,c3,c3", "+1x16x19x19,c16,c16,c16,c16",
+    "+3x33x9x9,c33,c33,c33,c33", "+2x7x9x9,7,c7,7,c7", "+2x4x11,c4,c4,c4,c4", NULL,
+};
+
+static const char *const layer_norm_forms[] = {
+    "3x7,c7,c7", "2x5x67,67", "2x3x5,3x5,3x5,axis=1,epsilon=1e-1", "+0x4,c4", "+3x1,c1,c1", "+3x15,c15,c15",
+    "+3x16,c16", "+3x17,c17,17", "+1x81x96,c96,c96", "+2x1031,c1031,c1031", "+3x33@offset,c33", "+3x33@large,c33",
+    "+3x33@0,c33,c33", "+2x5x9x9,c5x9x9,axis=1", NULL,
+};
+
+static const char *const rms_norm_forms[] = {
+    "3x7,c7", "2x5x67,67", "2x3x5,3x5,axis=1,epsilon=1e-1", "+0x4,c4", "+3x1,c1", "+3x15,c15", "+3x16,c16", "+3x17,c17",
+    "+1x81x96,c96", "+2x1031,c1031", "+3x33@large,c33", "+3x33@0,c33", "+2x5x9x9,c5x9x9,axis=1", NULL,
+};
+
+static const char *const rotary_forms[] = {
+    "2x5x12,c1x5x3,c1x5x3,num_heads=2", "2x5x12,2x5x3,2x5x3,num_heads=2,interleaved=1", "+0x5x4,1x5x2,1x5x2",
+    "+1x1x2,1x1x1,1x1x1", "+1x81x96,c1x81x16,c1x81x16,num_heads=3",
+    "+3x81x64,c1x81x16,c1x81x16,num_heads=2,interleaved=1", "+3x7x34,3x7x17,3x7x17",
+    "+2x7x34,1x7x17,1x7x17,interleaved=1", NULL,
+};
+
+static const char *const attention_forms[] = {
+    "2x5x8,2x7x8,2x7x6,q_num_heads=2,kv_num_heads=2", "2x9x16,2x9x8,2x9x8,2x1x9x9@blind,q_num_heads=4,kv_num_heads=2",
+    "1x3x4,1x0x4,1x0x4,q_num_heads=1,kv_num_heads=1", "+0x3x4,0x3x4,0x3x4,q_num_heads=1,kv_num_heads=1",
+    "+1x1x1,1x1x1,1x1x1,q_num_heads=1,kv_num_heads=1",
+    "+1x15x16,1x17x16,1x17x16,q_num_heads=1,kv_num_heads=1,scale=5e-1",
+    "+2x16x30,2x16x10,2x16x17,q_num_heads=3,kv_num_heads=1", "+1x81x96,1x81x96,1x81x96,q_num_heads=3,kv_num_heads=3",
+    "+3x81x32,3x81x32,3x81x32,3x1x1x81,q_num_heads=2,kv_num_heads=2",
+    "+1x361x32,1x361x32,1x361x32,1x1x1x361,q_num_heads=1,kv_num_heads=1",
+    "+2x33x16,2x65x16,2x65x16,c1x2x33x65@plain,q_num_heads=2,kv_num_heads=2",
+    "+2x7x16,2x33x16,2x33x16,2x1x1x33@blind,q_num_heads=2,kv_num_heads=2",
+    "+2x7x8,2x9x8,2x9x8,2x2x7x1,q_num_heads=2,kv_num_heads=2",
+    "+2x1x128,c2x130x64,c2x130x64,q_num_heads=2,kv_num_heads=1",
+    "+1x5x8,1x131x8,1x131x8,1x1x5x131@large,q_num_heads=1,kv_num_heads=1", NULL,
+};
+
+static const char *const planning_forms[] = {
+    "scalar", "2x0x3", "67@edges", NULL,
+};
+
+static const char *const range_forms[] = {
+    "cscalar@2,cscalar@19,cscalar@3", "scalar@5,scalar@-6,scalar@-2", "+cscalar@3,cscalar@3,cscalar@1", NULL,
+};
+/* clang-format on */
+
+static const char *const no_forms[] = {NULL};
+
+static const char *const *const own_forms[OP_COUNT] = {
+    [MIAI_OP_WHERE] = where_forms,
+    [MIAI_OP_CAST] = cast_forms,
+    [MIAI_OP_RESHAPE] = reshape_forms,
+    [MIAI_OP_TRANSPOSE] = transpose_forms,
+    [MIAI_OP_EXPAND] = expand_forms,
+    [MIAI_OP_SLICE] = slice_forms,
+    [MIAI_OP_CONCAT] = concat_forms,
+    [MIAI_OP_GATHER] = gather_forms,
+    [MIAI_OP_MATMUL] = matmul_forms,
+    [MIAI_OP_CONV] = conv_forms,
+    [MIAI_OP_MAX_POOL] = max_pool_forms,
+    [MIAI_OP_AVERAGE_POOL] = average_pool_forms,
+    [MIAI_OP_SOFTMAX] = softmax_forms,
+    [MIAI_OP_BATCH_NORMALIZATION] = batch_norm_forms,
+    [MIAI_OP_LAYER_NORMALIZATION] = layer_norm_forms,
+    [MIAI_OP_RMS_NORMALIZATION] = rms_norm_forms,
+    [MIAI_OP_ROTARY_EMBEDDING] = rotary_forms,
+    [MIAI_OP_ATTENTION] = attention_forms,
+    [MIAI_OP_IDENTITY] = planning_forms,
+    [MIAI_OP_SHAPE] = planning_forms,
+    [MIAI_OP_RANGE] = range_forms,
+};
+
+const char *const *forms_of(miai_op op) {
+    const op_spec *spec = op_spec_of(op);
+    if (own_forms[op]) {
+        return own_forms[op];
+    }
+    if (spec->family == FAMILY_ELEMENTWISE) {
+        return spec->min_inputs == 1 ? unary_forms : binary_forms;
+    }
+    return spec->family == FAMILY_REDUCTION ? reduction_forms : no_forms;
+}

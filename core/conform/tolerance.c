@@ -1,0 +1,148 @@
+#include "core/conform/tolerance.h"
+
+#include "core/graph/ops.h"
+#include "core/graph/tensor.h"
+
+#include <float.h>
+#include <math.h>
+
+#define SUM 2e-5
+#define TRANSFORMED_SUM 1e-4 /* Winograd's transforms magnify rounding */
+#define SCALE_FLOOR 0.25     /* operands are near 1, so a tensor that is smaller has cancelled by chance */
+
+#define HALF_SUM 1e-2
+#define HALF_ABSOLUTE 0x1p-9
+#define HALF_MOST_STEPS 8
+#define HALF_LARGEST 65504
+#define HALF_SMALLEST 0x1p-14
+
+/* The steps of single functions are the bounds of OpenCL's full profile, rounded up. */
+static tolerance at_full_precision(miai_op op) {
+    switch (op) {
+    case MIAI_OP_DIV:
+    case MIAI_OP_SQRT:
+        return (tolerance){.steps = 3};
+    case MIAI_OP_EXP:
+    case MIAI_OP_LOG:
+    case MIAI_OP_SIN:
+    case MIAI_OP_COS:
+        return (tolerance){.steps = 4, .any_zero = true};
+    case MIAI_OP_TANH:
+        return (tolerance){.steps = 5, .any_zero = true};
+    case MIAI_OP_ERF:
+    case MIAI_OP_POW:
+        return (tolerance){.steps = 16, .any_zero = true};
+    case MIAI_OP_SIGMOID:
+    case MIAI_OP_SOFTPLUS:
+    case MIAI_OP_SILU:
+    case MIAI_OP_MISH:
+        return (tolerance){.steps = 16, .absolute = 1e-6, .any_zero = true};
+    case MIAI_OP_GELU:
+        return (tolerance){.steps = 16, .absolute = 4e-6, .any_zero = true};
+    case MIAI_OP_SOFTMAX:
+        return (tolerance){.steps = 256, .absolute = 1e-9, .any_zero = true};
+    case MIAI_OP_MOD:
+    case MIAI_OP_MIN:
+    case MIAI_OP_MAX:
+    case MIAI_OP_RELU:
+    case MIAI_OP_REDUCE_MIN:
+    case MIAI_OP_REDUCE_MAX:
+    case MIAI_OP_MAX_POOL:
+        return (tolerance){.any_zero = true};
+    case MIAI_OP_CONV:
+        return (tolerance){.of_tensor = TRANSFORMED_SUM, .any_zero = true};
+    default:
+        break;
+    }
+    op_family family = op_spec_of(op)->family;
+    if (family == FAMILY_REDUCTION || family == FAMILY_NETWORK) {
+        return (tolerance){.of_tensor = SUM, .any_zero = true};
+    }
+    return (tolerance){.equal_bits = family != FAMILY_ELEMENTWISE};
+}
+
+tolerance tolerance_of_op(miai_op op, bool half) {
+    tolerance rule = at_full_precision(op);
+    if (!half) {
+        return rule;
+    }
+    return (tolerance){
+        .steps = rule.equal_bits ? 0 : 1 + fmin(rule.steps, HALF_MOST_STEPS),
+        .absolute = rule.absolute > 0 && op != MIAI_OP_SOFTMAX ? HALF_ABSOLUTE : 0,
+        .of_tensor = rule.of_tensor > SUM ? COMPARE_HALF : (rule.of_tensor > 0) * HALF_SUM,
+        .any_zero = rule.any_zero,
+        .half = true,
+    };
+}
+
+tolerance tolerance_of_chain(bool half) {
+    return tolerance_of_op(MIAI_OP_CONV, half);
+}
+
+static double gap_at(miai_dtype dtype, double value) {
+    int fraction_bits = dtype == MIAI_F32 ? 23 : 10;
+    int exponent = ilogb(fmax(fabs(value), dtype == MIAI_F16 ? HALF_SMALLEST : FLT_MIN));
+    return ldexp(1, exponent - (dtype == MIAI_BF16 ? 7 : fraction_bits));
+}
+
+static double allowed_error(const tolerance *rule, miai_dtype dtype, double expected, double scale) {
+    if (!isfinite(expected)) {
+        return 0;
+    }
+    double allowed = rule->steps * gap_at(rule->half ? MIAI_F16 : MIAI_F32, expected);
+    allowed += rule->absolute + rule->of_tensor * scale;
+    /* Two close float32 results may round to either side of a 16-bit float. */
+    return allowed > 0 && dtype != MIAI_F32 ? allowed + gap_at(dtype, expected) : allowed;
+}
+
+static bool is_acceptable(const tolerance *rule, double actual, double expected, double allowed) {
+    if (isnan(actual) || isnan(expected)) {
+        return isnan(actual) && isnan(expected);
+    }
+    if (actual == expected) {
+        return rule->any_zero || !signbit(actual) == !signbit(expected);
+    }
+    if (actual == 0 && fabs(expected) - allowed < (rule->half ? HALF_SMALLEST : FLT_MIN)) {
+        return true; /* a flushed denormal */
+    }
+    if (rule->half && isinf(actual) && fabs(expected) + allowed > HALF_LARGEST) {
+        return (actual > 0) == (expected > 0);
+    }
+    return fabs(actual - expected) <= allowed;
+}
+
+static double scale_of(const miai_tensor *tensor, size_t count) {
+    double scale = SCALE_FLOOR;
+    for (size_t i = 0; i < count; i++) {
+        double value = element_get(tensor->data, tensor->dtype, i);
+        scale = isfinite(value) ? fmax(scale, fabs(value)) : scale;
+    }
+    return scale;
+}
+
+miai_status tolerance_compare(const miai_tensor *actual, const miai_tensor *expected, const tolerance *rule,
+                              comparison *result, miai_error *error) {
+    miai_status status = compare_tensors(actual, expected, COMPARE_EXACT, result, error);
+    if (status != MIAI_OK || result->mismatch_count == 0 || rule->equal_bits || !miai_dtype_is_float(actual->dtype)) {
+        return status;
+    }
+    double scale = scale_of(expected, result->count);
+    double worst_excess = -1;
+    result->mismatch_count = 0;
+    for (size_t i = 0; i < result->count; i++) {
+        double found = element_get(actual->data, actual->dtype, i);
+        double right = element_get(expected->data, expected->dtype, i);
+        double allowed = allowed_error(rule, expected->dtype, right, scale);
+        if (is_acceptable(rule, found, right, allowed)) {
+            continue;
+        }
+        result->mismatch_count++;
+        double excess = isfinite(found - right) ? fabs(found - right) / (allowed + gap_at(MIAI_F32, right)) : INFINITY;
+        if (excess > worst_excess) {
+            worst_excess = excess;
+            result->worst = i;
+            result->allowed_error = allowed;
+        }
+    }
+    return MIAI_OK;
+}
