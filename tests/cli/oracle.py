@@ -46,8 +46,8 @@ def each(function, *arrays):
 def tensor(dtype, values):
     """Rounds the values to a float type, or wraps them into another."""
     if dtype not in FLOATS:
-        lowest = limits(dtype)[0]
-        return Tensor(dtype, each(lambda x: (int(x) - lowest) % 2 ** width(dtype) + lowest, np.asarray(values, object)))
+        lowest, period = limits(dtype)[0], 2 ** width(dtype)
+        return Tensor(dtype, each(lambda x: (int(x) - lowest) % period + lowest, np.asarray(values, object)))
     values = np.asarray(values, np.float64)
     with np.errstate(all="ignore"):
         rounded = np.rint(values / spacing(values, dtype)) * spacing(values, dtype)

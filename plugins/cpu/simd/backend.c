@@ -10,19 +10,21 @@
 #include <sys/sysctl.h>
 #endif
 
-/* The best kernels that the processor has, up to `cap`. */
-static const kernels *choose_kernels(const char *cap) {
+/* Moves on from the portable kernels to the best that the processor has, up to `cap`. */
+static void choose_kernels(cpu_device *device, const char *cap) {
 #if defined(CPU_HAS_X86_KERNELS)
     bool any = !cap || strcmp(cap, "auto") == 0 || strcmp(cap, "avx512") == 0;
-    if (any && __builtin_cpu_supports("avx512f")) {
-        return &kernels_avx512;
-    }
-    if ((any || strcmp(cap, "avx2") == 0) && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-        return &kernels_avx2;
+    if (any && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+        __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
+        device->kernels = &kernels_avx512;
+        device->exact = exact_avx512;
+    } else if ((any || strcmp(cap, "avx2") == 0) && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+        device->kernels = &kernels_avx2;
+        device->exact = exact_avx2;
     }
 #endif
+    (void)device;
     (void)cap;
-    return &kernels_portable;
 }
 
 static void name_processor(char *name, size_t size) {
@@ -63,7 +65,8 @@ static miai_status open_device(const miai_host *host, const miai_open_args *args
     if (!device) {
         return host->fail(error, MIAI_ERROR_MEMORY, "out of memory");
     }
-    *device = (cpu_device){host, choose_kernels(host->option(host, "isa")), NULL};
+    *device = (cpu_device){.host = host, .kernels = &kernels_portable, .exact = exact_portable};
+    choose_kernels(device, host->option(host, "isa"));
     opened->device = device;
     (void)snprintf(opened->variant, sizeof opened->variant, "%s", device->kernels->name);
     return MIAI_OK;

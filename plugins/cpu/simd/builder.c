@@ -123,6 +123,9 @@ static void plan_node(builder *b, const miai_node *node) {
     case MIAI_OP_CONCAT:
         plan_concat(b, node);
         break;
+    case MIAI_OP_GATHER:
+        plan_gather(b, node);
+        break;
     case MIAI_OP_MATMUL:
         plan_matmul(b, node);
         break;
@@ -152,7 +155,7 @@ static void plan_node(builder *b, const miai_node *node) {
         } else if (is_fusable(node)) {
             plan_fusable(b, node);
         } else {
-            plan_plain(b, node);
+            plan_map(b, node);
         }
     }
 }
@@ -238,6 +241,7 @@ static void plan_graph(builder *b) {
 
 miai_status program_compile(cpu_device *device, const miai_graph *graph, program **result, miai_error *error) {
     builder b = {.device = device, .kernels = device->kernels, .threads = device->host->thread_count, .graph = graph};
+    b.exact = device->exact;
     b.code = calloc(1, sizeof *b.code);
     b.values = calloc(graph->node_count, sizeof *b.values);
     if (b.code) {

@@ -12,6 +12,8 @@
 
 #include "cpu/simd/program.h"
 
+#define EXACT_BYTES_PER_CYCLE 8 /* about what an exact kernel reads and writes */
+
 /* What is known of a node. */
 typedef struct value {
     view stored;          /* in no place while it only exists inside an open step */
@@ -25,6 +27,7 @@ typedef struct value {
 typedef struct builder {
     cpu_device *device;
     const kernels *kernels;
+    const exact_kernels *const *exact;
     size_t threads;
     const miai_graph *graph;
     program *code;
@@ -53,6 +56,9 @@ view value_packed(builder *b, const miai_node *node, layout order);
 
 /* ---- movement.c ---- */
 
+void copy_line(const char *from, ptrdiff_t from_stride, char *to, ptrdiff_t to_stride, size_t count, size_t size);
+/* Puts the axes in the order of `to`, and joins those that both walk with one stride. At least two are left. */
+void join_axes(view *from, view *to);
 step *emit_copy(builder *b, view from, view to);
 /* These two copy only if they must. The second broadcasts to `shape` too. */
 view ensure_packed(builder *b, view source, layout order);
@@ -69,9 +75,20 @@ void step_close(builder *b, const miai_node *node);
 bool is_fusable(const miai_node *node);
 bool fuse_rotation(builder *b, const miai_node *node);
 
+/* ---- fold.c ---- */
+
+typedef struct reduction_sizes {
+    size_t outer, reduced, inner;
+} reduction_sizes;
+
+/* The step, not emitted yet, that ends a reduction of packed integers or bools. */
+step *plan_fold(builder *b, const miai_node *node, place source, reduction_sizes sizes);
+
 /* ---- One planner for each kind of node ---- */
 
 void plan_fusable(builder *b, const miai_node *node);
+void plan_map(builder *b, const miai_node *node);
+void plan_gather(builder *b, const miai_node *node);
 void plan_plain(builder *b, const miai_node *node);
 void plan_view(builder *b, const miai_node *node);
 void plan_concat(builder *b, const miai_node *node);

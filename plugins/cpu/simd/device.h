@@ -4,6 +4,7 @@
 
 #include <miai/backend.h>
 
+#include "cpu/simd/exact/exact.h"
 #include "cpu/simd/kernels/kernels.h"
 
 typedef struct packed_weights packed_weights;
@@ -11,7 +12,8 @@ typedef struct packed_weights packed_weights;
 typedef struct cpu_device {
     const miai_host *host;
     const kernels *kernels;
-    packed_weights *weights; /* a list */
+    const exact_kernels *const *exact; /* by type */
+    packed_weights *weights;           /* a list */
 } cpu_device;
 
 /* What decides the packed bytes. */

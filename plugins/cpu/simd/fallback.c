@@ -1,4 +1,4 @@
-/* Nodes without a vector kernel: integer and bit ops, comparisons, Where, Cast, Mod, Pow and Gather. */
+/* Nodes without a vector kernel: Mod and Pow of floats, and the rarer casts of 16-bit floats. */
 #include "cpu/plain/plain.h"
 #include "cpu/simd/builder.h"
 

@@ -13,6 +13,9 @@ plugins_miai_cpu_la_SOURCES = plugins/cpu/simd/attention.c plugins/cpu/simd/back
 	plugins/cpu/simd/kernels/functions.h plugins/cpu/simd/kernels/kernels.h plugins/cpu/simd/kernels/multiply.h \
 	plugins/cpu/simd/kernels/rows.h plugins/cpu/simd/kernels/table.h plugins/cpu/simd/kernels/template.h \
 	plugins/cpu/simd/kernels/transforms.h plugins/cpu/simd/kernels/portable.c
+plugins_miai_cpu_la_SOURCES += plugins/cpu/simd/fold.c plugins/cpu/simd/gather.c plugins/cpu/simd/map.c \
+	plugins/cpu/simd/exact/exact.h plugins/cpu/simd/exact/integers.h plugins/cpu/simd/exact/loops.h \
+	plugins/cpu/simd/exact/table.h plugins/cpu/simd/exact/exact_portable.c
 
 # Each instruction set is a library of its own, so that only its kernels are compiled for it.
 if HOST_X86_64
@@ -21,9 +24,14 @@ plugins_miai_cpu_la_LIBADD += plugins/cpu/simd/libavx2.la plugins/cpu/simd/libav
 noinst_LTLIBRARIES += plugins/cpu/simd/libavx2.la plugins/cpu/simd/libavx512.la
 plugins_cpu_simd_libavx2_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
 plugins_cpu_simd_libavx2_la_CFLAGS = $(AM_CFLAGS) -mavx2 -mfma
-plugins_cpu_simd_libavx2_la_SOURCES = plugins/cpu/simd/kernels/avx2.c
+plugins_cpu_simd_libavx2_la_SOURCES = plugins/cpu/simd/kernels/avx2.c plugins/cpu/simd/exact/exact_avx2.c
 plugins_cpu_simd_libavx512_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
 plugins_cpu_simd_libavx512_la_CFLAGS = $(AM_CFLAGS) -mavx512f -mfma
 plugins_cpu_simd_libavx512_la_SOURCES = plugins/cpu/simd/kernels/avx512.c
+plugins_miai_cpu_la_LIBADD += plugins/cpu/simd/libavx512bw.la
+noinst_LTLIBRARIES += plugins/cpu/simd/libavx512bw.la
+plugins_cpu_simd_libavx512bw_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
+plugins_cpu_simd_libavx512bw_la_CFLAGS = $(AM_CFLAGS) -mavx512f -mavx512bw -mavx512dq -mavx512vl
+plugins_cpu_simd_libavx512bw_la_SOURCES = plugins/cpu/simd/exact/exact_avx512.c
 endif
 endif

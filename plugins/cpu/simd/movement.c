@@ -19,8 +19,7 @@ static inline void copy_strided(const char *from, ptrdiff_t from_stride, char *t
     }
 }
 
-static void copy_line(const char *from, ptrdiff_t from_stride, char *to, ptrdiff_t to_stride, size_t count,
-                      size_t size) {
+void copy_line(const char *from, ptrdiff_t from_stride, char *to, ptrdiff_t to_stride, size_t count, size_t size) {
     if (from_stride == 1 && to_stride == 1) {
         memcpy(to, from, count * size);
     } else if (size == 4) {
@@ -62,8 +61,7 @@ static void run_copy(const job *run, size_t task, void *scratch) {
     }
 }
 
-/* Puts the axes in the target's order, and joins those that both sides walk with one stride. At least two are left. */
-static void join_axes(const view *from, const view *to, copy_plan *plan) {
+void join_axes(view *from, view *to) {
     layout order = view_layout(to);
     int starts[MIAI_MAX_RANK + 1] = {0};
     int count = 1;
@@ -78,17 +76,19 @@ static void join_axes(const view *from, const view *to, copy_plan *plan) {
         starts[count++] = 0;
     }
     starts[count] = to->rank;
-    plan->from.rank = plan->to.rank = count;
+    view old_from = *from;
+    view old_to = *to;
+    from->rank = to->rank = count;
     for (int axis = 0; axis < count; axis++) {
-        plan->from.shape[axis] = plan->to.shape[axis] = view_extent(to, order, starts[axis], starts[axis + 1]);
-        view_merge(from, order, starts[axis], starts[axis + 1], &plan->from.strides[axis]);
-        view_merge(to, order, starts[axis], starts[axis + 1], &plan->to.strides[axis]);
+        from->shape[axis] = to->shape[axis] = view_extent(&old_to, order, starts[axis], starts[axis + 1]);
+        view_merge(&old_from, order, starts[axis], starts[axis + 1], &from->strides[axis]);
+        view_merge(&old_to, order, starts[axis], starts[axis + 1], &to->strides[axis]);
     }
 }
 
 step *emit_copy(builder *b, view from, view to) {
     copy_plan plan = {.from = from, .to = to};
-    join_axes(&from, &to, &plan);
+    join_axes(&plan.from, &plan.to);
     int last = plan.to.rank - 1;
     plan.tile_columns = plan.from.strides[last] == 1 ? RUN_COLUMNS : TILE_COLUMNS;
     plan.tile_count = view_extent(&plan.to, ROW_MAJOR, 0, last - 1) * divide_up(plan.to.shape[last - 1], TILE_ROWS) *

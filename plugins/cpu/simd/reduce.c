@@ -1,14 +1,12 @@
 /* Reductions and pools. A reduction sees its input as outer x reduced x inner elements. */
 #include <math.h>
 
-#include "cpu/plain/values.h"
 #include "cpu/simd/builder.h"
 
 #define BLOCK 256 /* elements that are folded, or columns that are worked on, at a time */
 
 typedef struct reduce_plan {
     miai_op op;
-    miai_dtype dtype;
     size_t outer, reduced, inner;
     size_t column_blocks;
 } reduce_plan;
@@ -52,47 +50,6 @@ static void reduce_floats(const job *run, const float *first, size_t columns, fl
     }
 }
 
-#define FOLD_INTEGERS(expression)                                                                                      \
-    for (size_t i = 0; i < count; i++) {                                                                               \
-        total = (expression);                                                                                          \
-    }                                                                                                                  \
-    return total
-
-/* Flipping the top bit orders signed values as unsigned ones. */
-static uint64_t fold_integers(miai_op op, uint64_t flip, uint64_t total, const uint64_t *values, size_t count) {
-    switch (op) {
-    case MIAI_OP_REDUCE_MIN:
-        FOLD_INTEGERS((values[i] ^ flip) < (total ^ flip) ? values[i] : total);
-    case MIAI_OP_REDUCE_MAX:
-        FOLD_INTEGERS((values[i] ^ flip) > (total ^ flip) ? values[i] : total);
-    case MIAI_OP_REDUCE_AND:
-        FOLD_INTEGERS(total & values[i]);
-    case MIAI_OP_REDUCE_OR:
-        FOLD_INTEGERS(total | values[i]);
-    case MIAI_OP_REDUCE_XOR:
-        FOLD_INTEGERS(total ^ values[i]);
-    default:
-        FOLD_INTEGERS(total + values[i]);
-    }
-}
-
-static uint64_t reduce_integers(const job *run, size_t first) {
-    const reduce_plan *plan = run->plan;
-    uint64_t flip = miai_dtype_is_signed(plan->dtype) ? UINT64_C(1) << 63 : 0;
-    uint64_t total = plan->op == MIAI_OP_REDUCE_MIN   ? plain_highest(plan->dtype)
-                     : plan->op == MIAI_OP_REDUCE_MAX ? plain_lowest(plan->dtype)
-                     : plan->op == MIAI_OP_REDUCE_AND ? plain_all_bits(plan->dtype)
-                                                      : 0;
-    for (size_t done = 0; done < plan->reduced; done += BLOCK) {
-        uint64_t values[BLOCK];
-        size_t count = smaller(BLOCK, plan->reduced - done);
-        plain_load_integers(values, (plain_source){run->inputs[0], plan->dtype}, (int64_t)(first + done * plan->inner),
-                            (int64_t)plan->inner, count);
-        total = fold_integers(plan->op, flip, total, values, count);
-    }
-    return total;
-}
-
 static void run_reduction(const job *run, size_t task, void *scratch) {
     (void)scratch;
     const reduce_plan *plan = run->plan;
@@ -104,14 +61,16 @@ static void run_reduction(const job *run, size_t task, void *scratch) {
         size_t columns = smaller(BLOCK, plan->inner - column);
         size_t from = outer * plan->reduced * plan->inner + column;
         size_t to = outer * plan->inner + column;
-        if (plan->dtype == MIAI_F32) {
-            reduce_floats(run, (const float *)run->inputs[0] + from, columns, (float *)run->output + to);
-            continue;
-        }
-        for (size_t i = 0; i < columns; i++) {
-            plain_store_integer(run->output, plan->dtype, to + i, reduce_integers(run, from + i));
-        }
+        reduce_floats(run, (const float *)run->inputs[0] + from, columns, (float *)run->output + to);
     }
+}
+
+static step *plan_float_reduction(builder *b, const miai_node *node, place source, reduction_sizes sizes) {
+    reduce_plan plan = {node->op, sizes.outer, sizes.reduced, sizes.inner, divide_up(sizes.inner, BLOCK)};
+    size_t tasks = task_count_for(b, plan.outer * plan.column_blocks, (plan.reduced + 8) * smaller(plan.inner, BLOCK));
+    step *made = step_new(b, "reduce", run_reduction, tasks, &plan, sizeof plan);
+    made->inputs[0] = source;
+    return made;
 }
 
 /* The source's own layout, with all reduced axes moved to where the innermost of them is. */
@@ -158,13 +117,10 @@ void plan_reduction(builder *b, const miai_node *node) {
     int first;
     int end;
     layout order = gather_reduced_axes(&source, is_reduced, &first, &end);
-    reduce_plan plan = {.op = node->op, .dtype = node->dtype, .outer = view_extent(&source, order, 0, first)};
-    plan.reduced = view_extent(&source, order, first, end);
-    plan.inner = view_extent(&source, order, end, source.rank);
-    plan.column_blocks = divide_up(plan.inner, BLOCK);
-    size_t tasks = task_count_for(b, plan.outer * plan.column_blocks, (plan.reduced + 8) * smaller(plan.inner, BLOCK));
-    step *made = step_new(b, "reduce", run_reduction, tasks, &plan, sizeof plan);
-    made->inputs[0] = ensure_packed(b, source, order).at;
+    reduction_sizes sizes = {view_extent(&source, order, 0, first), view_extent(&source, order, first, end),
+                             view_extent(&source, order, end, source.rank)};
+    place packed = ensure_packed(b, source, order).at;
+    step *made = (node->dtype == MIAI_F32 ? plan_float_reduction : plan_fold)(b, node, packed, sizes);
     step_emit_node(b, made, node, node->attrs->keepdims ? order : without_reduced_axes(order, source.rank, is_reduced));
 }
 
