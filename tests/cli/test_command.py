@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from support import BUILD, SOURCE, miai, miai_json, node, run_model, write_inputs, write_manifest
 
-COMMANDS = ["backends", "ops", "info", "convert", "run", "check", "bench"]
+COMMANDS = ["backends", "ops", "info", "convert", "run", "check", "conform", "bench"]
 REFERENCE = ["--backend", "reference"]
 BRIEFLY = [*REFERENCE, "--seconds", "0.01"]
 X = np.random.default_rng(0).normal(size=(3, 4)).astype(np.float32)
