@@ -2,6 +2,7 @@
 
 Expected values come from Python's integers, through oracle.py. Only the pairs of 8- and 16-bit values, which are too
 many for that, come from NumPy in int64, where nothing overflows; a sample of them is held to Python's as well.
+Ops of two 16-bit operands see every value only in a full run, and otherwise the edges and every 31st.
 """
 
 import functools
@@ -14,7 +15,7 @@ import numpy as np
 import oracle
 import pytest
 from op_runner import write_safetensors
-from support import DTYPE_NAMES, DTYPES, miai, miai_json, node, run_model, write_manifest
+from support import DTYPE_NAMES, DTYPES, FULL, miai, miai_json, node, run_model, write_manifest
 
 
 class Target(NamedTuple):
@@ -34,6 +35,7 @@ TARGETS = {
     **{f"cpu-{isa}": Target("cpu", (f"cpu.isa={isa}", "threads=3")) for isa in LEVELS},
     **{f"cpu-{isa}-lowered": Target("cpu", (f"cpu.isa={isa}", "threads=1", ALWAYS)) for isa in LEVELS},
 }
+FULL_ONLY = {"reference", "reference-lowered", "cpu-avx2-lowered", "cpu-portable-lowered"}  # "folded" runs reference
 
 INTEGERS = ["i8", "u8", "i16", "u16", "i32", "u32", "i64", "u64"]
 COUNTS = ["CountOnes", "ReverseBits", "LeadingZeros", "TrailingZeros", "FindFirstSet"]
@@ -50,11 +52,12 @@ def loaded_backends():
     return {each["name"] for each in json.loads(miai("backends", "--json").stdout)["backends"] if each["loaded"]}
 
 
-@pytest.fixture(params=TARGETS.values(), ids=TARGETS)
+@pytest.fixture(params=[pytest.param(name, marks=[pytest.mark.full] * (name in FULL_ONLY)) for name in TARGETS])
 def target(request):
-    if request.param.backend not in loaded_backends():
-        pytest.skip(f"backend {request.param.backend} is not available")
-    return request.param
+    chosen = TARGETS[request.param]
+    if chosen.backend not in loaded_backends():
+        pytest.skip(f"backend {chosen.backend} is not available")
+    return chosen
 
 
 def options(target):
@@ -188,11 +191,8 @@ def binary_model(dtype):
     if width == 8:
         x = partners = counts = every_value(dtype)
     elif width == 16:
-        x, partners, counts = (
-            every_value(dtype),
-            wrapped(dtype, [0, 1, -1, 7, 255, 0x7FFF, 0x8000, 0xA5C3]),
-            shift_counts(dtype),
-        )
+        x = every_value(dtype) if FULL else np.concatenate([edges(dtype), every_value(dtype)[::31]])
+        partners, counts = wrapped(dtype, [0, 1, -1, 7, 255, 0x7FFF, 0x8000, 0xA5C3]), shift_counts(dtype)
     else:
         partners, counts = edges(dtype, [0, 8, width // 2 - 1, width // 2, width - 1]), shift_counts(dtype)
         x = np.concatenate([partners, model.random(dtype, 37)])
