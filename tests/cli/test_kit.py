@@ -15,6 +15,8 @@ from test_katago_real import assert_matches_katago, net_file
 GUIDE = (SOURCE / "docs/backends.md").read_text()
 STRICT = ["-std=c11", "-Wall", "-Wextra", "-Wpedantic", "-Werror", f"-I{SOURCE}/include"]
 
+installs = pytest.mark.skipif(SANITIZED, reason="what is built against an installation is not sanitized")
+
 
 def using(name, folder):
     return ["--backend", name, "--set", f"plugin_path={folder}"]
@@ -40,13 +42,13 @@ def test_the_example_runs_connect_four_alone(tmp_path, example):
     assert_plays_connect_four(tmp_path, using("example", example))
 
 
-@pytest.mark.skipif(SANITIZED, reason="installs the library")
+@installs
 def test_the_installed_command_checks_the_example(staged, example):
     assert staged.miai("check", MODEL, *using("example", example)).endswith("passed\n")
 
 
-def test_the_example_runs_katago_alone(tmp_path, example):
-    net = "g170-b6c96"
+@pytest.mark.parametrize("net", ["tiny-res", pytest.param("g170-b6c96", marks=[pytest.mark.full] * SANITIZED)])
+def test_the_example_runs_katago_alone(tmp_path, example, net):
     assert_matches_katago(tmp_path, net_file(net), net, "9x9", *using("example", example))
 
 
@@ -72,6 +74,7 @@ def follow_guide(folder, staged, source, status=0):
     return run("sh", "-ec", commands, cwd=folder, status=status, PATH=path, **staged.build_variables())
 
 
+@installs
 def test_the_guides_first_backend_conforms_and_runs_relu(tmp_path, staged):
     follow_guide(tmp_path, staged, blocks("c")[0])
     x = np.array([-2, 0.5, np.nan], np.float32)
@@ -80,12 +83,14 @@ def test_the_guides_first_backend_conforms_and_runs_relu(tmp_path, staged):
     assert_plays_connect_four(tmp_path, using("mine,reference", tmp_path))
 
 
+@installs
 def test_the_mistake_that_the_guide_suggests_is_caught(tmp_path, staged):
     (removed,) = re.findall(r"Take out `(.*?)`", GUIDE)
     printed = follow_guide(tmp_path, staged, blocks("c")[0].replace(removed, ""), status=1)
     assert re.search(r"(Max|Relu)/f32.*should be -?nan", printed, re.DOTALL), printed
 
 
+@installs
 def test_the_guides_second_backend_conforms_and_runs_a_graph(tmp_path, staged):
     follow_guide(tmp_path, staged, "\n".join(blocks("c")[1:]))
     x = np.arange(10_000, dtype=np.float32)
