@@ -1,17 +1,25 @@
 /* miai check: one backend's outputs against another's. */
+#include "check_fault.h"
+#include "check_page.h"
 #include "check_readouts.h"
 #include "check_record.h"
 #include "command.h"
 #include "inputs.h"
+#include "platform.h"
 #include "report.h"
 
 #include <stdio.h>
+#include <string.h>
 
 static const option check_options[] = {
     {"--against", OPTION_TEXT, "NAME", "the backend to compare with (default: reference, at full precision)", NULL},
     {"--exact", OPTION_FLAG, NULL, "floats too must have equal bits", NULL},
     {"--save", OPTION_TEXT, "DIR", "record the inputs and this backend's outputs, and compare nothing", NULL},
     {"--expected", OPTION_TEXT, "DIR", "compare with a record, or with a folder of NAME.npy outputs", NULL},
+    {"--localise", OPTION_TEXT, "WHEN", "search for the first wrong node: mismatch (the default), always or never",
+     NULL},
+    {"--reproducer", OPTION_TEXT, "DIR", "write the smallest failing model, with its inputs", NULL},
+    {"--report", OPTION_TEXT, "FILE", "write an HTML page that plots error against depth", NULL},
     {0},
 };
 
@@ -26,7 +34,30 @@ static miai_config *config_with_backend(cli_job *job, const char *backend) {
     return config;
 }
 
+/* A page plots the whole model, also if it passes. */
+static bool read_localise(cli_job *job, miai_localise *when) {
+    static const char *const words[] = {
+        [MIAI_LOCALISE_ON_MISMATCH] = "mismatch", [MIAI_LOCALISE_ALWAYS] = "always", [MIAI_LOCALISE_NEVER] = "never"};
+    const char *word = argument_text(&job->arguments, "--localise");
+    if (!word) {
+        bool plots = argument_given(&job->arguments, "--report") && !argument_given(&job->arguments, "--expected");
+        *when = plots ? MIAI_LOCALISE_ALWAYS : MIAI_LOCALISE_ON_MISMATCH;
+        return true;
+    }
+    for (size_t i = 0; i < sizeof words / sizeof *words; i++) {
+        if (strcmp(word, words[i]) == 0) {
+            *when = (miai_localise)i;
+            return true;
+        }
+    }
+    return fail(&job->error, "--localise takes mismatch, always or never, not \"%s\"", word);
+}
+
 static cJSON *compare_backends(cli_job *job, const input_set *inputs, const expected_set *expected) {
+    miai_localise when = MIAI_LOCALISE_ON_MISMATCH;
+    if (!read_localise(job, &when)) {
+        return NULL;
+    }
     const char *backend = argument_text(&job->arguments, "--against");
     miai_config *against = backend ? config_with_backend(job, backend) : NULL;
     if (backend && !against) {
@@ -39,6 +70,8 @@ static cJSON *compare_backends(cli_job *job, const input_set *inputs, const expe
         .expected = expected->tensors,
         .expected_count = expected->count,
         .expected_half = expected->half,
+        .localise = when,
+        .reproducer_dir = argument_text(&job->arguments, "--reproducer"),
     };
     char *text = miai_check(job->model, job->config, inputs->tensors, inputs->count, &options, &job->error);
     miai_config_free(against);
@@ -46,7 +79,12 @@ static cJSON *compare_backends(cli_job *job, const input_set *inputs, const expe
 }
 
 static cJSON *run_check(cli_job *job) {
+    const char *page = argument_text(&job->arguments, "--report");
     if (argument_given(&job->arguments, "--save")) {
+        if (page || argument_given(&job->arguments, "--reproducer") || argument_given(&job->arguments, "--localise")) {
+            fail(&job->error, "--save compares nothing, so it takes no --localise, --reproducer or --report");
+            return NULL;
+        }
         return record_save(job);
     }
     input_set inputs = {0};
@@ -56,22 +94,12 @@ static cJSON *run_check(cli_job *job) {
     if (done) {
         inputs_describe(&inputs, report);
         expected_describe(&expected, report);
+        add_rerun_command(job, report);
+        done = !page || check_page_write(report, page, &job->error);
     }
     expected_free(&expected);
     inputs_free(&inputs);
     return report_finish(report, done);
-}
-
-static void print_worst(const cJSON *output) {
-    const cJSON *worst = field(output, "worst");
-    printf("      %.0f of %.0f elements differ; the worst, at [", number_field(output, "mismatch_count"),
-           number_field(output, "element_count"));
-    print_list(field(worst, "index"));
-    fputs("], is ", stdout);
-    print_value(field(worst, "actual"));
-    printf(" (%s) and should be ", text_field(worst, "actual_bits"));
-    print_value(field(worst, "expected"));
-    printf(" (%s)\n", text_field(worst, "expected_bits"));
 }
 
 static void print_comparison(const cJSON *output) {
@@ -118,6 +146,10 @@ static void print_check(const cJSON *report) {
         print_outputs(field(field(report, "unbatched"), "outputs"), "output, unbatched");
     }
     print_readouts(field(report, "readouts"));
+    if (*text_field(report, "trespass")) {
+        printf("\nFAIL  The backend wrote %s.\n", text_field(report, "trespass"));
+    }
+    print_localisation(field(report, "localisation"));
     putchar('\n');
     if (cJSON_IsTrue(field(report, "same_backend"))) {
         printf("Backend %s was compared with itself, so this tests only the settings that differ.\n",

@@ -40,6 +40,17 @@ void *allocate_zeroed(size_t count, size_t size) {
     return platform_or_exit(calloc(count ? count : 1, size ? size : 1));
 }
 
+FILE *text_buffer_open(text_buffer *buffer) {
+    buffer->stream = platform_or_exit(open_memstream(&buffer->text, &buffer->size));
+    return buffer->stream;
+}
+
+char *text_buffer_close(text_buffer *buffer) {
+    bool whole = !ferror(buffer->stream);
+    whole = fclose(buffer->stream) == 0 && whole;
+    return platform_or_exit(whole ? buffer->text : NULL);
+}
+
 double platform_seconds(void) {
     struct timespec now;
 #ifdef __APPLE__

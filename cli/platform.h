@@ -3,6 +3,7 @@
 #define MIAI_CLI_PLATFORM_H
 
 #include <miai/types.h>
+#include <stdio.h>
 
 enum {
     EXIT_MISMATCH = 1,
@@ -17,6 +18,16 @@ bool fail(miai_error *error, const char *format, ...) MIAI_PRINTF(2, 3);
 void *allocate_bytes(size_t bytes);
 void *allocate_zeroed(size_t count, size_t size);
 void *platform_or_exit(void *memory); /* passes on what another allocator gave */
+
+/* Text that is printed into memory. It must not move while it is open. Free the closed text with free(). */
+typedef struct text_buffer {
+    FILE *stream;
+    char *text;
+    size_t size;
+} text_buffer;
+
+FILE *text_buffer_open(text_buffer *buffer);
+char *text_buffer_close(text_buffer *buffer);
 
 double platform_seconds(void);
 double platform_peak_memory_bytes(void);

@@ -2,8 +2,10 @@
 #include "core/base/error.h"
 #include "core/check/compare.h"
 #include "core/check/expected.h"
+#include "core/check/localise.h"
 #include "core/check/readout.h"
-#include "core/runtime/config.h"
+#include "core/runtime/context.h"
+#include "core/runtime/inputs.h"
 
 #include <miai/tools.h>
 #include <stdlib.h>
@@ -17,6 +19,7 @@ typedef struct check_side {
     const miai_config *config;
     miai_session *session;
     miai_context *context;
+    rig *bench;
 } check_side;
 
 typedef struct check_job {
@@ -27,6 +30,7 @@ typedef struct check_job {
     check_side tested;
     check_side against;    /* all NULL if the caller gives the expected outputs */
     miai_tensor *expected; /* in the model's order */
+    trial guarded;         /* the tested side's run */
 } check_job;
 
 static miai_config *reference_config(const miai_config *tested, miai_error *error) {
@@ -44,10 +48,12 @@ static miai_config *reference_config(const miai_config *tested, miai_error *erro
 static bool open_side(check_side *side, const miai_model *model, miai_error *error) {
     side->session = miai_session_new(model, side->config, error);
     side->context = side->session ? miai_context_new(side->session, error) : NULL;
-    return side->context != NULL;
+    side->bench = side->context ? rig_on_session(side->session, error) : NULL;
+    return side->bench != NULL;
 }
 
 static void close_side(check_side *side) {
+    rig_close(side->bench);
     miai_context_free(side->context);
     miai_session_free(side->session);
 }
@@ -86,7 +92,7 @@ static bool add_outputs(const check_job *job, json_builder *json, bool *passed, 
     cJSON *outputs = json_add_array(json, json->root, "outputs");
     for (size_t i = 0; i < miai_model_output_count(job->model); i++) {
         const miai_tensor *expected = &job->expected[i];
-        const miai_tensor *actual = miai_output(job->tested.context, expected->name);
+        const miai_tensor *actual = miai_output(job->guarded.context, expected->name);
         comparison result;
         if (compare_tensors(actual, expected, tolerance_for(job), &result, error) != MIAI_OK) {
             error_prefix(error, "output \"%s\"", expected->name);
@@ -101,7 +107,7 @@ static bool add_outputs(const check_job *job, json_builder *json, bool *passed, 
 static bool add_readouts(const check_job *job, json_builder *json, bool *passed, miai_error *error) {
     readout_run run = {.model = job->model,
                        .session = job->tested.session,
-                       .context = job->tested.context,
+                       .context = job->guarded.context,
                        .inputs = job->inputs,
                        .input_count = job->input_count,
                        .expected = job->expected,
@@ -109,10 +115,28 @@ static bool add_readouts(const check_job *job, json_builder *json, bool *passed,
     return readouts_compare(&run, json, passed, error) == MIAI_OK;
 }
 
+static bool add_localisation(const check_job *job, json_builder *json, bool *passed, miai_error *error) {
+    bool always = job->options.localise == MIAI_LOCALISE_ALWAYS;
+    if (!job->against.session || job->options.localise == MIAI_LOCALISE_NEVER || (*passed && !always)) {
+        return true;
+    }
+    localise_request request = {.rigs = {job->tested.bench, job->against.bench, tolerance_for(job)},
+                                .expected = job->against.context,
+                                .mismatch = !*passed,
+                                .whole_series = always,
+                                .reproducer_dir = job->options.reproducer_dir};
+    bool trespassed = false;
+    miai_status status = localise(&request, json, &trespassed, error);
+    *passed = *passed && !trespassed;
+    return status == MIAI_OK;
+}
+
 static char *compare_sides(const check_job *job, miai_error *error) {
     json_builder json = json_begin();
-    bool passed = true;
-    if (!add_outputs(job, &json, &passed, error) || !add_readouts(job, &json, &passed, error)) {
+    bool passed = job->guarded.trespass[0] == '\0';
+    json_add_text(&json, json.root, "trespass", passed ? NULL : job->guarded.trespass);
+    if (!add_outputs(job, &json, &passed, error) || !add_localisation(job, &json, &passed, error) ||
+        !add_readouts(job, &json, &passed, error)) {
         cJSON_Delete(json.root);
         return NULL;
     }
@@ -125,21 +149,36 @@ static char *compare_sides(const check_job *job, miai_error *error) {
     return json_finish_text(&json, error);
 }
 
-static bool run_side(const check_job *job, const check_side *side, double fraction_done, miai_error *error) {
-    log_progress(&side->config->log, "checking", fraction_done);
-    return miai_run(side->context, job->inputs, job->input_count, error) == MIAI_OK;
+/* On a rig, so that an unwritten output or a stray write cannot pass by luck. */
+static bool run_guarded(check_job *job, miai_error *error) {
+    miai_context *context = job->tested.context;
+    const miai_session *session = job->tested.session;
+    log_progress(&session->config->log, "checking", 0);
+    if (context_check_data(context, job->inputs, job->input_count, error) != MIAI_OK) {
+        return false;
+    }
+    if (inputs_match(session->graph, &session->input_positions, job->inputs, job->input_count, context->inputs,
+                     context->symbol_sizes, error) != MIAI_OK) {
+        error_prefix(error, "%s", session->source);
+        return false;
+    }
+    return rig_run(job->tested.bench, session->graph, context->inputs, &job->guarded, error) == MIAI_OK;
+}
+
+static bool run_against(const check_job *job, miai_error *error) {
+    log_progress(&job->against.config->log, "checking", 0.5);
+    return miai_run(job->against.context, job->inputs, job->input_count, error) == MIAI_OK;
 }
 
 static bool run_tested_side(check_job *job, miai_error *error) {
     job->expected = expected_from_list(job->model, job->options.expected, job->options.expected_count, error);
-    return job->expected && open_side(&job->tested, job->model, error) && run_side(job, &job->tested, 0, error);
+    return job->expected && open_side(&job->tested, job->model, error) && run_guarded(job, error);
 }
 
 /* Both are opened first, so that a missing backend is reported before a slow run. */
 static bool run_both_sides(check_job *job, miai_error *error) {
     if (job->against.config && open_side(&job->tested, job->model, error) &&
-        open_side(&job->against, job->model, error) && run_side(job, &job->tested, 0, error) &&
-        run_side(job, &job->against, 0.5, error)) {
+        open_side(&job->against, job->model, error) && run_guarded(job, error) && run_against(job, error)) {
         job->expected = expected_from_run(job->model, job->against.context, error);
     }
     return job->expected != NULL;
@@ -152,6 +191,15 @@ static miai_status copy_options(miai_check_options *copy, const miai_check_optio
     memcpy(copy, options, options->size < MIAI_CHECK_OPTIONS_SIZE ? options->size : MIAI_CHECK_OPTIONS_SIZE);
     if (copy->against && copy->expected) {
         return error_set(error, MIAI_ERROR_USAGE, "miai_check_options may have `against` or `expected`, not both");
+    }
+    if (copy->localise > MIAI_LOCALISE_NEVER) {
+        return error_set(error, MIAI_ERROR_USAGE, "`localise` in miai_check_options is no miai_localise");
+    }
+    if (copy->expected && (copy->localise == MIAI_LOCALISE_ALWAYS || copy->reproducer_dir)) {
+        return error_set(error, MIAI_ERROR_USAGE, "localising needs a backend to compare with, not recorded outputs");
+    }
+    if (copy->reproducer_dir && (copy->localise == MIAI_LOCALISE_NEVER || copy->reproducer_dir[0] == '\0')) {
+        return error_set(error, MIAI_ERROR_USAGE, "a reproducer needs a folder's name, and localising to be on");
     }
     return MIAI_OK;
 }
@@ -178,6 +226,7 @@ char *miai_check(const miai_model *model, const miai_config *config, const miai_
         report = compare_sides(&job, error);
         log_progress(&job.tested.config->log, "checking", 1);
     }
+    trial_end(&job.guarded);
     free(job.expected);
     close_side(&job.against);
     close_side(&job.tested);

@@ -150,7 +150,8 @@ miai_status fragment_cut(fragment *piece, node_list list, const value_store *sto
     piece->inputs = region_alloc(&piece->memory, edges, sizeof *piece->inputs);
     const miai_node **operands = region_alloc(&piece->memory, edges, sizeof(miai_node *));
     cutter job = {.piece = piece, .store = store, .style = style};
-    bool ready = piece->graph && piece->reads && piece->writes && piece->inputs && operands && reserve_names(&job, list);
+    bool ready =
+        piece->graph && piece->reads && piece->writes && piece->inputs && operands && reserve_names(&job, list);
     for (size_t i = 0; ready && i < list.count && graph_status(piece->graph, NULL) == MIAI_OK; i++) {
         copy_node(&job, list.nodes[i], operands);
     }

@@ -51,7 +51,8 @@ static miai_status open_study(study *job, miai_error *error) {
     }
     fragment *whole = &job->whole;
     status = fragment_cut(whole, job->parts.order, &job->inputs, &(cut_style){.tagged = true}, error);
-    status = status == MIAI_OK ? rig_run(job->rigs.tested, whole->graph, whole->inputs, &job->whole_run, error) : status;
+    status =
+        status == MIAI_OK ? rig_run(job->rigs.tested, whole->graph, whole->inputs, &job->whole_run, error) : status;
     return status == MIAI_OK ? group_nodes(job->graph, job->whole_run.plan, &job->memory, &job->parts, error) : status;
 }
 

@@ -14,14 +14,20 @@ struct rig {
     miai_session *owner;
 };
 
-rig *rig_open(const miai_config *config, miai_error *error) {
+rig *rig_on_session(miai_session *session, miai_error *error) {
     rig *bench = malloc(sizeof *bench);
     if (!bench) {
         error_no_memory(error);
-    } else if (!(bench->owner = session_open_backends(config, error))) {
-        free(bench);
-        bench = NULL;
+        return NULL;
     }
+    bench->owner = session_retain(session);
+    return bench;
+}
+
+rig *rig_open(const miai_config *config, miai_error *error) {
+    miai_session *session = session_open_backends(config, error);
+    rig *bench = session ? rig_on_session(session, error) : NULL;
+    miai_session_free(session);
     return bench;
 }
 

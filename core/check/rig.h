@@ -8,6 +8,8 @@ typedef struct rig rig;
 
 /* The config's backends, precision and lowering apply to every trial. A rig serves one thread. */
 rig *rig_open(const miai_config *config, miai_error *error);
+/* The same on the backends of a session, which it keeps alive. */
+rig *rig_on_session(miai_session *session, miai_error *error);
 void rig_close(rig *bench);
 
 /* A session without a model, for miai_report_session. */

@@ -40,6 +40,9 @@ struct miai_context {
     region memory;
 };
 
+/* Refuses data that is missing, misaligned or in the arena. Call it before planning, which may move the arena. */
+miai_status context_check_data(const miai_context *context, const miai_tensor *inputs, size_t count, miai_error *error);
+
 /* Checks the inputs, makes their plan the current one, and reserves its memory. */
 miai_status context_bind(miai_context *context, const miai_tensor *inputs, size_t count, miai_error *error);
 

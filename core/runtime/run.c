@@ -6,8 +6,11 @@
 
 #include <string.h>
 
-/* Before planning, which may move the arena. */
-static miai_status check_data(const miai_context *context, const miai_tensor *inputs, size_t count, miai_error *error) {
+miai_status context_check_data(const miai_context *context, const miai_tensor *inputs, size_t count,
+                               miai_error *error) {
+    if (!inputs && count > 0) {
+        return error_null_data(error, "list of inputs");
+    }
     for (size_t i = 0; i < count; i++) {
         uintptr_t address = (uintptr_t)inputs[i].data;
         const char *fault = NULL;
@@ -90,8 +93,7 @@ miai_status miai_submit(miai_context *context, const miai_tensor *inputs, size_t
         return status;
     }
     context->state = CONTEXT_IDLE;
-    status = inputs || input_count == 0 ? check_data(context, inputs, input_count, error)
-                                        : error_null_data(error, "list of inputs");
+    status = context_check_data(context, inputs, input_count, error);
     status = status == MIAI_OK ? context_bind(context, inputs, input_count, error) : status;
     if (status != MIAI_OK) {
         return status;

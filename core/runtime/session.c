@@ -86,7 +86,7 @@ miai_session *session_for_trial(miai_session *lender, const graph *g, miai_error
     session->pool = lender->pool;
     session->backend_count = lender->backend_count;
     memcpy(session->backends, lender->backends, sizeof session->backends);
-    session->source = "trial";
+    session->source = lender->source ? lender->source : "trial";
     session->graph = pass_simplify(g, NULL, error);
     return kept_if(session->graph && index_names(session, error) == MIAI_OK, session);
 }

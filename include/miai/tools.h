@@ -57,6 +57,13 @@ MIAI_EXPORT char *miai_report_profile(miai_context *context, const miai_tensor *
 
 /* ---- Checking ---- */
 
+/* When to search for the nodes at which the two sides part. */
+typedef enum miai_localise {
+    MIAI_LOCALISE_ON_MISMATCH = 0, /* up to the first fault */
+    MIAI_LOCALISE_ALWAYS = 1,      /* through the whole model */
+    MIAI_LOCALISE_NEVER = 2
+} miai_localise;
+
 /* Zero it, then set `size` to MIAI_CHECK_OPTIONS_SIZE. Fields are only appended, and 0 is each one's default. */
 typedef struct miai_check_options {
     size_t size;
@@ -67,9 +74,13 @@ typedef struct miai_check_options {
     const miai_tensor *expected;
     size_t expected_count;
     bool expected_half; /* they were computed at half precision */
+
+    /* Localising needs a second run, so with `expected` leave both at 0. */
+    miai_localise localise;
+    const char *reproducer_dir; /* where to write a fault that is found, as a model with its inputs */
 } miai_check_options;
 
-#define MIAI_CHECK_OPTIONS_SIZE (offsetof(miai_check_options, expected_half) + sizeof(bool))
+#define MIAI_CHECK_OPTIONS_SIZE (offsetof(miai_check_options, reproducer_dir) + sizeof(const char *))
 
 /* Runs the model under both configs and compares the outputs. A mismatch is no error: the report says `passed`. */
 MIAI_EXPORT char *miai_check(const miai_model *model, const miai_config *config, const miai_tensor *inputs,

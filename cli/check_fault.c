@@ -1,0 +1,148 @@
+#include "check_fault.h"
+
+#include "platform.h"
+#include "report.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define SHELL_SAFE_BYTES "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-/=,+:@"
+
+const char *explain_verdict(const cJSON *localisation) {
+    static const char *const sentences[][2] = {
+        {"no_fault", "Every step is right when it is fed the expected inputs."},
+        {"fault", "This node is wrong by itself, when it is fed the expected inputs."},
+        {"fault_in_fusion", "These nodes are wrong when fused, though each is right by itself."},
+        {"fault_in_context", "These nodes are wrong when they run together, though each step is right by itself."},
+        {"accumulated", "No node is wrong by itself: errors within the tolerance add up."},
+        {"not_reproducible", "The mismatch did not come back when the model ran again."},
+    };
+    for (size_t i = 0; i < sizeof sentences / sizeof *sentences; i++) {
+        if (strcmp(sentences[i][0], text_field(localisation, "verdict")) == 0) {
+            return sentences[i][1];
+        }
+    }
+    return "";
+}
+
+/* A path that starts with a dash would read as an option. */
+static void put_word(FILE *stream, const char *word, bool is_path) {
+    fputs(is_path && word[0] == '-' ? " ./" : " ", stream);
+    if (word[0] != '\0' && word[strspn(word, SHELL_SAFE_BYTES)] == '\0') {
+        fputs(word, stream);
+        return;
+    }
+    fputc('\'', stream);
+    for (const char *byte = word; *byte; byte++) {
+        if (*byte == '\'') {
+            fputs("'\\'", stream);
+        }
+        fputc(*byte, stream);
+    }
+    fputc('\'', stream);
+}
+
+static bool is_setting(const option *given) {
+    bool found = strcmp(given->name, "--against") == 0 || strcmp(given->name, "--exact") == 0;
+    for (const option *each = config_options; each->name; each++) {
+        found = found || each == given;
+    }
+    return found;
+}
+
+void add_rerun_command(const cli_job *job, cJSON *report) {
+    cJSON *reproducer = cJSON_GetObjectItem(cJSON_GetObjectItem(report, "localisation"), "reproducer");
+    if (!reproducer) {
+        return;
+    }
+    text_buffer command;
+    FILE *stream = text_buffer_open(&command);
+    fputs("miai check", stream);
+    put_word(stream, text_field(reproducer, "model"), true);
+    fputs(" --input-dir", stream);
+    put_word(stream, argument_text(&job->arguments, "--reproducer"), true);
+    for (const argument *each = job->arguments.items; each < job->arguments.items + job->arguments.count; each++) {
+        if (is_setting(each->option)) {
+            put_word(stream, each->option->name, false);
+            if (each->option->kind != OPTION_FLAG) {
+                put_word(stream, each->value, false);
+            }
+        }
+    }
+    char *text = text_buffer_close(&command);
+    cJSON_AddStringToObject(reproducer, "command", text);
+    free(text);
+}
+
+void print_worst(const cJSON *comparison) {
+    const cJSON *worst = field(comparison, "worst");
+    printf("      %.0f of %.0f elements differ; the worst, at [", number_field(comparison, "mismatch_count"),
+           number_field(comparison, "element_count"));
+    print_list(field(worst, "index"));
+    fputs("], is ", stdout);
+    print_value(field(worst, "actual"));
+    printf(" (%s) and should be ", text_field(worst, "actual_bits"));
+    print_value(field(worst, "expected"));
+    printf(" (%s)\n", text_field(worst, "expected_bits"));
+}
+
+static void print_node(const cJSON *node) {
+    printf("node        %s (%s)\n", text_field(node, "name"), text_field(node, "op"));
+    const cJSON *input = NULL;
+    cJSON_ArrayForEach(input, field(node, "inputs")) {
+        printf("      %-6s", cJSON_IsTrue(field(input, "constant")) ? "const" : "in");
+        print_tensor(input);
+        putchar('\n');
+    }
+    fputs("      out   ", stdout);
+    print_tensor(field(node, "output"));
+    putchar('\n');
+}
+
+static void print_fault(const cJSON *fault) {
+    const cJSON *node = NULL;
+    cJSON_ArrayForEach(node, field(fault, "nodes")) {
+        print_node(node);
+    }
+    if (cJSON_GetArraySize(field(fault, "kernels")) > 0) {
+        fputs("kernel      ", stdout);
+        print_list(field(fault, "kernels"));
+        putchar('\n');
+    }
+    if (*text_field(fault, "trespass")) {
+        printf("stray write %s\n", text_field(fault, "trespass"));
+    }
+    if (cJSON_IsFalse(field(field(fault, "output"), "passed"))) {
+        printf("wrong       %s\n", text_field(field(fault, "output"), "name"));
+        print_worst(field(fault, "output"));
+    }
+    if (cJSON_IsFalse(field(fault, "repeats"))) {
+        puts("The fault comes and goes: the last run of these nodes was right.");
+    }
+}
+
+void print_localisation(const cJSON *localisation) {
+    if (!localisation) {
+        return;
+    }
+    printf("\nverdict     %s\n", explain_verdict(localisation));
+    if (cJSON_IsNumber(field(localisation, "depth"))) {
+        int depth = (int)number_field(localisation, "depth");
+        printf("depth       %d, of steps 0 to %.0f", depth, number_field(localisation, "group_count") - 1);
+        if (!field(localisation, "fault")) {
+            const cJSON *group = cJSON_GetArrayItem(field(localisation, "groups"), depth);
+            printf(": their sum first passes the tolerance at %s",
+                   text_field(cJSON_GetArrayItem(field(group, "nodes"), 0), "name"));
+        }
+        putchar('\n');
+    }
+    print_fault(field(localisation, "fault"));
+    const cJSON *reproducer = field(localisation, "reproducer");
+    if (reproducer) {
+        printf("reproducer  %s\n", text_field(reproducer, "command"));
+        if (cJSON_IsFalse(field(reproducer, "fails"))) {
+            puts("The reproducer passed when it was tried by itself.");
+        }
+    }
+}
