@@ -11,6 +11,7 @@ static char *plan_report(cli_job *job, input_set *inputs) {
     char *plan = miai_report_plan(job->context, inputs->tensors, inputs->count, &job->error);
     bool may_need_data = !plan && (job->error.status == MIAI_ERROR_INPUT || job->error.status == MIAI_ERROR_USAGE);
     if (may_need_data && inputs_sample(inputs)) {
+        job->error.status = MIAI_OK;
         plan = miai_report_plan(job->context, inputs->tensors, inputs->count, &job->error);
     }
     return plan;

@@ -310,7 +310,21 @@ void inputs_describe(const input_set *inputs, cJSON *report) {
     }
 }
 
+/* Seeded values cannot know what a model asks of them, such as sizes that fit a Reshape. */
+static void blame_samples(const input_set *inputs) {
+    for (size_t i = 0; i < inputs->count && inputs->job->error.status == MIAI_ERROR_INPUT; i++) {
+        if (inputs->sources[i].sample) {
+            char *message = inputs->job->error.message;
+            size_t length = strlen(message);
+            snprintf(message + length, MIAI_MESSAGE_SIZE - length,
+                     ". Inputs without a file got seeded values: give real ones with --input or --input-dir");
+            return;
+        }
+    }
+}
+
 void inputs_free(input_set *inputs) {
+    blame_samples(inputs);
     for (size_t i = 0; i < inputs->count; i++) {
         free(inputs->sources[i].path);
         miai_tensor_free(inputs->sources[i].from_file);

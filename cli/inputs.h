@@ -46,6 +46,7 @@ bool inputs_set_batch(input_set *inputs, int64_t batch);
 /* Adds "inputs": each one's name, dtype, shape and file. */
 void inputs_describe(const input_set *inputs, cJSON *report);
 
+/* If the job failed on inputs of which some were sampled, this also says so in its error. */
 void inputs_free(input_set *inputs);
 
 #endif

@@ -130,7 +130,7 @@ static void fill_mask_channel(miai_tensor *tensor, size_t channel) {
 
 miai_tensor *miai_tensor_sample(const miai_model *model, const miai_tensor *shape, uint64_t seed, miai_error *error) {
     if (!model || !shape || !shape->name) {
-        error_null_argument(error, model ? "the name and shape of the input" : "the model");
+        model ? error_null_data(error, "name or shape of the input") : error_null_argument(error, "model");
         return NULL;
     }
     miai_tensor *tensor = tensor_new(shape->name, shape->dtype, shape->rank, shape->shape, error);

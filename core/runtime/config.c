@@ -13,7 +13,7 @@
 #define DEFAULT_PLAN_CACHE 64
 
 const miai_config *config_or_defaults(const miai_config *config) {
-    static const miai_config defaults = {.plan_cache = DEFAULT_PLAN_CACHE};
+    static const miai_config defaults = {.max_cached_plans = DEFAULT_PLAN_CACHE};
     return config ? config : &defaults;
 }
 

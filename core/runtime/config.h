@@ -22,9 +22,9 @@ struct miai_config {
     const char *device; /* NULL: the backend's best */
     miai_precision precision;
     lowering_mode lowering;
-    size_t threads;        /* 0: the CPUs that the process may use */
-    size_t plan_cache;     /* how many plans a session keeps, besides those that a context prepared */
-    const char *cache_dir; /* NULL: see config_cache_dir */
+    size_t threads;          /* 0: the CPUs that the process may use */
+    size_t max_cached_plans; /* how many plans a session keeps, besides those that a context prepared */
+    const char *cache_dir;   /* NULL: see config_cache_dir */
     const char **plugin_path;
     size_t plugin_path_count;
     config_option *options;

@@ -70,8 +70,8 @@ static miai_status set_threads(miai_config *config, const setting *given, miai_e
     return set_count(&config->threads, 0, LIMIT_THREADS, given, error);
 }
 
-static miai_status set_plan_cache(miai_config *config, const setting *given, miai_error *error) {
-    return set_count(&config->plan_cache, 1, LIMIT_PLAN_CACHE, given, error);
+static miai_status set_max_cached_plans(miai_config *config, const setting *given, miai_error *error) {
+    return set_count(&config->max_cached_plans, 1, LIMIT_PLAN_CACHE, given, error);
 }
 
 static miai_status set_device(miai_config *config, const setting *given, miai_error *error) {
@@ -187,7 +187,7 @@ static const key_spec own_keys[] = {
     {"precision", cJSON_String, NULL, set_precision},
     {"lowering", cJSON_String, NULL, set_lowering},
     {"threads", cJSON_Number, NULL, set_threads},
-    {"plan_cache", cJSON_Number, NULL, set_plan_cache},
+    {"max_cached_plans", cJSON_Number, NULL, set_max_cached_plans},
     {"cache_dir", cJSON_String, NULL, set_cache_dir},
     {"plugin_path", cJSON_String | cJSON_Array, ":", set_plugin_path},
     {"$schema", cJSON_String, NULL, set_nothing},

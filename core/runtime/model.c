@@ -156,7 +156,7 @@ const miai_tensor_info *miai_model_output(const miai_model *model, size_t index)
     return index < miai_model_output_count(model) ? &model->outputs[index] : NULL;
 }
 
-const char *miai_model_metadata(const miai_model *model) {
+const char *miai_model_metadata_json(const miai_model *model) {
     return model ? model->metadata_text : NULL;
 }
 

@@ -81,7 +81,7 @@ static cached_plan *build_and_hold(miai_session *session, const void *key, size_
     cache->plans = entry;
     pthread_mutex_unlock(&cache->list_lock);
     /* Only now, so that weights which the new plan shares with an old one are not packed again. */
-    evict_idle(cache, session->config->plan_cache);
+    evict_idle(cache, session->config->max_cached_plans);
     return entry;
 }
 
@@ -110,6 +110,6 @@ void plan_cache_drop(plan_cache *cache, cached_plan *held) {
 
 void plan_cache_trim(miai_session *session) {
     pthread_mutex_lock(&session->plans.compile_lock);
-    evict_idle(&session->plans, session->config->plan_cache);
+    evict_idle(&session->plans, session->config->max_cached_plans);
     pthread_mutex_unlock(&session->plans.compile_lock);
 }

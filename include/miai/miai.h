@@ -103,7 +103,7 @@ MIAI_EXPORT const miai_tensor_info *miai_model_output(const miai_model *model, s
 
 /* The whole metadata object as JSON text, and single values by a dotted path such as "katago.version".
  * A flag reads as the number 0 or 1. A missing value gives `fallback`, or NULL. */
-MIAI_EXPORT const char *miai_model_metadata(const miai_model *model);
+MIAI_EXPORT const char *miai_model_metadata_json(const miai_model *model);
 MIAI_EXPORT double miai_model_metadata_number(const miai_model *model, const char *path, double fallback);
 MIAI_EXPORT const char *miai_model_metadata_text(const miai_model *model, const char *path);
 

@@ -175,6 +175,13 @@ def test_info_samples_an_input_that_decides_a_shape(tmp_path):
     assert miai_json("info", path, *REFERENCE, "--input-dir", tmp_path)["plan"]["outputs"][0]["shape"] == [7]
 
 
+@pytest.mark.parametrize("command", ["info", "bench", "check"])
+def test_seeded_values_that_do_not_fit_are_named_as_the_cause(tmp_path, command):
+    inputs = {"x": np.zeros(101, np.float32), "sizes": np.int64([1, 101])}
+    path = write_manifest(tmp_path, inputs, [node("Reshape", inputs, "y", allowzero=1)], ["y"])
+    assert "give real ones with --input" in miai(command, path, *REFERENCE, status=2).stderr
+
+
 def test_convert(model, tmp_path):
     converted = tmp_path / "converted.json"
     assert miai_json("convert", model, converted)["manifest"] == str(converted)

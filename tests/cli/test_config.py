@@ -100,8 +100,8 @@ def test_an_empty_entry_is_no_folder(tmp_path, run, plugins):
     [
         *doc_examples("config.md"),
         {},
-        {"$schema": "config.schema.json", "backend": "auto", "device": 0, "threads": 0, "plan_cache": 1},
-        {"backend": ["a" * 64, *"bcdefgh"], "threads": 1024.0, "plan_cache": 65536, "lowering": "never"},
+        {"$schema": "config.schema.json", "backend": "auto", "device": 0, "threads": 0, "max_cached_plans": 1},
+        {"backend": ["a" * 64, *"bcdefgh"], "threads": 1024.0, "max_cached_plans": 65536, "lowering": "never"},
         {"device": "", "cache_dir": "", "plugin_path": [], "katago.full_board": "false"},
     ],
 )
@@ -133,7 +133,7 @@ def test_the_code_and_the_schema_accept(tmp_path, run, settings):
         ({"threads": 1.5}, "0 to 1024"),
         ({"threads": 1025}, "0 to 1024"),
         ({"threads": "2"}, "must be a number"),
-        ({"plan_cache": 0}, "1 to 65536"),
+        ({"max_cached_plans": 0}, "1 to 65536"),
     ],
 )
 def test_the_code_and_the_schema_refuse(tmp_path, run, settings, saying):

@@ -184,8 +184,8 @@ START_TEST(nothing_falls_back_silently) {
 END_TEST
 
 START_TEST(the_plan_cache_keeps_only_the_most_recent) {
-    miai_context *context =
-        fixture_context(fixture_model(split_model), with_late(CONFIG("backend", "late,reference", "plan_cache", "2")));
+    miai_context *context = fixture_context(fixture_model(split_model),
+                                            with_late(CONFIG("backend", "late,reference", "max_cached_plans", "2")));
     const int batches[] = {1, 2, 3, 4, 5, 6, 4, 5, 6, 1};
     const int plans_built[] = {1, 2, 3, 4, 5, 6, 6, 6, 6, 7};
     for (size_t i = 0; i < sizeof batches / sizeof *batches; i++) {

@@ -160,7 +160,7 @@ START_TEST(a_failed_call_leaves_the_config_as_it_was) {
 
     miai_config *config = miai_config_copy(original, &error);
     miai_config_free(original);
-    ck_assert(config->backend_count == 2 && config->threads == 0 && config->plan_cache == 64);
+    ck_assert(config->backend_count == 2 && config->threads == 0 && config->max_cached_plans == 64);
     ck_assert_str_eq(config->backends[0], "one");
     ck_assert_str_eq(config_option_value(config, "a.b"), "kept");
     miai_config_free(config);

@@ -120,7 +120,8 @@ END_TEST
 /* Not on `reference`, which takes scratch for its float64 sums. */
 START_TEST(prepared_runs_allocate_nothing) {
     miai_error error = {0};
-    miai_context *context = fixture_context(fixture_model(rows_model), CONFIG("backend", "cpu", "plan_cache", "2"));
+    miai_context *context =
+        fixture_context(fixture_model(rows_model), CONFIG("backend", "cpu", "max_cached_plans", "2"));
     bool counting = allocations_start_counting();
     size_t at_start = allocations_counted();
     ASSERT_OK(miai_context_prepare(context, LARGEST_BATCH, NULL, 0, &error), error);
@@ -225,7 +226,7 @@ static void *run_many_batches(void *session) {
 START_TEST(many_threads_share_sessions_that_share_a_pool) {
     miai_error error = {0};
     miai_model *model = fixture_model(rows_model);
-    miai_config *config = CONFIG("backend", backends[_i], "plan_cache", "2");
+    miai_config *config = CONFIG("backend", backends[_i], "max_cached_plans", "2");
     miai_pool *pool = miai_pool_new(3, &error);
     miai_config_set_pool(config, pool);
     miai_pool_free(pool);
