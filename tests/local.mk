@@ -22,3 +22,4 @@ tests_faulty_miai_faulty_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
 tests_faulty_miai_faulty_la_LDFLAGS = $(PLUGIN_LDFLAGS) -rpath $(plugindir)
 tests_faulty_miai_faulty_la_LIBADD = plugins/cpu/reference/libreference.la
 tests_faulty_miai_faulty_la_SOURCES = tests/faulty/faulty.c tests/faulty/faults.c tests/faulty/faults.h
+tests_unit_unit_SOURCES += tests/unit/test_expected.c
