@@ -27,7 +27,7 @@ static void pick_rows(const gather_plan *plan, const char *table, const uint64_t
 static void run_gather(const job *run, size_t task, void *scratch) {
     (void)scratch;
     const gather_plan *plan = run->plan;
-    uint64_t indices[CHUNK];
+    uint64_t indices[CHUNK] = {0};
     size_t widened = SIZE_MAX; /* the number of indices[0] */
     size_t items = plan->tables * plan->chunks_per_table;
     size_t end = share(items, task + 1, run->step->task_count);
