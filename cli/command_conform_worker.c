@@ -223,7 +223,7 @@ bool conform_run_cases(cli_job *job, const conform_settings *settings, cJSON *re
     progress run = {cases, cases->child, 0, cJSON_GetArraySize(cases)};
     double device_seconds = fmax(settings->timeout, DEVICE_SECONDS);
     signal(SIGCHLD, SIG_DFL); /* if it came ignored, no status could be read */
-    worker child;
+    worker child = {0};
     bool alive = false;
     while (run.next) {
         bool ready = alive || (worker_start(&child, job, settings, run.next) &&

@@ -93,25 +93,19 @@ static const char *const conv_forms[] = {
     "+2x16x9x9,16x1x5x5,group=16,strides=2:2,pads=2:2:2:2", "+2x4x9x9,c8x1x3x3,c8,group=4,dilations=2:1", NULL,
 };
 
-static const char *const max_pool_forms[] = {
-    "2x3x8x8,kernel_shape=2:2,strides=2:2", "1x5x9x9@negative,kernel_shape=3:3,pads=1:1:1:1",
-    "2x2x7x9@specials,kernel_shape=2:3", "+0x3x4x4,kernel_shape=2:2", "+1x1x1x1,kernel_shape=1:1",
-    "+3x17x9x9,kernel_shape=9:9", "+1x16x19x19,kernel_shape=3:3,strides=2:2,pads=1:1:1:1",
-    "+2x3x8x7,kernel_shape=3:2,strides=2:2,ceil_mode=1",
-    "+1x2x6x6,kernel_shape=3:3,strides=2:2,pads=1:1:1:1,ceil_mode=1",
-    "+1x3x9x11,kernel_shape=2:3,strides=1:2,dilations=3:2,pads=0:2:1:1",
-    "+1x2x2x2,kernel_shape=2:2,dilations=3:3,pads=1:1:1:1", NULL,
-};
+#define POOL_FORMS \
+    "2x3x8x8,kernel_shape=2:2,strides=2:2", "1x5x9x9@negative,kernel_shape=3:3,pads=1:1:1:1", \
+    "2x2x7x9@specials,kernel_shape=2:3", "+0x3x4x4,kernel_shape=2:2", "+1x1x1x1,kernel_shape=1:1", \
+    "+3x17x9x9,kernel_shape=9:9", "+1x16x19x19,kernel_shape=3:3,strides=2:2,pads=1:1:1:1", \
+    "+2x3x8x7,kernel_shape=3:2,strides=2:2,ceil_mode=1", \
+    "+1x2x6x6,kernel_shape=3:3,strides=2:2,pads=1:1:1:1,ceil_mode=1", \
+    "+1x3x9x11,kernel_shape=2:3,strides=1:2,dilations=3:2,pads=0:2:1:1", \
+    "+1x2x2x2,kernel_shape=2:2,dilations=3:3,pads=1:1:1:1"
+
+static const char *const max_pool_forms[] = {POOL_FORMS, NULL};
 
 static const char *const average_pool_forms[] = {
-    "2x3x8x8,kernel_shape=2:2,strides=2:2", "1x5x9x9@negative,kernel_shape=3:3,pads=1:1:1:1",
-    "2x2x7x9@specials,kernel_shape=2:3", "+0x3x4x4,kernel_shape=2:2", "+1x1x1x1,kernel_shape=1:1",
-    "+3x17x9x9,kernel_shape=9:9", "+1x16x19x19,kernel_shape=3:3,strides=2:2,pads=1:1:1:1",
-    "+2x3x8x7,kernel_shape=3:2,strides=2:2,ceil_mode=1",
-    "+1x2x6x6,kernel_shape=3:3,strides=2:2,pads=1:1:1:1,ceil_mode=1",
-    "+1x3x9x11,kernel_shape=2:3,strides=1:2,dilations=3:2,pads=0:2:1:1",
-    "+1x2x2x2,kernel_shape=2:2,dilations=3:3,pads=1:1:1:1",
-    "+2x3x9x9,kernel_shape=3:3,pads=1:1:1:1,count_include_pad=1",
+    POOL_FORMS, "+2x3x9x9,kernel_shape=3:3,pads=1:1:1:1,count_include_pad=1",
     "+1x2x6x7,kernel_shape=3:3,strides=2:2,pads=1:0:1:1,ceil_mode=1,count_include_pad=1", NULL,
 };
 

@@ -15,6 +15,7 @@ from support import SOURCE, miai, miai_json
 
 # Otherwise AddressSanitizer turns the signal into an exit status.
 RAW_SIGNALS = {"ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":handle_segv=0:handle_abort=0"}
+SHARES = pytest.mark.parametrize("share", [30, pytest.param(1, marks=pytest.mark.full)])
 KINDS = {"stray_write": "stray_write", "input_write": "stray_write", "error": "error", "crash": "crash", "hang": "hang"}
 
 
@@ -93,7 +94,7 @@ def test_a_run_that_cannot_start_says_why(tmp_path, options, status, cause):
     assert done.stdout == ""
 
 
-@pytest.mark.parametrize("share", [8, pytest.param(1, marks=pytest.mark.full)])
+@SHARES
 @pytest.mark.parametrize(
     "setting", ["cpu.isa=avx512", "cpu.isa=avx2", "cpu.isa=portable", "lowering=always", "precision=half"]
 )
@@ -103,9 +104,15 @@ def test_cpu_conforms(setting, share):
     assert counts["native"] > counts["lowered"] > 0
 
 
-def test_every_case_passes_on_faulty_without_a_fault():
-    counts = totals(*faulty.options())
-    assert counts["native"] + counts["folded"] == len(names())
+@SHARES
+def test_faulty_conforms_without_a_fault(share):
+    counts = totals(*faulty.options(), "--sample", share)
+    assert counts["native"] + counts["folded"] == len(names("--sample", share))
+
+
+def test_every_case_is_a_valid_graph(unruly):
+    counts = totals(*unruly(), "--set", "lowering=never")
+    assert counts["native"] + counts["folded"] + counts["declined"] == len(names())
 
 
 @pytest.mark.parametrize("fault", faulty.FAULTS)
