@@ -24,6 +24,19 @@ static void place_step(const graph *g, const program *compiled, size_t index, si
     }
 }
 
+/* A view costs no step, so a backend may name it late or never. It goes with its first reader. */
+static void pull_forward(const graph *g, placement *places) {
+    for (size_t i = g->node_count; i-- > 0;) {
+        for (size_t k = 0; places[i].step > 0 && k < g->nodes[i]->input_count; k++) {
+            const miai_node *input = g->nodes[i]->inputs[k];
+            placement *place = &places[input->index];
+            if (input->input_count > 0 && (place->step == 0 || place->step > places[i].step)) {
+                *place = places[i];
+            }
+        }
+    }
+}
+
 static void place_nodes(const graph *g, const plan *tagged, placement *places) {
     for (size_t stage = 0, number = 1; tagged && stage < tagged->parts.count; stage++) {
         const program *compiled = &tagged->stages[stage].program;
@@ -31,7 +44,8 @@ static void place_nodes(const graph *g, const plan *tagged, placement *places) {
             place_step(g, compiled, i, number++, places);
         }
     }
-    /* Whatever a backend reports, no node may come before its inputs. */
+    pull_forward(g, places);
+    /* What is still in no step goes with its last input. */
     for (size_t i = 0; i < g->node_count; i++) {
         const miai_node *node = places[i].node = g->nodes[i];
         places[i].alone |= !tagged;

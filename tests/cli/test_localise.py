@@ -235,6 +235,7 @@ def test_page_of_a_passing_check(tmp_path):
     found = localised(*generated_net(tmp_path), "--backend", "cpu", "--report", tmp_path / "page.html", status=0)
     assert (found["verdict"], found["depth"], len(found["groups"])) == ("no_fault", None, found["group_count"])
     assert any(len(group["nodes"]) > 1 for group in found["groups"])
+    assert max([each["op"] for each in group["nodes"]].count("Conv") for group in found["groups"]) == 1
     page = Page(tmp_path / "page.html")
     assert page.tags.count("circle") == 2 * found["group_count"]
     assert "passed" in page.text and "Readouts" in page.text and "ownership" in page.text
