@@ -20,12 +20,18 @@ noinst_LTLIBRARIES =
 check_LTLIBRARIES =
 plugin_LTLIBRARIES =
 TESTS =
+BUILT_SOURCES =
+CLEANFILES =
 EXTRA_DIST = LICENSE README.md bench docs schemas scripts
 
 include core/local.mk
 include plugins/cpu/plain/local.mk
 include plugins/cpu/reference/local.mk
 include plugins/cpu/simd/local.mk
+if BUILD_GPU
+include plugins/gpu/local.mk
+endif
+include plugins/opencl/local.mk
 include cli/local.mk
 include examples/local.mk
 include tests/local.mk

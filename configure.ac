@@ -43,6 +43,17 @@ AC_CHECK_LIB([pthreadpool], [pthreadpool_create], [AC_SUBST([PTHREADPOOL_LIBS], 
     [AC_MSG_ERROR([pthreadpool is needed (Debian: libpthreadpool-dev)])], [-pthread])
 AC_SEARCH_LIBS([dlopen], [dl])
 
+AC_ARG_WITH([opencl], [AS_HELP_STRING([--with-opencl], [build the OpenCL backend (default: if OpenCL is found)])])
+have_opencl=no
+AS_IF([test "$with_opencl" != no], [PKG_CHECK_MODULES([OPENCL], [OpenCL], [have_opencl=yes],
+    [AS_IF([test "$with_opencl" = yes], [AC_MSG_ERROR([--with-opencl needs OpenCL (Debian: ocl-icd-opencl-dev)])])])])
+AC_ARG_WITH([clblast], [AS_HELP_STRING([--with-clblast], [let the tuner try CLBlast (default: if it is found)])])
+AS_IF([test "$have_opencl" = yes && test "$with_clblast" != no],
+    [PKG_CHECK_MODULES([CLBLAST], [clblast], [AC_DEFINE([HAVE_CLBLAST])],
+        [AS_IF([test "$with_clblast" = yes], [AC_MSG_ERROR([--with-clblast needs CLBlast (Debian: libclblast-dev)])])])])
+AM_CONDITIONAL([BUILD_OPENCL], [test "$have_opencl" = yes])
+AM_CONDITIONAL([BUILD_GPU], [test "$have_opencl" = yes])
+
 AM_CONDITIONAL([BUILD_CPU], [test "$enable_cpu" != no])
 AS_IF([test "$enable_cpu" != no], [AC_DEFINE([HAVE_CPU_BACKEND])])
 AM_CONDITIONAL([HOST_X86_64], [test "$host_cpu" = x86_64])

@@ -3,6 +3,7 @@
 #include "core/base/error.h"
 #include "core/base/system.h"
 #include "core/passes/memory.h"
+#include "core/runtime/disk_cache.h"
 #include "core/runtime/pool.h"
 
 #include <stdlib.h>
@@ -38,6 +39,42 @@ static void host_parallel_for(const miai_host *host, size_t count, miai_task_fn 
     }
 }
 
+static void host_choose(const miai_host *host, const miai_node *node, const miai_knob *knobs, size_t knob_count,
+                        int64_t *values) {
+    const backend *asking = backend_of(host);
+    if (asking->chooser.choose) {
+        asking->chooser.choose(asking->chooser.user, node, knobs, knob_count, values);
+    }
+}
+
+static uint64_t cache_key(const backend *asking, const void *key, size_t key_size) {
+    const miai_device_info *device = asking->device;
+    uint64_t seed = hash_bytes(device->name, strlen(device->name), 0);
+    return hash_bytes(key, key_size, hash_bytes(device->driver, strlen(device->driver), seed));
+}
+
+static void *host_cache_load(const miai_host *host, const void *key, size_t key_size, size_t *size) {
+    const backend *asking = backend_of(host);
+    return asking->kernel_folder ? disk_cache_load(asking->kernel_folder, cache_key(asking, key, key_size), size)
+                                 : NULL;
+}
+
+static void host_cache_store(const miai_host *host, const void *key, size_t key_size, const void *data, size_t size) {
+    backend *asking = (backend *)host;
+    miai_error cause;
+    if (!asking->kernel_folder) {
+        error_set(&cause, MIAI_ERROR_FILE, "there is no home folder");
+    } else if (disk_cache_store(asking->kernel_folder, cache_key(asking, key, key_size), data, size, &cause) ==
+               MIAI_OK) {
+        return;
+    }
+    if (!atomic_exchange(&asking->warned_of_cache, true)) {
+        host_log(host, MIAI_LOG_WARNING,
+                 "kernels will be compiled at every start: %s. Set cache_dir to a folder that can be written",
+                 cause.message);
+    }
+}
+
 static const miai_host host_template = {
     .abi_major = MIAI_ABI_MAJOR,
     .abi_minor = MIAI_ABI_MINOR,
@@ -52,6 +89,9 @@ static const miai_host host_template = {
     .plan_memory = plan_memory,
     .allocate = system_allocate,
     .deallocate = system_deallocate,
+    .choose = host_choose,
+    .cache_load = host_cache_load,
+    .cache_store = host_cache_store,
 };
 
 backend *backend_load(const miai_config *config, const char *name, miai_error *error) {
@@ -72,6 +112,9 @@ backend *backend_load(const miai_config *config, const char *name, miai_error *e
 void backend_free(backend *loaded) {
     if (loaded && loaded->is_open && loaded->plugin.table.close) {
         loaded->plugin.table.close(loaded->opened.device);
+    }
+    if (loaded) {
+        region_free(&loaded->memory);
     }
     free(loaded);
 }
@@ -152,20 +195,22 @@ miai_status backend_open(backend *loaded, const miai_device_info *device, miai_p
     loaded->device = device;
     loaded->pool = pool;
     loaded->host.thread_count = pool_thread_count(pool);
-    region memory = {0};
+    const char *cache_dir = config_cache_dir(loaded->config, &loaded->memory);
+    if (cache_dir) {
+        loaded->kernel_folder = region_format(&loaded->memory, "%s/kernels/%s", cache_dir, loaded->plugin.table.name);
+    }
     miai_open_args args = {
         .device_index = (size_t)(device - loaded->devices),
         .precision = loaded->config->precision,
-        .cache_dir = config_cache_dir(loaded->config, &memory),
     };
     miai_error cause;
     backend_clear_cause(&cause);
     const miai_backend *table = &loaded->plugin.table;
     miai_status status = table->open ? table->open(&loaded->host, &args, &loaded->opened, &cause) : MIAI_OK;
-    region_free(&memory);
     loaded->is_open = status == MIAI_OK;
     END_TEXT(loaded->opened.arithmetic);
     END_TEXT(loaded->opened.variant);
+    END_TEXT(loaded->opened.build);
     if (loaded->opened.arithmetic[0] == '\0') {
         memcpy(loaded->opened.arithmetic, "f32", sizeof "f32");
     }

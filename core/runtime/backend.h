@@ -7,6 +7,12 @@
 
 #define MAX_DEVICES 32
 
+/* Who answers miai_host.choose. With none, the backend's defaults stand. */
+typedef struct knob_chooser {
+    void (*choose)(void *user, const miai_node *node, const miai_knob *knobs, size_t knob_count, int64_t *values);
+    void *user;
+} knob_chooser;
+
 typedef struct backend {
     miai_host host; /* first, so that a host function finds the rest */
     const miai_config *config;
@@ -19,6 +25,10 @@ typedef struct backend {
     const miai_device_info *device;
     miai_opened opened;
     miai_pool *pool;
+    knob_chooser chooser;
+    const char *kernel_folder; /* NULL if there is no cache */
+    atomic_bool warned_of_cache;
+    region memory;
 } backend;
 
 /* `config` must outlive the result. */

@@ -26,3 +26,5 @@ core_libcore_la_SOURCES += core/runtime/program.h
 core_libcore_la_SOURCES += core/runtime/run.c
 core_libcore_la_SOURCES += core/runtime/session.c
 core_libcore_la_SOURCES += core/runtime/session.h
+core_libcore_la_SOURCES += core/runtime/disk_cache.c
+core_libcore_la_SOURCES += core/runtime/disk_cache.h

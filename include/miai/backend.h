@@ -192,6 +192,16 @@ typedef struct miai_lifetime {
 /* `worker` is below host->thread_count, and no two tasks of one call that run at once share it. */
 typedef void (*miai_task_fn)(void *user, size_t task, size_t worker);
 
+/* One thing that a backend can vary in how it computes a node. This struct never grows. */
+typedef struct miai_knob {
+    const char *name;
+    size_t choice_count;
+    const int64_t *choices;
+    const char *const *labels; /* NULL, or a word for each choice */
+} miai_knob;
+
+#define MIAI_MAX_KNOBS 16
+
 /* Valid from `open` until `close` returns; during `list_devices`, for that call. */
 typedef struct miai_host miai_host;
 struct miai_host {
@@ -223,6 +233,21 @@ struct miai_host {
     /* Memory aligned to MIAI_ALIGNMENT; large blocks are on huge pages where the system has them. NULL on failure. */
     void *(*allocate)(size_t bytes);
     void (*deallocate)(void *memory);
+
+    /*
+     * Call it from `compile`, once for each node that can be computed in several ways. `values` comes with the default
+     * of each knob, and leaves with the stored tuning, or with the candidate that the tuner is trying. The tuner runs
+     * a candidate by compiling the node alone, so neither knobs nor defaults may depend on the node's neighbours.
+     * If the values do not go together or do not fit the device, fail the compile with MIAI_ERROR_UNSUPPORTED.
+     */
+    void (*choose)(const miai_host *host, const miai_node *node, const miai_knob *knobs, size_t knob_count,
+                   int64_t *values);
+
+    /* A cache on disk, for compiled kernels, from `open` on. The device and its driver are part of every key. An entry
+     * that is missing or damaged is NULL; free any other with `deallocate`. A failure to store is the host's to report.
+     */
+    void *(*cache_load)(const miai_host *host, const void *key, size_t key_size, size_t *size);
+    void (*cache_store)(const miai_host *host, const void *key, size_t key_size, const void *data, size_t size);
 };
 
 /* ---- What a backend offers ---- */
@@ -252,6 +277,7 @@ typedef struct miai_opened {
     void *device;
     char arithmetic[64]; /* what is really used, for reports; "f32" if left empty */
     char variant[64];    /* which kernels, if there is a choice: an instruction set, say */
+    char build[64];      /* changes whenever the kernels do, so that tunings of another build are not used */
 } miai_opened;
 
 typedef struct miai_compiled {
@@ -269,7 +295,6 @@ typedef struct miai_step {
 typedef struct miai_open_args {
     size_t device_index;
     miai_precision precision;
-    const char *cache_dir; /* may not exist yet; NULL if there is none */
 } miai_open_args;
 
 /* This struct and all that it points to stay valid until the run is waited for. */

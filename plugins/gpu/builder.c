@@ -1,0 +1,156 @@
+#include "gpu/builder.h"
+
+#include "gpu/epilogue.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+const int gpu_channels_last[4] = {0, 2, 3, 1};
+
+void gpu_fail(gpu_builder *b, miai_status status, const char *format, ...) {
+    if (b->status == MIAI_OK) {
+        char message[512];
+        va_list values;
+        va_start(values, format);
+        (void)vsnprintf(message, sizeof message, format, values);
+        va_end(values);
+        b->status = b->device->host->fail(b->error, status, "%s", message);
+    }
+}
+
+void gpu_name_step(gpu_builder *b, const char *format, ...) {
+    gpu_step *step = &b->program->steps[b->step];
+    va_list values;
+    va_start(values, format);
+    (void)vsnprintf(step->name, sizeof step->name, format, values);
+    va_end(values);
+}
+
+size_t gpu_element_bytes(gpu_view view) {
+    return view.halved ? sizeof(uint16_t) : miai_dtype_size(view.dtype);
+}
+
+gpu_view gpu_temporary(gpu_builder *b, miai_dtype dtype, bool halved, size_t count) {
+    gpu_view view = {.storage = &b->nowhere, .dtype = dtype, .halved = halved};
+    size_t bytes = count * gpu_element_bytes(view);
+    if (count > INT32_MAX || bytes > b->device->limits.buffer_bytes) {
+        gpu_fail(b, MIAI_ERROR_UNSUPPORTED, "a buffer of %zu bytes is more than the device takes; use a smaller batch",
+                 bytes);
+    }
+    gpu_storage *storage = b->status == MIAI_OK ? calloc(1, sizeof *storage) : NULL;
+    if (!storage) {
+        gpu_fail(b, MIAI_ERROR_MEMORY, "out of memory");
+        return view;
+    }
+    *storage = (gpu_storage){.next = b->program->storages, .bytes = bytes};
+    view.storage = b->program->storages = storage;
+    return view;
+}
+
+static gpu_view with_weights(gpu_builder *b, gpu_view view, uint64_t key, gpu_pack_fn pack, const void *user) {
+    if (b->status == MIAI_OK) {
+        b->status =
+            gpu_device_weights(b->device, key, view.storage->bytes, pack, user, &view.storage->weights, b->error);
+    }
+    return view;
+}
+
+gpu_view gpu_weights(gpu_builder *b, uint64_t key, bool halved, size_t count, gpu_pack_fn pack, const void *user) {
+    return with_weights(b, gpu_temporary(b, MIAI_F32, halved, count), gpu_hash(&key, sizeof key, halved), pack, user);
+}
+
+void gpu_set_dense_strides(gpu_view *view, const miai_node *node, gpu_order order) {
+    int64_t stride = 1;
+    for (int place = node->rank - 1; place >= 0; place--) {
+        int axis = order ? order[place] : place;
+        view->strides[axis] = stride;
+        stride *= node->shape[axis];
+    }
+}
+
+static void copy_constant(void *packed, const void *user) {
+    const miai_node *constant = user;
+    memcpy(packed, constant->data, miai_node_bytes(constant));
+}
+
+gpu_view gpu_view_of(gpu_builder *b, const miai_node *node) {
+    gpu_view *view = &b->views[node->index];
+    if (!view->storage) {
+        *view = gpu_temporary(b, node->dtype, false, miai_node_count(node));
+        *view = node->data ? with_weights(b, *view, node->content_id, copy_constant, node) : *view;
+        gpu_set_dense_strides(view, node, NULL);
+    }
+    return *view;
+}
+
+gpu_view gpu_dense(gpu_builder *b, const miai_node *node, gpu_order order) {
+    gpu_view source = gpu_view_of(b, node);
+    gpu_view dense = source;
+    gpu_set_dense_strides(&dense, node, order);
+    bool differs = false;
+    for (int axis = 0; axis < node->rank; axis++) {
+        differs |= node->shape[axis] > 1 && dense.strides[axis] != source.strides[axis];
+    }
+    if (differs && miai_node_count(node) > 0) {
+        dense = gpu_temporary(b, source.dtype, source.halved, miai_node_count(node));
+        gpu_set_dense_strides(&dense, node, order);
+        gpu_copy(b, node, source, dense, order);
+    }
+    return dense;
+}
+
+void gpu_order_of(gpu_builder *b, const miai_node *node, int order[MIAI_MAX_RANK]) {
+    gpu_view view = gpu_view_of(b, node);
+    for (int axis = 0; axis < node->rank; axis++) {
+        int place = axis;
+        for (; place > 0 && llabs(view.strides[order[place - 1]]) < llabs(view.strides[axis]); place--) {
+            order[place] = order[place - 1];
+        }
+        order[place] = axis;
+    }
+}
+
+gpu_view gpu_place(gpu_builder *b, const miai_node *node, gpu_order order) {
+    gpu_view view = {.storage = b->outputs, .dtype = node->dtype};
+    size_t place = b->output_place[node->index];
+    if (place > 0) {
+        view.offset = (int64_t)(b->program->output_offsets[place - 1] / miai_dtype_size(node->dtype));
+    } else {
+        view = gpu_temporary(b, node->dtype, b->halved[node->index], miai_node_count(node));
+    }
+    gpu_set_dense_strides(&view, node, place > 0 ? NULL : order);
+    return b->views[node->index] = view;
+}
+
+gpu_launch *gpu_add_launch(gpu_builder *b) {
+    gpu_program *program = b->program;
+    if (b->status == MIAI_OK && program->launch_count == b->launch_capacity) {
+        b->launch_capacity = 2 * b->launch_capacity + 8;
+        gpu_launch *larger = realloc(program->launches, b->launch_capacity * sizeof *larger);
+        if (!larger) {
+            gpu_fail(b, MIAI_ERROR_MEMORY, "out of memory");
+            return NULL;
+        }
+        program->launches = larger;
+    }
+    if (b->status != MIAI_OK) {
+        return NULL;
+    }
+    program->launches[program->launch_count] = (gpu_launch){.step = b->step};
+    return &program->launches[program->launch_count++];
+}
+
+void gpu_library_gemm(gpu_builder *b, gpu_gemm_shape shape, gpu_view left, gpu_view right, gpu_view result) {
+    const gpu_view operands[] = {left, right, result};
+    if (!b->device->driver->library_gemm || left.halved || right.halved || result.halved) {
+        gpu_fail(b, MIAI_ERROR_UNSUPPORTED, "there is no library product for these operands");
+    }
+    gpu_launch *launch = gpu_add_launch(b);
+    for (size_t i = 0; launch && i < 3; i++) {
+        shape.offset[i] += (size_t)operands[i].offset;
+        launch->gemm = shape;
+        launch->buffers[launch->buffer_count++] = operands[i].storage;
+    }
+}

@@ -1,0 +1,93 @@
+/*
+ * What plugins/gpu needs from a device API. A GPU backend is one implementation of this table, a prelude that defines
+ * the kernel dialect (kernels/README.md), and a miai_backend whose slots are those of gpu.h.
+ */
+#ifndef MIAI_GPU_DRIVER_H
+#define MIAI_GPU_DRIVER_H
+
+#include <miai/backend.h>
+
+#define GPU_MAX_BUFFERS 24     /* arguments of one kernel; Metal allows 31 */
+#define GPU_MAX_PARAMETERS 192 /* 32-bit words; with the buffers, within OpenCL's 1024 bytes of arguments */
+
+/* Each driver defines these for itself. */
+typedef struct gpu_context gpu_context;
+typedef struct gpu_buffer gpu_buffer;
+typedef struct gpu_kernel gpu_kernel;
+typedef struct gpu_queue gpu_queue;
+
+/* What the device said of itself. */
+typedef struct gpu_limits {
+    size_t group_size;
+    size_t shared_bytes; /* for one group */
+    size_t buffer_bytes;
+    size_t compute_units;
+    bool is_cpu; /* groups are loops and shared memory is only cache, so other defaults are better */
+    bool has_int64;
+    bool has_half_arithmetic;
+    bool has_bitwise_reductions; /* if not, they are declined and so lowered */
+} gpu_limits;
+
+typedef struct gpu_dispatch {
+    gpu_kernel *kernel;
+    gpu_buffer *const *buffers; /* arguments 0 to buffer_count - 1; the parameters are the next one */
+    size_t buffer_count;
+    const uint32_t *parameters;
+    size_t parameter_count; /* at least 1 */
+    size_t groups[3];
+    size_t group_size[3];
+} gpu_dispatch;
+
+/* c[i] = a[i] . b[i] for each i below `batch`. Row-major float32; all numbers count elements. */
+typedef struct gpu_gemm_shape {
+    size_t batch;
+    size_t rows;
+    size_t columns;
+    size_t depth;
+    size_t offset[3]; /* each of these for a, b and c */
+    size_t row_stride[3];
+    size_t batch_stride[3];
+} gpu_gemm_shape;
+
+/* Any thread may call any function at any time, except that a queue has one caller at a time. */
+typedef struct gpu_driver {
+    const char *prelude;
+
+    void (*close)(gpu_context *context);
+
+    /* `source` starts with the prelude, and defines one kernel, called `name`. `group_size` receives the most threads
+     * that a group of this kernel can have. */
+    miai_status (*kernel_new)(gpu_context *context, const char *name, const char *source, gpu_kernel **kernel,
+                              size_t *group_size, miai_error *error);
+    void (*kernel_free)(gpu_kernel *kernel);
+
+    /* With `content`, kernels only read the buffer. */
+    miai_status (*buffer_new)(gpu_context *context, size_t bytes, const void *content, gpu_buffer **buffer,
+                              miai_error *error);
+
+    /* A buffer for a run's inputs or outputs, and the host memory that `upload` and `download` connect it to. */
+    miai_status (*staged_buffer_new)(gpu_context *context, size_t bytes, gpu_buffer **buffer, void **host_memory,
+                                     miai_error *error);
+    void (*buffer_free)(gpu_buffer *buffer);
+
+    miai_status (*queue_new)(gpu_context *context, gpu_queue **queue, miai_error *error);
+    void (*queue_free)(gpu_queue *queue);
+
+    /* A run is: begin, upload, any dispatches and library calls, download, commit, wait. Work is done in order.
+     * After a `begin` that succeeded `wait` is always called, even if a call in between failed. */
+    miai_status (*begin)(gpu_queue *queue, bool timed, miai_error *error);
+    miai_status (*upload)(gpu_queue *queue, gpu_buffer *staged, size_t bytes, miai_error *error);
+    miai_status (*dispatch)(gpu_queue *queue, const gpu_dispatch *work, miai_error *error);
+    miai_status (*download)(gpu_queue *queue, gpu_buffer *staged, size_t bytes, miai_error *error);
+    miai_status (*commit)(gpu_queue *queue, miai_error *error);
+
+    /* `seconds` is NULL, or after a timed run receives the device's time for each dispatch and library call. */
+    miai_status (*wait)(gpu_queue *queue, double *seconds, miai_error *error);
+
+    /* A vendor library's matrix product, which the tuner races against our own. Both NULL if there is none. */
+    const char *library_name;
+    miai_status (*library_gemm)(gpu_queue *queue, const gpu_gemm_shape *shape, gpu_buffer *const buffers[3],
+                                miai_error *error);
+} gpu_driver;
+
+#endif

@@ -1,0 +1,241 @@
+#include "gpu/epilogue.h"
+
+#include "gpu/expression.h"
+#include "gpu/sources.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#define MAX_VALUES (EPILOGUE_MAX_NODES + EPILOGUE_MAX_TENSORS + EPILOGUE_MAX_SCALARS)
+
+/* A tensor that is loaded or stored, with a stride for each axis of the walk's shape. */
+typedef struct operand {
+    gpu_view view;
+    bool stored;
+} operand;
+
+/* Values are the variables e_0, e_1, ... of the macro; operands are its buffers t0, t1, ... */
+typedef struct epilogue {
+    gpu_call *call;
+    const miai_node *shape;
+    int order[MIAI_MAX_RANK];
+    const miai_node *values[MAX_VALUES];
+    size_t value_count;
+    operand operands[EPILOGUE_MAX_TENSORS];
+    size_t operand_count;
+    text body;
+} epilogue;
+
+typedef struct name {
+    char text[32];
+} name;
+
+static name numbered(const char *prefix, size_t number, const char *suffix) {
+    name result;
+    (void)snprintf(result.text, sizeof result.text, "%.8s%u%.8s", prefix, (unsigned)number, suffix);
+    return result;
+}
+
+static epilogue begin(gpu_call *call, const miai_node *shape, gpu_order order) {
+    epilogue e = {.call = call, .shape = shape};
+    for (int place = 0; place < shape->rank; place++) {
+        e.order[place] = order ? order[place] : place;
+    }
+    return e;
+}
+
+/* Starts the statement that defines a node's value. */
+static size_t declare(epilogue *e, const miai_node *node) {
+    text_add(&e->body, "    const %s e_%zu = ", gpu_type_name(node->dtype), e->value_count);
+    e->values[e->value_count] = node;
+    return e->value_count++;
+}
+
+static size_t add_operand(epilogue *e, const miai_node *node, gpu_view view, bool stored) {
+    operand *added = &e->operands[e->operand_count];
+    *added = (operand){view, stored};
+    for (int axis = 0; axis < e->shape->rank; axis++) {
+        int own = axis - (e->shape->rank - node->rank);
+        added->view.strides[axis] = own >= 0 && node->shape[own] > 1 ? view.strides[own] : 0;
+    }
+    return e->operand_count++;
+}
+
+static size_t load(epilogue *e, const miai_node *node, gpu_view view) {
+    size_t value = declare(e, node);
+    size_t tensor = add_operand(e, node, view, false);
+    text_add(&e->body, "load_t%zu(e_at(t%zu)); \\\n", tensor, tensor);
+    return value;
+}
+
+static void store(epilogue *e, size_t value, gpu_view view) {
+    size_t tensor = add_operand(e, e->shape, view, true);
+    text_add(&e->body, "    store_t%zu(e_at(t%zu), e_%zu); \\\n", tensor, tensor, value);
+}
+
+static size_t pass_scalar(epilogue *e, const miai_node *node) {
+    uint64_t bits = 0;
+    memcpy(&bits, node->data, miai_dtype_size(node->dtype));
+    size_t value = declare(e, node);
+    gpu_pass_uint(e->call, numbered("scalar", value, "").text, (uint32_t)bits);
+    if (miai_dtype_size(node->dtype) == sizeof bits) {
+        gpu_pass_uint(e->call, numbered("scalar", value, "_high").text, (uint32_t)(bits >> 32));
+        text_add(&e->body, "(%s)((ulong)p.scalar%zu_high << 32 | p.scalar%zu); \\\n", gpu_type_name(node->dtype), value,
+                 value);
+    } else if (node->dtype == MIAI_F32) {
+        text_add(&e->body, "AS_FLOAT(p.scalar%zu); \\\n", value);
+    } else {
+        text_add(&e->body, "(%s)p.scalar%zu; \\\n", gpu_type_name(node->dtype), value);
+    }
+    return value;
+}
+
+static size_t value_of(epilogue *e, const miai_node *node) {
+    for (size_t value = 0; value < e->value_count; value++) {
+        if (e->values[value] == node) {
+            return value;
+        }
+    }
+    return gpu_is_scalar(node) ? pass_scalar(e, node) : load(e, node, gpu_view_of(e->call->builder, node));
+}
+
+/* The step's nodes that have no value yet, and then the stores. */
+static void add_step(epilogue *e) {
+    gpu_builder *b = e->call->builder;
+    const gpu_step *step = &b->program->steps[b->step];
+    for (size_t i = e->value_count; i < step->node_count; i++) {
+        const miai_node *node = step->nodes[i];
+        name inputs[3];
+        const char *input_names[3] = {NULL};
+        for (size_t k = 0; k < node->input_count; k++) {
+            inputs[k] = numbered("e_", value_of(e, node->inputs[k]), "");
+            input_names[k] = inputs[k].text;
+        }
+        declare(e, node);
+        gpu_add_expression(&e->body, node, input_names);
+        text_add(&e->body, "; \\\n");
+    }
+    for (size_t i = 0; i < step->node_count; i++) {
+        if (b->leaves_step[step->nodes[i]->index]) {
+            store(e, value_of(e, step->nodes[i]), gpu_place(b, step->nodes[i], e->order));
+        }
+    }
+}
+
+/* The row's axes from the fastest on, merged wherever every operand allows it. The slowest always stands alone, so
+ * that a batch of one gets the same source as any other. */
+typedef struct row_axes {
+    size_t count;
+    int64_t sizes[MIAI_MAX_RANK];
+    int axes[MIAI_MAX_RANK]; /* the fastest of those that were merged; -1 for a filler */
+} row_axes;
+
+static row_axes merge_row_axes(const epilogue *e) {
+    row_axes rows = {0};
+    for (int place = e->shape->rank - 2; place >= 0; place--) {
+        int axis = e->order[place];
+        bool merges = rows.count > 0 && place > 0;
+        for (size_t i = 0; merges && i < e->operand_count; i++) {
+            const int64_t *strides = e->operands[i].view.strides;
+            merges = strides[axis] == strides[rows.axes[rows.count - 1]] * rows.sizes[rows.count - 1];
+        }
+        if (merges) {
+            rows.sizes[rows.count - 1] *= e->shape->shape[axis];
+        } else if (e->shape->shape[axis] > 1 || place == 0) {
+            rows.sizes[rows.count] = e->shape->shape[axis];
+            rows.axes[rows.count++] = axis;
+        }
+    }
+    /* Fillers leave few different sources. */
+    for (size_t full = rows.count > 3 ? MIAI_MAX_RANK - 1 : 2; rows.count < full; rows.count++) {
+        rows.sizes[rows.count] = 1;
+        rows.axes[rows.count] = -1;
+    }
+    return rows;
+}
+
+/* Offsets travel inside the index, where a negative stride wraps around as it should. */
+static void pass_operand(const epilogue *e, size_t number, const row_axes *rows) {
+    gpu_view view = e->operands[number].view;
+    gpu_pass_uint(e->call, numbered("t", number, "_start").text, view.offset);
+    gpu_pass_uint(e->call, numbered("t", number, "_column").text,
+                  e->shape->rank ? view.strides[e->order[e->shape->rank - 1]] : 0);
+    for (size_t i = 0; i < rows->count; i++) {
+        gpu_pass_uint(e->call, numbered("t", number, numbered("_row", i, "").text).text,
+                      rows->axes[i] < 0 ? 0 : view.strides[rows->axes[i]]);
+    }
+    gpu_pass_indexed(e->call, numbered("t", number, "").text, view, e->operands[number].stored);
+}
+
+static void end(epilogue *e) {
+    text *out = &e->call->definitions;
+    row_axes rows = merge_row_axes(e);
+    for (size_t i = 0; i < e->operand_count; i++) {
+        pass_operand(e, i, &rows);
+    }
+    text_add(out, "#define e_at(t) (p.t##_start + e_column * p.t##_column");
+    for (size_t i = 0; i < rows.count; i++) {
+        text_add(out, " + e_row%zu * p.t##_row%zu", i, i);
+    }
+    text_add(out, ")\n#define FINISH(row, column, value) do { \\\n");
+    text_add(out, "    const uint e_column = (column); \\\n    uint e_row0 = (row); \\\n");
+    for (size_t i = 0; i + 1 < rows.count; i++) {
+        gpu_pass_divisor(e->call, numbered("row_size", i, "").text, rows.sizes[i]);
+        text_add(out, "    uint e_row%zu = DIVIDE(e_row%zu, row_size%zu); e_row%zu -= e_row%zu * p.row_size%zu; \\\n",
+                 i + 1, i, i, i, i + 1, i);
+    }
+    text_add(out, "%s} while (0)\n", text_of(&e->body));
+    out->failed |= e->body.failed;
+    text_free(&e->body);
+}
+
+static const miai_node *first_of_step(const gpu_builder *b) {
+    return b->program->steps[b->step].nodes[0];
+}
+
+void gpu_pass_epilogue(gpu_call *call, gpu_order order) {
+    epilogue e = begin(call, first_of_step(call->builder), order);
+    declare(&e, e.shape);
+    text_add(&e.body, "(value); \\\n");
+    add_step(&e);
+    end(&e);
+}
+
+/* Ends an epilogue that is the whole kernel, with one thread for each element. */
+static void launch_alone(epilogue *e) {
+    size_t count = miai_node_count(e->shape);
+    end(e);
+    gpu_pass_uint(e->call, "count", (int64_t)count);
+    gpu_pass_divisor(e->call, "columns", e->shape->rank ? e->shape->shape[e->order[e->shape->rank - 1]] : 1);
+    gpu_call_end(e->call, gpu_source_elementwise, gpu_line(e->call->builder, count));
+}
+
+void gpu_finish_from(gpu_builder *b, gpu_view values, gpu_order order) {
+    gpu_call call = gpu_call_begin(b, "elementwise");
+    epilogue e = begin(&call, first_of_step(b), order);
+    load(&e, e.shape, values);
+    add_step(&e);
+    launch_alone(&e);
+}
+
+/* The result takes the layout of the first operand that has its shape. */
+void gpu_build_elementwise(gpu_builder *b, const miai_node *first) {
+    gpu_call call = gpu_call_begin(b, "elementwise");
+    epilogue e = begin(&call, first, NULL);
+    for (size_t i = first->input_count; i-- > 0;) {
+        const miai_node *input = first->inputs[i];
+        if (!input->data && input->rank == first->rank && miai_node_count(input) == miai_node_count(first)) {
+            gpu_order_of(b, input, e.order);
+        }
+    }
+    gpu_name_step(b, "elementwise");
+    add_step(&e);
+    launch_alone(&e);
+}
+
+void gpu_copy(gpu_builder *b, const miai_node *node, gpu_view from, gpu_view to, gpu_order order) {
+    gpu_call call = gpu_call_begin(b, "elementwise");
+    epilogue e = begin(&call, node, order);
+    store(&e, load(&e, node, from), to);
+    launch_alone(&e);
+}

@@ -1,0 +1,160 @@
+#include "gpu/expression.h"
+
+#include "gpu/call.h"
+
+/*
+ * In a form, $a $b $c are the inputs. Of the operands' type, $U is the unsigned type of the same width, $N that width,
+ * $W the unsigned type in which arithmetic wraps (uint or ulong), and $P the bits by which $W is wider.
+ */
+typedef struct forms {
+    const char *real;
+    const char *integer;
+    const char *signed_integer; /* if it differs */
+    const char *boolean;
+} forms;
+
+#define ON_NUMBERS(form)                                                                                               \
+    { form, form, NULL, NULL }
+#define WRAPPING(sign)                                                                                                 \
+    { "$a " sign " $b", "($W)$a " sign " ($W)$b", NULL, NULL }
+#define TRAILING_ZEROS "popcount(($W)($U)(~($W)$a & (($W)$a - 1)))"
+
+/* clang-format off */
+static const forms table[] = {
+    [MIAI_OP_ABS] = {"fabs($a)", "$a", "$a < 0 ? 0 - ($W)$a : ($W)$a", NULL},
+    [MIAI_OP_NEG] = {"-$a", "0 - ($W)$a", NULL, NULL},
+    [MIAI_OP_FLOOR] = {.real = "floor($a)"},
+    [MIAI_OP_ROUND] = {.real = "rint($a)"},
+    [MIAI_OP_SQRT] = {.real = "sqrt($a)"},
+    [MIAI_OP_EXP] = {.real = "exp($a)"},
+    [MIAI_OP_LOG] = {.real = "log($a)"},
+    [MIAI_OP_SIN] = {.real = "sin($a)"},
+    [MIAI_OP_COS] = {.real = "cos($a)"},
+    [MIAI_OP_ERF] = {.real = "ERF($a)"},
+    [MIAI_OP_TANH] = {.real = "TANH($a)"},
+    [MIAI_OP_RELU] = {"$a < 0.0f ? 0.0f : $a", "$a < 0 ? 0 : $a", NULL, NULL},
+    [MIAI_OP_SIGMOID] = {.real = "sigmoid($a)"},
+    [MIAI_OP_SOFTPLUS] = {.real = "softplus($a)"},
+    [MIAI_OP_SILU] = {.real = "gated($a, sigmoid($a))"},
+    [MIAI_OP_MISH] = {.real = "mish($a)"},
+    [MIAI_OP_GELU] = {.real = "gelu($a)"},
+    [MIAI_OP_ADD] = WRAPPING("+"),
+    [MIAI_OP_SUB] = WRAPPING("-"),
+    [MIAI_OP_MUL] = WRAPPING("*"),
+    [MIAI_OP_DIV] = {"$a / $b", "$b == 0 ? 0 : $a / $b", "$b == 0 ? 0 : $b == -1 ? 0 - ($W)$a : ($W)($a / $b)", NULL},
+    [MIAI_OP_MOD] = {"floored_mod($a, $b)", "$b == 0 ? 0 : $a % $b",
+        "$b == 0 || $b == -1 ? 0 : $a % $b + ($a % $b != 0 && ($a < 0) != ($b < 0) ? $b : 0)", NULL},
+    [MIAI_OP_POW] = {.real = "pow($a, $b)"},
+    [MIAI_OP_MIN] = {"smaller($a, $b)", "$a < $b ? $a : $b", NULL, NULL},
+    [MIAI_OP_MAX] = {"larger($a, $b)", "$a > $b ? $a : $b", NULL, NULL},
+    [MIAI_OP_EQUAL] = {"$a == $b", "$a == $b", NULL, "($a != 0) == ($b != 0)"},
+    [MIAI_OP_LESS] = ON_NUMBERS("$a < $b"),
+    [MIAI_OP_LESS_OR_EQUAL] = ON_NUMBERS("$a <= $b"),
+    [MIAI_OP_GREATER] = ON_NUMBERS("$a > $b"),
+    [MIAI_OP_GREATER_OR_EQUAL] = ON_NUMBERS("$a >= $b"),
+    [MIAI_OP_BITWISE_AND] = {.integer = "$a & $b", .boolean = "$a != 0 && $b != 0"},
+    [MIAI_OP_BITWISE_OR] = {.integer = "$a | $b", .boolean = "$a != 0 || $b != 0"},
+    [MIAI_OP_BITWISE_XOR] = {.integer = "$a ^ $b", .boolean = "($a != 0) != ($b != 0)"},
+    [MIAI_OP_BITWISE_NOT] = {.integer = "~$a", .boolean = "$a == 0"},
+    [MIAI_OP_SHIFT_LEFT] = {.integer = "($U)$b >= $N ? 0 : ($W)$a << ($U)$b"},
+    [MIAI_OP_SHIFT_RIGHT] = {.integer = "($U)$b >= $N ? 0 : $a >> $b",
+        .signed_integer = "$a >> (($U)$b >= $N ? $N - 1 : $b)"},
+    [MIAI_OP_COUNT_ONES] = {.integer = "popcount(($W)($U)$a)"},
+    [MIAI_OP_REVERSE_BITS] = {.integer = "reversed_$W(($W)$a) >> $P"},
+    [MIAI_OP_LEADING_ZEROS] = {.integer = "clz(($W)($U)$a) - $P"},
+    [MIAI_OP_TRAILING_ZEROS] = {.integer = TRAILING_ZEROS},
+    [MIAI_OP_FIND_FIRST_SET] = {.integer = "$a == 0 ? 0 : " TRAILING_ZEROS " + 1"},
+};
+/* clang-format on */
+
+static const forms tanh_gelu = {.real = "gelu_by_tanh($a)"};
+static const forms truncated_mod = {"fmod($a, $b)", "$b == 0 ? 0 : $a % $b", "$b == 0 || $b == -1 ? 0 : $a % $b", NULL};
+
+static const char *form_of(const miai_node *node) {
+    if (node->op == MIAI_OP_WHERE) {
+        return "$a != 0 ? $b : $c";
+    }
+    if ((size_t)node->op >= sizeof table / sizeof *table || node->input_count == 0) {
+        return NULL;
+    }
+    const forms *all = &table[node->op];
+    all = node->op == MIAI_OP_GELU && node->attrs->approximate ? &tanh_gelu : all;
+    all = node->op == MIAI_OP_MOD && node->attrs->fmod ? &truncated_mod : all;
+    miai_dtype dtype = node->inputs[0]->dtype;
+    if (miai_dtype_is_integer(dtype)) {
+        return miai_dtype_is_signed(dtype) && all->signed_integer ? all->signed_integer : all->integer;
+    }
+    if (dtype == MIAI_BOOL) {
+        return all->boolean;
+    }
+    return dtype == MIAI_F32 ? all->real : NULL;
+}
+
+bool gpu_has_expression(const miai_node *node) {
+    return node->op == MIAI_OP_CAST || form_of(node);
+}
+
+static void add_form(text *out, const char *form, miai_dtype dtype, const char *const *inputs) {
+    static const miai_dtype unsigned_of_size[] = {[1] = MIAI_U8, [2] = MIAI_U16, [4] = MIAI_U32, [8] = MIAI_U64};
+    size_t size = miai_dtype_size(dtype);
+    size_t wide = size < 4 ? 4 : size;
+    for (; *form; form++) {
+        if (*form != '$') {
+            text_add(out, "%c", *form);
+        } else if (*++form == 'U' || *form == 'W') {
+            text_add(out, "%s", gpu_type_name(unsigned_of_size[*form == 'U' ? size : wide]));
+        } else if (*form == 'N' || *form == 'P') {
+            text_add(out, "%zu", 8 * (*form == 'N' ? size : wide - size));
+        } else {
+            text_add(out, "%s", inputs[*form - 'a']);
+        }
+    }
+}
+
+/* Truncates and saturates. The bounds are powers of two, so they are exact as floats. */
+static void add_float_to_integer(text *out, const char *x, miai_dtype to) {
+    const char *type = gpu_type_name(to);
+    bool is_signed = miai_dtype_is_signed(to);
+    unsigned value_bits = 8 * (unsigned)miai_dtype_size(to) - is_signed;
+    unsigned long long largest = UINT64_MAX >> (64 - value_bits);
+    const char *suffix = value_bits > 32 ? "UL" : "U";
+    text_add(out, "%s >= 0x1p%uf ? (%s)%llu%s : ", x, value_bits, type, largest, suffix);
+    if (is_signed) {
+        text_add(out, "%s <= -0x1p%uf ? (%s)~%llu%s : %s == %s", x, value_bits, type, largest, suffix, x, x);
+    } else {
+        text_add(out, "%s > 0.0f", x);
+    }
+    text_add(out, " ? (%s)%s : (%s)0", type, x, type);
+}
+
+static void add_cast(text *out, const char *input, miai_dtype from, miai_dtype to) {
+    text widened = {0};
+    if (from == MIAI_F16 || from == MIAI_BF16) {
+        text_add(&widened, "%s_to_float(%s)", from == MIAI_F16 ? "f16" : "bf16", input);
+    } else {
+        text_add(&widened, from == MIAI_BOOL ? "(%s != 0)" : "%s", input);
+    }
+    const char *x = text_of(&widened);
+    if (to == MIAI_BOOL) {
+        /* By the bits, since a device may take a subnormal for 0. */
+        text_add(out, miai_dtype_is_float(from) ? "AS_UINT(%s) << 1 != 0" : "%s != 0", x);
+    } else if (to == MIAI_F16 || to == MIAI_BF16) {
+        text_add(out, "float_to_%s((float)%s)", to == MIAI_F16 ? "f16" : "bf16", x);
+    } else if (miai_dtype_is_float(from) && to != MIAI_F32) {
+        add_float_to_integer(out, x, to);
+    } else {
+        text_add(out, "%s", x);
+    }
+    out->failed |= widened.failed;
+    text_free(&widened);
+}
+
+void gpu_add_expression(text *out, const miai_node *node, const char *const *inputs) {
+    text_add(out, "(%s)(", gpu_type_name(node->dtype));
+    if (node->op == MIAI_OP_CAST) {
+        add_cast(out, inputs[0], node->inputs[0]->dtype, node->dtype);
+    } else {
+        add_form(out, form_of(node), node->inputs[0]->dtype, inputs);
+    }
+    text_add(out, ")");
+}

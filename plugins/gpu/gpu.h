@@ -1,0 +1,27 @@
+/* The backend that all GPU drivers share. A driver lists and opens devices; these are its other slots. */
+#ifndef MIAI_GPU_GPU_H
+#define MIAI_GPU_GPU_H
+
+#include "gpu/driver.h"
+
+/* Ends a driver's `open`: runs the known-answer test and fills `opened`. Takes over `context`, also on failure. */
+miai_status gpu_open(const miai_host *host, const miai_open_args *args, const gpu_driver *driver, gpu_context *context,
+                     const gpu_limits *limits, miai_opened *opened, miai_error *error);
+
+void gpu_close(void *device);
+bool gpu_supports(void *device, const miai_node *node);
+miai_status gpu_compile(void *device, const miai_graph *graph, miai_compiled *compiled, miai_error *error);
+void gpu_release(void *device, void *program);
+miai_status gpu_submit(void *device, const void *program, const miai_run_args *args, miai_error *error);
+miai_status gpu_wait(void *device, const void *program, const miai_run_args *args, miai_error *error);
+void gpu_describe_step(const void *program, size_t index, miai_step *step);
+miai_status gpu_stream_new(void *device, void **stream, miai_error *error);
+miai_status gpu_stream_reserve(void *device, void *stream, const void *program, miai_error *error);
+void gpu_stream_free(void *device, void *stream);
+
+#define GPU_BACKEND_SLOTS                                                                                              \
+    .close = gpu_close, .supports = gpu_supports, .compile = gpu_compile, .release = gpu_release,                      \
+    .submit = gpu_submit, .wait = gpu_wait, .describe_step = gpu_describe_step, .stream_new = gpu_stream_new,          \
+    .stream_reserve = gpu_stream_reserve, .stream_free = gpu_stream_free
+
+#endif

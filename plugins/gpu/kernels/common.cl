@@ -1,0 +1,94 @@
+/* What every kernel may use, on top of the driver's prelude. */
+
+#define GLOBAL_X (GROUP_ID(0) * GROUP_X + LOCAL_ID(0))
+#define GLOBAL_Y (GROUP_ID(1) * GROUP_Y + LOCAL_ID(1))
+
+/* x / p.name for x below 2^31, where the host passed `name` as a divisor. */
+#define DIVIDE(x, name) ((MUL_HI((uint)(x), p.name##_magic) + (uint)(x)) >> p.name##_shift)
+
+#define LOAD_PLAIN(pointer, i) ((pointer)[i])
+#define STORE_PLAIN(pointer, i, value) ((pointer)[i] = (value))
+
+/* Unlike fmin and fmax, these pass NaN on. */
+INLINE float smaller(float a, float b) {
+    return a < b || a != a ? a : b;
+}
+
+INLINE float larger(float a, float b) {
+    return a > b || a != a ? a : b;
+}
+
+INLINE float floored_mod(float a, float b) {
+    const float rest = fmod(a, b);
+    return rest != 0.0f && (rest < 0.0f) != (b < 0.0f) ? rest + b : rest;
+}
+
+INLINE float sigmoid(float x) {
+    const float tail = exp(-fabs(x));
+    return (x < 0.0f ? tail : 1.0f) / (1.0f + tail);
+}
+
+INLINE float softplus(float x) {
+    const float tail = exp(-fabs(x));
+    const float sum = 1.0f + tail;
+    /* log(1 + tail), corrected for the rounding of the sum. */
+    return larger(x, 0.0f) + (sum == 1.0f ? tail : log(sum) * (tail / (sum - 1.0f)));
+}
+
+/* x * gate, where a closed gate gives zero even for -inf. */
+INLINE float gated(float x, float gate) {
+    return gate == 0.0f ? -0.0f : x * gate;
+}
+
+INLINE float mish(float x) {
+    const float grown = exp(smaller(x, 20.0f));
+    const float n = grown * (grown + 2.0f);
+    return gated(x, n / (n + 2.0f));
+}
+
+INLINE float gelu(float x) {
+    return gated(x, 0.5f * ERFC(x * -0.70710678f));
+}
+
+/* (1 + tanh(u)) / 2 is sigmoid(2u). */
+INLINE float gelu_by_tanh(float x) {
+    return gated(x, sigmoid(1.59576912f * (x + 0.044715f * x * x * x)));
+}
+
+INLINE uint reversed_uint(uint x) {
+    x = (x >> 1 & 0x55555555U) | (x & 0x55555555U) << 1;
+    x = (x >> 2 & 0x33333333U) | (x & 0x33333333U) << 2;
+    x = (x >> 4 & 0x0f0f0f0fU) | (x & 0x0f0f0f0fU) << 4;
+    x = (x >> 8 & 0x00ff00ffU) | (x & 0x00ff00ffU) << 8;
+    return x >> 16 | x << 16;
+}
+
+#if HAS_INT64
+INLINE ulong reversed_ulong(ulong x) {
+    return (ulong)reversed_uint((uint)x) << 32 | reversed_uint((uint)(x >> 32));
+}
+#endif
+
+/* Tensors of type f16 and bf16 are held as bits, and converted as in miai/half.h, so every device gives the same. */
+INLINE float bf16_to_float(ushort bits) {
+    return AS_FLOAT((uint)bits << 16);
+}
+
+INLINE ushort float_to_bf16(float x) {
+    const uint bits = AS_UINT(x);
+    return (ushort)(x != x ? bits >> 16 | 0x40U : (bits + 0x7fffU + (bits >> 16 & 1U)) >> 16);
+}
+
+INLINE float f16_to_float(ushort bits) {
+    const uint rest = (uint)bits & 0x7fffU;
+    const uint normal = (rest << 13) + ((rest >= 0x7c00U ? 224U : 112U) << 23);
+    return AS_FLOAT(((uint)bits & 0x8000U) << 16 | (rest < 0x400U ? AS_UINT((float)rest * 0x1p-24f) : normal));
+}
+
+INLINE ushort float_to_f16(float x) {
+    const uint size = AS_UINT(x) & 0x7fffffffU;
+    uint rest = (size - (112U << 23) + 0xfffU + (size >> 13 & 1U)) >> 13;
+    rest = size < 0x38800000U ? (uint)rint(AS_FLOAT(size) * 0x1p24f) : rest;
+    rest = size >= 0x477ff000U ? 0x7c00U : rest;
+    return (ushort)((AS_UINT(x) >> 16 & 0x8000U) | (size > 0x7f800000U ? 0x7e00U : rest));
+}

@@ -1,0 +1,93 @@
+/* Before any real work, one kernel that uses what the others rely on must give the answer that the host computes. */
+#include "gpu/call.h"
+#include "gpu/gpu.h"
+#include "gpu/sources.h"
+
+#include <math.h>
+
+#define THREADS 64
+#define MOST_GROUP_SIZE 32
+#define TOLERANCE 1e-4
+
+static float given_value(size_t i) {
+    return (float)i / 16 - 2;
+}
+
+/* kernels/known_answer.cl, in double precision. */
+static double expected_value(size_t i, size_t group_size) {
+    double mirrored = given_value(i - i % group_size + group_size - 1 - i % group_size);
+    double ones = __builtin_popcount((unsigned)i * 0x9e3779b1U);
+    size_t thirds = i / 3;
+    return mirrored * given_value(i) + exp(mirrored) + ones + (double)thirds;
+}
+
+static void pack_halves(void *packed, const void *user) {
+    (void)user;
+    for (size_t i = 0; i < THREADS; i++) {
+        ((uint16_t *)packed)[i] = miai_f32_to_f16(given_value(i));
+    }
+}
+
+static size_t group_size_of(const gpu_device *device) {
+    return device->limits.group_size >= MOST_GROUP_SIZE ? MOST_GROUP_SIZE : 1;
+}
+
+static void build(gpu_builder *b, const miai_node *node) {
+    size_t group_size = group_size_of(b->device);
+    gpu_call call = gpu_call_begin(b, "known_answer");
+    gpu_pass_input(&call, "given", gpu_view_of(b, node->inputs[0]));
+    gpu_pass_input(&call, "halves", gpu_weights(b, 0, true, THREADS, pack_halves, NULL));
+    gpu_pass_output(&call, "answer", gpu_place(b, node, NULL));
+    gpu_pass_divisor(&call, "three", 3);
+    gpu_call_end(&call, gpu_source_known_answer, (gpu_grid){{THREADS / group_size, 1, 1}, group_size, 1});
+}
+
+static miai_status run(gpu_device *device, const void *program, float *answer, miai_error *error) {
+    float given[THREADS];
+    for (size_t i = 0; i < THREADS; i++) {
+        given[i] = given_value(i);
+    }
+    miai_run_args args = {.inputs = (const void *[]){given}, .outputs = (void *[]){answer}};
+    miai_status status = gpu_stream_new(device, &args.stream, error);
+    if (status != MIAI_OK) {
+        return status;
+    }
+    status = gpu_stream_reserve(device, args.stream, program, error);
+    status = status == MIAI_OK ? gpu_submit(device, program, &args, error) : status;
+    status = status == MIAI_OK ? gpu_wait(device, program, &args, error) : status;
+    gpu_stream_free(device, args.stream);
+    return status;
+}
+
+miai_status gpu_known_answer_test(gpu_device *device, miai_error *error) {
+    const miai_node given = {.op = MIAI_OP_INPUT, .rank = 1, .shape = {THREADS}, .use_count = 1};
+    const miai_node *nodes[2] = {&given};
+    /* Any op would do here, since `build` stands in for its own code. */
+    const miai_node result = {.op = MIAI_OP_NEG,
+                              .rank = 1,
+                              .shape = {THREADS},
+                              .index = 1,
+                              .use_count = 1,
+                              .input_count = 1,
+                              .inputs = nodes};
+    nodes[1] = &result;
+    miai_graph graph = {2, nodes, 1, nodes, 1, nodes + 1};
+    miai_compiled compiled = {0};
+    miai_status status = gpu_compile_with(device, &graph, build, &compiled, error);
+    if (status != MIAI_OK) {
+        return status;
+    }
+    float answer[THREADS] = {0};
+    status = run(device, compiled.program, answer, error);
+    gpu_release(device, compiled.program);
+    for (size_t i = 0; status == MIAI_OK && i < THREADS; i++) {
+        double expected = expected_value(i, group_size_of(device));
+        if (!(fabs(answer[i] - expected) <= TOLERANCE)) {
+            status = device->host->fail(error, MIAI_ERROR_BACKEND,
+                                        "it failed its known-answer test, with %g where %g is right. The driver is "
+                                        "likely at fault: update it, or use the processor with --backend cpu",
+                                        answer[i], expected);
+        }
+    }
+    return status;
+}

@@ -1,0 +1,42 @@
+# What the GPU backends share. Kernels are compiled on the device, so their text is built in.
+GPU_CPPFLAGS = $(PLUGIN_CPPFLAGS) -I$(top_builddir)/plugins $(XXHASH_CFLAGS)
+GPU_EMBED = $(AM_V_GEN)$(MKDIR_P) $(@D) && $(AWK) -f $(top_srcdir)/plugins/gpu/embed.awk
+GPU_KERNELS = $(srcdir)/plugins/gpu/kernels/common.cl $(srcdir)/plugins/gpu/kernels/elementwise.cl
+GPU_KERNELS += $(srcdir)/plugins/gpu/kernels/gather.cl $(srcdir)/plugins/gpu/kernels/known_answer.cl
+EXTRA_DIST += $(GPU_KERNELS) plugins/gpu/embed.awk plugins/gpu/kernels/README.md
+BUILT_SOURCES += plugins/gpu/sources.h
+CLEANFILES += plugins/gpu/sources.h plugins/gpu/sources.c
+
+plugins/gpu/sources.h: $(GPU_KERNELS) plugins/gpu/embed.awk
+	$(GPU_EMBED) -v prefix=gpu -v header=1 $(GPU_KERNELS) >$@.tmp && mv $@.tmp $@
+plugins/gpu/sources.c: $(GPU_KERNELS) plugins/gpu/embed.awk
+	$(GPU_EMBED) -v prefix=gpu $(GPU_KERNELS) >$@.tmp && mv $@.tmp $@
+
+noinst_LTLIBRARIES += plugins/gpu/libgpu.la
+plugins_gpu_libgpu_la_CPPFLAGS = $(GPU_CPPFLAGS)
+plugins_gpu_libgpu_la_LIBADD = $(XXHASH_LIBS) -lm
+nodist_plugins_gpu_libgpu_la_SOURCES = plugins/gpu/sources.c plugins/gpu/sources.h
+plugins_gpu_libgpu_la_SOURCES =
+plugins_gpu_libgpu_la_SOURCES += plugins/gpu/builder.c
+plugins_gpu_libgpu_la_SOURCES += plugins/gpu/builder.h
+plugins_gpu_libgpu_la_SOURCES += plugins/gpu/call.c
+plugins_gpu_libgpu_la_SOURCES += plugins/gpu/call.h
+plugins_gpu_libgpu_la_SOURCES += plugins/gpu/device.c
+plugins_gpu_libgpu_la_SOURCES += plugins/gpu/device.h
+plugins_gpu_libgpu_la_SOURCES += plugins/gpu/driver.h
+plugins_gpu_libgpu_la_SOURCES += plugins/gpu/epilogue.c
+plugins_gpu_libgpu_la_SOURCES += plugins/gpu/epilogue.h
+plugins_gpu_libgpu_la_SOURCES += plugins/gpu/expression.c
+plugins_gpu_libgpu_la_SOURCES += plugins/gpu/expression.h
+plugins_gpu_libgpu_la_SOURCES += plugins/gpu/fusion.c
+plugins_gpu_libgpu_la_SOURCES += plugins/gpu/fusion.h
+plugins_gpu_libgpu_la_SOURCES += plugins/gpu/gpu.h
+plugins_gpu_libgpu_la_SOURCES += plugins/gpu/known_answer.c
+plugins_gpu_libgpu_la_SOURCES += plugins/gpu/movement.c
+plugins_gpu_libgpu_la_SOURCES += plugins/gpu/ops.c
+plugins_gpu_libgpu_la_SOURCES += plugins/gpu/ops.h
+plugins_gpu_libgpu_la_SOURCES += plugins/gpu/program.c
+plugins_gpu_libgpu_la_SOURCES += plugins/gpu/program.h
+plugins_gpu_libgpu_la_SOURCES += plugins/gpu/stream.c
+plugins_gpu_libgpu_la_SOURCES += plugins/gpu/text.c
+plugins_gpu_libgpu_la_SOURCES += plugins/gpu/text.h

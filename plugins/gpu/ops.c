@@ -1,0 +1,28 @@
+#include "gpu/ops.h"
+
+#include "gpu/expression.h"
+#include "gpu/gpu.h"
+
+static const gpu_op *const table[] = {
+    [MIAI_OP_RESHAPE] = &gpu_view_op, [MIAI_OP_TRANSPOSE] = &gpu_view_op, [MIAI_OP_EXPAND] = &gpu_view_op,
+    [MIAI_OP_SLICE] = &gpu_view_op,   [MIAI_OP_CONCAT] = &gpu_concat_op,  [MIAI_OP_GATHER] = &gpu_gather_op,
+};
+
+const gpu_op *gpu_op_for(miai_op op) {
+    return (size_t)op < sizeof table / sizeof(gpu_op *) ? table[op] : NULL;
+}
+
+/* Kernels index with 32 bits. */
+static bool fits(const gpu_device *device, const miai_node *node) {
+    return miai_node_count(node) <= INT32_MAX && miai_node_bytes(node) <= device->limits.buffer_bytes &&
+           (device->limits.has_int64 || miai_dtype_size(node->dtype) < sizeof(int64_t));
+}
+
+bool gpu_supports(void *device, const miai_node *node) {
+    bool all_fit = fits(device, node);
+    for (size_t i = 0; i < node->input_count; i++) {
+        all_fit = all_fit && fits(device, node->inputs[i]);
+    }
+    const gpu_op *op = gpu_op_for(node->op);
+    return all_fit && (op ? !op->supports || op->supports(device, node) : gpu_has_expression(node));
+}

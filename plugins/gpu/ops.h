@@ -1,0 +1,25 @@
+/* How each op that is not elementwise becomes launches. */
+#ifndef MIAI_GPU_OPS_H
+#define MIAI_GPU_OPS_H
+
+#include "gpu/builder.h"
+
+typedef struct gpu_op {
+    /* Beyond the limits of size and type that hold for all ops. NULL takes every node. */
+    bool (*supports)(const gpu_device *device, const miai_node *node);
+
+    /* Adds launches, the last of which calls gpu_pass_epilogue or gpu_finish_from. */
+    gpu_build_fn build;
+
+    /* If set, nothing is fused into the node, and `build` gives it a view by itself. */
+    bool has_no_epilogue;
+} gpu_op;
+
+/* NULL for an elementwise op, and for one that the backend does not know. */
+const gpu_op *gpu_op_for(miai_op op);
+
+extern const gpu_op gpu_view_op;
+extern const gpu_op gpu_concat_op;
+extern const gpu_op gpu_gather_op;
+
+#endif

@@ -1,0 +1,193 @@
+/* Compiling a graph: steps, then their launches, then a slot for each temporary. */
+#include "gpu/program.h"
+
+#include "gpu/epilogue.h"
+#include "gpu/fusion.h"
+#include "gpu/gpu.h"
+#include "gpu/ops.h"
+
+#include <stdlib.h>
+
+/* Returns the bytes that they take together. */
+static size_t lay_out(const miai_node *const *nodes, size_t count, size_t *offsets) {
+    size_t end = 0;
+    for (size_t i = 0; i < count; i++) {
+        offsets[i] = gpu_divide_up(end, MIAI_ALIGNMENT) * MIAI_ALIGNMENT;
+        end = offsets[i] + miai_node_bytes(nodes[i]);
+    }
+    return end;
+}
+
+static gpu_storage *fixed_slot(gpu_builder *b, size_t slot, size_t bytes) {
+    gpu_storage *storage = gpu_temporary(b, MIAI_U8, false, bytes).storage;
+    storage->slot = slot;
+    storage->has_slot = true;
+    return storage;
+}
+
+static void place_inputs_and_outputs(gpu_builder *b) {
+    gpu_program *program = b->program;
+    const miai_graph *graph = program->graph;
+    gpu_storage *inputs =
+        fixed_slot(b, GPU_SLOT_INPUTS, lay_out(graph->inputs, graph->input_count, program->input_offsets));
+    b->outputs = fixed_slot(b, GPU_SLOT_OUTPUTS, lay_out(graph->outputs, graph->output_count, program->output_offsets));
+    for (size_t i = 0; i < graph->input_count; i++) {
+        const miai_node *input = graph->inputs[i];
+        gpu_view *view = &b->views[input->index];
+        *view = (gpu_view){.storage = inputs, .dtype = input->dtype};
+        view->offset = (int64_t)(program->input_offsets[i] / miai_dtype_size(input->dtype));
+        gpu_set_dense_strides(view, input, NULL);
+    }
+    for (size_t i = 0; i < graph->output_count; i++) {
+        b->output_place[graph->outputs[i]->index] = i + 1;
+    }
+}
+
+static void build_by_op(gpu_builder *b, const miai_node *first) {
+    const gpu_op *op = gpu_op_for(first->op);
+    (op ? op->build : gpu_build_elementwise)(b, first);
+}
+
+static void build_steps(gpu_builder *b, gpu_build_fn build) {
+    for (b->step = 0; b->status == MIAI_OK && b->step < b->program->step_count; b->step++) {
+        const miai_node *first = b->program->steps[b->step].nodes[0];
+        gpu_name_step(b, "%s", b->device->host->op_name(first->op));
+        build(b, first);
+    }
+}
+
+/* The smallest free slot that is large enough, or else the largest, which then grows; or else a new one. */
+static size_t pick_slot(gpu_program *program, size_t *free_slots, size_t *free_count, size_t bytes) {
+    if (*free_count == 0) {
+        return program->slot_count++;
+    }
+    size_t best = 0;
+    for (size_t i = 1; i < *free_count; i++) {
+        size_t size = program->slot_bytes[free_slots[i]];
+        size_t best_size = program->slot_bytes[free_slots[best]];
+        best = (best_size < bytes ? size > best_size : size >= bytes && size < best_size) ? i : best;
+    }
+    size_t slot = free_slots[best];
+    free_slots[best] = free_slots[--*free_count];
+    return slot;
+}
+
+static void walk_launches(gpu_program *program, size_t *free_slots) {
+    size_t free_count = 0;
+    for (size_t i = 0; i < program->launch_count; i++) {
+        const gpu_launch *launch = &program->launches[i];
+        for (size_t k = 0; k < launch->buffer_count; k++) {
+            gpu_storage *storage = launch->buffers[k];
+            if (!storage->weights && !storage->has_slot) {
+                storage->slot = pick_slot(program, free_slots, &free_count, storage->bytes);
+                storage->has_slot = true;
+                size_t *size = &program->slot_bytes[storage->slot];
+                *size = storage->bytes > *size ? storage->bytes : *size;
+            }
+        }
+        for (size_t k = 0; k < launch->buffer_count; k++) {
+            gpu_storage *storage = launch->buffers[k];
+            if (storage->slot >= GPU_FIRST_FREE_SLOT && storage->last_launch == i) {
+                free_slots[free_count++] = storage->slot;
+                storage->last_launch = SIZE_MAX; /* it may be named twice */
+            }
+        }
+    }
+}
+
+/* Each temporary has a buffer to itself while it lives, so that a bounds checker sees a kernel leave it. */
+static void assign_slots(gpu_builder *b) {
+    gpu_program *program = b->program;
+    size_t most = GPU_FIRST_FREE_SLOT;
+    for (const gpu_storage *storage = program->storages; storage; storage = storage->next) {
+        most++;
+    }
+    size_t *free_slots = calloc(most, sizeof *free_slots);
+    program->slot_bytes = calloc(most, sizeof *program->slot_bytes);
+    if (!free_slots || !program->slot_bytes) {
+        gpu_fail(b, MIAI_ERROR_MEMORY, "out of memory");
+        free(free_slots);
+        return;
+    }
+    for (const gpu_storage *storage = program->storages; storage; storage = storage->next) {
+        if (storage->has_slot) {
+            program->slot_bytes[storage->slot] = storage->bytes;
+        }
+    }
+    for (size_t i = 0; i < program->launch_count; i++) {
+        for (size_t k = 0; k < program->launches[i].buffer_count; k++) {
+            program->launches[i].buffers[k]->last_launch = i;
+        }
+    }
+    program->slot_count = GPU_FIRST_FREE_SLOT;
+    walk_launches(program, free_slots);
+    free(free_slots);
+}
+
+static bool allocate_tables(gpu_builder *b, const miai_graph *graph) {
+    size_t count = graph->node_count;
+    gpu_program *program = b->program;
+    program->graph = graph;
+    program->steps = calloc(count, sizeof *program->steps);
+    program->step_nodes = calloc(count, sizeof(miai_node *));
+    program->input_offsets = calloc(graph->input_count + 1, sizeof *program->input_offsets);
+    program->output_offsets = calloc(graph->output_count + 1, sizeof *program->output_offsets);
+    b->views = calloc(count, sizeof *b->views);
+    b->step_of = calloc(count, sizeof *b->step_of);
+    b->leaves_step = calloc(count, sizeof *b->leaves_step);
+    b->output_place = calloc(count, sizeof *b->output_place);
+    b->halved = calloc(count, sizeof *b->halved);
+    return program->steps && program->step_nodes && program->input_offsets && program->output_offsets && b->views &&
+           b->step_of && b->leaves_step && b->output_place && b->halved;
+}
+
+miai_status gpu_compile(void *device, const miai_graph *graph, miai_compiled *compiled, miai_error *error) {
+    return gpu_compile_with(device, graph, build_by_op, compiled, error);
+}
+
+miai_status gpu_compile_with(gpu_device *device, const miai_graph *graph, gpu_build_fn build, miai_compiled *compiled,
+                             miai_error *error) {
+    gpu_builder b = {.device = device, .program = calloc(1, sizeof *b.program), .error = error};
+    if (b.program && allocate_tables(&b, graph)) {
+        place_inputs_and_outputs(&b);
+        gpu_form_steps(&b);
+        build_steps(&b, build);
+        assign_slots(&b);
+        compiled->program = b.program;
+        compiled->step_count = b.program->step_count;
+    } else {
+        gpu_fail(&b, MIAI_ERROR_MEMORY, "out of memory");
+    }
+    free(b.views);
+    free(b.step_of);
+    free(b.leaves_step);
+    free(b.output_place);
+    free(b.halved);
+    if (b.program && b.status != MIAI_OK) {
+        gpu_release(device, b.program);
+    }
+    return b.status;
+}
+
+void gpu_release(void *device, void *compiled) {
+    gpu_program *program = compiled;
+    for (gpu_storage *storage = program->storages, *next = NULL; storage; storage = next) {
+        next = storage->next;
+        if (storage->weights) {
+            gpu_device_drop(device, storage->weights);
+        }
+        free(storage);
+    }
+    free(program->launches);
+    free(program->steps);
+    free(program->step_nodes);
+    free(program->slot_bytes);
+    free(program->input_offsets);
+    free(program->output_offsets);
+    free(program);
+}
+
+void gpu_describe_step(const void *program, size_t index, miai_step *step) {
+    const gpu_step *own = &((const gpu_program *)program)->steps[index];
+    *step = (miai_step){own->name, own->nodes, own->node_count};
+}

@@ -1,0 +1,57 @@
+/* A compiled graph: a list of launches over numbered buffers. It never changes once it is built. */
+#ifndef MIAI_GPU_PROGRAM_H
+#define MIAI_GPU_PROGRAM_H
+
+#include "gpu/device.h"
+
+/* Every stream has a buffer for each slot. All inputs share the first, and all outputs the second. */
+enum {
+    GPU_SLOT_INPUTS,
+    GPU_SLOT_OUTPUTS,
+    GPU_FIRST_FREE_SLOT
+};
+
+/* Device memory as a program sees it: weights, or else one of the stream's slots. */
+typedef struct gpu_storage gpu_storage;
+struct gpu_storage {
+    gpu_storage *next;
+    gpu_shared *weights;
+    size_t slot;
+    size_t bytes;
+    bool has_slot;
+    size_t last_launch;
+};
+
+typedef struct gpu_launch {
+    gpu_kernel *kernel; /* NULL for the library's matrix product */
+    gpu_gemm_shape gemm;
+    gpu_storage *buffers[GPU_MAX_BUFFERS];
+    size_t buffer_count;
+    uint32_t parameters[GPU_MAX_PARAMETERS];
+    size_t parameter_count;
+    size_t groups[3];
+    size_t group_size[3];
+    size_t step;
+} gpu_launch;
+
+typedef struct gpu_step {
+    char name[64];
+    const miai_node **nodes;
+    size_t node_count;
+} gpu_step;
+
+typedef struct gpu_program {
+    const miai_graph *graph;
+    gpu_launch *launches;
+    size_t launch_count;
+    gpu_step *steps;
+    size_t step_count;
+    const miai_node **step_nodes; /* what the steps point into */
+    gpu_storage *storages;
+    size_t *slot_bytes;
+    size_t slot_count;
+    size_t *input_offsets; /* in bytes, within their slots */
+    size_t *output_offsets;
+} gpu_program;
+
+#endif

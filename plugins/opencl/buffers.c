@@ -1,0 +1,59 @@
+/* Device memory. */
+#include "opencl/opencl.h"
+
+#include <stdlib.h>
+
+static miai_status hand_over(gpu_buffer *buffer, cl_int code, gpu_buffer **made, miai_error *error) {
+    miai_status status = opencl_check(buffer->owner->host, code, "making a buffer", error);
+    if (status == MIAI_OK) {
+        *made = buffer;
+    } else {
+        opencl_buffer_free(buffer);
+    }
+    return status;
+}
+
+miai_status opencl_buffer_new(gpu_context *context, size_t bytes, const void *content, gpu_buffer **made,
+                              miai_error *error) {
+    gpu_buffer *buffer = calloc(1, sizeof *buffer);
+    if (!buffer) {
+        return context->host->fail(error, MIAI_ERROR_MEMORY, "out of memory");
+    }
+    cl_int code = CL_SUCCESS;
+    cl_mem_flags flags = content ? CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR : CL_MEM_READ_WRITE;
+    buffer->owner = context;
+    buffer->memory = clCreateBuffer(context->context, flags, bytes, (void *)content, &code);
+    return hand_over(buffer, code, made, error);
+}
+
+/* Drivers copy from memory that they mapped themselves without blocking, and without a second copy. */
+miai_status opencl_staged_buffer_new(gpu_context *context, size_t bytes, gpu_buffer **made, void **host_memory,
+                                     miai_error *error) {
+    gpu_buffer *buffer = NULL;
+    miai_status status = opencl_buffer_new(context, bytes, NULL, &buffer, error);
+    if (!buffer) {
+        return status;
+    }
+    cl_int code = CL_SUCCESS;
+    buffer->pinned = clCreateBuffer(context->context, CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR, bytes, NULL, &code);
+    if (code == CL_SUCCESS) {
+        *host_memory = buffer->host_memory =
+            clEnqueueMapBuffer(context->mapping_queue, buffer->pinned, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0, bytes, 0,
+                               NULL, NULL, &code);
+    }
+    return hand_over(buffer, code, made, error);
+}
+
+void opencl_buffer_free(gpu_buffer *buffer) {
+    if (buffer->host_memory) {
+        clEnqueueUnmapMemObject(buffer->owner->mapping_queue, buffer->pinned, buffer->host_memory, 0, NULL, NULL);
+        clFinish(buffer->owner->mapping_queue);
+    }
+    if (buffer->pinned) {
+        clReleaseMemObject(buffer->pinned);
+    }
+    if (buffer->memory) {
+        clReleaseMemObject(buffer->memory);
+    }
+    free(buffer);
+}

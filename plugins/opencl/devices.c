@@ -1,0 +1,93 @@
+/* Finding devices, and asking them what they are. */
+#include "opencl/opencl.h"
+
+#include <CL/cl_ext.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define MAX_PLATFORMS 16
+
+miai_status opencl_find_devices(const miai_host *host, cl_device_id *devices, size_t *count, miai_error *error) {
+    cl_platform_id platforms[MAX_PLATFORMS];
+    cl_uint platform_count = 0;
+    cl_int code = clGetPlatformIDs(MAX_PLATFORMS, platforms, &platform_count);
+    if (code == CL_PLATFORM_NOT_FOUND_KHR || (code == CL_SUCCESS && platform_count == 0)) {
+        return host->fail(error, MIAI_ERROR_BACKEND, "no OpenCL driver is installed; install your GPU vendor's");
+    }
+    *count = 0;
+    for (cl_uint i = 0; code == CL_SUCCESS && i < platform_count && i < MAX_PLATFORMS && *count < OPENCL_MAX_DEVICES;
+         i++) {
+        /* A platform whose hardware is absent must not hide the others. */
+        cl_uint found = 0;
+        cl_uint room = (cl_uint)(OPENCL_MAX_DEVICES - *count);
+        if (clGetDeviceIDs(platforms[i], CL_DEVICE_TYPE_ALL, room, devices + *count, &found) == CL_SUCCESS) {
+            *count += found < room ? found : room;
+        }
+    }
+    return opencl_check(host, code, "listing platforms", error);
+}
+
+/* Any numeric property; 0 if the device does not tell. The host is little-endian, so the width does not matter. */
+static uint64_t number_of(cl_device_id device, cl_device_info property) {
+    uint64_t value = 0;
+    return clGetDeviceInfo(device, property, sizeof value, &value, NULL) == CL_SUCCESS ? value : 0;
+}
+
+/* To be freed; NULL if the device does not tell. */
+static char *text_of(cl_device_id device, cl_device_info property) {
+    size_t size = 0;
+    char *text = clGetDeviceInfo(device, property, 0, NULL, &size) == CL_SUCCESS ? calloc(size + 1, 1) : NULL;
+    if (text) {
+        (void)clGetDeviceInfo(device, property, size, text, NULL);
+    }
+    return text;
+}
+
+static bool lists_word(cl_device_id device, cl_device_info property, const char *word) {
+    char *list = text_of(device, property);
+    char *rest = NULL;
+    bool found = false;
+    for (char *item = list ? strtok_r(list, " ", &rest) : NULL; item && !found; item = strtok_r(NULL, " ", &rest)) {
+        found = strcmp(item, word) == 0;
+    }
+    free(list);
+    return found;
+}
+
+void opencl_describe_device(cl_device_id device, miai_device_info *info) {
+    char *name = text_of(device, CL_DEVICE_NAME);
+    char *driver = text_of(device, CL_DRIVER_VERSION);
+    char *version = text_of(device, CL_DEVICE_VERSION);
+    (void)snprintf(info->name, sizeof info->name, "%s", name ? name + strspn(name, " ") : "unnamed");
+    (void)snprintf(info->driver, sizeof info->driver, "%s, %s", driver ? driver : "?", version ? version : "?");
+    free(name);
+    free(driver);
+    free(version);
+    /* A simulator calls itself every type at once, and is no GPU. */
+    uint64_t type = number_of(device, CL_DEVICE_TYPE);
+    if ((type & CL_DEVICE_TYPE_GPU) && !(type & CL_DEVICE_TYPE_CPU)) {
+        bool integrated = number_of(device, CL_DEVICE_HOST_UNIFIED_MEMORY) != 0;
+        info->kind = integrated ? MIAI_DEVICE_INTEGRATED_GPU : MIAI_DEVICE_DISCRETE_GPU;
+    }
+}
+
+gpu_limits opencl_limits(cl_device_id device) {
+    return (gpu_limits){
+        .group_size = number_of(device, CL_DEVICE_MAX_WORK_GROUP_SIZE),
+        .shared_bytes = number_of(device, CL_DEVICE_LOCAL_MEM_SIZE),
+        .buffer_bytes = number_of(device, CL_DEVICE_MAX_MEM_ALLOC_SIZE),
+        .compute_units = number_of(device, CL_DEVICE_MAX_COMPUTE_UNITS),
+        .is_cpu = !(number_of(device, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU),
+        .has_int64 = lists_word(device, CL_DEVICE_PROFILE, "FULL_PROFILE") ||
+                     lists_word(device, CL_DEVICE_EXTENSIONS, "cles_khr_int64"),
+        .has_half_arithmetic = lists_word(device, CL_DEVICE_EXTENSIONS, "cl_khr_fp16"),
+        .has_bitwise_reductions = true,
+    };
+}
+
+/* Without a version, some drivers accept more than OpenCL C 1.2 has. Warnings would go to the terminal. */
+const char *opencl_build_options(cl_device_id device) {
+    bool exact = number_of(device, CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
+    return exact ? "-cl-std=CL1.2 -w -cl-fp32-correctly-rounded-divide-sqrt" : "-cl-std=CL1.2 -w";
+}

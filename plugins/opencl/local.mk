@@ -1,0 +1,20 @@
+EXTRA_DIST += plugins/opencl/prelude.cl
+
+if BUILD_OPENCL
+BUILT_SOURCES += plugins/opencl/sources.h
+CLEANFILES += plugins/opencl/sources.h plugins/opencl/sources.c
+
+plugins/opencl/sources.h: plugins/opencl/prelude.cl plugins/gpu/embed.awk
+	$(GPU_EMBED) -v prefix=opencl -v header=1 $(srcdir)/plugins/opencl/prelude.cl >$@.tmp && mv $@.tmp $@
+plugins/opencl/sources.c: plugins/opencl/prelude.cl plugins/gpu/embed.awk
+	$(GPU_EMBED) -v prefix=opencl $(srcdir)/plugins/opencl/prelude.cl >$@.tmp && mv $@.tmp $@
+
+plugin_LTLIBRARIES += plugins/miai-opencl.la
+plugins_miai_opencl_la_CPPFLAGS = $(GPU_CPPFLAGS) $(OPENCL_CFLAGS) $(CLBLAST_CFLAGS)
+plugins_miai_opencl_la_LDFLAGS = $(PLUGIN_LDFLAGS)
+plugins_miai_opencl_la_LIBADD = plugins/gpu/libgpu.la $(OPENCL_LIBS) $(CLBLAST_LIBS)
+nodist_plugins_miai_opencl_la_SOURCES = plugins/opencl/sources.c plugins/opencl/sources.h
+plugins_miai_opencl_la_SOURCES = plugins/opencl/backend.c plugins/opencl/buffers.c plugins/opencl/clblast.c \
+	plugins/opencl/devices.c plugins/opencl/errors.c plugins/opencl/kernels.c plugins/opencl/opencl.h \
+	plugins/opencl/queue.c
+endif

@@ -1,0 +1,87 @@
+/* What the files of the OpenCL driver share. */
+#ifndef MIAI_OPENCL_OPENCL_H
+#define MIAI_OPENCL_OPENCL_H
+
+#include "gpu/driver.h"
+
+#define CL_TARGET_OPENCL_VERSION 120
+#include <CL/cl.h>
+#include <pthread.h>
+#include <stdatomic.h>
+
+struct gpu_context {
+    const miai_host *host;
+    cl_device_id device;
+    cl_context context;
+    cl_command_queue mapping_queue;
+    const char *build_options;
+    atomic_bool used_library;
+};
+
+struct gpu_buffer {
+    const gpu_context *owner;
+    cl_mem memory;
+    cl_mem pinned; /* for a staged buffer: host memory that stays mapped */
+    void *host_memory;
+};
+
+struct gpu_kernel {
+    cl_program program;
+    cl_kernel kernel;
+    pthread_mutex_t lock; /* a kernel's arguments are its state, from setting them until it is enqueued */
+};
+
+/* Work that was timed lasted from one event's start to another's end. */
+typedef struct timed_work {
+    cl_event first;
+    cl_event last; /* NULL if it is the first */
+} timed_work;
+
+struct gpu_queue {
+    gpu_context *owner;
+    cl_command_queue plain;
+    cl_command_queue profiling; /* made when first needed, as it slows some drivers */
+    cl_command_queue current;
+    timed_work *timed;
+    size_t timed_count;
+    size_t timed_capacity;
+};
+
+/* Turns a driver's code into a message about `action`, such as "building a kernel". Passes success through. */
+miai_status opencl_check(const miai_host *host, cl_int code, const char *action, miai_error *error);
+
+/* All devices of all platforms, in the loader's order. */
+#define OPENCL_MAX_DEVICES 32
+miai_status opencl_find_devices(const miai_host *host, cl_device_id *devices, size_t *count, miai_error *error);
+void opencl_describe_device(cl_device_id device, miai_device_info *info);
+gpu_limits opencl_limits(cl_device_id device);
+const char *opencl_build_options(cl_device_id device);
+
+miai_status opencl_kernel_new(gpu_context *context, const char *name, const char *source, gpu_kernel **made,
+                              size_t *group_size, miai_error *error);
+void opencl_kernel_free(gpu_kernel *kernel);
+
+miai_status opencl_buffer_new(gpu_context *context, size_t bytes, const void *content, gpu_buffer **made,
+                              miai_error *error);
+miai_status opencl_staged_buffer_new(gpu_context *context, size_t bytes, gpu_buffer **made, void **host_memory,
+                                     miai_error *error);
+void opencl_buffer_free(gpu_buffer *buffer);
+
+miai_status opencl_queue_new(gpu_context *context, gpu_queue **made, miai_error *error);
+void opencl_queue_free(gpu_queue *queue);
+miai_status opencl_begin(gpu_queue *queue, bool timed, miai_error *error);
+miai_status opencl_upload(gpu_queue *queue, gpu_buffer *staged, size_t bytes, miai_error *error);
+miai_status opencl_dispatch(gpu_queue *queue, const gpu_dispatch *work, miai_error *error);
+miai_status opencl_download(gpu_queue *queue, gpu_buffer *staged, size_t bytes, miai_error *error);
+miai_status opencl_commit(gpu_queue *queue, miai_error *error);
+miai_status opencl_wait(gpu_queue *queue, double *seconds, miai_error *error);
+miai_status opencl_clblast_gemm(gpu_queue *queue, const gpu_gemm_shape *shape, gpu_buffer *const buffers[3],
+                                miai_error *error);
+
+/* Lets go of what CLBlast holds of a context. */
+void opencl_clblast_close(gpu_context *context);
+
+/* Sets `*work` to a new entry for events if the run is timed, or else to NULL. */
+miai_status opencl_next_timed(gpu_queue *queue, timed_work **work, miai_error *error);
+
+#endif

@@ -1,0 +1,30 @@
+/* The kernel dialect in OpenCL C 1.2. */
+#pragma OPENCL FP_CONTRACT OFF
+
+#define KERNEL __kernel __attribute__((reqd_work_group_size(GROUP_X, GROUP_Y, 1)))
+#define BUFFER_ARGUMENT(type, name, index) __global type *name
+#define LAST_ARGUMENTS(index) const Parameters p
+#define INLINE static inline
+#define GLOBAL __global
+#define LOCAL __local
+#define PRIVATE __private
+#define SHARED __local
+
+#define LOCAL_ID(axis) ((uint)get_local_id(axis))
+#define GROUP_ID(axis) ((uint)get_group_id(axis))
+#define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
+
+#define FLOAT4(a, b, c, d) ((float4)(a, b, c, d))
+#define AS_FLOAT(x) as_float(x)
+#define AS_UINT(x) as_uint(x)
+#define MUL_HI(a, b) mul_hi(a, b)
+#define ERF(x) erf(x)
+#define ERFC(x) erfc(x)
+#define TANH(x) tanh(x)
+
+#define LOAD_HALF(pointer, i) vload_half(i, pointer)
+#define STORE_HALF(pointer, i, x) vstore_half_rte(x, i, pointer)
+#define LOAD4_PLAIN(pointer) vload4(0, pointer)
+#define LOAD4_HALF(pointer) vload_half4(0, pointer)
+#define STORE4_PLAIN(pointer, x) vstore4(x, 0, pointer)
+#define STORE4_HALF(pointer, x) vstore_half4_rte(x, 0, pointer)
