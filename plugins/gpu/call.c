@@ -68,10 +68,10 @@ static void pass_buffer(gpu_call *call, const char *name, const char *base, gpu_
     text_add(out, "#define %s_type %s\n#define %s_halved %d\n", name, type, name, view.halved);
     if (stored) {
         text_add(out, "#define store_%s(i, v) STORE_%s(%s, i, v)\n", name, kind, base);
-        text_add(out, "#define store4_%s(i, v) STORE4_%s(%s + (i), v)\n", name, kind, base);
+        text_add(out, "#define storev_%s(i, v) STOREV_%s(%s + (i), v)\n", name, kind, base);
     } else {
         text_add(out, "#define load_%s(i) LOAD_%s(%s, i)\n", name, kind, base);
-        text_add(out, "#define load4_%s(i) LOAD4_%s(%s + (i))\n", name, kind, base);
+        text_add(out, "#define loadv_%s(i) LOADV_%s(%s + (i))\n", name, kind, base);
     }
 }
 

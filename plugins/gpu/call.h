@@ -32,10 +32,10 @@ void gpu_pass_float(gpu_call *call, const char *name, float value);
 /* p.NAME, together with what DIVIDE(x, NAME) needs. A divisor of 0 is passed as 1. */
 void gpu_pass_divisor(gpu_call *call, const char *name, int64_t value);
 
-/* Defines NAME_type and load_NAME(i), with i counted from the view's offset; for floats also load4_NAME(i). */
+/* Defines NAME_type and load_NAME(i), with i counted from the view's offset; for floats also loadv_NAME(i). */
 void gpu_pass_input(gpu_call *call, const char *name, gpu_view view);
 
-/* Defines NAME_type and store_NAME(i, value); for floats also store4_NAME(i, value). */
+/* Defines NAME_type and store_NAME(i, value); for floats also storev_NAME(i, value). */
 void gpu_pass_output(gpu_call *call, const char *name, gpu_view view);
 
 /* Either of the two with i counted from the start of the buffer, for a kernel that adds the offset itself. */

@@ -13,9 +13,6 @@
 #define EPILOGUE_MAX_TENSORS 12
 #define EPILOGUE_MAX_SCALARS 16
 
-/* The parameters that an epilogue leaves to its kernel; more if the result has a rank of 4 or less. */
-#define EPILOGUE_SPARE_PARAMETERS 24
-
 /* Defines FINISH for the current step. With the result's axes in `order`, the last is the column and the others
  * together the row. The result is stored in that order. */
 void gpu_pass_epilogue(gpu_call *call, gpu_order order);

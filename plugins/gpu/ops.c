@@ -3,10 +3,23 @@
 #include "gpu/expression.h"
 #include "gpu/gpu.h"
 
+/* clang-format off */
 static const gpu_op *const table[] = {
-    [MIAI_OP_RESHAPE] = &gpu_view_op, [MIAI_OP_TRANSPOSE] = &gpu_view_op, [MIAI_OP_EXPAND] = &gpu_view_op,
-    [MIAI_OP_SLICE] = &gpu_view_op,   [MIAI_OP_CONCAT] = &gpu_concat_op,  [MIAI_OP_GATHER] = &gpu_gather_op,
+    [MIAI_OP_RESHAPE] = &gpu_view_op,
+    [MIAI_OP_TRANSPOSE] = &gpu_view_op,
+    [MIAI_OP_EXPAND] = &gpu_view_op,
+    [MIAI_OP_SLICE] = &gpu_view_op,
+    [MIAI_OP_CONCAT] = &gpu_concat_op,
+    [MIAI_OP_GATHER] = &gpu_gather_op,
+    [MIAI_OP_MATMUL] = &gpu_matmul_op,
+    [MIAI_OP_CONV] = &gpu_conv_op,
 };
+/* clang-format on */
+
+bool gpu_is_f32(const gpu_device *device, const miai_node *node) {
+    (void)device;
+    return node->dtype == MIAI_F32;
+}
 
 const gpu_op *gpu_op_for(miai_op op) {
     return (size_t)op < sizeof table / sizeof(gpu_op *) ? table[op] : NULL;

@@ -21,5 +21,10 @@ const gpu_op *gpu_op_for(miai_op op);
 extern const gpu_op gpu_view_op;
 extern const gpu_op gpu_concat_op;
 extern const gpu_op gpu_gather_op;
+extern const gpu_op gpu_matmul_op;
+extern const gpu_op gpu_conv_op;
+
+/* For `supports`: other float types are declined, and the core lowers them through Cast. */
+bool gpu_is_f32(const gpu_device *device, const miai_node *node);
 
 #endif

@@ -78,6 +78,8 @@ gpu_limits opencl_limits(cl_device_id device) {
         .shared_bytes = number_of(device, CL_DEVICE_LOCAL_MEM_SIZE),
         .buffer_bytes = number_of(device, CL_DEVICE_MAX_MEM_ALLOC_SIZE),
         .compute_units = number_of(device, CL_DEVICE_MAX_COMPUTE_UNITS),
+        .widest_vector = 16,
+        .native_vector = number_of(device, CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT),
         .is_cpu = !(number_of(device, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU),
         .has_int64 = lists_word(device, CL_DEVICE_PROFILE, "FULL_PROFILE") ||
                      lists_word(device, CL_DEVICE_EXTENSIONS, "cles_khr_int64"),

@@ -14,7 +14,6 @@
 #define GROUP_ID(axis) ((uint)get_group_id(axis))
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
 
-#define FLOAT4(a, b, c, d) ((float4)(a, b, c, d))
 #define AS_FLOAT(x) as_float(x)
 #define AS_UINT(x) as_uint(x)
 #define MUL_HI(a, b) mul_hi(a, b)
@@ -24,7 +23,7 @@
 
 #define LOAD_HALF(pointer, i) vload_half(i, pointer)
 #define STORE_HALF(pointer, i, x) vstore_half_rte(x, i, pointer)
-#define LOAD4_PLAIN(pointer) vload4(0, pointer)
-#define LOAD4_HALF(pointer) vload_half4(0, pointer)
-#define STORE4_PLAIN(pointer, x) vstore4(x, 0, pointer)
-#define STORE4_HALF(pointer, x) vstore_half4_rte(x, 0, pointer)
+#define VECTOR_LOAD_PLAIN(width, pointer) vload##width(0, pointer)
+#define VECTOR_LOAD_HALF(width, pointer) vload_half##width(0, pointer)
+#define VECTOR_STORE_PLAIN(width, pointer, x) vstore##width(x, 0, pointer)
+#define VECTOR_STORE_HALF(width, pointer, x) vstore_half##width##_rte(x, 0, pointer)

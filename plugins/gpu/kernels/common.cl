@@ -9,6 +9,34 @@
 #define LOAD_PLAIN(pointer, i) ((pointer)[i])
 #define STORE_PLAIN(pointer, i, value) ((pointer)[i] = (value))
 
+/* A kernel that is given a WIDTH of 1, 2, 4, 8 or 16 has vectors of that many floats. */
+#ifdef WIDTH
+#if WIDTH == 1
+typedef float floatv;
+#define LOADV_PLAIN(pointer) LOAD_PLAIN(pointer, 0)
+#define LOADV_HALF(pointer) LOAD_HALF(pointer, 0)
+#define STOREV_PLAIN(pointer, value) STORE_PLAIN(pointer, 0, value)
+#define STOREV_HALF(pointer, value) STORE_HALF(pointer, 0, value)
+#else
+#define CALL(macro, a, b) macro(a, b)
+#define CALL3(macro, a, b, c) macro(a, b, c)
+#define JOIN(a, b) a##b
+typedef CALL(JOIN, float, WIDTH) floatv;
+#define LOADV_PLAIN(pointer) CALL(VECTOR_LOAD_PLAIN, WIDTH, pointer)
+#define LOADV_HALF(pointer) CALL(VECTOR_LOAD_HALF, WIDTH, pointer)
+#define STOREV_PLAIN(pointer, value) CALL3(VECTOR_STORE_PLAIN, WIDTH, pointer, value)
+#define STOREV_HALF(pointer, value) CALL3(VECTOR_STORE_HALF, WIDTH, pointer, value)
+#endif
+
+typedef union {
+    floatv vector;
+    float lanes[WIDTH];
+} vector_lanes;
+#endif
+
+/* Before a loop over registers, whose indices must become constants. */
+#define UNROLL _Pragma("unroll")
+
 /* Unlike fmin and fmax, these pass NaN on. */
 INLINE float smaller(float a, float b) {
     return a < b || a != a ? a : b;

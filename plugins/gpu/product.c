@@ -1,0 +1,241 @@
+#include "gpu/product.h"
+
+#include "gpu/epilogue.h"
+#include "gpu/sources.h"
+
+#include <string.h>
+
+#define CHOICES(list) sizeof(list) / sizeof *(list), (list)
+#define MOST_SUMS_ON_A_GPU 128 /* floats in a thread; more would only spill */
+#define MOST_SUM_VECTORS 32
+
+static const int64_t algorithms[] = {PRODUCT_REGISTERS, PRODUCT_STAGED, PRODUCT_LIBRARY};
+static const int64_t widths[] = {1, 2, 4, 8, 16};
+static const int64_t row_counts[] = {1, 2, 4, 6, 8};
+static const int64_t vector_counts[] = {1, 2, 3, 4};
+static const int64_t group_sides[] = {1, 2, 4, 8, 16, 32};
+static const int64_t depths[] = {8, 16, 32};
+
+miai_knob gpu_width_knob(const gpu_builder *b, const char *name) {
+    miai_knob knob = {name, CHOICES(widths), NULL};
+    while (knob.choice_count > 1 && (size_t)widths[knob.choice_count - 1] > b->device->limits.widest_vector) {
+        knob.choice_count--;
+    }
+    return knob;
+}
+
+size_t gpu_width_dividing(int64_t width, size_t count) {
+    size_t dividing = (size_t)width;
+    while (count % dividing != 0) {
+        dividing /= 2;
+    }
+    return dividing;
+}
+
+int64_t gpu_default_width(const gpu_builder *b, int64_t on_a_gpu) {
+    const gpu_limits *limits = &b->device->limits;
+    int64_t width = (int64_t)limits->widest_vector;
+    while (width > 1 && width > (limits->is_cpu ? (int64_t)limits->native_vector : on_a_gpu)) {
+        width /= 2;
+    }
+    return width;
+}
+
+/* On a GPU a group of 128 threads sums a tile of 64 by 64, or a narrower one for few columns. */
+static void set_defaults(const gpu_builder *b, size_t columns, int64_t *values) {
+    const gpu_limits *limits = &b->device->limits;
+    bool staged = !limits->is_cpu && limits->group_size >= 128;
+    values[KNOB_ALGORITHM] = staged ? PRODUCT_STAGED : PRODUCT_REGISTERS;
+    values[KNOB_WIDTH] = gpu_default_width(b, 4);
+    values[KNOB_ROWS] = staged && columns > 32 ? 8 : 4;
+    values[KNOB_VECTORS] = staged || columns <= (size_t)values[KNOB_WIDTH] ? 1 : 2;
+    values[KNOB_GROUP_X] = staged ? (columns > 32 ? 16 : 8) : 1;
+    values[KNOB_GROUP_Y] = staged ? 128 / values[KNOB_GROUP_X] : (limits->group_size >= 8 ? 8 : 1);
+    values[KNOB_DEPTH] = 16;
+}
+
+void gpu_product_knobs(const gpu_builder *b, size_t columns, knob_set *set) {
+    const char *library = b->device->precision == MIAI_PRECISION_FULL ? b->device->driver->library_name : NULL;
+    set->algorithm_labels[PRODUCT_REGISTERS] = "registers";
+    set->algorithm_labels[PRODUCT_STAGED] = "staged";
+    set->algorithm_labels[PRODUCT_LIBRARY] = library;
+    set->knobs[KNOB_ALGORITHM] = (miai_knob){"algorithm", library ? 3 : 2, algorithms, set->algorithm_labels};
+    set->knobs[KNOB_WIDTH] = gpu_width_knob(b, "vector_width");
+    set->knobs[KNOB_ROWS] = (miai_knob){"rows_per_thread", CHOICES(row_counts), NULL};
+    set->knobs[KNOB_VECTORS] = (miai_knob){"vectors_per_thread", CHOICES(vector_counts), NULL};
+    set->knobs[KNOB_GROUP_X] = (miai_knob){"group_x", CHOICES(group_sides), NULL};
+    set->knobs[KNOB_GROUP_Y] = (miai_knob){"group_y", CHOICES(group_sides), NULL};
+    set->knobs[KNOB_DEPTH] = (miai_knob){"staged_depth", CHOICES(depths), NULL};
+    set_defaults(b, columns, set->values);
+}
+
+typedef struct packing {
+    const product *work;
+    size_t matrices;
+    const miai_node *weights;
+    right_element_fn element;
+} packing;
+
+static void pack_right(void *packed, const void *user) {
+    const packing *job = user;
+    const product *work = job->work;
+    size_t depth = work->taps * work->channels;
+    float *row = packed;
+    for (size_t matrix = 0; matrix < job->matrices; matrix++) {
+        for (size_t term = 0; term < depth; term++, row += work->right_row) {
+            for (size_t column = 0; column < work->columns; column++) {
+                row[column] = job->element(job->weights, work, matrix, term, column);
+            }
+        }
+    }
+}
+
+void gpu_product_pack(gpu_builder *b, product *work, size_t matrices, const miai_node *weights,
+                      right_element_fn element, const char *layout) {
+    work->right_row = gpu_divide_up(work->columns, PRODUCT_COLUMN_MULTIPLE) * PRODUCT_COLUMN_MULTIPLE;
+    size_t matrix_size = work->taps * work->channels * work->right_row;
+    work->right_matrix = matrices > 1 ? matrix_size : 0;
+    uint64_t key = gpu_hash(layout, strlen(layout), gpu_hash(&matrices, sizeof matrices, weights->content_id));
+    work->right =
+        gpu_weights(b, key, false, matrices * matrix_size, pack_right, &(packing){work, matrices, weights, element});
+}
+
+gpu_view gpu_bias_view(gpu_builder *b, const miai_node *bias) {
+    return bias ? gpu_dense(b, bias, NULL) : (gpu_view){0};
+}
+
+void gpu_pass_bias(gpu_call *call, gpu_view bias) {
+    gpu_define(call, "HAS_BIAS", bias.storage != NULL);
+    if (bias.storage) {
+        gpu_pass_input(call, "bias", bias);
+    }
+}
+
+static void pass_windows(gpu_call *call, const miai_node *conv) {
+    const miai_attrs *attrs = conv->attrs;
+    gpu_pass_uint(call, "height", conv->inputs[0]->shape[2]);
+    gpu_pass_uint(call, "width", conv->inputs[0]->shape[3]);
+    gpu_pass_divisor(call, "out_height", conv->shape[2]);
+    gpu_pass_divisor(call, "out_width", conv->shape[3]);
+    gpu_pass_divisor(call, "taps_across", attrs->kernel_shape.items[1]);
+    gpu_pass_uint(call, "stride_y", attrs->strides.items[0]);
+    gpu_pass_uint(call, "stride_x", attrs->strides.items[1]);
+    gpu_pass_uint(call, "dilation_y", attrs->dilations.items[0]);
+    gpu_pass_uint(call, "dilation_x", attrs->dilations.items[1]);
+    gpu_pass_uint(call, "pad_y", attrs->pads.items[0]);
+    gpu_pass_uint(call, "pad_x", attrs->pads.items[1]);
+}
+
+static void check_fit(gpu_builder *b, const int64_t *knobs, size_t width) {
+    const gpu_limits *limits = &b->device->limits;
+    size_t sums = (size_t)(knobs[KNOB_ROWS] * knobs[KNOB_VECTORS]);
+    size_t tile_floats = (size_t)(knobs[KNOB_GROUP_Y] * knobs[KNOB_ROWS] + 4) +
+                         (size_t)(knobs[KNOB_GROUP_X] * knobs[KNOB_VECTORS]) * width;
+    if (sums > MOST_SUM_VECTORS || (!limits->is_cpu && sums * width > MOST_SUMS_ON_A_GPU)) {
+        gpu_fail(b, MIAI_ERROR_UNSUPPORTED, "a thread's tile does not fit its registers");
+    }
+    if (knobs[KNOB_ALGORITHM] == PRODUCT_STAGED &&
+        tile_floats * (size_t)knobs[KNOB_DEPTH] * sizeof(float) > limits->shared_bytes) {
+        gpu_fail(b, MIAI_ERROR_UNSUPPORTED, "a group's tile does not fit its shared memory");
+    }
+}
+
+/* Everything but where the result goes. Returns the grid. */
+static gpu_grid pass_operands(gpu_call *call, const product *work, const int64_t *knobs) {
+    size_t width = gpu_width_dividing(knobs[KNOB_WIDTH], work->right_row);
+    size_t vectors = gpu_divide_up(work->columns, width);
+    size_t depth = work->taps * work->channels;
+    bool staged = knobs[KNOB_ALGORITHM] == PRODUCT_STAGED;
+    check_fit(call->builder, knobs, width);
+    gpu_define(call, "STAGED", staged);
+    gpu_define(call, "DEPTH", staged ? knobs[KNOB_DEPTH] : 0);
+    gpu_define(call, "WIDTH", (int64_t)width);
+    gpu_define(call, "ROWS", knobs[KNOB_ROWS]);
+    gpu_define(call, "VECTORS", knobs[KNOB_VECTORS]);
+    gpu_define(call, "WINDOWS", work->windows_of != NULL);
+    gpu_pass_input(call, "left", work->left);
+    gpu_pass_input(call, "right", work->right);
+    gpu_pass_uint(call, "rows", (int64_t)work->rows);
+    gpu_pass_uint(call, "columns", (int64_t)work->columns);
+    gpu_pass_uint(call, "vectors", (int64_t)vectors);
+    gpu_pass_uint(call, "depth", (int64_t)depth);
+    gpu_pass_uint(call, "taps", depth ? (int64_t)work->taps : 0);
+    gpu_pass_divisor(call, "channels", (int64_t)work->channels);
+    gpu_pass_uint(call, "left_row", (int64_t)work->left_row);
+    gpu_pass_uint(call, "left_matrix", (int64_t)work->left_matrix);
+    gpu_pass_uint(call, "right_row", (int64_t)work->right_row);
+    gpu_pass_uint(call, "right_matrix", (int64_t)work->right_matrix);
+    if (work->windows_of) {
+        pass_windows(call, work->windows_of);
+    }
+    gpu_grid grid = {.group_x = (size_t)knobs[KNOB_GROUP_X], .group_y = (size_t)knobs[KNOB_GROUP_Y]};
+    grid.groups[0] = gpu_divide_up(vectors, grid.group_x * (size_t)knobs[KNOB_VECTORS]);
+    grid.groups[1] = gpu_divide_up(work->rows, grid.group_y * (size_t)knobs[KNOB_ROWS]);
+    grid.groups[2] = work->count;
+    return grid;
+}
+
+gpu_view gpu_product_store(gpu_builder *b, const product *work, const int64_t *knobs) {
+    product padded = *work;
+    padded.columns = work->right_row;
+    size_t matrix_size = padded.rows * padded.columns;
+    gpu_view result = gpu_temporary(b, MIAI_F32, false, padded.count * matrix_size);
+    if (knobs[KNOB_ALGORITHM] == PRODUCT_LIBRARY) {
+        gpu_gemm_shape shape = {padded.count,
+                                padded.rows,
+                                padded.columns,
+                                padded.channels,
+                                {0},
+                                {padded.left_row, padded.right_row, padded.columns},
+                                {padded.left_matrix, padded.right_matrix, matrix_size}};
+        gpu_library_gemm(b, shape, padded.left, padded.right, result);
+        return result;
+    }
+    gpu_call call = gpu_call_begin(b, "product");
+    gpu_grid grid = pass_operands(&call, &padded, knobs);
+    gpu_define(&call, "FINISHES", false);
+    gpu_pass_output(&call, "result", result);
+    gpu_call_end(&call, gpu_source_product, grid);
+    return result;
+}
+
+/* The library writes plain sums, so bias and epilogue are a kernel of their own. */
+static void finish_with_library(gpu_builder *b, const product *work, const int64_t *knobs, const miai_node *node) {
+    if (work->windows_of || work->channels == 0 || node->inputs[1]->rank == 1) {
+        gpu_fail(b, MIAI_ERROR_UNSUPPORTED, "the library multiplies only whole matrices");
+    }
+    gpu_view sums = gpu_product_store(b, work, knobs);
+    gpu_view bias = gpu_bias_view(b, work->bias);
+    size_t count = miai_node_count(node);
+    gpu_call call = gpu_call_begin(b, "product_end");
+    gpu_pass_input(&call, "sums", sums);
+    gpu_pass_bias(&call, bias);
+    gpu_pass_uint(&call, "count", (int64_t)count);
+    gpu_pass_uint(&call, "sum_row", (int64_t)work->right_row);
+    gpu_pass_divisor(&call, "columns", (int64_t)work->columns);
+    gpu_pass_epilogue(&call, work->order);
+    gpu_call_end(&call, gpu_source_product_end, gpu_line(b, count));
+}
+
+void gpu_product_finish(gpu_builder *b, const product *work, const int64_t *knobs) {
+    const miai_node *node = b->program->steps[b->step].nodes[0];
+    if (knobs[KNOB_ALGORITHM] == PRODUCT_LIBRARY) {
+        finish_with_library(b, work, knobs, node);
+        return;
+    }
+    gpu_view bias = gpu_bias_view(b, work->bias);
+    gpu_call call = gpu_call_begin(b, "product");
+    gpu_grid grid = pass_operands(&call, work, knobs);
+    bool is_conv = node->op == MIAI_OP_CONV;
+    bool is_vector = node->inputs[1]->rank == 1;
+    gpu_define(&call, "FINISHES", true);
+    gpu_define(&call, "IS_VECTOR", is_vector);
+    if (is_vector) {
+        gpu_pass_divisor(&call, "result_length", node->rank ? node->shape[node->rank - 1] : 1);
+    }
+    gpu_pass_bias(&call, bias);
+    gpu_pass_uint(&call, "result_rows", is_conv ? 0 : (int64_t)work->rows);
+    gpu_pass_uint(&call, "result_columns", is_conv ? (int64_t)work->columns : 0);
+    gpu_pass_epilogue(&call, work->order);
+    gpu_call_end(&call, gpu_source_product, grid);
+}

@@ -1,0 +1,90 @@
+/* The matrix product behind MatMul and every convolution, and the knobs that the tuner has on it. */
+#ifndef MIAI_GPU_PRODUCT_H
+#define MIAI_GPU_PRODUCT_H
+
+#include "gpu/call.h"
+
+/* Packed right sides have a multiple of this many columns, so that every vector width fits them. */
+#define PRODUCT_COLUMN_MULTIPLE 16
+
+typedef enum product_algorithm {
+    PRODUCT_REGISTERS, /* each thread reads device memory by itself */
+    PRODUCT_STAGED,    /* through shared memory */
+    PRODUCT_LIBRARY
+} product_algorithm;
+
+/* Positions in a list of knobs. A convolution appends its own. */
+enum {
+    KNOB_ALGORITHM,
+    KNOB_WIDTH,
+    KNOB_ROWS,
+    KNOB_VECTORS,
+    KNOB_GROUP_X,
+    KNOB_GROUP_Y,
+    KNOB_DEPTH,
+    PRODUCT_KNOB_COUNT
+};
+
+typedef struct knob_set {
+    miai_knob knobs[MIAI_MAX_KNOBS];
+    int64_t values[MIAI_MAX_KNOBS];
+    const char *algorithm_labels[3];
+} knob_set;
+
+/* Fills the first PRODUCT_KNOB_COUNT knobs and their defaults, for a right side of so many columns. */
+void gpu_product_knobs(const gpu_builder *b, size_t columns, knob_set *set);
+
+/* The knob for a vector's width, and the width that suits the device. */
+miai_knob gpu_width_knob(const gpu_builder *b, const char *name);
+int64_t gpu_default_width(const gpu_builder *b, int64_t on_a_gpu);
+
+/* The widest vector of at most `width` floats that divides `count`. */
+size_t gpu_width_dividing(int64_t width, size_t count);
+
+/* `count` products of [rows, taps * channels] by [taps * channels, columns]. Strides count elements. */
+typedef struct product {
+    size_t count;
+    size_t rows;
+    size_t columns;
+    size_t taps;
+    size_t channels;
+
+    gpu_view left;
+    size_t left_row;
+    size_t left_matrix;
+    const miai_node *windows_of; /* a Conv whose input `left` is, channels last; NULL for a matrix */
+
+    gpu_view right;
+    size_t right_row; /* at least `columns`; what lies past them may be read */
+    size_t right_matrix;
+
+    /* The results are stacked for the epilogue: as rows, or for a grouped Conv as columns. */
+    gpu_order order;
+    const miai_node *bias;
+} product;
+
+/* Ends the step with the product and its epilogue. */
+void gpu_product_finish(gpu_builder *b, const product *work, const int64_t *knobs);
+
+/* Returns the product as a temporary of [count, rows, right_row]. */
+gpu_view gpu_product_store(gpu_builder *b, const product *work, const int64_t *knobs);
+
+/* The value of a constant right side at [matrix, term, column]. */
+typedef float (*right_element_fn)(const miai_node *weights, const product *work, size_t matrix, size_t term,
+                                  size_t column);
+
+/* Sets the right side to `matrices` packed ones. `layout` tells apart the ways to read the same weights. */
+void gpu_product_pack(gpu_builder *b, product *work, size_t matrices, const miai_node *weights,
+                      right_element_fn element, const char *layout);
+
+/* Defines HAS_BIAS, and if there is one passes it. */
+void gpu_pass_bias(gpu_call *call, gpu_view bias);
+
+/* The view for gpu_pass_bias, which has no storage if `bias` is NULL. */
+gpu_view gpu_bias_view(gpu_builder *b, const miai_node *bias);
+
+/* Whether Winograd's method applies to a Conv, and the method itself, with a tile of 2 or 4. */
+bool gpu_winograd_applies(const miai_node *conv);
+void gpu_build_winograd(gpu_builder *b, const miai_node *conv, size_t tile, int64_t width, const int64_t *knobs);
+
+#endif

@@ -1,0 +1,110 @@
+/* 3x3 convolution by Winograd's method: transform tiles, one product for each point of a tile, transform back. */
+#include "gpu/epilogue.h"
+#include "gpu/product.h"
+#include "gpu/sources.h"
+
+#define ROOT_HALF 0.70710678118654752440
+#define ROOT_TWO 1.41421356237309504880
+
+/* Row i is (1, x, x^2) at the kernels' point i, over the product of x's distances to the other points. */
+static const double filter_transform_2[4][3] = {{1, 0, 0}, {0.5, 0.5, 0.5}, {0.5, -0.5, 0.5}, {0, 0, 1}};
+static const double filter_transform_4[6][3] = {
+    {1, 0, 0},
+    {1 / -1.5, ROOT_HALF / -1.5, 0.5 / -1.5},
+    {1 / -1.5, -ROOT_HALF / -1.5, 0.5 / -1.5},
+    {1 / 6.0, ROOT_TWO / 6, 2 / 6.0},
+    {1 / 6.0, -ROOT_TWO / 6, 2 / 6.0},
+    {0, 0, 1},
+};
+
+bool gpu_winograd_applies(const miai_node *conv) {
+    const miai_attrs *attrs = conv->attrs;
+    bool applies = conv->inputs[1]->data && attrs->group == 1 && miai_node_count(conv->inputs[0]) > 0;
+    for (size_t side = 0; side < 2; side++) {
+        applies = applies && attrs->kernel_shape.items[side] == 3 && attrs->strides.items[side] == 1 &&
+                  attrs->dilations.items[side] == 1;
+    }
+    return applies;
+}
+
+static float transformed_filter(const miai_node *weights, const product *work, size_t point, size_t channel,
+                                size_t column) {
+    size_t side = work->count == 16 ? 4 : 6;
+    const double(*transform)[3] = side == 4 ? filter_transform_2 : filter_transform_4;
+    const float *filter = (const float *)weights->data + (column * work->channels + channel) * 9;
+    const double *down = transform[point / side];
+    const double *across = transform[point % side];
+    double sum = 0;
+    for (size_t y = 0; y < 3; y++, filter += 3) {
+        sum += down[y] * (across[0] * filter[0] + across[1] * filter[1] + across[2] * filter[2]);
+    }
+    return (float)sum;
+}
+
+typedef struct tiling {
+    const miai_node *conv;
+    size_t tile;
+    size_t down;
+    size_t across;
+    size_t count;
+} tiling;
+
+/* What both transforms need, for `images`: the convolution's input or its result. Returns the grid. */
+static gpu_grid pass_tiling(gpu_call *call, const tiling *tiles, const miai_node *images, size_t width) {
+    size_t vectors = gpu_divide_up((size_t)images->shape[1], width);
+    gpu_define(call, "TILE", (int64_t)tiles->tile);
+    gpu_define(call, "WIDTH", (int64_t)width);
+    gpu_pass_uint(call, "tiles", (int64_t)tiles->count);
+    gpu_pass_divisor(call, "tiles_down", (int64_t)tiles->down);
+    gpu_pass_divisor(call, "tiles_across", (int64_t)tiles->across);
+    gpu_pass_divisor(call, "vectors", (int64_t)vectors);
+    gpu_pass_uint(call, "channels", images->shape[1]);
+    gpu_pass_uint(call, "height", images->shape[2]);
+    gpu_pass_uint(call, "width", images->shape[3]);
+    return gpu_line(call->builder, tiles->count * vectors);
+}
+
+static gpu_view transform_input(gpu_builder *b, const tiling *tiles, const product *work, int64_t width) {
+    const miai_node *x = tiles->conv->inputs[0];
+    gpu_view images = gpu_dense(b, x, gpu_channels_last);
+    gpu_view points = gpu_temporary(b, MIAI_F32, images.halved, work->count * work->left_matrix);
+    gpu_call call = gpu_call_begin(b, "winograd_input");
+    gpu_grid grid = pass_tiling(&call, tiles, x, gpu_width_dividing(width, work->channels));
+    gpu_pass_uint(&call, "pad_y", tiles->conv->attrs->pads.items[0]);
+    gpu_pass_uint(&call, "pad_x", tiles->conv->attrs->pads.items[1]);
+    gpu_pass_input(&call, "images", images);
+    gpu_pass_output(&call, "points", points);
+    gpu_call_end(&call, gpu_source_winograd_input, grid);
+    return points;
+}
+
+static void transform_output(gpu_builder *b, const tiling *tiles, gpu_view points, size_t point_row, int64_t width) {
+    const miai_node *conv = tiles->conv;
+    gpu_view bias = gpu_bias_view(b, conv->input_count > 2 ? conv->inputs[2] : NULL);
+    gpu_call call = gpu_call_begin(b, "winograd_output");
+    gpu_grid grid = pass_tiling(&call, tiles, conv, (size_t)width);
+    gpu_pass_uint(&call, "point_row", (int64_t)point_row);
+    gpu_pass_input(&call, "points", points);
+    gpu_pass_bias(&call, bias);
+    gpu_pass_epilogue(&call, gpu_channels_last);
+    gpu_call_end(&call, gpu_source_winograd_output, grid);
+}
+
+void gpu_build_winograd(gpu_builder *b, const miai_node *conv, size_t tile, int64_t width, const int64_t *knobs) {
+    tiling tiles = {conv, tile, gpu_divide_up((size_t)conv->shape[2], tile),
+                    gpu_divide_up((size_t)conv->shape[3], tile), 0};
+    tiles.count = (size_t)conv->shape[0] * tiles.down * tiles.across;
+    size_t channels = (size_t)conv->inputs[0]->shape[1];
+    product work = {
+        .count = (tile + 2) * (tile + 2),
+        .rows = tiles.count,
+        .columns = (size_t)conv->shape[1],
+        .taps = 1,
+        .channels = channels,
+        .left_row = channels,
+        .left_matrix = tiles.count * channels,
+    };
+    gpu_product_pack(b, &work, work.count, conv->inputs[1], transformed_filter, "winograd");
+    work.left = transform_input(b, &tiles, &work, width);
+    transform_output(b, &tiles, gpu_product_store(b, &work, knobs), work.right_row, width);
+}
