@@ -22,6 +22,9 @@ def private_home(tmp_path_factory):
     home = tmp_path_factory.mktemp("home")
     os.environ.update(XDG_CONFIG_HOME=str(home / "config"), XDG_CACHE_HOME=str(home / "cache"))
     os.environ.pop("MIAI_CONFIG", None)
+    # No OpenCL driver, unless a test asks for one: `auto` must not depend on the machine's GPU.
+    (home / "no-drivers").mkdir()
+    os.environ["OCL_ICD_VENDORS"] = str(home / "no-drivers")
     os.environ.pop("MIAI_CACHE_DIR", None)
 
 
