@@ -2,6 +2,7 @@
 
 import os
 
+import opencl
 import pytest
 from installation import Installation, run
 from support import BUILD, FULL
@@ -9,6 +10,8 @@ from support import BUILD, FULL
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "full: runs only under scripts/test --full")
+    for driver in opencl.DRIVERS:
+        config.addinivalue_line("markers", f"{driver}: runs with that OpenCL driver; see opencl.py")
 
 
 def pytest_collection_modifyitems(config, items):
@@ -26,6 +29,14 @@ def private_home(tmp_path_factory):
     (home / "no-drivers").mkdir()
     os.environ["OCL_ICD_VENDORS"] = str(home / "no-drivers")
     os.environ.pop("MIAI_CACHE_DIR", None)
+
+
+@pytest.fixture(autouse=True)
+def opencl_driver(request, monkeypatch, tmp_path_factory):
+    for driver, variables in opencl.DRIVERS.items():
+        if request.node.get_closest_marker(driver):
+            for name, value in variables(tmp_path_factory.mktemp("cache")).items():
+                monkeypatch.setenv(name, value)
 
 
 @pytest.fixture(scope="session")

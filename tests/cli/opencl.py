@@ -1,0 +1,89 @@
+"""OpenCL drivers for tests. Without a marker a test sees none.
+
+A test or parameter marked `pocl` runs every command on PoCL, and one marked `oclgrind` on that simulator; conftest.py
+sets the variables. Both are skipped where the plugin or the driver is absent.
+
+PoCL takes about a second for each distinct kernel, so all tests, workers and builds share one cache of them. Each test
+still has its own MIAI_CACHE_DIR, so that it sees no other's tunings.
+"""
+
+import os
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from support import BUILD, SANITIZED, SOURCE
+
+OPTIONS = ("--backend", "opencl")
+
+# scripts/test builds in folders under build/.
+BUILDS = SOURCE / "build" if BUILD.is_relative_to(SOURCE / "build") else BUILD
+KERNEL_CACHE = Path(os.environ.get("MIAI_TEST_KERNEL_CACHE") or BUILDS / "test-kernels").absolute()
+
+# What most GPUs allow at the least.
+GROUP_SIZE = 256
+SHARED_BYTES = 32 * 1024
+
+# Oclgrind cannot run all that its optimiser makes, such as llvm.bitreverse, but is three times slower without it.
+UNOPTIMISED = {"OCLGRIND_BUILD_OPTIONS": "-cl-opt-disable"}
+
+
+def needs_the_plugin():
+    if not (BUILD / "plugins/.libs/miai-opencl.so").exists():
+        pytest.skip("backend opencl was not built")
+
+
+def needs(found, name):
+    needs_the_plugin()
+    if not found:
+        pytest.skip(f"{name} is not installed")
+    return found
+
+
+def pocl_variables(cache):
+    """The environment for PoCL, with the empty folder `cache` as miai's."""
+    library = needs([path.read_text().strip() for path in Path("/etc/OpenCL/vendors").glob("pocl*.icd")], "PoCL")[0]
+    (KERNEL_CACHE / "kernels").mkdir(parents=True, exist_ok=True)
+    (cache / "kernels").symlink_to(KERNEL_CACHE / "kernels")
+    return {
+        "OCL_ICD_VENDORS": library,
+        "MIAI_CACHE_DIR": str(cache),
+        "POCL_CACHE_DIR": str(KERNEL_CACHE / "pocl"),
+        "POCL_DEVICES": "pthread",
+        "POCL_MAX_WORK_GROUP_SIZE": str(GROUP_SIZE),
+        "POCL_WORK_GROUP_SPECIALIZATION": "0",  # or each kernel is compiled again when it first runs
+        "POCL_WORK_GROUP_METHOD": "loops",  # without the vectoriser
+        "LSAN_OPTIONS": f"suppressions={Path(__file__).with_name('opencl_leaks.txt')}:print_suppressions=0",
+    }
+
+
+def oclgrind_variables(cache):
+    """The environment for Oclgrind, which calls itself a GPU, and so gets the kernels that a GPU would."""
+    command = needs(shutil.which("oclgrind"), "Oclgrind")
+    library = needs(list(Path(command).parents[1].glob("lib*/oclgrind/liboclgrind-rt-icd.so")), "Oclgrind's ICD")[0]
+    if SANITIZED:
+        pytest.skip("Oclgrind checks kernels, which are the same without the sanitizers")
+    return {
+        "OCL_ICD_VENDORS": str(library),
+        "MIAI_CACHE_DIR": str(cache),
+        "OCLGRIND_CHECK_API": "1",
+        "OCLGRIND_DATA_RACES": "1",
+        "OCLGRIND_UNIFORM_WRITES": "1",
+        "OCLGRIND_MAX_ERRORS": "5",
+        "OCLGRIND_MAX_WGSIZE": str(GROUP_SIZE),
+        "OCLGRIND_LOCAL_MEM_SIZE": str(SHARED_BYTES),
+    }
+
+
+DRIVERS = {"pocl": pocl_variables, "oclgrind": oclgrind_variables}
+
+
+def oclgrind_reports(stderr):
+    """Oclgrind leaves the exit status alone, so whatever the command did not print itself counts as a report."""
+    return "\n".join(line for line in stderr.splitlines() if line and not line.startswith("miai: "))
+
+
+def compiled_kernels(stderr):
+    """The name of each kernel that a command with --verbose compiled from source."""
+    return re.findall(r"opencl: compiling kernel (\w+)", stderr)
