@@ -5,6 +5,13 @@
 
 /* clang-format off */
 static const gpu_op *const table[] = {
+    [MIAI_OP_REDUCE_SUM] = &gpu_reduction_op,
+    [MIAI_OP_REDUCE_MEAN] = &gpu_reduction_op,
+    [MIAI_OP_REDUCE_MIN] = &gpu_reduction_op,
+    [MIAI_OP_REDUCE_MAX] = &gpu_reduction_op,
+    [MIAI_OP_REDUCE_AND] = &gpu_bitwise_reduction_op,
+    [MIAI_OP_REDUCE_OR] = &gpu_bitwise_reduction_op,
+    [MIAI_OP_REDUCE_XOR] = &gpu_bitwise_reduction_op,
     [MIAI_OP_RESHAPE] = &gpu_view_op,
     [MIAI_OP_TRANSPOSE] = &gpu_view_op,
     [MIAI_OP_EXPAND] = &gpu_view_op,
@@ -13,6 +20,13 @@ static const gpu_op *const table[] = {
     [MIAI_OP_GATHER] = &gpu_gather_op,
     [MIAI_OP_MATMUL] = &gpu_matmul_op,
     [MIAI_OP_CONV] = &gpu_conv_op,
+    [MIAI_OP_MAX_POOL] = &gpu_pool_op,
+    [MIAI_OP_AVERAGE_POOL] = &gpu_pool_op,
+    [MIAI_OP_SOFTMAX] = &gpu_softmax_op,
+    [MIAI_OP_LAYER_NORMALIZATION] = &gpu_norm_op,
+    [MIAI_OP_RMS_NORMALIZATION] = &gpu_norm_op,
+    [MIAI_OP_ROTARY_EMBEDDING] = &gpu_rotary_op,
+    [MIAI_OP_ATTENTION] = &gpu_attention_op,
 };
 /* clang-format on */
 

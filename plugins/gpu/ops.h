@@ -23,6 +23,13 @@ extern const gpu_op gpu_concat_op;
 extern const gpu_op gpu_gather_op;
 extern const gpu_op gpu_matmul_op;
 extern const gpu_op gpu_conv_op;
+extern const gpu_op gpu_reduction_op;
+extern const gpu_op gpu_bitwise_reduction_op;
+extern const gpu_op gpu_pool_op;
+extern const gpu_op gpu_softmax_op;
+extern const gpu_op gpu_norm_op;
+extern const gpu_op gpu_rotary_op;
+extern const gpu_op gpu_attention_op;
 
 /* For `supports`: other float types are declined, and the core lowers them through Cast. */
 bool gpu_is_f32(const gpu_device *device, const miai_node *node);

@@ -111,12 +111,12 @@ void gpu_pass_bias(gpu_call *call, gpu_view bias) {
     }
 }
 
-static void pass_windows(gpu_call *call, const miai_node *conv) {
-    const miai_attrs *attrs = conv->attrs;
-    gpu_pass_uint(call, "height", conv->inputs[0]->shape[2]);
-    gpu_pass_uint(call, "width", conv->inputs[0]->shape[3]);
-    gpu_pass_divisor(call, "out_height", conv->shape[2]);
-    gpu_pass_divisor(call, "out_width", conv->shape[3]);
+void gpu_pass_windows(gpu_call *call, const miai_node *node) {
+    const miai_attrs *attrs = node->attrs;
+    gpu_pass_uint(call, "height", node->inputs[0]->shape[2]);
+    gpu_pass_uint(call, "width", node->inputs[0]->shape[3]);
+    gpu_pass_divisor(call, "out_height", node->shape[2]);
+    gpu_pass_divisor(call, "out_width", node->shape[3]);
     gpu_pass_divisor(call, "taps_across", attrs->kernel_shape.items[1]);
     gpu_pass_uint(call, "stride_y", attrs->strides.items[0]);
     gpu_pass_uint(call, "stride_x", attrs->strides.items[1]);
@@ -166,7 +166,7 @@ static gpu_grid pass_operands(gpu_call *call, const product *work, const int64_t
     gpu_pass_uint(call, "right_row", (int64_t)work->right_row);
     gpu_pass_uint(call, "right_matrix", (int64_t)work->right_matrix);
     if (work->windows_of) {
-        pass_windows(call, work->windows_of);
+        gpu_pass_windows(call, work->windows_of);
     }
     gpu_grid grid = {.group_x = (size_t)knobs[KNOB_GROUP_X], .group_y = (size_t)knobs[KNOB_GROUP_Y]};
     grid.groups[0] = gpu_divide_up(vectors, grid.group_x * (size_t)knobs[KNOB_VECTORS]);

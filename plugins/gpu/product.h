@@ -80,6 +80,9 @@ void gpu_product_pack(gpu_builder *b, product *work, size_t matrices, const miai
 /* Defines HAS_BIAS, and if there is one passes it. */
 void gpu_pass_bias(gpu_call *call, gpu_view bias);
 
+/* The sizes, strides, dilations and leading pads of a Conv or a pool. */
+void gpu_pass_windows(gpu_call *call, const miai_node *node);
+
 /* The view for gpu_pass_bias, which has no storage if `bias` is NULL. */
 gpu_view gpu_bias_view(gpu_builder *b, const miai_node *bias);
 

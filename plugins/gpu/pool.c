@@ -1,0 +1,36 @@
+/* MaxPool and AveragePool. Images are channels last. */
+#include "gpu/epilogue.h"
+#include "gpu/ops.h"
+#include "gpu/product.h"
+#include "gpu/sources.h"
+
+static int64_t padded_size(const miai_node *node, size_t side) {
+    const int64_t *pads = node->attrs->pads.items;
+    return pads[side] + node->inputs[0]->shape[2 + side] + pads[2 + side];
+}
+
+/* With ceil_mode the last window ends less than a stride past the padding. Its taps must not wrap around. */
+static bool supports_pool(const gpu_device *device, const miai_node *node) {
+    bool fits = gpu_is_f32(device, node);
+    for (size_t side = 0; side < 2; side++) {
+        fits = fits && padded_size(node, side) <= INT32_MAX && node->attrs->strides.items[side] <= INT32_MAX;
+    }
+    return fits;
+}
+
+static void build_pool(gpu_builder *b, const miai_node *node) {
+    gpu_view image = gpu_dense(b, node->inputs[0], gpu_channels_last);
+    gpu_call call = gpu_call_begin(b, "pool");
+    gpu_define(&call, "IS_MAX", node->op == MIAI_OP_MAX_POOL);
+    gpu_pass_input(&call, "image", image);
+    gpu_pass_windows(&call, node);
+    gpu_pass_uint(&call, "taps_down", node->attrs->kernel_shape.items[0]);
+    gpu_pass_uint(&call, "counted_height", node->attrs->count_include_pad ? padded_size(node, 0) : 0);
+    gpu_pass_uint(&call, "counted_width", node->attrs->count_include_pad ? padded_size(node, 1) : 0);
+    gpu_pass_uint(&call, "count", (int64_t)miai_node_count(node));
+    gpu_pass_divisor(&call, "channels", node->shape[1]);
+    gpu_pass_epilogue(&call, gpu_channels_last);
+    gpu_call_end(&call, gpu_source_pool, gpu_line(b, miai_node_count(node)));
+}
+
+const gpu_op gpu_pool_op = {.supports = supports_pool, .build = build_pool};
