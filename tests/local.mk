@@ -4,6 +4,9 @@ AM_TESTS_ENVIRONMENT = export MIAI_BUILD_DIR='$(abs_top_builddir)' MIAI_SOURCE_D
 TESTS += tests/run-unit tests/run-cli
 EXTRA_DIST += tests/run-unit tests/run-cli tests/cli
 
+clean-local:
+	rm -rf test-kernels
+
 if HAVE_CHECK
 check_PROGRAMS += tests/unit/unit
 endif

@@ -131,6 +131,10 @@ miai_status backend_explain(const backend *loaded, miai_status status, miai_erro
     cause->message[sizeof cause->message - 1] = '\0';
     const char *reason = cause->message[0] ? cause->message : "it failed without a reason";
     const char *name = loaded->plugin.table.name;
+    if (loaded->device && loaded->device->driver[0] && status == MIAI_ERROR_BACKEND) {
+        return error_set(error, status, "backend '%s' on %s (driver %s): %s", name, loaded->device->name,
+                         loaded->device->driver, reason);
+    }
     if (loaded->device) {
         return error_set(error, status, "backend '%s' on %s: %s", name, loaded->device->name, reason);
     }
