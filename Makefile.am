@@ -37,5 +37,8 @@ include examples/local.mk
 include tests/local.mk
 
 # Everything that is compiled, the tests' programs included.
-.PHONY: programs
-programs: all-am $(check_PROGRAMS) $(check_LTLIBRARIES)
+# Generated headers come first, which automake sees to only for its own targets.
+.PHONY: generated programs
+generated: $(BUILT_SOURCES)
+programs: generated
+	$(MAKE) $(AM_MAKEFLAGS) all-am $(check_PROGRAMS) $(check_LTLIBRARIES)
