@@ -53,6 +53,8 @@ static void build_steps(gpu_builder *b, gpu_build_fn build) {
         const miai_node *first = b->program->steps[b->step].nodes[0];
         gpu_name_step(b, "%s", b->device->host->op_name(first->op));
         build(b, first);
+        b->device->host->log(b->device->host, MIAI_LOG_DEBUG, "step %zu is %s", b->step,
+                             b->program->steps[b->step].name);
     }
 }
 
