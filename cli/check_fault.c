@@ -7,8 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define SHELL_SAFE_BYTES "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-/=,+:@"
-
 const char *explain_verdict(const cJSON *localisation) {
     static const char *const sentences[][2] = {
         {"no_fault", "Every step is right when it is fed the expected inputs."},
@@ -27,28 +25,12 @@ const char *explain_verdict(const cJSON *localisation) {
 }
 
 /* A path that starts with a dash would read as an option. */
-static void put_word(FILE *stream, const char *word, bool is_path) {
-    fputs(is_path && word[0] == '-' ? " ./" : " ", stream);
-    if (word[0] != '\0' && word[strspn(word, SHELL_SAFE_BYTES)] == '\0') {
-        fputs(word, stream);
-        return;
-    }
-    fputc('\'', stream);
-    for (const char *byte = word; *byte; byte++) {
-        if (*byte == '\'') {
-            fputs("'\\'", stream);
-        }
-        fputc(*byte, stream);
-    }
-    fputc('\'', stream);
-}
-
-static bool is_setting(const option *given) {
-    bool found = strcmp(given->name, "--against") == 0 || strcmp(given->name, "--exact") == 0;
-    for (const option *each = config_options; each->name; each++) {
-        found = found || each == given;
-    }
-    return found;
+static void write_path(FILE *line, const char *path) {
+    text_buffer word;
+    fprintf(text_buffer_open(&word), "%s%s", path[0] == '-' ? "./" : "", path);
+    char *text = text_buffer_close(&word);
+    write_shell_word(line, text);
+    free(text);
 }
 
 void add_rerun_command(const cli_job *job, cJSON *report) {
@@ -59,17 +41,10 @@ void add_rerun_command(const cli_job *job, cJSON *report) {
     text_buffer command;
     FILE *stream = text_buffer_open(&command);
     fputs("miai check", stream);
-    put_word(stream, text_field(reproducer, "model"), true);
+    write_path(stream, text_field(reproducer, "model"));
     fputs(" --input-dir", stream);
-    put_word(stream, argument_text(&job->arguments, "--reproducer"), true);
-    for (const argument *each = job->arguments.items; each < job->arguments.items + job->arguments.count; each++) {
-        if (is_setting(each->option)) {
-            put_word(stream, each->option->name, false);
-            if (each->option->kind != OPTION_FLAG) {
-                put_word(stream, each->value, false);
-            }
-        }
-    }
+    write_path(stream, argument_text(&job->arguments, "--reproducer"));
+    job_write_settings(job, stream, (const char *const[]){"--against", "--exact", NULL});
     char *text = text_buffer_close(&command);
     cJSON_AddStringToObject(reproducer, "command", text);
     free(text);

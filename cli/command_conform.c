@@ -88,39 +88,15 @@ static void keep_sample(cJSON *cases, uint64_t share, uint64_t seed) {
     }
 }
 
-static void write_shell_word(FILE *line, const char *word) {
-    bool plain = word[strspn(word, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=@,.:/")] == '\0';
-    fputs(plain ? " " : " '", line);
-    for (; *word; word++) {
-        fputs(*word == '\'' ? "'\\''" : (const char[]){*word, '\0'}, line);
-    }
-    fputs(plain ? "" : "'", line);
-}
-
-static bool bears_on_outcome(const option *given) {
-    for (const option *each = config_options; each->name; each++) {
-        if (each == given) {
-            return true;
-        }
-    }
-    return strcmp(given->name, "--timeout") == 0;
-}
-
-static void add_rerun(cJSON *result, const argument_list *arguments, uint64_t seed) {
-    char *text = NULL;
-    size_t size = 0;
-    FILE *line = platform_or_exit(open_memstream(&text, &size));
+static void add_rerun(cJSON *result, const cli_job *job, uint64_t seed) {
+    text_buffer buffer;
+    FILE *line = text_buffer_open(&buffer);
     fputs("miai conform", line);
-    for (size_t i = 0; i < arguments->count; i++) {
-        if (bears_on_outcome(arguments->items[i].option)) {
-            write_shell_word(line, arguments->items[i].option->name);
-            write_shell_word(line, arguments->items[i].value);
-        }
-    }
+    job_write_settings(job, line, (const char *const[]){"--timeout", NULL});
     fprintf(line, " --seed %" PRIu64 " --filter", seed);
     write_shell_word(line, text_field(result, "name"));
-    fclose(line);
-    cJSON_AddStringToObject(result, "rerun", platform_or_exit(text));
+    char *text = text_buffer_close(&buffer);
+    cJSON_AddStringToObject(result, "rerun", text);
     free(text);
 }
 
@@ -138,7 +114,7 @@ static cJSON *member_object(cJSON *parent, const char *key) {
     return found ? found : cJSON_AddObjectToObject(parent, key);
 }
 
-static void sum_up(cJSON *report, const argument_list *arguments, uint64_t seed) {
+static void sum_up(cJSON *report, const cli_job *job, uint64_t seed) {
     char seed_text[24];
     snprintf(seed_text, sizeof seed_text, "%" PRIu64, seed);
     cJSON_AddStringToObject(report, "seed", seed_text);
@@ -151,7 +127,7 @@ static void sum_up(cJSON *report, const argument_list *arguments, uint64_t seed)
         count_outcome(member_object(row, text_field(result, "dtype")), outcome);
         count_outcome(totals, outcome);
         if (field(result, "failure")) {
-            add_rerun(result, arguments, seed);
+            add_rerun(result, job, seed);
         }
     }
     cJSON_AddBoolToObject(report, "passed", number_field(totals, "failed") == 0);
@@ -163,7 +139,7 @@ static bool run_chosen(cli_job *job, const conform_settings *settings, cJSON *re
         !conform_run_cases(job, settings, report)) {
         return false;
     }
-    sum_up(report, &job->arguments, settings->seed);
+    sum_up(report, job, settings->seed);
     return !junit || conform_write_junit(junit, report, &job->error);
 }
 

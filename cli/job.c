@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define SHELL_SAFE_BYTES "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-/=,+:@"
+
 const option config_options[] = {
     {"--backend", OPTION_TEXT, "NAME[,NAME]", "the backends to use, in order, or auto (the default)", "backend"},
     {"--device", OPTION_TEXT, "DEVICE", "a device's index, or part of its name", "device"},
@@ -56,6 +58,43 @@ bool job_open_session(cli_job *job) {
     job->session = miai_session_new(job->model, job->config, &job->error);
     job->context = job->session ? miai_context_new(job->session, &job->error) : NULL;
     return job->context != NULL;
+}
+
+void write_shell_word(FILE *line, const char *word) {
+    if (*word && word[strspn(word, SHELL_SAFE_BYTES)] == '\0') {
+        fprintf(line, " %s", word);
+        return;
+    }
+    fputs(" '", line);
+    for (; *word; word++) {
+        if (*word == '\'') {
+            fputs("'\\'", line);
+        }
+        fputc(*word, line);
+    }
+    fputc('\'', line);
+}
+
+static bool is_setting(const option *given, const char *const *others) {
+    bool found = false;
+    for (const option *each = config_options; each->name; each++) {
+        found = found || each == given;
+    }
+    for (; *others; others++) {
+        found = found || strcmp(*others, given->name) == 0;
+    }
+    return found;
+}
+
+void job_write_settings(const cli_job *job, FILE *line, const char *const *others) {
+    for (const argument *each = job->arguments.items; each < job->arguments.items + job->arguments.count; each++) {
+        if (is_setting(each->option, others)) {
+            write_shell_word(line, each->option->name);
+            if (each->option->kind != OPTION_FLAG) {
+                write_shell_word(line, each->value);
+            }
+        }
+    }
 }
 
 void job_free(cli_job *job) {

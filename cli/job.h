@@ -5,6 +5,7 @@
 #include "arguments.h"
 
 #include <miai/tools.h>
+#include <stdio.h>
 
 typedef struct cli_job {
     argument_list arguments;
@@ -26,6 +27,12 @@ bool job_load_model(cli_job *job);
 
 /* Makes a session and a context from the present config, in place of any earlier ones. */
 bool job_open_session(cli_job *job);
+
+/* Writes a space and the word, quoted if a shell would not take it as it is. */
+void write_shell_word(FILE *line, const char *word);
+
+/* Writes, as shell words, the settings that the job was given and those of `others`, which ends with NULL. */
+void job_write_settings(const cli_job *job, FILE *line, const char *const *others);
 
 void job_free(cli_job *job);
 
