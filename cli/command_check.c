@@ -87,6 +87,10 @@ static cJSON *run_check(cli_job *job) {
         }
         return record_save(job);
     }
+    /* With --reproducer, the page's folder may be one that is yet to be made. */
+    if (page && !argument_given(&job->arguments, "--reproducer") && !platform_can_write(page, &job->error)) {
+        return NULL;
+    }
     input_set inputs = {0};
     expected_set expected = {0};
     cJSON *report = check_read_files(job, &inputs, &expected) ? compare_backends(job, &inputs, &expected) : NULL;

@@ -135,7 +135,7 @@ static void sum_up(cJSON *report, const cli_job *job, uint64_t seed) {
 
 static bool run_chosen(cli_job *job, const conform_settings *settings, cJSON *report) {
     const char *junit = argument_text(&job->arguments, "--junit");
-    if (!job_configure(job) || (junit && !conform_write_junit(junit, NULL, &job->error)) ||
+    if (!job_configure(job) || (junit && !platform_can_write(junit, &job->error)) ||
         !conform_run_cases(job, settings, report)) {
         return false;
     }

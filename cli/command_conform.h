@@ -15,7 +15,6 @@ typedef struct conform_settings {
  * No plugin may have been loaded yet, and no thread started. */
 bool conform_run_cases(cli_job *job, const conform_settings *settings, cJSON *report);
 
-/* With a NULL report it only finds out whether the file can be written. */
 bool conform_write_junit(const char *path, const cJSON *report, miai_error *error);
 
 void conform_print(const cJSON *report);

@@ -4,12 +4,9 @@
 #include "report.h"
 #include "terminal.h"
 
-#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #define SUBJECT_WIDTH 26
 #define MOST_FAILURES_SHOWN 3 /* for each subject */
@@ -164,28 +161,10 @@ static void write_suite(FILE *stream, const cJSON *given) {
 }
 
 bool conform_write_junit(const char *path, const cJSON *report, miai_error *error) {
-    struct stat found;
-    if (stat(path, &found) == 0 && !S_ISREG(found.st_mode)) {
-        return fail(error, "%s: cannot write: it is not a regular file", path);
-    }
-    size_t size = strlen(path) + 32;
-    char *temporary = allocate_bytes(size);
-    snprintf(temporary, size, "%s.%ld.tmp", path, (long)getpid());
-    FILE *stream = fopen(temporary, "wx");
-    bool written = false;
-    if (stream) {
-        if (report) {
-            write_suite(stream, report);
-        }
-        written = !ferror(stream);
-        written = fclose(stream) == 0 && written && (!report || rename(temporary, path) == 0);
-    }
-    if (!written) {
-        fail(error, "%s: cannot write: %s", path, strerror(errno));
-    }
-    if (stream) {
-        unlink(temporary);
-    }
-    free(temporary);
+    text_buffer buffer;
+    write_suite(text_buffer_open(&buffer), report);
+    char *text = text_buffer_close(&buffer);
+    bool written = platform_write_text(path, text, error);
+    free(text);
     return written;
 }

@@ -101,19 +101,34 @@ bool platform_make_folder(const char *path, miai_error *error) {
     return made;
 }
 
-bool platform_write_text(const char *path, const char *text, miai_error *error) {
+/* With NULL for the text it only makes the draft. The rename would replace a device or a pipe, so those are refused. */
+static bool write_through_draft(const char *path, const char *text, miai_error *error) {
+    struct stat found;
+    if (stat(path, &found) == 0 && !S_ISREG(found.st_mode)) {
+        return fail(error, "%s: cannot write it: it is not a regular file", path);
+    }
     size_t size = strlen(path) + sizeof ".-9223372036854775808.tmp";
     char *draft = allocate_bytes(size);
     snprintf(draft, size, "%s.%ld.tmp", path, (long)getpid());
-    FILE *file = fopen(draft, "w");
-    bool written = file && fputs(text, file) >= 0;
-    written = file && fclose(file) == 0 && written && rename(draft, path) == 0;
+    FILE *file = fopen(draft, "wx");
+    bool written = file && (!text || fputs(text, file) >= 0);
+    written = file && fclose(file) == 0 && written && (!text || rename(draft, path) == 0);
     if (!written) {
         fail(error, "%s: cannot write it: %s", path, strerror(errno));
+    }
+    if (file) {
         remove(draft);
     }
     free(draft);
     return written;
+}
+
+bool platform_write_text(const char *path, const char *text, miai_error *error) {
+    return write_through_draft(path, text, error);
+}
+
+bool platform_can_write(const char *path, miai_error *error) {
+    return write_through_draft(path, NULL, error);
 }
 
 int platform_compare_file_names(const char *left, const char *right) {

@@ -39,6 +39,9 @@ bool platform_make_folder(const char *path, miai_error *error);
 /* Writes a file whole: under another name first, and then renamed. */
 bool platform_write_text(const char *path, const char *text, miai_error *error);
 
+/* Finds out, before a long job, whether that would work. It leaves the file as it is. */
+bool platform_can_write(const char *path, miai_error *error);
+
 /* As strcmp, but blind to letter case where the usual file system is. */
 int platform_compare_file_names(const char *left, const char *right);
 

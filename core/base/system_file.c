@@ -96,6 +96,11 @@ static FILE *create_beside(const char *path, region *memory, char **temporary) {
 }
 
 miai_status system_write_file(const char *path, system_write_fn fill, const void *user, miai_error *error) {
+    struct stat found;
+    if (stat(path, &found) == 0 && !S_ISREG(found.st_mode) && !S_ISDIR(found.st_mode)) {
+        /* The rename would replace a device or a pipe. */
+        return error_set(error, MIAI_ERROR_FILE, "%s: cannot write: it is not a regular file", path);
+    }
     region memory = {0};
     char *temporary = NULL;
     FILE *stream = create_beside(path, &memory, &temporary);

@@ -1,6 +1,7 @@
 """`miai check` names the nodes in which a fault was planted, and hands over a small model that shows it."""
 
 import json
+import os
 import shlex
 from html.parser import HTMLParser
 
@@ -268,3 +269,17 @@ def test_options(tmp_path):
     miai("check", *arguments, "--localise", "never", "--reproducer", tmp_path / "small", status=2)
     assert "missing" in miai("check", *arguments, "--report", tmp_path / "missing/page.html", status=2).stderr
     assert "model.json" in miai("check", *arguments, "--reproducer", tmp_path / "model.json", status=2).stderr
+
+
+def test_a_page_that_cannot_be_written_is_refused_before_the_run(tmp_path):
+    arguments = [*generated_net(tmp_path), "--backend", "absent", "--report", tmp_path / "missing/page.html"]
+    assert "page.html: cannot write" in miai("check", *arguments, status=2).stderr
+
+
+def test_no_result_replaces_a_pipe(tmp_path):
+    pipe = tmp_path / "reproducer.json"
+    os.mkfifo(pipe)
+    arguments = [*deep_chain(tmp_path), *faulty.options("flipped_bit", "t3")]
+    for option in (["--report", pipe], ["--reproducer", tmp_path]):
+        assert "not a regular file" in miai("check", *arguments, *option, status=2).stderr
+        assert pipe.is_fifo()
