@@ -137,8 +137,11 @@ static void put_localisation(FILE *page, const cJSON *localisation, double toler
     }
 }
 
-static void put_outputs(FILE *page, const cJSON *outputs) {
-    fputs("<h2>Outputs</h2>\n<table><tr><th><th>output" ERROR_HEADINGS "\n", page);
+static void put_outputs(FILE *page, const cJSON *outputs, const char *heading) {
+    if (!outputs) {
+        return;
+    }
+    fprintf(page, "<h2>%s</h2>\n<table><tr><th><th>output" ERROR_HEADINGS "\n", heading);
     const cJSON *output = NULL;
     cJSON_ArrayForEach(output, outputs) {
         start_row(page, output);
@@ -184,7 +187,8 @@ bool check_page_write(const cJSON *report, const char *path, miai_error *error) 
     if (field(clean, "localisation")) {
         put_localisation(page, field(clean, "localisation"), number_field(clean, "tolerance"));
     }
-    put_outputs(page, field(clean, "outputs"));
+    put_outputs(page, field(clean, "outputs"), "Outputs");
+    put_outputs(page, field(field(clean, "unbatched"), "outputs"), "Outputs, unbatched");
     put_readouts(page, field(clean, "readouts"), "batched");
     put_readouts(page, field(clean, "readouts"), "unbatched");
     fputs("</html>\n", page);

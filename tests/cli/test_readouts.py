@@ -150,7 +150,9 @@ def test_the_limit_of_the_precision_decides(tmp_path, limits, precision, status)
 
 
 def test_a_row_that_depends_on_its_batch_fails(tmp_path):
-    report = miai_json("check", write_model(tmp_path, [SCORE], op="Softmax", axis=0), "--dim", "batch=3", status=1)
+    model, page = write_model(tmp_path, [SCORE], op="Softmax", axis=0), tmp_path / "page.html"
+    report = miai_json("check", model, "--dim", "batch=3", "--report", page, status=1)
+    assert page.read_text().split("Outputs, unbatched")[1].count("FAIL") == len(report["outputs"])
     assert all(output["passed"] for output in report["outputs"])
     assert not any(output["passed"] for output in report["unbatched"]["outputs"])
 
