@@ -40,8 +40,7 @@ static bool read_localise(cli_job *job, miai_localise *when) {
         [MIAI_LOCALISE_ON_MISMATCH] = "mismatch", [MIAI_LOCALISE_ALWAYS] = "always", [MIAI_LOCALISE_NEVER] = "never"};
     const char *word = argument_text(&job->arguments, "--localise");
     if (!word) {
-        bool plots = argument_given(&job->arguments, "--report") && !argument_given(&job->arguments, "--expected");
-        *when = plots ? MIAI_LOCALISE_ALWAYS : MIAI_LOCALISE_ON_MISMATCH;
+        *when = argument_given(&job->arguments, "--report") ? MIAI_LOCALISE_ALWAYS : MIAI_LOCALISE_ON_MISMATCH;
         return true;
     }
     for (size_t i = 0; i < sizeof words / sizeof *words; i++) {
