@@ -3,6 +3,7 @@
 #include "core/check/rig.h"
 #include "core/conform/recipe.h"
 #include "core/conform/tolerance.h"
+#include "core/runtime/context.h"
 #include "core/runtime/session.h"
 
 #include <miai/conform.h>
@@ -122,6 +123,11 @@ static bool needs_next_backend(const plan *ran) {
     return false;
 }
 
+/* Only `supports` declines. A compile that fails, with whatever status, would fail a model too. */
+static bool was_declined(const trial *ran) {
+    return (ran->context && ran->context->session->declined) || needs_next_backend(ran->plan);
+}
+
 static const char *passing_outcome(const plan *ran) {
     for (size_t i = 0; i < ran->graph->node_count; i++) {
         if (notes_of(ran->graph->nodes[i])->origin) {
@@ -173,7 +179,7 @@ static miai_status run_built(miai_conform *runner, const built_case *built, json
     miai_error cause = {0};
     miai_status ran = rig_run(runner->tested, built->graph, built->inputs, &actual, &cause);
     miai_status status = MIAI_OK;
-    if ((ran == MIAI_ERROR_UNSUPPORTED && !actual.plan) || needs_next_backend(actual.plan)) {
+    if (was_declined(&actual)) {
         json_add_text(json, json->root, "outcome", "declined");
     } else if (ran != MIAI_OK) {
         add_failure(json, "error", cause.message);

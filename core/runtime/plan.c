@@ -114,7 +114,9 @@ plan *plan_build(miai_session *session, const specialisation *target, miai_error
         return NULL;
     }
     miai_error cause;
-    if (place_nodes(built, session, target, &cause) != MIAI_OK || compile_stages(built, session, &cause) != MIAI_OK ||
+    miai_status placed = place_nodes(built, session, target, &cause);
+    session->declined = placed == MIAI_ERROR_UNSUPPORTED;
+    if (placed != MIAI_OK || compile_stages(built, session, &cause) != MIAI_OK ||
         lay_out_arena(built, session->lender != NULL, &cause) != MIAI_OK) {
         error_copy(error, &cause);
         plan_free(built);

@@ -17,6 +17,7 @@ struct miai_session {
     map input_positions;  /* by name: the place in graph->inputs */
     map result_positions; /* by name: the place in graph->outputs */
 
+    bool declined; /* the latest plan had a node that no backend takes; written under the compile lock */
     fold_cache folded;
     plan_cache plans;
     atomic_size_t references; /* the user's, and one for each context and buffer */

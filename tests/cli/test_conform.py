@@ -40,13 +40,17 @@ def failures(report):
     return {case["name"]: case["failure"] for case in report["cases"] if case["outcome"] == "failed"}
 
 
+def build_plugin(folder, name):
+    flags = ["-shared", "-fPIC", f"-I{SOURCE}/include", "-o", folder / f"miai-{name}.so"]
+    subprocess.run(["cc", *flags, SOURCE / f"tests/cli/{name}_plugin.c"], check=True)
+
+
 @pytest.fixture(scope="module")
 def unruly(tmp_path_factory):
     """Gives the options for backend `unruly` with a habit. Its folder's name needs quoting in a shell."""
     folder = tmp_path_factory.mktemp("plugins") / "it's $HOME"
     folder.mkdir()
-    flags = ["-shared", "-fPIC", f"-I{SOURCE}/include", "-o", folder / "miai-unruly.so"]
-    subprocess.run(["cc", *flags, SOURCE / "tests/cli/unruly_plugin.c"], check=True)
+    build_plugin(folder, "unruly")
     common = ["--backend", "unruly,reference", "--set", f"plugin_path={folder}"]
     return lambda habit="none": [*common, "--set", f"unruly.habit={habit}"]
 
@@ -164,6 +168,14 @@ def test_extremes_hide_no_small_error(unruly, habit):
 
 def test_half_precision_allows_float16_storage(unruly):
     assert conform(*unruly("store_half"), "--filter", "Neg/f32", "--precision", "half")["totals"]["native"] > 10
+
+
+def test_a_node_that_is_taken_and_then_not_compiled_fails(tmp_path):
+    build_plugin(tmp_path, "refusing")
+    options = ["--backend", "refusing", "--set", f"plugin_path={tmp_path}"]
+    report = conform(*options, *filters("Neg/f32/7", "Exp/f32/7"), status=1)
+    assert [case["outcome"] for case in report["cases"]] == ["failed", "declined"]
+    assert failures(report)["Neg/f32/7"]["kind"] == "error"
 
 
 def test_a_plugin_that_exits_fails_one_case(unruly):
