@@ -24,6 +24,7 @@ static tolerance at_full_precision(miai_op op) {
         return (tolerance){.steps = 3};
     case MIAI_OP_EXP:
     case MIAI_OP_LOG:
+        return (tolerance){.steps = 3, .any_zero = true};
     case MIAI_OP_SIN:
     case MIAI_OP_COS:
         return (tolerance){.steps = 4, .any_zero = true};

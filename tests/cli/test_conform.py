@@ -42,7 +42,7 @@ def failures(report):
 
 def build_plugin(folder, name):
     flags = ["-shared", "-fPIC", f"-I{SOURCE}/include", "-o", folder / f"miai-{name}.so"]
-    subprocess.run(["cc", *flags, SOURCE / f"tests/cli/{name}_plugin.c"], check=True)
+    subprocess.run(["cc", *flags, SOURCE / f"tests/cli/{name}_plugin.c", "-lm"], check=True)
 
 
 @pytest.fixture(scope="module")
@@ -164,6 +164,11 @@ def test_outcomes_are_the_first_backends_and_its_printing_is_no_result(unruly):
 @pytest.mark.parametrize("habit", ["lose_small", "lose_sign_of_zero"])
 def test_extremes_hide_no_small_error(unruly, habit):
     assert list(failures(conform(*unruly(habit), "--filter", "Neg/f32/67@edges", status=1))) == ["Neg/f32/67@edges"]
+
+
+def test_log_gets_the_three_ulps_of_opencl(unruly):
+    assert conform(*unruly(), "--filter", "Log/f32/1031")["totals"]["native"] == 1
+    conform(*unruly("four_ulps"), "--filter", "Log/f32/1031", status=1)
 
 
 def test_half_precision_allows_float16_storage(unruly):

@@ -1,4 +1,4 @@
-/* A backend "unruly" for test_conform.py. It takes only Neg on f32, prints as it goes, and has unruly.habit. */
+/* A backend "unruly" for test_conform.py. It takes Neg and Log on f32, prints as it goes, and has unruly.habit. */
 #include <math.h>
 #include <miai/backend.h>
 #include <stdio.h>
@@ -32,7 +32,7 @@ static void close_device(void *device) {
 
 static bool supports(void *device, const miai_node *node) {
     (void)device;
-    return node->op == MIAI_OP_NEG && node->dtype == MIAI_F32;
+    return (node->op == MIAI_OP_NEG || node->op == MIAI_OP_LOG) && node->dtype == MIAI_F32;
 }
 
 static float negate(float x) {
@@ -43,6 +43,14 @@ static float negate(float x) {
         return miai_f16_to_f32(miai_f32_to_f16(-x));
     }
     return has_habit("lose_sign_of_zero") ? 0 - x : -x;
+}
+
+static float logarithm(float x) {
+    float y = (float)log((double)x);
+    for (int ulps = has_habit("four_ulps") ? 4 : 3; ulps > 0 && isnormal(y); ulps--) {
+        y = nextafterf(y, 0);
+    }
+    return y;
 }
 
 static miai_status run_node(void *device, const miai_node *node, const void *const *inputs, void *output,
@@ -57,7 +65,7 @@ static miai_status run_node(void *device, const miai_node *node, const void *con
         return the_host->fail(error, MIAI_ERROR_UNSUPPORTED, "<a b=\"&\">\n\x1b\xff\xef\xbf\xbf]]>");
     }
     for (size_t i = 0; i < miai_node_count(node); i++) {
-        ((float *)output)[i] = negate(((const float *)inputs[0])[i]);
+        ((float *)output)[i] = (node->op == MIAI_OP_LOG ? logarithm : negate)(((const float *)inputs[0])[i]);
     }
     return MIAI_OK;
 }
