@@ -14,7 +14,7 @@ static const char *const binary_forms[] = {
     "scalar,scalar", "7,7", "64,64", "1031,1031", "64x64@edges,64x64@edges", "64x1@edges,c1x64@edges", "3x1x17,5x1",
     "131,cscalar", "+0x3,3", "+1,1", "+3,3", "+8,8", "+15,15", "+16,16", "+17,17", "+33,c33", "+c33,33", "+scalar,67",
     "+67,scalar", "+cscalar,67", "+5x33,33", "+5x1,5x33", "+1x7x9x9,c7x1x1", "+3x16x9x9,3x1x9x9", "+3x5x13x13,3x5x1x1",
-    "+2x1x2x1x3x1x2x1,1x2x1x3x1x2x1x3", "+70001,70001", NULL,
+    "+2x1x2x1x3x1x2x1,1x2x1x3x1x2x1x3", "+70001,70001", "+67@edges,cscalar", "+scalar,67@edges", NULL,
 };
 
 static const char *const where_forms[] = {

@@ -40,9 +40,9 @@ def failures(report):
     return {case["name"]: case["failure"] for case in report["cases"] if case["outcome"] == "failed"}
 
 
-def build_plugin(folder, name):
+def build_plugin(folder, name, source=None):
     flags = ["-shared", "-fPIC", f"-I{SOURCE}/include", "-o", folder / f"miai-{name}.so"]
-    subprocess.run(["cc", *flags, SOURCE / f"tests/cli/{name}_plugin.c", "-lm"], check=True)
+    subprocess.run(["cc", *flags, source or SOURCE / f"tests/cli/{name}_plugin.c", "-lm"], check=True)
 
 
 @pytest.fixture(scope="module")
@@ -205,3 +205,12 @@ def test_junit_holds_any_message(tmp_path, unruly):
     assert '<a b="&">' in suite[0][0].get("message")
     assert suite[0][0].text == report["cases"][0]["rerun"]
     assert list(tmp_path.iterdir()) == [path]
+
+
+def test_the_manuals_planted_mistake_fails_max(tmp_path):
+    """That backend takes only a single number as the second operand, so the extremes must come in that form too."""
+    source = (SOURCE / "docs/backends.md").read_text().split("```c\n")[1].split("```")[0]
+    (tmp_path / "mine.c").write_text(source.replace(" || isnan(x[i])", ""))
+    build_plugin(tmp_path, "mine", tmp_path / "mine.c")
+    report = conform("--backend", "mine", "--set", f"plugin_path={tmp_path}", "--filter", "Max/f32/*", status=1)
+    assert list(failures(report)) == ["Max/f32/67@edges,cscalar"]
