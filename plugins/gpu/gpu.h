@@ -8,16 +8,16 @@
 miai_status gpu_open(const miai_host *host, const miai_open_args *args, const gpu_driver *driver, gpu_context *context,
                      const gpu_limits *limits, miai_opened *opened, miai_error *error);
 
-void gpu_close(void *device);
+void gpu_close(void *opened);
 bool gpu_supports(void *device, const miai_node *node);
 miai_status gpu_compile(void *device, const miai_graph *graph, miai_compiled *compiled, miai_error *error);
-void gpu_release(void *device, void *program);
-miai_status gpu_submit(void *device, const void *program, const miai_run_args *args, miai_error *error);
-miai_status gpu_wait(void *device, const void *program, const miai_run_args *args, miai_error *error);
+void gpu_release(void *device, void *compiled);
+miai_status gpu_submit(void *opened, const void *compiled, const miai_run_args *args, miai_error *error);
+miai_status gpu_wait(void *opened, const void *compiled, const miai_run_args *args, miai_error *error);
 void gpu_describe_step(const void *program, size_t index, miai_step *step);
-miai_status gpu_stream_new(void *device, void **stream, miai_error *error);
-miai_status gpu_stream_reserve(void *device, void *stream, const void *program, miai_error *error);
-void gpu_stream_free(void *device, void *stream);
+miai_status gpu_stream_new(void *opened, void **made, miai_error *error);
+miai_status gpu_stream_reserve(void *device, void *made, const void *compiled, miai_error *error);
+void gpu_stream_free(void *opened, void *made);
 
 #define GPU_BACKEND_SLOTS                                                                                              \
     .close = gpu_close, .supports = gpu_supports, .compile = gpu_compile, .release = gpu_release,                      \
