@@ -22,5 +22,6 @@ extern const command convert_command;
 extern const command info_command;
 extern const command ops_command;
 extern const command run_command;
+extern const command tune_command;
 
 #endif

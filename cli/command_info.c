@@ -73,7 +73,11 @@ static void print_plan(const cJSON *plan) {
     printf("memory      %s for a context\n", phrase_bytes(number_field(plan, "memory_bytes")).text);
     const cJSON *share = NULL;
     cJSON_ArrayForEach(share, field(plan, "placement")) {
-        printf("placement   %.0f nodes on %s: ", number_field(share, "node_count"), text_field(share, "backend"));
+        printf("placement   %.0f nodes on %s", number_field(share, "node_count"), text_field(share, "backend"));
+        if (number_field(share, "tuned_node_count") > 0) {
+            printf(", %.0f of them tuned", number_field(share, "tuned_node_count"));
+        }
+        fputs(": ", stdout);
         print_counts(field(share, "ops"));
     }
     print_lowered(field(plan, "lowered"));

@@ -28,3 +28,4 @@ cli_miai_SOURCES += cli/check_page.h
 cli_miai_SOURCES += cli/check_plot.c
 cli_miai_SOURCES += cli/html.c
 cli_miai_SOURCES += cli/html.h
+cli_miai_SOURCES += cli/command_tune.c

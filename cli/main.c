@@ -10,8 +10,8 @@
 #include <string.h>
 
 static const command *const commands[] = {
-    &backends_command, &ops_command,   &info_command, &convert_command, &run_command, &check_command,
-    &conform_command,  &bench_command, NULL,
+    &backends_command, &ops_command,     &info_command,  &convert_command, &run_command,
+    &check_command,    &conform_command, &bench_command, &tune_command,    NULL,
 };
 
 static void print_overview(void) {

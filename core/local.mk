@@ -16,6 +16,7 @@ include core/runtime/local.mk
 include core/report/local.mk
 include core/check/local.mk
 include core/conform/local.mk
+include core/tune/local.mk
 
 lib_LTLIBRARIES += core/libmiai.la
 core_libmiai_la_SOURCES =

@@ -17,3 +17,4 @@ core_libcore_la_SOURCES += core/base/region.c
 core_libcore_la_SOURCES += core/base/suggest.c
 core_libcore_la_SOURCES += core/base/system.c
 core_libcore_la_SOURCES += core/base/system_file.c
+core_libcore_la_SOURCES += core/base/system_lock.c

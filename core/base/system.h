@@ -36,6 +36,25 @@ miai_status system_make_folder(const char *path, miai_error *error);
 typedef miai_status (*system_visit_fn)(const char *name, void *user, miai_error *error);
 miai_status system_list_folder(const char *path, system_visit_fn visit, void *user, miai_error *error);
 
+/* ---- Locks on files, which end with the process that holds them ---- */
+
+/* Zero is no lock. */
+typedef struct system_lock {
+    bool held;
+    int file;
+} system_lock;
+
+/* Makes the file if it is missing, and waits for its lock. */
+system_lock system_lock_file(const char *path, miai_error *error);
+
+/* Makes a new file and locks it. The "XXXXXX" at the end of `pattern` becomes its name. */
+system_lock system_lock_new_file(char *pattern, miai_error *error);
+bool system_file_is_locked(const char *path);
+
+/* Replaces what the locked file holds, so that it outlasts a crash of the machine. */
+bool system_lock_set_text(system_lock lock, const char *text);
+void system_unlock(system_lock lock, const char *path_to_remove); /* the path may be NULL */
+
 /* ---- Modules. They stay loaded: drivers leave threads and exit handlers behind. ---- */
 
 typedef void (*system_function)(void);

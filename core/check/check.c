@@ -33,18 +33,6 @@ typedef struct check_job {
     trial guarded;         /* the tested side's run */
 } check_job;
 
-static miai_config *reference_config(const miai_config *tested, miai_error *error) {
-    miai_config *config = miai_config_copy(tested, error);
-    if (config) {
-        config->backends[0] = "reference";
-        config->backend_count = 1;
-        config->device = NULL;
-        config->precision = MIAI_PRECISION_FULL;
-        config->lowering = LOWERING_AUTO;
-    }
-    return config;
-}
-
 static bool open_side(check_side *side, const miai_model *model, miai_error *error) {
     side->session = miai_session_new(model, side->config, error);
     side->context = side->session ? miai_context_new(side->session, error) : NULL;
@@ -219,7 +207,7 @@ char *miai_check(const miai_model *model, const miai_config *config, const miai_
     job.against.config = job.options.against;
     miai_config *reference = NULL;
     if (!job.against.config && !job.options.expected) {
-        job.against.config = reference = reference_config(job.tested.config, error);
+        job.against.config = reference = rig_reference_config(job.tested.config, error);
     }
     char *report = NULL;
     if (job.options.expected ? run_tested_side(&job, error) : run_both_sides(&job, error)) {

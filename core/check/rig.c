@@ -31,6 +31,18 @@ rig *rig_open(const miai_config *config, miai_error *error) {
     return bench;
 }
 
+miai_config *rig_reference_config(const miai_config *tested, miai_error *error) {
+    miai_config *config = miai_config_copy(tested, error);
+    if (config) {
+        config->backends[0] = "reference";
+        config->backend_count = 1;
+        config->device = NULL;
+        config->precision = MIAI_PRECISION_FULL;
+        config->lowering = LOWERING_AUTO;
+    }
+    return config;
+}
+
 void rig_close(rig *bench) {
     if (bench) {
         miai_session_free(bench->owner);

@@ -12,6 +12,9 @@ rig *rig_open(const miai_config *config, miai_error *error);
 rig *rig_on_session(miai_session *session, miai_error *error);
 void rig_close(rig *bench);
 
+/* A copy of `tested` with backend `reference`, at full precision. */
+miai_config *rig_reference_config(const miai_config *tested, miai_error *error);
+
 /* A session without a model, for miai_report_session. */
 const miai_session *rig_session(const rig *bench);
 

@@ -11,8 +11,10 @@ static void add_placement(json_builder *json, const miai_session *session, const
     cJSON *list = json_add_array(json, json->root, "placement");
     for (size_t owner = 0; owner < session->backend_count; owner++) {
         size_t counts[OP_COUNT] = {0};
+        size_t tuned = 0;
         for (size_t i = 0; i < described->parts.count; i++) {
             const segment *part = &described->parts.segments[i];
+            tuned += part->backend == owner ? described->stages[i].program.tuned_count : 0;
             for (size_t k = 0; part->backend == owner && k < part->view.node_count; k++) {
                 counts[part->view.nodes[k]->op]++;
             }
@@ -20,6 +22,7 @@ static void add_placement(json_builder *json, const miai_session *session, const
         cJSON *entry = json_add_object(json, list, NULL);
         json_add_text(json, entry, "backend", session->backends[owner]->plugin.table.name);
         report_op_counts(json, entry, counts);
+        json_add_number(json, entry, "tuned_node_count", (double)tuned);
     }
 }
 

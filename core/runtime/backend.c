@@ -114,6 +114,7 @@ void backend_free(backend *loaded) {
         loaded->plugin.table.close(loaded->opened.device);
     }
     if (loaded) {
+        tunings_free(&loaded->tunings);
         region_free(&loaded->memory);
     }
     free(loaded);
@@ -212,6 +213,9 @@ miai_status backend_open(backend *loaded, const miai_device_info *device, miai_p
     const miai_backend *table = &loaded->plugin.table;
     miai_status status = table->open ? table->open(&loaded->host, &args, &loaded->opened, &cause) : MIAI_OK;
     loaded->is_open = status == MIAI_OK;
+    if (!loaded->config->ignores_tunings) {
+        loaded->chooser = (knob_chooser){tunings_choose, loaded};
+    }
     END_TEXT(loaded->opened.arithmetic);
     END_TEXT(loaded->opened.variant);
     END_TEXT(loaded->opened.build);

@@ -4,6 +4,7 @@
 
 #include "core/runtime/config.h"
 #include "core/runtime/plugin.h"
+#include "core/runtime/tunings.h"
 
 #define MAX_DEVICES 32
 
@@ -25,7 +26,8 @@ typedef struct backend {
     const miai_device_info *device;
     miai_opened opened;
     miai_pool *pool;
-    knob_chooser chooser;
+    knob_chooser chooser; /* the store, unless the config or the tuner says otherwise */
+    tuning_store tunings;
     const char *kernel_folder; /* NULL if there is no cache */
     atomic_bool warned_of_cache;
     region memory;

@@ -22,6 +22,7 @@ struct miai_config {
     const char *device; /* NULL: the backend's best */
     miai_precision precision;
     lowering_mode lowering;
+    bool ignores_tunings;
     size_t threads;          /* 0: the CPUs that the process may use */
     size_t max_cached_plans; /* how many plans a session keeps, besides those that a context prepared */
     const char *cache_dir;   /* NULL: see config_cache_dir */

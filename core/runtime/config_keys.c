@@ -55,6 +55,15 @@ static miai_status set_lowering(miai_config *config, const setting *given, miai_
     return MIAI_OK;
 }
 
+static miai_status set_tunings(miai_config *config, const setting *given, miai_error *error) {
+    int choice = config_choose(given->key, given->items[0], "auto|off", error);
+    if (choice < 0) {
+        return MIAI_ERROR_CONFIG;
+    }
+    config->ignores_tunings = choice == 1;
+    return MIAI_OK;
+}
+
 static miai_status set_count(size_t *count, size_t least, size_t most, const setting *given, miai_error *error) {
     const char *text = given->items[0];
     unsigned long long value = strtoull(text, NULL, 10);
@@ -186,6 +195,7 @@ static const key_spec own_keys[] = {
     {"device", cJSON_String | cJSON_Number, NULL, set_device},
     {"precision", cJSON_String, NULL, set_precision},
     {"lowering", cJSON_String, NULL, set_lowering},
+    {"tunings", cJSON_String, NULL, set_tunings},
     {"threads", cJSON_Number, NULL, set_threads},
     {"max_cached_plans", cJSON_Number, NULL, set_max_cached_plans},
     {"cache_dir", cJSON_String, NULL, set_cache_dir},

@@ -28,3 +28,5 @@ core_libcore_la_SOURCES += core/runtime/session.c
 core_libcore_la_SOURCES += core/runtime/session.h
 core_libcore_la_SOURCES += core/runtime/disk_cache.c
 core_libcore_la_SOURCES += core/runtime/disk_cache.h
+core_libcore_la_SOURCES += core/runtime/knobs.c core/runtime/knobs.h
+core_libcore_la_SOURCES += core/runtime/tunings.c core/runtime/tunings.h

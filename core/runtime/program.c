@@ -63,6 +63,24 @@ static miai_status compile_by_node(program *compiled, region *memory, miai_error
     return status;
 }
 
+/* Stored tunings never stop a run: if the backend refuses them, it gets another go with its defaults. */
+static miai_status compile_whole(program *compiled, backend *owner, miai_compiled *result, miai_error *cause) {
+    tuning_store *store = &owner->tunings;
+    store->answer_count = 0;
+    backend_clear_cause(cause);
+    miai_status status = owner->plugin.table.compile(owner->opened.device, compiled->graph, result, cause);
+    compiled->tuned_count = store->answer_count;
+    if (status != MIAI_ERROR_UNSUPPORTED || compiled->tuned_count == 0) {
+        return status;
+    }
+    tunings_warn(owner, "ignoring the stored tunings, which do not fit: %.400s; run `miai tune` again", cause->message);
+    *result = (miai_compiled){0};
+    store->withheld = true;
+    status = compile_whole(compiled, owner, result, cause);
+    store->withheld = false;
+    return status;
+}
+
 miai_status program_compile(program *compiled, backend *owner, const miai_graph *g, region *memory, miai_error *error) {
     *compiled = (program){.graph = g, .computed = region_alloc(memory, g->node_count, sizeof(miai_node *))};
     if (!compiled->computed) {
@@ -80,8 +98,7 @@ miai_status program_compile(program *compiled, backend *owner, const miai_graph 
     }
     miai_compiled result = {0};
     miai_error cause;
-    backend_clear_cause(&cause);
-    miai_status status = table->compile(owner->opened.device, g, &result, &cause);
+    miai_status status = compile_whole(compiled, owner, &result, &cause);
     if (status == MIAI_OK) {
         compiled->owner = owner;
         compiled->handle = result.program;

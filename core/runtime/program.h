@@ -12,7 +12,8 @@ typedef struct program {
     size_t workspace_bytes;
     size_t step_count;
     bool reports_steps;
-    void *handle; /* the backend's own */
+    size_t tuned_count; /* nodes whose knobs came from the store */
+    void *handle;       /* the backend's own */
 
     const miai_node **computed; /* the nodes that are neither input nor constant */
     size_t computed_count;

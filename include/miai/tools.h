@@ -86,6 +86,22 @@ typedef struct miai_check_options {
 MIAI_EXPORT char *miai_check(const miai_model *model, const miai_config *config, const miai_tensor *inputs,
                              size_t input_count, const miai_check_options *options, miai_error *error);
 
+/* ---- Tuning ---- */
+
+/* Zero it, then set `size` to MIAI_TUNE_OPTIONS_SIZE. Fields are only appended, and 0 is each one's default. */
+typedef struct miai_tune_options {
+    size_t size;
+    double seconds; /* the budget, besides compiling; 30 by default */
+    uint64_t seed;  /* for the order of the search, and the values that candidates are checked on */
+} miai_tune_options;
+
+#define MIAI_TUNE_OPTIONS_SIZE (offsetof(miai_tune_options, seed) + sizeof(uint64_t))
+
+/* Tunes the config's backends for inputs of these shapes, and stores the winners for sessions that are opened later.
+ * Data is read only from inputs that decide a shape. A store that cannot be written is a warning, not an error. */
+MIAI_EXPORT char *miai_tune(const miai_model *model, const miai_config *config, const miai_tensor *inputs,
+                            size_t input_count, const miai_tune_options *options, miai_error *error);
+
 #ifdef __cplusplus
 }
 #endif

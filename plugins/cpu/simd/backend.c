@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "cpu/simd/knobs.h"
 #include "cpu/simd/program.h"
 
 #if defined(CPU_HAS_X86_KERNELS)
@@ -69,6 +70,7 @@ static miai_status open_device(const miai_host *host, const miai_open_args *args
     choose_kernels(device, host->option(host, "isa"));
     opened->device = device;
     (void)snprintf(opened->variant, sizeof opened->variant, "%s", device->kernels->name);
+    (void)snprintf(opened->build, sizeof opened->build, "%s", cpu_build);
     return MIAI_OK;
 }
 

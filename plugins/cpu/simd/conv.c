@@ -59,12 +59,13 @@ static bool is_pointwise(const conv_shape *conv) {
     return true;
 }
 
-static step *product_step(builder *b, const conv_shape *conv, place image, const miai_node *filters) {
+static step *product_step(builder *b, const conv_shape *conv, cpu_knobs knobs, place image, const miai_node *filters) {
     size_t taps = conv->taps[0] * conv->taps[1];
     size_t depth = conv->in_channels / conv->groups * taps;
     size_t columns = conv->out_channels / conv->groups;
     gemm_plan plan = {.segments = 1, .row_stride = conv->in_channels, .conv = *conv, .groups = conv->groups};
     plan.segment_rows = conv->samples * conv->out_size[0] * conv->out_size[1];
+    plan.knobs = knobs;
     plan.gather = is_pointwise(conv) ? NULL : gather_windows;
     plan.right = panels_of(b->kernels, depth, columns);
     right_side right = {
@@ -74,18 +75,21 @@ static step *product_step(builder *b, const conv_shape *conv, place image, const
     return gemm_step(b, plan.gather ? "conv_direct" : "conv_1x1", plan, image, &right);
 }
 
-static step *method_step(builder *b, const conv_shape *conv, place image, const miai_node *filters) {
+static step *method_step(builder *b, const conv_shape *conv, place image, const miai_node *node) {
+    const miai_node *filters = node->inputs[1];
     if (conv->groups > 1 && conv->groups == conv->in_channels && conv->groups == conv->out_channels) {
         return depthwise_step(b, conv, image, filters);
     }
-    winograd_choice choice = filters->data ? winograd_choose(b, conv) : (winograd_choice){0};
-    return choice.tile ? winograd_step(b, conv, choice, image, filters) : product_step(b, conv, image, filters);
+    cpu_knobs knobs = filters->data && winograd_applies(conv)
+                          ? choose_winograd_knobs(b, node, winograd_default_tile(b, conv))
+                          : choose_product_knobs(b, node);
+    return (knobs.winograd_tile ? winograd_step : product_step)(b, conv, knobs, image, filters);
 }
 
 void plan_conv(builder *b, const miai_node *node) {
     conv_shape conv = conv_shape_of(node);
     place image = value_packed(b, node->inputs[0], CHANNELS_LAST).at;
-    step *made = method_step(b, &conv, image, node->inputs[1]);
+    step *made = method_step(b, &conv, image, node);
     step_open(b, made, node, (frame){CHANNELS_LAST, 1, 3});
     if (node->input_count > 2) {
         view bias = value_view(b, node->inputs[2]);

@@ -21,16 +21,12 @@ static inline size_t conv_point(const conv_shape *conv, size_t sample, size_t y,
 
 step *depthwise_step(builder *b, const conv_shape *conv, place image, const miai_node *filters);
 
-/* Winograd's method, for constant 3x3 filters: all that there is to tune. Only `tile` changes the bits of a result. */
-typedef struct winograd_choice {
-    size_t tile;          /* outputs along a side of a tile; 0 where the method does not apply or does not pay */
-    size_t passes;        /* the batch's tiles are split into this many runs, each of which reads all weights once */
-    size_t column_blocks; /* tasks that share a run of tiles, each with its own output channels */
-} winograd_choice;
+/* Winograd's method, for constant 3x3 filters. */
+bool winograd_applies(const conv_shape *conv);
 
-/* The tile never depends on the batch size or on the thread count. */
-winograd_choice winograd_choose(const builder *b, const conv_shape *conv);
+/* 0 where the method does not pay. It never depends on the batch size or on the thread count. */
+size_t winograd_default_tile(const builder *b, const conv_shape *conv);
 
-step *winograd_step(builder *b, const conv_shape *conv, winograd_choice choice, place image, const miai_node *filters);
+step *winograd_step(builder *b, const conv_shape *conv, cpu_knobs knobs, place image, const miai_node *filters);
 
 #endif

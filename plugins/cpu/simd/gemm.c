@@ -153,11 +153,17 @@ static size_t split_into_tasks(const builder *b, gemm_plan *plan) {
     size_t strips = divide_up(plan->segment_rows, b->kernels->strip_rows);
     size_t strip_cycles = b->kernels->strip_rows * (right->depth + 32) * b->kernels->panel_vectors / 2;
     size_t wanted = divide_up(task_count_for(b, matrices * strips * right->count, strip_cycles), matrices);
+    if (plan->knobs.tasks_per_thread) {
+        wanted = divide_up(plan->knobs.tasks_per_thread * b->threads, matrices);
+    }
     size_t block_panels = larger(BLOCK_FLOATS / (larger(right->depth, 64) * right->width), 1);
     plan->column_blocks = divide_up(right->count, block_panels);
     /* With few rows, the time goes into reading weights, and threads should not read the same ones. */
     if (plan->segment_rows < right->columns / 2 || strips < wanted) {
         plan->column_blocks = smaller(round_up(plan->column_blocks, smaller(wanted, b->threads)), right->count);
+    }
+    if (plan->knobs.column_blocks) {
+        plan->column_blocks = smaller(plan->knobs.column_blocks, right->count);
     }
     plan->row_blocks = smaller(divide_up(wanted, plan->column_blocks), divide_up(strips, 4));
     return matrices * plan->column_blocks * plan->row_blocks;

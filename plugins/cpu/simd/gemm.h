@@ -3,6 +3,7 @@
 #define MIAI_CPU_GEMM_H
 
 #include "cpu/simd/builder.h"
+#include "cpu/simd/knobs.h"
 #include "cpu/simd/panels.h"
 
 /* A convolution over channels-last images. Arrays hold the vertical value, then the horizontal one. */
@@ -29,6 +30,7 @@ struct gemm_plan {
     panels right;
     size_t groups; /* right sides that read their own part of a row, and write their own columns */
     bool right_per_segment;
+    cpu_knobs knobs;
     size_t row_blocks; /* the split into tasks, which gemm_step chooses */
     size_t column_blocks;
 };

@@ -16,6 +16,15 @@ plugins_miai_cpu_la_SOURCES = plugins/cpu/simd/attention.c plugins/cpu/simd/back
 plugins_miai_cpu_la_SOURCES += plugins/cpu/simd/fold.c plugins/cpu/simd/gather.c plugins/cpu/simd/map.c \
 	plugins/cpu/simd/exact/exact.h plugins/cpu/simd/exact/integers.h plugins/cpu/simd/exact/loops.h \
 	plugins/cpu/simd/exact/table.h plugins/cpu/simd/exact/exact_portable.c
+plugins_miai_cpu_la_SOURCES += plugins/cpu/simd/knobs.c plugins/cpu/simd/knobs.h
+
+# A checksum of the sources, so that tunings of another build are not used.
+CPU_BUILD_INPUTS = $(plugins_miai_cpu_la_SOURCES) plugins/cpu/simd/kernels/avx2.c plugins/cpu/simd/kernels/avx512.c
+nodist_plugins_miai_cpu_la_SOURCES = plugins/cpu/simd/build.c
+CLEANFILES += plugins/cpu/simd/build.c
+plugins/cpu/simd/build.c: $(CPU_BUILD_INPUTS)
+	$(AM_V_GEN)$(MKDIR_P) plugins/cpu/simd && set -- `cd $(srcdir) && cat $(CPU_BUILD_INPUTS) | cksum` && \
+	printf '#include "cpu/simd/knobs.h"\nconst char cpu_build[] = "%s";\n' "$$1" >$@
 
 # Each instruction set is a library of its own, so that only its kernels are compiled for it.
 if HOST_X86_64

@@ -58,6 +58,7 @@ void plan_matmul(builder *b, const miai_node *node) {
         right.source = with_batch(matrix, node, batch_axes);
         right.batch_axes = batch_axes;
     }
+    plan.knobs = choose_product_knobs(b, node);
     step *made = gemm_step(b, "gemm", plan, left.at, &right);
     step_open(b, made, node, (frame){ROW_MAJOR, batch_axes, batch_axes + row_axes});
 }

@@ -14,6 +14,12 @@
 #define LONG_PASS 32
 #define LARGE_WEIGHTS ((size_t)1 << 20) /* floats */
 
+typedef struct winograd_choice {
+    size_t tile;          /* outputs along a side of a tile */
+    size_t passes;        /* the batch's tiles are split into this many runs, each of which reads all weights once */
+    size_t column_blocks; /* tasks that share a run of tiles, each with its own output channels */
+} winograd_choice;
+
 typedef struct winograd_plan {
     conv_shape conv;
     winograd_choice choice;
@@ -179,7 +185,7 @@ static void pack_filters(void *user, size_t panel, size_t worker) {
     }
 }
 
-static bool applies(const conv_shape *conv) {
+bool winograd_applies(const conv_shape *conv) {
     for (int side = 0; side < 2; side++) {
         if (conv->taps[side] != 3 || conv->strides[side] != 1 || conv->dilations[side] != 1) {
             return false;
@@ -189,7 +195,7 @@ static bool applies(const conv_shape *conv) {
 }
 
 /* In multiply-adds for each pair of channels and each sample. Reading a weight costs as much as several uses of it. */
-static size_t choose_tile(const builder *b, const conv_shape *conv) {
+size_t winograd_default_tile(const builder *b, const conv_shape *conv) {
     const size_t fetch_cost = 8;
     size_t best = 0;
     size_t least = 9 * (conv->out_size[0] * conv->out_size[1] + fetch_cost);
@@ -203,22 +209,22 @@ static size_t choose_tile(const builder *b, const conv_shape *conv) {
     return best;
 }
 
-winograd_choice winograd_choose(const builder *b, const conv_shape *conv) {
-    winograd_choice choice = {applies(conv) ? choose_tile(b, conv) : 0, 1, 1};
-    if (choice.tile == 0) {
-        return choice;
-    }
+static winograd_choice choose_blocking(const builder *b, const conv_shape *conv, cpu_knobs knobs) {
+    winograd_choice choice = {knobs.winograd_tile, 1, 1};
+    size_t panel_count = panels_of(b->kernels, conv->in_channels, conv->out_channels).count;
     size_t total = conv->samples * tiles_per_sample(conv, choice.tile);
     size_t weights = (choice.tile + 2) * (choice.tile + 2) * conv->in_channels * conv->out_channels;
     size_t pass_tiles = weights > LARGE_WEIGHTS ? LONG_PASS : SHORT_PASS;
-    choice.passes = divide_up(total, pass_tiles);
+    choice.passes = divide_up(total, knobs.tiles_per_pass ? knobs.tiles_per_pass : pass_tiles);
     size_t even_passes = round_up(choice.passes, b->threads);
-    if (total / even_passes >= FEWEST_TILES) {
+    if (total / even_passes >= (knobs.tiles_per_pass ? knobs.tiles_per_pass / 2 : FEWEST_TILES)) {
         choice.passes = even_passes;
     } else {
-        size_t panel_count = panels_of(b->kernels, conv->in_channels, conv->out_channels).count;
         choice.column_blocks = smaller(choice.passes % b->threads ? b->threads : 1, panel_count);
         choice.passes = smaller(larger(choice.passes, b->threads / choice.column_blocks), total);
+    }
+    if (knobs.column_blocks) {
+        choice.column_blocks = smaller(knobs.column_blocks, panel_count);
     }
     return choice;
 }
@@ -229,7 +235,8 @@ static size_t odd_lines(size_t floats) {
     return (divide_up(floats, line) | 1) * line;
 }
 
-step *winograd_step(builder *b, const conv_shape *conv, winograd_choice choice, place image, const miai_node *filters) {
+step *winograd_step(builder *b, const conv_shape *conv, cpu_knobs knobs, place image, const miai_node *filters) {
+    winograd_choice choice = choose_blocking(b, conv, knobs);
     size_t tile = choice.tile;
     winograd_plan plan = {.conv = *conv, .choice = choice, .frequencies = (tile + 2) * (tile + 2)};
     plan.right = panels_of(b->kernels, conv->in_channels, conv->out_channels);

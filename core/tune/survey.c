@@ -1,0 +1,125 @@
+#include "core/tune/survey.h"
+
+#include "core/base/error.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct recorder {
+    survey *found;
+    backend *owner;
+    map by_key;
+    bool failed;
+} recorder;
+
+/* A backend's knobs may live on its stack. */
+static bool own_knob(region *memory, miai_knob *knob) {
+    knob->name = region_text(memory, knob->name);
+    knob->choices = region_copy(memory, knob->choices, knob->choice_count * sizeof *knob->choices);
+    if (!knob->name || !knob->choices || !knob->labels) {
+        return knob->name && knob->choices;
+    }
+    const char **labels = region_alloc(memory, knob->choice_count, sizeof *labels);
+    bool copied = labels != NULL;
+    for (size_t i = 0; copied && i < knob->choice_count; i++) {
+        labels[i] = region_text(memory, knob->labels[i]);
+        copied = labels[i] != NULL;
+    }
+    knob->labels = labels;
+    return copied;
+}
+
+static tunable *add_shape(recorder *job, const miai_node *node, const char *signature, knob_list list) {
+    survey *found = job->found;
+    tunable *shape = region_alloc(&found->memory, 1, sizeof *shape);
+    miai_knob *knobs = region_copy(&found->memory, list.knobs, list.count * sizeof *knobs);
+    bool ready = shape && knobs && array_make_room(&found->shapes, &found->capacity, found->count, sizeof(tunable *));
+    for (size_t i = 0; ready && i < list.count; i++) {
+        ready = own_knob(&found->memory, &knobs[i]);
+    }
+    if (!ready) {
+        return NULL;
+    }
+    list.knobs = knobs;
+    *shape = (tunable){job->owner, node, signature, node_batch(node), list, .position = found->count};
+    shape->work = fmax(node_flops(node), (double)miai_node_count(node));
+    return found->shapes[found->count++] = shape;
+}
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): it is a knob_chooser */
+static void record(void *user, const miai_node *node, const miai_knob *knobs, size_t knob_count, int64_t *values) {
+    recorder *job = user;
+    knob_list list = knobs_offered(knobs, knob_count, values);
+    if (list.count == 0) {
+        return;
+    }
+    region *memory = &job->found->memory;
+    const char *signature = node_signature(node, memory);
+    const char *key = signature ? region_format(memory, "%lld %s", (long long)node_batch(node), signature) : NULL;
+    tunable *shape = key ? map_get_text(&job->by_key, key) : NULL;
+    if (key && !shape) {
+        shape = add_shape(job, node, signature, list);
+        shape = shape && map_put_text(&job->by_key, key, shape) ? shape : NULL;
+    }
+    if (shape) {
+        shape->count++;
+    }
+    job->failed |= !shape;
+}
+
+static int heaviest_first(const void *left, const void *right) {
+    const tunable *a = *(tunable *const *)left;
+    const tunable *b = *(tunable *const *)right;
+    if (a->share != b->share) {
+        return a->share > b->share ? -1 : 1;
+    }
+    return (a->position > b->position) - (a->position < b->position);
+}
+
+static void weigh(survey *found) {
+    double total = 0;
+    for (size_t i = 0; i < found->count; i++) {
+        total += (double)found->shapes[i]->count * found->shapes[i]->work;
+    }
+    for (size_t i = 0; i < found->count; i++) {
+        found->shapes[i]->share = (double)found->shapes[i]->count * found->shapes[i]->work / total;
+    }
+    if (found->count > 0) {
+        qsort((void *)found->shapes, found->count, sizeof(tunable *), heaviest_first);
+    }
+}
+
+miai_status survey_model(survey *found, miai_context *context, const miai_tensor *inputs, size_t input_count,
+                         miai_error *error) {
+    *found = (survey){0};
+    const miai_session *session = context->session;
+    recorder recorders[LIMIT_BACKENDS];
+    for (size_t i = 0; i < session->backend_count; i++) {
+        recorders[i] = (recorder){.found = found, .owner = session->backends[i]};
+        session->backends[i]->chooser = (knob_chooser){record, &recorders[i]};
+    }
+    miai_status status = context_bind(context, inputs, input_count, error);
+    for (size_t i = 0; i < session->backend_count; i++) {
+        session->backends[i]->chooser = (knob_chooser){0};
+        map_free(&recorders[i].by_key);
+        status = status == MIAI_OK && recorders[i].failed ? error_no_memory(error) : status;
+    }
+    if (status == MIAI_OK) {
+        weigh(found);
+    }
+    return status;
+}
+
+void survey_free(survey *found) {
+    free((void *)found->shapes);
+    region_free(&found->memory);
+    *found = (survey){0};
+}
+
+void tunable_identify(json_builder *json, const tunable *shape) {
+    json_add_text(json, json->root, "shape", shape->signature);
+    for (const cJSON *item = shape->owner->tunings.target->child; item; item = item->next) {
+        json_add(json, json->root, item->string, cJSON_Duplicate(item, false));
+    }
+}

@@ -1,0 +1,33 @@
+#include "cpu/simd/knobs.h"
+
+#define CHOICES(list) sizeof(list) / sizeof *(list), (list)
+#define PRODUCT_KNOBS 2
+#define WINOGRAD_KNOBS 4
+
+static const int64_t splits[] = {0, 1, 2, 3, 4, 8, 16};
+static const char *const split_labels[] = {"auto", "1", "2", "3", "4", "8", "16"};
+static const int64_t tiles[] = {0, 2, 4, 5};
+static const char *const tile_labels[] = {"none", "2x2", "4x4", "5x5"};
+static const int64_t passes[] = {0, 8, 12, 16, 24, 32, 48, 64, 128};
+static const char *const pass_labels[] = {"auto", "8", "12", "16", "24", "32", "48", "64", "128"};
+
+static const miai_knob knobs[WINOGRAD_KNOBS] = {
+    {"column_blocks", CHOICES(splits), split_labels},
+    {"tasks_per_thread", CHOICES(splits), split_labels},
+    {"winograd_tile", CHOICES(tiles), tile_labels},
+    {"tiles_per_pass", CHOICES(passes), pass_labels},
+};
+
+static cpu_knobs choose(const builder *b, const miai_node *node, size_t knob_count, size_t default_tile) {
+    int64_t values[WINOGRAD_KNOBS] = {0, 0, (int64_t)default_tile, 0};
+    b->device->host->choose(b->device->host, node, knobs, knob_count, values);
+    return (cpu_knobs){(size_t)values[0], (size_t)values[1], (size_t)values[2], (size_t)values[3]};
+}
+
+cpu_knobs choose_product_knobs(const builder *b, const miai_node *node) {
+    return choose(b, node, PRODUCT_KNOBS, 0);
+}
+
+cpu_knobs choose_winograd_knobs(const builder *b, const miai_node *node, size_t default_tile) {
+    return choose(b, node, WINOGRAD_KNOBS, default_tile);
+}
