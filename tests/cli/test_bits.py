@@ -34,8 +34,11 @@ TARGETS = {
     "folded": Target("reference", folded=True),
     **{f"cpu-{isa}": Target("cpu", (f"cpu.isa={isa}", "threads=3")) for isa in LEVELS},
     **{f"cpu-{isa}-lowered": Target("cpu", (f"cpu.isa={isa}", "threads=1", ALWAYS)) for isa in LEVELS},
+    "opencl": Target("opencl"),
+    "opencl-lowered": Target("opencl", (ALWAYS,)),
 }
 FULL_ONLY = {"reference", "reference-lowered", "cpu-avx2-lowered", "cpu-portable-lowered"}  # "folded" runs reference
+FULL_ONLY |= {"opencl", "opencl-lowered"}  # each op and type is a kernel to compile; one test below takes a sample
 
 INTEGERS = ["i8", "u8", "i16", "u16", "i32", "u32", "i64", "u64"]
 COUNTS = ["CountOnes", "ReverseBits", "LeadingZeros", "TrailingZeros", "FindFirstSet"]
@@ -52,7 +55,11 @@ def loaded_backends():
     return {each["name"] for each in json.loads(miai("backends", "--json").stdout)["backends"] if each["loaded"]}
 
 
-@pytest.fixture(params=[pytest.param(name, marks=[pytest.mark.full] * (name in FULL_ONLY)) for name in TARGETS])
+def marks_of(name):
+    return [pytest.mark.full] * (name in FULL_ONLY) + [pytest.mark.pocl] * (TARGETS[name].backend == "opencl")
+
+
+@pytest.fixture(params=[pytest.param(name, marks=marks_of(name)) for name in TARGETS])
 def target(request):
     chosen = TARGETS[request.param]
     if chosen.backend not in loaded_backends():
@@ -329,6 +336,18 @@ def test_reductions(tmp_path, target, dtype):
 @pytest.mark.parametrize("model", [long_reduction_model, cast_model, gather_model])
 def test_long_reductions_casts_and_gathers(tmp_path, target, model):
     model().check(tmp_path, target)
+
+
+@pytest.mark.pocl
+@pytest.mark.parametrize("dtype", ["i8", "u64"])
+def test_counts_and_shifts_on_opencl(tmp_path, dtype):
+    """OpenCL widens narrow operands, and takes shift counts modulo the width."""
+    model = Model("opencl", dtype)
+    for op in COUNTS:
+        model.add(op, values_for(model, dtype))
+    for op in SHIFTS:
+        model.add(op, edges(dtype), shift_counts(dtype)[:, None])
+    model.check(tmp_path, TARGETS["opencl"])
 
 
 def plan_of(folder, op, dtype, target, length=100):

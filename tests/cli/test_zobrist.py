@@ -10,10 +10,14 @@ import pytest
 from support import SOURCE, external_data, miai, miai_json, run_model, write_inputs
 
 EXAMPLES = SOURCE / "examples/zobrist"
-BACKENDS = ["reference", "cpu"]
+TARGETS = [
+    *((name, lowering) for name in ("reference", "cpu") for lowering in ("auto", "always")),
+    pytest.param(("opencl", "auto"), marks=pytest.mark.pocl),
+    pytest.param(("opencl", "always"), marks=[pytest.mark.pocl, pytest.mark.full]),
+]
 
 
-@pytest.fixture(params=[(name, lowering) for name in BACKENDS for lowering in ("auto", "always")], ids="-".join)
+@pytest.fixture(params=TARGETS, ids="-".join)
 def options(request):
     return ["--backend", request.param[0], "--set", f"lowering={request.param[1]}"]
 
