@@ -1,4 +1,4 @@
-"""The tuner and its store. tests/tunable/tunable.c makes up its times, so the winners are known and nothing is timed."""
+"""The tuner and its store. tests/tunable/tunable.c makes up its times, so the winners are known."""
 
 import json
 import os
