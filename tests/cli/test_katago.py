@@ -66,6 +66,14 @@ def test_mixed_boards(tmp_path, name, backend):
     assert_computes(tmp_path, net.save(tmp_path), net, positions(MIXED, meta=net.has_meta), "--backend", backend)
 
 
+@pytest.mark.pocl
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.full] * (name != "everything")) for name in NETS]
+)
+def test_mixed_boards_on_opencl(tmp_path, name):
+    test_mixed_boards(tmp_path, name, "opencl")
+
+
 @on_each_backend
 @pytest.mark.parametrize("board", [(1, 1), (2, 9), (19, 19), (25, 4)], ids=str)
 def test_board_sizes(tmp_path, board, backend):

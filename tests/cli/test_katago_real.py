@@ -1,5 +1,6 @@
 """Real KataGo networks against KataGo's own outputs. Needs MIAI_TEST_DATA."""
 
+import itertools
 import subprocess
 import sys
 
@@ -64,6 +65,19 @@ def test_matches_katago(tmp_path, net, target, positions):
 def test_matches_katago_after_convert(tmp_path, net, target, positions):
     miai("convert", net_file(net), tmp_path / "net.json")
     assert_matches_katago(tmp_path, tmp_path / "net.json", net, positions, *TARGETS[target][0])
+
+
+def opencl_cases():
+    """Every combination. Each network has kernels of its own to compile, so by default there are only two."""
+    chosen = [("tiny-overflow", "half", "mixed")] + [("g170-b6c96", "full", "9x9")] * (not SANITIZED)
+    for case in itertools.product(NETS, ["full", "half"], SETS):
+        yield pytest.param(*case, marks=[pytest.mark.full] * (case not in chosen))
+
+
+@pytest.mark.pocl
+@pytest.mark.parametrize(("net", "precision", "positions"), list(opencl_cases()))
+def test_matches_katago_on_opencl_alone(tmp_path, net, precision, positions):
+    assert_matches_katago(tmp_path, net_file(net), net, positions, "--backend", "opencl", "--precision", precision)
 
 
 @pytest.mark.parametrize("net", [pytest.param(net, marks=[pytest.mark.full] * SANITIZED) for net in NETS])
