@@ -23,6 +23,13 @@ static uint64_t build_hash(const gpu_driver *driver) {
     return hash;
 }
 
+static const char *arithmetic_of(const gpu_device *device) {
+    if (device->precision != MIAI_PRECISION_HALF) {
+        return "f32";
+    }
+    return device->limits.has_half_arithmetic ? "f16 storage and products, f32 sums" : "f16 storage, f32 arithmetic";
+}
+
 miai_status gpu_open(const miai_host *host, const miai_open_args *args, const gpu_driver *driver, gpu_context *context,
                      const gpu_limits *limits, miai_opened *opened, miai_error *error) {
     gpu_device *device = calloc(1, sizeof *device);
@@ -41,8 +48,7 @@ miai_status gpu_open(const miai_host *host, const miai_open_args *args, const gp
         return status;
     }
     opened->device = device;
-    (void)snprintf(opened->arithmetic, sizeof opened->arithmetic, "%s",
-                   args->precision == MIAI_PRECISION_HALF ? "f16 storage, f32 arithmetic" : "f32");
+    (void)snprintf(opened->arithmetic, sizeof opened->arithmetic, "%s", arithmetic_of(device));
     (void)snprintf(opened->build, sizeof opened->build, "%016llx", (unsigned long long)build_hash(driver));
     return MIAI_OK;
 }

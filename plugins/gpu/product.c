@@ -3,8 +3,6 @@
 #include "gpu/epilogue.h"
 #include "gpu/sources.h"
 
-#include <string.h>
-
 #define CHOICES(list) sizeof(list) / sizeof *(list), (list)
 #define MOST_SUMS_ON_A_GPU 128 /* floats in a thread; more would only spill */
 #define MOST_SUM_VECTORS 32
@@ -69,37 +67,6 @@ void gpu_product_knobs(const gpu_builder *b, size_t columns, knob_set *set) {
     set_defaults(b, columns, set->values);
 }
 
-typedef struct packing {
-    const product *work;
-    size_t matrices;
-    const miai_node *weights;
-    right_element_fn element;
-} packing;
-
-static void pack_right(void *packed, const void *user) {
-    const packing *job = user;
-    const product *work = job->work;
-    size_t depth = work->taps * work->channels;
-    float *row = packed;
-    for (size_t matrix = 0; matrix < job->matrices; matrix++) {
-        for (size_t term = 0; term < depth; term++, row += work->right_row) {
-            for (size_t column = 0; column < work->columns; column++) {
-                row[column] = job->element(job->weights, work, matrix, term, column);
-            }
-        }
-    }
-}
-
-void gpu_product_pack(gpu_builder *b, product *work, size_t matrices, const miai_node *weights,
-                      right_element_fn element, const char *layout) {
-    work->right_row = gpu_divide_up(work->columns, PRODUCT_COLUMN_MULTIPLE) * PRODUCT_COLUMN_MULTIPLE;
-    size_t matrix_size = work->taps * work->channels * work->right_row;
-    work->right_matrix = matrices > 1 ? matrix_size : 0;
-    uint64_t key = gpu_hash(layout, strlen(layout), gpu_hash(&matrices, sizeof matrices, weights->content_id));
-    work->right =
-        gpu_weights(b, key, false, matrices * matrix_size, pack_right, &(packing){work, matrices, weights, element});
-}
-
 gpu_view gpu_bias_view(gpu_builder *b, const miai_node *bias) {
     return bias ? gpu_dense(b, bias, NULL) : (gpu_view){0};
 }
@@ -140,6 +107,18 @@ static void check_fit(gpu_builder *b, const int64_t *knobs, size_t width) {
     }
 }
 
+static void pass_precision(gpu_call *call, const product *work) {
+    gpu_define(call, "HALF_PRODUCTS", work->has_half_products);
+    gpu_define(call, "SCALED", work->scales.storage != NULL);
+    if (work->has_half_products) {
+        text_add(&call->definitions, "%s", call->builder->device->driver->half_prelude);
+    }
+    if (work->scales.storage) {
+        gpu_pass_input(call, "scales", work->scales);
+        gpu_pass_uint(call, "scale_matrix", work->right_matrix ? (int64_t)work->right_row : 0);
+    }
+}
+
 /* Everything but where the result goes. Returns the grid. */
 static gpu_grid pass_operands(gpu_call *call, const product *work, const int64_t *knobs) {
     size_t width = gpu_width_dividing(knobs[KNOB_WIDTH], work->right_row);
@@ -155,6 +134,7 @@ static gpu_grid pass_operands(gpu_call *call, const product *work, const int64_t
     gpu_define(call, "WINDOWS", work->windows_of != NULL);
     gpu_pass_input(call, "left", work->left);
     gpu_pass_input(call, "right", work->right);
+    pass_precision(call, work);
     gpu_pass_uint(call, "rows", (int64_t)work->rows);
     gpu_pass_uint(call, "columns", (int64_t)work->columns);
     gpu_pass_uint(call, "vectors", (int64_t)vectors);

@@ -57,6 +57,8 @@ typedef struct product {
     gpu_view right;
     size_t right_row; /* at least `columns`; what lies past them may be read */
     size_t right_matrix;
+    gpu_view scales; /* if it has storage: for each matrix and column of `right`, the factor on its sums */
+    bool has_half_products;
 
     /* The results are stacked for the epilogue: as rows, or for a grouped Conv as columns. */
     gpu_order order;
@@ -73,7 +75,8 @@ gpu_view gpu_product_store(gpu_builder *b, const product *work, const int64_t *k
 typedef float (*right_element_fn)(const miai_node *weights, const product *work, size_t matrix, size_t term,
                                   size_t column);
 
-/* Sets the right side to `matrices` packed ones. `layout` tells apart the ways to read the same weights. */
+/* Sets the right side to `matrices` packed ones, once the left side is set. `layout` tells apart the ways to read the
+ * same weights. */
 void gpu_product_pack(gpu_builder *b, product *work, size_t matrices, const miai_node *weights,
                       right_element_fn element, const char *layout);
 

@@ -5,6 +5,7 @@
 #include "gpu/fusion.h"
 #include "gpu/gpu.h"
 #include "gpu/ops.h"
+#include "gpu/precision.h"
 
 #include <stdlib.h>
 
@@ -153,6 +154,7 @@ miai_status gpu_compile_with(gpu_device *device, const miai_graph *graph, gpu_bu
     if (b.program && allocate_tables(&b, graph)) {
         place_inputs_and_outputs(&b);
         gpu_form_steps(&b);
+        gpu_choose_storage(&b);
         build_steps(&b, build);
         assign_slots(&b);
         compiled->program = b.program;

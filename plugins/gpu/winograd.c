@@ -104,7 +104,7 @@ void gpu_build_winograd(gpu_builder *b, const miai_node *conv, size_t tile, int6
         .left_row = channels,
         .left_matrix = tiles.count * channels,
     };
-    gpu_product_pack(b, &work, work.count, conv->inputs[1], transformed_filter, "winograd");
     work.left = transform_input(b, &tiles, &work, width);
+    gpu_product_pack(b, &work, work.count, conv->inputs[1], transformed_filter, "winograd");
     transform_output(b, &tiles, gpu_product_store(b, &work, knobs), work.right_row, width);
 }

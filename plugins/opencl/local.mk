@@ -1,13 +1,14 @@
-EXTRA_DIST += plugins/opencl/prelude.cl
+OPENCL_PRELUDES = $(srcdir)/plugins/opencl/prelude.cl $(srcdir)/plugins/opencl/half_prelude.cl
+EXTRA_DIST += $(OPENCL_PRELUDES)
 
 if BUILD_OPENCL
 BUILT_SOURCES += plugins/opencl/sources.h
 CLEANFILES += plugins/opencl/sources.h plugins/opencl/sources.c
 
-plugins/opencl/sources.h: plugins/opencl/prelude.cl plugins/gpu/embed.awk
-	$(GPU_EMBED) -v prefix=opencl -v header=1 $(srcdir)/plugins/opencl/prelude.cl >$@.tmp && mv $@.tmp $@
-plugins/opencl/sources.c: plugins/opencl/prelude.cl plugins/gpu/embed.awk
-	$(GPU_EMBED) -v prefix=opencl $(srcdir)/plugins/opencl/prelude.cl >$@.tmp && mv $@.tmp $@
+plugins/opencl/sources.h: $(OPENCL_PRELUDES) plugins/gpu/embed.awk
+	$(GPU_EMBED) -v prefix=opencl -v header=1 $(OPENCL_PRELUDES) >$@.tmp && mv $@.tmp $@
+plugins/opencl/sources.c: $(OPENCL_PRELUDES) plugins/gpu/embed.awk
+	$(GPU_EMBED) -v prefix=opencl $(OPENCL_PRELUDES) >$@.tmp && mv $@.tmp $@
 
 plugin_LTLIBRARIES += plugins/miai-opencl.la
 plugins_miai_opencl_la_CPPFLAGS = $(GPU_CPPFLAGS) $(OPENCL_CFLAGS) $(CLBLAST_CFLAGS)

@@ -8,6 +8,28 @@
 #define TILE_ROWS (GROUP_Y * ROWS)
 #define TILE_VECTORS (GROUP_X * VECTORS)
 
+/* The two sides are floats, unless their products are formed in float16. Sums are always floats. */
+#if HALF_PRODUCTS
+typedef half operand;
+#define LOAD_LEFT(i) LOAD_PLAIN(left + p.left_offset, i)
+#if WIDTH == 1
+typedef half operandv;
+#define LOAD_RIGHT(i) LOAD_PLAIN(right + p.right_offset, i)
+#define ADD_PRODUCT(a, b, sum) ((sum) + (float)((a) * (b)))
+#else
+typedef CALL(JOIN, half, WIDTH) operandv;
+#define LOAD_RIGHT(i) CALL(HALF_VECTOR_LOAD, WIDTH, right + p.right_offset + (i))
+#define ADD_PRODUCT(a, b, sum) ((sum) + CALL(HALF_VECTOR_WIDEN, WIDTH, (a) * (b)))
+#endif
+#else
+typedef float operand;
+typedef floatv operandv;
+#define LOAD_LEFT(i) load_left(i)
+#define LOAD_RIGHT(i) loadv_right(i)
+#define ADD_PRODUCT(a, b, sum) fma(a, b, sum)
+#endif
+#define ZERO ((operand)0.0f)
+
 #if WINDOWS
 /* Sets `start` to the first channel under a tap of a row's window, or to OUTSIDE in the padding. */
 #define OUTSIDE 0xffffffffU
@@ -22,16 +44,16 @@
         start = y < p.height && x < p.width ? left_start + ((image * p.height + y) * p.width + x) * p.left_row         \
                                             : OUTSIDE;                                                                 \
     } while (0)
-#define LEFT(start, channel) ((start) == OUTSIDE ? 0.0f : load_left((start) + (channel)))
+#define LEFT(start, channel) ((start) == OUTSIDE ? ZERO : LOAD_LEFT((start) + (channel)))
 #else
 #define FIND_TAP(start, row, tap) start = left_start + (row) * p.left_row
-#define LEFT(start, channel) load_left((start) + (channel))
+#define LEFT(start, channel) LOAD_LEFT((start) + (channel))
 #endif
 
 KERNEL_HEAD {
 #if STAGED
-    SHARED float left_tile[DEPTH][TILE_ROWS + 4]; /* the padding spreads a column over the memory's banks */
-    SHARED floatv right_tile[DEPTH][TILE_VECTORS];
+    SHARED operand left_tile[DEPTH][TILE_ROWS + 4]; /* the padding spreads a column over the memory's banks */
+    SHARED operandv right_tile[DEPTH][TILE_VECTORS];
 #endif
     const uint matrix = GROUP_ID(2);
     const uint left_start = matrix * p.left_matrix;
@@ -55,23 +77,23 @@ KERNEL_HEAD {
             const uint tap = WINDOWS ? DIVIDE(term, channels) : 0;
             uint start;
             FIND_TAP(start, row, tap);
-            left_tile[at % DEPTH][at / DEPTH] = term < p.depth ? LEFT(start, term - tap * p.channels) : 0.0f;
+            left_tile[at % DEPTH][at / DEPTH] = term < p.depth ? LEFT(start, term - tap * p.channels) : ZERO;
         }
         for (uint at = member; at < DEPTH * TILE_VECTORS; at += GROUP_X * GROUP_Y) {
             const uint column = min(GROUP_ID(0) * TILE_VECTORS + at % TILE_VECTORS, p.vectors - 1) * WIDTH;
             const uint term = first_term + at / TILE_VECTORS;
-            floatv loaded = (floatv)(0.0f);
+            operandv loaded = (operandv)(ZERO);
             if (term < p.depth) {
-                loaded = loadv_right(right_start + term * p.right_row + column);
+                loaded = LOAD_RIGHT(right_start + term * p.right_row + column);
             }
             right_tile[at / TILE_VECTORS][at % TILE_VECTORS] = loaded;
         }
         BARRIER();
         UNROLL for (int term = 0; term < DEPTH; term++) {
             UNROLL for (int i = 0; i < ROWS; i++) {
-                const floatv factor = (floatv)(left_tile[term][LOCAL_ID(1) * ROWS + i]);
+                const operandv factor = (operandv)(left_tile[term][LOCAL_ID(1) * ROWS + i]);
                 UNROLL for (int j = 0; j < VECTORS; j++) {
-                    sums[i][j] = fma(factor, right_tile[term][j * GROUP_X + LOCAL_ID(0)], sums[i][j]);
+                    sums[i][j] = ADD_PRODUCT(factor, right_tile[term][j * GROUP_X + LOCAL_ID(0)], sums[i][j]);
                 }
             }
         }
@@ -94,16 +116,26 @@ KERNEL_HEAD {
             FIND_TAP(starts[i], row, tap);
         }
         for (size_t channel = 0; channel < p.channels; channel++, right_row += p.right_row) {
-            floatv terms[VECTORS];
+            operandv terms[VECTORS];
             UNROLL for (int j = 0; j < VECTORS; j++) {
-                terms[j] = loadv_right(right_row + columns[j]);
+                terms[j] = LOAD_RIGHT(right_row + columns[j]);
             }
             UNROLL for (int i = 0; i < ROWS; i++) {
-                const floatv factor = (floatv)(LEFT(starts[i], channel));
+                const operandv factor = (operandv)(LEFT(starts[i], channel));
                 UNROLL for (int j = 0; j < VECTORS; j++) {
-                    sums[i][j] = fma(factor, terms[j], sums[i][j]);
+                    sums[i][j] = ADD_PRODUCT(factor, terms[j], sums[i][j]);
                 }
             }
+        }
+    }
+#endif
+
+#if SCALED
+    UNROLL for (int j = 0; j < VECTORS; j++) {
+        const uint column = min(first_vector + j * GROUP_X, p.vectors - 1) * WIDTH;
+        const floatv scale = loadv_scales(matrix * p.scale_matrix + column);
+        UNROLL for (int i = 0; i < ROWS; i++) {
+            sums[i][j] *= scale;
         }
     }
 #endif

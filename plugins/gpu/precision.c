@@ -1,0 +1,100 @@
+#include "gpu/precision.h"
+
+#include "gpu/magnitude.h"
+
+#include <stdlib.h>
+
+/*
+ * Float16 ends at 2^16 and loses digits below 2^-14. The room above is for the tails of a distribution, for Winograd's
+ * transform and for the estimate's own error.
+ */
+#define LARGEST_SIZE 0x1p7
+#define SMALLEST_SIZE 0x1p-7
+
+/* Weights are scaled by their column's largest, so those that matter must not be far below it. */
+#define SMALLEST_WEIGHT_SHARE 0x1p-10
+
+/* Scaled weights make larger sums than the true ones, which must still fit float32. */
+#define LARGEST_SIZE_FOR_SCALED_WEIGHTS 0x1p64
+
+static bool is_operand(const miai_node *reader, size_t position) {
+    return position < (reader->op == MIAI_OP_ATTENTION ? 3 : 2 * (size_t)gpu_is_product(reader));
+}
+
+/* The node whose memory a view shows. */
+static const miai_node *owner_of(const miai_node *node) {
+    while (gpu_is_view(node)) {
+        node = node->inputs[0];
+    }
+    return node;
+}
+
+static bool accepts_half(const magnitude *sizes, const miai_node *reader, size_t position) {
+    const miai_node *operand = reader->inputs[position];
+    const magnitude *result = &sizes[reader->index];
+    if (!is_operand(reader, position) || operand->dtype != MIAI_F32) {
+        return false;
+    }
+    if (operand->data) {
+        double left = sizes[reader->inputs[0]->index].peak;
+        return gpu_is_product(reader) && position == 1 && result->weight_share >= SMALLEST_WEIGHT_SHARE &&
+               !(isfinite(left) && left > LARGEST_SIZE_FOR_SCALED_WEIGHTS);
+    }
+    double size =
+        gpu_is_product(reader) && position == 0 ? result->operand_size : sqrt(mean_square(sizes[operand->index].whole));
+    return size >= SMALLEST_SIZE && sizes[operand->index].peak <= LARGEST_SIZE;
+}
+
+/* A tensor is halved if all that load it accept that. So a residual stream never is: a sum loads it too. */
+static void halve_where_accepted(gpu_builder *b, const magnitude *sizes) {
+    const miai_graph *graph = b->program->graph;
+    for (size_t i = 0; i < graph->node_count; i++) {
+        const miai_node *node = graph->nodes[i];
+        b->halved[i] = node->dtype == MIAI_F32 && node->op != MIAI_OP_INPUT;
+        for (size_t k = 0; !gpu_is_view(node) && k < node->input_count; k++) {
+            const miai_node *input = node->inputs[k];
+            bool is_loaded = input->input_count == 0 || b->step_of[input->index] != b->step_of[i];
+            if (is_loaded && !accepts_half(sizes, node, k)) {
+                b->halved[owner_of(input)->index] = false;
+            }
+        }
+    }
+    for (size_t i = 0; i < graph->output_count; i++) {
+        b->halved[owner_of(graph->outputs[i])->index] = false;
+    }
+}
+
+static void log_counts(const gpu_builder *b) {
+    const miai_graph *graph = b->program->graph;
+    size_t products = 0;
+    size_t inputs = 0;
+    size_t weights = 0;
+    for (size_t i = 0; i < graph->node_count; i++) {
+        const miai_node *node = graph->nodes[i];
+        if (gpu_is_product(node)) {
+            products++;
+            inputs += !node->inputs[0]->data && b->halved[owner_of(node->inputs[0])->index];
+            weights += b->halved[owner_of(node->inputs[1])->index];
+        }
+    }
+    if (products > 0) {
+        b->device->host->log(b->device->host, MIAI_LOG_DEBUG,
+                             "of %zu convolutions and matrix products, %zu have float16 inputs and %zu float16 weights",
+                             products, inputs, weights);
+    }
+}
+
+void gpu_choose_storage(gpu_builder *b) {
+    const miai_graph *graph = b->program->graph;
+    if (b->device->precision != MIAI_PRECISION_HALF || b->status != MIAI_OK) {
+        return;
+    }
+    magnitude *sizes = gpu_estimate_magnitudes(graph);
+    if (!sizes) {
+        gpu_fail(b, MIAI_ERROR_MEMORY, "out of memory");
+        return;
+    }
+    halve_where_accepted(b, sizes);
+    gpu_free_magnitudes(sizes, graph->node_count);
+    log_counts(b);
+}
