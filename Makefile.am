@@ -32,6 +32,7 @@ if BUILD_GPU
 include plugins/gpu/local.mk
 endif
 include plugins/opencl/local.mk
+include plugins/metal/local.mk
 include cli/local.mk
 include examples/local.mk
 include tests/local.mk

@@ -52,7 +52,10 @@ AS_IF([test "$have_opencl" = yes && test "$with_clblast" != no],
     [PKG_CHECK_MODULES([CLBLAST], [clblast], [AC_DEFINE([HAVE_CLBLAST])],
         [AS_IF([test "$with_clblast" = yes], [AC_MSG_ERROR([--with-clblast needs CLBlast (Debian: libclblast-dev)])])])])
 AM_CONDITIONAL([BUILD_OPENCL], [test "$have_opencl" = yes])
-AM_CONDITIONAL([BUILD_GPU], [test "$have_opencl" = yes])
+dnl It links nothing of Apple's, so it builds anywhere: for its tests, and to say where there is no Metal.
+AC_ARG_WITH([metal], [AS_HELP_STRING([--without-metal], [leave out the Metal backend])])
+AM_CONDITIONAL([BUILD_METAL], [test "$with_metal" != no])
+AM_CONDITIONAL([BUILD_GPU], [test "$have_opencl" = yes || test "$with_metal" != no])
 
 AM_CONDITIONAL([BUILD_CPU], [test "$enable_cpu" != no])
 AS_IF([test "$enable_cpu" != no], [AC_DEFINE([HAVE_CPU_BACKEND])])

@@ -21,13 +21,13 @@ typedef struct gpu_limits {
     size_t group_size;
     size_t shared_bytes; /* for one group */
     size_t buffer_bytes;
-    size_t compute_units;
     size_t widest_vector; /* of floats, that the language has */
     size_t native_vector; /* that the hardware likes */
     bool is_cpu;          /* groups are loops and shared memory is only cache, so other defaults are better */
     bool has_int64;
     bool has_half_arithmetic;
     bool has_bitwise_reductions; /* if not, they are declined and so lowered */
+    bool has_matrix_unit; /* each 32 threads in a row multiply 8x8 matrices together, through the MATRIX macros */
 } gpu_limits;
 
 typedef struct gpu_dispatch {

@@ -77,7 +77,6 @@ gpu_limits opencl_limits(cl_device_id device) {
         .group_size = number_of(device, CL_DEVICE_MAX_WORK_GROUP_SIZE),
         .shared_bytes = number_of(device, CL_DEVICE_LOCAL_MEM_SIZE),
         .buffer_bytes = number_of(device, CL_DEVICE_MAX_MEM_ALLOC_SIZE),
-        .compute_units = number_of(device, CL_DEVICE_MAX_COMPUTE_UNITS),
         .widest_vector = 16,
         .native_vector = number_of(device, CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT),
         .is_cpu = !(number_of(device, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU),

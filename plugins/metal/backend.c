@@ -1,0 +1,55 @@
+/* Backend `metal`: plugins/gpu on Apple's Metal. */
+#include "metal/metal.h"
+
+#include "gpu/gpu.h"
+#include "metal/sources.h"
+
+#include <stdlib.h>
+
+static void close_context(gpu_context *context) {
+    metal_release(context->device);
+    free(context);
+}
+
+static const gpu_driver driver = {
+    .prelude = metal_source_prelude,
+    .close = close_context,
+    .kernel_new = metal_kernel_new,
+    .kernel_free = metal_kernel_free,
+    .buffer_new = metal_buffer_new,
+    .staged_buffer_new = metal_staged_buffer_new,
+    .buffer_free = metal_buffer_free,
+    .queue_new = metal_queue_new,
+    .queue_free = metal_queue_free,
+    .begin = metal_begin,
+    .upload = metal_transfer,
+    .dispatch = metal_dispatch,
+    .download = metal_transfer,
+    .commit = metal_commit,
+    .wait = metal_wait,
+};
+
+static miai_status open_device(const miai_host *host, const miai_open_args *args, miai_opened *opened,
+                               miai_error *error) {
+    gpu_limits limits;
+    object device = metal_take_device(args->device_index, &limits);
+    gpu_context *context = device ? malloc(sizeof *context) : NULL;
+    if (!context) {
+        metal_release(device);
+        return host->fail(error, MIAI_ERROR_BACKEND, device ? "out of memory" : "the device is gone");
+    }
+    *context = (gpu_context){host, device};
+    return gpu_open(host, args, &driver, context, &limits, opened, error);
+}
+
+const miai_backend *miai_backend_entry(void) {
+    static const miai_backend table = {
+        MIAI_BACKEND_HEADER,
+        .name = "metal",
+        .description = "a Mac's GPU, through Metal",
+        .list_devices = metal_list_devices,
+        .open = open_device,
+        GPU_BACKEND_SLOTS,
+    };
+    return &table;
+}

@@ -1,0 +1,19 @@
+EXTRA_DIST += plugins/metal/prelude.metal
+
+if BUILD_METAL
+BUILT_SOURCES += plugins/metal/sources.h
+CLEANFILES += plugins/metal/sources.h plugins/metal/sources.c
+
+plugins/metal/sources.h: plugins/metal/prelude.metal plugins/gpu/embed.awk
+	$(GPU_EMBED) -v prefix=metal -v header=1 $(srcdir)/plugins/metal/prelude.metal >$@.tmp && mv $@.tmp $@
+plugins/metal/sources.c: plugins/metal/prelude.metal plugins/gpu/embed.awk
+	$(GPU_EMBED) -v prefix=metal $(srcdir)/plugins/metal/prelude.metal >$@.tmp && mv $@.tmp $@
+
+plugin_LTLIBRARIES += plugins/miai-metal.la
+plugins_miai_metal_la_CPPFLAGS = $(GPU_CPPFLAGS)
+plugins_miai_metal_la_LDFLAGS = $(PLUGIN_LDFLAGS)
+plugins_miai_metal_la_LIBADD = plugins/gpu/libgpu.la
+nodist_plugins_miai_metal_la_SOURCES = plugins/metal/sources.c plugins/metal/sources.h
+plugins_miai_metal_la_SOURCES = plugins/metal/backend.c plugins/metal/commands.c plugins/metal/devices.c \
+	plugins/metal/metal.h plugins/metal/objc.c plugins/metal/objc.h plugins/metal/resources.c
+endif
