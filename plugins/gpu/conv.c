@@ -61,8 +61,7 @@ static void build_direct(gpu_builder *b, const miai_node *node, knob_set *set) {
         arrange_filters(b, &work, weights);
         set->values[KNOB_WIDTH] = (int64_t)gpu_width_dividing(set->values[KNOB_WIDTH], work.columns);
     }
-    gpu_name_step(b, "conv_%s_%s", work.windows_of ? "direct" : "1x1",
-                  set->algorithm_labels[set->values[KNOB_ALGORITHM]]);
+    gpu_name_step(b, "conv_%s_%s", work.windows_of ? "direct" : "1x1", gpu_algorithm_label(set));
     gpu_product_finish(b, &work, set->values);
 }
 
@@ -88,7 +87,7 @@ static void build_conv(gpu_builder *b, const miai_node *node) {
         build_direct(b, node, &set);
         return;
     }
-    gpu_name_step(b, "conv_winograd_f%zux%zu_%s", tile, tile, set.algorithm_labels[set.values[KNOB_ALGORITHM]]);
+    gpu_name_step(b, "conv_winograd_f%zux%zu_%s", tile, tile, gpu_algorithm_label(&set));
     gpu_build_winograd(b, node, tile, set.values[KNOB_TRANSFORM_WIDTH], set.values);
 }
 

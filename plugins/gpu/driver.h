@@ -54,7 +54,7 @@ typedef struct gpu_gemm_shape {
 /* Any thread may call any function at any time, except that a queue has one caller at a time. */
 typedef struct gpu_driver {
     const char *prelude;
-    const char *half_prelude; /* comes before it in kernels that compute in float16; needed if has_half_arithmetic */
+    const char *half_prelude; /* follows it in kernels that compute in float16; needed if has_half_arithmetic */
 
     void (*close)(gpu_context *context);
 

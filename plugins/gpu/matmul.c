@@ -62,7 +62,7 @@ static void build_matmul(gpu_builder *b, const miai_node *node) {
     knob_set set;
     gpu_product_knobs(b, work.columns, &set);
     b->device->host->choose(b->device->host, node, set.knobs, PRODUCT_KNOB_COUNT, set.values);
-    gpu_name_step(b, "matmul_%s", set.algorithm_labels[set.values[KNOB_ALGORITHM]]);
+    gpu_name_step(b, "matmul_%s", gpu_algorithm_label(&set));
     gpu_product_finish(b, &work, set.values);
 }
 

@@ -6,8 +6,9 @@
 #define CHOICES(list) sizeof(list) / sizeof *(list), (list)
 #define MOST_SUMS_ON_A_GPU 128 /* floats in a thread; more would only spill */
 #define MOST_SUM_VECTORS 32
+#define MATRIX_THREADS 32
+#define MATRIX_SIDE 8
 
-static const int64_t algorithms[] = {PRODUCT_REGISTERS, PRODUCT_STAGED, PRODUCT_LIBRARY};
 static const int64_t widths[] = {1, 2, 4, 8, 16};
 static const int64_t row_counts[] = {1, 2, 4, 6, 8};
 static const int64_t vector_counts[] = {1, 2, 3, 4};
@@ -52,12 +53,33 @@ static void set_defaults(const gpu_builder *b, size_t columns, int64_t *values) 
     values[KNOB_DEPTH] = 16;
 }
 
+static miai_knob algorithm_knob(const gpu_device *device, knob_set *set) {
+    const char *labels[PRODUCT_ALGORITHM_COUNT] = {
+        [PRODUCT_REGISTERS] = "registers",
+        [PRODUCT_STAGED] = "staged",
+        [PRODUCT_LIBRARY] = device->precision == MIAI_PRECISION_FULL ? device->driver->library_name : NULL,
+        [PRODUCT_MATRIX_UNIT] = device->limits.has_matrix_unit ? "matrix_unit" : NULL,
+    };
+    miai_knob knob = {"algorithm", 0, set->algorithms, set->algorithm_labels};
+    for (int64_t algorithm = 0; algorithm < PRODUCT_ALGORITHM_COUNT; algorithm++) {
+        if (labels[algorithm]) {
+            set->algorithms[knob.choice_count] = algorithm;
+            set->algorithm_labels[knob.choice_count++] = labels[algorithm];
+        }
+    }
+    return knob;
+}
+
+const char *gpu_algorithm_label(const knob_set *set) {
+    size_t choice = 0;
+    while (set->algorithms[choice] != set->values[KNOB_ALGORITHM]) {
+        choice++;
+    }
+    return set->algorithm_labels[choice];
+}
+
 void gpu_product_knobs(const gpu_builder *b, size_t columns, knob_set *set) {
-    const char *library = b->device->precision == MIAI_PRECISION_FULL ? b->device->driver->library_name : NULL;
-    set->algorithm_labels[PRODUCT_REGISTERS] = "registers";
-    set->algorithm_labels[PRODUCT_STAGED] = "staged";
-    set->algorithm_labels[PRODUCT_LIBRARY] = library;
-    set->knobs[KNOB_ALGORITHM] = (miai_knob){"algorithm", library ? 3 : 2, algorithms, set->algorithm_labels};
+    set->knobs[KNOB_ALGORITHM] = algorithm_knob(b->device, set);
     set->knobs[KNOB_WIDTH] = gpu_width_knob(b, "vector_width");
     set->knobs[KNOB_ROWS] = (miai_knob){"rows_per_thread", CHOICES(row_counts), NULL};
     set->knobs[KNOB_VECTORS] = (miai_knob){"vectors_per_thread", CHOICES(vector_counts), NULL};
@@ -93,24 +115,47 @@ void gpu_pass_windows(gpu_call *call, const miai_node *node) {
     gpu_pass_uint(call, "pad_x", attrs->pads.items[1]);
 }
 
+static bool is_staged(const int64_t *knobs) {
+    return knobs[KNOB_ALGORITHM] == PRODUCT_STAGED || knobs[KNOB_ALGORITHM] == PRODUCT_MATRIX_UNIT;
+}
+
 static void check_fit(gpu_builder *b, const int64_t *knobs, size_t width) {
     const gpu_limits *limits = &b->device->limits;
     size_t sums = (size_t)(knobs[KNOB_ROWS] * knobs[KNOB_VECTORS]);
-    size_t tile_floats = (size_t)(knobs[KNOB_GROUP_Y] * knobs[KNOB_ROWS] + 4) +
-                         (size_t)(knobs[KNOB_GROUP_X] * knobs[KNOB_VECTORS]) * width;
+    size_t rows = (size_t)(knobs[KNOB_GROUP_Y] * knobs[KNOB_ROWS]);
+    size_t columns = (size_t)(knobs[KNOB_GROUP_X] * knobs[KNOB_VECTORS]) * width;
+    size_t shared_floats = is_staged(knobs) ? (rows + 4 + columns) * (size_t)knobs[KNOB_DEPTH] : 0;
+    if (knobs[KNOB_ALGORITHM] == PRODUCT_MATRIX_UNIT) {
+        size_t bands = (size_t)(knobs[KNOB_GROUP_X] * knobs[KNOB_GROUP_Y]) / MATRIX_THREADS;
+        if (bands == 0 || rows % (bands * MATRIX_SIDE) != 0 || columns % MATRIX_SIDE != 0) {
+            gpu_fail(b, MIAI_ERROR_UNSUPPORTED, "a group's tile is not made of whole matrices");
+        }
+        shared_floats += rows * columns;
+    }
     if (sums > MOST_SUM_VECTORS || (!limits->is_cpu && sums * width > MOST_SUMS_ON_A_GPU)) {
         gpu_fail(b, MIAI_ERROR_UNSUPPORTED, "a thread's tile does not fit its registers");
     }
-    if (knobs[KNOB_ALGORITHM] == PRODUCT_STAGED &&
-        tile_floats * (size_t)knobs[KNOB_DEPTH] * sizeof(float) > limits->shared_bytes) {
+    if (shared_floats * sizeof(float) > limits->shared_bytes) {
         gpu_fail(b, MIAI_ERROR_UNSUPPORTED, "a group's tile does not fit its shared memory");
     }
 }
 
-static void pass_precision(gpu_call *call, const product *work) {
-    gpu_define(call, "HALF_PRODUCTS", work->has_half_products);
+/* A compiler that refuses the matrix types only costs that candidate. */
+static void end_product(gpu_call *call, const int64_t *knobs, gpu_grid grid) {
+    gpu_builder *b = call->builder;
+    bool was_sound = b->status == MIAI_OK;
+    gpu_call_end(call, gpu_source_product, grid);
+    if (was_sound && b->status == MIAI_ERROR_BACKEND && knobs[KNOB_ALGORITHM] == PRODUCT_MATRIX_UNIT) {
+        b->status = MIAI_OK;
+        gpu_fail(b, MIAI_ERROR_UNSUPPORTED, "the device's compiler refused the matrix unit's kernel");
+    }
+}
+
+static void pass_precision(gpu_call *call, const product *work, const int64_t *knobs) {
+    bool half_products = work->has_half_products && knobs[KNOB_ALGORITHM] != PRODUCT_MATRIX_UNIT;
+    gpu_define(call, "HALF_PRODUCTS", half_products);
     gpu_define(call, "SCALED", work->scales.storage != NULL);
-    if (work->has_half_products) {
+    if (half_products) {
         text_add(&call->definitions, "%s", call->builder->device->driver->half_prelude);
     }
     if (work->scales.storage) {
@@ -124,9 +169,10 @@ static gpu_grid pass_operands(gpu_call *call, const product *work, const int64_t
     size_t width = gpu_width_dividing(knobs[KNOB_WIDTH], work->right_row);
     size_t vectors = gpu_divide_up(work->columns, width);
     size_t depth = work->taps * work->channels;
-    bool staged = knobs[KNOB_ALGORITHM] == PRODUCT_STAGED;
+    bool staged = is_staged(knobs);
     check_fit(call->builder, knobs, width);
     gpu_define(call, "STAGED", staged);
+    gpu_define(call, "MATRIX_UNIT", knobs[KNOB_ALGORITHM] == PRODUCT_MATRIX_UNIT);
     gpu_define(call, "DEPTH", staged ? knobs[KNOB_DEPTH] : 0);
     gpu_define(call, "WIDTH", (int64_t)width);
     gpu_define(call, "ROWS", knobs[KNOB_ROWS]);
@@ -134,7 +180,7 @@ static gpu_grid pass_operands(gpu_call *call, const product *work, const int64_t
     gpu_define(call, "WINDOWS", work->windows_of != NULL);
     gpu_pass_input(call, "left", work->left);
     gpu_pass_input(call, "right", work->right);
-    pass_precision(call, work);
+    pass_precision(call, work, knobs);
     gpu_pass_uint(call, "rows", (int64_t)work->rows);
     gpu_pass_uint(call, "columns", (int64_t)work->columns);
     gpu_pass_uint(call, "vectors", (int64_t)vectors);
@@ -175,7 +221,7 @@ gpu_view gpu_product_store(gpu_builder *b, const product *work, const int64_t *k
     gpu_grid grid = pass_operands(&call, &padded, knobs);
     gpu_define(&call, "FINISHES", false);
     gpu_pass_output(&call, "result", result);
-    gpu_call_end(&call, gpu_source_product, grid);
+    end_product(&call, knobs, grid);
     return result;
 }
 
@@ -217,5 +263,5 @@ void gpu_product_finish(gpu_builder *b, const product *work, const int64_t *knob
     gpu_pass_uint(&call, "result_rows", is_conv ? 0 : (int64_t)work->rows);
     gpu_pass_uint(&call, "result_columns", is_conv ? (int64_t)work->columns : 0);
     gpu_pass_epilogue(&call, work->order);
-    gpu_call_end(&call, gpu_source_product, grid);
+    end_product(&call, knobs, grid);
 }

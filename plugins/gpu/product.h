@@ -10,7 +10,9 @@
 typedef enum product_algorithm {
     PRODUCT_REGISTERS, /* each thread reads device memory by itself */
     PRODUCT_STAGED,    /* through shared memory */
-    PRODUCT_LIBRARY
+    PRODUCT_LIBRARY,
+    PRODUCT_MATRIX_UNIT, /* staged, and never a default: it runs only where the tuner has seen it match */
+    PRODUCT_ALGORITHM_COUNT
 } product_algorithm;
 
 /* Positions in a list of knobs. A convolution appends its own. */
@@ -28,11 +30,15 @@ enum {
 typedef struct knob_set {
     miai_knob knobs[MIAI_MAX_KNOBS];
     int64_t values[MIAI_MAX_KNOBS];
-    const char *algorithm_labels[3];
+    int64_t algorithms[PRODUCT_ALGORITHM_COUNT]; /* those that the device has */
+    const char *algorithm_labels[PRODUCT_ALGORITHM_COUNT];
 } knob_set;
 
 /* Fills the first PRODUCT_KNOB_COUNT knobs and their defaults, for a right side of so many columns. */
 void gpu_product_knobs(const gpu_builder *b, size_t columns, knob_set *set);
+
+/* The label of the algorithm that `set` now holds. */
+const char *gpu_algorithm_label(const knob_set *set);
 
 /* The knob for a vector's width, and the width that suits the device. */
 miai_knob gpu_width_knob(const gpu_builder *b, const char *name);

@@ -33,6 +33,15 @@ using namespace metal;
 #define VECTOR_LOAD_HALF(width, pointer) float##width(half##width(*(device const packed_half##width *)(pointer)))
 #define VECTOR_STORE_PLAIN(width, pointer, x) (*(device packed_float##width *)(pointer) = (x))
 #define VECTOR_STORE_HALF(width, pointer, x) (*(device packed_half##width *)(pointer) = half##width(x))
+#define HALF_VECTOR_LOAD(width, pointer) half##width(*(device const packed_half##width *)(pointer))
+#define HALF_VECTOR_WIDEN(width, x) float##width(x)
+
+#define MATRIX simdgroup_float8x8
+#define MATRIX_OF_ZEROS make_filled_simdgroup_matrix<float, 8, 8>(0.0f)
+#define MATRIX_LOAD(m, pointer, stride) simdgroup_load(m, pointer, stride, ulong2(0, 0), false)
+#define MATRIX_LOAD_TRANSPOSED(m, pointer, stride) simdgroup_load(m, pointer, stride, ulong2(0, 0), true)
+#define MATRIX_STORE(m, pointer, stride) simdgroup_store(m, pointer, stride, ulong2(0, 0), false)
+#define MATRIX_ADD_PRODUCT(sum, a, b) simdgroup_multiply_accumulate(sum, a, b, sum)
 
 /* Metal has no error function. These are least-squares fits: of erf(x) / x in x^2 up to 1, ... */
 INLINE float erf_near_zero(float x) {

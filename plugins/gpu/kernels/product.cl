@@ -1,12 +1,15 @@
 /*
  * Matrix products, one for each GROUP_ID(2). A thread sums ROWS rows by VECTORS vectors of columns. If STAGED, its
- * group first brings DEPTH terms of both sides into shared memory. Every form adds the terms in the same order.
+ * group first brings DEPTH terms of both sides into shared memory. Both forms add the terms in the same order.
+ * With MATRIX_UNIT too, each 32 threads sum a band of the group's tile in blocks of 8 by 8, and then deal it out.
  *
  * With WINDOWS the left side is not a matrix but the windows of a channels-last image, which makes it a convolution.
  * Rows and columns past the end are computed from the last ones, and dropped.
  */
 #define TILE_ROWS (GROUP_Y * ROWS)
 #define TILE_VECTORS (GROUP_X * VECTORS)
+#define TILE_COLUMNS (TILE_VECTORS * WIDTH)
+#define BAND_ROWS (TILE_ROWS / (GROUP_X * GROUP_Y / 32))
 
 /* The two sides are floats, unless their products are formed in float16. Sums are always floats. */
 #if HALF_PRODUCTS
@@ -55,6 +58,9 @@ KERNEL_HEAD {
     SHARED operand left_tile[DEPTH][TILE_ROWS + 4]; /* the padding spreads a column over the memory's banks */
     SHARED operandv right_tile[DEPTH][TILE_VECTORS];
 #endif
+#if MATRIX_UNIT
+    SHARED floatv sum_tile[TILE_ROWS][TILE_VECTORS];
+#endif
     const uint matrix = GROUP_ID(2);
     const uint left_start = matrix * p.left_matrix;
     const uint right_start = matrix * p.right_matrix;
@@ -70,6 +76,15 @@ KERNEL_HEAD {
 
 #if STAGED
     const uint member = LOCAL_ID(1) * GROUP_X + LOCAL_ID(0);
+#if MATRIX_UNIT
+    const uint band = member / 32 * BAND_ROWS;
+    MATRIX blocks[BAND_ROWS / 8][TILE_COLUMNS / 8];
+    UNROLL for (int i = 0; i < BAND_ROWS / 8; i++) {
+        UNROLL for (int j = 0; j < TILE_COLUMNS / 8; j++) {
+            blocks[i][j] = MATRIX_OF_ZEROS;
+        }
+    }
+#endif
     for (uint first_term = 0; first_term < p.depth; first_term += DEPTH) {
         for (uint at = member; at < DEPTH * TILE_ROWS; at += GROUP_X * GROUP_Y) {
             const uint row = min(GROUP_ID(1) * TILE_ROWS + at / DEPTH, p.rows - 1);
@@ -89,6 +104,21 @@ KERNEL_HEAD {
             right_tile[at / TILE_VECTORS][at % TILE_VECTORS] = loaded;
         }
         BARRIER();
+#if MATRIX_UNIT
+        UNROLL for (int term = 0; term < DEPTH; term += 8) {
+            MATRIX factors[BAND_ROWS / 8];
+            UNROLL for (int i = 0; i < BAND_ROWS / 8; i++) {
+                MATRIX_LOAD_TRANSPOSED(factors[i], &left_tile[term][band + 8 * i], TILE_ROWS + 4);
+            }
+            UNROLL for (int j = 0; j < TILE_COLUMNS / 8; j++) {
+                MATRIX terms;
+                MATRIX_LOAD(terms, (LOCAL float *)&right_tile[term][0] + 8 * j, TILE_COLUMNS);
+                UNROLL for (int i = 0; i < BAND_ROWS / 8; i++) {
+                    MATRIX_ADD_PRODUCT(blocks[i][j], factors[i], terms);
+                }
+            }
+        }
+#else
         UNROLL for (int term = 0; term < DEPTH; term++) {
             UNROLL for (int i = 0; i < ROWS; i++) {
                 const operandv factor = (operandv)(left_tile[term][LOCAL_ID(1) * ROWS + i]);
@@ -97,8 +127,22 @@ KERNEL_HEAD {
                 }
             }
         }
+#endif
         BARRIER();
     }
+#if MATRIX_UNIT
+    UNROLL for (int i = 0; i < BAND_ROWS / 8; i++) {
+        UNROLL for (int j = 0; j < TILE_COLUMNS / 8; j++) {
+            MATRIX_STORE(blocks[i][j], (LOCAL float *)&sum_tile[band + 8 * i][0] + 8 * j, TILE_COLUMNS);
+        }
+    }
+    BARRIER();
+    UNROLL for (int i = 0; i < ROWS; i++) {
+        UNROLL for (int j = 0; j < VECTORS; j++) {
+            sums[i][j] = sum_tile[LOCAL_ID(1) * ROWS + i][j * GROUP_X + LOCAL_ID(0)];
+        }
+    }
+#endif
 #else
     if (first_row >= p.rows || first_vector >= p.vectors) {
         return;
