@@ -18,11 +18,22 @@ static void print_labelled_lines(const char *label, const char *text) {
     }
 }
 
+/* The core puts the backend's name before its own words. */
+static const char *without_name(const char *problem) {
+    const char *end = strstr(problem, "': ");
+    return end ? end + strlen("': ") : problem;
+}
+
 static void print_backend(const cJSON *backend) {
     bool loaded = cJSON_IsTrue(field(backend, "loaded"));
+    const char *problem = text_field(backend, "error");
+    if (loaded && *problem && !strchr(problem, '\n')) {
+        printf("%s: %s\n\n", text_field(backend, "name"), without_name(problem));
+        return;
+    }
     printf("%s: %s\n", text_field(backend, "name"), loaded ? text_field(backend, "description") : "not loaded");
     print_labelled_lines("plugin", text_field(backend, "path"));
-    print_labelled_lines("problem", text_field(backend, "error"));
+    print_labelled_lines("problem", problem);
     const cJSON *item = NULL;
     cJSON_ArrayForEach(item, field(backend, "devices")) {
         const char *driver = text_field(item, "driver");

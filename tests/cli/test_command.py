@@ -6,6 +6,7 @@ import os
 import pty
 import re
 import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -116,6 +117,15 @@ def test_backends_says_why_a_plugin_did_not_load(tmp_path):
     assert found["reference"]["loaded"] and found["reference"]["devices"]
     assert not found["broken"]["loaded"] and name in found["broken"]["error"]
     assert "broken: not loaded" in miai("backends", *options).stdout
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="a Mac has Metal")
+@pytest.mark.skipif(not (BUILD / "plugins/.libs/miai-metal.so").exists(), reason="backend metal was not built")
+def test_backends_says_in_one_line_that_there_is_no_metal(model):
+    assert "metal: this system has no Metal" in miai("backends").stdout.split("\n\n")
+    (metal,) = [backend for backend in miai_json("backends")["backends"] if backend["name"] == "metal"]
+    assert metal["loaded"] and metal["devices"] == []
+    assert "this system has no Metal" in refused("info", model, "--backend", "metal", status=3)
 
 
 def test_ops():
