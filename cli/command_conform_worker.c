@@ -20,6 +20,15 @@
 /* Opening and closing a device may take this long, however short the limit for a case. */
 #define DEVICE_SECONDS 60.0
 
+/* On macOS a process that was only forked cannot reach the service that compiles kernels. So there the child runs the
+ * command anew, which chooses the same cases, and finds its pipe and its first case in a variable. */
+#ifdef __APPLE__
+#define WORKER_STARTS_ANEW true
+#else
+#define WORKER_STARTS_ANEW false
+#endif
+#define WORKER_VARIABLE "MIAI_INTERNAL_WORKER"
+
 /* The child sends its session and then each case's result, or else an error: JSON texts that each end with a NUL. */
 typedef struct worker {
     pid_t process;
@@ -54,6 +63,7 @@ static void outlive_by_little(double seconds) {
 }
 
 static _Noreturn void work(cli_job *job, const conform_settings *settings, const cJSON *first, int pipe) {
+    fcntl(pipe, F_SETFD, FD_CLOEXEC); /* a driver may start a compiler */
     FILE *parent = fdopen(pipe, "w");
     dup2(STDERR_FILENO, STDOUT_FILENO); /* what a plugin prints is no result */
     setrlimit(RLIMIT_CORE, &(struct rlimit){0});
@@ -71,6 +81,28 @@ static _Noreturn void work(cli_job *job, const conform_settings *settings, const
     exit(EXIT_SUCCESS); /* not _exit: drivers and sanitizers report from exit handlers */
 }
 
+static _Noreturn void start_anew(const cli_job *job, const cJSON *first, int pipe) {
+    char task[MIAI_MESSAGE_SIZE];
+    snprintf(task, sizeof task, "%d %s", pipe, text_field(first, "name"));
+    if (setenv(WORKER_VARIABLE, task, 1) == 0) {
+        execvp(job->command_line[0], job->command_line);
+    }
+    miai_error error = {0};
+    fail(&error, "cannot start %s as a worker process: %s", job->command_line[0], strerror(errno));
+    send_report(platform_or_exit(fdopen(pipe, "w")), NULL, &error);
+    _Exit(EXIT_USAGE);
+}
+
+static void work_if_started_anew(cli_job *job, const conform_settings *settings, const cJSON *cases) {
+    char *task = getenv(WORKER_VARIABLE);
+    int pipe = task ? (int)strtol(task, &task, 10) : -1;
+    for (const cJSON *each = cases->child; task && each; each = each->next) {
+        if (*task == ' ' && strcmp(task + 1, text_field(each, "name")) == 0) {
+            work(job, settings, each, pipe);
+        }
+    }
+}
+
 /* ---- The parent ---- */
 
 static bool worker_start(worker *child, cli_job *job, const conform_settings *settings, const cJSON *first) {
@@ -78,11 +110,13 @@ static bool worker_start(worker *child, cli_job *job, const conform_settings *se
     if (pipe(ends) != 0) {
         return fail(&job->error, "cannot make a pipe: %s", strerror(errno));
     }
-    fcntl(ends[1], F_SETFD, FD_CLOEXEC); /* a driver may start a compiler */
     fflush(NULL);
     *child = (worker){.process = fork(), .pipe = ends[0]};
     if (child->process == 0) {
         close(ends[0]);
+        if (WORKER_STARTS_ANEW) {
+            start_anew(job, first, ends[1]);
+        }
         work(job, settings, first, ends[1]);
     }
     if (child->process < 0) {
@@ -220,6 +254,7 @@ static bool await_case(worker *child, double seconds, progress *run, bool *alive
 
 bool conform_run_cases(cli_job *job, const conform_settings *settings, cJSON *report) {
     cJSON *cases = cJSON_GetObjectItemCaseSensitive(report, "cases");
+    work_if_started_anew(job, settings, cases);
     progress run = {cases, cases->child, 0, cJSON_GetArraySize(cases)};
     double device_seconds = fmax(settings->timeout, DEVICE_SECONDS);
     signal(SIGCHLD, SIG_DFL); /* if it came ignored, no status could be read */

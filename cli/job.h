@@ -8,6 +8,7 @@
 #include <stdio.h>
 
 typedef struct cli_job {
+    char **command_line; /* as main got it */
     argument_list arguments;
     miai_config *config;
     miai_model *model;

@@ -58,9 +58,9 @@ static int execute(const command *chosen, cli_job *job) {
 }
 
 static int parse_and_execute(const command *chosen, int count, char **words) {
-    cli_job job = {0};
+    cli_job job = {.command_line = words};
     int status = EXIT_SUCCESS;
-    if (!arguments_parse(&job.arguments, &chosen->syntax, count, words, &job.error)) {
+    if (!arguments_parse(&job.arguments, &chosen->syntax, count - 2, words + 2, &job.error)) {
         status = exit_with_error(&job.error);
     } else if (argument_given(&job.arguments, "--help")) {
         arguments_print_help(&chosen->syntax);
@@ -90,7 +90,7 @@ static int dispatch(int count, char **words) {
         fail(&error, "\"%s\" is not a command; see `miai --help`", words[1]);
         return exit_with_error(&error);
     }
-    return parse_and_execute(chosen, count - 2, words + 2);
+    return parse_and_execute(chosen, count, words);
 }
 
 int main(int count, char **words) {
