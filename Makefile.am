@@ -5,7 +5,7 @@ ACLOCAL_AMFLAGS = -I m4
 AM_CPPFLAGS = -I$(top_srcdir)/include -D_POSIX_C_SOURCE=200809L
 AM_CFLAGS = $(MIAI_CFLAGS)
 PLUGIN_CPPFLAGS = $(AM_CPPFLAGS) -I$(top_srcdir)/plugins
-PLUGIN_LDFLAGS = -module -avoid-version -shared
+PLUGIN_LDFLAGS = -module -avoid-version -shared -no-undefined
 
 pkginclude_HEADERS = include/miai/backend.h include/miai/half.h include/miai/miai.h include/miai/tools.h \
 	include/miai/types.h

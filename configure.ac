@@ -15,6 +15,8 @@ AC_PROG_CC
 AM_PROG_AR
 LT_INIT([disable-static dlopen])
 AC_CANONICAL_HOST
+dnl With _POSIX_C_SOURCE alone, macOS hides even what its own headers need.
+AS_CASE([$host_os], [darwin*], [AC_DEFINE([_DARWIN_C_SOURCE])])
 dnl The default action for a universal binary needs a config.h.
 AC_C_BIGENDIAN([AC_MSG_ERROR([miai needs a little-endian processor: it maps weights as they are stored])],
     [], [], [:])
@@ -38,13 +40,16 @@ PKG_INSTALLDIR
 PKG_CHECK_MODULES([CJSON], [libcjson >= 1.7.13])
 PKG_CHECK_MODULES([ZLIB], [zlib])
 PKG_CHECK_MODULES([XXHASH], [libxxhash >= 0.8.0])
-AC_CHECK_HEADER([pthreadpool.h], [], [AC_MSG_ERROR([pthreadpool is needed (Debian: libpthreadpool-dev)])])
+AC_CHECK_HEADER([pthreadpool.h], [],
+    [AC_MSG_ERROR([pthreadpool is needed (Debian: libpthreadpool-dev; macOS: docs/metal.md)])])
 AC_CHECK_LIB([pthreadpool], [pthreadpool_create], [AC_SUBST([PTHREADPOOL_LIBS], [-lpthreadpool])],
-    [AC_MSG_ERROR([pthreadpool is needed (Debian: libpthreadpool-dev)])], [-pthread])
+    [AC_MSG_ERROR([pthreadpool is needed (Debian: libpthreadpool-dev; macOS: docs/metal.md)])], [-pthread])
 AC_SEARCH_LIBS([dlopen], [dl])
 
 AC_ARG_WITH([opencl], [AS_HELP_STRING([--with-opencl], [build the OpenCL backend (default: if OpenCL is found)])])
 have_opencl=no
+dnl Apple's OpenCL is a framework, deprecated and without a pkg-config file.
+AS_CASE([$host_os], [darwin*], [: "${OPENCL_CFLAGS=-DCL_SILENCE_DEPRECATION}" "${OPENCL_LIBS=-framework OpenCL}"])
 AS_IF([test "$with_opencl" != no], [PKG_CHECK_MODULES([OPENCL], [OpenCL], [have_opencl=yes],
     [AS_IF([test "$with_opencl" = yes], [AC_MSG_ERROR([--with-opencl needs OpenCL (Debian: ocl-icd-opencl-dev)])])])])
 AC_ARG_WITH([clblast], [AS_HELP_STRING([--with-clblast], [let the tuner try CLBlast (default: if it is found)])])

@@ -1,7 +1,3 @@
-#ifdef __APPLE__
-#define _DARWIN_C_SOURCE /* for ru_maxrss */
-#endif
-
 #include "platform.h"
 
 #include <errno.h>

@@ -1,6 +1,5 @@
 /* The process's side of system.h: clock, processors, memory, modules and locale. */
-#define _GNU_SOURCE      /* NOLINT: for sched_getaffinity and MADV_HUGEPAGE */
-#define _DARWIN_C_SOURCE /* NOLINT: for _SC_NPROCESSORS_ONLN */
+#define _GNU_SOURCE /* NOLINT: for sched_getaffinity and MADV_HUGEPAGE */
 
 #include "core/base/system.h"
 
@@ -24,7 +23,11 @@
 
 double system_seconds(void) {
     struct timespec now;
+#ifdef __APPLE__
+    clock_gettime(CLOCK_MONOTONIC_RAW, &now); /* CLOCK_MONOTONIC counts whole microseconds there */
+#else
     clock_gettime(CLOCK_MONOTONIC, &now);
+#endif
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 

@@ -1,6 +1,5 @@
 /* The locks of system.h. They are flock's, which also keep apart the threads of one process. */
-#define _DEFAULT_SOURCE  /* NOLINT: for flock and mkstemp */
-#define _DARWIN_C_SOURCE /* NOLINT: likewise */
+#define _DEFAULT_SOURCE /* NOLINT: for flock and mkstemp */
 
 #include "core/base/system.h"
 

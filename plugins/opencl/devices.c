@@ -1,18 +1,18 @@
 /* Finding devices, and asking them what they are. */
 #include "opencl/opencl.h"
 
-#include <CL/cl_ext.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define MAX_PLATFORMS 16
+#define PLATFORM_NOT_FOUND (-1001) /* from the ICD loader, which Apple's headers do not know */
 
 miai_status opencl_find_devices(const miai_host *host, cl_device_id *devices, size_t *count, miai_error *error) {
     cl_platform_id platforms[MAX_PLATFORMS];
     cl_uint platform_count = 0;
     cl_int code = clGetPlatformIDs(MAX_PLATFORMS, platforms, &platform_count);
-    if (code == CL_PLATFORM_NOT_FOUND_KHR || (code == CL_SUCCESS && platform_count == 0)) {
+    if (code == PLATFORM_NOT_FOUND || (code == CL_SUCCESS && platform_count == 0)) {
         return host->fail(error, MIAI_ERROR_BACKEND, "no OpenCL driver is installed; install your GPU vendor's");
     }
     *count = 0;

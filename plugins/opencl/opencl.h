@@ -5,7 +5,11 @@
 #include "gpu/driver.h"
 
 #define CL_TARGET_OPENCL_VERSION 120
+#ifdef __APPLE__
+#include <OpenCL/cl.h>
+#else
 #include <CL/cl.h>
+#endif
 #include <pthread.h>
 #include <stdatomic.h>
 

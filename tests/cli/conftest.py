@@ -1,6 +1,7 @@
 """Keeps tests away from the user's settings, and leaves out the slowest unless MIAI_TEST_FULL is set."""
 
 import os
+import sys
 
 import opencl
 import pytest
@@ -29,6 +30,9 @@ def private_home(tmp_path_factory):
     (home / "no-drivers").mkdir()
     os.environ["OCL_ICD_VENDORS"] = str(home / "no-drivers")
     os.environ.pop("MIAI_CACHE_DIR", None)
+    if sys.platform == "darwin":  # where drivers cannot be hidden
+        (home / "config/miai").mkdir(parents=True)
+        (home / "config/miai/config.json").write_text('{"backend": "cpu"}')
 
 
 @pytest.fixture(autouse=True)

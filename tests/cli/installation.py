@@ -3,9 +3,12 @@
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 from support import SOURCE
+
+LIBRARY_PATH = "DYLD_LIBRARY_PATH" if sys.platform == "darwin" else "LD_LIBRARY_PATH"
 
 
 def run(*command, cwd=SOURCE, status=0, **variables):
@@ -41,4 +44,4 @@ class Installation:
         run("make", "install", f"DESTDIR={destdir}", cwd=folder, PKG_CONFIG_PATH=str(self.pc_file.parent))
 
     def miai(self, *args, **options):
-        return run(self.command, *args, LD_LIBRARY_PATH=str(self.libdir), **options)
+        return run(self.command, *args, **{LIBRARY_PATH: str(self.libdir)}, **options)

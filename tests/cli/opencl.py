@@ -10,6 +10,7 @@ still has its own MIAI_CACHE_DIR, so that it sees no other's tunings.
 import os
 import re
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -30,6 +31,8 @@ UNOPTIMISED = {"OCLGRIND_BUILD_OPTIONS": "-cl-opt-disable"}
 
 
 def needs_the_plugin():
+    if sys.platform != "linux":
+        pytest.skip("choosing an OpenCL driver needs Linux's ICD loader")
     if not (BUILD / "plugins/.libs/miai-opencl.so").exists():
         pytest.skip("backend opencl was not built")
 

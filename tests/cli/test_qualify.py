@@ -43,8 +43,8 @@ def test_it_goes_on_after_failures_and_names_no_user_or_folder(tmp_path):
     home, nets = tmp_path / "home of ada", tmp_path / "secret nets"
     shutil.copytree(MODEL.parent, nets)
     user = {"HOME": str(home), "LOGNAME": "lovelace", "MIAI_PLUGIN_PATH": f"{home}/plugins:/mnt/lovelace/lib"}
-    record = qualify(tmp_path, "--backend", "metal", "--device", "/opt/lovelace", nets / MODEL.name, status=1, **user)
+    record = qualify(tmp_path, "--backend", "absent", "--device", "/opt/lovelace", nets / MODEL.name, status=1, **user)
     assert [step["status"] for step in record["steps"]] == [0] + [3] * 12
-    assert "miai-metal.so" in record["steps"][-1]["messages"]
+    assert "miai-absent.so" in record["steps"][-1]["messages"]
     for private in ["of ada", "lovelace", "secret", str(tmp_path), str(BUILD)]:
         assert private not in json.dumps(record)
