@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2034 # the scripts that source this file use its variables
-# What scripts/demo, scripts/test and scripts/lint share: packages, and build folders under build/.
+# What the scripts here share: packages, and build folders under build/.
 
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
 JOBS=$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
@@ -19,8 +19,17 @@ die() {
     exit 2
 }
 
-# Installs those of the named Debian packages that are missing. On other systems it only lists them.
+if [[ $OSTYPE == darwin* ]]; then
+    # shellcheck source=scripts/homebrew.sh
+    . "$ROOT/scripts/homebrew.sh"
+fi
+
+# Installs those of the named Debian packages that are missing, or a Mac's counterparts. Elsewhere it only lists them.
 need_packages() {
+    if [[ $OSTYPE == darwin* ]]; then
+        need_homebrew_packages "$@"
+        return
+    fi
     if ! command -v apt-get >/dev/null; then
         say "This needs your system's versions of these Debian packages: $*"
         return

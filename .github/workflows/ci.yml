@@ -1,0 +1,40 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+jobs:
+  test:
+    name: ${{ matrix.system }}
+    runs-on: ${{ matrix.system }}
+    timeout-minutes: 90
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - {system: ubuntu-24.04, backend: opencl} # on PoCL, which scripts/test installs
+          - {system: macos-15, backend: metal} # on the runner's virtual GPU
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+
+      # The script installs what it needs, with apt-get or Homebrew.
+      - name: Build and test
+        run: scripts/test
+
+      - name: Qualify backend ${{ matrix.backend }}
+        if: ${{ !cancelled() }}
+        run: scripts/qualify-gpu --quick --miai build/test/miai --backend ${{ matrix.backend }}
+
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
+        with:
+          name: qualify-${{ matrix.backend }}
+          path: miai-qualify.json
