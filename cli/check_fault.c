@@ -15,6 +15,8 @@ const char *explain_verdict(const cJSON *localisation) {
         {"fault_in_context", "These nodes are wrong when they run together, though each step is right by itself."},
         {"accumulated", "No node is wrong by itself: errors within the tolerance add up."},
         {"not_reproducible", "The mismatch did not come back when the model ran again."},
+        {"not_finite", "Both sides give NaN or infinity from here on: the cause is in the model or its inputs."},
+        {"overflow", "A value between these nodes is too large for float16. Use precision full, or smaller inputs."},
     };
     for (size_t i = 0; i < sizeof sentences / sizeof *sentences; i++) {
         if (strcmp(sentences[i][0], text_field(localisation, "verdict")) == 0) {
@@ -111,6 +113,11 @@ void print_localisation(const cJSON *localisation) {
                    text_field(cJSON_GetArrayItem(field(group, "nodes"), 0), "name"));
         }
         putchar('\n');
+    }
+    const cJSON *overflow = field(localisation, "overflow");
+    if (overflow) {
+        printf("overflow    the result of %s reaches %g\n", text_field(overflow, "node"),
+               number_field(overflow, "largest"));
     }
     print_fault(field(localisation, "fault"));
     const cJSON *reproducer = field(localisation, "reproducer");

@@ -65,6 +65,9 @@ static void put_heading(FILE *page, const cJSON *report) {
         html_fill(page, input->next ? TENSOR ", " : TENSOR, input);
     }
     fputs("</p>\n", page);
+    if (*text_field(report, "not_finite")) {
+        html_fill(page, "<p class='fail'>The model declares it finite, but {not_finite}.</p>\n", report);
+    }
     if (*text_field(report, "trespass")) {
         html_fill(page, "<p class='fail'>The backend wrote {trespass}.</p>\n", report);
     }

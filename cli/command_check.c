@@ -152,6 +152,9 @@ static void print_check(const cJSON *report) {
     if (*text_field(report, "trespass")) {
         printf("\nFAIL  The backend wrote %s.\n", text_field(report, "trespass"));
     }
+    if (*text_field(report, "not_finite")) {
+        printf("\nFAIL  The model declares it finite, but %s.\n", text_field(report, "not_finite"));
+    }
     print_localisation(field(report, "localisation"));
     putchar('\n');
     if (cJSON_IsTrue(field(report, "same_backend"))) {

@@ -36,7 +36,9 @@ static const command *find_command(const char *name) {
 
 static int exit_with_error(const miai_error *error) {
     terminal_error(error->message);
-    return error->status == MIAI_ERROR_BACKEND || error->status == MIAI_ERROR_UNSUPPORTED ? EXIT_BACKEND : EXIT_USAGE;
+    bool run_failed = error->status == MIAI_ERROR_BACKEND || error->status == MIAI_ERROR_UNSUPPORTED ||
+                      error->status == MIAI_ERROR_NOT_FINITE;
+    return run_failed ? EXIT_BACKEND : EXIT_USAGE;
 }
 
 static int execute(const command *chosen, cli_job *job) {

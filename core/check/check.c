@@ -5,7 +5,9 @@
 #include "core/check/localise.h"
 #include "core/check/readout.h"
 #include "core/runtime/context.h"
+#include "core/runtime/finite.h"
 #include "core/runtime/inputs.h"
+#include "core/runtime/model.h"
 
 #include <miai/tools.h>
 #include <stdlib.h>
@@ -35,6 +37,9 @@ typedef struct check_job {
 
 static bool open_side(check_side *side, const miai_model *model, miai_error *error) {
     side->session = miai_session_new(model, side->config, error);
+    if (side->session) {
+        side->session->finite = NULL; /* a check reports such an output, and goes on to trace it */
+    }
     side->context = side->session ? miai_context_new(side->session, error) : NULL;
     side->bench = side->context ? rig_on_session(side->session, error) : NULL;
     return side->bench != NULL;
@@ -103,14 +108,29 @@ static bool add_readouts(const check_job *job, json_builder *json, bool *passed,
     return readouts_compare(&run, json, passed, error) == MIAI_OK;
 }
 
-static bool add_localisation(const check_job *job, json_builder *json, bool *passed, miai_error *error) {
+/* Returns the position of the first output that is declared finite and is not, or SIZE_MAX. */
+static size_t add_not_finite(const check_job *job, json_builder *json) {
+    for (size_t i = 0; i < miai_model_output_count(job->model); i++) {
+        miai_error cause;
+        if (job->model->finite[i] && finite_check(&job->guarded.results[i], &cause) != MIAI_OK) {
+            json_add_text(json, json->root, "not_finite", cause.message);
+            return i;
+        }
+    }
+    json_add_text(json, json->root, "not_finite", NULL);
+    return SIZE_MAX;
+}
+
+static bool add_localisation(const check_job *job, size_t not_finite, json_builder *json, bool *passed,
+                             miai_error *error) {
     bool always = job->options.localise == MIAI_LOCALISE_ALWAYS;
     if (!job->against.session || job->options.localise == MIAI_LOCALISE_NEVER || (*passed && !always)) {
         return true;
     }
-    localise_request request = {.rigs = {job->tested.bench, job->against.bench, tolerance_for(job)},
+    localise_request request = {.rigs = {job->tested.bench, job->against.bench, tolerance_for(job), false},
                                 .expected = job->against.context,
                                 .mismatch = !*passed,
+                                .not_finite = not_finite,
                                 .whole_series = always,
                                 .reproducer_dir = job->options.reproducer_dir};
     bool trespassed = false;
@@ -123,7 +143,9 @@ static char *compare_sides(const check_job *job, miai_error *error) {
     json_builder json = json_begin();
     bool passed = job->guarded.trespass[0] == '\0';
     json_add_text(&json, json.root, "trespass", passed ? NULL : job->guarded.trespass);
-    if (!add_outputs(job, &json, &passed, error) || !add_localisation(job, &json, &passed, error) ||
+    size_t not_finite = add_not_finite(job, &json);
+    passed = passed && not_finite == SIZE_MAX;
+    if (!add_outputs(job, &json, &passed, error) || !add_localisation(job, not_finite, &json, &passed, error) ||
         !add_readouts(job, &json, &passed, error)) {
         cJSON_Delete(json.root);
         return NULL;

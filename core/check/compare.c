@@ -159,11 +159,7 @@ static void add_element(json_builder *json, cJSON *object, const char *key, cons
 static void add_worst(json_builder *json, cJSON *object, const miai_tensor *actual, const miai_tensor *expected,
                       size_t position) {
     int64_t index[MIAI_MAX_RANK] = {0};
-    int64_t rest = (int64_t)position;
-    for (int axis = expected->rank - 1; axis >= 0; axis--) {
-        index[axis] = rest % expected->shape[axis];
-        rest /= expected->shape[axis];
-    }
+    shape_index_of(expected->rank, expected->shape, position, index);
     cJSON *worst = json_add_object(json, object, "worst");
     json_add_ints(json, worst, "index", index, (size_t)expected->rank);
     add_element(json, worst, "actual", actual, position);

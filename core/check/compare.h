@@ -11,6 +11,8 @@
 #define COMPARE_FULL 2e-4
 #define COMPARE_HALF 3e-2
 
+#define HALF_LARGEST 65504.0
+
 /* That magnitude counts as at least this, as a tensor of nothing but rounding noise has no scale of its own. */
 #define COMPARE_SCALE_FLOOR 1e-3
 
@@ -23,7 +25,7 @@ typedef struct comparison {
     double p99_error;
     double max_error;
     double relative_error; /* the same as a fraction of that magnitude, like a tolerance */
-    size_t worst; /* the mismatch with the largest error, or if there is none the element with it */
+    size_t worst;          /* the mismatch with the largest error, or if there is none the element with it */
 } comparison;
 
 /* Integers and bools must have equal bits, whatever the tolerance. Fails if the types or shapes differ. */

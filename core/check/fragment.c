@@ -1,6 +1,7 @@
 #include "core/check/fragment.h"
 
 #include "core/base/error.h"
+#include "core/runtime/finite.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -179,6 +180,18 @@ miai_status fragment_keep_results(const fragment *piece, const trial *run, value
 
 /* ---- Running ---- */
 
+miai_status fragment_evaluate(rig *bench, node_list list, const value_store *from, value_store *into,
+                              miai_error *error) {
+    fragment piece;
+    trial run = {0};
+    miai_status status = fragment_cut(&piece, list, from, &(cut_style){0}, error);
+    status = status == MIAI_OK ? rig_run(bench, piece.graph, piece.inputs, &run, error) : status;
+    status = status == MIAI_OK ? fragment_keep_results(&piece, &run, into, error) : status;
+    trial_end(&run);
+    fragment_free(&piece);
+    return status;
+}
+
 miai_status finding_add(finding *found, size_t result, const miai_tensor *actual, const miai_tensor *expected,
                         double tolerance, miai_error *error) {
     comparison next;
@@ -197,6 +210,11 @@ miai_status probe_run(probe *test, const rig_pair *rigs, miai_error *error) {
     for (size_t i = 0; status == MIAI_OK && i < piece->graph->result_count; i++) {
         status =
             finding_add(&test->found, i, &test->actual.results[i], &test->expected.results[i], rigs->tolerance, error);
+        size_t fault = rigs->wants_finite ? finite_find_fault(&test->actual.results[i]) : SIZE_MAX;
+        if (fault != SIZE_MAX && !test->found.failed) {
+            test->found.failed = true;
+            test->found.worst.worst = fault;
+        }
     }
     test->found.failed |= test->actual.trespass[0] != '\0';
     return status;

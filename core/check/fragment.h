@@ -50,10 +50,15 @@ size_t fragment_tag_of(const miai_node *planned);
 
 miai_status fragment_keep_results(const fragment *piece, const trial *run, value_store *store, miai_error *error);
 
+/* Runs the nodes on the values in `from`, and puts what the rest of the graph reads of them `into` a store. */
+miai_status fragment_evaluate(rig *bench, node_list list, const value_store *from, value_store *into,
+                              miai_error *error);
+
 typedef struct rig_pair {
     rig *tested;
     rig *against;
     double tolerance;
+    bool wants_finite; /* NaN or infinity in a result is a failure, even if both sides have it */
 } rig_pair;
 
 /* How a run's results differ from the expected ones. Each is judged by its own scale. */

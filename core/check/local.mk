@@ -16,3 +16,4 @@ core_libcore_la_SOURCES += core/check/expected.c core/check/expected.h
 core_libcore_la_SOURCES += core/check/readout.c core/check/readout.h
 core_libcore_la_SOURCES += core/check/readout_measure.c core/check/readout_measure.h
 core_libcore_la_SOURCES += core/check/readout_spec.c core/check/readout_spec.h
+core_libcore_la_SOURCES += core/check/localise_finite.c

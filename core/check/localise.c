@@ -4,6 +4,7 @@
 #include "core/base/error.h"
 #include "core/check/localise_parts.h"
 #include "core/runtime/context.h"
+#include "core/runtime/finite.h"
 #include "core/runtime/inputs.h"
 
 #include <math.h>
@@ -17,11 +18,14 @@ typedef enum verdict {
     VERDICT_FAULT_IN_FUSION,
     VERDICT_FAULT_IN_CONTEXT,
     VERDICT_ACCUMULATED,
-    VERDICT_NOT_REPRODUCIBLE
+    VERDICT_NOT_REPRODUCIBLE,
+    VERDICT_NOT_FINITE,
+    VERDICT_OVERFLOW
 } verdict;
 
 static const char *const verdict_names[] = {"no_fault",         "fault",       "fault_in_fusion",
-                                            "fault_in_context", "accumulated", "not_reproducible"};
+                                            "fault_in_context", "accumulated", "not_reproducible",
+                                            "not_finite",       "overflow"};
 
 typedef struct study {
     const localise_request *request;
@@ -33,6 +37,7 @@ typedef struct study {
     grouping parts;
     verdict verdict;
     suspect culprit;
+    overflow too_large;
     region memory;
 } study;
 
@@ -131,16 +136,47 @@ static miai_status explain_mismatch(study *job, const sweep *pass, miai_error *e
     return blame_window(job, explained, error);
 }
 
+/* Nodes that give infinity only together, and only at half precision, pass a value that float16 cannot hold. */
+static miai_status blame_overflow(study *job, miai_error *error) {
+    if (job->verdict != VERDICT_FAULT_IN_CONTEXT ||
+        rig_session(job->rigs.tested)->config->precision != MIAI_PRECISION_HALF) {
+        return MIAI_OK;
+    }
+    probe test;
+    miai_status status = probe_nodes(&test, &job->rigs, job->culprit.members, &job->culprit.values, error);
+    if (status == MIAI_OK && isinf(test.found.worst.max_error)) {
+        status = suspect_find_overflow(&job->culprit, &job->rigs, &job->too_large, error);
+    }
+    probe_end(&test);
+    job->verdict = job->too_large.node ? VERDICT_OVERFLOW : job->verdict;
+    return status;
+}
+
+/* If the expected side is not finite either, the cause is in the model or its inputs. */
+static miai_status blame_model(study *job, miai_error *error) {
+    size_t position = job->request->not_finite;
+    if (position == SIZE_MAX || finite_find_fault(&job->request->expected->results[position]) == SIZE_MAX) {
+        return MIAI_OK;
+    }
+    job->verdict = VERDICT_NOT_FINITE;
+    job->rigs.wants_finite = true;
+    return suspect_trace_not_finite(&job->culprit, &job->rigs, job->parts.order, &job->inputs,
+                                    job->graph->outputs[position].node, error);
+}
+
 static miai_status search(study *job, miai_error *error) {
     sweep pass = {.past_first_fault = job->request->whole_series};
     miai_status status = run_sweep(job, &pass, &job->parts, error);
     if (status == MIAI_OK && job->culprit.members.count > 0) {
         status = blame_group(job, error);
     } else if (status == MIAI_OK && job->request->mismatch) {
-        status = explain_mismatch(job, &pass, error);
+        status = blame_model(job, error);
+        if (status == MIAI_OK && job->verdict != VERDICT_NOT_FINITE) {
+            status = explain_mismatch(job, &pass, error);
+        }
     }
     sweep_close(&pass);
-    return status;
+    return status == MIAI_OK ? blame_overflow(job, error) : status;
 }
 
 /* The group of the culprit's last node, or else the first whose accumulated error is too large. NAN if neither. */
@@ -188,6 +224,11 @@ miai_status localise(const localise_request *request, json_builder *json, bool *
         cJSON *object = json_add_object(json, json->root, "localisation");
         json_add_text(json, object, "verdict", verdict_names[job.verdict]);
         json_add_number(json, object, "depth", depth_to_blame(&job));
+        if (job.too_large.node) {
+            cJSON *tensor = json_add_object(json, object, "overflow");
+            json_add_text(json, tensor, "node", node_title(job.too_large.node));
+            json_add_number(json, tensor, "largest", job.too_large.largest);
+        }
         status = job.culprit.members.count > 0 ? report_culprit(&job, json, object, trespassed, error) : MIAI_OK;
         describe_groups(json, object, &job.parts);
     } else {

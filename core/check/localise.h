@@ -8,6 +8,7 @@ typedef struct localise_request {
     rig_pair rigs;
     const miai_context *expected; /* has run the whole model: it gives the graph and the inputs */
     bool mismatch;                /* the check has failed */
+    size_t not_finite;            /* the position of an output that should be finite and is not, or SIZE_MAX */
     bool whole_series;            /* measure the groups past the first fault too */
     const char *reproducer_dir;   /* or NULL */
 } localise_request;

@@ -44,6 +44,21 @@ miai_status suspect_single_out(suspect *held, const rig_pair *rigs, miai_error *
 /* Drops nodes for as long as the rest still fails. */
 miai_status suspect_shrink(suspect *held, const rig_pair *rigs, miai_error *error);
 
+/*
+ * Opens `held` on the node at which the NaN or infinity in `output` starts on the expected side, if that side has one.
+ * `order` has every computed node of the graph, and `inputs` the graph's inputs.
+ */
+miai_status suspect_trace_not_finite(suspect *held, const rig_pair *rigs, node_list order, const value_store *inputs,
+                                     const miai_node *output, miai_error *error);
+
+typedef struct overflow {
+    const miai_node *node; /* NULL if there is none */
+    double largest;
+} overflow;
+
+/* The first tensor between the suspect's nodes that float16 cannot hold, or else the largest that comes near that. */
+miai_status suspect_find_overflow(const suspect *held, const rig_pair *rigs, overflow *found, miai_error *error);
+
 /* Writes the suspect as a model with its inputs, and describes that in `object`. `batch` is 0 if there is none. */
 miai_status reproducer_write(const suspect *held, const rig_pair *rigs, int64_t batch, const char *folder,
                              json_builder *json, cJSON *object, miai_error *error);

@@ -74,15 +74,8 @@ typedef struct shrinker {
 
 /* What the suspect's later nodes read of its first `count` is computed again, so that no value is held for long. */
 static miai_status evaluate_first(const shrinker *job, size_t count, value_store *into) {
-    fragment piece;
-    trial run = {0};
     node_list first = {job->held->members.nodes, count};
-    miai_status status = fragment_cut(&piece, first, &job->held->values, &(cut_style){0}, job->error);
-    status = status == MIAI_OK ? rig_run(job->rigs->against, piece.graph, piece.inputs, &run, job->error) : status;
-    status = status == MIAI_OK ? fragment_keep_results(&piece, &run, into, job->error) : status;
-    trial_end(&run);
-    fragment_free(&piece);
-    return status;
+    return fragment_evaluate(job->rigs->against, first, &job->held->values, into, job->error);
 }
 
 /* Drops the nodes from `start` to before `end`, if the rest fails without them. */

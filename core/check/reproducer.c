@@ -52,7 +52,17 @@ static miai_status reduce_batch(const suspect *held, const rig_pair *rigs, candi
     return MIAI_OK;
 }
 
-static miai_status write_files(fragment *piece, const char *folder, json_builder *json, cJSON *object,
+/* So that a fault that both sides share fails the reproducer too. */
+static cJSON *declare_finite(const graph *g, miai_error *error) {
+    json_builder json = json_begin();
+    cJSON *names = json_add_array(&json, json_add_object(&json, json.root, "miai"), "finite_outputs");
+    for (size_t i = 0; i < g->result_count; i++) {
+        json_add_text(&json, names, NULL, g->outputs[i].name);
+    }
+    return json_finish(&json, error);
+}
+
+static miai_status write_files(fragment *piece, cJSON *metadata, const char *folder, json_builder *json, cJSON *object,
                                miai_error *error) {
     miai_status status = system_make_folder(folder, error);
     cJSON *files = json_add_array(json, object, "inputs");
@@ -67,7 +77,8 @@ static miai_status write_files(fragment *piece, const char *folder, json_builder
     char name[] = "reproducer";
     const char *path = region_format(&piece->memory, "%s/%s.json", folder, name);
     json_add_text(json, object, "model", path);
-    return path ? manifest_write(&(network){.graph = piece->graph, .name = name}, path, error) : error_no_memory(error);
+    return path ? manifest_write(&(network){.graph = piece->graph, .name = name, .metadata = metadata}, path, error)
+                : error_no_memory(error);
 }
 
 miai_status reproducer_write(const suspect *held, const rig_pair *rigs, int64_t batch, const char *folder,
@@ -81,7 +92,13 @@ miai_status reproducer_write(const suspect *held, const rig_pair *rigs, int64_t 
     status = status == MIAI_OK && best.fails ? reduce_batch(held, rigs, &best, error) : status;
     fragment piece = {0};
     status = status == MIAI_OK ? fragment_cut(&piece, held->members, &held->values, &best.style, error) : status;
-    status = status == MIAI_OK ? write_files(&piece, folder, json, object, error) : status;
+    cJSON *metadata = NULL;
+    if (status == MIAI_OK && rigs->wants_finite) {
+        metadata = declare_finite(piece.graph, error);
+        status = metadata ? MIAI_OK : MIAI_ERROR_MEMORY;
+    }
+    status = status == MIAI_OK ? write_files(&piece, metadata, folder, json, object, error) : status;
+    cJSON_Delete(metadata);
     json_add_number(json, object, "node_count", (double)held->members.count);
     json_add_bool(json, object, "fails", best.fails);
     fragment_free(&piece);

@@ -13,7 +13,6 @@
 #define HALF_SUM 1e-2
 #define HALF_ABSOLUTE 0x1p-9
 #define HALF_MOST_STEPS 8
-#define HALF_LARGEST 65504
 #define HALF_SMALLEST 0x1p-14
 
 /* The steps of single functions are the bounds of OpenCL's full profile, rounded up. */

@@ -169,7 +169,7 @@ static void add_sample_hints(json_builder *json, cJSON *hints, const net_facts *
     }
 }
 
-static cJSON *make_metadata(const net_facts *facts, miai_error *error) {
+static cJSON *make_metadata(const graph *g, const net_facts *facts, miai_error *error) {
     json_builder json = json_begin();
     cJSON *katago = json_add_object(&json, json.root, "katago");
     json_add_text(&json, katago, "name", facts->name);
@@ -187,6 +187,10 @@ static cJSON *make_metadata(const net_facts *facts, miai_error *error) {
     json_add_bool(&json, katago, "full_board", facts->full_board);
     cJSON *hints = json_add_object(&json, json.root, "miai");
     add_sample_hints(&json, hints, facts);
+    cJSON *finite = json_add_array(&json, hints, "finite_outputs");
+    for (size_t i = 0; i < g->result_count; i++) {
+        json_add_text(&json, finite, NULL, g->outputs[i].name);
+    }
     katago_add_readouts(&json, hints, facts->multipliers[MULTIPLIER_SCORE_MEAN], facts->multipliers[MULTIPLIER_LEAD]);
     return json_finish(&json, error);
 }
@@ -211,7 +215,7 @@ static miai_status read_katago(const import_source *source, network *result, mia
         return status;
     }
     result->name = strdup(facts.name);
-    result->metadata = make_metadata(&facts, error);
+    result->metadata = make_metadata(result->graph, &facts, error);
     return result->name && result->metadata ? MIAI_OK : error_no_memory(error);
 }
 

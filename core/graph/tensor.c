@@ -104,6 +104,14 @@ miai_status shape_check(miai_dtype dtype, int rank, const int64_t *shape, size_t
     return MIAI_OK;
 }
 
+void shape_index_of(int rank, const int64_t *shape, size_t position, int64_t index[MIAI_MAX_RANK]) {
+    int64_t rest = (int64_t)position;
+    for (int axis = rank - 1; axis >= 0; axis--) {
+        index[axis] = rest % shape[axis];
+        rest /= shape[axis];
+    }
+}
+
 shape_text shape_describe(miai_dtype dtype, int rank, const int64_t *shape) {
     shape_text result;
     int length = snprintf(result.text, sizeof result.text, "%s[", miai_dtype_name(dtype));

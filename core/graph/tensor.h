@@ -23,6 +23,9 @@ void element_set_bits(void *data, miai_dtype dtype, size_t index, uint64_t bits)
 /* Refuses a rank, a size or a total past the limits; `bytes` may be NULL. */
 miai_status shape_check(miai_dtype dtype, int rank, const int64_t *shape, size_t *bytes, miai_error *error);
 
+/* The index on each axis of the element at a row-major position. */
+void shape_index_of(int rank, const int64_t *shape, size_t position, int64_t index[MIAI_MAX_RANK]);
+
 /* Text such as "f32[8, 3]" for messages. */
 typedef struct shape_text {
     char text[256];

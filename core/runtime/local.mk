@@ -30,3 +30,5 @@ core_libcore_la_SOURCES += core/runtime/disk_cache.c
 core_libcore_la_SOURCES += core/runtime/disk_cache.h
 core_libcore_la_SOURCES += core/runtime/knobs.c core/runtime/knobs.h
 core_libcore_la_SOURCES += core/runtime/tunings.c core/runtime/tunings.h
+core_libcore_la_SOURCES += core/runtime/finite.c
+core_libcore_la_SOURCES += core/runtime/finite.h

@@ -3,6 +3,7 @@
 #include "core/base/error.h"
 #include "core/formats/manifest.h"
 #include "core/runtime/config.h"
+#include "core/runtime/finite.h"
 #include "core/runtime/inputs.h"
 
 #include <stdlib.h>
@@ -34,7 +35,8 @@ static miai_status describe_model(miai_model *model, const char *source, miai_er
     model->source = region_text(&model->memory, source);
     model->inputs = region_alloc(&model->memory, g->input_count, sizeof *model->inputs);
     model->outputs = region_alloc(&model->memory, g->result_count, sizeof *model->outputs);
-    if (!model->metadata_text || !model->source || !model->inputs || !model->outputs) {
+    model->finite = region_alloc(&model->memory, g->result_count, sizeof *model->finite);
+    if (!model->metadata_text || !model->source || !model->inputs || !model->outputs || !model->finite) {
         return error_no_memory(error);
     }
     for (size_t i = 0; i < g->input_count; i++) {
@@ -43,7 +45,11 @@ static miai_status describe_model(miai_model *model, const char *source, miai_er
     for (size_t i = 0; i < g->result_count; i++) {
         model->outputs[i] = describe(g, g->outputs[i].name, g->outputs[i].node);
     }
-    return MIAI_OK;
+    miai_status status = finite_read_declaration(net, model->finite, error);
+    if (status != MIAI_OK) {
+        error_prefix(error, "%s", source);
+    }
+    return status;
 }
 
 miai_model *model_from_network(network *net, const char *format, const char *source, miai_error *error) {

@@ -11,6 +11,7 @@ struct miai_model {
     char *metadata_text;
     miai_tensor_info *inputs;
     miai_tensor_info *outputs;
+    bool *finite; /* for each output: whether the model declares it so */
     region memory;
 };
 

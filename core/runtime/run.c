@@ -3,6 +3,7 @@
 
 #include "core/base/error.h"
 #include "core/base/system.h"
+#include "core/runtime/finite.h"
 
 #include <string.h>
 
@@ -134,7 +135,20 @@ static void publish_results(miai_context *context, const plan *current) {
             result->data = buffer_at(context, node->index);
         }
     }
-    context->state = CONTEXT_HAS_RESULTS;
+}
+
+static miai_status check_finite_results(const miai_context *context, miai_error *error) {
+    const miai_session *session = context->session;
+    for (size_t i = 0; session->finite && i < session->graph->result_count; i++) {
+        miai_error cause;
+        if (session->finite[i] && context->wanted[i] && finite_check(&context->results[i], &cause) != MIAI_OK) {
+            bool is_half = session->config->precision == MIAI_PRECISION_HALF;
+            return error_set(error, MIAI_ERROR_NOT_FINITE,
+                             "%s: %s; `miai check` with the same inputs finds the node where that starts%s",
+                             session->source, cause.message, is_half ? ", and precision full may avoid it" : "");
+        }
+    }
+    return MIAI_OK;
 }
 
 miai_status miai_wait(miai_context *context, miai_error *error) {
@@ -154,7 +168,9 @@ miai_status miai_wait(miai_context *context, miai_error *error) {
     status = status == MIAI_OK ? check_requirements(context, current, error) : status;
     if (status == MIAI_OK) {
         publish_results(context, current);
+        status = check_finite_results(context, error);
     }
+    context->state = status == MIAI_OK ? CONTEXT_HAS_RESULTS : CONTEXT_IDLE;
     return status;
 }
 

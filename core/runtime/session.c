@@ -31,7 +31,8 @@ static bool prepare_graph(miai_session *session, const miai_model *model, miai_e
         return false;
     }
     session->source = region_text(&session->memory, model->source);
-    return (session->source ? index_names(session, error) : error_no_memory(error)) == MIAI_OK;
+    session->finite = region_copy(&session->memory, model->finite, session->graph->result_count * sizeof(bool));
+    return (session->source && session->finite ? index_names(session, error) : error_no_memory(error)) == MIAI_OK;
 }
 
 static bool open_backends(miai_session *session, const miai_config *given, miai_error *error) {

@@ -14,6 +14,7 @@ struct miai_session {
     const char *source;   /* the model's, for messages */
     graph *graph;         /* folded and simplified, with the model's inputs and outputs */
     bool *decides_shape;  /* for each input */
+    const bool *finite;   /* for each result: whether NaN or infinity fails a run. NULL if none does */
     map input_positions;  /* by name: the place in graph->inputs */
     map result_positions; /* by name: the place in graph->outputs */
 
