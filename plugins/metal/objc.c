@@ -71,8 +71,8 @@ bool ns_responds(object any, const char *selector_name) {
 }
 
 object ns_string(const char *text) {
-    return SEND(object, object, selector, const char *)(runtime.class_named("NSString"), NAMED("stringWithUTF8String:"),
-                                                        text);
+    return SEND(object, object, selector, const char *, uint64_t)(
+        runtime.class_named("NSString"), NAMED("stringWithCString:encoding:"), text, NS_UTF8_STRING_ENCODING);
 }
 
 object ns_process_info(void) {
@@ -80,7 +80,8 @@ object ns_process_info(void) {
 }
 
 object mtl_new_compile_options(void) {
-    return SEND(object, object, selector)(runtime.class_named("MTLCompileOptions"), NAMED("new"));
+    object blank = SEND(object, object, selector)(runtime.class_named("MTLCompileOptions"), NAMED("alloc"));
+    return SEND(object, object, selector)(blank, NAMED("init"));
 }
 
 object ns_retain(object any) {

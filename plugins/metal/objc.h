@@ -1,7 +1,7 @@
 /*
  * Metal through the Objective-C runtime, with one exactly typed function for each selector: on arm64 a call through a
- * variadic type would pass its arguments elsewhere. A result must be released if its selector starts with `new`, or
- * its function has `Copy` or `Create` in the name. Any other lasts until the pool is popped, unless it is retained.
+ * variadic type would pass its arguments elsewhere. A result must be released if its function has `new`, `copy` or
+ * `create` in the name. Any other lasts until the pool is popped, unless it is retained.
  */
 #ifndef MIAI_METAL_OBJC_H
 #define MIAI_METAL_OBJC_H
@@ -17,6 +17,7 @@ typedef struct mtl_size {
 } mtl_size;
 
 enum {
+    NS_UTF8_STRING_ENCODING = 4,
     MTL_RESOURCE_STORAGE_MODE_SHARED = 0,
     MTL_COMMAND_BUFFER_STATUS_COMPLETED = 4,
     MTL_LANGUAGE_VERSION_2_3 = (2 << 16) + 3,
