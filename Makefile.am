@@ -36,10 +36,11 @@ include plugins/metal/local.mk
 include cli/local.mk
 include examples/local.mk
 include tests/local.mk
+include tests/metal/local.mk
 
 # Everything that is compiled, the tests' programs included.
 # Generated headers come first, which automake sees to only for its own targets.
 .PHONY: generated programs
 generated: $(BUILT_SOURCES)
 programs: generated
-	$(MAKE) $(AM_MAKEFLAGS) all-am $(check_PROGRAMS) $(check_LTLIBRARIES)
+	$(MAKE) $(AM_MAKEFLAGS) all-am $(check_PROGRAMS) $(check_LTLIBRARIES) $(EXTRA_LTLIBRARIES)

@@ -60,6 +60,8 @@ AM_CONDITIONAL([BUILD_OPENCL], [test "$have_opencl" = yes])
 dnl It links nothing of Apple's, so it builds anywhere: for its tests, and to say where there is no Metal.
 AC_ARG_WITH([metal], [AS_HELP_STRING([--without-metal], [leave out the Metal backend])])
 AM_CONDITIONAL([BUILD_METAL], [test "$with_metal" != no])
+AS_CASE([$with_metal-$host], [no-*], [], [*-x86_64-*-linux*], [can_stand_in=yes])
+AM_CONDITIONAL([BUILD_METAL_STAND_IN], [test "$can_stand_in" = yes])
 AM_CONDITIONAL([BUILD_GPU], [test "$have_opencl" = yes || test "$with_metal" != no])
 
 AM_CONDITIONAL([BUILD_CPU], [test "$enable_cpu" != no])

@@ -8,6 +8,8 @@ import pytest
 from installation import Installation, run
 from support import BUILD, FULL
 
+collect_ignore = ["test_metal.py"]  # `make check-metal` names it
+
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "full: runs only under scripts/test --full")

@@ -1,0 +1,39 @@
+/* What a compiled kernel and the stand-in know of each other. Both C and C++, with no includes. */
+#ifndef MIAI_TESTS_METAL_KERNEL_H
+#define MIAI_TESTS_METAL_KERNEL_H
+
+enum {
+    MAX_BINDINGS = 31,
+    SIMD_WIDTH = 32
+};
+
+typedef struct thread_place {
+    unsigned in_group[3];
+    unsigned of_group[3];
+} thread_place;
+
+typedef struct kernel_binding {
+    int is_declared;
+    int is_written;
+    unsigned long bytes; /* of what a reference refers to; 0 for a pointer */
+} kernel_binding;
+
+/* Each compiled kernel exports one, as `stand_in_kernel`. */
+typedef struct kernel_info {
+    const char *name;
+    void (*run_thread)(void *const *arguments, const thread_place *place);
+    char *group_memory;
+    char *group_memory_end;
+    int has_meetings;
+    int uses_matrices;
+    int uses_int64;
+    kernel_binding bindings[MAX_BINDINGS];
+} kernel_info;
+
+/*
+ * Returns once the whole threadgroup, or else the SIMD group, has called it. All must give the same `site`, which
+ * stands for the place in the source and the operands. True for the thread of each SIMD group that goes on last.
+ */
+int stand_in_meet(int whole_group, unsigned long site) __asm__("stand_in_meet");
+
+#endif

@@ -1,0 +1,63 @@
+/* What the stand-in's Metal classes share. */
+#ifndef MIAI_TESTS_METAL_METAL_H
+#define MIAI_TESTS_METAL_METAL_H
+
+#include "kernel.h"
+#include "runtime.h"
+
+#define MAX_GROUP_THREADS 1024
+#define MAX_GROUP_MEMORY 32768
+
+/* A NaN as float and as half, and as an index far out of range. */
+#define POISON 0xff
+
+typedef struct MTLSize {
+    uint64_t width;
+    uint64_t height;
+    uint64_t depth;
+} MTLSize;
+
+/* A Mac that the stand-in can play. */
+typedef struct profile {
+    const char *name;
+    int64_t apple_family; /* the newest that it is in, or 0 */
+    int macos;
+    uint64_t pipeline_threads; /* 0: as many as the device */
+    bool is_discrete;
+    bool is_unlisted;
+    bool rejects_matrices;
+} profile;
+
+const profile *played(void);
+
+/* Why the device being played cannot compile this kernel, or NULL. */
+const char *missing_feature(const kernel_info *kernel);
+
+typedef struct buffer {
+    object base;
+    unsigned char *contents;
+    size_t length;
+} buffer;
+extern const class_info buffer_class;
+
+object *device_new_buffer(object *device, selector sent, uint64_t length, uint64_t options);
+object *device_new_buffer_with(object *device, selector sent, const void *bytes, uint64_t length, uint64_t options);
+bool buffer_was_overrun(const buffer *self);
+
+/* A library, a function and a pipeline are all one kernel. */
+typedef struct compiled {
+    object base;
+    const kernel_info *kernel;
+} compiled;
+extern const class_info pipeline_class;
+
+object *device_new_library(object *device, selector sent, object *source, object *given_options, object **error);
+object *device_new_pipeline(object *device, selector sent, object *function, object **error);
+uint64_t pipeline_thread_limit(void);
+
+object *device_new_queue(void);
+
+/* Runs one dispatch. Calls must not overlap. */
+void run_threadgroups(const kernel_info *kernel, void *const *arguments, MTLSize groups, MTLSize threads);
+
+#endif
