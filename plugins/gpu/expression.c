@@ -138,6 +138,8 @@ static void add_cast(text *out, const char *input, miai_dtype from, miai_dtype t
     if (to == MIAI_BOOL) {
         /* By the bits, since a device may take a subnormal for 0. */
         text_add(out, miai_dtype_is_float(from) ? "AS_UINT(%s) << 1 != 0" : "%s != 0", x);
+    } else if (to == MIAI_BF16 && !miai_dtype_is_float(from) && miai_dtype_size(from) >= sizeof(uint32_t)) {
+        text_add(out, "WHOLE_TO_BF16(%s, %s)", miai_dtype_size(from) == sizeof(uint32_t) ? "uint" : "ulong", x);
     } else if (to == MIAI_F16 || to == MIAI_BF16) {
         text_add(out, "float_to_%s((float)%s)", to == MIAI_F16 ? "f16" : "bf16", x);
     } else if (miai_dtype_is_float(from) && to != MIAI_F32) {

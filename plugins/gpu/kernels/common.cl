@@ -107,6 +107,18 @@ INLINE ushort float_to_bf16(float x) {
     return (ushort)(x != x ? bits >> 16 | 0x40U : (bits + 0x7fffU + (bits >> 16 & 1U)) >> 16);
 }
 
+/* Rounding to a float on the way could make a tie, so the bits that a float would lose only make its last one odd. */
+#define WHOLE_TO_BF16(type, x) float_to_bf16((x) < 0 ? -odd_float_of_##type(0 - (type)(x)) : odd_float_of_##type(x))
+#define DEFINE_ODD_FLOAT(type, spare_bits) \
+    INLINE float odd_float_of_##type(type x) { \
+        const type last = (type)1 << (x >> 24 == 0 ? 0 : spare_bits - clz(x)); \
+        return (float)((x & (last - 1)) == 0 ? x : (x & ~(last - 1)) | last); \
+    }
+DEFINE_ODD_FLOAT(uint, 8)
+#if HAS_INT64
+DEFINE_ODD_FLOAT(ulong, 40)
+#endif
+
 INLINE float f16_to_float(ushort bits) {
     const uint rest = (uint)bits & 0x7fffU;
     const uint normal = (rest << 13) + ((rest >= 0x7c00U ? 224U : 112U) << 23);
