@@ -30,7 +30,8 @@ typedef struct trial {
 
 /*
  * Plans and runs `g`, which is simplified but not otherwise optimised, on inputs in its order. `g` is only read.
- * MIAI_ERROR_UNSUPPORTED means that the backends decline it even when lowered. Call trial_end in any case.
+ * MIAI_ERROR_UNSUPPORTED means that the backends decline it even when lowered, or refuse to compile it. Call trial_end
+ * in any case.
  */
 miai_status rig_run(rig *bench, const graph *g, const miai_tensor *inputs, trial *result, miai_error *error);
 void trial_end(trial *result);
