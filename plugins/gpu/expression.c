@@ -72,7 +72,7 @@ static const forms truncated_mod = {"fmod($a, $b)", "$b == 0 ? 0 : $a % $b", "$b
 
 static const char *form_of(const miai_node *node) {
     if (node->op == MIAI_OP_WHERE) {
-        return "$a != 0 ? $b : $c";
+        return node->dtype == MIAI_BOOL ? "($a != 0 ? $b : $c) != 0" : "$a != 0 ? $b : $c";
     }
     if ((size_t)node->op >= sizeof table / sizeof *table || node->input_count == 0) {
         return NULL;

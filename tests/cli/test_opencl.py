@@ -36,6 +36,7 @@ SAMPLE = [
     *("Conv/f32/*c15x17x3x3*", "Conv/f32/*c9x2x3x3*", "MatMul/f32/*c33x47", "MatMul/f32/2x3x5x9,*"),
     *("ReduceSum/f32/3x257,*", "ReduceMax/f32/9x40@specials*", "Softmax/f32/5x33@blind", "MaxPool/f32/*@specials*"),
     *("LayerNormalization/f32/3x33@offset*", "Attention/f32/2x9x16,*", "Mish/f32/*@edges", "Tanh/f32/*@edges"),
+    *("Where/bool/64x64@edges*", "Cast/i32/67@edges,to=bf16"),
 ]
 
 
