@@ -44,7 +44,8 @@ static const attr_spec attention_attrs[] = {
     ATTR(q_num_heads, ATTR_INT, REQUIRED), ATTR(kv_num_heads, ATTR_INT, REQUIRED), ATTR(scale, ATTR_REAL, OPTIONAL),
     {0}};
 
-#define UNARY(name, types, attrs, meaning) {name, FAMILY_ELEMENTWISE, types, 1, 1, attrs, shape_elementwise, "x", meaning}
+#define UNARY(name, types, attrs, meaning) \
+    {name, FAMILY_ELEMENTWISE, types, 1, 1, attrs, shape_elementwise, "x", meaning}
 #define BINARY(name, types, attrs, meaning) \
     {name, FAMILY_ELEMENTWISE, types, 2, 2, attrs, shape_elementwise, "a, b", meaning}
 #define REDUCE(name, types, meaning) \

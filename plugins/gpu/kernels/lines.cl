@@ -1,6 +1,7 @@
 /*
- * Macros for kernels over lines (lines.h); they stand among the definitions. With TEAMS several threads of a group share
- * each line. Neighbouring threads take lines that lie abreast in memory if there are such, or else one line's elements.
+ * Macros for kernels over lines (lines.h); they stand among the definitions. With TEAMS several threads of a group
+ * share each line. Neighbouring threads take lines that lie abreast in memory if there are such, or else one line's
+ * elements.
  */
 #define TEAM (1U << TEAM_BITS)
 #define MEMBER (GLOBAL_X >> ABREAST_BITS & (TEAM - 1))
