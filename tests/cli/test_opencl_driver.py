@@ -58,7 +58,7 @@ def calls(shim_library, tmp_path, monkeypatch):
     """Preloads the shim. The value is a function that counts the calls since it was last used."""
     log = tmp_path / "calls.txt"
     monkeypatch.setenv("LD_PRELOAD", str(shim_library))
-    monkeypatch.setenv("ASAN_OPTIONS", "verify_asan_link_order=0")
+    monkeypatch.setenv("ASAN_OPTIONS", "verify_asan_link_order=0", prepend=":")
     monkeypatch.setenv("SHIM_LOG", str(log))
 
     def take():
