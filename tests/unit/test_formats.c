@@ -10,6 +10,7 @@
 #include <spawn.h>
 #include <stdlib.h>
 #include <sys/wait.h>
+#include <unistd.h> /* where macOS declares mkdtemp */
 
 extern char **environ;
 
