@@ -97,6 +97,8 @@ static double draw_float(const filler *job, size_t index) {
         return 30 + 2 * unit;
     case FILL_SUMMAND:
         return 0.75 + 1.25 * unit;
+    case FILL_FACTOR:
+        return (below(job, 4) ? 1 : -1) * exp(unit / sqrt((double)job->count));
     case FILL_WEIGHTS:
         return unit * sqrt(3 / fmax((double)job->spec->extent, 1));
     case FILL_MASK:
@@ -163,6 +165,8 @@ static uint64_t draw_integer(const filler *job, size_t index) {
         return 1 + below(job, 100);
     case FILL_NEGATIVE:
         return ~below(job, 100);
+    case FILL_FACTOR:
+        return any_integer(job) | 1;
     case FILL_COUNT:
         return below(job, job->width + 2);
     case FILL_INDEX:

@@ -17,6 +17,7 @@ typedef enum fill_kind {
     FILL_LARGE,   /* floats whose squares and sums leave float16's range */
     FILL_OFFSET,  /* floats far from zero, for their spread */
     FILL_SUMMAND, /* floats whose sum does not cancel */
+    FILL_FACTOR,  /* values whose product does not vanish: floats near 1 or -1, and odd integers */
     FILL_WEIGHTS, /* floats that keep a sum of `extent` products near 1 */
     FILL_MASK,    /* 0 or 1 */
     FILL_HIDE,    /* 0 or -inf */

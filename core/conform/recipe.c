@@ -95,6 +95,8 @@ static fill_kind usual_fill(miai_op op, size_t position) {
     case MIAI_OP_REDUCE_SUM:
     case MIAI_OP_REDUCE_MEAN:
         return FILL_SUMMAND;
+    case MIAI_OP_REDUCE_PROD:
+        return FILL_FACTOR;
     case MIAI_OP_REDUCE_AND:
         return FILL_DENSE;
     case MIAI_OP_REDUCE_OR:

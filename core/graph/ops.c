@@ -108,6 +108,7 @@ static const op_spec table[OP_COUNT] = {
 
     [MIAI_OP_REDUCE_SUM] = REDUCE("ReduceSum", TYPES_NUMBER, "the sum"),
     [MIAI_OP_REDUCE_MEAN] = REDUCE("ReduceMean", TYPES_FLOAT, "the mean"),
+    [MIAI_OP_REDUCE_PROD] = REDUCE("ReduceProd", TYPES_NUMBER, "the product"),
     [MIAI_OP_REDUCE_MIN] = REDUCE("ReduceMin", TYPES_NUMBER, "the smallest element"),
     [MIAI_OP_REDUCE_MAX] = REDUCE("ReduceMax", TYPES_NUMBER, "the largest element"),
     [MIAI_OP_REDUCE_AND] = REDUCE("ReduceAnd", TYPES_BITS, "the bitwise AND"),

@@ -15,3 +15,4 @@ core_libcore_la_SOURCES += core/passes/rewrite.h
 core_libcore_la_SOURCES += core/passes/simplify.c
 core_libcore_la_SOURCES += core/passes/simplify.h
 core_libcore_la_SOURCES += core/passes/lower_bits.c
+core_libcore_la_SOURCES += core/passes/lower_sequence.c

@@ -18,6 +18,7 @@ static const lowering_fn lowerings[OP_COUNT] = {
     [MIAI_OP_GREATER_OR_EQUAL] = lower_greater_or_equal,
     [MIAI_OP_TRAILING_ZEROS] = lower_trailing_zeros,
     [MIAI_OP_REDUCE_MEAN] = lower_reduce_mean,
+    [MIAI_OP_REDUCE_PROD] = lower_reduce_product,
     [MIAI_OP_REDUCE_AND] = lower_bitwise_reduction,
     [MIAI_OP_REDUCE_OR] = lower_bitwise_reduction,
     [MIAI_OP_REDUCE_XOR] = lower_bitwise_reduction,

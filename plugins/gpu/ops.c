@@ -7,6 +7,7 @@
 static const gpu_op *const table[] = {
     [MIAI_OP_REDUCE_SUM] = &gpu_reduction_op,
     [MIAI_OP_REDUCE_MEAN] = &gpu_reduction_op,
+    [MIAI_OP_REDUCE_PROD] = &gpu_reduction_op,
     [MIAI_OP_REDUCE_MIN] = &gpu_reduction_op,
     [MIAI_OP_REDUCE_MAX] = &gpu_reduction_op,
     [MIAI_OP_REDUCE_AND] = &gpu_bitwise_reduction_op,

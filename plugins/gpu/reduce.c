@@ -1,4 +1,4 @@
-/* The seven reductions. */
+/* The reductions. */
 #include "gpu/expression.h"
 #include "gpu/lines.h"
 #include "gpu/ops.h"
@@ -6,6 +6,8 @@
 
 static miai_op combining_op(miai_op reduction) {
     switch (reduction) {
+    case MIAI_OP_REDUCE_PROD:
+        return MIAI_OP_MUL;
     case MIAI_OP_REDUCE_MIN:
         return MIAI_OP_MIN;
     case MIAI_OP_REDUCE_MAX:
@@ -25,6 +27,8 @@ static uint64_t identity_bits(miai_op op, miai_dtype dtype) {
     uint64_t ones = dtype == MIAI_BOOL ? 1 : UINT64_MAX >> (64 - 8 * miai_dtype_size(dtype));
     uint64_t largest = miai_dtype_is_signed(dtype) ? ones >> 1 : ones;
     switch (op) {
+    case MIAI_OP_MUL:
+        return 1;
     case MIAI_OP_MIN:
         return largest;
     case MIAI_OP_MAX:
@@ -48,8 +52,8 @@ static void define_combination(gpu_call *call, const miai_node *node) {
     if (node->dtype != MIAI_F32) {
         text_add(out, "(x_type)%lluU%s\n", (unsigned long long)identity_bits(pair.op, node->dtype),
                  miai_dtype_size(node->dtype) == sizeof(uint64_t) ? "L" : "");
-    } else if (pair.op == MIAI_OP_ADD) {
-        text_add(out, "0.0f\n");
+    } else if (pair.op == MIAI_OP_ADD || pair.op == MIAI_OP_MUL) {
+        text_add(out, "%d.0f\n", pair.op == MIAI_OP_MUL);
     } else {
         text_add(out, "%sINFINITY\n", pair.op == MIAI_OP_MAX ? "-" : "");
     }

@@ -171,6 +171,7 @@ def cast(x, to):
 REDUCTIONS = {
     "ReduceSum": (np.add, lambda dtype: 0),
     "ReduceMean": (np.add, lambda dtype: 0),
+    "ReduceProd": (np.multiply, lambda dtype: 1),
     "ReduceMin": (np.minimum, lambda dtype: limits(dtype)[1]),
     "ReduceMax": (np.maximum, lambda dtype: limits(dtype)[0]),
     "ReduceAnd": (np.bitwise_and, lambda dtype: -1),

@@ -11,6 +11,8 @@ typedef struct fold {
 
 static fold fold_of_nothing(const miai_node *node) {
     switch (node->op) {
+    case MIAI_OP_REDUCE_PROD:
+        return (fold){MIAI_OP_MUL, 1, 1};
     case MIAI_OP_REDUCE_MIN:
         return (fold){MIAI_OP_MIN, INFINITY, plain_highest(node->dtype)};
     case MIAI_OP_REDUCE_MAX:

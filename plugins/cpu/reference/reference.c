@@ -16,6 +16,7 @@ static kernel_fn kernel_for(const miai_node *node) {
     switch (node->op) {
     case MIAI_OP_REDUCE_SUM:
     case MIAI_OP_REDUCE_MEAN:
+    case MIAI_OP_REDUCE_PROD:
     case MIAI_OP_REDUCE_MIN:
     case MIAI_OP_REDUCE_MAX:
     case MIAI_OP_REDUCE_AND:

@@ -50,6 +50,18 @@ static void reduce_floats(const job *run, const float *first, size_t columns, fl
     }
 }
 
+/* In double, whose range a partial product seldom leaves. */
+static void multiply_floats(const job *run, const float *first, size_t columns, float *totals) {
+    const reduce_plan *plan = run->plan;
+    for (size_t column = 0; column < columns; column++) {
+        double product = 1;
+        for (size_t row = 0; row < plan->reduced; row++) {
+            product *= first[row * plan->inner + column];
+        }
+        totals[column] = (float)product;
+    }
+}
+
 static void run_reduction(const job *run, size_t task, void *scratch) {
     (void)scratch;
     const reduce_plan *plan = run->plan;
@@ -61,7 +73,8 @@ static void run_reduction(const job *run, size_t task, void *scratch) {
         size_t columns = smaller(BLOCK, plan->inner - column);
         size_t from = outer * plan->reduced * plan->inner + column;
         size_t to = outer * plan->inner + column;
-        reduce_floats(run, (const float *)run->inputs[0] + from, columns, (float *)run->output + to);
+        (plan->op == MIAI_OP_REDUCE_PROD ? multiply_floats : reduce_floats)(run, (const float *)run->inputs[0] + from,
+                                                                            columns, (float *)run->output + to);
     }
 }
 

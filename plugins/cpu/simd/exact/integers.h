@@ -171,6 +171,7 @@ static void NAME(pick)(const void *restrict table, uint64_t choices, uint64_t wr
 }
 
 FOLD(NAME(fold_sum), U, 0, total + x)
+FOLD(NAME(fold_product), U, 1, 1U * total * x)
 FOLD(NAME(fold_and), U, ALL_BITS, (total & x))
 FOLD(NAME(fold_or), U, 0, total | x)
 FOLD(NAME(fold_xor), U, 0, total ^ x)
@@ -201,6 +202,7 @@ FOLD(NAME(signed_fold_max), S, (S)SIGN_BIT, x > total ? x : total)
     .fill = NAME(fill),                                                                                                \
     .pick = NAME(pick),                                                                                                \
     .folds[FOLD_INDEX(MIAI_OP_REDUCE_SUM)] = NAME(fold_sum),                                                           \
+    .folds[FOLD_INDEX(MIAI_OP_REDUCE_PROD)] = NAME(fold_product),                                                      \
     .folds[FOLD_INDEX(MIAI_OP_REDUCE_AND)] = NAME(fold_and),                                                           \
     .folds[FOLD_INDEX(MIAI_OP_REDUCE_OR)] = NAME(fold_or),                                                             \
     .folds[FOLD_INDEX(MIAI_OP_REDUCE_XOR)] = NAME(fold_xor)
