@@ -54,11 +54,11 @@ static void reduce_floats(const job *run, const float *first, size_t columns, fl
 static void multiply_floats(const job *run, const float *first, size_t columns, float *totals) {
     const reduce_plan *plan = run->plan;
     for (size_t column = 0; column < columns; column++) {
-        double product = 1;
+        double total = 1;
         for (size_t row = 0; row < plan->reduced; row++) {
-            product *= first[row * plan->inner + column];
+            total *= first[row * plan->inner + column];
         }
-        totals[column] = (float)product;
+        totals[column] = (float)total;
     }
 }
 
