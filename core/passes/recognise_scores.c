@@ -1,0 +1,139 @@
+#include "core/passes/recognise_scores.h"
+
+#include <math.h>
+
+/*
+ * A Where puts a number in place of a score, but Attention adds it. That is the same from ABSORBING down, where any
+ * score is lost in the sum. A number from HIDING down only serves to give weights of 0, as ABSORBING does too.
+ */
+#define ABSORBING (-1e30)
+#define HIDING (-0.999e9)
+
+static bool is_self_comparison(const miai_node *node, const miai_node *x) {
+    return node->op == MIAI_OP_EQUAL && node->inputs[0] == x && node->inputs[1] == x;
+}
+
+/* If the node is x with 0 for NaN: x. */
+static const miai_node *under_guard(const miai_node *node) {
+    if (node->op != MIAI_OP_WHERE) {
+        return NULL;
+    }
+    const miai_node *test = node->inputs[0];
+    bool negated = test->op == MIAI_OP_BITWISE_NOT;
+    const miai_node *x = node->inputs[negated ? 2 : 1];
+    bool guards = is_self_comparison(negated ? test->inputs[0] : test, x) && same_shape(node, x) &&
+                  is_filled_with(node->inputs[negated ? 1 : 2], 0);
+    return guards ? x : NULL;
+}
+
+static bool is_hiding(const mask_step *step) {
+    double fill = 0;
+    return scalar_value(step->node->inputs[3 - step->side], &fill) && step->factor > 0 && fill * step->factor <= HIDING;
+}
+
+/* Whether `node`, which is multiplied by `factor` later, is the product with any masks. */
+static bool match_masked(const recogniser *r, const miai_node *node, double factor, scores *found) {
+    int64_t keys = found->softmax->shape[found->softmax->rank - 1];
+    moves chain = moves_behind(r, node, true);
+    const miai_node *base = chain.base;
+    if (!base || chain.shared || readers_of(r, base) > 1 || base->rank < 2) {
+        return false;
+    }
+    factor *= chain.factor;
+    bool in_order = moves_keep_order(&chain) && base->shape[base->rank - 1] == keys;
+    if (base->op == MIAI_OP_MATMUL) {
+        int64_t rows = base->shape[base->rank - 1];
+        int64_t matrices = (int64_t)miai_shape_count(base->rank - 2, base->shape);
+        moves swapped = moves_swap_last(moves_reshape(chain, INTS(matrices, rows, keys)));
+        found->product = base;
+        found->factor = factor;
+        found->transposed = !in_order;
+        return in_order || (moves_keep_order(&swapped) && base->shape[base->rank - 2] == keys);
+    }
+    if (!in_order || (base->op != MIAI_OP_ADD && base->op != MIAI_OP_WHERE) || found->mask_count == MOST_MASKS) {
+        return false;
+    }
+    mask_step *step = &found->masks[found->mask_count++];
+    for (size_t side = base->input_count - 2; side < base->input_count; side++) {
+        *step = (mask_step){base, side, factor};
+        if (miai_node_count(base->inputs[side]) == miai_node_count(base) &&
+            (base->op == MIAI_OP_ADD || is_hiding(step)) && match_masked(r, base->inputs[side], factor, found)) {
+            return true;
+        }
+    }
+    found->mask_count--;
+    return false;
+}
+
+bool scores_match(const recogniser *r, const miai_node *weights, scores *found) {
+    const miai_node *unguarded = under_guard(weights);
+    const miai_node *softmax = unguarded ? unguarded : weights;
+    *found = (scores){.softmax = softmax, .guarded = unguarded != NULL};
+    return softmax->op == MIAI_OP_SOFTMAX && softmax->attrs->axis == softmax->rank - 1 && readers_of(r, weights) <= 1 &&
+           readers_of(r, softmax) <= 3 && match_masked(r, softmax->inputs[0], 1, found);
+}
+
+/* An operand that broadcasts to the step's shape, as the least tensor that broadcasts to `shape`. */
+static const miai_node *fitted(recogniser *r, const mask_step *step, const miai_node *operand, miai_ints shape) {
+    moves spread = moves_reshape(moves_expand(moves_none(operand), shape_of(step->node)), shape);
+    for (int axis = 0; axis < 4; axis++) {
+        spread = moves_unrepeat(spread, axis);
+    }
+    return moves_build(r, spread, (miai_ints){4, spread.shape});
+}
+
+static const miai_node *add_term(recogniser *r, const mask_step *step, miai_ints shape, const miai_node *mask) {
+    const miai_node *term = fitted(r, step, step->node->inputs[1 - step->side], shape);
+    if (term && step->factor != 1) {
+        term = recogniser_fold(r, build_with_scalar(r->g, MIAI_OP_MUL, term, step->factor));
+    }
+    return term && mask ? recogniser_fold(r, build_binary(r->g, MIAI_OP_ADD, mask, term)) : term;
+}
+
+static const miai_node *add_choice(recogniser *r, const scores *found, const mask_step *step, miai_ints shape,
+                                   const miai_node *mask) {
+    miai_dtype dtype = step->node->dtype;
+    double fill = element_get(step->node->inputs[3 - step->side]->data, dtype, 0) * step->factor;
+    /* Beside another mask, the number's own size decides which keys are left. Float16 cannot hold ABSORBING. */
+    if (fill > ABSORBING && (found->mask_count > 1 || dtype == MIAI_F16)) {
+        return NULL;
+    }
+    const miai_node *inputs[3] = {fitted(r, step, step->node->inputs[0], shape)};
+    inputs[step->side] = mask ? mask : build_scalar(r->g, dtype, 0);
+    inputs[3 - step->side] = build_scalar(r->g, dtype, fmin(fill, ABSORBING));
+    return inputs[0] ? recogniser_fold(r, graph_add(r->g, MIAI_OP_WHERE, inputs, 3, NULL)) : NULL;
+}
+
+/* Softmax gives NaN for a row that is all -inf, but Attention gives 0, unless that row of its mask is made NaN. */
+static const miai_node *made_strict(recogniser *r, const miai_node *mask) {
+    node_facts *facts = facts_of(r, mask);
+    if (facts && !facts->strict_mask) {
+        const miai_node *top = recogniser_fold(r, build_reduce(r->g, MIAI_OP_REDUCE_MAX, mask, INTS(3), true));
+        const miai_node *zero_or_nan = recogniser_fold(r, build_binary(r->g, MIAI_OP_SUB, top, top));
+        facts->strict_mask = zero_or_nan && is_filled_with(zero_or_nan, 0)
+                                 ? mask
+                                 : recogniser_fold(r, build_binary(r->g, MIAI_OP_ADD, mask, zero_or_nan));
+    }
+    return facts ? facts->strict_mask : NULL;
+}
+
+bool scores_build_mask(recogniser *r, const scores *found, miai_ints shape, const miai_node **mask) {
+    *mask = NULL;
+    for (size_t i = found->mask_count; i-- > 0;) {
+        const mask_step *step = &found->masks[i];
+        bool adds = step->node->op == MIAI_OP_ADD;
+        if (adds && is_filled_with(step->node->inputs[1 - step->side], 0)) {
+            continue;
+        }
+        *mask = adds ? add_term(r, step, shape, *mask) : add_choice(r, found, step, shape, *mask);
+        if (!*mask) {
+            return false;
+        }
+    }
+    if (*mask && is_filled_with(*mask, 0)) {
+        *mask = NULL;
+    } else if (*mask && !found->guarded) {
+        *mask = made_strict(r, *mask);
+    }
+    return true;
+}

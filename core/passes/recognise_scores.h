@@ -1,0 +1,31 @@
+/* The weights of an attention: the product of queries and keys, its factors and masks, and the Softmax. */
+#ifndef MIAI_PASSES_RECOGNISE_SCORES_H
+#define MIAI_PASSES_RECOGNISE_SCORES_H
+
+#include "core/passes/recognise_moves.h"
+
+#define MOST_MASKS 3
+
+typedef struct mask_step {
+    const miai_node *node; /* an Add or a Where */
+    size_t side;           /* at which it takes the scores */
+    double factor;         /* what its result is multiplied by on the way to the Softmax */
+} mask_step;
+
+typedef struct scores {
+    const miai_node *softmax;
+    bool guarded; /* the Softmax's NaNs become 0 */
+    size_t mask_count;
+    mask_step masks[MOST_MASKS]; /* from the Softmax back */
+    double factor;               /* on the product */
+    const miai_node *product;
+    bool transposed; /* the product has the keys on its left */
+} scores;
+
+/* Whether `weights` are such, and nothing else reads any of their parts. */
+bool scores_match(const recogniser *r, const miai_node *weights, scores *found);
+
+/* The masks as the one that Attention adds to scores of `shape`: NULL if none is needed. False if there is no such. */
+bool scores_build_mask(recogniser *r, const scores *found, miai_ints shape, const miai_node **mask);
+
+#endif
