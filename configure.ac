@@ -40,6 +40,10 @@ PKG_INSTALLDIR
 PKG_CHECK_MODULES([CJSON], [libcjson >= 1.7.13])
 PKG_CHECK_MODULES([ZLIB], [zlib])
 PKG_CHECK_MODULES([XXHASH], [libxxhash >= 0.8.0])
+PKG_CHECK_MODULES([PROTOBUF_C], [libprotobuf-c >= 1.3.0])
+AC_ARG_VAR([PROTOC], [the compiler of protobuf-c])
+AC_CHECK_PROGS([PROTOC], [protoc-c protoc], [no])
+AS_IF([test "$PROTOC" = no], [AC_MSG_ERROR([protoc-c is needed (Debian: protobuf-c-compiler)])])
 AC_CHECK_HEADER([pthreadpool.h], [],
     [AC_MSG_ERROR([pthreadpool is needed (Debian: libpthreadpool-dev; macOS: docs/metal.md)])])
 AC_CHECK_LIB([pthreadpool], [pthreadpool_create], [AC_SUBST([PTHREADPOOL_LIBS], [-lpthreadpool])],

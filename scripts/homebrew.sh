@@ -54,6 +54,7 @@ need_homebrew_packages() {
         autoconf | automake | libtool | check | shellcheck) need_formula "$package" ;;
         pkg-config) need_formula pkgconf ;;
         libcjson-dev) need_formula cjson ;;
+        libprotobuf-c-dev) need_formula protobuf-c ;;
         libxxhash-dev) need_formula xxhash ;;
         libpthreadpool-dev) need_pthreadpool ;;
         python3-venv) need_formula python3 ;;

@@ -17,6 +17,10 @@
 #define LIMIT_PLAN_CACHE 65536
 #define LIMIT_CONFIG_OPTIONS 256
 #define LIMIT_PREPARED_BATCH 4096
-#define LIMIT_DECIDING_BYTES 65536 /* of an input whose value decides a shape */
+#define LIMIT_DECIDING_BYTES 65536                 /* of an input whose value decides a shape */
+#define LIMIT_ONNX_FILE_BYTES ((int64_t)INT32_MAX) /* protobuf's own */
+#define LIMIT_ONNX_MESSAGE_BYTES ((int64_t)1 << 29)
+#define LIMIT_ONNX_NESTING 64
+#define LIMIT_ONNX_ATTRIBUTES 256
 
 #endif

@@ -159,6 +159,8 @@ static const char *const planning_forms[] = {
 static const char *const range_forms[] = {
     "cscalar@2,cscalar@19,cscalar@3", "scalar@5,scalar@-6,scalar@-2", "+cscalar@3,cscalar@3,cscalar@1", NULL,
 };
+
+static const char *const if_forms[] = {"scalar,2x3,5", NULL};
 /* clang-format on */
 
 static const char *const no_forms[] = {NULL};
@@ -185,6 +187,7 @@ static const char *const *const own_forms[OP_COUNT] = {
     [MIAI_OP_IDENTITY] = planning_forms,
     [MIAI_OP_SHAPE] = planning_forms,
     [MIAI_OP_RANGE] = range_forms,
+    [MIAI_OP_IF] = if_forms,
 };
 
 const char *const *forms_of(miai_op op) {

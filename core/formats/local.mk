@@ -24,3 +24,5 @@ core_libcore_la_SOURCES += core/formats/katago_reader.c
 core_libcore_la_SOURCES += core/formats/katago_reader.h
 core_libcore_la_SOURCES += core/formats/katago_transformer.c
 core_libcore_la_SOURCES += core/formats/katago_readouts.c
+core_libcore_la_SOURCES += core/formats/array.c
+core_libcore_la_SOURCES += core/formats/array.h

@@ -423,18 +423,9 @@ static miai_status check_version(const cJSON *root, miai_error *error) {
     return MIAI_OK;
 }
 
-static bool stays_in_folder(const char *path) {
-    for (const char *dots = strstr(path, ".."); dots; dots = strstr(dots + 1, "..")) {
-        if ((dots == path || dots[-1] == '/') && (dots[2] == '\0' || dots[2] == '/')) {
-            return false;
-        }
-    }
-    return path[0] != '/' && path[0] != '\0';
-}
-
 /* Returns a new reference, or NULL on failure. */
 static blob *fetch_weights(reader *r, const import_source *source, const char *name) {
-    if (name && !stays_in_folder(name)) {
+    if (name && !path_stays_in_folder(name)) {
         error_set(r->error, MIAI_ERROR_MODEL, "'%s' must be a path relative to the manifest, without '..'", name);
         return NULL;
     }

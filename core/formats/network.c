@@ -8,7 +8,7 @@
 #define SHOWN_BYTES 16
 
 const importer *importer_at(size_t index) {
-    static const importer *const importers[] = {&manifest_importer, &katago_importer};
+    static const importer *const importers[] = {&manifest_importer, &katago_importer, &onnx_importer};
     return index < COUNT_OF(importers) ? importers[index] : NULL;
 }
 

@@ -15,7 +15,7 @@ typedef struct network {
 typedef struct import_source {
     blob *bytes;      /* the whole file, as stored */
     const char *path; /* NULL for a model in memory */
-    blob *weights;    /* for a manifest in memory: its safetensors file, or NULL */
+    blob *weights;    /* for a model in memory: the file of weights that it names, or NULL */
     const logger *log;
 
     /* The user's value for a whole key such as "katago.full_board", or NULL. */
@@ -37,6 +37,7 @@ typedef struct importer {
 
 extern const importer manifest_importer;
 extern const importer katago_importer;
+extern const importer onnx_importer;
 
 /* The importers in the order in which they are asked; NULL past the end. */
 const importer *importer_at(size_t index);

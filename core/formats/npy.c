@@ -1,10 +1,8 @@
 #include "core/formats/npy.h"
 
-#include "core/base/blob.h"
 #include "core/base/error.h"
 #include "core/base/limit.h"
 #include "core/base/system.h"
-#include "core/formats/number.h"
 #include "core/graph/tensor.h"
 
 #include <inttypes.h>
@@ -17,30 +15,15 @@
 
 typedef struct npy_type {
     const char *code;
-    const char *name;
-    miai_dtype dtype; /* the nearest of ours */
-    size_t size;
+    array_type element;
 } npy_type;
 
 static const npy_type types[] = {
-    {"f4", "float32", MIAI_F32, 4}, {"f2", "float16", MIAI_F16, 2}, {"i1", "int8", MIAI_I8, 1},
-    {"i2", "int16", MIAI_I16, 2},   {"i4", "int32", MIAI_I32, 4},   {"i8", "int64", MIAI_I64, 8},
-    {"u1", "uint8", MIAI_U8, 1},    {"u2", "uint16", MIAI_U16, 2},  {"u4", "uint32", MIAI_U32, 4},
-    {"u8", "uint64", MIAI_U64, 8},  {"b1", "bool", MIAI_BOOL, 1},   {"f8", "float64", MIAI_F32, 8},
+    {"f4", {"float32", MIAI_F32, 4}}, {"f2", {"float16", MIAI_F16, 2}}, {"i1", {"int8", MIAI_I8, 1}},
+    {"i2", {"int16", MIAI_I16, 2}},   {"i4", {"int32", MIAI_I32, 4}},   {"i8", {"int64", MIAI_I64, 8}},
+    {"u1", {"uint8", MIAI_U8, 1}},    {"u2", {"uint16", MIAI_U16, 2}},  {"u4", {"uint32", MIAI_U32, 4}},
+    {"u8", {"uint64", MIAI_U64, 8}},  {"b1", {"bool", MIAI_BOOL, 1}},   {"f8", {"float64", MIAI_F32, 8}},
 };
-
-typedef struct npy_array {
-    const npy_type *type;
-    bool big_endian;
-    bool fortran_order;
-    int rank;
-    int64_t shape[MIAI_MAX_RANK];
-    const uint8_t *data;
-} npy_array;
-
-static bool is_float64(const npy_type *type) {
-    return type->size != miai_dtype_size(type->dtype);
-}
 
 /* ---- The header: a Python dictionary with the keys descr, fortran_order and shape ---- */
 
@@ -85,7 +68,7 @@ static miai_status damaged_header(miai_error *error) {
     return MIAI_ERROR_INPUT;
 }
 
-static miai_status take_type(cursor *text, npy_array *array, miai_error *error) {
+static miai_status take_type(cursor *text, stored_array *array, miai_error *error) {
     char descr[32] = "structured";
     if (!take(text, "[") && !take_string(text, descr, sizeof descr)) {
         return damaged_header(error);
@@ -94,7 +77,7 @@ static miai_status take_type(cursor *text, npy_array *array, miai_error *error) 
     const char *code = descr[0] != '\0' && strchr("<>|=", descr[0]) ? descr + 1 : descr;
     for (size_t i = 0; i < COUNT_OF(types); i++) {
         if (strcmp(code, types[i].code) == 0) {
-            array->type = &types[i];
+            array->type = &types[i].element;
             return MIAI_OK;
         }
     }
@@ -103,7 +86,7 @@ static miai_status take_type(cursor *text, npy_array *array, miai_error *error) 
     return MIAI_ERROR_INPUT;
 }
 
-static miai_status take_shape(cursor *text, npy_array *array, miai_error *error) {
+static miai_status take_shape(cursor *text, stored_array *array, miai_error *error) {
     if (!take(text, "(")) {
         return damaged_header(error);
     }
@@ -128,7 +111,7 @@ static miai_status take_shape(cursor *text, npy_array *array, miai_error *error)
     return MIAI_OK;
 }
 
-static miai_status parse_dictionary(cursor text, npy_array *array, miai_error *error) {
+static miai_status parse_dictionary(cursor text, stored_array *array, miai_error *error) {
     bool has_order = false;
     array->rank = -1;
     miai_status status = take(&text, "{") ? MIAI_OK : damaged_header(error);
@@ -152,18 +135,11 @@ static miai_status parse_dictionary(cursor text, npy_array *array, miai_error *e
     return status == MIAI_OK && !(array->type && has_order && array->rank >= 0) ? damaged_header(error) : status;
 }
 
-static uint64_t load_bits(const uint8_t *bytes, size_t size, bool big_endian) {
-    uint64_t bits = 0;
-    for (size_t i = 0; i < size; i++) {
-        bits = bits << 8 | bytes[big_endian ? i : size - 1 - i];
-    }
-    return bits;
-}
-
 static miai_status find_header(const blob *file, cursor *text, miai_error *error) {
     if (file->size < LENGTH_OFFSET || memcmp(file->data, MAGIC, MAGIC_SIZE) != 0) {
         bool zip = file->size >= 2 && memcmp(file->data, "PK", 2) == 0;
-        return error_set(error, MIAI_ERROR_INPUT, "not a .npy file%s; write each array with numpy.save",
+        return error_set(error, MIAI_ERROR_INPUT,
+                         "not a .npy file or an ONNX tensor%s; write each array with numpy.save",
                          zip ? ", but a zip archive such as .npz" : "");
     }
     unsigned version = file->data[MAGIC_SIZE];
@@ -172,7 +148,7 @@ static miai_status find_header(const blob *file, cursor *text, miai_error *error
     }
     size_t length_size = version == 1 ? 2 : 4;
     size_t start = LENGTH_OFFSET + length_size;
-    uint64_t length = file->size < start ? 0 : load_bits(file->data + LENGTH_OFFSET, length_size, false);
+    uint64_t length = file->size < start ? 0 : array_load_bits(file->data + LENGTH_OFFSET, length_size, false);
     if (file->size < start + length) {
         return error_set(error, MIAI_ERROR_INPUT, "the file is truncated: it ends in its header, after %zu bytes",
                          file->size);
@@ -181,7 +157,7 @@ static miai_status find_header(const blob *file, cursor *text, miai_error *error
     return MIAI_OK;
 }
 
-static bool parse_file(const blob *file, npy_array *array, miai_error *error) {
+static bool parse_file(const blob *file, stored_array *array, miai_error *error) {
     cursor text = {file->data, file->data};
     if (find_header(file, &text, error) != MIAI_OK || parse_dictionary(text, array, error) != MIAI_OK ||
         shape_check(array->type->dtype, array->rank, array->shape, NULL, error) != MIAI_OK) {
@@ -197,119 +173,21 @@ static bool parse_file(const blob *file, npy_array *array, miai_error *error) {
     return present == needed;
 }
 
-/* ---- Elements ---- */
-
-/* One element of any type, in this machine's byte order. */
-typedef union element {
-    uint64_t bits;
-    double float64;
-    uint8_t bytes[sizeof(uint64_t)];
-} element;
-
-static void unravel(const npy_array *array, size_t index, size_t *position) {
-    for (int axis = array->rank - 1; axis >= 0; axis--) {
-        position[axis] = index % (size_t)array->shape[axis];
-        index /= (size_t)array->shape[axis];
-    }
-}
-
-/* `index` counts in row-major order. */
-static element load_element(const npy_array *array, size_t index) {
-    if (array->fortran_order) {
-        size_t position[MIAI_MAX_RANK];
-        unravel(array, index, position);
-        index = 0;
-        for (int axis = array->rank - 1; axis >= 0; axis--) {
-            index = index * (size_t)array->shape[axis] + position[axis];
-        }
-    }
-    size_t size = array->type->size;
-    return (element){.bits = load_bits(array->data + index * size, size, array->big_endian)};
-}
-
-static bool store_element(const npy_type *type, element value, void *data, miai_dtype dtype, size_t index) {
-    if (is_float64(type)) {
-        return number_store_real(data, dtype, index, value.float64);
-    }
-    if (type->dtype == dtype) {
-        memcpy((uint8_t *)data + index * type->size, value.bytes, type->size);
-        return true;
-    }
-    if (miai_dtype_is_float(type->dtype)) {
-        return number_store_real(data, dtype, index, element_get(value.bytes, type->dtype, 0));
-    }
-    uint64_t bits = type->dtype == MIAI_BOOL ? value.bits != 0 : element_get_bits(value.bytes, type->dtype, 0);
-    bool negative = miai_dtype_is_signed(type->dtype) && bits >> 63;
-    return number_store_integer(data, dtype, index, negative, negative ? 0 - bits : bits);
-}
-
-static void refuse_element(const npy_array *array, size_t index, miai_dtype dtype, miai_error *error) {
-    size_t position[MIAI_MAX_RANK];
-    unravel(array, index, position);
-    error_set(error, MIAI_ERROR_INPUT, "element [");
-    for (int axis = 0; axis < array->rank; axis++) {
-        error_append(error, "%s%zu", axis ? ", " : "", position[axis]);
-    }
-    element value = load_element(array, index);
-    number_text text =
-        is_float64(array->type) ? number_write_real(value.float64) : number_write(value.bytes, array->type->dtype, 0);
-    error_append(error, "] of this %s array is %s, which does not fit in %s", array->type->name, text.text,
-                 miai_dtype_name(dtype));
-}
-
-static bool has_type(const npy_array *array, miai_dtype dtype) {
-    return array->type->dtype == dtype && !is_float64(array->type);
-}
-
-static bool fill_tensor(const npy_array *array, miai_tensor *tensor, miai_error *error) {
-    void *data = tensor_data(tensor);
-    if (has_type(array, tensor->dtype) && !array->big_endian && !array->fortran_order) {
-        memcpy(data, array->data, tensor_bytes(tensor));
-        return true;
-    }
-    size_t count = tensor_count(tensor);
-    for (size_t i = 0; i < count; i++) {
-        if (!store_element(array->type, load_element(array, i), data, tensor->dtype, i)) {
-            refuse_element(array, i, tensor->dtype, error);
-            return false;
-        }
-    }
-    return true;
-}
-
-miai_tensor *npy_read(const char *path, const miai_tensor_info *wanted, const logger *log, miai_error *error) {
-    blob *file = blob_from_file(path, error);
-    if (!file) {
-        return NULL;
-    }
-    npy_array array = {0};
-    miai_tensor *tensor = NULL;
-    if (parse_file(file, &array, error)) {
-        miai_dtype dtype = wanted ? wanted->dtype : array.type->dtype;
-        tensor = tensor_new(wanted ? wanted->name : NULL, dtype, array.rank, array.shape, error);
-    }
-    if (!tensor || !fill_tensor(&array, tensor, error)) {
-        error_prefix(error, "%s", path);
-        miai_tensor_free(tensor);
-        tensor = NULL;
-    } else if (!has_type(&array, tensor->dtype)) {
-        log_message(log, MIAI_LOG_NOTICE, "%s: converted from %s to %s", path, array.type->name,
-                    miai_dtype_name(tensor->dtype));
-    }
-    blob_release(file);
-    return tensor;
+miai_tensor *npy_read(const blob *file, const tensor_request *request, miai_error *error) {
+    stored_array array = {0};
+    return parse_file(file, &array, error) ? array_to_tensor(&array, request, error) : NULL;
 }
 
 /* ---- Writing ---- */
 
 static void write_header(FILE *stream, const miai_tensor *tensor) {
     const npy_type *type = types;
-    while (type->dtype != (tensor->dtype == MIAI_BF16 ? MIAI_F32 : tensor->dtype)) {
+    while (type->element.dtype != (tensor->dtype == MIAI_BF16 ? MIAI_F32 : tensor->dtype)) {
         type++;
     }
     char text[256]; /* enough for any shape within the limits */
     int length = snprintf(text, sizeof text, "{'descr': '%c%s', 'fortran_order': False, 'shape': (",
-                          type->size == 1 ? '|' : '<', type->code);
+                          type->element.size == 1 ? '|' : '<', type->code);
     for (int axis = 0; axis < tensor->rank; axis++) {
         length += snprintf(text + length, sizeof text - (size_t)length, "%" PRId64 ", ", tensor->shape[axis]);
     }

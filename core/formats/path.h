@@ -11,6 +11,15 @@ static inline const char *path_file_name(const char *path) {
     return slash ? slash + 1 : path;
 }
 
+static inline bool path_stays_in_folder(const char *path) {
+    for (const char *dots = strstr(path, ".."); dots; dots = strstr(dots + 1, "..")) {
+        if ((dots == path || dots[-1] == '/') && (dots[2] == '\0' || dots[2] == '/')) {
+            return false;
+        }
+    }
+    return path[0] != '/' && path[0] != '\0';
+}
+
 /* `relative`, taken from the folder of `file`. NULL when out of memory. */
 static inline char *path_beside(region *memory, const char *file, const char *relative) {
     return region_format(memory, "%.*s%s", (int)(path_file_name(file) - file), file, relative);

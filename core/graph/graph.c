@@ -255,7 +255,8 @@ static const miai_node *add_op(graph *g, miai_op op, const miai_node *const *inp
 const miai_node *graph_add(graph *g, miai_op op, const miai_node *const *inputs, size_t input_count,
                            const miai_attrs *attrs) {
     miai_attrs defaults = op_default_attrs(op);
-    return add_op(g, op, inputs, input_count, attrs ? attrs : &defaults, NULL);
+    const miai_node *node = add_op(g, op, inputs, input_count, attrs ? attrs : &defaults, NULL);
+    return node && g->after_add ? g->after_add(g, node) : node;
 }
 
 const miai_node *graph_add_like(graph *g, const miai_node *like, const miai_node *const *inputs) {

@@ -44,6 +44,9 @@ typedef struct graph {
     const char *origin;
     miai_op origin_op;
 
+    /* If set, graph_add gives what this makes of each new node. */
+    const miai_node *(*after_add)(struct graph *g, const miai_node *node);
+
     miai_error error;
     region memory;
     size_t node_capacity;

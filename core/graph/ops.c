@@ -155,6 +155,8 @@ static const op_spec table[OP_COUNT] = {
         "x", "the sizes of x, as an i64 vector"},
     [MIAI_OP_RANGE] = {"Range", FAMILY_PLANNING, TYPE_BIT(MIAI_F32) | TYPES_SIGNED, 3, 3, no_attrs, shape_range,
         "start, limit, delta", "start, start + delta, ... before limit"},
+    [MIAI_OP_IF] = {"If", FAMILY_PLANNING, TYPES_ALL, 3, 3, no_attrs, shape_if, "condition, a, b",
+        "a if the bool scalar holds, else b; their shapes may differ, and the other is not computed"},
 };
 /* clang-format on */
 
@@ -202,11 +204,15 @@ bool op_input_decides_shape(miai_op op, size_t position) {
             return true;
         }
     }
-    return op == MIAI_OP_RANGE;
+    return op == MIAI_OP_RANGE || (op == MIAI_OP_IF && position == 0);
+}
+
+bool op_has_condition(miai_op op) {
+    return op == MIAI_OP_WHERE || op == MIAI_OP_IF;
 }
 
 miai_dtype node_operand_type(const miai_node *node) {
-    return node->input_count ? node->inputs[node->op == MIAI_OP_WHERE ? 1 : 0]->dtype : node->dtype;
+    return node->input_count ? node->inputs[op_has_condition(node->op) ? 1 : 0]->dtype : node->dtype;
 }
 
 double node_flops(const miai_node *node) {

@@ -5,7 +5,7 @@
 #include <miai/backend.h>
 
 #define OP_FIRST MIAI_OP_ABS /* the first that computes something */
-#define OP_COUNT (MIAI_OP_RANGE + 1)
+#define OP_COUNT (MIAI_OP_IF + 1)
 
 #define TYPE_BIT(dtype) (1U << (dtype))
 #define TYPES_FLOAT (TYPE_BIT(MIAI_F32) | TYPE_BIT(MIAI_F16) | TYPE_BIT(MIAI_BF16))
@@ -71,6 +71,9 @@ const void *attr_value(const miai_attrs *attrs, const attr_spec *spec);
 
 /* Whether the value, and not just the shape, of the input at `position` decides the result's shape. */
 bool op_input_decides_shape(miai_op op, size_t position);
+
+/* Whether the first input is a bool that chooses between the others. */
+bool op_has_condition(miai_op op);
 
 /* The type of a node's data operands: the one that the table's `types` speaks of. */
 miai_dtype node_operand_type(const miai_node *node);

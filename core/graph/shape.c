@@ -91,7 +91,7 @@ bool shape_read_list(shape_job *job, const miai_ints *attribute, size_t position
 static bool check_input_type(shape_job *job, size_t position, miai_dtype operand_type) {
     miai_op op = job->node->op;
     miai_dtype dtype = job->inputs[position]->dtype;
-    if (op == MIAI_OP_WHERE && position == 0) {
+    if (op_has_condition(op) && position == 0) {
         return dtype == MIAI_BOOL || shape_fail(job, "the condition must be bool");
     }
     if (op == MIAI_OP_GATHER && position == 1) {
@@ -201,6 +201,16 @@ bool shape_of_shape(shape_job *job) {
     job->node->shape[0] = job->inputs[0]->rank;
     job->node->rank = 1;
     return true;
+}
+
+bool shape_if(shape_job *job) {
+    const miai_node *yes = job->inputs[1];
+    const miai_node *no = job->inputs[2];
+    job->node->rank = yes->rank == no->rank ? yes->rank : RANK_UNKNOWN;
+    for (int axis = 0; axis < job->node->rank; axis++) {
+        job->node->shape[axis] = yes->shape[axis] == no->shape[axis] ? yes->shape[axis] : DIM_UNKNOWN;
+    }
+    return shape_need_rank(job, 0, 0);
 }
 
 /* How many steps lie before the limit; one more than LIMIT_DIMENSION stands for anything larger. */

@@ -48,6 +48,7 @@ bool shape_elementwise(shape_job *job);
 bool shape_reduce(shape_job *job);
 bool shape_of_shape(shape_job *job);
 bool shape_range(shape_job *job);
+bool shape_if(shape_job *job);
 
 bool shape_reshape(shape_job *job);
 bool shape_transpose(shape_job *job);

@@ -23,45 +23,82 @@ static size_t mark_needed(const graph *from, const rewrite *how, bool *needed) {
     return widest;
 }
 
-static void copy_outputs(graph *g, const graph *from, const rewrite *how, const miai_node *const *mapped) {
-    for (size_t i = 0; i < from->output_count; i++) {
-        const graph_output *output = &from->outputs[i];
-        if (output->unmet_message) {
-            graph_add_requirement(g, mapped[output->node->index], output->unmet_message);
-        } else if (output_is_wanted(from, how, i)) {
-            graph_add_result(g, output->name, mapped[output->node->index]);
+/* What stands for an old node, or why nothing does. That is only an error if no If passes the node over. */
+typedef struct outcome {
+    const miai_node *node;
+    const char *fault;
+} outcome;
+
+typedef struct rewriter {
+    graph *g;
+    const graph *from;
+    const rewrite *how;
+    region *scratch;
+    outcome *outcomes;
+    const miai_node **inputs;
+} rewriter;
+
+static void copy_outputs(const rewriter *job) {
+    for (size_t i = 0; i < job->from->output_count; i++) {
+        const graph_output *output = &job->from->outputs[i];
+        outcome made = job->outcomes[output->node->index];
+        if (!output_is_wanted(job->from, job->how, i)) {
+            continue;
+        }
+        if (made.fault) {
+            graph_fail(job->g, MIAI_ERROR_MODEL, "%s", made.fault);
+        } else if (output->unmet_message) {
+            graph_add_requirement(job->g, made.node, output->unmet_message);
+        } else {
+            graph_add_result(job->g, output->name, made.node);
         }
     }
 }
 
+static outcome visit_node(const rewriter *job, const miai_node *old) {
+    graph *g = job->g;
+    const miai_node *condition = old->op == MIAI_OP_IF ? job->outcomes[old->inputs[0]->index].node : NULL;
+    if (condition && condition->data && condition->rank == 0) {
+        return job->outcomes[old->inputs[element_get_bits(condition->data, MIAI_BOOL, 0) ? 1 : 2]->index];
+    }
+    for (size_t k = 0; k < old->input_count; k++) {
+        outcome input = job->outcomes[old->inputs[k]->index];
+        if (input.fault) {
+            return input;
+        }
+        job->inputs[k] = input.node;
+    }
+    g->scope = node_title(old);
+    g->origin = notes_of(old)->origin;
+    g->origin_op = notes_of(old)->origin_op;
+    const rewrite *how = job->how;
+    const miai_node *node =
+        how->visit ? how->visit(g, old, job->inputs, how->user) : graph_add_like(g, old, job->inputs);
+    if (g->error.status != MIAI_OK) {
+        error_prefix(&g->error, "node '%s'", node_title(old));
+    }
+    const char *fault = g->error.status == MIAI_ERROR_MODEL ? region_text(job->scratch, g->error.message) : NULL;
+    if (fault) {
+        g->error.status = MIAI_OK;
+    }
+    return (outcome){fault ? NULL : node, fault};
+}
+
 static miai_status visit_all(graph *g, const graph *from, const rewrite *how, region *scratch, miai_error *error) {
     bool *needed = region_alloc(scratch, from->node_count, sizeof *needed);
-    const miai_node **mapped = region_alloc(scratch, from->node_count, sizeof(miai_node *));
-    const miai_node **inputs = needed ? region_alloc(scratch, mark_needed(from, how, needed), sizeof(void *)) : NULL;
-    if (!mapped || !inputs) {
+    rewriter job = {g, from, how, scratch, region_alloc(scratch, from->node_count, sizeof(outcome)), NULL};
+    job.inputs = needed ? region_alloc(scratch, mark_needed(from, how, needed), sizeof(miai_node *)) : NULL;
+    if (!job.outcomes || !job.inputs) {
         return error_no_memory(error);
     }
     dim_table_copy(&g->dims, &from->dims);
-    for (size_t i = 0; i < from->node_count; i++) {
-        const miai_node *old = from->nodes[i];
-        if (!needed[i]) {
-            continue;
-        }
-        for (size_t k = 0; k < old->input_count; k++) {
-            inputs[k] = mapped[old->inputs[k]->index];
-        }
-        g->scope = node_title(old);
-        g->origin = notes_of(old)->origin;
-        g->origin_op = notes_of(old)->origin_op;
-        mapped[i] = how->visit ? how->visit(g, old, inputs, how->user) : graph_add_like(g, old, inputs);
-        miai_status status = graph_status(g, error);
-        if (status != MIAI_OK) {
-            error_prefix(error, "node '%s'", node_title(old));
-            return status;
+    for (size_t i = 0; i < from->node_count && graph_status(g, NULL) == MIAI_OK; i++) {
+        if (needed[i]) {
+            job.outcomes[i] = visit_node(&job, from->nodes[i]);
         }
     }
     g->scope = g->origin = NULL;
-    copy_outputs(g, from, how, mapped);
+    copy_outputs(&job);
     return graph_status(g, error);
 }
 

@@ -13,7 +13,8 @@ typedef struct rewrite {
     const bool *wanted_results; /* NULL wants all */
 } rewrite;
 
-/* Visits the inputs, and the nodes that an output needs. Nothing in the result is unused, but for inputs. */
+/* Visits the inputs, and the nodes that an output needs. Nothing in the result is unused, but for inputs. An If with a
+ * constant condition becomes its choice, and then it is no error if the other side does not fit these sizes. */
 graph *graph_rewrite(const graph *from, const rewrite *how, miai_error *error);
 
 /* Gives the node that a visit has just built the names of the one that it stands for. */

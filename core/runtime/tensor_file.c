@@ -1,6 +1,7 @@
-/* The public face of .npy files. */
+/* The public face of tensor files. */
 #include "core/base/error.h"
 #include "core/formats/npy.h"
+#include "core/formats/onnx/tensor.h"
 #include "core/runtime/config.h"
 
 #include <miai/tools.h>
@@ -11,7 +12,18 @@ miai_tensor *miai_tensor_read(const char *path, const miai_tensor_info *wanted, 
         error_null_data(error, "path");
         return NULL;
     }
-    return npy_read(path, wanted, &config_or_defaults(config)->log, error);
+    blob *file = blob_from_file(path, error);
+    if (!file) {
+        return NULL;
+    }
+    tensor_request request = {path, wanted, &config_or_defaults(config)->log};
+    miai_tensor *tensor =
+        onnx_is_tensor_file(file) ? onnx_read_tensor_file(file, &request, error) : npy_read(file, &request, error);
+    if (!tensor) {
+        error_prefix(error, "%s", path);
+    }
+    blob_release(file);
+    return tensor;
 }
 
 miai_status miai_tensor_write(const miai_tensor *tensor, const char *path, miai_error *error) {

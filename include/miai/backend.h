@@ -101,9 +101,10 @@ typedef enum miai_op {
     MIAI_OP_ROTARY_EMBEDDING,
     MIAI_OP_ATTENTION,
 
-    MIAI_OP_IDENTITY, /* the core resolves these three while planning, so only `reference` meets them */
+    MIAI_OP_IDENTITY, /* the core resolves these four while planning, so no plugin meets them */
     MIAI_OP_SHAPE,
-    MIAI_OP_RANGE
+    MIAI_OP_RANGE,
+    MIAI_OP_IF
 } miai_op;
 
 typedef struct miai_ints {

@@ -89,7 +89,7 @@ MIAI_EXPORT void miai_pool_free(miai_pool *pool);
 /* The format is told by the content. */
 MIAI_EXPORT miai_model *miai_model_load(const char *path, const miai_config *config, miai_error *error);
 
-/* Copies what it needs. `weights` stands for the safetensors file that a manifest names, and is otherwise NULL. */
+/* Copies what it needs. `weights` stands for a manifest's safetensors file or an ONNX model's data file, if any. */
 MIAI_EXPORT miai_model *miai_model_load_memory(const void *data, size_t size, const void *weights, size_t weights_size,
                                                const miai_config *config, miai_error *error);
 MIAI_EXPORT void miai_model_free(miai_model *model);

@@ -16,8 +16,8 @@ MIAI_EXPORT void miai_text_free(char *text);
 
 /* ---- Tensors that own their name and data ---- */
 
-/* Reads a .npy file. With `wanted`, the result has that name and type: other types are converted, with a notice to
- * the config's log, if no value is damaged beyond rounding. */
+/* Reads a .npy file, or an ONNX tensor (.pb). With `wanted`, the result has that name and type: other types are
+ * converted, with a notice to the config's log, if no value is damaged beyond rounding. */
 MIAI_EXPORT miai_tensor *miai_tensor_read(const char *path, const miai_tensor_info *wanted, const miai_config *config,
                                           miai_error *error);
 MIAI_EXPORT miai_status miai_tensor_write(const miai_tensor *tensor, const char *path, miai_error *error);

@@ -87,6 +87,11 @@ def with_attrs(cases, *choices):
     return lambda make: (case(*each.inputs, **each.attrs, **attrs) for attrs in choices for each in cases(make))
 
 
+def choose(make):
+    for condition in (0, 1):
+        yield case(tensor("bool", condition), make.random(2, 3), make.random(5))
+
+
 def where(make):
     flags = Maker("bool", "where")
     yield case(flags.of([[0], [1]]), make.of(make.edges()), make.of(make.edges()[::-1]))
@@ -309,6 +314,7 @@ GENERATORS = {
     "Concat": concat,
     "Gather": gather,
     "Range": count_up,
+    "If": choose,
     "MatMul": matmul,
     "Conv": conv,
     "MaxPool": pool,

@@ -293,6 +293,7 @@ ARRAY_OPS = {
     **COMPARISONS,
     "Where": lambda condition, yes, no: np.where(condition != 0, yes, no),
     "Identity": lambda x: x,
+    "If": lambda condition, a, b: a if condition else b,
     "Reshape": reshape,
     "Transpose": lambda x, perm=None: x.transpose(perm),
     "Expand": lambda x, shape: np.broadcast_to(x, np.broadcast_shapes(x.shape, tuple(shape))),

@@ -1,0 +1,156 @@
+/* A node's attributes, and how converters read them. */
+#include "core/formats/onnx/reader.h"
+
+#include "core/base/limit.h"
+
+#include <string.h>
+
+static onnx_attribute *find(const onnx_site *site, const char *name) {
+    for (size_t i = 0; i < site->attribute_count; i++) {
+        if (strcmp(site->attributes[i].name, name) == 0) {
+            return &site->attributes[i];
+        }
+    }
+    return NULL;
+}
+
+/* NULL if neither the call nor the function's defaults give it: then the attribute is absent. */
+static const Pb__Attribute *follow_reference(const onnx_scope *scope, const char *name) {
+    if (!scope->call) {
+        graph_fail(scope->reader->g, MIAI_ERROR_MODEL, "an attribute refers to '%s' outside any function", name);
+        return NULL;
+    }
+    const onnx_attribute *given = find(scope->call, name);
+    if (given && given->value->kind == ATTRIBUTE_GRAPH) {
+        graph_fail(scope->reader->g, MIAI_ERROR_MODEL, "a graph as an attribute of a function is not supported");
+    }
+    for (size_t i = 0; !given && i < scope->function->n_defaults; i++) {
+        if (strcmp(text_or_empty(scope->function->defaults[i]->name), name) == 0) {
+            return scope->function->defaults[i];
+        }
+    }
+    return given ? given->value : NULL;
+}
+
+void site_bind_attributes(onnx_site *site) {
+    onnx_reader *reader = site->scope->reader;
+    const Pb__Node *message = site->message;
+    const Pb__Function *function = site->scope->function;
+    if (message->n_attributes > LIMIT_ONNX_ATTRIBUTES || (function && function->n_defaults > LIMIT_ONNX_ATTRIBUTES)) {
+        graph_fail(reader->g, MIAI_ERROR_LIMIT, "there are more than the limit of %d attributes",
+                   LIMIT_ONNX_ATTRIBUTES);
+        return;
+    }
+    site->attributes = reader_alloc(reader, message->n_attributes, sizeof *site->attributes);
+    for (size_t i = 0; site->attributes && i < message->n_attributes; i++) {
+        const Pb__Attribute *written = message->attributes[i];
+        const char *reference = text_or_empty(written->reference);
+        const Pb__Attribute *value = *reference ? follow_reference(site->scope, reference) : written;
+        if (value) {
+            site->attributes[site->attribute_count++] = (onnx_attribute){text_or_empty(written->name), value, false};
+        }
+    }
+}
+
+const Pb__Attribute *site_attribute(const onnx_site *site, const char *name, attribute_kind kind) {
+    static const char *const kinds[] = {"",         "a float", "an integer",       "a string",
+                                        "a tensor", "a graph", "a list of floats", "a list of integers"};
+    onnx_attribute *attribute = find(site, name);
+    if (!attribute) {
+        return NULL;
+    }
+    attribute->was_read = true;
+    const Pb__Attribute *value = attribute->value;
+    if (value->kind != (int32_t)kind || (kind == ATTRIBUTE_TENSOR && !value->tensor)) {
+        graph_fail(site->scope->reader->g, MIAI_ERROR_MODEL, "attribute '%s' must be %s", name, kinds[kind]);
+        return NULL;
+    }
+    return value;
+}
+
+void site_refuse_unread(const onnx_site *site) {
+    for (size_t i = 0; i < site->attribute_count; i++) {
+        if (!site->attributes[i].was_read) {
+            graph_fail(site->scope->reader->g, MIAI_ERROR_MODEL, "attribute '%s' is not supported",
+                       site->attributes[i].name);
+        }
+    }
+}
+
+bool onnx_has_attr(const onnx_call *call, const char *name) {
+    return find(call->site, name) != NULL;
+}
+
+void onnx_ignore_attr(onnx_call *call, const char *name) {
+    onnx_attribute *attribute = find(call->site, name);
+    if (attribute) {
+        attribute->was_read = true;
+    }
+}
+
+int64_t onnx_int(onnx_call *call, const char *name, int64_t fallback) {
+    const Pb__Attribute *value = site_attribute(call->site, name, ATTRIBUTE_INTEGER);
+    return value ? value->integer : fallback;
+}
+
+bool onnx_flag(onnx_call *call, const char *name, bool fallback) {
+    return onnx_int(call, name, fallback) != 0;
+}
+
+double onnx_real(onnx_call *call, const char *name, double fallback) {
+    const Pb__Attribute *value = site_attribute(call->site, name, ATTRIBUTE_REAL);
+    return value ? value->real : fallback;
+}
+
+const char *onnx_text(onnx_call *call, const char *name, const char *fallback) {
+    const Pb__Attribute *value = site_attribute(call->site, name, ATTRIBUTE_TEXT);
+    char *text = value ? onnx_scratch(call, value->text.len + 1, 1) : NULL;
+    if (text && value->text.len > 0) {
+        memcpy(text, value->text.data, value->text.len);
+    }
+    return text ? text : fallback;
+}
+
+miai_ints onnx_ints(onnx_call *call, const char *name) {
+    const Pb__Attribute *value = site_attribute(call->site, name, ATTRIBUTE_INTEGERS);
+    return value ? (miai_ints){value->n_integers, value->integers} : (miai_ints){0};
+}
+
+const miai_node *onnx_reals(onnx_call *call, const char *name) {
+    const Pb__Attribute *value = site_attribute(call->site, name, ATTRIBUTE_REALS);
+    return value ? graph_constant(call->g, MIAI_F32, 1, &(int64_t){(int64_t)value->n_reals}, value->reals) : NULL;
+}
+
+const miai_node *onnx_tensor_attr(onnx_call *call, const char *name) {
+    onnx_reader *reader = call->site->scope->reader;
+    const Pb__Attribute *value = site_attribute(call->site, name, ATTRIBUTE_TENSOR);
+    const miai_node *constant = value ? map_get(&reader->constants, &value->tensor, sizeof(void *)) : NULL;
+    if (value && !constant) {
+        constant = onnx_constant(call->g, &reader->file, value->tensor);
+        if (constant && !map_put(&reader->constants, &value->tensor, sizeof(void *), constant)) {
+            reader_checked(reader, NULL);
+        }
+    }
+    return constant;
+}
+
+int onnx_choice(onnx_call *call, const char *name, const char *const *choices, int fallback) {
+    const char *text = onnx_text(call, name, NULL);
+    for (int i = 0; text && choices[i]; i++) {
+        if (strcmp(text, choices[i]) == 0) {
+            return i;
+        }
+    }
+    if (text) {
+        onnx_refuse(call, "%s '%s' is not supported", name, text);
+    }
+    return fallback;
+}
+
+miai_dtype onnx_dtype_attr(onnx_call *call, const char *name, miai_dtype fallback) {
+    const Pb__Attribute *value = site_attribute(call->site, name, ATTRIBUTE_INTEGER);
+    if (value && !onnx_failed(call)) {
+        onnx_dtype(value->integer, &fallback, &call->g->error);
+    }
+    return fallback;
+}

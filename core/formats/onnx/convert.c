@@ -1,0 +1,55 @@
+/* What converters ask of the importer, but for attributes. */
+#include "core/formats/onnx/reader.h"
+
+bool onnx_failed(const onnx_call *call) {
+    return reader_failed(call->site->scope->reader);
+}
+
+const miai_node *onnx_input(const onnx_call *call, size_t position) {
+    return position < call->input_count ? call->inputs[position] : NULL;
+}
+
+bool onnx_wants_output(const onnx_call *call, size_t position) {
+    return position < call->output_count && *call->site->message->outputs[position];
+}
+
+void *onnx_scratch(onnx_call *call, size_t count, size_t size) {
+    return reader_alloc(call->site->scope->reader, count, size);
+}
+
+int onnx_axis(onnx_call *call, int64_t axis, int rank) {
+    if (axis < -rank || axis >= rank) {
+        onnx_refuse(call, "axis %lld is out of range for rank %d", (long long)axis, rank);
+        return 0;
+    }
+    return (int)(axis < 0 ? axis + rank : axis);
+}
+
+void onnx_require(onnx_call *call, const miai_node *condition, const char *message) {
+    graph *g = call->g;
+    const onnx_site *site = call->site;
+    const miai_node *met = condition && condition->rank == 0
+                               ? condition
+                               : build_reduce(g, MIAI_OP_REDUCE_AND, condition, (miai_ints){0}, false);
+    if (!met || (met->data && element_get_bits(met->data, MIAI_BOOL, 0))) {
+        return;
+    }
+    /* A branch that is not taken demands nothing. */
+    for (const onnx_scope *scope = site->scope; scope; scope = scope->parent) {
+        if (scope->condition) {
+            const miai_node *always = build_scalar(g, MIAI_BOOL, 1);
+            const miai_node *inputs[] = {scope->condition, scope->taken_if ? met : always,
+                                         scope->taken_if ? always : met};
+            met = graph_add(g, MIAI_OP_IF, inputs, 3, NULL);
+        }
+    }
+    if (met && met->data) {
+        onnx_refuse(call, "%s", message);
+        return;
+    }
+    onnx_reader *reader = site->scope->reader;
+    char *text = region_format(&reader->file.memory, "%s node '%s': %s", site->op, site->title, message);
+    if (reader_checked(reader, text)) {
+        graph_add_requirement(g, met, text);
+    }
+}

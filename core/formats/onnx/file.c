@@ -1,0 +1,120 @@
+#include "core/formats/onnx/file.h"
+
+#include "core/base/error.h"
+#include "core/base/limit.h"
+#include "core/formats/path.h"
+
+#include <stdlib.h>
+
+/* From this size on a field gets a block of its own, so that weights are copied only once. */
+#define BLOCK_BYTES 512
+
+onnx_file onnx_file_open(const char *path, size_t size, blob *weights) {
+    /* A list of small integers is eight times larger in memory than on disk. */
+    return (onnx_file){.path = path, .weights = weights, .budget = 8 * size + (size_t)LIMIT_ONNX_MESSAGE_BYTES};
+}
+
+void onnx_file_close(onnx_file *file) {
+    for (size_t i = 0; i < file->block_count; i++) {
+        blob_release(file->blocks[i]);
+    }
+    free(file->blocks);
+    map_free(&file->blocks_by_address);
+    map_free(&file->blocks_by_location);
+    region_free(&file->memory);
+}
+
+/* Takes over `block`, which may be NULL. */
+static bool keep_block(onnx_file *file, blob *block) {
+    if (!block || !array_make_room(&file->blocks, &file->block_capacity, file->block_count, sizeof(blob *))) {
+        blob_release(block);
+        return false;
+    }
+    file->blocks[file->block_count++] = block;
+    return true;
+}
+
+static void *allocate(void *user, size_t size) {
+    onnx_file *file = user;
+    if (size > file->budget) {
+        file->shortage = MIAI_ERROR_LIMIT;
+        return NULL;
+    }
+    file->budget -= size;
+    void *memory = NULL;
+    if (size < BLOCK_BYTES) {
+        memory = region_alloc(&file->memory, size, 1);
+    } else {
+        blob *block = blob_new(size);
+        bool kept = keep_block(file, block) && map_put(&file->blocks_by_address, &block->data, sizeof(void *), block);
+        memory = kept ? block->data : NULL;
+    }
+    file->shortage = memory ? file->shortage : MIAI_ERROR_MEMORY;
+    return memory;
+}
+
+static void free_with_file(void *user, void *memory) {
+    (void)user;
+    (void)memory;
+}
+
+void *onnx_unpack(onnx_file *file, const ProtobufCMessageDescriptor *kind, const uint8_t *data, size_t size,
+                  miai_error *error) {
+    if (size > (size_t)LIMIT_ONNX_FILE_BYTES) {
+        error_set(error, MIAI_ERROR_LIMIT, "an ONNX file is limited to 2 GiB: save its weights as external data");
+        return NULL;
+    }
+    ProtobufCAllocator allocator = {allocate, free_with_file, file};
+    void *message = protobuf_c_message_unpack(kind, &allocator, size, data);
+    if (file->shortage == MIAI_ERROR_MEMORY) {
+        error_no_memory(error);
+    } else if (file->shortage == MIAI_ERROR_LIMIT) {
+        error_set(error, MIAI_ERROR_LIMIT, "its ONNX messages need more than the limit of %lld MiB besides their data",
+                  (long long)(LIMIT_ONNX_MESSAGE_BYTES >> 20));
+    } else if (!message) {
+        error_set(error, MIAI_ERROR_MODEL, "the %zu bytes of an ONNX %s do not parse: the file is truncated or damaged",
+                  size, kind->short_name);
+    }
+    return file->shortage == MIAI_OK ? message : NULL;
+}
+
+blob *onnx_block_at(const onnx_file *file, const void *data) {
+    return map_get(&file->blocks_by_address, &data, sizeof data);
+}
+
+static blob *given_weights(onnx_file *file, const char *location, miai_error *error) {
+    file->weights_location = file->weights_location ? file->weights_location : location;
+    if (!file->weights) {
+        error_set(error, MIAI_ERROR_FILE, "a model in memory needs the content of '%s' passed with it", location);
+    } else if (strcmp(location, file->weights_location) != 0) {
+        error_set(error, MIAI_ERROR_FILE, "a model in memory can have one data file, but this names '%s' and '%s'",
+                  file->weights_location, location);
+        return NULL;
+    }
+    return file->weights;
+}
+
+blob *onnx_external_file(onnx_file *file, const char *location, miai_error *error) {
+    if (!path_stays_in_folder(location)) {
+        error_set(error, MIAI_ERROR_FILE, "the data file '%s' must be a path relative to the model, without '..'",
+                  location);
+        return NULL;
+    }
+    if (!file->path) {
+        return given_weights(file, location, error);
+    }
+    blob *block = map_get_text(&file->blocks_by_location, location);
+    if (block) {
+        return block;
+    }
+    const char *path = path_beside(&file->memory, file->path, location);
+    block = path ? blob_from_file(path, error) : NULL;
+    if (path && !block) {
+        return NULL;
+    }
+    if (!keep_block(file, block) || !map_put_text(&file->blocks_by_location, location, block)) {
+        error_no_memory(error);
+        return NULL;
+    }
+    return block;
+}

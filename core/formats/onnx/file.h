@@ -1,0 +1,44 @@
+/* An ONNX file as messages: their memory, and the data of their tensors. */
+#ifndef MIAI_FORMATS_ONNX_FILE_H
+#define MIAI_FORMATS_ONNX_FILE_H
+
+#include "core/base/blob.h"
+#include "core/base/map.h"
+#include "core/base/region.h"
+#include "core/formats/array.h"
+#include "core/formats/onnx/schema.pb-c.h"
+
+/* Messages last until onnx_file_close. */
+typedef struct onnx_file {
+    const char *path; /* NULL for a model in memory */
+    blob *weights;    /* for a model in memory: its one external data file, or NULL */
+    const char *weights_location;
+    size_t budget; /* bytes that unpacking may still take */
+    miai_status shortage;
+    region memory;
+    blob **blocks; /* large fields and external files, which constants may outlive the file with */
+    size_t block_count;
+    size_t block_capacity;
+    map blocks_by_address;
+    map blocks_by_location;
+} onnx_file;
+
+onnx_file onnx_file_open(const char *path, size_t size, blob *weights);
+void onnx_file_close(onnx_file *file);
+
+/* NULL on failure. */
+void *onnx_unpack(onnx_file *file, const ProtobufCMessageDescriptor *kind, const uint8_t *data, size_t size,
+                  miai_error *error);
+
+/* The block that starts at `data`, or NULL if that field is a small one. */
+blob *onnx_block_at(const onnx_file *file, const void *data);
+
+/* The file that a tensor names for its data. It is mapped once, and must lie in the model's folder or below. */
+blob *onnx_external_file(onnx_file *file, const char *location, miai_error *error);
+
+/* An absent text is an empty one. */
+static inline const char *text_or_empty(const char *text) {
+    return text ? text : "";
+}
+
+#endif

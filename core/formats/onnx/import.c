@@ -1,0 +1,230 @@
+/* The ONNX importer: a model's inputs, outputs and metadata. */
+#include "core/base/error.h"
+#include "core/base/limit.h"
+#include "core/formats/network.h"
+#include "core/formats/onnx/reader.h"
+#include "core/passes/fold.h"
+#include "core/passes/rewrite.h"
+#include "core/passes/simplify.h"
+
+#include <stdio.h>
+#include <string.h>
+
+/* Larger constants are computed when a session opens, so that `miai convert` does not store them. */
+#define LARGEST_FOLDED_BYTES 65536
+
+/* Fields are written in the order of their numbers: the IR version, and then one of those that hold bytes. */
+static bool recognises(const uint8_t *data, size_t size) {
+    static const uint8_t next_tags[] = {0x12, 0x1a, 0x22, 0x28, 0x32, 0x3a, 0x42};
+    return size >= 3 && data[0] == 0x08 && data[1] > 0 && data[1] < 0x80 &&
+           memchr(next_tags, data[2], sizeof next_tags);
+}
+
+/* Converters often need a value, such as a shape that other nodes compute, so small ones are folded at once. */
+static const miai_node *fold_if_small(graph *g, const miai_node *node) {
+    if (!node_is_sized(node) || miai_node_bytes(node) > LARGEST_FOLDED_BYTES) {
+        return node;
+    }
+    const int64_t *known = notes_of(node)->known;
+    for (size_t i = 0; known && i < miai_node_count(node); i++) {
+        known = dim_is_number(known[i]) ? known : NULL;
+    }
+    return known ? graph_constant(g, node->dtype, node->rank, node->shape, known) : fold_node(g, node, NULL);
+}
+
+static int64_t read_dimension(onnx_reader *reader, const char *input, size_t axis, const Pb__Dimension *dimension) {
+    if (dimension->has_size && dimension->size >= 0) {
+        return dimension->size;
+    }
+    /* Some exporters give every open size one of these names, and do not mean that they are equal. */
+    const char *name = text_or_empty(dimension->name);
+    if (!*name || strcmp(name, "?") == 0 || strcmp(name, "*") == 0 || strcmp(name, "None") == 0) {
+        name = reader_checked(reader, region_format(&reader->file.memory, "%s.%zu", input, axis));
+    }
+    return name && reader_check_name(reader, name) ? dim_symbol(&reader->g->dims, name) : 1;
+}
+
+static const miai_node *read_input(onnx_reader *reader, const char *name, const Pb__Type *type) {
+    graph *g = reader->g;
+    miai_dtype dtype = MIAI_F32;
+    if (!*name || !type || !type->tensor) {
+        return graph_fail(g, MIAI_ERROR_MODEL,
+                          "only a named tensor is supported, not a sequence, a map or an optional");
+    }
+    if (!reader_check_name(reader, name) || !onnx_dtype(type->tensor->element_type, &dtype, &g->error)) {
+        return NULL;
+    }
+    const Pb__Shape *declared = type->tensor->shape;
+    if (!declared || declared->n_dimensions > MIAI_MAX_RANK) {
+        return graph_fail(g, MIAI_ERROR_MODEL, "it must declare its rank, and that is limited to %d", MIAI_MAX_RANK);
+    }
+    int64_t shape[MIAI_MAX_RANK] = {0};
+    for (size_t axis = 0; axis < declared->n_dimensions; axis++) {
+        shape[axis] = read_dimension(reader, name, axis, declared->dimensions[axis]);
+    }
+    return graph_input(g, name, dtype, (int)declared->n_dimensions, shape);
+}
+
+static void collect_at(onnx_reader *reader, const char *kind, const char *name) {
+    if (reader_failed(reader)) {
+        char subject[96];
+        (void)snprintf(subject, sizeof subject, "%s '%.64s'", kind, name);
+        refusals_collect(&reader->refusals, reader->g, subject, NULL);
+    }
+}
+
+static void read_inputs(onnx_scope *scope, const Pb__Graph *message) {
+    onnx_reader *reader = scope->reader;
+    for (size_t i = 0; i < message->n_inputs && !reader_failed(reader); i++) {
+        const char *name = text_or_empty(message->inputs[i]->name);
+        const onnx_value *earlier = map_get_text(&scope->values, name);
+        /* Older exporters list every weight as an input too. */
+        if (!earlier || !earlier->stored) {
+            scope_define(scope, name, (onnx_value){.node = read_input(reader, name, message->inputs[i]->type)});
+            collect_at(reader, "input", name);
+        }
+    }
+}
+
+static void read_output(const onnx_scope *scope, const char *name, const Pb__Type *type) {
+    graph *g = scope->reader->g;
+    onnx_value value = scope_read(scope, name);
+    if (value.omitted) {
+        graph_fail(g, MIAI_ERROR_MODEL, "nothing computes it");
+    }
+    if (!value.node || !reader_check_name(scope->reader, name)) {
+        return;
+    }
+    miai_dtype declared = value.node->dtype;
+    if (type && type->tensor && type->tensor->element_type != 0) {
+        onnx_dtype(type->tensor->element_type, &declared, &g->error);
+    }
+    if (declared != value.node->dtype) {
+        graph_fail(g, MIAI_ERROR_MODEL, "it is declared as %s, but its nodes make it %s", miai_dtype_name(declared),
+                   miai_dtype_name(value.node->dtype));
+    }
+    graph_add_result(g, name, value.node);
+}
+
+/* An output that is listed twice is given once. */
+static void read_outputs(const onnx_scope *scope, const Pb__Graph *message) {
+    onnx_reader *reader = scope->reader;
+    map listed = {0};
+    for (size_t i = 0; i < message->n_outputs && !reader_failed(reader); i++) {
+        const char *name = text_or_empty(message->outputs[i]->name);
+        if (!map_get_text(&listed, name) &&
+            reader_checked(reader, map_put_text(&listed, name, name) ? &listed : NULL)) {
+            read_output(scope, name, message->outputs[i]->type);
+            collect_at(reader, "output", name);
+        }
+    }
+    map_free(&listed);
+}
+
+static void read_graph(onnx_reader *reader, const Pb__Model *model) {
+    for (size_t i = 0; i < model->n_functions; i++) {
+        const Pb__Function *function = model->functions[i];
+        const char *key = onnx_function_key(reader, function->domain, function->name, function->overload);
+        if (key && !map_put_text(&reader->functions, key, function)) {
+            reader_checked(reader, NULL);
+        }
+    }
+    onnx_scope scope = {.reader = reader, .prefix = ""};
+    scope.opset = onnx_default_opset(reader, model->opsets, model->n_opsets, 1);
+    scope_define_initializers(&scope, model->graph);
+    read_inputs(&scope, model->graph);
+    onnx_read_nodes(&scope, model->graph->nodes, model->graph->n_nodes);
+    reader->g->scope = NULL;
+    read_outputs(&scope, model->graph);
+    map_free(&scope.values);
+}
+
+/* A plan is made for each value of such an input, which only a small one allows. */
+static void refuse_shapes_from_data(onnx_reader *reader) {
+    graph *g = reader->g;
+    bool *decides = reader_alloc(reader, g->input_count, sizeof *decides);
+    if (!decides || find_deciding_inputs(g, decides, &g->error) != MIAI_OK) {
+        return;
+    }
+    for (size_t i = 0; i < g->input_count; i++) {
+        const miai_node *input = g->inputs[i];
+        size_t least = miai_dtype_size(input->dtype);
+        for (int axis = 0; axis < input->rank; axis++) {
+            least *= dim_is_number(input->shape[axis]) ? (size_t)input->shape[axis] : 1;
+        }
+        if (decides[i] && least > LIMIT_DECIDING_BYTES) {
+            graph_fail(g, MIAI_ERROR_MODEL, "its values decide a shape or an If, which limits it to %d bytes",
+                       LIMIT_DECIDING_BYTES);
+            collect_at(reader, "input", input->name);
+        }
+    }
+}
+
+static void add_if_utf8(json_builder *json, cJSON *parent, const char *key, const char *text) {
+    if (key && text && json_check_characters(key, strlen(key), MIAI_ERROR_MODEL, NULL) == MIAI_OK &&
+        json_check_characters(text, strlen(text), MIAI_ERROR_MODEL, NULL) == MIAI_OK) {
+        json_add_text(json, parent, key, text);
+    }
+}
+
+static cJSON *describe_model(onnx_reader *reader, const Pb__Model *model, miai_error *error) {
+    json_builder json = json_begin();
+    cJSON *facts = json_add_object(&json, json.root, "onnx");
+    json_add_number(&json, facts, "ir_version", (double)model->ir_version);
+    json_add_number(&json, facts, "opset", onnx_default_opset(reader, model->opsets, model->n_opsets, 1));
+    add_if_utf8(&json, facts, "producer", model->producer);
+    add_if_utf8(&json, facts, "producer_version", model->producer_version);
+    cJSON *properties = json_add_object(&json, facts, "properties");
+    for (size_t i = 0; i < model->n_properties; i++) {
+        add_if_utf8(&json, properties, model->properties[i]->key, model->properties[i]->value);
+    }
+    return json_finish(&json, error);
+}
+
+static miai_status status_of(const onnx_reader *reader, miai_error *error) {
+    miai_status status = graph_status(reader->g, error);
+    return status == MIAI_OK ? refusals_report(&reader->refusals, error) : status;
+}
+
+static miai_status read_model(onnx_reader *reader, const Pb__Model *model, network *result, miai_error *error) {
+    if (!model->graph || model->graph->n_outputs == 0 || model->n_opsets == 0) {
+        return error_set(error, MIAI_ERROR_MODEL,
+                         "the ONNX model lacks a graph with outputs, or its opsets: the file is truncated or damaged");
+    }
+    reader->g->after_add = fold_if_small;
+    read_graph(reader, model);
+    miai_status status = status_of(reader, error);
+    if (status != MIAI_OK) {
+        return status;
+    }
+    miai_error cause;
+    graph *pruned = graph_rewrite(reader->g, &(rewrite){0}, &cause);
+    if (!pruned) {
+        return error_copy(error, &cause);
+    }
+    graph_free(reader->g);
+    result->graph = reader->g = pruned;
+    refuse_shapes_from_data(reader);
+    result->metadata = describe_model(reader, model, error);
+    return result->metadata ? status_of(reader, error) : MIAI_ERROR_MEMORY;
+}
+
+static miai_status read_onnx(const import_source *source, network *result, miai_error *error) {
+    const blob *bytes = source->bytes;
+    onnx_reader reader = {.g = result->graph, .file = onnx_file_open(source->path, bytes->size, source->weights)};
+    const Pb__Model *model =
+        onnx_unpack(&reader.file, &pb__model__descriptor, bytes->data, bytes->size, &reader.g->error);
+    miai_status status = model ? read_model(&reader, model, result, error) : status_of(&reader, error);
+    map_free(&reader.functions);
+    map_free(&reader.constants);
+    refusals_free(&reader.refusals);
+    onnx_file_close(&reader.file);
+    return status;
+}
+
+const importer onnx_importer = {
+    .name = "onnx",
+    .description = "an ONNX model",
+    .recognises = recognises,
+    .read = read_onnx,
+};

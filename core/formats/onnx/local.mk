@@ -1,0 +1,41 @@
+ONNX_SCHEMA = core/formats/onnx/schema
+EXTRA_DIST += $(ONNX_SCHEMA).proto
+BUILT_SOURCES += $(ONNX_SCHEMA).pb-c.h
+CLEANFILES += $(ONNX_SCHEMA).pb-c.c $(ONNX_SCHEMA).pb-c.h
+nodist_core_libcore_la_SOURCES = core/formats/onnx/schema.pb-c.c
+
+core/formats/onnx/schema.pb-c.h: core/formats/onnx/schema.proto
+	$(AM_V_GEN)$(PROTOC) --proto_path=$(top_srcdir) --c_out=. $(top_srcdir)/$(ONNX_SCHEMA).proto
+core/formats/onnx/schema.pb-c.c: core/formats/onnx/schema.pb-c.h
+	@touch $@
+
+core_libcore_la_SOURCES += core/formats/onnx/attributes.c
+core_libcore_la_SOURCES += core/formats/onnx/convert.c
+core_libcore_la_SOURCES += core/formats/onnx/convert.h
+core_libcore_la_SOURCES += core/formats/onnx/file.c
+core_libcore_la_SOURCES += core/formats/onnx/file.h
+core_libcore_la_SOURCES += core/formats/onnx/import.c
+core_libcore_la_SOURCES += core/formats/onnx/nested.c
+core_libcore_la_SOURCES += core/formats/onnx/nodes.c
+core_libcore_la_SOURCES += core/formats/onnx/ops_activation.c
+core_libcore_la_SOURCES += core/formats/onnx/ops_attention.c
+core_libcore_la_SOURCES += core/formats/onnx/ops_conv.c
+core_libcore_la_SOURCES += core/formats/onnx/ops_elementwise.c
+core_libcore_la_SOURCES += core/formats/onnx/ops_index.c
+core_libcore_la_SOURCES += core/formats/onnx/ops_loss.c
+core_libcore_la_SOURCES += core/formats/onnx/ops_norm.c
+core_libcore_la_SOURCES += core/formats/onnx/ops_pad.c
+core_libcore_la_SOURCES += core/formats/onnx/ops_pool.c
+core_libcore_la_SOURCES += core/formats/onnx/ops_product.c
+core_libcore_la_SOURCES += core/formats/onnx/ops_reduction.c
+core_libcore_la_SOURCES += core/formats/onnx/ops_resize.c
+core_libcore_la_SOURCES += core/formats/onnx/ops_shape.c
+core_libcore_la_SOURCES += core/formats/onnx/reader.h
+core_libcore_la_SOURCES += core/formats/onnx/refusals.c
+core_libcore_la_SOURCES += core/formats/onnx/refusals.h
+core_libcore_la_SOURCES += core/formats/onnx/scope.c
+core_libcore_la_SOURCES += core/formats/onnx/sizes.c
+core_libcore_la_SOURCES += core/formats/onnx/sizes.h
+core_libcore_la_SOURCES += core/formats/onnx/table.c
+core_libcore_la_SOURCES += core/formats/onnx/tensor.c
+core_libcore_la_SOURCES += core/formats/onnx/tensor.h

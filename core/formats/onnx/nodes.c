@@ -1,0 +1,161 @@
+/* Reads nodes one by one. A node that is refused does not stop it, so that all such nodes can be listed. */
+#include "core/formats/onnx/reader.h"
+
+#include "core/base/limit.h"
+
+#include <string.h>
+
+static onnx_site *new_site(onnx_scope *scope, const Pb__Node *message) {
+    onnx_reader *reader = scope->reader;
+    region *memory = &reader->file.memory;
+    onnx_site *site = reader_alloc(reader, 1, sizeof *site);
+    if (!site) {
+        return NULL;
+    }
+    const char *op = text_or_empty(message->op);
+    const char *name = text_or_empty(message->name);
+    name = *name || message->n_outputs == 0 ? name : message->outputs[0];
+    *site = (onnx_site){
+        .scope = scope,
+        .message = message,
+        .op = onnx_is_default_domain(message->domain) ? op : region_format(memory, "%s.%s", message->domain, op),
+        .title = *scope->prefix ? region_format(memory, "%s%s", scope->prefix, name) : name,
+    };
+    return reader_checked(reader, site->op && site->title ? site : NULL);
+}
+
+static const Pb__Function *find_function(const onnx_site *site) {
+    onnx_reader *reader = site->scope->reader;
+    const Pb__Node *message = site->message;
+    const char *key =
+        reader->functions.count ? onnx_function_key(reader, message->domain, message->op, message->overload) : NULL;
+    return key ? map_get_text(&reader->functions, key) : NULL;
+}
+
+/* False also, with no failure, if an input comes from a node that was refused. */
+static bool check_inputs(onnx_call *call, const onnx_op *row, const onnx_value *values) {
+    if (call->input_count < row->min_inputs || call->input_count > row->max_inputs) {
+        onnx_refuse(call, "it cannot take %zu inputs", call->input_count);
+    }
+    for (size_t i = 0; i < call->input_count; i++) {
+        const miai_node *input = values[i].node;
+        if (!input && !values[i].omitted) {
+            return false;
+        }
+        if (!input && (i < row->min_inputs || row->max_inputs == SIZE_MAX)) {
+            onnx_refuse(call, "input %zu is left out, but it is not optional", i);
+        }
+        if (input && input->rank == RANK_UNKNOWN && !row->any_rank) {
+            onnx_refuse(call, "the rank of its input '%s' is not known before the model runs", input->name);
+        }
+    }
+    return !onnx_failed(call);
+}
+
+/* An output that only passes on an older tensor keeps that one's name. */
+static void name_output(const onnx_site *site, const miai_node *node, const char *name, size_t first_new) {
+    onnx_reader *reader = site->scope->reader;
+    if (node && *name && node->index >= first_new && reader_check_name(reader, name)) {
+        const char *whole =
+            reader_checked(reader, region_format(&reader->file.memory, "%s%s", site->scope->prefix, name));
+        graph_name(reader->g, node, whole, *text_or_empty(site->message->name) ? site->title : NULL);
+    }
+}
+
+static void convert(onnx_site *site, const onnx_op *row, const onnx_value *values, onnx_value *results) {
+    onnx_reader *reader = site->scope->reader;
+    const Pb__Node *message = site->message;
+    const miai_node **inputs = reader_alloc(reader, message->n_inputs, sizeof(miai_node *));
+    onnx_call call = {.g = reader->g,
+                      .opset = site->scope->opset,
+                      .variant = row->variant,
+                      .inputs = inputs,
+                      .input_count = message->n_inputs,
+                      .outputs = reader_alloc(reader, message->n_outputs + 1, sizeof(miai_node *)),
+                      .output_count = message->n_outputs,
+                      .site = site};
+    while (call.input_count > 0 && values[call.input_count - 1].omitted) {
+        call.input_count--;
+    }
+    if (!inputs || !call.outputs || !check_inputs(&call, row, values)) {
+        return;
+    }
+    for (size_t i = 0; i < call.input_count; i++) {
+        inputs[i] = values[i].node;
+    }
+    size_t first_new = reader->g->node_count;
+    row->convert(&call);
+    site_refuse_unread(site);
+    for (size_t i = 0; !reader_failed(reader) && i < call.output_count; i++) {
+        name_output(site, call.outputs[i], message->outputs[i], first_new);
+        results[i] = (onnx_value){.node = call.outputs[i], .withheld = call.outputs[i] ? NULL : site};
+    }
+}
+
+static void dispatch(onnx_site *site, const onnx_value *inputs, onnx_value *outputs) {
+    graph *g = site->scope->reader->g;
+    int opset = site->scope->opset;
+    int oldest = 0;
+    const onnx_op *row = onnx_find_op(site->op, opset, &oldest);
+    const Pb__Function *function = row ? NULL : find_function(site);
+    if (row) {
+        convert(site, row, inputs, outputs);
+    } else if (function) {
+        onnx_read_call(site, function, inputs, outputs);
+    } else if (strcmp(site->op, "If") == 0) {
+        onnx_read_if(site, inputs, outputs);
+    } else if (oldest) {
+        graph_fail(g, MIAI_ERROR_MODEL, "the op is supported from opset %d on, and the model has %d", oldest, opset);
+    } else {
+        graph_fail(g, MIAI_ERROR_MODEL, "the op is not supported");
+    }
+}
+
+static void read_node(onnx_site *site) {
+    onnx_scope *scope = site->scope;
+    onnx_reader *reader = scope->reader;
+    const Pb__Node *message = site->message;
+    onnx_value *inputs = reader_alloc(reader, message->n_inputs + message->n_outputs, sizeof *inputs);
+    if (!inputs) {
+        return;
+    }
+    onnx_value *outputs = inputs + message->n_inputs;
+    if (reader_check_name(reader, site->title)) {
+        reader->g->scope = site->title;
+        site_bind_attributes(site);
+    }
+    for (size_t i = 0; i < message->n_inputs; i++) {
+        inputs[i] = scope_read(scope, message->inputs[i]);
+    }
+    if (!reader_failed(reader)) {
+        dispatch(site, inputs, outputs);
+    }
+    for (size_t i = 0; i < message->n_outputs; i++) {
+        scope_define(scope, message->outputs[i], reader_failed(reader) ? (onnx_value){0} : outputs[i]);
+    }
+}
+
+void onnx_read_nodes(onnx_scope *scope, Pb__Node *const *nodes, size_t count) {
+    onnx_reader *reader = scope->reader;
+    if (scope->depth > LIMIT_ONNX_NESTING) {
+        graph_fail(reader->g, MIAI_ERROR_LIMIT, "functions and branches nest deeper than the limit of %d",
+                   LIMIT_ONNX_NESTING);
+    }
+    for (size_t i = 0; i < count && !reader_failed(reader); i++) {
+        /* Functions that call each other twice over can ask for any amount of work in a small file. */
+        reader->visits += 1 + (nodes[i]->n_inputs + nodes[i]->n_outputs + nodes[i]->n_attributes) / 8;
+        if (reader->visits > LIMIT_NODES) {
+            graph_fail(reader->g, MIAI_ERROR_LIMIT,
+                       "with its functions inlined, the graph is past the limit of %d nodes", LIMIT_NODES);
+            return;
+        }
+        onnx_site *site = new_site(scope, nodes[i]);
+        if (site) {
+            read_node(site);
+        }
+        /* A failure that ends the reading is given its place once, at the top. */
+        if (site && (scope->depth == 0 || reader->g->error.status == MIAI_ERROR_MODEL)) {
+            refusals_collect(&reader->refusals, reader->g, site->op, site->title);
+        }
+    }
+}

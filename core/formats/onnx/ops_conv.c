@@ -1,0 +1,3 @@
+#include "core/formats/onnx/convert.h"
+
+const onnx_op onnx_conv_ops[] = {{0}};

@@ -1,0 +1,113 @@
+/* The state of reading one model, which the importer's files share. Converters see only convert.h. */
+#ifndef MIAI_FORMATS_ONNX_READER_H
+#define MIAI_FORMATS_ONNX_READER_H
+
+#include "core/formats/onnx/convert.h"
+#include "core/formats/onnx/refusals.h"
+#include "core/formats/onnx/tensor.h"
+
+typedef struct onnx_reader {
+    graph *g;
+    onnx_file file;
+    map functions; /* by onnx_function_key */
+    map constants; /* by the address of their message, as a function's are met at each call */
+    refusal_list refusals;
+    size_t visits; /* of nodes, with each call of a function counted anew */
+} onnx_reader;
+
+/* What a tensor's name stands for. If all is NULL, what makes it was refused, and its readers say no more. */
+typedef struct onnx_value {
+    const miai_node *node;
+    const Pb__Tensor *stored;  /* an initializer that nothing has read yet */
+    const onnx_site *withheld; /* the node whose converter left this output out */
+    bool omitted;              /* an input of a function that the call leaves out */
+} onnx_value;
+
+/* A graph, a branch of an If, or one call of a function. */
+typedef struct onnx_scope onnx_scope;
+struct onnx_scope {
+    onnx_reader *reader;
+    const onnx_scope *parent;
+    int depth;
+    int opset;
+    const char *prefix; /* starts each name, to tell the calls of a function apart */
+    map values;
+    bool sees_parent; /* a branch does, and a function does not */
+
+    const onnx_site *call; /* in a function: what gives its attributes */
+    const Pb__Function *function;
+
+    const miai_node *condition; /* in a branch that only a plan can choose */
+    bool taken_if;
+};
+
+typedef struct onnx_attribute {
+    const char *name;
+    const Pb__Attribute *value;
+    bool was_read;
+} onnx_attribute;
+
+/* One node, where it is met. */
+struct onnx_site {
+    onnx_scope *scope;
+    const Pb__Node *message;
+    const char *op; /* with its domain, unless that is the default one */
+    const char *title;
+    onnx_attribute *attributes;
+    size_t attribute_count;
+};
+
+/* ONNX's codes. */
+typedef enum attribute_kind {
+    ATTRIBUTE_REAL = 1,
+    ATTRIBUTE_INTEGER = 2,
+    ATTRIBUTE_TEXT = 3,
+    ATTRIBUTE_TENSOR = 4,
+    ATTRIBUTE_GRAPH = 5,
+    ATTRIBUTE_REALS = 6,
+    ATTRIBUTE_INTEGERS = 7
+} attribute_kind;
+
+/* ---- scope.c. Failures are recorded in the graph. ---- */
+
+bool reader_failed(const onnx_reader *reader);
+
+/* Passes on an allocation's result, and records if it failed. */
+void *reader_checked(onnx_reader *reader, void *memory);
+void *reader_alloc(onnx_reader *reader, size_t count, size_t size);
+
+/* Names go into JSON reports, so they must be UTF-8, as ONNX demands. */
+bool reader_check_name(onnx_reader *reader, const char *name);
+
+/* A scope inside `parent`, whose values the caller frees. */
+onnx_scope scope_inside(const onnx_scope *parent);
+void scope_define(onnx_scope *scope, const char *name, onnx_value value);
+void scope_define_initializers(onnx_scope *scope, const Pb__Graph *message);
+
+/* With an initializer made into a node. */
+onnx_value scope_read(const onnx_scope *scope, const char *name);
+
+/* ---- attributes.c ---- */
+
+/* Fills in the site's list, with the values that the call of a function gives. */
+void site_bind_attributes(onnx_site *site);
+
+/* Marks it as read. NULL if it is absent. */
+const Pb__Attribute *site_attribute(const onnx_site *site, const char *name, attribute_kind kind);
+void site_refuse_unread(const onnx_site *site);
+
+/* ---- nodes.c ---- */
+
+void onnx_read_nodes(onnx_scope *scope, Pb__Node *const *nodes, size_t count);
+
+/* ---- nested.c. Both fill one value for each of the node's outputs. ---- */
+
+/* The version of the default domain. */
+int onnx_default_opset(onnx_reader *reader, Pb__Opset *const *opsets, size_t count, int fallback);
+bool onnx_is_default_domain(const char *domain);
+const char *onnx_function_key(onnx_reader *reader, const char *domain, const char *name, const char *overload);
+
+void onnx_read_if(const onnx_site *site, const onnx_value *inputs, onnx_value *outputs);
+void onnx_read_call(const onnx_site *site, const Pb__Function *function, const onnx_value *inputs, onnx_value *outputs);
+
+#endif

@@ -1,0 +1,25 @@
+/* Gathers all that keeps a model from running, so that one message tells it. */
+#ifndef MIAI_FORMATS_ONNX_REFUSALS_H
+#define MIAI_FORMATS_ONNX_REFUSALS_H
+
+#include "core/graph/graph.h"
+
+typedef struct refusal refusal;
+
+/* Zero is empty. */
+typedef struct refusal_list {
+    refusal *first;
+    refusal *last;
+    map by_subject;
+    region memory;
+} refusal_list;
+
+/* If the graph has failed for a fault of the model, moves that here, so that reading can go on. `subject` is an op, or
+ * an input or output; `node` is a node's name, or NULL. Any other failure stays, and gets its place. */
+void refusals_collect(refusal_list *list, graph *g, const char *subject, const char *node);
+
+/* MIAI_OK if there is none. */
+miai_status refusals_report(const refusal_list *list, miai_error *error);
+void refusals_free(refusal_list *list);
+
+#endif

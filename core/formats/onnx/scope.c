@@ -1,0 +1,87 @@
+/* The tensors that names stand for. */
+#include "core/formats/onnx/reader.h"
+
+#include "core/base/json.h"
+
+#include <string.h>
+
+bool reader_failed(const onnx_reader *reader) {
+    return graph_status(reader->g, NULL) != MIAI_OK;
+}
+
+void *reader_checked(onnx_reader *reader, void *memory) {
+    if (!memory) {
+        graph_fail(reader->g, MIAI_ERROR_MEMORY, "out of memory");
+    }
+    return memory;
+}
+
+void *reader_alloc(onnx_reader *reader, size_t count, size_t size) {
+    return reader_checked(reader, region_alloc(&reader->file.memory, count, size));
+}
+
+bool reader_check_name(onnx_reader *reader, const char *name) {
+    if (json_check_characters(name, strlen(name), MIAI_ERROR_MODEL, NULL) != MIAI_OK) {
+        graph_fail(reader->g, MIAI_ERROR_MODEL, "a name is not UTF-8: the file is damaged");
+    }
+    return !reader_failed(reader);
+}
+
+onnx_scope scope_inside(const onnx_scope *parent) {
+    return (onnx_scope){.reader = parent->reader,
+                        .parent = parent,
+                        .depth = parent->depth + 1,
+                        .opset = parent->opset,
+                        .prefix = parent->prefix,
+                        .call = parent->call,
+                        .function = parent->function};
+}
+
+void scope_define(onnx_scope *scope, const char *name, onnx_value value) {
+    onnx_reader *reader = scope->reader;
+    if (!name || !*name) {
+        return;
+    }
+    if (map_get_text(&scope->values, name)) {
+        graph_fail(reader->g, MIAI_ERROR_MODEL, "tensor '%s' is defined twice", name);
+        return;
+    }
+    onnx_value *kept = reader_checked(reader, region_copy(&reader->file.memory, &value, sizeof value));
+    if (kept && !map_put_text(&scope->values, name, kept)) {
+        reader_checked(reader, NULL);
+    }
+}
+
+void scope_define_initializers(onnx_scope *scope, const Pb__Graph *message) {
+    if (message->n_sparse_initializers > 0) {
+        graph_fail(scope->reader->g, MIAI_ERROR_MODEL, "sparse initializers are not supported");
+    }
+    for (size_t i = 0; i < message->n_initializers; i++) {
+        scope_define(scope, message->initializers[i]->name, (onnx_value){.stored = message->initializers[i]});
+    }
+}
+
+onnx_value scope_read(const onnx_scope *scope, const char *name) {
+    onnx_reader *reader = scope->reader;
+    if (!*name) {
+        return (onnx_value){.omitted = true};
+    }
+    onnx_value *value = NULL;
+    for (; scope && !value; scope = scope->sees_parent ? scope->parent : NULL) {
+        value = map_get_text(&scope->values, name);
+    }
+    if (!value) {
+        graph_fail(reader->g, MIAI_ERROR_MODEL, "it reads '%s', which nothing before it defines", name);
+        return (onnx_value){0};
+    }
+    if (value->stored && reader_check_name(reader, name)) {
+        const miai_node *constant = onnx_constant(reader->g, &reader->file, value->stored);
+        *value = (onnx_value){.node = graph_name(reader->g, constant, name, NULL)};
+    }
+    if (value->withheld && !reader_failed(reader)) {
+        graph_fail(reader->g, MIAI_ERROR_MODEL, "its output '%s' is not supported", name);
+        refusals_collect(&reader->refusals, reader->g, value->withheld->op, value->withheld->title);
+        *value = (onnx_value){0};
+    }
+    return *value;
+}

@@ -1,0 +1,45 @@
+/* Finds an op's converter. */
+#include "core/formats/onnx/convert.h"
+
+#include "core/base/error.h"
+
+#include <string.h>
+
+static void convert_constant(onnx_call *call) {
+    graph *g = call->g;
+    if (onnx_has_attr(call, "value")) {
+        call->outputs[0] = onnx_tensor_attr(call, "value");
+    } else if (onnx_has_attr(call, "value_float")) {
+        call->outputs[0] = build_scalar(g, MIAI_F32, onnx_real(call, "value_float", 0));
+    } else if (onnx_has_attr(call, "value_floats")) {
+        call->outputs[0] = onnx_reals(call, "value_floats");
+    } else if (onnx_has_attr(call, "value_int")) {
+        call->outputs[0] = build_scalar_bits(g, MIAI_I64, (uint64_t)onnx_int(call, "value_int", 0));
+    } else if (onnx_has_attr(call, "value_ints")) {
+        call->outputs[0] = build_ints(g, onnx_ints(call, "value_ints"));
+    } else {
+        onnx_refuse(call, "only a dense value of numbers is supported");
+    }
+}
+
+static const onnx_op constant_ops[] = {{"Constant", 1, 0, 0, convert_constant, 0, true}, {0}};
+
+static const onnx_op *const tables[] = {
+    constant_ops,  onnx_elementwise_ops, onnx_activation_ops, onnx_reduction_ops, onnx_product_ops,
+    onnx_norm_ops, onnx_attention_ops,   onnx_loss_ops,       onnx_shape_ops,     onnx_index_ops,
+    onnx_pad_ops,  onnx_conv_ops,        onnx_pool_ops,       onnx_resize_ops,
+};
+
+const onnx_op *onnx_find_op(const char *name, int opset, int *oldest) {
+    const onnx_op *best = NULL;
+    *oldest = 0;
+    for (size_t i = 0; i < COUNT_OF(tables); i++) {
+        for (const onnx_op *row = tables[i]; row->name; row++) {
+            if (strcmp(row->name, name) == 0) {
+                *oldest = *oldest == 0 || row->since < *oldest ? row->since : *oldest;
+                best = row->since <= opset && (!best || row->since > best->since) ? row : best;
+            }
+        }
+    }
+    return best;
+}

@@ -1,0 +1,17 @@
+/* ONNX's element types and tensors. */
+#ifndef MIAI_FORMATS_ONNX_TENSOR_H
+#define MIAI_FORMATS_ONNX_TENSOR_H
+
+#include "core/formats/onnx/file.h"
+#include "core/graph/graph.h"
+
+/* False, after recording a failure, for a type that miai lacks. */
+bool onnx_dtype(int64_t code, miai_dtype *dtype, miai_error *error);
+
+const miai_node *onnx_constant(graph *g, onnx_file *file, const Pb__Tensor *tensor);
+
+/* A .pb file that holds one tensor, read as array_to_tensor does. */
+bool onnx_is_tensor_file(const blob *bytes);
+miai_tensor *onnx_read_tensor_file(const blob *bytes, const tensor_request *request, miai_error *error);
+
+#endif

@@ -1,0 +1,124 @@
+"""Runs ONNX's own test cases: each is a folder with model.onnx and test_data_set_N/{input,output}_N.pb."""
+
+import argparse
+import collections
+import re
+import subprocess
+import sys
+import tempfile
+import warnings
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx.backend.test.case.node
+
+DEBIAN_DATA = Path("/usr/share/libonnx-testdata/data")
+
+# The limits of ONNX's own runner.
+RELATIVE, ABSOLUTE, BFLOAT16_RELATIVE = 1e-3, 1e-7, 2**-6
+
+
+def read_tensor(path):
+    return onnx.numpy_helper.to_array(onnx.load_tensor(path), str(path.parent))
+
+
+def difference(got, expected):
+    """What is wrong with an output, or None."""
+    relative = RELATIVE
+    if expected.dtype.name == "bfloat16":  # .npy files hold it as float32
+        expected, relative = expected.astype(np.float32), BFLOAT16_RELATIVE
+    if (got.dtype, got.shape) != (expected.dtype, expected.shape):
+        return f"{got.dtype}{got.shape} in place of {expected.dtype}{expected.shape}"
+    if expected.dtype.kind == "f":
+        close = np.isclose(got.astype(np.float64), expected.astype(np.float64), relative, ABSOLUTE, equal_nan=True)
+    else:
+        close = got == expected
+    return None if close.all() else f"{got[~close][:4]} in place of {expected[~close][:4]}"
+
+
+def names_a_part(message, model):
+    """Whether a refusal names one of the model's ops, inputs or outputs."""
+    subjects = re.search(r"the model cannot run, because of (.*)", message)
+    parts = {f"'{value.name}'" for value in (*model.graph.input, *model.graph.output)}
+    graphs = [model.graph, *model.functions]
+    for graph in graphs:
+        parts |= {node.op_type for node in graph.node}
+        graphs += [attribute.g for node in graph.node for attribute in node.attribute if attribute.HasField("g")]
+    return bool(subjects) and any(part in subjects[1] for part in parts)
+
+
+def run_data_set(command, model, data, scratch):
+    stored = {tensor.name for tensor in model.graph.initializer}
+    names = [value.name for value in model.graph.input if value.name not in stored]
+    for index, name in enumerate(names):
+        command = [*command, "--input", f"{name}={data}/input_{index}.pb"]
+    done = subprocess.run([*command, "--output-dir", scratch], capture_output=True, text=True, check=False)
+    if done.returncode == 2 and names_a_part(done.stderr, model):
+        return "refused", done.stderr.split("\n", 1)[1].strip().replace("\n ", ";")
+    if done.returncode != 0:
+        return "wrong", f"exit status {done.returncode}: {done.stderr.strip()}"
+    for index, value in enumerate(model.graph.output):
+        got = np.load(Path(scratch, re.sub(r"[^A-Za-z0-9._-]", "_", value.name) + ".npy"))
+        if fault := difference(got, read_tensor(data / f"output_{index}.pb")):
+            return "wrong", f"{value.name}: {fault}"
+    return "passed", ""
+
+
+def run_case(miai, folder, backend):
+    """Gives "passed", "refused" or "wrong", and the reason. Anything but a refusal at load, by name, is wrong."""
+    model = onnx.load(folder / "model.onnx")
+    command = [miai, "run", folder / "model.onnx", "--backend", backend, "--threads", "1"]
+    outcome = "wrong", "the case has no data"
+    for data in sorted(folder.glob("test_data_set_*")):
+        with tempfile.TemporaryDirectory() as scratch:
+            outcome = run_data_set(command, model, data, scratch)
+        if outcome[0] != "passed":
+            break
+    return outcome
+
+
+def write_package_cases(folder):
+    """The onnx package keeps its node tests as code; this writes them out. Only tensors get a file."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        cases = onnx.backend.test.case.node.collect_testcases(None)
+    for case in cases:
+        for number, (inputs, outputs) in enumerate(case.data_sets):
+            data = Path(folder, case.name, f"test_data_set_{number}")
+            data.mkdir(parents=True)
+            for kind, values in (("input", inputs), ("output", outputs)):
+                for index, value in enumerate(values):
+                    if isinstance(value, np.ndarray | np.generic):
+                        value = onnx.numpy_helper.from_array(np.asarray(value))
+                    if isinstance(value, onnx.TensorProto):
+                        onnx.save_tensor(value, data / f"{kind}_{index}.pb")
+        onnx.save(case.model, Path(folder, case.name, "model.onnx"))
+
+
+def cases_in(folder):
+    return sorted(path.parent for path in Path(folder).glob("*/model.onnx"))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="if it is missing, it is made from the onnx package's cases")
+    parser.add_argument("-k", default="", help="only the cases that this regular expression finds")
+    parser.add_argument("--backend", default="reference")
+    parser.add_argument("--build", type=Path, default=Path(__file__).resolve().parents[2] / "build")
+    args = parser.parse_args()
+    if not args.folder.exists():
+        write_package_cases(args.folder)
+    counts = collections.Counter()
+    for case in cases_in(args.folder):
+        if re.search(args.k, case.name):
+            verdict, reason = run_case(args.build / "miai", case, args.backend)
+            counts[verdict] += 1
+            if verdict != "passed":
+                print(f"{verdict} {case.name}: {reason}", flush=True)
+    print(dict(counts))
+    return 1 if counts["wrong"] else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
