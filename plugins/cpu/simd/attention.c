@@ -18,9 +18,9 @@ typedef struct head_work {
     float *keys, *values, *scores, *mixed, *factors;
 } head_work;
 
-static void pack_matrix(const panels *shape, matrix_source source, float *packed) {
+static void pack_matrix(const kernels *with, const panels *shape, matrix_source source, float *packed) {
     for (size_t panel = 0; panel < shape->count; panel++) {
-        panel_pack(shape, panel, &source, packed);
+        panel_pack(with, shape, panel, &source, packed);
     }
 }
 
@@ -32,7 +32,7 @@ static void attend_strip(const job *run, const head_work *work, size_t first, si
     product strip = {.rows = rows, .result = work->scores, .result_stride = score_stride};
     strip.left = (const float *)run->inputs[0] + item * plan->keys.depth;
     strip.left_stride = plan->heads * plan->keys.depth;
-    panels_multiply(with, &plan->keys, work->keys, 0, plan->keys.count, strip);
+    panels_multiply(with, &plan->keys, work->keys, strip);
     for (size_t row = 0; row < rows; row++) {
         const ptrdiff_t *strides = plan->mask_strides;
         const float *mask = run->inputs[3];
@@ -45,7 +45,7 @@ static void attend_strip(const job *run, const head_work *work, size_t first, si
     }
     strip = (product){.left = work->scores, .left_stride = score_stride, .rows = rows, .result = work->mixed};
     strip.result_stride = plan->values.padded_columns;
-    panels_multiply(with, &plan->values, work->values, 0, plan->values.count, strip);
+    panels_multiply(with, &plan->values, work->values, strip);
     for (size_t row = 0; row < rows; row++) {
         float *result = (float *)run->output + (item + row * plan->heads) * plan->values.columns;
         if (work->factors[row] == 0) {
@@ -71,9 +71,9 @@ static void run_attention(const job *run, size_t task, void *memory) {
     size_t item = work.sample * plan->keys.columns * plan->key_heads + key_head;
     const float *keys = (const float *)run->inputs[1] + item * plan->keys.depth;
     const float *values = (const float *)run->inputs[2] + item * plan->values.columns;
-    pack_matrix(&plan->keys, (matrix_source){keys, (ptrdiff_t)(plan->key_heads * plan->keys.depth), 1, 1, 0},
+    pack_matrix(run->kernels, &plan->keys, (matrix_source){keys, (ptrdiff_t)(plan->key_heads * plan->keys.depth), 1, 1, 0},
                 work.keys);
-    pack_matrix(&plan->values, (matrix_source){values, 1, (ptrdiff_t)(plan->key_heads * plan->values.columns), 1, 0},
+    pack_matrix(run->kernels, &plan->values, (matrix_source){values, 1, (ptrdiff_t)(plan->key_heads * plan->values.columns), 1, 0},
                 work.values);
 
     size_t sharing = plan->heads / plan->key_heads;

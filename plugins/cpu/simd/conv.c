@@ -1,15 +1,16 @@
 /* Conv: the choice of a method, and those that are one matrix product. */
 #include "cpu/simd/conv.h"
 
-static conv_shape conv_shape_of(const miai_node *node) {
+conv_shape conv_shape_of(const miai_node *node) {
+    bool is_conv = node->op == MIAI_OP_CONV;
     const miai_attrs *attrs = node->attrs;
-    conv_shape shape = {.samples = (size_t)node->shape[0], .groups = (size_t)attrs->group};
+    conv_shape shape = {.samples = (size_t)node->shape[0], .groups = (size_t)(is_conv ? attrs->group : node->shape[1])};
     shape.in_channels = (size_t)node->inputs[0]->shape[1];
     shape.out_channels = (size_t)node->shape[1];
     for (int side = 0; side < 2; side++) {
         shape.in_size[side] = (size_t)node->inputs[0]->shape[2 + side];
         shape.out_size[side] = (size_t)node->shape[2 + side];
-        shape.taps[side] = (size_t)node->inputs[1]->shape[2 + side];
+        shape.taps[side] = (size_t)(is_conv ? node->inputs[1]->shape[2 + side] : attrs->kernel_shape.items[side]);
         shape.strides[side] = (size_t)attrs->strides.items[side];
         shape.dilations[side] = (size_t)attrs->dilations.items[side];
         shape.pads[side] = (size_t)attrs->pads.items[side];
@@ -17,35 +18,55 @@ static conv_shape conv_shape_of(const miai_node *node) {
     return shape;
 }
 
-static void gather_line(const conv_shape *conv, const float *line, size_t x, size_t channels, float *to) {
-    size_t taps = conv->taps[1];
-    if (conv->groups == 1 && conv->dilations[1] == 1 && x < conv->in_size[1] && x + taps <= conv->in_size[1]) {
-        memcpy(to, line + x * channels, taps * channels * sizeof *to);
-        return;
+window_origin conv_window(const conv_shape *conv, size_t output_point) {
+    size_t line = output_point / conv->out_size[1];
+    size_t column = output_point % conv->out_size[1];
+    window_origin at = {line / conv->out_size[0], line % conv->out_size[0] * conv->strides[0] - conv->pads[0],
+                        column * conv->strides[1] - conv->pads[1], 1};
+    size_t last_tap = at.x + (conv->taps[1] - 1) * conv->dilations[1];
+    if (at.x < conv->in_size[1] && last_tap < conv->in_size[1]) {
+        at.alike = smaller(divide_up(conv->in_size[1] - last_tap, conv->strides[1]), conv->out_size[1] - column);
     }
-    for (size_t tap = 0; tap < taps; tap++, x += conv->dilations[1], to += channels) {
-        if (x < conv->in_size[1]) {
-            memcpy(to, line + x * conv->in_channels, channels * sizeof *to);
-        } else {
-            memset(to, 0, channels * sizeof *to);
-        }
+    return at;
+}
+
+/* Floats `from` to `to` - 1 of one line of taps, for `points` windows alike. `line` is NULL in the padding. */
+static void gather_line(const job *run, const float *line, size_t x, size_t channels, size_t points, size_t from, size_t to, float *rows) {
+    const gemm_plan *plan = run->plan;
+    const conv_shape *conv = &plan->conv;
+    bool dense = conv->groups == 1 && conv->dilations[1] == 1;
+    size_t tap = from < channels ? 0 : from / channels;
+    while (from < to) {
+        size_t column = x + tap * conv->dilations[1];
+        bool inside = line && column < conv->in_size[1];
+        size_t taps = inside && dense ? smaller(conv->taps[1] - tap, conv->in_size[1] - column) : 1;
+        size_t length = smaller((tap + taps) * channels, to) - from;
+        strided_rows source = {inside ? line + column * conv->in_channels + (from - tap * channels) : NULL,
+                               (ptrdiff_t)(conv->strides[1] * conv->in_channels)};
+        run->kernels->copy_rows(source, points, length, rows, plan->copy_stride);
+        rows += length;
+        from += length;
+        tap += taps;
     }
 }
 
-static void gather_windows(const gemm_plan *plan, const float *input, size_t group, size_t first, size_t count,
-                           float *rows) {
+static void gather_windows(const job *run, const left_part *part, float *rows) {
+    const gemm_plan *plan = run->plan;
     const conv_shape *conv = &plan->conv;
     size_t channels = conv->in_channels / conv->groups;
     size_t line_floats = conv->taps[1] * channels;
-    for (size_t row = first; row < first + count; row++) {
-        window_origin at = conv_window(conv, row);
-        for (size_t tap = 0; tap < conv->taps[0]; tap++, at.y += conv->dilations[0], rows += line_floats) {
-            if (at.y < conv->in_size[0]) {
-                const float *line = input + conv_point(conv, at.sample, at.y, 0) * conv->in_channels;
-                gather_line(conv, line + group * channels, at.x, channels, rows);
-            } else {
-                memset(rows, 0, line_floats * sizeof *rows);
-            }
+    size_t end = part->level + part->levels;
+    const float *image = (const float *)run->inputs[0] + part->group * channels;
+    for (size_t done = 0, points = 0; done < part->rows && part->levels > 0; done += points) {
+        window_origin at = conv_window(conv, part->row + done);
+        points = smaller(at.alike, part->rows - done);
+        for (size_t tap = part->level / line_floats; tap * line_floats < end; tap++) {
+            size_t y = at.y + tap * conv->dilations[0];
+            size_t start = tap * line_floats;
+            size_t from = larger(start, part->level);
+            const float *line = y < conv->in_size[0] ? image + conv_point(conv, at.sample, y, 0) * conv->in_channels : NULL;
+            gather_line(run, line, at.x, channels, points, from - start, smaller(line_floats, end - start),
+                        rows + done * plan->copy_stride + from - part->level);
         }
     }
 }

@@ -7,13 +7,11 @@
 /* A window's first tap. Coordinates in the padding before the image wrap around, and so lie past its end too. */
 typedef struct window_origin {
     size_t sample, y, x;
+    size_t alike; /* windows of the line, from this one on, that are sure to have the same taps on the image */
 } window_origin;
 
-static inline window_origin conv_window(const conv_shape *conv, size_t output_point) {
-    size_t line = output_point / conv->out_size[1];
-    return (window_origin){line / conv->out_size[0], line % conv->out_size[0] * conv->strides[0] - conv->pads[0],
-                           output_point % conv->out_size[1] * conv->strides[1] - conv->pads[1]};
-}
+conv_shape conv_shape_of(const miai_node *node); /* also of a pool */
+window_origin conv_window(const conv_shape *conv, size_t output_point);
 
 static inline size_t conv_point(const conv_shape *conv, size_t sample, size_t y, size_t x) {
     return (sample * conv->in_size[0] + y) * conv->in_size[1] + x;

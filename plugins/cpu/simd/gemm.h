@@ -16,9 +16,15 @@ typedef struct conv_shape {
 
 typedef struct gemm_plan gemm_plan;
 
-/* Writes the left side's rows `first` to `first + count - 1`, for one group, `right.depth` floats apart. */
-typedef void (*gather_fn)(const gemm_plan *plan, const float *input, size_t group, size_t first, size_t count,
-                          float *rows);
+/* Some rows of one group's left side, and a range of their levels of depth. */
+typedef struct left_part {
+    size_t group;
+    size_t row, rows;
+    size_t level, levels;
+} left_part;
+
+/* Writes a part of the left side, with its rows `copy_stride` floats apart. */
+typedef void (*gather_fn)(const job *run, const left_part *part, float *rows);
 
 struct gemm_plan {
     size_t segments; /* runs of rows that have one stride and one right side */
@@ -31,8 +37,13 @@ struct gemm_plan {
     size_t groups; /* right sides that read their own part of a row, and write their own columns */
     bool right_per_segment;
     cpu_knobs knobs;
-    size_t row_blocks; /* the split into tasks, which gemm_step chooses */
-    size_t column_blocks;
+    /* gemm_step chooses the rest. */
+    size_t row_blocks, column_blocks;
+    size_t chunks, chunk_levels; /* of the depth */
+    size_t panels_together;      /* go through the epilogue */
+    size_t sum_stride;
+    size_t copy_stride; /* 0 if the left side is not copied */
+    size_t flags;
 };
 
 /* Right sides, as a view whose leading `batch_axes` count them. */
@@ -43,7 +54,12 @@ typedef struct right_side {
     matrix_source strides; /* without `data` */
 } right_side;
 
-/* A step that is not open yet. It packs `right`: now if it is constant, or else in a step before. */
+/* Packs `right` for `user`: now if it is constant, or else in a step before. */
+place pack_right(builder *b, step *user, const gemm_plan *gemm, const right_side *right);
+
+/* A step that is not open yet. It packs `right`. */
 step *gemm_step(builder *b, const char *kernel, gemm_plan plan, place left, const right_side *right);
+
+void gemm_run(const job *run, size_t task, void *scratch);
 
 #endif

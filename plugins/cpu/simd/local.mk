@@ -5,7 +5,7 @@ plugins_miai_cpu_la_LDFLAGS = $(PLUGIN_LDFLAGS)
 plugins_miai_cpu_la_LIBADD = plugins/cpu/plain/libplain.la -lm
 plugins_miai_cpu_la_SOURCES = plugins/cpu/simd/attention.c plugins/cpu/simd/backend.c \
 	plugins/cpu/simd/builder.c plugins/cpu/simd/builder.h plugins/cpu/simd/conv.c plugins/cpu/simd/conv.h \
-	plugins/cpu/simd/depthwise.c plugins/cpu/simd/device.c plugins/cpu/simd/device.h plugins/cpu/simd/fallback.c \
+	plugins/cpu/simd/window.c plugins/cpu/simd/device.c plugins/cpu/simd/device.h plugins/cpu/simd/fallback.c \
 	plugins/cpu/simd/fusion.c plugins/cpu/simd/gemm.c plugins/cpu/simd/gemm.h plugins/cpu/simd/matmul.c \
 	plugins/cpu/simd/movement.c plugins/cpu/simd/norm.c plugins/cpu/simd/panels.c plugins/cpu/simd/panels.h \
 	plugins/cpu/simd/program.c plugins/cpu/simd/program.h plugins/cpu/simd/reduce.c plugins/cpu/simd/view.c \
@@ -17,6 +17,7 @@ plugins_miai_cpu_la_SOURCES += plugins/cpu/simd/fold.c plugins/cpu/simd/gather.c
 	plugins/cpu/simd/exact/exact.h plugins/cpu/simd/exact/integers.h plugins/cpu/simd/exact/loops.h \
 	plugins/cpu/simd/exact/table.h plugins/cpu/simd/exact/exact_portable.c
 plugins_miai_cpu_la_SOURCES += plugins/cpu/simd/knobs.c plugins/cpu/simd/knobs.h
+plugins_miai_cpu_la_SOURCES += plugins/cpu/simd/gemm_run.c plugins/cpu/simd/kernels/windows.h
 
 # A checksum of the sources, so that tunings of another build are not used.
 CPU_BUILD_INPUTS = $(plugins_miai_cpu_la_SOURCES) plugins/cpu/simd/kernels/avx2.c plugins/cpu/simd/kernels/avx512.c

@@ -8,7 +8,8 @@
 /* The last two axes are copied a tile at a time. */
 typedef struct copy_plan {
     view from, to;
-    size_t tile_columns;
+    bool transposes; /* four-byte elements, which the source has contiguous down the tile */
+    size_t tile_rows, tile_columns;
     size_t tile_count;
 } copy_plan;
 
@@ -38,14 +39,21 @@ static void copy_tile(const job *run, const copy_plan *plan, size_t tile) {
     const view *to = &plan->to;
     int outer = to->rank - 2;
     size_t across = divide_up(to->shape[outer + 1], plan->tile_columns);
-    size_t down = divide_up(to->shape[outer], TILE_ROWS);
+    size_t down = divide_up(to->shape[outer], plan->tile_rows);
     size_t column = tile % across * plan->tile_columns;
-    size_t row = tile / across % down * TILE_ROWS;
+    size_t row = tile / across % down * plan->tile_rows;
     size_t count = smaller(plan->tile_columns, to->shape[outer + 1] - column);
     ptrdiff_t size = (ptrdiff_t)to->element_size;
     ptrdiff_t source = view_offset(from, outer, tile / across / down) + (ptrdiff_t)column * from->strides[outer + 1];
     ptrdiff_t target = view_offset(to, outer, tile / across / down) + (ptrdiff_t)column * to->strides[outer + 1];
-    for (size_t end = smaller(row + TILE_ROWS, to->shape[outer]); row < end; row++) {
+    size_t end = smaller(row + plan->tile_rows, to->shape[outer]);
+    if (plan->transposes) {
+        strided_rows lines = {(const float *)run->inputs[0] + source + row, from->strides[outer + 1]};
+        run->kernels->transpose(lines, count, end - row, (float *)run->output + target + (ptrdiff_t)row * to->strides[outer],
+                                (size_t)to->strides[outer]);
+        return;
+    }
+    for (; row < end; row++) {
         copy_line((const char *)run->inputs[0] + (source + (ptrdiff_t)row * from->strides[outer]) * size,
                   from->strides[outer + 1], (char *)run->output + (target + (ptrdiff_t)row * to->strides[outer]) * size,
                   to->strides[outer + 1], count, to->element_size);
@@ -91,7 +99,10 @@ step *emit_copy(builder *b, view from, view to) {
     join_axes(&plan.from, &plan.to);
     int last = plan.to.rank - 1;
     plan.tile_columns = plan.from.strides[last] == 1 ? RUN_COLUMNS : TILE_COLUMNS;
-    plan.tile_count = view_extent(&plan.to, ROW_MAJOR, 0, last - 1) * divide_up(plan.to.shape[last - 1], TILE_ROWS) *
+    plan.tile_rows = TILE_ROWS * larger(TILE_COLUMNS / larger(plan.to.shape[last], 1), 1);
+    plan.transposes = to.element_size == sizeof(float) && plan.from.strides[last - 1] == 1 && plan.from.strides[last] != 1 &&
+                      plan.to.strides[last] == 1;
+    plan.tile_count = view_extent(&plan.to, ROW_MAJOR, 0, last - 1) * divide_up(plan.to.shape[last - 1], plan.tile_rows) *
                       divide_up(plan.to.shape[last], plan.tile_columns);
     size_t tasks = task_count_for(b, plan.tile_count, view_count(&to) / plan.tile_count);
     step *made = step_new(b, "copy", run_copy, tasks, &plan, sizeof plan);

@@ -1,56 +1,60 @@
 #include "cpu/simd/panels.h"
 
-#include <string.h>
-
 panels panels_of(const kernels *with, size_t depth, size_t columns) {
-    panels shape = {.depth = depth, .columns = columns, .padded_columns = round_up(columns, with->lanes)};
+    size_t vectors = divide_up(columns, with->lanes);
+    panels shape = {.depth = depth, .columns = columns, .padded_columns = vectors * with->lanes, .lanes = with->lanes};
     shape.width = with->panel_vectors * with->lanes;
-    shape.count = divide_up(columns, shape.width);
-    shape.last_start = shape.count > 0 ? (shape.count - 1) * shape.width : 0;
-    /* A panel of one vector is bound by loads, so it takes a second from its neighbour. */
-    if (shape.count > 1 && with->panel_vectors > 2 && shape.padded_columns - shape.last_start == with->lanes) {
-        shape.last_start -= with->lanes;
+    shape.count = divide_up(vectors, with->panel_vectors);
+    /* An even count splits well, but not at the price of a panel of one vector, which is bound by loads. */
+    if (shape.count % 2 && with->panel_vectors > 2 && vectors >= (shape.count + 1) * (with->panel_vectors - 1)) {
+        shape.count++;
     }
+    size_t spare = shape.count * with->panel_vectors - vectors;
+    shape.narrow_first = spare / 2;
+    shape.narrow_last = spare - spare / 2;
     return shape;
 }
 
-void panel_pack(const panels *shape, size_t panel, const matrix_source *source, float *packed) {
-    size_t start = panel_start(shape, panel);
-    size_t width = panel_start(shape, panel + 1) - start;
-    size_t used = smaller(width, shape->columns - start);
-    float *row = packed + start * shape->depth;
-    for (size_t tap = 0; tap < source->taps; tap++) {
-        const float *first =
-            source->data + (ptrdiff_t)start * source->column_stride + (ptrdiff_t)tap * source->tap_stride;
-        for (size_t level = 0, levels = shape->depth / source->taps; level < levels; level++, row += width) {
+static void pack_levels(const kernels *with, const matrix_source *source, const float *first, size_t levels,
+                        size_t columns, float *rows, size_t width) {
+    if (source->column_stride == 1) {
+        with->copy_rows((strided_rows){first, source->depth_stride}, levels, columns, rows, width);
+    } else if (source->depth_stride == 1) {
+        with->transpose((strided_rows){first, source->column_stride}, columns, levels, rows, width);
+    } else {
+        for (size_t level = 0; level < levels; level++) {
             const float *from = first + (ptrdiff_t)level * source->depth_stride;
-            if (source->column_stride == 1) {
-                memcpy(row, from, used * sizeof *row);
-            } else {
-                for (size_t i = 0; i < used; i++) {
-                    row[i] = from[(ptrdiff_t)i * source->column_stride];
-                }
+            for (size_t i = 0; i < columns; i++) {
+                rows[level * width + i] = from[(ptrdiff_t)i * source->column_stride];
             }
-            memset(row + used, 0, (width - used) * sizeof *row);
         }
     }
 }
 
-void panels_multiply(const kernels *with, const panels *shape, const float *packed, size_t first, size_t end,
-                     product work) {
-    work.depth = shape->depth;
-    for (size_t i = 0; i < 2; i++) {
-        work.fetch[i].bytes = work.fetch[i].bytes ? work.fetch[i].bytes / (end - first) : 0;
+void panel_pack(const kernels *with, const panels *shape, size_t panel, const matrix_source *source, float *packed) {
+    size_t start = panel_start(shape, panel);
+    size_t width = panel_start(shape, panel + 1) - start;
+    size_t used = smaller(width, shape->columns - start);
+    size_t levels = shape->depth / source->taps;
+    float *rows = packed + start * shape->depth;
+    for (size_t tap = 0; tap < source->taps; tap++) {
+        const float *first =
+            source->data + (ptrdiff_t)start * source->column_stride + (ptrdiff_t)tap * source->tap_stride;
+        pack_levels(with, source, first, levels, used, rows + tap * levels * width, width);
     }
-    for (size_t panel = first; panel < end; panel++) {
+    if (used < width) {
+        with->copy_rows((strided_rows){NULL, 0}, shape->depth, width - used, rows + used, width);
+    }
+}
+
+void panels_multiply(const kernels *with, const panels *shape, const float *packed, product work) {
+    work.depth = shape->depth;
+    for (size_t panel = 0; panel < shape->count; panel++) {
         size_t start = panel_start(shape, panel);
         size_t width = panel_start(shape, panel + 1) - start;
         work.panel = packed + start * shape->depth;
         work.vectors = (unsigned)width / (unsigned)with->lanes;
         with->multiply(&work);
         work.result += width;
-        for (size_t i = 0; i < 2; i++) {
-            work.fetch[i].start = work.fetch[i].bytes ? (const char *)work.fetch[i].start + work.fetch[i].bytes : NULL;
-        }
     }
 }

@@ -9,8 +9,10 @@ typedef struct panels {
     size_t columns;
     size_t padded_columns;
     size_t count;
-    size_t width;      /* in columns, of all but the last two panels */
-    size_t last_start; /* the first column of the last panel */
+    size_t width;        /* in columns, of a full panel */
+    size_t lanes;        /* the first and the last few panels are narrower by this much, */
+    size_t narrow_first; /* so that the two halves of the matrix are even */
+    size_t narrow_last;
 } panels;
 
 /* A matrix in memory. Its depth is `taps` runs of equal length, as in a convolution's filters. */
@@ -30,16 +32,14 @@ static inline size_t panels_floats(const panels *shape) {
 
 /* The first column of a panel; for `count`, the padded end. The panel lies `depth` times as far into the matrix. */
 static inline size_t panel_start(const panels *shape, size_t panel) {
-    return panel + 1 < shape->count ? panel * shape->width
-           : panel < shape->count   ? shape->last_start
-                                    : shape->padded_columns;
+    size_t wide_end = shape->count - shape->narrow_last;
+    return panel * shape->width - (smaller(panel, shape->narrow_first) + larger(panel, wide_end) - wide_end) * shape->lanes;
 }
 
 /* `packed` is the start of the whole matrix. */
-void panel_pack(const panels *shape, size_t panel, const matrix_source *source, float *packed);
+void panel_pack(const kernels *with, const panels *shape, size_t panel, const matrix_source *source, float *packed);
 
-/* Runs `work` on panels `first` to `end` - 1, whose results lie side by side. Its fetches are spread over them. */
-void panels_multiply(const kernels *with, const panels *shape, const float *packed, size_t first, size_t end,
-                     product work);
+/* Runs `work` on all panels, whose results lie side by side. */
+void panels_multiply(const kernels *with, const panels *shape, const float *packed, product work);
 
 #endif

@@ -66,6 +66,12 @@ void program_run(const cpu_device *device, const program *code, const miai_run_a
 /* Runs the epilogue on rows that are counted through all samples: `rows.point` may lie past the first sample. */
 void job_finish_rows(const job *run, patch rows);
 
+/* Strides of an odd number of cache lines spread rows over all sets of the cache. */
+static inline size_t odd_lines(size_t floats) {
+    const size_t line = MIAI_ALIGNMENT / sizeof(float);
+    return (divide_up(floats, line) | 1) * line;
+}
+
 /* Part `index` of `count` even parts of `total` starts here. */
 static inline size_t share(size_t total, size_t index, size_t count) {
     return total / count * index + smaller(index, total % count);

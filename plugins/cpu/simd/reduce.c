@@ -1,4 +1,4 @@
-/* Reductions and pools. A reduction sees its input as outer x reduced x inner elements. */
+/* A reduction sees its input as outer x reduced x inner elements. */
 #include <math.h>
 
 #include "cpu/simd/builder.h"
@@ -12,9 +12,7 @@ typedef struct reduce_plan {
 } reduce_plan;
 
 static fold_kind fold_of(miai_op op) {
-    return op == MIAI_OP_REDUCE_MIN                             ? FOLD_MIN
-           : op == MIAI_OP_REDUCE_MAX || op == MIAI_OP_MAX_POOL ? FOLD_MAX
-                                                                : FOLD_SUM;
+    return op == MIAI_OP_REDUCE_MIN ? FOLD_MIN : op == MIAI_OP_REDUCE_MAX ? FOLD_MAX : FOLD_SUM;
 }
 
 static void start_totals(fold_kind kind, float *totals, size_t count) {
@@ -135,67 +133,4 @@ void plan_reduction(builder *b, const miai_node *node) {
     place packed = ensure_packed(b, source, order).at;
     step *made = (node->dtype == MIAI_F32 ? plan_float_reduction : plan_fold)(b, node, packed, sizes);
     step_emit_node(b, made, node, node->attrs->keepdims ? order : without_reduced_axes(order, source.rank, is_reduced));
-}
-
-typedef struct pool_plan {
-    const miai_node *node;
-} pool_plan;
-
-/* The taps of a window along one side: `count` of them lie on the image, from `first` on. */
-typedef struct span {
-    size_t first, count;
-    size_t divisor;
-} span;
-
-static span span_at(const miai_node *node, int side, size_t position) {
-    const miai_attrs *attrs = node->attrs;
-    size_t spacing = (size_t)attrs->dilations.items[side];
-    size_t taps = (size_t)attrs->kernel_shape.items[side];
-    /* All in the padded image's coordinates. */
-    size_t start = position * (size_t)attrs->strides.items[side];
-    size_t image_start = (size_t)attrs->pads.items[side];
-    size_t image_end = image_start + (size_t)node->inputs[0]->shape[2 + side];
-    size_t limits[3] = {image_start, image_end, image_end + (size_t)attrs->pads.items[2 + side]};
-    size_t before[3];
-    for (size_t i = 0; i < 3; i++) {
-        before[i] = smaller(taps, divide_up(larger(limits[i], start) - start, spacing));
-    }
-    size_t count = before[1] - before[0];
-    return (span){start + before[0] * spacing - image_start, count, attrs->count_include_pad ? before[2] : count};
-}
-
-static void run_pool(const job *run, size_t task, void *scratch) {
-    (void)scratch;
-    const miai_node *node = ((const pool_plan *)run->plan)->node;
-    const int64_t *steps = node->attrs->dilations.items;
-    size_t channels = (size_t)node->shape[1];
-    size_t height = (size_t)node->shape[2];
-    size_t width = (size_t)node->shape[3];
-    size_t points = miai_node_count(node) / channels;
-    size_t end = share(points, task + 1, run->step->task_count);
-    for (size_t point = share(points, task, run->step->task_count); point < end; point++) {
-        span down = span_at(node, 0, point / width % height);
-        span across = span_at(node, 1, point % width);
-        float *totals = (float *)run->output + point * channels;
-        start_totals(fold_of(node->op), totals, channels);
-        for (size_t i = 0; i < down.count && across.count > 0; i++) {
-            size_t line =
-                point / width / height * (size_t)node->inputs[0]->shape[2] + down.first + i * (size_t)steps[0];
-            size_t first = (line * (size_t)node->inputs[0]->shape[3] + across.first) * channels;
-            run->kernels->fold_columns(fold_of(node->op), (const float *)run->inputs[0] + first, across.count,
-                                       (size_t)steps[1] * channels, channels, totals);
-        }
-        if (node->op == MIAI_OP_AVERAGE_POOL) {
-            run->kernels->scale_row(totals, channels, 1 / ((float)down.divisor * (float)across.divisor), totals);
-        }
-    }
-}
-
-void plan_pool(builder *b, const miai_node *node) {
-    pool_plan plan = {node};
-    size_t channels = (size_t)node->shape[1];
-    size_t tasks = task_count_for(b, miai_node_count(node) / channels, channels + 200);
-    step *made = step_new(b, "pool", run_pool, tasks, &plan, sizeof plan);
-    made->inputs[0] = value_packed(b, node->inputs[0], CHANNELS_LAST).at;
-    step_emit_node(b, made, node, CHANNELS_LAST);
 }

@@ -229,12 +229,6 @@ static winograd_choice choose_blocking(const builder *b, const conv_shape *conv,
     return choice;
 }
 
-/* Strides of an odd number of cache lines spread rows and slots over all sets of the cache. */
-static size_t odd_lines(size_t floats) {
-    const size_t line = MIAI_ALIGNMENT / sizeof(float);
-    return (divide_up(floats, line) | 1) * line;
-}
-
 step *winograd_step(builder *b, const conv_shape *conv, cpu_knobs knobs, place image, const miai_node *filters) {
     winograd_choice choice = choose_blocking(b, conv, knobs);
     size_t tile = choice.tile;

@@ -157,6 +157,9 @@ static void finish(const stage *stages, size_t stage_count, const patch *given) 
         for (; done + MAX_TOGETHER * lanes <= part.column_count; done += MAX_TOGETHER * lanes) {
             finish_vectors(stages, end, &part, row, done, MAX_TOGETHER, lanes);
         }
+        for (; done + 4 * lanes <= part.column_count; done += 4 * lanes) {
+            finish_vectors(stages, end, &part, row, done, 4, lanes);
+        }
         for (; done + 2 * lanes <= part.column_count; done += 2 * lanes) {
             finish_vectors(stages, end, &part, row, done, 2, lanes);
         }

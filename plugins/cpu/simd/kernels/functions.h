@@ -2,7 +2,6 @@
 
 typedef uint32_t vec_bits __attribute__((vector_size(sizeof(vec))));
 
-#define MAX_TOGETHER 6 /* vectors that a function is given at once */
 #define SIGN_BIT 0x80000000U
 /* Below this, exp gives 0: subnormal numbers would slow down whatever reads them a hundred times over. */
 #define EXP_FLOOR (-80.0F)

@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#define MAX_TOGETHER 6 /* vectors that a function or an epilogue is given at once */
 #define WINOGRAD_MAX_TILE 5
 #define WINOGRAD_MAX_SPAN (WINOGRAD_MAX_TILE + 2) /* the inputs along one side of a tile */
 
@@ -82,6 +83,30 @@ typedef struct upcoming {
     size_t bytes;
 } upcoming;
 
+#define MAX_ROW_FETCHES 3
+#define MAX_ADDENDS 2
+
+/* A matrix with a row for each row of a product. */
+typedef struct strided_rows {
+    const float *first;
+    ptrdiff_t stride;
+} strided_rows;
+
+static inline const float *row_of(strided_rows rows, size_t row) {
+    return rows.first + (ptrdiff_t)row * rows.stride;
+}
+
+/* What a product may do besides, while its sums are in registers. Every part is optional. */
+typedef struct product_extras {
+    strided_rows initial; /* the sums of the levels before these */
+    size_t addend_count;
+    strided_rows addends[MAX_ADDENDS];
+    bool rectify; /* Relu, after the addends */
+    size_t fetch_count;
+    strided_rows fetches[MAX_ROW_FETCHES];
+    size_t fetch_floats[MAX_ROW_FETCHES]; /* of each row */
+} product_extras;
+
 /* result = left * panel, where a panel is `depth` rows of `vectors` vectors each. */
 typedef struct product {
     const float *left;
@@ -93,6 +118,7 @@ typedef struct product {
     float *result;
     size_t result_stride;
     upcoming fetch[2];
+    const product_extras *extras; /* may be NULL */
 } product;
 
 /* ---- Winograd transforms: F(tile x tile, 3 x 3) ---- */
@@ -106,6 +132,27 @@ typedef struct winograd_kernels {
     /* Writes the tile's points, row by row. */
     void (*output)(const float *frequencies, size_t frequency_stride, size_t channels, float *points, size_t stride);
 } winograd_kernels;
+
+/* ---- Windows that slide over each channel alone ---- */
+
+typedef enum window_kind {
+    WINDOW_WEIGHTED,
+    WINDOW_SUM,
+    WINDOW_MAX
+} window_kind;
+
+/* Consecutive windows of one line that have the same taps on the image. Arrays are vertical, then horizontal. */
+typedef struct window_run {
+    window_kind kind;
+    const float *first; /* the first such tap of the first window */
+    size_t points, point_stride;
+    size_t taps[2], tap_strides[2];
+    size_t channels;
+    const float *weights; /* of that tap; a tap's weights fill whole vectors */
+    size_t weight_line_stride;
+    float factor;  /* of a sum */
+    float *result; /* a point fills whole vectors */
+} window_run;
 
 /* ---- Rows ---- */
 
@@ -131,12 +178,16 @@ typedef struct kernels {
 
     void (*finish)(const stage *stages, size_t stage_count, const patch *part);
     void (*multiply)(const product *work);
+    void (*slide)(const window_run *windows);
     winograd_kernels winograd[WINOGRAD_MAX_TILE + 1]; /* by tile; not every size exists */
 
     float (*fold_row)(fold_kind kind, const float *row, size_t count);
     /* Folds `rows` rows into `totals`, column by column. */
     void (*fold_columns)(fold_kind kind, const float *first, size_t rows, size_t stride, size_t columns, float *totals);
-    void (*add_products)(const float *a, const float *b, size_t count, float *sums); /* `sums` in whole vectors */
+    /* Writes zeros if `from.first` is NULL. */
+    void (*copy_rows)(strided_rows from, size_t rows, size_t columns, float *to, size_t to_stride);
+    /* Column i of `from` becomes row i of `to`. */
+    void (*transpose)(strided_rows from, size_t rows, size_t columns, float *to, size_t to_stride);
     void (*scale_row)(const float *row, size_t count, float factor, float *result);
     void (*normalize_row)(const norm_row *norm, const float *row, float *result);
     /* Writes exp(x - max x), for x = row * scale + mask, and returns the sum. `mask` may be NULL. */

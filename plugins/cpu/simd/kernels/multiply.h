@@ -30,30 +30,44 @@ INLINE void add_level(vec sums[STRIP_ROWS][PANEL_VECTORS], row_cursor *left, siz
     }
 }
 
-INLINE void multiply_strip(const product *work, size_t first_row, fetcher *fetch, size_t rows, size_t vectors) {
-    vec sums[STRIP_ROWS][PANEL_VECTORS];
-    row_cursor left = {.stride = work->left_stride * sizeof(float)};
-    UNROLLED (row, rows) {
-        UNROLLED (v, vectors) {
-            sums[row][v] = vec_zero();
+INLINE void fetch_row(const product_extras *extras, size_t row) {
+    for (size_t i = 0; i < extras->fetch_count; i++) {
+        uintptr_t start = (uintptr_t)extras->fetches[i].first + row * (size_t)extras->fetches[i].stride * sizeof(float);
+        for (size_t at = 0; at < extras->fetch_floats[i]; at += 64 / sizeof(float)) {
+            fetch_into_l2(start + at * sizeof(float));
         }
-        left.triples[row / 3] = (const char *)work->left + (first_row + row / 3 * 3) * left.stride;
     }
+}
+
+/* The levels go by in stretches, and one row of the extras is fetched before each: a burst would stall the loads. */
+INLINE void add_levels(vec sums[STRIP_ROWS][PANEL_VECTORS], const product *work, size_t first_row, fetcher *fetch,
+                       size_t rows, size_t vectors) {
+    row_cursor left = {.stride = work->left_stride * sizeof(float)};
+    UNROLLED (i, (rows + 2) / 3) {
+        left.triples[i] = (const char *)work->left + (first_row + i * 3) * left.stride;
+    }
+    const size_t pair = 2 * vectors * LANES;
     const float *panel = work->panel;
-    const float *end = panel + work->depth / 2 * 2 * vectors * LANES;
     uintptr_t first = fetch->next[0];
     uintptr_t second = fetch->next[1];
-    for (; panel != end; panel += 2 * vectors * LANES) {
-        fetch_into_l2(first);
-        add_level(sums, &left, 0, panel, rows, vectors);
-        fetch_into_l2(first + fetch->step[0]);
-        add_level(sums, &left, 1, panel, rows, vectors);
-        fetch_into_l2(second);
-        first += 2 * fetch->step[0];
-        second += 2 * fetch->step[1];
-        UNROLLED (i, (rows + 2) / 3) {
-            left.triples[i] += 2 * sizeof(float);
-            OPAQUE(left.triples[i]);
+    for (size_t row = work->extras && work->extras->fetch_count ? 0 : rows; row <= rows; row++) {
+        const float *end = work->panel + work->depth / 2 * pair;
+        if (row < rows) {
+            fetch_row(work->extras, first_row + row);
+            end = panel + work->depth / 2 / (rows + 1) * pair;
+        }
+        for (; panel != end; panel += pair) {
+            fetch_into_l2(first);
+            add_level(sums, &left, 0, panel, rows, vectors);
+            fetch_into_l2(first + fetch->step[0]);
+            add_level(sums, &left, 1, panel, rows, vectors);
+            fetch_into_l2(second);
+            first += 2 * fetch->step[0];
+            second += 2 * fetch->step[1];
+            UNROLLED (i, (rows + 2) / 3) {
+                left.triples[i] += 2 * sizeof(float);
+                OPAQUE(left.triples[i]);
+            }
         }
     }
     if (work->depth % 2) {
@@ -61,6 +75,49 @@ INLINE void multiply_strip(const product *work, size_t first_row, fetcher *fetch
     }
     fetch->next[0] = first;
     fetch->next[1] = second;
+}
+
+/* Adds a matrix to the sums, or else loads it into them. */
+INLINE void combine_rows(vec sums[STRIP_ROWS][PANEL_VECTORS], bool add, strided_rows matrix, size_t first_row,
+                         size_t rows, size_t vectors) {
+    UNROLLED (row, rows) {
+        const float *from = row_of(matrix, first_row + row);
+        UNROLLED (v, vectors) {
+            sums[row][v] = add ? sums[row][v] + vec_load(from + v * LANES) : vec_load(from + v * LANES);
+            KEEP_IN_REGISTER(sums[row][v]);
+        }
+    }
+}
+
+INLINE void end_sums(vec sums[STRIP_ROWS][PANEL_VECTORS], const product_extras *extras, size_t first_row, size_t rows,
+                     size_t vectors) {
+    for (size_t i = 0; i < extras->addend_count; i++) {
+        combine_rows(sums, true, extras->addends[i], first_row, rows, vectors);
+    }
+    if (extras->rectify) {
+        UNROLLED (row, rows) {
+            UNROLLED (v, vectors) {
+                sums[row][v] = vec_max(vec_zero(), sums[row][v]);
+                KEEP_IN_REGISTER(sums[row][v]);
+            }
+        }
+    }
+}
+
+INLINE void multiply_strip(const product *work, size_t first_row, fetcher *fetch, size_t rows, size_t vectors) {
+    vec sums[STRIP_ROWS][PANEL_VECTORS];
+    UNROLLED (row, rows) {
+        UNROLLED (v, vectors) {
+            sums[row][v] = vec_zero();
+        }
+    }
+    if (work->extras && work->extras->initial.first) {
+        combine_rows(sums, false, work->extras->initial, first_row, rows, vectors);
+    }
+    add_levels(sums, work, first_row, fetch, rows, vectors);
+    if (work->extras) {
+        end_sums(sums, work->extras, first_row, rows, vectors);
+    }
     const size_t result_stride = work->result_stride;
     float *result = work->result + first_row * result_stride;
     UNROLLED (row, rows) {

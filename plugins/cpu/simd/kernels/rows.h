@@ -54,11 +54,50 @@ static void fold_columns(fold_kind kind, const float *first, size_t rows, size_t
     }
 }
 
-static void add_products(const float *a, const float *b, size_t count, float *sums) {
-    EACH_VECTOR(count, {
-        vec sum = vec_fma(load_some(a + at, lanes, 0.0F), load_some(b + at, lanes, 0.0F), vec_load(sums + at));
-        vec_store(sums + at, sum);
-    });
+static void copy_rows(strided_rows from, size_t rows, size_t columns, float *to, size_t to_stride) {
+    for (size_t row = 0; row < rows; row++, to += to_stride) {
+        if (from.first) {
+            const float *source = row_of(from, row);
+            EACH_VECTOR(columns, store_some(to + at, lanes, load_some(source + at, lanes, 0.0F)));
+        } else {
+            EACH_VECTOR(columns, store_some(to + at, lanes, vec_zero()));
+        }
+    }
+}
+
+/* Each round swaps the corners of squares that are twice as large as those of the round before. */
+INLINE void transpose_square(strided_rows from, size_t rows, size_t columns, float *to, size_t to_stride) {
+    vec x[LANES];
+    vec_bits lane;
+    UNROLLED (i, LANES) {
+        x[i] = i < rows ? load_some(row_of(from, i), columns, 0.0F) : vec_zero();
+        lane[i] = (uint32_t)i;
+    }
+    UNROLLED (round, (size_t)__builtin_ctz(LANES)) {
+        const size_t distance = (size_t)1 << round;
+        vec is_far = __builtin_convertvector(lane & (uint32_t)distance, vec);
+        UNROLLED (i, LANES) {
+            if (!(i & distance)) {
+                vec upper = x[i];
+                x[i] = vec_if_less(vec_zero(), is_far, vec_swap_lanes(x[i | distance], distance), upper);
+                x[i | distance] = vec_if_less(vec_zero(), is_far, x[i | distance], vec_swap_lanes(upper, distance));
+            }
+        }
+    }
+    UNROLLED (i, LANES) {
+        if (i < columns) {
+            store_some(to + i * to_stride, rows, x[i]);
+        }
+    }
+}
+
+static void transpose(strided_rows from, size_t rows, size_t columns, float *to, size_t to_stride) {
+    for (size_t row = 0; row < rows; row += LANES) {
+        for (size_t column = 0; column < columns; column += LANES) {
+            transpose_square((strided_rows){row_of(from, row) + column, from.stride}, smaller(LANES, rows - row),
+                             smaller(LANES, columns - column), to + column * to_stride + row, to_stride);
+        }
+    }
 }
 
 static void scale_row(const float *row, size_t count, float factor, float *result) {

@@ -5,6 +5,7 @@
 #include "cpu/simd/kernels/multiply.h"
 #include "cpu/simd/kernels/rows.h"
 #include "cpu/simd/kernels/transforms.h"
+#include "cpu/simd/kernels/windows.h"
 
 const kernels KERNELS = {
     .name = KERNELS_NAME,
@@ -13,12 +14,14 @@ const kernels KERNELS = {
     .panel_vectors = PANEL_VECTORS,
     .finish = finish,
     .multiply = multiply,
+    .slide = slide,
     .winograd = {[2] = {filters_2, input_2, output_2},
                  [4] = {filters_4, input_4, output_4},
                  [5] = {filters_5, input_5, output_5}},
     .fold_row = fold_row,
     .fold_columns = fold_columns,
-    .add_products = add_products,
+    .copy_rows = copy_rows,
+    .transpose = transpose,
     .scale_row = scale_row,
     .normalize_row = normalize_row,
     .exponentiate_row = exponentiate_row,
