@@ -83,6 +83,10 @@ static product factors_of(const dim_table *table, int64_t dim) {
     return dim_is_number(dim) ? (product){.coefficient = dim} : term_of(table, dim)->factors;
 }
 
+bool dim_is_size(const dim_table *table, int64_t dim) {
+    return dim != DIM_UNKNOWN && factors_of(table, dim).coefficient >= 0;
+}
+
 static int64_t dim_of(dim_table *table, const product *factors) {
     if (factors->coefficient == 0 || factors->symbols[0] == 0) {
         return dim_is_number(factors->coefficient) ? factors->coefficient : DIM_UNKNOWN;

@@ -26,6 +26,9 @@ typedef struct dim_table {
 
 bool dim_is_number(int64_t dim);
 
+/* Whether the dim is surely not negative. */
+bool dim_is_size(const dim_table *table, int64_t dim);
+
 /* The place of a symbolic dim in its table: below the table's count. */
 size_t dim_position(int64_t dim);
 

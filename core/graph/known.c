@@ -5,7 +5,7 @@
 #include "core/base/error.h"
 
 static bool is_small_integer_list(const miai_node *node) {
-    return miai_dtype_is_signed(node->dtype) &&
+    return (miai_dtype_is_signed(node->dtype) || node->dtype == MIAI_BOOL) &&
            (node->rank == 0 || (node->rank == 1 && node->shape[0] >= 0 && node->shape[0] <= KNOWN_MAX));
 }
 
@@ -17,6 +17,7 @@ bool known_values(const miai_node *node, int64_t values[KNOWN_MAX], size_t *coun
     *count = miai_node_count(node);
     for (size_t i = 0; i < *count; i++) {
         values[i] = known ? known[i] : (int64_t)element_get_bits(node->data, node->dtype, i);
+        values[i] = !known && node->dtype == MIAI_BOOL ? values[i] != 0 : values[i];
         values[i] = known || dim_is_number(values[i]) ? values[i] : DIM_UNKNOWN;
     }
     return true;
@@ -29,7 +30,8 @@ static int64_t input_element(const shape_job *job, size_t position, int64_t inde
     if (!known_values(job->inputs[position], values, &count) || !dim_is_number(index)) {
         return DIM_UNKNOWN;
     }
-    index = count == 1 && op_spec_of(job->node->op)->family == FAMILY_ELEMENTWISE ? 0 : index;
+    bool broadcasts = job->node->op == MIAI_OP_EXPAND || op_spec_of(job->node->op)->family == FAMILY_ELEMENTWISE;
+    index = count == 1 && broadcasts ? 0 : index;
     index += index < 0 ? (int64_t)count : 0;
     return index >= 0 && index < (int64_t)count ? values[index] : DIM_UNKNOWN;
 }
@@ -42,16 +44,97 @@ static int64_t joined_element(const shape_job *job, int64_t index) {
     return input_element(job, part, index);
 }
 
-static int64_t element(const shape_job *job, int64_t index) {
+static int64_t subtract(dim_table *dims, int64_t left, int64_t right) {
+    return dim_add(dims, left, dim_multiply(dims, right, -1));
+}
+
+/* Whether left >= right + margin, whatever sizes the symbols take. `margin` is 0 or 1. */
+static bool at_least(dim_table *dims, int64_t left, int64_t right, int64_t margin) {
+    if (dim_is_number(right) && dim_is_number(left)) {
+        return margin ? left > right : left >= right;
+    }
+    if (dim_is_number(right)) {
+        return dim_is_size(dims, left) && right <= -margin;
+    }
+    return margin == 0 && dim_is_size(dims, left == 0 ? dim_multiply(dims, right, -1) : subtract(dims, left, right));
+}
+
+static int64_t truth(bool surely, bool surely_not) {
+    return surely || surely_not ? surely : DIM_UNKNOWN;
+}
+
+static int64_t compared(dim_table *dims, miai_op op, int64_t left, int64_t right) {
+    bool more = at_least(dims, left, right, 1);
+    bool less = at_least(dims, right, left, 1);
+    bool no_less = at_least(dims, left, right, 0);
+    bool no_more = at_least(dims, right, left, 0);
+    switch (op) {
+    case MIAI_OP_EQUAL:
+        return truth(no_less && no_more, more || less);
+    case MIAI_OP_LESS:
+        return truth(less, no_less);
+    case MIAI_OP_LESS_OR_EQUAL:
+        return truth(no_more, more);
+    case MIAI_OP_GREATER:
+        return truth(more, no_more);
+    case MIAI_OP_GREATER_OR_EQUAL:
+        return truth(no_less, less);
+    default: /* Min and Max */
+        if (!no_less && !no_more) {
+            return DIM_UNKNOWN;
+        }
+        return no_less == (op == MIAI_OP_MAX) ? left : right;
+    }
+}
+
+static int64_t combined(const shape_job *job, int64_t left, int64_t right) {
     dim_table *dims = &job->g->dims;
+    bool positive = dim_is_number(left) && dim_is_number(right) && left >= 0 && right > 0;
+    switch (job->node->op) {
+    case MIAI_OP_ADD:
+        return dim_add(dims, left, right);
+    case MIAI_OP_SUB:
+        return subtract(dims, left, right);
+    case MIAI_OP_MUL:
+        return dim_multiply(dims, left, right);
+    case MIAI_OP_DIV:
+        return positive ? left / right : dim_divide(dims, left, right);
+    case MIAI_OP_MOD:
+        if (positive) {
+            return left % right;
+        }
+        return dim_divide(dims, left, right) == DIM_UNKNOWN ? DIM_UNKNOWN : 0;
+    case MIAI_OP_EQUAL:
+    case MIAI_OP_LESS:
+    case MIAI_OP_LESS_OR_EQUAL:
+    case MIAI_OP_GREATER:
+    case MIAI_OP_GREATER_OR_EQUAL:
+    case MIAI_OP_MIN:
+    case MIAI_OP_MAX:
+        return compared(dims, job->node->op, left, right);
+    default:
+        return DIM_UNKNOWN;
+    }
+}
+
+static int64_t chosen(int64_t condition, int64_t yes, int64_t no) {
+    if (dim_is_number(condition)) {
+        return condition ? yes : no;
+    }
+    return yes == no ? yes : DIM_UNKNOWN;
+}
+
+static int64_t element(const shape_job *job, int64_t index) {
     const miai_attrs *attrs = job->attrs;
     switch (job->node->op) {
     case MIAI_OP_SHAPE:
         return job->inputs[0]->shape[index];
     case MIAI_OP_IDENTITY:
     case MIAI_OP_RESHAPE:
-    case MIAI_OP_CAST:
+    case MIAI_OP_EXPAND:
         return input_element(job, 0, index);
+    case MIAI_OP_CAST:
+        return job->node->dtype == MIAI_BOOL ? chosen(input_element(job, 0, index), 1, 0) : input_element(job, 0, index);
     case MIAI_OP_GATHER:
         return input_element(job, 0, input_element(job, 1, index));
     case MIAI_OP_SLICE:
@@ -60,20 +143,19 @@ static int64_t element(const shape_job *job, int64_t index) {
                    : input_element(job, 0, attrs->starts.items[0] + index * attrs->steps.items[0]);
     case MIAI_OP_CONCAT:
         return joined_element(job, index);
-    case MIAI_OP_ADD:
-        return dim_add(dims, input_element(job, 0, index), input_element(job, 1, index));
-    case MIAI_OP_MUL:
-        return dim_multiply(dims, input_element(job, 0, index), input_element(job, 1, index));
-    case MIAI_OP_DIV:
-        return dim_divide(dims, input_element(job, 0, index), input_element(job, 1, index));
+    case MIAI_OP_NEG:
+        return subtract(&job->g->dims, 0, input_element(job, 0, index));
+    case MIAI_OP_WHERE:
+        return chosen(input_element(job, 0, index), input_element(job, 1, index), input_element(job, 2, index));
     default:
-        return DIM_UNKNOWN;
+        return job->input_count == 2 ? combined(job, input_element(job, 0, index), input_element(job, 1, index))
+                                     : DIM_UNKNOWN;
     }
 }
 
 const int64_t *known_infer(shape_job *job) {
     /* Narrower types would wrap, which dims do not. */
-    if (job->node->dtype != MIAI_I64 || !is_small_integer_list(job->node)) {
+    if ((job->node->dtype != MIAI_I64 && job->node->dtype != MIAI_BOOL) || !is_small_integer_list(job->node)) {
         return NULL;
     }
     size_t count = miai_node_count(job->node);

@@ -22,7 +22,7 @@ bool shape_infer(shape_job *job);
 /* The elements of a node that is just being added, as dims, or NULL if they cannot be told yet. */
 const int64_t *known_infer(shape_job *job);
 
-/* Copies out the elements of a small integer scalar or vector, if they are known as dims. */
+/* Copies out the elements of a small integer or bool scalar or vector, if they are known as dims. */
 bool known_values(const miai_node *node, int64_t values[KNOWN_MAX], size_t *count);
 
 /* ---- For rules. Those that return bool give false after recording a failure. ---- */
