@@ -89,12 +89,12 @@ static void choose_knobs(gpu_builder *b, const miai_node *node, int64_t *values)
 /* Any view will do: the offset travels inside the index, where a negative stride wraps around as it should. */
 static void pass_mask(gpu_call *call, const miai_node *mask) {
     static const char *const strides[] = {"mask_batch", "mask_head", "mask_query", "mask_key"};
-    gpu_view view = gpu_view_of(call->builder, mask);
+    gpu_view view = gpu_broadcast(gpu_view_of(call->builder, mask), mask, mask->rank);
     gpu_define(call, "MASK_VARIES_BY_QUERY", mask->shape[2] > 1);
     gpu_pass_indexed(call, "mask", view, false);
     gpu_pass_uint(call, "mask_start", view.offset);
     for (size_t axis = 0; axis < 4; axis++) {
-        gpu_pass_uint(call, strides[axis], mask->shape[axis] > 1 ? view.strides[axis] : 0);
+        gpu_pass_uint(call, strides[axis], view.strides[axis]);
     }
 }
 

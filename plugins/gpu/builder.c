@@ -70,6 +70,15 @@ void gpu_set_dense_strides(gpu_view *view, const miai_node *node, gpu_order orde
     }
 }
 
+gpu_view gpu_broadcast(gpu_view view, const miai_node *node, int rank) {
+    gpu_view spread = view;
+    for (int axis = 0; axis < rank; axis++) {
+        int own = axis - (rank - node->rank);
+        spread.strides[axis] = own >= 0 && node->shape[own] > 1 ? view.strides[own] : 0;
+    }
+    return spread;
+}
+
 static void copy_constant(void *packed, const void *user) {
     const miai_node *constant = user;
     memcpy(packed, constant->data, miai_node_bytes(constant));
@@ -103,9 +112,12 @@ gpu_view gpu_dense(gpu_builder *b, const miai_node *node, gpu_order order) {
 
 void gpu_order_of(gpu_builder *b, const miai_node *node, int order[MIAI_MAX_RANK]) {
     gpu_view view = gpu_view_of(b, node);
+    int64_t distances[MIAI_MAX_RANK];
     for (int axis = 0; axis < node->rank; axis++) {
+        int64_t inherited = axis > 0 ? distances[axis - 1] : INT64_MAX;
+        distances[axis] = view.strides[axis] != 0 ? llabs(view.strides[axis]) : inherited;
         int place = axis;
-        for (; place > 0 && llabs(view.strides[order[place - 1]]) < llabs(view.strides[axis]); place--) {
+        for (; place > 0 && distances[order[place - 1]] < distances[axis]; place--) {
             order[place] = order[place - 1];
         }
         order[place] = axis;

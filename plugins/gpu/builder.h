@@ -55,7 +55,7 @@ gpu_view gpu_view_of(gpu_builder *b, const miai_node *node);
 /* The same without gaps and in this order, copied if it is not so already. */
 gpu_view gpu_dense(gpu_builder *b, const miai_node *node, gpu_order order);
 
-/* The order that a node's elements have now, by falling stride. */
+/* The order that a node's elements have now, by falling stride. A broadcast axis follows the one before it. */
 void gpu_order_of(gpu_builder *b, const miai_node *node, int order[MIAI_MAX_RANK]);
 
 /* Scratch for `count` elements, reused after the last launch that names it. Its strides are 0. */
@@ -69,6 +69,9 @@ gpu_view gpu_place(gpu_builder *b, const miai_node *node, gpu_order order);
 
 void gpu_set_dense_strides(gpu_view *view, const miai_node *node, gpu_order order);
 size_t gpu_element_bytes(gpu_view view);
+
+/* A view of `node` as it broadcasts to `rank` axes: those that it lacks, or where it has size 1, get stride 0. */
+gpu_view gpu_broadcast(gpu_view view, const miai_node *node, int rank);
 
 /* A new entry in the list of launches, or NULL after a failure. */
 gpu_launch *gpu_add_launch(gpu_builder *b);

@@ -52,12 +52,7 @@ static size_t declare(epilogue *e, const miai_node *node) {
 }
 
 static size_t add_operand(epilogue *e, const miai_node *node, gpu_view view, bool stored) {
-    operand *added = &e->operands[e->operand_count];
-    *added = (operand){view, stored};
-    for (int axis = 0; axis < e->shape->rank; axis++) {
-        int own = axis - (e->shape->rank - node->rank);
-        added->view.strides[axis] = own >= 0 && node->shape[own] > 1 ? view.strides[own] : 0;
-    }
+    e->operands[e->operand_count] = (operand){gpu_broadcast(view, node, e->shape->rank), stored};
     return e->operand_count++;
 }
 

@@ -23,13 +23,8 @@ static gpu_view stacked(gpu_builder *b, const miai_node *node, const miai_node *
     miai_node whole = *node;
     whole.shape[node->rank - 2] = operand->shape[operand->rank - 2];
     whole.shape[node->rank - 1] = operand->shape[operand->rank - 1];
-    gpu_view source = gpu_view_of(b, operand);
-    gpu_view spread = source;
-    for (int axis = 0; axis < whole.rank; axis++) {
-        int own = axis - (whole.rank - operand->rank);
-        spread.strides[axis] = own >= 0 && operand->shape[own] > 1 ? source.strides[own] : 0;
-    }
-    gpu_view copy = gpu_temporary(b, MIAI_F32, source.halved, miai_node_count(&whole));
+    gpu_view spread = gpu_broadcast(gpu_view_of(b, operand), operand, whole.rank);
+    gpu_view copy = gpu_temporary(b, MIAI_F32, spread.halved, miai_node_count(&whole));
     gpu_set_dense_strides(&copy, &whole, NULL);
     gpu_copy(b, &whole, spread, copy, NULL);
     return copy;

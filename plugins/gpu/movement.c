@@ -34,17 +34,14 @@ static bool reshape_strides(const miai_node *node, gpu_view source, int64_t *str
 static gpu_view moved_view(gpu_builder *b, const miai_node *node) {
     const miai_node *x = node->inputs[0];
     gpu_view source = gpu_view_of(b, x);
-    gpu_view view = source;
+    gpu_view view = node->op == MIAI_OP_EXPAND ? gpu_broadcast(source, x, node->rank) : source;
     if (node->op == MIAI_OP_RESHAPE && !reshape_strides(node, source, view.strides)) {
         view = gpu_dense(b, x, NULL);
         gpu_set_dense_strides(&view, node, NULL);
     }
     for (int axis = 0; axis < node->rank; axis++) {
-        int own = axis - (node->rank - x->rank);
         if (node->op == MIAI_OP_TRANSPOSE) {
             view.strides[axis] = source.strides[node->attrs->perm.items[axis]];
-        } else if (node->op == MIAI_OP_EXPAND) {
-            view.strides[axis] = own >= 0 && x->shape[own] == node->shape[axis] ? source.strides[own] : 0;
         } else if (node->op == MIAI_OP_SLICE) {
             view.offset += node->attrs->starts.items[axis] * source.strides[axis];
             view.strides[axis] *= node->attrs->steps.items[axis];
@@ -60,9 +57,14 @@ static void build_view(gpu_builder *b, const miai_node *node) {
     }
 }
 
+/* The result takes the layout of its largest part. */
 static void build_concat(gpu_builder *b, const miai_node *node) {
+    const miai_node *largest = node->inputs[0];
+    for (size_t i = 1; i < node->input_count; i++) {
+        largest = miai_node_count(node->inputs[i]) > miai_node_count(largest) ? node->inputs[i] : largest;
+    }
     int order[MIAI_MAX_RANK];
-    gpu_order_of(b, node->inputs[0], order);
+    gpu_order_of(b, largest, order);
     gpu_view target = gpu_place(b, node, order);
     for (size_t i = 0; i < node->input_count; i++) {
         const miai_node *part = node->inputs[i];
