@@ -1,7 +1,8 @@
-/* Conv: by Winograd's method, or as a product of windows and filters. Images are channels last. */
+/* Conv: by Winograd's method, depthwise, or as a product of windows and filters. Images are channels last. */
+#include "gpu/conv.h"
+
 #include "gpu/epilogue.h"
 #include "gpu/ops.h"
-#include "gpu/product.h"
 
 enum {
     KNOB_WINOGRAD_TILE = PRODUCT_KNOB_COUNT,
@@ -21,9 +22,25 @@ static float filter_element(const miai_node *weights, const product *work, size_
                 weights->data)[(filter * work->channels + term % work->channels) * work->taps + term / work->channels];
 }
 
-/* Filters that are computed in the run are copied to [tap, channel, group, column]. */
-static void arrange_filters(gpu_builder *b, product *work, const miai_node *weights) {
+product gpu_conv_sizes(const miai_node *conv, size_t count) {
+    const miai_node *weights = conv->inputs[1];
+    return (product){
+        .count = count,
+        .rows = miai_node_count(conv) / (size_t)conv->shape[1],
+        .columns = (size_t)conv->shape[1] / count,
+        .taps = miai_shape_count(2, weights->shape + 2),
+        .channels = (size_t)weights->shape[1],
+        .order = gpu_channels_last,
+        .bias = conv->input_count > 2 ? conv->inputs[2] : NULL,
+    };
+}
+
+void gpu_conv_filters(gpu_builder *b, product *work, const miai_node *weights) {
     static const int filters_last[] = {2, 3, 1, 0};
+    if (weights->data) {
+        gpu_product_pack(b, work, work->count, weights, filter_element, "conv");
+        return;
+    }
     work->right = gpu_dense(b, weights, filters_last);
     work->right_row = (size_t)weights->shape[0];
     work->right_matrix = work->columns;
@@ -41,24 +58,13 @@ static bool is_pointwise(const miai_node *node) {
 
 static void build_direct(gpu_builder *b, const miai_node *node, knob_set *set) {
     const miai_node *weights = node->inputs[1];
-    size_t groups = (size_t)node->attrs->group;
-    product work = {
-        .count = groups,
-        .rows = miai_node_count(node) / (size_t)node->shape[1],
-        .columns = (size_t)node->shape[1] / groups,
-        .taps = miai_shape_count(2, weights->shape + 2),
-        .channels = (size_t)weights->shape[1],
-        .left = gpu_dense(b, node->inputs[0], gpu_channels_last),
-        .left_row = (size_t)node->inputs[0]->shape[1],
-        .left_matrix = (size_t)weights->shape[1],
-        .windows_of = is_pointwise(node) ? NULL : node,
-        .order = gpu_channels_last,
-        .bias = node->input_count > 2 ? node->inputs[2] : NULL,
-    };
-    if (weights->data) {
-        gpu_product_pack(b, &work, groups, weights, filter_element, "conv");
-    } else {
-        arrange_filters(b, &work, weights);
+    product work = gpu_conv_sizes(node, (size_t)node->attrs->group);
+    work.left = gpu_dense(b, node->inputs[0], gpu_channels_last);
+    work.left_row = (size_t)node->inputs[0]->shape[1];
+    work.left_matrix = work.channels;
+    work.windows_of = is_pointwise(node) ? NULL : node;
+    gpu_conv_filters(b, &work, weights);
+    if (!weights->data) {
         set->values[KNOB_WIDTH] = (int64_t)gpu_width_dividing(set->values[KNOB_WIDTH], work.columns);
     }
     gpu_name_step(b, "conv_%s_%s", work.windows_of ? "direct" : "1x1", gpu_algorithm_label(set));
@@ -73,6 +79,10 @@ static int64_t default_tile(const miai_node *node) {
 }
 
 static void build_conv(gpu_builder *b, const miai_node *node) {
+    if (gpu_depthwise_applies(node)) {
+        gpu_build_depthwise(b, node);
+        return;
+    }
     knob_set set;
     gpu_product_knobs(b, (size_t)(node->shape[1] / node->attrs->group), &set);
     bool applies = gpu_winograd_applies(node);

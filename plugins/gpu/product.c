@@ -8,6 +8,7 @@
 #define MOST_SUM_VECTORS 32
 #define MATRIX_THREADS 32
 #define MATRIX_SIDE 8
+#define WINDOW_WORDS 3 /* the size of the kernel's `place` */
 
 static const int64_t widths[] = {1, 2, 4, 8, 16};
 static const int64_t row_counts[] = {1, 2, 4, 6, 8};
@@ -119,12 +120,13 @@ static bool is_staged(const int64_t *knobs) {
     return knobs[KNOB_ALGORITHM] == PRODUCT_STAGED || knobs[KNOB_ALGORITHM] == PRODUCT_MATRIX_UNIT;
 }
 
-static void check_fit(gpu_builder *b, const int64_t *knobs, size_t width) {
+static void check_fit(gpu_builder *b, const int64_t *knobs, size_t width, bool has_windows) {
     const gpu_limits *limits = &b->device->limits;
     size_t sums = (size_t)(knobs[KNOB_ROWS] * knobs[KNOB_VECTORS]);
     size_t rows = (size_t)(knobs[KNOB_GROUP_Y] * knobs[KNOB_ROWS]);
     size_t columns = (size_t)(knobs[KNOB_GROUP_X] * knobs[KNOB_VECTORS]) * width;
     size_t shared_floats = is_staged(knobs) ? (rows + 4 + columns) * (size_t)knobs[KNOB_DEPTH] : 0;
+    shared_floats += is_staged(knobs) && has_windows ? WINDOW_WORDS * rows : 0;
     if (knobs[KNOB_ALGORITHM] == PRODUCT_MATRIX_UNIT) {
         size_t bands = (size_t)(knobs[KNOB_GROUP_X] * knobs[KNOB_GROUP_Y]) / MATRIX_THREADS;
         if (bands == 0 || rows % (bands * MATRIX_SIDE) != 0 || columns % MATRIX_SIDE != 0) {
@@ -170,7 +172,7 @@ static gpu_grid pass_operands(gpu_call *call, const product *work, const int64_t
     size_t vectors = gpu_divide_up(work->columns, width);
     size_t depth = work->taps * work->channels;
     bool staged = is_staged(knobs);
-    check_fit(call->builder, knobs, width);
+    check_fit(call->builder, knobs, width, work->windows_of != NULL);
     gpu_define(call, "STAGED", staged);
     gpu_define(call, "MATRIX_UNIT", knobs[KNOB_ALGORITHM] == PRODUCT_MATRIX_UNIT);
     gpu_define(call, "DEPTH", staged ? knobs[KNOB_DEPTH] : 0);
@@ -193,6 +195,7 @@ static gpu_grid pass_operands(gpu_call *call, const product *work, const int64_t
     gpu_pass_uint(call, "right_matrix", (int64_t)work->right_matrix);
     if (work->windows_of) {
         gpu_pass_windows(call, work->windows_of);
+        gpu_pass_uint(call, "taps_abut", work->count == 1 && work->windows_of->attrs->dilations.items[1] == 1);
     }
     gpu_grid grid = {.group_x = (size_t)knobs[KNOB_GROUP_X], .group_y = (size_t)knobs[KNOB_GROUP_Y]};
     grid.groups[0] = gpu_divide_up(vectors, grid.group_x * (size_t)knobs[KNOB_VECTORS]);

@@ -95,8 +95,4 @@ void gpu_pass_windows(gpu_call *call, const miai_node *node);
 /* The view for gpu_pass_bias, which has no storage if `bias` is NULL. */
 gpu_view gpu_bias_view(gpu_builder *b, const miai_node *bias);
 
-/* Whether Winograd's method applies to a Conv, and the method itself, with a tile of 2 or 4. */
-bool gpu_winograd_applies(const miai_node *conv);
-void gpu_build_winograd(gpu_builder *b, const miai_node *conv, size_t tile, int64_t width, const int64_t *knobs);
-
 #endif

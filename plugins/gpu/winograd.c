@@ -1,6 +1,6 @@
 /* 3x3 convolution by Winograd's method: transform tiles, one product for each point of a tile, transform back. */
+#include "gpu/conv.h"
 #include "gpu/epilogue.h"
-#include "gpu/product.h"
 #include "gpu/sources.h"
 
 #define ROOT_HALF 0.70710678118654752440
@@ -52,6 +52,7 @@ typedef struct tiling {
 /* What both transforms need, for `images`: the convolution's input or its result. Returns the grid. */
 static gpu_grid pass_tiling(gpu_call *call, const tiling *tiles, const miai_node *images, size_t width) {
     size_t vectors = gpu_divide_up((size_t)images->shape[1], width);
+    text_add(&call->definitions, "%s", gpu_source_winograd_tile);
     gpu_define(call, "TILE", (int64_t)tiles->tile);
     gpu_define(call, "WIDTH", (int64_t)width);
     gpu_pass_uint(call, "tiles", (int64_t)tiles->count);

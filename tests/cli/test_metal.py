@@ -10,6 +10,7 @@ import sys
 import metal
 import numpy as np
 import pytest
+import test_opencl_conv as convolutions
 import test_zobrist as zobrist
 from installation import run
 from katago_net import Net, positions
@@ -82,6 +83,10 @@ def test_a_sample_conforms(subjects, precision, share):
 @pytest.mark.parametrize("subjects", ["[A-C]*", "[D-L]*", "[M-Q]*", "R*", "[S-Z]*", "[a-z]*"])
 def test_every_case_conforms(subjects, precision):
     assert {"native"} <= outcomes(conform("--precision", precision, filters=[subjects])) <= {"native", "lowered"}
+
+
+def test_depthwise_and_strided_convolutions(tmp_path):
+    convolutions.check(tmp_path, convolutions.FEW, backend=OPTIONS)
 
 
 def test_a_generated_network_is_one_command_buffer(tmp_path, command_buffers):

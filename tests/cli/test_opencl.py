@@ -127,6 +127,7 @@ def test_clblast_gives_right_results_where_a_tuning_picks_it(tmp_path, op, x, we
 
 # It interprets each thread, so these are small. All have ragged edges.
 WATCHED = [
+    "Conv/f32/2x6x7x7,*",
     *("Conv/f32/2x16x1x1,*", "Conv/f32/*,pads=2:0:1:2", "Conv/f32/1x4x5x5,*", "Conv/f32/2x3x5x6,*"),
     *("MatMul/f32/17x33,*", "MatMul/f32/5x33,33", "Gather/f32/3x9x5,*", "policy-head/f32/N=1,C=3,*"),
     *("ReduceSum/f32/3x257,*", "ReduceMax/f32/33x19,*", "ReduceXor/u64/131", "ReduceSum/f32/4099"),

@@ -6,10 +6,12 @@
  * With WINDOWS the left side is not a matrix but the windows of a channels-last image, which makes it a convolution.
  * Rows and columns past the end are computed from the last ones, and dropped.
  */
+#define THREADS (GROUP_X * GROUP_Y)
+#define TERMS_ABREAST (THREADS < DEPTH ? THREADS : DEPTH)
 #define TILE_ROWS (GROUP_Y * ROWS)
 #define TILE_VECTORS (GROUP_X * VECTORS)
 #define TILE_COLUMNS (TILE_VECTORS * WIDTH)
-#define BAND_ROWS (TILE_ROWS / (GROUP_X * GROUP_Y / 32))
+#define BAND_ROWS (TILE_ROWS / (THREADS / 32))
 
 /* The two sides are floats, unless their products are formed in float16. Sums are always floats. */
 #if HALF_PRODUCTS
@@ -34,29 +36,55 @@ typedef floatv operandv;
 #define ZERO ((operand)0.0f)
 
 #if WINDOWS
-/* Sets `start` to the first channel under a tap of a row's window, or to OUTSIDE in the padding. */
-#define OUTSIDE 0xffffffffU
-#define FIND_TAP(start, row, tap)                                                                                      \
+/*
+ * A place in an image, or the distance between two. A row's window is decoded once and a tap once for many rows, and
+ * their sum is the element to load. In the padding before the image these wrap around, so x or y lies past its end.
+ */
+typedef uint place[3];
+#define Y 0
+#define X 1
+#define INDEX 2
+
+#define FIND_WINDOW(window, row)                                                                                       \
     do {                                                                                                               \
         const uint line = DIVIDE(row, out_width);                                                                      \
         const uint image = DIVIDE(line, out_height);                                                                   \
-        const uint tap_y = DIVIDE(tap, taps_across);                                                                   \
-        const uint y = (line - image * p.out_height) * p.stride_y + tap_y * p.dilation_y - p.pad_y;                    \
-        const uint x = ((row) - line * p.out_width) * p.stride_x + ((tap) - tap_y * p.taps_across) * p.dilation_x      \
-                       - p.pad_x;                                                                                      \
-        start = y < p.height && x < p.width ? left_start + ((image * p.height + y) * p.width + x) * p.left_row         \
-                                            : OUTSIDE;                                                                 \
+        window[Y] = (line - image * p.out_height) * p.stride_y - p.pad_y;                                              \
+        window[X] = ((row) - line * p.out_width) * p.stride_x - p.pad_x;                                               \
+        window[INDEX] = left_start + ((image * p.height + window[Y]) * p.width + window[X]) * p.left_row;              \
     } while (0)
-#define LEFT(start, channel) ((start) == OUTSIDE ? ZERO : LOAD_LEFT((start) + (channel)))
-#else
-#define FIND_TAP(start, row, tap) start = left_start + (row) * p.left_row
-#define LEFT(start, channel) LOAD_LEFT((start) + (channel))
+#define FIND_TAP(shift, tap)                                                                                           \
+    do {                                                                                                               \
+        const uint tap_y = DIVIDE(tap, taps_across);                                                                   \
+        shift[Y] = tap_y * p.dilation_y;                                                                               \
+        shift[X] = ((tap) - tap_y * p.taps_across) * p.dilation_x;                                                     \
+        shift[INDEX] = (shift[Y] * p.width + shift[X]) * p.left_row;                                                   \
+    } while (0)
+#define IS_INSIDE(window, shift) (window[Y] + shift[Y] < p.height && window[X] + shift[X] < p.width)
 #endif
+
+/* Without STAGED: adds the next `count` terms, of which row i has `left_term` at position `at`. */
+#define ADD_TERMS(count, left_term)                                                                                    \
+    for (size_t at = 0; at < (count); at++, right_row += p.right_row) {                                                \
+        operandv terms[VECTORS];                                                                                       \
+        UNROLL for (int j = 0; j < VECTORS; j++) {                                                                     \
+            terms[j] = LOAD_RIGHT(right_row + columns[j]);                                                             \
+        }                                                                                                              \
+        UNROLL for (int i = 0; i < ROWS; i++) {                                                                        \
+            const operandv factor = (operandv)(left_term);                                                             \
+            UNROLL for (int j = 0; j < VECTORS; j++) {                                                                 \
+                sums[i][j] = ADD_PRODUCT(factor, terms[j], sums[i][j]);                                                \
+            }                                                                                                          \
+        }                                                                                                              \
+    }
 
 KERNEL_HEAD {
 #if STAGED
     SHARED operand left_tile[DEPTH][TILE_ROWS + 4]; /* the padding spreads a column over the memory's banks */
     SHARED operandv right_tile[DEPTH][TILE_VECTORS];
+#endif
+#if STAGED && WINDOWS
+    SHARED place windows[TILE_ROWS];
 #endif
 #if MATRIX_UNIT
     SHARED floatv sum_tile[TILE_ROWS][TILE_VECTORS];
@@ -76,6 +104,12 @@ KERNEL_HEAD {
 
 #if STAGED
     const uint member = LOCAL_ID(1) * GROUP_X + LOCAL_ID(0);
+#if WINDOWS
+    for (uint at = member; at < TILE_ROWS; at += THREADS) {
+        FIND_WINDOW(windows[at], min(GROUP_ID(1) * TILE_ROWS + at, p.rows - 1));
+    }
+    BARRIER();
+#endif
 #if MATRIX_UNIT
     const uint band = member / 32 * BAND_ROWS;
     MATRIX blocks[BAND_ROWS / 8][TILE_COLUMNS / 8];
@@ -86,15 +120,26 @@ KERNEL_HEAD {
     }
 #endif
     for (uint first_term = 0; first_term < p.depth; first_term += DEPTH) {
-        for (uint at = member; at < DEPTH * TILE_ROWS; at += GROUP_X * GROUP_Y) {
-            const uint row = min(GROUP_ID(1) * TILE_ROWS + at / DEPTH, p.rows - 1);
-            const uint term = first_term + at % DEPTH;
-            const uint tap = WINDOWS ? DIVIDE(term, channels) : 0;
-            uint start;
-            FIND_TAP(start, row, tap);
-            left_tile[at % DEPTH][at / DEPTH] = term < p.depth ? LEFT(start, term - tap * p.channels) : ZERO;
+        /* Neighbouring threads load neighbouring terms, and each keeps its term for all its rows. */
+        for (uint at = member % TERMS_ABREAST; at < DEPTH; at += TERMS_ABREAST) {
+            const uint term = first_term + at;
+#if WINDOWS
+            const uint tap = DIVIDE(term, channels);
+            place shift;
+            FIND_TAP(shift, tap);
+            shift[INDEX] += term - tap * p.channels;
+#endif
+            for (uint row = member / TERMS_ABREAST; row < TILE_ROWS; row += THREADS / TERMS_ABREAST) {
+#if WINDOWS
+                const bool exists = term < p.depth && IS_INSIDE(windows[row], shift);
+                left_tile[at][row] = exists ? LOAD_LEFT(windows[row][INDEX] + shift[INDEX]) : ZERO;
+#else
+                const uint start = left_start + min(GROUP_ID(1) * TILE_ROWS + row, p.rows - 1) * p.left_row;
+                left_tile[at][row] = term < p.depth ? LOAD_LEFT(start + term) : ZERO;
+#endif
+            }
         }
-        for (uint at = member; at < DEPTH * TILE_VECTORS; at += GROUP_X * GROUP_Y) {
+        for (uint at = member; at < DEPTH * TILE_VECTORS; at += THREADS) {
             const uint column = min(GROUP_ID(0) * TILE_VECTORS + at % TILE_VECTORS, p.vectors - 1) * WIDTH;
             const uint term = first_term + at / TILE_VECTORS;
             operandv loaded = (operandv)(ZERO);
@@ -153,25 +198,39 @@ KERNEL_HEAD {
         columns[j] = right_start + min(first_vector + j * GROUP_X, p.vectors - 1) * WIDTH;
     }
     size_t right_row = 0;
-    for (uint tap = 0; tap < p.taps; tap++) {
-        uint starts[ROWS];
-        UNROLL for (int i = 0; i < ROWS; i++) {
-            const uint row = min(first_row + i, p.rows - 1);
-            FIND_TAP(starts[i], row, tap);
-        }
-        for (size_t channel = 0; channel < p.channels; channel++, right_row += p.right_row) {
-            operandv terms[VECTORS];
-            UNROLL for (int j = 0; j < VECTORS; j++) {
-                terms[j] = LOAD_RIGHT(right_row + columns[j]);
-            }
-            UNROLL for (int i = 0; i < ROWS; i++) {
-                const operandv factor = (operandv)(LEFT(starts[i], channel));
-                UNROLL for (int j = 0; j < VECTORS; j++) {
-                    sums[i][j] = ADD_PRODUCT(factor, terms[j], sums[i][j]);
-                }
-            }
-        }
+    size_t starts[ROWS];
+#if WINDOWS
+    place windows[ROWS];
+    UNROLL for (int i = 0; i < ROWS; i++) {
+        FIND_WINDOW(windows[i], min(first_row + i, p.rows - 1));
     }
+    for (uint tap = 0; tap < p.taps;) {
+        place shift;
+        FIND_TAP(shift, tap);
+        bool inside[ROWS];
+        bool all_inside = true;
+        bool all_end_inside = p.taps_abut != 0;
+        UNROLL for (int i = 0; i < ROWS; i++) {
+            starts[i] = windows[i][INDEX] + shift[INDEX];
+            inside[i] = IS_INSIDE(windows[i], shift);
+            all_inside = all_inside && inside[i];
+            all_end_inside = all_end_inside && windows[i][X] + p.taps_across <= p.width;
+        }
+        /* Away from the padding nothing is tested, and taps that abut in memory are one run to the window's edge. */
+        const uint run = all_inside && all_end_inside ? p.taps_across - shift[X] : 1;
+        if (all_inside) {
+            ADD_TERMS(run * p.channels, LOAD_LEFT(starts[i] + at))
+        } else {
+            ADD_TERMS(p.channels, inside[i] ? LOAD_LEFT(starts[i] + at) : ZERO)
+        }
+        tap += run;
+    }
+#else
+    UNROLL for (int i = 0; i < ROWS; i++) {
+        starts[i] = left_start + min(first_row + i, p.rows - 1) * p.left_row;
+    }
+    ADD_TERMS(p.depth, LOAD_LEFT(starts[i] + at))
+#endif
 #endif
 
 #if SCALED

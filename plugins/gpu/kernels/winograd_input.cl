@@ -3,7 +3,6 @@
  * [point, tile, channel]. The points of interpolation are 0 and +-1 for a tile of 2, and 0, +-sqrt(1/2) and +-sqrt(2)
  * for a tile of 4, which round less than the usual ones.
  */
-#define SIDE (TILE + 2)
 
 /* In place, on SIDE values that lie `step` apart. */
 INLINE void transform(PRIVATE floatv *d, const int step) {
@@ -33,21 +32,13 @@ INLINE void transform(PRIVATE floatv *d, const int step) {
 }
 
 KERNEL_HEAD {
-    const uint tile = DIVIDE(GLOBAL_X, vectors);
-    if (tile >= p.tiles) {
-        return;
-    }
-    const uint channel = (GLOBAL_X - tile * p.vectors) * WIDTH;
-    const uint band = DIVIDE(tile, tiles_across);
-    const uint image = DIVIDE(band, tiles_down);
-    const uint top = (band - image * p.tiles_down) * TILE - p.pad_y;
-    const uint left = (tile - band * p.tiles_across) * TILE - p.pad_x;
+    FIND_TILE();
 
     floatv d[SIDE * SIDE];
     UNROLL for (int at = 0; at < SIDE * SIDE; at++) {
         /* Coordinates before the image wrap around, and so lie past its end too. */
-        const uint y = top + at / SIDE;
-        const uint x = left + at % SIDE;
+        const uint y = top + at / SIDE - p.pad_y;
+        const uint x = left + at % SIDE - p.pad_x;
         d[at] = (floatv)(0.0f);
         if (y < p.height && x < p.width) {
             d[at] = loadv_images(((image * p.height + y) * p.width + x) * p.channels + channel);

@@ -1,5 +1,4 @@
 /* Winograd's output transform, with the points of winograd_input.cl. A thread finishes one vector of one tile. */
-#define SIDE (TILE + 2)
 
 /* In place: SIDE values that lie `step` apart become TILE. */
 INLINE void transform(PRIVATE floatv *m, const int step) {
@@ -19,15 +18,7 @@ INLINE void transform(PRIVATE floatv *m, const int step) {
 }
 
 KERNEL_HEAD {
-    const uint tile = DIVIDE(GLOBAL_X, vectors);
-    if (tile >= p.tiles) {
-        return;
-    }
-    const uint channel = (GLOBAL_X - tile * p.vectors) * WIDTH;
-    const uint band = DIVIDE(tile, tiles_across);
-    const uint image = DIVIDE(band, tiles_down);
-    const uint top = (band - image * p.tiles_down) * TILE;
-    const uint left = (tile - band * p.tiles_across) * TILE;
+    FIND_TILE();
 
     floatv m[SIDE * SIDE];
     UNROLL for (int at = 0; at < SIDE * SIDE; at++) {
