@@ -6,8 +6,7 @@ JOBS=$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
 
 BUILD_PACKAGES=(build-essential autoconf automake libtool pkg-config libcjson-dev zlib1g-dev libxxhash-dev
     libpthreadpool-dev libprotobuf-c-dev protobuf-c-compiler ocl-icd-opencl-dev libclblast-dev)
-TEST_PACKAGES=(check python3-numpy python3-pytest python3-pytest-xdist python3-jsonschema locales
-    python3-venv libonnx-testdata pocl-opencl-icd oclgrind)
+TEST_PACKAGES=(check locales python3-venv libonnx-testdata pocl-opencl-icd oclgrind)
 LINT_PACKAGES=(git check clang-format clang-tidy shellcheck python3-venv)
 
 say() {
@@ -55,6 +54,15 @@ quietly() {
         printf '%s\n' "$output" >&2
         return 1
     }
+}
+
+# need_venv FOLDER REQUIREMENTS makes a Python environment, or brings it up to date.
+need_venv() {
+    cmp -s "$2" "$1/installed.txt" && return
+    say "Installing ${2#"$ROOT"/} into $1"
+    python3 -m venv "$1"
+    quietly "$1/bin/pip" install -r "$2"
+    cp "$2" "$1/installed.txt"
 }
 
 # Makes the configure script. Later, make itself keeps it up to date.

@@ -5,7 +5,7 @@ DEPS=$ROOT/build/deps
 PTHREADPOOL_COMMIT=4fe0e1e183925bf8cfa6aae24237e724a96479b8
 FXDIV_COMMIT=b408327ac2a15ec3e43352421954f5b1967701d1
 
-export LIBTOOLIZE=glibtoolize PATH=$DEPS/python/bin:$PATH
+export LIBTOOLIZE=glibtoolize
 export CPPFLAGS="-I$DEPS/include ${CPPFLAGS:-}" LDFLAGS="-L$DEPS/lib ${LDFLAGS:-}"
 
 need_formula() {
@@ -35,16 +35,6 @@ need_pthreadpool() {
     quietly cmake --build "$DEPS/objects" --target install
 }
 
-need_python_package() {
-    if [[ ! -x $DEPS/python/bin/pip ]]; then
-        need_formula python3
-        "$(brew --prefix)/bin/python3" -m venv "$DEPS/python"
-    fi
-    "$DEPS/python/bin/pip" show --quiet "$1" 2>/dev/null && return
-    say "Installing into $DEPS/python: $1"
-    quietly "$DEPS/python/bin/pip" install "$1"
-}
-
 # Takes Debian's names. Of those not listed, macOS has its own, or the tests that need them skip.
 need_homebrew_packages() {
     command -v brew >/dev/null || die "Homebrew was not found. Install it, then run this again."
@@ -58,7 +48,6 @@ need_homebrew_packages() {
         libxxhash-dev) need_formula xxhash ;;
         libpthreadpool-dev) need_pthreadpool ;;
         python3-venv) need_formula python3 ;;
-        python3-*) need_python_package "${package#python3-}" ;;
         esac
     done
 }

@@ -4,7 +4,7 @@ AM_TESTS_ENVIRONMENT = export MIAI_BUILD_DIR='$(abs_top_builddir)' MIAI_SOURCE_D
 	MIAI_PLUGIN_PATH='$(abs_top_builddir)/plugins/.libs' MIAI_SANITIZERS='$(MIAI_SANITIZERS)' PYTHON='$(PYTHON)' \
 	ASAN_OPTIONS="intercept_tls_get_addr=0:$$ASAN_OPTIONS";
 TESTS += tests/run-unit tests/run-cli
-EXTRA_DIST += tests/run-unit tests/run-cli tests/cli
+EXTRA_DIST += tests/run-unit tests/run-cli tests/cli tests/requirements.txt
 
 clean-local:
 	rm -rf test-kernels

@@ -43,7 +43,8 @@ def miai(*args, status=0, env=None, **options):
     done = subprocess.run(
         command, capture_output=True, text=True, errors="replace", env={**os.environ, **(env or {})}, **options
     )
-    assert done.returncode == status, f"{args} gave {done.returncode}\n{done.stdout}\n{done.stderr}"
+    allowed = status if isinstance(status, tuple) else (status,)
+    assert done.returncode in allowed, f"{args} gave {done.returncode}\n{done.stdout}\n{done.stderr}"
     return done
 
 
