@@ -12,7 +12,7 @@
 #define DEFAULT_SEED 1
 
 const option input_options[] = {
-    {"--input", OPTION_PAIR, "NAME=FILE.npy", "read one input; may be repeated", NULL},
+    {"--input", OPTION_PAIR, "NAME=FILE", "read one input from a .npy or an ONNX .pb file; may be repeated", NULL},
     {"--input-dir", OPTION_TEXT, "DIR", "read DIR/NAME.npy for each input that --input does not give", NULL},
     {"--dim", OPTION_SIZE_PAIR, "NAME=N", "the size of a symbolic dimension, such as batch=8; may be repeated", NULL},
     {0},
