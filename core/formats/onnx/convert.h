@@ -41,9 +41,12 @@ typedef struct onnx_op {
 
 /* Each ends with a NULL name. */
 extern const onnx_op onnx_elementwise_ops[];
+extern const onnx_op onnx_transcendental_ops[];
+extern const onnx_op onnx_quantize_ops[];
 extern const onnx_op onnx_activation_ops[];
 extern const onnx_op onnx_reduction_ops[];
 extern const onnx_op onnx_product_ops[];
+extern const onnx_op onnx_einsum_ops[];
 extern const onnx_op onnx_norm_ops[];
 extern const onnx_op onnx_attention_ops[];
 extern const onnx_op onnx_loss_ops[];

@@ -1,3 +1,279 @@
-#include "core/formats/onnx/convert.h"
+/* Arithmetic, comparisons, logic and casts. */
+#include "core/formats/onnx/formula.h"
+#include "core/formats/onnx/sizes.h"
 
-const onnx_op onnx_elementwise_ops[] = {{0}};
+#include <float.h>
+#include <math.h>
+
+/* Every integer up to this one is an f32. */
+#define LARGEST_EXACT_SINGLE 0x1p24
+
+static void convert_same(onnx_call *call) {
+    call->outputs[0] = graph_add(call->g, (miai_op)call->variant, call->inputs, call->input_count, NULL);
+}
+
+static void convert_logic(onnx_call *call) {
+    if (call->inputs[0]->dtype != MIAI_BOOL) {
+        onnx_refuse(call, "its inputs must be bool");
+    }
+    convert_same(call);
+}
+
+static void convert_mod(onnx_call *call) {
+    miai_attrs attrs = {.fmod = onnx_flag(call, "fmod", false)};
+    call->outputs[0] = graph_add(call->g, MIAI_OP_MOD, call->inputs, 2, &attrs);
+}
+
+static void convert_bit_shift(onnx_call *call) {
+    int direction = onnx_choice(call, "direction", (const char *const[]){"LEFT", "RIGHT", NULL}, -1);
+    if (direction < 0) {
+        onnx_refuse(call, "attribute 'direction' is missing");
+    }
+    call->outputs[0] = graph_add(call->g, direction ? MIAI_OP_SHIFT_RIGHT : MIAI_OP_SHIFT_LEFT, call->inputs, 2, NULL);
+}
+
+/* ---- Pow ---- */
+
+/* How many low bits of an integer tensor may be set. */
+static int bits_in_use(const miai_node *x) {
+    int width = 8 * (int)miai_dtype_size(x->dtype) - miai_dtype_is_signed(x->dtype);
+    if (!x->data) {
+        return width;
+    }
+    uint64_t seen = 0;
+    for (size_t i = 0; i < miai_node_count(x); i++) {
+        seen |= element_get_bits(x->data, x->dtype, i);
+    }
+    int used = 1;
+    while (used < width && seen >> used) {
+        used++;
+    }
+    return used;
+}
+
+static const miai_node *has_bit(graph *g, const miai_node *x, int bit) {
+    const miai_node *mask = x ? build_scalar_bits(g, x->dtype, (uint64_t)1 << bit) : NULL;
+    return build_cast(g, build_binary(g, MIAI_OP_BITWISE_AND, x, mask), MIAI_BOOL);
+}
+
+/* By repeated squaring, so it is exact. A negative power is a fraction, and so 0, unless the base is 1 or -1. */
+static const miai_node *integer_power(graph *g, const miai_node *base, const miai_node *exponent) {
+    int bits = exponent ? bits_in_use(exponent) : 0;
+    const miai_node *square = base;
+    const miai_node *y = build_where(g, has_bit(g, exponent, 0), base, scalar_like(g, base, 1));
+    for (int bit = 1; bit < bits; bit++) {
+        square = times(g, square, square);
+        y = build_where(g, has_bit(g, exponent, bit), times(g, y, square), y);
+    }
+    const miai_node *is_unit = build_with_scalar(g, MIAI_OP_EQUAL, build_unary(g, MIAI_OP_ABS, base), 1);
+    const miai_node *is_natural = build_with_scalar(g, MIAI_OP_GREATER_OR_EQUAL, exponent, 0);
+    return build_where(g, build_binary(g, MIAI_OP_BITWISE_OR, is_unit, is_natural), y, scalar_like(g, base, 0));
+}
+
+/* A root in f32 could land just below an integer, and then be cut to the wrong one. */
+static const miai_node *whole_exponent(onnx_call *call, const miai_node *exponent) {
+    graph *g = call->g;
+    exponent = as_single(g, exponent);
+    const miai_node *whole = build_cast(g, exponent, MIAI_I16);
+    onnx_require(call, build_binary(g, MIAI_OP_EQUAL, build_cast(g, whole, MIAI_F32), exponent),
+                 "the float exponent of an integer must be a whole number of up to 16 bits");
+    return whole;
+}
+
+static const miai_node *float_power(graph *g, const miai_node *base, const miai_node *exponent) {
+    base = as_single(g, base);
+    const miai_node *y = build_binary(g, MIAI_OP_POW, base, as_type(g, exponent, MIAI_F32));
+    if (miai_dtype_is_float(exponent->dtype) || exp2(bits_in_use(exponent)) <= LARGEST_EXACT_SINGLE) {
+        return y;
+    }
+    /* As f32, a large odd exponent becomes even. */
+    const miai_node *is_negative = build_with_scalar(g, MIAI_OP_LESS, base, 0);
+    is_negative = build_binary(g, MIAI_OP_BITWISE_AND, is_negative, has_bit(g, exponent, 0));
+    return build_where(g, is_negative, build_unary(g, MIAI_OP_NEG, build_unary(g, MIAI_OP_ABS, y)), y);
+}
+
+static void convert_pow(onnx_call *call) {
+    graph *g = call->g;
+    const miai_node *base = call->inputs[0];
+    const miai_node *exponent = call->inputs[1];
+    if (!miai_dtype_is_float(base->dtype)) {
+        bool is_integer = miai_dtype_is_integer(exponent->dtype);
+        call->outputs[0] = integer_power(g, base, is_integer ? exponent : whole_exponent(call, exponent));
+    } else if (exponent->dtype == base->dtype) {
+        call->outputs[0] = build_binary(g, MIAI_OP_POW, base, exponent);
+    } else {
+        call->outputs[0] = as_type(g, float_power(g, base, exponent), base->dtype);
+    }
+}
+
+/* ---- Other arithmetic ---- */
+
+static void convert_sign(onnx_call *call) {
+    call->outputs[0] = sign_of(call->g, call->inputs[0]);
+}
+
+static void convert_reciprocal(onnx_call *call) {
+    call->outputs[0] = over(call->g, scalar_like(call->g, call->inputs[0], 1), call->inputs[0]);
+}
+
+static void convert_ceil(onnx_call *call) {
+    graph *g = call->g;
+    const miai_node *mirrored = build_unary(g, MIAI_OP_NEG, call->inputs[0]);
+    call->outputs[0] = build_unary(g, MIAI_OP_NEG, build_unary(g, MIAI_OP_FLOOR, mirrored));
+}
+
+static const miai_node *combine_inputs(onnx_call *call) {
+    const miai_node *y = widened(call->g, call->inputs[0]);
+    for (size_t i = 1; i < call->input_count; i++) {
+        y = build_binary(call->g, (miai_op)call->variant, y, widened(call->g, call->inputs[i]));
+    }
+    return y;
+}
+
+static void convert_variadic(onnx_call *call) {
+    call->outputs[0] = as_type(call->g, combine_inputs(call), call->inputs[0]->dtype);
+}
+
+static void convert_mean(onnx_call *call) {
+    graph *g = call->g;
+    const miai_node *sum = as_single(g, combine_inputs(call));
+    const miai_node *mean = build_with_scalar(g, MIAI_OP_DIV, sum, (double)call->input_count);
+    call->outputs[0] = as_type(g, mean, call->inputs[0]->dtype);
+}
+
+static void convert_clip_by_attributes(onnx_call *call) {
+    graph *g = call->g;
+    const miai_node *y = as_single(g, call->inputs[0]);
+    y = build_with_scalar(g, MIAI_OP_MAX, y, onnx_real(call, "min", -FLT_MAX));
+    y = build_with_scalar(g, MIAI_OP_MIN, y, onnx_real(call, "max", FLT_MAX));
+    call->outputs[0] = as_type(g, y, call->inputs[0]->dtype);
+}
+
+static const miai_node *bounded(graph *g, miai_op op, const miai_node *x, const miai_node *bound) {
+    return bound ? build_binary(g, op, x, bound->rank == 0 ? bound : build_reshape_exact(g, bound, 0, NULL)) : x;
+}
+
+static void convert_clip(onnx_call *call) {
+    const miai_node *raised = bounded(call->g, MIAI_OP_MAX, call->inputs[0], onnx_input(call, 1));
+    call->outputs[0] = bounded(call->g, MIAI_OP_MIN, raised, onnx_input(call, 2));
+}
+
+static void convert_is_nan(onnx_call *call) {
+    call->outputs[0] = is_nan(call->g, call->inputs[0]);
+}
+
+static void convert_is_inf(onnx_call *call) {
+    graph *g = call->g;
+    const miai_node *x = as_single(g, call->inputs[0]);
+    bool negative = onnx_flag(call, "detect_negative", true);
+    bool positive = onnx_flag(call, "detect_positive", true);
+    if (negative && positive) {
+        call->outputs[0] = build_with_scalar(g, MIAI_OP_EQUAL, build_unary(g, MIAI_OP_ABS, x), INFINITY);
+    } else if (negative || positive) {
+        call->outputs[0] = build_with_scalar(g, MIAI_OP_EQUAL, x, negative ? -INFINITY : INFINITY);
+    } else {
+        call->outputs[0] = build_binary(g, MIAI_OP_LESS, x, x);
+    }
+}
+
+/* ---- Casts, and ops that change nothing ---- */
+
+static miai_dtype target_type(onnx_call *call) {
+    if (!onnx_has_attr(call, "to")) {
+        onnx_refuse(call, "attribute 'to' is missing");
+    }
+    return onnx_dtype_attr(call, "to", MIAI_F32);
+}
+
+static void convert_cast(onnx_call *call) {
+    onnx_ignore_attr(call, "saturate"); /* both are for 8-bit floats */
+    onnx_ignore_attr(call, "round_mode");
+    miai_dtype to = call->input_count > 1 ? call->inputs[1]->dtype : target_type(call);
+    call->outputs[0] = as_type(call->g, call->inputs[0], to);
+}
+
+/* Integers wrap, which keeps their bits. No op reaches the bits of a float. */
+static void convert_bit_cast(onnx_call *call) {
+    miai_dtype from = call->inputs[0]->dtype;
+    miai_dtype to = target_type(call);
+    bool has_float = miai_dtype_is_float(from) || miai_dtype_is_float(to);
+    if (from != to && (has_float || miai_dtype_size(from) != miai_dtype_size(to))) {
+        onnx_refuse(call, "reading the bits of %s as %s is not supported", miai_dtype_name(from), miai_dtype_name(to));
+    }
+    call->outputs[0] = as_type(call->g, call->inputs[0], to);
+}
+
+static bool is_constant_zero(const miai_node *x) {
+    return x && x->data && miai_node_count(x) == 1 && element_get(x->data, x->dtype, 0) == 0;
+}
+
+static void convert_dropout(onnx_call *call) {
+    graph *g = call->g;
+    const miai_node *x = call->inputs[0];
+    onnx_ignore_attr(call, "ratio");
+    onnx_ignore_attr(call, "seed");
+    if (onnx_input(call, 2) && !is_constant_zero(call->inputs[2]) && !is_constant_zero(call->inputs[1])) {
+        onnx_refuse(call, "dropping at random is not supported, so training_mode must be the constant false");
+    }
+    call->outputs[0] = x;
+    if (onnx_wants_output(call, 1)) {
+        const miai_node *kept = build_scalar(g, call->opset < 10 ? x->dtype : MIAI_BOOL, 1);
+        call->outputs[1] = build_binary(g, MIAI_OP_EXPAND, kept, shape_of(g, x));
+    }
+}
+
+const onnx_op onnx_elementwise_ops[] = {
+    {"Abs", 6, 1, 1, convert_same, MIAI_OP_ABS, true},
+    {"Neg", 6, 1, 1, convert_same, MIAI_OP_NEG, true},
+    {"Sign", 9, 1, 1, convert_sign, 0, true},
+    {"Reciprocal", 6, 1, 1, convert_reciprocal, 0, true},
+    {"Floor", 6, 1, 1, convert_same, MIAI_OP_FLOOR, true},
+    {"Ceil", 6, 1, 1, convert_ceil, 0, true},
+    {"Round", 11, 1, 1, convert_same, MIAI_OP_ROUND, true},
+    {"Sqrt", 6, 1, 1, convert_same, MIAI_OP_SQRT, true},
+    {"Exp", 6, 1, 1, convert_same, MIAI_OP_EXP, true},
+    {"Log", 6, 1, 1, convert_same, MIAI_OP_LOG, true},
+    {"Sin", 7, 1, 1, convert_same, MIAI_OP_SIN, true},
+    {"Cos", 7, 1, 1, convert_same, MIAI_OP_COS, true},
+    {"Erf", 9, 1, 1, convert_same, MIAI_OP_ERF, true},
+
+    {"Add", 7, 2, 2, convert_same, MIAI_OP_ADD, true},
+    {"Sub", 7, 2, 2, convert_same, MIAI_OP_SUB, true},
+    {"Mul", 7, 2, 2, convert_same, MIAI_OP_MUL, true},
+    {"Div", 7, 2, 2, convert_same, MIAI_OP_DIV, true},
+    {"Mod", 10, 2, 2, convert_mod, 0, true},
+    {"Pow", 7, 2, 2, convert_pow, 0, true},
+    {"Min", 6, 1, SIZE_MAX, convert_variadic, MIAI_OP_MIN, true},
+    {"Max", 6, 1, SIZE_MAX, convert_variadic, MIAI_OP_MAX, true},
+    {"Sum", 6, 1, SIZE_MAX, convert_variadic, MIAI_OP_ADD, true},
+    {"Mean", 6, 1, SIZE_MAX, convert_mean, MIAI_OP_ADD, true},
+    {"Clip", 6, 1, 1, convert_clip_by_attributes, 0, true},
+    {"Clip", 11, 1, 3, convert_clip, 0, true},
+
+    {"Equal", 7, 2, 2, convert_same, MIAI_OP_EQUAL, true},
+    {"Less", 7, 2, 2, convert_same, MIAI_OP_LESS, true},
+    {"LessOrEqual", 12, 2, 2, convert_same, MIAI_OP_LESS_OR_EQUAL, true},
+    {"Greater", 7, 2, 2, convert_same, MIAI_OP_GREATER, true},
+    {"GreaterOrEqual", 12, 2, 2, convert_same, MIAI_OP_GREATER_OR_EQUAL, true},
+    {"IsNaN", 9, 1, 1, convert_is_nan, 0, true},
+    {"IsInf", 10, 1, 1, convert_is_inf, 0, true},
+    {"Where", 9, 3, 3, convert_same, MIAI_OP_WHERE, true},
+
+    {"Not", 1, 1, 1, convert_logic, MIAI_OP_BITWISE_NOT, true},
+    {"And", 7, 2, 2, convert_logic, MIAI_OP_BITWISE_AND, true},
+    {"Or", 7, 2, 2, convert_logic, MIAI_OP_BITWISE_OR, true},
+    {"Xor", 7, 2, 2, convert_logic, MIAI_OP_BITWISE_XOR, true},
+    {"BitwiseNot", 18, 1, 1, convert_same, MIAI_OP_BITWISE_NOT, true},
+    {"BitwiseAnd", 18, 2, 2, convert_same, MIAI_OP_BITWISE_AND, true},
+    {"BitwiseOr", 18, 2, 2, convert_same, MIAI_OP_BITWISE_OR, true},
+    {"BitwiseXor", 18, 2, 2, convert_same, MIAI_OP_BITWISE_XOR, true},
+    {"BitShift", 11, 2, 2, convert_bit_shift, 0, true},
+
+    {"Cast", 6, 1, 1, convert_cast, 0, true},
+    {"CastLike", 15, 2, 2, convert_cast, 0, true},
+    {"BitCast", 26, 1, 1, convert_bit_cast, 0, true},
+    {"Identity", 1, 1, 1, convert_same, MIAI_OP_IDENTITY, true},
+    {"Dropout", 7, 1, 1, convert_dropout, 0, true},
+    {"Dropout", 12, 1, 3, convert_dropout, 0, true},
+    {0},
+};

@@ -1,0 +1,90 @@
+#include "core/formats/onnx/formula.h"
+
+#include "core/formats/onnx/sizes.h"
+
+const miai_node *as_type(graph *g, const miai_node *x, miai_dtype dtype) {
+    return x && x->dtype == dtype ? x : build_cast(g, x, dtype);
+}
+
+const miai_node *scaled_by(graph *g, const miai_node *x, double factor) {
+    return factor == 1 ? x : build_with_scalar(g, MIAI_OP_MUL, x, factor);
+}
+
+const miai_node *as_single(graph *g, const miai_node *x) {
+    if (x && !miai_dtype_is_float(x->dtype)) {
+        return graph_fail(g, MIAI_ERROR_MODEL, "type %s is not supported, only floats", miai_dtype_name(x->dtype));
+    }
+    return as_type(g, x, MIAI_F32);
+}
+
+const miai_node *widened(graph *g, const miai_node *x) {
+    return x && miai_dtype_is_float(x->dtype) ? as_type(g, x, MIAI_F32) : x;
+}
+
+const miai_node *is_nan(graph *g, const miai_node *x) {
+    return build_unary(g, MIAI_OP_BITWISE_NOT, build_binary(g, MIAI_OP_EQUAL, x, x));
+}
+
+const miai_node *sign_of(graph *g, const miai_node *x) {
+    const miai_node *rest = x;
+    if (x && (miai_dtype_is_float(x->dtype) || miai_dtype_is_signed(x->dtype))) {
+        rest = build_where(g, build_with_scalar(g, MIAI_OP_LESS, x, 0), scalar_like(g, x, -1), x);
+    }
+    return build_where(g, build_with_scalar(g, MIAI_OP_GREATER, x, 0), scalar_like(g, x, 1), rest);
+}
+
+/* tanh(x / 2) is (exp(x) - 1) / (exp(x) + 1), so nothing needs to cancel. */
+const miai_node *exp_minus_one(graph *g, const miai_node *x) {
+    const miai_node *ratio = build_unary(g, MIAI_OP_TANH, scaled_by(g, x, 0.5));
+    return times(g, ratio, build_with_scalar(g, MIAI_OP_ADD, build_unary(g, MIAI_OP_EXP, x), 1));
+}
+
+/* The sum keeps only a part of x, and the logarithm is scaled by how much was lost. */
+const miai_node *log_one_plus(graph *g, const miai_node *x) {
+    const miai_node *sum = build_with_scalar(g, MIAI_OP_ADD, x, 1);
+    const miai_node *kept = build_with_scalar(g, MIAI_OP_SUB, sum, 1);
+    const miai_node *rough = build_unary(g, MIAI_OP_LOG, sum);
+    const miai_node *corrected = times(g, rough, over(g, x, kept));
+    const miai_node *y = build_where(g, build_binary(g, MIAI_OP_EQUAL, kept, x), rough, corrected);
+    return build_where(g, build_with_scalar(g, MIAI_OP_EQUAL, sum, 1), x, y);
+}
+
+const miai_node *softmax_along(graph *g, const miai_node *x, int axis) {
+    return graph_add(g, MIAI_OP_SOFTMAX, &x, 1, &(miai_attrs){.axis = axis});
+}
+
+const miai_node *log_softmax_along(graph *g, const miai_node *x, int axis) {
+    const miai_node *shifted = minus(g, x, build_reduce(g, MIAI_OP_REDUCE_MAX, x, INTS(axis), true));
+    const miai_node *sum = build_reduce(g, MIAI_OP_REDUCE_SUM, build_unary(g, MIAI_OP_EXP, shifted), INTS(axis), true);
+    return minus(g, shifted, build_unary(g, MIAI_OP_LOG, sum));
+}
+
+const miai_node *reduce_over(graph *g, miai_op op, const miai_node *x, const miai_node *axes, bool keepdims) {
+    return graph_add(g, op, (const miai_node *[]){x, axes}, axes ? 2 : 1, &(miai_attrs){.keepdims = keepdims});
+}
+
+/* Huge and tiny rows are scaled by a power of two, which is exact. */
+const miai_node *euclidean_norm(graph *g, const miai_node *x, const miai_node *axes) {
+    const miai_node *largest = reduce_over(g, MIAI_OP_REDUCE_MAX, build_unary(g, MIAI_OP_ABS, x), axes, true);
+    const miai_node *is_huge = build_with_scalar(g, MIAI_OP_GREATER, largest, 0x1p40);
+    const miai_node *is_tiny = build_with_scalar(g, MIAI_OP_LESS, largest, 0x1p-40);
+    const miai_node *factor = build_where(g, is_huge, scalar_like(g, x, 0x1p-85), scalar_like(g, x, 1));
+    factor = build_where(g, is_tiny, scalar_like(g, x, 0x1p85), factor);
+    x = times(g, x, factor);
+    const miai_node *sum = reduce_over(g, MIAI_OP_REDUCE_SUM, times(g, x, x), axes, true);
+    return over(g, build_unary(g, MIAI_OP_SQRT, sum), factor);
+}
+
+const miai_node *positions_along(graph *g, const miai_node *x, int axis) {
+    return x ? along_axis(g, build_cast(g, count_up(g, size_of(g, x, axis)), MIAI_I32), axis, x->rank) : NULL;
+}
+
+const miai_node *position_of_extreme(graph *g, miai_op op, const miai_node *x, int axis, bool last) {
+    const miai_node *found = build_binary(g, MIAI_OP_EQUAL, x, build_reduce(g, op, x, INTS(axis), true));
+    if (x && miai_dtype_is_float(x->dtype)) {
+        found = build_binary(g, MIAI_OP_BITWISE_OR, found, is_nan(g, x));
+    }
+    const miai_node *never_picked = build_scalar(g, MIAI_I32, last ? -1 : INT32_MAX);
+    const miai_node *candidates = build_where(g, found, positions_along(g, x, axis), never_picked);
+    return build_reduce(g, last ? MIAI_OP_REDUCE_MAX : MIAI_OP_REDUCE_MIN, candidates, INTS(axis), true);
+}
