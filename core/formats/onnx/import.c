@@ -3,6 +3,7 @@
 #include "core/base/limit.h"
 #include "core/formats/network.h"
 #include "core/formats/onnx/reader.h"
+#include "core/graph/shape.h"
 #include "core/passes/fold.h"
 #include "core/passes/rewrite.h"
 #include "core/passes/simplify.h"
@@ -29,7 +30,14 @@ static const miai_node *fold_if_small(graph *g, const miai_node *node) {
     for (size_t i = 0; known && i < miai_node_count(node); i++) {
         known = dim_is_number(known[i]) ? known : NULL;
     }
-    return known ? graph_constant(g, node->dtype, node->rank, node->shape, known) : fold_node(g, node, NULL);
+    if (!known) {
+        return fold_node(g, node, NULL);
+    }
+    int64_t elements[KNOWN_MAX];
+    for (size_t i = 0; i < miai_node_count(node); i++) {
+        element_set_bits(elements, node->dtype, i, (uint64_t)known[i]);
+    }
+    return graph_constant(g, node->dtype, node->rank, node->shape, elements);
 }
 
 static int64_t read_dimension(onnx_reader *reader, const char *input, size_t axis, const Pb__Dimension *dimension) {
