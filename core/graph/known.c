@@ -134,7 +134,8 @@ static int64_t element(const shape_job *job, int64_t index) {
     case MIAI_OP_EXPAND:
         return input_element(job, 0, index);
     case MIAI_OP_CAST:
-        return job->node->dtype == MIAI_BOOL ? chosen(input_element(job, 0, index), 1, 0) : input_element(job, 0, index);
+        return job->node->dtype == MIAI_BOOL ? chosen(input_element(job, 0, index), 1, 0)
+                                             : input_element(job, 0, index);
     case MIAI_OP_GATHER:
         return input_element(job, 0, input_element(job, 1, index));
     case MIAI_OP_SLICE:

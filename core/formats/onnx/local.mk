@@ -44,3 +44,7 @@ core_libcore_la_SOURCES += core/formats/onnx/formula.h
 core_libcore_la_SOURCES += core/formats/onnx/ops_einsum.c
 core_libcore_la_SOURCES += core/formats/onnx/ops_quantize.c
 core_libcore_la_SOURCES += core/formats/onnx/ops_transcendental.c
+core_libcore_la_SOURCES += core/formats/onnx/axes.c
+core_libcore_la_SOURCES += core/formats/onnx/axes.h
+core_libcore_la_SOURCES += core/formats/onnx/window.c
+core_libcore_la_SOURCES += core/formats/onnx/window.h
