@@ -152,6 +152,24 @@ static const char *const attention_forms[] = {
     "+1x5x8,1x131x8,1x131x8,1x1x5x131@large,q_num_heads=1,kv_num_heads=1", NULL,
 };
 
+static const char *const cumulative_sum_forms[] = {
+    "7", "3x67,axis=1", "33x5", "9x4@specials,axis=-1", "+1", "+0x3,axis=1", "+3x0,axis=1", "+2x32,axis=1",
+    "+2x3x65x4,axis=2", "+2x1025,axis=1", "+70001", NULL,
+};
+
+static const char *const arg_sort_forms[] = {
+    "7", "3x67,descending=1", "131@edges", "131@edges,descending=1", "33x5,axis=0", "+1", "+0x3", "+3x0", "+5x2",
+    "+2x64", "+2x3x65x4,axis=2,descending=1", "+3x40@specials", "+2x33@5,descending=1", "+4099", NULL,
+};
+
+static const char *const scatter_forms[] = {
+    "9,5,5", "3x9,3x17@i64,3x17,axis=1,reduction=add", "9x5,7x5@wild,7x5,reduction=mul",
+    "67@specials,131,131@specials,reduction=min", "67@specials,131,131@specials,reduction=max", "+1,1,1", "+9x4,0x4,0x4",
+    "+0x4,5x4@wild,5x4", "+3x0,2x0,2x0", "+c33,131,c131", "+2x3x9x4,c2x3x5x4,2x3x5x4,axis=-2", "+200,131@wild@i8,131",
+    "+9,131@wild@u8,131", "+9,131@wild@i16,131", "+9,131@wild@u16,131", "+9,131@wild@u32,131", "+9,131@wild@i64,131",
+    "+9,131@wild@u64,131", "+361,4099,4099,reduction=add", NULL,
+};
+
 static const char *const planning_forms[] = {
     "scalar", "2x0x3", "67@edges", NULL,
 };
@@ -184,6 +202,9 @@ static const char *const *const own_forms[OP_COUNT] = {
     [MIAI_OP_RMS_NORMALIZATION] = rms_norm_forms,
     [MIAI_OP_ROTARY_EMBEDDING] = rotary_forms,
     [MIAI_OP_ATTENTION] = attention_forms,
+    [MIAI_OP_CUM_SUM] = cumulative_sum_forms,
+    [MIAI_OP_ARG_SORT] = arg_sort_forms,
+    [MIAI_OP_SCATTER_ELEMENTS] = scatter_forms,
     [MIAI_OP_IDENTITY] = planning_forms,
     [MIAI_OP_SHAPE] = planning_forms,
     [MIAI_OP_RANGE] = range_forms,

@@ -78,7 +78,7 @@ static miai_dtype usual_type(const reader *job, size_t position) {
     if (job->op == MIAI_OP_WHERE && position == 0) {
         return MIAI_BOOL;
     }
-    return job->op == MIAI_OP_GATHER && position == 1 ? MIAI_I32 : job->dtype;
+    return op_input_is_indices(job->op, position) ? MIAI_I32 : job->dtype;
 }
 
 /* Values that make the most of an operand: in the op's domain, and such that each element shows in the result. */
@@ -94,6 +94,7 @@ static fill_kind usual_fill(miai_op op, size_t position) {
         return position == 1 ? FILL_COUNT : FILL_PLAIN;
     case MIAI_OP_REDUCE_SUM:
     case MIAI_OP_REDUCE_MEAN:
+    case MIAI_OP_CUM_SUM:
         return FILL_SUMMAND;
     case MIAI_OP_REDUCE_PROD:
         return FILL_FACTOR;
@@ -101,7 +102,10 @@ static fill_kind usual_fill(miai_op op, size_t position) {
         return FILL_DENSE;
     case MIAI_OP_REDUCE_OR:
         return FILL_SPARSE;
+    case MIAI_OP_ARG_SORT:
+        return FILL_TIES;
     case MIAI_OP_GATHER:
+    case MIAI_OP_SCATTER_ELEMENTS:
         return position == 1 ? FILL_INDEX : FILL_PLAIN;
     case MIAI_OP_MATMUL:
     case MIAI_OP_CONV:
@@ -118,7 +122,7 @@ static fill_kind usual_fill(miai_op op, size_t position) {
 /* The length of the axis that the second operand indexes, or of the sums that it takes part in. */
 static int64_t usual_extent(const reader *job, const miai_tensor *second) {
     const miai_node *first = job->operands[0];
-    if (job->op == MIAI_OP_GATHER) {
+    if (op_input_is_indices(job->op, 1)) {
         return first->shape[(job->attrs.axis + first->rank) % first->rank];
     }
     if (job->op == MIAI_OP_CONV) {

@@ -55,7 +55,7 @@ static tolerance at_full_precision(miai_op op) {
         break;
     }
     op_family family = op_spec_of(op)->family;
-    if (family == FAMILY_REDUCTION || family == FAMILY_NETWORK) {
+    if (family == FAMILY_REDUCTION || family == FAMILY_NETWORK || family == FAMILY_AXIS) {
         return (tolerance){.of_tensor = SUM, .any_zero = true};
     }
     return (tolerance){.equal_bits = family != FAMILY_ELEMENTWISE};

@@ -1,5 +1,7 @@
 #include "core/graph/build.h"
 
+#include "core/base/limit.h"
+
 const miai_node *build_scalar(graph *g, miai_dtype dtype, double value) {
     union {
         float single;
@@ -69,4 +71,16 @@ const miai_node *build_concat(graph *g, const miai_node *const *parts, size_t co
 
 const miai_node *build_gather(graph *g, const miai_node *data, const miai_node *indices, int64_t axis) {
     return graph_add(g, MIAI_OP_GATHER, (const miai_node *[]){data, indices}, 2, &(miai_attrs){.axis = axis});
+}
+
+/* While the size is open, there are rounds for the longest axis. Those past the real one work on empty slices. */
+const miai_node *build_scan(graph *g, const miai_node *x, int64_t axis, build_combine_fn combine) {
+    int64_t length = x && dim_is_number(x->shape[axis]) ? x->shape[axis] : LIMIT_DIMENSION;
+    for (int64_t reach = 1; x && reach < length; reach *= 2) {
+        const miai_node *done = build_slice(g, x, axis, 0, reach, 1);
+        const miai_node *earlier = build_slice(g, x, axis, 0, -reach, 1);
+        const miai_node *later = build_slice(g, x, axis, reach, INT64_MAX, 1);
+        x = build_concat(g, (const miai_node *[]){done, combine(g, earlier, later)}, 2, axis);
+    }
+    return x;
 }

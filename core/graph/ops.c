@@ -13,6 +13,7 @@
 #define POOL_ATTRS ATTR(kernel_shape, ATTR_INTS, REQUIRED), WINDOW_ATTRS, ATTR(ceil_mode, ATTR_FLAG, OPTIONAL)
 
 static const char *const gelu_forms[] = {"none", "tanh", NULL};
+static const char *const reductions[] = {"none", "add", "mul", "min", "max", NULL};
 
 /* clang-format off */
 static const attr_spec no_attrs[] = {{0}};
@@ -29,7 +30,7 @@ static const attr_spec slice_attrs[] = {
     ATTR(starts, ATTR_INTS, REQUIRED, .as_input = 1), ATTR(ends, ATTR_INTS, REQUIRED, .as_input = 2),
     ATTR(axes, ATTR_INTS, .as_input = 3), ATTR(steps, ATTR_INTS, .as_input = 4), {0}};
 static const attr_spec concat_attrs[] = {ATTR(axis, ATTR_INT, REQUIRED), {0}};
-static const attr_spec gather_attrs[] = {ATTR(axis, ATTR_INT, OPTIONAL), {0}};
+static const attr_spec axis_attrs[] = {ATTR(axis, ATTR_INT, OPTIONAL), {0}};
 static const attr_spec conv_attrs[] = {
     ATTR(kernel_shape, ATTR_INTS, OPTIONAL), WINDOW_ATTRS, ATTR(group, ATTR_INT, .fallback = 1), {0}};
 static const attr_spec max_pool_attrs[] = {POOL_ATTRS, {0}};
@@ -43,6 +44,10 @@ static const attr_spec rotary_attrs[] = {
 static const attr_spec attention_attrs[] = {
     ATTR(q_num_heads, ATTR_INT, REQUIRED), ATTR(kv_num_heads, ATTR_INT, REQUIRED), ATTR(scale, ATTR_REAL, OPTIONAL),
     {0}};
+static const attr_spec arg_sort_attrs[] = {
+    ATTR(axis, ATTR_INT, .fallback = -1), ATTR(descending, ATTR_FLAG, OPTIONAL), {0}};
+static const attr_spec scatter_attrs[] = {
+    ATTR(axis, ATTR_INT, OPTIONAL), ATTR(reduction, ATTR_CHOICE, .choices = reductions), {0}};
 
 #define UNARY(name, types, attrs, meaning) \
     {name, FAMILY_ELEMENTWISE, types, 1, 1, attrs, shape_elementwise, "x", meaning}
@@ -125,7 +130,7 @@ static const op_spec table[OP_COUNT] = {
         "x, [starts, ends, axes, steps]", "a range of each listed axis, with bounds clamped to it"},
     [MIAI_OP_CONCAT] = {"Concat", FAMILY_MOVEMENT, TYPES_ALL, 1, SIZE_MAX, concat_attrs, shape_concat,
         "x, ...", "joins the inputs along an axis"},
-    [MIAI_OP_GATHER] = {"Gather", FAMILY_MOVEMENT, TYPES_ALL, 2, 2, gather_attrs, shape_gather,
+    [MIAI_OP_GATHER] = {"Gather", FAMILY_MOVEMENT, TYPES_ALL, 2, 2, axis_attrs, shape_gather,
         "data, indices", "picks along an axis by integer indices; zeros where one is out of range"},
 
     [MIAI_OP_MATMUL] = {"MatMul", FAMILY_NETWORK, TYPES_FLOAT, 2, 2, no_attrs, shape_matmul,
@@ -149,6 +154,13 @@ static const op_spec table[OP_COUNT] = {
         "x, cos, sin", "turns pairs of each head's elements by the given angles"},
     [MIAI_OP_ATTENTION] = {"Attention", FAMILY_NETWORK, TYPES_FLOAT, 3, 4, attention_attrs, shape_attention,
         "q, k, v, [mask]", "softmax(scale * q . k + mask) . v for each head; a scale of 0 is 1 / sqrt(head size)"},
+
+    [MIAI_OP_CUM_SUM] = {"CumSum", FAMILY_AXIS, TYPES_NUMBER, 1, 1, axis_attrs, shape_along_axis,
+        "x", "the sum of each element and those before it"},
+    [MIAI_OP_ARG_SORT] = {"ArgSort", FAMILY_AXIS, TYPES_NUMBER, 1, 1, arg_sort_attrs, shape_along_axis,
+        "x", "the positions of the elements in sorted order, as i32; equal ones keep their order"},
+    [MIAI_OP_SCATTER_ELEMENTS] = {"ScatterElements", FAMILY_AXIS, TYPES_NUMBER, 3, 3, scatter_attrs, shape_scatter,
+        "data, indices, updates", "the data, with each update applied at its integer index"},
 
     [MIAI_OP_IDENTITY] = {"Identity", FAMILY_PLANNING, TYPES_ALL, 1, 1, no_attrs, shape_elementwise, "x", "x"},
     [MIAI_OP_SHAPE] = {"Shape", FAMILY_PLANNING, TYPES_ALL, 1, 1, no_attrs, shape_of_shape,
@@ -211,6 +223,10 @@ bool op_has_condition(miai_op op) {
     return op == MIAI_OP_WHERE || op == MIAI_OP_IF;
 }
 
+bool op_input_is_indices(miai_op op, size_t position) {
+    return (op == MIAI_OP_GATHER || op == MIAI_OP_SCATTER_ELEMENTS) && position == 1;
+}
+
 miai_dtype node_operand_type(const miai_node *node) {
     return node->input_count ? node->inputs[op_has_condition(node->op) ? 1 : 0]->dtype : node->dtype;
 }
@@ -225,6 +241,8 @@ double node_flops(const miai_node *node) {
         return 2 * count * (double)miai_shape_count(3, inputs[1]->shape + 1);
     case MIAI_OP_ATTENTION:
         return 2 * (count + (double)miai_node_count(inputs[0])) * (double)inputs[1]->shape[1];
+    case MIAI_OP_CUM_SUM:
+        return miai_dtype_is_float(node->dtype) ? count : 0;
     case MIAI_OP_MAX_POOL:
     case MIAI_OP_AVERAGE_POOL:
         return count * (double)miai_shape_count(2, node->attrs->kernel_shape.items);

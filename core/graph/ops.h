@@ -22,6 +22,7 @@ typedef enum op_family {
     FAMILY_REDUCTION,
     FAMILY_MOVEMENT, /* copies elements without reading them */
     FAMILY_NETWORK,
+    FAMILY_AXIS,    /* works on each line along one axis */
     FAMILY_PLANNING /* resolved before a backend is asked */
 } op_family;
 
@@ -74,6 +75,9 @@ bool op_input_decides_shape(miai_op op, size_t position);
 
 /* Whether the first input is a bool that chooses between the others. */
 bool op_has_condition(miai_op op);
+
+/* Whether the input at `position` holds indices, which may be of any integer type. */
+bool op_input_is_indices(miai_op op, size_t position);
 
 /* The type of a node's data operands: the one that the table's `types` speaks of. */
 miai_dtype node_operand_type(const miai_node *node);

@@ -94,7 +94,7 @@ static bool check_input_type(shape_job *job, size_t position, miai_dtype operand
     if (op_has_condition(op) && position == 0) {
         return dtype == MIAI_BOOL || shape_fail(job, "the condition must be bool");
     }
-    if (op == MIAI_OP_GATHER && position == 1) {
+    if (op_input_is_indices(op, position)) {
         return miai_dtype_is_integer(dtype) || shape_fail(job, "indices must be integers");
     }
     if (op != MIAI_OP_RANGE && op_input_decides_shape(op, position)) {
@@ -115,6 +115,8 @@ static miai_dtype result_type(const shape_job *job, miai_dtype operand_type) {
         return MIAI_BOOL;
     case MIAI_OP_CAST:
         return (miai_dtype)job->attrs->to;
+    case MIAI_OP_ARG_SORT:
+        return MIAI_I32;
     case MIAI_OP_SHAPE:
         return MIAI_I64;
     default:

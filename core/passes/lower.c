@@ -31,6 +31,7 @@ static const lowering_fn lowerings[OP_COUNT] = {
     [MIAI_OP_RMS_NORMALIZATION] = lower_row_normalization,
     [MIAI_OP_ROTARY_EMBEDDING] = lower_rotary_embedding,
     [MIAI_OP_ATTENTION] = lower_attention,
+    [MIAI_OP_CUM_SUM] = lower_cumulative_sum,
 };
 
 static bool is_half(miai_dtype dtype) {
@@ -42,7 +43,7 @@ static bool is_arithmetic(miai_op op) {
     if (family == FAMILY_ELEMENTWISE) {
         return op != MIAI_OP_CAST && op != MIAI_OP_WHERE;
     }
-    return family == FAMILY_REDUCTION || family == FAMILY_NETWORK;
+    return family == FAMILY_REDUCTION || family == FAMILY_NETWORK || family == FAMILY_AXIS;
 }
 
 static const miai_node *lower_through_f32(graph *g, const miai_node *node, const miai_node *const *inputs) {

@@ -25,3 +25,11 @@ const miai_node *lower_reduce_product(graph *g, const miai_node *node, const mia
     }
     return build_reshape_exact(g, x, node->rank, node->shape);
 }
+
+static const miai_node *add(graph *g, const miai_node *earlier, const miai_node *later) {
+    return build_binary(g, MIAI_OP_ADD, earlier, later);
+}
+
+const miai_node *lower_cumulative_sum(graph *g, const miai_node *node, const miai_node *const *inputs) {
+    return build_scan(g, inputs[0], node->attrs->axis, add);
+}

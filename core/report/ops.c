@@ -2,7 +2,8 @@
 #include "core/base/json.h"
 #include "core/passes/lower.h"
 
-static const char *const family_names[] = {"source", "elementwise", "reduction", "movement", "network", "planning"};
+static const char *const family_names[] = {"source",  "elementwise", "reduction", "movement",
+                                           "network", "axis",        "planning"};
 static const char *const kind_names[] = {"int", "flag", "real", "ints", "dtype", "choice"};
 
 static void add_attribute(json_builder *json, cJSON *list, const attr_spec *spec) {

@@ -101,11 +101,30 @@ typedef enum miai_op {
     MIAI_OP_ROTARY_EMBEDDING,
     MIAI_OP_ATTENTION,
 
+    MIAI_OP_CUM_SUM,
+    MIAI_OP_ARG_SORT,
+    MIAI_OP_SCATTER_ELEMENTS,
+
     MIAI_OP_IDENTITY, /* the core resolves these four while planning, so no plugin meets them */
     MIAI_OP_SHAPE,
     MIAI_OP_RANGE,
     MIAI_OP_IF
 } miai_op;
+
+/* How ScatterElements puts an update together with the element that it meets. */
+typedef enum miai_reduction {
+    MIAI_REDUCTION_NONE = 0,
+    MIAI_REDUCTION_ADD,
+    MIAI_REDUCTION_MUL,
+    MIAI_REDUCTION_MIN,
+    MIAI_REDUCTION_MAX
+} miai_reduction;
+
+/* The elementwise op of a miai_reduction; Identity where the update replaces the element. */
+static inline miai_op miai_reduction_op(int64_t reduction) {
+    static const miai_op ops[] = {MIAI_OP_IDENTITY, MIAI_OP_ADD, MIAI_OP_MUL, MIAI_OP_MIN, MIAI_OP_MAX};
+    return ops[reduction];
+}
 
 typedef struct miai_ints {
     size_t count;
@@ -117,15 +136,15 @@ typedef struct miai_ints {
  * and what a manifest gave as a further input (a shape, axes, slice bounds) has become an attribute.
  */
 typedef struct miai_attrs {
-    int64_t axis;           /* Concat, Gather, Softmax; the first normalised axis of Layer- and RMSNormalization */
-    miai_ints axes;         /* reductions: ascending, and empty only for a scalar. Slice: every axis, in order */
-    int64_t keepdims;       /* reductions */
-    miai_ints perm;         /* Transpose: output axis i is input axis perm[i] */
-    miai_ints shape;        /* Reshape, Expand: as written; use the node's own shape */
-    int64_t allowzero;      /* Reshape */
-    miai_ints starts;       /* Slice: output index i on an axis reads input index starts + i * steps */
-    miai_ints ends;         /* Slice: use the node's own shape */
-    miai_ints steps;        /* Slice */
+    int64_t axis;      /* of an op that works along one; the first normalised axis of Layer- and RMSNormalization */
+    miai_ints axes;    /* reductions: ascending, and empty only for a scalar. Slice: every axis, in order */
+    int64_t keepdims;  /* reductions */
+    miai_ints perm;    /* Transpose: output axis i is input axis perm[i] */
+    miai_ints shape;   /* Reshape, Expand: as written; use the node's own shape */
+    int64_t allowzero; /* Reshape */
+    miai_ints starts;  /* Slice: output index i on an axis reads input index starts + i * steps */
+    miai_ints ends;    /* Slice: use the node's own shape */
+    miai_ints steps;   /* Slice */
     miai_ints kernel_shape; /* Conv and pools: height, width */
     miai_ints strides;
     miai_ints dilations;
@@ -142,6 +161,8 @@ typedef struct miai_attrs {
     int64_t kv_num_heads;
     int64_t num_heads; /* RotaryEmbedding */
     int64_t interleaved;
+    int64_t descending; /* ArgSort */
+    int64_t reduction;  /* ScatterElements: a miai_reduction */
 } miai_attrs;
 
 /* An op together with the one tensor that it makes. The host owns it, and may append fields. */

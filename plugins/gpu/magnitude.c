@@ -75,6 +75,9 @@ static int channel_axis(const estimator *e, const miai_node *node) {
     case MIAI_OP_GATHER:
     case MIAI_OP_SOFTMAX:
     case MIAI_OP_ROTARY_EMBEDDING:
+    case MIAI_OP_CUM_SUM:
+    case MIAI_OP_ARG_SORT:
+    case MIAI_OP_SCATTER_ELEMENTS:
         return NO_AXIS;
     default:
         break;
@@ -275,6 +278,10 @@ static moments computed(estimator *e, channel c) {
                                 (mean_square(of(e, inputs[1])->whole) + mean_square(of(e, inputs[2])->whole))};
     case MIAI_OP_ATTENTION:
         return at(e, inputs[2], inputs[2]->shape[2] == c.node->shape[2] ? c.axis : NO_AXIS, c.index);
+    case MIAI_OP_CUM_SUM:
+    case MIAI_OP_ARG_SORT:
+    case MIAI_OP_SCATTER_ELEMENTS:
+        return MOMENTS_UNKNOWN;
     default:
         return elementwise(e, c);
     }

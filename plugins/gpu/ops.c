@@ -28,6 +28,9 @@ static const gpu_op *const table[] = {
     [MIAI_OP_RMS_NORMALIZATION] = &gpu_norm_op,
     [MIAI_OP_ROTARY_EMBEDDING] = &gpu_rotary_op,
     [MIAI_OP_ATTENTION] = &gpu_attention_op,
+    [MIAI_OP_CUM_SUM] = &gpu_cumulative_sum_op,
+    [MIAI_OP_ARG_SORT] = &gpu_arg_sort_op,
+    [MIAI_OP_SCATTER_ELEMENTS] = &gpu_scatter_op,
 };
 /* clang-format on */
 

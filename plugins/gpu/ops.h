@@ -30,6 +30,9 @@ extern const gpu_op gpu_softmax_op;
 extern const gpu_op gpu_norm_op;
 extern const gpu_op gpu_rotary_op;
 extern const gpu_op gpu_attention_op;
+extern const gpu_op gpu_cumulative_sum_op;
+extern const gpu_op gpu_arg_sort_op;
+extern const gpu_op gpu_scatter_op;
 
 /* For `supports`: other float types are declined, and the core lowers them through Cast. */
 bool gpu_is_f32(const gpu_device *device, const miai_node *node);

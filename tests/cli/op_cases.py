@@ -177,6 +177,32 @@ def gather(make):
     yield case(make.random(4, 3), tensor("i32", []))
 
 
+def cumulative_sum(make):
+    for shape, axis in [((1,), 0), ((2, 3, 4), 1), ((3, 33), -1), ((2, 0), 1), ((0, 2), 1)]:
+        yield case(make.random(*shape), axis=axis)
+    yield case(make.random(1100, 2, scale=0.03))
+    yield case(make.of(np.stack(np.meshgrid(make.edges(), make.edges()))))
+
+
+def arg_sort(make):
+    yield case(make.of(make.rng.choice(make.edges(), (2, 131))))
+    for shape, axis in [((1,), 0), ((2, 5, 3), 1), ((33, 2), -2), ((2, 0), 1), ((0, 2), 1)]:
+        yield case(make.random(*shape), axis=axis)
+
+
+def scatter_elements(make):
+    for shape, count, axis in [((1,), 1, 0), ((2, 5, 3), 4, 1), ((2, 9), 35, -1), ((3, 2), 0, 0), ((0, 2), 2, 0)]:
+        sizes = [count if i == axis % len(shape) else size for i, size in enumerate(shape)]
+        indices = make.rng.integers(-shape[axis] - 1, shape[axis] + 1, sizes).astype(object)
+        yield case(make.random(*shape), tensor("i64", indices), make.random(*sizes), axis=axis)
+    edges = make.edges()
+    data, updates = np.meshgrid(edges, edges)
+    yield case(make.of([data]), tensor("i32", np.zeros((1, *data.shape), object)), make.of([updates]))
+    for dtype in ["i8", "u8", "u32", "i64", "u64"] if make.dtype == "f32" else []:
+        indices = Maker(dtype, "scatter").edges()
+        yield case(make.random(7), tensor(dtype, indices), make.random(len(indices)))
+
+
 def count_up(make):
     lowest, highest = oracle.limits(make.dtype)
     triples = [(0, 5, 1), (2, 11, 3), (5, 5, 1), (7, 2, 1)]
@@ -325,6 +351,9 @@ GENERATORS = {
     "RMSNormalization": row_normalization,
     "RotaryEmbedding": rotary_embedding,
     "Attention": attention,
+    "CumSum": cumulative_sum,
+    "ArgSort": with_attrs(arg_sort, {}, {"descending": 1}),
+    "ScatterElements": with_attrs(scatter_elements, {}, *({"reduction": how} for how in ("add", "mul", "min", "max"))),
 }
 
 

@@ -216,6 +216,27 @@ def count_up(start, limit, delta):
     return [start + i * delta for i in range(count)]
 
 
+# ---- Along an axis ----
+
+
+def arg_sort(x, axis=-1, descending=0):
+    def positions(line):
+        keys = [(1, 0) if math.isnan(value) else (0, value) for value in line]
+        return sorted(range(len(keys)), key=keys.__getitem__, reverse=bool(descending))
+
+    return np.apply_along_axis(positions, axis, x) if x.size else x
+
+
+def scatter_elements(data, indices, updates, axis=0, reduction="none"):
+    combine = {"none": lambda old, new: new, "add": np.add, "mul": np.multiply, "min": np.minimum, "max": np.maximum}
+    y, indices, updates = (np.moveaxis(each, axis, 0) for each in (data.copy(), indices, updates))
+    for place in np.ndindex(indices.shape):
+        if -len(y) <= indices[place] < len(y):
+            target = ([indices[place]], *place[1:])
+            y[target] = combine[reduction](y[target], updates[([place[0]], *place[1:])])
+    return np.moveaxis(y, 0, axis)
+
+
 # ---- Networks ----
 
 
@@ -311,6 +332,9 @@ ARRAY_OPS = {
     "RMSNormalization": rms_normalization,
     "RotaryEmbedding": rotary_embedding,
     "Attention": attention,
+    "CumSum": lambda x, axis=0: np.cumsum(x, axis),
+    "ArgSort": arg_sort,
+    "ScatterElements": scatter_elements,
 }
 
 OPS = sorted({*FLOAT_OPS, *INTEGER_OPS, *REDUCTIONS, *ARRAY_OPS, "Cast", "MaxPool"})
@@ -333,6 +357,7 @@ def exact_values(op, inputs, attrs):
 
 def evaluate(op, inputs, attrs):
     """The result of one node on these Tensors, rounded once. Attributes are written as in a manifest."""
-    special = {"Cast": attrs.get("to"), "Shape": "i64", "Gather": inputs[0].dtype, **dict.fromkeys(COMPARISONS, "bool")}
+    special = {"Cast": attrs.get("to"), "Shape": "i64", "Gather": inputs[0].dtype, "ArgSort": "i32"}
+    special |= dict.fromkeys(COMPARISONS, "bool")
     with np.errstate(all="ignore"):
         return tensor(special.get(op, inputs[-1].dtype), exact_values(op, inputs, attrs))

@@ -134,6 +134,7 @@ WATCHED = [
     *("Softmax/f32/2x67", "Softmax/f32/2x5x9,*", "LayerNormalization/f32/3x17,*", "RMSNormalization/f32/3x17,*"),
     *("MaxPool/f32/2x3x8x7,*", "AveragePool/f32/1x2x6x7,*", "BatchNormalization/f32/2x5x3x3,*"),
     *("RotaryEmbedding/f32/2x5x12,*", "Attention/f32/2x9x16,*", "Attention/f32/1x5x8,*"),
+    *("CumSum/f32/3x67,*", "ArgSort/f32/33x5,*", "ScatterElements/f32/9x5,*"),
 ]
 
 
@@ -161,7 +162,7 @@ def test_bit_ops_are_clean():
 
 @pytest.mark.full
 @pytest.mark.oclgrind
-@pytest.mark.parametrize("family", ["elementwise", "movement", "reduction"])
+@pytest.mark.parametrize("family", ["elementwise", "movement", "reduction", "axis"])
 def test_a_sample_of_each_op_is_clean(family):
     filters = [f"{op['name']}/*" for op in miai_json("ops")["ops"] if op["family"] == family]
     assert oclgrind_reports(conform("--sample", 50, filters=filters, env=UNOPTIMISED)) == ""

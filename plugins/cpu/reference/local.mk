@@ -5,3 +5,4 @@ plugins_cpu_reference_libreference_la_LIBADD = plugins/cpu/plain/libplain.la
 plugins_cpu_reference_libreference_la_SOURCES = plugins/cpu/reference/reference.c plugins/cpu/reference/reference.h \
 	plugins/cpu/reference/attention.c plugins/cpu/reference/kernels.h plugins/cpu/reference/normalize.c \
 	plugins/cpu/reference/product.c plugins/cpu/reference/reduce.c
+plugins_cpu_reference_libreference_la_SOURCES += plugins/cpu/reference/axis.c

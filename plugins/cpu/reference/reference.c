@@ -41,6 +41,12 @@ static kernel_fn kernel_for(const miai_node *node) {
         return reference_rotary_embedding;
     case MIAI_OP_ATTENTION:
         return reference_attention;
+    case MIAI_OP_CUM_SUM:
+        return reference_cumulative_sum;
+    case MIAI_OP_ARG_SORT:
+        return reference_arg_sort;
+    case MIAI_OP_SCATTER_ELEMENTS:
+        return reference_scatter;
     default:
         return plain_supports(node) ? run_plain : NULL;
     }

@@ -81,7 +81,7 @@ static bool is_half(miai_dtype dtype) {
 /* The core computes 16-bit floats through Cast, and rewrites BatchNormalization into ops that fuse. */
 static bool supports(void *device, const miai_node *node) {
     (void)device;
-    if (node->op > MIAI_OP_ATTENTION || node->op == MIAI_OP_BATCH_NORMALIZATION) {
+    if (node->op > MIAI_OP_SCATTER_ELEMENTS || node->op == MIAI_OP_BATCH_NORMALIZATION) {
         return false;
     }
     bool only_moves = node->op == MIAI_OP_CAST || node->op == MIAI_OP_WHERE ||

@@ -149,6 +149,15 @@ static void plan_node(builder *b, const miai_node *node) {
     case MIAI_OP_ATTENTION:
         plan_attention(b, node);
         break;
+    case MIAI_OP_CUM_SUM:
+        plan_cumulative_sum(b, node);
+        break;
+    case MIAI_OP_ARG_SORT:
+        plan_arg_sort(b, node);
+        break;
+    case MIAI_OP_SCATTER_ELEMENTS:
+        plan_scatter(b, node);
+        break;
     default:
         if (node->op >= MIAI_OP_REDUCE_SUM && node->op <= MIAI_OP_REDUCE_XOR) {
             plan_reduction(b, node);

@@ -100,5 +100,8 @@ void plan_norm(builder *b, const miai_node *node);
 void plan_softmax(builder *b, const miai_node *node);
 void plan_reduction(builder *b, const miai_node *node);
 void plan_pool(builder *b, const miai_node *node);
+void plan_cumulative_sum(builder *b, const miai_node *node);
+void plan_arg_sort(builder *b, const miai_node *node);
+void plan_scatter(builder *b, const miai_node *node);
 
 #endif
