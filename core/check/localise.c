@@ -3,6 +3,7 @@
 
 #include "core/base/error.h"
 #include "core/check/localise_parts.h"
+#include "core/passes/recognise.h"
 #include "core/runtime/context.h"
 #include "core/runtime/finite.h"
 #include "core/runtime/inputs.h"
@@ -46,6 +47,9 @@ static miai_status open_study(study *job, miai_error *error) {
     const miai_context *expected = job->request->expected;
     miai_error cause;
     job->graph = pass_specialise(expected->session->graph, &(specialisation){expected->shapes, NULL}, NULL, &cause);
+    if (session_recognises(rig_session(job->rigs.tested))) {
+        job->graph = pass_recognise(job->graph, NULL, &cause);
+    }
     if (!job->graph) {
         return error_copy(error, &cause);
     }

@@ -2,6 +2,7 @@
 
 #include "core/base/error.h"
 #include "core/passes/memory.h"
+#include "core/passes/recognise.h"
 #include "core/runtime/session.h"
 
 #include <stdlib.h>
@@ -19,6 +20,7 @@ static miai_status place_nodes(plan *built, miai_session *session, const special
         error->status = error->status == MIAI_ERROR_MODEL ? MIAI_ERROR_INPUT : error->status;
         return error->status;
     }
+    sized = session_recognises(session) ? pass_recognise(sized, &session->folded, error) : sized;
     built->graph = pass_lower(sized, session->config->lowering, &backends, &session->folded, error);
     if (!built->graph) {
         return error->status;

@@ -92,6 +92,10 @@ miai_session *session_for_trial(miai_session *lender, const graph *g, miai_error
     return kept_if(session->graph && index_names(session, error) == MIAI_OK, session);
 }
 
+bool session_recognises(const miai_session *session) {
+    return !session->lender && session->config->lowering == LOWERING_AUTO;
+}
+
 static void close_backends(miai_session *session) {
     for (size_t i = 0; i < session->backend_count; i++) {
         backend_free(session->backends[i]);

@@ -33,4 +33,8 @@ miai_session *session_open_backends(const miai_config *config, miai_error *error
 /* A session for `g` as it stands, whose plans put guards around each buffer. One thread may use a lender's trials. */
 miai_session *session_for_trial(miai_session *lender, const graph *g, miai_error *error);
 
+/* Whether its plans use pass_recognise. A trial runs the very nodes that it is given, and so do the other modes of
+ * lowering, in which a new op might have nowhere to run, or would only be taken apart again. */
+bool session_recognises(const miai_session *session);
+
 #endif

@@ -1,0 +1,517 @@
+"""Patterns that exporters take apart: what the plan makes of them, and that the values stay those of the parts."""
+
+import itertools
+import math
+
+import numpy as np
+import pytest
+from support import DTYPE_NAMES, miai_json, node, run_model, write_manifest
+
+LOWEST = float(np.finfo(np.float32).min)
+
+
+class Model:
+    """Writes a manifest, and computes each of its tensors with NumPy as it goes."""
+
+    def __init__(self, dtype=np.float32):
+        self.dtype, self.random = dtype, np.random.default_rng(6)
+        self.inputs, self.constants, self.nodes = {}, {}, []
+
+    def array(self, value):
+        """A tuple is the shape of random values."""
+        value = self.random.normal(size=value) if isinstance(value, tuple) else np.asarray(value)
+        return value if value.dtype == bool else value.astype(self.dtype)
+
+    def input(self, value):
+        name = f"x{len(self.inputs)}"
+        self.inputs[name] = self.array(value)
+        return Tensor(self, name, self.inputs[name])
+
+    def constant(self, value):
+        if isinstance(value, Tensor):
+            return value
+        name, value = f"c{len(self.constants)}", self.array(value)
+        listed = [v if math.isfinite(v) else str(v) for v in value.ravel().tolist()]
+        self.constants[name] = {"dtype": DTYPE_NAMES[value.dtype], "shape": list(value.shape), "values": listed}
+        return Tensor(self, name, value)
+
+    def op(self, op, function, *operands, **attrs):
+        operands = [self.constant(operand) for operand in operands]
+        name = f"{op.lower()}{len(self.nodes)}"
+        self.nodes.append(node(op, [operand.name for operand in operands], name, **attrs))
+        with np.errstate(all="ignore"):
+            return Tensor(self, name, np.asarray(function(*(operand.value for operand in operands))))
+
+    def write(self, folder, outputs):
+        return write_manifest(folder, self.inputs, self.nodes, [y.name for y in outputs], constants=self.constants)
+
+
+def operator(op, function, swapped=False):
+    return lambda self, other: self.model.op(op, function, *((other, self) if swapped else (self, other)))
+
+
+class Tensor:
+    def __init__(self, model, name, value):
+        self.model, self.name, self.shape = model, name, value.shape
+        self.value = value if value.dtype == bool else value.astype(np.float64)
+
+    __add__, __radd__ = operator("Add", np.add), operator("Add", np.add, True)
+    __sub__, __rsub__ = operator("Sub", np.subtract), operator("Sub", np.subtract, True)
+    __mul__, __rmul__ = operator("Mul", np.multiply), operator("Mul", np.multiply, True)
+    __truediv__, __rtruediv__ = operator("Div", np.divide), operator("Div", np.divide, True)
+    __pow__, __matmul__ = operator("Pow", np.power), operator("MatMul", np.matmul)
+    equal, maximum = operator("Equal", np.equal), operator("Max", np.maximum)
+
+    def reshape(self, *shape):
+        return self.model.op("Reshape", lambda x: x.reshape(shape), self, shape=shape)
+
+    def transpose(self, *perm):
+        return self.model.op("Transpose", lambda x: x.transpose(perm), self, perm=perm)
+
+    def expand(self, *shape):
+        return self.model.op("Expand", lambda x: np.broadcast_to(x, shape), self, shape=shape)
+
+    def part(self, start, end):
+        return self.model.op("Slice", lambda x: x[..., start:end], self, starts=[start], ends=[end], axes=[-1])
+
+    def mean(self, *axes, keep=True, op="ReduceMean"):
+        function, axes = np.mean if op == "ReduceMean" else np.sum, axes or (-1,)
+        return self.model.op(op, lambda x: function(x, axes, keepdims=keep), self, axes=axes, keepdims=int(keep))
+
+    def softmax(self, axis=-1):
+        def function(x):
+            powers = np.exp(x - x.max(axis, keepdims=True))
+            return powers / powers.sum(axis, keepdims=True)
+
+        return self.model.op("Softmax", function, self, axis=axis)
+
+
+def unary(op, function):
+    return lambda x: x.model.op(op, function, x)
+
+
+sqrt, exp, tanh = unary("Sqrt", np.sqrt), unary("Exp", np.exp), unary("Tanh", np.tanh)
+neg, erf = unary("Neg", np.negative), unary("Erf", np.vectorize(math.erf))
+sigmoid, softplus = unary("Sigmoid", lambda x: 1 / (1 + np.exp(-x))), unary("Softplus", lambda x: np.logaddexp(0, x))
+invert = unary("BitwiseNot", np.logical_not)
+
+
+def where(condition, yes, no):
+    return condition.model.op("Where", np.where, condition, yes, no)
+
+
+def concat(model, axis, *parts):
+    return model.op("Concat", lambda *values: np.concatenate(values, axis), *parts, axis=axis)
+
+
+def planned(folder, *outputs, options=(), tolerance=2e-5):
+    """The ops of the plan, after the values have been held to NumPy's."""
+    model = outputs[0].model
+    path, options = model.write(folder, outputs), options or ("--backend", "cpu")
+    results = run_model(folder, path, model.inputs, *options)
+    for output in outputs:
+        assert results[output.name].shape == output.shape
+        np.testing.assert_allclose(results[output.name], output.value, rtol=tolerance, atol=tolerance)
+    return miai_json("info", path, *options)["plan"]["placement"][0]["ops"]
+
+
+# ---- Activations ----
+
+ROOT_2, TANH_FACTOR = math.sqrt(2), math.sqrt(2 / math.pi)
+
+
+def mish_by_sigmoid(x, two=2):
+    s = sigmoid(x)
+    m = s * (2 - s)
+    return x * (m / (two - m))
+
+
+ACTIVATIONS = {
+    "Silu": [lambda x: x * sigmoid(x), lambda x: sigmoid(x) * x, lambda x: x / (1 + exp(neg(x)))],
+    "Mish": [lambda x: x * tanh(softplus(x)), mish_by_sigmoid],
+    "Gelu": [
+        lambda x: x * (erf(x / ROOT_2) + 1) * 0.5,
+        lambda x: (0.5 * x) * (1 + erf(x * (1 / ROOT_2))),
+        lambda x: x * ((1 + erf(x / ROOT_2)) / 2),
+        lambda x: (0.5 + 0.5 * erf(x / ROOT_2)) * x,
+        lambda x: 0.5 * x * (1 - erf(neg(x) * (1 / ROOT_2))),
+        lambda x: 0.5 * x * (1 + tanh(TANH_FACTOR * (x + 0.044715 * x**3))),
+        lambda x: x * (0.5 * (tanh((x * x * x * 0.044715 + x) * TANH_FACTOR) + 1)),
+        lambda x: 0.5 * x * (1 + tanh(x * 0.7978845608 * (1 + 0.044715 * x * x))),
+    ],
+}
+NO_ACTIVATIONS = [
+    lambda x: x * sigmoid(x * 1.702),
+    lambda x: x * sigmoid(neg(x)),
+    lambda x: x / sigmoid(x * x),
+    lambda x: sigmoid(x) / x,
+    lambda x: x * sigmoid(x.model.input(x.shape)),
+    lambda x: x * tanh(x),
+    lambda x: x * tanh(softplus(x + 1)),
+    lambda x: mish_by_sigmoid(x, 2.001),
+    lambda x: x * (erf(x / 1.4141) + 1) * 0.5,
+    lambda x: x * (erf(x / ROOT_2) + 1) * 0.5001,
+    lambda x: x * (erf(x / ROOT_2) - 1) * 0.5,
+    lambda x: x * (erf(x / ROOT_2) + 1) * [[[0.5]]],
+    lambda x: x * (erf(x / ROOT_2) + 1) * [[0.5], [0.25]],
+    lambda x: 0.5 * x * (1 + tanh(TANH_FACTOR * (x + 0.0447 * x**3))),
+    lambda x: 0.5 * x * (1 + tanh(TANH_FACTOR * (x + 0.044715 * x**2))),
+]
+
+
+def spread(model):
+    return model.input(np.linspace(-9, 9, 80).reshape(2, 40))
+
+
+@pytest.mark.parametrize("op", ACTIVATIONS)
+def test_activations(tmp_path, op):
+    x = spread(Model())
+    assert planned(tmp_path, *(form(x) for form in ACTIVATIONS[op])) == {op: len(ACTIVATIONS[op])}
+
+
+def test_near_misses_of_activations(tmp_path):
+    x = spread(Model())
+    assert not planned(tmp_path, *(form(x) for form in NO_ACTIVATIONS)).keys() & ACTIVATIONS.keys()
+
+
+def test_constants_are_compared_in_their_own_type(tmp_path):
+    y = ACTIVATIONS["Gelu"][0](spread(Model(np.float16)))
+    assert planned(tmp_path, y, options=["--backend", "reference"], tolerance=2e-3) == {"Gelu": 1}
+
+
+def test_a_part_that_others_read_stays(tmp_path):
+    x = spread(Model()) * [[2], [3]]
+    gate = sigmoid(x)
+    assert planned(tmp_path, x * gate * x.model.input(x.shape), gate) == {"Mul": 2, "Sigmoid": 1, "Silu": 1}
+
+
+@pytest.mark.parametrize("mode", ["never", "always"])
+def test_other_modes_of_lowering_run_the_parts(tmp_path, mode):
+    x = spread(Model())
+    assert "Silu" not in planned(tmp_path, x * sigmoid(x), options=["--backend", "cpu", "--set", f"lowering={mode}"])
+
+
+# ---- Norms ----
+
+
+def layer_norm(x, *axes):
+    centred = x - x.mean(*axes)
+    return centred / sqrt((centred**2).mean(*axes) + 1e-2)
+
+
+def rms_norm(x):
+    return x / sqrt((x**2).mean() + 1e-2)
+
+
+def flax_norm(x, floor=0):
+    mean, square = (y.mean(keep=False, op="ReduceSum") / 6 for y in (x, x * x))
+    variance = (square - mean * mean).maximum(floor).reshape(6, 6, 1)
+    return (x - mean.reshape(6, 6, 1)) * (1 / sqrt(variance + 1e-2) * (1, 1, 6)) + (1, 1, 6)
+
+
+# A tuple is a random constant of that shape. Every size is 6, so that a wrong axis still broadcasts.
+NORMS = {
+    "LayerNormalization": [
+        layer_norm,
+        lambda x: layer_norm(x) * (6,) + (6,),
+        lambda x: (6,) + (1, 1, 6) * layer_norm(x),
+        lambda x: layer_norm(x) + (6,),
+        lambda x: layer_norm(x, 1, 2) * (6, 6) + (6, 6),
+        lambda x: (x - x.mean()) * (((x - x.mean()) ** 2).mean() + 1e-2) ** -0.5,
+        flax_norm,
+    ],
+    "RMSNormalization": [
+        rms_norm,
+        lambda x: rms_norm(x) * (6,),
+        lambda x: (6,) * (x * (1 / sqrt((x * x).mean() + 1e-2))),
+        lambda x: x * sqrt(1 / (1e-2 + (x * x).mean())),
+        lambda x: x / ((x * x).mean(op="ReduceSum") * (1 / 6)) ** 0.5,
+    ],
+}
+NO_NORMS = [
+    lambda x: layer_norm(x, 1),
+    lambda x: layer_norm(x, 0, 2),
+    lambda x: x / sqrt((x**2).mean(keep=False) + 1e-2),
+    lambda x: x / sqrt((x**2).mean(op="ReduceSum") / 5 + 1e-2),
+    lambda x: x / sqrt((x**4).mean() + 1e-2),
+    lambda x: x / (sqrt((x**2).mean()) + 1e-2),
+    lambda x: x * sqrt((x**2).mean() + 1e-2),
+    lambda x: x / sqrt((x**2).mean() + -1e-2),
+    lambda x: x / sqrt(((x - x.mean()) ** 2).mean() + 1e-2),
+    lambda x: (x - x.mean()) / sqrt((x**2).mean() + 1e-2),
+    lambda x: (x - x.mean(1, 2)) / sqrt(((x - x.mean()) ** 2).mean() + 1e-2),
+    lambda x: flax_norm(x, floor=1),
+]
+
+
+@pytest.mark.parametrize("op", NORMS)
+def test_norms(tmp_path, op):
+    x = Model().input((6, 6, 6))
+    assert planned(tmp_path, *(form(x) for form in NORMS[op])) == {op: len(NORMS[op])}
+
+
+def test_near_misses_of_norms(tmp_path):
+    x = Model().input((6, 6, 6))
+    assert not planned(tmp_path, *(form(x) for form in NO_NORMS)).keys() & NORMS.keys()
+
+
+def test_what_is_no_parameter_of_a_norm(tmp_path):
+    x = Model().input((6, 6, 6))
+    shared = layer_norm(x)
+    outputs = [layer_norm(x) * (6, 1), (layer_norm(x) + (6,)) * (6,), rms_norm(x) + (6,), shared * (6,), shared]
+    assert planned(tmp_path, *outputs) == {"LayerNormalization": 3, "RMSNormalization": 1, "Mul": 3, "Add": 1}
+
+
+# ---- Attention ----
+
+SIZES = {"all differ": (2, 3, 5, 7, 8), "all equal": (4, 4, 4, 4, 4), "ones": (1, 1, 1, 3, 2)}
+each_size = pytest.mark.parametrize("sizes", SIZES.values(), ids=SIZES.keys())
+
+
+def heads(model, batch, count, tokens, depth):
+    return model.input((batch, tokens, count * depth)).reshape(batch, tokens, count, depth).transpose(0, 2, 1, 3)
+
+
+def merge(y):
+    return y.transpose(0, 2, 1, 3).reshape(y.shape[0], y.shape[2], -1)
+
+
+def operands(sizes, key_heads=None):
+    (n, h, tq, tk, d), model = sizes, Model()
+    return heads(model, n, h, tq, d), heads(model, n, key_heads or h, tk, d), heads(model, n, key_heads or h, tk, d + 2)
+
+
+def swap(x):
+    return x.transpose(*range(len(x.shape) - 2), len(x.shape) - 1, len(x.shape) - 2)
+
+
+def flat(x):
+    return x.reshape(-1, *x.shape[-2:])
+
+
+def guard(weights, replacement=0):
+    return where(invert(weights.equal(weights)), replacement, weights)
+
+
+def by_einsum(q, k, v):
+    scores = (flat(q / 3) @ flat(swap(k))).reshape(*q.shape[:3], -1)
+    return (flat(scores.softmax()) @ flat(v)).reshape(*q.shape[:3], -1)
+
+
+ATTENTIONS = [
+    lambda q, k, v: (q @ swap(k)).softmax() @ v,
+    lambda q, k, v: (q @ swap(k) / 3).softmax() @ v,
+    lambda q, k, v: (0.3 * q @ swap(k)).softmax() @ v,
+    lambda q, k, v: (q @ swap(k / 3)).softmax() @ v,
+    lambda q, k, v: guard(((q * 0.6) @ (swap(flat(k)).reshape(*swap(k).shape) * 0.6)).softmax()) @ v,
+    lambda q, k, v: ((flat(q) @ swap(flat(k))).softmax() @ flat(v)).reshape(*q.shape[:3], -1),
+    lambda q, k, v: swap(swap(v) @ swap(swap(k @ swap(q)).softmax())),
+    lambda q, k, v: (q @ swap(k) + np.zeros((q.shape[2], k.shape[2]))).softmax() @ v,
+    by_einsum,
+]
+
+
+@each_size
+def test_attention_leaves_nothing_else(tmp_path, sizes):
+    q, k, v = operands(sizes)
+    assert planned(tmp_path, *(merge(form(q, k, v)) for form in ATTENTIONS)) == {"Attention": len(ATTENTIONS)}
+
+
+def repeated(x, times):
+    n, h, t, d = x.shape
+    return x.reshape(n, h, 1, t, d).expand(n, h, times, t, d).reshape(n, h * times, t, d)
+
+
+def test_query_heads_that_share_keys(tmp_path):
+    q, k, v = operands((2, 6, 5, 7, 4), key_heads=2)
+    mask = q.model.input((2, 6, 5, 7))
+    forms = [
+        guard((q @ swap(repeated(k, 3)) + mask).softmax()) @ repeated(v, 3),
+        (q.reshape(2, 2, 15, 4) @ swap(k)).softmax() @ v,
+        (q.reshape(2, 2, 3, 5, 4) @ swap(k).reshape(2, 2, 1, 4, 7)).softmax() @ v.reshape(2, 2, 1, 7, 6),
+    ]
+    assert planned(tmp_path, *(merge(y.reshape(2, 6, 5, 6)) for y in forms)) == {"Attention": 3}
+
+
+def test_attention_of_any_broadcast(tmp_path):
+    model, outputs = Model(), []
+    batches = [(), (3,), (2, 1), (1, 3), (2, 3)]
+    made = {batch: [model.input((*batch, 4, 4)) for _ in range(4)] for batch in batches}
+    for chosen in itertools.product(batches, repeat=4):
+        if model.random.random() < 0.15:
+            q, k, v, mask = (made[batch][i] for i, batch in enumerate(chosen))
+            outputs.append((q @ k + mask).softmax() @ v)
+    assert planned(tmp_path, *outputs)["Attention"] > len(outputs) / 3
+
+
+def keeps(model, *shape):
+    """Hides some keys from each query, and all of them from the first."""
+    keep = model.random.random(shape) < 0.6
+    keep[..., 0] = True
+    keep.reshape(-1, shape[-1])[0] = False
+    return keep
+
+
+def additive(scores, fill, *shape):
+    return scores.model.input(np.where(keeps(scores.model, *shape), 0, fill))
+
+
+def choice(scores, *shape):
+    return scores.model.input(keeps(scores.model, *shape))
+
+
+MASKS = [
+    lambda s: s + additive(s, -np.inf, 2, 1, 1, 7),
+    lambda s: additive(s, -np.inf, 5, 7) + s,
+    lambda s: s + additive(s, LOWEST, 2, 1, 5, 7),
+    lambda s: s + np.where(keeps(s.model, 5, 7), 0, -np.inf),
+    lambda s: (s + s.model.input((3, 5, 7))) * 0.5 + additive(s, -np.inf, 2, 1, 1, 7),
+    lambda s: s + s.model.input((5, 1)),
+    lambda s: where(choice(s, 5, 7), s, -np.inf),
+    lambda s: where(choice(s, 2, 1, 5, 7), s, -1e9),
+    lambda s: where(invert(choice(s, 2, 1, 1, 7)), LOWEST, s),
+    lambda s: where(choice(s, 5, 7), s, LOWEST) + s.model.input((3, 1, 7)),
+    lambda s: (flat(s) + additive(s, -np.inf, 6, 1, 7)).reshape(*s.shape),
+]
+
+
+@pytest.mark.parametrize("backend", ["reference", "cpu", pytest.param("opencl", marks=pytest.mark.pocl)])
+def test_masks_with_rows_that_see_no_key(tmp_path, backend):
+    """Such a row is NaN if the mask is -inf, zero with the guard, and the values' mean if the mask is finite."""
+    q, k, v = operands(SIZES["all differ"])
+    forms = itertools.product(MASKS, [guard, lambda weights: weights])
+    outputs = [merge(after(mask(q @ swap(k)).softmax()) @ v) for mask, after in forms]
+    assert np.isnan(outputs[1].value).any() and np.isfinite(outputs[0].value).all()
+    ops = planned(tmp_path, *outputs, options=["--backend", backend])
+    assert ops["Attention"] == len(outputs) and not ops.keys() & {"Softmax", "Transpose", "MatMul"}
+
+
+NO_ATTENTIONS = [
+    lambda s, v: s.softmax(2) @ v,
+    lambda s, v: swap(s.softmax()) @ v,
+    lambda s, v: v @ s.softmax(),
+    lambda s, v: (s * -1).softmax() @ v,
+    lambda s, v: (s * 0).softmax() @ v,
+    lambda s, v: (s * (4, 1, 1)).softmax() @ v,
+    lambda s, v: (1 / s).softmax() @ v,
+    lambda s, v: (s + s).softmax() @ v,
+    lambda s, v: tanh(s).softmax() @ v,
+    lambda s, v: s.transpose(0, 2, 1, 3).softmax() @ v,
+    lambda s, v: s.reshape(4, 4, 2, 8).softmax().reshape(4, 4, 4, 4) @ v,
+    lambda s, v: where(choice(s, 4, 4), s, -5).softmax() @ v,
+    lambda s, v: (where(choice(s, 4, 4), s, -1e9) + additive(s, LOWEST, 4, 1, 1, 4)).softmax() @ v,
+    lambda s, v: guard((s + additive(s, -np.inf, 4, 4)).softmax(), 1) @ v,
+    lambda s, v: (lambda weights: weights @ v + weights)(s.softmax()),
+    lambda s, v: s.softmax() @ v + s,
+    lambda s, v: s.softmax() @ (4, 4),
+]
+
+
+def test_near_misses_of_attention(tmp_path):
+    q, k, v = (heads(model, 4, 4, 4, 4) for model in [Model()] * 3)
+    assert "Attention" not in planned(tmp_path, *(form(q @ swap(k), v) for form in NO_ATTENTIONS), tolerance=2e-4)
+
+
+# ---- Rotary embedding ----
+
+
+def rotated(x, table_shape, negate=False, spoil=None):
+    half = x.shape[-1] // 2
+    angles = x.model.random.uniform(0, 6, (*table_shape, half))
+    tables = [np.tile(np.cos(angles), 2), np.concatenate([np.sin(angles) * (1 if negate else -1), np.sin(angles)], -1)]
+    if spoil is not None:
+        tables[spoil].flat[-1] += 0.01
+    upper = x.part(half, 2 * half)
+    return x * tables[0] + concat(x.model, 3, neg(upper) if negate else upper, x.part(0, half)) * tables[1]
+
+
+def projected(x, count, bias=False):
+    y = x @ x.model.constant(x.model.array((8, count * 6)) / 3)
+    return (y + (count * 6,) if bias else y).reshape(2, 5, count, 6).transpose(0, 2, 1, 3)
+
+
+@pytest.mark.parametrize("table", [(5,), (1, 3, 5), (2, 1, 5)])
+def test_rotary_embedding_before_attention(tmp_path, table):
+    x = Model().input((2, 5, 8))
+    q, k = rotated(projected(x, 3), table), rotated(projected(x, 3, bias=True), table, negate=True)
+    y = merge((q @ swap(k)).softmax() @ projected(x, 3))
+    assert planned(tmp_path, y) == {"MatMul": 3, "Add": 1, "RotaryEmbedding": 2, "Attention": 1}
+
+
+def test_rotary_embedding_by_itself(tmp_path):
+    model = Model()
+    sources = [
+        lambda: heads(model, 2, 3, 5, 6),
+        lambda: model.input((2, 3, 5, 6)),
+        lambda: model.input((2, 3, 30)).reshape(2, 3, 5, 6),
+        lambda: projected(model.input((2, 5, 8)), 3),
+    ]
+    outputs = [rotated(source(), table) for source in sources for table in [(5,), (3, 1), (2, 3, 5), ()]]
+    assert planned(tmp_path, *outputs)["RotaryEmbedding"] == len(outputs)
+
+
+def test_near_misses_of_rotary_embedding(tmp_path):
+    x = Model().input((2, 3, 5, 6))
+    unswapped = concat(x.model, 3, x.part(0, 3), x.part(3, 6)) * [-1, -2, -3, 1, 2, 3] + x * [1, 2, 3, 1, 2, 3]
+    assert "RotaryEmbedding" not in planned(tmp_path, rotated(x, (5,), spoil=0), rotated(x, (5,), spoil=1), unswapped)
+
+
+# ---- Padding and moves ----
+
+
+def conv(x, weights):
+    def function(image, kernel):
+        windows = np.lib.stride_tricks.sliding_window_view(np.pad(image, [(0, 0)] * 3 + [(1, 0)]), (2, 2), (2, 3))
+        return np.einsum("nihwyx,oiyx->nohw", windows, kernel)
+
+    return x.model.op("Conv", function, x, weights, pads=[0, 1, 0, 0])
+
+
+def padded(x, axis, before, after, value=0):
+    sides = [np.full([size if own == axis else n for own, n in enumerate(x.shape)], value) for size in (before, after)]
+    return concat(x.model, axis, sides[0], x, sides[1])
+
+
+def test_zeros_before_a_conv(tmp_path):
+    x = Model().input((2, 3, 4, 4))
+    everywhere = padded(padded(padded(x, 1, 1, 2), 2, 2, 1), 3, 1, 3)
+    assert planned(tmp_path, conv(everywhere, (2, 6, 2, 2)), conv(padded(x, 1, 0, 1), (2, 4, 2, 2))) == {"Conv": 2}
+
+
+def test_padding_that_stays(tmp_path):
+    x = Model().input((2, 3, 4, 4))
+    infinite = np.ones((1, 4, 2, 2))
+    infinite[0, 3, 1, 1] = np.inf
+    outputs = [conv(padded(x, 2, 1, 1, 0.5), (2, 3, 2, 2)), conv(padded(x, 0, 1, 0), (2, 3, 2, 2))]
+    assert planned(tmp_path, *outputs, conv(padded(x, 1, 0, 1), infinite)) == {"Conv": 3, "Concat": 3}
+
+
+def test_empty_parts_of_a_concat(tmp_path):
+    assert planned(tmp_path, tanh(padded(Model().input((2, 3)), 1, 0, 0))) == {"Tanh": 1}
+
+
+def test_random_chains_of_moves(tmp_path):
+    model, outputs = Model(), []
+    x = model.input((2, 2, 3, 2))
+    shapes = [(24,), (4, 6), (6, 4), (2, 12), (12, 2), (2, 2, 6), (2, 6, 2), (3, 2, 4), (2, 2, 3, 2), (4, 1, 3, 2)]
+    for _ in range(150):
+        y = x
+        for _ in range(model.random.integers(2, 5)):
+            y = y.reshape(*shapes[model.random.integers(len(shapes))])
+            y = y.transpose(*model.random.permutation(len(y.shape)).tolist())
+        outputs.append(y)
+    planned(tmp_path, *outputs)
+    assert planned(tmp_path, tanh(swap(swap(x.reshape(4, 6)).reshape(6, 2, 2).transpose(1, 2, 0).reshape(4, 6)))) == {
+        "Reshape": 1,
+        "Transpose": 1,
+        "Tanh": 1,
+    }
+
+
+def test_steps_name_nodes_of_the_model(tmp_path):
+    q, k, v = operands(SIZES["all differ"])
+    weights = (q @ swap(k)).softmax()
+    normed = rms_norm(merge(weights @ v))
+    y = normed * sigmoid(normed)
+    steps = miai_json("info", q.model.write(tmp_path, [y]), "--backend", "cpu")["plan"]["steps"]
+    assert [step["nodes"] for step in steps] == [[weights.name], [normed.name], [y.name]]
