@@ -3,6 +3,7 @@
 import itertools
 import math
 
+import faulty
 import numpy as np
 import pytest
 from support import DTYPE_NAMES, miai_json, node, run_model, write_manifest
@@ -515,3 +516,11 @@ def test_steps_name_nodes_of_the_model(tmp_path):
     y = normed * sigmoid(normed)
     steps = miai_json("info", q.model.write(tmp_path, [y]), "--backend", "cpu")["plan"]["steps"]
     assert [step["nodes"] for step in steps] == [[weights.name], [normed.name], [y.name]]
+
+
+def test_localising_searches_the_graph_that_ran(tmp_path):
+    """The faulty Div of the norm never runs, so the other is to blame."""
+    x = Model().input((3, 6))
+    y = rms_norm(x) / x.model.input(np.full((3, 6), 2))
+    report = miai_json("check", x.model.write(tmp_path, [y]), *faulty.options("nan"), status=1)
+    assert [each["name"] for each in report["localisation"]["fault"]["nodes"]] == [y.name]
