@@ -53,10 +53,20 @@ const miai_node *softmax_along(graph *g, const miai_node *x, int axis) {
     return graph_add(g, MIAI_OP_SOFTMAX, &x, 1, &(miai_attrs){.axis = axis});
 }
 
+/* The zeros' powers are counted apart, since added to their 1 the small ones would be lost. */
+const miai_node *log_sum_exp_shifted(graph *g, const miai_node *shifted, const miai_node *axes) {
+    const miai_node *is_top = build_with_scalar(g, MIAI_OP_EQUAL, shifted, 0);
+    const miai_node *tops = reduce_over(g, MIAI_OP_REDUCE_SUM, build_cast(g, is_top, MIAI_F32), axes, true);
+    const miai_node *powers = build_unary(g, MIAI_OP_EXP, shifted);
+    powers = build_where(g, is_top, scalar_like(g, shifted, 0), powers);
+    const miai_node *others = reduce_over(g, MIAI_OP_REDUCE_SUM, powers, axes, true);
+    return log_one_plus(g, plus(g, others, build_with_scalar(g, MIAI_OP_SUB, tops, 1)));
+}
+
 const miai_node *log_softmax_along(graph *g, const miai_node *x, int axis) {
-    const miai_node *shifted = minus(g, x, build_reduce(g, MIAI_OP_REDUCE_MAX, x, INTS(axis), true));
-    const miai_node *sum = build_reduce(g, MIAI_OP_REDUCE_SUM, build_unary(g, MIAI_OP_EXP, shifted), INTS(axis), true);
-    return minus(g, shifted, build_unary(g, MIAI_OP_LOG, sum));
+    const miai_node *axes = build_ints(g, INTS(axis));
+    const miai_node *shifted = minus(g, x, reduce_over(g, MIAI_OP_REDUCE_MAX, x, axes, true));
+    return minus(g, shifted, log_sum_exp_shifted(g, shifted, axes));
 }
 
 const miai_node *reduce_over(graph *g, miai_op op, const miai_node *x, const miai_node *axes, bool keepdims) {

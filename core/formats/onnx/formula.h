@@ -48,10 +48,13 @@ const miai_node *log_one_plus(graph *g, const miai_node *x);
 const miai_node *softmax_along(graph *g, const miai_node *x, int axis);
 const miai_node *log_softmax_along(graph *g, const miai_node *x, int axis);
 
-/* For f32: the root of the sum of squares, without overflow or underflow on the way. `axes` is an i64 vector, or NULL
- * for all. They are kept, with size 1. */
-const miai_node *euclidean_norm(graph *g, const miai_node *x, const miai_node *axes);
+/* `axes` is an i64 vector, or NULL for all. */
 const miai_node *reduce_over(graph *g, miai_op op, const miai_node *x, const miai_node *axes, bool keepdims);
+
+/* For f32, with the axes kept: the root of the sum of squares, without overflow or underflow on the way; and
+ * log(sum(exp(x))), where the largest element of each set has been taken off it. */
+const miai_node *euclidean_norm(graph *g, const miai_node *x, const miai_node *axes);
+const miai_node *log_sum_exp_shifted(graph *g, const miai_node *shifted, const miai_node *axes);
 
 /* The i32 positions on an axis of x, shaped to broadcast against it. */
 const miai_node *positions_along(graph *g, const miai_node *x, int axis);

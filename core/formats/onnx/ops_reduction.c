@@ -90,9 +90,7 @@ static const miai_node *log_of_sum_of_powers(const reduction *r, const miai_node
     const miai_node *top = reduce_over(g, MIAI_OP_REDUCE_MAX, x, r->axes, true);
     const miai_node *is_finite = build_with_scalar(g, MIAI_OP_LESS, build_unary(g, MIAI_OP_ABS, top), INFINITY);
     top = build_where(g, is_finite, top, scalar_like(g, x, 0));
-    const miai_node *powers = build_unary(g, MIAI_OP_EXP, minus(g, x, top));
-    const miai_node *sum = reduce_over(g, MIAI_OP_REDUCE_SUM, powers, r->axes, true);
-    return drop_kept_axes(r, plus(g, build_unary(g, MIAI_OP_LOG, sum), top));
+    return drop_kept_axes(r, plus(g, log_sum_exp_shifted(g, minus(g, x, top), r->axes), top));
 }
 
 enum {
