@@ -75,7 +75,7 @@ static void read_attr(reader *job, const char *name, const char *text) {
 }
 
 static miai_dtype usual_type(const reader *job, size_t position) {
-    if (job->op == MIAI_OP_WHERE && position == 0) {
+    if (op_has_condition(job->op) && position == 0) {
         return MIAI_BOOL;
     }
     return op_input_is_indices(job->op, position) ? MIAI_I32 : job->dtype;
