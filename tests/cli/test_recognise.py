@@ -1,5 +1,7 @@
 """Patterns that exporters take apart: what the plan makes of them, and that the values stay those of the parts."""
 
+# ruff: noqa: RUF005 (a tuple that is added to a Tensor is the shape of a random constant)
+
 import itertools
 import math
 
