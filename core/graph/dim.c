@@ -1,5 +1,6 @@
 #include "core/graph/dim.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -17,6 +18,7 @@ struct dim_term {
     int64_t handle;
     const char *name;
     int64_t default_size;
+    int64_t clipped; /* for a symbol from dim_clip, the dim that it is the start of; else 0 */
 };
 
 bool dim_is_number(int64_t dim) {
@@ -43,7 +45,7 @@ static bool is_symbol(const dim_term *term) {
 static int64_t add_term(dim_table *table, const product *factors, const char *name) {
     dim_term *term = region_alloc(&table->memory, 1, sizeof *term);
     if (term && name && array_make_room(&table->terms, &table->capacity, table->count, sizeof(dim_term *))) {
-        *term = (dim_term){*factors, next_handle(table), name, 0};
+        *term = (dim_term){*factors, next_handle(table), name, 0, 0};
         table->terms[table->count++] = term;
         if (map_put(&table->by_factors, &term->factors, sizeof term->factors, term) &&
             (!is_symbol(term) || map_put_text(&table->by_name, name, term))) {
@@ -175,6 +177,34 @@ int64_t dim_divide(dim_table *table, int64_t left, int64_t right) {
     return exact ? dim_of(table, &result) : DIM_UNKNOWN;
 }
 
+int64_t dim_clip(dim_table *table, int64_t dim, int64_t limit) {
+    if (dim_is_number(dim) || !dim_is_size(table, dim) || !dim_is_number(limit) || limit < 1) {
+        return dim == limit ? dim : DIM_UNKNOWN;
+    }
+    char name[96];
+    snprintf(name, sizeof name, "min(%.64s, %lld)", dim_name(table, dim), (long long)limit);
+    int64_t found = dim_find(table, name);
+    if (found != DIM_UNKNOWN) {
+        return term_of(table, found)->clipped == dim ? found : DIM_UNKNOWN;
+    }
+    int64_t clip = dim_symbol(table, name);
+    if (clip != DIM_UNKNOWN) {
+        term_of(table, clip)->clipped = dim;
+    }
+    return clip;
+}
+
+int64_t dim_broadcast(const dim_table *table, int64_t left, int64_t right) {
+    if (left == DIM_UNKNOWN || right == DIM_UNKNOWN) {
+        return DIM_UNKNOWN;
+    }
+    /* Where a clipped size differs from the whole one, only a 1 broadcasts with it. */
+    if (left == right || term_of(table, right)->clipped == left) {
+        return left;
+    }
+    return term_of(table, left)->clipped == right ? right : DIM_UNKNOWN;
+}
+
 bool dim_unify(int64_t *dim, int64_t other) {
     if (dim_is_number(*dim)) {
         return !dim_is_number(other) || other == *dim;
@@ -189,7 +219,10 @@ void dim_table_copy(dim_table *table, const dim_table *source) {
     for (size_t i = 0; i < source->count && !table->out_of_memory; i++) {
         const dim_term *term = source->terms[i];
         int64_t handle = add_term(table, &term->factors, region_text(&table->memory, term->name));
-        dim_set_default(table, handle, term->default_size);
+        if (handle != DIM_UNKNOWN) {
+            term_of(table, handle)->default_size = term->default_size;
+            term_of(table, handle)->clipped = term->clipped;
+        }
     }
 }
 

@@ -50,6 +50,12 @@ int64_t dim_add(dim_table *table, int64_t left, int64_t right);
 int64_t dim_multiply(dim_table *table, int64_t left, int64_t right);
 int64_t dim_divide(dim_table *table, int64_t left, int64_t right);
 
+/* The smaller of a symbolic size and `limit`, as a symbol of its own, such as "min(length, 512)"; or DIM_UNKNOWN. */
+int64_t dim_clip(dim_table *table, int64_t dim, int64_t limit);
+
+/* What two dims that are no numbers broadcast to. Either of them may turn out to be 1. */
+int64_t dim_broadcast(const dim_table *table, int64_t left, int64_t right);
+
 /* False only if the two are known to differ. Otherwise `*dim` becomes the better known one. */
 bool dim_unify(int64_t *dim, int64_t other);
 

@@ -58,7 +58,7 @@ bool shape_broadcast(shape_job *job, int *rank, int64_t *shape, int other_rank, 
         if (*dim == 1) {
             *dim = other[axis];
         } else if (!dim_is_number(*dim) && !dim_is_number(other[axis])) {
-            *dim = *dim == other[axis] ? *dim : DIM_UNKNOWN; /* either of them may turn out to be 1 */
+            *dim = dim_broadcast(&job->g->dims, *dim, other[axis]);
         } else if (other[axis] != 1 && !dim_unify(dim, other[axis])) {
             return shape_fail(job, "sizes %lld and %lld do not broadcast", (long long)*dim, (long long)other[axis]);
         }
@@ -124,6 +124,22 @@ static miai_dtype result_type(const shape_job *job, miai_dtype operand_type) {
     }
 }
 
+/* An input's rank is unknown, but that of a Shape's or a Reshape's result does not depend on it. */
+static bool shape_without_ranks(shape_job *job) {
+    miai_node *node = job->node;
+    dim_list target = {.count_known = node->op == MIAI_OP_SHAPE, .count = 1, .items = {DIM_UNKNOWN}};
+    bool reshapes = node->op == MIAI_OP_RESHAPE && (job->input_count == 1 || job->inputs[1]->rank == 1);
+    if (reshapes && !shape_read_list(job, &job->attrs->shape, 1, &target)) {
+        return false;
+    }
+    node->rank = target.count_known ? (int)target.count : RANK_UNKNOWN;
+    for (int axis = 0; axis < node->rank; axis++) {
+        int64_t size = target.items[axis];
+        node->shape[axis] = size != 0 && dim_is_size(&job->g->dims, size) ? size : DIM_UNKNOWN;
+    }
+    return true;
+}
+
 bool shape_infer(shape_job *job) {
     miai_node *node = job->node;
     const op_spec *spec = op_spec_of(node->op);
@@ -141,7 +157,7 @@ bool shape_infer(shape_job *job) {
     node->dtype = result_type(job, operand_type);
     node->rank = ranks_known ? job->inputs[0]->rank : RANK_UNKNOWN;
     memcpy(node->shape, job->inputs[0]->shape, sizeof node->shape);
-    bool valid = !ranks_known || spec->shape_rule(job);
+    bool valid = ranks_known ? spec->shape_rule(job) : shape_without_ranks(job);
     for (int axis = node->rank < 0 ? 0 : node->rank; axis < MIAI_MAX_RANK; axis++) {
         node->shape[axis] = 0;
     }

@@ -199,7 +199,8 @@ static bool read_cuts(shape_job *job, const slice_lists *given, axis_cut *cuts) 
         if (dim_is_number(cut.start) && dim_is_number(cut.end) && dim_is_number(cut.step)) {
             cuts[axis] = cut;
         } else {
-            job->node->shape[axis] = DIM_UNKNOWN;
+            int64_t *size = &job->node->shape[axis];
+            *size = cut.start == 0 && cut.step == 1 ? dim_clip(&job->g->dims, cut.end, *size) : DIM_UNKNOWN;
         }
     }
     return true;
