@@ -48,6 +48,8 @@ static void pad_all_axes(onnx_call *call, const miai_node *pads, const miai_node
     const char *const modes[] = {"constant", "reflect", "edge", call->opset >= 19 ? "wrap" : NULL, NULL};
     pad_mode mode = (pad_mode)onnx_choice(call, "mode", modes, PAD_CONSTANT);
     pads = list_of_length(call, pads, MIAI_I64, 2 * (int64_t)x->rank, "pads");
+    /* Pads past the limit on sizes stay so, but no sum of them wraps around. */
+    pads = build_with_scalar(g, MIAI_OP_MAX, build_with_scalar(g, MIAI_OP_MIN, pads, 0x1p40), -0x1p40);
     for (int axis = 0; !onnx_failed(call) && axis < x->rank; axis++) {
         const miai_node *before = size_at(g, pads, axis);
         const miai_node *after = size_at(g, pads, x->rank + axis);

@@ -216,6 +216,7 @@ static void convert_split(onnx_call *call) {
     if (parts && !(parts->rank == 1 && parts->shape[0] == 0)) {
         parts = list_of_length(call, parts, MIAI_I64, (int64_t)call->output_count, "split");
         onnx_require(call, build_with_scalar(g, MIAI_OP_GREATER_OR_EQUAL, parts, 0), "a part's size is negative");
+        onnx_require(call, build_binary(g, MIAI_OP_LESS_OR_EQUAL, parts, size), "a part is larger than the axis");
     } else {
         even = even_part(call, size);
     }
