@@ -170,6 +170,16 @@ def test_reductions_at_the_edges(tmp_path, backend):
     match_values(tmp_path, pairs, backend=backend)
 
 
+def test_the_log_of_a_half_precision_sum_sees_it_unrounded(tmp_path):
+    inputs = {"x": np.float16([[1, 2**-12], [60000, 60000]])}
+    nodes = [
+        helper.make_node("ReduceSum", ["x"], ["sum"], axes=[1], keepdims=0),
+        helper.make_node("Log", ["sum"], ["y"]),
+    ]
+    got = run_model(tmp_path, save(tmp_path, make_model(nodes, inputs, ["y"], 12)), inputs, "--backend", "cpu")
+    np.testing.assert_allclose(got["y"], np.log([1 + 2**-12, 120000]), rtol=1e-3)
+
+
 def test_integer_products_are_exact(tmp_path):
     pairs = []
     for dtype, depth in ((np.int32, 300), (np.int64, 5), (np.uint32, 1)):
