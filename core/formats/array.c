@@ -99,6 +99,12 @@ static bool fill_tensor(const stored_array *array, miai_tensor *tensor, miai_err
 miai_tensor *array_to_tensor(const stored_array *array, const tensor_request *request, miai_error *error) {
     const miai_tensor_info *wanted = request->wanted;
     miai_dtype dtype = wanted ? wanted->dtype : array->type->dtype;
+    if (dtype == MIAI_BF16 && array->type->dtype == MIAI_U16) {
+        /* NumPy has no bf16, so people store its bits as uint16. */
+        error_set(error, MIAI_ERROR_INPUT,
+                  "uint16 for a bf16 input could be numbers or their bits: save it as float32");
+        return NULL;
+    }
     miai_tensor *tensor = tensor_new(wanted ? wanted->name : NULL, dtype, array->rank, array->shape, error);
     if (!tensor || !fill_tensor(array, tensor, error)) {
         miai_tensor_free(tensor);

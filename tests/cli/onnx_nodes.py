@@ -19,8 +19,25 @@ DEBIAN_DATA = Path("/usr/share/libonnx-testdata/data")
 RELATIVE, ABSOLUTE, BFLOAT16_RELATIVE = 1e-3, 1e-7, 2**-6
 
 
-def read_tensor(path):
-    return onnx.numpy_helper.to_array(onnx.load_tensor(path), str(path.parent))
+def load_tensor(path, declared):
+    """Older releases store bfloat16 with the type uint16."""
+    tensor = onnx.load_tensor(path)
+    if (tensor.data_type, declared.type.tensor_type.elem_type) == (onnx.TensorProto.UINT16, onnx.TensorProto.BFLOAT16):
+        tensor.data_type = onnx.TensorProto.BFLOAT16
+    return tensor
+
+
+def give_inputs(model, data, scratch):
+    """The options for a data set's inputs, and the names of those whose file contradicts the model's own rank."""
+    stored = {tensor.name for tensor in model.graph.initializer}
+    options, misfits = [], []
+    for index, value in enumerate(value for value in model.graph.input if value.name not in stored):
+        if value.type.HasField("tensor_type"):
+            tensor = load_tensor(data / f"input_{index}.pb", value)
+            onnx.save_tensor(tensor, f"{scratch}/{index}.pb")
+            options += ["--input", f"{value.name}={scratch}/{index}.pb"]
+            misfits += [value.name] if len(tensor.dims) != len(value.type.tensor_type.shape.dim) else []
+    return options, misfits
 
 
 def difference(got, expected):
@@ -49,24 +66,24 @@ def names_a_part(message, model):
 
 
 def run_data_set(command, model, data, scratch):
-    stored = {tensor.name for tensor in model.graph.initializer}
-    names = [value.name for value in model.graph.input if value.name not in stored]
-    for index, name in enumerate(names):
-        command = [*command, "--input", f"{name}={data}/input_{index}.pb"]
-    done = subprocess.run([*command, "--output-dir", scratch], capture_output=True, text=True, check=False)
+    options, misfits = give_inputs(model, data, scratch)
+    done = subprocess.run([*command, *options, "--output-dir", scratch], capture_output=True, text=True, check=False)
+    if done.returncode == 2 and any(f'input "{name}" needs rank' in done.stderr for name in misfits):
+        return "refused", done.stderr.strip()
     if done.returncode == 2 and names_a_part(done.stderr, model):
         return "refused", done.stderr.split("\n", 1)[1].strip().replace("\n ", ";")
     if done.returncode != 0:
         return "wrong", f"exit status {done.returncode}: {done.stderr.strip()}"
     for index, value in enumerate(model.graph.output):
         got = np.load(Path(scratch, re.sub(r"[^A-Za-z0-9._-]", "_", value.name) + ".npy"))
-        if fault := difference(got, read_tensor(data / f"output_{index}.pb")):
+        expected = onnx.numpy_helper.to_array(load_tensor(data / f"output_{index}.pb", value))
+        if fault := difference(got, expected):
             return "wrong", f"{value.name}: {fault}"
     return "passed", ""
 
 
 def run_case(miai, folder, backend):
-    """Gives "passed", "refused" or "wrong", and the reason. Anything but a refusal at load, by name, is wrong."""
+    """Gives "passed", "refused" or "wrong", and the reason. A failure that names no op or input is wrong."""
     model = onnx.load(folder / "model.onnx")
     command = [miai, "run", folder / "model.onnx", "--backend", backend, "--threads", "1"]
     outcome = "wrong", "the case has no data"

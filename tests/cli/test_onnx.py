@@ -94,6 +94,13 @@ def test_a_tensor_file_is_converted_like_a_npy_file(tmp_path):
     refused("run", model, "--input", f"x={tmp_path}/x.pb", saying=["x.pb", "300"])
 
 
+def test_uint16_is_not_guessed_to_be_bf16(tmp_path):
+    model = make_model([], {"x": np.uint16(0)}, ["x"])
+    model.graph.input[0].type.tensor_type.elem_type = onnx.TensorProto.BFLOAT16
+    onnx.save_tensor(as_fields("x", np.array(0x3F80, np.uint16)), tmp_path / "x.pb")
+    refused("run", save(tmp_path, model), "--input", f"x={tmp_path}/x.pb", saying=["numbers or their bits"])
+
+
 def test_a_truncated_tensor_file_is_refused(tmp_path):
     whole, model = onnx.numpy_helper.from_array(X).SerializeToString(), save(tmp_path, small_network())
     for length in cut_lengths(len(whole)):
