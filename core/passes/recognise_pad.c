@@ -12,7 +12,7 @@ const miai_node *recognise_empty_parts(recogniser *r, const miai_node *node) {
     if (node->op != MIAI_OP_CONCAT) {
         return NULL;
     }
-    const miai_node **parts = (const miai_node **)calloc(node->input_count, sizeof *parts);
+    const miai_node **parts = calloc(node->input_count, sizeof(miai_node *));
     if (!parts) {
         return graph_fail(r->g, MIAI_ERROR_MEMORY, "out of memory");
     }
@@ -25,7 +25,7 @@ const miai_node *recognise_empty_parts(recogniser *r, const miai_node *node) {
     if (count > 1 && count < node->input_count) {
         result = build_concat(r->g, parts, count, node->attrs->axis);
     }
-    free((void *)parts);
+    free(parts);
     return result;
 }
 
