@@ -116,7 +116,8 @@ def largest_error(outputs: Tensors, expected: Tensors) -> float | None:
     for name, wanted in expected.items():
         if name not in outputs or outputs[name].size != wanted.size:
             return None
-        errors.append(float(np.abs(outputs[name].ravel() - wanted.ravel()).max() / (np.abs(wanted).max() or 1)))
+        exact = wanted.ravel().astype(np.float64)
+        errors.append(float(np.abs(outputs[name].ravel() - exact).max() / (np.abs(exact).max() or 1)))
     return max(errors) if all(map(math.isfinite, errors)) else None
 
 
@@ -130,7 +131,8 @@ def processor_name() -> str:
 
 
 def measure(options: argparse.Namespace, cleanup: ExitStack) -> dict[str, Any]:
-    job = Job(options.input_dir, options.batch, options.threads, options.precision, options.build, options.set)
+    sizes = options.batch, options.length
+    job = Job(options.input_dir, *sizes, options.threads, options.precision, options.build, options.set)
     miai = Contender(MIAI, options.model.name, partial(load_miai, options.model, job), cleanup)
     peers, skipped = start_peers(options.onnx, job, cleanup)
     everyone = [miai, *peers]
@@ -147,19 +149,19 @@ def measure(options: argparse.Namespace, cleanup: ExitStack) -> dict[str, Any]:
             "form": contender.form,
             **contender.details,
             "items_per_second": spread(contender.rates(job.batch)),
+            "ratio": spread(list(np.divide(miai.rates(job.batch), contender.rates(job.batch)))),
             "error": largest_error(outputs[contender], expected),
             "seconds_by_round": contender.rounds,
         }
         for contender in everyone
     }
     fastest = max(peers, key=lambda peer: results[peer]["items_per_second"]["median"])
-    ratios = [ours / theirs for ours, theirs in zip(miai.rates(job.batch), fastest.rates(job.batch), strict=True)]
     tolerance = TOLERANCES["half" if "precision=half" in job.settings else job.precision]
     return {
         "processor": processor_name(),
-        **{name: getattr(job, name) for name in ("batch", "threads", "precision", "settings")},
+        **{name: getattr(job, name) for name in ("batch", "length", "threads", "precision", "settings")},
         "fastest_peer": {"runtime": fastest.runtime, "form": fastest.form},
-        "ratio": spread(ratios),
+        "ratio": results[fastest]["ratio"],
         "tolerance": tolerance,
         "passed": results[miai]["error"] is not None and results[miai]["error"] <= tolerance,
         "contenders": list(results.values()),
@@ -170,11 +172,12 @@ def measure(options: argparse.Namespace, cleanup: ExitStack) -> dict[str, Any]:
 def print_table(report: dict[str, Any]) -> None:
     print("{processor}; batch {batch}, {threads} threads, precision {precision}".format(**report), *report["settings"])
     width = max(len(row["form"]) for row in report["contenders"])
-    print(f"{'runtime':14}{'form':{width}}{'items/s':>10}{'slowest':>10}{'fastest':>10}{'error':>10}")
+    print(f"{'runtime':14}{'form':{width}}{'items/s':>10}{'slowest':>10}{'fastest':>10}{'error':>10}  miai's ratio")
     for row in report["contenders"]:
         rates = "{median:10.2f}{min:10.2f}{max:10.2f}".format(**row["items_per_second"])
         error = "invalid" if row["error"] is None else f"{row['error']:.1e}"
-        print(f"{row['runtime']:14}{row['form']:{width}}{rates}{error:>10}")
+        ratio = "" if row["runtime"] == MIAI else "  {median:.2f} ({min:.2f} to {max:.2f})".format(**row["ratio"])
+        print(f"{row['runtime']:14}{row['form']:{width}}{rates}{error:>10}{ratio}")
     ratio = "{median:.2f} times ({min:.2f} to {max:.2f})".format(**report["ratio"])
     print(f"miai runs at {ratio} the speed of the fastest peer, {report['fastest_peer']['runtime']}.")
     if not report["passed"]:
@@ -190,9 +193,10 @@ def positive(text: str) -> int:
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path, help="the model for miai")
-    parser.add_argument("onnx", type=Path, nargs="+", help="ONNX exports of the same network, for the peers")
+    parser.add_argument("onnx", type=Path, nargs="*", help="the network as ONNX files, for the peers; default: model")
     parser.add_argument("--input-dir", type=Path, required=True, help="real inputs: NAME.npy for each input")
     parser.add_argument("--batch", type=positive, default=8, help="default: 8")
+    parser.add_argument("--length", type=positive, help="the size of every input's second axis; default: the files'")
     parser.add_argument("--threads", type=positive, default=2, help="default: 2")
     parser.add_argument("--precision", choices=TOLERANCES, default="full", help="half: also bf16 for OpenVINO")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="a config key for miai")
@@ -200,7 +204,11 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--seconds", type=float, default=1.0, help="length of a turn; default: 1")
     parser.add_argument("--build", type=Path, default=Path(__file__).parents[1] / "build", help="miai's build folder")
     parser.add_argument("--output", type=Path, metavar="FILE.json", help="write the report, with every sample")
-    return parser.parse_args()
+    options = parser.parse_args()
+    if not options.onnx and options.model.suffix.lower() != ".onnx":
+        parser.error("the peers need an ONNX file, and the model is not one")
+    options.onnx = options.onnx or [options.model]
+    return options
 
 
 def main() -> NoReturn:

@@ -2,6 +2,7 @@
 
 import ctypes
 import json
+import math
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,24 +12,31 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Tensors = dict[str, NDArray[np.float32]]
+Tensors = dict[str, NDArray[Any]]
 
-MIAI_F32, MIAI_MAX_RANK, MIAI_MESSAGE_SIZE = 0, 8, 4096
+MIAI_MAX_RANK, MIAI_MESSAGE_SIZE = 8, 4096
+# By miai_dtype. NumPy has no bf16.
+MIAI_DTYPES = ["float32", "float16", "bfloat16", "int8", "int16", "int32", "int64"]
+MIAI_DTYPES += ["uint8", "uint16", "uint32", "uint64", "bool"]
 
 
 @dataclass(frozen=True)
 class Job:
     input_dir: Path
     batch: int
+    length: int | None
     threads: int
     precision: str
     build: Path
     settings: list[str]
 
-    def read_input(self, name: str) -> NDArray[np.float32]:
-        """The file's first rows, repeated if it has fewer than one batch."""
-        rows = np.load(self.input_dir / f"{name}.npy")
-        return np.ascontiguousarray(rows[np.arange(self.batch) % len(rows)], np.float32)
+    def read_input(self, name: str) -> NDArray[Any]:
+        """The file's first rows, and columns if a length is given, repeated if it has too few. Floats become f32."""
+        array = np.load(self.input_dir / f"{name}.npy")
+        for axis, size in enumerate((self.batch, self.length)[: array.ndim]):
+            if size is not None:
+                array = array.take(np.arange(size), axis, mode="wrap")
+        return np.asarray(array, np.float32 if array.dtype.kind == "f" else array.dtype.name, order="C")
 
 
 @dataclass(frozen=True)
@@ -99,7 +107,7 @@ class MiaiTensor(ctypes.Structure):
         ("dtype", ctypes.c_int),
         ("rank", ctypes.c_int),
         ("shape", ctypes.c_int64 * MIAI_MAX_RANK),
-        ("data", ctypes.POINTER(ctypes.c_float)),
+        ("data", ctypes.c_void_p),
     )
 
 
@@ -130,11 +138,10 @@ class Miai:
         name_first = ctypes.POINTER(ctypes.c_char_p)  # miai_tensor_info starts with the name
         return [self.call(f"model_{side}", name_first, model, ctypes.c_size_t(index))[0] for index in range(count)]
 
-    def output(self, context: ctypes.c_void_p, name: bytes) -> NDArray[np.float32]:
+    def output(self, context: ctypes.c_void_p, name: bytes) -> NDArray[Any]:
         tensor = self.call("output", ctypes.POINTER(MiaiTensor), context, name).contents
-        if tensor.dtype != MIAI_F32:
-            raise RuntimeError(f"output '{name.decode()}' is not f32")
-        return np.array(np.ctypeslib.as_array(tensor.data, tensor.shape[: tensor.rank]), np.float32)
+        dtype, shape = np.dtype(MIAI_DTYPES[tensor.dtype]), tensor.shape[: tensor.rank]
+        return np.frombuffer(ctypes.string_at(tensor.data, math.prod(shape) * dtype.itemsize), dtype).reshape(shape)
 
 
 def load_miai(path: Path, job: Job) -> Loaded:
@@ -150,8 +157,8 @@ def load_miai(path: Path, job: Job) -> Loaded:
     arrays = {name: job.read_input(name.decode()) for name in miai.names(model, "input")}
     inputs = (MiaiTensor * len(arrays))()
     for tensor, (name, array) in zip(inputs, arrays.items(), strict=True):
-        tensor.name, tensor.dtype, tensor.rank, tensor.shape = name, MIAI_F32, array.ndim, array.shape
-        tensor.data = array.ctypes.data_as(ctypes.POINTER(ctypes.c_float))
+        tensor.name, tensor.rank, tensor.shape = name, array.ndim, array.shape
+        tensor.dtype, tensor.data = MIAI_DTYPES.index(array.dtype.name), array.ctypes.data
 
     def run() -> None:
         miai.checked("run", ctypes.c_int, context, inputs, ctypes.c_size_t(len(arrays)))
