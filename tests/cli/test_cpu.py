@@ -95,6 +95,103 @@ def test_products_of_batches_vectors_and_views(tmp_path, isa, threads):
 
 
 @each_level
+def test_products_around_blocks_and_chunks(tmp_path, isa, threads):
+    g = Graph()
+    sizes = [(rows, 20, 48) for rows in (35, 36, 37, 73)] + [(rows, 270, 256) for rows in (143, 144, 145)]
+    sizes += [(10, depth, 112) for depth in (511, 512, 513, 1024, 1025, 2048)]  # rows of 1024 are copied
+    sizes += [(3, depth, columns) for depth in (7, 520) for columns in (496, 512, 513, 1040)]
+    for rows, depth, columns in sizes:
+        left, right = g.input(rows, depth), g.input(depth, columns)
+        g.add("Relu", g.add("Add", g.add("MatMul", left, right), g.input(columns)))
+        g.add("Abs", g.add("MatMul", left, g.add("Transpose", g.input(columns, depth))))
+    g.check(tmp_path, isa, threads)
+
+
+@each_level
+def test_addends_that_a_product_takes_itself(tmp_path, isa, threads):
+    g = Graph()
+    for points, columns in [(1, 32), (11, 80), (11, 50)]:
+        shapes = [(2, points, columns), (columns,), (2, 1, columns), (points, columns), (2, points, 1)]
+        for addends in [*itertools.product(shapes, repeat=2), [], shapes[:1], shapes[:3]]:
+            x = g.add("MatMul", g.input(2, points, 6), g.input(6, columns))
+            for shape in addends:
+                x = g.add("Add", x, g.input(*shape))
+            if len(g.nodes) % 2:
+                g.add("Relu", x)
+    holed = g.normal((12, 5))
+    holed[3, 1] = np.nan
+    backwards = g.add("Slice", g.input(12, 32), starts=[11], ends=[-99], axes=[0], steps=[-1])
+    g.add("Relu", g.add("Add", g.add("MatMul", g.given(holed), g.constant(5, 32)), backwards))
+    g.check(tmp_path, isa, threads)
+
+
+@each_level
+def test_results_that_overwrite_their_operands(tmp_path, isa, threads):
+    g = Graph()
+    for size in (1, 3):
+        x = g.conv(g.input(2, 32, 7, 7), 32, 32, 1)
+        for _ in range(2):
+            hidden = g.add("Tanh", g.conv(x, 32, 16, 1))
+            x = g.add("Relu", g.add("Add", g.conv(hidden, 16, 32, size), x))  # the last use
+            x = g.add("Tanh", g.add("Add", g.conv(x, 32, 32, size), x))  # the step also convolves it
+            turned = g.add("Transpose", x, perm=[0, 1, 3, 2])
+            x = g.add("Add", g.add("Mul", g.conv(hidden, 16, 32, size), x), turned)  # and reads it in another order
+        g.add("Sub", g.conv(g.add("Add", g.conv(hidden, 16, 32, size), x), 32, 32, 1), x)  # a later step reads it
+    g.check(tmp_path, isa, threads)
+
+
+@each_level
+def test_transposes_around_the_square(tmp_path, isa, threads):
+    g = Graph()
+    for rows, columns in itertools.product([2, 3, 4, 5, 8, 15, 16, 17, 257], [3, 4, 9, 16, 33, 1400]):
+        bits = g.random.integers(0, 2**32, (2, rows, columns), np.uint32)  # as floats, some are signalling NaNs
+        g.add("Transpose", g.given(bits), perm=[0, 2, 1])
+    results = run_model(tmp_path, g.write(tmp_path), g.inputs, *options(isa, threads))
+    for each in g.nodes:
+        np.testing.assert_array_equal(results[each["outputs"][0]], g.inputs[each["inputs"][0]].transpose(0, 2, 1))
+
+
+@each_level
+def test_gathered_windows_across_chunks(tmp_path, isa, threads):
+    g = Graph()
+    cases = [(3, 7, 2, 1, 1), (3, 16, 16, 1, 1), (70, 3, 2, 1, 1), (130, 3, 1, 2, 2), (600, 1, 2, 1, 1)]
+    for channels, size, stride, dilation, group in cases:
+        for width in (size * dilation, 19):
+            window = {"strides": [stride] * 2, "dilations": [dilation] * 2, "pads": [size // 2] * 4, "group": group}
+            g.add("Conv", g.input(2, channels, 8, width), g.input(32, channels // group, size, size), **window)
+    g.check(tmp_path, isa, threads)
+
+
+@each_level
+def test_depthwise_and_pools_around_their_blocks(tmp_path, isa, threads):
+    g = Graph()
+    widths = itertools.cycle([1, 5, 6, 7, 10, 13, 40])
+    windows = itertools.cycle(itertools.product([3, 5, 7], [1, 2]))
+    for channels in (2, 4, 7, 8, 15, 16, 17, 31, 32, 33, 64, 127, 128, 129, 176, 530):
+        image = g.normal((2, channels, 4, next(widths)))
+        image[1, -1, 2, 0] = np.nan
+        image, (size, stride) = g.given(image), next(windows)
+        window = {"strides": [stride] * 2, "pads": [size // 2] * 4}
+        g.add("Min", g.add("Relu", g.conv(image, channels, channels, size, group=channels, **window)), g.input())
+        g.add("Neg", g.add("MaxPool", image, kernel_shape=[size] * 2, **window))
+        g.add("AveragePool", image, kernel_shape=[size] * 2, count_include_pad=channels % 2, ceil_mode=1, **window)
+    g.conv(g.input(1, 20, 2, 2), 20, 20, 2, group=20, pads=[3] * 4)  # some windows miss the image
+    g.check(tmp_path, isa, threads)
+
+
+@each_level
+def test_small_powers_fuse(tmp_path, isa, threads):
+    g = Graph()
+    for power, shape in itertools.product([2, 3], [[], [1, 1, 1]]):
+        name = f"power{len(g.constants)}"
+        g.constants[name] = {"dtype": "f32", "shape": shape, "values": [power]}
+        g.add("Pow", g.add("MatMul", g.input(3, 5), g.constant(5, 21)), name)
+        g.add("Pow", g.given(np.array([-np.inf, np.nan, -0.0, 1e30, -2], np.float32)), name)
+    g.check(tmp_path, isa, threads)
+    assert "plain" not in [step["kernel"] for step in g.steps(tmp_path)]
+
+
+@each_level
 def test_winograd_tiles_and_their_edges(tmp_path, isa, threads):
     g = Graph()
     channels = itertools.cycle([(8, 8), (9, 17), (16, 49), (23, 15), (33, 64), (12, 100), (48, 9)])
@@ -292,6 +389,12 @@ def test_bits_depend_on_neither_threads_nor_batch(tmp_path, isa):
         g = Graph()
         g.normal = lambda shape: np.random.default_rng(1).standard_normal(shape).astype(np.float32)
         _, activated = residual_block(g, batch, 56)
+        deep = g.add(
+            "Relu", g.conv(g.conv(activated, 56, 64, 3, dilations=[2, 2], pads=[2] * 4), 64, 64, 3, strides=[2, 2])
+        )
+        activated = g.add(
+            "Mul", g.conv(activated, 56, 56, group=56), g.add("ReduceMax", deep, axes=[1, 2, 3], keepdims=1)
+        )
         tokens = g.add("Transpose", g.add("Reshape", activated, shape=[batch, 56, 81]), perm=[0, 2, 1])
         tokens = g.add("RMSNormalization", tokens, g.constant(56), axis=-1)
         name = g.add("Attention", tokens, tokens, tokens, q_num_heads=2, kv_num_heads=2)

@@ -71,10 +71,10 @@ static void run_attention(const job *run, size_t task, void *memory) {
     size_t item = work.sample * plan->keys.columns * plan->key_heads + key_head;
     const float *keys = (const float *)run->inputs[1] + item * plan->keys.depth;
     const float *values = (const float *)run->inputs[2] + item * plan->values.columns;
-    pack_matrix(run->kernels, &plan->keys, (matrix_source){keys, (ptrdiff_t)(plan->key_heads * plan->keys.depth), 1, 1, 0},
-                work.keys);
-    pack_matrix(run->kernels, &plan->values, (matrix_source){values, 1, (ptrdiff_t)(plan->key_heads * plan->values.columns), 1, 0},
-                work.values);
+    pack_matrix(run->kernels, &plan->keys,
+                (matrix_source){keys, (ptrdiff_t)(plan->key_heads * plan->keys.depth), 1, 1, 0}, work.keys);
+    pack_matrix(run->kernels, &plan->values,
+                (matrix_source){values, 1, (ptrdiff_t)(plan->key_heads * plan->values.columns), 1, 0}, work.values);
 
     size_t sharing = plan->heads / plan->key_heads;
     size_t end = share(plan->queries, task % plan->query_blocks + 1, plan->query_blocks);

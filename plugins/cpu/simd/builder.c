@@ -223,13 +223,62 @@ static void list_step_nodes(builder *b) {
     }
 }
 
-static miai_status place_buffers(builder *b, miai_error *error) {
+static size_t uses_in_step(const step *user, size_t buffer) {
+    size_t count = 0;
+    for (size_t i = 0; i < MAX_STEP_INPUTS + user->finish.count; i++) {
+        place at = i < MAX_STEP_INPUTS ? user->inputs[i] : user->finish.places[i - MAX_STEP_INPUTS];
+        count += at.kind == PLACE_WORKSPACE && at.index == buffer;
+    }
+    return count;
+}
+
+/* Whether stage `to` may store each element where the earlier stage `from` has just read it for the last time. */
+static bool can_overwrite(const program *code, size_t index, size_t from, size_t to) {
+    const epilogue *finish = &code->steps[index]->finish;
+    const stage *read = &finish->stages[from];
+    const stage *store = &finish->stages[to];
+    place old = finish->places[from];
+    if (read->kind >= STAGE_STORE || old.kind != PLACE_WORKSPACE || old.offset != 0) {
+        return false;
+    }
+    const miai_lifetime *buffer = &code->buffers[old.index];
+    return buffer->last == index && buffer->bytes == code->buffers[finish->places[to].index].bytes &&
+           read->splat == store->splat && read->point_stride == store->point_stride &&
+           read->sample_stride == store->sample_stride && uses_in_step(code->steps[index], old.index) == 1;
+}
+
+/* A result takes over the buffer of an operand such as a residual, which saves fetching its own into the cache. */
+static void choose_homes(program *code, size_t *homes) {
+    for (size_t index = 0; index < code->step_count; index++) {
+        const epilogue *finish = &code->steps[index]->finish;
+        for (size_t from = 0, to = 0; to < finish->count; to++) {
+            bool stores = finish->stages[to].kind == STAGE_STORE && finish->places[to].kind == PLACE_WORKSPACE;
+            for (; stores && from < to; from++) {
+                if (can_overwrite(code, index, from, to)) {
+                    homes[finish->places[to].index] = homes[finish->places[from++].index];
+                    break;
+                }
+            }
+        }
+    }
+}
+
+static miai_status place_buffers(builder *b, size_t *homes, miai_error *error) {
     program *code = b->code;
     for (size_t i = 0; i < code->buffer_count; i++) {
         code->buffers[i].first = smaller(code->buffers[i].first, code->buffers[i].last);
+        homes[i] = i;
+    }
+    choose_homes(code, homes);
+    for (size_t i = 0; i < code->buffer_count; i++) {
+        code->buffers[homes[i]].last = larger(code->buffers[homes[i]].last, code->buffers[i].last);
+        code->buffers[i].bytes = homes[i] == i ? code->buffers[i].bytes : 0;
     }
     size_t bytes = 0;
     miai_status status = b->device->host->plan_memory(code->buffers, code->buffer_count, MIAI_ALIGNMENT, &bytes, error);
+    for (size_t i = 0; i < code->buffer_count; i++) {
+        code->buffers[i].offset = code->buffers[homes[i]].offset;
+    }
     code->scratch_offset = round_up(bytes, MIAI_ALIGNMENT);
     code->workspace_bytes = code->scratch_offset + larger(b->threads * code->scratch_stride, 1) * sizeof(float);
     return status;
@@ -260,9 +309,11 @@ miai_status program_compile(cpu_device *device, const miai_graph *graph, program
     if (planned) {
         plan_graph(&b);
     }
-    miai_status status = planned && !b.failed ? place_buffers(&b, error)
-                                              : device->host->fail(error, MIAI_ERROR_MEMORY,
-                                                                   "out of memory for a program or its weights");
+    size_t *homes = planned && !b.failed ? calloc(b.code->buffer_count + 1, sizeof *homes) : NULL;
+    miai_status status =
+        homes ? place_buffers(&b, homes, error)
+              : device->host->fail(error, MIAI_ERROR_MEMORY, "out of memory for a program or its weights");
+    free(homes);
     free(b.values);
     if (status != MIAI_OK) {
         program_free(device, b.code);

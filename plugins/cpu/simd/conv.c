@@ -31,7 +31,8 @@ window_origin conv_window(const conv_shape *conv, size_t output_point) {
 }
 
 /* Floats `from` to `to` - 1 of one line of taps, for `points` windows alike. `line` is NULL in the padding. */
-static void gather_line(const job *run, const float *line, size_t x, size_t channels, size_t points, size_t from, size_t to, float *rows) {
+static void gather_line(const job *run, const float *line, size_t x, size_t channels, size_t points, size_t from,
+                        size_t to, float *rows) {
     const gemm_plan *plan = run->plan;
     const conv_shape *conv = &plan->conv;
     bool dense = conv->groups == 1 && conv->dilations[1] == 1;
@@ -64,7 +65,8 @@ static void gather_windows(const job *run, const left_part *part, float *rows) {
             size_t y = at.y + tap * conv->dilations[0];
             size_t start = tap * line_floats;
             size_t from = larger(start, part->level);
-            const float *line = y < conv->in_size[0] ? image + conv_point(conv, at.sample, y, 0) * conv->in_channels : NULL;
+            const float *line =
+                y < conv->in_size[0] ? image + conv_point(conv, at.sample, y, 0) * conv->in_channels : NULL;
             gather_line(run, line, at.x, channels, points, from - start, smaller(line_floats, end - start),
                         rows + done * plan->copy_stride + from - part->level);
         }

@@ -42,8 +42,20 @@ static const stage_rule rules[MIAI_OP_MAX + 1] = {
     [MIAI_OP_MAX] = {.kind = STAGE_MAX, .swapped = STAGE_MAX},
 };
 
+static stage_kind kind_of(const miai_node *node) {
+    if (node->op == MIAI_OP_POW) {
+        const miai_node *exponent = node->inputs[1];
+        float power = exponent->data && miai_node_count(exponent) == 1 ? *(const float *)exponent->data : 0;
+        return power == 2 ? STAGE_SQUARE : power == 3 ? STAGE_CUBE : STAGE_LOAD;
+    }
+    if (node->op == MIAI_OP_GELU && node->attrs->approximate) {
+        return STAGE_GELU_TANH;
+    }
+    return node->op <= MIAI_OP_MAX ? rules[node->op].kind : STAGE_LOAD;
+}
+
 bool is_fusable(const miai_node *node) {
-    return node->dtype == MIAI_F32 && node->op <= MIAI_OP_MAX && rules[node->op].kind != STAGE_LOAD;
+    return node->dtype == MIAI_F32 && kind_of(node) != STAGE_LOAD;
 }
 
 static void add_stage(step *opened, stage_kind kind, place at, frame_strides strides) {
@@ -111,17 +123,16 @@ static step *follow(builder *b, const miai_node *input, const miai_node *node) {
 
 /* Adds the node's own stage. The running value is its input at `position`. */
 static void add_node(builder *b, step *opened, const miai_node *node, size_t position) {
-    const stage_rule *rule = &rules[node->op];
-    if (node->input_count == 1) {
-        bool approximate = node->op == MIAI_OP_GELU && node->attrs->approximate;
+    stage_kind kind = kind_of(node);
+    if (kind >= STAGE_ABS) {
         opened->finish.stages[opened->finish.count++] =
-            (stage){.kind = approximate ? STAGE_GELU_TANH : rule->kind, .function = rule->function};
+            (stage){.kind = kind, .function = kind == STAGE_CALL ? rules[node->op].function : NULL};
         return;
     }
     /* An earlier value of the same step has been stored by now, and is read back. */
     const miai_node *other = node->inputs[1 - position];
     view operand = b->values[other->index].owner == opened ? b->values[other->index].stored : value_view(b, other);
-    step_add_operand(b, opened, node, position == 0 ? rule->kind : rule->swapped, operand);
+    step_add_operand(b, opened, node, position == 0 ? kind : rules[node->op].swapped, operand);
 }
 
 static void run_elementwise(const job *run, size_t task, void *scratch) {

@@ -3,14 +3,12 @@
 #include <stdio.h>
 
 /* A pass's rows, their sums and two pieces of the weights stay in L2. */
-#include <stdlib.h>
-static size_t tune(const char *n, size_t d) { return getenv(n) ? (size_t)atoi(getenv(n)) : d; }
-#define CHUNK_LEVELS tune("KC", 512)
-#define BLOCK_COLUMNS tune("NC", 512)
-#define LONG_BLOCK_ROWS tune("ML", 144) /* hide the time to fetch large weights */
-#define SHORT_BLOCK_ROWS tune("MS", 36) /* keep the results close together, where the weights stay in L2 */
-#define SMALL_WEIGHTS tune("SW", (size_t)1 << 16) /* floats */
-#define TASKS_PER_THREAD tune("TP", 4)
+#define CHUNK_LEVELS 512
+#define BLOCK_COLUMNS 512
+#define LONG_BLOCK_ROWS 144             /* hide the time to fetch large weights */
+#define SHORT_BLOCK_ROWS 36             /* keep the results close together, where the weights stay in L2 */
+#define SMALL_WEIGHTS ((size_t)1 << 16) /* floats */
+#define TASKS_PER_THREAD 4
 
 typedef struct pack_plan {
     const kernels *kernels;
@@ -23,7 +21,8 @@ static void pack_one(const pack_plan *plan, size_t index, const float *source, f
     size_t matrix = index / plan->shape.count;
     matrix_source from = plan->right.strides;
     from.data = source + view_offset(&plan->right.source, plan->right.batch_axes, matrix);
-    panel_pack(plan->kernels, &plan->shape, index % plan->shape.count, &from, packed + matrix * panels_floats(&plan->shape));
+    panel_pack(plan->kernels, &plan->shape, index % plan->shape.count, &from,
+               packed + matrix * panels_floats(&plan->shape));
 }
 
 static void run_pack(const job *run, size_t task, void *scratch) {
@@ -115,12 +114,11 @@ static size_t lay_out_scratch(const builder *b, gemm_plan *plan) {
     plan->chunk_levels = larger(round_up(divide_up(right->depth, chunks), b->kernels->lanes), 1);
     plan->chunks = larger(divide_up(right->depth, plan->chunk_levels), 1);
     /* Rows that lie whole pages apart would all fall into one set of L1. */
-    bool copies = plan->gather || (plan->row_stride % tune("PG", page) == 0 && plan->segment_rows >= b->kernels->strip_rows);
+    bool copies = plan->gather || (plan->row_stride % page == 0 && plan->segment_rows >= b->kernels->strip_rows);
     plan->copy_stride = copies ? odd_lines(plan->chunk_levels) : 0;
     plan->panels_together = MAX_TOGETHER / b->kernels->panel_vectors;
     size_t kept_panels = plan->chunks > 1 ? divide_up(right->count, plan->column_blocks) : plan->panels_together;
     plan->sum_stride = odd_lines(kept_panels * right->width);
-    plan->flags = tune("FL", 0);
     return divide_up(plan->segment_rows, plan->row_blocks) * (plan->sum_stride + plan->copy_stride);
 }
 

@@ -43,7 +43,6 @@ struct gemm_plan {
     size_t panels_together;      /* go through the epilogue */
     size_t sum_stride;
     size_t copy_stride; /* 0 if the left side is not copied */
-    size_t flags;
 };
 
 /* Right sides, as a view whose leading `batch_axes` count them. */

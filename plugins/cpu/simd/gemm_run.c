@@ -1,6 +1,7 @@
 /*
  * Running a product. A pass takes a block of rows through one chunk of the depth of a block of panels. While a panel
- * is multiplied, the next piece of the weights, a share of the next pass's rows and the epilogue's operands are fetched.
+ * is multiplied, the next piece of the weights, a share of the next pass's rows and the epilogue's operands are
+ * fetched.
  */
 #include "cpu/simd/gemm.h"
 
@@ -36,7 +37,8 @@ static pass pass_at(const job *run, size_t index) {
         made.left = (const float *)run->inputs[0] + (ptrdiff_t)segment * plan->segment_stride +
                     part.row * plan->row_stride + part.group * plan->right.depth + part.level;
     }
-    made.packed = (const float *)run->inputs[1] + (plan->right_per_segment ? segment : part.group) * panels_floats(&plan->right);
+    made.packed =
+        (const float *)run->inputs[1] + (plan->right_per_segment ? segment : part.group) * panels_floats(&plan->right);
     made.first_panel = share(plan->right.count, column_block, plan->column_blocks);
     made.end_panel = share(plan->right.count, column_block + 1, plan->column_blocks);
     return made;
@@ -56,7 +58,8 @@ static ending ending_of(const job *run) {
     product_extras *extras = &made.extras;
     strided_rows rows;
     size_t taken = 0;
-    while (taken < MAX_ADDENDS && run->stages[taken].kind == STAGE_ADD && has_rows(finish, &run->stages[taken], &rows)) {
+    while (taken < MAX_ADDENDS && run->stages[taken].kind == STAGE_ADD &&
+           has_rows(finish, &run->stages[taken], &rows)) {
         extras->addends[taken++] = rows;
     }
     bool rectify = run->stages[taken].kind == STAGE_RELU;
@@ -69,7 +72,6 @@ static ending ending_of(const job *run) {
         made.result_stride = (size_t)rows.stride;
     }
     for (size_t i = 0; i < finish->count && extras->fetch_count + 1 < MAX_ROW_FETCHES; i++) {
-        if (run->stages[i].kind == STAGE_STORE && made.is_simple && (plan->flags & 1)) continue;
         if (has_rows(finish, &run->stages[i], &rows) && rows.stride != 0) {
             extras->fetches[extras->fetch_count++] = rows;
         }
@@ -97,13 +99,15 @@ static product_extras ending_at(const ending *end, size_t point, size_t column, 
 static upcoming piece_of(const panels *right, const pass *at, size_t panel) {
     size_t start = panel_start(right, panel);
     size_t width = panel_start(right, panel + 1) - start;
-    return (upcoming){at->packed + start * right->depth + at->part.level * width, at->part.levels * width * sizeof(float)};
+    return (upcoming){at->packed + start * right->depth + at->part.level * width,
+                      at->part.levels * width * sizeof(float)};
 }
 
 /* Each panel of a pass fetches some of the levels of the next pass's rows. */
-static void fetch_next_rows(const gemm_plan *plan, const pass *now, const pass *next, size_t panel, product_extras *extras) {
+static void fetch_next_rows(const gemm_plan *plan, const pass *now, const pass *next, size_t panel,
+                            product_extras *extras) {
     const size_t line = MIAI_ALIGNMENT / sizeof(float);
-    if (!next || !next->left || next->left == now->left || next->part.rows + 1 < now->part.rows || (plan->flags & 2)) {
+    if (!next || !next->left || next->left == now->left || next->part.rows + 1 < now->part.rows) {
         return;
     }
     size_t each = round_up(divide_up(next->part.levels, now->end_panel - now->first_panel), line);
@@ -142,20 +146,27 @@ static void run_pass(const job *run, const ending *end, const pass *now, const p
         size_t stop = smaller(panel_start(right, panel + 1), right->columns);
         bool is_last = panel + 1 == now->end_panel;
         float *own_sums = sums + start - first_column;
-        product_extras extras = ends ? ending_at(end, now->point, group_column + start, stop - start) : (product_extras){0};
+        product_extras extras =
+            ends ? ending_at(end, now->point, group_column + start, stop - start) : (product_extras){0};
         extras.initial = (strided_rows){now->part.level > 0 ? own_sums : NULL, (ptrdiff_t)plan->sum_stride};
         fetch_next_rows(plan, now, next, panel, &extras);
         work.extras = &extras;
         work.panel = piece_of(right, now, panel).start;
         work.vectors = (unsigned)(stop - start + run->kernels->lanes - 1) / (unsigned)run->kernels->lanes;
-        work.fetch[0] = !is_last ? piece_of(right, now, panel + 1) : next ? piece_of(right, next, next->first_panel) : (upcoming){0};
+        work.fetch[0] = !is_last ? piece_of(right, now, panel + 1)
+                        : next   ? piece_of(right, next, next->first_panel)
+                                 : (upcoming){0};
         bool direct = ends && end->is_simple;
         work.result = direct ? end->result + now->point * end->result_stride + group_column + start : own_sums;
         work.result_stride = direct ? end->result_stride : plan->sum_stride;
         run->kernels->multiply(&work);
         if (ends && !direct && (is_last || waiting == plan->panels_together)) {
-            job_finish_rows(run, (patch){.values = sums + finished - first_column, .stride = plan->sum_stride, .point = now->point,
-                                         .point_count = work.rows, .column = group_column + finished, .column_count = stop - finished});
+            job_finish_rows(run, (patch){.values = sums + finished - first_column,
+                                         .stride = plan->sum_stride,
+                                         .point = now->point,
+                                         .point_count = work.rows,
+                                         .column = group_column + finished,
+                                         .column_count = stop - finished});
             finished = stop;
             waiting = 0;
         }

@@ -49,7 +49,8 @@ static void copy_tile(const job *run, const copy_plan *plan, size_t tile) {
     size_t end = smaller(row + plan->tile_rows, to->shape[outer]);
     if (plan->transposes) {
         strided_rows lines = {(const float *)run->inputs[0] + source + row, from->strides[outer + 1]};
-        run->kernels->transpose(lines, count, end - row, (float *)run->output + target + (ptrdiff_t)row * to->strides[outer],
+        run->kernels->transpose(lines, count, end - row,
+                                (float *)run->output + target + (ptrdiff_t)row * to->strides[outer],
                                 (size_t)to->strides[outer]);
         return;
     }
@@ -100,9 +101,10 @@ step *emit_copy(builder *b, view from, view to) {
     int last = plan.to.rank - 1;
     plan.tile_columns = plan.from.strides[last] == 1 ? RUN_COLUMNS : TILE_COLUMNS;
     plan.tile_rows = TILE_ROWS * larger(TILE_COLUMNS / larger(plan.to.shape[last], 1), 1);
-    plan.transposes = to.element_size == sizeof(float) && plan.from.strides[last - 1] == 1 && plan.from.strides[last] != 1 &&
-                      plan.to.strides[last] == 1;
-    plan.tile_count = view_extent(&plan.to, ROW_MAJOR, 0, last - 1) * divide_up(plan.to.shape[last - 1], plan.tile_rows) *
+    plan.transposes = to.element_size == sizeof(float) && plan.from.strides[last - 1] == 1 &&
+                      plan.from.strides[last] != 1 && plan.to.strides[last] == 1;
+    plan.tile_count = view_extent(&plan.to, ROW_MAJOR, 0, last - 1) *
+                      divide_up(plan.to.shape[last - 1], plan.tile_rows) *
                       divide_up(plan.to.shape[last], plan.tile_columns);
     size_t tasks = task_count_for(b, plan.tile_count, view_count(&to) / plan.tile_count);
     step *made = step_new(b, "copy", run_copy, tasks, &plan, sizeof plan);

@@ -33,7 +33,8 @@ static inline size_t panels_floats(const panels *shape) {
 /* The first column of a panel; for `count`, the padded end. The panel lies `depth` times as far into the matrix. */
 static inline size_t panel_start(const panels *shape, size_t panel) {
     size_t wide_end = shape->count - shape->narrow_last;
-    return panel * shape->width - (smaller(panel, shape->narrow_first) + larger(panel, wide_end) - wide_end) * shape->lanes;
+    return panel * shape->width -
+           (smaller(panel, shape->narrow_first) + larger(panel, wide_end) - wide_end) * shape->lanes;
 }
 
 /* `packed` is the start of the whole matrix. */

@@ -27,7 +27,8 @@ static span span_at(const window_plan *plan, int side, size_t origin) {
     size_t start = origin + conv->pads[side];
     size_t skipped = taps_before(conv, side, start, conv->pads[side]);
     size_t count = taps_before(conv, side, start, conv->pads[side] + conv->in_size[side]) - skipped;
-    return (span){skipped, count, plan->counts_padding ? taps_before(conv, side, start, plan->padded_end[side]) : count};
+    return (span){skipped, count,
+                  plan->counts_padding ? taps_before(conv, side, start, plan->padded_end[side]) : count};
 }
 
 /* Computes up to `limit` points from `point` on, and returns how many. */
@@ -53,7 +54,8 @@ static size_t slide_from(const job *run, size_t point, size_t limit, size_t stri
         windows.taps[0] = down.count;
         windows.taps[1] = across.count;
         windows.first += conv_point(conv, at.sample, at.y + down.skipped * conv->dilations[0],
-                                    at.x + across.skipped * conv->dilations[1]) * channels;
+                                    at.x + across.skipped * conv->dilations[1]) *
+                         channels;
         if (plan->kind == WINDOW_WEIGHTED) {
             windows.weights = (const float *)run->inputs[1] + (down.skipped * conv->taps[1] + across.skipped) * stride;
         }
@@ -96,7 +98,8 @@ step *depthwise_step(builder *b, const conv_shape *conv, place image, const miai
     size_t taps = conv->taps[0] * conv->taps[1];
     size_t width = round_up(conv->in_channels, b->kernels->lanes);
     gemm_plan packing = {.conv = *conv, .groups = conv->groups};
-    packing.right = (panels){.depth = taps, .columns = conv->in_channels, .padded_columns = width, .count = 1, .width = width};
+    packing.right =
+        (panels){.depth = taps, .columns = conv->in_channels, .padded_columns = width, .count = 1, .width = width};
     right_side right = {filters, value_packed(b, filters, ROW_MAJOR), 0, {NULL, (ptrdiff_t)taps, 1, 1, 0}};
     step *made = window_step(b, "conv_depthwise", (window_plan){.conv = *conv, .kind = WINDOW_WEIGHTED}, image);
     made->inputs[1] = pack_right(b, made, &packing, &right);
@@ -107,7 +110,8 @@ void plan_pool(builder *b, const miai_node *node) {
     window_plan plan = {.conv = conv_shape_of(node), .kind = node->op == MIAI_OP_MAX_POOL ? WINDOW_MAX : WINDOW_SUM};
     plan.counts_padding = node->attrs->count_include_pad != 0;
     for (int side = 0; side < 2; side++) {
-        plan.padded_end[side] = plan.conv.pads[side] + plan.conv.in_size[side] + (size_t)node->attrs->pads.items[2 + side];
+        plan.padded_end[side] =
+            plan.conv.pads[side] + plan.conv.in_size[side] + (size_t)node->attrs->pads.items[2 + side];
     }
     step *made = window_step(b, "pool", plan, value_packed(b, node->inputs[0], CHANNELS_LAST).at);
     step_open(b, made, node, (frame){CHANNELS_LAST, 1, 3});

@@ -13,6 +13,7 @@
 #define SHORT_PASS 24
 #define LONG_PASS 32
 #define LARGE_WEIGHTS ((size_t)1 << 20) /* floats */
+#define WIDE_LAYER ((size_t)1 << 16)    /* pairs of channels */
 
 typedef struct winograd_choice {
     size_t tile;          /* outputs along a side of a tile */
@@ -194,13 +195,17 @@ bool winograd_applies(const conv_shape *conv) {
     return conv->groups == 1 && conv->in_channels >= MIN_CHANNELS && conv->out_channels >= MIN_CHANNELS;
 }
 
-/* In multiply-adds for each pair of channels and each sample. Reading a weight costs as much as several uses of it. */
+/*
+ * In multiply-adds for each pair of channels and each sample. Reading a weight costs as much as several uses of it, and
+ * weights that come from main memory take their time however few the uses are.
+ */
 size_t winograd_default_tile(const builder *b, const conv_shape *conv) {
     const size_t fetch_cost = 8;
+    const size_t least_uses = conv->in_channels * conv->out_channels >= WIDE_LAYER ? 20 : 0;
     size_t best = 0;
-    size_t least = 9 * (conv->out_size[0] * conv->out_size[1] + fetch_cost);
+    size_t least = 9 * larger(conv->out_size[0] * conv->out_size[1] + fetch_cost, least_uses);
     for (size_t tile = 2; tile <= WINOGRAD_MAX_TILE; tile++) {
-        size_t cost = (tile + 2) * (tile + 2) * (tiles_per_sample(conv, tile) + fetch_cost);
+        size_t cost = (tile + 2) * (tile + 2) * larger(tiles_per_sample(conv, tile) + fetch_cost, least_uses);
         if (b->kernels->winograd[tile].input && cost < least) {
             best = tile;
             least = cost;
@@ -219,6 +224,8 @@ static winograd_choice choose_blocking(const builder *b, const conv_shape *conv,
     size_t even_passes = round_up(choice.passes, b->threads);
     if (total / even_passes >= (knobs.tiles_per_pass ? knobs.tiles_per_pass / 2 : FEWEST_TILES)) {
         choice.passes = even_passes;
+    } else if (!knobs.tiles_per_pass && even_passes > b->threads && total <= (even_passes - b->threads) * LONG_PASS) {
+        choice.passes = even_passes - b->threads;
     } else {
         choice.column_blocks = smaller(choice.passes % b->threads ? b->threads : 1, panel_count);
         choice.passes = smaller(larger(choice.passes, b->threads / choice.column_blocks), total);

@@ -32,6 +32,10 @@ INLINE void apply_unary(const stage *now, vec *values, size_t count) {
         EACH_VALUE(vec_abs(x));
     case STAGE_NEG:
         EACH_VALUE(-x);
+    case STAGE_SQUARE:
+        EACH_VALUE(x * x);
+    case STAGE_CUBE:
+        EACH_VALUE(x * x * x);
     case STAGE_SQRT:
         EACH_VALUE(vec_sqrt(x));
     case STAGE_EXP:

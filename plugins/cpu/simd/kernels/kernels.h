@@ -42,6 +42,8 @@ typedef enum stage_kind {
     STAGE_SINES,
     STAGE_ABS, /* these have no operand */
     STAGE_NEG,
+    STAGE_SQUARE,
+    STAGE_CUBE,
     STAGE_SQRT,
     STAGE_EXP,
     STAGE_TANH,

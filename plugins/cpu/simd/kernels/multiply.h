@@ -3,6 +3,7 @@
 typedef struct fetcher {
     uintptr_t next[2];
     size_t step[2]; /* bytes for each level of depth */
+    bool is_dense;  /* one fetch for every two levels is not enough */
 } fetcher;
 
 /* Three rows share a pointer, and the processor adds the stride: more pointers than that would not stay in registers.
@@ -27,6 +28,16 @@ INLINE void add_level(vec sums[STRIP_ROWS][PANEL_VECTORS], row_cursor *left, siz
             sums[row][v] = vec_fma(factor, right[v], sums[row][v]);
             KEEP_IN_REGISTER(sums[row][v]);
         }
+    }
+}
+
+INLINE void add_two_levels(vec sums[STRIP_ROWS][PANEL_VECTORS], row_cursor *left, const float *panel, size_t rows,
+                           size_t vectors) {
+    add_level(sums, left, 0, panel, rows, vectors);
+    add_level(sums, left, 1, panel, rows, vectors);
+    UNROLLED (i, (rows + 2) / 3) {
+        left->triples[i] += 2 * sizeof(float);
+        OPAQUE(left->triples[i]);
     }
 }
 
@@ -56,18 +67,20 @@ INLINE void add_levels(vec sums[STRIP_ROWS][PANEL_VECTORS], const product *work,
             fetch_row(work->extras, first_row + row);
             end = panel + work->depth / 2 / (rows + 1) * pair;
         }
+        if (fetch->is_dense) {
+            for (; panel != end; panel += pair) {
+                fetch_into_l2(first);
+                fetch_into_l2(first + fetch->step[0]);
+                fetch_into_l2(second);
+                add_two_levels(sums, &left, panel, rows, vectors);
+                first += 2 * fetch->step[0];
+                second += 2 * fetch->step[1];
+            }
+        }
         for (; panel != end; panel += pair) {
             fetch_into_l2(first);
-            add_level(sums, &left, 0, panel, rows, vectors);
-            fetch_into_l2(first + fetch->step[0]);
-            add_level(sums, &left, 1, panel, rows, vectors);
-            fetch_into_l2(second);
+            add_two_levels(sums, &left, panel, rows, vectors);
             first += 2 * fetch->step[0];
-            second += 2 * fetch->step[1];
-            UNROLLED (i, (rows + 2) / 3) {
-                left.triples[i] += 2 * sizeof(float);
-                OPAQUE(left.triples[i]);
-            }
         }
     }
     if (work->depth % 2) {
@@ -151,6 +164,7 @@ static void multiply(const product *work) {
         fetch.next[i] = (uintptr_t)(bytes ? work->fetch[i].start : work->panel);
         fetch.step[i] = bytes ? (uint32_t)(bytes - 1) / (uint32_t)larger(strip_count * work->depth, 1) + 1 : 0;
     }
+    fetch.is_dense = fetch.step[0] > 32 || fetch.step[1] > 0;
     /* Strips of even height: a short one could not keep the multipliers busy. */
     for (size_t row = 0; strip_count > 0; strip_count--) {
         size_t rows = strip_count == 1 ? work->rows - row : (uint32_t)(work->rows - row) / (uint32_t)strip_count;
