@@ -44,6 +44,9 @@ typedef struct graph {
     const char *origin;
     miai_op origin_op;
 
+    /* For an importer: some float products that it has built stand for integer ones, so they must not be rounded. */
+    bool has_exact_products;
+
     /* If set, graph_add gives what this makes of each new node. */
     const miai_node *(*after_add)(struct graph *g, const miai_node *node);
 

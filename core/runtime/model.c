@@ -45,7 +45,11 @@ static miai_status describe_model(miai_model *model, const char *source, miai_er
     for (size_t i = 0; i < g->result_count; i++) {
         model->outputs[i] = describe(g, g->outputs[i].name, g->outputs[i].node);
     }
-    miai_status status = finite_read_declaration(net, model->finite, error);
+    const cJSON *full_precision = json_at(net->metadata, "miai.full_precision");
+    model->full_precision = cJSON_IsTrue(full_precision);
+    miai_status status = full_precision && !cJSON_IsBool(full_precision)
+                             ? error_set(error, MIAI_ERROR_MODEL, "metadata.miai.full_precision must be true or false")
+                             : finite_read_declaration(net, model->finite, error);
     if (status != MIAI_OK) {
         error_prefix(error, "%s", source);
     }

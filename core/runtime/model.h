@@ -11,7 +11,8 @@ struct miai_model {
     char *metadata_text;
     miai_tensor_info *inputs;
     miai_tensor_info *outputs;
-    bool *finite; /* for each output: whether the model declares it so */
+    bool *finite;        /* for each output: whether the model declares it so */
+    bool full_precision; /* whatever the config says */
     region memory;
 };
 

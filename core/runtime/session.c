@@ -73,7 +73,13 @@ miai_session *miai_session_new(const miai_model *model, const miai_config *confi
         error_null_argument(error, "model");
         return NULL;
     }
-    miai_session *session = session_open_backends(config, error);
+    miai_config allowed = *config_or_defaults(config); /* a view: the session makes its own copy */
+    if (model->full_precision && allowed.precision != MIAI_PRECISION_FULL) {
+        log_message(&allowed.log, MIAI_LOG_NOTICE, "%s runs at full precision, as it needs exact products",
+                    model->source);
+        allowed.precision = MIAI_PRECISION_FULL;
+    }
+    miai_session *session = session_open_backends(&allowed, error);
     return kept_if(session && prepare_graph(session, model, error), session);
 }
 

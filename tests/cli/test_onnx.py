@@ -54,6 +54,14 @@ def test_outputs_may_be_inputs_constants_and_the_same_tensor(tmp_path):
     agree(tmp_path, model, {"x": X}, expected={"x": X, "a": X, "b": X, "c": W})
 
 
+def test_integer_products_stay_exact_at_half_precision(tmp_path):
+    a, b = np.random.default_rng(0).integers(-(2**15), 2**15, (2, 40, 40), np.int32)
+    model = make_model([op("MatMul", ["a", "b"], ["y"])], {"a": a}, ["y"], constants={"b": b})
+    agree(tmp_path, model, {"a": a}, "--precision", "half", expected={"y": a @ b})
+    miai("convert", tmp_path / "model.onnx", tmp_path / "out.json")
+    assert miai_json("info", tmp_path / "out.json", "--precision", "half")["session"]["precision"] == "full"
+
+
 # ---- Tensors ----
 
 

@@ -186,6 +186,9 @@ static cJSON *describe_model(onnx_reader *reader, const Pb__Model *model, miai_e
     for (size_t i = 0; i < model->n_properties; i++) {
         add_if_utf8(&json, properties, model->properties[i]->key, model->properties[i]->value);
     }
+    if (reader->g->has_exact_products) {
+        json_add_bool(&json, json_add_object(&json, json.root, "miai"), "full_precision", true);
+    }
     return json_finish(&json, error);
 }
 
@@ -205,6 +208,10 @@ static miai_status read_model(onnx_reader *reader, const Pb__Model *model, netwo
     if (status != MIAI_OK) {
         return status;
     }
+    result->metadata = describe_model(reader, model, error);
+    if (!result->metadata) {
+        return MIAI_ERROR_MEMORY;
+    }
     miai_error cause;
     graph *pruned = graph_rewrite(reader->g, &(rewrite){0}, &cause);
     if (!pruned) {
@@ -213,8 +220,7 @@ static miai_status read_model(onnx_reader *reader, const Pb__Model *model, netwo
     graph_free(reader->g);
     result->graph = reader->g = pruned;
     refuse_shapes_from_data(reader);
-    result->metadata = describe_model(reader, model, error);
-    return result->metadata ? status_of(reader, error) : MIAI_ERROR_MEMORY;
+    return status_of(reader, error);
 }
 
 static miai_status read_onnx(const import_source *source, network *result, miai_error *error) {

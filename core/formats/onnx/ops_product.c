@@ -25,6 +25,7 @@ static const miai_node *product_of_bytes(graph *g, const miai_node *left, const 
         return graph_fail(g, MIAI_ERROR_MODEL, "a product of integers needs a fixed inner size of up to %d",
                           DEEPEST_INTEGER_PRODUCT);
     }
+    g->has_exact_products = true;
     const miai_node *sum = NULL;
     for (int64_t start = 0; start == 0 || start < depth; start += EXACT_DEPTH) {
         /* The last part is open, so that MatMul sees it if a symbolic size turns out larger. */
