@@ -2,12 +2,13 @@
 
 import json
 import random
+import re
 
 import numpy as np
 import pytest
 from bad_input import cut_lengths, refused
 from onnx_models import agree, assert_close, helper, make_model, onnx, refusal, save
-from support import DTYPES, FULL, miai, miai_json, run_model
+from support import DTYPES, FULL, SOURCE, miai, miai_json, run_model
 
 op = helper.make_node
 X = np.arange(6, dtype=np.float32).reshape(2, 3) - 2
@@ -367,3 +368,16 @@ def test_damaged_models_never_crash(tmp_path):
         (tmp_path / "m.onnx").write_bytes(damaged)
         done = miai("info", tmp_path / "m.onnx", "--json", status=(0, 2))
         assert json.loads(done.stdout) if done.returncode == 0 else "m.onnx" in done.stderr
+
+
+def test_the_manual_lists_exactly_the_ops_that_are_read(tmp_path):
+    table = (SOURCE / "docs/onnx.md").read_text().split("## Ops")[1].split("Any other op")[0]
+    listed = {word for line in table.splitlines() if line.startswith("|") for word in line.split("|")[2].split()}
+    names = sorted({schema.name for schema in onnx.defs.get_all_schemas() if not schema.domain} - {"If"})
+    read = set()
+    for start in range(0, len(names), 25):  # as many as one message has room for
+        some = names[start : start + 25]
+        model = make_model([op(name, [], [name]) for name in some], {}, some, opset=29)
+        unknown = re.findall(r"  (\w+), node .*: the op is not supported", refusal(tmp_path, model))
+        read |= set(some) - set(unknown)
+    assert read == listed - {"ops", "---"}

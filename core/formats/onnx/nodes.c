@@ -14,7 +14,9 @@ static onnx_site *new_site(onnx_scope *scope, const Pb__Node *message) {
     }
     const char *op = text_or_empty(message->op);
     const char *name = text_or_empty(message->name);
-    name = *name || message->n_outputs == 0 ? name : message->outputs[0];
+    for (size_t i = 0; !*name && i < message->n_outputs; i++) {
+        name = message->outputs[i];
+    }
     *site = (onnx_site){
         .scope = scope,
         .message = message,
