@@ -97,7 +97,7 @@ def test_products_of_batches_vectors_and_views(tmp_path, isa, threads):
 @each_level
 def test_products_around_blocks_and_chunks(tmp_path, isa, threads):
     g = Graph()
-    sizes = [(rows, 20, 48) for rows in (35, 36, 37, 73)] + [(rows, 270, 256) for rows in (143, 144, 145)]
+    sizes = [(rows, 20, 48) for rows in (35, 36, 37, 73)] + [(rows, 390, 256) for rows in (143, 144, 145)]
     sizes += [(10, depth, 112) for depth in (511, 512, 513, 1024, 1025, 2048)]  # rows of 1024 are copied
     sizes += [(3, depth, columns) for depth in (7, 520) for columns in (496, 512, 513, 1040)]
     for rows, depth, columns in sizes:

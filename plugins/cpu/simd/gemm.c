@@ -7,7 +7,7 @@
 #define BLOCK_COLUMNS 512
 #define LONG_BLOCK_ROWS 144             /* hide the time to fetch large weights */
 #define SHORT_BLOCK_ROWS 36             /* keep the results close together, where the weights stay in L2 */
-#define SMALL_WEIGHTS ((size_t)1 << 16) /* floats */
+#define SMALL_WEIGHTS ((size_t)3 << 15) /* floats */
 #define TASKS_PER_THREAD 4
 
 typedef struct pack_plan {
