@@ -9,8 +9,53 @@
 #define ABSORBING (-1e30)
 #define HIDING (-0.999e9)
 
+/* Models in 16 bits widen their scores for the Softmax, which the op does by itself. */
+const miai_node *recognise_widened_softmax(recogniser *r, const miai_node *node) {
+    const miai_node *softmax = node->inputs[0];
+    if (node->op != MIAI_OP_CAST || softmax->op != MIAI_OP_SOFTMAX || softmax->dtype != MIAI_F32 ||
+        !miai_dtype_is_float(node->dtype) || readers_of(r, softmax) > 1) {
+        return NULL;
+    }
+    const miai_node *wide = softmax->inputs[0];
+    bool widens = wide->op == MIAI_OP_CAST && wide->inputs[0]->dtype == node->dtype && readers_of(r, wide) <= 1;
+    return widens ? recogniser_add(r, MIAI_OP_SOFTMAX, wide->inputs, 1, softmax->attrs) : NULL;
+}
+
 static bool is_self_comparison(const miai_node *node, const miai_node *x) {
     return node->op == MIAI_OP_EQUAL && node->inputs[0] == x && node->inputs[1] == x;
+}
+
+/* Whether `test` holds for just the rows of a Softmax whose one added mask is all -inf. */
+static bool finds_hidden_rows(const miai_node *test, const miai_node *softmax) {
+    double bound = 0;
+    if (test->op != MIAI_OP_EQUAL || test->inputs[0]->op != MIAI_OP_REDUCE_MAX || softmax->op != MIAI_OP_SOFTMAX ||
+        !scalar_value(test->inputs[1], &bound) || bound != -INFINITY) {
+        return false;
+    }
+    const miai_node *top = test->inputs[0];
+    const miai_node *mask = top->inputs[0];
+    const miai_node *sum = softmax->inputs[0];
+    return top->attrs->keepdims && top->attrs->axes.count == 1 && top->attrs->axes.items[0] == mask->rank - 1 &&
+           sum->op == MIAI_OP_ADD && sum->inputs[0]->op == MIAI_OP_MATMUL && sum->inputs[1] == mask;
+}
+
+static bool is_never_true(const miai_node *test) {
+    const uint8_t *flags = test->data;
+    for (size_t i = 0; flags && i < miai_node_count(test); i++) {
+        if (flags[i]) {
+            return false;
+        }
+    }
+    return flags != NULL;
+}
+
+/* ONNX's own expansion of Attention sets hidden rows to 0. With a constant mask, that test has folded. */
+static const miai_node *under_row_guard(const miai_node *node, bool *guarded) {
+    if (node->op != MIAI_OP_WHERE || !same_shape(node, node->inputs[2]) || !is_filled_with(node->inputs[1], 0)) {
+        return NULL;
+    }
+    *guarded = finds_hidden_rows(node->inputs[0], node->inputs[2]);
+    return *guarded || is_never_true(node->inputs[0]) ? node->inputs[2] : NULL;
 }
 
 /* If the node is x with 0 for NaN: x. */
@@ -67,8 +112,10 @@ static bool match_masked(const recogniser *r, const miai_node *node, double fact
 
 bool scores_match(const recogniser *r, const miai_node *weights, scores *found) {
     const miai_node *unguarded = under_guard(weights);
+    bool guarded = unguarded != NULL;
+    unguarded = unguarded ? unguarded : under_row_guard(weights, &guarded);
     const miai_node *softmax = unguarded ? unguarded : weights;
-    *found = (scores){.softmax = softmax, .guarded = unguarded != NULL};
+    *found = (scores){.softmax = softmax, .guarded = guarded};
     return softmax->op == MIAI_OP_SOFTMAX && softmax->attrs->axis == softmax->rank - 1 && readers_of(r, weights) <= 1 &&
            readers_of(r, softmax) <= 3 && match_masked(r, softmax->inputs[0], 1, found);
 }

@@ -381,3 +381,22 @@ def test_the_manual_lists_exactly_the_ops_that_are_read(tmp_path):
         unknown = re.findall(r"  (\w+), node .*: the op is not supported", refusal(tmp_path, model))
         read |= set(some) - set(unknown)
     assert read == listed - {"ops", "---"}
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize(("axis", "constant", "fused"), [(-1, False, 1), (-1, True, 1), (-2, False, 0)])
+def test_onnxs_expansion_of_attention_is_put_together(tmp_path, dtype, axis, constant, fused):
+    inputs = dict(zip("qkv", np.random.default_rng(1).normal(size=(3, 2, 2, 4, 4)).astype(dtype), strict=True))
+    constants = {"axes": np.array([axis]), "lowest": dtype(-np.inf), "zero": dtype(0)}
+    (constants if constant else inputs)["mask"] = np.triu(np.full((4, 4), -np.inf, dtype), int(constant))
+    nodes = [
+        op("MatMul", ["q", "k"], ["product"]),
+        op("Add", ["product", "mask"], ["scores"]),
+        op("Softmax", ["scores"], ["weights"]),
+        op("ReduceMax", ["mask", "axes"], ["top"]),
+        op("Equal", ["top", "lowest"], ["hidden"]),
+        op("Where", ["hidden", "zero", "weights"], ["safe"]),
+        op("MatMul", ["safe", "v"], ["y"]),
+    ]
+    agree(tmp_path, make_model(nodes, inputs, ["y"], constants=constants), inputs)
+    assert ("Attention" in json.dumps(miai_json("info", tmp_path / "model.onnx")["plan"])) == fused
