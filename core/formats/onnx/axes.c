@@ -1,5 +1,7 @@
 #include "core/formats/onnx/axes.h"
 
+#include "core/formats/onnx/formula.h"
+
 #include <stdio.h>
 
 bool size_is_fixed(const miai_node *size, int64_t *value) {
@@ -33,7 +35,7 @@ const miai_node *list_of_length(onnx_call *call, const miai_node *list, miai_dty
     }
     onnx_require(call, build_binary(g, MIAI_OP_EQUAL, size_of(g, list, 0), size_number(g, length)), message);
     list = list->shape[0] == length ? list : build_reshape_exact(g, list, 1, &length);
-    return list && list->dtype != dtype ? build_cast(g, list, dtype) : list;
+    return as_type(g, list, dtype);
 }
 
 bool distinct_axes(onnx_call *call, miai_ints listed, int rank, int axes[MIAI_MAX_RANK]) {

@@ -6,6 +6,10 @@ const miai_node *as_type(graph *g, const miai_node *x, miai_dtype dtype) {
     return x && x->dtype == dtype ? x : build_cast(g, x, dtype);
 }
 
+const miai_node *as_scalar(graph *g, const miai_node *x) {
+    return x && x->rank == 0 ? x : build_reshape_exact(g, x, 0, NULL);
+}
+
 const miai_node *scaled_by(graph *g, const miai_node *x, double factor) {
     return factor == 1 ? x : build_with_scalar(g, MIAI_OP_MUL, x, factor);
 }

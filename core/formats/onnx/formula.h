@@ -20,6 +20,10 @@ static inline const miai_node *over(graph *g, const miai_node *left, const miai_
     return build_binary(g, MIAI_OP_DIV, left, right);
 }
 
+static inline const miai_node *both(graph *g, const miai_node *left, const miai_node *right) {
+    return build_binary(g, MIAI_OP_BITWISE_AND, left, right);
+}
+
 /* A scalar of x's type. For an integer type the value must be in range. */
 static inline const miai_node *scalar_like(graph *g, const miai_node *x, double value) {
     return x ? build_scalar(g, x->dtype, value) : NULL;
@@ -27,6 +31,7 @@ static inline const miai_node *scalar_like(graph *g, const miai_node *x, double 
 
 /* These add no node if there is nothing to do. */
 const miai_node *as_type(graph *g, const miai_node *x, miai_dtype dtype);
+const miai_node *as_scalar(graph *g, const miai_node *x);
 const miai_node *scaled_by(graph *g, const miai_node *x, double factor);
 
 /* A float tensor as f32, in which a formula of several steps is computed. Any other type is a failure. */

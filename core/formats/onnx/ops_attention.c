@@ -72,8 +72,8 @@ static const miai_node *split_heads_like(graph *g, const miai_node *joined, cons
 
 /* ---- Masks ---- */
 
-static const miai_node *both(graph *g, const miai_node *optional, const miai_node *condition) {
-    return optional ? build_binary(g, MIAI_OP_BITWISE_AND, optional, condition) : condition;
+static const miai_node *narrowed(graph *g, const miai_node *optional, const miai_node *condition) {
+    return optional ? both(g, optional, condition) : condition;
 }
 
 static const miai_node *hide_unless(graph *g, const miai_node *visible, const miai_node *bias) {
@@ -128,11 +128,11 @@ static const miai_node *visible_keys(onnx_call *call, const attention *a) {
     }
     if (before != UNBOUNDED) {
         const miai_node *first = minus(g, queries, size_number(g, before));
-        visible = both(g, visible, build_binary(g, MIAI_OP_LESS_OR_EQUAL, first, keys));
+        visible = narrowed(g, visible, build_binary(g, MIAI_OP_LESS_OR_EQUAL, first, keys));
     }
     if (after != UNBOUNDED) {
         const miai_node *last = plus(g, queries, size_number(g, after));
-        visible = both(g, visible, build_binary(g, MIAI_OP_LESS_OR_EQUAL, keys, last));
+        visible = narrowed(g, visible, build_binary(g, MIAI_OP_LESS_OR_EQUAL, keys, last));
     }
     return visible && visible->rank < 4 ? insert_axes(g, visible, 0, 4 - visible->rank) : visible;
 }

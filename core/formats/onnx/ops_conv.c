@@ -1,4 +1,5 @@
 /* Convolutions of one to three spatial axes, and their transposes, all from miai's 2-D Conv. */
+#include "core/formats/onnx/formula.h"
 #include "core/formats/onnx/window.h"
 
 #include "core/base/limit.h"
@@ -340,8 +341,7 @@ static const miai_node *covering_taps(graph *g, const window *w, int side, colum
     const miai_node *offset = build_binary(g, MIAI_OP_SUB, at, build_with_scalar(g, MIAI_OP_MUL, place, stride));
     const miai_node *on_tap =
         build_with_scalar(g, MIAI_OP_EQUAL, build_with_scalar(g, MIAI_OP_MOD, offset, dilation), 0);
-    const miai_node *valid =
-        build_binary(g, MIAI_OP_BITWISE_AND, on_tap, build_with_scalar(g, MIAI_OP_GREATER_OR_EQUAL, place, 0));
+    const miai_node *valid = both(g, on_tap, build_with_scalar(g, MIAI_OP_GREATER_OR_EQUAL, place, 0));
     const miai_node *row = build_binary(g, MIAI_OP_MUL, build_with_scalar(g, MIAI_OP_DIV, offset, dilation), s.places);
     return build_where(g, valid, build_binary(g, MIAI_OP_ADD, row, place), size_number(g, INT32_MAX));
 }
@@ -380,7 +380,7 @@ static void convert_col2im(onnx_call *call) {
                  "the input has the wrong number of blocks");
     const miai_node *channels = build_binary(g, MIAI_OP_DIV, size_of(g, x, 1), taps);
     const miai_node *rows = build_binary(g, MIAI_OP_MUL, size_of(g, x, 0), channels);
-    const miai_node *y = x->dtype == MIAI_F16 || x->dtype == MIAI_BF16 ? build_cast(g, x, MIAI_F32) : x;
+    const miai_node *y = widened(g, x);
     for (int side = 0; side < w.sides; side++) {
         column_side s = sides[side];
         taps = build_binary(g, MIAI_OP_DIV, taps, s.taps);

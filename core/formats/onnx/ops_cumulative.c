@@ -1,10 +1,7 @@
 /* Ops that combine each element with those before it along an axis. */
+#include "core/formats/onnx/formula.h"
 #include "core/formats/onnx/places.h"
 #include "core/formats/onnx/sizes.h"
-
-static const miai_node *multiply(graph *g, const miai_node *earlier, const miai_node *later) {
-    return build_binary(g, MIAI_OP_MUL, earlier, later);
-}
 
 /* log(exp(a) + exp(b)). Equal ones are 0 apart, even if they are infinite. */
 static const miai_node *log_add_exp(graph *g, const miai_node *a, const miai_node *b) {
@@ -17,10 +14,7 @@ static const miai_node *log_add_exp(graph *g, const miai_node *a, const miai_nod
 
 /* In f32 for the narrower floats, so that a result is rounded to them once. */
 static const miai_node *scan_wide(graph *g, const miai_node *x, int axis, build_combine_fn combine) {
-    if (!x || x->dtype == MIAI_F32 || !miai_dtype_is_float(x->dtype)) {
-        return build_scan(g, x, axis, combine);
-    }
-    return build_cast(g, build_scan(g, build_cast(g, x, MIAI_F32), axis, combine), x->dtype);
+    return x ? as_type(g, build_scan(g, widened(g, x), axis, combine), x->dtype) : NULL;
 }
 
 /* x as [outer, length, inner], around an axis that only a plan knows. */
@@ -74,7 +68,7 @@ static void convert_cumulative(onnx_call *call) {
     }
     y = reverse ? flipped(g, y, axis) : y;
     y = exclusive ? delayed(g, y, axis, call->variant == MIAI_OP_MUL) : y;
-    y = call->variant == MIAI_OP_MUL ? scan_wide(g, y, axis, multiply)
+    y = call->variant == MIAI_OP_MUL ? scan_wide(g, y, axis, times)
                                      : graph_add(g, MIAI_OP_CUM_SUM, &y, 1, &(miai_attrs){.axis = axis});
     y = reverse ? flipped(g, y, axis) : y;
     call->outputs[0] = reshape_to(g, y, NODES(shape_of(g, x)));

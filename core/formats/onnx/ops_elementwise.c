@@ -161,7 +161,7 @@ static void convert_clip_by_attributes(onnx_call *call) {
 }
 
 static const miai_node *bounded(graph *g, miai_op op, const miai_node *x, const miai_node *bound) {
-    return bound ? build_binary(g, op, x, bound->rank == 0 ? bound : build_reshape_exact(g, bound, 0, NULL)) : x;
+    return bound ? build_binary(g, op, x, as_scalar(g, bound)) : x;
 }
 
 static void convert_clip(onnx_call *call) {

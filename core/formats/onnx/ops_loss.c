@@ -22,9 +22,9 @@ static const miai_node *weigh_labels(onnx_call *call, const miai_node *labels, c
     }
     const miai_node *classes = size_of(g, call->inputs[0], 1);
     const miai_node *valid = build_with_scalar(g, MIAI_OP_GREATER_OR_EQUAL, labels, 0);
-    valid = build_binary(g, MIAI_OP_BITWISE_AND, valid, build_binary(g, MIAI_OP_LESS, labels, classes));
+    valid = both(g, valid, build_binary(g, MIAI_OP_LESS, labels, classes));
     onnx_require(call, build_binary(g, MIAI_OP_BITWISE_OR, valid, ignored), "a label is not one of the classes");
-    *counts = build_binary(g, MIAI_OP_BITWISE_AND, valid, build_unary(g, MIAI_OP_BITWISE_NOT, ignored));
+    *counts = both(g, valid, build_unary(g, MIAI_OP_BITWISE_NOT, ignored));
     if (!onnx_input(call, 2)) {
         return build_cast(g, *counts, MIAI_F32);
     }

@@ -1,4 +1,5 @@
 /* The pools. Maxima and means are separable, so a 3-D pool is two of miai's 2-D ones. */
+#include "core/formats/onnx/formula.h"
 #include "core/formats/onnx/window.h"
 
 #include <math.h>
@@ -18,10 +19,6 @@ static bool read_pool(onnx_call *call, miai_op op, pool *p) {
     /* With auto_pad, ONNX's formulas give the same size in either mode. */
     p->ceil_mode = onnx_flag(call, "ceil_mode", false) && p->w.padding == AUTO_PAD_NOTSET;
     return true;
-}
-
-static const miai_node *as_type(graph *g, const miai_node *x, miai_dtype dtype) {
-    return x && x->dtype != dtype ? build_cast(g, x, dtype) : x;
 }
 
 static bool need_floats(onnx_call *call) {
@@ -90,9 +87,8 @@ static const miai_node *find_maxima(onnx_call *call, const window *w, const miai
         const miai_node *values = build_gather(g, pad_axis(call, x, axis, pads[0], pads[1], lowest), taps, axis);
         places = build_gather(g, pad_axis(call, places, axis, pads[0], pads[1], nowhere), taps, axis);
         x = build_reduce(g, MIAI_OP_REDUCE_MAX, values, INTS(axis + 1), false);
-        const miai_node *is_nan = build_unary(g, MIAI_OP_BITWISE_NOT, build_binary(g, MIAI_OP_EQUAL, values, values));
         const miai_node *largest = build_binary(g, MIAI_OP_EQUAL, values, insert_axes(g, x, axis + 1, 1));
-        places = build_where(g, build_binary(g, MIAI_OP_BITWISE_OR, largest, is_nan), places, nowhere);
+        places = build_where(g, build_binary(g, MIAI_OP_BITWISE_OR, largest, is_nan(g, values)), places, nowhere);
         places = build_reduce(g, MIAI_OP_REDUCE_MIN, places, INTS(axis + 1), false);
     }
     return places;

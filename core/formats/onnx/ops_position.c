@@ -1,4 +1,5 @@
 /* Ops whose elements follow from their positions. */
+#include "core/formats/onnx/formula.h"
 #include "core/formats/onnx/places.h"
 #include "core/formats/onnx/sizes.h"
 
@@ -64,8 +65,7 @@ static void convert_range(onnx_call *call) {
     }
     const miai_node *bounds[3];
     for (size_t i = 0; i < 3; i++) {
-        bounds[i] = call->inputs[i]->rank == 0 ? call->inputs[i] : build_reshape_exact(g, call->inputs[i], 0, NULL);
-        bounds[i] = is_half ? build_cast(g, bounds[i], MIAI_F32) : bounds[i];
+        bounds[i] = widened(g, as_scalar(g, call->inputs[i]));
     }
     const miai_node *range = graph_add(g, MIAI_OP_RANGE, bounds, 3, NULL);
     call->outputs[0] = is_half ? build_cast(g, range, dtype) : range;

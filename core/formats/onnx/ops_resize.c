@@ -3,6 +3,7 @@
  * than one tap. Indices and weights depend on sizes alone, and fold when a plan is made.
  */
 #include "core/formats/onnx/axes.h"
+#include "core/formats/onnx/formula.h"
 
 #include "core/base/limit.h"
 
@@ -69,10 +70,6 @@ typedef struct positions {
 
 static const miai_node *as_real(graph *g, const miai_node *x) {
     return build_cast(g, x, MIAI_F32);
-}
-
-static const miai_node *both(graph *g, const miai_node *left, const miai_node *right) {
-    return build_binary(g, MIAI_OP_BITWISE_AND, left, right);
 }
 
 static const miai_node *real_at(graph *g, const miai_node *list, int index) {
@@ -251,7 +248,7 @@ static void build_resize(const resize *r) {
     for (int i = 0; r->mapping == MAP_CROP && i < r->count && !onnx_failed(call); i++) {
         y = size_is(r->axes[i].unchanged, 1) ? y : extrapolate(r, y, &r->axes[i]);
     }
-    call->outputs[0] = y && y->dtype != dtype ? build_cast(g, y, dtype) : y;
+    call->outputs[0] = as_type(g, y, dtype);
 }
 
 /* ---- Sizes and scales ---- */

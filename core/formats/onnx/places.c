@@ -1,5 +1,6 @@
 #include "core/formats/onnx/places.h"
 
+#include "core/formats/onnx/formula.h"
 #include "core/formats/onnx/sizes.h"
 
 const miai_node *checked_indices(onnx_call *call, const miai_node *indices, const miai_node *size) {
@@ -7,10 +8,10 @@ const miai_node *checked_indices(onnx_call *call, const miai_node *indices, cons
     if (indices && !miai_dtype_is_signed(indices->dtype)) {
         return onnx_refuse(call, "indices must be signed integers");
     }
-    const miai_node *wide = indices && indices->dtype != MIAI_I64 ? build_cast(g, indices, MIAI_I64) : indices;
+    const miai_node *wide = as_type(g, indices, MIAI_I64);
     const miai_node *below = build_binary(g, MIAI_OP_LESS, wide, size);
     const miai_node *above = build_binary(g, MIAI_OP_LESS_OR_EQUAL, build_unary(g, MIAI_OP_NEG, size), wide);
-    onnx_require(call, build_binary(g, MIAI_OP_BITWISE_AND, below, above), "an index is out of range");
+    onnx_require(call, both(g, below, above), "an index is out of range");
     return wide;
 }
 
@@ -79,10 +80,9 @@ void require_up_to(onnx_call *call, const miai_node *counts, const miai_node *mo
     graph *g = call->g;
     const miai_node *above = build_with_scalar(g, MIAI_OP_GREATER_OR_EQUAL, counts, 0);
     const miai_node *below = build_binary(g, MIAI_OP_LESS_OR_EQUAL, counts, most);
-    onnx_require(call, build_binary(g, MIAI_OP_BITWISE_AND, above, below), message);
+    onnx_require(call, both(g, above, below), message);
 }
 
 const miai_node *single_integer(graph *g, const miai_node *x) {
-    const miai_node *scalar = x && x->rank == 0 ? x : build_reshape_exact(g, x, 0, NULL);
-    return scalar && scalar->dtype != MIAI_I64 ? build_cast(g, scalar, MIAI_I64) : scalar;
+    return as_type(g, as_scalar(g, x), MIAI_I64);
 }

@@ -1,5 +1,7 @@
 #include "core/formats/onnx/sizes.h"
 
+#include "core/formats/onnx/formula.h"
+
 /* False for NULL too, which an earlier failure explains. */
 static bool has_axes(graph *g, const miai_node *x, int first, int end) {
     if (!x) {
@@ -29,10 +31,6 @@ const miai_node *size_product(graph *g, const miai_node *x, int first, int end) 
     return product;
 }
 
-static const miai_node *as_i64(graph *g, const miai_node *x) {
-    return x && x->dtype == MIAI_I64 ? x : build_cast(g, x, MIAI_I64);
-}
-
 const miai_node *size_at(graph *g, const miai_node *vector, int64_t index) {
     /* Gather would give 0 for an element that is not there. */
     if (vector && (vector->rank != 1 ||
@@ -40,7 +38,7 @@ const miai_node *size_at(graph *g, const miai_node *vector, int64_t index) {
         return graph_fail(g, MIAI_ERROR_MODEL, "'%s' %s must be a vector with an element %lld", vector->name,
                           node_describe(g, vector).text, (long long)index);
     }
-    return build_gather(g, as_i64(g, vector), size_number(g, index), 0);
+    return build_gather(g, as_type(g, vector, MIAI_I64), size_number(g, index), 0);
 }
 
 const miai_node *shape_of(graph *g, const miai_node *x) {
@@ -57,7 +55,8 @@ const miai_node *shape_join(graph *g, const miai_node *const *parts, size_t coun
         return graph_fail(g, MIAI_ERROR_MEMORY, "out of memory");
     }
     for (size_t i = 0; i < count; i++) {
-        vectors[i] = as_i64(g, parts[i] && parts[i]->rank == 1 ? parts[i] : build_reshape(g, parts[i], INTS(-1)));
+        const miai_node *flat = parts[i] && parts[i]->rank == 1 ? parts[i] : build_reshape(g, parts[i], INTS(-1));
+        vectors[i] = as_type(g, flat, MIAI_I64);
     }
     return count > 0 ? build_concat(g, vectors, count, 0) : build_ints(g, (miai_ints){0});
 }
