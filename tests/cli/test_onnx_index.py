@@ -10,7 +10,10 @@ from support import miai, miai_json
 INF, NAN = math.inf, math.nan
 I64 = np.iinfo(np.int64)
 
-both_shapes = pytest.mark.parametrize("symbolic", [False, True], ids=["fixed", "symbolic"])
+# ONNX's node tests have fixed shapes, so the quick suite needs only the symbolic ones.
+both_shapes = pytest.mark.parametrize(
+    "symbolic", [pytest.param(False, marks=pytest.mark.full), True], ids=["fixed", "symbolic"]
+)
 
 
 def values(*shape, dtype=np.float32):
