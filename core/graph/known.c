@@ -37,11 +37,14 @@ static int64_t input_element(const shape_job *job, size_t position, int64_t inde
 }
 
 static int64_t joined_element(const shape_job *job, int64_t index) {
-    size_t part = 0;
-    for (; index >= job->inputs[part]->shape[0]; part++) {
+    /* Symbolic lengths can cancel, and so leave a sum that is a number. */
+    for (size_t part = 0; part < job->input_count && dim_is_number(job->inputs[part]->shape[0]); part++) {
+        if (index < job->inputs[part]->shape[0]) {
+            return input_element(job, part, index);
+        }
         index -= job->inputs[part]->shape[0];
     }
-    return input_element(job, part, index);
+    return DIM_UNKNOWN;
 }
 
 static int64_t subtract(dim_table *dims, int64_t left, int64_t right) {

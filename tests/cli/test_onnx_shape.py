@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from onnx_batch import Batch, ints
 from onnx_models import agree, helper, make_model, one_op, onnx, refusal, save
-from support import miai
+from support import miai, write_inputs
 
 FORMS = pytest.mark.parametrize("form", ["fixed", "symbolic", "late"])
 LOW, HIGH = np.iinfo(np.int64).min, np.iinfo(np.int64).max
@@ -27,7 +27,7 @@ def test_shapes_and_reshapes(tmp_path, form):
             batch.add("Flatten", array, axis=axis)
     for axes in (ints(1), ints(-2, 1)):
         batch.add("Squeeze", x, axes)
-    batch.add("Squeeze", x, ints(), expected=[x])
+    batch.add("Squeeze", batch.normal(2, 3), ints())
     batch.add("Unsqueeze", x, ints(6, 1, -1))
     batch.add("Reshape", x, ints(0, -1, 2))
     batch.add("Reshape", batch.normal(0, 3), ints(3, 0), allowzero=1)
@@ -102,6 +102,8 @@ def test_pads(tmp_path, form):
     [
         ("Squeeze", [ints(0)], {}, "only an axis of size 1"),
         ("Squeeze", [ints(1, -2)], {}, "axis 1 is listed twice"),
+        ("Squeeze", [ints()], {}, "an empty list of axes is ambiguous"),
+        ("Reshape", [ints(10)], {"allowzero": -1}, "'allowzero' must be 0 or 1"),
         ("Unsqueeze", [ints(LOW)], {}, "out of range"),
         ("Unsqueeze", [ints(*range(6))], {}, "rank is past the limit"),
         ("Flatten", [], {"axis": 4}, "out of range"),
@@ -146,6 +148,33 @@ def test_a_reshape_gives_a_rank_to_a_tensor_that_had_none(tmp_path):
     inputs = {"x": Batch("fixed").normal(4, 1, 6)}
     model = make_model(nodes, inputs, ["rank", "rows", "y"], constants={"target": ints(0, -1, 2)}, symbolic=True)
     agree(tmp_path, model, inputs)
+
+
+def test_symbolic_lengths_that_cancel(tmp_path):
+    nodes = [
+        helper.make_node("Shape", ["x"], ["n"]),
+        helper.make_node("Neg", ["n"], ["minus_n"]),
+        helper.make_node("Expand", ["one", "n"], ["first"]),
+        helper.make_node("Expand", ["one", "minus_n"], ["second"]),
+        helper.make_node("Concat", ["first", "second", "last"], ["y"], axis=0),
+    ]
+    inputs = {"x": np.zeros(0, np.float32)}
+    agree(tmp_path, make_model(nodes, inputs, ["y"], 21, {"one": np.int64(1), "last": ints(4, 5)}, True), inputs)
+
+
+def test_a_computed_size_of_0_never_copies_another_size_unseen(tmp_path):
+    nodes = [
+        helper.make_node("Shape", ["x"], ["n"], start=1),
+        helper.make_node("Concat", ["n", "open"], ["target"], axis=0),
+        helper.make_node("Reshape", ["x", "target"], ["rows"]),
+        helper.make_node("Shape", ["rows"], ["y"], start=1),
+    ]
+    inputs = {"x": np.zeros((5, 3), np.float32)}
+    model = make_model(nodes, inputs, ["y"], 21, {"open": ints(-1)}, {"x": [5, "n"]})
+    agree(tmp_path, model, inputs)
+    empty = write_inputs(tmp_path / "empty", {"x": np.zeros((5, 0), np.float32)})
+    done = miai("run", save(tmp_path, model), "--backend", "reference", "--input-dir", empty, status=2)
+    assert "a computed size is 0" in done.stderr
 
 
 def test_exported_shape_arithmetic_keeps_sizes_named(tmp_path):

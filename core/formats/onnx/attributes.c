@@ -93,8 +93,13 @@ int64_t onnx_int(onnx_call *call, const char *name, int64_t fallback) {
     return value ? value->integer : fallback;
 }
 
+/* Runtimes differ on whether any other number is true. */
 bool onnx_flag(onnx_call *call, const char *name, bool fallback) {
-    return onnx_int(call, name, fallback) != 0;
+    int64_t value = onnx_int(call, name, fallback);
+    if (value != 0 && value != 1) {
+        onnx_refuse(call, "attribute '%s' must be 0 or 1, but is %lld", name, (long long)value);
+    }
+    return value == 1;
 }
 
 double onnx_real(onnx_call *call, const char *name, double fallback) {

@@ -1,6 +1,8 @@
 /* The ops that read shapes, or that rearrange elements without looking at them. */
 #include "core/formats/onnx/axes.h"
 
+#include "core/graph/shape.h"
+
 #define LARGEST_BLOCK 32768
 
 static void convert_shape(onnx_call *call) {
@@ -14,9 +16,30 @@ static void convert_size(onnx_call *call) {
     call->outputs[0] = size_product(call->g, call->inputs[0], 0, call->inputs[0]->rank);
 }
 
+/* A symbolic size is taken at its word when the model is read, and what follows from it is folded. That fails if it
+ * turns out 0, and so copies an axis of the input that is not empty. */
+static void require_no_late_copy(onnx_call *call) {
+    graph *g = call->g;
+    const miai_node *x = call->inputs[0];
+    int64_t target[KNOWN_MAX];
+    size_t count = 0;
+    known_values(call->inputs[1], target, &count);
+    for (int axis = 0; axis < x->rank && axis < (int)count; axis++) {
+        if (!dim_is_number(target[axis]) && target[axis] != DIM_UNKNOWN && target[axis] != x->shape[axis]) {
+            const miai_node *is_given = build_cast(g, size_at(g, call->inputs[1], axis), MIAI_BOOL);
+            const miai_node *is_empty = build_with_scalar(g, MIAI_OP_EQUAL, size_of(g, x, axis), 0);
+            onnx_require(call, build_binary(g, MIAI_OP_BITWISE_OR, is_given, is_empty),
+                         "a computed size is 0, which without allowzero would copy another size from the input");
+        }
+    }
+}
+
 static void convert_reshape(onnx_call *call) {
     miai_attrs attrs = {.allowzero = call->opset >= 14 && onnx_flag(call, "allowzero", false)};
     call->outputs[0] = graph_add(call->g, MIAI_OP_RESHAPE, call->inputs, 2, &attrs);
+    if (!attrs.allowzero && call->inputs[1]->rank == 1) {
+        require_no_late_copy(call);
+    }
 }
 
 static void convert_flatten(onnx_call *call) {
@@ -90,6 +113,11 @@ static void convert_squeeze(onnx_call *call) {
     graph *g = call->g;
     const miai_node *x = call->inputs[0];
     const miai_node *list = moved_list(call, "axes");
+    if (list && node_is_sized(list) && miai_node_count(list) == 0) {
+        const miai_node *single = build_with_scalar(g, MIAI_OP_EQUAL, shape_of(g, x), 1);
+        onnx_require(call, build_unary(g, MIAI_OP_BITWISE_NOT, single),
+                     "an empty list of axes is ambiguous if an axis has size 1");
+    }
     bool goes[MIAI_MAX_RANK] = {false};
     if (list ? !mark_constant_axes(call, list, x->rank, goes) : !node_is_sized(x)) {
         call->outputs[0] = squeeze_in_plan(call, x, list);
