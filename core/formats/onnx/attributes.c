@@ -16,7 +16,7 @@ static onnx_attribute *find(const onnx_site *site, const char *name) {
 
 /* NULL if neither the call nor the function's defaults give it: then the attribute is absent. */
 static const Pb__Attribute *follow_reference(const onnx_scope *scope, const char *name) {
-    if (!scope->call) {
+    if (!scope->function) {
         graph_fail(scope->reader->g, MIAI_ERROR_MODEL, "an attribute refers to '%s' outside any function", name);
         return NULL;
     }

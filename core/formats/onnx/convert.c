@@ -28,6 +28,7 @@ int onnx_axis(onnx_call *call, int64_t axis, int rank) {
 void onnx_require(onnx_call *call, const miai_node *condition, const char *message) {
     graph *g = call->g;
     const onnx_site *site = call->site;
+    onnx_reader *reader = site->scope->reader;
     const miai_node *met = condition && condition->rank == 0
                                ? condition
                                : build_reduce(g, MIAI_OP_REDUCE_AND, condition, (miai_ints){0}, false);
@@ -47,7 +48,6 @@ void onnx_require(onnx_call *call, const miai_node *condition, const char *messa
         onnx_refuse(call, "%s", message);
         return;
     }
-    onnx_reader *reader = site->scope->reader;
     char *text = region_format(&reader->file.memory, "%s node '%s': %s", site->op, site->title, message);
     if (reader_checked(reader, text)) {
         graph_add_requirement(g, met, text);

@@ -229,7 +229,7 @@ static const miai_node *build_phases(transposed *t, int side) { // NOLINT(misc-n
     int64_t stride = t->whole.w.strides[side];
     int64_t most = 2 * t->whole.w.kernel[side] + 1;
     const miai_node **parts =
-        (const miai_node **)onnx_scratch(t->call, (size_t)(most < stride ? most : stride), sizeof *parts);
+        (const miai_node **)onnx_scratch(t->call, (size_t)(most < stride ? most : stride), sizeof(miai_node *));
     size_t count = 0;
     for (int64_t start = 0, end = 0; start < stride && !onnx_failed(t->call); start = end) {
         const phase *p = t->phases[side];
