@@ -18,3 +18,4 @@ core_libcore_la_SOURCES += core/base/suggest.c
 core_libcore_la_SOURCES += core/base/system.c
 core_libcore_la_SOURCES += core/base/system_file.c
 core_libcore_la_SOURCES += core/base/system_lock.c
+core_libcore_la_SOURCES += core/base/reload.c core/base/reload.h

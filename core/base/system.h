@@ -17,12 +17,30 @@ const char *system_variable(const char *name);
 void *system_allocate(size_t bytes);
 void system_deallocate(void *memory);
 
+/* Whole pages of their own, freed with system_unmap. Discarded pages keep their address, but must not be touched until
+ * they are restored, with their content lost. */
+void *system_allocate_pages(size_t bytes);
+void system_discard_pages(void *pages, size_t bytes);
+bool system_restore_pages(void *pages, size_t bytes);
+
+/* Takes the pages of a part of a mapped file out of this process. They come back when they are read. */
+void system_drop_file_pages(void *data, size_t bytes);
+
 /* ---- Files ---- */
 
 bool system_file_exists(const char *path);
 
+/* A file that is open for reading. It stays the same file when its name is removed, or given to another. */
+typedef struct system_file {
+    int handle;
+    const char *path; /* borrowed, for messages */
+} system_file;
+
+miai_status system_open_file(const char *path, system_file *file, miai_error *error);
+void system_close_file(system_file file);
+
 /* `mapped` says whether to free the data with system_unmap or with system_deallocate. */
-miai_status system_read_file(const char *path, uint8_t **data, size_t *size, bool *mapped, miai_error *error);
+miai_status system_read_file(system_file file, uint8_t **data, size_t *size, bool *mapped, miai_error *error);
 void system_unmap(void *data, size_t size);
 
 /* Calls `fill` on a temporary file beside `path`, then renames it. `fill` need not check for stream errors. */

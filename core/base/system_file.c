@@ -55,24 +55,28 @@ static miai_status read_stream(int file, const char *path, uint8_t **data, size_
     }
 }
 
-miai_status system_read_file(const char *path, uint8_t **data, size_t *size, bool *mapped, miai_error *error) {
-    int file = open(path, O_RDONLY | O_CLOEXEC);
-    if (file < 0) {
-        return fail_with_errno(error, path, "open");
-    }
+miai_status system_open_file(const char *path, system_file *file, miai_error *error) {
+    *file = (system_file){open(path, O_RDONLY | O_CLOEXEC), path};
+    return file->handle < 0 ? fail_with_errno(error, path, "open") : MIAI_OK;
+}
+
+void system_close_file(system_file file) {
+    close(file.handle);
+}
+
+miai_status system_read_file(system_file file, uint8_t **data, size_t *size, bool *mapped, miai_error *error) {
     struct stat facts;
     miai_status status = MIAI_OK;
     *data = NULL;
     *size = 0;
-    *mapped = fstat(file, &facts) == 0 && S_ISREG(facts.st_mode) && facts.st_size > 0;
+    *mapped = fstat(file.handle, &facts) == 0 && S_ISREG(facts.st_mode) && facts.st_size > 0;
     if (*mapped) {
         *size = (size_t)facts.st_size;
-        *data = mmap(NULL, *size, PROT_READ, MAP_PRIVATE, file, 0);
-        status = *data == MAP_FAILED ? fail_with_errno(error, path, "map") : MIAI_OK;
-    } else if ((status = read_stream(file, path, data, size, error)) != MIAI_OK) {
+        *data = mmap(NULL, *size, PROT_READ, MAP_PRIVATE, file.handle, 0);
+        status = *data == MAP_FAILED ? fail_with_errno(error, file.path, "map") : MIAI_OK;
+    } else if ((status = read_stream(file.handle, file.path, data, size, error)) != MIAI_OK) {
         system_deallocate(*data);
     }
-    close(file);
     return status;
 }
 

@@ -1,6 +1,7 @@
 #include "core/check/rig.h"
 
 #include "core/base/error.h"
+#include "core/graph/constants.h"
 #include "core/runtime/context.h"
 
 #include <stdio.h>
@@ -18,6 +19,11 @@ rig *rig_on_session(miai_session *session, miai_error *error) {
     rig *bench = malloc(sizeof *bench);
     if (!bench) {
         error_no_memory(error);
+        return NULL;
+    }
+    /* Trials compile the same weights over and over, and cut them out of their graphs. */
+    if (session->graph && constants_hold(session->graph->nodes, session->graph->node_count, error) != MIAI_OK) {
+        free(bench);
         return NULL;
     }
     bench->owner = session_retain(session);
@@ -45,6 +51,10 @@ miai_config *rig_reference_config(const miai_config *tested, miai_error *error) 
 
 void rig_close(rig *bench) {
     if (bench) {
+        const graph *g = bench->owner->graph;
+        if (g) {
+            constants_unhold(g->nodes, g->node_count);
+        }
         miai_session_free(bench->owner);
         free(bench);
     }

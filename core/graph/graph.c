@@ -211,6 +211,7 @@ const miai_node *graph_constant_in(graph *g, miai_dtype dtype, int rank, const i
         fresh->node.content_id = hash_bytes(fresh->node.data, bytes, seed);
         constant = finish_node(g, fresh);
     }
+    blob_drop_file_pages(storage, offset, bytes);
     blob_release(holder);
     return constant;
 }

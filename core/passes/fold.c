@@ -1,6 +1,7 @@
 #include "core/passes/fold.h"
 
 #include "core/graph/attrs.h"
+#include "core/graph/constants.h"
 #include "core/passes/rewrite.h"
 #include "plugins/cpu/reference/reference.h"
 
@@ -35,11 +36,15 @@ static bool is_foldable(const miai_node *node) {
     return node->op == MIAI_OP_RANGE || bytes <= LARGEST_GROWN_BYTES || bytes <= 4 * input_bytes;
 }
 
-/* NULL when out of memory, which is the only way for `reference` to fail. */
-static blob *evaluate(const miai_node *node) {
+/* NULL when `g` has failed, or when out of memory, which is the only way for `reference` to fail. */
+static blob *evaluate(graph *g, const miai_node *node) {
     blob *result = blob_new(miai_node_bytes(node));
     if (!result || result->size == 0) {
         return result;
+    }
+    if (constants_hold(node->inputs, node->input_count, &g->error) != MIAI_OK) {
+        blob_release(result);
+        return NULL;
     }
     const void **inputs = calloc(node->input_count, sizeof *inputs);
     for (size_t i = 0; inputs && i < node->input_count; i++) {
@@ -51,10 +56,11 @@ static blob *evaluate(const miai_node *node) {
         result = NULL;
     }
     free(inputs);
+    constants_unhold(node->inputs, node->input_count);
     return result;
 }
 
-static blob *evaluate_once(const miai_node *node, fold_cache *cache) {
+static blob *evaluate_once(graph *g, const miai_node *node, fold_cache *cache) {
     uint64_t key = attrs_hash(node->op, node->attrs, 0);
     for (size_t i = 0; i < node->input_count; i++) {
         key = hash_bytes(&node->inputs[i]->content_id, sizeof(uint64_t), key);
@@ -63,7 +69,7 @@ static blob *evaluate_once(const miai_node *node, fold_cache *cache) {
     if (entry) {
         return blob_retain(entry->result);
     }
-    blob *result = evaluate(node);
+    blob *result = evaluate(g, node);
     entry = result ? malloc(sizeof *entry) : NULL;
     if (entry) {
         /* An entry that the map has no room for is only a later miss. */
@@ -83,7 +89,7 @@ const miai_node *fold_node(graph *g, const miai_node *node, fold_cache *cache) {
     if (node->op == MIAI_OP_SHAPE) {
         result = blob_copy(node->inputs[0]->shape, miai_node_bytes(node));
     } else {
-        result = cache && miai_node_count(node) > 0 ? evaluate_once(node, cache) : evaluate(node);
+        result = cache && miai_node_count(node) > 0 ? evaluate_once(g, node, cache) : evaluate(g, node);
     }
     const miai_node *constant = graph_constant_in(g, node->dtype, node->rank, node->shape, result, 0);
     blob_release(result);

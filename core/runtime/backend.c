@@ -75,6 +75,10 @@ static void host_cache_store(const miai_host *host, const void *key, size_t key_
     }
 }
 
+static bool host_read_constant(const miai_host *host, const miai_node *constant) {
+    return loan_read(backend_of(host)->compiling, constant);
+}
+
 static const miai_host host_template = {
     .abi_major = MIAI_ABI_MAJOR,
     .abi_minor = MIAI_ABI_MINOR,
@@ -92,6 +96,7 @@ static const miai_host host_template = {
     .choose = host_choose,
     .cache_load = host_cache_load,
     .cache_store = host_cache_store,
+    .read_constant = host_read_constant,
 };
 
 backend *backend_load(const miai_config *config, const char *name, miai_error *error) {

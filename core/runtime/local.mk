@@ -32,3 +32,4 @@ core_libcore_la_SOURCES += core/runtime/knobs.c core/runtime/knobs.h
 core_libcore_la_SOURCES += core/runtime/tunings.c core/runtime/tunings.h
 core_libcore_la_SOURCES += core/runtime/finite.c
 core_libcore_la_SOURCES += core/runtime/finite.h
+core_libcore_la_SOURCES += core/runtime/loan.c core/runtime/loan.h

@@ -81,6 +81,26 @@ static miai_status compile_whole(program *compiled, backend *owner, miai_compile
     return status;
 }
 
+static miai_status compile_with_loan(program *compiled, backend *owner, miai_error *error) {
+    miai_compiled result = {0};
+    miai_error cause;
+    miai_error unread = {0};
+    compiled->constants.failure = &unread;
+    owner->compiling = &compiled->constants;
+    miai_status status = compile_whole(compiled, owner, &result, &cause);
+    owner->compiling = NULL;
+    loan_end(&compiled->constants);
+    if (status != MIAI_OK) {
+        return unread.status != MIAI_OK ? error_copy(error, &unread) : backend_explain(owner, status, &cause, error);
+    }
+    compiled->owner = owner;
+    compiled->handle = result.program;
+    compiled->workspace_bytes = result.workspace_bytes;
+    compiled->reports_steps = result.step_count > 0 && owner->plugin.table.describe_step;
+    compiled->step_count = compiled->reports_steps ? result.step_count : 1;
+    return MIAI_OK;
+}
+
 miai_status program_compile(program *compiled, backend *owner, const miai_graph *g, region *memory, miai_error *error) {
     *compiled = (program){.graph = g, .computed = region_alloc(memory, g->node_count, sizeof(miai_node *))};
     if (!compiled->computed) {
@@ -92,21 +112,15 @@ miai_status program_compile(program *compiled, backend *owner, const miai_graph 
         }
     }
     const miai_backend *table = &owner->plugin.table;
-    if (!table->compile) {
-        compiled->owner = owner;
-        return compile_by_node(compiled, memory, error);
+    miai_status status = loan_open(&compiled->constants, g, table, owner->opened.device, memory, error);
+    if (status != MIAI_OK) {
+        return status;
     }
-    miai_compiled result = {0};
-    miai_error cause;
-    miai_status status = compile_whole(compiled, owner, &result, &cause);
-    if (status == MIAI_OK) {
-        compiled->owner = owner;
-        compiled->handle = result.program;
-        compiled->workspace_bytes = result.workspace_bytes;
-        compiled->reports_steps = result.step_count > 0 && table->describe_step;
-        compiled->step_count = compiled->reports_steps ? result.step_count : 1;
+    if (table->compile) {
+        return compile_with_loan(compiled, owner, error);
     }
-    return backend_explain(owner, status, &cause, error);
+    compiled->owner = owner;
+    return compile_by_node(compiled, memory, error);
 }
 
 void program_release(program *compiled) {
@@ -114,6 +128,7 @@ void program_release(program *compiled) {
         compiled->owner->plugin.table.release(compiled->owner->opened.device, compiled->handle);
     }
     compiled->owner = NULL;
+    loan_close(&compiled->constants);
 }
 
 static void *slot_address(const program *compiled, const miai_run_args *args, const miai_node *node) {

@@ -9,6 +9,7 @@ typedef struct node_slot node_slot;
 typedef struct program {
     backend *owner; /* NULL until compiled */
     const miai_graph *graph;
+    loan constants;
     size_t workspace_bytes;
     size_t step_count;
     bool reports_steps;
@@ -20,7 +21,7 @@ typedef struct program {
     node_slot *slots; /* for `run_node`: where each node's data is */
 } program;
 
-/* `g` and `memory` must outlive the program. */
+/* `g` and `memory` must outlive the program, which needs releasing after a failure too. */
 miai_status program_compile(program *compiled, backend *owner, const miai_graph *g, region *memory, miai_error *error);
 void program_release(program *compiled);
 
