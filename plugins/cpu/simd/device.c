@@ -6,12 +6,15 @@ static bool same_key(weights_key a, weights_key b) {
     return a.content_id == b.content_id && a.op == b.op && a.groups == b.groups && a.winograd_tile == b.winograd_tile;
 }
 
-packed_weights *weights_acquire(cpu_device *device, weights_key key, size_t float_count) {
+packed_weights *weights_acquire(cpu_device *device, const miai_node *source, weights_key key, size_t float_count) {
     for (packed_weights *known = device->weights; known; known = known->next) {
         if (same_key(known->key, key)) {
             known->references++;
             return known;
         }
+    }
+    if (device->host->abi_minor >= 1 && !device->host->read_constant(device->host, source)) {
+        return NULL;
     }
     packed_weights *weights = malloc(sizeof *weights);
     float *data = weights ? device->host->allocate(larger(float_count, 1) * sizeof(float)) : NULL;

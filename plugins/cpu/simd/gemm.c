@@ -51,7 +51,8 @@ place pack_right(builder *b, step *user, const gemm_plan *gemm, const right_side
     size_t count = plan.matrices * plan.shape.count;
     if (right->node->data && !gemm->right_per_segment && !b->failed) {
         miai_op op = gemm->conv.groups ? MIAI_OP_CONV : MIAI_OP_MATMUL;
-        user->weights = weights_acquire(b->device, (weights_key){right->node->content_id, op, gemm->groups, 0}, floats);
+        user->weights = weights_acquire(b->device, right->node,
+                                        (weights_key){right->node->content_id, op, gemm->groups, 0}, floats);
         b->failed |= !user->weights;
         if (user->weights && user->weights->references == 1) {
             b->device->host->parallel_for(b->device->host, count, pack_constant,

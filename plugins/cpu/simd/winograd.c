@@ -252,7 +252,8 @@ step *winograd_step(builder *b, const conv_shape *conv, cpu_knobs knobs, place i
     made->scratch_floats = (plan.frequencies + 1) * plan.slot_stride + tile * tile * plan.row_stride;
     made->inputs[0] = image;
     weights_key key = {filters->content_id, MIAI_OP_CONV, 1, tile};
-    made->weights = b->failed ? NULL : weights_acquire(b->device, key, plan.frequencies * panels_floats(&plan.right));
+    made->weights =
+        b->failed ? NULL : weights_acquire(b->device, filters, key, plan.frequencies * panels_floats(&plan.right));
     if (!made->weights) {
         b->failed = true;
         return made;
