@@ -11,9 +11,11 @@
 /* Messages last until onnx_file_close. */
 typedef struct onnx_file {
     const char *path; /* NULL for a model in memory */
-    blob *weights;    /* for a model in memory: its one external data file, or NULL */
+    const blob *bytes;
+    blob *weights; /* for a model in memory: its one external data file, or NULL */
     const char *weights_location;
-    size_t budget; /* bytes that unpacking may still take */
+    size_t budget;       /* bytes that unpacking may still take */
+    size_t copied_bytes; /* since the pages of `bytes` were last dropped */
     miai_status shortage;
     region memory;
     blob **blocks; /* large fields and external files, which constants may outlive the file with */
@@ -23,7 +25,7 @@ typedef struct onnx_file {
     map blocks_by_location;
 } onnx_file;
 
-onnx_file onnx_file_open(const char *path, size_t size, blob *weights);
+onnx_file onnx_file_open(const char *path, const blob *bytes, blob *weights);
 void onnx_file_close(onnx_file *file);
 
 /* NULL on failure. */

@@ -183,7 +183,7 @@ bool onnx_is_tensor_file(const blob *bytes) {
 }
 
 miai_tensor *onnx_read_tensor_file(const blob *bytes, const tensor_request *request, miai_error *error) {
-    onnx_file file = onnx_file_open(request->path, bytes->size, NULL);
+    onnx_file file = onnx_file_open(request->path, bytes, NULL);
     miai_error cause = {0};
     const Pb__Tensor *message = onnx_unpack(&file, &pb__tensor__descriptor, bytes->data, bytes->size, &cause);
     stored_array array;
