@@ -133,6 +133,13 @@ class Miai:
     def new(self, function: str, *arguments: Any) -> ctypes.c_void_p:
         return ctypes.c_void_p(self.checked(function, ctypes.c_void_p, *arguments))
 
+    def configured(self, settings: list[str]) -> ctypes.c_void_p:
+        config = self.new("config_new")
+        for setting in settings:
+            key, _, value = setting.partition("=")
+            self.checked("config_set", ctypes.c_int, config, os.fsencode(key), os.fsencode(value))
+        return config
+
     def names(self, model: ctypes.c_void_p, side: str) -> list[bytes]:
         count = self.call(f"model_{side}_count", ctypes.c_size_t, model)
         name_first = ctypes.POINTER(ctypes.c_char_p)  # miai_tensor_info starts with the name
@@ -146,10 +153,7 @@ class Miai:
 
 def load_miai(path: Path, job: Job) -> Loaded:
     miai = Miai(job.build)
-    config = miai.new("config_new")
-    for setting in ["backend=cpu", f"threads={job.threads}", f"precision={job.precision}", *job.settings]:
-        key, _, value = setting.partition("=")
-        miai.checked("config_set", ctypes.c_int, config, os.fsencode(key), os.fsencode(value))
+    config = miai.configured(["backend=cpu", f"threads={job.threads}", f"precision={job.precision}", *job.settings])
     model = miai.new("model_load", os.fsencode(path), config)
     session = miai.new("session_new", model, config)
     context = miai.new("context_new", session)
