@@ -71,6 +71,7 @@ AM_CONDITIONAL([BUILD_GPU], [test "$have_opencl" = yes || test "$with_metal" != 
 AM_CONDITIONAL([BUILD_CPU], [test "$enable_cpu" != no])
 AS_IF([test "$enable_cpu" != no], [AC_DEFINE([HAVE_CPU_BACKEND])])
 AM_CONDITIONAL([HOST_X86_64], [test "$host_cpu" = x86_64])
+AM_CONDITIONAL([HOST_AARCH64], [test "$host_cpu" = aarch64 || test "$host_cpu" = arm64])
 
 dnl Only the tests need these two; without them `make check` fails and says why.
 PKG_CHECK_MODULES([CHECK], [check >= 0.13], [have_check=yes], [have_check=no])

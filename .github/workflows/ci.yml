@@ -38,3 +38,16 @@ jobs:
         with:
           name: qualify-${{ matrix.backend }}
           path: miai-qualify.json
+
+  arm:
+    name: 64-bit Arm under emulation
+    runs-on: ubuntu-24.04
+    container: debian:12 # Ubuntu keeps its arm64 packages in another archive
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+
+      - name: Cross-build and test
+        run: scripts/cross-arm

@@ -15,7 +15,7 @@ import numpy as np
 import oracle
 import pytest
 from op_runner import write_safetensors
-from support import DTYPE_NAMES, DTYPES, FULL, miai, miai_json, node, run_model, write_manifest
+from support import DTYPE_NAMES, DTYPES, FULL, LEVELS, miai, miai_json, node, run_model, write_manifest
 
 
 class Target(NamedTuple):
@@ -25,7 +25,6 @@ class Target(NamedTuple):
 
 
 ALWAYS = "lowering=always"
-LEVELS = ["avx512", "avx2", "portable"]
 
 # A further backend is one more line here, and another with ALWAYS.
 TARGETS = {

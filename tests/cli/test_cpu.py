@@ -5,10 +5,10 @@ import math
 
 import numpy as np
 import pytest
-from support import DTYPE_NAMES, FULL, miai_json, node, run_model, write_inputs, write_manifest
+from support import DTYPE_NAMES, FULL, LEVELS, miai_json, node, run_model, write_inputs, write_manifest
 
-LEVELS = ["avx512", "avx2", "portable"]
-each_level = pytest.mark.parametrize(("isa", "threads"), [("avx512", 2), ("avx2", 3), ("portable", 1)])
+THREADS = {"avx512": 2, "avx2": 3, "neon": 3, "portable": 1}
+each_level = pytest.mark.parametrize(("isa", "threads"), [(isa, THREADS[isa]) for isa in LEVELS])
 
 
 class Graph:
@@ -64,6 +64,16 @@ class Graph:
 
 def options(isa, threads):
     return ["--backend", "cpu", "--set", f"cpu.isa={isa}", "--threads", threads]
+
+
+def test_each_cap_on_the_level(tmp_path):
+    g = Graph()
+    g.add("Relu", g.input(3))
+    caps = ["auto", "avx512", "neon", "portable"]
+    reports = [miai_json("check", *g.arguments(tmp_path, cap)) for cap in caps]
+    best, *capped = [report["session"]["backends"][0]["variant"] for report in reports]
+    assert capped == (["neon", "neon", "portable"] if "neon" in LEVELS else [best, "portable", "portable"])
+    assert best == capped[0]
 
 
 @each_level
@@ -348,7 +358,7 @@ def test_random_graphs(tmp_path, seed):
             name, shape = pool[-min(len(pool), g.random.geometric(0.7))]
             pool.append(grow(g, name, shape, pool))
         g.kept.append(pool[g.random.integers(1, len(pool))][0])
-    g.check(tmp_path, LEVELS[seed % 3], seed // 3 % 3 + 1)
+    g.check(tmp_path, LEVELS[seed % len(LEVELS)], seed // 3 % 3 + 1)
 
 
 def sigmoid(x):

@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from support import SANITIZED, external_data, miai
+from support import LEVELS, SANITIZED, external_data, miai
 
 NETS = [
     "g170-b6c96",
@@ -23,7 +23,7 @@ SETS = ["mixed", "19x19", "9x9"]
 # Each target's options, and the position sets that it must pass. A further backend is one more line.
 TARGETS = {
     "reference": (["--backend", "reference"], ["mixed"]),
-    **{f"cpu-{isa}": (["--backend", "cpu", "--set", f"cpu.isa={isa}"], SETS) for isa in ["avx512", "avx2", "portable"]},
+    **{f"cpu-{isa}": (["--backend", "cpu", "--set", f"cpu.isa={isa}"], SETS) for isa in LEVELS},
 }
 
 

@@ -23,6 +23,11 @@ static void choose_kernels(cpu_device *device, const char *cap) {
         device->kernels = &kernels_avx2;
         device->exact = exact_avx2;
     }
+#elif defined(CPU_HAS_NEON_KERNELS)
+    if (!cap || strcmp(cap, "portable") != 0) {
+        device->kernels = &kernels_neon;
+        device->exact = exact_neon;
+    }
 #endif
     (void)device;
     (void)cap;
@@ -125,7 +130,7 @@ static void describe_step(const void *code, size_t index, miai_step *described) 
 
 const miai_backend *miai_backend_entry(void) {
     static const miai_option options[] = {
-        {"isa", "auto|avx512|avx2|portable", "the highest instruction set to use"},
+        {"isa", "auto|avx512|avx2|neon|portable", "the highest instruction set to use"},
         {NULL, NULL, NULL},
     };
     static const miai_backend backend = {

@@ -22,6 +22,7 @@ plugins_miai_cpu_la_SOURCES += plugins/cpu/simd/axis.c
 
 # A checksum of the sources, so that tunings of another build are not used.
 CPU_BUILD_INPUTS = $(plugins_miai_cpu_la_SOURCES) plugins/cpu/simd/kernels/avx2.c plugins/cpu/simd/kernels/avx512.c
+CPU_BUILD_INPUTS += plugins/cpu/simd/kernels/neon.c
 nodist_plugins_miai_cpu_la_SOURCES = plugins/cpu/simd/build.c
 CLEANFILES += plugins/cpu/simd/build.c
 plugins/cpu/simd/build.c: $(CPU_BUILD_INPUTS)
@@ -29,6 +30,13 @@ plugins/cpu/simd/build.c: $(CPU_BUILD_INPUTS)
 	printf '#include "cpu/simd/knobs.h"\nconst char cpu_build[] = "%s";\n' "$$1" >$@
 
 # Each instruction set is a library of its own, so that only its kernels are compiled for it.
+if HOST_AARCH64
+plugins_miai_cpu_la_CPPFLAGS += -DCPU_HAS_NEON_KERNELS
+plugins_miai_cpu_la_LIBADD += plugins/cpu/simd/libneon.la
+noinst_LTLIBRARIES += plugins/cpu/simd/libneon.la
+plugins_cpu_simd_libneon_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
+plugins_cpu_simd_libneon_la_SOURCES = plugins/cpu/simd/kernels/neon.c plugins/cpu/simd/exact/exact_neon.c
+endif
 if HOST_X86_64
 plugins_miai_cpu_la_CPPFLAGS += -DCPU_HAS_X86_KERNELS
 plugins_miai_cpu_la_LIBADD += plugins/cpu/simd/libavx2.la plugins/cpu/simd/libavx512.la

@@ -30,6 +30,7 @@ typedef struct exact_kernels {
 #define FOLD_INDEX(op) ((op)-MIAI_OP_REDUCE_SUM)
 
 extern const exact_kernels *const exact_portable[EXACT_TYPES];
+extern const exact_kernels *const exact_neon[EXACT_TYPES];
 extern const exact_kernels *const exact_avx2[EXACT_TYPES];
 extern const exact_kernels *const exact_avx512[EXACT_TYPES];
 

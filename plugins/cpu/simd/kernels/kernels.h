@@ -197,6 +197,7 @@ typedef struct kernels {
 } kernels;
 
 extern const kernels kernels_portable;
+extern const kernels kernels_neon;
 extern const kernels kernels_avx2;
 extern const kernels kernels_avx512;
 

@@ -33,8 +33,24 @@ INLINE void add_level(vec sums[STRIP_ROWS][PANEL_VECTORS], row_cursor *left, siz
 
 INLINE void add_two_levels(vec sums[STRIP_ROWS][PANEL_VECTORS], row_cursor *left, const float *panel, size_t rows,
                            size_t vectors) {
+#ifdef HAS_FMA_BY_LANE
+    vec right[2 * PANEL_VECTORS];
+    UNROLLED (v, 2 * vectors) {
+        right[v] = vec_load(panel + v * LANES);
+    }
+    UNROLLED (row, rows) {
+        factor_pair factors = load_factor_pair((const float *)(left->triples[row / 3] + row % 3 * left->stride));
+        UNROLLED (level, 2) {
+            UNROLLED (v, vectors) {
+                sums[row][v] = vec_fma_lane(factors, level, right[level * vectors + v], sums[row][v]);
+                KEEP_IN_REGISTER(sums[row][v]);
+            }
+        }
+    }
+#else
     add_level(sums, left, 0, panel, rows, vectors);
     add_level(sums, left, 1, panel, rows, vectors);
+#endif
     UNROLLED (i, (rows + 2) / 3) {
         left->triples[i] += 2 * sizeof(float);
         OPAQUE(left->triples[i]);

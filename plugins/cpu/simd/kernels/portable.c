@@ -45,7 +45,7 @@ INLINE vec choose(vec_mask mask, vec then, vec otherwise) {
     return (vec)((mask & (vec_mask)then) | (~mask & (vec_mask)otherwise));
 }
 
-/* These two give `b` if either is NaN. */
+/* These two give NaN if `b` is NaN. If only `a` is, they may give either operand. */
 INLINE vec vec_min(vec a, vec b) {
     return choose(a < b, a, b);
 }
