@@ -211,19 +211,27 @@ def parse_options() -> argparse.Namespace:
     return options
 
 
-def main() -> NoReturn:
-    options = parse_options()
-    # A stopped process cannot notice that its parent is gone, so every way out must pass through the cleanup.
+def exit_on_signals() -> None:
+    """A stopped process cannot notice that its parent is gone, so every way out must pass through the cleanup."""
     for ending in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, lambda number, _: sys.exit(128 + number))
+
+
+def write_whole(path: Path, text: str) -> None:
+    unfinished = path.with_name(f"{path.name}.part")
+    unfinished.write_text(text)
+    unfinished.replace(path)
+
+
+def main() -> NoReturn:
+    options = parse_options()
+    exit_on_signals()
     try:
         with ExitStack() as cleanup:
             report = measure(options, cleanup)
         print_table(report)
         if options.output:
-            unfinished = options.output.with_name(f"{options.output.name}.part")
-            unfinished.write_text(json.dumps(report, indent=1) + "\n")
-            unfinished.replace(options.output)
+            write_whole(options.output, json.dumps(report, indent=1) + "\n")
     except (OSError, RuntimeError) as error:
         print(f"compare.py: {error}", file=sys.stderr)
         sys.exit(2)

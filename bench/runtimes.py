@@ -4,7 +4,10 @@ import ctypes
 import json
 import math
 import os
+import subprocess
+import tempfile
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +17,7 @@ from numpy.typing import NDArray
 
 Tensors = dict[str, NDArray[Any]]
 
+PEAK_PROBE_STEPS = 5_000_000  # some tens of milliseconds, so that waking the threads does not count
 MIAI_MAX_RANK, MIAI_MESSAGE_SIZE = 8, 4096
 # By miai_dtype. NumPy has no bf16.
 MIAI_DTYPES = ["float32", "float16", "bfloat16", "int8", "int16", "int32", "int64"]
@@ -172,4 +176,27 @@ def load_miai(path: Path, job: Job) -> Loaded:
         return {name.decode(): miai.output(context, name) for name in miai.names(model, "output")}
 
     report = json.loads(miai.checked("report_session", ctypes.c_char_p, session))
-    return Loaded(run, outputs, {"version": miai.call("version", ctypes.c_char_p).decode(), "session": report})
+    plan = json.loads(miai.checked("report_plan", ctypes.c_char_p, context, inputs, ctypes.c_size_t(len(arrays))))
+    details = {
+        "version": miai.call("version", ctypes.c_char_p).decode(),
+        "arithmetic": report["backends"][0]["arithmetic"],
+        "session": report,
+        "flops": plan["flops"],
+        "tuned_node_count": sum(share["tuned_node_count"] for share in plan["placement"]),
+    }
+    return Loaded(run, outputs, details)
+
+
+def load_peak_probe(threads: int) -> Loaded:
+    """Compiles peak.c. A run is the same number of multiply-adds on each thread."""
+    with tempfile.TemporaryDirectory() as folder:
+        source, built = Path(__file__).with_name("peak.c"), f"{folder}/peak.so"
+        subprocess.run(["cc", "-O2", "-shared", "-fPIC", source, "-o", built], check=True)
+        multiply_add = ctypes.CDLL(built).multiply_add
+    multiply_add.restype = ctypes.c_double
+    pool = ThreadPoolExecutor(threads)
+
+    def run() -> float:
+        return float(sum(pool.map(multiply_add, [PEAK_PROBE_STEPS] * threads)))
+
+    return Loaded(run, dict, {"arithmetic": "f32", "flops": run()})
