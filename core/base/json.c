@@ -5,7 +5,21 @@
 #include "core/base/system.h"
 
 #include <math.h>
+#include <pthread.h>
 #include <string.h>
+
+/* Each parse writes a global of cJSON's, and parsing or printing a number writes that of localeconv. */
+static pthread_mutex_t cjson_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void *enter_cjson(void) {
+    pthread_mutex_lock(&cjson_lock);
+    return system_use_c_locale();
+}
+
+static void leave_cjson(void *locale) {
+    system_restore_locale(locale);
+    pthread_mutex_unlock(&cjson_lock);
+}
 
 /* cJSON stops at the bracket that follows such a comma, or just past it. */
 static bool stopped_by_last_comma(const char *text, size_t size, size_t offset) {
@@ -45,9 +59,9 @@ cJSON *json_parse(const void *text, size_t size, miai_status status, miai_error 
     }
     const char *start = text;
     const char *end = start;
-    void *locale = system_use_c_locale();
+    void *locale = enter_cjson();
     cJSON *value = cJSON_ParseWithLengthOpts(start, size, &end, false);
-    system_restore_locale(locale);
+    leave_cjson(locale);
     while (value && end < start + size && *end != '\0' && strchr(" \t\r\n", *end)) {
         end++;
     }
@@ -98,10 +112,17 @@ miai_status json_check_characters(const void *text, size_t size, miai_status sta
     return MIAI_OK;
 }
 
+char *json_print_compact(const cJSON *value) {
+    void *locale = enter_cjson();
+    char *text = cJSON_PrintUnformatted(value);
+    leave_cjson(locale);
+    return text;
+}
+
 char *json_print(const cJSON *value, miai_error *error) {
-    void *locale = system_use_c_locale();
+    void *locale = enter_cjson();
     char *text = cJSON_Print(value);
-    system_restore_locale(locale);
+    leave_cjson(locale);
     if (!text) {
         error_no_memory(error);
     }

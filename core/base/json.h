@@ -13,6 +13,7 @@ miai_status json_check_characters(const void *text, size_t size, miai_status sta
 
 /* Indented text, to be freed with free(). */
 char *json_print(const cJSON *value, miai_error *error);
+char *json_print_compact(const cJSON *value); /* likewise, without white space; NULL if out of memory */
 
 /* The value at a dotted path of object keys, or NULL. */
 const cJSON *json_at(const cJSON *root, const char *path);

@@ -166,7 +166,7 @@ static char *make_header(const contents *file) {
         json_add_ints(&json, entry, "data_offsets", offsets, COUNT_OF(offsets));
     }
     cJSON *header = json_finish(&json, NULL);
-    char *text = cJSON_PrintUnformatted(header);
+    char *text = json_print_compact(header);
     cJSON_Delete(header);
     return text;
 }
