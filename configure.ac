@@ -44,10 +44,6 @@ PKG_CHECK_MODULES([PROTOBUF_C], [libprotobuf-c >= 1.3.0])
 AC_ARG_VAR([PROTOC], [the compiler of protobuf-c])
 AC_CHECK_PROGS([PROTOC], [protoc-c protoc], [no])
 AS_IF([test "$PROTOC" = no], [AC_MSG_ERROR([protoc-c is needed (Debian: protobuf-c-compiler)])])
-AC_CHECK_HEADER([pthreadpool.h], [],
-    [AC_MSG_ERROR([pthreadpool is needed (Debian: libpthreadpool-dev; macOS: docs/metal.md)])])
-AC_CHECK_LIB([pthreadpool], [pthreadpool_create], [AC_SUBST([PTHREADPOOL_LIBS], [-lpthreadpool])],
-    [AC_MSG_ERROR([pthreadpool is needed (Debian: libpthreadpool-dev; macOS: docs/metal.md)])], [-pthread])
 AC_SEARCH_LIBS([dlopen], [dl])
 
 AC_ARG_WITH([opencl], [AS_HELP_STRING([--with-opencl], [build the OpenCL backend (default: if OpenCL is found)])])

@@ -5,7 +5,7 @@ CORE_CPPFLAGS = $(AM_CPPFLAGS) -I$(top_srcdir) $(CJSON_CFLAGS) $(ZLIB_CFLAGS) $(
 noinst_LTLIBRARIES += core/libcore.la
 core_libcore_la_CPPFLAGS = $(CORE_CPPFLAGS)
 core_libcore_la_LIBADD = plugins/cpu/reference/libreference.la \
-	$(CJSON_LIBS) $(ZLIB_LIBS) $(XXHASH_LIBS) $(PROTOBUF_C_LIBS) $(PTHREADPOOL_LIBS) -lm
+	$(CJSON_LIBS) $(ZLIB_LIBS) $(XXHASH_LIBS) $(PROTOBUF_C_LIBS) -lm
 core_libcore_la_SOURCES =
 
 include core/base/local.mk

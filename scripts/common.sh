@@ -5,7 +5,7 @@ ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
 JOBS=$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
 
 BUILD_PACKAGES=(build-essential autoconf automake libtool pkg-config libcjson-dev zlib1g-dev libxxhash-dev
-    libpthreadpool-dev libprotobuf-c-dev protobuf-c-compiler ocl-icd-opencl-dev libclblast-dev)
+    libprotobuf-c-dev protobuf-c-compiler ocl-icd-opencl-dev libclblast-dev)
 TEST_PACKAGES=(check locales python3-venv libonnx-testdata pocl-opencl-icd oclgrind)
 LINT_PACKAGES=(git check clang-format clang-tidy shellcheck python3-venv)
 

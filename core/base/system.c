@@ -31,6 +31,10 @@ double system_seconds(void) {
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
+void system_yield(void) {
+    sched_yield();
+}
+
 #ifdef __linux__
 /* The first line of a file that starts with `prefix`, without the prefix. */
 static bool read_line(const char *path, const char *prefix, char *line, size_t size) {

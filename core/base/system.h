@@ -7,6 +7,9 @@
 
 double system_seconds(void);
 
+/* Lets another thread that is ready have this core. */
+void system_yield(void);
+
 /* The CPUs that this process may really use: its affinity, capped by its control group's quota. */
 size_t system_cpu_count(void);
 
