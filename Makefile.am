@@ -9,7 +9,7 @@ PLUGIN_LDFLAGS = -module -avoid-version -shared -no-undefined
 
 pkginclude_HEADERS = include/miai/backend.h include/miai/half.h include/miai/miai.h include/miai/tools.h \
 	include/miai/types.h
-pkginclude_HEADERS += include/miai/conform.h
+pkginclude_HEADERS += include/miai/batcher.h include/miai/conform.h
 pkgconfig_DATA = miai.pc
 
 bin_PROGRAMS =
@@ -35,6 +35,7 @@ include plugins/opencl/local.mk
 include plugins/metal/local.mk
 include cli/local.mk
 include examples/local.mk
+include bench/local.mk
 include tests/local.mk
 include tests/metal/local.mk
 

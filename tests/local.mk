@@ -33,3 +33,5 @@ tests_tunable_miai_tunable_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
 tests_tunable_miai_tunable_la_LDFLAGS = $(PLUGIN_LDFLAGS) -rpath $(plugindir)
 tests_tunable_miai_tunable_la_LIBADD = plugins/cpu/reference/libreference.la
 tests_tunable_miai_tunable_la_SOURCES = tests/tunable/tunable.c
+tests_unit_unit_SOURCES += tests/unit/mock_device.c tests/unit/mock_device.h tests/unit/test_batcher.c
+tests_unit_unit_SOURCES += tests/unit/test_threads.c

@@ -17,12 +17,19 @@ miai_config *fixture_config(const char *const *settings) {
     return config;
 }
 
-miai_context *fixture_context(miai_model *model, miai_config *config) {
+miai_session *fixture_session(miai_model *model, miai_config *config) {
     miai_error error = {0};
     miai_session *session = miai_session_new(model, config, &error);
-    miai_context *context = miai_context_new(session, &error);
     miai_model_free(model);
     miai_config_free(config);
+    ASSERT_MADE(session, error);
+    return session;
+}
+
+miai_context *fixture_context(miai_model *model, miai_config *config) {
+    miai_error error = {0};
+    miai_session *session = fixture_session(model, config);
+    miai_context *context = miai_context_new(session, &error);
     miai_session_free(session);
     ASSERT_MADE(context, error);
     return context;

@@ -15,7 +15,8 @@ miai_model *fixture_model(const char *manifest);
 miai_config *fixture_config(const char *const *settings);
 #define CONFIG(...) fixture_config((const char *const[]){__VA_ARGS__, NULL})
 
-/* Frees the model and the config, so that the context alone keeps everything alive. */
+/* These free the model and the config, so that the result alone keeps everything alive. */
+miai_session *fixture_session(miai_model *model, miai_config *config);
 miai_context *fixture_context(miai_model *model, miai_config *config);
 
 /* How often `part` stands in a report, which is freed. */

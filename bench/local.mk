@@ -1,0 +1,2 @@
+noinst_PROGRAMS += bench/batcher
+bench_batcher_LDADD = core/libmiai.la
