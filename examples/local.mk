@@ -1,6 +1,10 @@
 noinst_PROGRAMS += examples/minimal examples/connect4/show
 examples_minimal_LDADD = core/libmiai.la
 examples_connect4_show_LDADD = core/libmiai.la
+examples_connect4_show_SOURCES = examples/connect4/show.c examples/connect4/game.c examples/connect4/game.h
+noinst_PROGRAMS += examples/connect4/search
+examples_connect4_search_LDADD = core/libmiai.la -lm
+examples_connect4_search_SOURCES = examples/connect4/search.c examples/connect4/game.c examples/connect4/game.h
 
 EXTRA_DIST += examples/connect4/README.md examples/connect4/connect4.json examples/connect4/connect4.safetensors \
 	examples/connect4/game.py examples/connect4/network.py examples/connect4/train.py

@@ -1,7 +1,8 @@
-"""The demo's network on positions whose answers follow from the rules, and the program that draws them."""
+"""The demo's network on positions whose answers follow from the rules, and the programs that draw and search them."""
 
 import re
 import subprocess
+from functools import partial
 
 import numpy as np
 import pytest
@@ -41,10 +42,14 @@ def evaluate(folder, games, *options):
     return run_model(folder, MODEL, {"board": np.stack([planes(moves) for moves in games])}, *options)
 
 
-def show(*arguments, status=0):
-    done = subprocess.run([BUILD / "examples/connect4/show", *arguments], capture_output=True, text=True)
+def example(program, *arguments, status=0):
+    done = subprocess.run([BUILD / "examples/connect4" / program, *arguments], capture_output=True, text=True)
     assert done.returncode == status, done.stderr
     return done
+
+
+show = partial(example, "show")
+search = partial(example, "search")
 
 
 @pytest.mark.parametrize("backend", ["reference", "cpu"])
@@ -87,3 +92,21 @@ def test_show_has_examples_of_its_own():
 )
 def test_show_refuses_impossible_moves(moves, message):
     assert message in show(MODEL, moves, status=2).stderr
+
+
+# The network alone misses the win after 717171.
+@pytest.mark.parametrize(("moves", "ending"), [("717171", "7"), ("4433", r"[25]\d[1256]")])
+def test_search_takes_a_forced_win(moves, ending):
+    assert re.match(f"The search plays {ending}: X wins", search(MODEL, moves, "400").stdout)
+
+
+def test_search_blocks_a_loss_and_reports_its_speed():
+    played, speed = search(MODEL, "77664", "40").stdout.splitlines()
+    assert played.startswith("The search plays 5")
+    assert re.match(r"\d+ playouts a second on 16 threads", speed)
+
+
+def test_search_refuses_bad_arguments_and_another_network():
+    assert "Usage" in search(MODEL, "", "1", status=2).stderr
+    assert "ends the game" in search(MODEL, "1212121", status=2).stderr
+    assert "search: " in search(SOURCE / "examples/zobrist/go.json", status=2).stderr
