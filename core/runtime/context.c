@@ -18,11 +18,13 @@ static miai_status allocate_tables(miai_context *context, miai_error *error) {
     context->wanted = region_alloc(memory, g->result_count, sizeof *context->wanted);
     context->inputs = region_alloc(memory, g->input_count, sizeof *context->inputs);
     context->shapes = region_alloc(memory, g->input_count, sizeof *context->shapes);
+    context->whole = region_alloc(memory, g->input_count, sizeof *context->whole);
+    context->sliced = region_alloc(memory, g->input_count, sizeof *context->sliced);
     context->results = region_alloc(memory, g->result_count, sizeof *context->results);
     context->symbol_sizes = region_alloc(memory, g->dims.count, sizeof *context->symbol_sizes);
     context->key = region_alloc(memory, key_bytes, 1);
     if (!context->wanted || !context->inputs || !context->shapes || !context->results || !context->symbol_sizes ||
-        !context->key) {
+        !context->key || !context->whole || !context->sliced) {
         return error_no_memory(error);
     }
     return miai_context_select_outputs(context, NULL, 0, error);
@@ -82,6 +84,7 @@ void miai_context_free(miai_context *context) {
     }
     plan_cache_trim(session);
     miai_buffer_free(context->arena);
+    miai_buffer_free(context->joined);
     free(context->addresses);
     free(context->prepared);
     region_free(&context->memory);
@@ -199,6 +202,25 @@ static miai_status reserve(miai_context *context, const plan *chosen, miai_error
     return reserve_streams(context, chosen, error);
 }
 
+size_t joined_result_bytes(const miai_node *result, int64_t rows) {
+    size_t bytes = miai_node_bytes(result) / (size_t)result->shape[0] * (size_t)rows;
+    return (bytes + MIAI_ALIGNMENT - 1) / MIAI_ALIGNMENT * MIAI_ALIGNMENT;
+}
+
+miai_status context_reserve_joined(miai_context *context, int64_t rows, miai_error *error) {
+    const graph *g = context->current->plan->graph;
+    size_t bytes = 0;
+    for (size_t i = 0; i < g->result_count; i++) {
+        bytes += joined_result_bytes(g->outputs[i].node, rows);
+    }
+    if (!context->joined || bytes > context->joined_bytes) {
+        miai_buffer_free(context->joined);
+        context->joined_bytes = bytes;
+        context->joined = miai_buffer_new(context->session, bytes, error);
+    }
+    return context->joined ? MIAI_OK : MIAI_ERROR_MEMORY;
+}
+
 static miai_status switch_plan(miai_context *context, size_t key_size, miai_error *error) {
     const cached_plan *current = context->current;
     if (current && current->key_size == key_size && memcmp(current->key, context->key, key_size) == 0) {
@@ -250,9 +272,11 @@ static miai_status prepare_batches(miai_context *context, int64_t largest_batch,
                                    miai_error *error) {
     const graph *g = context->session->graph;
     int64_t batch_symbol = inputs_batch_symbol(g);
+    int64_t slice_rows = context->session->slice_rows;
+    int64_t largest_plan = slice_rows > 0 && slice_rows < largest_batch ? slice_rows : largest_batch;
     miai_status status = MIAI_OK;
     /* The largest goes first, so that memory is reserved once. */
-    for (int64_t batch = batch_symbol == DIM_UNKNOWN ? 1 : largest_batch; status == MIAI_OK && batch > 0; batch--) {
+    for (int64_t batch = batch_symbol == DIM_UNKNOWN ? 1 : largest_plan; status == MIAI_OK && batch > 0; batch--) {
         for (size_t i = 0; batch_symbol != DIM_UNKNOWN && i < g->input_count; i++) {
             for (int axis = 0; axis < shapes[i].rank; axis++) {
                 shapes[i].shape[axis] = g->inputs[i]->shape[axis] == batch_symbol ? batch : shapes[i].shape[axis];
@@ -261,7 +285,8 @@ static miai_status prepare_batches(miai_context *context, int64_t largest_batch,
         status = context_bind(context, shapes, g->input_count, error);
         status = status == MIAI_OK ? keep_current(context, error) : status;
     }
-    return status;
+    return status == MIAI_OK && largest_plan < largest_batch ? context_reserve_joined(context, largest_batch, error)
+                                                             : status;
 }
 
 miai_status miai_context_prepare(miai_context *context, int64_t largest_batch, const miai_dim *dims, size_t dim_count,

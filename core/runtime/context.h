@@ -34,6 +34,13 @@ struct miai_context {
     int64_t *symbol_sizes;
     uint8_t *key;
 
+    /* For a batch that runs in slices. */
+    bool is_sliced;      /* the last run was one, and `results` point into `joined` */
+    miai_tensor *whole;  /* its inputs, in the model's order */
+    miai_tensor *sliced; /* those of one slice */
+    uint8_t *joined;
+    size_t joined_bytes;
+
     miai_run_args last_args; /* of the stage that is in flight */
     double last_start;
     double *step_seconds; /* while profiling: room for each of the plan's steps */
@@ -45,6 +52,10 @@ miai_status context_check_data(const miai_context *context, const miai_tensor *i
 
 /* Checks the inputs, makes their plan the current one, and reserves its memory. */
 miai_status context_bind(miai_context *context, const miai_tensor *inputs, size_t count, miai_error *error);
+
+/* Makes room in `joined` for the current plan's results, were they to have `rows` rows. */
+miai_status context_reserve_joined(miai_context *context, int64_t rows, miai_error *error);
+size_t joined_result_bytes(const miai_node *result, int64_t rows);
 
 /* Refuses a NULL context, and one with a run in flight. */
 miai_status context_check_idle(const miai_context *context, miai_error *error);

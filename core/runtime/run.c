@@ -4,8 +4,13 @@
 #include "core/base/error.h"
 #include "core/base/system.h"
 #include "core/runtime/finite.h"
+#include "core/runtime/inputs.h"
 
 #include <string.h>
+
+static bool lies_in(uintptr_t address, const uint8_t *buffer, size_t bytes) {
+    return buffer && address - (uintptr_t)buffer < bytes;
+}
 
 miai_status context_check_data(const miai_context *context, const miai_tensor *inputs, size_t count,
                                miai_error *error) {
@@ -23,7 +28,8 @@ miai_status context_check_data(const miai_context *context, const miai_tensor *i
             fault = "has no data";
         } else if (address % miai_dtype_size(inputs[i].dtype) != 0) {
             fault = "is not aligned to its element size";
-        } else if (context->arena && address - (uintptr_t)context->arena < context->arena_bytes) {
+        } else if (lies_in(address, context->arena, context->arena_bytes) ||
+                   lies_in(address, context->joined, context->joined_bytes)) {
             fault = "is a result of this context, which the run would overwrite; copy it first";
         }
         if (fault) {
@@ -88,14 +94,8 @@ static void copy_sources(const miai_context *context, const plan *current) {
     }
 }
 
-miai_status miai_submit(miai_context *context, const miai_tensor *inputs, size_t input_count, miai_error *error) {
-    miai_status status = context_check_idle(context, error);
-    if (status != MIAI_OK) {
-        return status;
-    }
-    context->state = CONTEXT_IDLE;
-    status = context_check_data(context, inputs, input_count, error);
-    status = status == MIAI_OK ? context_bind(context, inputs, input_count, error) : status;
+static miai_status start_plan(miai_context *context, const miai_tensor *inputs, size_t input_count, miai_error *error) {
+    miai_status status = context_bind(context, inputs, input_count, error);
     if (status != MIAI_OK) {
         return status;
     }
@@ -109,7 +109,6 @@ miai_status miai_submit(miai_context *context, const miai_tensor *inputs, size_t
         }
         step += current->stages[i].program.step_count;
     }
-    context->state = status == MIAI_OK ? CONTEXT_IN_FLIGHT : CONTEXT_IDLE;
     return status;
 }
 
@@ -151,14 +150,7 @@ static miai_status check_finite_results(const miai_context *context, miai_error 
     return MIAI_OK;
 }
 
-miai_status miai_wait(miai_context *context, miai_error *error) {
-    if (!context) {
-        return error_null_argument(error, "context");
-    }
-    if (context->state != CONTEXT_IN_FLIGHT) {
-        return error_set(error, MIAI_ERROR_USAGE, "the context has no run in flight");
-    }
-    context->state = CONTEXT_IDLE;
+static miai_status end_plan(miai_context *context, miai_error *error) {
     const plan *current = context->current->plan;
     miai_status status = MIAI_OK;
     if (current->parts.count > 0) {
@@ -168,8 +160,98 @@ miai_status miai_wait(miai_context *context, miai_error *error) {
     status = status == MIAI_OK ? check_requirements(context, current, error) : status;
     if (status == MIAI_OK) {
         publish_results(context, current);
-        status = check_finite_results(context, error);
     }
+    return status;
+}
+
+/* ---- Batches that run in slices ---- */
+
+/* Fills `whole`. Inputs that do not match are left for context_bind to refuse, and a profile is of one plan. */
+static bool needs_slices(miai_context *context, const miai_tensor *inputs, size_t input_count) {
+    const miai_session *session = context->session;
+    miai_error unused;
+    return session->slice_rows > 0 && !context->step_seconds &&
+           inputs_match(session->graph, &session->input_positions, inputs, input_count, context->whole,
+                        context->symbol_sizes, &unused) == MIAI_OK &&
+           context->whole[0].shape[0] > session->slice_rows;
+}
+
+/* Copies a slice's results to their rows, and makes the results those of the whole batch. */
+static void join_results(miai_context *context, int64_t first_row, int64_t batch) {
+    const graph_output *planned = context->current->plan->graph->outputs;
+    uint8_t *place = context->joined;
+    for (size_t i = 0; i < context->session->graph->result_count; i++) {
+        miai_tensor *result = &context->results[i];
+        if (context->wanted[i]) {
+            size_t bytes = tensor_bytes(result);
+            memcpy(place + bytes / (size_t)result->shape[0] * (size_t)first_row, result->data, bytes);
+            result->data = place;
+            result->shape[0] = batch;
+            place += joined_result_bytes(planned++->node, batch);
+        }
+    }
+}
+
+static miai_status run_slice(miai_context *context, int64_t first_row, int64_t rows, miai_error *error) {
+    size_t input_count = context->session->graph->input_count;
+    int64_t batch = context->whole[0].shape[0];
+    for (size_t i = 0; i < input_count; i++) {
+        miai_tensor *part = &context->sliced[i];
+        *part = context->whole[i];
+        size_t skipped = tensor_bytes(part) / (size_t)batch * (size_t)first_row;
+        part->data = skipped ? (const uint8_t *)part->data + skipped : part->data;
+        part->shape[0] = rows;
+    }
+    miai_status status = start_plan(context, context->sliced, input_count, error);
+    status = status == MIAI_OK ? end_plan(context, error) : status;
+    status = status == MIAI_OK ? context_reserve_joined(context, batch, error) : status;
+    if (status == MIAI_OK) {
+        join_results(context, first_row, batch);
+    }
+    return status;
+}
+
+/* The slices are as even as can be. */
+static miai_status run_slices(miai_context *context, miai_error *error) {
+    int64_t batch = context->whole[0].shape[0];
+    int64_t most = context->session->slice_rows;
+    miai_status status = MIAI_OK;
+    for (int64_t done = 0, left = (batch + most - 1) / most; status == MIAI_OK && left > 0; left--) {
+        int64_t rows = (batch - done + left - 1) / left;
+        status = run_slice(context, done, rows, error);
+        done += rows;
+    }
+    return status;
+}
+
+/* ---- The API ---- */
+
+miai_status miai_submit(miai_context *context, const miai_tensor *inputs, size_t input_count, miai_error *error) {
+    miai_status status = context_check_idle(context, error);
+    if (status != MIAI_OK) {
+        return status;
+    }
+    context->state = CONTEXT_IDLE;
+    status = context_check_data(context, inputs, input_count, error);
+    if (status != MIAI_OK) {
+        return status;
+    }
+    context->is_sliced = needs_slices(context, inputs, input_count);
+    status = context->is_sliced ? run_slices(context, error) : start_plan(context, inputs, input_count, error);
+    context->state = status == MIAI_OK ? CONTEXT_IN_FLIGHT : CONTEXT_IDLE;
+    return status;
+}
+
+miai_status miai_wait(miai_context *context, miai_error *error) {
+    if (!context) {
+        return error_null_argument(error, "context");
+    }
+    if (context->state != CONTEXT_IN_FLIGHT) {
+        return error_set(error, MIAI_ERROR_USAGE, "the context has no run in flight");
+    }
+    context->state = CONTEXT_IDLE;
+    miai_status status = context->is_sliced ? MIAI_OK : end_plan(context, error);
+    status = status == MIAI_OK ? check_finite_results(context, error) : status;
     context->state = status == MIAI_OK ? CONTEXT_HAS_RESULTS : CONTEXT_IDLE;
     return status;
 }

@@ -9,6 +9,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define SLICE_ROWS_PER_THREAD 8
+#define FEWEST_SLICED_BYTES ((size_t)8 << 20) /* of weights */
+
 static miai_status index_names(miai_session *session, miai_error *error) {
     const graph *g = session->graph;
     bool stored = true;
@@ -22,6 +25,22 @@ static miai_status index_names(miai_session *session, miai_error *error) {
     return session->decides_shape ? find_deciding_inputs(g, session->decides_shape, error) : error_no_memory(error);
 }
 
+/*
+ * With this many rows a processor's threads are busy, and more would only take memory, for buffers and for plans.
+ * Only of a KataGo network is it known that no row depends on another, and that each tensor starts with the batch.
+ */
+static int64_t choose_slice_rows(const miai_session *session, const miai_model *model) {
+    const backend *first = session->backends[0];
+    if (strcmp(model->format, katago_importer.name) != 0 || first->device->kind != MIAI_DEVICE_HOST) {
+        return 0;
+    }
+    size_t weights = 0;
+    for (size_t i = 0; i < session->graph->node_count; i++) {
+        weights += session->graph->nodes[i]->data ? miai_node_bytes(session->graph->nodes[i]) : 0;
+    }
+    return weights < FEWEST_SLICED_BYTES ? 0 : SLICE_ROWS_PER_THREAD * (int64_t)first->host.thread_count;
+}
+
 static bool prepare_graph(miai_session *session, const miai_model *model, miai_error *error) {
     graph *simplified = pass_simplify(model->net.graph, NULL, error);
     session->graph = simplified ? pass_fold_affine(simplified, error) : NULL;
@@ -30,6 +49,7 @@ static bool prepare_graph(miai_session *session, const miai_model *model, miai_e
         error_prefix(error, "%s", model->source);
         return false;
     }
+    session->slice_rows = choose_slice_rows(session, model);
     session->source = region_text(&session->memory, model->source);
     session->finite = region_copy(&session->memory, model->finite, session->graph->result_count * sizeof(bool));
     return (session->source && session->finite ? index_names(session, error) : error_no_memory(error)) == MIAI_OK;

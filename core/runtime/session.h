@@ -17,6 +17,7 @@ struct miai_session {
     const bool *finite;   /* for each result: whether NaN or infinity fails a run. NULL if none does */
     map input_positions;  /* by name: the place in graph->inputs */
     map result_positions; /* by name: the place in graph->outputs */
+    int64_t slice_rows;   /* a larger batch runs in slices; 0 if none does */
 
     bool declined; /* the latest plan had a node that no backend takes; written under the compile lock */
     fold_cache folded;

@@ -180,6 +180,19 @@ def test_run_check_and_tune(net, model, tmp_path):
     assert miai_json("tune", model, *given, "--seconds", 0.2)["passed"]
 
 
+def test_a_large_batch_runs_in_slices(net, model, tmp_path):
+    """One thread takes these as 6, 6 and 5 rows."""
+    inputs = positions([(2, 2), (1, 2)] * 8 + [(2, 1)])
+    outputs = run_model(tmp_path, model, inputs, *CPU, "--threads", 1)
+    for name, expected in net.forward(inputs).items():
+        assert outputs[name].shape == expected.shape
+        np.testing.assert_allclose(outputs[name], expected, atol=1e-4 * np.abs(expected).max())
+    inputs["spatial"][16] = 0
+    given = ("--input-dir", write_inputs(tmp_path / "in", inputs), *CPU, "--threads", 1)
+    assert "is NaN at [16, " in miai("run", model, *given, "--output", "value", status=(1, 2, 3)).stderr
+    assert "full_board" in miai("run", model, *given, "--set", "katago.full_board=true", status=(1, 2, 3)).stderr
+
+
 @pytest.mark.full
 @reads_memory
 def test_b18c384nbt_stays_under_600_mb(start, tmp_path):
