@@ -1,89 +1,140 @@
-/* Attention, a strip of queries at a time, so that scores never leave L1; and RotaryEmbedding where it is not fused. */
+/* Attention, a few queries and keys at a time, so that scores never leave L1; and RotaryEmbedding where not fused. */
+#include <float.h>
+
 #include "cpu/simd/builder.h"
-#include "cpu/simd/panels.h"
 
 typedef struct attention_plan {
     size_t heads, key_heads;
-    size_t queries;
+    size_t queries, keys;
+    size_t key_size, value_size;
     size_t query_blocks; /* tasks that share a key head */
-    panels keys;         /* head size x keys */
-    panels values;       /* keys x value size */
     float scale;
     ptrdiff_t mask_strides[3];
 } attention_plan;
 
-/* What one task works on. */
+/* What one task works on. The pointers lead into its scratch. */
 typedef struct head_work {
     size_t sample, head;
-    float *keys, *values, *scores, *mixed, *factors;
+    float *keys, *values, *queries;
+    key_block block;
 } head_work;
 
-static void pack_matrix(const kernels *with, const panels *shape, matrix_source source, float *packed) {
-    for (size_t panel = 0; panel < shape->count; panel++) {
-        panel_pack(with, shape, panel, &source, packed);
+static size_t padded_value_size(const attention_plan *plan) {
+    return round_up(plan->value_size, ATTEND_PADDING);
+}
+
+static size_t scratch_floats(const attention_plan *plan, size_t width) {
+    size_t sizes = plan->key_size + padded_value_size(plan);
+    return round_up(plan->keys, ATTEND_KEYS) * sizes + width * (sizes + ATTEND_KEYS + 2);
+}
+
+static head_work work_in(const attention_plan *plan, size_t width, float *scratch) {
+    head_work work = {.keys = scratch, .block = {.key_size = plan->key_size, .value_size = padded_value_size(plan)}};
+    work.values = work.keys + round_up(plan->keys, ATTEND_KEYS) * plan->key_size;
+    work.block.queries = work.queries = work.values + round_up(plan->keys, ATTEND_KEYS) * work.block.value_size;
+    work.block.scores = work.queries + width * plan->key_size;
+    work.block.tops = work.block.scores + width * ATTEND_KEYS;
+    work.block.totals = work.block.tops + width;
+    work.block.mixed = work.block.totals + width;
+    return work;
+}
+
+/* Transposes into rows of `width`, and fills them with zeros: stale floats could be subnormal, and slow. */
+static void transpose_padded(const kernels *with, strided_rows from, size_t rows, size_t columns, float *to,
+                             size_t width) {
+    with->transpose(from, rows, columns, to, width);
+    if (rows < width) {
+        with->copy_rows((strided_rows){NULL, 0}, columns, width - rows, to + rows, width);
     }
 }
 
-static void attend_strip(const job *run, const head_work *work, size_t first, size_t rows) {
+static void pack_head(const job *run, const head_work *work, size_t key_head) {
     const attention_plan *plan = run->plan;
     const kernels *with = run->kernels;
-    size_t score_stride = plan->keys.padded_columns;
-    size_t item = (work->sample * plan->queries + first) * plan->heads + work->head;
-    product strip = {.rows = rows, .result = work->scores, .result_stride = score_stride};
-    strip.left = (const float *)run->inputs[0] + item * plan->keys.depth;
-    strip.left_stride = plan->heads * plan->keys.depth;
-    panels_multiply(with, &plan->keys, work->keys, strip);
-    for (size_t row = 0; row < rows; row++) {
-        const ptrdiff_t *strides = plan->mask_strides;
-        const float *mask = run->inputs[3];
-        ptrdiff_t offset = (ptrdiff_t)work->sample * strides[0] + (ptrdiff_t)work->head * strides[1] +
-                           (ptrdiff_t)(first + row) * strides[2];
-        float *scores = work->scores + row * score_stride;
-        float sum =
-            with->exponentiate_row(scores, plan->keys.columns, plan->scale, mask ? mask + offset : NULL, scores);
-        work->factors[row] = sum == 0 ? 0 : 1 / sum;
+    size_t item = work->sample * plan->keys * plan->key_heads + key_head;
+    strided_rows keys = {(const float *)run->inputs[1] + item * plan->key_size,
+                         (ptrdiff_t)(plan->key_heads * plan->key_size)};
+    strided_rows values = {(const float *)run->inputs[2] + item * plan->value_size,
+                           (ptrdiff_t)(plan->key_heads * plan->value_size)};
+    for (size_t key = 0; key < plan->keys; key += ATTEND_KEYS) {
+        transpose_padded(with, (strided_rows){row_of(keys, key), keys.stride}, smaller(ATTEND_KEYS, plan->keys - key),
+                         plan->key_size, work->keys + key * plan->key_size, ATTEND_KEYS);
     }
-    strip = (product){.left = work->scores, .left_stride = score_stride, .rows = rows, .result = work->mixed};
-    strip.result_stride = plan->values.padded_columns;
-    panels_multiply(with, &plan->values, work->values, strip);
-    for (size_t row = 0; row < rows; row++) {
-        float *result = (float *)run->output + (item + row * plan->heads) * plan->values.columns;
-        if (work->factors[row] == 0) {
-            memset(result, 0, plan->values.columns * sizeof *result);
+    size_t padded = work->block.value_size;
+    with->copy_rows(values, plan->keys, plan->value_size, work->values, padded);
+    if (padded > plan->value_size) {
+        with->copy_rows((strided_rows){NULL, 0}, plan->keys, padded - plan->value_size, work->values + plan->value_size,
+                        padded);
+    }
+}
+
+static void attend_to_keys(const job *run, const head_work *work, size_t first_query, key_block block) {
+    const attention_plan *plan = run->plan;
+    const ptrdiff_t *strides = plan->mask_strides;
+    const float *mask = run->inputs[3];
+    ptrdiff_t offset =
+        (ptrdiff_t)work->sample * strides[0] + (ptrdiff_t)work->head * strides[1] + (ptrdiff_t)first_query * strides[2];
+    block.scores_hold_mask = mask && strides[2] != 0;
+    for (size_t key = 0; key < plan->keys; key += ATTEND_KEYS) {
+        block.count = smaller(ATTEND_KEYS, plan->keys - key);
+        block.keys = work->keys + key * block.key_size;
+        block.values = work->values + key * block.value_size;
+        if (block.scores_hold_mask) {
+            transpose_padded(run->kernels, (strided_rows){mask + offset + key, strides[2]}, block.query_count,
+                             block.count, block.scores, run->kernels->query_width);
+        } else if (mask) {
+            block.key_mask = mask + offset + key;
+        }
+        run->kernels->attend(&block);
+    }
+}
+
+static void attend_queries(const job *run, const head_work *work, size_t first, size_t count) {
+    const attention_plan *plan = run->plan;
+    const kernels *with = run->kernels;
+    size_t width = with->query_width;
+    size_t item = (work->sample * plan->queries + first) * plan->heads + work->head;
+    strided_rows queries = {(const float *)run->inputs[0] + item * plan->key_size,
+                            (ptrdiff_t)(plan->heads * plan->key_size)};
+    transpose_padded(with, queries, count, plan->key_size, work->queries, width);
+    with->scale_row(work->queries, plan->key_size * width, plan->scale, work->queries);
+    key_block block = work->block;
+    block.query_count = count;
+    for (size_t i = 0; i < width; i++) {
+        block.tops[i] = -FLT_MAX;
+        block.totals[i] = 0;
+    }
+    memset(block.mixed, 0, block.value_size * width * sizeof *block.mixed);
+    attend_to_keys(run, work, first, block);
+
+    float *result = (float *)run->output + item * plan->value_size;
+    size_t stride = plan->heads * plan->value_size;
+    with->transpose((strided_rows){block.mixed, (ptrdiff_t)width}, plan->value_size, count, result, stride);
+    for (size_t i = 0; i < count; i++, result += stride) {
+        if (block.totals[i] == 0) {
+            memset(result, 0, plan->value_size * sizeof *result);
         } else {
-            with->scale_row(work->mixed + row * strip.result_stride, plan->values.columns, work->factors[row], result);
+            with->scale_row(result, plan->value_size, 1 / block.totals[i], result);
         }
     }
 }
 
-static void run_attention(const job *run, size_t task, void *memory) {
-    float *scratch = memory;
+static void run_attention(const job *run, size_t task, void *scratch) {
     const attention_plan *plan = run->plan;
-    size_t strip_rows = run->kernels->strip_rows;
+    size_t lanes = run->kernels->lanes;
+    size_t width = run->kernels->query_width;
     size_t key_head = task / plan->query_blocks % plan->key_heads;
-    head_work work = {.sample = task / plan->query_blocks / plan->key_heads};
-    work.keys = scratch;
-    work.values = work.keys + panels_floats(&plan->keys);
-    work.scores = work.values + panels_floats(&plan->values);
-    work.mixed = work.scores + strip_rows * plan->keys.padded_columns;
-    work.factors = work.mixed + strip_rows * plan->values.padded_columns;
-
-    size_t item = work.sample * plan->keys.columns * plan->key_heads + key_head;
-    const float *keys = (const float *)run->inputs[1] + item * plan->keys.depth;
-    const float *values = (const float *)run->inputs[2] + item * plan->values.columns;
-    pack_matrix(run->kernels, &plan->keys,
-                (matrix_source){keys, (ptrdiff_t)(plan->key_heads * plan->keys.depth), 1, 1, 0}, work.keys);
-    pack_matrix(run->kernels, &plan->values,
-                (matrix_source){values, 1, (ptrdiff_t)(plan->key_heads * plan->values.columns), 1, 0}, work.values);
+    head_work work = work_in(plan, width, scratch);
+    work.sample = task / plan->query_blocks / plan->key_heads;
+    pack_head(run, &work, key_head);
 
     size_t sharing = plan->heads / plan->key_heads;
-    size_t end = share(plan->queries, task % plan->query_blocks + 1, plan->query_blocks);
+    size_t vectors = divide_up(plan->queries, lanes);
+    size_t start = share(vectors, task % plan->query_blocks, plan->query_blocks) * lanes;
+    size_t end = smaller(share(vectors, task % plan->query_blocks + 1, plan->query_blocks) * lanes, plan->queries);
     for (work.head = key_head * sharing; work.head < (key_head + 1) * sharing; work.head++) {
-        size_t first = share(plan->queries, task % plan->query_blocks, plan->query_blocks);
-        for (size_t strips = divide_up(end - first, strip_rows); strips > 0; strips--) {
-            size_t rows = divide_up(end - first, strips);
-            attend_strip(run, &work, first, rows);
-            first += rows;
+        for (size_t first = start; first < end; first += width) {
+            attend_queries(run, &work, first, smaller(width, end - first));
         }
     }
 }
@@ -103,15 +154,14 @@ static place prepare_mask(builder *b, const miai_node *node, attention_plan *pla
 
 void plan_attention(builder *b, const miai_node *node) {
     attention_plan plan = {.heads = (size_t)node->attrs->q_num_heads, .key_heads = (size_t)node->attrs->kv_num_heads};
-    size_t key_count = (size_t)node->inputs[1]->shape[1];
-    size_t strip_rows = b->kernels->strip_rows;
     plan.queries = (size_t)node->shape[1];
-    plan.keys = panels_of(b->kernels, (size_t)node->inputs[0]->shape[2] / plan.heads, key_count);
-    plan.values = panels_of(b->kernels, key_count, (size_t)node->shape[2] / plan.heads);
+    plan.keys = (size_t)node->inputs[1]->shape[1];
+    plan.key_size = (size_t)node->inputs[0]->shape[2] / plan.heads;
+    plan.value_size = (size_t)node->shape[2] / plan.heads;
     plan.scale = (float)node->attrs->scale;
     size_t matrices = (size_t)node->shape[0] * plan.key_heads;
     bool divides = matrices % b->threads == 0 || matrices >= 4 * b->threads;
-    plan.query_blocks = divides ? 1 : smaller(b->threads, divide_up(plan.queries, 4 * strip_rows));
+    plan.query_blocks = divides ? 1 : smaller(b->threads, divide_up(plan.queries, b->kernels->query_width));
     place mask = node->input_count > 3 ? prepare_mask(b, node, &plan) : (place){PLACE_NONE, 0, NULL, 0};
 
     step *made = step_new(b, "attention", run_attention, matrices * plan.query_blocks, &plan, sizeof plan);
@@ -119,8 +169,7 @@ void plan_attention(builder *b, const miai_node *node) {
         made->inputs[i] = value_packed(b, node->inputs[i], ROW_MAJOR).at;
     }
     made->inputs[3] = mask;
-    made->scratch_floats = panels_floats(&plan.keys) + panels_floats(&plan.values) +
-                           strip_rows * (plan.keys.padded_columns + plan.values.padded_columns + 1);
+    made->scratch_floats = scratch_floats(&plan, b->kernels->query_width);
     step_emit_node(b, made, node, ROW_MAJOR);
 }
 

@@ -19,6 +19,7 @@ plugins_miai_cpu_la_SOURCES += plugins/cpu/simd/fold.c plugins/cpu/simd/gather.c
 plugins_miai_cpu_la_SOURCES += plugins/cpu/simd/knobs.c plugins/cpu/simd/knobs.h
 plugins_miai_cpu_la_SOURCES += plugins/cpu/simd/gemm_run.c plugins/cpu/simd/kernels/windows.h
 plugins_miai_cpu_la_SOURCES += plugins/cpu/simd/axis.c
+plugins_miai_cpu_la_SOURCES += plugins/cpu/simd/kernels/attend.h
 
 # A checksum of the sources, so that tunings of another build are not used.
 CPU_BUILD_INPUTS = $(plugins_miai_cpu_la_SOURCES) plugins/cpu/simd/kernels/avx2.c plugins/cpu/simd/kernels/avx512.c

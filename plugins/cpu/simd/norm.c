@@ -39,7 +39,7 @@ static void run_softmax(const job *run, size_t task, void *scratch) {
     size_t end = share(plan->rows, task + 1, run->step->task_count);
     for (size_t row = share(plan->rows, task, run->step->task_count); row < end; row++) {
         float *result = (float *)run->output + row * count;
-        float sum = run->kernels->exponentiate_row((const float *)run->inputs[0] + row * count, count, 1, NULL, result);
+        float sum = run->kernels->exponentiate_row((const float *)run->inputs[0] + row * count, count, result);
         run->kernels->scale_row(result, count, 1 / sum, result);
     }
 }

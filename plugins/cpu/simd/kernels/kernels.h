@@ -156,6 +156,27 @@ typedef struct window_run {
     float *result; /* a point fills whole vectors */
 } window_run;
 
+/* ---- Attention ---- */
+
+#define ATTEND_KEYS 64   /* in a block */
+#define ATTEND_PADDING 8 /* a multiple of every register tile's rows */
+
+/* A few queries meet a block of keys. A line has `query_width` floats: one for each query, and then padding. */
+typedef struct key_block {
+    size_t query_count, count;
+    size_t key_size;
+    size_t value_size;     /* padded */
+    const float *queries;  /* `key_size` lines, already scaled */
+    const float *keys;     /* `key_size` rows of ATTEND_KEYS */
+    const float *values;   /* a row for each key */
+    const float *key_mask; /* a mask that all queries share, or NULL */
+    bool scores_hold_mask;
+    float *scores; /* a line for each key */
+    float *tops;   /* These three go from block to block: a line of the largest scores, which must be above -inf, */
+    float *totals; /* a line of the sums of exp(score - top), */
+    float *mixed;  /* and `value_size` lines of the values under those weights */
+} key_block;
+
 /* ---- Rows ---- */
 
 typedef enum fold_kind {
@@ -177,9 +198,11 @@ typedef struct kernels {
     size_t lanes;         /* floats in a vector */
     size_t strip_rows;    /* the register tile of a product: this many rows, */
     size_t panel_vectors; /* by this many vectors */
+    size_t query_width;   /* queries that attend together */
 
     void (*finish)(const stage *stages, size_t stage_count, const patch *part);
     void (*multiply)(const product *work);
+    void (*attend)(const key_block *block);
     void (*slide)(const window_run *windows);
     winograd_kernels winograd[WINOGRAD_MAX_TILE + 1]; /* by tile; not every size exists */
 
@@ -192,8 +215,8 @@ typedef struct kernels {
     void (*transpose)(strided_rows from, size_t rows, size_t columns, float *to, size_t to_stride);
     void (*scale_row)(const float *row, size_t count, float factor, float *result);
     void (*normalize_row)(const norm_row *norm, const float *row, float *result);
-    /* Writes exp(x - max x), for x = row * scale + mask, and returns the sum. `mask` may be NULL. */
-    float (*exponentiate_row)(const float *row, size_t count, float scale, const float *mask, float *result);
+    /* Writes exp(x - max x), and returns the sum. */
+    float (*exponentiate_row)(const float *row, size_t count, float *result);
 } kernels;
 
 extern const kernels kernels_portable;

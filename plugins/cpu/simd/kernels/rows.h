@@ -145,35 +145,26 @@ static void normalize_row(const norm_row *norm, const float *row, float *result)
     });
 }
 
-/* Writes row * scale + mask, and returns the lanes' largest values so far. */
-INLINE vec scale_and_mask(const float *row, float scale, const float *mask, size_t at, size_t lanes, float *result,
-                          vec tops) {
-    vec added = mask ? load_some(mask + at, lanes, 0.0F) : vec_zero();
-    vec x = vec_axpy(scale, load_some(row + at, lanes, 0.0F), added);
-    store_some(result + at, lanes, x);
-    return vec_max(lanes == LANES ? x : vec_load_part(result + at, lanes, -INFINITY), tops);
-}
-
-INLINE vec exponentiate_vectors(float *values, float top, size_t count, size_t lanes, vec sum) {
+INLINE vec exponentiate_vectors(const float *row, float *result, float top, size_t count, size_t lanes, vec sum) {
     vec x[MAX_TOGETHER];
     vec exps[MAX_TOGETHER];
     UNROLLED (i, count) {
-        x[i] = load_some(values + i * LANES, lanes, -INFINITY) - top;
+        x[i] = load_some(row + i * LANES, lanes, -INFINITY) - top;
     }
     exp_between(x, EXP_FLOOR + 10.0F, exps,
                 count); /* with room to multiply by a small value, or to divide by the sum */
     UNROLLED (i, count) {
-        store_some(values + i * LANES, lanes, exps[i]);
+        store_some(result + i * LANES, lanes, exps[i]);
         sum += exps[i];
     }
     return sum;
 }
 
-static float exponentiate_row(const float *row, size_t count, float scale, const float *mask, float *result) {
+static float exponentiate_row(const float *row, size_t count, float *result) {
     vec tops = vec_splat(-INFINITY);
     vec other_tops = tops; /* taking turns halves the wait for the last maximum */
     EACH_VECTOR(count, {
-        vec next = scale_and_mask(row, scale, mask, at, lanes, result, other_tops);
+        vec next = vec_max(load_some(row + at, lanes, -INFINITY), other_tops);
         other_tops = tops;
         tops = next;
     });
@@ -181,9 +172,10 @@ static float exponentiate_row(const float *row, size_t count, float scale, const
     top = top == -INFINITY ? 0.0F : top;
     const size_t together = 4;
     vec sum = vec_zero();
-    for (; count >= together * LANES; count -= together * LANES, result += together * LANES) {
-        sum = exponentiate_vectors(result, top, together, LANES, sum);
+    size_t done = 0;
+    for (; done + together * LANES <= count; done += together * LANES) {
+        sum = exponentiate_vectors(row + done, result + done, top, together, LANES, sum);
     }
-    EACH_VECTOR(count, sum = exponentiate_vectors(result + at, top, 1, lanes, sum));
+    EACH_VECTOR(count - done, sum = exponentiate_vectors(row + done + at, result + done + at, top, 1, lanes, sum));
     return fold_lanes(FOLD_SUM, sum);
 }

@@ -1,6 +1,7 @@
 /* Builds every kernel on the vector layer of the file that includes this one. */
 #include "cpu/simd/kernels/functions.h"
 
+#include "cpu/simd/kernels/attend.h"
 #include "cpu/simd/kernels/finish.h"
 #include "cpu/simd/kernels/multiply.h"
 #include "cpu/simd/kernels/rows.h"
@@ -12,8 +13,10 @@ const kernels KERNELS = {
     .lanes = LANES,
     .strip_rows = STRIP_ROWS,
     .panel_vectors = PANEL_VECTORS,
+    .query_width = ATTEND_WIDTH,
     .finish = finish,
     .multiply = multiply,
+    .attend = attend,
     .slide = slide,
     .winograd = {[2] = {filters_2, input_2, output_2},
                  [4] = {filters_4, input_4, output_4},

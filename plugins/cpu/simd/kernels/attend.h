@@ -1,0 +1,135 @@
+/*
+ * Template: attention, with a query in each lane. A softmax then never crosses lanes, and both products have whole
+ * register tiles however small the heads are. Keys go by in blocks; when a block raises a query's top score, what the
+ * earlier blocks gave is scaled down to match.
+ */
+
+#define ATTEND_ROWS (STRIP_ROWS >= 8 ? 8 : 4)
+#define ATTEND_VECTORS (STRIP_ROWS * PANEL_VECTORS >= 3 * ATTEND_ROWS ? 3 : 2)
+#define ATTEND_WIDTH ((size_t)ATTEND_VECTORS * LANES)
+
+typedef vec attend_tile[ATTEND_ROWS][ATTEND_VECTORS];
+
+/* The factors of one level lie side by side, and those of the next level `stride` floats later. */
+INLINE void add_to_tile(attend_tile sums, const float *factors, size_t stride, const float *lines, size_t levels,
+                        size_t vectors) {
+    const float *end = lines + levels * ATTEND_WIDTH;
+    _Pragma("GCC unroll 2") for (; lines != end; lines += ATTEND_WIDTH, factors += stride) {
+        vec line[ATTEND_VECTORS];
+        UNROLLED (v, vectors) {
+            line[v] = vec_load(lines + v * LANES);
+        }
+        UNROLLED (row, ATTEND_ROWS) {
+            vec factor = vec_splat(factors[row]);
+            UNROLLED (v, vectors) {
+                sums[row][v] = vec_fma(factor, line[v], sums[row][v]);
+                KEEP_IN_REGISTER(sums[row][v]);
+            }
+        }
+    }
+}
+
+INLINE void store_tile(attend_tile sums, float *lines, size_t vectors) {
+    UNROLLED (row, ATTEND_ROWS) {
+        UNROLLED (v, vectors) {
+            vec_store(lines + row * ATTEND_WIDTH + v * LANES, sums[row][v]);
+        }
+    }
+}
+
+/* Writes the scores of the block's keys, and raises `tops` to them. */
+INLINE void score_keys(const key_block *block, vec *tops, size_t vectors) {
+    for (size_t key = 0; key < block->count; key += ATTEND_ROWS) {
+        float *scores = block->scores + key * ATTEND_WIDTH;
+        attend_tile sums;
+        UNROLLED (row, ATTEND_ROWS) {
+            UNROLLED (v, vectors) {
+                sums[row][v] = vec_zero();
+            }
+        }
+        add_to_tile(sums, block->keys + key, ATTEND_KEYS, block->queries, block->key_size, vectors);
+        UNROLLED (row, ATTEND_ROWS) {
+            if (key + row < block->count) {
+                UNROLLED (v, vectors) {
+                    if (block->key_mask) {
+                        sums[row][v] += block->key_mask[key + row];
+                    } else if (block->scores_hold_mask) {
+                        sums[row][v] += vec_load(scores + row * ATTEND_WIDTH + v * LANES);
+                    }
+                    tops[v] = vec_max(sums[row][v], tops[v]);
+                    vec_store(scores + row * ATTEND_WIDTH + v * LANES, sums[row][v]);
+                }
+            }
+        }
+    }
+}
+
+/*
+ * exp(x) for x <= 0, and 0 where the result times a small value could be subnormal. Reducing x in one step errs by
+ * 1e-7 |x| at most, which is no more than x's own rounding.
+ */
+INLINE vec exp_of_score(vec x) {
+    static const float terms[] = {0.00132647365F, 0.00967151588F, 0.0555073375F, 0.24022242F, 0.693146978F, 1.0F};
+    const float rounder = 12582912.0F + 127.0F; /* as in split_exp */
+    vec rounded = vec_axpy(1.44269504F, x, vec_splat(rounder));
+    vec rest = vec_axpy(1.44269504F, x, rounder - rounded);
+    vec result = polynomial(rest, terms, 6) * (vec)((vec_bits)rounded << 23);
+    return vec_if_less(x, vec_splat(EXP_FLOOR + 10.0F), vec_zero(), result);
+}
+
+/* Turns the scores into weights, and adds them to `totals`. */
+INLINE void weigh_keys(const key_block *block, const vec *tops, vec *totals, size_t vectors) {
+    float *end = block->scores + block->count * ATTEND_WIDTH;
+    for (float *scores = block->scores; scores != end; scores += ATTEND_WIDTH) {
+        UNROLLED (v, vectors) {
+            vec weight = exp_of_score(vec_load(scores + v * LANES) - tops[v]);
+            vec_store(scores + v * LANES, weight);
+            totals[v] += weight;
+        }
+    }
+}
+
+INLINE void mix_values(const key_block *block, const vec *fades, size_t vectors) {
+    for (size_t column = 0; column < block->value_size; column += ATTEND_ROWS) {
+        float *mixed = block->mixed + column * ATTEND_WIDTH;
+        attend_tile sums;
+        UNROLLED (row, ATTEND_ROWS) {
+            UNROLLED (v, vectors) {
+                sums[row][v] = vec_load(mixed + row * ATTEND_WIDTH + v * LANES) * fades[v];
+            }
+        }
+        add_to_tile(sums, block->values + column, block->value_size, block->scores, block->count, vectors);
+        store_tile(sums, mixed, vectors);
+    }
+}
+
+INLINE void attend_vectors(const key_block *block, size_t vectors) {
+    vec tops[ATTEND_VECTORS];
+    vec fades[ATTEND_VECTORS];
+    vec totals[ATTEND_VECTORS];
+    UNROLLED (v, vectors) {
+        tops[v] = vec_load(block->tops + v * LANES);
+    }
+    score_keys(block, tops, vectors);
+    UNROLLED (v, vectors) {
+        fades[v] = exp_of_score(vec_load(block->tops + v * LANES) - tops[v]);
+        vec_store(block->tops + v * LANES, tops[v]);
+        totals[v] = vec_zero();
+    }
+    weigh_keys(block, tops, totals, vectors);
+    UNROLLED (v, vectors) {
+        vec_store(block->totals + v * LANES, vec_fma(vec_load(block->totals + v * LANES), fades[v], totals[v]));
+    }
+    mix_values(block, fades, vectors);
+}
+
+static void attend(const key_block *given) {
+    const key_block block = *given; /* a copy, which no store can change */
+    if (block.query_count <= LANES) {
+        attend_vectors(&block, 1);
+    } else if (block.query_count <= ATTEND_WIDTH - LANES) {
+        attend_vectors(&block, ATTEND_VECTORS - 1);
+    } else {
+        attend_vectors(&block, ATTEND_VECTORS);
+    }
+}
