@@ -211,6 +211,8 @@ def test_winograd_tiles_and_their_edges(tmp_path, isa, threads):
             inner, outer = next(channels)
             g.conv(g.input(next(batches), inner, *size), inner, outer, pads=pads)
     g.conv(g.input(9, 64, 19, 19), 64, 16)  # several passes
+    for size in (7, 13):  # threads share one pass, with fewer and with more tiles than frequencies
+        g.conv(g.input(size // 2, 90, size, size + 8), 90, 50 if size > 7 else 75)
     g.check(tmp_path, isa, threads)
     assert {f"conv_winograd_f{n}x{n}" for n in (2, 4, 5)} <= {step["kernel"] for step in g.steps(tmp_path)}
 
@@ -288,6 +290,23 @@ def test_attention_norms_and_rotation(tmp_path, isa, threads):
         g.add("LayerNormalization", g.given(g.normal((3, count)) + 1000), g.input(count), g.input(count), axis=1)
         g.add("RMSNormalization", g.given(g.normal((3, count)) * 1e25), g.input(count), axis=1)
         g.add("Softmax", g.given(g.normal((3, count)) * 30), axis=1)
+    g.check(tmp_path, isa, threads)
+
+
+@each_level
+def test_attention_across_blocks_of_keys(tmp_path, isa, threads):
+    g = Graph()
+    heads = {"q_num_heads": 1, "kv_num_heads": 1}
+    for queries, keys in [(49, 64), (17, 65), (100, 200)]:
+        q, v = g.given(np.abs(g.normal((1, queries, 5)))), g.input(1, keys, 9)
+        ramp = np.linspace(-40, 40, keys, dtype=np.float32)[:, None]
+        for slope in (1, -1):  # each block raises the top score, or none does
+            g.add("Attention", q, g.given(g.normal((1, keys, 5)) + slope * ramp), v, **heads)
+        k = g.input(1, keys, 5)
+        for shut, rows in itertools.product([-np.inf, np.finfo(np.float32).min], [1, queries]):
+            mask = np.zeros((1, 1, rows, keys), np.float32)
+            mask[..., : keys - 3] = shut
+            g.add("Attention", q, k, v, g.given(mask), **heads)
     g.check(tmp_path, isa, threads)
 
 

@@ -308,11 +308,12 @@ def test_cpu_is_right_after_tuning_and_with_every_choice(tmp_path):
     document = json.loads(store.read_text())
     for tile in ["none", "2x2", "4x4", "5x5"]:
         results = []
-        for split, tiles in [("auto", "auto"), ("1", "128"), ("3", "12"), ("16", "8")]:
+        blockings = [("auto", "auto", "auto"), ("1", "128", "one"), ("3", "12", "one"), ("16", "8", "all")]
+        for split, tiles, sharing in blockings:
             for entry in document["entries"]:
                 entry["knobs"] |= {"column_blocks": split, "tasks_per_thread": split}
                 if entry["shape"].startswith("Conv"):
-                    entry["knobs"] |= {"winograd_tile": tile, "tiles_per_pass": tiles}
+                    entry["knobs"] |= {"winograd_tile": tile, "tiles_per_pass": tiles, "threads_per_pass": sharing}
             store.write_text(json.dumps(document))
             results.append(run_model(tmp_path, model, {"x": x}, *cpu, 2)["y"])
             assert np.array_equal(results[-1], results[0]), "only the tile may change bits"

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #define TASK_CYCLES 20000 /* less work than this is not worth waking a thread for */
-#define TASKS_PER_THREAD 8
+#define TASKS_PER_THREAD 16
 
 /* Makes room for one more item. NULL if there is none; `items` is then left as it was. */
 static void *grown(builder *b, void *items, size_t count, size_t *capacity, size_t item_size) {
@@ -28,7 +28,7 @@ step *step_new(builder *b, const char *kernel, task_fn run, size_t task_count, c
         b->spare = (step){0};
         return &b->spare;
     }
-    *made = (step){.run = run, .task_count = task_count, .plan = memcpy(copy, plan, plan_bytes)};
+    *made = (step){.run = run, .task_count = task_count, .phase_count = 1, .plan = memcpy(copy, plan, plan_bytes)};
     (void)snprintf(made->kernel, sizeof made->kernel, "%s", kernel);
     made->made_before = b->code->last_made;
     b->code->last_made = made;
@@ -279,7 +279,8 @@ static miai_status place_buffers(builder *b, size_t *homes, miai_error *error) {
     for (size_t i = 0; i < code->buffer_count; i++) {
         code->buffers[i].offset = code->buffers[homes[i]].offset;
     }
-    code->scratch_offset = round_up(bytes, MIAI_ALIGNMENT);
+    code->ranges_offset = round_up(bytes, MIAI_ALIGNMENT);
+    code->scratch_offset = code->ranges_offset + b->threads * sizeof(task_range);
     code->workspace_bytes = code->scratch_offset + larger(b->threads * code->scratch_stride, 1) * sizeof(float);
     return status;
 }

@@ -8,7 +8,7 @@
 #define LONG_BLOCK_ROWS 144             /* hide the time to fetch large weights */
 #define SHORT_BLOCK_ROWS 36             /* keep the results close together, where the weights stay in L2 */
 #define SMALL_WEIGHTS ((size_t)3 << 15) /* floats */
-#define TASKS_PER_THREAD 4
+#define TASKS_PER_THREAD 16
 
 typedef struct pack_plan {
     const kernels *kernels;
@@ -105,7 +105,8 @@ static size_t split_into_tasks(const builder *b, gemm_plan *plan) {
     if (wanted > 1) {
         split_further(b, plan, plan->knobs.tasks_per_thread ? wanted : smaller(wanted, b->threads));
     }
-    return smaller(wanted, matrices * plan->column_blocks * plan->row_blocks);
+    size_t blocks = matrices * plan->column_blocks * plan->row_blocks;
+    return divide_up(blocks, divide_up(blocks, wanted)); /* so that the tasks are nearly equal */
 }
 
 static size_t lay_out_scratch(const builder *b, gemm_plan *plan) {

@@ -181,10 +181,12 @@ void gemm_run(const job *run, size_t task, void *scratch) {
     size_t blocks = plan->segments * plan->groups * plan->column_blocks * plan->row_blocks;
     size_t index = share(blocks, task, run->step->task_count) * plan->chunks;
     size_t stop = share(blocks, task + 1, run->step->task_count) * plan->chunks;
+    size_t after = run->next_task == NO_TASK ? 0 : share(blocks, run->next_task, run->step->task_count) * plan->chunks;
     ending end = ending_of(run);
     for (pass next = pass_at(run, index); index < stop; index++) {
         pass now = next;
-        next = index + 1 < stop ? pass_at(run, index + 1) : now;
-        run_pass(run, &end, &now, index + 1 < stop ? &next : NULL, scratch);
+        bool goes_on = index + 1 < stop || run->next_task != NO_TASK;
+        next = goes_on ? pass_at(run, index + 1 < stop ? index + 1 : after) : now;
+        run_pass(run, &end, &now, goes_on ? &next : NULL, scratch);
     }
 }

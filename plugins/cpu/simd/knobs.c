@@ -2,7 +2,7 @@
 
 #define CHOICES(list) sizeof(list) / sizeof *(list), (list)
 #define PRODUCT_KNOBS 2
-#define WINOGRAD_KNOBS 4
+#define WINOGRAD_KNOBS 5
 
 static const int64_t splits[] = {0, 1, 2, 3, 4, 8, 16};
 static const char *const split_labels[] = {"auto", "1", "2", "3", "4", "8", "16"};
@@ -10,18 +10,20 @@ static const int64_t tiles[] = {0, 2, 4, 5};
 static const char *const tile_labels[] = {"none", "2x2", "4x4", "5x5"};
 static const int64_t passes[] = {0, 8, 12, 16, 24, 32, 48, 64, 128};
 static const char *const pass_labels[] = {"auto", "8", "12", "16", "24", "32", "48", "64", "128"};
+static const int64_t sharings[] = {SHARING_AUTO, SHARING_ONE, SHARING_ALL};
+static const char *const sharing_labels[] = {"auto", "one", "all"};
 
 static const miai_knob knobs[WINOGRAD_KNOBS] = {
-    {"column_blocks", CHOICES(splits), split_labels},
-    {"tasks_per_thread", CHOICES(splits), split_labels},
-    {"winograd_tile", CHOICES(tiles), tile_labels},
-    {"tiles_per_pass", CHOICES(passes), pass_labels},
+    {"column_blocks", CHOICES(splits), split_labels},        {"tasks_per_thread", CHOICES(splits), split_labels},
+    {"winograd_tile", CHOICES(tiles), tile_labels},          {"tiles_per_pass", CHOICES(passes), pass_labels},
+    {"threads_per_pass", CHOICES(sharings), sharing_labels},
 };
 
 static cpu_knobs choose(const builder *b, const miai_node *node, size_t knob_count, size_t default_tile) {
-    int64_t values[WINOGRAD_KNOBS] = {0, 0, (int64_t)default_tile, 0};
+    int64_t values[WINOGRAD_KNOBS] = {0, 0, (int64_t)default_tile, 0, SHARING_AUTO};
     b->device->host->choose(b->device->host, node, knobs, knob_count, values);
-    return (cpu_knobs){(size_t)values[0], (size_t)values[1], (size_t)values[2], (size_t)values[3]};
+    return (cpu_knobs){(size_t)values[0], (size_t)values[1], (size_t)values[2], (size_t)values[3],
+                       (pass_sharing)values[4]};
 }
 
 cpu_knobs choose_product_knobs(const builder *b, const miai_node *node) {

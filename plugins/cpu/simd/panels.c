@@ -5,8 +5,9 @@ panels panels_of(const kernels *with, size_t depth, size_t columns) {
     panels shape = {.depth = depth, .columns = columns, .padded_columns = vectors * with->lanes, .lanes = with->lanes};
     shape.width = with->panel_vectors * with->lanes;
     shape.count = divide_up(vectors, with->panel_vectors);
-    /* An even count splits well, but not at the price of a panel of one vector, which is bound by loads. */
-    if (shape.count % 2 && with->panel_vectors > 2 && vectors >= (shape.count + 1) * (with->panel_vectors - 1)) {
+    /* An even count splits well, but narrow panels are bound by loads: none may have one vector, nor all be narrow. */
+    if (shape.count % 2 && shape.count > 3 && with->panel_vectors > 2 &&
+        vectors >= (shape.count + 1) * (with->panel_vectors - 1)) {
         shape.count++;
     }
     size_t spare = shape.count * with->panel_vectors - vectors;

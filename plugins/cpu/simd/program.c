@@ -26,9 +26,49 @@ static void *address_of(const program *code, const miai_run_args *args, place at
     return base ? (void *)(base + at.offset) : at.kind == PLACE_NONE ? NULL : (void *)&nothing;
 }
 
-static void run_task(void *user, size_t task, size_t worker) {
-    const job *run = user;
-    run->step->run(run, task, run->scratch + worker * run->scratch_stride);
+typedef struct crew {
+    const job *run;
+    size_t size;
+    task_range *ranges;
+    float *scratch;
+    size_t scratch_stride;
+} crew;
+
+/*
+ * A worker starts on its own range of the tasks, so that it reads what it wrote in the step before and knows what to
+ * fetch next. Then it takes tasks from the far ends of the others' ranges, since cores seldom run equally fast.
+ */
+static void work(void *user, size_t index, size_t worker) {
+    (void)index;
+    const crew *all = user;
+    job run = *all->run;
+    for (size_t turn = 0; turn < all->size; turn++) {
+        size_t owner = (worker + turn) % all->size;
+        bool is_own = owner == worker;
+        task_range *range = &all->ranges[owner];
+        size_t first = share(run.step->task_count, owner, all->size);
+        size_t count = share(run.step->task_count, owner + 1, all->size) - first;
+        for (size_t done = 0, taken; (taken = atomic_fetch_add(&range->taken, 1)) < count; done++) {
+            size_t task = first + (is_own ? done : count - 1 - atomic_fetch_add(&range->stolen, 1));
+            run.next_task = taken + 1 == count ? NO_TASK : is_own ? task + 1 : task - 1;
+            run.step->run(&run, task, all->scratch + worker * all->scratch_stride);
+        }
+    }
+}
+
+static void run_phase(const miai_host *host, const program *code, char *workspace, const job *run) {
+    crew all = {run, smaller(host->thread_count, run->step->task_count),
+                (task_range *)(workspace + code->ranges_offset), (float *)(workspace + code->scratch_offset),
+                code->scratch_stride};
+    for (size_t i = 0; i < all.size; i++) {
+        atomic_init(&all.ranges[i].taken, 0);
+        atomic_init(&all.ranges[i].stolen, 0);
+    }
+    if (all.size == 1) {
+        work(&all, 0, 0);
+    } else {
+        host->parallel_for(host, all.size, work, &all);
+    }
 }
 
 static void run_step(const cpu_device *device, const program *code, const miai_run_args *args, const step *now) {
@@ -37,8 +77,7 @@ static void run_step(const cpu_device *device, const program *code, const miai_r
     run.kernels = device->kernels;
     run.plan = now->plan;
     run.output = address_of(code, args, now->output);
-    run.scratch = (float *)((char *)args->workspace + code->scratch_offset);
-    run.scratch_stride = code->scratch_stride;
+    run.next_task = NO_TASK;
     for (size_t i = 0; i < MAX_STEP_INPUTS; i++) {
         run.inputs[i] = address_of(code, args, now->inputs[i]);
     }
@@ -46,10 +85,8 @@ static void run_step(const cpu_device *device, const program *code, const miai_r
         run.stages[i] = now->finish.stages[i];
         run.stages[i].data = address_of(code, args, now->finish.places[i]);
     }
-    if (now->task_count == 1) {
-        run_task(&run, 0, 0);
-    } else {
-        device->host->parallel_for(device->host, now->task_count, run_task, &run);
+    for (run.phase = 0; run.phase < now->phase_count; run.phase++) {
+        run_phase(device->host, code, args->workspace, &run);
     }
 }
 

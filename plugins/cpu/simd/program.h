@@ -2,11 +2,14 @@
 #ifndef MIAI_CPU_PROGRAM_H
 #define MIAI_CPU_PROGRAM_H
 
+#include <stdatomic.h>
+
 #include "cpu/simd/device.h"
 #include "cpu/simd/view.h"
 
 #define MAX_STAGES 12
 #define MAX_STEP_INPUTS 4
+#define NO_TASK SIZE_MAX
 
 /* The elementwise ops at the end of a step. The last stage stores the result. */
 typedef struct epilogue {
@@ -24,6 +27,7 @@ typedef struct step {
     char kernel[64];
     task_fn run;
     size_t task_count;
+    size_t phase_count;    /* all tasks run this many times, and a phase ends before the next starts */
     size_t scratch_floats; /* for each worker */
     place inputs[MAX_STEP_INPUTS];
     place output; /* unless the epilogue stores it */
@@ -43,9 +47,15 @@ struct job {
     const void *inputs[MAX_STEP_INPUTS];
     void *output;
     stage stages[MAX_STAGES];
-    float *scratch;
-    size_t scratch_stride;
+    size_t phase;
+    size_t next_task; /* the one that this worker is likely to run next, or NO_TASK */
 };
+
+/* Counts what has been taken from one worker's range of tasks. It lies in the workspace, on a cache line of its own. */
+typedef struct task_range {
+    _Alignas(MIAI_ALIGNMENT) atomic_size_t taken;
+    atomic_size_t stolen;
+} task_range;
 
 typedef struct program {
     step *last_made; /* owns all steps */
@@ -54,7 +64,8 @@ typedef struct program {
     const miai_node **step_nodes;
     miai_lifetime *buffers;
     size_t buffer_count;
-    size_t scratch_offset; /* bytes into the workspace */
+    size_t ranges_offset;  /* bytes into the workspace */
+    size_t scratch_offset; /* likewise */
     size_t scratch_stride; /* floats */
     size_t workspace_bytes;
 } program;

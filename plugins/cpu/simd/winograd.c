@@ -1,6 +1,7 @@
 /*
  * A task takes a run of tiles through all three phases, so that its buffer stays in the core's own cache. The buffer
- * has a slot for each frequency and one more: the product of slot f + 1 overwrites slot f.
+ * has a slot for each frequency and one more: the product of slot f + 1 overwrites slot f. Where tiles are few,
+ * all threads take one run through the phases together instead, and each reads the weights of its own frequencies.
  */
 #include "cpu/simd/conv.h"
 
@@ -12,13 +13,23 @@
 #define FEWEST_TILES 16
 #define SHORT_PASS 24
 #define LONG_PASS 32
-#define LARGE_WEIGHTS ((size_t)1 << 20) /* floats */
-#define WIDE_LAYER ((size_t)1 << 16)    /* pairs of channels */
+#define SHARED_PASS 48                   /* for each thread */
+#define SHARED_WEIGHTS ((size_t)1 << 17) /* floats; a smaller layer is not worth three hand-overs */
+#define LARGE_WEIGHTS ((size_t)1 << 20)  /* floats */
+#define WIDE_LAYER ((size_t)1 << 16)     /* pairs of channels */
+
+enum {
+    PHASE_INPUTS,
+    PHASE_PRODUCTS,
+    PHASE_OUTPUTS,
+    PHASES
+};
 
 typedef struct winograd_choice {
     size_t tile;          /* outputs along a side of a tile */
     size_t passes;        /* the batch's tiles are split into this many runs, each of which reads all weights once */
     size_t column_blocks; /* tasks that share a run of tiles, each with its own output channels */
+    bool together;        /* or else all threads share each run, by frequencies */
 } winograd_choice;
 
 typedef struct winograd_plan {
@@ -83,36 +94,43 @@ static void transform_inputs(const job *run, tile_position at, size_t rows, cons
     }
 }
 
-static void multiply_frequencies(const job *run, size_t rows, size_t first_panel, size_t end_panel, float *slots) {
+/* One frequency's product, and the one after it, which is fetched meanwhile. */
+typedef struct frequency_work {
+    size_t rows;
+    size_t first_panel, end_panel;
+    size_t frequency, next_frequency;
+    const float *slot;
+    const float *next_slot; /* NULL if none follows */
+    float *result;
+} frequency_work;
+
+static void multiply_frequency(const job *run, const frequency_work *now) {
     const winograd_plan *plan = run->plan;
     const panels *right = &plan->right;
-    size_t first_column = panel_start(right, first_panel);
-    size_t slot_share = rows * plan->row_stride / (end_panel - first_panel);
-    product work = {
-        .left_stride = plan->row_stride, .rows = rows, .depth = right->depth, .result_stride = plan->row_stride};
-    for (size_t frequency = 0; frequency < plan->frequencies; frequency++) {
-        const float *matrix = (const float *)run->inputs[1] + frequency * panels_floats(right);
-        bool last_frequency = frequency + 1 == plan->frequencies;
-        work.left = slots + (frequency + 1) * plan->slot_stride;
-        for (size_t panel = first_panel; panel < end_panel; panel++) {
-            size_t start = panel_start(right, panel);
-            size_t next = panel + 1 < end_panel ? panel + 1 : first_panel;
-            size_t next_start = panel_start(right, next);
-            size_t next_bytes = (panel_start(right, next + 1) - next_start) * right->depth * sizeof(float);
-            work.panel = matrix + start * right->depth;
-            work.vectors = (unsigned)(panel_start(right, panel + 1) - start) / (unsigned)run->kernels->lanes;
-            work.result = slots + frequency * plan->slot_stride + start - first_column;
-            work.fetch[0] = work.fetch[1] = (upcoming){NULL, 0};
-            if (next > panel || !last_frequency) {
-                const float *next_matrix = next > panel ? matrix : matrix + panels_floats(right);
-                work.fetch[0] = (upcoming){next_matrix + next_start * right->depth, next_bytes};
-            }
-            if (!last_frequency) {
-                const float *next_slot = work.left + plan->slot_stride;
-                work.fetch[1] = (upcoming){next_slot + (panel - first_panel) * slot_share, slot_share * sizeof(float)};
-            }
-            run->kernels->multiply(&work);
+    const float *matrices = run->inputs[1];
+    size_t first_column = panel_start(right, now->first_panel);
+    size_t slot_share = now->rows * plan->row_stride / (now->end_panel - now->first_panel);
+    product work = {.left = now->slot, .left_stride = plan->row_stride, .rows = now->rows, .depth = right->depth};
+    work.result_stride = plan->row_stride;
+    for (size_t panel = now->first_panel; panel < now->end_panel; panel++) {
+        size_t start = panel_start(right, panel);
+        size_t next = panel + 1 < now->end_panel ? panel + 1 : now->first_panel;
+        size_t next_start = panel_start(right, next);
+        size_t next_bytes = (panel_start(right, next + 1) - next_start) * right->depth * sizeof(float);
+        work.panel = matrices + now->frequency * panels_floats(right) + start * right->depth;
+        work.vectors = (unsigned)(panel_start(right, panel + 1) - start) / (unsigned)run->kernels->lanes;
+        work.result = now->result + start - first_column;
+        work.fetch[0] = work.fetch[1] = (upcoming){NULL, 0};
+        if (next > panel || now->next_slot) {
+            const float *matrix =
+                matrices + (next > panel ? now->frequency : now->next_frequency) * panels_floats(right);
+            work.fetch[0] = (upcoming){matrix + next_start * right->depth, next_bytes};
         }
+        if (now->next_slot) {
+            work.fetch[1] =
+                (upcoming){now->next_slot + (panel - now->first_panel) * slot_share, slot_share * sizeof(float)};
+        }
+        run->kernels->multiply(&work);
     }
 }
 
@@ -151,10 +169,46 @@ static void run_winograd(const job *run, size_t task, void *memory) {
 
     memset(spare, 0, plan->conv.in_channels * sizeof *spare);
     transform_inputs(run, position_of(plan, first), rows, spare, scratch + plan->slot_stride);
-    multiply_frequencies(run, rows, first_panel, end_panel, scratch);
+    for (size_t frequency = 0; frequency < plan->frequencies; frequency++) {
+        float *result = scratch + frequency * plan->slot_stride;
+        const float *slot = result + plan->slot_stride;
+        const float *next_slot = frequency + 1 < plan->frequencies ? slot + plan->slot_stride : NULL;
+        multiply_frequency(
+            run, &(frequency_work){rows, first_panel, end_panel, frequency, frequency + 1, slot, next_slot, result});
+    }
     patch line = {.column = panel_start(&plan->right, first_panel)};
     line.column_count = smaller(panel_start(&plan->right, end_panel), plan->right.columns) - line.column;
     transform_outputs(run, position_of(plan, first), rows, scratch, line, spare);
+}
+
+static void multiply_shared_slot(const job *run, size_t frequency, size_t rows, float *copy) {
+    const winograd_plan *plan = run->plan;
+    float *slots = run->output;
+    frequency_work work = {
+        rows, 0, plan->right.count, frequency, run->next_task, copy, NULL, slots + frequency * plan->slot_stride};
+    work.next_slot = run->next_task == NO_TASK ? NULL : slots + run->next_task * plan->slot_stride;
+    memcpy(copy, work.result, rows * plan->row_stride * sizeof *copy);
+    multiply_frequency(run, &work);
+}
+
+/* There is a task for each frequency. In a transform, the same tasks share out the tiles. */
+static void run_winograd_together(const job *run, size_t task, void *scratch) {
+    const winograd_plan *plan = run->plan;
+    size_t total = plan->conv.samples * plan->sample_tiles;
+    size_t first = share(total, run->phase / PHASES, plan->choice.passes);
+    size_t rows = share(total, run->phase / PHASES + 1, plan->choice.passes) - first;
+    size_t row = rows * task / plan->frequencies;
+    size_t count = rows * (task + 1) / plan->frequencies - row;
+    float *slot = (float *)run->output + row * plan->row_stride;
+    if (run->phase % PHASES == PHASE_PRODUCTS) {
+        multiply_shared_slot(run, task, rows, scratch);
+    } else if (count > 0 && run->phase % PHASES == PHASE_INPUTS) {
+        memset(scratch, 0, plan->conv.in_channels * sizeof(float));
+        transform_inputs(run, position_of(plan, first + row), count, scratch, slot);
+    } else if (count > 0) {
+        patch line = {.column_count = plan->right.columns};
+        transform_outputs(run, position_of(plan, first + row), count, slot, line, scratch);
+    }
 }
 
 typedef struct filter_pack {
@@ -214,12 +268,26 @@ size_t winograd_default_tile(const builder *b, const conv_shape *conv) {
     return best;
 }
 
+/* With too few tiles to go round, threads that worked alone would each read all weights, or transform all inputs. */
+static bool works_together(const builder *b, cpu_knobs knobs, size_t tiles, size_t weights) {
+    if (knobs.threads_per_pass != SHARING_AUTO) {
+        return knobs.threads_per_pass == SHARING_ALL;
+    }
+    size_t enough = weights > LARGE_WEIGHTS ? SHARED_PASS : LONG_PASS;
+    return b->threads > 1 && weights >= SHARED_WEIGHTS && tiles <= enough * b->threads;
+}
+
 static winograd_choice choose_blocking(const builder *b, const conv_shape *conv, cpu_knobs knobs) {
-    winograd_choice choice = {knobs.winograd_tile, 1, 1};
+    winograd_choice choice = {knobs.winograd_tile, 1, 1, false};
     size_t panel_count = panels_of(b->kernels, conv->in_channels, conv->out_channels).count;
     size_t total = conv->samples * tiles_per_sample(conv, choice.tile);
     size_t weights = (choice.tile + 2) * (choice.tile + 2) * conv->in_channels * conv->out_channels;
     size_t pass_tiles = weights > LARGE_WEIGHTS ? LONG_PASS : SHORT_PASS;
+    if (works_together(b, knobs, total, weights)) {
+        choice.together = true;
+        choice.passes = divide_up(total, knobs.tiles_per_pass ? knobs.tiles_per_pass : SHARED_PASS * b->threads);
+        return choice;
+    }
     choice.passes = divide_up(total, knobs.tiles_per_pass ? knobs.tiles_per_pass : pass_tiles);
     size_t even_passes = round_up(choice.passes, b->threads);
     if (total / even_passes >= (knobs.tiles_per_pass ? knobs.tiles_per_pass / 2 : FEWEST_TILES)) {
@@ -250,6 +318,14 @@ step *winograd_step(builder *b, const conv_shape *conv, cpu_knobs knobs, place i
     step *made = step_new(b, "", run_winograd, choice.passes * choice.column_blocks, &plan, sizeof plan);
     (void)snprintf(made->kernel, sizeof made->kernel, "conv_winograd_f%zux%zu", tile, tile);
     made->scratch_floats = (plan.frequencies + 1) * plan.slot_stride + tile * tile * plan.row_stride;
+    if (choice.together) {
+        made->scratch_floats -= plan.frequencies * plan.slot_stride;
+        made->run = run_winograd_together;
+        made->task_count = plan.frequencies;
+        made->phase_count = PHASES * choice.passes;
+        view slots = {.element_size = sizeof(float), .rank = 1, .shape = {plan.frequencies * plan.slot_stride}};
+        made->output = view_in_workspace(b, slots, ROW_MAJOR).at;
+    }
     made->inputs[0] = image;
     weights_key key = {filters->content_id, MIAI_OP_CONV, 1, tile};
     made->weights =
