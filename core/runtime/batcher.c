@@ -90,7 +90,7 @@ void batcher_release(miai_batcher *batcher) {
 /* Ends the threads of a closed batcher, and drops the user's reference. */
 static void dismantle(miai_batcher *batcher) {
     for (size_t i = 0; i < batcher->thread_count; i++) {
-        if (&batcher->lanes[i] == own_lane) {
+        if (own_lane && own_lane == &batcher->lanes[i]) {
             own_lane = NULL;
             pthread_detach(pthread_self());
         } else {
