@@ -33,7 +33,9 @@ need_packages() {
         say "This needs your system's versions of these Debian packages: $*"
         return
     fi
-    local package missing=() apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq)
+    local package missing=() apt
+    # Two scripts may run at once, and apt does not wait for its own lock.
+    apt=(flock "$ROOT/scripts/common.sh" env DEBIAN_FRONTEND=noninteractive apt-get -qq)
     for package; do
         [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] || missing+=("$package")
     done
