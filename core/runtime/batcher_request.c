@@ -88,9 +88,11 @@ static miai_status take_inputs(miai_request *request, const miai_tensor *inputs,
 /* Needs the lock, and a request that is not pending. A refusal becomes its outcome. */
 static miai_status enqueue(miai_request *request, const miai_tensor *inputs, size_t count) {
     miai_batcher *batcher = request->batcher;
-    if (batcher->closed || request->refused) {
-        return error_set(&request->outcome, MIAI_ERROR_USAGE, "%s",
-                         batcher->closed ? "the batcher is closed" : "the request is being freed");
+    if (batcher->closed) {
+        return error_set(&request->outcome, MIAI_ERROR_CLOSED, "the batcher is closed");
+    }
+    if (request->refused) {
+        return error_set(&request->outcome, MIAI_ERROR_USAGE, "the request is being freed");
     }
     miai_status status = take_inputs(request, inputs, count, &request->outcome);
     if (status == MIAI_OK) {

@@ -44,7 +44,7 @@ MIAI_EXPORT miai_status miai_batcher_prepare(miai_batcher *batcher, const miai_d
 /* How many batches have been taken from the queue, and the rows in them. Either pointer may be NULL. */
 MIAI_EXPORT void miai_batcher_counts(miai_batcher *batcher, uint64_t *batches, uint64_t *rows);
 
-/* From now on, submitting fails with MIAI_ERROR_USAGE. What was submitted before still runs, and this returns when all
+/* From now on, submitting fails with MIAI_ERROR_CLOSED. What was submitted before still runs, and this returns when all
  * of it is answered and its callbacks have returned; from one of those callbacks, it returns at once. Accepts NULL. */
 MIAI_EXPORT void miai_batcher_close(miai_batcher *batcher);
 

@@ -347,7 +347,7 @@ START_TEST(freeing_or_closing_ends_a_chain_of_callbacks) {
     calls[0].request = NULL;
     miai_batcher_close(batcher);
     miai_error error = {0};
-    expect_failure(miai_request_wait(calls[1].request, &error), &error, MIAI_ERROR_USAGE, "the batcher is closed");
+    expect_failure(miai_request_wait(calls[1].request, &error), &error, MIAI_ERROR_CLOSED, "the batcher is closed");
     free_all(batcher, calls);
 }
 END_TEST
@@ -385,7 +385,7 @@ static void *run_until_closed(void *user) {
         c->wrong += !is_negated(c);
         all_answers++;
     }
-    c->wrong += strcmp(error.message, "the batcher is closed") != 0;
+    c->wrong += error.status != MIAI_ERROR_CLOSED;
     return NULL;
 }
 
