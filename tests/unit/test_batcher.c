@@ -369,7 +369,7 @@ START_TEST(a_callback_may_free_requests_and_the_batcher) {
     mock_release();
     expect_answers(calls + 2, CALLS - 2);
     for (int i = 2; i < CALLS; i++) {
-        ck_assert_int_eq(miai_request_run(calls[i].request, &calls[i].input, 1, NULL), MIAI_ERROR_USAGE);
+        ck_assert_int_eq(miai_request_run(calls[i].request, &calls[i].input, 1, NULL), MIAI_ERROR_CLOSED);
         miai_request_free(calls[i].request);
     }
 }
