@@ -14,12 +14,13 @@
 /* Moves on from the portable kernels to the best that the processor has, up to `cap`. */
 static void choose_kernels(cpu_device *device, const char *cap) {
 #if defined(CPU_HAS_X86_KERNELS)
-    bool any = !cap || strcmp(cap, "auto") == 0 || strcmp(cap, "avx512") == 0;
+    bool any = !cap || strcmp(cap, "auto") == 0 || strncmp(cap, "avx512", 6) == 0;
     if (any && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
         device->kernels = &kernels_avx512;
         device->exact = exact_avx512;
-    } else if ((any || strcmp(cap, "avx2") == 0) && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+    } else if ((any || strncmp(cap, "avx", 3) == 0) && __builtin_cpu_supports("avx2") &&
+               __builtin_cpu_supports("fma")) {
         device->kernels = &kernels_avx2;
         device->exact = exact_avx2;
     }
@@ -31,6 +32,25 @@ static void choose_kernels(cpu_device *device, const char *cap) {
 #endif
     (void)device;
     (void)cap;
+}
+
+/* The 16-bit kernels that go with the chosen f32 ones, if there are any. */
+static const half_kernels *choose_half_kernels(const cpu_device *device, const char *cap) {
+#if defined(CPU_HAS_X86_KERNELS)
+    if (device->kernels == &kernels_avx512) {
+        bool allowed = !cap || strcmp(cap, "avx512") != 0;
+        return allowed && __builtin_cpu_supports("avx512vnni") ? &half_avx512vnni : &half_avx512;
+    }
+    if (device->kernels == &kernels_avx2) {
+        unsigned words[4] = {0}; /* older compilers have no name for this feature */
+        __get_cpuid_count(7, 1, words, words + 1, words + 2, words + 3);
+        bool allowed = !cap || strcmp(cap, "avx2") != 0;
+        return allowed && (words[0] & bit_AVXVNNI) ? &half_avxvnni : &half_avx2;
+    }
+#endif
+    (void)device;
+    (void)cap;
+    return NULL;
 }
 
 static void name_processor(char *name, size_t size) {
@@ -66,15 +86,21 @@ static miai_status list_devices(const miai_host *host, miai_device_info *const *
 
 static miai_status open_device(const miai_host *host, const miai_open_args *args, miai_opened *opened,
                                miai_error *error) {
-    (void)args;
     cpu_device *device = malloc(sizeof *device);
     if (!device) {
         return host->fail(error, MIAI_ERROR_MEMORY, "out of memory");
     }
     *device = (cpu_device){.host = host, .kernels = &kernels_portable, .exact = exact_portable};
     choose_kernels(device, host->option(host, "isa"));
+    if (args->precision == MIAI_PRECISION_HALF) {
+        device->half = choose_half_kernels(device, host->option(host, "isa"));
+    }
+    if (device->half) {
+        (void)snprintf(opened->arithmetic, sizeof opened->arithmetic, "scaled i16 products, i32 sums");
+    }
     opened->device = device;
-    (void)snprintf(opened->variant, sizeof opened->variant, "%s", device->kernels->name);
+    (void)snprintf(opened->variant, sizeof opened->variant, "%s",
+                   device->half ? device->half->name : device->kernels->name);
     (void)snprintf(opened->build, sizeof opened->build, "%s", cpu_build);
     return MIAI_OK;
 }
@@ -130,7 +156,7 @@ static void describe_step(const void *code, size_t index, miai_step *described) 
 
 const miai_backend *miai_backend_entry(void) {
     static const miai_option options[] = {
-        {"isa", "auto|avx512|avx2|neon|portable", "the highest instruction set to use"},
+        {"isa", "auto|avx512vnni|avx512|avxvnni|avx2|neon|portable", "the highest instruction set to use"},
         {NULL, NULL, NULL},
     };
     static const miai_backend backend = {

@@ -5,6 +5,7 @@
 #include <miai/backend.h>
 
 #include "cpu/simd/exact/exact.h"
+#include "cpu/simd/half/half.h"
 #include "cpu/simd/kernels/kernels.h"
 
 typedef struct packed_weights packed_weights;
@@ -13,6 +14,7 @@ typedef struct cpu_device {
     const miai_host *host;
     const kernels *kernels;
     const exact_kernels *const *exact; /* by type */
+    const half_kernels *half;          /* NULL if all products are in f32 */
     packed_weights *weights;           /* a list */
 } cpu_device;
 

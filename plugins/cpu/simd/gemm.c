@@ -51,12 +51,15 @@ place pack_right(builder *b, step *user, const gemm_plan *gemm, const right_side
     size_t count = plan.matrices * plan.shape.count;
     if (right->node->data && !gemm->right_per_segment && !b->failed) {
         miai_op op = gemm->conv.groups ? MIAI_OP_CONV : MIAI_OP_MATMUL;
-        user->weights = weights_acquire(b->device, right->node,
-                                        (weights_key){right->node->content_id, op, gemm->groups, 0}, floats);
+        weights_key key = {right->node->content_id, op, gemm->groups, 0};
+        user->weights =
+            weights_acquire(b->device, right->node, key, plan.matrices * stored_floats(&gemm->half, &plan.shape));
         b->failed |= !user->weights;
         if (user->weights && user->weights->references == 1) {
-            b->device->host->parallel_for(b->device->host, count, pack_constant,
-                                          &(constant_pack){&plan, user->weights->data});
+            float *packed = packing_begin(b, &gemm->half, floats, user->weights);
+            b->device->host->parallel_for(b->device->host, packed ? count : 0, pack_constant,
+                                          &(constant_pack){&plan, packed});
+            packing_end(b, &gemm->half, &plan.shape, plan.matrices, packed, user->weights);
         }
         return (place){PLACE_CONSTANT, 0, user->weights ? user->weights->data : NULL, 0};
     }
@@ -114,6 +117,7 @@ static size_t lay_out_scratch(const builder *b, gemm_plan *plan) {
     const panels *right = &plan->right;
     size_t chunks = larger(divide_up(right->depth, CHUNK_LEVELS), 1);
     plan->chunk_levels = larger(round_up(divide_up(right->depth, chunks), b->kernels->lanes), 1);
+    plan->chunk_levels = plan->half.kernels ? plan->half.chunk_levels : plan->chunk_levels;
     plan->chunks = larger(divide_up(right->depth, plan->chunk_levels), 1);
     /* Rows that lie whole pages apart would all fall into one set of L1. */
     bool copies = plan->gather || (plan->row_stride % page == 0 && plan->segment_rows >= b->kernels->strip_rows);
@@ -121,14 +125,19 @@ static size_t lay_out_scratch(const builder *b, gemm_plan *plan) {
     plan->panels_together = MAX_TOGETHER / b->kernels->panel_vectors;
     size_t kept_panels = plan->chunks > 1 ? divide_up(right->count, plan->column_blocks) : plan->panels_together;
     plan->sum_stride = odd_lines(kept_panels * right->width);
-    return divide_up(plan->segment_rows, plan->row_blocks) * (plan->sum_stride + plan->copy_stride);
+    return divide_up(plan->segment_rows, plan->row_blocks) *
+           (plan->sum_stride + plan->copy_stride + plan->half.row_stride);
 }
 
 step *gemm_step(builder *b, const char *kernel, gemm_plan plan, place left, const right_side *right) {
+    if (right->node->data && !plan.right_per_segment) {
+        plan.half = half_form_of_product(b, &plan.right);
+    }
     size_t tasks = split_into_tasks(b, &plan);
     size_t scratch_floats = lay_out_scratch(b, &plan);
     step *made = step_new(b, kernel, gemm_run, tasks, &plan, sizeof plan);
-    (void)snprintf(made->kernel, sizeof made->kernel, "%s_%zux%zu", kernel, b->kernels->strip_rows, plan.right.width);
+    (void)snprintf(made->kernel, sizeof made->kernel, "%s_%zux%zu%s", kernel, b->kernels->strip_rows, plan.right.width,
+                   half_suffix(&plan.half));
     made->scratch_floats = scratch_floats;
     made->inputs[0] = left;
     made->inputs[1] = pack_right(b, made, &plan, right);

@@ -3,6 +3,7 @@
 #define MIAI_CPU_GEMM_H
 
 #include "cpu/simd/builder.h"
+#include "cpu/simd/half/form.h"
 #include "cpu/simd/knobs.h"
 #include "cpu/simd/panels.h"
 
@@ -43,6 +44,7 @@ struct gemm_plan {
     size_t panels_together;      /* go through the epilogue */
     size_t sum_stride;
     size_t copy_stride; /* 0 if the left side is not copied */
+    half_form half;
 };
 
 /* Right sides, as a view whose leading `batch_axes` count them. */

@@ -37,8 +37,8 @@ static pass pass_at(const job *run, size_t index) {
         made.left = (const float *)run->inputs[0] + (ptrdiff_t)segment * plan->segment_stride +
                     part.row * plan->row_stride + part.group * plan->right.depth + part.level;
     }
-    made.packed =
-        (const float *)run->inputs[1] + (plan->right_per_segment ? segment : part.group) * panels_floats(&plan->right);
+    made.packed = (const float *)run->inputs[1] +
+                  (plan->right_per_segment ? segment : part.group) * stored_floats(&plan->half, &plan->right);
     made.first_panel = share(plan->right.count, column_block, plan->column_blocks);
     made.end_panel = share(plan->right.count, column_block + 1, plan->column_blocks);
     return made;
@@ -96,11 +96,13 @@ static product_extras ending_at(const ending *end, size_t point, size_t column, 
     return extras;
 }
 
-static upcoming piece_of(const panels *right, const pass *at, size_t panel) {
+static upcoming piece_of(const gemm_plan *plan, const pass *at, size_t panel) {
+    const panels *right = &plan->right;
     size_t start = panel_start(right, panel);
     size_t width = panel_start(right, panel + 1) - start;
-    return (upcoming){at->packed + start * right->depth + at->part.level * width,
-                      at->part.levels * width * sizeof(float)};
+    size_t before =
+        start * stored_levels(&plan->half, right->depth) + width * stored_levels(&plan->half, at->part.level);
+    return (upcoming){at->packed + before, stored_levels(&plan->half, at->part.levels) * width * sizeof(float)};
 }
 
 /* Each panel of a pass fetches some of the levels of the next pass's rows. */
@@ -124,7 +126,7 @@ static product prepare_left(const job *run, const pass *now, float *spare) {
     const left_part *part = &now->part;
     if (plan->gather) {
         plan->gather(run, part, spare);
-    } else if (plan->copy_stride) {
+    } else if (plan->copy_stride && !plan->half.kernels) {
         run->kernels->copy_rows((strided_rows){now->left, (ptrdiff_t)plan->row_stride}, part->rows, part->levels, spare,
                                 plan->copy_stride);
     } else {
@@ -141,6 +143,7 @@ static void run_pass(const job *run, const ending *end, const pass *now, const p
     size_t first_column = panel_start(right, now->first_panel); /* that of sums[0] */
     size_t finished = first_column;
     product work = prepare_left(run, now, sums + now->part.rows * plan->sum_stride);
+    quantise_left(&plan->half, &work, sums + now->part.rows * (plan->sum_stride + plan->copy_stride));
     for (size_t panel = now->first_panel, waiting = 1; panel < now->end_panel; panel++, waiting++) {
         size_t start = panel_start(right, panel);
         size_t stop = smaller(panel_start(right, panel + 1), right->columns);
@@ -151,15 +154,15 @@ static void run_pass(const job *run, const ending *end, const pass *now, const p
         extras.initial = (strided_rows){now->part.level > 0 ? own_sums : NULL, (ptrdiff_t)plan->sum_stride};
         fetch_next_rows(plan, now, next, panel, &extras);
         work.extras = &extras;
-        work.panel = piece_of(right, now, panel).start;
+        work.panel = piece_of(plan, now, panel).start;
         work.vectors = (unsigned)(stop - start + run->kernels->lanes - 1) / (unsigned)run->kernels->lanes;
-        work.fetch[0] = !is_last ? piece_of(right, now, panel + 1)
-                        : next   ? piece_of(right, next, next->first_panel)
+        work.fetch[0] = !is_last ? piece_of(plan, now, panel + 1)
+                        : next   ? piece_of(plan, next, next->first_panel)
                                  : (upcoming){0};
         bool direct = ends && end->is_simple;
         work.result = direct ? end->result + now->point * end->result_stride + group_column + start : own_sums;
         work.result_stride = direct ? end->result_stride : plan->sum_stride;
-        run->kernels->multiply(&work);
+        multiply_in(&plan->half, run->kernels, &work);
         if (ends && !direct && (is_last || waiting == plan->panels_together)) {
             job_finish_rows(run, (patch){.values = sums + finished - first_column,
                                          .stride = plan->sum_stride,

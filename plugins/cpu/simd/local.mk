@@ -20,10 +20,14 @@ plugins_miai_cpu_la_SOURCES += plugins/cpu/simd/knobs.c plugins/cpu/simd/knobs.h
 plugins_miai_cpu_la_SOURCES += plugins/cpu/simd/gemm_run.c plugins/cpu/simd/kernels/windows.h
 plugins_miai_cpu_la_SOURCES += plugins/cpu/simd/axis.c
 plugins_miai_cpu_la_SOURCES += plugins/cpu/simd/kernels/attend.h
+plugins_miai_cpu_la_SOURCES += plugins/cpu/simd/kernels/avx2.h plugins/cpu/simd/kernels/avx512.h \
+	plugins/cpu/simd/half/form.c plugins/cpu/simd/half/form.h plugins/cpu/simd/half/half.h \
+	plugins/cpu/simd/half/quantise.h
 
 # A checksum of the sources, so that tunings of another build are not used.
 CPU_BUILD_INPUTS = $(plugins_miai_cpu_la_SOURCES) plugins/cpu/simd/kernels/avx2.c plugins/cpu/simd/kernels/avx512.c
 CPU_BUILD_INPUTS += plugins/cpu/simd/kernels/neon.c
+CPU_BUILD_INPUTS += plugins/cpu/simd/half/half_avx2.c plugins/cpu/simd/half/half_avx512.c
 nodist_plugins_miai_cpu_la_SOURCES = plugins/cpu/simd/build.c
 CLEANFILES += plugins/cpu/simd/build.c
 plugins/cpu/simd/build.c: $(CPU_BUILD_INPUTS)
@@ -53,5 +57,15 @@ noinst_LTLIBRARIES += plugins/cpu/simd/libavx512bw.la
 plugins_cpu_simd_libavx512bw_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
 plugins_cpu_simd_libavx512bw_la_CFLAGS = $(AM_CFLAGS) -mavx512f -mavx512bw -mavx512dq -mavx512vl
 plugins_cpu_simd_libavx512bw_la_SOURCES = plugins/cpu/simd/exact/exact_avx512.c
+plugins_cpu_simd_libavx2_la_SOURCES += plugins/cpu/simd/half/half_avx2.c
+plugins_cpu_simd_libavx512bw_la_SOURCES += plugins/cpu/simd/half/half_avx512.c
+plugins_miai_cpu_la_LIBADD += plugins/cpu/simd/libavxvnni.la plugins/cpu/simd/libavx512vnni.la
+noinst_LTLIBRARIES += plugins/cpu/simd/libavxvnni.la plugins/cpu/simd/libavx512vnni.la
+plugins_cpu_simd_libavxvnni_la_CPPFLAGS = $(PLUGIN_CPPFLAGS) -DWITH_VNNI
+plugins_cpu_simd_libavxvnni_la_CFLAGS = $(plugins_cpu_simd_libavx2_la_CFLAGS) -mavxvnni
+plugins_cpu_simd_libavxvnni_la_SOURCES = plugins/cpu/simd/half/half_avx2.c
+plugins_cpu_simd_libavx512vnni_la_CPPFLAGS = $(PLUGIN_CPPFLAGS) -DWITH_VNNI
+plugins_cpu_simd_libavx512vnni_la_CFLAGS = $(plugins_cpu_simd_libavx512bw_la_CFLAGS) -mavx512vnni
+plugins_cpu_simd_libavx512vnni_la_SOURCES = plugins/cpu/simd/half/half_avx512.c
 endif
 endif

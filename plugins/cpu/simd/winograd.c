@@ -40,6 +40,8 @@ typedef struct winograd_plan {
     size_t tiles_across, sample_tiles;
     size_t row_stride; /* within a slot */
     size_t slot_stride;
+    half_form half;
+    size_t left_stride; /* of a slot's rows before the product */
 } winograd_plan;
 
 typedef struct tile_position {
@@ -82,15 +84,24 @@ static void locate_points(const job *run, tile_position at, const float *zeros, 
     }
 }
 
-static void transform_inputs(const job *run, tile_position at, size_t rows, const float *zeros, float *slot) {
+static void transform_inputs(const job *run, tile_position at, size_t rows, float *zeros, float *slot) {
     const winograd_plan *plan = run->plan;
+    const half_form *half = &plan->half;
+    float *unquantised = zeros + plan->row_stride;
     const float *points[2][WINOGRAD_MAX_SPAN * WINOGRAD_MAX_SPAN];
     locate_points(run, at, zeros, points[0]);
     for (size_t row = 0; row < rows; row++) {
         at = position_after(plan, at);
         locate_points(run, at, zeros, points[(row + 1) % 2]);
         run->kernels->winograd[plan->choice.tile].input(points[row % 2], points[(row + 1) % 2], plan->conv.in_channels,
-                                                        slot + row * plan->row_stride, plan->slot_stride);
+                                                        half->kernels ? unquantised : slot + row * plan->row_stride,
+                                                        half->kernels ? odd_lines(plan->conv.in_channels)
+                                                                      : plan->slot_stride);
+        if (half->kernels) {
+            half->kernels->quantise_rows((strided_rows){unquantised, (ptrdiff_t)odd_lines(plan->conv.in_channels)},
+                                         plan->frequencies, plan->conv.in_channels, slot + row * half->row_stride,
+                                         plan->slot_stride);
+        }
     }
 }
 
@@ -109,28 +120,29 @@ static void multiply_frequency(const job *run, const frequency_work *now) {
     const panels *right = &plan->right;
     const float *matrices = run->inputs[1];
     size_t first_column = panel_start(right, now->first_panel);
-    size_t slot_share = now->rows * plan->row_stride / (now->end_panel - now->first_panel);
-    product work = {.left = now->slot, .left_stride = plan->row_stride, .rows = now->rows, .depth = right->depth};
+    size_t levels = stored_levels(&plan->half, right->depth);
+    size_t matrix_floats = stored_floats(&plan->half, right);
+    size_t slot_share = now->rows * plan->left_stride / (now->end_panel - now->first_panel);
+    product work = {.left = now->slot, .left_stride = plan->left_stride, .rows = now->rows, .depth = right->depth};
     work.result_stride = plan->row_stride;
     for (size_t panel = now->first_panel; panel < now->end_panel; panel++) {
         size_t start = panel_start(right, panel);
         size_t next = panel + 1 < now->end_panel ? panel + 1 : now->first_panel;
         size_t next_start = panel_start(right, next);
-        size_t next_bytes = (panel_start(right, next + 1) - next_start) * right->depth * sizeof(float);
-        work.panel = matrices + now->frequency * panels_floats(right) + start * right->depth;
+        size_t next_bytes = (panel_start(right, next + 1) - next_start) * levels * sizeof(float);
+        work.panel = matrices + now->frequency * matrix_floats + start * levels;
         work.vectors = (unsigned)(panel_start(right, panel + 1) - start) / (unsigned)run->kernels->lanes;
         work.result = now->result + start - first_column;
         work.fetch[0] = work.fetch[1] = (upcoming){NULL, 0};
         if (next > panel || now->next_slot) {
-            const float *matrix =
-                matrices + (next > panel ? now->frequency : now->next_frequency) * panels_floats(right);
-            work.fetch[0] = (upcoming){matrix + next_start * right->depth, next_bytes};
+            const float *matrix = matrices + (next > panel ? now->frequency : now->next_frequency) * matrix_floats;
+            work.fetch[0] = (upcoming){matrix + next_start * levels, next_bytes};
         }
         if (now->next_slot) {
             work.fetch[1] =
                 (upcoming){now->next_slot + (panel - now->first_panel) * slot_share, slot_share * sizeof(float)};
         }
-        run->kernels->multiply(&work);
+        multiply_in(&plan->half, run->kernels, &work);
     }
 }
 
@@ -187,7 +199,7 @@ static void multiply_shared_slot(const job *run, size_t frequency, size_t rows, 
     frequency_work work = {
         rows, 0, plan->right.count, frequency, run->next_task, copy, NULL, slots + frequency * plan->slot_stride};
     work.next_slot = run->next_task == NO_TASK ? NULL : slots + run->next_task * plan->slot_stride;
-    memcpy(copy, work.result, rows * plan->row_stride * sizeof *copy);
+    memcpy(copy, work.result, rows * plan->left_stride * sizeof *copy);
     multiply_frequency(run, &work);
 }
 
@@ -199,15 +211,15 @@ static void run_winograd_together(const job *run, size_t task, void *scratch) {
     size_t rows = share(total, run->phase / PHASES + 1, plan->choice.passes) - first;
     size_t row = rows * task / plan->frequencies;
     size_t count = rows * (task + 1) / plan->frequencies - row;
-    float *slot = (float *)run->output + row * plan->row_stride;
+    float *slots = run->output;
     if (run->phase % PHASES == PHASE_PRODUCTS) {
         multiply_shared_slot(run, task, rows, scratch);
     } else if (count > 0 && run->phase % PHASES == PHASE_INPUTS) {
         memset(scratch, 0, plan->conv.in_channels * sizeof(float));
-        transform_inputs(run, position_of(plan, first + row), count, scratch, slot);
+        transform_inputs(run, position_of(plan, first + row), count, scratch, slots + row * plan->left_stride);
     } else if (count > 0) {
         patch line = {.column_count = plan->right.columns};
-        transform_outputs(run, position_of(plan, first + row), count, slot, line, scratch);
+        transform_outputs(run, position_of(plan, first + row), count, slots + row * plan->row_stride, line, scratch);
     }
 }
 
@@ -309,15 +321,18 @@ step *winograd_step(builder *b, const conv_shape *conv, cpu_knobs knobs, place i
     size_t tile = choice.tile;
     winograd_plan plan = {.conv = *conv, .choice = choice, .frequencies = (tile + 2) * (tile + 2)};
     plan.right = panels_of(b->kernels, conv->in_channels, conv->out_channels);
+    plan.half = half_form_of_winograd(b, &plan.right);
     plan.tiles_across = divide_up(conv->out_size[1], tile);
     plan.sample_tiles = tiles_per_sample(conv, tile);
     size_t widest = round_up(larger(conv->in_channels, conv->out_channels), MAX_LANES);
     plan.row_stride = widest % 256 ? widest : odd_lines(widest);
+    plan.left_stride = plan.half.kernels ? plan.half.row_stride : plan.row_stride;
     plan.slot_stride = odd_lines(divide_up(conv->samples * plan.sample_tiles, choice.passes) * plan.row_stride);
 
     step *made = step_new(b, "", run_winograd, choice.passes * choice.column_blocks, &plan, sizeof plan);
-    (void)snprintf(made->kernel, sizeof made->kernel, "conv_winograd_f%zux%zu", tile, tile);
+    (void)snprintf(made->kernel, sizeof made->kernel, "conv_winograd_f%zux%zu%s", tile, tile, half_suffix(&plan.half));
     made->scratch_floats = (plan.frequencies + 1) * plan.slot_stride + tile * tile * plan.row_stride;
+    made->scratch_floats += plan.half.kernels ? plan.frequencies * odd_lines(conv->in_channels) : 0;
     if (choice.together) {
         made->scratch_floats -= plan.frequencies * plan.slot_stride;
         made->run = run_winograd_together;
@@ -329,15 +344,18 @@ step *winograd_step(builder *b, const conv_shape *conv, cpu_knobs knobs, place i
     made->inputs[0] = image;
     weights_key key = {filters->content_id, MIAI_OP_CONV, 1, tile};
     made->weights =
-        b->failed ? NULL : weights_acquire(b->device, filters, key, plan.frequencies * panels_floats(&plan.right));
+        b->failed ? NULL
+                  : weights_acquire(b->device, filters, key, plan.frequencies * stored_floats(&plan.half, &plan.right));
     if (!made->weights) {
         b->failed = true;
         return made;
     }
     made->inputs[1] = (place){PLACE_CONSTANT, 0, made->weights->data, 0};
     if (made->weights->references == 1) {
-        filter_pack work = {&plan, b->kernels, filters->data, made->weights->data};
-        b->device->host->parallel_for(b->device->host, plan.right.count, pack_filters, &work);
+        float *packed = packing_begin(b, &plan.half, plan.frequencies * panels_floats(&plan.right), made->weights);
+        filter_pack work = {&plan, b->kernels, filters->data, packed};
+        b->device->host->parallel_for(b->device->host, packed ? plan.right.count : 0, pack_filters, &work);
+        packing_end(b, &plan.half, &plan.right, plan.frequencies, packed, made->weights);
     }
     return made;
 }

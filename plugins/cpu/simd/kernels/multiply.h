@@ -1,5 +1,11 @@
 /* Template: the matrix product. Each result is one sum in order of depth, so no blocking changes its bits. */
 
+#ifndef IS_QUANTISED /* quantise.h makes the same loops multiply pairs of 16-bit integers */
+#define IS_QUANTISED 0
+#define MULTIPLY_ADD vec_fma
+#define SCALE_SUMS(...)
+#endif
+
 typedef struct fetcher {
     uintptr_t next[2];
     size_t step[2]; /* bytes for each level of depth */
@@ -25,7 +31,7 @@ INLINE void add_level(vec sums[STRIP_ROWS][PANEL_VECTORS], row_cursor *left, siz
     UNROLLED (row, rows) {
         vec factor = vec_splat(((const float *)(left->triples[row / 3] + row % 3 * left->stride))[level]);
         UNROLLED (v, vectors) {
-            sums[row][v] = vec_fma(factor, right[v], sums[row][v]);
+            sums[row][v] = MULTIPLY_ADD(factor, right[v], sums[row][v]);
             KEEP_IN_REGISTER(sums[row][v]);
         }
     }
@@ -140,10 +146,14 @@ INLINE void multiply_strip(const product *work, size_t first_row, fetcher *fetch
             sums[row][v] = vec_zero();
         }
     }
-    if (work->extras && work->extras->initial.first) {
+    if (!IS_QUANTISED && work->extras && work->extras->initial.first) {
         combine_rows(sums, false, work->extras->initial, first_row, rows, vectors);
     }
     add_levels(sums, work, first_row, fetch, rows, vectors);
+    SCALE_SUMS(sums, work, first_row, rows, vectors);
+    if (IS_QUANTISED && work->extras && work->extras->initial.first) {
+        combine_rows(sums, true, work->extras->initial, first_row, rows, vectors);
+    }
     if (work->extras) {
         end_sums(sums, work->extras, first_row, rows, vectors);
     }
