@@ -9,8 +9,9 @@
 #else
 #define KERNELS half_avx512
 #define KERNELS_NAME "avx512"
-#define LEAST_WEIGHTS 1024
-#define LEAST_WINOGRAD_WEIGHTS 1024
+/* Two instructions do the work of two FMAs, so only weights that do not stay in the cache gain anything. */
+#define LEAST_WEIGHTS 65536
+#define LEAST_WINOGRAD_WEIGHTS 16384
 #endif
 
 INLINE vec pairs_multiply_add(vec a, vec b, vec sums) {
