@@ -38,7 +38,7 @@ class Layers:
     def then(self, op, *operands):
         """Appends an op to the last layer."""
         names = [f"in{len(self.inputs) + i}" for i in range(len(operands))]
-        self.inputs.update(zip(names, operands))
+        self.inputs.update(zip(names, operands, strict=True))
         self.nodes[-1]["outputs"] = [f"t{len(self.nodes)}"]
         self.nodes.append(node(op, [*self.nodes[-1]["outputs"], *names], self.outputs[-1]))
 
@@ -102,10 +102,10 @@ def convolution(x, w, stride=1, groups=1):
     padded = np.pad(x, [(0, 0), (0, 0), (size // 2,) * 2, (size // 2,) * 2])
     windows = np.lib.stride_tricks.sliding_window_view(padded, (size, size), (2, 3))[:, :, ::stride, ::stride]
     parts = []
-    for part, filters in zip(np.split(windows, groups, 1), np.split(w, groups)):
+    for part, filters in zip(np.split(windows, groups, 1), np.split(w, groups), strict=True):
         rows = part.transpose(0, 2, 3, 1, 4, 5)
         parts.append(product(rows.reshape(*rows.shape[:3], -1), filters.reshape(len(filters), -1).T))
-    return [np.concatenate(each, -1).transpose(0, 3, 1, 2) for each in zip(*parts)]
+    return [np.concatenate(each, -1).transpose(0, 3, 1, 2) for each in zip(*parts, strict=True)]
 
 
 def assert_near(results, expected):
@@ -116,7 +116,7 @@ def assert_near(results, expected):
 def test_products_around_vectors_blocks_and_chunks(layers, isa):
     rows = itertools.cycle([1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 37, 145])
     sizes = [(depth, 1100) for depth in (64, 65, 79, 80, 81, 95)]
-    sizes += zip([1023, 1024, 1025, 2048, 2049, 4099], [64 + 1, 79, 80, 96, 97, 145])
+    sizes += zip([1023, 1024, 1025, 2048, 2049, 4099], [65, 79, 80, 96, 97, 145], strict=True)
     expected = {}
     for depth, columns in sizes:
         x, w = layers.normal(next(rows), depth), layers.normal(depth, columns)

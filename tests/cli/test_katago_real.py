@@ -24,6 +24,7 @@ SETS = ["mixed", "19x19", "9x9"]
 TARGETS = {
     "reference": (["--backend", "reference"], ["mixed"]),
     **{f"cpu-{isa}": (["--backend", "cpu", "--set", f"cpu.isa={isa}"], SETS) for isa in LEVELS},
+    "cpu-half": (["--backend", "cpu", "--precision", "half", "--set", "cpu.isa=avxvnni"], SETS),  # small layers too
 }
 
 
