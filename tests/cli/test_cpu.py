@@ -190,6 +190,24 @@ def test_depthwise_and_pools_around_their_blocks(tmp_path, isa, threads):
 
 
 @each_level
+def test_bounds_after_products_and_windows(tmp_path, isa, threads):
+    g = Graph()
+    for name, value in {"low": -0.25, "high": 0.5, "far": 9}.items():
+        g.constants[name] = {"dtype": "f32", "shape": [], "values": [value]}
+    endings = [[("Max", "low"), ("Min", "high")], [("Relu",), ("Min", "high")], [("Min", "high")], [("Max", "low")]]
+    endings += [[("Max", "far"), ("Min", "low")], [("Min", "low"), ("Max", "high")]]
+    for channels, ending in itertools.product([16, 20, 64], endings):
+        image = g.normal((2, channels, 3, 7))
+        image[1, 0, 2, 0] = np.nan
+        image = g.given(image)
+        for x in g.conv(image, channels, channels, 3, group=channels, pads=[1] * 4), g.conv(image, channels, 32, 1):
+            for op, *bound in ending:
+                x = g.add(op, x, *bound)
+            g.add("MaxPool", x, kernel_shape=[1, 1])  # so that the result is stored channels-last
+    g.check(tmp_path, isa, threads)
+
+
+@each_level
 def test_small_powers_fuse(tmp_path, isa, threads):
     g = Graph()
     for power, shape in itertools.product([2, 3], [[], [1, 1, 1]]):

@@ -3,6 +3,7 @@
  * is multiplied, the next piece of the weights, a share of the next pass's rows and the epilogue's operands are
  * fetched.
  */
+#include "cpu/simd/ending.h"
 #include "cpu/simd/gemm.h"
 
 typedef struct pass {
@@ -12,14 +13,6 @@ typedef struct pass {
     const float *packed;
     size_t first_panel, end_panel;
 } pass;
-
-/* The operands of an epilogue that have a row for each point, through all samples. */
-typedef struct ending {
-    bool is_simple; /* addends, Relu and one store, which the product does itself */
-    product_extras extras;
-    float *result;
-    size_t result_stride;
-} ending;
 
 static pass pass_at(const job *run, size_t index) {
     const gemm_plan *plan = run->plan;
@@ -41,41 +34,6 @@ static pass pass_at(const job *run, size_t index) {
                   (plan->right_per_segment ? segment : part.group) * stored_floats(&plan->half, &plan->right);
     made.first_panel = share(plan->right.count, column_block, plan->column_blocks);
     made.end_panel = share(plan->right.count, column_block + 1, plan->column_blocks);
-    return made;
-}
-
-/* Whether the stage has a value for each column, and one stride leads from any point to the next. */
-static bool has_rows(const epilogue *finish, const stage *each, strided_rows *rows) {
-    *rows = (strided_rows){each->data, finish->points > 1 ? each->point_stride : each->sample_stride};
-    return each->kind <= STAGE_STORE && !each->splat &&
-           (finish->samples == 1 || each->sample_stride == rows->stride * (ptrdiff_t)finish->points);
-}
-
-static ending ending_of(const job *run) {
-    const gemm_plan *plan = run->plan;
-    const epilogue *finish = &run->step->finish;
-    ending made = {0};
-    product_extras *extras = &made.extras;
-    strided_rows rows;
-    size_t taken = 0;
-    while (taken < MAX_ADDENDS && run->stages[taken].kind == STAGE_ADD &&
-           has_rows(finish, &run->stages[taken], &rows)) {
-        extras->addends[taken++] = rows;
-    }
-    bool rectify = run->stages[taken].kind == STAGE_RELU;
-    made.is_simple = taken + rectify + 1 == finish->count && plan->right.columns == plan->right.padded_columns &&
-                     has_rows(finish, &run->stages[taken + rectify], &rows);
-    if (made.is_simple) {
-        extras->addend_count = taken;
-        extras->rectify = rectify;
-        made.result = run->stages[taken + rectify].data;
-        made.result_stride = (size_t)rows.stride;
-    }
-    for (size_t i = 0; i < finish->count && extras->fetch_count + 1 < MAX_ROW_FETCHES; i++) {
-        if (has_rows(finish, &run->stages[i], &rows) && rows.stride != 0) {
-            extras->fetches[extras->fetch_count++] = rows;
-        }
-    }
     return made;
 }
 
@@ -185,7 +143,7 @@ void gemm_run(const job *run, size_t task, void *scratch) {
     size_t index = share(blocks, task, run->step->task_count) * plan->chunks;
     size_t stop = share(blocks, task + 1, run->step->task_count) * plan->chunks;
     size_t after = run->next_task == NO_TASK ? 0 : share(blocks, run->next_task, run->step->task_count) * plan->chunks;
-    ending end = ending_of(run);
+    ending end = ending_of(run, plan->right.columns == plan->right.padded_columns);
     for (pass next = pass_at(run, index); index < stop; index++) {
         pass now = next;
         bool goes_on = index + 1 < stop || run->next_task != NO_TASK;

@@ -1,5 +1,6 @@
 /* Depthwise convolution and pools: windows that slide over each channel alone. Vectors run across the channels. */
 #include "cpu/simd/conv.h"
+#include "cpu/simd/ending.h"
 
 #define RUN_FLOATS 4096 /* of results, which stay in L1 until the epilogue has passed */
 
@@ -32,7 +33,8 @@ static span span_at(const window_plan *plan, int side, size_t origin) {
 }
 
 /* Computes up to `limit` points from `point` on, and returns how many. */
-static size_t slide_from(const job *run, size_t point, size_t limit, size_t stride, float *result) {
+static size_t slide_from(const job *run, size_t point, size_t limit, size_t stride, const product_extras *extras,
+                         float *result) {
     const window_plan *plan = run->plan;
     const conv_shape *conv = &plan->conv;
     size_t channels = conv->in_channels;
@@ -48,6 +50,8 @@ static size_t slide_from(const job *run, size_t point, size_t limit, size_t stri
         .channels = channels,
         .weight_line_stride = conv->taps[1] * stride,
         .factor = 1 / ((float)down.divisor * (float)across.divisor),
+        .bias = extras->addend_count ? extras->addends[0].first : NULL,
+        .clamp = extras->clamp,
     };
     windows.result = result;
     if (down.count > 0 && across.count > 0) {
@@ -71,10 +75,19 @@ static void run_windows(const job *run, size_t task, void *scratch) {
     size_t end = share(total, task + 1, run->step->task_count);
     patch rows = {.values = scratch, .column_count = finish->columns, .points_ahead = plan->run_points};
     rows.stride = round_up(finish->columns, run->kernels->lanes);
+    ending last = ending_of(run, finish->columns == rows.stride);
+    const product_extras *extras = &last.extras;
+    if (last.is_simple && last.result_stride == rows.stride &&
+        (extras->addend_count == 0 || (extras->addend_count == 1 && extras->addends[0].stride == 0))) {
+        for (size_t point = share(total, task, run->step->task_count); point < end;) {
+            point += slide_from(run, point, end - point, rows.stride, extras, last.result + point * rows.stride);
+        }
+        return;
+    }
     for (rows.point = share(total, task, run->step->task_count); rows.point < end; rows.point += plan->run_points) {
         rows.point_count = smaller(plan->run_points, end - rows.point);
         for (size_t done = 0; done < rows.point_count;) {
-            done += slide_from(run, rows.point + done, rows.point_count - done, rows.stride,
+            done += slide_from(run, rows.point + done, rows.point_count - done, rows.stride, &(product_extras){0},
                                (float *)scratch + done * rows.stride);
         }
         job_finish_rows(run, rows);

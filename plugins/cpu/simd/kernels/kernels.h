@@ -98,12 +98,18 @@ static inline const float *row_of(strided_rows rows, size_t row) {
     return rows.first + (ptrdiff_t)row * rows.stride;
 }
 
+/* Relu or Clip. NaN passes. */
+typedef struct bounds {
+    bool apply;
+    float low, high;
+} bounds;
+
 /* What a product may do besides, while its sums are in registers. Every part is optional. */
 typedef struct product_extras {
     strided_rows initial; /* the sums of the levels before these */
     size_t addend_count;
     strided_rows addends[MAX_ADDENDS];
-    bool rectify; /* Relu, after the addends */
+    bounds clamp; /* after the addends */
     size_t fetch_count;
     strided_rows fetches[MAX_ROW_FETCHES];
     size_t fetch_floats[MAX_ROW_FETCHES]; /* of each row */
@@ -152,7 +158,9 @@ typedef struct window_run {
     size_t channels;
     const float *weights; /* of that tap; a tap's weights fill whole vectors */
     size_t weight_line_stride;
-    float factor;  /* of a sum */
+    float factor;      /* of a sum */
+    const float *bias; /* may be NULL; it fills whole vectors, and comes before the bounds */
+    bounds clamp;
     float *result; /* a point fills whole vectors */
 } window_run;
 

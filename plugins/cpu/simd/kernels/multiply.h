@@ -129,10 +129,12 @@ INLINE void end_sums(vec sums[STRIP_ROWS][PANEL_VECTORS], const product_extras *
     for (size_t i = 0; i < extras->addend_count; i++) {
         combine_rows(sums, true, extras->addends[i], first_row, rows, vectors);
     }
-    if (extras->rectify) {
+    if (extras->clamp.apply) {
+        const vec low = vec_splat(extras->clamp.low);
+        const vec high = vec_splat(extras->clamp.high);
         UNROLLED (row, rows) {
             UNROLLED (v, vectors) {
-                sums[row][v] = vec_max(vec_zero(), sums[row][v]);
+                sums[row][v] = vec_min(high, vec_max(low, sums[row][v]));
                 KEEP_IN_REGISTER(sums[row][v]);
             }
         }

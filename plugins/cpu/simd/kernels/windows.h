@@ -31,6 +31,12 @@ INLINE void slide_block(window_kind kind, const window_run *run, size_t point, s
     }
     UNROLLED (i, points * vectors) {
         vec result = kind == WINDOW_SUM ? sums[i] * run->factor : sums[i];
+        if (run->bias) {
+            result += vec_load(run->bias + channel + i % vectors * LANES);
+        }
+        if (run->clamp.apply) {
+            result = vec_min(vec_splat(run->clamp.high), vec_max(vec_splat(run->clamp.low), result));
+        }
         vec_store(run->result + (point + i / vectors) * width + channel + i % vectors * LANES, result);
     }
 }
