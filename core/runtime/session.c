@@ -2,6 +2,7 @@
 
 #include "core/base/error.h"
 #include "core/base/system.h"
+#include "core/graph/constants.h"
 #include "core/passes/affine.h"
 #include "core/runtime/model.h"
 #include "core/runtime/pool.h"
@@ -41,12 +42,27 @@ static int64_t choose_slice_rows(const miai_session *session, const miai_model *
     return weights < FEWEST_SLICED_BYTES ? 0 : SLICE_ROWS_PER_THREAD * (int64_t)first->host.thread_count;
 }
 
+/* A backend without `packs` may read any constant whenever it is asked what it supports, even one that it declines. */
+static miai_status hold_weights(miai_session *session, miai_error *error) {
+    for (size_t i = 0; i < session->backend_count; i++) {
+        if (!session->backends[i]->plugin.table.packs) {
+            miai_status status = constants_hold(session->graph->nodes, session->graph->node_count, error);
+            session->holds_weights = status == MIAI_OK;
+            return status;
+        }
+    }
+    return MIAI_OK;
+}
+
 static bool prepare_graph(miai_session *session, const miai_model *model, miai_error *error) {
     graph *simplified = pass_simplify(model->net.graph, NULL, error);
     session->graph = simplified ? pass_fold_affine(simplified, error) : NULL;
     graph_free(simplified);
     if (!session->graph) {
         error_prefix(error, "%s", model->source);
+        return false;
+    }
+    if (hold_weights(session, error) != MIAI_OK) {
         return false;
     }
     session->slice_rows = choose_slice_rows(session, model);
@@ -145,6 +161,9 @@ void miai_session_free(miai_session *session) {
         miai_session_free(session->lender);
     } else {
         close_backends(session);
+    }
+    if (session->holds_weights) {
+        constants_unhold(session->graph->nodes, session->graph->node_count);
     }
     graph_free(session->graph);
     map_free(&session->input_positions);

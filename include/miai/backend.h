@@ -394,7 +394,8 @@ typedef struct miai_backend {
     void (*buffer_free)(void *device, void *buffer);
 
     /* Since 1.1, with `compile`. True promises that this constant input is read only through host->read_constant, into
-     * a form of the backend's own. If all its readers say so, the host may free its data; `data` stays non-NULL. */
+     * a form of the backend's own. If all its readers say so, the host may free its data; `data` stays non-NULL.
+     * A backend that fills this slot reads no constant of 64 KiB or more in `supports` or `packs`. */
     bool (*packs)(void *device, const miai_node *node, size_t input);
 } miai_backend;
 

@@ -2,6 +2,8 @@
  * For test_weights.py: a program that uses a KataGo network through the C API, one command a line, so that the test can
  * look at its memory and change the model's file in between. It answers each with "ok", a checksum, or the error.
  */
+#include <math.h>
+#include <miai/backend.h>
 #include <miai/tools.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -22,6 +24,21 @@ typedef struct player {
 
 static miai_config *config;
 static miai_model *model;
+
+/* A backend that looks at weights before it decides, and finds none to its liking. */
+static bool picky_supports(void *device, const miai_node *node) {
+    (void)device;
+    return node->op == MIAI_OP_MATMUL && node->inputs[1]->data && isnan(*(const float *)node->inputs[1]->data);
+}
+
+static miai_status picky_run(void *device, const miai_node *node, const void *const *inputs, void *output,
+                             miai_error *error) {
+    (void)device, (void)node, (void)inputs, (void)output, (void)error;
+    abort();
+}
+
+static const miai_backend picky = {MIAI_BACKEND_HEADER, .name = "picky", .supports = picky_supports,
+                                   .run_node = picky_run};
 
 static uint64_t add_output(uint64_t sum, const miai_tensor *output) {
     for (size_t i = 0; i < miai_shape_count(output->rank, output->shape) * sizeof(float); i++) {
@@ -108,6 +125,9 @@ static void obey(player *who, const char *command, const char *first, const char
 
 int main(void) {
     config = miai_config_new(NULL);
+    if (miai_config_add_backend(config, &picky, NULL) != MIAI_OK) {
+        abort();
+    }
     player who = {0};
     char line[4096];
     while (fgets(line, sizeof line, stdin)) {
