@@ -111,7 +111,10 @@ static void take_medians(double *rows, size_t row_count, size_t step_count) {
 
 char *miai_report_profile(miai_context *context, const miai_tensor *inputs, size_t input_count, size_t repeats,
                           miai_error *error) {
-    if (miai_run(context, inputs, input_count, error) != MIAI_OK) {
+    /* The steps are counted in the plan that is timed. A run that is not timed might take others, for its slices. */
+    if (context_check_idle(context, error) != MIAI_OK ||
+        context_check_data(context, inputs, input_count, error) != MIAI_OK ||
+        context_bind(context, inputs, input_count, error) != MIAI_OK) {
         return NULL;
     }
     repeats = repeats > MOST_REPEATS ? MOST_REPEATS : repeats + (repeats == 0);
@@ -121,7 +124,8 @@ char *miai_report_profile(miai_context *context, const miai_tensor *inputs, size
         error_no_memory(error);
         return NULL;
     }
-    miai_status status = MIAI_OK;
+    context->step_seconds = rows; /* the times of a first, cold run are overwritten */
+    miai_status status = miai_run(context, inputs, input_count, error);
     for (size_t row = 0; status == MIAI_OK && row < repeats; row++) {
         context->step_seconds = rows + row * step_count;
         status = miai_run(context, inputs, input_count, error);

@@ -53,6 +53,9 @@ miai_status context_check_data(const miai_context *context, const miai_tensor *i
 /* Checks the inputs, makes their plan the current one, and reserves its memory. */
 miai_status context_bind(miai_context *context, const miai_tensor *inputs, size_t count, miai_error *error);
 
+/* The same for the plan that a run starts with: of a batch that runs in slices, that of the largest slice. */
+miai_status context_bind_first_slice(miai_context *context, const miai_tensor *inputs, size_t count, miai_error *error);
+
 /* Makes room in `joined` for the current plan's results, were they to have `rows` rows. */
 miai_status context_reserve_joined(miai_context *context, int64_t rows, miai_error *error);
 size_t joined_result_bytes(const miai_node *result, int64_t rows);

@@ -192,17 +192,25 @@ static void join_results(miai_context *context, int64_t first_row, int64_t batch
     }
 }
 
-static miai_status run_slice(miai_context *context, int64_t first_row, int64_t rows, miai_error *error) {
-    size_t input_count = context->session->graph->input_count;
+/* Fills `sliced` from `first_row` on, and gives its rows. The slices are as even as can be, and never grow. */
+static int64_t cut_slice(miai_context *context, int64_t first_row) {
     int64_t batch = context->whole[0].shape[0];
-    for (size_t i = 0; i < input_count; i++) {
+    int64_t most = context->session->slice_rows;
+    int64_t slices_left = (batch - first_row + most - 1) / most;
+    int64_t rows = (batch - first_row + slices_left - 1) / slices_left;
+    for (size_t i = 0; i < context->session->graph->input_count; i++) {
         miai_tensor *part = &context->sliced[i];
         *part = context->whole[i];
         size_t skipped = tensor_bytes(part) / (size_t)batch * (size_t)first_row;
         part->data = skipped ? (const uint8_t *)part->data + skipped : part->data;
         part->shape[0] = rows;
     }
-    miai_status status = start_plan(context, context->sliced, input_count, error);
+    return rows;
+}
+
+static miai_status run_slice(miai_context *context, int64_t first_row, miai_error *error) {
+    int64_t batch = context->whole[0].shape[0];
+    miai_status status = start_plan(context, context->sliced, context->session->graph->input_count, error);
     status = status == MIAI_OK ? end_plan(context, error) : status;
     status = status == MIAI_OK ? context_reserve_joined(context, batch, error) : status;
     if (status == MIAI_OK) {
@@ -211,17 +219,22 @@ static miai_status run_slice(miai_context *context, int64_t first_row, int64_t r
     return status;
 }
 
-/* The slices are as even as can be. */
 static miai_status run_slices(miai_context *context, miai_error *error) {
-    int64_t batch = context->whole[0].shape[0];
-    int64_t most = context->session->slice_rows;
     miai_status status = MIAI_OK;
-    for (int64_t done = 0, left = (batch + most - 1) / most; status == MIAI_OK && left > 0; left--) {
-        int64_t rows = (batch - done + left - 1) / left;
-        status = run_slice(context, done, rows, error);
-        done += rows;
+    for (int64_t done = 0, rows = 0; status == MIAI_OK && done < context->whole[0].shape[0]; done += rows) {
+        rows = cut_slice(context, done);
+        status = run_slice(context, done, error);
     }
     return status;
+}
+
+miai_status context_bind_first_slice(miai_context *context, const miai_tensor *inputs, size_t count,
+                                     miai_error *error) {
+    if (!needs_slices(context, inputs, count)) {
+        return context_bind(context, inputs, count, error);
+    }
+    (void)cut_slice(context, 0);
+    return context_bind(context, context->sliced, count, error);
 }
 
 /* ---- The API ---- */

@@ -99,7 +99,7 @@ miai_status survey_model(survey *found, miai_context *context, const miai_tensor
         recorders[i] = (recorder){.found = found, .owner = session->backends[i]};
         session->backends[i]->chooser = (knob_chooser){record, &recorders[i]};
     }
-    miai_status status = context_bind(context, inputs, input_count, error);
+    miai_status status = context_bind_first_slice(context, inputs, input_count, error);
     for (size_t i = 0; i < session->backend_count; i++) {
         session->backends[i]->chooser = (knob_chooser){0};
         map_free(&recorders[i].by_key);

@@ -146,6 +146,15 @@ def test_other_readers_get_the_weights_back(start, model, settings):
     assert engine.checksum(1, 2) == start(model, **settings).checksum(1, 2)
 
 
+def test_supports_may_read_weights_that_another_backend_packs(start, model):
+    engine, fresh = start(model), start(model, backend="picky,cpu")
+    engine.checksum(1, 2)
+    engine.do("set", "backend", "picky,cpu")
+    engine.do("session")
+    for batch in (1, 2):
+        assert engine.checksum(batch, 2) == fresh.checksum(batch, 2)
+
+
 def test_saving_after_a_run_writes_the_same_weights(start, model, tmp_path):
     engine = start(model)
     engine.checksum(1, 2)
@@ -191,6 +200,14 @@ def test_a_large_batch_runs_in_slices(net, model, tmp_path):
     given = ("--input-dir", write_inputs(tmp_path / "in", inputs), *CPU, "--threads", 1)
     assert "is NaN at [16, " in miai("run", model, *given, "--output", "value", status=(1, 2, 3)).stderr
     assert "full_board" in miai("run", model, *given, "--set", "katago.full_board=true", status=(1, 2, 3)).stderr
+
+
+def test_a_sliced_batch_is_tuned_as_it_runs_and_profiled_whole(model, tmp_path):
+    given = ("--input-dir", write_inputs(tmp_path / "in", positions([(2, 2)] * 17)), *CPU, "--threads", 1)
+    assert {shape["batch"] for shape in miai_json("tune", model, *given, "--seconds", 0.05)["shapes"]} == {6}
+    profile = miai_json("bench", model, *given, "--seconds", 0.01, "--profile")["plan"]
+    assert {output["shape"][0] for output in profile["outputs"]} == {17}
+    assert all(step["seconds"] >= 0 for step in profile["steps"])
 
 
 @pytest.mark.full
