@@ -103,7 +103,7 @@ def setting(result: Record) -> str:
 
 def losses(result: Record) -> Iterator[str]:
     lost = [match for match in matches(result) if median(match.ratios) < 1]
-    yield "miai loses these cases:\n" if lost else "miai loses no case, by the median of the rounds."
+    yield "miai loses these cases:\n" if lost else "miai loses no case of the table, by the median of the rounds."
     for match in lost:
         yield f"- {title(match.row)}, {match.precision}: {median(match.ratios):.2f} of {match.peer['runtime']}"
 
