@@ -49,26 +49,24 @@ static bool is_never_true(const miai_node *test) {
     return flags != NULL;
 }
 
-/* ONNX's own expansion of Attention sets hidden rows to 0. With a constant mask, that test has folded. */
-static const miai_node *under_row_guard(const miai_node *node, bool *guarded) {
-    if (node->op != MIAI_OP_WHERE || !same_shape(node, node->inputs[2]) || !is_filled_with(node->inputs[1], 0)) {
-        return NULL;
-    }
-    *guarded = finds_hidden_rows(node->inputs[0], node->inputs[2]);
-    return *guarded || is_never_true(node->inputs[0]) ? node->inputs[2] : NULL;
-}
-
-/* If the node is x with 0 for NaN: x. */
-static const miai_node *under_guard(const miai_node *node) {
-    if (node->op != MIAI_OP_WHERE) {
-        return NULL;
-    }
+/* Whether a Where gives its input at `side` with 0 for NaN. */
+static bool zeroes_nan(const miai_node *node, size_t side) {
     const miai_node *test = node->inputs[0];
     bool negated = test->op == MIAI_OP_BITWISE_NOT;
-    const miai_node *x = node->inputs[negated ? 2 : 1];
-    bool guards = is_self_comparison(negated ? test->inputs[0] : test, x) && same_shape(node, x) &&
-                  is_filled_with(node->inputs[negated ? 1 : 2], 0);
-    return guards ? x : NULL;
+    return negated == (side == 2) && is_self_comparison(negated ? test->inputs[0] : test, node->inputs[side]);
+}
+
+/* What lies under a guard against NaN, or else the node. PyTorch tests for NaN, and ONNX's own expansion of Attention
+ * for hidden rows; with a constant mask that test has folded. */
+static const miai_node *under_guard(const miai_node *node, bool *guarded) {
+    for (size_t side = 1; node->op == MIAI_OP_WHERE && side <= 2; side++) {
+        const miai_node *x = node->inputs[side];
+        if (same_shape(node, x) && is_filled_with(node->inputs[3 - side], 0)) {
+            *guarded = zeroes_nan(node, side) || (side == 2 && finds_hidden_rows(node->inputs[0], x));
+            return *guarded || (side == 2 && is_never_true(node->inputs[0])) ? x : node;
+        }
+    }
+    return node;
 }
 
 static bool is_hiding(const mask_step *step) {
@@ -111,10 +109,8 @@ static bool match_masked(const recogniser *r, const miai_node *node, double fact
 }
 
 bool scores_match(const recogniser *r, const miai_node *weights, scores *found) {
-    const miai_node *unguarded = under_guard(weights);
-    bool guarded = unguarded != NULL;
-    unguarded = unguarded ? unguarded : under_row_guard(weights, &guarded);
-    const miai_node *softmax = unguarded ? unguarded : weights;
+    bool guarded = false;
+    const miai_node *softmax = under_guard(weights, &guarded);
     *found = (scores){.softmax = softmax, .guarded = guarded};
     return softmax->op == MIAI_OP_SOFTMAX && softmax->attrs->axis == softmax->rank - 1 && readers_of(r, weights) <= 1 &&
            readers_of(r, softmax) <= 3 && match_masked(r, softmax->inputs[0], 1, found);
