@@ -69,8 +69,8 @@ def test_matches_katago_after_convert(tmp_path, net, target, positions):
 
 
 def opencl_cases():
-    """Every combination. Each network has kernels of its own to compile, so by default there are only two."""
-    chosen = [("tiny-overflow", "half", "mixed")] + [("g170-b6c96", "full", "9x9")] * (not SANITIZED)
+    """Every combination. Each network has kernels of its own to compile, so by default there is only one."""
+    chosen = [("g170-b6c96", "full", "9x9")] * (not SANITIZED)
     for case in itertools.product(NETS, ["full", "half"], SETS):
         yield pytest.param(*case, marks=[pytest.mark.full] * (case not in chosen))
 

@@ -202,7 +202,7 @@ def random_graphs():
         yield pytest.param(seed, marks=[pytest.mark.pocl] + [pytest.mark.full] * (seed > 200))
 
 
-@pytest.mark.parametrize("seed", random_graphs())
+@pytest.mark.parametrize("seed", list(random_graphs()))
 def test_random_graphs(tmp_path, seed):
     dtype = "i32" if seed % 3 else "f32"
     moves = ELEMENTWISE * (1 + seed % 4) + MOVEMENT + ON_FLOATS * (dtype == "f32")
