@@ -45,13 +45,13 @@ static int64_t least(int64_t a, int64_t b) {
     return a < b ? a : b;
 }
 
+/* Of two positive numbers. */
 static int64_t greatest_common_divisor(int64_t a, int64_t b) {
-    while (b != 0) {
-        int64_t rest = a % b;
+    for (int64_t rest = a % b; rest != 0; rest = a % b) {
         a = b;
         b = rest;
     }
-    return a;
+    return b;
 }
 
 /*
@@ -64,7 +64,7 @@ static size_t pass_strips(gpu_call *call, const miai_node *conv, int64_t outputs
     int64_t common = greatest_common_divisor(stride, dilation);
     int64_t taps = least(conv->attrs->kernel_shape.items[1], MOST_TAPS);
     int64_t step = least(stride / common, taps);
-    size_t spacing = dilation > common ? (size_t)least(dilation / common, conv->shape[3]) : 1;
+    size_t spacing = (size_t)least(dilation / common, conv->shape[3]);
     size_t across = gpu_divide_up((size_t)conv->shape[3], spacing * (size_t)outputs) * spacing;
     size_t count = (size_t)(conv->shape[0] * conv->shape[2]) * across;
     int64_t slots = (outputs - 1) * step + taps;
