@@ -1,12 +1,14 @@
 """Keeps tests away from the user's settings, and leaves out the slowest unless MIAI_TEST_FULL is set."""
 
+import collections
 import os
+import random
 import sys
 
 import opencl
 import pytest
 from installation import Installation, run
-from support import BUILD, FULL
+from support import BUILD, FULL, SANITIZED
 
 collect_ignore = ["test_metal.py"]  # `make check-metal` names it
 
@@ -17,10 +19,23 @@ def pytest_configure(config):
         config.addinivalue_line("markers", f"{driver}: runs with that OpenCL driver; see opencl.py")
 
 
+def sampled(items):
+    """Under the sanitizers, a test with many cases runs a fixed half of them, and at least six."""
+    cases = collections.defaultdict(list)
+    for item in items:
+        cases[item.nodeid.split("[")[0]].append(item)
+    kept = set()
+    for group in cases.values():
+        kept.update(random.Random(0).sample(group, max(len(group) // 2, min(len(group), 6))))
+    return kept
+
+
 def pytest_collection_modifyitems(config, items):
     if not FULL:
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("full")])
-        items[:] = [item for item in items if not item.get_closest_marker("full")]
+        quick = [item for item in items if not item.get_closest_marker("full")]
+        kept = sampled(quick) if SANITIZED else set(quick)
+        config.hook.pytest_deselected(items=[item for item in items if item not in kept])
+        items[:] = [item for item in items if item in kept]
 
 
 @pytest.fixture(autouse=True, scope="session")

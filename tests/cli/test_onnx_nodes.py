@@ -36,7 +36,7 @@ def debian_cases(kind):
 
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_debians_node_cases(backend):
-    check(debian_cases("node"), backend, "Debian", 7 if SANITIZED and not FULL else 1)
+    check(debian_cases("node"), backend, "Debian", 13 if SANITIZED and not FULL else 1)
 
 
 @pytest.mark.full
