@@ -133,6 +133,7 @@ def test_resize(tmp_path, form, seed):
             arrays = x, None, floats(1, *(batch.pick(0.25, 0.5, 1, 2, 4) for _ in range(2)))
         if mapping == "half_pixel_symmetric" and mode != "nearest" and not by_sizes:
             # Here the reference takes the wrong taps at a position just below a whole one.
+            attrs["exclude_outside"] &= mode == "cubic" or attrs["antialias"]  # ONNX Runtime takes no other
             batch.add("Resize", x[None], None, floats(1, *arrays[2]), **attrs)
         else:
             batch.add("Resize", *arrays, expected=by_reference("Resize", *arrays, **attrs), **attrs)
