@@ -22,7 +22,7 @@ plugin_LTLIBRARIES =
 TESTS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = LICENSE README.md bench docs schemas scripts
+EXTRA_DIST = LICENSE README.md docs schemas scripts
 
 include core/local.mk
 include plugins/cpu/plain/local.mk
