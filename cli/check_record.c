@@ -47,7 +47,7 @@ static bool files_are_distinct(cli_job *job, const char *folder, size_t count,
 
 static bool write_tensor(cli_job *job, const char *folder, const miai_tensor *tensor) {
     char *path = tensor_file_path(folder, tensor->name);
-    bool written = miai_tensor_write(tensor, path, &job->error) == MIAI_OK;
+    bool written = miai_tensor_save(tensor, path, &job->error) == MIAI_OK;
     free(path);
     return written;
 }
@@ -185,7 +185,7 @@ static bool read_outputs(cli_job *job, const char *folder, const input_set *inpu
     for (size_t i = 0; done && i < expected->count; i++) {
         const miai_tensor_info *info = miai_model_output(job->model, i);
         char *path = tensor_file_path(folder, info->name);
-        expected->owned[i] = miai_tensor_read(path, info, job->config, &job->error);
+        expected->owned[i] = miai_tensor_load(path, info, job->config, &job->error);
         done = expected->owned[i] && output_fits(path, expected->owned[i], info, inputs);
         if (done) {
             expected->tensors[i] = *expected->owned[i];

@@ -108,7 +108,7 @@ static bool add_output(cli_job *job, cJSON *outputs, const char *name, const cha
     add_summary(output, tensor);
     char *path = folder ? tensor_file_path(folder, name) : NULL;
     cJSON_AddItemToObject(output, "file", path ? cJSON_CreateString(path) : cJSON_CreateNull());
-    bool written = !path || miai_tensor_write(tensor, path, &job->error) == MIAI_OK;
+    bool written = !path || miai_tensor_save(tensor, path, &job->error) == MIAI_OK;
     free(path);
     return written;
 }

@@ -236,7 +236,7 @@ static bool read_source(input_set *inputs, input_source *source, input_policy po
                fail(&job->error, "%s needs input \"%s\"; give it with --input %s=FILE.npy or --input-dir DIR",
                     job->arguments.operands[0], source->info->name, source->info->name);
     }
-    source->from_file = miai_tensor_read(source->path, source->info, job->config, &job->error);
+    source->from_file = miai_tensor_load(source->path, source->info, job->config, &job->error);
     return source->from_file && bind_file_dims(inputs, source);
 }
 

@@ -6,7 +6,7 @@
 
 #include <miai/tools.h>
 
-miai_tensor *miai_tensor_read(const char *path, const miai_tensor_info *wanted, const miai_config *config,
+miai_tensor *miai_tensor_load(const char *path, const miai_tensor_info *wanted, const miai_config *config,
                               miai_error *error) {
     if (!path) {
         error_null_data(error, "path");
@@ -26,7 +26,7 @@ miai_tensor *miai_tensor_read(const char *path, const miai_tensor_info *wanted, 
     return tensor;
 }
 
-miai_status miai_tensor_write(const miai_tensor *tensor, const char *path, miai_error *error) {
+miai_status miai_tensor_save(const miai_tensor *tensor, const char *path, miai_error *error) {
     if (!tensor || !path) {
         return tensor ? error_null_data(error, "path") : error_null_argument(error, "tensor");
     }

@@ -19,7 +19,7 @@ extern "C" {
 #endif
 
 #define MIAI_ABI_MAJOR 1
-#define MIAI_ABI_MINOR 1
+#define MIAI_ABI_MINOR 0
 
 /* ---- Graphs ---- */
 
@@ -272,7 +272,7 @@ struct miai_host {
     void *(*cache_load)(const miai_host *host, const void *key, size_t key_size, size_t *size);
     void (*cache_store)(const miai_host *host, const void *key, size_t key_size, const void *data, size_t size);
 
-    /* Since 1.1. Call it from `compile`: it makes the data of a constant that the backend `packs` readable, until it is
+    /* Call it from `compile`: it makes the data of a constant that the backend `packs` readable, until it is
      * called for another or `compile` returns. That can mean reading the model's file again, so ask only for what is
      * not packed yet. If it gives false, fail the compile; the host says why. */
     bool (*read_constant)(const miai_host *host, const miai_node *constant);
@@ -393,7 +393,7 @@ typedef struct miai_backend {
     void *(*buffer_new)(void *device, size_t bytes);
     void (*buffer_free)(void *device, void *buffer);
 
-    /* Since 1.1, with `compile`. True promises that this constant input is read only through host->read_constant, into
+    /* With `compile`. True promises that this constant input is read only through host->read_constant, into
      * a form of the backend's own. If all its readers say so, the host may free its data; `data` stays non-NULL.
      * A backend that fills this slot reads no constant of 64 KiB or more in `supports` or `packs`. */
     bool (*packs)(void *device, const miai_node *node, size_t input);

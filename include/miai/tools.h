@@ -18,9 +18,9 @@ MIAI_EXPORT void miai_text_free(char *text);
 
 /* Reads a .npy file, or an ONNX tensor (.pb). With `wanted`, the result has that name and type: other types are
  * converted, with a notice to the config's log, if no value is damaged beyond rounding. */
-MIAI_EXPORT miai_tensor *miai_tensor_read(const char *path, const miai_tensor_info *wanted, const miai_config *config,
+MIAI_EXPORT miai_tensor *miai_tensor_load(const char *path, const miai_tensor_info *wanted, const miai_config *config,
                                           miai_error *error);
-MIAI_EXPORT miai_status miai_tensor_write(const miai_tensor *tensor, const char *path, miai_error *error);
+MIAI_EXPORT miai_status miai_tensor_save(const miai_tensor *tensor, const char *path, miai_error *error);
 
 /* Seeded values for the input that `shape` names and describes, plausible by the model's metadata. */
 MIAI_EXPORT miai_tensor *miai_tensor_sample(const miai_model *model, const miai_tensor *shape, uint64_t seed,

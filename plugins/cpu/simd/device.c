@@ -13,7 +13,7 @@ packed_weights *weights_acquire(cpu_device *device, const miai_node *source, wei
             return known;
         }
     }
-    if (device->host->abi_minor >= 1 && !device->host->read_constant(device->host, source)) {
+    if (!device->host->read_constant(device->host, source)) {
         return NULL;
     }
     packed_weights *weights = malloc(sizeof *weights);
