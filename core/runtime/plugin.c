@@ -73,13 +73,16 @@ static miai_status load_file(const char *path, const char *name, plugin *result,
     return MIAI_OK;
 }
 
-static void advise_on_missing(const miai_config *config, region *memory, miai_error *error) {
+static void advise_on_missing(const miai_config *config, const char *name, region *memory, miai_error *error) {
     const char **names = NULL;
     size_t count = 0;
-    error_append(error, "\nInstall it, or add its folder to plugin_path or MIAI_PLUGIN_PATH.");
+    error_append(error,
+                 "\nThe plugin " FILE_PREFIX "%s" FILE_SUFFIX " is missing. A backend is usually a separate package: "
+                 "install it, or add its folder to plugin_path or MIAI_PLUGIN_PATH.",
+                 name);
     if (plugin_list(config, memory, &names, &count, NULL) == MIAI_OK) {
         for (size_t i = 0; i < count; i++) {
-            error_append(error, "%s%s", i ? ", " : " Backends found: ", names[i]);
+            error_append(error, "%s%s", i ? ", " : "\nBackends found: ", names[i]);
         }
     }
 }
@@ -110,7 +113,7 @@ static miai_status search(const miai_config *config, const char *name, region *m
             return error_copy(error, &tried);
         }
     }
-    advise_on_missing(config, memory, &tried);
+    advise_on_missing(config, name, memory, &tried);
     return error_copy(error, &tried);
 }
 
