@@ -8,9 +8,10 @@ import os
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import pytest
 from support import run_model
+
+onnxruntime = pytest.importorskip("onnxruntime")
 
 pytestmark = [
     pytest.mark.full,
