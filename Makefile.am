@@ -7,10 +7,8 @@ AM_CFLAGS = $(MIAI_CFLAGS)
 PLUGIN_CPPFLAGS = $(AM_CPPFLAGS) -I$(top_srcdir)/plugins
 PLUGIN_LDFLAGS = -module -avoid-version -shared -no-undefined
 
-pkginclude_HEADERS = include/miai/backend.h include/miai/half.h include/miai/miai.h include/miai/tools.h \
-	include/miai/types.h
-pkginclude_HEADERS += include/miai/batcher.h include/miai/conform.h
-pkgconfig_DATA = miai.pc
+pkginclude_HEADERS = include/miai/backend.h include/miai/batcher.h include/miai/conform.h include/miai/half.h \
+	include/miai/miai.h include/miai/tools.h include/miai/types.h
 
 bin_PROGRAMS =
 noinst_PROGRAMS =
@@ -18,24 +16,25 @@ check_PROGRAMS =
 lib_LTLIBRARIES =
 noinst_LTLIBRARIES =
 check_LTLIBRARIES =
-plugin_LTLIBRARIES =
+pluginexec_LTLIBRARIES =
 TESTS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = LICENSE README.md docs schemas scripts
+EXTRA_DIST = LICENSE README.md debian docs schemas scripts
+EXTRA_DIST += .clang-format .clang-tidy plugins/cpu/simd/.clang-format mypy.ini ruff.toml
 
 include core/local.mk
 include plugins/cpu/plain/local.mk
 include plugins/cpu/reference/local.mk
 include plugins/cpu/simd/local.mk
-if BUILD_GPU
 include plugins/gpu/local.mk
-endif
 include plugins/opencl/local.mk
 include plugins/metal/local.mk
 include cli/local.mk
+include install.mk
 include examples/local.mk
 include bench/local.mk
+include tests/packages/local.mk
 include tests/local.mk
 include tests/metal/local.mk
 
@@ -45,3 +44,9 @@ include tests/metal/local.mk
 generated: $(BUILT_SOURCES)
 programs: generated
 	$(MAKE) $(AM_MAKEFLAGS) all-am $(check_PROGRAMS) $(check_LTLIBRARIES) $(EXTRA_LTLIBRARIES)
+
+# Folders that are named whole in EXTRA_DIST may hold what Python and editors left there.
+dist-hook:
+	find $(distdir) -type d ! -perm -200 -exec chmod u+w {} +
+	find $(distdir) \( -name __pycache__ -o -name '.*_cache' -o -name '*.egg-info' -o -name '*~' \) -prune \
+		-exec rm -rf {} +

@@ -23,3 +23,21 @@ lib_LTLIBRARIES += core/libmiai.la
 core_libmiai_la_SOURCES =
 core_libmiai_la_LIBADD = core/libcore.la
 core_libmiai_la_LDFLAGS = -version-info $(MIAI_LIBTOOL_VERSION) -no-undefined
+
+# core/libmiai.map lists the exports. macOS has no symbol versions, and takes the names alone.
+EXTRA_DIST += core/libmiai.map
+CLEANFILES += core/libmiai.exports
+if HOST_MACOS
+EXTRA_core_libmiai_la_DEPENDENCIES = core/libmiai.exports
+core_libmiai_la_LDFLAGS += -export-symbols core/libmiai.exports
+else
+EXTRA_core_libmiai_la_DEPENDENCIES = core/libmiai.map
+core_libmiai_la_LDFLAGS += -Wl,--version-script=$(srcdir)/core/libmiai.map
+endif
+core/libmiai.exports: core/libmiai.map
+	$(AM_V_GEN)$(MKDIR_P) core && $(SED) -n 's/^ *\(miai_[a-z0-9_]*\);$$/\1/p' $(srcdir)/core/libmiai.map >$@
+
+# These hold MIAI_PLUGIN_DIR or MIAI_SYSCONF_DIR, so configuring again with other folders must rebuild them.
+OBJECTS_WITH_FOLDERS = core/runtime/libcore_la-config_keys.lo core/runtime/libcore_la-plugin.lo \
+	core/runtime/libcore_la-tunings.lo
+$(OBJECTS_WITH_FOLDERS): config.status

@@ -6,7 +6,8 @@ JOBS=$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
 
 BUILD_PACKAGES=(build-essential autoconf automake libtool pkg-config libcjson-dev zlib1g-dev libxxhash-dev
     libprotobuf-c-dev protobuf-c-compiler ocl-icd-opencl-dev libclblast-dev)
-TEST_PACKAGES=(check locales python3-venv libonnx-testdata pocl-opencl-icd oclgrind)
+TEST_PACKAGES=(bash-completion check locales python3-venv libonnx-testdata pocl-opencl-icd oclgrind)
+SYSTEM_TEST_PACKAGES=(bash-completion check python3-jsonschema python3-numpy python3-pytest python3-pytest-xdist)
 LINT_PACKAGES=(git check clang-format clang-tidy shellcheck python3-venv)
 
 say() {
@@ -65,6 +66,13 @@ need_venv() {
     python3 -m venv "$1"
     quietly "$1/bin/pip" install -r "$2"
     cp "$2" "$1/installed.txt"
+}
+
+# Tests change folders, so MIAI_TEST_DATA must be absolute.
+resolve_test_data() {
+    [[ -n ${MIAI_TEST_DATA:-} ]] || return 0
+    [[ -d $MIAI_TEST_DATA ]] || die "MIAI_TEST_DATA names '$MIAI_TEST_DATA', which is not a folder"
+    MIAI_TEST_DATA=$(CDPATH="" cd -- "$MIAI_TEST_DATA" && pwd -P)
 }
 
 # Makes the configure script. Later, make itself keeps it up to date.

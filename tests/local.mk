@@ -7,7 +7,7 @@ TESTS += tests/run-unit tests/run-cli
 EXTRA_DIST += tests/run-unit tests/run-cli tests/cli tests/requirements.txt
 
 clean-local:
-	rm -rf test-kernels
+	rm -rf test-kernels tests/unit/plugins
 
 if HAVE_CHECK
 check_PROGRAMS += tests/unit/unit

@@ -51,3 +51,27 @@ jobs:
 
       - name: Cross-build and test
         run: scripts/cross-arm
+
+  distcheck:
+    name: The release archive
+    runs-on: ubuntu-24.04
+    timeout-minutes: 90
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+
+      - name: Build, test, install and uninstall it
+        run: scripts/distcheck
+
+  packages:
+    name: Debian packages
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+
+      - name: Build, install and use them
+        run: scripts/test-packages

@@ -21,6 +21,8 @@ GPU_KERNELS += $(srcdir)/plugins/gpu/kernels/cumulative_sum.cl
 GPU_KERNELS += $(srcdir)/plugins/gpu/kernels/sort.cl
 GPU_KERNELS += $(srcdir)/plugins/gpu/kernels/scatter.cl
 EXTRA_DIST += $(GPU_KERNELS) plugins/gpu/embed.awk plugins/gpu/kernels/README.md
+
+if BUILD_GPU
 BUILT_SOURCES += plugins/gpu/sources.h
 CLEANFILES += plugins/gpu/sources.h plugins/gpu/sources.c
 
@@ -78,3 +80,4 @@ plugins_gpu_libgpu_la_SOURCES += plugins/gpu/packing.c
 plugins_gpu_libgpu_la_SOURCES += plugins/gpu/precision.c
 plugins_gpu_libgpu_la_SOURCES += plugins/gpu/precision.h
 plugins_gpu_libgpu_la_SOURCES += plugins/gpu/axis.c
+endif

@@ -9,9 +9,13 @@ plugins/metal/sources.h: plugins/metal/prelude.metal plugins/gpu/embed.awk
 plugins/metal/sources.c: plugins/metal/prelude.metal plugins/gpu/embed.awk
 	$(GPU_EMBED) -v prefix=metal $(srcdir)/plugins/metal/prelude.metal >$@.tmp && mv $@.tmp $@
 
-plugin_LTLIBRARIES += plugins/miai-metal.la
+if BUILD_METAL_STAND_IN
+check_LTLIBRARIES += plugins/miai-metal.la
+else
+pluginexec_LTLIBRARIES += plugins/miai-metal.la
+endif
 plugins_miai_metal_la_CPPFLAGS = $(GPU_CPPFLAGS)
-plugins_miai_metal_la_LDFLAGS = $(PLUGIN_LDFLAGS)
+plugins_miai_metal_la_LDFLAGS = $(PLUGIN_LDFLAGS) -rpath $(plugindir)
 plugins_miai_metal_la_LIBADD = plugins/gpu/libgpu.la
 nodist_plugins_miai_metal_la_SOURCES = plugins/metal/sources.c plugins/metal/sources.h
 plugins_miai_metal_la_SOURCES = plugins/metal/backend.c plugins/metal/commands.c plugins/metal/devices.c \

@@ -10,7 +10,7 @@ plugins/opencl/sources.h: $(OPENCL_PRELUDES) plugins/gpu/embed.awk
 plugins/opencl/sources.c: $(OPENCL_PRELUDES) plugins/gpu/embed.awk
 	$(GPU_EMBED) -v prefix=opencl $(OPENCL_PRELUDES) >$@.tmp && mv $@.tmp $@
 
-plugin_LTLIBRARIES += plugins/miai-opencl.la
+pluginexec_LTLIBRARIES += plugins/miai-opencl.la
 plugins_miai_opencl_la_CPPFLAGS = $(GPU_CPPFLAGS) $(OPENCL_CFLAGS) $(CLBLAST_CFLAGS)
 plugins_miai_opencl_la_LDFLAGS = $(PLUGIN_LDFLAGS)
 plugins_miai_opencl_la_LIBADD = plugins/gpu/libgpu.la $(OPENCL_LIBS) $(CLBLAST_LIBS)

@@ -1,6 +1,7 @@
 """An installed miai. The fixture `staged` in conftest.py makes one for all tests."""
 
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -37,11 +38,19 @@ class Installation:
         """What pkg-config needs to find this installation."""
         return {"PKG_CONFIG_PATH": str(self.pc_file.parent), "PKG_CONFIG_SYSROOT_DIR": str(self.root)}
 
+    def build_program(self, source, program):
+        flags = shlex.split(run("pkg-config", "--cflags", "--libs", "miai", **self.build_variables()))
+        run("cc", "-std=c11", "-Wall", "-Wextra", "-Wpedantic", "-Werror", source, *flags, "-o", program)
+
+    def run(self, *command, **options):
+        return run(*command, **{LIBRARY_PATH: str(self.libdir)}, **options)
+
     def install_example_backend(self, folder, destdir):
         """Builds a copy of examples/backend in `folder`, far from the tree's headers."""
         shutil.copytree(SOURCE / "examples/backend", folder, ignore=shutil.ignore_patterns("*.so"))
+        folder.chmod(0o755)  # the source tree may be read-only
         run("make", "CFLAGS=-O3 -Wall -Wextra -Wpedantic -Werror", cwd=folder, **self.build_variables())
         run("make", "install", f"DESTDIR={destdir}", cwd=folder, PKG_CONFIG_PATH=str(self.pc_file.parent))
 
     def miai(self, *args, **options):
-        return run(self.command, *args, **{LIBRARY_PATH: str(self.libdir)}, **options)
+        return self.run(self.command, *args, **options)

@@ -16,7 +16,7 @@ tests_metal_stand_in_la_SOURCES = tests/metal/commands.c tests/metal/device.c te
 	tests/metal/threads.c
 
 check-metal: all
-	$(MAKE) $(AM_MAKEFLAGS) tests/metal/stand-in.la
+	$(MAKE) $(AM_MAKEFLAGS) plugins/miai-metal.la tests/metal/stand-in.la
 	$(AM_TESTS_ENVIRONMENT) $(srcdir)/tests/run-cli test_metal.py \
 		$$($(PYTHON) -c 'import xdist' 2>/dev/null && echo --numprocesses auto --maxprocesses 8)
 else

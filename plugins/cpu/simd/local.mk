@@ -1,5 +1,5 @@
 if BUILD_CPU
-plugin_LTLIBRARIES += plugins/miai-cpu.la
+pluginexec_LTLIBRARIES += plugins/miai-cpu.la
 plugins_miai_cpu_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
 plugins_miai_cpu_la_LDFLAGS = $(PLUGIN_LDFLAGS)
 plugins_miai_cpu_la_LIBADD = plugins/cpu/plain/libplain.la -lm
