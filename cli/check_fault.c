@@ -43,12 +43,12 @@ void add_rerun_command(const cli_job *job, cJSON *report) {
     text_buffer command;
     FILE *stream = text_buffer_open(&command);
     fputs("miai check", stream);
-    write_path(stream, text_field(reproducer, "model"));
+    write_path(stream, text_field(reproducer, "manifest"));
     fputs(" --input-dir", stream);
     write_path(stream, argument_text(&job->arguments, "--reproducer"));
     job_write_settings(job, stream, (const char *const[]){"--against", "--exact", NULL});
     char *text = text_buffer_close(&command);
-    cJSON_AddStringToObject(reproducer, "command", text);
+    cJSON_AddStringToObject(reproducer, "rerun", text);
     free(text);
 }
 
@@ -87,8 +87,8 @@ static void print_fault(const cJSON *fault) {
         print_list(field(fault, "kernels"));
         putchar('\n');
     }
-    if (*text_field(fault, "trespass")) {
-        printf("stray write %s\n", text_field(fault, "trespass"));
+    if (*text_field(fault, "stray_write")) {
+        printf("stray write %s\n", text_field(fault, "stray_write"));
     }
     if (cJSON_IsFalse(field(field(fault, "output"), "passed"))) {
         printf("wrong       %s\n", text_field(field(fault, "output"), "name"));
@@ -122,7 +122,7 @@ void print_localisation(const cJSON *localisation) {
     print_fault(field(localisation, "fault"));
     const cJSON *reproducer = field(localisation, "reproducer");
     if (reproducer) {
-        printf("reproducer  %s\n", text_field(reproducer, "command"));
+        printf("reproducer  %s\n", text_field(reproducer, "rerun"));
         if (cJSON_IsFalse(field(reproducer, "fails"))) {
             puts("The reproducer passed when it was tried by itself.");
         }

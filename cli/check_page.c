@@ -68,8 +68,8 @@ static void put_heading(FILE *page, const cJSON *report) {
     if (*text_field(report, "not_finite")) {
         html_fill(page, "<p class='fail'>The model declares it finite, but {not_finite}.</p>\n", report);
     }
-    if (*text_field(report, "trespass")) {
-        html_fill(page, "<p class='fail'>The backend wrote {trespass}.</p>\n", report);
+    if (*text_field(report, "stray_write")) {
+        html_fill(page, "<p class='fail'>The backend wrote {stray_write}.</p>\n", report);
     }
 }
 
@@ -96,8 +96,8 @@ static void put_fault(FILE *page, const cJSON *fault) {
     if (cJSON_GetArraySize(field(fault, "kernels")) > 0) {
         html_fill(page, "<p><span class='dim'>Kernel</span> <code>{kernels}</code></p>\n", fault);
     }
-    if (*text_field(fault, "trespass")) {
-        html_fill(page, "<p>The backend wrote {trespass}.</p>\n", fault);
+    if (*text_field(fault, "stray_write")) {
+        html_fill(page, "<p>The backend wrote {stray_write}.</p>\n", fault);
     }
     if (cJSON_IsFalse(field(field(fault, "output"), "passed"))) {
         fputs("<p>", page);
@@ -129,7 +129,7 @@ static void put_localisation(FILE *page, const cJSON *localisation, double toler
         put_fault(page, field(localisation, "fault"));
     }
     if (field(localisation, "reproducer")) {
-        html_fill(page, "<pre>{command}</pre>\n", field(localisation, "reproducer"));
+        html_fill(page, "<pre>{rerun}</pre>\n", field(localisation, "reproducer"));
     }
     if (cJSON_GetArraySize(field(localisation, "groups")) > 0) {
         fputs("<h2>Error against depth</h2>\n<p class='dim'>The largest error in each step's result, "

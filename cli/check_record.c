@@ -95,7 +95,7 @@ cJSON *record_save(cli_job *job) {
                 miai_run(job->context, inputs.tensors, inputs.count, error) == MIAI_OK;
     if (done) {
         cJSON_AddStringToObject(record, "miai_version", miai_version());
-        cJSON_AddStringToObject(record, "model", miai_model_name(job->model));
+        cJSON_AddStringToObject(record, "model_name", miai_model_name(job->model));
         done = report_nest(record, "session", miai_report_session(job->session, error), error) &&
                write_record(job, &inputs, record);
     }
@@ -129,9 +129,9 @@ static bool check_record(cli_job *job, const char *path, expected_set *expected)
     if (!expected->half && strcmp(precision, "full") != 0) {
         return fail(error, "%s: session.precision must be \"full\" or \"half\"", path);
     }
-    if (strcmp(text_field(record, "model"), miai_model_name(job->model)) != 0) {
-        return fail(error, "%s: it was recorded from model \"%s\", but %s is \"%s\"", path, text_field(record, "model"),
-                    job->arguments.operands[0], miai_model_name(job->model));
+    if (strcmp(text_field(record, "model_name"), miai_model_name(job->model)) != 0) {
+        return fail(error, "%s: it was recorded from model \"%s\", but %s is \"%s\"", path,
+                    text_field(record, "model_name"), job->arguments.operands[0], miai_model_name(job->model));
     }
     return true;
 }

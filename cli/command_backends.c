@@ -24,6 +24,16 @@ static const char *without_name(const char *problem) {
     return end ? end + strlen("': ") : problem;
 }
 
+static void print_key(const char *backend, const cJSON *key) {
+    printf("  key       %s.%s", backend, text_field(key, "key"));
+    const cJSON *choices = field(key, "choices");
+    const cJSON *choice = NULL;
+    cJSON_ArrayForEach(choice, choices) {
+        printf("%c%s", choice == choices->child ? '=' : '|', choice->valuestring);
+    }
+    printf(": %s\n", text_field(key, "help"));
+}
+
 static void print_backend(const cJSON *backend) {
     bool loaded = cJSON_IsTrue(field(backend, "loaded"));
     const char *problem = text_field(backend, "error");
@@ -41,9 +51,7 @@ static void print_backend(const cJSON *backend) {
                text_field(item, "kind"), *driver ? ", " : "", driver);
     }
     cJSON_ArrayForEach(item, field(backend, "options")) {
-        const char *choices = text_field(item, "choices");
-        printf("  key       %s.%s%s%s: %s\n", text_field(backend, "name"), text_field(item, "key"), *choices ? "=" : "",
-               choices, text_field(item, "help"));
+        print_key(text_field(backend, "name"), item);
     }
     putchar('\n');
 }

@@ -149,8 +149,8 @@ static void print_check(const cJSON *report) {
         print_outputs(field(field(report, "unbatched"), "outputs"), "output, unbatched");
     }
     print_readouts(field(report, "readouts"));
-    if (*text_field(report, "trespass")) {
-        printf("\nFAIL  The backend wrote %s.\n", text_field(report, "trespass"));
+    if (*text_field(report, "stray_write")) {
+        printf("\nFAIL  The backend wrote %s.\n", text_field(report, "stray_write"));
     }
     if (*text_field(report, "not_finite")) {
         printf("\nFAIL  The model declares it finite, but %s.\n", text_field(report, "not_finite"));

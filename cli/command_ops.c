@@ -20,7 +20,8 @@ static void print_attribute(const cJSON *attribute) {
 static void print_ops(const cJSON *report) {
     const cJSON *op = NULL;
     cJSON_ArrayForEach(op, field(report, "ops")) {
-        printf("%s(%s)\n  %s\n  types: ", text_field(op, "name"), text_field(op, "inputs"), text_field(op, "meaning"));
+        printf("%s(%s)\n  %s\n  types: ", text_field(op, "name"), text_field(op, "signature"),
+               text_field(op, "meaning"));
         print_list(field(op, "types"));
         putchar('\n');
         const cJSON *attribute = NULL;

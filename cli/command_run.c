@@ -96,7 +96,7 @@ static void add_summary(cJSON *output, const miai_tensor *tensor) {
         }
     }
     cJSON_AddNumberToObject(output, "element_count", (double)count);
-    cJSON_AddNumberToObject(output, "non_finite_count", (double)(count - finite));
+    cJSON_AddNumberToObject(output, "not_finite_count", (double)(count - finite));
     cJSON_AddItemToObject(output, "min", finite ? element_json(tensor, least) : cJSON_CreateNull());
     cJSON_AddItemToObject(output, "max", finite ? element_json(tensor, most) : cJSON_CreateNull());
     cJSON_AddItemToObject(output, "mean", finite ? cJSON_CreateNumber(sum / (double)finite) : cJSON_CreateNull());
@@ -178,8 +178,8 @@ static void print_output(const cJSON *output) {
         print_value(field(output, "max"));
         printf(", mean %.6g\n", number_field(output, "mean"));
     }
-    if (number_field(output, "non_finite_count") > 0) {
-        printf("  NaN or infinite: %.0f of %.0f\n", number_field(output, "non_finite_count"),
+    if (number_field(output, "not_finite_count") > 0) {
+        printf("  NaN or infinite: %.0f of %.0f\n", number_field(output, "not_finite_count"),
                number_field(output, "element_count"));
     }
 }

@@ -80,7 +80,7 @@ static void print_rejected(const cJSON *rejected) {
             printf(" %s=", knob->string);
             print_value(knob);
         }
-        printf(": %s\n", text_field(candidate, "detail"));
+        printf(": %s\n", text_field(candidate, "message"));
     }
     if (count > MOST_REJECTED_SHOWN) {
         printf("%14sand %d more, which --json lists\n", "", count - MOST_REJECTED_SHOWN);
@@ -88,7 +88,7 @@ static void print_rejected(const cJSON *rejected) {
 }
 
 static void print_shape(const cJSON *shape) {
-    printf("%5.1f%% %5.0f  %s", 100 * number_field(shape, "share"), number_field(shape, "count"),
+    printf("%5.1f%% %5.0f  %s", 100 * number_field(shape, "share"), number_field(shape, "node_count"),
            text_field(shape, "shape"));
     if (strstr(text_field(shape, "shape"), "[N")) {
         printf(" at N=%.0f", number_field(shape, "batch"));
@@ -114,8 +114,8 @@ static void print_totals(const cJSON *report) {
     putchar('\n');
     cJSON_ArrayForEach(shape, field(report, "shapes")) {
         if (field(shape, "tuned_seconds")) {
-            before += number_field(shape, "count") * number_field(shape, "default_seconds");
-            after += number_field(shape, "count") * number_field(shape, "tuned_seconds");
+            before += number_field(shape, "node_count") * number_field(shape, "default_seconds");
+            after += number_field(shape, "node_count") * number_field(shape, "tuned_seconds");
         }
         if (*text_field(shape, "saved_in") && strcmp(store, text_field(shape, "saved_in")) != 0) {
             store = text_field(shape, "saved_in");

@@ -39,7 +39,7 @@ def describe_attribute(attribute: Json) -> str:
 
 def table_row(op: Json) -> str:
     cells = [
-        f"`{op['name']}({op['inputs']})`",
+        f"`{op['name']}({op['signature']})`",
         op["meaning"].replace("*", r"\*"),
         describe_types(op["types"]),
         ", ".join(map(describe_attribute, op["attributes"])),

@@ -142,7 +142,7 @@ static bool add_localisation(const check_job *job, size_t not_finite, json_build
 static char *compare_sides(const check_job *job, miai_error *error) {
     json_builder json = json_begin();
     bool passed = job->guarded.trespass[0] == '\0';
-    json_add_text(&json, json.root, "trespass", passed ? NULL : job->guarded.trespass);
+    json_add_text(&json, json.root, "stray_write", passed ? NULL : job->guarded.trespass);
     size_t not_finite = add_not_finite(job, &json);
     passed = passed && not_finite == SIZE_MAX;
     if (!add_outputs(job, &json, &passed, error) || !add_localisation(job, not_finite, &json, &passed, error) ||

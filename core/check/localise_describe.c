@@ -62,7 +62,7 @@ void describe_fault(json_builder *json, cJSON *object, node_list members, const 
         add_tensor(json, entry, "output", node);
     }
     add_kernels(json, object, test->actual.plan);
-    json_add_text(json, object, "trespass", test->actual.trespass[0] ? test->actual.trespass : NULL);
+    json_add_text(json, object, "stray_write", test->actual.trespass[0] ? test->actual.trespass : NULL);
     size_t worst = test->found.worst_result;
     miai_tensor expected = test->expected.results[worst];
     expected.name = test->piece.writes[worst]->name;

@@ -76,7 +76,7 @@ static miai_status write_files(fragment *piece, cJSON *metadata, const char *fol
     }
     char name[] = "reproducer";
     const char *path = region_format(&piece->memory, "%s/%s.json", folder, name);
-    json_add_text(json, object, "model", path);
+    json_add_text(json, object, "manifest", path);
     return path ? manifest_write(&(network){.graph = piece->graph, .name = name, .metadata = metadata}, path, error)
                 : error_no_memory(error);
 }

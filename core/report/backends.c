@@ -5,10 +5,24 @@
 #include "core/runtime/session.h"
 
 #include <stdio.h>
+#include <string.h>
 
 static const char *const device_kinds[] = {"other", "host", "integrated_gpu", "unified_gpu", "discrete_gpu"};
 static const char *const precision_names[] = {"full", "half"};
 static const char *const lowering_names[] = {"auto", "always", "never"};
+
+/* `choices` is a list such as "a|b", or NULL if any text will do. */
+static void add_choices(json_builder *json, cJSON *option, const char *choices) {
+    cJSON *list = json_add(json, option, "choices", choices ? cJSON_CreateArray() : cJSON_CreateNull());
+    region memory = {0};
+    char *words = choices ? region_text(&memory, choices) : NULL;
+    json->failed |= choices && !words;
+    char *rest = NULL;
+    for (char *word = words ? strtok_r(words, "|", &rest) : NULL; word; word = strtok_r(NULL, "|", &rest)) {
+        json_add_text(json, list, NULL, word);
+    }
+    region_free(&memory);
+}
 
 static void add_devices_and_options(json_builder *json, cJSON *entry, const backend *loaded) {
     cJSON *devices = json_add_array(json, entry, "devices");
@@ -23,7 +37,7 @@ static void add_devices_and_options(json_builder *json, cJSON *entry, const back
     for (const miai_option *option = loaded ? loaded->plugin.table.options : NULL; option && option->key; option++) {
         cJSON *described = json_add_object(json, options, NULL);
         json_add_text(json, described, "key", option->key);
-        json_add_text(json, described, "choices", option->choices);
+        add_choices(json, described, option->choices);
         json_add_text(json, described, "help", option->help ? option->help : "");
     }
 }

@@ -40,7 +40,7 @@ static void add_op(json_builder *json, cJSON *list, miai_op op) {
     json_add_text(json, entry, "name", spec->name);
     json_add_text(json, entry, "family", family_names[spec->family]);
     json_add_text(json, entry, "meaning", spec->meaning);
-    json_add_text(json, entry, "inputs", spec->signature);
+    json_add_text(json, entry, "signature", spec->signature);
     json_add_number(json, entry, "min_inputs", (double)spec->min_inputs);
     json_add(json, entry, "max_inputs",
              spec->max_inputs == SIZE_MAX ? cJSON_CreateNull() : cJSON_CreateNumber((double)spec->max_inputs));

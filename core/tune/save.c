@@ -83,8 +83,8 @@ static miai_status merge(cJSON *root, const tunable *shape, const search_result 
     *changed = !stored || may_replace(stored, find_entry(shape->owner->tunings.user.root, json.root), result);
     tuning_describe(&json, json.root, shape, result);
     cJSON *effort = json_add_object(&json, json.root, "effort");
-    json_add_number(&json, effort, "candidates",
-                    effort_of(stored, "effort.candidates") + (double)result->candidate_count);
+    json_add_number(&json, effort, "candidate_count",
+                    effort_of(stored, "effort.candidate_count") + (double)result->candidate_count);
     json_add_number(&json, effort, "seconds",
                     round((effort_of(stored, "effort.seconds") + result->search_seconds) * 1e3) / 1e3);
     json_add_bool(&json, json.root, "pinned", false);

@@ -46,17 +46,18 @@ static double time_used(const search *job) {
     return used;
 }
 
-static void reject(search *job, const knob_values *values, const char *reason, const char *detail) {
+static void reject(search *job, const knob_values *values, const char *kind, const char *message) {
     json_builder *json = &job->shared->report;
     cJSON *entry = json_add_object(json, job->rejected, NULL);
     knobs_write(json, entry, "knobs", &job->shape->knobs, values);
-    json_add_text(json, entry, "reason", reason);
-    json_add_text(json, entry, "detail", detail);
+    json_add_text(json, entry, "kind", kind);
+    json_add_text(json, entry, "message", message);
 }
 
 static bool accept_verdict(search *job, const runner *entrant, verdict found) {
     if (found == VERDICT_WRONG || found == VERDICT_FAILED) {
-        reject(job, &entrant->values, found == VERDICT_WRONG ? "wrong" : "failed", entrant->why.message);
+        const char *wrong = entrant->run.trespass[0] != '\0' ? "stray_write" : "wrong_value";
+        reject(job, &entrant->values, found == VERDICT_WRONG ? wrong : "error", entrant->why.message);
     }
     job->unsupported_count += found == VERDICT_UNSUPPORTED;
     return found == VERDICT_CORRECT;
@@ -109,7 +110,7 @@ static bool try_candidate(search *job, const knob_values *values) {
     if (take_off(job, values)) {
         ratio = heat(job, &entrant, values);
     } else {
-        reject(job, values, "crashed", "an earlier tuner ended while it ran this");
+        reject(job, values, "crash", "an earlier tuner ended while it ran this");
     }
     job->result->candidate_count += !isnan(ratio);
     if (values == job->request->previous && !isnan(ratio)) {

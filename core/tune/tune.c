@@ -121,7 +121,7 @@ static cJSON *add_shape(json_builder *json, cJSON *list, const tunable *shape) {
     json_add_text(json, entry, "op", op_name(shape->node->op));
     json_add_text(json, entry, "shape", shape->signature);
     json_add_number(json, entry, "batch", (double)shape->batch);
-    json_add_number(json, entry, "count", (double)shape->count);
+    json_add_number(json, entry, "node_count", (double)shape->count);
     json_add_number(json, entry, "work", shape->work);
     json_add_number(json, entry, "share", shape->share);
     return entry;

@@ -230,7 +230,7 @@ def test_run_selects_summarises_and_saves(model, given, tmp_path):
 def test_run_reports_values_exactly(tmp_path, array, values, least, most):
     (output,) = miai_json("run", copy_model(tmp_path, array, ["y"]), *REFERENCE, "--input-dir", tmp_path)["outputs"]
     assert (output["first_values"], output["min"], output["max"]) == (values, least, most)
-    assert output["non_finite_count"] == np.count_nonzero(~np.isfinite(array))
+    assert output["not_finite_count"] == np.count_nonzero(~np.isfinite(array))
 
 
 def test_run_takes_an_empty_batch(model, tmp_path):

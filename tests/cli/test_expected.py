@@ -35,7 +35,7 @@ def test_a_record_holds_the_inputs_and_the_outputs(tmp_path):
     assert np.load(folder / "outputs/a_y.npy").tolist() == (-x).tolist()
     saved = json.loads((folder / "record.json").read_text())
     validate(saved, "record")
-    assert saved == json.loads(printed) and saved["model"] == "negate"
+    assert saved == json.loads(printed) and saved["model_name"] == "negate"
     assert miai_json("check", model, "--expected", folder)["expected"] == {"folder": str(folder), "record": saved}
 
 

@@ -10,7 +10,8 @@ def test_the_table_lists_every_fault():
     backends = miai_json("backends", "--set", f"plugin_path={faulty.FOLDER}")["backends"]
     (keys,) = [backend["options"] for backend in backends if backend["name"] == "faulty"]
     (choices,) = [key["choices"] for key in keys if key["key"] == "fault"]
-    assert set(choices.split("|")) == {"none", *faulty.FAULTS}
+    assert set(choices) == {"none", *faulty.FAULTS}
+    assert f"faulty.fault={'|'.join(choices)}: " in miai("backends", "--set", f"plugin_path={faulty.FOLDER}").stdout
 
 
 @pytest.mark.parametrize(

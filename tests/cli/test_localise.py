@@ -61,12 +61,12 @@ def blamed(found):
 def assert_reproduces(found, folder):
     reproducer = found["reproducer"]
     assert reproducer["fails"]
-    with open(reproducer["model"]) as file:
+    with open(reproducer["manifest"]) as file:
         assert len(json.load(file)["nodes"]) == reproducer["node_count"] <= 5
-    again = miai_json(*shlex.split(reproducer["command"])[1:], status=1)
+    again = miai_json(*shlex.split(reproducer["rerun"])[1:], status=1)
     assert all(each["file"] for each in again["inputs"])
     assert again["localisation"]["verdict"] == found["verdict"]
-    miai("check", reproducer["model"], "--input-dir", folder, "--backend", "cpu")
+    miai("check", reproducer["manifest"], "--input-dir", folder, "--backend", "cpu")
 
 
 def assert_found(folder, model, fault, names, steps=True):
@@ -178,8 +178,8 @@ def test_stray_writes_fail_though_the_values_are_right(tmp_path, fault, op, word
     model = write_manifest(tmp_path, {"x": normal(3, 5), "z": normal(3, 5)}, nodes, ["a", "b"])
     report = miai_json("check", model, *faulty.options(fault), "--reproducer", tmp_path / "small", status=1)
     found = report["localisation"]
-    assert all(output["passed"] for output in report["outputs"]) and words in report["trespass"]
-    assert blamed(found) == ["b"] and words in found["fault"]["trespass"]
+    assert all(output["passed"] for output in report["outputs"]) and words in report["stray_write"]
+    assert blamed(found) == ["b"] and words in found["fault"]["stray_write"]
     assert_reproduces(found, tmp_path / "small")
 
 
@@ -214,7 +214,7 @@ def test_reproducer_keeps_a_node_that_loading_would_fold(tmp_path):
     found = localised(*model, *faulty.options("fusion"), "--reproducer", tmp_path / "small")
     assert blamed(found) == ["c", "sum", "y"]
     saved = {path.stem: np.load(path) for path in (tmp_path / "small").glob("*.npy")}
-    wrong = run_model(tmp_path, found["reproducer"]["model"], saved, *faulty.options("fusion"))
+    wrong = run_model(tmp_path, found["reproducer"]["manifest"], saved, *faulty.options("fusion"))
     assert wrong["y"].min() < 0
 
 

@@ -206,7 +206,7 @@ def store_knobs(store, pinned, **knobs):
 def test_a_short_tuning(tmp_path, store):
     (shape,) = tune(product_model(tmp_path), seconds=0.5)
     assert shape["saved_in"] == str(store) and shape["tuned_seconds"] > 0
-    assert {each["reason"] for each in shape["rejected"]} <= {"not_faster"}
+    assert {each["kind"] for each in shape["rejected"]} <= {"not_faster"}
     assert_multiplies(tmp_path)
 
 

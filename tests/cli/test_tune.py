@@ -80,7 +80,7 @@ def bench(tmp_path):
 
 
 def reasons(shape):
-    return {candidate["reason"] for candidate in shape["rejected"]}
+    return {candidate["kind"] for candidate in shape["rejected"]}
 
 
 def test_the_winner_is_found_stored_and_used(bench):
@@ -110,9 +110,9 @@ def test_the_report_for_a_person(bench):
     "flaw, kernel, rejected",
     [
         ("fast", ODD, set()),
-        ("wrong", BEST, {"wrong"}),
-        ("stray", BEST, {"wrong"}),
-        ("error", BEST, {"failed"}),
+        ("wrong", BEST, {"wrong_value"}),
+        ("stray", BEST, {"stray_write"}),
+        ("error", BEST, {"error"}),
         ("unsupported", BEST, set()),
     ],
 )
@@ -134,9 +134,9 @@ def test_a_wrong_default_fails_and_stores_nothing(bench):
 
 def test_the_stored_winner_stays_until_it_is_beaten(bench):
     bench.tune()
-    effort = bench.entries()[0]["effort"]["candidates"]
+    effort = bench.entries()[0]["effort"]["candidate_count"]
     assert bench.tune(seconds=1e-6)[0]["outcome"] == "previous"
-    assert bench.kernels() == [BEST] and bench.entries()[0]["effort"]["candidates"] == effort + 2
+    assert bench.kernels() == [BEST] and bench.entries()[0]["effort"]["candidate_count"] == effort + 2
     assert bench.tune(best_block=16)[0]["outcome"] == "improved"
     assert bench.kernels() == ["quick_16"] and len(bench.entries()) == 1
     assert bench.tune(best_block=2, seconds=1e-6)[0]["outcome"] == "default"
@@ -155,7 +155,7 @@ def test_a_pinned_entry_is_never_replaced(bench):
 
 def test_shapes_weigh_by_count_and_work_and_minor_ones_are_dropped(bench):
     shapes = bench.tune(model=write_products(bench.folder, [2, 30, 30, 34, 4]))
-    assert [s["count"] for s in shapes] == [2, 1, 1, 1]
+    assert [s["node_count"] for s in shapes] == [2, 1, 1, 1]
     assert [s["share"] for s in shapes] == pytest.approx([0.6, 0.34, 0.04, 0.02])
     assert [s["outcome"] for s in shapes] == ["improved"] * 3 + ["minor"] and len(bench.entries()) == 3
 
@@ -186,7 +186,7 @@ def test_a_killed_tuner_keeps_its_finished_shapes_and_its_candidate_is_skipped(b
         finally:
             tuner.kill()
     shape = bench.tune(**settings)[1]
-    assert [(c["knobs"], c["reason"]) for c in shape["rejected"]] == [(hung, "crashed")]
+    assert [(c["knobs"], c["kind"]) for c in shape["rejected"]] == [(hung, "crash")]
 
 
 def test_tuning_gets_past_every_candidate_that_hangs(bench):
@@ -299,7 +299,7 @@ def test_cpu_is_right_after_tuning_and_with_every_choice(tmp_path):
     cpu = ["--backend", "cpu", "--set", f"cache_dir={tmp_path / 'cache'}", "--threads"]
     shapes = miai_json("tune", model, *cpu, 2, "--seconds", 0.5)["shapes"]
     assert [shape["verified_batches"] for shape in shapes] == [[1, 2]] * 2
-    assert not any({"wrong", "failed"} & reasons(shape) for shape in shapes)
+    assert all(reasons(shape) <= {"not_faster"} for shape in shapes)
     assert miai_json("check", model, *cpu, 2)["passed"]
     counts = [miai_json("info", model, *cpu, n)["plan"]["placement"][0]["tuned_node_count"] for n in (2, 1)]
     assert counts == [2, 0]
