@@ -85,7 +85,8 @@ static bool write_record(cli_job *job, const input_set *inputs, const cJSON *rec
 }
 
 cJSON *record_save(cli_job *job) {
-    static const char *const comparing[] = {"--against", "--expected", "--exact", "--reproducer", "--report", NULL};
+    static const char *const comparing[] = {"--against",    "--expected", "--exact", "--localise",
+                                            "--reproducer", "--report",   NULL};
     miai_error *error = &job->error;
     input_set inputs = {0};
     cJSON *record = cJSON_CreateObject();
@@ -121,8 +122,9 @@ static bool check_record(cli_job *job, const char *path, expected_set *expected)
         return fail(error, "%s: this is not a record that `miai check --save` wrote", path);
     }
     if (number_field(record, RECORD_KEY) != RECORD_VERSION) {
-        return fail(error, "%s: this record has version %g, and this miai reads version %d", path,
-                    number_field(record, RECORD_KEY), RECORD_VERSION);
+        return fail(error, "%s: this record has version %g, and this miai reads version %d%s", path,
+                    number_field(record, RECORD_KEY), RECORD_VERSION,
+                    number_field(record, RECORD_KEY) > RECORD_VERSION ? ": upgrade miai" : "");
     }
     const char *precision = text_field(field(record, "session"), "precision");
     expected->half = strcmp(precision, "half") == 0;

@@ -80,10 +80,6 @@ static cJSON *compare_backends(cli_job *job, const input_set *inputs, const expe
 static cJSON *run_check(cli_job *job) {
     const char *page = argument_text(&job->arguments, "--report");
     if (argument_given(&job->arguments, "--save")) {
-        if (page || argument_given(&job->arguments, "--reproducer") || argument_given(&job->arguments, "--localise")) {
-            fail(&job->error, "--save compares nothing, so it takes no --localise, --reproducer or --report");
-            return NULL;
-        }
         return record_save(job);
     }
     /* With --reproducer, the page's folder may be one that is yet to be made. */

@@ -18,8 +18,8 @@ static const option conform_options[] = {
     {"--filter", OPTION_TEXT, "TEXT", "a case's name, part of one, or a shell pattern; may be repeated", NULL},
     {"--list", OPTION_FLAG, NULL, "print the cases' names, and run nothing", NULL},
     {"--sample", OPTION_WHOLE, "N", "run one in N of each op's cases", NULL},
-    {"--seed", OPTION_WHOLE, "N", "seeds the data and the sample (default: 1)", NULL},
-    {"--timeout", OPTION_SECONDS, "S", "fail a case that takes longer (default: 60)", NULL},
+    {"--seed", OPTION_WHOLE, "N", "seeds the data and the sample (default 1)", NULL},
+    {"--timeout", OPTION_SECONDS, "S", "fail a case that takes longer (default 60)", NULL},
     {"--junit", OPTION_TEXT, "FILE", "also write the results as JUnit XML", NULL},
     {0},
 };

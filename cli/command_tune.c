@@ -1,11 +1,9 @@
 /* miai tune: finding and storing the fastest kernels for a model's shapes. */
 #include "command.h"
 #include "inputs.h"
-#include "platform.h"
 #include "report.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #define MOST_REJECTED_SHOWN 5
@@ -22,10 +20,6 @@ static cJSON *run_tune(cli_job *job) {
         .seconds = argument_seconds(&job->arguments, "--seconds", 0),
         .seed = argument_whole(&job->arguments, "--seed", 1),
     };
-    if (argument_given(&job->arguments, "--seconds") && options.seconds <= 0) {
-        fail(error, "--seconds must be above 0");
-        return NULL;
-    }
     input_set inputs = {0};
     cJSON *report = NULL;
     if (job_load_model(job) && inputs_read(&inputs, job, INPUTS_REBATCHED) && inputs_sample(&inputs)) {

@@ -47,6 +47,7 @@ char *text_buffer_close(text_buffer *buffer) {
     return platform_or_exit(whole ? buffer->text : NULL);
 }
 
+/* The library's clock is private, and the command uses only the public headers. */
 double platform_seconds(void) {
     struct timespec now;
 #ifdef __APPLE__

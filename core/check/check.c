@@ -4,6 +4,7 @@
 #include "core/check/expected.h"
 #include "core/check/localise.h"
 #include "core/check/readout.h"
+#include "core/report/common.h"
 #include "core/runtime/context.h"
 #include "core/runtime/finite.h"
 #include "core/runtime/inputs.h"
@@ -51,27 +52,25 @@ static void close_side(check_side *side) {
     miai_session_free(side->session);
 }
 
-static cJSON *add_session(json_builder *json, const char *key, const check_side *side) {
-    if (!side->session) {
-        return json_add(json, json->root, key, cJSON_CreateNull());
+static void add_sessions(const check_job *job, json_builder *json) {
+    const miai_session *tested = job->tested.session;
+    const miai_session *against = job->against.session;
+    report_session(json, json_add_object(json, json->root, "session"), tested);
+    if (against) {
+        report_session(json, json_add_object(json, json->root, "against"), against);
+    } else {
+        json_add_text(json, json->root, "against", NULL);
     }
-    char *text = miai_report_session(side->session, NULL);
-    cJSON *session = text ? json_parse(text, strlen(text), MIAI_ERROR_MEMORY, NULL) : NULL;
-    miai_text_free(text);
-    return json_add(json, json->root, key, session);
+    /* Lists of backends count as the same if they start alike: the first takes every node that it can. */
+    bool same = against && strcmp(tested->backends[0]->plugin.table.name, against->backends[0]->plugin.table.name) == 0;
+    json_add_bool(json, json->root, "same_backend", same);
 }
 
-/* Lists of backends count as the same if they start alike: the first takes every node that it can. */
-static bool same_first_backend(const cJSON *session, const cJSON *other) {
-    const cJSON *first = cJSON_GetArrayItem(cJSON_GetObjectItem(session, "backends"), 0);
-    const cJSON *other_first = cJSON_GetArrayItem(cJSON_GetObjectItem(other, "backends"), 0);
-    return cJSON_Compare(cJSON_GetObjectItem(first, "name"), cJSON_GetObjectItem(other_first, "name"), true);
-}
-
+/* By the sessions, as a model may insist on full precision whatever the config allows. */
 static bool either_is_half(const check_job *job) {
-    const miai_config *against = job->against.config;
-    return job->tested.config->precision != MIAI_PRECISION_FULL ||
-           (against ? against->precision != MIAI_PRECISION_FULL : job->options.expected_half);
+    const miai_session *against = job->against.session;
+    return job->tested.session->config->precision != MIAI_PRECISION_FULL ||
+           (against ? against->config->precision != MIAI_PRECISION_FULL : job->options.expected_half);
 }
 
 static double tolerance_for(const check_job *job) {
@@ -153,9 +152,7 @@ static char *compare_sides(const check_job *job, miai_error *error) {
     json_add_bool(&json, json.root, "passed", passed);
     json_add_bool(&json, json.root, "exact", job->options.exact);
     json_add_number(&json, json.root, "tolerance", tolerance_for(job));
-    const cJSON *session = add_session(&json, "session", &job->tested);
-    const cJSON *other = add_session(&json, "against", &job->against);
-    json_add_bool(&json, json.root, "same_backend", same_first_backend(session, other));
+    add_sessions(job, &json);
     return json_finish_text(&json, error);
 }
 

@@ -164,10 +164,10 @@ static const char *const arg_sort_forms[] = {
 
 static const char *const scatter_forms[] = {
     "9,5,5", "3x9,3x17@i64,3x17,axis=1,reduction=add", "9x5,7x5@wild,7x5,reduction=mul",
-    "67@specials,131,131@specials,reduction=min", "67@specials,131,131@specials,reduction=max", "+1,1,1", "+9x4,0x4,0x4",
-    "+0x4,5x4@wild,5x4", "+3x0,2x0,2x0", "+c33,131,c131", "+2x3x9x4,c2x3x5x4,2x3x5x4,axis=-2", "+200,131@wild@i8,131",
-    "+9,131@wild@u8,131", "+9,131@wild@i16,131", "+9,131@wild@u16,131", "+9,131@wild@u32,131", "+9,131@wild@i64,131",
-    "+9,131@wild@u64,131", "+361,4099,4099,reduction=add", NULL,
+    "67@specials,131,131@specials,reduction=min", "67@specials,131,131@specials,reduction=max", "+1,1,1",
+    "+9x4,0x4,0x4", "+0x4,5x4@wild,5x4", "+3x0,2x0,2x0", "+c33,131,c131", "+2x3x9x4,c2x3x5x4,2x3x5x4,axis=-2",
+    "+200,131@wild@i8,131", "+9,131@wild@u8,131", "+9,131@wild@i16,131", "+9,131@wild@u16,131", "+9,131@wild@u32,131",
+    "+9,131@wild@i64,131", "+9,131@wild@u64,131", "+361,4099,4099,reduction=add", NULL,
 };
 
 static const char *const planning_forms[] = {

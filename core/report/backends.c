@@ -1,6 +1,6 @@
 /* Reports on backends: all that can be found, and those that a session has opened. */
 #include "core/base/error.h"
-#include "core/base/json.h"
+#include "core/report/common.h"
 #include "core/runtime/pool.h"
 #include "core/runtime/session.h"
 
@@ -87,24 +87,28 @@ char *miai_report_backends(const miai_config *config, miai_error *error) {
     return text;
 }
 
+void report_session(json_builder *json, cJSON *object, const miai_session *session) {
+    cJSON *list = json_add_array(json, object, "backends");
+    for (size_t i = 0; i < session->backend_count; i++) {
+        const backend *open = session->backends[i];
+        cJSON *entry = json_add_object(json, list, NULL);
+        json_add_text(json, entry, "name", open->plugin.table.name);
+        json_add_text(json, entry, "device", open->device->name);
+        json_add_text(json, entry, "driver", open->device->driver);
+        json_add_text(json, entry, "arithmetic", open->opened.arithmetic);
+        json_add_text(json, entry, "variant", open->opened.variant);
+    }
+    json_add_text(json, object, "precision", precision_names[session->config->precision]);
+    json_add_text(json, object, "lowering", lowering_names[session->config->lowering]);
+    json_add_number(json, object, "threads", (double)pool_thread_count(session->pool));
+}
+
 char *miai_report_session(const miai_session *session, miai_error *error) {
     if (!session) {
         error_null_argument(error, "session");
         return NULL;
     }
     json_builder json = json_begin();
-    cJSON *list = json_add_array(&json, json.root, "backends");
-    for (size_t i = 0; i < session->backend_count; i++) {
-        const backend *open = session->backends[i];
-        cJSON *entry = json_add_object(&json, list, NULL);
-        json_add_text(&json, entry, "name", open->plugin.table.name);
-        json_add_text(&json, entry, "device", open->device->name);
-        json_add_text(&json, entry, "driver", open->device->driver);
-        json_add_text(&json, entry, "arithmetic", open->opened.arithmetic);
-        json_add_text(&json, entry, "variant", open->opened.variant);
-    }
-    json_add_text(&json, json.root, "precision", precision_names[session->config->precision]);
-    json_add_text(&json, json.root, "lowering", lowering_names[session->config->lowering]);
-    json_add_number(&json, json.root, "threads", (double)pool_thread_count(session->pool));
+    report_session(&json, json.root, session);
     return json_finish_text(&json, error);
 }

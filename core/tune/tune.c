@@ -1,5 +1,6 @@
 /* Sharing a time budget out among a model's shapes, and the report. */
 #include "core/base/error.h"
+#include "core/report/common.h"
 #include "core/tune/save.h"
 
 #include <math.h>
@@ -182,10 +183,7 @@ static miai_status tune_model(tune_job *job, const miai_tensor *inputs, size_t i
     json_add_number(json, json->root, "plan_seconds", job->start - planning_start);
     json_add_number(json, json->root, "compile_seconds", job->shared.compile_seconds);
     json_add_number(json, json->root, "tune_seconds", system_seconds() - job->start - job->shared.compile_seconds);
-    char *session = miai_report_session(job->session, NULL);
-    json_add(json, json->root, "session",
-             session ? json_parse(session, strlen(session), MIAI_ERROR_MEMORY, NULL) : NULL);
-    miai_text_free(session);
+    report_session(json, json_add_object(json, json->root, "session"), job->session);
     return status;
 }
 

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from support import BUILD, SOURCE, miai, miai_json, node, run_model, write_inputs, write_manifest
 
-COMMANDS = ["backends", "ops", "info", "convert", "run", "check", "conform", "bench"]
+COMMANDS = ["backends", "ops", "info", "convert", "run", "check", "conform", "bench", "tune"]
 REFERENCE = ["--backend", "reference"]
 BRIEFLY = [*REFERENCE, "--seconds", "0.01"]
 X = np.random.default_rng(0).normal(size=(3, 4)).astype(np.float32)
@@ -310,6 +310,12 @@ def test_check_against_keeps_the_other_settings(model):
     assert report["tolerance"] == 3e-2 and report["against"]["precision"] == "full"
     report = miai_json("check", *options, "--against", "reference", "--exact")
     assert report["against"] == report["session"] and report["same_backend"]
+
+
+def test_a_model_that_insists_on_full_precision_is_held_to_it(tmp_path):
+    path = write_manifest(tmp_path, {"x": X}, [node("Neg", "x", "y")], ["y"], metadata={"miai": {"full_precision": True}})
+    report = miai_json("check", path, *REFERENCE, "--precision", "half")
+    assert (report["session"]["precision"], report["tolerance"]) == ("full", 2e-4)
 
 
 def test_check_cpu_against_reference(model):

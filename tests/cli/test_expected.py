@@ -102,7 +102,7 @@ def test_an_output_of_another_shape_is_named(record, change, cause):
     ("old", "new", "cause"),
     [
         ("{", "[", "not a record"),
-        ('"miai_record":\t1', '"miai_record": 2', "has version 2, and this miai reads version 1"),
+        ('"miai_record":\t1', '"miai_record": 2', "has version 2, and this miai reads version 1: upgrade miai"),
         ('"full"', '"double"', "session.precision must be"),
         ('"connect4"', '"chess"', 'recorded from model "chess"'),
     ],
@@ -131,6 +131,7 @@ def test_a_failed_save_leaves_no_record(record):
     "options",
     [
         ["--save", "r", "--exact"],
+        ["--save", "r", "--localise", "never"],
         ["--save", "r", "--against", "cpu"],
         ["--save", "r", "--expected", "r"],
         ["--expected", "r", "--against", "cpu"],
