@@ -16,7 +16,8 @@ const char *explain_verdict(const cJSON *localisation) {
         {"accumulated", "No node is wrong by itself: errors within the tolerance add up."},
         {"not_reproducible", "The mismatch did not come back when the model ran again."},
         {"not_finite", "Both sides give NaN or infinity from here on: the cause is in the model or its inputs."},
-        {"overflow", "A value between these nodes is too large for float16. Use precision full, or smaller inputs."},
+        {"overflow", "A value between these nodes is too large for float16. Name its tensor in the backend's key "
+                     "keep_f32, or use precision full or smaller inputs."},
     };
     for (size_t i = 0; i < sizeof sentences / sizeof *sentences; i++) {
         if (strcmp(sentences[i][0], text_field(localisation, "verdict")) == 0) {
@@ -116,8 +117,8 @@ void print_localisation(const cJSON *localisation) {
     }
     const cJSON *overflow = field(localisation, "overflow");
     if (overflow) {
-        printf("overflow    the result of %s reaches %g\n", text_field(overflow, "node"),
-               number_field(overflow, "largest"));
+        printf("overflow    tensor %s, the result of %s, reaches %g\n", text_field(overflow, "tensor"),
+               text_field(overflow, "node"), number_field(overflow, "largest"));
     }
     print_fault(field(localisation, "fault"));
     const cJSON *reproducer = field(localisation, "reproducer");

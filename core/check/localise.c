@@ -231,6 +231,7 @@ miai_status localise(const localise_request *request, json_builder *json, bool *
         if (job.too_large.node) {
             cJSON *tensor = json_add_object(json, object, "overflow");
             json_add_text(json, tensor, "node", node_title(job.too_large.node));
+            json_add_text(json, tensor, "tensor", job.too_large.node->name);
             json_add_number(json, tensor, "largest", job.too_large.largest);
         }
         status = job.culprit.members.count > 0 ? report_culprit(&job, json, object, trespassed, error) : MIAI_OK;

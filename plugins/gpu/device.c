@@ -11,6 +11,11 @@
 /* Raise it when the host code changes what a knob means; changes to the kernels' text are noticed by themselves. */
 #define SCHEDULE_VERSION 1
 
+const miai_option gpu_options[] = {
+    {"keep_f32", NULL, "tensors that stay float32 at half precision, separated by commas"},
+    {0},
+};
+
 uint64_t gpu_hash(const void *data, size_t bytes, uint64_t seed) {
     return XXH3_64bits_withSeed(data, bytes, seed);
 }

@@ -8,6 +8,8 @@
 miai_status gpu_open(const miai_host *host, const miai_open_args *args, const gpu_driver *driver, gpu_context *context,
                      const gpu_limits *limits, miai_opened *opened, miai_error *error);
 
+extern const miai_option gpu_options[];
+
 void gpu_close(void *opened);
 bool gpu_supports(void *device, const miai_node *node);
 miai_status gpu_compile(void *device, const miai_graph *graph, miai_compiled *compiled, miai_error *error);
@@ -20,8 +22,8 @@ miai_status gpu_stream_reserve(void *device, void *made, const void *compiled, m
 void gpu_stream_free(void *opened, void *made);
 
 #define GPU_BACKEND_SLOTS                                                                                              \
-    .close = gpu_close, .supports = gpu_supports, .compile = gpu_compile, .release = gpu_release,                      \
-    .submit = gpu_submit, .wait = gpu_wait, .describe_step = gpu_describe_step, .stream_new = gpu_stream_new,          \
-    .stream_reserve = gpu_stream_reserve, .stream_free = gpu_stream_free
+    .options = gpu_options, .close = gpu_close, .supports = gpu_supports, .compile = gpu_compile,                      \
+    .release = gpu_release, .submit = gpu_submit, .wait = gpu_wait, .describe_step = gpu_describe_step,                \
+    .stream_new = gpu_stream_new, .stream_reserve = gpu_stream_reserve, .stream_free = gpu_stream_free
 
 #endif

@@ -60,7 +60,7 @@ static miai_status run(gpu_device *device, const void *program, float *answer, m
 }
 
 miai_status gpu_known_answer_test(gpu_device *device, miai_error *error) {
-    const miai_node given = {.op = MIAI_OP_INPUT, .rank = 1, .shape = {THREADS}, .use_count = 1};
+    const miai_node given = {.op = MIAI_OP_INPUT, .rank = 1, .shape = {THREADS}, .use_count = 1, .name = "given"};
     const miai_node *nodes[2] = {&given};
     /* Any op would do here, since `build` stands in for its own code. */
     const miai_node result = {.op = MIAI_OP_NEG,
@@ -68,6 +68,7 @@ miai_status gpu_known_answer_test(gpu_device *device, miai_error *error) {
                               .shape = {THREADS},
                               .index = 1,
                               .use_count = 1,
+                              .name = "answer",
                               .input_count = 1,
                               .inputs = nodes};
     nodes[1] = &result;

@@ -3,6 +3,7 @@
 #include "gpu/magnitude.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /*
  * Float16 ends at 2^16 and loses digits below 2^-14. The room above is for the tails of a distribution, for Winograd's
@@ -64,6 +65,33 @@ static void halve_where_accepted(gpu_builder *b, const magnitude *sizes) {
     }
 }
 
+/* A name may hold commas itself, so the list is searched and not split. */
+static bool is_listed(const char *list, const char *name) {
+    size_t length = strlen(name);
+    for (const char *at = list; length > 0 && (at = strstr(at, name)); at++) {
+        if ((at == list || at[-1] == ',') && (at[length] == ',' || at[length] == '\0')) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* A named tensor may be fused away, so what its step goes on to store is kept too. */
+static void keep_listed(gpu_builder *b, const char *list) {
+    const miai_graph *graph = b->program->graph;
+    for (size_t i = 0; list && i < graph->node_count; i++) {
+        if (!is_listed(list, graph->nodes[i]->name)) {
+            continue;
+        }
+        const miai_node *owner = owner_of(graph->nodes[i]);
+        b->halved[owner->index] = false;
+        const gpu_step *step = owner->input_count > 0 ? &b->program->steps[b->step_of[owner->index]] : NULL;
+        for (size_t k = 0; step && k < step->node_count; k++) {
+            b->halved[step->nodes[k]->index] = false;
+        }
+    }
+}
+
 static void log_counts(const gpu_builder *b) {
     const miai_graph *graph = b->program->graph;
     size_t products = 0;
@@ -95,6 +123,7 @@ void gpu_choose_storage(gpu_builder *b) {
         return;
     }
     halve_where_accepted(b, sizes);
+    keep_listed(b, b->device->host->option(b->device->host, "keep_f32"));
     gpu_free_magnitudes(sizes, graph->node_count);
     log_counts(b);
 }

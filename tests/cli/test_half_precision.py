@@ -59,5 +59,14 @@ def test_check_traces_an_overflow_from_huge_inputs(tmp_path):
     small = tmp_path / "small"
     found = miai_json("check", *model, "--reproducer", small, status=1)["localisation"]
     assert found["verdict"] == "overflow"
-    assert found["overflow"] == {"node": "c", "largest": pytest.approx((X @ U).max() * 0.5e6, rel=1e-4)}
+    assert found["overflow"] == {"node": "c", "tensor": "c", "largest": pytest.approx((X @ U).max() * 0.5e6, rel=1e-4)}
     miai("check", small / "reproducer.json", "--input-dir", small, *HALF, status=1)
+
+
+@pytest.mark.parametrize("names", ["c", "no,a,such"], ids=["stored", "fused-away"])
+def test_a_tensor_that_overflows_can_be_kept_in_float32(tmp_path, names):
+    x = X * np.float32(1e6)
+    model = model_of(tmp_path, x, TWO_PRODUCTS, u=U, s=0.5, v=V)
+    kept = (*model, "--set", f"opencl.keep_f32={names}")
+    assert halved_counts(tmp_path, kept, np.maximum(x @ U, 0) * 0.5 @ V) == (0, 2)
+    miai("run", *model, "--set", "opencl.keep_f32=cc,ac,ca", status=3)
