@@ -55,8 +55,13 @@ static uint64_t cache_key(const backend *asking, const void *key, size_t key_siz
 
 static void *host_cache_load(const miai_host *host, const void *key, size_t key_size, size_t *size) {
     const backend *asking = backend_of(host);
-    return asking->kernel_folder ? disk_cache_load(asking->kernel_folder, cache_key(asking, key, key_size), size)
-                                 : NULL;
+    const char *folder = asking->kernel_folder;
+    bool damaged = false;
+    void *data = folder ? disk_cache_load(folder, cache_key(asking, key, key_size), size, &damaged) : NULL;
+    if (damaged) {
+        host_log(host, MIAI_LOG_DEBUG, "ignoring a damaged entry in %s", folder);
+    }
+    return data;
 }
 
 static void host_cache_store(const miai_host *host, const void *key, size_t key_size, const void *data, size_t size) {

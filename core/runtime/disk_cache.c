@@ -19,18 +19,20 @@ static const char *path_of(region *memory, const char *folder, uint64_t key) {
     return region_format(memory, "%s/%016llx.bin", folder, (unsigned long long)key);
 }
 
-void *disk_cache_load(const char *folder, uint64_t key, size_t *size) {
+void *disk_cache_load(const char *folder, uint64_t key, size_t *size, bool *damaged) {
     region memory = {0};
     const char *path = path_of(&memory, folder, key);
     blob *file = path ? blob_from_file(path, NULL) : NULL;
     region_free(&memory);
     uint64_t checksum = 0;
-    void *data = NULL;
+    bool whole = false;
     if (file && file->size > sizeof checksum) {
         memcpy(&checksum, file->data, sizeof checksum);
         *size = file->size - sizeof checksum;
-        data = checksum == hash_bytes(file->data + sizeof checksum, *size, key) ? system_allocate(*size) : NULL;
+        whole = checksum == hash_bytes(file->data + sizeof checksum, *size, key);
     }
+    *damaged = file && !whole;
+    void *data = whole ? system_allocate(*size) : NULL;
     if (data) {
         memcpy(data, file->data + sizeof checksum, *size);
     }

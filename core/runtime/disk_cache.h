@@ -4,8 +4,8 @@
 
 #include <miai/types.h>
 
-/* A copy of the entry for system_deallocate; NULL if it is missing, or not whole. */
-void *disk_cache_load(const char *folder, uint64_t key, size_t *size);
+/* A copy of the entry for system_deallocate; NULL if it is missing, or if it is `damaged`. */
+void *disk_cache_load(const char *folder, uint64_t key, size_t *size, bool *damaged);
 
 miai_status disk_cache_store(const char *folder, uint64_t key, const void *data, size_t size, miai_error *error);
 

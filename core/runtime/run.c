@@ -142,9 +142,11 @@ static miai_status check_finite_results(const miai_context *context, miai_error 
         miai_error cause;
         if (session->finite[i] && context->wanted[i] && finite_check(&context->results[i], &cause) != MIAI_OK) {
             bool is_half = session->config->precision == MIAI_PRECISION_HALF;
-            return error_set(error, MIAI_ERROR_NOT_FINITE,
-                             "%s: %s; `miai check` with the same inputs finds the node where that starts%s",
-                             session->source, cause.message, is_half ? ", and precision full may avoid it" : "");
+            return error_set(
+                error, MIAI_ERROR_NOT_FINITE,
+                "%s: %s%s. To find the node where that starts and save a case that replays it, give the same "
+                "inputs to `miai check --reproducer DIR`; a program writes them with miai_tensor_save",
+                session->source, cause.message, is_half ? ", which precision full may avoid" : "");
         }
     }
     return MIAI_OK;

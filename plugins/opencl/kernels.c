@@ -16,7 +16,10 @@ static cl_program load_cached(const gpu_context *context, const text *key) {
     context->host->deallocate(binary);
     if (program && clBuildProgram(program, 1, &context->device, context->build_options, NULL, NULL) != CL_SUCCESS) {
         clReleaseProgram(program);
-        return NULL;
+        program = NULL;
+    }
+    if (!program) {
+        context->host->log(context->host, MIAI_LOG_DEBUG, "ignoring a cached kernel that the driver refuses");
     }
     return program;
 }

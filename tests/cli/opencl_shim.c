@@ -4,6 +4,7 @@
  *   SHIM_LOG      a file that gets the name of each call below that was passed on
  *   SHIM_FAIL     "NAME N CODE": the Nth call of NAME fails with CODE
  *   SHIM_CORRUPT  if set, the first float of every download is -41
+ *   SHIM_DRIVER   the driver's version
  *   SHIM_DEVICES  a letter for each device, which also changes its name: c for a CPU, i and d for an integrated and a
  *                 discrete GPU
  */
@@ -166,6 +167,10 @@ cl_int clGetDeviceInfo(cl_device_id device, cl_device_info property, size_t room
     const char *kinds = getenv("SHIM_DEVICES");
     size_t index = kinds ? index_of(device) : 0;
     int kind = kinds && index < strlen(kinds) ? kinds[index] : 'c';
+    const char *driver = getenv("SHIM_DRIVER");
+    if (driver && property == CL_DRIVER_VERSION) {
+        return answer(driver, strlen(driver) + 1, room, out, size_out);
+    }
     if (kind != 'c' && property == CL_DEVICE_NAME) {
         char name[64];
         (void)snprintf(name, sizeof name, "%s %zu00", kind == 'd' ? "Graphics Card" : "Onboard Chip", index + 41);

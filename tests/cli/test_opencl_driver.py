@@ -109,6 +109,11 @@ def test_choosing_a_device(job, calls, kinds, options, expected):
     assert job.taken(*options, **machine(kinds)) == ("opencl", expected)
 
 
+def test_verbose_says_which_device_was_taken_and_why(job, calls):
+    assert "taking Graphics Card 4200, the first of its strongest kind" in job.run("--verbose", **machine("id"))
+    assert "taking Onboard Chip 4100, as `device` says" in job.run("--verbose", "--device", "chip", **machine("id"))
+
+
 def test_auto_leaves_processors_and_integrated_gpus_alone(job, calls):
     assert job.taken(**machine("ci"))[0] != "opencl"
 
@@ -219,20 +224,26 @@ def test_a_damaged_program_is_only_a_miss(job, tmp_path):
     for contents in [(first[: len(first) // 2], b"", flipped), (second, third, first)]:
         for path, content in zip(files, contents, strict=True):
             path.write_bytes(content)
-        assert compiled(job, cache) == kernels
+        log = job.run(*OPTIONS, "--verbose", MIAI_CACHE_DIR=str(cache))
+        assert compiled_kernels(log) == kernels and log.count(f"ignoring a damaged entry in {cache}") == 3
     assert compiled(job, cache) == []
 
 
 @pytest.mark.parametrize("function", ["clCreateProgramWithBinary", "clBuildProgram"])
 def test_a_program_that_the_driver_refuses_is_only_a_miss(job, calls, function):
     job.run(*OPTIONS)
-    assert compiled_kernels(job.run(*OPTIONS, "--verbose", SHIM_FAIL=f"{function} 1 -42")) == ["known_answer"]
+    log = job.run(*OPTIONS, "--verbose", SHIM_FAIL=f"{function} 1 -42")
+    assert compiled_kernels(log) == ["known_answer"] and "that the driver refuses" in log
     assert_all_released(calls())
 
 
 @pytest.mark.skipif(SANITIZED, reason="another test compiles under the sanitizers")
-def test_another_device_gets_its_own_programs(job, calls, tmp_path):
-    assert compiled(job, tmp_path / "cache", **machine("d")) == compiled(job, tmp_path / "cache", **machine("i")) != []
+def test_another_device_or_driver_gets_its_own_programs(job, calls, tmp_path):
+    cache = tmp_path / "cache"
+    kernels = compiled(job, cache, **machine("d"))
+    assert kernels and compiled(job, cache, **machine("d")) == []
+    assert compiled(job, cache, **machine("i")) == kernels
+    assert compiled(job, cache, **machine("d"), SHIM_DRIVER="99.1") == kernels
 
 
 def test_an_unwritable_cache_warns_once(job, tmp_path):
