@@ -1,8 +1,10 @@
 """Running the command from tests."""
 
+import contextlib
 import json
 import os
 import platform
+import pty
 import subprocess
 from pathlib import Path
 
@@ -49,6 +51,20 @@ def miai(*args, status=0, env=None, **options):
     allowed = status if isinstance(status, tuple) else (status,)
     assert done.returncode in allowed, f"{args} gave {done.returncode}\n{done.stdout}\n{done.stderr}"
     return done
+
+
+def drawn_on_a_terminal(*args):
+    """What the command writes to standard error when that is a terminal."""
+    screen, terminal = pty.openpty()
+    drawn = b""
+    with subprocess.Popen([BUILD / "miai", *map(str, args)], stdout=subprocess.DEVNULL, stderr=terminal) as process:
+        os.close(terminal)
+        with contextlib.suppress(OSError):  # how Linux ends a terminal's output
+            while part := os.read(screen, 4096):
+                drawn += part
+    os.close(screen)
+    assert process.returncode == 0
+    return drawn
 
 
 def validate(document, schema):

@@ -1,16 +1,14 @@
 """The command itself: options, files, reports and exit statuses."""
 
-import contextlib
 import json
 import os
-import pty
 import re
 import subprocess
 import sys
 
 import numpy as np
 import pytest
-from support import BUILD, SOURCE, miai, miai_json, node, run_model, write_inputs, write_manifest
+from support import BUILD, SOURCE, drawn_on_a_terminal, miai, miai_json, node, run_model, write_inputs, write_manifest
 
 COMMANDS = ["backends", "ops", "info", "convert", "run", "check", "conform", "bench", "tune"]
 REFERENCE = ["--backend", "reference"]
@@ -141,8 +139,16 @@ def test_a_missing_backend_lists_each_path_tried(model, tmp_path, line):
     config.write_text(json.dumps({"plugin_path": [str(tmp_path / "a"), str(tmp_path / "b")]}))
     message = refused(command, model, "--config", config, *options, "absent", status=3)
     for folder in miai_json("backends", "--config", config)["search_path"]:
-        assert re.search(re.escape(folder) + r"/\S*absent", message)
+        assert re.search(re.escape(folder) + r"/miai-absent\.so: .*(cannot open|no such file)", message, re.IGNORECASE)
     assert str(tmp_path / "b") in message
+
+
+def test_the_installed_folder_is_searched_last_and_named_for_the_abi(tmp_path):
+    report = miai_json("backends", "--set", f"plugin_path={tmp_path}/key", env={"MIAI_PLUGIN_PATH": f"{tmp_path}/var"})
+    *given, installed = report["search_path"]
+    assert given == [f"{tmp_path}/key", f"{tmp_path}/var", f"{BUILD}/plugins/.libs"]  # build/miai adds the third
+    (major,) = {backend["abi"].split(".")[0] for backend in report["backends"] if backend["loaded"]}
+    assert installed.endswith(f"/miai/{major}")
 
 
 def test_config_search_and_flags(model, tmp_path):
@@ -313,7 +319,9 @@ def test_check_against_keeps_the_other_settings(model):
 
 
 def test_a_model_that_insists_on_full_precision_is_held_to_it(tmp_path):
-    path = write_manifest(tmp_path, {"x": X}, [node("Neg", "x", "y")], ["y"], metadata={"miai": {"full_precision": True}})
+    path = write_manifest(
+        tmp_path, {"x": X}, [node("Neg", "x", "y")], ["y"], metadata={"miai": {"full_precision": True}}
+    )
     report = miai_json("check", path, *REFERENCE, "--precision", "half")
     assert (report["session"]["precision"], report["tolerance"]) == ("full", 2e-4)
 
@@ -389,13 +397,5 @@ def test_progress_is_drawn_only_on_a_terminal(model):
     command = ["bench", model, *BRIEFLY, "--profile", "--sweep", "--threads", "1"]
     piped = miai(*command)
     assert piped.stderr == "" and "items/s" in piped.stdout and "recommended" in piped.stdout
-    screen, terminal = pty.openpty()
-    drawn = b""
-    with subprocess.Popen([BUILD / "miai", *command], stdout=subprocess.DEVNULL, stderr=terminal) as process:
-        os.close(terminal)
-        with contextlib.suppress(OSError):  # how Linux ends a terminal's output
-            while part := os.read(screen, 4096):
-                drawn += part
-    os.close(screen)
-    assert process.returncode == 0
+    drawn = drawn_on_a_terminal(*command)
     assert b"% measuring" in drawn and drawn.endswith(b"\r\x1b[K")

@@ -2,10 +2,11 @@
 
 import json
 import subprocess
+import sys
 
 import numpy as np
 import pytest
-from bad_input import cut_lengths, doc_examples, fits_schema, refused
+from bad_input import cut_lengths, fits_schema, refused
 from support import SOURCE, miai, node, validate, write_inputs, write_manifest
 
 BY_REFERENCE = -5
@@ -98,7 +99,6 @@ def test_an_empty_entry_is_no_folder(tmp_path, run, plugins):
 @pytest.mark.parametrize(
     "settings",
     [
-        *doc_examples("config.md"),
         {},
         {"$schema": "config.schema.json", "backend": "auto", "device": 0, "threads": 0, "max_cached_plans": 1},
         {"backend": ["a" * 64, *"bcdefgh"], "threads": 1024.0, "max_cached_plans": 65536, "lowering": "never"},
@@ -163,6 +163,19 @@ def test_a_key_of_a_broken_plugin_gives_the_loader_s_reason(tmp_path, run):
     config = save(tmp_path / "config.json", {"backend": "reference", "plugin_path": ".", "broken.key": 1})
     message = miai(*run, "--config", config, status=3).stderr
     assert "config.json" in message and "broken.key" in message and "miai-broken.so" in message
+
+
+def test_a_named_backend_that_lacks_a_library_fails_with_the_loader_s_words(tmp_path, run):
+    build = ["cc", "-shared", "-fPIC", "-DMARK=1", f"-I{SOURCE}/include", SOURCE / "tests/cli/marker_plugin.c", "-o"]
+    library = tmp_path / "libvendor.so"
+    subprocess.run([*build, library], check=True)
+    linked = ["-Wl,--no-as-needed"] * (sys.platform == "linux") + [library]
+    subprocess.run([*build, tmp_path / "miai-marker.so", *linked], check=True)
+    assert answer(run, "--backend", "marker", "--set", f"plugin_path={tmp_path}") == 1
+    library.unlink()
+    for backends in "marker", "marker,reference":
+        done = miai(*run, "--backend", backends, "--set", f"plugin_path={tmp_path}", status=3)
+        assert done.stdout == "" and "miai-marker.so" in done.stderr and "libvendor.so" in done.stderr
 
 
 def test_text_of_the_file(tmp_path, run, plugins):

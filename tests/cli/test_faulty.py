@@ -3,7 +3,7 @@
 import faulty
 import numpy as np
 import pytest
-from support import SOURCE, miai_json, run_model
+from support import SOURCE, miai, miai_json, run_model
 
 
 def test_the_table_lists_every_fault():

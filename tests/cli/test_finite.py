@@ -1,7 +1,13 @@
 """Outputs that a model declares finite: the error of a run, and how `miai check` traces it."""
 
+import json
+import os
+from pathlib import Path
+
 import numpy as np
 import pytest
+from installation import run
+from programs import build_program
 from support import miai, miai_json, node, run_model, write_inputs, write_manifest
 
 
@@ -46,3 +52,38 @@ def test_check_traces_what_both_sides_give(tmp_path, value, op):
     assert (found["verdict"], [each["op"] for each in found["fault"]["nodes"]]) == ("not_finite", [op])
     assert found["reproducer"]["fails"]
     miai("run", small / "reproducer.json", "--input-dir", small, status=3)
+
+
+def test_a_program_saves_the_inputs_of_a_failed_run_and_goes_on(tmp_path):
+    nodes = [node("Sqrt", "x", "root"), node("Neg", ["root"], "y")]
+    model = declaring(tmp_path, {"x": np.float32([0, 0])}, nodes, ["y"], ["y"])[0]
+    program = build_program(Path(__file__).with_name("not_finite.c"), tmp_path / "program")
+    printed = run(program, model, tmp_path / "x.npy", MIAI_PLUGIN_PATH=os.environ["MIAI_PLUGIN_PATH"])
+    message, answer, session = printed.split("\n", 2)
+    assert all(part in message for part in ['"y" is NaN at [1]', "miai check --reproducer", "miai_tensor_save"])
+    assert answer == "-2 -3"
+    assert json.loads(session)["backends"][0]["name"] != "reference", "plugins are found without a config or a call"
+    report = miai_json("check", model, "--input-dir", tmp_path, "--reproducer", tmp_path / "small", status=1)
+    assert [each["name"] for each in report["localisation"]["fault"]["nodes"]] == ["root"]
+    miai("run", report["localisation"]["reproducer"]["manifest"], "--input-dir", tmp_path / "small", status=3)
+
+
+@pytest.mark.parametrize("backend", ["reference", "cpu", pytest.param("opencl", marks=pytest.mark.pocl)])
+@pytest.mark.parametrize("precision", ["full", "half"])
+def test_sums_and_squares_of_float16_may_pass_its_range(tmp_path, backend, precision):
+    x = np.random.default_rng(5).normal(3000, 1000, (2, 64)).astype(np.float16)
+    inputs = {"x": x, "gain": np.ones(64, np.float16)}
+    nodes = [node("ReduceMean", "x", "mean", axes=[1]), node("RMSNormalization", inputs, "rms")]
+    nodes.append(node("LayerNormalization", inputs, "layer"))
+    model = write_manifest(tmp_path, inputs, nodes, ["mean", "rms", "layer"])
+    found = run_model(tmp_path, model, inputs, "--backend", backend, "--precision", precision)
+    x = x.astype(np.float64)
+    mean, square = x.mean(1, keepdims=True), (x * x).mean(1, keepdims=True)
+    for name, expected in {"mean": mean, "rms": x / square**0.5, "layer": (x - mean) / x.std(1, keepdims=True)}.items():
+        np.testing.assert_allclose(found[name], expected, rtol=2e-3, atol=1e-3, err_msg=name)
+
+
+def test_check_names_the_first_node_of_a_float16_model_that_overflows(tmp_path):
+    nodes = [node("Neg", "x", "a"), node("Mul", "aa", "square"), node("Sub", ["square", "a"], "y")]
+    report = miai_json("check", *declaring(tmp_path, {"x": np.float16([1, 300])}, nodes, ["y"], ["y"]), status=1)
+    assert [each["name"] for each in report["localisation"]["fault"]["nodes"]] == ["square"]

@@ -168,6 +168,13 @@ def test_bad_external_data(tmp_path, key, value, saying):
     assert "tensor 'w'" in message
 
 
+def test_a_truncated_data_file_is_named_with_both_sizes(tmp_path):
+    path = with_external_data(tmp_path / "m", location="weights")
+    (tmp_path / "m/weights").write_bytes((tmp_path / "m/weights").read_bytes()[:1000])
+    message = refusal(tmp_path / "m", onnx.load(path, load_external_data=False))
+    assert all(part in message for part in ["model.onnx", "tensor 'w'", "needs 2400 bytes", "'weights' has 1000"])
+
+
 # ---- Functions ----
 
 

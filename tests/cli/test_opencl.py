@@ -11,6 +11,7 @@ import pytest
 from installation import run
 from op_runner import write_safetensors
 from opencl import OPTIONS, UNOPTIMISED, compiled_kernels, oclgrind_reports
+from programs import build_program
 from support import BUILD, SANITIZED, SOURCE, miai, miai_json, node, run_model, validate, write_manifest
 from test_connect4 import MODEL, TACTICS, evaluate
 
@@ -81,10 +82,7 @@ def test_a_profile_times_each_kernel():
 
 @pytest.mark.pocl
 def test_two_threads_keep_two_contexts_in_flight(tmp_path):
-    library, program = BUILD / "core/.libs", tmp_path / "threads"
-    flags = ["-std=c11", "-pthread", "-Iinclude", *[f"-fsanitize={os.environ.get('MIAI_SANITIZERS')}"] * SANITIZED]
-    source = Path(__file__).with_name("opencl_threads.c")
-    run("cc", *flags, source, f"-L{library}", f"-Wl,-rpath,{library}", "-lmiai", "-lm", "-o", program)
+    program = build_program(Path(__file__).with_name("opencl_threads.c"), tmp_path / "threads")
     lines = run(program, MODEL, MIAI_PLUGIN_PATH=str(BUILD / "plugins/.libs")).splitlines()
     assert len(lines) == 2
     for line in lines:

@@ -1,13 +1,16 @@
 """The tuner and its store. tests/tunable/tunable.c makes up its times, so the winners are known."""
 
+import fcntl
 import json
 import os
+import re
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support import BUILD, miai, miai_json, node, run_model, validate, write_manifest
+from support import BUILD, drawn_on_a_terminal, miai, miai_json, node, run_model, validate, write_manifest
 
 DEFAULT, BEST, ODD = "plain_2", "quick_8", "odd_8"
 NEVER_REACHED = 600  # seconds; the search ends when it has no candidate left
@@ -96,6 +99,14 @@ def test_the_winner_is_found_stored_and_used(bench):
     assert bench.kernels(more=["--precision", "half"]) == [DEFAULT]
     assert bench.kernels(model=write_products(bench.folder, [5])) == [DEFAULT]
     assert bench.store.read_bytes() == stored and not list(bench.cache.glob("tunings/in-flight/*"))
+
+
+def test_the_budget_ends_the_search_and_progress_is_drawn(bench):
+    assert bench.tune(seconds=1e-6)[0]["candidate_count"] == 1
+    assert bench.tune()[0]["candidate_count"] > 5
+    drawn = drawn_on_a_terminal("tune", *bench.words(model=write_products(bench.folder, [5, 6])))
+    percents = [int(each) for each in re.findall(rb"(\d+)% tuning", drawn)]
+    assert percents == sorted(percents) and (percents[0], percents[-1]) == (0, 100) and len(percents) > 2
 
 
 def test_the_report_for_a_person(bench):
@@ -208,6 +219,28 @@ def test_eight_tuners_at_once_lose_no_entry(bench):
     assert len({entry["shape"] for entry in bench.entries()}) == 24
 
 
+@pytest.mark.parametrize(("effort", "kernel"), [(1000, BEST), (0, DEFAULT)])
+def test_a_quick_tuner_spares_a_thorough_entry_that_was_saved_meanwhile(bench, effort, kernel):
+    bench.tune()
+    bench.edit(effort={"candidate_count": 1, "seconds": effort})
+    saved = bench.store.rename(bench.folder / "saved.json")
+    with ThreadPoolExecutor(1) as pool, open(bench.store.with_name(".lock")) as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        quick = pool.submit(bench.tune, seconds=1e-6)
+        while not (quick.done() or any(bench.cache.glob("tunings/in-flight/*"))):  # made once the store has been read
+            time.sleep(0.01)
+        saved.rename(bench.store)
+    assert quick.result()[0]["outcome"] == "default" and bench.kernels() == [kernel]
+
+
+def test_a_reader_keeps_the_whole_old_store_while_it_is_replaced(bench):
+    bench.tune()
+    before = bench.store.read_bytes()
+    with open(bench.store, "rb") as reader:
+        bench.tune(model=write_products(bench.folder, [5]))
+        assert reader.read() == before != bench.store.read_bytes()
+
+
 @pytest.mark.parametrize("kept", [0, 0.5, 0.99])
 def test_a_truncated_store_is_a_miss_and_is_set_aside(bench, kept):
     bench.model = write_products(bench.folder, [4, 5])
@@ -243,6 +276,15 @@ def test_unusable_entries_cost_one_warning(bench, fields, keys, warning):
     assert plan["placement"][0]["tuned_node_count"] == 0
     bench.tune(**keys)
     assert bench.kernels(**keys) == [BEST] * 2
+
+
+@pytest.mark.parametrize("field", ["backend", "device", "variant", "precision", "driver", "build"])
+def test_an_entry_for_another_setup_is_passed_over_with_the_reason(bench, field):
+    bench.tune()
+    bench.edit(**{field: "half"})
+    done = miai("info", *bench.words(), "--json", "--verbose")
+    assert [step["kernel"] for step in json.loads(done.stdout)["plan"]["steps"]] == [DEFAULT]
+    assert f"differs in its {field}" in done.stderr
 
 
 def test_entries_of_other_builds_are_kept(bench):
