@@ -1,11 +1,9 @@
 """What the tests of file formats share."""
 
-import json
 import random
-import re
 
 import jsonschema
-from support import FULL, SOURCE, miai, validate
+from support import FULL, miai, validate
 
 
 def refused(*args, saying=(), **options):
@@ -29,7 +27,3 @@ def fits_schema(document, schema):
     except jsonschema.ValidationError:
         return False
     return True
-
-
-def doc_examples(page):
-    return [json.loads(text) for text in re.findall(r"```json\n(.*?)```", (SOURCE / "docs" / page).read_text(), re.S)]

@@ -8,12 +8,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 from installation import run
+from manual import examples
+from programs import STRICT
 from support import BUILD, SANITIZED, SOURCE, miai, miai_json, node, run_model, write_manifest
 from test_connect4 import MODEL, TACTICS, evaluate
 from test_katago_real import assert_matches_katago, net_file
 
+SOURCES = examples("backends.md", "c")
 GUIDE = (SOURCE / "docs/backends.md").read_text()
-STRICT = ["-std=c11", "-Wall", "-Wextra", "-Wpedantic", "-Werror", f"-I{SOURCE}/include"]
 
 installs = pytest.mark.skipif(SANITIZED, reason="what is built against an installation is not sanitized")
 
@@ -61,13 +63,9 @@ def test_the_example_conforms(example):
 # ---- The guide ----
 
 
-def blocks(language):
-    return re.findall(rf"^```{language}\n(.*?)^```$", GUIDE, re.MULTILINE | re.DOTALL)
-
-
 def follow_guide(folder, staged, source, status=0):
     """Runs the guide's commands on `source`, with the installed headers and this build's command."""
-    (commands,) = blocks("sh")
+    (commands,) = examples("backends.md", "sh")
     (folder / "mine.c").write_text(source)
     run("cc", *STRICT, "-fsyntax-only", folder / "mine.c")
     path = f"{BUILD}:{os.environ['PATH']}"
@@ -76,7 +74,7 @@ def follow_guide(folder, staged, source, status=0):
 
 @installs
 def test_the_guides_first_backend_conforms_and_runs_relu(tmp_path, staged):
-    follow_guide(tmp_path, staged, blocks("c")[0])
+    follow_guide(tmp_path, staged, SOURCES[0])
     x = np.array([-2, 0.5, np.nan], np.float32)
     model = write_manifest(tmp_path, {"x": x}, [node("Relu", ["x"], "y")], ["y"])
     np.testing.assert_array_equal(run_model(tmp_path, model, {"x": x}, *using("mine", tmp_path))["y"], np.maximum(x, 0))
@@ -86,13 +84,13 @@ def test_the_guides_first_backend_conforms_and_runs_relu(tmp_path, staged):
 @installs
 def test_the_mistake_that_the_guide_suggests_is_caught(tmp_path, staged):
     (removed,) = re.findall(r"Take out `(.*?)`", GUIDE)
-    printed = follow_guide(tmp_path, staged, blocks("c")[0].replace(removed, ""), status=1)
+    printed = follow_guide(tmp_path, staged, SOURCES[0].replace(removed, ""), status=1)
     assert re.search(r"(Max|Relu)/f32.*should be -?nan", printed, re.DOTALL), printed
 
 
 @installs
 def test_the_guides_second_backend_conforms_and_runs_a_graph(tmp_path, staged):
-    follow_guide(tmp_path, staged, "\n".join(blocks("c")[1:]))
+    follow_guide(tmp_path, staged, "\n".join(SOURCES[1:]))
     x = np.arange(10_000, dtype=np.float32)
     nodes = [node("Sqrt", [source], result) for source, result in ["xa", "ab", "bc", "cd", "de"]]
     model = write_manifest(tmp_path, {"x": x}, nodes, ["c", "e"])

@@ -7,11 +7,12 @@ import struct
 
 import numpy as np
 import pytest
-from bad_input import cut_lengths, doc_examples, fits_schema, refused
+from bad_input import cut_lengths, fits_schema, refused
+from manual import examples
 from support import DTYPES, miai, node, run_model, validate
 
 REFERENCE = ("--backend", "reference")
-HASH, ROOT = doc_examples("manifest.md")
+HASH, ROOT = examples("manifest.md", "json")
 MODEL = {
     "miai": 1,
     "inputs": [{"name": "x", "dtype": "f32", "shape": ["batch", 2]}],
@@ -215,7 +216,7 @@ def test_a_newer_version_is_named_before_its_unknown_keys(tmp_path):
     ("content", "saying"),
     [
         (b"", ["none of the formats", "manifest", "KataGo", "empty"]),
-        (b"PK\x03\x04rest", ["none of the formats", "50 4b 03 04", "zip"]),
+        (b"PK\x03\x04rest", ["none of the formats", "manifest", "KataGo", "ONNX", "50 4b 03 04", "zip"]),
         (b"version https://git-lfs.github.com/spec/v1\n", ["Git LFS"]),
         (json.dumps(MODEL).encode("utf-16"), ["UTF-16"]),
         (struct.pack("<Q", ord("{")) + b'{"__metadata__":{}}'.ljust(ord("{")), ["safetensors"]),
