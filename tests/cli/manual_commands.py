@@ -4,8 +4,9 @@ import functools
 import re
 import shlex
 
+from command_help import command_help
 from installation import run
-from support import SOURCE, miai
+from support import SOURCE
 
 # A block runs if it starts no other programs than these.
 RUNNABLE = r"(build/)?miai|build/examples/\S+|examples/\S+\.py|\./\w+|cc|echo|export"
@@ -64,9 +65,8 @@ def script_for(text, absent_backends):
     return script
 
 
-@functools.cache
 def options_of(subcommand):
-    return set(re.findall(r"^  (--[\w-]+)", miai(subcommand, "--help").stdout, re.MULTILINE))
+    return {option.split()[0] for option in command_help()[subcommand][1]}
 
 
 @functools.cache

@@ -15,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from command_help import CONFIG_KEYS
 from installation import run
 from katago_net import Net, positions
 from manual import anchors_in, blocks_in, prose_of, tree_files
@@ -205,8 +206,7 @@ def test_the_readme_lists_every_page():
 
 
 def test_every_config_key_and_every_key_of_a_backend_is_documented():
-    keys = list(json.loads((SOURCE / "schemas/config.schema.json").read_text())["properties"])
-    assert [key for key in keys if f"| `{key}` |" not in PAGES["docs/config.md"]] == []
+    assert [key for key in CONFIG_KEYS if f"| `{key}` |" not in PAGES["docs/config.md"]] == []
     backends = json.loads(miai("backends", "--json").stdout)["backends"]
     keys = [f"{backend['name']}.{option['key']}" for backend in backends for option in backend["options"]]
     assert [key for key in keys if f"`{key}`" not in PAGES["docs/config.md"]] == []
