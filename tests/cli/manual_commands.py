@@ -9,7 +9,7 @@ from installation import run
 from support import SOURCE
 
 # A block runs if it starts no other programs than these.
-RUNNABLE = r"(build/)?miai|build/examples/\S+|examples/\S+\.py|\./\w+|cc|echo|export"
+RUNNABLE = r"(build/)?miai|build/examples/\S+|examples/zobrist/\S+\.py|\./\w+|cc|echo|export"
 
 # Any other block is only read. Its programs are the tree's own, or must be listed here with the reason.
 NOT_RUN = {
