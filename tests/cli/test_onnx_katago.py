@@ -8,7 +8,7 @@ import pytest
 from support import SANITIZED, external_data, miai_json
 from test_katago_real import NETS, assert_matches_katago, net_file
 
-pytest.importorskip("onnx")
+pytest.importorskip("onnx.helper")
 
 FUSED = ["Attention", "RotaryEmbedding", "RMSNormalization", "Mish", "Silu"]
 SAMPLE = [("tiny-transformer", "mixed", "sigmoid"), ("tiny-nbt-v16", "9x9", "sigmoid")]

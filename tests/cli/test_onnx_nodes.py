@@ -5,7 +5,7 @@ import re
 import pytest
 from support import BUILD, FULL, SANITIZED, SOURCE
 
-pytest.importorskip("onnx")
+pytest.importorskip("onnx.backend.test.case.node")  # libonnx-testdata alone makes an empty `onnx` importable
 from onnx_nodes import DEBIAN_DATA, cases_in, run_case, write_package_cases
 
 BACKENDS = ["reference", "cpu", pytest.param("opencl,cpu", marks=[pytest.mark.pocl, pytest.mark.full])]
