@@ -30,8 +30,7 @@ blob *blob_copy(const void *data, size_t size);
 blob *blob_from_file(const char *path, miai_error *error);
 blob *blob_from_open_file(system_file file, miai_error *error);
 
-/* For a part of a mapped file that will not be read soon: it stays readable, but no longer takes this process's memory.
- */
+/* For a part of a mapped file that will not be read soon: it stays readable, but takes no memory of this process. */
 void blob_drop_file_pages(const blob *bytes, size_t offset, size_t size);
 
 blob *blob_retain(blob *bytes);

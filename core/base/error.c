@@ -1,12 +1,16 @@
 #include "core/base/error.h"
 
+#include "core/base/system.h"
+
 #include <stdio.h>
 #include <string.h>
 
 /* Writes from `at` on. A message that does not fit ends in "...", at a character boundary. */
 MIAI_PRINTF(3, 0) static void write_at(miai_error *error, size_t at, const char *format, va_list values) {
     size_t room = sizeof error->message - at;
+    void *locale = system_use_c_locale();
     int length = vsnprintf(error->message + at, room, format, values);
+    system_restore_locale(locale);
     if (length >= 0 && (size_t)length >= room) {
         size_t end = sizeof error->message - sizeof "...";
         while (end > 0 && ((unsigned char)error->message[end] & 0xc0U) == 0x80U) {

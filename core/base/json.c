@@ -4,6 +4,7 @@
 #include "core/base/limit.h"
 #include "core/base/system.h"
 
+#include <errno.h>
 #include <math.h>
 #include <pthread.h>
 #include <string.h>
@@ -60,8 +61,14 @@ cJSON *json_parse(const void *text, size_t size, miai_status status, miai_error 
     const char *start = text;
     const char *end = start;
     void *locale = enter_cjson();
+    errno = 0; /* cJSON itself does not tell a failed allocation from bad text */
     cJSON *value = cJSON_ParseWithLengthOpts(start, size, &end, false);
+    bool ran_out = !value && errno == ENOMEM;
     leave_cjson(locale);
+    if (ran_out) {
+        error_no_memory(error);
+        return NULL;
+    }
     while (value && end < start + size && *end != '\0' && strchr(" \t\r\n", *end)) {
         end++;
     }

@@ -7,16 +7,21 @@
 #define LIMIT_DIMENSION ((int64_t)INT32_MAX)
 #define LIMIT_TENSOR_BYTES ((int64_t)1 << 34)
 #define LIMIT_PLAN_BYTES ((int64_t)1 << 36)
+#define LIMIT_FOLDED_BYTES ((int64_t)1 << 28) /* and LIMIT_FOLDED_GROWTH times the model's own constants */
+#define LIMIT_FOLDED_GROWTH 32
 #define LIMIT_NODES 2000000
 #define LIMIT_INPUTS 4096
 #define LIMIT_JSON_BYTES ((int64_t)1 << 28)
 #define LIMIT_DECOMPRESSED_BYTES ((int64_t)1 << 32)
+#define LIMIT_EXPANDED_BYTES ((int64_t)1 << 24) /* and LIMIT_EXPANSION times the compressed bytes so far */
+#define LIMIT_EXPANSION 32
 #define LIMIT_STREAM_BYTES ((int64_t)1 << 30) /* from a pipe, which cannot be mapped */
 #define LIMIT_THREADS 1024
 #define LIMIT_BACKENDS 8
 #define LIMIT_PLAN_CACHE 65536
 #define LIMIT_CONFIG_OPTIONS 256
 #define LIMIT_PREPARED_BATCH 4096
+#define LIMIT_PREPARED_PLANS LIMIT_PREPARED_BATCH  /* that one context keeps */
 #define LIMIT_DECIDING_BYTES 65536                 /* of an input whose value decides a shape */
 #define LIMIT_ONNX_FILE_BYTES ((int64_t)INT32_MAX) /* protobuf's own */
 #define LIMIT_ONNX_MESSAGE_BYTES ((int64_t)1 << 29)

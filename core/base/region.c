@@ -15,10 +15,12 @@ struct region_chunk {
     max_align_t data[];
 };
 
+bool region_keeps_pieces_apart;
+
 static region_chunk *add_chunk(region *memory, size_t bytes) {
     size_t size = memory->chunks ? 2 * memory->chunks->size : FIRST_CHUNK_BYTES;
     size = size < LARGEST_CHUNK_BYTES ? size : LARGEST_CHUNK_BYTES;
-    size = size > bytes ? size : bytes;
+    size = size > bytes && !region_keeps_pieces_apart ? size : bytes;
     region_chunk *chunk = calloc(1, sizeof *chunk + size);
     if (chunk) {
         chunk->size = size;
@@ -30,14 +32,17 @@ static region_chunk *add_chunk(region *memory, size_t bytes) {
 
 void *region_alloc(region *memory, size_t count, size_t size) {
     if (size != 0 && count > SIZE_MAX / 2 / size) {
+        memory->ran_out = true;
         return NULL;
     }
-    size_t bytes = (count * size + _Alignof(max_align_t) - 1) / _Alignof(max_align_t) * _Alignof(max_align_t);
+    size_t unit = region_keeps_pieces_apart ? 1 : _Alignof(max_align_t);
+    size_t bytes = (count * size + unit - 1) / unit * unit;
     region_chunk *chunk = memory->chunks;
-    if (!chunk || chunk->size - chunk->used < bytes) {
+    if (!chunk || region_keeps_pieces_apart || chunk->size - chunk->used < bytes) {
         chunk = add_chunk(memory, bytes);
     }
     if (!chunk) {
+        memory->ran_out = true;
         return NULL;
     }
     void *piece = (char *)chunk->data + chunk->used;
@@ -77,6 +82,7 @@ void region_free(region *memory) {
         free(memory->chunks);
         memory->chunks = next;
     }
+    memory->ran_out = false;
 }
 
 bool array_make_room(void *items, size_t *capacity, size_t count, size_t size) {

@@ -9,7 +9,11 @@ typedef struct region_chunk region_chunk;
 /* Zero is an empty region. Each function returns NULL when out of memory. */
 typedef struct region {
     region_chunk *chunks;
+    bool ran_out; /* some allocation failed: for callers to whom NULL may also mean "none" */
 } region;
+
+/* For tests: each piece is then a heap block of its own, which can fail alone, and whose bounds a sanitizer sees. */
+extern bool region_keeps_pieces_apart;
 
 void *region_alloc(region *memory, size_t count, size_t size); /* zeroed; not NULL for a count of 0 */
 void *region_copy(region *memory, const void *data, size_t bytes);

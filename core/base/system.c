@@ -6,6 +6,7 @@
 #include "core/base/error.h"
 
 #include <dlfcn.h>
+#include <errno.h>
 #include <locale.h>
 #include <pthread.h>
 #include <sched.h>
@@ -124,8 +125,7 @@ void *system_allocate_pages(size_t bytes) {
     return pages == MAP_FAILED ? NULL : pages;
 }
 
-/* A new mapping frees the old pages at once on every system, which madvise does only on Linux. If it fails, they stay.
- */
+/* A new mapping frees the old pages at once, which madvise does only on Linux. If it fails, they stay. */
 void system_discard_pages(void *pages, size_t bytes) {
     (void)mmap(pages, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANON | MAP_FIXED, -1, 0);
 }
@@ -140,11 +140,13 @@ void system_drop_file_pages(void *data, size_t bytes) {
 }
 
 system_function system_load_function(const char *path, const char *symbol, miai_error *error) {
+    errno = 0;
     void *module = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     void *address = module ? dlsym(module, symbol) : NULL;
     if (!address) {
+        miai_status status = errno == ENOMEM ? MIAI_ERROR_MEMORY : MIAI_ERROR_BACKEND;
         const char *reason = dlerror();
-        error_set(error, MIAI_ERROR_BACKEND, "%s", reason ? reason : "its entry point is NULL");
+        error_set(error, status, "%s", reason ? reason : "its entry point is NULL");
         if (module) {
             dlclose(module);
         }

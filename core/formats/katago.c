@@ -186,6 +186,7 @@ static cJSON *make_metadata(const graph *g, const net_facts *facts, miai_error *
     json_add_number(&json, katago, "score_channels", (double)facts->score_channels);
     json_add_bool(&json, katago, "full_board", facts->full_board);
     cJSON *hints = json_add_object(&json, json.root, "miai");
+    json_add_bool(&json, hints, "independent_rows", true);
     add_sample_hints(&json, hints, facts);
     cJSON *finite = json_add_array(&json, hints, "finite_outputs");
     for (size_t i = 0; i < g->result_count; i++) {

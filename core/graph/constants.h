@@ -1,5 +1,4 @@
-/* A constant's data may be away once backends have packed it (core/base/reload.h), so whoever reads weights holds them.
- */
+/* A constant's data may be away once backends have packed it (core/base/reload.h), so its readers hold it. */
 #ifndef MIAI_GRAPH_CONSTANTS_H
 #define MIAI_GRAPH_CONSTANTS_H
 

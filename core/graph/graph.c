@@ -94,10 +94,17 @@ const miai_node *graph_fail(graph *g, miai_status status, const char *format, ..
     return NULL;
 }
 
+const miai_node *graph_no_memory(graph *g) {
+    if (!has_failed(g)) {
+        error_no_memory(&g->error);
+    }
+    return NULL;
+}
+
 /* Passes on an allocation's result, and records if it failed. */
 static void *checked(graph *g, void *memory) {
     if (!memory) {
-        graph_fail(g, MIAI_ERROR_MEMORY, "out of memory");
+        graph_no_memory(g);
     }
     return memory;
 }
@@ -209,6 +216,7 @@ const miai_node *graph_constant_in(graph *g, miai_dtype dtype, int rank, const i
         fresh->notes.storage = holder;
         fresh->node.data = holder->data + (aligned ? offset : 0);
         fresh->node.content_id = hash_bytes(fresh->node.data, bytes, seed);
+        g->constant_bytes += (int64_t)bytes;
         constant = finish_node(g, fresh);
     }
     blob_drop_file_pages(storage, offset, bytes);

@@ -47,6 +47,10 @@ typedef struct graph {
     /* For an importer: some float products that it has built stand for integer ones, so they must not be rounded. */
     bool has_exact_products;
 
+    /* Of all the constants that were made in it and in the graphs that it came from, and of those that were folded. */
+    int64_t constant_bytes;
+    int64_t folded_bytes;
+
     /* If set, graph_add gives what this makes of each new node. */
     const miai_node *(*after_add)(struct graph *g, const miai_node *node);
 
@@ -65,6 +69,7 @@ miai_status graph_status(const graph *g, miai_error *error);
 
 /* Records a failure, unless there is one, and returns NULL. */
 const miai_node *graph_fail(graph *g, miai_status status, const char *format, ...) MIAI_PRINTF(3, 4);
+const miai_node *graph_no_memory(graph *g);
 
 /* `shape` may hold symbols from dim_symbol(&g->dims, name). */
 const miai_node *graph_input(graph *g, const char *name, miai_dtype dtype, int rank, const int64_t *shape);

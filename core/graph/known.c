@@ -2,8 +2,6 @@
  * before it is planned. Plans do not rely on it: there the same nodes are folded. */
 #include "core/graph/shape.h"
 
-#include "core/base/error.h"
-
 static bool is_small_integer_list(const miai_node *node) {
     return (miai_dtype_is_signed(node->dtype) || node->dtype == MIAI_BOOL) &&
            (node->rank == 0 || (node->rank == 1 && node->shape[0] >= 0 && node->shape[0] <= KNOWN_MAX));
@@ -165,7 +163,7 @@ const int64_t *known_infer(shape_job *job) {
     size_t count = miai_node_count(job->node);
     int64_t *values = region_alloc(&job->g->memory, count, sizeof *values);
     if (!values) {
-        error_no_memory(&job->g->error);
+        graph_no_memory(job->g);
         return NULL;
     }
     for (size_t i = 0; i < count; i++) {

@@ -43,7 +43,7 @@ bool shape_normalise_axis(shape_job *job, int64_t *axis, int rank) {
 bool shape_set_list(shape_job *job, miai_ints *list, const int64_t *items, size_t count) {
     *list = (miai_ints){count, region_copy(&job->g->memory, items, count * sizeof *items)};
     if (!list->items) {
-        error_no_memory(&job->g->error);
+        graph_no_memory(job->g);
     }
     return list->items != NULL;
 }

@@ -132,7 +132,7 @@ miai_tensor *tensor_new(const char *name, miai_dtype dtype, int rank, const int6
     size_t name_bytes = strlen(name) + 1;
     miai_tensor *tensor = system_allocate(HEADER_BYTES + bytes + name_bytes);
     if (!tensor) {
-        error_no_memory(error);
+        error_set(error, MIAI_ERROR_MEMORY, "out of memory for a tensor %s", shape_describe(dtype, rank, shape).text);
         return NULL;
     }
     char *data = (char *)tensor + HEADER_BYTES;

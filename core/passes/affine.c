@@ -2,6 +2,7 @@
 
 #include "core/graph/build.h"
 #include "core/graph/constants.h"
+#include "core/passes/fold.h"
 #include "core/passes/rewrite.h"
 
 #include <math.h>
@@ -26,14 +27,14 @@ static bool has_constant_parameters(const miai_node *node) {
 }
 
 /* The axis of a producer's result along which its weights can absorb a map, or -1. */
-static int absorbing_axis(const miai_node *producer) {
-    if (!has_constant_parameters(producer)) {
+static int absorbing_axis(const graph *g, const miai_node *producer) {
+    bool has_weights =
+        producer->op == MIAI_OP_CONV || (producer->op == MIAI_OP_MATMUL && producer->inputs[1]->rank == 2);
+    if (!has_weights || !has_constant_parameters(producer) ||
+        !fold_can_afford(g, miai_node_bytes(producer->inputs[1]))) {
         return -1;
     }
-    if (producer->op == MIAI_OP_CONV) {
-        return 1;
-    }
-    return producer->op == MIAI_OP_MATMUL && producer->inputs[1]->rank == 2 ? producer->rank - 1 : -1;
+    return producer->op == MIAI_OP_CONV ? 1 : producer->rank - 1;
 }
 
 static bool all_finite(const channel_map *maps, size_t channels) {
@@ -42,13 +43,6 @@ static bool all_finite(const channel_map *maps, size_t channels) {
         finite = finite && isfinite(maps[c].scale) && isfinite(maps[c].shift);
     }
     return finite;
-}
-
-/* Takes over `values`. */
-static const miai_node *constant_of(graph *g, blob *values, int rank, const int64_t *shape) {
-    const miai_node *constant = graph_constant_in(g, MIAI_F32, rank, shape, values, 0);
-    blob_release(values);
-    return constant;
 }
 
 static const miai_node *scaled_weights(graph *g, const miai_node *producer, const channel_map *maps, size_t channels) {
@@ -72,7 +66,7 @@ static const miai_node *scaled_weights(graph *g, const miai_node *producer, cons
         }
     }
     constants_unhold(&weights, 1);
-    return rewrite_keep_names(g, constant_of(g, values, weights->rank, weights->shape), weights);
+    return rewrite_keep_names(g, fold_constant(g, MIAI_F32, weights->rank, weights->shape, values), weights);
 }
 
 /* The maps applied to `x`, or to 0 if that is NULL, as a constant of shape [channels, 1, ...]. */
@@ -81,7 +75,7 @@ static const miai_node *mapped_vector(graph *g, const float *x, const channel_ma
     for (size_t c = 0; values && c < channels; c++) {
         ((float *)values->data)[c] = (float)(x ? x[c] * maps[c].scale + maps[c].shift : maps[c].shift);
     }
-    return constant_of(g, values, rank, (const int64_t[]){(int64_t)channels, 1, 1, 1, 1, 1, 1, 1});
+    return fold_constant(g, MIAI_F32, rank, (const int64_t[]){(int64_t)channels, 1, 1, 1, 1, 1, 1, 1}, values);
 }
 
 /* `producer` followed by the maps, where a MatMul's shifts are all 0. The new node keeps the producer's title. */
@@ -98,7 +92,7 @@ static const miai_node *absorb(graph *g, const miai_node *producer, const channe
 static channel_map *new_maps(graph *g, size_t channels) {
     channel_map *maps = calloc(channels + 1, sizeof *maps);
     if (!maps) {
-        graph_fail(g, MIAI_ERROR_MEMORY, "out of memory");
+        graph_no_memory(g);
     }
     return maps;
 }
@@ -126,7 +120,7 @@ static const miai_node *fold_batch_norm(graph *g, const miai_node *old, const mi
     const miai_node *result = NULL;
     if (!all_finite(maps, channels)) {
         result = graph_add_like(g, old, inputs);
-    } else if (x->op == MIAI_OP_CONV && absorbing_axis(x) == 1 && old->inputs[0]->use_count == 1) {
+    } else if (x->op == MIAI_OP_CONV && absorbing_axis(g, x) == 1 && old->inputs[0]->use_count == 1) {
         result = graph_name(g, absorb(g, x, maps, channels), old->name, NULL);
     } else {
         result = rewrite_keep_names(g, multiply_then_add(g, x, maps, channels), old);
@@ -146,7 +140,7 @@ static bool varies_only_along(const miai_node *constant, const miai_node *x, int
 
 /* For a Mul or an Add; NULL if it does not fold. */
 static const miai_node *fold_operand(graph *g, const miai_node *old, const miai_node *x, const miai_node *constant) {
-    int axis = absorbing_axis(x);
+    int axis = absorbing_axis(g, x);
     bool multiplies = old->op == MIAI_OP_MUL;
     if (axis < 0 || !varies_only_along(constant, x, axis) || (x->op == MIAI_OP_MATMUL && !multiplies)) {
         return NULL;
@@ -165,7 +159,8 @@ static const miai_node *fold_operand(graph *g, const miai_node *old, const miai_
 static const miai_node *fold_affine(graph *g, const miai_node *old, const miai_node *const *inputs, void *user) {
     (void)user;
     /* With a symbolic channel count the norm stays, as Mul and Add would broadcast a count that it refuses. */
-    if (old->op == MIAI_OP_BATCH_NORMALIZATION && has_constant_parameters(old) && dim_is_number(inputs[0]->shape[1])) {
+    if (old->op == MIAI_OP_BATCH_NORMALIZATION && has_constant_parameters(old) && dim_is_number(inputs[0]->shape[1]) &&
+        fold_can_afford(g, 2 * miai_node_bytes(inputs[1]))) {
         return fold_batch_norm(g, old, inputs);
     }
     const miai_node *folded = NULL;

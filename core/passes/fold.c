@@ -1,5 +1,6 @@
 #include "core/passes/fold.h"
 
+#include "core/base/limit.h"
 #include "core/graph/attrs.h"
 #include "core/graph/constants.h"
 #include "core/passes/rewrite.h"
@@ -9,6 +10,8 @@
 
 /* A result past this size is computed in each run, unless it is hardly larger than its inputs. */
 #define LARGEST_GROWN_BYTES ((size_t)64 << 20)
+/* Shapes may depend on results up to this size, so those are folded even when the budget is spent. */
+#define LARGEST_NEEDED_BYTES ((size_t)LIMIT_DECIDING_BYTES)
 #define SWEEP_AFTER_BYTES ((size_t)32 << 20)
 #define ENTRY_OVERHEAD_BYTES 256
 
@@ -18,7 +21,22 @@ struct fold_entry {
     blob *result;
 };
 
-static bool is_foldable(const miai_node *node) {
+static int64_t budget_of(const graph *g) {
+    return LIMIT_FOLDED_BYTES + LIMIT_FOLDED_GROWTH * (g->constant_bytes - g->folded_bytes);
+}
+
+bool fold_can_afford(const graph *g, size_t bytes) {
+    return g->folded_bytes + (int64_t)bytes <= budget_of(g);
+}
+
+const miai_node *fold_constant(graph *g, miai_dtype dtype, int rank, const int64_t *shape, blob *values) {
+    const miai_node *constant = graph_constant_in(g, dtype, rank, shape, values, 0);
+    g->folded_bytes += constant ? (int64_t)miai_node_bytes(constant) : 0;
+    blob_release(values);
+    return constant;
+}
+
+static bool is_foldable(const graph *g, const miai_node *node) {
     if (node->input_count == 0 || !node_is_sized(node)) {
         return false;
     }
@@ -33,7 +51,10 @@ static bool is_foldable(const miai_node *node) {
         input_bytes += miai_node_bytes(node->inputs[i]);
     }
     size_t bytes = miai_node_bytes(node);
-    return node->op == MIAI_OP_RANGE || bytes <= LARGEST_GROWN_BYTES || bytes <= 4 * input_bytes;
+    if (node->op == MIAI_OP_RANGE || bytes <= LARGEST_NEEDED_BYTES) { /* no backend is asked to run a Range */
+        return true;
+    }
+    return (bytes <= LARGEST_GROWN_BYTES || bytes <= 4 * input_bytes) && fold_can_afford(g, bytes);
 }
 
 /* NULL when `g` has failed, or when out of memory, which is the only way for `reference` to fail. */
@@ -82,8 +103,14 @@ static blob *evaluate_once(graph *g, const miai_node *node, fold_cache *cache) {
 }
 
 const miai_node *fold_node(graph *g, const miai_node *node, fold_cache *cache) {
-    if (!node || !is_foldable(node)) {
+    if (!node || !is_foldable(g, node)) {
         return node;
+    }
+    /* What must be folded may take as much again. */
+    if (g->folded_bytes + (int64_t)miai_node_bytes(node) > budget_of(g) + LIMIT_FOLDED_BYTES) {
+        return graph_fail(
+            g, MIAI_ERROR_LIMIT, "with this %s of %s, the constants that planning computes pass the limit of %lld MiB",
+            op_name(node->op), node_describe(g, node).text, (long long)((budget_of(g) + LIMIT_FOLDED_BYTES) >> 20));
     }
     blob *result = NULL;
     if (node->op == MIAI_OP_SHAPE) {
@@ -91,9 +118,7 @@ const miai_node *fold_node(graph *g, const miai_node *node, fold_cache *cache) {
     } else {
         result = cache && miai_node_count(node) > 0 ? evaluate_once(g, node, cache) : evaluate(g, node);
     }
-    const miai_node *constant = graph_constant_in(g, node->dtype, node->rank, node->shape, result, 0);
-    blob_release(result);
-    return rewrite_keep_names(g, constant, node);
+    return rewrite_keep_names(g, fold_constant(g, node->dtype, node->rank, node->shape, result), node);
 }
 
 static void sweep(fold_cache *cache, bool everything) {

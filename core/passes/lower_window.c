@@ -58,7 +58,7 @@ static const miai_node *unfold(graph *g, const miai_node *x, const miai_node *fi
     }
     const miai_node **taps = calloc((size_t)w.taps, sizeof(const miai_node *));
     if (!taps) {
-        return graph_fail(g, MIAI_ERROR_MEMORY, "out of memory");
+        return graph_no_memory(g);
     }
     int tap_axis = x->rank - 2;
     int64_t shape[MIAI_MAX_RANK];

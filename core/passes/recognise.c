@@ -16,7 +16,7 @@ static const rule_fn rules[] = {
 node_facts *facts_of(recogniser *r, const miai_node *node) {
     while (r->fact_count <= node->index) {
         if (!array_make_room(&r->facts, &r->fact_capacity, r->fact_count, sizeof *r->facts)) {
-            graph_fail(r->g, MIAI_ERROR_MEMORY, "out of memory");
+            graph_no_memory(r->g);
             return NULL;
         }
         r->facts[r->fact_count++] = (node_facts){0};

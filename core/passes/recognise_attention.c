@@ -118,12 +118,13 @@ static moves build_attention(recogniser *r, const attention *a) {
     int64_t keys = a->keys.shape[1];
     miai_attrs attrs = {.q_num_heads = heads, .kv_num_heads = a->key_heads};
     attrs.scale = a->weights.factor * a->queries.factor * a->keys.factor;
+    miai_ints shape = INTS(a->batch, heads, a->tokens, keys);
     const miai_node *inputs[4];
     inputs[0] = as_tokens(r, a->queries, a->batch, heads, a->tokens);
-    inputs[1] = as_tokens(r, a->keys, a->batch, a->key_heads, keys);
+    inputs[1] = scores_blank_hidden_keys(r, &a->weights, shape, as_tokens(r, a->keys, a->batch, a->key_heads, keys));
     inputs[2] = as_tokens(r, a->values, a->batch, a->key_heads, keys);
     if (!inputs[0] || !inputs[1] || !inputs[2] || !(attrs.scale >= FLT_MIN && attrs.scale <= FLT_MAX) ||
-        !scores_build_mask(r, &a->weights, INTS(a->batch, heads, a->tokens, keys), &inputs[3])) {
+        !scores_build_mask(r, &a->weights, shape, &inputs[3])) {
         return (moves){0};
     }
     const miai_node *fused = recogniser_add(r, MIAI_OP_ATTENTION, inputs, inputs[3] ? 4 : 3, &attrs);

@@ -15,7 +15,7 @@ const miai_node *recognise_empty_parts(recogniser *r, const miai_node *node) {
     }
     const miai_node **parts = calloc(node->input_count, sizeof(miai_node *));
     if (!parts) {
-        return graph_fail(r->g, MIAI_ERROR_MEMORY, "out of memory");
+        return graph_no_memory(r->g);
     }
     size_t count = 0;
     for (size_t i = 0; i < node->input_count; i++) {

@@ -39,10 +39,10 @@ static bool finds_hidden_rows(const miai_node *test, const miai_node *softmax) {
            sum->op == MIAI_OP_ADD && sum->inputs[0]->op == MIAI_OP_MATMUL && sum->inputs[1] == mask;
 }
 
-static bool is_never_true(const miai_node *test) {
+static bool is_always(const miai_node *test, bool value) {
     const uint8_t *flags = test->data;
     for (size_t i = 0; flags && i < miai_node_count(test); i++) {
-        if (flags[i]) {
+        if ((flags[i] != 0) != value) {
             return false;
         }
     }
@@ -63,7 +63,7 @@ static const miai_node *under_guard(const miai_node *node, bool *guarded) {
         const miai_node *x = node->inputs[side];
         if (same_shape(node, x) && is_filled_with(node->inputs[3 - side], 0)) {
             *guarded = zeroes_nan(node, side) || (side == 2 && finds_hidden_rows(node->inputs[0], x));
-            return *guarded || (side == 2 && is_never_true(node->inputs[0])) ? x : node;
+            return *guarded || (side == 2 && is_always(node->inputs[0], false)) ? x : node;
         }
     }
     return node;
@@ -179,4 +179,27 @@ bool scores_build_mask(recogniser *r, const scores *found, miai_ints shape, cons
         *mask = made_strict(r, *mask);
     }
     return true;
+}
+
+static const miai_node *blank_keys(recogniser *r, const mask_step *step, miai_ints shape, const miai_node *keys) {
+    bool keeps_if_true = step->side == 1;
+    const miai_node *test = fitted(r, step, step->node->inputs[0], shape);
+    if (test && test->shape[1] * test->shape[2] > 1) {
+        miai_op over_queries = keeps_if_true ? MIAI_OP_REDUCE_OR : MIAI_OP_REDUCE_AND;
+        test = recogniser_fold(r, build_reduce(r->g, over_queries, test, INTS(1, 2), true));
+    }
+    if (!test || is_always(test, keeps_if_true)) {
+        return test ? keys : NULL;
+    }
+    const miai_node *inputs[3] = {moves_build(r, moves_none(test), INTS(test->shape[0], test->shape[3], 1))};
+    inputs[step->side] = keys;
+    inputs[3 - step->side] = build_scalar(r->g, keys->dtype, 0);
+    return inputs[0] ? graph_add(r->g, MIAI_OP_WHERE, inputs, 3, NULL) : NULL;
+}
+
+const miai_node *scores_blank_hidden_keys(recogniser *r, const scores *found, miai_ints shape, const miai_node *keys) {
+    for (size_t i = 0; keys && i < found->mask_count; i++) {
+        keys = found->masks[i].node->op == MIAI_OP_WHERE ? blank_keys(r, &found->masks[i], shape, keys) : keys;
+    }
+    return keys;
 }

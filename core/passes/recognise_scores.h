@@ -28,4 +28,10 @@ bool scores_match(const recogniser *r, const miai_node *weights, scores *found);
 /* The masks as the one that Attention adds to scores of `shape`: NULL if none is needed. False if there is no such. */
 bool scores_build_mask(recogniser *r, const scores *found, miai_ints shape, const miai_node **mask);
 
+/*
+ * `keys` [batch, keys, width], with zeros for those that a Where hides from every query. The Where discards their
+ * scores, but an added mask would pass on a NaN. NULL if that cannot be built.
+ */
+const miai_node *scores_blank_hidden_keys(recogniser *r, const scores *found, miai_ints shape, const miai_node *keys);
+
 #endif

@@ -77,11 +77,12 @@ static outcome visit_node(const rewriter *job, const miai_node *old) {
     if (g->error.status != MIAI_OK) {
         error_prefix(&g->error, "node '%s'", node_title(old));
     }
-    const char *fault = g->error.status == MIAI_ERROR_MODEL ? region_text(job->scratch, g->error.message) : NULL;
-    if (fault) {
-        g->error.status = MIAI_OK;
+    if (g->error.status != MIAI_ERROR_MODEL) {
+        return (outcome){node, NULL};
     }
-    return (outcome){fault ? NULL : node, fault};
+    const char *fault = region_text(job->scratch, g->error.message);
+    g->error.status = MIAI_OK;
+    return fault ? (outcome){NULL, fault} : (outcome){graph_no_memory(g), NULL};
 }
 
 static miai_status visit_all(graph *g, const graph *from, const rewrite *how, region *scratch, miai_error *error) {
@@ -92,6 +93,8 @@ static miai_status visit_all(graph *g, const graph *from, const rewrite *how, re
         return error_no_memory(error);
     }
     dim_table_copy(&g->dims, &from->dims);
+    g->constant_bytes = from->constant_bytes;
+    g->folded_bytes = from->folded_bytes;
     for (size_t i = 0; i < from->node_count && graph_status(g, NULL) == MIAI_OK; i++) {
         if (needed[i]) {
             job.outcomes[i] = visit_node(&job, from->nodes[i]);

@@ -46,6 +46,7 @@ static void add_backend(json_builder *json, cJSON *list, const miai_config *conf
     miai_error cause;
     backend *loaded = backend_load(config, name, &cause);
     bool usable = loaded && backend_list_devices(loaded, &cause) == MIAI_OK;
+    json->failed |= !usable && cause.status == MIAI_ERROR_MEMORY;
     char abi[16] = "";
     if (loaded) {
         (void)snprintf(abi, sizeof abi, "%d.%d", loaded->plugin.table.abi_major, loaded->plugin.table.abi_minor);

@@ -214,6 +214,9 @@ miai_status backend_open(backend *loaded, const miai_device_info *device, miai_p
     if (cache_dir) {
         loaded->kernel_folder = region_format(&loaded->memory, "%s/kernels/%s", cache_dir, loaded->plugin.table.name);
     }
+    if (loaded->memory.ran_out) {
+        return error_no_memory(error);
+    }
     miai_open_args args = {
         .device_index = (size_t)(device - loaded->devices),
         .precision = loaded->config->precision,

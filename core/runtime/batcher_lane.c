@@ -7,23 +7,6 @@
 
 #include <string.h>
 
-static miai_status check_rows(const graph *g, const char *role, const char *name, const miai_node *node,
-                              miai_error *error) {
-    int64_t batch = inputs_batch_symbol(g);
-    bool has_rows = batch != DIM_UNKNOWN && node->rank > 0 && node->shape[0] == batch;
-    for (int axis = 1; has_rows && axis < node->rank; axis++) {
-        has_rows = node->shape[axis] != batch;
-    }
-    if (has_rows) {
-        return MIAI_OK;
-    }
-    return error_set(
-        error, MIAI_ERROR_USAGE,
-        "%s '%s' is %s, but a batcher needs one symbolic batch size as the first axis, and only that axis, "
-        "of each input and chosen output",
-        role, name, node_describe(g, node).text);
-}
-
 static miai_status check_batchable(const miai_context *context, miai_error *error) {
     const graph *g = context->session->graph;
     miai_status status = g->input_count ? MIAI_OK : error_set(error, MIAI_ERROR_USAGE, "there is no input to batch");
@@ -31,10 +14,11 @@ static miai_status check_batchable(const miai_context *context, miai_error *erro
         status = context->session->decides_shape[i]
                      ? error_set(error, MIAI_ERROR_USAGE, "input '%s' decides a shape, so it cannot be batched",
                                  g->inputs[i]->name)
-                     : check_rows(g, "input", g->inputs[i]->name, g->inputs[i], error);
+                     : inputs_check_rows(g, "input", g->inputs[i]->name, g->inputs[i], error);
     }
     for (size_t i = 0; status == MIAI_OK && i < g->result_count; i++) {
-        status = context->wanted[i] ? check_rows(g, "output", g->outputs[i].name, g->outputs[i].node, error) : MIAI_OK;
+        status = context->wanted[i] ? inputs_check_rows(g, "output", g->outputs[i].name, g->outputs[i].node, error)
+                                    : MIAI_OK;
     }
     return status;
 }

@@ -44,7 +44,8 @@ const miai_config *config_or_defaults(const miai_config *config);
 /* The value of a whole NAME.key, or NULL. */
 const char *config_option_value(const miai_config *config, const char *key);
 
-/* The key, else $MIAI_CACHE_DIR, else $XDG_CACHE_HOME/miai, else ~/.cache/miai. NULL if there is none. */
+/* The key, else $MIAI_CACHE_DIR, else $XDG_CACHE_HOME/miai, else ~/.cache/miai. NULL if there is none, or if
+ * `memory` ran out. */
 const char *config_cache_dir(const miai_config *config, region *memory);
 
 /* Holds each NAME.key to what importer or backend NAME declares. Loads plugins to ask them. */

@@ -327,6 +327,19 @@ static miai_status read_file(miai_config *config, const char *path, miai_error *
     return MIAI_OK;
 }
 
+/* The user's own, or else the system's, if there is one. */
+static miai_status read_usual_file(miai_config *config, miai_error *error) {
+    region memory = {0};
+    const char *own = config_user_path(&memory, "XDG_CONFIG_HOME", ".config", "miai/config.json");
+    const char *path = own && system_file_exists(own) ? own : SYSTEM_CONFIG;
+    miai_status status = memory.ran_out ? error_no_memory(error) : MIAI_OK;
+    if (status == MIAI_OK && system_file_exists(path)) {
+        status = read_file(config, path, error);
+    }
+    region_free(&memory);
+    return status;
+}
+
 miai_status miai_config_read(miai_config *config, const char *path, miai_error *error) {
     if (!config) {
         return error_null_argument(error, "config");
@@ -342,9 +355,5 @@ miai_status miai_config_read(miai_config *config, const char *path, miai_error *
         }
         return status;
     }
-    const char *own = config_user_path(&config->memory, "XDG_CONFIG_HOME", ".config", "miai/config.json");
-    if (own && system_file_exists(own)) {
-        return read_file(config, own, error);
-    }
-    return system_file_exists(SYSTEM_CONFIG) ? read_file(config, SYSTEM_CONFIG, error) : MIAI_OK;
+    return read_usual_file(config, error);
 }

@@ -8,7 +8,8 @@
 /* A copy in the config's region, with room for one more item. NULL when out of memory. */
 void *config_copy_array(miai_config *config, const void *items, size_t count, size_t size);
 
-/* `name` in the folder that an XDG variable gives, or else in ~/`under_home`. NULL if there is no home. */
+/* `name` in the folder that an XDG variable gives, or else in ~/`under_home`. NULL if there is no home, or if
+ * `memory` ran out. */
 const char *config_user_path(region *memory, const char *variable, const char *under_home, const char *name);
 
 /* The position of `value` among choices such as "full|half"; or -1, with an error that lists them. */

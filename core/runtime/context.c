@@ -252,16 +252,27 @@ miai_status context_bind(miai_context *context, const miai_tensor *inputs, size_
     return status;
 }
 
-/* Holds the current plan for as long as the context lives. */
+/* Leaves a prepared plan to the session's cache, which may evict it. */
+static void let_go(miai_context *context, size_t position) {
+    cached_plan **place = &context->prepared[position];
+    plan_cache_drop(&context->session->plans, *place);
+    memmove(place, place + 1, (--context->prepared_count - position) * sizeof(cached_plan *));
+}
+
+/* Makes the current plan the newest of those that the context holds. */
 static miai_status keep_current(miai_context *context, miai_error *error) {
     const cached_plan *current = context->current;
-    for (size_t i = 0; i < context->prepared_count; i++) {
-        if (context->prepared[i] == current) {
-            return MIAI_OK;
-        }
-    }
     if (!array_make_room(&context->prepared, &context->prepared_capacity, context->prepared_count, sizeof(void *))) {
         return error_no_memory(error);
+    }
+    size_t position = 0;
+    while (position < context->prepared_count && context->prepared[position] != current) {
+        position++;
+    }
+    if (position < context->prepared_count) {
+        let_go(context, position);
+    } else if (context->prepared_count == LIMIT_PREPARED_PLANS) {
+        let_go(context, 0);
     }
     context->prepared[context->prepared_count++] =
         plan_cache_hold(context->session, current->key, current->key_size, NULL, error);

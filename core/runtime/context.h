@@ -18,7 +18,7 @@ struct miai_context {
 
     bool *wanted; /* for each of the model's results */
     cached_plan *current;
-    cached_plan **prepared;
+    cached_plan **prepared; /* the oldest first */
     size_t prepared_count;
     size_t prepared_capacity;
 

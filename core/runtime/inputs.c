@@ -50,6 +50,7 @@ miai_status inputs_from_dims(const graph *g, const miai_dim *dims, size_t dim_co
     for (size_t i = 0; status == MIAI_OK && i < dim_count; i++) {
         status = check_dim(g, &dims[i], error);
     }
+    size_t total = 0;
     for (size_t i = 0; status == MIAI_OK && i < g->input_count; i++) {
         const miai_node *declared = g->inputs[i];
         inputs[i] = (miai_tensor){.name = declared->name, .dtype = declared->dtype, .rank = declared->rank};
@@ -60,7 +61,14 @@ miai_status inputs_from_dims(const graph *g, const miai_dim *dims, size_t dim_co
         status = shape_check(declared->dtype, declared->rank, inputs[i].shape, NULL, error);
         if (status != MIAI_OK) {
             error_prefix(error, "input '%s'", declared->name);
+            return status;
         }
+        total += tensor_bytes(&inputs[i]);
+    }
+    if (total > (size_t)LIMIT_PLAN_BYTES) {
+        return error_set(error, MIAI_ERROR_LIMIT,
+                         "the inputs take %zu GiB together, past the limit of %lld GiB for a run", total >> 30,
+                         (long long)(LIMIT_PLAN_BYTES >> 30));
     }
     return status;
 }
@@ -68,6 +76,22 @@ miai_status inputs_from_dims(const graph *g, const miai_dim *dims, size_t dim_co
 int64_t inputs_batch_symbol(const graph *g) {
     bool has_one = g->input_count > 0 && g->inputs[0]->rank > 0 && !dim_is_number(g->inputs[0]->shape[0]);
     return has_one ? g->inputs[0]->shape[0] : DIM_UNKNOWN;
+}
+
+miai_status inputs_check_rows(const graph *g, const char *role, const char *name, const miai_node *node,
+                              miai_error *error) {
+    int64_t batch = inputs_batch_symbol(g);
+    bool has_rows = batch != DIM_UNKNOWN && node->rank > 0 && node->shape[0] == batch;
+    for (int axis = 1; has_rows && axis < node->rank; axis++) {
+        has_rows = node->shape[axis] != batch;
+    }
+    if (has_rows) {
+        return MIAI_OK;
+    }
+    return error_set(error, MIAI_ERROR_USAGE,
+                     "%s '%s' is %s, but batching needs one symbolic batch size as the first axis, and only that axis, "
+                     "of each input and output",
+                     role, name, node_describe(g, node).text);
 }
 
 static miai_status report_unknown(const graph *g, const char *name, miai_error *error) {

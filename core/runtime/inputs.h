@@ -11,6 +11,10 @@ miai_status inputs_from_dims(const graph *g, const miai_dim *dims, size_t dim_co
 /* The symbol of the first input's first axis, or DIM_UNKNOWN. */
 int64_t inputs_batch_symbol(const graph *g);
 
+/* Refuses an input or output (`role`) that lacks that symbol as its first axis, or has it elsewhere too. */
+miai_status inputs_check_rows(const graph *g, const char *role, const char *name, const miai_node *node,
+                              miai_error *error);
+
 /*
  * Puts `given` into `ordered` in the graph's order, and checks types and sizes. `positions` maps a name to its place
  * in g->inputs. `sizes` is scratch with room for each of the graph's dims, so that nothing is allocated.

@@ -11,8 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A smaller file keeps its weights, and is closed. */
-#define FEWEST_RELOADED_BYTES ((size_t)8 << 20)
+#define LARGE_MODEL_BYTES ((size_t)8 << 20) /* of weights */
 
 const char *miai_version(void) {
     return PACKAGE_VERSION;
@@ -26,6 +25,47 @@ static miai_tensor_info describe(const graph *g, const char *name, const miai_no
         info.dim_names[axis] = fixed ? NULL : dim_name(&g->dims, node->shape[axis]);
     }
     return info;
+}
+
+static size_t weight_bytes(const graph *g) {
+    size_t bytes = 0;
+    for (size_t i = 0; i < g->node_count; i++) {
+        bytes += g->nodes[i]->data ? miai_node_bytes(g->nodes[i]) : 0;
+    }
+    return bytes;
+}
+
+static miai_status read_flag(const network *net, const char *path, bool *flag, miai_error *error) {
+    const cJSON *value = json_at(net->metadata, path);
+    *flag = cJSON_IsTrue(value);
+    return !value || cJSON_IsBool(value)
+               ? MIAI_OK
+               : error_set(error, MIAI_ERROR_MODEL, "metadata.%s must be true or false", path);
+}
+
+static miai_status check_has_rows(const graph *g, miai_error *error) {
+    miai_status status = MIAI_OK;
+    for (size_t i = 0; status == MIAI_OK && i < g->input_count; i++) {
+        status = inputs_check_rows(g, "input", g->inputs[i]->name, g->inputs[i], error);
+    }
+    for (size_t i = 0; status == MIAI_OK && i < g->result_count; i++) {
+        status = inputs_check_rows(g, "output", g->outputs[i].name, g->outputs[i].node, error);
+    }
+    return status;
+}
+
+/* Those of metadata.miai that bear on running. */
+static miai_status read_hints(miai_model *model, miai_error *error) {
+    const network *net = &model->net;
+    if (read_flag(net, "miai.full_precision", &model->full_precision, error) != MIAI_OK ||
+        read_flag(net, "miai.independent_rows", &model->independent_rows, error) != MIAI_OK) {
+        return MIAI_ERROR_MODEL;
+    }
+    miai_error cause;
+    if (model->independent_rows && check_has_rows(net->graph, &cause) != MIAI_OK) {
+        return error_set(error, MIAI_ERROR_MODEL, "metadata.miai.independent_rows: %s", cause.message);
+    }
+    return finite_read_declaration(net, model->finite, error);
 }
 
 static miai_status describe_model(miai_model *model, const char *source, miai_error *error) {
@@ -50,11 +90,8 @@ static miai_status describe_model(miai_model *model, const char *source, miai_er
     for (size_t i = 0; i < g->result_count; i++) {
         model->outputs[i] = describe(g, g->outputs[i].name, g->outputs[i].node);
     }
-    const cJSON *full_precision = json_at(net->metadata, "miai.full_precision");
-    model->full_precision = cJSON_IsTrue(full_precision);
-    miai_status status = full_precision && !cJSON_IsBool(full_precision)
-                             ? error_set(error, MIAI_ERROR_MODEL, "metadata.miai.full_precision must be true or false")
-                             : finite_read_declaration(net, model->finite, error);
+    model->is_large = weight_bytes(g) >= LARGE_MODEL_BYTES;
+    miai_status status = read_hints(model, error);
     if (status != MIAI_OK) {
         error_prefix(error, "%s", source);
     }
@@ -143,7 +180,7 @@ miai_model *miai_model_load(const char *path, const miai_config *config, miai_er
     }
     import_source source = {.bytes = blob_from_open_file(file, error), .path = path};
     miai_model *model = source.bytes ? import(&source, config, error) : NULL;
-    if (!model || source.bytes->kind != BLOB_FILE || source.bytes->size < FEWEST_RELOADED_BYTES) {
+    if (!model || source.bytes->kind != BLOB_FILE || !model->is_large) {
         system_close_file(file);
     } else if (!allow_reloading(model->net.graph, file)) {
         miai_model_free(model);

@@ -11,8 +11,10 @@ struct miai_model {
     char *metadata_text;
     miai_tensor_info *inputs;
     miai_tensor_info *outputs;
-    bool *finite;        /* for each output: whether the model declares it so */
-    bool full_precision; /* whatever the config says */
+    bool *finite;          /* for each output: whether the model declares it so */
+    bool full_precision;   /* whatever the config says */
+    bool independent_rows; /* so a batch may run in slices */
+    bool is_large;         /* by its weights: it is worth saving memory, by letting them go and by slicing batches */
     region memory;
 };
 

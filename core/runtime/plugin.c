@@ -61,10 +61,11 @@ miai_status plugin_search_path(const miai_config *config, region *memory, const 
     return MIAI_OK;
 }
 
+/* `error` is not NULL. */
 static miai_status load_file(const char *path, const char *name, plugin *result, miai_error *error) {
     system_function entry = system_load_function(path, "miai_backend_entry", error);
     if (!entry || plugin_adopt(((const miai_backend *(*)(void))entry)(), result, error) != MIAI_OK) {
-        return MIAI_ERROR_BACKEND;
+        return error->status;
     }
     if (strcmp(result->table.name, name) != 0) {
         return error_set(error, MIAI_ERROR_BACKEND, "it calls itself '%s'", result->table.name);
@@ -106,6 +107,9 @@ static miai_status search(const miai_config *config, const char *name, region *m
         }
         if (load_file(path, name, result, &reason) == MIAI_OK) {
             return MIAI_OK;
+        }
+        if (reason.status == MIAI_ERROR_MEMORY) {
+            return error_set(error, MIAI_ERROR_MEMORY, "%s: out of memory while loading it", path);
         }
         bool names_path = strncmp(reason.message, path, strlen(path)) == 0;
         error_append(&tried, "\n  %s%s%s", names_path ? "" : path, names_path ? "" : ": ", reason.message);

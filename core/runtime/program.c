@@ -67,6 +67,7 @@ static miai_status compile_by_node(program *compiled, region *memory, miai_error
 static miai_status compile_whole(program *compiled, backend *owner, miai_compiled *result, miai_error *cause) {
     tuning_store *store = &owner->tunings;
     store->answer_count = 0;
+    store->ran_out = false;
     backend_clear_cause(cause);
     miai_status status = owner->plugin.table.compile(owner->opened.device, compiled->graph, result, cause);
     compiled->tuned_count = store->answer_count;
@@ -98,7 +99,8 @@ static miai_status compile_with_loan(program *compiled, backend *owner, miai_err
     compiled->workspace_bytes = result.workspace_bytes;
     compiled->reports_steps = result.step_count > 0 && owner->plugin.table.describe_step;
     compiled->step_count = compiled->reports_steps ? result.step_count : 1;
-    return MIAI_OK;
+    /* Without its tunings the program could give other bits. */
+    return owner->tunings.ran_out ? error_no_memory(error) : MIAI_OK;
 }
 
 miai_status program_compile(program *compiled, backend *owner, const miai_graph *g, region *memory, miai_error *error) {

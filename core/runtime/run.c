@@ -210,10 +210,32 @@ static int64_t cut_slice(miai_context *context, int64_t first_row) {
     return rows;
 }
 
-static miai_status run_slice(miai_context *context, int64_t first_row, miai_error *error) {
+/* A model may declare its rows independent and still give them a size that depends on the batch. */
+static miai_status check_row_shapes(const miai_context *context, bool is_first, uint64_t *first_hash,
+                                    miai_error *error) {
+    const graph *g = context->current->plan->graph;
+    uint64_t hash = 0;
+    bool has_rows = true;
+    for (size_t i = 0; i < g->result_count; i++) {
+        const miai_node *result = g->outputs[i].node;
+        has_rows = has_rows && result->shape[0] == context->sliced[0].shape[0];
+        hash = hash_bytes(result->shape + 1, sizeof result->shape - sizeof *result->shape, hash);
+    }
+    *first_hash = is_first ? hash : *first_hash;
+    if (has_rows && hash == *first_hash) {
+        return MIAI_OK;
+    }
+    return error_set(
+        error, MIAI_ERROR_MODEL,
+        "%s: metadata.miai.independent_rows is true, but the size of an output's rows depends on the batch",
+        context->session->source);
+}
+
+static miai_status run_slice(miai_context *context, int64_t first_row, uint64_t *row_shapes, miai_error *error) {
     int64_t batch = context->whole[0].shape[0];
     miai_status status = start_plan(context, context->sliced, context->session->graph->input_count, error);
     status = status == MIAI_OK ? end_plan(context, error) : status;
+    status = status == MIAI_OK ? check_row_shapes(context, first_row == 0, row_shapes, error) : status;
     status = status == MIAI_OK ? context_reserve_joined(context, batch, error) : status;
     if (status == MIAI_OK) {
         join_results(context, first_row, batch);
@@ -223,9 +245,10 @@ static miai_status run_slice(miai_context *context, int64_t first_row, miai_erro
 
 static miai_status run_slices(miai_context *context, miai_error *error) {
     miai_status status = MIAI_OK;
+    uint64_t row_shapes = 0;
     for (int64_t done = 0, rows = 0; status == MIAI_OK && done < context->whole[0].shape[0]; done += rows) {
         rows = cut_slice(context, done);
-        status = run_slice(context, done, error);
+        status = run_slice(context, done, &row_shapes, error);
     }
     return status;
 }

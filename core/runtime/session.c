@@ -11,7 +11,6 @@
 #include <string.h>
 
 #define SLICE_ROWS_PER_THREAD 8
-#define FEWEST_SLICED_BYTES ((size_t)8 << 20) /* of weights */
 
 static miai_status index_names(miai_session *session, miai_error *error) {
     const graph *g = session->graph;
@@ -26,20 +25,14 @@ static miai_status index_names(miai_session *session, miai_error *error) {
     return session->decides_shape ? find_deciding_inputs(g, session->decides_shape, error) : error_no_memory(error);
 }
 
-/*
- * With this many rows a processor's threads are busy, and more would only take memory, for buffers and for plans.
- * Only of a KataGo network is it known that no row depends on another, and that each tensor starts with the batch.
- */
+/* With this many rows a processor's threads are busy, and more would only take memory, for buffers and for plans. */
 static int64_t choose_slice_rows(const miai_session *session, const miai_model *model) {
     const backend *first = session->backends[0];
-    if (strcmp(model->format, katago_importer.name) != 0 || first->device->kind != MIAI_DEVICE_HOST) {
-        return 0;
+    bool slices = model->independent_rows && model->is_large && first->device->kind == MIAI_DEVICE_HOST;
+    for (size_t i = 0; i < session->graph->input_count; i++) {
+        slices = slices && !session->decides_shape[i];
     }
-    size_t weights = 0;
-    for (size_t i = 0; i < session->graph->node_count; i++) {
-        weights += session->graph->nodes[i]->data ? miai_node_bytes(session->graph->nodes[i]) : 0;
-    }
-    return weights < FEWEST_SLICED_BYTES ? 0 : SLICE_ROWS_PER_THREAD * (int64_t)first->host.thread_count;
+    return slices ? SLICE_ROWS_PER_THREAD * (int64_t)first->host.thread_count : 0;
 }
 
 /* A backend without `packs` may read any constant whenever it is asked what it supports, even one that it declines. */
@@ -62,13 +55,13 @@ static bool prepare_graph(miai_session *session, const miai_model *model, miai_e
         error_prefix(error, "%s", model->source);
         return false;
     }
-    if (hold_weights(session, error) != MIAI_OK) {
+    if (hold_weights(session, error) != MIAI_OK || index_names(session, error) != MIAI_OK) {
         return false;
     }
     session->slice_rows = choose_slice_rows(session, model);
     session->source = region_text(&session->memory, model->source);
     session->finite = region_copy(&session->memory, model->finite, session->graph->result_count * sizeof(bool));
-    return (session->source && session->finite ? index_names(session, error) : error_no_memory(error)) == MIAI_OK;
+    return (session->source && session->finite ? MIAI_OK : error_no_memory(error)) == MIAI_OK;
 }
 
 static bool open_backends(miai_session *session, const miai_config *given, miai_error *error) {

@@ -88,6 +88,9 @@ static bool load_file(backend *owner, tuning_file *file, const char *folder) {
     blob *bytes = blob_from_file(file->path, &cause);
     file->root = bytes ? tunings_parse(file->path, bytes->data, bytes->size, &cause) : NULL;
     blob_release(bytes);
+    if (cause.status == MIAI_ERROR_MEMORY) {
+        return false;
+    }
     if (!file->root) {
         tunings_warn(owner, "ignoring the stored tunings: %s", cause.message);
     }
@@ -118,8 +121,8 @@ bool tunings_load(backend *owner) {
     store->folder = cache_dir ? region_format(&store->memory, "%s/tunings", cache_dir) : NULL;
     store->target = describe_target(owner);
     const char *system_folder = system_variable("MIAI_SYSTEM_TUNINGS");
-    store->is_loaded = store->target &&
-                       (!cache_dir || (store->folder && load_file(owner, &store->user, store->folder))) &&
+    store->is_loaded = store->target && !store->memory.ran_out &&
+                       (!store->folder || load_file(owner, &store->user, store->folder)) &&
                        load_file(owner, &store->system, system_folder ? system_folder : SYSTEM_FOLDER);
     if (!store->is_loaded) {
         tunings_free(store);
@@ -208,11 +211,16 @@ void tunings_choose(void *user, const miai_node *node, const miai_knob *knobs, s
     backend *owner = user;
     tuning_store *store = &owner->tunings;
     knob_list list = knobs_offered(knobs, knob_count, values);
-    if (list.count == 0 || store->withheld || !tunings_load(owner) || !(store->user.root || store->system.root)) {
+    if (list.count == 0 || store->withheld || store->ran_out) {
+        return;
+    }
+    store->ran_out = !tunings_load(owner);
+    if (!store->user.root && !store->system.root) {
         return;
     }
     region memory = {0};
     const char *signature = node_signature(node, &memory);
+    store->ran_out = !signature;
     tuning_match match = signature ? tunings_find(owner, signature, node_batch(node), &list) : (tuning_match){0};
     if (match.found) {
         memcpy(values, match.values.of, list.count * sizeof *values);

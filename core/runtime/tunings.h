@@ -27,6 +27,7 @@ typedef struct tuning_store {
 
     bool withheld;       /* for now, answer with the defaults */
     size_t answer_count; /* nodes that were given an entry */
+    bool ran_out;        /* of memory, so that a node may have missed its entry */
     region memory;
 } tuning_store;
 

@@ -389,6 +389,25 @@ def test_masks_with_rows_that_see_no_key(tmp_path, backend):
     assert ops["Attention"] == len(outputs) and not ops.keys() & {"Softmax", "Transpose", "MatMul"}
 
 
+@pytest.mark.parametrize("backend", ["reference", "cpu"])
+def test_a_key_that_no_query_sees_may_be_infinite(tmp_path, backend):
+    model = Model()
+    keys = model.array((2, 3, 7, 4))
+    keys[0, :, 5], keys[0, :, 6], keys[1, :, 6] = np.inf, np.nan, -np.inf
+    q, k, v = model.input((2, 3, 5, 4)), model.input(keys), model.input((2, 3, 7, 4))
+    padding = np.isfinite(keys[:, :1, None, :, 0])
+    causal = np.tri(5, 7, dtype=bool)
+    masks = [
+        lambda s: where(model.input(padding), s, -np.inf),
+        lambda s: where(model.input(~padding), LOWEST, s) + model.input((3, 5, 7)),
+        lambda s: where(model.input(causal), s, -1e9),
+        lambda s: where(model.constant(~causal), -np.inf, s),
+    ]
+    outputs = [mask(q @ swap(k)).softmax() @ v for mask in masks]
+    assert all(np.isfinite(output.value).all() for output in outputs)
+    assert planned(tmp_path, *outputs, options=["--backend", backend])["Attention"] == len(outputs)
+
+
 NO_ATTENTIONS = [
     lambda s, v: s.softmax(2) @ v,
     lambda s, v: swap(s.softmax()) @ v,

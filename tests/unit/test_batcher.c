@@ -262,7 +262,7 @@ static void expect_no_batcher(miai_session *const *sessions, size_t count, const
 START_TEST(refuses_what_it_cannot_batch) {
     miai_session *sessions[] = {fixture_session(fixture_model(strict_model), NULL),
                                 fixture_session(fixture_model(pair_model), NULL), NULL};
-    expect_no_batcher(sessions, 1, NULL, "output 'total' is f32[width], but a batcher needs");
+    expect_no_batcher(sessions, 1, NULL, "output 'total' is f32[width], but batching needs");
     expect_no_batcher(sessions, 2, OPTIONS(.outputs = only_y, .output_count = 1), "differ from those of the first");
     expect_no_batcher(sessions + 1, 1, OPTIONS(.outputs = only_y, .output_count = 1), "no output 'y'");
     expect_no_batcher(sessions, 0, NULL, "at least one session");
@@ -297,7 +297,6 @@ START_TEST(a_warm_request_allocates_nothing) {
     for (int i = 0; i < CALLS; i++) {
         ASSERT_OK(miai_request_run(calls[i].request, fill(&calls[i], 1, 1 + i % 3, 2 + i % 2), 1, &error), error);
     }
-    (void)allocations_start_counting();
     size_t before = allocations_counted();
     bool right = miai_request_submit(calls->request, &calls->input, 1, submit_the_others, calls, NULL) == MIAI_OK;
     for (int i = 0; i < CALLS; i++) {

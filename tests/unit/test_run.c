@@ -2,6 +2,8 @@
 #include "allocations.h"
 #include "fixtures.h"
 
+#include "core/runtime/context.h"
+
 #include <pthread.h>
 
 #define LARGEST_BATCH 12
@@ -122,7 +124,7 @@ START_TEST(prepared_runs_allocate_nothing) {
     miai_error error = {0};
     miai_context *context =
         fixture_context(fixture_model(rows_model), CONFIG("backend", "cpu", "max_cached_plans", "2"));
-    bool counting = allocations_start_counting();
+    bool counting = allocations_are_watched();
     size_t at_start = allocations_counted();
     ASSERT_OK(miai_context_prepare(context, LARGEST_BATCH, NULL, 0, &error), error);
     size_t before = allocations_counted();
@@ -248,7 +250,43 @@ START_TEST(many_threads_share_sessions_that_share_a_pool) {
 }
 END_TEST
 
+static size_t plans_of(const miai_context *context) {
+    size_t count = 0;
+    for (const cached_plan *entry = context->session->plans.plans; entry; entry = entry->next) {
+        count++;
+    }
+    return count;
+}
+
+START_TEST(a_context_keeps_the_plans_that_it_prepared_last) {
+    static const char copying_model[] =
+        "{\"miai\": 1, \"inputs\": [{\"name\": \"x\", \"dtype\": \"u8\", \"shape\": [1, \"n\"]}],"
+        "\"nodes\": [], \"outputs\": [\"x\"]}";
+    miai_error error = {0};
+    miai_context *context =
+        fixture_context(fixture_model(copying_model), CONFIG("backend", "reference", "max_cached_plans", "1"));
+    ck_assert_int_eq(miai_context_prepare(context, LIMIT_PREPARED_BATCH + 1, NULL, 0, &error), MIAI_ERROR_USAGE);
+    ASSERT_CONTAINS(error.message, "limit of 4096");
+
+    ASSERT_OK(miai_context_prepare(context, 1, &(miai_dim){"n", 1}, 1, &error), error);
+    for (int64_t n = 2; n < LIMIT_PREPARED_PLANS + 50; n++) {
+        ASSERT_OK(miai_context_prepare(context, 1, &(miai_dim){"n", n == LIMIT_PREPARED_PLANS ? 1 : n}, 1, &error),
+                  error);
+    }
+    plan_cache_trim(context->session);
+    ck_assert_uint_eq(plans_of(context), LIMIT_PREPARED_PLANS + 1);
+    size_t kept[3] = {0};
+    for (size_t i = 0; i < context->prepared_count; i++) {
+        int64_t n = context->prepared[i]->plan->graph->inputs[0]->shape[1];
+        kept[n < 3 ? n : 0]++;
+    }
+    ck_assert(kept[1] == 1 && kept[2] == 0); /* the first was prepared again */
+    miai_context_free(context);
+}
+END_TEST
+
 UNIT_SUITE(run) {
+    tcase_add_test(tests, a_context_keeps_the_plans_that_it_prepared_last);
     tcase_add_loop_test(tests, runs_any_batch_even_an_empty_one, 0, 2);
     tcase_add_test(tests, describes_a_model);
     tcase_add_test(tests, a_chain_of_calls_keeps_the_first_error);
