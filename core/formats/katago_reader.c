@@ -147,6 +147,15 @@ static bool refill(katago_reader *in) {
                     LIMIT_DECOMPRESSED_BYTES);
         return false;
     }
+    /* Weights hardly compress, so this stops a bomb long before it fills the memory. */
+    int64_t compressed = (int64_t)(in->file->size - compressed_bytes_left(in));
+    if (in->window_offset > LIMIT_EXPANDED_BYTES + LIMIT_EXPANSION * compressed) {
+        katago_fail(in, MIAI_ERROR_LIMIT,
+                    "%" PRId64 " compressed bytes expand past the limit of %d times their size plus %" PRId64
+                    " MiB, which no trained network does; if this is one, decompress it first",
+                    compressed, LIMIT_EXPANSION, LIMIT_EXPANDED_BYTES >> 20);
+        return false;
+    }
     if (inflate_window(in)) {
         return true;
     }
