@@ -6,12 +6,36 @@ static bool same_key(weights_key a, weights_key b) {
     return a.content_id == b.content_id && a.op == b.op && a.groups == b.groups && a.winograd_tile == b.winograd_tile;
 }
 
+/* Where the weights with this key hang, or would. The id is a hash, so the tree stays shallow. */
+static packed_weights **link_for(cpu_device *device, weights_key key) {
+    packed_weights **link = &device->weights;
+    for (uint64_t way = key.content_id; *link && !same_key((*link)->key, key); way >>= 1) {
+        link = &(*link)->below[way & 1];
+    }
+    return link;
+}
+
+/* Any leaf under a node may take its place. */
+static void unlink_weights(packed_weights **link) {
+    packed_weights *gone = *link;
+    packed_weights **leaf_link = link;
+    while ((*leaf_link)->below[0] || (*leaf_link)->below[1]) {
+        leaf_link = &(*leaf_link)->below[(*leaf_link)->below[0] == NULL];
+    }
+    packed_weights *leaf = *leaf_link;
+    *leaf_link = NULL;
+    if (leaf != gone) {
+        leaf->below[0] = gone->below[0];
+        leaf->below[1] = gone->below[1];
+        *link = leaf;
+    }
+}
+
 packed_weights *weights_acquire(cpu_device *device, const miai_node *source, weights_key key, size_t float_count) {
-    for (packed_weights *known = device->weights; known; known = known->next) {
-        if (same_key(known->key, key)) {
-            known->references++;
-            return known;
-        }
+    packed_weights **link = link_for(device, key);
+    if (*link) {
+        (*link)->references++;
+        return *link;
     }
     if (!device->host->read_constant(device->host, source)) {
         return NULL;
@@ -22,8 +46,8 @@ packed_weights *weights_acquire(cpu_device *device, const miai_node *source, wei
         free(weights);
         return NULL;
     }
-    *weights = (packed_weights){device->weights, key, 1, data};
-    device->weights = weights;
+    *weights = (packed_weights){{NULL, NULL}, key, 1, data};
+    *link = weights;
     return weights;
 }
 
@@ -31,11 +55,7 @@ void weights_release(cpu_device *device, packed_weights *weights) {
     if (!weights || --weights->references > 0) {
         return;
     }
-    packed_weights **link = &device->weights;
-    while (*link != weights) {
-        link = &(*link)->next;
-    }
-    *link = weights->next;
+    unlink_weights(link_for(device, weights->key));
     device->host->deallocate(weights->data);
     free(weights);
 }

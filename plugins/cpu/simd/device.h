@@ -15,7 +15,7 @@ typedef struct cpu_device {
     const kernels *kernels;
     const exact_kernels *const *exact; /* by type */
     const half_kernels *half;          /* NULL if all products are in f32 */
-    packed_weights *weights;           /* a list */
+    packed_weights *weights;           /* a tree, in which the bits of a content id choose the way */
 } cpu_device;
 
 /* What decides the packed bytes. */
@@ -27,7 +27,7 @@ typedef struct weights_key {
 } weights_key;
 
 struct packed_weights {
-    packed_weights *next;
+    packed_weights *below[2];
     weights_key key;
     size_t references;
     float *data;
