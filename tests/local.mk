@@ -35,3 +35,10 @@ tests_tunable_miai_tunable_la_LIBADD = plugins/cpu/reference/libreference.la
 tests_tunable_miai_tunable_la_SOURCES = tests/tunable/tunable.c
 tests_unit_unit_SOURCES += tests/unit/mock_device.c tests/unit/mock_device.h tests/unit/test_batcher.c
 tests_unit_unit_SOURCES += tests/unit/test_threads.c
+
+# tests/cli/test_starve.py drives it.
+check_PROGRAMS += tests/starve/starve
+tests_starve_starve_CPPFLAGS = $(CORE_CPPFLAGS)
+tests_starve_starve_LDADD = core/libcore.la
+tests_starve_starve_SOURCES = tests/starve/starve.c tests/starve/steps.c tests/starve/steps.h
+tests_starve_starve_SOURCES += tests/unit/allocations.c tests/unit/allocations.h
