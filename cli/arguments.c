@@ -39,9 +39,16 @@ static bool is_whole(const char *text, uint64_t largest) {
     return *text && text[strspn(text, "0123456789")] == '\0' && strtoull(text, NULL, 10) <= largest && errno == 0;
 }
 
+static double read_real(const char *text, char **end) {
+    void *locale = platform_use_c_locale();
+    double number = strtod(text, end);
+    platform_restore_locale(locale);
+    return number;
+}
+
 static bool is_seconds(const char *text) {
     char *end = NULL;
-    double seconds = strtod(text, &end);
+    double seconds = read_real(text, &end);
     return *end == '\0' && isfinite(seconds) && seconds > 0;
 }
 
@@ -156,5 +163,5 @@ uint64_t argument_whole(const argument_list *list, const char *name, uint64_t fa
 
 double argument_seconds(const argument_list *list, const char *name, double fallback) {
     const char *text = argument_text(list, name);
-    return text ? strtod(text, NULL) : fallback;
+    return text ? read_real(text, NULL) : fallback;
 }

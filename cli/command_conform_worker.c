@@ -163,7 +163,9 @@ static cJSON *describe_end(const worker *child, int status, double seconds, cons
     cJSON *failure = cJSON_CreateObject();
     char text[256];
     if (child->timed_out) {
+        void *locale = platform_use_c_locale();
         snprintf(text, sizeof text, "the backend gave no answer in %g s%s", seconds, when);
+        platform_restore_locale(locale);
     } else if (WIFSIGNALED(status)) {
         snprintf(text, sizeof text, "the backend crashed with signal %d (%s)%s", WTERMSIG(status),
                  strsignal(WTERMSIG(status)), when);

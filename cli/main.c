@@ -48,6 +48,7 @@ static int execute(const command *chosen, cli_job *job) {
     if (!report) {
         return exit_with_error(&job->error);
     }
+    void *locale = platform_use_c_locale();
     int status = cJSON_IsFalse(field(report, "passed")) ? EXIT_MISMATCH : EXIT_SUCCESS;
     if (argument_given(&job->arguments, "--json")) {
         terminal_print_json(report);
@@ -55,6 +56,7 @@ static int execute(const command *chosen, cli_job *job) {
         terminal_clean_report(report);
         chosen->print(report);
     }
+    platform_restore_locale(locale);
     cJSON_Delete(report);
     return status;
 }
@@ -97,6 +99,7 @@ static int dispatch(int count, char **words) {
 
 int main(int count, char **words) {
     cJSON_InitHooks(&(cJSON_Hooks){.malloc_fn = allocate_bytes, .free_fn = free});
+    platform_adopt_locale();
     int status = dispatch(count, words);
     if (fflush(stdout) != 0 || ferror(stdout)) {
         miai_error error = {0};

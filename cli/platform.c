@@ -1,6 +1,7 @@
 #include "platform.h"
 
 #include <errno.h>
+#include <locale.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,12 +11,35 @@
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
+#ifdef __APPLE__
+#include <xlocale.h>
+#endif
+
+static locale_t c_locale;
+
+void platform_adopt_locale(void) {
+    c_locale = platform_or_exit(newlocale(LC_ALL_MASK, "C", (locale_t)0));
+    /* cJSON copes with any decimal mark of one byte. */
+    if (setlocale(LC_NUMERIC, "") && strlen(localeconv()->decimal_point) != 1) {
+        setlocale(LC_NUMERIC, "C");
+    }
+}
+
+void *platform_use_c_locale(void) {
+    return uselocale(c_locale);
+}
+
+void platform_restore_locale(void *previous) {
+    uselocale(previous);
+}
 
 bool fail(miai_error *error, const char *format, ...) {
     va_list values;
     va_start(values, format);
     error->status = MIAI_ERROR_USAGE;
+    void *locale = platform_use_c_locale();
     vsnprintf(error->message, sizeof error->message, format, values);
+    platform_restore_locale(locale);
     va_end(values);
     return false;
 }
@@ -38,10 +62,12 @@ void *allocate_zeroed(size_t count, size_t size) {
 
 FILE *text_buffer_open(text_buffer *buffer) {
     buffer->stream = platform_or_exit(open_memstream(&buffer->text, &buffer->size));
+    buffer->locale = platform_use_c_locale();
     return buffer->stream;
 }
 
 char *text_buffer_close(text_buffer *buffer) {
+    platform_restore_locale(buffer->locale);
     bool whole = !ferror(buffer->stream);
     whole = fclose(buffer->stream) == 0 && whole;
     return platform_or_exit(whole ? buffer->text : NULL);

@@ -19,11 +19,20 @@ void *allocate_bytes(size_t bytes);
 void *allocate_zeroed(size_t count, size_t size);
 void *platform_or_exit(void *memory); /* passes on what another allocator gave */
 
-/* Text that is printed into memory. It must not move while it is open. Free the closed text with free(). */
+/*
+ * The library and the backends run under the user's LC_NUMERIC, as they would in any other program. The command's own
+ * numbers always have a decimal point: it reads and writes them between these two calls, which bear on one thread.
+ */
+void platform_adopt_locale(void);
+void *platform_use_c_locale(void);
+void platform_restore_locale(void *previous);
+
+/* Text that is printed into memory, in the "C" locale. It must not move while it is open. Free it with free(). */
 typedef struct text_buffer {
     FILE *stream;
     char *text;
     size_t size;
+    void *locale;
 } text_buffer;
 
 FILE *text_buffer_open(text_buffer *buffer);

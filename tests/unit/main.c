@@ -1,5 +1,6 @@
 #include "unit.h"
 
+#include <locale.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -20,7 +21,17 @@ void unit_register(const char *name, void (*add_tests)(TCase *tests)) {
     suites[suite_count++].add_tests = add_tests;
 }
 
+/* scripts/test --comma-locale sets the variable. */
+static bool adopt_locale(void) {
+    (void)setlocale(LC_NUMERIC, "");
+    return !getenv("MIAI_TEST_COMMA_LOCALE") || strcmp(localeconv()->decimal_point, ",") == 0;
+}
+
 int main(void) {
+    if (!adopt_locale()) {
+        (void)fputs("MIAI_TEST_COMMA_LOCALE is set, but the locale has no decimal comma\n", stderr);
+        return EXIT_FAILURE;
+    }
     SRunner *runner = srunner_create(NULL);
     for (size_t i = 0; i < suite_count; i++) {
         Suite *suite = suite_create(suites[i].name);

@@ -64,7 +64,7 @@ static void write_and_reload(network *net) {
 }
 
 static void use_comma_locale(void) {
-    if (!setlocale(LC_NUMERIC, "de_DE.UTF-8")) {
+    if (strcmp(localeconv()->decimal_point, ",") != 0 && !setlocale(LC_NUMERIC, "de_DE.UTF-8")) {
         bool built = run_program((char *[]){"localedef", "-i", "de_DE", "-f", "ISO-8859-1", in_folder("comma"), NULL});
         ck_assert_msg(built, "this test needs a German locale, or its source (Debian: locales)");
         ck_assert_int_eq(setenv("LOCPATH", folder, 1), 0);
@@ -94,7 +94,7 @@ START_TEST(numbers_ignore_a_comma_locale) {
     miai_config_free(config);
 
     ck_assert_str_eq(localeconv()->decimal_point, ",");
-    ck_assert_ptr_nonnull(setlocale(LC_NUMERIC, "C"));
+    (void)setlocale(LC_NUMERIC, "");
 }
 END_TEST
 
@@ -109,7 +109,7 @@ START_TEST(katago_numbers_ignore_a_comma_locale) {
     blob_release(source.bytes);
 
     ck_assert_str_eq(localeconv()->decimal_point, ",");
-    ck_assert_ptr_nonnull(setlocale(LC_NUMERIC, "C"));
+    (void)setlocale(LC_NUMERIC, "");
 }
 END_TEST
 
