@@ -12,6 +12,15 @@ typedef struct attention_plan {
     ptrdiff_t mask_strides[3];
 } attention_plan;
 
+/* The first three are in the order of the node's inputs. */
+enum {
+    HEAD_QUERIES,
+    HEAD_KEYS,
+    HEAD_VALUES,
+    HEAD_RESULTS,
+    HEAD_PARTS
+};
+
 /* What one task works on. The pointers lead into its scratch. */
 typedef struct head_work {
     size_t sample, head;
@@ -48,14 +57,30 @@ static void transpose_padded(const kernels *with, strided_rows from, size_t rows
     }
 }
 
-static void pack_head(const job *run, const head_work *work, size_t key_head) {
+/* The columns of one query head, or of its key head, in one sample. */
+static block_of_rows rows_of_head(const job *run, size_t part, size_t sample, size_t head) {
+    const attention_plan *plan = run->plan;
+    bool of_keys = part == HEAD_KEYS || part == HEAD_VALUES;
+    size_t heads = of_keys ? plan->key_heads : plan->heads;
+    size_t count = of_keys ? plan->keys : plan->queries;
+    size_t floats = part < HEAD_VALUES ? plan->key_size : plan->value_size;
+    const float *tensor = part == HEAD_RESULTS ? run->output : run->inputs[part];
+    const float *first = tensor + (sample * count * heads + head / (plan->heads / heads)) * floats;
+    return (block_of_rows){{first, (ptrdiff_t)(heads * floats)}, count, floats};
+}
+
+static block_of_rows rows_after(block_of_rows block, size_t skipped) {
+    if (skipped >= block.count) {
+        return (block_of_rows){0};
+    }
+    return (block_of_rows){{row_of(block.rows, skipped), block.rows.stride}, block.count - skipped, block.floats};
+}
+
+static void pack_head(const job *run, const head_work *work) {
     const attention_plan *plan = run->plan;
     const kernels *with = run->kernels;
-    size_t item = work->sample * plan->keys * plan->key_heads + key_head;
-    strided_rows keys = {(const float *)run->inputs[1] + item * plan->key_size,
-                         (ptrdiff_t)(plan->key_heads * plan->key_size)};
-    strided_rows values = {(const float *)run->inputs[2] + item * plan->value_size,
-                           (ptrdiff_t)(plan->key_heads * plan->value_size)};
+    strided_rows keys = rows_of_head(run, HEAD_KEYS, work->sample, work->head).rows;
+    strided_rows values = rows_of_head(run, HEAD_VALUES, work->sample, work->head).rows;
     for (size_t key = 0; key < plan->keys; key += ATTEND_KEYS) {
         transpose_padded(with, (strided_rows){row_of(keys, key), keys.stride}, smaller(ATTEND_KEYS, plan->keys - key),
                          plan->key_size, work->keys + key * plan->key_size, ATTEND_KEYS);
@@ -74,11 +99,13 @@ static void attend_to_keys(const job *run, const head_work *work, size_t first_q
     const float *mask = run->inputs[3];
     ptrdiff_t offset =
         (ptrdiff_t)work->sample * strides[0] + (ptrdiff_t)work->head * strides[1] + (ptrdiff_t)first_query * strides[2];
+    const block_of_rows fetch = block.fetch;
     block.scores_hold_mask = mask && strides[2] != 0;
     for (size_t key = 0; key < plan->keys; key += ATTEND_KEYS) {
         block.count = smaller(ATTEND_KEYS, plan->keys - key);
         block.keys = work->keys + key * block.key_size;
         block.values = work->values + key * block.value_size;
+        block.fetch = rows_after(fetch, key);
         if (block.scores_hold_mask) {
             transpose_padded(run->kernels, (strided_rows){mask + offset + key, strides[2]}, block.query_count,
                              block.count, block.scores, run->kernels->query_width);
@@ -93,9 +120,7 @@ static void attend_queries(const job *run, const head_work *work, size_t first, 
     const attention_plan *plan = run->plan;
     const kernels *with = run->kernels;
     size_t width = with->query_width;
-    size_t item = (work->sample * plan->queries + first) * plan->heads + work->head;
-    strided_rows queries = {(const float *)run->inputs[0] + item * plan->key_size,
-                            (ptrdiff_t)(plan->heads * plan->key_size)};
+    strided_rows queries = rows_after(rows_of_head(run, HEAD_QUERIES, work->sample, work->head), first).rows;
     transpose_padded(with, queries, count, plan->key_size, work->queries, width);
     with->scale_row(work->queries, plan->key_size * width, plan->scale, work->queries);
     key_block block = work->block;
@@ -107,6 +132,7 @@ static void attend_queries(const job *run, const head_work *work, size_t first, 
     memset(block.mixed, 0, block.value_size * width * sizeof *block.mixed);
     attend_to_keys(run, work, first, block);
 
+    size_t item = (work->sample * plan->queries + first) * plan->heads + work->head;
     float *result = (float *)run->output + item * plan->value_size;
     size_t stride = plan->heads * plan->value_size;
     with->transpose((strided_rows){block.mixed, (ptrdiff_t)width}, plan->value_size, count, result, stride);
@@ -119,6 +145,17 @@ static void attend_queries(const job *run, const head_work *work, size_t first, 
     }
 }
 
+/* A head's rows are short and far apart, so the processor does not fetch them ahead by itself. */
+static block_of_rows part_of_next_task(const job *run, size_t part) {
+    const attention_plan *plan = run->plan;
+    if (run->next_task == NO_TASK || part >= HEAD_PARTS) {
+        return (block_of_rows){0};
+    }
+    size_t matrix = run->next_task / plan->query_blocks;
+    return rows_of_head(run, part, matrix / plan->key_heads,
+                        matrix % plan->key_heads * (plan->heads / plan->key_heads));
+}
+
 static void run_attention(const job *run, size_t task, void *scratch) {
     const attention_plan *plan = run->plan;
     size_t lanes = run->kernels->lanes;
@@ -126,14 +163,16 @@ static void run_attention(const job *run, size_t task, void *scratch) {
     size_t key_head = task / plan->query_blocks % plan->key_heads;
     head_work work = work_in(plan, width, scratch);
     work.sample = task / plan->query_blocks / plan->key_heads;
-    pack_head(run, &work, key_head);
-
     size_t sharing = plan->heads / plan->key_heads;
+    work.head = key_head * sharing;
+    pack_head(run, &work);
+
     size_t vectors = divide_up(plan->queries, lanes);
     size_t start = share(vectors, task % plan->query_blocks, plan->query_blocks) * lanes;
     size_t end = smaller(share(vectors, task % plan->query_blocks + 1, plan->query_blocks) * lanes, plan->queries);
-    for (work.head = key_head * sharing; work.head < (key_head + 1) * sharing; work.head++) {
+    for (size_t part = 0; work.head < (key_head + 1) * sharing; work.head++) {
         for (size_t first = start; first < end; first += width) {
+            work.block.fetch = part_of_next_task(run, part++);
             attend_queries(run, &work, first, smaller(width, end - first));
         }
     }

@@ -34,15 +34,21 @@ ending ending_of(const job *run, bool fills_vectors) {
     ending made = {0};
     product_extras *extras = &made.extras;
     strided_rows rows;
+    const stage *next = run->stages;
+    strided_rows factors = {0};
+    if (next->kind == STAGE_MUL && has_rows(finish, next, &rows)) {
+        factors = rows;
+        next++;
+    }
     size_t taken = 0;
-    while (taken < MAX_ADDENDS && run->stages[taken].kind == STAGE_ADD &&
-           has_rows(finish, &run->stages[taken], &rows)) {
+    for (; taken < MAX_ADDENDS && next->kind == STAGE_ADD && has_rows(finish, next, &rows); next++) {
         extras->addends[taken++] = rows;
     }
     bounds clamp;
-    const stage *store = take_bounds(&run->stages[taken], &clamp);
+    const stage *store = take_bounds(next, &clamp);
     made.is_simple = fills_vectors && store + 1 == run->stages + finish->count && has_rows(finish, store, &rows);
     if (made.is_simple) {
+        extras->factors = factors;
         extras->addend_count = taken;
         extras->clamp = clamp;
         made.result = store->data;

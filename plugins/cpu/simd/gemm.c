@@ -8,6 +8,7 @@
 #define LONG_BLOCK_ROWS 144             /* hide the time to fetch large weights */
 #define SHORT_BLOCK_ROWS 36             /* keep the results close together, where the weights stay in L2 */
 #define SMALL_WEIGHTS ((size_t)3 << 15) /* floats */
+#define LEAST_TASKS 4                   /* for each thread, so that a fast core can take work from a slow one */
 #define TASKS_PER_THREAD 16
 
 typedef struct pack_plan {
@@ -74,7 +75,7 @@ place pack_right(builder *b, step *user, const gemm_plan *gemm, const right_side
 /* Splits rows before columns while that leaves them long enough to hide the fetching of the weights. */
 static void split_further(const builder *b, gemm_plan *plan, size_t least) {
     size_t matrices = plan->segments * plan->groups;
-    size_t strips = divide_up(plan->segment_rows, b->kernels->strip_rows);
+    size_t strips = divide_up(plan->segment_rows, plan->right.tile.rows);
     for (;;) {
         size_t blocks = matrices * plan->row_blocks * plan->column_blocks;
         if (blocks >= least && (blocks % b->threads == 0 || blocks >= 8 * b->threads)) {
@@ -96,8 +97,8 @@ static void split_further(const builder *b, gemm_plan *plan, size_t least) {
 static size_t split_into_tasks(const builder *b, gemm_plan *plan) {
     const panels *right = &plan->right;
     size_t matrices = plan->segments * plan->groups;
-    size_t strips = divide_up(plan->segment_rows, b->kernels->strip_rows);
-    size_t strip_cycles = b->kernels->strip_rows * (right->depth + 32) * b->kernels->panel_vectors / 2;
+    size_t strips = divide_up(plan->segment_rows, right->tile.rows);
+    size_t strip_cycles = right->tile.rows * (right->depth + 32) * right->tile.vectors / 2;
     size_t wanted = task_count_for(b, matrices * strips * right->count, strip_cycles);
     size_t columns = plan->knobs.column_blocks ? plan->knobs.column_blocks : divide_up(right->columns, BLOCK_COLUMNS);
     plan->column_blocks = smaller(columns, right->count);
@@ -106,7 +107,7 @@ static size_t split_into_tasks(const builder *b, gemm_plan *plan) {
     wanted = plan->knobs.tasks_per_thread ? plan->knobs.tasks_per_thread * b->threads
                                           : smaller(wanted, TASKS_PER_THREAD * b->threads);
     if (wanted > 1) {
-        split_further(b, plan, plan->knobs.tasks_per_thread ? wanted : smaller(wanted, b->threads));
+        split_further(b, plan, plan->knobs.tasks_per_thread ? wanted : smaller(wanted, LEAST_TASKS * b->threads));
     }
     size_t blocks = matrices * plan->column_blocks * plan->row_blocks;
     return divide_up(blocks, divide_up(blocks, wanted)); /* so that the tasks are nearly equal */
@@ -120,9 +121,9 @@ static size_t lay_out_scratch(const builder *b, gemm_plan *plan) {
     plan->chunk_levels = plan->half.kernels ? plan->half.chunk_levels : plan->chunk_levels;
     plan->chunks = larger(divide_up(right->depth, plan->chunk_levels), 1);
     /* Rows that lie whole pages apart would all fall into one set of L1. */
-    bool copies = plan->gather || (plan->row_stride % page == 0 && plan->segment_rows >= b->kernels->strip_rows);
+    bool copies = plan->gather || (plan->row_stride % page == 0 && plan->segment_rows >= right->tile.rows);
     plan->copy_stride = copies ? odd_lines(plan->chunk_levels) : 0;
-    plan->panels_together = MAX_TOGETHER / b->kernels->panel_vectors;
+    plan->panels_together = MAX_TOGETHER / right->tile.vectors;
     size_t kept_panels = plan->chunks > 1 ? divide_up(right->count, plan->column_blocks) : plan->panels_together;
     plan->sum_stride = odd_lines(kept_panels * right->width);
     return divide_up(plan->segment_rows, plan->row_blocks) *
@@ -136,7 +137,7 @@ step *gemm_step(builder *b, const char *kernel, gemm_plan plan, place left, cons
     size_t tasks = split_into_tasks(b, &plan);
     size_t scratch_floats = lay_out_scratch(b, &plan);
     step *made = step_new(b, kernel, gemm_run, tasks, &plan, sizeof plan);
-    (void)snprintf(made->kernel, sizeof made->kernel, "%s_%zux%zu%s", kernel, b->kernels->strip_rows, plan.right.width,
+    (void)snprintf(made->kernel, sizeof made->kernel, "%s_%zux%zu%s", kernel, plan.right.tile.rows, plan.right.width,
                    half_suffix(&plan.half));
     made->scratch_floats = scratch_floats;
     made->inputs[0] = left;

@@ -44,6 +44,9 @@ static strided_rows rows_from(strided_rows whole, size_t row, size_t column) {
 /* The ending's part that starts at this point and column. */
 static product_extras ending_at(const ending *end, size_t point, size_t column, size_t columns) {
     product_extras extras = end->extras;
+    if (extras.factors.first) {
+        extras.factors = rows_from(extras.factors, point, column);
+    }
     for (size_t i = 0; i < extras.addend_count; i++) {
         extras.addends[i] = rows_from(extras.addends[i], point, column);
     }

@@ -3,14 +3,16 @@
 panels panels_of(const kernels *with, size_t depth, size_t columns) {
     size_t vectors = divide_up(columns, with->lanes);
     panels shape = {.depth = depth, .columns = columns, .padded_columns = vectors * with->lanes, .lanes = with->lanes};
-    shape.width = with->panel_vectors * with->lanes;
-    shape.count = divide_up(vectors, with->panel_vectors);
+    bool is_wide = vectors % with->tile.vectors != 0 && vectors % with->wide_tile.vectors == 0;
+    shape.tile = is_wide ? with->wide_tile : with->tile;
+    shape.width = shape.tile.vectors * with->lanes;
+    shape.count = divide_up(vectors, shape.tile.vectors);
     /* An even count splits well, but narrow panels are bound by loads: none may have one vector, nor all be narrow. */
-    if (shape.count % 2 && shape.count > 3 && with->panel_vectors > 2 &&
-        vectors >= (shape.count + 1) * (with->panel_vectors - 1)) {
+    if (!is_wide && shape.count % 2 && shape.count > 3 && shape.tile.vectors > 2 &&
+        vectors >= (shape.count + 1) * (shape.tile.vectors - 1)) {
         shape.count++;
     }
-    size_t spare = shape.count * with->panel_vectors - vectors;
+    size_t spare = shape.count * shape.tile.vectors - vectors;
     shape.narrow_first = spare / 2;
     shape.narrow_last = spare - spare / 2;
     return shape;

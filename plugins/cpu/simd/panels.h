@@ -9,6 +9,7 @@ typedef struct panels {
     size_t columns;
     size_t padded_columns;
     size_t count;
+    register_tile tile;
     size_t width;        /* in columns, of a full panel */
     size_t lanes;        /* the first and the last few panels are narrower by this much, */
     size_t narrow_first; /* so that the two halves of the matrix are even */

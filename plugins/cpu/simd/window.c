@@ -68,29 +68,39 @@ static size_t slide_from(const job *run, size_t point, size_t limit, size_t stri
     return windows.points;
 }
 
-static void run_windows(const job *run, size_t task, void *scratch) {
+/* Whether the kernel can do all of the epilogue, and store its results in their place. */
+static bool ends_in_registers(const ending *last, size_t stride) {
+    const product_extras *extras = &last->extras;
+    bool adds_only_bias = extras->addend_count == 0 || (extras->addend_count == 1 && extras->addends[0].stride == 0);
+    return last->is_simple && last->result_stride == stride && !extras->factors.first && adds_only_bias;
+}
+
+static void slide_through_scratch(const job *run, size_t point, size_t end, size_t stride, float *scratch) {
     const window_plan *plan = run->plan;
-    const epilogue *finish = &run->step->finish;
-    size_t total = finish->samples * finish->points;
-    size_t end = share(total, task + 1, run->step->task_count);
-    patch rows = {.values = scratch, .column_count = finish->columns, .points_ahead = plan->run_points};
-    rows.stride = round_up(finish->columns, run->kernels->lanes);
-    ending last = ending_of(run, finish->columns == rows.stride);
-    const product_extras *extras = &last.extras;
-    if (last.is_simple && last.result_stride == rows.stride &&
-        (extras->addend_count == 0 || (extras->addend_count == 1 && extras->addends[0].stride == 0))) {
-        for (size_t point = share(total, task, run->step->task_count); point < end;) {
-            point += slide_from(run, point, end - point, rows.stride, extras, last.result + point * rows.stride);
-        }
-        return;
-    }
-    for (rows.point = share(total, task, run->step->task_count); rows.point < end; rows.point += plan->run_points) {
+    patch rows = {.values = scratch, .stride = stride, .points_ahead = plan->run_points};
+    rows.column_count = run->step->finish.columns;
+    for (rows.point = point; rows.point < end; rows.point += plan->run_points) {
         rows.point_count = smaller(plan->run_points, end - rows.point);
         for (size_t done = 0; done < rows.point_count;) {
-            done += slide_from(run, rows.point + done, rows.point_count - done, rows.stride, &(product_extras){0},
-                               (float *)scratch + done * rows.stride);
+            done += slide_from(run, rows.point + done, rows.point_count - done, stride, &(product_extras){0},
+                               scratch + done * stride);
         }
         job_finish_rows(run, rows);
+    }
+}
+
+static void run_windows(const job *run, size_t task, void *scratch) {
+    const epilogue *finish = &run->step->finish;
+    size_t point = share(finish->samples * finish->points, task, run->step->task_count);
+    size_t end = share(finish->samples * finish->points, task + 1, run->step->task_count);
+    size_t stride = round_up(finish->columns, run->kernels->lanes);
+    ending last = ending_of(run, finish->columns == stride);
+    if (!ends_in_registers(&last, stride)) {
+        slide_through_scratch(run, point, end, stride, scratch);
+        return;
+    }
+    while (point < end) {
+        point += slide_from(run, point, end - point, stride, &last.extras, last.result + point * stride);
     }
 }
 

@@ -21,8 +21,7 @@
 #define VECTORS_OF_SIXTEEN (16 / LANES) /* squares are summed in 16 lanes, for the same bits at every level */
 
 /* The scales follow the last pair of levels. */
-INLINE void scale_sums(vec sums[STRIP_ROWS][PANEL_VECTORS], const product *work, size_t first_row, size_t rows,
-                       size_t vectors) {
+INLINE void scale_sums(strip_sums sums, const product *work, size_t first_row, size_t rows, size_t vectors) {
     const float *column_scales = work->panel + work->depth * vectors * LANES;
     UNROLLED (row, rows) {
         vec row_scale = vec_splat(work->left[(first_row + row) * work->left_stride + work->depth]);

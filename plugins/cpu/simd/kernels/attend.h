@@ -79,8 +79,11 @@ INLINE vec exp_of_score(vec x) {
 
 /* Turns the scores into weights, and adds them to `totals`. */
 INLINE void weigh_keys(const key_block *block, const vec *tops, vec *totals, size_t vectors) {
-    float *end = block->scores + block->count * ATTEND_WIDTH;
-    for (float *scores = block->scores; scores != end; scores += ATTEND_WIDTH) {
+    float *scores = block->scores;
+    for (size_t key = 0; key < block->count; key++, scores += ATTEND_WIDTH) {
+        if (key < block->fetch.count) {
+            fetch_floats((uintptr_t)row_of(block->fetch.rows, key), block->fetch.floats);
+        }
         UNROLLED (v, vectors) {
             vec weight = exp_of_score(vec_load(scores + v * LANES) - tops[v]);
             vec_store(scores + v * LANES, weight);

@@ -6,6 +6,7 @@
 #define LANES 16
 #define STRIP_ROWS 9
 #define PANEL_VECTORS 3
+#define WIDE_ROWS 6 /* by four vectors */
 
 typedef float vec __attribute__((vector_size(64)));
 

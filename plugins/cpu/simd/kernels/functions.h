@@ -2,6 +2,15 @@
 
 typedef uint32_t vec_bits __attribute__((vector_size(sizeof(vec))));
 
+#ifndef WIDE_ROWS /* a layer may offer a second register tile, which is one vector wider */
+#define WIDE_ROWS STRIP_ROWS
+#define MOST_VECTORS PANEL_VECTORS
+#else
+#define MOST_VECTORS (PANEL_VECTORS + 1)
+#endif
+#define ROWS_BESIDE(vectors) ((vectors) > PANEL_VECTORS ? WIDE_ROWS : STRIP_ROWS)
+typedef vec strip_sums[STRIP_ROWS][MOST_VECTORS];
+
 #define SIGN_BIT 0x80000000U
 /* Below this, exp gives 0: subnormal numbers would slow down whatever reads them a hundred times over. */
 #define EXP_FLOOR (-80.0F)
@@ -9,6 +18,12 @@ typedef uint32_t vec_bits __attribute__((vector_size(sizeof(vec))));
 /* The address is an integer because it may lie past the end of an array. */
 INLINE void fetch_into_l2(uintptr_t address) {
     __builtin_prefetch((const void *)address, 0, 2); /* NOLINT(performance-no-int-to-ptr) */
+}
+
+INLINE void fetch_floats(uintptr_t start, size_t count) {
+    for (size_t at = 0; at < count * sizeof(float); at += 64) {
+        fetch_into_l2(start + at);
+    }
 }
 
 /* `count` is LANES, or else the floats that are left. */

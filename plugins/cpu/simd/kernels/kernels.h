@@ -98,6 +98,11 @@ static inline const float *row_of(strided_rows rows, size_t row) {
     return rows.first + (ptrdiff_t)row * rows.stride;
 }
 
+typedef struct block_of_rows {
+    strided_rows rows;
+    size_t count, floats;
+} block_of_rows;
+
 /* Relu or Clip. NaN passes. */
 typedef struct bounds {
     bool apply;
@@ -107,6 +112,7 @@ typedef struct bounds {
 /* What a product may do besides, while its sums are in registers. Every part is optional. */
 typedef struct product_extras {
     strided_rows initial; /* the sums of the levels before these */
+    strided_rows factors; /* before the addends */
     size_t addend_count;
     strided_rows addends[MAX_ADDENDS];
     bounds clamp; /* after the addends */
@@ -179,7 +185,8 @@ typedef struct key_block {
     const float *values;   /* a row for each key */
     const float *key_mask; /* a mask that all queries share, or NULL */
     bool scores_hold_mask;
-    float *scores; /* a line for each key */
+    block_of_rows fetch; /* needed later; one row is fetched for each key */
+    float *scores;       /* a line for each key */
     float *tops;   /* These three go from block to block: a line of the largest scores, which must be above -inf, */
     float *totals; /* a line of the sums of exp(score - top), */
     float *mixed;  /* and `value_size` lines of the values under those weights */
@@ -201,12 +208,16 @@ typedef struct norm_row {
     const float *bias; /* may be NULL */
 } norm_row;
 
+typedef struct register_tile {
+    size_t rows, vectors;
+} register_tile;
+
 typedef struct kernels {
     const char *name;
-    size_t lanes;         /* floats in a vector */
-    size_t strip_rows;    /* the register tile of a product: this many rows, */
-    size_t panel_vectors; /* by this many vectors */
-    size_t query_width;   /* queries that attend together */
+    size_t lanes;            /* floats in a vector */
+    register_tile tile;      /* of a product */
+    register_tile wide_tile; /* the same, or a second one for widths that the first does not divide */
+    size_t query_width;      /* queries that attend together */
 
     void (*finish)(const stage *stages, size_t stage_count, const patch *part);
     void (*multiply)(const product *work);

@@ -21,10 +21,10 @@ typedef struct row_cursor {
     size_t stride; /* in bytes */
 } row_cursor;
 
-INLINE void add_level(vec sums[STRIP_ROWS][PANEL_VECTORS], row_cursor *left, size_t level, const float *panel,
-                      size_t rows, size_t vectors) {
+INLINE void add_level(strip_sums sums, row_cursor *left, size_t level, const float *panel, size_t rows,
+                      size_t vectors) {
     OPAQUE(left->stride);
-    vec right[PANEL_VECTORS];
+    vec right[MOST_VECTORS];
     UNROLLED (v, vectors) {
         right[v] = vec_load(panel + (level * vectors + v) * LANES);
     }
@@ -37,10 +37,9 @@ INLINE void add_level(vec sums[STRIP_ROWS][PANEL_VECTORS], row_cursor *left, siz
     }
 }
 
-INLINE void add_two_levels(vec sums[STRIP_ROWS][PANEL_VECTORS], row_cursor *left, const float *panel, size_t rows,
-                           size_t vectors) {
+INLINE void add_two_levels(strip_sums sums, row_cursor *left, const float *panel, size_t rows, size_t vectors) {
 #ifdef HAS_FMA_BY_LANE
-    vec right[2 * PANEL_VECTORS];
+    vec right[2 * MOST_VECTORS];
     UNROLLED (v, 2 * vectors) {
         right[v] = vec_load(panel + v * LANES);
     }
@@ -66,15 +65,13 @@ INLINE void add_two_levels(vec sums[STRIP_ROWS][PANEL_VECTORS], row_cursor *left
 INLINE void fetch_row(const product_extras *extras, size_t row) {
     for (size_t i = 0; i < extras->fetch_count; i++) {
         uintptr_t start = (uintptr_t)extras->fetches[i].first + row * (size_t)extras->fetches[i].stride * sizeof(float);
-        for (size_t at = 0; at < extras->fetch_floats[i]; at += 64 / sizeof(float)) {
-            fetch_into_l2(start + at * sizeof(float));
-        }
+        fetch_floats(start, extras->fetch_floats[i]);
     }
 }
 
 /* The levels go by in stretches, and one row of the extras is fetched before each: a burst would stall the loads. */
-INLINE void add_levels(vec sums[STRIP_ROWS][PANEL_VECTORS], const product *work, size_t first_row, fetcher *fetch,
-                       size_t rows, size_t vectors) {
+INLINE void add_levels(strip_sums sums, const product *work, size_t first_row, fetcher *fetch, size_t rows,
+                       size_t vectors) {
     row_cursor left = {.stride = work->left_stride * sizeof(float)};
     UNROLLED (i, (rows + 2) / 3) {
         left.triples[i] = (const char *)work->left + (first_row + i * 3) * left.stride;
@@ -112,49 +109,57 @@ INLINE void add_levels(vec sums[STRIP_ROWS][PANEL_VECTORS], const product *work,
     fetch->next[1] = second;
 }
 
-/* Adds a matrix to the sums, or else loads it into them. */
-INLINE void combine_rows(vec sums[STRIP_ROWS][PANEL_VECTORS], bool add, strided_rows matrix, size_t first_row,
-                         size_t rows, size_t vectors) {
+/* Loads a matrix into the sums, adds it, or multiplies by it. */
+INLINE void combine_rows(strip_sums sums, stage_kind kind, strided_rows matrix, size_t first_row, size_t rows,
+                         size_t vectors) {
     UNROLLED (row, rows) {
         const float *from = row_of(matrix, first_row + row);
         UNROLLED (v, vectors) {
-            sums[row][v] = add ? sums[row][v] + vec_load(from + v * LANES) : vec_load(from + v * LANES);
+            vec x = vec_load(from + v * LANES);
+            sums[row][v] = kind == STAGE_ADD ? sums[row][v] + x : kind == STAGE_MUL ? sums[row][v] * x : x;
             KEEP_IN_REGISTER(sums[row][v]);
         }
     }
 }
 
-INLINE void end_sums(vec sums[STRIP_ROWS][PANEL_VECTORS], const product_extras *extras, size_t first_row, size_t rows,
-                     size_t vectors) {
+INLINE void bound_sums(strip_sums sums, stage_kind kind, vec bound, size_t rows, size_t vectors) {
+    UNROLLED (row, rows) {
+        UNROLLED (v, vectors) {
+            sums[row][v] = kind == STAGE_MAX ? vec_max(bound, sums[row][v]) : vec_min(bound, sums[row][v]);
+            KEEP_IN_REGISTER(sums[row][v]);
+        }
+    }
+}
+
+INLINE void end_sums(strip_sums sums, const product_extras *extras, size_t first_row, size_t rows, size_t vectors) {
+    if (extras->factors.first) {
+        combine_rows(sums, STAGE_MUL, extras->factors, first_row, rows, vectors);
+    }
     for (size_t i = 0; i < extras->addend_count; i++) {
-        combine_rows(sums, true, extras->addends[i], first_row, rows, vectors);
+        combine_rows(sums, STAGE_ADD, extras->addends[i], first_row, rows, vectors);
     }
     if (extras->clamp.apply) {
-        const vec low = vec_splat(extras->clamp.low);
-        const vec high = vec_splat(extras->clamp.high);
-        UNROLLED (row, rows) {
-            UNROLLED (v, vectors) {
-                sums[row][v] = vec_min(high, vec_max(low, sums[row][v]));
-                KEEP_IN_REGISTER(sums[row][v]);
-            }
+        bound_sums(sums, STAGE_MAX, vec_splat(extras->clamp.low), rows, vectors);
+        if (extras->clamp.high < INFINITY) {
+            bound_sums(sums, STAGE_MIN, vec_splat(extras->clamp.high), rows, vectors);
         }
     }
 }
 
 INLINE void multiply_strip(const product *work, size_t first_row, fetcher *fetch, size_t rows, size_t vectors) {
-    vec sums[STRIP_ROWS][PANEL_VECTORS];
+    strip_sums sums;
     UNROLLED (row, rows) {
         UNROLLED (v, vectors) {
             sums[row][v] = vec_zero();
         }
     }
     if (!IS_QUANTISED && work->extras && work->extras->initial.first) {
-        combine_rows(sums, false, work->extras->initial, first_row, rows, vectors);
+        combine_rows(sums, STAGE_LOAD, work->extras->initial, first_row, rows, vectors);
     }
     add_levels(sums, work, first_row, fetch, rows, vectors);
     SCALE_SUMS(sums, work, first_row, rows, vectors);
     if (IS_QUANTISED && work->extras && work->extras->initial.first) {
-        combine_rows(sums, true, work->extras->initial, first_row, rows, vectors);
+        combine_rows(sums, STAGE_ADD, work->extras->initial, first_row, rows, vectors);
     }
     if (work->extras) {
         end_sums(sums, work->extras, first_row, rows, vectors);
@@ -173,19 +178,20 @@ typedef void (*strip_fn)(const product *work, size_t first_row, fetcher *fetch);
 /* Tiles beyond this instruction set's registers are never called, and compile to nothing. */
 #define DEFINE_STRIP(rows, vectors)                                                                                    \
     static void strip_##rows##x##vectors(const product *work, size_t first_row, fetcher *fetch) {                      \
-        if ((rows) <= STRIP_ROWS && (vectors) <= PANEL_VECTORS) {                                                      \
+        if ((rows) <= ROWS_BESIDE(vectors) && (vectors) <= MOST_VECTORS) {                                             \
             multiply_strip(work, first_row, fetch, rows, vectors);                                                     \
         }                                                                                                              \
     }
-#define DEFINE_STRIPS(rows) DEFINE_STRIP(rows, 1) DEFINE_STRIP(rows, 2) DEFINE_STRIP(rows, 3)
-#define LIST_STRIPS(rows) {strip_##rows##x1, strip_##rows##x2, strip_##rows##x3},
+#define DEFINE_STRIPS(rows) DEFINE_STRIP(rows, 1) DEFINE_STRIP(rows, 2) DEFINE_STRIP(rows, 3) DEFINE_STRIP(rows, 4)
+#define LIST_STRIPS(rows) {strip_##rows##x1, strip_##rows##x2, strip_##rows##x3, strip_##rows##x4},
 #define EACH_HEIGHT(X) X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8) X(9)
 
 EACH_HEIGHT(DEFINE_STRIPS)
 
 static void multiply(const product *work) {
-    static const strip_fn strips[][3] = {EACH_HEIGHT(LIST_STRIPS)};
-    size_t strip_count = divide_up(work->rows, STRIP_ROWS);
+    static const strip_fn strips[][4] = {EACH_HEIGHT(LIST_STRIPS)};
+    size_t strip_count =
+        work->vectors > PANEL_VECTORS ? divide_up(work->rows, WIDE_ROWS) : divide_up(work->rows, STRIP_ROWS);
     fetcher fetch;
     for (size_t i = 0; i < 2; i++) {
         size_t bytes = work->fetch[i].bytes;

@@ -11,8 +11,8 @@
 const kernels KERNELS = {
     .name = KERNELS_NAME,
     .lanes = LANES,
-    .strip_rows = STRIP_ROWS,
-    .panel_vectors = PANEL_VECTORS,
+    .tile = {STRIP_ROWS, PANEL_VECTORS},
+    .wide_tile = {WIDE_ROWS, MOST_VECTORS},
     .query_width = ATTEND_WIDTH,
     .finish = finish,
     .multiply = multiply,
