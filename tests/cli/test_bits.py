@@ -346,6 +346,8 @@ def test_counts_and_shifts_on_opencl(tmp_path, dtype):
         model.add(op, values_for(model, dtype))
     for op in SHIFTS:
         model.add(op, edges(dtype), shift_counts(dtype)[:, None])
+    if dtype == "u64":
+        model.add("ReduceXor", model.random(dtype, 3, 0), axes=[1])
     model.check(tmp_path, TARGETS["opencl"])
 
 
