@@ -85,3 +85,15 @@ def test_a_store_serves_both_locales(tmp_path, comma):
     assert json.loads(next(tmp_path.glob("tunings/*.json")).read_text())["entries"]
     for variables in (comma, PLAIN):
         assert "1 of them tuned" in miai("info", *options, env=variables).stdout
+
+
+@pytest.mark.pocl
+def test_a_gpu_gets_its_constants_whole(tmp_path, comma):
+    """In a kernel's source, a decimal comma would compile as an operator."""
+    x = np.float32([[0.25, -1.5, 3.125]])
+    constants = {"s": {"dtype": "f32", "shape": [], "values": [2.5]}}
+    nodes = [node("RMSNormalization", "xw", "n", epsilon=0.125), node("Mul", "ns", "y")]
+    model = write_manifest(tmp_path, {"x": x, "w": x[0]}, nodes, ["y"], constants=constants)
+    given = write_inputs(tmp_path, {"x": x, "w": x[0]})
+    miai("run", model, "--backend", "opencl", "--input-dir", given, "--output-dir", tmp_path, env=comma)
+    np.testing.assert_allclose(np.load(tmp_path / "y.npy"), 2.5 * x * x / np.sqrt(np.mean(x * x) + 0.125), rtol=1e-5)
