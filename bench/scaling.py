@@ -194,7 +194,7 @@ def measure(case: tuple[Shape, str, str], count: int, options: argparse.Namespac
         graph = Graph()
         (graph.write_onnx if suffix == ".onnx" else graph.write_manifest)(path, shape(graph, count))
     name, *flags = command.split()
-    rest = [folder / "converted.json"] if name == "convert" else [*flags, "--threads", "1"]
+    rest = [str(folder / "converted.json")] if name == "convert" else [*flags, "--threads", "1"]
     if name == "run":
         rest += ["--input", f"x={folder / 'x.pb'}"]
         (folder / "x.pb").write_bytes(field(1, 1) + field(1, WIDTH) + field(2, 1) + field(9, bytes(4 * WIDTH)))

@@ -34,7 +34,22 @@ static bool stopped_by_last_comma(const char *text, size_t size, size_t offset) 
     return at > 0 && text[at - 1] == ',';
 }
 
+/* How many lists and objects are open after `length` bytes that parse. */
+static size_t depth_after(const char *text, size_t length) {
+    size_t depth = 0;
+    bool quoted = false;
+    for (size_t at = 0; at < length; at += 1 + (text[at] == '\\')) {
+        quoted ^= text[at] == '"';
+        depth += !quoted && (text[at] == '[' || text[at] == '{');
+        depth -= !quoted && (text[at] == ']' || text[at] == '}');
+    }
+    return depth;
+}
+
 static const char *syntax_fault(const char *text, size_t size, size_t offset) {
+    if (offset < size && depth_after(text, offset + 1) > CJSON_NESTING_LIMIT && strchr("[{", text[offset])) {
+        return "lists and objects nest too deep";
+    }
     if (stopped_by_last_comma(text, size, offset)) {
         return "a comma after the last item";
     }

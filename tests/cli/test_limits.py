@@ -3,17 +3,19 @@
 import functools
 import gzip
 import io
+import itertools
 import json
 import os
 import resource
 import struct
+import subprocess
 import sys
 
 import numpy as np
 import pytest
 from bad_input import refused
 from onnx_models import helper, make_model, onnx, save
-from support import SANITIZED, miai, miai_json, node
+from support import BUILD, FULL, SANITIZED, SOURCE, miai, miai_json, node
 
 CAP = 2 * 10**9
 TERABYTE = 2**40
@@ -206,7 +208,7 @@ def test_constants_that_add_up_to_a_terabyte(tmp_path, backend):
     size = 64 * MIB
     names = [f"n{i}" for i in range(TERABYTE // size)]
     nodes = [node("Expand", ["c"], names[0], shape=[size // 8])]
-    nodes += [node("Neg", [earlier], later) for earlier, later in zip(names, names[1:], strict=False)]
+    nodes += [node("Neg", [earlier], later) for earlier, later in itertools.pairwise(names)]
     sums = ["x", *(f"sum of {name}" for name in names)]
     nodes += [node("Add", [sums[i], name], sums[i + 1]) for i, name in enumerate(names)]
     model = manifest(tmp_path, dtype="i64", constants={"c": scalar(1)}, nodes=nodes, outputs=sums[-1:])
@@ -265,9 +267,9 @@ def test_json_nesting(tmp_path):
         text = manifest(tmp_path, metadata={"a": "@"}).read_text()
         return written(tmp_path / "model.json", text.replace('"@"', "[" * (depth - 2) + "]" * (depth - 2)).encode())
 
-    miai("convert", nested(990), tmp_path / "out.json")
+    miai("convert", nested(1000), tmp_path / "out.json")
     for depth in (1001, 10**6):
-        stopped("info", nested(depth), saying="nested at most 1000 deep")
+        stopped("info", nested(depth), saying="nest too deep; expected UTF-8 JSON, nested at most 1000 deep")
 
 
 def test_the_size_of_a_json_text(tmp_path):
@@ -302,6 +304,23 @@ def test_an_input_that_decides_a_shape(tmp_path):
     model = manifest(tmp_path, ["n"], "i64", constants={"c": scalar(1)}, nodes=nodes, outputs=["y"])
     miai("info", model, "--dim", "n=8192")
     stopped("info", model, "--dim", "n=8193", saying="limit of 64 KiB")
+
+
+def test_readouts(tmp_path):
+    readouts = [{"name": str(i), "kind": "scaled", "from": [{"output": "x"}]} for i in range(257)]
+    miai("check", manifest(tmp_path, metadata={"miai": {"readouts": readouts[1:]}}))
+    stopped("check", manifest(tmp_path, metadata={"miai": {"readouts": readouts}}), saying="at most 256 readouts")
+
+
+def test_cached_plans(tmp_path):
+    stopped("info", manifest(tmp_path), "--set", "max_cached_plans=65537", saying="from 1 to 65536")
+
+
+def test_the_scaling_benchmark_runs():
+    """Its verdict rests on times, so that is not held to anything."""
+    command = [sys.executable, SOURCE / "bench/scaling.py", "--build", BUILD, "--nodes", "20", "200", "--rounds", "1"]
+    done = subprocess.run([*command, "--only", "" if FULL else "weights"], capture_output=True, text=True)
+    assert done.stderr == "" and "| weights.onnx | convert |" in done.stdout
 
 
 def test_a_window(tmp_path):

@@ -68,7 +68,17 @@ __typeof__(realloc) HEAP(realloc);
 __typeof__(free) HEAP(free);
 void *HEAP(memalign)(size_t alignment, size_t size);
 
+/* Not while the sanitizer sets the thread up, which it cannot do without memory. */
+static _Thread_local bool thread_has_started;
+
+__attribute__((constructor)) static void start_main_thread(void) {
+    thread_has_started = true;
+}
+
 UNCHECKED static bool must_fail(void) {
+    if (!thread_has_started) {
+        return false;
+    }
     size_t number = count++;
     bool fails = number >= first_failing && number - first_failing < failing_count;
     if (fails) {
@@ -131,9 +141,29 @@ MIAI_EXPORT int mprotect(void *address, size_t size, int access) {
     return must_fail() ? -1 : ((__typeof__(mprotect) *)dlsym(RTLD_NEXT, "mprotect"))(address, size, access);
 }
 
+typedef struct thread_work {
+    void *(*run)(void *);
+    void *user;
+} thread_work;
+
+static void *start_thread(void *given) {
+    thread_work work = *(thread_work *)given;
+    free(given);
+    thread_has_started = true;
+    return work.run(work.user);
+}
+
 MIAI_EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *options, void *(*run)(void *), void *user) {
-    int cause = must_fail() ? EAGAIN : NEXT(pthread_create)(thread, options, run, user);
+    thread_work *work = malloc(sizeof *work);
+    if (!work) {
+        return EAGAIN;
+    }
+    *work = (thread_work){run, user};
+    int cause = NEXT(pthread_create)(thread, options, start_thread, work);
     held += cause == 0;
+    if (cause != 0) {
+        free(work);
+    }
     return cause;
 }
 

@@ -16,13 +16,14 @@ static packed_weights **link_for(cpu_device *device, weights_key key) {
 }
 
 /* Any leaf under a node may take its place. */
-static void unlink_weights(packed_weights **link) {
-    packed_weights *gone = *link;
+static void unlink_weights(cpu_device *device, packed_weights *gone) {
+    packed_weights **link = link_for(device, gone->key);
     packed_weights **leaf_link = link;
-    while ((*leaf_link)->below[0] || (*leaf_link)->below[1]) {
-        leaf_link = &(*leaf_link)->below[(*leaf_link)->below[0] == NULL];
+    packed_weights *leaf = gone;
+    while (leaf->below[0] || leaf->below[1]) {
+        leaf_link = leaf->below[0] ? &leaf->below[0] : &leaf->below[1];
+        leaf = *leaf_link;
     }
-    packed_weights *leaf = *leaf_link;
     *leaf_link = NULL;
     if (leaf != gone) {
         leaf->below[0] = gone->below[0];
@@ -55,7 +56,7 @@ void weights_release(cpu_device *device, packed_weights *weights) {
     if (!weights || --weights->references > 0) {
         return;
     }
-    unlink_weights(link_for(device, weights->key));
+    unlink_weights(device, weights);
     device->host->deallocate(weights->data);
     free(weights);
 }
