@@ -81,7 +81,34 @@ def test_products_around_the_register_tile(tmp_path, isa, threads):
     g = Graph()
     rows = itertools.cycle([1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 19, 75, 300])
     depths = itertools.cycle([1, 2, 3, 16, 33])
-    for columns in [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 47, 48, 49, 64, 65, 96, 97, 112, 145]:
+    for columns in [
+        1,
+        2,
+        3,
+        4,
+        5,
+        7,
+        8,
+        9,
+        15,
+        16,
+        17,
+        31,
+        32,
+        33,
+        47,
+        48,
+        49,
+        64,
+        65,
+        96,
+        97,
+        112,
+        113,
+        128,
+        145,
+        250,
+    ]:
         for right in (g.constant, g.input):
             depth = next(depths)
             g.add("MatMul", g.input(next(rows), depth), right(depth, columns))
@@ -128,11 +155,52 @@ def test_addends_that_a_product_takes_itself(tmp_path, isa, threads):
                 x = g.add("Add", x, g.input(*shape))
             if len(g.nodes) % 2:
                 g.add("Relu", x)
+        for factors in shapes:
+            x = g.add("Mul", g.add("MatMul", g.input(2, points, 6), g.input(6, columns)), g.input(*factors))
+            g.add("Relu", g.add("Add", x, g.input(columns)))
+    g.add("Mul", g.conv(g.input(2, 32, 3, 3), 32, 32, group=32), g.input(32, 1, 1))  # a window's kernel takes none
     holed = g.normal((12, 5))
     holed[3, 1] = np.nan
     backwards = g.add("Slice", g.input(12, 32), starts=[11], ends=[-99], axes=[0], steps=[-1])
     g.add("Relu", g.add("Add", g.add("MatMul", g.given(holed), g.constant(5, 32)), backwards))
     g.check(tmp_path, isa, threads)
+
+
+def mostly_negative(g, *shape):
+    """Relu of an image with dead channels, live ones, and all between."""
+    return g.add("Relu", g.given(g.normal(shape) + np.float32(g.random.choice([-9, -2, -1, 3], (shape[1], 1, 1)))))
+
+
+@each_level
+def test_convolutions_that_leave_out_zeros(tmp_path, isa, threads):
+    g = Graph()
+    widths = itertools.cycle([1, 2, 3, 4, 5, 6, 7, 8, 9, 13, 160])
+    for channels, filters in itertools.product([64, 65, 83, 530], [64, 80, 97]):
+        g.add(
+            "Add",
+            g.conv(mostly_negative(g, 1, channels, 1, next(widths)), channels, filters, 1),
+            g.input(filters, 1, 1),
+        )
+    g.conv(mostly_negative(g, 2, 70, 7, 6), 70, 128, strides=[2, 2])
+    g.conv(mostly_negative(g, 2, 140, 3, 3), 140, 128, 1, group=2)
+    g.conv(g.add("Relu", g.given(np.full((1, 64, 3, 3), -1, np.float32))), 64, 64, 1)
+    holed = np.zeros((1, 64, 2, 6), np.float32)
+    holed[0, 17, 1, 2] = np.nan
+    g.conv(g.add("Relu", g.given(holed)), 64, 64, 1)
+    g.check(tmp_path, isa, threads)
+    plan = miai_json("info", *g.arguments(tmp_path, isa))
+    kernels = [step["kernel"] for step in plan["plan"]["steps"] if step["kernel"].startswith("conv")]
+    assert {name.endswith("_sparse") for name in kernels} == {plan["session"]["backends"][0]["variant"] == "avx512"}
+
+
+def test_zero_times_an_infinite_weight_is_not_left_out(tmp_path):
+    g = Graph()
+    name = g.conv(g.add("Relu", g.given(np.full((1, 64, 3, 3), -1, np.float32))), 64, 64, 1)
+    g.constants["const0"]["values"][5 * 64 + 9] = "inf"
+    result = run_model(tmp_path, g.write(tmp_path), g.inputs, *options("auto", 1))[name]
+    expected = np.zeros((1, 64, 3, 3), np.float32)
+    expected[0, 5] = np.nan
+    np.testing.assert_array_equal(result, expected)
 
 
 @each_level
@@ -436,9 +504,8 @@ def test_bits_depend_on_neither_threads_nor_batch(tmp_path, isa):
         g = Graph()
         g.normal = lambda shape: np.random.default_rng(1).standard_normal(shape).astype(np.float32)
         _, activated = residual_block(g, batch, 56)
-        deep = g.add(
-            "Relu", g.conv(g.conv(activated, 56, 64, 3, dilations=[2, 2], pads=[2] * 4), 64, 64, 3, strides=[2, 2])
-        )
+        deep = g.add("Relu", g.conv(activated, 56, 64, 3, dilations=[2, 2], pads=[2] * 4))
+        deep = g.conv(deep, 64, 64, 3, strides=[2, 2])
         activated = g.add(
             "Mul", g.conv(activated, 56, 56, group=56), g.add("ReduceMax", deep, axes=[1, 2, 3], keepdims=1)
         )

@@ -82,13 +82,15 @@ static bool is_pointwise(const conv_shape *conv) {
     return true;
 }
 
-static step *product_step(builder *b, const conv_shape *conv, cpu_knobs knobs, place image, const miai_node *filters) {
+static step *product_step(builder *b, const conv_shape *conv, cpu_knobs knobs, place image, const miai_node *node) {
+    const miai_node *filters = node->inputs[1];
     size_t taps = conv->taps[0] * conv->taps[1];
     size_t depth = conv->in_channels / conv->groups * taps;
     size_t columns = conv->out_channels / conv->groups;
     gemm_plan plan = {.segments = 1, .row_stride = conv->in_channels, .conv = *conv, .groups = conv->groups};
     plan.segment_rows = conv->samples * conv->out_size[0] * conv->out_size[1];
     plan.knobs = knobs;
+    plan.drops_zeros = node->inputs[0]->op == MIAI_OP_RELU;
     plan.gather = is_pointwise(conv) ? NULL : gather_windows;
     plan.right = panels_of(b->kernels, depth, columns);
     right_side right = {
@@ -106,7 +108,8 @@ static step *method_step(builder *b, const conv_shape *conv, place image, const 
     cpu_knobs knobs = filters->data && winograd_applies(conv)
                           ? choose_winograd_knobs(b, node, winograd_default_tile(b, conv))
                           : choose_product_knobs(b, node);
-    return (knobs.winograd_tile ? winograd_step : product_step)(b, conv, knobs, image, filters);
+    return knobs.winograd_tile ? winograd_step(b, conv, knobs, image, filters)
+                               : product_step(b, conv, knobs, image, node);
 }
 
 void plan_conv(builder *b, const miai_node *node) {

@@ -47,7 +47,7 @@ packed_weights *weights_acquire(cpu_device *device, const miai_node *source, wei
         free(weights);
         return NULL;
     }
-    *weights = (packed_weights){{NULL, NULL}, key, 1, data};
+    *weights = (packed_weights){{NULL, NULL}, key, 1, data, false};
     *link = weights;
     return weights;
 }

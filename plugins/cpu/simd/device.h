@@ -31,6 +31,7 @@ struct packed_weights {
     weights_key key;
     size_t references;
     float *data;
+    bool are_finite; /* false until a product needs to know */
 };
 
 /* A new reference, or NULL without memory. If `references` is 1, the caller must fill `data` from `source`.

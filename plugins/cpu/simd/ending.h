@@ -6,7 +6,7 @@
 
 /* The operands of an epilogue that have a row for each point, through all samples. */
 typedef struct ending {
-    bool is_simple; /* only addends, bounds and one store */
+    bool is_simple; /* only factors, addends, bounds and one store */
     product_extras extras;
     float *result;
     size_t result_stride;

@@ -1,5 +1,6 @@
 #include "cpu/simd/gemm.h"
 
+#include <math.h>
 #include <stdio.h>
 
 /* A pass's rows, their sums and two pieces of the weights stay in L2. */
@@ -10,6 +11,7 @@
 #define SMALL_WEIGHTS ((size_t)3 << 15) /* floats */
 #define LEAST_TASKS 4                   /* for each thread, so that a fast core can take work from a slow one */
 #define TASKS_PER_THREAD 16
+#define LEAST_TO_DROP 64 /* columns and levels; a smaller product does not repay the search for zeros */
 
 typedef struct pack_plan {
     const kernels *kernels;
@@ -121,26 +123,42 @@ static size_t lay_out_scratch(const builder *b, gemm_plan *plan) {
     plan->chunk_levels = plan->half.kernels ? plan->half.chunk_levels : plan->chunk_levels;
     plan->chunks = larger(divide_up(right->depth, plan->chunk_levels), 1);
     /* Rows that lie whole pages apart would all fall into one set of L1. */
-    bool copies = plan->gather || (plan->row_stride % page == 0 && plan->segment_rows >= right->tile.rows);
+    bool copies =
+        plan->gather || plan->drops_zeros || (plan->row_stride % page == 0 && plan->segment_rows >= right->tile.rows);
     plan->copy_stride = copies ? odd_lines(plan->chunk_levels) : 0;
     plan->panels_together = MAX_TOGETHER / right->tile.vectors;
     size_t kept_panels = plan->chunks > 1 ? divide_up(right->count, plan->column_blocks) : plan->panels_together;
     plan->sum_stride = odd_lines(kept_panels * right->width);
-    return divide_up(plan->segment_rows, plan->row_blocks) *
-           (plan->sum_stride + plan->copy_stride + plan->half.row_stride);
+    size_t rows = divide_up(plan->segment_rows, plan->row_blocks);
+    size_t lists = plan->drops_zeros ? divide_up(rows, right->tile.rows) * (plan->chunk_levels + 1) + right->lanes : 0;
+    return rows * (plan->sum_stride + plan->copy_stride + plan->half.row_stride) + lists;
+}
+
+/* Zero times an infinite weight is NaN, which must not be left out. A sum that overflows errs on the safe side. */
+static bool has_finite_weights(const builder *b, const gemm_plan *plan, packed_weights *weights) {
+    if (!weights->are_finite) {
+        size_t floats = plan->groups * panels_floats(&plan->right);
+        weights->are_finite = isfinite(b->kernels->fold_row(FOLD_SUM, weights->data, floats));
+    }
+    return weights->are_finite;
 }
 
 step *gemm_step(builder *b, const char *kernel, gemm_plan plan, place left, const right_side *right) {
     if (right->node->data && !plan.right_per_segment) {
         plan.half = half_form_of_product(b, &plan.right);
     }
+    plan.drops_zeros = plan.drops_zeros && b->kernels->drop_zeros && !plan.half.kernels &&
+                       smaller(plan.right.columns, plan.right.depth) >= LEAST_TO_DROP;
     size_t tasks = split_into_tasks(b, &plan);
     size_t scratch_floats = lay_out_scratch(b, &plan);
     step *made = step_new(b, kernel, gemm_run, tasks, &plan, sizeof plan);
-    (void)snprintf(made->kernel, sizeof made->kernel, "%s_%zux%zu%s", kernel, plan.right.tile.rows, plan.right.width,
-                   half_suffix(&plan.half));
     made->scratch_floats = scratch_floats;
     made->inputs[0] = left;
     made->inputs[1] = pack_right(b, made, &plan, right);
+    if (plan.drops_zeros && !b->failed && !(made->weights && has_finite_weights(b, &plan, made->weights))) {
+        plan.drops_zeros = ((gemm_plan *)made->plan)->drops_zeros = false;
+    }
+    (void)snprintf(made->kernel, sizeof made->kernel, "%s_%zux%zu%s", kernel, plan.right.tile.rows, plan.right.width,
+                   plan.drops_zeros ? "_sparse" : half_suffix(&plan.half));
     return made;
 }

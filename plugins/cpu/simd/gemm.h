@@ -37,6 +37,7 @@ struct gemm_plan {
     panels right;
     size_t groups; /* right sides that read their own part of a row, and write their own columns */
     bool right_per_segment;
+    bool drops_zeros; /* the left side has many; gemm_step clears this where it cannot be done */
     cpu_knobs knobs;
     /* gemm_step chooses the rest. */
     size_t row_blocks, column_blocks;

@@ -82,18 +82,30 @@ static void fetch_next_rows(const gemm_plan *plan, const pass *now, const pass *
 }
 
 /* A product whose left side is in place: where it lies, or copied to `spare`. */
-static product prepare_left(const job *run, const pass *now, float *spare) {
+static product find_left(const job *run, const pass *now, float *spare) {
     const gemm_plan *plan = run->plan;
     const left_part *part = &now->part;
     if (plan->gather) {
         plan->gather(run, part, spare);
-    } else if (plan->copy_stride && !plan->half.kernels) {
+    } else if (plan->copy_stride && !plan->half.kernels && !plan->drops_zeros) {
         run->kernels->copy_rows((strided_rows){now->left, (ptrdiff_t)plan->row_stride}, part->rows, part->levels, spare,
                                 plan->copy_stride);
     } else {
         return (product){.left = now->left, .left_stride = plan->row_stride, .rows = part->rows, .depth = part->levels};
     }
     return (product){.left = spare, .left_stride = plan->copy_stride, .rows = part->rows, .depth = part->levels};
+}
+
+static product prepare_left(const job *run, const pass *now, float *spare) {
+    const gemm_plan *plan = run->plan;
+    product work = find_left(run, now, spare);
+    float *after_copy = spare + now->part.rows * plan->copy_stride;
+    quantise_left(&plan->half, &work, after_copy);
+    if (plan->drops_zeros) {
+        work.vectors = plan->right.tile.vectors;
+        run->kernels->drop_zeros(&work, spare, plan->copy_stride, (uint32_t *)after_copy);
+    }
+    return work;
 }
 
 static void run_pass(const job *run, const ending *end, const pass *now, const pass *next, float *sums) {
@@ -104,7 +116,6 @@ static void run_pass(const job *run, const ending *end, const pass *now, const p
     size_t first_column = panel_start(right, now->first_panel); /* that of sums[0] */
     size_t finished = first_column;
     product work = prepare_left(run, now, sums + now->part.rows * plan->sum_stride);
-    quantise_left(&plan->half, &work, sums + now->part.rows * (plan->sum_stride + plan->copy_stride));
     for (size_t panel = now->first_panel, waiting = 1; panel < now->end_panel; panel++, waiting++) {
         size_t start = panel_start(right, panel);
         size_t stop = smaller(panel_start(right, panel + 1), right->columns);

@@ -49,15 +49,3 @@ void panel_pack(const kernels *with, const panels *shape, size_t panel, const ma
         with->copy_rows((strided_rows){NULL, 0}, shape->depth, width - used, rows + used, width);
     }
 }
-
-void panels_multiply(const kernels *with, const panels *shape, const float *packed, product work) {
-    work.depth = shape->depth;
-    for (size_t panel = 0; panel < shape->count; panel++) {
-        size_t start = panel_start(shape, panel);
-        size_t width = panel_start(shape, panel + 1) - start;
-        work.panel = packed + start * shape->depth;
-        work.vectors = (unsigned)width / (unsigned)with->lanes;
-        with->multiply(&work);
-        work.result += width;
-    }
-}

@@ -41,7 +41,4 @@ static inline size_t panel_start(const panels *shape, size_t panel) {
 /* `packed` is the start of the whole matrix. */
 void panel_pack(const kernels *with, const panels *shape, size_t panel, const matrix_source *source, float *packed);
 
-/* Runs `work` on all panels, whose results lie side by side. */
-void panels_multiply(const kernels *with, const panels *shape, const float *packed, product work);
-
 #endif

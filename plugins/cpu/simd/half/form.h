@@ -44,7 +44,7 @@ static inline void quantise_left(const half_form *form, product *work, float *sp
 }
 
 static inline void multiply_in(const half_form *form, const kernels *full, const product *work) {
-    (form->kernels ? form->kernels->multiply : full->multiply)(work);
+    (form->kernels ? form->kernels->multiply : work->kept ? full->multiply_shortened : full->multiply)(work);
 }
 
 #endif

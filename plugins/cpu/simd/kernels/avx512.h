@@ -7,6 +7,7 @@
 #define STRIP_ROWS 9
 #define PANEL_VECTORS 3
 #define WIDE_ROWS 6 /* by four vectors */
+#define DROPS_ZEROS 1
 
 typedef float vec __attribute__((vector_size(64)));
 
@@ -63,6 +64,16 @@ INLINE vec vec_swap_lanes(vec x, size_t distance) {
         return distance == 1 ? _mm512_permute_ps(x, 0xb1) : _mm512_permute_ps(x, 0x4e);
     }
     return distance == 4 ? _mm512_shuffle_f32x4(x, x, 0xb1) : _mm512_shuffle_f32x4(x, x, 0x4e);
+}
+
+/* A bit for each lane that is not 0 or -0. */
+INLINE unsigned vec_nonzero_lanes(vec x) {
+    return _mm512_test_epi32_mask((__m512i)x, _mm512_set1_epi32(INT32_MAX));
+}
+
+/* The chosen lanes, moved to the front. */
+INLINE vec vec_keep_lanes(vec x, unsigned chosen) {
+    return _mm512_maskz_compress_ps((__mmask16)chosen, x);
 }
 
 INLINE vec vec_repeat_lanes(vec x) {

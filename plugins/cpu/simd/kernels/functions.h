@@ -8,6 +8,9 @@ typedef uint32_t vec_bits __attribute__((vector_size(sizeof(vec))));
 #else
 #define MOST_VECTORS (PANEL_VECTORS + 1)
 #endif
+#ifndef DROPS_ZEROS /* and the two functions that zeros.h needs */
+#define DROPS_ZEROS 0
+#endif
 #define ROWS_BESIDE(vectors) ((vectors) > PANEL_VECTORS ? WIDE_ROWS : STRIP_ROWS)
 typedef vec strip_sums[STRIP_ROWS][MOST_VECTORS];
 

@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #define MAX_TOGETHER 6 /* vectors that a function or an epilogue is given at once */
 #define WINOGRAD_MAX_TILE 5
@@ -133,6 +134,8 @@ typedef struct product {
     size_t result_stride;
     upcoming fetch[2];
     const product_extras *extras; /* may be NULL */
+    const uint32_t *kept; /* NULL, or for each strip the count of levels that `left` still has, and then those levels */
+    size_t kept_count;    /* through all strips */
 } product;
 
 /* ---- Winograd transforms: F(tile x tile, 3 x 3) ---- */
@@ -221,6 +224,10 @@ typedef struct kernels {
 
     void (*finish)(const stage *stages, size_t stage_count, const patch *part);
     void (*multiply)(const product *work);
+    /* May be NULL. Moves the left side to `rows`, where it may be already, without the levels at which a whole strip is
+     * zero. `kept` needs room for every level and a count in each strip, and for one vector more. */
+    void (*drop_zeros)(product *work, float *rows, size_t stride, uint32_t *kept);
+    void (*multiply_shortened)(const product *work); /* after drop_zeros */
     void (*attend)(const key_block *block);
     void (*slide)(const window_run *windows);
     winograd_kernels winograd[WINOGRAD_MAX_TILE + 1]; /* by tile; not every size exists */

@@ -8,8 +8,9 @@
 
 typedef struct fetcher {
     uintptr_t next[2];
-    size_t step[2]; /* bytes for each level of depth */
-    bool is_dense;  /* one fetch for every two levels is not enough */
+    size_t step[2];       /* bytes for each level of depth */
+    bool is_dense;        /* one fetch for every two levels is not enough */
+    const uint32_t *kept; /* the next strip's list */
 } fetcher;
 
 /* Three rows share a pointer, and the processor adds the stride: more pointers than that would not stay in registers.
@@ -21,12 +22,28 @@ typedef struct row_cursor {
     size_t stride; /* in bytes */
 } row_cursor;
 
-INLINE void add_level(strip_sums sums, row_cursor *left, size_t level, const float *panel, size_t rows,
+INLINE row_cursor cursor_at(const product *work, size_t first_row, size_t rows) {
+    row_cursor left = {.stride = work->left_stride * sizeof(float)};
+    UNROLLED (i, (rows + 2) / 3) {
+        left.triples[i] = (const char *)work->left + (first_row + i * 3) * left.stride;
+    }
+    return left;
+}
+
+INLINE void pass_two_levels(row_cursor *left, size_t rows) {
+    UNROLLED (i, (rows + 2) / 3) {
+        left->triples[i] += 2 * sizeof(float);
+        OPAQUE(left->triples[i]);
+    }
+}
+
+INLINE void add_level(strip_sums sums, row_cursor *left, size_t level, const float *weights, size_t rows,
                       size_t vectors) {
     OPAQUE(left->stride);
     vec right[MOST_VECTORS];
     UNROLLED (v, vectors) {
-        right[v] = vec_load(panel + (level * vectors + v) * LANES);
+        right[v] = vec_load(weights + v * LANES);
+        KEEP_IN_REGISTER(right[v]);
     }
     UNROLLED (row, rows) {
         vec factor = vec_splat(((const float *)(left->triples[row / 3] + row % 3 * left->stride))[level]);
@@ -54,12 +71,9 @@ INLINE void add_two_levels(strip_sums sums, row_cursor *left, const float *panel
     }
 #else
     add_level(sums, left, 0, panel, rows, vectors);
-    add_level(sums, left, 1, panel, rows, vectors);
+    add_level(sums, left, 1, panel + vectors * LANES, rows, vectors);
 #endif
-    UNROLLED (i, (rows + 2) / 3) {
-        left->triples[i] += 2 * sizeof(float);
-        OPAQUE(left->triples[i]);
-    }
+    pass_two_levels(left, rows);
 }
 
 INLINE void fetch_row(const product_extras *extras, size_t row) {
@@ -72,10 +86,7 @@ INLINE void fetch_row(const product_extras *extras, size_t row) {
 /* The levels go by in stretches, and one row of the extras is fetched before each: a burst would stall the loads. */
 INLINE void add_levels(strip_sums sums, const product *work, size_t first_row, fetcher *fetch, size_t rows,
                        size_t vectors) {
-    row_cursor left = {.stride = work->left_stride * sizeof(float)};
-    UNROLLED (i, (rows + 2) / 3) {
-        left.triples[i] = (const char *)work->left + (first_row + i * 3) * left.stride;
-    }
+    row_cursor left = cursor_at(work, first_row, rows);
     const size_t pair = 2 * vectors * LANES;
     const float *panel = work->panel;
     uintptr_t first = fetch->next[0];
@@ -107,6 +118,39 @@ INLINE void add_levels(strip_sums sums, const product *work, size_t first_row, f
     }
     fetch->next[0] = first;
     fetch->next[1] = second;
+}
+
+/* The same for a left side that drop_zeros has shortened. */
+INLINE void add_kept_levels(strip_sums sums, const product *work, size_t first_row, fetcher *fetch, size_t rows,
+                            size_t vectors) {
+    row_cursor left = cursor_at(work, first_row, rows);
+    const size_t count = *fetch->kept;
+    const uint32_t *level = fetch->kept + 1;
+    const float *panel = work->panel;
+    uintptr_t next = fetch->next[0];
+    const size_t step = fetch->step[0];
+    for (size_t row = work->extras && work->extras->fetch_count ? 0 : rows; row <= rows; row++) {
+        const uint32_t *end = fetch->kept + 1 + count / 2 * 2;
+        if (row < rows) {
+            fetch_row(work->extras, first_row + row);
+            end = level + count / 2 / (rows + 1) * 2;
+        }
+        for (; level != end; level += 2) {
+            UNROLLED (i, 2) {
+                const float *weights = panel + level[i] * vectors * LANES;
+                OPAQUE(weights);
+                fetch_into_l2(next);
+                next += step;
+                add_level(sums, &left, i, weights, rows, vectors);
+            }
+            pass_two_levels(&left, rows);
+        }
+    }
+    if (count % 2) {
+        add_level(sums, &left, 0, panel + *level * vectors * LANES, rows, vectors);
+    }
+    fetch->next[0] = next;
+    fetch->kept += 1 + count;
 }
 
 /* Loads a matrix into the sums, adds it, or multiplies by it. */
@@ -146,7 +190,8 @@ INLINE void end_sums(strip_sums sums, const product_extras *extras, size_t first
     }
 }
 
-INLINE void multiply_strip(const product *work, size_t first_row, fetcher *fetch, size_t rows, size_t vectors) {
+INLINE void multiply_strip(const product *work, size_t first_row, fetcher *fetch, size_t rows, size_t vectors,
+                           bool is_shortened) {
     strip_sums sums;
     UNROLLED (row, rows) {
         UNROLLED (v, vectors) {
@@ -156,7 +201,11 @@ INLINE void multiply_strip(const product *work, size_t first_row, fetcher *fetch
     if (!IS_QUANTISED && work->extras && work->extras->initial.first) {
         combine_rows(sums, STAGE_LOAD, work->extras->initial, first_row, rows, vectors);
     }
-    add_levels(sums, work, first_row, fetch, rows, vectors);
+    if (is_shortened) {
+        add_kept_levels(sums, work, first_row, fetch, rows, vectors);
+    } else {
+        add_levels(sums, work, first_row, fetch, rows, vectors);
+    }
     SCALE_SUMS(sums, work, first_row, rows, vectors);
     if (IS_QUANTISED && work->extras && work->extras->initial.first) {
         combine_rows(sums, STAGE_ADD, work->extras->initial, first_row, rows, vectors);
@@ -176,33 +225,51 @@ INLINE void multiply_strip(const product *work, size_t first_row, fetcher *fetch
 typedef void (*strip_fn)(const product *work, size_t first_row, fetcher *fetch);
 
 /* Tiles beyond this instruction set's registers are never called, and compile to nothing. */
-#define DEFINE_STRIP(rows, vectors)                                                                                    \
-    static void strip_##rows##x##vectors(const product *work, size_t first_row, fetcher *fetch) {                      \
+#define DEFINE_STRIP(name, is_shortened, rows, vectors)                                                                \
+    static void name##_##rows##x##vectors(const product *work, size_t first_row, fetcher *fetch) {                     \
         if ((rows) <= ROWS_BESIDE(vectors) && (vectors) <= MOST_VECTORS) {                                             \
-            multiply_strip(work, first_row, fetch, rows, vectors);                                                     \
+            multiply_strip(work, first_row, fetch, rows, vectors, is_shortened);                                       \
         }                                                                                                              \
     }
-#define DEFINE_STRIPS(rows) DEFINE_STRIP(rows, 1) DEFINE_STRIP(rows, 2) DEFINE_STRIP(rows, 3) DEFINE_STRIP(rows, 4)
-#define LIST_STRIPS(rows) {strip_##rows##x1, strip_##rows##x2, strip_##rows##x3, strip_##rows##x4},
-#define EACH_HEIGHT(X) X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8) X(9)
+#define DEFINE_STRIPS(name, is_shortened, rows)                                                                        \
+    DEFINE_STRIP(name, is_shortened, rows, 1)                                                                          \
+    DEFINE_STRIP(name, is_shortened, rows, 2) DEFINE_STRIP(name, is_shortened, rows, 3)                                \
+        DEFINE_STRIP(name, is_shortened, rows, 4)
+#define LIST_STRIPS(name, rows) {name##_##rows##x1, name##_##rows##x2, name##_##rows##x3, name##_##rows##x4},
+#define EACH_HEIGHT(X, ...)                                                                                            \
+    X(__VA_ARGS__, 1)                                                                                                  \
+    X(__VA_ARGS__, 2) X(__VA_ARGS__, 3) X(__VA_ARGS__, 4) X(__VA_ARGS__, 5) X(__VA_ARGS__, 6) X(__VA_ARGS__, 7)        \
+        X(__VA_ARGS__, 8) X(__VA_ARGS__, 9)
 
-EACH_HEIGHT(DEFINE_STRIPS)
+EACH_HEIGHT(DEFINE_STRIPS, strip, false)
 
-static void multiply(const product *work) {
-    static const strip_fn strips[][4] = {EACH_HEIGHT(LIST_STRIPS)};
-    size_t strip_count =
-        work->vectors > PANEL_VECTORS ? divide_up(work->rows, WIDE_ROWS) : divide_up(work->rows, STRIP_ROWS);
-    fetcher fetch;
+INLINE size_t count_strips(const product *work) {
+    return work->vectors > PANEL_VECTORS ? divide_up(work->rows, WIDE_ROWS) : divide_up(work->rows, STRIP_ROWS);
+}
+
+/* Strips have even heights: a short one could not keep the multipliers busy. */
+INLINE size_t next_height(size_t rows_left, size_t strips_left) {
+    return strips_left == 1 ? rows_left : (uint32_t)rows_left / (uint32_t)strips_left;
+}
+
+INLINE void multiply_strips(const product *work, const strip_fn strips[][4]) {
+    size_t strip_count = count_strips(work);
+    size_t levels = larger(work->kept ? work->kept_count : strip_count * work->depth, 1);
+    fetcher fetch = {.kept = work->kept};
     for (size_t i = 0; i < 2; i++) {
         size_t bytes = work->fetch[i].bytes;
         fetch.next[i] = (uintptr_t)(bytes ? work->fetch[i].start : work->panel);
-        fetch.step[i] = bytes ? (uint32_t)(bytes - 1) / (uint32_t)larger(strip_count * work->depth, 1) + 1 : 0;
+        fetch.step[i] = bytes ? (uint32_t)(bytes - 1) / (uint32_t)levels + 1 : 0;
     }
     fetch.is_dense = fetch.step[0] > 32 || fetch.step[1] > 0;
-    /* Strips of even height: a short one could not keep the multipliers busy. */
     for (size_t row = 0; strip_count > 0; strip_count--) {
-        size_t rows = strip_count == 1 ? work->rows - row : (uint32_t)(work->rows - row) / (uint32_t)strip_count;
+        size_t rows = next_height(work->rows - row, strip_count);
         strips[rows - 1][work->vectors - 1](work, row, &fetch);
         row += rows;
     }
+}
+
+static void multiply(const product *work) {
+    static const strip_fn strips[][4] = {EACH_HEIGHT(LIST_STRIPS, strip)};
+    multiply_strips(work, strips);
 }

@@ -7,6 +7,9 @@
 #include "cpu/simd/kernels/rows.h"
 #include "cpu/simd/kernels/transforms.h"
 #include "cpu/simd/kernels/windows.h"
+#if DROPS_ZEROS
+#include "cpu/simd/kernels/zeros.h"
+#endif
 
 const kernels KERNELS = {
     .name = KERNELS_NAME,
@@ -16,6 +19,10 @@ const kernels KERNELS = {
     .query_width = ATTEND_WIDTH,
     .finish = finish,
     .multiply = multiply,
+#if DROPS_ZEROS
+    .drop_zeros = drop_zeros,
+    .multiply_shortened = multiply_shortened,
+#endif
     .attend = attend,
     .slide = slide,
     .winograd = {[2] = {filters_2, input_2, output_2},
