@@ -1,4 +1,4 @@
-/* Macros for the kernels of axis.c; they stand among the definitions. Threads are laid out as [outer, length, inner]. */
+/* Macros for the kernels of axis.c, placed among the definitions. Threads are laid out as [outer, length, inner]. */
 
 /* Starts the kernel, and ends a thread that has no element. */
 #define BEGIN_ELEMENT \
