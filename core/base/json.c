@@ -12,14 +12,29 @@
 /* Each parse writes a global of cJSON's, and parsing or printing a number writes that of localeconv. */
 static pthread_mutex_t cjson_lock = PTHREAD_MUTEX_INITIALIZER;
 
-static void *enter_cjson(void) {
+static void lock_cjson(void) {
     pthread_mutex_lock(&cjson_lock);
+}
+
+static void unlock_cjson(void) {
+    pthread_mutex_unlock(&cjson_lock);
+}
+
+/* Otherwise a child could inherit the lock from a thread that it does not have. */
+static void lock_cjson_during_forks(void) {
+    pthread_atfork(lock_cjson, unlock_cjson, unlock_cjson);
+}
+
+static void *enter_cjson(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, lock_cjson_during_forks);
+    lock_cjson();
     return system_use_c_locale();
 }
 
 static void leave_cjson(void *locale) {
     system_restore_locale(locale);
-    pthread_mutex_unlock(&cjson_lock);
+    unlock_cjson();
 }
 
 /* cJSON stops at the bracket that follows such a comma, or just past it. */
