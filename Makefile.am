@@ -22,6 +22,8 @@ BUILT_SOURCES =
 CLEANFILES =
 EXTRA_DIST = LICENSE README.md debian docs schemas scripts
 EXTRA_DIST += .clang-format .clang-tidy plugins/cpu/simd/.clang-format mypy.ini ruff.toml
+# Not all of python/: a build folder may have an environment of that name.
+EXTRA_DIST += pyproject.toml python/miai python/type_test.py python/wheel tests/python examples/ray
 
 include core/local.mk
 include plugins/cpu/plain/local.mk

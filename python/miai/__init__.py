@@ -1,0 +1,51 @@
+"""Runs a neural network on whichever backend this machine has.
+
+>>> session = miai.Session("model.onnx", backend="cpu")
+>>> outputs = session.run({"x": x})
+"""
+
+from . import _native
+from ._errors import (
+    BackendError,
+    ClosedError,
+    ConfigError,
+    Error,
+    FileError,
+    InputError,
+    LimitError,
+    ModelError,
+    NotFiniteError,
+    OutOfMemoryError,
+    RoundingWarning,
+    UnsupportedError,
+    UsageError,
+)
+from ._model import TensorInfo
+from ._session import Session
+from ._tools import backends, check
+
+__version__: str = _native.library.miai_version().decode()
+
+__all__ = [
+    "BackendError",
+    "ClosedError",
+    "ConfigError",
+    "Error",
+    "FileError",
+    "InputError",
+    "LimitError",
+    "ModelError",
+    "NotFiniteError",
+    "OutOfMemoryError",
+    "RoundingWarning",
+    "Session",
+    "TensorInfo",
+    "UnsupportedError",
+    "UsageError",
+    "backends",
+    "check",
+]
+
+# Tracebacks and pickles then name nothing private.
+for _name in __all__:
+    globals()[_name].__module__ = __name__

@@ -1,0 +1,117 @@
+"""The part of include/miai that the package uses. tests/python/test_abi.py holds it to the headers."""
+
+from ctypes import (
+    CFUNCTYPE,
+    POINTER,
+    Structure,
+    c_bool,
+    c_char,
+    c_char_p,
+    c_int,
+    c_int64,
+    c_size_t,
+    c_uint64,
+    c_void_p,
+    py_object,
+)
+from typing import Any
+
+MAX_RANK = 8
+MESSAGE_SIZE = 4096
+
+# The members of each enum, in the order of their values.
+DTYPES = ("f32", "f16", "bf16", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "bool")
+LOG_LEVELS = ("debug", "notice", "warning")
+LOCALISE = ("mismatch", "always", "never")
+
+
+class Error(Structure):
+    _fields_ = (("status", c_int), ("message", c_char * MESSAGE_SIZE))
+
+
+class Tensor(Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("dtype", c_int),
+        ("rank", c_int),
+        ("shape", c_int64 * MAX_RANK),
+        ("data", c_void_p),
+    )
+
+
+class Dim(Structure):
+    _fields_ = (("name", c_char_p), ("size", c_int64))
+
+
+class TensorInfo(Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("dtype", c_int),
+        ("rank", c_int),
+        ("shape", c_int64 * MAX_RANK),
+        ("dim_names", c_char_p * MAX_RANK),
+    )
+
+
+class CheckOptions(Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("against", c_void_p),
+        ("exact", c_bool),
+        ("expected", POINTER(Tensor)),
+        ("expected_count", c_size_t),
+        ("expected_half", c_bool),
+        ("localise", c_int),
+        ("reproducer_dir", c_char_p),
+    )
+
+
+class LogLevel(c_int):
+    """Each instance is a dictionary key of its own; _native.py says what for."""
+
+    __hash__ = object.__hash__
+
+
+LogFunction = CFUNCTYPE(None, py_object, LogLevel, c_char_p)
+
+_ERROR = POINTER(Error)
+_TENSORS = POINTER(Tensor)
+_DIMS = POINTER(Dim)
+
+# The result's type, then the arguments'.
+FUNCTIONS: dict[str, tuple[Any, ...]] = {
+    "miai_version": (c_char_p,),
+    "miai_config_new": (c_void_p, _ERROR),
+    "miai_config_free": (None, c_void_p),
+    "miai_config_read": (c_int, c_void_p, c_char_p, _ERROR),
+    "miai_config_set": (c_int, c_void_p, c_char_p, c_char_p, _ERROR),
+    "miai_config_set_log": (None, c_void_p, LogFunction, py_object),
+    "miai_config_add_backend": (c_int, c_void_p, c_void_p, _ERROR),
+    "miai_model_load": (c_void_p, c_char_p, c_void_p, _ERROR),
+    "miai_model_load_memory": (c_void_p, c_void_p, c_size_t, c_void_p, c_size_t, c_void_p, _ERROR),
+    "miai_model_free": (None, c_void_p),
+    "miai_model_input_count": (c_size_t, c_void_p),
+    "miai_model_output_count": (c_size_t, c_void_p),
+    "miai_model_input": (POINTER(TensorInfo), c_void_p, c_size_t),
+    "miai_model_output": (POINTER(TensorInfo), c_void_p, c_size_t),
+    "miai_model_input_shapes": (c_int, c_void_p, _DIMS, c_size_t, _TENSORS, _ERROR),
+    "miai_session_new": (c_void_p, c_void_p, c_void_p, _ERROR),
+    "miai_session_free": (None, c_void_p),
+    "miai_context_new": (c_void_p, c_void_p, _ERROR),
+    "miai_context_free": (None, c_void_p),
+    "miai_context_select_outputs": (c_int, c_void_p, POINTER(c_char_p), c_size_t, _ERROR),
+    "miai_context_prepare": (c_int, c_void_p, c_int64, _DIMS, c_size_t, _ERROR),
+    "miai_run": (c_int, c_void_p, _TENSORS, c_size_t, _ERROR),
+    "miai_output": (_TENSORS, c_void_p, c_char_p),
+    "miai_text_free": (None, c_void_p),
+    "miai_tensor_sample": (_TENSORS, c_void_p, _TENSORS, c_uint64, _ERROR),
+    "miai_tensor_free": (None, _TENSORS),
+    "miai_report_backends": (c_void_p, c_void_p, _ERROR),
+    "miai_report_model": (c_void_p, c_void_p, _ERROR),
+    "miai_report_session": (c_void_p, c_void_p, _ERROR),
+    "miai_report_plan": (c_void_p, c_void_p, _TENSORS, c_size_t, _ERROR),
+    "miai_check": (c_void_p, c_void_p, c_void_p, _TENSORS, c_size_t, POINTER(CheckOptions), _ERROR),
+}
+
+# These return at once and wait for nothing, so they keep the GIL: getting it back can take far longer.
+INSTANT = ("miai_output", "miai_context_select_outputs")
