@@ -3,91 +3,19 @@
 
 import argparse
 import json
-import math
-import multiprocessing
-import os
-import platform
-import re
-import signal
 import sys
-import time
-from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
-from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NoReturn
 
 import numpy as np
-from runtimes import Job, Loaded, Tensors, load_miai, load_onnxruntime, load_openvino
+from common import positive, processor_name, write_whole
+from contenders import Contender, exit_on_signals
+from judges import largest_error
+from runtimes import MIAI, OPENVINO, ORT, ROOT, Job, load_miai, load_onnxruntime, load_openvino
 
-MIAI, ORT, OPENVINO = "miai", "ONNX Runtime", "OpenVINO"
 TOLERANCES = {"full": 1e-3, "half": 5e-2}  # as a share of an output's largest magnitude
-WARM_UP_SECONDS = 0.05
-
-
-def time_runs(run: Callable[[], object], seconds: float) -> list[float]:
-    """Each run's time, for at least one run and about `seconds` in all."""
-    samples: list[float] = []
-    end = time.perf_counter() + seconds
-    while not samples or time.perf_counter() < end:
-        start = time.perf_counter()
-        run()
-        samples.append(time.perf_counter() - start)
-    return samples
-
-
-def serve(load: Callable[[], Loaded], pipe: Connection) -> None:
-    """A contender's process. It answers a number of seconds with timings, and None with its outputs."""
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # a peer's own notices stay out of the table
-    try:
-        loaded = load()
-        first_run = time_runs(loaded.run, 0)[0]
-        pipe.send(loaded.details)
-        while (seconds := pipe.recv()) is not None:
-            # A turn starts with cold caches and sleeping threads, which only a short run would feel.
-            if first_run < seconds:
-                time_runs(loaded.run, WARM_UP_SECONDS)
-            pipe.send(time_runs(loaded.run, seconds))
-        pipe.send(loaded.outputs())
-    except Exception as error:  # each peer has exception types of its own
-        pipe.send(RuntimeError(" ".join(str(error).split())))
-
-
-class Contender:
-    """One runtime with one form of the model. Its process is stopped between turns, so that no thread spins."""
-
-    def __init__(self, runtime: str, form: str, load: Callable[[], Loaded], cleanup: ExitStack) -> None:
-        self.runtime, self.form = runtime, form
-        self.rounds: list[list[float]] = []
-        spawn = multiprocessing.get_context("spawn")
-        self.pipe, far_end = spawn.Pipe()
-        process = spawn.Process(target=serve, args=(load, far_end))
-        process.start()
-        cleanup.callback(process.kill)
-        far_end.close()
-        assert process.pid is not None
-        self.pid = process.pid
-        self.details = self.receive()
-
-    def receive(self) -> Any:
-        try:
-            answer = self.pipe.recv()
-        except EOFError:
-            answer = RuntimeError("its process died")
-        if isinstance(answer, RuntimeError):
-            raise RuntimeError(f"{self.runtime} on {self.form}: {answer}")
-        os.kill(self.pid, signal.SIGSTOP)
-        return answer
-
-    def ask(self, seconds: float | None) -> Any:
-        self.pipe.send(seconds)
-        os.kill(self.pid, signal.SIGCONT)
-        return self.receive()
-
-    def rates(self, batch: int) -> list[float]:
-        """Items a second in each round, from that round's median run."""
-        return [batch / float(np.median(samples)) for samples in self.rounds]
 
 
 def start_peers(forms: list[Path], job: Job, cleanup: ExitStack) -> tuple[list[Contender], list[str]]:
@@ -110,24 +38,8 @@ def start_peers(forms: list[Path], job: Job, cleanup: ExitStack) -> tuple[list[C
     return peers, skipped
 
 
-def largest_error(outputs: Tensors, expected: Tensors) -> float | None:
-    """The worst output's error as a share of its largest magnitude; None if one is absent, misshapen or not finite."""
-    errors = []
-    for name, wanted in expected.items():
-        if name not in outputs or outputs[name].size != wanted.size:
-            return None
-        exact = wanted.ravel().astype(np.float64)
-        errors.append(float(np.abs(outputs[name].ravel() - exact).max() / (np.abs(exact).max() or 1)))
-    return max(errors) if all(map(math.isfinite, errors)) else None
-
-
 def spread(values: list[float]) -> dict[str, float]:
     return {"median": float(np.median(values)), "min": min(values), "max": max(values)}
-
-
-def processor_name() -> str:
-    found = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
-    return found[1] if found else platform.machine()
 
 
 def measure(options: argparse.Namespace, cleanup: ExitStack) -> dict[str, Any]:
@@ -184,12 +96,6 @@ def print_table(report: dict[str, Any]) -> None:
         print(f"FAILED: miai's outputs are not within {report['tolerance']:g} of {ORT}'s.")
 
 
-def positive(text: str) -> int:
-    if int(text) < 1:
-        raise argparse.ArgumentTypeError("must be at least 1")
-    return int(text)
-
-
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path, help="the model for miai")
@@ -202,25 +108,13 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="a config key for miai")
     parser.add_argument("--rounds", type=positive, default=7, help="turns for each contender; default: 7")
     parser.add_argument("--seconds", type=float, default=1.0, help="length of a turn; default: 1")
-    parser.add_argument("--build", type=Path, default=Path(__file__).parents[1] / "build", help="miai's build folder")
+    parser.add_argument("--build", type=Path, default=ROOT / "build", help="miai's build folder")
     parser.add_argument("--output", type=Path, metavar="FILE.json", help="write the report, with every sample")
     options = parser.parse_args()
     if not options.onnx and options.model.suffix.lower() != ".onnx":
         parser.error("the peers need an ONNX file, and the model is not one")
     options.onnx = options.onnx or [options.model]
     return options
-
-
-def exit_on_signals() -> None:
-    """A stopped process cannot notice that its parent is gone, so every way out must pass through the cleanup."""
-    for ending in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(ending, lambda number, _: sys.exit(128 + number))
-
-
-def write_whole(path: Path, text: str) -> None:
-    unfinished = path.with_name(f"{path.name}.part")
-    unfinished.write_text(text)
-    unfinished.replace(path)
 
 
 def main() -> NoReturn:

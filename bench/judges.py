@@ -1,11 +1,11 @@
 """How close a timed configuration's outputs must be to ONNX Runtime's float32 outputs."""
 
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from compare import largest_error
 from numpy.typing import NDArray
 from runtimes import Tensors
 
@@ -19,6 +19,17 @@ LIMITS: Mapping[tuple[str, str], Mapping[str, float]] = {
     ("encoder", "half"): {"relative": 1e-2},
 }
 SCORE_SCALE, SCORE_AND_LEAD = 20, [0, 2]  # of KataGo's output `score_value`
+
+
+def largest_error(outputs: Tensors, expected: Tensors) -> float | None:
+    """The worst output's error as a share of its largest magnitude; None if one is absent, misshapen or not finite."""
+    errors = []
+    for name, wanted in expected.items():
+        if name not in outputs or outputs[name].size != wanted.size:
+            return None
+        exact = wanted.ravel().astype(np.float64)
+        errors.append(float(np.abs(outputs[name].ravel() - exact).max() / (np.abs(exact).max() or 1)))
+    return max(errors) if all(map(math.isfinite, errors)) else None
 
 
 def log_softmax(logits: NDArray[Any]) -> NDArray[Any]:

@@ -4,3 +4,5 @@ bench_batcher_LDADD = core/libmiai.la
 # By name: the whole folder would take the build folder's objects into the archive too.
 EXTRA_DIST += bench/README.md bench/requirements.txt bench/peak.c bench/compare.py bench/judges.py bench/page.py \
 	bench/performance.py bench/runtimes.py bench/startup.py bench/scaling.py
+	bench/performance.py bench/runtimes.py bench/startup.py
+EXTRA_DIST += bench/common.py bench/contenders.py

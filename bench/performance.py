@@ -16,11 +16,23 @@ from typing import Any, NoReturn
 
 import numpy as np
 import page
-from compare import MIAI, OPENVINO, ORT, Contender, exit_on_signals, positive, processor_name, write_whole
+from common import positive, processor_name, write_whole
+from contenders import Contender, exit_on_signals
 from judges import judge
-from runtimes import Job, Loaded, Tensors, load_miai, load_onnxruntime, load_openvino, load_peak_probe
+from runtimes import (
+    MIAI,
+    OPENVINO,
+    ORT,
+    ROOT,
+    Job,
+    Loaded,
+    Tensors,
+    load_miai,
+    load_onnxruntime,
+    load_openvino,
+    load_peak_probe,
+)
 
-ROOT = Path(__file__).resolve().parents[1]
 USUAL_BATCH, LARGE_BATCH = 8, 80
 SLOW_ROLES, SLOW_ROUNDS = ("large batch", "emulated bf16"), 3
 TOKENS = 128

@@ -1,27 +1,27 @@
 """miai and its peers behind one interface: load a model, run one fixed batch, read the outputs."""
 
 import ctypes
-import json
-import math
 import os
 import subprocess
+import sys
 import tempfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+if TYPE_CHECKING:
+    import miai
+
 Tensors = dict[str, NDArray[Any]]
 
+ROOT = Path(__file__).resolve().parents[1]
+MIAI, ORT, OPENVINO = "miai", "ONNX Runtime", "OpenVINO"
 PEAK_PROBE_STEPS = 5_000_000  # some tens of milliseconds, so that waking the threads does not count
-MIAI_MAX_RANK, MIAI_MESSAGE_SIZE = 8, 4096
-# By miai_dtype. NumPy has no bf16.
-MIAI_DTYPES = ["float32", "float16", "bfloat16", "int8", "int16", "int32", "int64"]
-MIAI_DTYPES += ["uint8", "uint16", "uint32", "uint64", "bool"]
 
 
 @dataclass(frozen=True)
@@ -101,90 +101,33 @@ def load_openvino(model: Path, job: Job, fixed_shapes: bool) -> Loaded:
     )
 
 
-class MiaiError(ctypes.Structure):
-    _fields_ = (("status", ctypes.c_int), ("message", ctypes.c_char * MIAI_MESSAGE_SIZE))
+def use_build(build: Path) -> None:
+    """Makes `import miai` give this tree's package, on the library and the backends of a build folder."""
+    os.environ["MIAI_PLUGIN_PATH"] = str(build.resolve() / "plugins/.libs")
+    ctypes.CDLL(str(build.resolve() / "core/.libs/libmiai.so"))  # the package then finds it by name
+    sys.path.insert(0, str(ROOT / "python"))
 
 
-class MiaiTensor(ctypes.Structure):
-    _fields_ = (
-        ("name", ctypes.c_char_p),
-        ("dtype", ctypes.c_int),
-        ("rank", ctypes.c_int),
-        ("shape", ctypes.c_int64 * MIAI_MAX_RANK),
-        ("data", ctypes.c_void_p),
-    )
+def open_miai(path: Path, job: Job) -> "miai.Session":
+    use_build(job.build)
+    import miai
 
-
-class Miai:
-    """libmiai from a build folder. Nothing is freed: each contender's process ends with the benchmark."""
-
-    def __init__(self, build: Path) -> None:
-        os.environ["MIAI_PLUGIN_PATH"] = str(build.resolve() / "plugins/.libs")
-        self.library = ctypes.CDLL(str(build.resolve() / "core/.libs/libmiai.so"))
-        self.error = MiaiError()
-
-    def call(self, function: str, result: Any, *arguments: Any) -> Any:
-        entry = getattr(self.library, f"miai_{function}")
-        entry.restype = result
-        return entry(*arguments)
-
-    def checked(self, function: str, result: Any, *arguments: Any) -> Any:
-        value = self.call(function, result, *arguments, ctypes.byref(self.error))
-        if self.error.status:
-            raise RuntimeError(self.error.message.decode(errors="replace"))
-        return value
-
-    def new(self, function: str, *arguments: Any) -> ctypes.c_void_p:
-        return ctypes.c_void_p(self.checked(function, ctypes.c_void_p, *arguments))
-
-    def configured(self, settings: list[str]) -> ctypes.c_void_p:
-        config = self.new("config_new")
-        for setting in settings:
-            key, _, value = setting.partition("=")
-            self.checked("config_set", ctypes.c_int, config, os.fsencode(key), os.fsencode(value))
-        return config
-
-    def names(self, model: ctypes.c_void_p, side: str) -> list[bytes]:
-        count = self.call(f"model_{side}_count", ctypes.c_size_t, model)
-        name_first = ctypes.POINTER(ctypes.c_char_p)  # miai_tensor_info starts with the name
-        return [self.call(f"model_{side}", name_first, model, ctypes.c_size_t(index))[0] for index in range(count)]
-
-    def output(self, context: ctypes.c_void_p, name: bytes) -> NDArray[Any]:
-        tensor = self.call("output", ctypes.POINTER(MiaiTensor), context, name).contents
-        dtype, shape = np.dtype(MIAI_DTYPES[tensor.dtype]), tensor.shape[: tensor.rank]
-        return np.frombuffer(ctypes.string_at(tensor.data, math.prod(shape) * dtype.itemsize), dtype).reshape(shape)
+    settings = ["backend=cpu", f"threads={job.threads}", f"precision={job.precision}", *job.settings]
+    return miai.Session(path, config={key: value for key, _, value in (each.partition("=") for each in settings)})
 
 
 def load_miai(path: Path, job: Job) -> Loaded:
-    miai = Miai(job.build)
-    config = miai.configured(["backend=cpu", f"threads={job.threads}", f"precision={job.precision}", *job.settings])
-    model = miai.new("model_load", os.fsencode(path), config)
-    session = miai.new("session_new", model, config)
-    context = miai.new("context_new", session)
-
-    arrays = {name: job.read_input(name.decode()) for name in miai.names(model, "input")}
-    inputs = (MiaiTensor * len(arrays))()
-    for tensor, (name, array) in zip(inputs, arrays.items(), strict=True):
-        tensor.name, tensor.rank, tensor.shape = name, array.ndim, array.shape
-        tensor.dtype, tensor.data = MIAI_DTYPES.index(array.dtype.name), array.ctypes.data
-
-    def run() -> None:
-        miai.checked("run", ctypes.c_int, context, inputs, ctypes.c_size_t(len(arrays)))
-
-    def outputs() -> Tensors:
-        run()
-        return {name.decode(): miai.output(context, name) for name in miai.names(model, "output")}
-
-    report = json.loads(miai.checked("report_session", ctypes.c_char_p, session))
-    plan = json.loads(miai.checked("report_plan", ctypes.c_char_p, context, inputs, ctypes.c_size_t(len(arrays))))
+    session = open_miai(path, job)
+    inputs = {each.name: job.read_input(each.name) for each in session.get_inputs()}
+    info = session.info(inputs)
     details = {
-        "version": miai.call("version", ctypes.c_char_p).decode(),
-        "arithmetic": report["backends"][0]["arithmetic"],
-        "session": report,
-        "flops": plan["flops"],
-        "tuned_node_count": sum(share["tuned_node_count"] for share in plan["placement"]),
+        "version": sys.modules["miai"].__version__,
+        "arithmetic": info["session"]["backends"][0]["arithmetic"],
+        "session": info["session"],
+        "flops": info["plan"]["flops"],
+        "tuned_node_count": sum(share["tuned_node_count"] for share in info["plan"]["placement"]),
     }
-    return Loaded(run, outputs, details)
+    return Loaded(lambda: session.run(inputs, copy=False), lambda: session.run(inputs), details)
 
 
 def load_peak_probe(threads: int) -> Loaded:

@@ -2,18 +2,17 @@
 """Time from process start to the first answer, and peak memory: miai beside KataGo, on Linux. See README.md."""
 
 import argparse
-import ctypes
 import multiprocessing
 import os
 import re
-import statistics
 import subprocess
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
-from runtimes import MIAI_DTYPES, Job, Miai, MiaiTensor
+from page import with_range
+from runtimes import ROOT, Job, open_miai
 
 INPUTS = ("spatial", "global")
 LARGEST_BATCH = 32
@@ -68,23 +67,12 @@ def run_katago(katago: Path, model: Path, threads: int, folder: Path) -> tuple[f
 
 def peak_over_batches(model: Path, job: Job) -> int:
     """In a fresh process: how far memory rises above the interpreter's while one context runs every batch size."""
-    arrays = [job.read_input(name) for name in INPUTS]
+    inputs = {name: job.read_input(name) for name in INPUTS}
     before = status_bytes("self", "VmRSS")
-    miai = Miai(job.build)
-    config = miai.configured(job.settings)
-    session = miai.new("session_new", miai.new("model_load", os.fsencode(model), config), config)
-    context = miai.new("context_new", session)
-    inputs = (MiaiTensor * len(INPUTS))()
+    session = open_miai(model, job)
     for batch in range(1, job.batch + 1):
-        for tensor, name, array in zip(inputs, INPUTS, arrays, strict=True):
-            tensor.name, tensor.rank, tensor.shape = name.encode(), array.ndim, (batch, *array.shape[1:])
-            tensor.dtype, tensor.data = MIAI_DTYPES.index("float32"), array.ctypes.data
-        miai.checked("run", ctypes.c_int, context, inputs, ctypes.c_size_t(len(INPUTS)))
+        session.run({name: array[:batch] for name, array in inputs.items()}, copy=False)
     return status_bytes("self", "VmHWM") - before
-
-
-def spread(values: list[float]) -> str:
-    return f"{statistics.median(values):.2f} ({min(values):.2f} to {max(values):.2f})"
 
 
 def main() -> None:
@@ -96,7 +84,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5, help="0 leaves out the times, and KataGo")
     parser.add_argument("--no-batches", action="store_true", help="leave out the memory at larger batches")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", dest="settings")
-    parser.add_argument("--build", type=Path, default=Path(__file__).resolve().parents[1] / "build")
+    parser.add_argument("--build", type=Path, default=ROOT / "build")
     args = parser.parse_args()
 
     def job(batch: int) -> Job:
@@ -111,11 +99,11 @@ def main() -> None:
         ]
         if rounds:
             ours, our_peaks, ready, answered, their_peaks = map(list, zip(*rounds, strict=True))
-            print(f"miai, first answer:    {spread(ours)} s, {max(our_peaks) / 1e6:.0f} MB")
-            print(f"KataGo, ready:         {spread(ready)} s")
-            print(f"KataGo, first answer:  {spread(answered)} s, {max(their_peaks) / 1e6:.0f} MB")
-            print(f"miai / KataGo ready:   {spread([a / b for a, b in zip(ours, ready, strict=True)])}")
-            print(f"miai / KataGo answer:  {spread([a / b for a, b in zip(ours, answered, strict=True)])}")
+            print(f"miai, first answer:    {with_range(ours)} s, {max(our_peaks) / 1e6:.0f} MB")
+            print(f"KataGo, ready:         {with_range(ready)} s")
+            print(f"KataGo, first answer:  {with_range(answered)} s, {max(their_peaks) / 1e6:.0f} MB")
+            print(f"miai / KataGo ready:   {with_range([a / b for a, b in zip(ours, ready, strict=True)])}")
+            print(f"miai / KataGo answer:  {with_range([a / b for a, b in zip(ours, answered, strict=True)])}")
         if not args.no_batches:
             print(f"miai, batch 8:         {run_miai(args.model, job(8), folder)[1] / 1e6:.0f} MB")
             with multiprocessing.get_context("spawn").Pool(1) as pool:
