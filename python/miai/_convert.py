@@ -82,6 +82,8 @@ def _as_numbers(value: ArrayLike, dtype: str, what: str) -> Array:
         array = np.asarray(value)
     except (ValueError, TypeError) as cause:
         raise InputError(f"{what} is not an array: {cause}") from None
+    if np.ma.is_masked(value):
+        raise InputError(f"{what} has masked elements; fill them first")
     if array.dtype.name == "bfloat16":  # of the package ml_dtypes
         return array if dtype == "bf16" else array.astype(np.float32)
     if array.dtype.kind not in "biuf":

@@ -23,13 +23,18 @@ class _Context:
     def __init__(self, session: Handle) -> None:
         self._as_parameter_ = call(library.miai_context_new, session, free=library.miai_context_free)
         self.holds_plans = False  # it was prepared
+        self._selected: tuple[list[str], list[bytes]] | None = None
 
     def select(self, output_names: Sequence[str]) -> list[bytes]:
         if isinstance(output_names, str):
             raise TypeError(f"the output names must be a list, such as [{output_names!r}]")
-        names = [encode(name, "an output's name") for name in output_names]
-        call(library.miai_context_select_outputs, self, (ctypes.c_char_p * len(names))(*names), len(names))
-        return names
+        wanted = list(output_names)
+        if self._selected is None or self._selected[0] != wanted:
+            self._selected = None  # in case of an interrupt
+            names = [encode(name, "an output's name") for name in wanted]
+            call(library.miai_context_select_outputs, self, (ctypes.c_char_p * len(names))(*names), len(names))
+            self._selected = wanted, names
+        return self._selected[1]
 
 
 class _Loan:
