@@ -13,13 +13,23 @@ if [name for _, name in socket.if_nameindex()] != ["lo"]:
     sys.exit("Ray is started only in a network namespace that has nothing but loopback")
 subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
 os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+# On a busy machine, Ray gives up on its own processes before they have started.
+os.environ.update(
+    RAY_raylet_start_wait_time_s="300",
+    RAY_agent_register_timeout_ms="300000",
+    RAY_worker_register_timeout_seconds="300",
+    RAY_health_check_failure_threshold="100",
+)
 
 command = sys.argv[2:]
 if sys.argv[1] == "nodes":
     from ray.cluster_utils import Cluster
 
-    cluster = Cluster(initialize_head=True, head_node_args={"num_cpus": 0, "include_dashboard": False})
-    for _ in range(2):
-        cluster.add_node(num_cpus=1)
+    cluster = Cluster()
+    # A node waits only a few seconds for an agent to choose a port. Here all ports are free.
+    agents = ("metrics_agent", "metrics_export", "dashboard_agent_listen", "runtime_env_agent")
+    for node, cpus in enumerate((0, 1, 1)):
+        ports = {f"{agent}_port": 7000 + 10 * node + i for i, agent in enumerate(agents)}
+        cluster.add_node(num_cpus=cpus, include_dashboard=False, include_log_monitor=False, no_monitor=True, **ports)
     command += ["--address", cluster.address]
 sys.exit(subprocess.run(command, check=False).returncode)

@@ -22,8 +22,8 @@ ISOLATED = ["unshare", "--map-root-user", "--net", "--pid", "--fork", "--kill-ch
 def run_job(cluster, *arguments):
     command = [*ISOLATED, sys.executable, SOURCE / "tests/python/ray_cluster.py", cluster, sys.executable, JOB]
     with tempfile.TemporaryDirectory() as folder:  # tmp_path is too long for the name of a socket
-        environment = {**os.environ, "RAY_TMPDIR": folder}
-        done = subprocess.run([*command, *arguments], capture_output=True, text=True, env=environment, timeout=600)
+        environment = {**os.environ, "RAY_TMPDIR": folder, "HOME": folder}
+        done = subprocess.run([*command, *arguments], capture_output=True, text=True, env=environment, timeout=850)
     assert done.returncode == 0, done.stdout + done.stderr
     return re.findall(r"worker \d on node (\w+): \d+ batches", done.stdout)
 
@@ -39,7 +39,7 @@ def assert_same_bits(folder, wanted):
     }
 
 
-@pytest.mark.parametrize(("cluster", "node_count"), [("local", 1), ("nodes", 2)])
+@pytest.mark.parametrize(("cluster", "node_count"), [("nodes", 2), ("local", 1)])
 def test_two_workers_give_the_bits_of_one_process(tmp_path, cluster, node_count):
     boards = (np.random.default_rng(0).random((50, 3, 6, 7)) < 0.25).astype(np.float32)
     np.save(tmp_path / "board.npy", boards)
