@@ -26,10 +26,7 @@ if sys.argv[1] == "nodes":
     from ray.cluster_utils import Cluster
 
     cluster = Cluster()
-    # A node waits only a few seconds for an agent to choose a port. Here all ports are free.
-    agents = ("metrics_agent", "metrics_export", "dashboard_agent_listen", "runtime_env_agent")
-    for node, cpus in enumerate((0, 1, 1)):
-        ports = {f"{agent}_port": 7000 + 10 * node + i for i, agent in enumerate(agents)}
-        cluster.add_node(num_cpus=cpus, include_dashboard=False, include_log_monitor=False, no_monitor=True, **ports)
+    for cpus in (0, 1, 1):
+        cluster.add_node(num_cpus=cpus, include_dashboard=False, include_log_monitor=False, no_monitor=True)
     command += ["--address", cluster.address]
 sys.exit(subprocess.run(command, check=False).returncode)
