@@ -30,7 +30,7 @@ def compile_c(source, output, *options):
 
 
 def python(*arguments, status=0, **options):
-    done = subprocess.run([sys.executable, "-B", *map(str, arguments)], capture_output=True, text=True, **options)
+    done = subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, **options)
     assert done.returncode == status, done.stdout + done.stderr
     return done
 

@@ -169,6 +169,13 @@ def test_what_is_no_tensor_is_refused(value):
         transposer("f32", 1).run({"x": value})
 
 
+def test_a_mask_is_not_dropped():
+    session = transposer("f32", 1)
+    assert session.run({"x": np.ma.array([1, 2])})["y"].tolist() == [1, 2]
+    with pytest.raises(miai.InputError, match="masked"):
+        session.run({"x": np.ma.array([1, 2], np.float32, mask=[0, 1])})
+
+
 def test_a_buffer_is_an_array():
     assert transposer("i32", 1).run({"x": memoryview(struct.pack("2i", 4, 5)).cast("i")})["y"].tolist() == [4, 5]
 

@@ -49,7 +49,7 @@ print(*mapped() - before, sep="\\n")
 
 def build(folder, status=0, **variables):
     arguments = ["-m", "build", "--wheel", "--no-isolation", "--outdir", folder, SOURCE]
-    return python(*arguments, status=status, env={**os.environ, "PYTHONDONTWRITEBYTECODE": "1", **variables})
+    return python(*arguments, status=status, env={**os.environ, **variables})
 
 
 @pytest.mark.source
