@@ -21,7 +21,7 @@ class Block(NamedTuple):
 def tree_files():
     """The sources, without what was built or installed among them."""
     for folder, below, names in os.walk(SOURCE):
-        made = [name for name in below if re.match(r"build|\.(?!ci$|github$)|__|autom4te|miai-\d", name)]
+        made = [name for name in below if re.match(r"build|\.(?!ci$|github$)|_|autom4te|miai-\d", name)]
         below[:] = sorted(set(below) - set(made))
         yield from (Path(folder, name) for name in sorted(names))
 
