@@ -129,7 +129,7 @@ def test_onnx_files(tmp_path):
 
 @pytest.mark.full
 def test_every_onnx_converter(tmp_path):
-    """The smallest of ONNX's own cases for each op that miai takes."""
+    """The smallest of ONNX's own cases for each op that miai takes. Only ever a sample, as some make many nodes."""
     smallest = {}
     cases = Path("/usr/share/libonnx-testdata/data/node").glob("*/model.onnx")
     for path in sorted(cases, key=lambda path: (path.stat().st_size, path)):
@@ -140,7 +140,7 @@ def test_every_onnx_converter(tmp_path):
     if not smallest:
         pytest.skip("libonnx-testdata is not installed")
     for path in smallest.values():
-        starve("each", f"load={path}")
+        starve("each", f"load={path}", trials=SAMPLE)
 
 
 def convolutions(model):
