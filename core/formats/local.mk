@@ -26,3 +26,5 @@ core_libcore_la_SOURCES += core/formats/katago_transformer.c
 core_libcore_la_SOURCES += core/formats/katago_readouts.c
 core_libcore_la_SOURCES += core/formats/array.c
 core_libcore_la_SOURCES += core/formats/array.h
+core_libcore_la_SOURCES += core/formats/manifest_tensors.c
+core_libcore_la_SOURCES += core/formats/manifest_tensors.h
