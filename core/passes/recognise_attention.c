@@ -147,7 +147,7 @@ const miai_node *recognise_attention(recogniser *r, const miai_node *node) {
             const int64_t *matrix = node->shape + node->rank - 2;
             result = moves_swap_last(moves_reshape(result, INTS(count, matrix[1], matrix[0])));
         }
-        return moves_build(r, result, shape_of(node));
+        return moves_build(r, result, shape_as_ints(node));
     }
     return NULL;
 }

@@ -49,7 +49,7 @@ moves moves_none(const miai_node *node) {
     }
     moves whole = {.base = node, .factor = 1};
     append(&whole, (digit){(int64_t)miai_node_count(node), 1, 0});
-    return moves_reshape(whole, shape_of(node));
+    return moves_reshape(whole, shape_as_ints(node));
 }
 
 moves moves_reshape(moves from, miai_ints shape) {
@@ -158,7 +158,8 @@ static moves follow(const recogniser *r, const miai_node *node, bool with_factor
     if (node->op == MIAI_OP_TRANSPOSE) {
         chain = moves_transpose(chain, node->attrs->perm);
     } else {
-        chain = node->op == MIAI_OP_EXPAND ? moves_expand(chain, shape_of(node)) : moves_reshape(chain, shape_of(node));
+        chain = node->op == MIAI_OP_EXPAND ? moves_expand(chain, shape_as_ints(node))
+                                           : moves_reshape(chain, shape_as_ints(node));
     }
     chain.factor *= factor;
     chain.shared |= readers_of(r, node) > 1;
@@ -214,5 +215,5 @@ const miai_node *recognise_round_trip(recogniser *r, const miai_node *node) {
     }
     moves chain = moves_behind(r, node, false);
     bool is_shorter = chain.base != node && chain.base != node->inputs[0];
-    return is_shorter && moves_keep_order(&chain) ? reshaped(r, chain.base, shape_of(node)) : NULL;
+    return is_shorter && moves_keep_order(&chain) ? reshaped(r, chain.base, shape_as_ints(node)) : NULL;
 }

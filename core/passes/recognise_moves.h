@@ -48,7 +48,7 @@ bool moves_keep_order(const moves *of);
 /* Builds the moves, without the factor, and folds them if it can. `shape` has as many elements. NULL without a base. */
 const miai_node *moves_build(recogniser *r, moves from, miai_ints shape);
 
-static inline miai_ints shape_of(const miai_node *node) {
+static inline miai_ints shape_as_ints(const miai_node *node) {
     return (miai_ints){(size_t)node->rank, node->shape};
 }
 

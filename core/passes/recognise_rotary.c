@@ -78,7 +78,7 @@ static const miai_node *build_table(recogniser *r, const rotation *found, size_t
 static const miai_node *paired_up(recogniser *r, const miai_node *constant, int64_t depth) {
     int64_t heads = (int64_t)miai_node_count(constant) / depth;
     moves halves = moves_reshape(moves_none(constant), INTS(heads, 2, depth / 2));
-    return moves_build(r, moves_swap_last(halves), shape_of(constant));
+    return moves_build(r, moves_swap_last(halves), shape_as_ints(constant));
 }
 
 static bool is_constant_of_width(const miai_node *node, int64_t width) {
@@ -126,7 +126,8 @@ static const miai_node *build_rotation(recogniser *r, const rotation *found) {
     if (paired) {
         result = moves_swap_last(moves_reshape(result, INTS(batch, tokens, heads, depth / 2, 2)));
     }
-    return moves_build(r, turned(found, moves_reshape(result, INTS(batch, tokens, heads, depth))), shape_of(found->x));
+    return moves_build(r, turned(found, moves_reshape(result, INTS(batch, tokens, heads, depth))),
+                       shape_as_ints(found->x));
 }
 
 const miai_node *recognise_rotary(recogniser *r, const miai_node *node) {

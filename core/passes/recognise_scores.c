@@ -118,7 +118,7 @@ bool scores_match(const recogniser *r, const miai_node *weights, scores *found) 
 
 /* An operand that broadcasts to the step's shape, as the least tensor that broadcasts to `shape`. */
 static const miai_node *fitted(recogniser *r, const mask_step *step, const miai_node *operand, miai_ints shape) {
-    moves spread = moves_reshape(moves_expand(moves_none(operand), shape_of(step->node)), shape);
+    moves spread = moves_reshape(moves_expand(moves_none(operand), shape_as_ints(step->node)), shape);
     for (int axis = 0; axis < 4; axis++) {
         spread = moves_unrepeat(spread, axis);
     }
