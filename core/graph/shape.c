@@ -80,8 +80,12 @@ bool shape_read_list(shape_job *job, const miai_ints *attribute, size_t position
     bool known = input && known_values(input, list->items, &list->count);
     list->all_numbers = true;
     for (size_t i = 0; i < list->count; i++) {
-        if (!known) {
-            list->items[i] = input ? DIM_UNKNOWN : attribute->items[i];
+        if (!input || input->data) {
+            int64_t value = input ? (int64_t)element_get_bits(input->data, input->dtype, i) : attribute->items[i];
+            /* A file may hold a number that is also a symbol's handle. Any so far below zero means the same. */
+            list->items[i] = dim_is_number(value) ? value : DIM_UNKNOWN - 1;
+        } else if (!known) {
+            list->items[i] = DIM_UNKNOWN;
         }
         list->all_numbers = list->all_numbers && dim_is_number(list->items[i]);
     }

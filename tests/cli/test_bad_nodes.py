@@ -28,6 +28,8 @@ BAD_NODES = [
     ("Transpose", [(2, 3)], {"perm": [0]}, "1 entries for rank 2"),
     ("Expand", [(2, 3)], {"shape": [2, 4]}, "do not broadcast"),
     ("Expand", [(1,)], {"shape": [-2]}, "size -2"),
+    ("Expand", [(1,)], {"shape": [str(9 - 2**62)]}, "is not between 0 and the limit"),
+    ("Reshape", [(2, 3)], {"shape": [str(1 - 2**62)]}, "is not between 0 and the limit"),
     ("Slice", [(4,)], {"starts": [0], "ends": [2], "steps": [0]}, "a step is 0"),
     ("Slice", [(4, 4)], {"starts": [0, 0], "ends": [2]}, "one length"),
     ("Concat", [(2, 3), (2, 4)], {"axis": 0}, "differ: 3 and 4"),

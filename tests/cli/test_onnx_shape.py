@@ -51,6 +51,7 @@ def test_copies_and_cuts(tmp_path, form):
         batch.add("Slice", x, ints(start), ints(end), ints(-1), ints(step), expected=[x[..., start:end:step]])
     batch.add("Slice", x, *(np.int32(each) for each in ([1, 0], [-9, 1])), None, np.int32([-1, 1]))
     batch.add("Slice", x, ints(1), ints(2))
+    batch.add("Slice", x, ints(1 - 2**62), ints(2), expected=[x[:2]])  # the number of a symbol's handle
     for mode in ("DCR", "CRD"):
         batch.add("DepthToSpace", batch.normal(2, 18, 2, 3), blocksize=3, mode=mode)
     batch.add("SpaceToDepth", batch.normal(2, 3, 4, 6), blocksize=2)
