@@ -3,6 +3,7 @@
 #include "core/base/error.h"
 #include "core/base/limit.h"
 #include "core/base/system.h"
+#include "core/base/utf8.h"
 
 #include <errno.h>
 #include <math.h>
@@ -111,32 +112,11 @@ cJSON *json_parse(const void *text, size_t size, miai_status status, miai_error 
     return NULL;
 }
 
-/* The bytes of the well-formed UTF-8 character at `text`, or 0. */
-static size_t character_length(const unsigned char *text, size_t size) {
-    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
-    if (text[0] < 0x80) {
-        return 1;
-    }
-    size_t length = 2 + (size_t)(text[0] >= 0xe0) + (size_t)(text[0] >= 0xf0);
-    if (text[0] < 0xc0 || text[0] >= 0xf8 || length > size) {
-        return 0;
-    }
-    uint32_t code = text[0] & (0x7fU >> length);
-    for (size_t i = 1; i < length; i++) {
-        if ((text[i] & 0xc0U) != 0x80U) {
-            return 0;
-        }
-        code = code << 6 | (text[i] & 0x3fU);
-    }
-    bool is_surrogate = code >= 0xd800 && code <= 0xdfff;
-    return code >= least[length] && code <= 0x10ffff && !is_surrogate ? length : 0;
-}
-
 miai_status json_check_characters(const void *text, size_t size, miai_status status, miai_error *error) {
     static const char escaped_nul[] = "\\u0000";
     const unsigned char *bytes = text;
     for (size_t at = 0; at < size;) {
-        size_t length = character_length(bytes + at, size - at);
+        size_t length = utf8_character_length(bytes + at, size - at);
         bool escapes = bytes[at] == '\\';
         bool is_nul = bytes[at] == 0 || (escapes && size - at >= strlen(escaped_nul) &&
                                          memcmp(bytes + at, escaped_nul, strlen(escaped_nul)) == 0);

@@ -33,6 +33,9 @@ void system_drop_file_pages(void *data, size_t bytes);
 
 bool system_file_exists(const char *path);
 
+/* Whether the path leads to a pipe, a device or a socket. */
+bool system_file_is_special(const char *path);
+
 /* A file that is open for reading. It stays the same file when its name is removed, or given to another. */
 typedef struct system_file {
     int handle;

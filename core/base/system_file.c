@@ -24,6 +24,11 @@ bool system_file_exists(const char *path) {
     return access(path, F_OK) == 0;
 }
 
+bool system_file_is_special(const char *path) {
+    struct stat found;
+    return stat(path, &found) == 0 && !S_ISREG(found.st_mode) && !S_ISDIR(found.st_mode);
+}
+
 static bool double_buffer(uint8_t **data, size_t size, size_t *capacity) {
     *capacity = *capacity ? 2 * *capacity : 65536;
     uint8_t *larger = system_allocate(*capacity);
@@ -100,8 +105,7 @@ static FILE *create_beside(const char *path, region *memory, char **temporary) {
 }
 
 miai_status system_write_file(const char *path, system_write_fn fill, const void *user, miai_error *error) {
-    struct stat found;
-    if (stat(path, &found) == 0 && !S_ISREG(found.st_mode) && !S_ISDIR(found.st_mode)) {
+    if (system_file_is_special(path)) {
         /* The rename would replace a device or a pipe. */
         return error_set(error, MIAI_ERROR_FILE, "%s: cannot write: it is not a regular file", path);
     }

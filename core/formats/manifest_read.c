@@ -222,7 +222,7 @@ static blob *fetch_weights(manifest_reader *r, const import_source *source, cons
         error_no_memory(r->error);
         return NULL;
     }
-    return blob_from_file(r->weights_name, r->error);
+    return path_read_named(r->weights_name, r->error);
 }
 
 static miai_status open_weights(manifest_reader *r, const import_source *source, const char *name) {

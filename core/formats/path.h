@@ -2,6 +2,8 @@
 #ifndef MIAI_FORMATS_PATH_H
 #define MIAI_FORMATS_PATH_H
 
+#include "core/base/blob.h"
+#include "core/base/error.h"
 #include "core/base/region.h"
 
 #include <string.h>
@@ -23,6 +25,15 @@ static inline bool path_stays_in_folder(const char *path) {
 /* `relative`, taken from the folder of `file`. NULL when out of memory. */
 static inline char *path_beside(region *memory, const char *file, const char *relative) {
     return region_format(memory, "%.*s%s", (int)(path_file_name(file) - file), file, relative);
+}
+
+/* Maps a file that a model names. An archive can bring a pipe, or a link to a terminal, which would never end. */
+static inline blob *path_read_named(const char *path, miai_error *error) {
+    if (system_file_is_special(path)) {
+        error_set(error, MIAI_ERROR_FILE, "%s: cannot read: it is not a regular file", path);
+        return NULL;
+    }
+    return blob_from_file(path, error);
 }
 
 #endif

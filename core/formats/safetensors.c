@@ -70,17 +70,32 @@ static miai_status read_header(safetensors *file, miai_error *error) {
     return MIAI_OK;
 }
 
+/* The format forbids overlap. With it, a small file could have the same bytes hashed and copied any number of times. */
+static miai_status add_entry(safetensors *file, const cJSON *entry, size_t *unclaimed, miai_error *error) {
+    extent place = {0};
+    miai_status status = read_extent(file, entry, &place, error);
+    if (status != MIAI_OK) {
+        return status;
+    }
+    if (place.end - place.begin > *unclaimed) {
+        return error_set(error, MIAI_ERROR_MODEL,
+                         "tensor '%s': the tensors up to it need more bytes than the file has, so some overlap",
+                         entry->string);
+    }
+    *unclaimed -= (size_t)(place.end - place.begin);
+    return map_put_text(&file->entries, entry->string, entry) ? MIAI_OK : error_no_memory(error);
+}
+
 miai_status safetensors_open(blob *bytes, safetensors *file, miai_error *error) {
     *file = (safetensors){.bytes = blob_retain(bytes)};
     miai_status status = read_header(file, error);
     if (status != MIAI_OK) {
         return status;
     }
+    size_t unclaimed = bytes->size - file->data_start;
     for (const cJSON *entry = file->header->child; entry && status == MIAI_OK; entry = entry->next) {
         if (strcmp(entry->string, SAFETENSORS_METADATA_KEY) != 0) {
-            extent place = {0};
-            status = map_put_text(&file->entries, entry->string, entry) ? read_extent(file, entry, &place, error)
-                                                                        : error_no_memory(error);
+            status = add_entry(file, entry, &unclaimed, error);
         }
     }
     return status;

@@ -1,5 +1,7 @@
 #include "core/graph/dim.h"
 
+#include "core/base/utf8.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -182,7 +184,8 @@ int64_t dim_clip(dim_table *table, int64_t dim, int64_t limit) {
         return dim == limit ? dim : DIM_UNKNOWN;
     }
     char name[96];
-    snprintf(name, sizeof name, "min(%.64s, %lld)", dim_name(table, dim), (long long)limit);
+    const char *whole = dim_name(table, dim);
+    snprintf(name, sizeof name, "min(%.*s, %lld)", utf8_fitting_length(whole, 64), whole, (long long)limit);
     int64_t found = dim_find(table, name);
     if (found != DIM_UNKNOWN) {
         return term_of(table, found)->clipped == dim ? found : DIM_UNKNOWN;

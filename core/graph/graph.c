@@ -2,6 +2,7 @@
 
 #include "core/base/error.h"
 #include "core/base/limit.h"
+#include "core/base/utf8.h"
 #include "core/graph/attrs.h"
 
 #include <stdio.h>
@@ -131,7 +132,8 @@ static graph_node *start_node(graph *g, miai_op op, const miai_node *like) {
         fresh->node.name = own_text(g, like->name);
         fresh->notes.label = own_text(g, notes_of(like)->label);
     } else {
-        fresh->node.name = checked(g, region_format(&g->memory, "%.200s%s%s_%zu", g->scope ? g->scope : "",
+        const char *scope = g->scope ? g->scope : "";
+        fresh->node.name = checked(g, region_format(&g->memory, "%.*s%s%s_%zu", utf8_fitting_length(scope, 200), scope,
                                                     g->scope ? "/" : "", op_name(op), g->node_count));
     }
     fresh->notes.origin = own_text(g, like ? notes_of(like)->origin : g->origin);

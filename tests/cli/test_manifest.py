@@ -2,6 +2,7 @@
 
 import copy
 import json
+import os
 import random
 import struct
 
@@ -288,6 +289,16 @@ def test_inputs_and_constants_may_be_outputs(tmp_path):
 )
 def test_a_bad_weight_is_refused(tmp_path, change, saying):
     refuse(weighted(tmp_path, {"w": np.ones(6, np.float32)}, w=change), "model.safetensors", *saying)
+
+
+def test_weights_that_overlap_are_refused(tmp_path):
+    arrays = {"w": np.ones(6, np.float32), "v": np.ones(1, np.float32)}
+    refuse(weighted(tmp_path, arrays, v={"shape": [6], "data_offsets": [0, 24]}), "tensor 'v'", "overlap")
+
+
+def test_weights_that_are_a_pipe_are_refused(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    refuse(save(tmp_path, only_outputs(["w"], weights="pipe")), "pipe", "not a regular file")
 
 
 def test_a_missing_weight_suggests_the_nearest(tmp_path):

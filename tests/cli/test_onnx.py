@@ -1,6 +1,7 @@
 """The ONNX importer itself: files, tensors, functions, If, and what it refuses."""
 
 import json
+import os
 import random
 import re
 
@@ -41,6 +42,13 @@ def test_a_converted_model_gives_the_same(tmp_path):
     model = small_network(symbolic={"x": ["rows", 3]})
     miai("convert", save(tmp_path, model), tmp_path / "out.json")
     assert_close(run_model(tmp_path, tmp_path / "out.json", {"x": X})["y"], np.maximum(X @ W + W[0], 0))
+
+
+def test_a_property_that_is_given_twice_survives_conversion(tmp_path):
+    model = small_network()
+    model.metadata_props.extend(onnx.StringStringEntryProto(key="author", value=value) for value in "ab")
+    miai("convert", save(tmp_path, model), tmp_path / "model.json")
+    assert miai_json("info", tmp_path / "model.json")["model"]["metadata"]["onnx"]["properties"] == {"author": "a"}
 
 
 def test_weights_that_are_listed_as_inputs_are_constants(tmp_path):
@@ -151,6 +159,7 @@ def test_external_data(tmp_path, one_file):
         ("location", "a/../../weights", "without '..'"),
         ("location", "{outside}/weights", "relative to the model"),
         ("location", "absent", "absent"),
+        ("location", "pipe", "not a regular file"),
         ("offset", "801", "truncated"),
         ("offset", str(2**64 - 1), "truncated"),
         ("offset", "-4", "'-4' is not a number of bytes"),
@@ -160,6 +169,7 @@ def test_external_data(tmp_path, one_file):
 def test_bad_external_data(tmp_path, key, value, saying):
     path = with_external_data(tmp_path / "m", location="weights")
     (tmp_path / "weights").write_bytes((tmp_path / "m/weights").read_bytes())
+    os.mkfifo(tmp_path / "m/pipe")
     model = onnx.load(path, load_external_data=False)
     entry = next(each for each in model.graph.initializer[0].external_data if each.key == key)
     entry.value = value.format(outside=tmp_path)
@@ -204,6 +214,16 @@ def test_functions_nest_and_pass_attributes(tmp_path):
     slopes = {"b": 0.25, "c": 0.5, "d": 0.01}
     expected = {name: np.where(X < 0, X * np.float32(slope), X) for name, slope in slopes.items()}
     agree(tmp_path, model, {"x": X}, expected={**expected, "a": np.minimum(expected["b"], 1)})
+
+
+@pytest.mark.parametrize(
+    ("name", "kept"), [("é" * 5000 + "z", "é" * 100 + "z"), ("a/" * 5000 + "z", "a/" * 99 + "z")], ids="ab"
+)
+def test_only_the_end_of_a_long_name_goes_before_a_functions_nodes(tmp_path, name, kept):
+    body = function("F", ["a"], ["b"], [op("Relu", ["a"], ["r"], name="inner"), op("Neg", ["r"], ["b"])])
+    model = make_model([op("F", ["x"], ["y"], domain="own", name=name)], {"x": X}, ["y"], functions=[body])
+    miai("convert", save(tmp_path, model), tmp_path / "model.json")
+    assert json.loads((tmp_path / "model.json").read_bytes())["nodes"][0]["name"] == f"{kept}/inner"
 
 
 def test_overloads_are_told_apart(tmp_path):
@@ -357,6 +377,19 @@ def test_an_output_must_have_its_declared_type(tmp_path):
 def test_a_name_that_is_not_utf8_is_refused(tmp_path):
     (tmp_path / "m.onnx").write_bytes(small_network().SerializeToString().replace(b"dense", b"de\xff\xfee"))
     assert "not UTF-8" in miai("info", tmp_path / "m.onnx", status=2).stderr
+
+
+def test_a_backslash_hides_no_byte_of_a_name(tmp_path):
+    model = make_model([op("Relu", ["x"], ["y"], name="a\\Z")], {"x": X}, ["y"])
+    (tmp_path / "model.onnx").write_bytes(model.SerializeToString().replace(b"a\\Z", b"a\\\xff"))
+    assert "not UTF-8" in miai("info", tmp_path / "model.onnx", status=2).stderr
+
+
+@pytest.mark.parametrize("name", ["a\\é", "\\u0000", "z" + "é" * 150], ids=["backslash", "escape", "long"])
+def test_any_utf8_name_survives_conversion(tmp_path, name):
+    model = make_model([op("Softsign", ["x"], ["y"], name=name)], {"x": X}, ["y"])
+    miai("convert", save(tmp_path, model), tmp_path / "model.json")
+    assert_close(run_model(tmp_path, tmp_path / "model.json", {"x": X})["y"], X / (1 + abs(X)))
 
 
 def test_a_truncated_model_is_refused(tmp_path):

@@ -373,6 +373,29 @@ def test_refusals_name_their_cause(tmp_path):
         assert cause in refusal(tmp_path, model_of([each], 26)[0])
 
 
+ROW, ONE_PLANE, BYTE_ROW = normal(1, 2), normal(1, 1, 2, 2), np.uint8([[1, 2]])
+STRETCHING = [
+    case("Gemm", ROW, MATRIX, MATRIX),
+    case("Gemm", MATRIX, MATRIX, TOKENS[..., :2]),
+    case("PRelu", ROW, MATRIX),
+    case("LayerNormalization", ROW, MATRIX),
+    case("LayerNormalization", ROW, ROW[0], MATRIX),
+    case("InstanceNormalization", ONE_PLANE, ROW[0], ROW[0]),
+    case("DequantizeLinear", BYTE_ROW, ROW[0], axis=0),
+    case("MatMulInteger", BYTE_ROW, BYTE_ROW.T, BYTE_ROW[0], constant=[0, 1]),
+    case("Attention", ONE_PLANE, ONE_PLANE, ONE_PLANE, IMAGE, softcap=1.0),
+]
+
+
+@fixed_and_symbolic
+def test_a_parameter_may_not_stretch_what_it_applies_to(tmp_path, symbolic):
+    for number, each in enumerate(STRETCHING):
+        model, inputs = model_of([each], 26, symbolic)
+        given = write_inputs(tmp_path / f"in{number}", inputs)
+        message = miai("run", save(tmp_path, model), "--input-dir", given, "--backend", "reference", status=2).stderr
+        assert "is larger than what it applies to" in message
+
+
 @pytest.mark.parametrize(
     ("op", "arrays", "message"),
     [

@@ -116,7 +116,7 @@ blob *onnx_external_file(onnx_file *file, const char *location, miai_error *erro
         return block;
     }
     const char *path = path_beside(&file->memory, file->path, location);
-    block = path ? blob_from_file(path, error) : NULL;
+    block = path ? path_read_named(path, error) : NULL;
     if (path && !block) {
         return NULL;
     }

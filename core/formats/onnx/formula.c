@@ -2,6 +2,8 @@
 
 #include "core/formats/onnx/sizes.h"
 
+#include <stdio.h>
+
 const miai_node *as_type(graph *g, const miai_node *x, miai_dtype dtype) {
     return x && x->dtype == dtype ? x : build_cast(g, x, dtype);
 }
@@ -101,4 +103,29 @@ const miai_node *position_of_extreme(graph *g, miai_op op, const miai_node *x, i
     const miai_node *never_picked = build_scalar(g, MIAI_I32, last ? -1 : INT32_MAX);
     const miai_node *candidates = build_where(g, found, positions_along(g, x, axis), never_picked);
     return build_reduce(g, last ? MIAI_OP_REDUCE_MAX : MIAI_OP_REDUCE_MIN, candidates, INTS(axis), true);
+}
+
+const miai_node *fitting(onnx_call *call, const miai_node *operand, const miai_node *x, const char *name) {
+    graph *g = call->g;
+    if (!operand || !x || operand->rank == RANK_UNKNOWN || x->rank == RANK_UNKNOWN) {
+        return operand;
+    }
+    char message[96];
+    (void)snprintf(message, sizeof message, "the %s is larger than what it applies to", name);
+    int skipped = x->rank - operand->rank;
+    if (skipped < 0) {
+        return onnx_refuse(call, "%s", message);
+    }
+    for (int axis = 0; axis < operand->rank; axis++) {
+        int64_t full = x->shape[skipped + axis];
+        /* Broadcasting itself refuses any other size that differs from that of x. */
+        if (operand->shape[axis] != 1 && !same_size(operand->shape[axis], full) &&
+            (full == 1 || !dim_is_number(full))) {
+            const miai_node *size = size_of(g, operand, axis);
+            const miai_node *is_one = build_with_scalar(g, MIAI_OP_EQUAL, size, 1);
+            const miai_node *is_full = build_binary(g, MIAI_OP_EQUAL, size, size_of(g, x, skipped + axis));
+            onnx_require(call, build_binary(g, MIAI_OP_BITWISE_OR, is_one, is_full), message);
+        }
+    }
+    return operand;
 }

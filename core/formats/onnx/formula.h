@@ -73,6 +73,9 @@ static inline bool same_size(int64_t size, int64_t other) {
     return size == other && size != DIM_UNKNOWN;
 }
 
+/* Gives `operand`, which ONNX lets stretch to the shape of x but not the other way round. `name` is for the message. */
+const miai_node *fitting(onnx_call *call, const miai_node *operand, const miai_node *x, const char *name);
+
 /* MatMul, for integers too; those wrap. It is defined in ops_product.c. */
 const miai_node *matrix_product(graph *g, const miai_node *left, const miai_node *right);
 

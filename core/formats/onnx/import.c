@@ -1,6 +1,7 @@
 /* The ONNX importer: a model's inputs, outputs and metadata. */
 #include "core/base/error.h"
 #include "core/base/limit.h"
+#include "core/base/utf8.h"
 #include "core/formats/network.h"
 #include "core/formats/onnx/reader.h"
 #include "core/graph/shape.h"
@@ -169,10 +170,22 @@ static void refuse_shapes_from_data(onnx_reader *reader) {
 }
 
 static void add_if_utf8(json_builder *json, cJSON *parent, const char *key, const char *text) {
-    if (key && text && json_check_characters(key, strlen(key), MIAI_ERROR_MODEL, NULL) == MIAI_OK &&
-        json_check_characters(text, strlen(text), MIAI_ERROR_MODEL, NULL) == MIAI_OK) {
+    if (key && text && utf8_is_valid(key) && utf8_is_valid(text)) {
         json_add_text(json, parent, key, text);
     }
+}
+
+/* Of a key that is given twice, the first value counts: a manifest with both would not load. */
+static void add_properties(json_builder *json, cJSON *properties, const Pb__Model *model) {
+    map seen = {0};
+    for (size_t i = 0; i < model->n_properties; i++) {
+        const Pb__Pair *pair = model->properties[i];
+        if (pair->key && !map_get_text(&seen, pair->key)) {
+            json->failed |= !map_put_text(&seen, pair->key, pair);
+            add_if_utf8(json, properties, pair->key, pair->value);
+        }
+    }
+    map_free(&seen);
 }
 
 static cJSON *describe_model(onnx_reader *reader, const Pb__Model *model, miai_error *error) {
@@ -182,10 +195,7 @@ static cJSON *describe_model(onnx_reader *reader, const Pb__Model *model, miai_e
     json_add_number(&json, facts, "opset", onnx_default_opset(reader, model->opsets, model->n_opsets, 1));
     add_if_utf8(&json, facts, "producer", model->producer);
     add_if_utf8(&json, facts, "producer_version", model->producer_version);
-    cJSON *properties = json_add_object(&json, facts, "properties");
-    for (size_t i = 0; i < model->n_properties; i++) {
-        add_if_utf8(&json, properties, model->properties[i]->key, model->properties[i]->value);
-    }
+    add_properties(&json, json_add_object(&json, facts, "properties"), model);
     if (reader->g->has_exact_products) {
         json_add_bool(&json, json_add_object(&json, json.root, "miai"), "full_precision", true);
     }

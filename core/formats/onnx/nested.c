@@ -1,7 +1,11 @@
 /* Nodes that hold other nodes: If, and the calls of a model's own functions. Both are inlined. */
 #include "core/formats/onnx/reader.h"
 
+#include "core/base/utf8.h"
+
 #include <string.h>
+
+#define LONGEST_PATH 200
 
 bool onnx_is_default_domain(const char *domain) {
     return !domain || !*domain || strcmp(domain, "ai.onnx") == 0;
@@ -30,6 +34,16 @@ const char *onnx_function_key(onnx_reader *reader, const char *domain, const cha
                                                 text_or_empty(overload)));
 }
 
+/* Each node of a function gets the call's path in front of its name, so only the end of a long one is kept. */
+static const char *end_of_path(const char *path) {
+    size_t length = strlen(path);
+    if (length <= LONGEST_PATH) {
+        return path;
+    }
+    const char *slash = strchr(path + length - LONGEST_PATH - 1, '/');
+    return slash ? slash + 1 : path + utf8_fitting_length(path, length - LONGEST_PATH);
+}
+
 void onnx_read_call(const onnx_site *site, const Pb__Function *function, const onnx_value *inputs,
                     onnx_value *outputs) {
     onnx_reader *reader = site->scope->reader;
@@ -42,12 +56,7 @@ void onnx_read_call(const onnx_site *site, const Pb__Function *function, const o
     body.call = site;
     body.function = function;
     body.opset = onnx_default_opset(reader, function->opsets, function->n_opsets, body.opset);
-    /* Only the end of a long path is kept, so that deep calls do not make long names. */
-    const char *path = site->title;
-    while (strlen(path) > 200 && strchr(path, '/')) {
-        path = strchr(path, '/') + 1;
-    }
-    body.prefix = reader_checked(reader, region_format(&reader->file.memory, "%s/", path));
+    body.prefix = reader_checked(reader, region_format(&reader->file.memory, "%s/", end_of_path(site->title)));
     reader->visits += (function->n_inputs + function->n_opsets) / 8;
     for (size_t i = 0; i < function->n_inputs; i++) {
         scope_define(&body, function->inputs[i], i < message->n_inputs ? inputs[i] : (onnx_value){.omitted = true});

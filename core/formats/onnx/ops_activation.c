@@ -120,7 +120,8 @@ static void convert_unary(onnx_call *call) {
 }
 
 static void convert_prelu(onnx_call *call) {
-    call->outputs[0] = below_zero(call->g, call->inputs[0], times(call->g, call->inputs[0], call->inputs[1]));
+    const miai_node *x = call->inputs[0];
+    call->outputs[0] = below_zero(call->g, x, times(call->g, x, fitting(call, call->inputs[1], x, "slope")));
 }
 
 enum {

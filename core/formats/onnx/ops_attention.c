@@ -171,7 +171,7 @@ static const miai_node *attend_in_stages(onnx_call *call, const attention *a, co
         scores = scaled_by(g, scores, a->softcap);
     }
     stages[SHOW_CAPPED] = scores;
-    stages[SHOW_BIASED] = a->bias ? plus(g, scores, a->bias) : scores;
+    stages[SHOW_BIASED] = a->bias ? plus(g, scores, fitting(call, a->bias, scores, "mask")) : scores;
     const miai_node *weights = softmax_along(g, stages[SHOW_BIASED], 3);
     if (a->bias) {
         const miai_node *top = build_reduce(g, MIAI_OP_REDUCE_MAX, a->bias, INTS(3), true);

@@ -70,6 +70,9 @@ static void convert_batch_norm(onnx_call *call) {
     if (onnx_flag(call, "spatial", true)) {
         y = graph_add(g, MIAI_OP_BATCH_NORMALIZATION, operands, 5, &attrs);
     } else { /* each element of a sample has its own parameters */
+        for (size_t i = 1; i < 5; i++) {
+            operands[i] = fitting(call, operands[i], operands[0], "scale, bias or statistic");
+        }
         const miai_node *factor = over(g, operands[1], deviation(g, operands[4], attrs.epsilon));
         y = plus(g, times(g, minus(g, operands[0], operands[3]), factor), operands[2]);
     }
@@ -125,8 +128,8 @@ static void convert_row_norm(onnx_call *call) {
                         .epsilon = onnx_real(call, "epsilon", DEFAULT_EPSILON)};
     onnx_ignore_attr(call, "stash_type");
     const miai_node *x = as_single(g, call->inputs[0]);
-    const miai_node *scale = as_single(g, call->inputs[1]);
-    const miai_node *bias = onnx_input(call, 2) ? as_single(g, call->inputs[2]) : NULL;
+    const miai_node *scale = as_single(g, fitting(call, call->inputs[1], x, "scale"));
+    const miai_node *bias = onnx_input(call, 2) ? as_single(g, fitting(call, call->inputs[2], x, "bias")) : NULL;
     call->outputs[0] = as_type(g, normalize_rows(g, op, x, scale, bias, &attrs), call->inputs[1]->dtype);
     if (op == MIAI_OP_LAYER_NORMALIZATION && (onnx_wants_output(call, 1) || onnx_wants_output(call, 2))) {
         give_row_statistics(call, x, &attrs);
@@ -139,8 +142,12 @@ static const miai_node *scale_channels(onnx_call *call, const miai_node *x) {
     if (!x) {
         return NULL;
     }
-    const miai_node *scaled = times(g, x, along_axis(g, as_single(g, call->inputs[1]), 1, x->rank));
-    return plus(g, scaled, along_axis(g, as_single(g, call->inputs[2]), 1, x->rank));
+    if (call->inputs[1]->rank != 1 || call->inputs[2]->rank != 1) {
+        return onnx_refuse(call, "the scale and the bias must be vectors");
+    }
+    const miai_node *scale = fitting(call, along_axis(g, as_single(g, call->inputs[1]), 1, x->rank), x, "scale");
+    const miai_node *bias = fitting(call, along_axis(g, as_single(g, call->inputs[2]), 1, x->rank), x, "bias");
+    return plus(g, times(g, x, scale), bias);
 }
 
 /* InstanceNormalization has a group for each channel. Before opset 21, GroupNormalization scales whole groups. */

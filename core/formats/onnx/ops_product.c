@@ -81,7 +81,7 @@ static const miai_node *minus_zero_point(onnx_call *call, size_t position) {
         zero = insert_axes(g, zero, 1, 1); /* one for each row */
     }
     x = build_cast(g, x, MIAI_F32);
-    return zero ? minus(g, x, build_cast(g, zero, MIAI_F32)) : x;
+    return zero ? minus(g, x, build_cast(g, fitting(call, zero, x, "zero point"), MIAI_F32)) : x;
 }
 
 static void convert_matmul_integer(onnx_call *call) {
@@ -122,7 +122,7 @@ static void convert_gemm(onnx_call *call) {
     const miai_node *addend = onnx_input(call, 2);
     double beta = onnx_real(call, "beta", 1);
     if (addend && beta != 0) {
-        y = plus(g, y, gemm_term(call, widened(g, addend), beta));
+        y = plus(g, y, gemm_term(call, widened(g, fitting(call, addend, y, "bias")), beta));
     }
     call->outputs[0] = as_type(g, y, call->inputs[0]->dtype);
 }

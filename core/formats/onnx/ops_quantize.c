@@ -25,12 +25,13 @@ static const miai_node *spread_parameter(onnx_call *call, const miai_node *param
         return onnx_refuse(call, "the scale and zero point do not fit the input and block_size %lld", (long long)block);
     }
     if (block == 0) {
-        return along_axis(g, parameter, axis, x->rank);
+        return fitting(call, along_axis(g, parameter, axis, x->rank), x, "scale or zero point");
     }
     const miai_node *size = size_of(g, x, axis);
     const miai_node *covered = scaled_by(g, size_of(g, parameter, axis), (double)block);
     onnx_require(call, build_binary(g, MIAI_OP_LESS_OR_EQUAL, size, covered), "there are fewer scales than blocks");
-    return build_gather(g, parameter, build_with_scalar(g, MIAI_OP_DIV, count_up(g, size), (double)block), axis);
+    const miai_node *blocks = build_with_scalar(g, MIAI_OP_DIV, count_up(g, size), (double)block);
+    return fitting(call, build_gather(g, parameter, blocks, axis), x, "scale or zero point");
 }
 
 /* The cast saturates. */

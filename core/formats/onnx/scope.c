@@ -1,9 +1,7 @@
 /* The tensors that names stand for. */
 #include "core/formats/onnx/reader.h"
 
-#include "core/base/json.h"
-
-#include <string.h>
+#include "core/base/utf8.h"
 
 bool reader_failed(const onnx_reader *reader) {
     return graph_status(reader->g, NULL) != MIAI_OK;
@@ -21,7 +19,7 @@ void *reader_alloc(onnx_reader *reader, size_t count, size_t size) {
 }
 
 bool reader_check_name(onnx_reader *reader, const char *name) {
-    if (json_check_characters(name, strlen(name), MIAI_ERROR_MODEL, NULL) != MIAI_OK) {
+    if (!utf8_is_valid(name)) {
         graph_fail(reader->g, MIAI_ERROR_MODEL, "a name is not UTF-8: the file is damaged");
     }
     return !reader_failed(reader);
