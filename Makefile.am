@@ -17,6 +17,7 @@ lib_LTLIBRARIES =
 noinst_LTLIBRARIES =
 check_LTLIBRARIES =
 pluginexec_LTLIBRARIES =
+EXTRA_LTLIBRARIES =
 TESTS =
 BUILT_SOURCES =
 CLEANFILES =
@@ -39,6 +40,7 @@ include bench/local.mk
 include tests/packages/local.mk
 include tests/local.mk
 include tests/metal/local.mk
+include tests/fuzz/local.mk
 
 # Everything that is compiled, the tests' programs included.
 # Generated headers come first, which automake sees to only for its own targets.

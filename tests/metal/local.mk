@@ -3,7 +3,7 @@ EXTRA_DIST += tests/metal/README.md tests/metal/apple_headers.py tests/metal/met
 
 .PHONY: check-metal
 if BUILD_METAL_STAND_IN
-EXTRA_LTLIBRARIES = tests/metal/stand-in.la
+EXTRA_LTLIBRARIES += tests/metal/stand-in.la
 CLEANFILES += tests/metal/stand-in.la
 tests_metal_stand_in_la_CPPFLAGS = -D_GNU_SOURCE $(XXHASH_CFLAGS) -DSTAND_IN_PYTHON='"$(PYTHON)"' \
 	-DSTAND_IN_SOURCES='"$(abs_top_srcdir)/tests/metal"' -DSTAND_IN_CACHE='"$(abs_top_builddir)/tests/metal/cache"'
