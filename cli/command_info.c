@@ -26,6 +26,9 @@ static cJSON *run_info(cli_job *job) {
                 report_nest(report, "session", miai_report_session(job->session, error), error) &&
                 report_nest(report, "plan", plan_report(job, &inputs), error);
     if (done) {
+        /* As text, since cJSON would drop the last digits of some numbers. */
+        cJSON *metadata = cJSON_CreateRaw(miai_model_metadata_json(job->model));
+        cJSON_ReplaceItemInObjectCaseSensitive(cJSON_GetObjectItemCaseSensitive(report, "model"), "metadata", metadata);
         inputs_describe(&inputs, report);
     }
     inputs_free(&inputs);

@@ -69,6 +69,7 @@ void graph_free(graph *g) {
     free(g->nodes);
     free(g->inputs);
     free(g->outputs);
+    map_free(&g->folded);
     dim_table_free(&g->dims);
     region_free(&g->memory);
     free(g);

@@ -50,6 +50,7 @@ typedef struct graph {
     /* Of all the constants that were made in it and in the graphs that it came from, and of those that were folded. */
     int64_t constant_bytes;
     int64_t folded_bytes;
+    map folded; /* its constants by what they were folded from, so that a repeat costs nothing */
 
     /* If set, graph_add gives what this makes of each new node. */
     const miai_node *(*after_add)(struct graph *g, const miai_node *node);

@@ -12,6 +12,8 @@
 #define LARGEST_GROWN_BYTES ((size_t)64 << 20)
 /* Shapes may depend on results up to this size, so those are folded even when the budget is spent. */
 #define LARGEST_NEEDED_BYTES ((size_t)LIMIT_DECIDING_BYTES)
+/* A smaller result costs less than its node, and keeps its own name in reports. */
+#define LARGEST_REPEATED_BYTES 256
 #define SWEEP_AFTER_BYTES ((size_t)32 << 20)
 #define ENTRY_OVERHEAD_BYTES 256
 
@@ -37,9 +39,6 @@ const miai_node *fold_constant(graph *g, miai_dtype dtype, int rank, const int64
 }
 
 static bool is_foldable(const graph *g, const miai_node *node) {
-    if (node->input_count == 0 || !node_is_sized(node)) {
-        return false;
-    }
     if (node->op == MIAI_OP_SHAPE) {
         return node_is_sized(node->inputs[0]);
     }
@@ -81,11 +80,19 @@ static blob *evaluate(graph *g, const miai_node *node) {
     return result;
 }
 
-static blob *evaluate_once(graph *g, const miai_node *node, fold_cache *cache) {
-    uint64_t key = attrs_hash(node->op, node->attrs, 0);
+/* Stands for the node's result, if that follows from the values of its inputs and all of them are constants. */
+static bool find_key(const miai_node *node, uint64_t *key) {
+    *key = attrs_hash(node->op, node->attrs, 0);
     for (size_t i = 0; i < node->input_count; i++) {
-        key = hash_bytes(&node->inputs[i]->content_id, sizeof(uint64_t), key);
+        if (!node->inputs[i]->data) {
+            return false;
+        }
+        *key = hash_bytes(&node->inputs[i]->content_id, sizeof(uint64_t), *key);
     }
+    return true;
+}
+
+static blob *evaluate_once(graph *g, const miai_node *node, uint64_t key, fold_cache *cache) {
     fold_entry *entry = map_get(&cache->by_key, &key, sizeof key);
     if (entry) {
         return blob_retain(entry->result);
@@ -102,10 +109,8 @@ static blob *evaluate_once(graph *g, const miai_node *node, fold_cache *cache) {
     return result;
 }
 
-const miai_node *fold_node(graph *g, const miai_node *node, fold_cache *cache) {
-    if (!node || !is_foldable(g, node)) {
-        return node;
-    }
+/* `key` is NULL for a result that is not worth sharing. */
+static const miai_node *fold_anew(graph *g, const miai_node *node, const uint64_t *key, fold_cache *cache) {
     /* What must be folded may take as much again. */
     if (g->folded_bytes + (int64_t)miai_node_bytes(node) > budget_of(g) + LIMIT_FOLDED_BYTES) {
         return graph_fail(
@@ -116,9 +121,30 @@ const miai_node *fold_node(graph *g, const miai_node *node, fold_cache *cache) {
     if (node->op == MIAI_OP_SHAPE) {
         result = blob_copy(node->inputs[0]->shape, miai_node_bytes(node));
     } else {
-        result = cache && miai_node_count(node) > 0 ? evaluate_once(g, node, cache) : evaluate(g, node);
+        result = cache && key ? evaluate_once(g, node, *key, cache) : evaluate(g, node);
     }
     return rewrite_keep_names(g, fold_constant(g, node->dtype, node->rank, node->shape, result), node);
+}
+
+static const miai_node *remember(graph *g, uint64_t key, const miai_node *constant) {
+    const uint64_t *kept = region_copy(&g->memory, &key, sizeof key);
+    return kept && map_put(&g->folded, kept, sizeof key, constant) ? constant : graph_no_memory(g);
+}
+
+const miai_node *fold_node(graph *g, const miai_node *node, fold_cache *cache) {
+    if (!node || node->input_count == 0 || !node_is_sized(node)) {
+        return node;
+    }
+    uint64_t key = 0;
+    bool has_key = miai_node_count(node) > 0 && find_key(node, &key);
+    /* Tied weights may be transposed anew for each of their many uses. */
+    bool is_shared = has_key && miai_node_bytes(node) > LARGEST_REPEATED_BYTES;
+    const miai_node *earlier = is_shared ? map_get(&g->folded, &key, sizeof key) : NULL;
+    if (earlier || !is_foldable(g, node)) {
+        return earlier ? earlier : node;
+    }
+    const miai_node *constant = fold_anew(g, node, has_key ? &key : NULL, cache);
+    return constant && is_shared ? remember(g, key, constant) : constant;
 }
 
 static void sweep(fold_cache *cache, bool everything) {

@@ -1,4 +1,5 @@
 /* The report on a model as it was loaded. */
+#include "core/formats/number.h"
 #include "core/runtime/model.h"
 
 #include "core/base/error.h"
@@ -29,6 +30,6 @@ char *miai_report_model(const miai_model *model, miai_error *error) {
     }
     report_op_counts(&json, json.root, counts);
     json_add_number(&json, json.root, "parameter_count", (double)parameters);
-    json_add(&json, json.root, "metadata", cJSON_Duplicate(model->net.metadata, true));
+    json_add(&json, json.root, "metadata", number_printable_copy(model->net.metadata));
     return json_finish_text(&json, error);
 }

@@ -1,3 +1,4 @@
+#include "core/formats/number.h"
 #include "core/runtime/model.h"
 
 #include "core/base/error.h"
@@ -76,7 +77,9 @@ static miai_status describe_model(miai_model *model, const char *source, miai_er
                          LIMIT_INPUTS);
     }
     net->metadata = net->metadata ? net->metadata : cJSON_CreateObject();
-    model->metadata_text = net->metadata ? json_print(net->metadata, error) : NULL;
+    cJSON *printable = number_printable_copy(net->metadata);
+    model->metadata_text = printable ? json_print(printable, error) : NULL;
+    cJSON_Delete(printable);
     model->source = region_text(&model->memory, source);
     model->inputs = region_alloc(&model->memory, g->input_count, sizeof *model->inputs);
     model->outputs = region_alloc(&model->memory, g->result_count, sizeof *model->outputs);

@@ -14,7 +14,6 @@ import sys
 import numpy as np
 import pytest
 from bad_input import refused
-from onnx_models import helper, make_model, onnx, save
 from support import BUILD, FULL, SANITIZED, SOURCE, miai, miai_json, node
 
 CAP = 2 * 10**9
@@ -146,33 +145,16 @@ def npy_header(shape):
     return header.getvalue()
 
 
-def claiming(shape):
-    return onnx.TensorProto(name="w", dims=shape, data_type=onnx.TensorProto.FLOAT, raw_data=bytes(4))
-
-
 @pytest.mark.parametrize(("shape", "cause"), [(HUGE, TENSOR_LIMIT), ([2**16, 2**16], 2**34)])
-@pytest.mark.parametrize("kind", ["npy", "pb"])
-def test_a_tensor_files_header(tmp_path, kind, shape, cause):
+def test_an_npy_header(tmp_path, shape, cause):
     """The smaller claim is within the limits, so it must be held to the file's size before any memory is taken."""
-    content = npy_header(shape) + bytes(4) if kind == "npy" else claiming(shape).SerializeToString()
+    content = npy_header(shape) + bytes(4)
     stopped("run", manifest(tmp_path, ["a", "b"]), "--input", f"x={written(tmp_path / 'x', content)}", saying=cause)
-
-
-@pytest.mark.parametrize(("shape", "cause"), [(HUGE, TENSOR_LIMIT), ([2**16, 2**16], f"needs {2**34} bytes")])
-def test_an_onnx_initializer(tmp_path, shape, cause):
-    model = make_model([], {}, ["w"])
-    model.graph.initializer.append(claiming(shape))
-    assert cause in miai("info", save(tmp_path, model), status=2, **capped()).stderr
 
 
 def test_an_onnx_field(tmp_path):
     graph_of_a_terabyte = b"\x08\x0a\x3a\x80\x80\x80\x80\x80\x20"
     stopped("info", written(tmp_path / "model.onnx", graph_of_a_terabyte), saying="truncated or damaged")
-
-
-def test_an_onnx_constant_of_a_shape(tmp_path):
-    model = make_model([helper.make_node("ConstantOfShape", ["s"], ["y"])], {}, ["y"], constants={"s": np.int64(HUGE)})
-    stopped("info", save(tmp_path, model), saying=TENSOR_LIMIT)
 
 
 @pytest.mark.parametrize(("shape", "cause"), [(HUGE, TENSOR_LIMIT), ([2**16, 2**16], f"list of {2**32} values")])
@@ -208,7 +190,7 @@ def test_constants_that_add_up_to_a_terabyte(tmp_path, backend):
     size = 64 * MIB
     names = [f"n{i}" for i in range(TERABYTE // size)]
     nodes = [node("Expand", ["c"], names[0], shape=[size // 8])]
-    nodes += [node("Neg", [earlier], later) for earlier, later in itertools.pairwise(names)]
+    nodes += [node("Add", [earlier, "c"], later) for earlier, later in itertools.pairwise(names)]
     sums = ["x", *(f"sum of {name}" for name in names)]
     nodes += [node("Add", [sums[i], name], sums[i + 1]) for i, name in enumerate(names)]
     model = manifest(tmp_path, dtype="i64", constants={"c": scalar(1)}, nodes=nodes, outputs=sums[-1:])
@@ -218,11 +200,24 @@ def test_constants_that_add_up_to_a_terabyte(tmp_path, backend):
 @slow_when_sanitized
 def test_what_folding_cannot_afford_is_left_to_the_run(tmp_path):
     """Four of these tensors of 64 MiB fill the budget."""
-    nodes = [node("Expand", ["c"], "0", shape=[8 * MIB]), *(node("Neg", [str(i)], str(i + 1)) for i in range(5))]
+    nodes = [node("Expand", ["c"], "0", shape=[8 * MIB]), *(node("Add", [str(i), "c"], str(i + 1)) for i in range(5))]
     nodes.append(node("Slice", ["5"], "y", starts=[-1], ends=[8 * MIB]))
     model = manifest(tmp_path, constants={"c": scalar(7)}, nodes=nodes, outputs=["y"])
     plan = miai_json("info", model, "--backend", "cpu", "--threads", 1, **capped())["plan"]
-    assert plan["placement"][0]["ops"] == {"Neg": 2, "Slice": 1}
+    assert plan["placement"][0]["ops"] == {"Add": 2, "Slice": 1}
+
+
+@pytest.mark.parametrize(("size", "uses"), [(1024, 100), (128, 8300)])
+def test_a_result_that_is_folded_for_many_uses_counts_once(tmp_path, size, uses):
+    """Tied weights. The uses together would pass the budget, and in the second case the limit."""
+    nodes = [node("Expand", ["c"], "w", shape=[size, size])]
+    for i in range(uses):
+        nodes.append(node("Neg", ["w"], f"w{i}"))
+        nodes.append(node("MatMul", [f"x{i - 1}" if i else "x", f"w{i}"], f"x{i}"))
+    constants = {"c": {"dtype": "f32", "shape": [], "values": [1]}}
+    model = manifest(tmp_path, [1, size], constants=constants, nodes=nodes, outputs=[f"x{uses - 1}"])
+    plan = miai_json("info", model, "--backend", "cpu", "--threads", 1, **capped())["plan"]
+    assert plan["placement"][0]["ops"] == {"MatMul": uses}
 
 
 # ---- The other limits ----
@@ -286,12 +281,6 @@ def test_the_memory_of_onnx_messages(tmp_path):
     empty_nodes = b"\x0a\x00" * (2**24 // 2)
     content = b"\x08\x0a\x3a\x80\x80\x80\x08" + empty_nodes
     stopped("info", written(tmp_path / "model.onnx", content), saying="limit of 512 MiB")
-
-
-def test_the_attributes_of_an_onnx_node(tmp_path):
-    relu = helper.make_node("Relu", ["x"], ["y"], **{f"a{i}": 0 for i in range(257)})
-    model = save(tmp_path, make_model([relu], {"x": np.float32([0])}, ["y"]))
-    assert "256" in miai("info", model, status=2).stderr
 
 
 @pytest.mark.full

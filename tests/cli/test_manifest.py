@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from bad_input import cut_lengths, fits_schema, refused
 from manual import examples
-from support import DTYPES, miai, node, run_model, validate
+from support import DTYPES, miai, miai_json, node, run_model, validate, write_manifest
 
 REFERENCE = ("--backend", "reference")
 HASH, ROOT = examples("manifest.md", "json")
@@ -398,3 +398,10 @@ def test_characters_that_would_be_lost_are_refused(tmp_path, name):
 def test_any_other_character_is_kept(tmp_path):
     name = "\x80\u07ff\u0800\ud7ff\ue000\uffff\U00010000\U0010ffff \\u0000"
     assert convert(named(tmp_path, json.dumps(name, ensure_ascii=False)[1:-1].encode()))[1]["name"] == name
+
+
+def test_metadata_keeps_every_digit(tmp_path):
+    metadata = {"sum": 0.1 + 0.2, "deep": [{"steps": 2**53 - 1, "near": 1 + 2**-52}]}
+    inputs = {"x": np.float32([1])}
+    model = write_manifest(tmp_path, inputs, [node("Neg", ["x"], "y")], ["y"], metadata=metadata)
+    assert miai_json("info", model)["model"]["metadata"] == metadata

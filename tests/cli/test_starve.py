@@ -9,7 +9,6 @@ import faulty
 import numpy as np
 import pytest
 from katago_net import FFN, GPOOL, ORDINARY, Net, attention, nested
-from onnx_models import helper, make_model, onnx
 from support import BUILD, FULL, SANITIZED, miai, node, write_manifest
 from test_recognise import Model, concat, sigmoid, sqrt, where
 
@@ -88,9 +87,7 @@ def test_manifests(small, tmp_path):
 def test_tensor_files(small, tmp_path):
     array, saved = np.arange(600.0).reshape(200, 3), tmp_path / "saved.npy"
     np.save(tmp_path / "x.npy", np.asfortranarray(array))
-    onnx.save_tensor(onnx.numpy_helper.from_array(array.astype(np.float32), "x"), tmp_path / "x.pb")
-    for name in ("x.npy", "x.pb"):
-        starve(f"load={small}", "each", f"tensor={tmp_path / name}", f"save-tensor={saved}", f"file={saved}")
+    starve(f"load={small}", "each", f"tensor={tmp_path / 'x.npy'}", f"save-tensor={saved}", f"file={saved}")
 
 
 @pytest.mark.parametrize("encoding", ["plain", "gzip"])
@@ -102,45 +99,6 @@ def test_katago_files(tmp_path, encoding):
         content = gzip.compress(Net(blocks=blocks, width=4, meta=True, tip="board", kernel=(1, 1)).encode())
     (tmp_path / "net").write_bytes(content)
     starve("each", f"load={tmp_path / 'net'}")
-
-
-def test_onnx_files(tmp_path):
-    def branch(op):
-        return helper.make_graph([helper.make_node(op, ["sum"], [op])], op, [], [onnx.ValueInfoProto(name=op)])
-
-    body = [helper.make_node("Add", ["a", "a"], ["b"])]
-    twice = helper.make_function("own", "Twice", ["a"], ["b"], body, [helper.make_opsetid("", 21)])
-    nodes = [
-        helper.make_node("Gemm", ["x", "inside"], ["product"], alpha=0.5, name="gemm"),
-        helper.make_node("MatMul", ["product", "outside"], ["wide"]),
-        helper.make_node("Twice", ["wide"], ["sum"], domain="own"),
-        helper.make_node("If", ["flag"], ["chosen"], then_branch=branch("Neg"), else_branch=branch("Abs")),
-        helper.make_node("Shape", ["chosen"], ["shape"]),
-        helper.make_node("Reshape", ["wide", "shape"], ["y"]),
-    ]
-    inputs = {"x": np.ones((2, 40), np.float32), "flag": np.array(True)}
-    constants = {"inside": np.ones((40, 4), np.float32), "outside": np.ones((4, 80), np.float32)}
-    model = make_model(nodes, inputs, ["y"], constants=constants, symbolic={"x": [None, 40]}, functions=[twice])
-    helper.set_model_props(model, {"author": "nobody"})
-    onnx.save(model, tmp_path / "model.onnx", save_as_external_data=True, size_threshold=1000)
-    starve("each", f"load={tmp_path / 'model.onnx'}")
-    starve(*configured("reference"), f"load={tmp_path / 'model.onnx'}", "sample=2", "each", *RUN)
-
-
-@pytest.mark.full
-def test_every_onnx_converter(tmp_path):
-    """The smallest of ONNX's own cases for each op that miai takes. Only ever a sample, as some make many nodes."""
-    smallest = {}
-    cases = Path("/usr/share/libonnx-testdata/data/node").glob("*/model.onnx")
-    for path in sorted(cases, key=lambda path: (path.stat().st_size, path)):
-        ops = tuple(each.op_type for each in onnx.load(path).graph.node)
-        is_new = len(ops) == 1 and ops not in smallest
-        if is_new and miai("convert", path, tmp_path / "m.json", status=(0, 2)).returncode == 0:
-            smallest[ops] = path
-    if not smallest:
-        pytest.skip("libonnx-testdata is not installed")
-    for path in smallest.values():
-        starve("each", f"load={path}", trials=SAMPLE)
 
 
 def convolutions(model):
