@@ -43,7 +43,7 @@ def run_on_ray(session: miai.Session, batches: list[Batch], options: argparse.Na
         ray.init(options.address)
     else:
         ray.init("local", num_cpus=cpus, include_dashboard=False)
-    actor = ray.remote(num_cpus=options.threads)(Worker)
+    actor = ray.remote(num_cpus=options.threads, num_gpus=options.gpus)(Worker)
     # Each batch goes to the next worker that is free, and the results come in the batches' order.
     pool = ActorPool([actor.remote(session, number) for number in range(options.workers)])
     results = list(pool.map(lambda worker, batch: worker.run.remote(batch), batches))
@@ -59,12 +59,13 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("outputs", type=Path, help="a folder that gets NAME.npy for each output")
     parser.add_argument("--workers", type=int, default=2, help="actors; 0 runs without Ray (default: 2)")
     parser.add_argument("--threads", type=int, default=1, help="threads of each worker (default: 1)")
+    parser.add_argument("--gpus", type=float, default=0, help="GPUs that Ray reserves for each worker (default: 0)")
     parser.add_argument("--rows", type=int, default=16, help="rows in a batch (default: 16)")
     parser.add_argument("--backend", default="cpu", help="(default: cpu)")
     parser.add_argument("--address", help="of a Ray cluster that is running (default: start one on this machine)")
     options = parser.parse_args()
-    if options.workers < 0 or options.threads < 1 or options.rows < 1:
-        parser.error("--threads and --rows must be at least 1, and --workers at least 0")
+    if options.workers < 0 or options.gpus < 0 or options.threads < 1 or options.rows < 1:
+        parser.error("--threads and --rows must be at least 1, and --workers and --gpus at least 0")
     return options
 
 

@@ -1,7 +1,7 @@
 """Where a model comes from, and what it declares."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -20,7 +20,7 @@ class TensorInfo:
     """An input or output, as the model declares it."""
 
     name: str
-    shape: list[int | str | None] | None
+    shape: list[int | str | None] | None = field(hash=False)
     """A str is a symbolic size. None is a size, or a whole shape, that only a run can tell."""
     type: str
     """As in ONNX Runtime, such as "tensor(float)"."""

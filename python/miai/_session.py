@@ -5,7 +5,7 @@ import threading
 import weakref
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
-from typing import Any, Literal, Self, overload
+from typing import Any, Literal, Self, final, overload
 
 from numpy.typing import ArrayLike
 
@@ -17,6 +17,7 @@ from ._native import Report
 from ._runner import Runner
 
 
+@final
 class Session:
     """A model on opened backends. Any number of threads may run it at once.
 

@@ -62,7 +62,7 @@ def compile_library(root: str, copy: Path) -> list[Path]:
     build.mkdir()
     flags = f"CFLAGS={os.environ.get('CFLAGS') or '-O2'}"
     jobs = [] if "MAKEFLAGS" in os.environ else [f"-j{os.cpu_count() or 1}"]
-    run(copy, "autoreconf", "--install", advice=ADVICE)
+    run(copy, "autoreconf", "--force", "--install", advice=ADVICE)
     run(build, "../configure", "--quiet", *CONFIGURE_OPTIONS, flags, advice=ADVICE)
     run(build, "make", "--silent", "generated")
     run(build, "make", "--silent", *jobs, *PRODUCTS)
