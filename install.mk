@@ -19,10 +19,15 @@ $(TEMPLATES:.in=): $(TEMPLATES) config.status
 		-e 's|@includedir[@]|$(includedir)|g' -e 's|@sysconfdir[@]|$(sysconfdir)|g' -e 's|@docdir[@]|$(docdir)|g' \
 		-e 's|@plugindir[@]|$(plugindir)|g' -e 's|@schemadir[@]|$(schemadir)|g' $(srcdir)/$@.in >$@.tmp && mv $@.tmp $@
 
+# A link into the source tree would be dead in the installed manual, so it becomes a path.
+UNLINK_SOURCES = s|\[\([^][]*\)\](\.\./\([^)]*\))|\1 (`\2` in the sources)|g
+
 install-data-local:
 	$(MKDIR_P) "$(DESTDIR)$(schemadir)" "$(DESTDIR)$(docdir)/manual"
 	$(INSTALL_DATA) $(srcdir)/schemas/*.json "$(DESTDIR)$(schemadir)"
-	$(INSTALL_DATA) $(srcdir)/docs/*.md $(srcdir)/docs/*.svg "$(DESTDIR)$(docdir)/manual"
+	$(INSTALL_DATA) $(srcdir)/docs/*.svg "$(DESTDIR)$(docdir)/manual"
+	for file in $(srcdir)/docs/*.md; do page="$(DESTDIR)$(docdir)/manual/$${file##*/}"; \
+		$(SED) '$(UNLINK_SOURCES)' $$file >"$$page" && chmod 644 "$$page" || exit; done
 
 # Nothing reads libtool's .la files: pkg-config serves the linker, and plugins are opened by their own names.
 install-exec-hook:

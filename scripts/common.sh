@@ -7,7 +7,8 @@ JOBS=$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
 BUILD_PACKAGES=(build-essential autoconf automake libtool pkg-config libcjson-dev zlib1g-dev libxxhash-dev
     libprotobuf-c-dev protobuf-c-compiler ocl-icd-opencl-dev libclblast-dev)
 TEST_PACKAGES=(bash-completion check locales python3-venv libonnx-testdata pocl-opencl-icd oclgrind)
-SYSTEM_TEST_PACKAGES=(bash-completion check python3-jsonschema python3-numpy python3-pytest python3-pytest-xdist)
+SYSTEM_TEST_PACKAGES=(bash-completion check locales python3-jsonschema python3-numpy python3-pytest
+    python3-pytest-xdist)
 LINT_PACKAGES=(git check clang-format clang-tidy shellcheck python3-venv)
 
 say() {

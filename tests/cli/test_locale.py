@@ -22,6 +22,8 @@ def comma(tmp_path_factory):
         return {}
     if sys.platform == "darwin":
         return {"LC_ALL": "", "LC_NUMERIC": "de_DE.UTF-8"}
+    if not os.path.exists("/usr/share/i18n/locales/de_DE"):
+        pytest.skip("the sources of the C library's locales are not installed")
     folder = tmp_path_factory.mktemp("locales")
     subprocess.run(["localedef", "-i", "de_DE", "-f", "ISO-8859-1", folder / "comma"], check=True)
     return {"LC_ALL": "", "LC_NUMERIC": "comma", "LOCPATH": str(folder)}
