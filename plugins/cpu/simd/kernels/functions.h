@@ -5,13 +5,14 @@ typedef uint32_t vec_bits __attribute__((vector_size(sizeof(vec))));
 #ifndef WIDE_ROWS /* a layer may offer a second register tile, which is one vector wider */
 #define WIDE_ROWS STRIP_ROWS
 #define MOST_VECTORS PANEL_VECTORS
+#define ROWS_BESIDE(vectors) STRIP_ROWS
 #else
 #define MOST_VECTORS (PANEL_VECTORS + 1)
+#define ROWS_BESIDE(vectors) ((vectors) > PANEL_VECTORS ? WIDE_ROWS : STRIP_ROWS)
 #endif
 #ifndef DROPS_ZEROS /* and the two functions that zeros.h needs */
 #define DROPS_ZEROS 0
 #endif
-#define ROWS_BESIDE(vectors) ((vectors) > PANEL_VECTORS ? WIDE_ROWS : STRIP_ROWS)
 typedef vec strip_sums[STRIP_ROWS][MOST_VECTORS];
 
 #define SIGN_BIT 0x80000000U

@@ -231,20 +231,20 @@ typedef void (*strip_fn)(const product *work, size_t first_row, fetcher *fetch);
             multiply_strip(work, first_row, fetch, rows, vectors, is_shortened);                                       \
         }                                                                                                              \
     }
-#define DEFINE_STRIPS(name, is_shortened, rows)                                                                        \
-    DEFINE_STRIP(name, is_shortened, rows, 1)                                                                          \
-    DEFINE_STRIP(name, is_shortened, rows, 2) DEFINE_STRIP(name, is_shortened, rows, 3)                                \
-        DEFINE_STRIP(name, is_shortened, rows, 4)
+/* clang-format off */
+#define DEFINE_STRIPS(name, is_shortened, rows) \
+    DEFINE_STRIP(name, is_shortened, rows, 1) DEFINE_STRIP(name, is_shortened, rows, 2) \
+    DEFINE_STRIP(name, is_shortened, rows, 3) DEFINE_STRIP(name, is_shortened, rows, 4)
 #define LIST_STRIPS(name, rows) {name##_##rows##x1, name##_##rows##x2, name##_##rows##x3, name##_##rows##x4},
-#define EACH_HEIGHT(X, ...)                                                                                            \
-    X(__VA_ARGS__, 1)                                                                                                  \
-    X(__VA_ARGS__, 2) X(__VA_ARGS__, 3) X(__VA_ARGS__, 4) X(__VA_ARGS__, 5) X(__VA_ARGS__, 6) X(__VA_ARGS__, 7)        \
-        X(__VA_ARGS__, 8) X(__VA_ARGS__, 9)
+#define EACH_HEIGHT(X, ...) \
+    X(__VA_ARGS__, 1) X(__VA_ARGS__, 2) X(__VA_ARGS__, 3) X(__VA_ARGS__, 4) X(__VA_ARGS__, 5) \
+    X(__VA_ARGS__, 6) X(__VA_ARGS__, 7) X(__VA_ARGS__, 8) X(__VA_ARGS__, 9)
+/* clang-format on */
 
 EACH_HEIGHT(DEFINE_STRIPS, strip, false)
 
 INLINE size_t count_strips(const product *work) {
-    return work->vectors > PANEL_VECTORS ? divide_up(work->rows, WIDE_ROWS) : divide_up(work->rows, STRIP_ROWS);
+    return divide_up(work->rows, ROWS_BESIDE(work->vectors));
 }
 
 /* Strips have even heights: a short one could not keep the multipliers busy. */
