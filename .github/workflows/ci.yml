@@ -75,3 +75,27 @@ jobs:
 
       - name: Build, install and use them
         run: scripts/test-packages
+
+  python:
+    name: The Python package
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+
+      - name: Test it in the tree and as a wheel
+        run: scripts/test-python
+
+  fuzz:
+    name: The fuzzers' short pass
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+
+      - name: Build and run them
+        run: scripts/fuzz

@@ -11,6 +11,7 @@ from xml.etree import ElementTree
 
 import faulty
 import pytest
+from manual import examples
 from support import LEVELS, SOURCE, miai, miai_json
 
 # Otherwise AddressSanitizer turns the signal into an exit status.
@@ -207,7 +208,7 @@ def test_junit_holds_any_message(tmp_path, unruly):
 
 def test_the_manuals_planted_mistake_fails_max(tmp_path):
     """That backend takes only a single number as the second operand, so the extremes must come in that form too."""
-    source = (SOURCE / "docs/backends.md").read_text().split("```c\n")[1].split("```")[0]
+    source = examples("backends.md", "c")[0]
     (tmp_path / "mine.c").write_text(source.replace(" || isnan(x[i])", ""))
     build_plugin(tmp_path, "mine", tmp_path / "mine.c")
     report = conform("--backend", "mine", "--set", f"plugin_path={tmp_path}", "--filter", "Max/f32/*", status=1)
