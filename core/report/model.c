@@ -1,8 +1,8 @@
 /* The report on a model as it was loaded. */
-#include "core/formats/number.h"
 #include "core/runtime/model.h"
 
 #include "core/base/error.h"
+#include "core/formats/number.h"
 #include "core/report/common.h"
 
 char *miai_report_model(const miai_model *model, miai_error *error) {

@@ -1,9 +1,9 @@
-#include "core/formats/number.h"
 #include "core/runtime/model.h"
 
 #include "core/base/error.h"
 #include "core/base/reload.h"
 #include "core/formats/manifest.h"
+#include "core/formats/number.h"
 #include "core/graph/constants.h"
 #include "core/runtime/config.h"
 #include "core/runtime/finite.h"
