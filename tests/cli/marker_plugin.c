@@ -8,13 +8,25 @@
 
 static float mark = MARK;
 
+/* strtof would want the locale's decimal mark, and an option always has a point. */
+static float read_decimal(const char *text) {
+    char *end = NULL;
+    float value = (float)strtol(text, &end, 10);
+    float unit = 1;
+    for (const char *digit = end + (*end == '.'); *digit; digit++) {
+        unit *= 10;
+        value += (float)(*digit - '0') / unit;
+    }
+    return value;
+}
+
 static miai_status open_device(const miai_host *host, const miai_open_args *args, miai_opened *opened,
                                miai_error *error) {
     (void)args;
     (void)opened;
     (void)error;
     const char *value = host->option(host, "value");
-    mark = value ? strtof(value, NULL) : MARK;
+    mark = value ? read_decimal(value) : MARK;
     return MIAI_OK;
 }
 

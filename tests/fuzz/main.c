@@ -86,7 +86,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv) {
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    if (budget_seconds > 0 && clock() / CLOCKS_PER_SEC >= budget_seconds) {
+    if (budget_seconds > 0 && (long)(clock() / CLOCKS_PER_SEC) >= budget_seconds) {
         print_tally();
         raise(SIGUSR1); /* asks libFuzzer to print its figures and stop */
         return 0;
