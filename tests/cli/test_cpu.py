@@ -182,6 +182,7 @@ def test_convolutions_that_leave_out_zeros(tmp_path, isa, threads):
             g.input(filters, 1, 1),
         )
     g.conv(mostly_negative(g, 2, 70, 7, 6), 70, 128, strides=[2, 2])
+    g.conv(g.given(np.float32(g.random.random((2, 22, 9, 11)) < 0.08)), 22, 96, 5)  # a board's planes
     g.conv(mostly_negative(g, 2, 140, 3, 3), 140, 128, 1, group=2)
     g.conv(g.add("Relu", g.given(np.full((1, 64, 3, 3), -1, np.float32))), 64, 64, 1)
     holed = np.zeros((1, 64, 2, 6), np.float32)
@@ -190,7 +191,7 @@ def test_convolutions_that_leave_out_zeros(tmp_path, isa, threads):
     g.check(tmp_path, isa, threads)
     plan = miai_json("info", *g.arguments(tmp_path, isa))
     kernels = [step["kernel"] for step in plan["plan"]["steps"] if step["kernel"].startswith("conv")]
-    assert {name.endswith("_sparse") for name in kernels} == {plan["session"]["backends"][0]["variant"] == "avx512"}
+    assert {name.endswith("_sparse") for name in kernels} == {plan["session"]["backends"][0]["variant"].startswith("avx")}
 
 
 def test_zero_times_an_infinite_weight_is_not_left_out(tmp_path):

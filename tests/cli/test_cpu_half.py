@@ -135,7 +135,7 @@ def test_products_around_vectors_blocks_and_chunks(layers, isa):
 
 def test_convolutions(layers, isa):
     expected = {}
-    for channels, filters, size, stride, groups in [(260, 257, 1, 1, 1), (45, 70, 5, 1, 1), (240, 160, 3, 2, 2)]:
+    for channels, filters, size, stride, groups in [(260, 257, 1, 1, 1), (45, 70, 5, 2, 1), (240, 160, 3, 2, 2)]:
         x, w = layers.normal(2, channels, 6, 7), layers.normal(filters, channels // groups, size, size)
         name = layers.add("Conv", x, w, pads=[size // 2] * 4, strides=[stride] * 2, group=groups)
         expected[name] = convolution(x, w, stride, groups)
@@ -145,6 +145,15 @@ def test_convolutions(layers, isa):
         expected[layers.add("Conv", x, w, pads=[1] * 4)] = true, 16 * norms.max()  # the transforms amplify errors
     assert {f"conv_winograd_f{n}x{n}_i16" for n in (2, 4, 5)} <= set(layers.kernels(*half(isa)))
     assert_near(layers.run(isa), expected)
+
+
+def test_a_boards_planes_stay_float32_beside_a_16_bit_use_of_the_same_weights(layers, isa):
+    planes, w = np.float32(layers.random.random((2, 40, 7, 7)) < 0.1), layers.normal(72, 40, 5, 5)
+    whole, strided = (layers.add("Conv", planes, w, pads=[2] * 4, strides=[stride] * 2) for stride in (1, 2))
+    assert [name.split("_")[-1] for name in layers.kernels(*half(isa))] == ["sparse", "i16"]
+    results = run_model(layers.folder, layers.folder / "model.json", layers.inputs, *half(isa))
+    np.testing.assert_allclose(results[whole], convolution(planes, w)[0], atol=1e-4)
+    assert_near(results, {strided: convolution(planes, w, 2)})
 
 
 def aligned_vectors(depth, random):

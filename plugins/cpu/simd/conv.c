@@ -82,6 +82,16 @@ static bool is_pointwise(const conv_shape *conv) {
     return true;
 }
 
+/* An input with more channels than a picture has is taken for a board's feature planes, if a window slides over it. */
+static zero_share expected_zeros(const conv_shape *conv, const miai_node *image) {
+    const size_t picture_channels = 4;
+    bool slides = conv->taps[0] * conv->taps[1] > 1 && conv->strides[0] * conv->strides[1] == 1;
+    if (image->op == MIAI_OP_INPUT && conv->in_channels > picture_channels && slides) {
+        return ZEROS_MOST;
+    }
+    return image->op == MIAI_OP_RELU ? ZEROS_MANY : ZEROS_FEW;
+}
+
 static step *product_step(builder *b, const conv_shape *conv, cpu_knobs knobs, place image, const miai_node *node) {
     const miai_node *filters = node->inputs[1];
     size_t taps = conv->taps[0] * conv->taps[1];
@@ -90,7 +100,7 @@ static step *product_step(builder *b, const conv_shape *conv, cpu_knobs knobs, p
     gemm_plan plan = {.segments = 1, .row_stride = conv->in_channels, .conv = *conv, .groups = conv->groups};
     plan.segment_rows = conv->samples * conv->out_size[0] * conv->out_size[1];
     plan.knobs = knobs;
-    plan.drops_zeros = node->inputs[0]->op == MIAI_OP_RELU;
+    plan.zeros = expected_zeros(conv, node->inputs[0]);
     plan.gather = is_pointwise(conv) ? NULL : gather_windows;
     plan.right = panels_of(b->kernels, depth, columns);
     right_side right = {

@@ -3,7 +3,8 @@
 #include <stdlib.h>
 
 static bool same_key(weights_key a, weights_key b) {
-    return a.content_id == b.content_id && a.op == b.op && a.groups == b.groups && a.winograd_tile == b.winograd_tile;
+    return a.content_id == b.content_id && a.op == b.op && a.groups == b.groups && a.winograd_tile == b.winograd_tile &&
+           a.is_quantised == b.is_quantised;
 }
 
 /* Where the weights with this key hang, or would. The id is a hash, so the tree stays shallow. */

@@ -24,6 +24,7 @@ typedef struct weights_key {
     miai_op op;
     size_t groups;
     size_t winograd_tile; /* 0 for none */
+    bool is_quantised;
 } weights_key;
 
 struct packed_weights {

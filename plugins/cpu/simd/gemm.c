@@ -54,7 +54,7 @@ place pack_right(builder *b, step *user, const gemm_plan *gemm, const right_side
     size_t count = plan.matrices * plan.shape.count;
     if (right->node->data && !gemm->right_per_segment && !b->failed) {
         miai_op op = gemm->conv.groups ? MIAI_OP_CONV : MIAI_OP_MATMUL;
-        weights_key key = {right->node->content_id, op, gemm->groups, 0};
+        weights_key key = {right->node->content_id, op, gemm->groups, 0, gemm->half.kernels != NULL};
         user->weights =
             weights_acquire(b->device, right->node, key, plan.matrices * stored_floats(&gemm->half, &plan.shape));
         b->failed |= !user->weights;
@@ -144,11 +144,11 @@ static bool has_finite_weights(const builder *b, const gemm_plan *plan, packed_w
 }
 
 step *gemm_step(builder *b, const char *kernel, gemm_plan plan, place left, const right_side *right) {
-    if (right->node->data && !plan.right_per_segment) {
+    bool can_drop = b->kernels->drop_zeros && smaller(plan.right.columns, plan.right.depth) >= LEAST_TO_DROP;
+    if (right->node->data && !plan.right_per_segment && !(can_drop && plan.zeros == ZEROS_MOST)) {
         plan.half = half_form_of_product(b, &plan.right);
     }
-    plan.drops_zeros = plan.drops_zeros && b->kernels->drop_zeros && !plan.half.kernels &&
-                       smaller(plan.right.columns, plan.right.depth) >= LEAST_TO_DROP;
+    plan.drops_zeros = can_drop && plan.zeros != ZEROS_FEW && !plan.half.kernels;
     size_t tasks = split_into_tasks(b, &plan);
     size_t scratch_floats = lay_out_scratch(b, &plan);
     step *made = step_new(b, kernel, gemm_run, tasks, &plan, sizeof plan);

@@ -27,6 +27,13 @@ typedef struct left_part {
 /* Writes a part of the left side, with its rows `copy_stride` floats apart. */
 typedef void (*gather_fn)(const job *run, const left_part *part, float *rows);
 
+/* Leaving the left side's zeros out beats a plain f32 product if they are many, and a 16-bit one if they are most. */
+typedef enum zero_share {
+    ZEROS_FEW,
+    ZEROS_MANY,
+    ZEROS_MOST
+} zero_share;
+
 struct gemm_plan {
     size_t segments; /* runs of rows that have one stride and one right side */
     size_t segment_rows;
@@ -37,9 +44,10 @@ struct gemm_plan {
     panels right;
     size_t groups; /* right sides that read their own part of a row, and write their own columns */
     bool right_per_segment;
-    bool drops_zeros; /* the left side has many; gemm_step clears this where it cannot be done */
+    zero_share zeros;
     cpu_knobs knobs;
     /* gemm_step chooses the rest. */
+    bool drops_zeros;
     size_t row_blocks, column_blocks;
     size_t chunks, chunk_levels; /* of the depth */
     size_t panels_together;      /* go through the epilogue */

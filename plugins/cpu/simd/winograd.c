@@ -342,7 +342,7 @@ step *winograd_step(builder *b, const conv_shape *conv, cpu_knobs knobs, place i
         made->output = view_in_workspace(b, slots, ROW_MAJOR).at;
     }
     made->inputs[0] = image;
-    weights_key key = {filters->content_id, MIAI_OP_CONV, 1, tile};
+    weights_key key = {filters->content_id, MIAI_OP_CONV, 1, tile, plan.half.kernels != NULL};
     made->weights =
         b->failed ? NULL
                   : weights_acquire(b->device, filters, key, plan.frequencies * stored_floats(&plan.half, &plan.right));

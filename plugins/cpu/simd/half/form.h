@@ -5,7 +5,7 @@
 #include "cpu/simd/builder.h"
 #include "cpu/simd/panels.h"
 
-/* All zeros for a product in f32. It depends on the shape of the weights alone, so all plans can share them. */
+/* All zeros for a product in f32. Otherwise it depends on the weights' shape alone, so all plans can share them. */
 typedef struct half_form {
     const half_kernels *kernels;
     size_t chunk_levels; /* each chunk of the depth has its own scales */

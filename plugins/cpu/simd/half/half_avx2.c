@@ -15,7 +15,9 @@ INLINE vec pairs_multiply_add(vec a, vec b, vec sums) {
 #if defined(WITH_VNNI)
     return (vec)_mm256_dpwssd_avx_epi32((__m256i)sums, (__m256i)a, (__m256i)b);
 #else
-    return (vec)_mm256_add_epi32((__m256i)sums, _mm256_madd_epi16((__m256i)a, (__m256i)b));
+    /* In place: GCC otherwise moves the sums between registers, and with only one to spare it spills one. */
+    __asm__("vpaddd %1, %0, %0" : "+x"(sums) : "x"(_mm256_madd_epi16((__m256i)a, (__m256i)b)));
+    return sums;
 #endif
 }
 

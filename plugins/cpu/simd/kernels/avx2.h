@@ -6,6 +6,7 @@
 #define LANES 8
 #define STRIP_ROWS 6
 #define PANEL_VECTORS 2
+#define DROPS_ZEROS 1
 
 typedef float vec __attribute__((vector_size(32)));
 
@@ -63,6 +64,26 @@ INLINE vec vec_swap_lanes(vec x, size_t distance) {
         return distance == 1 ? _mm256_permute_ps(x, 0xb1) : _mm256_permute_ps(x, 0x4e);
     }
     return _mm256_permute2f128_ps(x, x, 1);
+}
+
+/* zeros.h says what these two must do. */
+INLINE unsigned vec_nonzero_lanes(vec x) {
+    return (unsigned)_mm256_movemask_ps(_mm256_cmp_ps(x, _mm256_setzero_ps(), _CMP_NEQ_UQ));
+}
+
+/* The numbers of the chosen lanes, four bits each, for every choice. */
+#define KEPT_LANE(chosen, lane) (((chosen) >> (lane)&1U) * (lane) << 4 * __builtin_popcount((chosen) % (1 << (lane))))
+#define KEPT_1(n)                                                                                                      \
+    (KEPT_LANE(n, 1) | KEPT_LANE(n, 2) | KEPT_LANE(n, 3) | KEPT_LANE(n, 4) | KEPT_LANE(n, 5) | KEPT_LANE(n, 6) |       \
+     KEPT_LANE(n, 7))
+#define KEPT_4(n) KEPT_1(n), KEPT_1((n) + 1), KEPT_1((n) + 2), KEPT_1((n) + 3)
+#define KEPT_16(n) KEPT_4(n), KEPT_4((n) + 4), KEPT_4((n) + 8), KEPT_4((n) + 12)
+#define KEPT_64(n) KEPT_16(n), KEPT_16((n) + 16), KEPT_16((n) + 32), KEPT_16((n) + 48)
+
+INLINE vec vec_keep_lanes(vec x, unsigned chosen) {
+    static const uint32_t kept_lanes[256] = {KEPT_64(0), KEPT_64(64), KEPT_64(128), KEPT_64(192)};
+    __m256i shifts = _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28);
+    return _mm256_permutevar8x32_ps(x, _mm256_srlv_epi32(_mm256_set1_epi32((int)kept_lanes[chosen]), shifts));
 }
 
 INLINE vec vec_repeat_lanes(vec x) {

@@ -66,12 +66,11 @@ INLINE vec vec_swap_lanes(vec x, size_t distance) {
     return distance == 4 ? _mm512_shuffle_f32x4(x, x, 0xb1) : _mm512_shuffle_f32x4(x, x, 0x4e);
 }
 
-/* A bit for each lane that is not 0 or -0. */
+/* zeros.h says what these two must do. */
 INLINE unsigned vec_nonzero_lanes(vec x) {
     return _mm512_test_epi32_mask((__m512i)x, _mm512_set1_epi32(INT32_MAX));
 }
 
-/* The chosen lanes, moved to the front. */
 INLINE vec vec_keep_lanes(vec x, unsigned chosen) {
     return _mm512_maskz_compress_ps((__mmask16)chosen, x);
 }

@@ -1,4 +1,10 @@
-/* Template: after a Relu, neighbouring points are often zero in the same channels. A product can leave those out. */
+/*
+ * Template: after a Relu or on a board, neighbouring points are often zero in the same channels. A product can leave
+ * those out, on a vector layer with these functions:
+ *
+ *   vec_nonzero_lanes  a bit for each lane that is not 0 or -0
+ *   vec_keep_lanes     the chosen lanes, moved to the front; the others may hold anything
+ */
 
 /* Appends what is left of `lanes` levels to the rows at `to`, and returns a bit for each level that stays. */
 INLINE unsigned keep_levels(strided_rows from, size_t rows, size_t lanes, float *to, size_t stride) {
@@ -35,7 +41,7 @@ INLINE size_t drop_strip_zeros(strided_rows from, size_t rows, size_t depth, flo
 
 #define DROP_AT_HEIGHT(count, rows)                                                                                    \
     case rows:                                                                                                         \
-        (count) = drop_strip_zeros(from, rows, work->depth, to, stride, kept + 1);                                     \
+        (count) = (rows) > STRIP_ROWS ? 0 : drop_strip_zeros(from, rows, work->depth, to, stride, kept + 1);           \
         break;
 
 static void drop_zeros(product *work, float *rows, size_t stride, uint32_t *kept) {
