@@ -74,6 +74,13 @@ place pack_right(builder *b, step *user, const gemm_plan *gemm, const right_side
     return made->output;
 }
 
+/* Each block of columns gathers, shortens or quantises the rows anew. */
+static bool repays_more_column_blocks(const gemm_plan *plan) {
+    bool prepares_rows = plan->gather || plan->drops_zeros || plan->half.kernels;
+    return !prepares_rows || plan->knobs.tasks_per_thread ||
+           plan->right.columns / (plan->column_blocks + 1) >= BLOCK_COLUMNS / 2;
+}
+
 /* Splits rows before columns while that leaves them long enough to hide the fetching of the weights. */
 static void split_further(const builder *b, gemm_plan *plan, size_t least) {
     size_t matrices = plan->segments * plan->groups;
@@ -88,7 +95,7 @@ static void split_further(const builder *b, gemm_plan *plan, size_t least) {
         bool by_columns = plan->column_blocks < plan->right.count && !plan->knobs.column_blocks;
         if (plan->row_blocks < strips && (by_rows || !by_columns)) {
             plan->row_blocks++;
-        } else if (by_columns) {
+        } else if (by_columns && (blocks % b->threads != 0 || repays_more_column_blocks(plan))) {
             plan->column_blocks++;
         } else {
             return;
