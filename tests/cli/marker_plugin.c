@@ -27,6 +27,8 @@ static miai_status open_device(const miai_host *host, const miai_open_args *args
     (void)error;
     const char *value = host->option(host, "value");
     mark = value ? read_decimal(value) : MARK;
+    const char *local = host->option(host, "local");
+    if (local) mark = strtof(local, NULL);
     return MIAI_OK;
 }
 
@@ -46,7 +48,10 @@ static miai_status run_node(void *device, const miai_node *node, const void *con
 }
 
 const miai_backend *miai_backend_entry(void) {
-    static const miai_option options[] = {{"value", NULL, "the result"}, {"mode", "quick|slow", "unused"}, {0}};
+    static const miai_option options[] = {{"value", NULL, "the result"},
+                                          {"mode", "quick|slow", "unused"},
+                                          {"local", NULL, "the result, written with the locale's decimal mark"},
+                                          {0}};
     static const miai_backend backend = {MIAI_BACKEND_HEADER, .name = "marker",     .options = options,
                                          .open = open_device, .supports = supports, .run_node = run_node};
     return &backend;

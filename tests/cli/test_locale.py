@@ -46,7 +46,7 @@ def test_backends_really_run_under_it(tmp_path, comma):
     command = ["run", write_manifest(tmp_path, inputs, [node("Neg", ["x"], "y")], ["y"]), "--backend", "marker"]
     command += ["--input-dir", write_inputs(tmp_path, inputs), "--output-dir", tmp_path / "out"]
     for variables, expected in [(comma, 2.5), (PLAIN, 2)]:
-        miai(*command, "--set", f"plugin_path={tmp_path}", "--set", "marker.value=2,5", env=variables)
+        miai(*command, "--set", f"plugin_path={tmp_path}", "--set", "marker.local=2,5", env=variables)
         assert np.load(tmp_path / "out/y.npy") == expected
 
 
