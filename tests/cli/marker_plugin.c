@@ -28,8 +28,9 @@ static miai_status open_device(const miai_host *host, const miai_open_args *args
     const char *value = host->option(host, "value");
     mark = value ? read_decimal(value) : MARK;
     const char *local = host->option(host, "local");
-    if (local)
+    if (local) {
         mark = strtof(local, NULL);
+    }
     return MIAI_OK;
 }
 

@@ -191,7 +191,8 @@ def test_convolutions_that_leave_out_zeros(tmp_path, isa, threads):
     g.check(tmp_path, isa, threads)
     plan = miai_json("info", *g.arguments(tmp_path, isa))
     kernels = [step["kernel"] for step in plan["plan"]["steps"] if step["kernel"].startswith("conv")]
-    assert {name.endswith("_sparse") for name in kernels} == {plan["session"]["backends"][0]["variant"].startswith("avx")}
+    leaves_zeros_out = plan["session"]["backends"][0]["variant"].startswith("avx")
+    assert {name.endswith("_sparse") for name in kernels} == {leaves_zeros_out}
 
 
 def test_zero_times_an_infinite_weight_is_not_left_out(tmp_path):
