@@ -1,44 +1,25 @@
 #include "core/base/blob.h"
 
 #include "core/base/error.h"
-#include "core/base/reload.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-/* Less than this is not worth a system call, or the rest of a page. */
-#define FEWEST_PAGED_BYTES ((size_t)64 << 10)
-
-static void free_data(void *data, size_t size, blob_kind kind) {
-    if (kind != BLOB_HEAP) {
-        system_unmap(data, size);
-    } else {
-        system_deallocate(data);
-    }
-}
-
 /* Takes over `data`, also on failure. */
-static blob *wrap(uint8_t *data, size_t size, blob_kind kind) {
+static blob *wrap(uint8_t *data, size_t size) {
     blob *bytes = data ? malloc(sizeof *bytes) : NULL;
     if (!bytes) {
-        free_data(data, size, kind);
+        system_deallocate(data);
         return NULL;
     }
     bytes->data = data;
     bytes->size = size;
-    bytes->kind = kind;
-    bytes->reload = NULL;
     atomic_init(&bytes->references, 1);
     return bytes;
 }
 
 blob *blob_new(size_t size) {
-    return wrap(system_allocate(size), size, BLOB_HEAP);
-}
-
-blob *blob_new_pages(size_t size) {
-    void *pages = size >= FEWEST_PAGED_BYTES ? system_allocate_pages(size) : NULL;
-    return pages ? wrap(pages, size, BLOB_PAGES) : blob_new(size);
+    return wrap(system_allocate(size), size);
 }
 
 blob *blob_copy(const void *data, size_t size) {
@@ -49,14 +30,13 @@ blob *blob_copy(const void *data, size_t size) {
     return bytes;
 }
 
-blob *blob_from_open_file(system_file file, miai_error *error) {
+blob *blob_from_file_start(const char *path, size_t most, miai_error *error) {
     uint8_t *data = NULL;
     size_t size = 0;
-    bool mapped = false;
-    if (system_read_file(file, &data, &size, &mapped, error) != MIAI_OK) {
+    if (system_read_file(path, most, &data, &size, error) != MIAI_OK) {
         return NULL;
     }
-    blob *bytes = wrap(data, size, mapped ? BLOB_FILE : BLOB_HEAP);
+    blob *bytes = wrap(data, size);
     if (!bytes) {
         error_no_memory(error);
     }
@@ -64,19 +44,7 @@ blob *blob_from_open_file(system_file file, miai_error *error) {
 }
 
 blob *blob_from_file(const char *path, miai_error *error) {
-    system_file file;
-    if (system_open_file(path, &file, error) != MIAI_OK) {
-        return NULL;
-    }
-    blob *bytes = blob_from_open_file(file, error);
-    system_close_file(file);
-    return bytes;
-}
-
-void blob_drop_file_pages(const blob *bytes, size_t offset, size_t size) {
-    if (bytes->kind == BLOB_FILE && size >= FEWEST_PAGED_BYTES) {
-        system_drop_file_pages(bytes->data + offset, size);
-    }
+    return blob_from_file_start(path, SIZE_MAX, error);
 }
 
 blob *blob_retain(blob *bytes) {
@@ -86,8 +54,7 @@ blob *blob_retain(blob *bytes) {
 
 void blob_release(blob *bytes) {
     if (bytes && atomic_fetch_sub(&bytes->references, 1) == 1) {
-        reloader_forget(bytes);
-        free_data(bytes->data, bytes->size, bytes->kind);
+        system_deallocate(bytes->data);
         free(bytes);
     }
 }

@@ -15,7 +15,7 @@
 #define LIMIT_DECOMPRESSED_BYTES ((int64_t)1 << 32)
 #define LIMIT_EXPANDED_BYTES ((int64_t)1 << 24) /* and LIMIT_EXPANSION times the compressed bytes so far */
 #define LIMIT_EXPANSION 32
-#define LIMIT_STREAM_BYTES ((int64_t)1 << 30) /* from a pipe, which cannot be mapped */
+#define LIMIT_STREAM_BYTES ((int64_t)1 << 30) /* from a pipe, which may never end */
 #define LIMIT_THREADS 1024
 #define LIMIT_BACKENDS 8
 #define LIMIT_PLAN_CACHE 65536

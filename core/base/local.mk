@@ -18,5 +18,5 @@ core_libcore_la_SOURCES += core/base/suggest.c
 core_libcore_la_SOURCES += core/base/system.c
 core_libcore_la_SOURCES += core/base/system_file.c
 core_libcore_la_SOURCES += core/base/system_lock.c
-core_libcore_la_SOURCES += core/base/reload.c core/base/reload.h
+core_libcore_la_SOURCES += core/base/system_read.c
 core_libcore_la_SOURCES += core/base/utf8.c core/base/utf8.h

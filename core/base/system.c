@@ -120,25 +120,6 @@ void system_deallocate(void *memory) {
     free(memory);
 }
 
-void *system_allocate_pages(size_t bytes) {
-    void *pages = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
-    return pages == MAP_FAILED ? NULL : pages;
-}
-
-/* A new mapping frees the old pages at once, which madvise does only on Linux. If it fails, they stay. */
-void system_discard_pages(void *pages, size_t bytes) {
-    (void)mmap(pages, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANON | MAP_FIXED, -1, 0);
-}
-
-bool system_restore_pages(void *pages, size_t bytes) {
-    return mprotect(pages, bytes, PROT_READ | PROT_WRITE) == 0;
-}
-
-void system_drop_file_pages(void *data, size_t bytes) {
-    size_t into_page = (uintptr_t)data % (size_t)sysconf(_SC_PAGESIZE);
-    (void)madvise((char *)data - into_page, into_page + bytes, MADV_DONTNEED);
-}
-
 system_function system_load_function(const char *path, const char *symbol, miai_error *error) {
     errno = 0;
     void *module = dlopen(path, RTLD_NOW | RTLD_LOCAL);

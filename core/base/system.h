@@ -20,15 +20,6 @@ const char *system_variable(const char *name);
 void *system_allocate(size_t bytes);
 void system_deallocate(void *memory);
 
-/* Whole pages of their own, freed with system_unmap. Discarded pages keep their address, but must not be touched until
- * they are restored, with their content lost. */
-void *system_allocate_pages(size_t bytes);
-void system_discard_pages(void *pages, size_t bytes);
-bool system_restore_pages(void *pages, size_t bytes);
-
-/* Takes the pages of a part of a mapped file out of this process. They come back when they are read. */
-void system_drop_file_pages(void *data, size_t bytes);
-
 /* ---- Files ---- */
 
 bool system_file_exists(const char *path);
@@ -36,18 +27,11 @@ bool system_file_exists(const char *path);
 /* Whether the path leads to a pipe, a device or a socket. */
 bool system_file_is_special(const char *path);
 
-/* A file that is open for reading. It stays the same file when its name is removed, or given to another. */
-typedef struct system_file {
-    int handle;
-    const char *path; /* borrowed, for messages */
-} system_file;
+/* 0 for anything but a regular file. */
+int64_t system_file_size(const char *path);
 
-miai_status system_open_file(const char *path, system_file *file, miai_error *error);
-void system_close_file(system_file file);
-
-/* `mapped` says whether to free the data with system_unmap or with system_deallocate. */
-miai_status system_read_file(system_file file, uint8_t **data, size_t *size, bool *mapped, miai_error *error);
-void system_unmap(void *data, size_t size);
+/* Reads up to `most` bytes into memory from system_allocate. It fails if the file changes meanwhile. */
+miai_status system_read_file(const char *path, size_t most, uint8_t **data, size_t *size, miai_error *error);
 
 /* Calls `fill` on a temporary file beside `path`, then renames it. `fill` need not check for stream errors. */
 typedef miai_status (*system_write_fn)(FILE *stream, const void *user, miai_error *error);

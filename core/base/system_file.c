@@ -2,7 +2,6 @@
 #include "core/base/system.h"
 
 #include "core/base/error.h"
-#include "core/base/limit.h"
 #include "core/base/region.h"
 
 #include <dirent.h>
@@ -11,7 +10,6 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -27,66 +25,6 @@ bool system_file_exists(const char *path) {
 bool system_file_is_special(const char *path) {
     struct stat found;
     return stat(path, &found) == 0 && !S_ISREG(found.st_mode) && !S_ISDIR(found.st_mode);
-}
-
-static bool double_buffer(uint8_t **data, size_t size, size_t *capacity) {
-    *capacity = *capacity ? 2 * *capacity : 65536;
-    uint8_t *larger = system_allocate(*capacity);
-    if (larger && size > 0) {
-        memcpy(larger, *data, size);
-    }
-    system_deallocate(*data);
-    *data = larger;
-    return larger != NULL;
-}
-
-static miai_status read_stream(int file, const char *path, uint8_t **data, size_t *size, miai_error *error) {
-    for (size_t capacity = 0;;) {
-        if ((int64_t)*size >= LIMIT_STREAM_BYTES) {
-            return error_set(error, MIAI_ERROR_LIMIT, "%s: more than %lld MiB came from a pipe; save it as a file",
-                             path, (long long)(LIMIT_STREAM_BYTES >> 20));
-        }
-        if (*size == capacity && !double_buffer(data, *size, &capacity)) {
-            return error_no_memory(error);
-        }
-        ssize_t got = read(file, *data + *size, capacity - *size);
-        if (got == 0) {
-            return MIAI_OK;
-        }
-        if (got < 0 && errno != EINTR) {
-            return fail_with_errno(error, path, "read");
-        }
-        *size += got < 0 ? 0 : (size_t)got;
-    }
-}
-
-miai_status system_open_file(const char *path, system_file *file, miai_error *error) {
-    *file = (system_file){open(path, O_RDONLY | O_CLOEXEC), path};
-    return file->handle < 0 ? fail_with_errno(error, path, "open") : MIAI_OK;
-}
-
-void system_close_file(system_file file) {
-    close(file.handle);
-}
-
-miai_status system_read_file(system_file file, uint8_t **data, size_t *size, bool *mapped, miai_error *error) {
-    struct stat facts;
-    miai_status status = MIAI_OK;
-    *data = NULL;
-    *size = 0;
-    *mapped = fstat(file.handle, &facts) == 0 && S_ISREG(facts.st_mode) && facts.st_size > 0;
-    if (*mapped) {
-        *size = (size_t)facts.st_size;
-        *data = mmap(NULL, *size, PROT_READ, MAP_PRIVATE, file.handle, 0);
-        status = *data == MAP_FAILED ? fail_with_errno(error, file.path, "map") : MIAI_OK;
-    } else if ((status = read_stream(file.handle, file.path, data, size, error)) != MIAI_OK) {
-        system_deallocate(*data);
-    }
-    return status;
-}
-
-void system_unmap(void *data, size_t size) {
-    munmap(data, size);
 }
 
 /* The temporary name is short, so that it fits wherever `path` does. */

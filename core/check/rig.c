@@ -1,7 +1,6 @@
 #include "core/check/rig.h"
 
 #include "core/base/error.h"
-#include "core/graph/constants.h"
 #include "core/runtime/context.h"
 
 #include <stdio.h>
@@ -19,11 +18,6 @@ rig *rig_on_session(miai_session *session, miai_error *error) {
     rig *bench = malloc(sizeof *bench);
     if (!bench) {
         error_no_memory(error);
-        return NULL;
-    }
-    /* Trials compile the same weights over and over, and cut them out of their graphs. */
-    if (session->graph && constants_hold(session->graph->nodes, session->graph->node_count, error) != MIAI_OK) {
-        free(bench);
         return NULL;
     }
     bench->owner = session_retain(session);
@@ -51,10 +45,6 @@ miai_config *rig_reference_config(const miai_config *tested, miai_error *error) 
 
 void rig_close(rig *bench) {
     if (bench) {
-        const graph *g = bench->owner->graph;
-        if (g) {
-            constants_unhold(g->nodes, g->node_count);
-        }
         miai_session_free(bench->owner);
         free(bench);
     }

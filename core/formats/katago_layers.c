@@ -37,7 +37,7 @@ float *katago_read_vector(katago_net *net, const char *what, int64_t count) {
 static blob *new_weights(katago_net *net, int64_t count) {
     blob *weights = NULL;
     if (array_make_room((void *)&net->blobs, &net->blob_capacity, net->blob_count, sizeof(blob *))) {
-        weights = blob_new_pages((size_t)count * sizeof(float));
+        weights = blob_new((size_t)count * sizeof(float));
         net->blobs[net->blob_count++] = weights;
     }
     return checked(net, weights);

@@ -1,11 +1,13 @@
 #include "core/formats/network.h"
 
 #include "core/base/error.h"
+#include "core/base/limit.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #define SHOWN_BYTES 16
+#define SCREENED_BYTES ((size_t)1 << 20) /* of a large file: enough to tell its format */
 
 const importer *importer_at(size_t index) {
     static const importer *const importers[] = {&manifest_importer, &katago_importer, &onnx_importer};
@@ -63,6 +65,39 @@ static const importer *find_importer(const blob *file) {
         }
     }
     return NULL;
+}
+
+static miai_status screen_large_file(const blob *start, int64_t size, miai_error *error) {
+    const importer *format = find_importer(start);
+    if (!format) {
+        return refuse_foreign(start, error);
+    }
+    if (format == &onnx_importer && size > LIMIT_ONNX_FILE_BYTES) {
+        return error_set(error, MIAI_ERROR_LIMIT,
+                         "an ONNX file is limited to 2 GiB: save its weights as external data");
+    }
+    int64_t limit = format == &manifest_importer ? LIMIT_JSON_BYTES : LIMIT_DECOMPRESSED_BYTES;
+    if (size > limit) {
+        return error_set(error, MIAI_ERROR_LIMIT, "a %s file of %lld bytes is past the limit of %lld MiB", format->name,
+                         (long long)size, (long long)(limit >> 20));
+    }
+    return MIAI_OK;
+}
+
+blob *network_read_file(const char *path, miai_error *error) {
+    int64_t size = system_file_size(path);
+    if (size > LIMIT_JSON_BYTES) { /* the lowest limit of any format */
+        blob *start = blob_from_file_start(path, SCREENED_BYTES, error);
+        bool refused = start && screen_large_file(start, size, error) != MIAI_OK;
+        if (refused) {
+            error_prefix(error, "%s", path);
+        }
+        blob_release(start);
+        if (!start || refused) {
+            return NULL;
+        }
+    }
+    return blob_from_file(path, error);
 }
 
 miai_status network_import(const import_source *source, network *result, const importer **format, miai_error *error) {

@@ -27,7 +27,7 @@ static inline char *path_beside(region *memory, const char *file, const char *re
     return region_format(memory, "%.*s%s", (int)(path_file_name(file) - file), file, relative);
 }
 
-/* Maps a file that a model names. An archive can bring a pipe, or a link to a terminal, which would never end. */
+/* Reads a file that a model names. An archive can bring a pipe, or a link to a terminal, which would never end. */
 static inline blob *path_read_named(const char *path, miai_error *error) {
     if (system_file_is_special(path)) {
         error_set(error, MIAI_ERROR_FILE, "%s: cannot read: it is not a regular file", path);

@@ -222,7 +222,6 @@ const miai_node *graph_constant_in(graph *g, miai_dtype dtype, int rank, const i
         g->constant_bytes += (int64_t)bytes;
         constant = finish_node(g, fresh);
     }
-    blob_drop_file_pages(storage, offset, bytes);
     blob_release(holder);
     return constant;
 }

@@ -16,4 +16,3 @@ core_libcore_la_SOURCES += core/graph/shape_movement.c
 core_libcore_la_SOURCES += core/graph/shape_network.c
 core_libcore_la_SOURCES += core/graph/tensor.c
 core_libcore_la_SOURCES += core/graph/shape_axis.c
-core_libcore_la_SOURCES += core/graph/constants.c core/graph/constants.h

@@ -1,7 +1,6 @@
 #include "core/passes/affine.h"
 
 #include "core/graph/build.h"
-#include "core/graph/constants.h"
 #include "core/passes/fold.h"
 #include "core/passes/rewrite.h"
 
@@ -54,9 +53,6 @@ static const miai_node *scaled_weights(graph *g, const miai_node *producer, cons
     if (unchanged) {
         return weights;
     }
-    if (constants_hold(&weights, 1, &g->error) != MIAI_OK) {
-        return NULL;
-    }
     size_t count = miai_node_count(weights);
     size_t run = producer->op == MIAI_OP_CONV ? count / channels : 1;
     blob *values = blob_new(count * sizeof(float));
@@ -65,7 +61,6 @@ static const miai_node *scaled_weights(graph *g, const miai_node *producer, cons
             ((float *)values->data)[at] = (float)(floats(weights)[at] * maps[c].scale);
         }
     }
-    constants_unhold(&weights, 1);
     return rewrite_keep_names(g, fold_constant(g, MIAI_F32, weights->rank, weights->shape, values), weights);
 }
 

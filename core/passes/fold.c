@@ -2,7 +2,6 @@
 
 #include "core/base/limit.h"
 #include "core/graph/attrs.h"
-#include "core/graph/constants.h"
 #include "core/passes/rewrite.h"
 #include "plugins/cpu/reference/reference.h"
 
@@ -56,15 +55,11 @@ static bool is_foldable(const graph *g, const miai_node *node) {
     return (bytes <= LARGEST_GROWN_BYTES || bytes <= 4 * input_bytes) && fold_can_afford(g, bytes);
 }
 
-/* NULL when `g` has failed, or when out of memory, which is the only way for `reference` to fail. */
-static blob *evaluate(graph *g, const miai_node *node) {
+/* NULL when out of memory, which is the only way for `reference` to fail. */
+static blob *evaluate(const miai_node *node) {
     blob *result = blob_new(miai_node_bytes(node));
     if (!result || result->size == 0) {
         return result;
-    }
-    if (constants_hold(node->inputs, node->input_count, &g->error) != MIAI_OK) {
-        blob_release(result);
-        return NULL;
     }
     const void **inputs = calloc(node->input_count, sizeof *inputs);
     for (size_t i = 0; inputs && i < node->input_count; i++) {
@@ -76,7 +71,6 @@ static blob *evaluate(graph *g, const miai_node *node) {
         result = NULL;
     }
     free(inputs);
-    constants_unhold(node->inputs, node->input_count);
     return result;
 }
 
@@ -92,12 +86,12 @@ static bool find_key(const miai_node *node, uint64_t *key) {
     return true;
 }
 
-static blob *evaluate_once(graph *g, const miai_node *node, uint64_t key, fold_cache *cache) {
+static blob *evaluate_once(const miai_node *node, uint64_t key, fold_cache *cache) {
     fold_entry *entry = map_get(&cache->by_key, &key, sizeof key);
     if (entry) {
         return blob_retain(entry->result);
     }
-    blob *result = evaluate(g, node);
+    blob *result = evaluate(node);
     entry = result ? malloc(sizeof *entry) : NULL;
     if (entry) {
         /* An entry that the map has no room for is only a later miss. */
@@ -121,7 +115,7 @@ static const miai_node *fold_anew(graph *g, const miai_node *node, const uint64_
     if (node->op == MIAI_OP_SHAPE) {
         result = blob_copy(node->inputs[0]->shape, miai_node_bytes(node));
     } else {
-        result = cache && key ? evaluate_once(g, node, *key, cache) : evaluate(g, node);
+        result = cache && key ? evaluate_once(node, *key, cache) : evaluate(node);
     }
     return rewrite_keep_names(g, fold_constant(g, node->dtype, node->rank, node->shape, result), node);
 }

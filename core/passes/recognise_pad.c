@@ -1,5 +1,4 @@
 /* Concat: parts that are empty, and zeros that pad the input of a Conv. */
-#include "core/graph/constants.h"
 #include "core/passes/recognise_rules.h"
 
 #include <math.h>
@@ -47,15 +46,11 @@ static const miai_node *padded_part(const miai_node *node, int64_t zeros[2]) {
 }
 
 /* Zero times a weight that is not finite would be NaN, so such a channel cannot be dropped. */
-static bool is_finite_constant(graph *g, const miai_node *node) {
-    if (!node->data || constants_hold(&node, 1, &g->error) != MIAI_OK) {
-        return false;
-    }
-    bool finite = true;
+static bool is_finite_constant(const miai_node *node) {
+    bool finite = node->data != NULL;
     for (size_t i = 0, count = miai_node_count(node); finite && i < count; i++) {
         finite = isfinite(element_get(node->data, node->dtype, i));
     }
-    constants_unhold(&node, 1);
     return finite;
 }
 
@@ -64,7 +59,7 @@ static bool absorb_padding(recogniser *r, const miai_node **inputs, int64_t grou
     int64_t zeros[2];
     const miai_node *part = padded_part(inputs[0], zeros);
     int64_t axis = part ? inputs[0]->attrs->axis : 0;
-    if (axis == 1 && group == 1 && is_finite_constant(r->g, inputs[1])) {
+    if (axis == 1 && group == 1 && is_finite_constant(inputs[1])) {
         inputs[1] = recogniser_fold(r, build_slice(r->g, inputs[1], 1, zeros[0], zeros[0] + part->shape[1], 1));
     } else if (axis > 1 && pads[axis - 2] + zeros[0] <= LARGEST_PAD && pads[axis] + zeros[1] <= LARGEST_PAD) {
         pads[axis - 2] += zeros[0];

@@ -80,8 +80,11 @@ static void host_cache_store(const miai_host *host, const void *key, size_t key_
     }
 }
 
+/* Every constant is always readable. */
 static bool host_read_constant(const miai_host *host, const miai_node *constant) {
-    return loan_read(backend_of(host)->compiling, constant);
+    (void)host;
+    (void)constant;
+    return true;
 }
 
 static const miai_host host_template = {

@@ -3,7 +3,6 @@
 #define MIAI_RUNTIME_BACKEND_H
 
 #include "core/runtime/config.h"
-#include "core/runtime/loan.h"
 #include "core/runtime/plugin.h"
 #include "core/runtime/tunings.h"
 
@@ -29,7 +28,6 @@ typedef struct backend {
     miai_pool *pool;
     knob_chooser chooser; /* the store, unless the config or the tuner says otherwise */
     tuning_store tunings;
-    loan *compiling;           /* during `compile`: the constants of its graph */
     const char *kernel_folder; /* NULL if there is no cache */
     atomic_bool warned_of_cache;
     region memory;

@@ -32,6 +32,5 @@ core_libcore_la_SOURCES += core/runtime/knobs.c core/runtime/knobs.h
 core_libcore_la_SOURCES += core/runtime/tunings.c core/runtime/tunings.h
 core_libcore_la_SOURCES += core/runtime/finite.c
 core_libcore_la_SOURCES += core/runtime/finite.h
-core_libcore_la_SOURCES += core/runtime/loan.c core/runtime/loan.h
 core_libcore_la_SOURCES += core/runtime/batcher.c core/runtime/batcher.h
 core_libcore_la_SOURCES += core/runtime/batcher_lane.c core/runtime/batcher_request.c

@@ -1,10 +1,8 @@
 #include "core/runtime/model.h"
 
 #include "core/base/error.h"
-#include "core/base/reload.h"
 #include "core/formats/manifest.h"
 #include "core/formats/number.h"
-#include "core/graph/constants.h"
 #include "core/runtime/config.h"
 #include "core/runtime/finite.h"
 #include "core/runtime/inputs.h"
@@ -140,56 +138,13 @@ static miai_model *import(import_source *source, const miai_config *config, miai
     return model_from_network(&net, format->name, place, error);
 }
 
-/* An importer uses blob_new_pages for weights that it makes of the one file, whatever the options. */
-static bool is_reloadable(const miai_node *node) {
-    const blob *storage = notes_of(node)->storage;
-    return storage && storage->kind == BLOB_PAGES && storage->size == miai_node_bytes(node) && !storage->reload;
-}
-
-static miai_status import_again(reloader *loader, blob *file, miai_error *error) {
-    network net;
-    const importer *format = NULL;
-    miai_status status = network_import(&(import_source){.bytes = file, .log = &(logger){0}}, &net, &format, error);
-    for (size_t i = 0; status == MIAI_OK && i < net.graph->node_count; i++) {
-        const miai_node *node = net.graph->nodes[i];
-        if (node->data) {
-            reloader_offer(loader, node->content_id, node->data, miai_node_bytes(node));
-        }
-    }
-    network_clear(&net);
-    return status;
-}
-
-/* Takes over `file`, which stays open if any weights can come from it again. */
-static bool allow_reloading(const graph *g, system_file file) {
-    reloader *loader = reloader_new(file, import_again);
-    bool complete = loader != NULL;
-    for (size_t i = 0; complete && i < g->node_count; i++) {
-        const miai_node *node = g->nodes[i];
-        complete = !is_reloadable(node) || reloader_adopt(loader, notes_of(node)->storage, node->content_id);
-    }
-    reloader_release(loader);
-    return complete;
-}
-
 miai_model *miai_model_load(const char *path, const miai_config *config, miai_error *error) {
     if (!path) {
         error_null_data(error, "path");
         return NULL;
     }
-    system_file file;
-    if (system_open_file(path, &file, error) != MIAI_OK) {
-        return NULL;
-    }
-    import_source source = {.bytes = blob_from_open_file(file, error), .path = path};
+    import_source source = {.bytes = network_read_file(path, error), .path = path};
     miai_model *model = source.bytes ? import(&source, config, error) : NULL;
-    if (!model || source.bytes->kind != BLOB_FILE || !model->is_large) {
-        system_close_file(file);
-    } else if (!allow_reloading(model->net.graph, file)) {
-        miai_model_free(model);
-        model = NULL;
-        error_no_memory(error);
-    }
     blob_release(source.bytes);
     return model;
 }
@@ -226,13 +181,7 @@ miai_status miai_model_save(const miai_model *model, const char *path, miai_erro
     if (!model || !path) {
         return model ? error_null_data(error, "path") : error_null_argument(error, "model");
     }
-    const graph *g = model->net.graph;
-    miai_status status = constants_hold(g->nodes, g->node_count, error);
-    if (status == MIAI_OK) {
-        status = manifest_write(&model->net, path, error);
-        constants_unhold(g->nodes, g->node_count);
-    }
-    return status;
+    return manifest_write(&model->net, path, error);
 }
 
 const char *miai_model_name(const miai_model *model) {

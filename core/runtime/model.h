@@ -14,7 +14,7 @@ struct miai_model {
     bool *finite;          /* for each output: whether the model declares it so */
     bool full_precision;   /* whatever the config says */
     bool independent_rows; /* so a batch may run in slices */
-    bool is_large;         /* by its weights: it is worth saving memory, by letting them go and by slicing batches */
+    bool is_large;         /* by its weights: it is worth saving memory, by slicing batches */
     region memory;
 };
 

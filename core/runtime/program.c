@@ -82,17 +82,12 @@ static miai_status compile_whole(program *compiled, backend *owner, miai_compile
     return status;
 }
 
-static miai_status compile_with_loan(program *compiled, backend *owner, miai_error *error) {
+static miai_status compile_by_backend(program *compiled, backend *owner, miai_error *error) {
     miai_compiled result = {0};
     miai_error cause;
-    miai_error unread = {0};
-    compiled->constants.failure = &unread;
-    owner->compiling = &compiled->constants;
     miai_status status = compile_whole(compiled, owner, &result, &cause);
-    owner->compiling = NULL;
-    loan_end(&compiled->constants);
     if (status != MIAI_OK) {
-        return unread.status != MIAI_OK ? error_copy(error, &unread) : backend_explain(owner, status, &cause, error);
+        return backend_explain(owner, status, &cause, error);
     }
     compiled->owner = owner;
     compiled->handle = result.program;
@@ -113,13 +108,8 @@ miai_status program_compile(program *compiled, backend *owner, const miai_graph 
             compiled->computed[compiled->computed_count++] = g->nodes[i];
         }
     }
-    const miai_backend *table = &owner->plugin.table;
-    miai_status status = loan_open(&compiled->constants, g, table, owner->opened.device, memory, error);
-    if (status != MIAI_OK) {
-        return status;
-    }
-    if (table->compile) {
-        return compile_with_loan(compiled, owner, error);
+    if (owner->plugin.table.compile) {
+        return compile_by_backend(compiled, owner, error);
     }
     compiled->owner = owner;
     return compile_by_node(compiled, memory, error);
@@ -130,7 +120,6 @@ void program_release(program *compiled) {
         compiled->owner->plugin.table.release(compiled->owner->opened.device, compiled->handle);
     }
     compiled->owner = NULL;
-    loan_close(&compiled->constants);
 }
 
 static void *slot_address(const program *compiled, const miai_run_args *args, const miai_node *node) {

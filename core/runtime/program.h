@@ -9,7 +9,6 @@ typedef struct node_slot node_slot;
 typedef struct program {
     backend *owner; /* NULL until compiled */
     const miai_graph *graph;
-    loan constants;
     size_t workspace_bytes;
     size_t step_count;
     bool reports_steps;

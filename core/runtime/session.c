@@ -2,7 +2,6 @@
 
 #include "core/base/error.h"
 #include "core/base/system.h"
-#include "core/graph/constants.h"
 #include "core/passes/affine.h"
 #include "core/runtime/model.h"
 #include "core/runtime/pool.h"
@@ -35,18 +34,6 @@ static int64_t choose_slice_rows(const miai_session *session, const miai_model *
     return slices ? SLICE_ROWS_PER_THREAD * (int64_t)first->host.thread_count : 0;
 }
 
-/* A backend without `packs` may read any constant whenever it is asked what it supports, even one that it declines. */
-static miai_status hold_weights(miai_session *session, miai_error *error) {
-    for (size_t i = 0; i < session->backend_count; i++) {
-        if (!session->backends[i]->plugin.table.packs) {
-            miai_status status = constants_hold(session->graph->nodes, session->graph->node_count, error);
-            session->holds_weights = status == MIAI_OK;
-            return status;
-        }
-    }
-    return MIAI_OK;
-}
-
 static bool prepare_graph(miai_session *session, const miai_model *model, miai_error *error) {
     graph *simplified = pass_simplify(model->net.graph, NULL, error);
     session->graph = simplified ? pass_fold_affine(simplified, error) : NULL;
@@ -55,7 +42,7 @@ static bool prepare_graph(miai_session *session, const miai_model *model, miai_e
         error_prefix(error, "%s", model->source);
         return false;
     }
-    if (hold_weights(session, error) != MIAI_OK || index_names(session, error) != MIAI_OK) {
+    if (index_names(session, error) != MIAI_OK) {
         return false;
     }
     session->slice_rows = choose_slice_rows(session, model);
@@ -154,9 +141,6 @@ void miai_session_free(miai_session *session) {
         miai_session_free(session->lender);
     } else {
         close_backends(session);
-    }
-    if (session->holds_weights) {
-        constants_unhold(session->graph->nodes, session->graph->node_count);
     }
     graph_free(session->graph);
     map_free(&session->input_positions);

@@ -18,7 +18,6 @@ struct miai_session {
     map input_positions;  /* by name: the place in graph->inputs */
     map result_positions; /* by name: the place in graph->outputs */
     int64_t slice_rows;   /* a larger batch runs in slices; 0 if none does */
-    bool holds_weights;   /* the constants of `graph` stay readable for as long as the session lives */
 
     bool declined; /* the latest plan had a node that no backend takes; written under the compile lock */
     fold_cache folded;

@@ -272,9 +272,7 @@ struct miai_host {
     void *(*cache_load)(const miai_host *host, const void *key, size_t key_size, size_t *size);
     void (*cache_store)(const miai_host *host, const void *key, size_t key_size, const void *data, size_t size);
 
-    /* Call it from `compile`: it makes the data of a constant that the backend `packs` readable, until it is
-     * called for another or `compile` returns. That can mean reading the model's file again, so ask only for what is
-     * not packed yet. If it gives false, fail the compile; the host says why. */
+    /* Gives true, and does nothing: the data of every constant is always readable. */
     bool (*read_constant)(const miai_host *host, const miai_node *constant);
 };
 
@@ -345,7 +343,7 @@ typedef struct miai_option {
  * A backend fills `name`, `supports`, and either `run_node` or all of `compile`, `release` and `submit`.
  * Every other slot may be NULL.
  *
- * On one device, `supports`, `packs`, `compile` and `release` are called by one thread at a time. Everything else may
+ * On one device, `supports`, `compile` and `release` are called by one thread at a time. Everything else may
  * be called at any moment from many threads, also on one program, but a stream has one run at a time.
  */
 typedef struct miai_backend {
@@ -371,8 +369,7 @@ typedef struct miai_backend {
     miai_status (*run_node)(void *device, const miai_node *node, const void *const *inputs, void *output,
                             miai_error *error);
 
-    /* The fast way: take a whole graph of supported nodes. It stays valid until `release`, and so do the
-     * constants that the backend does not say it `packs`. */
+    /* The fast way: take a whole graph of supported nodes. It and its constants stay valid until `release`. */
     miai_status (*compile)(void *device, const miai_graph *graph, miai_compiled *compiled, miai_error *error);
     void (*release)(void *device, void *program);
 
@@ -393,9 +390,7 @@ typedef struct miai_backend {
     void *(*buffer_new)(void *device, size_t bytes);
     void (*buffer_free)(void *device, void *buffer);
 
-    /* With `compile`. True promises that this constant input is read only through host->read_constant, into
-     * a form of the backend's own. If all its readers say so, the host may free its data; `data` stays non-NULL.
-     * A backend that fills this slot reads no constant of 64 KiB or more in `supports` or `packs`. */
+    /* Never called; leave it NULL. */
     bool (*packs)(void *device, const miai_node *node, size_t input);
 } miai_backend;
 

@@ -8,13 +8,10 @@
 
 /* From this size on a field gets a block of its own, so that weights are copied only once. */
 #define BLOCK_BYTES 512
-/* Each time that this much has been copied out of the file, its pages are dropped. */
-#define DROP_AFTER_BYTES ((size_t)4 << 20)
 
 onnx_file onnx_file_open(const char *path, const blob *bytes, blob *weights) {
     /* A list of small integers is eight times larger in memory than on disk. */
-    return (onnx_file){
-        .path = path, .bytes = bytes, .weights = weights, .budget = 8 * bytes->size + (size_t)LIMIT_ONNX_MESSAGE_BYTES};
+    return (onnx_file){.path = path, .weights = weights, .budget = 8 * bytes->size + (size_t)LIMIT_ONNX_MESSAGE_BYTES};
 }
 
 void onnx_file_close(onnx_file *file) {
@@ -44,11 +41,6 @@ static void *allocate(void *user, size_t size) {
         return NULL;
     }
     file->budget -= size;
-    file->copied_bytes += size;
-    if (file->copied_bytes >= DROP_AFTER_BYTES) {
-        file->copied_bytes = 0;
-        blob_drop_file_pages(file->bytes, 0, file->bytes->size);
-    }
     void *memory = NULL;
     if (size < BLOCK_BYTES) {
         memory = region_alloc(&file->memory, size, 1);

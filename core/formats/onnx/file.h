@@ -11,11 +11,9 @@
 /* Messages last until onnx_file_close. */
 typedef struct onnx_file {
     const char *path; /* NULL for a model in memory */
-    const blob *bytes;
-    blob *weights; /* for a model in memory: its one external data file, or NULL */
+    blob *weights;    /* for a model in memory: its one external data file, or NULL */
     const char *weights_location;
-    size_t budget;       /* bytes that unpacking may still take */
-    size_t copied_bytes; /* since the pages of `bytes` were last dropped */
+    size_t budget; /* bytes that unpacking may still take */
     miai_status shortage;
     region memory;
     blob **blocks; /* large fields and external files, which constants may outlive the file with */
@@ -35,7 +33,7 @@ void *onnx_unpack(onnx_file *file, const ProtobufCMessageDescriptor *kind, const
 /* The block that starts at `data`, or NULL if that field is a small one. */
 blob *onnx_block_at(const onnx_file *file, const void *data);
 
-/* The file that a tensor names for its data. It is mapped once, and must lie in the model's folder or below. */
+/* The file that a tensor names for its data. It is read once, and must lie in the model's folder or below. */
 blob *onnx_external_file(onnx_file *file, const char *location, miai_error *error);
 
 /* An absent text is an empty one. */
