@@ -304,7 +304,8 @@ def rotary_embedding(x, cos, sin, num_heads=1, interleaved=0):
 def attention(q, k, v, mask=0, *, q_num_heads, kv_num_heads, scale=None):
     q = split_heads(q, q_num_heads)
     k, v = (np.repeat(split_heads(x, kv_num_heads), q_num_heads // kv_num_heads, 2) for x in (k, v))
-    scores = np.einsum("nqhd,nkhd->nhqk", q, k) * (q.shape[3] ** -0.5 if scale is None else scale) + mask
+    scores = np.einsum("nqhd,nkhd->nhqk", q, k) * (q.shape[3] ** -0.5 if scale is None else scale)
+    scores = np.where(mask == 0, scores, scores.astype(np.float32) + np.float32(mask))  # a mask is added in float32
     weights = np.where((scores == -np.inf).all(3, keepdims=True), 0, softmax(scores))
     return np.einsum("nhqk,nkhd->nqhd", weights, v).reshape(*q.shape[:2], q_num_heads * v.shape[3])
 

@@ -70,6 +70,11 @@ static head load_head(const attention *a, int64_t task, size_t worker) {
     return h;
 }
 
+/* A mask is added in float32, as an Add would. One of -1e9 then swallows the score, which models rely on. */
+static double masked(double score, double mask) {
+    return mask == 0 ? score : (float)((float)score + (float)mask);
+}
+
 /* Puts scale * q.k + mask in `weights`, and returns the largest, or NaN if there is one. */
 static double score(const attention *a, const head *h, int64_t query) {
     const miai_node *node = a->job->node;
@@ -82,7 +87,7 @@ static double score(const attention *a, const head *h, int64_t query) {
     double top = -INFINITY;
     for (int64_t key = 0; key < a->keys; key++) {
         double mask = node->input_count > 3 ? plain_real_at(reference_input(a->job, 3), mask_row + key * along[3]) : 0;
-        h->weights[key] = h->weights[key] * node->attrs->scale + mask;
+        h->weights[key] = masked(h->weights[key] * node->attrs->scale, mask);
         top = top > h->weights[key] || isnan(top) ? top : h->weights[key];
     }
     return top;
