@@ -30,6 +30,17 @@ const char *node_title(const miai_node *node) {
     return notes_of(node)->label ? notes_of(node)->label : node->name;
 }
 
+miai_dtype node_written_type(const miai_node *node) {
+    return dtype_is_half(notes_of(node)->written) ? notes_of(node)->written : node->dtype;
+}
+
+const miai_node *graph_note_written_type(const miai_node *node, miai_dtype written) {
+    if (node) {
+        owned(node)->notes.written = written;
+    }
+    return node;
+}
+
 bool node_is_sized(const miai_node *node) {
     bool sized = node->rank != RANK_UNKNOWN;
     for (int axis = 0; axis < node->rank; axis++) {
@@ -132,6 +143,7 @@ static graph_node *start_node(graph *g, miai_op op, const miai_node *like) {
     if (like) {
         fresh->node.name = own_text(g, like->name);
         fresh->notes.label = own_text(g, notes_of(like)->label);
+        fresh->notes.written = notes_of(like)->written;
     } else {
         const char *scope = g->scope ? g->scope : "";
         fresh->node.name = checked(g, region_format(&g->memory, "%.*s%s%s_%zu", utf8_fitting_length(scope, 200), scope,

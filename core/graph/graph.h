@@ -18,6 +18,7 @@ typedef struct node_notes {
     const char *label;    /* the node's own name, if it has one besides its tensor's */
     const char *origin;   /* if lowering made the node: the title of the model's node that it is part of */
     miai_op origin_op;    /* and that node's op */
+    miai_dtype written;   /* see node_written_type */
     blob *storage;        /* holds a constant's data */
     const int64_t *known; /* the elements of a small integer tensor as dims, if shape arithmetic gives them */
 } node_notes;
@@ -97,6 +98,11 @@ void graph_add_result(graph *g, const char *name, const miai_node *node);
 void graph_add_requirement(graph *g, const miai_node *condition, const char *unmet_message);
 
 const node_notes *notes_of(const miai_node *node);
+
+/* The type that the model gave a node, which is a 16-bit float where pass_widen has made it f32. The node's constant
+ * operands were rounded to that type. The setter takes NULL, and returns `node`. */
+miai_dtype node_written_type(const miai_node *node);
+const miai_node *graph_note_written_type(const miai_node *node, miai_dtype written);
 
 /* What to call a node in messages: its label, or else its tensor's name. */
 const char *node_title(const miai_node *node);

@@ -19,7 +19,7 @@ static const char *const reductions[] = {"none", "add", "mul", "min", "max", NUL
 static const attr_spec no_attrs[] = {{0}};
 static const attr_spec gelu_attrs[] = {ATTR(approximate, ATTR_CHOICE, .choices = gelu_forms), {0}};
 static const attr_spec mod_attrs[] = {ATTR(fmod, ATTR_FLAG, OPTIONAL), {0}};
-static const attr_spec cast_attrs[] = {ATTR(to, ATTR_DTYPE, REQUIRED), {0}};
+static const attr_spec cast_attrs[] = {ATTR(to, ATTR_DTYPE, REQUIRED), ATTR(approximate, ATTR_FLAG, OPTIONAL), {0}};
 static const attr_spec reduce_attrs[] = {
     ATTR(axes, ATTR_INTS, .as_input = 1), ATTR(keepdims, ATTR_FLAG, .fallback = 1), {0}};
 static const attr_spec reshape_attrs[] = {
@@ -221,6 +221,10 @@ bool op_input_decides_shape(miai_op op, size_t position) {
 
 bool op_has_condition(miai_op op) {
     return op == MIAI_OP_WHERE || op == MIAI_OP_IF;
+}
+
+bool op_only_moves(miai_op op) {
+    return table[op].family == FAMILY_MOVEMENT || op_has_condition(op) || op == MIAI_OP_IDENTITY;
 }
 
 bool op_input_is_indices(miai_op op, size_t position) {

@@ -76,6 +76,9 @@ bool op_input_decides_shape(miai_op op, size_t position);
 /* Whether the first input is a bool that chooses between the others. */
 bool op_has_condition(miai_op op);
 
+/* Whether the op copies or chooses elements without computing on them. */
+bool op_only_moves(miai_op op);
+
 /* Whether the input at `position` holds indices, which may be of any integer type. */
 bool op_input_is_indices(miai_op op, size_t position);
 

@@ -8,6 +8,10 @@
 
 bool dtype_from_name(const char *name, miai_dtype *dtype);
 
+static inline bool dtype_is_half(miai_dtype dtype) {
+    return dtype == MIAI_F16 || dtype == MIAI_BF16;
+}
+
 /* One element as a number; 64-bit integers are rounded. */
 double element_get(const void *data, miai_dtype dtype, size_t index);
 

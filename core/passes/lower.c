@@ -34,10 +34,6 @@ static const lowering_fn lowerings[OP_COUNT] = {
     [MIAI_OP_CUM_SUM] = lower_cumulative_sum,
 };
 
-static bool is_half(miai_dtype dtype) {
-    return dtype == MIAI_F16 || dtype == MIAI_BF16;
-}
-
 static bool is_arithmetic(miai_op op) {
     op_family family = op_spec_of(op)->family;
     if (family == FAMILY_ELEMENTWISE) {
@@ -52,10 +48,10 @@ static const miai_node *lower_through_f32(graph *g, const miai_node *node, const
         return graph_fail(g, MIAI_ERROR_LIMIT, "%s has too many inputs to be lowered", op_name(node->op));
     }
     for (size_t i = 0; i < node->input_count; i++) {
-        wide[i] = is_half(node->inputs[i]->dtype) ? build_cast(g, inputs[i], MIAI_F32) : inputs[i];
+        wide[i] = dtype_is_half(node->inputs[i]->dtype) ? build_cast(g, inputs[i], MIAI_F32) : inputs[i];
     }
     const miai_node *result = graph_add(g, node->op, wide, node->input_count, node->attrs);
-    return is_half(node->dtype) ? build_cast(g, result, node->dtype) : result;
+    return dtype_is_half(node->dtype) ? build_cast(g, result, node->dtype) : result;
 }
 
 lowering_fn lowering_for(const miai_node *node) {
@@ -72,6 +68,6 @@ lowering_fn lowering_for(const miai_node *node) {
     case MIAI_OP_FIND_FIRST_SET:
         return miai_dtype_size(dtype) != sizeof(uint32_t) ? lower_through_words : NULL;
     default:
-        return is_arithmetic(node->op) && is_half(dtype) ? lower_through_f32 : lowerings[node->op];
+        return is_arithmetic(node->op) && dtype_is_half(dtype) ? lower_through_f32 : lowerings[node->op];
     }
 }

@@ -8,10 +8,9 @@
 
 typedef const miai_node *(*rule_fn)(recogniser *r, const miai_node *node);
 
-static const rule_fn rules[] = {
-    recognise_activation,      recognise_norm,      recognise_norm_parameter, recognise_rotary,
-    recognise_widened_softmax, recognise_attention, recognise_padded_conv,    recognise_empty_parts,
-    recognise_round_trip};
+static const rule_fn rules[] = {recognise_activation,  recognise_norm,      recognise_norm_parameter,
+                                recognise_rotary,      recognise_attention, recognise_padded_conv,
+                                recognise_empty_parts, recognise_round_trip};
 
 node_facts *facts_of(recogniser *r, const miai_node *node) {
     while (r->fact_count <= node->index) {

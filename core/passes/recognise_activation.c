@@ -51,7 +51,7 @@ static bool has_argument(const activation_form *form, const miai_node *gate, con
     }
     polynomial found;
     return polynomial_of(form->through_softplus ? argument->inputs[0] : argument, x, &found) &&
-           is_multiple(found, form->argument, 1, x->dtype);
+           is_multiple(found, form->argument, 1, node_written_type(gate));
 }
 
 /* The form that the product has if the factor at `position` is x. */
@@ -67,9 +67,10 @@ static const activation_form *form_of(const product *whole, size_t position) {
         }
     }
     double common = ratio[1].terms[0];
+    miai_dtype written = node_written_type(gate);
     for (const activation_form *form = forms; common != 0 && form < forms + COUNT_OF(forms); form++) {
-        if (gate->op == form->gate && is_multiple(ratio[0], form->numerator, common, x->dtype) &&
-            is_multiple(ratio[1], form->denominator, common, x->dtype) && has_argument(form, gate, x)) {
+        if (gate->op == form->gate && is_multiple(ratio[0], form->numerator, common, written) &&
+            is_multiple(ratio[1], form->denominator, common, written) && has_argument(form, gate, x)) {
             return form;
         }
     }

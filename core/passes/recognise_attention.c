@@ -62,7 +62,8 @@ static bool share_keys(attention *a) {
 static bool match_attention(const recogniser *r, const miai_node *node, bool transposed, attention *a) {
     moves weights = matrices_of(r, node, transposed, false);
     weights = transposed ? moves_swap_last(weights) : weights;
-    if (!weights.base || !moves_keep_order(&weights) || weights.shared || !scores_match(r, weights.base, &a->weights) ||
+    if (!weights.base || !moves_keep_order(&weights) || weights.shared ||
+        !scores_match(r, weights.base, node_written_type(node), &a->weights) ||
         weights.shape[2] != weights.base->shape[weights.base->rank - 1]) {
         return false;
     }

@@ -45,7 +45,8 @@ static bool is_mean(const miai_node *node, rows *of) {
     miai_ints axes = node->attrs->axes;
     *of = (rows){node->inputs[0], node->inputs[0]->rank - (int)axes.count};
     return axes.count > 0 && axes.items[0] == of->axis && row_length(*of) > 0 &&
-           is_rounding_of(factor * (node->op == MIAI_OP_REDUCE_SUM ? (double)row_length(*of) : 1), 1, node->dtype);
+           is_rounding_of(factor * (node->op == MIAI_OP_REDUCE_SUM ? (double)row_length(*of) : 1), 1,
+                          node_written_type(node));
 }
 
 /* What the node is the square of, or NULL. */

@@ -26,7 +26,6 @@ const miai_node *recognise_activation(recogniser *r, const miai_node *node);
 const miai_node *recognise_norm(recogniser *r, const miai_node *node);
 const miai_node *recognise_norm_parameter(recogniser *r, const miai_node *node);
 const miai_node *recognise_rotary(recogniser *r, const miai_node *node);
-const miai_node *recognise_widened_softmax(recogniser *r, const miai_node *node);
 const miai_node *recognise_attention(recogniser *r, const miai_node *node);
 const miai_node *recognise_padded_conv(recogniser *r, const miai_node *node);
 const miai_node *recognise_empty_parts(recogniser *r, const miai_node *node);

@@ -9,18 +9,6 @@
 #define ABSORBING (-1e30)
 #define HIDING (-0.999e9)
 
-/* Models in 16 bits widen their scores for the Softmax, which the op does by itself. */
-const miai_node *recognise_widened_softmax(recogniser *r, const miai_node *node) {
-    const miai_node *softmax = node->inputs[0];
-    if (node->op != MIAI_OP_CAST || softmax->op != MIAI_OP_SOFTMAX || softmax->dtype != MIAI_F32 ||
-        !miai_dtype_is_float(node->dtype) || readers_of(r, softmax) > 1) {
-        return NULL;
-    }
-    const miai_node *wide = softmax->inputs[0];
-    bool widens = wide->op == MIAI_OP_CAST && wide->inputs[0]->dtype == node->dtype && readers_of(r, wide) <= 1;
-    return widens ? recogniser_add(r, MIAI_OP_SOFTMAX, wide->inputs, 1, softmax->attrs) : NULL;
-}
-
 static bool is_self_comparison(const miai_node *node, const miai_node *x) {
     return node->op == MIAI_OP_EQUAL && node->inputs[0] == x && node->inputs[1] == x;
 }
@@ -108,9 +96,21 @@ static bool match_masked(const recogniser *r, const miai_node *node, double fact
     return false;
 }
 
-bool scores_match(const recogniser *r, const miai_node *weights, scores *found) {
+/*
+ * Models in 16 bits run their Softmax in f32, and cast its result back to the type that the MatMul needs. The weights
+ * of an Attention never leave its kernel, so they are not rounded.
+ */
+static const miai_node *before_rounding(const recogniser *r, const miai_node *node, miai_dtype written) {
+    const miai_node *narrow = node->op == MIAI_OP_CAST ? node->inputs[0] : node;
+    bool is_round_trip = narrow != node && narrow->op == MIAI_OP_CAST && narrow->dtype == written &&
+                         narrow->inputs[0]->dtype == node->dtype;
+    return is_round_trip && readers_of(r, narrow) <= 1 && readers_of(r, narrow->inputs[0]) <= 1 ? narrow->inputs[0]
+                                                                                                : node;
+}
+
+bool scores_match(const recogniser *r, const miai_node *weights, miai_dtype written, scores *found) {
     bool guarded = false;
-    const miai_node *softmax = under_guard(weights, &guarded);
+    const miai_node *softmax = before_rounding(r, under_guard(before_rounding(r, weights, written), &guarded), written);
     *found = (scores){.softmax = softmax, .guarded = guarded};
     return softmax->op == MIAI_OP_SOFTMAX && softmax->attrs->axis == softmax->rank - 1 && readers_of(r, weights) <= 1 &&
            readers_of(r, softmax) <= 3 && match_masked(r, softmax->inputs[0], 1, found);
@@ -137,8 +137,8 @@ static const miai_node *add_choice(recogniser *r, const scores *found, const mas
                                    const miai_node *mask) {
     miai_dtype dtype = step->node->dtype;
     double fill = element_get(step->node->inputs[3 - step->side]->data, dtype, 0) * step->factor;
-    /* Beside another mask, the number's own size decides which keys are left. Float16 cannot hold ABSORBING. */
-    if (fill > ABSORBING && (found->mask_count > 1 || dtype == MIAI_F16)) {
+    /* Beside another mask, the number's own size decides which keys are left. */
+    if (fill > ABSORBING && found->mask_count > 1) {
         return NULL;
     }
     const miai_node *inputs[3] = {fitted(r, step, step->node->inputs[0], shape)};

@@ -22,8 +22,9 @@ typedef struct scores {
     bool transposed; /* the product has the keys on its left */
 } scores;
 
-/* Whether `weights` are such, and nothing else reads any of their parts. */
-bool scores_match(const recogniser *r, const miai_node *weights, scores *found);
+/* Whether `weights` are such, and nothing else reads any of their parts. `written` is the node_written_type of the
+ * MatMul that reads them. */
+bool scores_match(const recogniser *r, const miai_node *weights, miai_dtype written, scores *found);
 
 /* The masks as the one that Attention adds to scores of `shape`: NULL if none is needed. False if there is no such. */
 bool scores_build_mask(recogniser *r, const scores *found, miai_ints shape, const miai_node **mask);

@@ -50,7 +50,9 @@ static void copy_outputs(const rewriter *job) {
         } else if (output->unmet_message) {
             graph_add_requirement(job->g, made.node, output->unmet_message);
         } else {
-            graph_add_result(job->g, output->name, made.node);
+            bool finishes = job->how->finish && made.node;
+            graph_add_result(job->g, output->name,
+                             finishes ? job->how->finish(job->g, output->node, made.node) : made.node);
         }
     }
 }
@@ -100,8 +102,9 @@ static miai_status visit_all(graph *g, const graph *from, const rewrite *how, re
             job.outcomes[i] = visit_node(&job, from->nodes[i]);
         }
     }
-    g->scope = g->origin = NULL;
+    g->origin = NULL;
     copy_outputs(&job);
+    g->scope = NULL;
     return graph_status(g, error);
 }
 

@@ -11,6 +11,8 @@ typedef struct rewrite {
     rewrite_fn visit; /* NULL keeps every node */
     void *user;
     const bool *wanted_results; /* NULL wants all */
+    /* If set, makes each result of what stands for its node. */
+    const miai_node *(*finish)(graph *g, const miai_node *old, const miai_node *fresh);
 } rewrite;
 
 /* Visits the inputs, and the nodes that an output needs. Nothing in the result is unused, but for inputs. An If with a

@@ -114,5 +114,6 @@ static const miai_node *specialise_node(graph *g, const miai_node *old, const mi
 
 graph *pass_specialise(const graph *from, const specialisation *target, fold_cache *cache, miai_error *error) {
     specialiser job = {target, cache};
-    return graph_rewrite(from, &(rewrite){specialise_node, &job, target->wanted_results}, error);
+    rewrite how = {.visit = specialise_node, .user = &job, .wanted_results = target->wanted_results};
+    return graph_rewrite(from, &how, error);
 }

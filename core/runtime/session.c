@@ -3,6 +3,7 @@
 #include "core/base/error.h"
 #include "core/base/system.h"
 #include "core/passes/affine.h"
+#include "core/passes/widen.h"
 #include "core/runtime/model.h"
 #include "core/runtime/pool.h"
 
@@ -35,7 +36,9 @@ static int64_t choose_slice_rows(const miai_session *session, const miai_model *
 }
 
 static bool prepare_graph(miai_session *session, const miai_model *model, miai_error *error) {
-    graph *simplified = pass_simplify(model->net.graph, NULL, error);
+    graph *wide = pass_widen(model->net.graph, error);
+    graph *simplified = wide ? pass_simplify(wide, NULL, error) : NULL;
+    graph_free(wide);
     session->graph = simplified ? pass_fold_affine(simplified, error) : NULL;
     graph_free(simplified);
     if (!session->graph) {

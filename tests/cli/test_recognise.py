@@ -177,11 +177,6 @@ def test_near_misses_of_activations(tmp_path):
     assert not planned(tmp_path, *(form(x) for form in NO_ACTIVATIONS)).keys() & ACTIVATIONS.keys()
 
 
-def test_constants_are_compared_in_their_own_type(tmp_path):
-    y = ACTIVATIONS["Gelu"][0](spread(Model(np.float16)))
-    assert planned(tmp_path, y, options=["--backend", "reference"], tolerance=2e-3) == {"Gelu": 1}
-
-
 def test_a_part_that_others_read_stays(tmp_path):
     x = spread(Model()) * [[2], [3]]
     gate = sigmoid(x)

@@ -5,6 +5,11 @@
 #include <stdio.h>
 
 const miai_node *as_type(graph *g, const miai_node *x, miai_dtype dtype) {
+    miai_attrs attrs = {.to = dtype, .approximate = dtype_is_half(dtype)};
+    return x && x->dtype == dtype ? x : graph_add(g, MIAI_OP_CAST, &x, 1, &attrs);
+}
+
+const miai_node *rounded_to(graph *g, const miai_node *x, miai_dtype dtype) {
     return x && x->dtype == dtype ? x : build_cast(g, x, dtype);
 }
 

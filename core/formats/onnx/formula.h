@@ -29,8 +29,10 @@ static inline const miai_node *scalar_like(graph *g, const miai_node *x, double 
     return x ? build_scalar(g, x->dtype, value) : NULL;
 }
 
-/* These add no node if there is nothing to do. */
+/* These add no node if there is nothing to do. A 16-bit float stays f32 between ops after as_type, but not after
+ * rounded_to, which is for a rounding that the model asks for. */
 const miai_node *as_type(graph *g, const miai_node *x, miai_dtype dtype);
+const miai_node *rounded_to(graph *g, const miai_node *x, miai_dtype dtype);
 const miai_node *as_scalar(graph *g, const miai_node *x);
 const miai_node *scaled_by(graph *g, const miai_node *x, double factor);
 

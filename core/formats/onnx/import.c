@@ -22,9 +22,15 @@ static bool recognises(const uint8_t *data, size_t size) {
            memchr(next_tags, data[2], sizeof next_tags);
 }
 
+/* Folding would round such a node to 16 bits, where a session keeps it in f32. */
+static bool is_kept_wide(const miai_node *node) {
+    bool is_exact = node->op == MIAI_OP_CAST ? !node->attrs->approximate : op_only_moves(node->op);
+    return dtype_is_half(node->dtype) && !is_exact;
+}
+
 /* Converters often need a value, such as a shape that other nodes compute, so small ones are folded at once. */
 static const miai_node *fold_if_small(graph *g, const miai_node *node) {
-    if (!node_is_sized(node) || miai_node_bytes(node) > LARGEST_FOLDED_BYTES) {
+    if (!node_is_sized(node) || miai_node_bytes(node) > LARGEST_FOLDED_BYTES || is_kept_wide(node)) {
         return node;
     }
     const int64_t *known = notes_of(node)->known;

@@ -390,7 +390,7 @@ static void convert_col2im(onnx_call *call) {
         y = build_reduce(g, MIAI_OP_REDUCE_SUM, build_gather(g, y, covering_taps(g, &w, side, s), 1), INTS(1), false);
         rows = build_binary(g, MIAI_OP_MUL, rows, s.size);
     }
-    call->outputs[0] = build_cast(g, reshape_to(g, y, NODES(size_of(g, x, 0), channels, call->inputs[1])), x->dtype);
+    call->outputs[0] = as_type(g, reshape_to(g, y, NODES(size_of(g, x, 0), channels, call->inputs[1])), x->dtype);
 }
 
 const onnx_op onnx_conv_ops[] = {

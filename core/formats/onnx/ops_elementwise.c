@@ -116,17 +116,6 @@ static void convert_reciprocal(onnx_call *call) {
     call->outputs[0] = over(call->g, scalar_like(call->g, call->inputs[0], 1), call->inputs[0]);
 }
 
-/* Exporters take log-sum-exp apart. In 16 bits the sum would lose its small terms, so it is taken again in f32. */
-static void convert_log(onnx_call *call) {
-    graph *g = call->g;
-    const miai_node *x = call->inputs[0];
-    if (x->op == MIAI_OP_REDUCE_SUM && x->input_count == 1 && x->dtype != MIAI_F32) {
-        const miai_node *terms = as_single(g, x->inputs[0]);
-        x = graph_add(g, MIAI_OP_REDUCE_SUM, &terms, 1, x->attrs);
-    }
-    call->outputs[0] = as_type(g, build_unary(g, MIAI_OP_LOG, x), call->inputs[0]->dtype);
-}
-
 static void convert_ceil(onnx_call *call) {
     graph *g = call->g;
     const miai_node *mirrored = build_unary(g, MIAI_OP_NEG, call->inputs[0]);
@@ -200,7 +189,7 @@ static void convert_cast(onnx_call *call) {
     onnx_ignore_attr(call, "saturate"); /* both are for 8-bit floats */
     onnx_ignore_attr(call, "round_mode");
     miai_dtype to = call->input_count > 1 ? call->inputs[1]->dtype : target_type(call);
-    call->outputs[0] = as_type(call->g, call->inputs[0], to);
+    call->outputs[0] = rounded_to(call->g, call->inputs[0], to);
 }
 
 /* Integers wrap, which keeps their bits. No op reaches the bits of a float. */
@@ -243,7 +232,7 @@ const onnx_op onnx_elementwise_ops[] = {
     {"Round", 11, 1, 1, convert_same, MIAI_OP_ROUND, true},
     {"Sqrt", 6, 1, 1, convert_same, MIAI_OP_SQRT, true},
     {"Exp", 6, 1, 1, convert_same, MIAI_OP_EXP, true},
-    {"Log", 6, 1, 1, convert_log, 0, true},
+    {"Log", 6, 1, 1, convert_same, MIAI_OP_LOG, true},
     {"Sin", 7, 1, 1, convert_same, MIAI_OP_SIN, true},
     {"Cos", 7, 1, 1, convert_same, MIAI_OP_COS, true},
     {"Erf", 9, 1, 1, convert_same, MIAI_OP_ERF, true},

@@ -57,7 +57,7 @@ static void convert_one_hot(onnx_call *call) {
 static void convert_range(onnx_call *call) {
     graph *g = call->g;
     miai_dtype dtype = call->inputs[0]->dtype;
-    bool is_half = dtype == MIAI_F16 || dtype == MIAI_BF16;
+    bool is_half = dtype_is_half(dtype);
     if (!is_half) {
         onnx_ignore_attr(call, "stash_type");
     } else if (onnx_dtype_attr(call, "stash_type", MIAI_F32) != MIAI_F32) {
@@ -68,7 +68,7 @@ static void convert_range(onnx_call *call) {
         bounds[i] = widened(g, as_scalar(g, call->inputs[i]));
     }
     const miai_node *range = graph_add(g, MIAI_OP_RANGE, bounds, 3, NULL);
-    call->outputs[0] = is_half ? build_cast(g, range, dtype) : range;
+    call->outputs[0] = as_type(g, range, dtype);
 }
 
 const onnx_op onnx_position_ops[] = {

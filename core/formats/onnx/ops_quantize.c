@@ -51,9 +51,13 @@ static void convert_quantize(onnx_call *call) {
         onnx_refuse(call, "quantising to %s by a division in %s is not supported", miai_dtype_name(to),
                     miai_dtype_name(precision));
     }
-    scale = spread_parameter(call, as_type(g, scale, precision));
+    scale = spread_parameter(call, rounded_to(g, scale, precision));
     zero = zero ? spread_parameter(call, as_type(g, zero, MIAI_F32)) : NULL;
-    call->outputs[0] = quantize(g, over(g, as_type(g, call->inputs[0], precision), scale), zero, to);
+    const miai_node *ratio = over(g, rounded_to(g, call->inputs[0], precision), scale);
+    if (onnx_int(call, "precision", 0) != 0) {
+        ratio = rounded_to(g, as_single(g, ratio), precision);
+    }
+    call->outputs[0] = quantize(g, ratio, zero, to);
 }
 
 static void convert_dequantize(onnx_call *call) {

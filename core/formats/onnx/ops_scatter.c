@@ -1,4 +1,5 @@
 /* Ops that write updates into a copy of a tensor. */
+#include "core/formats/onnx/formula.h"
 #include "core/formats/onnx/places.h"
 #include "core/formats/onnx/sizes.h"
 
@@ -68,7 +69,7 @@ static const miai_node *scatter_mean(onnx_call *call, row_updates job) {
         rests = build_binary(g, MIAI_OP_SUB, rests, build_binary(g, MIAI_OP_MOD, rests, counts));
         mean = build_binary(g, MIAI_OP_ADD, mean, build_binary(g, MIAI_OP_DIV, rests, counts));
     }
-    return build_cast(g, mean, dtype);
+    return as_type(g, mean, dtype);
 }
 
 /* The places count the axes of the data before `end`. The updates have the places' axes, and then the data's others. */
