@@ -6,7 +6,8 @@
 
 #include <stdio.h>
 
-#define MOST_FLOATS_ON_A_GPU 192 /* of queries and sums in a thread; more would only spill */
+#define MOST_FLOATS_ON_A_GPU 192                /* of queries and sums in a thread; more would only spill */
+#define SHORT_KEYS ((int64_t)4 * GPU_SHORT_SUM) /* the kernel adds several keys as one term */
 
 enum {
     KNOB_THREADS,
@@ -109,6 +110,7 @@ static void build_attention(gpu_builder *b, const miai_node *node) {
     gpu_define(&call, "KEY_SIZE", key_size(node));
     gpu_define(&call, "VALUE_SIZE", value_size(node));
     gpu_define(&call, "IN_REGISTERS", !b->device->limits.is_cpu);
+    gpu_define(&call, "LONG_SUM", node->inputs[1]->shape[1] > SHORT_KEYS);
     gpu_define(&call, "HAS_MASK", node->input_count > 3);
     pass_tokens(&call, "q", node->inputs[0]);
     pass_tokens(&call, "k", node->inputs[1]);

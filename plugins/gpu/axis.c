@@ -142,7 +142,9 @@ static void build_scatter(gpu_builder *b, const miai_node *node) {
     gpu_view result = gpu_place(b, node, NULL);
     gpu_call call = gpu_call_begin(b, "scatter");
     gpu_define(&call, "SIGNED_INDICES", miai_dtype_is_signed(indices->dtype));
-    define_combination(&call, node, miai_reduction_op(node->attrs->reduction));
+    miai_op op = miai_reduction_op(node->attrs->reduction);
+    gpu_define(&call, "LONG_SUM", node->dtype == MIAI_F32 && op == MIAI_OP_ADD && job.sizes.length > GPU_SHORT_SUM);
+    define_combination(&call, node, op);
     gpu_pass_input(&call, "data", data);
     gpu_pass_input(&call, "picks", job.x);
     gpu_pass_input(&call, "order", order);

@@ -25,6 +25,9 @@ gpu_call gpu_call_begin(gpu_builder *b, const char *name);
 
 void gpu_define(gpu_call *call, const char *name, int64_t value);
 
+/* A running float32 sum drifts. One of more terms than this goes in blocks, which costs a second set of registers. */
+#define GPU_SHORT_SUM 2048
+
 /* These become p.NAME. */
 void gpu_pass_uint(gpu_call *call, const char *name, int64_t value);
 void gpu_pass_float(gpu_call *call, const char *name, float value);

@@ -87,6 +87,7 @@ static size_t pass_strips(gpu_call *call, const miai_node *conv, int64_t outputs
 static void pass_filters(gpu_call *call, const miai_node *conv) {
     product filters = gpu_conv_sizes(conv, 1);
     gpu_conv_filters(call->builder, &filters, conv->inputs[1]);
+    gpu_define(call, "LONG_SUM", filters.taps * filters.channels > GPU_SHORT_SUM);
     gpu_pass_input(call, "filters", filters.right);
     gpu_pass_uint(call, "filter_row", (int64_t)filters.right_row);
     gpu_define(call, "SCALED", filters.scales.storage != NULL);

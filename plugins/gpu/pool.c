@@ -22,6 +22,8 @@ static void build_pool(gpu_builder *b, const miai_node *node) {
     gpu_view image = gpu_dense(b, node->inputs[0], gpu_channels_last);
     gpu_call call = gpu_call_begin(b, "pool");
     gpu_define(&call, "IS_MAX", node->op == MIAI_OP_MAX_POOL);
+    size_t taps = miai_shape_count(2, node->attrs->kernel_shape.items);
+    gpu_define(&call, "LONG_SUM", node->op == MIAI_OP_AVERAGE_POOL && taps > GPU_SHORT_SUM);
     gpu_pass_input(&call, "image", image);
     gpu_pass_windows(&call, node);
     gpu_pass_uint(&call, "taps_down", node->attrs->kernel_shape.items[0]);

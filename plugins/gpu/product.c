@@ -166,6 +166,16 @@ static void pass_precision(gpu_call *call, const product *work, const int64_t *k
     }
 }
 
+static bool is_long(const product *work) {
+    return work->taps * work->channels > GPU_SHORT_SUM;
+}
+
+static void check_depth(gpu_builder *b, const product *work, const int64_t *knobs) {
+    if (is_long(work) && (knobs[KNOB_ALGORITHM] == PRODUCT_LIBRARY || knobs[KNOB_ALGORITHM] == PRODUCT_MATRIX_UNIT)) {
+        gpu_fail(b, MIAI_ERROR_UNSUPPORTED, "this algorithm cannot take a long sum in blocks");
+    }
+}
+
 /* Everything but where the result goes. Returns the grid. */
 static gpu_grid pass_operands(gpu_call *call, const product *work, const int64_t *knobs) {
     size_t width = gpu_width_dividing(knobs[KNOB_WIDTH], work->right_row);
@@ -173,6 +183,7 @@ static gpu_grid pass_operands(gpu_call *call, const product *work, const int64_t
     size_t depth = work->taps * work->channels;
     bool staged = is_staged(knobs);
     check_fit(call->builder, knobs, width, work->windows_of != NULL);
+    gpu_define(call, "LONG_SUM", is_long(work));
     gpu_define(call, "STAGED", staged);
     gpu_define(call, "MATRIX_UNIT", knobs[KNOB_ALGORITHM] == PRODUCT_MATRIX_UNIT);
     gpu_define(call, "DEPTH", staged ? knobs[KNOB_DEPTH] : 0);
@@ -205,6 +216,7 @@ static gpu_grid pass_operands(gpu_call *call, const product *work, const int64_t
 }
 
 gpu_view gpu_product_store(gpu_builder *b, const product *work, const int64_t *knobs) {
+    check_depth(b, work, knobs);
     product padded = *work;
     padded.columns = work->right_row;
     size_t matrix_size = padded.rows * padded.columns;
@@ -252,6 +264,7 @@ void gpu_product_finish(gpu_builder *b, const product *work, const int64_t *knob
         finish_with_library(b, work, knobs, node);
         return;
     }
+    check_depth(b, work, knobs);
     gpu_view bias = gpu_bias_view(b, work->bias);
     gpu_call call = gpu_call_begin(b, "product");
     gpu_grid grid = pass_operands(&call, work, knobs);

@@ -85,6 +85,7 @@ static void build_reduction(gpu_builder *b, const miai_node *node) {
     gpu_call call = gpu_call_begin(b, "reduce");
     gpu_grid grid = gpu_pass_lines(&call, &lines);
     gpu_define(&call, "IS_MEAN", node->op == MIAI_OP_REDUCE_MEAN);
+    gpu_define(&call, "ADDS_FLOATS", node->dtype == MIAI_F32 && combining_op(node->op) == MIAI_OP_ADD);
     define_combination(&call, node);
     gpu_pass_flat_epilogue(&call, node, order);
     gpu_call_end(&call, gpu_source_reduce, grid);

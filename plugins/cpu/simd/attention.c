@@ -1,7 +1,11 @@
 /* Attention, a few queries and keys at a time, so that scores never leave L1; and RotaryEmbedding where not fused. */
 #include <float.h>
+#include <math.h>
 
 #include "cpu/simd/builder.h"
+
+#define FLOAT_KEYS ((size_t)64 * ATTEND_KEYS) /* whose blocks are added in float32. Such groups are added in double.   \
+                                               */
 
 typedef struct attention_plan {
     size_t heads, key_heads;
@@ -26,6 +30,7 @@ typedef struct head_work {
     size_t sample, head;
     float *keys, *values, *queries;
     key_block block;
+    double *carried; /* what earlier groups of keys gave: the block's tops, totals and mixed values */
 } head_work;
 
 static size_t padded_value_size(const attention_plan *plan) {
@@ -34,7 +39,8 @@ static size_t padded_value_size(const attention_plan *plan) {
 
 static size_t scratch_floats(const attention_plan *plan, size_t width) {
     size_t sizes = plan->key_size + padded_value_size(plan);
-    return round_up(plan->keys, ATTEND_KEYS) * sizes + width * (sizes + ATTEND_KEYS + 2);
+    size_t carried = width * (padded_value_size(plan) + 2) * sizeof(double) / sizeof(float);
+    return round_up(plan->keys, ATTEND_KEYS) * sizes + width * (sizes + ATTEND_KEYS + 2) + carried;
 }
 
 static head_work work_in(const attention_plan *plan, size_t width, float *scratch) {
@@ -45,6 +51,7 @@ static head_work work_in(const attention_plan *plan, size_t width, float *scratc
     work.block.tops = work.block.scores + width * ATTEND_KEYS;
     work.block.totals = work.block.tops + width;
     work.block.mixed = work.block.totals + width;
+    work.carried = (double *)(work.block.mixed + width * work.block.value_size);
     return work;
 }
 
@@ -93,6 +100,19 @@ static void pack_head(const job *run, const head_work *work) {
     }
 }
 
+/* Moves the block's totals and mixed values, whose lines follow each other, to `carried`. The last group takes all. */
+static void carry_sums(const key_block *block, size_t width, bool is_first, bool is_last, double *carried) {
+    for (size_t query = 0; query < block->query_count; query++) {
+        double fade = is_first ? 0 : exp(carried[query] - block->tops[query]);
+        carried[query] = block->tops[query];
+        for (size_t at = query; at < (1 + block->value_size) * width; at += width) {
+            double total = block->totals[at] + (is_first ? 0 : carried[width + at] * fade);
+            carried[width + at] = total;
+            block->totals[at] = is_last ? (float)total : 0;
+        }
+    }
+}
+
 static void attend_to_keys(const job *run, const head_work *work, size_t first_query, key_block block) {
     const attention_plan *plan = run->plan;
     const ptrdiff_t *strides = plan->mask_strides;
@@ -113,6 +133,10 @@ static void attend_to_keys(const job *run, const head_work *work, size_t first_q
             block.key_mask = mask + offset + key;
         }
         run->kernels->attend(&block);
+        size_t done = key + block.count;
+        if (plan->keys > FLOAT_KEYS && (done % FLOAT_KEYS == 0 || done == plan->keys)) {
+            carry_sums(&block, run->kernels->query_width, done == FLOAT_KEYS, done == plan->keys, work->carried);
+        }
     }
 }
 

@@ -132,10 +132,25 @@ void plan_arg_sort(builder *b, const miai_node *node) {
 
 /* ---- ScatterElements sees its data as outer x length x inner ---- */
 
+#define SCATTER_TOTALS 3 /* among the step's inputs: the result in double, where many updates may add up */
+
+static void start_totals(const job *run, size_t first, size_t count) {
+    double *totals = (double *)run->inputs[SCATTER_TOTALS];
+    for (size_t i = first; totals && i < first + count; i++) {
+        totals[i] = ((const float *)run->inputs[0])[i];
+    }
+}
+
 static void update_element(const job *run, const miai_node *node, miai_op op, size_t from, size_t to) {
+    double *totals = (double *)run->inputs[SCATTER_TOTALS];
     if (node->dtype == MIAI_F32) {
         float update = ((const float *)run->inputs[2])[from];
         float *target = (float *)run->output + to;
+        if (totals) {
+            totals[to] += update;
+            *target = (float)totals[to];
+            return;
+        }
         *target = op == MIAI_OP_IDENTITY ? update : (float)plain_real_op(op, node->attrs, *target, update);
         return;
     }
@@ -159,6 +174,7 @@ static void run_scatter(const job *run, size_t task, void *scratch) {
     size_t end = share(plan->outer, task + 1, run->step->task_count);
     for (size_t outer = share(plan->outer, task, run->step->task_count); outer < end; outer++) {
         memcpy((char *)run->output + outer * bytes, (const char *)run->inputs[0] + outer * bytes, bytes);
+        start_totals(run, outer * plan->length * plan->inner, plan->length * plan->inner);
         for (size_t row = outer * rows; row < (outer + 1) * rows; row++) {
             for (size_t column = 0, from = row * plan->inner; column < plan->inner; column++, from++) {
                 uint64_t target = plain_integer_at(indices, (int64_t)from);
@@ -180,6 +196,11 @@ void plan_scatter(builder *b, const miai_node *node) {
     step *made = step_new(b, "scatter", run_scatter, task_count_for(b, plan.outer, cycles + 8), &plan, sizeof plan);
     for (size_t i = 0; i < node->input_count; i++) {
         made->inputs[i] = value_packed(b, node->inputs[i], ROW_MAJOR).at;
+    }
+    bool adds = node->dtype == MIAI_F32 && miai_reduction_op(node->attrs->reduction) == MIAI_OP_ADD;
+    if (adds && node->inputs[1]->shape[axis] > SUM_BLOCK) {
+        shape.element_size = sizeof(double);
+        made->inputs[SCATTER_TOTALS] = view_in_workspace(b, shape, ROW_MAJOR).at;
     }
     step_emit_node(b, made, node, ROW_MAJOR);
 }

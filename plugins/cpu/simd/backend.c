@@ -115,6 +115,11 @@ static bool supports(void *device, const miai_node *node) {
     if (node->op > MIAI_OP_SCATTER_ELEMENTS || node->op == MIAI_OP_BATCH_NORMALIZATION) {
         return false;
     }
+    /* The kernel takes a score as one sum. The lowering has a MatMul, which sums in blocks. */
+    if (node->op == MIAI_OP_ATTENTION &&
+        node->inputs[0]->shape[2] / node->attrs->q_num_heads > (int64_t)2 * SUM_BLOCK) {
+        return false;
+    }
     bool only_moves = node->op == MIAI_OP_CAST || node->op == MIAI_OP_WHERE ||
                       (node->op >= MIAI_OP_RESHAPE && node->op <= MIAI_OP_GATHER);
     return only_moves || !is_half(node->inputs[0]->dtype);

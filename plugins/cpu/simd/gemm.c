@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 /* A pass's rows, their sums and two pieces of the weights stay in L2. */
-#define CHUNK_LEVELS 512
+#define CHUNK_LEVELS SUM_BLOCK
 #define BLOCK_COLUMNS 512
 #define LONG_BLOCK_ROWS 144             /* hide the time to fetch large weights */
 #define SHORT_BLOCK_ROWS 36             /* keep the results close together, where the weights stay in L2 */
@@ -138,7 +138,8 @@ static size_t lay_out_scratch(const builder *b, gemm_plan *plan) {
     plan->sum_stride = odd_lines(kept_panels * right->width);
     size_t rows = divide_up(plan->segment_rows, plan->row_blocks);
     size_t lists = plan->drops_zeros ? divide_up(rows, right->tile.rows) * (plan->chunk_levels + 1) + right->lanes : 0;
-    return rows * (plan->sum_stride + plan->copy_stride + plan->half.row_stride) + lists;
+    plan->total_floats = plan->chunks > FLOAT_CHUNKS ? rows * plan->sum_stride * sizeof(double) / sizeof(float) : 0;
+    return plan->total_floats + rows * (plan->sum_stride + plan->copy_stride + plan->half.row_stride) + lists;
 }
 
 /* Zero times an infinite weight is NaN, which must not be left out. A sum that overflows errs on the safe side. */

@@ -15,6 +15,8 @@ typedef struct conv_shape {
     size_t taps[2], strides[2], dilations[2], pads[2];
 } conv_shape;
 
+#define FLOAT_CHUNKS 32 /* of the depth, whose sums are added in float32. Such groups are added in double. */
+
 typedef struct gemm_plan gemm_plan;
 
 /* Some rows of one group's left side, and a range of their levels of depth. */
@@ -52,7 +54,8 @@ struct gemm_plan {
     size_t chunks, chunk_levels; /* of the depth */
     size_t panels_together;      /* go through the epilogue */
     size_t sum_stride;
-    size_t copy_stride; /* 0 if the left side is not copied */
+    size_t total_floats; /* of scratch, for the totals in double; 0 up to FLOAT_CHUNKS */
+    size_t copy_stride;  /* 0 if the left side is not copied */
     half_form half;
 };
 

@@ -151,6 +151,24 @@ static void run_pass(const job *run, const ending *end, const pass *now, const p
     }
 }
 
+/* Before a pass, moves the sums of each group of chunks to the totals. The last pass gets them all back. */
+static void carry_sums(const job *run, const pass *now, size_t chunk, float *sums, double *totals) {
+    const gemm_plan *plan = run->plan;
+    size_t columns = panel_start(&plan->right, now->end_panel) - panel_start(&plan->right, now->first_panel);
+    bool is_last = chunk + 1 == plan->chunks;
+    if (chunk == 0) {
+        memset(totals, 0, plan->total_floats * sizeof(float));
+    } else if (is_last || chunk % FLOAT_CHUNKS == 0) {
+        for (size_t row = 0; row < now->part.rows; row++, sums += plan->sum_stride, totals += plan->sum_stride) {
+            run->kernels->add_to_totals(sums, columns, totals);
+            memset(sums, 0, columns * sizeof *sums);
+            for (size_t i = 0; is_last && i < columns; i++) {
+                sums[i] = (float)totals[i];
+            }
+        }
+    }
+}
+
 void gemm_run(const job *run, size_t task, void *scratch) {
     const gemm_plan *plan = run->plan;
     size_t blocks = plan->segments * plan->groups * plan->column_blocks * plan->row_blocks;
@@ -158,10 +176,14 @@ void gemm_run(const job *run, size_t task, void *scratch) {
     size_t stop = share(blocks, task + 1, run->step->task_count) * plan->chunks;
     size_t after = run->next_task == NO_TASK ? 0 : share(blocks, run->next_task, run->step->task_count) * plan->chunks;
     ending end = ending_of(run, plan->right.columns == plan->right.padded_columns);
+    float *sums = (float *)scratch + plan->total_floats;
     for (pass next = pass_at(run, index); index < stop; index++) {
         pass now = next;
         bool goes_on = index + 1 < stop || run->next_task != NO_TASK;
         next = goes_on ? pass_at(run, index + 1 < stop ? index + 1 : after) : now;
-        run_pass(run, &end, &now, goes_on ? &next : NULL, scratch);
+        if (plan->total_floats) {
+            carry_sums(run, &now, index % plan->chunks, sums, scratch);
+        }
+        run_pass(run, &end, &now, goes_on ? &next : NULL, sums);
     }
 }

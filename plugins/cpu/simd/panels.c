@@ -49,3 +49,15 @@ void panel_pack(const kernels *with, const panels *shape, size_t panel, const ma
         with->copy_rows((strided_rows){NULL, 0}, shape->depth, width - used, rows + used, width);
     }
 }
+
+void multiply_in_blocks(const kernels *with, const product *work) {
+    const product_extras earlier = {.initial = {work->result, (ptrdiff_t)work->result_stride}};
+    product block = *work;
+    for (size_t level = 0; level < work->depth; level += SUM_BLOCK) {
+        block.left = work->left + level;
+        block.panel = work->panel + level * work->vectors * with->lanes;
+        block.depth = smaller(SUM_BLOCK, work->depth - level);
+        with->multiply(&block);
+        block.extras = &earlier;
+    }
+}

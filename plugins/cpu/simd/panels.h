@@ -41,4 +41,7 @@ static inline size_t panel_start(const panels *shape, size_t panel) {
 /* `packed` is the start of the whole matrix. */
 void panel_pack(const kernels *with, const panels *shape, size_t panel, const matrix_source *source, float *packed);
 
+/* As `with->multiply`, for a product of any depth and with no extras. */
+void multiply_in_blocks(const kernels *with, const product *work);
+
 #endif

@@ -10,6 +10,7 @@ typedef struct window_plan {
     bool counts_padding;  /* in a mean */
     size_t padded_end[2]; /* counted from the start of the padding */
     size_t run_points;
+    bool is_long; /* a window is summed in blocks */
 } window_plan;
 
 /* The taps of a window along one side: `count` of them lie on the image, after `skipped` others. */
@@ -32,9 +33,8 @@ static span span_at(const window_plan *plan, int side, size_t origin) {
                   plan->counts_padding ? taps_before(conv, side, start, plan->padded_end[side]) : count};
 }
 
-/* Computes up to `limit` points from `point` on, and returns how many. */
-static size_t slide_from(const job *run, size_t point, size_t limit, size_t stride, const product_extras *extras,
-                         float *result) {
+/* Up to `limit` windows from `point` on. */
+static window_run windows_from(const job *run, size_t point, size_t limit, size_t stride) {
     const window_plan *plan = run->plan;
     const conv_shape *conv = &plan->conv;
     size_t channels = conv->in_channels;
@@ -50,10 +50,7 @@ static size_t slide_from(const job *run, size_t point, size_t limit, size_t stri
         .channels = channels,
         .weight_line_stride = conv->taps[1] * stride,
         .factor = 1 / ((float)down.divisor * (float)across.divisor),
-        .bias = extras->addend_count ? extras->addends[0].first : NULL,
-        .clamp = extras->clamp,
     };
-    windows.result = result;
     if (down.count > 0 && across.count > 0) {
         windows.taps[0] = down.count;
         windows.taps[1] = across.count;
@@ -64,8 +61,30 @@ static size_t slide_from(const job *run, size_t point, size_t limit, size_t stri
             windows.weights = (const float *)run->inputs[1] + (down.skipped * conv->taps[1] + across.skipped) * stride;
         }
     }
-    run->kernels->slide(&windows);
-    return windows.points;
+    return windows;
+}
+
+/* A block is some whole lines of taps, or a part of one. */
+static void slide_in_blocks(const kernels *with, const window_run *whole, size_t stride, double *totals) {
+    size_t count = whole->points * stride;
+    size_t lines = larger(SUM_BLOCK / larger(whole->taps[1], 1), 1);
+    window_run block = *whole;
+    block.factor = 1;
+    memset(totals, 0, count * sizeof *totals);
+    for (size_t y = 0; y < whole->taps[0]; y += lines) {
+        for (size_t x = 0; x < whole->taps[1]; x += SUM_BLOCK) {
+            block.taps[0] = smaller(lines, whole->taps[0] - y);
+            block.taps[1] = smaller(SUM_BLOCK, whole->taps[1] - x);
+            block.first = whole->first + y * whole->tap_strides[0] + x * whole->tap_strides[1];
+            block.weights = whole->weights ? whole->weights + y * whole->weight_line_stride + x * stride : NULL;
+            with->slide(&block);
+            with->add_to_totals(block.result, count, totals);
+        }
+    }
+    double factor = whole->kind == WINDOW_SUM ? whole->factor : 1;
+    for (size_t i = 0; i < count; i++) {
+        whole->result[i] = (float)(totals[i] * factor);
+    }
 }
 
 /* Whether the kernel can do all of the epilogue, and store its results in their place. */
@@ -82,25 +101,37 @@ static void slide_through_scratch(const job *run, size_t point, size_t end, size
     for (rows.point = point; rows.point < end; rows.point += plan->run_points) {
         rows.point_count = smaller(plan->run_points, end - rows.point);
         for (size_t done = 0; done < rows.point_count;) {
-            done += slide_from(run, rows.point + done, rows.point_count - done, stride, &(product_extras){0},
-                               scratch + done * stride);
+            window_run windows = windows_from(run, rows.point + done, rows.point_count - done, stride);
+            windows.result = scratch + done * stride;
+            if (plan->is_long) {
+                slide_in_blocks(run->kernels, &windows, stride, (double *)(scratch + plan->run_points * stride));
+            } else {
+                run->kernels->slide(&windows);
+            }
+            done += windows.points;
         }
         job_finish_rows(run, rows);
     }
 }
 
 static void run_windows(const job *run, size_t task, void *scratch) {
+    const window_plan *plan = run->plan;
     const epilogue *finish = &run->step->finish;
     size_t point = share(finish->samples * finish->points, task, run->step->task_count);
     size_t end = share(finish->samples * finish->points, task + 1, run->step->task_count);
     size_t stride = round_up(finish->columns, run->kernels->lanes);
     ending last = ending_of(run, finish->columns == stride);
-    if (!ends_in_registers(&last, stride)) {
+    if (plan->is_long || !ends_in_registers(&last, stride)) {
         slide_through_scratch(run, point, end, stride, scratch);
         return;
     }
     while (point < end) {
-        point += slide_from(run, point, end - point, stride, &last.extras, last.result + point * stride);
+        window_run windows = windows_from(run, point, end - point, stride);
+        windows.bias = last.extras.addend_count ? last.extras.addends[0].first : NULL;
+        windows.clamp = last.extras.clamp;
+        windows.result = last.result + point * stride;
+        run->kernels->slide(&windows);
+        point += windows.points;
     }
 }
 
@@ -110,8 +141,9 @@ static step *window_step(builder *b, const char *kernel, window_plan plan, place
     size_t points = conv->samples * conv->out_size[0] * conv->out_size[1];
     size_t tasks = task_count_for(b, points, (conv->taps[0] * conv->taps[1] + 8) * stride / b->kernels->lanes);
     plan.run_points = larger(RUN_FLOATS / stride, 8);
+    plan.is_long = plan.kind != WINDOW_MAX && conv->taps[0] * conv->taps[1] > (size_t)2 * SUM_BLOCK;
     step *made = step_new(b, kernel, run_windows, tasks, &plan, sizeof plan);
-    made->scratch_floats = plan.run_points * stride;
+    made->scratch_floats = plan.run_points * stride * (plan.is_long ? 1 + sizeof(double) / sizeof(float) : 1);
     made->inputs[0] = image;
     return made;
 }

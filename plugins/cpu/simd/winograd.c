@@ -142,7 +142,11 @@ static void multiply_frequency(const job *run, const frequency_work *now) {
             work.fetch[1] =
                 (upcoming){now->next_slot + (panel - now->first_panel) * slot_share, slot_share * sizeof(float)};
         }
-        multiply_in(&plan->half, run->kernels, &work);
+        if (work.depth > (size_t)2 * SUM_BLOCK && !plan->half.kernels) {
+            multiply_in_blocks(run->kernels, &work);
+        } else {
+            multiply_in(&plan->half, run->kernels, &work);
+        }
     }
 }
 

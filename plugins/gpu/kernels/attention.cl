@@ -74,6 +74,15 @@ KERNEL_HEAD {
     /* The lowest finite float, so that a hidden key gets exp(-inf), and never exp(-inf + inf). */
     floatv peak = (floatv)(-0x1.fffffep127f);
     floatv total = (floatv)(0.0f);
+#if LONG_SUM
+    /* What the earlier blocks of keys gave, at the scale of their own peak. */
+    floatv earlier_peak = peak;
+    floatv earlier_total = total;
+    floatv earlier_sums[VALUE_SIZE];
+    FOR_HEAD(d, VALUE_SIZE) {
+        earlier_sums[d] = (floatv)(0.0f);
+    }
+#endif
 
     for (uint first_key = 0; first_key < p.keys; first_key += KEY_TILE) {
         STAGE(key_tile, k, KEY_SIZE)
@@ -108,15 +117,33 @@ KERNEL_HEAD {
             }
             const floatv fade = weigh(scores, &peak, &total);
             FOR_HEAD(d, VALUE_SIZE) {
-                floatv sum = sums[d] * fade;
-                FOR_STEP(j) {
+                floatv sum = scores[0] * value_tile[key * VALUE_SIZE + d];
+                UNROLL for (uint j = 1; j < STEP; j++) {
                     sum = fma(scores[j], (floatv)(value_tile[(key + j) * VALUE_SIZE + d]), sum);
                 }
-                sums[d] = sum;
+                sums[d] = fma(sums[d], fade, sum);
             }
         }
+#if LONG_SUM
+        if ((first_key + KEY_TILE) % (STEP * SUM_BLOCK) == 0 || first_key + KEY_TILE >= p.keys) {
+            const floatv fade = exp(earlier_peak - peak);
+            earlier_peak = peak;
+            earlier_total *= fade;
+            CARRY(floatv, earlier_total, total);
+            FOR_HEAD(d, VALUE_SIZE) {
+                earlier_sums[d] *= fade;
+                CARRY(floatv, earlier_sums[d], sums[d]);
+            }
+        }
+#endif
         MEET();
     }
+#if LONG_SUM
+    total = earlier_total;
+    FOR_HEAD(d, VALUE_SIZE) {
+        sums[d] = earlier_sums[d];
+    }
+#endif
 
     /* A copy that may be indexed at run time, so that the epilogue is compiled only once. */
     vector_lanes results[VALUE_SIZE];

@@ -37,6 +37,17 @@ typedef union {
 /* Before a loop over registers, whose indices must become constants. */
 #define UNROLL _Pragma("unroll")
 
+/*
+ * Long sums go in blocks of SUM_BLOCK terms. CARRY adds a block's `part` to `total`, and leaves in `part` what that
+ * addition lost, as Kahan's method does. A true loss is below 2^104; the bounds only drop the NaN of an infinite total.
+ */
+#define SUM_BLOCK 256
+#define CARRY(type, total, part) do { \
+    const type carried = (total) + (part); \
+    (part) = fmin(fmax((total) - carried + (part), (type)(-0x1p104f)), (type)(0x1p104f)); \
+    (total) = carried; \
+} while (0)
+
 /* Unlike fmin and fmax, these pass NaN on. */
 INLINE float smaller(float a, float b) {
     return a < b || a != a ? a : b;

@@ -31,8 +31,10 @@ KERNEL_HEAD {
     const uint group_channels = ACROSS_GROUPS ? 1 : p.group_channels;
 
     floatv sums[OUTPUTS];
+    floatv totals[OUTPUTS];
+    uint rounds = 0;
     UNROLL for (int i = 0; i < OUTPUTS; i++) {
-        sums[i] = (floatv)(0.0f);
+        sums[i] = totals[i] = (floatv)(0.0f);
     }
     for (uint tap_y = 0; tap_y < p.taps_down; tap_y++) {
         const uint y = top + tap_y * p.dilation_y;
@@ -57,12 +59,20 @@ KERNEL_HEAD {
                         }
                     }
                 }
+                if (LONG_SUM && ++rounds % (SUM_BLOCK / TAPS) == 0) {
+                    UNROLL for (int i = 0; i < OUTPUTS; i++) {
+                        CARRY(floatv, totals[i], sums[i]);
+                    }
+                }
             }
         }
     }
 
     vector_lanes results[OUTPUTS];
     UNROLL for (int i = 0; i < OUTPUTS; i++) {
+#if LONG_SUM
+        sums[i] += totals[i];
+#endif
 #if SCALED
         sums[i] *= loadv_scales(column);
 #endif

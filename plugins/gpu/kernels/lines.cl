@@ -17,21 +17,28 @@
 #define ELEMENT(i) (line_start + (i) * p.inner)
 #define FOR_OWN_ELEMENTS(i) for (uint i = MEMBER; i < line_length; i += TEAM)
 
-/* Gives the whole team `total`: `term`, an expression in i, combined over the line. Going in runs keeps long sums
- * accurate. */
-#define FOLD_RUN 256
+/* Gives the whole team `total`: `term`, an expression in i, combined over the line. */
 #define FOLD(type, total, identity, combine, term) \
     type total = identity; \
-    for (uint run = MEMBER; run < line_length; run += FOLD_RUN * TEAM) { \
-        const uint run_end = min(run + FOLD_RUN * TEAM, line_length); \
-        type part = identity; \
-        for (uint i = run; i < run_end; i += TEAM) { \
-            const type next = term; \
-            part = combine(part, next); \
-        } \
-        total = combine(total, part); \
+    FOR_OWN_ELEMENTS(i) { \
+        const type next = term; \
+        total = combine(total, next); \
     } \
     FOLD_TEAM(total, combine)
+
+/* The same for a sum of floats, in blocks. */
+#define PLUS(a, b) ((a) + (b))
+#define SUM(total, term) \
+    float total = 0.0f; \
+    float total##_part = 0.0f; \
+    for (uint block = MEMBER; block < line_length; block += SUM_BLOCK * TEAM) { \
+        const uint block_end = min(block + SUM_BLOCK * TEAM, line_length); \
+        for (uint i = block; i < block_end; i += TEAM) { \
+            total##_part += term; \
+        } \
+        CARRY(float, total, total##_part); \
+    } \
+    FOLD_TEAM(total, PLUS)
 
 #define FINISH_AT(index, value) do { \
     const uint result_row = DIVIDE(index, columns); \

@@ -1,6 +1,4 @@
 /* LayerNormalization if CENTRED, or else RMSNormalization. The variance has a pass of its own, so nothing cancels. */
-#define PLUS(a, b) ((a) + (b))
-
 INLINE float squared(float x) {
     return x * x;
 }
@@ -8,12 +6,12 @@ INLINE float squared(float x) {
 KERNEL_HEAD {
     BEGIN_LINE(float);
 #if CENTRED
-    FOLD(float, total, 0.0f, PLUS, load_x(ELEMENT(i)));
+    SUM(total, load_x(ELEMENT(i)));
     const float mean = total / (float)p.length;
 #else
     const float mean = 0.0f;
 #endif
-    FOLD(float, squares, 0.0f, PLUS, squared(load_x(ELEMENT(i)) - mean));
+    SUM(squares, squared(load_x(ELEMENT(i)) - mean));
     const float factor = 1.0f / sqrt(squares / (float)p.length + p.epsilon);
     FOR_OWN_ELEMENTS(i) {
         float value = (load_x(ELEMENT(i)) - mean) * factor * load_scale(i);

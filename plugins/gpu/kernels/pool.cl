@@ -12,6 +12,7 @@ KERNEL_HEAD {
     const uint left = (window - band * p.out_width) * p.stride_x;
 
     float result = IS_MAX ? -INFINITY : 0.0f;
+    float total = 0.0f;
     uint counted = 0;
     for (uint down = 0; down < p.taps_down; down++) {
         const uint padded_y = top + down * p.dilation_y;
@@ -27,7 +28,11 @@ KERNEL_HEAD {
             } else if (padded_y < p.counted_height && padded_x < p.counted_width) {
                 counted++;
             }
+            if (LONG_SUM && counted % SUM_BLOCK == 0) {
+                CARRY(float, total, result);
+            }
         }
     }
+    result = LONG_SUM ? total + result : result;
     FINISH(window, channel, IS_MAX ? result : result / (float)counted);
 }

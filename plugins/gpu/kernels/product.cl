@@ -63,6 +63,21 @@ typedef uint place[3];
 #define IS_INSIDE(window, shift) (window[Y] + shift[Y] < p.height && window[X] + shift[X] < p.width)
 #endif
 
+/* After `count` more terms: with LONG_SUM, the sums of each block go to the totals. */
+#if LONG_SUM
+#define COUNT_TERMS(count)                                                                                             \
+    summed += (count);                                                                                                 \
+    if (summed % SUM_BLOCK == 0) {                                                                                     \
+        UNROLL for (int i = 0; i < ROWS; i++) {                                                                        \
+            UNROLL for (int j = 0; j < VECTORS; j++) {                                                                 \
+                CARRY(floatv, totals[i][j], sums[i][j]);                                                               \
+            }                                                                                                          \
+        }                                                                                                              \
+    }
+#else
+#define COUNT_TERMS(count)
+#endif
+
 /* Without STAGED: adds the next `count` terms, of which row i has `left_term` at position `at`. */
 #define ADD_TERMS(count, left_term)                                                                                    \
     for (size_t at = 0; at < (count); at++, right_row += p.right_row) {                                                \
@@ -76,6 +91,7 @@ typedef uint place[3];
                 sums[i][j] = ADD_PRODUCT(factor, terms[j], sums[i][j]);                                                \
             }                                                                                                          \
         }                                                                                                              \
+        COUNT_TERMS(1)                                                                                                 \
     }
 
 KERNEL_HEAD {
@@ -96,9 +112,11 @@ KERNEL_HEAD {
     const uint first_vector = GROUP_ID(0) * TILE_VECTORS + LOCAL_ID(0);
 
     floatv sums[ROWS][VECTORS];
+    floatv totals[ROWS][VECTORS];
+    uint summed = 0;
     UNROLL for (int i = 0; i < ROWS; i++) {
         UNROLL for (int j = 0; j < VECTORS; j++) {
-            sums[i][j] = (floatv)(0.0f);
+            sums[i][j] = totals[i][j] = (floatv)(0.0f);
         }
     }
 
@@ -172,6 +190,7 @@ KERNEL_HEAD {
                 }
             }
         }
+        COUNT_TERMS(DEPTH)
 #endif
         BARRIER();
     }
@@ -233,6 +252,13 @@ KERNEL_HEAD {
 #endif
 #endif
 
+#if LONG_SUM
+    UNROLL for (int i = 0; i < ROWS; i++) {
+        UNROLL for (int j = 0; j < VECTORS; j++) {
+            sums[i][j] += totals[i][j];
+        }
+    }
+#endif
 #if SCALED
     UNROLL for (int j = 0; j < VECTORS; j++) {
         const uint column = min(first_vector + j * GROUP_X, p.vectors - 1) * WIDTH;

@@ -16,6 +16,9 @@ KERNEL_HEAD {
         }
     }
     data_type value = load_data(element);
+#if LONG_SUM
+    float part = 0.0f;
+#endif
     for (; low < p.pick_count; low++) {
         const uint place = UPDATE(low);
         const picks_type pick = load_picks(place);
@@ -23,7 +26,12 @@ KERNEL_HEAD {
             break;
         }
         const data_type update = load_updates(place);
+#if LONG_SUM
+        part += update;
+        CARRY(float, value, part);
+#else
         value = COMBINE(value, update);
+#endif
     }
     store_y(element, value);
 }

@@ -32,7 +32,6 @@ INLINE void scale_sums(strip_sums sums, const product *work, size_t first_row, s
     }
 }
 
-#define IS_QUANTISED 1
 #define MULTIPLY_ADD pairs_multiply_add
 #define SCALE_SUMS scale_sums
 #include "cpu/simd/kernels/multiply.h"

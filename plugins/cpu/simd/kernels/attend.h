@@ -29,10 +29,11 @@ INLINE void add_to_tile(attend_tile sums, const float *factors, size_t stride, c
     }
 }
 
-INLINE void store_tile(attend_tile sums, float *lines, size_t vectors) {
+INLINE void add_to_faded(attend_tile sums, const vec *fades, float *lines, size_t vectors) {
     UNROLLED (row, ATTEND_ROWS) {
         UNROLLED (v, vectors) {
-            vec_store(lines + row * ATTEND_WIDTH + v * LANES, sums[row][v]);
+            float *at = lines + row * ATTEND_WIDTH + v * LANES;
+            vec_store(at, vec_fma(vec_load(at), fades[v], sums[row][v]));
         }
     }
 }
@@ -98,11 +99,11 @@ INLINE void mix_values(const key_block *block, const vec *fades, size_t vectors)
         attend_tile sums;
         UNROLLED (row, ATTEND_ROWS) {
             UNROLLED (v, vectors) {
-                sums[row][v] = vec_load(mixed + row * ATTEND_WIDTH + v * LANES) * fades[v];
+                sums[row][v] = vec_zero();
             }
         }
         add_to_tile(sums, block->values + column, block->value_size, block->scores, block->count, vectors);
-        store_tile(sums, mixed, vectors);
+        add_to_faded(sums, fades, mixed, vectors);
     }
 }
 

@@ -9,6 +9,8 @@
 #define MAX_TOGETHER 6 /* vectors that a function or an epilogue is given at once */
 #define WINOGRAD_MAX_TILE 5
 #define WINOGRAD_MAX_SPAN (WINOGRAD_MAX_TILE + 2) /* the inputs along one side of a tile */
+/* A running float32 sum drifts. None takes many more terms than this before it is added to a total as one block. */
+#define SUM_BLOCK 512
 
 static inline size_t smaller(size_t a, size_t b) {
     return a < b ? a : b;
@@ -112,7 +114,7 @@ typedef struct bounds {
 
 /* What a product may do besides, while its sums are in registers. Every part is optional. */
 typedef struct product_extras {
-    strided_rows initial; /* the sums of the levels before these */
+    strided_rows initial; /* the sums of the levels before these, which are added last */
     strided_rows factors; /* before the addends */
     size_t addend_count;
     strided_rows addends[MAX_ADDENDS];
@@ -235,6 +237,7 @@ typedef struct kernels {
     float (*fold_row)(fold_kind kind, const float *row, size_t count);
     /* Folds `rows` rows into `totals`, column by column. */
     void (*fold_columns)(fold_kind kind, const float *first, size_t rows, size_t stride, size_t columns, float *totals);
+    void (*add_to_totals)(const float *sums, size_t count, double *totals);
     /* Writes zeros if `from.first` is NULL. */
     void (*copy_rows)(strided_rows from, size_t rows, size_t columns, float *to, size_t to_stride);
     /* Column i of `from` becomes row i of `to`. */

@@ -1,7 +1,6 @@
-/* Template: the matrix product. Each result is one sum in order of depth, so no blocking changes its bits. */
+/* Template: the matrix product. Each result is one sum in order of depth, so no register tile changes its bits. */
 
-#ifndef IS_QUANTISED /* quantise.h makes the same loops multiply pairs of 16-bit integers */
-#define IS_QUANTISED 0
+#ifndef MULTIPLY_ADD /* quantise.h makes the same loops multiply pairs of 16-bit integers */
 #define MULTIPLY_ADD vec_fma
 #define SCALE_SUMS(...)
 #endif
@@ -153,14 +152,14 @@ INLINE void add_kept_levels(strip_sums sums, const product *work, size_t first_r
     fetch->kept += 1 + count;
 }
 
-/* Loads a matrix into the sums, adds it, or multiplies by it. */
+/* Adds a matrix to the sums, or multiplies them by it. */
 INLINE void combine_rows(strip_sums sums, stage_kind kind, strided_rows matrix, size_t first_row, size_t rows,
                          size_t vectors) {
     UNROLLED (row, rows) {
         const float *from = row_of(matrix, first_row + row);
         UNROLLED (v, vectors) {
             vec x = vec_load(from + v * LANES);
-            sums[row][v] = kind == STAGE_ADD ? sums[row][v] + x : kind == STAGE_MUL ? sums[row][v] * x : x;
+            sums[row][v] = kind == STAGE_ADD ? sums[row][v] + x : sums[row][v] * x;
             KEEP_IN_REGISTER(sums[row][v]);
         }
     }
@@ -176,6 +175,9 @@ INLINE void bound_sums(strip_sums sums, stage_kind kind, vec bound, size_t rows,
 }
 
 INLINE void end_sums(strip_sums sums, const product_extras *extras, size_t first_row, size_t rows, size_t vectors) {
+    if (extras->initial.first) {
+        combine_rows(sums, STAGE_ADD, extras->initial, first_row, rows, vectors);
+    }
     if (extras->factors.first) {
         combine_rows(sums, STAGE_MUL, extras->factors, first_row, rows, vectors);
     }
@@ -198,18 +200,12 @@ INLINE void multiply_strip(const product *work, size_t first_row, fetcher *fetch
             sums[row][v] = vec_zero();
         }
     }
-    if (!IS_QUANTISED && work->extras && work->extras->initial.first) {
-        combine_rows(sums, STAGE_LOAD, work->extras->initial, first_row, rows, vectors);
-    }
     if (is_shortened) {
         add_kept_levels(sums, work, first_row, fetch, rows, vectors);
     } else {
         add_levels(sums, work, first_row, fetch, rows, vectors);
     }
     SCALE_SUMS(sums, work, first_row, rows, vectors);
-    if (IS_QUANTISED && work->extras && work->extras->initial.first) {
-        combine_rows(sums, STAGE_ADD, work->extras->initial, first_row, rows, vectors);
-    }
     if (work->extras) {
         end_sums(sums, work->extras, first_row, rows, vectors);
     }

@@ -54,6 +54,18 @@ static void fold_columns(fold_kind kind, const float *first, size_t rows, size_t
     }
 }
 
+static void add_to_totals(const float *sums, size_t count, double *totals) {
+    size_t at = 0;
+    for (; at + LANES <= count; at += LANES) {
+        for (size_t lane = 0; lane < LANES; lane++) { /* a fixed count, which the compiler vectorises */
+            totals[at + lane] += sums[at + lane];
+        }
+    }
+    for (; at < count; at++) {
+        totals[at] += sums[at];
+    }
+}
+
 static void copy_rows(strided_rows from, size_t rows, size_t columns, float *to, size_t to_stride) {
     for (size_t row = 0; row < rows; row++, to += to_stride) {
         if (from.first) {
@@ -160,6 +172,17 @@ INLINE vec exponentiate_vectors(const float *row, float *result, float top, size
     return sum;
 }
 
+INLINE float exponentiate_block(const float *row, size_t count, float top, float *result) {
+    const size_t together = 4;
+    vec sum = vec_zero();
+    size_t done = 0;
+    for (; done + together * LANES <= count; done += together * LANES) {
+        sum = exponentiate_vectors(row + done, result + done, top, together, LANES, sum);
+    }
+    EACH_VECTOR(count - done, sum = exponentiate_vectors(row + done + at, result + done + at, top, 1, lanes, sum));
+    return fold_lanes(FOLD_SUM, sum);
+}
+
 static float exponentiate_row(const float *row, size_t count, float *result) {
     vec tops = vec_splat(-INFINITY);
     vec other_tops = tops; /* taking turns halves the wait for the last maximum */
@@ -170,12 +193,10 @@ static float exponentiate_row(const float *row, size_t count, float *result) {
     });
     float top = fold_lanes(FOLD_MAX, vec_max(tops, other_tops));
     top = top == -INFINITY ? 0.0F : top;
-    const size_t together = 4;
-    vec sum = vec_zero();
-    size_t done = 0;
-    for (; done + together * LANES <= count; done += together * LANES) {
-        sum = exponentiate_vectors(row + done, result + done, top, together, LANES, sum);
+    const size_t block = (size_t)SUM_BLOCK * LANES;
+    double total = 0;
+    for (size_t first = 0; first < count; first += block) {
+        total += exponentiate_block(row + first, smaller(block, count - first), top, result + first);
     }
-    EACH_VECTOR(count - done, sum = exponentiate_vectors(row + done + at, result + done + at, top, 1, lanes, sum));
-    return fold_lanes(FOLD_SUM, sum);
+    return (float)total;
 }

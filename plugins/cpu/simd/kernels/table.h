@@ -30,6 +30,7 @@ const kernels KERNELS = {
                  [5] = {filters_5, input_5, output_5}},
     .fold_row = fold_row,
     .fold_columns = fold_columns,
+    .add_to_totals = add_to_totals,
     .copy_rows = copy_rows,
     .transpose = transpose,
     .scale_row = scale_row,
