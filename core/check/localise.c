@@ -46,7 +46,7 @@ typedef struct study {
 static miai_status open_study(study *job, miai_error *error) {
     const miai_context *expected = job->request->expected;
     miai_error cause;
-    job->graph = pass_specialise(expected->session->graph, &(specialisation){expected->shapes, NULL}, NULL, &cause);
+    job->graph = pass_specialise(expected->session->graph, &(specialisation){.inputs = expected->shapes}, NULL, &cause);
     if (session_recognises(rig_session(job->rigs.tested))) {
         job->graph = pass_recognise(job->graph, NULL, &cause);
     }

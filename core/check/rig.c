@@ -123,7 +123,7 @@ static void inspect(trial *result, const miai_tensor *inputs, const miai_tensor 
 miai_status rig_run(rig *bench, const graph *g, const miai_tensor *inputs, trial *result, miai_error *error) {
     *result = (trial){0};
     miai_error cause = {0};
-    miai_session *session = session_for_trial(bench->owner, g, &cause);
+    miai_session *session = session_for_trial(bench->owner, g, false, &cause);
     miai_context *context = result->context = miai_context_new(session, &cause);
     miai_session_free(session);
     if (!context) {

@@ -31,3 +31,5 @@ core_libcore_la_SOURCES += core/passes/recognise_rotary.c
 core_libcore_la_SOURCES += core/passes/recognise_rules.h
 core_libcore_la_SOURCES += core/passes/recognise_scores.c
 core_libcore_la_SOURCES += core/passes/recognise_scores.h
+core_libcore_la_SOURCES += core/passes/branches.c core/passes/branches.h
+core_libcore_la_SOURCES += core/passes/domains.c core/passes/domains.h

@@ -109,6 +109,9 @@ static const miai_node *specialise_node(graph *g, const miai_node *old, const mi
             return graph_fail(g, MIAI_ERROR_LIMIT, "its shape comes from tensors too large to compute while planning");
         }
     }
+    if (node && job->target->fitting_count) {
+        ++*job->target->fitting_count;
+    }
     return node;
 }
 

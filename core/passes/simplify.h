@@ -14,6 +14,7 @@ miai_status find_deciding_inputs(const graph *g, bool *decides, miai_error *erro
 typedef struct specialisation {
     const miai_tensor *inputs; /* in the graph's order; one with data becomes a constant */
     const bool *wanted_results;
+    size_t *fitting_count; /* if not NULL, it grows by one for each node that takes these sizes */
 } specialisation;
 
 /* The same on inputs of given sizes. In the result every node is sized, and no planning op is left. */

@@ -227,7 +227,7 @@ static miai_status switch_plan(miai_context *context, size_t key_size, miai_erro
         return MIAI_OK;
     }
     miai_error cause;
-    specialisation target = {context->shapes, context->wanted};
+    specialisation target = {.inputs = context->shapes, .wanted_results = context->wanted};
     cached_plan *next = plan_cache_hold(context->session, context->key, key_size, &target, &cause);
     if (!next) {
         return error_copy(error, &cause);

@@ -10,6 +10,13 @@ typedef enum context_state {
     CONTEXT_HAS_RESULTS
 } context_state;
 
+/* Told when a plan is about to run, and when it has run: in a batch that runs in slices, once for each. */
+typedef struct plan_observer {
+    void (*before)(void *user, miai_context *context);
+    void (*after)(void *user, miai_context *context);
+    void *user;
+} plan_observer;
+
 struct miai_context {
     miai_session *session;
     context_state state;
@@ -43,7 +50,8 @@ struct miai_context {
 
     miai_run_args last_args; /* of the stage that is in flight */
     double last_start;
-    double *step_seconds; /* while profiling: room for each of the plan's steps */
+    double *step_seconds;   /* while profiling: room for each of the plan's steps */
+    plan_observer observer; /* zero for none */
     region memory;
 };
 
@@ -55,6 +63,9 @@ miai_status context_bind(miai_context *context, const miai_tensor *inputs, size_
 
 /* The same for the plan that a run starts with: of a batch that runs in slices, that of the largest slice. */
 miai_status context_bind_first_slice(miai_context *context, const miai_tensor *inputs, size_t count, miai_error *error);
+
+/* Puts in `sliced` the inputs of the slice that computed this row of the last run, and gives its first row. */
+int64_t context_find_slice(miai_context *context, int64_t row);
 
 /* Makes room in `joined` for the current plan's results, were they to have `rows` rows. */
 miai_status context_reserve_joined(miai_context *context, int64_t rows, miai_error *error);

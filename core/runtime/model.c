@@ -82,7 +82,9 @@ static miai_status describe_model(miai_model *model, const char *source, miai_er
     model->inputs = region_alloc(&model->memory, g->input_count, sizeof *model->inputs);
     model->outputs = region_alloc(&model->memory, g->result_count, sizeof *model->outputs);
     model->finite = region_alloc(&model->memory, g->result_count, sizeof *model->finite);
-    if (!model->metadata_text || !model->source || !model->inputs || !model->outputs || !model->finite) {
+    model->domains = region_alloc(&model->memory, g->input_count, sizeof *model->domains);
+    if (!model->metadata_text || !model->source || !model->inputs || !model->outputs || !model->finite ||
+        !model->domains) {
         return error_no_memory(error);
     }
     for (size_t i = 0; i < g->input_count; i++) {
@@ -93,6 +95,7 @@ static miai_status describe_model(miai_model *model, const char *source, miai_er
     }
     model->is_large = weight_bytes(g) >= LARGE_MODEL_BYTES;
     miai_status status = read_hints(model, error);
+    status = status == MIAI_OK ? find_input_domains(g, model->domains, error) : status;
     if (status != MIAI_OK) {
         error_prefix(error, "%s", source);
     }

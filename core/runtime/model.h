@@ -3,6 +3,7 @@
 #define MIAI_RUNTIME_MODEL_H
 
 #include "core/formats/network.h"
+#include "core/passes/domains.h"
 
 struct miai_model {
     network net;
@@ -11,6 +12,7 @@ struct miai_model {
     char *metadata_text;
     miai_tensor_info *inputs;
     miai_tensor_info *outputs;
+    value_domain *domains; /* for each input */
     bool *finite;          /* for each output: whether the model declares it so */
     bool full_precision;   /* whatever the config says */
     bool independent_rows; /* so a batch may run in slices */

@@ -119,7 +119,7 @@ plan *plan_build(miai_session *session, const specialisation *target, miai_error
     miai_status placed = place_nodes(built, session, target, &cause);
     session->declined = placed == MIAI_ERROR_UNSUPPORTED;
     if (placed != MIAI_OK || compile_stages(built, session, &cause) != MIAI_OK ||
-        lay_out_arena(built, session->lender != NULL, &cause) != MIAI_OK) {
+        lay_out_arena(built, session->guards, &cause) != MIAI_OK) {
         error_copy(error, &cause);
         plan_free(built);
         built = NULL;

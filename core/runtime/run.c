@@ -100,6 +100,9 @@ static miai_status start_plan(miai_context *context, const miai_tensor *inputs, 
         return status;
     }
     const plan *current = context->current->plan;
+    if (context->observer.before) {
+        context->observer.before(context->observer.user, context);
+    }
     copy_sources(context, current);
     /* Each stage needs the one before it, so only the last is left in flight. */
     for (size_t i = 0, step = 0; status == MIAI_OK && i < current->parts.count; i++) {
@@ -158,6 +161,9 @@ static miai_status end_plan(miai_context *context, miai_error *error) {
     if (current->parts.count > 0) {
         const plan_stage *last = &current->stages[current->parts.count - 1];
         status = wait_stage(context, last, current->step_count - last->program.step_count, error);
+    }
+    if (status == MIAI_OK && context->observer.after) {
+        context->observer.after(context->observer.user, context);
     }
     status = status == MIAI_OK ? check_requirements(context, current, error) : status;
     if (status == MIAI_OK) {
@@ -260,6 +266,14 @@ miai_status context_bind_first_slice(miai_context *context, const miai_tensor *i
     }
     (void)cut_slice(context, 0);
     return context_bind(context, context->sliced, count, error);
+}
+
+int64_t context_find_slice(miai_context *context, int64_t row) {
+    int64_t first_row = 0;
+    for (int64_t rows = cut_slice(context, 0); first_row + rows <= row; rows = cut_slice(context, first_row)) {
+        first_row += rows;
+    }
+    return first_row;
 }
 
 /* ---- The API ---- */

@@ -3,6 +3,7 @@
 #include "core/base/error.h"
 #include "core/base/system.h"
 #include "core/passes/affine.h"
+#include "core/passes/branches.h"
 #include "core/passes/widen.h"
 #include "core/runtime/model.h"
 #include "core/runtime/pool.h"
@@ -35,12 +36,27 @@ static int64_t choose_slice_rows(const miai_session *session, const miai_model *
     return slices ? SLICE_ROWS_PER_THREAD * (int64_t)first->host.thread_count : 0;
 }
 
-static bool prepare_graph(miai_session *session, const miai_model *model, miai_error *error) {
+graph *session_graph_as_written(const miai_model *model, miai_error *error) {
     graph *wide = pass_widen(model->net.graph, error);
-    graph *simplified = wide ? pass_simplify(wide, NULL, error) : NULL;
+    graph *selected = wide ? pass_select_branches(wide, error) : NULL;
     graph_free(wide);
-    session->graph = simplified ? pass_fold_affine(simplified, error) : NULL;
-    graph_free(simplified);
+    graph *simplified = selected ? pass_simplify(selected, NULL, error) : NULL;
+    graph_free(selected);
+    return simplified;
+}
+
+/* Takes over `simplified`, which may be NULL. */
+static void set_graph(miai_session *session, graph *simplified, bool fuses, miai_error *error) {
+    session->fuses = fuses;
+    session->graph = simplified;
+    if (simplified && fuses) {
+        session->graph = pass_fold_affine(simplified, error);
+        graph_free(simplified);
+    }
+}
+
+static bool prepare_graph(miai_session *session, const miai_model *model, bool fuses, miai_error *error) {
+    set_graph(session, session_graph_as_written(model, error), fuses, error);
     if (!session->graph) {
         error_prefix(error, "%s", model->source);
         return false;
@@ -87,7 +103,7 @@ miai_session *session_open_backends(const miai_config *config, miai_error *error
     return kept_if(session && open_backends(session, config, error), session);
 }
 
-miai_session *miai_session_new(const miai_model *model, const miai_config *config, miai_error *error) {
+miai_session *session_open(const miai_model *model, const miai_config *config, bool fuses, miai_error *error) {
     if (!model) {
         error_null_argument(error, "model");
         return NULL;
@@ -99,10 +115,14 @@ miai_session *miai_session_new(const miai_model *model, const miai_config *confi
         allowed.precision = MIAI_PRECISION_FULL;
     }
     miai_session *session = session_open_backends(&allowed, error);
-    return kept_if(session && prepare_graph(session, model, error), session);
+    return kept_if(session && prepare_graph(session, model, fuses, error), session);
 }
 
-miai_session *session_for_trial(miai_session *lender, const graph *g, miai_error *error) {
+miai_session *miai_session_new(const miai_model *model, const miai_config *config, miai_error *error) {
+    return session_open(model, config, true, error);
+}
+
+miai_session *session_for_trial(miai_session *lender, const graph *g, bool fuses, miai_error *error) {
     miai_session *session = empty_session(error);
     if (!session) {
         return NULL;
@@ -113,12 +133,13 @@ miai_session *session_for_trial(miai_session *lender, const graph *g, miai_error
     session->backend_count = lender->backend_count;
     memcpy(session->backends, lender->backends, sizeof session->backends);
     session->source = lender->source ? lender->source : "trial";
-    session->graph = pass_simplify(g, NULL, error);
+    session->guards = true;
+    set_graph(session, pass_simplify(g, NULL, error), fuses, error);
     return kept_if(session->graph && index_names(session, error) == MIAI_OK, session);
 }
 
 bool session_recognises(const miai_session *session) {
-    return !session->lender && session->config->lowering == LOWERING_AUTO;
+    return session->fuses && session->config->lowering == LOWERING_AUTO;
 }
 
 static void close_backends(miai_session *session) {

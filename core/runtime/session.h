@@ -19,6 +19,9 @@ struct miai_session {
     map result_positions; /* by name: the place in graph->outputs */
     int64_t slice_rows;   /* a larger batch runs in slices; 0 if none does */
 
+    bool fuses;  /* batch norms are folded and patterns fused; otherwise the graph runs as it is written */
+    bool guards; /* plans put guards around each buffer */
+
     bool declined; /* the latest plan had a node that no backend takes; written under the compile lock */
     fold_cache folded;
     plan_cache plans;
@@ -31,11 +34,17 @@ miai_session *session_retain(miai_session *session);
 /* A session with open backends and no graph, to lend them to trials. */
 miai_session *session_open_backends(const miai_config *config, miai_error *error);
 
-/* A session for `g` as it stands, whose plans put guards around each buffer. One thread may use a lender's trials. */
-miai_session *session_for_trial(miai_session *lender, const graph *g, miai_error *error);
+/* As miai_session_new, which always `fuses`. */
+miai_session *session_open(const miai_model *model, const miai_config *config, bool fuses, miai_error *error);
 
-/* Whether its plans use pass_recognise. A trial runs the very nodes that it is given, and so do the other modes of
- * lowering, in which a new op might have nowhere to run, or would only be taken apart again. */
+/* A session for `g`, with guards, on the lender's backends. One thread may use a lender's trials. */
+miai_session *session_for_trial(miai_session *lender, const graph *g, bool fuses, miai_error *error);
+
+/* The graph of a session that does not fuse. */
+graph *session_graph_as_written(const miai_model *model, miai_error *error);
+
+/* Whether its plans use pass_recognise. In the other modes of lowering, a fused op might have nowhere to run, or would
+ * only be taken apart again. */
 bool session_recognises(const miai_session *session);
 
 #endif
