@@ -72,6 +72,9 @@ static head load_head(const attention *a, int64_t task, size_t worker) {
 
 /* A mask is added in float32, as an Add would. One of -1e9 then swallows the score, which models rely on. */
 static double masked(double score, double mask) {
+    if (mask <= -1e30F) { /* hides even a score that is not finite */
+        return mask;
+    }
     return mask == 0 ? score : (float)((float)score + (float)mask);
 }
 

@@ -4,6 +4,7 @@
  * largest score so far, so no more scores than those are ever held.
  */
 #define STEP 8
+#define HIDING_MASK (-1e30f) /* or less takes the score's place, and so hides even one that is not finite */
 #define FOR_STEP(j) UNROLL for (uint j = 0; j < STEP; j++)
 
 /* A CPU has too few registers for a head, so unrolling would only cost time to compile. */
@@ -106,13 +107,19 @@ KERNEL_HEAD {
                 }
                 scores[j] *= p.scale;
 #if HAS_MASK && MASK_VARIES_BY_QUERY
-                vector_lanes shift;
+                vector_lanes each;
+                each.vector = scores[j];
                 UNROLL for (uint lane = 0; lane < WIDTH; lane++) {
-                    shift.lanes[lane] = MASK(QUERY(lane), first_key + key + j);
+                    const float shift = MASK(QUERY(lane), first_key + key + j);
+                    each.lanes[lane] = shift <= HIDING_MASK ? shift : each.lanes[lane] + shift;
                 }
-                scores[j] += shift.vector;
+                scores[j] = each.vector;
 #elif HAS_MASK
-                scores[j] += MASK(0, first_key + key + j);
+                const float shift = MASK(0, first_key + key + j);
+                scores[j] += shift;
+                if (shift <= HIDING_MASK) {
+                    scores[j] = (floatv)(shift);
+                }
 #endif
             }
             const floatv fade = weigh(scores, &peak, &total);

@@ -38,6 +38,13 @@ INLINE void add_to_faded(attend_tile sums, const vec *fades, float *lines, size_
     }
 }
 
+/* A mask of HIDING_MASK or less takes the score's place, and so hides even one that is not finite. */
+#define HIDING_MASK (-1e30F)
+
+INLINE vec masked(vec scores, vec mask) {
+    return vec_if_less(vec_splat(HIDING_MASK), mask, scores + mask, mask);
+}
+
 /* Writes the scores of the block's keys, and raises `tops` to them. */
 INLINE void score_keys(const key_block *block, vec *tops, size_t vectors) {
     for (size_t key = 0; key < block->count; key += ATTEND_ROWS) {
@@ -53,9 +60,9 @@ INLINE void score_keys(const key_block *block, vec *tops, size_t vectors) {
             if (key + row < block->count) {
                 UNROLLED (v, vectors) {
                     if (block->key_mask) {
-                        sums[row][v] += block->key_mask[key + row];
+                        sums[row][v] = masked(sums[row][v], vec_splat(block->key_mask[key + row]));
                     } else if (block->scores_hold_mask) {
-                        sums[row][v] += vec_load(scores + row * ATTEND_WIDTH + v * LANES);
+                        sums[row][v] = masked(sums[row][v], vec_load(scores + row * ATTEND_WIDTH + v * LANES));
                     }
                     tops[v] = vec_max(sums[row][v], tops[v]);
                     vec_store(scores + row * ATTEND_WIDTH + v * LANES, sums[row][v]);
