@@ -8,7 +8,7 @@ AM_INIT_AUTOMAKE([1.16 foreign subdir-objects tar-ustar -Wall -Wno-portability])
 AM_SILENT_RULES([yes])
 
 dnl current:revision:age of libmiai. Functions are only ever added, so the soname stays.
-AC_SUBST([MIAI_LIBTOOL_VERSION], [0:0:0])
+AC_SUBST([MIAI_LIBTOOL_VERSION], [1:0:1])
 dnl MIAI_ABI_MAJOR of backend.h, which names the plugin folder.
 AC_SUBST([plugindir], ['${libdir}/miai/1'])
 

@@ -180,7 +180,7 @@ static void put_readouts(FILE *page, const cJSON *readouts, const char *mode) {
     fputs("</table>\n", page);
 }
 
-bool check_page_write(const cJSON *report, const char *path, miai_error *error) {
+bool check_page_write(cli_job *job, const cJSON *report, const char *path) {
     cJSON *clean = cJSON_Duplicate(report, true);
     terminal_clean_report(clean);
     text_buffer buffer;
@@ -197,7 +197,7 @@ bool check_page_write(const cJSON *report, const char *path, miai_error *error) 
     fputs("</html>\n", page);
     cJSON_Delete(clean);
     char *text = text_buffer_close(&buffer);
-    bool written = platform_write_text(path, text, error);
+    bool written = job_write_text(job, path, text);
     free(text);
     return written;
 }

@@ -2,11 +2,12 @@
 #ifndef MIAI_CLI_CHECK_PAGE_H
 #define MIAI_CLI_CHECK_PAGE_H
 
+#include "job.h"
+
 #include <cJSON.h>
-#include <miai/types.h>
 #include <stdio.h>
 
-bool check_page_write(const cJSON *report, const char *path, miai_error *error);
+bool check_page_write(cli_job *job, const cJSON *report, const char *path);
 
 /* Error against depth, as SVG. */
 void check_plot_write(FILE *page, const cJSON *localisation, double tolerance);

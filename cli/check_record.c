@@ -15,13 +15,6 @@
 #define RECORD_FILE "record.json"
 #define RECORD_MAX_BYTES ((size_t)1 << 20)
 
-static char *path_in(const char *folder, const char *name) {
-    size_t size = strlen(folder) + strlen(name) + sizeof "/";
-    char *path = allocate_bytes(size);
-    snprintf(path, size, "%s%s%s", folder, folder[strlen(folder) - 1] == '/' ? "" : "/", name);
-    return path;
-}
-
 /* `others` ends with NULL. */
 static bool refuse_with(cli_job *job, const char *chosen, const char *const *others) {
     for (; *others; others++) {
@@ -32,55 +25,39 @@ static bool refuse_with(cli_job *job, const char *chosen, const char *const *oth
     return true;
 }
 
-static bool files_are_distinct(cli_job *job, const char *folder, size_t count,
+static bool files_are_distinct(cli_job *job, tensor_path_fn path_of, const char *folder, size_t count,
                                const miai_tensor_info *(*tensor_at)(const miai_model *, size_t)) {
     const char **names = (const char **)allocate_zeroed(count, sizeof(const char *));
     for (size_t i = 0; i < count; i++) {
         names[i] = tensor_at(job->model, i)->name;
     }
-    bool distinct = tensor_files_are_distinct(folder, names, count, &job->error);
+    bool distinct = tensor_files_are_distinct(path_of, folder, names, count, &job->error);
     free((void *)names);
     return distinct;
 }
 
 /* ---- Saving ---- */
 
-static bool write_tensor(cli_job *job, const char *folder, const miai_tensor *tensor) {
-    char *path = tensor_file_path(folder, tensor->name);
-    bool written = miai_tensor_save(tensor, path, &job->error) == MIAI_OK;
-    free(path);
-    return written;
-}
-
-static bool write_tensors(cli_job *job, const char *folder, const input_set *inputs) {
-    char *input_folder = path_in(folder, "inputs");
-    char *output_folder = path_in(folder, "outputs");
-    size_t output_count = miai_model_output_count(job->model);
-    bool done = files_are_distinct(job, input_folder, inputs->count, miai_model_input) &&
-                files_are_distinct(job, output_folder, output_count, miai_model_output) &&
-                platform_make_folder(input_folder, &job->error) && platform_make_folder(output_folder, &job->error);
-    for (size_t i = 0; done && i < inputs->count; i++) {
-        done = write_tensor(job, input_folder, &inputs->tensors[i]);
-    }
-    for (size_t i = 0; done && i < output_count; i++) {
-        done = write_tensor(job, output_folder, miai_output(job->context, miai_model_output(job->model, i)->name));
-    }
-    free(input_folder);
-    free(output_folder);
-    return done;
-}
-
-/* The record's own file goes first and comes back last, so a save that stops halfway leaves no record. */
 static bool write_record(cli_job *job, const input_set *inputs, const cJSON *record) {
-    const char *folder = argument_text(&job->arguments, "--save");
-    char *path = path_in(folder, RECORD_FILE);
+    size_t output_count = miai_model_output_count(job->model);
+    if (!files_are_distinct(job, tensor_file_path, "inputs", miai_model_input_count(job->model), miai_model_input) ||
+        !files_are_distinct(job, tensor_file_path, "outputs", output_count, miai_model_output)) {
+        return false;
+    }
+    miai_file *files = allocate_zeroed(inputs->count + output_count + 1, sizeof *files);
+    size_t count = 0;
+    for (size_t i = 0; i < inputs->count; i++) {
+        files[count++] = tensor_file("inputs", &inputs->tensors[i]);
+    }
+    for (size_t i = 0; i < output_count; i++) {
+        files[count++] = tensor_file("outputs", miai_output(job->context, miai_model_output(job->model, i)->name));
+    }
     char *text = cJSON_Print(record);
-    bool done = platform_make_folder(folder, &job->error) &&
-                (remove(path) == 0 || errno == ENOENT ||
-                 fail(&job->error, "%s: cannot replace it: %s", path, strerror(errno))) &&
-                write_tensors(job, folder, inputs) && platform_write_text(path, text, &job->error);
+    files[count] = (miai_file){.path = RECORD_FILE, .text = text};
+    const char *folder = argument_text(&job->arguments, "--save");
+    bool done = miai_files_write(folder, files, count + 1, job->config, &job->error) == MIAI_OK;
     cJSON_free(text);
-    free(path);
+    tensor_files_free(files, count);
     return done;
 }
 
@@ -138,11 +115,12 @@ static bool check_record(cli_job *job, const char *path, expected_set *expected)
     return true;
 }
 
-/* A folder without the file is a plain folder of outputs. */
+/* A folder without the file is a plain folder of outputs, and so is an archive. */
 static bool read_record(cli_job *job, const char *path, expected_set *expected) {
     FILE *file = fopen(path, "rb");
     if (!file) {
-        return errno == ENOENT || fail(&job->error, "%s: cannot open it: %s", path, strerror(errno));
+        return errno == ENOENT || errno == ENOTDIR ||
+               fail(&job->error, "%s: cannot open it: %s", path, strerror(errno));
     }
     char *text = allocate_bytes(RECORD_MAX_BYTES);
     expected->record = cJSON_ParseWithLength(text, fread(text, 1, RECORD_MAX_BYTES, file));
@@ -183,10 +161,10 @@ static bool read_outputs(cli_job *job, const char *folder, const input_set *inpu
     expected->count = miai_model_output_count(job->model);
     expected->tensors = allocate_zeroed(expected->count, sizeof(miai_tensor));
     expected->owned = (miai_tensor **)allocate_zeroed(expected->count, sizeof(miai_tensor *));
-    bool done = files_are_distinct(job, folder, expected->count, miai_model_output);
+    bool done = files_are_distinct(job, tensor_file_find, folder, expected->count, miai_model_output);
     for (size_t i = 0; done && i < expected->count; i++) {
         const miai_tensor_info *info = miai_model_output(job->model, i);
-        char *path = tensor_file_path(folder, info->name);
+        char *path = tensor_file_find(folder, info->name);
         expected->owned[i] = miai_tensor_load(path, info, job->config, &job->error);
         done = expected->owned[i] && output_fits(path, expected->owned[i], info, inputs);
         if (done) {

@@ -82,19 +82,18 @@ static cJSON *run_check(cli_job *job) {
     if (argument_given(&job->arguments, "--save")) {
         return record_save(job);
     }
-    /* With --reproducer, the page's folder may be one that is yet to be made. */
-    if (page && !argument_given(&job->arguments, "--reproducer") && !platform_can_write(page, &job->error)) {
-        return NULL;
-    }
     input_set inputs = {0};
     expected_set expected = {0};
-    cJSON *report = check_read_files(job, &inputs, &expected) ? compare_backends(job, &inputs, &expected) : NULL;
+    /* With --reproducer, the page's folder may be one that is yet to be made. */
+    bool ready = check_read_files(job, &inputs, &expected) &&
+                 (!page || argument_given(&job->arguments, "--reproducer") || job_can_write(job, page));
+    cJSON *report = ready ? compare_backends(job, &inputs, &expected) : NULL;
     bool done = report && report_nest(report, "model", miai_report_model(job->model, &job->error), &job->error);
     if (done) {
         inputs_describe(&inputs, report);
         expected_describe(&expected, report);
         add_rerun_command(job, report);
-        done = !page || check_page_write(report, page, &job->error);
+        done = !page || check_page_write(job, report, page);
     }
     expected_free(&expected);
     inputs_free(&inputs);

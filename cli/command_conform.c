@@ -135,12 +135,11 @@ static void sum_up(cJSON *report, const cli_job *job, uint64_t seed) {
 
 static bool run_chosen(cli_job *job, const conform_settings *settings, cJSON *report) {
     const char *junit = argument_text(&job->arguments, "--junit");
-    if (!job_configure(job) || (junit && !platform_can_write(junit, &job->error)) ||
-        !conform_run_cases(job, settings, report)) {
+    if (!job_configure(job) || (junit && !job_can_write(job, junit)) || !conform_run_cases(job, settings, report)) {
         return false;
     }
     sum_up(report, job, settings->seed);
-    return !junit || conform_write_junit(junit, report, &job->error);
+    return !junit || conform_write_junit(job, junit, report);
 }
 
 static cJSON *run_conform(cli_job *job) {

@@ -15,7 +15,7 @@ typedef struct conform_settings {
  * No plugin may have been loaded yet, and no thread started. */
 bool conform_run_cases(cli_job *job, const conform_settings *settings, cJSON *report);
 
-bool conform_write_junit(const char *path, const cJSON *report, miai_error *error);
+bool conform_write_junit(cli_job *job, const char *path, const cJSON *report);
 
 void conform_print(const cJSON *report);
 

@@ -160,11 +160,11 @@ static void write_suite(FILE *stream, const cJSON *given) {
     cJSON_Delete(report);
 }
 
-bool conform_write_junit(const char *path, const cJSON *report, miai_error *error) {
+bool conform_write_junit(cli_job *job, const char *path, const cJSON *report) {
     text_buffer buffer;
     write_suite(text_buffer_open(&buffer), report);
     char *text = text_buffer_close(&buffer);
-    bool written = platform_write_text(path, text, error);
+    bool written = job_write_text(job, path, text);
     free(text);
     return written;
 }

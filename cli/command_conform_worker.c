@@ -189,7 +189,7 @@ static bool take_error(worker *child, cJSON *message, miai_error *error) {
     if (!field(message, "error")) {
         return false;
     }
-    fail(error, "%s", text_field(message, "error"));
+    snprintf(error->message, sizeof error->message, "%s", text_field(message, "error"));
     error->status = (miai_status)number_field(message, "status");
     cJSON_Delete(message);
     worker_stop(child);

@@ -5,19 +5,21 @@
 #include <stdio.h>
 
 static cJSON *run_convert(cli_job *job) {
+    miai_error *error = &job->error;
+    cJSON *model = job_load_model(job) ? report_parse(miai_report_model(job->model, error), error) : NULL;
     const char *path = job->arguments.operands[1];
-    cJSON *report = cJSON_CreateObject();
-    cJSON_AddStringToObject(report, "manifest", path);
-    bool done = job_load_model(job) &&
-                report_nest(report, "model", miai_report_model(job->model, &job->error), &job->error) &&
-                miai_model_save(job->model, path, &job->error) == MIAI_OK;
-    return report_finish(report, done);
+    cJSON *report = model ? report_parse(miai_convert(job->model, path, job->config, error), error) : NULL;
+    if (!cJSON_AddItemToObject(report, "model", model)) {
+        cJSON_Delete(model);
+    }
+    return report;
 }
 
 static void print_convert(const cJSON *report) {
     const cJSON *model = field(report, "model");
-    printf("wrote %s: %.0f nodes, %.0f parameters\n", text_field(report, "manifest"), number_field(model, "node_count"),
-           number_field(model, "parameter_count"));
+    const char *weights = text_field(report, "weights");
+    printf("wrote %s%s%s: %.0f nodes, %.0f parameters\n", text_field(report, "manifest"), *weights ? " and " : "",
+           weights, number_field(model, "node_count"), number_field(model, "parameter_count"));
 }
 
 const command convert_command = {

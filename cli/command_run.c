@@ -102,15 +102,23 @@ static void add_summary(cJSON *output, const miai_tensor *tensor) {
     cJSON_AddItemToObject(output, "mean", finite ? cJSON_CreateNumber(sum / (double)finite) : cJSON_CreateNull());
 }
 
-static bool add_output(cli_job *job, cJSON *outputs, const char *name, const char *folder) {
+static void add_output(cli_job *job, cJSON *outputs, const char *name, const char *folder) {
     const miai_tensor *tensor = miai_output(job->context, name);
     cJSON *output = report_append_tensor(outputs, tensor);
     add_summary(output, tensor);
     char *path = folder ? tensor_file_path(folder, name) : NULL;
     cJSON_AddItemToObject(output, "file", path ? cJSON_CreateString(path) : cJSON_CreateNull());
-    bool written = !path || miai_tensor_save(tensor, path, &job->error) == MIAI_OK;
     free(path);
-    return written;
+}
+
+static bool save_outputs(cli_job *job, const name_list *chosen, const char *folder) {
+    miai_file *files = allocate_zeroed(chosen->count, sizeof *files);
+    for (size_t i = 0; i < chosen->count; i++) {
+        files[i] = tensor_file("", miai_output(job->context, chosen->names[i]));
+    }
+    bool saved = miai_files_write(folder, files, chosen->count, job->config, &job->error) == MIAI_OK;
+    tensor_files_free(files, chosen->count);
+    return saved;
 }
 
 /* Those that --output names, each once, or else all. */
@@ -138,17 +146,17 @@ static name_list chosen_outputs(const cli_job *job) {
 static bool run_and_save(cli_job *job, const input_set *inputs, const name_list *chosen, cJSON *report) {
     miai_error *error = &job->error;
     const char *folder = argument_text(&job->arguments, "--output-dir");
-    bool done = (!folder || tensor_files_are_distinct(folder, chosen->names, chosen->count, error)) &&
+    bool done = (!folder || tensor_files_are_distinct(tensor_file_path, folder, chosen->names, chosen->count, error)) &&
                 job_open_session(job) &&
                 miai_context_select_outputs(job->context, chosen->names, chosen->count, error) == MIAI_OK &&
                 miai_run(job->context, inputs->tensors, inputs->count, error) == MIAI_OK &&
-                (!folder || platform_make_folder(folder, error)) &&
                 report_nest(report, "model", miai_report_model(job->model, error), error) &&
-                report_nest(report, "session", miai_report_session(job->session, error), error);
+                report_nest(report, "session", miai_report_session(job->session, error), error) &&
+                (!folder || save_outputs(job, chosen, folder));
     inputs_describe(inputs, report);
     cJSON *outputs = cJSON_AddArrayToObject(report, "outputs");
     for (size_t i = 0; done && i < chosen->count; i++) {
-        done = add_output(job, outputs, chosen->names[i], folder);
+        add_output(job, outputs, chosen->names[i], folder);
     }
     return done;
 }

@@ -1,6 +1,7 @@
 #include "file_names.h"
 
 #include "platform.h"
+#include "terminal.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,32 +9,84 @@
 
 #define KEPT_BYTES "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-"
 
-typedef struct tensor_file {
+typedef enum spelling {
+    SPELLING_ANY_SCRIPT,
+    SPELLING_VERBATIM, /* as numpy.save(name) gives */
+    SPELLING_ASCII     /* as miai 0.1 wrote */
+} spelling;
+
+typedef struct named_path {
     const char *name;
     char *path;
-} tensor_file;
+} named_path;
 
-char *tensor_file_path(const char *folder, const char *name) {
-    size_t size = strlen(folder) + strlen(name) + sizeof "/.npy";
+static char *join(const char *folder, const char *name, const char *suffix) {
+    size_t size = strlen(folder) + strlen(name) + strlen(suffix) + sizeof "/";
     char *path = allocate_bytes(size);
-    const char *separator = folder[strlen(folder) - 1] == '/' ? "" : "/";
-    snprintf(path, size, "%s%s%s.npy", folder, separator, name);
-    for (char *byte = path + strlen(folder) + strlen(separator); *byte; byte++) {
-        if (!strchr(KEPT_BYTES, *byte)) {
+    snprintf(path, size, "%s%s%s%s", folder, *folder && folder[strlen(folder) - 1] != '/' ? "/" : "", name, suffix);
+    return path;
+}
+
+char *path_in(const char *folder, const char *name) {
+    return join(folder, name, "");
+}
+
+static char *spell_path(const char *folder, const char *name, spelling style) {
+    char *path = join(folder, name, ".npy");
+    char *file_name = path + strlen(path) - strlen(name) - strlen(".npy");
+    if (style == SPELLING_ANY_SCRIPT) {
+        terminal_clean_text(file_name);
+    }
+    for (char *byte = file_name; *byte; byte++) {
+        bool kept = style == SPELLING_VERBATIM
+                        ? *byte != '/'
+                        : strchr(KEPT_BYTES, *byte) || (style == SPELLING_ANY_SCRIPT && (unsigned char)*byte >= 0x80);
+        if (!kept) {
             *byte = '_';
         }
     }
     return path;
 }
 
-static int by_path(const void *left, const void *right) {
-    return platform_compare_file_names(((const tensor_file *)left)->path, ((const tensor_file *)right)->path);
+char *tensor_file_path(const char *folder, const char *name) {
+    return spell_path(folder, name, SPELLING_ANY_SCRIPT);
 }
 
-bool tensor_files_are_distinct(const char *folder, const char *const *names, size_t count, miai_error *error) {
-    tensor_file *files = allocate_zeroed(count, sizeof *files);
+char *tensor_file_find(const char *folder, const char *name) {
+    if (platform_is_regular_file(folder)) {
+        return path_in(folder, name);
+    }
+    static const spelling styles[] = {SPELLING_ANY_SCRIPT, SPELLING_VERBATIM, SPELLING_ASCII};
+    for (size_t i = 0; i < sizeof styles / sizeof *styles; i++) {
+        char *path = spell_path(folder, name, styles[i]);
+        if (platform_path_exists(path)) {
+            return path;
+        }
+        free(path);
+    }
+    return tensor_file_path(folder, name);
+}
+
+miai_file tensor_file(const char *folder, const miai_tensor *tensor) {
+    return (miai_file){.path = tensor_file_path(folder, tensor->name), .tensor = tensor};
+}
+
+void tensor_files_free(miai_file *files, size_t count) {
     for (size_t i = 0; i < count; i++) {
-        files[i] = (tensor_file){names[i], tensor_file_path(folder, names[i])};
+        free((char *)files[i].path);
+    }
+    free(files);
+}
+
+static int by_path(const void *left, const void *right) {
+    return platform_compare_file_names(((const named_path *)left)->path, ((const named_path *)right)->path);
+}
+
+bool tensor_files_are_distinct(tensor_path_fn path_of, const char *folder, const char *const *names, size_t count,
+                               miai_error *error) {
+    named_path *files = allocate_zeroed(count, sizeof *files);
+    for (size_t i = 0; i < count; i++) {
+        files[i] = (named_path){names[i], path_of(folder, names[i])};
     }
     qsort(files, count, sizeof *files, by_path);
     bool distinct = true;

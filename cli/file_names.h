@@ -2,12 +2,24 @@
 #ifndef MIAI_CLI_FILE_NAMES_H
 #define MIAI_CLI_FILE_NAMES_H
 
-#include <miai/types.h>
+#include <miai/tools.h>
 
-/* FOLDER/NAME.npy, with each byte of the name outside A-Za-z0-9._- as '_'. Free it with free(). */
+/* Each of these gives a path to free with free(). An empty folder is the current one. */
+char *path_in(const char *folder, const char *name);
+
+/* Where to write a tensor: FOLDER/NAME.npy, with '_' for control characters, and for ASCII outside A-Za-z0-9._- */
 char *tensor_file_path(const char *folder, const char *name);
 
+/* Where to read it: there, or under another spelling of its name that exists. The folder may be a .npz archive. */
+char *tensor_file_find(const char *folder, const char *name);
+
 /* Fails if two of the tensors would share a file. */
-bool tensor_files_are_distinct(const char *folder, const char *const *names, size_t count, miai_error *error);
+typedef char *(*tensor_path_fn)(const char *folder, const char *name);
+bool tensor_files_are_distinct(tensor_path_fn path_of, const char *folder, const char *const *names, size_t count,
+                               miai_error *error);
+
+/* An entry for miai_files_write. tensor_files_free frees the paths of `count` such entries, and the list. */
+miai_file tensor_file(const char *folder, const miai_tensor *tensor);
+void tensor_files_free(miai_file *files, size_t count);
 
 #endif

@@ -12,7 +12,8 @@
 #define DEFAULT_SEED 1
 
 const option input_options[] = {
-    {"--input", OPTION_PAIR, "NAME=FILE", "read one input from a .npy or an ONNX .pb file; may be repeated", NULL},
+    {"--input", OPTION_TEXT, "NAME=FILE", "read one input from a .npy, .npz or .pb file, or all from FILE.npz alone",
+     NULL},
     {"--input-dir", OPTION_TEXT, "DIR", "read DIR/NAME.npy for each input that --input does not give", NULL},
     {"--dim", OPTION_SIZE_PAIR, "NAME=N", "the size of a symbolic dimension, such as batch=8; may be repeated", NULL},
     {0},
@@ -53,8 +54,16 @@ static void list_name(char *list, size_t size, const char *name) {
 
 /* ---- Finding the files ---- */
 
+static bool names_archive(const char *word) {
+    const char *dot = strrchr(word, '.');
+    return dot && strcmp(dot, ".npz") == 0 && (!strchr(word, '=') || platform_is_regular_file(word));
+}
+
 /* Both a name and a path may hold '=', so the longest input name that fits is the one meant. */
 static bool assign_file(input_set *inputs, const char *pair) {
+    if (!strchr(pair, '=')) {
+        return fail(&inputs->job->error, "--input needs NAME=FILE, or FILE.npz, but got \"%s\"", pair);
+    }
     input_source *chosen = NULL;
     size_t longest = 0;
     for (size_t i = 0; i < inputs->count; i++) {
@@ -85,23 +94,32 @@ static bool assign_folder(input_set *inputs, const char *folder) {
         input_source *source = &inputs->sources[i];
         if (!source->path) {
             names[count++] = source->info->name;
-            source->path = tensor_file_path(folder, source->info->name);
+            source->path = tensor_file_find(folder, source->info->name);
         }
     }
-    bool distinct = tensor_files_are_distinct(folder, names, count, &inputs->job->error);
+    bool distinct = tensor_files_are_distinct(tensor_file_find, folder, names, count, &inputs->job->error);
     free((void *)names);
     return distinct;
 }
 
 static bool assign_files(input_set *inputs, const char *default_folder) {
     const argument_list *arguments = &inputs->job->arguments;
+    const char *folder = argument_text(arguments, "--input-dir");
     size_t position = 0;
-    for (const char *pair; (pair = argument_next(arguments, "--input", &position));) {
-        if (!assign_file(inputs, pair)) {
+    for (const char *word; (word = argument_next(arguments, "--input", &position));) {
+        bool is_archive = names_archive(word);
+        if (is_archive && folder) {
+            return fail(&inputs->job->error, "%s and %s would both give all inputs; use --input NAME=FILE", folder,
+                        word);
+        }
+        if (is_archive && !platform_is_regular_file(word)) {
+            return fail(&inputs->job->error, "%s: no such file", word);
+        }
+        if (!is_archive && !assign_file(inputs, word)) {
             return false;
         }
+        folder = is_archive ? word : folder;
     }
-    const char *folder = argument_text(arguments, "--input-dir");
     folder = folder ? folder : default_folder;
     return !folder || assign_folder(inputs, folder);
 }
@@ -237,7 +255,8 @@ static bool read_source(input_set *inputs, input_source *source, input_policy po
                     job->arguments.operands[0], source->info->name, source->info->name);
     }
     source->from_file = miai_tensor_load(source->path, source->info, job->config, &job->error);
-    return source->from_file && bind_file_dims(inputs, source);
+    return source->from_file && miai_config_protect_file(job->config, source->path, &job->error) == MIAI_OK &&
+           bind_file_dims(inputs, source);
 }
 
 bool inputs_read(input_set *inputs, cli_job *job, input_policy policy) {

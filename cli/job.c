@@ -49,7 +49,15 @@ bool job_load_model(cli_job *job) {
     if (job_configure(job)) {
         job->model = miai_model_load(job->arguments.operands[0], job->config, &job->error);
     }
-    return job->model != NULL;
+    return job->model && miai_config_protect_model(job->config, job->model, &job->error) == MIAI_OK;
+}
+
+bool job_can_write(cli_job *job, const char *path) {
+    return miai_file_check_writable(path, job->config, &job->error) == MIAI_OK;
+}
+
+bool job_write_text(cli_job *job, const char *path, const char *text) {
+    return miai_files_write(NULL, &(miai_file){.path = path, .text = text}, 1, job->config, &job->error) == MIAI_OK;
 }
 
 bool job_open_session(cli_job *job) {

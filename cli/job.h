@@ -26,6 +26,10 @@ bool job_configure(cli_job *job);
 /* Configures, and loads the model that the first operand names. */
 bool job_load_model(cli_job *job);
 
+/* Both refuse a file that the job has read. The first finds out before a long job whether the second would work. */
+bool job_can_write(cli_job *job, const char *path);
+bool job_write_text(cli_job *job, const char *path, const char *text);
+
 /* Makes a session and a context from the present config, in place of any earlier ones. */
 bool job_open_session(cli_job *job);
 

@@ -100,6 +100,7 @@ static int dispatch(int count, char **words) {
 int main(int count, char **words) {
     cJSON_InitHooks(&(cJSON_Hooks){.malloc_fn = allocate_bytes, .free_fn = free});
     platform_adopt_locale();
+    platform_route_signals();
     int status = dispatch(count, words);
     if (fflush(stdout) != 0 || ferror(stdout)) {
         miai_error error = {0};

@@ -1,7 +1,8 @@
 #include "platform.h"
 
-#include <errno.h>
 #include <locale.h>
+#include <pthread.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -41,6 +42,10 @@ bool fail(miai_error *error, const char *format, ...) {
     vsnprintf(error->message, sizeof error->message, format, values);
     platform_restore_locale(locale);
     va_end(values);
+    /* A name must not start a line, where it could pass for a message. */
+    for (char *newline = error->message; (newline = strchr(newline, '\n'));) {
+        *newline = '?';
+    }
     return false;
 }
 
@@ -98,60 +103,36 @@ bool platform_errors_go_to_terminal(void) {
     return isatty(STDERR_FILENO);
 }
 
-static bool make_one_folder(const char *path, miai_error *error) {
-    if (mkdir(path, 0777) == 0) {
-        return true;
-    }
-    int cause = errno == EEXIST ? ENOTDIR : errno;
-    struct stat found;
-    if (stat(path, &found) == 0 && S_ISDIR(found.st_mode)) {
-        return true;
-    }
-    return fail(error, "%s: cannot make this folder: %s", path, strerror(cause));
+bool platform_path_exists(const char *path) {
+    return access(path, F_OK) == 0;
 }
 
-bool platform_make_folder(const char *path, miai_error *error) {
-    size_t length = strlen(path);
-    char *part = allocate_zeroed(length + 1, 1);
-    bool made = true;
-    for (size_t i = 0; made && i < length; i++) {
-        part[i] = path[i];
-        if (path[i + 1] == '/' || path[i + 1] == '\0') {
-            made = make_one_folder(part, error);
+bool platform_is_regular_file(const char *path) {
+    struct stat found;
+    return stat(path, &found) == 0 && S_ISREG(found.st_mode);
+}
+
+static pthread_t main_thread;
+
+static void end_on_main_thread(int number) {
+    if (pthread_equal(pthread_self(), main_thread)) {
+        signal(number, SIG_DFL);
+    }
+    pthread_kill(main_thread, number);
+}
+
+void platform_route_signals(void) {
+    static const int numbers[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXCPU};
+    main_thread = pthread_self();
+    struct sigaction routed = {.sa_handler = end_on_main_thread, .sa_flags = SA_RESTART};
+    sigemptyset(&routed.sa_mask);
+    for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++) {
+        struct sigaction inherited;
+        if (sigaction(numbers[i], NULL, &inherited) == 0 && inherited.sa_handler == SIG_DFL) {
+            sigaction(numbers[i], &routed, NULL);
         }
     }
-    free(part);
-    return made;
-}
-
-/* With NULL for the text it only makes the draft. The rename would replace a device or a pipe, so those are refused. */
-static bool write_through_draft(const char *path, const char *text, miai_error *error) {
-    struct stat found;
-    if (stat(path, &found) == 0 && !S_ISREG(found.st_mode)) {
-        return fail(error, "%s: cannot write it: it is not a regular file", path);
-    }
-    size_t size = strlen(path) + sizeof ".-9223372036854775808.tmp";
-    char *draft = allocate_bytes(size);
-    snprintf(draft, size, "%s.%ld.tmp", path, (long)getpid());
-    FILE *file = fopen(draft, "wx");
-    bool written = file && (!text || fputs(text, file) >= 0);
-    written = file && fclose(file) == 0 && written && (!text || rename(draft, path) == 0);
-    if (!written) {
-        fail(error, "%s: cannot write it: %s", path, strerror(errno));
-    }
-    if (file) {
-        remove(draft);
-    }
-    free(draft);
-    return written;
-}
-
-bool platform_write_text(const char *path, const char *text, miai_error *error) {
-    return write_through_draft(path, text, error);
-}
-
-bool platform_can_write(const char *path, miai_error *error) {
-    return write_through_draft(path, NULL, error);
+    signal(SIGXFSZ, SIG_IGN); /* the write then fails, and gets a message */
 }
 
 int platform_compare_file_names(const char *left, const char *right) {

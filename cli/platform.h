@@ -11,7 +11,7 @@ enum {
     EXIT_BACKEND = 3
 };
 
-/* Records bad usage or input, and returns false. */
+/* Records bad usage or input in one line, and returns false. */
 bool fail(miai_error *error, const char *format, ...) MIAI_PRINTF(2, 3);
 
 /* These end the program when memory runs out. cJSON allocates through them, so its results need no check either. */
@@ -42,14 +42,12 @@ double platform_seconds(void);
 double platform_peak_memory_bytes(void);
 bool platform_errors_go_to_terminal(void);
 
-/* Makes a folder and those above it. */
-bool platform_make_folder(const char *path, miai_error *error);
+bool platform_path_exists(const char *path);
+bool platform_is_regular_file(const char *path);
 
-/* Writes a file whole: under another name first, and then renamed. */
-bool platform_write_text(const char *path, const char *text, miai_error *error);
-
-/* Finds out, before a long job, whether that would work. It leaves the file as it is. */
-bool platform_can_write(const char *path, miai_error *error);
+/* The library blocks signals while it puts files in place, but only in the thread that calls it. After this, a signal
+ * that ends the command waits for the main thread, even if it arrives on another, such as a driver's. */
+void platform_route_signals(void);
 
 /* As strcmp, but blind to letter case where the usual file system is. */
 int platform_compare_file_names(const char *left, const char *right);

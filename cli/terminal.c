@@ -52,6 +52,10 @@ static void clean(char *text, bool keep_lines) {
     }
 }
 
+void terminal_clean_text(char *text) {
+    clean(text, false);
+}
+
 void terminal_clean_report(cJSON *report) {
     clean(report->string, false);
     clean(report->valuestring, report->string && strcmp(report->string, "error") == 0);

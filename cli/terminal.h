@@ -13,7 +13,10 @@ void terminal_log(void *user, miai_log_level level, const char *message);
 void terminal_progress(void *user, const char *task, double fraction_done);
 void terminal_end_progress(void);
 
-/* Turns control characters and broken UTF-8 into '?' in every key and string. An "error" keeps its lines. */
+/* Turns each byte of control characters and of broken UTF-8 into '?'. */
+void terminal_clean_text(char *text);
+
+/* The same in every key and string. An "error" keeps its lines. */
 void terminal_clean_report(cJSON *report);
 
 /* Valid UTF-8 with every control character escaped, whatever the strings hold. */

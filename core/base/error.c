@@ -1,27 +1,78 @@
 #include "core/base/error.h"
 
 #include "core/base/system.h"
+#include "core/base/utf8.h"
 
 #include <stdio.h>
 #include <string.h>
 
-/* Writes from `at` on. A message that does not fit ends in "...", at a character boundary. */
+#define LONGEST_FORMAT 512
+
+static void replace_controls(char *text, size_t size, bool keeps_lines) {
+    unsigned char *bytes = (unsigned char *)text;
+    for (size_t at = 0, length = 0; at < size; at += length) {
+        length = utf8_character_length(bytes + at, size - at);
+        /* U+0080 to U+009F are controls too, in UTF-8 or as bare bytes. */
+        unsigned code = length == 2 && bytes[at] == 0xc2 ? bytes[at + 1] : bytes[at];
+        length += length == 0;
+        if ((code < ' ' && !(keeps_lines && code == '\n')) || (code >= 0x7f && code < 0xa0)) {
+            memset(text + at, '?', length);
+        }
+    }
+}
+
+/* How much text the first `count` bytes of `format` give. */
+MIAI_PRINTF(1, 0) static size_t formatted_length(const char *format, size_t count, va_list values) {
+    char start[LONGEST_FORMAT];
+    if (count >= sizeof start) {
+        return SIZE_MAX;
+    }
+    memcpy(start, format, count);
+    start[count] = '\0';
+    va_list copy;
+    va_copy(copy, values);
+    int length = vsnprintf(NULL, 0, start, copy);
+    va_end(copy);
+    return (size_t)length;
+}
+
+/* Only the format may start a line, so that a name cannot pass for a message of its own. */
+MIAI_PRINTF(2, 0) static void clean(char *text, const char *format, va_list values) {
+    size_t size = strlen(text);
+    size_t done = 0;
+    bool is_block = false;
+    for (const char *mark = strchr(format, '\n'); mark && !is_block; mark = strchr(mark + 1, '\n')) {
+        size_t end = formatted_length(format, (size_t)(mark - format), values);
+        if (end >= size) {
+            break;
+        }
+        replace_controls(text + done, end - done, false);
+        done = end + 1;
+        is_block = mark[1] == '%';
+    }
+    replace_controls(text + done, size - done, is_block);
+}
+
+/* Ends a message that did not fit in "...", at a character boundary. */
+static void mark_cut(miai_error *error) {
+    size_t end = sizeof error->message - sizeof "...";
+    while (end > 0 && ((unsigned char)error->message[end] & 0xc0U) == 0x80U) {
+        end--;
+    }
+    memcpy(error->message + end, "...", sizeof "...");
+}
+
 MIAI_PRINTF(3, 0) static void write_at(miai_error *error, size_t at, const char *format, va_list values) {
     size_t room = sizeof error->message - at;
+    va_list copy;
+    va_copy(copy, values);
     void *locale = system_use_c_locale();
-    int length = vsnprintf(error->message + at, room, format, values);
+    int length = vsnprintf(error->message + at, room, format, copy);
+    va_end(copy);
+    clean(error->message + at, format, values);
     system_restore_locale(locale);
     if (length >= 0 && (size_t)length >= room) {
-        size_t end = sizeof error->message - sizeof "...";
-        while (end > 0 && ((unsigned char)error->message[end] & 0xc0U) == 0x80U) {
-            end--;
-        }
-        memcpy(error->message + end, "...", sizeof "...");
-    }
-    for (char *c = error->message + at; *c != '\0'; c++) {
-        if (((unsigned char)*c < ' ' && *c != '\n') || *c == 0x7f) {
-            *c = '?';
-        }
+        mark_cut(error);
     }
 }
 
@@ -54,7 +105,19 @@ void error_prefix(miai_error *error, const char *format, ...) {
     va_start(values, format);
     write_at(error, 0, format, values);
     va_end(values);
-    error_append(error, ": %s", cause.message);
+    error_append(error, ": ");
+    error_append_message(error, &cause);
+}
+
+void error_append_message(miai_error *error, const miai_error *cause) {
+    if (!error) {
+        return;
+    }
+    size_t at = strlen(error->message);
+    size_t room = sizeof error->message - at;
+    if ((size_t)snprintf(error->message + at, room, "%s", cause->message) >= room) {
+        mark_cut(error);
+    }
 }
 
 void error_append(miai_error *error, const char *format, ...) {

@@ -7,7 +7,10 @@
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
-/* Returns `status`. Control characters other than a newline become '?', as messages quote users' text. */
+/*
+ * Returns `status`. Messages quote users' text, so control characters in the values become '?', newlines too. Only a
+ * value that starts a line, as in "It said:\n%s", is a block of text that keeps its lines.
+ */
 miai_status error_set(miai_error *error, miai_status status, const char *format, ...) MIAI_PRINTF(3, 4);
 miai_status error_set_v(miai_error *error, miai_status status, const char *format, va_list values) MIAI_PRINTF(3, 0);
 miai_status error_no_memory(miai_error *error);
@@ -15,6 +18,7 @@ miai_status error_no_memory(miai_error *error);
 /* Puts "PLACE: " in front of a recorded message. */
 void error_prefix(miai_error *error, const char *format, ...) MIAI_PRINTF(2, 3);
 void error_append(miai_error *error, const char *format, ...) MIAI_PRINTF(2, 3);
+void error_append_message(miai_error *error, const miai_error *cause); /* with its lines */
 
 /* Copies a failure and returns its status. */
 miai_status error_copy(miai_error *error, const miai_error *cause);

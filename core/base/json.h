@@ -1,6 +1,8 @@
-/* cJSON with located errors, whatever the locale. */
+/* cJSON's trees, read and printed with located errors, in any locale, and on a small stack. */
 #ifndef MIAI_BASE_JSON_H
 #define MIAI_BASE_JSON_H
+
+#include "core/base/limit.h"
 
 #include <cJSON.h>
 #include <miai/types.h>
@@ -11,9 +13,21 @@ cJSON *json_parse(const void *text, size_t size, miai_status status, miai_error 
 /* Refuses what the parser lets through: bytes that are not UTF-8, and NUL, at which it would cut a string short. */
 miai_status json_check_characters(const void *text, size_t size, miai_status status, miai_error *error);
 
-/* Indented text, to be freed with free(). */
-char *json_print(const cJSON *value, miai_error *error);
-char *json_print_compact(const cJSON *value); /* likewise, without white space; NULL if out of memory */
+/* Text to be freed with free(), in which numbers keep every digit. NULL if out of memory. */
+char *json_print(const cJSON *value, miai_error *error); /* indented */
+char *json_print_line(const cJSON *value);
+char *json_print_compact(const cJSON *value); /* without white space */
+
+/* Visits each value in the order of the text, without recursion. A list or object is visited again when it is left. */
+typedef struct json_walk {
+    const cJSON *value;
+    bool is_leaving;
+    size_t depth;                                /* 0 at the root, and once the walk is complete */
+    const cJSON *parents[LIMIT_JSON_DEPTH + 16]; /* a report may hold a whole document */
+} json_walk;
+
+void json_walk_start(json_walk *walk, const cJSON *root);
+bool json_walk_next(json_walk *walk);
 
 /* The value at a dotted path of object keys, or NULL. */
 const cJSON *json_at(const cJSON *root, const char *path);

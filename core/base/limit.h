@@ -12,6 +12,8 @@
 #define LIMIT_NODES 2000000
 #define LIMIT_INPUTS 4096
 #define LIMIT_JSON_BYTES ((int64_t)1 << 28)
+#define LIMIT_JSON_DEPTH 1000
+#define LIMIT_UNZIPPED_BYTES ((int64_t)1 << 28) /* and LIMIT_EXPANSION times the compressed bytes */
 #define LIMIT_DECOMPRESSED_BYTES ((int64_t)1 << 32)
 #define LIMIT_EXPANDED_BYTES ((int64_t)1 << 24) /* and LIMIT_EXPANSION times the compressed bytes so far */
 #define LIMIT_EXPANSION 32

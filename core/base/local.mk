@@ -20,3 +20,6 @@ core_libcore_la_SOURCES += core/base/system_file.c
 core_libcore_la_SOURCES += core/base/system_lock.c
 core_libcore_la_SOURCES += core/base/system_read.c
 core_libcore_la_SOURCES += core/base/utf8.c core/base/utf8.h
+core_libcore_la_SOURCES += core/base/json_parse.c core/base/json_print.c
+core_libcore_la_SOURCES += core/base/system_path.c core/base/system_path.h
+core_libcore_la_SOURCES += core/base/system_write.c core/base/system_write.h

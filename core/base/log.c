@@ -17,6 +17,15 @@ void log_message(const logger *sink, miai_log_level level, const char *format, .
     va_end(values);
 }
 
+void log_with_cause(const logger *sink, miai_log_level level, const char *start, const miai_error *cause) {
+    if (sink && sink->log) {
+        miai_error text;
+        error_set(&text, MIAI_OK, "%s", start);
+        error_append_message(&text, cause);
+        sink->log(sink->log_user, level, text.message);
+    }
+}
+
 void log_progress(const logger *sink, const char *task, double fraction_done) {
     if (sink && sink->progress) {
         sink->progress(sink->progress_user, task, fraction_done);

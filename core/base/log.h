@@ -14,6 +14,10 @@ typedef struct logger {
 
 void log_message(const logger *sink, miai_log_level level, const char *format, ...) MIAI_PRINTF(3, 4);
 void log_message_v(const logger *sink, miai_log_level level, const char *format, va_list values) MIAI_PRINTF(3, 0);
+
+/* `start`, and then the message of `cause` with its lines. */
+void log_with_cause(const logger *sink, miai_log_level level, const char *start, const miai_error *cause);
+
 void log_progress(const logger *sink, const char *task, double fraction_done);
 
 #endif

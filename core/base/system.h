@@ -33,7 +33,7 @@ int64_t system_file_size(const char *path);
 /* Reads up to `most` bytes into memory from system_allocate. It fails if the file changes meanwhile. */
 miai_status system_read_file(const char *path, size_t most, uint8_t **data, size_t *size, miai_error *error);
 
-/* Calls `fill` on a temporary file beside `path`, then renames it. `fill` need not check for stream errors. */
+/* Replaces one file whole, as system_write.h describes. `fill` need not check for stream errors. */
 typedef miai_status (*system_write_fn)(FILE *stream, const void *user, miai_error *error);
 miai_status system_write_file(const char *path, system_write_fn fill, const void *user, miai_error *error);
 

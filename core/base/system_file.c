@@ -2,12 +2,9 @@
 #include "core/base/system.h"
 
 #include "core/base/error.h"
-#include "core/base/region.h"
 
 #include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -27,42 +24,15 @@ bool system_file_is_special(const char *path) {
     return stat(path, &found) == 0 && !S_ISREG(found.st_mode) && !S_ISDIR(found.st_mode);
 }
 
-/* The temporary name is short, so that it fits wherever `path` does. */
-static FILE *create_beside(const char *path, region *memory, char **temporary) {
-    static atomic_uint serial;
-    const char *slash = strrchr(path, '/');
-    int folder_length = slash ? (int)(slash - path + 1) : 0;
-    for (;;) {
-        *temporary = region_format(memory, "%.*s.miai-%ld-%u.tmp", folder_length, path, (long)getpid(),
-                                   atomic_fetch_add(&serial, 1));
-        FILE *stream = *temporary ? fopen(*temporary, "wbx") : NULL;
-        if (stream || errno != EEXIST) {
-            return stream;
-        }
+static bool make_one_folder(const char *path) {
+    if (mkdir(path, 0777) == 0) {
+        return true;
     }
-}
-
-miai_status system_write_file(const char *path, system_write_fn fill, const void *user, miai_error *error) {
-    if (system_file_is_special(path)) {
-        /* The rename would replace a device or a pipe. */
-        return error_set(error, MIAI_ERROR_FILE, "%s: cannot write: it is not a regular file", path);
-    }
-    region memory = {0};
-    char *temporary = NULL;
-    FILE *stream = create_beside(path, &memory, &temporary);
-    miai_status status = stream ? fill(stream, user, error) : fail_with_errno(error, path, "write");
-    if (stream) {
-        bool written = fflush(stream) == 0 && !ferror(stream) && fsync(fileno(stream)) == 0;
-        written = fclose(stream) == 0 && written;
-        if (status == MIAI_OK && !(written && rename(temporary, path) == 0)) {
-            status = fail_with_errno(error, path, "write");
-        }
-        if (status != MIAI_OK) {
-            (void)remove(temporary);
-        }
-    }
-    region_free(&memory);
-    return status;
+    int cause = errno == EEXIST ? ENOTDIR : errno;
+    struct stat found;
+    bool exists = stat(path, &found) == 0 && S_ISDIR(found.st_mode);
+    errno = cause;
+    return exists;
 }
 
 miai_status system_make_folder(const char *path, miai_error *error) {
@@ -75,7 +45,7 @@ miai_status system_make_folder(const char *path, miai_error *error) {
     for (size_t end = 1; end <= length && status == MIAI_OK; end++) {
         if (path[end] == '/' || end == length) {
             part[end] = '\0';
-            if (mkdir(part, 0777) != 0 && errno != EEXIST) {
+            if (!make_one_folder(part)) {
                 status = fail_with_errno(error, part, "make the folder");
             }
             part[end] = path[end];

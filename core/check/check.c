@@ -131,7 +131,9 @@ static bool add_localisation(const check_job *job, size_t not_finite, json_build
                                 .mismatch = !*passed,
                                 .not_finite = not_finite,
                                 .whole_series = always,
-                                .reproducer_dir = job->options.reproducer_dir};
+                                .reproducer_dir = job->options.reproducer_dir,
+                                .model = job->model,
+                                .config = job->tested.config};
     bool trespassed = false;
     miai_status status = localise(&request, json, &trespassed, error);
     *passed = *passed && !trespassed;

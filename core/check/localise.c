@@ -216,8 +216,8 @@ static miai_status report_culprit(const study *job, json_builder *json, cJSON *o
     }
     const miai_context *expected = job->request->expected;
     int64_t batch = inputs_batch_symbol(expected->session->graph) == DIM_UNKNOWN ? 0 : expected->inputs[0].shape[0];
-    return reproducer_write(&job->culprit, &job->rigs, batch, folder, json, json_add_object(json, object, "reproducer"),
-                            error);
+    return reproducer_write(job->request->model, job->request->config, &job->culprit, &job->rigs, batch, folder, json,
+                            json_add_object(json, object, "reproducer"), error);
 }
 
 miai_status localise(const localise_request *request, json_builder *json, bool *trespassed, miai_error *error) {

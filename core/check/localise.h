@@ -11,6 +11,8 @@ typedef struct localise_request {
     size_t not_finite;            /* the position of an output that should be finite and is not, or SIZE_MAX */
     bool whole_series;            /* measure the groups past the first fault too */
     const char *reproducer_dir;   /* or NULL */
+    const miai_model *model;      /* with `config`, it tells the files that a reproducer must not replace */
+    const miai_config *config;
 } localise_request;
 
 /* Adds "localisation" to the report. `trespassed` is set if the fault is a write out of bounds. */

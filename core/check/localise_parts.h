@@ -60,8 +60,9 @@ typedef struct overflow {
 miai_status suspect_find_overflow(const suspect *held, const rig_pair *rigs, overflow *found, miai_error *error);
 
 /* Writes the suspect as a model with its inputs, and describes that in `object`. `batch` is 0 if there is none. */
-miai_status reproducer_write(const suspect *held, const rig_pair *rigs, int64_t batch, const char *folder,
-                             json_builder *json, cJSON *object, miai_error *error);
+miai_status reproducer_write(const miai_model *model, const miai_config *config, const suspect *held,
+                             const rig_pair *rigs, int64_t batch, const char *folder, json_builder *json, cJSON *object,
+                             miai_error *error);
 
 /* ---- Sweeps: running a graph group by group ---- */
 

@@ -2,10 +2,11 @@
 #include "core/check/localise_parts.h"
 
 #include "core/base/error.h"
-#include "core/base/system.h"
 #include "core/formats/manifest.h"
 #include "core/formats/npy.h"
 #include "core/passes/affine.h"
+#include "core/runtime/config.h"
+#include "core/runtime/model.h"
 
 /* Past this, the row counts that are tried double. */
 #define ROWS_TRIED_ONE_BY_ONE 4
@@ -62,27 +63,28 @@ static cJSON *declare_finite(const graph *g, miai_error *error) {
     return json_finish(&json, error);
 }
 
-static miai_status write_files(fragment *piece, cJSON *metadata, const char *folder, json_builder *json, cJSON *object,
-                               miai_error *error) {
-    miai_status status = system_make_folder(folder, error);
-    cJSON *files = json_add_array(json, object, "inputs");
-    for (size_t i = 0; status == MIAI_OK && i < piece->graph->input_count; i++) {
+static miai_status write_files(fragment *piece, const network *net, const file_list *protected_files,
+                               const char *folder, json_builder *json, cJSON *object, miai_error *error) {
+    size_t count = piece->graph->input_count;
+    output_file *inputs = region_alloc(&piece->memory, count, sizeof *inputs);
+    cJSON *paths = json_add_array(json, object, "inputs");
+    for (size_t i = 0; inputs && i < count; i++) {
         const char *path = region_format(&piece->memory, "%s/%s.npy", folder, piece->inputs[i].name);
-        status = path ? npy_write(&piece->inputs[i], path, error) : error_no_memory(error);
-        json_add_text(json, files, NULL, path);
+        inputs[i] = (output_file){path, npy_write, &piece->inputs[i], .makes_folder = true};
+        json_add_text(json, paths, NULL, path);
     }
-    if (status != MIAI_OK) {
-        return status;
-    }
-    char name[] = "reproducer";
-    const char *path = region_format(&piece->memory, "%s/%s.json", folder, name);
-    json_add_text(json, object, "manifest", path);
-    return path ? manifest_write(&(network){.graph = piece->graph, .name = name, .metadata = metadata}, path, error)
-                : error_no_memory(error);
+    manifest_target target = {.path = region_format(&piece->memory, "%s/%s.json", folder, net->name),
+                              .is_in_output_folder = true,
+                              .inputs = protected_files,
+                              .companions = inputs,
+                              .companion_count = count};
+    json_add_text(json, object, "manifest", target.path);
+    return piece->memory.ran_out ? error_no_memory(error) : manifest_write(net, &target, NULL, error);
 }
 
-miai_status reproducer_write(const suspect *held, const rig_pair *rigs, int64_t batch, const char *folder,
-                             json_builder *json, cJSON *object, miai_error *error) {
+miai_status reproducer_write(const miai_model *model, const miai_config *config, const suspect *held,
+                             const rig_pair *rigs, int64_t batch, const char *folder, json_builder *json, cJSON *object,
+                             miai_error *error) {
     candidate best = {.style.batch = batch};
     miai_status status = try_candidate(held, rigs, &best, error);
     if (status == MIAI_OK && !best.fails) {
@@ -97,7 +99,10 @@ miai_status reproducer_write(const suspect *held, const rig_pair *rigs, int64_t 
         metadata = declare_finite(piece.graph, error);
         status = metadata ? MIAI_OK : MIAI_ERROR_MEMORY;
     }
-    status = status == MIAI_OK ? write_files(&piece, metadata, folder, json, object, error) : status;
+    char name[] = "reproducer";
+    network net = {.graph = piece.graph, .name = name, .metadata = metadata, .sources = model->net.sources};
+    const file_list *protected_files = &config_or_defaults(config)->protected_files;
+    status = status == MIAI_OK ? write_files(&piece, &net, protected_files, folder, json, object, error) : status;
     cJSON_Delete(metadata);
     json_add_number(json, object, "node_count", (double)held->members.count);
     json_add_bool(json, object, "fails", best.fails);

@@ -23,29 +23,41 @@ static miai_status check_own_keys(const cJSON *object, miai_status failure, miai
     return status;
 }
 
-/* The parser has bounded the depth. */
-static miai_status check_keys(const cJSON *value, int depth, miai_status failure, miai_error *error) {
-    miai_status status = cJSON_IsObject(value) ? check_own_keys(value, failure, error) : MIAI_OK;
-    size_t index = 0;
-    for (const cJSON *item = value->child; item && status == MIAI_OK; item = item->next, index++) {
-        status = check_keys(item, depth + 1, failure, error);
-        if (status == MIAI_OK || depth >= DEEPEST_NAMED_PLACE) {
-            continue;
-        }
-        if (cJSON_IsArray(value)) {
-            error_prefix(error, "%s[%zu]", value->string ? value->string : "", index);
+static void add_place(const json_walk *walk, miai_error *error) {
+    for (size_t level = walk->depth < DEEPEST_NAMED_PLACE ? walk->depth : DEEPEST_NAMED_PLACE; level > 0; level--) {
+        const cJSON *parent = walk->parents[level - 1];
+        const cJSON *item = level == walk->depth ? walk->value : walk->parents[level];
+        if (cJSON_IsArray(parent)) {
+            size_t index = 0;
+            for (const cJSON *earlier = parent->child; earlier != item; earlier = earlier->next) {
+                index++;
+            }
+            error_prefix(error, "%s[%zu]", parent->string ? parent->string : "", index);
         } else if (cJSON_IsObject(item)) {
             error_prefix(error, "%s", item->string);
         }
     }
-    return status;
+}
+
+static miai_status check_keys(const cJSON *root, miai_status failure, miai_error *error) {
+    json_walk walk;
+    json_walk_start(&walk, root);
+    do {
+        bool enters_object = !walk.is_leaving && cJSON_IsObject(walk.value);
+        miai_status status = enters_object ? check_own_keys(walk.value, failure, error) : MIAI_OK;
+        if (status != MIAI_OK) {
+            add_place(&walk, error);
+            return status;
+        }
+    } while (json_walk_next(&walk));
+    return MIAI_OK;
 }
 
 cJSON *fields_parse(const void *text, size_t size, miai_status status, miai_error *error) {
     cJSON *root = json_parse(text, size, status, error);
     if (root && (json_check_characters(text, size, status, error) != MIAI_OK ||
                  fields_expect(root, cJSON_Object, "the document", status, error) != MIAI_OK ||
-                 check_keys(root, 0, status, error) != MIAI_OK)) {
+                 check_keys(root, status, error) != MIAI_OK)) {
         cJSON_Delete(root);
         return NULL;
     }

@@ -28,3 +28,6 @@ core_libcore_la_SOURCES += core/formats/array.c
 core_libcore_la_SOURCES += core/formats/array.h
 core_libcore_la_SOURCES += core/formats/manifest_tensors.c
 core_libcore_la_SOURCES += core/formats/manifest_tensors.h
+core_libcore_la_SOURCES += core/formats/manifest_files.c core/formats/manifest_files.h
+core_libcore_la_SOURCES += core/formats/npz.c core/formats/npz.h
+core_libcore_la_SOURCES += core/formats/zip.c core/formats/zip.h

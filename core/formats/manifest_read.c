@@ -222,7 +222,7 @@ static blob *fetch_weights(manifest_reader *r, const import_source *source, cons
         error_no_memory(r->error);
         return NULL;
     }
-    return path_read_named(r->weights_name, r->error);
+    return path_read_named(r->weights_name, r->sources, r->error);
 }
 
 static miai_status open_weights(manifest_reader *r, const import_source *source, const char *name) {
@@ -264,7 +264,7 @@ static miai_status read_document(manifest_reader *r, const import_source *source
 
 static miai_status read_manifest(const import_source *source, network *result, miai_error *error) {
     miai_error cause = {0};
-    manifest_reader r = {.g = result->graph, .error = &cause};
+    manifest_reader r = {.g = result->graph, .sources = &result->sources, .error = &cause};
     cJSON *root = fields_parse(source->bytes->data, source->bytes->size, MIAI_ERROR_MODEL, &cause);
     bool done = root && read_document(&r, source, root, result) == MIAI_OK;
     safetensors_close(&r.weights);
@@ -274,14 +274,33 @@ static miai_status read_manifest(const import_source *source, network *result, m
     return done ? MIAI_OK : error_copy(error, &cause);
 }
 
+/* The position after the first `mark` from `at` on, or `size`. */
+static size_t skip_past(const uint8_t *data, size_t size, size_t at, const char *mark) {
+    for (size_t length = strlen(mark); at + length <= size; at++) {
+        if (memcmp(data + at, mark, length) == 0) {
+            return at + length;
+        }
+    }
+    return size;
+}
+
+/* Comments are passed over here, so that the parser gets to name them. */
 static bool starts_like_json_object(const uint8_t *data, size_t size) {
     /* The length that starts a safetensors file may look like a brace, but has zero bytes too. */
     if (memchr(data, 0, size < sizeof(uint64_t) ? size : sizeof(uint64_t))) {
         return false;
     }
     size_t at = size >= 3 && memcmp(data, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
-    while (at < size && (data[at] == ' ' || data[at] == '\t' || data[at] == '\r' || data[at] == '\n')) {
-        at++;
+    while (at + 1 < size) {
+        if (data[at] == ' ' || data[at] == '\t' || data[at] == '\r' || data[at] == '\n') {
+            at++;
+        } else if (data[at] == '#' || memcmp(data + at, "//", 2) == 0) {
+            at = skip_past(data, size, at, "\n");
+        } else if (memcmp(data + at, "/*", 2) == 0) {
+            at = skip_past(data, size, at + 2, "*/");
+        } else {
+            break;
+        }
     }
     return at < size && data[at] == '{';
 }

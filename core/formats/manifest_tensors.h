@@ -2,6 +2,7 @@
 #ifndef MIAI_FORMATS_MANIFEST_TENSORS_H
 #define MIAI_FORMATS_MANIFEST_TENSORS_H
 
+#include "core/base/system_path.h"
 #include "core/formats/safetensors.h"
 #include "core/graph/graph.h"
 
@@ -27,6 +28,7 @@ typedef struct manifest_reader {
     definition *last;
     safetensors weights;
     const char *weights_name; /* for messages */
+    file_list *sources;
     region memory;
     miai_error *error;
 } manifest_reader;

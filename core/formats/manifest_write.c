@@ -1,16 +1,15 @@
 #include "core/base/error.h"
-#include "core/base/system.h"
 #include "core/formats/manifest.h"
 #include "core/formats/manifest_attrs.h"
+#include "core/formats/manifest_files.h"
 #include "core/formats/number.h"
 #include "core/formats/path.h"
 #include "core/formats/safetensors.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
-#define WEIGHTS_SUFFIX ".safetensors"
 #define LARGEST_INLINE_COUNT 16
 
 typedef struct writer {
@@ -18,9 +17,8 @@ typedef struct writer {
     const graph *g;
     const char **names; /* by node index */
     map taken;          /* each name in use, to its node */
-    miai_tensor *weights;
-    size_t weight_count;
-    const char *weights_path;
+    tensor_list weights;
+    manifest_files files;
     region memory;
 } writer;
 
@@ -90,7 +88,7 @@ static miai_status name_nodes(writer *w, miai_error *error) {
     return status;
 }
 
-/* ---- JSON. cJSON's printer drops a double's last digit, and cannot keep a node on one line. ---- */
+/* ---- JSON, with one node a line ---- */
 
 static void put(FILE *stream, const char *text) {
     (void)fputs(text, stream);
@@ -106,30 +104,6 @@ static void put_string(FILE *stream, const char *before, const char *text) {
         }
     }
     put(stream, "\"");
-}
-
-static void put_json(FILE *stream, const cJSON *value) {
-    if (cJSON_IsObject(value) || cJSON_IsArray(value)) {
-        bool is_object = cJSON_IsObject(value);
-        put(stream, is_object ? "{" : "[");
-        for (const cJSON *item = value->child; item; item = item->next) {
-            put(stream, item == value->child ? "" : ", ");
-            if (is_object) {
-                put_string(stream, "", item->string);
-                put(stream, ": ");
-            }
-            put_json(stream, item);
-        }
-        put(stream, is_object ? "}" : "]");
-    } else if (cJSON_IsString(value)) {
-        put_string(stream, "", value->valuestring);
-    } else if (cJSON_IsNumber(value) && isfinite(value->valuedouble)) {
-        put(stream, number_write_real(value->valuedouble).text);
-    } else if (cJSON_IsBool(value)) {
-        put(stream, cJSON_IsTrue(value) ? "true" : "false");
-    } else {
-        put(stream, "null");
-    }
 }
 
 /* A top-level list or object with one item a line. */
@@ -268,14 +242,19 @@ static void put_outputs(FILE *stream, const writer *w) {
     end_section(&part, false);
 }
 
-static void put_metadata(FILE *stream, const cJSON *metadata) {
+static miai_status put_metadata(FILE *stream, const cJSON *metadata, miai_error *error) {
     section part = {stream, "metadata", "{}", 0};
     for (const cJSON *item = metadata ? metadata->child : NULL; item; item = item->next) {
+        char *text = json_print_line(item);
+        if (!text) {
+            return error_no_memory(error);
+        }
         put_string(next_line(&part), "", item->string);
-        put(stream, ": ");
-        put_json(stream, item);
+        (void)fprintf(stream, ": %s", text);
+        free(text);
     }
     end_section(&part, false);
+    return MIAI_OK;
 }
 
 static miai_status put_manifest(FILE *stream, const void *user, miai_error *error) {
@@ -284,55 +263,71 @@ static miai_status put_manifest(FILE *stream, const void *user, miai_error *erro
     if (w->net->name) {
         put_string(stream, ",\n  \"name\": ", w->net->name);
     }
-    if (w->weight_count > 0) {
-        put_string(stream, ",\n  \"weights\": ", path_file_name(w->weights_path));
+    if (w->weights.count > 0) {
+        put_string(stream, ",\n  \"weights\": ", path_file_name(w->files.weights.path));
     }
     put_inputs(stream, w->g);
     miai_status status = put_default_sizes(stream, w->g, error);
     put_constants(stream, w);
     put_nodes(stream, w);
     put_outputs(stream, w);
-    put_metadata(stream, w->net->metadata);
+    status = status == MIAI_OK ? put_metadata(stream, w->net->metadata, error) : status;
     put(stream, "\n}\n");
     return status;
 }
 
 /* ---- Files ---- */
 
-static miai_status write_weights(writer *w, const char *manifest_path, miai_error *error) {
-    const char *file_name = path_file_name(manifest_path);
-    const char *dot = strrchr(file_name, '.');
-    if (file_name[0] == '\0' || (dot && strcasecmp(dot, WEIGHTS_SUFFIX) == 0)) {
-        return error_set(error, MIAI_ERROR_USAGE, "'%s' is no name for a manifest: give a file such as model.json",
-                         manifest_path);
-    }
-    size_t stem_length = dot ? (size_t)(dot - manifest_path) : strlen(manifest_path);
-    w->weights_path = region_format(&w->memory, "%.*s" WEIGHTS_SUFFIX, (int)stem_length, manifest_path);
-    w->weights = region_alloc(&w->memory, w->g->node_count, sizeof *w->weights);
-    if (!w->weights_path || !w->weights) {
+static miai_status list_weights(writer *w, miai_error *error) {
+    miai_tensor *tensors = region_alloc(&w->memory, w->g->node_count, sizeof *tensors);
+    if (!tensors) {
         return error_no_memory(error);
     }
+    w->weights.tensors = tensors;
     for (size_t i = 0; i < w->g->node_count; i++) {
         const miai_node *node = w->g->nodes[i];
         if (goes_to_weights(node)) {
-            miai_tensor *tensor = &w->weights[w->weight_count++];
+            miai_tensor *tensor = &tensors[w->weights.count++];
             *tensor = (miai_tensor){.name = w->names[i], .dtype = node->dtype, .rank = node->rank, .data = node->data};
             memcpy(tensor->shape, node->shape, sizeof tensor->shape);
         }
     }
-    return w->weight_count > 0 ? safetensors_write(w->weights, w->weight_count, w->weights_path, error) : MIAI_OK;
+    return MIAI_OK;
 }
 
-miai_status manifest_write(const network *net, const char *path, miai_error *error) {
+static miai_status write_files(writer *w, const manifest_target *target, const file_list *inputs, miai_error *error) {
+    output_file *files = region_alloc(&w->memory, target->companion_count + 2, sizeof *files);
+    if (!files) {
+        return error_no_memory(error);
+    }
+    size_t count = 0;
+    for (; count < target->companion_count; count++) {
+        files[count] = target->companions[count];
+    }
+    if (w->files.weights.path) {
+        files[count++] = w->files.weights;
+    }
+    files[count] = w->files.manifest;
+    files[count].fill = put_manifest;
+    files[count++].user = w;
+    return system_write_files(files, count, inputs, error);
+}
+
+miai_status manifest_write(const network *net, const manifest_target *target, json_builder *report, miai_error *error) {
     writer w = {.net = net, .g = net->graph};
-    miai_status status = name_nodes(&w, error);
-    if (status == MIAI_OK) {
-        status = write_weights(&w, path, error);
+    miai_error cause = {0};
+    file_list inputs = {0};
+    if (!file_list_add_all(&inputs, &net->sources) || (target->inputs && !file_list_add_all(&inputs, target->inputs))) {
+        error_no_memory(&cause);
+    } else if (name_nodes(&w, &cause) == MIAI_OK && list_weights(&w, &cause) == MIAI_OK &&
+               manifest_choose_files(net, target, &inputs, &w.weights, &w.memory, &w.files, &cause) == MIAI_OK) {
+        if (report) {
+            json_add_text(report, report->root, "weights", w.weights.count > 0 ? w.files.weights.path : NULL);
+        }
+        (void)(report && report->failed ? error_no_memory(&cause) : write_files(&w, target, &inputs, &cause));
     }
-    if (status == MIAI_OK) {
-        status = system_write_file(path, put_manifest, &w, error);
-    }
+    file_list_free(&inputs);
     map_free(&w.taken);
     region_free(&w.memory);
-    return status;
+    return cause.status == MIAI_OK ? MIAI_OK : error_copy(error, &cause);
 }

@@ -110,7 +110,9 @@ miai_status network_import(const import_source *source, network *result, const i
     if (!result->graph) {
         return MIAI_ERROR_MEMORY;
     }
-    miai_status status = (*format)->read(source, result, error);
+    bool noted = !source->path || file_list_add(&result->sources, source->path);
+    result->is_from_manifest = *format == &manifest_importer && result->sources.count > 0;
+    miai_status status = noted ? (*format)->read(source, result, error) : error_no_memory(error);
     if (status == MIAI_OK) {
         status = graph_status(result->graph, error);
     }
@@ -123,6 +125,7 @@ miai_status network_import(const import_source *source, network *result, const i
 void network_clear(network *net) {
     graph_free(net->graph);
     free(net->name);
+    file_list_free(&net->sources);
     cJSON_Delete(net->metadata);
     *net = (network){0};
 }

@@ -2,7 +2,6 @@
 
 #include "core/base/error.h"
 #include "core/base/limit.h"
-#include "core/base/system.h"
 #include "core/graph/tensor.h"
 
 #include <inttypes.h>
@@ -137,10 +136,8 @@ static miai_status parse_dictionary(cursor text, stored_array *array, miai_error
 
 static miai_status find_header(const blob *file, cursor *text, miai_error *error) {
     if (file->size < LENGTH_OFFSET || memcmp(file->data, MAGIC, MAGIC_SIZE) != 0) {
-        bool zip = file->size >= 2 && memcmp(file->data, "PK", 2) == 0;
         return error_set(error, MIAI_ERROR_INPUT,
-                         "not a .npy file or an ONNX tensor%s; write each array with numpy.save",
-                         zip ? ", but a zip archive such as .npz" : "");
+                         "not a .npy file, a .npz archive or an ONNX tensor; write the array with numpy.save");
     }
     unsigned version = file->data[MAGIC_SIZE];
     if (version < 1 || version > 3) {
@@ -197,9 +194,16 @@ static void write_header(FILE *stream, const miai_tensor *tensor) {
     (void)fprintf(stream, MAGIC "%c%c%c%c%-*s\n", 1, 0, padded & 0xff, padded >> 8, padded - 1, text);
 }
 
-static miai_status write_file(FILE *stream, const void *user, miai_error *error) {
-    (void)error;
+miai_status npy_write(FILE *stream, const void *user, miai_error *error) {
     const miai_tensor *tensor = user;
+    size_t bytes = 0;
+    miai_status status = shape_check(tensor->dtype, tensor->rank, tensor->shape, &bytes, error);
+    if (status != MIAI_OK) {
+        return status;
+    }
+    if (bytes > 0 && !tensor->data) {
+        return error_set(error, MIAI_ERROR_USAGE, "the tensor to write has no data");
+    }
     size_t count = tensor_count(tensor);
     write_header(stream, tensor);
     if (tensor->dtype == MIAI_BF16) {
@@ -211,13 +215,4 @@ static miai_status write_file(FILE *stream, const void *user, miai_error *error)
         (void)fwrite(tensor->data, miai_dtype_size(tensor->dtype), count, stream);
     }
     return MIAI_OK;
-}
-
-miai_status npy_write(const miai_tensor *tensor, const char *path, miai_error *error) {
-    size_t bytes = 0;
-    miai_status status = shape_check(tensor->dtype, tensor->rank, tensor->shape, &bytes, error);
-    if (status == MIAI_OK && bytes > 0 && !tensor->data) {
-        return error_set(error, MIAI_ERROR_USAGE, "the tensor to write has no data");
-    }
-    return status == MIAI_OK ? system_write_file(path, write_file, tensor, error) : status;
 }

@@ -8,7 +8,7 @@
 /* The caller adds the file's name to errors. */
 miai_tensor *npy_read(const blob *file, const tensor_request *request, miai_error *error);
 
-/* NumPy has no bf16, so that is written as float32. */
-miai_status npy_write(const miai_tensor *tensor, const char *path, miai_error *error);
+/* A system_write_fn for a miai_tensor. NumPy has no bf16, so that is written as float32. */
+miai_status npy_write(FILE *stream, const void *user, miai_error *error);
 
 #endif

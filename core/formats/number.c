@@ -192,29 +192,3 @@ number_text number_write(const void *data, miai_dtype dtype, size_t index) {
     (void)snprintf(result.text, sizeof result.text, "%s%s%" PRIu64 "%s", quote, negative ? "-" : "", magnitude, quote);
     return result;
 }
-
-static bool spell_numbers(cJSON *value) {
-    for (cJSON *item = value->child; item; item = item->next) {
-        if (cJSON_IsNumber(item) && isfinite(item->valuedouble)) {
-            number_text spelled = number_write_real(item->valuedouble);
-            item->valuestring = cJSON_malloc(sizeof spelled.text);
-            if (!item->valuestring) {
-                return false;
-            }
-            memcpy(item->valuestring, spelled.text, strlen(spelled.text) + 1);
-            item->type = (item->type & ~cJSON_Number) | cJSON_Raw;
-        } else if (!spell_numbers(item)) {
-            return false;
-        }
-    }
-    return true;
-}
-
-cJSON *number_printable_copy(const cJSON *value) {
-    cJSON *copy = cJSON_Duplicate(value, true);
-    if (copy && !spell_numbers(copy)) {
-        cJSON_Delete(copy);
-        return NULL;
-    }
-    return copy;
-}

@@ -28,7 +28,4 @@ typedef struct number_text {
 number_text number_write(const void *data, miai_dtype dtype, size_t index);
 number_text number_write_real(double value);
 
-/* A copy to print in place of `value`, since cJSON drops the last digits of some numbers. NULL if out of memory. */
-cJSON *number_printable_copy(const cJSON *value);
-
 #endif

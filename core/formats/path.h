@@ -5,6 +5,7 @@
 #include "core/base/blob.h"
 #include "core/base/error.h"
 #include "core/base/region.h"
+#include "core/base/system_path.h"
 
 #include <string.h>
 
@@ -27,8 +28,13 @@ static inline char *path_beside(region *memory, const char *file, const char *re
     return region_format(memory, "%.*s%s", (int)(path_file_name(file) - file), file, relative);
 }
 
-/* Reads a file that a model names. An archive can bring a pipe, or a link to a terminal, which would never end. */
-static inline blob *path_read_named(const char *path, miai_error *error) {
+/* Reads a file that a model names. An archive can bring a pipe, or a link to a terminal, which would never end.
+ * The file is added to `sources`, unless that is NULL. */
+static inline blob *path_read_named(const char *path, file_list *sources, miai_error *error) {
+    if (sources && !file_list_add(sources, path)) {
+        error_no_memory(error);
+        return NULL;
+    }
     if (system_file_is_special(path)) {
         error_set(error, MIAI_ERROR_FILE, "%s: cannot read: it is not a regular file", path);
         return NULL;

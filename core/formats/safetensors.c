@@ -1,7 +1,6 @@
 #include "core/formats/safetensors.h"
 
 #include "core/base/error.h"
-#include "core/base/system.h"
 #include "core/formats/fields.h"
 #include "core/formats/number.h"
 #include "core/graph/tensor.h"
@@ -13,6 +12,8 @@
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "tensors are used as they lie in little-endian files");
 
 #define DATA_ALIGNMENT 64
+#define WRITER_KEY "written_by"
+#define WRITER "miai"
 
 static const char *const type_names[DTYPE_COUNT] = {
     [MIAI_F32] = "F32", [MIAI_F16] = "F16", [MIAI_BF16] = "BF16", [MIAI_I8] = "I8",
@@ -101,6 +102,25 @@ miai_status safetensors_open(blob *bytes, safetensors *file, miai_error *error) 
     return status;
 }
 
+miai_status safetensors_open_header(const char *path, safetensors *file, miai_error *error) {
+    uint64_t length = 0;
+    blob *start = blob_from_file_start(path, sizeof length, error);
+    if (start && start->size == sizeof length) {
+        memcpy(&length, start->data, sizeof length);
+    }
+    size_t header_end = sizeof length + (length <= LIMIT_JSON_BYTES ? (size_t)length : 0);
+    *file = (safetensors){.bytes = start ? blob_from_file_start(path, header_end, error) : NULL};
+    blob_release(start);
+    miai_status status = file->bytes ? read_header(file, error) : error->status;
+    for (const cJSON *entry = file->header ? file->header->child : NULL; entry; entry = entry->next) {
+        if (strcmp(entry->string, SAFETENSORS_METADATA_KEY) != 0 &&
+            !map_put_text(&file->entries, entry->string, entry)) {
+            return error_no_memory(error);
+        }
+    }
+    return status;
+}
+
 void safetensors_close(safetensors *file) {
     map_free(&file->entries);
     cJSON_Delete(file->header);
@@ -110,6 +130,11 @@ void safetensors_close(safetensors *file) {
 
 bool safetensors_has(const safetensors *file, const char *name) {
     return map_get_text(&file->entries, name) != NULL;
+}
+
+bool safetensors_is_from_miai(const safetensors *file) {
+    const char *writer = field_text(field_value(file->header, SAFETENSORS_METADATA_KEY), WRITER_KEY);
+    return writer && strcmp(writer, WRITER) == 0;
 }
 
 static miai_status read_description(const cJSON *entry, miai_tensor *tensor, size_t *bytes, miai_error *error) {
@@ -170,6 +195,7 @@ static void order_by_width(const miai_tensor *tensors, contents *file) {
 
 static char *make_header(const contents *file) {
     json_builder json = json_begin();
+    json_add_text(&json, json_add_object(&json, json.root, SAFETENSORS_METADATA_KEY), WRITER_KEY, WRITER);
     int64_t offsets[2] = {0, 0};
     for (size_t i = 0; i < file->count; i++) {
         const miai_tensor *tensor = file->order[i];
@@ -186,9 +212,7 @@ static char *make_header(const contents *file) {
     return text;
 }
 
-static miai_status write_contents(FILE *stream, const void *user, miai_error *error) {
-    (void)error;
-    const contents *file = user;
+static void write_contents(FILE *stream, const contents *file) {
     uint64_t length = strlen(file->header);
     int padding = (int)((DATA_ALIGNMENT - (sizeof length + length) % DATA_ALIGNMENT) % DATA_ALIGNMENT);
     length += (uint64_t)padding;
@@ -197,18 +221,21 @@ static miai_status write_contents(FILE *stream, const void *user, miai_error *er
     for (size_t i = 0; i < file->count; i++) {
         (void)fwrite(file->order[i]->data, 1, tensor_bytes(file->order[i]), stream);
     }
-    return MIAI_OK;
 }
 
-miai_status safetensors_write(const miai_tensor *tensors, size_t count, const char *path, miai_error *error) {
-    contents file = {.order = calloc(count + 1, sizeof(const miai_tensor *)), .count = count};
+miai_status safetensors_write(FILE *stream, const void *list, miai_error *error) {
+    const tensor_list *given = list;
+    contents file = {.order = calloc(given->count + 1, sizeof(const miai_tensor *)), .count = given->count};
     if (!file.order) {
         return error_no_memory(error);
     }
-    order_by_width(tensors, &file);
+    order_by_width(given->tensors, &file);
     file.header = make_header(&file);
-    miai_status status = file.header ? system_write_file(path, write_contents, &file, error) : error_no_memory(error);
-    cJSON_free(file.header);
+    miai_status status = file.header ? MIAI_OK : error_no_memory(error);
+    if (file.header) {
+        write_contents(stream, &file);
+    }
+    free(file.header);
     free(file.order);
     return status;
 }

@@ -21,6 +21,9 @@ typedef struct safetensors {
 
 /* Retains `bytes`, and checks that every tensor lies within them. Close it also after a failure. */
 miai_status safetensors_open(blob *bytes, safetensors *file, miai_error *error);
+
+/* The same without the data, so not for safetensors_find. `error` must not be NULL. */
+miai_status safetensors_open_header(const char *path, safetensors *file, miai_error *error);
 void safetensors_close(safetensors *file);
 
 bool safetensors_has(const safetensors *file, const char *name);
@@ -29,7 +32,15 @@ bool safetensors_has(const safetensors *file, const char *name);
 miai_status safetensors_find(const safetensors *file, const char *name, miai_tensor *tensor, size_t *offset,
                              miai_error *error);
 
-/* The tensors have distinct names. Each comes to lie at a multiple of its element size. */
-miai_status safetensors_write(const miai_tensor *tensors, size_t count, const char *path, miai_error *error);
+/* Whether safetensors_write wrote the file, which says so in its metadata. */
+bool safetensors_is_from_miai(const safetensors *file);
+
+typedef struct tensor_list {
+    const miai_tensor *tensors; /* with distinct names */
+    size_t count;
+} tensor_list;
+
+/* A system_write_fn for a tensor_list. Each tensor comes to lie at a multiple of its element size. */
+miai_status safetensors_write(FILE *stream, const void *list, miai_error *error);
 
 #endif

@@ -2,7 +2,6 @@
 #include "core/runtime/model.h"
 
 #include "core/base/error.h"
-#include "core/formats/number.h"
 #include "core/report/common.h"
 
 char *miai_report_model(const miai_model *model, miai_error *error) {
@@ -30,6 +29,6 @@ char *miai_report_model(const miai_model *model, miai_error *error) {
     }
     report_op_counts(&json, json.root, counts);
     json_add_number(&json, json.root, "parameter_count", (double)parameters);
-    json_add(&json, json.root, "metadata", number_printable_copy(model->net.metadata));
+    json_add(&json, json.root, "metadata", cJSON_CreateObjectReference(model->net.metadata->child));
     return json_finish_text(&json, error);
 }

@@ -60,9 +60,11 @@ miai_config *miai_config_copy(const miai_config *config, miai_error *error) {
     if (copy) {
         *copy = *config_or_defaults(config);
         copy->memory = (region){0};
+        copy->protected_files = (file_list){0};
         copy->pool = pool_retain(copy->pool);
     }
-    if (!copy || !own_settings(copy)) {
+    if (!copy || !own_settings(copy) ||
+        !file_list_add_all(&copy->protected_files, &config_or_defaults(config)->protected_files)) {
         miai_config_free(copy);
         error_no_memory(error);
         return NULL;
@@ -77,6 +79,7 @@ miai_config *miai_config_new(miai_error *error) {
 void miai_config_free(miai_config *config) {
     if (config) {
         miai_pool_free(config->pool);
+        file_list_free(&config->protected_files);
         region_free(&config->memory);
         free(config);
     }

@@ -5,6 +5,7 @@
 #include "core/base/limit.h"
 #include "core/base/log.h"
 #include "core/base/region.h"
+#include "core/base/system_path.h"
 #include "core/passes/lower.h"
 
 #include <miai/backend.h>
@@ -33,7 +34,8 @@ struct miai_config {
 
     const miai_backend **added_backends;
     size_t added_backend_count;
-    miai_pool *pool; /* retained; may be NULL */
+    miai_pool *pool;           /* retained; may be NULL */
+    file_list protected_files; /* inputs, which no output may replace */
     logger log;
     region memory;
 };

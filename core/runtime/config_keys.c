@@ -310,6 +310,9 @@ static miai_status set_from_object(miai_config *config, const cJSON *root, const
 }
 
 static miai_status read_file(miai_config *config, const char *path, miai_error *error) {
+    if (!file_list_add(&config->protected_files, path)) {
+        return error_no_memory(error);
+    }
     miai_error cause = {0};
     blob *bytes = blob_from_file(path, &cause);
     if (!bytes) {

@@ -34,3 +34,4 @@ core_libcore_la_SOURCES += core/runtime/finite.c
 core_libcore_la_SOURCES += core/runtime/finite.h
 core_libcore_la_SOURCES += core/runtime/batcher.c core/runtime/batcher.h
 core_libcore_la_SOURCES += core/runtime/batcher_lane.c core/runtime/batcher_request.c
+core_libcore_la_SOURCES += core/runtime/files.c

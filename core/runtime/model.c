@@ -2,7 +2,6 @@
 
 #include "core/base/error.h"
 #include "core/formats/manifest.h"
-#include "core/formats/number.h"
 #include "core/runtime/config.h"
 #include "core/runtime/finite.h"
 #include "core/runtime/inputs.h"
@@ -75,9 +74,7 @@ static miai_status describe_model(miai_model *model, const char *source, miai_er
                          LIMIT_INPUTS);
     }
     net->metadata = net->metadata ? net->metadata : cJSON_CreateObject();
-    cJSON *printable = number_printable_copy(net->metadata);
-    model->metadata_text = printable ? json_print(printable, error) : NULL;
-    cJSON_Delete(printable);
+    model->metadata_text = json_print(net->metadata, error);
     model->source = region_text(&model->memory, source);
     model->inputs = region_alloc(&model->memory, g->input_count, sizeof *model->inputs);
     model->outputs = region_alloc(&model->memory, g->result_count, sizeof *model->outputs);
@@ -184,7 +181,7 @@ miai_status miai_model_save(const miai_model *model, const char *path, miai_erro
     if (!model || !path) {
         return model ? error_null_data(error, "path") : error_null_argument(error, "model");
     }
-    return manifest_write(&model->net, path, error);
+    return manifest_write(&model->net, &(manifest_target){.path = path}, NULL, error);
 }
 
 const char *miai_model_name(const miai_model *model) {

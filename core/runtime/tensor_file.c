@@ -1,10 +1,24 @@
-/* The public face of tensor files. */
+/* Reading a tensor from a file of any format. */
 #include "core/base/error.h"
 #include "core/formats/npy.h"
+#include "core/formats/npz.h"
 #include "core/formats/onnx/tensor.h"
+#include "core/formats/zip.h"
 #include "core/runtime/config.h"
 
 #include <miai/tools.h>
+
+static miai_tensor *read_tensor(const blob *file, const char *array, const tensor_request *request, miai_error *error) {
+    if (zip_recognises(file)) {
+        return npz_read(file, array, request, error);
+    }
+    if (array) {
+        error_set(error, MIAI_ERROR_INPUT, "cannot look for '%s' in it: it is neither a folder nor a .npz archive",
+                  array);
+        return NULL;
+    }
+    return onnx_is_tensor_file(file) ? onnx_read_tensor_file(file, request, error) : npy_read(file, request, error);
+}
 
 miai_tensor *miai_tensor_load(const char *path, const miai_tensor_info *wanted, const miai_config *config,
                               miai_error *error) {
@@ -12,23 +26,19 @@ miai_tensor *miai_tensor_load(const char *path, const miai_tensor_info *wanted, 
         error_null_data(error, "path");
         return NULL;
     }
-    blob *file = blob_from_file(path, error);
-    if (!file) {
+    region memory = {0};
+    npz_path place = npz_split_path(path, &memory);
+    if (!place.file) {
+        error_no_memory(error);
         return NULL;
     }
+    blob *file = blob_from_file(place.file, error);
     tensor_request request = {path, wanted, &config_or_defaults(config)->log};
-    miai_tensor *tensor =
-        onnx_is_tensor_file(file) ? onnx_read_tensor_file(file, &request, error) : npy_read(file, &request, error);
-    if (!tensor) {
-        error_prefix(error, "%s", path);
+    miai_tensor *tensor = file ? read_tensor(file, place.array, &request, error) : NULL;
+    if (file && !tensor) {
+        error_prefix(error, "%s", place.file);
     }
     blob_release(file);
+    region_free(&memory);
     return tensor;
-}
-
-miai_status miai_tensor_save(const miai_tensor *tensor, const char *path, miai_error *error) {
-    if (!tensor || !path) {
-        return tensor ? error_null_data(error, "path") : error_null_argument(error, "tensor");
-    }
-    return npy_write(tensor, path, error);
 }

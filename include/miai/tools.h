@@ -16,8 +16,9 @@ MIAI_EXPORT void miai_text_free(char *text);
 
 /* ---- Tensors that own their name and data ---- */
 
-/* Reads a .npy file, or an ONNX tensor (.pb). With `wanted`, the result has that name and type: other types are
- * converted, with a notice to the config's log, if no value is damaged beyond rounding. */
+/* Reads a .npy file, an ONNX tensor (.pb), or an array of a .npz archive: the one that a path such as "all.npz/x"
+ * names, or else the one with the wanted name, or else the only one. With `wanted`, the result has that name and type:
+ * other types are converted, with a notice to the config's log, if no value is damaged beyond rounding. */
 MIAI_EXPORT miai_tensor *miai_tensor_load(const char *path, const miai_tensor_info *wanted, const miai_config *config,
                                           miai_error *error);
 MIAI_EXPORT miai_status miai_tensor_save(const miai_tensor *tensor, const char *path, miai_error *error);
@@ -27,10 +28,42 @@ MIAI_EXPORT miai_tensor *miai_tensor_sample(const miai_model *model, const miai_
                                             miai_error *error);
 MIAI_EXPORT void miai_tensor_free(miai_tensor *tensor);
 
+/*
+ * ---- Writing files ----
+ *
+ * A call replaces all of its files or none, and keeps their permissions. While it renames them, it blocks signals in
+ * the calling thread. A call that takes a config refuses to replace the files that the config protects.
+ */
+
+/* Protects a file that is an input, whatever path or link leads to it. miai_config_read protects the file it reads. */
+MIAI_EXPORT miai_status miai_config_protect_file(miai_config *config, const char *path, miai_error *error);
+
+/* Protects the files that the model was loaded from. Calls that take the model itself do so anyway. */
+MIAI_EXPORT miai_status miai_config_protect_model(miai_config *config, const miai_model *model, miai_error *error);
+
+/* A file to write, with either a tensor, which is written as .npy, or a text. This struct never grows. */
+typedef struct miai_file {
+    const char *path;
+    const miai_tensor *tensor;
+    const char *text;
+} miai_file;
+
+/* With a `folder`, the paths are relative to it, missing folders are made, and a symbolic link at a path is replaced.
+ * With NULL, a link is followed. Put last the file that refers to the others. */
+MIAI_EXPORT miai_status miai_files_write(const char *folder, const miai_file *files, size_t count,
+                                         const miai_config *config, miai_error *error);
+
+/* Finds out, before a long job, whether a file could be written. It leaves the file as it is. */
+MIAI_EXPORT miai_status miai_file_check_writable(const char *path, const miai_config *config, miai_error *error);
+
 /* ---- Conversion ---- */
 
-/* Writes a manifest, and beside it a safetensors file with the same stem. */
+/* Writes a manifest, and beside it a safetensors file: STEM.safetensors, or STEM-2.safetensors and so on if that name
+ * is taken. It replaces only weights that it wrote earlier for a manifest at this path. */
 MIAI_EXPORT miai_status miai_model_save(const miai_model *model, const char *path, miai_error *error);
+
+/* The same, with a report of the paths that were written: "manifest", and "weights" or null. */
+MIAI_EXPORT char *miai_convert(const miai_model *model, const char *path, const miai_config *config, miai_error *error);
 
 /* ---- Reports ---- */
 

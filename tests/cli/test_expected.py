@@ -120,11 +120,12 @@ def test_a_record_survives_an_editor(record):
     miai_json("check", MODEL, "--expected", record)
 
 
-def test_a_failed_save_leaves_no_record(record):
+def test_a_failed_save_leaves_the_old_record(record):
     (record / "outputs/verdict.npy").unlink()
     (record / "outputs/verdict.npy").mkdir()
+    before = {path: path.read_bytes() for path in record.rglob("*") if path.is_file()}
     assert "verdict.npy" in miai("check", MODEL, "--save", record, status=2).stderr
-    assert not (record / "record.json").exists()
+    assert {path: path.read_bytes() for path in record.rglob("*") if path.is_file()} == before
 
 
 @pytest.mark.parametrize(

@@ -82,7 +82,9 @@ def unpack(path):
     content = path.read_bytes()
     start = 8 + struct.unpack_from("<Q", content)[0]
     tensors, position = {}, 0
-    for name, entry in sorted(json.loads(content[8:start]).items(), key=lambda item: item[1]["data_offsets"]):
+    header = json.loads(content[8:start])
+    header.pop("__metadata__", None)
+    for name, entry in sorted(header.items(), key=lambda item: item[1]["data_offsets"]):
         begin, end = entry["data_offsets"]
         assert begin == position and (start + begin) % ((end - begin) // np.prod(entry["shape"], dtype=int)) == 0
         tensors[name], position = content[start + begin : start + end], end
@@ -325,7 +327,7 @@ def test_conversion_keeps_every_bit_also_onto_its_own_files(tmp_path):
     model = weighted(tmp_path, arrays)
     miai("convert", model, model)
 
-    document, stored = json.loads(model.read_text()), unpack(tmp_path / "model.safetensors")
+    document, stored = json.loads(model.read_text()), unpack(tmp_path / "model-2.safetensors")
     validate(document, "manifest")
     assert {"edges", "ends", "f32_0"} <= document["constants"].keys() and {"payload", "u8_8"} <= stored.keys()
     for name, entry in document["constants"].items():

@@ -58,7 +58,7 @@ static network load(const char *path) {
 
 static void write_and_reload(network *net) {
     ASSERT_OK(graph_status(net->graph, &error), error);
-    ASSERT_OK(manifest_write(net, in_folder("written.json"), &error), error);
+    ASSERT_OK(manifest_write(net, &(manifest_target){.path = in_folder("written.json")}, NULL, &error), error);
     network_clear(net);
     *net = load(in_folder("written.json"));
 }
@@ -145,7 +145,8 @@ START_TEST(an_output_cannot_take_an_input_s_name) {
     network net = {.graph = graph_new(&error)};
     graph_add_result(net.graph, "x",
                      build_unary(net.graph, MIAI_OP_EXP, graph_input(net.graph, "x", MIAI_F32, 0, NULL)));
-    ck_assert_int_eq(manifest_write(&net, in_folder("written.json"), &error), MIAI_ERROR_MODEL);
+    ck_assert_int_eq(manifest_write(&net, &(manifest_target){.path = in_folder("written.json")}, NULL, &error),
+                     MIAI_ERROR_MODEL);
     ck_assert(!system_file_exists(in_folder("written.json")));
     network_clear(&net);
 }

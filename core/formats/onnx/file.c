@@ -108,7 +108,7 @@ blob *onnx_external_file(onnx_file *file, const char *location, miai_error *erro
         return block;
     }
     const char *path = path_beside(&file->memory, file->path, location);
-    block = path ? path_read_named(path, error) : NULL;
+    block = path ? path_read_named(path, file->sources, error) : NULL;
     if (path && !block) {
         return NULL;
     }

@@ -5,6 +5,7 @@
 #include "core/base/blob.h"
 #include "core/base/map.h"
 #include "core/base/region.h"
+#include "core/base/system_path.h"
 #include "core/formats/array.h"
 #include "core/formats/onnx/schema.pb-c.h"
 
@@ -13,7 +14,8 @@ typedef struct onnx_file {
     const char *path; /* NULL for a model in memory */
     blob *weights;    /* for a model in memory: its one external data file, or NULL */
     const char *weights_location;
-    size_t budget; /* bytes that unpacking may still take */
+    file_list *sources; /* gets each external data file; may be NULL */
+    size_t budget;      /* bytes that unpacking may still take */
     miai_status shortage;
     region memory;
     blob **blocks; /* large fields and external files, which constants may outlive the file with */

@@ -242,6 +242,7 @@ static miai_status read_model(onnx_reader *reader, const Pb__Model *model, netwo
 static miai_status read_onnx(const import_source *source, network *result, miai_error *error) {
     const blob *bytes = source->bytes;
     onnx_reader reader = {.g = result->graph, .file = onnx_file_open(source->path, bytes, source->weights)};
+    reader.file.sources = &result->sources;
     const Pb__Model *model =
         onnx_unpack(&reader.file, &pb__model__descriptor, bytes->data, bytes->size, &reader.g->error);
     miai_status status = model ? read_model(&reader, model, result, error) : status_of(&reader, error);

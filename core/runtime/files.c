@@ -1,0 +1,98 @@
+/* The public face of writing files, and of keeping inputs from being replaced. */
+#include "core/base/error.h"
+#include "core/formats/manifest.h"
+#include "core/formats/npy.h"
+#include "core/formats/npz.h"
+#include "core/runtime/config.h"
+#include "core/runtime/model.h"
+
+#include <miai/tools.h>
+#include <string.h>
+
+miai_status miai_config_protect_file(miai_config *config, const char *path, miai_error *error) {
+    if (!config || !path) {
+        return config ? error_null_data(error, "path") : error_null_argument(error, "config");
+    }
+    region memory = {0};
+    const char *file = npz_split_path(path, &memory).file;
+    bool added = file && file_list_add(&config->protected_files, file);
+    region_free(&memory);
+    return added ? MIAI_OK : error_no_memory(error);
+}
+
+miai_status miai_config_protect_model(miai_config *config, const miai_model *model, miai_error *error) {
+    if (!config || !model) {
+        return error_null_argument(error, config ? "model" : "config");
+    }
+    return file_list_add_all(&config->protected_files, &model->net.sources) ? MIAI_OK : error_no_memory(error);
+}
+
+static miai_status write_text(FILE *stream, const void *text, miai_error *error) {
+    (void)error;
+    (void)fputs(text, stream);
+    return MIAI_OK;
+}
+
+static miai_status describe_output(const char *folder, const miai_file *file, region *memory, output_file *output,
+                                   miai_error *error) {
+    if (!file->path || !file->tensor == !file->text) {
+        return error_set(error, MIAI_ERROR_USAGE, "a file to write needs a path, and either a tensor or a text");
+    }
+    const char *separator = folder && folder[0] != '\0' && folder[strlen(folder) - 1] != '/' ? "/" : "";
+    *output = (output_file){
+        .path = folder ? region_format(memory, "%s%s%s", folder, separator, file->path) : file->path,
+        .fill = file->tensor ? npy_write : write_text,
+        .user = file->tensor ? (const void *)file->tensor : file->text,
+        .follows_link = !folder,
+        .makes_folder = folder != NULL,
+    };
+    return output->path ? MIAI_OK : error_no_memory(error);
+}
+
+miai_status miai_files_write(const char *folder, const miai_file *files, size_t count, const miai_config *config,
+                             miai_error *error) {
+    if (!files && count > 0) {
+        return error_null_data(error, "list of files");
+    }
+    region memory = {0};
+    output_file *outputs = region_alloc(&memory, count, sizeof *outputs);
+    if (!outputs) {
+        return error_no_memory(error);
+    }
+    miai_status status = MIAI_OK;
+    for (size_t i = 0; status == MIAI_OK && i < count; i++) {
+        status = describe_output(folder, &files[i], &memory, &outputs[i], error);
+    }
+    if (status == MIAI_OK) {
+        status = system_write_files(outputs, count, &config_or_defaults(config)->protected_files, error);
+    }
+    region_free(&memory);
+    return status;
+}
+
+miai_status miai_file_check_writable(const char *path, const miai_config *config, miai_error *error) {
+    return path ? system_check_writable(path, &config_or_defaults(config)->protected_files, error)
+                : error_null_data(error, "path");
+}
+
+miai_status miai_tensor_save(const miai_tensor *tensor, const char *path, miai_error *error) {
+    if (!tensor || !path) {
+        return tensor ? error_null_data(error, "path") : error_null_argument(error, "tensor");
+    }
+    return system_write_file(path, npy_write, tensor, error);
+}
+
+char *miai_convert(const miai_model *model, const char *path, const miai_config *config, miai_error *error) {
+    if (!model || !path) {
+        (void)(model ? error_null_data(error, "path") : error_null_argument(error, "model"));
+        return NULL;
+    }
+    json_builder json = json_begin();
+    json_add_text(&json, json.root, "manifest", path);
+    manifest_target target = {.path = path, .inputs = &config_or_defaults(config)->protected_files};
+    if (manifest_write(&model->net, &target, &json, error) != MIAI_OK) {
+        cJSON_Delete(json.root);
+        return NULL;
+    }
+    return json_finish_text(&json, error);
+}
