@@ -23,3 +23,5 @@ core_libcore_la_SOURCES += core/base/utf8.c core/base/utf8.h
 core_libcore_la_SOURCES += core/base/json_parse.c core/base/json_print.c
 core_libcore_la_SOURCES += core/base/system_path.c core/base/system_path.h
 core_libcore_la_SOURCES += core/base/system_write.c core/base/system_write.h
+core_libcore_la_SOURCES += core/base/system_cpus.c core/base/system_floats.c core/base/system_fork.c
+core_libcore_la_SOURCES += core/base/system_host.h core/base/system_signals.c core/base/system_spawn.c

@@ -1,12 +1,15 @@
 #include "core/base/log.h"
 
 #include "core/base/error.h"
+#include "core/base/system_host.h"
 
 void log_message_v(const logger *sink, miai_log_level level, const char *format, va_list values) {
     if (sink && sink->log) {
         miai_error text;
         error_set_v(&text, MIAI_OK, format, values);
+        bool was_entered = system_pause_float_modes();
         sink->log(sink->log_user, level, text.message);
+        system_resume_float_modes(was_entered);
     }
 }
 
@@ -28,6 +31,8 @@ void log_with_cause(const logger *sink, miai_log_level level, const char *start,
 
 void log_progress(const logger *sink, const char *task, double fraction_done) {
     if (sink && sink->progress) {
+        bool was_entered = system_pause_float_modes();
         sink->progress(sink->progress_user, task, fraction_done);
+        system_resume_float_modes(was_entered);
     }
 }

@@ -13,6 +13,9 @@ void system_yield(void);
 /* The CPUs that this process may really use: its affinity, capped by its control group's quota. */
 size_t system_cpu_count(void);
 
+/* That cap, by the files of /proc and /sys under `root`, which is "" for the real ones. */
+size_t system_cap_by_quota(size_t cpus, const char *root);
+
 /* The value of a variable, or NULL if it is unset or empty. */
 const char *system_variable(const char *name);
 

@@ -1,5 +1,6 @@
 /* Runs a case on the tested backend and on `reference`, and gives the verdict. */
 #include "core/base/error.h"
+#include "core/base/system_host.h"
 #include "core/check/rig.h"
 #include "core/conform/recipe.h"
 #include "core/conform/tolerance.h"
@@ -25,6 +26,7 @@ static void describe_case(json_builder *json, cJSON *object, const conform_case 
 }
 
 char *miai_conform_list(miai_error *error) {
+    USE_DEFAULT_FLOAT_MODES();
     case_list cases = {0};
     char *text = NULL;
     if (case_list_generate(&cases, error) == MIAI_OK) {
@@ -75,6 +77,7 @@ static rig *open_reference(const rig *tested, miai_error *error) {
 }
 
 miai_conform *miai_conform_new(const miai_config *config, miai_error *error) {
+    USE_DEFAULT_FLOAT_MODES();
     miai_conform *runner = calloc(1, sizeof *runner);
     if (!runner) {
         error_no_memory(error);
@@ -92,6 +95,7 @@ miai_conform *miai_conform_new(const miai_config *config, miai_error *error) {
 }
 
 void miai_conform_free(miai_conform *runner) {
+    USE_DEFAULT_FLOAT_MODES();
     if (runner) {
         rig_close(runner->reference);
         rig_close(runner->tested);
@@ -191,6 +195,7 @@ static miai_status run_built(miai_conform *runner, const built_case *built, json
 }
 
 char *miai_conform_run(miai_conform *runner, const char *name, uint64_t seed, miai_error *error) {
+    USE_DEFAULT_FLOAT_MODES();
     if (!runner || !name) {
         error_null_argument(error, runner ? "name" : "runner");
         return NULL;

@@ -1,5 +1,6 @@
 /* Reports on backends: all that can be found, and those that a session has opened. */
 #include "core/base/error.h"
+#include "core/base/system_host.h"
 #include "core/report/common.h"
 #include "core/runtime/pool.h"
 #include "core/runtime/session.h"
@@ -63,6 +64,7 @@ static void add_backend(json_builder *json, cJSON *list, const miai_config *conf
 }
 
 char *miai_report_backends(const miai_config *config, miai_error *error) {
+    USE_DEFAULT_FLOAT_MODES();
     config = config_or_defaults(config);
     region memory = {0};
     const char **folders = NULL;
@@ -105,6 +107,7 @@ void report_session(json_builder *json, cJSON *object, const miai_session *sessi
 }
 
 char *miai_report_session(const miai_session *session, miai_error *error) {
+    USE_DEFAULT_FLOAT_MODES();
     if (!session) {
         error_null_argument(error, "session");
         return NULL;

@@ -2,9 +2,11 @@
 #include "core/runtime/model.h"
 
 #include "core/base/error.h"
+#include "core/base/system_host.h"
 #include "core/report/common.h"
 
 char *miai_report_model(const miai_model *model, miai_error *error) {
+    USE_DEFAULT_FLOAT_MODES();
     if (!model) {
         error_null_argument(error, "model");
         return NULL;

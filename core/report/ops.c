@@ -1,5 +1,6 @@
 /* The op table as JSON. */
 #include "core/base/json.h"
+#include "core/base/system_host.h"
 #include "core/passes/lower.h"
 
 static const char *const family_names[] = {"source",  "elementwise", "reduction", "movement",
@@ -61,6 +62,7 @@ static void add_op(json_builder *json, cJSON *list, miai_op op) {
 }
 
 char *miai_report_ops(miai_error *error) {
+    USE_DEFAULT_FLOAT_MODES();
     json_builder json = json_begin();
     cJSON *list = json_add_array(&json, json.root, "ops");
     for (miai_op op = OP_FIRST; op < OP_COUNT; op++) {

@@ -1,5 +1,6 @@
 /* Reports on a plan: placement, lowering, steps and their times. */
 #include "core/base/error.h"
+#include "core/base/system_host.h"
 #include "core/report/common.h"
 #include "core/runtime/context.h"
 
@@ -87,6 +88,7 @@ static char *describe_plan(const miai_context *context, const double *seconds, m
 }
 
 char *miai_report_plan(miai_context *context, const miai_tensor *inputs, size_t input_count, miai_error *error) {
+    USE_DEFAULT_FLOAT_MODES();
     if (context_check_idle(context, error) != MIAI_OK || context_bind(context, inputs, input_count, error) != MIAI_OK) {
         return NULL;
     }
@@ -111,6 +113,7 @@ static void take_medians(double *rows, size_t row_count, size_t step_count) {
 
 char *miai_report_profile(miai_context *context, const miai_tensor *inputs, size_t input_count, size_t repeats,
                           miai_error *error) {
+    USE_DEFAULT_FLOAT_MODES();
     /* The steps are counted in the plan that is timed. A run that is not timed might take others, for its slices. */
     if (context_check_idle(context, error) != MIAI_OK ||
         context_check_data(context, inputs, input_count, error) != MIAI_OK ||

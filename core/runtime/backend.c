@@ -119,18 +119,31 @@ backend *backend_load(const miai_config *config, const char *name, miai_error *e
         free(loaded);
         return NULL;
     }
+    loaded->has_driver = loaded->plugin.table.wait != NULL;
     return loaded;
 }
 
 void backend_free(backend *loaded) {
-    if (loaded && loaded->is_open && loaded->plugin.table.close) {
+    if (!loaded) {
+        return;
+    }
+    system_unwatch_forks(&loaded->forks);
+    if (loaded->is_open && loaded->plugin.table.close) {
         loaded->plugin.table.close(loaded->opened.device);
     }
-    if (loaded) {
-        tunings_free(&loaded->tunings);
-        region_free(&loaded->memory);
-    }
+    tunings_free(&loaded->tunings);
+    region_free(&loaded->memory);
     free(loaded);
+}
+
+system_signal_guard backend_guard_signals(const backend *loaded) {
+    return loaded->has_driver ? system_guard_signals() : (system_signal_guard){0};
+}
+
+void backend_restore_signals(const backend *loaded, const system_signal_guard *guard) {
+    if (loaded->has_driver) {
+        system_restore_signals(guard);
+    }
 }
 
 void backend_clear_cause(miai_error *cause) {
@@ -162,13 +175,17 @@ miai_status backend_list_devices(backend *loaded, miai_error *error) {
     miai_device_info *slots[MAX_DEVICES];
     for (size_t i = 0; i < MAX_DEVICES; i++) {
         slots[i] = &loaded->devices[i];
+        *slots[i] = (miai_device_info){0};
     }
+    loaded->device_count = 0;
     size_t count = 1;
     miai_error cause;
     backend_clear_cause(&cause);
-    miai_status status = MIAI_OK;
-    if (table->list_devices) {
+    miai_status status = backend_claim_driver(loaded, &cause);
+    if (status == MIAI_OK && table->list_devices) {
+        system_signal_guard guard = backend_guard_signals(loaded);
         status = table->list_devices(&loaded->host, slots, MAX_DEVICES, &count, &cause);
+        backend_restore_signals(loaded, &guard);
     } else {
         (void)snprintf(slots[0]->name, sizeof slots[0]->name, "default");
     }
@@ -180,7 +197,9 @@ miai_status backend_list_devices(backend *loaded, miai_error *error) {
         END_TEXT(slots[i]->driver);
         slots[i]->kind = (unsigned)slots[i]->kind > MIAI_DEVICE_DISCRETE_GPU ? MIAI_DEVICE_OTHER : slots[i]->kind;
         loaded->device_count = i + 1;
+        loaded->has_driver |= slots[i]->kind >= MIAI_DEVICE_INTEGRATED_GPU;
     }
+    status = status == MIAI_OK ? backend_claim_driver(loaded, &cause) : status;
     return backend_explain(loaded, status, &cause, error);
 }
 
@@ -209,6 +228,21 @@ const miai_device_info *backend_find_device(const backend *loaded, const char *w
     return best;
 }
 
+static miai_status call_open(backend *loaded, miai_opened *opened, miai_error *error) {
+    miai_open_args args = {
+        .device_index = (size_t)(loaded->device - loaded->devices),
+        .precision = loaded->config->precision,
+    };
+    miai_error cause;
+    backend_clear_cause(&cause);
+    const miai_backend *table = &loaded->plugin.table;
+    system_signal_guard guard = backend_guard_signals(loaded);
+    miai_status status = table->open ? table->open(&loaded->host, &args, opened, &cause) : MIAI_OK;
+    backend_restore_signals(loaded, &guard);
+    loaded->is_open = status == MIAI_OK;
+    return backend_explain(loaded, status, &cause, error);
+}
+
 miai_status backend_open(backend *loaded, const miai_device_info *device, miai_pool *pool, miai_error *error) {
     loaded->device = device;
     loaded->pool = pool;
@@ -220,15 +254,11 @@ miai_status backend_open(backend *loaded, const miai_device_info *device, miai_p
     if (loaded->memory.ran_out) {
         return error_no_memory(error);
     }
-    miai_open_args args = {
-        .device_index = (size_t)(device - loaded->devices),
-        .precision = loaded->config->precision,
-    };
-    miai_error cause;
-    backend_clear_cause(&cause);
-    const miai_backend *table = &loaded->plugin.table;
-    miai_status status = table->open ? table->open(&loaded->host, &args, &loaded->opened, &cause) : MIAI_OK;
-    loaded->is_open = status == MIAI_OK;
+    if (loaded->has_driver) {
+        loaded->forks = (system_fork_watch){.in_child = backend_cut_off, .user = loaded};
+        system_watch_forks(&loaded->forks);
+    }
+    miai_status status = call_open(loaded, &loaded->opened, error);
     if (!loaded->config->ignores_tunings) {
         loaded->chooser = (knob_chooser){tunings_choose, loaded};
     }
@@ -238,5 +268,15 @@ miai_status backend_open(backend *loaded, const miai_device_info *device, miai_p
     if (loaded->opened.arithmetic[0] == '\0') {
         memcpy(loaded->opened.arithmetic, "f32", sizeof "f32");
     }
-    return backend_explain(loaded, status, &cause, error);
+    return status;
+}
+
+miai_status backend_reopen(backend *loaded, miai_error *error) {
+    if (loaded->is_open) {
+        return MIAI_OK;
+    }
+    miai_opened opened = {0};
+    miai_status status = call_open(loaded, &opened, error);
+    loaded->opened.device = opened.device;
+    return status;
 }

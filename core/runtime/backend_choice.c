@@ -39,6 +39,32 @@ static miai_status open_named(const miai_config *config, const char *name, const
     return open_device(loaded, device, pool, error);
 }
 
+/* A plugin with a probe starts no driver in this process until it is chosen. */
+static backend *load_candidate(const miai_config *config, const char *name, miai_error *error) {
+    backend *loaded = backend_load(config, name, error);
+    if (!loaded) {
+        return NULL;
+    }
+    bool has_probe = backend_has_probe(loaded);
+    miai_status status = has_probe ? backend_probe_devices(loaded, error) : backend_list_devices(loaded, error);
+    if (status == MIAI_ERROR_BACKEND && has_probe) {
+        log_message(&config->log, MIAI_LOG_WARNING, "not looking for a GPU on backend '%s': %s", name, error->message);
+    }
+    if (status == MIAI_OK && loaded->device_count == 0) {
+        status = error_set(error, MIAI_ERROR_BACKEND, "backend '%s': it found no device", name);
+    }
+    if (status != MIAI_OK) {
+        backend_free(loaded);
+        return NULL;
+    }
+    return loaded;
+}
+
+static miai_status open_candidate(backend *loaded, const char *wanted, miai_pool *pool, miai_error *error) {
+    miai_status status = backend_has_probe(loaded) ? backend_list_devices(loaded, error) : MIAI_OK;
+    return status == MIAI_OK ? open_device(loaded, wanted, pool, error) : status;
+}
+
 /* What `auto` may choose from. */
 typedef struct candidates {
     backend *gpu;
@@ -72,7 +98,7 @@ static miai_status find_candidates(const miai_config *config, candidates *found,
     miai_status status = plugin_list(config, &memory, &names, &count, error);
     for (size_t i = 0; status == MIAI_OK && i < count; i++) {
         miai_error cause;
-        backend *loaded = load_with_devices(config, names[i], &cause);
+        backend *loaded = load_candidate(config, names[i], &cause);
         if (loaded) {
             consider(found, loaded, config->device);
         } else if (cause.status == MIAI_ERROR_MEMORY) {
@@ -89,7 +115,7 @@ static miai_status find_candidates(const miai_config *config, candidates *found,
 /* A GPU that fails to open is passed over with a warning, unless the user named it. */
 static miai_status open_gpu(const miai_config *config, candidates *found, miai_pool *pool, miai_error *error) {
     miai_error cause;
-    if (!found->gpu || open_device(found->gpu, config->device, pool, &cause) == MIAI_OK) {
+    if (!found->gpu || open_candidate(found->gpu, config->device, pool, &cause) == MIAI_OK) {
         return MIAI_OK;
     }
     if (config->device) {
@@ -111,7 +137,8 @@ static miai_status open_automatic(const miai_config *config, miai_pool *pool, ba
     }
     if (found.host) {
         opened[(*count)++] = found.host;
-        status = status == MIAI_OK ? open_device(found.host, found.gpu ? NULL : config->device, pool, error) : status;
+        status =
+            status == MIAI_OK ? open_candidate(found.host, found.gpu ? NULL : config->device, pool, error) : status;
     }
     if (status != MIAI_OK || *count > 0) {
         return status;

@@ -15,6 +15,23 @@ bool batcher_owns_thread(const miai_batcher *batcher) {
     return own_lane && own_lane->batcher == batcher;
 }
 
+miai_status batcher_refuse(const miai_batcher *batcher, miai_error *error) {
+    return error_set(error, MIAI_ERROR_CLOSED, "the batcher is closed%s",
+                     batcher->is_inherited ? ", as its threads stayed behind when this process was forked; make a new "
+                                             "one on the same sessions"
+                                           : "");
+}
+
+static void close_in_child(void *user) {
+    miai_batcher *batcher = user;
+    batcher->is_inherited = true;
+    batcher->closed = true;
+    batcher->thread_count = 0;
+    batcher->oldest = NULL;
+    batcher->has_work = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+    batcher->drained = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+}
+
 static bool same_row_sizes(const miai_request *left, const miai_request *right) {
     bool same = true;
     for (size_t i = 0; same && i < left->batcher->session->graph->input_count; i++) {
@@ -79,6 +96,7 @@ static void serve(lane *self) {
 
 void batcher_release(miai_batcher *batcher) {
     if (atomic_fetch_sub(&batcher->references, 1) == 1) {
+        system_unwatch_forks(&batcher->forks);
         pthread_cond_destroy(&batcher->drained);
         pthread_cond_destroy(&batcher->has_work);
         pthread_mutex_destroy(&batcher->lock);
@@ -99,6 +117,10 @@ static void dismantle(miai_batcher *batcher) {
     }
     for (size_t i = 0; i < batcher->lane_count; i++) {
         lane *each = &batcher->lanes[i];
+        if (pthread_mutex_trylock(&each->lock) != 0) {
+            continue; /* a fork came in the middle of its batch, so its memory may be half changed */
+        }
+        pthread_mutex_unlock(&each->lock);
         miai_context_free(each->context);
         miai_buffer_free(each->staging);
         free(each->inputs);
@@ -124,7 +146,7 @@ void miai_batcher_close(miai_batcher *batcher) {
     pthread_mutex_lock(&batcher->lock);
     batcher->closed = true;
     pthread_cond_broadcast(&batcher->has_work);
-    while (!batcher_owns_thread(batcher) && (batcher->oldest || batcher->busy_lanes > 0)) {
+    while (!batcher_owns_thread(batcher) && !batcher->is_inherited && (batcher->oldest || batcher->busy_lanes > 0)) {
         pthread_cond_wait(&batcher->drained, &batcher->lock);
     }
     pthread_mutex_unlock(&batcher->lock);
@@ -217,7 +239,9 @@ static miai_batcher *empty_batcher(miai_session *first, int64_t largest_batch, s
         .has_work = PTHREAD_COND_INITIALIZER,
         .drained = PTHREAD_COND_INITIALIZER,
         .queue_end = &batcher->oldest,
+        .forks = {.lock = &batcher->lock, .in_child = close_in_child, .user = batcher},
     };
+    system_watch_forks(&batcher->forks);
     return batcher;
 }
 
@@ -242,7 +266,7 @@ miai_status miai_batcher_prepare(miai_batcher *batcher, const miai_dim *dims, si
     if (!batcher) {
         return error_null_argument(error, "batcher");
     }
-    miai_status status = MIAI_OK;
+    miai_status status = batcher->is_inherited ? batcher_refuse(batcher, error) : MIAI_OK;
     for (size_t i = 0; status == MIAI_OK && i < batcher->lane_count; i++) {
         pthread_mutex_lock(&batcher->lanes[i].lock);
         status = lane_prepare(&batcher->lanes[i], dims, dim_count, error);

@@ -14,7 +14,8 @@ typedef struct lane {
 
     pthread_mutex_t lock; /* guards the rest against miai_batcher_prepare; never held in a callback */
     miai_context *context;
-    miai_tensor *inputs; /* the batch's, with their data in `staging` */
+    bool needs_row_check; /* the model took none of the usual sizes, so it is checked at the first real ones */
+    miai_tensor *inputs;  /* the batch's, with their data in `staging` */
     uint8_t *staging;
     size_t staging_bytes;
 } lane;
@@ -24,7 +25,9 @@ struct miai_batcher {
     int64_t largest_batch;
     lane *lanes;
     size_t lane_count;
-    size_t thread_count;      /* of the lanes that were started */
+    size_t thread_count; /* of the lanes that were started */
+    bool is_inherited;   /* by a forked child, which has none of its threads: it is closed, and nothing waits */
+    system_fork_watch forks;
     atomic_size_t references; /* the user's, and one for each request */
 
     pthread_mutex_t lock; /* guards the rest */
@@ -70,6 +73,9 @@ static inline int64_t request_rows(const miai_request *request) {
 /* Whether the caller is a callback of this batcher. */
 bool batcher_owns_thread(const miai_batcher *batcher);
 void batcher_release(miai_batcher *batcher);
+
+/* The error of a closed batcher. */
+miai_status batcher_refuse(const miai_batcher *batcher, miai_error *error);
 
 /* ---- batcher_request.c ---- */
 

@@ -3,6 +3,7 @@
 
 #include "core/base/error.h"
 #include "core/base/system.h"
+#include "core/passes/rows.h"
 #include "core/runtime/inputs.h"
 
 #include <string.h>
@@ -19,6 +20,28 @@ static miai_status check_batchable(const miai_context *context, miai_error *erro
     for (size_t i = 0; status == MIAI_OK && i < g->result_count; i++) {
         status = context->wanted[i] ? inputs_check_rows(g, "output", g->outputs[i].name, g->outputs[i].node, error)
                                     : MIAI_OK;
+    }
+    return status;
+}
+
+/* `inputs` may be NULL, as for rows_check. */
+static miai_status check_rows(lane *self, const miai_tensor *inputs, miai_error *error) {
+    USE_DEFAULT_FLOAT_MODES();
+    const miai_context *context = self->context;
+    bool is_decided = false;
+    miai_status status = rows_check(context->session->graph, context->wanted, inputs, &is_decided, error);
+    self->needs_row_check = status != MIAI_OK || (!is_decided && !inputs);
+    if (status == MIAI_ERROR_USAGE) {
+        error_append(error, ", so one request would change the answer to another. Run each on a context instead");
+    }
+    return status;
+}
+
+/* After a run or a plan for the lane's inputs, which shows that the model takes their sizes. */
+static miai_status check_rows_late(lane *self, miai_error *error) {
+    miai_status status = self->needs_row_check ? check_rows(self, self->inputs, error) : MIAI_OK;
+    if (status != MIAI_OK) {
+        error_prefix(error, "%s", self->context->session->source);
     }
     return status;
 }
@@ -49,6 +72,7 @@ miai_status lane_choose_outputs(lane *self, const miai_batcher_options *options,
             : error_set(error, MIAI_ERROR_USAGE, "its inputs and outputs differ from those of the first session, %s",
                         first->source);
     status = status == MIAI_OK ? check_batchable(context, error) : status;
+    status = status == MIAI_OK ? check_rows(self, NULL, error) : status;
     if (status != MIAI_OK) {
         error_prefix(error, "%s", context->session->source);
     }
@@ -92,6 +116,7 @@ miai_status lane_prepare(lane *self, const miai_dim *dims, size_t dim_count, mia
     const graph *g = self->context->session->graph;
     miai_status status = miai_context_prepare(self->context, rows, dims, dim_count, error);
     status = status == MIAI_OK ? inputs_from_dims(g, dims, dim_count, self->inputs, error) : status;
+    status = status == MIAI_OK ? check_rows_late(self, error) : status;
     return status == MIAI_OK ? lay_out_inputs(self, rows, error) : status;
 }
 
@@ -121,7 +146,8 @@ static miai_status run_together(lane *self, miai_request *batch, size_t count, m
             place += bytes;
         }
     }
-    return status == MIAI_OK ? miai_run(self->context, self->inputs, input_count, error) : status;
+    status = status == MIAI_OK ? miai_run(self->context, self->inputs, input_count, error) : status;
+    return status == MIAI_OK ? check_rows_late(self, error) : status;
 }
 
 static miai_status copy_results(miai_request *request, const miai_context *context, size_t first_row) {

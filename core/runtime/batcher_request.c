@@ -8,7 +8,9 @@
 #include <stdlib.h>
 
 static void destroy(miai_request *request) {
-    pthread_cond_destroy(&request->settled);
+    if (!request->batcher->is_inherited) { /* or this would wait for a thread that the child does not have */
+        pthread_cond_destroy(&request->settled);
+    }
     batcher_release(request->batcher);
     system_deallocate(request->storage);
     region_free(&request->memory);
@@ -42,6 +44,13 @@ miai_request *miai_request_new(miai_batcher *batcher, miai_error *error) {
 
 /* Needs the lock. */
 static void await_visits(miai_request *request) {
+    if (request->batcher->is_inherited) {
+        if (request->pending) {
+            batcher_refuse(request->batcher, &request->outcome);
+        }
+        request->pending = false;
+        request->visits = 0;
+    }
     while (request->visits > 0) {
         pthread_cond_wait(&request->settled, &request->batcher->lock);
     }
@@ -89,7 +98,7 @@ static miai_status take_inputs(miai_request *request, const miai_tensor *inputs,
 static miai_status enqueue(miai_request *request, const miai_tensor *inputs, size_t count) {
     miai_batcher *batcher = request->batcher;
     if (batcher->closed) {
-        return error_set(&request->outcome, MIAI_ERROR_CLOSED, "the batcher is closed");
+        return batcher_refuse(batcher, &request->outcome);
     }
     if (request->refused) {
         return error_set(&request->outcome, MIAI_ERROR_USAGE, "the request is being freed");
@@ -114,7 +123,7 @@ miai_status miai_request_submit(miai_request *request, const miai_tensor *inputs
     miai_batcher *batcher = request->batcher;
     miai_status status = MIAI_OK;
     pthread_mutex_lock(&batcher->lock);
-    if (request->pending) {
+    if (request->pending && !batcher->is_inherited) {
         status = error_set(error, MIAI_ERROR_USAGE, "the request is already submitted; wait for its answer first");
     } else if (enqueue(request, inputs, input_count) == MIAI_OK) {
         request->answer = answer;

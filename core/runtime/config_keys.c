@@ -4,6 +4,7 @@
 #include "core/base/blob.h"
 #include "core/base/error.h"
 #include "core/base/system.h"
+#include "core/base/system_host.h"
 #include "core/formats/fields.h"
 #include "core/formats/number.h"
 #include "core/formats/path.h"
@@ -240,6 +241,7 @@ static miai_status set_from_text(miai_config *config, const key_spec *spec, sett
 }
 
 miai_status miai_config_set(miai_config *config, const char *key, const char *value, miai_error *error) {
+    USE_DEFAULT_FLOAT_MODES();
     if (!config || !key || !value) {
         return config ? error_null_data(error, "key or value") : error_null_argument(error, "config");
     }
@@ -344,6 +346,7 @@ static miai_status read_usual_file(miai_config *config, miai_error *error) {
 }
 
 miai_status miai_config_read(miai_config *config, const char *path, miai_error *error) {
+    USE_DEFAULT_FLOAT_MODES();
     if (!config) {
         return error_null_argument(error, "config");
     }

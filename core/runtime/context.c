@@ -3,6 +3,7 @@
 
 #include "core/base/error.h"
 #include "core/base/suggest.h"
+#include "core/base/system_host.h"
 #include "core/runtime/inputs.h"
 
 #include <stdlib.h>
@@ -47,6 +48,7 @@ static miai_status open_streams(miai_context *context, miai_error *error) {
 }
 
 miai_context *miai_context_new(miai_session *session, miai_error *error) {
+    USE_DEFAULT_FLOAT_MODES();
     if (!session) {
         error_null_argument(error, "session");
         return NULL;
@@ -65,6 +67,7 @@ miai_context *miai_context_new(miai_session *session, miai_error *error) {
 }
 
 void miai_context_free(miai_context *context) {
+    USE_DEFAULT_FLOAT_MODES();
     if (!context) {
         return;
     }
@@ -302,6 +305,7 @@ static miai_status prepare_batches(miai_context *context, int64_t largest_batch,
 
 miai_status miai_context_prepare(miai_context *context, int64_t largest_batch, const miai_dim *dims, size_t dim_count,
                                  miai_error *error) {
+    USE_DEFAULT_FLOAT_MODES();
     miai_status status = context_check_idle(context, error);
     if (status != MIAI_OK) {
         return status;

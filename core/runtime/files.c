@@ -1,5 +1,6 @@
 /* The public face of writing files, and of keeping inputs from being replaced. */
 #include "core/base/error.h"
+#include "core/base/system_host.h"
 #include "core/formats/manifest.h"
 #include "core/formats/npy.h"
 #include "core/formats/npz.h"
@@ -51,6 +52,7 @@ static miai_status describe_output(const char *folder, const miai_file *file, re
 
 miai_status miai_files_write(const char *folder, const miai_file *files, size_t count, const miai_config *config,
                              miai_error *error) {
+    USE_DEFAULT_FLOAT_MODES();
     if (!files && count > 0) {
         return error_null_data(error, "list of files");
     }
@@ -76,6 +78,7 @@ miai_status miai_file_check_writable(const char *path, const miai_config *config
 }
 
 miai_status miai_tensor_save(const miai_tensor *tensor, const char *path, miai_error *error) {
+    USE_DEFAULT_FLOAT_MODES();
     if (!tensor || !path) {
         return tensor ? error_null_data(error, "path") : error_null_argument(error, "tensor");
     }
@@ -83,6 +86,7 @@ miai_status miai_tensor_save(const miai_tensor *tensor, const char *path, miai_e
 }
 
 char *miai_convert(const miai_model *model, const char *path, const miai_config *config, miai_error *error) {
+    USE_DEFAULT_FLOAT_MODES();
     if (!model || !path) {
         (void)(model ? error_null_data(error, "path") : error_null_argument(error, "model"));
         return NULL;

@@ -35,3 +35,5 @@ core_libcore_la_SOURCES += core/runtime/finite.h
 core_libcore_la_SOURCES += core/runtime/batcher.c core/runtime/batcher.h
 core_libcore_la_SOURCES += core/runtime/batcher_lane.c core/runtime/batcher_request.c
 core_libcore_la_SOURCES += core/runtime/files.c
+core_libcore_la_SOURCES += core/runtime/backend_fork.c core/runtime/backend_probe.c
+core_libcore_la_SOURCES += core/runtime/fingerprint.c

@@ -1,6 +1,7 @@
 #include "core/runtime/model.h"
 
 #include "core/base/error.h"
+#include "core/base/system_host.h"
 #include "core/formats/manifest.h"
 #include "core/runtime/config.h"
 #include "core/runtime/finite.h"
@@ -139,6 +140,7 @@ static miai_model *import(import_source *source, const miai_config *config, miai
 }
 
 miai_model *miai_model_load(const char *path, const miai_config *config, miai_error *error) {
+    USE_DEFAULT_FLOAT_MODES();
     if (!path) {
         error_null_data(error, "path");
         return NULL;
@@ -151,6 +153,7 @@ miai_model *miai_model_load(const char *path, const miai_config *config, miai_er
 
 miai_model *miai_model_load_memory(const void *data, size_t size, const void *weights, size_t weights_size,
                                    const miai_config *config, miai_error *error) {
+    USE_DEFAULT_FLOAT_MODES();
     if (!data) {
         error_null_data(error, "model's data");
         return NULL;
@@ -178,6 +181,7 @@ void miai_model_free(miai_model *model) {
 }
 
 miai_status miai_model_save(const miai_model *model, const char *path, miai_error *error) {
+    USE_DEFAULT_FLOAT_MODES();
     if (!model || !path) {
         return model ? error_null_data(error, "path") : error_null_argument(error, "model");
     }

@@ -6,20 +6,48 @@
 #include <stdlib.h>
 #include <string.h>
 
-void plan_cache_init(plan_cache *cache) {
-    *cache = (plan_cache){PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER, NULL};
+/* A fork does not wait for a compile, which is long and calls the log. If one was under way, the child leaves behind
+ * all that it may have half changed, and compiles on new devices. */
+static void recover_in_child(void *user) {
+    miai_session *session = user;
+    plan_cache *cache = &session->plans;
+    if (pthread_mutex_trylock(&cache->compile_lock) == 0) {
+        pthread_mutex_unlock(&cache->compile_lock);
+        return;
+    }
+    cache->compile_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    session->folded = (fold_cache){0};
+    for (cached_plan *entry = cache->plans; entry; entry = entry->next) {
+        entry->is_abandoned = true;
+    }
+    for (size_t i = 0; i < session->backend_count; i++) {
+        backend_abandon_device(session->backends[i]);
+    }
+}
+
+void plan_cache_init(miai_session *session) {
+    plan_cache *cache = &session->plans;
+    *cache = (plan_cache){
+        .compile_lock = PTHREAD_MUTEX_INITIALIZER,
+        .list_lock = PTHREAD_MUTEX_INITIALIZER,
+        .forks = {.lock = &cache->list_lock, .in_child = recover_in_child, .user = session},
+    };
+    system_watch_forks(&cache->forks);
 }
 
 static void free_list(cached_plan *entry) {
     while (entry) {
         cached_plan *next = entry->next;
-        plan_free(entry->plan);
+        if (!entry->is_abandoned) {
+            plan_free(entry->plan);
+        }
         free(entry);
         entry = next;
     }
 }
 
 void plan_cache_free(plan_cache *cache) {
+    system_unwatch_forks(&cache->forks);
     free_list(cache->plans);
     pthread_mutex_destroy(&cache->compile_lock);
     pthread_mutex_destroy(&cache->list_lock);
@@ -63,6 +91,11 @@ static void evict_idle(plan_cache *cache, size_t most_idle) {
 
 static cached_plan *build_and_hold(miai_session *session, const void *key, size_t key_size, uint64_t hash,
                                    const specialisation *target, miai_error *error) {
+    for (size_t i = 0; i < session->backend_count; i++) {
+        if (backend_reopen(session->backends[i], error) != MIAI_OK) {
+            return NULL;
+        }
+    }
     cached_plan *entry = malloc(sizeof *entry + key_size);
     if (!entry) {
         error_no_memory(error);

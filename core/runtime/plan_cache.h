@@ -11,6 +11,7 @@ struct cached_plan {
     cached_plan *next; /* toward the least recently used */
     plan *plan;
     size_t holders;
+    bool is_abandoned; /* with its device, after a fork: it still runs, but is never released */
     uint64_t hash;
     size_t key_size;
     uint8_t key[];
@@ -20,9 +21,10 @@ typedef struct plan_cache {
     pthread_mutex_t compile_lock; /* taken first; also guards the backends' compilers and the fold cache */
     pthread_mutex_t list_lock;
     cached_plan *plans;
+    system_fork_watch forks;
 } plan_cache;
 
-void plan_cache_init(plan_cache *cache);
+void plan_cache_init(miai_session *session);
 void plan_cache_free(plan_cache *cache);
 
 /* The plan with this key, built for `target` if there is none. It is never evicted until it is dropped. */

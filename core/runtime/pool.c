@@ -8,6 +8,7 @@
 #include "core/base/error.h"
 #include "core/base/limit.h"
 #include "core/base/system.h"
+#include "core/base/system_host.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -36,6 +37,8 @@ typedef struct pool_worker {
 struct miai_pool {
     atomic_size_t references;
     size_t thread_count;  /* with the caller, which is worker 0 */
+    size_t running_count; /* likewise; fewer in a forked child, until a job starts the workers again */
+    system_fork_watch forks;
     pthread_mutex_t turn; /* held by the job's caller */
     waiting_room for_job;
     waiting_room for_end;
@@ -113,6 +116,7 @@ static bool join_job(miai_pool *pool, uint64_t *last_job) {
 }
 
 static void *worker_main(void *user) {
+    USE_DEFAULT_FLOAT_MODES();
     pool_worker *self = user;
     miai_pool *pool = self->pool;
     for (uint64_t last_job = 0;;) {
@@ -139,6 +143,27 @@ static void open_job(miai_pool *pool, size_t count, miai_task_fn task, void *use
     wake(&pool->for_job);
 }
 
+static bool start_workers(miai_pool *pool) {
+    for (; pool->running_count < pool->thread_count; pool->running_count++) {
+        pool_worker *worker = &pool->workers[pool->running_count];
+        worker->pool = pool;
+        if (!system_start_worker(&worker->thread, worker_main, worker)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* Leaves a pool with no worker and no job. That is also what a forked child has, whatever the parent was doing. */
+static void reset(void *user) {
+    miai_pool *pool = user;
+    pool->running_count = 1;
+    pool->turn = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    pool->for_job = (waiting_room){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, 0};
+    pool->for_end = (waiting_room){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, 0};
+    atomic_store(&pool->state, 0);
+}
+
 void pool_run(miai_pool *pool, size_t count, miai_task_fn task, void *user) {
     if (count <= 1 || pool->thread_count == 1) {
         for (size_t i = 0; i < count; i++) {
@@ -147,6 +172,7 @@ void pool_run(miai_pool *pool, size_t count, miai_task_fn task, void *user) {
         return;
     }
     pthread_mutex_lock(&pool->turn);
+    (void)start_workers(pool); /* a job gives the same results on fewer threads */
     open_job(pool, count, task, user);
     drain(pool, 0);
     if (atomic_fetch_sub(&pool->state, OPEN) & JOINED_MASK) {
@@ -166,20 +192,13 @@ miai_pool *miai_pool_new(size_t threads, miai_error *error) {
         error_no_memory(error);
         return NULL;
     }
-    *pool = (miai_pool){
-        .references = 1,
-        .turn = PTHREAD_MUTEX_INITIALIZER,
-        .for_job = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, 0},
-        .for_end = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, 0},
-    };
-    for (pool->thread_count = 1; pool->thread_count < threads; pool->thread_count++) {
-        pool_worker *worker = &pool->workers[pool->thread_count];
-        worker->pool = pool;
-        if (pthread_create(&worker->thread, NULL, worker_main, worker) != 0) {
-            error_set(error, MIAI_ERROR_MEMORY, "the system gave only %zu of %zu threads", pool->thread_count, threads);
-            miai_pool_free(pool);
-            return NULL;
-        }
+    *pool = (miai_pool){.references = 1, .thread_count = threads, .forks = {.in_child = reset, .user = pool}};
+    reset(pool);
+    system_watch_forks(&pool->forks);
+    if (!start_workers(pool)) {
+        error_set(error, MIAI_ERROR_MEMORY, "the system gave only %zu of %zu threads", pool->running_count, threads);
+        miai_pool_free(pool);
+        return NULL;
     }
     return pool;
 }
@@ -200,8 +219,9 @@ void miai_pool_free(miai_pool *pool) {
     if (!pool || atomic_fetch_sub(&pool->references, 1) != 1) {
         return;
     }
+    system_unwatch_forks(&pool->forks);
     open_job(pool, 0, NULL, NULL);
-    for (size_t i = 1; i < pool->thread_count; i++) {
+    for (size_t i = 1; i < pool->running_count; i++) {
         pthread_join(pool->workers[i].thread, NULL);
     }
     close_room(&pool->for_job);

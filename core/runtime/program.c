@@ -69,7 +69,9 @@ static miai_status compile_whole(program *compiled, backend *owner, miai_compile
     store->answer_count = 0;
     store->ran_out = false;
     backend_clear_cause(cause);
-    miai_status status = owner->plugin.table.compile(owner->opened.device, compiled->graph, result, cause);
+    system_signal_guard guard = backend_guard_signals(owner);
+    miai_status status = owner->plugin.table.compile(compiled->device, compiled->graph, result, cause);
+    backend_restore_signals(owner, &guard);
     compiled->tuned_count = store->answer_count;
     if (status != MIAI_ERROR_UNSUPPORTED || compiled->tuned_count == 0) {
         return status;
@@ -99,7 +101,9 @@ static miai_status compile_by_backend(program *compiled, backend *owner, miai_er
 }
 
 miai_status program_compile(program *compiled, backend *owner, const miai_graph *g, region *memory, miai_error *error) {
-    *compiled = (program){.graph = g, .computed = region_alloc(memory, g->node_count, sizeof(miai_node *))};
+    *compiled = (program){.device = owner->opened.device,
+                          .graph = g,
+                          .computed = region_alloc(memory, g->node_count, sizeof(miai_node *))};
     if (!compiled->computed) {
         return error_no_memory(error);
     }
@@ -117,7 +121,7 @@ miai_status program_compile(program *compiled, backend *owner, const miai_graph 
 
 void program_release(program *compiled) {
     if (compiled->owner && !runs_by_node(compiled)) {
-        compiled->owner->plugin.table.release(compiled->owner->opened.device, compiled->handle);
+        compiled->owner->plugin.table.release(compiled->device, compiled->handle);
     }
     compiled->owner = NULL;
 }
@@ -140,7 +144,7 @@ static miai_status run_by_node(const program *compiled, const miai_run_args *arg
         }
         double start = args->step_seconds ? system_seconds() : 0;
         miai_status status =
-            owner->plugin.table.run_node(owner->opened.device, node, inputs, slot_address(compiled, args, node), cause);
+            owner->plugin.table.run_node(compiled->device, node, inputs, slot_address(compiled, args, node), cause);
         if (status != MIAI_OK) {
             error_prefix(cause, "node '%s'", node_title(node));
             return status;
@@ -152,24 +156,49 @@ static miai_status run_by_node(const program *compiled, const miai_run_args *arg
     return MIAI_OK;
 }
 
+static void begin_run(const program *compiled, const miai_run_args *args) {
+    program *shared = (program *)compiled;
+    if (shared->owner->has_driver && !atomic_load(&shared->has_run) && !atomic_exchange(&shared->has_run, true)) {
+        shared->first_run_guard = system_guard_signals();
+        atomic_store(&shared->first_run, args);
+    }
+}
+
+static void end_run(const program *compiled, const miai_run_args *args) {
+    program *shared = (program *)compiled;
+    if (atomic_load(&shared->first_run) == args) {
+        atomic_store(&shared->first_run, NULL);
+        system_restore_signals(&shared->first_run_guard);
+    }
+}
+
+static bool runs_until_waited_for(const program *compiled) {
+    return !runs_by_node(compiled) && compiled->owner->plugin.table.wait;
+}
+
 miai_status program_submit(const program *compiled, const miai_run_args *args, miai_error *error) {
     const backend *owner = compiled->owner;
     miai_error cause;
     backend_clear_cause(&cause);
+    begin_run(compiled, args);
     miai_status status = runs_by_node(compiled)
                              ? run_by_node(compiled, args, &cause)
-                             : owner->plugin.table.submit(owner->opened.device, compiled->handle, args, &cause);
+                             : owner->plugin.table.submit(compiled->device, compiled->handle, args, &cause);
+    if (status != MIAI_OK || !runs_until_waited_for(compiled)) {
+        end_run(compiled, args);
+    }
     return backend_explain(owner, status, &cause, error);
 }
 
 miai_status program_wait(const program *compiled, const miai_run_args *args, miai_error *error) {
     const backend *owner = compiled->owner;
-    if (runs_by_node(compiled) || !owner->plugin.table.wait) {
+    if (!runs_until_waited_for(compiled)) {
         return MIAI_OK;
     }
     miai_error cause;
     backend_clear_cause(&cause);
-    miai_status status = owner->plugin.table.wait(owner->opened.device, compiled->handle, args, &cause);
+    miai_status status = owner->plugin.table.wait(compiled->device, compiled->handle, args, &cause);
+    end_run(compiled, args);
     return backend_explain(owner, status, &cause, error);
 }
 

@@ -8,12 +8,18 @@ typedef struct node_slot node_slot;
 
 typedef struct program {
     backend *owner; /* NULL until compiled */
+    void *device;   /* that it was compiled on: the owner may open another after a fork */
     const miai_graph *graph;
     size_t workspace_bytes;
     size_t step_count;
     bool reports_steps;
     size_t tuned_count; /* nodes whose knobs came from the store */
     void *handle;       /* the backend's own */
+
+    /* A driver may put off compiling until a program first runs, so signals are guarded for the whole of that run. */
+    atomic_bool has_run;
+    _Atomic(const miai_run_args *) first_run; /* while it is in flight */
+    system_signal_guard first_run_guard;
 
     const miai_node **computed; /* the nodes that are neither input nor constant */
     size_t computed_count;

@@ -3,6 +3,7 @@
 
 #include "core/base/error.h"
 #include "core/base/system.h"
+#include "core/base/system_host.h"
 #include "core/runtime/finite.h"
 #include "core/runtime/inputs.h"
 
@@ -279,6 +280,7 @@ int64_t context_find_slice(miai_context *context, int64_t row) {
 /* ---- The API ---- */
 
 miai_status miai_submit(miai_context *context, const miai_tensor *inputs, size_t input_count, miai_error *error) {
+    USE_DEFAULT_FLOAT_MODES();
     miai_status status = context_check_idle(context, error);
     if (status != MIAI_OK) {
         return status;
@@ -295,6 +297,7 @@ miai_status miai_submit(miai_context *context, const miai_tensor *inputs, size_t
 }
 
 miai_status miai_wait(miai_context *context, miai_error *error) {
+    USE_DEFAULT_FLOAT_MODES();
     if (!context) {
         return error_null_argument(error, "context");
     }
@@ -309,6 +312,7 @@ miai_status miai_wait(miai_context *context, miai_error *error) {
 }
 
 miai_status miai_run(miai_context *context, const miai_tensor *inputs, size_t input_count, miai_error *error) {
+    USE_DEFAULT_FLOAT_MODES();
     miai_status status = miai_submit(context, inputs, input_count, error);
     return status == MIAI_OK ? miai_wait(context, error) : status;
 }

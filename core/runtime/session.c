@@ -2,8 +2,10 @@
 
 #include "core/base/error.h"
 #include "core/base/system.h"
+#include "core/base/system_host.h"
 #include "core/passes/affine.h"
 #include "core/passes/branches.h"
+#include "core/passes/rows.h"
 #include "core/passes/widen.h"
 #include "core/runtime/model.h"
 #include "core/runtime/pool.h"
@@ -27,13 +29,23 @@ static miai_status index_names(miai_session *session, miai_error *error) {
 }
 
 /* With this many rows a processor's threads are busy, and more would only take memory, for buffers and for plans. */
-static int64_t choose_slice_rows(const miai_session *session, const miai_model *model) {
+static miai_status choose_slice_rows(miai_session *session, const miai_model *model, miai_error *error) {
     const backend *first = session->backends[0];
     bool slices = model->independent_rows && model->is_large && first->device->kind == MIAI_DEVICE_HOST;
     for (size_t i = 0; i < session->graph->input_count; i++) {
         slices = slices && !session->decides_shape[i];
     }
-    return slices ? SLICE_ROWS_PER_THREAD * (int64_t)first->host.thread_count : 0;
+    miai_error cause;
+    bool is_decided = false;
+    miai_status status = slices ? rows_check(session->graph, NULL, NULL, &is_decided, &cause) : MIAI_OK;
+    if (status == MIAI_ERROR_USAGE) {
+        log_message(&session->config->log, MIAI_LOG_WARNING,
+                    "%s: metadata.miai.independent_rows is true, but %s. Batches run whole", model->source,
+                    cause.message);
+        return MIAI_OK;
+    }
+    session->slice_rows = is_decided ? SLICE_ROWS_PER_THREAD * (int64_t)first->host.thread_count : 0;
+    return status == MIAI_OK ? status : error_copy(error, &cause);
 }
 
 graph *session_graph_as_written(const miai_model *model, miai_error *error) {
@@ -64,7 +76,9 @@ static bool prepare_graph(miai_session *session, const miai_model *model, bool f
     if (index_names(session, error) != MIAI_OK) {
         return false;
     }
-    session->slice_rows = choose_slice_rows(session, model);
+    if (choose_slice_rows(session, model, error) != MIAI_OK) {
+        return false;
+    }
     session->source = region_text(&session->memory, model->source);
     session->finite = region_copy(&session->memory, model->finite, session->graph->result_count * sizeof(bool));
     return (session->source && session->finite ? MIAI_OK : error_no_memory(error)) == MIAI_OK;
@@ -87,7 +101,7 @@ static miai_session *empty_session(miai_error *error) {
         return NULL;
     }
     atomic_init(&session->references, 1);
-    plan_cache_init(&session->plans);
+    plan_cache_init(session);
     return session;
 }
 
@@ -119,6 +133,7 @@ miai_session *session_open(const miai_model *model, const miai_config *config, b
 }
 
 miai_session *miai_session_new(const miai_model *model, const miai_config *config, miai_error *error) {
+    USE_DEFAULT_FLOAT_MODES();
     return session_open(model, config, true, error);
 }
 
@@ -156,6 +171,7 @@ miai_session *session_retain(miai_session *session) {
 }
 
 void miai_session_free(miai_session *session) {
+    USE_DEFAULT_FLOAT_MODES();
     if (!session || atomic_fetch_sub(&session->references, 1) != 1) {
         return;
     }
@@ -181,6 +197,7 @@ static const backend *buffer_supplier(const miai_session *session) {
 
 /* A buffer's session is kept in the MIAI_ALIGNMENT bytes in front of it. */
 void *miai_buffer_new(miai_session *session, size_t bytes, miai_error *error) {
+    USE_DEFAULT_FLOAT_MODES();
     if (!session) {
         error_null_argument(error, "session");
         return NULL;
@@ -200,6 +217,7 @@ void *miai_buffer_new(miai_session *session, size_t bytes, miai_error *error) {
 }
 
 void miai_buffer_free(void *buffer) {
+    USE_DEFAULT_FLOAT_MODES();
     if (!buffer) {
         return;
     }

@@ -1,5 +1,6 @@
 /* Reading a tensor from a file of any format. */
 #include "core/base/error.h"
+#include "core/base/system_host.h"
 #include "core/formats/npy.h"
 #include "core/formats/npz.h"
 #include "core/formats/onnx/tensor.h"
@@ -22,6 +23,7 @@ static miai_tensor *read_tensor(const blob *file, const char *array, const tenso
 
 miai_tensor *miai_tensor_load(const char *path, const miai_tensor_info *wanted, const miai_config *config,
                               miai_error *error) {
+    USE_DEFAULT_FLOAT_MODES();
     if (!path) {
         error_null_data(error, "path");
         return NULL;

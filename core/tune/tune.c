@@ -1,5 +1,6 @@
 /* Sharing a time budget out among a model's shapes, and the report. */
 #include "core/base/error.h"
+#include "core/base/system_host.h"
 #include "core/report/common.h"
 #include "core/tune/save.h"
 
@@ -203,6 +204,7 @@ static miai_status copy_options(miai_tune_options *copy, const miai_tune_options
 
 char *miai_tune(const miai_model *model, const miai_config *config, const miai_tensor *inputs, size_t input_count,
                 const miai_tune_options *options, miai_error *error) {
+    USE_DEFAULT_FLOAT_MODES();
     tune_job job = {.passed = true};
     char *report = NULL;
     if (copy_options(&job.options, options, error) == MIAI_OK && open_rigs(&job, model, config, error)) {

@@ -56,6 +56,10 @@ MIAI_EXPORT miai_status miai_files_write(const char *folder, const miai_file *fi
 /* Finds out, before a long job, whether a file could be written. It leaves the file as it is. */
 MIAI_EXPORT miai_status miai_file_check_writable(const char *path, const miai_config *config, miai_error *error);
 
+/* A hash of the model's graph, weights and metadata, to tell whether a path still holds the same model. Compare only
+ * those that one release of miai has made. */
+MIAI_EXPORT uint64_t miai_model_fingerprint(const miai_model *model);
+
 /* ---- Conversion ---- */
 
 /* Writes a manifest, and beside it a safetensors file: STEM.safetensors, or STEM-2.safetensors and so on if that name

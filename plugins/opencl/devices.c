@@ -8,7 +8,7 @@
 #define MAX_PLATFORMS 16
 #define PLATFORM_NOT_FOUND (-1001) /* from the ICD loader, which Apple's headers do not know */
 
-miai_status opencl_find_devices(const miai_host *host, cl_device_id *devices, size_t *count, miai_error *error) {
+static miai_status find_devices(const miai_host *host, cl_device_id *devices, size_t *count, miai_error *error) {
     cl_platform_id platforms[MAX_PLATFORMS];
     cl_uint platform_count = 0;
     cl_int code = clGetPlatformIDs(MAX_PLATFORMS, platforms, &platform_count);
@@ -26,6 +26,16 @@ miai_status opencl_find_devices(const miai_host *host, cl_device_id *devices, si
         }
     }
     return opencl_check(host, code, "listing platforms", error);
+}
+
+/* The first call starts the loader and the drivers, and PoCL crashes if another thread comes in meanwhile. A fork
+ * cannot leave this lock in a child's way: the host refuses the backend there once a call has begun. */
+miai_status opencl_find_devices(const miai_host *host, cl_device_id *devices, size_t *count, miai_error *error) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&lock);
+    miai_status status = find_devices(host, devices, count, error);
+    pthread_mutex_unlock(&lock);
+    return status;
 }
 
 /* Any numeric property; 0 if the device does not tell. The host is little-endian, so the width does not matter. */

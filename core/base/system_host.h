@@ -1,0 +1,64 @@
+/* Living in another program's process: its float modes, its signal handlers and its forks. */
+#ifndef MIAI_BASE_SYSTEM_HOST_H
+#define MIAI_BASE_SYSTEM_HOST_H
+
+#include <miai/types.h>
+#include <pthread.h>
+
+/* ---- Float modes ---- */
+
+/*
+ * The first statement of every API function that computes. Until the function returns, this thread rounds to nearest,
+ * keeps subnormals and traps nothing. Then the caller has its own modes and exception flags back. Uses may nest.
+ */
+#define USE_DEFAULT_FLOAT_MODES()                                                                                      \
+    __attribute__((cleanup(system_leave_float_modes), unused)) const bool is_outermost_call = system_enter_float_modes()
+
+bool system_enter_float_modes(void);
+void system_leave_float_modes(const bool *is_outermost);
+
+/* Around a callback, which sees the caller's own modes. Pass the first one's result to the second. */
+bool system_pause_float_modes(void);
+void system_resume_float_modes(bool was_entered);
+
+/* ---- Signals ---- */
+
+typedef struct system_signal_guard {
+    pthread_t thread;
+    void *stack; /* the thread's alternate signal stack */
+    size_t stack_bytes;
+    int stack_flags;
+} system_signal_guard;
+
+/* Around calls into a driver: the second takes out the handlers that the driver has installed. Guards may overlap. */
+system_signal_guard system_guard_signals(void);
+void system_restore_signals(const system_signal_guard *guard);
+
+/* Starts a thread to which the system delivers no signal that is meant for the whole program. */
+bool system_start_worker(pthread_t *thread, void *(*run)(void *), void *user);
+
+/* ---- Forks. A child has only the thread that forked, and any lock of another thread stays locked. ---- */
+
+typedef struct system_fork_watch system_fork_watch;
+struct system_fork_watch {
+    /* NULL, or a lock that a fork waits for, so that the child finds what it guards whole. Its holders must be brief:
+     * they call no callback and no backend, and neither start nor end a watch. */
+    pthread_mutex_t *lock;
+    void (*in_child)(void *user); /* runs before fork returns there, while there is one thread; may be NULL */
+    void *user;
+    system_fork_watch *next;
+    system_fork_watch **link; /* NULL unless it is watching */
+};
+
+void system_watch_forks(system_fork_watch *watch);
+void system_unwatch_forks(system_fork_watch *watch); /* accepts one that is not watching */
+
+/* How many forks lie between this process and the one that loaded the library. */
+unsigned system_fork_depth(void);
+
+/* ---- Other programs ---- */
+
+/* Runs a program without arguments, and gives what it prints before an empty line. Its other streams lead nowhere. */
+miai_status system_ask_program(const char *path, double seconds, char *text, size_t capacity, miai_error *error);
+
+#endif

@@ -1,0 +1,18 @@
+/* Whether the rows of a batch affect each other. */
+#ifndef MIAI_PASSES_ROWS_H
+#define MIAI_PASSES_ROWS_H
+
+#include "core/graph/graph.h"
+
+/*
+ * Fails with MIAI_ERROR_USAGE, naming the node, if the graph shows that a row of a wanted result depends on another row
+ * of the inputs, on its own place in the batch, or on the batch's size. Inputs and wanted results must have the batch
+ * as their first axis. NULL `wanted` is all results.
+ *
+ * `inputs` gives the sizes of the other axes; with NULL some usual ones are tried. `is_decided` becomes false if the
+ * graph takes none of them, or is too large to follow.
+ */
+miai_status rows_check(const graph *g, const bool *wanted, const miai_tensor *inputs, bool *is_decided,
+                       miai_error *error);
+
+#endif
