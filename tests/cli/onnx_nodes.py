@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnx.backend.test.case.node
+import onnxruntime
 
 DEBIAN_DATA = Path("/usr/share/libonnx-testdata/data")
 
@@ -65,6 +66,19 @@ def names_a_part(message, model):
     return bool(subjects) and any(part in subjects[1] for part in parts)
 
 
+def runtime_gives(results, model, data):
+    """Whether ONNX Runtime departs from the expected outputs in the same way."""
+    inputs = {
+        value.name: onnx.numpy_helper.to_array(load_tensor(data / f"input_{index}.pb", value))
+        for index, value in enumerate(model.graph.input)
+    }
+    try:
+        theirs = onnxruntime.InferenceSession(model.SerializeToString()).run(None, inputs)
+    except Exception:  # its errors have no base class of their own
+        return False
+    return not any(map(difference, results, theirs))
+
+
 def run_data_set(command, model, data, scratch):
     options, misfits = give_inputs(model, data, scratch)
     done = subprocess.run([*command, *options, "--output-dir", scratch], capture_output=True, text=True, check=False)
@@ -74,16 +88,21 @@ def run_data_set(command, model, data, scratch):
         return "refused", done.stderr.split("\n", 1)[1].strip().replace("\n ", ";")
     if done.returncode != 0:
         return "wrong", f"exit status {done.returncode}: {done.stderr.strip()}"
+    results, faults = [], []
     for index, value in enumerate(model.graph.output):
         got = np.load(Path(scratch, re.sub(r"[^A-Za-z0-9._-]", "_", value.name) + ".npy"))
+        results.append(got)
         expected = onnx.numpy_helper.to_array(load_tensor(data / f"output_{index}.pb", value))
         if fault := difference(got, expected):
-            return "wrong", f"{value.name}: {fault}"
+            faults.append(f"{value.name}: {fault}")
+    if faults:
+        return "differs" if runtime_gives(results, model, data) else "wrong", faults[0]
     return "passed", ""
 
 
 def run_case(miai, folder, backend):
-    """Gives "passed", "refused" or "wrong", and the reason. A failure that names no op or input is wrong."""
+    """Gives "passed", "refused", "differs" (as ONNX Runtime does) or "wrong", and the reason. A failure that names no
+    op or input is wrong."""
     model = onnx.load(folder / "model.onnx")
     command = [miai, "run", folder / "model.onnx", "--backend", backend, "--threads", "1"]
     outcome = "wrong", "the case has no data"

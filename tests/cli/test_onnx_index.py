@@ -239,7 +239,6 @@ def test_one_hot(tmp_path, symbolic):
         agree_on_op(tmp_path, "OneHot", arrays, axis=axis, constant=constant, symbolic=symbolic)
     agree_on_op(tmp_path, "OneHot", [np.float32([1.9, -0.5, -1]), np.float32([3.5]), pair], symbolic=symbolic)
     expected = pair[[[0, 0], [0, 1]]]
-    gives(tmp_path, "OneHot", [i64([-1, 1]), i64(2), pair], expected, opset=9, symbolic=symbolic)
     gives(tmp_path, "OneHot", [np.uint64([2**64 - 1, 1]), i64(2), pair], expected, symbolic=symbolic)
 
 

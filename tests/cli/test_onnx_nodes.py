@@ -1,4 +1,4 @@
-"""ONNX's own test cases: none may give a wrong answer, and as many must pass as docs/onnx.md says."""
+"""ONNX's own test cases: none may give a wrong answer, and docs/onnx.md says how many pass and which differ."""
 
 import re
 
@@ -21,6 +21,8 @@ def documented(row, backend):
 def check(cases, backend, row, step):
     outcomes = {case.name: run_case(BUILD / "miai", case, backend) for case in cases[::step]}
     assert {name: reason for name, (verdict, reason) in outcomes.items() if verdict == "wrong"} == {}
+    page = (SOURCE / "docs/onnx.md").read_text()
+    assert [name for name, (verdict, _) in outcomes.items() if verdict == "differs" and f"`{name}`" not in page] == []
     passed = sum(verdict == "passed" for verdict, _ in outcomes.values())
     total, promised = documented(row, backend)
     assert passed > 0

@@ -103,7 +103,6 @@ def test_pads(tmp_path, form):
     [
         ("Squeeze", [ints(0)], {}, "only an axis of size 1"),
         ("Squeeze", [ints(1, -2)], {}, "axis 1 is listed twice"),
-        ("Squeeze", [ints()], {}, "an empty list of axes is ambiguous"),
         ("Reshape", [ints(10)], {"allowzero": -1}, "'allowzero' must be 0 or 1"),
         ("Unsqueeze", [ints(LOW)], {}, "out of range"),
         ("Unsqueeze", [ints(*range(6))], {}, "rank is past the limit"),

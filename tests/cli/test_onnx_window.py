@@ -21,7 +21,7 @@ def by_reference(op, *arrays, opset=21, **attrs):
 
 
 def draw_window(batch, sides, padding):
-    """Spatial sizes, a kernel and attributes. With SAME, ONNX Runtime takes no dilation or stride past the kernel."""
+    """Spatial sizes, a kernel and attributes. test_onnx_disputes.py has SAME with a stride past the kernel."""
     same = padding.startswith("SAME")
     kernel = batch.draw(1, 3, sides)
     attrs = {"auto_pad": padding, "dilations": batch.draw(1, 1 if same else 2, sides)}
@@ -104,7 +104,7 @@ def test_pools(tmp_path, form, seed):
         batch.add("MaxPool", (x * 30).astype(np.int8), **attrs)
         batch.add("LpPool", x, p=batch.pick(1, 2, 3), **attrs)
         batch.add("AveragePool", x, **attrs)
-        batch.add("AveragePool", x, count_include_pad=1, **attrs | ({"dilations": [1] * sides} if ceil_mode else {}))
+        batch.add("AveragePool", x, count_include_pad=1, **attrs)
     for shape in ((2, 3, 4), (2, 3, 4, 5), (1, 2, 3, 2, 2)):
         for op in ("GlobalAveragePool", "GlobalMaxPool", "GlobalLpPool"):
             batch.add(op, batch.normal(*shape))
@@ -200,7 +200,6 @@ def test_half_floats(tmp_path):
 
 
 WEIGHTS = np.zeros((2, 2, 3, 3), np.float32)
-AMBIGUOUS_POOL = {"kernel_shape": [2, 2], "dilations": [2, 2], "strides": [2, 2], "ceil_mode": 1}
 
 
 @pytest.mark.parametrize(
@@ -215,7 +214,6 @@ AMBIGUOUS_POOL = {"kernel_shape": [2, 2], "dilations": [2, 2], "strides": [2, 2]
         ("ConvTranspose", [WEIGHTS], {"output_shape": [8]}, "output_shape must have 2 sizes"),
         ("ConvTranspose", [WEIGHTS], {"pads": [9, 9, 9, 9]}, "take away more"),
         ("MaxPool", [], {}, "kernel_shape is required"),
-        ("AveragePool", [], AMBIGUOUS_POOL | {"count_include_pad": 1}, "count_include_pad is ambiguous"),
         ("LpPool", [], {"kernel_shape": [2, 2], "p": 0}, "p must be at least 1"),
         ("Resize", [], {}, "either scales or sizes"),
         ("Resize", [None, floats(1, 1, np.nan, 1)], {}, "scales must be above 0"),

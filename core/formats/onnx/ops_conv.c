@@ -77,6 +77,7 @@ static const miai_node *convolve(onnx_call *call, const convolution *c) {
 static void convert_conv(onnx_call *call) {
     convolution c;
     if (read_convolution(call, &c)) {
+        c.w.same = SAME_FOR_CONV;
         c.x = window_settle(call, &c.w, c.x, 0);
         call->outputs[0] = convolve(call, &c);
     }
@@ -263,8 +264,9 @@ static const miai_node *trim_side(const transposed *t, const miai_node *y, int s
     const window *w = &t->whole.w;
     int64_t stride = w->strides[side];
     int64_t surplus = output_padding + window_extent(w, side) - stride; /* without pads, over size * stride */
+    int64_t same = surplus > 0 ? surplus : 0; /* ONNX Runtime does not lengthen a result to size * stride */
     const miai_node *total =
-        size_number(g, w->padding >= AUTO_PAD_SAME_UPPER ? surplus : w->before[side] + w->after[side]);
+        size_number(g, w->padding >= AUTO_PAD_SAME_UPPER ? same : w->before[side] + w->after[side]);
     if (output_shape.count) {
         const miai_node *scaled = build_with_scalar(g, MIAI_OP_MUL, size_of(g, t->whole.x, 2 + side), (double)stride);
         total = build_binary(g, MIAI_OP_SUB, build_with_scalar(g, MIAI_OP_ADD, scaled, (double)surplus),

@@ -217,7 +217,8 @@ static void convert_dropout(onnx_call *call) {
     }
     call->outputs[0] = x;
     if (onnx_wants_output(call, 1)) {
-        const miai_node *kept = build_scalar(g, call->opset < 10 ? x->dtype : MIAI_BOOL, 1);
+        /* Before opset 12 ONNX leaves the mask open, and ONNX Runtime gives zeros. */
+        const miai_node *kept = build_scalar(g, call->opset < 10 ? x->dtype : MIAI_BOOL, call->opset >= 12);
         call->outputs[1] = build_binary(g, MIAI_OP_EXPAND, kept, shape_of(g, x));
     }
 }

@@ -16,8 +16,10 @@ static bool read_pool(onnx_call *call, miai_op op, pool *p) {
     if (!window_read(call, NULL, &p->w)) {
         return false;
     }
-    /* With auto_pad, ONNX's formulas give the same size in either mode. */
-    p->ceil_mode = onnx_flag(call, "ceil_mode", false) && p->w.padding == AUTO_PAD_NOTSET;
+    /* ONNX Runtime refuses a MaxPool in which it would skip elements. */
+    p->w.same = op == MIAI_OP_MAX_POOL ? SAME_AS_WRITTEN : SAME_FOR_POOL;
+    /* ONNX's text ignores ceil_mode under VALID, but ONNX Runtime does not. SAME leaves nothing to round. */
+    p->ceil_mode = onnx_flag(call, "ceil_mode", false) && p->w.padding < AUTO_PAD_SAME_UPPER;
     return true;
 }
 
@@ -114,23 +116,6 @@ static void convert_max_pool(onnx_call *call) {
     }
 }
 
-/* miai, ONNX Runtime and PyTorch never count the taps that ceil_mode puts past the padding. For a dilated window,
- * ONNX's own tests do. */
-static void refuse_ambiguous_divisor(onnx_call *call, const pool *p) {
-    graph *g = call->g;
-    const window *w = &p->w;
-    for (int side = 0; p->ceil_mode && p->count_include_pad && side < w->sides; side++) {
-        if (w->dilations[side] > 1) {
-            int64_t growth = w->before[side] + w->after[side] - window_extent(w, side);
-            const miai_node *travel =
-                build_with_scalar(g, MIAI_OP_ADD, size_of(g, call->inputs[0], 2 + side), (double)growth);
-            const miai_node *rest = build_with_scalar(g, MIAI_OP_MOD, travel, (double)w->strides[side]);
-            onnx_require(call, build_with_scalar(g, MIAI_OP_EQUAL, rest, 0),
-                         "count_include_pad is ambiguous for a dilated window that ceil_mode moves past the padding");
-        }
-    }
-}
-
 static void convert_average_pool(onnx_call *call) {
     graph *g = call->g;
     const miai_node *x = call->inputs[0];
@@ -139,7 +124,6 @@ static void convert_average_pool(onnx_call *call) {
         return;
     }
     p.count_include_pad = onnx_flag(call, "count_include_pad", false);
-    refuse_ambiguous_divisor(call, &p);
     window stated = p.w;
     const miai_node *padded = window_settle(call, &p.w, x, 0);
     if (padded == x || p.count_include_pad) {

@@ -29,11 +29,11 @@ static void convert_eye_like(onnx_call *call) {
     call->outputs[0] = build_cast(g, build_binary(g, MIAI_OP_EQUAL, diagonal_numbers(g, x), k), dtype);
 }
 
-/* Before opset 11 a negative index names no class. An unsigned one is never negative. */
+/* A negative index counts from the end: in ONNX Runtime, before opset 11 too. An unsigned one is never negative. */
 static const miai_node *class_numbers(onnx_call *call, const miai_node *indices, const miai_node *depth) {
     graph *g = call->g;
     const miai_node *wide = build_cast(g, indices, MIAI_I64);
-    if (call->opset < 11 || (miai_dtype_is_integer(indices->dtype) && !miai_dtype_is_signed(indices->dtype))) {
+    if (miai_dtype_is_integer(indices->dtype) && !miai_dtype_is_signed(indices->dtype)) {
         return wide;
     }
     const miai_node *from_end = build_binary(g, MIAI_OP_ADD, wide, depth);

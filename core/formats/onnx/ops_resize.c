@@ -9,6 +9,8 @@
 
 #include <math.h>
 
+#define TIE_MARGIN 1e-6 /* a position this near to a half counts as one, as in ONNX Runtime */
+
 typedef enum filter {
     FILTER_NEAREST,
     FILTER_LINEAR,
@@ -127,9 +129,13 @@ static const miai_node *scaled_coordinates(graph *g, mapping mode, const resized
     return mode == MAP_ASYMMETRIC || mode == MAP_HALF_PIXEL_FOR_NN ? x : build_with_scalar(g, MIAI_OP_SUB, x, 0.5);
 }
 
-static positions find_positions(graph *g, mapping mode, const resized_axis *a) {
+/* Which element is the nearest can hang on a rounding, so there it is the f32 arithmetic of ONNX Runtime. */
+static positions find_positions(const resize *r, const resized_axis *a) {
+    graph *g = r->call->g;
+    mapping mode = r->mapping;
+    bool rounds = r->filter == FILTER_NEAREST && mode != MAP_HALF_PIXEL_SYMMETRIC;
     positions p;
-    if (mode == MAP_ALIGN_CORNERS || (a->ratio[0] && mode != MAP_CROP)) {
+    if (mode == MAP_ALIGN_CORNERS || (a->ratio[0] && mode != MAP_CROP && !rounds)) {
         p = exact_positions(g, mode, a);
     } else {
         const miai_node *x = mode == MAP_CROP ? cropped_coordinates(g, a) : scaled_coordinates(g, mode, a);
@@ -153,7 +159,7 @@ static const miai_node *clamp_to_axis(graph *g, const miai_node *places, const r
 
 static const miai_node *pick_nearest(const resize *r, const miai_node *x, const resized_axis *a, positions p) {
     graph *g = r->call->g;
-    static const double thresholds[] = {0.5, 0.5, 1, 0, 0};
+    static const double thresholds[] = {0.5 + TIE_MARGIN, 0.5 - TIE_MARGIN, 1, 0, 0};
     const miai_node *up =
         build_with_scalar(g, r->rounding == ROUND_HALF_UP ? MIAI_OP_GREATER_OR_EQUAL : MIAI_OP_GREATER, p.fraction,
                           thresholds[r->rounding]);
@@ -241,7 +247,7 @@ static void build_resize(const resize *r) {
             onnx_require(call,
                          build_binary(g, MIAI_OP_LESS_OR_EQUAL, build_with_scalar(g, MIAI_OP_MIN, a->out, 1), a->in),
                          "an empty axis cannot grow");
-            positions p = find_positions(g, r->mapping, a);
+            positions p = find_positions(r, a);
             y = r->filter == FILTER_NEAREST ? pick_nearest(r, y, a, p) : interpolate(r, y, a, p);
         }
     }
@@ -262,16 +268,26 @@ static const miai_node *scaled_size(graph *g, const resized_axis *a) {
     return build_where(g, a->unchanged, a->in, build_cast(g, length, MIAI_I64));
 }
 
+/* ONNX Runtime copies its input if no size changes, even where a scale is a little above 1. */
+static void copy_if_sizes_stay(resize *r) {
+    graph *g = r->call->g;
+    const miai_node *all_stay = NULL;
+    for (int i = 0; i < r->count; i++) {
+        const resized_axis *a = &r->axes[i];
+        if (!size_is(a->unchanged, 1)) {
+            const miai_node *stays = build_binary(g, MIAI_OP_EQUAL, a->in, a->out);
+            all_stay = all_stay ? both(g, all_stay, stays) : stays;
+        }
+    }
+    for (int i = 0; i < r->count; i++) {
+        resized_axis *a = &r->axes[i];
+        a->unchanged =
+            size_is(a->unchanged, 1) ? a->unchanged : build_binary(g, MIAI_OP_BITWISE_OR, a->unchanged, all_stay);
+    }
+}
+
 static void use_scales(resize *r, const miai_node *scales) {
     graph *g = r->call->g;
-    if (r->mapping == MAP_CROP) {
-        onnx_refuse(r->call, "tf_crop_and_resize needs sizes: with scales, the size of its result is ambiguous");
-    }
-    /* Corners are aligned with the rounded size, as in ONNX Runtime, PyTorch and today's ONNX. Older ONNX releases
-     * expect the unrounded one of a model that takes its scales as an input. */
-    if (r->mapping == MAP_ALIGN_CORNERS && r->call->opset < 19 && scales->op == MIAI_OP_INPUT) {
-        onnx_refuse(r->call, "before opset 19, align_corners with scales as an input is ambiguous: give sizes instead");
-    }
     scales = list_of_length(r->call, scales, MIAI_F32, r->count, "scales");
     onnx_require(r->call, build_with_scalar(g, MIAI_OP_GREATER, scales, 0), "scales must be above 0");
     for (int i = 0; i < r->count; i++) {
@@ -280,6 +296,7 @@ static void use_scales(resize *r, const miai_node *scales) {
         a->unchanged = build_with_scalar(g, MIAI_OP_EQUAL, a->scale, 1);
         a->out = scaled_size(g, a);
     }
+    copy_if_sizes_stay(r);
 }
 
 /* Gives every axis the smallest ratio, or the largest, and the size that follows from it. */
@@ -324,6 +341,7 @@ static void use_sizes(resize *r, const miai_node *sizes, aspect policy) {
     }
 }
 
+/* As in ONNX Runtime, the region does not apply to an axis whose scale is 1. */
 static void use_region(resize *r, const miai_node *roi) {
     graph *g = r->call->g;
     roi = list_of_length(r->call, roi, MIAI_F32, 2 * (int64_t)r->count, "roi");
@@ -331,7 +349,6 @@ static void use_region(resize *r, const miai_node *roi) {
         resized_axis *a = &r->axes[i];
         for (int end = 0; end < 2; end++) {
             a->region[end] = real_at(g, roi, end * r->count + i);
-            a->unchanged = both(g, a->unchanged, build_with_scalar(g, MIAI_OP_EQUAL, a->region[end], end));
         }
     }
 }

@@ -114,9 +114,7 @@ static void convert_squeeze(onnx_call *call) {
     const miai_node *x = call->inputs[0];
     const miai_node *list = moved_list(call, "axes");
     if (list && node_is_sized(list) && miai_node_count(list) == 0) {
-        const miai_node *single = build_with_scalar(g, MIAI_OP_EQUAL, shape_of(g, x), 1);
-        onnx_require(call, build_unary(g, MIAI_OP_BITWISE_NOT, single),
-                     "an empty list of axes is ambiguous if an axis has size 1");
+        list = NULL; /* ONNX Runtime takes an empty list for none */
     }
     bool goes[MIAI_MAX_RANK] = {false};
     if (list ? !mark_constant_axes(call, list, x->rank, goes) : !node_is_sized(x)) {
@@ -269,6 +267,30 @@ static void convert_slice_by_attributes(onnx_call *call) {
     call->outputs[0] = graph_add(call->g, MIAI_OP_SLICE, call->inputs, 1, &attrs);
 }
 
+static bool all_go_forward(const miai_node *steps) {
+    int64_t items[MIAI_MAX_RANK];
+    size_t count = 0;
+    bool forward = constant_ints(steps, items, MIAI_MAX_RANK, &count);
+    for (size_t i = 0; forward && i < count; i++) {
+        forward = items[i] > 0;
+    }
+    return forward;
+}
+
+/* To ONNX Runtime the largest i32 or i64 means "to the end" in either direction. ONNX's text makes a backward slice
+ * with such an end empty. */
+static const miai_node *open_backward_ends(graph *g, const miai_node *ends, const miai_node *steps) {
+    if (all_go_forward(steps) || !miai_dtype_is_signed(ends->dtype)) {
+        return ends;
+    }
+    ends = build_cast(g, ends, MIAI_I64);
+    const miai_node *is_open =
+        build_binary(g, MIAI_OP_BITWISE_OR, build_binary(g, MIAI_OP_EQUAL, ends, size_number(g, INT32_MAX)),
+                     build_binary(g, MIAI_OP_EQUAL, ends, size_number(g, INT64_MAX)));
+    is_open = build_binary(g, MIAI_OP_BITWISE_AND, is_open, build_with_scalar(g, MIAI_OP_LESS, steps, 0));
+    return build_where(g, is_open, size_number(g, INT64_MIN), ends);
+}
+
 static void convert_slice(onnx_call *call) {
     graph *g = call->g;
     const miai_node *inputs[] = {call->inputs[0], call->inputs[1], call->inputs[2], onnx_input(call, 3),
@@ -276,6 +298,7 @@ static void convert_slice(onnx_call *call) {
     size_t count = inputs[3] ? 4 : 3;
     if (inputs[4]) {
         inputs[3] = inputs[3] ? inputs[3] : count_up(g, size_at(g, shape_of(g, inputs[1]), 0));
+        inputs[2] = open_backward_ends(g, inputs[2], inputs[4]);
         count = 5;
     }
     call->outputs[0] = graph_add(g, MIAI_OP_SLICE, inputs, count, NULL);

@@ -91,6 +91,25 @@ const miai_node *window_share_before(graph *g, const window *w, const miai_node 
     return w->padding == AUTO_PAD_SAME_UPPER ? half : build_binary(g, MIAI_OP_SUB, total, half);
 }
 
+/* ONNX Runtime refuses a dilated Conv with SAME, and gives a dilated pool another size than it infers itself. */
+static bool is_dilated(const window *w) {
+    bool dilated = false;
+    for (int side = 0; side < w->sides; side++) {
+        dilated = dilated || w->dilations[side] > 1;
+    }
+    return dilated;
+}
+
+/* How many elements come before the first window. `total` is negative by as many as SAME leaves over. */
+static const miai_node *skipped_elements(graph *g, const window *w, int side, const miai_node *total) {
+    int64_t slack = (w->padding == AUTO_PAD_SAME_LOWER) + (w->same == SAME_FOR_CONV);
+    if (w->same == SAME_AS_WRITTEN || is_dilated(w) || w->strides[side] - w->kernel[side] - slack < 2) {
+        return size_number(g, 0);
+    }
+    const miai_node *spare = build_binary(g, MIAI_OP_SUB, size_number(g, -slack), total);
+    return build_with_scalar(g, MIAI_OP_DIV, build_with_scalar(g, MIAI_OP_MAX, spare, 0), 2);
+}
+
 void window_pads(graph *g, const window *w, const miai_node *x, int side, const miai_node *pads[2]) {
     if (w->padding < AUTO_PAD_SAME_UPPER) {
         pads[0] = size_number(g, w->before[side]);
@@ -101,12 +120,12 @@ void window_pads(graph *g, const window *w, const miai_node *x, int side, const 
     const miai_node *last = build_with_scalar(g, MIAI_OP_SUB, size_of(g, x, 2 + side), 1);
     const miai_node *inside =
         w->strides[side] == 1 ? size_number(g, 0) : build_with_scalar(g, MIAI_OP_MOD, last, (double)w->strides[side]);
-    const miai_node *reach = size_number(g, window_extent(w, side) - 1);
-    const miai_node *total = w->kernel[side] == 1
-                                 ? reach
-                                 : build_with_scalar(g, MIAI_OP_MAX, build_binary(g, MIAI_OP_SUB, reach, inside), 0);
-    pads[0] = window_share_before(g, w, total);
-    pads[1] = build_binary(g, MIAI_OP_SUB, total, pads[0]);
+    int64_t span = window_extent(w, side);
+    const miai_node *total = build_binary(g, MIAI_OP_SUB, size_number(g, span - 1), inside);
+    const miai_node *added = span == 1 ? size_number(g, 0) : build_with_scalar(g, MIAI_OP_MAX, total, 0);
+    const miai_node *before = window_share_before(g, w, added);
+    pads[0] = build_binary(g, MIAI_OP_SUB, before, skipped_elements(g, w, side, total));
+    pads[1] = build_binary(g, MIAI_OP_SUB, added, before);
 }
 
 const miai_node *window_settle(onnx_call *call, window *w, const miai_node *x, double fill) {
@@ -116,8 +135,9 @@ const miai_node *window_settle(onnx_call *call, window *w, const miai_node *x, d
     for (int side = 0; x && side < w->sides; side++) {
         const miai_node *pads[2];
         window_pads(call->g, w, x, side, pads);
-        if (!size_is_fixed(pads[1], &w->after[side]) || !size_is_fixed(pads[0], &w->before[side])) {
-            w->after[side] = 0;
+        if (!size_is_fixed(pads[1], &w->after[side]) || !size_is_fixed(pads[0], &w->before[side]) ||
+            w->before[side] < 0) {
+            w->before[side] = w->after[side] = 0;
             x = pad_axis(call, x, 2 + side, pads[0], pads[1], build_scalar(call->g, x->dtype, fill));
         }
     }

@@ -13,6 +13,16 @@ typedef enum auto_pad {
     AUTO_PAD_SAME_LOWER
 } auto_pad;
 
+/*
+ * Where a stride passes the kernel, SAME leaves elements over. ONNX's text leaves them all at the end. ONNX Runtime
+ * skips some at the start, by one rule for convolutions and another for pools.
+ */
+typedef enum same_rule {
+    SAME_AS_WRITTEN,
+    SAME_FOR_CONV,
+    SAME_FOR_POOL
+} same_rule;
+
 typedef struct window {
     int sides;
     int64_t kernel[MAX_SIDES]; /* 0 where only a plan knows it */
@@ -21,6 +31,7 @@ typedef struct window {
     int64_t before[MAX_SIDES];
     int64_t after[MAX_SIDES];
     auto_pad padding;
+    same_rule same;
 } window;
 
 /* Reads a list of `count` values no lower than `least`, which is also the default. False after a refusal. */
@@ -41,10 +52,11 @@ int64_t window_extent(const window *w, int side);
 /* How much of a total padding goes before the first element. */
 const miai_node *window_share_before(graph *g, const window *w, const miai_node *total);
 
-/* The pads of a side of x, whether they are stated or follow from auto_pad. */
+/* The pads of a side of x, whether they are stated or follow from auto_pad. A negative one cuts x. */
 void window_pads(graph *g, const window *w, const miai_node *x, int side, const miai_node *pads[2]);
 
-/* Turns auto_pad into stated pads. Where they depend on a symbolic size, it returns x padded with `fill` instead. */
+/* Turns auto_pad into stated pads. Where they are negative, or depend on a symbolic size, it returns x cut, or padded
+ * with `fill`, instead. */
 const miai_node *window_settle(onnx_call *call, window *w, const miai_node *x, double fill);
 
 /* The i64 matrix [places, taps] of what each tap reads on a padded side. */
