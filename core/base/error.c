@@ -115,7 +115,9 @@ void error_append_message(miai_error *error, const miai_error *cause) {
     }
     size_t at = strlen(error->message);
     size_t room = sizeof error->message - at;
-    if ((size_t)snprintf(error->message + at, room, "%s", cause->message) >= room) {
+    int length = snprintf(error->message + at, room, "%s", cause->message);
+    replace_controls(error->message + at, strlen(error->message + at), true); /* a plugin may have written it */
+    if ((size_t)length >= room) {
         mark_cut(error);
     }
 }

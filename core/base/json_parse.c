@@ -156,6 +156,7 @@ static const char *name_fault(const parser *in) {
         {"None", python},
         {"'", quotes},
         {"\xe2\x80\x9c", quotes},
+        {"```", "a Markdown fence"},
         {"\xc2\xa0", "a no-break space"},
         {"\xff\xfe", utf16},
         {"\xfe\xff", utf16},

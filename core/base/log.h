@@ -15,8 +15,9 @@ typedef struct logger {
 void log_message(const logger *sink, miai_log_level level, const char *format, ...) MIAI_PRINTF(3, 4);
 void log_message_v(const logger *sink, miai_log_level level, const char *format, va_list values) MIAI_PRINTF(3, 0);
 
-/* `start`, and then the message of `cause` with its lines. */
-void log_with_cause(const logger *sink, miai_log_level level, const char *start, const miai_error *cause);
+/* Ends the message with that of `cause`, which keeps its lines. */
+void log_with_cause(const logger *sink, miai_log_level level, const miai_error *cause, const char *format, ...)
+    MIAI_PRINTF(4, 5);
 
 void log_progress(const logger *sink, const char *task, double fraction_done);
 

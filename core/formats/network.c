@@ -23,6 +23,7 @@ static const char *foreign_hint(const blob *file) {
     } signs[] = {
         {0, "\xff\xfe", "UTF-16 text: save it as UTF-8"},
         {0, "\xfe\xff", "UTF-16 text: save it as UTF-8"},
+        {0, "```", "Markdown: remove the fence around the JSON"},
         {0, "PK\x03\x04", "a zip archive"},
         {0, "version https://git-lfs", "a Git LFS pointer: fetch the real file with `git lfs pull`"},
         {8, "{\"", "a safetensors file, which holds only weights: give the manifest that names it"},

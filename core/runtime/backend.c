@@ -20,7 +20,7 @@ MIAI_PRINTF(3, 4) static void host_log(const miai_host *host, miai_log_level lev
     va_start(values, format);
     error_set_v(&text, MIAI_OK, format, values);
     va_end(values);
-    log_message(&backend_of(host)->config->log, level, "%s: %s", backend_of(host)->plugin.table.name, text.message);
+    log_with_cause(&backend_of(host)->config->log, level, &text, "%s: ", backend_of(host)->plugin.table.name);
 }
 
 static const char *host_option(const miai_host *host, const char *key) {
@@ -156,16 +156,16 @@ miai_status backend_explain(const backend *loaded, miai_status status, miai_erro
         return status;
     }
     cause->message[sizeof cause->message - 1] = '\0';
-    const char *reason = cause->message[0] ? cause->message : "it failed without a reason";
-    const char *name = loaded->plugin.table.name;
-    if (loaded->device && loaded->device->driver[0] && status == MIAI_ERROR_BACKEND) {
-        return error_set(error, status, "backend '%s' on %s (driver %s): %s", name, loaded->device->name,
-                         loaded->device->driver, reason);
-    }
+    error_set(error, status, "backend '%s'", loaded->plugin.table.name);
     if (loaded->device) {
-        return error_set(error, status, "backend '%s' on %s: %s", name, loaded->device->name, reason);
+        error_append(error, " on %s", loaded->device->name);
     }
-    return error_set(error, status, "backend '%s': %s", name, reason);
+    if (loaded->device && loaded->device->driver[0] && status == MIAI_ERROR_BACKEND) {
+        error_append(error, " (driver %s)", loaded->device->driver);
+    }
+    error_append(error, ": %s", cause->message[0] ? "" : "it failed without a reason");
+    error_append_message(error, cause);
+    return status;
 }
 
 #define END_TEXT(array) ((array)[sizeof(array) - 1] = '\0')

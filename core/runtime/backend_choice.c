@@ -48,7 +48,7 @@ static backend *load_candidate(const miai_config *config, const char *name, miai
     bool has_probe = backend_has_probe(loaded);
     miai_status status = has_probe ? backend_probe_devices(loaded, error) : backend_list_devices(loaded, error);
     if (status == MIAI_ERROR_BACKEND && has_probe) {
-        log_message(&config->log, MIAI_LOG_WARNING, "not looking for a GPU on backend '%s': %s", name, error->message);
+        log_with_cause(&config->log, MIAI_LOG_WARNING, error, "not looking for a GPU on backend '%s': ", name);
     }
     if (status == MIAI_OK && loaded->device_count == 0) {
         status = error_set(error, MIAI_ERROR_BACKEND, "backend '%s': it found no device", name);
@@ -104,7 +104,7 @@ static miai_status find_candidates(const miai_config *config, candidates *found,
         } else if (cause.status == MIAI_ERROR_MEMORY) {
             status = error_copy(error, &cause);
         } else {
-            log_message(&config->log, MIAI_LOG_DEBUG, "auto: %s", cause.message);
+            log_with_cause(&config->log, MIAI_LOG_DEBUG, &cause, "auto: ");
             error_append(&found->passed_over, "\n%s", cause.message);
         }
     }
@@ -121,7 +121,7 @@ static miai_status open_gpu(const miai_config *config, candidates *found, miai_p
     if (config->device) {
         return error_copy(error, &cause);
     }
-    log_message(&config->log, MIAI_LOG_WARNING, "not using the GPU: %s", cause.message);
+    log_with_cause(&config->log, MIAI_LOG_WARNING, &cause, "not using the GPU: ");
     backend_free(found->gpu);
     found->gpu = NULL;
     return MIAI_OK;
@@ -143,8 +143,8 @@ static miai_status open_automatic(const miai_config *config, miai_pool *pool, ba
     if (status != MIAI_OK || *count > 0) {
         return status;
     }
-    log_message(&config->log, MIAI_LOG_WARNING, "no fast backend was found, so this runs on the slow '%s'%s",
-                reference_backend.name, found.passed_over.message);
+    log_with_cause(&config->log, MIAI_LOG_WARNING, &found.passed_over,
+                   "no fast backend was found, so this runs on the slow '%s'", reference_backend.name);
     return open_named(config, reference_backend.name, config->device, pool, opened, count, error);
 }
 

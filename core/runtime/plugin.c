@@ -83,7 +83,7 @@ static void advise_on_missing(const miai_config *config, const char *name, regio
                  name);
     if (plugin_list(config, memory, &names, &count, NULL) == MIAI_OK) {
         for (size_t i = 0; i < count; i++) {
-            error_append(error, "%s%s", i ? ", " : "\nBackends found: ", names[i]);
+            error_append(error, i ? ", %s" : "\nBackends found: %s", names[i]);
         }
     }
 }

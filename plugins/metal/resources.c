@@ -4,7 +4,7 @@
 miai_status metal_fail(const gpu_context *context, const char *action, object cause, miai_error *error) {
     const char *reason = cause ? ns_utf8_string(ns_localized_description(cause)) : NULL;
     return context->host->fail(error, MIAI_ERROR_BACKEND,
-                               "%s failed; to use the processor instead, pass --backend cpu. Metal said: %.2000s",
+                               "%s failed; to use the processor instead, pass --backend cpu. Metal said:\n%.2000s",
                                action, reason ? reason : "nothing");
 }
 
