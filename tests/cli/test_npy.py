@@ -112,7 +112,7 @@ def test_a_damaged_value_names_its_element(tmp_path, source, value, dtype):
     ("content", "saying"),
     [
         (b"1,2,3\n", "not a .npy file"),
-        (b"PK\x03\x04 and the rest", ".npz"),
+        (b"PK\x03\x04 and the rest", "zip archive is damaged"),
         (b"\x93NUMPY\x04\x00\x00\x00", "version is 4"),
         (encode(np.zeros(2, np.complex64)), "'<c8'"),
         (encode(np.array([None, 1])), "'|O'"),

@@ -88,6 +88,8 @@ def test_tensor_files(small, tmp_path):
     array, saved = np.arange(600.0).reshape(200, 3), tmp_path / "saved.npy"
     np.save(tmp_path / "x.npy", np.asfortranarray(array))
     starve(f"load={small}", "each", f"tensor={tmp_path / 'x.npy'}", f"save-tensor={saved}", f"file={saved}")
+    np.savez_compressed(tmp_path / "all.npz", x=array)
+    starve(f"load={small}", "each", f"tensor={tmp_path / 'all.npz/x'}")
 
 
 @pytest.mark.parametrize("encoding", ["plain", "gzip"])

@@ -135,3 +135,14 @@ bool mutate_npy(mutation *job) {
     size_t width = job->size > magic_and_version && job->data[6] == 1 ? 2 : 4;
     return draw(&job->random, 4) > 0 && mutate_header(job, magic_and_version + width, width, mutate_python);
 }
+
+/* Sizes and offsets of a zip archive are 2, 4 or 8 bytes wide, and all ones stands for a wider number elsewhere. */
+bool mutate_zip(mutation *job) {
+    size_t width = (size_t)2 << draw(&job->random, 3);
+    if (job->size < width || draw(&job->random, 2) == 0) {
+        return false;
+    }
+    uint64_t values[] = {0, UINT64_MAX, job->size, draw(&job->random, job->size)};
+    memcpy(job->data + draw(&job->random, job->size - width + 1), &values[draw(&job->random, 4)], width);
+    return true;
+}

@@ -21,6 +21,7 @@ typedef bool (*mutator)(mutation *job);
 bool mutate_json(mutation *job);
 bool mutate_safetensors(mutation *job);
 bool mutate_npy(mutation *job);
+bool mutate_zip(mutation *job);
 bool mutate_katago(mutation *job);
 bool mutate_onnx(mutation *job); /* a model, or else a tensor */
 

@@ -8,7 +8,10 @@ import json
 import re
 import shutil
 import tempfile
+import zipfile
+from collections.abc import Iterator
 from pathlib import Path
+from unittest import mock
 
 import katago_net
 import numpy as np
@@ -108,6 +111,15 @@ def npy_files():
         yield stream.getvalue()
 
 
+def npz_files() -> Iterator[bytes]:
+    contents = [{"x": np.arange(6.0)}, {"other": np.zeros((40, 2), np.uint8)}, {"y": np.ones(()), "x": np.int8([1])}]
+    for save, arrays, limit in itertools.product((np.savez, np.savez_compressed), contents, (zipfile.ZIP64_LIMIT, 9)):
+        stream = io.BytesIO()
+        with mock.patch("zipfile.ZIP64_LIMIT", limit):
+            save(stream, **arrays)
+        yield stream.getvalue()
+
+
 # ---- KataGo ----
 
 
@@ -190,6 +202,7 @@ TARGETS = {
     "config": (configs, ["core/runtime/config_keys.c", "plugins/cpu/simd/backend.c"]),
     "safetensors": (safetensors_files, ["core/formats/safetensors.[ch]"]),
     "npy": (npy_files, ["core/formats/npy.c"]),
+    "npz": (npz_files, ["core/formats/npz.c"]),
     "katago": (katago_files, ["core/formats/katago_[blrt]*.c"]),
     "onnx": (seeds_onnx.files, ["core/formats/onnx/*.c"]),
     "tunings": (tuning_stores, ["core/runtime/tunings.c", "plugins/cpu/simd/knobs.c"]),

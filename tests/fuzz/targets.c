@@ -4,6 +4,7 @@
 #include "core/base/error.h"
 #include "core/formats/fields.h"
 #include "core/formats/npy.h"
+#include "core/formats/npz.h"
 #include "core/formats/onnx/tensor.h"
 #include "core/formats/safetensors.h"
 #include "core/runtime/tunings.h"
@@ -121,6 +122,14 @@ static void test_npy(fuzz_input *input) {
     test_tensor(input, npy_read);
 }
 
+static miai_tensor *read_archive(const blob *file, const tensor_request *request, miai_error *error) {
+    return npz_read(file, NULL, request, error);
+}
+
+static void test_npz(fuzz_input *input) {
+    test_tensor(input, read_archive);
+}
+
 /* Any bytes will do for external data, so the model is its own. */
 static void test_onnx(fuzz_input *input) {
     if (is_onnx_model(input->data, input->size)) {
@@ -212,6 +221,7 @@ const fuzz_target fuzz_targets[] = {
     {"config", test_config, mutate_json},
     {"safetensors", test_safetensors, mutate_safetensors},
     {"npy", test_npy, mutate_npy},
+    {"npz", test_npz, mutate_zip},
     {"katago", test_katago, mutate_katago},
     {"onnx", test_onnx, mutate_onnx},
     {"tunings", test_tunings, mutate_json},
