@@ -47,54 +47,80 @@ typedef struct tiling {
     size_t down;
     size_t across;
     size_t count;
+    gpu_view images;
+    gpu_view marks; /* for each tile, whether it needs direct convolution */
 } tiling;
 
-/* What both transforms need, for `images`: the convolution's input or its result. Returns the grid. */
-static gpu_grid pass_tiling(gpu_call *call, const tiling *tiles, const miai_node *images, size_t width) {
-    size_t vectors = gpu_divide_up((size_t)images->shape[1], width);
+/* What both transforms need. */
+static void pass_tiling(gpu_call *call, const tiling *tiles, size_t width) {
+    const miai_node *conv = tiles->conv;
     text_add(&call->definitions, "%s", gpu_source_winograd_tile);
     gpu_define(call, "TILE", (int64_t)tiles->tile);
     gpu_define(call, "WIDTH", (int64_t)width);
     gpu_pass_uint(call, "tiles", (int64_t)tiles->count);
     gpu_pass_divisor(call, "tiles_down", (int64_t)tiles->down);
     gpu_pass_divisor(call, "tiles_across", (int64_t)tiles->across);
-    gpu_pass_divisor(call, "vectors", (int64_t)vectors);
-    gpu_pass_uint(call, "channels", images->shape[1]);
-    gpu_pass_uint(call, "height", images->shape[2]);
-    gpu_pass_uint(call, "width", images->shape[3]);
-    return gpu_line(call->builder, tiles->count * vectors);
+    gpu_pass_uint(call, "height", conv->shape[2]);
+    gpu_pass_uint(call, "width", conv->shape[3]);
+    gpu_pass_uint(call, "in_channels", conv->inputs[0]->shape[1]);
+    gpu_pass_uint(call, "in_height", conv->inputs[0]->shape[2]);
+    gpu_pass_uint(call, "in_width", conv->inputs[0]->shape[3]);
+    gpu_pass_uint(call, "pad_y", conv->attrs->pads.items[0]);
+    gpu_pass_uint(call, "pad_x", conv->attrs->pads.items[1]);
+    gpu_pass_input(call, "images", tiles->images);
 }
 
-static gpu_view transform_input(gpu_builder *b, const tiling *tiles, const product *work, int64_t width) {
-    const miai_node *x = tiles->conv->inputs[0];
-    gpu_view images = gpu_dense(b, x, gpu_channels_last);
-    gpu_view points = gpu_temporary(b, MIAI_F32, images.halved, work->count * work->left_matrix);
+/* A team has a thread for each vector of channels, as far as a group's size allows. On a CPU it is one thread. */
+static gpu_grid pass_teams(gpu_call *call, size_t count, size_t vectors) {
+    bool has_teams = !call->builder->device->limits.is_cpu;
+    size_t group_size = gpu_line(call->builder, count).group_x;
+    unsigned bits = 0;
+    while (has_teams && (size_t)1 << bits < vectors && group_size % ((size_t)2 << bits) == 0) {
+        bits++;
+    }
+    gpu_define(call, "TEAMS", has_teams);
+    gpu_pass_uint(call, "team_bits", bits);
+    return gpu_line(call->builder, count << bits);
+}
+
+static gpu_view transform_input(gpu_builder *b, const tiling *tiles, const product *work, int64_t widest) {
+    size_t width = gpu_width_dividing(widest, work->channels);
+    gpu_view points = gpu_temporary(b, MIAI_F32, tiles->images.halved, work->count * work->left_matrix);
     gpu_call call = gpu_call_begin(b, "winograd_input");
-    gpu_grid grid = pass_tiling(&call, tiles, x, gpu_width_dividing(width, work->channels));
-    gpu_pass_uint(&call, "pad_y", tiles->conv->attrs->pads.items[0]);
-    gpu_pass_uint(&call, "pad_x", tiles->conv->attrs->pads.items[1]);
-    gpu_pass_input(&call, "images", images);
+    pass_tiling(&call, tiles, width);
     gpu_pass_output(&call, "points", points);
-    gpu_call_end(&call, gpu_source_winograd_input, grid);
+    gpu_pass_output(&call, "marks", tiles->marks);
+    gpu_call_end(&call, gpu_source_winograd_input, pass_teams(&call, tiles->count, work->channels / width));
     return points;
 }
 
-static void transform_output(gpu_builder *b, const tiling *tiles, gpu_view points, size_t point_row, int64_t width) {
+static void transform_output(gpu_builder *b, const tiling *tiles, const product *work, gpu_view points, size_t width) {
     const miai_node *conv = tiles->conv;
+    size_t vectors = gpu_divide_up(work->columns, width);
     gpu_view bias = gpu_bias_view(b, conv->input_count > 2 ? conv->inputs[2] : NULL);
     gpu_call call = gpu_call_begin(b, "winograd_output");
-    gpu_grid grid = pass_tiling(&call, tiles, conv, (size_t)width);
-    gpu_pass_uint(&call, "point_row", (int64_t)point_row);
+    pass_tiling(&call, tiles, width);
+    gpu_pass_divisor(&call, "vectors", (int64_t)vectors);
+    gpu_pass_uint(&call, "channels", (int64_t)work->columns);
+    gpu_pass_uint(&call, "point_row", (int64_t)work->right_row);
     gpu_pass_input(&call, "points", points);
+    gpu_pass_input(&call, "marks", tiles->marks);
+    gpu_pass_input(&call, "filters", work->right);
+    gpu_define(&call, "SCALED", work->scales.storage != NULL);
+    if (work->scales.storage) {
+        gpu_pass_input(&call, "scales", work->scales);
+    }
     gpu_pass_bias(&call, bias);
     gpu_pass_epilogue(&call, gpu_channels_last);
-    gpu_call_end(&call, gpu_source_winograd_output, grid);
+    gpu_call_end(&call, gpu_source_winograd_output, gpu_line(b, tiles->count * vectors));
 }
 
 void gpu_build_winograd(gpu_builder *b, const miai_node *conv, size_t tile, int64_t width, const int64_t *knobs) {
-    tiling tiles = {conv, tile, gpu_divide_up((size_t)conv->shape[2], tile),
-                    gpu_divide_up((size_t)conv->shape[3], tile), 0};
+    tiling tiles = {.conv = conv, .tile = tile, .images = gpu_dense(b, conv->inputs[0], gpu_channels_last)};
+    tiles.down = gpu_divide_up((size_t)conv->shape[2], tile);
+    tiles.across = gpu_divide_up((size_t)conv->shape[3], tile);
     tiles.count = (size_t)conv->shape[0] * tiles.down * tiles.across;
+    tiles.marks = gpu_temporary(b, MIAI_I32, false, tiles.count);
     size_t channels = (size_t)conv->inputs[0]->shape[1];
     product work = {
         .count = (tile + 2) * (tile + 2),
@@ -107,5 +133,5 @@ void gpu_build_winograd(gpu_builder *b, const miai_node *conv, size_t tile, int6
     };
     work.left = transform_input(b, &tiles, &work, width);
     gpu_product_pack(b, &work, work.count, conv->inputs[1], transformed_filter, "winograd");
-    transform_output(b, &tiles, gpu_product_store(b, &work, knobs), work.right_row, width);
+    transform_output(b, &tiles, &work, gpu_product_store(b, &work, knobs), (size_t)width);
 }

@@ -125,12 +125,6 @@ static bool supports(void *device, const miai_node *node) {
     return only_moves || !is_half(node->inputs[0]->dtype);
 }
 
-/* A stack of matrices is packed in each run. */
-static bool packs(void *device, const miai_node *node, size_t input) {
-    (void)device;
-    return input == 1 && (node->op == MIAI_OP_CONV || (node->op == MIAI_OP_MATMUL && node->inputs[1]->rank <= 2));
-}
-
 static miai_status compile(void *device, const miai_graph *graph, miai_compiled *compiled, miai_error *error) {
     program *code;
     miai_status status = program_compile(device, graph, &code, error);
@@ -177,7 +171,6 @@ const miai_backend *miai_backend_entry(void) {
         .release = release,
         .submit = submit,
         .describe_step = describe_step,
-        .packs = packs,
     };
     return &backend;
 }

@@ -1,6 +1,8 @@
 /* Turns a graph into a program: the order of steps, and the memory between them. */
 #include "cpu/simd/builder.h"
 
+#include "cpu/simd/half/form.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -287,6 +289,7 @@ static miai_status place_buffers(builder *b, size_t *homes, miai_error *error) {
 
 static void plan_graph(builder *b) {
     note_sources_and_outputs(b);
+    mark_sensitive_values(b);
     for (size_t i = 0; i < b->graph->node_count && !b->failed; i++) {
         plan_node(b, b->graph->nodes[i]);
     }

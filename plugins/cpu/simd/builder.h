@@ -14,6 +14,13 @@
 
 #define EXACT_BYTES_PER_CYCLE 8 /* about what an exact kernel reads and writes */
 
+/* Whether a tensor's small elements matter as much as its large ones. A product is then never quantised. */
+typedef enum sensitivity {
+    SENSITIVE_NOT,
+    SENSITIVE_UNLESS_POOLED, /* it leads to a divisor or a root, and a reduction on the way makes that a norm */
+    SENSITIVE_ALWAYS
+} sensitivity;
+
 /* What is known of a node. */
 typedef struct value {
     view stored;          /* in no place while it only exists inside an open step */
@@ -22,6 +29,7 @@ typedef struct value {
     size_t head;          /* the index of its step's first node */
     size_t tail;          /* on a step's first node: the index of its last node */
     size_t output_number; /* 1 for the graph's first output; 0 if it is none */
+    sensitivity sensitive;
 } value;
 
 typedef struct builder {

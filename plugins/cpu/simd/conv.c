@@ -107,7 +107,7 @@ static step *product_step(builder *b, const conv_shape *conv, cpu_knobs knobs, p
         filters, value_packed(b, filters, ROW_MAJOR), 1, {NULL, (ptrdiff_t)depth, (ptrdiff_t)taps, taps, 1}};
     right.source.shape[0] = conv->groups;
     right.source.strides[0] = (ptrdiff_t)(columns * depth);
-    return gemm_step(b, plan.gather ? "conv_direct" : "conv_1x1", plan, image, &right);
+    return gemm_step(b, node, plan.gather ? "conv_direct" : "conv_1x1", plan, image, &right);
 }
 
 static step *method_step(builder *b, const conv_shape *conv, place image, const miai_node *node) {
@@ -118,8 +118,7 @@ static step *method_step(builder *b, const conv_shape *conv, place image, const 
     cpu_knobs knobs = filters->data && winograd_applies(conv)
                           ? choose_winograd_knobs(b, node, winograd_default_tile(b, conv))
                           : choose_product_knobs(b, node);
-    return knobs.winograd_tile ? winograd_step(b, conv, knobs, image, filters)
-                               : product_step(b, conv, knobs, image, node);
+    return knobs.winograd_tile ? winograd_step(b, conv, knobs, image, node) : product_step(b, conv, knobs, image, node);
 }
 
 void plan_conv(builder *b, const miai_node *node) {

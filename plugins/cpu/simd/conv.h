@@ -25,6 +25,19 @@ bool winograd_applies(const conv_shape *conv);
 /* 0 where the method does not pay. It never depends on the batch size or on the thread count. */
 size_t winograd_default_tile(const builder *b, const conv_shape *conv);
 
-step *winograd_step(builder *b, const conv_shape *conv, cpu_knobs knobs, place image, const miai_node *filters);
+step *winograd_step(builder *b, const conv_shape *conv, cpu_knobs knobs, place image, const miai_node *node);
+
+typedef struct direct_tile {
+    size_t side;                /* in outputs */
+    const float *const *points; /* as for Winograd's input transform */
+    size_t channels;
+    const float *filters; /* as the model has them */
+    size_t filter_count;
+    float *result; /* as from Winograd's output transform */
+    size_t result_stride;
+} direct_tile;
+
+size_t direct_tile_scratch(const kernels *with, size_t filter_count); /* in floats */
+void convolve_tile(const kernels *with, const direct_tile *work, float *scratch);
 
 #endif

@@ -33,14 +33,11 @@ static void unlink_weights(cpu_device *device, packed_weights *gone) {
     }
 }
 
-packed_weights *weights_acquire(cpu_device *device, const miai_node *source, weights_key key, size_t float_count) {
+packed_weights *weights_acquire(cpu_device *device, weights_key key, size_t float_count) {
     packed_weights **link = link_for(device, key);
     if (*link) {
         (*link)->references++;
         return *link;
-    }
-    if (!device->host->read_constant(device->host, source)) {
-        return NULL;
     }
     packed_weights *weights = malloc(sizeof *weights);
     float *data = weights ? device->host->allocate(larger(float_count, 1) * sizeof(float)) : NULL;

@@ -35,9 +35,8 @@ struct packed_weights {
     bool are_finite; /* false until a product needs to know */
 };
 
-/* A new reference, or NULL without memory. If `references` is 1, the caller must fill `data` from `source`.
- * At no other time may the weights of a Conv or a MatMul be read: the host frees them once they are packed. */
-packed_weights *weights_acquire(cpu_device *device, const miai_node *source, weights_key key, size_t float_count);
+/* A new reference, or NULL without memory. If `references` is 1, the caller must fill `data`. */
+packed_weights *weights_acquire(cpu_device *device, weights_key key, size_t float_count);
 void weights_release(cpu_device *device, packed_weights *weights); /* accepts NULL */
 
 #endif

@@ -55,8 +55,7 @@ place pack_right(builder *b, step *user, const gemm_plan *gemm, const right_side
     if (right->node->data && !gemm->right_per_segment && !b->failed) {
         miai_op op = gemm->conv.groups ? MIAI_OP_CONV : MIAI_OP_MATMUL;
         weights_key key = {right->node->content_id, op, gemm->groups, 0, gemm->half.kernels != NULL};
-        user->weights =
-            weights_acquire(b->device, right->node, key, plan.matrices * stored_floats(&gemm->half, &plan.shape));
+        user->weights = weights_acquire(b->device, key, plan.matrices * stored_floats(&gemm->half, &plan.shape));
         b->failed |= !user->weights;
         if (user->weights && user->weights->references == 1) {
             float *packed = packing_begin(b, &gemm->half, floats, user->weights);
@@ -151,10 +150,11 @@ static bool has_finite_weights(const builder *b, const gemm_plan *plan, packed_w
     return weights->are_finite;
 }
 
-step *gemm_step(builder *b, const char *kernel, gemm_plan plan, place left, const right_side *right) {
+step *gemm_step(builder *b, const miai_node *node, const char *kernel, gemm_plan plan, place left,
+                const right_side *right) {
     bool can_drop = b->kernels->drop_zeros && smaller(plan.right.columns, plan.right.depth) >= LEAST_TO_DROP;
     if (right->node->data && !plan.right_per_segment && !(can_drop && plan.zeros == ZEROS_MOST)) {
-        plan.half = half_form_of_product(b, &plan.right);
+        plan.half = half_form_of_product(b, node, &plan.right);
     }
     plan.drops_zeros = can_drop && plan.zeros != ZEROS_FEW && !plan.half.kernels;
     size_t tasks = split_into_tasks(b, &plan);

@@ -71,7 +71,8 @@ typedef struct right_side {
 place pack_right(builder *b, step *user, const gemm_plan *gemm, const right_side *right);
 
 /* A step that is not open yet. It packs `right`. */
-step *gemm_step(builder *b, const char *kernel, gemm_plan plan, place left, const right_side *right);
+step *gemm_step(builder *b, const miai_node *node, const char *kernel, gemm_plan plan, place left,
+                const right_side *right);
 
 void gemm_run(const job *run, size_t task, void *scratch);
 

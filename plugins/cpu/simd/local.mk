@@ -20,6 +20,8 @@ plugins_miai_cpu_la_SOURCES += plugins/cpu/simd/knobs.c plugins/cpu/simd/knobs.h
 plugins_miai_cpu_la_SOURCES += plugins/cpu/simd/gemm_run.c plugins/cpu/simd/kernels/windows.h
 plugins_miai_cpu_la_SOURCES += plugins/cpu/simd/ending.c plugins/cpu/simd/ending.h
 plugins_miai_cpu_la_SOURCES += plugins/cpu/simd/axis.c
+plugins_miai_cpu_la_SOURCES += plugins/cpu/simd/direct_tile.c plugins/cpu/simd/kernels/outliers.h
+plugins_miai_cpu_la_SOURCES += plugins/cpu/simd/half/sensitivity.c
 plugins_miai_cpu_la_SOURCES += plugins/cpu/simd/kernels/attend.h plugins/cpu/simd/kernels/zeros.h
 plugins_miai_cpu_la_SOURCES += plugins/cpu/simd/kernels/avx2.h plugins/cpu/simd/kernels/avx512.h \
 	plugins/cpu/simd/half/form.c plugins/cpu/simd/half/form.h plugins/cpu/simd/half/half.h \

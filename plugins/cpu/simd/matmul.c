@@ -59,6 +59,6 @@ void plan_matmul(builder *b, const miai_node *node) {
         right.batch_axes = batch_axes;
     }
     plan.knobs = choose_product_knobs(b, node);
-    step *made = gemm_step(b, "gemm", plan, left.at, &right);
+    step *made = gemm_step(b, node, "gemm", plan, left.at, &right);
     step_open(b, made, node, (frame){ROW_MAJOR, batch_axes, batch_axes + row_axes});
 }

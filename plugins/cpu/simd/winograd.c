@@ -2,6 +2,8 @@
  * A task takes a run of tiles through all three phases, so that its buffer stays in the core's own cache. The buffer
  * has a slot for each frequency and one more: the product of slot f + 1 overwrites slot f. Where tiles are few,
  * all threads take one run through the phases together instead, and each reads the weights of its own frequencies.
+ *
+ * A tile that holds a NaN, an infinity or an outlier is marked in the first phase, and convolved directly in the last.
  */
 #include "cpu/simd/conv.h"
 
@@ -42,6 +44,8 @@ typedef struct winograd_plan {
     size_t slot_stride;
     half_form half;
     size_t left_stride; /* of a slot's rows before the product */
+    size_t mark_floats; /* before the slots, for a mark on each tile of a run */
+    const float *filters;
 } winograd_plan;
 
 typedef struct tile_position {
@@ -84,19 +88,32 @@ static void locate_points(const job *run, tile_position at, const float *zeros, 
     }
 }
 
-static void transform_inputs(const job *run, tile_position at, size_t rows, float *zeros, float *slot) {
+/* The cores whose outputs lie on the image. */
+static unsigned cores_in_use(const winograd_plan *plan, tile_position at) {
+    size_t down = divide_up(smaller(plan->choice.tile, plan->conv.out_size[0] - at.y), 2);
+    size_t across = divide_up(smaller(plan->choice.tile, plan->conv.out_size[1] - at.x), 2);
+    unsigned cores = 0;
+    for (size_t y = 0; y < down; y++) {
+        cores |= ((1U << across) - 1) << y * WINOGRAD_MAX_CORES;
+    }
+    return cores;
+}
+
+static void transform_inputs(const job *run, tile_position at, size_t rows, float *zeros, float *slot, bool *marks) {
     const winograd_plan *plan = run->plan;
     const half_form *half = &plan->half;
     float *unquantised = zeros + plan->row_stride;
     const float *points[2][WINOGRAD_MAX_SPAN * WINOGRAD_MAX_SPAN];
     locate_points(run, at, zeros, points[0]);
     for (size_t row = 0; row < rows; row++) {
-        at = position_after(plan, at);
-        locate_points(run, at, zeros, points[(row + 1) % 2]);
-        run->kernels->winograd[plan->choice.tile].input(points[row % 2], points[(row + 1) % 2], plan->conv.in_channels,
-                                                        half->kernels ? unquantised : slot + row * plan->row_stride,
-                                                        half->kernels ? odd_lines(plan->conv.in_channels)
-                                                                      : plan->slot_stride);
+        tile_position next = position_after(plan, at);
+        locate_points(run, next, zeros, points[(row + 1) % 2]);
+        unsigned spoilt = run->kernels->winograd[plan->choice.tile].input(
+            points[row % 2], points[(row + 1) % 2], plan->conv.in_channels,
+            half->kernels ? unquantised : slot + row * plan->row_stride,
+            half->kernels ? odd_lines(plan->conv.in_channels) : plan->slot_stride);
+        marks[row] = spoilt && (spoilt & cores_in_use(plan, at));
+        at = next;
         if (half->kernels) {
             half->kernels->quantise_rows((strided_rows){unquantised, (ptrdiff_t)odd_lines(plan->conv.in_channels)},
                                          plan->frequencies, plan->conv.in_channels, slot + row * half->row_stride,
@@ -150,9 +167,23 @@ static void multiply_frequency(const job *run, const frequency_work *now) {
     }
 }
 
+/* Writes what the output transform would to `result`, and takes its scratch after that. */
+static void convolve_directly(const job *run, tile_position at, const patch *line, float *result) {
+    const winograd_plan *plan = run->plan;
+    size_t tile = plan->choice.tile;
+    size_t channels = plan->conv.in_channels;
+    float *zeros = result + tile * tile * plan->row_stride;
+    const float *points[WINOGRAD_MAX_SPAN * WINOGRAD_MAX_SPAN];
+    memset(result, 0, (tile * tile + 1) * plan->row_stride * sizeof *result);
+    locate_points(run, at, zeros, points);
+    const float *filters = plan->filters + line->column * channels * 9;
+    direct_tile work = {tile, points, channels, filters, line->column_count, result, line->stride};
+    convolve_tile(run->kernels, &work, zeros + plan->row_stride);
+}
+
 /* `line` gives the columns. */
-static void transform_outputs(const job *run, tile_position at, size_t rows, const float *slot, patch line,
-                              float *points) {
+static void transform_outputs(const job *run, tile_position at, size_t rows, const float *slot, const bool *marks,
+                              patch line, float *points) {
     const winograd_plan *plan = run->plan;
     const size_t *size = plan->conv.out_size;
     size_t tile = plan->choice.tile;
@@ -162,7 +193,11 @@ static void transform_outputs(const job *run, tile_position at, size_t rows, con
         line.sample = at.sample;
         line.point_count = smaller(tile, size[1] - at.x);
         line.points_ahead = ((next.sample - at.sample) * size[0] + next.y - at.y) * size[1] + next.x - at.x;
-        run->kernels->winograd[tile].output(slot, plan->slot_stride, line.column_count, points, line.stride);
+        if (marks[row]) {
+            convolve_directly(run, at, &line, points);
+        } else {
+            run->kernels->winograd[tile].output(slot, plan->slot_stride, line.column_count, points, line.stride);
+        }
         for (size_t i = 0; i < tile && at.y + i < size[0]; i++) {
             line.values = points + i * tile * line.stride;
             line.point = (at.y + i) * size[1] + at.x;
@@ -173,8 +208,9 @@ static void transform_outputs(const job *run, tile_position at, size_t rows, con
 }
 
 static void run_winograd(const job *run, size_t task, void *memory) {
-    float *scratch = memory;
     const winograd_plan *plan = run->plan;
+    bool *marks = memory;
+    float *scratch = (float *)memory + plan->mark_floats;
     const winograd_choice *choice = &plan->choice;
     size_t total = plan->conv.samples * plan->sample_tiles;
     size_t first = share(total, task / choice->column_blocks, choice->passes);
@@ -184,7 +220,7 @@ static void run_winograd(const job *run, size_t task, void *memory) {
     float *spare = scratch + (plan->frequencies + 1) * plan->slot_stride;
 
     memset(spare, 0, plan->conv.in_channels * sizeof *spare);
-    transform_inputs(run, position_of(plan, first), rows, spare, scratch + plan->slot_stride);
+    transform_inputs(run, position_of(plan, first), rows, spare, scratch + plan->slot_stride, marks);
     for (size_t frequency = 0; frequency < plan->frequencies; frequency++) {
         float *result = scratch + frequency * plan->slot_stride;
         const float *slot = result + plan->slot_stride;
@@ -194,12 +230,12 @@ static void run_winograd(const job *run, size_t task, void *memory) {
     }
     patch line = {.column = panel_start(&plan->right, first_panel)};
     line.column_count = smaller(panel_start(&plan->right, end_panel), plan->right.columns) - line.column;
-    transform_outputs(run, position_of(plan, first), rows, scratch, line, spare);
+    transform_outputs(run, position_of(plan, first), rows, scratch, marks, line, spare);
 }
 
 static void multiply_shared_slot(const job *run, size_t frequency, size_t rows, float *copy) {
     const winograd_plan *plan = run->plan;
-    float *slots = run->output;
+    float *slots = (float *)run->output + plan->mark_floats;
     frequency_work work = {
         rows, 0, plan->right.count, frequency, run->next_task, copy, NULL, slots + frequency * plan->slot_stride};
     work.next_slot = run->next_task == NO_TASK ? NULL : slots + run->next_task * plan->slot_stride;
@@ -215,15 +251,17 @@ static void run_winograd_together(const job *run, size_t task, void *scratch) {
     size_t rows = share(total, run->phase / PHASES + 1, plan->choice.passes) - first;
     size_t row = rows * task / plan->frequencies;
     size_t count = rows * (task + 1) / plan->frequencies - row;
-    float *slots = run->output;
+    bool *marks = (bool *)run->output + row;
+    float *slots = (float *)run->output + plan->mark_floats;
     if (run->phase % PHASES == PHASE_PRODUCTS) {
         multiply_shared_slot(run, task, rows, scratch);
     } else if (count > 0 && run->phase % PHASES == PHASE_INPUTS) {
         memset(scratch, 0, plan->conv.in_channels * sizeof(float));
-        transform_inputs(run, position_of(plan, first + row), count, scratch, slots + row * plan->left_stride);
+        transform_inputs(run, position_of(plan, first + row), count, scratch, slots + row * plan->left_stride, marks);
     } else if (count > 0) {
         patch line = {.column_count = plan->right.columns};
-        transform_outputs(run, position_of(plan, first + row), count, slots + row * plan->row_stride, line, scratch);
+        transform_outputs(run, position_of(plan, first + row), count, slots + row * plan->row_stride, marks, line,
+                          scratch);
     }
 }
 
@@ -320,36 +358,41 @@ static winograd_choice choose_blocking(const builder *b, const conv_shape *conv,
     return choice;
 }
 
-step *winograd_step(builder *b, const conv_shape *conv, cpu_knobs knobs, place image, const miai_node *filters) {
+step *winograd_step(builder *b, const conv_shape *conv, cpu_knobs knobs, place image, const miai_node *node) {
+    const miai_node *filters = node->inputs[1];
     winograd_choice choice = choose_blocking(b, conv, knobs);
     size_t tile = choice.tile;
     winograd_plan plan = {.conv = *conv, .choice = choice, .frequencies = (tile + 2) * (tile + 2)};
     plan.right = panels_of(b->kernels, conv->in_channels, conv->out_channels);
-    plan.half = half_form_of_winograd(b, &plan.right);
+    plan.half = half_form_of_winograd(b, node, &plan.right);
     plan.tiles_across = divide_up(conv->out_size[1], tile);
     plan.sample_tiles = tiles_per_sample(conv, tile);
     size_t widest = round_up(larger(conv->in_channels, conv->out_channels), MAX_LANES);
     plan.row_stride = widest % 256 ? widest : odd_lines(widest);
     plan.left_stride = plan.half.kernels ? plan.half.row_stride : plan.row_stride;
-    plan.slot_stride = odd_lines(divide_up(conv->samples * plan.sample_tiles, choice.passes) * plan.row_stride);
+    size_t run_tiles = divide_up(conv->samples * plan.sample_tiles, choice.passes);
+    plan.slot_stride = odd_lines(run_tiles * plan.row_stride);
+    plan.mark_floats = round_up(run_tiles * sizeof(bool), MIAI_ALIGNMENT) / sizeof(float);
+    plan.filters = filters->data;
+    size_t slot_floats = plan.mark_floats + plan.frequencies * plan.slot_stride;
 
     step *made = step_new(b, "", run_winograd, choice.passes * choice.column_blocks, &plan, sizeof plan);
     (void)snprintf(made->kernel, sizeof made->kernel, "conv_winograd_f%zux%zu%s", tile, tile, half_suffix(&plan.half));
-    made->scratch_floats = (plan.frequencies + 1) * plan.slot_stride + tile * tile * plan.row_stride;
-    made->scratch_floats += plan.half.kernels ? plan.frequencies * odd_lines(conv->in_channels) : 0;
+    made->scratch_floats = slot_floats + plan.slot_stride + (tile * tile + 1) * plan.row_stride;
+    made->scratch_floats += larger(plan.half.kernels ? plan.frequencies * odd_lines(conv->in_channels) : 0,
+                                   direct_tile_scratch(b->kernels, conv->out_channels));
     if (choice.together) {
-        made->scratch_floats -= plan.frequencies * plan.slot_stride;
+        made->scratch_floats -= slot_floats;
         made->run = run_winograd_together;
         made->task_count = plan.frequencies;
         made->phase_count = PHASES * choice.passes;
-        view slots = {.element_size = sizeof(float), .rank = 1, .shape = {plan.frequencies * plan.slot_stride}};
+        view slots = {.element_size = sizeof(float), .rank = 1, .shape = {slot_floats}};
         made->output = view_in_workspace(b, slots, ROW_MAJOR).at;
     }
     made->inputs[0] = image;
     weights_key key = {filters->content_id, MIAI_OP_CONV, 1, tile, plan.half.kernels != NULL};
     made->weights =
-        b->failed ? NULL
-                  : weights_acquire(b->device, filters, key, plan.frequencies * stored_floats(&plan.half, &plan.right));
+        b->failed ? NULL : weights_acquire(b->device, key, plan.frequencies * stored_floats(&plan.half, &plan.right));
     if (!made->weights) {
         b->failed = true;
         return made;

@@ -1,8 +1,15 @@
 /*
- * Winograd's input transform. A thread takes one vector of channels of one tile, and writes its SIDE x SIDE points to
+ * Winograd's input transform. A team of threads shares the channels of one tile, and writes its SIDE x SIDE points to
  * [point, tile, channel]. The points of interpolation are 0 and +-1 for a tile of 2, and 0, +-sqrt(1/2) and +-sqrt(2)
  * for a tile of 4, which round less than the usual ones.
+ *
+ * The transforms mix all points of a tile, so each output's error follows the tile's energy, its sum of squares. The
+ * windows of 2x2 outputs share a core of 2x2 points. If the tile dwarfs a core, or is not finite, it is marked for
+ * direct convolution.
  */
+#define CORES_ACROSS (TILE / 2)
+#define RIM (CORES_ACROSS * CORES_ACROSS) /* the points in no core are counted after the cores */
+#define ENERGY_RATIO 0x1p12f
 
 /* In place, on SIDE values that lie `step` apart. */
 INLINE void transform(PRIVATE floatv *d, const int step) {
@@ -31,26 +38,82 @@ INLINE void transform(PRIVATE floatv *d, const int step) {
 #endif
 }
 
-KERNEL_HEAD {
-    FIND_TILE();
+/* Which of a tile's energies a point counts for. */
+INLINE int part_of(const int y, const int x) {
+    return y == 0 || x == 0 || y > TILE || x > TILE ? RIM : (y - 1) / 2 * CORES_ACROSS + (x - 1) / 2;
+}
 
-    floatv d[SIDE * SIDE];
-    UNROLL for (int at = 0; at < SIDE * SIDE; at++) {
-        /* Coordinates before the image wrap around, and so lie past its end too. */
-        const uint y = top + at / SIDE - p.pad_y;
-        const uint x = left + at % SIDE - p.pad_x;
-        d[at] = (floatv)(0.0f);
-        if (y < p.height && x < p.width) {
-            d[at] = loadv_images(((image * p.height + y) * p.width + x) * p.channels + channel);
+KERNEL_HEAD {
+#if TEAMS
+    SHARED float parts[RIM + 1][GROUP_X];
+#endif
+    const uint team = 1U << p.team_bits;
+    const uint member = GLOBAL_X & (team - 1);
+    const uint tile = GLOBAL_X >> p.team_bits;
+    FIND_TILE(tile);
+
+    floatv squares[RIM + 1];
+    UNROLL for (int i = 0; i <= RIM; i++) {
+        squares[i] = (floatv)(0.0f);
+    }
+    /* A thread past the last tile must still reach the barriers. */
+    for (uint channel = member * WIDTH; tile < p.tiles && channel < p.in_channels; channel += team * WIDTH) {
+        floatv d[SIDE * SIDE];
+        UNROLL for (int at = 0; at < SIDE * SIDE; at++) {
+            d[at] = (floatv)(0.0f);
+            if (IS_INSIDE(at / SIDE, at % SIDE)) {
+                d[at] = loadv_images(POINT(at / SIDE, at % SIDE) + channel);
+            }
+            const int part = part_of(at / SIDE, at % SIDE);
+            squares[part] = fma(d[at], d[at], squares[part]);
+        }
+        UNROLL for (int i = 0; i < SIDE; i++) {
+            transform(d + i, SIDE);
+        }
+        UNROLL for (int i = 0; i < SIDE; i++) {
+            transform(d + i * SIDE, 1);
+        }
+        UNROLL for (int at = 0; at < SIDE * SIDE; at++) {
+            storev_points((at * p.tiles + tile) * p.in_channels + channel, d[at]);
         }
     }
-    UNROLL for (int i = 0; i < SIDE; i++) {
-        transform(d + i, SIDE);
+
+    float energies[RIM + 1];
+    UNROLL for (int i = 0; i <= RIM; i++) {
+        vector_lanes each;
+        each.vector = squares[i];
+        energies[i] = 0.0f;
+        UNROLL for (int lane = 0; lane < WIDTH; lane++) {
+            energies[i] += each.lanes[lane];
+        }
     }
-    UNROLL for (int i = 0; i < SIDE; i++) {
-        transform(d + i * SIDE, 1);
+#if TEAMS
+    for (uint reach = team / 2; reach > 0; reach /= 2) {
+        UNROLL for (int i = 0; i <= RIM; i++) {
+            if (member >= reach && member < 2 * reach) {
+                parts[i][LOCAL_ID(0)] = energies[i];
+            }
+        }
+        BARRIER();
+        UNROLL for (int i = 0; i <= RIM; i++) {
+            if (member < reach) {
+                energies[i] += parts[i][LOCAL_ID(0) + reach];
+            }
+        }
     }
-    UNROLL for (int at = 0; at < SIDE * SIDE; at++) {
-        storev_points((at * p.tiles + tile) * p.channels + channel, d[at]);
+#endif
+    if (member == 0 && tile < p.tiles) {
+        float total = 0.0f;
+        UNROLL for (int i = 0; i <= RIM; i++) {
+            total += energies[i];
+        }
+        bool is_spoilt = false;
+        UNROLL for (int i = 0; i < RIM; i++) {
+            const bool is_used = top + i / CORES_ACROSS * 2 < p.height && left + i % CORES_ACROSS * 2 < p.width;
+            /* Zeros have no scale to compare with, so a core of zeros counts as one of ones. */
+            const float energy = energies[i] > 0.0f ? energies[i] : 4.0f * (float)p.in_channels;
+            is_spoilt = is_spoilt || (is_used && !(total / ENERGY_RATIO < energy));
+        }
+        store_marks(tile, is_spoilt ? 1 : 0);
     }
 }

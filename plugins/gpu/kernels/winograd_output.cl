@@ -17,21 +17,77 @@ INLINE void transform(PRIVATE floatv *m, const int step) {
 #endif
 }
 
-KERNEL_HEAD {
-    FIND_TILE();
+/*
+ * A marked tile is convolved directly, with taps that are recovered from the transformed filters. Along each side the
+ * first and last points are the outer taps, and the difference of points 1 and 2 gives the middle one.
+ */
+#define MIDDLE_FACTOR (TILE == 2 ? 1.0f : -1.06066017f)
+#if SCALED
+#define FILTER_SCALE(point) loadv_scales((point) * p.point_row + channel)
+#else
+#define FILTER_SCALE(point) 1.0f
+#endif
 
-    floatv m[SIDE * SIDE];
-    UNROLL for (int at = 0; at < SIDE * SIDE; at++) {
-        m[at] = loadv_points((at * p.tiles + tile) * p.point_row + channel);
+/* In place: four values that lie `step` apart become three. */
+INLINE void recover_taps(PRIVATE floatv *g, const int step) {
+    g[step] = MIDDLE_FACTOR * (g[step] - g[2 * step]);
+    g[2 * step] = g[3 * step];
+}
+
+INLINE uint point_for(const uint i) {
+    return i < 3 ? i : SIDE - 1;
+}
+
+KERNEL_HEAD {
+    const uint tile = DIVIDE(GLOBAL_X, vectors);
+    if (tile >= p.tiles) {
+        return;
     }
-    UNROLL for (int i = 0; i < SIDE; i++) {
-        transform(m + i, SIDE);
-    }
+    const uint channel = (GLOBAL_X - tile * p.vectors) * WIDTH;
+    FIND_TILE(tile);
+
     vector_lanes results[TILE * TILE];
-    UNROLL for (int i = 0; i < TILE; i++) {
-        transform(m + i * SIDE, 1);
-        UNROLL for (int j = 0; j < TILE; j++) {
-            results[i * TILE + j].vector = m[i * SIDE + j];
+    if (load_marks(tile)) {
+        for (uint at = 0; at < TILE * TILE; at++) {
+            results[at].vector = (floatv)(0.0f);
+        }
+        for (uint source = 0; source < p.in_channels; source++) {
+            floatv taps[4 * 4];
+            UNROLL for (uint at = 0; at < 4 * 4; at++) {
+                const uint point = point_for(at / 4) * SIDE + point_for(at % 4);
+                taps[at] = loadv_filters((point * p.in_channels + source) * p.point_row + channel) * FILTER_SCALE(point);
+            }
+            UNROLL for (int i = 0; i < 4; i++) {
+                recover_taps(taps + i, 4);
+            }
+            UNROLL for (int i = 0; i < 3; i++) {
+                recover_taps(taps + 4 * i, 1);
+            }
+            _Pragma("nounroll") for (uint at = 0; at < TILE * TILE; at++) {
+                floatv sum = (floatv)(0.0f);
+                UNROLL for (uint tap = 0; tap < 9; tap++) {
+                    const uint y = at / TILE + tap / 3;
+                    const uint x = at % TILE + tap % 3;
+                    if (IS_INSIDE(y, x)) {
+                        sum = fma((floatv)(load_images(POINT(y, x) + source)), taps[tap / 3 * 4 + tap % 3], sum);
+                    }
+                }
+                results[at].vector += sum;
+            }
+        }
+    } else {
+        floatv m[SIDE * SIDE];
+        UNROLL for (int at = 0; at < SIDE * SIDE; at++) {
+            m[at] = loadv_points((at * p.tiles + tile) * p.point_row + channel);
+        }
+        UNROLL for (int i = 0; i < SIDE; i++) {
+            transform(m + i, SIDE);
+        }
+        UNROLL for (int i = 0; i < TILE; i++) {
+            transform(m + i * SIDE, 1);
+            UNROLL for (int j = 0; j < TILE; j++) {
+                results[i * TILE + j].vector = m[i * SIDE + j];
+            }
         }
     }
     const uint lanes = min(p.channels - channel, (uint)WIDTH);

@@ -16,13 +16,17 @@ static half_form form_of(const half_kernels *with, const panels *right, size_t l
     return (half_form){with, chunk_levels, odd_lines(half_levels(chunk_levels))};
 }
 
-half_form half_form_of_product(const builder *b, const panels *right) {
-    const half_kernels *with = b->device->half;
+static const half_kernels *kernels_for(const builder *b, const miai_node *node) {
+    return b->values[node->index].sensitive != SENSITIVE_NOT ? NULL : b->device->half;
+}
+
+half_form half_form_of_product(const builder *b, const miai_node *node, const panels *right) {
+    const half_kernels *with = kernels_for(b, node);
     return with ? form_of(with, right, with->least_weights, divide_up(right->depth, CHUNK_LEVELS)) : (half_form){0};
 }
 
-half_form half_form_of_winograd(const builder *b, const panels *right) {
-    const half_kernels *with = b->device->half;
+half_form half_form_of_winograd(const builder *b, const miai_node *node, const panels *right) {
+    const half_kernels *with = kernels_for(b, node);
     bool fits = with && right->depth <= HALF_MAX_DEPTH;
     half_form form = fits ? form_of(with, right, with->least_winograd_weights, 1) : (half_form){0};
     /* Rows lie in the slots of f32 rows, and must be no longer. */

@@ -5,6 +5,9 @@
 #include "cpu/simd/builder.h"
 #include "cpu/simd/panels.h"
 
+/* Sets `sensitive` on all the builder's values. */
+void mark_sensitive_values(builder *b);
+
 /* All zeros for a product in f32. Otherwise it depends on the weights' shape alone, so all plans can share them. */
 typedef struct half_form {
     const half_kernels *kernels;
@@ -12,8 +15,8 @@ typedef struct half_form {
     size_t row_stride;   /* floats that hold a quantised chunk of a row */
 } half_form;
 
-half_form half_form_of_product(const builder *b, const panels *right);
-half_form half_form_of_winograd(const builder *b, const panels *right); /* has one chunk */
+half_form half_form_of_product(const builder *b, const miai_node *node, const panels *right);
+half_form half_form_of_winograd(const builder *b, const miai_node *node, const panels *right); /* has one chunk */
 
 /* Where `floats` of f32 panels are to be packed, or NULL without memory. packing_end makes `weights` of them. */
 float *packing_begin(builder *b, const half_form *form, size_t floats, packed_weights *weights);

@@ -142,12 +142,17 @@ typedef struct product {
 
 /* ---- Winograd transforms: F(tile x tile, 3 x 3) ---- */
 
+/* A core is the 2x2 input points that the windows of 2x2 outputs share. outliers.h says what they are for. */
+#define WINOGRAD_MAX_CORES 3          /* along one side of a tile */
+#define WINOGRAD_ENERGY_RATIO 0x1p12F /* of a tile to a core, above which the method is not accurate enough */
+
 typedef struct winograd_kernels {
     /* One vector of filters, as nine vectors, to a vector for each frequency. */
     void (*filters)(const float *taps, float *frequencies, size_t frequency_stride);
-    /* `points` has the channels of each input point of a tile. Whole vectors are written. The next tile is fetched. */
-    void (*input)(const float *const *points, const float *const *next_points, size_t channels, float *frequencies,
-                  size_t frequency_stride);
+    /* `points` has the channels of each input point of a tile. Whole vectors are written. The next tile is fetched.
+     * Returns a bit for each core, row by row, whose outputs the method would spoil. */
+    unsigned (*input)(const float *const *points, const float *const *next_points, size_t channels, float *frequencies,
+                      size_t frequency_stride);
     /* Writes the tile's points, row by row. */
     void (*output)(const float *frequencies, size_t frequency_stride, size_t channels, float *points, size_t stride);
 } winograd_kernels;

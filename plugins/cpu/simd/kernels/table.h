@@ -5,6 +5,8 @@
 #include "cpu/simd/kernels/finish.h"
 #include "cpu/simd/kernels/multiply.h"
 #include "cpu/simd/kernels/rows.h"
+
+#include "cpu/simd/kernels/outliers.h"
 #include "cpu/simd/kernels/transforms.h"
 #include "cpu/simd/kernels/windows.h"
 #if DROPS_ZEROS

@@ -94,14 +94,16 @@ INLINE void transform_filters(size_t tile, const float *taps, float *frequencies
 }
 
 INLINE void transform_input_vector(size_t tile, const float *const *points, const float *const *next_points,
-                                   size_t channel, size_t lanes, float *frequencies, size_t frequency_stride) {
+                                   size_t channel, size_t lanes, float *frequencies, size_t frequency_stride,
+                                   tile_energy *energy) {
     const size_t span = tile + 2;
     vec half[WINOGRAD_MAX_SPAN][WINOGRAD_MAX_SPAN];
     vec line[WINOGRAD_MAX_SPAN];
     vec out[WINOGRAD_MAX_SPAN];
-    for (size_t x = 0; x < span; x++) {
+    UNROLLED (x, span) {
         UNROLLED (y, span) {
             line[y] = load_some(points[y * span + x] + channel, lanes, 0.0F);
+            add_energy(tile, energy, y, x, line[y]);
             if (x >= 2) { /* the first two columns are this tile's last */
                 fetch_into_l2((uintptr_t)(next_points[y * span + x] + channel));
             }
@@ -119,15 +121,19 @@ INLINE void transform_input_vector(size_t tile, const float *const *points, cons
     }
 }
 
-INLINE void transform_input(size_t tile, const float *const *points, const float *const *next_points, size_t channels,
-                            float *frequencies, size_t frequency_stride) {
+INLINE unsigned transform_input(size_t tile, const float *const *points, const float *const *next_points,
+                                size_t channels, float *frequencies, size_t frequency_stride) {
+    tile_energy energy;
+    start_energy(tile, &energy);
     size_t channel = 0;
     for (; channel + LANES <= channels; channel += LANES) {
-        transform_input_vector(tile, points, next_points, channel, LANES, frequencies, frequency_stride);
+        transform_input_vector(tile, points, next_points, channel, LANES, frequencies, frequency_stride, &energy);
     }
     if (channel < channels) {
-        transform_input_vector(tile, points, next_points, channel, channels - channel, frequencies, frequency_stride);
+        transform_input_vector(tile, points, next_points, channel, channels - channel, frequencies, frequency_stride,
+                               &energy);
     }
+    return dwarfed_cores(tile, &energy, channels);
 }
 
 INLINE void transform_output(size_t tile, const float *frequencies, size_t frequency_stride, size_t channels,
@@ -161,9 +167,9 @@ INLINE void transform_output(size_t tile, const float *frequencies, size_t frequ
     static void filters_##tile(const float *taps, float *frequencies, size_t frequency_stride) {                       \
         transform_filters(tile, taps, frequencies, frequency_stride);                                                  \
     }                                                                                                                  \
-    static void input_##tile(const float *const *points, const float *const *next_points, size_t channels,             \
-                             float *frequencies, size_t stride) {                                                      \
-        transform_input(tile, points, next_points, channels, frequencies, stride);                                     \
+    static unsigned input_##tile(const float *const *points, const float *const *next_points, size_t channels,         \
+                                 float *frequencies, size_t stride) {                                                  \
+        return transform_input(tile, points, next_points, channels, frequencies, stride);                              \
     }                                                                                                                  \
     static void output_##tile(const float *frequencies, size_t frequency_stride, size_t channels, float *points,       \
                               size_t stride) {                                                                         \

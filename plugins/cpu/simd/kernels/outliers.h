@@ -1,0 +1,61 @@
+/*
+ * Template: finds the Winograd tiles that hold a NaN, an infinity or an outlier.
+ *
+ * The transforms mix all points of a tile, so each output's error follows the tile's energy, its sum of squares. That
+ * of direct convolution follows only the output's own window. The four windows of a square of 2x2 outputs share the
+ * 2x2 points at their centre, so the energy of that core bounds theirs from below.
+ */
+
+typedef struct tile_energy {
+    vec cores[WINOGRAD_MAX_CORES][WINOGRAD_MAX_CORES];
+    vec rim; /* the points in no core */
+} tile_energy;
+
+#define NO_ENERGY 0x1p-100F /* sums start here, so that they are never subnormal, which is slow */
+
+INLINE size_t cores_across(size_t tile) {
+    return divide_up(tile, 2);
+}
+
+INLINE void start_energy(size_t tile, tile_energy *energy) {
+    energy->rim = vec_splat(NO_ENERGY);
+    UNROLLED (i, cores_across(tile) * cores_across(tile)) {
+        energy->cores[i / cores_across(tile)][i % cores_across(tile)] = energy->rim;
+    }
+}
+
+INLINE void add_energy(size_t tile, tile_energy *energy, size_t y, size_t x, vec value) {
+    if (y == 0 || x == 0 || larger(y, x) > 2 * cores_across(tile)) {
+        energy->rim = vec_fma(value, value, energy->rim);
+    } else {
+        energy->cores[(y - 1) / 2][(x - 1) / 2] = vec_fma(value, value, energy->cores[(y - 1) / 2][(x - 1) / 2]);
+    }
+}
+
+/* Zeros have no scale to compare with, so a core of zeros counts as one of ones. */
+INLINE bool is_dwarfed(vec core, float least, size_t channels) {
+    float energy = fold_lanes(FOLD_SUM, core);
+    return !(least < (energy > 2 * LANES * NO_ENERGY ? energy : 4 * (float)channels));
+}
+
+/* A bit for each core, in rows of WINOGRAD_MAX_CORES, that the rest of the tile dwarfs. All if that is not finite. */
+INLINE unsigned dwarfed_cores(size_t tile, const tile_energy *energy, size_t channels) {
+    const size_t across = cores_across(tile);
+    vec total = energy->rim;
+    vec weakest = energy->cores[0][0];
+    UNROLLED (i, across * across) {
+        total += energy->cores[i / across][i % across];
+        weakest = vec_min(weakest, energy->cores[i / across][i % across]);
+    }
+    vec least = total * (1 / WINOGRAD_ENERGY_RATIO);
+    if (fold_lanes(FOLD_SUM, weakest - least) > 0) { /* one test clears most tiles */
+        return 0;
+    }
+    float least_energy = fold_lanes(FOLD_SUM, least);
+    unsigned dwarfed = 0;
+    UNROLLED (i, across * across) {
+        unsigned bit = 1U << (i / across * WINOGRAD_MAX_CORES + i % across);
+        dwarfed |= is_dwarfed(energy->cores[i / across][i % across], least_energy, channels) ? bit : 0;
+    }
+    return dwarfed;
+}
