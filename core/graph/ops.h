@@ -16,6 +16,9 @@
 #define TYPES_NUMBER (TYPES_FLOAT | TYPES_INTEGER)
 #define TYPES_ALL (TYPES_NUMBER | TYPE_BIT(MIAI_BOOL))
 
+/* An element of an Attention's mask that is this or less replaces the score, where others are added to it. */
+#define MASK_REPLACES_SCORE (-1e30)
+
 typedef enum op_family {
     FAMILY_SOURCE,
     FAMILY_ELEMENTWISE, /* with broadcasting */

@@ -53,7 +53,8 @@ const miai_node *lower_attention(graph *g, const miai_node *node, const miai_nod
     const miai_node *v = split_heads(g, inputs[2], node->inputs[2], attrs->kv_num_heads, INTS(0, 2, 1, 3));
     const miai_node *scores = build_with_scalar(g, MIAI_OP_MUL, grouped_product(g, node, q, k), attrs->scale);
     if (node->input_count > 3) {
-        scores = build_binary(g, MIAI_OP_ADD, scores, inputs[3]);
+        const miai_node *replaces = build_with_scalar(g, MIAI_OP_LESS_OR_EQUAL, inputs[3], MASK_REPLACES_SCORE);
+        scores = build_where(g, replaces, inputs[3], build_binary(g, MIAI_OP_ADD, scores, inputs[3]));
     }
     miai_attrs over_keys = op_default_attrs(MIAI_OP_SOFTMAX);
     over_keys.axis = 3;

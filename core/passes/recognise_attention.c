@@ -113,6 +113,22 @@ static const miai_node *as_tokens(recogniser *r, moves from, int64_t batch, int6
     return moves_build(r, moves_transpose(split, INTS(0, 2, 1, 3)), INTS(batch, tokens, heads * from.shape[2]));
 }
 
+/*
+ * Where the weights were NaN, a guard made them 0. The result is then 0 times the values: 0, unless a value is not
+ * finite, which is the only other cause of a NaN in it.
+ */
+static const miai_node *apply_nan_guard(recogniser *r, const attention *a, const miai_node *fused,
+                                        const miai_node *values) {
+    graph *g = r->g;
+    const miai_node *sums = build_reduce(g, MIAI_OP_REDUCE_SUM, values, INTS(1), true);
+    int64_t width = a->values.shape[2];
+    moves zeros = moves_none(build_with_scalar(g, MIAI_OP_MUL, sums, 0));
+    zeros = moves_expand(moves_reshape(zeros, INTS(a->batch, a->key_heads, 1, width)),
+                         INTS(a->batch, a->key_heads, a->group, width));
+    const miai_node *fill = moves_build(r, zeros, INTS(a->batch, 1, a->key_heads * a->group * width));
+    return fill ? build_where(g, build_binary(g, MIAI_OP_EQUAL, fused, fused), fused, fill) : NULL;
+}
+
 /* Gives [batch, heads, tokens, width]. */
 static moves build_attention(recogniser *r, const attention *a) {
     int64_t heads = a->key_heads * a->group;
@@ -130,6 +146,7 @@ static moves build_attention(recogniser *r, const attention *a) {
     }
     const miai_node *fused = recogniser_add(r, MIAI_OP_ATTENTION, inputs, inputs[3] ? 4 : 3, &attrs);
     fused = graph_name(r->g, fused, NULL, node_title(a->weights.softmax));
+    fused = fused && a->weights.guard == GUARD_NAN ? apply_nan_guard(r, a, fused, inputs[2]) : fused;
     moves result = moves_reshape(moves_none(fused), INTS(a->batch, a->tokens, heads, a->values.shape[2]));
     return moves_transpose(result, INTS(0, 2, 1, 3));
 }

@@ -2,11 +2,7 @@
 
 #include <math.h>
 
-/*
- * A Where puts a number in place of a score, but Attention adds it. That is the same from ABSORBING down, where any
- * score is lost in the sum. A number from HIDING down only serves to give weights of 0, as ABSORBING does too.
- */
-#define ABSORBING (-1e30)
+/* A Where's number from here down only serves to give weights of 0, as MASK_REPLACES_SCORE does too. */
 #define HIDING (-0.999e9)
 
 static bool is_self_comparison(const miai_node *node, const miai_node *x) {
@@ -46,12 +42,13 @@ static bool zeroes_nan(const miai_node *node, size_t side) {
 
 /* What lies under a guard against NaN, or else the node. PyTorch tests for NaN, and ONNX's own expansion of Attention
  * for hidden rows; with a constant mask that test has folded. */
-static const miai_node *under_guard(const miai_node *node, bool *guarded) {
+static const miai_node *under_guard(const miai_node *node, guard_kind *guard) {
     for (size_t side = 1; node->op == MIAI_OP_WHERE && side <= 2; side++) {
         const miai_node *x = node->inputs[side];
         if (same_shape(node, x) && is_filled_with(node->inputs[3 - side], 0)) {
-            *guarded = zeroes_nan(node, side) || (side == 2 && finds_hidden_rows(node->inputs[0], x));
-            return *guarded || (side == 2 && is_always(node->inputs[0], false)) ? x : node;
+            *guard = side == 2 && finds_hidden_rows(node->inputs[0], x) ? GUARD_HIDDEN_ROWS : GUARD_NONE;
+            *guard = zeroes_nan(node, side) ? GUARD_NAN : *guard;
+            return *guard != GUARD_NONE || (side == 2 && is_always(node->inputs[0], false)) ? x : node;
         }
     }
     return node;
@@ -109,9 +106,9 @@ static const miai_node *before_rounding(const recogniser *r, const miai_node *no
 }
 
 bool scores_match(const recogniser *r, const miai_node *weights, miai_dtype written, scores *found) {
-    bool guarded = false;
-    const miai_node *softmax = before_rounding(r, under_guard(before_rounding(r, weights, written), &guarded), written);
-    *found = (scores){.softmax = softmax, .guarded = guarded};
+    guard_kind guard = GUARD_NONE;
+    const miai_node *softmax = before_rounding(r, under_guard(before_rounding(r, weights, written), &guard), written);
+    *found = (scores){.softmax = softmax, .guard = guard};
     return softmax->op == MIAI_OP_SOFTMAX && softmax->attrs->axis == softmax->rank - 1 && readers_of(r, weights) <= 1 &&
            readers_of(r, softmax) <= 3 && match_masked(r, softmax->inputs[0], 1, found);
 }
@@ -138,12 +135,12 @@ static const miai_node *add_choice(recogniser *r, const scores *found, const mas
     miai_dtype dtype = step->node->dtype;
     double fill = element_get(step->node->inputs[3 - step->side]->data, dtype, 0) * step->factor;
     /* Beside another mask, the number's own size decides which keys are left. */
-    if (fill > ABSORBING && found->mask_count > 1) {
+    if (fill > MASK_REPLACES_SCORE && found->mask_count > 1) {
         return NULL;
     }
     const miai_node *inputs[3] = {fitted(r, step, step->node->inputs[0], shape)};
     inputs[step->side] = mask ? mask : build_scalar(r->g, dtype, 0);
-    inputs[3 - step->side] = build_scalar(r->g, dtype, fmin(fill, ABSORBING));
+    inputs[3 - step->side] = build_scalar(r->g, dtype, fmin(fill, MASK_REPLACES_SCORE));
     return inputs[0] ? recogniser_fold(r, graph_add(r->g, MIAI_OP_WHERE, inputs, 3, NULL)) : NULL;
 }
 
@@ -175,7 +172,7 @@ bool scores_build_mask(recogniser *r, const scores *found, miai_ints shape, cons
     }
     if (*mask && is_filled_with(*mask, 0)) {
         *mask = NULL;
-    } else if (*mask && !found->guarded) {
+    } else if (*mask && found->guard == GUARD_NONE) {
         *mask = made_strict(r, *mask);
     }
     return true;

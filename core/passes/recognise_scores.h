@@ -12,9 +12,16 @@ typedef struct mask_step {
     double factor;         /* what its result is multiplied by on the way to the Softmax */
 } mask_step;
 
+/* Which of the Softmax's rows become zeros. */
+typedef enum guard_kind {
+    GUARD_NONE,
+    GUARD_HIDDEN_ROWS, /* those that see no key */
+    GUARD_NAN          /* all that are NaN, whatever the cause */
+} guard_kind;
+
 typedef struct scores {
     const miai_node *softmax;
-    bool guarded; /* the Softmax's NaNs become 0 */
+    guard_kind guard;
     size_t mask_count;
     mask_step masks[MOST_MASKS]; /* from the Softmax back */
     double factor;               /* on the product */
@@ -31,7 +38,7 @@ bool scores_build_mask(recogniser *r, const scores *found, miai_ints shape, cons
 
 /*
  * `keys` [batch, keys, width], with zeros for those that a Where hides from every query. The Where discards their
- * scores, but an added mask would pass on a NaN. NULL if that cannot be built.
+ * scores, but a backend that only adds its mask would pass on a NaN. NULL if that cannot be built.
  */
 const miai_node *scores_blank_hidden_keys(recogniser *r, const scores *found, miai_ints shape, const miai_node *keys);
 

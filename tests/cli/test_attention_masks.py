@@ -19,7 +19,7 @@ def test_a_row_of_padding_gets_the_mean_of_its_values(tmp_path: Path, options: O
     np.testing.assert_allclose(model.run(*options)[name], means, atol=1e-6)
 
 
-@pytest.mark.parametrize("options", [REFERENCE, *CPU_LEVELS, POCL])
+@pytest.mark.parametrize("options", [REFERENCE, LOWERED, *CPU_LEVELS, POCL])
 def test_a_hidden_key_may_hold_anything(tmp_path: Path, options: Options) -> None:
     keys, values = [[[0], [np.nan], [np.inf], [0]]], [[[1], [7], [7], [2]]]
     model = Model(tmp_path)

@@ -291,6 +291,9 @@ def guard(weights, replacement=0):
     return where(invert(weights.equal(weights)), replacement, weights)
 
 
+NAN_GUARD = {"ReduceSum": 1, "Mul": 1, "Equal": 1, "Where": 1}
+
+
 def by_einsum(q, k, v):
     scores = (flat(q / 3) @ flat(swap(k))).reshape(*q.shape[:3], -1)
     return (flat(scores.softmax()) @ flat(v)).reshape(*q.shape[:3], -1)
@@ -312,7 +315,8 @@ ATTENTIONS = [
 @each_size
 def test_attention_leaves_nothing_else(tmp_path, sizes):
     q, k, v = operands(sizes)
-    assert planned(tmp_path, *(merge(form(q, k, v)) for form in ATTENTIONS)) == {"Attention": len(ATTENTIONS)}
+    ops = planned(tmp_path, *(merge(form(q, k, v)) for form in ATTENTIONS))
+    assert ops == {"Attention": len(ATTENTIONS)} | NAN_GUARD
 
 
 def repeated(x, times):
@@ -328,7 +332,10 @@ def test_query_heads_that_share_keys(tmp_path):
         (q.reshape(2, 2, 15, 4) @ swap(k)).softmax() @ v,
         (q.reshape(2, 2, 3, 5, 4) @ swap(k).reshape(2, 2, 1, 4, 7)).softmax() @ v.reshape(2, 2, 1, 7, 6),
     ]
-    assert planned(tmp_path, *(merge(y.reshape(2, 6, 5, 6)) for y in forms)) == {"Attention": 3}
+    guarded, *others = (merge(y.reshape(2, 6, 5, 6)) for y in forms)
+    assert planned(tmp_path, *others) == {"Attention": 2}
+    # The moves repeat one row of the guard for each query head.
+    assert planned(tmp_path, guarded).keys() - {"Reshape", "Transpose", "Expand"} == {"Attention", *NAN_GUARD}
 
 
 def test_attention_of_any_broadcast(tmp_path):
@@ -401,6 +408,35 @@ def test_a_key_that_no_query_sees_may_be_infinite(tmp_path, backend):
     outputs = [mask(q @ swap(k)).softmax() @ v for mask in masks]
     assert all(np.isfinite(output.value).all() for output in outputs)
     assert planned(tmp_path, *outputs, options=["--backend", backend])["Attention"] == len(outputs)
+
+
+EVERYWHERE = [
+    ("--backend", "reference"),
+    ("--backend", "cpu"),
+    pytest.param(("--backend", "opencl"), marks=pytest.mark.pocl),
+]
+
+
+@pytest.mark.parametrize("options", EVERYWHERE)
+def test_a_where_hides_a_nan_from_some_queries(tmp_path, options):
+    model = Model()
+    queries, keys, keep = model.array((2, 5, 4)), model.array((2, 5, 4)), np.tri(5, k=-1, dtype=bool)
+    queries[:, 0], keys[:, 3] = np.nan, np.nan
+    q, k, v = model.input(queries), model.input(keys), model.input((2, 5, 4))
+    outputs = [where(model.input(keep), q @ swap(k), fill).softmax() @ v for fill in (LOWEST, -1e9)]
+    assert all(np.isfinite(y.value[:, :4]).all() and np.isnan(y.value[:, 4]).all() for y in outputs)
+    assert planned(tmp_path, *outputs, options=options)["Attention"] == 2
+
+
+@pytest.mark.parametrize("options", EVERYWHERE)
+def test_a_guard_hides_nan_in_the_weights_but_not_in_the_values(tmp_path, options):
+    model = Model()
+    queries, values = model.array((2, 4, 5, 4)), model.array((2, 2, 7, 3))
+    queries[0, 1, 2, 0], queries[1, 3, 0, 0], values[1, 1, 6, 2] = np.nan, np.nan, np.nan
+    q, k, v = model.input(queries), model.input((2, 2, 7, 4)), model.input(values)
+    y = guard((q @ swap(repeated(k, 2))).softmax()) @ repeated(v, 2)
+    assert not y.value[0, 1, 2].any() and np.isnan(y.value).sum() == 10
+    assert planned(tmp_path, y, options=options)["Attention"] == 1
 
 
 NO_ATTENTIONS = [
