@@ -75,16 +75,16 @@ static void block_signals(transaction *job) {
 
 /* ---- Drafts ---- */
 
-static miai_status plan_draft(transaction *job, draft *each, const file_list *inputs) {
+static bool plan_draft(transaction *job, draft *each, const file_list *inputs) {
     static atomic_uint serial;
     const output_file *file = each->file;
     if (system_path_kind(file->path, true) == PATH_OTHER) {
-        return refuse(job, each, "it is not a regular file");
+        refuse(job, each, "it is not a regular file");
+        return false;
     }
-    miai_error cause;
-    each->target = file->follows_link ? system_follow_links(file->path, &job->memory, &cause) : file->path;
+    each->target = file->follows_link ? system_follow_links(file->path, &job->memory, job->error) : file->path;
     if (!each->target) {
-        return error_copy(job->error, &cause);
+        return false;
     }
     each->is_input = !file->may_be_input && file_list_find(inputs, file->path) != SIZE_MAX;
     each->folder = system_folder_of(each->target, &job->memory);
@@ -94,7 +94,10 @@ static miai_status plan_draft(transaction *job, draft *each, const file_list *in
                                      (unsigned long long)(system_seconds() * 1e9), atomic_fetch_add(&serial, 1))
                      : NULL;
     each->aside = each->name ? region_format(&job->memory, "%s.old", each->name) : NULL;
-    return each->aside ? MIAI_OK : error_no_memory(job->error);
+    if (!each->aside) {
+        error_no_memory(job->error);
+    }
+    return each->aside != NULL;
 }
 
 static int open_unnamed(const char *folder, mode_t mode) {
@@ -289,22 +292,23 @@ static void end_transaction(transaction *job) {
 }
 
 miai_status system_write_files(const output_file *files, size_t count, const file_list *inputs, miai_error *error) {
-    transaction job = {.count = count, .error = error};
+    miai_error cause = {0};
+    transaction job = {.count = count, .error = &cause};
     job.drafts = region_alloc(&job.memory, count, sizeof *job.drafts);
     if (!job.drafts) {
         return error_no_memory(error);
     }
-    miai_status status = MIAI_OK;
-    for (size_t i = 0; status == MIAI_OK && i < count; i++) {
+    bool done = true;
+    for (size_t i = 0; done && i < count; i++) {
         job.drafts[i].file = &files[i];
-        status = plan_draft(&job, &job.drafts[i], inputs);
+        done = plan_draft(&job, &job.drafts[i], inputs);
     }
-    for (size_t i = 0; status == MIAI_OK && i < count; i++) {
-        status = write_draft(&job, &job.drafts[i]);
+    for (size_t i = 0; done && i < count; i++) {
+        done = write_draft(&job, &job.drafts[i]) == MIAI_OK;
     }
-    status = status == MIAI_OK ? commit(&job) : status;
+    done = done && commit(&job) == MIAI_OK;
     end_transaction(&job);
-    return status;
+    return done ? MIAI_OK : error_copy(error, &cause);
 }
 
 miai_status system_write_file(const char *path, system_write_fn fill, const void *user, miai_error *error) {
@@ -313,11 +317,10 @@ miai_status system_write_file(const char *path, system_write_fn fill, const void
 
 miai_status system_check_writable(const char *path, const file_list *inputs, miai_error *error) {
     draft only = {.file = &(output_file){.path = path, .follows_link = true}};
-    transaction job = {.drafts = &only, .count = 1, .error = error};
-    miai_status status = plan_draft(&job, &only, inputs);
-    if (status == MIAI_OK) {
-        status = only.is_input ? refuse_input(&job, &only) : open_draft(&job, &only);
-    }
+    miai_error cause = {0};
+    transaction job = {.drafts = &only, .count = 1, .error = &cause};
+    bool writable = plan_draft(&job, &only, inputs) &&
+                    (only.is_input ? refuse_input(&job, &only) : open_draft(&job, &only)) == MIAI_OK;
     end_transaction(&job);
-    return status;
+    return writable ? MIAI_OK : error_copy(error, &cause);
 }

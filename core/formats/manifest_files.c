@@ -24,7 +24,7 @@ static bool has_suffix(const char *name, const char *suffix) {
 /* Spares parsing the large JSON files of other programs. */
 static bool mentions_version_key(const blob *bytes) {
     static const char key[] = "\"miai\"";
-    for (size_t at = 0; bytes && at + strlen(key) <= bytes->size; at++) {
+    for (size_t at = 0; at + strlen(key) <= bytes->size; at++) {
         if (memcmp(bytes->data + at, key, strlen(key)) == 0) {
             return true;
         }
@@ -37,7 +37,8 @@ static const char *weights_named_by(search *job, const char *path) {
     miai_error cause = {0};
     int64_t size = system_file_size(path);
     blob *bytes = size > 0 && size <= LIMIT_JSON_BYTES ? blob_from_file(path, &cause) : NULL;
-    cJSON *root = mentions_version_key(bytes) ? json_parse(bytes->data, bytes->size, MIAI_ERROR_MODEL, &cause) : NULL;
+    cJSON *root =
+        bytes && mentions_version_key(bytes) ? json_parse(bytes->data, bytes->size, MIAI_ERROR_MODEL, &cause) : NULL;
     const char *name = field_value(root, "miai") ? field_text(root, "weights") : NULL;
     const char *weights = name ? path_beside(job->memory, path, name) : NULL;
     cJSON_Delete(root);
