@@ -13,18 +13,28 @@ const char *explain_verdict(const cJSON *localisation) {
         {"fault", "This node is wrong by itself, when it is fed the expected inputs."},
         {"fault_in_fusion", "These nodes are wrong when fused, though each is right by itself."},
         {"fault_in_context", "These nodes are wrong when they run together, though each step is right by itself."},
+        {"fault_in_pattern", "These nodes give another result once miai fuses them, whatever the backend. They "
+                             "lose precision as they are written, or the fusion rule is wrong."},
+        {"crash", "It does the same on these nodes alone."},
         {"accumulated", "No node is wrong by itself: errors within the tolerance add up."},
         {"not_reproducible", "The mismatch did not come back when the model ran again."},
         {"not_finite", "Both sides give NaN or infinity from here on: the cause is in the model or its inputs."},
         {"overflow", "A value between these nodes is too large for float16. Name its tensor in the backend's key "
                      "keep_f32, or use precision full or smaller inputs."},
     };
+    if (strcmp(text_field(localisation, "verdict"), "crash") == 0 && !field(localisation, "crash")) {
+        return "No node and no step does the same alone.";
+    }
     for (size_t i = 0; i < sizeof sentences / sizeof *sentences; i++) {
         if (strcmp(sentences[i][0], text_field(localisation, "verdict")) == 0) {
             return sentences[i][1];
         }
     }
     return "";
+}
+
+const cJSON *blamed_nodes(const cJSON *localisation) {
+    return field(localisation, field(localisation, "crash") ? "crash" : "fault");
 }
 
 /* A path that starts with a dash would read as an option. */
@@ -47,7 +57,7 @@ void add_rerun_command(const cli_job *job, cJSON *report) {
     write_path(stream, text_field(reproducer, "manifest"));
     fputs(" --input-dir", stream);
     write_path(stream, argument_text(&job->arguments, "--reproducer"));
-    job_write_settings(job, stream, (const char *const[]){"--against", "--exact", NULL});
+    job_write_settings(job, stream, (const char *const[]){"--against", "--exact", "--timeout", NULL});
     char *text = text_buffer_close(&command);
     cJSON_AddStringToObject(reproducer, "rerun", text);
     free(text);
@@ -120,7 +130,7 @@ void print_localisation(const cJSON *localisation) {
         printf("overflow    tensor %s, the result of %s, reaches %g\n", text_field(overflow, "tensor"),
                text_field(overflow, "node"), number_field(overflow, "largest"));
     }
-    print_fault(field(localisation, "fault"));
+    print_fault(blamed_nodes(localisation));
     const cJSON *reproducer = field(localisation, "reproducer");
     if (reproducer) {
         printf("reproducer  %s\n", text_field(reproducer, "rerun"));

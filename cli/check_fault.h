@@ -9,6 +9,9 @@
 /* One sentence. */
 const char *explain_verdict(const cJSON *localisation);
 
+/* The object with the nodes of a fault or a crash, or NULL. */
+const cJSON *blamed_nodes(const cJSON *localisation);
+
 /* If a reproducer was written, adds the command line that runs it with this job's settings. */
 void add_rerun_command(const cli_job *job, cJSON *report);
 

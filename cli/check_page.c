@@ -56,7 +56,8 @@ static void put_session(FILE *page, const char *label, const cJSON *session) {
 static void put_heading(FILE *page, const cJSON *report) {
     bool passed = cJSON_IsTrue(field(report, "passed"));
     html_fill(page, "<title>miai check: {name}</title>\n<h1>{name}: ", field(report, "model"));
-    fputs(passed ? "<span class='ok'>passed</span></h1>\n" : "<span class='fail'>failed</span></h1>\n", page);
+    const char *failure = *text_field(report, "inconclusive") ? "inconclusive" : "failed";
+    fprintf(page, "<span class='%s'>%s</span></h1>\n", passed ? "ok" : "fail", passed ? "passed" : failure);
     put_session(page, "Tested", field(report, "session"));
     put_session(page, "Against", field(report, "against"));
     fputs("<p><span class='dim'>Inputs</span> ", page);
@@ -65,6 +66,15 @@ static void put_heading(FILE *page, const cJSON *report) {
         html_fill(page, input->next ? TENSOR ", " : TENSOR, input);
     }
     fputs("</p>\n", page);
+    if (*text_field(report, "inconclusive")) {
+        html_fill(page, "<p class='fail'>This check could not have failed: {inconclusive}.</p>\n", report);
+    }
+    if (field(report, "crash")) {
+        html_fill(page, "<p class='fail'>In this model {message}.</p>\n", field(report, "crash"));
+    }
+    if (*text_field(report, "judged_by_steps")) {
+        html_fill(page, "<p>{judged_by_steps}, so each step was compared too.</p>\n", report);
+    }
     if (*text_field(report, "not_finite")) {
         html_fill(page, "<p class='fail'>The model declares it finite, but {not_finite}.</p>\n", report);
     }
@@ -123,25 +133,25 @@ static void put_steps(FILE *page, const cJSON *groups) {
     fputs("</table></details>\n", page);
 }
 
-static void put_localisation(FILE *page, const cJSON *localisation, double tolerance) {
+static void put_localisation(FILE *page, const cJSON *localisation) {
     fprintf(page, "<h2>Verdict</h2>\n<p>%s</p>\n", explain_verdict(localisation));
-    if (field(localisation, "fault")) {
-        put_fault(page, field(localisation, "fault"));
+    if (blamed_nodes(localisation)) {
+        put_fault(page, blamed_nodes(localisation));
     }
     if (field(localisation, "reproducer")) {
         html_fill(page, "<pre>{rerun}</pre>\n", field(localisation, "reproducer"));
     }
     if (cJSON_GetArraySize(field(localisation, "groups")) > 0) {
         fputs("<h2>Error against depth</h2>\n<p class='dim'>The largest error in each step's result, "
-              "as a fraction of that result's largest magnitude.</p>\n",
+              "as a share of that result's scale.</p>\n",
               page);
-        check_plot_write(page, localisation, tolerance);
+        check_plot_write(page, localisation, number_field(localisation, "tolerance"));
         put_steps(page, field(localisation, "groups"));
     }
 }
 
 static void put_outputs(FILE *page, const cJSON *outputs, const char *heading) {
-    if (!outputs) {
+    if (cJSON_GetArraySize(outputs) == 0) {
         return;
     }
     fprintf(page, "<h2>%s</h2>\n<table><tr><th><th>output" ERROR_HEADINGS "\n", heading);
@@ -188,7 +198,7 @@ bool check_page_write(cli_job *job, const cJSON *report, const char *path) {
     fputs(head, page);
     put_heading(page, clean);
     if (field(clean, "localisation")) {
-        put_localisation(page, field(clean, "localisation"), number_field(clean, "tolerance"));
+        put_localisation(page, field(clean, "localisation"));
     }
     put_outputs(page, field(clean, "outputs"), "Outputs");
     put_outputs(page, field(field(clean, "unbatched"), "outputs"), "Outputs, unbatched");

@@ -36,6 +36,10 @@ static bool files_are_distinct(cli_job *job, tensor_path_fn path_of, const char 
     return distinct;
 }
 
+static bool read_or_sample(cli_job *job, input_set *inputs) {
+    return job_load_model(job) && inputs_read(inputs, job, INPUTS_CHECKED) && inputs_sample(inputs);
+}
+
 /* ---- Saving ---- */
 
 static bool write_record(cli_job *job, const input_set *inputs, const cJSON *record) {
@@ -61,23 +65,23 @@ static bool write_record(cli_job *job, const input_set *inputs, const cJSON *rec
     return done;
 }
 
-cJSON *record_save(cli_job *job) {
+bool record_read_inputs(cli_job *job, input_set *inputs) {
     static const char *const comparing[] = {"--against",    "--expected", "--exact", "--localise",
                                             "--reproducer", "--report",   NULL};
+    return refuse_with(job, "--save", comparing) && read_or_sample(job, inputs);
+}
+
+cJSON *record_save(cli_job *job, const input_set *inputs) {
     miai_error *error = &job->error;
-    input_set inputs = {0};
     cJSON *record = cJSON_CreateObject();
     cJSON_AddNumberToObject(record, RECORD_KEY, RECORD_VERSION);
-    bool done = refuse_with(job, "--save", comparing) && job_load_model(job) &&
-                inputs_read(&inputs, job, INPUTS_REBATCHED) && inputs_sample(&inputs) && job_open_session(job) &&
-                miai_run(job->context, inputs.tensors, inputs.count, error) == MIAI_OK;
+    bool done = job_open_session(job) && miai_run(job->context, inputs->tensors, inputs->count, error) == MIAI_OK;
     if (done) {
         cJSON_AddStringToObject(record, "miai_version", miai_version());
         cJSON_AddStringToObject(record, "model_name", miai_model_name(job->model));
         done = report_nest(record, "session", miai_report_session(job->session, error), error) &&
-               write_record(job, &inputs, record);
+               write_record(job, inputs, record);
     }
-    inputs_free(&inputs);
     return report_finish(record, done);
 }
 
@@ -87,7 +91,7 @@ bool is_record(const cJSON *report) {
 
 void print_record(const cJSON *record) {
     print_session("backend", field(record, "session"));
-    puts("\nsaved the inputs and outputs; nothing was compared");
+    puts("\nsaved the inputs and outputs");
 }
 
 /* ---- Reading ---- */
@@ -197,7 +201,7 @@ bool check_read_files(cli_job *job, input_set *inputs, expected_set *expected) {
     static const char *const unused[] = {"--against", "--seed", "--reproducer", "--report", NULL};
     expected->folder = argument_text(&job->arguments, "--expected");
     if (!expected->folder) {
-        return job_load_model(job) && inputs_read(inputs, job, INPUTS_REBATCHED) && inputs_sample(inputs);
+        return read_or_sample(job, inputs);
     }
     return refuse_with(job, "--expected", unused) && job_load_model(job) && read_expected(job, inputs, expected);
 }

@@ -14,8 +14,9 @@ typedef struct expected_set {
     bool half; /* it was recorded at half precision */
 } expected_set;
 
-/* Does all of `check --save`, and gives the record. */
-cJSON *record_save(cli_job *job);
+/* For `check --save`: the first loads the model and the inputs, and the second runs them and gives the record. */
+bool record_read_inputs(cli_job *job, input_set *inputs);
+cJSON *record_save(cli_job *job, const input_set *inputs);
 bool is_record(const cJSON *report);
 void print_record(const cJSON *record);
 

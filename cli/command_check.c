@@ -3,10 +3,12 @@
 #include "check_page.h"
 #include "check_readouts.h"
 #include "check_record.h"
+#include "check_worker.h"
 #include "command.h"
 #include "inputs.h"
 #include "platform.h"
 #include "report.h"
+#include "terminal.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -14,12 +16,13 @@
 static const option check_options[] = {
     {"--against", OPTION_TEXT, "NAME", "the backend to compare with (default: reference, at full precision)", NULL},
     {"--exact", OPTION_FLAG, NULL, "floats too must have equal bits", NULL},
-    {"--save", OPTION_TEXT, "DIR", "record the inputs and this backend's outputs, and compare nothing", NULL},
+    {"--save", OPTION_TEXT, "DIR", "record the inputs and this backend's outputs, for --expected", NULL},
     {"--expected", OPTION_TEXT, "DIR", "compare with a record, or with a folder of NAME.npy outputs", NULL},
     {"--localise", OPTION_TEXT, "WHEN", "search for the first wrong node: mismatch (the default), always or never",
      NULL},
     {"--reproducer", OPTION_TEXT, "DIR", "write the smallest failing model, with its inputs", NULL},
     {"--report", OPTION_TEXT, "FILE", "write an HTML page that plots error against depth", NULL},
+    {"--timeout", OPTION_SECONDS, "S", "how long a backend may stay silent on a small node (default 25)", NULL},
     {0},
 };
 
@@ -72,15 +75,49 @@ static cJSON *compare_backends(cli_job *job, const input_set *inputs, const expe
         .localise = when,
         .reproducer_dir = argument_text(&job->arguments, "--reproducer"),
     };
-    char *text = miai_check(job->model, job->config, inputs->tensors, inputs->count, &options, &job->error);
+    cJSON *report = check_in_worker(job, inputs, &options);
     miai_config_free(against);
-    return report_parse(text, &job->error);
+    return report;
+}
+
+static bool describe_job(cli_job *job, const input_set *inputs, cJSON *report) {
+    inputs_describe(inputs, report);
+    return report_nest(report, "model", miai_report_model(job->model, &job->error), &job->error);
+}
+
+static bool has_mismatch(const cJSON *report) {
+    const cJSON *output = NULL;
+    bool found = field(report, "crash") != NULL;
+    cJSON_ArrayForEach(output, field(report, "outputs")) {
+        found = found || cJSON_IsFalse(field(output, "passed"));
+    }
+    return found;
+}
+
+/* A record stands for the graph as written, so the backend's run must first agree with its own run of that graph. */
+static cJSON *save_record(cli_job *job) {
+    input_set inputs = {0};
+    miai_check_options options = {.size = MIAI_CHECK_OPTIONS_SIZE};
+    cJSON *report = NULL;
+    if (record_read_inputs(job, &inputs)) {
+        options.against = job->config;
+        report = check_in_worker(job, &inputs, &options);
+    }
+    if (report && has_mismatch(report)) {
+        terminal_error("nothing was saved, as the backend failed on this model");
+        report = report_finish(report, describe_job(job, &inputs, report));
+    } else if (report) {
+        cJSON_Delete(report);
+        report = record_save(job, &inputs);
+    }
+    inputs_free(&inputs);
+    return report;
 }
 
 static cJSON *run_check(cli_job *job) {
     const char *page = argument_text(&job->arguments, "--report");
     if (argument_given(&job->arguments, "--save")) {
-        return record_save(job);
+        return save_record(job);
     }
     input_set inputs = {0};
     expected_set expected = {0};
@@ -88,9 +125,8 @@ static cJSON *run_check(cli_job *job) {
     bool ready = check_read_files(job, &inputs, &expected) &&
                  (!page || argument_given(&job->arguments, "--reproducer") || job_can_write(job, page));
     cJSON *report = ready ? compare_backends(job, &inputs, &expected) : NULL;
-    bool done = report && report_nest(report, "model", miai_report_model(job->model, &job->error), &job->error);
+    bool done = report && describe_job(job, &inputs, report);
     if (done) {
-        inputs_describe(&inputs, report);
         expected_describe(&expected, report);
         add_rerun_command(job, report);
         done = !page || check_page_write(job, report, page);
@@ -115,11 +151,26 @@ static void print_comparison(const cJSON *output) {
 }
 
 static void print_outputs(const cJSON *outputs, const char *heading) {
+    if (cJSON_GetArraySize(outputs) == 0) {
+        return;
+    }
     printf("\nerror mean      p99       max       allowed   %s\n", heading);
     const cJSON *output = NULL;
     cJSON_ArrayForEach(output, outputs) {
         print_comparison(output);
     }
+}
+
+static void print_conclusion(const cJSON *report) {
+    if (*text_field(report, "inconclusive")) {
+        printf("This check could not have failed: %s.\nINCONCLUSIVE\n", text_field(report, "inconclusive"));
+        return;
+    }
+    if (cJSON_IsTrue(field(report, "same_backend"))) {
+        printf("Backend %s was compared with itself, so this tests only fusion and the settings that differ.\n",
+               text_field(cJSON_GetArrayItem(field(field(report, "session"), "backends"), 0), "name"));
+    }
+    puts(cJSON_IsTrue(field(report, "passed")) ? "passed" : "FAILED");
 }
 
 static void print_check(const cJSON *report) {
@@ -136,13 +187,11 @@ static void print_check(const cJSON *report) {
     if (cJSON_IsTrue(field(report, "exact"))) {
         puts("tolerance   equal bits");
     } else {
-        printf("tolerance   floats within %g of each output's largest magnitude; other types bit for bit\n",
+        printf("tolerance   floats within %g of each output's scale; other types bit for bit\n",
                number_field(report, "tolerance"));
     }
     print_outputs(field(report, "outputs"), "output");
-    if (cJSON_IsObject(field(report, "unbatched"))) {
-        print_outputs(field(field(report, "unbatched"), "outputs"), "output, unbatched");
-    }
+    print_outputs(field(field(report, "unbatched"), "outputs"), "output, unbatched");
     print_readouts(field(report, "readouts"));
     if (*text_field(report, "stray_write")) {
         printf("\nFAIL  The backend wrote %s.\n", text_field(report, "stray_write"));
@@ -150,13 +199,15 @@ static void print_check(const cJSON *report) {
     if (*text_field(report, "not_finite")) {
         printf("\nFAIL  The model declares it finite, but %s.\n", text_field(report, "not_finite"));
     }
+    if (field(report, "crash")) {
+        printf("\nFAIL  In this model %s.\n", text_field(field(report, "crash"), "message"));
+    }
+    if (*text_field(report, "judged_by_steps")) {
+        printf("\n%s, so each step was compared too.\n", text_field(report, "judged_by_steps"));
+    }
     print_localisation(field(report, "localisation"));
     putchar('\n');
-    if (cJSON_IsTrue(field(report, "same_backend"))) {
-        printf("Backend %s was compared with itself, so this tests only the settings that differ.\n",
-               text_field(cJSON_GetArrayItem(field(field(report, "session"), "backends"), 0), "name"));
-    }
-    puts(cJSON_IsTrue(field(report, "passed")) ? "passed" : "FAILED");
+    print_conclusion(report);
 }
 
 const command check_command = {

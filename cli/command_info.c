@@ -1,7 +1,9 @@
 /* miai info: what a model takes and gives, and how it would run. */
 #include "command.h"
 #include "inputs.h"
+#include "platform.h"
 #include "report.h"
+#include "terminal.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,24 +17,6 @@ static char *plan_report(cli_job *job, input_set *inputs) {
         plan = miai_report_plan(job->context, inputs->tensors, inputs->count, &job->error);
     }
     return plan;
-}
-
-static cJSON *run_info(cli_job *job) {
-    miai_error *error = &job->error;
-    cJSON *report = cJSON_CreateObject();
-    input_set inputs = {0};
-    bool done = job_load_model(job) && inputs_read(&inputs, job, INPUTS_OPTIONAL) && job_open_session(job) &&
-                report_nest(report, "model", miai_report_model(job->model, error), error) &&
-                report_nest(report, "session", miai_report_session(job->session, error), error) &&
-                report_nest(report, "plan", plan_report(job, &inputs), error);
-    if (done) {
-        /* As text, since cJSON would drop the last digits of some numbers. */
-        cJSON *metadata = cJSON_CreateRaw(miai_model_metadata_json(job->model));
-        cJSON_ReplaceItemInObjectCaseSensitive(cJSON_GetObjectItemCaseSensitive(report, "model"), "metadata", metadata);
-        inputs_describe(&inputs, report);
-    }
-    inputs_free(&inputs);
-    return report_finish(report, done);
 }
 
 static void print_tensors(const char *label, const cJSON *tensors) {
@@ -86,8 +70,7 @@ static void print_plan(const cJSON *plan) {
     print_lowered(field(plan, "lowered"));
 }
 
-static void print_info(const cJSON *report) {
-    const cJSON *model = field(report, "model");
+static void print_model(const cJSON *model) {
     printf("model       %s (%s): %.0f nodes, %.0f parameters\n", text_field(model, "name"), text_field(model, "format"),
            number_field(model, "node_count"), number_field(model, "parameter_count"));
     print_tensors("inputs", field(model, "inputs"));
@@ -95,9 +78,60 @@ static void print_info(const cJSON *report) {
     fputs("ops         ", stdout);
     print_counts(field(model, "ops"));
     putchar('\n');
+}
+
+static void print_info(const cJSON *report) {
+    print_model(field(report, "model"));
     print_session("backend", field(report, "session"));
+    if (cJSON_IsNull(field(report, "plan"))) {
+        printf("no plan     %s\n", text_field(report, "plan_error"));
+        return;
+    }
     print_tensors("planned for", field(report, "inputs"));
     print_plan(field(report, "plan"));
+}
+
+/* Sizes and values that the command made up are not the user's mistake, so it is no error if they do not fit. */
+static bool add_plan(cli_job *job, input_set *inputs, cJSON *report) {
+    if (report_nest(report, "plan", plan_report(job, inputs), &job->error)) {
+        return true;
+    }
+    const argument_list *arguments = &job->arguments;
+    if (job->error.status != MIAI_ERROR_INPUT || argument_given(arguments, "--dim") ||
+        argument_given(arguments, "--input") || argument_given(arguments, "--input-dir")) {
+        return false;
+    }
+    text_buffer reason;
+    fprintf(text_buffer_open(&reason), "%s. Give sizes with --dim, or inputs with --input-dir", job->error.message);
+    char *text = text_buffer_close(&reason);
+    cJSON_AddNullToObject(report, "plan");
+    cJSON_AddStringToObject(report, "plan_error", text);
+    free(text);
+    job->error.status = MIAI_OK;
+    return true;
+}
+
+static cJSON *run_info(cli_job *job) {
+    miai_error *error = &job->error;
+    cJSON *report = cJSON_CreateObject();
+    input_set inputs = {0};
+    bool done = job_load_model(job) && report_nest(report, "model", miai_report_model(job->model, error), error) &&
+                inputs_read(&inputs, job, INPUTS_OPTIONAL) && job_open_session(job) &&
+                report_nest(report, "session", miai_report_session(job->session, error), error) &&
+                add_plan(job, &inputs, report);
+    if (done) {
+        /* As text, since cJSON would drop the last digits of some numbers. */
+        cJSON *metadata = cJSON_CreateRaw(miai_model_metadata_json(job->model));
+        cJSON_ReplaceItemInObjectCaseSensitive(cJSON_GetObjectItemCaseSensitive(report, "model"), "metadata", metadata);
+        inputs_describe(&inputs, report);
+    } else if (field(report, "model") && !argument_given(&job->arguments, "--json")) {
+        /* The names and sizes are what the user needs to mend the command. */
+        terminal_clean_report(report);
+        print_model(field(report, "model"));
+        fflush(stdout);
+    }
+    inputs_free(&inputs);
+    return report_finish(report, done);
 }
 
 const command info_command = {

@@ -180,7 +180,7 @@ static const char *find_dim_name(input_set *inputs, const char *pair, size_t len
     return NULL;
 }
 
-static bool apply_dim_flag(input_set *inputs, const char *pair, input_policy policy) {
+static bool apply_dim_flag(input_set *inputs, const char *pair) {
     const char *equals = strrchr(pair, '=');
     const char *name = find_dim_name(inputs, pair, (size_t)(equals - pair));
     if (!name) {
@@ -188,7 +188,7 @@ static bool apply_dim_flag(input_set *inputs, const char *pair, input_policy pol
     }
     int64_t size = strtoll(equals + 1, NULL, 10);
     size_t bound = bind_dim(inputs, name, size, NULL);
-    bool may_differ = policy == INPUTS_REBATCHED && same_name(name, inputs_batch_name(inputs));
+    bool may_differ = inputs->policy >= INPUTS_REBATCHED && same_name(name, inputs_batch_name(inputs));
     if (inputs->dim_files[bound] && inputs->dims[bound].size != size && !may_differ) {
         return fail(&inputs->job->error, "--dim %s contradicts %s, which has %s=%" PRId64, pair,
                     inputs->dim_files[bound], name, inputs->dims[bound].size);
@@ -234,9 +234,25 @@ static bool take_file(input_set *inputs, input_source *source, miai_tensor *tens
     return true;
 }
 
-static bool make_tensors(input_set *inputs) {
+static uint64_t seed_of(const input_set *inputs) {
+    return argument_whole(&inputs->job->arguments, "--seed", DEFAULT_SEED);
+}
+
+static miai_status choose_shapes(input_set *inputs) {
     cli_job *job = inputs->job;
-    if (miai_model_input_shapes(job->model, inputs->dims, inputs->dim_count, inputs->tensors, &job->error) != MIAI_OK) {
+    if (inputs->policy == INPUTS_REQUIRED) {
+        return miai_model_input_shapes(job->model, inputs->dims, inputs->dim_count, inputs->tensors, &job->error);
+    }
+    for (size_t i = 0; i < inputs->count; i++) {
+        inputs->tensors[i] = inputs->sources[i].from_file ? *inputs->sources[i].from_file : (miai_tensor){0};
+    }
+    int64_t batch = inputs->policy == INPUTS_CHECKED ? 2 : 1;
+    return miai_model_sample_shapes(job->model, inputs->dims, inputs->dim_count, batch, seed_of(inputs),
+                                    inputs->tensors, &job->error);
+}
+
+static bool make_tensors(input_set *inputs) {
+    if (choose_shapes(inputs) != MIAI_OK) {
         return false;
     }
     for (size_t i = 0; i < inputs->count; i++) {
@@ -247,10 +263,10 @@ static bool make_tensors(input_set *inputs) {
     return true;
 }
 
-static bool read_source(input_set *inputs, input_source *source, input_policy policy) {
+static bool read_source(input_set *inputs, input_source *source) {
     cli_job *job = inputs->job;
     if (!source->path) {
-        return policy != INPUTS_REQUIRED ||
+        return inputs->policy != INPUTS_REQUIRED ||
                fail(&job->error, "%s needs input \"%s\"; give it with --input %s=FILE.npy or --input-dir DIR",
                     job->arguments.operands[0], source->info->name, source->info->name);
     }
@@ -267,6 +283,7 @@ bool inputs_read_or(input_set *inputs, cli_job *job, input_policy policy, const 
     size_t count = miai_model_input_count(job->model);
     *inputs = (input_set){
         .job = job,
+        .policy = policy,
         .count = count,
         .tensors = allocate_zeroed(count, sizeof(miai_tensor)),
         .sources = allocate_zeroed(count, sizeof(input_source)),
@@ -278,24 +295,23 @@ bool inputs_read_or(input_set *inputs, cli_job *job, input_policy policy, const 
     }
     bool done = assign_files(inputs, default_folder);
     for (size_t i = 0; done && i < count; i++) {
-        done = read_source(inputs, &inputs->sources[i], policy);
+        done = read_source(inputs, &inputs->sources[i]);
     }
     size_t position = 0;
     for (const char *pair; done && (pair = argument_next(&job->arguments, "--dim", &position));) {
-        done = apply_dim_flag(inputs, pair, policy);
+        done = apply_dim_flag(inputs, pair);
     }
     return done && make_tensors(inputs);
 }
 
 bool inputs_sample(input_set *inputs) {
     cli_job *job = inputs->job;
-    uint64_t seed = argument_whole(&job->arguments, "--seed", DEFAULT_SEED);
     for (size_t i = 0; i < inputs->count; i++) {
         input_source *source = &inputs->sources[i];
         if (source->from_file) {
             continue;
         }
-        miai_tensor *sample = miai_tensor_sample(job->model, &inputs->tensors[i], seed, &job->error);
+        miai_tensor *sample = miai_tensor_sample(job->model, &inputs->tensors[i], seed_of(inputs), &job->error);
         if (!sample) {
             return false;
         }

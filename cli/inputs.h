@@ -10,14 +10,16 @@ extern const option input_options[];
 extern const option sample_options[];
 
 typedef enum input_policy {
-    INPUTS_REQUIRED, /* each needs a file, and --dim must agree with the files */
-    INPUTS_OPTIONAL, /* --dim must agree with the files that there are */
-    INPUTS_REBATCHED /* as optional, but the files' rows are repeated or cut to the batch that --dim asks for */
+    INPUTS_REQUIRED,  /* each needs a file, and --dim must agree with the files */
+    INPUTS_OPTIONAL,  /* --dim must agree with the files that there are */
+    INPUTS_REBATCHED, /* as optional, but the files' rows are repeated or cut to the batch that --dim asks for */
+    INPUTS_CHECKED    /* as rebatched, but an open batch is 2, since one row would hide a backend that mixes rows up */
 } input_policy;
 
 /* Zero it before use. */
 typedef struct input_set {
     cli_job *job;
+    input_policy policy;
     size_t count;
     miai_tensor *tensors; /* in the model's order; without a file, the data is NULL until sampled */
     struct input_source *sources;

@@ -29,3 +29,5 @@ cli_miai_SOURCES += cli/check_plot.c
 cli_miai_SOURCES += cli/html.c
 cli_miai_SOURCES += cli/html.h
 cli_miai_SOURCES += cli/command_tune.c
+cli_miai_SOURCES += cli/check_worker.c cli/check_worker.h
+cli_miai_SOURCES += cli/worker.c cli/worker.h

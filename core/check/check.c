@@ -1,15 +1,18 @@
 /* Running a model under two configs and comparing the outputs. */
 #include "core/base/error.h"
-#include "core/check/compare.h"
+#include "core/check/evidence.h"
 #include "core/check/expected.h"
 #include "core/check/localise.h"
 #include "core/check/readout.h"
+#include "core/check/rounding.h"
+#include "core/check/scale.h"
 #include "core/report/common.h"
 #include "core/runtime/context.h"
 #include "core/runtime/finite.h"
 #include "core/runtime/inputs.h"
 #include "core/runtime/model.h"
 
+#include <math.h>
 #include <miai/tools.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,41 +23,299 @@
 /* One of the two runs. */
 typedef struct check_side {
     const miai_config *config;
+    work_watch watch;
     miai_session *session;
-    miai_context *context;
     rig *bench;
+    trial run;
 } check_side;
 
 typedef struct check_job {
     const miai_model *model;
-    const miai_tensor *inputs;
-    size_t input_count;
     miai_check_options options;
+    miai_tensor *inputs; /* in the graph's order */
     check_side tested;
-    check_side against;    /* all NULL if the caller gives the expected outputs */
+    check_side against;    /* if the caller gives the expected outputs, it is opened only to measure leeway */
     miai_tensor *expected; /* in the model's order */
-    trial guarded;         /* the tested side's run */
+    double step_tolerance;
+    double tolerance;
+    leeway_list extra;
+
+    /* What is found. */
+    bool passed;
+    const char *needs_steps; /* why the outputs alone do not settle it, or NULL */
+    int64_t worst_row;
 } check_job;
 
-static bool open_side(check_side *side, const miai_model *model, miai_error *error) {
-    side->session = miai_session_new(model, side->config, error);
+/* ---- The two sides ---- */
+
+static bool open_side(check_side *side, const miai_model *model, bool fuses, miai_error *error) {
+    watch_announce(&side->watch, "opening", (double)model->net.graph->constant_bytes);
+    side->session = session_open(model, side->config, fuses, error);
     if (side->session) {
         side->session->finite = NULL; /* a check reports such an output, and goes on to trace it */
+        side->session->guards = true;
+        side->bench = rig_on_session(side->session, error);
     }
-    side->context = side->session ? miai_context_new(side->session, error) : NULL;
-    side->bench = side->context ? rig_on_session(side->session, error) : NULL;
+    if (side->bench) {
+        rig_set_watch(side->bench, &side->watch);
+    }
     return side->bench != NULL;
 }
 
+/* Fusion changes the low bits, so for equal bits this side fuses too. */
+static bool open_against(check_job *job, miai_error *error) {
+    return open_side(&job->against, job->model, job->options.exact, error);
+}
+
 static void close_side(check_side *side) {
+    if (side->session) {
+        watch_announce(&side->watch, "closing", 0);
+    }
+    trial_end(&side->run);
     rig_close(side->bench);
-    miai_context_free(side->context);
     miai_session_free(side->session);
+}
+
+static bool has_second_run(const check_job *job) {
+    return !job->options.expected || job->options.piecewise;
+}
+
+static bool order_inputs(check_job *job, const miai_tensor *inputs, size_t count, miai_error *error) {
+    miai_session *session = job->tested.session;
+    job->inputs = calloc(session->graph->input_count + 1, sizeof *job->inputs);
+    miai_context *context = job->inputs ? miai_context_new(session, error) : NULL;
+    if (!job->inputs) {
+        error_no_memory(error);
+    }
+    bool done = context && context_check_data(context, inputs, count, error) == MIAI_OK;
+    if (done && inputs_match(session->graph, &session->input_positions, inputs, count, job->inputs,
+                             context->symbol_sizes, error) != MIAI_OK) {
+        error_prefix(error, "%s", session->source);
+        done = false;
+    }
+    miai_context_free(context);
+    return done;
+}
+
+static bool run_side(const check_job *job, check_side *side, double progress, miai_error *error) {
+    log_progress(&side->config->log, "checking", progress);
+    return rig_run_model(side->bench, job->inputs, &side->run, error) == MIAI_OK;
+}
+
+static bool run_sides(check_job *job, miai_error *error) {
+    if (!has_second_run(job)) {
+        return run_side(job, &job->tested, 0, error);
+    }
+    if (run_side(job, &job->tested, 0, error) && run_side(job, &job->against, 0.5, error)) {
+        job->expected = expected_from_run(job->model, job->against.run.context, error);
+    }
+    return job->expected != NULL;
+}
+
+/* ---- Tolerances ---- */
+
+/* By the sessions, as a model may insist on full precision whatever the config allows. */
+static bool either_is_half(const check_job *job) {
+    return job->tested.session->config->precision != MIAI_PRECISION_FULL ||
+           (has_second_run(job) ? job->against.session->config->precision != MIAI_PRECISION_FULL
+                                : job->options.expected_half);
+}
+
+/* Its constants were rounded to 16 bits, and a fused op has them unrounded. */
+static bool computes_in_16_bits(const graph *g) {
+    for (size_t i = 0; i < g->node_count; i++) {
+        const miai_node *node = g->nodes[i];
+        if (node->input_count > 0 && node->dtype == MIAI_F32 && node_written_type(node) != MIAI_F32) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void choose_tolerances(check_job *job) {
+    job->step_tolerance = either_is_half(job) ? COMPARE_HALF : COMPARE_FULL;
+    job->tolerance = computes_in_16_bits(job->tested.session->graph) ? COMPARE_HALF : job->step_tolerance;
+    if (job->options.exact) {
+        job->step_tolerance = job->tolerance = COMPARE_EXACT;
+    }
+}
+
+static bool outputs_agree(const check_job *job, double tolerance) {
+    bool agree = true;
+    for (size_t i = 0; agree && i < miai_model_output_count(job->model); i++) {
+        agree = compare_agrees(&job->tested.run.results[i], &job->expected[i], tolerance, NULL);
+    }
+    return agree;
+}
+
+static bool measure_leeway(check_job *job, miai_error *error) {
+    if (!job->against.session && !open_against(job, error)) {
+        return false;
+    }
+    graph *sized = rig_sized_graph(job->against.bench, job->inputs, error);
+    disagreement found = {sized,          job->inputs,         job->tested.run.results, job->expected,
+                          job->tolerance, job->step_tolerance, !has_second_run(job)};
+    bool done = sized && leeway_measure(&job->extra, job->against.bench, &found, error) == MIAI_OK;
+    graph_free(sized);
+    return done;
+}
+
+/* ---- The report ---- */
+
+static int64_t row_of(const miai_tensor *tensor, size_t element) {
+    return tensor->rank > 0 && element > 0 ? (int64_t)(element / (tensor_count(tensor) / (size_t)tensor->shape[0])) : 0;
+}
+
+static bool add_outputs(check_job *job, json_builder *json, miai_error *error) {
+    if (!outputs_agree(job, job->step_tolerance)) {
+        job->needs_steps = "The model's own rounding may explain why its outputs differ";
+        if (!outputs_agree(job, job->tolerance) && !measure_leeway(job, error)) {
+            return false;
+        }
+    }
+    cJSON *outputs = json_add_array(json, json->root, "outputs");
+    double worst_error = 0;
+    for (size_t i = 0; i < miai_model_output_count(job->model); i++) {
+        const miai_tensor *expected = &job->expected[i];
+        const miai_tensor *actual = &job->tested.run.results[i];
+        comparison result;
+        if (compare_with_leeway(actual, expected, job->tolerance, leeway_at(&job->extra, i), &result, error) !=
+            MIAI_OK) {
+            error_prefix(error, "output \"%s\"", expected->name);
+            return false;
+        }
+        compare_describe(json, json_add_object(json, outputs, NULL), actual, expected, &result);
+        job->passed = job->passed && result.mismatch_count == 0;
+        if (result.relative_error > worst_error) {
+            worst_error = result.relative_error;
+            job->worst_row = row_of(expected, result.worst);
+        }
+        if (!job->needs_steps && output_is_flat(expected, job->tolerance)) {
+            job->needs_steps = "An output is nearly constant, which could hide a fault";
+        }
+    }
+    job->needs_steps = job->passed && has_second_run(job) ? job->needs_steps : NULL;
+    return true;
+}
+
+/* Returns the position of the first output that is declared finite and is not, or SIZE_MAX. */
+static size_t add_not_finite(check_job *job, json_builder *json) {
+    for (size_t i = 0; i < miai_model_output_count(job->model); i++) {
+        const miai_tensor *actual = &job->tested.run.results[i];
+        miai_error cause;
+        if (job->model->finite[i] && finite_check(actual, &cause) != MIAI_OK) {
+            json_add_text(json, json->root, "not_finite", cause.message);
+            job->passed = false;
+            job->worst_row = row_of(actual, finite_find_fault(actual));
+            return i;
+        }
+    }
+    json_add_text(json, json->root, "not_finite", NULL);
+    return SIZE_MAX;
+}
+
+static localise_request request_for(const check_job *job) {
+    return (localise_request){.rigs = {job->tested.bench, job->against.bench, job->step_tolerance},
+                              .model_tolerance = job->tolerance,
+                              .inputs = job->inputs,
+                              .not_finite = SIZE_MAX,
+                              .reproducer_dir = job->options.reproducer_dir,
+                              .model = job->model};
+}
+
+static bool add_localisation(check_job *job, size_t not_finite, json_builder *json, miai_error *error) {
+    bool always = job->options.localise == MIAI_LOCALISE_ALWAYS;
+    bool is_wanted = always || (!job->passed && job->options.localise != MIAI_LOCALISE_NEVER);
+    if (!has_second_run(job) || !(is_wanted || job->needs_steps)) {
+        return true;
+    }
+    localise_request request = request_for(job);
+    request.mismatch = !job->passed;
+    request.whole_series = always;
+    if (not_finite != SIZE_MAX && finite_find_fault(&job->expected[not_finite]) != SIZE_MAX) {
+        request.not_finite = not_finite;
+    }
+    miai_context *context = job->tested.run.context;
+    if (context->is_sliced) {
+        (void)context_find_slice(context, job->worst_row);
+        request.inputs = context->sliced;
+    }
+    localise_result found = {0};
+    miai_status status = localise(&request, json, &found, error);
+    job->passed = job->passed && !found.trespassed && !(job->needs_steps && found.has_fault);
+    return status == MIAI_OK;
+}
+
+static bool add_readouts(check_job *job, json_builder *json, miai_error *error) {
+    watch_announce(&job->tested.watch, "running", READOUT_UNBATCHED_ROWS * job->tested.run.operations);
+    readout_run run = {.model = job->model,
+                       .session = job->tested.session,
+                       .context = job->tested.run.context,
+                       .inputs = job->inputs,
+                       .input_count = miai_model_input_count(job->model),
+                       .expected = job->expected,
+                       .half = either_is_half(job) || job->tolerance == COMPARE_HALF};
+    return readouts_compare(&run, json, &job->passed, error) == MIAI_OK;
+}
+
+/* Without a second run there are no steps to compare, so a leeway near the size of the values tests nothing. */
+static bool leeway_leaves_evidence(const check_job *job, miai_error *why) {
+    for (size_t i = 0; job->extra.items && !has_second_run(job) && i < miai_model_output_count(job->model); i++) {
+        tensor_scale scale;
+        scale_measure(&job->expected[i], &scale);
+        if (job->extra.items[i].factor * job->extra.items[i].all > scale_at(&scale, 0) / 2) {
+            error_set(why, MIAI_ERROR_INPUT,
+                      "the model's own rounding can move output '%s' by half of its size. Compare with a backend",
+                      job->expected[i].name);
+            return false;
+        }
+    }
+    return true;
+}
+
+static void add_inconclusive(check_job *job, json_builder *json) {
+    miai_error why;
+    const miai_session *against = has_second_run(job) ? job->against.session : NULL;
+    bool is_inconclusive =
+        job->passed &&
+        !(evidence_in_outputs(job->expected, miai_model_output_count(job->model), &why) &&
+          evidence_in_plans(job->tested.session, job->tested.run.plan, against, job->against.run.plan, &why) &&
+          leeway_leaves_evidence(job, &why));
+    json_add_text(json, json->root, "inconclusive", is_inconclusive ? why.message : NULL);
+    job->passed = job->passed && !is_inconclusive;
+}
+
+static bool add_comparison(check_job *job, json_builder *json, miai_error *error) {
+    if (!run_sides(job, error)) {
+        return false;
+    }
+    job->passed = job->tested.run.trespass[0] == '\0';
+    json_add_text(json, json->root, "stray_write", job->passed ? NULL : job->tested.run.trespass);
+    size_t not_finite = add_not_finite(job, json);
+    if (!add_outputs(job, json, error) || !add_localisation(job, not_finite, json, error) ||
+        !add_readouts(job, json, error)) {
+        return false;
+    }
+    json_add_text(json, json->root, "judged_by_steps", job->needs_steps);
+    add_inconclusive(job, json);
+    return true;
+}
+
+static bool add_crash_search(const check_job *job, json_builder *json, miai_error *error) {
+    static const char *const not_reached[] = {"stray_write", "not_finite", "unbatched", "judged_by_steps",
+                                              "inconclusive"};
+    for (size_t i = 0; i < COUNT_OF(not_reached); i++) {
+        json_add_text(json, json->root, not_reached[i], NULL);
+    }
+    json_add_array(json, json->root, "outputs");
+    json_add_array(json, json->root, "readouts");
+    localise_request request = request_for(job);
+    return localise_crash(&request, job->options.fatal_piece, json, error) == MIAI_OK;
 }
 
 static void add_sessions(const check_job *job, json_builder *json) {
     const miai_session *tested = job->tested.session;
-    const miai_session *against = job->against.session;
+    const miai_session *against = has_second_run(job) ? job->against.session : NULL;
     report_session(json, json_add_object(json, json->root, "session"), tested);
     if (against) {
         report_session(json, json_add_object(json, json->root, "against"), against);
@@ -66,132 +327,22 @@ static void add_sessions(const check_job *job, json_builder *json) {
     json_add_bool(json, json->root, "same_backend", same);
 }
 
-/* By the sessions, as a model may insist on full precision whatever the config allows. */
-static bool either_is_half(const check_job *job) {
-    const miai_session *against = job->against.session;
-    return job->tested.session->config->precision != MIAI_PRECISION_FULL ||
-           (against ? against->config->precision != MIAI_PRECISION_FULL : job->options.expected_half);
-}
-
-static double tolerance_for(const check_job *job) {
-    if (job->options.exact) {
-        return COMPARE_EXACT;
-    }
-    return either_is_half(job) ? COMPARE_HALF : COMPARE_FULL;
-}
-
-static bool add_outputs(const check_job *job, json_builder *json, bool *passed, miai_error *error) {
-    cJSON *outputs = json_add_array(json, json->root, "outputs");
-    for (size_t i = 0; i < miai_model_output_count(job->model); i++) {
-        const miai_tensor *expected = &job->expected[i];
-        const miai_tensor *actual = miai_output(job->guarded.context, expected->name);
-        comparison result;
-        if (compare_tensors(actual, expected, tolerance_for(job), &result, error) != MIAI_OK) {
-            error_prefix(error, "output \"%s\"", expected->name);
-            return false;
-        }
-        compare_describe(json, json_add_object(json, outputs, NULL), actual, expected, &result);
-        *passed = *passed && result.mismatch_count == 0;
-    }
-    return true;
-}
-
-static bool add_readouts(const check_job *job, json_builder *json, bool *passed, miai_error *error) {
-    readout_run run = {.model = job->model,
-                       .session = job->tested.session,
-                       .context = job->guarded.context,
-                       .inputs = job->inputs,
-                       .input_count = job->input_count,
-                       .expected = job->expected,
-                       .half = either_is_half(job)};
-    return readouts_compare(&run, json, passed, error) == MIAI_OK;
-}
-
-/* Returns the position of the first output that is declared finite and is not, or SIZE_MAX. */
-static size_t add_not_finite(const check_job *job, json_builder *json) {
-    for (size_t i = 0; i < miai_model_output_count(job->model); i++) {
-        miai_error cause;
-        if (job->model->finite[i] && finite_check(&job->guarded.results[i], &cause) != MIAI_OK) {
-            json_add_text(json, json->root, "not_finite", cause.message);
-            return i;
-        }
-    }
-    json_add_text(json, json->root, "not_finite", NULL);
-    return SIZE_MAX;
-}
-
-static bool add_localisation(const check_job *job, size_t not_finite, json_builder *json, bool *passed,
-                             miai_error *error) {
-    bool always = job->options.localise == MIAI_LOCALISE_ALWAYS;
-    if (!job->against.session || job->options.localise == MIAI_LOCALISE_NEVER || (*passed && !always)) {
-        return true;
-    }
-    localise_request request = {.rigs = {job->tested.bench, job->against.bench, tolerance_for(job), false},
-                                .expected = job->against.context,
-                                .mismatch = !*passed,
-                                .not_finite = not_finite,
-                                .whole_series = always,
-                                .reproducer_dir = job->options.reproducer_dir,
-                                .model = job->model,
-                                .config = job->tested.config};
-    bool trespassed = false;
-    miai_status status = localise(&request, json, &trespassed, error);
-    *passed = *passed && !trespassed;
-    return status == MIAI_OK;
-}
-
-static char *compare_sides(const check_job *job, miai_error *error) {
+static char *make_report(check_job *job, miai_error *error) {
     json_builder json = json_begin();
-    bool passed = job->guarded.trespass[0] == '\0';
-    json_add_text(&json, json.root, "stray_write", passed ? NULL : job->guarded.trespass);
-    size_t not_finite = add_not_finite(job, &json);
-    passed = passed && not_finite == SIZE_MAX;
-    if (!add_outputs(job, &json, &passed, error) || !add_localisation(job, not_finite, &json, &passed, error) ||
-        !add_readouts(job, &json, &passed, error)) {
+    choose_tolerances(job);
+    if (!(job->options.piecewise ? add_crash_search(job, &json, error) : add_comparison(job, &json, error))) {
         cJSON_Delete(json.root);
         return NULL;
     }
-    json_add_bool(&json, json.root, "passed", passed);
+    json_add_bool(&json, json.root, "passed", job->passed);
     json_add_bool(&json, json.root, "exact", job->options.exact);
-    json_add_number(&json, json.root, "tolerance", tolerance_for(job));
+    json_add_number(&json, json.root, "tolerance", job->tolerance);
     add_sessions(job, &json);
+    log_progress(&job->tested.config->log, "checking", 1);
     return json_finish_text(&json, error);
 }
 
-/* On a rig, so that an unwritten output or a stray write cannot pass by luck. */
-static bool run_guarded(check_job *job, miai_error *error) {
-    miai_context *context = job->tested.context;
-    const miai_session *session = job->tested.session;
-    log_progress(&session->config->log, "checking", 0);
-    if (context_check_data(context, job->inputs, job->input_count, error) != MIAI_OK) {
-        return false;
-    }
-    if (inputs_match(session->graph, &session->input_positions, job->inputs, job->input_count, context->inputs,
-                     context->symbol_sizes, error) != MIAI_OK) {
-        error_prefix(error, "%s", session->source);
-        return false;
-    }
-    return rig_run(job->tested.bench, session->graph, context->inputs, &job->guarded, error) == MIAI_OK;
-}
-
-static bool run_against(const check_job *job, miai_error *error) {
-    log_progress(&job->against.config->log, "checking", 0.5);
-    return miai_run(job->against.context, job->inputs, job->input_count, error) == MIAI_OK;
-}
-
-static bool run_tested_side(check_job *job, miai_error *error) {
-    job->expected = expected_from_list(job->model, job->options.expected, job->options.expected_count, error);
-    return job->expected && open_side(&job->tested, job->model, error) && run_guarded(job, error);
-}
-
-/* Both are opened first, so that a missing backend is reported before a slow run. */
-static bool run_both_sides(check_job *job, miai_error *error) {
-    if (job->against.config && open_side(&job->tested, job->model, error) &&
-        open_side(&job->against, job->model, error) && run_guarded(job, error) && run_against(job, error)) {
-        job->expected = expected_from_run(job->model, job->against.context, error);
-    }
-    return job->expected != NULL;
-}
+/* ---- The API ---- */
 
 static miai_status copy_options(miai_check_options *copy, const miai_check_options *options, miai_error *error) {
     if (options->size < SMALLEST_OPTIONS_SIZE) {
@@ -213,30 +364,38 @@ static miai_status copy_options(miai_check_options *copy, const miai_check_optio
     return MIAI_OK;
 }
 
+/* Both are opened first, so that a missing backend is reported before a slow run. */
+static bool open_sides(check_job *job, miai_error *error) {
+    const miai_check_options *options = &job->options;
+    job->tested.watch = (work_watch){options->watch, options->watch_user, {.is_tested = true}};
+    job->against.watch =
+        (work_watch){options->watch, options->watch_user, {.operations = options->against ? 0 : INFINITY}};
+    if (!has_second_run(job)) {
+        job->expected = expected_from_list(job->model, options->expected, options->expected_count, error);
+        return job->expected && open_side(&job->tested, job->model, true, error);
+    }
+    return open_side(&job->tested, job->model, true, error) && open_against(job, error);
+}
+
 char *miai_check(const miai_model *model, const miai_config *config, const miai_tensor *inputs, size_t input_count,
                  const miai_check_options *options, miai_error *error) {
     if (!model) {
         error_null_argument(error, "model");
         return NULL;
     }
-    check_job job = {.model = model, .inputs = inputs, .input_count = input_count};
+    check_job job = {.model = model};
     if ((options && copy_options(&job.options, options, error) != MIAI_OK) ||
         readouts_validate(model, error) != MIAI_OK) {
         return NULL;
     }
     job.tested.config = config_or_defaults(config);
-    job.against.config = job.options.against;
-    miai_config *reference = NULL;
-    if (!job.against.config && !job.options.expected) {
-        job.against.config = reference = rig_reference_config(job.tested.config, error);
-    }
-    char *report = NULL;
-    if (job.options.expected ? run_tested_side(&job, error) : run_both_sides(&job, error)) {
-        report = compare_sides(&job, error);
-        log_progress(&job.tested.config->log, "checking", 1);
-    }
-    trial_end(&job.guarded);
+    miai_config *reference = job.options.against ? NULL : rig_reference_config(job.tested.config, error);
+    job.against.config = job.options.against ? job.options.against : reference;
+    bool ready = job.against.config && open_sides(&job, error) && order_inputs(&job, inputs, input_count, error);
+    char *report = ready ? make_report(&job, error) : NULL;
+    leeway_free(&job.extra);
     free(job.expected);
+    free(job.inputs);
     close_side(&job.against);
     close_side(&job.tested);
     miai_config_free(reference);

@@ -1,6 +1,7 @@
 #include "core/check/compare.h"
 
 #include "core/base/error.h"
+#include "core/check/scale.h"
 #include "core/graph/tensor.h"
 
 #include <inttypes.h>
@@ -11,25 +12,23 @@
 
 typedef struct difference {
     double error;
+    double scale;
     bool mismatch;
 } difference;
+
+typedef struct comparer {
+    const miai_tensor *actual;
+    const miai_tensor *expected;
+    double tolerance;
+    const leeway *extra;
+    tensor_scale scale;
+} comparer;
 
 static uint64_t stored_bits(const miai_tensor *tensor, size_t index) {
     size_t size = miai_dtype_size(tensor->dtype);
     uint64_t bits = 0;
     memcpy(&bits, (const char *)tensor->data + index * size, size);
     return bits;
-}
-
-static double scale_of(const miai_tensor *tensor, size_t count) {
-    double scale = miai_dtype_is_float(tensor->dtype) ? COMPARE_SCALE_FLOOR : 1;
-    for (size_t i = 0; i < count; i++) {
-        double size = fabs(element_get(tensor->data, tensor->dtype, i));
-        if (isfinite(size) && size > scale) {
-            scale = size;
-        }
-    }
-    return scale;
 }
 
 /* The gap between 16-bit floats at `value`: two close float32 results may round to either side of it. */
@@ -47,23 +46,33 @@ static double integer_distance(const miai_tensor *actual, const miai_tensor *exp
     return (double)(a > b ? a - b : b - a);
 }
 
-static difference compare_element(const miai_tensor *actual, const miai_tensor *expected, size_t index,
-                                  double allowed) {
+static double leeway_of(const leeway *extra, size_t index) {
+    return extra ? extra->factor * (extra->each ? extra->each[index] : extra->all) : 0;
+}
+
+static difference compare_element(const comparer *job, size_t index) {
+    const miai_tensor *actual = job->actual;
+    const miai_tensor *expected = job->expected;
     if (stored_bits(actual, index) == stored_bits(expected, index)) {
-        return (difference){0, false};
+        return (difference){0, 1, false};
     }
+    double b = element_get(expected->data, expected->dtype, index);
+    double scale = scale_at(&job->scale, b);
+    double extra = leeway_of(job->extra, index);
     if (!miai_dtype_is_float(actual->dtype)) {
-        return (difference){integer_distance(actual, expected, index), true};
+        double distance = integer_distance(actual, expected, index);
+        return (difference){distance, scale, extra == 0 || distance > extra};
     }
     double a = element_get(actual->data, actual->dtype, index);
-    double b = element_get(expected->data, expected->dtype, index);
+    bool is_exact = job->tolerance == COMPARE_EXACT;
     if (isnan(a) && isnan(b)) {
-        return (difference){0, allowed == 0};
+        return (difference){0, scale, is_exact};
     }
     if (!isfinite(a) || !isfinite(b)) {
-        return (difference){INFINITY, true};
+        return (difference){INFINITY, scale, true};
     }
-    return (difference){fabs(a - b), allowed == 0 || fabs(a - b) > allowed + rounding_step(actual->dtype, b)};
+    double allowed = job->tolerance * scale + rounding_step(actual->dtype, b) + extra;
+    return (difference){fabs(a - b), scale, is_exact || fabs(a - b) > allowed};
 }
 
 static int largest_first(const void *left, const void *right) {
@@ -82,13 +91,12 @@ double compare_percentile_99(double *errors, size_t error_count, size_t count) {
 }
 
 /* `errors` has room for one number an element. */
-static void compare_elements(const miai_tensor *actual, const miai_tensor *expected, double *errors,
-                             comparison *result) {
-    difference worst = {0, false};
+static void compare_elements(const comparer *job, double *errors, comparison *result) {
+    difference worst = {0, 1, false};
     size_t error_count = 0;
     double sum = 0;
     for (size_t i = 0; i < result->count; i++) {
-        difference found = compare_element(actual, expected, i, result->allowed_error);
+        difference found = compare_element(job, i);
         if (found.mismatch == worst.mismatch ? found.error > worst.error : found.mismatch) {
             worst = found;
             result->worst = i;
@@ -97,6 +105,7 @@ static void compare_elements(const miai_tensor *actual, const miai_tensor *expec
             errors[error_count++] = found.error;
             sum += found.error;
             result->max_error = fmax(result->max_error, found.error);
+            result->relative_error = fmax(result->relative_error, found.error / found.scale);
         }
         result->mismatch_count += found.mismatch;
     }
@@ -104,17 +113,23 @@ static void compare_elements(const miai_tensor *actual, const miai_tensor *expec
     result->p99_error = compare_percentile_99(errors, error_count, result->count);
 }
 
-miai_status compare_tensors(const miai_tensor *actual, const miai_tensor *expected, double tolerance,
-                            comparison *result, miai_error *error) {
+static bool have_same_shape(const miai_tensor *actual, const miai_tensor *expected) {
+    return actual->dtype == expected->dtype && actual->rank == expected->rank &&
+           memcmp(actual->shape, expected->shape, (size_t)actual->rank * sizeof *actual->shape) == 0;
+}
+
+miai_status compare_with_leeway(const miai_tensor *actual, const miai_tensor *expected, double tolerance,
+                                const leeway *extra, comparison *result, miai_error *error) {
     *result = (comparison){.count = tensor_count(expected)};
-    if (actual->dtype != expected->dtype || actual->rank != expected->rank ||
-        memcmp(actual->shape, expected->shape, (size_t)actual->rank * sizeof *actual->shape) != 0) {
+    if (!have_same_shape(actual, expected)) {
         return error_set(error, MIAI_ERROR_INPUT, "cannot compare %s with the expected %s",
                          shape_describe(actual->dtype, actual->rank, actual->shape).text,
                          shape_describe(expected->dtype, expected->rank, expected->shape).text);
     }
-    double scale = scale_of(expected, result->count);
-    result->allowed_error = miai_dtype_is_float(expected->dtype) ? tolerance * scale : 0;
+    comparer job = {.actual = actual, .expected = expected, .tolerance = tolerance, .extra = extra};
+    scale_measure(expected, &job.scale);
+    result->allowed_error = miai_dtype_is_float(expected->dtype) ? tolerance * scale_at(&job.scale, 0) : 0;
+    result->allowed_error += extra ? extra->factor * extra->all : 0;
     if (result->count == 0) {
         return MIAI_OK;
     }
@@ -122,10 +137,24 @@ miai_status compare_tensors(const miai_tensor *actual, const miai_tensor *expect
     if (!errors) {
         return error_no_memory(error);
     }
-    compare_elements(actual, expected, errors, result);
-    result->relative_error = result->max_error / scale;
+    compare_elements(&job, errors, result);
     free(errors);
     return MIAI_OK;
+}
+
+miai_status compare_tensors(const miai_tensor *actual, const miai_tensor *expected, double tolerance,
+                            comparison *result, miai_error *error) {
+    return compare_with_leeway(actual, expected, tolerance, NULL, result, error);
+}
+
+bool compare_agrees(const miai_tensor *actual, const miai_tensor *expected, double tolerance, const leeway *extra) {
+    comparer job = {.actual = actual, .expected = expected, .tolerance = tolerance, .extra = extra};
+    bool agrees = have_same_shape(actual, expected);
+    scale_measure(expected, &job.scale);
+    for (size_t i = 0, count = tensor_count(expected); agrees && i < count; i++) {
+        agrees = !compare_element(&job, i).mismatch;
+    }
+    return agrees;
 }
 
 void compare_add_real(json_builder *json, cJSON *object, const char *key, double value) {

@@ -6,31 +6,42 @@
 
 #include <miai/miai.h>
 
-/* Tolerances, as fractions of the largest finite magnitude in the expected tensor. */
+/* Tolerances, as shares of an element's scale: see scale.h. */
 #define COMPARE_EXACT 0.0 /* equal bits */
 #define COMPARE_FULL 2e-4
 #define COMPARE_HALF 3e-2
 
 #define HALF_LARGEST 65504.0
 
-/* That magnitude counts as at least this, as a tensor of nothing but rounding noise has no scale of its own. */
-#define COMPARE_SCALE_FLOOR 1e-3
+/* Further error that a model's own thresholds explain: see rounding.h. It applies to integers too. */
+typedef struct leeway {
+    double all;
+    double *each; /* NULL, or an amount for each element */
+    double factor;
+} leeway;
 
 /* Errors are absolute. A NaN or infinity that the other side lacks is an infinite error. */
 typedef struct comparison {
     size_t count;
     size_t mismatch_count;
-    double allowed_error; /* without the rounding step of f16 and bf16; 0 where bits must be equal */
+    double allowed_error; /* at the smallest scale, without the step of f16 and bf16; 0 where bits must be equal */
     double mean_error;
     double p99_error;
     double max_error;
-    double relative_error; /* the same as a fraction of that magnitude, like a tolerance */
+    double relative_error; /* the largest as a share of its element's scale, like a tolerance */
     size_t worst;          /* the mismatch with the largest error, or if there is none the element with it */
 } comparison;
 
 /* Integers and bools must have equal bits, whatever the tolerance. Fails if the types or shapes differ. */
 miai_status compare_tensors(const miai_tensor *actual, const miai_tensor *expected, double tolerance,
                             comparison *result, miai_error *error);
+
+/* The same with `extra`, which may be NULL. */
+miai_status compare_with_leeway(const miai_tensor *actual, const miai_tensor *expected, double tolerance,
+                                const leeway *extra, comparison *result, miai_error *error);
+
+/* Only the verdict, which is much quicker than the figures. */
+bool compare_agrees(const miai_tensor *actual, const miai_tensor *expected, double tolerance, const leeway *extra);
 
 /* Adds the tensor's name, dtype and shape, the figures and the worst element to `object`. */
 void compare_describe(json_builder *json, cJSON *object, const miai_tensor *actual, const miai_tensor *expected,

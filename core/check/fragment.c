@@ -1,6 +1,7 @@
 #include "core/check/fragment.h"
 
 #include "core/base/error.h"
+#include "core/check/rounding.h"
 #include "core/runtime/finite.h"
 
 #include <stdlib.h>
@@ -36,6 +37,19 @@ void store_close(value_store *store) {
     }
     free(store->values);
     *store = (value_store){0};
+}
+
+/* An output has one use more than it has readers, so it stays. */
+void store_drop_spent(value_store *store, value_store *twin, node_list members, size_t *reads_so_far) {
+    for (size_t i = 0; i < members.count; i++) {
+        for (size_t k = 0; k < members.nodes[i]->input_count; k++) {
+            const miai_node *input = members.nodes[i]->inputs[k];
+            if (++reads_so_far[input->index] == input->use_count) {
+                store_drop(store, input->index);
+                store_drop(twin ? twin : store, input->index);
+            }
+        }
+    }
 }
 
 /* ---- Cutting ---- */
@@ -193,9 +207,9 @@ miai_status fragment_evaluate(rig *bench, node_list list, const value_store *fro
 }
 
 miai_status finding_add(finding *found, size_t result, const miai_tensor *actual, const miai_tensor *expected,
-                        double tolerance, miai_error *error) {
+                        double tolerance, const leeway *extra, miai_error *error) {
     comparison next;
-    miai_status status = compare_tensors(actual, expected, tolerance, &next, error);
+    miai_status status = compare_with_leeway(actual, expected, tolerance, extra, &next, error);
     bool failed = next.mismatch_count > 0;
     if (result == 0 || (failed == found->failed ? next.relative_error > found->worst.relative_error : failed)) {
         *found = (finding){failed, result, next};
@@ -203,13 +217,43 @@ miai_status finding_add(finding *found, size_t result, const miai_tensor *actual
     return status;
 }
 
+static miai_status compare_results(probe *test, double tolerance, const leeway_list *extra, miai_error *error) {
+    miai_status status = MIAI_OK;
+    for (size_t i = 0; status == MIAI_OK && i < test->piece.graph->result_count; i++) {
+        status = finding_add(&test->found, i, &test->actual.results[i], &test->expected.results[i], tolerance,
+                             leeway_at(extra, i), error);
+    }
+    return status;
+}
+
+static miai_status judge_results(probe *test, const rig_pair *rigs, miai_error *error) {
+    leeway_list extra = {0};
+    miai_status status = compare_results(test, rigs->tolerance, &extra, error);
+    if (status == MIAI_OK && test->found.failed) {
+        disagreement found = {test->piece.graph,
+                              test->piece.inputs,
+                              test->actual.results,
+                              test->expected.results,
+                              rigs->tolerance,
+                              rigs->tolerance,
+                              false};
+        status = leeway_measure(&extra, rigs->against, &found, error);
+    }
+    status = status == MIAI_OK && extra.items ? compare_results(test, rigs->tolerance, &extra, error) : status;
+    leeway_free(&extra);
+    return status;
+}
+
+static miai_status run_side(rig *bench, bool fuses, const fragment *piece, trial *result, miai_error *error) {
+    return (fuses ? rig_run_fused : rig_run)(bench, piece->graph, piece->inputs, result, error);
+}
+
 miai_status probe_run(probe *test, const rig_pair *rigs, miai_error *error) {
     const fragment *piece = &test->piece;
-    miai_status status = rig_run(rigs->against, piece->graph, piece->inputs, &test->expected, error);
-    status = status == MIAI_OK ? rig_run(rigs->tested, piece->graph, piece->inputs, &test->actual, error) : status;
+    miai_status status = run_side(rigs->against, rigs->against_fuses, piece, &test->expected, error);
+    status = status == MIAI_OK ? run_side(rigs->tested, rigs->tested_fuses, piece, &test->actual, error) : status;
+    status = status == MIAI_OK ? judge_results(test, rigs, error) : status;
     for (size_t i = 0; status == MIAI_OK && i < piece->graph->result_count; i++) {
-        status =
-            finding_add(&test->found, i, &test->actual.results[i], &test->expected.results[i], rigs->tolerance, error);
         size_t fault = rigs->wants_finite ? finite_find_fault(&test->actual.results[i]) : SIZE_MAX;
         if (fault != SIZE_MAX && !test->found.failed) {
             test->found.failed = true;

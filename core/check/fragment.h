@@ -22,6 +22,9 @@ miai_status store_put(value_store *store, const miai_node *node, const miai_tens
 void store_drop(value_store *store, size_t index);
 void store_close(value_store *store);
 
+/* Counts what `members` read, and drops the values that no node is left to read. `twin` may be NULL. */
+void store_drop_spent(value_store *store, value_store *twin, node_list members, size_t *reads_so_far);
+
 /* Zero cuts the nodes out as they are. */
 typedef struct cut_style {
     bool tagged;         /* labels carry the node's index, for fragment_tag_of */
@@ -59,6 +62,8 @@ typedef struct rig_pair {
     rig *against;
     double tolerance;
     bool wants_finite; /* NaN or infinity in a result is a failure, even if both sides have it */
+    bool tested_fuses; /* as a session would */
+    bool against_fuses;
 } rig_pair;
 
 /* How a run's results differ from the expected ones. Each is judged by its own scale. */
@@ -68,9 +73,9 @@ typedef struct finding {
     comparison worst;
 } finding;
 
-/* Takes one more result into a finding that starts as zero. */
+/* Takes one more result into a finding that starts as zero. `extra` may be NULL. */
 miai_status finding_add(finding *found, size_t result, const miai_tensor *actual, const miai_tensor *expected,
-                        double tolerance, miai_error *error);
+                        double tolerance, const leeway *extra, miai_error *error);
 
 /* A fragment that has run on both sides. A write out of bounds counts as failure. */
 typedef struct probe {

@@ -3,10 +3,7 @@
 
 #include "core/base/error.h"
 #include "core/check/localise_parts.h"
-#include "core/passes/recognise.h"
-#include "core/runtime/context.h"
-#include "core/runtime/finite.h"
-#include "core/runtime/inputs.h"
+#include "core/runtime/session.h"
 
 #include <math.h>
 
@@ -18,20 +15,22 @@ typedef enum verdict {
     VERDICT_FAULT,
     VERDICT_FAULT_IN_FUSION,
     VERDICT_FAULT_IN_CONTEXT,
+    VERDICT_FAULT_IN_PATTERN,
     VERDICT_ACCUMULATED,
     VERDICT_NOT_REPRODUCIBLE,
     VERDICT_NOT_FINITE,
     VERDICT_OVERFLOW
 } verdict;
 
-static const char *const verdict_names[] = {"no_fault",         "fault",       "fault_in_fusion",
-                                            "fault_in_context", "accumulated", "not_reproducible",
-                                            "not_finite",       "overflow"};
+static const char *const verdict_names[] = {"no_fault",         "fault",       "fault_in_fusion",  "fault_in_context",
+                                            "fault_in_pattern", "accumulated", "not_reproducible", "not_finite",
+                                            "overflow"};
 
 typedef struct study {
     const localise_request *request;
     rig_pair rigs;
-    graph *graph; /* sized, but not lowered */
+    graph *graph;   /* the tested side's: sized and fused, but not lowered */
+    graph *written; /* the same before fusion, once it is needed */
     value_store inputs;
     fragment whole;
     trial whole_run; /* on the tested side */
@@ -44,16 +43,12 @@ typedef struct study {
 
 /* Runs the whole graph once more, tagged, to learn the tested side's steps. */
 static miai_status open_study(study *job, miai_error *error) {
-    const miai_context *expected = job->request->expected;
     miai_error cause;
-    job->graph = pass_specialise(expected->session->graph, &(specialisation){.inputs = expected->shapes}, NULL, &cause);
-    if (session_recognises(rig_session(job->rigs.tested))) {
-        job->graph = pass_recognise(job->graph, NULL, &cause);
-    }
+    job->graph = rig_sized_graph(job->rigs.tested, job->request->inputs, &cause);
     if (!job->graph) {
         return error_copy(error, &cause);
     }
-    miai_status status = store_inputs(&job->inputs, job->graph, expected->inputs, error);
+    miai_status status = store_inputs(&job->inputs, job->graph, job->request->inputs, error);
     status = status == MIAI_OK ? group_nodes(job->graph, NULL, &job->memory, &job->parts, error) : status;
     if (status != MIAI_OK || job->parts.count == 0) {
         return status;
@@ -71,13 +66,14 @@ static void close_study(study *job) {
     fragment_free(&job->whole);
     store_close(&job->inputs);
     graph_free(job->graph);
+    graph_free(job->written);
     region_free(&job->memory);
 }
 
 static miai_status run_sweep(study *job, sweep *pass, grouping *parts, miai_error *error) {
     pass->graph = job->graph;
     pass->rigs = &job->rigs;
-    pass->inputs = job->request->expected->inputs;
+    pass->inputs = job->request->inputs;
     miai_status status = sweep_groups(pass, parts, error);
     job->culprit = pass->first_fault;
     pass->first_fault = (suspect){0};
@@ -123,9 +119,10 @@ static miai_status explain_mismatch(study *job, const sweep *pass, miai_error *e
     for (size_t i = 0; status == MIAI_OK && job->whole.graph && i < job->whole.graph->result_count; i++) {
         size_t index = job->whole.writes[i]->index;
         const miai_tensor *expected = pass->expected.values[index];
-        status = finding_add(&whole, i, &job->whole_run.results[i], expected, job->rigs.tolerance, error);
+        status = finding_add(&whole, i, &job->whole_run.results[i], expected, job->rigs.tolerance, NULL, error);
         if (status == MIAI_OK) {
-            status = finding_add(&pieces, i, pass->accumulated.values[index], expected, job->rigs.tolerance, error);
+            status =
+                finding_add(&pieces, i, pass->accumulated.values[index], expected, job->rigs.tolerance, NULL, error);
         }
     }
     bool trespassed = job->whole_run.trespass[0] != '\0';
@@ -159,13 +156,48 @@ static miai_status blame_overflow(study *job, miai_error *error) {
 /* If the expected side is not finite either, the cause is in the model or its inputs. */
 static miai_status blame_model(study *job, miai_error *error) {
     size_t position = job->request->not_finite;
-    if (position == SIZE_MAX || finite_find_fault(&job->request->expected->results[position]) == SIZE_MAX) {
+    if (position == SIZE_MAX) {
         return MIAI_OK;
     }
     job->verdict = VERDICT_NOT_FINITE;
     job->rigs.wants_finite = true;
     return suspect_trace_not_finite(&job->culprit, &job->rigs, job->parts.order, &job->inputs,
                                     job->graph->outputs[position].node, error);
+}
+
+static miai_status suspect_all_written(study *job, miai_error *error) {
+    miai_error cause;
+    job->written = rig_sized_graph(job->rigs.against, job->request->inputs, &cause);
+    if (!job->written) {
+        return error_copy(error, &cause);
+    }
+    grouping singles;
+    value_store inputs = {0};
+    miai_status status = group_nodes(job->written, NULL, &job->memory, &singles, error);
+    status = status == MIAI_OK ? store_inputs(&inputs, job->written, job->request->inputs, error) : status;
+    status = status == MIAI_OK ? suspect_open(&job->culprit, singles.order, &inputs, error) : status;
+    store_close(&inputs);
+    return status;
+}
+
+/* So far both sides ran the fused graph. Does that differ from the written one, even on the expected side's backend? */
+static miai_status blame_pattern(study *job, miai_error *error) {
+    if (rig_session(job->rigs.against)->fuses || job->parts.count == 0) {
+        return MIAI_OK;
+    }
+    rig_pair rigs = {job->rigs.against, job->rigs.against, job->request->model_tolerance, .tested_fuses = true};
+    probe test = {0};
+    miai_status status = suspect_all_written(job, error);
+    status = status == MIAI_OK ? probe_nodes(&test, &rigs, job->culprit.members, &job->culprit.values, error) : status;
+    bool differs = status == MIAI_OK && test.found.failed;
+    probe_end(&test);
+    if (!differs) {
+        suspect_close(&job->culprit);
+        return status;
+    }
+    job->verdict = VERDICT_FAULT_IN_PATTERN;
+    job->rigs = rigs;
+    return suspect_shrink(&job->culprit, &rigs, error);
 }
 
 static miai_status search(study *job, miai_error *error) {
@@ -175,9 +207,8 @@ static miai_status search(study *job, miai_error *error) {
         status = blame_group(job, error);
     } else if (status == MIAI_OK && job->request->mismatch) {
         status = blame_model(job, error);
-        if (status == MIAI_OK && job->verdict != VERDICT_NOT_FINITE) {
-            status = explain_mismatch(job, &pass, error);
-        }
+        status = status == MIAI_OK && job->verdict == VERDICT_NO_FAULT ? blame_pattern(job, error) : status;
+        status = status == MIAI_OK && job->verdict == VERDICT_NO_FAULT ? explain_mismatch(job, &pass, error) : status;
     }
     sweep_close(&pass);
     return status == MIAI_OK ? blame_overflow(job, error) : status;
@@ -210,17 +241,13 @@ static miai_status report_culprit(const study *job, json_builder *json, cJSON *o
         *trespassed = test.actual.trespass[0] != '\0';
     }
     probe_end(&test);
-    const char *folder = job->request->reproducer_dir;
-    if (status != MIAI_OK || !folder) {
+    if (status != MIAI_OK || !job->request->reproducer_dir) {
         return status;
     }
-    const miai_context *expected = job->request->expected;
-    int64_t batch = inputs_batch_symbol(expected->session->graph) == DIM_UNKNOWN ? 0 : expected->inputs[0].shape[0];
-    return reproducer_write(job->request->model, job->request->config, &job->culprit, &job->rigs, batch, folder, json,
-                            json_add_object(json, object, "reproducer"), error);
+    return reproducer_write(job->request, &job->culprit, &job->rigs, json, object, error);
 }
 
-miai_status localise(const localise_request *request, json_builder *json, bool *trespassed, miai_error *error) {
+miai_status localise(const localise_request *request, json_builder *json, localise_result *result, miai_error *error) {
     study job = {.request = request, .rigs = request->rigs};
     miai_status status = open_study(&job, error);
     status = status == MIAI_OK ? search(&job, error) : status;
@@ -234,7 +261,9 @@ miai_status localise(const localise_request *request, json_builder *json, bool *
             json_add_text(json, tensor, "tensor", job.too_large.node->name);
             json_add_number(json, tensor, "largest", job.too_large.largest);
         }
-        status = job.culprit.members.count > 0 ? report_culprit(&job, json, object, trespassed, error) : MIAI_OK;
+        json_add_number(json, object, "tolerance", request->rigs.tolerance);
+        result->has_fault = job.culprit.members.count > 0;
+        status = result->has_fault ? report_culprit(&job, json, object, &result->trespassed, error) : MIAI_OK;
         describe_groups(json, object, &job.parts);
     } else {
         error_prefix(error, "%s while localising", request->mismatch ? "the check failed, and then" : "failed");

@@ -49,7 +49,7 @@ static void add_kernels(json_builder *json, cJSON *object, const plan *ran) {
     }
 }
 
-void describe_fault(json_builder *json, cJSON *object, node_list members, const probe *test) {
+void describe_nodes(json_builder *json, cJSON *object, node_list members) {
     cJSON *nodes = json_add_array(json, object, "nodes");
     for (size_t i = 0; i < members.count; i++) {
         const miai_node *node = members.nodes[i];
@@ -61,6 +61,10 @@ void describe_fault(json_builder *json, cJSON *object, node_list members, const 
         }
         add_tensor(json, entry, "output", node);
     }
+}
+
+void describe_fault(json_builder *json, cJSON *object, node_list members, const probe *test) {
+    describe_nodes(json, object, members);
     add_kernels(json, object, test->actual.plan);
     json_add_text(json, object, "stray_write", test->actual.trespass[0] ? test->actual.trespass : NULL);
     size_t worst = test->found.worst_result;

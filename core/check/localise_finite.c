@@ -30,11 +30,7 @@ static miai_status measure_each(rig *bench, node_list list, value_store *values,
         const miai_node *node = list.nodes[i];
         status = fragment_evaluate(bench, (node_list){&list.nodes[i], 1}, values, values, error);
         largest[node->index] = values->values[node->index] ? largest_magnitude(values->values[node->index]) : 0;
-        for (size_t k = 0; k < node->input_count; k++) {
-            if (++reads[node->inputs[k]->index] == node->inputs[k]->use_count) {
-                store_drop(values, node->inputs[k]->index);
-            }
-        }
+        store_drop_spent(values, NULL, (node_list){&list.nodes[i], 1}, reads);
     }
     free(reads);
     return status;

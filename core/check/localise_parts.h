@@ -2,7 +2,7 @@
 #ifndef MIAI_CHECK_LOCALISE_PARTS_H
 #define MIAI_CHECK_LOCALISE_PARTS_H
 
-#include "core/check/fragment.h"
+#include "core/check/localise.h"
 
 /* ---- Groups: the nodes that the tested plan computes in one step ---- */
 
@@ -59,10 +59,10 @@ typedef struct overflow {
 /* The first tensor between the suspect's nodes that float16 cannot hold, or else the largest that comes near that. */
 miai_status suspect_find_overflow(const suspect *held, const rig_pair *rigs, overflow *found, miai_error *error);
 
-/* Writes the suspect as a model with its inputs, and describes that in `object`. `batch` is 0 if there is none. */
-miai_status reproducer_write(const miai_model *model, const miai_config *config, const suspect *held,
-                             const rig_pair *rigs, int64_t batch, const char *folder, json_builder *json, cJSON *object,
-                             miai_error *error);
+/* Writes the suspect to the request's folder as a model with its inputs, and adds "reproducer" to `parent`. It is tried
+ * on `rigs` first, unless that is NULL. */
+miai_status reproducer_write(const localise_request *request, const suspect *held, const rig_pair *rigs,
+                             json_builder *json, cJSON *parent, miai_error *error);
 
 /* ---- Sweeps: running a graph group by group ---- */
 
@@ -87,6 +87,7 @@ miai_status store_inputs(value_store *store, const graph *g, const miai_tensor *
 /* ---- JSON ---- */
 
 void describe_groups(json_builder *json, cJSON *object, const grouping *parts);
+void describe_nodes(json_builder *json, cJSON *object, node_list members);
 void describe_fault(json_builder *json, cJSON *object, node_list members, const probe *test);
 
 #endif

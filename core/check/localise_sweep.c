@@ -35,8 +35,8 @@ static miai_status measure_accumulated(sweep *pass, probe *test, node_group *gro
     }
     finding found = {0};
     for (size_t i = 0; status == MIAI_OK && i < piece->graph->result_count; i++) {
-        status =
-            finding_add(&found, i, &test->actual.results[i], &test->expected.results[i], pass->rigs->tolerance, error);
+        status = finding_add(&found, i, &test->actual.results[i], &test->expected.results[i], pass->rigs->tolerance,
+                             NULL, error);
     }
     group->accumulated_error = found.worst.relative_error;
     group->accumulated_failed = found.failed;
@@ -57,19 +57,6 @@ static miai_status measure(sweep *pass, node_group *group, miai_error *error) {
     return status;
 }
 
-/* An output has one use more than it has readers, so it stays. */
-static void release_inputs(sweep *pass, node_list members, size_t *reads_so_far) {
-    for (size_t i = 0; i < members.count; i++) {
-        for (size_t k = 0; k < members.nodes[i]->input_count; k++) {
-            const miai_node *input = members.nodes[i]->inputs[k];
-            if (++reads_so_far[input->index] == input->use_count) {
-                store_drop(&pass->expected, input->index);
-                store_drop(&pass->accumulated, input->index);
-            }
-        }
-    }
-}
-
 miai_status sweep_groups(sweep *pass, grouping *parts, miai_error *error) {
     size_t *reads_so_far = calloc(pass->graph->node_count + 1, sizeof *reads_so_far);
     if (!reads_so_far) {
@@ -83,7 +70,7 @@ miai_status sweep_groups(sweep *pass, grouping *parts, miai_error *error) {
         log_progress(log, "localising", (double)parts->measured_count / (double)parts->count);
         node_group *group = &parts->groups[parts->measured_count++];
         status = measure(pass, group, error);
-        release_inputs(pass, group->members, reads_so_far);
+        store_drop_spent(&pass->expected, &pass->accumulated, group->members, reads_so_far);
     }
     log_progress(log, "localising", 1);
     free(reads_so_far);

@@ -4,9 +4,9 @@
 #include "core/base/error.h"
 #include "core/formats/manifest.h"
 #include "core/formats/npy.h"
-#include "core/passes/affine.h"
-#include "core/runtime/config.h"
+#include "core/runtime/inputs.h"
 #include "core/runtime/model.h"
+#include "core/runtime/session.h"
 
 /* Past this, the row counts that are tried double. */
 #define ROWS_TRIED_ONE_BY_ONE 4
@@ -17,16 +17,10 @@ typedef struct candidate {
     int64_t worst_row;
 } candidate;
 
-/* Runs it as a session would, which folds more than a rig does. */
 static miai_status try_candidate(const suspect *held, const rig_pair *rigs, candidate *tried, miai_error *error) {
     probe test = {0};
     miai_status status = fragment_cut(&test.piece, held->members, &held->values, &tried->style, error);
-    if (status == MIAI_OK) {
-        graph *plain = test.piece.graph;
-        test.piece.graph = pass_fold_affine(plain, error);
-        graph_free(plain);
-        status = test.piece.graph ? probe_run(&test, rigs, error) : MIAI_ERROR_MEMORY;
-    }
+    status = status == MIAI_OK ? probe_run(&test, rigs, error) : status;
     tried->fails = status == MIAI_OK && test.found.failed;
     if (tried->fails && test.found.worst.count > 0) {
         tried->worst_row = (int64_t)test.found.worst.worst * tried->style.batch / (int64_t)test.found.worst.count;
@@ -82,27 +76,39 @@ static miai_status write_files(fragment *piece, const network *net, const file_l
     return piece->memory.ran_out ? error_no_memory(error) : manifest_write(net, &target, NULL, error);
 }
 
-miai_status reproducer_write(const miai_model *model, const miai_config *config, const suspect *held,
-                             const rig_pair *rigs, int64_t batch, const char *folder, json_builder *json, cJSON *object,
-                             miai_error *error) {
-    candidate best = {.style.batch = batch};
-    miai_status status = try_candidate(held, rigs, &best, error);
-    if (status == MIAI_OK && !best.fails) {
-        best.style.open_constants = true;
-        status = try_candidate(held, rigs, &best, error);
+/* Each is tried as `miai check` would run it, with fusion. */
+static miai_status choose_candidate(const localise_request *request, const suspect *held, rig_pair rigs,
+                                    candidate *best, miai_error *error) {
+    const miai_session *against = rig_session(rigs.against);
+    rigs.tested_fuses = true;
+    rigs.against_fuses = against->fuses;
+    best->style.batch = inputs_batch_symbol(against->graph) == DIM_UNKNOWN ? 0 : request->inputs[0].shape[0];
+    miai_status status = try_candidate(held, &rigs, best, error);
+    if (status == MIAI_OK && !best->fails) {
+        best->style.open_constants = true;
+        status = try_candidate(held, &rigs, best, error);
     }
-    status = status == MIAI_OK && best.fails ? reduce_batch(held, rigs, &best, error) : status;
+    return status == MIAI_OK && best->fails ? reduce_batch(held, &rigs, best, error) : status;
+}
+
+miai_status reproducer_write(const localise_request *request, const suspect *held, const rig_pair *rigs,
+                             json_builder *json, cJSON *parent, miai_error *error) {
+    cJSON *object = json_add_object(json, parent, "reproducer");
+    candidate best = {.fails = true};
+    miai_status status = rigs ? choose_candidate(request, held, *rigs, &best, error) : MIAI_OK;
     fragment piece = {0};
     status = status == MIAI_OK ? fragment_cut(&piece, held->members, &held->values, &best.style, error) : status;
     cJSON *metadata = NULL;
-    if (status == MIAI_OK && rigs->wants_finite) {
+    if (status == MIAI_OK && rigs && rigs->wants_finite) {
         metadata = declare_finite(piece.graph, error);
         status = metadata ? MIAI_OK : MIAI_ERROR_MEMORY;
     }
     char name[] = "reproducer";
-    network net = {.graph = piece.graph, .name = name, .metadata = metadata, .sources = model->net.sources};
-    const file_list *protected_files = &config_or_defaults(config)->protected_files;
-    status = status == MIAI_OK ? write_files(&piece, &net, protected_files, folder, json, object, error) : status;
+    network net = {.graph = piece.graph, .name = name, .metadata = metadata, .sources = request->model->net.sources};
+    const file_list *protected_files = &rig_session(request->rigs.tested)->config->protected_files;
+    status = status == MIAI_OK
+                 ? write_files(&piece, &net, protected_files, request->reproducer_dir, json, object, error)
+                 : status;
     cJSON_Delete(metadata);
     json_add_number(json, object, "node_count", (double)held->members.count);
     json_add_bool(json, object, "fails", best.fails);

@@ -1,6 +1,7 @@
 #include "core/check/rig.h"
 
 #include "core/base/error.h"
+#include "core/passes/recognise.h"
 #include "core/runtime/context.h"
 
 #include <stdio.h>
@@ -12,10 +13,11 @@ static const uint8_t poison[] = {0xa5, 0xff};
 
 struct rig {
     miai_session *owner;
+    work_watch watch;
 };
 
 rig *rig_on_session(miai_session *session, miai_error *error) {
-    rig *bench = malloc(sizeof *bench);
+    rig *bench = calloc(1, sizeof *bench);
     if (!bench) {
         error_no_memory(error);
         return NULL;
@@ -53,6 +55,39 @@ void rig_close(rig *bench) {
 const miai_session *rig_session(const rig *bench) {
     return bench->owner;
 }
+
+/* ---- Telling a watcher ---- */
+
+void watch_announce(const work_watch *watch, const char *task, double operations) {
+    if (watch->call) {
+        miai_check_work work = watch->work;
+        work.task = task;
+        work.operations += operations;
+        watch->call(watch->user, &work);
+    }
+}
+
+void rig_set_watch(rig *bench, const work_watch *watch) {
+    bench->watch = *watch;
+}
+
+void rig_set_piece(rig *bench, size_t piece) {
+    bench->watch.work.piece = piece;
+}
+
+/* Before a graph is sized, this counts its weights. */
+static double count_operations(const graph *g, bool is_sized) {
+    double count = 0;
+    for (size_t i = 0; i < g->node_count; i++) {
+        const miai_node *node = g->nodes[i];
+        if (node->data || is_sized) {
+            count += (double)miai_node_count(node) + (node->input_count > 0 ? node_flops(node) : 0);
+        }
+    }
+    return count;
+}
+
+/* ---- Guards ---- */
 
 static void fill_with_poison(uint8_t *bytes, size_t count) {
     for (size_t i = 0; i < count; i++) {
@@ -102,15 +137,7 @@ static miai_tensor *guard_inputs(trial *result, const miai_tensor *inputs, size_
     return guarded;
 }
 
-static void inspect(trial *result, const miai_tensor *inputs, const miai_tensor *guarded) {
-    const graph *g = result->plan->graph;
-    for (size_t i = 0; i < g->node_count + result->plan->parts.count; i++) {
-        const miai_lifetime *buffer = &result->plan->buffers[i];
-        if (buffer->bytes > 0) {
-            inspect_guards(result, result->context->arena, buffer->offset, buffer->bytes,
-                           i < g->node_count ? g->nodes[i]->name : NULL);
-        }
-    }
+static void inspect_inputs(trial *result, const graph *g, const miai_tensor *inputs, const miai_tensor *guarded) {
     for (size_t i = 0; i < g->input_count; i++) {
         size_t bytes = tensor_bytes(&inputs[i]);
         inspect_guards(result, (const uint8_t *)guarded[i].data - GUARD_BYTES, GUARD_BYTES, bytes, g->inputs[i]->name);
@@ -120,28 +147,104 @@ static void inspect(trial *result, const miai_tensor *inputs, const miai_tensor 
     }
 }
 
-miai_status rig_run(rig *bench, const graph *g, const miai_tensor *inputs, trial *result, miai_error *error) {
+/* ---- Running ---- */
+
+typedef struct observed_run {
+    const rig *bench;
+    trial *result;
+} observed_run;
+
+static void poison_arena(void *user, miai_context *context) {
+    const observed_run *run = user;
+    run->result->plan = context->current->plan;
+    run->result->operations = count_operations(run->result->plan->graph, true);
+    watch_announce(&run->bench->watch, "running", run->result->operations);
+    fill_with_poison(context->arena, context->arena_bytes);
+}
+
+static void inspect_arena(void *user, miai_context *context) {
+    trial *result = ((const observed_run *)user)->result;
+    const graph *g = result->plan->graph;
+    for (size_t i = 0; i < g->node_count + result->plan->parts.count; i++) {
+        const miai_lifetime *buffer = &result->plan->buffers[i];
+        if (buffer->bytes > 0) {
+            inspect_guards(result, context->arena, buffer->offset, buffer->bytes,
+                           i < g->node_count ? g->nodes[i]->name : NULL);
+        }
+    }
+}
+
+/* On the rig's own session if `g` is NULL. */
+static miai_status open_trial(rig *bench, const graph *g, bool fuses, trial *result, miai_error *error) {
     *result = (trial){0};
     miai_error cause = {0};
-    miai_session *session = session_for_trial(bench->owner, g, false, &cause);
-    miai_context *context = result->context = miai_context_new(session, &cause);
+    watch_announce(&bench->watch, "compiling", count_operations(g ? g : bench->owner->graph, false));
+    miai_session *session = g ? session_for_trial(bench->owner, g, fuses, &cause) : session_retain(bench->owner);
+    result->context = miai_context_new(session, &cause);
     miai_session_free(session);
+    return result->context ? MIAI_OK : error_copy(error, &cause);
+}
+
+static miai_status run_trial(rig *bench, const graph *g, bool fuses, const miai_tensor *inputs, trial *result,
+                             miai_error *error) {
+    miai_status status = open_trial(bench, g, fuses, result, error);
+    miai_context *context = result->context;
     if (!context) {
-        return error_copy(error, &cause);
-    }
-    const miai_tensor *guarded = guard_inputs(result, inputs, g->input_count);
-    miai_status status = guarded ? context_bind(context, guarded, g->input_count, error) : error_no_memory(error);
-    if (status != MIAI_OK) {
         return status;
     }
-    result->plan = context->current->plan;
-    fill_with_poison(context->arena, context->arena_bytes);
-    status = miai_run(context, guarded, g->input_count, error);
+    const graph *planned = context->session->graph;
+    const miai_tensor *guarded = guard_inputs(result, inputs, planned->input_count);
+    if (!guarded) {
+        return error_no_memory(error);
+    }
+    observed_run run = {bench, result};
+    context->observer = (plan_observer){poison_arena, inspect_arena, &run};
+    status = miai_run(context, guarded, planned->input_count, error);
+    context->observer = (plan_observer){0};
     if (status == MIAI_OK) {
         result->results = context->results;
-        inspect(result, inputs, guarded);
+        inspect_inputs(result, planned, inputs, guarded);
     }
     return status;
+}
+
+miai_status rig_run(rig *bench, const graph *g, const miai_tensor *inputs, trial *result, miai_error *error) {
+    return run_trial(bench, g, false, inputs, result, error);
+}
+
+miai_status rig_run_fused(rig *bench, const graph *g, const miai_tensor *inputs, trial *result, miai_error *error) {
+    return run_trial(bench, g, true, inputs, result, error);
+}
+
+miai_status rig_run_model(rig *bench, const miai_tensor *inputs, trial *result, miai_error *error) {
+    return run_trial(bench, NULL, true, inputs, result, error);
+}
+
+miai_status rig_compile(rig *bench, const graph *g, const miai_tensor *inputs, trial *result, miai_error *error) {
+    miai_status status = open_trial(bench, g, false, result, error);
+    status = result->context ? context_bind(result->context, inputs, g->input_count, error) : status;
+    result->plan = result->context && status == MIAI_OK ? result->context->current->plan : NULL;
+    return status;
+}
+
+graph *rig_sized_graph(const rig *bench, const miai_tensor *inputs, miai_error *error) {
+    const miai_session *session = bench->owner;
+    miai_tensor *shapes = calloc(session->graph->input_count + 1, sizeof *shapes);
+    if (!shapes) {
+        error_no_memory(error);
+        return NULL;
+    }
+    for (size_t i = 0; i < session->graph->input_count; i++) {
+        shapes[i] = inputs[i];
+        if (!session->decides_shape[i]) {
+            shapes[i].data = NULL;
+        } else if (tensor_count(&inputs[i]) == 0) {
+            shapes[i].data = shapes; /* an empty tensor may come without data, and must still become a constant */
+        }
+    }
+    graph *sized = pass_specialise(session->graph, &(specialisation){.inputs = shapes}, NULL, error);
+    free(shapes);
+    return session_recognises(session) ? pass_recognise(sized, NULL, error) : sized;
 }
 
 void trial_end(trial *result) {

@@ -1,8 +1,10 @@
-/* Runs many small graphs on backends that are opened once, with outputs poisoned and memory guarded. */
+/* Runs graphs on backends that are opened once, with outputs poisoned and memory guarded. */
 #ifndef MIAI_CHECK_RIG_H
 #define MIAI_CHECK_RIG_H
 
 #include "core/runtime/plan.h"
+
+#include <miai/tools.h>
 
 typedef struct rig rig;
 
@@ -15,13 +17,25 @@ void rig_close(rig *bench);
 /* A copy of `tested` with backend `reference`, at full precision. */
 miai_config *rig_reference_config(const miai_config *tested, miai_error *error);
 
-/* A session without a model, for miai_report_session. */
+/* It has no model if it is rig_open's. */
 const miai_session *rig_session(const rig *bench);
+
+/* Who is told before a backend is given work. Zero tells nobody. */
+typedef struct work_watch {
+    miai_watch_fn call;
+    void *user;
+    miai_check_work work;
+} work_watch;
+
+void watch_announce(const work_watch *watch, const char *task, double operations);
+void rig_set_watch(rig *bench, const work_watch *watch);
+void rig_set_piece(rig *bench, size_t piece);
 
 /* Zero is an empty trial. */
 typedef struct trial {
     const plan *plan;     /* what ran: its graph is folded and lowered, and program_step describes its stages */
     miai_tensor *results; /* in the graph's order; an element that was never written is NaN, or 0xa5 and 0xff bytes */
+    double operations;    /* a rough measure of its work */
     char trespass[192];   /* empty, or where the backend wrote that it may not: "past the end of 'y'" */
 
     miai_context *context;
@@ -31,9 +45,22 @@ typedef struct trial {
 /*
  * Plans and runs `g`, which is simplified but not otherwise optimised, on inputs in its order. `g` is only read.
  * MIAI_ERROR_UNSUPPORTED means that the backends decline it even when lowered, or refuse to compile it. Call trial_end
- * in any case.
+ * in any case, after this and after each of the next three.
  */
 miai_status rig_run(rig *bench, const graph *g, const miai_tensor *inputs, trial *result, miai_error *error);
+
+/* Only plans it. */
+miai_status rig_compile(rig *bench, const graph *g, const miai_tensor *inputs, trial *result, miai_error *error);
+
+/* Runs it as a session would, with batch norms folded and patterns fused. */
+miai_status rig_run_fused(rig *bench, const graph *g, const miai_tensor *inputs, trial *result, miai_error *error);
+
+/* Runs the model of the rig's session, which must have `guards`, through miai_run itself. */
+miai_status rig_run_model(rig *bench, const miai_tensor *inputs, trial *result, miai_error *error);
+
 void trial_end(trial *result);
+
+/* The graph that a plan of that model has for these inputs, before it is lowered. */
+graph *rig_sized_graph(const rig *bench, const miai_tensor *inputs, miai_error *error);
 
 #endif

@@ -1,13 +1,16 @@
-/* Seeded inputs, shaped by the hints that docs/metadata.md describes. */
+/* Seeded inputs, shaped by the hints that docs/metadata.md describes, or else by how the graph uses them. */
 #include "core/base/error.h"
 #include "core/base/random.h"
 #include "core/runtime/model.h"
 
 #include <math.h>
 #include <string.h>
+#include <strings.h>
 #include <xxhash.h>
 
 #define DEFAULT_LARGEST_INTEGER 7
+#define SMALLEST_POSITIVE 0.0625
+#define ONES_IN_A_MASK 0.875
 #define EXACT_INTEGERS 0x1p53 /* JSON numbers are doubles */
 
 typedef struct sample_hint {
@@ -15,6 +18,7 @@ typedef struct sample_hint {
     double max;
     double ones;
     double mask_channel;
+    bool is_mask; /* each row starts with 1, so that none is empty */
 } sample_hint;
 
 static double *hint_field(sample_hint *hint, const char *key) {
@@ -83,8 +87,43 @@ static miai_status check_hint(const sample_hint *hint, const miai_tensor *shape,
     return MIAI_OK;
 }
 
+static bool is_named_mask(const char *name) {
+    for (; *name; name++) {
+        if (strncasecmp(name, "mask", strlen("mask")) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static value_domain domain_of(const miai_model *model, const char *name) {
+    for (size_t i = 0; i < miai_model_input_count(model); i++) {
+        if (strcmp(model->inputs[i].name, name) == 0) {
+            return model->domains[i];
+        }
+    }
+    return (value_domain){0};
+}
+
+/* A float that is subtracted from 1 may as well be a gate, so only its name makes it a mask. */
+static void infer_hint(const miai_model *model, const miai_tensor *shape, sample_hint *hint) {
+    value_domain domain = domain_of(model, shape->name);
+    bool is_float = miai_dtype_is_float(shape->dtype);
+    if (is_named_mask(shape->name) || (domain.is_mask && !is_float)) {
+        hint->ones = ONES_IN_A_MASK;
+        hint->is_mask = true;
+    } else if (is_float) {
+        hint->min = domain.is_positive ? SMALLEST_POSITIVE : -1;
+        hint->max = 1;
+    } else {
+        hint->max = shape->dtype == MIAI_BOOL ? 1 : DEFAULT_LARGEST_INTEGER;
+        hint->max = domain.table_size > 0 ? fmin(hint->max, (double)domain.table_size - 1) : hint->max;
+        hint->min = domain.is_positive && shape->dtype != MIAI_BOOL ? fmin(1, hint->max) : 0;
+    }
+}
+
 static miai_status find_hint(const miai_model *model, const miai_tensor *shape, sample_hint *hint, miai_error *error) {
-    *hint = (sample_hint){NAN, NAN, NAN, NAN};
+    *hint = (sample_hint){NAN, NAN, NAN, NAN, false};
     const cJSON *samples = model->net.metadata ? json_at(model->net.metadata, "miai.samples") : NULL;
     if (samples && !cJSON_IsObject(samples)) {
         return error_set(error, MIAI_ERROR_MODEL, "%s: metadata.miai.samples: expected an object", model->source);
@@ -94,9 +133,8 @@ static miai_status find_hint(const miai_model *model, const miai_tensor *shape, 
         error_prefix(error, "%s: metadata.miai.samples.%s", model->source, shape->name);
         return MIAI_ERROR_MODEL;
     }
-    if (isnan(hint->min)) {
-        hint->min = miai_dtype_is_float(shape->dtype) ? -1 : 0;
-        hint->max = miai_dtype_is_integer(shape->dtype) ? DEFAULT_LARGEST_INTEGER : 1;
+    if (isnan(hint->min) && isnan(hint->ones)) {
+        infer_hint(model, shape, hint);
     }
     return MIAI_OK;
 }
@@ -105,9 +143,11 @@ static miai_status find_hint(const miai_model *model, const miai_tensor *shape, 
 static void fill(miai_tensor *tensor, const sample_hint *hint, random_state *random) {
     void *data = tensor_data(tensor);
     size_t count = tensor_count(tensor);
+    size_t row = tensor->rank > 1 ? miai_shape_count(tensor->rank - 1, tensor->shape + 1) : count;
     for (size_t i = 0; i < count; i++) {
         if (!isnan(hint->ones)) {
-            element_set(data, tensor->dtype, i, random_between(random, 0, 1) < hint->ones);
+            bool is_one = random_between(random, 0, 1) < hint->ones;
+            element_set(data, tensor->dtype, i, is_one || (hint->is_mask && i % row == 0));
         } else if (miai_dtype_is_float(tensor->dtype)) {
             element_set(data, tensor->dtype, i, random_between(random, hint->min, hint->max));
         } else {

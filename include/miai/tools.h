@@ -23,7 +23,16 @@ MIAI_EXPORT miai_tensor *miai_tensor_load(const char *path, const miai_tensor_in
                                           miai_error *error);
 MIAI_EXPORT miai_status miai_tensor_save(const miai_tensor *tensor, const char *path, miai_error *error);
 
-/* Seeded values for the input that `shape` names and describes, plausible by the model's metadata. */
+/*
+ * As miai_model_input_shapes, but it looks for sizes that the model accepts where neither `dims` nor the model gives
+ * one. An open first axis starts at `batch`, and any other at 32. If it finds none, it gives the nearest, and planning
+ * then says what does not fit. Sizes past the limits are refused here, before any memory is taken for the inputs.
+ * Zero `inputs` first. Where an input's values decide a shape, put its tensor there, or they come from `seed`.
+ */
+MIAI_EXPORT miai_status miai_model_sample_shapes(const miai_model *model, const miai_dim *dims, size_t dim_count,
+                                                 int64_t batch, uint64_t seed, miai_tensor *inputs, miai_error *error);
+
+/* Seeded values for the input that `shape` names and describes, plausible by the model's metadata and graph. */
 MIAI_EXPORT miai_tensor *miai_tensor_sample(const miai_model *model, const miai_tensor *shape, uint64_t seed,
                                             miai_error *error);
 MIAI_EXPORT void miai_tensor_free(miai_tensor *tensor);
@@ -101,6 +110,16 @@ typedef enum miai_localise {
     MIAI_LOCALISE_NEVER = 2
 } miai_localise;
 
+/* What a check is about to ask of a backend. The library owns it, and may add fields at the end. */
+typedef struct miai_check_work {
+    const char *task;  /* "opening", "compiling", "running" or "closing" */
+    bool is_tested;    /* false on the side to compare with */
+    size_t piece;      /* from 1 in a `piecewise` check; 0 for anything but such a piece */
+    double operations; /* a rough measure of the work; infinite for the default `reference` */
+} miai_check_work;
+
+typedef void (*miai_watch_fn)(void *user, const miai_check_work *work);
+
 /* Zero it, then set `size` to MIAI_CHECK_OPTIONS_SIZE. Fields are only appended, and 0 is each one's default. */
 typedef struct miai_check_options {
     size_t size;
@@ -115,11 +134,18 @@ typedef struct miai_check_options {
     /* Localising needs a second run, so with `expected` leave both at 0. */
     miai_localise localise;
     const char *reproducer_dir; /* where to write a fault that is found, as a model with its inputs */
+
+    /* For a caller that checks in a child process, to learn where a backend crashes or hangs. */
+    miai_watch_fn watch;
+    void *watch_user;
+    bool piecewise;     /* compare nothing, and run each node alone, and then each group of fused nodes */
+    size_t fatal_piece; /* with `piecewise`: run nothing, and report this piece as the crash; SIZE_MAX for none */
 } miai_check_options;
 
-#define MIAI_CHECK_OPTIONS_SIZE (offsetof(miai_check_options, reproducer_dir) + sizeof(const char *))
+#define MIAI_CHECK_OPTIONS_SIZE (offsetof(miai_check_options, fatal_piece) + sizeof(size_t))
 
-/* Runs the model under both configs and compares the outputs. A mismatch is no error: the report says `passed`. */
+/* Runs the model as miai_run does under `config`, and as it is written under the other, and compares the outputs.
+ * A mismatch is no error: the report says `passed`. */
 MIAI_EXPORT char *miai_check(const miai_model *model, const miai_config *config, const miai_tensor *inputs,
                              size_t input_count, const miai_check_options *options, miai_error *error);
 

@@ -1,0 +1,257 @@
+#include "core/check/rounding.h"
+
+#include "core/base/error.h"
+#include "core/base/random.h"
+#include "core/graph/build.h"
+#include "core/passes/rewrite.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+/* The first draw moves every operand up, the second down, and later ones each element its own way. */
+#define FEWEST_DRAWS 2
+#define MOST_DRAWS 8
+
+/* Once sums have mixed the changed elements, a draw is only a sample of how far a result can move. */
+#define MIXED_MARGIN 3
+
+/* More draws do not make the leeway this many times larger. */
+#define HOPELESS_MARGIN 10
+
+/* In the mean magnitude of an operand, a mask counts only as this: the range of an 8-bit quantiser. */
+#define LARGEST_USUAL_OPERAND 256
+
+typedef enum accuracy {
+    ACCURACY_WHOLE, /* whole numbers, whose sums and products have no error either */
+    ACCURACY_EXACT, /* the same on every backend, given the same choices at earlier thresholds */
+    ACCURACY_ROUNDED
+} accuracy;
+
+typedef struct node_facts {
+    accuracy accuracy;
+    bool is_nudged;
+    bool follows_nudge;
+} node_facts;
+
+typedef struct nudger {
+    const node_facts *facts;
+    double share;
+    size_t draw;
+    random_state random;
+} nudger;
+
+/* ---- Finding the thresholds ---- */
+
+static bool has_threshold(const miai_node *node) {
+    switch (node->op) {
+    case MIAI_OP_CAST:
+        return node->dtype != MIAI_F32 && node->dtype != MIAI_BOOL;
+    case MIAI_OP_FLOOR:
+    case MIAI_OP_ROUND:
+    case MIAI_OP_MOD:
+    case MIAI_OP_LESS:
+    case MIAI_OP_LESS_OR_EQUAL:
+    case MIAI_OP_GREATER:
+    case MIAI_OP_GREATER_OR_EQUAL:
+    case MIAI_OP_ARG_SORT:
+        return true;
+    default:
+        return false;
+    }
+}
+
+static accuracy accuracy_of_data(const miai_node *node, const void *data) {
+    for (size_t i = 0, count = miai_node_count(node); i < count; i++) {
+        double value = element_get(data, node->dtype, i);
+        if (value != floor(value)) {
+            return ACCURACY_EXACT;
+        }
+    }
+    return ACCURACY_WHOLE;
+}
+
+/* `worst` is that of its operands. */
+static accuracy accuracy_of_result(const miai_node *node, accuracy worst) {
+    if (!miai_dtype_is_float(node->dtype)) {
+        return ACCURACY_WHOLE;
+    }
+    switch (node->op) {
+    case MIAI_OP_FLOOR:
+    case MIAI_OP_ROUND:
+        return ACCURACY_WHOLE;
+    case MIAI_OP_CAST:
+        return worst == ACCURACY_WHOLE ? worst : ACCURACY_EXACT;
+    case MIAI_OP_ADD:
+    case MIAI_OP_SUB:
+    case MIAI_OP_MUL:
+    case MIAI_OP_MATMUL:
+    case MIAI_OP_REDUCE_SUM:
+        return worst == ACCURACY_WHOLE ? worst : ACCURACY_ROUNDED;
+    case MIAI_OP_ABS:
+    case MIAI_OP_NEG:
+    case MIAI_OP_RELU:
+    case MIAI_OP_MIN:
+    case MIAI_OP_MAX:
+    case MIAI_OP_WHERE:
+    case MIAI_OP_REDUCE_MIN:
+    case MIAI_OP_REDUCE_MAX:
+    case MIAI_OP_MAX_POOL:
+        return worst;
+    default:
+        return op_spec_of(node->op)->family == FAMILY_MOVEMENT ? worst : ACCURACY_ROUNDED;
+    }
+}
+
+static node_facts facts_of_computed(const miai_node *node, const node_facts *facts) {
+    accuracy worst = ACCURACY_WHOLE;
+    bool follows_nudge = false;
+    for (size_t k = 0; k < node->input_count; k++) {
+        const node_facts *operand = &facts[node->inputs[k]->index];
+        worst = operand->accuracy > worst ? operand->accuracy : worst;
+        follows_nudge |= operand->follows_nudge;
+    }
+    bool is_nudged = has_threshold(node) && node->inputs[0]->dtype == MIAI_F32 && worst == ACCURACY_ROUNDED;
+    return (node_facts){accuracy_of_result(node, worst), is_nudged, follows_nudge || is_nudged};
+}
+
+/* Says whether any node is nudged. `mixes` is set if a changed element can reach more than its own place. */
+static bool find_facts(const disagreement *found, node_facts *facts, bool *mixes) {
+    const graph *g = found->graph;
+    for (size_t i = 0; i < g->input_count; i++) {
+        facts[g->inputs[i]->index].accuracy = accuracy_of_data(g->inputs[i], found->inputs[i].data);
+    }
+    bool rounds = false;
+    for (size_t i = 0; i < g->node_count; i++) {
+        const miai_node *node = g->nodes[i];
+        if (node->data) {
+            facts[i].accuracy = accuracy_of_data(node, node->data);
+        } else if (node->input_count > 0) {
+            op_family family = op_spec_of(node->op)->family;
+            facts[i] = facts_of_computed(node, facts);
+            rounds |= facts[i].is_nudged;
+            *mixes |= facts[i].follows_nudge && family != FAMILY_ELEMENTWISE && family != FAMILY_MOVEMENT;
+        }
+    }
+    return rounds;
+}
+
+/* ---- Nudging their operands ---- */
+
+static const miai_node *signed_shares(graph *g, nudger *job, const miai_node *x) {
+    if (job->draw < FEWEST_DRAWS) {
+        return build_scalar(g, MIAI_F32, job->draw == 0 ? job->share : -job->share);
+    }
+    blob *shares = blob_new(miai_node_bytes(x));
+    for (size_t i = 0, count = miai_node_count(x); shares && i < count; i++) {
+        ((float *)shares->data)[i] = (float)(random_bits(&job->random) & 1 ? job->share : -job->share);
+    }
+    const miai_node *constant = graph_constant_in(g, MIAI_F32, x->rank, x->shape, shares, 0);
+    blob_release(shares);
+    return constant;
+}
+
+/* x + share * (|x| + the mean magnitude) */
+static const miai_node *nudged(graph *g, nudger *job, const miai_node *x) {
+    static const int64_t axes[MIAI_MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7};
+    const miai_node *magnitude = build_unary(g, MIAI_OP_ABS, x);
+    const miai_node *usual = build_with_scalar(g, MIAI_OP_MIN, magnitude, LARGEST_USUAL_OPERAND);
+    const miai_node *mean = build_reduce(g, MIAI_OP_REDUCE_MEAN, usual, (miai_ints){(size_t)x->rank, axes}, false);
+    const miai_node *scale = build_binary(g, MIAI_OP_ADD, magnitude, mean);
+    return build_binary(g, MIAI_OP_ADD, x, build_binary(g, MIAI_OP_MUL, scale, signed_shares(g, job, x)));
+}
+
+static const miai_node *nudge_node(graph *g, const miai_node *old, const miai_node *const *inputs, void *user) {
+    nudger *job = user;
+    if (!job->facts[old->index].is_nudged) {
+        return graph_add_like(g, old, inputs);
+    }
+    const miai_node *operands[] = {nudged(g, job, inputs[0]), old->input_count > 1 ? inputs[1] : NULL};
+    return graph_add_like(g, old, operands);
+}
+
+/* ---- Measuring ---- */
+
+static void widen(leeway *own, const miai_tensor *moved, const miai_tensor *plain) {
+    for (size_t i = 0, count = tensor_count(plain); i < count; i++) {
+        double change = fabs(element_get(moved->data, moved->dtype, i) - element_get(plain->data, plain->dtype, i));
+        double *largest = own->each ? &own->each[i] : &own->all;
+        *largest = isfinite(change) ? fmax(*largest, change) : *largest;
+    }
+}
+
+static miai_status draw_once(leeway_list *list, rig *bench, const disagreement *found, nudger *job,
+                             const miai_tensor *plain, miai_error *error) {
+    miai_error cause;
+    trial moved = {0};
+    graph *g = graph_rewrite(found->graph, &(rewrite){.visit = nudge_node, .user = job}, &cause);
+    miai_status status = g ? rig_run(bench, g, found->inputs, &moved, &cause) : cause.status;
+    for (size_t i = 0; status == MIAI_OK && i < found->graph->result_count; i++) {
+        widen(&list->items[i], &moved.results[i], &plain[i]);
+    }
+    trial_end(&moved);
+    graph_free(g);
+    /* A nudged value may break one of the model's requirements, and then shows nothing. */
+    return status == MIAI_OK || status == MIAI_ERROR_INPUT ? MIAI_OK : error_copy(error, &cause);
+}
+
+static bool explains(const leeway_list *list, const disagreement *found, double margin) {
+    for (size_t i = 0; i < found->graph->result_count; i++) {
+        leeway wider = list->items[i];
+        wider.factor *= margin;
+        if (!compare_agrees(&found->actual[i], &found->expected[i], found->tolerance, &wider)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static miai_status open_list(leeway_list *list, const graph *g, bool mixes, miai_error *error) {
+    list->items = region_alloc(&list->memory, g->result_count, sizeof *list->items);
+    for (size_t i = 0; list->items && i < g->result_count; i++) {
+        double *each = mixes ? NULL : region_alloc(&list->memory, miai_node_count(g->outputs[i].node), sizeof *each);
+        list->items[i] = (leeway){.each = each, .factor = mixes ? MIXED_MARGIN : 1};
+    }
+    return list->memory.ran_out ? error_no_memory(error) : MIAI_OK;
+}
+
+static miai_status draw_until_settled(leeway_list *list, rig *bench, const disagreement *found, nudger *job,
+                                      miai_error *error) {
+    trial own = {0};
+    miai_status status =
+        found->expected_is_foreign ? rig_run(bench, found->graph, found->inputs, &own, error) : MIAI_OK;
+    const miai_tensor *plain = found->expected_is_foreign ? own.results : found->expected;
+    for (bool settled = false; status == MIAI_OK && !settled;) {
+        status = draw_once(list, bench, found, job, plain, error);
+        job->draw++;
+        settled = job->draw == MOST_DRAWS || explains(list, found, 1) ||
+                  (job->draw >= FEWEST_DRAWS && !explains(list, found, HOPELESS_MARGIN));
+    }
+    trial_end(&own);
+    return status;
+}
+
+miai_status leeway_measure(leeway_list *list, rig *bench, const disagreement *found, miai_error *error) {
+    *list = (leeway_list){0};
+    node_facts *facts = calloc(found->graph->node_count + 1, sizeof *facts);
+    if (!facts) {
+        return error_no_memory(error);
+    }
+    miai_status status = MIAI_OK;
+    bool mixes = false;
+    if (found->tolerance != COMPARE_EXACT && find_facts(found, facts, &mixes)) {
+        nudger job = {.facts = facts, .share = found->operand_error};
+        status = open_list(list, found->graph, mixes, error);
+        status = status == MIAI_OK ? draw_until_settled(list, bench, found, &job, error) : status;
+    }
+    free(facts);
+    return status;
+}
+
+const leeway *leeway_at(const leeway_list *list, size_t result) {
+    return list->items ? &list->items[result] : NULL;
+}
+
+void leeway_free(leeway_list *list) {
+    region_free(&list->memory);
+    *list = (leeway_list){0};
+}

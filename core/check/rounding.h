@@ -1,0 +1,33 @@
+/*
+ * Graphs that round: quantisers, casts to 16 bits, comparisons and sorts. Where an operand lies on a threshold, two
+ * right backends may fall on different sides of it, and their results then differ by far more than float32 rounding.
+ */
+#ifndef MIAI_CHECK_ROUNDING_H
+#define MIAI_CHECK_ROUNDING_H
+
+#include "core/check/compare.h"
+#include "core/check/rig.h"
+
+/* Results of a sized graph that do not agree within the tolerance. */
+typedef struct disagreement {
+    const graph *graph;
+    const miai_tensor *inputs;
+    const miai_tensor *actual;
+    const miai_tensor *expected;
+    double tolerance;
+    double operand_error;     /* how far off a right backend's operand may be, as a share of its scale */
+    bool expected_is_foreign; /* it does not come from the rig that measures the leeway */
+} disagreement;
+
+/* Zero is none. */
+typedef struct leeway_list {
+    leeway *items; /* for each result; NULL if the graph does not round */
+    region memory;
+} leeway_list;
+
+/* Measures how far the results move on `bench` when each operand that is rounded is off by that error. */
+miai_status leeway_measure(leeway_list *list, rig *bench, const disagreement *found, miai_error *error);
+const leeway *leeway_at(const leeway_list *list, size_t result); /* NULL if there is none */
+void leeway_free(leeway_list *list);
+
+#endif
