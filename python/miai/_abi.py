@@ -90,6 +90,7 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "miai_model_load": (c_void_p, c_char_p, c_void_p, _ERROR),
     "miai_model_load_memory": (c_void_p, c_void_p, c_size_t, c_void_p, c_size_t, c_void_p, _ERROR),
     "miai_model_free": (None, c_void_p),
+    "miai_model_fingerprint": (c_uint64, c_void_p),
     "miai_model_input_count": (c_size_t, c_void_p),
     "miai_model_output_count": (c_size_t, c_void_p),
     "miai_model_input": (POINTER(TensorInfo), c_void_p, c_size_t),

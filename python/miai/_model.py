@@ -9,7 +9,7 @@ import numpy as np
 from . import _abi
 from ._config import Path, absolute
 from ._convert import TYPES
-from ._errors import UsageError
+from ._errors import FileError, UsageError
 from ._native import Handle, call, decode, encode_path, library
 
 Bytes = bytes | bytearray | memoryview
@@ -33,6 +33,8 @@ class Source(NamedTuple):
 
     model: str | bytes
     weights: bytes | None
+    fingerprint: tuple[bytes, int] | None = None
+    """Of the model that a path held when it was first loaded, with the release of miai that took it."""
 
     @classmethod
     def gather(cls, model: Path | Bytes, weights: Bytes | None) -> Self:
@@ -54,6 +56,18 @@ class Source(NamedTuple):
             how = [library.miai_model_load_memory, self.model, len(self.model), self.weights, len(self.weights or b"")]
         model: Handle = call(*how, config, free=library.miai_model_free)
         return model
+
+    def pinned_to(self, model: Handle) -> Self:
+        """Notes which model the path held, and refuses another than the one that was noted."""
+        if not isinstance(self.model, str):
+            return self
+        release, found = library.miai_version(), library.miai_model_fingerprint(model)
+        if self.fingerprint and self.fingerprint[0] == release and self.fingerprint[1] != found:
+            raise FileError(
+                f"{self.model} holds another model than when the session was opened. Open a new session for that one; "
+                "a session that is opened on bytes takes its weights along when it is pickled"
+            )
+        return self._replace(fingerprint=(release, found))
 
 
 def _size(declared: _abi.TensorInfo, axis: int) -> int | str | None:

@@ -55,19 +55,13 @@ ctypes.pythonapi.Py_IncRef(ctypes.py_object((_messages, _log_function)))
 class Handle:
     """An object of the library, freed at the end of a `with` or with the last reference.
 
-    Nothing is freed at exit, when a daemon thread may still be running, or in a forked child, which lacks the threads
-    that a session would wait for.
+    Nothing is freed at exit, when a daemon thread may still be running.
     """
 
     def __init__(self, pointer: Any, free: Callable[[Any], None]) -> None:
         self._as_parameter_ = pointer
-        self._free = weakref.finalize(self, self._free_in_process, os.getpid(), free, pointer)
+        self._free = weakref.finalize(self, free, pointer)
         self._free.atexit = False
-
-    @staticmethod
-    def _free_in_process(process: int, free: Callable[[Any], None], pointer: Any) -> None:
-        if os.getpid() == process:
-            free(pointer)
 
     def __enter__(self) -> Self:
         return self

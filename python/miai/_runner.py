@@ -8,7 +8,6 @@ from contextlib import contextmanager
 
 from numpy.typing import ArrayLike
 
-from . import _drivers
 from ._config import Settings
 from ._convert import Array
 from ._model import Source, inputs_of, outputs_of
@@ -54,14 +53,13 @@ class Runner:
     """It takes no lock, since the collector may end a loan in any thread at any moment."""
 
     def __init__(self, source: Source, settings: Settings) -> None:
-        _drivers.refuse_inherited(settings)
         # The model is freed at once, to give back the weights that folding replaced.
         with settings.new_config() as config, source.load(config) as model:
+            self.source = source.pinned_to(model)
             self._session: Handle = call(library.miai_session_new, model, config, free=library.miai_session_free)
             self.inputs, self.outputs = inputs_of(model), outputs_of(model)
             self.model_report = report(library.miai_report_model, model)
         self.session_report = report(library.miai_report_session, self._session)
-        _drivers.note_opened(self.session_report)
         self._idle: deque[_Context] = deque()
 
     def _take(self) -> _Context:

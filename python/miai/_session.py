@@ -1,4 +1,4 @@
-"""The class that users hold. It can always open its model again, which is how it survives a fork or a pickle."""
+"""The class that users hold. It keeps its source and settings, from which a pickled copy opens the same model."""
 
 import os
 import threading
@@ -50,11 +50,11 @@ class Session:
     def _begin(self, source: Source, settings: Settings) -> None:
         self._source: Source | None = source  # None once closed
         self._settings = settings
-        self._forget_runner()
+        self._runner: Runner | None = None
+        self._renew_lock()
         _sessions.add(self)
 
-    def _forget_runner(self) -> None:
-        self._runner: Runner | None = None
+    def _renew_lock(self) -> None:
         self._opening = threading.RLock()
 
     def _open_source(self) -> Source:
@@ -68,6 +68,7 @@ class Session:
         if runner is None:
             with self._opening:
                 runner = self._runner = self._runner or Runner(self._open_source(), self._settings)
+                self._source = runner.source
         return runner
 
     @overload
@@ -147,7 +148,8 @@ class Session:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # It opens on first use: an error while unpickling would kill a pool's worker, and hang its caller.
-        self._begin(Source(state["model"], state["weights"]), Settings(state["file"], state["keys"]))
+        source = Source(state["model"], state["weights"], state.get("fingerprint"))
+        self._begin(source, Settings(state["file"], state["keys"]))
 
     def __repr__(self) -> str:
         source = self._source
@@ -161,9 +163,9 @@ _sessions: weakref.WeakSet[Session] = weakref.WeakSet()
 
 
 def _after_fork() -> None:
-    """The child has none of the parent's threads, and any of their locks may be held."""
+    """A thread that was opening a session stays in the parent, with its lock. The library sees to the rest."""
     for session in _sessions:
-        session._forget_runner()
+        session._renew_lock()
 
 
 os.register_at_fork(after_in_child=_after_fork)

@@ -7,7 +7,7 @@ from typing import Literal
 
 from numpy.typing import ArrayLike
 
-from . import _abi, _drivers
+from . import _abi
 from ._config import Path, Settings, Value
 from ._convert import Array
 from ._errors import UsageError
@@ -75,9 +75,7 @@ def check(
         raise UsageError("`dims` sizes the inputs that check makes, so it does not go with `inputs`")
     options = _check_options(exact, localise, reproducer_dir)
     tested = Settings.gather(config_file, config, backend=backend, device=device, precision=precision, threads=threads)
-    _drivers.refuse_inherited(tested)
     if against is not None:
-        _drivers.refuse_inherited(tested.with_backend(against))
         other = tested.with_backend(against).new_config()
         options.against = other._as_parameter_
     with tested.new_config() as native, Source.gather(model, weights).load(native) as loaded:
@@ -85,7 +83,4 @@ def check(
         if expected is not None:
             outputs = Tensors(expected, outputs_of(loaded).dtypes, "expected output")
             options.expected, options.expected_count = outputs.items, len(outputs.items)
-        result = report(library.miai_check, loaded, native, given.items, len(given.items), options)
-    for side in filter(None, (result["session"], result["against"])):
-        _drivers.note_opened(side)
-    return result
+        return report(library.miai_check, loaded, native, given.items, len(given.items), options)

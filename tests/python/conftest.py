@@ -16,11 +16,11 @@ def private_home(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def plugins(tmp_path_factory):
-    """A folder with backend `probe`, and the same under the name `opencl`."""
+    """A folder with backend `probe`, and the same as backend `gpu`, which lists one."""
     folder = tmp_path_factory.mktemp("plugins é")
-    for name in ("probe", "opencl"):
+    for name, flags in {"probe": [], "gpu": ["-DGPU"]}.items():
         source = SOURCE / "tests/python/probe_plugin.c"
-        compile_c(source, folder / f"miai-{name}.so", "-shared", "-fPIC", f'-DNAME="{name}"')
+        compile_c(source, folder / f"miai-{name}.so", "-shared", "-fPIC", f'-DNAME="{name}"', *flags)
     return folder
 
 

@@ -53,8 +53,23 @@ static miai_status run_node(void *device, const miai_node *node, const void *con
     return MIAI_OK;
 }
 
+/* With GPU defined it lists a GPU, and so has a driver that a forked child cannot use. */
+#ifdef GPU
+static miai_status list_devices(const miai_host *host, miai_device_info *const *devices, size_t capacity, size_t *count,
+                                miai_error *error) {
+    (void)host, (void)capacity, (void)error;
+    *devices[0] = (miai_device_info){MIAI_DEVICE_INTEGRATED_GPU, "gpu", "none"};
+    *count = 1;
+    return MIAI_OK;
+}
+#endif
+
 const miai_backend *miai_backend_entry(void) {
-    static const miai_backend backend = {MIAI_BACKEND_HEADER, .name = NAME, .open = open_device, .supports = supports,
-                                         .run_node = run_node};
+    static const miai_backend backend = {
+        MIAI_BACKEND_HEADER,          .name = NAME, .open = open_device, .supports = supports, .run_node = run_node,
+#ifdef GPU
+        .list_devices = list_devices,
+#endif
+    };
     return &backend;
 }

@@ -1,5 +1,6 @@
 """Threads, pickles, forks and the interpreter's exit."""
 
+import json
 import multiprocessing
 import os
 import pickle
@@ -10,7 +11,7 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
-from helpers import CONNECT4, python, unary
+from helpers import CONNECT4, manifest, python, unary
 
 import miai
 
@@ -130,6 +131,35 @@ def test_a_forked_child_runs_closes_and_drops_sessions():
     assert np.array_equal(sessions[0].run(BOARDS)["policy"], wanted)
 
 
+def publish(path, bias):
+    """Replaces a model as a trainer does. It adds `bias`."""
+    constants = {"b": {"dtype": "f32", "shape": [1], "values": [bias]}}
+    path.with_name("next").write_bytes(manifest({"x": ("f32", ["n"])}, [("Add", ["x", "b"], "y")], constants=constants))
+    return path.with_name("next").replace(path)
+
+
+def test_a_forked_child_runs_the_sessions_own_weights(tmp_path):
+    session = miai.Session(publish(tmp_path / "latest.json", 1), backend="cpu")
+    session.run({"x": [0]})
+    publish(tmp_path / "latest.json", 2)
+
+    def child():
+        assert [list(session.run({"x": x})["y"]) for x in ([0], [1, 2])] == [[1], [2, 3]]
+
+    in_forked_child(child)
+
+
+def test_a_pickled_copy_refuses_other_weights(tmp_path):
+    path = publish(tmp_path / "latest.json", 1)
+    pickled = pickle.dumps(miai.Session(path, backend="cpu"))
+    publish(path, 2)
+    for copy in (pickle.loads(pickled), pickle.loads(pickle.dumps(pickle.loads(pickled)))):
+        with pytest.raises(miai.FileError, match="holds another model"):
+            copy.run({"x": [0]})
+    path.write_text(json.dumps(json.loads(publish(path, 1).read_text()), indent=2))
+    assert pickle.loads(pickled).run({"x": [0]})["y"] == 1
+
+
 def test_a_fork_while_other_threads_run_and_load():
     session = miai.Session(CONNECT4, backend="cpu", threads=2)
     # Refusing this is nearly all parsing, under a lock that the whole library shares.
@@ -159,13 +189,13 @@ def test_a_forked_child_refuses_the_parents_gpu(plugins):
     script = f"""
 import os, miai
 model, config = {unary("Sqrt")}, {{"plugin_path": {str(plugins)!r}}}
-session = miai.Session(model, backend="opencl", config=config)
+session = miai.Session(model, backend="gpu", config=config)
 if os.fork() == 0:
     for use in (
-        session.get_inputs,
+        lambda: session.run({{"x": [4]}}),
+        lambda: miai.Session(model, backend="gpu", config=config),
+        lambda: miai.check(model, backend="cpu", against="gpu", config=config),
         lambda: miai.Session(model, config=config),
-        lambda: miai.check(model, backend="cpu", against="opencl", config=config),
-        lambda: miai.Session(model, backend="cpu"),
     ):
         try:
             use()
