@@ -331,6 +331,19 @@ static marks with_constants(tracer *t, const miai_node *node, marks result) {
 
 /* ---- The whole graph ---- */
 
+static const miai_node *find_culprit(const tracer *t, const miai_node *node) {
+    bool (*is_at_fault)(unsigned) = any_element(t->of[node->index], mixes_rows) ? mixes_rows : is_tied;
+    if (!any_element(t->of[node->index], is_at_fault)) {
+        return NULL;
+    }
+    for (size_t i = 0; i < node->input_count; i++) {
+        if (any_element(t->of[node->inputs[i]->index], is_at_fault)) {
+            return t->culprits[node->inputs[i]->index];
+        }
+    }
+    return node;
+}
+
 static void trace_graph(tracer *t, const graph *g) {
     for (size_t i = 0; i < g->node_count; i++) {
         const miai_node *node = g->nodes[i];
@@ -339,12 +352,7 @@ static void trace_graph(tracer *t, const graph *g) {
             continue;
         }
         t->of[i] = node->op == MIAI_OP_INPUT ? trace_input(t, node) : with_constants(t, node, trace_node(t, node));
-        bool tied = any_element(t->of[i], is_tied);
-        t->culprits[i] = tied ? node : NULL;
-        for (size_t input = node->input_count; tied && input-- > 0;) {
-            const miai_node *earlier = t->culprits[node->inputs[input]->index];
-            t->culprits[i] = earlier ? earlier : t->culprits[i];
-        }
+        t->culprits[i] = find_culprit(t, node);
     }
 }
 
@@ -366,6 +374,25 @@ static miai_status check_result(const tracer *t, const graph_output *result, mia
         error_append(error, ", through node '%s' (%s)", node_title(culprit), op_name(culprit->op));
     }
     return MIAI_ERROR_USAGE;
+}
+
+/* `twin` may be NULL. */
+static miai_status check_result_shapes(const graph *g, const graph *twin, miai_error *error) {
+    for (size_t i = 0; i < g->result_count; i++) {
+        const miai_node *node = g->outputs[i].node;
+        const miai_node *other = twin ? twin->outputs[i].node : NULL;
+        bool has_rows = node->rank > 0 && node->shape[0] == ROWS;
+        if (has_rows && other) {
+            has_rows = other->rank == node->rank && other->shape[0] == TWIN_ROWS &&
+                       memcmp(node->shape + 1, other->shape + 1, (size_t)(node->rank - 1) * sizeof(int64_t)) == 0;
+        }
+        if (!has_rows) {
+            return error_set(error, MIAI_ERROR_USAGE,
+                             "output '%s' is %s for a batch of %d, and must have the batch as its first axis alone",
+                             g->outputs[i].name, node_describe(g, node).text, ROWS);
+        }
+    }
+    return MIAI_OK;
 }
 
 static bool same_nodes(const graph *left, const graph *right) {
@@ -435,7 +462,8 @@ miai_status rows_check(const graph *g, const bool *wanted, const miai_tensor *in
     if (status != MIAI_OK) {
         error_no_memory(error);
     } else if (sized) {
-        status = check_sized(sized, twin, is_decided, error);
+        status = check_result_shapes(sized, twin, error);
+        status = status == MIAI_OK ? check_sized(sized, twin, is_decided, error) : status;
     }
     graph_free(twin);
     graph_free(sized);

@@ -18,8 +18,11 @@ static miai_status check_batchable(const miai_context *context, miai_error *erro
                      : inputs_check_rows(g, "input", g->inputs[i]->name, g->inputs[i], error);
     }
     for (size_t i = 0; status == MIAI_OK && i < g->result_count; i++) {
-        status = context->wanted[i] ? inputs_check_rows(g, "output", g->outputs[i].name, g->outputs[i].node, error)
-                                    : MIAI_OK;
+        /* Where shape arithmetic has lost a size, check_rows finds it. */
+        const miai_node *result = g->outputs[i].node;
+        bool is_known = result->rank == 0 || (result->rank != RANK_UNKNOWN && result->shape[0] != DIM_UNKNOWN);
+        status = context->wanted[i] && is_known ? inputs_check_rows(g, "output", g->outputs[i].name, result, error)
+                                                : MIAI_OK;
     }
     return status;
 }
@@ -32,7 +35,7 @@ static miai_status check_rows(lane *self, const miai_tensor *inputs, miai_error 
     miai_status status = rows_check(context->session->graph, context->wanted, inputs, &is_decided, error);
     self->needs_row_check = status != MIAI_OK || (!is_decided && !inputs);
     if (status == MIAI_ERROR_USAGE) {
-        error_append(error, ", so one request would change the answer to another. Run each on a context instead");
+        error_append(error, ", so requests cannot share a batch. Run each on a context instead");
     }
     return status;
 }
@@ -127,6 +130,19 @@ static miai_request *request_at(miai_request *list, size_t index) {
     return list;
 }
 
+/* check_rows has seen only two batch sizes. */
+static miai_status check_result_rows(const miai_context *context, int64_t rows, miai_error *error) {
+    for (size_t i = 0; i < context->session->graph->result_count; i++) {
+        const miai_tensor *result = &context->results[i];
+        if (context->wanted[i] && (result->rank == 0 || result->shape[0] != rows)) {
+            return error_set(error, MIAI_ERROR_USAGE, "%s: output '%s' is %s for a batch of %lld",
+                             context->session->source, result->name,
+                             shape_describe(result->dtype, result->rank, result->shape).text, (long long)rows);
+        }
+    }
+    return MIAI_OK;
+}
+
 static miai_status run_together(lane *self, miai_request *batch, size_t count, miai_error *error) {
     size_t input_count = self->context->session->graph->input_count;
     const miai_request *end = request_at(batch, count);
@@ -147,6 +163,7 @@ static miai_status run_together(lane *self, miai_request *batch, size_t count, m
         }
     }
     status = status == MIAI_OK ? miai_run(self->context, self->inputs, input_count, error) : status;
+    status = status == MIAI_OK ? check_result_rows(self->context, rows, error) : status;
     return status == MIAI_OK ? check_rows_late(self, error) : status;
 }
 
