@@ -70,7 +70,7 @@ AS_IF([test "$enable_cpu" != no], [AC_DEFINE([HAVE_CPU_BACKEND])])
 AM_PROG_AR
 LT_INIT([disable-static dlopen])
 dnl The default action for a universal binary needs a config.h.
-AC_C_BIGENDIAN([AC_MSG_ERROR([miai needs a little-endian processor: it maps weights as they are stored])],
+AC_C_BIGENDIAN([AC_MSG_ERROR([miai needs a little-endian processor: it reads weights as they are stored])],
     [], [], [:])
 
 MIAI_CFLAGS="-std=c11 -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla"

@@ -42,3 +42,4 @@ tests_starve_starve_CPPFLAGS = $(CORE_CPPFLAGS)
 tests_starve_starve_LDADD = core/libcore.la
 tests_starve_starve_SOURCES = tests/starve/starve.c tests/starve/steps.c tests/starve/steps.h
 tests_starve_starve_SOURCES += tests/unit/allocations.c tests/unit/allocations.h
+tests_unit_unit_SOURCES += tests/unit/test_quota.c

@@ -56,6 +56,7 @@ void system_unlock(system_lock lock, const char *path_to_remove) {
         (void)unlink(path_to_remove);
     }
     if (lock.held) {
+        (void)flock(lock.file, LOCK_UN); /* closing would leave it to a child that was forked meanwhile */
         close(lock.file);
     }
 }

@@ -1,5 +1,6 @@
 /* Running a model under two configs and comparing the outputs. */
 #include "core/base/error.h"
+#include "core/base/system_host.h"
 #include "core/check/evidence.h"
 #include "core/check/expected.h"
 #include "core/check/localise.h"
@@ -379,6 +380,7 @@ static bool open_sides(check_job *job, miai_error *error) {
 
 char *miai_check(const miai_model *model, const miai_config *config, const miai_tensor *inputs, size_t input_count,
                  const miai_check_options *options, miai_error *error) {
+    USE_DEFAULT_FLOAT_MODES();
     if (!model) {
         error_null_argument(error, "model");
         return NULL;

@@ -1,6 +1,7 @@
 /* Seeded inputs, shaped by the hints that docs/metadata.md describes, or else by how the graph uses them. */
 #include "core/base/error.h"
 #include "core/base/random.h"
+#include "core/base/system_host.h"
 #include "core/runtime/model.h"
 
 #include <math.h>
@@ -169,6 +170,7 @@ static void fill_mask_channel(miai_tensor *tensor, size_t channel) {
 }
 
 miai_tensor *miai_tensor_sample(const miai_model *model, const miai_tensor *shape, uint64_t seed, miai_error *error) {
+    USE_DEFAULT_FLOAT_MODES();
     if (!model || !shape || !shape->name) {
         model ? error_null_data(error, "name or shape of the input") : error_null_argument(error, "model");
         return NULL;

@@ -1,5 +1,6 @@
 /* Choosing the sizes that neither the user nor the model gives, so that the model accepts them. */
 #include "core/base/error.h"
+#include "core/base/system_host.h"
 #include "core/check/rig.h"
 #include "core/runtime/context.h"
 #include "core/runtime/inputs.h"
@@ -268,6 +269,7 @@ static miai_status choose(size_search *job, const miai_dim *dims, int64_t batch,
 
 miai_status miai_model_sample_shapes(const miai_model *model, const miai_dim *dims, size_t dim_count, int64_t batch,
                                      uint64_t seed, miai_tensor *inputs, miai_error *error) {
+    USE_DEFAULT_FLOAT_MODES();
     if (!model) {
         return error_null_argument(error, "model");
     }

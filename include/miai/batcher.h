@@ -33,7 +33,7 @@ typedef struct miai_batcher_options {
 /* ---- Batchers. Any number of threads may use one. ---- */
 
 /* The sessions hold the same model, usually on different devices. Its inputs and the chosen outputs must have the batch
- * as their first axis, and its rows must not affect each other. `options` may be NULL. */
+ * as their first axis, and a model whose rows affect each other is refused. `options` may be NULL. */
 MIAI_EXPORT miai_batcher *miai_batcher_new(miai_session *const *sessions, size_t session_count,
                                            const miai_batcher_options *options, miai_error *error);
 

@@ -5,6 +5,42 @@
 
 #include <stdlib.h>
 
+#define COMPILER_STACK_BYTES ((size_t)8 << 20)
+
+typedef struct build_job {
+    const gpu_context *context;
+    cl_program program;
+    bool wants_binary;
+    cl_int code;
+    size_t binary_bytes; /* 0 if the driver has no binary */
+} build_job;
+
+/* PoCL generates code only when it is asked for the binary's size. */
+static void *run_compiler(void *user) {
+    build_job *job = user;
+    job->code = clBuildProgram(job->program, 1, &job->context->device, job->context->build_options, NULL, NULL);
+    if (job->code == CL_SUCCESS && job->wants_binary) {
+        (void)clGetProgramInfo(job->program, CL_PROGRAM_BINARY_SIZES, sizeof(size_t), &job->binary_bytes, NULL);
+    }
+    return NULL;
+}
+
+/* Compilers recurse deeply, and the caller's stack may be small. */
+static build_job build(const gpu_context *context, cl_program program, bool wants_binary) {
+    build_job job = {context, program, wants_binary, CL_OUT_OF_HOST_MEMORY, 0};
+    pthread_attr_t attributes;
+    pthread_t thread;
+    if (pthread_attr_init(&attributes) != 0) {
+        return job;
+    }
+    if (pthread_attr_setstacksize(&attributes, COMPILER_STACK_BYTES) == 0 &&
+        pthread_create(&thread, &attributes, run_compiler, &job) == 0) {
+        pthread_join(thread, NULL);
+    }
+    pthread_attr_destroy(&attributes);
+    return job;
+}
+
 static cl_program load_cached(const gpu_context *context, const text *key) {
     size_t size = 0;
     void *binary = context->host->cache_load(context->host, key->data, key->length, &size);
@@ -14,7 +50,7 @@ static cl_program load_cached(const gpu_context *context, const text *key) {
     const unsigned char *bytes = binary;
     cl_program program = clCreateProgramWithBinary(context->context, 1, &context->device, &size, &bytes, NULL, NULL);
     context->host->deallocate(binary);
-    if (program && clBuildProgram(program, 1, &context->device, context->build_options, NULL, NULL) != CL_SUCCESS) {
+    if (program && build(context, program, false).code != CL_SUCCESS) {
         clReleaseProgram(program);
         program = NULL;
     }
@@ -24,10 +60,8 @@ static cl_program load_cached(const gpu_context *context, const text *key) {
     return program;
 }
 
-static void store_in_cache(const gpu_context *context, const text *key, cl_program program) {
-    size_t size = 0;
-    bool has_binary = clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof size, &size, NULL) == CL_SUCCESS;
-    unsigned char *binary = has_binary && size > 0 ? malloc(size) : NULL;
+static void store_in_cache(const gpu_context *context, const text *key, cl_program program, size_t size) {
+    unsigned char *binary = size > 0 ? malloc(size) : NULL;
     if (binary && clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof binary, &binary, NULL) == CL_SUCCESS) {
         context->host->cache_store(context->host, key->data, key->length, binary, size);
     }
@@ -50,13 +84,15 @@ static miai_status report_build_log(const gpu_context *context, const char *name
     return MIAI_ERROR_BACKEND;
 }
 
-static miai_status build_from_source(const gpu_context *context, const char *name, const char *source,
+static miai_status build_from_source(const gpu_context *context, const char *name, const char *source, const text *key,
                                      cl_program *program, miai_error *error) {
     context->host->log(context->host, MIAI_LOG_DEBUG, "compiling kernel %s", name);
     cl_int code = CL_SUCCESS;
     *program = clCreateProgramWithSource(context->context, 1, &source, NULL, &code);
     if (code == CL_SUCCESS) {
-        code = clBuildProgram(*program, 1, &context->device, context->build_options, NULL, NULL);
+        build_job job = build(context, *program, true);
+        code = job.code;
+        store_in_cache(context, key, *program, job.binary_bytes);
     }
     return code == CL_BUILD_PROGRAM_FAILURE ? report_build_log(context, name, *program, error)
                                             : opencl_check(context->host, code, "compiling a kernel", error);
@@ -68,10 +104,7 @@ static miai_status find_program(const gpu_context *context, const char *name, co
     text_add(&key, "%s\n%s", context->build_options, source);
     miai_status status = key.failed ? context->host->fail(error, MIAI_ERROR_MEMORY, "out of memory") : MIAI_OK;
     if (status == MIAI_OK && !(*program = load_cached(context, &key))) {
-        status = build_from_source(context, name, source, program, error);
-        if (status == MIAI_OK) {
-            store_in_cache(context, &key, *program);
-        }
+        status = build_from_source(context, name, source, &key, program, error);
     }
     text_free(&key);
     return status;

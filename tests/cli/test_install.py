@@ -105,6 +105,7 @@ def test_folders_given_to_make_install_move_the_files_and_uninstall_leaves_nothi
     run("make", "-C", BUILD, "install", *variables)
 
     plugins = {path.name for path in (BUILD / "plugins/.libs").glob("*.so")} - {"miai-metal.so"}
+    plugins |= {"miai-opencl-probe"} if "miai-opencl.so" in plugins else set()
     library = (staged.libdir / "libmiai.so").resolve().name
     assert files_under(root) == {
         "p/bin/miai",

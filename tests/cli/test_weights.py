@@ -1,4 +1,4 @@
-"""Source weights are let go once they are packed, and come back from the model's file when they are needed."""
+"""A loaded model owns its bytes, and a large one runs in slices."""
 
 import gzip
 import os
@@ -76,7 +76,7 @@ def start(program):
 
 @pytest.fixture(scope="module")
 def net():
-    """Just over the 8 MiB from which a file stays open."""
+    """Just over the 8 MiB from which batches are sliced."""
     return Net(blocks=(GPOOL, *[ORDINARY] * 5, FFN), width=1024)
 
 
@@ -92,40 +92,69 @@ def model(packed, tmp_path):
     return path
 
 
-@reads_memory
-@pytest.mark.parametrize(("backend", "lets_go"), [("cpu", True), ("reference", False)])
-def test_only_a_backend_that_packs_lets_weights_go(start, model, tmp_path, backend, lets_go):
-    engine = start(model, backend=backend)
-    first = engine.checksum(1, 2)
-    before = engine.memory("RssAnon")
-    engine.do("save", tmp_path / "net.json")
-    assert (engine.memory("RssAnon") - before > 0.9 * model.stat().st_size) == lets_go
-    assert engine.checksum(1, 2) == first
+def as_katago(model):
+    return model, [model]
 
 
-@pytest.mark.parametrize("precision", ["full", "half"])
-def test_other_batches_pack_nothing(start, model, precision):
-    """Any packing would need the file."""
-    engine = start(model, precision=precision, max_cached_plans=1)
-    first = engine.checksum(1, 3)
-    model.write_bytes(b"")
-    assert len({engine.checksum(batch, 3) for batch in (2, 3, 8, 17, 32)}) == 5
-    assert engine.checksum(1, 3) == first
+def as_manifest(model):
+    miai("convert", model, model.with_name("net.json"))
+    return model.with_name("net.json"), [model.with_name("net.json"), model.with_name("net.safetensors")]
 
 
-@pytest.mark.parametrize("change", ["replaced", pytest.param("deleted", marks=pytest.mark.full)])
-def test_later_plans_match_a_fresh_session(start, model, tmp_path, change):
-    """The boards take different Winograd tiles."""
-    expected = {side: start(model).checksum(1, side) for side in (2, 10, 4)}
-    engine = start(model)
-    engine.do("free")
+def as_onnx(model, external=False):
+    """Not the same network, but one that engine.c can run."""
+    models = pytest.importorskip("onnx_models")
+    weights = np.random.default_rng(0).standard_normal((128, 22, 3, 3), np.float32)
+    nodes = [
+        models.helper.make_node("Conv", ["spatial", "w"], ["policy"], pads=[1] * 4),
+        models.helper.make_node("Mul", ["global", "b"], ["value"]),
+    ]
+    inputs = {"spatial": np.zeros((1, 22, 1, 1), np.float32), "global": np.zeros((1, 19), np.float32)}
+    sizes = {"spatial": ["n", 22, "h", "w"], "global": ["n", 19]}
+    constants = {"w": weights, "b": weights.flat[:19]}
+    made = models.make_model(nodes, inputs, ["policy", "value"], constants=constants, symbolic=sizes)
+    path = model.with_name("net.onnx")
+    models.onnx.save(made, path, save_as_external_data=external, location="net.data", size_threshold=0)
+    return path, [path, *[path.with_name("net.data")] * external]
+
+
+def tensor_bytes(safetensors):
+    content = safetensors.read_bytes()
+    return content[8 + int.from_bytes(content[:8], "little") :]
+
+
+FORMATS = {
+    "katago": as_katago,
+    "manifest": as_manifest,
+    "onnx": as_onnx,
+    "onnx with external data": lambda model: as_onnx(model, external=True),
+}
+
+
+@pytest.mark.parametrize("form", FORMATS)
+@pytest.mark.parametrize("change", ["overwritten", "emptied"])
+def test_nothing_that_happens_to_a_file_changes_a_result(start, model, tmp_path, form, change):
+    """The boards take different Winograd tiles, so the later plans pack the weights again."""
+    path, files = FORMATS[form](model)
+    untouched, engine = start(path), start(path)
+    expected = {side: untouched.checksum(1, side) for side in (2, 10)}
+    untouched.do("save", tmp_path / "early.json")
     assert engine.checksum(1, 2) == expected[2]
-    if change == "deleted":
-        model.unlink()
-    else:
-        (tmp_path / "other").mkdir()
-        Net().save(tmp_path / "other").replace(model)
-    assert {side: engine.checksum(1, side) for side in (10, 4, 2)} == expected
+    for file in files:
+        file.write_bytes(b"\x3f" * file.stat().st_size * (change == "overwritten"))
+    assert {side: engine.checksum(1, side) for side in (2, 10)} == expected
+    engine.do("save", tmp_path / "late.json")
+    assert tensor_bytes(tmp_path / "late.safetensors") == tensor_bytes(tmp_path / "early.safetensors")
+    engine.do("session")
+    engine.do("free")
+    assert engine.checksum(1, 10) == expected[10]
+
+
+def test_a_huge_file_of_no_known_format_is_refused_unread(tmp_path):
+    with (tmp_path / "huge.gguf").open("wb") as file:
+        file.write(b"GGUF\3\0\0\0")
+        file.truncate(1 << 40)
+    assert "none of the formats" in miai("info", tmp_path / "huge.gguf", status=2).stderr
 
 
 def test_sessions_share_a_model(start, model):
@@ -136,47 +165,13 @@ def test_sessions_share_a_model(start, model):
     assert engine.checksum(1, 3) == expected
 
 
-@pytest.mark.parametrize("settings", [{"backend": "reference"}, {"lowering": "always"}])
-def test_other_readers_get_the_weights_back(start, model, settings):
-    engine = start(model)
-    engine.checksum(1, 2)
-    for key, value in settings.items():
-        engine.do("set", key, value)
-    engine.do("session")
-    assert engine.checksum(1, 2) == start(model, **settings).checksum(1, 2)
-
-
-def test_supports_may_read_weights_that_another_backend_packs(start, model):
+def test_a_plugin_may_read_weights_that_another_backend_has_packed(start, model):
     engine, fresh = start(model), start(model, backend="picky,cpu")
     engine.checksum(1, 2)
     engine.do("set", "backend", "picky,cpu")
     engine.do("session")
     for batch in (1, 2):
         assert engine.checksum(batch, 2) == fresh.checksum(batch, 2)
-
-
-def test_saving_after_a_run_writes_the_same_weights(start, model, tmp_path):
-    engine = start(model)
-    engine.checksum(1, 2)
-    engine.do("save", tmp_path / "late.json")
-    miai("convert", model, tmp_path / "early.json")
-    assert (tmp_path / "late.safetensors").read_bytes() == (tmp_path / "early.safetensors").read_bytes()
-
-
-@pytest.mark.parametrize(
-    "content", ["other weights", *(pytest.param(name, marks=pytest.mark.full) for name in ["nothing", "half"])]
-)
-def test_an_overwritten_file_fails_only_what_needs_it(start, model, packed, tmp_path, content):
-    engine = start(model)
-    expected = engine.checksum(1, 2)
-    other = Net(version=15, blocks=(ORDINARY,), width=1024).encode()
-    model.write_bytes({"nothing": b"", "half": packed[: len(packed) // 2], "other weights": other}[content])
-    for request in [("run", 1, 10), ("save", tmp_path / "net.json")]:
-        message = engine.ask(*request)
-        assert str(model) in message and "overwritten after it was loaded" in message
-    assert engine.checksum(1, 2) == expected
-    model.write_bytes(packed)
-    assert engine.checksum(1, 10) == start(model).checksum(1, 10)
 
 
 def test_run_check_and_tune(net, model, tmp_path):
@@ -212,11 +207,11 @@ def test_a_sliced_batch_is_tuned_as_it_runs_and_profiled_whole(model, tmp_path):
 
 @pytest.mark.full
 @reads_memory
-def test_b18c384nbt_stays_under_600_mb(start, tmp_path):
+def test_b18c384nbt_stays_under_720_mb(start, tmp_path):
     model = tmp_path / "b18c384nbt.bin.gz"
     run(sys.executable, external_data("katago", "tools", "make_net.py"), "b18c384nbt", model)
     for full_board in ["true", "false"]:
         engine = start(model, **{"katago.full_board": full_board})
         for batch in [8, *range(1, 33), 8]:
             engine.checksum(batch, 19)
-        assert engine.memory("VmHWM") < 600_000_000
+        assert engine.memory("VmHWM") < 720_000_000

@@ -1,4 +1,4 @@
-/* Files are parsed from the heap where they can be, since AddressSanitizer does not see past the end of a mapping. */
+/* What each fuzzer does with one input. */
 #include "tests/fuzz/targets.h"
 
 #include "core/base/error.h"
