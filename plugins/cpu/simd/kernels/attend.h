@@ -58,12 +58,16 @@ INLINE void score_keys(const key_block *block, vec *tops, size_t vectors) {
         add_to_tile(sums, block->keys + key, ATTEND_KEYS, block->queries, block->key_size, vectors);
         UNROLLED (row, ATTEND_ROWS) {
             if (key + row < block->count) {
-                UNROLLED (v, vectors) {
-                    if (block->key_mask) {
-                        sums[row][v] = masked(sums[row][v], vec_splat(block->key_mask[key + row]));
-                    } else if (block->scores_hold_mask) {
+                if (block->scores_hold_mask) {
+                    UNROLLED (v, vectors) {
                         sums[row][v] = masked(sums[row][v], vec_load(scores + row * ATTEND_WIDTH + v * LANES));
                     }
+                } else if (block->key_mask && block->key_mask[key + row] != 0) {
+                    UNROLLED (v, vectors) {
+                        sums[row][v] = masked(sums[row][v], vec_splat(block->key_mask[key + row]));
+                    }
+                }
+                UNROLLED (v, vectors) {
                     tops[v] = vec_max(sums[row][v], tops[v]);
                     vec_store(scores + row * ATTEND_WIDTH + v * LANES, sums[row][v]);
                 }
