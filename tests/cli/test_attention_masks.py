@@ -25,5 +25,7 @@ def test_a_hidden_key_may_hold_anything(tmp_path: Path, options: Options) -> Non
     model = Model(tmp_path)
     for queries in (1, 2):  # one mask for all queries, and one for each
         mask = np.broadcast_to([0, -np.inf, -1e30, 0], (1, 1, queries, 4))
-        model.add("Attention", *map(model.input, (np.ones((1, 2, 1)), keys, values, mask)), q_num_heads=1, kv_num_heads=1)
+        model.add(
+            "Attention", *map(model.input, (np.ones((1, 2, 1)), keys, values, mask)), q_num_heads=1, kv_num_heads=1
+        )
     assert [result.ravel().tolist() for result in model.run(*options).values()] == [[1.5, 1.5]] * 2

@@ -1,4 +1,4 @@
-"""At half precision, `cpu` keeps in float32 the products whose small results matter."""
+"""`cpu` keeps the small results that matter: those that a logarithm, a divisor or a root reads."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -39,6 +39,12 @@ def test_a_log_spectrum_keeps_its_quiet_bands(model: Model) -> None:
     layer(model, features)
     assert is_quantised(model) == [False, False, True]
     np.testing.assert_allclose(model.run(*HALF)["Neg5"], -np.log((frames @ tones) ** 2 @ bands), atol=1e-2)
+
+
+def test_the_logarithm_of_a_softmax_keeps_its_tail(tmp_path: Path) -> None:
+    model, logits = Model(tmp_path), np.array([0, -30, -75, -85, -np.inf])
+    name = model.add("Log", model.add("Softmax", model.input(logits + 3)))
+    np.testing.assert_allclose(model.run("--backend", "cpu")[name], logits, atol=1e-4)
 
 
 def over_its_norm(model: Model, x: str) -> str:

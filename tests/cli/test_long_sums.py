@@ -91,7 +91,9 @@ def test_blocks_keep_every_term_and_every_infinity(tmp_path: Path, options: Opti
     windows = np.lib.stride_tricks.sliding_window_view(image, (4, 600), (2, 3))
     depthwise = m.add("Conv", m.input(image), m.constant(filters), group=2)
     expected = {
-        m.add("Relu", m.add("MatMul", m.input(left), m.constant(right))): np.maximum((left[..., None] * right).sum(1), 0),
+        m.add("Relu", m.add("MatMul", m.input(left), m.constant(right))): np.maximum(
+            (left[..., None] * right).sum(1), 0
+        ),
         m.add("ReduceSum", m.input(left), axes=[1], keepdims=0): left.sum(1),
         depthwise: np.einsum("ncyxij,cij->ncyx", windows, filters[:, 0]),
     }

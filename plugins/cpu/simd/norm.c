@@ -1,9 +1,12 @@
 /* Layer- and RMSNormalization, and Softmax: ops on whole rows. */
+#include <math.h>
+
 #include "cpu/simd/builder.h"
 
 typedef struct row_plan {
     size_t rows;
-    norm_row norm; /* Softmax uses only the count */
+    norm_row norm;   /* Softmax uses only the count */
+    bool keeps_tail; /* of a Softmax, whose tiny results a logarithm reads */
 } row_plan;
 
 static void run_norm(const job *run, size_t task, void *scratch) {
@@ -32,6 +35,16 @@ void plan_norm(builder *b, const miai_node *node) {
     step_emit_node(b, made, node, ROW_MAJOR);
 }
 
+/* The kernel gives 0 for a tiny result, which would slow down a product but is -inf to a logarithm. */
+static void restore_tail(const kernels *with, const float *row, size_t count, float sum, float *result) {
+    if (with->fold_row(FOLD_MIN, result, count) == 0) {
+        float top = with->fold_row(FOLD_MAX, row, count);
+        for (size_t i = 0; i < count; i++) {
+            result[i] = result[i] == 0 ? expf(row[i] - top) / sum : result[i];
+        }
+    }
+}
+
 static void run_softmax(const job *run, size_t task, void *scratch) {
     (void)scratch;
     const row_plan *plan = run->plan;
@@ -39,8 +52,12 @@ static void run_softmax(const job *run, size_t task, void *scratch) {
     size_t end = share(plan->rows, task + 1, run->step->task_count);
     for (size_t row = share(plan->rows, task, run->step->task_count); row < end; row++) {
         float *result = (float *)run->output + row * count;
-        float sum = run->kernels->exponentiate_row((const float *)run->inputs[0] + row * count, count, result);
+        const float *logits = (const float *)run->inputs[0] + row * count;
+        float sum = run->kernels->exponentiate_row(logits, count, result);
         run->kernels->scale_row(result, count, 1 / sum, result);
+        if (plan->keeps_tail) {
+            restore_tail(run->kernels, logits, count, sum, result);
+        }
     }
 }
 
@@ -55,6 +72,7 @@ void plan_softmax(builder *b, const miai_node *node) {
     }
     row_plan plan = {.norm.count = (size_t)node->shape[node->attrs->axis]};
     plan.rows = miai_node_count(node) / plan.norm.count;
+    plan.keeps_tail = b->values[node->index].sensitive != SENSITIVE_NOT;
     step *made =
         step_new(b, "softmax", run_softmax, task_count_for(b, plan.rows, plan.norm.count + 64), &plan, sizeof plan);
     made->inputs[0] = ensure_packed(b, source, order).at;
