@@ -99,6 +99,12 @@ static bool add_plan(cli_job *job, input_set *inputs, cJSON *report) {
     const argument_list *arguments = &job->arguments;
     if (job->error.status != MIAI_ERROR_INPUT || argument_given(arguments, "--dim") ||
         argument_given(arguments, "--input") || argument_given(arguments, "--input-dir")) {
+        if (!argument_given(arguments, "--json")) {
+            /* The names and sizes are what the user needs to mend the command. */
+            terminal_clean_report(report);
+            print_model(field(report, "model"));
+            fflush(stdout);
+        }
         return false;
     }
     text_buffer reason;
@@ -124,11 +130,6 @@ static cJSON *run_info(cli_job *job) {
         cJSON *metadata = cJSON_CreateRaw(miai_model_metadata_json(job->model));
         cJSON_ReplaceItemInObjectCaseSensitive(cJSON_GetObjectItemCaseSensitive(report, "model"), "metadata", metadata);
         inputs_describe(&inputs, report);
-    } else if (field(report, "model") && !argument_given(&job->arguments, "--json")) {
-        /* The names and sizes are what the user needs to mend the command. */
-        terminal_clean_report(report);
-        print_model(field(report, "model"));
-        fflush(stdout);
     }
     inputs_free(&inputs);
     return report_finish(report, done);

@@ -52,25 +52,14 @@ static const char *first_backend_name(const miai_session *session) {
     return session->backends[0]->plugin.table.name;
 }
 
-static bool have_same_ops(const graph *left, const graph *right) {
-    bool same = left->node_count == right->node_count;
-    for (size_t i = 0; same && i < left->node_count; i++) {
-        same = left->nodes[i]->op == right->nodes[i]->op;
-    }
-    return same;
-}
-
-bool evidence_in_plans(const miai_session *tested, const plan *tested_plan, const miai_session *against,
-                       const plan *against_plan, miai_error *why) {
-    if (!uses_first_backend(tested_plan)) {
+bool evidence_in_plan(const miai_session *tested, const plan *ran, const miai_session *against, miai_error *why) {
+    if (!uses_first_backend(ran) && (against || ran->parts.count > 0)) {
         error_set(why, MIAI_ERROR_USAGE, "no node of the model ran on backend '%s'", first_backend_name(tested));
         return false;
     }
-    /* Any other backend may differ from itself, by its settings or by a race. */
-    if (against && strcmp(first_backend_name(tested), "reference") == 0 &&
-        strcmp(first_backend_name(against), "reference") == 0 &&
-        have_same_ops(tested_plan->graph, against_plan->graph)) {
-        error_set(why, MIAI_ERROR_USAGE, "backend 'reference' ran the same nodes on both sides. Name another backend");
+    if (against && tested->config->backend_count == 0 && strcmp(first_backend_name(tested), "reference") == 0 &&
+        strcmp(first_backend_name(against), "reference") == 0) {
+        error_set(why, MIAI_ERROR_USAGE, "no backend but 'reference' was found, so it was compared with itself");
         return false;
     }
     return true;

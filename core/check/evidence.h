@@ -7,9 +7,8 @@
 /* These give false, and put the reason in `why`, if the check could not have failed. */
 bool evidence_in_outputs(const miai_tensor *expected, size_t count, miai_error *why);
 
-/* `against` and its plan are NULL if the expected outputs were given. */
-bool evidence_in_plans(const miai_session *tested, const plan *tested_plan, const miai_session *against,
-                       const plan *against_plan, miai_error *why);
+/* `against` is NULL if the expected outputs were given. */
+bool evidence_in_plan(const miai_session *tested, const plan *ran, const miai_session *against, miai_error *why);
 
 /* Whether one constant would pass for every element of a float output, as after a sigmoid that saturates. */
 bool output_is_flat(const miai_tensor *expected, double tolerance);

@@ -5,3 +5,4 @@ core_libcore_la_SOURCES += core/tune/save.c core/tune/save.h
 core_libcore_la_SOURCES += core/tune/search.c core/tune/search.h
 core_libcore_la_SOURCES += core/tune/survey.c core/tune/survey.h
 core_libcore_la_SOURCES += core/tune/tune.c
+core_libcore_la_SOURCES += core/tune/in_model.c core/tune/in_model.h

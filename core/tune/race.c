@@ -2,6 +2,7 @@
 
 #include "core/base/error.h"
 #include "core/base/system.h"
+#include "core/check/scale.h"
 #include "core/conform/fill.h"
 
 #include <math.h>
@@ -87,6 +88,11 @@ miai_status track_open(track *course, uint64_t seed, miai_error *error) {
     if (run_alone(&reference, course, course->rigs->against, course->shape->batch) == MIAI_OK) {
         course->expected = tensor_copy(&reference.run.results[0], &reference.why);
     }
+    if (course->expected) {
+        tensor_scale scale;
+        scale_measure(course->expected, &scale);
+        course->smallest_scale = scale_at(&scale, 0);
+    }
     status = course->expected ? MIAI_OK : error_copy(error, &reference.why);
     runner_end(&reference);
     return status;
@@ -101,23 +107,21 @@ void track_close(track *course) {
 }
 
 /* A short cut for the usual case, as compare_tensors sorts the errors, which takes longer than most kernels. */
-static bool is_plainly_close(const miai_tensor *actual, const miai_tensor *expected, double tolerance) {
+static bool is_plainly_close(const miai_tensor *actual, const miai_tensor *expected, double allowed) {
     size_t count = tensor_count(expected);
     if (expected->dtype != MIAI_F32 || tensor_count(actual) != count) {
         return false;
     }
     const float *found = actual->data;
     const float *right = expected->data;
-    float scale = 0;
     float worst = 0;
     bool finite = true;
     for (size_t i = 0; i < count; i++) {
         float gap = fabsf(found[i] - right[i]);
         finite &= isfinite(gap) != 0;
         worst = gap > worst ? gap : worst;
-        scale = fabsf(right[i]) > scale ? fabsf(right[i]) : scale;
     }
-    return finite && worst <= tolerance * scale;
+    return finite && worst <= allowed;
 }
 
 verdict runner_check(runner *entrant, const track *course, int64_t batch) {
@@ -128,7 +132,7 @@ verdict runner_check(runner *entrant, const track *course, int64_t batch) {
     const miai_tensor *actual = &entrant->run.results[0];
     miai_tensor expected = *course->expected;
     expected.shape[0] = input_is_batched(course->shape->node, 0) ? batch : expected.shape[0];
-    if (is_plainly_close(actual, &expected, course->rigs->tolerance)) {
+    if (is_plainly_close(actual, &expected, course->rigs->tolerance * course->smallest_scale)) {
         return VERDICT_CORRECT;
     }
     comparison found;

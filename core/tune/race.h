@@ -15,6 +15,7 @@ typedef struct track {
     miai_tensor **operands;  /* seeded, for the inputs that are not constant */
     size_t operand_count;
     miai_tensor *expected;
+    double smallest_scale; /* of its elements */
 } track;
 
 /* Computes the expected result. Set the first three fields before, and call track_close in any case. */

@@ -82,6 +82,19 @@ static bool take_off(search *job, const knob_values *values) {
     return is_established(job, values) || flight_begin(&job->shared->flights, job->shape, values);
 }
 
+/* The time counts as compiling. */
+static bool works_in_model(search *job, const knob_values *values) {
+    double start = system_seconds();
+    miai_error why;
+    bool works = knobs_equal(values, &job->shape->knobs.defaults) ||
+                 model_test_passes(&job->shared->whole, job->shape, values, &why);
+    job->shared->compile_seconds += system_seconds() - start;
+    if (!works) {
+        reject(job, values, "wrong_in_model", why.message);
+    }
+    return works;
+}
+
 /* A candidate's time over the leader's, or NaN if it cannot be used. */
 static double heat(search *job, runner *entrant, const knob_values *values) {
     runner *pair[] = {&job->leader, entrant};
@@ -113,7 +126,7 @@ static bool try_candidate(search *job, const knob_values *values) {
         reject(job, values, "crash", "an earlier tuner ended while it ran this");
     }
     job->result->candidate_count += !isnan(ratio);
-    if (values == job->request->previous && !isnan(ratio)) {
+    if (values == job->request->previous && !isnan(ratio) && works_in_model(job, values)) {
         job->previous = values;
     }
     if (ratio < HEAT_RATIO) {
@@ -161,13 +174,20 @@ static bool wins_final(search *job, runner *newcomer, const runner *standard, co
     return accept_verdict(job, newcomer, runner_check(newcomer, &job->course, job->shape->batch));
 }
 
+static bool is_safe_in_model(search *job, const runner *newcomer) {
+    bool is_safe = take_off(job, &newcomer->values) && works_in_model(job, &newcomer->values);
+    flight_end(&job->shared->flights);
+    return is_safe;
+}
+
 /* The fastest newcomer that wins; else the previous winner, unless the default beats it. */
 static void judge_final(search *job, runner *const *entrants, size_t count, size_t first_newcomer) {
     const runner *standard = entrants[0];
     const runner *holder = entrants[first_newcomer - 1];
     const runner *best = NULL;
     for (size_t i = first_newcomer; i < count; i++) {
-        if (wins_final(job, entrants[i], standard, holder) && (!best || runner_ratio(entrants[i], best, 0.5) < 1)) {
+        if (wins_final(job, entrants[i], standard, holder) && (!best || runner_ratio(entrants[i], best, 0.5) < 1) &&
+            is_safe_in_model(job, entrants[i])) {
             best = entrants[i];
         }
     }

@@ -3,6 +3,7 @@
 #define MIAI_TUNE_SEARCH_H
 
 #include "core/tune/flight.h"
+#include "core/tune/in_model.h"
 #include "core/tune/race.h"
 
 #define MOST_VERIFIED_BATCHES 64
@@ -11,6 +12,7 @@
 /* What all shapes of one tuning share. */
 typedef struct tuner {
     rig_pair rigs;
+    model_test whole;
     flight_log flights;
     uint64_t seed;
     double compile_seconds;

@@ -209,12 +209,15 @@ char *miai_tune(const miai_model *model, const miai_config *config, const miai_t
     char *report = NULL;
     if (copy_options(&job.options, options, error) == MIAI_OK && open_rigs(&job, model, config, error)) {
         job.shared.seed = job.options.seed;
+        job.shared.whole =
+            (model_test){.model = model, .context = job.context, .rigs = &job.shared.rigs, .seed = job.options.seed};
         job.shared.report = json_begin();
         if (tune_model(&job, inputs, input_count, error) == MIAI_OK) {
             report = json_finish_text(&job.shared.report, error);
         }
     }
     cJSON_Delete(job.shared.report.root);
+    model_test_close(&job.shared.whole);
     flight_close(&job.shared.flights);
     survey_free(&job.found);
     rig_close(job.shared.rigs.against);

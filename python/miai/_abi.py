@@ -63,6 +63,10 @@ class CheckOptions(Structure):
         ("expected_half", c_bool),
         ("localise", c_int),
         ("reproducer_dir", c_char_p),
+        ("watch", c_void_p),
+        ("watch_user", c_void_p),
+        ("piecewise", c_bool),
+        ("fatal_piece", c_size_t),
     )
 
 
@@ -95,7 +99,7 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "miai_model_output_count": (c_size_t, c_void_p),
     "miai_model_input": (POINTER(TensorInfo), c_void_p, c_size_t),
     "miai_model_output": (POINTER(TensorInfo), c_void_p, c_size_t),
-    "miai_model_input_shapes": (c_int, c_void_p, _DIMS, c_size_t, _TENSORS, _ERROR),
+    "miai_model_sample_shapes": (c_int, c_void_p, _DIMS, c_size_t, c_int64, c_uint64, _TENSORS, _ERROR),
     "miai_session_new": (c_void_p, c_void_p, c_void_p, _ERROR),
     "miai_session_free": (None, c_void_p),
     "miai_context_new": (c_void_p, c_void_p, _ERROR),

@@ -15,6 +15,8 @@ from ._model import Bytes, Source, inputs_of, outputs_of
 from ._native import Handle, Report, call, decode, encode_path, library, report, whole
 from ._tensors import Tensors, to_array, to_dims
 
+_CHECKED_BATCH = 2  # one row would hide a backend that mixes rows up
+
 
 def backends(*, config: Mapping[str, Value] | None = None, config_file: Path | bool | None = None) -> list[Report]:
     """Each backend that can be found, with its `name`, `devices` and `options`, or the `error` that it gave."""
@@ -25,10 +27,11 @@ def backends(*, config: Mapping[str, Value] | None = None, config_file: Path | b
 def _samples(model: Handle, dims: Mapping[str, int] | None, seed: int) -> dict[str, Array]:
     sizes = to_dims(dims)
     shapes = (_abi.Tensor * library.miai_model_input_count(model))()
-    call(library.miai_model_input_shapes, model, sizes, len(sizes), shapes)
+    seed = whole(seed, "seed", 64)
+    call(library.miai_model_sample_shapes, model, sizes, len(sizes), _CHECKED_BATCH, seed, shapes)
     samples = {}
     for shape in shapes:
-        sample = call(library.miai_tensor_sample, model, shape, whole(seed, "seed", 64), free=library.miai_tensor_free)
+        sample = call(library.miai_tensor_sample, model, shape, seed, free=library.miai_tensor_free)
         samples[decode(shape.name)] = to_array(sample._as_parameter_[0], sample)
     return samples
 

@@ -191,7 +191,7 @@ def test_info_samples_an_input_that_decides_a_shape(tmp_path):
     assert miai_json("info", path, *REFERENCE, "--input-dir", tmp_path)["plan"]["outputs"][0]["shape"] == [7]
 
 
-@pytest.mark.parametrize("command", ["info", "bench", "check"])
+@pytest.mark.parametrize("command", ["bench", "check"])
 def test_seeded_values_that_do_not_fit_are_named_as_the_cause(tmp_path, command):
     inputs = {"x": np.zeros(101, np.float32), "sizes": np.int64([1, 101])}
     path = write_manifest(tmp_path, inputs, [node("Reshape", inputs, "y", allowzero=1)], ["y"])

@@ -103,7 +103,7 @@ def test_the_manifest_and_its_weights(release, tmp_path):
     powers = np.exp(INPUTS["x"] @ WEIGHTS)
     np.testing.assert_allclose(found["policy"], powers / powers.sum(1, keepdims=True), rtol=1e-5)
     assert found["hash"].tolist() == [SIDE ^ 1 ^ 2**63 ^ 12, SIDE ^ (2**53 + 1)]
-    assert miai_json("check", release / "model.json")["inputs"][1]["shape"] == [1, 3]
+    assert miai_json("check", release / "model.json")["inputs"][1]["shape"] == [2, 3]
     refused = write_inputs(tmp_path / "refused", INPUTS | {"x": INPUTS["x"] + np.float32("inf")})
     assert "x must be below" in miai("run", release / "model.json", "--input-dir", refused, status=2).stderr
 

@@ -83,7 +83,8 @@ def test_sums_and_squares_of_float16_may_pass_its_range(tmp_path, backend, preci
         np.testing.assert_allclose(found[name], expected, rtol=2e-3, atol=1e-3, err_msg=name)
 
 
-def test_check_names_the_first_node_of_a_float16_model_that_overflows(tmp_path):
+def test_check_names_the_cast_at_which_a_float16_output_overflows(tmp_path):
     nodes = [node("Neg", "x", "a"), node("Mul", "aa", "square"), node("Sub", ["square", "a"], "y")]
     report = miai_json("check", *declaring(tmp_path, {"x": np.float16([1, 300])}, nodes, ["y"], ["y"]), status=1)
-    assert [each["name"] for each in report["localisation"]["fault"]["nodes"]] == ["square"]
+    (cast,) = report["localisation"]["fault"]["nodes"]
+    assert (cast["op"], cast["inputs"][0]["name"], cast["output"]["dtype"]) == ("Cast", "y", "f16")

@@ -165,12 +165,12 @@ def test_a_fault_in_batches_shows_only_there():
 
 @pytest.mark.parametrize(("batch", "options"), [(3, []), ("batch", ["--dim", "batch=1"])])
 def test_rows_run_alone_only_out_of_a_symbolic_batch(tmp_path, batch, options):
-    report = miai_json("check", write_model(tmp_path, READOUTS, batch), *options)
+    report = miai_json("check", write_model(tmp_path, READOUTS, batch, op="Neg"), *options)
     assert report["unbatched"] is None and set(by_name(report, "unbatched").values()) == {None}
 
 
 def test_an_empty_batch_has_no_error(tmp_path):
-    assert by_name(check(tmp_path, READOUTS, *sides(0, 0)))["kl"]["row_count"] == 0
+    assert by_name(check(tmp_path, READOUTS, *sides(0, 0), status=1))["kl"]["row_count"] == 0
 
 
 MALFORMED = [
@@ -193,7 +193,7 @@ MALFORMED = [
     ([{**SCORE, "from": ["value"]}], "from[0]: a part must be an object"),
     ([{**SCORE, "from": [BOARD, {"output": "mask"}]}], 'from[1]: the model has no output "mask"'),
     ([{**SCORE, "from": [{**BOARD, "channel": 0.5}]}], '"channel" must be an index on axis 1'),
-    ([{**SCORE, "from": [{**BOARD, "channel": 2}]}], '"planes" is f32[1, 2, 3, 4], and has no channel 2'),
+    ([{**SCORE, "from": [{**BOARD, "channel": 2}]}], '"planes" is f32[2, 2, 3, 4], and has no channel 2'),
     ([{**SCORE, "from": [{**BOARD, "mask": {"input": "x"}}]}], 'from[0]: mask: the model has no input "x"'),
     ([{**SCORE, "from": [{**BOARD, "mask": {"input": "mask"}}]}], "a row has 12 elements, but its mask has 24"),
 ]
