@@ -11,6 +11,7 @@
 #include <string.h>
 
 typedef struct candidate {
+    const survey *found;
     const tunable *shape;
     const knob_values *values;
     backend *asking;
@@ -48,18 +49,20 @@ static void run_as_written(model_test *test) {
     }
 }
 
-/* The other nodes get what the store has, as in a run. */
+/* The other nodes get what this tuning has chosen so far, or else what the store has, as they will in a run. */
 static void choose(void *user, const miai_node *node, const miai_knob *knobs, size_t knob_count, int64_t *values) {
     const candidate *tried = user;
-    const tunable *shape = tried->shape;
-    bool may_match =
-        tried->asking == shape->owner && knob_count == shape->knobs.count && node_batch(node) == shape->batch;
-    const char *signature = may_match ? node_signature(node, tried->memory) : NULL;
-    if (signature && strcmp(signature, shape->signature) == 0) {
-        memcpy(values, tried->values->of, knob_count * sizeof *values);
-    } else {
-        tunings_choose(tried->asking, node, knobs, knob_count, values);
+    const char *signature = node_signature(node, tried->memory);
+    for (size_t i = 0; signature && i < tried->found->count; i++) {
+        const tunable *shape = tried->found->shapes[i];
+        if ((shape == tried->shape || shape->is_settled) && shape->owner == tried->asking &&
+            shape->knobs.count == knob_count && shape->batch == node_batch(node) &&
+            strcmp(signature, shape->signature) == 0) {
+            memcpy(values, (shape == tried->shape ? tried->values : &shape->settled)->of, knob_count * sizeof *values);
+            return;
+        }
     }
+    tunings_choose(tried->asking, node, knobs, knob_count, values);
 }
 
 static miai_status run_with(const model_test *test, const tunable *shape, const knob_values *values, trial *result,
@@ -68,7 +71,7 @@ static miai_status run_with(const model_test *test, const tunable *shape, const 
     region memory = {0};
     candidate tried[LIMIT_BACKENDS];
     for (size_t i = 0; i < session->backend_count; i++) {
-        tried[i] = (candidate){shape, values, session->backends[i], &memory};
+        tried[i] = (candidate){test->found, shape, values, session->backends[i], &memory};
         session->backends[i]->chooser = (knob_chooser){choose, &tried[i]};
     }
     miai_status status = rig_run_fused(test->rigs->tested, session->graph, test->inputs, result, error);

@@ -5,10 +5,11 @@
 #include "core/check/fragment.h"
 #include "core/tune/survey.h"
 
-/* Set the first four fields, and zero the rest. */
+/* Set the first five fields, and zero the rest. */
 typedef struct model_test {
     const miai_model *model;
     const miai_context *context; /* bound to the sizes that are tuned */
+    const survey *found;
     const rig_pair *rigs;
     uint64_t seed;
 

@@ -14,6 +14,8 @@ typedef struct tunable {
     double work;  /* of one node */
     double share; /* of all tunable work */
     size_t position;
+    bool is_settled; /* this tuning has chosen `settled` for it */
+    knob_values settled;
 } tunable;
 
 typedef struct survey {

@@ -34,7 +34,7 @@ typedef struct tune_job {
     size_t winner_count;
     bool passed;
 
-    const tunable *current;
+    tunable *current;
     bool saved;
 } tune_job;
 
@@ -78,6 +78,8 @@ static search_request make_request(const tune_job *job, const tunable *shape) {
 
 static miai_status keep(void *user, const search_result *result, miai_error *error) {
     tune_job *job = user;
+    job->current->is_settled = true;
+    job->current->settled = result->values;
     if (!knobs_equal(&result->values, &job->current->knobs.defaults)) {
         memmove(job->winners + 1, job->winners, (MOST_HINTS - 1) * sizeof *job->winners);
         job->winners[0] = (winner){job->current, result->values};
@@ -92,7 +94,7 @@ static miai_status keep(void *user, const search_result *result, miai_error *err
     return status == MIAI_ERROR_MEMORY ? error_copy(error, &cause) : MIAI_OK;
 }
 
-static miai_status tune_shape(tune_job *job, const tunable *shape, cJSON *entry, miai_error *error) {
+static miai_status tune_shape(tune_job *job, tunable *shape, cJSON *entry, miai_error *error) {
     static const char *const outcomes[] = {"improved", "previous", "default", "default_wrong"};
     json_builder *json = &job->shared.report;
     tuning_match stored = tunings_find(shape->owner, shape->signature, shape->batch, &shape->knobs);
@@ -142,7 +144,7 @@ static miai_status tune_shapes(tune_job *job, miai_error *error) {
     }
     cJSON *list = json_add_array(json, json->root, "shapes");
     for (size_t i = 0; status == MIAI_OK && i < job->found.count; i++) {
-        const tunable *shape = job->found.shapes[i];
+        tunable *shape = job->found.shapes[i];
         cJSON *entry = add_shape(json, list, shape);
         if (is_minor(job, shape)) {
             json_add_text(json, entry, "outcome", "minor");
@@ -209,8 +211,11 @@ char *miai_tune(const miai_model *model, const miai_config *config, const miai_t
     char *report = NULL;
     if (copy_options(&job.options, options, error) == MIAI_OK && open_rigs(&job, model, config, error)) {
         job.shared.seed = job.options.seed;
-        job.shared.whole =
-            (model_test){.model = model, .context = job.context, .rigs = &job.shared.rigs, .seed = job.options.seed};
+        job.shared.whole = (model_test){.model = model,
+                                        .context = job.context,
+                                        .found = &job.found,
+                                        .rigs = &job.shared.rigs,
+                                        .seed = job.options.seed};
         job.shared.report = json_begin();
         if (tune_model(&job, inputs, input_count, error) == MIAI_OK) {
             report = json_finish_text(&job.shared.report, error);

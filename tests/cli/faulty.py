@@ -31,13 +31,15 @@ FAULTS = {
     "input_write": Fault(("Relu",), False, False),
     "error": Fault(("Sqrt",), False, False),
     "crash": Fault(("Sqrt",), False, False),
+    "exit": Fault(("Sqrt",), False, False),
     "hang": Fault(("Sqrt",), False, False),
 }
 
 
-def options(fault="none", node=None, steps=True):
+def options(fault="none", node=None, steps=True, **more):
     """The command's options that choose the plugin, with `fault` in the nodes whose name contains `node`."""
     keys = {"plugin_path": FOLDER, "faulty.fault": fault, "faulty.steps": str(steps).lower()}
+    keys |= {f"faulty.{key}": value for key, value in more.items()}
     if node is not None:
         keys["faulty.node"] = node
     return ["--backend", "faulty", *(word for key, value in keys.items() for word in ("--set", f"{key}={value}"))]

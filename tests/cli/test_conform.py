@@ -17,7 +17,10 @@ from support import LEVELS, SOURCE, miai, miai_json
 # Otherwise AddressSanitizer turns the signal into an exit status.
 RAW_SIGNALS = {"ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":handle_segv=0:handle_abort=0"}
 SHARES = pytest.mark.parametrize("share", [30, pytest.param(1, marks=pytest.mark.full)])
-KINDS = {"stray_write": "stray_write", "input_write": "stray_write", "error": "error", "crash": "crash", "hang": "hang"}
+KINDS = {kind: kind for kind in ("stray_write", "error", "crash", "hang")} | {
+    "input_write": "stray_write",
+    "exit": "crash",
+}
 
 
 def conform(*options, status=0):

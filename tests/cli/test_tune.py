@@ -138,6 +138,22 @@ def test_a_lead_that_does_not_repeat_is_not_kept(bench):
     assert "not_faster" in reasons(shape) and shape["knobs"]["method"] != "odd"
 
 
+def test_a_winner_that_is_wrong_only_in_the_whole_model_is_not_stored(bench):
+    model = write_products(bench.folder, [4, 4])
+    (shape,) = bench.tune(model=model, odd="wrong_in_company")
+    assert "wrong_in_model" in reasons(shape) and shape["knobs"]["method"] != "odd"
+    assert miai_json("check", *bench.words(model=model, odd="wrong_in_company"))["passed"]
+
+
+def test_a_stored_winner_that_is_wrong_in_the_whole_model_is_dropped(bench):
+    model = write_products(bench.folder, [4, 4])
+    bench.tune(odd="wrong_in_company")
+    assert bench.kernels() == [ODD]
+    miai("check", *bench.words(model=model, odd="wrong_in_company"), status=1)
+    bench.tune(model=model, odd="wrong_in_company")
+    assert ODD not in bench.kernels()
+
+
 def test_a_wrong_default_fails_and_stores_nothing(bench):
     assert bench.tune(always_wrong="true", status=1)[0]["outcome"] == "default_wrong"
     assert not bench.store.exists()

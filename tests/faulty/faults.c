@@ -168,6 +168,11 @@ static miai_status crash(const job *work) {
     return lose_device(work);
 }
 
+static miai_status end_process(const job *work) {
+    (void)work;
+    _Exit(EXIT_SUCCESS);
+}
+
 static miai_status hang(const job *work) {
     while (pause() == -1) {
     }
@@ -191,6 +196,7 @@ static const fault faults[] = {
     {"drift", {MIAI_OP_CONV, MIAI_OP_MATMUL}, .spoil = enlarge},
     {"error", {MIAI_OP_SQRT}, .run = lose_device},
     {"crash", {MIAI_OP_SQRT}, .run = crash},
+    {"exit", {MIAI_OP_SQRT}, .run = end_process},
     {"hang", {MIAI_OP_SQRT}, .run = hang},
 };
 
@@ -203,13 +209,17 @@ const fault *fault_named(const char *name) {
     return NULL;
 }
 
-static bool fits(const fault *planted, const miai_node *node) {
+static bool fits(const fault *planted, const job *work) {
+    const miai_node *node = work->node;
+    if (work->op) {
+        return strcmp(work->host->op_name(node->op), work->op) == 0 && node->dtype == MIAI_F32;
+    }
     bool is_shift = node->op == MIAI_OP_SHIFT_LEFT || node->op == MIAI_OP_SHIFT_RIGHT;
     return (node->op == planted->ops[0] || node->op == planted->ops[1]) && (is_shift || node->dtype == MIAI_F32);
 }
 
 miai_status fault_run(const fault *planted, const job *work) {
-    if (!planted || !fits(planted, work->node)) {
+    if (!planted || !fits(planted, work)) {
         return run_rightly(work);
     }
     if (planted->run) {

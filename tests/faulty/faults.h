@@ -18,6 +18,7 @@
  *   drift          each Conv and MatMul is too large by less than the tolerance, which adds up in a deep network
  *   error          a run that reaches a Sqrt fails
  *   crash          a run that reaches a Sqrt dies of SIGSEGV
+ *   exit           a run that reaches a Sqrt ends the process with status 0
  *   hang           a run that reaches a Sqrt never returns
  */
 #ifndef MIAI_FAULTY_FAULTS_H
@@ -27,7 +28,7 @@
 
 #define FAULT_NAMES                                                                                                    \
     "none|edge_row|swapped_axis|batch|vector_tail|flipped_bit|nan|unwritten|stray_write|input_write|fusion|"           \
-    "sum_from_one|max_from_zero|shift_modulo|drift|error|crash|hang"
+    "sum_from_one|max_from_zero|shift_modulo|drift|error|crash|exit|hang"
 
 /* One node's work. */
 typedef struct job {
@@ -37,6 +38,7 @@ typedef struct job {
     void *output;
     bool fused; /* the node follows another in its step */
     miai_error *error;
+    const char *op; /* the name of the op to hit in place of the fault's own, or NULL */
 } job;
 
 typedef struct fault fault;

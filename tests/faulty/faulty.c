@@ -9,6 +9,7 @@
 
 #include "cpu/reference/reference.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -33,6 +34,16 @@ typedef struct program {
 static const char *setting(const miai_host *host, const char *key, const char *otherwise) {
     const char *value = host->option(host, key);
     return value ? value : otherwise;
+}
+
+static miai_status list_devices(const miai_host *host, miai_device_info *const *devices, size_t capacity, size_t *count,
+                                miai_error *error) {
+    (void)capacity;
+    (void)error;
+    *count = 1;
+    devices[0]->kind = strcmp(setting(host, "host", "false"), "true") == 0 ? MIAI_DEVICE_HOST : MIAI_DEVICE_OTHER;
+    (void)snprintf(devices[0]->name, sizeof devices[0]->name, "default");
+    return MIAI_OK;
 }
 
 static miai_status open_device(const miai_host *host, const miai_open_args *args, miai_opened *opened,
@@ -149,15 +160,36 @@ static const void *place_of_operand(const program *self, const miai_run_args *ar
     return node->op == MIAI_OP_CONSTANT ? node->data : place_of_result(self, args, node);
 }
 
+static bool meets_condition(const char *only, const job *work) {
+    const miai_node *node = work->node;
+    if (strcmp(only, "fused") == 0) {
+        return work->fused;
+    }
+    if (strcmp(only, "padded") == 0) {
+        return node->attrs->pads.count > 0 && node->attrs->pads.items[0] > 0;
+    }
+    if (strcmp(only, "biased") == 0) {
+        return node->input_count == 3;
+    }
+    return strcmp(only, "five_rows") != 0 || node->shape[0] == 5;
+}
+
 static miai_status run_step(const program *self, const step *current, const miai_run_args *args, miai_error *error) {
     miai_status status = MIAI_OK;
     for (size_t i = 0; status == MIAI_OK && i < current->count; i++) {
         const miai_node *node = current->nodes[i];
-        job work = {self->host, node, args->workspace, place_of_result(self, args, node), i > 0, error};
+        job work = {self->host,
+                    node,
+                    args->workspace,
+                    place_of_result(self, args, node),
+                    i > 0,
+                    error,
+                    setting(self->host, "op", NULL)};
         for (size_t k = 0; k < node->input_count; k++) {
             work.inputs[k] = place_of_operand(self, args, node->inputs[k]);
         }
-        status = fault_run(strstr(node->name, self->name_part) ? self->planted : NULL, &work);
+        bool is_hit = strstr(node->name, self->name_part) && meets_condition(setting(self->host, "only", "any"), &work);
+        status = fault_run(is_hit ? self->planted : NULL, &work);
     }
     return status;
 }
@@ -189,6 +221,9 @@ const miai_backend *miai_backend_entry(void) {
     static const miai_option options[] = {
         {"fault", FAULT_NAMES, "the fault to plant (default none)"},
         {"node", NULL, "plant it only in nodes whose name contains this text"},
+        {"op", NULL, "plant it in this op, and not in its own"},
+        {"only", "any|fused|padded|biased|five_rows", "plant it only in such nodes"},
+        {"host", "true|false", "whether the device is of the kind that gets batches in slices (default false)"},
         {"steps", "true|false", "whether to report steps (default true)"},
         {NULL, NULL, NULL},
     };
@@ -197,6 +232,7 @@ const miai_backend *miai_backend_entry(void) {
         .name = "faulty",
         .description = "the reference kernels with a planted fault, for tests",
         .options = options,
+        .list_devices = list_devices,
         .open = open_device,
         .supports = supports,
         .compile = compile,

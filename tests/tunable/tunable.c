@@ -131,8 +131,10 @@ static const void *operand(const program *code, const miai_run_args *args, const
     return node->data;
 }
 
-static miai_status misbehave(const device *self, const step *now, float *result, miai_error *error) {
+static miai_status misbehave(const device *self, const program *code, const step *now, float *result,
+                             miai_error *error) {
     if (has_flaw(self, now, "wrong") || (has_flaw(self, now, "wrong_at_3") && now->node->shape[0] == 3) ||
+        (has_flaw(self, now, "wrong_in_company") && code->count > 1) ||
         self->host->option(self->host, "always_wrong")) {
         result[miai_node_count(now->node) - 1] += 1;
     }
@@ -155,7 +157,7 @@ static miai_status submit(void *opened, const void *compiled, const miai_run_arg
         const step *now = &code->steps[i];
         const void *inputs[] = {operand(code, args, now->node->inputs[0]), operand(code, args, now->node->inputs[1])};
         status = reference_backend.run_node(NULL, now->node, inputs, args->outputs[i], error);
-        status = status == MIAI_OK ? misbehave(opened, now, args->outputs[i], error) : status;
+        status = status == MIAI_OK ? misbehave(opened, code, now, args->outputs[i], error) : status;
         if (args->step_seconds) {
             args->step_seconds[i] = now->seconds;
         }
@@ -170,7 +172,8 @@ static void describe_step(const void *compiled, size_t index, miai_step *describ
 
 const miai_backend *miai_backend_entry(void) {
     static const miai_option options[] = {
-        {"odd", "slow|fast|wrong|wrong_at_3|stray|lucky|unsupported|error|hang", "what the method `odd` does"},
+        {"odd", "slow|fast|wrong|wrong_at_3|wrong_in_company|stray|lucky|unsupported|error|hang",
+         "what the method `odd` does"},
         {"odd_columns", NULL, "the only width at which it does so"},
         {"best_block", NULL, "the fastest block"},
         {"always_wrong", "true", "every method is wrong"},

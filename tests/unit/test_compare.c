@@ -52,6 +52,41 @@ START_TEST(tolerance_follows_the_largest_finite_expected_value) {
 }
 END_TEST
 
+static const float masks[] = {-1e4F, -1e9F, -3.4e38F};
+
+/* However many are masked, and at either precision. */
+START_TEST(masked_logits_do_not_widen_the_bound_on_the_others) {
+    for (size_t kept = 3; kept < 100; kept += 48) {
+        float expected[100];
+        float actual[100];
+        for (size_t i = 0; i < 100; i++) {
+            expected[i] = i < kept ? 5 + (float)(i % 7) : masks[_i];
+            actual[i] = i < kept ? expected[i] + 1 : masks[_i] * 1.0001F;
+        }
+        ck_assert_uint_eq(compare(MIAI_F32, 100, actual, expected, COMPARE_FULL).mismatch_count, kept);
+        ck_assert_uint_eq(compare(MIAI_F32, 100, actual, expected, COMPARE_HALF).mismatch_count, kept);
+    }
+}
+END_TEST
+
+START_TEST(a_few_outliers_without_a_gap_do_not_either) {
+    float expected[100];
+    float actual[100];
+    for (int i = 0; i < 100; i++) {
+        actual[i] = expected[i] = i < 8 ? powf(8, (float)i + 1) : 2;
+    }
+    actual[99] = 2.1F;
+    ck_assert_uint_eq(compare(MIAI_F32, 100, actual, expected, COMPARE_FULL).mismatch_count, 1);
+}
+END_TEST
+
+START_TEST(a_sum_that_happens_to_cancel_keeps_the_scale_of_its_neighbours) {
+    const float expected[] = {5000, -3000, 2};
+    const float actual[] = {5000, -3000, 2.5F};
+    ck_assert_uint_eq(compare(MIAI_F32, 3, actual, expected, COMPARE_FULL).mismatch_count, 0);
+}
+END_TEST
+
 START_TEST(a_wild_actual_value_does_not_widen_the_tolerance) {
     const float expected[] = {1, 1};
     const float actual[] = {1e30F, 1.001F};
@@ -170,6 +205,9 @@ END_TEST
 
 UNIT_SUITE(compare) {
     tcase_add_test(tests, tolerance_follows_the_largest_finite_expected_value);
+    tcase_add_loop_test(tests, masked_logits_do_not_widen_the_bound_on_the_others, 0, 3);
+    tcase_add_test(tests, a_few_outliers_without_a_gap_do_not_either);
+    tcase_add_test(tests, a_sum_that_happens_to_cancel_keeps_the_scale_of_its_neighbours);
     tcase_add_test(tests, a_wild_actual_value_does_not_widen_the_tolerance);
     tcase_add_test(tests, zeros_are_held_to_the_floor);
     tcase_add_test(tests, non_finite_values_pass_only_against_their_like);

@@ -12,6 +12,7 @@ static miai_tensor *sample(const char *hints, const miai_tensor *shape, uint64_t
     char text[256];
     int size = snprintf(text, sizeof text, "{\"miai\": {\"samples\": %s}}", hints);
     miai_model model = {.source = "model", .net.metadata = json_parse(text, (size_t)size, MIAI_ERROR_MODEL, &error)};
+    model.net.graph = &(graph){0};
     ASSERT_MADE(model.net.metadata, error);
     miai_tensor *tensor = miai_tensor_sample(&model, shape, seed, &error);
     cJSON_Delete(model.net.metadata);
