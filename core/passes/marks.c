@@ -43,7 +43,7 @@ uint8_t *marks_at(marks of, const int64_t *index) {
 }
 
 void marks_next_index(int rank, const int64_t *shape, int64_t *index) {
-    for (int axis = rank - 1; axis >= 0 && ++index[axis] == shape[axis]; axis--) {
+    for (int axis = rank; axis-- > 0 && ++index[axis] == shape[axis];) {
         index[axis] = 0;
     }
 }
@@ -61,7 +61,7 @@ static bool repeats_along(marks of, int axis) {
 
 /* ORs `from` into `into`, over the larger of their shapes. */
 static marks merge_into(marks into, marks from) {
-    int64_t shape[MIAI_MAX_RANK];
+    int64_t shape[MIAI_MAX_RANK] = {0};
     int64_t index[MIAI_MAX_RANK] = {0};
     for (int axis = 0; axis < into.rank; axis++) {
         shape[axis] = into.shape[axis] > from.shape[axis] ? into.shape[axis] : from.shape[axis];

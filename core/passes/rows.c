@@ -204,7 +204,7 @@ static bool indexes_own_row(const tracer *t, const miai_node *indices, const mia
 
 static marks rows_alone(tracer *t, marks from) {
     marks rows = from.flags ? marks_new(&t->store, from.rank, from.shape) : from;
-    for (size_t i = 0; i < marks_count(rows); i++) {
+    for (size_t i = 0; rows.flags && i < marks_count(rows); i++) {
         rows.flags[i] = from.flags[i] & ROW_FLAGS;
     }
     return marks_compact(&t->store, rows);
