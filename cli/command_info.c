@@ -74,6 +74,7 @@ static void print_model(const cJSON *model) {
     printf("model       %s (%s): %.0f nodes, %.0f parameters\n", text_field(model, "name"), text_field(model, "format"),
            number_field(model, "node_count"), number_field(model, "parameter_count"));
     print_tensors("inputs", field(model, "inputs"));
+    print_tensors("optional", field(model, "optional_inputs"));
     print_tensors("outputs", field(model, "outputs"));
     fputs("ops         ", stdout);
     print_counts(field(model, "ops"));

@@ -87,12 +87,26 @@ static bool assign_file(input_set *inputs, const char *pair) {
     return true;
 }
 
+/* An archive tells only when it is read whether it has an array. */
+static bool folder_has(const char *folder, const char *name) {
+    char *path = tensor_file_find(folder, name);
+    bool exists = platform_path_exists(path);
+    if (!exists && platform_is_regular_file(folder)) {
+        miai_error error = {0};
+        miai_tensor_free(miai_tensor_load(path, NULL, NULL, &error));
+        exists = error.status != MIAI_ERROR_FILE;
+    }
+    free(path);
+    return exists;
+}
+
 static bool assign_folder(input_set *inputs, const char *folder) {
     const char **names = (const char **)allocate_zeroed(inputs->count, sizeof(const char *));
     size_t count = 0;
     for (size_t i = 0; i < inputs->count; i++) {
         input_source *source = &inputs->sources[i];
-        if (!source->path) {
+        bool is_required = i < miai_model_input_count(inputs->job->model);
+        if (!source->path && (is_required || folder_has(folder, source->info->name))) {
             names[count++] = source->info->name;
             source->path = tensor_file_find(folder, source->info->name);
         }
@@ -122,6 +136,28 @@ static bool assign_files(input_set *inputs, const char *default_folder) {
     }
     folder = folder ? folder : default_folder;
     return !folder || assign_folder(inputs, folder);
+}
+
+/* Drops the optional inputs that have no file. From here on, the others are inputs like any other. */
+static bool require_given(input_set *inputs) {
+    cli_job *job = inputs->job;
+    size_t required = miai_model_input_count(job->model);
+    const char **names = (const char **)allocate_zeroed(inputs->count, sizeof(const char *));
+    size_t given = 0;
+    for (size_t i = required; i < inputs->count; i++) {
+        if (inputs->sources[i].path) {
+            names[given] = inputs->sources[i].info->name;
+            inputs->sources[required + given++] = inputs->sources[i];
+        }
+    }
+    inputs->count = required + given;
+    miai_model *model = given ? miai_model_require_inputs(job->model, names, given, &job->error) : NULL;
+    free((void *)names);
+    if (model) {
+        inputs->loaded = job->model;
+        job->model = model;
+    }
+    return given == 0 || model;
 }
 
 /* ---- Dimensions ---- */
@@ -280,7 +316,8 @@ bool inputs_read(input_set *inputs, cli_job *job, input_policy policy) {
 }
 
 bool inputs_read_or(input_set *inputs, cli_job *job, input_policy policy, const char *default_folder) {
-    size_t count = miai_model_input_count(job->model);
+    size_t required = miai_model_input_count(job->model);
+    size_t count = required + miai_model_optional_input_count(job->model);
     *inputs = (input_set){
         .job = job,
         .policy = policy,
@@ -291,10 +328,11 @@ bool inputs_read_or(input_set *inputs, cli_job *job, input_policy policy, const 
         .dim_files = (const char **)allocate_zeroed(count * MIAI_MAX_RANK, sizeof(const char *)),
     };
     for (size_t i = 0; i < count; i++) {
-        inputs->sources[i].info = miai_model_input(job->model, i);
+        inputs->sources[i].info =
+            i < required ? miai_model_input(job->model, i) : miai_model_optional_input(job->model, i - required);
     }
-    bool done = assign_files(inputs, default_folder);
-    for (size_t i = 0; done && i < count; i++) {
+    bool done = assign_files(inputs, default_folder) && require_given(inputs);
+    for (size_t i = 0; done && i < inputs->count; i++) {
         done = read_source(inputs, &inputs->sources[i]);
     }
     size_t position = 0;
@@ -365,6 +403,10 @@ void inputs_free(input_set *inputs) {
         miai_tensor_free(inputs->sources[i].from_file);
         miai_tensor_free(inputs->sources[i].sample);
         free(inputs->sources[i].rows);
+    }
+    if (inputs->loaded) {
+        miai_model_free(inputs->job->model);
+        inputs->job->model = inputs->loaded;
     }
     free(inputs->tensors);
     free(inputs->sources);

@@ -19,6 +19,7 @@ typedef enum input_policy {
 /* Zero it before use. */
 typedef struct input_set {
     cli_job *job;
+    miai_model *loaded; /* if files give optional inputs: the job's model, while one that requires them stands in */
     input_policy policy;
     size_t count;
     miai_tensor *tensors; /* in the model's order; without a file, the data is NULL until sampled */

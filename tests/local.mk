@@ -17,6 +17,7 @@ tests_unit_unit_LDADD = core/libcore.la $(CHECK_LIBS)
 tests_unit_unit_SOURCES = tests/unit/main.c tests/unit/unit.h
 tests_unit_unit_SOURCES += tests/unit/test_compare.c
 tests_unit_unit_SOURCES += tests/unit/test_sample.c
+tests_unit_unit_SOURCES += tests/unit/test_optional_inputs.c
 tests_unit_unit_SOURCES += tests/unit/test_formats.c
 tests_unit_unit_SOURCES += tests/unit/allocations.c tests/unit/allocations.h tests/unit/fixtures.c tests/unit/fixtures.h
 tests_unit_unit_SOURCES += tests/unit/test_backends.c tests/unit/test_memory.c tests/unit/test_run.c

@@ -384,11 +384,14 @@ char *miai_check(const miai_model *model, const miai_config *config, const miai_
         error_null_argument(error, "model");
         return NULL;
     }
-    check_job job = {.model = model};
+    check_job job = {0};
+    miai_model *with_optional = NULL;
     if ((options && copy_options(&job.options, options, error) != MIAI_OK) ||
-        readouts_validate(model, error) != MIAI_OK) {
+        readouts_validate(model, error) != MIAI_OK ||
+        model_for_tensors(model, inputs, input_count, &with_optional, error) != MIAI_OK) {
         return NULL;
     }
+    job.model = with_optional ? with_optional : model;
     job.tested.config = config_or_defaults(config);
     miai_config *reference = job.options.against ? NULL : rig_reference_config(job.tested.config, error);
     job.against.config = job.options.against ? job.options.against : reference;
@@ -400,5 +403,6 @@ char *miai_check(const miai_model *model, const miai_config *config, const miai_
     close_side(&job.against);
     close_side(&job.tested);
     miai_config_free(reference);
+    miai_model_free(with_optional);
     return report;
 }

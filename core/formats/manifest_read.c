@@ -18,8 +18,11 @@ static const field top_fields[] = {
     {"constants", cJSON_Object, false}, {"nodes", cJSON_Array, true},      {"outputs", cJSON_Array, true},
     {"requires", cJSON_Array, false},   {"metadata", cJSON_Object, false}, {0},
 };
-static const field input_fields[] = {
-    {"name", cJSON_String, true}, {"dtype", cJSON_String, true}, {"shape", cJSON_Array, true}, {0}};
+static const field input_fields[] = {{"name", cJSON_String, true},
+                                     {"dtype", cJSON_String, true},
+                                     {"shape", cJSON_Array, true},
+                                     {"default", cJSON_String, false},
+                                     {0}};
 static const field constant_fields[] = {
     {"dtype", cJSON_String, true}, {"shape", cJSON_Array, true}, {"values", cJSON_Array, true}, {0}};
 static const field requirement_fields[] = {{"tensor", cJSON_String, true}, {"message", cJSON_String, true}, {0}};
@@ -78,6 +81,57 @@ static miai_status read_input(manifest_reader *r, const cJSON *item, size_t inde
     const char *name = field_text(item, "name");
     const miai_node *node = graph_input(r->g, name, dtype, rank, shape);
     return manifest_define(r, (definition){.name = name, .section = "inputs", .index = index, .node = node});
+}
+
+static miai_status read_required_input(manifest_reader *r, const cJSON *item, size_t index) {
+    return field_value(item, "default") ? MIAI_OK : read_input(r, item, index);
+}
+
+static miai_status read_optional_input(manifest_reader *r, const cJSON *item, size_t index) {
+    return field_value(item, "default") ? read_input(r, item, index) : MIAI_OK;
+}
+
+static bool is_default_of(const miai_node *value, const miai_node *input) {
+    bool fits = value->op == MIAI_OP_CONSTANT && value->dtype == input->dtype && value->rank == input->rank;
+    for (int axis = 0; fits && axis < input->rank; axis++) {
+        fits = !dim_is_number(input->shape[axis]) || input->shape[axis] == value->shape[axis];
+    }
+    return fits;
+}
+
+static miai_status read_default(manifest_reader *r, const cJSON *item, size_t index) {
+    (void)index;
+    const cJSON *name = field_value(item, "default");
+    const definition *value = name ? manifest_look_up(r, name) : NULL;
+    if (!value) {
+        return name ? r->error->status : MIAI_OK;
+    }
+    const miai_node *input = manifest_look_up(r, field_value(item, "name"))->node;
+    if (!is_default_of(value->node, input)) {
+        return error_set(r->error, MIAI_ERROR_MODEL, "its default '%s' must be a constant that fits %s", value->name,
+                         node_describe(r->g, input).text);
+    }
+    if (!r->optional) {
+        r->optional = optional_inputs_new(r->error);
+        if (!r->optional) {
+            return MIAI_ERROR_MEMORY;
+        }
+        dim_table_copy(&r->optional->declared->dims, &r->g->dims);
+    }
+    graph *declared = r->optional->declared;
+    const miai_node *copy = graph_add_like(declared, input, NULL);
+    optional_inputs_add(r->optional, copy, graph_add_like(declared, value->node, NULL));
+    return graph_status(declared, r->error);
+}
+
+/* The graph that was read has the optional inputs as inputs, and the model's own has their defaults. */
+static miai_status bind_defaults(manifest_reader *r, network *result) {
+    if (!r->optional) {
+        return MIAI_OK;
+    }
+    r->optional->whole = result->graph;
+    result->graph = optional_inputs_bind(r->optional, NULL, r->error);
+    return result->graph ? MIAI_OK : r->error->status;
 }
 
 static miai_status refuse_unknown_symbol(const manifest_reader *r, const char *name) {
@@ -245,12 +299,14 @@ static miai_status open_weights(manifest_reader *r, const import_source *source,
 static miai_status read_document(manifest_reader *r, const import_source *source, cJSON *root, network *result) {
     if (check_version(root, r->error) != MIAI_OK || fields_check(root, top_fields, r->error) != MIAI_OK ||
         open_weights(r, source, field_text(root, "weights")) != MIAI_OK ||
-        read_section(r, root, "inputs", LIMIT_INPUTS, read_input) != MIAI_OK ||
+        read_section(r, root, "inputs", LIMIT_INPUTS, read_required_input) != MIAI_OK ||
+        read_section(r, root, "inputs", LIMIT_INPUTS, read_optional_input) != MIAI_OK ||
         read_section(r, root, "dims", LIMIT_NODES, read_default_size) != MIAI_OK ||
         read_section(r, root, "constants", LIMIT_NODES, read_constant) != MIAI_OK ||
         read_section(r, root, "nodes", LIMIT_NODES, manifest_declare_node) != MIAI_OK ||
         manifest_build_nodes(r) != MIAI_OK || read_section(r, root, "outputs", LIMIT_INPUTS, read_output) != MIAI_OK ||
-        read_section(r, root, "requires", LIMIT_INPUTS, read_requirement) != MIAI_OK) {
+        read_section(r, root, "requires", LIMIT_INPUTS, read_requirement) != MIAI_OK ||
+        read_section(r, root, "inputs", LIMIT_INPUTS, read_default) != MIAI_OK) {
         return r->error->status;
     }
     if (r->g->result_count == 0) {
@@ -259,7 +315,7 @@ static miai_status read_document(manifest_reader *r, const import_source *source
     const char *name = field_text(root, "name");
     result->name = name ? strdup(name) : NULL;
     result->metadata = cJSON_DetachItemFromObjectCaseSensitive(root, "metadata");
-    return name && !result->name ? error_no_memory(r->error) : MIAI_OK;
+    return name && !result->name ? error_no_memory(r->error) : bind_defaults(r, result);
 }
 
 static miai_status read_manifest(const import_source *source, network *result, miai_error *error) {
@@ -267,6 +323,7 @@ static miai_status read_manifest(const import_source *source, network *result, m
     manifest_reader r = {.g = result->graph, .sources = &result->sources, .error = &cause};
     cJSON *root = fields_parse(source->bytes->data, source->bytes->size, MIAI_ERROR_MODEL, &cause);
     bool done = root && read_document(&r, source, root, result) == MIAI_OK;
+    result->optional = r.optional;
     safetensors_close(&r.weights);
     map_free(&r.by_name);
     region_free(&r.memory);

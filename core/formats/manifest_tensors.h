@@ -4,7 +4,7 @@
 
 #include "core/base/system_path.h"
 #include "core/formats/safetensors.h"
-#include "core/graph/graph.h"
+#include "core/passes/optional_inputs.h"
 
 /* A named tensor. For a node, it is also that node's frame in the search that puts nodes in order. */
 typedef struct definition definition;
@@ -23,6 +23,7 @@ struct definition {
 
 typedef struct manifest_reader {
     graph *g;
+    optional_inputs *optional; /* NULL until an input has a default */
     map by_name;
     definition *first;
     definition *last;

@@ -5,6 +5,7 @@
 #include "core/formats/number.h"
 #include "core/formats/path.h"
 #include "core/formats/safetensors.h"
+#include "core/passes/rewrite.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -15,8 +16,9 @@
 typedef struct writer {
     const network *net;
     const graph *g;
-    const char **names; /* by node index */
-    map taken;          /* each name in use, to its node */
+    size_t default_count; /* the last nodes of `g` are the defaults of its last inputs */
+    const char **names;   /* by node index */
+    map taken;            /* each name in use, to its node */
     tensor_list weights;
     manifest_files files;
     region memory;
@@ -146,12 +148,17 @@ static void put_type_and_shape(FILE *stream, const graph *g, const miai_node *no
     put(stream, "]");
 }
 
-static void put_inputs(FILE *stream, const graph *g) {
+static void put_inputs(FILE *stream, const writer *w) {
+    const graph *g = w->g;
     section part = {stream, "inputs", "[]", 0};
     for (size_t i = 0; i < g->input_count; i++) {
         put_string(next_line(&part), "{\"name\": ", g->inputs[i]->name);
         put(stream, ", ");
         put_type_and_shape(stream, g, g->inputs[i]);
+        size_t from_end = g->input_count - i;
+        if (from_end <= w->default_count) {
+            put_string(stream, ", \"default\": ", w->names[g->node_count - from_end]);
+        }
         put(stream, "}");
     }
     end_section(&part, true);
@@ -266,7 +273,7 @@ static miai_status put_manifest(FILE *stream, const void *user, miai_error *erro
     if (w->weights.count > 0) {
         put_string(stream, ",\n  \"weights\": ", path_file_name(w->files.weights.path));
     }
-    put_inputs(stream, w->g);
+    put_inputs(stream, w);
     miai_status status = put_default_sizes(stream, w->g, error);
     put_constants(stream, w);
     put_nodes(stream, w);
@@ -313,8 +320,8 @@ static miai_status write_files(writer *w, const manifest_target *target, const f
     return system_write_files(files, count, inputs, error);
 }
 
-miai_status manifest_write(const network *net, const manifest_target *target, json_builder *report, miai_error *error) {
-    writer w = {.net = net, .g = net->graph};
+static miai_status write_graph(writer w, const manifest_target *target, json_builder *report, miai_error *error) {
+    const network *net = w.net;
     miai_error cause = {0};
     file_list inputs = {0};
     if (!file_list_add_all(&inputs, &net->sources) || (target->inputs && !file_list_add_all(&inputs, target->inputs))) {
@@ -330,4 +337,29 @@ miai_status manifest_write(const network *net, const manifest_target *target, js
     map_free(&w.taken);
     region_free(&w.memory);
     return cause.status == MIAI_OK ? MIAI_OK : error_copy(error, &cause);
+}
+
+/* The graph that has the optional inputs, followed by their defaults. */
+static graph *graph_with_defaults(const optional_inputs *optional, miai_error *error) {
+    graph *g = graph_rewrite(optional->whole, &(rewrite){0}, error);
+    for (size_t i = 0; g && i < optional_inputs_count(optional); i++) {
+        graph_add_like(g, optional->declared->outputs[i].node, NULL);
+    }
+    if (g && graph_status(g, error) != MIAI_OK) {
+        graph_free(g);
+        return NULL;
+    }
+    return g;
+}
+
+miai_status manifest_write(const network *net, const manifest_target *target, json_builder *report, miai_error *error) {
+    if (!net->optional || !net->optional->whole) {
+        return write_graph((writer){.net = net, .g = net->graph}, target, report, error);
+    }
+    miai_error cause;
+    graph *g = graph_with_defaults(net->optional, &cause);
+    writer w = {.net = net, .g = g, .default_count = optional_inputs_count(net->optional)};
+    miai_status status = g ? write_graph(w, target, report, error) : error_copy(error, &cause);
+    graph_free(g);
+    return status;
 }

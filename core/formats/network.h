@@ -5,14 +5,15 @@
 #include "core/base/json.h"
 #include "core/base/log.h"
 #include "core/base/system_path.h"
-#include "core/graph/graph.h"
+#include "core/passes/optional_inputs.h"
 
 typedef struct network {
-    graph *graph;
-    char *name;            /* malloc'd; NULL if the file gives none */
-    cJSON *metadata;       /* an object, or NULL */
-    file_list sources;     /* the files that it was read from, which saving it must not replace */
-    bool is_from_manifest; /* which is then the first of those */
+    graph *graph;              /* in which optional inputs are constants */
+    optional_inputs *optional; /* NULL if there are none */
+    char *name;                /* malloc'd; NULL if the file gives none */
+    cJSON *metadata;           /* an object, or NULL */
+    file_list sources;         /* the files that it was read from, which saving it must not replace */
+    bool is_from_manifest;     /* which is then the first of those */
 } network;
 
 typedef struct import_source {

@@ -34,3 +34,4 @@ core_libcore_la_SOURCES += core/passes/recognise_scores.h
 core_libcore_la_SOURCES += core/passes/branches.c core/passes/branches.h
 core_libcore_la_SOURCES += core/passes/domains.c core/passes/domains.h
 core_libcore_la_SOURCES += core/passes/marks.c core/passes/marks.h core/passes/rows.c core/passes/rows.h
+core_libcore_la_SOURCES += core/passes/optional_inputs.c core/passes/optional_inputs.h

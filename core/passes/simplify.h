@@ -12,6 +12,7 @@ miai_status find_deciding_inputs(const graph *g, bool *decides, miai_error *erro
 
 /* What a plan is made for. */
 typedef struct specialisation {
+    const graph *source;       /* for plan_build: the session's graph, or one of its variants */
     const miai_tensor *inputs; /* in the graph's order; one with data becomes a constant */
     const bool *wanted_results;
     size_t *fitting_count; /* if not NULL, it grows by one for each node that takes these sizes */

@@ -19,6 +19,11 @@ char *miai_report_model(const miai_model *model, miai_error *error) {
     for (size_t i = 0; i < g->input_count; i++) {
         report_tensor(&json, inputs, g, g->inputs[i]->name, g->inputs[i]);
     }
+    cJSON *optional = json_add_array(&json, json.root, "optional_inputs");
+    for (size_t i = 0; i < miai_model_optional_input_count(model); i++) {
+        const graph *declared = model->net.optional->declared;
+        report_tensor(&json, optional, declared, declared->inputs[i]->name, declared->inputs[i]);
+    }
     cJSON *outputs = json_add_array(&json, json.root, "outputs");
     for (size_t i = 0; i < g->result_count; i++) {
         report_tensor(&json, outputs, g, g->outputs[i].name, g->outputs[i].node);

@@ -75,6 +75,14 @@ void miai_request_free(miai_request *request) {
 
 static miai_status take_inputs(miai_request *request, const miai_tensor *inputs, size_t count, miai_error *error) {
     const miai_session *session = request->batcher->session;
+    for (size_t i = 0, position = 0; inputs && i < count; i++) {
+        if (optional_inputs_find(session->optional, inputs[i].name, &position)) {
+            return error_set(error, MIAI_ERROR_INPUT,
+                             "%s: input '%s' is optional, but all requests of a batch give the same inputs; open the "
+                             "sessions on a model from miai_model_require_inputs",
+                             session->source, inputs[i].name);
+        }
+    }
     miai_status status = inputs_match(session->graph, &session->input_positions, inputs, count, request->inputs,
                                       request->symbol_sizes, error);
     if (status != MIAI_OK) {

@@ -9,26 +9,49 @@
 #include <stdlib.h>
 #include <string.h>
 
-static miai_status allocate_tables(miai_context *context, miai_error *error) {
-    const graph *g = context->session->graph;
-    region *memory = &context->memory;
-    size_t key_bytes = g->result_count * sizeof(bool);
+/* A table of `count` items: `table` if that has room, or else a new one. Failure leaves `*capacity` as it is. */
+static void *with_room(miai_context *context, void *table, size_t *capacity, size_t count, size_t size) {
+    void *grown = table && count <= *capacity ? NULL : region_alloc(&context->memory, count, size);
+    *capacity = grown ? count : *capacity;
+    return grown ? grown : table;
+}
+
+/* Makes `g` the graph that inputs are matched with. */
+static miai_status use_graph(miai_context *context, const graph *g, const bool *decides_shape, miai_error *error) {
+    size_t key_bytes = sizeof(uintptr_t) + g->result_count * sizeof(bool);
     for (size_t i = 0; i < g->input_count; i++) {
-        key_bytes += sizeof g->inputs[i]->shape + (context->session->decides_shape[i] ? LIMIT_DECIDING_BYTES : 0);
+        key_bytes += sizeof g->inputs[i]->shape + (decides_shape[i] ? LIMIT_DECIDING_BYTES : 0);
     }
+    size_t symbols = g->dims.count + 1;
+    context->key = with_room(context, context->key, &context->key_capacity, key_bytes, 1);
+    context->symbol_sizes =
+        with_room(context, context->symbol_sizes, &context->symbol_capacity, symbols, sizeof(int64_t));
+    if (context->key_capacity < key_bytes || context->symbol_capacity < symbols) {
+        return error_no_memory(error);
+    }
+    context->graph = g;
+    context->decides_shape = decides_shape;
+    return MIAI_OK;
+}
+
+static miai_status allocate_tables(miai_context *context, miai_error *error) {
+    const miai_session *session = context->session;
+    const graph *g = session->graph;
+    region *memory = &context->memory;
+    size_t optional_count = optional_inputs_count(session->optional);
     context->wanted = region_alloc(memory, g->result_count, sizeof *context->wanted);
-    context->inputs = region_alloc(memory, g->input_count, sizeof *context->inputs);
-    context->shapes = region_alloc(memory, g->input_count, sizeof *context->shapes);
+    context->given = region_alloc(memory, optional_count, sizeof *context->given);
+    context->inputs = region_alloc(memory, g->input_count + optional_count, sizeof *context->inputs);
+    context->shapes = region_alloc(memory, g->input_count + optional_count, sizeof *context->shapes);
     context->whole = region_alloc(memory, g->input_count, sizeof *context->whole);
     context->sliced = region_alloc(memory, g->input_count, sizeof *context->sliced);
     context->results = region_alloc(memory, g->result_count, sizeof *context->results);
-    context->symbol_sizes = region_alloc(memory, g->dims.count, sizeof *context->symbol_sizes);
-    context->key = region_alloc(memory, key_bytes, 1);
-    if (!context->wanted || !context->inputs || !context->shapes || !context->results || !context->symbol_sizes ||
-        !context->key || !context->whole || !context->sliced) {
+    if (!context->wanted || !context->given || !context->inputs || !context->shapes || !context->results ||
+        !context->whole || !context->sliced) {
         return error_no_memory(error);
     }
-    return miai_context_select_outputs(context, NULL, 0, error);
+    miai_status status = use_graph(context, g, session->decides_shape, error);
+    return status == MIAI_OK ? miai_context_select_outputs(context, NULL, 0, error) : status;
 }
 
 static miai_status open_streams(miai_context *context, miai_error *error) {
@@ -140,10 +163,13 @@ miai_status miai_context_select_outputs(miai_context *context, const char *const
     return MIAI_OK;
 }
 
-/* Fills `shapes`, and the key: the wanted results, each input's sizes, and the values that decide a shape. */
+/* Fills `shapes`, and the key: the graph, the wanted results, each input's sizes, and the values that decide a shape.
+ */
 static miai_status make_key(miai_context *context, size_t *key_size, miai_error *error) {
-    const graph *g = context->session->graph;
-    uint8_t *end = context->key;
+    const graph *g = context->graph;
+    uintptr_t identity = (uintptr_t)g; /* the session's graphs last as long as its plans */
+    memcpy(context->key, &identity, sizeof identity);
+    uint8_t *end = context->key + sizeof identity;
     memcpy(end, context->wanted, g->result_count * sizeof(bool));
     end += g->result_count * sizeof(bool);
     for (size_t i = 0; i < g->input_count; i++) {
@@ -151,7 +177,7 @@ static miai_status make_key(miai_context *context, size_t *key_size, miai_error 
         *shape = context->inputs[i];
         memcpy(end, shape->shape, (size_t)shape->rank * sizeof(int64_t));
         end += (size_t)shape->rank * sizeof(int64_t);
-        if (!context->session->decides_shape[i]) {
+        if (!context->decides_shape[i]) {
             shape->data = NULL;
             continue;
         }
@@ -230,7 +256,7 @@ static miai_status switch_plan(miai_context *context, size_t key_size, miai_erro
         return MIAI_OK;
     }
     miai_error cause;
-    specialisation target = {.inputs = context->shapes, .wanted_results = context->wanted};
+    specialisation target = {.source = context->graph, .inputs = context->shapes, .wanted_results = context->wanted};
     cached_plan *next = plan_cache_hold(context->session, context->key, key_size, &target, &cause);
     if (!next) {
         return error_copy(error, &cause);
@@ -240,12 +266,32 @@ static miai_status switch_plan(miai_context *context, size_t key_size, miai_erro
     return MIAI_OK;
 }
 
+/* Fills `inputs`, for the session's own graph, or for a variant if some of those given are optional. */
+static miai_status match_inputs(miai_context *context, const miai_tensor *inputs, size_t count, miai_error *error) {
+    miai_session *session = context->session;
+    const variant *chosen = NULL;
+    miai_error cause;
+    if (optional_inputs_mark(session->optional, inputs, count, context->given)) {
+        chosen = variant_for(session, context->given, &cause);
+        if (!chosen) {
+            cause.status = cause.status == MIAI_ERROR_MODEL ? MIAI_ERROR_INPUT : cause.status;
+            return error_copy(error, &cause);
+        }
+    }
+    const graph *g = chosen ? chosen->graph : session->graph;
+    if (g != context->graph &&
+        use_graph(context, g, chosen ? chosen->decides_shape : session->decides_shape, error) != MIAI_OK) {
+        return MIAI_ERROR_MEMORY;
+    }
+    const map *positions = chosen ? &chosen->input_positions : &session->input_positions;
+    return inputs_match(g, positions, inputs, count, context->inputs, context->symbol_sizes, error);
+}
+
 miai_status context_bind(miai_context *context, const miai_tensor *inputs, size_t count, miai_error *error) {
     const miai_session *session = context->session;
     size_t key_size = 0;
     context->state = CONTEXT_IDLE;
-    miai_status status = inputs_match(session->graph, &session->input_positions, inputs, count, context->inputs,
-                                      context->symbol_sizes, error);
+    miai_status status = match_inputs(context, inputs, count, error);
     status = status == MIAI_OK ? make_key(context, &key_size, error) : status;
     status = status == MIAI_OK ? switch_plan(context, key_size, error) : status;
     status = status == MIAI_OK ? reserve(context, context->current->plan, error) : status;

@@ -35,11 +35,18 @@ struct miai_context {
     void **addresses; /* one stage's inputs, then its outputs */
     size_t address_capacity;
 
+    /* What the last call's inputs were matched with: the session's own graph, or a variant if some were optional. */
+    const graph *graph;
+    const bool *decides_shape;
+    bool *given; /* for each optional input */
+
     miai_tensor *inputs;  /* the last call's, in the model's order */
     miai_tensor *shapes;  /* the same, with data only where it decides a shape */
     miai_tensor *results; /* in the model's order */
     int64_t *symbol_sizes;
     uint8_t *key;
+    size_t symbol_capacity;
+    size_t key_capacity;
 
     /* For a batch that runs in slices. */
     bool is_sliced;      /* the last run was one, and `results` point into `joined` */

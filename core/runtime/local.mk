@@ -37,3 +37,4 @@ core_libcore_la_SOURCES += core/runtime/batcher_lane.c core/runtime/batcher_requ
 core_libcore_la_SOURCES += core/runtime/files.c
 core_libcore_la_SOURCES += core/runtime/backend_fork.c core/runtime/backend_probe.c
 core_libcore_la_SOURCES += core/runtime/fingerprint.c
+core_libcore_la_SOURCES += core/runtime/model_variant.c core/runtime/variant.c core/runtime/variant.h

@@ -67,6 +67,16 @@ static miai_status read_hints(miai_model *model, miai_error *error) {
     return finite_read_declaration(net, model->finite, error);
 }
 
+static miai_status describe_optional_inputs(miai_model *model, miai_error *error) {
+    size_t count = optional_inputs_count(model->net.optional);
+    model->optional_inputs = region_alloc(&model->memory, count, sizeof *model->optional_inputs);
+    for (size_t i = 0; model->optional_inputs && i < count; i++) {
+        const graph *declared = model->net.optional->declared;
+        model->optional_inputs[i] = describe(declared, declared->inputs[i]->name, declared->inputs[i]);
+    }
+    return model->optional_inputs ? MIAI_OK : error_no_memory(error);
+}
+
 static miai_status describe_model(miai_model *model, const char *source, miai_error *error) {
     network *net = &model->net;
     const graph *g = net->graph;
@@ -93,6 +103,7 @@ static miai_status describe_model(miai_model *model, const char *source, miai_er
     }
     model->is_large = weight_bytes(g) >= LARGE_MODEL_BYTES;
     miai_status status = read_hints(model, error);
+    status = status == MIAI_OK ? describe_optional_inputs(model, error) : status;
     status = status == MIAI_OK ? find_input_domains(g, model->domains, error) : status;
     if (status != MIAI_OK) {
         error_prefix(error, "%s", source);
@@ -207,6 +218,14 @@ size_t miai_model_output_count(const miai_model *model) {
 
 const miai_tensor_info *miai_model_input(const miai_model *model, size_t index) {
     return index < miai_model_input_count(model) ? &model->inputs[index] : NULL;
+}
+
+size_t miai_model_optional_input_count(const miai_model *model) {
+    return model ? optional_inputs_count(model->net.optional) : 0;
+}
+
+const miai_tensor_info *miai_model_optional_input(const miai_model *model, size_t index) {
+    return index < miai_model_optional_input_count(model) ? &model->optional_inputs[index] : NULL;
 }
 
 const miai_tensor_info *miai_model_output(const miai_model *model, size_t index) {

@@ -11,6 +11,7 @@ struct miai_model {
     const char *source; /* the path, or the name of a model from memory: for messages */
     char *metadata_text;
     miai_tensor_info *inputs;
+    miai_tensor_info *optional_inputs;
     miai_tensor_info *outputs;
     value_domain *domains; /* for each input */
     bool *finite;          /* for each output: whether the model declares it so */
@@ -22,5 +23,9 @@ struct miai_model {
 
 /* Makes a model of a network that was built in memory. It takes over `net`, also on failure. */
 miai_model *model_from_network(network *net, const char *format, const char *source, miai_error *error);
+
+/* If some of the tensors are optional inputs: a model that requires them, for the caller to free. Otherwise NULL. */
+miai_status model_for_tensors(const miai_model *model, const miai_tensor *tensors, size_t count, miai_model **made,
+                              miai_error *error);
 
 #endif

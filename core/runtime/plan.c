@@ -14,7 +14,7 @@ static bool session_supports(void *user, size_t index, const miai_node *node) {
 
 static miai_status place_nodes(plan *built, miai_session *session, const specialisation *target, miai_error *error) {
     backend_list backends = {session->backend_count, session_supports, session};
-    graph *sized = pass_specialise(session->graph, target, &session->folded, error);
+    graph *sized = pass_specialise(target->source, target, &session->folded, error);
     if (!sized) {
         /* The model was valid for symbolic sizes, so it is these sizes that do not fit. */
         error->status = error->status == MIAI_ERROR_MODEL ? MIAI_ERROR_INPUT : error->status;

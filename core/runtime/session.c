@@ -48,27 +48,33 @@ static miai_status choose_slice_rows(miai_session *session, const miai_model *mo
     return status == MIAI_OK ? status : error_copy(error, &cause);
 }
 
-graph *session_graph_as_written(const miai_model *model, miai_error *error) {
-    graph *wide = pass_widen(model->net.graph, error);
+/* Takes over `simplified`, which may be NULL. */
+static graph *fused_if(bool fuses, graph *simplified, miai_error *error) {
+    if (!simplified || !fuses) {
+        return simplified;
+    }
+    graph *fused = pass_fold_affine(simplified, error);
+    graph_free(simplified);
+    return fused;
+}
+
+graph *session_prepare_graph(const graph *loaded, bool fuses, miai_error *error) {
+    graph *wide = pass_widen(loaded, error);
     graph *selected = wide ? pass_select_branches(wide, error) : NULL;
     graph_free(wide);
     graph *simplified = selected ? pass_simplify(selected, NULL, error) : NULL;
     graph_free(selected);
-    return simplified;
+    return fused_if(fuses, simplified, error);
 }
 
-/* Takes over `simplified`, which may be NULL. */
-static void set_graph(miai_session *session, graph *simplified, bool fuses, miai_error *error) {
-    session->fuses = fuses;
-    session->graph = simplified;
-    if (simplified && fuses) {
-        session->graph = pass_fold_affine(simplified, error);
-        graph_free(simplified);
-    }
+graph *session_graph_as_written(const miai_model *model, miai_error *error) {
+    return session_prepare_graph(model->net.graph, false, error);
 }
 
 static bool prepare_graph(miai_session *session, const miai_model *model, bool fuses, miai_error *error) {
-    set_graph(session, session_graph_as_written(model, error), fuses, error);
+    session->fuses = fuses;
+    session->optional = optional_inputs_retain(model->net.optional);
+    session->graph = session_prepare_graph(model->net.graph, fuses, error);
     if (!session->graph) {
         error_prefix(error, "%s", model->source);
         return false;
@@ -149,7 +155,8 @@ miai_session *session_for_trial(miai_session *lender, const graph *g, bool fuses
     memcpy(session->backends, lender->backends, sizeof session->backends);
     session->source = lender->source ? lender->source : "trial";
     session->guards = true;
-    set_graph(session, pass_simplify(g, NULL, error), fuses, error);
+    session->fuses = fuses;
+    session->graph = fused_if(fuses, pass_simplify(g, NULL, error), error);
     return kept_if(session->graph && index_names(session, error) == MIAI_OK, session);
 }
 
@@ -183,6 +190,8 @@ void miai_session_free(miai_session *session) {
         close_backends(session);
     }
     graph_free(session->graph);
+    variants_free(atomic_load(&session->variants));
+    optional_inputs_release(session->optional);
     map_free(&session->input_positions);
     map_free(&session->result_positions);
     region_free(&session->memory);

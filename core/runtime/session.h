@@ -2,7 +2,9 @@
 #ifndef MIAI_RUNTIME_SESSION_H
 #define MIAI_RUNTIME_SESSION_H
 
+#include "core/passes/optional_inputs.h"
 #include "core/runtime/plan_cache.h"
+#include "core/runtime/variant.h"
 
 struct miai_session {
     miai_session *lender; /* for a trial: whose config, pool and backends these are */
@@ -18,6 +20,9 @@ struct miai_session {
     map input_positions;  /* by name: the place in graph->inputs */
     map result_positions; /* by name: the place in graph->outputs */
     int64_t slice_rows;   /* a larger batch runs in slices; 0 if none does */
+
+    optional_inputs *optional; /* the model's, or NULL */
+    _Atomic(variant *) variants;
 
     bool fuses;  /* batch norms are folded and patterns fused; otherwise the graph runs as it is written */
     bool guards; /* plans put guards around each buffer */
@@ -39,6 +44,9 @@ miai_session *session_open(const miai_model *model, const miai_config *config, b
 
 /* A session for `g`, with guards, on the lender's backends. One thread may use a lender's trials. */
 miai_session *session_for_trial(miai_session *lender, const graph *g, bool fuses, miai_error *error);
+
+/* What a session makes of a model's graph. */
+graph *session_prepare_graph(const graph *loaded, bool fuses, miai_error *error);
 
 /* The graph of a session that does not fuse. */
 graph *session_graph_as_written(const miai_model *model, miai_error *error);

@@ -101,6 +101,15 @@ MIAI_EXPORT size_t miai_model_output_count(const miai_model *model);
 MIAI_EXPORT const miai_tensor_info *miai_model_input(const miai_model *model, size_t index);
 MIAI_EXPORT const miai_tensor_info *miai_model_output(const miai_model *model, size_t index);
 
+/* Inputs that have a default, which miai_model_input does not list. A run may give any of them, by name. Since 0.2. */
+MIAI_EXPORT size_t miai_model_optional_input_count(const miai_model *model);
+MIAI_EXPORT const miai_tensor_info *miai_model_optional_input(const miai_model *model, size_t index);
+
+/* A new model, in which these optional inputs are required ones that follow the model's own, and the others keep their
+ * defaults for good. It shares the weights. miai_context_prepare and the batcher need such a model. Since 0.2. */
+MIAI_EXPORT miai_model *miai_model_require_inputs(const miai_model *model, const char *const *names, size_t count,
+                                                  miai_error *error);
+
 /* The whole metadata object as JSON text, and single values by a dotted path such as "katago.version".
  * A flag reads as the number 0 or 1. A missing value gives `fallback`, or NULL. */
 MIAI_EXPORT const char *miai_model_metadata_json(const miai_model *model);

@@ -99,6 +99,8 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "miai_model_output_count": (c_size_t, c_void_p),
     "miai_model_input": (POINTER(TensorInfo), c_void_p, c_size_t),
     "miai_model_output": (POINTER(TensorInfo), c_void_p, c_size_t),
+    "miai_model_optional_input_count": (c_size_t, c_void_p),
+    "miai_model_optional_input": (POINTER(TensorInfo), c_void_p, c_size_t),
     "miai_model_sample_shapes": (c_int, c_void_p, _DIMS, c_size_t, c_int64, c_uint64, _TENSORS, _ERROR),
     "miai_session_new": (c_void_p, c_void_p, c_void_p, _ERROR),
     "miai_session_free": (None, c_void_p),

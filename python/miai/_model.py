@@ -97,5 +97,15 @@ def inputs_of(model: Handle) -> Declarations:
     return Declarations([library.miai_model_input(model, i)[0] for i in range(library.miai_model_input_count(model))])
 
 
+def optional_inputs_of(model: Handle) -> Declarations:
+    count = library.miai_model_optional_input_count(model)
+    return Declarations([library.miai_model_optional_input(model, i)[0] for i in range(count)])
+
+
+def feed_types_of(model: Handle) -> dict[str, int]:
+    """The type of each input that a run may give."""
+    return inputs_of(model).dtypes | optional_inputs_of(model).dtypes
+
+
 def outputs_of(model: Handle) -> Declarations:
     return Declarations([library.miai_model_output(model, i)[0] for i in range(library.miai_model_output_count(model))])

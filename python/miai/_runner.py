@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from ._config import Settings
 from ._convert import Array
-from ._model import Source, inputs_of, outputs_of
+from ._model import Source, feed_types_of, inputs_of, optional_inputs_of, outputs_of
 from ._native import Handle, Report, call, encode, library, report, whole
 from ._tensors import Tensors, to_array, to_dims
 
@@ -58,6 +58,7 @@ class Runner:
             self.source = source.pinned_to(model)
             self._session: Handle = call(library.miai_session_new, model, config, free=library.miai_session_free)
             self.inputs, self.outputs = inputs_of(model), outputs_of(model)
+            self.optional_inputs, self._feed_types = optional_inputs_of(model), feed_types_of(model)
             self.model_report = report(library.miai_report_model, model)
         self.session_report = report(library.miai_report_session, self._session)
         self._idle: deque[_Context] = deque()
@@ -78,7 +79,7 @@ class Runner:
             self._idle.append(context)
 
     def run(self, output_names: Sequence[str], feed: Mapping[str, ArrayLike], copy: bool) -> list[Array]:
-        inputs = Tensors(feed, self.inputs.dtypes)
+        inputs = Tensors(feed, self._feed_types)
         context, loan, is_lent = self._take(), None, False
         try:
             names = context.select(output_names)
@@ -99,7 +100,7 @@ class Runner:
             context.holds_plans = True
 
     def plan(self, feed: Mapping[str, ArrayLike]) -> Report:
-        inputs = Tensors(feed, self.inputs.dtypes)
+        inputs = Tensors(feed, self._feed_types)
         with self._context() as context:
             context.select([])
             return report(library.miai_report_plan, context, inputs.items, len(inputs.items))

@@ -107,6 +107,10 @@ class Session:
     def get_inputs(self) -> list[TensorInfo]:
         return deepcopy(self._open().inputs.described)
 
+    def get_overridable_initializers(self) -> list[TensorInfo]:
+        """The inputs that have a default, which `get_inputs` does not list. A run may give any of them."""
+        return deepcopy(self._open().optional_inputs.described)
+
     def get_outputs(self) -> list[TensorInfo]:
         return deepcopy(self._open().outputs.described)
 

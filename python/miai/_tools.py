@@ -11,7 +11,7 @@ from . import _abi
 from ._config import Path, Settings, Value
 from ._convert import Array
 from ._errors import UsageError
-from ._model import Bytes, Source, inputs_of, outputs_of
+from ._model import Bytes, Source, feed_types_of, outputs_of
 from ._native import Handle, Report, call, decode, encode_path, library, report, whole
 from ._tensors import Tensors, to_array, to_dims
 
@@ -82,7 +82,7 @@ def check(
         other = tested.with_backend(against).new_config()
         options.against = other._as_parameter_
     with tested.new_config() as native, Source.gather(model, weights).load(native) as loaded:
-        given = Tensors(_samples(loaded, dims, seed) if inputs is None else inputs, inputs_of(loaded).dtypes)
+        given = Tensors(_samples(loaded, dims, seed) if inputs is None else inputs, feed_types_of(loaded))
         if expected is not None:
             outputs = Tensors(expected, outputs_of(loaded).dtypes, "expected output")
             options.expected, options.expected_count = outputs.items, len(outputs.items)

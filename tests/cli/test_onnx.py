@@ -51,12 +51,6 @@ def test_a_property_that_is_given_twice_survives_conversion(tmp_path):
     assert miai_json("info", tmp_path / "model.json")["model"]["metadata"]["onnx"]["properties"] == {"author": "a"}
 
 
-def test_weights_that_are_listed_as_inputs_are_constants(tmp_path):
-    model = small_network()
-    model.graph.input.append(helper.make_tensor_value_info("w", onnx.TensorProto.FLOAT, W.shape))
-    agree(tmp_path, model, {"x": X})
-
-
 def test_outputs_may_be_inputs_constants_and_the_same_tensor(tmp_path):
     nodes = [op("Identity", ["x"], ["a"]), op("Identity", ["a"], ["b"])]
     model = make_model(nodes, {"x": X}, ["x", "a", "b", "c", "a"], constants={"c": W})
@@ -287,7 +281,7 @@ def test_a_branch_that_is_taken_and_does_not_fit_names_its_node(tmp_path):
     model = by_first_size(
         branch(op("Abs", ["x"], ["b"])), branch(op("Squeeze", ["x", "zero"], ["a"], name="bad")), {"x": X}
     )
-    refused("info", save(tmp_path, model), "--dim", "rows=2", saying=["node 'bad"])
+    refused("bench", save(tmp_path, model), "--dim", "rows=2", saying=["node 'bad"])
 
 
 def test_only_the_taken_branch_can_fail_a_run(tmp_path):

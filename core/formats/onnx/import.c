@@ -14,6 +14,7 @@
 
 /* Larger constants are computed when a session opens, so that `miai convert` does not store them. */
 #define LARGEST_FOLDED_BYTES 65536
+#define FIRST_IR_WITH_DEFAULTS 4
 
 /* Fields are written in the order of their numbers: the IR version, and then one of those that hold bytes. */
 static bool recognises(const uint8_t *data, size_t size) {
@@ -93,10 +94,35 @@ static void read_inputs(onnx_scope *scope, const Pb__Graph *message) {
     for (size_t i = 0; i < message->n_inputs && !reader_failed(reader); i++) {
         const char *name = text_or_empty(message->inputs[i]->name);
         const onnx_value *earlier = map_get_text(&scope->values, name);
-        /* Older exporters list every weight as an input too. */
+        /* An input that has an initializer is optional. */
         if (!earlier || !earlier->stored) {
             scope_define(scope, name, (onnx_value){.node = read_input(reader, name, message->inputs[i]->type)});
             collect_at(reader, "input", name);
+        }
+    }
+}
+
+/* Its type and rank are its default's. A size is open only where the model declares it so. */
+static const miai_node *read_optional_input(onnx_reader *reader, const char *name, const Pb__Type *type,
+                                            const miai_node *value) {
+    const Pb__Shape *declared = type && type->tensor ? type->tensor->shape : NULL;
+    bool has_sizes = declared && declared->n_dimensions == (size_t)value->rank;
+    int64_t shape[MIAI_MAX_RANK] = {0};
+    for (int axis = 0; axis < value->rank; axis++) {
+        int64_t size = has_sizes ? read_dimension(reader, name, (size_t)axis, declared->dimensions[axis]) : 0;
+        shape[axis] = dim_is_number(size) ? value->shape[axis] : size;
+    }
+    return graph_input(reader->g, name, value->dtype, value->rank, shape);
+}
+
+/* Makes inputs of the initializers that `optional` lists, in its order. */
+static void read_optional_inputs(onnx_scope *scope, const Pb__Graph *message, const optional_inputs *optional) {
+    for (size_t i = 0, position = 0; i < message->n_inputs && !reader_failed(scope->reader); i++) {
+        const char *name = text_or_empty(message->inputs[i]->name);
+        onnx_value *value = map_get_text(&scope->values, name);
+        if (value && value->stored && optional_inputs_find(optional, name, &position)) {
+            const miai_node *fallback = optional->declared->outputs[position].node;
+            *value = (onnx_value){.node = read_optional_input(scope->reader, name, message->inputs[i]->type, fallback)};
         }
     }
 }
@@ -136,7 +162,7 @@ static void read_outputs(const onnx_scope *scope, const Pb__Graph *message) {
     map_free(&listed);
 }
 
-static void read_graph(onnx_reader *reader, const Pb__Model *model) {
+static void read_functions(onnx_reader *reader, const Pb__Model *model) {
     for (size_t i = 0; i < model->n_functions; i++) {
         const Pb__Function *function = model->functions[i];
         const char *key = onnx_function_key(reader, function->domain, function->name, function->overload);
@@ -144,10 +170,16 @@ static void read_graph(onnx_reader *reader, const Pb__Model *model) {
             reader_checked(reader, NULL);
         }
     }
+}
+
+/* Reads into reader->g. The inputs that `optional` lists are inputs; with NULL their defaults are constants. */
+static void read_graph(onnx_reader *reader, const Pb__Model *model, const optional_inputs *optional) {
     onnx_scope scope = {.reader = reader, .prefix = ""};
+    reader->g->after_add = fold_if_small;
     scope.opset = onnx_default_opset(reader, model->opsets, model->n_opsets, 1);
     scope_define_initializers(&scope, model->graph);
     read_inputs(&scope, model->graph);
+    read_optional_inputs(&scope, model->graph, optional);
     onnx_read_nodes(&scope, model->graph->nodes, model->graph->n_nodes);
     reader->g->scope = NULL;
     read_outputs(&scope, model->graph);
@@ -213,14 +245,76 @@ static miai_status status_of(const onnx_reader *reader, miai_error *error) {
     return status == MIAI_OK ? refusals_report(&reader->refusals, error) : status;
 }
 
+/* ---- Inputs with defaults ---- */
+
+/* An initializer that miai cannot hold is no input. Nothing reads it, or the model would have been refused. */
+static void declare_optional_inputs(onnx_reader *reader, const Pb__Graph *message, optional_inputs *optional) {
+    graph *g = reader->g = optional->declared;
+    onnx_scope scope = {.reader = reader, .prefix = ""};
+    scope_define_initializers(&scope, message);
+    for (size_t i = 0; i < message->n_inputs && !reader_failed(reader); i++) {
+        const char *name = text_or_empty(message->inputs[i]->name);
+        const onnx_value *known = map_get_text(&scope.values, name);
+        const miai_node *value = known && known->stored ? scope_read(&scope, name).node : NULL;
+        if (value) {
+            optional_inputs_add(optional, read_optional_input(reader, name, message->inputs[i]->type, value), value);
+        }
+        g->error.status = g->error.status == MIAI_ERROR_MEMORY ? MIAI_ERROR_MEMORY : MIAI_OK;
+    }
+    map_free(&scope.values);
+}
+
+/*
+ * Converters fold and choose by the constants that they see, so the model is read again without the defaults. If it
+ * is refused in that form, it still runs with them.
+ */
+static miai_status read_whole_graph(onnx_reader *reader, const Pb__Model *model, optional_inputs *optional,
+                                    miai_error *error) {
+    onnx_reader again = {.g = graph_new(error), .file = reader->file, .functions = reader->functions};
+    if (!again.g) {
+        return MIAI_ERROR_MEMORY;
+    }
+    read_graph(&again, model, optional);
+    if (again.g->input_count > LIMIT_INPUTS) {
+        graph_fail(again.g, MIAI_ERROR_LIMIT, "the model has more inputs than the limit of %d", LIMIT_INPUTS);
+    }
+    if (status_of(&again, &optional->refusal) == MIAI_OK) {
+        optional->whole = graph_rewrite(again.g, &(rewrite){0}, &optional->refusal);
+    }
+    reader->file = again.file;
+    reader->g->has_exact_products |= optional->whole && again.g->has_exact_products;
+    map_free(&again.constants);
+    refusals_free(&again.refusals);
+    graph_free(again.g);
+    return optional->refusal.status == MIAI_ERROR_MEMORY ? error_no_memory(error) : MIAI_OK;
+}
+
+static miai_status read_defaults(onnx_reader *reader, const Pb__Model *model, network *result, miai_error *error) {
+    /* Before, every initializer had to be listed as an input, and ONNX Runtime takes them for constants. */
+    if (model->ir_version < FIRST_IR_WITH_DEFAULTS || model->graph->n_inputs == reader->g->input_count) {
+        return MIAI_OK;
+    }
+    result->optional = optional_inputs_new(error);
+    if (!result->optional) {
+        return MIAI_ERROR_MEMORY;
+    }
+    declare_optional_inputs(reader, model->graph, result->optional);
+    miai_status status = graph_status(reader->g, error);
+    reader->g = result->graph;
+    return status == MIAI_OK ? read_whole_graph(reader, model, result->optional, error) : status;
+}
+
+/* ---- The model ---- */
+
 static miai_status read_model(onnx_reader *reader, const Pb__Model *model, network *result, miai_error *error) {
     if (!model->graph || model->graph->n_outputs == 0 || model->n_opsets == 0) {
         return error_set(error, MIAI_ERROR_MODEL,
                          "the ONNX model lacks a graph with outputs, or its opsets: the file is truncated or damaged");
     }
-    reader->g->after_add = fold_if_small;
-    read_graph(reader, model);
+    read_functions(reader, model);
+    read_graph(reader, model, NULL);
     miai_status status = status_of(reader, error);
+    status = status == MIAI_OK ? read_defaults(reader, model, result, error) : status;
     if (status != MIAI_OK) {
         return status;
     }

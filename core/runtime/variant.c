@@ -1,0 +1,70 @@
+#include "core/runtime/variant.h"
+
+#include "core/base/error.h"
+#include "core/runtime/session.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+void variants_free(variant *first) {
+    while (first) {
+        variant *next = first->next;
+        map_free(&first->input_positions);
+        free(first->decides_shape);
+        graph_free(first->graph);
+        free(first);
+        first = next;
+    }
+}
+
+static miai_status index_inputs(variant *made, miai_error *error) {
+    const graph *g = made->graph;
+    made->decides_shape = calloc(g->input_count, sizeof *made->decides_shape);
+    bool stored = made->decides_shape != NULL;
+    for (size_t i = 0; stored && i < g->input_count; i++) {
+        stored = map_put_text(&made->input_positions, g->inputs[i]->name, &g->inputs[i]);
+    }
+    return stored ? find_deciding_inputs(g, made->decides_shape, error) : error_no_memory(error);
+}
+
+static variant *make_variant(const miai_session *session, const bool *given, size_t count, miai_error *error) {
+    variant *made = calloc(1, sizeof *made + count * sizeof *given);
+    if (!made) {
+        error_no_memory(error);
+        return NULL;
+    }
+    memcpy(made->given, given, count * sizeof *given);
+    graph *bound = optional_inputs_bind(session->optional, given, error);
+    made->graph = bound ? session_prepare_graph(bound, session->fuses, error) : NULL;
+    graph_free(bound);
+    if (!made->graph || index_inputs(made, error) != MIAI_OK) {
+        variants_free(made);
+        return NULL;
+    }
+    return made;
+}
+
+static variant *find_variant(variant *first, const bool *given, size_t count) {
+    while (first && memcmp(first->given, given, count * sizeof *given) != 0) {
+        first = first->next;
+    }
+    return first;
+}
+
+/* The list only grows, at its head, so it needs no lock. Of two threads that make the same variant, one keeps its. */
+const variant *variant_for(miai_session *session, const bool *given, miai_error *error) {
+    size_t count = optional_inputs_count(session->optional);
+    variant *first = atomic_load(&session->variants);
+    variant *found = find_variant(first, given, count);
+    variant *made = found ? NULL : make_variant(session, given, count, error);
+    while (made && !found) {
+        made->next = first;
+        if (atomic_compare_exchange_strong(&session->variants, &first, made)) {
+            return made;
+        }
+        made->next = NULL;
+        found = find_variant(first, given, count);
+    }
+    variants_free(made);
+    return found;
+}
