@@ -109,6 +109,7 @@ def cast(make):
         yield case(make.of([*make.edges(), *values, *make.random(70, scale=100).values]), to=to)
     yield case(make.random(), to="i32")
     yield case(make.random(0, 2), to="f32")
+    yield case(make.random(), to="f16", approximate=1)  # an output is rounded all the same
 
 
 def reduction(make):

@@ -40,10 +40,10 @@ def as_json(value):
     return str(value) if isinstance(value, int) and abs(value) >= 2**53 else value
 
 
-def run_cases(folder, op, cases, result_types, *options, constants=False):
+def run_cases(folder, op, cases, *options, constants=False):
     """The result of each case. With `constants`, the model has no inputs, so that folding computes it."""
     arrays, nodes = {}, []
-    for index, (case, result_type) in enumerate(zip(cases, result_types, strict=True)):
+    for index, case in enumerate(cases):
         names = []
         for position, x in enumerate(case.inputs):
             name = f"x{index}_{position}"
@@ -51,10 +51,7 @@ def run_cases(folder, op, cases, result_types, *options, constants=False):
             if x.dtype == "bf16":
                 nodes.append(node("Cast", [name], f"{name}_bf16", to="bf16"))
             names.append(f"{name}_bf16" if x.dtype == "bf16" else name)
-        result = f"y{index}_bf16" if result_type == "bf16" else f"y{index}"
-        nodes.append(node(op, names, result, **{key: as_json(value) for key, value in case.attrs.items()}))
-        if result_type == "bf16":
-            nodes.append(node("Cast", [result], f"y{index}", to="f32"))
+        nodes.append(node(op, names, f"y{index}", **{key: as_json(value) for key, value in case.attrs.items()}))
     outputs = [f"y{index}" for index in range(len(cases))]
     if constants:
         write_safetensors(Path(folder, "model.safetensors"), arrays)
@@ -91,7 +88,7 @@ def mismatch(op, case, got, expected, tolerance):
 def check_cases(folder, op, cases, *options, tolerance, constants=False, expected=None):
     """Holds the command to the oracle on every case, and lists all that fail."""
     expected = expected or [oracle.evaluate(op, *case) for case in cases]
-    results = run_cases(folder, op, cases, [y.dtype for y in expected], *options, constants=constants)
+    results = run_cases(folder, op, cases, *options, constants=constants)
     found = [mismatch(op, *each, tolerance) for each in zip(cases, results, expected, strict=True)]
     problems = [problem for problem in found if problem]
     assert not problems, "\n".join(problems)

@@ -348,7 +348,7 @@ def exact_values(op, inputs, attrs):
     if op in REDUCTIONS:
         return reduction(op, *inputs, **attrs)
     if op == "Cast":
-        return cast(*inputs, **attrs)
+        return cast(*inputs, attrs["to"])
     if op == "MaxPool":
         return windows(*arrays, limits(dtype)[0], **attrs).max((4, 5))
     if dtype in FLOATS:

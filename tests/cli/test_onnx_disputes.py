@@ -5,6 +5,8 @@ import itertools
 import numpy as np
 import pytest
 from onnx_batch import Batch, floats, ints
+from onnx_models import one_op, refusal, save
+from support import miai, write_inputs
 
 each_form = pytest.mark.parametrize("form", ["fixed", "symbolic", "late"])
 each_backend = pytest.mark.parametrize("backend", ["reference", "cpu", pytest.param("opencl", marks=pytest.mark.pocl)])
@@ -76,3 +78,12 @@ def test_small_ones(tmp_path):
     batch.add("OneHot", ints(-1, 1), np.int64(3), floats(0, 1))
     batch.add("Dropout", batch.normal(3), outputs=2)
     batch.check(tmp_path)
+
+
+@pytest.mark.parametrize("op", ["Div", "Mod"])
+def test_dividing_an_integer_by_zero_is_an_error(tmp_path, op):
+    arrays = ints(1, 2), ints(1, 0)
+    assert "divided by 0" in refusal(tmp_path, one_op(op, arrays, constant=(1,))[0])
+    model, inputs = one_op(op, arrays)
+    folder = write_inputs(tmp_path / "in", inputs)
+    assert "divided by 0" in miai("run", save(tmp_path, model), "--input-dir", folder, status=2).stderr

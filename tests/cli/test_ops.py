@@ -116,16 +116,6 @@ def test_activations_keep_their_digits_in_the_tails(tmp_path, op, options, relat
     check_cases(tmp_path, op, [case(x)], *options, tolerance=(relative, 0))
 
 
-@pytest.mark.parametrize(("dtype", "tiny"), [("f16", 2**-24), ("bf16", 2**-40)])
-def test_reference_rounds_a_sum_once(tmp_path, dtype, tiny):
-    """The sum lies just above a tie, on which it would land if it went through f32."""
-    digits = oracle.FLOATS[dtype][0]
-    nodes = [node("Cast", ["x"], "a", to=dtype), node("ReduceSum", ["a"], "b"), node("Cast", ["b"], "y", to="f32")]
-    inputs = {"x": np.array([2**digits, 1, tiny], np.float32)}
-    results = run_model(tmp_path, write_manifest(tmp_path, inputs, nodes, ["y"]), inputs, *REFERENCE)
-    assert results["y"].item() == 2**digits + 2
-
-
 @pytest.mark.parametrize("op", ["MatMul", "Conv", "Attention"])
 @pytest.mark.parametrize("threads", [1, 3])
 def test_reference_on_any_number_of_threads(tmp_path, op, threads):

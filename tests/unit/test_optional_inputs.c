@@ -54,7 +54,10 @@ START_TEST(each_run_chooses_and_a_warm_one_allocates_nothing) {
                            run(context, (miai_tensor[]){unnamed, shift}, 2),
                            run(context, (miai_tensor[]){shift, x, scale}, 3)};
         ck_assert(round == 0 || allocations_counted() == before);
-        ck_assert_mem_eq(results, ((float[]){3 * 2 + 1, 3 * 5 + 1, 3 * 2 + 7, 3 * 5 + 7}), sizeof results);
+        const float expected[] = {3 * 2 + 1, 3 * 5 + 1, 3 * 2 + 7, 3 * 5 + 7};
+        for (size_t i = 0; i < 4; i++) {
+            ck_assert_float_eq(results[i], expected[i]);
+        }
     }
     miai_error error = {0};
     ck_assert_int_eq(miai_run(context, &scale, 1, &error), MIAI_ERROR_INPUT);

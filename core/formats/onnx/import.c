@@ -117,7 +117,7 @@ static const miai_node *read_optional_input(onnx_reader *reader, const char *nam
 
 /* Makes inputs of the initializers that `optional` lists, in its order. */
 static void read_optional_inputs(onnx_scope *scope, const Pb__Graph *message, const optional_inputs *optional) {
-    for (size_t i = 0, position = 0; i < message->n_inputs && !reader_failed(scope->reader); i++) {
+    for (size_t i = 0, position = 0; optional && i < message->n_inputs && !reader_failed(scope->reader); i++) {
         const char *name = text_or_empty(message->inputs[i]->name);
         onnx_value *value = map_get_text(&scope->values, name);
         if (value && value->stored && optional_inputs_find(optional, name, &position)) {

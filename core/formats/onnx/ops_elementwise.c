@@ -19,7 +19,20 @@ static void convert_logic(onnx_call *call) {
     convert_same(call);
 }
 
+/* miai's own ops give 0, but ONNX Runtime calls it an error. */
+static void require_divisor(onnx_call *call) {
+    if (miai_dtype_is_integer(call->inputs[1]->dtype)) {
+        onnx_require(call, build_cast(call->g, call->inputs[1], MIAI_BOOL), "an integer is divided by 0");
+    }
+}
+
+static void convert_div(onnx_call *call) {
+    require_divisor(call);
+    call->outputs[0] = over(call->g, call->inputs[0], call->inputs[1]);
+}
+
 static void convert_mod(onnx_call *call) {
+    require_divisor(call);
     miai_attrs attrs = {.fmod = onnx_flag(call, "fmod", false)};
     call->outputs[0] = graph_add(call->g, MIAI_OP_MOD, call->inputs, 2, &attrs);
 }
@@ -241,7 +254,7 @@ const onnx_op onnx_elementwise_ops[] = {
     {"Add", 7, 2, 2, convert_same, MIAI_OP_ADD, true},
     {"Sub", 7, 2, 2, convert_same, MIAI_OP_SUB, true},
     {"Mul", 7, 2, 2, convert_same, MIAI_OP_MUL, true},
-    {"Div", 7, 2, 2, convert_same, MIAI_OP_DIV, true},
+    {"Div", 7, 2, 2, convert_div, 0, true},
     {"Mod", 10, 2, 2, convert_mod, 0, true},
     {"Pow", 7, 2, 2, convert_pow, 0, true},
     {"Min", 6, 1, SIZE_MAX, convert_variadic, MIAI_OP_MIN, true},

@@ -280,7 +280,10 @@ static bool all_go_forward(const miai_node *steps) {
 /* To ONNX Runtime the largest i32 or i64 means "to the end" in either direction. ONNX's text makes a backward slice
  * with such an end empty. */
 static const miai_node *open_backward_ends(graph *g, const miai_node *ends, const miai_node *steps) {
-    if (all_go_forward(steps) || !miai_dtype_is_signed(ends->dtype)) {
+    /* Slice refuses what does not fit, which broadcasting would hide. */
+    bool lengths_differ =
+        node_is_sized(ends) && node_is_sized(steps) && miai_node_count(ends) != miai_node_count(steps);
+    if (all_go_forward(steps) || !miai_dtype_is_signed(ends->dtype) || lengths_differ) {
         return ends;
     }
     ends = build_cast(g, ends, MIAI_I64);
