@@ -154,7 +154,7 @@ typedef struct miai_attrs {
     int64_t count_include_pad; /* AveragePool */
     int64_t to;                /* Cast: a miai_dtype */
     int64_t fmod;              /* Mod */
-    int64_t approximate;       /* Gelu: 0 for "none", 1 for "tanh" */
+    int64_t approximate;       /* Gelu: 0 for "none", 1 for "tanh". Cast: only for the core, so ignore it */
     double epsilon;            /* norms */
     double scale;              /* Attention: the factor on q.k */
     int64_t q_num_heads;
