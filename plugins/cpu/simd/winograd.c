@@ -90,11 +90,12 @@ static void locate_points(const job *run, tile_position at, const float *zeros, 
 
 /* The cores whose outputs lie on the image. */
 static unsigned cores_in_use(const winograd_plan *plan, tile_position at) {
-    size_t down = divide_up(smaller(plan->choice.tile, plan->conv.out_size[0] - at.y), 2);
-    size_t across = divide_up(smaller(plan->choice.tile, plan->conv.out_size[1] - at.x), 2);
+    const size_t *size = plan->conv.out_size;
     unsigned cores = 0;
-    for (size_t y = 0; y < down; y++) {
-        cores |= ((1U << across) - 1) << y * WINOGRAD_MAX_CORES;
+    for (size_t y = 0; y < WINOGRAD_MAX_CORES && at.y + 2 * y < size[0]; y++) {
+        for (size_t x = 0; x < WINOGRAD_MAX_CORES && at.x + 2 * x < size[1]; x++) {
+            cores |= 1U << (y * WINOGRAD_MAX_CORES + x);
+        }
     }
     return cores;
 }

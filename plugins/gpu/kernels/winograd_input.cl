@@ -59,13 +59,15 @@ KERNEL_HEAD {
     /* A thread past the last tile must still reach the barriers. */
     for (uint channel = member * WIDTH; tile < p.tiles && channel < p.in_channels; channel += team * WIDTH) {
         floatv d[SIDE * SIDE];
-        UNROLL for (int at = 0; at < SIDE * SIDE; at++) {
-            d[at] = (floatv)(0.0f);
-            if (IS_INSIDE(at / SIDE, at % SIDE)) {
-                d[at] = loadv_images(POINT(at / SIDE, at % SIDE) + channel);
+        UNROLL for (int y = 0; y < SIDE; y++) {
+            UNROLL for (int x = 0; x < SIDE; x++) {
+                floatv value = (floatv)(0.0f);
+                if (IS_INSIDE(y, x)) {
+                    value = loadv_images(POINT(y, x) + channel);
+                }
+                d[y * SIDE + x] = value;
+                squares[part_of(y, x)] = fma(value, value, squares[part_of(y, x)]);
             }
-            const int part = part_of(at / SIDE, at % SIDE);
-            squares[part] = fma(d[at], d[at], squares[part]);
         }
         UNROLL for (int i = 0; i < SIDE; i++) {
             transform(d + i, SIDE);
@@ -89,14 +91,14 @@ KERNEL_HEAD {
     }
 #if TEAMS
     for (uint reach = team / 2; reach > 0; reach /= 2) {
-        UNROLL for (int i = 0; i <= RIM; i++) {
-            if (member >= reach && member < 2 * reach) {
+        if (member >= reach && member < 2 * reach) {
+            UNROLL for (int i = 0; i <= RIM; i++) {
                 parts[i][LOCAL_ID(0)] = energies[i];
             }
         }
         BARRIER();
-        UNROLL for (int i = 0; i <= RIM; i++) {
-            if (member < reach) {
+        if (member < reach) {
+            UNROLL for (int i = 0; i <= RIM; i++) {
                 energies[i] += parts[i][LOCAL_ID(0) + reach];
             }
         }

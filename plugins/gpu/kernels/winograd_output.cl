@@ -55,7 +55,8 @@ KERNEL_HEAD {
             floatv taps[4 * 4];
             UNROLL for (uint at = 0; at < 4 * 4; at++) {
                 const uint point = point_for(at / 4) * SIDE + point_for(at % 4);
-                taps[at] = loadv_filters((point * p.in_channels + source) * p.point_row + channel) * FILTER_SCALE(point);
+                taps[at] = loadv_filters((point * p.in_channels + source) * p.point_row + channel);
+                taps[at] *= FILTER_SCALE(point);
             }
             UNROLL for (int i = 0; i < 4; i++) {
                 recover_taps(taps + i, 4);
