@@ -3,7 +3,6 @@
 #include "inputs.h"
 #include "platform.h"
 #include "report.h"
-#include "terminal.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -92,6 +91,36 @@ static void print_info(const cJSON *report) {
     print_plan(field(report, "plan"));
 }
 
+static void write_declarations(FILE *line, const char *label, const cJSON *tensors) {
+    const cJSON *tensor = NULL;
+    cJSON_ArrayForEach(tensor, tensors) {
+        fprintf(line, "%s%s %s[", tensor == tensors->child ? label : ", ", text_field(tensor, "name"),
+                text_field(tensor, "dtype"));
+        const cJSON *size = NULL;
+        cJSON_ArrayForEach(size, field(tensor, "shape")) {
+            (void)(cJSON_IsString(size) ? fputs(size->valuestring, line) : fprintf(line, "%.0f", size->valuedouble));
+            fputs(size->next ? ", " : "", line);
+        }
+        fputc(']', line);
+    }
+}
+
+/* The names and sizes are what the user needs to mend the command. */
+static void append_declarations(miai_error *error, const cJSON *model) {
+    if (error->status != MIAI_ERROR_INPUT) {
+        return;
+    }
+    text_buffer message;
+    FILE *line = text_buffer_open(&message);
+    fputs(error->message, line);
+    write_declarations(line, ". The model takes ", field(model, "inputs"));
+    write_declarations(line, ", and gives ", field(model, "outputs"));
+    char *text = text_buffer_close(&message);
+    fail(error, "%s", text);
+    error->status = MIAI_ERROR_INPUT;
+    free(text);
+}
+
 /* Sizes and values that the command made up are not the user's mistake, so it is no error if they do not fit. */
 static bool add_plan(cli_job *job, input_set *inputs, cJSON *report) {
     if (report_nest(report, "plan", plan_report(job, inputs), &job->error)) {
@@ -100,12 +129,7 @@ static bool add_plan(cli_job *job, input_set *inputs, cJSON *report) {
     const argument_list *arguments = &job->arguments;
     if (job->error.status != MIAI_ERROR_INPUT || argument_given(arguments, "--dim") ||
         argument_given(arguments, "--input") || argument_given(arguments, "--input-dir")) {
-        if (!argument_given(arguments, "--json")) {
-            /* The names and sizes are what the user needs to mend the command. */
-            terminal_clean_report(report);
-            print_model(field(report, "model"));
-            fflush(stdout);
-        }
+        append_declarations(&job->error, field(report, "model"));
         return false;
     }
     text_buffer reason;

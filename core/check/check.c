@@ -278,7 +278,8 @@ static void add_inconclusive(check_job *job, json_builder *json) {
     miai_error why;
     const miai_session *against = has_second_run(job) ? job->against.session : NULL;
     bool is_inconclusive =
-        job->passed && !(evidence_in_outputs(job->expected, miai_model_output_count(job->model), &why) &&
+        job->passed && !(evidence_in_outputs(job->inputs, miai_model_input_count(job->model), job->expected,
+                                             miai_model_output_count(job->model), &why) &&
                          evidence_in_plan(job->tested.session, job->tested.run.plan, against, &why) &&
                          leeway_leaves_evidence(job, &why));
     json_add_text(json, json->root, "inconclusive", is_inconclusive ? why.message : NULL);

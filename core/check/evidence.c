@@ -2,6 +2,7 @@
 
 #include "core/base/error.h"
 #include "core/check/scale.h"
+#include "core/runtime/finite.h"
 #include "core/runtime/session.h"
 
 #include <math.h>
@@ -18,25 +19,43 @@ static void find_range(const miai_tensor *tensor, double *lowest, double *highes
     }
 }
 
-bool evidence_in_outputs(const miai_tensor *expected, size_t count, miai_error *why) {
-    size_t element_count = 0;
+static bool has_finite_value(const miai_tensor *tensor) {
+    double lowest = 0;
+    double highest = 0;
+    find_range(tensor, &lowest, &highest);
+    return lowest <= highest;
+}
+
+static bool are_all_finite(const miai_tensor *tensors, size_t count) {
     for (size_t i = 0; i < count; i++) {
-        double lowest = 0;
-        double highest = 0;
-        find_range(&expected[i], &lowest, &highest);
-        if (tensor_count(&expected[i]) > 0 && lowest > highest) {
-            error_set(why, MIAI_ERROR_INPUT,
-                      "output '%s' has only NaN or infinity on these inputs, which hides any error before it. "
-                      "Give inputs that suit the model",
-                      expected[i].name);
+        if (finite_find_fault(&tensors[i]) != SIZE_MAX) {
             return false;
         }
-        element_count += tensor_count(&expected[i]);
     }
-    if (element_count == 0) {
+    return true;
+}
+
+bool evidence_in_outputs(const miai_tensor *inputs, size_t input_count, const miai_tensor *expected, size_t count,
+                         miai_error *why) {
+    const miai_tensor *spoiled = NULL;
+    bool any_is_finite = false;
+    for (size_t i = count; i-- > 0;) {
+        bool is_finite = has_finite_value(&expected[i]);
+        any_is_finite |= is_finite;
+        spoiled = !is_finite && tensor_count(&expected[i]) > 0 ? &expected[i] : spoiled;
+    }
+    /* Someone who gives a NaN means to see where it goes. */
+    if (spoiled && (!any_is_finite || are_all_finite(inputs, input_count))) {
+        error_set(why, MIAI_ERROR_INPUT,
+                  "output '%s' has only NaN or infinity on these inputs, which hides any error before it. "
+                  "Give inputs that suit the model",
+                  spoiled->name);
+        return false;
+    }
+    if (!any_is_finite) {
         error_set(why, MIAI_ERROR_INPUT, "every output is empty at these sizes");
     }
-    return element_count > 0;
+    return any_is_finite;
 }
 
 static bool uses_first_backend(const plan *ran) {

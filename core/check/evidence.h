@@ -5,7 +5,8 @@
 #include "core/runtime/plan.h"
 
 /* These give false, and put the reason in `why`, if the check could not have failed. */
-bool evidence_in_outputs(const miai_tensor *expected, size_t count, miai_error *why);
+bool evidence_in_outputs(const miai_tensor *inputs, size_t input_count, const miai_tensor *expected, size_t count,
+                         miai_error *why);
 
 /* `against` is NULL if the expected outputs were given. */
 bool evidence_in_plan(const miai_session *tested, const plan *ran, const miai_session *against, miai_error *why);

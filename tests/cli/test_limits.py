@@ -297,7 +297,8 @@ def test_an_input_that_decides_a_shape(tmp_path):
 
 def test_readouts(tmp_path):
     readouts = [{"name": str(i), "kind": "scaled", "from": [{"output": "x"}]} for i in range(257)]
-    miai("check", manifest(tmp_path, metadata={"miai": {"readouts": readouts[1:]}}))
+    report = miai_json("check", manifest(tmp_path, metadata={"miai": {"readouts": readouts[1:]}}), status=1)
+    assert len(report["readouts"]) == 256 and "no node" in report["inconclusive"]
     stopped("check", manifest(tmp_path, metadata={"miai": {"readouts": readouts}}), saying="at most 256 readouts")
 
 

@@ -64,7 +64,7 @@ def test_info_lists_a_model_for_which_it_finds_no_sizes(tmp_path):
     report = miai_json("info", model)
     assert report["plan"] is None and "MaxPool" in report["plan_error"]
     assert "x  f32[rows, columns]" in miai("info", model).stdout
-    assert "x  f32[rows, columns]" in miai("info", model, "--dim", "rows=3", status=2).stdout
+    assert "takes x f32[rows, columns]" in miai("info", model, "--dim", "rows=3", status=2).stderr
 
 
 def test_integers_fit_the_smallest_table_that_they_index(tmp_path):
