@@ -43,6 +43,20 @@ INLINE int part_of(const int y, const int x) {
     return y == 0 || x == 0 || y > TILE || x > TILE ? RIM : (y - 1) / 2 * CORES_ACROSS + (x - 1) / 2;
 }
 
+/* These are written out, because some compilers do not unroll them as a loop. */
+#define LOAD_POINT(y, x) \
+    d[(y) * SIDE + (x)] = (floatv)(0.0f); \
+    if (IS_INSIDE(y, x)) { \
+        d[(y) * SIDE + (x)] = loadv_images(POINT(y, x) + channel); \
+    } \
+    squares[part_of(y, x)] = fma(d[(y) * SIDE + (x)], d[(y) * SIDE + (x)], squares[part_of(y, x)]);
+#if TILE == 2
+#define LOAD_ROW(y) LOAD_POINT(y, 0) LOAD_POINT(y, 1) LOAD_POINT(y, 2) LOAD_POINT(y, 3)
+#else
+#define LOAD_ROW(y) \
+    LOAD_POINT(y, 0) LOAD_POINT(y, 1) LOAD_POINT(y, 2) LOAD_POINT(y, 3) LOAD_POINT(y, 4) LOAD_POINT(y, 5)
+#endif
+
 KERNEL_HEAD {
 #if TEAMS
     SHARED float parts[RIM + 1][GROUP_X];
@@ -59,16 +73,10 @@ KERNEL_HEAD {
     /* A thread past the last tile must still reach the barriers. */
     for (uint channel = member * WIDTH; tile < p.tiles && channel < p.in_channels; channel += team * WIDTH) {
         floatv d[SIDE * SIDE];
-        UNROLL for (int y = 0; y < SIDE; y++) {
-            UNROLL for (int x = 0; x < SIDE; x++) {
-                floatv value = (floatv)(0.0f);
-                if (IS_INSIDE(y, x)) {
-                    value = loadv_images(POINT(y, x) + channel);
-                }
-                d[y * SIDE + x] = value;
-                squares[part_of(y, x)] = fma(value, value, squares[part_of(y, x)]);
-            }
-        }
+        LOAD_ROW(0) LOAD_ROW(1) LOAD_ROW(2) LOAD_ROW(3)
+#if TILE == 4
+        LOAD_ROW(4) LOAD_ROW(5)
+#endif
         UNROLL for (int i = 0; i < SIDE; i++) {
             transform(d + i, SIDE);
         }
