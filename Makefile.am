@@ -21,7 +21,7 @@ EXTRA_LTLIBRARIES =
 TESTS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = LICENSE README.md debian docs schemas scripts
+EXTRA_DIST = CHANGELOG.md LICENSE README.md debian docs schemas scripts
 EXTRA_DIST += .clang-format .clang-tidy plugins/cpu/simd/.clang-format mypy.ini ruff.toml
 # Not all of python/: a build folder may have an environment of that name.
 EXTRA_DIST += pyproject.toml python/miai python/type_test.py python/wheel tests/python examples/ray

@@ -145,7 +145,7 @@ def test_the_programs_float_modes_change_nothing(host: Host, delicate: tuple[Pat
 COMPUTE_NOTHING = re.compile(
     r"miai_(version|dtype_name|output|text_free|tensor_free|file_check_writable|conform_session|context_select_outputs"
     r"|config_(new|copy|free|add_backend|set_\w+|protect_\w+)|(pool|batcher|request)_\w+"
-    r"|model_(free|name|fingerprint|metadata_\w+|input|output|\w+_count|input_shapes))"
+    r"|model_(free|name|fingerprint|metadata_\w+|input|optional_input|output|\w+_count|input_shapes))"
 )
 
 
