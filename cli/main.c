@@ -1,8 +1,8 @@
 /* Picks the subcommand, prints its report or its error, and decides the exit status. */
-#include "command.h"
-#include "platform.h"
-#include "report.h"
-#include "terminal.h"
+#include "commands/command.h"
+#include "support/platform.h"
+#include "support/report.h"
+#include "support/terminal.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -13,7 +13,10 @@ include core/graph/local.mk
 include core/formats/local.mk
 include core/formats/onnx/local.mk
 include core/passes/local.mk
+include core/config/local.mk
+include core/backend/local.mk
 include core/runtime/local.mk
+include core/batcher/local.mk
 include core/report/local.mk
 include core/check/local.mk
 include core/conform/local.mk
@@ -38,6 +41,6 @@ core/libmiai.exports: core/libmiai.map
 	$(AM_V_GEN)$(MKDIR_P) core && $(SED) -n 's/^ *\(miai_[a-z0-9_]*\);$$/\1/p' $(srcdir)/core/libmiai.map >$@
 
 # These hold MIAI_PLUGIN_DIR or MIAI_SYSCONF_DIR, so configuring again with other folders must rebuild them.
-OBJECTS_WITH_FOLDERS = core/runtime/libcore_la-config_keys.lo core/runtime/libcore_la-plugin.lo \
-	core/runtime/libcore_la-tunings.lo
+OBJECTS_WITH_FOLDERS = core/config/libcore_la-keys.lo core/backend/libcore_la-plugin.lo \
+	core/backend/libcore_la-tunings.lo
 $(OBJECTS_WITH_FOLDERS): config.status

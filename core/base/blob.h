@@ -2,7 +2,7 @@
 #ifndef MIAI_BASE_BLOB_H
 #define MIAI_BASE_BLOB_H
 
-#include "core/base/system.h"
+#include "core/base/os/system.h"
 
 #include <stdatomic.h>
 

@@ -2,7 +2,7 @@
 #include "core/base/json.h"
 
 #include "core/base/error.h"
-#include "core/base/system.h"
+#include "core/base/os/system.h"
 #include "core/base/utf8.h"
 
 #include <errno.h>

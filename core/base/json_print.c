@@ -2,7 +2,7 @@
 #include "core/base/json.h"
 
 #include "core/base/error.h"
-#include "core/base/system.h"
+#include "core/base/os/system.h"
 
 #include <float.h>
 #include <math.h>

@@ -1,7 +1,7 @@
 #include "core/base/log.h"
 
 #include "core/base/error.h"
-#include "core/base/system_host.h"
+#include "core/base/os/host.h"
 
 MIAI_PRINTF(4, 0)
 static void deliver(const logger *sink, miai_log_level level, const miai_error *cause, const char *format,

@@ -1,10 +1,10 @@
 /* Running a model under two configs and comparing the outputs. */
 #include "core/base/error.h"
-#include "core/base/system_host.h"
+#include "core/base/os/host.h"
 #include "core/check/evidence.h"
 #include "core/check/expected.h"
-#include "core/check/localise.h"
-#include "core/check/readout.h"
+#include "core/check/localise/localise.h"
+#include "core/check/metrics/metrics.h"
 #include "core/check/rounding.h"
 #include "core/check/scale.h"
 #include "core/report/common.h"

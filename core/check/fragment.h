@@ -3,7 +3,7 @@
 #define MIAI_CHECK_FRAGMENT_H
 
 #include "core/check/compare.h"
-#include "core/check/rig.h"
+#include "core/check/harness.h"
 
 /* Computed nodes of one graph, each after those of its inputs that are among them. */
 typedef struct node_list {

@@ -6,7 +6,7 @@
 #define MIAI_CHECK_ROUNDING_H
 
 #include "core/check/compare.h"
-#include "core/check/rig.h"
+#include "core/check/harness.h"
 
 /* Results of a sized graph that do not agree within the tolerance. */
 typedef struct disagreement {

@@ -1,7 +1,7 @@
 /* Seeded inputs, shaped by the hints that docs/metadata.md describes, or else by how the graph uses them. */
 #include "core/base/error.h"
+#include "core/base/os/host.h"
 #include "core/base/random.h"
-#include "core/base/system_host.h"
 #include "core/runtime/model.h"
 
 #include <math.h>

@@ -1,7 +1,7 @@
 /* Choosing the sizes that neither the user nor the model gives, so that the model accepts them. */
 #include "core/base/error.h"
-#include "core/base/system_host.h"
-#include "core/check/rig.h"
+#include "core/base/os/host.h"
+#include "core/check/harness.h"
 #include "core/runtime/context.h"
 #include "core/runtime/inputs.h"
 #include "core/runtime/model.h"

@@ -2,7 +2,7 @@
 #ifndef MIAI_CONFORM_CASES_H
 #define MIAI_CONFORM_CASES_H
 
-#include "core/base/region.h"
+#include "core/base/arena.h"
 
 typedef struct conform_case {
     const char *name;    /* SUBJECT/TYPE/FORM */

@@ -1,7 +1,7 @@
 /* Runs a case on the tested backend and on `reference`, and gives the verdict. */
 #include "core/base/error.h"
-#include "core/base/system_host.h"
-#include "core/check/rig.h"
+#include "core/base/os/host.h"
+#include "core/check/harness.h"
 #include "core/conform/recipe.h"
 #include "core/conform/tolerance.h"
 #include "core/runtime/context.h"

@@ -4,7 +4,7 @@
 
 #include "core/base/json.h"
 #include "core/base/log.h"
-#include "core/base/system_path.h"
+#include "core/base/os/path.h"
 #include "core/passes/optional_inputs.h"
 
 typedef struct network {

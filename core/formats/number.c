@@ -2,7 +2,7 @@
 
 #include "core/base/error.h"
 #include "core/base/limit.h"
-#include "core/base/system.h"
+#include "core/base/os/system.h"
 #include "core/formats/fields.h"
 #include "core/graph/tensor.h"
 

@@ -2,10 +2,10 @@
 #ifndef MIAI_FORMATS_PATH_H
 #define MIAI_FORMATS_PATH_H
 
+#include "core/base/arena.h"
 #include "core/base/blob.h"
 #include "core/base/error.h"
-#include "core/base/region.h"
-#include "core/base/system_path.h"
+#include "core/base/os/path.h"
 
 #include <string.h>
 

@@ -5,8 +5,8 @@
 #ifndef MIAI_GRAPH_DIM_H
 #define MIAI_GRAPH_DIM_H
 
+#include "core/base/arena.h"
 #include "core/base/map.h"
-#include "core/base/region.h"
 
 #define DIM_UNKNOWN (-((int64_t)1 << 62))
 #define RANK_UNKNOWN (-1)

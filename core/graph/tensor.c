@@ -2,7 +2,7 @@
 
 #include "core/base/error.h"
 #include "core/base/limit.h"
-#include "core/base/system.h"
+#include "core/base/os/system.h"
 
 #include <miai/half.h>
 #include <string.h>

@@ -3,7 +3,7 @@
 #define MIAI_PASSES_PLACE_H
 
 #include "core/passes/fold.h"
-#include "core/passes/lower.h"
+#include "core/passes/lower/lower.h"
 
 /* The user's list of backends, as passes see it. */
 typedef struct backend_list {

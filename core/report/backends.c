@@ -1,8 +1,8 @@
 /* Reports on backends: all that can be found, and those that a session has opened. */
+#include "core/backend/pool.h"
 #include "core/base/error.h"
-#include "core/base/system_host.h"
+#include "core/base/os/host.h"
 #include "core/report/common.h"
-#include "core/runtime/pool.h"
 #include "core/runtime/session.h"
 
 #include <stdio.h>

@@ -2,7 +2,7 @@
 #include "core/runtime/model.h"
 
 #include "core/base/error.h"
-#include "core/base/system_host.h"
+#include "core/base/os/host.h"
 #include "core/report/common.h"
 
 char *miai_report_model(const miai_model *model, miai_error *error) {

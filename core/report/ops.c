@@ -1,7 +1,7 @@
 /* The op table as JSON. */
 #include "core/base/json.h"
-#include "core/base/system_host.h"
-#include "core/passes/lower.h"
+#include "core/base/os/host.h"
+#include "core/passes/lower/lower.h"
 
 static const char *const family_names[] = {"source",  "elementwise", "reduction", "movement",
                                            "network", "axis",        "planning"};

@@ -1,6 +1,6 @@
 /* Reports on a plan: placement, lowering, steps and their times. */
 #include "core/base/error.h"
-#include "core/base/system_host.h"
+#include "core/base/os/host.h"
 #include "core/report/common.h"
 #include "core/runtime/context.h"
 

@@ -2,8 +2,8 @@
 #include "core/runtime/context.h"
 
 #include "core/base/error.h"
+#include "core/base/os/host.h"
 #include "core/base/suggest.h"
-#include "core/base/system_host.h"
 #include "core/runtime/inputs.h"
 
 #include <stdlib.h>

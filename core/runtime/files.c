@@ -1,10 +1,10 @@
 /* The public face of writing files, and of keeping inputs from being replaced. */
 #include "core/base/error.h"
-#include "core/base/system_host.h"
-#include "core/formats/manifest.h"
-#include "core/formats/npy.h"
-#include "core/formats/npz.h"
-#include "core/runtime/config.h"
+#include "core/base/os/host.h"
+#include "core/config/config.h"
+#include "core/formats/manifest/manifest.h"
+#include "core/formats/tensors/npy.h"
+#include "core/formats/tensors/npz.h"
 #include "core/runtime/model.h"
 
 #include <miai/tools.h>

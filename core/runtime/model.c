@@ -1,9 +1,9 @@
 #include "core/runtime/model.h"
 
 #include "core/base/error.h"
-#include "core/base/system_host.h"
-#include "core/formats/manifest.h"
-#include "core/runtime/config.h"
+#include "core/base/os/host.h"
+#include "core/config/config.h"
+#include "core/formats/manifest/manifest.h"
 #include "core/runtime/finite.h"
 #include "core/runtime/inputs.h"
 

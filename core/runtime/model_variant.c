@@ -2,8 +2,8 @@
 #include "core/runtime/model.h"
 
 #include "core/base/error.h"
+#include "core/base/os/host.h"
 #include "core/base/suggest.h"
-#include "core/base/system_host.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 
 #include "core/base/error.h"
 #include "core/passes/memory.h"
-#include "core/passes/recognise.h"
+#include "core/passes/patterns/fuse.h"
 #include "core/runtime/session.h"
 
 #include <stdlib.h>

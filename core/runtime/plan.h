@@ -2,9 +2,9 @@
 #ifndef MIAI_RUNTIME_PLAN_H
 #define MIAI_RUNTIME_PLAN_H
 
+#include "core/backend/program.h"
 #include "core/passes/place.h"
 #include "core/passes/simplify.h"
-#include "core/runtime/program.h"
 
 /* On each side of a buffer in a trial's plan. */
 #define GUARD_BYTES ((size_t)4096)

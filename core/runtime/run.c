@@ -2,8 +2,8 @@
 #include "core/runtime/context.h"
 
 #include "core/base/error.h"
-#include "core/base/system.h"
-#include "core/base/system_host.h"
+#include "core/base/os/host.h"
+#include "core/base/os/system.h"
 #include "core/runtime/finite.h"
 #include "core/runtime/inputs.h"
 

@@ -1,14 +1,14 @@
 #include "core/runtime/session.h"
 
+#include "core/backend/pool.h"
 #include "core/base/error.h"
-#include "core/base/system.h"
-#include "core/base/system_host.h"
+#include "core/base/os/host.h"
+#include "core/base/os/system.h"
 #include "core/passes/affine.h"
 #include "core/passes/branches.h"
 #include "core/passes/rows.h"
 #include "core/passes/widen.h"
 #include "core/runtime/model.h"
-#include "core/runtime/pool.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,11 +1,11 @@
 /* Reading a tensor from a file of any format. */
 #include "core/base/error.h"
-#include "core/base/system_host.h"
-#include "core/formats/npy.h"
-#include "core/formats/npz.h"
+#include "core/base/os/host.h"
+#include "core/config/config.h"
 #include "core/formats/onnx/tensor.h"
-#include "core/formats/zip.h"
-#include "core/runtime/config.h"
+#include "core/formats/tensors/npy.h"
+#include "core/formats/tensors/npz.h"
+#include "core/formats/tensors/zip.h"
 
 #include <miai/tools.h>
 

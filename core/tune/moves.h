@@ -2,9 +2,9 @@
 #ifndef MIAI_TUNE_MOVES_H
 #define MIAI_TUNE_MOVES_H
 
+#include "core/backend/knobs.h"
 #include "core/base/map.h"
 #include "core/base/random.h"
-#include "core/runtime/knobs.h"
 
 typedef struct move_picker {
     const knob_list *list;

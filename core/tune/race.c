@@ -1,7 +1,7 @@
 #include "core/tune/race.h"
 
 #include "core/base/error.h"
-#include "core/base/system.h"
+#include "core/base/os/system.h"
 #include "core/check/scale.h"
 #include "core/conform/fill.h"
 

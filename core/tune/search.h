@@ -2,7 +2,7 @@
 #ifndef MIAI_TUNE_SEARCH_H
 #define MIAI_TUNE_SEARCH_H
 
-#include "core/tune/flight.h"
+#include "core/tune/crash_journal.h"
 #include "core/tune/in_model.h"
 #include "core/tune/race.h"
 

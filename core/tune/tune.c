@@ -1,6 +1,6 @@
 /* Sharing a time budget out among a model's shapes, and the report. */
 #include "core/base/error.h"
-#include "core/base/system_host.h"
+#include "core/base/os/host.h"
 #include "core/report/common.h"
 #include "core/tune/save.h"
 

@@ -1,8 +1,8 @@
 /* What libFuzzer calls. Besides its flags come --target=NAME, --seconds=N, and --scratch=FOLDER to write in. */
 #include "tests/fuzz/targets.h"
 
-#include "core/base/system.h"
-#include "core/runtime/plugin.h"
+#include "core/backend/plugin.h"
+#include "core/base/os/system.h"
 
 #include <signal.h>
 #include <stdlib.h>

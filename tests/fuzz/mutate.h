@@ -2,8 +2,8 @@
 #ifndef MIAI_FUZZ_MUTATE_H
 #define MIAI_FUZZ_MUTATE_H
 
+#include "core/base/arena.h"
 #include "core/base/random.h"
-#include "core/base/region.h"
 
 typedef struct mutation {
     uint8_t *data; /* changed in place */

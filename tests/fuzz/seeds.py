@@ -199,13 +199,13 @@ TARGETS = {
         manifests,
         ["core/formats/manifest*.c", "core/graph/ops.c", "core/graph/tensor.c", "core/check/r*c.c"],
     ),
-    "config": (configs, ["core/runtime/config_keys.c", "plugins/cpu/simd/backend.c"]),
+    "config": (configs, ["core/config/keys.c", "plugins/cpu/simd/backend.c"]),
     "safetensors": (safetensors_files, ["core/formats/safetensors.[ch]"]),
-    "npy": (npy_files, ["core/formats/npy.c"]),
-    "npz": (npz_files, ["core/formats/npz.c"]),
+    "npy": (npy_files, ["core/formats/tensors/npy.c"]),
+    "npz": (npz_files, ["core/formats/tensors/npz.c"]),
     "katago": (katago_files, ["core/formats/katago_[blrt]*.c"]),
     "onnx": (seeds_onnx.files, ["core/formats/onnx/*.c"]),
-    "tunings": (tuning_stores, ["core/runtime/tunings.c", "plugins/cpu/simd/knobs.c"]),
+    "tunings": (tuning_stores, ["core/backend/tunings.c", "plugins/cpu/simd/knobs.c"]),
 }
 
 

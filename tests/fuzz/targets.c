@@ -1,13 +1,13 @@
 /* What each fuzzer does with one input. */
 #include "tests/fuzz/targets.h"
 
+#include "core/backend/tunings.h"
 #include "core/base/error.h"
 #include "core/formats/fields.h"
-#include "core/formats/npy.h"
-#include "core/formats/npz.h"
 #include "core/formats/onnx/tensor.h"
-#include "core/formats/safetensors.h"
-#include "core/runtime/tunings.h"
+#include "core/formats/tensors/npy.h"
+#include "core/formats/tensors/npz.h"
+#include "core/formats/tensors/safetensors.h"
 
 #include <string.h>
 

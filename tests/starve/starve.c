@@ -10,8 +10,8 @@
  */
 #include "steps.h"
 
+#include "core/base/arena.h"
 #include "core/base/random.h"
-#include "core/base/region.h"
 #include "tests/unit/allocations.h"
 
 #include <dlfcn.h>

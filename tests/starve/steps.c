@@ -1,8 +1,8 @@
 #include "steps.h"
 
 #include "core/base/error.h"
+#include "core/config/config.h"
 #include "core/graph/attrs.h"
-#include "core/runtime/config.h"
 #include "core/runtime/model.h"
 
 #include <stdlib.h>

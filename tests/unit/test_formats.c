@@ -1,10 +1,10 @@
 /* What the command cannot show of manifests and configs: locales, graphs built in memory, and failed calls. */
 #include "unit.h"
 
-#include "core/base/system.h"
-#include "core/formats/manifest.h"
+#include "core/base/os/system.h"
+#include "core/config/config.h"
+#include "core/formats/manifest/manifest.h"
 #include "core/graph/build.h"
-#include "core/runtime/config.h"
 
 #include <locale.h>
 #include <spawn.h>

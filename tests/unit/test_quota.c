@@ -1,7 +1,7 @@
 /* Control groups, in a made-up /proc and /sys. The lines are in the forms of cgroups(7) and proc(5). */
 #include "unit.h"
 
-#include "core/base/system.h"
+#include "core/base/os/system.h"
 
 #include <stdlib.h>
 #include <unistd.h>

@@ -2,12 +2,12 @@
 #ifndef MIAI_FORMATS_ONNX_FILE_H
 #define MIAI_FORMATS_ONNX_FILE_H
 
+#include "core/base/arena.h"
 #include "core/base/blob.h"
 #include "core/base/map.h"
-#include "core/base/region.h"
-#include "core/base/system_path.h"
-#include "core/formats/array.h"
+#include "core/base/os/path.h"
 #include "core/formats/onnx/schema.pb-c.h"
+#include "core/formats/tensors/array.h"
 
 /* Messages last until onnx_file_close. */
 typedef struct onnx_file {

@@ -1,0 +1,51 @@
+#include "metrics.h"
+
+#include "support/report.h"
+
+#include <stdio.h>
+
+void print_error_column(const cJSON *object, const char *key) {
+    const cJSON *value = field(object, key);
+    if (cJSON_IsNumber(value)) {
+        printf("%-10.3g", value->valuedouble);
+    } else {
+        printf("%-10s", cJSON_IsString(value) ? value->valuestring : "-");
+    }
+}
+
+static void print_readout(const cJSON *readout, const cJSON *errors) {
+    bool passed = cJSON_IsTrue(field(errors, "passed"));
+    const char *verdict = passed ? "ok" : "FAIL";
+    printf("%-6s", cJSON_IsNumber(field(readout, "limit")) ? verdict : "");
+    print_error_column(errors, "mean_error");
+    print_error_column(errors, "p99_error");
+    print_error_column(errors, "max_error");
+    print_error_column(readout, "limit");
+    fputs(text_field(readout, "name"), stdout);
+    if (*text_field(readout, "unit")) {
+        printf(" (%s)", text_field(readout, "unit"));
+    }
+    if (field(errors, "changed_count")) {
+        printf("; another choice in %.0f of %.0f rows", number_field(errors, "changed_count"),
+               number_field(errors, "row_count"));
+    }
+    if (!passed) {
+        printf("; worst in row %.0f", number_field(errors, "worst_row"));
+    }
+    putchar('\n');
+}
+
+static void print_table(const cJSON *readouts, const char *mode) {
+    if (!cJSON_IsObject(field(cJSON_GetArrayItem(readouts, 0), mode))) {
+        return;
+    }
+    printf("\nerror mean      p99       max       limit     readout, %s\n", mode);
+    for (const cJSON *readout = readouts->child; readout; readout = readout->next) {
+        print_readout(readout, field(readout, mode));
+    }
+}
+
+void print_readouts(const cJSON *readouts) {
+    print_table(readouts, "batched");
+    print_table(readouts, "unbatched");
+}

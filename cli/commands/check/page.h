@@ -1,0 +1,15 @@
+/* A check's report as one page that needs no script and no other file. */
+#ifndef MIAI_CLI_CHECK_PAGE_H
+#define MIAI_CLI_CHECK_PAGE_H
+
+#include "support/job.h"
+
+#include <cJSON.h>
+#include <stdio.h>
+
+bool check_page_write(cli_job *job, const cJSON *report, const char *path);
+
+/* Error against depth, as SVG. */
+void check_plot_write(FILE *page, const cJSON *localisation, double tolerance);
+
+#endif

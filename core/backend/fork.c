@@ -1,0 +1,108 @@
+/* What becomes of a backend in a forked child. A driver's threads and its link to the device stay in the parent. */
+#include "core/backend/backend.h"
+
+#include "core/base/error.h"
+
+#include <string.h>
+
+#define MOST_DRIVERS 64
+#define DEPTH_MASK ((uint64_t)0xffff)
+
+/* Each is a hash of a backend's name, with the fork depth at which its driver started in the low bits. */
+static _Atomic uint64_t started_drivers[MOST_DRIVERS];
+
+static miai_status refuse(miai_error *error) {
+    return error_set(error, MIAI_ERROR_BACKEND,
+                     "it was opened before this process was forked, and cannot be used here. Fork before opening it, "
+                     "spawn a new process, or name another backend");
+}
+
+miai_status backend_claim_driver(const backend *loaded, miai_error *error) {
+    const char *name = loaded->plugin.table.name;
+    uint64_t id = (hash_bytes(name, strlen(name), 0) | (DEPTH_MASK + 1)) & ~DEPTH_MASK;
+    uint64_t claim = id | (system_fork_depth() & DEPTH_MASK);
+    for (size_t i = 0; loaded->has_driver && i < MOST_DRIVERS; i++) {
+        uint64_t found = 0;
+        if (atomic_compare_exchange_strong(&started_drivers[i], &found, claim) || found == claim) {
+            break;
+        }
+        if ((found & ~DEPTH_MASK) == id) {
+            return refuse(error);
+        }
+    }
+    return MIAI_OK;
+}
+
+/* ---- The slots of a backend that is cut off: whatever would use it fails, and what it holds is never freed. ---- */
+
+static bool take_any_node(void *device, const miai_node *node) {
+    (void)device;
+    (void)node;
+    return true;
+}
+
+static miai_status refuse_node(void *device, const miai_node *node, const void *const *inputs, void *output,
+                               miai_error *error) {
+    (void)device;
+    (void)node;
+    (void)inputs;
+    (void)output;
+    return refuse(error);
+}
+
+static miai_status refuse_graph(void *device, const miai_graph *g, miai_compiled *compiled, miai_error *error) {
+    (void)device;
+    (void)g;
+    (void)compiled;
+    return refuse(error);
+}
+
+static miai_status refuse_run(void *device, const void *program, const miai_run_args *args, miai_error *error) {
+    (void)device;
+    (void)program;
+    (void)args;
+    return refuse(error);
+}
+
+static miai_status refuse_stream(void *device, void **stream, miai_error *error) {
+    (void)device;
+    (void)stream;
+    return refuse(error);
+}
+
+static void *refuse_buffer(void *device, size_t bytes) {
+    (void)device;
+    (void)bytes;
+    return NULL;
+}
+
+static void leave_alone(void *device, void *object) {
+    (void)device;
+    (void)object;
+}
+
+void backend_cut_off(void *opened) {
+    miai_backend *table = &((backend *)opened)->plugin.table;
+    table->close = NULL;
+    table->supports = take_any_node;
+    table->run_node = refuse_node;
+    table->compile = table->compile ? refuse_graph : NULL;
+    table->release = leave_alone;
+    table->submit = refuse_run;
+    table->wait = refuse_run;
+    table->stream_new = refuse_stream;
+    table->stream_reserve = NULL;
+    table->stream_free = NULL;
+    table->buffer_new = table->buffer_new ? refuse_buffer : NULL;
+    table->buffer_free = table->buffer_free ? leave_alone : NULL;
+}
+
+void backend_abandon_device(backend *loaded) {
+    const miai_backend *table = &loaded->plugin.table;
+    loaded->tunings = (tuning_store){0};
+    if (loaded->has_driver || table->stream_new || table->buffer_new) {
+        backend_cut_off(loaded); /* contexts hold streams and buffers of the old device */
+    } else {
+        loaded->is_open = false;
+    }
+}

@@ -1,0 +1,102 @@
+#include "core/base/arena.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define FIRST_CHUNK_BYTES 2048
+#define LARGEST_CHUNK_BYTES ((size_t)1 << 20)
+
+struct region_chunk {
+    region_chunk *next;
+    size_t used;
+    size_t size;
+    max_align_t data[];
+};
+
+bool region_keeps_pieces_apart;
+
+static region_chunk *add_chunk(region *memory, size_t bytes) {
+    size_t size = memory->chunks ? 2 * memory->chunks->size : FIRST_CHUNK_BYTES;
+    size = size < LARGEST_CHUNK_BYTES ? size : LARGEST_CHUNK_BYTES;
+    size = size > bytes && !region_keeps_pieces_apart ? size : bytes;
+    region_chunk *chunk = calloc(1, sizeof *chunk + size);
+    if (chunk) {
+        chunk->size = size;
+        chunk->next = memory->chunks;
+        memory->chunks = chunk;
+    }
+    return chunk;
+}
+
+void *region_alloc(region *memory, size_t count, size_t size) {
+    if (size != 0 && count > SIZE_MAX / 2 / size) {
+        memory->ran_out = true;
+        return NULL;
+    }
+    size_t unit = region_keeps_pieces_apart ? 1 : _Alignof(max_align_t);
+    size_t bytes = (count * size + unit - 1) / unit * unit;
+    region_chunk *chunk = memory->chunks;
+    if (!chunk || region_keeps_pieces_apart || chunk->size - chunk->used < bytes) {
+        chunk = add_chunk(memory, bytes);
+    }
+    if (!chunk) {
+        memory->ran_out = true;
+        return NULL;
+    }
+    void *piece = (char *)chunk->data + chunk->used;
+    chunk->used += bytes;
+    return piece;
+}
+
+void *region_copy(region *memory, const void *data, size_t bytes) {
+    void *copy = region_alloc(memory, bytes, 1);
+    if (copy && bytes > 0) {
+        memcpy(copy, data, bytes);
+    }
+    return copy;
+}
+
+char *region_text(region *memory, const char *text) {
+    return region_copy(memory, text, strlen(text) + 1);
+}
+
+char *region_format(region *memory, const char *format, ...) {
+    va_list values;
+    va_start(values, format);
+    int length = vsnprintf(NULL, 0, format, values);
+    va_end(values);
+    char *text = length < 0 ? NULL : region_alloc(memory, (size_t)length + 1, 1);
+    if (text) {
+        va_start(values, format);
+        (void)vsnprintf(text, (size_t)length + 1, format, values);
+        va_end(values);
+    }
+    return text;
+}
+
+void region_free(region *memory) {
+    while (memory->chunks) {
+        region_chunk *next = memory->chunks->next;
+        free(memory->chunks);
+        memory->chunks = next;
+    }
+    memory->ran_out = false;
+}
+
+bool array_make_room(void *items, size_t *capacity, size_t count, size_t size) {
+    if (count < *capacity) {
+        return true;
+    }
+    size_t larger = count < 4 ? 8 : 2 * count;
+    void *array = NULL;
+    memcpy(&array, items, sizeof array);
+    array = larger > SIZE_MAX / size ? NULL : realloc(array, larger * size);
+    if (!array) {
+        return false;
+    }
+    memcpy(items, &array, sizeof array);
+    *capacity = larger;
+    return true;
+}

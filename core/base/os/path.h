@@ -1,0 +1,44 @@
+/* What paths lead to. */
+#ifndef MIAI_BASE_SYSTEM_PATH_H
+#define MIAI_BASE_SYSTEM_PATH_H
+
+#include "core/base/arena.h"
+
+/* ---- Telling files apart, whatever path or link leads to them ---- */
+
+typedef struct file_id file_id;
+
+/* Zero is an empty list. */
+typedef struct file_list {
+    file_id *ids;
+    size_t count;
+    size_t capacity;
+} file_list;
+
+/* Both give false when out of memory. A path that leads to no regular file adds nothing. */
+bool file_list_add(file_list *list, const char *path);
+bool file_list_add_all(file_list *list, const file_list *others);
+
+/* The position of the file that `path` leads to, or SIZE_MAX. The list may be NULL. */
+size_t file_list_find(const file_list *list, const char *path);
+void file_list_free(file_list *list);
+
+/* ---- Paths ---- */
+
+typedef enum path_kind {
+    PATH_FREE,
+    PATH_REGULAR_FILE,
+    PATH_OTHER
+} path_kind;
+
+/* With `follow_link` false, a symbolic link is PATH_OTHER. */
+path_kind system_path_kind(const char *path, bool follow_link);
+
+/* Where the symbolic links at the end of `path` lead, even if nothing is there. NULL on failure. */
+const char *system_follow_links(const char *path, region *memory, miai_error *error);
+
+/* The part of `path` up to its last slash, or "./". NULL when out of memory. */
+const char *system_folder_of(const char *path, region *memory);
+bool system_is_same_file(const char *path, const char *other);
+
+#endif

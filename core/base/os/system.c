@@ -1,0 +1,92 @@
+/* The process's side of system.h: clock, memory, modules and locale. */
+#define _GNU_SOURCE /* NOLINT: for MADV_HUGEPAGE */
+
+#include "core/base/os/system.h"
+
+#include "core/base/error.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <locale.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <time.h>
+#ifdef __APPLE__
+#include <xlocale.h>
+#endif
+
+#define CACHE_LINE_BYTES 64
+#define HUGE_PAGE_BYTES ((size_t)2 << 20)
+
+double system_seconds(void) {
+    struct timespec now;
+#ifdef __APPLE__
+    clock_gettime(CLOCK_MONOTONIC_RAW, &now); /* CLOCK_MONOTONIC counts whole microseconds there */
+#else
+    clock_gettime(CLOCK_MONOTONIC, &now);
+#endif
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+void system_yield(void) {
+    sched_yield();
+}
+
+const char *system_variable(const char *name) {
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}
+
+void *system_allocate(size_t bytes) {
+    bool huge = bytes >= HUGE_PAGE_BYTES;
+    void *memory = NULL;
+    if (posix_memalign(&memory, huge ? HUGE_PAGE_BYTES : CACHE_LINE_BYTES, bytes ? bytes : 1) != 0) {
+        return NULL;
+    }
+#ifdef MADV_HUGEPAGE
+    if (huge) {
+        (void)madvise(memory, bytes - bytes % HUGE_PAGE_BYTES, MADV_HUGEPAGE);
+    }
+#endif
+    return memory;
+}
+
+void system_deallocate(void *memory) {
+    free(memory);
+}
+
+system_function system_load_function(const char *path, const char *symbol, miai_error *error) {
+    errno = 0;
+    void *module = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    void *address = module ? dlsym(module, symbol) : NULL;
+    if (!address) {
+        miai_status status = errno == ENOMEM ? MIAI_ERROR_MEMORY : MIAI_ERROR_BACKEND;
+        const char *reason = dlerror();
+        error_set(error, status, "%s", reason ? reason : "its entry point is NULL");
+        if (module) {
+            dlclose(module);
+        }
+    }
+    system_function function = NULL;
+    memcpy(&function, &address, sizeof function);
+    return function;
+}
+
+static locale_t c_locale;
+
+static void make_c_locale(void) {
+    c_locale = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+}
+
+void *system_use_c_locale(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, make_c_locale);
+    return uselocale(c_locale);
+}
+
+void system_restore_locale(void *previous) {
+    uselocale(previous);
+}

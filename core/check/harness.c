@@ -1,0 +1,254 @@
+#include "core/check/harness.h"
+
+#include "core/base/error.h"
+#include "core/passes/patterns/fuse.h"
+#include "core/runtime/context.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* A NaN in each float type, and an unlikely integer. */
+static const uint8_t poison[] = {0xa5, 0xff};
+
+struct rig {
+    miai_session *owner;
+    work_watch watch;
+};
+
+rig *rig_on_session(miai_session *session, miai_error *error) {
+    rig *bench = calloc(1, sizeof *bench);
+    if (!bench) {
+        error_no_memory(error);
+        return NULL;
+    }
+    bench->owner = session_retain(session);
+    return bench;
+}
+
+rig *rig_open(const miai_config *config, miai_error *error) {
+    miai_session *session = session_open_backends(config, error);
+    rig *bench = session ? rig_on_session(session, error) : NULL;
+    miai_session_free(session);
+    return bench;
+}
+
+miai_config *rig_reference_config(const miai_config *tested, miai_error *error) {
+    miai_config *config = miai_config_copy(tested, error);
+    if (config) {
+        config->backends[0] = "reference";
+        config->backend_count = 1;
+        config->device = NULL;
+        config->precision = MIAI_PRECISION_FULL;
+        config->lowering = LOWERING_AUTO;
+    }
+    return config;
+}
+
+void rig_close(rig *bench) {
+    if (bench) {
+        miai_session_free(bench->owner);
+        free(bench);
+    }
+}
+
+const miai_session *rig_session(const rig *bench) {
+    return bench->owner;
+}
+
+/* ---- Telling a watcher ---- */
+
+void watch_announce(const work_watch *watch, const char *task, double operations) {
+    if (watch->call) {
+        miai_check_work work = watch->work;
+        work.task = task;
+        work.operations += operations;
+        watch->call(watch->user, &work);
+    }
+}
+
+void rig_set_watch(rig *bench, const work_watch *watch) {
+    bench->watch = *watch;
+}
+
+void rig_set_piece(rig *bench, size_t piece) {
+    bench->watch.work.piece = piece;
+}
+
+/* Before a graph is sized, this counts its weights. */
+static double count_operations(const graph *g, bool is_sized) {
+    double count = 0;
+    for (size_t i = 0; i < g->node_count; i++) {
+        const miai_node *node = g->nodes[i];
+        if (node->data || is_sized) {
+            count += (double)miai_node_count(node) + (node->input_count > 0 ? node_flops(node) : 0);
+        }
+    }
+    return count;
+}
+
+/* ---- Guards ---- */
+
+static void fill_with_poison(uint8_t *bytes, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        bytes[i] = poison[i % 2];
+    }
+}
+
+static bool is_poison(const uint8_t *base, size_t start, size_t count) {
+    bool intact = true;
+    for (size_t i = start; i < start + count; i++) {
+        intact &= base[i] == poison[i % 2];
+    }
+    return intact;
+}
+
+/* The first finding is kept. */
+static void note_trespass(trial *result, const char *where, const char *name) {
+    if (result->trespass[0] == '\0') {
+        (void)snprintf(result->trespass, sizeof result->trespass, name ? "%s '%.128s'" : "%s its workspace", where,
+                       name);
+    }
+}
+
+static void inspect_guards(trial *result, const uint8_t *base, size_t offset, size_t bytes, const char *name) {
+    if (!is_poison(base, offset + bytes, GUARD_BYTES)) {
+        note_trespass(result, "past the end of", name);
+    }
+    if (!is_poison(base, offset - GUARD_BYTES, GUARD_BYTES)) {
+        note_trespass(result, "before the start of", name);
+    }
+}
+
+/* Copies between guards, so that a read past either end meets NaN. */
+static miai_tensor *guard_inputs(trial *result, const miai_tensor *inputs, size_t count) {
+    miai_tensor *guarded = region_alloc(&result->memory, count, sizeof *guarded);
+    for (size_t i = 0; guarded && i < count; i++) {
+        size_t bytes = tensor_bytes(&inputs[i]);
+        uint8_t *block = region_alloc(&result->memory, bytes + 2 * GUARD_BYTES, 1);
+        if (!block) {
+            return NULL;
+        }
+        fill_with_poison(block, bytes + 2 * GUARD_BYTES);
+        guarded[i] = inputs[i];
+        guarded[i].name = NULL;
+        guarded[i].data = bytes ? memcpy(block + GUARD_BYTES, inputs[i].data, bytes) : block + GUARD_BYTES;
+    }
+    return guarded;
+}
+
+static void inspect_inputs(trial *result, const graph *g, const miai_tensor *inputs, const miai_tensor *guarded) {
+    for (size_t i = 0; i < g->input_count; i++) {
+        size_t bytes = tensor_bytes(&inputs[i]);
+        inspect_guards(result, (const uint8_t *)guarded[i].data - GUARD_BYTES, GUARD_BYTES, bytes, g->inputs[i]->name);
+        if (bytes > 0 && memcmp(guarded[i].data, inputs[i].data, bytes) != 0) {
+            note_trespass(result, "into its input", g->inputs[i]->name);
+        }
+    }
+}
+
+/* ---- Running ---- */
+
+typedef struct observed_run {
+    const rig *bench;
+    trial *result;
+} observed_run;
+
+static void poison_arena(void *user, miai_context *context) {
+    const observed_run *run = user;
+    run->result->plan = context->current->plan;
+    run->result->operations = count_operations(run->result->plan->graph, true);
+    watch_announce(&run->bench->watch, "running", run->result->operations);
+    fill_with_poison(context->arena, context->arena_bytes);
+}
+
+static void inspect_arena(void *user, miai_context *context) {
+    trial *result = ((const observed_run *)user)->result;
+    const graph *g = result->plan->graph;
+    for (size_t i = 0; i < g->node_count + result->plan->parts.count; i++) {
+        const miai_lifetime *buffer = &result->plan->buffers[i];
+        if (buffer->bytes > 0) {
+            inspect_guards(result, context->arena, buffer->offset, buffer->bytes,
+                           i < g->node_count ? g->nodes[i]->name : NULL);
+        }
+    }
+}
+
+/* On the rig's own session if `g` is NULL. */
+static miai_status open_trial(rig *bench, const graph *g, bool fuses, trial *result, miai_error *error) {
+    *result = (trial){0};
+    miai_error cause = {0};
+    watch_announce(&bench->watch, "compiling", count_operations(g ? g : bench->owner->graph, false));
+    miai_session *session = g ? session_for_trial(bench->owner, g, fuses, &cause) : session_retain(bench->owner);
+    result->context = miai_context_new(session, &cause);
+    miai_session_free(session);
+    return result->context ? MIAI_OK : error_copy(error, &cause);
+}
+
+static miai_status run_trial(rig *bench, const graph *g, bool fuses, const miai_tensor *inputs, trial *result,
+                             miai_error *error) {
+    miai_status status = open_trial(bench, g, fuses, result, error);
+    miai_context *context = result->context;
+    if (!context) {
+        return status;
+    }
+    const graph *planned = context->session->graph;
+    const miai_tensor *guarded = guard_inputs(result, inputs, planned->input_count);
+    if (!guarded) {
+        return error_no_memory(error);
+    }
+    observed_run run = {bench, result};
+    context->observer = (plan_observer){poison_arena, inspect_arena, &run};
+    status = miai_run(context, guarded, planned->input_count, error);
+    context->observer = (plan_observer){0};
+    if (status == MIAI_OK) {
+        result->results = context->results;
+        inspect_inputs(result, planned, inputs, guarded);
+    }
+    return status;
+}
+
+miai_status rig_run(rig *bench, const graph *g, const miai_tensor *inputs, trial *result, miai_error *error) {
+    return run_trial(bench, g, false, inputs, result, error);
+}
+
+miai_status rig_run_fused(rig *bench, const graph *g, const miai_tensor *inputs, trial *result, miai_error *error) {
+    return run_trial(bench, g, true, inputs, result, error);
+}
+
+miai_status rig_run_model(rig *bench, const miai_tensor *inputs, trial *result, miai_error *error) {
+    return run_trial(bench, NULL, true, inputs, result, error);
+}
+
+miai_status rig_compile(rig *bench, const graph *g, const miai_tensor *inputs, trial *result, miai_error *error) {
+    miai_status status = open_trial(bench, g, false, result, error);
+    status = result->context ? context_bind(result->context, inputs, g->input_count, error) : status;
+    result->plan = result->context && status == MIAI_OK ? result->context->current->plan : NULL;
+    return status;
+}
+
+graph *rig_sized_graph(const rig *bench, const miai_tensor *inputs, miai_error *error) {
+    const miai_session *session = bench->owner;
+    miai_tensor *shapes = calloc(session->graph->input_count + 1, sizeof *shapes);
+    if (!shapes) {
+        error_no_memory(error);
+        return NULL;
+    }
+    for (size_t i = 0; i < session->graph->input_count; i++) {
+        shapes[i] = inputs[i];
+        if (!session->decides_shape[i]) {
+            shapes[i].data = NULL;
+        } else if (tensor_count(&inputs[i]) == 0) {
+            shapes[i].data = shapes; /* an empty tensor may come without data, and must still become a constant */
+        }
+    }
+    graph *sized = pass_specialise(session->graph, &(specialisation){.inputs = shapes}, NULL, error);
+    free(shapes);
+    return session_recognises(session) ? pass_recognise(sized, NULL, error) : sized;
+}
+
+void trial_end(trial *result) {
+    miai_context_free(result->context);
+    region_free(&result->memory);
+    *result = (trial){0};
+}

@@ -1,0 +1,110 @@
+/* Finding where a backend ends or stalls the process. The caller watches from another process. */
+#include "core/check/localise/localise.h"
+
+#include "core/base/error.h"
+#include "core/check/localise/parts.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+typedef struct crash_search {
+    const localise_request *request;
+    size_t fatal_piece;
+    size_t piece_count;
+    graph *graph;
+    value_store inputs;
+    grouping singles;
+    suspect culprit;
+    region memory;
+} crash_search;
+
+static miai_status run_piece(crash_search *job, node_list members, const value_store *values, miai_error *error) {
+    rig *tested = job->request->rigs.tested;
+    if (++job->piece_count == job->fatal_piece) {
+        return suspect_open(&job->culprit, members, values, error);
+    }
+    if (job->fatal_piece > 0) {
+        return MIAI_OK;
+    }
+    value_store unused;
+    miai_status status = store_open(&unused, values->count, error);
+    rig_set_piece(tested, job->piece_count);
+    status = status == MIAI_OK ? fragment_evaluate(tested, members, values, &unused, error) : status;
+    rig_set_piece(tested, 0);
+    store_close(&unused);
+    return status;
+}
+
+/* Runs each group of at least `fewest_members` on the expected values. */
+static miai_status run_pieces(crash_search *job, const grouping *parts, size_t fewest_members, miai_error *error) {
+    size_t *reads_so_far = calloc(job->graph->node_count + 1, sizeof *reads_so_far);
+    if (!reads_so_far) {
+        return error_no_memory(error);
+    }
+    value_store values;
+    miai_status status = store_inputs(&values, job->graph, job->request->inputs, error);
+    for (size_t i = 0; status == MIAI_OK && i < parts->count && job->culprit.members.count == 0; i++) {
+        node_list members = parts->groups[i].members;
+        status = members.count >= fewest_members ? run_piece(job, members, &values, error) : MIAI_OK;
+        if (status == MIAI_OK) {
+            status = fragment_evaluate(job->request->rigs.against, members, &values, &values, error);
+        }
+        store_drop_spent(&values, NULL, members, reads_so_far);
+    }
+    store_close(&values);
+    free(reads_so_far);
+    return status;
+}
+
+/* The whole graph is only compiled, to learn which nodes the backend fuses. */
+static miai_status run_fused_pieces(crash_search *job, miai_error *error) {
+    fragment whole;
+    trial compiled = {0};
+    grouping steps;
+    miai_status status = fragment_cut(&whole, job->singles.order, &job->inputs, &(cut_style){.tagged = true}, error);
+    if (status == MIAI_OK) {
+        status = rig_compile(job->request->rigs.tested, whole.graph, whole.inputs, &compiled, error);
+    }
+    status = status == MIAI_OK ? group_nodes(job->graph, compiled.plan, &job->memory, &steps, error) : status;
+    status = status == MIAI_OK ? run_pieces(job, &steps, 2, error) : status;
+    trial_end(&compiled);
+    fragment_free(&whole);
+    return status;
+}
+
+static miai_status search(crash_search *job, miai_error *error) {
+    miai_error cause;
+    job->graph = rig_sized_graph(job->request->rigs.tested, job->request->inputs, &cause);
+    if (!job->graph) {
+        return error_copy(error, &cause);
+    }
+    miai_status status = store_inputs(&job->inputs, job->graph, job->request->inputs, error);
+    status = status == MIAI_OK ? group_nodes(job->graph, NULL, &job->memory, &job->singles, error) : status;
+    status = status == MIAI_OK ? run_pieces(job, &job->singles, 1, error) : status;
+    bool goes_on = status == MIAI_OK && job->culprit.members.count == 0 && job->singles.count > 1;
+    return goes_on ? run_fused_pieces(job, error) : status;
+}
+
+static miai_status describe(const crash_search *job, json_builder *json, miai_error *error) {
+    cJSON *object = json_add_object(json, json->root, "localisation");
+    json_add_text(json, object, "verdict", "crash");
+    json_add_number(json, object, "depth", NAN);
+    describe_groups(json, object, &(grouping){0});
+    if (job->culprit.members.count == 0) {
+        return MIAI_OK;
+    }
+    describe_nodes(json, json_add_object(json, object, "crash"), job->culprit.members);
+    return job->request->reproducer_dir ? reproducer_write(job->request, &job->culprit, NULL, json, object, error)
+                                        : MIAI_OK;
+}
+
+miai_status localise_crash(const localise_request *request, size_t fatal_piece, json_builder *json, miai_error *error) {
+    crash_search job = {.request = request, .fatal_piece = fatal_piece};
+    miai_status status = fatal_piece == SIZE_MAX ? MIAI_OK : search(&job, error);
+    status = status == MIAI_OK ? describe(&job, json, error) : status;
+    suspect_close(&job.culprit);
+    store_close(&job.inputs);
+    graph_free(job.graph);
+    region_free(&job.memory);
+    return status;
+}

@@ -1,0 +1,117 @@
+/* Saving a suspect as a model that fails by itself. */
+#include "core/check/localise/parts.h"
+
+#include "core/base/error.h"
+#include "core/formats/manifest/manifest.h"
+#include "core/formats/tensors/npy.h"
+#include "core/runtime/inputs.h"
+#include "core/runtime/model.h"
+#include "core/runtime/session.h"
+
+/* Past this, the row counts that are tried double. */
+#define ROWS_TRIED_ONE_BY_ONE 4
+
+typedef struct candidate {
+    cut_style style;
+    bool fails;
+    int64_t worst_row;
+} candidate;
+
+static miai_status try_candidate(const suspect *held, const rig_pair *rigs, candidate *tried, miai_error *error) {
+    probe test = {0};
+    miai_status status = fragment_cut(&test.piece, held->members, &held->values, &tried->style, error);
+    status = status == MIAI_OK ? probe_run(&test, rigs, error) : status;
+    tried->fails = status == MIAI_OK && test.found.failed;
+    if (tried->fails && test.found.worst.count > 0) {
+        tried->worst_row = (int64_t)test.found.worst.worst * tried->style.batch / (int64_t)test.found.worst.count;
+    }
+    probe_end(&test);
+    return status;
+}
+
+/* Keeps the rows up to the one with the worst element. Nodes that do not fit fewer rows, as a Reshape, keep all. */
+static miai_status reduce_batch(const suspect *held, const rig_pair *rigs, candidate *best, miai_error *error) {
+    for (int64_t rows = 1; rows < best->style.batch; rows += rows < ROWS_TRIED_ONE_BY_ONE ? 1 : rows) {
+        candidate fewer = {.style = best->style};
+        fewer.style.row_count = rows;
+        fewer.style.first_row = best->worst_row < rows ? 0 : best->worst_row + 1 - rows;
+        miai_error cause;
+        if (try_candidate(held, rigs, &fewer, &cause) == MIAI_ERROR_MEMORY) {
+            return error_no_memory(error);
+        }
+        if (fewer.fails) {
+            *best = fewer;
+            break;
+        }
+    }
+    return MIAI_OK;
+}
+
+/* So that a fault that both sides share fails the reproducer too. */
+static cJSON *declare_finite(const graph *g, miai_error *error) {
+    json_builder json = json_begin();
+    cJSON *names = json_add_array(&json, json_add_object(&json, json.root, "miai"), "finite_outputs");
+    for (size_t i = 0; i < g->result_count; i++) {
+        json_add_text(&json, names, NULL, g->outputs[i].name);
+    }
+    return json_finish(&json, error);
+}
+
+static miai_status write_files(fragment *piece, const network *net, const file_list *protected_files,
+                               const char *folder, json_builder *json, cJSON *object, miai_error *error) {
+    size_t count = piece->graph->input_count;
+    output_file *inputs = region_alloc(&piece->memory, count, sizeof *inputs);
+    cJSON *paths = json_add_array(json, object, "inputs");
+    for (size_t i = 0; inputs && i < count; i++) {
+        const char *path = region_format(&piece->memory, "%s/%s.npy", folder, piece->inputs[i].name);
+        inputs[i] = (output_file){path, npy_write, &piece->inputs[i], .makes_folder = true};
+        json_add_text(json, paths, NULL, path);
+    }
+    manifest_target target = {.path = region_format(&piece->memory, "%s/%s.json", folder, net->name),
+                              .is_in_output_folder = true,
+                              .inputs = protected_files,
+                              .companions = inputs,
+                              .companion_count = count};
+    json_add_text(json, object, "manifest", target.path);
+    return piece->memory.ran_out ? error_no_memory(error) : manifest_write(net, &target, NULL, error);
+}
+
+/* Each is tried as `miai check` would run it, with fusion. */
+static miai_status choose_candidate(const localise_request *request, const suspect *held, rig_pair rigs,
+                                    candidate *best, miai_error *error) {
+    const miai_session *against = rig_session(rigs.against);
+    rigs.tested_fuses = true;
+    rigs.against_fuses = against->fuses;
+    best->style.batch = inputs_batch_symbol(against->graph) == DIM_UNKNOWN ? 0 : request->inputs[0].shape[0];
+    miai_status status = try_candidate(held, &rigs, best, error);
+    if (status == MIAI_OK && !best->fails) {
+        best->style.open_constants = true;
+        status = try_candidate(held, &rigs, best, error);
+    }
+    return status == MIAI_OK && best->fails ? reduce_batch(held, &rigs, best, error) : status;
+}
+
+miai_status reproducer_write(const localise_request *request, const suspect *held, const rig_pair *rigs,
+                             json_builder *json, cJSON *parent, miai_error *error) {
+    cJSON *object = json_add_object(json, parent, "reproducer");
+    candidate best = {.fails = true};
+    miai_status status = rigs ? choose_candidate(request, held, *rigs, &best, error) : MIAI_OK;
+    fragment piece = {0};
+    status = status == MIAI_OK ? fragment_cut(&piece, held->members, &held->values, &best.style, error) : status;
+    cJSON *metadata = NULL;
+    if (status == MIAI_OK && rigs && rigs->wants_finite) {
+        metadata = declare_finite(piece.graph, error);
+        status = metadata ? MIAI_OK : MIAI_ERROR_MEMORY;
+    }
+    char name[] = "reproducer";
+    network net = {.graph = piece.graph, .name = name, .metadata = metadata, .sources = request->model->net.sources};
+    const file_list *protected_files = &rig_session(request->rigs.tested)->config->protected_files;
+    status = status == MIAI_OK
+                 ? write_files(&piece, &net, protected_files, request->reproducer_dir, json, object, error)
+                 : status;
+    cJSON_Delete(metadata);
+    json_add_number(json, object, "node_count", (double)held->members.count);
+    json_add_bool(json, object, "fails", best.fails);
+    fragment_free(&piece);
+    return status;
+}

@@ -1,0 +1,365 @@
+/* Setting keys, from text and from files; docs/config.md describes them. */
+#include "core/config/keys.h"
+
+#include "core/backend/plugin.h"
+#include "core/base/blob.h"
+#include "core/base/error.h"
+#include "core/base/os/host.h"
+#include "core/base/os/system.h"
+#include "core/formats/fields.h"
+#include "core/formats/number.h"
+#include "core/formats/path.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define SYSTEM_CONFIG MIAI_SYSCONF_DIR "/miai/config.json"
+
+/* A key with its value as text. The items and `file` are in the config's region. */
+typedef struct setting {
+    const char *key;
+    const char **items; /* one, unless the key takes a list */
+    size_t count;
+    const char *file;
+} setting;
+
+/* ---- The keys. A setter changes the config only if it succeeds. ---- */
+
+int config_choose(const char *key, const char *value, const char *choices, miai_error *error) {
+    int index = 0;
+    for (const char *choice = choices; *choice; index++) {
+        size_t length = strcspn(choice, "|");
+        if (length == strlen(value) && strncmp(choice, value, length) == 0) {
+            return index;
+        }
+        choice += length + (choice[length] == '|');
+    }
+    error_set(error, MIAI_ERROR_CONFIG, "%s must be one of %s, not '%s'", key, choices, value);
+    return -1;
+}
+
+static miai_status set_precision(miai_config *config, const setting *given, miai_error *error) {
+    int choice = config_choose(given->key, given->items[0], "full|half", error);
+    if (choice < 0) {
+        return MIAI_ERROR_CONFIG;
+    }
+    config->precision = (miai_precision)choice;
+    return MIAI_OK;
+}
+
+static miai_status set_lowering(miai_config *config, const setting *given, miai_error *error) {
+    int choice = config_choose(given->key, given->items[0], "auto|always|never", error);
+    if (choice < 0) {
+        return MIAI_ERROR_CONFIG;
+    }
+    config->lowering = (lowering_mode)choice;
+    return MIAI_OK;
+}
+
+static miai_status set_tunings(miai_config *config, const setting *given, miai_error *error) {
+    int choice = config_choose(given->key, given->items[0], "auto|off", error);
+    if (choice < 0) {
+        return MIAI_ERROR_CONFIG;
+    }
+    config->ignores_tunings = choice == 1;
+    return MIAI_OK;
+}
+
+static miai_status set_count(size_t *count, size_t least, size_t most, const setting *given, miai_error *error) {
+    const char *text = given->items[0];
+    unsigned long long value = strtoull(text, NULL, 10);
+    if (text[0] == '\0' || text[strspn(text, "0123456789")] != '\0' || value < least || value > most) {
+        return error_set(error, MIAI_ERROR_CONFIG, "%s must be a whole number from %zu to %zu, not '%s'", given->key,
+                         least, most, text);
+    }
+    *count = (size_t)value;
+    return MIAI_OK;
+}
+
+static miai_status set_threads(miai_config *config, const setting *given, miai_error *error) {
+    return set_count(&config->threads, 0, LIMIT_THREADS, given, error);
+}
+
+static miai_status set_max_cached_plans(miai_config *config, const setting *given, miai_error *error) {
+    return set_count(&config->max_cached_plans, 1, LIMIT_PLAN_CACHE, given, error);
+}
+
+static miai_status set_device(miai_config *config, const setting *given, miai_error *error) {
+    (void)error;
+    config->device = given->items[0][0] != '\0' ? given->items[0] : NULL;
+    return MIAI_OK;
+}
+
+static miai_status check_backend_name(const setting *given, size_t index, miai_error *error) {
+    const char *name = given->items[index];
+    if (!plugin_name_is_valid(name)) {
+        return error_set(error, MIAI_ERROR_CONFIG,
+                         "backend: '%s' is not a backend's name, which is short and made of a-z, 0-9, _ and -", name);
+    }
+    if (strcmp(name, "auto") == 0) {
+        return error_set(error, MIAI_ERROR_CONFIG, "backend: 'auto' cannot be listed with other backends");
+    }
+    for (size_t i = 0; i < index; i++) {
+        if (strcmp(given->items[i], name) == 0) {
+            return error_set(error, MIAI_ERROR_CONFIG, "backend: '%s' is listed twice", name);
+        }
+    }
+    return MIAI_OK;
+}
+
+static miai_status set_backend(miai_config *config, const setting *given, miai_error *error) {
+    if (given->count == 0 || given->count > LIMIT_BACKENDS) {
+        return error_set(error, MIAI_ERROR_CONFIG, "backend must be 'auto', or 1 to %d names", LIMIT_BACKENDS);
+    }
+    size_t count = given->count == 1 && strcmp(given->items[0], "auto") == 0 ? 0 : given->count;
+    for (size_t i = 0; i < count; i++) {
+        if (check_backend_name(given, i, error) != MIAI_OK) {
+            return MIAI_ERROR_CONFIG;
+        }
+    }
+    memset(config->backends, 0, sizeof config->backends);
+    memcpy(config->backends, given->items, count * sizeof *given->items);
+    config->backend_count = count;
+    return MIAI_OK;
+}
+
+/* No shell expands a "~" in a file or after "KEY=". NULL when out of memory. */
+static const char *resolve_path(miai_config *config, const char *path, const char *file) {
+    const char *home = system_variable("HOME");
+    if (home && path[0] == '~' && (path[1] == '/' || path[1] == '\0')) {
+        return region_format(&config->memory, "%s%s", home, path + 1);
+    }
+    return file && path[0] != '/' ? path_beside(&config->memory, file, path) : path;
+}
+
+static miai_status set_cache_dir(miai_config *config, const setting *given, miai_error *error) {
+    bool empty = given->items[0][0] == '\0';
+    const char *folder = empty ? NULL : resolve_path(config, given->items[0], given->file);
+    if (!empty && !folder) {
+        return error_no_memory(error);
+    }
+    config->cache_dir = folder;
+    return MIAI_OK;
+}
+
+static miai_status set_plugin_path(miai_config *config, const setting *given, miai_error *error) {
+    size_t count = 0;
+    for (size_t i = 0; i < given->count; i++) {
+        if (given->items[i][0] != '\0') { /* an empty entry does not mean the current folder */
+            given->items[count] = resolve_path(config, given->items[i], given->file);
+            if (!given->items[count++]) {
+                return error_no_memory(error);
+            }
+        }
+    }
+    config->plugin_path = given->items;
+    config->plugin_path_count = count;
+    return MIAI_OK;
+}
+
+static miai_status set_nothing(miai_config *config, const setting *given, miai_error *error) {
+    (void)config;
+    (void)given;
+    (void)error;
+    return MIAI_OK;
+}
+
+static miai_status set_option(miai_config *config, const setting *given, miai_error *error) {
+    size_t index = 0;
+    while (index < config->option_count && strcmp(config->options[index].key, given->key) != 0) {
+        index++;
+    }
+    if (index == LIMIT_CONFIG_OPTIONS) {
+        return error_set(error, MIAI_ERROR_CONFIG, "there are more NAME.key settings than the limit of %d",
+                         LIMIT_CONFIG_OPTIONS);
+    }
+    config_option *options = config_copy_array(config, config->options, config->option_count, sizeof *options);
+    const char *key = region_text(&config->memory, given->key);
+    if (!options || !key) {
+        return error_no_memory(error);
+    }
+    options[index] = (config_option){key, given->items[0], given->file};
+    config->options = options;
+    config->option_count += index == config->option_count;
+    return MIAI_OK;
+}
+
+typedef struct key_spec {
+    const char *name;
+    int kinds;              /* of its value in a file */
+    const char *separators; /* between the items of a list that is given as text */
+    miai_status (*set)(miai_config *config, const setting *given, miai_error *error);
+} key_spec;
+
+static const key_spec own_keys[] = {
+    {"backend", cJSON_String | cJSON_Array, ", ", set_backend},
+    {"device", cJSON_String | cJSON_Number, NULL, set_device},
+    {"precision", cJSON_String, NULL, set_precision},
+    {"lowering", cJSON_String, NULL, set_lowering},
+    {"tunings", cJSON_String, NULL, set_tunings},
+    {"threads", cJSON_Number, NULL, set_threads},
+    {"max_cached_plans", cJSON_Number, NULL, set_max_cached_plans},
+    {"cache_dir", cJSON_String, NULL, set_cache_dir},
+    {"plugin_path", cJSON_String | cJSON_Array, ":", set_plugin_path},
+    {"$schema", cJSON_String, NULL, set_nothing},
+};
+
+static const key_spec *find_key(const char *key) {
+    static const key_spec option = {"NAME.key", cJSON_String | cJSON_Number | FIELD_BOOL, NULL, set_option};
+    for (size_t i = 0; i < COUNT_OF(own_keys); i++) {
+        if (strcmp(own_keys[i].name, key) == 0) {
+            return &own_keys[i];
+        }
+    }
+    return strchr(key, '.') ? &option : NULL;
+}
+
+void config_offer_own_keys(suggestion *best) {
+    for (size_t i = 0; i < COUNT_OF(own_keys); i++) {
+        suggest_offer(best, own_keys[i].name);
+    }
+}
+
+/* ---- From text ---- */
+
+static miai_status set_from_text(miai_config *config, const key_spec *spec, setting given, const char *value,
+                                 miai_error *error) {
+    char *text = region_text(&config->memory, value);
+    given.items = region_alloc(&config->memory, spec->separators ? strlen(value) / 2 + 1 : 1, sizeof *given.items);
+    if (!text || !given.items) {
+        return error_no_memory(error);
+    }
+    if (!spec->separators) {
+        given.items[given.count++] = text;
+        return spec->set(config, &given, error);
+    }
+    char *rest = NULL;
+    for (char *item = strtok_r(text, spec->separators, &rest); item; item = strtok_r(NULL, spec->separators, &rest)) {
+        given.items[given.count++] = item;
+    }
+    return spec->set(config, &given, error);
+}
+
+miai_status miai_config_set(miai_config *config, const char *key, const char *value, miai_error *error) {
+    USE_DEFAULT_FLOAT_MODES();
+    if (!config || !key || !value) {
+        return config ? error_null_data(error, "key or value") : error_null_argument(error, "config");
+    }
+    const key_spec *spec = find_key(key);
+    return spec ? set_from_text(config, spec, (setting){.key = key}, value, error)
+                : config_refuse_key(config, key, error);
+}
+
+/* ---- From a file ---- */
+
+static miai_status set_from_list(miai_config *config, const key_spec *spec, setting given, const cJSON *list,
+                                 miai_error *error) {
+    given.items = region_alloc(&config->memory, field_count(list), sizeof *given.items);
+    if (!given.items) {
+        return error_no_memory(error);
+    }
+    for (const cJSON *item = list->child; item; item = item->next) {
+        if (!cJSON_IsString(item)) {
+            return error_set(error, MIAI_ERROR_CONFIG, "%s[%zu] must be a string", given.key, given.count);
+        }
+        given.items[given.count] = region_text(&config->memory, item->valuestring);
+        if (!given.items[given.count++]) {
+            return error_no_memory(error);
+        }
+    }
+    return spec->set(config, &given, error);
+}
+
+static miai_status set_from_json(miai_config *config, const cJSON *value, const char *file, miai_error *error) {
+    setting given = {.key = value->string, .file = file};
+    const key_spec *spec = find_key(given.key);
+    if (!spec && cJSON_IsObject(value) && value->child) {
+        return error_set(error, MIAI_ERROR_CONFIG, "unknown key '%s'; keys are not nested, but written as '%s.%s'",
+                         given.key, given.key, value->child->string);
+    }
+    if (!spec) {
+        return config_refuse_key(config, given.key, error);
+    }
+    if (fields_expect(value, spec->kinds, given.key, MIAI_ERROR_CONFIG, error) != MIAI_OK) {
+        return MIAI_ERROR_CONFIG;
+    }
+    if (cJSON_IsArray(value)) {
+        return set_from_list(config, spec, given, value, error);
+    }
+    if (cJSON_IsNumber(value)) {
+        number_text number = number_write_real(value->valuedouble);
+        return set_from_text(config, spec, given, number.text, error);
+    }
+    if (cJSON_IsBool(value)) {
+        return set_from_text(config, spec, given, cJSON_IsTrue(value) ? "true" : "false", error);
+    }
+    return set_from_text(config, spec, given, value->valuestring, error);
+}
+
+/* Sets every key, or none. */
+static miai_status set_from_object(miai_config *config, const cJSON *root, const char *path, miai_error *error) {
+    miai_config draft = *config;
+    const char *file = region_text(&draft.memory, path);
+    miai_status status = file ? MIAI_OK : error_no_memory(error);
+    for (const cJSON *value = root->child; value && status == MIAI_OK; value = value->next) {
+        status = set_from_json(&draft, value, file, error);
+    }
+    config->memory = draft.memory;
+    if (status == MIAI_OK) {
+        *config = draft;
+    }
+    return status;
+}
+
+static miai_status read_file(miai_config *config, const char *path, miai_error *error) {
+    if (!file_list_add(&config->protected_files, path)) {
+        return error_no_memory(error);
+    }
+    miai_error cause = {0};
+    blob *bytes = blob_from_file(path, &cause);
+    if (!bytes) {
+        return error_copy(error, &cause);
+    }
+    cJSON *root = fields_parse(bytes->data, bytes->size, MIAI_ERROR_CONFIG, &cause);
+    bool done = root && set_from_object(config, root, path, &cause) == MIAI_OK;
+    cJSON_Delete(root);
+    blob_release(bytes);
+    if (!done) {
+        error_prefix(&cause, "%s", path);
+        return error_copy(error, &cause);
+    }
+    log_message(&config->log, MIAI_LOG_DEBUG, "read the config %s", path);
+    return MIAI_OK;
+}
+
+/* The user's own, or else the system's, if there is one. */
+static miai_status read_usual_file(miai_config *config, miai_error *error) {
+    region memory = {0};
+    const char *own = config_user_path(&memory, "XDG_CONFIG_HOME", ".config", "miai/config.json");
+    const char *path = own && system_file_exists(own) ? own : SYSTEM_CONFIG;
+    miai_status status = memory.ran_out ? error_no_memory(error) : MIAI_OK;
+    if (status == MIAI_OK && system_file_exists(path)) {
+        status = read_file(config, path, error);
+    }
+    region_free(&memory);
+    return status;
+}
+
+miai_status miai_config_read(miai_config *config, const char *path, miai_error *error) {
+    USE_DEFAULT_FLOAT_MODES();
+    if (!config) {
+        return error_null_argument(error, "config");
+    }
+    if (path) {
+        return read_file(config, path, error);
+    }
+    const char *named = system_variable("MIAI_CONFIG");
+    if (named) {
+        miai_status status = read_file(config, named, error);
+        if (status != MIAI_OK) {
+            error_prefix(error, "MIAI_CONFIG");
+        }
+        return status;
+    }
+    return read_usual_file(config, error);
+}

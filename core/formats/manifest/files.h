@@ -1,0 +1,17 @@
+/* Where a manifest and its weights are written. */
+#ifndef MIAI_FORMATS_MANIFEST_FILES_H
+#define MIAI_FORMATS_MANIFEST_FILES_H
+
+#include "core/formats/manifest/manifest.h"
+#include "core/formats/tensors/safetensors.h"
+
+typedef struct manifest_files {
+    output_file manifest; /* the caller says how to fill it */
+    output_file weights;  /* with a NULL path if there is nothing to write or to remove */
+} manifest_files;
+
+/* The user does not name the weights file, so it gets a free name, unless it is left from saving to the same path. */
+miai_status manifest_choose_files(const network *net, const manifest_target *target, const file_list *inputs,
+                                  const tensor_list *weights, region *memory, manifest_files *files, miai_error *error);
+
+#endif

@@ -1,0 +1,88 @@
+/* Concat: parts that are empty, and zeros that pad the input of a Conv. */
+#include "core/passes/patterns/rules.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define LARGEST_PAD 1024 /* well inside what a Conv takes */
+#define MOST_PADDINGS 6  /* each side of each axis but the batch */
+
+const miai_node *recognise_empty_parts(recogniser *r, const miai_node *node) {
+    if (node->op != MIAI_OP_CONCAT) {
+        return NULL;
+    }
+    const miai_node **parts = calloc(node->input_count, sizeof(miai_node *));
+    if (!parts) {
+        return graph_no_memory(r->g);
+    }
+    size_t count = 0;
+    for (size_t i = 0; i < node->input_count; i++) {
+        parts[count] = node->inputs[i];
+        count += miai_node_count(node->inputs[i]) > 0;
+    }
+    const miai_node *result = count == 1 ? parts[0] : NULL;
+    if (count > 1 && count < node->input_count) {
+        result = build_concat(r->g, parts, count, node->attrs->axis);
+    }
+    free(parts);
+    return result;
+}
+
+/* If a Concat has only zeros around one part: that part, and how many lie before and after it. */
+static const miai_node *padded_part(const miai_node *node, int64_t zeros[2]) {
+    const miai_node *part = NULL;
+    zeros[0] = zeros[1] = 0;
+    for (size_t i = 0; node->op == MIAI_OP_CONCAT && node->input_count <= 3 && i < node->input_count; i++) {
+        if (is_filled_with(node->inputs[i], 0)) {
+            zeros[part != NULL] += node->inputs[i]->shape[node->attrs->axis];
+        } else if (part) {
+            return NULL;
+        } else {
+            part = node->inputs[i];
+        }
+    }
+    return part;
+}
+
+/* Zero times a weight that is not finite would be NaN, so such a channel cannot be dropped. */
+static bool is_finite_constant(const miai_node *node) {
+    bool finite = node->data != NULL;
+    for (size_t i = 0, count = miai_node_count(node); finite && i < count; i++) {
+        finite = isfinite(element_get(node->data, node->dtype, i));
+    }
+    return finite;
+}
+
+/* Moves one Concat into the pads or the weights. */
+static bool absorb_padding(recogniser *r, const miai_node **inputs, int64_t group, int64_t pads[4]) {
+    int64_t zeros[2];
+    const miai_node *part = padded_part(inputs[0], zeros);
+    int64_t axis = part ? inputs[0]->attrs->axis : 0;
+    if (axis == 1 && group == 1 && is_finite_constant(inputs[1])) {
+        inputs[1] = recogniser_fold(r, build_slice(r->g, inputs[1], 1, zeros[0], zeros[0] + part->shape[1], 1));
+    } else if (axis > 1 && pads[axis - 2] + zeros[0] <= LARGEST_PAD && pads[axis] + zeros[1] <= LARGEST_PAD) {
+        pads[axis - 2] += zeros[0];
+        pads[axis] += zeros[1];
+    } else {
+        return false;
+    }
+    inputs[0] = part;
+    return inputs[1] != NULL;
+}
+
+const miai_node *recognise_padded_conv(recogniser *r, const miai_node *node) {
+    if (node->op != MIAI_OP_CONV) {
+        return NULL;
+    }
+    const miai_node *inputs[3] = {node->inputs[0], node->inputs[1], node->input_count > 2 ? node->inputs[2] : NULL};
+    int64_t pads[4];
+    memcpy(pads, node->attrs->pads.items, sizeof pads);
+    int absorbed = 0;
+    while (absorbed < MOST_PADDINGS && absorb_padding(r, inputs, node->attrs->group, pads)) {
+        absorbed++;
+    }
+    miai_attrs attrs = *node->attrs;
+    attrs.pads = (miai_ints){4, pads};
+    return absorbed > 0 ? recogniser_add(r, MIAI_OP_CONV, inputs, node->input_count, &attrs) : NULL;
+}

@@ -1,0 +1,45 @@
+/* The weights of an attention: the product of queries and keys, its factors and masks, and the Softmax. */
+#ifndef MIAI_PASSES_RECOGNISE_SCORES_H
+#define MIAI_PASSES_RECOGNISE_SCORES_H
+
+#include "core/passes/patterns/moves.h"
+
+#define MOST_MASKS 3
+
+typedef struct mask_step {
+    const miai_node *node; /* an Add or a Where */
+    size_t side;           /* at which it takes the scores */
+    double factor;         /* what its result is multiplied by on the way to the Softmax */
+} mask_step;
+
+/* Which of the Softmax's rows become zeros. */
+typedef enum guard_kind {
+    GUARD_NONE,
+    GUARD_HIDDEN_ROWS, /* those that see no key */
+    GUARD_NAN          /* all that are NaN, whatever the cause */
+} guard_kind;
+
+typedef struct scores {
+    const miai_node *softmax;
+    guard_kind guard;
+    size_t mask_count;
+    mask_step masks[MOST_MASKS]; /* from the Softmax back */
+    double factor;               /* on the product */
+    const miai_node *product;
+    bool transposed; /* the product has the keys on its left */
+} scores;
+
+/* Whether `weights` are such, and nothing else reads any of their parts. `written` is the node_written_type of the
+ * MatMul that reads them. */
+bool scores_match(const recogniser *r, const miai_node *weights, miai_dtype written, scores *found);
+
+/* The masks as the one that Attention adds to scores of `shape`: NULL if none is needed. False if there is no such. */
+bool scores_build_mask(recogniser *r, const scores *found, miai_ints shape, const miai_node **mask);
+
+/*
+ * `keys` [batch, keys, width], with zeros for those that a Where hides from every query. The Where discards their
+ * scores, but a backend that only adds its mask would pass on a NaN. NULL if that cannot be built.
+ */
+const miai_node *scores_blank_hidden_keys(recogniser *r, const scores *found, miai_ints shape, const miai_node *keys);
+
+#endif
