@@ -37,9 +37,9 @@ include cli/local.mk
 include install.mk
 include examples/local.mk
 include bench/local.mk
-include tests/packages/local.mk
+include tests/packaging/local.mk
 include tests/local.mk
-include tests/metal/local.mk
+include tests/emulators/metal/local.mk
 include tests/fuzz/local.mk
 
 # Everything that is compiled, the tests' programs included.

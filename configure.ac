@@ -26,7 +26,7 @@ AM_CONDITIONAL([HOST_MACOS], [test "$is_macos" = yes])
 AM_CONDITIONAL([HOST_X86_64], [test "$host_cpu" = x86_64])
 AM_CONDITIONAL([HOST_AARCH64], [test "$host_cpu" = aarch64 || test "$host_cpu" = arm64])
 
-dnl The plugin links nothing of Apple's, so where its stand-in runs (tests/metal), it is built for the tests alone.
+dnl The plugin links nothing of Apple's, so where its stand-in runs (tests/emulators/metal), it is built for the tests alone.
 AS_CASE([$with_metal:$host],
     [no:*], [have_metal=no],
     [*-darwin*], [have_metal=yes],

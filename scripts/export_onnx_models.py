@@ -1,4 +1,4 @@
-"""Makes the folder of real models that tests/cli/test_onnx_real.py reads through MIAI_TEST_ONNX_MODELS.
+"""Makes the folder of real models that tests/onnx/test_onnx_real.py reads through MIAI_TEST_ONNX_MODELS.
 
 Needs torch, transformers, onnx and onnxscript from pip. It downloads about 0.5 GB from Hugging Face, and writes 1 GB.
 """

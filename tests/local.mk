@@ -3,8 +3,9 @@
 AM_TESTS_ENVIRONMENT = export MIAI_BUILD_DIR='$(abs_top_builddir)' MIAI_SOURCE_DIR='$(abs_top_srcdir)' \
 	MIAI_PLUGIN_PATH='$(abs_top_builddir)/plugins/.libs' MIAI_SANITIZERS='$(MIAI_SANITIZERS)' PYTHON='$(PYTHON)' \
 	ASAN_OPTIONS="intercept_tls_get_addr=0:$$ASAN_OPTIONS";
-TESTS += tests/run-unit tests/run-cli
-EXTRA_DIST += tests/run-unit tests/run-cli tests/cli tests/requirements.txt
+TESTS += tests/run-unit tests/run-pytest
+EXTRA_DIST += tests/run-unit tests/run-pytest tests/pytest.ini tests/requirements.txt tests/helpers tests/programs
+EXTRA_DIST += tests/ops tests/onnx tests/backends tests/command tests/library tests/packaging tests/docs
 
 clean-local:
 	rm -rf test-kernels tests/unit/plugins
@@ -23,24 +24,24 @@ tests_unit_unit_SOURCES += tests/unit/allocations.c tests/unit/allocations.h tes
 tests_unit_unit_SOURCES += tests/unit/test_backends.c tests/unit/test_memory.c tests/unit/test_run.c
 
 # -rpath makes libtool build a real module, though it is never installed.
-check_LTLIBRARIES += tests/faulty/miai-faulty.la
-tests_faulty_miai_faulty_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
-tests_faulty_miai_faulty_la_LDFLAGS = $(PLUGIN_LDFLAGS) -rpath $(plugindir)
-tests_faulty_miai_faulty_la_LIBADD = plugins/cpu/reference/libreference.la
-tests_faulty_miai_faulty_la_SOURCES = tests/faulty/faulty.c tests/faulty/faults.c tests/faulty/faults.h
+check_LTLIBRARIES += tests/emulators/faulty/miai-faulty.la
+tests_emulators_faulty_miai_faulty_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
+tests_emulators_faulty_miai_faulty_la_LDFLAGS = $(PLUGIN_LDFLAGS) -rpath $(plugindir)
+tests_emulators_faulty_miai_faulty_la_LIBADD = plugins/cpu/reference/libreference.la
+tests_emulators_faulty_miai_faulty_la_SOURCES = tests/emulators/faulty/faulty.c tests/emulators/faulty/faults.c tests/emulators/faulty/faults.h
 tests_unit_unit_SOURCES += tests/unit/test_expected.c
-check_LTLIBRARIES += tests/tunable/miai-tunable.la
-tests_tunable_miai_tunable_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
-tests_tunable_miai_tunable_la_LDFLAGS = $(PLUGIN_LDFLAGS) -rpath $(plugindir)
-tests_tunable_miai_tunable_la_LIBADD = plugins/cpu/reference/libreference.la
-tests_tunable_miai_tunable_la_SOURCES = tests/tunable/tunable.c
+check_LTLIBRARIES += tests/emulators/tunable/miai-tunable.la
+tests_emulators_tunable_miai_tunable_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
+tests_emulators_tunable_miai_tunable_la_LDFLAGS = $(PLUGIN_LDFLAGS) -rpath $(plugindir)
+tests_emulators_tunable_miai_tunable_la_LIBADD = plugins/cpu/reference/libreference.la
+tests_emulators_tunable_miai_tunable_la_SOURCES = tests/emulators/tunable/tunable.c
 tests_unit_unit_SOURCES += tests/unit/mock_device.c tests/unit/mock_device.h tests/unit/test_batcher.c
 tests_unit_unit_SOURCES += tests/unit/test_threads.c
 
-# tests/cli/test_starve.py drives it.
-check_PROGRAMS += tests/starve/starve
-tests_starve_starve_CPPFLAGS = $(CORE_CPPFLAGS)
-tests_starve_starve_LDADD = core/libcore.la
-tests_starve_starve_SOURCES = tests/starve/starve.c tests/starve/steps.c tests/starve/steps.h
-tests_starve_starve_SOURCES += tests/unit/allocations.c tests/unit/allocations.h
+# tests/library/test_starve.py drives it.
+check_PROGRAMS += tests/unit/starve/starve
+tests_unit_starve_starve_CPPFLAGS = $(CORE_CPPFLAGS)
+tests_unit_starve_starve_LDADD = core/libcore.la
+tests_unit_starve_starve_SOURCES = tests/unit/starve/starve.c tests/unit/starve/steps.c tests/unit/starve/steps.h
+tests_unit_starve_starve_SOURCES += tests/unit/allocations.c tests/unit/allocations.h
 tests_unit_unit_SOURCES += tests/unit/test_quota.c

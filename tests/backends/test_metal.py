@@ -1,0 +1,307 @@
+"""Backend `metal` on the stand-in of tests/emulators/metal, which is no Mac. `make check-metal` runs these."""
+
+import json
+import os
+import resource
+import shutil
+import subprocess
+import sys
+
+import metal
+import numpy as np
+import pytest
+import test_opencl_conv as convolutions
+import test_zobrist as zobrist
+from installation import run
+from katago_net import Net, positions
+from metal import OPTIONS, conform
+from support import BUILD, SOURCE, miai, miai_json, node, run_model, write_inputs, write_manifest
+from test_katago import EVERYTHING, MIXED, assert_computes
+from test_katago_real import NETS, assert_matches_katago, net_file
+
+PRECISIONS = ["full", "half"]
+
+
+@pytest.fixture(autouse=True)
+def stand_in(monkeypatch):
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    for name, value in metal.variables().items():
+        monkeypatch.setenv(name, value)
+
+
+@pytest.fixture
+def play(monkeypatch):
+    return lambda device: monkeypatch.setenv("METAL_STAND_IN_DEVICE", device)
+
+
+@pytest.fixture
+def command_buffers(monkeypatch, tmp_path):
+    """Gives the kernels of each command buffer so far, but for the one that tests the device as it opens."""
+    log = tmp_path / "commands.log"
+    monkeypatch.setenv("METAL_STAND_IN_LOG", str(log))
+    return lambda: [line.split() for line in log.read_text().splitlines() if line.split() != ["known_answer"]]
+
+
+def outcomes(report):
+    return {case["outcome"] for case in report["cases"]} - {"folded"}
+
+
+# ---- Apple's headers
+
+
+def check_headers(source, status=0):
+    script, downloads = SOURCE / "tests/emulators/metal/apple_headers.py", BUILD / "tests/emulators/metal/apple"
+    return run(sys.executable, script, downloads, source, status=status)
+
+
+def test_selectors_and_enums_are_apples(tmp_path):
+    report = check_headers(SOURCE)
+    assert "yes: MTLCommandBuffer has the selector commit" in report and "yes: the enum gpufamilyapple7" in report
+
+    # The same misreading on both sides, which only the headers can show.
+    for folder in ["plugins/metal", "tests/emulators/metal"]:
+        for path in shutil.copytree(SOURCE / folder, tmp_path / folder).glob("*.[ch]"):
+            path.write_text(path.read_text().replace("GPUEndTime", "gpuEndTime").replace("= 2002", "= 2001"))
+    assert {line[5:] for line in check_headers(tmp_path, status=1).splitlines() if line.startswith("NO:")} == {
+        "MTLCommandBuffer has the selector gpuEndTime",
+        "the enum gpufamilymac2 is 2001",
+    }
+
+
+# ---- Results
+
+
+@pytest.mark.parametrize(("precision", "share"), [("full", 40), ("half", 200)])
+@pytest.mark.parametrize("subjects", ["[A-M]*", "[N-Za-z]*"])
+def test_a_sample_conforms(subjects, precision, share):
+    report = conform("--precision", precision, "--sample", share, filters=[subjects])
+    assert {"native"} <= outcomes(report) <= {"native", "lowered"}
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize("subjects", ["[A-C]*", "[D-L]*", "[M-Q]*", "R*", "[S-Z]*", "[a-z]*"])
+def test_every_case_conforms(subjects, precision):
+    assert {"native"} <= outcomes(conform("--precision", precision, filters=[subjects])) <= {"native", "lowered"}
+
+
+def test_depthwise_and_strided_convolutions(tmp_path):
+    convolutions.check(tmp_path, convolutions.FEW, backend=OPTIONS)
+
+
+def test_a_generated_network_is_one_command_buffer(tmp_path, command_buffers):
+    net = Net(**EVERYTHING)
+    assert_computes(tmp_path, net.save(tmp_path), net, positions(MIXED, meta=True), *OPTIONS)
+    (kernels,) = command_buffers()
+    assert {"product", "attention"} <= set(kernels)
+
+
+def test_a_generated_network_at_half_precision(tmp_path):
+    miai("check", Net().save(tmp_path), *OPTIONS, "--precision", "half", "--dim", "height=5", "--dim", "width=5")
+
+
+@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize("net", [net for net in NETS if net.startswith("tiny")])
+def test_tiny_networks_match_katago(tmp_path, net, precision):
+    assert_matches_katago(tmp_path, net_file(net), net, "9x9", *OPTIONS, "--precision", precision)
+
+
+def test_a_real_network_matches_katago(tmp_path):
+    assert_matches_katago(tmp_path, net_file("g170-b6c96"), "g170-b6c96", "9x9", *OPTIONS)
+
+
+@pytest.mark.parametrize("lowering", ["auto", "always"])
+def test_zobrist_hashes(tmp_path, lowering):
+    options = [*OPTIONS, "--set", f"lowering={lowering}"]
+    zobrist.test_chess_equals_python(tmp_path, options)
+    zobrist.test_go_equals_python(tmp_path, options, (9, 13))
+    zobrist.test_the_xor_is_lowered_only_on_request("chess", options)
+
+
+def test_standard_chess_hashes(tmp_path):
+    zobrist.test_chess_gets_the_standard_hashes(tmp_path, OPTIONS)
+
+
+def test_a_profile_has_the_gpus_times(tmp_path):
+    options = ["--dim", "height=5", "--dim", "width=5", "--seconds", "0.01", "--profile"]
+    steps = miai_json("bench", Net().save(tmp_path), *OPTIONS, *options)["plan"]["steps"]
+    times = [step["seconds"] for step in steps if step["kernel"].startswith(("conv", "matmul"))]
+    assert times and all(0 < time < 60 for time in times)
+
+
+# ---- Other Macs
+
+
+@pytest.mark.parametrize(
+    ("device", "kind"),
+    [
+        ("apple7", "unified"),
+        ("apple5", "integrated"),
+        ("mac2", "discrete"),
+        ("silent", "other"),
+        ("unlisted", "unified"),
+    ],
+)
+def test_each_device_is_found_and_computes(play, device, kind):
+    play(device)
+    (backend,) = [each for each in miai_json("backends")["backends"] if each["name"] == "metal"]
+    assert [each["kind"].split("_")[0] for each in backend["devices"]] == [kind]
+    assert outcomes(conform(filters=["MatMul/f32/17x33,*"])) == {"native"}
+
+
+@pytest.mark.parametrize(
+    ("device", "narrow", "wide"),
+    [("apple5", "native", "native"), ("mac2", "native", "declined"), ("silent", "lowered", "declined")],
+)
+def test_lowerings_or_the_next_backend_take_over(tmp_path, play, device, narrow, wide):
+    play(device)
+    assert outcomes(conform(filters=["ReduceXor/i32/131"])) == {narrow}
+    assert outcomes(conform(filters=["ReduceXor/u64/131"])) == {wide}
+    zobrist.test_go_equals_python(tmp_path, ["--backend", "metal,cpu"], (9, 13))
+
+
+def test_a_pipelines_own_limit_is_respected(tmp_path, play):
+    play("narrow")
+    net = Net()
+    assert_computes(tmp_path, net.save(tmp_path), net, positions(MIXED), *OPTIONS)
+    play("cramped")
+    assert "but can have only 64" in miai("check", net.save(tmp_path), *OPTIONS, status=3).stderr
+
+
+# ---- Tuning, and products on SIMD-group matrices
+
+LEFT = np.random.default_rng(1).integers(-9, 9, (20, 40)).astype(np.float32)
+RIGHT = np.random.default_rng(2).integers(-9, 9, (40, 36)).astype(np.float32)
+OPERANDS = {"a": LEFT, "b": RIGHT}
+MATRICES = "matrix_unit"
+
+
+def product_model(folder):
+    return write_manifest(folder, OPERANDS, [node("MatMul", "ab", "c")], ["c"])
+
+
+def assert_multiplies(folder, *options):
+    assert np.array_equal(run_model(folder, product_model(folder), OPERANDS, *OPTIONS, *options)["c"], LEFT @ RIGHT)
+
+
+@pytest.fixture
+def store(monkeypatch, tmp_path):
+    """The file of tunings, in a cache of the test's own."""
+    monkeypatch.setenv("MIAI_CACHE_DIR", str(tmp_path))
+    return tmp_path / "tunings/metal-Stand-in.json"
+
+
+def tune(model, *options, seconds=1e-6):
+    return miai_json("tune", model, *OPTIONS, *options, "--seconds", seconds)["shapes"]
+
+
+def store_knobs(store, pinned, **knobs):
+    document = json.loads(store.read_text())
+    for entry in document["entries"]:
+        if "algorithm" in entry["knobs"]:
+            entry.update(knobs=knobs, pinned=pinned)
+    store.write_text(json.dumps(document))
+
+
+def test_a_short_tuning(tmp_path, store):
+    (shape,) = tune(product_model(tmp_path), seconds=0.5)
+    assert shape["saved_in"] == str(store) and shape["tuned_seconds"] > 0
+    assert {each["kind"] for each in shape["rejected"]} <= {"not_faster"}
+    assert_multiplies(tmp_path)
+
+
+@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize(("device", "offered"), [("apple7", True), ("apple5", False), ("mac2", False)])
+def test_matrices_are_offered_only_on_apple7(tmp_path, play, store, command_buffers, device, offered, precision):
+    play(device)
+    tune(product_model(tmp_path), "--precision", precision)
+    store_knobs(store, True, algorithm=MATRICES)
+    assert_multiplies(tmp_path, "--precision", precision)
+    assert any(kernel.endswith("+matrices") for kernel in command_buffers()[-1]) == offered
+
+
+def test_convolutions_on_matrices(tmp_path, store, command_buffers):
+    net, inputs = Net(), positions(MIXED)
+    tune(net.save(tmp_path), "--input-dir", write_inputs(tmp_path / "in", inputs))
+    store_knobs(store, True, algorithm=MATRICES)
+    assert_computes(tmp_path, net.save(tmp_path), net, inputs, *OPTIONS)
+    assert "product+matrices" in command_buffers()[-1]
+
+
+@pytest.mark.parametrize(
+    ("device", "knobs", "declined"),
+    [
+        ("apple7", {"algorithm": MATRICES}, 0),
+        ("picky", {"algorithm": MATRICES}, 1),
+        ("apple7", {"group_x": 32, "group_y": 16, "rows_per_thread": 2}, 0),
+        ("narrow", {"group_x": 32, "group_y": 16, "rows_per_thread": 2}, 1),
+    ],
+)
+def test_the_tuner_drops_what_a_device_cannot_build(tmp_path, play, store, device, knobs, declined):
+    """A stored tuning is always among the candidates, and with so little time it is the only one."""
+    play(device)
+    tune(product_model(tmp_path))
+    store_knobs(store, False, **knobs)
+    (shape,) = tune(product_model(tmp_path))
+    assert (shape["candidate_count"], shape["unsupported_count"], shape["rejected"]) == (2 - declined, declined, [])
+    assert_multiplies(tmp_path)
+
+
+# ---- Planted faults
+
+
+def complaint_about_a_product(folder, variables):
+    """What miai printed as it failed, or else whether the product is wrong."""
+    given = write_inputs(folder / "in", OPERANDS)
+    command = [BUILD / "miai", "run", product_model(folder), *OPTIONS, "--input-dir", given, "--output-dir", folder]
+    done = subprocess.run(command, env={**os.environ, **variables}, capture_output=True, text=True)
+    if done.returncode:
+        return done.stderr or "a silent failure"
+    return "" if np.array_equal(np.load(folder / "c.npy"), LEFT @ RIGHT) else "a wrong product"
+
+
+@pytest.fixture(scope="session")
+def plugin_copy(tmp_path_factory):
+    return metal.PluginCopy(tmp_path_factory.mktemp("plugin"))
+
+
+def test_a_copy_without_a_fault_passes(tmp_path, plugin_copy):
+    assert complaint_about_a_product(tmp_path, plugin_copy.build(tmp_path, "commands.c", "metal_", "metal_")) == ""
+
+
+WAIT = "mtl_wait_until_completed(queue->commands);"
+PARAMETER_BYTES = "work->parameter_count * sizeof *work->parameters"
+# A line of a kernel, as the build embeds it in C.
+LAST_BARRIER = r'"        BARRIER();\n"' + "\n" + r'    "    }\n"'
+FAULTS = {
+    "no wait": ("commands.c", WAIT, "", "never waited for"),
+    "no commit": ("commands.c", "mtl_commit(queue->commands);", "", "comes before commit"),
+    "no endEncoding": ("commands.c", "mtl_end_encoding(queue->encoder);", "", "without endEncoding"),
+    "no retain": ("commands.c", "ns_retain(commands)", "commands", "a dead MTLCommandBuffer"),
+    "unbound buffer": ("commands.c", "size_t i = 0; i < work->", "size_t i = 1; i < work->", "is unbound"),
+    "short parameters": ("commands.c", PARAMETER_BYTES, "4", "has 4 bytes, not"),
+    "large group": ("commands.c", "work->group_size[2]}", "64}", "above its pipeline's limit"),
+    "leak": ("resources.c", "metal_release(library);", "", "leak: an MTLLibrary"),
+    "over-release": ("resources.c", "metal_release(function);", "metal_release(library);", "a dead MTLLibrary"),
+    "no pool": ("objc.c", "return runtime.pool_push();", "return NULL;", "no autorelease pool"),
+    "fast functions": ("resources.c", "MTL_MATH_FLOATING_POINT_FUNCTIONS_PRECISE", "0", "fast math is left on"),
+    "wrong selector": ("objc.c", '"endEncoding"', '"endEncoding:"', "unknown selector endEncoding:"),
+    "no barrier": ("prelude.c", "threadgroup_barrier(mem_flags::mem_threadgroup)", "", "known-answer test"),
+    "no barrier after reading": ("kernels.c", LAST_BARRIER, r'"}\n"', "a wrong product"),
+    "divergent barrier": ("kernels.c", "BARRIER();", "if (LOCAL_ID(0)) BARRIER();", "diverge"),
+    "wrong address space": ("prelude.c", "index) device type", "index) threadgroup type", "device or constant address"),
+    "unshared array": ("prelude.c", "SHARED threadgroup", "SHARED thread", "known-answer test"),
+    "no address space": ("prelude.c", "index) device type", "index) type", "must have an address space"),
+    "cast to another space": ("prelude.c", "(device const packed", "(threadgroup const packed", "_into_threadgroup"),
+    "double": ("kernels.c", "const float mirrored", "const double mirrored", "'double' cannot be used"),
+    "OpenCL's name": ("prelude.c", "mulhi(", "mul_hi(", "undeclared identifier 'mul_hi'"),
+    "read past a buffer": ("kernels.c", "load_given(i)", "load_given(i + 4096)", "outside its buffers"),
+    "write past an array": ("kernels.c", "values[LOCAL_ID(0)] =", "values[LOCAL_ID(0) + 1] =", "past an array"),
+    "large group memory": ("kernels.c", "values[GROUP_X];", "values[8193];", "over 32 KiB"),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_planted_fault_shows(tmp_path, plugin_copy, fault):
+    *patch, sign = FAULTS[fault]
+    assert sign in complaint_about_a_product(tmp_path, plugin_copy.build(tmp_path, *patch))
