@@ -1,6 +1,6 @@
 /* A subcommand. To add one, define it in its own file and list it here and in main.c. */
-#ifndef MIAI_CLI_COMMAND_H
-#define MIAI_CLI_COMMAND_H
+#ifndef MIAI_CLI_COMMANDS_COMMAND_H
+#define MIAI_CLI_COMMANDS_COMMAND_H
 
 #include "support/job.h"
 

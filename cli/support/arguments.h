@@ -1,6 +1,6 @@
 /* The command line, parsed and explained from tables of options. */
-#ifndef MIAI_CLI_ARGUMENTS_H
-#define MIAI_CLI_ARGUMENTS_H
+#ifndef MIAI_CLI_SUPPORT_ARGUMENTS_H
+#define MIAI_CLI_SUPPORT_ARGUMENTS_H
 
 #include <miai/types.h>
 

@@ -1,6 +1,6 @@
 /* The files that stand for tensors in a folder. */
-#ifndef MIAI_CLI_FILE_NAMES_H
-#define MIAI_CLI_FILE_NAMES_H
+#ifndef MIAI_CLI_SUPPORT_FILE_NAMES_H
+#define MIAI_CLI_SUPPORT_FILE_NAMES_H
 
 #include <miai/tools.h>
 

@@ -1,6 +1,6 @@
 /* Writing a report's fields into a page, where users' text stays text. */
-#ifndef MIAI_CLI_HTML_H
-#define MIAI_CLI_HTML_H
+#ifndef MIAI_CLI_SUPPORT_HTML_H
+#define MIAI_CLI_SUPPORT_HTML_H
 
 #include <cJSON.h>
 #include <stdio.h>

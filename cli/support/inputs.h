@@ -1,6 +1,6 @@
 /* A model's inputs: read from the user's files, sized by --dim, and sampled where there is no file. */
-#ifndef MIAI_CLI_INPUTS_H
-#define MIAI_CLI_INPUTS_H
+#ifndef MIAI_CLI_SUPPORT_INPUTS_H
+#define MIAI_CLI_SUPPORT_INPUTS_H
 
 #include "job.h"
 

@@ -1,6 +1,6 @@
 /* What a subcommand works with. Each step records its failure in `error`, and job_free releases what was made. */
-#ifndef MIAI_CLI_JOB_H
-#define MIAI_CLI_JOB_H
+#ifndef MIAI_CLI_SUPPORT_JOB_H
+#define MIAI_CLI_SUPPORT_JOB_H
 
 #include "arguments.h"
 

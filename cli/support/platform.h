@@ -1,6 +1,6 @@
 /* Memory, failures and the command's calls into the operating system. */
-#ifndef MIAI_CLI_PLATFORM_H
-#define MIAI_CLI_PLATFORM_H
+#ifndef MIAI_CLI_SUPPORT_PLATFORM_H
+#define MIAI_CLI_SUPPORT_PLATFORM_H
 
 #include <miai/types.h>
 #include <stdio.h>

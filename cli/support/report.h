@@ -1,6 +1,6 @@
 /* Building reports, and the pieces that several subcommands print from them. */
-#ifndef MIAI_CLI_REPORT_H
-#define MIAI_CLI_REPORT_H
+#ifndef MIAI_CLI_SUPPORT_REPORT_H
+#define MIAI_CLI_SUPPORT_REPORT_H
 
 #include <cJSON.h>
 #include <miai/tools.h>

@@ -1,6 +1,6 @@
 /* Messages and progress on standard error, and keeping users' text from controlling the terminal. */
-#ifndef MIAI_CLI_TERMINAL_H
-#define MIAI_CLI_TERMINAL_H
+#ifndef MIAI_CLI_SUPPORT_TERMINAL_H
+#define MIAI_CLI_SUPPORT_TERMINAL_H
 
 #include <cJSON.h>
 #include <miai/types.h>

@@ -1,6 +1,6 @@
 /* Timing a model's runs. */
-#ifndef MIAI_CLI_TIMING_H
-#define MIAI_CLI_TIMING_H
+#ifndef MIAI_CLI_SUPPORT_TIMING_H
+#define MIAI_CLI_SUPPORT_TIMING_H
 
 #include "inputs.h"
 

@@ -1,6 +1,6 @@
 /* A child process that runs a backend, so that a crash or a hang there does not take the command down. */
-#ifndef MIAI_CLI_WORKER_H
-#define MIAI_CLI_WORKER_H
+#ifndef MIAI_CLI_SUPPORT_WORKER_H
+#define MIAI_CLI_SUPPORT_WORKER_H
 
 #include "job.h"
 

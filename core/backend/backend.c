@@ -132,7 +132,7 @@ void backend_free(backend *loaded) {
         loaded->plugin.table.close(loaded->opened.device);
     }
     tunings_free(&loaded->tunings);
-    region_free(&loaded->memory);
+    arena_free(&loaded->memory);
     free(loaded);
 }
 
@@ -249,7 +249,7 @@ miai_status backend_open(backend *loaded, const miai_device_info *device, miai_p
     loaded->host.thread_count = pool_thread_count(pool);
     const char *cache_dir = config_cache_dir(loaded->config, &loaded->memory);
     if (cache_dir) {
-        loaded->kernel_folder = region_format(&loaded->memory, "%s/kernels/%s", cache_dir, loaded->plugin.table.name);
+        loaded->kernel_folder = arena_format(&loaded->memory, "%s/kernels/%s", cache_dir, loaded->plugin.table.name);
     }
     if (loaded->memory.ran_out) {
         return error_no_memory(error);

@@ -1,6 +1,6 @@
 /* A loaded backend: its host table, its devices, and the one that is open. */
-#ifndef MIAI_RUNTIME_BACKEND_H
-#define MIAI_RUNTIME_BACKEND_H
+#ifndef MIAI_BACKEND_BACKEND_H
+#define MIAI_BACKEND_BACKEND_H
 
 #include "core/backend/plugin.h"
 #include "core/backend/tunings.h"
@@ -33,7 +33,7 @@ typedef struct backend {
     const char *kernel_folder; /* NULL if there is no cache */
     atomic_bool warned_of_cache;
     system_fork_watch forks;
-    region memory;
+    arena memory;
 } backend;
 
 /* `config` must outlive the result. */

@@ -92,7 +92,7 @@ static void consider(candidates *found, backend *loaded, const char *wanted) {
 }
 
 static miai_status find_candidates(const miai_config *config, candidates *found, miai_error *error) {
-    region memory = {0};
+    arena memory = {0};
     const char **names = NULL;
     size_t count = 0;
     miai_status status = plugin_list(config, &memory, &names, &count, error);
@@ -108,7 +108,7 @@ static miai_status find_candidates(const miai_config *config, candidates *found,
             error_append(&found->passed_over, "\n%s", cause.message);
         }
     }
-    region_free(&memory);
+    arena_free(&memory);
     return status;
 }
 

@@ -15,15 +15,15 @@ typedef struct entry {
     size_t size;
 } entry;
 
-static const char *path_of(region *memory, const char *folder, uint64_t key) {
-    return region_format(memory, "%s/%016llx.bin", folder, (unsigned long long)key);
+static const char *path_of(arena *memory, const char *folder, uint64_t key) {
+    return arena_format(memory, "%s/%016llx.bin", folder, (unsigned long long)key);
 }
 
 void *disk_cache_load(const char *folder, uint64_t key, size_t *size, bool *damaged) {
-    region memory = {0};
+    arena memory = {0};
     const char *path = path_of(&memory, folder, key);
     blob *file = path ? blob_from_file(path, NULL) : NULL;
-    region_free(&memory);
+    arena_free(&memory);
     uint64_t checksum = 0;
     bool whole = false;
     if (file && file->size > sizeof checksum) {
@@ -49,12 +49,12 @@ static miai_status write_entry(FILE *stream, const void *user, miai_error *error
 }
 
 miai_status disk_cache_store(const char *folder, uint64_t key, const void *data, size_t size, miai_error *error) {
-    region memory = {0};
+    arena memory = {0};
     const char *path = path_of(&memory, folder, key);
     miai_status status = path ? system_make_folder(folder, error) : error_no_memory(error);
     if (status == MIAI_OK) {
         status = system_write_file(path, write_entry, &(entry){hash_bytes(data, size, key), data, size}, error);
     }
-    region_free(&memory);
+    arena_free(&memory);
     return status;
 }

@@ -1,6 +1,6 @@
 /* Things that are slow to make, such as compiled kernels, kept in files. Nothing depends on it working. */
-#ifndef MIAI_RUNTIME_DISK_CACHE_H
-#define MIAI_RUNTIME_DISK_CACHE_H
+#ifndef MIAI_BACKEND_KERNEL_CACHE_H
+#define MIAI_BACKEND_KERNEL_CACHE_H
 
 #include <miai/types.h>
 

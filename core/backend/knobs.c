@@ -104,7 +104,7 @@ static void write_attribute(FILE *text, const attr_spec *spec, const void *value
     }
 }
 
-const char *node_signature(const miai_node *node, region *memory) {
+const char *node_signature(const miai_node *node, arena *memory) {
     char *written = NULL;
     size_t length = 0;
     FILE *text = open_memstream(&written, &length);
@@ -123,7 +123,7 @@ const char *node_signature(const miai_node *node, region *memory) {
     }
     bool complete = !ferror(text);
     complete = fclose(text) == 0 && complete && written;
-    const char *signature = complete ? region_text(memory, written) : NULL;
+    const char *signature = complete ? arena_text(memory, written) : NULL;
     free(written);
     return signature;
 }

@@ -1,6 +1,6 @@
 /* What a tuning is about, and what it says, in the words of the store. */
-#ifndef MIAI_RUNTIME_KNOBS_H
-#define MIAI_RUNTIME_KNOBS_H
+#ifndef MIAI_BACKEND_KNOBS_H
+#define MIAI_BACKEND_KNOBS_H
 
 #include "core/base/arena.h"
 #include "core/base/json.h"
@@ -39,6 +39,6 @@ bool input_is_batched(const miai_node *node, size_t position);
 int64_t node_batch(const miai_node *node);
 
 /* All but the batch that a kernel can depend on: "MatMul(f32[N,64], const f32[64,32])". NULL when out of memory. */
-const char *node_signature(const miai_node *node, region *memory);
+const char *node_signature(const miai_node *node, arena *memory);
 
 #endif

@@ -40,11 +40,11 @@ miai_status plugin_adopt(const miai_backend *table, plugin *result, miai_error *
     return MIAI_OK;
 }
 
-miai_status plugin_search_path(const miai_config *config, region *memory, const char ***folders, size_t *count,
+miai_status plugin_search_path(const miai_config *config, arena *memory, const char ***folders, size_t *count,
                                miai_error *error) {
     const char *variable = system_variable("MIAI_PLUGIN_PATH");
-    char *listed = region_text(memory, variable ? variable : "");
-    *folders = listed ? region_alloc(memory, config->plugin_path_count + strlen(listed) + 1, sizeof(char *)) : NULL;
+    char *listed = arena_text(memory, variable ? variable : "");
+    *folders = listed ? arena_alloc(memory, config->plugin_path_count + strlen(listed) + 1, sizeof(char *)) : NULL;
     *count = 0;
     if (!*folders) {
         return error_no_memory(error);
@@ -74,7 +74,7 @@ static miai_status load_file(const char *path, const char *name, plugin *result,
     return MIAI_OK;
 }
 
-static void advise_on_missing(const miai_config *config, const char *name, region *memory, miai_error *error) {
+static void advise_on_missing(const miai_config *config, const char *name, arena *memory, miai_error *error) {
     const char **names = NULL;
     size_t count = 0;
     error_append(error,
@@ -89,7 +89,7 @@ static void advise_on_missing(const miai_config *config, const char *name, regio
 }
 
 /* The first file that exists decides: a broken one is not passed over for another build of the same name. */
-static miai_status search(const miai_config *config, const char *name, region *memory, plugin *result,
+static miai_status search(const miai_config *config, const char *name, arena *memory, plugin *result,
                           miai_error *error) {
     const char **folders = NULL;
     size_t count = 0;
@@ -100,7 +100,7 @@ static miai_status search(const miai_config *config, const char *name, region *m
     miai_error tried;
     error_set(&tried, MIAI_ERROR_BACKEND, "backend '%s' could not be loaded. Tried:", name);
     for (size_t i = 0; i < count; i++) {
-        const char *path = region_format(memory, "%s/" FILE_PREFIX "%s" FILE_SUFFIX, folders[i], name);
+        const char *path = arena_format(memory, "%s/" FILE_PREFIX "%s" FILE_SUFFIX, folders[i], name);
         miai_error reason;
         if (!path) {
             return error_no_memory(error);
@@ -133,9 +133,9 @@ miai_status plugin_load(const miai_config *config, const char *name, plugin *res
     if (!plugin_name_is_valid(name)) {
         return error_set(error, MIAI_ERROR_CONFIG, "'%s' is no backend's name: use a-z, 0-9, _ and -", name);
     }
-    region memory = {0};
+    arena memory = {0};
     miai_status status = search(config, name, &memory, result, error);
-    region_free(&memory);
+    arena_free(&memory);
     return status;
 }
 
@@ -143,7 +143,7 @@ typedef struct name_list {
     const char **names;
     size_t count;
     size_t capacity;
-    region *memory;
+    arena *memory;
 } name_list;
 
 static miai_status add_name(name_list *list, const char *name, miai_error *error) {
@@ -166,11 +166,11 @@ static miai_status add_file_name(const char *file, void *user, miai_error *error
         return MIAI_OK;
     }
     const char *start = file + strlen(FILE_PREFIX);
-    const char *name = region_format(list->memory, "%.*s", (int)(suffix - start), start);
+    const char *name = arena_format(list->memory, "%.*s", (int)(suffix - start), start);
     return !name || plugin_name_is_valid(name) ? add_name(list, name, error) : MIAI_OK;
 }
 
-miai_status plugin_list(const miai_config *config, region *memory, const char ***names, size_t *count,
+miai_status plugin_list(const miai_config *config, arena *memory, const char ***names, size_t *count,
                         miai_error *error) {
     name_list list = {.memory = memory};
     const char **folders = NULL;
@@ -185,7 +185,7 @@ miai_status plugin_list(const miai_config *config, region *memory, const char **
     if (status == MIAI_OK) {
         status = add_name(&list, reference_backend.name, error);
     }
-    *names = status == MIAI_OK ? region_copy(memory, list.names, list.count * sizeof(char *)) : NULL;
+    *names = status == MIAI_OK ? arena_copy(memory, list.names, list.count * sizeof(char *)) : NULL;
     *count = *names ? list.count : 0;
     free(list.names);
     return status == MIAI_OK && !*names ? error_no_memory(error) : status;

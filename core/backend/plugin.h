@@ -1,6 +1,6 @@
 /* Finding and loading backends. */
-#ifndef MIAI_RUNTIME_PLUGIN_H
-#define MIAI_RUNTIME_PLUGIN_H
+#ifndef MIAI_BACKEND_PLUGIN_H
+#define MIAI_BACKEND_PLUGIN_H
 
 #include "core/base/arena.h"
 
@@ -23,11 +23,11 @@ miai_status plugin_adopt(const miai_backend *table, plugin *result, miai_error *
 miai_status plugin_load(const miai_config *config, const char *name, plugin *result, miai_error *error);
 
 /* The distinct names of all backends that can be found, loadable or not. The list is in `memory`. */
-miai_status plugin_list(const miai_config *config, region *memory, const char ***names, size_t *count,
+miai_status plugin_list(const miai_config *config, arena *memory, const char ***names, size_t *count,
                         miai_error *error);
 
 /* The folders that are searched, in order. The list is in `memory`. */
-miai_status plugin_search_path(const miai_config *config, region *memory, const char ***folders, size_t *count,
+miai_status plugin_search_path(const miai_config *config, arena *memory, const char ***folders, size_t *count,
                                miai_error *error);
 
 #endif

@@ -52,10 +52,10 @@ static miai_status plan_slots(program *compiled, miai_lifetime *lifetimes, miai_
     return status;
 }
 
-static miai_status compile_by_node(program *compiled, region *memory, miai_error *error) {
+static miai_status compile_by_node(program *compiled, arena *memory, miai_error *error) {
     size_t count = compiled->graph->node_count;
     miai_lifetime *lifetimes = calloc(count, sizeof *lifetimes);
-    compiled->slots = region_alloc(memory, count, sizeof *compiled->slots);
+    compiled->slots = arena_alloc(memory, count, sizeof *compiled->slots);
     compiled->step_count = compiled->computed_count;
     compiled->reports_steps = true;
     miai_status status = lifetimes && compiled->slots ? plan_slots(compiled, lifetimes, error) : error_no_memory(error);
@@ -100,10 +100,10 @@ static miai_status compile_by_backend(program *compiled, backend *owner, miai_er
     return owner->tunings.ran_out ? error_no_memory(error) : MIAI_OK;
 }
 
-miai_status program_compile(program *compiled, backend *owner, const miai_graph *g, region *memory, miai_error *error) {
+miai_status program_compile(program *compiled, backend *owner, const miai_graph *g, arena *memory, miai_error *error) {
     *compiled = (program){.device = owner->opened.device,
                           .graph = g,
-                          .computed = region_alloc(memory, g->node_count, sizeof(miai_node *))};
+                          .computed = arena_alloc(memory, g->node_count, sizeof(miai_node *))};
     if (!compiled->computed) {
         return error_no_memory(error);
     }

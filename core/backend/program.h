@@ -1,6 +1,6 @@
 /* A graph compiled by one backend. It hides whether the backend takes whole graphs or single nodes. */
-#ifndef MIAI_RUNTIME_PROGRAM_H
-#define MIAI_RUNTIME_PROGRAM_H
+#ifndef MIAI_BACKEND_PROGRAM_H
+#define MIAI_BACKEND_PROGRAM_H
 
 #include "core/backend/backend.h"
 
@@ -27,7 +27,7 @@ typedef struct program {
 } program;
 
 /* `g` and `memory` must outlive the program, which needs releasing after a failure too. */
-miai_status program_compile(program *compiled, backend *owner, const miai_graph *g, region *memory, miai_error *error);
+miai_status program_compile(program *compiled, backend *owner, const miai_graph *g, arena *memory, miai_error *error);
 void program_release(program *compiled);
 
 miai_status program_submit(const program *compiled, const miai_run_args *args, miai_error *error);

@@ -64,7 +64,7 @@ static bool index_entries(backend *owner, tuning_file *file) {
         }
         const char *shape = field_text(entry, "shape");
         entry_link link = {entry, map_get_text(&file->by_shape, shape)};
-        const entry_link *kept = region_copy(&owner->tunings.memory, &link, sizeof link);
+        const entry_link *kept = arena_copy(&owner->tunings.memory, &link, sizeof link);
         if (!kept || !map_put_text(&file->by_shape, shape, kept)) {
             return false;
         }
@@ -74,7 +74,7 @@ static bool index_entries(backend *owner, tuning_file *file) {
 
 static bool load_file(backend *owner, tuning_file *file, const char *folder) {
     file->path =
-        region_format(&owner->tunings.memory, "%s/%s-%s.json", folder, owner->plugin.table.name, owner->device->name);
+        arena_format(&owner->tunings.memory, "%s/%s-%s.json", folder, owner->plugin.table.name, owner->device->name);
     if (!file->path) {
         return false;
     }
@@ -118,7 +118,7 @@ bool tunings_load(backend *owner) {
         return true;
     }
     const char *cache_dir = config_cache_dir(owner->config, &store->memory);
-    store->folder = cache_dir ? region_format(&store->memory, "%s/tunings", cache_dir) : NULL;
+    store->folder = cache_dir ? arena_format(&store->memory, "%s/tunings", cache_dir) : NULL;
     store->target = describe_target(owner);
     const char *system_folder = system_variable("MIAI_SYSTEM_TUNINGS");
     store->is_loaded = store->target && !store->memory.ran_out &&
@@ -136,7 +136,7 @@ void tunings_free(tuning_store *store) {
     cJSON_Delete(store->system.root);
     map_free(&store->user.by_shape);
     map_free(&store->system.by_shape);
-    region_free(&store->memory);
+    arena_free(&store->memory);
     *store = (tuning_store){.has_warned = store->has_warned, .answer_count = store->answer_count};
 }
 
@@ -218,7 +218,7 @@ void tunings_choose(void *user, const miai_node *node, const miai_knob *knobs, s
     if (!store->user.root && !store->system.root) {
         return;
     }
-    region memory = {0};
+    arena memory = {0};
     const char *signature = node_signature(node, &memory);
     store->ran_out = !signature;
     tuning_match match = signature ? tunings_find(owner, signature, node_batch(node), &list) : (tuning_match){0};
@@ -229,5 +229,5 @@ void tunings_choose(void *user, const miai_node *node, const miai_knob *knobs, s
         tunings_warn(owner, "ignoring tunings in %s that were made with another %s; run `miai tune` again", match.path,
                      match.stale);
     }
-    region_free(&memory);
+    arena_free(&memory);
 }

@@ -1,6 +1,6 @@
 /* Reading a device's stored tunings; docs/tuning.md describes the files. No fault in them is an error. */
-#ifndef MIAI_RUNTIME_TUNINGS_H
-#define MIAI_RUNTIME_TUNINGS_H
+#ifndef MIAI_BACKEND_TUNINGS_H
+#define MIAI_BACKEND_TUNINGS_H
 
 #include "core/backend/knobs.h"
 #include "core/base/map.h"
@@ -28,7 +28,7 @@ typedef struct tuning_store {
     bool withheld;       /* for now, answer with the defaults */
     size_t answer_count; /* nodes that were given an entry */
     bool ran_out;        /* of memory, so that a node may have missed its entry */
-    region memory;
+    arena memory;
 } tuning_store;
 
 /* Reads the files, the first time. It is false only when out of memory. */

@@ -8,20 +8,20 @@
 #define FIRST_CHUNK_BYTES 2048
 #define LARGEST_CHUNK_BYTES ((size_t)1 << 20)
 
-struct region_chunk {
-    region_chunk *next;
+struct arena_chunk {
+    arena_chunk *next;
     size_t used;
     size_t size;
     max_align_t data[];
 };
 
-bool region_keeps_pieces_apart;
+bool arena_keeps_pieces_apart;
 
-static region_chunk *add_chunk(region *memory, size_t bytes) {
+static arena_chunk *add_chunk(arena *memory, size_t bytes) {
     size_t size = memory->chunks ? 2 * memory->chunks->size : FIRST_CHUNK_BYTES;
     size = size < LARGEST_CHUNK_BYTES ? size : LARGEST_CHUNK_BYTES;
-    size = size > bytes && !region_keeps_pieces_apart ? size : bytes;
-    region_chunk *chunk = calloc(1, sizeof *chunk + size);
+    size = size > bytes && !arena_keeps_pieces_apart ? size : bytes;
+    arena_chunk *chunk = calloc(1, sizeof *chunk + size);
     if (chunk) {
         chunk->size = size;
         chunk->next = memory->chunks;
@@ -30,15 +30,15 @@ static region_chunk *add_chunk(region *memory, size_t bytes) {
     return chunk;
 }
 
-void *region_alloc(region *memory, size_t count, size_t size) {
+void *arena_alloc(arena *memory, size_t count, size_t size) {
     if (size != 0 && count > SIZE_MAX / 2 / size) {
         memory->ran_out = true;
         return NULL;
     }
-    size_t unit = region_keeps_pieces_apart ? 1 : _Alignof(max_align_t);
+    size_t unit = arena_keeps_pieces_apart ? 1 : _Alignof(max_align_t);
     size_t bytes = (count * size + unit - 1) / unit * unit;
-    region_chunk *chunk = memory->chunks;
-    if (!chunk || region_keeps_pieces_apart || chunk->size - chunk->used < bytes) {
+    arena_chunk *chunk = memory->chunks;
+    if (!chunk || arena_keeps_pieces_apart || chunk->size - chunk->used < bytes) {
         chunk = add_chunk(memory, bytes);
     }
     if (!chunk) {
@@ -50,24 +50,24 @@ void *region_alloc(region *memory, size_t count, size_t size) {
     return piece;
 }
 
-void *region_copy(region *memory, const void *data, size_t bytes) {
-    void *copy = region_alloc(memory, bytes, 1);
+void *arena_copy(arena *memory, const void *data, size_t bytes) {
+    void *copy = arena_alloc(memory, bytes, 1);
     if (copy && bytes > 0) {
         memcpy(copy, data, bytes);
     }
     return copy;
 }
 
-char *region_text(region *memory, const char *text) {
-    return region_copy(memory, text, strlen(text) + 1);
+char *arena_text(arena *memory, const char *text) {
+    return arena_copy(memory, text, strlen(text) + 1);
 }
 
-char *region_format(region *memory, const char *format, ...) {
+char *arena_format(arena *memory, const char *format, ...) {
     va_list values;
     va_start(values, format);
     int length = vsnprintf(NULL, 0, format, values);
     va_end(values);
-    char *text = length < 0 ? NULL : region_alloc(memory, (size_t)length + 1, 1);
+    char *text = length < 0 ? NULL : arena_alloc(memory, (size_t)length + 1, 1);
     if (text) {
         va_start(values, format);
         (void)vsnprintf(text, (size_t)length + 1, format, values);
@@ -76,9 +76,9 @@ char *region_format(region *memory, const char *format, ...) {
     return text;
 }
 
-void region_free(region *memory) {
+void arena_free(arena *memory) {
     while (memory->chunks) {
-        region_chunk *next = memory->chunks->next;
+        arena_chunk *next = memory->chunks->next;
         free(memory->chunks);
         memory->chunks = next;
     }

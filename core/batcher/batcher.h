@@ -1,6 +1,6 @@
 /* What is behind miai_batcher and miai_request. */
-#ifndef MIAI_RUNTIME_BATCHER_H
-#define MIAI_RUNTIME_BATCHER_H
+#ifndef MIAI_BATCHER_BATCHER_H
+#define MIAI_BATCHER_BATCHER_H
 
 #include "core/runtime/context.h"
 
@@ -61,7 +61,7 @@ struct miai_request {
     size_t storage_bytes;
     int64_t *symbol_sizes;
     miai_error outcome;
-    region memory;
+    arena memory;
 };
 
 static inline int64_t request_rows(const miai_request *request) {

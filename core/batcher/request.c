@@ -13,7 +13,7 @@ static void destroy(miai_request *request) {
     }
     batcher_release(request->batcher);
     system_deallocate(request->storage);
-    region_free(&request->memory);
+    arena_free(&request->memory);
     free(request);
 }
 
@@ -30,9 +30,9 @@ miai_request *miai_request_new(miai_batcher *batcher, miai_error *error) {
     atomic_fetch_add(&batcher->references, 1);
     *request = (miai_request){.batcher = batcher, .settled = PTHREAD_COND_INITIALIZER};
     const graph *g = batcher->session->graph;
-    request->inputs = region_alloc(&request->memory, g->input_count, sizeof *request->inputs);
-    request->results = region_alloc(&request->memory, g->result_count, sizeof *request->results);
-    request->symbol_sizes = region_alloc(&request->memory, g->dims.count, sizeof *request->symbol_sizes);
+    request->inputs = arena_alloc(&request->memory, g->input_count, sizeof *request->inputs);
+    request->results = arena_alloc(&request->memory, g->result_count, sizeof *request->results);
+    request->symbol_sizes = arena_alloc(&request->memory, g->dims.count, sizeof *request->symbol_sizes);
     if (!request->inputs || !request->results || !request->symbol_sizes) {
         destroy(request);
         error_no_memory(error);

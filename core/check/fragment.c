@@ -74,9 +74,9 @@ static const miai_node *remember(cutter *job, const miai_node *node, const miai_
 }
 
 static const char *unused_name(cutter *job, const char *stem, size_t number) {
-    const char *name = region_format(&job->piece->memory, "%s%zu", stem, number);
+    const char *name = arena_format(&job->piece->memory, "%s%zu", stem, number);
     while (name && map_get_text(&job->names, name)) {
-        name = region_format(&job->piece->memory, "%s_", name);
+        name = arena_format(&job->piece->memory, "%s_", name);
     }
     if (!name) {
         graph_fail(job->piece->graph, MIAI_ERROR_MEMORY, "out of memory");
@@ -120,7 +120,7 @@ static void copy_node(cutter *job, const miai_node *node, const miai_node **oper
     }
     const miai_node *copy = remember(job, node, graph_add_like(g, node, operands));
     if (job->style->tagged) {
-        const char *label = region_format(&job->piece->memory, "%s%c%zu", node_title(node), TAG_MARK, node->index);
+        const char *label = arena_format(&job->piece->memory, "%s%c%zu", node_title(node), TAG_MARK, node->index);
         (void)(label ? graph_name(g, copy, NULL, label) : graph_fail(g, MIAI_ERROR_MEMORY, "out of memory"));
     }
 }
@@ -160,10 +160,10 @@ miai_status fragment_cut(fragment *piece, node_list list, const value_store *sto
         edges += list.nodes[i]->input_count;
     }
     *piece = (fragment){.graph = graph_new(error)};
-    piece->reads = region_alloc(&piece->memory, edges, sizeof(miai_node *));
-    piece->writes = region_alloc(&piece->memory, list.count, sizeof(miai_node *));
-    piece->inputs = region_alloc(&piece->memory, edges, sizeof *piece->inputs);
-    const miai_node **operands = region_alloc(&piece->memory, edges, sizeof(miai_node *));
+    piece->reads = arena_alloc(&piece->memory, edges, sizeof(miai_node *));
+    piece->writes = arena_alloc(&piece->memory, list.count, sizeof(miai_node *));
+    piece->inputs = arena_alloc(&piece->memory, edges, sizeof *piece->inputs);
+    const miai_node **operands = arena_alloc(&piece->memory, edges, sizeof(miai_node *));
     cutter job = {.piece = piece, .store = store, .style = style};
     bool ready =
         piece->graph && piece->reads && piece->writes && piece->inputs && operands && reserve_names(&job, list);
@@ -180,7 +180,7 @@ miai_status fragment_cut(fragment *piece, node_list list, const value_store *sto
 
 void fragment_free(fragment *piece) {
     graph_free(piece->graph);
-    region_free(&piece->memory);
+    arena_free(&piece->memory);
     *piece = (fragment){0};
 }
 

@@ -40,7 +40,7 @@ typedef struct fragment {
     const miai_node **reads;  /* for each input, the node of the whole graph */
     const miai_node **writes; /* and for each result */
     miai_tensor *inputs;      /* their data is borrowed from the store */
-    region memory;
+    arena memory;
 } fragment;
 
 /* `store` has what the nodes read from outside. Call fragment_free in any case. */

@@ -122,10 +122,10 @@ static void inspect_guards(trial *result, const uint8_t *base, size_t offset, si
 
 /* Copies between guards, so that a read past either end meets NaN. */
 static miai_tensor *guard_inputs(trial *result, const miai_tensor *inputs, size_t count) {
-    miai_tensor *guarded = region_alloc(&result->memory, count, sizeof *guarded);
+    miai_tensor *guarded = arena_alloc(&result->memory, count, sizeof *guarded);
     for (size_t i = 0; guarded && i < count; i++) {
         size_t bytes = tensor_bytes(&inputs[i]);
-        uint8_t *block = region_alloc(&result->memory, bytes + 2 * GUARD_BYTES, 1);
+        uint8_t *block = arena_alloc(&result->memory, bytes + 2 * GUARD_BYTES, 1);
         if (!block) {
             return NULL;
         }
@@ -244,11 +244,11 @@ graph *rig_sized_graph(const rig *bench, const miai_tensor *inputs, miai_error *
     }
     graph *sized = pass_specialise(session->graph, &(specialisation){.inputs = shapes}, NULL, error);
     free(shapes);
-    return session_recognises(session) ? pass_recognise(sized, NULL, error) : sized;
+    return session_fuses_patterns(session) ? pass_fuse_patterns(sized, NULL, error) : sized;
 }
 
 void trial_end(trial *result) {
     miai_context_free(result->context);
-    region_free(&result->memory);
+    arena_free(&result->memory);
     *result = (trial){0};
 }

@@ -1,6 +1,6 @@
 /* Runs graphs on backends that are opened once, with outputs poisoned and memory guarded. */
-#ifndef MIAI_CHECK_RIG_H
-#define MIAI_CHECK_RIG_H
+#ifndef MIAI_CHECK_HARNESS_H
+#define MIAI_CHECK_HARNESS_H
 
 #include "core/runtime/plan.h"
 
@@ -39,7 +39,7 @@ typedef struct trial {
     char trespass[192];   /* empty, or where the backend wrote that it may not: "past the end of 'y'" */
 
     miai_context *context;
-    region memory;
+    arena memory;
 } trial;
 
 /*

@@ -206,9 +206,9 @@ static bool explains(const leeway_list *list, const disagreement *found, double 
 }
 
 static miai_status open_list(leeway_list *list, const graph *g, bool mixes, miai_error *error) {
-    list->items = region_alloc(&list->memory, g->result_count, sizeof *list->items);
+    list->items = arena_alloc(&list->memory, g->result_count, sizeof *list->items);
     for (size_t i = 0; list->items && i < g->result_count; i++) {
-        double *each = mixes ? NULL : region_alloc(&list->memory, miai_node_count(g->outputs[i].node), sizeof *each);
+        double *each = mixes ? NULL : arena_alloc(&list->memory, miai_node_count(g->outputs[i].node), sizeof *each);
         list->items[i] = (leeway){.each = each, .factor = mixes ? MIXED_MARGIN : 1};
     }
     return list->memory.ran_out ? error_no_memory(error) : MIAI_OK;
@@ -252,6 +252,6 @@ const leeway *leeway_at(const leeway_list *list, size_t result) {
 }
 
 void leeway_free(leeway_list *list) {
-    region_free(&list->memory);
+    arena_free(&list->memory);
     *list = (leeway_list){0};
 }

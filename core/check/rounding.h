@@ -22,7 +22,7 @@ typedef struct disagreement {
 /* Zero is none. */
 typedef struct leeway_list {
     leeway *items; /* for each result; NULL if the graph does not round */
-    region memory;
+    arena memory;
 } leeway_list;
 
 /* Measures how far the results move on `bench` when each operand that is rounded is off by that error. */

@@ -42,7 +42,7 @@ typedef struct size_search {
     miai_tensor **samples;
     size_t attempts;
     miai_error failure; /* of the last attempt */
-    region memory;
+    arena memory;
 } size_search;
 
 /* ---- One attempt ---- */
@@ -160,7 +160,7 @@ static size_t vary(size_search *job, size_t first, size_t end, miai_dim *best_di
 
 /* Varies the lengths together, as the sides of a picture, and then each size alone, for as long as that helps. */
 static miai_status search(size_search *job, miai_error *error) {
-    miai_dim *best_dims = region_copy(&job->memory, job->dims, job->dim_count * sizeof *job->dims);
+    miai_dim *best_dims = arena_copy(&job->memory, job->dims, job->dim_count * sizeof *job->dims);
     if (!best_dims) {
         return error_no_memory(error);
     }
@@ -183,9 +183,9 @@ static miai_status open_search(size_search *job, miai_error *error) {
         return error->status;
     }
     size_t count = job->graph->input_count;
-    job->decides_shape = region_alloc(&job->memory, count, sizeof *job->decides_shape);
-    job->shapes = region_alloc(&job->memory, count, sizeof *job->shapes);
-    job->samples = region_alloc(&job->memory, count, sizeof(miai_tensor *));
+    job->decides_shape = arena_alloc(&job->memory, count, sizeof *job->decides_shape);
+    job->shapes = arena_alloc(&job->memory, count, sizeof *job->shapes);
+    job->samples = arena_alloc(&job->memory, count, sizeof(miai_tensor *));
     return job->memory.ran_out ? error_no_memory(error) : find_deciding_inputs(job->graph, job->decides_shape, error);
 }
 
@@ -195,14 +195,14 @@ static void close_search(size_search *job) {
     }
     fold_cache_free(&job->folded);
     graph_free(job->graph);
-    region_free(&job->memory);
+    arena_free(&job->memory);
 }
 
 static miai_status list_dims(size_search *job, const miai_dim *dims, int64_t batch, miai_error *error) {
     const graph *g = job->model->net.graph;
-    job->dims = region_alloc(&job->memory, job->given_count + g->dims.count, sizeof *job->dims);
-    job->is_batch = region_alloc(&job->memory, job->given_count + g->dims.count, sizeof *job->is_batch);
-    bool *listed = region_alloc(&job->memory, g->dims.count, sizeof *listed);
+    job->dims = arena_alloc(&job->memory, job->given_count + g->dims.count, sizeof *job->dims);
+    job->is_batch = arena_alloc(&job->memory, job->given_count + g->dims.count, sizeof *job->is_batch);
+    bool *listed = arena_alloc(&job->memory, g->dims.count, sizeof *listed);
     if (job->memory.ran_out) {
         return error_no_memory(error);
     }
@@ -252,7 +252,7 @@ static miai_status check_limits(const miai_model *model, const miai_tensor *inpu
 static miai_status choose(size_search *job, const miai_dim *dims, int64_t batch, miai_tensor *inputs,
                           miai_error *error) {
     const miai_model *model = job->model;
-    job->given = region_copy(&job->memory, inputs, miai_model_input_count(model) * sizeof *inputs);
+    job->given = arena_copy(&job->memory, inputs, miai_model_input_count(model) * sizeof *inputs);
     miai_status status =
         job->given ? miai_model_input_shapes(model, dims, job->given_count, inputs, error) : error_no_memory(error);
     status = status == MIAI_OK ? list_dims(job, dims, batch, error) : status;

@@ -1,4 +1,4 @@
-/* A config's life, and the settings that are not keys. Its arrays are in its region, and are replaced, never edited. */
+/* A config's life, and the settings that are not keys. Its arrays are in its arena, and are replaced, never edited. */
 #include "core/config/config.h"
 
 #include "core/backend/plugin.h"
@@ -18,7 +18,7 @@ const miai_config *config_or_defaults(const miai_config *config) {
 }
 
 void *config_copy_array(miai_config *config, const void *items, size_t count, size_t size) {
-    void *copy = region_alloc(&config->memory, count + 1, size);
+    void *copy = arena_alloc(&config->memory, count + 1, size);
     if (copy && count > 0) {
         memcpy(copy, items, count * size);
     }
@@ -29,11 +29,11 @@ static bool own_text(miai_config *config, const char **text) {
     if (!*text) {
         return true;
     }
-    *text = region_text(&config->memory, *text);
+    *text = arena_text(&config->memory, *text);
     return *text != NULL;
 }
 
-/* Moves all that a shallow copy points to into its own region. */
+/* Moves all that a shallow copy points to into its own arena. */
 static bool own_settings(miai_config *config) {
     config->plugin_path =
         config_copy_array(config, config->plugin_path, config->plugin_path_count, sizeof *config->plugin_path);
@@ -59,7 +59,7 @@ miai_config *miai_config_copy(const miai_config *config, miai_error *error) {
     miai_config *copy = malloc(sizeof *copy);
     if (copy) {
         *copy = *config_or_defaults(config);
-        copy->memory = (region){0};
+        copy->memory = (arena){0};
         copy->protected_files = (file_list){0};
         copy->pool = pool_retain(copy->pool);
     }
@@ -80,7 +80,7 @@ void miai_config_free(miai_config *config) {
     if (config) {
         miai_pool_free(config->pool);
         file_list_free(&config->protected_files);
-        region_free(&config->memory);
+        arena_free(&config->memory);
         free(config);
     }
 }
@@ -142,19 +142,19 @@ const char *config_option_value(const miai_config *config, const char *key) {
     return NULL;
 }
 
-const char *config_user_path(region *memory, const char *variable, const char *under_home, const char *name) {
+const char *config_user_path(arena *memory, const char *variable, const char *under_home, const char *name) {
     const char *folder = system_variable(variable);
     if (folder && folder[0] == '/') { /* the XDG specification has relative ones ignored */
-        return region_format(memory, "%s/%s", folder, name);
+        return arena_format(memory, "%s/%s", folder, name);
     }
     const char *home = system_variable("HOME");
-    return home ? region_format(memory, "%s/%s/%s", home, under_home, name) : NULL;
+    return home ? arena_format(memory, "%s/%s/%s", home, under_home, name) : NULL;
 }
 
-const char *config_cache_dir(const miai_config *config, region *memory) {
+const char *config_cache_dir(const miai_config *config, arena *memory) {
     const char *folder = config_or_defaults(config)->cache_dir;
     if (!folder) {
         folder = system_variable("MIAI_CACHE_DIR");
     }
-    return folder ? region_text(memory, folder) : config_user_path(memory, "XDG_CACHE_HOME", ".cache", "miai");
+    return folder ? arena_text(memory, folder) : config_user_path(memory, "XDG_CACHE_HOME", ".cache", "miai");
 }

@@ -1,6 +1,6 @@
 /* The settings behind miai_config. */
-#ifndef MIAI_RUNTIME_CONFIG_H
-#define MIAI_RUNTIME_CONFIG_H
+#ifndef MIAI_CONFIG_CONFIG_H
+#define MIAI_CONFIG_CONFIG_H
 
 #include "core/base/arena.h"
 #include "core/base/limit.h"
@@ -37,7 +37,7 @@ struct miai_config {
     miai_pool *pool;           /* retained; may be NULL */
     file_list protected_files; /* inputs, which no output may replace */
     logger log;
-    region memory;
+    arena memory;
 };
 
 /* `config`, or the defaults if it is NULL. */
@@ -48,7 +48,7 @@ const char *config_option_value(const miai_config *config, const char *key);
 
 /* The key, else $MIAI_CACHE_DIR, else $XDG_CACHE_HOME/miai, else ~/.cache/miai. NULL if there is none, or if
  * `memory` ran out. */
-const char *config_cache_dir(const miai_config *config, region *memory);
+const char *config_cache_dir(const miai_config *config, arena *memory);
 
 /* Holds each NAME.key to what importer or backend NAME declares. Loads plugins to ask them. */
 miai_status config_check_options(const miai_config *config, miai_error *error);

@@ -15,7 +15,7 @@
 
 #define SYSTEM_CONFIG MIAI_SYSCONF_DIR "/miai/config.json"
 
-/* A key with its value as text. The items and `file` are in the config's region. */
+/* A key with its value as text. The items and `file` are in the config's arena. */
 typedef struct setting {
     const char *key;
     const char **items; /* one, unless the key takes a list */
@@ -127,7 +127,7 @@ static miai_status set_backend(miai_config *config, const setting *given, miai_e
 static const char *resolve_path(miai_config *config, const char *path, const char *file) {
     const char *home = system_variable("HOME");
     if (home && path[0] == '~' && (path[1] == '/' || path[1] == '\0')) {
-        return region_format(&config->memory, "%s%s", home, path + 1);
+        return arena_format(&config->memory, "%s%s", home, path + 1);
     }
     return file && path[0] != '/' ? path_beside(&config->memory, file, path) : path;
 }
@@ -174,7 +174,7 @@ static miai_status set_option(miai_config *config, const setting *given, miai_er
                          LIMIT_CONFIG_OPTIONS);
     }
     config_option *options = config_copy_array(config, config->options, config->option_count, sizeof *options);
-    const char *key = region_text(&config->memory, given->key);
+    const char *key = arena_text(&config->memory, given->key);
     if (!options || !key) {
         return error_no_memory(error);
     }
@@ -224,8 +224,8 @@ void config_offer_own_keys(suggestion *best) {
 
 static miai_status set_from_text(miai_config *config, const key_spec *spec, setting given, const char *value,
                                  miai_error *error) {
-    char *text = region_text(&config->memory, value);
-    given.items = region_alloc(&config->memory, spec->separators ? strlen(value) / 2 + 1 : 1, sizeof *given.items);
+    char *text = arena_text(&config->memory, value);
+    given.items = arena_alloc(&config->memory, spec->separators ? strlen(value) / 2 + 1 : 1, sizeof *given.items);
     if (!text || !given.items) {
         return error_no_memory(error);
     }
@@ -254,7 +254,7 @@ miai_status miai_config_set(miai_config *config, const char *key, const char *va
 
 static miai_status set_from_list(miai_config *config, const key_spec *spec, setting given, const cJSON *list,
                                  miai_error *error) {
-    given.items = region_alloc(&config->memory, field_count(list), sizeof *given.items);
+    given.items = arena_alloc(&config->memory, field_count(list), sizeof *given.items);
     if (!given.items) {
         return error_no_memory(error);
     }
@@ -262,7 +262,7 @@ static miai_status set_from_list(miai_config *config, const key_spec *spec, sett
         if (!cJSON_IsString(item)) {
             return error_set(error, MIAI_ERROR_CONFIG, "%s[%zu] must be a string", given.key, given.count);
         }
-        given.items[given.count] = region_text(&config->memory, item->valuestring);
+        given.items[given.count] = arena_text(&config->memory, item->valuestring);
         if (!given.items[given.count++]) {
             return error_no_memory(error);
         }
@@ -299,7 +299,7 @@ static miai_status set_from_json(miai_config *config, const cJSON *value, const 
 /* Sets every key, or none. */
 static miai_status set_from_object(miai_config *config, const cJSON *root, const char *path, miai_error *error) {
     miai_config draft = *config;
-    const char *file = region_text(&draft.memory, path);
+    const char *file = arena_text(&draft.memory, path);
     miai_status status = file ? MIAI_OK : error_no_memory(error);
     for (const cJSON *value = root->child; value && status == MIAI_OK; value = value->next) {
         status = set_from_json(&draft, value, file, error);
@@ -334,14 +334,14 @@ static miai_status read_file(miai_config *config, const char *path, miai_error *
 
 /* The user's own, or else the system's, if there is one. */
 static miai_status read_usual_file(miai_config *config, miai_error *error) {
-    region memory = {0};
+    arena memory = {0};
     const char *own = config_user_path(&memory, "XDG_CONFIG_HOME", ".config", "miai/config.json");
     const char *path = own && system_file_exists(own) ? own : SYSTEM_CONFIG;
     miai_status status = memory.ran_out ? error_no_memory(error) : MIAI_OK;
     if (status == MIAI_OK && system_file_exists(path)) {
         status = read_file(config, path, error);
     }
-    region_free(&memory);
+    arena_free(&memory);
     return status;
 }
 

@@ -17,7 +17,7 @@ static void offer_options(suggestion *best, const char *owner, const miai_option
 
 /* A backend that cannot be listed or loaded only makes the suggestion poorer. */
 static void offer_backend_options(suggestion *best, const miai_config *config) {
-    region memory = {0};
+    arena memory = {0};
     const char **names = NULL;
     size_t count = 0;
     if (plugin_list(config, &memory, &names, &count, NULL) == MIAI_OK) {
@@ -28,7 +28,7 @@ static void offer_backend_options(suggestion *best, const miai_config *config) {
             }
         }
     }
-    region_free(&memory);
+    arena_free(&memory);
 }
 
 static void append_nearest_key(const miai_config *config, const char *key, miai_error *error) {
@@ -64,7 +64,7 @@ static miai_status check_declared(const miai_config *config, const config_option
     return config_refuse_key(config, given->key, error);
 }
 
-static miai_status check_backend_option(const miai_config *config, const config_option *given, region *memory,
+static miai_status check_backend_option(const miai_config *config, const config_option *given, arena *memory,
                                         miai_error *error) {
     const char **names = NULL;
     size_t count = 0;
@@ -95,9 +95,9 @@ static miai_status check_option(const miai_config *config, const config_option *
             return check_declared(config, given, importer_at(i)->options, error);
         }
     }
-    region memory = {0};
+    arena memory = {0};
     miai_status status = check_backend_option(config, given, &memory, error);
-    region_free(&memory);
+    arena_free(&memory);
     return status;
 }
 

@@ -11,7 +11,7 @@
 #define MAIN_TYPES (TYPE_BIT(MIAI_F32) | TYPE_BIT(MIAI_I32) | TYPE_BIT(MIAI_U64) | TYPE_BIT(MIAI_BOOL))
 
 static bool add_case(case_list *list, const char *subject, miai_dtype dtype, const char *form, const char *recipe) {
-    const char *name = form ? region_format(&list->memory, "%s/%s/%s", subject, miai_dtype_name(dtype), form) : NULL;
+    const char *name = form ? arena_format(&list->memory, "%s/%s/%s", subject, miai_dtype_name(dtype), form) : NULL;
     if (!name || !recipe || !array_make_room(&list->items, &list->capacity, list->count, sizeof *list->items)) {
         return false;
     }
@@ -26,9 +26,8 @@ static bool add_forms(case_list *list, miai_op op, miai_dtype dtype, const char 
         if (for_main_types && !(MAIN_TYPES & TYPE_BIT(dtype))) {
             continue;
         }
-        const char *form =
-            region_format(&list->memory, "%s%s%s", *forms + for_main_types, *variant ? "," : "", variant);
-        const char *recipe = form ? region_format(&list->memory, "%s %s", op_name(op), form) : NULL;
+        const char *form = arena_format(&list->memory, "%s%s%s", *forms + for_main_types, *variant ? "," : "", variant);
+        const char *recipe = form ? arena_format(&list->memory, "%s %s", op_name(op), form) : NULL;
         stored = add_case(list, op_name(op), dtype, form, recipe);
     }
     return stored;
@@ -49,7 +48,7 @@ static bool add_variants(case_list *list, miai_op op, miai_dtype dtype, const at
         if (!text) {
             break;
         }
-        const char *variant = region_format(&list->memory, "%s=%s", attr->name, text);
+        const char *variant = arena_format(&list->memory, "%s=%s", attr->name, text);
         stored = variant && add_forms(list, op, dtype, forms_of(op), variant);
     }
     return stored;
@@ -64,8 +63,8 @@ static bool add_op(case_list *list, miai_op op, miai_dtype dtype) {
 }
 
 /* Replaces each %X in the chain's recipe with what follows "X=" in the form. */
-static const char *substitute(region *memory, const char *recipe, const char *form) {
-    char *text = region_alloc(memory, strlen(recipe) + 1, strlen(form));
+static const char *substitute(arena *memory, const char *recipe, const char *form) {
+    char *text = arena_alloc(memory, strlen(recipe) + 1, strlen(form));
     for (char *end = text; text && *recipe; recipe++) {
         const char *setting = *recipe == '%' ? strstr(form, (const char[]){recipe[1], '=', '\0'}) : NULL;
         if (setting) {
@@ -104,6 +103,6 @@ miai_status case_list_generate(case_list *list, miai_error *error) {
 
 void case_list_free(case_list *list) {
     free(list->items);
-    region_free(&list->memory);
+    arena_free(&list->memory);
     *list = (case_list){0};
 }

@@ -16,7 +16,7 @@ typedef struct case_list {
     conform_case *items;
     size_t count;
     size_t capacity;
-    region memory;
+    arena memory;
 } case_list;
 
 /* Call case_list_free in any case. */

@@ -62,7 +62,7 @@ static void read_attr(reader *job, const char *name, const char *text) {
     if (!spec || !spec->name) {
         bad_word(job, name);
     } else if (spec->kind == ATTR_INTS) {
-        int64_t *items = region_alloc(&job->g->memory, MIAI_MAX_RANK, sizeof *items);
+        int64_t *items = arena_alloc(&job->g->memory, MIAI_MAX_RANK, sizeof *items);
         *(miai_ints *)attr_field(&job->attrs, spec) = (miai_ints){items ? read_numbers(text, items) : 0, items};
         if (!items) {
             graph_fail(job->g, MIAI_ERROR_MEMORY, "out of memory");
@@ -136,8 +136,8 @@ static const miai_node *add_tensor(reader *job, miai_tensor tensor, const fill_s
     miai_tensor *filled = tensor_new("operand", tensor.dtype, tensor.rank, tensor.shape, NULL);
     if (filled) {
         fill_tensor(filled, fill, &job->random);
-        tensor.data = region_copy(&g->memory, filled->data, tensor_bytes(filled));
-        tensor.name = region_format(&g->memory, "input%zu", g->input_count + 1);
+        tensor.data = arena_copy(&g->memory, filled->data, tensor_bytes(filled));
+        tensor.name = arena_format(&g->memory, "input%zu", g->input_count + 1);
         miai_tensor_free(filled);
     }
     if (!tensor.data || !tensor.name) {
@@ -230,7 +230,7 @@ static void read_steps(reader *job, char *text) {
 miai_status recipe_build(const conform_case *wanted, uint64_t seed, bool half, built_case *result, miai_error *error) {
     miai_error cause;
     *result = (built_case){.graph = graph_new(&cause)};
-    char *text = result->graph ? region_text(&result->graph->memory, wanted->recipe) : NULL;
+    char *text = result->graph ? arena_text(&result->graph->memory, wanted->recipe) : NULL;
     if (!text) {
         return error_no_memory(error);
     }

@@ -24,8 +24,8 @@ static inline bool path_stays_in_folder(const char *path) {
 }
 
 /* `relative`, taken from the folder of `file`. NULL when out of memory. */
-static inline char *path_beside(region *memory, const char *file, const char *relative) {
-    return region_format(memory, "%.*s%s", (int)(path_file_name(file) - file), file, relative);
+static inline char *path_beside(arena *memory, const char *file, const char *relative) {
+    return arena_format(memory, "%.*s%s", (int)(path_file_name(file) - file), file, relative);
 }
 
 /* Reads a file that a model names. An archive can bring a pipe, or a link to a terminal, which would never end.

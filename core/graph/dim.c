@@ -45,7 +45,7 @@ static bool is_symbol(const dim_term *term) {
 
 /* `name` is in the table's memory, or NULL if that ran out. */
 static int64_t add_term(dim_table *table, const product *factors, const char *name) {
-    dim_term *term = region_alloc(&table->memory, 1, sizeof *term);
+    dim_term *term = arena_alloc(&table->memory, 1, sizeof *term);
     if (term && name && array_make_room(&table->terms, &table->capacity, table->count, sizeof(dim_term *))) {
         *term = (dim_term){*factors, next_handle(table), name, 0, 0};
         table->terms[table->count++] = term;
@@ -66,7 +66,7 @@ int64_t dim_find(const dim_table *table, const char *name) {
 int64_t dim_symbol(dim_table *table, const char *name) {
     int64_t found = dim_find(table, name);
     product itself = {1, {next_handle(table)}};
-    return found != DIM_UNKNOWN ? found : add_term(table, &itself, region_text(&table->memory, name));
+    return found != DIM_UNKNOWN ? found : add_term(table, &itself, arena_text(&table->memory, name));
 }
 
 const char *dim_name(const dim_table *table, int64_t dim) {
@@ -101,10 +101,10 @@ static int64_t dim_of(dim_table *table, const product *factors) {
     }
     const char *name = "";
     if (factors->coefficient != 1) {
-        name = region_format(&table->memory, "%lld", (long long)factors->coefficient);
+        name = arena_format(&table->memory, "%lld", (long long)factors->coefficient);
     }
     for (int i = 0; name && i < MAX_FACTORS && factors->symbols[i]; i++) {
-        name = region_format(&table->memory, "%s%s%s", name, *name ? "*" : "", dim_name(table, factors->symbols[i]));
+        name = arena_format(&table->memory, "%s%s%s", name, *name ? "*" : "", dim_name(table, factors->symbols[i]));
     }
     return add_term(table, factors, name);
 }
@@ -221,7 +221,7 @@ bool dim_unify(int64_t *dim, int64_t other) {
 void dim_table_copy(dim_table *table, const dim_table *source) {
     for (size_t i = 0; i < source->count && !table->out_of_memory; i++) {
         const dim_term *term = source->terms[i];
-        int64_t handle = add_term(table, &term->factors, region_text(&table->memory, term->name));
+        int64_t handle = add_term(table, &term->factors, arena_text(&table->memory, term->name));
         if (handle != DIM_UNKNOWN) {
             term_of(table, handle)->default_size = term->default_size;
             term_of(table, handle)->clipped = term->clipped;
@@ -233,5 +233,5 @@ void dim_table_free(dim_table *table) {
     free(table->terms);
     map_free(&table->by_factors);
     map_free(&table->by_name);
-    region_free(&table->memory);
+    arena_free(&table->memory);
 }

@@ -20,7 +20,7 @@ typedef struct dim_table {
     size_t capacity;
     map by_factors;
     map by_name;
-    region memory;
+    arena memory;
     bool out_of_memory;
 } dim_table;
 

@@ -82,7 +82,7 @@ void graph_free(graph *g) {
     free(g->outputs);
     map_free(&g->folded);
     dim_table_free(&g->dims);
-    region_free(&g->memory);
+    arena_free(&g->memory);
     free(g);
 }
 
@@ -123,7 +123,7 @@ static void *checked(graph *g, void *memory) {
 }
 
 static const char *own_text(graph *g, const char *text) {
-    return text ? checked(g, region_text(&g->memory, text)) : NULL;
+    return text ? checked(g, arena_text(&g->memory, text)) : NULL;
 }
 
 static bool make_room(graph *g, void *items, size_t *capacity, size_t count, size_t size) {
@@ -135,7 +135,7 @@ static graph_node *start_node(graph *g, miai_op op, const miai_node *like) {
     if (g->node_count >= LIMIT_NODES) {
         graph_fail(g, MIAI_ERROR_LIMIT, "the graph has more than the limit of %d nodes", LIMIT_NODES);
     }
-    graph_node *fresh = has_failed(g) ? NULL : checked(g, region_alloc(&g->memory, 1, sizeof *fresh));
+    graph_node *fresh = has_failed(g) ? NULL : checked(g, arena_alloc(&g->memory, 1, sizeof *fresh));
     if (!fresh) {
         return NULL;
     }
@@ -146,8 +146,8 @@ static graph_node *start_node(graph *g, miai_op op, const miai_node *like) {
         fresh->notes.written = notes_of(like)->written;
     } else {
         const char *scope = g->scope ? g->scope : "";
-        fresh->node.name = checked(g, region_format(&g->memory, "%.*s%s%s_%zu", utf8_fitting_length(scope, 200), scope,
-                                                    g->scope ? "/" : "", op_name(op), g->node_count));
+        fresh->node.name = checked(g, arena_format(&g->memory, "%.*s%s%s_%zu", utf8_fitting_length(scope, 200), scope,
+                                                   g->scope ? "/" : "", op_name(op), g->node_count));
     }
     fresh->notes.origin = own_text(g, like ? notes_of(like)->origin : g->origin);
     fresh->notes.origin_op = like ? notes_of(like)->origin_op : g->origin_op;
@@ -259,9 +259,9 @@ static const miai_node *add_op(graph *g, miai_op op, const miai_node *const *inp
         return NULL;
     }
     miai_node *node = &fresh->node;
-    shape_job job = {g, node, NULL, region_copy(&g->memory, inputs, input_count * sizeof(miai_node *)), input_count};
+    shape_job job = {g, node, NULL, arena_copy(&g->memory, inputs, input_count * sizeof(miai_node *)), input_count};
     if (op_spec_of(op)->attrs->name) {
-        node->attrs = job.attrs = checked(g, region_alloc(&g->memory, 1, sizeof *job.attrs));
+        node->attrs = job.attrs = checked(g, arena_alloc(&g->memory, 1, sizeof *job.attrs));
     }
     if (!checked(g, (void *)job.inputs) || has_failed(g) || !attrs_adopt(&job, attrs)) {
         return NULL;

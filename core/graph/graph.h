@@ -57,7 +57,7 @@ typedef struct graph {
     const miai_node *(*after_add)(struct graph *g, const miai_node *node);
 
     miai_error error;
-    region memory;
+    arena memory;
     size_t node_capacity;
     size_t input_capacity;
     size_t output_capacity;

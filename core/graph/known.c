@@ -161,7 +161,7 @@ const int64_t *known_infer(shape_job *job) {
         return NULL;
     }
     size_t count = miai_node_count(job->node);
-    int64_t *values = region_alloc(&job->g->memory, count, sizeof *values);
+    int64_t *values = arena_alloc(&job->g->memory, count, sizeof *values);
     if (!values) {
         graph_no_memory(job->g);
         return NULL;

@@ -41,7 +41,7 @@ bool shape_normalise_axis(shape_job *job, int64_t *axis, int rank) {
 }
 
 bool shape_set_list(shape_job *job, miai_ints *list, const int64_t *items, size_t count) {
-    *list = (miai_ints){count, region_copy(&job->g->memory, items, count * sizeof *items)};
+    *list = (miai_ints){count, arena_copy(&job->g->memory, items, count * sizeof *items)};
     if (!list->items) {
         graph_no_memory(job->g);
     }

@@ -121,7 +121,7 @@ static const miai_node *fold_anew(graph *g, const miai_node *node, const uint64_
 }
 
 static const miai_node *remember(graph *g, uint64_t key, const miai_node *constant) {
-    const uint64_t *kept = region_copy(&g->memory, &key, sizeof key);
+    const uint64_t *kept = arena_copy(&g->memory, &key, sizeof key);
     return kept && map_put(&g->folded, kept, sizeof key, constant) ? constant : graph_no_memory(g);
 }
 

@@ -29,7 +29,7 @@ marks marks_new(mark_store *store, int rank, const int64_t *shape) {
     store->is_over_budget |= count > BUDGET_BYTES - store->bytes;
     if (count > 0 && !store->is_over_budget) {
         store->bytes += count;
-        made.flags = region_alloc(&store->memory, count, 1);
+        made.flags = arena_alloc(&store->memory, count, 1);
     }
     return made.flags ? made : marks_none(rank);
 }

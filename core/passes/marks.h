@@ -17,7 +17,7 @@ typedef struct marks {
 
 /* Zero is an empty store. Once it has run out, of memory or of its budget, results are all 0. */
 typedef struct mark_store {
-    region memory;
+    arena memory;
     size_t bytes;
     bool is_over_budget;
 } mark_store;

@@ -50,7 +50,7 @@ void optional_inputs_add(optional_inputs *optional, const miai_node *input, cons
     if (!input || !value) {
         return;
     }
-    const size_t *position = region_copy(&g->memory, &g->result_count, sizeof g->result_count);
+    const size_t *position = arena_copy(&g->memory, &g->result_count, sizeof g->result_count);
     if (!position || !map_put_text(&optional->positions, input->name, position)) {
         graph_no_memory(g);
     }

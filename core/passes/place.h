@@ -28,7 +28,7 @@ typedef struct segment {
 typedef struct partition {
     segment *segments;
     size_t count;
-    region memory;
+    arena memory;
 } partition;
 
 /* Gives each node to the first backend that takes it. MIAI_ERROR_UNSUPPORTED lists all that none takes. */

@@ -25,7 +25,7 @@ typedef struct partitioner {
     node_state *states; /* by node index */
     placed_node *order; /* the computed nodes */
     size_t order_count;
-    region scratch;
+    arena scratch;
 } partitioner;
 
 static void report_declined(const miai_node *node, uint32_t *reported_types, bool first, miai_error *error) {
@@ -103,17 +103,17 @@ static const miai_node *operand_in(partitioner *job, segment *part, const miai_n
     return state->copy;
 }
 
-static miai_status build_segment(partitioner *job, const placed_node *nodes, size_t count, segment *part,
-                                 region *memory, miai_error *error) {
+static miai_status build_segment(partitioner *job, const placed_node *nodes, size_t count, segment *part, arena *memory,
+                                 miai_error *error) {
     size_t edges = 0;
     for (size_t i = 0; i < count; i++) {
         edges += nodes[i].node->input_count;
     }
     graph *g = part->graph = graph_new(error);
-    part->reads = region_alloc(memory, edges, sizeof(miai_node *));
-    part->writes = region_alloc(memory, count, sizeof(miai_node *));
-    const miai_node **outputs = region_alloc(memory, count, sizeof(miai_node *));
-    const miai_node **operands = region_alloc(&job->scratch, edges, sizeof(miai_node *));
+    part->reads = arena_alloc(memory, edges, sizeof(miai_node *));
+    part->writes = arena_alloc(memory, count, sizeof(miai_node *));
+    const miai_node **outputs = arena_alloc(memory, count, sizeof(miai_node *));
+    const miai_node **operands = arena_alloc(&job->scratch, edges, sizeof(miai_node *));
     if (!g || !part->reads || !part->writes || !outputs || !operands) {
         return error_no_memory(error);
     }
@@ -141,7 +141,7 @@ static miai_status build_segments(partitioner *job, size_t backend_count, partit
     for (size_t i = 0; i < job->order_count; i++) {
         stages += i == 0 || job->order[i].stage != job->order[i - 1].stage;
     }
-    result->segments = region_alloc(&result->memory, stages, sizeof *result->segments);
+    result->segments = arena_alloc(&result->memory, stages, sizeof *result->segments);
     miai_status status = result->segments ? MIAI_OK : error_no_memory(error);
     for (size_t start = 0, end = 0; result->segments && status == MIAI_OK && start < job->order_count; start = end) {
         while (end < job->order_count && job->order[end].stage == job->order[start].stage) {
@@ -156,13 +156,13 @@ static miai_status build_segments(partitioner *job, size_t backend_count, partit
 
 miai_status pass_partition(const graph *g, const backend_list *backends, partition *result, miai_error *error) {
     partitioner job = {.whole = g};
-    job.states = region_alloc(&job.scratch, g->node_count, sizeof *job.states);
-    job.order = region_alloc(&job.scratch, g->node_count, sizeof *job.order);
+    job.states = arena_alloc(&job.scratch, g->node_count, sizeof *job.states);
+    job.order = arena_alloc(&job.scratch, g->node_count, sizeof *job.order);
     miai_status status = job.states && job.order ? assign_stages(&job, backends, error) : error_no_memory(error);
     if (status == MIAI_OK) {
         status = build_segments(&job, backends->count, result, error);
     }
-    region_free(&job.scratch);
+    arena_free(&job.scratch);
     return status;
 }
 
@@ -170,6 +170,6 @@ void partition_free(partition *parts) {
     for (size_t i = 0; i < parts->count; i++) {
         graph_free(parts->segments[i].graph);
     }
-    region_free(&parts->memory);
+    arena_free(&parts->memory);
     *parts = (partition){0};
 }

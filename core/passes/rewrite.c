@@ -33,7 +33,7 @@ typedef struct rewriter {
     graph *g;
     const graph *from;
     const rewrite *how;
-    region *scratch;
+    arena *scratch;
     outcome *outcomes;
     const miai_node **inputs;
 } rewriter;
@@ -82,15 +82,15 @@ static outcome visit_node(const rewriter *job, const miai_node *old) {
     if (g->error.status != MIAI_ERROR_MODEL) {
         return (outcome){node, NULL};
     }
-    const char *fault = region_text(job->scratch, g->error.message);
+    const char *fault = arena_text(job->scratch, g->error.message);
     g->error.status = MIAI_OK;
     return fault ? (outcome){NULL, fault} : (outcome){graph_no_memory(g), NULL};
 }
 
-static miai_status visit_all(graph *g, const graph *from, const rewrite *how, region *scratch, miai_error *error) {
-    bool *needed = region_alloc(scratch, from->node_count, sizeof *needed);
-    rewriter job = {g, from, how, scratch, region_alloc(scratch, from->node_count, sizeof(outcome)), NULL};
-    job.inputs = needed ? region_alloc(scratch, mark_needed(from, how, needed), sizeof(miai_node *)) : NULL;
+static miai_status visit_all(graph *g, const graph *from, const rewrite *how, arena *scratch, miai_error *error) {
+    bool *needed = arena_alloc(scratch, from->node_count, sizeof *needed);
+    rewriter job = {g, from, how, scratch, arena_alloc(scratch, from->node_count, sizeof(outcome)), NULL};
+    job.inputs = needed ? arena_alloc(scratch, mark_needed(from, how, needed), sizeof(miai_node *)) : NULL;
     if (!job.outcomes || !job.inputs) {
         return error_no_memory(error);
     }
@@ -110,12 +110,12 @@ static miai_status visit_all(graph *g, const graph *from, const rewrite *how, re
 
 static graph *rewrite_once(const graph *from, const rewrite *how, miai_error *error) {
     graph *g = graph_new(error);
-    region scratch = {0};
+    arena scratch = {0};
     if (g && visit_all(g, from, how, &scratch, error) != MIAI_OK) {
         graph_free(g);
         g = NULL;
     }
-    region_free(&scratch);
+    arena_free(&scratch);
     return g;
 }
 

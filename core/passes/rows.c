@@ -410,8 +410,8 @@ static bool same_nodes(const graph *left, const graph *right) {
 
 static miai_status check_sized(const graph *g, const graph *twin, bool *is_decided, miai_error *error) {
     tracer t = {.twin = twin && same_nodes(g, twin) ? twin : NULL};
-    t.of = region_alloc(&t.store.memory, g->node_count, sizeof *t.of);
-    t.culprits = region_alloc(&t.store.memory, g->node_count, sizeof(miai_node *));
+    t.of = arena_alloc(&t.store.memory, g->node_count, sizeof *t.of);
+    t.culprits = arena_alloc(&t.store.memory, g->node_count, sizeof(miai_node *));
     if (t.of && t.culprits) {
         trace_graph(&t, g);
     }
@@ -420,7 +420,7 @@ static miai_status check_sized(const graph *g, const graph *twin, bool *is_decid
     for (size_t i = 0; status == MIAI_OK && *is_decided && i < g->result_count; i++) {
         status = check_result(&t, &g->outputs[i], error);
     }
-    region_free(&t.store.memory);
+    arena_free(&t.store.memory);
     return status;
 }
 

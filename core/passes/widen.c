@@ -100,15 +100,15 @@ static const miai_node *restore_type(graph *g, const miai_node *old, const miai_
 }
 
 graph *pass_widen(const graph *from, miai_error *error) {
-    region scratch = {0};
-    widener job = {region_alloc(&scratch, from->node_count, sizeof *job.facts), NULL};
-    job.inputs = job.facts ? region_alloc(&scratch, find_facts(from, job.facts), sizeof(miai_node *)) : NULL;
+    arena scratch = {0};
+    widener job = {arena_alloc(&scratch, from->node_count, sizeof *job.facts), NULL};
+    job.inputs = job.facts ? arena_alloc(&scratch, find_facts(from, job.facts), sizeof(miai_node *)) : NULL;
     graph *result = NULL;
     if (job.inputs) {
         result = graph_rewrite(from, &(rewrite){.visit = widen_node, .user = &job, .finish = restore_type}, error);
     } else {
         error_no_memory(error);
     }
-    region_free(&scratch);
+    arena_free(&scratch);
     return result;
 }

@@ -15,14 +15,14 @@ static const char *const lowering_names[] = {"auto", "always", "never"};
 /* `choices` is a list such as "a|b", or NULL if any text will do. */
 static void add_choices(json_builder *json, cJSON *option, const char *choices) {
     cJSON *list = json_add(json, option, "choices", choices ? cJSON_CreateArray() : cJSON_CreateNull());
-    region memory = {0};
-    char *words = choices ? region_text(&memory, choices) : NULL;
+    arena memory = {0};
+    char *words = choices ? arena_text(&memory, choices) : NULL;
     json->failed |= choices && !words;
     char *rest = NULL;
     for (char *word = words ? strtok_r(words, "|", &rest) : NULL; word; word = strtok_r(NULL, "|", &rest)) {
         json_add_text(json, list, NULL, word);
     }
-    region_free(&memory);
+    arena_free(&memory);
 }
 
 static void add_devices_and_options(json_builder *json, cJSON *entry, const backend *loaded) {
@@ -66,7 +66,7 @@ static void add_backend(json_builder *json, cJSON *list, const miai_config *conf
 char *miai_report_backends(const miai_config *config, miai_error *error) {
     USE_DEFAULT_FLOAT_MODES();
     config = config_or_defaults(config);
-    region memory = {0};
+    arena memory = {0};
     const char **folders = NULL;
     const char **names = NULL;
     size_t folder_count = 0;
@@ -86,7 +86,7 @@ char *miai_report_backends(const miai_config *config, miai_error *error) {
         }
         text = json_finish_text(&json, error);
     }
-    region_free(&memory);
+    arena_free(&memory);
     return text;
 }
 

@@ -11,7 +11,7 @@
 
 /* A table of `count` items: `table` if that has room, or else a new one. Failure leaves `*capacity` as it is. */
 static void *with_room(miai_context *context, void *table, size_t *capacity, size_t count, size_t size) {
-    void *grown = table && count <= *capacity ? NULL : region_alloc(&context->memory, count, size);
+    void *grown = table && count <= *capacity ? NULL : arena_alloc(&context->memory, count, size);
     *capacity = grown ? count : *capacity;
     return grown ? grown : table;
 }
@@ -37,15 +37,15 @@ static miai_status use_graph(miai_context *context, const graph *g, const bool *
 static miai_status allocate_tables(miai_context *context, miai_error *error) {
     const miai_session *session = context->session;
     const graph *g = session->graph;
-    region *memory = &context->memory;
+    arena *memory = &context->memory;
     size_t optional_count = optional_inputs_count(session->optional);
-    context->wanted = region_alloc(memory, g->result_count, sizeof *context->wanted);
-    context->given = region_alloc(memory, optional_count, sizeof *context->given);
-    context->inputs = region_alloc(memory, g->input_count + optional_count, sizeof *context->inputs);
-    context->shapes = region_alloc(memory, g->input_count + optional_count, sizeof *context->shapes);
-    context->whole = region_alloc(memory, g->input_count, sizeof *context->whole);
-    context->sliced = region_alloc(memory, g->input_count, sizeof *context->sliced);
-    context->results = region_alloc(memory, g->result_count, sizeof *context->results);
+    context->wanted = arena_alloc(memory, g->result_count, sizeof *context->wanted);
+    context->given = arena_alloc(memory, optional_count, sizeof *context->given);
+    context->inputs = arena_alloc(memory, g->input_count + optional_count, sizeof *context->inputs);
+    context->shapes = arena_alloc(memory, g->input_count + optional_count, sizeof *context->shapes);
+    context->whole = arena_alloc(memory, g->input_count, sizeof *context->whole);
+    context->sliced = arena_alloc(memory, g->input_count, sizeof *context->sliced);
+    context->results = arena_alloc(memory, g->result_count, sizeof *context->results);
     if (!context->wanted || !context->given || !context->inputs || !context->shapes || !context->results ||
         !context->whole || !context->sliced) {
         return error_no_memory(error);
@@ -113,7 +113,7 @@ void miai_context_free(miai_context *context) {
     miai_buffer_free(context->joined);
     free(context->addresses);
     free(context->prepared);
-    region_free(&context->memory);
+    arena_free(&context->memory);
     free(context);
     miai_session_free(session);
 }

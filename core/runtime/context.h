@@ -59,7 +59,7 @@ struct miai_context {
     double last_start;
     double *step_seconds;   /* while profiling: room for each of the plan's steps */
     plan_observer observer; /* zero for none */
-    region memory;
+    arena memory;
 };
 
 /* Refuses data that is missing, misaligned or in the arena. Call it before planning, which may move the arena. */

@@ -14,10 +14,10 @@ miai_status miai_config_protect_file(miai_config *config, const char *path, miai
     if (!config || !path) {
         return config ? error_null_data(error, "path") : error_null_argument(error, "config");
     }
-    region memory = {0};
+    arena memory = {0};
     const char *file = npz_split_path(path, &memory).file;
     bool added = file && file_list_add(&config->protected_files, file);
-    region_free(&memory);
+    arena_free(&memory);
     return added ? MIAI_OK : error_no_memory(error);
 }
 
@@ -34,14 +34,14 @@ static miai_status write_text(FILE *stream, const void *text, miai_error *error)
     return MIAI_OK;
 }
 
-static miai_status describe_output(const char *folder, const miai_file *file, region *memory, output_file *output,
+static miai_status describe_output(const char *folder, const miai_file *file, arena *memory, output_file *output,
                                    miai_error *error) {
     if (!file->path || !file->tensor == !file->text) {
         return error_set(error, MIAI_ERROR_USAGE, "a file to write needs a path, and either a tensor or a text");
     }
     const char *separator = folder && folder[0] != '\0' && folder[strlen(folder) - 1] != '/' ? "/" : "";
     *output = (output_file){
-        .path = folder ? region_format(memory, "%s%s%s", folder, separator, file->path) : file->path,
+        .path = folder ? arena_format(memory, "%s%s%s", folder, separator, file->path) : file->path,
         .fill = file->tensor ? npy_write : write_text,
         .user = file->tensor ? (const void *)file->tensor : file->text,
         .follows_link = !folder,
@@ -56,8 +56,8 @@ miai_status miai_files_write(const char *folder, const miai_file *files, size_t 
     if (!files && count > 0) {
         return error_null_data(error, "list of files");
     }
-    region memory = {0};
-    output_file *outputs = region_alloc(&memory, count, sizeof *outputs);
+    arena memory = {0};
+    output_file *outputs = arena_alloc(&memory, count, sizeof *outputs);
     if (!outputs) {
         return error_no_memory(error);
     }
@@ -68,7 +68,7 @@ miai_status miai_files_write(const char *folder, const miai_file *files, size_t 
     if (status == MIAI_OK) {
         status = system_write_files(outputs, count, &config_or_defaults(config)->protected_files, error);
     }
-    region_free(&memory);
+    arena_free(&memory);
     return status;
 }
 

@@ -69,7 +69,7 @@ static miai_status read_hints(miai_model *model, miai_error *error) {
 
 static miai_status describe_optional_inputs(miai_model *model, miai_error *error) {
     size_t count = optional_inputs_count(model->net.optional);
-    model->optional_inputs = region_alloc(&model->memory, count, sizeof *model->optional_inputs);
+    model->optional_inputs = arena_alloc(&model->memory, count, sizeof *model->optional_inputs);
     for (size_t i = 0; model->optional_inputs && i < count; i++) {
         const graph *declared = model->net.optional->declared;
         model->optional_inputs[i] = describe(declared, declared->inputs[i]->name, declared->inputs[i]);
@@ -86,11 +86,11 @@ static miai_status describe_model(miai_model *model, const char *source, miai_er
     }
     net->metadata = net->metadata ? net->metadata : cJSON_CreateObject();
     model->metadata_text = json_print(net->metadata, error);
-    model->source = region_text(&model->memory, source);
-    model->inputs = region_alloc(&model->memory, g->input_count, sizeof *model->inputs);
-    model->outputs = region_alloc(&model->memory, g->result_count, sizeof *model->outputs);
-    model->finite = region_alloc(&model->memory, g->result_count, sizeof *model->finite);
-    model->domains = region_alloc(&model->memory, g->input_count, sizeof *model->domains);
+    model->source = arena_text(&model->memory, source);
+    model->inputs = arena_alloc(&model->memory, g->input_count, sizeof *model->inputs);
+    model->outputs = arena_alloc(&model->memory, g->result_count, sizeof *model->outputs);
+    model->finite = arena_alloc(&model->memory, g->result_count, sizeof *model->finite);
+    model->domains = arena_alloc(&model->memory, g->input_count, sizeof *model->domains);
     if (!model->metadata_text || !model->source || !model->inputs || !model->outputs || !model->finite ||
         !model->domains) {
         return error_no_memory(error);
@@ -186,7 +186,7 @@ void miai_model_free(miai_model *model) {
     if (model) {
         network_clear(&model->net);
         free(model->metadata_text);
-        region_free(&model->memory);
+        arena_free(&model->memory);
         free(model);
     }
 }

@@ -18,7 +18,7 @@ struct miai_model {
     bool full_precision;   /* whatever the config says */
     bool independent_rows; /* so a batch may run in slices */
     bool is_large;         /* by its weights: it is worth saving memory, by slicing batches */
-    region memory;
+    arena memory;
 };
 
 /* Makes a model of a network that was built in memory. It takes over `net`, also on failure. */

@@ -20,7 +20,7 @@ static miai_status place_nodes(plan *built, miai_session *session, const special
         error->status = error->status == MIAI_ERROR_MODEL ? MIAI_ERROR_INPUT : error->status;
         return error->status;
     }
-    sized = session_recognises(session) ? pass_recognise(sized, &session->folded, error) : sized;
+    sized = session_fuses_patterns(session) ? pass_fuse_patterns(sized, &session->folded, error) : sized;
     built->graph = pass_lower(sized, session->config->lowering, &backends, &session->folded, error);
     if (!built->graph) {
         return error->status;
@@ -37,7 +37,7 @@ static miai_status place_nodes(plan *built, miai_session *session, const special
 }
 
 static miai_status compile_stages(plan *built, const miai_session *session, miai_error *error) {
-    built->stages = region_alloc(&built->memory, built->parts.count, sizeof *built->stages);
+    built->stages = arena_alloc(&built->memory, built->parts.count, sizeof *built->stages);
     if (!built->stages) {
         return error_no_memory(error);
     }
@@ -96,8 +96,8 @@ static miai_status plan_guarded_memory(miai_lifetime *buffers, size_t count, siz
 static miai_status lay_out_arena(plan *built, bool guarded, miai_error *error) {
     const graph *g = built->graph;
     size_t count = g->node_count + built->parts.count;
-    miai_lifetime *buffers = built->buffers = region_alloc(&built->memory, count, sizeof *buffers);
-    built->input_positions = region_alloc(&built->memory, g->node_count, sizeof *built->input_positions);
+    miai_lifetime *buffers = built->buffers = arena_alloc(&built->memory, count, sizeof *buffers);
+    built->input_positions = arena_alloc(&built->memory, g->node_count, sizeof *built->input_positions);
     if (!buffers || !built->input_positions) {
         return error_no_memory(error);
     }
@@ -134,6 +134,6 @@ void plan_free(plan *built) {
     }
     partition_free(&built->parts);
     graph_free(built->graph);
-    region_free(&built->memory);
+    arena_free(&built->memory);
     free(built);
 }

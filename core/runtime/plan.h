@@ -26,7 +26,7 @@ typedef struct plan {
     size_t arena_bytes;
     size_t widest_stage; /* the most inputs plus outputs that a segment has */
     size_t step_count;
-    region memory;
+    arena memory;
 } plan;
 
 /* Both may only be called with the session's compile lock held. */

@@ -24,7 +24,7 @@ static miai_status index_names(miai_session *session, miai_error *error) {
     for (size_t i = 0; stored && i < g->result_count; i++) {
         stored = map_put_text(&session->result_positions, g->outputs[i].name, &g->outputs[i]);
     }
-    session->decides_shape = stored ? region_alloc(&session->memory, g->input_count, sizeof(bool)) : NULL;
+    session->decides_shape = stored ? arena_alloc(&session->memory, g->input_count, sizeof(bool)) : NULL;
     return session->decides_shape ? find_deciding_inputs(g, session->decides_shape, error) : error_no_memory(error);
 }
 
@@ -85,8 +85,8 @@ static bool prepare_graph(miai_session *session, const miai_model *model, bool f
     if (choose_slice_rows(session, model, error) != MIAI_OK) {
         return false;
     }
-    session->source = region_text(&session->memory, model->source);
-    session->finite = region_copy(&session->memory, model->finite, session->graph->result_count * sizeof(bool));
+    session->source = arena_text(&session->memory, model->source);
+    session->finite = arena_copy(&session->memory, model->finite, session->graph->result_count * sizeof(bool));
     return (session->source && session->finite ? MIAI_OK : error_no_memory(error)) == MIAI_OK;
 }
 
@@ -160,7 +160,7 @@ miai_session *session_for_trial(miai_session *lender, const graph *g, bool fuses
     return kept_if(session->graph && index_names(session, error) == MIAI_OK, session);
 }
 
-bool session_recognises(const miai_session *session) {
+bool session_fuses_patterns(const miai_session *session) {
     return session->fuses && session->config->lowering == LOWERING_AUTO;
 }
 
@@ -194,7 +194,7 @@ void miai_session_free(miai_session *session) {
     optional_inputs_release(session->optional);
     map_free(&session->input_positions);
     map_free(&session->result_positions);
-    region_free(&session->memory);
+    arena_free(&session->memory);
     free(session);
 }
 

@@ -31,7 +31,7 @@ struct miai_session {
     fold_cache folded;
     plan_cache plans;
     atomic_size_t references; /* the user's, and one for each context and buffer */
-    region memory;
+    arena memory;
 };
 
 miai_session *session_retain(miai_session *session);
@@ -51,8 +51,8 @@ graph *session_prepare_graph(const graph *loaded, bool fuses, miai_error *error)
 /* The graph of a session that does not fuse. */
 graph *session_graph_as_written(const miai_model *model, miai_error *error);
 
-/* Whether its plans use pass_recognise. In the other modes of lowering, a fused op might have nowhere to run, or would
- * only be taken apart again. */
-bool session_recognises(const miai_session *session);
+/* Whether its plans use pass_fuse_patterns. In the other modes of lowering, a fused op might have nowhere to run, or
+ * would only be taken apart again. */
+bool session_fuses_patterns(const miai_session *session);
 
 #endif

@@ -28,7 +28,7 @@ miai_tensor *miai_tensor_load(const char *path, const miai_tensor_info *wanted, 
         error_null_data(error, "path");
         return NULL;
     }
-    region memory = {0};
+    arena memory = {0};
     npz_path place = npz_split_path(path, &memory);
     if (!place.file) {
         error_no_memory(error);
@@ -41,6 +41,6 @@ miai_tensor *miai_tensor_load(const char *path, const miai_tensor_info *wanted, 
         error_prefix(error, "%s", place.file);
     }
     blob_release(file);
-    region_free(&memory);
+    arena_free(&memory);
     return tensor;
 }

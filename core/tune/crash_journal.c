@@ -8,14 +8,14 @@
 
 static miai_status read_record(const char *name, void *user, miai_error *error) {
     flight_log *log = user;
-    const char *path = region_format(&log->memory, "%s/%s", log->folder, name);
+    const char *path = arena_format(&log->memory, "%s/%s", log->folder, name);
     if (!path) {
         return error_no_memory(error);
     }
     blob *bytes = name[0] == '.' || system_file_is_locked(path) ? NULL : blob_from_file(path, NULL);
     bool stored = true;
     if (bytes && bytes->size > 0 && bytes->size <= LONGEST_RECORD) {
-        const char *text = region_format(&log->memory, "%.*s", (int)bytes->size, (const char *)bytes->data);
+        const char *text = arena_format(&log->memory, "%.*s", (int)bytes->size, (const char *)bytes->data);
         stored = text && map_put_text(&log->crashed, text, text);
     }
     blob_release(bytes);
@@ -26,8 +26,8 @@ miai_status flight_open(flight_log *log, const char *tunings_folder, miai_error 
     if (!tunings_folder) {
         return MIAI_OK;
     }
-    log->folder = region_format(&log->memory, "%s/in-flight", tunings_folder);
-    log->path = log->folder ? region_format(&log->memory, "%s/XXXXXX", log->folder) : NULL;
+    log->folder = arena_format(&log->memory, "%s/in-flight", tunings_folder);
+    log->path = log->folder ? arena_format(&log->memory, "%s/XXXXXX", log->folder) : NULL;
     if (!log->path) {
         return error_no_memory(error);
     }
@@ -40,7 +40,7 @@ miai_status flight_open(flight_log *log, const char *tunings_folder, miai_error 
 void flight_close(flight_log *log) {
     system_unlock(log->lock, log->path);
     map_free(&log->crashed);
-    region_free(&log->memory);
+    arena_free(&log->memory);
     *log = (flight_log){0};
 }
 

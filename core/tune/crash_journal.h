@@ -2,8 +2,8 @@
  * The record of the candidate in flight. Each tuner keeps it in a file of its own, which it holds locked and removes
  * when it ends. So a file that nobody holds names a candidate during which a tuner died.
  */
-#ifndef MIAI_TUNE_FLIGHT_H
-#define MIAI_TUNE_FLIGHT_H
+#ifndef MIAI_TUNE_CRASH_JOURNAL_H
+#define MIAI_TUNE_CRASH_JOURNAL_H
 
 #include "core/base/os/system.h"
 #include "core/tune/survey.h"
@@ -14,7 +14,7 @@ typedef struct flight_log {
     char *path;
     system_lock lock;
     map crashed; /* the records' texts */
-    region memory;
+    arena memory;
 } flight_log;
 
 /* Fails only when out of memory: without a folder that can be written, nothing is recorded. */

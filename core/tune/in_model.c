@@ -15,7 +15,7 @@ typedef struct candidate {
     const tunable *shape;
     const knob_values *values;
     backend *asking;
-    region *memory;
+    arena *memory;
 } candidate;
 
 static miai_status sample_inputs(model_test *test, miai_error *error) {
@@ -68,7 +68,7 @@ static void choose(void *user, const miai_node *node, const miai_knob *knobs, si
 static miai_status run_with(const model_test *test, const tunable *shape, const knob_values *values, trial *result,
                             miai_error *error) {
     const miai_session *session = test->context->session;
-    region memory = {0};
+    arena memory = {0};
     candidate tried[LIMIT_BACKENDS];
     for (size_t i = 0; i < session->backend_count; i++) {
         tried[i] = (candidate){test->found, shape, values, session->backends[i], &memory};
@@ -79,7 +79,7 @@ static miai_status run_with(const model_test *test, const tunable *shape, const 
         session->backends[i]->chooser = (knob_chooser){0};
     }
     status = status == MIAI_OK && memory.ran_out ? error_no_memory(error) : status;
-    region_free(&memory);
+    arena_free(&memory);
     if (status == MIAI_OK && result->trespass[0] != '\0') {
         return error_set(error, MIAI_ERROR_BACKEND, "in the whole model it wrote %s", result->trespass);
     }

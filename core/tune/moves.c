@@ -16,7 +16,7 @@ typedef struct pick {
 bool moves_open(move_picker *picker, const knob_list *list, uint64_t seed) {
     *picker = (move_picker){.list = list, .random = {seed}};
     for (size_t i = 0; i < list->count; i++) {
-        picker->losses[i] = region_alloc(&picker->memory, list->knobs[i].choice_count + 1, sizeof(unsigned));
+        picker->losses[i] = arena_alloc(&picker->memory, list->knobs[i].choice_count + 1, sizeof(unsigned));
         if (!picker->losses[i]) {
             return false;
         }
@@ -26,7 +26,7 @@ bool moves_open(move_picker *picker, const knob_list *list, uint64_t seed) {
 
 void moves_close(move_picker *picker) {
     map_free(&picker->tried);
-    region_free(&picker->memory);
+    arena_free(&picker->memory);
 }
 
 bool moves_were_tried(const move_picker *picker, const knob_values *values) {
@@ -34,7 +34,7 @@ bool moves_were_tried(const move_picker *picker, const knob_values *values) {
 }
 
 bool moves_mark_tried(move_picker *picker, const knob_values *values) {
-    const knob_values *kept = region_copy(&picker->memory, values, sizeof *values);
+    const knob_values *kept = arena_copy(&picker->memory, values, sizeof *values);
     return kept && map_put(&picker->tried, kept, sizeof *kept, kept);
 }
 

@@ -11,7 +11,7 @@ typedef struct move_picker {
     random_state random; /* breaks ties */
     map tried;
     unsigned *losses[MIAI_MAX_KNOBS]; /* for each choice: how often a move to it alone was no gain */
-    region memory;
+    arena memory;
 } move_picker;
 
 /* False when out of memory. Call moves_close in any case. */

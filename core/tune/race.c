@@ -13,7 +13,7 @@
 static graph *graph_alone(const track *course, int64_t batch, miai_tensor *inputs, miai_error *error) {
     const miai_node *node = course->shape->node;
     graph *g = graph_new(error);
-    const miai_node **operands = g ? region_alloc(&g->memory, node->input_count, sizeof(miai_node *)) : NULL;
+    const miai_node **operands = g ? arena_alloc(&g->memory, node->input_count, sizeof(miai_node *)) : NULL;
     if (!operands) {
         graph_free(g);
         error_no_memory(error);

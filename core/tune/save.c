@@ -38,14 +38,14 @@ static cJSON *empty_store(miai_error *error) {
 }
 
 /* The file as it is now. A damaged one may be a slip in an edit of pinned entries, so a copy of it stays. */
-static cJSON *read_for_merge(const char *path, region *memory, miai_error *error) {
+static cJSON *read_for_merge(const char *path, arena *memory, miai_error *error) {
     if (!system_file_exists(path)) {
         return empty_store(error);
     }
     blob *bytes = blob_from_file(path, error);
     cJSON *root = bytes ? tunings_parse(path, bytes->data, bytes->size, error) : NULL;
     if (bytes && !root && error->status == MIAI_ERROR_CONFIG) {
-        const char *copy = region_format(memory, "%s.damaged", path);
+        const char *copy = arena_format(memory, "%s.damaged", path);
         if ((copy ? system_write_file(copy, write_bytes, bytes, error) : error_no_memory(error)) == MIAI_OK) {
             root = empty_store(error);
         }
@@ -105,9 +105,9 @@ miai_status tuning_save(const tunable *shape, const search_result *result, bool 
     if (!store->folder) {
         return error_set(error, MIAI_ERROR_FILE, "there is no home folder");
     }
-    region memory = {0};
+    arena memory = {0};
     miai_error cause = {0};
-    const char *lock_path = region_format(&memory, "%s/.lock", store->folder);
+    const char *lock_path = arena_format(&memory, "%s/.lock", store->folder);
     miai_status status = lock_path ? system_make_folder(store->folder, &cause) : error_no_memory(&cause);
     system_lock lock = status == MIAI_OK ? system_lock_file(lock_path, &cause) : (system_lock){0};
     cJSON *root = lock.held ? read_for_merge(store->user.path, &memory, &cause) : NULL;
@@ -119,6 +119,6 @@ miai_status tuning_save(const tunable *shape, const search_result *result, bool 
     }
     cJSON_Delete(root);
     system_unlock(lock, NULL);
-    region_free(&memory);
+    arena_free(&memory);
     return status == MIAI_OK ? status : error_copy(error, &cause);
 }

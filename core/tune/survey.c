@@ -14,16 +14,16 @@ typedef struct recorder {
 } recorder;
 
 /* A backend's knobs may live on its stack. */
-static bool own_knob(region *memory, miai_knob *knob) {
-    knob->name = region_text(memory, knob->name);
-    knob->choices = region_copy(memory, knob->choices, knob->choice_count * sizeof *knob->choices);
+static bool own_knob(arena *memory, miai_knob *knob) {
+    knob->name = arena_text(memory, knob->name);
+    knob->choices = arena_copy(memory, knob->choices, knob->choice_count * sizeof *knob->choices);
     if (!knob->name || !knob->choices || !knob->labels) {
         return knob->name && knob->choices;
     }
-    const char **labels = region_alloc(memory, knob->choice_count, sizeof *labels);
+    const char **labels = arena_alloc(memory, knob->choice_count, sizeof *labels);
     bool copied = labels != NULL;
     for (size_t i = 0; copied && i < knob->choice_count; i++) {
-        labels[i] = region_text(memory, knob->labels[i]);
+        labels[i] = arena_text(memory, knob->labels[i]);
         copied = labels[i] != NULL;
     }
     knob->labels = labels;
@@ -32,8 +32,8 @@ static bool own_knob(region *memory, miai_knob *knob) {
 
 static tunable *add_shape(recorder *job, const miai_node *node, const char *signature, knob_list list) {
     survey *found = job->found;
-    tunable *shape = region_alloc(&found->memory, 1, sizeof *shape);
-    miai_knob *knobs = region_copy(&found->memory, list.knobs, list.count * sizeof *knobs);
+    tunable *shape = arena_alloc(&found->memory, 1, sizeof *shape);
+    miai_knob *knobs = arena_copy(&found->memory, list.knobs, list.count * sizeof *knobs);
     bool ready = shape && knobs && array_make_room(&found->shapes, &found->capacity, found->count, sizeof(tunable *));
     for (size_t i = 0; ready && i < list.count; i++) {
         ready = own_knob(&found->memory, &knobs[i]);
@@ -54,9 +54,9 @@ static void record(void *user, const miai_node *node, const miai_knob *knobs, si
     if (list.count == 0) {
         return;
     }
-    region *memory = &job->found->memory;
+    arena *memory = &job->found->memory;
     const char *signature = node_signature(node, memory);
-    const char *key = signature ? region_format(memory, "%lld %s", (long long)node_batch(node), signature) : NULL;
+    const char *key = signature ? arena_format(memory, "%lld %s", (long long)node_batch(node), signature) : NULL;
     tunable *shape = key ? map_get_text(&job->by_key, key) : NULL;
     if (key && !shape) {
         shape = add_shape(job, node, signature, list);
@@ -113,7 +113,7 @@ miai_status survey_model(survey *found, miai_context *context, const miai_tensor
 
 void survey_free(survey *found) {
     free((void *)found->shapes);
-    region_free(&found->memory);
+    arena_free(&found->memory);
     *found = (survey){0};
 }
 

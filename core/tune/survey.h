@@ -22,7 +22,7 @@ typedef struct survey {
     tunable **shapes; /* the heaviest first */
     size_t count;
     size_t capacity;
-    region memory;
+    arena memory;
 } survey;
 
 /* Plans the context for these inputs, for the first time and with default knobs. Call survey_free in any case. */

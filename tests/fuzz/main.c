@@ -79,7 +79,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv) {
         fail("the dictionary cannot be read");
     }
     budget_seconds = strtol(option(*argv, "--seconds="), NULL, 10);
-    region_keeps_pieces_apart = true;
+    arena_keeps_pieces_apart = true;
     make_base_config();
     sigaction(SIGPROF, &(struct sigaction){.sa_handler = on_hang}, NULL);
     return atexit(print_tally);
@@ -105,7 +105,7 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsi
     if (draw(&job.random, 8) == 0 || !target->mutate(&job)) {
         job.size = LLVMFuzzerMutate(data, size, capacity);
     }
-    region_free(&job.memory);
+    arena_free(&job.memory);
     return job.size;
 }
 
@@ -113,6 +113,6 @@ size_t LLVMFuzzerCustomCrossOver(const uint8_t *data, size_t size, const uint8_t
                                  uint8_t *result, size_t capacity, unsigned seed) {
     mutation job = {.data = result, .capacity = capacity, .donor = donor, .donor_size = donor_size, .random = {seed}};
     bool done = mutation_splice(&job, 0, 0, data, size) && target->mutate(&job);
-    region_free(&job.memory);
+    arena_free(&job.memory);
     return done ? job.size : 0;
 }

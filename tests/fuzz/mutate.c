@@ -69,11 +69,11 @@ double mutated_real(mutation *job, double old) {
 
 char *mutated_text(mutation *job, const char *old) {
     if (draw(&job->random, 4) > 0) {
-        return region_text(&job->memory, words[draw(&job->random, word_count)]);
+        return arena_text(&job->memory, words[draw(&job->random, word_count)]);
     }
     size_t length = strlen(old);
     size_t capacity = length + (draw(&job->random, 16) ? 8 : 600);
-    char *text = region_alloc(&job->memory, capacity + 1, 1);
+    char *text = arena_alloc(&job->memory, capacity + 1, 1);
     memcpy(text, old, length + 1);
     text[LLVMFuzzerMutate((uint8_t *)text, length, capacity)] = '\0';
     return text;
@@ -92,7 +92,7 @@ static bool mutate_header(mutation *job, size_t start, size_t width, mutator mut
         return false;
     }
     mutation header = *job;
-    header.data = region_alloc(&header.memory, job->capacity, 1);
+    header.data = arena_alloc(&header.memory, job->capacity, 1);
     header.size = 0;
     header.donor = job->donor_size > start ? job->donor + start : NULL;
     header.donor_size = header.donor ? job->donor_size - start : 0;
@@ -126,7 +126,7 @@ static bool mutate_python(mutation *job) {
     while (!adds && end < job->size && job->data[end] != ',' && job->data[end] != ')') {
         end++;
     }
-    const char *number = region_format(&job->memory, "%" PRId64 "%s", mutated_integer(job, 2), adds ? "," : "");
+    const char *number = arena_format(&job->memory, "%" PRId64 "%s", mutated_integer(job, 2), adds ? "," : "");
     return mutation_splice(job, start, end - start, number, strlen(number));
 }
 

@@ -12,7 +12,7 @@ typedef struct mutation {
     const uint8_t *donor; /* another input to take a part from, or NULL */
     size_t donor_size;
     random_state random;
-    region memory;
+    arena memory;
 } mutation;
 
 /* False, with the data as it was, if the input is too broken or the result too long. */

@@ -72,7 +72,7 @@ static cJSON *new_number(mutation *job, double old) {
     }
     int64_t integer = mutated_integer(job, (int64_t)old);
     return fabs((double)integer) < 0x1p53 ? cJSON_CreateNumber((double)integer)
-                                          : cJSON_CreateString(region_format(&job->memory, "%" PRId64, integer));
+                                          : cJSON_CreateString(arena_format(&job->memory, "%" PRId64, integer));
 }
 
 static cJSON *new_value(mutation *job) {
@@ -127,7 +127,7 @@ static bool append_node(mutation *job, cJSON *root, cJSON *donor) {
             cJSON_ReplaceItemInArray(operands, i, cJSON_Duplicate(outputs->child, true));
         }
     }
-    const char *name = region_format(&job->memory, "t%zu", draw(&job->random, 1000));
+    const char *name = arena_format(&job->memory, "t%zu", draw(&job->random, 1000));
     put(node, "outputs", cJSON_CreateStringArray(&name, 1));
     cJSON_ReplaceItemInArray(outputs, 0, cJSON_CreateString(name));
     return put(field_value(root, "nodes"), "node", node);

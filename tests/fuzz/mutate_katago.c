@@ -25,7 +25,7 @@ typedef struct lines {
 } lines;
 
 static lines split(mutation *job, const uint8_t *data, size_t size) {
-    lines found = {data, region_alloc(&job->memory, size + 1, sizeof(line)), 0};
+    lines found = {data, arena_alloc(&job->memory, size + 1, sizeof(line)), 0};
     for (size_t start = 0; start < size;) {
         const uint8_t *end = memchr(data + start, '\n', size - start);
         size_t length = end ? (size_t)(end - data) - start : size - start;
@@ -36,7 +36,7 @@ static lines split(mutation *job, const uint8_t *data, size_t size) {
 }
 
 static char *text_of(mutation *job, const lines *file, line item) {
-    return region_format(&job->memory, "%.*s", (int)item.length, (const char *)file->data + item.start);
+    return arena_format(&job->memory, "%.*s", (int)item.length, (const char *)file->data + item.start);
 }
 
 static bool put_text(mutation *job, line item, const char *text) {
@@ -48,7 +48,7 @@ static bool change_line(mutation *job, const lines *file, line item) {
     char *end = NULL;
     long long integer = strtoll(old, &end, 10);
     if (end != old && *end == '\0') {
-        return put_text(job, item, region_format(&job->memory, "%" PRId64, mutated_integer(job, integer)));
+        return put_text(job, item, arena_format(&job->memory, "%" PRId64, mutated_integer(job, integer)));
     }
     if (strncmp(old, MARKER, strlen(MARKER)) == 0 && item.length >= strlen(MARKER) + sizeof(float)) {
         size_t index = draw(&job->random, (item.length - strlen(MARKER)) / sizeof(float));
@@ -58,7 +58,7 @@ static bool change_line(mutation *job, const lines *file, line item) {
     }
     if (end != old) {
         item.length = strcspn(old, " ");
-        return put_text(job, item, region_format(&job->memory, "%g", mutated_real(job, 1)));
+        return put_text(job, item, arena_format(&job->memory, "%g", mutated_real(job, 1)));
     }
     return put_text(job, item, mutated_text(job, old));
 }
@@ -72,9 +72,9 @@ static bool resize_layer(mutation *job, const lines *file, size_t index) {
         if (array.length > strlen(MARKER) && memcmp(file->data + array.start, MARKER, strlen(MARKER)) == 0) {
             size_t old_bytes = array.length - strlen(MARKER);
             size_t bytes = old_bytes / old * size;
-            uint8_t *values = memset(region_alloc(&job->memory, bytes, 1), 0x3e, bytes);
+            uint8_t *values = memset(arena_alloc(&job->memory, bytes, 1), 0x3e, bytes);
             return mutation_splice(job, array.start + strlen(MARKER), old_bytes, values, bytes) &&
-                   put_text(job, file->at[index], region_format(&job->memory, "%zu", size));
+                   put_text(job, file->at[index], arena_format(&job->memory, "%zu", size));
         }
     }
     return false;
@@ -114,7 +114,7 @@ static bool mutate_plain(mutation *job) {
 
 /* Replaces the job's data with what `step`, which is inflate or deflate, makes of it. */
 static bool pass_through(mutation *job, z_stream *stream, int (*step)(z_streamp, int)) {
-    uint8_t *result = region_alloc(&job->memory, job->capacity, 1);
+    uint8_t *result = arena_alloc(&job->memory, job->capacity, 1);
     stream->next_in = job->data;
     stream->avail_in = (uInt)job->size;
     stream->next_out = result;
@@ -124,7 +124,7 @@ static bool pass_through(mutation *job, z_stream *stream, int (*step)(z_streamp,
 
 bool mutate_katago(mutation *job) {
     mutation copy = *job;
-    copy.data = memcpy(region_alloc(&copy.memory, job->capacity, 1), job->data, job->size);
+    copy.data = memcpy(arena_alloc(&copy.memory, job->capacity, 1), job->data, job->size);
     z_stream stream = {0};
     bool compressed = job->size > 0 && job->data[0] == 0x1f && inflateInit2(&stream, GZIP_ONLY) == Z_OK;
     bool done = (!compressed || pass_through(&copy, &stream, inflate)) && mutate_plain(&copy);

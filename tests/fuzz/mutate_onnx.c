@@ -27,7 +27,7 @@ bool is_onnx_model(const uint8_t *data, size_t size) {
 }
 
 static void *allocate(void *job, size_t size) {
-    return region_alloc(&((mutation *)job)->memory, size, 1);
+    return arena_alloc(&((mutation *)job)->memory, size, 1);
 }
 
 static void free_with_job(void *job, void *memory) {
@@ -153,7 +153,7 @@ static void change_bytes(mutation *job, slot at, ProtobufCBinaryData *bytes, int
         int64_t value = mutated_integer(job, 1);
         memcpy(bytes->data + draw(&job->random, bytes->len / sizeof value) * sizeof value, &value, sizeof value);
     } else {
-        const char *old = region_format(&job->memory, "%.*s", (int)bytes->len, bytes->len ? (char *)bytes->data : "");
+        const char *old = arena_format(&job->memory, "%.*s", (int)bytes->len, bytes->len ? (char *)bytes->data : "");
         char *text = mutated_text(job, old);
         *bytes = (ProtobufCBinaryData){strlen(text), (uint8_t *)text};
     }
@@ -218,14 +218,14 @@ static bool append_node(mutation *job, Pb__Graph *body, const Pb__Graph *donor) 
         for (size_t k = 0; i > 0 && k < donor->n_initializers; k++) {
             Pb__Tensor *stored = donor->initializers[k];
             if (stored->name && strcmp(stored->name, node->inputs[i]) == 0) {
-                name = stored->name = region_format(&job->memory, "c%zu_%zu", tag, i);
+                name = stored->name = arena_format(&job->memory, "c%zu_%zu", tag, i);
                 insert(job, initializers, 0, (void *)&stored);
             }
         }
         node->inputs[i] = name;
     }
     node->n_outputs = 1;
-    node->outputs[0] = body->outputs[0]->name = region_format(&job->memory, "t%zu", tag);
+    node->outputs[0] = body->outputs[0]->name = arena_format(&job->memory, "t%zu", tag);
     body->outputs[0]->type = NULL;
     slot nodes = {&body->base, protobuf_c_message_descriptor_get_field_by_name(&pb__graph__descriptor, "nodes")};
     insert(job, nodes, body->n_nodes, (void *)&node);

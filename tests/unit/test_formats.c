@@ -15,7 +15,7 @@
 extern char **environ;
 
 static char folder[32];
-static region memory;
+static arena memory;
 static miai_error error;
 
 static bool run_program(char *const *arguments) {
@@ -32,11 +32,11 @@ static void make_folder(void) {
 
 static void remove_folder(void) {
     ck_assert(run_program((char *[]){"rm", "-r", folder, NULL}));
-    region_free(&memory);
+    arena_free(&memory);
 }
 
 static char *in_folder(const char *name) {
-    return region_format(&memory, "%s/%s", folder, name);
+    return arena_format(&memory, "%s/%s", folder, name);
 }
 
 static const char *save_text(const char *name, const char *text) {

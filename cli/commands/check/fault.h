@@ -1,6 +1,6 @@
 /* What a check's localisation found, in words. */
-#ifndef MIAI_CLI_CHECK_FAULT_H
-#define MIAI_CLI_CHECK_FAULT_H
+#ifndef MIAI_CLI_COMMANDS_CHECK_FAULT_H
+#define MIAI_CLI_COMMANDS_CHECK_FAULT_H
 
 #include "support/job.h"
 

@@ -1,6 +1,6 @@
 /* The readouts of a check's report, as text. */
-#ifndef MIAI_CLI_CHECK_READOUTS_H
-#define MIAI_CLI_CHECK_READOUTS_H
+#ifndef MIAI_CLI_COMMANDS_CHECK_METRICS_H
+#define MIAI_CLI_COMMANDS_CHECK_METRICS_H
 
 #include <cJSON.h>
 

@@ -1,6 +1,6 @@
 /* A check's report as one page that needs no script and no other file. */
-#ifndef MIAI_CLI_CHECK_PAGE_H
-#define MIAI_CLI_CHECK_PAGE_H
+#ifndef MIAI_CLI_COMMANDS_CHECK_PAGE_H
+#define MIAI_CLI_COMMANDS_CHECK_PAGE_H
 
 #include "support/job.h"
 

@@ -1,6 +1,6 @@
 /* Records: the inputs and outputs of a run, which `check --save` writes and `check --expected` holds a backend to. */
-#ifndef MIAI_CLI_CHECK_RECORD_H
-#define MIAI_CLI_CHECK_RECORD_H
+#ifndef MIAI_CLI_COMMANDS_CHECK_RECORD_H
+#define MIAI_CLI_COMMANDS_CHECK_RECORD_H
 
 #include "support/inputs.h"
 

@@ -1,6 +1,6 @@
 /* Running miai_check in a worker, and finding the node if the backend crashes or hangs there. */
-#ifndef MIAI_CLI_CHECK_WORKER_H
-#define MIAI_CLI_CHECK_WORKER_H
+#ifndef MIAI_CLI_COMMANDS_CHECK_WORKER_H
+#define MIAI_CLI_COMMANDS_CHECK_WORKER_H
 
 #include "support/inputs.h"
 

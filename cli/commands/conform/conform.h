@@ -1,6 +1,6 @@
 /* The parts of `miai conform`. A case is a JSON object, as in schemas/conform.schema.json. */
-#ifndef MIAI_CLI_COMMAND_CONFORM_H
-#define MIAI_CLI_COMMAND_CONFORM_H
+#ifndef MIAI_CLI_COMMANDS_CONFORM_CONFORM_H
+#define MIAI_CLI_COMMANDS_CONFORM_CONFORM_H
 
 #include "support/job.h"
 

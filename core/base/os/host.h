@@ -1,6 +1,6 @@
 /* Living in another program's process: its float modes, its signal handlers and its forks. */
-#ifndef MIAI_BASE_SYSTEM_HOST_H
-#define MIAI_BASE_SYSTEM_HOST_H
+#ifndef MIAI_BASE_OS_HOST_H
+#define MIAI_BASE_OS_HOST_H
 
 #include <miai/types.h>
 #include <pthread.h>

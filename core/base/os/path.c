@@ -84,7 +84,7 @@ static int folder_length(const char *path) {
     return slash ? (int)(slash - path + 1) : 0;
 }
 
-const char *system_follow_links(const char *path, region *memory, miai_error *error) {
+const char *system_follow_links(const char *path, arena *memory, miai_error *error) {
     /* The system refuses a loop, and may refuse a stranger's link in a shared folder. readlink would not. */
     struct stat found;
     if (stat(path, &found) != 0 && errno != ENOENT) {
@@ -97,7 +97,7 @@ const char *system_follow_links(const char *path, region *memory, miai_error *er
         if (length <= 0) {
             break;
         }
-        path = region_format(memory, "%.*s%.*s", target[0] == '/' ? 0 : folder_length(path), path, (int)length, target);
+        path = arena_format(memory, "%.*s%.*s", target[0] == '/' ? 0 : folder_length(path), path, (int)length, target);
     }
     if (!path) {
         error_no_memory(error);
@@ -105,8 +105,8 @@ const char *system_follow_links(const char *path, region *memory, miai_error *er
     return path;
 }
 
-const char *system_folder_of(const char *path, region *memory) {
-    return folder_length(path) > 0 ? region_format(memory, "%.*s", folder_length(path), path) : "./";
+const char *system_folder_of(const char *path, arena *memory) {
+    return folder_length(path) > 0 ? arena_format(memory, "%.*s", folder_length(path), path) : "./";
 }
 
 bool system_is_same_file(const char *path, const char *other) {

@@ -1,6 +1,6 @@
 /* What paths lead to. */
-#ifndef MIAI_BASE_SYSTEM_PATH_H
-#define MIAI_BASE_SYSTEM_PATH_H
+#ifndef MIAI_BASE_OS_PATH_H
+#define MIAI_BASE_OS_PATH_H
 
 #include "core/base/arena.h"
 
@@ -35,10 +35,10 @@ typedef enum path_kind {
 path_kind system_path_kind(const char *path, bool follow_link);
 
 /* Where the symbolic links at the end of `path` lead, even if nothing is there. NULL on failure. */
-const char *system_follow_links(const char *path, region *memory, miai_error *error);
+const char *system_follow_links(const char *path, arena *memory, miai_error *error);
 
 /* The part of `path` up to its last slash, or "./". NULL when out of memory. */
-const char *system_folder_of(const char *path, region *memory);
+const char *system_folder_of(const char *path, arena *memory);
 bool system_is_same_file(const char *path, const char *other);
 
 #endif

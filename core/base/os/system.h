@@ -1,6 +1,6 @@
 /* Every call into the operating system, so that a port changes only system*.c. */
-#ifndef MIAI_BASE_SYSTEM_H
-#define MIAI_BASE_SYSTEM_H
+#ifndef MIAI_BASE_OS_SYSTEM_H
+#define MIAI_BASE_OS_SYSTEM_H
 
 #include <miai/types.h>
 #include <stdio.h>

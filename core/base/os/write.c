@@ -44,7 +44,7 @@ typedef struct transaction {
     size_t count;
     bool blocks_signals;
     sigset_t earlier_mask;
-    region memory;
+    arena memory;
     miai_error *error;
 } transaction;
 
@@ -89,11 +89,10 @@ static bool plan_draft(transaction *job, draft *each, const file_list *inputs) {
     each->is_input = !file->may_be_input && file_list_find(inputs, file->path) != SIZE_MAX;
     each->folder = system_folder_of(each->target, &job->memory);
     /* Processes in two containers may have the same number, so the name has the time too. */
-    each->name = each->folder
-                     ? region_format(&job->memory, "%s.miai-%ld-%llx-%u.tmp", each->folder, (long)getpid(),
-                                     (unsigned long long)(system_seconds() * 1e9), atomic_fetch_add(&serial, 1))
-                     : NULL;
-    each->aside = each->name ? region_format(&job->memory, "%s.old", each->name) : NULL;
+    each->name = each->folder ? arena_format(&job->memory, "%s.miai-%ld-%llx-%u.tmp", each->folder, (long)getpid(),
+                                             (unsigned long long)(system_seconds() * 1e9), atomic_fetch_add(&serial, 1))
+                              : NULL;
+    each->aside = each->name ? arena_format(&job->memory, "%s.old", each->name) : NULL;
     if (!each->aside) {
         error_no_memory(job->error);
     }
@@ -114,7 +113,7 @@ static int open_unnamed(const char *folder, mode_t mode) {
 static void copy_acl(transaction *job, const char *path, int handle) {
 #ifdef __linux__
     ssize_t size = getxattr(path, ACL_ATTRIBUTE, NULL, 0);
-    void *acl = size > 0 ? region_alloc(&job->memory, (size_t)size, 1) : NULL;
+    void *acl = size > 0 ? arena_alloc(&job->memory, (size_t)size, 1) : NULL;
     if (acl && getxattr(path, ACL_ATTRIBUTE, acl, (size_t)size) == size) {
         (void)fsetxattr(handle, ACL_ATTRIBUTE, acl, (size_t)size, 0);
     } else {
@@ -285,7 +284,7 @@ static void end_transaction(transaction *job) {
             (void)unlink(each->aside);
         }
     }
-    region_free(&job->memory);
+    arena_free(&job->memory);
     if (job->blocks_signals) {
         pthread_sigmask(SIG_SETMASK, &job->earlier_mask, NULL);
     }
@@ -294,7 +293,7 @@ static void end_transaction(transaction *job) {
 miai_status system_write_files(const output_file *files, size_t count, const file_list *inputs, miai_error *error) {
     miai_error cause = {0};
     transaction job = {.count = count, .error = &cause};
-    job.drafts = region_alloc(&job.memory, count, sizeof *job.drafts);
+    job.drafts = arena_alloc(&job.memory, count, sizeof *job.drafts);
     if (!job.drafts) {
         return error_no_memory(error);
     }

@@ -1,6 +1,6 @@
 /* Writing files so that none is lost: whole, together, and never over an input. */
-#ifndef MIAI_BASE_SYSTEM_WRITE_H
-#define MIAI_BASE_SYSTEM_WRITE_H
+#ifndef MIAI_BASE_OS_WRITE_H
+#define MIAI_BASE_OS_WRITE_H
 
 #include "core/base/os/path.h"
 #include "core/base/os/system.h"

@@ -15,7 +15,7 @@ typedef struct crash_search {
     value_store inputs;
     grouping singles;
     suspect culprit;
-    region memory;
+    arena memory;
 } crash_search;
 
 static miai_status run_piece(crash_search *job, node_list members, const value_store *values, miai_error *error) {
@@ -105,6 +105,6 @@ miai_status localise_crash(const localise_request *request, size_t fatal_piece, 
     suspect_close(&job.culprit);
     store_close(&job.inputs);
     graph_free(job.graph);
-    region_free(&job.memory);
+    arena_free(&job.memory);
     return status;
 }

@@ -65,10 +65,10 @@ static int by_step(const void *left_item, const void *right_item) {
     return (left->node->index > right->node->index) - (left->node->index < right->node->index);
 }
 
-miai_status group_nodes(const graph *g, const plan *tagged, region *memory, grouping *result, miai_error *error) {
-    placement *places = region_alloc(memory, g->node_count, sizeof *places);
-    *result = (grouping){.order.nodes = region_alloc(memory, g->node_count, sizeof(miai_node *)),
-                         .groups = region_alloc(memory, g->node_count, sizeof *result->groups)};
+miai_status group_nodes(const graph *g, const plan *tagged, arena *memory, grouping *result, miai_error *error) {
+    placement *places = arena_alloc(memory, g->node_count, sizeof *places);
+    *result = (grouping){.order.nodes = arena_alloc(memory, g->node_count, sizeof(miai_node *)),
+                         .groups = arena_alloc(memory, g->node_count, sizeof *result->groups)};
     if (!places || !result->order.nodes || !result->groups) {
         return error_no_memory(error);
     }

@@ -38,7 +38,7 @@ typedef struct study {
     verdict verdict;
     suspect culprit;
     overflow too_large;
-    region memory;
+    arena memory;
 } study;
 
 /* Runs the whole graph once more, tagged, to learn the tested side's steps. */
@@ -67,7 +67,7 @@ static void close_study(study *job) {
     store_close(&job->inputs);
     graph_free(job->graph);
     graph_free(job->written);
-    region_free(&job->memory);
+    arena_free(&job->memory);
 }
 
 static miai_status run_sweep(study *job, sweep *pass, grouping *parts, miai_error *error) {

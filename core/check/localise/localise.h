@@ -1,6 +1,6 @@
 /* Finding where two sides part. docs/checking.md describes the search and its verdicts. */
-#ifndef MIAI_CHECK_LOCALISE_H
-#define MIAI_CHECK_LOCALISE_H
+#ifndef MIAI_CHECK_LOCALISE_LOCALISE_H
+#define MIAI_CHECK_LOCALISE_LOCALISE_H
 
 #include "core/check/fragment.h"
 

@@ -25,7 +25,7 @@ typedef struct grouping {
 } grouping;
 
 /* `tagged` is the plan of a tagged fragment of all of `g`. With NULL, each node is a group. */
-miai_status group_nodes(const graph *g, const plan *tagged, region *memory, grouping *result, miai_error *error);
+miai_status group_nodes(const graph *g, const plan *tagged, arena *memory, grouping *result, miai_error *error);
 
 /* ---- Suspects: nodes that fail together ---- */
 

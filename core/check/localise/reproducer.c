@@ -60,14 +60,14 @@ static cJSON *declare_finite(const graph *g, miai_error *error) {
 static miai_status write_files(fragment *piece, const network *net, const file_list *protected_files,
                                const char *folder, json_builder *json, cJSON *object, miai_error *error) {
     size_t count = piece->graph->input_count;
-    output_file *inputs = region_alloc(&piece->memory, count, sizeof *inputs);
+    output_file *inputs = arena_alloc(&piece->memory, count, sizeof *inputs);
     cJSON *paths = json_add_array(json, object, "inputs");
     for (size_t i = 0; inputs && i < count; i++) {
-        const char *path = region_format(&piece->memory, "%s/%s.npy", folder, piece->inputs[i].name);
+        const char *path = arena_format(&piece->memory, "%s/%s.npy", folder, piece->inputs[i].name);
         inputs[i] = (output_file){path, npy_write, &piece->inputs[i], .makes_folder = true};
         json_add_text(json, paths, NULL, path);
     }
-    manifest_target target = {.path = region_format(&piece->memory, "%s/%s.json", folder, net->name),
+    manifest_target target = {.path = arena_format(&piece->memory, "%s/%s.json", folder, net->name),
                               .is_in_output_folder = true,
                               .inputs = protected_files,
                               .companions = inputs,

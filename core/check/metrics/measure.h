@@ -1,6 +1,6 @@
 /* The error of one readout, row by row. */
-#ifndef MIAI_CHECK_READOUT_MEASURE_H
-#define MIAI_CHECK_READOUT_MEASURE_H
+#ifndef MIAI_CHECK_METRICS_MEASURE_H
+#define MIAI_CHECK_METRICS_MEASURE_H
 
 #include "core/check/metrics/spec.h"
 

@@ -1,6 +1,6 @@
 /* The part of a check that is in the user's terms: the model's readouts, batched and unbatched. */
-#ifndef MIAI_CHECK_READOUT_H
-#define MIAI_CHECK_READOUT_H
+#ifndef MIAI_CHECK_METRICS_METRICS_H
+#define MIAI_CHECK_METRICS_METRICS_H
 
 #include "core/base/json.h"
 

@@ -1,6 +1,6 @@
 /* metadata.miai.readouts, parsed. docs/metadata.md describes it. */
-#ifndef MIAI_CHECK_READOUT_SPEC_H
-#define MIAI_CHECK_READOUT_SPEC_H
+#ifndef MIAI_CHECK_METRICS_SPEC_H
+#define MIAI_CHECK_METRICS_SPEC_H
 
 #include "core/base/json.h"
 

@@ -209,7 +209,7 @@ static miai_status read_katago(const import_source *source, network *result, mia
         blob_release(net.blobs[i]);
     }
     free((void *)net.blobs);
-    region_free(&net.memory);
+    arena_free(&net.memory);
 
     miai_status status = graph_status(net.g, error);
     if (status != MIAI_OK) {

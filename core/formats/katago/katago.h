@@ -3,8 +3,8 @@
  *
  * Failure is sticky, as in graph.h and katago_reader.h: sizes become 0, and nodes and arrays NULL.
  */
-#ifndef MIAI_FORMATS_KATAGO_H
-#define MIAI_FORMATS_KATAGO_H
+#ifndef MIAI_FORMATS_KATAGO_KATAGO_H
+#define MIAI_FORMATS_KATAGO_KATAGO_H
 
 #include "core/base/json.h"
 #include "core/formats/katago/reader.h"
@@ -34,8 +34,8 @@ typedef struct katago_net {
     graph *g;
     int64_t version;
     katago_board board;
-    region memory; /* labels and vectors */
-    blob **blobs;  /* weights */
+    arena memory; /* labels and vectors */
+    blob **blobs; /* weights */
     size_t blob_count;
     size_t blob_capacity;
 } katago_net;

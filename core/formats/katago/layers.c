@@ -17,19 +17,19 @@ static void *checked(katago_net *net, void *memory) {
 }
 
 const char *katago_label(katago_net *net) {
-    const char *label = checked(net, region_text(&net->memory, katago_token(&net->in, "the next layer's label")));
+    const char *label = checked(net, arena_text(&net->memory, katago_token(&net->in, "the next layer's label")));
     net->in.layer = label;
     net->g->scope = label;
     return label;
 }
 
 float *katago_vector(katago_net *net, int64_t count) {
-    return katago_failed(&net->in) ? NULL : checked(net, region_alloc(&net->memory, (size_t)count, sizeof(float)));
+    return katago_failed(&net->in) ? NULL : checked(net, arena_alloc(&net->memory, (size_t)count, sizeof(float)));
 }
 
 float *katago_read_vector(katago_net *net, const char *what, int64_t count) {
     const float *values = katago_array(&net->in, what, count);
-    return values ? checked(net, region_copy(&net->memory, values, (size_t)count * sizeof(float))) : NULL;
+    return values ? checked(net, arena_copy(&net->memory, values, (size_t)count * sizeof(float))) : NULL;
 }
 
 /* ---- Convolutions and matrices ---- */

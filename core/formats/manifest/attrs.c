@@ -29,8 +29,8 @@ miai_status manifest_read_dtype(const char *name, miai_dtype *dtype, miai_error 
     return MIAI_ERROR_MODEL;
 }
 
-static miai_status read_list(const cJSON *list, region *memory, miai_ints *result, miai_error *error) {
-    int64_t *items = region_alloc(memory, field_count(list), sizeof *items);
+static miai_status read_list(const cJSON *list, arena *memory, miai_ints *result, miai_error *error) {
+    int64_t *items = arena_alloc(memory, field_count(list), sizeof *items);
     if (!items) {
         return error_no_memory(error);
     }
@@ -72,8 +72,7 @@ static miai_status read_flag(const cJSON *item, int64_t *value, miai_error *erro
     return MIAI_OK;
 }
 
-static miai_status read_value(const cJSON *item, const attr_spec *spec, region *memory, void *value,
-                              miai_error *error) {
+static miai_status read_value(const cJSON *item, const attr_spec *spec, arena *memory, void *value, miai_error *error) {
     miai_status status = MIAI_OK;
     switch (spec->kind) {
     case ATTR_INT:
@@ -91,7 +90,7 @@ static miai_status read_value(const cJSON *item, const attr_spec *spec, region *
     }
 }
 
-static miai_status read_attr(const cJSON *item, miai_op op, region *memory, miai_attrs *attrs, miai_error *error) {
+static miai_status read_attr(const cJSON *item, miai_op op, arena *memory, miai_attrs *attrs, miai_error *error) {
     const attr_spec *specs = op_spec_of(op)->attrs;
     for (const attr_spec *spec = specs; spec->name; spec++) {
         if (strcmp(spec->name, item->string) == 0) {
@@ -111,7 +110,7 @@ static miai_status read_attr(const cJSON *item, miai_op op, region *memory, miai
     return MIAI_ERROR_MODEL;
 }
 
-miai_status manifest_read_attrs(const cJSON *object, miai_op op, size_t input_count, region *memory, miai_attrs *attrs,
+miai_status manifest_read_attrs(const cJSON *object, miai_op op, size_t input_count, arena *memory, miai_attrs *attrs,
                                 miai_error *error) {
     *attrs = op_default_attrs(op);
     miai_status status = MIAI_OK;

@@ -11,7 +11,7 @@
 miai_status manifest_read_dtype(const char *name, miai_dtype *dtype, miai_error *error);
 
 /* `object` may be NULL. Lists are kept in `memory`. */
-miai_status manifest_read_attrs(const cJSON *object, miai_op op, size_t input_count, region *memory, miai_attrs *attrs,
+miai_status manifest_read_attrs(const cJSON *object, miai_op op, size_t input_count, arena *memory, miai_attrs *attrs,
                                 miai_error *error);
 
 /* Writes `, "attrs": {...}` if any attribute differs from its default. */

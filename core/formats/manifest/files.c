@@ -12,7 +12,7 @@ typedef struct search {
     const char *manifest;
     const char *weights;
     bool is_shared;
-    region *memory;
+    arena *memory;
     bool ran_out;
 } search;
 
@@ -99,18 +99,18 @@ static const char *earlier_weights(search *job, const file_list *inputs, const t
 }
 
 /* STEM.safetensors, or else STEM-2.safetensors and so on. NULL when out of memory. */
-static const char *free_weights_path(const char *manifest, region *memory) {
+static const char *free_weights_path(const char *manifest, arena *memory) {
     const char *dot = strrchr(path_file_name(manifest), '.');
     int stem = (int)(dot ? (size_t)(dot - manifest) : strlen(manifest));
-    const char *path = region_format(memory, "%.*s" WEIGHTS_SUFFIX, stem, manifest);
+    const char *path = arena_format(memory, "%.*s" WEIGHTS_SUFFIX, stem, manifest);
     for (size_t number = 2; path && system_path_kind(path, false) != PATH_FREE; number++) {
-        path = region_format(memory, "%.*s-%zu" WEIGHTS_SUFFIX, stem, manifest, number);
+        path = arena_format(memory, "%.*s-%zu" WEIGHTS_SUFFIX, stem, manifest, number);
     }
     return path;
 }
 
 /* Weights are looked for beside the path that a manifest is opened by, so a link and its target must agree on them. */
-static const char *follow_manifest_link(const char *path, bool has_weights, region *memory, miai_error *error) {
+static const char *follow_manifest_link(const char *path, bool has_weights, arena *memory, miai_error *error) {
     const char *target = system_follow_links(path, memory, error);
     if (!target || target == path || !has_weights) {
         return target;
@@ -132,8 +132,7 @@ static const char *follow_manifest_link(const char *path, bool has_weights, regi
 }
 
 miai_status manifest_choose_files(const network *net, const manifest_target *target, const file_list *inputs,
-                                  const tensor_list *weights, region *memory, manifest_files *files,
-                                  miai_error *error) {
+                                  const tensor_list *weights, arena *memory, manifest_files *files, miai_error *error) {
     const char *path = target->path;
     if (path_file_name(path)[0] == '\0' || has_suffix(path, WEIGHTS_SUFFIX)) {
         return error_set(error, MIAI_ERROR_USAGE, "'%s' is no name for a manifest: give a file such as model.json",

@@ -12,6 +12,6 @@ typedef struct manifest_files {
 
 /* The user does not name the weights file, so it gets a free name, unless it is left from saving to the same path. */
 miai_status manifest_choose_files(const network *net, const manifest_target *target, const file_list *inputs,
-                                  const tensor_list *weights, region *memory, manifest_files *files, miai_error *error);
+                                  const tensor_list *weights, arena *memory, manifest_files *files, miai_error *error);
 
 #endif

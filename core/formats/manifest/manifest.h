@@ -1,6 +1,6 @@
 /* Writing manifests. Reading goes through manifest_importer. */
-#ifndef MIAI_FORMATS_MANIFEST_H
-#define MIAI_FORMATS_MANIFEST_H
+#ifndef MIAI_FORMATS_MANIFEST_MANIFEST_H
+#define MIAI_FORMATS_MANIFEST_MANIFEST_H
 
 #include "core/base/os/write.h"
 #include "core/formats/network.h"

@@ -326,7 +326,7 @@ static miai_status read_manifest(const import_source *source, network *result, m
     result->optional = r.optional;
     safetensors_close(&r.weights);
     map_free(&r.by_name);
-    region_free(&r.memory);
+    arena_free(&r.memory);
     cJSON_Delete(root);
     return done ? MIAI_OK : error_copy(error, &cause);
 }

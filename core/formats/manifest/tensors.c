@@ -40,7 +40,7 @@ miai_status manifest_define(manifest_reader *r, definition made) {
         return error_set(r->error, MIAI_ERROR_MODEL, "the tensor '%s' is already defined, by %s[%zu]", made.name,
                          earlier->section, earlier->index);
     }
-    definition *kept = region_copy(&r->memory, &made, sizeof made);
+    definition *kept = arena_copy(&r->memory, &made, sizeof made);
     if (!kept || !map_put_text(&r->by_name, kept->name, kept)) {
         return error_no_memory(r->error);
     }
@@ -130,7 +130,7 @@ miai_status manifest_declare_node(manifest_reader *r, const cJSON *item, size_t 
 /* Every operand is in the graph by now. */
 static miai_status build_node(manifest_reader *r, definition *current) {
     const cJSON *operands = field_value(current->json, "inputs");
-    const miai_node **inputs = region_alloc(&r->memory, field_count(operands), sizeof(const miai_node *));
+    const miai_node **inputs = arena_alloc(&r->memory, field_count(operands), sizeof(const miai_node *));
     if (!inputs) {
         return error_no_memory(r->error);
     }

@@ -30,7 +30,7 @@ typedef struct manifest_reader {
     safetensors weights;
     const char *weights_name; /* for messages */
     file_list *sources;
-    region memory;
+    arena memory;
     miai_error *error;
 } manifest_reader;
 

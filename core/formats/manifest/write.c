@@ -21,7 +21,7 @@ typedef struct writer {
     map taken;            /* each name in use, to its node */
     tensor_list weights;
     manifest_files files;
-    region memory;
+    arena memory;
 } writer;
 
 /* ---- Names ---- */
@@ -59,7 +59,7 @@ static miai_status keep_name(writer *w, const miai_node *node, const char *name,
 static miai_status make_up_name(writer *w, const miai_node *node, miai_error *error) {
     const char *name = node->name && node->name[0] != '\0' ? node->name : op_name(node->op);
     do {
-        name = region_format(&w->memory, "%s_%zu", name, node->index);
+        name = arena_format(&w->memory, "%s_%zu", name, node->index);
     } while (name && map_get_text(&w->taken, name));
     return name ? keep_name(w, node, name, error) : error_no_memory(error);
 }
@@ -67,7 +67,7 @@ static miai_status make_up_name(writer *w, const miai_node *node, miai_error *er
 /* Inputs and outputs choose first, and names are made up last, so that they take none that a node has. */
 static miai_status name_nodes(writer *w, miai_error *error) {
     const graph *g = w->g;
-    w->names = region_alloc(&w->memory, g->node_count, sizeof *w->names);
+    w->names = arena_alloc(&w->memory, g->node_count, sizeof *w->names);
     if (!w->names) {
         return error_no_memory(error);
     }
@@ -286,7 +286,7 @@ static miai_status put_manifest(FILE *stream, const void *user, miai_error *erro
 /* ---- Files ---- */
 
 static miai_status list_weights(writer *w, miai_error *error) {
-    miai_tensor *tensors = region_alloc(&w->memory, w->g->node_count, sizeof *tensors);
+    miai_tensor *tensors = arena_alloc(&w->memory, w->g->node_count, sizeof *tensors);
     if (!tensors) {
         return error_no_memory(error);
     }
@@ -303,7 +303,7 @@ static miai_status list_weights(writer *w, miai_error *error) {
 }
 
 static miai_status write_files(writer *w, const manifest_target *target, const file_list *inputs, miai_error *error) {
-    output_file *files = region_alloc(&w->memory, target->companion_count + 2, sizeof *files);
+    output_file *files = arena_alloc(&w->memory, target->companion_count + 2, sizeof *files);
     if (!files) {
         return error_no_memory(error);
     }
@@ -335,7 +335,7 @@ static miai_status write_graph(writer w, const manifest_target *target, json_bui
     }
     file_list_free(&inputs);
     map_free(&w.taken);
-    region_free(&w.memory);
+    arena_free(&w.memory);
     return cause.status == MIAI_OK ? MIAI_OK : error_copy(error, &cause);
 }
 

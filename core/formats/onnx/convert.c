@@ -48,7 +48,7 @@ void onnx_require(onnx_call *call, const miai_node *condition, const char *messa
         onnx_refuse(call, "%s", message);
         return;
     }
-    char *text = region_format(&reader->file.memory, "%s node '%s': %s", site->op, site->title, message);
+    char *text = arena_format(&reader->file.memory, "%s node '%s': %s", site->op, site->title, message);
     if (reader_checked(reader, text)) {
         graph_add_requirement(g, met, text);
     }

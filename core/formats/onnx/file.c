@@ -21,7 +21,7 @@ void onnx_file_close(onnx_file *file) {
     free(file->blocks);
     map_free(&file->blocks_by_address);
     map_free(&file->blocks_by_location);
-    region_free(&file->memory);
+    arena_free(&file->memory);
 }
 
 /* Takes over `block`, which may be NULL. */
@@ -43,7 +43,7 @@ static void *allocate(void *user, size_t size) {
     file->budget -= size;
     void *memory = NULL;
     if (size < BLOCK_BYTES) {
-        memory = region_alloc(&file->memory, size, 1);
+        memory = arena_alloc(&file->memory, size, 1);
     } else {
         blob *block = blob_new(size);
         bool kept = keep_block(file, block) && map_put(&file->blocks_by_address, &block->data, sizeof(void *), block);

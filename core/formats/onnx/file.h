@@ -17,7 +17,7 @@ typedef struct onnx_file {
     file_list *sources; /* gets each external data file; may be NULL */
     size_t budget;      /* bytes that unpacking may still take */
     miai_status shortage;
-    region memory;
+    arena memory;
     blob **blocks; /* large fields and external files, which constants may outlive the file with */
     size_t block_count;
     size_t block_capacity;

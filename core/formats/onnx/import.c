@@ -55,7 +55,7 @@ static int64_t read_dimension(onnx_reader *reader, const char *input, size_t axi
     /* Some exporters give every open size one of these names, and do not mean that they are equal. */
     const char *name = text_or_empty(dimension->name);
     if (!*name || strcmp(name, "?") == 0 || strcmp(name, "*") == 0 || strcmp(name, "None") == 0) {
-        name = reader_checked(reader, region_format(&reader->file.memory, "%s.%zu", input, axis));
+        name = reader_checked(reader, arena_format(&reader->file.memory, "%s.%zu", input, axis));
     }
     return name && reader_check_name(reader, name) ? dim_symbol(&reader->g->dims, name) : 1;
 }

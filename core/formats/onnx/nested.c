@@ -29,9 +29,9 @@ int onnx_default_opset(onnx_reader *reader, Pb__Opset *const *opsets, size_t cou
 
 const char *onnx_function_key(onnx_reader *reader, const char *domain, const char *name, const char *overload) {
     domain = onnx_is_default_domain(domain) ? "" : domain;
-    return reader_checked(reader, region_format(&reader->file.memory, "%zu %zu %s%s%s", strlen(domain),
-                                                strlen(text_or_empty(name)), domain, text_or_empty(name),
-                                                text_or_empty(overload)));
+    return reader_checked(reader, arena_format(&reader->file.memory, "%zu %zu %s%s%s", strlen(domain),
+                                               strlen(text_or_empty(name)), domain, text_or_empty(name),
+                                               text_or_empty(overload)));
 }
 
 /* Each node of a function gets the call's path in front of its name, so only the end of a long one is kept. */
@@ -56,7 +56,7 @@ void onnx_read_call(const onnx_site *site, const Pb__Function *function, const o
     body.call = site;
     body.function = function;
     body.opset = onnx_default_opset(reader, function->opsets, function->n_opsets, body.opset);
-    body.prefix = reader_checked(reader, region_format(&reader->file.memory, "%s/", end_of_path(site->title)));
+    body.prefix = reader_checked(reader, arena_format(&reader->file.memory, "%s/", end_of_path(site->title)));
     reader->visits += (function->n_inputs + function->n_opsets) / 8;
     for (size_t i = 0; i < function->n_inputs; i++) {
         scope_define(&body, function->inputs[i], i < message->n_inputs ? inputs[i] : (onnx_value){.omitted = true});

@@ -7,7 +7,7 @@
 
 static onnx_site *new_site(onnx_scope *scope, const Pb__Node *message) {
     onnx_reader *reader = scope->reader;
-    region *memory = &reader->file.memory;
+    arena *memory = &reader->file.memory;
     onnx_site *site = reader_alloc(reader, 1, sizeof *site);
     if (!site) {
         return NULL;
@@ -20,8 +20,8 @@ static onnx_site *new_site(onnx_scope *scope, const Pb__Node *message) {
     *site = (onnx_site){
         .scope = scope,
         .message = message,
-        .op = onnx_is_default_domain(message->domain) ? op : region_format(memory, "%s.%s", message->domain, op),
-        .title = *scope->prefix ? region_format(memory, "%s%s", scope->prefix, name) : name,
+        .op = onnx_is_default_domain(message->domain) ? op : arena_format(memory, "%s.%s", message->domain, op),
+        .title = *scope->prefix ? arena_format(memory, "%s%s", scope->prefix, name) : name,
     };
     return reader_checked(reader, site->op && site->title ? site : NULL);
 }
@@ -59,7 +59,7 @@ static void name_output(const onnx_site *site, const miai_node *node, const char
     onnx_reader *reader = site->scope->reader;
     if (node && *name && node->index >= first_new && reader_check_name(reader, name)) {
         const char *whole =
-            reader_checked(reader, region_format(&reader->file.memory, "%s%s", site->scope->prefix, name));
+            reader_checked(reader, arena_format(&reader->file.memory, "%s%s", site->scope->prefix, name));
         graph_name(reader->g, node, whole, *text_or_empty(site->message->name) ? site->title : NULL);
     }
 }

@@ -47,7 +47,7 @@ typedef struct resized_axis {
     const miai_node *out;
     const miai_node *scale;     /* f32 */
     const miai_node *ratio[2];  /* the scale exactly, as numerator and denominator, if it comes from sizes */
-    const miai_node *region[2]; /* f32, for MAP_CROP */
+    const miai_node *arena[2];  /* f32, for MAP_CROP */
     const miai_node *unchanged; /* bool */
 } resized_axis;
 
@@ -107,12 +107,12 @@ static const miai_node *cropped_coordinates(graph *g, const resized_axis *a) {
     const miai_node *last = as_real(g, build_with_scalar(g, MIAI_OP_SUB, a->in, 1));
     const miai_node *steps = as_real(g, build_with_scalar(g, MIAI_OP_SUB, a->out, 1));
     const miai_node *travel = build_binary(g, MIAI_OP_MUL, as_real(g, count_up(g, a->out)),
-                                           build_binary(g, MIAI_OP_SUB, a->region[1], a->region[0]));
+                                           build_binary(g, MIAI_OP_SUB, a->arena[1], a->arena[0]));
     const miai_node *spread =
-        build_binary(g, MIAI_OP_ADD, build_binary(g, MIAI_OP_MUL, a->region[0], last),
+        build_binary(g, MIAI_OP_ADD, build_binary(g, MIAI_OP_MUL, a->arena[0], last),
                      build_binary(g, MIAI_OP_DIV, build_binary(g, MIAI_OP_MUL, travel, last), steps));
     const miai_node *middle =
-        build_with_scalar(g, MIAI_OP_MUL, build_binary(g, MIAI_OP_ADD, a->region[0], a->region[1]), 0.5);
+        build_with_scalar(g, MIAI_OP_MUL, build_binary(g, MIAI_OP_ADD, a->arena[0], a->arena[1]), 0.5);
     return build_where(g, build_with_scalar(g, MIAI_OP_GREATER, a->out, 1), spread,
                        build_binary(g, MIAI_OP_MUL, middle, last));
 }
@@ -341,14 +341,14 @@ static void use_sizes(resize *r, const miai_node *sizes, aspect policy) {
     }
 }
 
-/* As in ONNX Runtime, the region does not apply to an axis whose scale is 1. */
+/* As in ONNX Runtime, the arena does not apply to an axis whose scale is 1. */
 static void use_region(resize *r, const miai_node *roi) {
     graph *g = r->call->g;
     roi = list_of_length(r->call, roi, MIAI_F32, 2 * (int64_t)r->count, "roi");
     for (int i = 0; i < r->count; i++) {
         resized_axis *a = &r->axes[i];
         for (int end = 0; end < 2; end++) {
-            a->region[end] = real_at(g, roi, end * r->count + i);
+            a->arena[end] = real_at(g, roi, end * r->count + i);
         }
     }
 }

@@ -17,13 +17,13 @@ static bool add(refusal_list *list, const char *subject, const char *node, const
         entry->more_nodes++;
         return true;
     }
-    entry = region_alloc(&list->memory, 1, sizeof *entry);
+    entry = arena_alloc(&list->memory, 1, sizeof *entry);
     if (!entry) {
         return false;
     }
-    *entry = (refusal){.subject = region_text(&list->memory, subject),
-                       .node = node ? region_text(&list->memory, node) : NULL,
-                       .reason = region_text(&list->memory, reason)};
+    *entry = (refusal){.subject = arena_text(&list->memory, subject),
+                       .node = node ? arena_text(&list->memory, node) : NULL,
+                       .reason = arena_text(&list->memory, reason)};
     if (!entry->subject || (node && !entry->node) || !entry->reason) {
         return false;
     }
@@ -67,5 +67,5 @@ miai_status refusals_report(const refusal_list *list, miai_error *error) {
 
 void refusals_free(refusal_list *list) {
     map_free(&list->by_subject);
-    region_free(&list->memory);
+    arena_free(&list->memory);
 }

@@ -11,7 +11,7 @@ typedef struct refusal_list {
     refusal *first;
     refusal *last;
     map by_subject;
-    region memory;
+    arena memory;
 } refusal_list;
 
 /* If the graph has failed for a fault of the model, moves that here, so that reading can go on. `subject` is an op, or

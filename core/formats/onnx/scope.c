@@ -15,7 +15,7 @@ void *reader_checked(onnx_reader *reader, void *memory) {
 }
 
 void *reader_alloc(onnx_reader *reader, size_t count, size_t size) {
-    return reader_checked(reader, region_alloc(&reader->file.memory, count, size));
+    return reader_checked(reader, arena_alloc(&reader->file.memory, count, size));
 }
 
 bool reader_check_name(onnx_reader *reader, const char *name) {
@@ -44,7 +44,7 @@ void scope_define(onnx_scope *scope, const char *name, onnx_value value) {
         graph_fail(reader->g, MIAI_ERROR_MODEL, "tensor '%s' is defined twice", name);
         return;
     }
-    onnx_value *kept = reader_checked(reader, region_copy(&reader->file.memory, &value, sizeof value));
+    onnx_value *kept = reader_checked(reader, arena_copy(&reader->file.memory, &value, sizeof value));
     if (kept && !map_put_text(&scope->values, name, kept)) {
         reader_checked(reader, NULL);
     }

@@ -50,7 +50,7 @@ const miai_node *shape_between(graph *g, const miai_node *x, int first, int end)
 }
 
 const miai_node *shape_join(graph *g, const miai_node *const *parts, size_t count) {
-    const miai_node **vectors = region_alloc(&g->memory, count, sizeof(miai_node *));
+    const miai_node **vectors = arena_alloc(&g->memory, count, sizeof(miai_node *));
     if (!vectors) {
         return graph_fail(g, MIAI_ERROR_MEMORY, "out of memory");
     }

@@ -1,6 +1,6 @@
 /* An array as a tensor file stores it, and its conversion to the type that a model takes. */
-#ifndef MIAI_FORMATS_ARRAY_H
-#define MIAI_FORMATS_ARRAY_H
+#ifndef MIAI_FORMATS_TENSORS_ARRAY_H
+#define MIAI_FORMATS_TENSORS_ARRAY_H
 
 #include "core/base/log.h"
 

@@ -1,6 +1,6 @@
 /* NumPy's .npy files, versions 1 to 3. */
-#ifndef MIAI_FORMATS_NPY_H
-#define MIAI_FORMATS_NPY_H
+#ifndef MIAI_FORMATS_TENSORS_NPY_H
+#define MIAI_FORMATS_TENSORS_NPY_H
 
 #include "core/base/blob.h"
 #include "core/formats/tensors/array.h"

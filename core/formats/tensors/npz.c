@@ -10,11 +10,11 @@
 #define SUFFIX ".npy"
 #define SHOWN_NAMES 16
 
-npz_path npz_split_path(const char *path, region *memory) {
+npz_path npz_split_path(const char *path, arena *memory) {
     if (system_path_kind(path, true) != PATH_FREE) {
         return (npz_path){path, NULL};
     }
-    char *file = region_text(memory, path);
+    char *file = arena_text(memory, path);
     for (char *slash = file ? strchr(file, '/') : NULL; slash; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
         if (system_path_kind(file, true) == PATH_REGULAR_FILE) {

@@ -1,6 +1,6 @@
 /* NumPy's .npz files: zip archives with a member NAME.npy for each array. */
-#ifndef MIAI_FORMATS_NPZ_H
-#define MIAI_FORMATS_NPZ_H
+#ifndef MIAI_FORMATS_TENSORS_NPZ_H
+#define MIAI_FORMATS_TENSORS_NPZ_H
 
 #include "core/base/arena.h"
 #include "core/base/blob.h"
@@ -12,7 +12,7 @@ typedef struct npz_path {
     const char *array; /* NULL if the path is that of the file itself */
 } npz_path;
 
-npz_path npz_split_path(const char *path, region *memory);
+npz_path npz_split_path(const char *path, arena *memory);
 
 /* Reads the array `name`, which may end in ".npy". If that is NULL, reads the array with the wanted tensor's name, or
  * else the only one. A missing array is MIAI_ERROR_FILE. The caller adds the file's name to errors. */

@@ -1,6 +1,6 @@
 /* Safetensors files: the length of a JSON header in 8 bytes, that header, then the tensors' little-endian data. */
-#ifndef MIAI_FORMATS_SAFETENSORS_H
-#define MIAI_FORMATS_SAFETENSORS_H
+#ifndef MIAI_FORMATS_TENSORS_SAFETENSORS_H
+#define MIAI_FORMATS_TENSORS_SAFETENSORS_H
 
 #include "core/base/blob.h"
 #include "core/base/json.h"

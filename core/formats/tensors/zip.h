@@ -1,6 +1,6 @@
 /* Reading zip archives whose members are stored or deflated, with or without zip64. */
-#ifndef MIAI_FORMATS_ZIP_H
-#define MIAI_FORMATS_ZIP_H
+#ifndef MIAI_FORMATS_TENSORS_ZIP_H
+#define MIAI_FORMATS_TENSORS_ZIP_H
 
 #include "core/base/blob.h"
 

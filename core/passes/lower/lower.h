@@ -1,6 +1,6 @@
 /* Lowerings: an op written in simpler ones, for backends that decline it. */
-#ifndef MIAI_PASSES_LOWER_H
-#define MIAI_PASSES_LOWER_H
+#ifndef MIAI_PASSES_LOWER_LOWER_H
+#define MIAI_PASSES_LOWER_LOWER_H
 
 #include "core/graph/graph.h"
 

@@ -77,7 +77,7 @@ static const activation_form *form_of(const product *whole, size_t position) {
     return NULL;
 }
 
-const miai_node *recognise_activation(recogniser *r, const miai_node *node) {
+const miai_node *fuse_activation(matcher *r, const miai_node *node) {
     product whole;
     if (!product_of(r, node, &whole) || whole.count < 2) {
         return NULL;
@@ -86,7 +86,7 @@ const miai_node *recognise_activation(recogniser *r, const miai_node *node) {
         const activation_form *form =
             !whole.divides[i] && same_shape(whole.factors[i], node) ? form_of(&whole, i) : NULL;
         if (form) {
-            return recogniser_add(r, form->op, &whole.factors[i], 1, &(miai_attrs){.approximate = form->approximate});
+            return matcher_add(r, form->op, &whole.factors[i], 1, &(miai_attrs){.approximate = form->approximate});
         }
     }
     return NULL;

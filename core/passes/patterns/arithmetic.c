@@ -59,7 +59,7 @@ static bool is_product(const miai_node *node) {
     return (node->op == MIAI_OP_MUL || node->op == MIAI_OP_DIV) && miai_dtype_is_float(node->dtype);
 }
 
-static bool add_factors(const recogniser *r, const miai_node *node, bool divides, int *visits, product *result) {
+static bool add_factors(const matcher *r, const miai_node *node, bool divides, int *visits, product *result) {
     double value = 0;
     if (++*visits > MOST_VISITS) {
         return false;
@@ -80,7 +80,7 @@ static bool add_factors(const recogniser *r, const miai_node *node, bool divides
     return true;
 }
 
-bool product_of(const recogniser *r, const miai_node *node, product *result) {
+bool product_of(const matcher *r, const miai_node *node, product *result) {
     int visits = 0;
     *result = (product){.coefficient = 1};
     return is_product(node) && add_factors(r, node, false, &visits, result);

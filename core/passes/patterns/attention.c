@@ -18,7 +18,7 @@ typedef struct attention {
 } attention;
 
 /* An operand of a MatMul as a list of matrices, one for each of the result's. */
-static moves matrices_of(const recogniser *r, const miai_node *matmul, size_t side, bool with_factors) {
+static moves matrices_of(const matcher *r, const miai_node *matmul, size_t side, bool with_factors) {
     const miai_node *operand = matmul->inputs[side];
     if (matmul->inputs[0]->rank < 2 || matmul->inputs[1]->rank < 2) {
         return (moves){0};
@@ -59,7 +59,7 @@ static bool share_keys(attention *a) {
 }
 
 /* With `transposed`, the node is the values' transpose times the weights'. */
-static bool match_attention(const recogniser *r, const miai_node *node, bool transposed, attention *a) {
+static bool match_attention(const matcher *r, const miai_node *node, bool transposed, attention *a) {
     moves weights = matrices_of(r, node, transposed, false);
     weights = transposed ? moves_swap_last(weights) : weights;
     if (!weights.base || !moves_keep_order(&weights) || weights.shared ||
@@ -108,7 +108,7 @@ static void choose_depth_order(attention *a) {
     }
 }
 
-static const miai_node *as_tokens(recogniser *r, moves from, int64_t batch, int64_t heads, int64_t tokens) {
+static const miai_node *as_tokens(matcher *r, moves from, int64_t batch, int64_t heads, int64_t tokens) {
     moves split = moves_reshape(from, INTS(batch, heads, tokens, from.shape[2]));
     return moves_build(r, moves_transpose(split, INTS(0, 2, 1, 3)), INTS(batch, tokens, heads * from.shape[2]));
 }
@@ -117,7 +117,7 @@ static const miai_node *as_tokens(recogniser *r, moves from, int64_t batch, int6
  * Where the weights were NaN, a guard made them 0. The result is then 0 times the values: 0, unless a value is not
  * finite, which is the only other cause of a NaN in it.
  */
-static const miai_node *apply_nan_guard(recogniser *r, const attention *a, const miai_node *fused,
+static const miai_node *apply_nan_guard(matcher *r, const attention *a, const miai_node *fused,
                                         const miai_node *values) {
     graph *g = r->g;
     const miai_node *sums = build_reduce(g, MIAI_OP_REDUCE_SUM, values, INTS(1), true);
@@ -130,7 +130,7 @@ static const miai_node *apply_nan_guard(recogniser *r, const attention *a, const
 }
 
 /* Gives [batch, heads, tokens, width]. */
-static moves build_attention(recogniser *r, const attention *a) {
+static moves build_attention(matcher *r, const attention *a) {
     int64_t heads = a->key_heads * a->group;
     int64_t keys = a->keys.shape[1];
     miai_attrs attrs = {.q_num_heads = heads, .kv_num_heads = a->key_heads};
@@ -144,14 +144,14 @@ static moves build_attention(recogniser *r, const attention *a) {
         !scores_build_mask(r, &a->weights, shape, &inputs[3])) {
         return (moves){0};
     }
-    const miai_node *fused = recogniser_add(r, MIAI_OP_ATTENTION, inputs, inputs[3] ? 4 : 3, &attrs);
+    const miai_node *fused = matcher_add(r, MIAI_OP_ATTENTION, inputs, inputs[3] ? 4 : 3, &attrs);
     fused = graph_name(r->g, fused, NULL, node_title(a->weights.softmax));
     fused = fused && a->weights.guard == GUARD_NAN ? apply_nan_guard(r, a, fused, inputs[2]) : fused;
     moves result = moves_reshape(moves_none(fused), INTS(a->batch, a->tokens, heads, a->values.shape[2]));
     return moves_transpose(result, INTS(0, 2, 1, 3));
 }
 
-const miai_node *recognise_attention(recogniser *r, const miai_node *node) {
+const miai_node *fuse_attention(matcher *r, const miai_node *node) {
     attention a;
     for (int transposed = 0; node->op == MIAI_OP_MATMUL && transposed < 2; transposed++) {
         if (!match_attention(r, node, transposed, &a)) {

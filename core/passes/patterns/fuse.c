@@ -6,13 +6,12 @@
 
 #include <stdlib.h>
 
-typedef const miai_node *(*rule_fn)(recogniser *r, const miai_node *node);
+typedef const miai_node *(*rule_fn)(matcher *r, const miai_node *node);
 
-static const rule_fn rules[] = {recognise_activation,  recognise_norm,      recognise_norm_parameter,
-                                recognise_rotary,      recognise_attention, recognise_padded_conv,
-                                recognise_empty_parts, recognise_round_trip};
+static const rule_fn rules[] = {fuse_activation, fuse_norm,        fuse_norm_parameter, fuse_rotary,
+                                fuse_attention,  fuse_padded_conv, fuse_empty_parts,    fuse_round_trip};
 
-node_facts *facts_of(recogniser *r, const miai_node *node) {
+node_facts *facts_of(matcher *r, const miai_node *node) {
     while (r->fact_count <= node->index) {
         if (!array_make_room(&r->facts, &r->fact_capacity, r->fact_count, sizeof *r->facts)) {
             graph_no_memory(r->g);
@@ -23,20 +22,20 @@ node_facts *facts_of(recogniser *r, const miai_node *node) {
     return &r->facts[node->index];
 }
 
-size_t readers_of(const recogniser *r, const miai_node *node) {
+size_t readers_of(const matcher *r, const miai_node *node) {
     return node->index < r->fact_count ? r->facts[node->index].readers : 0;
 }
 
-const miai_node *recogniser_fold(recogniser *r, const miai_node *node) {
+const miai_node *matcher_fold(matcher *r, const miai_node *node) {
     return fold_node(r->g, node, r->cache);
 }
 
-const miai_node *recogniser_add(recogniser *r, miai_op op, const miai_node *const *inputs, size_t input_count,
-                                const miai_attrs *attrs) {
+const miai_node *matcher_add(matcher *r, miai_op op, const miai_node *const *inputs, size_t input_count,
+                             const miai_attrs *attrs) {
     return graph_name(r->g, graph_add(r->g, op, inputs, input_count, attrs), NULL, r->g->scope);
 }
 
-static const miai_node *apply_rules(recogniser *r, const miai_node *node) {
+static const miai_node *apply_rules(matcher *r, const miai_node *node) {
     for (size_t i = 0; node->input_count > 0 && i < COUNT_OF(rules); i++) {
         const miai_node *found = rules[i](r, node);
         if (found && found->index < node->index) {
@@ -49,8 +48,8 @@ static const miai_node *apply_rules(recogniser *r, const miai_node *node) {
     return node;
 }
 
-static const miai_node *recognise_node(graph *g, const miai_node *old, const miai_node *const *inputs, void *user) {
-    recogniser *r = user;
+static const miai_node *fuse_node(graph *g, const miai_node *old, const miai_node *const *inputs, void *user) {
+    matcher *r = user;
     r->g = g;
     const miai_node *node = graph_add_like(g, old, inputs);
     node = node ? apply_rules(r, node) : NULL;
@@ -61,9 +60,9 @@ static const miai_node *recognise_node(graph *g, const miai_node *old, const mia
     return node;
 }
 
-graph *pass_recognise(graph *sized, fold_cache *cache, miai_error *error) {
-    recogniser r = {.cache = cache};
-    graph *result = sized ? graph_rewrite(sized, &(rewrite){.visit = recognise_node, .user = &r}, error) : NULL;
+graph *pass_fuse_patterns(graph *sized, fold_cache *cache, miai_error *error) {
+    matcher r = {.cache = cache};
+    graph *result = sized ? graph_rewrite(sized, &(rewrite){.visit = fuse_node, .user = &r}, error) : NULL;
     free(r.facts);
     graph_free(sized);
     return result;

@@ -1,6 +1,6 @@
 /* Puts together what exporters take apart: activations, norms, rotary embedding, attention and padded convolutions. */
-#ifndef MIAI_PASSES_RECOGNISE_H
-#define MIAI_PASSES_RECOGNISE_H
+#ifndef MIAI_PASSES_PATTERNS_FUSE_H
+#define MIAI_PASSES_PATTERNS_FUSE_H
 
 #include "core/passes/fold.h"
 
@@ -8,6 +8,6 @@
  * Takes over `sized`, a result of pass_specialise or NULL. A new node has the title of one of its parts.
  * `cache` may be NULL.
  */
-graph *pass_recognise(graph *sized, fold_cache *cache, miai_error *error);
+graph *pass_fuse_patterns(graph *sized, fold_cache *cache, miai_error *error);
 
 #endif

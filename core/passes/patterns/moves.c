@@ -145,7 +145,7 @@ bool moves_keep_order(const moves *of) {
     return whole.base && (whole.count == 0 || (whole.count == 1 && whole.digits[0].stride == 1));
 }
 
-static moves follow(const recogniser *r, const miai_node *node, bool with_factors, int depth) {
+static moves follow(const matcher *r, const miai_node *node, bool with_factors, int depth) {
     double factor = 1;
     const miai_node *input = with_factors ? scaled_operand(node, &factor) : NULL;
     if (node->op == MIAI_OP_RESHAPE || node->op == MIAI_OP_TRANSPOSE || node->op == MIAI_OP_EXPAND) {
@@ -166,20 +166,20 @@ static moves follow(const recogniser *r, const miai_node *node, bool with_factor
     return chain.base ? chain : moves_none(node);
 }
 
-moves moves_behind(const recogniser *r, const miai_node *node, bool with_factors) {
+moves moves_behind(const matcher *r, const miai_node *node, bool with_factors) {
     return follow(r, node, with_factors, 0);
 }
 
-static const miai_node *reshaped(recogniser *r, const miai_node *node, miai_ints shape) {
+static const miai_node *reshaped(matcher *r, const miai_node *node, miai_ints shape) {
     if (node && node->rank == (int)shape.count &&
         memcmp(node->shape, shape.items, shape.count * sizeof(int64_t)) == 0) {
         return node;
     }
-    return recogniser_fold(r, build_reshape_exact(r->g, node, (int)shape.count, shape.items));
+    return matcher_fold(r, build_reshape_exact(r->g, node, (int)shape.count, shape.items));
 }
 
 /* Gives each digit an axis: the base is cut up in the order of the strides, transposed, and then repeated. */
-static const miai_node *reordered(recogniser *r, const moves *from) {
+static const miai_node *reordered(matcher *r, const moves *from) {
     int64_t cut[MIAI_MAX_RANK];
     int64_t perm[MIAI_MAX_RANK];
     int64_t full[MIAI_MAX_RANK];
@@ -196,11 +196,11 @@ static const miai_node *reordered(recogniser *r, const moves *from) {
     }
     size_t rank = (size_t)from->count;
     const miai_node *node = reshaped(r, from->base, (miai_ints){rank, cut});
-    node = recogniser_fold(r, build_transpose(r->g, node, (miai_ints){rank, perm}));
-    return repeats ? recogniser_fold(r, build_expand(r->g, node, (miai_ints){rank, full})) : node;
+    node = matcher_fold(r, build_transpose(r->g, node, (miai_ints){rank, perm}));
+    return repeats ? matcher_fold(r, build_expand(r->g, node, (miai_ints){rank, full})) : node;
 }
 
-const miai_node *moves_build(recogniser *r, moves from, miai_ints shape) {
+const miai_node *moves_build(matcher *r, moves from, miai_ints shape) {
     from = merged(from);
     if (!from.base || from.count > MIAI_MAX_RANK) {
         return NULL;
@@ -209,7 +209,7 @@ const miai_node *moves_build(recogniser *r, moves from, miai_ints shape) {
 }
 
 /* Moves that undo each other, such as those after an Attention and the model's own merging of the heads. */
-const miai_node *recognise_round_trip(recogniser *r, const miai_node *node) {
+const miai_node *fuse_round_trip(matcher *r, const miai_node *node) {
     if (node->op != MIAI_OP_RESHAPE && node->op != MIAI_OP_TRANSPOSE) {
         return NULL;
     }

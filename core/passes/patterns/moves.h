@@ -3,8 +3,8 @@
  * element's row-major position is written in digits, outermost first, and each digit has a stride in the base.
  * So two chains that do the same look the same, however they were spelled.
  */
-#ifndef MIAI_PASSES_RECOGNISE_MOVES_H
-#define MIAI_PASSES_RECOGNISE_MOVES_H
+#ifndef MIAI_PASSES_PATTERNS_MOVES_H
+#define MIAI_PASSES_PATTERNS_MOVES_H
 
 #include "core/passes/patterns/rules.h"
 
@@ -28,7 +28,7 @@ typedef struct moves {
 moves moves_none(const miai_node *node);
 
 /* The chain that ends in `node`, with or without the scalar factors in it. */
-moves moves_behind(const recogniser *r, const miai_node *node, bool with_factors);
+moves moves_behind(const matcher *r, const miai_node *node, bool with_factors);
 
 moves moves_reshape(moves from, miai_ints shape);
 moves moves_transpose(moves from, miai_ints perm);
@@ -46,7 +46,7 @@ digit moves_inner(const moves *of, int axis);
 bool moves_keep_order(const moves *of);
 
 /* Builds the moves, without the factor, and folds them if it can. `shape` has as many elements. NULL without a base. */
-const miai_node *moves_build(recogniser *r, moves from, miai_ints shape);
+const miai_node *moves_build(matcher *r, moves from, miai_ints shape);
 
 static inline miai_ints shape_as_ints(const miai_node *node) {
     return (miai_ints){(size_t)node->rank, node->shape};

@@ -113,7 +113,7 @@ static const miai_node *under_inverse_root(const miai_node *factor, bool divides
 }
 
 /* A constant with a value for each element of a row, in the shape that a norm takes; or NULL. */
-static const miai_node *as_parameter(recogniser *r, const miai_node *constant, rows of) {
+static const miai_node *as_parameter(matcher *r, const miai_node *constant, rows of) {
     bool fits = constant->data && constant->rank <= of.x->rank;
     for (int axis = 0; fits && axis < of.x->rank; axis++) {
         fits = aligned_size(constant, of.x->rank, axis) == (axis < of.axis ? 1 : of.x->shape[axis]);
@@ -122,16 +122,16 @@ static const miai_node *as_parameter(recogniser *r, const miai_node *constant, r
     if (!fits || constant->rank == rank) {
         return fits ? constant : NULL;
     }
-    return recogniser_fold(r, build_reshape_exact(r->g, constant, rank, of.x->shape + of.axis));
+    return matcher_fold(r, build_reshape_exact(r->g, constant, rank, of.x->shape + of.axis));
 }
 
-static const miai_node *row_of_ones(recogniser *r, rows of) {
+static const miai_node *row_of_ones(matcher *r, rows of) {
     miai_ints shape = {(size_t)(of.x->rank - of.axis), of.x->shape + of.axis};
-    return recogniser_fold(r, build_expand(r->g, build_scalar(r->g, of.x->dtype, 1), shape));
+    return matcher_fold(r, build_expand(r->g, build_scalar(r->g, of.x->dtype, 1), shape));
 }
 
 /* With the product's factors at these positions as the rows and as their deviation. A third is the scale. */
-static const miai_node *build_norm(recogniser *r, const product *whole, size_t x_at, size_t root_at) {
+static const miai_node *build_norm(matcher *r, const product *whole, size_t x_at, size_t root_at) {
     const miai_node *spread = under_inverse_root(whole->factors[root_at], whole->divides[root_at]);
     if (!spread) {
         return NULL;
@@ -151,10 +151,10 @@ static const miai_node *build_norm(recogniser *r, const product *whole, size_t x
     }
     attrs.axis = of.axis;
     miai_op op = centred ? MIAI_OP_LAYER_NORMALIZATION : MIAI_OP_RMS_NORMALIZATION;
-    return recogniser_add(r, op, (const miai_node *[]){of.x, scale}, 2, &attrs);
+    return matcher_add(r, op, (const miai_node *[]){of.x, scale}, 2, &attrs);
 }
 
-const miai_node *recognise_norm(recogniser *r, const miai_node *node) {
+const miai_node *fuse_norm(matcher *r, const miai_node *node) {
     product whole;
     if (!product_of(r, node, &whole) || whole.coefficient != 1 || whole.count > 3) {
         return NULL;
@@ -177,7 +177,7 @@ static bool has_room_for(const miai_node *norm, miai_op op) {
     return op == MIAI_OP_ADD ? is_layer_norm : is_filled_with(norm->inputs[1], 1);
 }
 
-const miai_node *recognise_norm_parameter(recogniser *r, const miai_node *node) {
+const miai_node *fuse_norm_parameter(matcher *r, const miai_node *node) {
     if (node->op != MIAI_OP_MUL && node->op != MIAI_OP_ADD) {
         return NULL;
     }

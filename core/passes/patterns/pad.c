@@ -8,7 +8,7 @@
 #define LARGEST_PAD 1024 /* well inside what a Conv takes */
 #define MOST_PADDINGS 6  /* each side of each axis but the batch */
 
-const miai_node *recognise_empty_parts(recogniser *r, const miai_node *node) {
+const miai_node *fuse_empty_parts(matcher *r, const miai_node *node) {
     if (node->op != MIAI_OP_CONCAT) {
         return NULL;
     }
@@ -55,12 +55,12 @@ static bool is_finite_constant(const miai_node *node) {
 }
 
 /* Moves one Concat into the pads or the weights. */
-static bool absorb_padding(recogniser *r, const miai_node **inputs, int64_t group, int64_t pads[4]) {
+static bool absorb_padding(matcher *r, const miai_node **inputs, int64_t group, int64_t pads[4]) {
     int64_t zeros[2];
     const miai_node *part = padded_part(inputs[0], zeros);
     int64_t axis = part ? inputs[0]->attrs->axis : 0;
     if (axis == 1 && group == 1 && is_finite_constant(inputs[1])) {
-        inputs[1] = recogniser_fold(r, build_slice(r->g, inputs[1], 1, zeros[0], zeros[0] + part->shape[1], 1));
+        inputs[1] = matcher_fold(r, build_slice(r->g, inputs[1], 1, zeros[0], zeros[0] + part->shape[1], 1));
     } else if (axis > 1 && pads[axis - 2] + zeros[0] <= LARGEST_PAD && pads[axis] + zeros[1] <= LARGEST_PAD) {
         pads[axis - 2] += zeros[0];
         pads[axis] += zeros[1];
@@ -71,7 +71,7 @@ static bool absorb_padding(recogniser *r, const miai_node **inputs, int64_t grou
     return inputs[1] != NULL;
 }
 
-const miai_node *recognise_padded_conv(recogniser *r, const miai_node *node) {
+const miai_node *fuse_padded_conv(matcher *r, const miai_node *node) {
     if (node->op != MIAI_OP_CONV) {
         return NULL;
     }
@@ -84,5 +84,5 @@ const miai_node *recognise_padded_conv(recogniser *r, const miai_node *node) {
     }
     miai_attrs attrs = *node->attrs;
     attrs.pads = (miai_ints){4, pads};
-    return absorbed > 0 ? recogniser_add(r, MIAI_OP_CONV, inputs, node->input_count, &attrs) : NULL;
+    return absorbed > 0 ? matcher_add(r, MIAI_OP_CONV, inputs, node->input_count, &attrs) : NULL;
 }

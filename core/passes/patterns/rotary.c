@@ -64,18 +64,18 @@ static bool tables_vary(const rotation *found, int axis) {
 }
 
 /* With `heads` heads, as a tensor whose second axis has `rows` elements. */
-static const miai_node *build_table(recogniser *r, const rotation *found, size_t which, int64_t heads, int64_t rows) {
+static const miai_node *build_table(matcher *r, const rotation *found, size_t which, int64_t heads, int64_t rows) {
     const miai_node *table = found->tables[which];
     const int64_t *own = found->x->shape;
     int64_t shape[] = {tables_vary(found, 0) ? own[0] : 1, own[1], own[2], own[3] / 2};
     shape[found->heads_first ? 1 : 2] = heads;
-    table = recogniser_fold(r, build_slice(r->g, table, table->rank - 1, shape[3], own[3], 1));
+    table = matcher_fold(r, build_slice(r->g, table, table->rank - 1, shape[3], own[3], 1));
     moves spread = turned(found, moves_expand(moves_none(table), (miai_ints){4, shape}));
     return moves_build(r, spread, INTS(shape[0], rows, shape[1] * shape[2] / rows * shape[3]));
 }
 
 /* Reorders the last axis of a constant so that the members of each pair are neighbours. */
-static const miai_node *paired_up(recogniser *r, const miai_node *constant, int64_t depth) {
+static const miai_node *paired_up(matcher *r, const miai_node *constant, int64_t depth) {
     int64_t heads = (int64_t)miai_node_count(constant) / depth;
     moves halves = moves_reshape(moves_none(constant), INTS(heads, 2, depth / 2));
     return moves_build(r, moves_swap_last(halves), shape_as_ints(constant));
@@ -86,7 +86,7 @@ static bool is_constant_of_width(const miai_node *node, int64_t width) {
 }
 
 /* A projection by constants, made anew to give its pairs side by side; or NULL if the node is none. */
-static const miai_node *paired_projection(recogniser *r, const miai_node *node, int64_t width, int64_t depth) {
+static const miai_node *paired_projection(matcher *r, const miai_node *node, int64_t width, int64_t depth) {
     size_t side = node->op == MIAI_OP_ADD && node->inputs[0]->data ? 1 : 0;
     const miai_node *bias = node->op == MIAI_OP_ADD ? node->inputs[1 - side] : NULL;
     const miai_node *matmul = bias ? node->inputs[side] : node;
@@ -104,7 +104,7 @@ static const miai_node *paired_projection(recogniser *r, const miai_node *node, 
  * Backends turn interleaved pairs as a product stores them, so that form is built where the weights can be reordered.
  * The moves that restore the order cost nothing in an Attention, which only needs queries and keys to agree.
  */
-static const miai_node *build_rotation(recogniser *r, const rotation *found) {
+static const miai_node *build_rotation(matcher *r, const rotation *found) {
     moves source = turned(found, moves_behind(r, found->x, false));
     const int64_t batch = source.shape[0];
     const int64_t tokens = source.shape[1];
@@ -122,7 +122,7 @@ static const miai_node *build_rotation(recogniser *r, const rotation *found) {
         return NULL;
     }
     miai_attrs attrs = {.num_heads = per_head ? 1 : heads, .interleaved = paired != NULL};
-    moves result = moves_none(recogniser_add(r, MIAI_OP_ROTARY_EMBEDDING, inputs, 3, &attrs));
+    moves result = moves_none(matcher_add(r, MIAI_OP_ROTARY_EMBEDDING, inputs, 3, &attrs));
     if (paired) {
         result = moves_swap_last(moves_reshape(result, INTS(batch, tokens, heads, depth / 2, 2)));
     }
@@ -130,7 +130,7 @@ static const miai_node *build_rotation(recogniser *r, const rotation *found) {
                        shape_as_ints(found->x));
 }
 
-const miai_node *recognise_rotary(recogniser *r, const miai_node *node) {
+const miai_node *fuse_rotary(matcher *r, const miai_node *node) {
     rotation found;
     if (node->op != MIAI_OP_ADD || !miai_dtype_is_float(node->dtype) ||
         !(match_rotation(node->inputs[0], node->inputs[1], &found) ||

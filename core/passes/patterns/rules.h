@@ -1,10 +1,10 @@
 /*
- * The rules of pass_recognise, and what they share. A rule looks at the node that was just copied to the new graph,
+ * The rules of pass_fuse_patterns, and what they share. A rule looks at the node that was just copied to the new graph,
  * so it sees what earlier rules made of the inputs. It returns a node of the same value and shape, or NULL. It looks
  * back a bounded number of nodes, and what it builds and then abandons is pruned.
  */
-#ifndef MIAI_PASSES_RECOGNISE_RULES_H
-#define MIAI_PASSES_RECOGNISE_RULES_H
+#ifndef MIAI_PASSES_PATTERNS_RULES_H
+#define MIAI_PASSES_PATTERNS_RULES_H
 
 #include "core/graph/build.h"
 #include "core/passes/fold.h"
@@ -14,33 +14,33 @@ typedef struct node_facts {
     const miai_node *strict_mask; /* made from this mask for one attention, and kept for the next */
 } node_facts;
 
-typedef struct recogniser {
+typedef struct matcher {
     graph *g;
     fold_cache *cache;
     node_facts *facts; /* by index in `g` */
     size_t fact_count;
     size_t fact_capacity;
-} recogniser;
+} matcher;
 
-const miai_node *recognise_activation(recogniser *r, const miai_node *node);
-const miai_node *recognise_norm(recogniser *r, const miai_node *node);
-const miai_node *recognise_norm_parameter(recogniser *r, const miai_node *node);
-const miai_node *recognise_rotary(recogniser *r, const miai_node *node);
-const miai_node *recognise_attention(recogniser *r, const miai_node *node);
-const miai_node *recognise_padded_conv(recogniser *r, const miai_node *node);
-const miai_node *recognise_empty_parts(recogniser *r, const miai_node *node);
-const miai_node *recognise_round_trip(recogniser *r, const miai_node *node);
+const miai_node *fuse_activation(matcher *r, const miai_node *node);
+const miai_node *fuse_norm(matcher *r, const miai_node *node);
+const miai_node *fuse_norm_parameter(matcher *r, const miai_node *node);
+const miai_node *fuse_rotary(matcher *r, const miai_node *node);
+const miai_node *fuse_attention(matcher *r, const miai_node *node);
+const miai_node *fuse_padded_conv(matcher *r, const miai_node *node);
+const miai_node *fuse_empty_parts(matcher *r, const miai_node *node);
+const miai_node *fuse_round_trip(matcher *r, const miai_node *node);
 
 /* NULL when out of memory. The next call may move it. */
-node_facts *facts_of(recogniser *r, const miai_node *node);
-size_t readers_of(const recogniser *r, const miai_node *node);
+node_facts *facts_of(matcher *r, const miai_node *node);
+size_t readers_of(const matcher *r, const miai_node *node);
 
 /* fold_node, with the plans' cache. */
-const miai_node *recogniser_fold(recogniser *r, const miai_node *node);
+const miai_node *matcher_fold(matcher *r, const miai_node *node);
 
 /* Adds the op that stands for a pattern, under the title of the pattern's last node. */
-const miai_node *recogniser_add(recogniser *r, miai_op op, const miai_node *const *inputs, size_t input_count,
-                                const miai_attrs *attrs);
+const miai_node *matcher_add(matcher *r, miai_op op, const miai_node *const *inputs, size_t input_count,
+                             const miai_attrs *attrs);
 
 /* ---- Arithmetic ---- */
 
@@ -72,7 +72,7 @@ typedef struct product {
 } product;
 
 /* Takes apart a float Mul or Div, and those under it that nothing else reads. */
-bool product_of(const recogniser *r, const miai_node *node, product *result);
+bool product_of(const matcher *r, const miai_node *node, product *result);
 
 typedef struct polynomial {
     double terms[MOST_DEGREE + 1]; /* from the constant up */

@@ -60,7 +60,7 @@ static bool is_hiding(const mask_step *step) {
 }
 
 /* Whether `node`, which is multiplied by `factor` later, is the product with any masks. */
-static bool match_masked(const recogniser *r, const miai_node *node, double factor, scores *found) {
+static bool match_masked(const matcher *r, const miai_node *node, double factor, scores *found) {
     int64_t keys = found->softmax->shape[found->softmax->rank - 1];
     moves chain = moves_behind(r, node, true);
     const miai_node *base = chain.base;
@@ -97,7 +97,7 @@ static bool match_masked(const recogniser *r, const miai_node *node, double fact
  * Models in 16 bits run their Softmax in f32, and cast its result back to the type that the MatMul needs. The weights
  * of an Attention never leave its kernel, so they are not rounded.
  */
-static const miai_node *before_rounding(const recogniser *r, const miai_node *node, miai_dtype written) {
+static const miai_node *before_rounding(const matcher *r, const miai_node *node, miai_dtype written) {
     const miai_node *narrow = node->op == MIAI_OP_CAST ? node->inputs[0] : node;
     bool is_round_trip = narrow != node && narrow->op == MIAI_OP_CAST && narrow->dtype == written &&
                          narrow->inputs[0]->dtype == node->dtype;
@@ -105,7 +105,7 @@ static const miai_node *before_rounding(const recogniser *r, const miai_node *no
                                                                                                 : node;
 }
 
-bool scores_match(const recogniser *r, const miai_node *weights, miai_dtype written, scores *found) {
+bool scores_match(const matcher *r, const miai_node *weights, miai_dtype written, scores *found) {
     guard_kind guard = GUARD_NONE;
     const miai_node *softmax = before_rounding(r, under_guard(before_rounding(r, weights, written), &guard), written);
     *found = (scores){.softmax = softmax, .guard = guard};
@@ -114,7 +114,7 @@ bool scores_match(const recogniser *r, const miai_node *weights, miai_dtype writ
 }
 
 /* An operand that broadcasts to the step's shape, as the least tensor that broadcasts to `shape`. */
-static const miai_node *fitted(recogniser *r, const mask_step *step, const miai_node *operand, miai_ints shape) {
+static const miai_node *fitted(matcher *r, const mask_step *step, const miai_node *operand, miai_ints shape) {
     moves spread = moves_reshape(moves_expand(moves_none(operand), shape_as_ints(step->node)), shape);
     for (int axis = 0; axis < 4; axis++) {
         spread = moves_unrepeat(spread, axis);
@@ -122,15 +122,15 @@ static const miai_node *fitted(recogniser *r, const mask_step *step, const miai_
     return moves_build(r, spread, (miai_ints){4, spread.shape});
 }
 
-static const miai_node *add_term(recogniser *r, const mask_step *step, miai_ints shape, const miai_node *mask) {
+static const miai_node *add_term(matcher *r, const mask_step *step, miai_ints shape, const miai_node *mask) {
     const miai_node *term = fitted(r, step, step->node->inputs[1 - step->side], shape);
     if (term && step->factor != 1) {
-        term = recogniser_fold(r, build_with_scalar(r->g, MIAI_OP_MUL, term, step->factor));
+        term = matcher_fold(r, build_with_scalar(r->g, MIAI_OP_MUL, term, step->factor));
     }
-    return term && mask ? recogniser_fold(r, build_binary(r->g, MIAI_OP_ADD, mask, term)) : term;
+    return term && mask ? matcher_fold(r, build_binary(r->g, MIAI_OP_ADD, mask, term)) : term;
 }
 
-static const miai_node *add_choice(recogniser *r, const scores *found, const mask_step *step, miai_ints shape,
+static const miai_node *add_choice(matcher *r, const scores *found, const mask_step *step, miai_ints shape,
                                    const miai_node *mask) {
     miai_dtype dtype = step->node->dtype;
     double fill = element_get(step->node->inputs[3 - step->side]->data, dtype, 0) * step->factor;
@@ -141,23 +141,23 @@ static const miai_node *add_choice(recogniser *r, const scores *found, const mas
     const miai_node *inputs[3] = {fitted(r, step, step->node->inputs[0], shape)};
     inputs[step->side] = mask ? mask : build_scalar(r->g, dtype, 0);
     inputs[3 - step->side] = build_scalar(r->g, dtype, fmin(fill, MASK_REPLACES_SCORE));
-    return inputs[0] ? recogniser_fold(r, graph_add(r->g, MIAI_OP_WHERE, inputs, 3, NULL)) : NULL;
+    return inputs[0] ? matcher_fold(r, graph_add(r->g, MIAI_OP_WHERE, inputs, 3, NULL)) : NULL;
 }
 
 /* Softmax gives NaN for a row that is all -inf, but Attention gives 0, unless that row of its mask is made NaN. */
-static const miai_node *made_strict(recogniser *r, const miai_node *mask) {
+static const miai_node *made_strict(matcher *r, const miai_node *mask) {
     node_facts *facts = facts_of(r, mask);
     if (facts && !facts->strict_mask) {
-        const miai_node *top = recogniser_fold(r, build_reduce(r->g, MIAI_OP_REDUCE_MAX, mask, INTS(3), true));
-        const miai_node *zero_or_nan = recogniser_fold(r, build_binary(r->g, MIAI_OP_SUB, top, top));
+        const miai_node *top = matcher_fold(r, build_reduce(r->g, MIAI_OP_REDUCE_MAX, mask, INTS(3), true));
+        const miai_node *zero_or_nan = matcher_fold(r, build_binary(r->g, MIAI_OP_SUB, top, top));
         facts->strict_mask = zero_or_nan && is_filled_with(zero_or_nan, 0)
                                  ? mask
-                                 : recogniser_fold(r, build_binary(r->g, MIAI_OP_ADD, mask, zero_or_nan));
+                                 : matcher_fold(r, build_binary(r->g, MIAI_OP_ADD, mask, zero_or_nan));
     }
     return facts ? facts->strict_mask : NULL;
 }
 
-bool scores_build_mask(recogniser *r, const scores *found, miai_ints shape, const miai_node **mask) {
+bool scores_build_mask(matcher *r, const scores *found, miai_ints shape, const miai_node **mask) {
     *mask = NULL;
     for (size_t i = found->mask_count; i-- > 0;) {
         const mask_step *step = &found->masks[i];
@@ -178,12 +178,12 @@ bool scores_build_mask(recogniser *r, const scores *found, miai_ints shape, cons
     return true;
 }
 
-static const miai_node *blank_keys(recogniser *r, const mask_step *step, miai_ints shape, const miai_node *keys) {
+static const miai_node *blank_keys(matcher *r, const mask_step *step, miai_ints shape, const miai_node *keys) {
     bool keeps_if_true = step->side == 1;
     const miai_node *test = fitted(r, step, step->node->inputs[0], shape);
     if (test && test->shape[1] * test->shape[2] > 1) {
         miai_op over_queries = keeps_if_true ? MIAI_OP_REDUCE_OR : MIAI_OP_REDUCE_AND;
-        test = recogniser_fold(r, build_reduce(r->g, over_queries, test, INTS(1, 2), true));
+        test = matcher_fold(r, build_reduce(r->g, over_queries, test, INTS(1, 2), true));
     }
     if (!test || is_always(test, keeps_if_true)) {
         return test ? keys : NULL;
@@ -194,7 +194,7 @@ static const miai_node *blank_keys(recogniser *r, const mask_step *step, miai_in
     return inputs[0] ? graph_add(r->g, MIAI_OP_WHERE, inputs, 3, NULL) : NULL;
 }
 
-const miai_node *scores_blank_hidden_keys(recogniser *r, const scores *found, miai_ints shape, const miai_node *keys) {
+const miai_node *scores_blank_hidden_keys(matcher *r, const scores *found, miai_ints shape, const miai_node *keys) {
     for (size_t i = 0; keys && i < found->mask_count; i++) {
         keys = found->masks[i].node->op == MIAI_OP_WHERE ? blank_keys(r, &found->masks[i], shape, keys) : keys;
     }

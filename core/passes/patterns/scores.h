@@ -1,6 +1,6 @@
 /* The weights of an attention: the product of queries and keys, its factors and masks, and the Softmax. */
-#ifndef MIAI_PASSES_RECOGNISE_SCORES_H
-#define MIAI_PASSES_RECOGNISE_SCORES_H
+#ifndef MIAI_PASSES_PATTERNS_SCORES_H
+#define MIAI_PASSES_PATTERNS_SCORES_H
 
 #include "core/passes/patterns/moves.h"
 
@@ -31,15 +31,15 @@ typedef struct scores {
 
 /* Whether `weights` are such, and nothing else reads any of their parts. `written` is the node_written_type of the
  * MatMul that reads them. */
-bool scores_match(const recogniser *r, const miai_node *weights, miai_dtype written, scores *found);
+bool scores_match(const matcher *r, const miai_node *weights, miai_dtype written, scores *found);
 
 /* The masks as the one that Attention adds to scores of `shape`: NULL if none is needed. False if there is no such. */
-bool scores_build_mask(recogniser *r, const scores *found, miai_ints shape, const miai_node **mask);
+bool scores_build_mask(matcher *r, const scores *found, miai_ints shape, const miai_node **mask);
 
 /*
  * `keys` [batch, keys, width], with zeros for those that a Where hides from every query. The Where discards their
  * scores, but a backend that only adds its mask would pass on a NaN. NULL if that cannot be built.
  */
-const miai_node *scores_blank_hidden_keys(recogniser *r, const scores *found, miai_ints shape, const miai_node *keys);
+const miai_node *scores_blank_hidden_keys(matcher *r, const scores *found, miai_ints shape, const miai_node *keys);
 
 #endif

@@ -111,7 +111,7 @@ int main(int count, char **words) {
     if (!allocations_are_watched() || count < 2) {
         return count < 2 ? EXIT_FAILURE : EXIT_CANNOT_WATCH;
     }
-    region_keeps_pieces_apart = true;
+    arena_keeps_pieces_apart = true;
     sweep job = {.steps = words + 2};
     for (miai_error error = {0}; *job.steps && strcmp(*job.steps++, "each") != 0;) {
         if (!step_take(&job.kept, job.steps[-1], &error)) {
