@@ -1,4 +1,4 @@
-# tests/unit: C tests with Check, in one program. tests/cli: tests of the command, with NumPy as the oracle.
+# tests/unit: C tests with Check, in one program. The other folders: pytest, with NumPy as the oracle.
 # LeakSanitizer guesses the extent of a loaded driver's thread-local storage, and at some addresses crashes on its guess.
 AM_TESTS_ENVIRONMENT = export MIAI_BUILD_DIR='$(abs_top_builddir)' MIAI_SOURCE_DIR='$(abs_top_srcdir)' \
 	MIAI_PLUGIN_PATH='$(abs_top_builddir)/plugins/.libs' MIAI_SANITIZERS='$(MIAI_SANITIZERS)' PYTHON='$(PYTHON)' \

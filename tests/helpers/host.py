@@ -7,6 +7,7 @@ from collections.abc import Callable
 import pytest
 from installation import run
 from programs import LINKING, STRICT
+from support import PROGRAMS
 
 Host = Callable[..., subprocess.CompletedProcess[str]]
 

@@ -1,4 +1,4 @@
-"""Each allocation fails in turn: tests/unit/starve/starve.c says what must hold then. By default a sample of them fails."""
+"""Each allocation fails in turn: tests/unit/starve/starve.c says what must hold then. By default, only a sample."""
 
 import gzip
 import json
