@@ -192,7 +192,7 @@ static void print_check(const cJSON *report) {
     }
     print_outputs(field(report, "outputs"), "output");
     print_outputs(field(field(report, "unbatched"), "outputs"), "output, unbatched");
-    print_readouts(field(report, "readouts"));
+    print_metrics(field(report, "readouts"));
     if (*text_field(report, "stray_write")) {
         printf("\nFAIL  The backend wrote %s.\n", text_field(report, "stray_write"));
     }

@@ -26,8 +26,8 @@ typedef struct check_side {
     const miai_config *config;
     work_watch watch;
     miai_session *session;
-    rig *bench;
-    trial run;
+    harness *tester;
+    harness_run run;
 } check_side;
 
 typedef struct check_job {
@@ -55,12 +55,12 @@ static bool open_side(check_side *side, const miai_model *model, bool fuses, mia
     if (side->session) {
         side->session->finite = NULL; /* a check reports such an output, and goes on to trace it */
         side->session->guards = true;
-        side->bench = rig_on_session(side->session, error);
+        side->tester = harness_on_session(side->session, error);
     }
-    if (side->bench) {
-        rig_set_watch(side->bench, &side->watch);
+    if (side->tester) {
+        harness_set_watch(side->tester, &side->watch);
     }
-    return side->bench != NULL;
+    return side->tester != NULL;
 }
 
 /* Fusion changes the low bits, so for equal bits this side fuses too. */
@@ -72,8 +72,8 @@ static void close_side(check_side *side) {
     if (side->session) {
         watch_announce(&side->watch, "closing", 0);
     }
-    trial_end(&side->run);
-    rig_close(side->bench);
+    harness_run_end(&side->run);
+    harness_close(side->tester);
     miai_session_free(side->session);
 }
 
@@ -100,7 +100,7 @@ static bool order_inputs(check_job *job, const miai_tensor *inputs, size_t count
 
 static bool run_side(const check_job *job, check_side *side, double progress, miai_error *error) {
     log_progress(&side->config->log, "checking", progress);
-    return rig_run_model(side->bench, job->inputs, &side->run, error) == MIAI_OK;
+    return harness_run_model(side->tester, job->inputs, &side->run, error) == MIAI_OK;
 }
 
 static bool run_sides(check_job *job, miai_error *error) {
@@ -153,10 +153,10 @@ static bool measure_leeway(check_job *job, miai_error *error) {
     if (!job->against.session && !open_against(job, error)) {
         return false;
     }
-    graph *sized = rig_sized_graph(job->against.bench, job->inputs, error);
+    graph *sized = harness_sized_graph(job->against.tester, job->inputs, error);
     disagreement found = {sized,          job->inputs,         job->tested.run.results, job->expected,
                           job->tolerance, job->step_tolerance, !has_second_run(job)};
-    bool done = sized && leeway_measure(&job->extra, job->against.bench, &found, error) == MIAI_OK;
+    bool done = sized && leeway_measure(&job->extra, job->against.tester, &found, error) == MIAI_OK;
     graph_free(sized);
     return done;
 }
@@ -216,7 +216,7 @@ static size_t add_not_finite(check_job *job, json_builder *json) {
 }
 
 static localise_request request_for(const check_job *job) {
-    return (localise_request){.rigs = {job->tested.bench, job->against.bench, job->step_tolerance},
+    return (localise_request){.sides = {job->tested.tester, job->against.tester, job->step_tolerance},
                               .model_tolerance = job->tolerance,
                               .inputs = job->inputs,
                               .not_finite = SIZE_MAX,
@@ -247,16 +247,16 @@ static bool add_localisation(check_job *job, size_t not_finite, json_builder *js
     return status == MIAI_OK;
 }
 
-static bool add_readouts(check_job *job, json_builder *json, miai_error *error) {
-    watch_announce(&job->tested.watch, "running", READOUT_UNBATCHED_ROWS * job->tested.run.operations);
-    readout_run run = {.model = job->model,
-                       .session = job->tested.session,
-                       .context = job->tested.run.context,
-                       .inputs = job->inputs,
-                       .input_count = miai_model_input_count(job->model),
-                       .expected = job->expected,
-                       .half = either_is_half(job) || job->tolerance == COMPARE_HALF};
-    return readouts_compare(&run, json, &job->passed, error) == MIAI_OK;
+static bool add_metrics(check_job *job, json_builder *json, miai_error *error) {
+    watch_announce(&job->tested.watch, "running", METRIC_UNBATCHED_ROWS * job->tested.run.operations);
+    metric_run run = {.model = job->model,
+                      .session = job->tested.session,
+                      .context = job->tested.run.context,
+                      .inputs = job->inputs,
+                      .input_count = miai_model_input_count(job->model),
+                      .expected = job->expected,
+                      .half = either_is_half(job) || job->tolerance == COMPARE_HALF};
+    return metrics_compare(&run, json, &job->passed, error) == MIAI_OK;
 }
 
 /* Without a second run there are no steps to compare, so a leeway near the size of the values tests nothing. */
@@ -294,7 +294,7 @@ static bool add_comparison(check_job *job, json_builder *json, miai_error *error
     json_add_text(json, json->root, "stray_write", job->passed ? NULL : job->tested.run.trespass);
     size_t not_finite = add_not_finite(job, json);
     if (!add_outputs(job, json, error) || !add_localisation(job, not_finite, json, error) ||
-        !add_readouts(job, json, error)) {
+        !add_metrics(job, json, error)) {
         return false;
     }
     json_add_text(json, json->root, "judged_by_steps", job->needs_steps);
@@ -388,13 +388,13 @@ char *miai_check(const miai_model *model, const miai_config *config, const miai_
     check_job job = {0};
     miai_model *with_optional = NULL;
     if ((options && copy_options(&job.options, options, error) != MIAI_OK) ||
-        readouts_validate(model, error) != MIAI_OK ||
+        metrics_validate(model, error) != MIAI_OK ||
         model_for_tensors(model, inputs, input_count, &with_optional, error) != MIAI_OK) {
         return NULL;
     }
     job.model = with_optional ? with_optional : model;
     job.tested.config = config_or_defaults(config);
-    miai_config *reference = job.options.against ? NULL : rig_reference_config(job.tested.config, error);
+    miai_config *reference = job.options.against ? NULL : harness_reference_config(job.tested.config, error);
     job.against.config = job.options.against ? job.options.against : reference;
     bool ready = job.against.config && open_sides(&job, error) && order_inputs(&job, inputs, input_count, error);
     char *report = ready ? make_report(&job, error) : NULL;

@@ -184,7 +184,8 @@ void fragment_free(fragment *piece) {
     *piece = (fragment){0};
 }
 
-miai_status fragment_keep_results(const fragment *piece, const trial *run, value_store *store, miai_error *error) {
+miai_status fragment_keep_results(const fragment *piece, const harness_run *run, value_store *store,
+                                  miai_error *error) {
     miai_status status = MIAI_OK;
     for (size_t i = 0; status == MIAI_OK && i < piece->graph->result_count; i++) {
         status = store_put(store, piece->writes[i], &run->results[i], error);
@@ -194,14 +195,14 @@ miai_status fragment_keep_results(const fragment *piece, const trial *run, value
 
 /* ---- Running ---- */
 
-miai_status fragment_evaluate(rig *bench, node_list list, const value_store *from, value_store *into,
+miai_status fragment_evaluate(harness *tester, node_list list, const value_store *from, value_store *into,
                               miai_error *error) {
     fragment piece;
-    trial run = {0};
+    harness_run run = {0};
     miai_status status = fragment_cut(&piece, list, from, &(cut_style){0}, error);
-    status = status == MIAI_OK ? rig_run(bench, piece.graph, piece.inputs, &run, error) : status;
+    status = status == MIAI_OK ? harness_run_graph(tester, piece.graph, piece.inputs, &run, error) : status;
     status = status == MIAI_OK ? fragment_keep_results(&piece, &run, into, error) : status;
-    trial_end(&run);
+    harness_run_end(&run);
     fragment_free(&piece);
     return status;
 }
@@ -226,35 +227,36 @@ static miai_status compare_results(probe *test, double tolerance, const leeway_l
     return status;
 }
 
-static miai_status judge_results(probe *test, const rig_pair *rigs, miai_error *error) {
+static miai_status judge_results(probe *test, const harness_pair *sides, miai_error *error) {
     leeway_list extra = {0};
-    miai_status status = compare_results(test, rigs->tolerance, &extra, error);
+    miai_status status = compare_results(test, sides->tolerance, &extra, error);
     if (status == MIAI_OK && test->found.failed) {
         disagreement found = {test->piece.graph,
                               test->piece.inputs,
                               test->actual.results,
                               test->expected.results,
-                              rigs->tolerance,
-                              rigs->tolerance,
+                              sides->tolerance,
+                              sides->tolerance,
                               false};
-        status = leeway_measure(&extra, rigs->against, &found, error);
+        status = leeway_measure(&extra, sides->against, &found, error);
     }
-    status = status == MIAI_OK && extra.items ? compare_results(test, rigs->tolerance, &extra, error) : status;
+    status = status == MIAI_OK && extra.items ? compare_results(test, sides->tolerance, &extra, error) : status;
     leeway_free(&extra);
     return status;
 }
 
-static miai_status run_side(rig *bench, bool fuses, const fragment *piece, trial *result, miai_error *error) {
-    return (fuses ? rig_run_fused : rig_run)(bench, piece->graph, piece->inputs, result, error);
+static miai_status run_side(harness *tester, bool fuses, const fragment *piece, harness_run *result,
+                            miai_error *error) {
+    return (fuses ? harness_run_fused : harness_run_graph)(tester, piece->graph, piece->inputs, result, error);
 }
 
-miai_status probe_run(probe *test, const rig_pair *rigs, miai_error *error) {
+miai_status probe_run(probe *test, const harness_pair *sides, miai_error *error) {
     const fragment *piece = &test->piece;
-    miai_status status = run_side(rigs->against, rigs->against_fuses, piece, &test->expected, error);
-    status = status == MIAI_OK ? run_side(rigs->tested, rigs->tested_fuses, piece, &test->actual, error) : status;
-    status = status == MIAI_OK ? judge_results(test, rigs, error) : status;
+    miai_status status = run_side(sides->against, sides->against_fuses, piece, &test->expected, error);
+    status = status == MIAI_OK ? run_side(sides->tested, sides->tested_fuses, piece, &test->actual, error) : status;
+    status = status == MIAI_OK ? judge_results(test, sides, error) : status;
     for (size_t i = 0; status == MIAI_OK && i < piece->graph->result_count; i++) {
-        size_t fault = rigs->wants_finite ? finite_find_fault(&test->actual.results[i]) : SIZE_MAX;
+        size_t fault = sides->wants_finite ? finite_find_fault(&test->actual.results[i]) : SIZE_MAX;
         if (fault != SIZE_MAX && !test->found.failed) {
             test->found.failed = true;
             test->found.worst.worst = fault;
@@ -264,15 +266,15 @@ miai_status probe_run(probe *test, const rig_pair *rigs, miai_error *error) {
     return status;
 }
 
-miai_status probe_nodes(probe *test, const rig_pair *rigs, node_list list, const value_store *store,
+miai_status probe_nodes(probe *test, const harness_pair *sides, node_list list, const value_store *store,
                         miai_error *error) {
     *test = (probe){0};
     miai_status status = fragment_cut(&test->piece, list, store, &(cut_style){0}, error);
-    return status == MIAI_OK ? probe_run(test, rigs, error) : status;
+    return status == MIAI_OK ? probe_run(test, sides, error) : status;
 }
 
 void probe_end(probe *test) {
-    trial_end(&test->actual);
-    trial_end(&test->expected);
+    harness_run_end(&test->actual);
+    harness_run_end(&test->expected);
     fragment_free(&test->piece);
 }

@@ -51,20 +51,20 @@ void fragment_free(fragment *piece);
 /* For a node in the plan of a tagged fragment: the index of the node that it is, or is part of. Else SIZE_MAX. */
 size_t fragment_tag_of(const miai_node *planned);
 
-miai_status fragment_keep_results(const fragment *piece, const trial *run, value_store *store, miai_error *error);
+miai_status fragment_keep_results(const fragment *piece, const harness_run *run, value_store *store, miai_error *error);
 
 /* Runs the nodes on the values in `from`, and puts what the rest of the graph reads of them `into` a store. */
-miai_status fragment_evaluate(rig *bench, node_list list, const value_store *from, value_store *into,
+miai_status fragment_evaluate(harness *tester, node_list list, const value_store *from, value_store *into,
                               miai_error *error);
 
-typedef struct rig_pair {
-    rig *tested;
-    rig *against;
+typedef struct harness_pair {
+    harness *tested;
+    harness *against;
     double tolerance;
     bool wants_finite; /* NaN or infinity in a result is a failure, even if both sides have it */
     bool tested_fuses; /* as a session would */
     bool against_fuses;
-} rig_pair;
+} harness_pair;
 
 /* How a run's results differ from the expected ones. Each is judged by its own scale. */
 typedef struct finding {
@@ -80,14 +80,15 @@ miai_status finding_add(finding *found, size_t result, const miai_tensor *actual
 /* A fragment that has run on both sides. A write out of bounds counts as failure. */
 typedef struct probe {
     fragment piece;
-    trial actual;
-    trial expected;
+    harness_run actual;
+    harness_run expected;
     finding found;
 } probe;
 
 /* Cuts and runs; probe_run runs a piece that is cut already. Call probe_end in any case. */
-miai_status probe_nodes(probe *test, const rig_pair *rigs, node_list list, const value_store *store, miai_error *error);
-miai_status probe_run(probe *test, const rig_pair *rigs, miai_error *error);
+miai_status probe_nodes(probe *test, const harness_pair *sides, node_list list, const value_store *store,
+                        miai_error *error);
+miai_status probe_run(probe *test, const harness_pair *sides, miai_error *error);
 void probe_end(probe *test);
 
 #endif

@@ -11,29 +11,29 @@
 /* A NaN in each float type, and an unlikely integer. */
 static const uint8_t poison[] = {0xa5, 0xff};
 
-struct rig {
+struct harness {
     miai_session *owner;
     work_watch watch;
 };
 
-rig *rig_on_session(miai_session *session, miai_error *error) {
-    rig *bench = calloc(1, sizeof *bench);
-    if (!bench) {
+harness *harness_on_session(miai_session *session, miai_error *error) {
+    harness *tester = calloc(1, sizeof *tester);
+    if (!tester) {
         error_no_memory(error);
         return NULL;
     }
-    bench->owner = session_retain(session);
-    return bench;
+    tester->owner = session_retain(session);
+    return tester;
 }
 
-rig *rig_open(const miai_config *config, miai_error *error) {
+harness *harness_open(const miai_config *config, miai_error *error) {
     miai_session *session = session_open_backends(config, error);
-    rig *bench = session ? rig_on_session(session, error) : NULL;
+    harness *tester = session ? harness_on_session(session, error) : NULL;
     miai_session_free(session);
-    return bench;
+    return tester;
 }
 
-miai_config *rig_reference_config(const miai_config *tested, miai_error *error) {
+miai_config *harness_reference_config(const miai_config *tested, miai_error *error) {
     miai_config *config = miai_config_copy(tested, error);
     if (config) {
         config->backends[0] = "reference";
@@ -45,15 +45,15 @@ miai_config *rig_reference_config(const miai_config *tested, miai_error *error) 
     return config;
 }
 
-void rig_close(rig *bench) {
-    if (bench) {
-        miai_session_free(bench->owner);
-        free(bench);
+void harness_close(harness *tester) {
+    if (tester) {
+        miai_session_free(tester->owner);
+        free(tester);
     }
 }
 
-const miai_session *rig_session(const rig *bench) {
-    return bench->owner;
+const miai_session *harness_session(const harness *tester) {
+    return tester->owner;
 }
 
 /* ---- Telling a watcher ---- */
@@ -67,12 +67,12 @@ void watch_announce(const work_watch *watch, const char *task, double operations
     }
 }
 
-void rig_set_watch(rig *bench, const work_watch *watch) {
-    bench->watch = *watch;
+void harness_set_watch(harness *tester, const work_watch *watch) {
+    tester->watch = *watch;
 }
 
-void rig_set_piece(rig *bench, size_t piece) {
-    bench->watch.work.piece = piece;
+void harness_set_piece(harness *tester, size_t piece) {
+    tester->watch.work.piece = piece;
 }
 
 /* Before a graph is sized, this counts its weights. */
@@ -104,14 +104,14 @@ static bool is_poison(const uint8_t *base, size_t start, size_t count) {
 }
 
 /* The first finding is kept. */
-static void note_trespass(trial *result, const char *where, const char *name) {
+static void note_trespass(harness_run *result, const char *where, const char *name) {
     if (result->trespass[0] == '\0') {
         (void)snprintf(result->trespass, sizeof result->trespass, name ? "%s '%.128s'" : "%s its workspace", where,
                        name);
     }
 }
 
-static void inspect_guards(trial *result, const uint8_t *base, size_t offset, size_t bytes, const char *name) {
+static void inspect_guards(harness_run *result, const uint8_t *base, size_t offset, size_t bytes, const char *name) {
     if (!is_poison(base, offset + bytes, GUARD_BYTES)) {
         note_trespass(result, "past the end of", name);
     }
@@ -121,7 +121,7 @@ static void inspect_guards(trial *result, const uint8_t *base, size_t offset, si
 }
 
 /* Copies between guards, so that a read past either end meets NaN. */
-static miai_tensor *guard_inputs(trial *result, const miai_tensor *inputs, size_t count) {
+static miai_tensor *guard_inputs(harness_run *result, const miai_tensor *inputs, size_t count) {
     miai_tensor *guarded = arena_alloc(&result->memory, count, sizeof *guarded);
     for (size_t i = 0; guarded && i < count; i++) {
         size_t bytes = tensor_bytes(&inputs[i]);
@@ -137,7 +137,7 @@ static miai_tensor *guard_inputs(trial *result, const miai_tensor *inputs, size_
     return guarded;
 }
 
-static void inspect_inputs(trial *result, const graph *g, const miai_tensor *inputs, const miai_tensor *guarded) {
+static void inspect_inputs(harness_run *result, const graph *g, const miai_tensor *inputs, const miai_tensor *guarded) {
     for (size_t i = 0; i < g->input_count; i++) {
         size_t bytes = tensor_bytes(&inputs[i]);
         inspect_guards(result, (const uint8_t *)guarded[i].data - GUARD_BYTES, GUARD_BYTES, bytes, g->inputs[i]->name);
@@ -150,20 +150,20 @@ static void inspect_inputs(trial *result, const graph *g, const miai_tensor *inp
 /* ---- Running ---- */
 
 typedef struct observed_run {
-    const rig *bench;
-    trial *result;
+    const harness *tester;
+    harness_run *result;
 } observed_run;
 
 static void poison_arena(void *user, miai_context *context) {
     const observed_run *run = user;
     run->result->plan = context->current->plan;
     run->result->operations = count_operations(run->result->plan->graph, true);
-    watch_announce(&run->bench->watch, "running", run->result->operations);
+    watch_announce(&run->tester->watch, "running", run->result->operations);
     fill_with_poison(context->arena, context->arena_bytes);
 }
 
 static void inspect_arena(void *user, miai_context *context) {
-    trial *result = ((const observed_run *)user)->result;
+    harness_run *result = ((const observed_run *)user)->result;
     const graph *g = result->plan->graph;
     for (size_t i = 0; i < g->node_count + result->plan->parts.count; i++) {
         const miai_lifetime *buffer = &result->plan->buffers[i];
@@ -174,20 +174,20 @@ static void inspect_arena(void *user, miai_context *context) {
     }
 }
 
-/* On the rig's own session if `g` is NULL. */
-static miai_status open_trial(rig *bench, const graph *g, bool fuses, trial *result, miai_error *error) {
-    *result = (trial){0};
+/* On the harness's own session if `g` is NULL. */
+static miai_status open_trial(harness *tester, const graph *g, bool fuses, harness_run *result, miai_error *error) {
+    *result = (harness_run){0};
     miai_error cause = {0};
-    watch_announce(&bench->watch, "compiling", count_operations(g ? g : bench->owner->graph, false));
-    miai_session *session = g ? session_for_trial(bench->owner, g, fuses, &cause) : session_retain(bench->owner);
+    watch_announce(&tester->watch, "compiling", count_operations(g ? g : tester->owner->graph, false));
+    miai_session *session = g ? session_for_trial(tester->owner, g, fuses, &cause) : session_retain(tester->owner);
     result->context = miai_context_new(session, &cause);
     miai_session_free(session);
     return result->context ? MIAI_OK : error_copy(error, &cause);
 }
 
-static miai_status run_trial(rig *bench, const graph *g, bool fuses, const miai_tensor *inputs, trial *result,
-                             miai_error *error) {
-    miai_status status = open_trial(bench, g, fuses, result, error);
+static miai_status run_trial(harness *tester, const graph *g, bool fuses, const miai_tensor *inputs,
+                             harness_run *result, miai_error *error) {
+    miai_status status = open_trial(tester, g, fuses, result, error);
     miai_context *context = result->context;
     if (!context) {
         return status;
@@ -197,7 +197,7 @@ static miai_status run_trial(rig *bench, const graph *g, bool fuses, const miai_
     if (!guarded) {
         return error_no_memory(error);
     }
-    observed_run run = {bench, result};
+    observed_run run = {tester, result};
     context->observer = (plan_observer){poison_arena, inspect_arena, &run};
     status = miai_run(context, guarded, planned->input_count, error);
     context->observer = (plan_observer){0};
@@ -208,27 +208,30 @@ static miai_status run_trial(rig *bench, const graph *g, bool fuses, const miai_
     return status;
 }
 
-miai_status rig_run(rig *bench, const graph *g, const miai_tensor *inputs, trial *result, miai_error *error) {
-    return run_trial(bench, g, false, inputs, result, error);
+miai_status harness_run_graph(harness *tester, const graph *g, const miai_tensor *inputs, harness_run *result,
+                              miai_error *error) {
+    return run_trial(tester, g, false, inputs, result, error);
 }
 
-miai_status rig_run_fused(rig *bench, const graph *g, const miai_tensor *inputs, trial *result, miai_error *error) {
-    return run_trial(bench, g, true, inputs, result, error);
+miai_status harness_run_fused(harness *tester, const graph *g, const miai_tensor *inputs, harness_run *result,
+                              miai_error *error) {
+    return run_trial(tester, g, true, inputs, result, error);
 }
 
-miai_status rig_run_model(rig *bench, const miai_tensor *inputs, trial *result, miai_error *error) {
-    return run_trial(bench, NULL, true, inputs, result, error);
+miai_status harness_run_model(harness *tester, const miai_tensor *inputs, harness_run *result, miai_error *error) {
+    return run_trial(tester, NULL, true, inputs, result, error);
 }
 
-miai_status rig_compile(rig *bench, const graph *g, const miai_tensor *inputs, trial *result, miai_error *error) {
-    miai_status status = open_trial(bench, g, false, result, error);
+miai_status harness_compile(harness *tester, const graph *g, const miai_tensor *inputs, harness_run *result,
+                            miai_error *error) {
+    miai_status status = open_trial(tester, g, false, result, error);
     status = result->context ? context_bind(result->context, inputs, g->input_count, error) : status;
     result->plan = result->context && status == MIAI_OK ? result->context->current->plan : NULL;
     return status;
 }
 
-graph *rig_sized_graph(const rig *bench, const miai_tensor *inputs, miai_error *error) {
-    const miai_session *session = bench->owner;
+graph *harness_sized_graph(const harness *tester, const miai_tensor *inputs, miai_error *error) {
+    const miai_session *session = tester->owner;
     miai_tensor *shapes = calloc(session->graph->input_count + 1, sizeof *shapes);
     if (!shapes) {
         error_no_memory(error);
@@ -247,8 +250,8 @@ graph *rig_sized_graph(const rig *bench, const miai_tensor *inputs, miai_error *
     return session_fuses_patterns(session) ? pass_fuse_patterns(sized, NULL, error) : sized;
 }
 
-void trial_end(trial *result) {
+void harness_run_end(harness_run *result) {
     miai_context_free(result->context);
     arena_free(&result->memory);
-    *result = (trial){0};
+    *result = (harness_run){0};
 }

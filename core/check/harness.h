@@ -6,19 +6,19 @@
 
 #include <miai/tools.h>
 
-typedef struct rig rig;
+typedef struct harness harness;
 
-/* The config's backends, precision and lowering apply to every trial. A rig serves one thread. */
-rig *rig_open(const miai_config *config, miai_error *error);
+/* The config's backends, precision and lowering apply to every harness_run. A harness serves one thread. */
+harness *harness_open(const miai_config *config, miai_error *error);
 /* The same on the backends of a session, which it keeps alive. */
-rig *rig_on_session(miai_session *session, miai_error *error);
-void rig_close(rig *bench);
+harness *harness_on_session(miai_session *session, miai_error *error);
+void harness_close(harness *tester);
 
 /* A copy of `tested` with backend `reference`, at full precision. */
-miai_config *rig_reference_config(const miai_config *tested, miai_error *error);
+miai_config *harness_reference_config(const miai_config *tested, miai_error *error);
 
-/* It has no model if it is rig_open's. */
-const miai_session *rig_session(const rig *bench);
+/* It has no model if it is harness_open's. */
+const miai_session *harness_session(const harness *tester);
 
 /* Who is told before a backend is given work. Zero tells nobody. */
 typedef struct work_watch {
@@ -28,11 +28,11 @@ typedef struct work_watch {
 } work_watch;
 
 void watch_announce(const work_watch *watch, const char *task, double operations);
-void rig_set_watch(rig *bench, const work_watch *watch);
-void rig_set_piece(rig *bench, size_t piece);
+void harness_set_watch(harness *tester, const work_watch *watch);
+void harness_set_piece(harness *tester, size_t piece);
 
-/* Zero is an empty trial. */
-typedef struct trial {
+/* Zero is an empty harness_run. */
+typedef struct harness_run {
     const plan *plan;     /* what ran: its graph is folded and lowered, and program_step describes its stages */
     miai_tensor *results; /* in the graph's order; an element that was never written is NaN, or 0xa5 and 0xff bytes */
     double operations;    /* a rough measure of its work */
@@ -40,27 +40,30 @@ typedef struct trial {
 
     miai_context *context;
     arena memory;
-} trial;
+} harness_run;
 
 /*
  * Plans and runs `g`, which is simplified but not otherwise optimised, on inputs in its order. `g` is only read.
- * MIAI_ERROR_UNSUPPORTED means that the backends decline it even when lowered, or refuse to compile it. Call trial_end
- * in any case, after this and after each of the next three.
+ * MIAI_ERROR_UNSUPPORTED means that the backends decline it even when lowered, or refuse to compile it. Call
+ * harness_run_end in any case, after this and after each of the next three.
  */
-miai_status rig_run(rig *bench, const graph *g, const miai_tensor *inputs, trial *result, miai_error *error);
+miai_status harness_run_graph(harness *tester, const graph *g, const miai_tensor *inputs, harness_run *result,
+                              miai_error *error);
 
 /* Only plans it. */
-miai_status rig_compile(rig *bench, const graph *g, const miai_tensor *inputs, trial *result, miai_error *error);
+miai_status harness_compile(harness *tester, const graph *g, const miai_tensor *inputs, harness_run *result,
+                            miai_error *error);
 
 /* Runs it as a session would, with batch norms folded and patterns fused. */
-miai_status rig_run_fused(rig *bench, const graph *g, const miai_tensor *inputs, trial *result, miai_error *error);
+miai_status harness_run_fused(harness *tester, const graph *g, const miai_tensor *inputs, harness_run *result,
+                              miai_error *error);
 
-/* Runs the model of the rig's session, which must have `guards`, through miai_run itself. */
-miai_status rig_run_model(rig *bench, const miai_tensor *inputs, trial *result, miai_error *error);
+/* Runs the model of the harness's session, which must have `guards`, through miai_run itself. */
+miai_status harness_run_model(harness *tester, const miai_tensor *inputs, harness_run *result, miai_error *error);
 
-void trial_end(trial *result);
+void harness_run_end(harness_run *result);
 
 /* The graph that a plan of that model has for these inputs, before it is lowered. */
-graph *rig_sized_graph(const rig *bench, const miai_tensor *inputs, miai_error *error);
+graph *harness_sized_graph(const harness *tester, const miai_tensor *inputs, miai_error *error);
 
 #endif

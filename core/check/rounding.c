@@ -179,16 +179,16 @@ static void widen(leeway *own, const miai_tensor *moved, const miai_tensor *plai
     }
 }
 
-static miai_status draw_once(leeway_list *list, rig *bench, const disagreement *found, nudger *job,
+static miai_status draw_once(leeway_list *list, harness *tester, const disagreement *found, nudger *job,
                              const miai_tensor *plain, miai_error *error) {
     miai_error cause;
-    trial moved = {0};
+    harness_run moved = {0};
     graph *g = graph_rewrite(found->graph, &(rewrite){.visit = nudge_node, .user = job}, &cause);
-    miai_status status = g ? rig_run(bench, g, found->inputs, &moved, &cause) : cause.status;
+    miai_status status = g ? harness_run_graph(tester, g, found->inputs, &moved, &cause) : cause.status;
     for (size_t i = 0; status == MIAI_OK && i < found->graph->result_count; i++) {
         widen(&list->items[i], &moved.results[i], &plain[i]);
     }
-    trial_end(&moved);
+    harness_run_end(&moved);
     graph_free(g);
     /* A nudged value may break one of the model's requirements, and then shows nothing. */
     return status == MIAI_OK || status == MIAI_ERROR_INPUT ? MIAI_OK : error_copy(error, &cause);
@@ -214,23 +214,23 @@ static miai_status open_list(leeway_list *list, const graph *g, bool mixes, miai
     return list->memory.ran_out ? error_no_memory(error) : MIAI_OK;
 }
 
-static miai_status draw_until_settled(leeway_list *list, rig *bench, const disagreement *found, nudger *job,
+static miai_status draw_until_settled(leeway_list *list, harness *tester, const disagreement *found, nudger *job,
                                       miai_error *error) {
-    trial own = {0};
+    harness_run own = {0};
     miai_status status =
-        found->expected_is_foreign ? rig_run(bench, found->graph, found->inputs, &own, error) : MIAI_OK;
+        found->expected_is_foreign ? harness_run_graph(tester, found->graph, found->inputs, &own, error) : MIAI_OK;
     const miai_tensor *plain = found->expected_is_foreign ? own.results : found->expected;
     for (bool settled = false; status == MIAI_OK && !settled;) {
-        status = draw_once(list, bench, found, job, plain, error);
+        status = draw_once(list, tester, found, job, plain, error);
         job->draw++;
         settled = job->draw == MOST_DRAWS || explains(list, found, 1) ||
                   (job->draw >= FEWEST_DRAWS && !explains(list, found, HOPELESS_MARGIN));
     }
-    trial_end(&own);
+    harness_run_end(&own);
     return status;
 }
 
-miai_status leeway_measure(leeway_list *list, rig *bench, const disagreement *found, miai_error *error) {
+miai_status leeway_measure(leeway_list *list, harness *tester, const disagreement *found, miai_error *error) {
     *list = (leeway_list){0};
     node_facts *facts = calloc(found->graph->node_count + 1, sizeof *facts);
     if (!facts) {
@@ -241,7 +241,7 @@ miai_status leeway_measure(leeway_list *list, rig *bench, const disagreement *fo
     if (found->tolerance != COMPARE_EXACT && find_facts(found, facts, &mixes)) {
         nudger job = {.facts = facts, .share = found->operand_error};
         status = open_list(list, found->graph, mixes, error);
-        status = status == MIAI_OK ? draw_until_settled(list, bench, found, &job, error) : status;
+        status = status == MIAI_OK ? draw_until_settled(list, tester, found, &job, error) : status;
     }
     free(facts);
     return status;

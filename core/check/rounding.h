@@ -16,7 +16,7 @@ typedef struct disagreement {
     const miai_tensor *expected;
     double tolerance;
     double operand_error;     /* how far off a right backend's operand may be, as a share of its scale */
-    bool expected_is_foreign; /* it does not come from the rig that measures the leeway */
+    bool expected_is_foreign; /* it does not come from the harness that measures the leeway */
 } disagreement;
 
 /* Zero is none. */
@@ -25,8 +25,8 @@ typedef struct leeway_list {
     arena memory;
 } leeway_list;
 
-/* Measures how far the results move on `bench` when each operand that is rounded is off by that error. */
-miai_status leeway_measure(leeway_list *list, rig *bench, const disagreement *found, miai_error *error);
+/* Measures how far the results move on `tester` when each operand that is rounded is off by that error. */
+miai_status leeway_measure(leeway_list *list, harness *tester, const disagreement *found, miai_error *error);
 const leeway *leeway_at(const leeway_list *list, size_t result); /* NULL if there is none */
 void leeway_free(leeway_list *list);
 

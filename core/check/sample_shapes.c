@@ -236,7 +236,7 @@ static miai_status check_limits(const miai_model *model, const miai_tensor *inpu
         return MIAI_OK;
     }
     miai_error cause = {0};
-    miai_config *config = rig_reference_config(config_or_defaults(NULL), &cause);
+    miai_config *config = harness_reference_config(config_or_defaults(NULL), &cause);
     miai_session *session = config ? miai_session_new(model, config, &cause) : NULL;
     miai_context *context = miai_context_new(session, &cause);
     if (context) {

@@ -12,8 +12,8 @@
 #include <stdlib.h>
 
 struct miai_conform {
-    rig *tested;
-    rig *reference;
+    harness *tested;
+    harness *reference;
     bool half;
     case_list cases;
     map by_name;
@@ -54,23 +54,23 @@ static bool index_cases(miai_conform *runner, miai_error *error) {
     return true;
 }
 
-static rig *open_first_backend(const miai_config *config, miai_error *error) {
+static harness *open_first_backend(const miai_config *config, miai_error *error) {
     miai_config *alone = miai_config_copy(config, error);
     if (!alone) {
         return NULL;
     }
     alone->backend_count = alone->backend_count > 0;
-    rig *opened = rig_open(alone, error);
+    harness *opened = harness_open(alone, error);
     miai_config_free(alone);
     return opened;
 }
 
-static rig *open_reference(const rig *tested, miai_error *error) {
+static harness *open_reference(const harness *tested, miai_error *error) {
     miai_config *config = miai_config_new(error);
-    rig *opened = NULL;
+    harness *opened = NULL;
     if (config && miai_config_set(config, "backend", "reference", error) == MIAI_OK) {
-        miai_config_set_pool(config, rig_session(tested)->pool);
-        opened = rig_open(config, error);
+        miai_config_set_pool(config, harness_session(tested)->pool);
+        opened = harness_open(config, error);
     }
     miai_config_free(config);
     return opened;
@@ -97,8 +97,8 @@ miai_conform *miai_conform_new(const miai_config *config, miai_error *error) {
 void miai_conform_free(miai_conform *runner) {
     USE_DEFAULT_FLOAT_MODES();
     if (runner) {
-        rig_close(runner->reference);
-        rig_close(runner->tested);
+        harness_close(runner->reference);
+        harness_close(runner->tested);
         map_free(&runner->by_name);
         case_list_free(&runner->cases);
         free(runner);
@@ -106,7 +106,7 @@ void miai_conform_free(miai_conform *runner) {
 }
 
 const miai_session *miai_conform_session(const miai_conform *runner) {
-    return runner ? rig_session(runner->tested) : NULL;
+    return runner ? harness_session(runner->tested) : NULL;
 }
 
 static cJSON *add_failure(json_builder *json, const char *kind, const char *message) {
@@ -128,7 +128,7 @@ static bool needs_next_backend(const plan *ran) {
 }
 
 /* Only `supports` declines. A compile that fails, with whatever status, would fail a model too. */
-static bool was_declined(const trial *ran) {
+static bool was_declined(const harness_run *ran) {
     return (ran->context && ran->context->session->declined) || needs_next_backend(ran->plan);
 }
 
@@ -141,8 +141,8 @@ static const char *passing_outcome(const plan *ran) {
     return ran->parts.count > 0 ? "native" : "folded";
 }
 
-static miai_status judge_values(json_builder *json, const tolerance *rule, const trial *actual, const trial *expected,
-                                miai_error *error) {
+static miai_status judge_values(json_builder *json, const tolerance *rule, const harness_run *actual,
+                                const harness_run *expected, miai_error *error) {
     for (size_t i = 0; i < expected->plan->graph->result_count; i++) {
         comparison found;
         miai_status status = tolerance_compare(&actual->results[i], &expected->results[i], rule, &found, error);
@@ -161,8 +161,8 @@ static miai_status judge_values(json_builder *json, const tolerance *rule, const
     return MIAI_OK;
 }
 
-static miai_status judge_run(miai_conform *runner, const built_case *built, const trial *actual, json_builder *json,
-                             miai_error *error) {
+static miai_status judge_run(miai_conform *runner, const built_case *built, const harness_run *actual,
+                             json_builder *json, miai_error *error) {
     if (actual->trespass[0]) {
         miai_error stray;
         error_set(&stray, MIAI_ERROR_BACKEND, "the backend wrote %s", actual->trespass);
@@ -171,17 +171,17 @@ static miai_status judge_run(miai_conform *runner, const built_case *built, cons
     }
     tolerance rule = built->step_count > 1 ? tolerance_of_chain(runner->half)
                                            : tolerance_of_op(built->graph->outputs[0].node->op, runner->half);
-    trial expected;
-    miai_status status = rig_run(runner->reference, built->graph, built->inputs, &expected, error);
+    harness_run expected;
+    miai_status status = harness_run_graph(runner->reference, built->graph, built->inputs, &expected, error);
     status = status == MIAI_OK ? judge_values(json, &rule, actual, &expected, error) : status;
-    trial_end(&expected);
+    harness_run_end(&expected);
     return status;
 }
 
 static miai_status run_built(miai_conform *runner, const built_case *built, json_builder *json, miai_error *error) {
-    trial actual;
+    harness_run actual;
     miai_error cause = {0};
-    miai_status ran = rig_run(runner->tested, built->graph, built->inputs, &actual, &cause);
+    miai_status ran = harness_run_graph(runner->tested, built->graph, built->inputs, &actual, &cause);
     miai_status status = MIAI_OK;
     if (was_declined(&actual)) {
         json_add_text(json, json->root, "outcome", "declined");
@@ -190,7 +190,7 @@ static miai_status run_built(miai_conform *runner, const built_case *built, json
     } else {
         status = judge_run(runner, built, &actual, json, error);
     }
-    trial_end(&actual);
+    harness_run_end(&actual);
     return status;
 }
 

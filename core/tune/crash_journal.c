@@ -7,7 +7,7 @@
 #define LONGEST_RECORD 65536
 
 static miai_status read_record(const char *name, void *user, miai_error *error) {
-    flight_log *log = user;
+    crash_journal *log = user;
     const char *path = arena_format(&log->memory, "%s/%s", log->folder, name);
     if (!path) {
         return error_no_memory(error);
@@ -22,7 +22,7 @@ static miai_status read_record(const char *name, void *user, miai_error *error) 
     return stored ? MIAI_OK : error_no_memory(error);
 }
 
-miai_status flight_open(flight_log *log, const char *tunings_folder, miai_error *error) {
+miai_status journal_open(crash_journal *log, const char *tunings_folder, miai_error *error) {
     if (!tunings_folder) {
         return MIAI_OK;
     }
@@ -37,14 +37,14 @@ miai_status flight_open(flight_log *log, const char *tunings_folder, miai_error 
     return system_list_folder(log->folder, read_record, log, error);
 }
 
-void flight_close(flight_log *log) {
+void journal_close(crash_journal *log) {
     system_unlock(log->lock, log->path);
     map_free(&log->crashed);
     arena_free(&log->memory);
-    *log = (flight_log){0};
+    *log = (crash_journal){0};
 }
 
-bool flight_begin(flight_log *log, const tunable *shape, const knob_values *values) {
+bool journal_begin(crash_journal *log, const tunable *shape, const knob_values *values) {
     json_builder json = json_begin();
     tunable_identify(&json, shape);
     knobs_write(&json, json.root, "knobs", &shape->knobs, values);
@@ -57,7 +57,7 @@ bool flight_begin(flight_log *log, const tunable *shape, const knob_values *valu
     return !crashed;
 }
 
-void flight_end(flight_log *log) {
+void journal_end(crash_journal *log) {
     if (log->lock.held) {
         (void)system_lock_set_text(log->lock, "");
     }

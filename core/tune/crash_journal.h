@@ -9,20 +9,20 @@
 #include "core/tune/survey.h"
 
 /* Zero records nothing and knows of no crash. */
-typedef struct flight_log {
+typedef struct crash_journal {
     const char *folder;
     char *path;
     system_lock lock;
     map crashed; /* the records' texts */
     arena memory;
-} flight_log;
+} crash_journal;
 
 /* Fails only when out of memory: without a folder that can be written, nothing is recorded. */
-miai_status flight_open(flight_log *log, const char *tunings_folder, miai_error *error);
-void flight_close(flight_log *log);
+miai_status journal_open(crash_journal *log, const char *tunings_folder, miai_error *error);
+void journal_close(crash_journal *log);
 
-/* False if an earlier tuner died in this candidate. Otherwise it is on record until flight_end. */
-bool flight_begin(flight_log *log, const tunable *shape, const knob_values *values);
-void flight_end(flight_log *log);
+/* False if an earlier tuner died in this candidate. Otherwise it is on record until journal_end. */
+bool journal_begin(crash_journal *log, const tunable *shape, const knob_values *values);
+void journal_end(crash_journal *log);
 
 #endif

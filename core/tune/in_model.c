@@ -45,7 +45,7 @@ static void run_as_written(model_test *test) {
         open ? pass_specialise(open, &(specialisation){.inputs = test->context->shapes}, NULL, error) : NULL;
     graph_free(open);
     if (test->written) {
-        (void)rig_run(test->rigs->tested, test->written, test->inputs, &test->expected, error);
+        (void)harness_run_graph(test->sides->tested, test->written, test->inputs, &test->expected, error);
     }
 }
 
@@ -65,8 +65,8 @@ static void choose(void *user, const miai_node *node, const miai_knob *knobs, si
     tunings_choose(tried->asking, node, knobs, knob_count, values);
 }
 
-static miai_status run_with(const model_test *test, const tunable *shape, const knob_values *values, trial *result,
-                            miai_error *error) {
+static miai_status run_with(const model_test *test, const tunable *shape, const knob_values *values,
+                            harness_run *result, miai_error *error) {
     const miai_session *session = test->context->session;
     arena memory = {0};
     candidate tried[LIMIT_BACKENDS];
@@ -74,7 +74,7 @@ static miai_status run_with(const model_test *test, const tunable *shape, const 
         tried[i] = (candidate){test->found, shape, values, session->backends[i], &memory};
         session->backends[i]->chooser = (knob_chooser){choose, &tried[i]};
     }
-    miai_status status = rig_run_fused(test->rigs->tested, session->graph, test->inputs, result, error);
+    miai_status status = harness_run_fused(test->sides->tested, session->graph, test->inputs, result, error);
     for (size_t i = 0; i < session->backend_count; i++) {
         session->backends[i]->chooser = (knob_chooser){0};
     }
@@ -86,32 +86,33 @@ static miai_status run_with(const model_test *test, const tunable *shape, const 
     return status;
 }
 
-static bool all_agree(const model_test *test, const trial *actual, const trial *expected, const leeway_list *extra) {
+static bool all_agree(const model_test *test, const harness_run *actual, const harness_run *expected,
+                      const leeway_list *extra) {
     bool agree = true;
     for (size_t i = 0; agree && i < test->written->result_count; i++) {
-        agree = compare_agrees(&actual->results[i], &expected->results[i], test->rigs->tolerance, leeway_at(extra, i));
+        agree = compare_agrees(&actual->results[i], &expected->results[i], test->sides->tolerance, leeway_at(extra, i));
     }
     return agree;
 }
 
-static bool agrees(const model_test *test, const trial *actual, const trial *expected) {
+static bool agrees(const model_test *test, const harness_run *actual, const harness_run *expected) {
     leeway_list extra = {0};
-    double tolerance = test->rigs->tolerance;
+    double tolerance = test->sides->tolerance;
     disagreement found = {test->written, test->inputs, actual->results, expected->results, tolerance, tolerance, true};
     bool agree = all_agree(test, actual, expected, &extra) ||
-                 (leeway_measure(&extra, test->rigs->tested, &found, NULL) == MIAI_OK && extra.items &&
+                 (leeway_measure(&extra, test->sides->tested, &found, NULL) == MIAI_OK && extra.items &&
                   all_agree(test, actual, expected, &extra));
     leeway_free(&extra);
     return agree;
 }
 
 /* If the defaults give the same outputs, the fault is not the candidate's. */
-static bool matches_defaults(model_test *test, const tunable *shape, const trial *actual) {
-    trial standard;
+static bool matches_defaults(model_test *test, const tunable *shape, const harness_run *actual) {
+    harness_run standard;
     miai_error unused;
     bool matches =
         run_with(test, shape, &shape->knobs.defaults, &standard, &unused) == MIAI_OK && agrees(test, actual, &standard);
-    trial_end(&standard);
+    harness_run_end(&standard);
     return matches;
 }
 
@@ -131,7 +132,7 @@ bool model_test_passes(model_test *test, const tunable *shape, const knob_values
         warn_once(test, "the tunings were tried on single nodes only: ", test->failure.message);
         return true;
     }
-    trial actual;
+    harness_run actual;
     bool passes = run_with(test, shape, values, &actual, why) == MIAI_OK;
     if (passes && !agrees(test, &actual, &test->expected)) {
         passes = matches_defaults(test, shape, &actual);
@@ -140,12 +141,12 @@ bool model_test_passes(model_test *test, const tunable *shape, const knob_values
             warn_once(test, "tuned or not, the model's outputs differ from those of its graph as written", "");
         }
     }
-    trial_end(&actual);
+    harness_run_end(&actual);
     return passes;
 }
 
 void model_test_close(model_test *test) {
-    trial_end(&test->expected);
+    harness_run_end(&test->expected);
     for (size_t i = 0; test->samples && i < test->context->session->graph->input_count; i++) {
         miai_tensor_free(test->samples[i]);
     }

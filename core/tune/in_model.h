@@ -10,13 +10,13 @@ typedef struct model_test {
     const miai_model *model;
     const miai_context *context; /* bound to the sizes that are tuned */
     const survey *found;
-    const rig_pair *rigs;
+    const harness_pair *sides;
     uint64_t seed;
 
     graph *written; /* sized, and not fused */
     miai_tensor *inputs;
     miai_tensor **samples;
-    trial expected;
+    harness_run expected;
     miai_error failure; /* to get that far */
     bool has_warned;
 } model_test;

@@ -37,7 +37,7 @@ static graph *graph_alone(const track *course, int64_t batch, miai_tensor *input
     return g;
 }
 
-static miai_status run_alone(runner *entrant, const track *course, rig *bench, int64_t batch) {
+static miai_status run_alone(runner *entrant, const track *course, harness *tester, int64_t batch) {
     entrant->inputs = calloc(course->operand_count, sizeof *entrant->inputs);
     if (!entrant->inputs) {
         return error_no_memory(&entrant->why);
@@ -47,7 +47,7 @@ static miai_status run_alone(runner *entrant, const track *course, rig *bench, i
         return entrant->why.status;
     }
     entrant->input_count = g->input_count;
-    miai_status status = rig_run(bench, g, entrant->inputs, &entrant->run, &entrant->why);
+    miai_status status = harness_run_graph(tester, g, entrant->inputs, &entrant->run, &entrant->why);
     graph_free(g);
     if (status == MIAI_OK) {
         entrant->step_seconds = calloc(entrant->run.plan->step_count + 1, sizeof *entrant->step_seconds);
@@ -85,7 +85,7 @@ miai_status track_open(track *course, uint64_t seed, miai_error *error) {
         return status;
     }
     runner reference = {0};
-    if (run_alone(&reference, course, course->rigs->against, course->shape->batch) == MIAI_OK) {
+    if (run_alone(&reference, course, course->sides->against, course->shape->batch) == MIAI_OK) {
         course->expected = tensor_copy(&reference.run.results[0], &reference.why);
     }
     if (course->expected) {
@@ -132,11 +132,11 @@ verdict runner_check(runner *entrant, const track *course, int64_t batch) {
     const miai_tensor *actual = &entrant->run.results[0];
     miai_tensor expected = *course->expected;
     expected.shape[0] = input_is_batched(course->shape->node, 0) ? batch : expected.shape[0];
-    if (is_plainly_close(actual, &expected, course->rigs->tolerance * course->smallest_scale)) {
+    if (is_plainly_close(actual, &expected, course->sides->tolerance * course->smallest_scale)) {
         return VERDICT_CORRECT;
     }
     comparison found;
-    if (compare_tensors(actual, &expected, course->rigs->tolerance, &found, &entrant->why) != MIAI_OK) {
+    if (compare_tensors(actual, &expected, course->sides->tolerance, &found, &entrant->why) != MIAI_OK) {
         return VERDICT_FAILED;
     }
     error_set(&entrant->why, MIAI_ERROR_BACKEND, "%zu of %zu elements differ from the reference", found.mismatch_count,
@@ -170,7 +170,7 @@ verdict runner_start(runner *entrant, const track *course, const knob_values *va
     forcing job = {course->shape, values, 0};
     double start = system_seconds();
     course->shape->owner->chooser = (knob_chooser){force, &job};
-    miai_status status = run_alone(entrant, course, course->rigs->tested, batch);
+    miai_status status = run_alone(entrant, course, course->sides->tested, batch);
     course->shape->owner->chooser = (knob_chooser){0};
     *course->compile_seconds += system_seconds() - start;
     if (status == MIAI_OK && job.uses == 0) {
@@ -183,7 +183,7 @@ verdict runner_start(runner *entrant, const track *course, const knob_values *va
 }
 
 void runner_end(runner *entrant) {
-    trial_end(&entrant->run);
+    harness_run_end(&entrant->run);
     free(entrant->inputs);
     free(entrant->step_seconds);
     *entrant = (runner){0};

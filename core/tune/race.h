@@ -10,7 +10,7 @@
 
 typedef struct track {
     const tunable *shape;
-    const rig_pair *rigs;
+    const harness_pair *sides;
     double *compile_seconds; /* grows by each candidate's planning and first run */
     miai_tensor **operands;  /* seeded, for the inputs that are not constant */
     size_t operand_count;
@@ -32,7 +32,7 @@ typedef enum verdict {
 /* A compiled candidate. Zero is none. */
 typedef struct runner {
     knob_values values;
-    trial run;
+    harness_run run;
     miai_tensor *inputs;
     size_t input_count;
     double *step_seconds;

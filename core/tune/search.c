@@ -78,8 +78,8 @@ static bool is_established(const search *job, const knob_values *values) {
     return knobs_equal(values, &job->shape->knobs.defaults) || (stored && knobs_equal(values, stored));
 }
 
-static bool take_off(search *job, const knob_values *values) {
-    return is_established(job, values) || flight_begin(&job->shared->flights, job->shape, values);
+static bool note_in_journal(search *job, const knob_values *values) {
+    return is_established(job, values) || journal_begin(&job->shared->journal, job->shape, values);
 }
 
 /* The time counts as compiling. */
@@ -120,7 +120,7 @@ static bool try_candidate(search *job, const knob_values *values) {
     }
     runner entrant = {0};
     double ratio = NAN;
-    if (take_off(job, values)) {
+    if (note_in_journal(job, values)) {
         ratio = heat(job, &entrant, values);
     } else {
         reject(job, values, "crash", "an earlier tuner ended while it ran this");
@@ -135,7 +135,7 @@ static bool try_candidate(search *job, const knob_values *values) {
         moves_note_loss(&job->picker, &job->leader.values, values);
     }
     runner_end(&entrant);
-    flight_end(&job->shared->flights);
+    journal_end(&job->shared->journal);
     return moves_mark_tried(&job->picker, values);
 }
 
@@ -175,8 +175,8 @@ static bool wins_final(search *job, runner *newcomer, const runner *standard, co
 }
 
 static bool is_safe_in_model(search *job, const runner *newcomer) {
-    bool is_safe = take_off(job, &newcomer->values) && works_in_model(job, &newcomer->values);
-    flight_end(&job->shared->flights);
+    bool is_safe = note_in_journal(job, &newcomer->values) && works_in_model(job, &newcomer->values);
+    journal_end(&job->shared->journal);
     return is_safe;
 }
 
@@ -233,7 +233,7 @@ static miai_status decide(search *job, miai_error *error) {
 static void verify_batches(search *job) {
     search_result *result = job->result;
     int64_t tuned = job->shape->batch;
-    (void)take_off(job, &result->values);
+    (void)note_in_journal(job, &result->values);
     for (int64_t batch = 1; batch < tuned && tuned <= MOST_VERIFIED_BATCHES; batch++) {
         runner entrant;
         if (runner_start(&entrant, &job->course, &result->values, batch) == VERDICT_CORRECT) {
@@ -244,7 +244,7 @@ static void verify_batches(search *job) {
         }
         runner_end(&entrant);
     }
-    flight_end(&job->shared->flights);
+    journal_end(&job->shared->journal);
     result->batches[result->batch_count++] = tuned;
 }
 
@@ -255,7 +255,7 @@ static double slowdown_without(search *job, size_t knob) {
     if (knobs_equal(&values, &job->shape->knobs.defaults)) {
         return job->result->default_seconds / job->result->tuned_seconds;
     }
-    if (system_seconds() - job->start > job->request->wall_seconds || !take_off(job, &values)) {
+    if (system_seconds() - job->start > job->request->wall_seconds || !note_in_journal(job, &values)) {
         return NAN;
     }
     runner entrant;
@@ -264,7 +264,7 @@ static double slowdown_without(search *job, size_t knob) {
                  !race(pair, 2, FEWEST_ROUNDS, 3 * HEAT_SECONDS);
     double ratio = timed ? runner_ratio(&entrant, &job->leader, 0.5) : NAN;
     runner_end(&entrant);
-    flight_end(&job->shared->flights);
+    journal_end(&job->shared->journal);
     return ratio;
 }
 
@@ -317,7 +317,7 @@ miai_status search_shape(tuner *shared, const search_request *request, search_re
     const tunable *shape = request->shape;
     *result = (search_result){.outcome = OUTCOME_DEFAULT_WRONG};
     search job = {shared, request, shape, result, .start = system_seconds(), .compile_start = shared->compile_seconds};
-    job.course = (track){.shape = shape, .rigs = &shared->rigs, .compile_seconds = &shared->compile_seconds};
+    job.course = (track){.shape = shape, .sides = &shared->sides, .compile_seconds = &shared->compile_seconds};
     job.rejected = json_add_array(&shared->report, request->report, "rejected");
     uint64_t seed = hash_bytes(shape->signature, strlen(shape->signature), shared->seed);
     miai_status status =

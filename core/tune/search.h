@@ -11,9 +11,9 @@
 
 /* What all shapes of one tuning share. */
 typedef struct tuner {
-    rig_pair rigs;
+    harness_pair sides;
     model_test whole;
-    flight_log flights;
+    crash_journal journal;
     uint64_t seed;
     double compile_seconds;
     const logger *log;

@@ -140,7 +140,7 @@ static miai_status tune_shapes(tune_job *job, miai_error *error) {
         status = tunings_load(shape->owner) ? MIAI_OK : error_no_memory(error);
     }
     if (status == MIAI_OK && job->found.count > 0) {
-        status = flight_open(&job->shared.flights, job->found.shapes[0]->owner->tunings.folder, error);
+        status = journal_open(&job->shared.journal, job->found.shapes[0]->owner->tunings.folder, error);
     }
     cJSON *list = json_add_array(json, json->root, "shapes");
     for (size_t i = 0; status == MIAI_OK && i < job->found.count; i++) {
@@ -157,19 +157,19 @@ static miai_status tune_shapes(tune_job *job, miai_error *error) {
 }
 
 static bool open_rigs(tune_job *job, const miai_model *model, const miai_config *config, miai_error *error) {
-    rig_pair *rigs = &job->shared.rigs;
+    harness_pair *sides = &job->shared.sides;
     job->session = miai_session_new(model, config, error);
     job->context = job->session ? miai_context_new(job->session, error) : NULL;
-    rigs->tested = job->context ? rig_on_session(job->session, error) : NULL;
-    miai_config *reference = rigs->tested ? rig_reference_config(job->session->config, error) : NULL;
+    sides->tested = job->context ? harness_on_session(job->session, error) : NULL;
+    miai_config *reference = sides->tested ? harness_reference_config(job->session->config, error) : NULL;
     if (reference) {
         miai_config_set_pool(reference, job->session->pool);
-        rigs->against = rig_open(reference, error);
-        rigs->tolerance = job->session->config->precision == MIAI_PRECISION_FULL ? COMPARE_FULL : COMPARE_HALF;
+        sides->against = harness_open(reference, error);
+        sides->tolerance = job->session->config->precision == MIAI_PRECISION_FULL ? COMPARE_FULL : COMPARE_HALF;
         job->shared.log = &job->session->config->log;
     }
     miai_config_free(reference);
-    return rigs->against != NULL;
+    return sides->against != NULL;
 }
 
 static miai_status tune_model(tune_job *job, const miai_tensor *inputs, size_t input_count, miai_error *error) {
@@ -181,7 +181,7 @@ static miai_status tune_model(tune_job *job, const miai_tensor *inputs, size_t i
     status = status == MIAI_OK ? tune_shapes(job, error) : status;
     log_progress(job->shared.log, "tuning", 1);
     json_add_bool(json, json->root, "passed", job->passed);
-    json_add_number(json, json->root, "tolerance", job->shared.rigs.tolerance);
+    json_add_number(json, json->root, "tolerance", job->shared.sides.tolerance);
     json_add_number(json, json->root, "budget_seconds", job->options.seconds);
     json_add_number(json, json->root, "plan_seconds", job->start - planning_start);
     json_add_number(json, json->root, "compile_seconds", job->shared.compile_seconds);
@@ -214,7 +214,7 @@ char *miai_tune(const miai_model *model, const miai_config *config, const miai_t
         job.shared.whole = (model_test){.model = model,
                                         .context = job.context,
                                         .found = &job.found,
-                                        .rigs = &job.shared.rigs,
+                                        .sides = &job.shared.sides,
                                         .seed = job.options.seed};
         job.shared.report = json_begin();
         if (tune_model(&job, inputs, input_count, error) == MIAI_OK) {
@@ -223,10 +223,10 @@ char *miai_tune(const miai_model *model, const miai_config *config, const miai_t
     }
     cJSON_Delete(job.shared.report.root);
     model_test_close(&job.shared.whole);
-    flight_close(&job.shared.flights);
+    journal_close(&job.shared.journal);
     survey_free(&job.found);
-    rig_close(job.shared.rigs.against);
-    rig_close(job.shared.rigs.tested);
+    harness_close(job.shared.sides.against);
+    harness_close(job.shared.sides.tested);
     miai_context_free(job.context);
     miai_session_free(job.session);
     return report;

@@ -13,17 +13,17 @@ void print_error_column(const cJSON *object, const char *key) {
     }
 }
 
-static void print_readout(const cJSON *readout, const cJSON *errors) {
+static void print_metric(const cJSON *metric, const cJSON *errors) {
     bool passed = cJSON_IsTrue(field(errors, "passed"));
     const char *verdict = passed ? "ok" : "FAIL";
-    printf("%-6s", cJSON_IsNumber(field(readout, "limit")) ? verdict : "");
+    printf("%-6s", cJSON_IsNumber(field(metric, "limit")) ? verdict : "");
     print_error_column(errors, "mean_error");
     print_error_column(errors, "p99_error");
     print_error_column(errors, "max_error");
-    print_error_column(readout, "limit");
-    fputs(text_field(readout, "name"), stdout);
-    if (*text_field(readout, "unit")) {
-        printf(" (%s)", text_field(readout, "unit"));
+    print_error_column(metric, "limit");
+    fputs(text_field(metric, "name"), stdout);
+    if (*text_field(metric, "unit")) {
+        printf(" (%s)", text_field(metric, "unit"));
     }
     if (field(errors, "changed_count")) {
         printf("; another choice in %.0f of %.0f rows", number_field(errors, "changed_count"),
@@ -35,17 +35,17 @@ static void print_readout(const cJSON *readout, const cJSON *errors) {
     putchar('\n');
 }
 
-static void print_table(const cJSON *readouts, const char *mode) {
-    if (!cJSON_IsObject(field(cJSON_GetArrayItem(readouts, 0), mode))) {
+static void print_table(const cJSON *metrics, const char *mode) {
+    if (!cJSON_IsObject(field(cJSON_GetArrayItem(metrics, 0), mode))) {
         return;
     }
     printf("\nerror mean      p99       max       limit     readout, %s\n", mode);
-    for (const cJSON *readout = readouts->child; readout; readout = readout->next) {
-        print_readout(readout, field(readout, mode));
+    for (const cJSON *metric = metrics->child; metric; metric = metric->next) {
+        print_metric(metric, field(metric, mode));
     }
 }
 
-void print_readouts(const cJSON *readouts) {
-    print_table(readouts, "batched");
-    print_table(readouts, "unbatched");
+void print_metrics(const cJSON *metrics) {
+    print_table(metrics, "batched");
+    print_table(metrics, "unbatched");
 }

@@ -167,25 +167,25 @@ static void put_outputs(FILE *page, const cJSON *outputs, const char *heading) {
     fputs("</table>\n", page);
 }
 
-static void put_readouts(FILE *page, const cJSON *readouts, const char *mode) {
-    if (!cJSON_IsObject(field(cJSON_GetArrayItem(readouts, 0), mode))) {
+static void put_metrics(FILE *page, const cJSON *metrics, const char *mode) {
+    if (!cJSON_IsObject(field(cJSON_GetArrayItem(metrics, 0), mode))) {
         return;
     }
     fprintf(page, "<h2>Readouts, %s</h2>\n<table><tr><th><th>readout" ERROR_HEADINGS "\n", mode);
-    for (const cJSON *readout = readouts->child; readout; readout = readout->next) {
-        const cJSON *errors = field(readout, mode);
-        if (cJSON_IsNumber(field(readout, "limit"))) {
+    for (const cJSON *metric = metrics->child; metric; metric = metric->next) {
+        const cJSON *errors = field(metric, mode);
+        if (cJSON_IsNumber(field(metric, "limit"))) {
             start_row(page, errors);
         } else {
             fputs("<tr><td>", page);
         }
-        html_fill(page, *text_field(readout, "unit") ? "<td>{name} <span class='dim'>{unit}</span>" : "<td>{name}",
-                  readout);
+        html_fill(page, *text_field(metric, "unit") ? "<td>{name} <span class='dim'>{unit}</span>" : "<td>{name}",
+                  metric);
         if (field(errors, "changed_count")) {
             html_fill(page, "<br><small>another choice in {changed_count} of {row_count} rows</small>", errors);
         }
         html_fill(page, ERROR_CELLS, errors);
-        html_fill(page, "<td class='n'>{~limit}\n", readout);
+        html_fill(page, "<td class='n'>{~limit}\n", metric);
     }
     fputs("</table>\n", page);
 }
@@ -202,8 +202,8 @@ bool check_page_write(cli_job *job, const cJSON *report, const char *path) {
     }
     put_outputs(page, field(clean, "outputs"), "Outputs");
     put_outputs(page, field(field(clean, "unbatched"), "outputs"), "Outputs, unbatched");
-    put_readouts(page, field(clean, "readouts"), "batched");
-    put_readouts(page, field(clean, "readouts"), "unbatched");
+    put_metrics(page, field(clean, "readouts"), "batched");
+    put_metrics(page, field(clean, "readouts"), "unbatched");
     fputs("</html>\n", page);
     cJSON_Delete(clean);
     char *text = text_buffer_close(&buffer);

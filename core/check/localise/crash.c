@@ -19,7 +19,7 @@ typedef struct crash_search {
 } crash_search;
 
 static miai_status run_piece(crash_search *job, node_list members, const value_store *values, miai_error *error) {
-    rig *tested = job->request->rigs.tested;
+    harness *tested = job->request->sides.tested;
     if (++job->piece_count == job->fatal_piece) {
         return suspect_open(&job->culprit, members, values, error);
     }
@@ -28,9 +28,9 @@ static miai_status run_piece(crash_search *job, node_list members, const value_s
     }
     value_store unused;
     miai_status status = store_open(&unused, values->count, error);
-    rig_set_piece(tested, job->piece_count);
+    harness_set_piece(tested, job->piece_count);
     status = status == MIAI_OK ? fragment_evaluate(tested, members, values, &unused, error) : status;
-    rig_set_piece(tested, 0);
+    harness_set_piece(tested, 0);
     store_close(&unused);
     return status;
 }
@@ -47,7 +47,7 @@ static miai_status run_pieces(crash_search *job, const grouping *parts, size_t f
         node_list members = parts->groups[i].members;
         status = members.count >= fewest_members ? run_piece(job, members, &values, error) : MIAI_OK;
         if (status == MIAI_OK) {
-            status = fragment_evaluate(job->request->rigs.against, members, &values, &values, error);
+            status = fragment_evaluate(job->request->sides.against, members, &values, &values, error);
         }
         store_drop_spent(&values, NULL, members, reads_so_far);
     }
@@ -59,22 +59,22 @@ static miai_status run_pieces(crash_search *job, const grouping *parts, size_t f
 /* The whole graph is only compiled, to learn which nodes the backend fuses. */
 static miai_status run_fused_pieces(crash_search *job, miai_error *error) {
     fragment whole;
-    trial compiled = {0};
+    harness_run compiled = {0};
     grouping steps;
     miai_status status = fragment_cut(&whole, job->singles.order, &job->inputs, &(cut_style){.tagged = true}, error);
     if (status == MIAI_OK) {
-        status = rig_compile(job->request->rigs.tested, whole.graph, whole.inputs, &compiled, error);
+        status = harness_compile(job->request->sides.tested, whole.graph, whole.inputs, &compiled, error);
     }
     status = status == MIAI_OK ? group_nodes(job->graph, compiled.plan, &job->memory, &steps, error) : status;
     status = status == MIAI_OK ? run_pieces(job, &steps, 2, error) : status;
-    trial_end(&compiled);
+    harness_run_end(&compiled);
     fragment_free(&whole);
     return status;
 }
 
 static miai_status search(crash_search *job, miai_error *error) {
     miai_error cause;
-    job->graph = rig_sized_graph(job->request->rigs.tested, job->request->inputs, &cause);
+    job->graph = harness_sized_graph(job->request->sides.tested, job->request->inputs, &cause);
     if (!job->graph) {
         return error_copy(error, &cause);
     }

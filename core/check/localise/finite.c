@@ -20,7 +20,8 @@ static double largest_magnitude(const miai_tensor *tensor) {
 }
 
 /* Runs the nodes one by one, and notes in `largest`, by index, the magnitude of all that they read and make. */
-static miai_status measure_each(rig *bench, node_list list, value_store *values, double *largest, miai_error *error) {
+static miai_status measure_each(harness *tester, node_list list, value_store *values, double *largest,
+                                miai_error *error) {
     size_t *reads = calloc(values->count + 1, sizeof *reads);
     miai_status status = reads ? MIAI_OK : error_no_memory(error);
     for (size_t i = 0; i < values->count; i++) {
@@ -28,7 +29,7 @@ static miai_status measure_each(rig *bench, node_list list, value_store *values,
     }
     for (size_t i = 0; reads && status == MIAI_OK && i < list.count; i++) {
         const miai_node *node = list.nodes[i];
-        status = fragment_evaluate(bench, (node_list){&list.nodes[i], 1}, values, values, error);
+        status = fragment_evaluate(tester, (node_list){&list.nodes[i], 1}, values, values, error);
         largest[node->index] = values->values[node->index] ? largest_magnitude(values->values[node->index]) : 0;
         store_drop_spent(values, NULL, (node_list){&list.nodes[i], 1}, reads);
     }
@@ -37,7 +38,7 @@ static miai_status measure_each(rig *bench, node_list list, value_store *values,
 }
 
 /* The same on a copy of the values. The caller frees `*largest`. */
-static miai_status measure_copy(rig *bench, node_list list, const value_store *values, double **largest,
+static miai_status measure_copy(harness *tester, node_list list, const value_store *values, double **largest,
                                 miai_error *error) {
     *largest = calloc(values->count + 1, sizeof **largest);
     if (!*largest) {
@@ -45,7 +46,7 @@ static miai_status measure_copy(rig *bench, node_list list, const value_store *v
     }
     suspect copy = {0};
     miai_status status = suspect_open(&copy, list, values, error);
-    status = status == MIAI_OK ? measure_each(bench, list, &copy.values, *largest, error) : status;
+    status = status == MIAI_OK ? measure_each(tester, list, &copy.values, *largest, error) : status;
     suspect_close(&copy);
     return status;
 }
@@ -62,7 +63,7 @@ static const miai_node *spoiled_input(const miai_node *node, const double *large
     return found;
 }
 
-static miai_status open_with_operands(suspect *held, rig *bench, node_list order, const miai_node *node,
+static miai_status open_with_operands(suspect *held, harness *tester, node_list order, const miai_node *node,
                                       const value_store *inputs, miai_error *error) {
     size_t before = 0;
     while (order.nodes[before] != node) {
@@ -71,29 +72,29 @@ static miai_status open_with_operands(suspect *held, rig *bench, node_list order
     node_list alone = {&order.nodes[before], 1};
     miai_status status = suspect_open(held, alone, inputs, error);
     if (status == MIAI_OK && before > 0) {
-        status = fragment_evaluate(bench, (node_list){order.nodes, before}, inputs, &held->values, error);
+        status = fragment_evaluate(tester, (node_list){order.nodes, before}, inputs, &held->values, error);
     }
     return status;
 }
 
-miai_status suspect_trace_not_finite(suspect *held, const rig_pair *rigs, node_list order, const value_store *inputs,
-                                     const miai_node *output, miai_error *error) {
+miai_status suspect_trace_not_finite(suspect *held, const harness_pair *sides, node_list order,
+                                     const value_store *inputs, const miai_node *output, miai_error *error) {
     double *largest = NULL;
-    miai_status status = measure_copy(rigs->against, order, inputs, &largest, error);
+    miai_status status = measure_copy(sides->against, order, inputs, &largest, error);
     if (status == MIAI_OK && largest && output->input_count > 0 && !isfinite(largest[output->index])) {
         const miai_node *node = output;
         for (const miai_node *next = node; next && next->input_count > 0; next = spoiled_input(node, largest)) {
             node = next;
         }
-        status = open_with_operands(held, rigs->against, order, node, inputs, error);
+        status = open_with_operands(held, sides->against, order, node, inputs, error);
     }
     free(largest);
     return status;
 }
 
-miai_status suspect_find_overflow(const suspect *held, const rig_pair *rigs, overflow *found, miai_error *error) {
+miai_status suspect_find_overflow(const suspect *held, const harness_pair *sides, overflow *found, miai_error *error) {
     double *largest = NULL;
-    miai_status status = measure_copy(rigs->against, held->members, &held->values, &largest, error);
+    miai_status status = measure_copy(sides->against, held->members, &held->values, &largest, error);
     for (size_t i = 0; status == MIAI_OK && largest && i + 1 < held->members.count; i++) {
         const miai_node *node = held->members.nodes[i];
         double size = largest[node->index];

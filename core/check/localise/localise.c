@@ -28,12 +28,12 @@ static const char *const verdict_names[] = {"no_fault",         "fault",       "
 
 typedef struct study {
     const localise_request *request;
-    rig_pair rigs;
+    harness_pair sides;
     graph *graph;   /* the tested side's: sized and fused, but not lowered */
     graph *written; /* the same before fusion, once it is needed */
     value_store inputs;
     fragment whole;
-    trial whole_run; /* on the tested side */
+    harness_run whole_run; /* on the tested side */
     grouping parts;
     verdict verdict;
     suspect culprit;
@@ -44,7 +44,7 @@ typedef struct study {
 /* Runs the whole graph once more, tagged, to learn the tested side's steps. */
 static miai_status open_study(study *job, miai_error *error) {
     miai_error cause;
-    job->graph = rig_sized_graph(job->rigs.tested, job->request->inputs, &cause);
+    job->graph = harness_sized_graph(job->sides.tested, job->request->inputs, &cause);
     if (!job->graph) {
         return error_copy(error, &cause);
     }
@@ -55,14 +55,15 @@ static miai_status open_study(study *job, miai_error *error) {
     }
     fragment *whole = &job->whole;
     status = fragment_cut(whole, job->parts.order, &job->inputs, &(cut_style){.tagged = true}, error);
-    status =
-        status == MIAI_OK ? rig_run(job->rigs.tested, whole->graph, whole->inputs, &job->whole_run, error) : status;
+    status = status == MIAI_OK
+                 ? harness_run_graph(job->sides.tested, whole->graph, whole->inputs, &job->whole_run, error)
+                 : status;
     return status == MIAI_OK ? group_nodes(job->graph, job->whole_run.plan, &job->memory, &job->parts, error) : status;
 }
 
 static void close_study(study *job) {
     suspect_close(&job->culprit);
-    trial_end(&job->whole_run);
+    harness_run_end(&job->whole_run);
     fragment_free(&job->whole);
     store_close(&job->inputs);
     graph_free(job->graph);
@@ -72,7 +73,7 @@ static void close_study(study *job) {
 
 static miai_status run_sweep(study *job, sweep *pass, grouping *parts, miai_error *error) {
     pass->graph = job->graph;
-    pass->rigs = &job->rigs;
+    pass->sides = &job->sides;
     pass->inputs = job->request->inputs;
     miai_status status = sweep_groups(pass, parts, error);
     job->culprit = pass->first_fault;
@@ -81,19 +82,19 @@ static miai_status run_sweep(study *job, sweep *pass, grouping *parts, miai_erro
 }
 
 static miai_status blame_group(study *job, miai_error *error) {
-    miai_status status = suspect_single_out(&job->culprit, &job->rigs, error);
-    status = status == MIAI_OK ? suspect_shrink(&job->culprit, &job->rigs, error) : status;
+    miai_status status = suspect_single_out(&job->culprit, &job->sides, error);
+    status = status == MIAI_OK ? suspect_shrink(&job->culprit, &job->sides, error) : status;
     job->verdict = job->culprit.members.count == 1 ? VERDICT_FAULT : VERDICT_FAULT_IN_FUSION;
     return status;
 }
 
 static miai_status blame_window(study *job, double explained_error, miai_error *error) {
     /* So that the search does not follow error that only accumulates. */
-    if (job->rigs.tolerance > 0 && isfinite(explained_error)) {
-        job->rigs.tolerance = fmax(job->rigs.tolerance, ACCUMULATION_MARGIN * explained_error);
+    if (job->sides.tolerance > 0 && isfinite(explained_error)) {
+        job->sides.tolerance = fmax(job->sides.tolerance, ACCUMULATION_MARGIN * explained_error);
     }
     miai_status status = suspect_open(&job->culprit, job->parts.order, &job->inputs, error);
-    status = status == MIAI_OK ? suspect_shrink(&job->culprit, &job->rigs, error) : status;
+    status = status == MIAI_OK ? suspect_shrink(&job->culprit, &job->sides, error) : status;
     job->verdict = job->culprit.members.count == 1 ? VERDICT_FAULT : VERDICT_FAULT_IN_CONTEXT;
     return status;
 }
@@ -119,10 +120,10 @@ static miai_status explain_mismatch(study *job, const sweep *pass, miai_error *e
     for (size_t i = 0; status == MIAI_OK && job->whole.graph && i < job->whole.graph->result_count; i++) {
         size_t index = job->whole.writes[i]->index;
         const miai_tensor *expected = pass->expected.values[index];
-        status = finding_add(&whole, i, &job->whole_run.results[i], expected, job->rigs.tolerance, NULL, error);
+        status = finding_add(&whole, i, &job->whole_run.results[i], expected, job->sides.tolerance, NULL, error);
         if (status == MIAI_OK) {
             status =
-                finding_add(&pieces, i, pass->accumulated.values[index], expected, job->rigs.tolerance, NULL, error);
+                finding_add(&pieces, i, pass->accumulated.values[index], expected, job->sides.tolerance, NULL, error);
         }
     }
     bool trespassed = job->whole_run.trespass[0] != '\0';
@@ -140,13 +141,13 @@ static miai_status explain_mismatch(study *job, const sweep *pass, miai_error *e
 /* Nodes that give infinity only together, and only at half precision, pass a value that float16 cannot hold. */
 static miai_status blame_overflow(study *job, miai_error *error) {
     if (job->verdict != VERDICT_FAULT_IN_CONTEXT ||
-        rig_session(job->rigs.tested)->config->precision != MIAI_PRECISION_HALF) {
+        harness_session(job->sides.tested)->config->precision != MIAI_PRECISION_HALF) {
         return MIAI_OK;
     }
     probe test;
-    miai_status status = probe_nodes(&test, &job->rigs, job->culprit.members, &job->culprit.values, error);
+    miai_status status = probe_nodes(&test, &job->sides, job->culprit.members, &job->culprit.values, error);
     if (status == MIAI_OK && isinf(test.found.worst.max_error)) {
-        status = suspect_find_overflow(&job->culprit, &job->rigs, &job->too_large, error);
+        status = suspect_find_overflow(&job->culprit, &job->sides, &job->too_large, error);
     }
     probe_end(&test);
     job->verdict = job->too_large.node ? VERDICT_OVERFLOW : job->verdict;
@@ -160,14 +161,14 @@ static miai_status blame_model(study *job, miai_error *error) {
         return MIAI_OK;
     }
     job->verdict = VERDICT_NOT_FINITE;
-    job->rigs.wants_finite = true;
-    return suspect_trace_not_finite(&job->culprit, &job->rigs, job->parts.order, &job->inputs,
+    job->sides.wants_finite = true;
+    return suspect_trace_not_finite(&job->culprit, &job->sides, job->parts.order, &job->inputs,
                                     job->graph->outputs[position].node, error);
 }
 
 static miai_status suspect_all_written(study *job, miai_error *error) {
     miai_error cause;
-    job->written = rig_sized_graph(job->rigs.against, job->request->inputs, &cause);
+    job->written = harness_sized_graph(job->sides.against, job->request->inputs, &cause);
     if (!job->written) {
         return error_copy(error, &cause);
     }
@@ -182,13 +183,13 @@ static miai_status suspect_all_written(study *job, miai_error *error) {
 
 /* So far both sides ran the fused graph. Does that differ from the written one, even on the expected side's backend? */
 static miai_status blame_pattern(study *job, miai_error *error) {
-    if (rig_session(job->rigs.against)->fuses || job->parts.count == 0) {
+    if (harness_session(job->sides.against)->fuses || job->parts.count == 0) {
         return MIAI_OK;
     }
-    rig_pair rigs = {job->rigs.against, job->rigs.against, job->request->model_tolerance, .tested_fuses = true};
+    harness_pair sides = {job->sides.against, job->sides.against, job->request->model_tolerance, .tested_fuses = true};
     probe test = {0};
     miai_status status = suspect_all_written(job, error);
-    status = status == MIAI_OK ? probe_nodes(&test, &rigs, job->culprit.members, &job->culprit.values, error) : status;
+    status = status == MIAI_OK ? probe_nodes(&test, &sides, job->culprit.members, &job->culprit.values, error) : status;
     bool differs = status == MIAI_OK && test.found.failed;
     probe_end(&test);
     if (!differs) {
@@ -196,8 +197,8 @@ static miai_status blame_pattern(study *job, miai_error *error) {
         return status;
     }
     job->verdict = VERDICT_FAULT_IN_PATTERN;
-    job->rigs = rigs;
-    return suspect_shrink(&job->culprit, &rigs, error);
+    job->sides = sides;
+    return suspect_shrink(&job->culprit, &sides, error);
 }
 
 static miai_status search(study *job, miai_error *error) {
@@ -233,7 +234,7 @@ static double depth_to_blame(const study *job) {
 static miai_status report_culprit(const study *job, json_builder *json, cJSON *object, bool *trespassed,
                                   miai_error *error) {
     probe test;
-    miai_status status = probe_nodes(&test, &job->rigs, job->culprit.members, &job->culprit.values, error);
+    miai_status status = probe_nodes(&test, &job->sides, job->culprit.members, &job->culprit.values, error);
     if (status == MIAI_OK) {
         cJSON *fault = json_add_object(json, object, "fault");
         describe_fault(json, fault, job->culprit.members, &test);
@@ -244,11 +245,11 @@ static miai_status report_culprit(const study *job, json_builder *json, cJSON *o
     if (status != MIAI_OK || !job->request->reproducer_dir) {
         return status;
     }
-    return reproducer_write(job->request, &job->culprit, &job->rigs, json, object, error);
+    return reproducer_write(job->request, &job->culprit, &job->sides, json, object, error);
 }
 
 miai_status localise(const localise_request *request, json_builder *json, localise_result *result, miai_error *error) {
-    study job = {.request = request, .rigs = request->rigs};
+    study job = {.request = request, .sides = request->sides};
     miai_status status = open_study(&job, error);
     status = status == MIAI_OK ? search(&job, error) : status;
     if (status == MIAI_OK) {
@@ -261,7 +262,7 @@ miai_status localise(const localise_request *request, json_builder *json, locali
             json_add_text(json, tensor, "tensor", job.too_large.node->name);
             json_add_number(json, tensor, "largest", job.too_large.largest);
         }
-        json_add_number(json, object, "tolerance", request->rigs.tolerance);
+        json_add_number(json, object, "tolerance", request->sides.tolerance);
         result->has_fault = job.culprit.members.count > 0;
         status = result->has_fault ? report_culprit(&job, json, object, &result->trespassed, error) : MIAI_OK;
         describe_groups(json, object, &job.parts);

@@ -5,7 +5,7 @@
 #include "core/check/fragment.h"
 
 typedef struct localise_request {
-    rig_pair rigs;             /* on the two sessions of the model */
+    harness_pair sides;        /* on the two sessions of the model */
     double model_tolerance;    /* which may be wider than that of a step */
     const miai_tensor *inputs; /* in the graph's order; of one slice, if the tested side runs the batch in slices */
     bool mismatch;             /* the check has failed */

@@ -39,17 +39,17 @@ miai_status suspect_open(suspect *held, node_list list, const value_store *value
 void suspect_close(suspect *held);
 
 /* Narrows it to the first node that fails alone, if there is one. */
-miai_status suspect_single_out(suspect *held, const rig_pair *rigs, miai_error *error);
+miai_status suspect_single_out(suspect *held, const harness_pair *sides, miai_error *error);
 
 /* Drops nodes for as long as the rest still fails. */
-miai_status suspect_shrink(suspect *held, const rig_pair *rigs, miai_error *error);
+miai_status suspect_shrink(suspect *held, const harness_pair *sides, miai_error *error);
 
 /*
  * Opens `held` on the node at which the NaN or infinity in `output` starts on the expected side, if that side has one.
  * `order` has every computed node of the graph, and `inputs` the graph's inputs.
  */
-miai_status suspect_trace_not_finite(suspect *held, const rig_pair *rigs, node_list order, const value_store *inputs,
-                                     const miai_node *output, miai_error *error);
+miai_status suspect_trace_not_finite(suspect *held, const harness_pair *sides, node_list order,
+                                     const value_store *inputs, const miai_node *output, miai_error *error);
 
 typedef struct overflow {
     const miai_node *node; /* NULL if there is none */
@@ -57,18 +57,18 @@ typedef struct overflow {
 } overflow;
 
 /* The first tensor between the suspect's nodes that float16 cannot hold, or else the largest that comes near that. */
-miai_status suspect_find_overflow(const suspect *held, const rig_pair *rigs, overflow *found, miai_error *error);
+miai_status suspect_find_overflow(const suspect *held, const harness_pair *sides, overflow *found, miai_error *error);
 
 /* Writes the suspect to the request's folder as a model with its inputs, and adds "reproducer" to `parent`. It is tried
- * on `rigs` first, unless that is NULL. */
-miai_status reproducer_write(const localise_request *request, const suspect *held, const rig_pair *rigs,
+ * on `sides` first, unless that is NULL. */
+miai_status reproducer_write(const localise_request *request, const suspect *held, const harness_pair *sides,
                              json_builder *json, cJSON *parent, miai_error *error);
 
 /* ---- Sweeps: running a graph group by group ---- */
 
 typedef struct sweep {
     const graph *graph;
-    const rig_pair *rigs;
+    const harness_pair *sides;
     const miai_tensor *inputs; /* in the graph's order */
     bool past_first_fault;
 

@@ -17,10 +17,10 @@ typedef struct candidate {
     int64_t worst_row;
 } candidate;
 
-static miai_status try_candidate(const suspect *held, const rig_pair *rigs, candidate *tried, miai_error *error) {
+static miai_status try_candidate(const suspect *held, const harness_pair *sides, candidate *tried, miai_error *error) {
     probe test = {0};
     miai_status status = fragment_cut(&test.piece, held->members, &held->values, &tried->style, error);
-    status = status == MIAI_OK ? probe_run(&test, rigs, error) : status;
+    status = status == MIAI_OK ? probe_run(&test, sides, error) : status;
     tried->fails = status == MIAI_OK && test.found.failed;
     if (tried->fails && test.found.worst.count > 0) {
         tried->worst_row = (int64_t)test.found.worst.worst * tried->style.batch / (int64_t)test.found.worst.count;
@@ -30,13 +30,13 @@ static miai_status try_candidate(const suspect *held, const rig_pair *rigs, cand
 }
 
 /* Keeps the rows up to the one with the worst element. Nodes that do not fit fewer rows, as a Reshape, keep all. */
-static miai_status reduce_batch(const suspect *held, const rig_pair *rigs, candidate *best, miai_error *error) {
+static miai_status reduce_batch(const suspect *held, const harness_pair *sides, candidate *best, miai_error *error) {
     for (int64_t rows = 1; rows < best->style.batch; rows += rows < ROWS_TRIED_ONE_BY_ONE ? 1 : rows) {
         candidate fewer = {.style = best->style};
         fewer.style.row_count = rows;
         fewer.style.first_row = best->worst_row < rows ? 0 : best->worst_row + 1 - rows;
         miai_error cause;
-        if (try_candidate(held, rigs, &fewer, &cause) == MIAI_ERROR_MEMORY) {
+        if (try_candidate(held, sides, &fewer, &cause) == MIAI_ERROR_MEMORY) {
             return error_no_memory(error);
         }
         if (fewer.fails) {
@@ -77,35 +77,35 @@ static miai_status write_files(fragment *piece, const network *net, const file_l
 }
 
 /* Each is tried as `miai check` would run it, with fusion. */
-static miai_status choose_candidate(const localise_request *request, const suspect *held, rig_pair rigs,
+static miai_status choose_candidate(const localise_request *request, const suspect *held, harness_pair sides,
                                     candidate *best, miai_error *error) {
-    const miai_session *against = rig_session(rigs.against);
-    rigs.tested_fuses = true;
-    rigs.against_fuses = against->fuses;
+    const miai_session *against = harness_session(sides.against);
+    sides.tested_fuses = true;
+    sides.against_fuses = against->fuses;
     best->style.batch = inputs_batch_symbol(against->graph) == DIM_UNKNOWN ? 0 : request->inputs[0].shape[0];
-    miai_status status = try_candidate(held, &rigs, best, error);
+    miai_status status = try_candidate(held, &sides, best, error);
     if (status == MIAI_OK && !best->fails) {
         best->style.open_constants = true;
-        status = try_candidate(held, &rigs, best, error);
+        status = try_candidate(held, &sides, best, error);
     }
-    return status == MIAI_OK && best->fails ? reduce_batch(held, &rigs, best, error) : status;
+    return status == MIAI_OK && best->fails ? reduce_batch(held, &sides, best, error) : status;
 }
 
-miai_status reproducer_write(const localise_request *request, const suspect *held, const rig_pair *rigs,
+miai_status reproducer_write(const localise_request *request, const suspect *held, const harness_pair *sides,
                              json_builder *json, cJSON *parent, miai_error *error) {
     cJSON *object = json_add_object(json, parent, "reproducer");
     candidate best = {.fails = true};
-    miai_status status = rigs ? choose_candidate(request, held, *rigs, &best, error) : MIAI_OK;
+    miai_status status = sides ? choose_candidate(request, held, *sides, &best, error) : MIAI_OK;
     fragment piece = {0};
     status = status == MIAI_OK ? fragment_cut(&piece, held->members, &held->values, &best.style, error) : status;
     cJSON *metadata = NULL;
-    if (status == MIAI_OK && rigs && rigs->wants_finite) {
+    if (status == MIAI_OK && sides && sides->wants_finite) {
         metadata = declare_finite(piece.graph, error);
         status = metadata ? MIAI_OK : MIAI_ERROR_MEMORY;
     }
     char name[] = "reproducer";
     network net = {.graph = piece.graph, .name = name, .metadata = metadata, .sources = request->model->net.sources};
-    const file_list *protected_files = &rig_session(request->rigs.tested)->config->protected_files;
+    const file_list *protected_files = &harness_session(request->sides.tested)->config->protected_files;
     status = status == MIAI_OK
                  ? write_files(&piece, &net, protected_files, request->reproducer_dir, json, object, error)
                  : status;

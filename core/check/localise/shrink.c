@@ -48,11 +48,11 @@ void suspect_close(suspect *held) {
     *held = (suspect){0};
 }
 
-miai_status suspect_single_out(suspect *held, const rig_pair *rigs, miai_error *error) {
+miai_status suspect_single_out(suspect *held, const harness_pair *sides, miai_error *error) {
     miai_status status = MIAI_OK;
     for (size_t i = 0; status == MIAI_OK && held->members.count > 1 && i < held->members.count; i++) {
         probe test;
-        status = probe_nodes(&test, rigs, (node_list){&held->members.nodes[i], 1}, &held->values, error);
+        status = probe_nodes(&test, sides, (node_list){&held->members.nodes[i], 1}, &held->values, error);
         if (status == MIAI_OK && test.found.failed) {
             held->members.nodes[0] = held->members.nodes[i];
             held->members.count = 1;
@@ -66,7 +66,7 @@ miai_status suspect_single_out(suspect *held, const rig_pair *rigs, miai_error *
 
 typedef struct shrinker {
     suspect *held;
-    const rig_pair *rigs;
+    const harness_pair *sides;
     size_t attempts;
     miai_status status;
     miai_error *error;
@@ -75,7 +75,7 @@ typedef struct shrinker {
 /* What the suspect's later nodes read of its first `count` is computed again, so that no value is held for long. */
 static miai_status evaluate_first(const shrinker *job, size_t count, value_store *into) {
     node_list first = {job->held->members.nodes, count};
-    return fragment_evaluate(job->rigs->against, first, &job->held->values, into, job->error);
+    return fragment_evaluate(job->sides->against, first, &job->held->values, into, job->error);
 }
 
 /* Drops the nodes from `start` to before `end`, if the rest fails without them. */
@@ -90,7 +90,7 @@ static bool try_without(shrinker *job, size_t start, size_t end) {
     miai_status status = open_without(&rest, held->values.count, held->members, start, end, job->error);
     status = status == MIAI_OK ? copy_operands(&rest.values, rest.members, &held->values, job->error) : status;
     status = status == MIAI_OK && end < held->members.count ? evaluate_first(job, end, &rest.values) : status;
-    job->status = status == MIAI_OK ? probe_nodes(&test, job->rigs, rest.members, &rest.values, job->error) : status;
+    job->status = status == MIAI_OK ? probe_nodes(&test, job->sides, rest.members, &rest.values, job->error) : status;
     bool fails = job->status == MIAI_OK && test.found.failed;
     probe_end(&test);
     suspect_close(fails ? held : &rest);
@@ -118,8 +118,8 @@ static void drop_runs(shrinker *job, size_t length) {
     }
 }
 
-miai_status suspect_shrink(suspect *held, const rig_pair *rigs, miai_error *error) {
-    shrinker job = {.held = held, .rigs = rigs, .error = error};
+miai_status suspect_shrink(suspect *held, const harness_pair *sides, miai_error *error) {
+    shrinker job = {.held = held, .sides = sides, .error = error};
     trim(&job, false);
     trim(&job, true);
     for (size_t before = SIZE_MAX; held->members.count < before && held->members.count > 2;) {

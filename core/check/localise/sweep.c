@@ -30,12 +30,12 @@ static miai_status measure_accumulated(sweep *pass, probe *test, node_group *gro
     fragment *piece = &test->piece;
     miai_status status = MIAI_OK;
     if (feed_from(piece, &pass->accumulated)) {
-        trial_end(&test->actual);
-        status = rig_run(pass->rigs->tested, piece->graph, piece->inputs, &test->actual, error);
+        harness_run_end(&test->actual);
+        status = harness_run_graph(pass->sides->tested, piece->graph, piece->inputs, &test->actual, error);
     }
     finding found = {0};
     for (size_t i = 0; status == MIAI_OK && i < piece->graph->result_count; i++) {
-        status = finding_add(&found, i, &test->actual.results[i], &test->expected.results[i], pass->rigs->tolerance,
+        status = finding_add(&found, i, &test->actual.results[i], &test->expected.results[i], pass->sides->tolerance,
                              NULL, error);
     }
     group->accumulated_error = found.worst.relative_error;
@@ -45,7 +45,7 @@ static miai_status measure_accumulated(sweep *pass, probe *test, node_group *gro
 
 static miai_status measure(sweep *pass, node_group *group, miai_error *error) {
     probe test;
-    miai_status status = probe_nodes(&test, pass->rigs, group->members, &pass->expected, error);
+    miai_status status = probe_nodes(&test, pass->sides, group->members, &pass->expected, error);
     group->local_error = test.found.worst.relative_error;
     group->local_failed = test.found.failed;
     if (status == MIAI_OK && test.found.failed && pass->first_fault.members.count == 0) {
@@ -64,7 +64,7 @@ miai_status sweep_groups(sweep *pass, grouping *parts, miai_error *error) {
     }
     miai_status status = store_inputs(&pass->expected, pass->graph, pass->inputs, error);
     status = status == MIAI_OK ? store_inputs(&pass->accumulated, pass->graph, pass->inputs, error) : status;
-    const logger *log = &rig_session(pass->rigs->tested)->config->log;
+    const logger *log = &harness_session(pass->sides->tested)->config->log;
     while (status == MIAI_OK && parts->measured_count < parts->count &&
            (pass->past_first_fault || pass->first_fault.members.count == 0)) {
         log_progress(log, "localising", (double)parts->measured_count / (double)parts->count);

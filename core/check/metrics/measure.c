@@ -12,19 +12,19 @@
 /* ---- Shapes ---- */
 
 /* The elements that a slice has in each row. */
-static size_t slice_width(const miai_tensor *tensors, readout_slice slice) {
+static size_t slice_width(const miai_tensor *tensors, metric_slice slice) {
     const miai_tensor *tensor = &tensors[slice.tensor];
-    int first_axis = slice.channel == READOUT_ALL_CHANNELS ? 1 : 2;
+    int first_axis = slice.channel == METRIC_ALL_CHANNELS ? 1 : 2;
     return miai_shape_count(tensor->rank - first_axis, tensor->shape + first_axis);
 }
 
-static double slice_element(const miai_tensor *tensors, readout_slice slice, size_t row, size_t width, size_t index) {
+static double slice_element(const miai_tensor *tensors, metric_slice slice, size_t row, size_t width, size_t index) {
     const miai_tensor *tensor = &tensors[slice.tensor];
-    size_t plane = slice.channel == READOUT_ALL_CHANNELS ? row : row * (size_t)tensor->shape[1] + (size_t)slice.channel;
+    size_t plane = slice.channel == METRIC_ALL_CHANNELS ? row : row * (size_t)tensor->shape[1] + (size_t)slice.channel;
     return element_get(tensor->data, tensor->dtype, plane * width + index);
 }
 
-static bool slice_fits(const miai_tensor *tensors, readout_slice slice, int64_t rows, miai_error *error) {
+static bool slice_fits(const miai_tensor *tensors, metric_slice slice, int64_t rows, miai_error *error) {
     const miai_tensor *tensor = &tensors[slice.tensor];
     shape_text shape = shape_describe(tensor->dtype, tensor->rank, tensor->shape);
     if (tensor->rank == 0) {
@@ -41,7 +41,7 @@ static bool slice_fits(const miai_tensor *tensors, readout_slice slice, int64_t 
     return false;
 }
 
-static bool part_fits(const readout_part *part, const readout_tensors *tensors, int64_t rows, miai_error *error) {
+static bool part_fits(const metric_part *part, const metric_tensors *tensors, int64_t rows, miai_error *error) {
     if (!slice_fits(tensors->expected, part->output, rows, error) ||
         (part->masked && !slice_fits(tensors->inputs, part->mask, rows, error))) {
         return false;
@@ -55,7 +55,7 @@ static bool part_fits(const readout_part *part, const readout_tensors *tensors, 
 }
 
 /* Gives the number of elements in a row of all parts together. */
-static miai_status check_shapes(const readout *spec, const readout_tensors *tensors, int64_t rows, size_t *width,
+static miai_status check_shapes(const metric *spec, const metric_tensors *tensors, int64_t rows, size_t *width,
                                 miai_error *error) {
     for (size_t i = 0; i < spec->part_count; i++) {
         if (!part_fits(&spec->parts[i], tensors, rows, error)) {
@@ -81,10 +81,10 @@ typedef struct row_values {
     size_t count;
 } row_values;
 
-static void read_row(const readout *spec, const readout_tensors *tensors, size_t row, row_values *values) {
+static void read_row(const metric *spec, const metric_tensors *tensors, size_t row, row_values *values) {
     const cJSON *weight = spec->weights ? spec->weights->child : NULL;
     values->count = 0;
-    for (const readout_part *part = spec->parts; part < spec->parts + spec->part_count; part++) {
+    for (const metric_part *part = spec->parts; part < spec->parts + spec->part_count; part++) {
         size_t width = slice_width(tensors->expected, part->output);
         for (size_t i = 0; i < width; i++, weight = weight ? weight->next : NULL) {
             if (!part->masked || slice_element(tensors->inputs, part->mask, row, width, i) != 0) {
@@ -151,14 +151,14 @@ static double divergence(const row_values *row) {
     return sum < 0 ? 0 : sum; /* rounding can take it below zero */
 }
 
-static double row_error(const readout *spec, row_values *row, size_t *changed_count) {
-    if (spec->kind < READOUT_EXPECTATION || row->count == 0) {
-        return elementwise_error(row, spec->kind == READOUT_TANH);
+static double row_error(const metric *spec, row_values *row, size_t *changed_count) {
+    if (spec->kind < METRIC_EXPECTATION || row->count == 0) {
+        return elementwise_error(row, spec->kind == METRIC_TANH);
     }
     to_log_probabilities(row->actual, row->count, spec->probabilities);
     to_log_probabilities(row->expected, row->count, spec->probabilities);
-    if (spec->kind != READOUT_TOP_CHOICE) {
-        return spec->kind == READOUT_EXPECTATION ? expectation_error(row) : divergence(row);
+    if (spec->kind != METRIC_TOP_CHOICE) {
+        return spec->kind == METRIC_EXPECTATION ? expectation_error(row) : divergence(row);
     }
     size_t top = first_largest(row->expected, row->count);
     double change = fabs(exp(row->actual[top]) - exp(row->expected[top]));
@@ -168,12 +168,12 @@ static double row_error(const readout *spec, row_values *row, size_t *changed_co
 
 /* ---- All rows ---- */
 
-miai_status readout_measure(const readout *spec, const readout_tensors *tensors, readout_errors *errors,
-                            miai_error *error) {
+miai_status metric_measure(const metric *spec, const metric_tensors *tensors, metric_errors *errors,
+                           miai_error *error) {
     const miai_tensor *first = &tensors->expected[spec->parts[0].output.tensor];
     size_t rows = first->rank > 0 ? (size_t)first->shape[0] : 0;
     size_t width = 0;
-    *errors = (readout_errors){.row_count = rows};
+    *errors = (metric_errors){.row_count = rows};
     miai_status status = check_shapes(spec, tensors, (int64_t)rows, &width, error);
     if (status != MIAI_OK || rows == 0) {
         return status;

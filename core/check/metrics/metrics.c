@@ -9,20 +9,20 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef struct readout_job {
-    const readout_run *run;
-    readout_list readouts;
+typedef struct metric_job {
+    const metric_run *run;
+    metric_list metrics;
     size_t input_count;
     size_t output_count;
-    readout_tensors batched;
-    readout_tensors unbatched; /* the first rows; it owns the data of `actual` */
-    size_t unbatched_rows;     /* 0 if no row is run alone */
+    metric_tensors batched;
+    metric_tensors unbatched; /* the first rows; it owns the data of `actual` */
+    size_t unbatched_rows;    /* 0 if no row is run alone */
     json_builder *json;
     bool passed;
     miai_error *error;
-} readout_job;
+} metric_job;
 
-static bool tensors_new(const readout_job *job, readout_tensors *tensors) {
+static bool tensors_new(const metric_job *job, metric_tensors *tensors) {
     tensors->inputs = calloc(job->input_count + 2 * job->output_count, sizeof(miai_tensor));
     if (!tensors->inputs) {
         return false;
@@ -32,8 +32,8 @@ static bool tensors_new(const readout_job *job, readout_tensors *tensors) {
     return true;
 }
 
-static void gather_batched(readout_job *job) {
-    const readout_run *run = job->run;
+static void gather_batched(metric_job *job) {
+    const metric_run *run = job->run;
     for (size_t i = 0; i < job->input_count; i++) {
         const char *name = miai_model_input(run->model, i)->name;
         for (size_t given = 0; given < run->input_count; given++) {
@@ -61,7 +61,7 @@ static bool has_rows(const miai_tensor_info *info, const char *batch) {
     return info->rank > 0;
 }
 
-static size_t count_unbatched_rows(const readout_job *job) {
+static size_t count_unbatched_rows(const metric_job *job) {
     const miai_model *model = job->run->model;
     const miai_tensor_info *first = miai_model_input(model, 0);
     bool shared = first && first->rank > 0 && first->shape[0] < 0 && strcmp(first->dim_names[0], "?") != 0;
@@ -75,7 +75,7 @@ static size_t count_unbatched_rows(const readout_job *job) {
     if (rows == 1) {
         return 0; /* it has run alone already */
     }
-    return rows < READOUT_UNBATCHED_ROWS ? rows : READOUT_UNBATCHED_ROWS;
+    return rows < METRIC_UNBATCHED_ROWS ? rows : METRIC_UNBATCHED_ROWS;
 }
 
 static miai_tensor view_rows(const miai_tensor *tensor, size_t first, size_t count) {
@@ -88,7 +88,7 @@ static miai_tensor view_rows(const miai_tensor *tensor, size_t first, size_t cou
     return view;
 }
 
-static miai_status run_row(readout_job *job, miai_context *context, size_t row) {
+static miai_status run_row(metric_job *job, miai_context *context, size_t row) {
     for (size_t i = 0; i < job->input_count; i++) {
         job->unbatched.inputs[i] = view_rows(&job->batched.inputs[i], row, 1);
     }
@@ -107,7 +107,7 @@ static miai_status run_row(readout_job *job, miai_context *context, size_t row) 
     return status;
 }
 
-static miai_status run_unbatched(readout_job *job) {
+static miai_status run_unbatched(metric_job *job) {
     size_t rows = job->unbatched_rows;
     for (size_t i = 0; i < job->output_count; i++) {
         miai_tensor *actual = &job->unbatched.actual[i];
@@ -136,7 +136,7 @@ static miai_status run_unbatched(readout_job *job) {
 /* ---- The report ---- */
 
 /* Never by equal bits: a backend may order its sums by the size of the batch. */
-static miai_status add_unbatched_outputs(readout_job *job) {
+static miai_status add_unbatched_outputs(metric_job *job) {
     double tolerance = job->run->half ? COMPARE_HALF : COMPARE_FULL;
     cJSON *object = json_add_object(job->json, job->json->root, "unbatched");
     json_add_number(job->json, object, "row_count", (double)job->unbatched_rows);
@@ -155,13 +155,13 @@ static miai_status add_unbatched_outputs(readout_job *job) {
     return MIAI_OK;
 }
 
-static double limit_of(const readout_job *job, const readout *spec) {
+static double limit_of(const metric_job *job, const metric *spec) {
     return job->run->half ? spec->half_limit : spec->full_limit;
 }
 
-static miai_status add_errors(readout_job *job, const readout *spec, const readout_tensors *tensors, cJSON *object) {
-    readout_errors errors;
-    miai_status status = readout_measure(spec, tensors, &errors, job->error);
+static miai_status add_errors(metric_job *job, const metric *spec, const metric_tensors *tensors, cJSON *object) {
+    metric_errors errors;
+    miai_status status = metric_measure(spec, tensors, &errors, job->error);
     if (status != MIAI_OK) {
         return status;
     }
@@ -174,13 +174,13 @@ static miai_status add_errors(readout_job *job, const readout *spec, const reado
     compare_add_real(json, object, "p99_error", errors.p99);
     compare_add_real(json, object, "max_error", errors.max);
     json_add_number(json, object, "worst_row", errors.max > 0 ? (double)errors.worst_row : (double)NAN);
-    if (spec->kind == READOUT_TOP_CHOICE) {
+    if (spec->kind == METRIC_TOP_CHOICE) {
         json_add_number(json, object, "changed_count", (double)errors.changed_count);
     }
     return MIAI_OK;
 }
 
-static miai_status add_readout(readout_job *job, const readout *spec, cJSON *object) {
+static miai_status add_metric(metric_job *job, const metric *spec, cJSON *object) {
     json_builder *json = job->json;
     json_add_text(json, object, "name", spec->name);
     json_add_text(json, object, "unit", spec->unit);
@@ -194,12 +194,12 @@ static miai_status add_readout(readout_job *job, const readout *spec, cJSON *obj
     return add_errors(job, spec, &job->unbatched, json_add_object(json, object, "unbatched"));
 }
 
-static miai_status add_readouts(readout_job *job) {
+static miai_status add_metrics(metric_job *job) {
     cJSON *list = json_add_array(job->json, job->json->root, "readouts");
-    for (size_t i = 0; i < job->readouts.count; i++) {
-        miai_status status = add_readout(job, &job->readouts.items[i], json_add_object(job->json, list, NULL));
+    for (size_t i = 0; i < job->metrics.count; i++) {
+        miai_status status = add_metric(job, &job->metrics.items[i], json_add_object(job->json, list, NULL));
         if (status != MIAI_OK) {
-            readout_locate_error(job->run->model, i, job->error);
+            metric_locate_error(job->run->model, i, job->error);
             return status;
         }
     }
@@ -210,7 +210,7 @@ static miai_status add_readouts(readout_job *job) {
     return MIAI_OK;
 }
 
-static miai_status gather_tensors(readout_job *job) {
+static miai_status gather_tensors(metric_job *job) {
     if (!tensors_new(job, &job->batched) || !tensors_new(job, &job->unbatched)) {
         return error_no_memory(job->error);
     }
@@ -219,32 +219,32 @@ static miai_status gather_tensors(readout_job *job) {
     return job->unbatched_rows > 0 ? run_unbatched(job) : MIAI_OK;
 }
 
-static void job_free(readout_job *job) {
+static void job_free(metric_job *job) {
     for (size_t i = 0; job->unbatched.actual && i < job->output_count; i++) {
         free((void *)job->unbatched.actual[i].data);
     }
     free(job->unbatched.inputs);
     free(job->batched.inputs);
-    free(job->readouts.items);
+    free(job->metrics.items);
 }
 
-miai_status readouts_validate(const miai_model *model, miai_error *error) {
-    readout_list readouts;
-    miai_status status = readouts_parse(model, &readouts, error);
-    free(readouts.items);
+miai_status metrics_validate(const miai_model *model, miai_error *error) {
+    metric_list metrics;
+    miai_status status = metrics_parse(model, &metrics, error);
+    free(metrics.items);
     return status;
 }
 
-miai_status readouts_compare(const readout_run *run, json_builder *json, bool *passed, miai_error *error) {
+miai_status metrics_compare(const metric_run *run, json_builder *json, bool *passed, miai_error *error) {
     miai_error cause = {0};
-    readout_job job = {.run = run,
-                       .input_count = miai_model_input_count(run->model),
-                       .output_count = miai_model_output_count(run->model),
-                       .json = json,
-                       .passed = *passed,
-                       .error = &cause};
-    bool done = readouts_parse(run->model, &job.readouts, &cause) == MIAI_OK &&
-                (job.readouts.count == 0 || gather_tensors(&job) == MIAI_OK) && add_readouts(&job) == MIAI_OK;
+    metric_job job = {.run = run,
+                      .input_count = miai_model_input_count(run->model),
+                      .output_count = miai_model_output_count(run->model),
+                      .json = json,
+                      .passed = *passed,
+                      .error = &cause};
+    bool done = metrics_parse(run->model, &job.metrics, &cause) == MIAI_OK &&
+                (job.metrics.count == 0 || gather_tensors(&job) == MIAI_OK) && add_metrics(&job) == MIAI_OK;
     *passed = job.passed;
     job_free(&job);
     return done ? MIAI_OK : error_copy(error, &cause);

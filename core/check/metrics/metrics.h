@@ -1,4 +1,4 @@
-/* The part of a check that is in the user's terms: the model's readouts, batched and unbatched. */
+/* The part of a check that is in the user's terms: the model's metrics, batched and unbatched. */
 #ifndef MIAI_CHECK_METRICS_METRICS_H
 #define MIAI_CHECK_METRICS_METRICS_H
 
@@ -6,10 +6,10 @@
 
 #include <miai/miai.h>
 
-#define READOUT_UNBATCHED_ROWS 32
+#define METRIC_UNBATCHED_ROWS 32
 
 /* A run that is done, and whose outputs have the expected types and shapes. */
-typedef struct readout_run {
+typedef struct metric_run {
     const miai_model *model;
     miai_session *session;       /* the tested one */
     const miai_context *context; /* holds its outputs, and is left as it is */
@@ -17,12 +17,12 @@ typedef struct readout_run {
     size_t input_count;
     const miai_tensor *expected; /* in the model's order */
     bool half;                   /* either side has half precision */
-} readout_run;
+} metric_run;
 
-/* Finds what is wrong with the model's readouts as far as that needs no run. */
-miai_status readouts_validate(const miai_model *model, miai_error *error);
+/* Finds what is wrong with the model's metrics as far as that needs no run. */
+miai_status metrics_validate(const miai_model *model, miai_error *error);
 
 /* Adds "readouts" and "unbatched" to the report's root, and clears `*passed` if any of it fails. */
-miai_status readouts_compare(const readout_run *run, json_builder *json, bool *passed, miai_error *error);
+miai_status metrics_compare(const metric_run *run, json_builder *json, bool *passed, miai_error *error);
 
 #endif

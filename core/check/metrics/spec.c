@@ -8,13 +8,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char *const kind_names[] = {[READOUT_SCALED] = "scaled",
-                                         [READOUT_TANH] = "tanh",
-                                         [READOUT_EXPECTATION] = "expectation",
-                                         [READOUT_TOP_CHOICE] = "top_choice",
-                                         [READOUT_DIVERGENCE] = "divergence"};
+static const char *const kind_names[] = {[METRIC_SCALED] = "scaled",
+                                         [METRIC_TANH] = "tanh",
+                                         [METRIC_EXPECTATION] = "expectation",
+                                         [METRIC_TOP_CHOICE] = "top_choice",
+                                         [METRIC_DIVERGENCE] = "divergence"};
 
-static const field readout_fields[] = {
+static const field metric_fields[] = {
     {"name", cJSON_String, true},   {"unit", cJSON_String, false},        {"kind", cJSON_String, true},
     {"from", cJSON_Array, true},    {"probabilities", FIELD_BOOL, false}, {"weights", cJSON_Array, false},
     {"scale", cJSON_Number, false}, {"limits", cJSON_Object, false},      {0}};
@@ -32,7 +32,7 @@ static double number_or(const cJSON *object, const char *key, double fallback) {
 
 /* `key` is "input" or "output", and `tensors` lists those. */
 static miai_status parse_slice(const miai_model *model, const cJSON *object, const char *key, tensor_at *tensors,
-                               readout_slice *slice, miai_error *error) {
+                               metric_slice *slice, miai_error *error) {
     const char *name = field_text(object, key);
     while (tensors(model, slice->tensor) && strcmp(tensors(model, slice->tensor)->name, name) != 0) {
         slice->tensor++;
@@ -44,11 +44,11 @@ static miai_status parse_slice(const miai_model *model, const cJSON *object, con
     if (channel < 0 || channel > INT32_MAX || channel != floor(channel)) {
         return error_set(error, MIAI_ERROR_MODEL, "\"channel\" must be an index on axis 1 of \"%.60s\"", name);
     }
-    slice->channel = field_value(object, "channel") ? (int64_t)channel : READOUT_ALL_CHANNELS;
+    slice->channel = field_value(object, "channel") ? (int64_t)channel : METRIC_ALL_CHANNELS;
     return MIAI_OK;
 }
 
-static bool parse_part(const miai_model *model, const cJSON *object, readout_part *part, miai_error *error) {
+static bool parse_part(const miai_model *model, const cJSON *object, metric_part *part, miai_error *error) {
     if (fields_expect(object, cJSON_Object, "a part", MIAI_ERROR_MODEL, error) != MIAI_OK ||
         fields_check(object, part_fields, error) != MIAI_OK ||
         parse_slice(model, object, "output", miai_model_output, &part->output, error) != MIAI_OK) {
@@ -64,9 +64,9 @@ static bool parse_part(const miai_model *model, const cJSON *object, readout_par
     return true;
 }
 
-static miai_status parse_parts(const miai_model *model, const cJSON *list, readout *result, miai_error *error) {
-    if (field_count(list) == 0 || field_count(list) > READOUT_MAX_PARTS) {
-        return error_set(error, MIAI_ERROR_MODEL, "\"from\" must list 1 to %d parts", READOUT_MAX_PARTS);
+static miai_status parse_parts(const miai_model *model, const cJSON *list, metric *result, miai_error *error) {
+    if (field_count(list) == 0 || field_count(list) > METRIC_MAX_PARTS) {
+        return error_set(error, MIAI_ERROR_MODEL, "\"from\" must list 1 to %d parts", METRIC_MAX_PARTS);
     }
     for (const cJSON *item = list->child; item; item = item->next, result->part_count++) {
         if (!parse_part(model, item, &result->parts[result->part_count], error)) {
@@ -77,7 +77,7 @@ static miai_status parse_parts(const miai_model *model, const cJSON *list, reado
     return MIAI_OK;
 }
 
-static miai_status parse_kind(const cJSON *object, readout *result, miai_error *error) {
+static miai_status parse_kind(const cJSON *object, metric *result, miai_error *error) {
     result->kind_name = field_text(object, "kind");
     size_t kind = 0;
     while (kind < COUNT_OF(kind_names) && strcmp(kind_names[kind], result->kind_name) != 0) {
@@ -88,20 +88,20 @@ static miai_status parse_kind(const cJSON *object, readout *result, miai_error *
                          "unknown kind \"%.60s\"; the kinds are scaled, tanh, expectation, top_choice and divergence",
                          result->kind_name);
     }
-    result->kind = (readout_kind)kind;
+    result->kind = (metric_kind)kind;
     result->probabilities = cJSON_IsTrue(field_value(object, "probabilities"));
-    if (result->probabilities && result->kind < READOUT_EXPECTATION) {
+    if (result->probabilities && result->kind < METRIC_EXPECTATION) {
         return error_set(error, MIAI_ERROR_MODEL, "kind %s takes no \"probabilities\"", result->kind_name);
     }
     result->weights = field_value(object, "weights");
-    if ((result->weights != NULL) != (result->kind == READOUT_EXPECTATION)) {
+    if ((result->weights != NULL) != (result->kind == METRIC_EXPECTATION)) {
         return error_set(error, MIAI_ERROR_MODEL, "kind %s %s \"weights\"", result->kind_name,
                          result->weights ? "takes no" : "needs");
     }
     return MIAI_OK;
 }
 
-static miai_status parse_numbers(const cJSON *object, readout *result, miai_error *error) {
+static miai_status parse_numbers(const cJSON *object, metric *result, miai_error *error) {
     for (const cJSON *weight = result->weights ? result->weights->child : NULL; weight; weight = weight->next) {
         if (!isfinite(cJSON_GetNumberValue(weight))) {
             return error_set(error, MIAI_ERROR_MODEL, "\"weights\" must be finite numbers");
@@ -127,12 +127,12 @@ static miai_status parse_numbers(const cJSON *object, readout *result, miai_erro
 }
 
 /* Parses into the place after the list's last item. */
-static bool parse_readout(const miai_model *model, const cJSON *object, readout_list *list, miai_error *error) {
+static bool parse_metric(const miai_model *model, const cJSON *object, metric_list *list, miai_error *error) {
     if (fields_expect(object, cJSON_Object, "a readout", MIAI_ERROR_MODEL, error) != MIAI_OK ||
-        fields_check(object, readout_fields, error) != MIAI_OK) {
+        fields_check(object, metric_fields, error) != MIAI_OK) {
         return false;
     }
-    readout *result = &list->items[list->count];
+    metric *result = &list->items[list->count];
     result->name = field_text(object, "name");
     result->unit = field_value(object, "unit") ? field_text(object, "unit") : "";
     for (size_t i = 0; i < list->count; i++) {
@@ -145,29 +145,29 @@ static bool parse_readout(const miai_model *model, const cJSON *object, readout_
            parse_parts(model, field_value(object, "from"), result, error) == MIAI_OK;
 }
 
-void readout_locate_error(const miai_model *model, size_t index, miai_error *error) {
+void metric_locate_error(const miai_model *model, size_t index, miai_error *error) {
     error_prefix(error, "%s: metadata.miai.readouts[%zu]", model->source, index);
 }
 
-miai_status readouts_parse(const miai_model *model, readout_list *list, miai_error *error) {
-    *list = (readout_list){0};
+miai_status metrics_parse(const miai_model *model, metric_list *list, miai_error *error) {
+    *list = (metric_list){0};
     const cJSON *items = model->net.metadata ? json_at(model->net.metadata, "miai.readouts") : NULL;
     if (!items) {
         return MIAI_OK;
     }
-    if (!cJSON_IsArray(items) || field_count(items) > READOUT_MAX_COUNT) {
+    if (!cJSON_IsArray(items) || field_count(items) > METRIC_MAX_COUNT) {
         return error_set(error, MIAI_ERROR_MODEL, "%s: metadata.miai.readouts must be a list of at most %d readouts",
-                         model->source, READOUT_MAX_COUNT);
+                         model->source, METRIC_MAX_COUNT);
     }
     list->items = calloc(field_count(items) + 1, sizeof *list->items);
     if (!list->items) {
         return error_no_memory(error);
     }
     for (const cJSON *item = items->child; item; item = item->next, list->count++) {
-        if (!parse_readout(model, item, list, error)) {
-            readout_locate_error(model, list->count, error);
+        if (!parse_metric(model, item, list, error)) {
+            metric_locate_error(model, list->count, error);
             free(list->items);
-            *list = (readout_list){0};
+            *list = (metric_list){0};
             return MIAI_ERROR_MODEL;
         }
     }
