@@ -98,7 +98,7 @@ static accuracy accuracy_of_result(const miai_node *node, accuracy worst) {
     case MIAI_OP_MAX_POOL:
         return worst;
     default:
-        return op_spec_of(node->op)->family == FAMILY_MOVEMENT ? worst : ACCURACY_ROUNDED;
+        return node->family == MIAI_FAMILY_MOVEMENT ? worst : ACCURACY_ROUNDED;
     }
 }
 
@@ -126,10 +126,10 @@ static bool find_facts(const disagreement *found, node_facts *facts, bool *mixes
         if (node->data) {
             facts[i].accuracy = accuracy_of_data(node, node->data);
         } else if (node->input_count > 0) {
-            op_family family = op_spec_of(node->op)->family;
+            miai_family family = node->family;
             facts[i] = facts_of_computed(node, facts);
             rounds |= facts[i].is_nudged;
-            *mixes |= facts[i].follows_nudge && family != FAMILY_ELEMENTWISE && family != FAMILY_MOVEMENT;
+            *mixes |= facts[i].follows_nudge && !miai_family_is_elementwise(family) && family != MIAI_FAMILY_MOVEMENT;
         }
     }
     return rounds;

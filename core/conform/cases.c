@@ -56,7 +56,7 @@ static bool add_variants(case_list *list, miai_op op, miai_dtype dtype, const at
 
 static bool add_op(case_list *list, miai_op op, miai_dtype dtype) {
     const op_spec *spec = op_spec_of(op);
-    if (spec->family == FAMILY_ELEMENTWISE && spec->attrs && spec->attrs->name) {
+    if (miai_family_is_elementwise(spec->family) && spec->attrs && spec->attrs->name) {
         return add_variants(list, op, dtype, spec->attrs);
     }
     return add_forms(list, op, dtype, forms_of(op), "");
@@ -88,7 +88,7 @@ static bool add_chain(case_list *list, const chain *each, miai_dtype dtype) {
 
 miai_status case_list_generate(case_list *list, miai_error *error) {
     bool stored = true;
-    for (miai_op op = OP_FIRST; op < OP_COUNT; op++) {
+    for (miai_op op = OP_FIRST; op < op_count(); op++) {
         for (miai_dtype dtype = 0; stored && dtype < DTYPE_COUNT; dtype++) {
             stored = !(op_spec_of(op)->types & TYPE_BIT(dtype)) || add_op(list, op, dtype);
         }

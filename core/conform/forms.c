@@ -183,7 +183,7 @@ static const char *const if_forms[] = {"scalar,2x3,5", NULL};
 
 static const char *const no_forms[] = {NULL};
 
-static const char *const *const own_forms[OP_COUNT] = {
+static const char *const *const own_forms[OP_CAPACITY] = {
     [MIAI_OP_WHERE] = where_forms,
     [MIAI_OP_CAST] = cast_forms,
     [MIAI_OP_RESHAPE] = reshape_forms,
@@ -216,8 +216,8 @@ const char *const *forms_of(miai_op op) {
     if (own_forms[op]) {
         return own_forms[op];
     }
-    if (spec->family == FAMILY_ELEMENTWISE) {
+    if (miai_family_is_elementwise(spec->family)) {
         return spec->min_inputs == 1 ? unary_forms : binary_forms;
     }
-    return spec->family == FAMILY_REDUCTION ? reduction_forms : no_forms;
+    return spec->family == MIAI_FAMILY_REDUCTION ? reduction_forms : no_forms;
 }

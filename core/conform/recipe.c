@@ -115,7 +115,7 @@ static fill_kind usual_fill(miai_op op, size_t position) {
     case MIAI_OP_ATTENTION:
         return position == 3 ? FILL_HIDE : FILL_PLAIN;
     default:
-        return op_spec_of(op)->family == FAMILY_ELEMENTWISE ? FILL_TIES : FILL_PLAIN;
+        return miai_family_is_elementwise(op_spec_of(op)->family) ? FILL_TIES : FILL_PLAIN;
     }
 }
 
@@ -162,7 +162,7 @@ static const miai_node *read_new_operand(reader *job, char *word, size_t positio
         .kind = usual_fill(job->op, position),
         .extent = position == 1 ? usual_extent(job, &tensor) : 0,
         .position = position,
-        .copied = op_spec_of(job->op)->family == FAMILY_MOVEMENT,
+        .copied = op_spec_of(job->op)->family == MIAI_FAMILY_MOVEMENT,
         .half = job->half,
     };
     for (const char *tag; (tag = strtok_r(NULL, "@", &rest));) {

@@ -54,11 +54,11 @@ static tolerance at_full_precision(miai_op op) {
     default:
         break;
     }
-    op_family family = op_spec_of(op)->family;
-    if (family == FAMILY_REDUCTION || family == FAMILY_NETWORK || family == FAMILY_AXIS) {
+    miai_family family = op_spec_of(op)->family;
+    if (family == MIAI_FAMILY_REDUCTION || family == MIAI_FAMILY_NETWORK || family == MIAI_FAMILY_AXIS) {
         return (tolerance){.of_tensor = SUM, .any_zero = true};
     }
-    return (tolerance){.equal_bits = family != FAMILY_ELEMENTWISE};
+    return (tolerance){.equal_bits = !miai_family_is_elementwise(family)};
 }
 
 tolerance tolerance_of_op(miai_op op, bool half) {

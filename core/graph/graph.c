@@ -139,7 +139,7 @@ static graph_node *start_node(graph *g, miai_op op, const miai_node *like) {
     if (!fresh) {
         return NULL;
     }
-    fresh->node = (miai_node){.op = op, .index = g->node_count, .attrs = &no_attrs};
+    fresh->node = (miai_node){.op = op, .family = op_spec_of(op)->family, .index = g->node_count, .attrs = &no_attrs};
     if (like) {
         fresh->node.name = own_text(g, like->name);
         fresh->notes.label = own_text(g, notes_of(like)->label);

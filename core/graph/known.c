@@ -28,7 +28,7 @@ static int64_t input_element(const shape_job *job, size_t position, int64_t inde
     if (!known_values(job->inputs[position], values, &count) || !dim_is_number(index)) {
         return DIM_UNKNOWN;
     }
-    bool broadcasts = job->node->op == MIAI_OP_EXPAND || op_spec_of(job->node->op)->family == FAMILY_ELEMENTWISE;
+    bool broadcasts = job->node->op == MIAI_OP_EXPAND || miai_family_is_elementwise(job->node->family);
     index = count == 1 && broadcasts ? 0 : index;
     index += index < 0 ? (int64_t)count : 0;
     return index >= 0 && index < (int64_t)count ? values[index] : DIM_UNKNOWN;

@@ -50,15 +50,17 @@ static const attr_spec scatter_attrs[] = {
     ATTR(axis, ATTR_INT, OPTIONAL), ATTR(reduction, ATTR_CHOICE, .choices = reductions), {0}};
 
 #define UNARY(name, types, attrs, meaning) \
-    {name, FAMILY_ELEMENTWISE, types, 1, 1, attrs, shape_elementwise, "x", meaning}
+    {name, MIAI_FAMILY_UNARY, types, 1, 1, attrs, shape_elementwise, "x", meaning}
 #define BINARY(name, types, attrs, meaning) \
-    {name, FAMILY_ELEMENTWISE, types, 2, 2, attrs, shape_elementwise, "a, b", meaning}
+    {name, MIAI_FAMILY_BINARY, types, 2, 2, attrs, shape_elementwise, "a, b", meaning}
+#define COMPARISON(name, types, meaning) \
+    {name, MIAI_FAMILY_COMPARISON, types, 2, 2, no_attrs, shape_elementwise, "a, b", meaning}
 #define REDUCE(name, types, meaning) \
-    {name, FAMILY_REDUCTION, types, 1, 2, reduce_attrs, shape_reduce, "x, [axes]", meaning}
+    {name, MIAI_FAMILY_REDUCTION, types, 1, 2, reduce_attrs, shape_reduce, "x, [axes]", meaning}
 
-static const op_spec table[OP_COUNT] = {
-    [MIAI_OP_INPUT] = {"Input", FAMILY_SOURCE, TYPES_ALL, 0, 0, no_attrs, NULL, "", ""},
-    [MIAI_OP_CONSTANT] = {"Constant", FAMILY_SOURCE, TYPES_ALL, 0, 0, no_attrs, NULL, "", ""},
+static const op_spec table[] = {
+    [MIAI_OP_INPUT] = {"Input", MIAI_FAMILY_SOURCE, TYPES_ALL, 0, 0, no_attrs, NULL, "", ""},
+    [MIAI_OP_CONSTANT] = {"Constant", MIAI_FAMILY_SOURCE, TYPES_ALL, 0, 0, no_attrs, NULL, "", ""},
 
     [MIAI_OP_ABS] = UNARY("Abs", TYPES_NUMBER, no_attrs, "the absolute value"),
     [MIAI_OP_NEG] = UNARY("Neg", TYPES_NUMBER, no_attrs, "-x"),
@@ -86,14 +88,15 @@ static const op_spec table[OP_COUNT] = {
     [MIAI_OP_POW] = BINARY("Pow", TYPES_FLOAT, no_attrs, "a to the power b"),
     [MIAI_OP_MIN] = BINARY("Min", TYPES_NUMBER, no_attrs, "the smaller"),
     [MIAI_OP_MAX] = BINARY("Max", TYPES_NUMBER, no_attrs, "the larger"),
-    [MIAI_OP_EQUAL] = BINARY("Equal", TYPES_ALL, no_attrs, "a == b, as bool"),
-    [MIAI_OP_LESS] = BINARY("Less", TYPES_NUMBER, no_attrs, "a < b, as bool"),
-    [MIAI_OP_LESS_OR_EQUAL] = BINARY("LessOrEqual", TYPES_NUMBER, no_attrs, "a <= b, as bool"),
-    [MIAI_OP_GREATER] = BINARY("Greater", TYPES_NUMBER, no_attrs, "a > b, as bool"),
-    [MIAI_OP_GREATER_OR_EQUAL] = BINARY("GreaterOrEqual", TYPES_NUMBER, no_attrs, "a >= b, as bool"),
-    [MIAI_OP_WHERE] = {"Where", FAMILY_ELEMENTWISE, TYPES_ALL, 3, 3, no_attrs, shape_elementwise,
+    [MIAI_OP_EQUAL] = COMPARISON("Equal", TYPES_ALL, "a == b, as bool"),
+    [MIAI_OP_LESS] = COMPARISON("Less", TYPES_NUMBER, "a < b, as bool"),
+    [MIAI_OP_LESS_OR_EQUAL] = COMPARISON("LessOrEqual", TYPES_NUMBER, "a <= b, as bool"),
+    [MIAI_OP_GREATER] = COMPARISON("Greater", TYPES_NUMBER, "a > b, as bool"),
+    [MIAI_OP_GREATER_OR_EQUAL] = COMPARISON("GreaterOrEqual", TYPES_NUMBER, "a >= b, as bool"),
+    [MIAI_OP_WHERE] = {"Where", MIAI_FAMILY_SELECT, TYPES_ALL, 3, 3, no_attrs, shape_elementwise,
         "condition, a, b", "a where the bool condition holds, else b"},
-    [MIAI_OP_CAST] = UNARY("Cast", TYPES_ALL, cast_attrs, "converts to another type"),
+    [MIAI_OP_CAST] = {"Cast", MIAI_FAMILY_CAST, TYPES_ALL, 1, 1, cast_attrs, shape_elementwise,
+        "x", "converts to another type"},
 
     [MIAI_OP_BITWISE_AND] = BINARY("BitwiseAnd", TYPES_BITS, no_attrs, "a AND b"),
     [MIAI_OP_BITWISE_OR] = BINARY("BitwiseOr", TYPES_BITS, no_attrs, "a OR b"),
@@ -120,74 +123,88 @@ static const op_spec table[OP_COUNT] = {
     [MIAI_OP_REDUCE_OR] = REDUCE("ReduceOr", TYPES_BITS, "the bitwise OR"),
     [MIAI_OP_REDUCE_XOR] = REDUCE("ReduceXor", TYPES_BITS, "the bitwise XOR"),
 
-    [MIAI_OP_RESHAPE] = {"Reshape", FAMILY_MOVEMENT, TYPES_ALL, 1, 2, reshape_attrs, shape_reshape,
+    [MIAI_OP_RESHAPE] = {"Reshape", MIAI_FAMILY_MOVEMENT, TYPES_ALL, 1, 2, reshape_attrs, shape_reshape,
         "x, [shape]", "the same elements in another shape; 0 keeps a size unless allowzero, and -1 takes the rest"},
-    [MIAI_OP_TRANSPOSE] = {"Transpose", FAMILY_MOVEMENT, TYPES_ALL, 1, 1, transpose_attrs, shape_transpose,
+    [MIAI_OP_TRANSPOSE] = {"Transpose", MIAI_FAMILY_MOVEMENT, TYPES_ALL, 1, 1, transpose_attrs, shape_transpose,
         "x", "permutes the axes; reverses them if there is no perm"},
-    [MIAI_OP_EXPAND] = {"Expand", FAMILY_MOVEMENT, TYPES_ALL, 1, 2, expand_attrs, shape_expand,
+    [MIAI_OP_EXPAND] = {"Expand", MIAI_FAMILY_MOVEMENT, TYPES_ALL, 1, 2, expand_attrs, shape_expand,
         "x, [shape]", "broadcasts x with a shape"},
-    [MIAI_OP_SLICE] = {"Slice", FAMILY_MOVEMENT, TYPES_ALL, 1, 5, slice_attrs, shape_slice,
+    [MIAI_OP_SLICE] = {"Slice", MIAI_FAMILY_MOVEMENT, TYPES_ALL, 1, 5, slice_attrs, shape_slice,
         "x, [starts, ends, axes, steps]", "a range of each listed axis, with bounds clamped to it"},
-    [MIAI_OP_CONCAT] = {"Concat", FAMILY_MOVEMENT, TYPES_ALL, 1, SIZE_MAX, concat_attrs, shape_concat,
+    [MIAI_OP_CONCAT] = {"Concat", MIAI_FAMILY_MOVEMENT, TYPES_ALL, 1, SIZE_MAX, concat_attrs, shape_concat,
         "x, ...", "joins the inputs along an axis"},
-    [MIAI_OP_GATHER] = {"Gather", FAMILY_MOVEMENT, TYPES_ALL, 2, 2, axis_attrs, shape_gather,
+    [MIAI_OP_GATHER] = {"Gather", MIAI_FAMILY_MOVEMENT, TYPES_ALL, 2, 2, axis_attrs, shape_gather,
         "data, indices", "picks along an axis by integer indices; zeros where one is out of range"},
 
-    [MIAI_OP_MATMUL] = {"MatMul", FAMILY_NETWORK, TYPES_FLOAT, 2, 2, no_attrs, shape_matmul,
+    [MIAI_OP_MATMUL] = {"MatMul", MIAI_FAMILY_NETWORK, TYPES_FLOAT, 2, 2, no_attrs, shape_matmul,
         "a, b", "the matrix product, as in NumPy"},
-    [MIAI_OP_CONV] = {"Conv", FAMILY_NETWORK, TYPES_FLOAT, 2, 3, conv_attrs, shape_conv,
+    [MIAI_OP_CONV] = {"Conv", MIAI_FAMILY_NETWORK, TYPES_FLOAT, 2, 3, conv_attrs, shape_conv,
         "x, weights, [bias]", "2-D convolution of NCHW images with OIHW weights"},
-    [MIAI_OP_MAX_POOL] = {"MaxPool", FAMILY_NETWORK, TYPES_FLOAT, 1, 1, max_pool_attrs, shape_pool,
+    [MIAI_OP_MAX_POOL] = {"MaxPool", MIAI_FAMILY_NETWORK, TYPES_FLOAT, 1, 1, max_pool_attrs, shape_pool,
         "x", "the largest element of each 2-D window"},
-    [MIAI_OP_AVERAGE_POOL] = {"AveragePool", FAMILY_NETWORK, TYPES_FLOAT, 1, 1, average_pool_attrs, shape_pool,
+    [MIAI_OP_AVERAGE_POOL] = {"AveragePool", MIAI_FAMILY_NETWORK, TYPES_FLOAT, 1, 1, average_pool_attrs, shape_pool,
         "x", "the mean of each 2-D window"},
-    [MIAI_OP_SOFTMAX] = {"Softmax", FAMILY_NETWORK, TYPES_FLOAT, 1, 1, softmax_attrs, shape_softmax,
+    [MIAI_OP_SOFTMAX] = {"Softmax", MIAI_FAMILY_NETWORK, TYPES_FLOAT, 1, 1, softmax_attrs, shape_softmax,
         "x", "exp(x) over its sum along an axis"},
-    [MIAI_OP_BATCH_NORMALIZATION] = {"BatchNormalization", FAMILY_NETWORK, TYPES_FLOAT, 5, 5, batch_norm_attrs,
+    [MIAI_OP_BATCH_NORMALIZATION] = {"BatchNormalization", MIAI_FAMILY_NETWORK, TYPES_FLOAT, 5, 5, batch_norm_attrs,
         shape_batch_norm, "x, scale, bias, mean, variance",
         "(x - mean) / sqrt(variance + epsilon) * scale + bias, along axis 1"},
-    [MIAI_OP_LAYER_NORMALIZATION] = {"LayerNormalization", FAMILY_NETWORK, TYPES_FLOAT, 2, 3, norm_attrs, shape_norm,
-        "x, scale, [bias]", "mean 0 and variance 1 over the axes from axis on, then scale and bias"},
-    [MIAI_OP_RMS_NORMALIZATION] = {"RMSNormalization", FAMILY_NETWORK, TYPES_FLOAT, 2, 2, norm_attrs, shape_norm,
+    [MIAI_OP_LAYER_NORMALIZATION] = {"LayerNormalization", MIAI_FAMILY_NETWORK, TYPES_FLOAT, 2, 3, norm_attrs,
+        shape_norm, "x, scale, [bias]", "mean 0 and variance 1 over the axes from axis on, then scale and bias"},
+    [MIAI_OP_RMS_NORMALIZATION] = {"RMSNormalization", MIAI_FAMILY_NETWORK, TYPES_FLOAT, 2, 2, norm_attrs, shape_norm,
         "x, scale", "x / sqrt(mean(x * x) + epsilon) * scale, over the axes from axis on"},
-    [MIAI_OP_ROTARY_EMBEDDING] = {"RotaryEmbedding", FAMILY_NETWORK, TYPES_FLOAT, 3, 3, rotary_attrs, shape_rotary,
+    [MIAI_OP_ROTARY_EMBEDDING] = {"RotaryEmbedding", MIAI_FAMILY_NETWORK, TYPES_FLOAT, 3, 3, rotary_attrs, shape_rotary,
         "x, cos, sin", "turns pairs of each head's elements by the given angles"},
-    [MIAI_OP_ATTENTION] = {"Attention", FAMILY_NETWORK, TYPES_FLOAT, 3, 4, attention_attrs, shape_attention,
+    [MIAI_OP_ATTENTION] = {"Attention", MIAI_FAMILY_NETWORK, TYPES_FLOAT, 3, 4, attention_attrs, shape_attention,
         "q, k, v, [mask]", "softmax(scale * q . k + mask) . v for each head; a scale of 0 is 1 / sqrt(head size)"},
 
-    [MIAI_OP_CUM_SUM] = {"CumSum", FAMILY_AXIS, TYPES_NUMBER, 1, 1, axis_attrs, shape_along_axis,
+    [MIAI_OP_CUM_SUM] = {"CumSum", MIAI_FAMILY_AXIS, TYPES_NUMBER, 1, 1, axis_attrs, shape_along_axis,
         "x", "the sum of each element and those before it"},
-    [MIAI_OP_ARG_SORT] = {"ArgSort", FAMILY_AXIS, TYPES_NUMBER, 1, 1, arg_sort_attrs, shape_along_axis,
+    [MIAI_OP_ARG_SORT] = {"ArgSort", MIAI_FAMILY_AXIS, TYPES_NUMBER, 1, 1, arg_sort_attrs, shape_along_axis,
         "x", "the positions of the elements in sorted order, as i32; equal ones keep their order"},
-    [MIAI_OP_SCATTER_ELEMENTS] = {"ScatterElements", FAMILY_AXIS, TYPES_NUMBER, 3, 3, scatter_attrs, shape_scatter,
+    [MIAI_OP_SCATTER_ELEMENTS] = {"ScatterElements", MIAI_FAMILY_AXIS, TYPES_NUMBER, 3, 3, scatter_attrs, shape_scatter,
         "data, indices, updates", "the data, with each update applied at its integer index"},
 
-    [MIAI_OP_IDENTITY] = {"Identity", FAMILY_PLANNING, TYPES_ALL, 1, 1, no_attrs, shape_elementwise, "x", "x"},
-    [MIAI_OP_SHAPE] = {"Shape", FAMILY_PLANNING, TYPES_ALL, 1, 1, no_attrs, shape_of_shape,
+    [MIAI_OP_IDENTITY] = {"Identity", MIAI_FAMILY_PLANNING, TYPES_ALL, 1, 1, no_attrs, shape_elementwise, "x", "x"},
+    [MIAI_OP_SHAPE] = {"Shape", MIAI_FAMILY_PLANNING, TYPES_ALL, 1, 1, no_attrs, shape_of_shape,
         "x", "the sizes of x, as an i64 vector"},
-    [MIAI_OP_RANGE] = {"Range", FAMILY_PLANNING, TYPE_BIT(MIAI_F32) | TYPES_SIGNED, 3, 3, no_attrs, shape_range,
+    [MIAI_OP_RANGE] = {"Range", MIAI_FAMILY_PLANNING, TYPE_BIT(MIAI_F32) | TYPES_SIGNED, 3, 3, no_attrs, shape_range,
         "start, limit, delta", "start, start + delta, ... before limit"},
-    [MIAI_OP_IF] = {"If", FAMILY_PLANNING, TYPES_ALL, 3, 3, no_attrs, shape_if, "condition, a, b",
+    [MIAI_OP_IF] = {"If", MIAI_FAMILY_PLANNING, TYPES_ALL, 3, 3, no_attrs, shape_if, "condition, a, b",
         "a if the bool scalar holds, else b; their shapes may differ, and the other is not computed"},
 };
 /* clang-format on */
+
+_Static_assert(sizeof table / sizeof *table <= OP_CAPACITY, "raise OP_CAPACITY");
+
+unsigned op_count(void) {
+    return sizeof table / sizeof *table;
+}
 
 const op_spec *op_spec_of(miai_op op) {
     return &table[op];
 }
 
 const char *op_name(miai_op op) {
-    return (unsigned)op < OP_COUNT ? table[op].name : "?";
+    return (unsigned)op < op_count() ? table[op].name : "?";
 }
 
 bool op_from_name(const char *name, miai_op *op) {
-    for (int i = OP_FIRST; i < OP_COUNT; i++) {
+    for (unsigned i = OP_FIRST; i < op_count(); i++) {
         if (strcmp(name, table[i].name) == 0) {
             *op = (miai_op)i;
             return true;
         }
     }
     return false;
+}
+
+const char *op_group_name(miai_op op) {
+    static const char *const names[] = {
+        [MIAI_FAMILY_SOURCE] = "source",   [MIAI_FAMILY_REDUCTION] = "reduction", [MIAI_FAMILY_MOVEMENT] = "movement",
+        [MIAI_FAMILY_NETWORK] = "network", [MIAI_FAMILY_AXIS] = "axis",           [MIAI_FAMILY_PLANNING] = "planning",
+    };
+    return miai_family_is_elementwise(table[op].family) ? "elementwise" : names[table[op].family];
 }
 
 void *attr_field(miai_attrs *attrs, const attr_spec *spec) {
@@ -224,7 +241,7 @@ bool op_has_condition(miai_op op) {
 }
 
 bool op_only_moves(miai_op op) {
-    return table[op].family == FAMILY_MOVEMENT || op_has_condition(op) || op == MIAI_OP_IDENTITY;
+    return table[op].family == MIAI_FAMILY_MOVEMENT || op_has_condition(op) || op == MIAI_OP_IDENTITY;
 }
 
 bool op_input_is_indices(miai_op op, size_t position) {
@@ -253,10 +270,11 @@ double node_flops(const miai_node *node) {
     default:
         break;
     }
-    op_family family = table[node->op].family;
-    bool computes = family == FAMILY_ELEMENTWISE || family == FAMILY_REDUCTION || family == FAMILY_NETWORK;
+    miai_family family = table[node->op].family;
+    bool computes =
+        miai_family_is_elementwise(family) || family == MIAI_FAMILY_REDUCTION || family == MIAI_FAMILY_NETWORK;
     if (!computes || !miai_dtype_is_float(node_operand_type(node))) {
         return 0;
     }
-    return family == FAMILY_REDUCTION ? (double)miai_node_count(inputs[0]) : count;
+    return family == MIAI_FAMILY_REDUCTION ? (double)miai_node_count(inputs[0]) : count;
 }

@@ -4,8 +4,8 @@
 
 #include <miai/backend.h>
 
-#define OP_FIRST MIAI_OP_ABS /* the first that computes something */
-#define OP_COUNT (MIAI_OP_IF + 1)
+#define OP_FIRST MIAI_OP_ABS /* where a loop over the ops that compute something starts; op_count() ends it */
+#define OP_CAPACITY 128      /* the size of an array that is indexed by op */
 
 #define TYPE_BIT(dtype) (1U << (dtype))
 #define TYPES_FLOAT (TYPE_BIT(MIAI_F32) | TYPE_BIT(MIAI_F16) | TYPE_BIT(MIAI_BF16))
@@ -18,16 +18,6 @@
 
 /* An element of an Attention's mask that is this or less replaces the score, where others are added to it. */
 #define MASK_REPLACES_SCORE (-1e30)
-
-typedef enum op_family {
-    FAMILY_SOURCE,
-    FAMILY_ELEMENTWISE, /* with broadcasting */
-    FAMILY_REDUCTION,
-    FAMILY_MOVEMENT, /* copies elements without reading them */
-    FAMILY_NETWORK,
-    FAMILY_AXIS,    /* works on each line along one axis */
-    FAMILY_PLANNING /* resolved before a backend is asked */
-} op_family;
 
 typedef enum attr_kind {
     ATTR_INT,    /* int64_t */
@@ -52,7 +42,7 @@ typedef struct shape_job shape_job;
 
 typedef struct op_spec {
     const char *name;
-    op_family family;
+    miai_family family;
     uint32_t types; /* of the data operands, which all have one type */
     size_t min_inputs;
     size_t max_inputs;      /* with those that stand for attributes */
@@ -62,9 +52,13 @@ typedef struct op_spec {
     const char *meaning;
 } op_spec;
 
+unsigned op_count(void);
 const op_spec *op_spec_of(miai_op op);
 const char *op_name(miai_op op);
 bool op_from_name(const char *name, miai_op *op);
+
+/* The family as reports name it, where all elementwise families are "elementwise". */
+const char *op_group_name(miai_op op);
 
 /* Always start from these: not every default is 0. */
 miai_attrs op_default_attrs(miai_op op);

@@ -41,7 +41,7 @@ static value_domain operand_domain(const miai_node *node, size_t position, value
     case MIAI_OP_IDENTITY:
         return result;
     default:
-        return op_spec_of(node->op)->family == FAMILY_MOVEMENT ? result : (value_domain){0};
+        return node->family == MIAI_FAMILY_MOVEMENT ? result : (value_domain){0};
     }
 }
 

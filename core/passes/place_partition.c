@@ -50,7 +50,7 @@ static size_t first_stage(const partitioner *job, const miai_node *node, size_t 
 }
 
 static miai_status assign_stages(partitioner *job, const backend_list *backends, miai_error *error) {
-    uint32_t reported_types[OP_COUNT] = {0};
+    uint32_t reported_types[OP_CAPACITY] = {0};
     miai_status status = MIAI_OK;
     for (size_t i = 0; i < job->whole->node_count; i++) {
         const miai_node *node = job->whole->nodes[i];

@@ -131,11 +131,11 @@ static axis_map input_axes(const miai_node *node, size_t input) {
     default:
         break;
     }
-    op_family family = op_spec_of(node->op)->family;
-    if (node->op == MIAI_OP_SOFTMAX || node->op == MIAI_OP_CONCAT || family == FAMILY_AXIS) {
+    miai_family family = node->family;
+    if (node->op == MIAI_OP_SOFTMAX || node->op == MIAI_OP_CONCAT || family == MIAI_FAMILY_AXIS) {
         axes.to[node->attrs->axis] = NO_AXIS;
     }
-    return family == FAMILY_REDUCTION ? reduction_axes(node) : axes;
+    return family == MIAI_FAMILY_REDUCTION ? reduction_axes(node) : axes;
 }
 
 /* ---- The marks of a node ---- */

@@ -21,10 +21,10 @@ void report_tensor(json_builder *json, cJSON *list, const graph *g, const char *
     }
 }
 
-void report_op_counts(json_builder *json, cJSON *parent, const size_t counts[OP_COUNT]) {
+void report_op_counts(json_builder *json, cJSON *parent, const size_t counts[OP_CAPACITY]) {
     size_t total = 0;
     cJSON *ops = json_add_object(json, parent, "ops");
-    for (miai_op op = OP_FIRST; op < OP_COUNT; op++) {
+    for (miai_op op = OP_FIRST; op < op_count(); op++) {
         if (counts[op] > 0) {
             json_add_number(json, ops, op_name(op), (double)counts[op]);
             total += counts[op];

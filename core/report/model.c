@@ -28,7 +28,7 @@ char *miai_report_model(const miai_model *model, miai_error *error) {
     for (size_t i = 0; i < g->result_count; i++) {
         report_tensor(&json, outputs, g, g->outputs[i].name, g->outputs[i].node);
     }
-    size_t counts[OP_COUNT] = {0};
+    size_t counts[OP_CAPACITY] = {0};
     size_t parameters = 0;
     for (size_t i = 0; i < g->node_count; i++) {
         counts[g->nodes[i]->op]++;

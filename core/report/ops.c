@@ -3,8 +3,6 @@
 #include "core/base/os/host.h"
 #include "core/passes/lower/lower.h"
 
-static const char *const family_names[] = {"source",  "elementwise", "reduction", "movement",
-                                           "network", "axis",        "planning"};
 static const char *const kind_names[] = {"int", "flag", "real", "ints", "dtype", "choice"};
 
 static void add_attribute(json_builder *json, cJSON *list, const attr_spec *spec) {
@@ -30,8 +28,12 @@ static bool has_lowering(miai_op op, miai_dtype dtype) {
     miai_attrs attrs = op_default_attrs(op);
     miai_node operand = {.op = MIAI_OP_INPUT, .dtype = dtype, .attrs = &attrs};
     const miai_node *operands[] = {&operand, &operand, &operand, &operand, &operand};
-    miai_node node = {
-        .op = op, .dtype = dtype, .input_count = op_spec_of(op)->min_inputs, .inputs = operands, .attrs = &attrs};
+    miai_node node = {.op = op,
+                      .family = op_spec_of(op)->family,
+                      .dtype = dtype,
+                      .input_count = op_spec_of(op)->min_inputs,
+                      .inputs = operands,
+                      .attrs = &attrs};
     return lowering_for(&node) != NULL;
 }
 
@@ -39,7 +41,7 @@ static void add_op(json_builder *json, cJSON *list, miai_op op) {
     const op_spec *spec = op_spec_of(op);
     cJSON *entry = json_add_object(json, list, NULL);
     json_add_text(json, entry, "name", spec->name);
-    json_add_text(json, entry, "family", family_names[spec->family]);
+    json_add_text(json, entry, "family", op_group_name(op));
     json_add_text(json, entry, "meaning", spec->meaning);
     json_add_text(json, entry, "signature", spec->signature);
     json_add_number(json, entry, "min_inputs", (double)spec->min_inputs);
@@ -65,7 +67,7 @@ char *miai_report_ops(miai_error *error) {
     USE_DEFAULT_FLOAT_MODES();
     json_builder json = json_begin();
     cJSON *list = json_add_array(&json, json.root, "ops");
-    for (miai_op op = OP_FIRST; op < OP_COUNT; op++) {
+    for (miai_op op = OP_FIRST; op < op_count(); op++) {
         add_op(&json, list, op);
     }
     return json_finish_text(&json, error);

@@ -11,7 +11,7 @@
 static void add_placement(json_builder *json, const miai_session *session, const plan *described) {
     cJSON *list = json_add_array(json, json->root, "placement");
     for (size_t owner = 0; owner < session->backend_count; owner++) {
-        size_t counts[OP_COUNT] = {0};
+        size_t counts[OP_CAPACITY] = {0};
         size_t tuned = 0;
         for (size_t i = 0; i < described->parts.count; i++) {
             const segment *part = &described->parts.segments[i];

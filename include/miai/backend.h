@@ -19,7 +19,7 @@ extern "C" {
 #endif
 
 #define MIAI_ABI_MAJOR 1
-#define MIAI_ABI_MINOR 0
+#define MIAI_ABI_MINOR 1
 
 /* ---- Graphs ---- */
 
@@ -111,7 +111,27 @@ typedef enum miai_op {
     MIAI_OP_IF
 } miai_op;
 
-/* How ScatterElements puts an update together with the element that it meets. */
+/* The kind of an op. Dispatch on this, never on a range of miai_op. Families are only appended, like ops. */
+typedef enum miai_family {
+    MIAI_FAMILY_SOURCE = 0, /* Input and Constant */
+    MIAI_FAMILY_UNARY,      /* elementwise: one input, and a result of its type */
+    MIAI_FAMILY_BINARY,     /* elementwise: two inputs that broadcast, and a result of their type */
+    MIAI_FAMILY_COMPARISON, /* elementwise: two inputs that broadcast, and a bool result */
+    MIAI_FAMILY_SELECT,     /* elementwise: Where */
+    MIAI_FAMILY_CAST,       /* elementwise: Cast */
+    MIAI_FAMILY_REDUCTION,  /* over attrs->axes */
+    MIAI_FAMILY_MOVEMENT,   /* copies elements without computing on them */
+    MIAI_FAMILY_NETWORK,    /* MatMul, Conv, pools, Softmax, normalisations, RotaryEmbedding and Attention */
+    MIAI_FAMILY_AXIS,       /* works on each line along attrs->axis */
+    MIAI_FAMILY_PLANNING    /* resolved by the core, so no plugin meets it */
+} miai_family;
+
+static inline bool miai_family_is_elementwise(miai_family family) {
+    return family == MIAI_FAMILY_UNARY || family == MIAI_FAMILY_BINARY || family == MIAI_FAMILY_COMPARISON ||
+           family == MIAI_FAMILY_SELECT || family == MIAI_FAMILY_CAST;
+}
+
+/* How ScatterElements combines an update with the element at its index. */
 typedef enum miai_reduction {
     MIAI_REDUCTION_NONE = 0,
     MIAI_REDUCTION_ADD,
@@ -180,6 +200,7 @@ struct miai_node {
     const miai_attrs *attrs;
     const void *data;    /* a constant's elements, aligned to their size; otherwise NULL */
     uint64_t content_id; /* a hash of a constant's type, shape and data: the key for sharing packed weights */
+    miai_family family;  /* of `op`. Since ABI 1.1: an older host's nodes end before this field */
 };
 
 /* Nodes come after their inputs. Each is used; outputs are distinct, and computed by the graph. */

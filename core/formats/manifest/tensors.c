@@ -99,11 +99,11 @@ definition *manifest_look_up(manifest_reader *r, const cJSON *name) {
 /* ---- Nodes ---- */
 
 static miai_status read_op(const manifest_reader *r, const char *name, miai_op *op) {
-    if (op_from_name(name, op) && *op >= OP_FIRST) {
+    if (op_from_name(name, op)) {
         return MIAI_OK;
     }
     suggestion best = suggest_for(name);
-    for (int known = OP_FIRST; known < OP_COUNT; known++) {
+    for (unsigned known = OP_FIRST; known < op_count(); known++) {
         suggest_offer(&best, op_name((miai_op)known));
     }
     error_set(r->error, MIAI_ERROR_MODEL, "unknown op '%s'", name);

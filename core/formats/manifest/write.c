@@ -219,7 +219,7 @@ static void put_nodes(FILE *stream, const writer *w) {
     section part = {stream, "nodes", "[]", 0};
     for (size_t i = 0; i < w->g->node_count; i++) {
         const miai_node *node = w->g->nodes[i];
-        if (node->op >= OP_FIRST) {
+        if (node->family != MIAI_FAMILY_SOURCE) {
             put_node(next_line(&part), w, node, w->names[i], notes_of(node)->label);
         }
     }

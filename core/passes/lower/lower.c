@@ -4,7 +4,7 @@
 
 #define MOST_ARITHMETIC_INPUTS 5 /* BatchNormalization */
 
-static const lowering_fn lowerings[OP_COUNT] = {
+static const lowering_fn lowerings[OP_CAPACITY] = {
     [MIAI_OP_ABS] = lower_abs,
     [MIAI_OP_NEG] = lower_neg,
     [MIAI_OP_RELU] = lower_relu,
@@ -35,11 +35,11 @@ static const lowering_fn lowerings[OP_COUNT] = {
 };
 
 static bool is_arithmetic(miai_op op) {
-    op_family family = op_spec_of(op)->family;
-    if (family == FAMILY_ELEMENTWISE) {
+    miai_family family = op_spec_of(op)->family;
+    if (miai_family_is_elementwise(family)) {
         return op != MIAI_OP_CAST && op != MIAI_OP_WHERE;
     }
-    return family == FAMILY_REDUCTION || family == FAMILY_NETWORK || family == FAMILY_AXIS;
+    return family == MIAI_FAMILY_REDUCTION || family == MIAI_FAMILY_NETWORK || family == MIAI_FAMILY_AXIS;
 }
 
 static const miai_node *lower_through_f32(graph *g, const miai_node *node, const miai_node *const *inputs) {
