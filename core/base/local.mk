@@ -21,4 +21,5 @@ core_libcore_la_SOURCES += core/base/os/read.c
 core_libcore_la_SOURCES += core/base/os/signals.c
 core_libcore_la_SOURCES += core/base/os/spawn.c
 core_libcore_la_SOURCES += core/base/os/system.c core/base/os/system.h
+core_libcore_la_SOURCES += core/base/os/thread.c core/base/os/thread.h
 core_libcore_la_SOURCES += core/base/os/write.c core/base/os/write.h

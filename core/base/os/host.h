@@ -2,8 +2,9 @@
 #ifndef MIAI_BASE_OS_HOST_H
 #define MIAI_BASE_OS_HOST_H
 
+#include "core/base/os/thread.h"
+
 #include <miai/types.h>
-#include <pthread.h>
 
 /* ---- Float modes ---- */
 
@@ -24,7 +25,7 @@ void system_resume_float_modes(bool was_entered);
 /* ---- Signals ---- */
 
 typedef struct system_signal_guard {
-    pthread_t thread;
+    system_thread thread;
     void *stack; /* the thread's alternate signal stack */
     size_t stack_bytes;
     int stack_flags;
@@ -34,16 +35,13 @@ typedef struct system_signal_guard {
 system_signal_guard system_guard_signals(void);
 void system_restore_signals(const system_signal_guard *guard);
 
-/* Starts a thread to which the system delivers no signal that is meant for the whole program. */
-bool system_start_worker(pthread_t *thread, void *(*run)(void *), void *user);
-
 /* ---- Forks. A child has only the thread that forked, and any lock of another thread stays locked. ---- */
 
 typedef struct system_fork_watch system_fork_watch;
 struct system_fork_watch {
     /* NULL, or a lock that a fork waits for, so that the child finds what it guards whole. Its holders must be brief:
      * they call no callback and no backend, and neither start nor end a watch. */
-    pthread_mutex_t *lock;
+    system_mutex *lock;
     void (*in_child)(void *user); /* runs before fork returns there, while there is one thread; may be NULL */
     void *user;
     system_fork_watch *next;

@@ -94,18 +94,3 @@ void system_restore_signals(const system_signal_guard *guard) {
         (void)sigaltstack(&stack, NULL);
     }
 }
-
-bool system_start_worker(pthread_t *thread, void *(*run)(void *), void *user) {
-    /* These concern the thread that they reach: its own faults, and a profiler's samples. */
-    static const int own[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGABRT, SIGPROF};
-    sigset_t blocked;
-    sigset_t callers;
-    sigfillset(&blocked);
-    for (size_t i = 0; i < sizeof own / sizeof *own; i++) {
-        sigdelset(&blocked, own[i]);
-    }
-    pthread_sigmask(SIG_SETMASK, &blocked, &callers);
-    bool started = pthread_create(thread, NULL, run, user) == 0;
-    pthread_sigmask(SIG_SETMASK, &callers, NULL);
-    return started;
-}
