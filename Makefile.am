@@ -27,6 +27,7 @@ EXTRA_DIST += .clang-format .clang-tidy plugins/cpu/simd/.clang-format mypy.ini 
 EXTRA_DIST += pyproject.toml python/miai python/type_test.py python/wheel tests/python examples/ray
 
 include core/local.mk
+include plugins/common/local.mk
 include plugins/cpu/plain/local.mk
 include plugins/cpu/reference/local.mk
 include plugins/cpu/simd/local.mk

@@ -4,8 +4,9 @@
 
 #include "cpu/simd/builder.h"
 
-#define FLOAT_KEYS ((size_t)64 * ATTEND_KEYS) /* whose blocks are added in float32. Such groups are added in double.   \
-                                               */
+#define FLOAT_KEYS                                                                                                     \
+    ((size_t)64 * ATTEND_KEYS) /* whose blocks are added in float32. Such groups are added in double.                  \
+                                */
 
 typedef struct attention_plan {
     size_t heads, key_heads;
@@ -13,7 +14,7 @@ typedef struct attention_plan {
     size_t key_size, value_size;
     size_t query_blocks; /* tasks that share a key head */
     float scale;
-    ptrdiff_t mask_strides[3];
+    int64_t mask_strides[3];
 } attention_plan;
 
 /* The first three are in the order of the node's inputs. */
@@ -115,7 +116,7 @@ static void carry_sums(const key_block *block, size_t width, bool is_first, bool
 
 static void attend_to_keys(const job *run, const head_work *work, size_t first_query, key_block block) {
     const attention_plan *plan = run->plan;
-    const ptrdiff_t *strides = plan->mask_strides;
+    const int64_t *strides = plan->mask_strides;
     const float *mask = run->inputs[3];
     ptrdiff_t offset =
         (ptrdiff_t)work->sample * strides[0] + (ptrdiff_t)work->head * strides[1] + (ptrdiff_t)first_query * strides[2];

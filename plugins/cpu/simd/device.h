@@ -4,38 +4,35 @@
 
 #include <miai/backend.h>
 
+#include "common/weight_cache.h"
 #include "cpu/simd/exact/exact.h"
 #include "cpu/simd/half/half.h"
 #include "cpu/simd/kernels/kernels.h"
-
-typedef struct packed_weights packed_weights;
 
 typedef struct cpu_device {
     const miai_host *host;
     const kernels *kernels;
     const exact_kernels *const *exact; /* by type */
     const half_kernels *half;          /* NULL if all products are in f32 */
-    packed_weights *weights;           /* a tree, in which the bits of a content id choose the way */
+    weight_cache weights;
 } cpu_device;
 
 /* What decides the packed bytes. */
 typedef struct weights_key {
     uint64_t content_id;
-    miai_op op;
+    miai_op op; /* Conv or MatMul */
     size_t groups;
     size_t winograd_tile; /* 0 for none */
     bool is_quantised;
 } weights_key;
 
-struct packed_weights {
-    packed_weights *below[2];
-    weights_key key;
-    size_t references;
+typedef struct packed_weights {
+    cache_entry entry;
     float *data;
     bool are_finite; /* false until a product needs to know */
-};
+} packed_weights;
 
-/* A new reference, or NULL without memory. If `references` is 1, the caller must fill `data`. */
+/* A new reference, or NULL without memory. If `entry.references` is 1, the caller must fill `data`. */
 packed_weights *weights_acquire(cpu_device *device, weights_key key, size_t float_count);
 void weights_release(cpu_device *device, packed_weights *weights); /* accepts NULL */
 

@@ -57,7 +57,7 @@ place pack_right(builder *b, step *user, const gemm_plan *gemm, const right_side
         weights_key key = {right->node->content_id, op, gemm->groups, 0, gemm->half.kernels != NULL};
         user->weights = weights_acquire(b->device, key, plan.matrices * stored_floats(&gemm->half, &plan.shape));
         b->failed |= !user->weights;
-        if (user->weights && user->weights->references == 1) {
+        if (user->weights && user->weights->entry.references == 1) {
             float *packed = packing_begin(b, &gemm->half, floats, user->weights);
             b->device->host->parallel_for(b->device->host, packed ? count : 0, pack_constant,
                                           &(constant_pack){&plan, packed});

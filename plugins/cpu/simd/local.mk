@@ -2,7 +2,7 @@ if BUILD_CPU
 pluginexec_LTLIBRARIES += plugins/miai-cpu.la
 plugins_miai_cpu_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
 plugins_miai_cpu_la_LDFLAGS = $(PLUGIN_LDFLAGS)
-plugins_miai_cpu_la_LIBADD = plugins/cpu/plain/libplain.la -lm
+plugins_miai_cpu_la_LIBADD = plugins/common/libcommon.la plugins/cpu/plain/libplain.la -lm
 plugins_miai_cpu_la_SOURCES = plugins/cpu/simd/attention.c plugins/cpu/simd/backend.c \
 	plugins/cpu/simd/builder.c plugins/cpu/simd/builder.h plugins/cpu/simd/conv.c plugins/cpu/simd/conv.h \
 	plugins/cpu/simd/window.c plugins/cpu/simd/device.c plugins/cpu/simd/device.h plugins/cpu/simd/fallback.c \

@@ -47,7 +47,7 @@ void plan_matmul(builder *b, const miai_node *node) {
     plan.segment_rows = left.shape[batch_axes];
     plan.right = panels_of(b->kernels, matrix.shape[last - 1], matrix.shape[last]);
     plan.right_per_segment = view_extent(&matrix, ROW_MAJOR, 0, last - 1) > 1 && plan.right.depth > 0;
-    ptrdiff_t stride;
+    int64_t stride;
     if (!plan.right_per_segment && view_merge(&left, ROW_MAJOR, 0, batch_axes + 1, &stride) && stride > 0) {
         plan.segment_rows *= plan.segments;
         plan.segments = 1;

@@ -1,4 +1,5 @@
 /* Movement ops, which are views wherever they can be, and the one copy behind every change of layout. */
+#include "common/strides.h"
 #include "cpu/simd/builder.h"
 
 #define TILE_ROWS 16 /* a tile of a transposition uses whole cache lines on both sides */
@@ -74,7 +75,7 @@ void join_axes(view *from, view *to) {
     layout order = view_layout(to);
     int starts[MIAI_MAX_RANK + 1] = {0};
     int count = 1;
-    ptrdiff_t unused;
+    int64_t unused;
     for (int end = 1; end <= to->rank; end++) {
         if (!view_merge(from, order, starts[count - 1], end, &unused) ||
             !view_merge(to, order, starts[count - 1], end, &unused)) {
@@ -141,14 +142,7 @@ view ensure_fits(builder *b, view source, int rank, const int64_t *shape, const 
 
 void plan_view(builder *b, const miai_node *node) {
     view source = value_view(b, node->inputs[0]);
-    view *result = &b->values[node->index].stored;
-    if (node->op == MIAI_OP_TRANSPOSE) {
-        *result = view_transposed(source, node->attrs->perm.items);
-    } else if (node->op == MIAI_OP_EXPAND) {
-        *result = view_broadcast(source, node->rank, node->shape);
-    } else if (node->op == MIAI_OP_SLICE) {
-        *result = view_sliced(source, node);
-    } else if (!view_reshape(&source, node, result)) {
+    if (!view_through(&source, node, &b->values[node->index].stored)) {
         view target = view_packed(source, ROW_MAJOR);
         target.at = value_allocate(b, node, ROW_MAJOR).at;
         b->values[node->index].owner = emit_copy(b, source, target);
@@ -156,13 +150,11 @@ void plan_view(builder *b, const miai_node *node) {
 }
 
 void plan_concat(builder *b, const miai_node *node) {
-    const miai_node *largest = node->inputs[0];
     for (size_t i = 0; i < node->input_count; i++) {
         step_close(b, node->inputs[i]);
-        largest = miai_node_count(node->inputs[i]) > miai_node_count(largest) ? node->inputs[i] : largest;
     }
     /* Images that are channels-last stay so. */
-    view model = value_view(b, largest);
+    view model = value_view(b, largest_input(node));
     bool image = node->rank == 4 && view_is_packed(&model, CHANNELS_LAST) && !view_is_packed(&model, ROW_MAJOR);
     view part = value_allocate(b, node, image ? CHANNELS_LAST : ROW_MAJOR);
     int64_t axis = node->attrs->axis;

@@ -1,5 +1,7 @@
 #include "cpu/simd/view.h"
 
+#include "common/strides.h"
+
 #include <stdlib.h>
 
 view view_of_shape(const miai_node *node) {
@@ -10,73 +12,37 @@ view view_of_shape(const miai_node *node) {
     return view_packed(result, ROW_MAJOR);
 }
 
-view view_packed(view shape, layout order) {
-    size_t stride = 1;
-    for (int position = shape.rank - 1; position >= 0; position--) {
-        shape.strides[order.axes[position]] = (ptrdiff_t)stride;
-        stride *= shape.shape[order.axes[position]];
+static void signed_shape(const view *source, int64_t *shape) {
+    for (int axis = 0; axis < source->rank; axis++) {
+        shape[axis] = (int64_t)source->shape[axis];
     }
-    return shape;
+}
+
+view view_packed(view source, layout order) {
+    int64_t shape[MIAI_MAX_RANK] = {0};
+    signed_shape(&source, shape);
+    strides_dense(source.rank, shape, order.axes, source.strides);
+    return source;
 }
 
 view view_broadcast(view source, int rank, const int64_t *shape) {
-    view result = source;
-    result.rank = rank;
+    int64_t source_shape[MIAI_MAX_RANK] = {0};
+    signed_shape(&source, source_shape);
+    strides_broadcast(source.rank, source_shape, source.strides, rank, source.strides);
+    source.rank = rank;
     for (int axis = 0; axis < rank; axis++) {
-        int from = axis - (rank - source.rank);
-        result.shape[axis] = (size_t)shape[axis];
-        result.strides[axis] = from >= 0 && source.shape[from] != 1 ? source.strides[from] : 0;
-    }
-    return result;
-}
-
-view view_transposed(view source, const int64_t *perm) {
-    view result = source;
-    for (int axis = 0; axis < source.rank; axis++) {
-        result.shape[axis] = source.shape[perm[axis]];
-        result.strides[axis] = source.strides[perm[axis]];
-    }
-    return result;
-}
-
-view view_sliced(view source, const miai_node *slice) {
-    for (int axis = 0; axis < source.rank; axis++) {
-        source.at.offset += slice->attrs->starts.items[axis] * source.strides[axis] * (ptrdiff_t)source.element_size;
-        source.shape[axis] = (size_t)slice->shape[axis];
-        source.strides[axis] *= source.shape[axis] > 1 ? slice->attrs->steps.items[axis] : 0;
+        source.shape[axis] = (size_t)shape[axis];
     }
     return source;
 }
 
-/* From the back, each group of old axes with the same size as a group of new ones must have one stride. */
-bool view_reshape(const view *source, const miai_node *reshape, view *result) {
-    *result = view_of_shape(reshape);
+bool view_through(const view *source, const miai_node *node, view *result) {
+    int64_t offset = 0;
+    *result = view_of_shape(node);
+    bool is_view = strides_of_view_op(node, source->strides, result->strides, &offset);
     result->at = source->at;
-    int old_end = source->rank;
-    int new_end = result->rank;
-    while (new_end > 0) {
-        int old_first = old_end;
-        int new_first = new_end - 1;
-        size_t old_size = 1;
-        size_t new_size = result->shape[new_first];
-        while (old_size != new_size) {
-            if (old_size < new_size) {
-                old_size *= source->shape[--old_first];
-            } else {
-                new_size *= result->shape[--new_first];
-            }
-        }
-        ptrdiff_t stride;
-        if (!view_merge(source, ROW_MAJOR, old_first, old_end, &stride)) {
-            return false;
-        }
-        for (; new_end > new_first; new_end--) {
-            result->strides[new_end - 1] = stride;
-            stride *= (ptrdiff_t)result->shape[new_end - 1];
-        }
-        old_end = old_first;
-    }
-    return true;
+    result->at.offset += offset * (ptrdiff_t)source->element_size;
+    return is_view;
 }
 
 size_t view_extent(const view *source, layout order, int from, int to) {
@@ -91,7 +57,7 @@ size_t view_count(const view *source) {
     return view_extent(source, ROW_MAJOR, 0, source->rank);
 }
 
-bool view_merge(const view *source, layout order, int from, int to, ptrdiff_t *stride) {
+bool view_merge(const view *source, layout order, int from, int to, int64_t *stride) {
     size_t count = 1;
     *stride = 0;
     for (int position = to - 1; position >= from; position--) {
@@ -110,7 +76,7 @@ bool view_merge(const view *source, layout order, int from, int to, ptrdiff_t *s
 }
 
 bool view_is_packed(const view *source, layout order) {
-    ptrdiff_t stride;
+    int64_t stride;
     return view_count(source) <= 1 || (view_merge(source, order, 0, source->rank, &stride) && stride == 1);
 }
 
@@ -137,7 +103,7 @@ layout view_layout(const view *source) {
             int outer = order.axes[i];
             int inner = order.axes[j];
             if (source->shape[outer] != 1 && source->strides[outer] != 0 &&
-                labs(source->strides[outer]) < labs(source->strides[inner])) {
+                llabs(source->strides[outer]) < llabs(source->strides[inner])) {
                 order.axes[i] = inner;
                 order.axes[j] = outer;
             }

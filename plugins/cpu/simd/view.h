@@ -24,7 +24,7 @@ typedef struct view {
     size_t element_size;
     int rank;
     size_t shape[MIAI_MAX_RANK];
-    ptrdiff_t strides[MIAI_MAX_RANK]; /* in elements; 0 where an axis is broadcast */
+    int64_t strides[MIAI_MAX_RANK]; /* in elements; 0 where an axis is broadcast */
 } view;
 
 /* A tensor's axes, from the outermost in memory to the innermost. */
@@ -43,23 +43,21 @@ typedef struct frame {
 } frame;
 
 typedef struct frame_strides {
-    ptrdiff_t sample, point, column;
+    int64_t sample, point, column;
 } frame_strides;
 
 /* The node's shape, row-major, in no place yet. */
 view view_of_shape(const miai_node *node);
-view view_packed(view shape, layout order);
+view view_packed(view source, layout order);
 view view_broadcast(view source, int rank, const int64_t *shape);
-view view_transposed(view source, const int64_t *perm);
-view view_sliced(view source, const miai_node *slice);
-/* False if the new shape needs a copy. */
-bool view_reshape(const view *source, const miai_node *reshape, view *result);
+/* The result of a Reshape, Transpose, Expand or Slice as a view of its input. False if a Reshape needs a copy. */
+bool view_through(const view *source, const miai_node *node, view *result);
 
 /* The product of the sizes at positions `from` to `to` - 1 of a layout. */
 size_t view_extent(const view *source, layout order, int from, int to);
 size_t view_count(const view *source);
 /* Whether one stride walks those axes. It is 0 if they hold one element. */
-bool view_merge(const view *source, layout order, int from, int to, ptrdiff_t *stride);
+bool view_merge(const view *source, layout order, int from, int to, int64_t *stride);
 bool view_is_packed(const view *source, layout order);
 /* Whether one stride walks each part of the frame, and the columns' is 0 or 1. */
 bool view_fits(const view *source, const frame *cut, frame_strides *strides);

@@ -399,7 +399,7 @@ step *winograd_step(builder *b, const conv_shape *conv, cpu_knobs knobs, place i
         return made;
     }
     made->inputs[1] = (place){PLACE_CONSTANT, 0, made->weights->data, 0};
-    if (made->weights->references == 1) {
+    if (made->weights->entry.references == 1) {
         float *packed = packing_begin(b, &plan.half, plan.frequencies * panels_floats(&plan.right), made->weights);
         filter_pack work = {&plan, b->kernels, filters->data, packed};
         b->device->host->parallel_for(b->device->host, packed ? plan.right.count : 0, pack_filters, &work);

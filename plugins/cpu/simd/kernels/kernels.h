@@ -6,27 +6,13 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "common/sizes.h"
+
 #define MAX_TOGETHER 6 /* vectors that a function or an epilogue is given at once */
 #define WINOGRAD_MAX_TILE 5
 #define WINOGRAD_MAX_SPAN (WINOGRAD_MAX_TILE + 2) /* the inputs along one side of a tile */
 /* A running float32 sum drifts. None takes many more terms than this before it is added to a total as one block. */
 #define SUM_BLOCK 512
-
-static inline size_t smaller(size_t a, size_t b) {
-    return a < b ? a : b;
-}
-
-static inline size_t larger(size_t a, size_t b) {
-    return a > b ? a : b;
-}
-
-static inline size_t divide_up(size_t count, size_t unit) {
-    return (count + unit - 1) / unit;
-}
-
-static inline size_t round_up(size_t count, size_t unit) {
-    return divide_up(count, unit) * unit;
-}
 
 /* ---- Epilogues: elementwise ops on values that are still in registers ---- */
 

@@ -1,0 +1,7 @@
+# What the `cpu` and GPU backends both need.
+noinst_LTLIBRARIES += plugins/common/libcommon.la
+plugins_common_libcommon_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
+plugins_common_libcommon_la_SOURCES = \
+	plugins/common/sizes.h \
+	plugins/common/strides.c plugins/common/strides.h \
+	plugins/common/weight_cache.c plugins/common/weight_cache.h
