@@ -17,6 +17,7 @@ include core/config/local.mk
 include core/backend/local.mk
 include core/runtime/local.mk
 include core/batcher/local.mk
+include core/files/local.mk
 include core/report/local.mk
 include core/check/local.mk
 include core/conform/local.mk

@@ -1,9 +1,9 @@
 #include "core/backend/backend.h"
 
 #include "core/backend/kernel_cache.h"
-#include "core/backend/pool.h"
 #include "core/base/error.h"
 #include "core/base/os/system.h"
+#include "core/base/pool.h"
 #include "core/passes/memory.h"
 
 #include <stdlib.h>

@@ -7,6 +7,7 @@ core_libcore_la_SOURCES += core/base/json_print.c
 core_libcore_la_SOURCES += core/base/limit.h
 core_libcore_la_SOURCES += core/base/log.c core/base/log.h
 core_libcore_la_SOURCES += core/base/map.c core/base/map.h
+core_libcore_la_SOURCES += core/base/pool.c core/base/pool.h
 core_libcore_la_SOURCES += core/base/random.h
 core_libcore_la_SOURCES += core/base/suggest.c core/base/suggest.h
 core_libcore_la_SOURCES += core/base/utf8.c core/base/utf8.h

@@ -2,9 +2,9 @@
 #include "core/config/config.h"
 
 #include "core/backend/plugin.h"
-#include "core/backend/pool.h"
 #include "core/base/error.h"
 #include "core/base/os/system.h"
+#include "core/base/pool.h"
 #include "core/config/keys.h"
 
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* Reports on backends: all that can be found, and those that a session has opened. */
-#include "core/backend/pool.h"
 #include "core/base/error.h"
 #include "core/base/os/host.h"
+#include "core/base/pool.h"
 #include "core/report/common.h"
 #include "core/runtime/session.h"
 

@@ -1,6 +1,4 @@
 core_libcore_la_SOURCES += core/runtime/context.c core/runtime/context.h
-core_libcore_la_SOURCES += core/runtime/files.c
-core_libcore_la_SOURCES += core/runtime/fingerprint.c
 core_libcore_la_SOURCES += core/runtime/finite.c core/runtime/finite.h
 core_libcore_la_SOURCES += core/runtime/inputs.c core/runtime/inputs.h
 core_libcore_la_SOURCES += core/runtime/model.c core/runtime/model.h
@@ -9,5 +7,4 @@ core_libcore_la_SOURCES += core/runtime/plan.c core/runtime/plan.h
 core_libcore_la_SOURCES += core/runtime/plan_cache.c core/runtime/plan_cache.h
 core_libcore_la_SOURCES += core/runtime/run.c
 core_libcore_la_SOURCES += core/runtime/session.c core/runtime/session.h
-core_libcore_la_SOURCES += core/runtime/tensor_file.c
 core_libcore_la_SOURCES += core/runtime/variant.c core/runtime/variant.h

@@ -1,9 +1,9 @@
 #include "core/runtime/session.h"
 
-#include "core/backend/pool.h"
 #include "core/base/error.h"
 #include "core/base/os/host.h"
 #include "core/base/os/system.h"
+#include "core/base/pool.h"
 #include "core/passes/affine.h"
 #include "core/passes/branches.h"
 #include "core/passes/rows.h"

@@ -1,7 +1,7 @@
 /* The pool, idle threads, and a real network that many threads load and run at once. */
 #include "fixtures.h"
 
-#include "core/backend/pool.h"
+#include "core/base/pool.h"
 
 #include <math.h>
 #include <miai/batcher.h>

@@ -3,7 +3,7 @@
  * one that is asleep or has no core. Waiting threads poll for a short while, to bridge the gap between the steps of a
  * run, and give way to any other thread that wants their core. Then they sleep.
  */
-#include "core/backend/pool.h"
+#include "core/base/pool.h"
 
 #include "core/base/error.h"
 #include "core/base/limit.h"

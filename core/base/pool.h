@@ -1,6 +1,6 @@
 /* The threads behind miai_pool. miai_pool_free drops one reference. */
-#ifndef MIAI_BACKEND_POOL_H
-#define MIAI_BACKEND_POOL_H
+#ifndef MIAI_BASE_POOL_H
+#define MIAI_BASE_POOL_H
 
 #include <miai/backend.h>
 #include <miai/miai.h>

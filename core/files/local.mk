@@ -1,0 +1,2 @@
+core_libcore_la_SOURCES += core/files/outputs.c
+core_libcore_la_SOURCES += core/files/tensors.c
