@@ -28,7 +28,7 @@ EXTRA_DIST += pyproject.toml python/miai python/type_test.py python/wheel tests/
 
 include core/local.mk
 include plugins/common/local.mk
-include plugins/cpu/plain/local.mk
+include plugins/cpu/scalar/local.mk
 include plugins/cpu/reference/local.mk
 include plugins/cpu/simd/local.mk
 include plugins/gpu/local.mk

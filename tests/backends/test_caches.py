@@ -65,7 +65,7 @@ def test_a_tuning_at_half_precision_leaves_full_precision_alone(tmp_path, cache,
 def test_the_build_of_cpu_is_a_checksum_of_its_kernels(tmp_path, cache):
     (tmp_path / "list.mk").write_text("list:\n\t@echo $(CPU_BUILD_INPUTS)\n")
     files = run("make", "-s", "-f", "Makefile", "-f", tmp_path / "list.mk", "list", cwd=BUILD).split()
-    assert {SOURCE / name for name in files} >= set(SOURCE.glob("plugins/cpu/simd/[kh]*/*.[ch]"))
+    assert {SOURCE / name for name in files} >= set(SOURCE.glob("plugins/cpu/simd/*/*.[ch]"))
     text = b"".join((SOURCE / name).read_bytes() for name in files)
     checksum = subprocess.run("cksum", input=text, capture_output=True, check=True).stdout.split()[0].decode()
     assert tuned_entry(product(tmp_path), cache, "--backend", "cpu")["build"] == checksum

@@ -1,5 +1,5 @@
 /* Ops that work on each line along one axis. */
-#include "cpu/plain/scalar.h"
+#include "cpu/scalar/definitions.h"
 #include "cpu/reference/kernels.h"
 
 #include <stdlib.h>

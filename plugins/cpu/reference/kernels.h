@@ -2,8 +2,8 @@
 #ifndef MIAI_REFERENCE_KERNELS_H
 #define MIAI_REFERENCE_KERNELS_H
 
-#include "cpu/plain/values.h"
-#include "cpu/plain/walk.h"
+#include "cpu/scalar/values.h"
+#include "cpu/scalar/walk.h"
 
 /* One node to compute. It is not empty, though its inputs may be. */
 typedef struct reference_job {

@@ -1,5 +1,5 @@
 /* Reductions and pools: each result folds some of the input's elements with one elementwise op. */
-#include "cpu/plain/scalar.h"
+#include "cpu/scalar/definitions.h"
 #include "cpu/reference/kernels.h"
 
 /* A result in the making: `real` for a float type, otherwise `integer`. */

@@ -1,6 +1,6 @@
 #include "cpu/reference/reference.h"
 
-#include "cpu/plain/plain.h"
+#include "cpu/scalar/scalar.h"
 #include "cpu/reference/kernels.h"
 
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* Turns a graph into a program: the order of steps, and the memory between them. */
 #include "cpu/simd/builder.h"
 
-#include "cpu/simd/half/form.h"
+#include "cpu/simd/int16/format.h"
 
 #include <stdio.h>
 #include <stdlib.h>

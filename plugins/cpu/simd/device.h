@@ -5,8 +5,8 @@
 #include <miai/backend.h>
 
 #include "common/weight_cache.h"
-#include "cpu/simd/exact/exact.h"
-#include "cpu/simd/half/half.h"
+#include "cpu/simd/integer/integer.h"
+#include "cpu/simd/int16/int16.h"
 #include "cpu/simd/kernels/kernels.h"
 
 typedef struct cpu_device {

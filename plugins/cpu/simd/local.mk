@@ -2,35 +2,36 @@ if BUILD_CPU
 pluginexec_LTLIBRARIES += plugins/miai-cpu.la
 plugins_miai_cpu_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
 plugins_miai_cpu_la_LDFLAGS = $(PLUGIN_LDFLAGS)
-plugins_miai_cpu_la_LIBADD = plugins/common/libcommon.la plugins/cpu/plain/libplain.la -lm
-plugins_miai_cpu_la_SOURCES = plugins/cpu/simd/attention.c plugins/cpu/simd/backend.c \
-	plugins/cpu/simd/builder.c plugins/cpu/simd/builder.h plugins/cpu/simd/conv.c plugins/cpu/simd/conv.h \
-	plugins/cpu/simd/window.c plugins/cpu/simd/device.c plugins/cpu/simd/device.h plugins/cpu/simd/fallback.c \
-	plugins/cpu/simd/fusion.c plugins/cpu/simd/gemm.c plugins/cpu/simd/gemm.h plugins/cpu/simd/matmul.c \
-	plugins/cpu/simd/movement.c plugins/cpu/simd/norm.c plugins/cpu/simd/panels.c plugins/cpu/simd/panels.h \
-	plugins/cpu/simd/program.c plugins/cpu/simd/program.h plugins/cpu/simd/reduce.c plugins/cpu/simd/view.c \
-	plugins/cpu/simd/view.h plugins/cpu/simd/winograd.c plugins/cpu/simd/kernels/finish.h \
-	plugins/cpu/simd/kernels/functions.h plugins/cpu/simd/kernels/kernels.h plugins/cpu/simd/kernels/multiply.h \
+plugins_miai_cpu_la_LIBADD = plugins/common/libcommon.la plugins/cpu/scalar/libscalar.la -lm
+plugins_miai_cpu_la_SOURCES = plugins/cpu/simd/ops/attention.c plugins/cpu/simd/backend.c \
+	plugins/cpu/simd/builder.c plugins/cpu/simd/builder.h plugins/cpu/simd/ops/conv.c plugins/cpu/simd/ops/conv.h \
+	plugins/cpu/simd/ops/window.c plugins/cpu/simd/device.c plugins/cpu/simd/device.h plugins/cpu/simd/ops/fallback.c \
+	plugins/cpu/simd/fusion.c plugins/cpu/simd/ops/gemm.c plugins/cpu/simd/ops/gemm.h plugins/cpu/simd/ops/matmul.c \
+	plugins/cpu/simd/ops/movement.c plugins/cpu/simd/ops/norm.c plugins/cpu/simd/panels.c plugins/cpu/simd/panels.h \
+	plugins/cpu/simd/program.c plugins/cpu/simd/program.h plugins/cpu/simd/ops/reduce.c plugins/cpu/simd/view.c \
+	plugins/cpu/simd/view.h plugins/cpu/simd/ops/winograd.c plugins/cpu/simd/kernels/epilogue.h \
+	plugins/cpu/simd/kernels/vector_math.h plugins/cpu/simd/kernels/kernels.h plugins/cpu/simd/kernels/gemm.h \
 	plugins/cpu/simd/kernels/rows.h plugins/cpu/simd/kernels/table.h plugins/cpu/simd/kernels/template.h \
-	plugins/cpu/simd/kernels/transforms.h plugins/cpu/simd/kernels/portable.c
-plugins_miai_cpu_la_SOURCES += plugins/cpu/simd/fold.c plugins/cpu/simd/gather.c plugins/cpu/simd/map.c \
-	plugins/cpu/simd/exact/exact.h plugins/cpu/simd/exact/integers.h plugins/cpu/simd/exact/loops.h \
-	plugins/cpu/simd/exact/table.h plugins/cpu/simd/exact/exact_portable.c
+	plugins/cpu/simd/kernels/winograd.h plugins/cpu/simd/kernels/portable.c
+plugins_miai_cpu_la_SOURCES += plugins/cpu/simd/ops/reduce_integer.c plugins/cpu/simd/ops/gather.c plugins/cpu/simd/ops/map.c \
+	plugins/cpu/simd/integer/integer.h plugins/cpu/simd/integer/width.h plugins/cpu/simd/integer/loops.h \
+	plugins/cpu/simd/integer/table.h plugins/cpu/simd/integer/integer_portable.c
 plugins_miai_cpu_la_SOURCES += plugins/cpu/simd/knobs.c plugins/cpu/simd/knobs.h
-plugins_miai_cpu_la_SOURCES += plugins/cpu/simd/gemm_run.c plugins/cpu/simd/kernels/windows.h
-plugins_miai_cpu_la_SOURCES += plugins/cpu/simd/ending.c plugins/cpu/simd/ending.h
-plugins_miai_cpu_la_SOURCES += plugins/cpu/simd/axis.c
-plugins_miai_cpu_la_SOURCES += plugins/cpu/simd/direct_tile.c plugins/cpu/simd/kernels/outliers.h
-plugins_miai_cpu_la_SOURCES += plugins/cpu/simd/half/sensitivity.c
-plugins_miai_cpu_la_SOURCES += plugins/cpu/simd/kernels/attend.h plugins/cpu/simd/kernels/zeros.h
+plugins_miai_cpu_la_SOURCES += plugins/cpu/simd/ops/gemm_run.c plugins/cpu/simd/kernels/windows.h
+plugins_miai_cpu_la_SOURCES += plugins/cpu/simd/ops/register_epilogue.c plugins/cpu/simd/ops/register_epilogue.h
+plugins_miai_cpu_la_SOURCES += plugins/cpu/simd/ops/axis.c
+plugins_miai_cpu_la_SOURCES += plugins/cpu/simd/ops/direct_tile.c plugins/cpu/simd/kernels/outliers.h
+plugins_miai_cpu_la_SOURCES += plugins/cpu/simd/int16/sensitivity.c
+plugins_miai_cpu_la_SOURCES += plugins/cpu/simd/kernels/attention.h plugins/cpu/simd/kernels/sparse.h
 plugins_miai_cpu_la_SOURCES += plugins/cpu/simd/kernels/avx2.h plugins/cpu/simd/kernels/avx512.h \
-	plugins/cpu/simd/half/form.c plugins/cpu/simd/half/form.h plugins/cpu/simd/half/half.h \
-	plugins/cpu/simd/half/quantise.h
+	plugins/cpu/simd/int16/format.c plugins/cpu/simd/int16/format.h plugins/cpu/simd/int16/int16.h \
+	plugins/cpu/simd/int16/quantise.h
 
 # A checksum of the sources, so that tunings of another build are not used.
 CPU_BUILD_INPUTS = $(plugins_miai_cpu_la_SOURCES) plugins/cpu/simd/kernels/avx2.c plugins/cpu/simd/kernels/avx512.c
-CPU_BUILD_INPUTS += plugins/cpu/simd/kernels/neon.c
-CPU_BUILD_INPUTS += plugins/cpu/simd/half/half_avx2.c plugins/cpu/simd/half/half_avx512.c
+CPU_BUILD_INPUTS += plugins/cpu/simd/kernels/neon.c plugins/cpu/simd/integer/integer_neon.c
+CPU_BUILD_INPUTS += plugins/cpu/simd/integer/integer_avx2.c plugins/cpu/simd/integer/integer_avx512.c
+CPU_BUILD_INPUTS += plugins/cpu/simd/int16/int16_avx2.c plugins/cpu/simd/int16/int16_avx512.c
 nodist_plugins_miai_cpu_la_SOURCES = plugins/cpu/simd/build.c
 CLEANFILES += plugins/cpu/simd/build.c
 plugins/cpu/simd/build.c: $(CPU_BUILD_INPUTS)
@@ -43,7 +44,7 @@ plugins_miai_cpu_la_CPPFLAGS += -DCPU_HAS_NEON_KERNELS
 plugins_miai_cpu_la_LIBADD += plugins/cpu/simd/libneon.la
 noinst_LTLIBRARIES += plugins/cpu/simd/libneon.la
 plugins_cpu_simd_libneon_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
-plugins_cpu_simd_libneon_la_SOURCES = plugins/cpu/simd/kernels/neon.c plugins/cpu/simd/exact/exact_neon.c
+plugins_cpu_simd_libneon_la_SOURCES = plugins/cpu/simd/kernels/neon.c plugins/cpu/simd/integer/integer_neon.c
 endif
 if HOST_X86_64
 plugins_miai_cpu_la_CPPFLAGS += -DCPU_HAS_X86_KERNELS
@@ -51,7 +52,7 @@ plugins_miai_cpu_la_LIBADD += plugins/cpu/simd/libavx2.la plugins/cpu/simd/libav
 noinst_LTLIBRARIES += plugins/cpu/simd/libavx2.la plugins/cpu/simd/libavx512.la
 plugins_cpu_simd_libavx2_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
 plugins_cpu_simd_libavx2_la_CFLAGS = $(AM_CFLAGS) -mavx2 -mfma
-plugins_cpu_simd_libavx2_la_SOURCES = plugins/cpu/simd/kernels/avx2.c plugins/cpu/simd/exact/exact_avx2.c
+plugins_cpu_simd_libavx2_la_SOURCES = plugins/cpu/simd/kernels/avx2.c plugins/cpu/simd/integer/integer_avx2.c
 plugins_cpu_simd_libavx512_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
 plugins_cpu_simd_libavx512_la_CFLAGS = $(AM_CFLAGS) -mavx512f -mfma
 plugins_cpu_simd_libavx512_la_SOURCES = plugins/cpu/simd/kernels/avx512.c
@@ -59,16 +60,16 @@ plugins_miai_cpu_la_LIBADD += plugins/cpu/simd/libavx512bw.la
 noinst_LTLIBRARIES += plugins/cpu/simd/libavx512bw.la
 plugins_cpu_simd_libavx512bw_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
 plugins_cpu_simd_libavx512bw_la_CFLAGS = $(AM_CFLAGS) -mavx512f -mavx512bw -mavx512dq -mavx512vl
-plugins_cpu_simd_libavx512bw_la_SOURCES = plugins/cpu/simd/exact/exact_avx512.c
-plugins_cpu_simd_libavx2_la_SOURCES += plugins/cpu/simd/half/half_avx2.c
-plugins_cpu_simd_libavx512bw_la_SOURCES += plugins/cpu/simd/half/half_avx512.c
+plugins_cpu_simd_libavx512bw_la_SOURCES = plugins/cpu/simd/integer/integer_avx512.c
+plugins_cpu_simd_libavx2_la_SOURCES += plugins/cpu/simd/int16/int16_avx2.c
+plugins_cpu_simd_libavx512bw_la_SOURCES += plugins/cpu/simd/int16/int16_avx512.c
 plugins_miai_cpu_la_LIBADD += plugins/cpu/simd/libavxvnni.la plugins/cpu/simd/libavx512vnni.la
 noinst_LTLIBRARIES += plugins/cpu/simd/libavxvnni.la plugins/cpu/simd/libavx512vnni.la
 plugins_cpu_simd_libavxvnni_la_CPPFLAGS = $(PLUGIN_CPPFLAGS) -DWITH_VNNI
 plugins_cpu_simd_libavxvnni_la_CFLAGS = $(plugins_cpu_simd_libavx2_la_CFLAGS) -mavxvnni
-plugins_cpu_simd_libavxvnni_la_SOURCES = plugins/cpu/simd/half/half_avx2.c
+plugins_cpu_simd_libavxvnni_la_SOURCES = plugins/cpu/simd/int16/int16_avx2.c
 plugins_cpu_simd_libavx512vnni_la_CPPFLAGS = $(PLUGIN_CPPFLAGS) -DWITH_VNNI
 plugins_cpu_simd_libavx512vnni_la_CFLAGS = $(plugins_cpu_simd_libavx512bw_la_CFLAGS) -mavx512vnni
-plugins_cpu_simd_libavx512vnni_la_SOURCES = plugins/cpu/simd/half/half_avx512.c
+plugins_cpu_simd_libavx512vnni_la_SOURCES = plugins/cpu/simd/int16/int16_avx512.c
 endif
 endif

@@ -1,16 +1,16 @@
 /* Builds every kernel on the vector layer of the file that includes this one. */
-#include "cpu/simd/kernels/functions.h"
+#include "cpu/simd/kernels/vector_math.h"
 
-#include "cpu/simd/kernels/attend.h"
-#include "cpu/simd/kernels/finish.h"
-#include "cpu/simd/kernels/multiply.h"
+#include "cpu/simd/kernels/attention.h"
+#include "cpu/simd/kernels/epilogue.h"
+#include "cpu/simd/kernels/gemm.h"
 #include "cpu/simd/kernels/rows.h"
 
 #include "cpu/simd/kernels/outliers.h"
-#include "cpu/simd/kernels/transforms.h"
+#include "cpu/simd/kernels/winograd.h"
 #include "cpu/simd/kernels/windows.h"
 #if DROPS_ZEROS
-#include "cpu/simd/kernels/zeros.h"
+#include "cpu/simd/kernels/sparse.h"
 #endif
 
 const kernels KERNELS = {

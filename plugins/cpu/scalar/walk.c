@@ -1,0 +1,68 @@
+#include "cpu/scalar/walk.h"
+
+plain_strides plain_strides_of(int rank, const int64_t *shape, int to_rank) {
+    plain_strides strides = {{0}};
+    uint64_t stride = 1; /* unsigned, as nothing bounds the other sizes of an empty tensor */
+    for (int axis = rank - 1; axis >= 0; axis--) {
+        strides.along[axis + to_rank - rank] = shape[axis] == 1 ? 0 : (int64_t)stride;
+        stride *= (uint64_t)shape[axis];
+    }
+    return strides;
+}
+
+/* Whether, in every operand, one step on the walk's last axis is a whole pass along this one. */
+static bool can_merge(const plain_walk *walk, const plain_strides *strides, size_t operand_count, int axis,
+                      int64_t size) {
+    bool merges = walk->rank > 0;
+    for (size_t operand = 0; merges && operand < operand_count; operand++) {
+        merges = walk->strides[operand].along[walk->rank - 1] == strides[operand].along[axis] * size;
+    }
+    return merges;
+}
+
+plain_walk plain_walk_start(int rank, const int64_t *shape, const plain_strides *strides, size_t operand_count) {
+    plain_walk walk = {.length = 1};
+    for (int axis = 0; axis < rank; axis++) {
+        if (shape[axis] == 1) {
+            continue;
+        }
+        if (can_merge(&walk, strides, operand_count, axis, shape[axis])) {
+            walk.shape[walk.rank - 1] *= shape[axis];
+        } else {
+            walk.shape[walk.rank++] = shape[axis];
+        }
+        for (size_t operand = 0; operand < operand_count; operand++) {
+            walk.strides[operand].along[walk.rank - 1] = strides[operand].along[axis];
+        }
+    }
+    if (walk.rank > 0) {
+        walk.length = (size_t)walk.shape[--walk.rank];
+        for (size_t operand = 0; operand < operand_count; operand++) {
+            walk.steps[operand] = walk.strides[operand].along[walk.rank];
+        }
+    }
+    return walk;
+}
+
+plain_walk plain_walk_inputs(const miai_node *node) {
+    plain_strides strides[PLAIN_OPERANDS];
+    for (size_t i = 0; i < node->input_count; i++) {
+        strides[i] = plain_strides_of(node->inputs[i]->rank, node->inputs[i]->shape, node->rank);
+    }
+    return plain_walk_start(node->rank, node->shape, strides, node->input_count);
+}
+
+bool plain_walk_next(plain_walk *walk) {
+    for (int axis = walk->rank - 1; axis >= 0; axis--) {
+        bool wraps = walk->index[axis] + 1 == walk->shape[axis];
+        int64_t move = wraps ? -walk->index[axis] : 1;
+        walk->index[axis] += move;
+        for (size_t operand = 0; operand < PLAIN_OPERANDS; operand++) {
+            walk->offsets[operand] += move * walk->strides[operand].along[axis];
+        }
+        if (!wraps) {
+            return true;
+        }
+    }
+    return false;
+}

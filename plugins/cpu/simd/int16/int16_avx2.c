@@ -1,0 +1,40 @@
+/* The 16-bit kernels for AVX2, and compiled again for AVX-VNNI. quantise.h says what each function must do. */
+#include "cpu/simd/kernels/avx2.h"
+
+#if defined(WITH_VNNI)
+#define KERNELS half_avxvnni
+#define KERNELS_NAME "avxvnni"
+#else
+#define KERNELS half_avx2
+#define KERNELS_NAME "avx2"
+#endif
+#define LEAST_WEIGHTS 1024
+#define LEAST_WINOGRAD_WEIGHTS 1024
+
+INLINE vec pairs_multiply_add(vec a, vec b, vec sums) {
+#if defined(WITH_VNNI)
+    return (vec)_mm256_dpwssd_avx_epi32((__m256i)sums, (__m256i)a, (__m256i)b);
+#else
+    /* In place: GCC otherwise moves the sums between registers, and with only one to spare it spills one. */
+    __asm__("vpaddd %1, %0, %0" : "+x"(sums) : "x"(_mm256_madd_epi16((__m256i)a, (__m256i)b)));
+    return sums;
+#endif
+}
+
+INLINE vec vec_round_to_integers(vec x) {
+    return (vec)_mm256_cvtps_epi32(x);
+}
+
+INLINE vec vec_from_integers(vec x) {
+    return _mm256_cvtepi32_ps((__m256i)x);
+}
+
+INLINE vec vec_narrow(vec first, vec second) {
+    return (vec)_mm256_permute4x64_epi64(_mm256_packs_epi32((__m256i)first, (__m256i)second), 0xd8);
+}
+
+INLINE __m256 fold_sixteen(const vec *sixteen) {
+    return sixteen[0] + sixteen[1];
+}
+
+#include "cpu/simd/int16/quantise.h"

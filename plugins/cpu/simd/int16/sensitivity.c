@@ -1,0 +1,55 @@
+/*
+ * A 16-bit product errs by a share of its row's norm, which drowns its small results. Most networks do not mind. A
+ * logarithm does: it makes the quiet bands of a spectrum count as much as the loud ones. So do a divisor and a root.
+ */
+#include "cpu/simd/int16/format.h"
+
+#define COMPLEX_PARTS 2 /* a reduction of so few elements makes a magnitude, and not a norm */
+
+/* A square root only undoes the squares of a magnitude. */
+static bool compresses(const miai_node *exponent) {
+    bool is_known = exponent->data && exponent->dtype == MIAI_F32 && miai_node_count(exponent) == 1;
+    return !is_known || *(const float *)exponent->data < 0.5F;
+}
+
+/* What the op itself asks of an input. */
+static sensitivity asked_by(const miai_node *node, size_t input) {
+    if (node->op == MIAI_OP_LOG) {
+        return SENSITIVE_ALWAYS;
+    }
+    bool is_divisor = node->op == MIAI_OP_DIV && input == 1;
+    bool is_root = node->op == MIAI_OP_POW && input == 0 && compresses(node->inputs[1]);
+    return is_divisor || is_root ? SENSITIVE_UNLESS_POOLED : SENSITIVE_NOT;
+}
+
+/* What the op's inputs inherit from its result. */
+static sensitivity passed_on(const miai_node *node, sensitivity result) {
+    switch (node->op) {
+    case MIAI_OP_EXP: /* these turn an absolute error, which is small, into a relative one */
+    case MIAI_OP_SIGMOID:
+    case MIAI_OP_SOFTPLUS:
+    case MIAI_OP_SOFTMAX:
+        return SENSITIVE_NOT;
+    case MIAI_OP_REDUCE_SUM:
+    case MIAI_OP_REDUCE_MEAN:
+    case MIAI_OP_REDUCE_MAX:
+    case MIAI_OP_REDUCE_MIN:
+    case MIAI_OP_AVERAGE_POOL: {
+        bool pools = miai_node_count(node->inputs[0]) > COMPLEX_PARTS * miai_node_count(node);
+        return pools && result == SENSITIVE_UNLESS_POOLED ? SENSITIVE_NOT : result;
+    }
+    default:
+        return miai_dtype_is_float(node->dtype) ? result : SENSITIVE_NOT;
+    }
+}
+
+void mark_sensitive_values(builder *b) {
+    for (size_t i = b->graph->node_count; i-- > 0;) {
+        const miai_node *node = b->graph->nodes[i];
+        sensitivity inherited = passed_on(node, b->values[i].sensitive);
+        for (size_t k = 0; k < node->input_count; k++) {
+            sensitivity *input = &b->values[node->inputs[k]->index].sensitive;
+            *input = (sensitivity)larger(*input, larger(inherited, asked_by(node, k)));
+        }
+    }
+}

@@ -1,0 +1,113 @@
+/*
+ * The loops that the kernels are made of. They are plain C, in the form that GCC vectorises even at -O2: pointers that
+ * do not alias, no branch that guards a load or a float operation, and an inner loop of a fixed length.
+ */
+#ifndef MIAI_CPU_EXACT_LOOPS_H
+#define MIAI_CPU_EXACT_LOOPS_H
+
+#include <string.h>
+
+#include "cpu/simd/integer/integer.h"
+
+#define INLINE static inline __attribute__((always_inline))
+#define PASTE_NOW(a, b, c) a##b##c
+#define PASTE(a, b, c) PASTE_NOW(a, b, c)
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): these take types and statements. */
+
+/* Runs `statement` for each `i` below `count`: first on whole vectors of elements of `size` bytes, then on the rest. */
+#define FOR_EACH(count, size, statement)                                                                               \
+    do {                                                                                                               \
+        const size_t lanes = VECTOR_BYTES / (size);                                                                    \
+        size_t done = 0;                                                                                               \
+        for (; (count)-done >= lanes; done += lanes) {                                                                 \
+            for (size_t lane = 0; lane < lanes; lane++) {                                                              \
+                size_t i = done + lane;                                                                                \
+                statement;                                                                                             \
+            }                                                                                                          \
+        }                                                                                                              \
+        for (size_t i = done; i < (count); i++) {                                                                      \
+            statement;                                                                                                 \
+        }                                                                                                              \
+    } while (0)
+
+INLINE size_t narrower(size_t a, size_t b) {
+    return a < b ? a : b;
+}
+
+/* A map_fn. `expression` reads x[i], y[i] and z[i]; the first operand has type X and the others type Y. */
+#define MIXED_MAP(name, X, Y, Result, expression)                                                                      \
+    static void name(const void *restrict a, const void *restrict b, const void *restrict c, size_t count,             \
+                     void *restrict result) {                                                                          \
+        const X *x = a;                                                                                                \
+        const Y *y = b;                                                                                                \
+        const Y *z = c;                                                                                                \
+        (void)y;                                                                                                       \
+        (void)z;                                                                                                       \
+        FOR_EACH(count, narrower(sizeof(X), sizeof(Result)), ((Result *)result)[i] = (Result)(expression));            \
+    }
+
+#define MAP(name, T, Result, expression) MIXED_MAP(name, T, T, Result, expression)
+
+/* A fold_fn. `expression` joins `total` and `x`. One long row is first folded as rows of one vector each. */
+#define FOLD(name, T, identity, expression)                                                                            \
+    INLINE T PASTE(name, _, join)(T total, T x) {                                                                      \
+        return (T)(expression);                                                                                        \
+    }                                                                                                                  \
+    INLINE T PASTE(name, _, row)(const T *values, size_t count) {                                                      \
+        enum {                                                                                                         \
+            LANES = VECTOR_BYTES / sizeof(T)                                                                           \
+        };                                                                                                             \
+        T total = (identity);                                                                                          \
+        size_t done = 0;                                                                                               \
+        if (count >= LANES) {                                                                                          \
+            T totals[LANES];                                                                                           \
+            for (size_t i = 0; i < LANES; i++) {                                                                       \
+                totals[i] = (identity);                                                                                \
+            }                                                                                                          \
+            for (; count - done >= LANES; done += LANES) {                                                             \
+                for (size_t i = 0; i < LANES; i++) {                                                                   \
+                    totals[i] = PASTE(name, _, join)(totals[i], values[done + i]);                                     \
+                }                                                                                                      \
+            }                                                                                                          \
+            for (size_t i = 0; i < LANES; i++) {                                                                       \
+                total = PASTE(name, _, join)(total, totals[i]);                                                        \
+            }                                                                                                          \
+        }                                                                                                              \
+        for (; done < count; done++) {                                                                                 \
+            total = PASTE(name, _, join)(total, values[done]);                                                         \
+        }                                                                                                              \
+        return total;                                                                                                  \
+    }                                                                                                                  \
+    static void name(const void *restrict first, size_t rows, size_t stride, size_t columns, void *restrict result) {  \
+        const T *values = first;                                                                                       \
+        T *totals = result;                                                                                            \
+        if (stride == 1) {                                                                                             \
+            totals[0] = PASTE(name, _, row)(values, rows);                                                             \
+            return;                                                                                                    \
+        }                                                                                                              \
+        FOR_EACH(columns, sizeof(T), totals[i] = (identity));                                                          \
+        for (size_t row = 0; row < rows; row++) {                                                                      \
+            FOR_EACH(columns, sizeof(T), totals[i] = PASTE(name, _, join)(totals[i], values[row * stride + i]));       \
+        }                                                                                                              \
+    }
+
+/* Casts from T to each integer type, signed or not, and to f32. CAST_TABLE lists them. */
+#define CASTS(prefix, T, value)                                                                                        \
+    MAP(PASTE(prefix, _to_, 8), T, uint8_t, value)                                                                     \
+    MAP(PASTE(prefix, _to_, 16), T, uint16_t, value)                                                                   \
+    MAP(PASTE(prefix, _to_, 32), T, uint32_t, value)                                                                   \
+    MAP(PASTE(prefix, _to_, 64), T, uint64_t, value)                                                                   \
+    MAP(PASTE(prefix, _to_, f32), T, float, value)
+
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+#define CAST_TABLE(prefix, to_bool)                                                                                    \
+    {                                                                                                                  \
+        [MIAI_I8] = PASTE(prefix, _to_, 8), [MIAI_U8] = PASTE(prefix, _to_, 8), [MIAI_I16] = PASTE(prefix, _to_, 16),  \
+        [MIAI_U16] = PASTE(prefix, _to_, 16), [MIAI_I32] = PASTE(prefix, _to_, 32),                                    \
+        [MIAI_U32] = PASTE(prefix, _to_, 32), [MIAI_I64] = PASTE(prefix, _to_, 64),                                    \
+        [MIAI_U64] = PASTE(prefix, _to_, 64), [MIAI_F32] = PASTE(prefix, _to_, f32), [MIAI_BOOL] = (to_bool),          \
+    }
+
+#endif

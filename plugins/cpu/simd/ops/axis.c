@@ -1,0 +1,206 @@
+/* Ops that work on each line along one axis. Threads share the lines, and never one line. */
+#include "cpu/scalar/definitions.h"
+#include "cpu/simd/builder.h"
+
+#define CHUNK 256
+
+typedef struct axis_plan {
+    const miai_node *node;
+    size_t outer, length, inner;
+} axis_plan;
+
+/* ---- CumSum and ArgSort see their axis last, so that each line is packed ---- */
+
+static void plan_lines(builder *b, const miai_node *node, const char *kernel, task_fn run, size_t element_cycles,
+                       size_t element_scratch_bytes) {
+    int axis = (int)node->attrs->axis;
+    layout order = ROW_MAJOR;
+    for (int position = axis; position < node->rank; position++) {
+        order.axes[position] = position + 1 < node->rank ? position + 1 : axis;
+    }
+    size_t length = (size_t)node->shape[axis];
+    axis_plan plan = {node, miai_node_count(node) / length, length, 1};
+    step *made = step_new(b, kernel, run, task_count_for(b, plan.outer, length * element_cycles), &plan, sizeof plan);
+    made->scratch_floats = length * element_scratch_bytes / sizeof(float);
+    made->inputs[0] = value_packed(b, node->inputs[0], order).at;
+    step_emit_node(b, made, node, order);
+}
+
+static void sum_floats(const float *x, size_t count, float *sums) {
+    double total = -0.0;
+    for (size_t i = 0; i < count; i++) {
+        total += x[i];
+        sums[i] = (float)total;
+    }
+}
+
+static void sum_integers(plain_source x, size_t first, size_t count, void *sums) {
+    uint64_t values[CHUNK];
+    uint64_t total = 0;
+    for (size_t done = 0; done < count; done += CHUNK) {
+        size_t size = smaller(CHUNK, count - done);
+        plain_load_integers(values, x, (int64_t)(first + done), 1, size);
+        for (size_t i = 0; i < size; i++) {
+            values[i] = total += values[i];
+        }
+        plain_store_integers(sums, x.dtype, first + done, values, size);
+    }
+}
+
+static void run_cumulative_sum(const job *run, size_t task, void *scratch) {
+    (void)scratch;
+    const axis_plan *plan = run->plan;
+    size_t end = share(plan->outer, task + 1, run->step->task_count);
+    for (size_t line = share(plan->outer, task, run->step->task_count); line < end; line++) {
+        size_t first = line * plan->length;
+        if (plan->node->dtype == MIAI_F32) {
+            sum_floats((const float *)run->inputs[0] + first, plan->length, (float *)run->output + first);
+        } else {
+            sum_integers(plain_input(plan->node, run->inputs, 0), first, plan->length, run->output);
+        }
+    }
+}
+
+void plan_cumulative_sum(builder *b, const miai_node *node) {
+    plan_lines(b, node, "cumulative_sum", run_cumulative_sum, 4, 0);
+}
+
+typedef struct keyed {
+    uint64_t key;
+    uint64_t position;
+} keyed;
+
+/* Unsigned, and in the order of the elements. */
+static uint64_t key_at(plain_source x, size_t index) {
+    if (x.dtype != MIAI_F32) {
+        return plain_integer_at(x, (int64_t)index) - plain_lowest(x.dtype);
+    }
+    float element = ((const float *)x.data)[index];
+    uint32_t bits = miai_f32_to_bits(element);
+    uint32_t sign = 1U << 31;
+    return isnan(element) ? UINT32_MAX : bits > sign ? sign - (bits - sign) : bits | sign;
+}
+
+/* Merges each two neighbouring runs of `width`. The first wins a tie. */
+static void merge_runs(const keyed *from, size_t count, size_t width, keyed *to) {
+    for (size_t start = 0; start < count; start += 2 * width) {
+        size_t middle = smaller(start + width, count);
+        size_t end = smaller(middle + width, count);
+        size_t left = start;
+        size_t right = middle;
+        while (left < middle && right < end) {
+            size_t takes_right = from[right].key < from[left].key;
+            *to++ = from[takes_right ? right : left];
+            right += takes_right;
+            left += 1 - takes_right;
+        }
+        while (left < middle) {
+            *to++ = from[left++];
+        }
+        while (right < end) {
+            *to++ = from[right++];
+        }
+    }
+}
+
+static void run_arg_sort(const job *run, size_t task, void *scratch) {
+    const axis_plan *plan = run->plan;
+    plain_source x = plain_input(plan->node, run->inputs, 0);
+    uint64_t flip = plan->node->attrs->descending ? UINT64_MAX : 0;
+    size_t end = share(plan->outer, task + 1, run->step->task_count);
+    for (size_t line = share(plan->outer, task, run->step->task_count); line < end; line++) {
+        keyed *sorted = scratch;
+        keyed *spare = sorted + plan->length;
+        for (size_t i = 0; i < plan->length; i++) {
+            sorted[i] = (keyed){key_at(x, line * plan->length + i) ^ flip, i};
+        }
+        for (size_t width = 1; width < plan->length; width *= 2) {
+            keyed *merged = spare;
+            merge_runs(sorted, plan->length, width, merged);
+            spare = sorted;
+            sorted = merged;
+        }
+        for (size_t i = 0; i < plan->length; i++) {
+            ((int32_t *)run->output)[line * plan->length + i] = (int32_t)sorted[i].position;
+        }
+    }
+}
+
+void plan_arg_sort(builder *b, const miai_node *node) {
+    plan_lines(b, node, "arg_sort", run_arg_sort, 50, 2 * sizeof(keyed));
+}
+
+/* ---- ScatterElements sees its data as outer x length x inner ---- */
+
+#define SCATTER_TOTALS 3 /* among the step's inputs: the result in double, where many updates may add up */
+
+static void start_totals(const job *run, size_t first, size_t count) {
+    double *totals = (double *)run->inputs[SCATTER_TOTALS];
+    for (size_t i = first; totals && i < first + count; i++) {
+        totals[i] = ((const float *)run->inputs[0])[i];
+    }
+}
+
+static void update_element(const job *run, const miai_node *node, miai_op op, size_t from, size_t to) {
+    double *totals = (double *)run->inputs[SCATTER_TOTALS];
+    if (node->dtype == MIAI_F32) {
+        float update = ((const float *)run->inputs[2])[from];
+        float *target = (float *)run->output + to;
+        if (totals) {
+            totals[to] += update;
+            *target = (float)totals[to];
+            return;
+        }
+        *target = op == MIAI_OP_IDENTITY ? update : (float)plain_real_op(op, node->attrs, *target, update);
+        return;
+    }
+    uint64_t update = plain_integer_at(plain_input(node, run->inputs, 2), (int64_t)from);
+    if (op != MIAI_OP_IDENTITY) {
+        uint64_t old = plain_integer_at((plain_source){run->output, node->dtype}, (int64_t)to);
+        update = plain_integer_op(op, node->attrs, plain_integer_type_of(node->dtype), old, update);
+    }
+    plain_store_integer(run->output, node->dtype, to, update);
+}
+
+static void run_scatter(const job *run, size_t task, void *scratch) {
+    (void)scratch;
+    const axis_plan *plan = run->plan;
+    const miai_node *node = plan->node;
+    miai_op op = miai_reduction_op(node->attrs->reduction);
+    plain_source indices = plain_input(node, run->inputs, 1);
+    uint64_t wrap = miai_dtype_is_signed(indices.dtype) ? plan->length : 0;
+    size_t rows = (size_t)node->inputs[1]->shape[node->attrs->axis];
+    size_t bytes = plan->length * plan->inner * miai_dtype_size(node->dtype);
+    size_t end = share(plan->outer, task + 1, run->step->task_count);
+    for (size_t outer = share(plan->outer, task, run->step->task_count); outer < end; outer++) {
+        memcpy((char *)run->output + outer * bytes, (const char *)run->inputs[0] + outer * bytes, bytes);
+        start_totals(run, outer * plan->length * plan->inner, plan->length * plan->inner);
+        for (size_t row = outer * rows; row < (outer + 1) * rows; row++) {
+            for (size_t column = 0, from = row * plan->inner; column < plan->inner; column++, from++) {
+                uint64_t target = plain_integer_at(indices, (int64_t)from);
+                target += target > INT64_MAX ? wrap : 0;
+                if (target < plan->length) {
+                    update_element(run, node, op, from, (outer * plan->length + target) * plan->inner + column);
+                }
+            }
+        }
+    }
+}
+
+void plan_scatter(builder *b, const miai_node *node) {
+    int axis = (int)node->attrs->axis;
+    view shape = view_of_shape(node);
+    axis_plan plan = {node, view_extent(&shape, ROW_MAJOR, 0, axis), shape.shape[axis],
+                      view_extent(&shape, ROW_MAJOR, axis + 1, shape.rank)};
+    size_t cycles = (miai_node_bytes(node) / EXACT_BYTES_PER_CYCLE + 8 * miai_node_count(node->inputs[1])) / plan.outer;
+    step *made = step_new(b, "scatter", run_scatter, task_count_for(b, plan.outer, cycles + 8), &plan, sizeof plan);
+    for (size_t i = 0; i < node->input_count; i++) {
+        made->inputs[i] = value_packed(b, node->inputs[i], ROW_MAJOR).at;
+    }
+    bool adds = node->dtype == MIAI_F32 && miai_reduction_op(node->attrs->reduction) == MIAI_OP_ADD;
+    if (adds && node->inputs[1]->shape[axis] > SUM_BLOCK) {
+        shape.element_size = sizeof(double);
+        made->inputs[SCATTER_TOTALS] = view_in_workspace(b, shape, ROW_MAJOR).at;
+    }
+    step_emit_node(b, made, node, ROW_MAJOR);
+}

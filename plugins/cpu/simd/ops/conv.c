@@ -1,0 +1,135 @@
+/* Conv: the choice of a method, and those that are one matrix product. */
+#include "cpu/simd/ops/conv.h"
+
+conv_shape conv_shape_of(const miai_node *node) {
+    bool is_conv = node->op == MIAI_OP_CONV;
+    const miai_attrs *attrs = node->attrs;
+    conv_shape shape = {.samples = (size_t)node->shape[0], .groups = (size_t)(is_conv ? attrs->group : node->shape[1])};
+    shape.in_channels = (size_t)node->inputs[0]->shape[1];
+    shape.out_channels = (size_t)node->shape[1];
+    for (int side = 0; side < 2; side++) {
+        shape.in_size[side] = (size_t)node->inputs[0]->shape[2 + side];
+        shape.out_size[side] = (size_t)node->shape[2 + side];
+        shape.taps[side] = (size_t)(is_conv ? node->inputs[1]->shape[2 + side] : attrs->kernel_shape.items[side]);
+        shape.strides[side] = (size_t)attrs->strides.items[side];
+        shape.dilations[side] = (size_t)attrs->dilations.items[side];
+        shape.pads[side] = (size_t)attrs->pads.items[side];
+    }
+    return shape;
+}
+
+window_origin conv_window(const conv_shape *conv, size_t output_point) {
+    size_t line = output_point / conv->out_size[1];
+    size_t column = output_point % conv->out_size[1];
+    window_origin at = {line / conv->out_size[0], line % conv->out_size[0] * conv->strides[0] - conv->pads[0],
+                        column * conv->strides[1] - conv->pads[1], 1};
+    size_t last_tap = at.x + (conv->taps[1] - 1) * conv->dilations[1];
+    if (at.x < conv->in_size[1] && last_tap < conv->in_size[1]) {
+        at.alike = smaller(divide_up(conv->in_size[1] - last_tap, conv->strides[1]), conv->out_size[1] - column);
+    }
+    return at;
+}
+
+/* Floats `from` to `to` - 1 of one line of taps, for `points` windows alike. `line` is NULL in the padding. */
+static void gather_line(const job *run, const float *line, size_t x, size_t channels, size_t points, size_t from,
+                        size_t to, float *rows) {
+    const gemm_plan *plan = run->plan;
+    const conv_shape *conv = &plan->conv;
+    bool dense = conv->groups == 1 && conv->dilations[1] == 1;
+    size_t tap = from < channels ? 0 : from / channels;
+    while (from < to) {
+        size_t column = x + tap * conv->dilations[1];
+        bool inside = line && column < conv->in_size[1];
+        size_t taps = inside && dense ? smaller(conv->taps[1] - tap, conv->in_size[1] - column) : 1;
+        size_t length = smaller((tap + taps) * channels, to) - from;
+        strided_rows source = {inside ? line + column * conv->in_channels + (from - tap * channels) : NULL,
+                               (ptrdiff_t)(conv->strides[1] * conv->in_channels)};
+        run->kernels->copy_rows(source, points, length, rows, plan->copy_stride);
+        rows += length;
+        from += length;
+        tap += taps;
+    }
+}
+
+static void gather_windows(const job *run, const left_part *part, float *rows) {
+    const gemm_plan *plan = run->plan;
+    const conv_shape *conv = &plan->conv;
+    size_t channels = conv->in_channels / conv->groups;
+    size_t line_floats = conv->taps[1] * channels;
+    size_t end = part->level + part->levels;
+    const float *image = (const float *)run->inputs[0] + part->group * channels;
+    for (size_t done = 0, points = 0; done < part->rows && part->levels > 0; done += points) {
+        window_origin at = conv_window(conv, part->row + done);
+        points = smaller(at.alike, part->rows - done);
+        for (size_t tap = part->level / line_floats; tap * line_floats < end; tap++) {
+            size_t y = at.y + tap * conv->dilations[0];
+            size_t start = tap * line_floats;
+            size_t from = larger(start, part->level);
+            const float *line =
+                y < conv->in_size[0] ? image + conv_point(conv, at.sample, y, 0) * conv->in_channels : NULL;
+            gather_line(run, line, at.x, channels, points, from - start, smaller(line_floats, end - start),
+                        rows + done * plan->copy_stride + from - part->level);
+        }
+    }
+}
+
+static bool is_pointwise(const conv_shape *conv) {
+    for (int side = 0; side < 2; side++) {
+        if (conv->taps[side] != 1 || conv->strides[side] != 1 || conv->in_size[side] != conv->out_size[side]) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* An input with more channels than a picture has is taken for a board's feature planes, if a window slides over it. */
+static zero_share expected_zeros(const conv_shape *conv, const miai_node *image) {
+    const size_t picture_channels = 4;
+    bool slides = conv->taps[0] * conv->taps[1] > 1 && conv->strides[0] * conv->strides[1] == 1;
+    if (image->op == MIAI_OP_INPUT && conv->in_channels > picture_channels && slides) {
+        return ZEROS_MOST;
+    }
+    return image->op == MIAI_OP_RELU ? ZEROS_MANY : ZEROS_FEW;
+}
+
+static step *product_step(builder *b, const conv_shape *conv, cpu_knobs knobs, place image, const miai_node *node) {
+    const miai_node *filters = node->inputs[1];
+    size_t taps = conv->taps[0] * conv->taps[1];
+    size_t depth = conv->in_channels / conv->groups * taps;
+    size_t columns = conv->out_channels / conv->groups;
+    gemm_plan plan = {.segments = 1, .row_stride = conv->in_channels, .conv = *conv, .groups = conv->groups};
+    plan.segment_rows = conv->samples * conv->out_size[0] * conv->out_size[1];
+    plan.knobs = knobs;
+    plan.zeros = expected_zeros(conv, node->inputs[0]);
+    plan.gather = is_pointwise(conv) ? NULL : gather_windows;
+    plan.right = panels_of(b->kernels, depth, columns);
+    right_side right = {
+        filters, value_packed(b, filters, ROW_MAJOR), 1, {NULL, (ptrdiff_t)depth, (ptrdiff_t)taps, taps, 1}};
+    right.source.shape[0] = conv->groups;
+    right.source.strides[0] = (ptrdiff_t)(columns * depth);
+    return gemm_step(b, node, plan.gather ? "conv_direct" : "conv_1x1", plan, image, &right);
+}
+
+static step *method_step(builder *b, const conv_shape *conv, place image, const miai_node *node) {
+    const miai_node *filters = node->inputs[1];
+    if (conv->groups > 1 && conv->groups == conv->in_channels && conv->groups == conv->out_channels) {
+        return depthwise_step(b, conv, image, filters);
+    }
+    cpu_knobs knobs = filters->data && winograd_applies(conv)
+                          ? choose_winograd_knobs(b, node, winograd_default_tile(b, conv))
+                          : choose_product_knobs(b, node);
+    return knobs.winograd_tile ? winograd_step(b, conv, knobs, image, node) : product_step(b, conv, knobs, image, node);
+}
+
+void plan_conv(builder *b, const miai_node *node) {
+    conv_shape conv = conv_shape_of(node);
+    place image = value_packed(b, node->inputs[0], CHANNELS_LAST).at;
+    step *made = method_step(b, &conv, image, node);
+    step_open(b, made, node, (frame){CHANNELS_LAST, 1, 3});
+    if (node->input_count > 2) {
+        view bias = value_view(b, node->inputs[2]);
+        bias.rank = 3;
+        bias.shape[1] = bias.shape[2] = 1;
+        step_add_operand(b, made, node, STAGE_ADD, bias);
+    }
+}

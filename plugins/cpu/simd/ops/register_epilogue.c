@@ -1,0 +1,63 @@
+#include "cpu/simd/ops/register_epilogue.h"
+
+#include <math.h>
+
+/* Whether the stage has a value for each column, and one stride leads from any point to the next. */
+static bool has_rows(const epilogue *finish, const stage *each, strided_rows *rows) {
+    *rows = (strided_rows){each->data, finish->points > 1 ? each->point_stride : each->sample_stride};
+    return each->kind <= STAGE_STORE && !each->splat &&
+           (finish->samples == 1 || each->sample_stride == rows->stride * (ptrdiff_t)finish->points);
+}
+
+static bool is_bound(const stage *each, stage_kind kind) {
+    return each->kind == kind && each->splat && each->sample_stride == 0 && each->point_stride == 0 &&
+           !isnan(*each->data);
+}
+
+/* Takes a Relu or a lower bound, and then an upper one. The store that ends the stages is neither. */
+static const stage *take_bounds(const stage *next, bounds *clamp) {
+    const stage *first = next;
+    *clamp = (bounds){.low = -INFINITY, .high = INFINITY};
+    if (next->kind == STAGE_RELU || is_bound(next, STAGE_MAX)) {
+        clamp->low = next->kind == STAGE_RELU ? 0 : *next->data;
+        next++;
+    }
+    if (is_bound(next, STAGE_MIN)) {
+        clamp->high = *next++->data;
+    }
+    clamp->apply = next != first;
+    return next;
+}
+
+ending ending_of(const job *run, bool fills_vectors) {
+    const epilogue *finish = &run->step->finish;
+    ending made = {0};
+    product_extras *extras = &made.extras;
+    strided_rows rows;
+    const stage *next = run->stages;
+    strided_rows factors = {0};
+    if (next->kind == STAGE_MUL && has_rows(finish, next, &rows)) {
+        factors = rows;
+        next++;
+    }
+    size_t taken = 0;
+    for (; taken < MAX_ADDENDS && next->kind == STAGE_ADD && has_rows(finish, next, &rows); next++) {
+        extras->addends[taken++] = rows;
+    }
+    bounds clamp;
+    const stage *store = take_bounds(next, &clamp);
+    made.is_simple = fills_vectors && store + 1 == run->stages + finish->count && has_rows(finish, store, &rows);
+    if (made.is_simple) {
+        extras->factors = factors;
+        extras->addend_count = taken;
+        extras->clamp = clamp;
+        made.result = store->data;
+        made.result_stride = (size_t)rows.stride;
+    }
+    for (size_t i = 0; i < finish->count && extras->fetch_count + 1 < MAX_ROW_FETCHES; i++) {
+        if (has_rows(finish, &run->stages[i], &rows) && rows.stride != 0) {
+            extras->fetches[extras->fetch_count++] = rows;
+        }
+    }
+    return made;
+}

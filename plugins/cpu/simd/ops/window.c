@@ -1,0 +1,173 @@
+/* Depthwise convolution and pools: windows that slide over each channel alone. Vectors run across the channels. */
+#include "cpu/simd/ops/conv.h"
+#include "cpu/simd/ops/register_epilogue.h"
+
+#define RUN_FLOATS 4096 /* of results, which stay in L1 until the epilogue has passed */
+
+typedef struct window_plan {
+    conv_shape conv;
+    window_kind kind;
+    bool counts_padding;  /* in a mean */
+    size_t padded_end[2]; /* counted from the start of the padding */
+    size_t run_points;
+    bool is_long; /* a window is summed in blocks */
+} window_plan;
+
+/* The taps of a window along one side: `count` of them lie on the image, after `skipped` others. */
+typedef struct span {
+    size_t skipped, count;
+    size_t divisor;
+} span;
+
+static size_t taps_before(const conv_shape *conv, int side, size_t start, size_t limit) {
+    size_t room = larger(limit, start) - start;
+    return smaller(conv->taps[side], conv->dilations[side] == 1 ? room : divide_up(room, conv->dilations[side]));
+}
+
+static span span_at(const window_plan *plan, int side, size_t origin) {
+    const conv_shape *conv = &plan->conv;
+    size_t start = origin + conv->pads[side];
+    size_t skipped = taps_before(conv, side, start, conv->pads[side]);
+    size_t count = taps_before(conv, side, start, conv->pads[side] + conv->in_size[side]) - skipped;
+    return (span){skipped, count,
+                  plan->counts_padding ? taps_before(conv, side, start, plan->padded_end[side]) : count};
+}
+
+/* Up to `limit` windows from `point` on. */
+static window_run windows_from(const job *run, size_t point, size_t limit, size_t stride) {
+    const window_plan *plan = run->plan;
+    const conv_shape *conv = &plan->conv;
+    size_t channels = conv->in_channels;
+    window_origin at = conv_window(conv, point);
+    span down = span_at(plan, 0, at.y);
+    span across = span_at(plan, 1, at.x);
+    window_run windows = {
+        .kind = plan->kind,
+        .first = run->inputs[0],
+        .points = smaller(at.alike, limit),
+        .point_stride = conv->strides[1] * channels,
+        .tap_strides = {conv->dilations[0] * conv->in_size[1] * channels, conv->dilations[1] * channels},
+        .channels = channels,
+        .weight_line_stride = conv->taps[1] * stride,
+        .factor = 1 / ((float)down.divisor * (float)across.divisor),
+    };
+    if (down.count > 0 && across.count > 0) {
+        windows.taps[0] = down.count;
+        windows.taps[1] = across.count;
+        windows.first += conv_point(conv, at.sample, at.y + down.skipped * conv->dilations[0],
+                                    at.x + across.skipped * conv->dilations[1]) *
+                         channels;
+        if (plan->kind == WINDOW_WEIGHTED) {
+            windows.weights = (const float *)run->inputs[1] + (down.skipped * conv->taps[1] + across.skipped) * stride;
+        }
+    }
+    return windows;
+}
+
+/* A block is some whole lines of taps, or a part of one. */
+static void slide_in_blocks(const kernels *with, const window_run *whole, size_t stride, double *totals) {
+    size_t count = whole->points * stride;
+    size_t lines = larger(SUM_BLOCK / larger(whole->taps[1], 1), 1);
+    window_run block = *whole;
+    block.factor = 1;
+    memset(totals, 0, count * sizeof *totals);
+    for (size_t y = 0; y < whole->taps[0]; y += lines) {
+        for (size_t x = 0; x < whole->taps[1]; x += SUM_BLOCK) {
+            block.taps[0] = smaller(lines, whole->taps[0] - y);
+            block.taps[1] = smaller(SUM_BLOCK, whole->taps[1] - x);
+            block.first = whole->first + y * whole->tap_strides[0] + x * whole->tap_strides[1];
+            block.weights = whole->weights ? whole->weights + y * whole->weight_line_stride + x * stride : NULL;
+            with->slide(&block);
+            with->add_to_totals(block.result, count, totals);
+        }
+    }
+    double factor = whole->kind == WINDOW_SUM ? whole->factor : 1;
+    for (size_t i = 0; i < count; i++) {
+        whole->result[i] = (float)(totals[i] * factor);
+    }
+}
+
+/* Whether the kernel can do all of the epilogue, and store its results in their place. */
+static bool ends_in_registers(const ending *last, size_t stride) {
+    const product_extras *extras = &last->extras;
+    bool adds_only_bias = extras->addend_count == 0 || (extras->addend_count == 1 && extras->addends[0].stride == 0);
+    return last->is_simple && last->result_stride == stride && !extras->factors.first && adds_only_bias;
+}
+
+static void slide_through_scratch(const job *run, size_t point, size_t end, size_t stride, float *scratch) {
+    const window_plan *plan = run->plan;
+    patch rows = {.values = scratch, .stride = stride, .points_ahead = plan->run_points};
+    rows.column_count = run->step->finish.columns;
+    for (rows.point = point; rows.point < end; rows.point += plan->run_points) {
+        rows.point_count = smaller(plan->run_points, end - rows.point);
+        for (size_t done = 0; done < rows.point_count;) {
+            window_run windows = windows_from(run, rows.point + done, rows.point_count - done, stride);
+            windows.result = scratch + done * stride;
+            if (plan->is_long) {
+                slide_in_blocks(run->kernels, &windows, stride, (double *)(scratch + plan->run_points * stride));
+            } else {
+                run->kernels->slide(&windows);
+            }
+            done += windows.points;
+        }
+        job_finish_rows(run, rows);
+    }
+}
+
+static void run_windows(const job *run, size_t task, void *scratch) {
+    const window_plan *plan = run->plan;
+    const epilogue *finish = &run->step->finish;
+    size_t point = share(finish->samples * finish->points, task, run->step->task_count);
+    size_t end = share(finish->samples * finish->points, task + 1, run->step->task_count);
+    size_t stride = round_up(finish->columns, run->kernels->lanes);
+    ending last = ending_of(run, finish->columns == stride);
+    if (plan->is_long || !ends_in_registers(&last, stride)) {
+        slide_through_scratch(run, point, end, stride, scratch);
+        return;
+    }
+    while (point < end) {
+        window_run windows = windows_from(run, point, end - point, stride);
+        windows.bias = last.extras.addend_count ? last.extras.addends[0].first : NULL;
+        windows.clamp = last.extras.clamp;
+        windows.result = last.result + point * stride;
+        run->kernels->slide(&windows);
+        point += windows.points;
+    }
+}
+
+static step *window_step(builder *b, const char *kernel, window_plan plan, place image) {
+    const conv_shape *conv = &plan.conv;
+    size_t stride = round_up(conv->in_channels, b->kernels->lanes);
+    size_t points = conv->samples * conv->out_size[0] * conv->out_size[1];
+    size_t tasks = task_count_for(b, points, (conv->taps[0] * conv->taps[1] + 8) * stride / b->kernels->lanes);
+    plan.run_points = larger(RUN_FLOATS / stride, 8);
+    plan.is_long = plan.kind != WINDOW_MAX && conv->taps[0] * conv->taps[1] > (size_t)2 * SUM_BLOCK;
+    step *made = step_new(b, kernel, run_windows, tasks, &plan, sizeof plan);
+    made->scratch_floats = plan.run_points * stride * (plan.is_long ? 1 + sizeof(double) / sizeof(float) : 1);
+    made->inputs[0] = image;
+    return made;
+}
+
+/* The filters are packed as one panel, with a level for each tap. */
+step *depthwise_step(builder *b, const conv_shape *conv, place image, const miai_node *filters) {
+    size_t taps = conv->taps[0] * conv->taps[1];
+    size_t width = round_up(conv->in_channels, b->kernels->lanes);
+    gemm_plan packing = {.conv = *conv, .groups = conv->groups};
+    packing.right =
+        (panels){.depth = taps, .columns = conv->in_channels, .padded_columns = width, .count = 1, .width = width};
+    right_side right = {filters, value_packed(b, filters, ROW_MAJOR), 0, {NULL, (ptrdiff_t)taps, 1, 1, 0}};
+    step *made = window_step(b, "conv_depthwise", (window_plan){.conv = *conv, .kind = WINDOW_WEIGHTED}, image);
+    made->inputs[1] = pack_right(b, made, &packing, &right);
+    return made;
+}
+
+void plan_pool(builder *b, const miai_node *node) {
+    window_plan plan = {.conv = conv_shape_of(node), .kind = node->op == MIAI_OP_MAX_POOL ? WINDOW_MAX : WINDOW_SUM};
+    plan.counts_padding = node->attrs->count_include_pad != 0;
+    for (int side = 0; side < 2; side++) {
+        plan.padded_end[side] =
+            plan.conv.pads[side] + plan.conv.in_size[side] + (size_t)node->attrs->pads.items[2 + side];
+    }
+    step *made = window_step(b, "pool", plan, value_packed(b, node->inputs[0], CHANNELS_LAST).at);
+    step_open(b, made, node, (frame){CHANNELS_LAST, 1, 3});
+}
