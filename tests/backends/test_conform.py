@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 import faulty
 import pytest
 from manual import examples
-from support import LEVELS, SOURCE, miai, miai_json
+from support import ISAS, SOURCE, miai, miai_json
 
 # Otherwise AddressSanitizer turns the signal into an exit status.
 RAW_SIGNALS = {"ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":handle_segv=0:handle_abort=0"}
@@ -103,7 +103,7 @@ def test_a_run_that_cannot_start_says_why(tmp_path, options, status, cause):
 
 
 @SHARES
-@pytest.mark.parametrize("setting", [*(f"cpu.isa={isa}" for isa in LEVELS), "lowering=always", "precision=half"])
+@pytest.mark.parametrize("setting", [*(f"cpu.isa={isa}" for isa in ISAS), "lowering=always", "precision=half"])
 def test_cpu_conforms(setting, share):
     counts = totals("--backend", "cpu", "--set", setting, "--sample", share)
     assert counts["failed"] == counts["declined"] == 0

@@ -5,10 +5,10 @@ import math
 
 import numpy as np
 import pytest
-from support import DTYPE_NAMES, FULL, LEVELS, miai_json, node, run_model, write_inputs, write_manifest
+from support import DTYPE_NAMES, FULL, ISAS, miai_json, node, run_model, write_inputs, write_manifest
 
 THREADS = {"avx512": 2, "avx2": 3, "neon": 3, "portable": 1}
-each_level = pytest.mark.parametrize(("isa", "threads"), [(isa, THREADS[isa]) for isa in LEVELS])
+each_isa = pytest.mark.parametrize(("isa", "threads"), [(isa, THREADS[isa]) for isa in ISAS])
 
 
 class Graph:
@@ -56,7 +56,7 @@ class Graph:
     def check(self, folder, isa, threads):
         report = miai_json("check", *self.arguments(folder, isa, threads))
         assert report["passed"]
-        assert LEVELS.index(report["session"]["backends"][0]["variant"]) >= LEVELS.index(isa)
+        assert ISAS.index(report["session"]["backends"][0]["variant"]) >= ISAS.index(isa)
 
     def steps(self, folder):
         return miai_json("info", *self.arguments(folder))["plan"]["steps"]
@@ -72,11 +72,11 @@ def test_each_cap_on_the_level(tmp_path):
     caps = ["auto", "avx512", "neon", "portable"]
     reports = [miai_json("check", *g.arguments(tmp_path, cap)) for cap in caps]
     best, *capped = [report["session"]["backends"][0]["variant"] for report in reports]
-    assert capped == (["neon", "neon", "portable"] if "neon" in LEVELS else [best, "portable", "portable"])
+    assert capped == (["neon", "neon", "portable"] if "neon" in ISAS else [best, "portable", "portable"])
     assert best == capped[0]
 
 
-@each_level
+@each_isa
 def test_products_around_the_register_tile(tmp_path, isa, threads):
     g = Graph()
     rows = itertools.cycle([1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 19, 75, 300])
@@ -116,7 +116,7 @@ def test_products_around_the_register_tile(tmp_path, isa, threads):
     g.check(tmp_path, isa, threads)
 
 
-@each_level
+@each_isa
 def test_products_of_batches_vectors_and_views(tmp_path, isa, threads):
     g = Graph()
     lefts = [(5,), (1, 5), (4, 5), (3, 4, 5), (3, 1, 5), (2, 1, 4, 5), (2, 3, 4, 5)]
@@ -131,7 +131,7 @@ def test_products_of_batches_vectors_and_views(tmp_path, isa, threads):
     g.check(tmp_path, isa, threads)
 
 
-@each_level
+@each_isa
 def test_products_around_blocks_and_chunks(tmp_path, isa, threads):
     g = Graph()
     sizes = [(rows, 20, 48) for rows in (35, 36, 37, 73)] + [(rows, 390, 256) for rows in (143, 144, 145)]
@@ -144,7 +144,7 @@ def test_products_around_blocks_and_chunks(tmp_path, isa, threads):
     g.check(tmp_path, isa, threads)
 
 
-@each_level
+@each_isa
 def test_addends_that_a_product_takes_itself(tmp_path, isa, threads):
     g = Graph()
     for points, columns in [(1, 32), (11, 80), (11, 50)]:
@@ -171,7 +171,7 @@ def mostly_negative(g, *shape):
     return g.add("Relu", g.given(g.normal(shape) + np.float32(g.random.choice([-9, -2, -1, 3], (shape[1], 1, 1)))))
 
 
-@each_level
+@each_isa
 def test_convolutions_that_leave_out_zeros(tmp_path, isa, threads):
     g = Graph()
     widths = itertools.cycle([1, 2, 3, 4, 5, 6, 7, 8, 9, 13, 160])
@@ -205,7 +205,7 @@ def test_zero_times_an_infinite_weight_is_not_left_out(tmp_path):
     np.testing.assert_array_equal(result, expected)
 
 
-@each_level
+@each_isa
 def test_results_that_overwrite_their_operands(tmp_path, isa, threads):
     g = Graph()
     for size in (1, 3):
@@ -220,7 +220,7 @@ def test_results_that_overwrite_their_operands(tmp_path, isa, threads):
     g.check(tmp_path, isa, threads)
 
 
-@each_level
+@each_isa
 def test_transposes_around_the_square(tmp_path, isa, threads):
     g = Graph()
     for rows, columns in itertools.product([2, 3, 4, 5, 8, 15, 16, 17, 257], [3, 4, 9, 16, 33, 1400]):
@@ -231,7 +231,7 @@ def test_transposes_around_the_square(tmp_path, isa, threads):
         np.testing.assert_array_equal(results[each["outputs"][0]], g.inputs[each["inputs"][0]].transpose(0, 2, 1))
 
 
-@each_level
+@each_isa
 def test_gathered_windows_across_chunks(tmp_path, isa, threads):
     g = Graph()
     cases = [(3, 7, 2, 1, 1), (3, 16, 16, 1, 1), (70, 3, 2, 1, 1), (130, 3, 1, 2, 2), (600, 1, 2, 1, 1)]
@@ -242,7 +242,7 @@ def test_gathered_windows_across_chunks(tmp_path, isa, threads):
     g.check(tmp_path, isa, threads)
 
 
-@each_level
+@each_isa
 def test_depthwise_and_pools_around_their_blocks(tmp_path, isa, threads):
     g = Graph()
     widths = itertools.cycle([1, 5, 6, 7, 10, 13, 40])
@@ -259,7 +259,7 @@ def test_depthwise_and_pools_around_their_blocks(tmp_path, isa, threads):
     g.check(tmp_path, isa, threads)
 
 
-@each_level
+@each_isa
 def test_bounds_after_products_and_windows(tmp_path, isa, threads):
     g = Graph()
     for name, value in {"low": -0.25, "high": 0.5, "far": 9}.items():
@@ -277,7 +277,7 @@ def test_bounds_after_products_and_windows(tmp_path, isa, threads):
     g.check(tmp_path, isa, threads)
 
 
-@each_level
+@each_isa
 def test_small_powers_fuse(tmp_path, isa, threads):
     g = Graph()
     for power, shape in itertools.product([2, 3], [[], [1, 1, 1]]):
@@ -289,7 +289,7 @@ def test_small_powers_fuse(tmp_path, isa, threads):
     assert "plain" not in [step["kernel"] for step in g.steps(tmp_path)]
 
 
-@each_level
+@each_isa
 def test_winograd_tiles_and_their_edges(tmp_path, isa, threads):
     g = Graph()
     channels = itertools.cycle([(8, 8), (9, 17), (16, 49), (23, 15), (33, 64), (12, 100), (48, 9)])
@@ -305,7 +305,7 @@ def test_winograd_tiles_and_their_edges(tmp_path, isa, threads):
     assert {f"conv_winograd_f{n}x{n}" for n in (2, 4, 5)} <= {step["kernel"] for step in g.steps(tmp_path)}
 
 
-@each_level
+@each_isa
 def test_other_convolutions_and_pools(tmp_path, isa, threads):
     g = Graph()
     image = g.input(2, 18, 9, 11)
@@ -334,7 +334,7 @@ def residual_block(g, batch, channels):
     return trunk, g.add("Mul", g.add("Silu", scaled), mask)
 
 
-@each_level
+@each_isa
 def test_fused_chains(tmp_path, isa, threads):
     g = Graph()
     for channels in (13, 112):
@@ -358,7 +358,7 @@ def test_a_block_fuses_and_every_node_has_one_step(tmp_path):
     assert "elementwise" not in [step["kernel"] for step in steps]
 
 
-@each_level
+@each_isa
 def test_attention_norms_and_rotation(tmp_path, isa, threads):
     g = Graph()
     cases = [(1, 1, 1, 1, 2, 1), (10, 17, 4, 2, 6, 5), (81, 81, 3, 3, 32, 16), (40, 49, 2, 1, 50, 66)]
@@ -381,7 +381,7 @@ def test_attention_norms_and_rotation(tmp_path, isa, threads):
     g.check(tmp_path, isa, threads)
 
 
-@each_level
+@each_isa
 def test_attention_across_blocks_of_keys(tmp_path, isa, threads):
     g = Graph()
     heads = {"q_num_heads": 1, "kv_num_heads": 1}
@@ -398,7 +398,7 @@ def test_attention_across_blocks_of_keys(tmp_path, isa, threads):
     g.check(tmp_path, isa, threads)
 
 
-@each_level
+@each_isa
 def test_reductions(tmp_path, isa, threads):
     g = Graph()
     holed = g.normal((3, 70, 5))
@@ -465,7 +465,7 @@ def test_random_graphs(tmp_path, seed):
             name, shape = pool[-min(len(pool), g.random.geometric(0.7))]
             pool.append(grow(g, name, shape, pool))
         g.kept.append(pool[g.random.integers(1, len(pool))][0])
-    g.check(tmp_path, LEVELS[seed % len(LEVELS)], seed // 3 % 3 + 1)
+    g.check(tmp_path, ISAS[seed % len(ISAS)], seed // 3 % 3 + 1)
 
 
 def sigmoid(x):
@@ -483,7 +483,7 @@ FUNCTIONS = {
 }
 
 
-@pytest.mark.parametrize("isa", LEVELS)
+@pytest.mark.parametrize("isa", ISAS)
 def test_functions_element_by_element(tmp_path, isa):
     g = Graph()
     sizes = np.r_[np.geomspace(1e-30, 3e38, 2000), np.linspace(0, 110, 6001), np.inf, np.nan]
@@ -500,7 +500,7 @@ def test_functions_element_by_element(tmp_path, isa):
         np.testing.assert_allclose(results[name][tail], expected[tail], rtol=6e-6, atol=floor, err_msg=op)
 
 
-@pytest.mark.parametrize("isa", LEVELS)
+@pytest.mark.parametrize("isa", ISAS)
 def test_bits_depend_on_neither_threads_nor_batch(tmp_path, isa):
     def result(batch, threads):
         g = Graph()

@@ -1,4 +1,4 @@
-"""The 16-bit products of backend `cpu`, against NumPy in float64, at every level that this processor has."""
+"""The int16 GEMMs of backend `cpu`, against NumPy in float64, at every ISA that this processor has."""
 
 import itertools
 import json
@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from support import miai_json, node, run_model, write_inputs, write_manifest
 
-LEVELS = ["avx512vnni", "avx512", "avxvnni", "avx2"]
+ISAS = ["avx512vnni", "avx512", "avxvnni", "avx2"]
 # A product may be off by this share of the norms of its row and its column. Rounding a row moves each element by up to
 # 1/65400 of the norm, which a column that is flat and has the same signs would add up; random ones stay below.
 STEP = 2**-14
@@ -71,17 +71,17 @@ def tiny_model(folder):
 
 
 @pytest.fixture(scope="module")
-def levels(tmp_path_factory):
-    layers = tiny_model(tmp_path_factory.mktemp("levels"))
-    found = [isa for isa in LEVELS if layers.info(*half(isa))["session"]["backends"][0]["variant"] == isa]
+def isas(tmp_path_factory):
+    layers = tiny_model(tmp_path_factory.mktemp("isas"))
+    found = [isa for isa in ISAS if layers.info(*half(isa))["session"]["backends"][0]["variant"] == isa]
     if not found:
         pytest.skip("this processor has no 16-bit kernels")
     return found
 
 
-@pytest.fixture(params=LEVELS)
-def isa(request, levels):
-    if request.param not in levels:
+@pytest.fixture(params=ISAS)
+def isa(request, isas):
+    if request.param not in isas:
         pytest.skip(f"this processor lacks {request.param}")
     return request.param
 
@@ -157,7 +157,7 @@ def test_a_boards_planes_stay_float32_beside_a_16_bit_use_of_the_same_weights(la
 
 
 def aligned_vectors(depth, random):
-    """Vectors whose products with themselves are as large as sums get: flat over each count of levels, so that all
+    """Vectors whose products with themselves are as large as sums get: flat over each length of K, so that all
     elements round the same way, and with one or two large elements of either sign."""
     counts = np.unique(np.r_[1:40, depth - 200 : depth + 1])
     flat = np.float32(np.arange(depth) < counts[:, None])
@@ -221,19 +221,19 @@ def three_kinds(folder, samples):
     return layers
 
 
-def test_bits_depend_on_neither_batch_nor_threads_nor_level(tmp_path, levels):
-    whole = three_kinds(tmp_path / "whole", [0, 1, 2, 3, 4]).run(levels[0], 1)
-    for i, (isa, samples) in enumerate(itertools.product(levels, [[0], [4, 3, 1]])):
+def test_bits_depend_on_neither_batch_nor_threads_nor_isa(tmp_path, isas):
+    whole = three_kinds(tmp_path / "whole", [0, 1, 2, 3, 4]).run(isas[0], 1)
+    for i, (isa, samples) in enumerate(itertools.product(isas, [[0], [4, 3, 1]])):
         for name, part in three_kinds(tmp_path / str(i), samples).run(isa, 2 + i % 2).items():
             assert part.tobytes() == whole[name][samples].tobytes(), (isa, name)
 
 
-def test_reports_name_the_arithmetic(tmp_path, levels):
+def test_reports_name_the_arithmetic(tmp_path, isas):
     def reported(*options):
         backend = tiny_model(tmp_path).info(*options)["session"]["backends"][0]
         return backend["variant"], backend["arithmetic"]
 
-    assert reported(*half()) == (levels[0], "scaled i16 products, i32 sums")
+    assert reported(*half()) == (isas[0], "scaled i16 products, i32 sums")
     assert reported(*half("portable")) == ("portable", "f32")
     assert reported("--backend", "cpu", "--set", "cpu.isa=avxvnni") == ("avx2", "f32")
 

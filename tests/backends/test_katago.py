@@ -5,19 +5,12 @@ import json
 
 import numpy as np
 import pytest
+from katago_checks import EVERYTHING, LEARNED, MIXED, assert_computes
 from katago_net import ACTIVATIONS, FFN, GPOOL, MULTIPLIERS, ORDINARY, Net, attention, nested, positions
-from support import miai, miai_json, run_model, write_inputs
+from support import miai, miai_json, write_inputs
 
 on_each_backend = pytest.mark.parametrize("backend", ["reference", "cpu"])
 FULL_BOARD = ("--set", "katago.full_board=true")
-MIXED = [(7, 6), (4, 6), (7, 3), (2, 2)]
-LEARNED = attention(heads=6, key_heads=2, key_size=6, value_size=3, rope="learned")
-EVERYTHING = {
-    "blocks": [ORDINARY, nested(GPOOL, LEARNED, FFN), attention(), GPOOL, FFN],
-    "activations": ["MISH", "RELU", "SILU", "IDENTITY", "MISH"],
-    "meta": True,
-    "tip": "board",
-}
 NETS = {
     **{f"v{version}": {"version": version, "activations": ["MISH", "RELU"]} for version in range(8, 18)},
     **{kind.lower(): {"activations": [kind]} for kind in ACTIVATIONS},
@@ -40,14 +33,6 @@ NETS = {
     "one-channel": {"width": 1},
     "everything": EVERYTHING,
 }
-
-
-def assert_computes(folder, model, net, inputs, *options):
-    found, expected = run_model(folder, model, inputs, *options), net.forward(inputs)
-    assert found.keys() == expected.keys()
-    for name, values in expected.items():
-        assert (found[name].shape, found[name].dtype) == (values.shape, np.float32)
-        np.testing.assert_allclose(found[name], values, rtol=0, atol=1e-4 * abs(values).max(), err_msg=name)
 
 
 def converted(folder, model, *options):

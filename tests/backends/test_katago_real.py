@@ -1,29 +1,17 @@
 """Real KataGo networks against KataGo's own outputs. Needs MIAI_TEST_DATA."""
 
 import itertools
-import subprocess
-import sys
 
 import pytest
-from support import LEVELS, SANITIZED, external_data, miai
+from katago_data import NETS, assert_matches_katago, net_file
+from support import ISAS, SANITIZED, external_data, miai
 
-NETS = [
-    "g170-b6c96",
-    "b7c96h3tfrs",
-    "b7c96h6kv3tflrs",
-    "tiny-meta",
-    "tiny-nbt-v14",
-    "tiny-nbt-v16",
-    "tiny-overflow",
-    "tiny-res",
-    "tiny-transformer",
-]
 SETS = ["mixed", "19x19", "9x9"]
 
 # Each target's options, and the position sets that it must pass. A further backend is one more line.
 TARGETS = {
     "reference": (["--backend", "reference"], ["mixed"]),
-    **{f"cpu-{isa}": (["--backend", "cpu", "--set", f"cpu.isa={isa}"], SETS) for isa in LEVELS},
+    **{f"cpu-{isa}": (["--backend", "cpu", "--set", f"cpu.isa={isa}"], SETS) for isa in ISAS},
     "cpu-half": (["--backend", "cpu", "--precision", "half", "--set", "cpu.isa=avxvnni"], SETS),  # small layers too
 }
 
@@ -37,20 +25,6 @@ def cases(turn):
             for positions in sets:
                 chosen = not left_out and positions == sets[(row + column + turn) % len(sets)]
                 yield pytest.param(net, target, positions, marks=[] if chosen else pytest.mark.full)
-
-
-def net_file(net):
-    (path,) = external_data("katago", "nets").glob(f"{net}.*.gz")
-    return path
-
-
-def assert_matches_katago(folder, model, net, positions, *options):
-    data, results = external_data("katago"), folder / "out"
-    inputs = data / "positions" / positions
-    miai("run", model, "--input-dir", inputs, "--output-dir", results, *options)
-    judge = [sys.executable, data / "tools" / "compare.py", data / "expected" / net / positions, results, inputs]
-    done = subprocess.run(judge + ["--half"] * ("half" in options), capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stdout + done.stderr
 
 
 def test_every_network_is_listed():

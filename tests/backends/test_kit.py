@@ -5,14 +5,15 @@ import os
 import re
 from pathlib import Path
 
+import faulty
 import numpy as np
 import pytest
+from connect4 import MODEL, TACTICS, evaluate
 from installation import run
+from katago_data import assert_matches_katago, net_file
 from manual import examples
 from programs import STRICT
 from support import BUILD, SANITIZED, SOURCE, miai, miai_json, node, run_model, write_manifest
-from test_connect4 import MODEL, TACTICS, evaluate
-from test_katago_real import assert_matches_katago, net_file
 
 SOURCES = examples("backends.md", "c")
 GUIDE = (SOURCE / "docs/backends.md").read_text()
@@ -149,3 +150,11 @@ def test_another_major_version_is_refused_by_name(built_for, table, version, adv
     expected = ["'example'", "miai-example.so", f"ABI {version}", f"ABI {backends['reference']['abi']}", advice]
     for message in messages:
         assert [words for words in expected if words not in message] == []
+
+
+def test_backends_lists_the_choices_of_a_plugins_option():
+    search = ["--set", f"plugin_path={faulty.FOLDER}"]
+    (keys,) = [each["options"] for each in miai_json("backends", *search)["backends"] if each["name"] == "faulty"]
+    (choices,) = [key["choices"] for key in keys if key["key"] == "fault"]
+    assert set(choices) == {"none", *faulty.FAULTS}
+    assert f"faulty.fault={'|'.join(choices)}: " in miai("backends", *search).stdout

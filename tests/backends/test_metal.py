@@ -7,17 +7,17 @@ import shutil
 import subprocess
 import sys
 
+import convolutions
 import metal
 import numpy as np
 import pytest
-import test_opencl_conv as convolutions
-import test_zobrist as zobrist
+import zobrist_checks
 from installation import run
+from katago_checks import EVERYTHING, MIXED, assert_computes
+from katago_data import NETS, assert_matches_katago, net_file
 from katago_net import Net, positions
 from metal import OPTIONS, conform
 from support import BUILD, SOURCE, miai, miai_json, node, run_model, write_inputs, write_manifest
-from test_katago import EVERYTHING, MIXED, assert_computes
-from test_katago_real import NETS, assert_matches_katago, net_file
 
 PRECISIONS = ["full", "half"]
 
@@ -113,13 +113,13 @@ def test_a_real_network_matches_katago(tmp_path):
 @pytest.mark.parametrize("lowering", ["auto", "always"])
 def test_zobrist_hashes(tmp_path, lowering):
     options = [*OPTIONS, "--set", f"lowering={lowering}"]
-    zobrist.test_chess_equals_python(tmp_path, options)
-    zobrist.test_go_equals_python(tmp_path, options, (9, 13))
-    zobrist.test_the_xor_is_lowered_only_on_request("chess", options)
+    zobrist_checks.assert_chess_equals_python(tmp_path, options)
+    zobrist_checks.assert_go_equals_python(tmp_path, options, (9, 13))
+    zobrist_checks.assert_the_xor_is_lowered_only_on_request("chess", options)
 
 
 def test_standard_chess_hashes(tmp_path):
-    zobrist.test_chess_gets_the_standard_hashes(tmp_path, OPTIONS)
+    zobrist_checks.assert_chess_gets_the_standard_hashes(tmp_path, OPTIONS)
 
 
 def test_a_profile_has_the_gpus_times(tmp_path):
@@ -157,7 +157,7 @@ def test_lowerings_or_the_next_backend_take_over(tmp_path, play, device, narrow,
     play(device)
     assert outcomes(conform(filters=["ReduceXor/i32/131"])) == {narrow}
     assert outcomes(conform(filters=["ReduceXor/u64/131"])) == {wide}
-    zobrist.test_go_equals_python(tmp_path, ["--backend", "metal,cpu"], (9, 13))
+    zobrist_checks.assert_go_equals_python(tmp_path, ["--backend", "metal,cpu"], (9, 13))
 
 
 def test_a_pipelines_own_limit_is_respected(tmp_path, play):

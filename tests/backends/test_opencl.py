@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from connect4 import MODEL, TACTICS, evaluate
 from installation import run
 from op_runner import write_safetensors
 from opencl import OPTIONS, UNOPTIMISED, compiled_kernels, oclgrind_reports
 from programs import build_program
 from support import BUILD, PROGRAMS, SANITIZED, SOURCE, miai, miai_json, node, run_model, validate, write_manifest
-from test_connect4 import MODEL, TACTICS, evaluate
 
 PRECISIONS = ["full", "half"]
 GAMES = [moves for moves, _, _ in TACTICS.values()]

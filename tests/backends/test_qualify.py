@@ -7,8 +7,8 @@ import subprocess
 import sys
 
 import pytest
+from connect4 import MODEL
 from support import BUILD, SANITIZED, SOURCE, validate
-from test_connect4 import MODEL
 
 pytestmark = pytest.mark.skipif(SANITIZED, reason="the script only runs commands that other tests cover")
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from backend_cases import CPU_LEVELS, OCLGRIND, POCL, Model, Options
+from backend_cases import CPU_ISAS, OCLGRIND, POCL, Model, Options
 
 BAD_VALUES = [np.nan, np.inf, -np.inf, 1e6, -9999, 1e30]
 CPU = ("--backend", "cpu")
@@ -37,7 +37,7 @@ def assert_as_direct(got: np.ndarray, expected: np.ndarray, tolerance: float) ->
     assert errors.max() < tolerance
 
 
-@pytest.mark.parametrize("options", [*CPU_LEVELS, POCL])
+@pytest.mark.parametrize("options", [*CPU_ISAS, POCL])
 def test_each_tile_and_padding(tmp_path: Path, options: Options) -> None:
     model, random, expected = Model(tmp_path), np.random.default_rng(0), {}
     layers = [(16, 16, 2, 9, (1, 1, 1, 1)), (48, 19, 12, 12, (1, 1, 1, 1)), (33, 50, 19, 14, (2, 0, 0, 3))]

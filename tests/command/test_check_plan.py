@@ -7,8 +7,7 @@ import struct
 import faulty
 import numpy as np
 import pytest
-from support import miai, miai_json, node, write_inputs, write_manifest
-from test_recognise import (
+from patterns import (
     ACTIVATIONS,
     Model,
     conv,
@@ -21,6 +20,7 @@ from test_recognise import (
     rotated,
     swap,
 )
+from support import miai, miai_json, node, write_inputs, write_manifest
 
 
 def attention():

@@ -5,12 +5,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from op_runner import write_safetensors
-from support import LEVELS, miai_json, node, run_model, write_inputs, write_manifest
+from support import ISAS, miai_json, node, run_model, write_inputs, write_manifest
 
 Options = tuple[str, ...]
 
 REFERENCE = pytest.param(("--backend", "reference"), id="reference")
-CPU_LEVELS = [pytest.param(("--backend", "cpu", "--set", f"cpu.isa={isa}"), id=isa) for isa in LEVELS]
+CPU_ISAS = [pytest.param(("--backend", "cpu", "--set", f"cpu.isa={isa}"), id=isa) for isa in ISAS]
 POCL = pytest.param(("--backend", "opencl"), id="pocl", marks=pytest.mark.pocl)
 OCLGRIND = pytest.param(("--backend", "opencl"), id="oclgrind", marks=pytest.mark.oclgrind)
 

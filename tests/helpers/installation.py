@@ -1,4 +1,4 @@
-"""An installed miai. The fixture `staged` in conftest.py makes one for all tests."""
+"""An installed miai. The fixture `staged` in suite.py makes one for all tests."""
 
 import os
 import shlex

@@ -1,6 +1,6 @@
 """OpenCL drivers for tests. Without a marker a test sees none.
 
-A test or parameter marked `pocl` runs every command on PoCL, and one marked `oclgrind` on that simulator; conftest.py
+A test or parameter marked `pocl` runs every command on PoCL, and one marked `oclgrind` on that simulator; suite.py
 sets the variables. Both are skipped where the plugin or the driver is absent.
 
 PoCL takes about a second for each distinct kernel, so all tests, workers and builds share one cache of them. Each test

@@ -18,7 +18,7 @@ BUILD = Path(os.environ["MIAI_BUILD_DIR"])
 FULL = bool(os.environ.get("MIAI_TEST_FULL"))
 SANITIZED = os.environ.get("MIAI_SANITIZERS", "no") != "no"
 ARM = os.environ.get("MIAI_TEST_MACHINE", platform.machine()) in ("aarch64", "arm64")  # scripts/cross-arm sets it
-LEVELS = ["neon", "portable"] if ARM else ["avx512", "avx2", "portable"]  # of `cpu.isa`, from the best down
+ISAS = ["neon", "portable"] if ARM else ["avx512", "avx2", "portable"]  # of `cpu.isa`, from the best down
 
 DTYPES = {
     "f32": np.float32,

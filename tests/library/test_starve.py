@@ -2,35 +2,17 @@
 
 import gzip
 import json
-import subprocess
 from pathlib import Path
 
 import faulty
 import numpy as np
 import pytest
 from katago_net import FFN, GPOOL, ORDINARY, Net, attention, nested
-from support import BUILD, FULL, SANITIZED, miai, node, write_manifest
-from test_recognise import Model, concat, sigmoid, sqrt, where
+from patterns import Model, concat, sigmoid, sqrt, where
+from starvation import RUN, SAMPLE, configured, starve
+from support import BUILD, FULL, miai, node, write_manifest
 
-ALL = 10**9
-SAMPLE = 60 if SANITIZED else 400
-CANNOT_WATCH = 77
 READOUT = {"name": "top", "kind": "top_choice", "from": [{"output": "y"}]}
-RUN = ("session", "context", "run")
-
-
-def starve(*steps, trials=ALL if FULL else SAMPLE):
-    done = subprocess.run([BUILD / "tests/unit/starve/starve", str(trials), *steps], capture_output=True, text=True)
-    if done.returncode == CANNOT_WATCH:
-        pytest.skip("allocations can be failed only with the GNU C library")
-    assert done.returncode == 0, done.stderr
-    counts = json.loads(done.stdout)
-    print(counts)
-    assert counts["errors"] > counts["trials"] / 2, "most failures must be noticed"
-
-
-def configured(backend, **keys):
-    return ["config", *(f"set={key}={value}" for key, value in {"backend": backend, "threads": 1, **keys}.items())]
 
 
 @pytest.fixture

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+from limits import HUGE, TENSOR_LIMIT, capped, manifest, stopped, written
 from onnx_models import helper, make_model, onnx, save
 from support import miai
-from test_limits import HUGE, TENSOR_LIMIT, capped, manifest, stopped, written
 
 
 def claiming(shape):

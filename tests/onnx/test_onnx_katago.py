@@ -5,8 +5,8 @@ import subprocess
 import sys
 
 import pytest
+from katago_data import NETS, assert_matches_katago, net_file
 from support import SANITIZED, external_data, miai_json
-from test_katago_real import NETS, assert_matches_katago, net_file
 
 pytest.importorskip("onnx.helper")
 

@@ -6,8 +6,8 @@ import faulty
 import numpy as np
 import pytest
 from onnx_models import assert_close, helper, make_model, onnx, run_onnxruntime, save
+from starvation import RUN, configured, starve
 from support import miai, miai_json, node, run_model, validate, write_inputs
-from test_starve import RUN, configured, starve
 
 op = helper.make_node
 X = np.arange(6, dtype=np.float32).reshape(2, 3)

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from onnx_models import helper, make_model, onnx, save
+from starvation import RUN, SAMPLE, configured, starve
 from support import miai
-from test_starve import RUN, SAMPLE, configured, starve
 
 
 def test_a_tensor_file(tmp_path):

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from backend_cases import CPU_LEVELS, POCL, REFERENCE, Model, Options
+from backend_cases import CPU_ISAS, POCL, REFERENCE, Model, Options
 
 LOWERED = pytest.param(("--backend", "reference", "--set", "lowering=always"), id="lowered")
 
 
-@pytest.mark.parametrize("options", [REFERENCE, LOWERED, *CPU_LEVELS, POCL])
+@pytest.mark.parametrize("options", [REFERENCE, LOWERED, *CPU_ISAS, POCL])
 def test_a_row_of_padding_gets_the_mean_of_its_values(tmp_path: Path, options: Options) -> None:
     q, k, v = np.random.default_rng(0).standard_normal((3, 3, 5, 8))
     model = Model(tmp_path)
@@ -19,7 +19,7 @@ def test_a_row_of_padding_gets_the_mean_of_its_values(tmp_path: Path, options: O
     np.testing.assert_allclose(model.run(*options)[name], means, atol=1e-6)
 
 
-@pytest.mark.parametrize("options", [REFERENCE, LOWERED, *CPU_LEVELS, POCL])
+@pytest.mark.parametrize("options", [REFERENCE, LOWERED, *CPU_ISAS, POCL])
 def test_a_hidden_key_may_hold_anything(tmp_path: Path, options: Options) -> None:
     keys, values = [[[0], [np.nan], [np.inf], [0]]], [[[1], [7], [7], [2]]]
     model = Model(tmp_path)

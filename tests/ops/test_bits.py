@@ -15,7 +15,7 @@ import numpy as np
 import oracle
 import pytest
 from op_runner import write_safetensors
-from support import DTYPE_NAMES, DTYPES, FULL, LEVELS, miai, miai_json, node, run_model, write_manifest
+from support import DTYPE_NAMES, DTYPES, FULL, ISAS, miai, miai_json, node, run_model, write_manifest
 
 
 class Target(NamedTuple):
@@ -31,8 +31,8 @@ TARGETS = {
     "reference": Target("reference"),
     "reference-lowered": Target("reference", (ALWAYS,)),
     "folded": Target("reference", folded=True),
-    **{f"cpu-{isa}": Target("cpu", (f"cpu.isa={isa}", "threads=3")) for isa in LEVELS},
-    **{f"cpu-{isa}-lowered": Target("cpu", (f"cpu.isa={isa}", "threads=1", ALWAYS)) for isa in LEVELS},
+    **{f"cpu-{isa}": Target("cpu", (f"cpu.isa={isa}", "threads=3")) for isa in ISAS},
+    **{f"cpu-{isa}-lowered": Target("cpu", (f"cpu.isa={isa}", "threads=1", ALWAYS)) for isa in ISAS},
     "opencl": Target("opencl"),
     "opencl-lowered": Target("opencl", (ALWAYS,)),
 }

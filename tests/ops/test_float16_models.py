@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 from onnx_models import helper, make_model, onnx, save
+from patterns import ACTIVATIONS, NORMS, Model, erf, heads, merge, planned, spread, swap, where
 from support import miai, miai_json, node, run_model, write_manifest
-from test_recognise import ACTIVATIONS, NORMS, Model, erf, heads, merge, planned, spread, swap, where
 
 op = helper.make_node
 FLOAT, FLOAT16 = onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16

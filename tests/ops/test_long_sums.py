@@ -4,12 +4,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from backend_cases import CPU_LEVELS, OCLGRIND, POCL, Model, Options
+from backend_cases import CPU_ISAS, OCLGRIND, POCL, Model, Options
 
 TENTH = float(np.float32(0.1))
 LONG = 2**20 + 77
 LOWERED = pytest.param(("--backend", "cpu", "--set", "lowering=always"), id="lowered")
-BACKENDS = [*CPU_LEVELS, POCL]
+BACKENDS = [*CPU_ISAS, POCL]
 
 
 def tenths(model: Model, *shape: int) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from command_help import CONFIG_KEYS, command_help
 from installation import run
-from support import BUILD, LEVELS, SANITIZED, SOURCE
+from support import BUILD, ISAS, SANITIZED, SOURCE
 
 LIBRARY = Path("/usr/share/bash-completion/bash_completion")
 SCRIPT = """
@@ -56,7 +56,7 @@ def test_every_config_key_and_choice_is_offered(offered):
 def test_a_plugin_brings_its_name_keys_and_choices(offered):
     assert offered("run --backend c") == {"cpu"}
     assert offered("run --set cp") == {"cpu.isa="}
-    assert offered("run --set=cpu.isa=") >= set(LEVELS)
+    assert offered("run --set=cpu.isa=") >= set(ISAS)
 
 
 @pytest.mark.parametrize(
