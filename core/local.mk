@@ -41,7 +41,6 @@ endif
 core/libmiai.exports: core/libmiai.map
 	$(AM_V_GEN)$(MKDIR_P) core && $(SED) -n 's/^ *\(miai_[a-z0-9_]*\);$$/\1/p' $(srcdir)/core/libmiai.map >$@
 
-# These hold MIAI_PLUGIN_DIR or MIAI_SYSCONF_DIR, so configuring again with other folders must rebuild them.
-OBJECTS_WITH_FOLDERS = core/config/libcore_la-keys.lo core/backend/libcore_la-plugin.lo \
-	core/backend/libcore_la-tunings.lo
+# This holds MIAI_PLUGIN_DIR and MIAI_SYSCONF_DIR, so configuring again with other folders must rebuild it.
+OBJECTS_WITH_FOLDERS = core/config/libcore_la-paths.lo
 $(OBJECTS_WITH_FOLDERS): config.status

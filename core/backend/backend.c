@@ -1,9 +1,11 @@
 #include "core/backend/backend.h"
 
+#include "core/backend/fork.h"
 #include "core/backend/kernel_cache.h"
 #include "core/base/error.h"
 #include "core/base/os/system.h"
 #include "core/base/pool.h"
+#include "core/config/paths.h"
 #include "core/passes/memory.h"
 
 #include <stdlib.h>
@@ -57,7 +59,7 @@ static void *host_cache_load(const miai_host *host, const void *key, size_t key_
     const backend *asking = backend_of(host);
     const char *folder = asking->kernel_folder;
     bool damaged = false;
-    void *data = folder ? disk_cache_load(folder, cache_key(asking, key, key_size), size, &damaged) : NULL;
+    void *data = folder ? kernel_cache_load(folder, cache_key(asking, key, key_size), size, &damaged) : NULL;
     if (damaged) {
         host_log(host, MIAI_LOG_DEBUG, "ignoring a damaged entry in %s", folder);
     }
@@ -69,7 +71,7 @@ static void host_cache_store(const miai_host *host, const void *key, size_t key_
     miai_error cause;
     if (!asking->kernel_folder) {
         error_set(&cause, MIAI_ERROR_FILE, "there is no home folder");
-    } else if (disk_cache_store(asking->kernel_folder, cache_key(asking, key, key_size), data, size, &cause) ==
+    } else if (kernel_cache_store(asking->kernel_folder, cache_key(asking, key, key_size), data, size, &cause) ==
                MIAI_OK) {
         return;
     }
@@ -168,6 +170,11 @@ miai_status backend_explain(const backend *loaded, miai_status status, miai_erro
     return status;
 }
 
+static miai_status claim_driver(const backend *loaded, miai_error *error) {
+    return loaded->has_driver ? fork_claim_driver(loaded->plugin.table.name, error) : MIAI_OK;
+}
+
+/* A plugin may fill a text field to its last byte. */
 #define END_TEXT(array) ((array)[sizeof(array) - 1] = '\0')
 
 miai_status backend_list_devices(backend *loaded, miai_error *error) {
@@ -181,7 +188,7 @@ miai_status backend_list_devices(backend *loaded, miai_error *error) {
     size_t count = 1;
     miai_error cause;
     backend_clear_cause(&cause);
-    miai_status status = backend_claim_driver(loaded, &cause);
+    miai_status status = claim_driver(loaded, &cause);
     if (status == MIAI_OK && table->list_devices) {
         system_signal_guard guard = backend_guard_signals(loaded);
         status = table->list_devices(&loaded->host, slots, MAX_DEVICES, &count, &cause);
@@ -199,7 +206,7 @@ miai_status backend_list_devices(backend *loaded, miai_error *error) {
         loaded->device_count = i + 1;
         loaded->has_driver |= slots[i]->kind >= MIAI_DEVICE_INTEGRATED_GPU;
     }
-    status = status == MIAI_OK ? backend_claim_driver(loaded, &cause) : status;
+    status = status == MIAI_OK ? claim_driver(loaded, &cause) : status;
     return backend_explain(loaded, status, &cause, error);
 }
 
@@ -243,10 +250,17 @@ static miai_status call_open(backend *loaded, miai_opened *opened, miai_error *e
     return backend_explain(loaded, status, &cause, error);
 }
 
+static void disable_in_child(void *user) {
+    backend *loaded = user;
+    fork_disable_backend(&loaded->plugin.table);
+}
+
 miai_status backend_open(backend *loaded, const miai_device_info *device, miai_pool *pool, miai_error *error) {
     loaded->device = device;
     loaded->pool = pool;
     loaded->host.thread_count = pool_thread_count(pool);
+    loaded->tunings.setup =
+        (tuning_setup){loaded->plugin.table.name, device, &loaded->opened, loaded->config, &loaded->host};
     const char *cache_dir = config_cache_dir(loaded->config, &loaded->memory);
     if (cache_dir) {
         loaded->kernel_folder = arena_format(&loaded->memory, "%s/kernels/%s", cache_dir, loaded->plugin.table.name);
@@ -255,12 +269,12 @@ miai_status backend_open(backend *loaded, const miai_device_info *device, miai_p
         return error_no_memory(error);
     }
     if (loaded->has_driver) {
-        loaded->forks = (system_fork_watch){.in_child = backend_cut_off, .user = loaded};
+        loaded->forks = (system_fork_watch){.in_child = disable_in_child, .user = loaded};
         system_watch_forks(&loaded->forks);
     }
     miai_status status = call_open(loaded, &loaded->opened, error);
     if (!loaded->config->ignores_tunings) {
-        loaded->chooser = (knob_chooser){tunings_choose, loaded};
+        loaded->chooser = (knob_chooser){tunings_choose, &loaded->tunings};
     }
     END_TEXT(loaded->opened.arithmetic);
     END_TEXT(loaded->opened.variant);
@@ -269,6 +283,16 @@ miai_status backend_open(backend *loaded, const miai_device_info *device, miai_p
         memcpy(loaded->opened.arithmetic, "f32", sizeof "f32");
     }
     return status;
+}
+
+void backend_abandon_device(backend *loaded) {
+    miai_backend *table = &loaded->plugin.table;
+    loaded->tunings = (tuning_store){.setup = loaded->tunings.setup};
+    if (loaded->has_driver || table->stream_new || table->buffer_new) {
+        fork_disable_backend(table); /* contexts hold streams and buffers of the old device */
+    } else {
+        loaded->is_open = false;
+    }
 }
 
 miai_status backend_reopen(backend *loaded, miai_error *error) {

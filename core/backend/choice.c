@@ -1,6 +1,6 @@
-/* Which backends and devices a session opens. */
-#include "core/backend/backend.h"
+#include "core/backend/choice.h"
 
+#include "core/backend/probe.h"
 #include "core/base/error.h"
 #include "plugins/cpu/reference/reference.h"
 
@@ -69,7 +69,7 @@ static miai_status open_candidate(backend *loaded, const char *wanted, miai_pool
 typedef struct candidates {
     backend *gpu;
     backend *host;
-    miai_error passed_over; /* the reasons, each on a new line */
+    miai_error passed_over; /* why backends were rejected, one reason a line */
 } candidates;
 
 static miai_device_kind best_kind(const backend *loaded, const char *wanted) {
@@ -112,7 +112,7 @@ static miai_status find_candidates(const miai_config *config, candidates *found,
     return status;
 }
 
-/* A GPU that fails to open is passed over with a warning, unless the user named it. */
+/* A GPU that fails to open is skipped with a warning, unless the user named it. */
 static miai_status open_gpu(const miai_config *config, candidates *found, miai_pool *pool, miai_error *error) {
     miai_error cause;
     if (!found->gpu || open_candidate(found->gpu, config->device, pool, &cause) == MIAI_OK) {

@@ -1,14 +1,16 @@
-/* What becomes of a backend in a forked child. A driver's threads and its link to the device stay in the parent. */
-#include "core/backend/backend.h"
+#include "core/backend/fork.h"
 
 #include "core/base/error.h"
+#include "core/base/map.h"
+#include "core/base/os/host.h"
 
+#include <stdatomic.h>
 #include <string.h>
 
 #define MOST_DRIVERS 64
 #define DEPTH_MASK ((uint64_t)0xffff)
 
-/* Each is a hash of a backend's name, with the fork depth at which its driver started in the low bits. */
+/* Each entry is a hash of a backend's name. Its low bits hold the fork depth at which the driver started. */
 static _Atomic uint64_t started_drivers[MOST_DRIVERS];
 
 static miai_status refuse(miai_error *error) {
@@ -17,11 +19,10 @@ static miai_status refuse(miai_error *error) {
                      "spawn a new process, or name another backend");
 }
 
-miai_status backend_claim_driver(const backend *loaded, miai_error *error) {
-    const char *name = loaded->plugin.table.name;
-    uint64_t id = (hash_bytes(name, strlen(name), 0) | (DEPTH_MASK + 1)) & ~DEPTH_MASK;
+miai_status fork_claim_driver(const char *backend_name, miai_error *error) {
+    uint64_t id = (hash_bytes(backend_name, strlen(backend_name), 0) | (DEPTH_MASK + 1)) & ~DEPTH_MASK;
     uint64_t claim = id | (system_fork_depth() & DEPTH_MASK);
-    for (size_t i = 0; loaded->has_driver && i < MOST_DRIVERS; i++) {
+    for (size_t i = 0; i < MOST_DRIVERS; i++) {
         uint64_t found = 0;
         if (atomic_compare_exchange_strong(&started_drivers[i], &found, claim) || found == claim) {
             break;
@@ -33,7 +34,7 @@ miai_status backend_claim_driver(const backend *loaded, miai_error *error) {
     return MIAI_OK;
 }
 
-/* ---- The slots of a backend that is cut off: whatever would use it fails, and what it holds is never freed. ---- */
+/* ---- The slots of a disabled backend ---- */
 
 static bool take_any_node(void *device, const miai_node *node) {
     (void)device;
@@ -81,8 +82,7 @@ static void leave_alone(void *device, void *object) {
     (void)object;
 }
 
-void backend_cut_off(void *opened) {
-    miai_backend *table = &((backend *)opened)->plugin.table;
+void fork_disable_backend(miai_backend *table) {
     table->close = NULL;
     table->supports = take_any_node;
     table->run_node = refuse_node;
@@ -95,14 +95,4 @@ void backend_cut_off(void *opened) {
     table->stream_free = NULL;
     table->buffer_new = table->buffer_new ? refuse_buffer : NULL;
     table->buffer_free = table->buffer_free ? leave_alone : NULL;
-}
-
-void backend_abandon_device(backend *loaded) {
-    const miai_backend *table = &loaded->plugin.table;
-    loaded->tunings = (tuning_store){0};
-    if (loaded->has_driver || table->stream_new || table->buffer_new) {
-        backend_cut_off(loaded); /* contexts hold streams and buffers of the old device */
-    } else {
-        loaded->is_open = false;
-    }
 }

@@ -1,4 +1,4 @@
-/* A file is the entry's checksum, seeded with its key, and then the entry. */
+/* Each file holds a checksum of the entry, seeded with the key, and then the entry. */
 #include "core/backend/kernel_cache.h"
 
 #include "core/base/arena.h"
@@ -19,7 +19,7 @@ static const char *path_of(arena *memory, const char *folder, uint64_t key) {
     return arena_format(memory, "%s/%016llx.bin", folder, (unsigned long long)key);
 }
 
-void *disk_cache_load(const char *folder, uint64_t key, size_t *size, bool *damaged) {
+void *kernel_cache_load(const char *folder, uint64_t key, size_t *size, bool *damaged) {
     arena memory = {0};
     const char *path = path_of(&memory, folder, key);
     blob *file = path ? blob_from_file(path, NULL) : NULL;
@@ -48,7 +48,7 @@ static miai_status write_entry(FILE *stream, const void *user, miai_error *error
     return MIAI_OK;
 }
 
-miai_status disk_cache_store(const char *folder, uint64_t key, const void *data, size_t size, miai_error *error) {
+miai_status kernel_cache_store(const char *folder, uint64_t key, const void *data, size_t size, miai_error *error) {
     arena memory = {0};
     const char *path = path_of(&memory, folder, key);
     miai_status status = path ? system_make_folder(folder, error) : error_no_memory(error);

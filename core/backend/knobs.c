@@ -45,7 +45,7 @@ void knobs_write(json_builder *json, cJSON *parent, const char *key, const knob_
     }
 }
 
-/* `value` comes as the default, which is allowed even if the backend does not list it. */
+/* `value` holds the default on entry. The default is allowed even if the backend does not list it as a choice. */
 static bool read_value(const cJSON *item, const miai_knob *knob, int64_t *value) {
     for (size_t i = 0; i < knob->choice_count; i++) {
         if (cJSON_IsString(item) ? knob->labels && strcmp(knob->labels[i], item->valuestring) == 0

@@ -1,4 +1,4 @@
-/* What a tuning is about, and what it says, in the words of the store. */
+/* Knob values and node signatures, and how the tuning store writes them. */
 #ifndef MIAI_BACKEND_KNOBS_H
 #define MIAI_BACKEND_KNOBS_H
 
@@ -18,7 +18,7 @@ typedef struct knob_list {
     knob_values defaults;
 } knob_list;
 
-/* The arguments of miai_host.choose, borrowed. With more than MIAI_MAX_KNOBS, the list is empty. */
+/* Wraps the arguments of miai_host.choose without copying the knobs. More than MIAI_MAX_KNOBS gives an empty list. */
 knob_list knobs_offered(const miai_knob *knobs, size_t count, const int64_t *defaults);
 
 /* The position of `value` among the choices, or choice_count. */
@@ -32,13 +32,14 @@ void knobs_write(json_builder *json, cJSON *parent, const char *key, const knob_
 /* A knob that `object` leaves out keeps its default. */
 miai_status knobs_read(const cJSON *object, const knob_list *list, knob_values *values, miai_error *error);
 
-/* Whether axis 0 of this input runs along axis 0 of the node. */
+/* Whether axis 0 of this input is the batch, that is, the same axis as the node's axis 0. */
 bool input_is_batched(const miai_node *node, size_t position);
 
-/* The size of that axis; 1 if there is none. */
+/* The node's batch size; 1 if it has no batch axis. */
 int64_t node_batch(const miai_node *node);
 
-/* All but the batch that a kernel can depend on: "MatMul(f32[N,64], const f32[64,32])". NULL when out of memory. */
+/* Describes all that a kernel can depend on, with N for the batch: "MatMul(f32[N,64], const f32[64,32])".
+ * NULL when out of memory. */
 const char *node_signature(const miai_node *node, arena *memory);
 
 #endif

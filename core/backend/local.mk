@@ -1,10 +1,10 @@
 core_libcore_la_SOURCES += core/backend/backend.c core/backend/backend.h
-core_libcore_la_SOURCES += core/backend/choice.c
-core_libcore_la_SOURCES += core/backend/fork.c
+core_libcore_la_SOURCES += core/backend/choice.c core/backend/choice.h
+core_libcore_la_SOURCES += core/backend/fork.c core/backend/fork.h
 core_libcore_la_SOURCES += core/backend/kernel_cache.c core/backend/kernel_cache.h
 core_libcore_la_SOURCES += core/backend/knobs.c core/backend/knobs.h
-core_libcore_la_SOURCES += core/backend/options.c
+core_libcore_la_SOURCES += core/backend/options.c core/backend/options.h
 core_libcore_la_SOURCES += core/backend/plugin.c core/backend/plugin.h
-core_libcore_la_SOURCES += core/backend/probe.c
+core_libcore_la_SOURCES += core/backend/probe.c core/backend/probe.h
 core_libcore_la_SOURCES += core/backend/program.c core/backend/program.h
 core_libcore_la_SOURCES += core/backend/tunings.c core/backend/tunings.h

@@ -1,19 +1,13 @@
-/* Holding NAME.key settings to what importers and backends declare. */
+#include "core/backend/options.h"
+
 #include "core/backend/plugin.h"
 #include "core/base/error.h"
+#include "core/base/os/host.h"
+#include "core/config/file.h"
 #include "core/config/keys.h"
 #include "core/formats/network.h"
 
-#include <stdio.h>
 #include <string.h>
-
-static void offer_options(suggestion *best, const char *owner, const miai_option *options) {
-    for (const miai_option *option = options; option && option->key; option++) {
-        char key[sizeof best->nearest];
-        (void)snprintf(key, sizeof key, "%s.%s", owner, option->key);
-        suggest_offer(best, key);
-    }
-}
 
 /* A backend that cannot be listed or loaded only makes the suggestion poorer. */
 static void offer_backend_options(suggestion *best, const miai_config *config) {
@@ -24,27 +18,11 @@ static void offer_backend_options(suggestion *best, const miai_config *config) {
         for (size_t i = 0; i < count; i++) {
             plugin loaded;
             if (plugin_load(config, names[i], &loaded, NULL) == MIAI_OK) {
-                offer_options(best, names[i], loaded.table.options);
+                config_offer_options(best, names[i], loaded.table.options);
             }
         }
     }
     arena_free(&memory);
-}
-
-static void append_nearest_key(const miai_config *config, const char *key, miai_error *error) {
-    suggestion best = suggest_for(key);
-    config_offer_own_keys(&best);
-    for (size_t i = 0; importer_at(i); i++) {
-        offer_options(&best, importer_at(i)->name, importer_at(i)->options);
-    }
-    offer_backend_options(&best, config);
-    suggest_append(&best, error);
-}
-
-miai_status config_refuse_key(const miai_config *config, const char *key, miai_error *error) {
-    error_set(error, MIAI_ERROR_CONFIG, "unknown key '%s'", key);
-    append_nearest_key(config, key, error);
-    return MIAI_ERROR_CONFIG;
 }
 
 static bool belongs_to(const char *key, const char *owner) {
@@ -61,7 +39,7 @@ static miai_status check_declared(const miai_config *config, const config_option
             return allowed ? MIAI_OK : MIAI_ERROR_CONFIG;
         }
     }
-    return config_refuse_key(config, given->key, error);
+    return config_refuse_key(config, given->key, offer_backend_options, error);
 }
 
 static miai_status check_backend_option(const miai_config *config, const config_option *given, arena *memory,
@@ -85,7 +63,7 @@ static miai_status check_backend_option(const miai_config *config, const config_
     }
     error_set(error, MIAI_ERROR_CONFIG, "unknown key '%s': no importer or backend named '%.*s' was found", given->key,
               (int)strcspn(given->key, "."), given->key);
-    append_nearest_key(config, given->key, error);
+    config_suggest_key(config, given->key, offer_backend_options, error);
     return MIAI_ERROR_CONFIG;
 }
 
@@ -101,7 +79,7 @@ static miai_status check_option(const miai_config *config, const config_option *
     return status;
 }
 
-miai_status config_check_options(const miai_config *config, miai_error *error) {
+miai_status options_check(const miai_config *config, miai_error *error) {
     config = config_or_defaults(config);
     for (size_t i = 0; i < config->option_count; i++) {
         const config_option *given = &config->options[i];
@@ -114,4 +92,28 @@ miai_status config_check_options(const miai_config *config, miai_error *error) {
         }
     }
     return MIAI_OK;
+}
+
+/* ---- The config calls that need the plugin loader ---- */
+
+miai_status miai_config_set(miai_config *config, const char *key, const char *value, miai_error *error) {
+    USE_DEFAULT_FLOAT_MODES();
+    if (!config || !key || !value) {
+        return config ? error_null_data(error, "key or value") : error_null_argument(error, "config");
+    }
+    return config_set_text(config, key, value, offer_backend_options, error);
+}
+
+miai_status miai_config_read(miai_config *config, const char *path, miai_error *error) {
+    USE_DEFAULT_FLOAT_MODES();
+    return config ? config_read_file(config, path, offer_backend_options, error) : error_null_argument(error, "config");
+}
+
+miai_status miai_config_add_backend(miai_config *config, const miai_backend *backend, miai_error *error) {
+    if (!config || !backend) {
+        return config ? error_null_data(error, "backend") : error_null_argument(error, "config");
+    }
+    plugin adopted;
+    miai_status status = plugin_adopt(backend, &adopted, error);
+    return status == MIAI_OK ? config_add_backend(config, backend, error) : status;
 }

@@ -2,7 +2,7 @@
 
 #include "core/base/error.h"
 #include "core/base/os/system.h"
-#include "core/config/config.h"
+#include "core/config/paths.h"
 #include "plugins/cpu/reference/reference.h"
 
 #include <stdlib.h>
@@ -10,12 +10,6 @@
 
 #define FILE_PREFIX "miai-"
 #define FILE_SUFFIX ".so"
-#define LONGEST_NAME 64
-
-bool plugin_name_is_valid(const char *name) {
-    size_t length = strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789_-");
-    return length > 0 && length <= LONGEST_NAME && name[length] == '\0';
-}
 
 miai_status plugin_adopt(const miai_backend *table, plugin *result, miai_error *error) {
     if (!table) {
@@ -30,34 +24,13 @@ miai_status plugin_adopt(const miai_backend *table, plugin *result, miai_error *
     size_t size = table->size < sizeof *table ? table->size : sizeof *table;
     memcpy(&result->table, table, size - size % sizeof(void *));
     const miai_backend *slots = &result->table;
-    if (!slots->name || !plugin_name_is_valid(slots->name)) {
+    if (!slots->name || !config_is_backend_name(slots->name)) {
         return error_set(error, MIAI_ERROR_BACKEND, "its table has no name made of a-z, 0-9, _ and -");
     }
     if (!slots->supports || !(slots->compile ? slots->release && slots->submit : slots->run_node != NULL)) {
         return error_set(error, MIAI_ERROR_BACKEND,
                          "its table needs `supports`, and either `run_node` or `compile`, `release` and `submit`");
     }
-    return MIAI_OK;
-}
-
-miai_status plugin_search_path(const miai_config *config, arena *memory, const char ***folders, size_t *count,
-                               miai_error *error) {
-    const char *variable = system_variable("MIAI_PLUGIN_PATH");
-    char *listed = arena_text(memory, variable ? variable : "");
-    *folders = listed ? arena_alloc(memory, config->plugin_path_count + strlen(listed) + 1, sizeof(char *)) : NULL;
-    *count = 0;
-    if (!*folders) {
-        return error_no_memory(error);
-    }
-    for (size_t i = 0; i < config->plugin_path_count; i++) {
-        (*folders)[(*count)++] = config->plugin_path[i];
-    }
-    /* strtok_r skips empty entries, which in other search paths would mean the current folder. */
-    char *rest = NULL;
-    for (char *folder = strtok_r(listed, ":", &rest); folder; folder = strtok_r(NULL, ":", &rest)) {
-        (*folders)[(*count)++] = folder;
-    }
-    (*folders)[(*count)++] = MIAI_PLUGIN_DIR;
     return MIAI_OK;
 }
 
@@ -88,12 +61,12 @@ static void advise_on_missing(const miai_config *config, const char *name, arena
     }
 }
 
-/* The first file that exists decides: a broken one is not passed over for another build of the same name. */
+/* The first file that exists is final: if that one is broken, a later build of the same name is not tried. */
 static miai_status search(const miai_config *config, const char *name, arena *memory, plugin *result,
                           miai_error *error) {
     const char **folders = NULL;
     size_t count = 0;
-    miai_status status = plugin_search_path(config, memory, &folders, &count, error);
+    miai_status status = config_plugin_folders(config, memory, &folders, &count, error);
     if (status != MIAI_OK) {
         return status;
     }
@@ -130,7 +103,7 @@ miai_status plugin_load(const miai_config *config, const char *name, plugin *res
     if (strcmp(name, reference_backend.name) == 0) {
         return plugin_adopt(&reference_backend, result, error);
     }
-    if (!plugin_name_is_valid(name)) {
+    if (!config_is_backend_name(name)) {
         return error_set(error, MIAI_ERROR_CONFIG, "'%s' is no backend's name: use a-z, 0-9, _ and -", name);
     }
     arena memory = {0};
@@ -167,7 +140,7 @@ static miai_status add_file_name(const char *file, void *user, miai_error *error
     }
     const char *start = file + strlen(FILE_PREFIX);
     const char *name = arena_format(list->memory, "%.*s", (int)(suffix - start), start);
-    return !name || plugin_name_is_valid(name) ? add_name(list, name, error) : MIAI_OK;
+    return !name || config_is_backend_name(name) ? add_name(list, name, error) : MIAI_OK;
 }
 
 miai_status plugin_list(const miai_config *config, arena *memory, const char ***names, size_t *count,
@@ -175,7 +148,7 @@ miai_status plugin_list(const miai_config *config, arena *memory, const char ***
     name_list list = {.memory = memory};
     const char **folders = NULL;
     size_t folder_count = 0;
-    miai_status status = plugin_search_path(config, memory, &folders, &folder_count, error);
+    miai_status status = config_plugin_folders(config, memory, &folders, &folder_count, error);
     for (size_t i = 0; status == MIAI_OK && i < config->added_backend_count; i++) {
         status = add_name(&list, config->added_backends[i]->name, error);
     }

@@ -12,10 +12,7 @@ typedef struct plugin {
     char path[1024];    /* empty for a backend that is part of the program */
 } plugin;
 
-/* Whether `name` is short, and made of a-z, 0-9, _ and -. */
-bool plugin_name_is_valid(const char *name);
-
-/* Refuses a table of another major ABI, or without the slots that every backend needs. */
+/* Copies a backend's table. Refuses one of another major ABI, or one that lacks a required slot. */
 miai_status plugin_adopt(const miai_backend *table, plugin *result, miai_error *error);
 
 /* Looks among the config's added backends, then `reference`, then along the search path.
@@ -25,9 +22,5 @@ miai_status plugin_load(const miai_config *config, const char *name, plugin *res
 /* The distinct names of all backends that can be found, loadable or not. The list is in `memory`. */
 miai_status plugin_list(const miai_config *config, arena *memory, const char ***names, size_t *count,
                         miai_error *error);
-
-/* The folders that are searched, in order. The list is in `memory`. */
-miai_status plugin_search_path(const miai_config *config, arena *memory, const char ***folders, size_t *count,
-                               miai_error *error);
 
 #endif

@@ -1,5 +1,4 @@
-/* Learning a plugin's devices from its probe: a program beside it, which starts the driver in a process of its own. */
-#include "core/backend/backend.h"
+#include "core/backend/probe.h"
 
 #include "core/base/error.h"
 #include "core/base/os/system.h"
@@ -11,7 +10,7 @@
 #define MOST_ANSWERS 8
 #define ANSWER_BYTES (MAX_DEVICES * (sizeof((miai_device_info *)NULL)->name + 8))
 
-/* Each probe runs once in a process, as a driver too looks for its devices only once. */
+/* A probe runs once per process and its answer is kept, just as a driver looks for its devices only once. */
 typedef struct kept_answer {
     _Atomic uint64_t key; /* a hash of the probe's path, stored after the text */
     char text[ANSWER_BYTES];
@@ -36,7 +35,7 @@ bool backend_has_probe(const backend *loaded) {
     return loaded->plugin.path[0] && system_file_exists(path_of_probe(loaded).text);
 }
 
-/* A line is a device's kind as a number, a blank, and its name. */
+/* Each line holds a device's kind as a number, a space, and its name. An empty line ends the list. */
 static void read_devices(backend *loaded, const char *text) {
     loaded->device_count = 0;
     for (const char *line = text; *line != '\n' && loaded->device_count < MAX_DEVICES; line = strchr(line, '\n') + 1) {

@@ -63,7 +63,7 @@ static miai_status compile_by_node(program *compiled, arena *memory, miai_error 
     return status;
 }
 
-/* Stored tunings never stop a run: if the backend refuses them, it gets another go with its defaults. */
+/* Stored tunings never stop a run: if the backend refuses them, the graph is compiled again with the defaults. */
 static miai_status compile_whole(program *compiled, backend *owner, miai_compiled *result, miai_error *cause) {
     tuning_store *store = &owner->tunings;
     store->answer_count = 0;
@@ -76,7 +76,7 @@ static miai_status compile_whole(program *compiled, backend *owner, miai_compile
     if (status != MIAI_ERROR_UNSUPPORTED || compiled->tuned_count == 0) {
         return status;
     }
-    tunings_warn(owner, "ignoring the stored tunings, which do not fit: %.400s; run `miai tune` again", cause->message);
+    tunings_warn(store, "ignoring the stored tunings, which do not fit: %.400s; run `miai tune` again", cause->message);
     *result = (miai_compiled){0};
     store->withheld = true;
     status = compile_whole(compiled, owner, result, cause);
@@ -96,7 +96,7 @@ static miai_status compile_by_backend(program *compiled, backend *owner, miai_er
     compiled->workspace_bytes = result.workspace_bytes;
     compiled->reports_steps = result.step_count > 0 && owner->plugin.table.describe_step;
     compiled->step_count = compiled->reports_steps ? result.step_count : 1;
-    /* Without its tunings the program could give other bits. */
+    /* A program that missed its tunings could round differently from one that had them. */
     return owner->tunings.ran_out ? error_no_memory(error) : MIAI_OK;
 }
 

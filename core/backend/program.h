@@ -1,4 +1,4 @@
-/* A graph compiled by one backend. It hides whether the backend takes whole graphs or single nodes. */
+/* A graph compiled by one backend, whether that backend takes whole graphs or single nodes. */
 #ifndef MIAI_BACKEND_PROGRAM_H
 #define MIAI_BACKEND_PROGRAM_H
 
@@ -8,7 +8,7 @@ typedef struct node_slot node_slot;
 
 typedef struct program {
     backend *owner; /* NULL until compiled */
-    void *device;   /* that it was compiled on: the owner may open another after a fork */
+    void *device;   /* the device that compiled it; the owner may open another after a fork */
     const miai_graph *graph;
     size_t workspace_bytes;
     size_t step_count;
@@ -18,7 +18,7 @@ typedef struct program {
 
     /* A driver may put off compiling until a program first runs, so signals are guarded for the whole of that run. */
     atomic_bool has_run;
-    _Atomic(const miai_run_args *) first_run; /* while it is in flight */
+    _Atomic(const miai_run_args *) first_run; /* the arguments of that run, while it is in flight */
     system_signal_guard first_run_guard;
 
     const miai_node **computed; /* the nodes that are neither input nor constant */
@@ -26,7 +26,7 @@ typedef struct program {
     node_slot *slots; /* for `run_node`: where each node's data is */
 } program;
 
-/* `g` and `memory` must outlive the program, which needs releasing after a failure too. */
+/* `g` and `memory` must outlive the program. Call program_release after a failure too. */
 miai_status program_compile(program *compiled, backend *owner, const miai_graph *g, arena *memory, miai_error *error);
 void program_release(program *compiled);
 

@@ -1,31 +1,31 @@
 #include "core/backend/tunings.h"
 
-#include "core/backend/backend.h"
 #include "core/base/blob.h"
 #include "core/base/error.h"
 #include "core/base/os/system.h"
+#include "core/config/paths.h"
 #include "core/formats/fields.h"
 
 #include <math.h>
 #include <string.h>
 
-#define SYSTEM_FOLDER MIAI_SYSCONF_DIR "/miai/tunings"
 #define FILE_NAME_BYTES "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-"
 
-/* The entries of one shape. */
+/* A list of the entries that have the same shape. */
 typedef struct entry_link {
     const cJSON *entry;
     const struct entry_link *next;
 } entry_link;
 
-void tunings_warn(backend *owner, const char *format, ...) {
+void tunings_warn(tuning_store *store, const char *format, ...) {
     miai_error text;
     va_list values;
     va_start(values, format);
     error_set_v(&text, MIAI_OK, format, values);
     va_end(values);
-    owner->host.log(&owner->host, owner->tunings.has_warned ? MIAI_LOG_DEBUG : MIAI_LOG_WARNING, "%s", text.message);
-    owner->tunings.has_warned = true;
+    store->setup.host->log(store->setup.host, store->has_warned ? MIAI_LOG_DEBUG : MIAI_LOG_WARNING, "%s",
+                           text.message);
+    store->has_warned = true;
 }
 
 cJSON *tunings_parse(const char *path, const void *text, size_t size, miai_error *error) {
@@ -52,19 +52,19 @@ static bool is_whole_entry(const cJSON *entry) {
            cJSON_IsObject(field_value(entry, "knobs"));
 }
 
-static bool index_entries(backend *owner, tuning_file *file) {
+static bool index_entries(tuning_store *store, tuning_file *file) {
     size_t position = 0;
     const cJSON *entry = NULL;
     const cJSON *entries = field_value(file->root, "entries");
     for (entry = entries->child; entry; entry = entry->next, position++) {
         if (!is_whole_entry(entry)) {
-            tunings_warn(owner, "ignoring a tuning: %s: entries[%zu] needs shape, batch, verified_batches and knobs",
+            tunings_warn(store, "ignoring a tuning: %s: entries[%zu] needs shape, batch, verified_batches and knobs",
                          file->path, position);
             continue;
         }
         const char *shape = field_text(entry, "shape");
         entry_link link = {entry, map_get_text(&file->by_shape, shape)};
-        const entry_link *kept = arena_copy(&owner->tunings.memory, &link, sizeof link);
+        const entry_link *kept = arena_copy(&store->memory, &link, sizeof link);
         if (!kept || !map_put_text(&file->by_shape, shape, kept)) {
             return false;
         }
@@ -72,9 +72,9 @@ static bool index_entries(backend *owner, tuning_file *file) {
     return true;
 }
 
-static bool load_file(backend *owner, tuning_file *file, const char *folder) {
+static bool load_file(tuning_store *store, tuning_file *file, const char *folder) {
     file->path =
-        arena_format(&owner->tunings.memory, "%s/%s-%s.json", folder, owner->plugin.table.name, owner->device->name);
+        arena_format(&store->memory, "%s/%s-%s.json", folder, store->setup.backend_name, store->setup.device->name);
     if (!file->path) {
         return false;
     }
@@ -92,38 +92,38 @@ static bool load_file(backend *owner, tuning_file *file, const char *folder) {
         return false;
     }
     if (!file->root) {
-        tunings_warn(owner, "ignoring the stored tunings: %s", cause.message);
+        tunings_warn(store, "ignoring the stored tunings: %s", cause.message);
     }
-    return !file->root || index_entries(owner, file);
+    return !file->root || index_entries(store, file);
 }
 
-static cJSON *describe_target(const backend *owner) {
+static cJSON *describe_target(const tuning_store *store) {
     json_builder json = json_begin();
-    json_add_text(&json, json.root, "backend", owner->plugin.table.name);
-    json_add_text(&json, json.root, "device", owner->device->name);
-    json_add_text(&json, json.root, "variant", owner->opened.variant);
-    json_add_text(&json, json.root, "precision", owner->config->precision == MIAI_PRECISION_FULL ? "full" : "half");
-    if (owner->device->kind == MIAI_DEVICE_HOST) {
-        json_add_number(&json, json.root, "threads", (double)owner->host.thread_count);
+    json_add_text(&json, json.root, "backend", store->setup.backend_name);
+    json_add_text(&json, json.root, "device", store->setup.device->name);
+    json_add_text(&json, json.root, "variant", store->setup.opened->variant);
+    json_add_text(&json, json.root, "precision",
+                  store->setup.config->precision == MIAI_PRECISION_FULL ? "full" : "half");
+    if (store->setup.device->kind == MIAI_DEVICE_HOST) {
+        json_add_number(&json, json.root, "threads", (double)store->setup.host->thread_count);
     }
-    /* Last, so that an entry which first differs in one of these was made for this very setup. */
-    json_add_text(&json, json.root, "driver", owner->device->driver);
-    json_add_text(&json, json.root, "build", owner->opened.build);
+    /* These two go last: an entry whose first difference is in one of them is stale, rather than meant for another
+     * setup. */
+    json_add_text(&json, json.root, "driver", store->setup.device->driver);
+    json_add_text(&json, json.root, "build", store->setup.opened->build);
     return json_finish(&json, NULL);
 }
 
-bool tunings_load(backend *owner) {
-    tuning_store *store = &owner->tunings;
+bool tunings_load(tuning_store *store) {
     if (store->is_loaded) {
         return true;
     }
-    const char *cache_dir = config_cache_dir(owner->config, &store->memory);
+    const char *cache_dir = config_cache_dir(store->setup.config, &store->memory);
     store->folder = cache_dir ? arena_format(&store->memory, "%s/tunings", cache_dir) : NULL;
-    store->target = describe_target(owner);
-    const char *system_folder = system_variable("MIAI_SYSTEM_TUNINGS");
+    store->target = describe_target(store);
     store->is_loaded = store->target && !store->memory.ran_out &&
-                       (!store->folder || load_file(owner, &store->user, store->folder)) &&
-                       load_file(owner, &store->system, system_folder ? system_folder : SYSTEM_FOLDER);
+                       (!store->folder || load_file(store, &store->user, store->folder)) &&
+                       load_file(store, &store->system, config_system_tunings_dir());
     if (!store->is_loaded) {
         tunings_free(store);
     }
@@ -137,7 +137,8 @@ void tunings_free(tuning_store *store) {
     map_free(&store->user.by_shape);
     map_free(&store->system.by_shape);
     arena_free(&store->memory);
-    *store = (tuning_store){.has_warned = store->has_warned, .answer_count = store->answer_count};
+    *store =
+        (tuning_store){.setup = store->setup, .has_warned = store->has_warned, .answer_count = store->answer_count};
 }
 
 const char *tuning_differs(const cJSON *entry, const cJSON *wanted) {
@@ -169,11 +170,11 @@ static bool ranks_before(const cJSON *entry, const cJSON *other, int64_t batch) 
            fabs(field_value(other, "batch")->valuedouble - (double)batch);
 }
 
-static const cJSON *best_entry(backend *owner, const tuning_file *file, const char *signature, int64_t batch,
+static const cJSON *best_entry(tuning_store *store, const tuning_file *file, const char *signature, int64_t batch,
                                tuning_match *match) {
     const cJSON *best = NULL;
     for (const entry_link *link = map_get_text(&file->by_shape, signature); link; link = link->next) {
-        const char *difference = tuning_differs(link->entry, owner->tunings.target);
+        const char *difference = tuning_differs(link->entry, store->target);
         if (!serves_batch(link->entry, batch)) {
             difference = "batch";
         }
@@ -181,7 +182,8 @@ static const cJSON *best_entry(backend *owner, const tuning_file *file, const ch
             best = !best || ranks_before(link->entry, best, batch) ? link->entry : best;
             continue;
         }
-        owner->host.log(&owner->host, MIAI_LOG_DEBUG, "a tuning of %s differs in its %s", signature, difference);
+        store->setup.host->log(store->setup.host, MIAI_LOG_DEBUG, "a tuning of %s differs in its %s", signature,
+                               difference);
         if (strcmp(difference, "driver") == 0 || strcmp(difference, "build") == 0) {
             match->stale = difference;
             match->path = file->path;
@@ -190,14 +192,14 @@ static const cJSON *best_entry(backend *owner, const tuning_file *file, const ch
     return best;
 }
 
-tuning_match tunings_find(backend *owner, const char *signature, int64_t batch, const knob_list *list) {
-    const tuning_file *files[] = {&owner->tunings.user, &owner->tunings.system};
+tuning_match tunings_find(tuning_store *store, const char *signature, int64_t batch, const knob_list *list) {
+    const tuning_file *files[] = {&store->user, &store->system};
     tuning_match match = {0};
     for (size_t i = 0; i < COUNT_OF(files) && !match.found; i++) {
-        const cJSON *entry = best_entry(owner, files[i], signature, batch, &match);
+        const cJSON *entry = best_entry(store, files[i], signature, batch, &match);
         miai_error cause;
         if (entry && knobs_read(field_value(entry, "knobs"), list, &match.values, &cause) != MIAI_OK) {
-            tunings_warn(owner, "ignoring a tuning: %s: %s: %s", files[i]->path, signature, cause.message);
+            tunings_warn(store, "ignoring a tuning: %s: %s: %s", files[i]->path, signature, cause.message);
         } else if (entry) {
             match.found = true;
             match.pinned = i == 0 && is_pinned(entry);
@@ -208,25 +210,24 @@ tuning_match tunings_find(backend *owner, const char *signature, int64_t batch, 
 }
 
 void tunings_choose(void *user, const miai_node *node, const miai_knob *knobs, size_t knob_count, int64_t *values) {
-    backend *owner = user;
-    tuning_store *store = &owner->tunings;
+    tuning_store *store = user;
     knob_list list = knobs_offered(knobs, knob_count, values);
     if (list.count == 0 || store->withheld || store->ran_out) {
         return;
     }
-    store->ran_out = !tunings_load(owner);
+    store->ran_out = !tunings_load(store);
     if (!store->user.root && !store->system.root) {
         return;
     }
     arena memory = {0};
     const char *signature = node_signature(node, &memory);
     store->ran_out = !signature;
-    tuning_match match = signature ? tunings_find(owner, signature, node_batch(node), &list) : (tuning_match){0};
+    tuning_match match = signature ? tunings_find(store, signature, node_batch(node), &list) : (tuning_match){0};
     if (match.found) {
         memcpy(values, match.values.of, list.count * sizeof *values);
         store->answer_count++;
     } else if (match.stale) {
-        tunings_warn(owner, "ignoring tunings in %s that were made with another %s; run `miai tune` again", match.path,
+        tunings_warn(store, "ignoring tunings in %s that were made with another %s; run `miai tune` again", match.path,
                      match.stale);
     }
     arena_free(&memory);

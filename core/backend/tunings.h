@@ -1,14 +1,23 @@
-/* Reading a device's stored tunings; docs/tuning.md describes the files. No fault in them is an error. */
+/* Reading a device's stored tunings. A damaged file or entry causes a warning, never an error. */
 #ifndef MIAI_BACKEND_TUNINGS_H
 #define MIAI_BACKEND_TUNINGS_H
 
 #include "core/backend/knobs.h"
 #include "core/base/map.h"
 
+#include <miai/miai.h>
+
 #define TUNINGS_VERSION_KEY "miai_tunings"
 #define TUNINGS_VERSION 1
 
-struct backend;
+/* The opened backend whose tunings a store holds. The pointers are borrowed from that backend. */
+typedef struct tuning_setup {
+    const char *backend_name;
+    const miai_device_info *device;
+    const miai_opened *opened;
+    const miai_config *config;
+    const miai_host *host; /* for its log and its thread count */
+} tuning_setup;
 
 typedef struct tuning_file {
     const char *path; /* NULL if there is no such folder */
@@ -16,29 +25,30 @@ typedef struct tuning_file {
     map by_shape;
 } tuning_file;
 
-/* Zero is a store that has not been read. Only a thread that may compile on the backend may use it. */
+/* Set `setup` and zero the rest. Only the thread that is compiling on the backend may use its store. */
 typedef struct tuning_store {
+    tuning_setup setup;
     bool is_loaded;
     bool has_warned;
     const char *folder; /* the user's, or NULL */
-    cJSON *target;      /* the fields by which an entry belongs to this backend, as it is open now */
+    cJSON *target;      /* the fields that an entry must match to apply to this setup */
     tuning_file user;
     tuning_file system;
 
-    bool withheld;       /* for now, answer with the defaults */
+    bool withheld;       /* while set, tunings_choose leaves the defaults */
     size_t answer_count; /* nodes that were given an entry */
-    bool ran_out;        /* of memory, so that a node may have missed its entry */
+    bool ran_out;        /* memory ran out, so a node may have missed its entry */
     arena memory;
 } tuning_store;
 
-/* Reads the files, the first time. It is false only when out of memory. */
-bool tunings_load(struct backend *owner);
+/* Reads the files, unless that has been done. Returns false only when out of memory. */
+bool tunings_load(tuning_store *store);
 void tunings_free(tuning_store *store);
 
-/* MIAI_ERROR_UNSUPPORTED means that a newer miai wrote it, and MIAI_ERROR_CONFIG that it is damaged. */
+/* Parses a file. Fails with MIAI_ERROR_UNSUPPORTED if a newer miai wrote it, or MIAI_ERROR_CONFIG if it is damaged. */
 cJSON *tunings_parse(const char *path, const void *text, size_t size, miai_error *error);
 
-/* The first field of `wanted` that `entry` does not have with that value, or NULL. */
+/* The name of the first field of `wanted` whose value in `entry` differs, or NULL. */
 const char *tuning_differs(const cJSON *entry, const cJSON *wanted);
 
 typedef struct tuning_match {
@@ -49,13 +59,13 @@ typedef struct tuning_match {
     const char *path;  /* of the entry that was found, or else of the stale one */
 } tuning_match;
 
-/* What a loaded store has for this shape at this batch. */
-tuning_match tunings_find(struct backend *owner, const char *signature, int64_t batch, const knob_list *list);
+/* Looks up a node's signature and batch size in a loaded store. */
+tuning_match tunings_find(tuning_store *store, const char *signature, int64_t batch, const knob_list *list);
 
-/* The knob_chooser of a session; `user` is the backend. */
+/* Answers miai_host.choose from the store, which is `user`. */
 void tunings_choose(void *user, const miai_node *node, const miai_knob *knobs, size_t knob_count, int64_t *values);
 
-/* A warning the first time, and a debug message after that. */
-void tunings_warn(struct backend *owner, const char *format, ...) MIAI_PRINTF(2, 3);
+/* Logs a warning the first time, and a debug message after that. */
+void tunings_warn(tuning_store *store, const char *format, ...) MIAI_PRINTF(2, 3);
 
 #endif

@@ -1,16 +1,15 @@
-/* A config's life, and the settings that are not keys. Its arrays are in its arena, and are replaced, never edited. */
+/* Creating, copying and freeing a config, and the settings that are not keys. A config's arrays live in its arena and
+ * are replaced rather than edited, so a shallow copy is a snapshot. */
 #include "core/config/config.h"
 
-#include "core/backend/plugin.h"
 #include "core/base/error.h"
-#include "core/base/os/system.h"
 #include "core/base/pool.h"
-#include "core/config/keys.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #define DEFAULT_PLAN_CACHE 64
+#define LONGEST_BACKEND_NAME 64
 
 const miai_config *config_or_defaults(const miai_config *config) {
     static const miai_config defaults = {.max_cached_plans = DEFAULT_PLAN_CACHE};
@@ -33,7 +32,7 @@ static bool own_text(miai_config *config, const char **text) {
     return *text != NULL;
 }
 
-/* Moves all that a shallow copy points to into its own arena. */
+/* Turns a shallow copy into a deep one, in the copy's own arena. */
 static bool own_settings(miai_config *config) {
     config->plugin_path =
         config_copy_array(config, config->plugin_path, config->plugin_path_count, sizeof *config->plugin_path);
@@ -107,15 +106,12 @@ void miai_config_set_pool(miai_config *config, miai_pool *pool) {
     }
 }
 
-miai_status miai_config_add_backend(miai_config *config, const miai_backend *backend, miai_error *error) {
-    if (!config || !backend) {
-        return config ? error_null_data(error, "backend") : error_null_argument(error, "config");
-    }
-    plugin adopted;
-    miai_status status = plugin_adopt(backend, &adopted, error);
-    if (status != MIAI_OK) {
-        return status;
-    }
+bool config_is_backend_name(const char *name) {
+    size_t length = strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789_-");
+    return length > 0 && length <= LONGEST_BACKEND_NAME && name[length] == '\0';
+}
+
+miai_status config_add_backend(miai_config *config, const miai_backend *backend, miai_error *error) {
     size_t count = config->added_backend_count;
     for (size_t i = 0; i < count; i++) {
         if (strcmp(config->added_backends[i]->name, backend->name) == 0) {
@@ -140,21 +136,4 @@ const char *config_option_value(const miai_config *config, const char *key) {
         }
     }
     return NULL;
-}
-
-const char *config_user_path(arena *memory, const char *variable, const char *under_home, const char *name) {
-    const char *folder = system_variable(variable);
-    if (folder && folder[0] == '/') { /* the XDG specification has relative ones ignored */
-        return arena_format(memory, "%s/%s", folder, name);
-    }
-    const char *home = system_variable("HOME");
-    return home ? arena_format(memory, "%s/%s/%s", home, under_home, name) : NULL;
-}
-
-const char *config_cache_dir(const miai_config *config, arena *memory) {
-    const char *folder = config_or_defaults(config)->cache_dir;
-    if (!folder) {
-        folder = system_variable("MIAI_CACHE_DIR");
-    }
-    return folder ? arena_text(memory, folder) : config_user_path(memory, "XDG_CACHE_HOME", ".cache", "miai");
 }

@@ -14,7 +14,7 @@
 typedef struct config_option {
     const char *key;
     const char *value;
-    const char *file; /* where it was read; NULL if it was set by a call or a flag */
+    const char *file; /* the file that set it; NULL if a call or a flag did */
 } config_option;
 
 struct miai_config {
@@ -35,7 +35,7 @@ struct miai_config {
     const miai_backend **added_backends;
     size_t added_backend_count;
     miai_pool *pool;           /* retained; may be NULL */
-    file_list protected_files; /* inputs, which no output may replace */
+    file_list protected_files; /* input files, which no output may overwrite */
     logger log;
     arena memory;
 };
@@ -43,14 +43,16 @@ struct miai_config {
 /* `config`, or the defaults if it is NULL. */
 const miai_config *config_or_defaults(const miai_config *config);
 
-/* The value of a whole NAME.key, or NULL. */
+/* The value of an option such as "cpu.isa", or NULL. */
 const char *config_option_value(const miai_config *config, const char *key);
 
-/* The key, else $MIAI_CACHE_DIR, else $XDG_CACHE_HOME/miai, else ~/.cache/miai. NULL if there is none, or if
- * `memory` ran out. */
-const char *config_cache_dir(const miai_config *config, arena *memory);
+/* Whether `name` is short and made of a-z, 0-9, _ and -. */
+bool config_is_backend_name(const char *name);
 
-/* Holds each NAME.key to what importer or backend NAME declares. Loads plugins to ask them. */
-miai_status config_check_options(const miai_config *config, miai_error *error);
+/* Records a backend whose table the caller has validated. Fails if another of that name was added. */
+miai_status config_add_backend(miai_config *config, const miai_backend *backend, miai_error *error);
+
+/* Copies an array into the config's arena, with room for one more item. NULL when out of memory. */
+void *config_copy_array(miai_config *config, const void *items, size_t count, size_t size);
 
 #endif

@@ -1,19 +1,14 @@
-/* Setting keys, from text and from files; docs/config.md describes them. */
 #include "core/config/keys.h"
 
-#include "core/backend/plugin.h"
-#include "core/base/blob.h"
 #include "core/base/error.h"
-#include "core/base/os/host.h"
-#include "core/base/os/system.h"
+#include "core/config/paths.h"
 #include "core/formats/fields.h"
+#include "core/formats/network.h"
 #include "core/formats/number.h"
-#include "core/formats/path.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-#define SYSTEM_CONFIG MIAI_SYSCONF_DIR "/miai/config.json"
 
 /* A key with its value as text. The items and `file` are in the config's arena. */
 typedef struct setting {
@@ -92,7 +87,7 @@ static miai_status set_device(miai_config *config, const setting *given, miai_er
 
 static miai_status check_backend_name(const setting *given, size_t index, miai_error *error) {
     const char *name = given->items[index];
-    if (!plugin_name_is_valid(name)) {
+    if (!config_is_backend_name(name)) {
         return error_set(error, MIAI_ERROR_CONFIG,
                          "backend: '%s' is not a backend's name, which is short and made of a-z, 0-9, _ and -", name);
     }
@@ -123,18 +118,9 @@ static miai_status set_backend(miai_config *config, const setting *given, miai_e
     return MIAI_OK;
 }
 
-/* No shell expands a "~" in a file or after "KEY=". NULL when out of memory. */
-static const char *resolve_path(miai_config *config, const char *path, const char *file) {
-    const char *home = system_variable("HOME");
-    if (home && path[0] == '~' && (path[1] == '/' || path[1] == '\0')) {
-        return arena_format(&config->memory, "%s%s", home, path + 1);
-    }
-    return file && path[0] != '/' ? path_beside(&config->memory, file, path) : path;
-}
-
 static miai_status set_cache_dir(miai_config *config, const setting *given, miai_error *error) {
     bool empty = given->items[0][0] == '\0';
-    const char *folder = empty ? NULL : resolve_path(config, given->items[0], given->file);
+    const char *folder = empty ? NULL : config_resolve_path(&config->memory, given->items[0], given->file);
     if (!empty && !folder) {
         return error_no_memory(error);
     }
@@ -146,7 +132,7 @@ static miai_status set_plugin_path(miai_config *config, const setting *given, mi
     size_t count = 0;
     for (size_t i = 0; i < given->count; i++) {
         if (given->items[i][0] != '\0') { /* an empty entry does not mean the current folder */
-            given->items[count] = resolve_path(config, given->items[i], given->file);
+            given->items[count] = config_resolve_path(&config->memory, given->items[i], given->file);
             if (!given->items[count++]) {
                 return error_no_memory(error);
             }
@@ -186,7 +172,7 @@ static miai_status set_option(miai_config *config, const setting *given, miai_er
 
 typedef struct key_spec {
     const char *name;
-    int kinds;              /* of its value in a file */
+    int kinds;              /* the JSON types that its value may have */
     const char *separators; /* between the items of a list that is given as text */
     miai_status (*set)(miai_config *config, const setting *given, miai_error *error);
 } key_spec;
@@ -214,10 +200,32 @@ static const key_spec *find_key(const char *key) {
     return strchr(key, '.') ? &option : NULL;
 }
 
-void config_offer_own_keys(suggestion *best) {
-    for (size_t i = 0; i < COUNT_OF(own_keys); i++) {
-        suggest_offer(best, own_keys[i].name);
+/* ---- Unknown keys ---- */
+
+void config_offer_options(suggestion *best, const char *owner, const miai_option *options) {
+    for (const miai_option *option = options; option && option->key; option++) {
+        char key[sizeof best->nearest];
+        (void)snprintf(key, sizeof key, "%s.%s", owner, option->key);
+        suggest_offer(best, key);
     }
+}
+
+void config_suggest_key(const miai_config *config, const char *key, key_offerer backend_keys, miai_error *error) {
+    suggestion best = suggest_for(key);
+    for (size_t i = 0; i < COUNT_OF(own_keys); i++) {
+        suggest_offer(&best, own_keys[i].name);
+    }
+    for (size_t i = 0; importer_at(i); i++) {
+        config_offer_options(&best, importer_at(i)->name, importer_at(i)->options);
+    }
+    backend_keys(&best, config);
+    suggest_append(&best, error);
+}
+
+miai_status config_refuse_key(const miai_config *config, const char *key, key_offerer backend_keys, miai_error *error) {
+    error_set(error, MIAI_ERROR_CONFIG, "unknown key '%s'", key);
+    config_suggest_key(config, key, backend_keys, error);
+    return MIAI_ERROR_CONFIG;
 }
 
 /* ---- From text ---- */
@@ -240,17 +248,14 @@ static miai_status set_from_text(miai_config *config, const key_spec *spec, sett
     return spec->set(config, &given, error);
 }
 
-miai_status miai_config_set(miai_config *config, const char *key, const char *value, miai_error *error) {
-    USE_DEFAULT_FLOAT_MODES();
-    if (!config || !key || !value) {
-        return config ? error_null_data(error, "key or value") : error_null_argument(error, "config");
-    }
+miai_status config_set_text(miai_config *config, const char *key, const char *value, key_offerer backend_keys,
+                            miai_error *error) {
     const key_spec *spec = find_key(key);
     return spec ? set_from_text(config, spec, (setting){.key = key}, value, error)
-                : config_refuse_key(config, key, error);
+                : config_refuse_key(config, key, backend_keys, error);
 }
 
-/* ---- From a file ---- */
+/* ---- From JSON ---- */
 
 static miai_status set_from_list(miai_config *config, const key_spec *spec, setting given, const cJSON *list,
                                  miai_error *error) {
@@ -270,7 +275,8 @@ static miai_status set_from_list(miai_config *config, const key_spec *spec, sett
     return spec->set(config, &given, error);
 }
 
-static miai_status set_from_json(miai_config *config, const cJSON *value, const char *file, miai_error *error) {
+miai_status config_set_json(miai_config *config, const cJSON *value, const char *file, key_offerer backend_keys,
+                            miai_error *error) {
     setting given = {.key = value->string, .file = file};
     const key_spec *spec = find_key(given.key);
     if (!spec && cJSON_IsObject(value) && value->child) {
@@ -278,7 +284,7 @@ static miai_status set_from_json(miai_config *config, const cJSON *value, const 
                          given.key, given.key, value->child->string);
     }
     if (!spec) {
-        return config_refuse_key(config, given.key, error);
+        return config_refuse_key(config, given.key, backend_keys, error);
     }
     if (fields_expect(value, spec->kinds, given.key, MIAI_ERROR_CONFIG, error) != MIAI_OK) {
         return MIAI_ERROR_CONFIG;
@@ -294,72 +300,4 @@ static miai_status set_from_json(miai_config *config, const cJSON *value, const 
         return set_from_text(config, spec, given, cJSON_IsTrue(value) ? "true" : "false", error);
     }
     return set_from_text(config, spec, given, value->valuestring, error);
-}
-
-/* Sets every key, or none. */
-static miai_status set_from_object(miai_config *config, const cJSON *root, const char *path, miai_error *error) {
-    miai_config draft = *config;
-    const char *file = arena_text(&draft.memory, path);
-    miai_status status = file ? MIAI_OK : error_no_memory(error);
-    for (const cJSON *value = root->child; value && status == MIAI_OK; value = value->next) {
-        status = set_from_json(&draft, value, file, error);
-    }
-    config->memory = draft.memory;
-    if (status == MIAI_OK) {
-        *config = draft;
-    }
-    return status;
-}
-
-static miai_status read_file(miai_config *config, const char *path, miai_error *error) {
-    if (!file_list_add(&config->protected_files, path)) {
-        return error_no_memory(error);
-    }
-    miai_error cause = {0};
-    blob *bytes = blob_from_file(path, &cause);
-    if (!bytes) {
-        return error_copy(error, &cause);
-    }
-    cJSON *root = fields_parse(bytes->data, bytes->size, MIAI_ERROR_CONFIG, &cause);
-    bool done = root && set_from_object(config, root, path, &cause) == MIAI_OK;
-    cJSON_Delete(root);
-    blob_release(bytes);
-    if (!done) {
-        error_prefix(&cause, "%s", path);
-        return error_copy(error, &cause);
-    }
-    log_message(&config->log, MIAI_LOG_DEBUG, "read the config %s", path);
-    return MIAI_OK;
-}
-
-/* The user's own, or else the system's, if there is one. */
-static miai_status read_usual_file(miai_config *config, miai_error *error) {
-    arena memory = {0};
-    const char *own = config_user_path(&memory, "XDG_CONFIG_HOME", ".config", "miai/config.json");
-    const char *path = own && system_file_exists(own) ? own : SYSTEM_CONFIG;
-    miai_status status = memory.ran_out ? error_no_memory(error) : MIAI_OK;
-    if (status == MIAI_OK && system_file_exists(path)) {
-        status = read_file(config, path, error);
-    }
-    arena_free(&memory);
-    return status;
-}
-
-miai_status miai_config_read(miai_config *config, const char *path, miai_error *error) {
-    USE_DEFAULT_FLOAT_MODES();
-    if (!config) {
-        return error_null_argument(error, "config");
-    }
-    if (path) {
-        return read_file(config, path, error);
-    }
-    const char *named = system_variable("MIAI_CONFIG");
-    if (named) {
-        miai_status status = read_file(config, named, error);
-        if (status != MIAI_OK) {
-            error_prefix(error, "MIAI_CONFIG");
-        }
-        return status;
-    }
-    return read_usual_file(config, error);
 }

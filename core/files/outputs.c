@@ -1,8 +1,8 @@
-/* The public face of writing files, and of keeping inputs from being replaced. */
+/* Writing a command's output files, without overwriting its inputs. */
 #include "core/base/error.h"
 #include "core/base/os/host.h"
+#include "core/base/os/write.h"
 #include "core/config/config.h"
-#include "core/formats/manifest/manifest.h"
 #include "core/formats/tensors/npy.h"
 #include "core/formats/tensors/npz.h"
 #include "core/runtime/model.h"
@@ -75,28 +75,4 @@ miai_status miai_files_write(const char *folder, const miai_file *files, size_t 
 miai_status miai_file_check_writable(const char *path, const miai_config *config, miai_error *error) {
     return path ? system_check_writable(path, &config_or_defaults(config)->protected_files, error)
                 : error_null_data(error, "path");
-}
-
-miai_status miai_tensor_save(const miai_tensor *tensor, const char *path, miai_error *error) {
-    USE_DEFAULT_FLOAT_MODES();
-    if (!tensor || !path) {
-        return tensor ? error_null_data(error, "path") : error_null_argument(error, "tensor");
-    }
-    return system_write_file(path, npy_write, tensor, error);
-}
-
-char *miai_convert(const miai_model *model, const char *path, const miai_config *config, miai_error *error) {
-    USE_DEFAULT_FLOAT_MODES();
-    if (!model || !path) {
-        (void)(model ? error_null_data(error, "path") : error_null_argument(error, "model"));
-        return NULL;
-    }
-    json_builder json = json_begin();
-    json_add_text(&json, json.root, "manifest", path);
-    manifest_target target = {.path = path, .inputs = &config_or_defaults(config)->protected_files};
-    if (manifest_write(&model->net, &target, &json, error) != MIAI_OK) {
-        cJSON_Delete(json.root);
-        return NULL;
-    }
-    return json_finish_text(&json, error);
 }

@@ -1,6 +1,7 @@
-/* Reading a tensor from a file of any format. */
+/* Reading a tensor from a .npy, .npz or ONNX file, and saving one as .npy. */
 #include "core/base/error.h"
 #include "core/base/os/host.h"
+#include "core/base/os/system.h"
 #include "core/config/config.h"
 #include "core/formats/onnx/tensor.h"
 #include "core/formats/tensors/npy.h"
@@ -43,4 +44,12 @@ miai_tensor *miai_tensor_load(const char *path, const miai_tensor_info *wanted, 
     blob_release(file);
     arena_free(&memory);
     return tensor;
+}
+
+miai_status miai_tensor_save(const miai_tensor *tensor, const char *path, miai_error *error) {
+    USE_DEFAULT_FLOAT_MODES();
+    if (!tensor || !path) {
+        return tensor ? error_null_data(error, "path") : error_null_argument(error, "tensor");
+    }
+    return system_write_file(path, npy_write, tensor, error);
 }

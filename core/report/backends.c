@@ -1,7 +1,9 @@
 /* Reports on backends: all that can be found, and those that a session has opened. */
+#include "core/backend/options.h"
 #include "core/base/error.h"
 #include "core/base/os/host.h"
 #include "core/base/pool.h"
+#include "core/config/paths.h"
 #include "core/report/common.h"
 #include "core/runtime/session.h"
 
@@ -72,8 +74,8 @@ char *miai_report_backends(const miai_config *config, miai_error *error) {
     size_t folder_count = 0;
     size_t name_count = 0;
     char *text = NULL;
-    if (config_check_options(config, error) == MIAI_OK &&
-        plugin_search_path(config, &memory, &folders, &folder_count, error) == MIAI_OK &&
+    if (options_check(config, error) == MIAI_OK &&
+        config_plugin_folders(config, &memory, &folders, &folder_count, error) == MIAI_OK &&
         plugin_list(config, &memory, &names, &name_count, error) == MIAI_OK) {
         json_builder json = json_begin();
         cJSON *path = json_add_array(&json, json.root, "search_path");

@@ -1,9 +1,9 @@
 #include "core/runtime/model.h"
 
+#include "core/backend/options.h"
 #include "core/base/error.h"
 #include "core/base/os/host.h"
 #include "core/config/config.h"
-#include "core/formats/manifest/manifest.h"
 #include "core/runtime/finite.h"
 #include "core/runtime/inputs.h"
 
@@ -11,10 +11,6 @@
 #include <string.h>
 
 #define LARGE_MODEL_BYTES ((size_t)8 << 20) /* of weights */
-
-const char *miai_version(void) {
-    return PACKAGE_VERSION;
-}
 
 static miai_tensor_info describe(const graph *g, const char *name, const miai_node *node) {
     miai_tensor_info info = {.name = name, .dtype = node->dtype, .rank = node->rank};
@@ -134,7 +130,7 @@ static const char *option_of(const void *config, const char *key) {
 
 static miai_model *import(import_source *source, const miai_config *config, miai_error *error) {
     config = config_or_defaults(config);
-    if (config_check_options(config, error) != MIAI_OK) {
+    if (options_check(config, error) != MIAI_OK) {
         return NULL;
     }
     source->log = &config->log;
@@ -189,14 +185,6 @@ void miai_model_free(miai_model *model) {
         arena_free(&model->memory);
         free(model);
     }
-}
-
-miai_status miai_model_save(const miai_model *model, const char *path, miai_error *error) {
-    USE_DEFAULT_FLOAT_MODES();
-    if (!model || !path) {
-        return model ? error_null_data(error, "path") : error_null_argument(error, "model");
-    }
-    return manifest_write(&model->net, &(manifest_target){.path = path}, NULL, error);
 }
 
 const char *miai_model_name(const miai_model *model) {

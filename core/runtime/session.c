@@ -1,5 +1,7 @@
 #include "core/runtime/session.h"
 
+#include "core/backend/choice.h"
+#include "core/backend/options.h"
 #include "core/base/error.h"
 #include "core/base/os/host.h"
 #include "core/base/os/system.h"
@@ -92,7 +94,7 @@ static bool prepare_graph(miai_session *session, const miai_model *model, bool f
 
 static bool open_backends(miai_session *session, const miai_config *given, miai_error *error) {
     const miai_config *config = session->config = miai_config_copy(config_or_defaults(given), error);
-    if (!config || config_check_options(config, error) != MIAI_OK) {
+    if (!config || options_check(config, error) != MIAI_OK) {
         return false;
     }
     session->pool = config->pool ? pool_retain(config->pool) : miai_pool_new(config->threads, error);

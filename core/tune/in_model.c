@@ -62,7 +62,7 @@ static void choose(void *user, const miai_node *node, const miai_knob *knobs, si
             return;
         }
     }
-    tunings_choose(tried->asking, node, knobs, knob_count, values);
+    tunings_choose(&tried->asking->tunings, node, knobs, knob_count, values);
 }
 
 static miai_status run_with(const model_test *test, const tunable *shape, const knob_values *values,

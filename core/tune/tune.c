@@ -88,7 +88,7 @@ static miai_status keep(void *user, const search_result *result, miai_error *err
     miai_error cause;
     miai_status status = tuning_save(job->current, result, &job->saved, &cause);
     if (status != MIAI_OK && status != MIAI_ERROR_MEMORY) {
-        tunings_warn(job->current->owner, "the tunings are not saved: %s. Set cache_dir to another folder",
+        tunings_warn(&job->current->owner->tunings, "the tunings are not saved: %s. Set cache_dir to another folder",
                      cause.message);
     }
     return status == MIAI_ERROR_MEMORY ? error_copy(error, &cause) : MIAI_OK;
@@ -97,7 +97,7 @@ static miai_status keep(void *user, const search_result *result, miai_error *err
 static miai_status tune_shape(tune_job *job, tunable *shape, cJSON *entry, miai_error *error) {
     static const char *const outcomes[] = {"improved", "previous", "default", "default_wrong"};
     json_builder *json = &job->shared.report;
-    tuning_match stored = tunings_find(shape->owner, shape->signature, shape->batch, &shape->knobs);
+    tuning_match stored = tunings_find(&shape->owner->tunings, shape->signature, shape->batch, &shape->knobs);
     if (stored.pinned) {
         json_add_text(json, entry, "outcome", "pinned");
         knobs_write(json, entry, "knobs", &shape->knobs, &stored.values);
@@ -137,7 +137,7 @@ static miai_status tune_shapes(tune_job *job, miai_error *error) {
     for (size_t i = 0; status == MIAI_OK && i < job->found.count; i++) {
         const tunable *shape = job->found.shapes[i];
         job->share_to_tune += is_minor(job, shape) ? 0 : shape->share;
-        status = tunings_load(shape->owner) ? MIAI_OK : error_no_memory(error);
+        status = tunings_load(&shape->owner->tunings) ? MIAI_OK : error_no_memory(error);
     }
     if (status == MIAI_OK && job->found.count > 0) {
         status = journal_open(&job->shared.journal, job->found.shapes[0]->owner->tunings.folder, error);

@@ -2,7 +2,7 @@
 #include "unit.h"
 
 #include "core/base/os/system.h"
-#include "core/config/config.h"
+#include "core/config/paths.h"
 #include "core/formats/manifest/manifest.h"
 #include "core/graph/build.h"
 

@@ -1,0 +1,68 @@
+#include "core/config/paths.h"
+
+#include "core/base/error.h"
+#include "core/base/os/system.h"
+#include "core/formats/path.h"
+
+#include <string.h>
+
+#define SYSTEM_CONFIG MIAI_SYSCONF_DIR "/miai/config.json"
+#define SYSTEM_TUNINGS MIAI_SYSCONF_DIR "/miai/tunings"
+
+/* `name` in the folder that an XDG variable gives, or else in ~/`under_home`. NULL without a home, or without memory.
+ */
+static const char *user_path(arena *memory, const char *variable, const char *under_home, const char *name) {
+    const char *folder = system_variable(variable);
+    if (folder && folder[0] == '/') { /* the XDG specification has relative ones ignored */
+        return arena_format(memory, "%s/%s", folder, name);
+    }
+    const char *home = system_variable("HOME");
+    return home ? arena_format(memory, "%s/%s/%s", home, under_home, name) : NULL;
+}
+
+const char *config_cache_dir(const miai_config *config, arena *memory) {
+    const char *folder = config_or_defaults(config)->cache_dir;
+    if (!folder) {
+        folder = system_variable("MIAI_CACHE_DIR");
+    }
+    return folder ? arena_text(memory, folder) : user_path(memory, "XDG_CACHE_HOME", ".cache", "miai");
+}
+
+const char *config_default_file(arena *memory) {
+    const char *own = user_path(memory, "XDG_CONFIG_HOME", ".config", "miai/config.json");
+    return own && system_file_exists(own) ? own : SYSTEM_CONFIG;
+}
+
+const char *config_system_tunings_dir(void) {
+    const char *folder = system_variable("MIAI_SYSTEM_TUNINGS");
+    return folder ? folder : SYSTEM_TUNINGS;
+}
+
+miai_status config_plugin_folders(const miai_config *config, arena *memory, const char ***folders, size_t *count,
+                                  miai_error *error) {
+    const char *variable = system_variable("MIAI_PLUGIN_PATH");
+    char *listed = arena_text(memory, variable ? variable : "");
+    *folders = listed ? arena_alloc(memory, config->plugin_path_count + strlen(listed) + 1, sizeof(char *)) : NULL;
+    *count = 0;
+    if (!*folders) {
+        return error_no_memory(error);
+    }
+    for (size_t i = 0; i < config->plugin_path_count; i++) {
+        (*folders)[(*count)++] = config->plugin_path[i];
+    }
+    /* strtok_r skips empty entries, which in other search paths would mean the current folder. */
+    char *rest = NULL;
+    for (char *folder = strtok_r(listed, ":", &rest); folder; folder = strtok_r(NULL, ":", &rest)) {
+        (*folders)[(*count)++] = folder;
+    }
+    (*folders)[(*count)++] = MIAI_PLUGIN_DIR;
+    return MIAI_OK;
+}
+
+const char *config_resolve_path(arena *memory, const char *path, const char *file) {
+    const char *home = system_variable("HOME");
+    if (home && path[0] == '~' && (path[1] == '/' || path[1] == '\0')) {
+        return arena_format(memory, "%s%s", home, path + 1);
+    }
+    return file && path[0] != '/' ? path_beside(memory, file, path) : path;
+}

@@ -1,0 +1,5 @@
+#include <miai/miai.h>
+
+const char *miai_version(void) {
+    return PACKAGE_VERSION;
+}
