@@ -9,8 +9,8 @@
 #include "core/base/limit.h"
 #include "core/base/os/host.h"
 #include "core/base/os/system.h"
+#include "core/base/os/thread.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
@@ -24,22 +24,22 @@
 
 /* Where threads sleep until the state changes. */
 typedef struct waiting_room {
-    pthread_mutex_t lock;
-    pthread_cond_t changed;
+    system_mutex lock;
+    system_condition changed;
     atomic_size_t sleepers;
 } waiting_room;
 
 typedef struct pool_worker {
     miai_pool *pool;
-    pthread_t thread;
+    system_thread thread;
 } pool_worker;
 
 struct miai_pool {
     atomic_size_t references;
-    size_t thread_count;  /* with the caller, which is worker 0 */
+    size_t thread_count;  /* including the caller, which is worker 0 */
     size_t running_count; /* likewise; fewer in a forked child, until a job starts the workers again */
     system_fork_watch forks;
-    pthread_mutex_t turn; /* held by the job's caller */
+    system_mutex turn; /* held by the job's caller */
     waiting_room for_job;
     waiting_room for_end;
 
@@ -80,20 +80,20 @@ static void wait_until(miai_pool *pool, waiting_room *room, state_test test, uin
     if (poll_until(pool, test, last_job)) {
         return;
     }
-    pthread_mutex_lock(&room->lock);
+    system_mutex_lock(&room->lock);
     atomic_fetch_add(&room->sleepers, 1);
     while (!test(atomic_load(&pool->state), last_job)) {
-        pthread_cond_wait(&room->changed, &room->lock);
+        system_condition_wait(&room->changed, &room->lock);
     }
     atomic_fetch_sub(&room->sleepers, 1);
-    pthread_mutex_unlock(&room->lock);
+    system_mutex_unlock(&room->lock);
 }
 
 static void wake(waiting_room *room) {
     if (atomic_load(&room->sleepers) > 0) {
-        pthread_mutex_lock(&room->lock);
-        pthread_mutex_unlock(&room->lock);
-        pthread_cond_broadcast(&room->changed);
+        system_mutex_lock(&room->lock);
+        system_mutex_unlock(&room->lock);
+        system_condition_broadcast(&room->changed);
     }
 }
 
@@ -106,7 +106,7 @@ static void drain(miai_pool *pool, size_t worker) {
     }
 }
 
-/* Fails if the newest job is already over. Either way, that becomes the last job. */
+/* Joins the newest job, unless that is already over. Either way, `*last_job` becomes its number. */
 static bool join_job(miai_pool *pool, uint64_t *last_job) {
     uint64_t state = atomic_load(&pool->state);
     while ((state & OPEN) && !atomic_compare_exchange_weak(&pool->state, &state, state + 1)) {
@@ -154,13 +154,19 @@ static bool start_workers(miai_pool *pool) {
     return true;
 }
 
-/* Leaves a pool with no worker and no job. That is also what a forked child has, whatever the parent was doing. */
+static void open_room(waiting_room *room) {
+    system_mutex_init(&room->lock);
+    system_condition_init(&room->changed);
+    atomic_store(&room->sleepers, 0);
+}
+
+/* Leaves a pool with no worker and no job, which is the state of a new pool and of any pool in a forked child. */
 static void reset(void *user) {
     miai_pool *pool = user;
     pool->running_count = 1;
-    pool->turn = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    pool->for_job = (waiting_room){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, 0};
-    pool->for_end = (waiting_room){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, 0};
+    system_mutex_init(&pool->turn);
+    open_room(&pool->for_job);
+    open_room(&pool->for_end);
     atomic_store(&pool->state, 0);
 }
 
@@ -171,14 +177,14 @@ void pool_run(miai_pool *pool, size_t count, miai_task_fn task, void *user) {
         }
         return;
     }
-    pthread_mutex_lock(&pool->turn);
+    system_mutex_lock(&pool->turn);
     (void)start_workers(pool); /* a job gives the same results on fewer threads */
     open_job(pool, count, task, user);
     drain(pool, 0);
     if (atomic_fetch_sub(&pool->state, OPEN) & JOINED_MASK) {
         wait_until(pool, &pool->for_end, is_deserted, 0);
     }
-    pthread_mutex_unlock(&pool->turn);
+    system_mutex_unlock(&pool->turn);
 }
 
 miai_pool *miai_pool_new(size_t threads, miai_error *error) {
@@ -211,8 +217,8 @@ miai_pool *pool_retain(miai_pool *pool) {
 }
 
 static void close_room(waiting_room *room) {
-    pthread_cond_destroy(&room->changed);
-    pthread_mutex_destroy(&room->lock);
+    system_condition_destroy(&room->changed);
+    system_mutex_destroy(&room->lock);
 }
 
 void miai_pool_free(miai_pool *pool) {
@@ -222,11 +228,11 @@ void miai_pool_free(miai_pool *pool) {
     system_unwatch_forks(&pool->forks);
     open_job(pool, 0, NULL, NULL);
     for (size_t i = 1; i < pool->running_count; i++) {
-        pthread_join(pool->workers[i].thread, NULL);
+        system_thread_join(pool->workers[i].thread);
     }
     close_room(&pool->for_job);
     close_room(&pool->for_end);
-    pthread_mutex_destroy(&pool->turn);
+    system_mutex_destroy(&pool->turn);
     free(pool);
 }
 

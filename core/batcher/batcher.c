@@ -1,7 +1,6 @@
-/* A batcher's life, its queue and its threads. */
-#include "core/batcher/batcher.h"
-
+/* miai_batcher: a queue of requests, and a thread for each lane that serves it. */
 #include "core/base/error.h"
+#include "core/batcher/lane.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -9,155 +8,63 @@
 #define DEFAULT_LARGEST_BATCH 16
 #define SMALLEST_OPTIONS_SIZE (offsetof(miai_batcher_options, output_count) + sizeof(size_t))
 
-static _Thread_local lane *own_lane;
+typedef struct lane_thread {
+    lane lane;
+    system_thread thread;
+} lane_thread;
 
-bool batcher_owns_thread(const miai_batcher *batcher) {
-    return own_lane && own_lane->batcher == batcher;
-}
+struct miai_batcher {
+    request_queue *queue;
+    size_t lane_count;
+    size_t thread_count; /* of the lanes that were started */
+    lane_thread lanes[];
+};
 
-miai_status batcher_refuse(const miai_batcher *batcher, miai_error *error) {
-    return error_set(error, MIAI_ERROR_CLOSED, "the batcher is closed%s",
-                     batcher->is_inherited ? ", as its threads stayed behind when this process was forked; make a new "
-                                             "one on the same sessions"
-                                           : "");
-}
+/* A callback cannot join its own thread, so miai_batcher_free leaves the batcher here for that thread to free. */
+static _Thread_local miai_batcher *batcher_to_free;
 
-static void close_in_child(void *user) {
-    miai_batcher *batcher = user;
-    batcher->is_inherited = true;
-    batcher->closed = true;
-    batcher->thread_count = 0;
-    batcher->oldest = NULL;
-    batcher->has_work = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
-    batcher->drained = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
-}
-
-static bool same_row_sizes(const miai_request *left, const miai_request *right) {
-    bool same = true;
-    for (size_t i = 0; same && i < left->batcher->session->graph->input_count; i++) {
-        size_t bytes = (size_t)(left->inputs[i].rank - 1) * sizeof(int64_t);
-        same = memcmp(left->inputs[i].shape + 1, right->inputs[i].shape + 1, bytes) == 0;
-    }
-    return same;
-}
-
-/* The oldest request always goes, so none can starve. Needs the lock, and a queue that is not empty. */
-static miai_request *take_batch(miai_batcher *batcher, size_t *count) {
-    miai_request *batch = NULL;
-    miai_request **batch_end = &batch;
-    miai_request **link = &batcher->oldest;
-    int64_t rows = 0;
-    while (*link && rows < batcher->largest_batch) {
-        miai_request *request = *link;
-        if (batch && (rows + request_rows(request) > batcher->largest_batch || !same_row_sizes(batch, request))) {
-            link = &request->next;
-            continue;
-        }
-        *link = request->next;
-        request->next = NULL;
-        *batch_end = request;
-        batch_end = &request->next;
-        rows += request_rows(request);
-        ++*count;
-    }
-    if (!*link) {
-        batcher->queue_end = link;
-    }
-    batcher->batch_count++;
-    batcher->row_count += (uint64_t)rows;
-    return batch;
-}
-
-/* Returns once the batcher is closed and its queue is empty. */
-static void serve(lane *self) {
-    miai_batcher *batcher = self->batcher;
-    pthread_mutex_lock(&batcher->lock);
-    while (batcher->oldest || !batcher->closed) {
-        if (!batcher->oldest) {
-            pthread_cond_wait(&batcher->has_work, &batcher->lock);
-            continue;
-        }
-        size_t count = 0;
-        miai_request *batch = take_batch(batcher, &count);
-        batcher->busy_lanes++;
-        pthread_mutex_unlock(&batcher->lock);
-
-        pthread_mutex_lock(&self->lock);
-        lane_run(self, batch, count);
-        pthread_mutex_unlock(&self->lock);
-        requests_answer(batcher, batch);
-
-        pthread_mutex_lock(&batcher->lock);
-        batcher->busy_lanes--;
-    }
-    pthread_cond_broadcast(&batcher->drained);
-    pthread_mutex_unlock(&batcher->lock);
-}
-
-void batcher_release(miai_batcher *batcher) {
-    if (atomic_fetch_sub(&batcher->references, 1) == 1) {
-        system_unwatch_forks(&batcher->forks);
-        pthread_cond_destroy(&batcher->drained);
-        pthread_cond_destroy(&batcher->has_work);
-        pthread_mutex_destroy(&batcher->lock);
-        miai_session_free(batcher->session);
-        free(batcher);
-    }
-}
-
-/* Ends the threads of a closed batcher, and drops the user's reference. */
-static void dismantle(miai_batcher *batcher) {
-    for (size_t i = 0; i < batcher->thread_count; i++) {
-        if (own_lane && own_lane == &batcher->lanes[i]) {
-            own_lane = NULL;
-            pthread_detach(pthread_self());
+/* Ends the threads of a closed batcher, and frees it. `own` is the calling thread's lane, or NULL. */
+static void dismantle(miai_batcher *batcher, const lane_thread *own) {
+    for (size_t i = 0; !batcher->queue->is_inherited && i < batcher->thread_count; i++) {
+        if (&batcher->lanes[i] == own) {
+            system_thread_detach_self();
         } else {
-            pthread_join(batcher->lanes[i].thread, NULL);
+            system_thread_join(batcher->lanes[i].thread);
         }
     }
     for (size_t i = 0; i < batcher->lane_count; i++) {
-        lane *each = &batcher->lanes[i];
-        if (pthread_mutex_trylock(&each->lock) != 0) {
-            continue; /* a fork came in the middle of its batch, so its memory may be half changed */
-        }
-        pthread_mutex_unlock(&each->lock);
-        miai_context_free(each->context);
-        miai_buffer_free(each->staging);
-        free(each->inputs);
-        pthread_mutex_destroy(&each->lock);
+        lane_free(&batcher->lanes[i].lane);
     }
-    free(batcher->lanes);
-    batcher_release(batcher);
+    queue_release(batcher->queue);
+    free(batcher);
 }
 
 static void *lane_main(void *user) {
-    lane *self = own_lane = user;
-    serve(self);
-    if (self->frees_batcher) {
-        dismantle(self->batcher);
+    lane_thread *own = user;
+    queue_set_served(own->lane.queue);
+    lane_serve(&own->lane);
+    queue_set_served(NULL);
+    if (batcher_to_free) {
+        dismantle(batcher_to_free, own);
     }
     return NULL;
 }
 
 void miai_batcher_close(miai_batcher *batcher) {
-    if (!batcher) {
-        return;
+    if (batcher) {
+        queue_close(batcher->queue);
     }
-    pthread_mutex_lock(&batcher->lock);
-    batcher->closed = true;
-    pthread_cond_broadcast(&batcher->has_work);
-    while (!batcher_owns_thread(batcher) && !batcher->is_inherited && (batcher->oldest || batcher->busy_lanes > 0)) {
-        pthread_cond_wait(&batcher->drained, &batcher->lock);
-    }
-    pthread_mutex_unlock(&batcher->lock);
 }
 
 void miai_batcher_free(miai_batcher *batcher) {
-    miai_batcher_close(batcher);
-    if (batcher_owns_thread(batcher)) {
-        own_lane->frees_batcher = true;
-    } else if (batcher) {
-        dismantle(batcher);
+    if (!batcher) {
+        return;
+    }
+    queue_close(batcher->queue);
+    if (queue_is_served_here(batcher->queue)) {
+        batcher_to_free = batcher;
+    } else {
+        dismantle(batcher, NULL);
     }
 }
 
@@ -183,7 +90,7 @@ static size_t lanes_for(const miai_session *session, const miai_batcher_options 
     return options->batches_in_flight ? options->batches_in_flight : usual;
 }
 
-/* Gives 0 on failure. */
+/* Returns 0 on failure. */
 static size_t count_lanes(miai_session *const *sessions, size_t session_count, const miai_batcher_options *options,
                           miai_error *error) {
     if (!sessions || session_count == 0) {
@@ -207,13 +114,11 @@ static size_t count_lanes(miai_session *const *sessions, size_t session_count, c
 
 static bool add_lane(miai_batcher *batcher, miai_session *session, const miai_batcher_options *options,
                      miai_error *error) {
-    lane *added = &batcher->lanes[batcher->lane_count++];
-    *added = (lane){.batcher = batcher, .lock = PTHREAD_MUTEX_INITIALIZER, .context = miai_context_new(session, error)};
-    if (!added->context || lane_choose_outputs(added, options, error) != MIAI_OK) {
+    lane_thread *added = &batcher->lanes[batcher->lane_count++];
+    if (lane_init(&added->lane, batcher->queue, session, options, error) != MIAI_OK) {
         return false;
     }
-    added->inputs = calloc(session->graph->input_count, sizeof *added->inputs);
-    if (!added->inputs || pthread_create(&added->thread, NULL, lane_main, added) != 0) {
+    if (!system_thread_start(&added->thread, lane_main, added)) {
         error_set(error, MIAI_ERROR_MEMORY, "out of memory or threads for a batcher");
         return false;
     }
@@ -222,26 +127,16 @@ static bool add_lane(miai_batcher *batcher, miai_session *session, const miai_ba
 }
 
 static miai_batcher *empty_batcher(miai_session *first, int64_t largest_batch, size_t lane_count, miai_error *error) {
-    miai_batcher *batcher = malloc(sizeof *batcher);
-    lane *lanes = calloc(lane_count, sizeof *lanes);
-    if (!batcher || !lanes) {
-        free(batcher);
-        free(lanes);
+    miai_batcher *batcher = calloc(1, sizeof *batcher + lane_count * sizeof(lane_thread));
+    if (!batcher) {
         error_no_memory(error);
         return NULL;
     }
-    *batcher = (miai_batcher){
-        .session = session_retain(first),
-        .largest_batch = largest_batch,
-        .lanes = lanes,
-        .references = 1,
-        .lock = PTHREAD_MUTEX_INITIALIZER,
-        .has_work = PTHREAD_COND_INITIALIZER,
-        .drained = PTHREAD_COND_INITIALIZER,
-        .queue_end = &batcher->oldest,
-        .forks = {.lock = &batcher->lock, .in_child = close_in_child, .user = batcher},
-    };
-    system_watch_forks(&batcher->forks);
+    batcher->queue = queue_new(first, largest_batch, error);
+    if (!batcher->queue) {
+        free(batcher);
+        return NULL;
+    }
     return batcher;
 }
 
@@ -266,11 +161,9 @@ miai_status miai_batcher_prepare(miai_batcher *batcher, const miai_dim *dims, si
     if (!batcher) {
         return error_null_argument(error, "batcher");
     }
-    miai_status status = batcher->is_inherited ? batcher_refuse(batcher, error) : MIAI_OK;
+    miai_status status = batcher->queue->is_inherited ? queue_refuse(batcher->queue, error) : MIAI_OK;
     for (size_t i = 0; status == MIAI_OK && i < batcher->lane_count; i++) {
-        pthread_mutex_lock(&batcher->lanes[i].lock);
-        status = lane_prepare(&batcher->lanes[i], dims, dim_count, error);
-        pthread_mutex_unlock(&batcher->lanes[i].lock);
+        status = lane_prepare(&batcher->lanes[i].lane, dims, dim_count, error);
     }
     return status;
 }
@@ -278,10 +171,10 @@ miai_status miai_batcher_prepare(miai_batcher *batcher, const miai_dim *dims, si
 void miai_batcher_counts(miai_batcher *batcher, uint64_t *batches, uint64_t *rows) {
     uint64_t counts[2] = {0};
     if (batcher) {
-        pthread_mutex_lock(&batcher->lock);
-        counts[0] = batcher->batch_count;
-        counts[1] = batcher->row_count;
-        pthread_mutex_unlock(&batcher->lock);
+        system_mutex_lock(&batcher->queue->lock);
+        counts[0] = batcher->queue->batch_count;
+        counts[1] = batcher->queue->row_count;
+        system_mutex_unlock(&batcher->queue->lock);
     }
     if (batches) {
         *batches = counts[0];
@@ -289,4 +182,12 @@ void miai_batcher_counts(miai_batcher *batcher, uint64_t *batches, uint64_t *row
     if (rows) {
         *rows = counts[1];
     }
+}
+
+miai_request *miai_request_new(miai_batcher *batcher, miai_error *error) {
+    if (!batcher) {
+        error_null_argument(error, "batcher");
+        return NULL;
+    }
+    return request_new(batcher->queue, error);
 }

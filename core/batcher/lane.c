@@ -1,11 +1,11 @@
-/* Joining requests into one run, and splitting its results. */
-#include "core/batcher/batcher.h"
+#include "core/batcher/lane.h"
 
 #include "core/base/error.h"
 #include "core/base/os/system.h"
 #include "core/passes/rows.h"
 #include "core/runtime/inputs.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static miai_status check_batchable(const miai_context *context, miai_error *error) {
@@ -18,7 +18,7 @@ static miai_status check_batchable(const miai_context *context, miai_error *erro
                      : inputs_check_rows(g, "input", g->inputs[i]->name, g->inputs[i], error);
     }
     for (size_t i = 0; status == MIAI_OK && i < g->result_count; i++) {
-        /* Where shape arithmetic has lost a size, check_rows finds it. */
+        /* If shape inference could not tell the first axis, check_rows tests it later. */
         const miai_node *result = g->outputs[i].node;
         bool is_known = result->rank == 0 || (result->rank != RANK_UNKNOWN && result->shape[0] != DIM_UNKNOWN);
         status = context->wanted[i] && is_known ? inputs_check_rows(g, "output", g->outputs[i].name, result, error)
@@ -40,7 +40,8 @@ static miai_status check_rows(lane *self, const miai_tensor *inputs, miai_error 
     return status;
 }
 
-/* After a run or a plan for the lane's inputs, which shows that the model takes their sizes. */
+/* Does the row check that was put off. Call this once a run or a plan has shown that the model accepts the lane's
+ * sizes. */
 static miai_status check_rows_late(lane *self, miai_error *error) {
     miai_status status = self->needs_row_check ? check_rows(self, self->inputs, error) : MIAI_OK;
     if (status != MIAI_OK) {
@@ -66,9 +67,9 @@ static bool same_interface(const graph *left, const graph *right) {
     return same;
 }
 
-miai_status lane_choose_outputs(lane *self, const miai_batcher_options *options, miai_error *error) {
+static miai_status choose_outputs(lane *self, const miai_batcher_options *options, miai_error *error) {
     miai_context *context = self->context;
-    const miai_session *first = self->batcher->session;
+    const miai_session *first = self->queue->session;
     miai_status status =
         same_interface(context->session->graph, first->graph)
             ? miai_context_select_outputs(context, options->outputs, options->output_count, error)
@@ -80,6 +81,30 @@ miai_status lane_choose_outputs(lane *self, const miai_batcher_options *options,
         error_prefix(error, "%s", context->session->source);
     }
     return status;
+}
+
+miai_status lane_init(lane *self, request_queue *queue, miai_session *session, const miai_batcher_options *options,
+                      miai_error *error) {
+    miai_error cause = {0};
+    *self = (lane){.queue = queue, .context = miai_context_new(session, &cause)};
+    system_mutex_init(&self->lock);
+    miai_status status = self->context ? choose_outputs(self, options, error) : error_copy(error, &cause);
+    if (status != MIAI_OK) {
+        return status;
+    }
+    self->inputs = calloc(session->graph->input_count, sizeof *self->inputs);
+    return self->inputs ? MIAI_OK : error_no_memory(error);
+}
+
+void lane_free(lane *self) {
+    if (!system_mutex_try_lock(&self->lock)) {
+        return; /* the process forked in the middle of a batch, so the lane's memory may be inconsistent */
+    }
+    system_mutex_unlock(&self->lock);
+    miai_context_free(self->context);
+    miai_buffer_free(self->staging);
+    free(self->inputs);
+    system_mutex_destroy(&self->lock);
 }
 
 /* The room for a tensor among others in one block. */
@@ -115,12 +140,15 @@ static miai_status lay_out_inputs(lane *self, int64_t rows, miai_error *error) {
 }
 
 miai_status lane_prepare(lane *self, const miai_dim *dims, size_t dim_count, miai_error *error) {
-    int64_t rows = self->batcher->largest_batch;
+    int64_t rows = self->queue->largest_batch;
     const graph *g = self->context->session->graph;
+    system_mutex_lock(&self->lock);
     miai_status status = miai_context_prepare(self->context, rows, dims, dim_count, error);
     status = status == MIAI_OK ? inputs_from_dims(g, dims, dim_count, self->inputs, error) : status;
     status = status == MIAI_OK ? check_rows_late(self, error) : status;
-    return status == MIAI_OK ? lay_out_inputs(self, rows, error) : status;
+    status = status == MIAI_OK ? lay_out_inputs(self, rows, error) : status;
+    system_mutex_unlock(&self->lock);
+    return status;
 }
 
 static miai_request *request_at(miai_request *list, size_t index) {
@@ -130,7 +158,7 @@ static miai_request *request_at(miai_request *list, size_t index) {
     return list;
 }
 
-/* check_rows has seen only two batch sizes. */
+/* check_rows tries only a few batch sizes, so each run's results are checked too. */
 static miai_status check_result_rows(const miai_context *context, int64_t rows, miai_error *error) {
     for (size_t i = 0; i < context->session->graph->result_count; i++) {
         const miai_tensor *result = &context->results[i];
@@ -187,7 +215,7 @@ static miai_status copy_results(miai_request *request, const miai_context *conte
         miai_tensor *own = &request->results[i];
         if (context->wanted[i]) {
             *own = *whole;
-            own->name = request->batcher->session->graph->outputs[i].name; /* the lane's session may be freed first */
+            own->name = request->queue->session->graph->outputs[i].name; /* the lane's session may be freed first */
             own->shape[0] = (int64_t)rows;
             own->data = memcpy(request->storage + offset, (const uint8_t *)whole->data + first_row * row_bytes(whole),
                                tensor_bytes(own));
@@ -197,14 +225,14 @@ static miai_status copy_results(miai_request *request, const miai_context *conte
     return MIAI_OK;
 }
 
-/* A batch that fails is halved until each failure is one request's own, and so is the message. A device's failure is
- * nobody's in particular, and is not tried again. */
-void lane_run(lane *self, miai_request *batch, size_t count) {
+/* Gives an outcome, and any results, to the first `count` requests of a list. A batch that fails is halved until each
+ * failure belongs to one request. A device's failure is not a request's fault, so it is not retried. */
+static void run_batch(lane *self, miai_request *batch, size_t count) {
     miai_error *error = &batch->outcome;
     miai_status status = run_together(self, batch, count, error);
     if (status != MIAI_OK && status != MIAI_ERROR_BACKEND && count > 1) {
-        lane_run(self, batch, count / 2);
-        lane_run(self, request_at(batch, count / 2), count - count / 2);
+        run_batch(self, batch, count / 2);
+        run_batch(self, request_at(batch, count / 2), count - count / 2);
         return;
     }
     for (size_t row = 0; count > 0; count--, batch = batch->next) {
@@ -212,4 +240,29 @@ void lane_run(lane *self, miai_request *batch, size_t count) {
             status == MIAI_OK ? copy_results(batch, self->context, row) : error_copy(&batch->outcome, error);
         row += (size_t)request_rows(batch);
     }
+}
+
+void lane_serve(lane *self) {
+    request_queue *queue = self->queue;
+    system_mutex_lock(&queue->lock);
+    while (queue->oldest || !queue->closed) {
+        if (!queue->oldest) {
+            system_condition_wait(&queue->has_work, &queue->lock);
+            continue;
+        }
+        size_t count = 0;
+        miai_request *batch = requests_take_batch(queue, &count);
+        queue->busy_lanes++;
+        system_mutex_unlock(&queue->lock);
+
+        system_mutex_lock(&self->lock);
+        run_batch(self, batch, count);
+        system_mutex_unlock(&self->lock);
+        requests_answer(queue, batch);
+
+        system_mutex_lock(&queue->lock);
+        queue->busy_lanes--;
+    }
+    system_condition_broadcast(&queue->drained);
+    system_mutex_unlock(&queue->lock);
 }

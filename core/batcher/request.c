@@ -1,35 +1,31 @@
-/* A request's life: submitted, answered, waited for. */
-#include "core/batcher/batcher.h"
+#include "core/batcher/request.h"
 
 #include "core/base/error.h"
 #include "core/base/os/system.h"
 #include "core/runtime/inputs.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 static void destroy(miai_request *request) {
-    if (!request->batcher->is_inherited) { /* or this would wait for a thread that the child does not have */
-        pthread_cond_destroy(&request->settled);
+    if (!request->queue->is_inherited) { /* in a forked child, this would wait for a thread that is gone */
+        system_condition_destroy(&request->settled);
     }
-    batcher_release(request->batcher);
+    queue_release(request->queue);
     system_deallocate(request->storage);
     arena_free(&request->memory);
     free(request);
 }
 
-miai_request *miai_request_new(miai_batcher *batcher, miai_error *error) {
-    if (!batcher) {
-        error_null_argument(error, "batcher");
-        return NULL;
-    }
+miai_request *request_new(request_queue *queue, miai_error *error) {
     miai_request *request = malloc(sizeof *request);
     if (!request) {
         error_no_memory(error);
         return NULL;
     }
-    atomic_fetch_add(&batcher->references, 1);
-    *request = (miai_request){.batcher = batcher, .settled = PTHREAD_COND_INITIALIZER};
-    const graph *g = batcher->session->graph;
+    *request = (miai_request){.queue = queue_retain(queue)};
+    system_condition_init(&request->settled);
+    const graph *g = queue->session->graph;
     request->inputs = arena_alloc(&request->memory, g->input_count, sizeof *request->inputs);
     request->results = arena_alloc(&request->memory, g->result_count, sizeof *request->results);
     request->symbol_sizes = arena_alloc(&request->memory, g->dims.count, sizeof *request->symbol_sizes);
@@ -42,17 +38,17 @@ miai_request *miai_request_new(miai_batcher *batcher, miai_error *error) {
     return request;
 }
 
-/* Needs the lock. */
+/* Waits until no lane uses the request. Needs the lock. */
 static void await_visits(miai_request *request) {
-    if (request->batcher->is_inherited) {
+    if (request->queue->is_inherited) {
         if (request->pending) {
-            batcher_refuse(request->batcher, &request->outcome);
+            queue_refuse(request->queue, &request->outcome);
         }
         request->pending = false;
         request->visits = 0;
     }
     while (request->visits > 0) {
-        pthread_cond_wait(&request->settled, &request->batcher->lock);
+        system_condition_wait(&request->settled, &request->queue->lock);
     }
 }
 
@@ -60,21 +56,21 @@ void miai_request_free(miai_request *request) {
     if (!request) {
         return;
     }
-    miai_batcher *batcher = request->batcher;
-    pthread_mutex_lock(&batcher->lock);
+    request_queue *queue = request->queue;
+    system_mutex_lock(&queue->lock);
     request->refused = true;
-    if (!batcher_owns_thread(batcher)) {
+    if (!queue_is_served_here(queue)) {
         await_visits(request);
     }
     bool orphaned = request->orphaned = request->visits > 0;
-    pthread_mutex_unlock(&batcher->lock);
+    system_mutex_unlock(&queue->lock);
     if (!orphaned) {
         destroy(request);
     }
 }
 
 static miai_status take_inputs(miai_request *request, const miai_tensor *inputs, size_t count, miai_error *error) {
-    const miai_session *session = request->batcher->session;
+    const miai_session *session = request->queue->session;
     for (size_t i = 0, position = 0; inputs && i < count; i++) {
         if (optional_inputs_find(session->optional, inputs[i].name, &position)) {
             return error_set(error, MIAI_ERROR_INPUT,
@@ -89,10 +85,10 @@ static miai_status take_inputs(miai_request *request, const miai_tensor *inputs,
         error_prefix(error, "%s", session->source);
         return status;
     }
-    if (request_rows(request) < 1 || request_rows(request) > request->batcher->largest_batch) {
+    if (request_rows(request) < 1 || request_rows(request) > request->queue->largest_batch) {
         return error_set(error, MIAI_ERROR_INPUT,
                          "the request has %lld rows, not between 1 and the largest batch, %lld",
-                         (long long)request_rows(request), (long long)request->batcher->largest_batch);
+                         (long long)request_rows(request), (long long)request->queue->largest_batch);
     }
     for (size_t i = 0; i < count; i++) {
         if (!request->inputs[i].data && tensor_count(&request->inputs[i]) > 0) {
@@ -104,9 +100,9 @@ static miai_status take_inputs(miai_request *request, const miai_tensor *inputs,
 
 /* Needs the lock, and a request that is not pending. A refusal becomes its outcome. */
 static miai_status enqueue(miai_request *request, const miai_tensor *inputs, size_t count) {
-    miai_batcher *batcher = request->batcher;
-    if (batcher->closed) {
-        return batcher_refuse(batcher, &request->outcome);
+    request_queue *queue = request->queue;
+    if (queue->closed) {
+        return queue_refuse(queue, &request->outcome);
     }
     if (request->refused) {
         return error_set(&request->outcome, MIAI_ERROR_USAGE, "the request is being freed");
@@ -116,9 +112,9 @@ static miai_status enqueue(miai_request *request, const miai_tensor *inputs, siz
         request->pending = true;
         request->visits++;
         request->next = NULL;
-        *batcher->queue_end = request;
-        batcher->queue_end = &request->next;
-        pthread_cond_signal(&batcher->has_work);
+        *queue->end = request;
+        queue->end = &request->next;
+        system_condition_signal(&queue->has_work);
     }
     return status;
 }
@@ -128,10 +124,10 @@ miai_status miai_request_submit(miai_request *request, const miai_tensor *inputs
     if (!request) {
         return error_null_argument(error, "request");
     }
-    miai_batcher *batcher = request->batcher;
+    request_queue *queue = request->queue;
     miai_status status = MIAI_OK;
-    pthread_mutex_lock(&batcher->lock);
-    if (request->pending && !batcher->is_inherited) {
+    system_mutex_lock(&queue->lock);
+    if (request->pending && !queue->is_inherited) {
         status = error_set(error, MIAI_ERROR_USAGE, "the request is already submitted; wait for its answer first");
     } else if (enqueue(request, inputs, input_count) == MIAI_OK) {
         request->answer = answer;
@@ -139,7 +135,7 @@ miai_status miai_request_submit(miai_request *request, const miai_tensor *inputs
     } else {
         status = error_copy(error, &request->outcome);
     }
-    pthread_mutex_unlock(&batcher->lock);
+    system_mutex_unlock(&queue->lock);
     return status;
 }
 
@@ -147,7 +143,7 @@ static miai_status check_may_wait(const miai_request *request, miai_error *error
     if (!request) {
         return error_null_argument(error, "request");
     }
-    if (batcher_owns_thread(request->batcher)) {
+    if (queue_is_served_here(request->queue)) {
         return error_set(error, MIAI_ERROR_USAGE, "a callback cannot wait for its own batcher; submit with a callback");
     }
     return MIAI_OK;
@@ -158,9 +154,9 @@ miai_status miai_request_wait(miai_request *request, miai_error *error) {
     if (status != MIAI_OK) {
         return status;
     }
-    pthread_mutex_lock(&request->batcher->lock);
+    system_mutex_lock(&request->queue->lock);
     await_visits(request);
-    pthread_mutex_unlock(&request->batcher->lock);
+    system_mutex_unlock(&request->queue->lock);
     return request->outcome.status == MIAI_OK ? MIAI_OK : error_copy(error, &request->outcome);
 }
 
@@ -174,38 +170,75 @@ const miai_tensor *miai_request_output(const miai_request *request, const char *
     if (!request || !name) {
         return NULL;
     }
-    pthread_mutex_lock(&request->batcher->lock);
+    system_mutex_lock(&request->queue->lock);
     bool has_results = !request->pending && request->outcome.status == MIAI_OK;
-    pthread_mutex_unlock(&request->batcher->lock);
-    const miai_session *session = request->batcher->session;
+    system_mutex_unlock(&request->queue->lock);
+    const miai_session *session = request->queue->session;
     const graph_output *output = has_results ? map_get_text(&session->result_positions, name) : NULL;
     const miai_tensor *result = output ? &request->results[output - session->graph->outputs] : NULL;
     return result && result->data ? result : NULL;
 }
 
-static void answer_request(miai_batcher *batcher, miai_request *request) {
+/* ---- The lanes' side ---- */
+
+static bool same_row_sizes(const miai_request *left, const miai_request *right) {
+    bool same = true;
+    for (size_t i = 0; same && i < left->queue->session->graph->input_count; i++) {
+        size_t bytes = (size_t)(left->inputs[i].rank - 1) * sizeof(int64_t);
+        same = memcmp(left->inputs[i].shape + 1, right->inputs[i].shape + 1, bytes) == 0;
+    }
+    return same;
+}
+
+miai_request *requests_take_batch(request_queue *queue, size_t *count) {
+    miai_request *batch = NULL;
+    miai_request **batch_end = &batch;
+    miai_request **link = &queue->oldest;
+    int64_t rows = 0;
+    while (*link && rows < queue->largest_batch) {
+        miai_request *request = *link;
+        if (batch && (rows + request_rows(request) > queue->largest_batch || !same_row_sizes(batch, request))) {
+            link = &request->next;
+            continue;
+        }
+        *link = request->next;
+        request->next = NULL;
+        *batch_end = request;
+        batch_end = &request->next;
+        rows += request_rows(request);
+        ++*count;
+    }
+    if (!*link) {
+        queue->end = link;
+    }
+    queue->batch_count++;
+    queue->row_count += (uint64_t)rows;
+    return batch;
+}
+
+static void answer_request(request_queue *queue, miai_request *request) {
     miai_answer_fn answer = request->answer;
     void *user = request->user;
     const miai_error *failure = request->outcome.status == MIAI_OK ? NULL : &request->outcome;
-    pthread_mutex_lock(&batcher->lock);
+    system_mutex_lock(&queue->lock);
     request->pending = false;
     if (answer) {
-        pthread_mutex_unlock(&batcher->lock);
+        system_mutex_unlock(&queue->lock);
         answer(user, request, failure);
-        pthread_mutex_lock(&batcher->lock);
+        system_mutex_lock(&queue->lock);
     }
     bool frees = --request->visits == 0 && request->orphaned;
-    pthread_cond_broadcast(&request->settled);
-    pthread_mutex_unlock(&batcher->lock);
+    system_condition_broadcast(&request->settled);
+    system_mutex_unlock(&queue->lock);
     if (frees) {
         destroy(request);
     }
 }
 
-void requests_answer(miai_batcher *batcher, miai_request *batch) {
+void requests_answer(request_queue *queue, miai_request *batch) {
     while (batch) {
         miai_request *next = batch->next; /* an answered request may be back in the queue at once */
-        answer_request(batcher, batch);
+        answer_request(queue, batch);
         batch = next;
     }
 }

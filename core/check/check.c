@@ -8,10 +8,10 @@
 #include "core/check/rounding.h"
 #include "core/check/scale.h"
 #include "core/report/common.h"
-#include "core/runtime/context.h"
 #include "core/runtime/finite.h"
 #include "core/runtime/inputs.h"
 #include "core/runtime/model.h"
+#include "core/runtime/run.h"
 
 #include <math.h>
 #include <miai/tools.h>
@@ -54,7 +54,7 @@ static bool open_side(check_side *side, const miai_model *model, bool fuses, mia
     side->session = session_open(model, side->config, fuses, error);
     if (side->session) {
         side->session->finite = NULL; /* a check reports such an output, and goes on to trace it */
-        side->session->guards = true;
+        side->session->planner.guards = true;
         side->tester = harness_on_session(side->session, error);
     }
     if (side->tester) {

@@ -179,7 +179,7 @@ static miai_status open_trial(harness *tester, const graph *g, bool fuses, harne
     *result = (harness_run){0};
     miai_error cause = {0};
     watch_announce(&tester->watch, "compiling", count_operations(g ? g : tester->owner->graph, false));
-    miai_session *session = g ? session_for_trial(tester->owner, g, fuses, &cause) : session_retain(tester->owner);
+    miai_session *session = g ? session_new_guarded(tester->owner, g, fuses, &cause) : session_retain(tester->owner);
     result->context = miai_context_new(session, &cause);
     miai_session_free(session);
     return result->context ? MIAI_OK : error_copy(error, &cause);
@@ -247,7 +247,7 @@ graph *harness_sized_graph(const harness *tester, const miai_tensor *inputs, mia
     }
     graph *sized = pass_specialise(session->graph, &(specialisation){.inputs = shapes}, NULL, error);
     free(shapes);
-    return session_fuses_patterns(session) ? pass_fuse_patterns(sized, NULL, error) : sized;
+    return session->planner.fuses_patterns ? pass_fuse_patterns(sized, NULL, error) : sized;
 }
 
 void harness_run_end(harness_run *result) {

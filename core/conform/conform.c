@@ -129,7 +129,7 @@ static bool needs_next_backend(const plan *ran) {
 
 /* Only `supports` declines. A compile that fails, with whatever status, would fail a model too. */
 static bool was_declined(const harness_run *ran) {
-    return (ran->context && ran->context->session->declined) || needs_next_backend(ran->plan);
+    return (ran->context && ran->context->session->planner.declined) || needs_next_backend(ran->plan);
 }
 
 static const char *passing_outcome(const plan *ran) {

@@ -2,7 +2,7 @@
 #include "core/base/error.h"
 #include "core/base/os/host.h"
 #include "core/report/common.h"
-#include "core/runtime/context.h"
+#include "core/runtime/run.h"
 
 #include <stdlib.h>
 

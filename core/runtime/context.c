@@ -1,4 +1,3 @@
-/* A context's life, and finding the plan for a call. run.c runs it. */
 #include "core/runtime/context.h"
 
 #include "core/base/error.h"
@@ -9,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A table of `count` items: `table` if that has room, or else a new one. Failure leaves `*capacity` as it is. */
+/* Returns `table` if that holds `count` items, or else a new one that does. On failure `*capacity` stays too small. */
 static void *with_room(miai_context *context, void *table, size_t *capacity, size_t count, size_t size) {
     void *grown = table && count <= *capacity ? NULL : arena_alloc(&context->memory, count, size);
     *capacity = grown ? count : *capacity;
@@ -89,15 +88,24 @@ miai_context *miai_context_new(miai_session *session, miai_error *error) {
     return context;
 }
 
+/* Waits until the device has stopped using the context's memory. Only a plan's last stage can still be running. */
+static void abandon_run(miai_context *context) {
+    if (context->state != CONTEXT_IN_FLIGHT || context->is_sliced) {
+        return;
+    }
+    const plan *current = context->current->plan;
+    if (current->parts.count > 0) {
+        (void)program_wait(&current->stages[current->parts.count - 1].program, &context->last_args, NULL);
+    }
+}
+
 void miai_context_free(miai_context *context) {
     USE_DEFAULT_FLOAT_MODES();
     if (!context) {
         return;
     }
     miai_session *session = context->session;
-    if (context->state == CONTEXT_IN_FLIGHT) {
-        (void)miai_wait(context, NULL);
-    }
+    abandon_run(context);
     for (size_t i = 0; i < context->stream_count; i++) {
         const backend *owner = session->backends[i];
         if (owner->plugin.table.stream_new && owner->plugin.table.stream_free) {
@@ -108,7 +116,7 @@ void miai_context_free(miai_context *context) {
     for (size_t i = 0; i < context->prepared_count; i++) {
         plan_cache_drop(&session->plans, context->prepared[i]);
     }
-    plan_cache_trim(session);
+    plan_cache_trim(&session->plans);
     miai_buffer_free(context->arena);
     miai_buffer_free(context->joined);
     free(context->addresses);
@@ -163,7 +171,7 @@ miai_status miai_context_select_outputs(miai_context *context, const char *const
     return MIAI_OK;
 }
 
-/* Fills `shapes`, and the key: the graph, the wanted results, each input's sizes, and the values that decide a shape.
+/* Fills `shapes` and the plan's key: the graph, the wanted results, the inputs' sizes, and values that decide a shape.
  */
 static miai_status make_key(miai_context *context, size_t *key_size, miai_error *error) {
     const graph *g = context->graph;
@@ -257,7 +265,7 @@ static miai_status switch_plan(miai_context *context, size_t key_size, miai_erro
     }
     miai_error cause;
     specialisation target = {.source = context->graph, .inputs = context->shapes, .wanted_results = context->wanted};
-    cached_plan *next = plan_cache_hold(context->session, context->key, key_size, &target, &cause);
+    cached_plan *next = plan_cache_hold(&context->session->plans, context->key, key_size, &target, &cause);
     if (!next) {
         return error_copy(error, &cause);
     }
@@ -272,7 +280,7 @@ static miai_status match_inputs(miai_context *context, const miai_tensor *inputs
     const variant *chosen = NULL;
     miai_error cause;
     if (optional_inputs_mark(session->optional, inputs, count, context->given)) {
-        chosen = variant_for(session, context->given, &cause);
+        chosen = variant_for(&session->variants, session->optional, context->given, session->fuses, &cause);
         if (!chosen) {
             cause.status = cause.status == MIAI_ERROR_MODEL ? MIAI_ERROR_INPUT : cause.status;
             return error_copy(error, &cause);
@@ -301,8 +309,8 @@ miai_status context_bind(miai_context *context, const miai_tensor *inputs, size_
     return status;
 }
 
-/* Leaves a prepared plan to the session's cache, which may evict it. */
-static void let_go(miai_context *context, size_t position) {
+/* Stops holding a prepared plan, so that the session's cache may evict it. */
+static void drop_prepared(miai_context *context, size_t position) {
     cached_plan **place = &context->prepared[position];
     plan_cache_drop(&context->session->plans, *place);
     memmove(place, place + 1, (--context->prepared_count - position) * sizeof(cached_plan *));
@@ -319,12 +327,12 @@ static miai_status keep_current(miai_context *context, miai_error *error) {
         position++;
     }
     if (position < context->prepared_count) {
-        let_go(context, position);
+        drop_prepared(context, position);
     } else if (context->prepared_count == LIMIT_PREPARED_PLANS) {
-        let_go(context, 0);
+        drop_prepared(context, 0);
     }
     context->prepared[context->prepared_count++] =
-        plan_cache_hold(context->session, current->key, current->key_size, NULL, error);
+        plan_cache_hold(&context->session->plans, current->key, current->key_size, NULL, error);
     return MIAI_OK;
 }
 

@@ -1,4 +1,4 @@
-/* What is behind miai_context. */
+/* A context: one thread's memory and streams, and the choice of a plan for its inputs. run.c runs that plan. */
 #ifndef MIAI_RUNTIME_CONTEXT_H
 #define MIAI_RUNTIME_CONTEXT_H
 
@@ -10,7 +10,7 @@ typedef enum context_state {
     CONTEXT_HAS_RESULTS
 } context_state;
 
-/* Told when a plan is about to run, and when it has run: in a batch that runs in slices, once for each. */
+/* Called before and after a plan runs. A sliced batch makes one pair of calls per slice. */
 typedef struct plan_observer {
     void (*before)(void *user, miai_context *context);
     void (*after)(void *user, miai_context *context);
@@ -21,7 +21,7 @@ struct miai_context {
     miai_session *session;
     context_state state;
     void *streams[LIMIT_BACKENDS];
-    size_t stream_count; /* of the backends that have been asked for one */
+    size_t stream_count; /* how many backends have been asked for a stream */
 
     bool *wanted; /* for each of the model's results */
     cached_plan *current;
@@ -35,7 +35,7 @@ struct miai_context {
     void **addresses; /* one stage's inputs, then its outputs */
     size_t address_capacity;
 
-    /* What the last call's inputs were matched with: the session's own graph, or a variant if some were optional. */
+    /* The graph for the last call's inputs: the session's own, or a variant if some inputs were optional. */
     const graph *graph;
     const bool *decides_shape;
     bool *given; /* for each optional input */
@@ -49,9 +49,9 @@ struct miai_context {
     size_t key_capacity;
 
     /* For a batch that runs in slices. */
-    bool is_sliced;      /* the last run was one, and `results` point into `joined` */
-    miai_tensor *whole;  /* its inputs, in the model's order */
-    miai_tensor *sliced; /* those of one slice */
+    bool is_sliced;      /* the last run was sliced, so `results` point into `joined` */
+    miai_tensor *whole;  /* the whole batch's inputs, in the model's order */
+    miai_tensor *sliced; /* one slice's inputs */
     uint8_t *joined;
     size_t joined_bytes;
 
@@ -62,19 +62,10 @@ struct miai_context {
     arena memory;
 };
 
-/* Refuses data that is missing, misaligned or in the arena. Call it before planning, which may move the arena. */
-miai_status context_check_data(const miai_context *context, const miai_tensor *inputs, size_t count, miai_error *error);
-
 /* Checks the inputs, makes their plan the current one, and reserves its memory. */
 miai_status context_bind(miai_context *context, const miai_tensor *inputs, size_t count, miai_error *error);
 
-/* The same for the plan that a run starts with: of a batch that runs in slices, that of the largest slice. */
-miai_status context_bind_first_slice(miai_context *context, const miai_tensor *inputs, size_t count, miai_error *error);
-
-/* Puts in `sliced` the inputs of the slice that computed this row of the last run, and gives its first row. */
-int64_t context_find_slice(miai_context *context, int64_t row);
-
-/* Makes room in `joined` for the current plan's results, were they to have `rows` rows. */
+/* Makes room in `joined` for `rows` rows of each of the current plan's results. */
 miai_status context_reserve_joined(miai_context *context, int64_t rows, miai_error *error);
 size_t joined_result_bytes(const miai_node *result, int64_t rows);
 

@@ -6,7 +6,7 @@
 
 #include <miai/miai.h>
 
-/* Sets `declared`, which has room for each of the network's results. */
+/* Sets the flag of each output that is declared finite. `declared` has room for all of the network's results. */
 miai_status finite_read_declaration(const network *net, bool *declared, miai_error *error);
 
 /* The position of the first NaN or infinity, or SIZE_MAX. */

@@ -128,7 +128,7 @@ static miai_status put_in_order(const graph *g, const map *positions, const miai
     return MIAI_OK;
 }
 
-/* `sizes` holds what earlier inputs said of each symbol, or -1. */
+/* `sizes` holds the size that earlier inputs gave each symbol, or -1. */
 static miai_status check_tensor(const graph *g, const miai_node *declared, const miai_tensor *tensor, int64_t *sizes,
                                 miai_error *error) {
     if (!tensor->name) {

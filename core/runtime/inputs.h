@@ -1,4 +1,4 @@
-/* Holding a caller's tensors and sizes to what a graph declares. */
+/* Checking a caller's tensors and sizes against what a graph declares. */
 #ifndef MIAI_RUNTIME_INPUTS_H
 #define MIAI_RUNTIME_INPUTS_H
 

@@ -1,10 +1,12 @@
+core_libcore_la_SOURCES += core/runtime/buffer.c
 core_libcore_la_SOURCES += core/runtime/context.c core/runtime/context.h
 core_libcore_la_SOURCES += core/runtime/finite.c core/runtime/finite.h
 core_libcore_la_SOURCES += core/runtime/inputs.c core/runtime/inputs.h
 core_libcore_la_SOURCES += core/runtime/model.c core/runtime/model.h
 core_libcore_la_SOURCES += core/runtime/model_variant.c
+core_libcore_la_SOURCES += core/runtime/optimise.c core/runtime/optimise.h
 core_libcore_la_SOURCES += core/runtime/plan.c core/runtime/plan.h
 core_libcore_la_SOURCES += core/runtime/plan_cache.c core/runtime/plan_cache.h
-core_libcore_la_SOURCES += core/runtime/run.c
+core_libcore_la_SOURCES += core/runtime/run.c core/runtime/run.h
 core_libcore_la_SOURCES += core/runtime/session.c core/runtime/session.h
 core_libcore_la_SOURCES += core/runtime/variant.c core/runtime/variant.h

@@ -49,7 +49,7 @@ static miai_status check_has_rows(const graph *g, miai_error *error) {
     return status;
 }
 
-/* Those of metadata.miai that bear on running. */
+/* Reads the keys of metadata.miai that affect how the model runs. */
 static miai_status read_hints(miai_model *model, miai_error *error) {
     const network *net = &model->net;
     if (read_flag(net, "miai.full_precision", &model->full_precision, error) != MIAI_OK ||

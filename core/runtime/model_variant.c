@@ -23,7 +23,7 @@ static miai_model *model_with(const miai_model *model, const bool *given, miai_e
         error_no_memory(error);
         return NULL;
     }
-    /* That was said of the required inputs, and a run that gives others is not sliced. */
+    /* The hint covers only the original inputs, and a run that gives optional ones is never sliced. */
     cJSON_DeleteItemFromObjectCaseSensitive(cJSON_GetObjectItemCaseSensitive(net.metadata, "miai"), "independent_rows");
     return model_from_network(&net, model->format, model->source, error);
 }

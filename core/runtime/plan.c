@@ -3,40 +3,39 @@
 #include "core/base/error.h"
 #include "core/passes/memory.h"
 #include "core/passes/patterns/fuse.h"
-#include "core/runtime/session.h"
 
 #include <stdlib.h>
 
-static bool session_supports(void *user, size_t index, const miai_node *node) {
-    const backend *asked = ((const miai_session *)user)->backends[index];
+static bool backend_supports(void *user, size_t index, const miai_node *node) {
+    const backend *asked = ((const planner *)user)->backends[index];
     return asked->plugin.table.supports(asked->opened.device, node);
 }
 
-static miai_status place_nodes(plan *built, miai_session *session, const specialisation *target, miai_error *error) {
-    backend_list backends = {session->backend_count, session_supports, session};
-    graph *sized = pass_specialise(target->source, target, &session->folded, error);
+static miai_status place_nodes(plan *built, planner *maker, const specialisation *target, miai_error *error) {
+    backend_list backends = {maker->backend_count, backend_supports, maker};
+    graph *sized = pass_specialise(target->source, target, &maker->folded, error);
     if (!sized) {
-        /* The model was valid for symbolic sizes, so it is these sizes that do not fit. */
+        /* The model was valid for symbolic sizes, so these input sizes are at fault. */
         error->status = error->status == MIAI_ERROR_MODEL ? MIAI_ERROR_INPUT : error->status;
         return error->status;
     }
-    sized = session_fuses_patterns(session) ? pass_fuse_patterns(sized, &session->folded, error) : sized;
-    built->graph = pass_lower(sized, session->config->lowering, &backends, &session->folded, error);
+    sized = maker->fuses_patterns ? pass_fuse_patterns(sized, &maker->folded, error) : sized;
+    built->graph = pass_lower(sized, maker->config->lowering, &backends, &maker->folded, error);
     if (!built->graph) {
         return error->status;
     }
     miai_status status = pass_partition(built->graph, &backends, &built->parts, error);
     if (status == MIAI_ERROR_UNSUPPORTED) {
         error_append(error, ". Add a backend that does to the list, as in --backend ");
-        for (size_t i = 0; i < session->backend_count; i++) {
-            error_append(error, "%s,", session->backends[i]->plugin.table.name);
+        for (size_t i = 0; i < maker->backend_count; i++) {
+            error_append(error, "%s,", maker->backends[i]->plugin.table.name);
         }
-        error_append(error, "reference%s", session->config->lowering == LOWERING_NEVER ? ", or allow lowering" : "");
+        error_append(error, "reference%s", maker->config->lowering == LOWERING_NEVER ? ", or allow lowering" : "");
     }
     return status;
 }
 
-static miai_status compile_stages(plan *built, const miai_session *session, miai_error *error) {
+static miai_status compile_stages(plan *built, const planner *maker, miai_error *error) {
     built->stages = arena_alloc(&built->memory, built->parts.count, sizeof *built->stages);
     if (!built->stages) {
         return error_no_memory(error);
@@ -45,7 +44,7 @@ static miai_status compile_stages(plan *built, const miai_session *session, miai
         plan_stage *stage = &built->stages[i];
         const segment *part = stage->part = &built->parts.segments[i];
         miai_status status =
-            program_compile(&stage->program, session->backends[part->backend], &part->view, &built->memory, error);
+            program_compile(&stage->program, maker->backends[part->backend], &part->view, &built->memory, error);
         if (status != MIAI_OK) {
             return status;
         }
@@ -78,7 +77,7 @@ static void find_lifetimes(const plan *built, miai_lifetime *lifetimes) {
     }
 }
 
-/* For trials: no two buffers share memory, and each has a guard on both sides. */
+/* For the test harness: no two buffers share memory, and each has guard bytes on both sides. */
 static miai_status plan_guarded_memory(miai_lifetime *buffers, size_t count, size_t *total_bytes, miai_error *error) {
     for (size_t i = 0; i < count; i++) {
         buffers[i] = (miai_lifetime){.bytes = buffers[i].bytes ? buffers[i].bytes + 2 * GUARD_BYTES : 0};
@@ -109,22 +108,22 @@ static miai_status lay_out_arena(plan *built, bool guarded, miai_error *error) {
                    : plan_memory(buffers, count, MIAI_ALIGNMENT, &built->arena_bytes, error);
 }
 
-plan *plan_build(miai_session *session, const specialisation *target, miai_error *error) {
+plan *plan_build(planner *maker, const specialisation *target, miai_error *error) {
     plan *built = calloc(1, sizeof *built);
     if (!built) {
         error_no_memory(error);
         return NULL;
     }
     miai_error cause;
-    miai_status placed = place_nodes(built, session, target, &cause);
-    session->declined = placed == MIAI_ERROR_UNSUPPORTED;
-    if (placed != MIAI_OK || compile_stages(built, session, &cause) != MIAI_OK ||
-        lay_out_arena(built, session->guards, &cause) != MIAI_OK) {
+    miai_status placed = place_nodes(built, maker, target, &cause);
+    maker->declined = placed == MIAI_ERROR_UNSUPPORTED;
+    if (placed != MIAI_OK || compile_stages(built, maker, &cause) != MIAI_OK ||
+        lay_out_arena(built, maker->guards, &cause) != MIAI_OK) {
         error_copy(error, &cause);
         plan_free(built);
         built = NULL;
     }
-    fold_cache_trim(&session->folded);
+    fold_cache_trim(&maker->folded);
     return built;
 }
 

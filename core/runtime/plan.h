@@ -1,4 +1,4 @@
-/* A plan: a session's graph made ready for inputs of one set of sizes. It never changes once it is built. */
+/* A plan: a graph that is placed, compiled and laid out in memory for one set of input sizes. It is immutable. */
 #ifndef MIAI_RUNTIME_PLAN_H
 #define MIAI_RUNTIME_PLAN_H
 
@@ -6,7 +6,7 @@
 #include "core/passes/place.h"
 #include "core/passes/simplify.h"
 
-/* On each side of a buffer in a trial's plan. */
+/* The bytes on each side of a buffer in a guarded plan, by which the test harness finds stray writes. */
 #define GUARD_BYTES ((size_t)4096)
 
 typedef struct plan_stage {
@@ -29,8 +29,20 @@ typedef struct plan {
     arena memory;
 } plan;
 
-/* Both may only be called with the session's compile lock held. */
-plan *plan_build(miai_session *session, const specialisation *target, miai_error *error);
+/* What all plans of one session are built with. The config and the backends are borrowed. */
+typedef struct planner {
+    const miai_config *config;
+    backend *const *backends;
+    size_t backend_count;
+    bool fuses_patterns;
+    bool guards; /* put GUARD_BYTES around each buffer */
+
+    bool declined;     /* the latest plan failed because no backend supports one of its nodes */
+    fold_cache folded; /* constants that several plans share */
+} planner;
+
+/* Only one thread at a time may build or free a planner's plans: the plan cache's compile lock sees to that. */
+plan *plan_build(planner *maker, const specialisation *target, miai_error *error);
 void plan_free(plan *built);
 
 #endif

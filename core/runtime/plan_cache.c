@@ -1,37 +1,35 @@
 #include "core/runtime/plan_cache.h"
 
 #include "core/base/error.h"
-#include "core/runtime/session.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-/* A fork does not wait for a compile, which is long and calls the log. If one was under way, the child leaves behind
- * all that it may have half changed, and compiles on new devices. */
+/* A fork does not wait for a compile, which takes long and calls the log. If one was under way, the child abandons
+ * whatever the compile may have left inconsistent, and compiles on newly opened devices. */
 static void recover_in_child(void *user) {
-    miai_session *session = user;
-    plan_cache *cache = &session->plans;
-    if (pthread_mutex_trylock(&cache->compile_lock) == 0) {
-        pthread_mutex_unlock(&cache->compile_lock);
+    plan_cache *cache = user;
+    if (system_mutex_try_lock(&cache->compile_lock)) {
+        system_mutex_unlock(&cache->compile_lock);
         return;
     }
-    cache->compile_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    session->folded = (fold_cache){0};
+    system_mutex_init(&cache->compile_lock);
+    cache->planner->folded = (fold_cache){0};
     for (cached_plan *entry = cache->plans; entry; entry = entry->next) {
         entry->is_abandoned = true;
     }
-    for (size_t i = 0; i < session->backend_count; i++) {
-        backend_abandon_device(session->backends[i]);
+    for (size_t i = 0; i < cache->planner->backend_count; i++) {
+        backend_abandon_device(cache->planner->backends[i]);
     }
 }
 
-void plan_cache_init(miai_session *session) {
-    plan_cache *cache = &session->plans;
+void plan_cache_init(plan_cache *cache, planner *maker) {
     *cache = (plan_cache){
-        .compile_lock = PTHREAD_MUTEX_INITIALIZER,
-        .list_lock = PTHREAD_MUTEX_INITIALIZER,
-        .forks = {.lock = &cache->list_lock, .in_child = recover_in_child, .user = session},
+        .planner = maker,
+        .forks = {.lock = &cache->list_lock, .in_child = recover_in_child, .user = cache},
     };
+    system_mutex_init(&cache->compile_lock);
+    system_mutex_init(&cache->list_lock);
     system_watch_forks(&cache->forks);
 }
 
@@ -49,12 +47,12 @@ static void free_list(cached_plan *entry) {
 void plan_cache_free(plan_cache *cache) {
     system_unwatch_forks(&cache->forks);
     free_list(cache->plans);
-    pthread_mutex_destroy(&cache->compile_lock);
-    pthread_mutex_destroy(&cache->list_lock);
+    system_mutex_destroy(&cache->compile_lock);
+    system_mutex_destroy(&cache->list_lock);
 }
 
 static cached_plan *hold_if_present(plan_cache *cache, const void *key, size_t key_size, uint64_t hash) {
-    pthread_mutex_lock(&cache->list_lock);
+    system_mutex_lock(&cache->list_lock);
     cached_plan **link = &cache->plans;
     while (*link && !((*link)->hash == hash && (*link)->key_size == key_size && !memcmp((*link)->key, key, key_size))) {
         link = &(*link)->next;
@@ -66,15 +64,16 @@ static cached_plan *hold_if_present(plan_cache *cache, const void *key, size_t k
         cache->plans = found;
         found->holders++;
     }
-    pthread_mutex_unlock(&cache->list_lock);
+    system_mutex_unlock(&cache->list_lock);
     return found;
 }
 
 /* Needs the compile lock. */
-static void evict_idle(plan_cache *cache, size_t most_idle) {
+static void evict_idle(plan_cache *cache) {
+    size_t most_idle = cache->planner->config->max_cached_plans;
     cached_plan *evicted = NULL;
     size_t idle = 0;
-    pthread_mutex_lock(&cache->list_lock);
+    system_mutex_lock(&cache->list_lock);
     for (cached_plan **link = &cache->plans; *link;) {
         cached_plan *entry = *link;
         if (entry->holders == 0 && ++idle > most_idle) {
@@ -85,14 +84,14 @@ static void evict_idle(plan_cache *cache, size_t most_idle) {
             link = &entry->next;
         }
     }
-    pthread_mutex_unlock(&cache->list_lock);
+    system_mutex_unlock(&cache->list_lock);
     free_list(evicted);
 }
 
-static cached_plan *build_and_hold(miai_session *session, const void *key, size_t key_size, uint64_t hash,
+static cached_plan *build_and_hold(plan_cache *cache, const void *key, size_t key_size, uint64_t hash,
                                    const specialisation *target, miai_error *error) {
-    for (size_t i = 0; i < session->backend_count; i++) {
-        if (backend_reopen(session->backends[i], error) != MIAI_OK) {
+    for (size_t i = 0; i < cache->planner->backend_count; i++) {
+        if (backend_reopen(cache->planner->backends[i], error) != MIAI_OK) {
             return NULL;
         }
     }
@@ -101,48 +100,46 @@ static cached_plan *build_and_hold(miai_session *session, const void *key, size_
         error_no_memory(error);
         return NULL;
     }
-    *entry =
-        (cached_plan){.plan = plan_build(session, target, error), .holders = 1, .hash = hash, .key_size = key_size};
+    *entry = (cached_plan){
+        .plan = plan_build(cache->planner, target, error), .holders = 1, .hash = hash, .key_size = key_size};
     if (!entry->plan) {
         free(entry);
         return NULL;
     }
     memcpy(entry->key, key, key_size);
-    plan_cache *cache = &session->plans;
-    pthread_mutex_lock(&cache->list_lock);
+    system_mutex_lock(&cache->list_lock);
     entry->next = cache->plans;
     cache->plans = entry;
-    pthread_mutex_unlock(&cache->list_lock);
-    /* Only now, so that weights which the new plan shares with an old one are not packed again. */
-    evict_idle(cache, session->config->max_cached_plans);
+    system_mutex_unlock(&cache->list_lock);
+    /* Evicting last keeps alive the packed weights that the new plan shares with an old one. */
+    evict_idle(cache);
     return entry;
 }
 
-cached_plan *plan_cache_hold(miai_session *session, const void *key, size_t key_size, const specialisation *target,
+cached_plan *plan_cache_hold(plan_cache *cache, const void *key, size_t key_size, const specialisation *target,
                              miai_error *error) {
-    plan_cache *cache = &session->plans;
     uint64_t hash = hash_bytes(key, key_size, 0);
     cached_plan *entry = hold_if_present(cache, key, key_size, hash);
     if (entry) {
         return entry;
     }
-    pthread_mutex_lock(&cache->compile_lock);
+    system_mutex_lock(&cache->compile_lock);
     entry = hold_if_present(cache, key, key_size, hash); /* another thread may have built it meanwhile */
-    entry = entry ? entry : build_and_hold(session, key, key_size, hash, target, error);
-    pthread_mutex_unlock(&cache->compile_lock);
+    entry = entry ? entry : build_and_hold(cache, key, key_size, hash, target, error);
+    system_mutex_unlock(&cache->compile_lock);
     return entry;
 }
 
 void plan_cache_drop(plan_cache *cache, cached_plan *held) {
     if (held) {
-        pthread_mutex_lock(&cache->list_lock);
+        system_mutex_lock(&cache->list_lock);
         held->holders--;
-        pthread_mutex_unlock(&cache->list_lock);
+        system_mutex_unlock(&cache->list_lock);
     }
 }
 
-void plan_cache_trim(miai_session *session) {
-    pthread_mutex_lock(&session->plans.compile_lock);
-    evict_idle(&session->plans, session->config->max_cached_plans);
-    pthread_mutex_unlock(&session->plans.compile_lock);
+void plan_cache_trim(plan_cache *cache) {
+    system_mutex_lock(&cache->compile_lock);
+    evict_idle(cache);
+    system_mutex_unlock(&cache->compile_lock);
 }

@@ -1,5 +1,4 @@
-/* Running a context's current plan. */
-#include "core/runtime/context.h"
+#include "core/runtime/run.h"
 
 #include "core/base/error.h"
 #include "core/base/os/host.h"
@@ -84,7 +83,7 @@ static miai_status wait_stage(miai_context *context, const plan_stage *stage, si
     return status;
 }
 
-/* Outputs that are just an input or a constant. */
+/* Copies the outputs that no stage computes, because they are an input or a constant. */
 static void copy_sources(const miai_context *context, const plan *current) {
     for (size_t i = 0; i < current->graph->output_count; i++) {
         const miai_node *node = current->graph->outputs[i].node;
@@ -175,7 +174,7 @@ static miai_status end_plan(miai_context *context, miai_error *error) {
 
 /* ---- Batches that run in slices ---- */
 
-/* Fills `whole`. Inputs that do not match are left for context_bind to refuse, and a profile is of one plan. */
+/* Also fills `whole`. Inputs that do not match are left for context_bind to refuse. A profiled run is never sliced. */
 static bool needs_slices(miai_context *context, const miai_tensor *inputs, size_t input_count) {
     const miai_session *session = context->session;
     miai_error unused;
@@ -185,7 +184,7 @@ static bool needs_slices(miai_context *context, const miai_tensor *inputs, size_
            context->whole[0].shape[0] > session->slice_rows;
 }
 
-/* Copies a slice's results to their rows, and makes the results those of the whole batch. */
+/* Copies a slice's results to their rows in `joined`, and points `results` at the whole batch. */
 static void join_results(miai_context *context, int64_t first_row, int64_t batch) {
     const graph_output *planned = context->current->plan->graph->outputs;
     uint8_t *place = context->joined;
@@ -201,7 +200,8 @@ static void join_results(miai_context *context, int64_t first_row, int64_t batch
     }
 }
 
-/* Fills `sliced` from `first_row` on, and gives its rows. The slices are as even as can be, and never grow. */
+/* Fills `sliced` from `first_row` on, and returns its row count. Slices are nearly equal, with the larger ones first.
+ */
 static int64_t cut_slice(miai_context *context, int64_t first_row) {
     int64_t batch = context->whole[0].shape[0];
     int64_t most = context->session->slice_rows;

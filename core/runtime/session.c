@@ -4,13 +4,10 @@
 #include "core/backend/options.h"
 #include "core/base/error.h"
 #include "core/base/os/host.h"
-#include "core/base/os/system.h"
 #include "core/base/pool.h"
-#include "core/passes/affine.h"
-#include "core/passes/branches.h"
 #include "core/passes/rows.h"
-#include "core/passes/widen.h"
 #include "core/runtime/model.h"
+#include "core/runtime/optimise.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -30,7 +27,7 @@ static miai_status index_names(miai_session *session, miai_error *error) {
     return session->decides_shape ? find_deciding_inputs(g, session->decides_shape, error) : error_no_memory(error);
 }
 
-/* With this many rows a processor's threads are busy, and more would only take memory, for buffers and for plans. */
+/* A few rows per thread keep a CPU busy. Larger batches only cost memory, for buffers and plans, so they are sliced. */
 static miai_status choose_slice_rows(miai_session *session, const miai_model *model, miai_error *error) {
     const backend *first = session->backends[0];
     bool slices = model->independent_rows && model->is_large && first->device->kind == MIAI_DEVICE_HOST;
@@ -50,46 +47,40 @@ static miai_status choose_slice_rows(miai_session *session, const miai_model *mo
     return status == MIAI_OK ? status : error_copy(error, &cause);
 }
 
-/* Takes over `simplified`, which may be NULL. */
-static graph *fused_if(bool fuses, graph *simplified, miai_error *error) {
-    if (!simplified || !fuses) {
-        return simplified;
-    }
-    graph *fused = pass_fold_affine(simplified, error);
-    graph_free(simplified);
-    return fused;
-}
-
-graph *session_prepare_graph(const graph *loaded, bool fuses, miai_error *error) {
-    graph *wide = pass_widen(loaded, error);
-    graph *selected = wide ? pass_select_branches(wide, error) : NULL;
-    graph_free(wide);
-    graph *simplified = selected ? pass_simplify(selected, NULL, error) : NULL;
-    graph_free(selected);
-    return fused_if(fuses, simplified, error);
-}
-
 graph *session_graph_as_written(const miai_model *model, miai_error *error) {
-    return session_prepare_graph(model->net.graph, false, error);
+    return optimise_model_graph(model->net.graph, false, error);
+}
+
+/* Call this once the backends are open. Patterns are fused only under LOWERING_AUTO: in the other modes, a fused op
+ * might have nowhere to run, or would only be taken apart again. */
+static void set_up_planner(miai_session *session, bool fuses) {
+    session->fuses = fuses;
+    session->planner = (planner){
+        .config = session->config,
+        .backends = session->backends,
+        .backend_count = session->backend_count,
+        .fuses_patterns = fuses && session->config->lowering == LOWERING_AUTO,
+    };
 }
 
 static bool prepare_graph(miai_session *session, const miai_model *model, bool fuses, miai_error *error) {
-    session->fuses = fuses;
+    set_up_planner(session, fuses);
     session->optional = optional_inputs_retain(model->net.optional);
-    session->graph = session_prepare_graph(model->net.graph, fuses, error);
+    session->graph = optimise_model_graph(model->net.graph, fuses, error);
     if (!session->graph) {
         error_prefix(error, "%s", model->source);
         return false;
     }
-    if (index_names(session, error) != MIAI_OK) {
-        return false;
-    }
-    if (choose_slice_rows(session, model, error) != MIAI_OK) {
+    if (index_names(session, error) != MIAI_OK || choose_slice_rows(session, model, error) != MIAI_OK) {
         return false;
     }
     session->source = arena_text(&session->memory, model->source);
     session->finite = arena_copy(&session->memory, model->finite, session->graph->result_count * sizeof(bool));
-    return (session->source && session->finite ? MIAI_OK : error_no_memory(error)) == MIAI_OK;
+    if (!session->source || !session->finite) {
+        error_no_memory(error);
+        return false;
+    }
+    return true;
 }
 
 static bool open_backends(miai_session *session, const miai_config *given, miai_error *error) {
@@ -109,7 +100,7 @@ static miai_session *empty_session(miai_error *error) {
         return NULL;
     }
     atomic_init(&session->references, 1);
-    plan_cache_init(session);
+    plan_cache_init(&session->plans, &session->planner);
     return session;
 }
 
@@ -130,7 +121,7 @@ miai_session *session_open(const miai_model *model, const miai_config *config, b
         error_null_argument(error, "model");
         return NULL;
     }
-    miai_config allowed = *config_or_defaults(config); /* a view: the session makes its own copy */
+    miai_config allowed = *config_or_defaults(config); /* a shallow copy: the session makes its own deep one */
     if (model->full_precision && allowed.precision != MIAI_PRECISION_FULL) {
         log_message(&allowed.log, MIAI_LOG_NOTICE, "%s runs at full precision, as it needs exact products",
                     model->source);
@@ -145,25 +136,21 @@ miai_session *miai_session_new(const miai_model *model, const miai_config *confi
     return session_open(model, config, true, error);
 }
 
-miai_session *session_for_trial(miai_session *lender, const graph *g, bool fuses, miai_error *error) {
+miai_session *session_new_guarded(miai_session *parent, const graph *g, bool fuses, miai_error *error) {
     miai_session *session = empty_session(error);
     if (!session) {
         return NULL;
     }
-    session->lender = session_retain(lender);
-    session->config = lender->config;
-    session->pool = lender->pool;
-    session->backend_count = lender->backend_count;
-    memcpy(session->backends, lender->backends, sizeof session->backends);
-    session->source = lender->source ? lender->source : "trial";
-    session->guards = true;
-    session->fuses = fuses;
-    session->graph = fused_if(fuses, pass_simplify(g, NULL, error), error);
+    session->parent = session_retain(parent);
+    session->config = parent->config;
+    session->pool = parent->pool;
+    session->backend_count = parent->backend_count;
+    memcpy(session->backends, parent->backends, sizeof session->backends);
+    session->source = parent->source ? parent->source : "test graph";
+    set_up_planner(session, fuses);
+    session->planner.guards = true;
+    session->graph = optimise_fragment(g, fuses, error);
     return kept_if(session->graph && index_names(session, error) == MIAI_OK, session);
-}
-
-bool session_fuses_patterns(const miai_session *session) {
-    return session->fuses && session->config->lowering == LOWERING_AUTO;
 }
 
 static void close_backends(miai_session *session) {
@@ -185,60 +172,17 @@ void miai_session_free(miai_session *session) {
         return;
     }
     plan_cache_free(&session->plans);
-    fold_cache_free(&session->folded);
-    if (session->lender) {
-        miai_session_free(session->lender);
+    fold_cache_free(&session->planner.folded);
+    if (session->parent) {
+        miai_session_free(session->parent);
     } else {
         close_backends(session);
     }
     graph_free(session->graph);
-    variants_free(atomic_load(&session->variants));
+    variants_free(&session->variants);
     optional_inputs_release(session->optional);
     map_free(&session->input_positions);
     map_free(&session->result_positions);
     arena_free(&session->memory);
     free(session);
-}
-
-/* The backend that supplies buffers, if the first one does. */
-static const backend *buffer_supplier(const miai_session *session) {
-    const backend *first = session->backends[0];
-    return first->plugin.table.buffer_new && first->plugin.table.buffer_free ? first : NULL;
-}
-
-/* A buffer's session is kept in the MIAI_ALIGNMENT bytes in front of it. */
-void *miai_buffer_new(miai_session *session, size_t bytes, miai_error *error) {
-    USE_DEFAULT_FLOAT_MODES();
-    if (!session) {
-        error_null_argument(error, "session");
-        return NULL;
-    }
-    const backend *supplier = buffer_supplier(session);
-    miai_session **block = NULL;
-    if (bytes <= (size_t)LIMIT_PLAN_BYTES) {
-        size_t whole = bytes + MIAI_ALIGNMENT;
-        block = supplier ? supplier->plugin.table.buffer_new(supplier->opened.device, whole) : system_allocate(whole);
-    }
-    if (!block) {
-        error_set(error, MIAI_ERROR_MEMORY, "out of memory for a buffer of %zu bytes", bytes);
-        return NULL;
-    }
-    *block = session_retain(session);
-    return (char *)block + MIAI_ALIGNMENT;
-}
-
-void miai_buffer_free(void *buffer) {
-    USE_DEFAULT_FLOAT_MODES();
-    if (!buffer) {
-        return;
-    }
-    miai_session **block = (miai_session **)((char *)buffer - MIAI_ALIGNMENT);
-    miai_session *session = *block;
-    const backend *supplier = buffer_supplier(session);
-    if (supplier) {
-        supplier->plugin.table.buffer_free(supplier->opened.device, block);
-    } else {
-        system_deallocate(block);
-    }
-    miai_session_free(session);
 }

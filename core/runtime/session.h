@@ -1,4 +1,4 @@
-/* What is behind miai_session. */
+/* The fields of miai_session, and the kinds of session that checks use. */
 #ifndef MIAI_RUNTIME_SESSION_H
 #define MIAI_RUNTIME_SESSION_H
 
@@ -7,7 +7,7 @@
 #include "core/runtime/variant.h"
 
 struct miai_session {
-    miai_session *lender; /* for a trial: whose config, pool and backends these are */
+    miai_session *parent; /* if not NULL, the session that owns the config, the pool and the backends */
     miai_config *config;
     miai_pool *pool;
     backend *backends[LIMIT_BACKENDS];
@@ -22,13 +22,10 @@ struct miai_session {
     int64_t slice_rows;   /* a larger batch runs in slices; 0 if none does */
 
     optional_inputs *optional; /* the model's, or NULL */
-    _Atomic(variant *) variants;
+    variant_list variants;
 
-    bool fuses;  /* batch norms are folded and patterns fused; otherwise the graph runs as it is written */
-    bool guards; /* plans put guards around each buffer */
-
-    bool declined; /* the latest plan had a node that no backend takes; written under the compile lock */
-    fold_cache folded;
+    bool fuses; /* batch norms are folded and patterns fused; otherwise the graph runs as it is written */
+    planner planner;
     plan_cache plans;
     atomic_size_t references; /* the user's, and one for each context and buffer */
     arena memory;
@@ -36,23 +33,17 @@ struct miai_session {
 
 miai_session *session_retain(miai_session *session);
 
-/* A session with open backends and no graph, to lend them to trials. */
+/* A session with open backends and no graph, to be the parent of guarded sessions. */
 miai_session *session_open_backends(const miai_config *config, miai_error *error);
 
 /* As miai_session_new, which always `fuses`. */
 miai_session *session_open(const miai_model *model, const miai_config *config, bool fuses, miai_error *error);
 
-/* A session for `g`, with guards, on the lender's backends. One thread may use a lender's trials. */
-miai_session *session_for_trial(miai_session *lender, const graph *g, bool fuses, miai_error *error);
+/* A session that runs `g` on its parent's backends, with guard bytes around each buffer. The backends' compilers are
+ * shared without a lock, so only one thread may use a parent's children. */
+miai_session *session_new_guarded(miai_session *parent, const graph *g, bool fuses, miai_error *error);
 
-/* What a session makes of a model's graph. */
-graph *session_prepare_graph(const graph *loaded, bool fuses, miai_error *error);
-
-/* The graph of a session that does not fuse. */
+/* The graph that a session runs when it does not fuse. The caller frees it. */
 graph *session_graph_as_written(const miai_model *model, miai_error *error);
-
-/* Whether its plans use pass_fuse_patterns. In the other modes of lowering, a fused op might have nowhere to run, or
- * would only be taken apart again. */
-bool session_fuses_patterns(const miai_session *session);
 
 #endif

@@ -1,12 +1,13 @@
 #include "core/runtime/variant.h"
 
 #include "core/base/error.h"
-#include "core/runtime/session.h"
+#include "core/passes/simplify.h"
+#include "core/runtime/optimise.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-void variants_free(variant *first) {
+static void free_from(variant *first) {
     while (first) {
         variant *next = first->next;
         map_free(&first->input_positions);
@@ -15,6 +16,10 @@ void variants_free(variant *first) {
         free(first);
         first = next;
     }
+}
+
+void variants_free(variant_list *list) {
+    free_from(atomic_load(&list->first));
 }
 
 static miai_status index_inputs(variant *made, miai_error *error) {
@@ -27,18 +32,19 @@ static miai_status index_inputs(variant *made, miai_error *error) {
     return stored ? find_deciding_inputs(g, made->decides_shape, error) : error_no_memory(error);
 }
 
-static variant *make_variant(const miai_session *session, const bool *given, size_t count, miai_error *error) {
+static variant *make_variant(const optional_inputs *optional, const bool *given, bool fuses, miai_error *error) {
+    size_t count = optional_inputs_count(optional);
     variant *made = calloc(1, sizeof *made + count * sizeof *given);
     if (!made) {
         error_no_memory(error);
         return NULL;
     }
     memcpy(made->given, given, count * sizeof *given);
-    graph *bound = optional_inputs_bind(session->optional, given, error);
-    made->graph = bound ? session_prepare_graph(bound, session->fuses, error) : NULL;
+    graph *bound = optional_inputs_bind(optional, given, error);
+    made->graph = bound ? optimise_model_graph(bound, fuses, error) : NULL;
     graph_free(bound);
     if (!made->graph || index_inputs(made, error) != MIAI_OK) {
-        variants_free(made);
+        free_from(made);
         return NULL;
     }
     return made;
@@ -51,20 +57,22 @@ static variant *find_variant(variant *first, const bool *given, size_t count) {
     return first;
 }
 
-/* The list only grows, at its head, so it needs no lock. Of two threads that make the same variant, one keeps its. */
-const variant *variant_for(miai_session *session, const bool *given, miai_error *error) {
-    size_t count = optional_inputs_count(session->optional);
-    variant *first = atomic_load(&session->variants);
+/* The list only grows, at its head, so it needs no lock. If two threads make the same variant, the slower frees its
+ * own. */
+const variant *variant_for(variant_list *list, const optional_inputs *optional, const bool *given, bool fuses,
+                           miai_error *error) {
+    size_t count = optional_inputs_count(optional);
+    variant *first = atomic_load(&list->first);
     variant *found = find_variant(first, given, count);
-    variant *made = found ? NULL : make_variant(session, given, count, error);
+    variant *made = found ? NULL : make_variant(optional, given, fuses, error);
     while (made && !found) {
         made->next = first;
-        if (atomic_compare_exchange_strong(&session->variants, &first, made)) {
+        if (atomic_compare_exchange_strong(&list->first, &first, made)) {
             return made;
         }
         made->next = NULL;
         found = find_variant(first, given, count);
     }
-    variants_free(made);
+    free_from(made);
     return found;
 }

@@ -2,11 +2,11 @@
 #ifndef MIAI_RUNTIME_VARIANT_H
 #define MIAI_RUNTIME_VARIANT_H
 
-#include "core/graph/graph.h"
+#include "core/passes/optional_inputs.h"
 
-#include <miai/miai.h>
+#include <stdatomic.h>
 
-/* It lasts, unchanged, as long as its session. The first three are as in miai_session. */
+/* Immutable, and alive until its list is freed. The first three fields mean what they do in miai_session. */
 typedef struct variant variant;
 struct variant {
     graph *graph;
@@ -16,9 +16,15 @@ struct variant {
     bool given[]; /* for each optional input */
 };
 
-/* Any thread may ask, and only the first to ask for a set allocates. NULL on failure. */
-const variant *variant_for(miai_session *session, const bool *given, miai_error *error);
+/* Zero is an empty list. */
+typedef struct variant_list {
+    _Atomic(variant *) first;
+} variant_list;
 
-void variants_free(variant *first);
+/* Finds or makes the variant in which the `given` inputs are bound. Thread-safe; allocates only when it makes one. */
+const variant *variant_for(variant_list *list, const optional_inputs *optional, const bool *given, bool fuses,
+                           miai_error *error);
+
+void variants_free(variant_list *list);
 
 #endif

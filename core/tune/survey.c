@@ -1,6 +1,7 @@
 #include "core/tune/survey.h"
 
 #include "core/base/error.h"
+#include "core/runtime/run.h"
 
 #include <math.h>
 #include <stdlib.h>

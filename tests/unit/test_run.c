@@ -273,7 +273,7 @@ START_TEST(a_context_keeps_the_plans_that_it_prepared_last) {
         ASSERT_OK(miai_context_prepare(context, 1, &(miai_dim){"n", n == LIMIT_PREPARED_PLANS ? 1 : n}, 1, &error),
                   error);
     }
-    plan_cache_trim(context->session);
+    plan_cache_trim(&context->session->plans);
     ck_assert_uint_eq(plans_of(context), LIMIT_PREPARED_PLANS + 1);
     size_t kept[3] = {0};
     for (size_t i = 0; i < context->prepared_count; i++) {

@@ -1,0 +1,13 @@
+/* The passes that do not depend on input sizes, and so run once per session. Each returns a new graph, or NULL. */
+#ifndef MIAI_RUNTIME_OPTIMISE_H
+#define MIAI_RUNTIME_OPTIMISE_H
+
+#include "core/graph/graph.h"
+
+/* All of them, for a graph as it was loaded. With `fuses`, batch norms and scales are folded into weights. */
+graph *optimise_model_graph(const graph *loaded, bool fuses, miai_error *error);
+
+/* Only simplification and that folding, for a graph that the core has built or cut out itself. */
+graph *optimise_fragment(const graph *g, bool fuses, miai_error *error);
+
+#endif
