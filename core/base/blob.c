@@ -47,6 +47,18 @@ blob *blob_from_file(const char *path, miai_error *error) {
     return blob_from_file_start(path, SIZE_MAX, error);
 }
 
+blob *blob_from_regular_file(const char *path, file_list *sources, miai_error *error) {
+    if (sources && !file_list_add(sources, path)) {
+        error_no_memory(error);
+        return NULL;
+    }
+    if (system_file_is_special(path)) {
+        error_set(error, MIAI_ERROR_FILE, "%s: cannot read: it is not a regular file", path);
+        return NULL;
+    }
+    return blob_from_file(path, error);
+}
+
 blob *blob_retain(blob *bytes) {
     atomic_fetch_add(&bytes->references, 1);
     return bytes;

@@ -2,6 +2,7 @@
 #ifndef MIAI_BASE_BLOB_H
 #define MIAI_BASE_BLOB_H
 
+#include "core/base/os/path.h"
 #include "core/base/os/system.h"
 
 #include <stdatomic.h>
@@ -18,6 +19,10 @@ blob *blob_copy(const void *data, size_t size);
 /* A copy of what a file or a pipe holds, or of its first `most` bytes. An error names the path. */
 blob *blob_from_file(const char *path, miai_error *error);
 blob *blob_from_file_start(const char *path, size_t most, miai_error *error);
+
+/* Reads a file that a model refers to, and adds it to `sources` unless that is NULL. Pipes and devices are refused: an
+ * unpacked archive can hold one, and reading it might never end. */
+blob *blob_from_regular_file(const char *path, file_list *sources, miai_error *error);
 
 blob *blob_retain(blob *bytes);
 void blob_release(blob *bytes); /* accepts NULL */

@@ -1,6 +1,6 @@
 #include "core/base/error.h"
 
-#include "core/base/os/system.h"
+#include "core/base/os/c_locale.h"
 #include "core/base/utf8.h"
 
 #include <stdio.h>

@@ -2,29 +2,22 @@
 #include "core/base/json.h"
 
 #include "core/base/error.h"
-#include "core/base/os/system.h"
+#include "core/base/os/c_locale.h"
+#include "core/base/os/host.h"
 #include "core/base/utf8.h"
 
 #include <errno.h>
-#include <pthread.h>
 #include <string.h>
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 /* Each parse writes a global of cJSON's, and parsing a number writes that of localeconv. */
-static pthread_mutex_t cjson_lock = PTHREAD_MUTEX_INITIALIZER;
+static system_mutex cjson_lock = SYSTEM_MUTEX_INITIALIZER;
 
-static void lock_cjson(void) {
-    pthread_mutex_lock(&cjson_lock);
-}
-
-static void unlock_cjson(void) {
-    pthread_mutex_unlock(&cjson_lock);
-}
-
-/* Otherwise a child could inherit the lock from a thread that it does not have. */
-static void lock_cjson_during_forks(void) {
-    pthread_atfork(lock_cjson, unlock_cjson, unlock_cjson);
+/* A fork waits for the lock. Otherwise the child could inherit it locked by a thread that the child lacks. */
+__attribute__((constructor)) static void watch_forks(void) {
+    static system_fork_watch watch = {.lock = &cjson_lock};
+    system_watch_forks(&watch);
 }
 
 typedef struct parser {
@@ -189,15 +182,13 @@ cJSON *json_parse(const void *text, size_t size, miai_status status, miai_error 
                   (long long)(LIMIT_JSON_BYTES >> 20));
         return NULL;
     }
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, lock_cjson_during_forks);
     const char *start = text;
     parser in = {.at = start, .end = start + size};
-    lock_cjson();
+    system_mutex_lock(&cjson_lock);
     void *locale = system_use_c_locale();
     bool done = read_document(&in);
     system_restore_locale(locale);
-    unlock_cjson();
+    system_mutex_unlock(&cjson_lock);
     if (done) {
         return in.root;
     }

@@ -2,10 +2,11 @@
 #include "core/base/json.h"
 
 #include "core/base/error.h"
-#include "core/base/os/system.h"
+#include "core/base/os/c_locale.h"
 
 #include <float.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 

@@ -1,8 +1,8 @@
 #include "core/config/paths.h"
 
 #include "core/base/error.h"
+#include "core/base/os/path.h"
 #include "core/base/os/system.h"
-#include "core/formats/path.h"
 
 #include <string.h>
 

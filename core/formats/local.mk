@@ -1,7 +1,6 @@
 core_libcore_la_SOURCES += core/formats/fields.c core/formats/fields.h
 core_libcore_la_SOURCES += core/formats/network.c core/formats/network.h
 core_libcore_la_SOURCES += core/formats/number.c core/formats/number.h
-core_libcore_la_SOURCES += core/formats/path.h
 core_libcore_la_SOURCES += core/formats/katago/blocks.c
 core_libcore_la_SOURCES += core/formats/katago/board.c
 core_libcore_la_SOURCES += core/formats/katago/heads.c

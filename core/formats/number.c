@@ -2,7 +2,7 @@
 
 #include "core/base/error.h"
 #include "core/base/limit.h"
-#include "core/base/os/system.h"
+#include "core/base/os/c_locale.h"
 #include "core/formats/fields.h"
 #include "core/graph/tensor.h"
 
@@ -10,6 +10,7 @@
 #include <float.h>
 #include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 

@@ -1,4 +1,4 @@
-/* The float modes of system_host.h. The default environment also turns off flush-to-zero, on x86 and on Arm. */
+/* The float modes of host.h. The default environment also turns off flush-to-zero, on x86 and on Arm. */
 #include "core/base/os/host.h"
 
 #include <fenv.h>

@@ -1,4 +1,4 @@
-/* The fork watches of system_host.h. */
+/* The fork watches of host.h. */
 #include "core/base/os/host.h"
 
 static pthread_mutex_t watches_lock = PTHREAD_MUTEX_INITIALIZER;

@@ -71,6 +71,32 @@ void file_list_free(file_list *list) {
     *list = (file_list){0};
 }
 
+bool path_is_absolute(const char *path) {
+    return path[0] == '/';
+}
+
+bool path_stays_in_folder(const char *path) {
+    for (const char *dots = strstr(path, ".."); dots; dots = strstr(dots + 1, "..")) {
+        if ((dots == path || dots[-1] == '/') && (dots[2] == '\0' || dots[2] == '/')) {
+            return false;
+        }
+    }
+    return !path_is_absolute(path) && path[0] != '\0';
+}
+
+const char *path_file_name(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+char *path_join(arena *memory, const char *folder, const char *name) {
+    return arena_format(memory, "%s/%s", folder, name);
+}
+
+char *path_beside(arena *memory, const char *file, const char *relative) {
+    return arena_format(memory, "%.*s%s", (int)(path_file_name(file) - file), file, relative);
+}
+
 path_kind system_path_kind(const char *path, bool follow_link) {
     struct stat found;
     if ((follow_link ? stat(path, &found) : lstat(path, &found)) != 0) {
@@ -80,8 +106,7 @@ path_kind system_path_kind(const char *path, bool follow_link) {
 }
 
 static int folder_length(const char *path) {
-    const char *slash = strrchr(path, '/');
-    return slash ? (int)(slash - path + 1) : 0;
+    return (int)(path_file_name(path) - path);
 }
 
 const char *system_follow_links(const char *path, arena *memory, miai_error *error) {
@@ -97,7 +122,8 @@ const char *system_follow_links(const char *path, arena *memory, miai_error *err
         if (length <= 0) {
             break;
         }
-        path = arena_format(memory, "%.*s%.*s", target[0] == '/' ? 0 : folder_length(path), path, (int)length, target);
+        path = arena_format(memory, "%.*s%.*s", path_is_absolute(target) ? 0 : folder_length(path), path, (int)length,
+                            target);
     }
     if (!path) {
         error_no_memory(error);

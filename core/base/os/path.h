@@ -1,4 +1,4 @@
-/* What paths lead to. */
+/* Paths, and the files that they lead to. */
 #ifndef MIAI_BASE_OS_PATH_H
 #define MIAI_BASE_OS_PATH_H
 
@@ -23,7 +23,22 @@ bool file_list_add_all(file_list *list, const file_list *others);
 size_t file_list_find(const file_list *list, const char *path);
 void file_list_free(file_list *list);
 
-/* ---- Paths ---- */
+/* ---- Paths as text. Those that take an arena give NULL when out of memory. ---- */
+
+bool path_is_absolute(const char *path);
+
+/* Whether the path is relative, not empty, and has no ".." in it. */
+bool path_stays_in_folder(const char *path);
+
+/* The part after the last slash. */
+const char *path_file_name(const char *path);
+
+char *path_join(arena *memory, const char *folder, const char *name);
+
+/* The path of `relative`, taken from the folder that holds `file`. */
+char *path_beside(arena *memory, const char *file, const char *relative);
+
+/* ---- Paths in the file system ---- */
 
 typedef enum path_kind {
     PATH_FREE,

@@ -1,4 +1,4 @@
-/* The signals of system_host.h. */
+/* The signals of host.h. */
 #define _GNU_SOURCE /* NOLINT: for dladdr, NSIG and sigaltstack */
 
 #include "core/base/os/host.h"

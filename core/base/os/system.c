@@ -1,4 +1,4 @@
-/* The process's side of system.h: clock, memory, modules and locale. */
+/* The clock, environment variables, memory and modules of system.h. */
 #define _GNU_SOURCE /* NOLINT: for MADV_HUGEPAGE */
 
 #include "core/base/os/system.h"
@@ -7,16 +7,11 @@
 
 #include <dlfcn.h>
 #include <errno.h>
-#include <locale.h>
-#include <pthread.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <time.h>
-#ifdef __APPLE__
-#include <xlocale.h>
-#endif
 
 #define CACHE_LINE_BYTES 64
 #define HUGE_PAGE_BYTES ((size_t)2 << 20)
@@ -73,20 +68,4 @@ system_function system_load_function(const char *path, const char *symbol, miai_
     system_function function = NULL;
     memcpy(&function, &address, sizeof function);
     return function;
-}
-
-static locale_t c_locale;
-
-static void make_c_locale(void) {
-    c_locale = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-}
-
-void *system_use_c_locale(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, make_c_locale);
-    return uselocale(c_locale);
-}
-
-void system_restore_locale(void *previous) {
-    uselocale(previous);
 }

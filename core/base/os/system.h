@@ -1,4 +1,4 @@
-/* Every call into the operating system, so that a port changes only system*.c. */
+/* The clock, memory, files and modules. Every call into the operating system is in this folder. */
 #ifndef MIAI_BASE_OS_SYSTEM_H
 #define MIAI_BASE_OS_SYSTEM_H
 
@@ -36,7 +36,7 @@ int64_t system_file_size(const char *path);
 /* Reads up to `most` bytes into memory from system_allocate. It fails if the file changes meanwhile. */
 miai_status system_read_file(const char *path, size_t most, uint8_t **data, size_t *size, miai_error *error);
 
-/* Replaces one file whole, as system_write.h describes. `fill` need not check for stream errors. */
+/* Replaces one file whole, as write.h describes. `fill` need not check for stream errors. */
 typedef miai_status (*system_write_fn)(FILE *stream, const void *user, miai_error *error);
 miai_status system_write_file(const char *path, system_write_fn fill, const void *user, miai_error *error);
 
@@ -72,11 +72,5 @@ typedef void (*system_function)(void);
 
 /* On failure the message is the loader's own reason. */
 system_function system_load_function(const char *path, const char *symbol, miai_error *error);
-
-/* ---- Numbers as text ---- */
-
-/* Puts the calling thread alone in the "C" locale, until the result is passed to system_restore_locale. */
-void *system_use_c_locale(void);
-void system_restore_locale(void *previous);
 
 #endif

@@ -2,7 +2,7 @@
 #include "core/formats/katago/katago.h"
 
 #include "core/base/error.h"
-#include "core/base/os/system.h"
+#include "core/base/os/c_locale.h"
 #include "core/formats/network.h"
 
 #include <inttypes.h>

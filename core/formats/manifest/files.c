@@ -1,7 +1,8 @@
 #include "core/formats/manifest/files.h"
 
+#include "core/base/error.h"
+#include "core/base/os/path.h"
 #include "core/formats/fields.h"
-#include "core/formats/path.h"
 
 #include <strings.h>
 

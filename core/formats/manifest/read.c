@@ -1,13 +1,13 @@
 /* Reading manifests; docs/manifest.md describes them. */
 #include "core/base/error.h"
 #include "core/base/limit.h"
+#include "core/base/os/path.h"
 #include "core/base/suggest.h"
 #include "core/formats/fields.h"
 #include "core/formats/manifest/attrs.h"
 #include "core/formats/manifest/manifest.h"
 #include "core/formats/manifest/tensors.h"
 #include "core/formats/number.h"
-#include "core/formats/path.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -276,7 +276,7 @@ static blob *fetch_weights(manifest_reader *r, const import_source *source, cons
         error_no_memory(r->error);
         return NULL;
     }
-    return path_read_named(r->weights_name, r->sources, r->error);
+    return blob_from_regular_file(r->weights_name, r->sources, r->error);
 }
 
 static miai_status open_weights(manifest_reader *r, const import_source *source, const char *name) {

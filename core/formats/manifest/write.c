@@ -1,9 +1,9 @@
 #include "core/base/error.h"
+#include "core/base/os/path.h"
 #include "core/formats/manifest/attrs.h"
 #include "core/formats/manifest/files.h"
 #include "core/formats/manifest/manifest.h"
 #include "core/formats/number.h"
-#include "core/formats/path.h"
 #include "core/formats/tensors/safetensors.h"
 #include "core/passes/rewrite.h"
 

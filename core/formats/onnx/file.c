@@ -2,9 +2,10 @@
 
 #include "core/base/error.h"
 #include "core/base/limit.h"
-#include "core/formats/path.h"
+#include "core/base/os/path.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* From this size on a field gets a block of its own, so that weights are copied only once. */
 #define BLOCK_BYTES 512
@@ -108,7 +109,7 @@ blob *onnx_external_file(onnx_file *file, const char *location, miai_error *erro
         return block;
     }
     const char *path = path_beside(&file->memory, file->path, location);
-    block = path ? path_read_named(path, file->sources, error) : NULL;
+    block = path ? blob_from_regular_file(path, file->sources, error) : NULL;
     if (path && !block) {
         return NULL;
     }
