@@ -6,23 +6,23 @@
 
 bool reference_rotary_embedding(const reference_job *job) {
     const miai_node *node = job->node;
-    plain_source x = reference_input(job, 0);
+    scalar_source x = reference_input(job, 0);
     int64_t heads = node->attrs->num_heads;
     int64_t pairs = node->shape[2] / heads / 2;
     for (int64_t head = 0; head < node->shape[0] * node->shape[1] * heads; head++) {
         int64_t token = head / heads;
         /* A table for a batch of one starts again for each item. */
-        int64_t cosines = token % (int64_t)plain_span(node->inputs[1], 0, 2) * pairs;
-        int64_t sines = token % (int64_t)plain_span(node->inputs[2], 0, 2) * pairs;
+        int64_t cosines = token % (int64_t)scalar_span(node->inputs[1], 0, 2) * pairs;
+        int64_t sines = token % (int64_t)scalar_span(node->inputs[2], 0, 2) * pairs;
         for (int64_t j = 0; j < pairs; j++) {
             int64_t first = head * 2 * pairs + (node->attrs->interleaved ? 2 * j : j);
             int64_t second = first + (node->attrs->interleaved ? 1 : pairs);
-            double a = plain_real_at(x, first);
-            double b = plain_real_at(x, second);
-            double cosine = plain_real_at(reference_input(job, 1), cosines + j);
-            double sine = plain_real_at(reference_input(job, 2), sines + j);
-            plain_store_real(job->output, x.dtype, (size_t)first, a * cosine - b * sine);
-            plain_store_real(job->output, x.dtype, (size_t)second, a * sine + b * cosine);
+            double a = scalar_real_at(x, first);
+            double b = scalar_real_at(x, second);
+            double cosine = scalar_real_at(reference_input(job, 1), cosines + j);
+            double sine = scalar_real_at(reference_input(job, 2), sines + j);
+            scalar_store_real(job->output, x.dtype, (size_t)first, a * cosine - b * sine);
+            scalar_store_real(job->output, x.dtype, (size_t)second, a * sine + b * cosine);
         }
     }
     return true;
@@ -36,7 +36,7 @@ typedef struct attention {
     int64_t keys;
     int64_t key_size; /* of one head */
     int64_t value_size;
-    plain_strides mask;
+    scalar_strides mask;
     double *scratch;
     size_t scratch_per_worker;
 } attention;
@@ -60,12 +60,12 @@ static head load_head(const attention *a, int64_t task, size_t worker) {
     h.sums = h.weights + a->keys;
     int64_t first = h.item * a->keys * a->key_heads + h.index / (a->heads / a->key_heads);
     for (int64_t d = 0; d < a->key_size; d++) {
-        plain_load_reals(h.keys + d * a->keys, reference_input(a->job, 1), first * a->key_size + d,
-                         a->key_heads * a->key_size, (size_t)a->keys);
+        scalar_load_reals(h.keys + d * a->keys, reference_input(a->job, 1), first * a->key_size + d,
+                          a->key_heads * a->key_size, (size_t)a->keys);
     }
     for (int64_t key = 0; key < a->keys; key++) {
-        plain_load_reals(h.values + key * a->value_size, reference_input(a->job, 2),
-                         (first + key * a->key_heads) * a->value_size, 1, (size_t)a->value_size);
+        scalar_load_reals(h.values + key * a->value_size, reference_input(a->job, 2),
+                          (first + key * a->key_heads) * a->value_size, 1, (size_t)a->value_size);
     }
     return h;
 }
@@ -83,13 +83,13 @@ static double score(const attention *a, const head *h, int64_t query) {
     const miai_node *node = a->job->node;
     int64_t first = ((h->item * a->queries + query) * a->heads + h->index) * a->key_size;
     memset(h->weights, 0, (size_t)a->keys * sizeof(double));
-    plain_load_reals(h->query, reference_input(a->job, 0), first, 1, (size_t)a->key_size);
-    reference_add_product(h->weights, h->query, h->keys, (size_t)a->key_size, (size_t)a->keys);
+    scalar_load_reals(h->query, reference_input(a->job, 0), first, 1, (size_t)a->key_size);
+    reference_add_gemv(h->weights, h->query, h->keys, (size_t)a->key_size, (size_t)a->keys);
     const int64_t *along = a->mask.along;
     int64_t mask_row = h->item * along[0] + h->index * along[1] + query * along[2];
     double top = -INFINITY;
     for (int64_t key = 0; key < a->keys; key++) {
-        double mask = node->input_count > 3 ? plain_real_at(reference_input(a->job, 3), mask_row + key * along[3]) : 0;
+        double mask = node->input_count > 3 ? scalar_real_at(reference_input(a->job, 3), mask_row + key * along[3]) : 0;
         h->weights[key] = masked(h->weights[key] * node->attrs->scale, mask);
         top = top > h->weights[key] || isnan(top) ? top : h->weights[key];
     }
@@ -108,7 +108,7 @@ static void attend(const attention *a, const head *h, int64_t query) {
         h->weights[key] = exp(h->weights[key] - top);
         total += h->weights[key];
     }
-    reference_add_product(h->sums, h->weights, h->values, (size_t)a->keys, (size_t)a->value_size);
+    reference_add_gemv(h->sums, h->weights, h->values, (size_t)a->keys, (size_t)a->value_size);
     for (int64_t d = 0; d < a->value_size; d++) {
         h->sums[d] /= total;
     }
@@ -120,7 +120,7 @@ static void compute_head(void *user, size_t task, size_t worker) {
     for (int64_t query = 0; query < a->queries; query++) {
         attend(a, &h, query);
         int64_t first = ((h.item * a->queries + query) * a->heads + h.index) * a->value_size;
-        plain_store_reals(a->job->output, a->job->node->dtype, (size_t)first, h.sums, (size_t)a->value_size);
+        scalar_store_reals(a->job->output, a->job->node->dtype, (size_t)first, h.sums, (size_t)a->value_size);
     }
 }
 
@@ -132,7 +132,7 @@ bool reference_attention(const reference_job *job) {
     a.key_size = node->inputs[0]->shape[2] / a.heads;
     a.value_size = node->shape[2] / a.heads;
     if (node->input_count > 3) {
-        a.mask = plain_strides_of(node->inputs[3]->rank, node->inputs[3]->shape, 4);
+        a.mask = scalar_strides_of(node->inputs[3]->rank, node->inputs[3]->shape, 4);
     }
     a.scratch_per_worker = (size_t)(a.keys * (a.key_size + a.value_size + 1) + a.key_size + a.value_size);
     a.scratch = calloc(job->host ? job->host->thread_count : 1, a.scratch_per_worker * sizeof(double));

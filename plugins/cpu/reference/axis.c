@@ -1,6 +1,6 @@
 /* Ops that work on each line along one axis. */
-#include "cpu/scalar/definitions.h"
 #include "cpu/reference/kernels.h"
+#include "cpu/scalar/definitions.h"
 
 #include <stdlib.h>
 
@@ -16,7 +16,7 @@ static size_t line_count(const miai_node *node) {
 }
 
 static line line_of(const miai_node *tensor, int64_t axis, size_t number) {
-    int64_t step = (int64_t)plain_span(tensor, axis + 1, tensor->rank);
+    int64_t step = (int64_t)scalar_span(tensor, axis + 1, tensor->rank);
     int64_t length = tensor->shape[axis];
     return (line){(int64_t)number / step * length * step + (int64_t)number % step, step, length};
 }
@@ -31,25 +31,25 @@ typedef struct number {
     uint64_t integer;
 } number;
 
-static number load(plain_source source, int64_t place) {
-    return miai_dtype_is_float(source.dtype) ? (number){.real = plain_real_at(source, place)}
-                                             : (number){.integer = plain_integer_at(source, place)};
+static number load(scalar_source source, int64_t place) {
+    return miai_dtype_is_float(source.dtype) ? (number){.real = scalar_real_at(source, place)}
+                                             : (number){.integer = scalar_integer_at(source, place)};
 }
 
 static void store(const reference_job *job, int64_t place, number value) {
     if (miai_dtype_is_float(job->node->dtype)) {
-        plain_store_real(job->output, job->node->dtype, (size_t)place, value.real);
+        scalar_store_real(job->output, job->node->dtype, (size_t)place, value.real);
     } else {
-        plain_store_integer(job->output, job->node->dtype, (size_t)place, value.integer);
+        scalar_store_integer(job->output, job->node->dtype, (size_t)place, value.integer);
     }
 }
 
 static number combine(const miai_node *node, miai_op op, number x, number y) {
     if (miai_dtype_is_float(node->dtype)) {
-        return (number){.real = plain_real_op(op, node->attrs, x.real, y.real)};
+        return (number){.real = scalar_real_op(op, node->attrs, x.real, y.real)};
     }
     return (number){.integer =
-                        plain_integer_op(op, node->attrs, plain_integer_type_of(node->dtype), x.integer, y.integer)};
+                        scalar_integer_op(op, node->attrs, scalar_integer_type_of(node->dtype), x.integer, y.integer)};
 }
 
 bool reference_cumulative_sum(const reference_job *job) {
@@ -82,7 +82,7 @@ static int compare_entries(const void *left, const void *right) {
 
 bool reference_arg_sort(const reference_job *job) {
     const miai_node *node = job->node;
-    plain_source x = reference_input(job, 0);
+    scalar_source x = reference_input(job, 0);
     entry *entries = calloc((size_t)node->shape[node->attrs->axis], sizeof *entries);
     if (!entries) {
         return false;
@@ -104,9 +104,9 @@ bool reference_arg_sort(const reference_job *job) {
 
 static void apply_updates(const reference_job *job, line along, number *values, uint64_t length) {
     miai_op op = miai_reduction_op(job->node->attrs->reduction);
-    plain_source indices = reference_input(job, 1);
+    scalar_source indices = reference_input(job, 1);
     for (int64_t i = 0; i < along.length; i++) {
-        uint64_t target = plain_integer_at(indices, place_on(along, i));
+        uint64_t target = scalar_integer_at(indices, place_on(along, i));
         target += miai_dtype_is_signed(indices.dtype) && target > INT64_MAX ? length : 0;
         number update = load(reference_input(job, 2), place_on(along, i));
         if (target < length) {

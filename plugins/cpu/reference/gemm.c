@@ -18,16 +18,16 @@ typedef struct tile {
     double sums[TILE_ROWS][TILE_COLUMNS];
 } tile;
 
-typedef struct product product;
-struct product {
+typedef struct gemm gemm;
+struct gemm {
     const reference_job *job;
     size_t rows; /* of each matrix of the result */
     size_t columns;
-    void (*sum_tile)(const product *p, tile *t);
+    void (*sum_tile)(const gemm *p, tile *t);
 };
 
-void reference_add_product(double *restrict sums, const double *factors, const double *values, size_t terms,
-                           size_t count) {
+void reference_add_gemv(double *restrict sums, const double *factors, const double *values, size_t terms,
+                        size_t count) {
     /* Four terms to a pass, as loading and storing a sum costs more than adding to it. */
     for (; terms >= 4; terms -= 4, factors += 4, values += 4 * count) {
         for (size_t i = 0; i < count; i++) {
@@ -48,7 +48,7 @@ static size_t tiles_in(size_t size, size_t tile_size) {
 
 static void compute_tile(void *user, size_t task, size_t worker) {
     (void)worker;
-    const product *p = user;
+    const gemm *p = user;
     size_t across = tiles_in(p->columns, TILE_COLUMNS);
     size_t down = tiles_in(p->rows, TILE_ROWS);
     size_t column = task % across * TILE_COLUMNS;
@@ -60,11 +60,11 @@ static void compute_tile(void *user, size_t task, size_t worker) {
     p->sum_tile(p, &t);
     for (size_t i = 0; i < t.rows; i++) {
         size_t first = (matrix * p->rows + row + i) * p->columns + column;
-        plain_store_reals(p->job->output, p->job->node->dtype, first, t.sums[i], t.columns);
+        scalar_store_reals(p->job->output, p->job->node->dtype, first, t.sums[i], t.columns);
     }
 }
 
-static bool compute_product(const product *p) {
+static bool compute_gemm(const gemm *p) {
     size_t matrices = miai_node_count(p->job->node) / (p->rows * p->columns);
     size_t tiles = tiles_in(p->rows, TILE_ROWS) * tiles_in(p->columns, TILE_COLUMNS);
     reference_for(p->job, matrices * tiles, compute_tile, p);
@@ -72,21 +72,20 @@ static bool compute_product(const product *p) {
 }
 
 /* Puts the tile's part of row `term` of the right-hand matrix in `values`. */
-typedef void (*load_row_fn)(double *values, const product *p, const tile *t, int64_t term);
+typedef void (*load_row_fn)(double *values, const gemm *p, const tile *t, int64_t term);
 
-/* Adds a matrix product to the tile. Its rows of the left-hand matrix, each `depth` long, start at element `first`. */
-static void add_product(const product *p, tile *t, plain_source left, int64_t first, int64_t depth,
-                        load_row_fn load_row) {
+/* Adds a matrix product to the tile. Its rows of the left-hand matrix, each `k_size` long, start at element `first`. */
+static void add_gemm(const gemm *p, tile *t, scalar_source left, int64_t first, int64_t k_size, load_row_fn load_row) {
     double factors[TILE_TERMS];
     double values[TILE_TERMS * TILE_COLUMNS];
-    for (int64_t done = 0; done < depth; done += TILE_TERMS) {
-        size_t terms = depth - done < TILE_TERMS ? (size_t)(depth - done) : TILE_TERMS;
+    for (int64_t done = 0; done < k_size; done += TILE_TERMS) {
+        size_t terms = k_size - done < TILE_TERMS ? (size_t)(k_size - done) : TILE_TERMS;
         for (size_t k = 0; k < terms; k++) {
             load_row(values + k * t->columns, p, t, done + (int64_t)k);
         }
         for (size_t i = 0; i < t->rows; i++) {
-            plain_load_reals(factors, left, first + (int64_t)i * depth + done, 1, terms);
-            reference_add_product(t->sums[i], factors, values, terms, t->columns);
+            scalar_load_reals(factors, left, first + (int64_t)i * k_size + done, 1, terms);
+            reference_add_gemv(t->sums[i], factors, values, terms, t->columns);
         }
     }
 }
@@ -102,7 +101,7 @@ static int64_t operand_matrix(const miai_node *node, size_t position, int64_t ma
     const miai_node *operand = node->inputs[position];
     int other_rank = stack_rank(node->inputs[1 - position]);
     int rank = stack_rank(operand) > other_rank ? stack_rank(operand) : other_rank;
-    plain_strides strides = plain_strides_of(stack_rank(operand), operand->shape, rank);
+    scalar_strides strides = scalar_strides_of(stack_rank(operand), operand->shape, rank);
     int64_t index = 0;
     for (int axis = rank - 1; axis >= 0; axis--) {
         index += matrix % node->shape[axis] * strides.along[axis];
@@ -111,16 +110,16 @@ static int64_t operand_matrix(const miai_node *node, size_t position, int64_t ma
     return index;
 }
 
-static void load_matrix_row(double *values, const product *p, const tile *t, int64_t term) {
-    plain_load_reals(values, reference_input(p->job, 1), t->origin + term * (int64_t)p->columns, 1, t->columns);
+static void load_matrix_row(double *values, const gemm *p, const tile *t, int64_t term) {
+    scalar_load_reals(values, reference_input(p->job, 1), t->origin + term * (int64_t)p->columns, 1, t->columns);
 }
 
-static void sum_matmul_tile(const product *p, tile *t) {
+static void sum_matmul_tile(const gemm *p, tile *t) {
     const miai_node *node = p->job->node;
-    int64_t depth = node->inputs[0]->shape[node->inputs[0]->rank - 1];
+    int64_t k_size = node->inputs[0]->shape[node->inputs[0]->rank - 1];
     int64_t row = operand_matrix(node, 0, t->matrix) * (int64_t)p->rows + t->row;
-    t->origin = operand_matrix(node, 1, t->matrix) * depth * (int64_t)p->columns + t->column;
-    add_product(p, t, reference_input(p->job, 0), row * depth, depth, load_matrix_row);
+    t->origin = operand_matrix(node, 1, t->matrix) * k_size * (int64_t)p->columns + t->column;
+    add_gemm(p, t, reference_input(p->job, 0), row * k_size, k_size, load_matrix_row);
 }
 
 /* A vector is one row on the left, and one column on the right. */
@@ -129,19 +128,19 @@ bool reference_matmul(const reference_job *job) {
     const miai_node *right = job->node->inputs[1];
     size_t rows = left->rank > 1 ? (size_t)left->shape[left->rank - 2] : 1;
     size_t columns = right->rank > 1 ? (size_t)right->shape[right->rank - 1] : 1;
-    return compute_product(&(product){job, rows, columns, sum_matmul_tile});
+    return compute_gemm(&(gemm){job, rows, columns, sum_matmul_tile});
 }
 
 /* ---- Conv: a matrix for each image and group, with a row for each filter and a column for each place ---- */
 
 /* What one tap of the kernel meets in one plane of the input, at each of the tile's places. Padding is zeros. */
-static void load_tap(double *values, const product *p, const tile *t, int64_t term) {
+static void load_tap(double *values, const gemm *p, const tile *t, int64_t term) {
     const reference_job *job = p->job;
     const miai_attrs *attrs = job->node->attrs;
     int64_t taps = attrs->kernel_shape.items[0] * attrs->kernel_shape.items[1];
     int64_t plane = t->origin + term / taps;
     int64_t tap = term % taps;
-    plain_source image = reference_input(job, 0);
+    scalar_source image = reference_input(job, 0);
     int64_t height = job->node->inputs[0]->shape[2];
     int64_t width = job->node->inputs[0]->shape[3];
     int64_t top = tap / attrs->kernel_shape.items[1] * attrs->dilations.items[0] - attrs->pads.items[0];
@@ -152,7 +151,7 @@ static void load_tap(double *values, const product *p, const tile *t, int64_t te
         int64_t y = top + out_y * attrs->strides.items[0];
         int64_t x = left + out_x * attrs->strides.items[1];
         bool inside = y >= 0 && y < height && x >= 0 && x < width;
-        values[i] = inside ? plain_real_at(image, (plane * height + y) * width + x) : 0;
+        values[i] = inside ? scalar_real_at(image, (plane * height + y) * width + x) : 0;
         if (++out_x == job->node->shape[3]) {
             out_x = 0;
             out_y++;
@@ -161,7 +160,7 @@ static void load_tap(double *values, const product *p, const tile *t, int64_t te
 }
 
 /* The bias is one more term, on an input of ones. */
-static void load_ones(double *values, const product *p, const tile *t, int64_t term) {
+static void load_ones(double *values, const gemm *p, const tile *t, int64_t term) {
     (void)p;
     (void)term;
     for (size_t i = 0; i < t->columns; i++) {
@@ -169,18 +168,18 @@ static void load_ones(double *values, const product *p, const tile *t, int64_t t
     }
 }
 
-static void sum_conv_tile(const product *p, tile *t) {
+static void sum_conv_tile(const gemm *p, tile *t) {
     const miai_node *node = p->job->node;
-    int64_t depth = (int64_t)plain_span(node->inputs[1], 1, 4);
+    int64_t k_size = (int64_t)scalar_span(node->inputs[1], 1, 4);
     int64_t filter = t->matrix % node->attrs->group * (int64_t)p->rows + t->row;
     t->origin = t->matrix * node->inputs[1]->shape[1];
-    add_product(p, t, reference_input(p->job, 1), filter * depth, depth, load_tap);
+    add_gemm(p, t, reference_input(p->job, 1), filter * k_size, k_size, load_tap);
     if (node->input_count > 2) {
-        add_product(p, t, reference_input(p->job, 2), filter, 1, load_ones);
+        add_gemm(p, t, reference_input(p->job, 2), filter, 1, load_ones);
     }
 }
 
 bool reference_conv(const reference_job *job) {
     size_t filters = (size_t)(job->node->shape[1] / job->node->attrs->group);
-    return compute_product(&(product){job, filters, plain_span(job->node, 2, 4), sum_conv_tile});
+    return compute_gemm(&(gemm){job, filters, scalar_span(job->node, 2, 4), sum_conv_tile});
 }

@@ -1,6 +1,6 @@
 /* The ops that `reference` shares with no other backend. Sums are in double, and each result is rounded once. */
-#ifndef MIAI_REFERENCE_KERNELS_H
-#define MIAI_REFERENCE_KERNELS_H
+#ifndef MIAI_CPU_REFERENCE_KERNELS_H
+#define MIAI_CPU_REFERENCE_KERNELS_H
 
 #include "cpu/scalar/values.h"
 #include "cpu/scalar/walk.h"
@@ -27,8 +27,8 @@ bool reference_cumulative_sum(const reference_job *job);
 bool reference_arg_sort(const reference_job *job);
 bool reference_scatter(const reference_job *job);
 
-static inline plain_source reference_input(const reference_job *job, size_t position) {
-    return plain_input(job->node, job->inputs, position);
+static inline scalar_source reference_input(const reference_job *job, size_t position) {
+    return scalar_input(job->node, job->inputs, position);
 }
 
 /* Runs tasks on the host's threads, or without a host on this one. No sum is split, so the bits are the same. */
@@ -44,7 +44,6 @@ static inline void reference_for(const reference_job *job, size_t count, miai_ta
 
 /* Adds a vector of `terms` factors, times a matrix of [terms][count] values, to `count` sums: the heart of every
  * product. Each sum takes its terms in order. */
-void reference_add_product(double *restrict sums, const double *factors, const double *values, size_t terms,
-                           size_t count);
+void reference_add_gemv(double *restrict sums, const double *factors, const double *values, size_t terms, size_t count);
 
 #endif

@@ -1,63 +1,64 @@
 /* Reductions and pools: each result folds some of the input's elements with one elementwise op. */
-#include "cpu/scalar/definitions.h"
 #include "cpu/reference/kernels.h"
+#include "cpu/scalar/definitions.h"
 
 /* A result in the making: `real` for a float type, otherwise `integer`. */
-typedef struct fold {
+typedef struct accumulator {
     miai_op op;
     double real;
     uint64_t integer;
-} fold;
+} accumulator;
 
-static fold fold_of_nothing(const miai_node *node) {
+static accumulator identity_of(const miai_node *node) {
     switch (node->op) {
     case MIAI_OP_REDUCE_PROD:
-        return (fold){MIAI_OP_MUL, 1, 1};
+        return (accumulator){MIAI_OP_MUL, 1, 1};
     case MIAI_OP_REDUCE_MIN:
-        return (fold){MIAI_OP_MIN, INFINITY, plain_highest(node->dtype)};
+        return (accumulator){MIAI_OP_MIN, INFINITY, scalar_highest(node->dtype)};
     case MIAI_OP_REDUCE_MAX:
     case MIAI_OP_MAX_POOL:
-        return (fold){MIAI_OP_MAX, -INFINITY, plain_lowest(node->dtype)};
+        return (accumulator){MIAI_OP_MAX, -INFINITY, scalar_lowest(node->dtype)};
     case MIAI_OP_REDUCE_AND:
-        return (fold){MIAI_OP_BITWISE_AND, 0, plain_all_bits(node->dtype)};
+        return (accumulator){MIAI_OP_BITWISE_AND, 0, scalar_all_bits(node->dtype)};
     case MIAI_OP_REDUCE_OR:
-        return (fold){MIAI_OP_BITWISE_OR, 0, 0};
+        return (accumulator){MIAI_OP_BITWISE_OR, 0, 0};
     case MIAI_OP_REDUCE_XOR:
-        return (fold){MIAI_OP_BITWISE_XOR, 0, 0};
+        return (accumulator){MIAI_OP_BITWISE_XOR, 0, 0};
     default:
-        return (fold){MIAI_OP_ADD, 0, 0};
+        return (accumulator){MIAI_OP_ADD, 0, 0};
     }
 }
 
 /* Takes in `count` elements of the input that lie `step` apart. */
-static void fold_in(fold *f, const reference_job *job, int64_t first, int64_t step, int64_t count) {
-    plain_source x = reference_input(job, 0);
-    plain_integer_type type = plain_integer_type_of(x.dtype);
+static void accumulate(accumulator *total, const reference_job *job, int64_t first, int64_t step, int64_t count) {
+    scalar_source x = reference_input(job, 0);
+    scalar_integer_type type = scalar_integer_type_of(x.dtype);
     const miai_attrs *attrs = job->node->attrs;
     for (int64_t i = 0; i < count; i++) {
         if (miai_dtype_is_float(x.dtype)) {
-            f->real = plain_real_op(f->op, attrs, f->real, plain_real_at(x, first + i * step));
+            total->real = scalar_real_op(total->op, attrs, total->real, scalar_real_at(x, first + i * step));
         } else {
-            f->integer = plain_integer_op(f->op, attrs, type, f->integer, plain_integer_at(x, first + i * step));
+            total->integer =
+                scalar_integer_op(total->op, attrs, type, total->integer, scalar_integer_at(x, first + i * step));
         }
     }
 }
 
 /* `count` is what a mean divides by. */
-static void fold_store(const fold *f, const reference_job *job, size_t index, double count) {
+static void store_result(const accumulator *total, const reference_job *job, size_t index, double count) {
     const miai_node *node = job->node;
     bool is_mean = node->op == MIAI_OP_REDUCE_MEAN || node->op == MIAI_OP_AVERAGE_POOL;
     if (miai_dtype_is_float(node->dtype)) {
-        plain_store_real(job->output, node->dtype, index, is_mean ? f->real / count : f->real);
+        scalar_store_real(job->output, node->dtype, index, is_mean ? total->real / count : total->real);
     } else {
-        plain_store_integer(job->output, node->dtype, index, f->integer);
+        scalar_store_integer(job->output, node->dtype, index, total->integer);
     }
 }
 
 /* A walk over the input along only the reduced axes, or only the others. */
-static plain_walk walk_axes(const miai_node *node, bool reduced) {
+static scalar_walk walk_axes(const miai_node *node, bool reduced) {
     const miai_node *x = node->inputs[0];
-    plain_strides strides = plain_strides_of(x->rank, x->shape, x->rank);
+    scalar_strides strides = scalar_strides_of(x->rank, x->shape, x->rank);
     int64_t shape[MIAI_MAX_RANK];
     for (int axis = 0; axis < x->rank; axis++) {
         shape[axis] = reduced ? 1 : x->shape[axis];
@@ -66,32 +67,32 @@ static plain_walk walk_axes(const miai_node *node, bool reduced) {
         int64_t axis = node->attrs->axes.items[i];
         shape[axis] = reduced ? x->shape[axis] : 1;
     }
-    return plain_walk_start(x->rank, shape, &strides, 1);
+    return scalar_walk_start(x->rank, shape, &strides, 1);
 }
 
 bool reference_reduce(const reference_job *job) {
-    const fold nothing = fold_of_nothing(job->node);
+    const accumulator identity = identity_of(job->node);
     size_t result_count = miai_node_count(job->node);
     size_t terms = miai_node_count(job->node->inputs[0]) / result_count;
     if (terms == 0) {
         for (size_t i = 0; i < result_count; i++) {
-            fold_store(&nothing, job, i, 0);
+            store_result(&identity, job, i, 0);
         }
         return true;
     }
-    plain_walk kept = walk_axes(job->node, false);
-    plain_walk reduced = walk_axes(job->node, true);
+    scalar_walk kept = walk_axes(job->node, false);
+    scalar_walk reduced = walk_axes(job->node, true);
     size_t done = 0;
     do {
         for (size_t i = 0; i < kept.length; i++) {
-            fold f = nothing;
+            accumulator total = identity;
             do {
-                int64_t first = plain_walk_at(&kept, 0, i) + reduced.offsets[0];
-                fold_in(&f, job, first, reduced.steps[0], (int64_t)reduced.length);
-            } while (plain_walk_next(&reduced));
-            fold_store(&f, job, done++, (double)terms);
+                int64_t first = scalar_walk_at(&kept, 0, i) + reduced.offsets[0];
+                accumulate(&total, job, first, reduced.steps[0], (int64_t)reduced.length);
+            } while (scalar_walk_next(&reduced));
+            store_result(&total, job, done++, (double)terms);
         }
-    } while (plain_walk_next(&kept));
+    } while (scalar_walk_next(&kept));
     return true;
 }
 
@@ -132,12 +133,12 @@ bool reference_pool(const reference_job *job) {
             window rows = window_at(node, 0, y);
             for (int64_t x = 0; x < node->shape[3]; x++) {
                 window columns = window_at(node, 1, x);
-                fold f = fold_of_nothing(node);
+                accumulator total = identity_of(node);
                 for (int64_t i = 0; i < rows.count; i++) {
                     int64_t row = plane * height + rows.first + i * rows.step;
-                    fold_in(&f, job, row * width + columns.first, columns.step, columns.count);
+                    accumulate(&total, job, row * width + columns.first, columns.step, columns.count);
                 }
-                fold_store(&f, job, done++, (double)rows.divisor * (double)columns.divisor);
+                store_result(&total, job, done++, (double)rows.divisor * (double)columns.divisor);
             }
         }
     }

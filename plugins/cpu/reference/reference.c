@@ -1,14 +1,14 @@
 #include "cpu/reference/reference.h"
 
-#include "cpu/scalar/scalar.h"
 #include "cpu/reference/kernels.h"
+#include "cpu/scalar/scalar.h"
 
 #include <stdio.h>
 
 typedef bool (*kernel_fn)(const reference_job *job);
 
-static bool run_plain(const reference_job *job) {
-    plain_run(job->node, job->inputs, job->output);
+static bool run_scalar(const reference_job *job) {
+    scalar_run(job->node, job->inputs, job->output);
     return true;
 }
 
@@ -48,7 +48,7 @@ static kernel_fn kernel_for(const miai_node *node) {
     case MIAI_OP_SCATTER_ELEMENTS:
         return reference_scatter;
     default:
-        return plain_supports(node) ? run_plain : NULL;
+        return scalar_supports(node) ? run_scalar : NULL;
     }
 }
 
@@ -81,7 +81,7 @@ static miai_status run_node(void *device, const miai_node *node, const void *con
     reference_job job = {.host = device, .node = node, .inputs = inputs, .output = output};
     kernel_fn kernel = kernel_for(node);
     if (!kernel) {
-        return fail(error, MIAI_ERROR_UNSUPPORTED, "this op computes nothing");
+        return fail(error, MIAI_ERROR_UNSUPPORTED, "there is no kernel for this op");
     }
     return miai_node_count(node) == 0 || kernel(&job) ? MIAI_OK : fail(error, MIAI_ERROR_MEMORY, "out of memory");
 }
@@ -89,7 +89,7 @@ static miai_status run_node(void *device, const miai_node *node, const void *con
 const miai_backend reference_backend = {
     MIAI_BACKEND_HEADER,
     .name = "reference",
-    .description = "the definition of every op, in plain loops with float64 sums",
+    .description = "the definition of every op, in scalar loops with float64 sums",
     .open = open_device,
     .supports = supports,
     .run_node = run_node,

@@ -1,6 +1,6 @@
 /* Backend `reference` is linked into the library: folding and checking cannot do without it. */
-#ifndef MIAI_REFERENCE_REFERENCE_H
-#define MIAI_REFERENCE_REFERENCE_H
+#ifndef MIAI_CPU_REFERENCE_REFERENCE_H
+#define MIAI_CPU_REFERENCE_REFERENCE_H
 
 #include <miai/backend.h>
 

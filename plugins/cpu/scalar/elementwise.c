@@ -10,7 +10,7 @@ typedef struct chunk {
     const miai_node *node;
     const void *const *inputs;
     void *output;
-    plain_walk walk;
+    scalar_walk walk;
     size_t start; /* in the row */
     size_t count;
     size_t done; /* elements of the output before it */
@@ -18,25 +18,25 @@ typedef struct chunk {
 
 static void for_each_chunk(const miai_node *node, const void *const *inputs, void *output,
                            void (*compute)(const chunk *)) {
-    chunk c = {.node = node, .inputs = inputs, .output = output, .walk = plain_walk_inputs(node)};
+    chunk c = {.node = node, .inputs = inputs, .output = output, .walk = scalar_walk_inputs(node)};
     do {
         for (c.start = 0; c.start < c.walk.length; c.start += c.count) {
             c.count = c.walk.length - c.start < CHUNK ? c.walk.length - c.start : CHUNK;
             compute(&c);
             c.done += c.count;
         }
-    } while (plain_walk_next(&c.walk));
+    } while (scalar_walk_next(&c.walk));
 }
 
 static const double *reals_of(const chunk *c, size_t operand, double *values) {
-    plain_load_reals(values, plain_input(c->node, c->inputs, operand), plain_walk_at(&c->walk, operand, c->start),
-                     c->walk.steps[operand], c->count);
+    scalar_load_reals(values, scalar_input(c->node, c->inputs, operand), scalar_walk_at(&c->walk, operand, c->start),
+                      c->walk.steps[operand], c->count);
     return values;
 }
 
 static const uint64_t *integers_of(const chunk *c, size_t operand, uint64_t *values) {
-    plain_load_integers(values, plain_input(c->node, c->inputs, operand), plain_walk_at(&c->walk, operand, c->start),
-                        c->walk.steps[operand], c->count);
+    scalar_load_integers(values, scalar_input(c->node, c->inputs, operand), scalar_walk_at(&c->walk, operand, c->start),
+                         c->walk.steps[operand], c->count);
     return values;
 }
 
@@ -47,44 +47,44 @@ static uint64_t integer_from_real(double value, miai_dtype to) {
     if (isnan(value)) {
         return 0;
     }
-    if (value >= (double)plain_highest(to)) {
-        return plain_highest(to);
+    if (value >= (double)scalar_highest(to)) {
+        return scalar_highest(to);
     }
-    if (value <= (double)(int64_t)plain_lowest(to)) {
-        return plain_lowest(to);
+    if (value <= (double)(int64_t)scalar_lowest(to)) {
+        return scalar_lowest(to);
     }
     return value < 0 ? (uint64_t)(int64_t)value : (uint64_t)value;
 }
 
 /* Bits that a double has no room for are gathered into one, so that storing the result is the only rounding. */
-static double real_from_integer(uint64_t value, plain_integer_type type) {
+static double real_from_integer(uint64_t value, scalar_integer_type type) {
     const uint64_t spare = 0x7ff;
-    uint64_t size = plain_magnitude(type, value);
+    uint64_t size = scalar_magnitude(type, value);
     if (size >> 53 != 0 && (size & spare) != 0) {
         size = (size & ~spare) | (spare + 1);
     }
-    return plain_is_negative(type, value) ? -(double)size : (double)size;
+    return scalar_is_negative(type, value) ? -(double)size : (double)size;
 }
 
 /* Both of these cast to the node's type. */
 static void put_reals(const chunk *c, const double *values) {
     if (miai_dtype_is_float(c->node->dtype)) {
-        plain_store_reals(c->output, c->node->dtype, c->done, values, c->count);
+        scalar_store_reals(c->output, c->node->dtype, c->done, values, c->count);
         return;
     }
     uint64_t integers[CHUNK];
     for (size_t i = 0; i < c->count; i++) {
         integers[i] = integer_from_real(values[i], c->node->dtype);
     }
-    plain_store_integers(c->output, c->node->dtype, c->done, integers, c->count);
+    scalar_store_integers(c->output, c->node->dtype, c->done, integers, c->count);
 }
 
 static void put_integers(const chunk *c, const uint64_t *values) {
     if (miai_dtype_is_integer(c->node->dtype)) {
-        plain_store_integers(c->output, c->node->dtype, c->done, values, c->count);
+        scalar_store_integers(c->output, c->node->dtype, c->done, values, c->count);
         return;
     }
-    plain_integer_type type = plain_integer_type_of(c->node->inputs[0]->dtype);
+    scalar_integer_type type = scalar_integer_type_of(c->node->inputs[0]->dtype);
     double reals[CHUNK];
     for (size_t i = 0; i < c->count; i++) {
         reals[i] = real_from_integer(values[i], type);
@@ -98,21 +98,21 @@ static void compute_reals(const chunk *c) {
     const double *x = reals_of(c, 0, left);
     const double *y = c->node->input_count > 1 ? reals_of(c, 1, right) : x;
     for (size_t i = 0; i < c->count; i++) {
-        left[i] = plain_real_op(c->node->op, c->node->attrs, x[i], y[i]);
+        left[i] = scalar_real_op(c->node->op, c->node->attrs, x[i], y[i]);
     }
     put_reals(c, left);
 }
 
 static void compute_integers(const chunk *c) {
-    plain_integer_type type = plain_integer_type_of(c->node->inputs[0]->dtype);
+    scalar_integer_type type = scalar_integer_type_of(c->node->inputs[0]->dtype);
     uint64_t left[CHUNK];
     uint64_t right[CHUNK];
     const uint64_t *x = integers_of(c, 0, left);
     const uint64_t *y = c->node->input_count > 1 ? integers_of(c, 1, right) : x;
     for (size_t i = 0; i < c->count; i++) {
-        left[i] = plain_integer_op(c->node->op, c->node->attrs, type, x[i], y[i]);
+        left[i] = scalar_integer_op(c->node->op, c->node->attrs, type, x[i], y[i]);
     }
-    plain_store_integers(c->output, c->node->dtype, c->done, left, c->count);
+    scalar_store_integers(c->output, c->node->dtype, c->done, left, c->count);
 }
 
 static void cast_reals(const chunk *c) {
@@ -125,12 +125,12 @@ static void cast_integers(const chunk *c) {
     put_integers(c, integers_of(c, 0, values));
 }
 
-void plain_arithmetic(const miai_node *node, const void *const *inputs, void *output) {
+void scalar_arithmetic(const miai_node *node, const void *const *inputs, void *output) {
     bool is_float = miai_dtype_is_float(node->inputs[0]->dtype);
     for_each_chunk(node, inputs, output, is_float ? compute_reals : compute_integers);
 }
 
-void plain_cast(const miai_node *node, const void *const *inputs, void *output) {
+void scalar_cast(const miai_node *node, const void *const *inputs, void *output) {
     bool is_float = miai_dtype_is_float(node->inputs[0]->dtype);
     for_each_chunk(node, inputs, output, is_float ? cast_reals : cast_integers);
 }

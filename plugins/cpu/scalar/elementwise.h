@@ -1,10 +1,10 @@
 /* Kernels that compute each element from its operands' elements. The node is not empty. */
-#ifndef MIAI_PLAIN_ELEMENTWISE_H
-#define MIAI_PLAIN_ELEMENTWISE_H
+#ifndef MIAI_CPU_SCALAR_ELEMENTWISE_H
+#define MIAI_CPU_SCALAR_ELEMENTWISE_H
 
 #include <miai/backend.h>
 
-void plain_arithmetic(const miai_node *node, const void *const *inputs, void *output);
-void plain_cast(const miai_node *node, const void *const *inputs, void *output);
+void scalar_arithmetic(const miai_node *node, const void *const *inputs, void *output);
+void scalar_cast(const miai_node *node, const void *const *inputs, void *output);
 
 #endif

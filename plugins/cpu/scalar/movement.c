@@ -18,9 +18,9 @@ static inline void copy_element(char *to, const void *data, int64_t index, size_
 }
 
 /* Fills the output from a view of the input that starts at element `first`. */
-static void copy_view(const miai_node *node, const char *input, int64_t first, plain_strides strides, char *output) {
+static void copy_view(const miai_node *node, const char *input, int64_t first, scalar_strides strides, char *output) {
     size_t size = miai_dtype_size(node->dtype);
-    plain_walk walk = plain_walk_start(node->rank, node->shape, &strides, 1);
+    scalar_walk walk = scalar_walk_start(node->rank, node->shape, &strides, 1);
     do {
         int64_t start = first + walk.offsets[0];
         int64_t step = walk.steps[0];
@@ -33,32 +33,32 @@ static void copy_view(const miai_node *node, const char *input, int64_t first, p
             }
         }
         output += length * size;
-    } while (plain_walk_next(&walk));
+    } while (scalar_walk_next(&walk));
 }
 
-static plain_strides input_strides(const miai_node *node) {
-    return plain_strides_of(node->inputs[0]->rank, node->inputs[0]->shape, node->rank);
+static scalar_strides input_strides(const miai_node *node) {
+    return scalar_strides_of(node->inputs[0]->rank, node->inputs[0]->shape, node->rank);
 }
 
-void plain_copy(const miai_node *node, const void *const *inputs, void *output) {
+void scalar_copy(const miai_node *node, const void *const *inputs, void *output) {
     memcpy(output, inputs[0], miai_node_bytes(node));
 }
 
-void plain_transpose(const miai_node *node, const void *const *inputs, void *output) {
-    plain_strides source = input_strides(node);
-    plain_strides view = {{0}};
+void scalar_transpose(const miai_node *node, const void *const *inputs, void *output) {
+    scalar_strides source = input_strides(node);
+    scalar_strides view = {{0}};
     for (int axis = 0; axis < node->rank; axis++) {
         view.along[axis] = source.along[node->attrs->perm.items[axis]];
     }
     copy_view(node, inputs[0], 0, view, output);
 }
 
-void plain_expand(const miai_node *node, const void *const *inputs, void *output) {
+void scalar_expand(const miai_node *node, const void *const *inputs, void *output) {
     copy_view(node, inputs[0], 0, input_strides(node), output);
 }
 
-void plain_slice(const miai_node *node, const void *const *inputs, void *output) {
-    plain_strides view = input_strides(node);
+void scalar_slice(const miai_node *node, const void *const *inputs, void *output) {
+    scalar_strides view = input_strides(node);
     int64_t first = 0;
     for (int axis = 0; axis < node->rank; axis++) {
         first += node->attrs->starts.items[axis] * view.along[axis];
@@ -68,14 +68,14 @@ void plain_slice(const miai_node *node, const void *const *inputs, void *output)
     copy_view(node, inputs[0], first, view, output);
 }
 
-void plain_concat(const miai_node *node, const void *const *inputs, void *output) {
+void scalar_concat(const miai_node *node, const void *const *inputs, void *output) {
     int64_t axis = node->attrs->axis;
     size_t size = miai_dtype_size(node->dtype);
-    size_t rows = plain_span(node, 0, axis);
-    size_t row_bytes = plain_span(node, axis, node->rank) * size;
+    size_t rows = scalar_span(node, 0, axis);
+    size_t row_bytes = scalar_span(node, axis, node->rank) * size;
     char *column = output;
     for (size_t i = 0; i < node->input_count; i++) {
-        size_t bytes = plain_span(node->inputs[i], axis, node->rank) * size;
+        size_t bytes = scalar_span(node->inputs[i], axis, node->rank) * size;
         for (size_t row = 0; bytes > 0 && row < rows; row++) {
             memcpy(column + row * row_bytes, (const char *)inputs[i] + row * bytes, bytes);
         }
@@ -83,18 +83,18 @@ void plain_concat(const miai_node *node, const void *const *inputs, void *output
     }
 }
 
-void plain_gather(const miai_node *node, const void *const *inputs, void *output) {
+void scalar_gather(const miai_node *node, const void *const *inputs, void *output) {
     const miai_node *data = node->inputs[0];
-    plain_source indices = plain_input(node, inputs, 1);
+    scalar_source indices = scalar_input(node, inputs, 1);
     int64_t axis = node->attrs->axis;
     uint64_t choices = (uint64_t)data->shape[axis];
-    size_t rows = plain_span(data, 0, axis);
-    size_t bytes = plain_span(data, axis + 1, data->rank) * miai_dtype_size(node->dtype);
+    size_t rows = scalar_span(data, 0, axis);
+    size_t bytes = scalar_span(data, axis + 1, data->rank) * miai_dtype_size(node->dtype);
     size_t index_count = miai_node_count(node->inputs[1]);
     char *to = output;
     for (size_t row = 0; row < rows; row++) {
         for (size_t i = 0; i < index_count; i++, to += bytes) {
-            uint64_t index = plain_integer_at(indices, (int64_t)i);
+            uint64_t index = scalar_integer_at(indices, (int64_t)i);
             if (miai_dtype_is_signed(indices.dtype) && index > INT64_MAX) {
                 index += choices;
             }
@@ -107,35 +107,35 @@ void plain_gather(const miai_node *node, const void *const *inputs, void *output
     }
 }
 
-void plain_where(const miai_node *node, const void *const *inputs, void *output) {
+void scalar_where(const miai_node *node, const void *const *inputs, void *output) {
     size_t size = miai_dtype_size(node->dtype);
     const uint8_t *condition = inputs[0];
-    plain_walk walk = plain_walk_inputs(node);
+    scalar_walk walk = scalar_walk_inputs(node);
     char *to = output;
     do {
         for (size_t i = 0; i < walk.length; i++, to += size) {
-            size_t chosen = condition[plain_walk_at(&walk, 0, i)] ? 1 : 2;
-            copy_element(to, inputs[chosen], plain_walk_at(&walk, chosen, i), size);
+            size_t chosen = condition[scalar_walk_at(&walk, 0, i)] ? 1 : 2;
+            copy_element(to, inputs[chosen], scalar_walk_at(&walk, chosen, i), size);
             if (node->dtype == MIAI_BOOL) {
                 *to = (char)(*to != 0);
             }
         }
-    } while (plain_walk_next(&walk));
+    } while (scalar_walk_next(&walk));
 }
 
-void plain_shape(const miai_node *node, const void *const *inputs, void *output) {
+void scalar_shape(const miai_node *node, const void *const *inputs, void *output) {
     (void)inputs;
     memcpy(output, node->inputs[0]->shape, miai_node_bytes(node));
 }
 
-void plain_range(const miai_node *node, const void *const *inputs, void *output) {
-    plain_source start = plain_input(node, inputs, 0);
-    plain_source delta = plain_input(node, inputs, 2);
+void scalar_range(const miai_node *node, const void *const *inputs, void *output) {
+    scalar_source start = scalar_input(node, inputs, 0);
+    scalar_source delta = scalar_input(node, inputs, 2);
     for (size_t i = 0; i < (size_t)node->shape[0]; i++) {
         if (miai_dtype_is_float(node->dtype)) {
-            plain_store_real(output, node->dtype, i, plain_real_at(start, 0) + (double)i * plain_real_at(delta, 0));
+            scalar_store_real(output, node->dtype, i, scalar_real_at(start, 0) + (double)i * scalar_real_at(delta, 0));
         } else {
-            plain_store_integer(output, node->dtype, i, plain_integer_at(start, 0) + i * plain_integer_at(delta, 0));
+            scalar_store_integer(output, node->dtype, i, scalar_integer_at(start, 0) + i * scalar_integer_at(delta, 0));
         }
     }
 }

@@ -8,36 +8,36 @@ typedef void (*kernel_fn)(const miai_node *node, const void *const *inputs, void
 static kernel_fn kernel_for(miai_op op) {
     switch (op) {
     case MIAI_OP_WHERE:
-        return plain_where;
+        return scalar_where;
     case MIAI_OP_CAST:
-        return plain_cast;
+        return scalar_cast;
     case MIAI_OP_IDENTITY:
     case MIAI_OP_RESHAPE:
-        return plain_copy;
+        return scalar_copy;
     case MIAI_OP_TRANSPOSE:
-        return plain_transpose;
+        return scalar_transpose;
     case MIAI_OP_EXPAND:
-        return plain_expand;
+        return scalar_expand;
     case MIAI_OP_SLICE:
-        return plain_slice;
+        return scalar_slice;
     case MIAI_OP_CONCAT:
-        return plain_concat;
+        return scalar_concat;
     case MIAI_OP_GATHER:
-        return plain_gather;
+        return scalar_gather;
     case MIAI_OP_SHAPE:
-        return plain_shape;
+        return scalar_shape;
     case MIAI_OP_RANGE:
-        return plain_range;
+        return scalar_range;
     default:
-        return op >= MIAI_OP_ABS && op <= MIAI_OP_FIND_FIRST_SET ? plain_arithmetic : NULL;
+        return op >= MIAI_OP_ABS && op <= MIAI_OP_FIND_FIRST_SET ? scalar_arithmetic : NULL;
     }
 }
 
-bool plain_supports(const miai_node *node) {
+bool scalar_supports(const miai_node *node) {
     return kernel_for(node->op) != NULL;
 }
 
-void plain_run(const miai_node *node, const void *const *inputs, void *output) {
+void scalar_run(const miai_node *node, const void *const *inputs, void *output) {
     kernel_fn kernel = kernel_for(node->op);
     if (kernel && miai_node_count(node) > 0) {
         kernel(node, inputs, output);

@@ -2,14 +2,14 @@
  * Plain kernels for every elementwise and movement op, on every type. Floats are computed in double and rounded once.
  * They allocate nothing and cannot fail.
  */
-#ifndef MIAI_PLAIN_PLAIN_H
-#define MIAI_PLAIN_PLAIN_H
+#ifndef MIAI_CPU_SCALAR_SCALAR_H
+#define MIAI_CPU_SCALAR_SCALAR_H
 
 #include <miai/backend.h>
 
-bool plain_supports(const miai_node *node);
+bool scalar_supports(const miai_node *node);
 
 /* Computes a supported node. `output` overlaps no input. */
-void plain_run(const miai_node *node, const void *const *inputs, void *output);
+void scalar_run(const miai_node *node, const void *const *inputs, void *output);
 
 #endif

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-void plain_load_reals(double *values, plain_source source, int64_t first, int64_t step, size_t count) {
+void scalar_load_reals(double *values, scalar_source source, int64_t first, int64_t step, size_t count) {
     if (source.dtype == MIAI_F32 && step == 1) { /* the common case, in a loop that vectorises */
         for (size_t i = 0; i < count; i++) {
             values[i] = ((const float *)source.data)[(size_t)first + i];
@@ -10,13 +10,13 @@ void plain_load_reals(double *values, plain_source source, int64_t first, int64_
         return;
     }
     for (size_t i = 0; i < count; i++) {
-        values[i] = plain_real_at(source, first + (int64_t)i * step);
+        values[i] = scalar_real_at(source, first + (int64_t)i * step);
     }
 }
 
-void plain_load_integers(uint64_t *values, plain_source source, int64_t first, int64_t step, size_t count) {
+void scalar_load_integers(uint64_t *values, scalar_source source, int64_t first, int64_t step, size_t count) {
     for (size_t i = 0; i < count; i++) {
-        values[i] = plain_integer_at(source, first + (int64_t)i * step);
+        values[i] = scalar_integer_at(source, first + (int64_t)i * step);
     }
 }
 
@@ -31,7 +31,7 @@ static float round_to_odd(double value) {
     return miai_f32_from_bits(toward_zero | 1U);
 }
 
-void plain_store_reals(void *data, miai_dtype dtype, size_t first, const double *values, size_t count) {
+void scalar_store_reals(void *data, miai_dtype dtype, size_t first, const double *values, size_t count) {
     if (dtype == MIAI_F32) {
         for (size_t i = 0; i < count; i++) {
             ((float *)data)[first + i] = (float)values[i];
@@ -44,7 +44,7 @@ void plain_store_reals(void *data, miai_dtype dtype, size_t first, const double 
     }
 }
 
-void plain_store_integers(void *data, miai_dtype dtype, size_t first, const uint64_t *values, size_t count) {
+void scalar_store_integers(void *data, miai_dtype dtype, size_t first, const uint64_t *values, size_t count) {
     size_t size = miai_dtype_size(dtype);
     for (size_t i = 0; i < count; i++) {
         if (size == 1) {

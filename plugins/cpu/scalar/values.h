@@ -2,22 +2,22 @@
  * Elements in the two forms that kernels compute in. A float is a `double`. An integer is a `uint64_t`, sign-extended
  * if its type is signed, and a bool is 0 or 1.
  */
-#ifndef MIAI_PLAIN_VALUES_H
-#define MIAI_PLAIN_VALUES_H
+#ifndef MIAI_CPU_SCALAR_VALUES_H
+#define MIAI_CPU_SCALAR_VALUES_H
 
 #include <miai/backend.h>
 
 /* A tensor's elements. */
-typedef struct plain_source {
+typedef struct scalar_source {
     const void *data;
     miai_dtype dtype;
-} plain_source;
+} scalar_source;
 
-static inline plain_source plain_input(const miai_node *node, const void *const *inputs, size_t position) {
-    return (plain_source){inputs[position], node->inputs[position]->dtype};
+static inline scalar_source scalar_input(const miai_node *node, const void *const *inputs, size_t position) {
+    return (scalar_source){inputs[position], node->inputs[position]->dtype};
 }
 
-static inline double plain_real_at(plain_source source, int64_t index) {
+static inline double scalar_real_at(scalar_source source, int64_t index) {
     if (source.dtype == MIAI_F32) {
         return ((const float *)source.data)[index];
     }
@@ -25,7 +25,7 @@ static inline double plain_real_at(plain_source source, int64_t index) {
     return source.dtype == MIAI_F16 ? miai_f16_to_f32(half) : miai_bf16_to_f32(half);
 }
 
-static inline uint64_t plain_integer_at(plain_source source, int64_t index) {
+static inline uint64_t scalar_integer_at(scalar_source source, int64_t index) {
     switch (source.dtype) {
     case MIAI_I8:
         return (uint64_t)((const int8_t *)source.data)[index];
@@ -47,32 +47,32 @@ static inline uint64_t plain_integer_at(plain_source source, int64_t index) {
 }
 
 /* These read `count` elements that lie `step` apart. */
-void plain_load_reals(double *values, plain_source source, int64_t first, int64_t step, size_t count);
-void plain_load_integers(uint64_t *values, plain_source source, int64_t first, int64_t step, size_t count);
+void scalar_load_reals(double *values, scalar_source source, int64_t first, int64_t step, size_t count);
+void scalar_load_integers(uint64_t *values, scalar_source source, int64_t first, int64_t step, size_t count);
 
 /* These write `count` elements in a row. Reals are rounded once; of an integer, the low bits are kept. */
-void plain_store_reals(void *data, miai_dtype dtype, size_t first, const double *values, size_t count);
-void plain_store_integers(void *data, miai_dtype dtype, size_t first, const uint64_t *values, size_t count);
+void scalar_store_reals(void *data, miai_dtype dtype, size_t first, const double *values, size_t count);
+void scalar_store_integers(void *data, miai_dtype dtype, size_t first, const uint64_t *values, size_t count);
 
-static inline void plain_store_real(void *data, miai_dtype dtype, size_t index, double value) {
-    plain_store_reals(data, dtype, index, &value, 1);
+static inline void scalar_store_real(void *data, miai_dtype dtype, size_t index, double value) {
+    scalar_store_reals(data, dtype, index, &value, 1);
 }
 
-static inline void plain_store_integer(void *data, miai_dtype dtype, size_t index, uint64_t value) {
-    plain_store_integers(data, dtype, index, &value, 1);
+static inline void scalar_store_integer(void *data, miai_dtype dtype, size_t index, uint64_t value) {
+    scalar_store_integers(data, dtype, index, &value, 1);
 }
 
 /* All the bits of a value of an integer type, or of a bool. */
-static inline uint64_t plain_all_bits(miai_dtype dtype) {
+static inline uint64_t scalar_all_bits(miai_dtype dtype) {
     return dtype == MIAI_BOOL ? 1 : UINT64_MAX >> (64 - 8 * miai_dtype_size(dtype));
 }
 
-static inline uint64_t plain_highest(miai_dtype dtype) {
-    return plain_all_bits(dtype) >> (miai_dtype_is_signed(dtype) ? 1 : 0);
+static inline uint64_t scalar_highest(miai_dtype dtype) {
+    return scalar_all_bits(dtype) >> (miai_dtype_is_signed(dtype) ? 1 : 0);
 }
 
-static inline uint64_t plain_lowest(miai_dtype dtype) {
-    return miai_dtype_is_signed(dtype) ? ~plain_highest(dtype) : 0;
+static inline uint64_t scalar_lowest(miai_dtype dtype) {
+    return miai_dtype_is_signed(dtype) ? ~scalar_highest(dtype) : 0;
 }
 
 #endif

@@ -1,7 +1,7 @@
 #include "cpu/scalar/walk.h"
 
-plain_strides plain_strides_of(int rank, const int64_t *shape, int to_rank) {
-    plain_strides strides = {{0}};
+scalar_strides scalar_strides_of(int rank, const int64_t *shape, int to_rank) {
+    scalar_strides strides = {{0}};
     uint64_t stride = 1; /* unsigned, as nothing bounds the other sizes of an empty tensor */
     for (int axis = rank - 1; axis >= 0; axis--) {
         strides.along[axis + to_rank - rank] = shape[axis] == 1 ? 0 : (int64_t)stride;
@@ -11,7 +11,7 @@ plain_strides plain_strides_of(int rank, const int64_t *shape, int to_rank) {
 }
 
 /* Whether, in every operand, one step on the walk's last axis is a whole pass along this one. */
-static bool can_merge(const plain_walk *walk, const plain_strides *strides, size_t operand_count, int axis,
+static bool can_merge(const scalar_walk *walk, const scalar_strides *strides, size_t operand_count, int axis,
                       int64_t size) {
     bool merges = walk->rank > 0;
     for (size_t operand = 0; merges && operand < operand_count; operand++) {
@@ -20,8 +20,8 @@ static bool can_merge(const plain_walk *walk, const plain_strides *strides, size
     return merges;
 }
 
-plain_walk plain_walk_start(int rank, const int64_t *shape, const plain_strides *strides, size_t operand_count) {
-    plain_walk walk = {.length = 1};
+scalar_walk scalar_walk_start(int rank, const int64_t *shape, const scalar_strides *strides, size_t operand_count) {
+    scalar_walk walk = {.length = 1};
     for (int axis = 0; axis < rank; axis++) {
         if (shape[axis] == 1) {
             continue;
@@ -44,20 +44,20 @@ plain_walk plain_walk_start(int rank, const int64_t *shape, const plain_strides 
     return walk;
 }
 
-plain_walk plain_walk_inputs(const miai_node *node) {
-    plain_strides strides[PLAIN_OPERANDS];
+scalar_walk scalar_walk_inputs(const miai_node *node) {
+    scalar_strides strides[SCALAR_OPERANDS];
     for (size_t i = 0; i < node->input_count; i++) {
-        strides[i] = plain_strides_of(node->inputs[i]->rank, node->inputs[i]->shape, node->rank);
+        strides[i] = scalar_strides_of(node->inputs[i]->rank, node->inputs[i]->shape, node->rank);
     }
-    return plain_walk_start(node->rank, node->shape, strides, node->input_count);
+    return scalar_walk_start(node->rank, node->shape, strides, node->input_count);
 }
 
-bool plain_walk_next(plain_walk *walk) {
+bool scalar_walk_next(scalar_walk *walk) {
     for (int axis = walk->rank - 1; axis >= 0; axis--) {
         bool wraps = walk->index[axis] + 1 == walk->shape[axis];
         int64_t move = wraps ? -walk->index[axis] : 1;
         walk->index[axis] += move;
-        for (size_t operand = 0; operand < PLAIN_OPERANDS; operand++) {
+        for (size_t operand = 0; operand < SCALAR_OPERANDS; operand++) {
             walk->offsets[operand] += move * walk->strides[operand].along[axis];
         }
         if (!wraps) {

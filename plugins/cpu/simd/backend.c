@@ -18,16 +18,16 @@ static void choose_kernels(cpu_device *device, const char *cap) {
     if (any && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
         device->kernels = &kernels_avx512;
-        device->exact = exact_avx512;
+        device->integer = integer_avx512;
     } else if ((any || strncmp(cap, "avx", 3) == 0) && __builtin_cpu_supports("avx2") &&
                __builtin_cpu_supports("fma")) {
         device->kernels = &kernels_avx2;
-        device->exact = exact_avx2;
+        device->integer = integer_avx2;
     }
 #elif defined(CPU_HAS_NEON_KERNELS)
     if (!cap || strcmp(cap, "portable") != 0) {
         device->kernels = &kernels_neon;
-        device->exact = exact_neon;
+        device->integer = integer_neon;
     }
 #endif
     (void)device;
@@ -35,17 +35,17 @@ static void choose_kernels(cpu_device *device, const char *cap) {
 }
 
 /* The 16-bit kernels that go with the chosen f32 ones, if there are any. */
-static const half_kernels *choose_half_kernels(const cpu_device *device, const char *cap) {
+static const int16_kernels *choose_int16_kernels(const cpu_device *device, const char *cap) {
 #if defined(CPU_HAS_X86_KERNELS)
     if (device->kernels == &kernels_avx512) {
         bool allowed = !cap || strcmp(cap, "avx512") != 0;
-        return allowed && __builtin_cpu_supports("avx512vnni") ? &half_avx512vnni : &half_avx512;
+        return allowed && __builtin_cpu_supports("avx512vnni") ? &int16_avx512vnni : &int16_avx512;
     }
     if (device->kernels == &kernels_avx2) {
         unsigned words[4] = {0}; /* older compilers have no name for this feature */
         __get_cpuid_count(7, 1, words, words + 1, words + 2, words + 3);
         bool allowed = !cap || strcmp(cap, "avx2") != 0;
-        return allowed && (words[0] & bit_AVXVNNI) ? &half_avxvnni : &half_avx2;
+        return allowed && (words[0] & bit_AVXVNNI) ? &int16_avxvnni : &int16_avx2;
     }
 #endif
     (void)device;
@@ -86,26 +86,29 @@ static miai_status list_devices(const miai_host *host, miai_device_info *const *
 
 static miai_status open_device(const miai_host *host, const miai_open_args *args, miai_opened *opened,
                                miai_error *error) {
+    if (host->abi_minor < 1) { /* nodes have no `family` there */
+        return host->fail(error, MIAI_ERROR_UNSUPPORTED, "this plugin needs a libmiai with plugin ABI 1.1 or later");
+    }
     cpu_device *device = malloc(sizeof *device);
     if (!device) {
         return host->fail(error, MIAI_ERROR_MEMORY, "out of memory");
     }
-    *device = (cpu_device){.host = host, .kernels = &kernels_portable, .exact = exact_portable};
+    *device = (cpu_device){.host = host, .kernels = &kernels_portable, .integer = integer_portable};
     choose_kernels(device, host->option(host, "isa"));
     if (args->precision == MIAI_PRECISION_HALF) {
-        device->half = choose_half_kernels(device, host->option(host, "isa"));
+        device->int16 = choose_int16_kernels(device, host->option(host, "isa"));
     }
-    if (device->half) {
+    if (device->int16) {
         (void)snprintf(opened->arithmetic, sizeof opened->arithmetic, "scaled i16 products, i32 sums");
     }
     opened->device = device;
     (void)snprintf(opened->variant, sizeof opened->variant, "%s",
-                   device->half ? device->half->name : device->kernels->name);
+                   device->int16 ? device->int16->name : device->kernels->name);
     (void)snprintf(opened->build, sizeof opened->build, "%s", cpu_build);
     return MIAI_OK;
 }
 
-static bool is_half(miai_dtype dtype) {
+static bool is_16_bit_float(miai_dtype dtype) {
     return dtype == MIAI_F16 || dtype == MIAI_BF16;
 }
 
@@ -122,7 +125,7 @@ static bool supports(void *device, const miai_node *node) {
     }
     bool only_moves = node->op == MIAI_OP_CAST || node->op == MIAI_OP_WHERE ||
                       (node->op >= MIAI_OP_RESHAPE && node->op <= MIAI_OP_GATHER);
-    return only_moves || !is_half(node->inputs[0]->dtype);
+    return only_moves || !is_16_bit_float(node->inputs[0]->dtype);
 }
 
 static miai_status compile(void *device, const miai_graph *graph, miai_compiled *compiled, miai_error *error) {

@@ -55,8 +55,8 @@ void step_emit(builder *b, step *done) {
     for (size_t i = 0; i < MAX_STEP_INPUTS; i++) {
         mark_use(b, done->inputs[i]);
     }
-    for (size_t i = 0; i < done->finish.count; i++) {
-        mark_use(b, done->finish.places[i]);
+    for (size_t i = 0; i < done->epilogue.count; i++) {
+        mark_use(b, done->epilogue.places[i]);
     }
     code->scratch_stride = larger(code->scratch_stride, round_up(done->scratch_floats, MIAI_ALIGNMENT));
     code->steps = steps;
@@ -146,7 +146,7 @@ static void plan_node(builder *b, const miai_node *node) {
         plan_norm(b, node);
         break;
     case MIAI_OP_ROTARY_EMBEDDING:
-        plan_rotation(b, node);
+        plan_rotary_embedding(b, node);
         break;
     case MIAI_OP_ATTENTION:
         plan_attention(b, node);
@@ -227,8 +227,8 @@ static void list_step_nodes(builder *b) {
 
 static size_t uses_in_step(const step *user, size_t buffer) {
     size_t count = 0;
-    for (size_t i = 0; i < MAX_STEP_INPUTS + user->finish.count; i++) {
-        place at = i < MAX_STEP_INPUTS ? user->inputs[i] : user->finish.places[i - MAX_STEP_INPUTS];
+    for (size_t i = 0; i < MAX_STEP_INPUTS + user->epilogue.count; i++) {
+        place at = i < MAX_STEP_INPUTS ? user->inputs[i] : user->epilogue.places[i - MAX_STEP_INPUTS];
         count += at.kind == PLACE_WORKSPACE && at.index == buffer;
     }
     return count;
@@ -236,28 +236,28 @@ static size_t uses_in_step(const step *user, size_t buffer) {
 
 /* Whether stage `to` may store each element where the earlier stage `from` has just read it for the last time. */
 static bool can_overwrite(const program *code, size_t index, size_t from, size_t to) {
-    const epilogue *finish = &code->steps[index]->finish;
-    const stage *read = &finish->stages[from];
-    const stage *store = &finish->stages[to];
-    place old = finish->places[from];
+    const step_epilogue *epilogue = &code->steps[index]->epilogue;
+    const stage *read = &epilogue->stages[from];
+    const stage *store = &epilogue->stages[to];
+    place old = epilogue->places[from];
     if (read->kind >= STAGE_STORE || old.kind != PLACE_WORKSPACE || old.offset != 0) {
         return false;
     }
     const miai_lifetime *buffer = &code->buffers[old.index];
-    return buffer->last == index && buffer->bytes == code->buffers[finish->places[to].index].bytes &&
+    return buffer->last == index && buffer->bytes == code->buffers[epilogue->places[to].index].bytes &&
            read->splat == store->splat && read->point_stride == store->point_stride &&
            read->sample_stride == store->sample_stride && uses_in_step(code->steps[index], old.index) == 1;
 }
 
 /* A result takes over the buffer of an operand such as a residual, which saves fetching its own into the cache. */
-static void choose_homes(program *code, size_t *homes) {
+static void choose_aliases(program *code, size_t *aliases) {
     for (size_t index = 0; index < code->step_count; index++) {
-        const epilogue *finish = &code->steps[index]->finish;
-        for (size_t from = 0, to = 0; to < finish->count; to++) {
-            bool stores = finish->stages[to].kind == STAGE_STORE && finish->places[to].kind == PLACE_WORKSPACE;
+        const step_epilogue *epilogue = &code->steps[index]->epilogue;
+        for (size_t from = 0, to = 0; to < epilogue->count; to++) {
+            bool stores = epilogue->stages[to].kind == STAGE_STORE && epilogue->places[to].kind == PLACE_WORKSPACE;
             for (; stores && from < to; from++) {
                 if (can_overwrite(code, index, from, to)) {
-                    homes[finish->places[to].index] = homes[finish->places[from++].index];
+                    aliases[epilogue->places[to].index] = aliases[epilogue->places[from++].index];
                     break;
                 }
             }
@@ -265,21 +265,21 @@ static void choose_homes(program *code, size_t *homes) {
     }
 }
 
-static miai_status place_buffers(builder *b, size_t *homes, miai_error *error) {
+static miai_status place_buffers(builder *b, size_t *aliases, miai_error *error) {
     program *code = b->code;
     for (size_t i = 0; i < code->buffer_count; i++) {
         code->buffers[i].first = smaller(code->buffers[i].first, code->buffers[i].last);
-        homes[i] = i;
+        aliases[i] = i;
     }
-    choose_homes(code, homes);
+    choose_aliases(code, aliases);
     for (size_t i = 0; i < code->buffer_count; i++) {
-        code->buffers[homes[i]].last = larger(code->buffers[homes[i]].last, code->buffers[i].last);
-        code->buffers[i].bytes = homes[i] == i ? code->buffers[i].bytes : 0;
+        code->buffers[aliases[i]].last = larger(code->buffers[aliases[i]].last, code->buffers[i].last);
+        code->buffers[i].bytes = aliases[i] == i ? code->buffers[i].bytes : 0;
     }
     size_t bytes = 0;
     miai_status status = b->device->host->plan_memory(code->buffers, code->buffer_count, MIAI_ALIGNMENT, &bytes, error);
     for (size_t i = 0; i < code->buffer_count; i++) {
-        code->buffers[i].offset = code->buffers[homes[i]].offset;
+        code->buffers[i].offset = code->buffers[aliases[i]].offset;
     }
     code->ranges_offset = round_up(bytes, MIAI_ALIGNMENT);
     code->scratch_offset = code->ranges_offset + b->threads * sizeof(task_range);
@@ -303,7 +303,7 @@ static void plan_graph(builder *b) {
 
 miai_status program_compile(cpu_device *device, const miai_graph *graph, program **result, miai_error *error) {
     builder b = {.device = device, .kernels = device->kernels, .threads = device->host->thread_count, .graph = graph};
-    b.exact = device->exact;
+    b.integer = device->integer;
     b.code = calloc(1, sizeof *b.code);
     b.values = calloc(graph->node_count, sizeof *b.values);
     if (b.code) {
@@ -313,11 +313,11 @@ miai_status program_compile(cpu_device *device, const miai_graph *graph, program
     if (planned) {
         plan_graph(&b);
     }
-    size_t *homes = planned && !b.failed ? calloc(b.code->buffer_count + 1, sizeof *homes) : NULL;
+    size_t *aliases = planned && !b.failed ? calloc(b.code->buffer_count + 1, sizeof *aliases) : NULL;
     miai_status status =
-        homes ? place_buffers(&b, homes, error)
-              : device->host->fail(error, MIAI_ERROR_MEMORY, "out of memory for a program or its weights");
-    free(homes);
+        aliases ? place_buffers(&b, aliases, error)
+                : device->host->fail(error, MIAI_ERROR_MEMORY, "out of memory for a program or its weights");
+    free(aliases);
     free(b.values);
     if (status != MIAI_OK) {
         program_free(device, b.code);

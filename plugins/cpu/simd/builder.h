@@ -7,16 +7,16 @@
  * Nothing here fails. When memory runs out, `failed` is set and planning goes on into spare storage until the node
  * ends.
  */
-#ifndef MIAI_CPU_BUILDER_H
-#define MIAI_CPU_BUILDER_H
+#ifndef MIAI_CPU_SIMD_BUILDER_H
+#define MIAI_CPU_SIMD_BUILDER_H
 
 #include "cpu/simd/program.h"
 
-#define EXACT_BYTES_PER_CYCLE 8 /* about what an exact kernel reads and writes */
+#define BYTES_PER_CYCLE 8 /* about what an exact kernel reads and writes */
 
 /* Whether a tensor's small elements matter as much as its large ones. A product is then never quantised. */
 typedef enum sensitivity {
-    SENSITIVE_NOT,
+    INSENSITIVE,
     SENSITIVE_UNLESS_POOLED, /* it leads to a divisor or a root, and a reduction on the way makes that a norm */
     SENSITIVE_ALWAYS
 } sensitivity;
@@ -35,7 +35,7 @@ typedef struct value {
 typedef struct builder {
     cpu_device *device;
     const kernels *kernels;
-    const exact_kernels *const *exact;
+    const integer_kernels *const *integer;
     size_t threads;
     const miai_graph *graph;
     program *code;
@@ -81,7 +81,7 @@ void step_add_operand(builder *b, step *opened, const miai_node *node, stage_kin
 /* Emits the step of `node`, if it is open. */
 void step_close(builder *b, const miai_node *node);
 bool is_fusable(const miai_node *node);
-bool fuse_rotation(builder *b, const miai_node *node);
+bool fuse_rotary_embedding(builder *b, const miai_node *node);
 
 /* ---- fold.c ---- */
 
@@ -90,20 +90,20 @@ typedef struct reduction_sizes {
 } reduction_sizes;
 
 /* The step, not emitted yet, that ends a reduction of packed integers or bools. */
-step *plan_fold(builder *b, const miai_node *node, place source, reduction_sizes sizes);
+step *integer_reduction_step(builder *b, const miai_node *node, place source, reduction_sizes sizes);
 
 /* ---- One planner for each kind of node ---- */
 
 void plan_fusable(builder *b, const miai_node *node);
 void plan_map(builder *b, const miai_node *node);
 void plan_gather(builder *b, const miai_node *node);
-void plan_plain(builder *b, const miai_node *node);
+void plan_scalar(builder *b, const miai_node *node);
 void plan_view(builder *b, const miai_node *node);
 void plan_concat(builder *b, const miai_node *node);
 void plan_matmul(builder *b, const miai_node *node);
 void plan_conv(builder *b, const miai_node *node);
 void plan_attention(builder *b, const miai_node *node);
-void plan_rotation(builder *b, const miai_node *node);
+void plan_rotary_embedding(builder *b, const miai_node *node);
 void plan_norm(builder *b, const miai_node *node);
 void plan_softmax(builder *b, const miai_node *node);
 void plan_reduction(builder *b, const miai_node *node);

@@ -1,19 +1,19 @@
 /* An open device, and the packed weights that its programs share. */
-#ifndef MIAI_CPU_DEVICE_H
-#define MIAI_CPU_DEVICE_H
+#ifndef MIAI_CPU_SIMD_DEVICE_H
+#define MIAI_CPU_SIMD_DEVICE_H
 
 #include <miai/backend.h>
 
 #include "common/weight_cache.h"
-#include "cpu/simd/integer/integer.h"
 #include "cpu/simd/int16/int16.h"
+#include "cpu/simd/integer/integer.h"
 #include "cpu/simd/kernels/kernels.h"
 
 typedef struct cpu_device {
     const miai_host *host;
     const kernels *kernels;
-    const exact_kernels *const *exact; /* by type */
-    const half_kernels *half;          /* NULL if all products are in f32 */
+    const integer_kernels *const *integer; /* by type */
+    const int16_kernels *int16;            /* NULL if all products are in f32 */
     weight_cache weights;
 } cpu_device;
 

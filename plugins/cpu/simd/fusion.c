@@ -35,9 +35,9 @@ static const stage_rule rules[MIAI_OP_MAX + 1] = {
     [MIAI_OP_MISH] = {.kind = STAGE_MISH},
     [MIAI_OP_GELU] = {.kind = STAGE_GELU},
     [MIAI_OP_ADD] = {.kind = STAGE_ADD, .swapped = STAGE_ADD},
-    [MIAI_OP_SUB] = {.kind = STAGE_SUB, .swapped = STAGE_SUB_FROM},
+    [MIAI_OP_SUB] = {.kind = STAGE_SUB, .swapped = STAGE_SUB_SWAPPED},
     [MIAI_OP_MUL] = {.kind = STAGE_MUL, .swapped = STAGE_MUL},
-    [MIAI_OP_DIV] = {.kind = STAGE_DIV, .swapped = STAGE_DIV_INTO},
+    [MIAI_OP_DIV] = {.kind = STAGE_DIV, .swapped = STAGE_DIV_SWAPPED},
     [MIAI_OP_MIN] = {.kind = STAGE_MIN, .swapped = STAGE_MIN},
     [MIAI_OP_MAX] = {.kind = STAGE_MAX, .swapped = STAGE_MAX},
 };
@@ -59,31 +59,31 @@ bool is_fusable(const miai_node *node) {
 }
 
 static void add_stage(step *opened, stage_kind kind, place at, frame_strides strides) {
-    epilogue *finish = &opened->finish;
-    finish->stages[finish->count] = (stage){kind, strides.column == 0, NULL, strides.sample, strides.point, NULL};
-    finish->places[finish->count++] = at;
+    step_epilogue *epilogue = &opened->epilogue;
+    epilogue->stages[epilogue->count] = (stage){kind, strides.column == 0, NULL, strides.sample, strides.point, NULL};
+    epilogue->places[epilogue->count++] = at;
 }
 
 void step_add_operand(builder *b, step *opened, const miai_node *node, stage_kind kind, view operand) {
     frame_strides strides;
-    view fitted = ensure_fits(b, operand, node->rank, node->shape, &opened->finish.cut, &strides);
+    view fitted = ensure_fits(b, operand, node->rank, node->shape, &opened->epilogue.cut, &strides);
     add_stage(opened, kind, fitted.at, strides);
 }
 
 static void add_store(builder *b, step *opened, const miai_node *node) {
     frame_strides strides;
-    view stored = value_allocate(b, node, opened->finish.cut.order);
-    view_fits(&stored, &opened->finish.cut, &strides);
+    view stored = value_allocate(b, node, opened->epilogue.cut.order);
+    view_fits(&stored, &opened->epilogue.cut, &strides);
     add_stage(opened, STAGE_STORE, stored.at, strides);
 }
 
 void step_open(builder *b, step *opened, const miai_node *node, frame cut) {
     value *known = &b->values[node->index];
     view shape = view_of_shape(node);
-    opened->finish.cut = cut;
-    opened->finish.samples = view_extent(&shape, cut.order, 0, cut.first_point);
-    opened->finish.points = view_extent(&shape, cut.order, cut.first_point, cut.first_column);
-    opened->finish.columns = view_extent(&shape, cut.order, cut.first_column, shape.rank);
+    opened->epilogue.cut = cut;
+    opened->epilogue.samples = view_extent(&shape, cut.order, 0, cut.first_point);
+    opened->epilogue.points = view_extent(&shape, cut.order, cut.first_point, cut.first_column);
+    opened->epilogue.columns = view_extent(&shape, cut.order, cut.first_column, shape.rank);
     known->owner = opened;
     known->is_open = true;
     known->tail = node->index;
@@ -105,7 +105,7 @@ void step_close(builder *b, const miai_node *node) {
 /* Whether `input` is the running value of an open step with room for `node` and two stores. */
 static bool can_follow(const builder *b, const miai_node *input, const miai_node *node, size_t stages) {
     const value *head = head_of(b, input);
-    return head->is_open && head->tail == input->index && head->owner->finish.count + stages + 2 <= MAX_STAGES &&
+    return head->is_open && head->tail == input->index && head->owner->epilogue.count + stages + 2 <= MAX_STAGES &&
            input->rank == node->rank && miai_node_count(input) == miai_node_count(node);
 }
 
@@ -125,7 +125,7 @@ static step *follow(builder *b, const miai_node *input, const miai_node *node) {
 static void add_node(builder *b, step *opened, const miai_node *node, size_t position) {
     stage_kind kind = kind_of(node);
     if (kind >= STAGE_ABS) {
-        opened->finish.stages[opened->finish.count++] =
+        opened->epilogue.stages[opened->epilogue.count++] =
             (stage){.kind = kind, .function = kind == STAGE_CALL ? rules[node->op].function : NULL};
         return;
     }
@@ -137,17 +137,17 @@ static void add_node(builder *b, step *opened, const miai_node *node, size_t pos
 
 static void run_elementwise(const job *run, size_t task, void *scratch) {
     (void)scratch;
-    const epilogue *finish = &run->step->finish;
+    const step_epilogue *epilogue = &run->step->epilogue;
     const size_t *blocks = run->plan;
-    size_t rows = finish->samples * finish->points;
-    size_t first = share(rows * *blocks, task, run->step->task_count);
-    size_t end = share(rows * *blocks, task + 1, run->step->task_count);
+    size_t rows = epilogue->samples * epilogue->points;
+    size_t first = part_start(rows * *blocks, task, run->step->task_count);
+    size_t end = part_start(rows * *blocks, task + 1, run->step->task_count);
     while (first < end) {
         size_t column = first / rows * COLUMN_BLOCK;
         patch part = {.point = first % rows, .column = column};
         part.point_count = smaller(end - first, rows - part.point);
-        part.column_count = smaller(COLUMN_BLOCK, finish->columns - column);
-        job_finish_rows(run, part);
+        part.column_count = smaller(COLUMN_BLOCK, epilogue->columns - column);
+        job_run_epilogue(run, part);
         first += part.point_count;
     }
 }
@@ -212,7 +212,7 @@ void plan_fusable(builder *b, const miai_node *node) {
     start_elementwise(b, node);
 }
 
-bool fuse_rotation(builder *b, const miai_node *node) {
+bool fuse_rotary_embedding(builder *b, const miai_node *node) {
     if (!node->attrs->interleaved || node->attrs->num_heads != 1) {
         return false;
     }
@@ -220,7 +220,7 @@ bool fuse_rotation(builder *b, const miai_node *node) {
     if (!can_follow(b, node->inputs[0], node, 2)) {
         return false;
     }
-    const frame *cut = &head_of(b, node->inputs[0])->owner->finish.cut;
+    const frame *cut = &head_of(b, node->inputs[0])->owner->epilogue.cut;
     if (cut->first_point != 1 || cut->first_column != 2 || cut->order.axes[0] != 0 || cut->order.axes[1] != 1) {
         return false;
     }

@@ -1,7 +1,7 @@
 #include "cpu/simd/knobs.h"
 
 #define CHOICES(list) sizeof(list) / sizeof *(list), (list)
-#define PRODUCT_KNOBS 2
+#define GEMM_KNOBS 2
 #define WINOGRAD_KNOBS 5
 
 static const int64_t splits[] = {0, 1, 2, 3, 4, 8, 16};
@@ -26,8 +26,8 @@ static cpu_knobs choose(const builder *b, const miai_node *node, size_t knob_cou
                        (pass_sharing)values[4]};
 }
 
-cpu_knobs choose_product_knobs(const builder *b, const miai_node *node) {
-    return choose(b, node, PRODUCT_KNOBS, 0);
+cpu_knobs choose_gemm_knobs(const builder *b, const miai_node *node) {
+    return choose(b, node, GEMM_KNOBS, 0);
 }
 
 cpu_knobs choose_winograd_knobs(const builder *b, const miai_node *node, size_t default_tile) {

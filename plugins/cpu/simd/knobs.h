@@ -1,6 +1,6 @@
 /* What the tuner may vary. No value depends on the batch, as a tuning also serves smaller ones. */
-#ifndef MIAI_CPU_KNOBS_H
-#define MIAI_CPU_KNOBS_H
+#ifndef MIAI_CPU_SIMD_KNOBS_H
+#define MIAI_CPU_SIMD_KNOBS_H
 
 #include "cpu/simd/builder.h"
 
@@ -22,7 +22,7 @@ typedef struct cpu_knobs {
     pass_sharing threads_per_pass;
 } cpu_knobs;
 
-cpu_knobs choose_product_knobs(const builder *b, const miai_node *node);
+cpu_knobs choose_gemm_knobs(const builder *b, const miai_node *node);
 cpu_knobs choose_winograd_knobs(const builder *b, const miai_node *node, size_t default_tile);
 
 #endif

@@ -1,8 +1,9 @@
 #include "cpu/simd/panels.h"
 
-panels panels_of(const kernels *with, size_t depth, size_t columns) {
+panels panels_of(const kernels *with, size_t k_size, size_t columns) {
     size_t vectors = divide_up(columns, with->lanes);
-    panels shape = {.depth = depth, .columns = columns, .padded_columns = vectors * with->lanes, .lanes = with->lanes};
+    panels shape = {
+        .k_size = k_size, .columns = columns, .padded_columns = vectors * with->lanes, .lanes = with->lanes};
     bool is_wide = vectors % with->tile.vectors != 0 && vectors % with->wide_tile.vectors == 0;
     shape.tile = is_wide ? with->wide_tile : with->tile;
     shape.width = shape.tile.vectors * with->lanes;
@@ -18,17 +19,17 @@ panels panels_of(const kernels *with, size_t depth, size_t columns) {
     return shape;
 }
 
-static void pack_levels(const kernels *with, const matrix_source *source, const float *first, size_t levels,
-                        size_t columns, float *rows, size_t width) {
+static void pack_k_range(const kernels *with, const matrix_source *source, const float *first, size_t k_count,
+                         size_t columns, float *rows, size_t width) {
     if (source->column_stride == 1) {
-        with->copy_rows((strided_rows){first, source->depth_stride}, levels, columns, rows, width);
-    } else if (source->depth_stride == 1) {
-        with->transpose((strided_rows){first, source->column_stride}, columns, levels, rows, width);
+        with->copy_rows((strided_rows){first, source->k_stride}, k_count, columns, rows, width);
+    } else if (source->k_stride == 1) {
+        with->transpose((strided_rows){first, source->column_stride}, columns, k_count, rows, width);
     } else {
-        for (size_t level = 0; level < levels; level++) {
-            const float *from = first + (ptrdiff_t)level * source->depth_stride;
+        for (size_t k = 0; k < k_count; k++) {
+            const float *from = first + (ptrdiff_t)k * source->k_stride;
             for (size_t i = 0; i < columns; i++) {
-                rows[level * width + i] = from[(ptrdiff_t)i * source->column_stride];
+                rows[k * width + i] = from[(ptrdiff_t)i * source->column_stride];
             }
         }
     }
@@ -38,26 +39,26 @@ void panel_pack(const kernels *with, const panels *shape, size_t panel, const ma
     size_t start = panel_start(shape, panel);
     size_t width = panel_start(shape, panel + 1) - start;
     size_t used = smaller(width, shape->columns - start);
-    size_t levels = shape->depth / source->taps;
-    float *rows = packed + start * shape->depth;
+    size_t k_count = shape->k_size / source->taps;
+    float *rows = packed + start * shape->k_size;
     for (size_t tap = 0; tap < source->taps; tap++) {
         const float *first =
             source->data + (ptrdiff_t)start * source->column_stride + (ptrdiff_t)tap * source->tap_stride;
-        pack_levels(with, source, first, levels, used, rows + tap * levels * width, width);
+        pack_k_range(with, source, first, k_count, used, rows + tap * k_count * width, width);
     }
     if (used < width) {
-        with->copy_rows((strided_rows){NULL, 0}, shape->depth, width - used, rows + used, width);
+        with->copy_rows((strided_rows){NULL, 0}, shape->k_size, width - used, rows + used, width);
     }
 }
 
-void multiply_in_blocks(const kernels *with, const product *work) {
-    const product_extras earlier = {.initial = {work->result, (ptrdiff_t)work->result_stride}};
-    product block = *work;
-    for (size_t level = 0; level < work->depth; level += SUM_BLOCK) {
-        block.left = work->left + level;
-        block.panel = work->panel + level * work->vectors * with->lanes;
-        block.depth = smaller(SUM_BLOCK, work->depth - level);
-        with->multiply(&block);
+void gemm_in_blocks(const kernels *with, const gemm_args *work) {
+    const gemm_extras earlier = {.initial = {work->result, (ptrdiff_t)work->result_stride}};
+    gemm_args block = *work;
+    for (size_t k = 0; k < work->k_size; k += SUM_BLOCK) {
+        block.left = work->left + k;
+        block.panel = work->panel + k * work->vectors * with->lanes;
+        block.k_size = smaller(SUM_BLOCK, work->k_size - k);
+        with->gemm(&block);
         block.extras = &earlier;
     }
 }

@@ -1,11 +1,11 @@
 /* The packed form of a product's right side: panels of a few vectors' width, each contiguous and padded with zeros. */
-#ifndef MIAI_CPU_PANELS_H
-#define MIAI_CPU_PANELS_H
+#ifndef MIAI_CPU_SIMD_PANELS_H
+#define MIAI_CPU_SIMD_PANELS_H
 
 #include "cpu/simd/kernels/kernels.h"
 
 typedef struct panels {
-    size_t depth;
+    size_t k_size;
     size_t columns;
     size_t padded_columns;
     size_t count;
@@ -20,18 +20,18 @@ typedef struct panels {
 typedef struct matrix_source {
     const float *data;
     ptrdiff_t column_stride;
-    ptrdiff_t depth_stride;
+    ptrdiff_t k_stride;
     size_t taps;
     ptrdiff_t tap_stride;
 } matrix_source;
 
-panels panels_of(const kernels *with, size_t depth, size_t columns);
+panels panels_of(const kernels *with, size_t k_size, size_t columns);
 
 static inline size_t panels_floats(const panels *shape) {
-    return shape->depth * shape->padded_columns;
+    return shape->k_size * shape->padded_columns;
 }
 
-/* The first column of a panel; for `count`, the padded end. The panel lies `depth` times as far into the matrix. */
+/* The first column of a panel; for `count`, the padded end. The panel lies `k_size` times as far into the matrix. */
 static inline size_t panel_start(const panels *shape, size_t panel) {
     size_t wide_end = shape->count - shape->narrow_last;
     return panel * shape->width -
@@ -41,7 +41,7 @@ static inline size_t panel_start(const panels *shape, size_t panel) {
 /* `packed` is the start of the whole matrix. */
 void panel_pack(const kernels *with, const panels *shape, size_t panel, const matrix_source *source, float *packed);
 
-/* As `with->multiply`, for a product of any depth and with no extras. */
-void multiply_in_blocks(const kernels *with, const product *work);
+/* As `with->gemm`, for a product of any depth and with no extras. */
+void gemm_in_blocks(const kernels *with, const gemm_args *work);
 
 #endif

@@ -26,13 +26,13 @@ static void *address_of(const program *code, const miai_run_args *args, place at
     return base ? (void *)(base + at.offset) : at.kind == PLACE_NONE ? NULL : (void *)&nothing;
 }
 
-typedef struct crew {
+typedef struct phase_state {
     const job *run;
     size_t size;
     task_range *ranges;
     float *scratch;
     size_t scratch_stride;
-} crew;
+} phase_state;
 
 /*
  * A worker starts on its own range of the tasks, so that it reads what it wrote in the step before and knows what to
@@ -40,14 +40,14 @@ typedef struct crew {
  */
 static void work(void *user, size_t index, size_t worker) {
     (void)index;
-    const crew *all = user;
+    const phase_state *all = user;
     job run = *all->run;
     for (size_t turn = 0; turn < all->size; turn++) {
         size_t owner = (worker + turn) % all->size;
         bool is_own = owner == worker;
         task_range *range = &all->ranges[owner];
-        size_t first = share(run.step->task_count, owner, all->size);
-        size_t count = share(run.step->task_count, owner + 1, all->size) - first;
+        size_t first = part_start(run.step->task_count, owner, all->size);
+        size_t count = part_start(run.step->task_count, owner + 1, all->size) - first;
         for (size_t done = 0, taken; (taken = atomic_fetch_add(&range->taken, 1)) < count; done++) {
             size_t task = first + (is_own ? done : count - 1 - atomic_fetch_add(&range->stolen, 1));
             run.next_task = taken + 1 == count ? NO_TASK : is_own ? task + 1 : task - 1;
@@ -57,9 +57,9 @@ static void work(void *user, size_t index, size_t worker) {
 }
 
 static void run_phase(const miai_host *host, const program *code, char *workspace, const job *run) {
-    crew all = {run, smaller(host->thread_count, run->step->task_count),
-                (task_range *)(workspace + code->ranges_offset), (float *)(workspace + code->scratch_offset),
-                code->scratch_stride};
+    phase_state all = {run, smaller(host->thread_count, run->step->task_count),
+                       (task_range *)(workspace + code->ranges_offset), (float *)(workspace + code->scratch_offset),
+                       code->scratch_stride};
     for (size_t i = 0; i < all.size; i++) {
         atomic_init(&all.ranges[i].taken, 0);
         atomic_init(&all.ranges[i].stolen, 0);
@@ -81,9 +81,9 @@ static void run_step(const cpu_device *device, const program *code, const miai_r
     for (size_t i = 0; i < MAX_STEP_INPUTS; i++) {
         run.inputs[i] = address_of(code, args, now->inputs[i]);
     }
-    for (size_t i = 0; i < now->finish.count; i++) {
-        run.stages[i] = now->finish.stages[i];
-        run.stages[i].data = address_of(code, args, now->finish.places[i]);
+    for (size_t i = 0; i < now->epilogue.count; i++) {
+        run.stages[i] = now->epilogue.stages[i];
+        run.stages[i].data = address_of(code, args, now->epilogue.places[i]);
     }
     for (run.phase = 0; run.phase < now->phase_count; run.phase++) {
         run_phase(device->host, code, args->workspace, &run);
@@ -100,14 +100,14 @@ void program_run(const cpu_device *device, const program *code, const miai_run_a
     }
 }
 
-void job_finish_rows(const job *run, patch rows) {
-    const epilogue *finish = &run->step->finish;
+void job_run_epilogue(const job *run, patch rows) {
+    const step_epilogue *epilogue = &run->step->epilogue;
     size_t left = rows.point_count;
-    rows.sample = rows.point / finish->points;
-    rows.point %= finish->points;
+    rows.sample = rows.point / epilogue->points;
+    rows.point %= epilogue->points;
     for (; left > 0; rows.sample++, rows.point = 0) {
-        rows.point_count = smaller(left, finish->points - rows.point);
-        run->kernels->finish(run->stages, finish->count, &rows);
+        rows.point_count = smaller(left, epilogue->points - rows.point);
+        run->kernels->run_epilogue(run->stages, epilogue->count, &rows);
         left -= rows.point_count;
         rows.values = rows.values ? rows.values + rows.point_count * rows.stride : NULL;
     }

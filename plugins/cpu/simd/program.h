@@ -1,6 +1,6 @@
 /* A compiled graph: steps that run one after another, each as tasks that may run at once. */
-#ifndef MIAI_CPU_PROGRAM_H
-#define MIAI_CPU_PROGRAM_H
+#ifndef MIAI_CPU_SIMD_PROGRAM_H
+#define MIAI_CPU_SIMD_PROGRAM_H
 
 #include <stdatomic.h>
 
@@ -12,13 +12,13 @@
 #define NO_TASK SIZE_MAX
 
 /* The elementwise ops at the end of a step. The last stage stores the result. */
-typedef struct epilogue {
+typedef struct step_epilogue {
     frame cut;
     size_t samples, points, columns;
     size_t count;
     stage stages[MAX_STAGES]; /* without their `data` */
     place places[MAX_STAGES];
-} epilogue;
+} step_epilogue;
 
 typedef struct job job;
 typedef void (*task_fn)(const job *run, size_t task, void *scratch);
@@ -31,7 +31,7 @@ typedef struct step {
     size_t scratch_floats; /* for each worker */
     place inputs[MAX_STEP_INPUTS];
     place output; /* unless the epilogue stores it */
-    epilogue finish;
+    step_epilogue epilogue;
     packed_weights *weights;
     const miai_node **nodes;
     size_t node_count;
@@ -75,16 +75,16 @@ void program_free(cpu_device *device, program *code); /* accepts NULL */
 void program_run(const cpu_device *device, const program *code, const miai_run_args *args);
 
 /* Runs the epilogue on rows that are counted through all samples: `rows.point` may lie past the first sample. */
-void job_finish_rows(const job *run, patch rows);
+void job_run_epilogue(const job *run, patch rows);
 
 /* Strides of an odd number of cache lines spread rows over all sets of the cache. */
-static inline size_t odd_lines(size_t floats) {
+static inline size_t odd_cache_lines(size_t floats) {
     const size_t line = MIAI_ALIGNMENT / sizeof(float);
     return (divide_up(floats, line) | 1) * line;
 }
 
 /* Part `index` of `count` even parts of `total` starts here. */
-static inline size_t share(size_t total, size_t index, size_t count) {
+static inline size_t part_start(size_t total, size_t index, size_t count) {
     return total / count * index + smaller(index, total % count);
 }
 

@@ -1,6 +1,6 @@
 /* Where a tensor lies while a program runs, and the ways to look at it without copying. */
-#ifndef MIAI_CPU_VIEW_H
-#define MIAI_CPU_VIEW_H
+#ifndef MIAI_CPU_SIMD_VIEW_H
+#define MIAI_CPU_SIMD_VIEW_H
 
 #include <miai/backend.h>
 
@@ -33,7 +33,7 @@ typedef struct layout {
 } layout;
 
 #define ROW_MAJOR ((layout){{0, 1, 2, 3, 4, 5, 6, 7}})
-#define CHANNELS_LAST ((layout){{0, 2, 3, 1}})
+#define NHWC ((layout){{0, 2, 3, 1}})
 
 /* A tensor seen as samples x points x columns: a layout, cut before `first_point` and before `first_column`. */
 typedef struct frame {

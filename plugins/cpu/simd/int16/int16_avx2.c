@@ -2,10 +2,10 @@
 #include "cpu/simd/kernels/avx2.h"
 
 #if defined(WITH_VNNI)
-#define KERNELS half_avxvnni
+#define KERNELS int16_avxvnni
 #define KERNELS_NAME "avxvnni"
 #else
-#define KERNELS half_avx2
+#define KERNELS int16_avx2
 #define KERNELS_NAME "avx2"
 #endif
 #define LEAST_WEIGHTS 1024
@@ -33,7 +33,7 @@ INLINE vec vec_narrow(vec first, vec second) {
     return (vec)_mm256_permute4x64_epi64(_mm256_packs_epi32((__m256i)first, (__m256i)second), 0xd8);
 }
 
-INLINE __m256 fold_sixteen(const vec *sixteen) {
+INLINE __m256 add_upper_eight(const vec *sixteen) {
     return sixteen[0] + sixteen[1];
 }
 

@@ -2,12 +2,12 @@
 #include "cpu/simd/kernels/avx512.h"
 
 #if defined(WITH_VNNI)
-#define KERNELS half_avx512vnni
+#define KERNELS int16_avx512vnni
 #define KERNELS_NAME "avx512vnni"
 #define LEAST_WEIGHTS 1024
 #define LEAST_WINOGRAD_WEIGHTS 1024
 #else
-#define KERNELS half_avx512
+#define KERNELS int16_avx512
 #define KERNELS_NAME "avx512"
 /* Two instructions do the work of two FMAs, so only weights that do not stay in the cache gain anything. */
 #define LEAST_WEIGHTS 65536
@@ -31,11 +31,11 @@ INLINE vec vec_from_integers(vec x) {
 }
 
 INLINE vec vec_narrow(vec first, vec second) {
-    __m512i mixed = _mm512_packs_epi32((__m512i)first, (__m512i)second);
-    return (vec)_mm512_permutexvar_epi64(_mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7), mixed);
+    __m512i interleaved = _mm512_packs_epi32((__m512i)first, (__m512i)second);
+    return (vec)_mm512_permutexvar_epi64(_mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7), interleaved);
 }
 
-INLINE __m256 fold_sixteen(const vec *sixteen) {
+INLINE __m256 add_upper_eight(const vec *sixteen) {
     return _mm512_castps512_ps256(sixteen[0]) + _mm512_extractf32x8_ps(sixteen[0], 1);
 }
 

@@ -19,7 +19,7 @@ static sensitivity asked_by(const miai_node *node, size_t input) {
     }
     bool is_divisor = node->op == MIAI_OP_DIV && input == 1;
     bool is_root = node->op == MIAI_OP_POW && input == 0 && compresses(node->inputs[1]);
-    return is_divisor || is_root ? SENSITIVE_UNLESS_POOLED : SENSITIVE_NOT;
+    return is_divisor || is_root ? SENSITIVE_UNLESS_POOLED : INSENSITIVE;
 }
 
 /* What the op's inputs inherit from its result. */
@@ -29,17 +29,17 @@ static sensitivity passed_on(const miai_node *node, sensitivity result) {
     case MIAI_OP_SIGMOID:
     case MIAI_OP_SOFTPLUS:
     case MIAI_OP_SOFTMAX:
-        return SENSITIVE_NOT;
+        return INSENSITIVE;
     case MIAI_OP_REDUCE_SUM:
     case MIAI_OP_REDUCE_MEAN:
     case MIAI_OP_REDUCE_MAX:
     case MIAI_OP_REDUCE_MIN:
     case MIAI_OP_AVERAGE_POOL: {
         bool pools = miai_node_count(node->inputs[0]) > COMPLEX_PARTS * miai_node_count(node);
-        return pools && result == SENSITIVE_UNLESS_POOLED ? SENSITIVE_NOT : result;
+        return pools && result == SENSITIVE_UNLESS_POOLED ? INSENSITIVE : result;
     }
     default:
-        return miai_dtype_is_float(node->dtype) ? result : SENSITIVE_NOT;
+        return miai_dtype_is_float(node->dtype) ? result : INSENSITIVE;
     }
 }
 

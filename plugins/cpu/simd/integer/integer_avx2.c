@@ -1,5 +1,5 @@
 /* The exact kernels for AVX2. */
-#define EXACT exact_avx2
+#define KERNEL_TABLES integer_avx2
 #define VECTOR_BYTES 32
 
 #include "cpu/simd/integer/table.h"

@@ -1,5 +1,5 @@
 /* The exact kernels for any processor. */
-#define EXACT exact_portable
+#define KERNEL_TABLES integer_portable
 #define VECTOR_BYTES 32 /* two vectors: a loop of only two 64-bit lanes is left scalar */
 
 #include "cpu/simd/integer/table.h"

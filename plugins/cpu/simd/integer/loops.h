@@ -2,8 +2,8 @@
  * The loops that the kernels are made of. They are plain C, in the form that GCC vectorises even at -O2: pointers that
  * do not alias, no branch that guards a load or a float operation, and an inner loop of a fixed length.
  */
-#ifndef MIAI_CPU_EXACT_LOOPS_H
-#define MIAI_CPU_EXACT_LOOPS_H
+#ifndef MIAI_CPU_SIMD_INTEGER_LOOPS_H
+#define MIAI_CPU_SIMD_INTEGER_LOOPS_H
 
 #include <string.h>
 
@@ -49,8 +49,8 @@ INLINE size_t narrower(size_t a, size_t b) {
 
 #define MAP(name, T, Result, expression) MIXED_MAP(name, T, T, Result, expression)
 
-/* A fold_fn. `expression` joins `total` and `x`. One long row is first folded as rows of one vector each. */
-#define FOLD(name, T, identity, expression)                                                                            \
+/* A reduce_fn. `expression` joins `total` and `x`. One long row is first folded as rows of one vector each. */
+#define REDUCTION(name, T, identity, expression)                                                                       \
     INLINE T PASTE(name, _, join)(T total, T x) {                                                                      \
         return (T)(expression);                                                                                        \
     }                                                                                                                  \

@@ -23,11 +23,11 @@ MAP(bool_not, uint8_t, uint8_t, x[i] == 0)
 MAP(bool_equal, uint8_t, uint8_t, (x[i] != 0) ^ (y[i] == 0))
 MAP(bool_where, uint8_t, uint8_t, ((x[i] != 0) & (y[i] != 0)) | ((x[i] == 0) & (z[i] != 0)))
 CASTS(truth, uint8_t, x[i] < 1 ? x[i] : 1)
-FOLD(fold_all, uint8_t, 1, x < total ? x : total)
-FOLD(fold_any, uint8_t, 0, total | (x != 0))
-FOLD(fold_odd, uint8_t, 0, total ^ (x != 0))
+REDUCTION(reduce_all, uint8_t, 1, x < total ? x : total)
+REDUCTION(reduce_any, uint8_t, 0, total | (x != 0))
+REDUCTION(reduce_odd, uint8_t, 0, total ^ (x != 0))
 
-static const exact_kernels bool_kernels = {
+static const integer_kernels bool_kernels = {
     .maps[MIAI_OP_EQUAL] = bool_equal,
     .maps[MIAI_OP_WHERE] = bool_where,
     .maps[MIAI_OP_BITWISE_AND] = bool_and,
@@ -36,9 +36,9 @@ static const exact_kernels bool_kernels = {
     .maps[MIAI_OP_BITWISE_NOT] = bool_not,
     .fill = fill_8,
     .casts = CAST_TABLE(truth, to_bool_8),
-    .folds[FOLD_INDEX(MIAI_OP_REDUCE_AND)] = fold_all,
-    .folds[FOLD_INDEX(MIAI_OP_REDUCE_OR)] = fold_any,
-    .folds[FOLD_INDEX(MIAI_OP_REDUCE_XOR)] = fold_odd,
+    .reductions[REDUCTION_INDEX(MIAI_OP_REDUCE_AND)] = reduce_all,
+    .reductions[REDUCTION_INDEX(MIAI_OP_REDUCE_OR)] = reduce_any,
+    .reductions[REDUCTION_INDEX(MIAI_OP_REDUCE_XOR)] = reduce_odd,
 };
 
 /* ---- Floats ---- */
@@ -74,7 +74,7 @@ MAP(f32_equal, float, uint8_t, x[i] == y[i])
 MAP(f32_less, float, uint8_t, x[i] < y[i])
 MAP(f32_at_most, float, uint8_t, x[i] <= y[i])
 
-static const exact_kernels f32_kernels = {
+static const integer_kernels f32_kernels = {
     .maps[MIAI_OP_EQUAL] = f32_equal,
     .maps[MIAI_OP_LESS] = f32_less,
     .maps[MIAI_OP_LESS_OR_EQUAL] = f32_at_most,
@@ -93,12 +93,12 @@ static const exact_kernels f32_kernels = {
               [MIAI_BOOL] = f32_to_bool},
 };
 
-static const exact_kernels f16_kernels = {
+static const integer_kernels f16_kernels = {
     .maps[MIAI_OP_WHERE] = where_16, .fill = fill_16, .casts[MIAI_F32] = f16_to_f32};
-static const exact_kernels bf16_kernels = {
+static const integer_kernels bf16_kernels = {
     .maps[MIAI_OP_WHERE] = where_16, .fill = fill_16, .casts[MIAI_F32] = bf16_to_f32};
 
-const exact_kernels *const EXACT[EXACT_TYPES] = {
+const integer_kernels *const KERNEL_TABLES[DTYPE_COUNT] = {
     [MIAI_F32] = &f32_kernels,         [MIAI_F16] = &f16_kernels,         [MIAI_BF16] = &bf16_kernels,
     [MIAI_I8] = &signed_kernels_8,     [MIAI_I16] = &signed_kernels_16,   [MIAI_I32] = &signed_kernels_32,
     [MIAI_I64] = &signed_kernels_64,   [MIAI_U8] = &unsigned_kernels_8,   [MIAI_U16] = &unsigned_kernels_16,

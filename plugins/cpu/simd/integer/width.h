@@ -5,7 +5,7 @@
 #define NAME(name) PASTE(name, _, BITS)
 #define ALL_BITS ((U)UINT64_MAX)
 #define SIGN_BIT ((U)(ALL_BITS / 2 + 1))
-#define LEVELS __builtin_ctz(BITS)
+#define ROUNDS __builtin_ctz(BITS)
 #define UNROLL _Pragma("GCC unroll 8")
 #define MASK(condition) ((U)(0 - (U)(condition)))
 
@@ -93,9 +93,9 @@ INLINE U NAME(sign_shifted)(U x, U count) {
 /* Few vector units shift narrow lanes each by its own count, so those go through the count bit by bit. */
 INLINE U NAME(each_shifted)(U x, U count, bool left) {
 #if BITS <= 16
-    UNROLL for (int level = 0; level < LEVELS; level++) {
-        U moved = (U)(left ? x << (1 << level) : x >> (1 << level));
-        x ^= (x ^ moved) & MASK((U)(count & 1 << level) != 0);
+    UNROLL for (int round = 0; round < ROUNDS; round++) {
+        U moved = (U)(left ? x << (1 << round) : x >> (1 << round));
+        x ^= (x ^ moved) & MASK((U)(count & 1 << round) != 0);
     }
     return x & MASK(count < BITS);
 #else
@@ -112,23 +112,23 @@ INLINE U NAME(ones)(U x) {
     x = (U)(x - (x >> 1 & ALL_BITS / 3));
     x = (U)((x & ALL_BITS / 5) + (x >> 2 & ALL_BITS / 5));
     x = (U)(x + (x >> 4)) & ALL_BITS / 17;
-    UNROLL for (int level = 3; level < LEVELS; level++) {
-        x = (U)(x + (x >> (1 << level)));
+    UNROLL for (int round = 3; round < ROUNDS; round++) {
+        x = (U)(x + (x >> (1 << round)));
     }
     return x & 0x7f;
 }
 
 INLINE U NAME(zeros_above)(U x) {
-    UNROLL for (int level = 0; level < LEVELS; level++) {
-        x |= (U)(x >> (1 << level));
+    UNROLL for (int round = 0; round < ROUNDS; round++) {
+        x |= (U)(x >> (1 << round));
     }
     return NAME(ones)((U)~x);
 }
 
 INLINE U NAME(reversed)(U x) {
-    UNROLL for (int level = 0; level < LEVELS; level++) {
-        U lower = (U)(ALL_BITS / ((UINT64_C(1) << (1 << level)) + 1)); /* 0x55..., 0x33..., 0x0f... */
-        x = (U)((U)(x & lower) << (1 << level)) | (U)(x >> (1 << level) & lower);
+    UNROLL for (int round = 0; round < ROUNDS; round++) {
+        U lower = (U)(ALL_BITS / ((UINT64_C(1) << (1 << round)) + 1)); /* 0x55..., 0x33..., 0x0f... */
+        x = (U)((U)(x & lower) << (1 << round)) | (U)(x >> (1 << round) & lower);
     }
     return x;
 }
@@ -170,15 +170,15 @@ static void NAME(pick)(const void *restrict table, uint64_t choices, uint64_t wr
     }
 }
 
-FOLD(NAME(fold_sum), U, 0, total + x)
-FOLD(NAME(fold_product), U, 1, 1U * total * x)
-FOLD(NAME(fold_and), U, ALL_BITS, (total & x))
-FOLD(NAME(fold_or), U, 0, total | x)
-FOLD(NAME(fold_xor), U, 0, total ^ x)
-FOLD(NAME(fold_min), U, ALL_BITS, x < total ? x : total)
-FOLD(NAME(fold_max), U, 0, x > total ? x : total)
-FOLD(NAME(signed_fold_min), S, (S)(SIGN_BIT - 1), x < total ? x : total)
-FOLD(NAME(signed_fold_max), S, (S)SIGN_BIT, x > total ? x : total)
+REDUCTION(NAME(reduce_sum), U, 0, total + x)
+REDUCTION(NAME(reduce_product), U, 1, 1U * total * x)
+REDUCTION(NAME(reduce_and), U, ALL_BITS, (total & x))
+REDUCTION(NAME(reduce_or), U, 0, total | x)
+REDUCTION(NAME(reduce_xor), U, 0, total ^ x)
+REDUCTION(NAME(reduce_min), U, ALL_BITS, x < total ? x : total)
+REDUCTION(NAME(reduce_max), U, 0, x > total ? x : total)
+REDUCTION(NAME(signed_reduce_min), S, (S)(SIGN_BIT - 1), x < total ? x : total)
+REDUCTION(NAME(signed_reduce_max), S, (S)SIGN_BIT, x > total ? x : total)
 
 // clang-format off
 #define EITHER_SIGN                                                                                                    \
@@ -201,14 +201,14 @@ FOLD(NAME(signed_fold_max), S, (S)SIGN_BIT, x > total ? x : total)
     .shift_all_left = NAME(shift_all_left),                                                                            \
     .fill = NAME(fill),                                                                                                \
     .pick = NAME(pick),                                                                                                \
-    .folds[FOLD_INDEX(MIAI_OP_REDUCE_SUM)] = NAME(fold_sum),                                                           \
-    .folds[FOLD_INDEX(MIAI_OP_REDUCE_PROD)] = NAME(fold_product),                                                      \
-    .folds[FOLD_INDEX(MIAI_OP_REDUCE_AND)] = NAME(fold_and),                                                           \
-    .folds[FOLD_INDEX(MIAI_OP_REDUCE_OR)] = NAME(fold_or),                                                             \
-    .folds[FOLD_INDEX(MIAI_OP_REDUCE_XOR)] = NAME(fold_xor)
+    .reductions[REDUCTION_INDEX(MIAI_OP_REDUCE_SUM)] = NAME(reduce_sum),                                                           \
+    .reductions[REDUCTION_INDEX(MIAI_OP_REDUCE_PROD)] = NAME(reduce_product),                                                      \
+    .reductions[REDUCTION_INDEX(MIAI_OP_REDUCE_AND)] = NAME(reduce_and),                                                           \
+    .reductions[REDUCTION_INDEX(MIAI_OP_REDUCE_OR)] = NAME(reduce_or),                                                             \
+    .reductions[REDUCTION_INDEX(MIAI_OP_REDUCE_XOR)] = NAME(reduce_xor)
 // clang-format on
 
-static const exact_kernels NAME(unsigned_kernels) = {
+static const integer_kernels NAME(unsigned_kernels) = {
     EITHER_SIGN,
     .maps[MIAI_OP_ABS] = NAME(copy),
     .maps[MIAI_OP_DIV] = NAME(div),
@@ -221,11 +221,11 @@ static const exact_kernels NAME(unsigned_kernels) = {
     .fmod = NAME(mod),
     .shift_all_right = NAME(shift_all_right),
     .casts = CAST_TABLE(NAME(unsigned), NAME(to_bool)),
-    .folds[FOLD_INDEX(MIAI_OP_REDUCE_MIN)] = NAME(fold_min),
-    .folds[FOLD_INDEX(MIAI_OP_REDUCE_MAX)] = NAME(fold_max),
+    .reductions[REDUCTION_INDEX(MIAI_OP_REDUCE_MIN)] = NAME(reduce_min),
+    .reductions[REDUCTION_INDEX(MIAI_OP_REDUCE_MAX)] = NAME(reduce_max),
 };
 
-static const exact_kernels NAME(signed_kernels) = {
+static const integer_kernels NAME(signed_kernels) = {
     EITHER_SIGN,
     .maps[MIAI_OP_ABS] = NAME(signed_abs),
     .maps[MIAI_OP_RELU] = NAME(signed_relu),
@@ -239,8 +239,8 @@ static const exact_kernels NAME(signed_kernels) = {
     .fmod = NAME(signed_fmod),
     .shift_all_right = NAME(signed_shift_all_right),
     .casts = CAST_TABLE(NAME(signed), NAME(to_bool)),
-    .folds[FOLD_INDEX(MIAI_OP_REDUCE_MIN)] = NAME(signed_fold_min),
-    .folds[FOLD_INDEX(MIAI_OP_REDUCE_MAX)] = NAME(signed_fold_max),
+    .reductions[REDUCTION_INDEX(MIAI_OP_REDUCE_MIN)] = NAME(signed_reduce_min),
+    .reductions[REDUCTION_INDEX(MIAI_OP_REDUCE_MAX)] = NAME(signed_reduce_max),
 };
 
 #undef BITS

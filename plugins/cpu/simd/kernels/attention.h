@@ -11,9 +11,9 @@
 typedef vec attend_tile[ATTEND_ROWS][ATTEND_VECTORS];
 
 /* The factors of one level lie side by side, and those of the next level `stride` floats later. */
-INLINE void add_to_tile(attend_tile sums, const float *factors, size_t stride, const float *lines, size_t levels,
+INLINE void add_to_tile(attend_tile sums, const float *factors, size_t stride, const float *lines, size_t k_count,
                         size_t vectors) {
-    const float *end = lines + levels * ATTEND_WIDTH;
+    const float *end = lines + k_count * ATTEND_WIDTH;
     _Pragma("GCC unroll 2") for (; lines != end; lines += ATTEND_WIDTH, factors += stride) {
         vec line[ATTEND_VECTORS];
         UNROLLED (v, vectors) {
@@ -29,11 +29,11 @@ INLINE void add_to_tile(attend_tile sums, const float *factors, size_t stride, c
     }
 }
 
-INLINE void add_to_faded(attend_tile sums, const vec *fades, float *lines, size_t vectors) {
+INLINE void add_to_rescaled(attend_tile sums, const vec *rescales, float *lines, size_t vectors) {
     UNROLLED (row, ATTEND_ROWS) {
         UNROLLED (v, vectors) {
             float *at = lines + row * ATTEND_WIDTH + v * LANES;
-            vec_store(at, vec_fma(vec_load(at), fades[v], sums[row][v]));
+            vec_store(at, vec_fma(vec_load(at), rescales[v], sums[row][v]));
         }
     }
 }
@@ -45,8 +45,8 @@ INLINE vec masked(vec scores, vec mask) {
     return vec_if_less(vec_splat(HIDING_MASK), mask, scores + mask, mask);
 }
 
-/* Writes the scores of the block's keys, and raises `tops` to them. */
-INLINE void score_keys(const key_block *block, vec *tops, size_t vectors) {
+/* Writes the scores of the block's keys, and raises `maxima` to them. */
+INLINE void score_keys(const key_block *block, vec *maxima, size_t vectors) {
     for (size_t key = 0; key < block->count; key += ATTEND_ROWS) {
         float *scores = block->scores + key * ATTEND_WIDTH;
         attend_tile sums;
@@ -68,7 +68,7 @@ INLINE void score_keys(const key_block *block, vec *tops, size_t vectors) {
                     }
                 }
                 UNROLLED (v, vectors) {
-                    tops[v] = vec_max(sums[row][v], tops[v]);
+                    maxima[v] = vec_max(sums[row][v], maxima[v]);
                     vec_store(scores + row * ATTEND_WIDTH + v * LANES, sums[row][v]);
                 }
             }
@@ -90,23 +90,23 @@ INLINE vec exp_of_score(vec x) {
 }
 
 /* Turns the scores into weights, and adds them to `totals`. */
-INLINE void weigh_keys(const key_block *block, const vec *tops, vec *totals, size_t vectors) {
+INLINE void weigh_keys(const key_block *block, const vec *maxima, vec *totals, size_t vectors) {
     float *scores = block->scores;
     for (size_t key = 0; key < block->count; key++, scores += ATTEND_WIDTH) {
-        if (key < block->fetch.count) {
-            fetch_floats((uintptr_t)row_of(block->fetch.rows, key), block->fetch.floats);
+        if (key < block->prefetch.count) {
+            prefetch_floats((uintptr_t)row_of(block->prefetch.rows, key), block->prefetch.floats);
         }
         UNROLLED (v, vectors) {
-            vec weight = exp_of_score(vec_load(scores + v * LANES) - tops[v]);
+            vec weight = exp_of_score(vec_load(scores + v * LANES) - maxima[v]);
             vec_store(scores + v * LANES, weight);
             totals[v] += weight;
         }
     }
 }
 
-INLINE void mix_values(const key_block *block, const vec *fades, size_t vectors) {
+INLINE void weigh_values(const key_block *block, const vec *rescales, size_t vectors) {
     for (size_t column = 0; column < block->value_size; column += ATTEND_ROWS) {
-        float *mixed = block->mixed + column * ATTEND_WIDTH;
+        float *weighted = block->weighted + column * ATTEND_WIDTH;
         attend_tile sums;
         UNROLLED (row, ATTEND_ROWS) {
             UNROLLED (v, vectors) {
@@ -114,28 +114,28 @@ INLINE void mix_values(const key_block *block, const vec *fades, size_t vectors)
             }
         }
         add_to_tile(sums, block->values + column, block->value_size, block->scores, block->count, vectors);
-        add_to_faded(sums, fades, mixed, vectors);
+        add_to_rescaled(sums, rescales, weighted, vectors);
     }
 }
 
 INLINE void attend_vectors(const key_block *block, size_t vectors) {
-    vec tops[ATTEND_VECTORS];
-    vec fades[ATTEND_VECTORS];
+    vec maxima[ATTEND_VECTORS];
+    vec rescales[ATTEND_VECTORS];
     vec totals[ATTEND_VECTORS];
     UNROLLED (v, vectors) {
-        tops[v] = vec_load(block->tops + v * LANES);
+        maxima[v] = vec_load(block->maxima + v * LANES);
     }
-    score_keys(block, tops, vectors);
+    score_keys(block, maxima, vectors);
     UNROLLED (v, vectors) {
-        fades[v] = exp_of_score(vec_load(block->tops + v * LANES) - tops[v]);
-        vec_store(block->tops + v * LANES, tops[v]);
+        rescales[v] = exp_of_score(vec_load(block->maxima + v * LANES) - maxima[v]);
+        vec_store(block->maxima + v * LANES, maxima[v]);
         totals[v] = vec_zero();
     }
-    weigh_keys(block, tops, totals, vectors);
+    weigh_keys(block, maxima, totals, vectors);
     UNROLLED (v, vectors) {
-        vec_store(block->totals + v * LANES, vec_fma(vec_load(block->totals + v * LANES), fades[v], totals[v]));
+        vec_store(block->totals + v * LANES, vec_fma(vec_load(block->totals + v * LANES), rescales[v], totals[v]));
     }
-    mix_values(block, fades, vectors);
+    weigh_values(block, rescales, vectors);
 }
 
 static void attend(const key_block *given) {

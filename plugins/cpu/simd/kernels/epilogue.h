@@ -68,13 +68,13 @@ INLINE void apply_binary(stage_kind kind, const vec *operands, vec *values, size
         EACH_VALUE(x + operands[i]);
     case STAGE_SUB:
         EACH_VALUE(x - operands[i]);
-    case STAGE_SUB_FROM:
+    case STAGE_SUB_SWAPPED:
         EACH_VALUE(operands[i] - x);
     case STAGE_MUL:
         EACH_VALUE(x * operands[i]);
     case STAGE_DIV:
         EACH_VALUE(x / operands[i]);
-    case STAGE_DIV_INTO:
+    case STAGE_DIV_SWAPPED:
         EACH_VALUE(operands[i] / x);
     case STAGE_MIN:
         EACH_VALUE(vec_min_or_nan(x, operands[i]));
@@ -106,7 +106,7 @@ INLINE void apply_columns(const stage *now, float *data, size_t points_ahead, ve
     if (points_ahead > 0 && now->point_stride != 0) {
         uintptr_t later = (uintptr_t)data + points_ahead * (size_t)now->point_stride * sizeof(float);
         UNROLLED (line, divide_up(count * sizeof(vec), 64)) {
-            fetch_into_l2(later + line * 64);
+            prefetch_into_l2(later + line * 64);
         }
     }
     if (now->kind == STAGE_STORE) {
@@ -123,8 +123,8 @@ INLINE void apply_columns(const stage *now, float *data, size_t points_ahead, ve
 }
 
 /* `count` vectors of one row, from `offset` columns into the patch. A lone vector may have fewer than LANES floats. */
-INLINE void finish_vectors(const stage *now, const stage *end, const patch *part, size_t row, size_t offset,
-                           size_t count, size_t lanes) {
+INLINE void epilogue_on_vectors(const stage *now, const stage *end, const patch *part, size_t row, size_t offset,
+                                size_t count, size_t lanes) {
     size_t point = part->point + row;
     size_t column = part->column + offset;
     vec values[MAX_TOGETHER];
@@ -152,23 +152,23 @@ INLINE void finish_vectors(const stage *now, const stage *end, const patch *part
     }
 }
 
-static void finish(const stage *stages, size_t stage_count, const patch *given) {
+static void run_epilogue(const stage *stages, size_t stage_count, const patch *given) {
     const patch part = *given; /* a copy, which no store can change */
     const stage *end = stages + stage_count;
     const size_t lanes = LANES;
     for (size_t row = 0; row < part.point_count; row++) {
         size_t done = 0;
         for (; done + MAX_TOGETHER * lanes <= part.column_count; done += MAX_TOGETHER * lanes) {
-            finish_vectors(stages, end, &part, row, done, MAX_TOGETHER, lanes);
+            epilogue_on_vectors(stages, end, &part, row, done, MAX_TOGETHER, lanes);
         }
         for (; done + 4 * lanes <= part.column_count; done += 4 * lanes) {
-            finish_vectors(stages, end, &part, row, done, 4, lanes);
+            epilogue_on_vectors(stages, end, &part, row, done, 4, lanes);
         }
         for (; done + 2 * lanes <= part.column_count; done += 2 * lanes) {
-            finish_vectors(stages, end, &part, row, done, 2, lanes);
+            epilogue_on_vectors(stages, end, &part, row, done, 2, lanes);
         }
         for (; done < part.column_count; done += lanes) {
-            finish_vectors(stages, end, &part, row, done, 1, smaller(lanes, part.column_count - done));
+            epilogue_on_vectors(stages, end, &part, row, done, 1, smaller(lanes, part.column_count - done));
         }
     }
 }

@@ -5,12 +5,12 @@
 #define SCALE_SUMS(...)
 #endif
 
-typedef struct fetcher {
+typedef struct prefetcher {
     uintptr_t next[2];
     size_t step[2];       /* bytes for each level of depth */
     bool is_dense;        /* one fetch for every two levels is not enough */
     const uint32_t *kept; /* the next strip's list */
-} fetcher;
+} prefetcher;
 
 /* Three rows share a pointer, and the processor adds the stride: more pointers than that would not stay in registers.
  */
@@ -21,7 +21,7 @@ typedef struct row_cursor {
     size_t stride; /* in bytes */
 } row_cursor;
 
-INLINE row_cursor cursor_at(const product *work, size_t first_row, size_t rows) {
+INLINE row_cursor cursor_at(const gemm_args *work, size_t first_row, size_t rows) {
     row_cursor left = {.stride = work->left_stride * sizeof(float)};
     UNROLLED (i, (rows + 2) / 3) {
         left.triples[i] = (const char *)work->left + (first_row + i * 3) * left.stride;
@@ -29,15 +29,14 @@ INLINE row_cursor cursor_at(const product *work, size_t first_row, size_t rows) 
     return left;
 }
 
-INLINE void pass_two_levels(row_cursor *left, size_t rows) {
+INLINE void advance_two_k_steps(row_cursor *left, size_t rows) {
     UNROLLED (i, (rows + 2) / 3) {
         left->triples[i] += 2 * sizeof(float);
         OPAQUE(left->triples[i]);
     }
 }
 
-INLINE void add_level(strip_sums sums, row_cursor *left, size_t level, const float *weights, size_t rows,
-                      size_t vectors) {
+INLINE void add_k_step(strip_sums sums, row_cursor *left, size_t k, const float *weights, size_t rows, size_t vectors) {
     OPAQUE(left->stride);
     vec right[MOST_VECTORS];
     UNROLLED (v, vectors) {
@@ -45,7 +44,7 @@ INLINE void add_level(strip_sums sums, row_cursor *left, size_t level, const flo
         KEEP_IN_REGISTER(right[v]);
     }
     UNROLLED (row, rows) {
-        vec factor = vec_splat(((const float *)(left->triples[row / 3] + row % 3 * left->stride))[level]);
+        vec factor = vec_splat(((const float *)(left->triples[row / 3] + row % 3 * left->stride))[k]);
         UNROLLED (v, vectors) {
             sums[row][v] = MULTIPLY_ADD(factor, right[v], sums[row][v]);
             KEEP_IN_REGISTER(sums[row][v]);
@@ -53,7 +52,7 @@ INLINE void add_level(strip_sums sums, row_cursor *left, size_t level, const flo
     }
 }
 
-INLINE void add_two_levels(strip_sums sums, row_cursor *left, const float *panel, size_t rows, size_t vectors) {
+INLINE void add_two_k_steps(strip_sums sums, row_cursor *left, const float *panel, size_t rows, size_t vectors) {
 #ifdef HAS_FMA_BY_LANE
     vec right[2 * MOST_VECTORS];
     UNROLLED (v, 2 * vectors) {
@@ -61,95 +60,96 @@ INLINE void add_two_levels(strip_sums sums, row_cursor *left, const float *panel
     }
     UNROLLED (row, rows) {
         factor_pair factors = load_factor_pair((const float *)(left->triples[row / 3] + row % 3 * left->stride));
-        UNROLLED (level, 2) {
+        UNROLLED (k, 2) {
             UNROLLED (v, vectors) {
-                sums[row][v] = vec_fma_lane(factors, level, right[level * vectors + v], sums[row][v]);
+                sums[row][v] = vec_fma_lane(factors, k, right[k * vectors + v], sums[row][v]);
                 KEEP_IN_REGISTER(sums[row][v]);
             }
         }
     }
 #else
-    add_level(sums, left, 0, panel, rows, vectors);
-    add_level(sums, left, 1, panel + vectors * LANES, rows, vectors);
+    add_k_step(sums, left, 0, panel, rows, vectors);
+    add_k_step(sums, left, 1, panel + vectors * LANES, rows, vectors);
 #endif
-    pass_two_levels(left, rows);
+    advance_two_k_steps(left, rows);
 }
 
-INLINE void fetch_row(const product_extras *extras, size_t row) {
-    for (size_t i = 0; i < extras->fetch_count; i++) {
-        uintptr_t start = (uintptr_t)extras->fetches[i].first + row * (size_t)extras->fetches[i].stride * sizeof(float);
-        fetch_floats(start, extras->fetch_floats[i]);
+INLINE void prefetch_row(const gemm_extras *extras, size_t row) {
+    for (size_t i = 0; i < extras->prefetch_count; i++) {
+        uintptr_t start =
+            (uintptr_t)extras->prefetches[i].first + row * (size_t)extras->prefetches[i].stride * sizeof(float);
+        prefetch_floats(start, extras->prefetch_floats[i]);
     }
 }
 
 /* The levels go by in stretches, and one row of the extras is fetched before each: a burst would stall the loads. */
-INLINE void add_levels(strip_sums sums, const product *work, size_t first_row, fetcher *fetch, size_t rows,
+INLINE void accumulate(strip_sums sums, const gemm_args *work, size_t first_row, prefetcher *prefetch, size_t rows,
                        size_t vectors) {
     row_cursor left = cursor_at(work, first_row, rows);
     const size_t pair = 2 * vectors * LANES;
     const float *panel = work->panel;
-    uintptr_t first = fetch->next[0];
-    uintptr_t second = fetch->next[1];
-    for (size_t row = work->extras && work->extras->fetch_count ? 0 : rows; row <= rows; row++) {
-        const float *end = work->panel + work->depth / 2 * pair;
+    uintptr_t first = prefetch->next[0];
+    uintptr_t second = prefetch->next[1];
+    for (size_t row = work->extras && work->extras->prefetch_count ? 0 : rows; row <= rows; row++) {
+        const float *end = work->panel + work->k_size / 2 * pair;
         if (row < rows) {
-            fetch_row(work->extras, first_row + row);
-            end = panel + work->depth / 2 / (rows + 1) * pair;
+            prefetch_row(work->extras, first_row + row);
+            end = panel + work->k_size / 2 / (rows + 1) * pair;
         }
-        if (fetch->is_dense) {
+        if (prefetch->is_dense) {
             for (; panel != end; panel += pair) {
-                fetch_into_l2(first);
-                fetch_into_l2(first + fetch->step[0]);
-                fetch_into_l2(second);
-                add_two_levels(sums, &left, panel, rows, vectors);
-                first += 2 * fetch->step[0];
-                second += 2 * fetch->step[1];
+                prefetch_into_l2(first);
+                prefetch_into_l2(first + prefetch->step[0]);
+                prefetch_into_l2(second);
+                add_two_k_steps(sums, &left, panel, rows, vectors);
+                first += 2 * prefetch->step[0];
+                second += 2 * prefetch->step[1];
             }
         }
         for (; panel != end; panel += pair) {
-            fetch_into_l2(first);
-            add_two_levels(sums, &left, panel, rows, vectors);
-            first += 2 * fetch->step[0];
+            prefetch_into_l2(first);
+            add_two_k_steps(sums, &left, panel, rows, vectors);
+            first += 2 * prefetch->step[0];
         }
     }
-    if (work->depth % 2) {
-        add_level(sums, &left, 0, panel, rows, vectors);
+    if (work->k_size % 2) {
+        add_k_step(sums, &left, 0, panel, rows, vectors);
     }
-    fetch->next[0] = first;
-    fetch->next[1] = second;
+    prefetch->next[0] = first;
+    prefetch->next[1] = second;
 }
 
 /* The same for a left side that drop_zeros has shortened. */
-INLINE void add_kept_levels(strip_sums sums, const product *work, size_t first_row, fetcher *fetch, size_t rows,
-                            size_t vectors) {
+INLINE void accumulate_sparse(strip_sums sums, const gemm_args *work, size_t first_row, prefetcher *prefetch,
+                              size_t rows, size_t vectors) {
     row_cursor left = cursor_at(work, first_row, rows);
-    const size_t count = *fetch->kept;
-    const uint32_t *level = fetch->kept + 1;
+    const size_t count = *prefetch->kept;
+    const uint32_t *k = prefetch->kept + 1;
     const float *panel = work->panel;
-    uintptr_t next = fetch->next[0];
-    const size_t step = fetch->step[0];
-    for (size_t row = work->extras && work->extras->fetch_count ? 0 : rows; row <= rows; row++) {
-        const uint32_t *end = fetch->kept + 1 + count / 2 * 2;
+    uintptr_t next = prefetch->next[0];
+    const size_t step = prefetch->step[0];
+    for (size_t row = work->extras && work->extras->prefetch_count ? 0 : rows; row <= rows; row++) {
+        const uint32_t *end = prefetch->kept + 1 + count / 2 * 2;
         if (row < rows) {
-            fetch_row(work->extras, first_row + row);
-            end = level + count / 2 / (rows + 1) * 2;
+            prefetch_row(work->extras, first_row + row);
+            end = k + count / 2 / (rows + 1) * 2;
         }
-        for (; level != end; level += 2) {
+        for (; k != end; k += 2) {
             UNROLLED (i, 2) {
-                const float *weights = panel + level[i] * vectors * LANES;
+                const float *weights = panel + k[i] * vectors * LANES;
                 OPAQUE(weights);
-                fetch_into_l2(next);
+                prefetch_into_l2(next);
                 next += step;
-                add_level(sums, &left, i, weights, rows, vectors);
+                add_k_step(sums, &left, i, weights, rows, vectors);
             }
-            pass_two_levels(&left, rows);
+            advance_two_k_steps(&left, rows);
         }
     }
     if (count % 2) {
-        add_level(sums, &left, 0, panel + *level * vectors * LANES, rows, vectors);
+        add_k_step(sums, &left, 0, panel + *k * vectors * LANES, rows, vectors);
     }
-    fetch->next[0] = next;
-    fetch->kept += 1 + count;
+    prefetch->next[0] = next;
+    prefetch->kept += 1 + count;
 }
 
 /* Adds a matrix to the sums, or multiplies them by it. */
@@ -174,7 +174,7 @@ INLINE void bound_sums(strip_sums sums, stage_kind kind, vec bound, size_t rows,
     }
 }
 
-INLINE void end_sums(strip_sums sums, const product_extras *extras, size_t first_row, size_t rows, size_t vectors) {
+INLINE void apply_extras(strip_sums sums, const gemm_extras *extras, size_t first_row, size_t rows, size_t vectors) {
     if (extras->initial.first) {
         combine_rows(sums, STAGE_ADD, extras->initial, first_row, rows, vectors);
     }
@@ -192,22 +192,22 @@ INLINE void end_sums(strip_sums sums, const product_extras *extras, size_t first
     }
 }
 
-INLINE void multiply_strip(const product *work, size_t first_row, fetcher *fetch, size_t rows, size_t vectors,
-                           bool is_shortened) {
+INLINE void microkernel(const gemm_args *work, size_t first_row, prefetcher *prefetch, size_t rows, size_t vectors,
+                        bool is_sparse) {
     strip_sums sums;
     UNROLLED (row, rows) {
         UNROLLED (v, vectors) {
             sums[row][v] = vec_zero();
         }
     }
-    if (is_shortened) {
-        add_kept_levels(sums, work, first_row, fetch, rows, vectors);
+    if (is_sparse) {
+        accumulate_sparse(sums, work, first_row, prefetch, rows, vectors);
     } else {
-        add_levels(sums, work, first_row, fetch, rows, vectors);
+        accumulate(sums, work, first_row, prefetch, rows, vectors);
     }
     SCALE_SUMS(sums, work, first_row, rows, vectors);
     if (work->extras) {
-        end_sums(sums, work->extras, first_row, rows, vectors);
+        apply_extras(sums, work->extras, first_row, rows, vectors);
     }
     const size_t result_stride = work->result_stride;
     float *result = work->result + first_row * result_stride;
@@ -218,28 +218,28 @@ INLINE void multiply_strip(const product *work, size_t first_row, fetcher *fetch
     }
 }
 
-typedef void (*strip_fn)(const product *work, size_t first_row, fetcher *fetch);
+typedef void (*microkernel_fn)(const gemm_args *work, size_t first_row, prefetcher *prefetch);
 
 /* Tiles beyond this instruction set's registers are never called, and compile to nothing. */
-#define DEFINE_STRIP(name, is_shortened, rows, vectors)                                                                \
-    static void name##_##rows##x##vectors(const product *work, size_t first_row, fetcher *fetch) {                     \
+#define DEFINE_MICROKERNEL(name, is_sparse, rows, vectors)                                                             \
+    static void name##_##rows##x##vectors(const gemm_args *work, size_t first_row, prefetcher *prefetch) {             \
         if ((rows) <= ROWS_BESIDE(vectors) && (vectors) <= MOST_VECTORS) {                                             \
-            multiply_strip(work, first_row, fetch, rows, vectors, is_shortened);                                       \
+            microkernel(work, first_row, prefetch, rows, vectors, is_sparse);                                          \
         }                                                                                                              \
     }
 /* clang-format off */
-#define DEFINE_STRIPS(name, is_shortened, rows) \
-    DEFINE_STRIP(name, is_shortened, rows, 1) DEFINE_STRIP(name, is_shortened, rows, 2) \
-    DEFINE_STRIP(name, is_shortened, rows, 3) DEFINE_STRIP(name, is_shortened, rows, 4)
-#define LIST_STRIPS(name, rows) {name##_##rows##x1, name##_##rows##x2, name##_##rows##x3, name##_##rows##x4},
+#define DEFINE_MICROKERNELS(name, is_sparse, rows) \
+    DEFINE_MICROKERNEL(name, is_sparse, rows, 1) DEFINE_MICROKERNEL(name, is_sparse, rows, 2) \
+    DEFINE_MICROKERNEL(name, is_sparse, rows, 3) DEFINE_MICROKERNEL(name, is_sparse, rows, 4)
+#define LIST_MICROKERNELS(name, rows) {name##_##rows##x1, name##_##rows##x2, name##_##rows##x3, name##_##rows##x4},
 #define EACH_HEIGHT(X, ...) \
     X(__VA_ARGS__, 1) X(__VA_ARGS__, 2) X(__VA_ARGS__, 3) X(__VA_ARGS__, 4) X(__VA_ARGS__, 5) \
     X(__VA_ARGS__, 6) X(__VA_ARGS__, 7) X(__VA_ARGS__, 8) X(__VA_ARGS__, 9)
 /* clang-format on */
 
-EACH_HEIGHT(DEFINE_STRIPS, strip, false)
+EACH_HEIGHT(DEFINE_MICROKERNELS, dense_microkernel, false)
 
-INLINE size_t count_strips(const product *work) {
+INLINE size_t count_strips(const gemm_args *work) {
     return divide_up(work->rows, ROWS_BESIDE(work->vectors));
 }
 
@@ -248,24 +248,24 @@ INLINE size_t next_height(size_t rows_left, size_t strips_left) {
     return strips_left == 1 ? rows_left : (uint32_t)rows_left / (uint32_t)strips_left;
 }
 
-INLINE void multiply_strips(const product *work, const strip_fn strips[][4]) {
+INLINE void run_microkernels(const gemm_args *work, const microkernel_fn microkernels[][4]) {
     size_t strip_count = count_strips(work);
-    size_t levels = larger(work->kept ? work->kept_count : strip_count * work->depth, 1);
-    fetcher fetch = {.kept = work->kept};
+    size_t k_count = larger(work->kept ? work->kept_count : strip_count * work->k_size, 1);
+    prefetcher prefetch = {.kept = work->kept};
     for (size_t i = 0; i < 2; i++) {
-        size_t bytes = work->fetch[i].bytes;
-        fetch.next[i] = (uintptr_t)(bytes ? work->fetch[i].start : work->panel);
-        fetch.step[i] = bytes ? (uint32_t)(bytes - 1) / (uint32_t)levels + 1 : 0;
+        size_t bytes = work->prefetch[i].bytes;
+        prefetch.next[i] = (uintptr_t)(bytes ? work->prefetch[i].start : work->panel);
+        prefetch.step[i] = bytes ? (uint32_t)(bytes - 1) / (uint32_t)k_count + 1 : 0;
     }
-    fetch.is_dense = fetch.step[0] > 32 || fetch.step[1] > 0;
+    prefetch.is_dense = prefetch.step[0] > 32 || prefetch.step[1] > 0;
     for (size_t row = 0; strip_count > 0; strip_count--) {
         size_t rows = next_height(work->rows - row, strip_count);
-        strips[rows - 1][work->vectors - 1](work, row, &fetch);
+        microkernels[rows - 1][work->vectors - 1](work, row, &prefetch);
         row += rows;
     }
 }
 
-static void multiply(const product *work) {
-    static const strip_fn strips[][4] = {EACH_HEIGHT(LIST_STRIPS, strip)};
-    multiply_strips(work, strips);
+static void gemm(const gemm_args *work) {
+    static const microkernel_fn microkernels[][4] = {EACH_HEIGHT(LIST_MICROKERNELS, dense_microkernel)};
+    run_microkernels(work, microkernels);
 }

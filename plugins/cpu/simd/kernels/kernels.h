@@ -1,6 +1,6 @@
 /* The inner loops of backend `cpu`. Each instruction set fills this table from the same templates. */
-#ifndef MIAI_CPU_KERNELS_H
-#define MIAI_CPU_KERNELS_H
+#ifndef MIAI_CPU_SIMD_KERNELS_KERNELS_H
+#define MIAI_CPU_SIMD_KERNELS_KERNELS_H
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -20,10 +20,10 @@ typedef enum stage_kind {
     STAGE_LOAD, /* these read `data` */
     STAGE_ADD,
     STAGE_SUB,
-    STAGE_SUB_FROM,
+    STAGE_SUB_SWAPPED,
     STAGE_MUL,
     STAGE_DIV,
-    STAGE_DIV_INTO,
+    STAGE_DIV_SWAPPED,
     STAGE_MIN,
     STAGE_MAX,
     STAGE_STORE,  /* writes `data` */
@@ -69,12 +69,12 @@ typedef struct patch {
 /* ---- Matrix products ---- */
 
 /* Memory that is needed soon. A product spreads the fetching of it over its own running time. */
-typedef struct upcoming {
+typedef struct prefetch_range {
     const void *start;
     size_t bytes;
-} upcoming;
+} prefetch_range;
 
-#define MAX_ROW_FETCHES 3
+#define MAX_ROW_PREFETCHES 3
 #define MAX_ADDENDS 2
 
 /* A matrix with a row for each row of a product. */
@@ -99,32 +99,32 @@ typedef struct bounds {
 } bounds;
 
 /* What a product may do besides, while its sums are in registers. Every part is optional. */
-typedef struct product_extras {
+typedef struct gemm_extras {
     strided_rows initial; /* the sums of the levels before these, which are added last */
     strided_rows factors; /* before the addends */
     size_t addend_count;
     strided_rows addends[MAX_ADDENDS];
     bounds clamp; /* after the addends */
-    size_t fetch_count;
-    strided_rows fetches[MAX_ROW_FETCHES];
-    size_t fetch_floats[MAX_ROW_FETCHES]; /* of each row */
-} product_extras;
+    size_t prefetch_count;
+    strided_rows prefetches[MAX_ROW_PREFETCHES];
+    size_t prefetch_floats[MAX_ROW_PREFETCHES]; /* of each row */
+} gemm_extras;
 
-/* result = left * panel, where a panel is `depth` rows of `vectors` vectors each. */
-typedef struct product {
+/* result = left * panel, where a panel is `k_size` rows of `vectors` vectors each. */
+typedef struct gemm_args {
     const float *left;
     size_t left_stride;
     size_t rows;
-    size_t depth;
+    size_t k_size;
     const float *panel;
     size_t vectors;
     float *result;
     size_t result_stride;
-    upcoming fetch[2];
-    const product_extras *extras; /* may be NULL */
+    prefetch_range prefetch[2];
+    const gemm_extras *extras; /* may be NULL */
     const uint32_t *kept; /* NULL, or for each strip the count of levels that `left` still has, and then those levels */
     size_t kept_count;    /* through all strips */
-} product;
+} gemm_args;
 
 /* ---- Winograd transforms: F(tile x tile, 3 x 3) ---- */
 
@@ -181,20 +181,20 @@ typedef struct key_block {
     const float *values;   /* a row for each key */
     const float *key_mask; /* a mask that all queries share, or NULL */
     bool scores_hold_mask;
-    block_of_rows fetch; /* needed later; one row is fetched for each key */
-    float *scores;       /* a line for each key */
-    float *tops;   /* These three go from block to block: a line of the largest scores, which must be above -inf, */
-    float *totals; /* a line of the sums of exp(score - top), */
-    float *mixed;  /* and `value_size` lines of the values under those weights */
+    block_of_rows prefetch; /* needed later; one row is fetched for each key */
+    float *scores;          /* a line for each key */
+    float *maxima;   /* These three go from block to block: a line of the largest scores, which must be above -inf, */
+    float *totals;   /* a line of the sums of exp(score - top), */
+    float *weighted; /* and `value_size` lines of the values under those weights */
 } key_block;
 
 /* ---- Rows ---- */
 
-typedef enum fold_kind {
-    FOLD_SUM,
-    FOLD_MIN,
-    FOLD_MAX
-} fold_kind;
+typedef enum reduce_kind {
+    REDUCE_SUM,
+    REDUCE_MIN,
+    REDUCE_MAX
+} reduce_kind;
 
 typedef struct norm_row {
     size_t count;
@@ -215,19 +215,20 @@ typedef struct kernels {
     register_tile wide_tile; /* the same, or a second one for widths that the first does not divide */
     size_t query_width;      /* queries that attend together */
 
-    void (*finish)(const stage *stages, size_t stage_count, const patch *part);
-    void (*multiply)(const product *work);
+    void (*run_epilogue)(const stage *stages, size_t stage_count, const patch *part);
+    void (*gemm)(const gemm_args *work);
     /* May be NULL. Moves the left side to `rows`, where it may be already, without the levels at which a whole strip is
      * zero. `kept` needs room for every level and a count in each strip, and for one vector more. */
-    void (*drop_zeros)(product *work, float *rows, size_t stride, uint32_t *kept);
-    void (*multiply_shortened)(const product *work); /* after drop_zeros */
+    void (*drop_zeros)(gemm_args *work, float *rows, size_t stride, uint32_t *kept);
+    void (*gemm_sparse)(const gemm_args *work); /* after drop_zeros */
     void (*attend)(const key_block *block);
     void (*slide)(const window_run *windows);
     winograd_kernels winograd[WINOGRAD_MAX_TILE + 1]; /* by tile; not every size exists */
 
-    float (*fold_row)(fold_kind kind, const float *row, size_t count);
+    float (*reduce_row)(reduce_kind kind, const float *row, size_t count);
     /* Folds `rows` rows into `totals`, column by column. */
-    void (*fold_columns)(fold_kind kind, const float *first, size_t rows, size_t stride, size_t columns, float *totals);
+    void (*reduce_columns)(reduce_kind kind, const float *first, size_t rows, size_t stride, size_t columns,
+                           float *totals);
     void (*add_to_totals)(const float *sums, size_t count, double *totals);
     /* Writes zeros if `from.first` is NULL. */
     void (*copy_rows)(strided_rows from, size_t rows, size_t columns, float *to, size_t to_stride);

@@ -33,13 +33,13 @@ INLINE void add_energy(size_t tile, tile_energy *energy, size_t y, size_t x, vec
 }
 
 /* Zeros have no scale to compare with, so a core of zeros counts as one of ones. */
-INLINE bool is_dwarfed(vec core, float least, size_t channels) {
-    float energy = fold_lanes(FOLD_SUM, core);
+INLINE bool is_inaccurate(vec core, float least, size_t channels) {
+    float energy = reduce_lanes(REDUCE_SUM, core);
     return !(least < (energy > 2 * LANES * NO_ENERGY ? energy : 4 * (float)channels));
 }
 
 /* A bit for each core, in rows of WINOGRAD_MAX_CORES, that the rest of the tile dwarfs. All if that is not finite. */
-INLINE unsigned dwarfed_cores(size_t tile, const tile_energy *energy, size_t channels) {
+INLINE unsigned inaccurate_cores(size_t tile, const tile_energy *energy, size_t channels) {
     const size_t across = cores_across(tile);
     vec total = energy->rim;
     vec weakest = energy->cores[0][0];
@@ -48,14 +48,14 @@ INLINE unsigned dwarfed_cores(size_t tile, const tile_energy *energy, size_t cha
         weakest = vec_min(weakest, energy->cores[i / across][i % across]);
     }
     vec least = total * (1 / WINOGRAD_ENERGY_RATIO);
-    if (fold_lanes(FOLD_SUM, weakest - least) > 0) { /* one test clears most tiles */
+    if (reduce_lanes(REDUCE_SUM, weakest - least) > 0) { /* one test clears most tiles */
         return 0;
     }
-    float least_energy = fold_lanes(FOLD_SUM, least);
-    unsigned dwarfed = 0;
+    float least_energy = reduce_lanes(REDUCE_SUM, least);
+    unsigned inaccurate = 0;
     UNROLLED (i, across * across) {
         unsigned bit = 1U << (i / across * WINOGRAD_MAX_CORES + i % across);
-        dwarfed |= is_dwarfed(energy->cores[i / across][i % across], least_energy, channels) ? bit : 0;
+        inaccurate |= is_inaccurate(energy->cores[i / across][i % across], least_energy, channels) ? bit : 0;
     }
-    return dwarfed;
+    return inaccurate;
 }

@@ -13,44 +13,45 @@
         }                                                                                                              \
     } while (0)
 
-INLINE float fold_identity(fold_kind kind) {
-    return kind == FOLD_SUM ? 0.0F : kind == FOLD_MIN ? INFINITY : -INFINITY;
+INLINE float reduce_identity(reduce_kind kind) {
+    return kind == REDUCE_SUM ? 0.0F : kind == REDUCE_MIN ? INFINITY : -INFINITY;
 }
 
-INLINE vec fold(fold_kind kind, vec a, vec b) {
-    return kind == FOLD_SUM ? a + b : kind == FOLD_MIN ? vec_min_or_nan(a, b) : vec_max_or_nan(a, b);
+INLINE vec reduce_pair(reduce_kind kind, vec a, vec b) {
+    return kind == REDUCE_SUM ? a + b : kind == REDUCE_MIN ? vec_min_or_nan(a, b) : vec_max_or_nan(a, b);
 }
 
-INLINE float fold_lanes(fold_kind kind, vec x) {
-    UNROLLED (level, (size_t)__builtin_ctz(LANES)) {
-        x = fold(kind, x, vec_swap_lanes(x, (size_t)1 << level));
+INLINE float reduce_lanes(reduce_kind kind, vec x) {
+    UNROLLED (round, (size_t)__builtin_ctz(LANES)) {
+        x = reduce_pair(kind, x, vec_swap_lanes(x, (size_t)1 << round));
     }
     return x[0];
 }
 
-static float fold_row(fold_kind kind, const float *row, size_t count) {
-    float identity = fold_identity(kind);
+static float reduce_row(reduce_kind kind, const float *row, size_t count) {
+    float identity = reduce_identity(kind);
     vec total = vec_splat(identity);
-    EACH_VECTOR(count, total = fold(kind, total, load_some(row + at, lanes, identity)));
-    return fold_lanes(kind, total);
+    EACH_VECTOR(count, total = reduce_pair(kind, total, load_some(row + at, lanes, identity)));
+    return reduce_lanes(kind, total);
 }
 
-INLINE void fold_column(fold_kind kind, const float *first, size_t rows, size_t stride, size_t lanes, float *totals) {
-    vec even = vec_splat(fold_identity(kind));
+INLINE void reduce_column(reduce_kind kind, const float *first, size_t rows, size_t stride, size_t lanes,
+                          float *totals) {
+    vec even = vec_splat(reduce_identity(kind));
     vec odd = rows % 2 ? load_some(first + (rows - 1) * stride, lanes, 0.0F) : even;
     for (size_t row = 0; row + 1 < rows; row += 2) {
-        even = fold(kind, even, load_some(first + row * stride, lanes, 0.0F));
-        odd = fold(kind, odd, load_some(first + (row + 1) * stride, lanes, 0.0F));
+        even = reduce_pair(kind, even, load_some(first + row * stride, lanes, 0.0F));
+        odd = reduce_pair(kind, odd, load_some(first + (row + 1) * stride, lanes, 0.0F));
     }
-    store_some(totals, lanes, fold(kind, load_some(totals, lanes, 0.0F), fold(kind, even, odd)));
+    store_some(totals, lanes, reduce_pair(kind, load_some(totals, lanes, 0.0F), reduce_pair(kind, even, odd)));
 }
 
-static void fold_columns(fold_kind kind, const float *first, size_t rows, size_t stride, size_t columns,
-                         float *totals) {
-    if (kind == FOLD_SUM) {
-        EACH_VECTOR(columns, fold_column(FOLD_SUM, first + at, rows, stride, lanes, totals + at));
+static void reduce_columns(reduce_kind kind, const float *first, size_t rows, size_t stride, size_t columns,
+                           float *totals) {
+    if (kind == REDUCE_SUM) {
+        EACH_VECTOR(columns, reduce_column(REDUCE_SUM, first + at, rows, stride, lanes, totals + at));
     } else {
-        EACH_VECTOR(columns, fold_column(kind, first + at, rows, stride, lanes, totals + at));
+        EACH_VECTOR(columns, reduce_column(kind, first + at, rows, stride, lanes, totals + at));
     }
 }
 
@@ -127,7 +128,7 @@ INLINE double mean_about(const float *row, size_t count, float centre, bool squa
             vec x = load_some(row + first + at, lanes, centre) - centre;
             sum = squared ? vec_fma(x, x, sum) : sum + x;
         });
-        total += fold_lanes(FOLD_SUM, sum);
+        total += reduce_lanes(REDUCE_SUM, sum);
     }
     return total / (double)count;
 }
@@ -157,11 +158,11 @@ static void normalize_row(const norm_row *norm, const float *row, float *result)
     });
 }
 
-INLINE vec exponentiate_vectors(const float *row, float *result, float top, size_t count, size_t lanes, vec sum) {
+INLINE vec exponentiate_vectors(const float *row, float *result, float maximum, size_t count, size_t lanes, vec sum) {
     vec x[MAX_TOGETHER];
     vec exps[MAX_TOGETHER];
     UNROLLED (i, count) {
-        x[i] = load_some(row + i * LANES, lanes, -INFINITY) - top;
+        x[i] = load_some(row + i * LANES, lanes, -INFINITY) - maximum;
     }
     exp_between(x, EXP_FLOOR + 10.0F, exps,
                 count); /* with room to multiply by a small value, or to divide by the sum */
@@ -172,31 +173,31 @@ INLINE vec exponentiate_vectors(const float *row, float *result, float top, size
     return sum;
 }
 
-INLINE float exponentiate_block(const float *row, size_t count, float top, float *result) {
+INLINE float exponentiate_block(const float *row, size_t count, float maximum, float *result) {
     const size_t together = 4;
     vec sum = vec_zero();
     size_t done = 0;
     for (; done + together * LANES <= count; done += together * LANES) {
-        sum = exponentiate_vectors(row + done, result + done, top, together, LANES, sum);
+        sum = exponentiate_vectors(row + done, result + done, maximum, together, LANES, sum);
     }
-    EACH_VECTOR(count - done, sum = exponentiate_vectors(row + done + at, result + done + at, top, 1, lanes, sum));
-    return fold_lanes(FOLD_SUM, sum);
+    EACH_VECTOR(count - done, sum = exponentiate_vectors(row + done + at, result + done + at, maximum, 1, lanes, sum));
+    return reduce_lanes(REDUCE_SUM, sum);
 }
 
 static float exponentiate_row(const float *row, size_t count, float *result) {
-    vec tops = vec_splat(-INFINITY);
-    vec other_tops = tops; /* taking turns halves the wait for the last maximum */
+    vec maxima = vec_splat(-INFINITY);
+    vec other_maxima = maxima; /* taking turns halves the wait for the last maximum */
     EACH_VECTOR(count, {
-        vec next = vec_max(load_some(row + at, lanes, -INFINITY), other_tops);
-        other_tops = tops;
-        tops = next;
+        vec next = vec_max(load_some(row + at, lanes, -INFINITY), other_maxima);
+        other_maxima = maxima;
+        maxima = next;
     });
-    float top = fold_lanes(FOLD_MAX, vec_max(tops, other_tops));
-    top = top == -INFINITY ? 0.0F : top;
+    float maximum = reduce_lanes(REDUCE_MAX, vec_max(maxima, other_maxima));
+    maximum = maximum == -INFINITY ? 0.0F : maximum;
     const size_t block = (size_t)SUM_BLOCK * LANES;
     double total = 0;
     for (size_t first = 0; first < count; first += block) {
-        total += exponentiate_block(row + first, smaller(block, count - first), top, result + first);
+        total += exponentiate_block(row + first, smaller(block, count - first), maximum, result + first);
     }
     return (float)total;
 }

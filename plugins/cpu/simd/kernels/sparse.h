@@ -7,7 +7,7 @@
  */
 
 /* Appends what is left of `lanes` levels to the rows at `to`, and returns a bit for each level that stays. */
-INLINE unsigned keep_levels(strided_rows from, size_t rows, size_t lanes, float *to, size_t stride) {
+INLINE unsigned keep_nonzero(strided_rows from, size_t rows, size_t lanes, float *to, size_t stride) {
     vec x[STRIP_ROWS];
     vec_bits any = {0};
     UNROLLED (row, rows) {
@@ -22,18 +22,19 @@ INLINE unsigned keep_levels(strided_rows from, size_t rows, size_t lanes, float 
 }
 
 /* Returns how many levels are left. */
-INLINE size_t drop_strip_zeros(strided_rows from, size_t rows, size_t depth, float *to, size_t stride, uint32_t *kept) {
-    vec_bits levels;
+INLINE size_t drop_strip_zeros(strided_rows from, size_t rows, size_t k_size, float *to, size_t stride,
+                               uint32_t *kept) {
+    vec_bits indices;
     UNROLLED (lane, LANES) {
-        levels[lane] = (uint32_t)lane;
+        indices[lane] = (uint32_t)lane;
     }
     size_t count = 0;
-    for (size_t level = 0; level < depth; level += LANES, levels += LANES) {
-        strided_rows part = {from.first + level, from.stride};
-        unsigned chosen = depth - level >= LANES ? keep_levels(part, rows, LANES, to + count, stride)
-                                                 : keep_levels(part, rows, depth - level, to + count, stride);
-        vec chosen_levels = vec_keep_lanes((vec)levels, chosen);
-        memcpy(kept + count, &chosen_levels, sizeof chosen_levels);
+    for (size_t k = 0; k < k_size; k += LANES, indices += LANES) {
+        strided_rows part = {from.first + k, from.stride};
+        unsigned chosen = k_size - k >= LANES ? keep_nonzero(part, rows, LANES, to + count, stride)
+                                              : keep_nonzero(part, rows, k_size - k, to + count, stride);
+        vec chosen_indices = vec_keep_lanes((vec)indices, chosen);
+        memcpy(kept + count, &chosen_indices, sizeof chosen_indices);
         count += (size_t)__builtin_popcount(chosen);
     }
     return count;
@@ -41,10 +42,10 @@ INLINE size_t drop_strip_zeros(strided_rows from, size_t rows, size_t depth, flo
 
 #define DROP_AT_HEIGHT(count, rows)                                                                                    \
     case rows:                                                                                                         \
-        (count) = (rows) > STRIP_ROWS ? 0 : drop_strip_zeros(from, rows, work->depth, to, stride, kept + 1);           \
+        (count) = (rows) > STRIP_ROWS ? 0 : drop_strip_zeros(from, rows, work->k_size, to, stride, kept + 1);          \
         break;
 
-static void drop_zeros(product *work, float *rows, size_t stride, uint32_t *kept) {
+static void drop_zeros(gemm_args *work, float *rows, size_t stride, uint32_t *kept) {
     work->kept = kept;
     work->kept_count = 0;
     for (size_t row = 0, strip_count = count_strips(work); strip_count > 0; strip_count--) {
@@ -62,9 +63,9 @@ static void drop_zeros(product *work, float *rows, size_t stride, uint32_t *kept
     work->left_stride = stride;
 }
 
-EACH_HEIGHT(DEFINE_STRIPS, shortened_strip, true)
+EACH_HEIGHT(DEFINE_MICROKERNELS, sparse_microkernel, true)
 
-static void multiply_shortened(const product *work) {
-    static const strip_fn strips[][4] = {EACH_HEIGHT(LIST_STRIPS, shortened_strip)};
-    multiply_strips(work, strips);
+static void gemm_sparse(const gemm_args *work) {
+    static const microkernel_fn microkernels[][4] = {EACH_HEIGHT(LIST_MICROKERNELS, sparse_microkernel)};
+    run_microkernels(work, microkernels);
 }

@@ -7,8 +7,8 @@
 #include "cpu/simd/kernels/rows.h"
 
 #include "cpu/simd/kernels/outliers.h"
-#include "cpu/simd/kernels/winograd.h"
 #include "cpu/simd/kernels/windows.h"
+#include "cpu/simd/kernels/winograd.h"
 #if DROPS_ZEROS
 #include "cpu/simd/kernels/sparse.h"
 #endif
@@ -19,19 +19,19 @@ const kernels KERNELS = {
     .tile = {STRIP_ROWS, PANEL_VECTORS},
     .wide_tile = {WIDE_ROWS, MOST_VECTORS},
     .query_width = ATTEND_WIDTH,
-    .finish = finish,
-    .multiply = multiply,
+    .run_epilogue = run_epilogue,
+    .gemm = gemm,
 #if DROPS_ZEROS
     .drop_zeros = drop_zeros,
-    .multiply_shortened = multiply_shortened,
+    .gemm_sparse = gemm_sparse,
 #endif
     .attend = attend,
     .slide = slide,
     .winograd = {[2] = {filters_2, input_2, output_2},
                  [4] = {filters_4, input_4, output_4},
                  [5] = {filters_5, input_5, output_5}},
-    .fold_row = fold_row,
-    .fold_columns = fold_columns,
+    .reduce_row = reduce_row,
+    .reduce_columns = reduce_columns,
     .add_to_totals = add_to_totals,
     .copy_rows = copy_rows,
     .transpose = transpose,

@@ -1,6 +1,6 @@
 /* What a vector layer includes first. It includes table.h last. */
-#ifndef MIAI_CPU_TEMPLATE_H
-#define MIAI_CPU_TEMPLATE_H
+#ifndef MIAI_CPU_SIMD_KERNELS_TEMPLATE_H
+#define MIAI_CPU_SIMD_KERNELS_TEMPLATE_H
 
 #include <math.h>
 #include <stdint.h>

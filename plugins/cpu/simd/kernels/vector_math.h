@@ -20,13 +20,13 @@ typedef vec strip_sums[STRIP_ROWS][MOST_VECTORS];
 #define EXP_FLOOR (-80.0F)
 
 /* The address is an integer because it may lie past the end of an array. */
-INLINE void fetch_into_l2(uintptr_t address) {
+INLINE void prefetch_into_l2(uintptr_t address) {
     __builtin_prefetch((const void *)address, 0, 2); /* NOLINT(performance-no-int-to-ptr) */
 }
 
-INLINE void fetch_floats(uintptr_t start, size_t count) {
+INLINE void prefetch_floats(uintptr_t start, size_t count) {
     for (size_t at = 0; at < count * sizeof(float); at += 64) {
-        fetch_into_l2(start + at);
+        prefetch_into_l2(start + at);
     }
 }
 

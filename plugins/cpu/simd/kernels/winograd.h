@@ -5,29 +5,29 @@
  * decide the rounding error. These were found by search among numbers whose powers are exact in a float.
  */
 
-typedef struct nodes {
+typedef struct roots {
     float a, b, c;
-} nodes;
+} roots;
 
-INLINE nodes nodes_of(size_t tile) {
-    return tile == 2 ? (nodes){1.0F, 0, 0} : tile == 4 ? (nodes){0.625F, 1.5F, 0} : (nodes){0.5F, 1.125F, 2.75F};
+INLINE roots roots_of(size_t tile) {
+    return tile == 2 ? (roots){1.0F, 0, 0} : tile == 4 ? (roots){0.625F, 1.5F, 0} : (roots){0.5F, 1.125F, 2.75F};
 }
 
 /* The coefficients of (x^2 - a^2)(x^2 - b^2), applied to d[0], d[2] and d[4]. */
-INLINE vec both_pairs(nodes at, const vec *d) {
+INLINE vec both_pairs(roots at, const vec *d) {
     return vec_axpy(at.a * at.a * at.b * at.b, d[0], vec_axpy(-(at.a * at.a + at.b * at.b), d[2], d[4]));
 }
 
-INLINE void input_pair(float node, float other, const vec *d, vec *out) {
+INLINE void input_pair(float root, float other, const vec *d, vec *out) {
     vec even = vec_axpy(-other * other, d[2], d[4]);
     vec odd = vec_axpy(-other * other, d[1], d[3]);
-    out[0] = vec_axpy(node, odd, even);
-    out[1] = vec_axpy(-node, odd, even);
+    out[0] = vec_axpy(root, odd, even);
+    out[1] = vec_axpy(-root, odd, even);
 }
 
 /* Frequency j weighs the inputs by the coefficients of the polynomial whose roots are all the other finite points. */
 INLINE void input_line(size_t tile, const vec *d, vec *out) {
-    nodes at = nodes_of(tile);
+    roots at = roots_of(tile);
     if (tile == 2) {
         out[0] = d[2] - d[0];
         out[1] = d[2] + d[1];
@@ -50,8 +50,8 @@ INLINE void input_line(size_t tile, const vec *d, vec *out) {
 
 /* Output i weighs each frequency by its point to the power i. */
 INLINE void output_line(size_t tile, const vec *m, vec *out) {
-    nodes at = nodes_of(tile);
-    nodes power = {1.0F, 1.0F, 1.0F};
+    roots at = roots_of(tile);
+    roots power = {1.0F, 1.0F, 1.0F};
     UNROLLED (i, tile) {
         vec sum = i % 2 ? m[1] - m[2] : m[1] + m[2];
         sum = i == 0 ? sum + m[0] : i == tile - 1 ? vec_axpy(power.a, sum, m[tile + 1]) : sum * power.a;
@@ -59,13 +59,13 @@ INLINE void output_line(size_t tile, const vec *m, vec *out) {
             sum = vec_axpy(power.b, i % 2 ? m[3] - m[4] : m[3] + m[4], sum);
         }
         out[i] = tile == 5 ? vec_axpy(power.c, m[5], sum) : sum;
-        power = (nodes){power.a * at.a, power.b * at.b, power.c * at.c};
+        power = (roots){power.a * at.a, power.b * at.b, power.c * at.c};
     }
 }
 
 /* Frequency j is the filter's value at point j, over the product of that point's distances from the others. */
 INLINE void filter_line(size_t tile, const vec *g, vec *out) {
-    nodes at = nodes_of(tile);
+    roots at = roots_of(tile);
     const double points[] = {0, at.a, -at.a, at.b, -at.b, at.c};
     UNROLLED (j, tile + 1) {
         double distances = 1;
@@ -79,14 +79,14 @@ INLINE void filter_line(size_t tile, const vec *g, vec *out) {
 
 INLINE void transform_filters(size_t tile, const float *taps, float *frequencies, size_t frequency_stride) {
     const size_t span = tile + 2;
-    vec half[3][WINOGRAD_MAX_SPAN];
+    vec partial[3][WINOGRAD_MAX_SPAN];
     for (size_t y = 0; y < 3; y++) {
         const float *row = taps + y * 3 * LANES;
-        filter_line(tile, (vec[]){vec_load(row), vec_load(row + LANES), vec_load(row + LANES + LANES)}, half[y]);
+        filter_line(tile, (vec[]){vec_load(row), vec_load(row + LANES), vec_load(row + LANES + LANES)}, partial[y]);
     }
     for (size_t x = 0; x < span; x++) {
         vec line[WINOGRAD_MAX_SPAN];
-        filter_line(tile, (vec[]){half[0][x], half[1][x], half[2][x]}, line);
+        filter_line(tile, (vec[]){partial[0][x], partial[1][x], partial[2][x]}, line);
         UNROLLED (y, span) {
             vec_store(frequencies + (y * span + x) * frequency_stride, line[y]);
         }
@@ -97,7 +97,7 @@ INLINE void transform_input_vector(size_t tile, const float *const *points, cons
                                    size_t channel, size_t lanes, float *frequencies, size_t frequency_stride,
                                    tile_energy *energy) {
     const size_t span = tile + 2;
-    vec half[WINOGRAD_MAX_SPAN][WINOGRAD_MAX_SPAN];
+    vec partial[WINOGRAD_MAX_SPAN][WINOGRAD_MAX_SPAN];
     vec line[WINOGRAD_MAX_SPAN];
     vec out[WINOGRAD_MAX_SPAN];
     UNROLLED (x, span) {
@@ -105,16 +105,16 @@ INLINE void transform_input_vector(size_t tile, const float *const *points, cons
             line[y] = load_some(points[y * span + x] + channel, lanes, 0.0F);
             add_energy(tile, energy, y, x, line[y]);
             if (x >= 2) { /* the first two columns are this tile's last */
-                fetch_into_l2((uintptr_t)(next_points[y * span + x] + channel));
+                prefetch_into_l2((uintptr_t)(next_points[y * span + x] + channel));
             }
         }
         input_line(tile, line, out);
         UNROLLED (y, span) {
-            half[y][x] = out[y];
+            partial[y][x] = out[y];
         }
     }
     for (size_t y = 0; y < span; y++) {
-        input_line(tile, half[y], out);
+        input_line(tile, partial[y], out);
         UNROLLED (x, span) {
             vec_store(frequencies + (y * span + x) * frequency_stride + channel, out[x]);
         }
@@ -133,7 +133,7 @@ INLINE unsigned transform_input(size_t tile, const float *const *points, const f
         transform_input_vector(tile, points, next_points, channel, channels - channel, frequencies, frequency_stride,
                                &energy);
     }
-    return dwarfed_cores(tile, &energy, channels);
+    return inaccurate_cores(tile, &energy, channels);
 }
 
 INLINE void transform_output(size_t tile, const float *frequencies, size_t frequency_stride, size_t channels,
@@ -141,21 +141,21 @@ INLINE void transform_output(size_t tile, const float *frequencies, size_t frequ
     const size_t span = tile + 2;
     const size_t next_bytes = stride * sizeof(float); /* the next tile's frequencies mostly follow these */
     for (size_t channel = 0; channel < channels; channel += LANES) {
-        vec half[WINOGRAD_MAX_TILE][WINOGRAD_MAX_SPAN];
+        vec partial[WINOGRAD_MAX_TILE][WINOGRAD_MAX_SPAN];
         vec line[WINOGRAD_MAX_SPAN];
         vec out[WINOGRAD_MAX_TILE];
         for (size_t x = 0; x < span; x++) {
             UNROLLED (y, span) {
                 line[y] = vec_load(frequencies + (y * span + x) * frequency_stride + channel);
-                fetch_into_l2((uintptr_t)(frequencies + (y * span + x) * frequency_stride + channel) + next_bytes);
+                prefetch_into_l2((uintptr_t)(frequencies + (y * span + x) * frequency_stride + channel) + next_bytes);
             }
             output_line(tile, line, out);
             UNROLLED (y, tile) {
-                half[y][x] = out[y];
+                partial[y][x] = out[y];
             }
         }
         for (size_t y = 0; y < tile; y++) {
-            output_line(tile, half[y], out);
+            output_line(tile, partial[y], out);
             UNROLLED (x, tile) {
                 vec_store(points + (y * tile + x) * stride + channel, out[x]);
             }

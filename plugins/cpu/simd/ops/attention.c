@@ -49,10 +49,10 @@ static head_work work_in(const attention_plan *plan, size_t width, float *scratc
     work.values = work.keys + round_up(plan->keys, ATTEND_KEYS) * plan->key_size;
     work.block.queries = work.queries = work.values + round_up(plan->keys, ATTEND_KEYS) * work.block.value_size;
     work.block.scores = work.queries + width * plan->key_size;
-    work.block.tops = work.block.scores + width * ATTEND_KEYS;
-    work.block.totals = work.block.tops + width;
-    work.block.mixed = work.block.totals + width;
-    work.carried = (double *)(work.block.mixed + width * work.block.value_size);
+    work.block.maxima = work.block.scores + width * ATTEND_KEYS;
+    work.block.totals = work.block.maxima + width;
+    work.block.weighted = work.block.totals + width;
+    work.carried = (double *)(work.block.weighted + width * work.block.value_size);
     return work;
 }
 
@@ -104,10 +104,10 @@ static void pack_head(const job *run, const head_work *work) {
 /* Moves the block's totals and mixed values, whose lines follow each other, to `carried`. The last group takes all. */
 static void carry_sums(const key_block *block, size_t width, bool is_first, bool is_last, double *carried) {
     for (size_t query = 0; query < block->query_count; query++) {
-        double fade = is_first ? 0 : exp(carried[query] - block->tops[query]);
-        carried[query] = block->tops[query];
+        double rescale = is_first ? 0 : exp(carried[query] - block->maxima[query]);
+        carried[query] = block->maxima[query];
         for (size_t at = query; at < (1 + block->value_size) * width; at += width) {
-            double total = block->totals[at] + (is_first ? 0 : carried[width + at] * fade);
+            double total = block->totals[at] + (is_first ? 0 : carried[width + at] * rescale);
             carried[width + at] = total;
             block->totals[at] = is_last ? (float)total : 0;
         }
@@ -120,13 +120,13 @@ static void attend_to_keys(const job *run, const head_work *work, size_t first_q
     const float *mask = run->inputs[3];
     ptrdiff_t offset =
         (ptrdiff_t)work->sample * strides[0] + (ptrdiff_t)work->head * strides[1] + (ptrdiff_t)first_query * strides[2];
-    const block_of_rows fetch = block.fetch;
+    const block_of_rows prefetch = block.prefetch;
     block.scores_hold_mask = mask && strides[2] != 0;
     for (size_t key = 0; key < plan->keys; key += ATTEND_KEYS) {
         block.count = smaller(ATTEND_KEYS, plan->keys - key);
         block.keys = work->keys + key * block.key_size;
         block.values = work->values + key * block.value_size;
-        block.fetch = rows_after(fetch, key);
+        block.prefetch = rows_after(prefetch, key);
         if (block.scores_hold_mask) {
             transpose_padded(run->kernels, (strided_rows){mask + offset + key, strides[2]}, block.query_count,
                              block.count, block.scores, run->kernels->query_width);
@@ -151,16 +151,16 @@ static void attend_queries(const job *run, const head_work *work, size_t first, 
     key_block block = work->block;
     block.query_count = count;
     for (size_t i = 0; i < width; i++) {
-        block.tops[i] = -FLT_MAX;
+        block.maxima[i] = -FLT_MAX;
         block.totals[i] = 0;
     }
-    memset(block.mixed, 0, block.value_size * width * sizeof *block.mixed);
+    memset(block.weighted, 0, block.value_size * width * sizeof *block.weighted);
     attend_to_keys(run, work, first, block);
 
     size_t item = (work->sample * plan->queries + first) * plan->heads + work->head;
     float *result = (float *)run->output + item * plan->value_size;
     size_t stride = plan->heads * plan->value_size;
-    with->transpose((strided_rows){block.mixed, (ptrdiff_t)width}, plan->value_size, count, result, stride);
+    with->transpose((strided_rows){block.weighted, (ptrdiff_t)width}, plan->value_size, count, result, stride);
     for (size_t i = 0; i < count; i++, result += stride) {
         if (block.totals[i] == 0) {
             memset(result, 0, plan->value_size * sizeof *result);
@@ -193,11 +193,11 @@ static void run_attention(const job *run, size_t task, void *scratch) {
     pack_head(run, &work);
 
     size_t vectors = divide_up(plan->queries, lanes);
-    size_t start = share(vectors, task % plan->query_blocks, plan->query_blocks) * lanes;
-    size_t end = smaller(share(vectors, task % plan->query_blocks + 1, plan->query_blocks) * lanes, plan->queries);
+    size_t start = part_start(vectors, task % plan->query_blocks, plan->query_blocks) * lanes;
+    size_t end = smaller(part_start(vectors, task % plan->query_blocks + 1, plan->query_blocks) * lanes, plan->queries);
     for (size_t part = 0; work.head < (key_head + 1) * sharing; work.head++) {
         for (size_t first = start; first < end; first += width) {
-            work.block.fetch = part_of_next_task(run, part++);
+            work.block.prefetch = part_of_next_task(run, part++);
             attend_queries(run, &work, first, smaller(width, end - first));
         }
     }
@@ -237,20 +237,20 @@ void plan_attention(builder *b, const miai_node *node) {
     step_emit_node(b, made, node, ROW_MAJOR);
 }
 
-typedef struct rotation_plan {
+typedef struct rotary_plan {
     size_t rows;
     size_t table_rows[2];
     size_t heads, pairs;
     bool interleaved;
-} rotation_plan;
+} rotary_plan;
 
-static void run_rotation(const job *run, size_t task, void *scratch) {
+static void run_rotary_embedding(const job *run, size_t task, void *scratch) {
     (void)scratch;
-    const rotation_plan *plan = run->plan;
+    const rotary_plan *plan = run->plan;
     size_t spacing = plan->interleaved ? 2 : 1;
     size_t partner = plan->interleaved ? 1 : plan->pairs;
-    size_t end = share(plan->rows, task + 1, run->step->task_count);
-    for (size_t row = share(plan->rows, task, run->step->task_count); row < end; row++) {
+    size_t end = part_start(plan->rows, task + 1, run->step->task_count);
+    for (size_t row = part_start(plan->rows, task, run->step->task_count); row < end; row++) {
         const float *cosines = (const float *)run->inputs[1] + row % plan->table_rows[0] * plan->pairs;
         const float *sines = (const float *)run->inputs[2] + row % plan->table_rows[1] * plan->pairs;
         for (size_t head = row * plan->heads; head < (row + 1) * plan->heads; head++) {
@@ -264,17 +264,17 @@ static void run_rotation(const job *run, size_t task, void *scratch) {
     }
 }
 
-void plan_rotation(builder *b, const miai_node *node) {
-    if (fuse_rotation(b, node)) {
+void plan_rotary_embedding(builder *b, const miai_node *node) {
+    if (fuse_rotary_embedding(b, node)) {
         return;
     }
-    rotation_plan plan = {.rows = miai_shape_count(2, node->shape), .heads = (size_t)node->attrs->num_heads};
+    rotary_plan plan = {.rows = miai_shape_count(2, node->shape), .heads = (size_t)node->attrs->num_heads};
     plan.table_rows[0] = miai_shape_count(2, node->inputs[1]->shape);
     plan.table_rows[1] = miai_shape_count(2, node->inputs[2]->shape);
     plan.pairs = (size_t)node->shape[2] / plan.heads / 2;
     plan.interleaved = node->attrs->interleaved != 0;
     size_t tasks = task_count_for(b, plan.rows, 2 * (size_t)node->shape[2]);
-    step *made = step_new(b, "rotation", run_rotation, tasks, &plan, sizeof plan);
+    step *made = step_new(b, "rotary_embedding", run_rotary_embedding, tasks, &plan, sizeof plan);
     for (size_t i = 0; i < 3; i++) {
         made->inputs[i] = value_packed(b, node->inputs[i], ROW_MAJOR).at;
     }

@@ -34,29 +34,29 @@ static void sum_floats(const float *x, size_t count, float *sums) {
     }
 }
 
-static void sum_integers(plain_source x, size_t first, size_t count, void *sums) {
+static void sum_integers(scalar_source x, size_t first, size_t count, void *sums) {
     uint64_t values[CHUNK];
     uint64_t total = 0;
     for (size_t done = 0; done < count; done += CHUNK) {
         size_t size = smaller(CHUNK, count - done);
-        plain_load_integers(values, x, (int64_t)(first + done), 1, size);
+        scalar_load_integers(values, x, (int64_t)(first + done), 1, size);
         for (size_t i = 0; i < size; i++) {
             values[i] = total += values[i];
         }
-        plain_store_integers(sums, x.dtype, first + done, values, size);
+        scalar_store_integers(sums, x.dtype, first + done, values, size);
     }
 }
 
 static void run_cumulative_sum(const job *run, size_t task, void *scratch) {
     (void)scratch;
     const axis_plan *plan = run->plan;
-    size_t end = share(plan->outer, task + 1, run->step->task_count);
-    for (size_t line = share(plan->outer, task, run->step->task_count); line < end; line++) {
+    size_t end = part_start(plan->outer, task + 1, run->step->task_count);
+    for (size_t line = part_start(plan->outer, task, run->step->task_count); line < end; line++) {
         size_t first = line * plan->length;
         if (plan->node->dtype == MIAI_F32) {
             sum_floats((const float *)run->inputs[0] + first, plan->length, (float *)run->output + first);
         } else {
-            sum_integers(plain_input(plan->node, run->inputs, 0), first, plan->length, run->output);
+            sum_integers(scalar_input(plan->node, run->inputs, 0), first, plan->length, run->output);
         }
     }
 }
@@ -71,9 +71,9 @@ typedef struct keyed {
 } keyed;
 
 /* Unsigned, and in the order of the elements. */
-static uint64_t key_at(plain_source x, size_t index) {
+static uint64_t key_at(scalar_source x, size_t index) {
     if (x.dtype != MIAI_F32) {
-        return plain_integer_at(x, (int64_t)index) - plain_lowest(x.dtype);
+        return scalar_integer_at(x, (int64_t)index) - scalar_lowest(x.dtype);
     }
     float element = ((const float *)x.data)[index];
     uint32_t bits = miai_f32_to_bits(element);
@@ -105,10 +105,10 @@ static void merge_runs(const keyed *from, size_t count, size_t width, keyed *to)
 
 static void run_arg_sort(const job *run, size_t task, void *scratch) {
     const axis_plan *plan = run->plan;
-    plain_source x = plain_input(plan->node, run->inputs, 0);
+    scalar_source x = scalar_input(plan->node, run->inputs, 0);
     uint64_t flip = plan->node->attrs->descending ? UINT64_MAX : 0;
-    size_t end = share(plan->outer, task + 1, run->step->task_count);
-    for (size_t line = share(plan->outer, task, run->step->task_count); line < end; line++) {
+    size_t end = part_start(plan->outer, task + 1, run->step->task_count);
+    for (size_t line = part_start(plan->outer, task, run->step->task_count); line < end; line++) {
         keyed *sorted = scratch;
         keyed *spare = sorted + plan->length;
         for (size_t i = 0; i < plan->length; i++) {
@@ -151,15 +151,15 @@ static void update_element(const job *run, const miai_node *node, miai_op op, si
             *target = (float)totals[to];
             return;
         }
-        *target = op == MIAI_OP_IDENTITY ? update : (float)plain_real_op(op, node->attrs, *target, update);
+        *target = op == MIAI_OP_IDENTITY ? update : (float)scalar_real_op(op, node->attrs, *target, update);
         return;
     }
-    uint64_t update = plain_integer_at(plain_input(node, run->inputs, 2), (int64_t)from);
+    uint64_t update = scalar_integer_at(scalar_input(node, run->inputs, 2), (int64_t)from);
     if (op != MIAI_OP_IDENTITY) {
-        uint64_t old = plain_integer_at((plain_source){run->output, node->dtype}, (int64_t)to);
-        update = plain_integer_op(op, node->attrs, plain_integer_type_of(node->dtype), old, update);
+        uint64_t old = scalar_integer_at((scalar_source){run->output, node->dtype}, (int64_t)to);
+        update = scalar_integer_op(op, node->attrs, scalar_integer_type_of(node->dtype), old, update);
     }
-    plain_store_integer(run->output, node->dtype, to, update);
+    scalar_store_integer(run->output, node->dtype, to, update);
 }
 
 static void run_scatter(const job *run, size_t task, void *scratch) {
@@ -167,17 +167,17 @@ static void run_scatter(const job *run, size_t task, void *scratch) {
     const axis_plan *plan = run->plan;
     const miai_node *node = plan->node;
     miai_op op = miai_reduction_op(node->attrs->reduction);
-    plain_source indices = plain_input(node, run->inputs, 1);
+    scalar_source indices = scalar_input(node, run->inputs, 1);
     uint64_t wrap = miai_dtype_is_signed(indices.dtype) ? plan->length : 0;
     size_t rows = (size_t)node->inputs[1]->shape[node->attrs->axis];
     size_t bytes = plan->length * plan->inner * miai_dtype_size(node->dtype);
-    size_t end = share(plan->outer, task + 1, run->step->task_count);
-    for (size_t outer = share(plan->outer, task, run->step->task_count); outer < end; outer++) {
+    size_t end = part_start(plan->outer, task + 1, run->step->task_count);
+    for (size_t outer = part_start(plan->outer, task, run->step->task_count); outer < end; outer++) {
         memcpy((char *)run->output + outer * bytes, (const char *)run->inputs[0] + outer * bytes, bytes);
         start_totals(run, outer * plan->length * plan->inner, plan->length * plan->inner);
         for (size_t row = outer * rows; row < (outer + 1) * rows; row++) {
             for (size_t column = 0, from = row * plan->inner; column < plan->inner; column++, from++) {
-                uint64_t target = plain_integer_at(indices, (int64_t)from);
+                uint64_t target = scalar_integer_at(indices, (int64_t)from);
                 target += target > INT64_MAX ? wrap : 0;
                 if (target < plan->length) {
                     update_element(run, node, op, from, (outer * plan->length + target) * plan->inner + column);
@@ -192,7 +192,7 @@ void plan_scatter(builder *b, const miai_node *node) {
     view shape = view_of_shape(node);
     axis_plan plan = {node, view_extent(&shape, ROW_MAJOR, 0, axis), shape.shape[axis],
                       view_extent(&shape, ROW_MAJOR, axis + 1, shape.rank)};
-    size_t cycles = (miai_node_bytes(node) / EXACT_BYTES_PER_CYCLE + 8 * miai_node_count(node->inputs[1])) / plan.outer;
+    size_t cycles = (miai_node_bytes(node) / BYTES_PER_CYCLE + 8 * miai_node_count(node->inputs[1])) / plan.outer;
     step *made = step_new(b, "scatter", run_scatter, task_count_for(b, plan.outer, cycles + 8), &plan, sizeof plan);
     for (size_t i = 0; i < node->input_count; i++) {
         made->inputs[i] = value_packed(b, node->inputs[i], ROW_MAJOR).at;

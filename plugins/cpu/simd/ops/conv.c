@@ -31,7 +31,7 @@ window_origin conv_window(const conv_shape *conv, size_t output_point) {
 }
 
 /* Floats `from` to `to` - 1 of one line of taps, for `points` windows alike. `line` is NULL in the padding. */
-static void gather_line(const job *run, const float *line, size_t x, size_t channels, size_t points, size_t from,
+static void im2col_line(const job *run, const float *line, size_t x, size_t channels, size_t points, size_t from,
                         size_t to, float *rows) {
     const gemm_plan *plan = run->plan;
     const conv_shape *conv = &plan->conv;
@@ -51,24 +51,24 @@ static void gather_line(const job *run, const float *line, size_t x, size_t chan
     }
 }
 
-static void gather_windows(const job *run, const left_part *part, float *rows) {
+static void im2col(const job *run, const left_part *part, float *rows) {
     const gemm_plan *plan = run->plan;
     const conv_shape *conv = &plan->conv;
     size_t channels = conv->in_channels / conv->groups;
     size_t line_floats = conv->taps[1] * channels;
-    size_t end = part->level + part->levels;
+    size_t end = part->k + part->k_count;
     const float *image = (const float *)run->inputs[0] + part->group * channels;
-    for (size_t done = 0, points = 0; done < part->rows && part->levels > 0; done += points) {
+    for (size_t done = 0, points = 0; done < part->rows && part->k_count > 0; done += points) {
         window_origin at = conv_window(conv, part->row + done);
         points = smaller(at.alike, part->rows - done);
-        for (size_t tap = part->level / line_floats; tap * line_floats < end; tap++) {
+        for (size_t tap = part->k / line_floats; tap * line_floats < end; tap++) {
             size_t y = at.y + tap * conv->dilations[0];
             size_t start = tap * line_floats;
-            size_t from = larger(start, part->level);
+            size_t from = larger(start, part->k);
             const float *line =
                 y < conv->in_size[0] ? image + conv_point(conv, at.sample, y, 0) * conv->in_channels : NULL;
-            gather_line(run, line, at.x, channels, points, from - start, smaller(line_floats, end - start),
-                        rows + done * plan->copy_stride + from - part->level);
+            im2col_line(run, line, at.x, channels, points, from - start, smaller(line_floats, end - start),
+                        rows + done * plan->copy_stride + from - part->k);
         }
     }
 }
@@ -92,22 +92,22 @@ static zero_share expected_zeros(const conv_shape *conv, const miai_node *image)
     return image->op == MIAI_OP_RELU ? ZEROS_MANY : ZEROS_FEW;
 }
 
-static step *product_step(builder *b, const conv_shape *conv, cpu_knobs knobs, place image, const miai_node *node) {
+static step *conv_gemm_step(builder *b, const conv_shape *conv, cpu_knobs knobs, place image, const miai_node *node) {
     const miai_node *filters = node->inputs[1];
     size_t taps = conv->taps[0] * conv->taps[1];
-    size_t depth = conv->in_channels / conv->groups * taps;
+    size_t k_size = conv->in_channels / conv->groups * taps;
     size_t columns = conv->out_channels / conv->groups;
     gemm_plan plan = {.segments = 1, .row_stride = conv->in_channels, .conv = *conv, .groups = conv->groups};
     plan.segment_rows = conv->samples * conv->out_size[0] * conv->out_size[1];
     plan.knobs = knobs;
     plan.zeros = expected_zeros(conv, node->inputs[0]);
-    plan.gather = is_pointwise(conv) ? NULL : gather_windows;
-    plan.right = panels_of(b->kernels, depth, columns);
+    plan.im2col = is_pointwise(conv) ? NULL : im2col;
+    plan.right = panels_of(b->kernels, k_size, columns);
     right_side right = {
-        filters, value_packed(b, filters, ROW_MAJOR), 1, {NULL, (ptrdiff_t)depth, (ptrdiff_t)taps, taps, 1}};
+        filters, value_packed(b, filters, ROW_MAJOR), 1, {NULL, (ptrdiff_t)k_size, (ptrdiff_t)taps, taps, 1}};
     right.source.shape[0] = conv->groups;
-    right.source.strides[0] = (ptrdiff_t)(columns * depth);
-    return gemm_step(b, node, plan.gather ? "conv_direct" : "conv_1x1", plan, image, &right);
+    right.source.strides[0] = (ptrdiff_t)(columns * k_size);
+    return gemm_step(b, node, plan.im2col ? "conv_im2col" : "conv_1x1", plan, image, &right);
 }
 
 static step *method_step(builder *b, const conv_shape *conv, place image, const miai_node *node) {
@@ -117,15 +117,16 @@ static step *method_step(builder *b, const conv_shape *conv, place image, const 
     }
     cpu_knobs knobs = filters->data && winograd_applies(conv)
                           ? choose_winograd_knobs(b, node, winograd_default_tile(b, conv))
-                          : choose_product_knobs(b, node);
-    return knobs.winograd_tile ? winograd_step(b, conv, knobs, image, node) : product_step(b, conv, knobs, image, node);
+                          : choose_gemm_knobs(b, node);
+    return knobs.winograd_tile ? winograd_step(b, conv, knobs, image, node)
+                               : conv_gemm_step(b, conv, knobs, image, node);
 }
 
 void plan_conv(builder *b, const miai_node *node) {
     conv_shape conv = conv_shape_of(node);
-    place image = value_packed(b, node->inputs[0], CHANNELS_LAST).at;
+    place image = value_packed(b, node->inputs[0], NHWC).at;
     step *made = method_step(b, &conv, image, node);
-    step_open(b, made, node, (frame){CHANNELS_LAST, 1, 3});
+    step_open(b, made, node, (frame){NHWC, 1, 3});
     if (node->input_count > 2) {
         view bias = value_view(b, node->inputs[2]);
         bias.rank = 3;

@@ -1,6 +1,6 @@
 /* The methods of convolution. Each makes a step that is not open yet. */
-#ifndef MIAI_CPU_CONV_H
-#define MIAI_CPU_CONV_H
+#ifndef MIAI_CPU_SIMD_OPS_CONV_H
+#define MIAI_CPU_SIMD_OPS_CONV_H
 
 #include "cpu/simd/ops/gemm.h"
 

@@ -16,7 +16,7 @@ size_t direct_tile_scratch(const kernels *with, size_t filter_count) {
 }
 
 /* Column i of the panel gets the window of output `first` + i, with its levels in the filters' order. */
-static void gather_panel(const kernels *with, const direct_tile *work, size_t first, size_t count, size_t channel,
+static void im2col_panel(const kernels *with, const direct_tile *work, size_t first, size_t count, size_t channel,
                          size_t channels, float *panel) {
     size_t width = round_up(count, with->lanes);
     memset(panel, 0, channels * TAPS * width * sizeof *panel);
@@ -36,8 +36,8 @@ void convolve_tile(const kernels *with, const direct_tile *work, float *scratch)
     size_t outputs = work->side * work->side;
     size_t width = panel_width(with);
     float *sums = scratch + (size_t)CHUNK_CHANNELS * TAPS * width;
-    const product_extras earlier = {.initial = {sums, (ptrdiff_t)width}};
-    product chunk = {.left_stride = work->channels * TAPS, .rows = work->filter_count, .panel = scratch};
+    const gemm_extras earlier = {.initial = {sums, (ptrdiff_t)width}};
+    gemm_args chunk = {.left_stride = work->channels * TAPS, .rows = work->filter_count, .panel = scratch};
     chunk.result = sums;
     chunk.result_stride = width;
     for (size_t first = 0; first < outputs; first += width) {
@@ -45,11 +45,11 @@ void convolve_tile(const kernels *with, const direct_tile *work, float *scratch)
         chunk.vectors = divide_up(count, with->lanes);
         for (size_t channel = 0; channel < work->channels; channel += CHUNK_CHANNELS) {
             size_t channels = smaller(CHUNK_CHANNELS, work->channels - channel);
-            gather_panel(with, work, first, count, channel, channels, scratch);
+            im2col_panel(with, work, first, count, channel, channels, scratch);
             chunk.left = work->filters + channel * TAPS;
-            chunk.depth = channels * TAPS;
+            chunk.k_size = channels * TAPS;
             chunk.extras = channel > 0 ? &earlier : NULL;
-            with->multiply(&chunk);
+            with->gemm(&chunk);
         }
         with->transpose(earlier.initial, work->filter_count, count, work->result + first * work->result_stride,
                         work->result_stride);

@@ -2,20 +2,20 @@
 #include "cpu/scalar/scalar.h"
 #include "cpu/simd/builder.h"
 
-typedef struct plain_plan {
+typedef struct scalar_plan {
     const miai_node *node;
-} plain_plan;
+} scalar_plan;
 
-static void run_plain(const job *run, size_t task, void *scratch) {
+static void run_scalar(const job *run, size_t task, void *scratch) {
     (void)task;
     (void)scratch;
-    const plain_plan *plan = run->plan;
-    plain_run(plan->node, run->inputs, run->output);
+    const scalar_plan *plan = run->plan;
+    scalar_run(plan->node, run->inputs, run->output);
 }
 
-void plan_plain(builder *b, const miai_node *node) {
-    plain_plan plan = {node};
-    step *made = step_new(b, "plain", run_plain, 1, &plan, sizeof plan);
+void plan_scalar(builder *b, const miai_node *node) {
+    scalar_plan plan = {node};
+    step *made = step_new(b, "scalar_fallback", run_scalar, 1, &plan, sizeof plan);
     for (size_t i = 0; i < node->input_count; i++) {
         made->inputs[i] = value_packed(b, node->inputs[i], ROW_MAJOR).at;
     }

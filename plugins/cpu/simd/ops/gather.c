@@ -30,8 +30,8 @@ static void run_gather(const job *run, size_t task, void *scratch) {
     uint64_t indices[CHUNK] = {0};
     size_t widened = SIZE_MAX; /* the number of indices[0] */
     size_t items = plan->tables * plan->chunks_per_table;
-    size_t end = share(items, task + 1, run->step->task_count);
-    for (size_t item = share(items, task, run->step->task_count); item < end; item++) {
+    size_t end = part_start(items, task + 1, run->step->task_count);
+    for (size_t item = part_start(items, task, run->step->task_count); item < end; item++) {
         size_t first = item % plan->chunks_per_table * plan->chunk;
         size_t count = smaller(plan->chunk, plan->index_count - first);
         if (first != widened) {
@@ -52,7 +52,7 @@ static void run_gather(const job *run, size_t task, void *scratch) {
 static pick_fn pick_for(const builder *b, size_t bytes) {
     for (int dtype = MIAI_U8; dtype <= MIAI_U64; dtype++) {
         if (miai_dtype_size((miai_dtype)dtype) == bytes) {
-            return b->exact[dtype]->pick;
+            return b->integer[dtype]->pick;
         }
     }
     return NULL;
@@ -69,12 +69,12 @@ void plan_gather(builder *b, const miai_node *node) {
         .index_count = miai_node_count(indices),
         .index_size = miai_dtype_size(indices->dtype),
         .wrap = miai_dtype_is_signed(indices->dtype) ? data.shape[axis] : 0,
-        .widen = b->exact[indices->dtype]->casts[MIAI_U64],
+        .widen = b->integer[indices->dtype]->casts[MIAI_U64],
     };
     plan.pick = pick_for(b, plan.bytes);
     plan.chunk = smaller(smaller(CHUNK, plan.index_count), divide_up(CHUNK_RESULT_BYTES, plan.bytes));
     plan.chunks_per_table = divide_up(plan.index_count, plan.chunk);
-    size_t cycles = plan.chunk * (2 + plan.bytes / EXACT_BYTES_PER_CYCLE);
+    size_t cycles = plan.chunk * (2 + plan.bytes / BYTES_PER_CYCLE);
     size_t tasks = task_count_for(b, plan.tables * plan.chunks_per_table, cycles);
     step *made = step_new(b, "gather", run_gather, tasks, &plan, sizeof plan);
     made->inputs[0] = data.at;

@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 /* A pass's rows, their sums and two pieces of the weights stay in L2. */
-#define CHUNK_LEVELS SUM_BLOCK
+#define CHUNK_K SUM_BLOCK
 #define BLOCK_COLUMNS 512
 #define LONG_BLOCK_ROWS 144             /* hide the time to fetch large weights */
 #define SHORT_BLOCK_ROWS 36             /* keep the results close together, where the weights stay in L2 */
@@ -32,7 +32,8 @@ static void run_pack(const job *run, size_t task, void *scratch) {
     (void)scratch;
     const pack_plan *plan = run->plan;
     size_t count = plan->matrices * plan->shape.count;
-    for (size_t i = share(count, task, run->step->task_count); i < share(count, task + 1, run->step->task_count); i++) {
+    for (size_t i = part_start(count, task, run->step->task_count);
+         i < part_start(count, task + 1, run->step->task_count); i++) {
         pack_one(plan, i, run->inputs[0], run->output);
     }
 }
@@ -54,18 +55,18 @@ place pack_right(builder *b, step *user, const gemm_plan *gemm, const right_side
     size_t count = plan.matrices * plan.shape.count;
     if (right->node->data && !gemm->right_per_segment && !b->failed) {
         miai_op op = gemm->conv.groups ? MIAI_OP_CONV : MIAI_OP_MATMUL;
-        weights_key key = {right->node->content_id, op, gemm->groups, 0, gemm->half.kernels != NULL};
-        user->weights = weights_acquire(b->device, key, plan.matrices * stored_floats(&gemm->half, &plan.shape));
+        weights_key key = {right->node->content_id, op, gemm->groups, 0, gemm->int16.kernels != NULL};
+        user->weights = weights_acquire(b->device, key, plan.matrices * stored_floats(&gemm->int16, &plan.shape));
         b->failed |= !user->weights;
         if (user->weights && user->weights->entry.references == 1) {
-            float *packed = packing_begin(b, &gemm->half, floats, user->weights);
+            float *packed = packing_begin(b, &gemm->int16, floats, user->weights);
             b->device->host->parallel_for(b->device->host, packed ? count : 0, pack_constant,
                                           &(constant_pack){&plan, packed});
-            packing_end(b, &gemm->half, &plan.shape, plan.matrices, packed, user->weights);
+            packing_end(b, &gemm->int16, &plan.shape, plan.matrices, packed, user->weights);
         }
         return (place){PLACE_CONSTANT, 0, user->weights ? user->weights->data : NULL, 0};
     }
-    step *made = step_new(b, "pack", run_pack, task_count_for(b, count, floats / count), &plan, sizeof plan);
+    step *made = step_new(b, "gemm_pack", run_pack, task_count_for(b, count, floats / count), &plan, sizeof plan);
     made->inputs[0] = right->source.at;
     made->output =
         view_in_workspace(b, (view){.element_size = sizeof(float), .rank = 1, .shape = {floats}}, ROW_MAJOR).at;
@@ -75,7 +76,7 @@ place pack_right(builder *b, step *user, const gemm_plan *gemm, const right_side
 
 /* Each block of columns gathers, shortens or quantises the rows anew. */
 static bool repays_more_column_blocks(const gemm_plan *plan) {
-    bool prepares_rows = plan->gather || plan->drops_zeros || plan->half.kernels;
+    bool prepares_rows = plan->im2col || plan->drops_zeros || plan->int16.kernels;
     return !prepares_rows || plan->knobs.tasks_per_thread ||
            plan->right.columns / (plan->column_blocks + 1) >= BLOCK_COLUMNS / 2;
 }
@@ -106,7 +107,7 @@ static size_t split_into_tasks(const builder *b, gemm_plan *plan) {
     const panels *right = &plan->right;
     size_t matrices = plan->segments * plan->groups;
     size_t strips = divide_up(plan->segment_rows, right->tile.rows);
-    size_t strip_cycles = right->tile.rows * (right->depth + 32) * right->tile.vectors / 2;
+    size_t strip_cycles = right->tile.rows * (right->k_size + 32) * right->tile.vectors / 2;
     size_t wanted = task_count_for(b, matrices * strips * right->count, strip_cycles);
     size_t columns = plan->knobs.column_blocks ? plan->knobs.column_blocks : divide_up(right->columns, BLOCK_COLUMNS);
     plan->column_blocks = smaller(columns, right->count);
@@ -124,39 +125,39 @@ static size_t split_into_tasks(const builder *b, gemm_plan *plan) {
 static size_t lay_out_scratch(const builder *b, gemm_plan *plan) {
     const size_t page = 4096 / sizeof(float);
     const panels *right = &plan->right;
-    size_t chunks = larger(divide_up(right->depth, CHUNK_LEVELS), 1);
-    plan->chunk_levels = larger(round_up(divide_up(right->depth, chunks), b->kernels->lanes), 1);
-    plan->chunk_levels = plan->half.kernels ? plan->half.chunk_levels : plan->chunk_levels;
-    plan->chunks = larger(divide_up(right->depth, plan->chunk_levels), 1);
+    size_t chunks = larger(divide_up(right->k_size, CHUNK_K), 1);
+    plan->chunk_k = larger(round_up(divide_up(right->k_size, chunks), b->kernels->lanes), 1);
+    plan->chunk_k = plan->int16.kernels ? plan->int16.chunk_k : plan->chunk_k;
+    plan->chunks = larger(divide_up(right->k_size, plan->chunk_k), 1);
     /* Rows that lie whole pages apart would all fall into one set of L1. */
     bool copies =
-        plan->gather || plan->drops_zeros || (plan->row_stride % page == 0 && plan->segment_rows >= right->tile.rows);
-    plan->copy_stride = copies ? odd_lines(plan->chunk_levels) : 0;
+        plan->im2col || plan->drops_zeros || (plan->row_stride % page == 0 && plan->segment_rows >= right->tile.rows);
+    plan->copy_stride = copies ? odd_cache_lines(plan->chunk_k) : 0;
     plan->panels_together = MAX_TOGETHER / right->tile.vectors;
     size_t kept_panels = plan->chunks > 1 ? divide_up(right->count, plan->column_blocks) : plan->panels_together;
-    plan->sum_stride = odd_lines(kept_panels * right->width);
+    plan->sum_stride = odd_cache_lines(kept_panels * right->width);
     size_t rows = divide_up(plan->segment_rows, plan->row_blocks);
-    size_t lists = plan->drops_zeros ? divide_up(rows, right->tile.rows) * (plan->chunk_levels + 1) + right->lanes : 0;
+    size_t lists = plan->drops_zeros ? divide_up(rows, right->tile.rows) * (plan->chunk_k + 1) + right->lanes : 0;
     plan->total_floats = plan->chunks > FLOAT_CHUNKS ? rows * plan->sum_stride * sizeof(double) / sizeof(float) : 0;
-    return plan->total_floats + rows * (plan->sum_stride + plan->copy_stride + plan->half.row_stride) + lists;
+    return plan->total_floats + rows * (plan->sum_stride + plan->copy_stride + plan->int16.row_stride) + lists;
 }
 
 /* Zero times an infinite weight is NaN, which must not be left out. A sum that overflows errs on the safe side. */
 static bool has_finite_weights(const builder *b, const gemm_plan *plan, packed_weights *weights) {
     if (!weights->are_finite) {
         size_t floats = plan->groups * panels_floats(&plan->right);
-        weights->are_finite = isfinite(b->kernels->fold_row(FOLD_SUM, weights->data, floats));
+        weights->are_finite = isfinite(b->kernels->reduce_row(REDUCE_SUM, weights->data, floats));
     }
     return weights->are_finite;
 }
 
 step *gemm_step(builder *b, const miai_node *node, const char *kernel, gemm_plan plan, place left,
                 const right_side *right) {
-    bool can_drop = b->kernels->drop_zeros && smaller(plan.right.columns, plan.right.depth) >= LEAST_TO_DROP;
+    bool can_drop = b->kernels->drop_zeros && smaller(plan.right.columns, plan.right.k_size) >= LEAST_TO_DROP;
     if (right->node->data && !plan.right_per_segment && !(can_drop && plan.zeros == ZEROS_MOST)) {
-        plan.half = half_form_of_product(b, node, &plan.right);
+        plan.int16 = int16_format_for_gemm(b, node, &plan.right);
     }
-    plan.drops_zeros = can_drop && plan.zeros != ZEROS_FEW && !plan.half.kernels;
+    plan.drops_zeros = can_drop && plan.zeros != ZEROS_FEW && !plan.int16.kernels;
     size_t tasks = split_into_tasks(b, &plan);
     size_t scratch_floats = lay_out_scratch(b, &plan);
     step *made = step_new(b, kernel, gemm_run, tasks, &plan, sizeof plan);
@@ -167,6 +168,6 @@ step *gemm_step(builder *b, const miai_node *node, const char *kernel, gemm_plan
         plan.drops_zeros = ((gemm_plan *)made->plan)->drops_zeros = false;
     }
     (void)snprintf(made->kernel, sizeof made->kernel, "%s_%zux%zu%s", kernel, plan.right.tile.rows, plan.right.width,
-                   plan.drops_zeros ? "_sparse" : half_suffix(&plan.half));
+                   plan.drops_zeros ? "_sparse" : int16_suffix(&plan.int16));
     return made;
 }

@@ -1,6 +1,6 @@
 /* The step behind MatMul and every convolution but Winograd's: rows times packed matrices, then an epilogue. */
-#ifndef MIAI_CPU_GEMM_H
-#define MIAI_CPU_GEMM_H
+#ifndef MIAI_CPU_SIMD_OPS_GEMM_H
+#define MIAI_CPU_SIMD_OPS_GEMM_H
 
 #include "cpu/simd/builder.h"
 #include "cpu/simd/int16/format.h"
@@ -23,11 +23,11 @@ typedef struct gemm_plan gemm_plan;
 typedef struct left_part {
     size_t group;
     size_t row, rows;
-    size_t level, levels;
+    size_t k, k_count;
 } left_part;
 
 /* Writes a part of the left side, with its rows `copy_stride` floats apart. */
-typedef void (*gather_fn)(const job *run, const left_part *part, float *rows);
+typedef void (*im2col_fn)(const job *run, const left_part *part, float *rows);
 
 /* Leaving the left side's zeros out beats a plain f32 product if they are many, and a 16-bit one if they are most. */
 typedef enum zero_share {
@@ -41,7 +41,7 @@ struct gemm_plan {
     size_t segment_rows;
     ptrdiff_t segment_stride;
     size_t row_stride;
-    gather_fn gather; /* NULL if the rows are read in place */
+    im2col_fn im2col; /* NULL if the rows are read in place */
     conv_shape conv;
     panels right;
     size_t groups; /* right sides that read their own part of a row, and write their own columns */
@@ -51,12 +51,12 @@ struct gemm_plan {
     /* gemm_step chooses the rest. */
     bool drops_zeros;
     size_t row_blocks, column_blocks;
-    size_t chunks, chunk_levels; /* of the depth */
-    size_t panels_together;      /* go through the epilogue */
+    size_t chunks, chunk_k; /* of the depth */
+    size_t panels_together; /* go through the epilogue */
     size_t sum_stride;
     size_t total_floats; /* of scratch, for the totals in double; 0 up to FLOAT_CHUNKS */
     size_t copy_stride;  /* 0 if the left side is not copied */
-    half_form half;
+    int16_format int16;
 };
 
 /* Right sides, as a view whose leading `batch_axes` count them. */

@@ -3,8 +3,8 @@
  * is multiplied, the next piece of the weights, a share of the next pass's rows and the epilogue's operands are
  * fetched.
  */
-#include "cpu/simd/ops/register_epilogue.h"
 #include "cpu/simd/ops/gemm.h"
+#include "cpu/simd/ops/register_epilogue.h"
 
 typedef struct pass {
     left_part part;
@@ -21,19 +21,19 @@ static pass pass_at(const job *run, size_t index) {
     size_t column_block = block / plan->row_blocks % plan->column_blocks;
     size_t matrix = block / plan->row_blocks / plan->column_blocks;
     size_t segment = matrix / plan->groups;
-    left_part part = {.group = matrix % plan->groups, .level = index % plan->chunks * plan->chunk_levels};
-    part.levels = smaller(plan->chunk_levels, plan->right.depth - part.level);
-    part.row = share(plan->segment_rows, row_block, plan->row_blocks);
-    part.rows = share(plan->segment_rows, row_block + 1, plan->row_blocks) - part.row;
+    left_part part = {.group = matrix % plan->groups, .k = index % plan->chunks * plan->chunk_k};
+    part.k_count = smaller(plan->chunk_k, plan->right.k_size - part.k);
+    part.row = part_start(plan->segment_rows, row_block, plan->row_blocks);
+    part.rows = part_start(plan->segment_rows, row_block + 1, plan->row_blocks) - part.row;
     pass made = {.part = part, .point = segment * plan->segment_rows + part.row};
-    if (!plan->gather) {
+    if (!plan->im2col) {
         made.left = (const float *)run->inputs[0] + (ptrdiff_t)segment * plan->segment_stride +
-                    part.row * plan->row_stride + part.group * plan->right.depth + part.level;
+                    part.row * plan->row_stride + part.group * plan->right.k_size + part.k;
     }
     made.packed = (const float *)run->inputs[1] +
-                  (plan->right_per_segment ? segment : part.group) * stored_floats(&plan->half, &plan->right);
-    made.first_panel = share(plan->right.count, column_block, plan->column_blocks);
-    made.end_panel = share(plan->right.count, column_block + 1, plan->column_blocks);
+                  (plan->right_per_segment ? segment : part.group) * stored_floats(&plan->int16, &plan->right);
+    made.first_panel = part_start(plan->right.count, column_block, plan->column_blocks);
+    made.end_panel = part_start(plan->right.count, column_block + 1, plan->column_blocks);
     return made;
 }
 
@@ -42,65 +42,65 @@ static strided_rows rows_from(strided_rows whole, size_t row, size_t column) {
 }
 
 /* The ending's part that starts at this point and column. */
-static product_extras ending_at(const ending *end, size_t point, size_t column, size_t columns) {
-    product_extras extras = end->extras;
+static gemm_extras extras_at(const register_epilogue *fused, size_t point, size_t column, size_t columns) {
+    gemm_extras extras = fused->extras;
     if (extras.factors.first) {
         extras.factors = rows_from(extras.factors, point, column);
     }
     for (size_t i = 0; i < extras.addend_count; i++) {
         extras.addends[i] = rows_from(extras.addends[i], point, column);
     }
-    for (size_t i = 0; i < extras.fetch_count; i++) {
-        extras.fetches[i] = rows_from(extras.fetches[i], point, column);
-        extras.fetch_floats[i] = columns;
+    for (size_t i = 0; i < extras.prefetch_count; i++) {
+        extras.prefetches[i] = rows_from(extras.prefetches[i], point, column);
+        extras.prefetch_floats[i] = columns;
     }
     return extras;
 }
 
-static upcoming piece_of(const gemm_plan *plan, const pass *at, size_t panel) {
+static prefetch_range piece_of(const gemm_plan *plan, const pass *at, size_t panel) {
     const panels *right = &plan->right;
     size_t start = panel_start(right, panel);
     size_t width = panel_start(right, panel + 1) - start;
-    size_t before =
-        start * stored_levels(&plan->half, right->depth) + width * stored_levels(&plan->half, at->part.level);
-    return (upcoming){at->packed + before, stored_levels(&plan->half, at->part.levels) * width * sizeof(float)};
+    size_t before = start * stored_k(&plan->int16, right->k_size) + width * stored_k(&plan->int16, at->part.k);
+    return (prefetch_range){at->packed + before, stored_k(&plan->int16, at->part.k_count) * width * sizeof(float)};
 }
 
 /* Each panel of a pass fetches some of the levels of the next pass's rows. */
-static void fetch_next_rows(const gemm_plan *plan, const pass *now, const pass *next, size_t panel,
-                            product_extras *extras) {
+static void prefetch_next_rows(const gemm_plan *plan, const pass *now, const pass *next, size_t panel,
+                               gemm_extras *extras) {
     const size_t line = MIAI_ALIGNMENT / sizeof(float);
     if (!next || !next->left || next->left == now->left || next->part.rows + 1 < now->part.rows) {
         return;
     }
-    size_t each = round_up(divide_up(next->part.levels, now->end_panel - now->first_panel), line);
+    size_t each = round_up(divide_up(next->part.k_count, now->end_panel - now->first_panel), line);
     size_t done = (panel - now->first_panel) * each;
-    if (done < next->part.levels) {
-        extras->fetches[extras->fetch_count] = (strided_rows){next->left + done, (ptrdiff_t)plan->row_stride};
-        extras->fetch_floats[extras->fetch_count++] = smaller(each, next->part.levels - done);
+    if (done < next->part.k_count) {
+        extras->prefetches[extras->prefetch_count] = (strided_rows){next->left + done, (ptrdiff_t)plan->row_stride};
+        extras->prefetch_floats[extras->prefetch_count++] = smaller(each, next->part.k_count - done);
     }
 }
 
 /* A product whose left side is in place: where it lies, or copied to `spare`. */
-static product find_left(const job *run, const pass *now, float *spare) {
+static gemm_args find_left(const job *run, const pass *now, float *spare) {
     const gemm_plan *plan = run->plan;
     const left_part *part = &now->part;
-    if (plan->gather) {
-        plan->gather(run, part, spare);
-    } else if (plan->copy_stride && !plan->half.kernels && !plan->drops_zeros) {
-        run->kernels->copy_rows((strided_rows){now->left, (ptrdiff_t)plan->row_stride}, part->rows, part->levels, spare,
-                                plan->copy_stride);
+    if (plan->im2col) {
+        plan->im2col(run, part, spare);
+    } else if (plan->copy_stride && !plan->int16.kernels && !plan->drops_zeros) {
+        run->kernels->copy_rows((strided_rows){now->left, (ptrdiff_t)plan->row_stride}, part->rows, part->k_count,
+                                spare, plan->copy_stride);
     } else {
-        return (product){.left = now->left, .left_stride = plan->row_stride, .rows = part->rows, .depth = part->levels};
+        return (gemm_args){
+            .left = now->left, .left_stride = plan->row_stride, .rows = part->rows, .k_size = part->k_count};
     }
-    return (product){.left = spare, .left_stride = plan->copy_stride, .rows = part->rows, .depth = part->levels};
+    return (gemm_args){.left = spare, .left_stride = plan->copy_stride, .rows = part->rows, .k_size = part->k_count};
 }
 
-static product prepare_left(const job *run, const pass *now, float *spare) {
+static gemm_args prepare_left(const job *run, const pass *now, float *spare) {
     const gemm_plan *plan = run->plan;
-    product work = find_left(run, now, spare);
+    gemm_args work = find_left(run, now, spare);
     float *after_copy = spare + now->part.rows * plan->copy_stride;
-    quantise_left(&plan->half, &work, after_copy);
+    quantise_left(&plan->int16, &work, after_copy);
     if (plan->drops_zeros) {
         work.vectors = plan->right.tile.vectors;
         run->kernels->drop_zeros(&work, spare, plan->copy_stride, (uint32_t *)after_copy);
@@ -108,40 +108,40 @@ static product prepare_left(const job *run, const pass *now, float *spare) {
     return work;
 }
 
-static void run_pass(const job *run, const ending *end, const pass *now, const pass *next, float *sums) {
+static void run_pass(const job *run, const register_epilogue *fused, const pass *now, const pass *next, float *sums) {
     const gemm_plan *plan = run->plan;
     const panels *right = &plan->right;
-    bool ends = now->part.level + now->part.levels == right->depth;
+    bool is_last_chunk = now->part.k + now->part.k_count == right->k_size;
     size_t group_column = now->part.group * right->columns;
     size_t first_column = panel_start(right, now->first_panel); /* that of sums[0] */
     size_t finished = first_column;
-    product work = prepare_left(run, now, sums + now->part.rows * plan->sum_stride);
+    gemm_args work = prepare_left(run, now, sums + now->part.rows * plan->sum_stride);
     for (size_t panel = now->first_panel, waiting = 1; panel < now->end_panel; panel++, waiting++) {
         size_t start = panel_start(right, panel);
         size_t stop = smaller(panel_start(right, panel + 1), right->columns);
         bool is_last = panel + 1 == now->end_panel;
         float *own_sums = sums + start - first_column;
-        product_extras extras =
-            ends ? ending_at(end, now->point, group_column + start, stop - start) : (product_extras){0};
-        extras.initial = (strided_rows){now->part.level > 0 ? own_sums : NULL, (ptrdiff_t)plan->sum_stride};
-        fetch_next_rows(plan, now, next, panel, &extras);
+        gemm_extras extras =
+            is_last_chunk ? extras_at(fused, now->point, group_column + start, stop - start) : (gemm_extras){0};
+        extras.initial = (strided_rows){now->part.k > 0 ? own_sums : NULL, (ptrdiff_t)plan->sum_stride};
+        prefetch_next_rows(plan, now, next, panel, &extras);
         work.extras = &extras;
         work.panel = piece_of(plan, now, panel).start;
         work.vectors = (unsigned)(stop - start + run->kernels->lanes - 1) / (unsigned)run->kernels->lanes;
-        work.fetch[0] = !is_last ? piece_of(plan, now, panel + 1)
-                        : next   ? piece_of(plan, next, next->first_panel)
-                                 : (upcoming){0};
-        bool direct = ends && end->is_simple;
-        work.result = direct ? end->result + now->point * end->result_stride + group_column + start : own_sums;
-        work.result_stride = direct ? end->result_stride : plan->sum_stride;
-        multiply_in(&plan->half, run->kernels, &work);
-        if (ends && !direct && (is_last || waiting == plan->panels_together)) {
-            job_finish_rows(run, (patch){.values = sums + finished - first_column,
-                                         .stride = plan->sum_stride,
-                                         .point = now->point,
-                                         .point_count = work.rows,
-                                         .column = group_column + finished,
-                                         .column_count = stop - finished});
+        work.prefetch[0] = !is_last ? piece_of(plan, now, panel + 1)
+                           : next   ? piece_of(plan, next, next->first_panel)
+                                    : (prefetch_range){0};
+        bool direct = is_last_chunk && fused->is_simple;
+        work.result = direct ? fused->result + now->point * fused->result_stride + group_column + start : own_sums;
+        work.result_stride = direct ? fused->result_stride : plan->sum_stride;
+        gemm_in_format(&plan->int16, run->kernels, &work);
+        if (is_last_chunk && !direct && (is_last || waiting == plan->panels_together)) {
+            job_run_epilogue(run, (patch){.values = sums + finished - first_column,
+                                          .stride = plan->sum_stride,
+                                          .point = now->point,
+                                          .point_count = work.rows,
+                                          .column = group_column + finished,
+                                          .column_count = stop - finished});
             finished = stop;
             waiting = 0;
         }
@@ -172,10 +172,11 @@ static void carry_sums(const job *run, const pass *now, size_t chunk, float *sum
 void gemm_run(const job *run, size_t task, void *scratch) {
     const gemm_plan *plan = run->plan;
     size_t blocks = plan->segments * plan->groups * plan->column_blocks * plan->row_blocks;
-    size_t index = share(blocks, task, run->step->task_count) * plan->chunks;
-    size_t stop = share(blocks, task + 1, run->step->task_count) * plan->chunks;
-    size_t after = run->next_task == NO_TASK ? 0 : share(blocks, run->next_task, run->step->task_count) * plan->chunks;
-    ending end = ending_of(run, plan->right.columns == plan->right.padded_columns);
+    size_t index = part_start(blocks, task, run->step->task_count) * plan->chunks;
+    size_t stop = part_start(blocks, task + 1, run->step->task_count) * plan->chunks;
+    size_t after =
+        run->next_task == NO_TASK ? 0 : part_start(blocks, run->next_task, run->step->task_count) * plan->chunks;
+    register_epilogue fused = register_epilogue_of(run, plan->right.columns == plan->right.padded_columns);
     float *sums = (float *)scratch + plan->total_floats;
     for (pass next = pass_at(run, index); index < stop; index++) {
         pass now = next;
@@ -184,6 +185,6 @@ void gemm_run(const job *run, size_t task, void *scratch) {
         if (plan->total_floats) {
             carry_sums(run, &now, index % plan->chunks, sums, scratch);
         }
-        run_pass(run, &end, &now, goes_on ? &next : NULL, sums);
+        run_pass(run, &fused, &now, goes_on ? &next : NULL, sums);
     }
 }

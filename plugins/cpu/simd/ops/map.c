@@ -21,7 +21,7 @@ typedef struct map_plan {
 } map_plan;
 
 /* Packed elements from number `first` on: where they lie, if they are so already, or else copied to `spare`. */
-static const void *fetch(const operand *from, const char *data, size_t first, size_t count, char *spare) {
+static const void *read_chunk(const operand *from, const char *data, size_t first, size_t count, char *spare) {
     const view *rows = &from->rows;
     ptrdiff_t size = (ptrdiff_t)rows->element_size;
     if (from->is_packed) {
@@ -55,13 +55,14 @@ static void run_map(const job *run, size_t task, void *scratch) {
     const map_plan *plan = run->plan;
     const void *packed[MAX_OPERANDS] = {NULL};
     size_t chunks = divide_up(plan->count, CHUNK);
-    size_t end = share(chunks, task + 1, run->step->task_count);
-    for (size_t chunk = share(chunks, task, run->step->task_count); chunk < end; chunk++) {
+    size_t end = part_start(chunks, task + 1, run->step->task_count);
+    for (size_t chunk = part_start(chunks, task, run->step->task_count); chunk < end; chunk++) {
         size_t first = chunk * CHUNK;
         size_t count = smaller(CHUNK, plan->count - first);
         for (size_t i = 0; i < plan->operand_count; i++) {
             if (!packed[i] || !plan->operands[i].is_scalar) {
-                packed[i] = fetch(&plan->operands[i], run->inputs[i], first, count, (char *)scratch + i * CHUNK_BYTES);
+                packed[i] =
+                    read_chunk(&plan->operands[i], run->inputs[i], first, count, (char *)scratch + i * CHUNK_BYTES);
             }
         }
         plan->kernel(packed[0], packed[1], packed[2], count, (char *)run->output + first * plan->result_size);
@@ -71,7 +72,7 @@ static void run_map(const job *run, size_t task, void *scratch) {
 static operand operand_of(builder *b, const miai_node *node, const miai_node *input, layout order) {
     view wide = view_broadcast(value_view(b, input), node->rank, node->shape);
     view target = view_packed(wide, order);
-    operand made = {wide, view_is_packed(&wide, order), miai_node_count(input) == 1, b->exact[input->dtype]->fill};
+    operand made = {wide, view_is_packed(&wide, order), miai_node_count(input) == 1, b->integer[input->dtype]->fill};
     join_axes(&made.rows, &target);
     return made;
 }
@@ -89,7 +90,7 @@ static layout result_layout(builder *b, const miai_node *node) {
 
 static map_fn kernel_for(const builder *b, const miai_node *node) {
     const miai_node *last = node->inputs[node->input_count - 1];
-    const exact_kernels *own = b->exact[last->dtype];
+    const integer_kernels *own = b->integer[last->dtype];
     switch (node->op) {
     case MIAI_OP_CAST:
         return own->casts[node->dtype];
@@ -108,10 +109,23 @@ static map_fn kernel_for(const builder *b, const miai_node *node) {
     }
 }
 
+static const char *kernel_name(const miai_node *node) {
+    switch (node->family) {
+    case MIAI_FAMILY_CAST:
+        return "cast";
+    case MIAI_FAMILY_SELECT:
+        return "where";
+    case MIAI_FAMILY_COMPARISON:
+        return "compare";
+    default:
+        return "elementwise_integer";
+    }
+}
+
 void plan_map(builder *b, const miai_node *node) {
     map_plan plan = {.kernel = kernel_for(b, node), .operand_count = node->input_count};
     if (!plan.kernel) {
-        plan_plain(b, node);
+        plan_scalar(b, node);
         return;
     }
     plan.count = miai_node_count(node);
@@ -123,8 +137,8 @@ void plan_map(builder *b, const miai_node *node) {
         plan.operands[i] = operand_of(b, node, node->inputs[mirrored ? 1 - i : i], order);
         bytes += plan.operands[i].rows.element_size;
     }
-    size_t tasks = task_count_for(b, divide_up(plan.count, CHUNK), CHUNK * bytes / EXACT_BYTES_PER_CYCLE);
-    step *made = step_new(b, "exact_map", run_map, tasks, &plan, sizeof plan);
+    size_t tasks = task_count_for(b, divide_up(plan.count, CHUNK), CHUNK * bytes / BYTES_PER_CYCLE);
+    step *made = step_new(b, kernel_name(node), run_map, tasks, &plan, sizeof plan);
     for (size_t i = 0; i < plan.operand_count; i++) {
         made->inputs[i] = plan.operands[i].rows.at;
     }

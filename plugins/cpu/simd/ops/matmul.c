@@ -23,10 +23,10 @@ static view with_batch(view matrix, const miai_node *node, int batch_axes) {
 /* Rows must be contiguous, and lie in order. */
 static view readable_rows(builder *b, view left, frame_strides *strides) {
     frame cut = {ROW_MAJOR, left.rank - 2, left.rank - 1};
-    size_t depth = left.shape[left.rank - 1];
-    if (depth == 0) {
+    size_t k_size = left.shape[left.rank - 1];
+    if (k_size == 0) {
         *strides = (frame_strides){0, 0, 0};
-    } else if (!view_fits(&left, &cut, strides) || (strides->column == 0 && depth > 1) || strides->point < 0) {
+    } else if (!view_fits(&left, &cut, strides) || (strides->column == 0 && k_size > 1) || strides->point < 0) {
         left = ensure_packed(b, left, ROW_MAJOR);
         view_fits(&left, &cut, strides);
     }
@@ -46,7 +46,7 @@ void plan_matmul(builder *b, const miai_node *node) {
     plan.segments = view_extent(&left, ROW_MAJOR, 0, batch_axes);
     plan.segment_rows = left.shape[batch_axes];
     plan.right = panels_of(b->kernels, matrix.shape[last - 1], matrix.shape[last]);
-    plan.right_per_segment = view_extent(&matrix, ROW_MAJOR, 0, last - 1) > 1 && plan.right.depth > 0;
+    plan.right_per_segment = view_extent(&matrix, ROW_MAJOR, 0, last - 1) > 1 && plan.right.k_size > 0;
     int64_t stride;
     if (!plan.right_per_segment && view_merge(&left, ROW_MAJOR, 0, batch_axes + 1, &stride) && stride > 0) {
         plan.segment_rows *= plan.segments;
@@ -58,7 +58,7 @@ void plan_matmul(builder *b, const miai_node *node) {
         right.source = with_batch(matrix, node, batch_axes);
         right.batch_axes = batch_axes;
     }
-    plan.knobs = choose_product_knobs(b, node);
+    plan.knobs = choose_gemm_knobs(b, node);
     step *made = gemm_step(b, node, "gemm", plan, left.at, &right);
     step_open(b, made, node, (frame){ROW_MAJOR, batch_axes, batch_axes + row_axes});
 }

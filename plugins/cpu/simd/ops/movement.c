@@ -65,8 +65,8 @@ static void copy_tile(const job *run, const copy_plan *plan, size_t tile) {
 static void run_copy(const job *run, size_t task, void *scratch) {
     (void)scratch;
     const copy_plan *plan = run->plan;
-    size_t end = share(plan->tile_count, task + 1, run->step->task_count);
-    for (size_t tile = share(plan->tile_count, task, run->step->task_count); tile < end; tile++) {
+    size_t end = part_start(plan->tile_count, task + 1, run->step->task_count);
+    for (size_t tile = part_start(plan->tile_count, task, run->step->task_count); tile < end; tile++) {
         copy_tile(run, plan, tile);
     }
 }
@@ -134,8 +134,9 @@ view ensure_fits(builder *b, view source, int rank, const int64_t *shape, const 
     for (int axis = 0; axis < rank; axis++) {
         narrow.shape[axis] = wide.strides[axis] == 0 ? 1 : wide.shape[axis];
     }
-    view trial = view_broadcast(view_packed(narrow, cut->order), rank, shape);
-    wide = view_broadcast(ensure_packed(b, view_fits(&trial, cut, strides) ? narrow : wide, cut->order), rank, shape);
+    view candidate = view_broadcast(view_packed(narrow, cut->order), rank, shape);
+    wide =
+        view_broadcast(ensure_packed(b, view_fits(&candidate, cut, strides) ? narrow : wide, cut->order), rank, shape);
     view_fits(&wide, cut, strides);
     return wide;
 }
@@ -155,8 +156,8 @@ void plan_concat(builder *b, const miai_node *node) {
     }
     /* Images that are channels-last stay so. */
     view model = value_view(b, largest_input(node));
-    bool image = node->rank == 4 && view_is_packed(&model, CHANNELS_LAST) && !view_is_packed(&model, ROW_MAJOR);
-    view part = value_allocate(b, node, image ? CHANNELS_LAST : ROW_MAJOR);
+    bool image = node->rank == 4 && view_is_packed(&model, NHWC) && !view_is_packed(&model, ROW_MAJOR);
+    view part = value_allocate(b, node, image ? NHWC : ROW_MAJOR);
     int64_t axis = node->attrs->axis;
     for (size_t i = 0; i < node->input_count; i++) {
         part.shape[axis] = (size_t)node->inputs[i]->shape[axis];

@@ -5,8 +5,8 @@
 
 typedef struct row_plan {
     size_t rows;
-    norm_row norm;   /* Softmax uses only the count */
-    bool keeps_tail; /* of a Softmax, whose tiny results a logarithm reads */
+    norm_row norm;           /* Softmax uses only the count */
+    bool keeps_tiny_results; /* of a Softmax, whose tiny results a logarithm reads */
 } row_plan;
 
 static void run_norm(const job *run, size_t task, void *scratch) {
@@ -15,8 +15,8 @@ static void run_norm(const job *run, size_t task, void *scratch) {
     norm_row norm = plan->norm;
     norm.scale = run->inputs[1];
     norm.bias = run->inputs[2];
-    size_t end = share(plan->rows, task + 1, run->step->task_count);
-    for (size_t row = share(plan->rows, task, run->step->task_count); row < end; row++) {
+    size_t end = part_start(plan->rows, task + 1, run->step->task_count);
+    for (size_t row = part_start(plan->rows, task, run->step->task_count); row < end; row++) {
         run->kernels->normalize_row(&norm, (const float *)run->inputs[0] + row * norm.count,
                                     (float *)run->output + row * norm.count);
     }
@@ -36,11 +36,11 @@ void plan_norm(builder *b, const miai_node *node) {
 }
 
 /* The kernel gives 0 for a tiny result, which would slow down a product but is -inf to a logarithm. */
-static void restore_tail(const kernels *with, const float *row, size_t count, float sum, float *result) {
-    if (with->fold_row(FOLD_MIN, result, count) == 0) {
-        float top = with->fold_row(FOLD_MAX, row, count);
+static void restore_tiny_results(const kernels *with, const float *row, size_t count, float sum, float *result) {
+    if (with->reduce_row(REDUCE_MIN, result, count) == 0) {
+        float maximum = with->reduce_row(REDUCE_MAX, row, count);
         for (size_t i = 0; i < count; i++) {
-            result[i] = result[i] == 0 ? expf(row[i] - top) / sum : result[i];
+            result[i] = result[i] == 0 ? expf(row[i] - maximum) / sum : result[i];
         }
     }
 }
@@ -49,14 +49,14 @@ static void run_softmax(const job *run, size_t task, void *scratch) {
     (void)scratch;
     const row_plan *plan = run->plan;
     size_t count = plan->norm.count;
-    size_t end = share(plan->rows, task + 1, run->step->task_count);
-    for (size_t row = share(plan->rows, task, run->step->task_count); row < end; row++) {
+    size_t end = part_start(plan->rows, task + 1, run->step->task_count);
+    for (size_t row = part_start(plan->rows, task, run->step->task_count); row < end; row++) {
         float *result = (float *)run->output + row * count;
         const float *logits = (const float *)run->inputs[0] + row * count;
         float sum = run->kernels->exponentiate_row(logits, count, result);
         run->kernels->scale_row(result, count, 1 / sum, result);
-        if (plan->keeps_tail) {
-            restore_tail(run->kernels, logits, count, sum, result);
+        if (plan->keeps_tiny_results) {
+            restore_tiny_results(run->kernels, logits, count, sum, result);
         }
     }
 }
@@ -72,7 +72,7 @@ void plan_softmax(builder *b, const miai_node *node) {
     }
     row_plan plan = {.norm.count = (size_t)node->shape[node->attrs->axis]};
     plan.rows = miai_node_count(node) / plan.norm.count;
-    plan.keeps_tail = b->values[node->index].sensitive != SENSITIVE_NOT;
+    plan.keeps_tiny_results = b->values[node->index].sensitive != INSENSITIVE;
     step *made =
         step_new(b, "softmax", run_softmax, task_count_for(b, plan.rows, plan.norm.count + 64), &plan, sizeof plan);
     made->inputs[0] = ensure_packed(b, source, order).at;

@@ -11,21 +11,21 @@ typedef struct reduce_plan {
     size_t column_blocks;
 } reduce_plan;
 
-static fold_kind fold_of(miai_op op) {
-    return op == MIAI_OP_REDUCE_MIN ? FOLD_MIN : op == MIAI_OP_REDUCE_MAX ? FOLD_MAX : FOLD_SUM;
+static reduce_kind reduce_kind_of(miai_op op) {
+    return op == MIAI_OP_REDUCE_MIN ? REDUCE_MIN : op == MIAI_OP_REDUCE_MAX ? REDUCE_MAX : REDUCE_SUM;
 }
 
-static void start_totals(fold_kind kind, float *totals, size_t count) {
+static void start_totals(reduce_kind kind, float *totals, size_t count) {
     for (size_t i = 0; i < count; i++) {
-        totals[i] = kind == FOLD_SUM ? 0.0F : kind == FOLD_MIN ? INFINITY : -INFINITY;
+        totals[i] = kind == REDUCE_SUM ? 0.0F : kind == REDUCE_MIN ? INFINITY : -INFINITY;
     }
 }
 
 /* Sums go a block at a time, and blocks are added in double, so that long ones stay exact. */
 static void reduce_floats(const job *run, const float *first, size_t columns, float *totals) {
     const reduce_plan *plan = run->plan;
-    fold_kind kind = fold_of(plan->op);
-    size_t block = kind != FOLD_SUM   ? larger(plan->reduced, 1)
+    reduce_kind kind = reduce_kind_of(plan->op);
+    size_t block = kind != REDUCE_SUM ? larger(plan->reduced, 1)
                    : plan->inner == 1 ? BLOCK * run->kernels->lanes
                                       : BLOCK / 4;
     double sums[BLOCK];
@@ -34,22 +34,22 @@ static void reduce_floats(const job *run, const float *first, size_t columns, fl
     for (size_t done = 0; done < plan->reduced; done += block) {
         size_t count = smaller(block, plan->reduced - done);
         if (plan->inner == 1) {
-            totals[0] = run->kernels->fold_row(kind, first + done, count);
+            totals[0] = run->kernels->reduce_row(kind, first + done, count);
         } else {
-            run->kernels->fold_columns(kind, first + done * plan->inner, count, plan->inner, columns, totals);
+            run->kernels->reduce_columns(kind, first + done * plan->inner, count, plan->inner, columns, totals);
         }
-        for (size_t i = 0; i < columns && kind == FOLD_SUM; i++) {
+        for (size_t i = 0; i < columns && kind == REDUCE_SUM; i++) {
             sums[i] += totals[i];
             totals[i] = 0;
         }
     }
-    for (size_t i = 0; i < columns && kind == FOLD_SUM; i++) {
+    for (size_t i = 0; i < columns && kind == REDUCE_SUM; i++) {
         totals[i] = (float)(plan->op == MIAI_OP_REDUCE_MEAN ? sums[i] / (double)plan->reduced : sums[i]);
     }
 }
 
 /* In double, whose range a partial product seldom leaves. */
-static void multiply_floats(const job *run, const float *first, size_t columns, float *totals) {
+static void reduce_product(const job *run, const float *first, size_t columns, float *totals) {
     const reduce_plan *plan = run->plan;
     for (size_t column = 0; column < columns; column++) {
         double total = 1;
@@ -64,19 +64,19 @@ static void run_reduction(const job *run, size_t task, void *scratch) {
     (void)scratch;
     const reduce_plan *plan = run->plan;
     size_t items = plan->outer * plan->column_blocks;
-    size_t end = share(items, task + 1, run->step->task_count);
-    for (size_t item = share(items, task, run->step->task_count); item < end; item++) {
+    size_t end = part_start(items, task + 1, run->step->task_count);
+    for (size_t item = part_start(items, task, run->step->task_count); item < end; item++) {
         size_t outer = item / plan->column_blocks;
         size_t column = item % plan->column_blocks * BLOCK;
         size_t columns = smaller(BLOCK, plan->inner - column);
         size_t from = outer * plan->reduced * plan->inner + column;
         size_t to = outer * plan->inner + column;
-        (plan->op == MIAI_OP_REDUCE_PROD ? multiply_floats : reduce_floats)(run, (const float *)run->inputs[0] + from,
-                                                                            columns, (float *)run->output + to);
+        (plan->op == MIAI_OP_REDUCE_PROD ? reduce_product : reduce_floats)(run, (const float *)run->inputs[0] + from,
+                                                                           columns, (float *)run->output + to);
     }
 }
 
-static step *plan_float_reduction(builder *b, const miai_node *node, place source, reduction_sizes sizes) {
+static step *float_reduction_step(builder *b, const miai_node *node, place source, reduction_sizes sizes) {
     reduce_plan plan = {node->op, sizes.outer, sizes.reduced, sizes.inner, divide_up(sizes.inner, BLOCK)};
     size_t tasks = task_count_for(b, plan.outer * plan.column_blocks, (plan.reduced + 8) * smaller(plan.inner, BLOCK));
     step *made = step_new(b, "reduce", run_reduction, tasks, &plan, sizeof plan);
@@ -131,6 +131,6 @@ void plan_reduction(builder *b, const miai_node *node) {
     reduction_sizes sizes = {view_extent(&source, order, 0, first), view_extent(&source, order, first, end),
                              view_extent(&source, order, end, source.rank)};
     place packed = ensure_packed(b, source, order).at;
-    step *made = (node->dtype == MIAI_F32 ? plan_float_reduction : plan_fold)(b, node, packed, sizes);
+    step *made = (node->dtype == MIAI_F32 ? float_reduction_step : integer_reduction_step)(b, node, packed, sizes);
     step_emit_node(b, made, node, node->attrs->keepdims ? order : without_reduced_axes(order, source.rank, is_reduced));
 }

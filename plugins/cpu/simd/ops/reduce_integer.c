@@ -4,27 +4,27 @@
 #define BLOCK_BYTES 4096 /* of the totals that are worked on at a time */
 
 /* Folds outer x reduced x inner elements into outer x parts x inner. */
-typedef struct fold_plan {
-    fold_fn kernel;
+typedef struct integer_reduce_plan {
+    reduce_fn kernel;
     reduction_sizes sizes;
     size_t parts;
     size_t element_size;
     size_t column_blocks;
-} fold_plan;
+} integer_reduce_plan;
 
-static void run_fold(const job *run, size_t task, void *scratch) {
+static void run_integer_reduction(const job *run, size_t task, void *scratch) {
     (void)scratch;
-    const fold_plan *plan = run->plan;
+    const integer_reduce_plan *plan = run->plan;
     size_t reduced = plan->sizes.reduced;
     size_t inner = plan->sizes.inner;
     size_t block = BLOCK_BYTES / plan->element_size;
     size_t items = plan->sizes.outer * plan->parts * plan->column_blocks;
-    size_t end = share(items, task + 1, run->step->task_count);
-    for (size_t item = share(items, task, run->step->task_count); item < end; item++) {
+    size_t end = part_start(items, task + 1, run->step->task_count);
+    for (size_t item = part_start(items, task, run->step->task_count); item < end; item++) {
         size_t line = item / plan->column_blocks;
         size_t column = item % plan->column_blocks * block;
-        size_t row = share(reduced, line % plan->parts, plan->parts);
-        size_t rows = share(reduced, line % plan->parts + 1, plan->parts) - row;
+        size_t row = part_start(reduced, line % plan->parts, plan->parts);
+        size_t rows = part_start(reduced, line % plan->parts + 1, plan->parts) - row;
         size_t from = rows > 0 ? (line / plan->parts * reduced + row) * inner + column : 0;
         plan->kernel((const char *)run->inputs[0] + from * plan->element_size, rows, inner,
                      smaller(block, inner - column),
@@ -32,27 +32,28 @@ static void run_fold(const job *run, size_t task, void *scratch) {
     }
 }
 
-static step *new_fold(builder *b, const fold_plan *plan, place source) {
+static step *new_step(builder *b, const integer_reduce_plan *plan, place source) {
     size_t bytes = plan->sizes.reduced / plan->parts * smaller(plan->sizes.inner * plan->element_size, BLOCK_BYTES);
     size_t items = plan->sizes.outer * plan->parts * plan->column_blocks;
-    size_t tasks = task_count_for(b, items, bytes / EXACT_BYTES_PER_CYCLE + 30);
-    step *made = step_new(b, "exact_fold", run_fold, tasks, plan, sizeof *plan);
+    size_t tasks = task_count_for(b, items, bytes / BYTES_PER_CYCLE + 30);
+    step *made = step_new(b, "reduce_integer", run_integer_reduction, tasks, plan, sizeof *plan);
     made->inputs[0] = source;
     return made;
 }
 
-step *plan_fold(builder *b, const miai_node *node, place source, reduction_sizes sizes) {
-    fold_plan plan = {b->exact[node->dtype]->folds[FOLD_INDEX(node->op)], sizes, 1, miai_dtype_size(node->dtype), 0};
+step *integer_reduction_step(builder *b, const miai_node *node, place source, reduction_sizes sizes) {
+    integer_reduce_plan plan = {b->integer[node->dtype]->reductions[REDUCTION_INDEX(node->op)], sizes, 1,
+                                miai_dtype_size(node->dtype), 0};
     size_t row_bytes = sizes.inner * plan.element_size;
     plan.column_blocks = divide_up(row_bytes, BLOCK_BYTES);
-    size_t parts = task_count_for(b, sizes.reduced * sizes.outer * row_bytes / EXACT_BYTES_PER_CYCLE, 1);
+    size_t parts = task_count_for(b, sizes.reduced * sizes.outer * row_bytes / BYTES_PER_CYCLE, 1);
     if (sizes.outer * plan.column_blocks < b->threads && parts > 1) {
-        fold_plan split = plan;
+        integer_reduce_plan split = plan;
         split.parts = plan.sizes.reduced = smaller(parts, sizes.reduced);
         view totals = {.element_size = plan.element_size, .rank = 3, .shape = {sizes.outer, split.parts, sizes.inner}};
-        step *first = new_fold(b, &split, source);
+        step *first = new_step(b, &split, source);
         source = first->output = view_in_workspace(b, totals, ROW_MAJOR).at;
         step_emit(b, first);
     }
-    return new_fold(b, &plan, source);
+    return new_step(b, &plan, source);
 }

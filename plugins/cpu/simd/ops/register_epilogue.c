@@ -3,10 +3,10 @@
 #include <math.h>
 
 /* Whether the stage has a value for each column, and one stride leads from any point to the next. */
-static bool has_rows(const epilogue *finish, const stage *each, strided_rows *rows) {
-    *rows = (strided_rows){each->data, finish->points > 1 ? each->point_stride : each->sample_stride};
+static bool has_rows(const step_epilogue *epilogue, const stage *each, strided_rows *rows) {
+    *rows = (strided_rows){each->data, epilogue->points > 1 ? each->point_stride : each->sample_stride};
     return each->kind <= STAGE_STORE && !each->splat &&
-           (finish->samples == 1 || each->sample_stride == rows->stride * (ptrdiff_t)finish->points);
+           (epilogue->samples == 1 || each->sample_stride == rows->stride * (ptrdiff_t)epilogue->points);
 }
 
 static bool is_bound(const stage *each, stage_kind kind) {
@@ -29,24 +29,24 @@ static const stage *take_bounds(const stage *next, bounds *clamp) {
     return next;
 }
 
-ending ending_of(const job *run, bool fills_vectors) {
-    const epilogue *finish = &run->step->finish;
-    ending made = {0};
-    product_extras *extras = &made.extras;
+register_epilogue register_epilogue_of(const job *run, bool fills_vectors) {
+    const step_epilogue *epilogue = &run->step->epilogue;
+    register_epilogue made = {0};
+    gemm_extras *extras = &made.extras;
     strided_rows rows;
     const stage *next = run->stages;
     strided_rows factors = {0};
-    if (next->kind == STAGE_MUL && has_rows(finish, next, &rows)) {
+    if (next->kind == STAGE_MUL && has_rows(epilogue, next, &rows)) {
         factors = rows;
         next++;
     }
     size_t taken = 0;
-    for (; taken < MAX_ADDENDS && next->kind == STAGE_ADD && has_rows(finish, next, &rows); next++) {
+    for (; taken < MAX_ADDENDS && next->kind == STAGE_ADD && has_rows(epilogue, next, &rows); next++) {
         extras->addends[taken++] = rows;
     }
     bounds clamp;
     const stage *store = take_bounds(next, &clamp);
-    made.is_simple = fills_vectors && store + 1 == run->stages + finish->count && has_rows(finish, store, &rows);
+    made.is_simple = fills_vectors && store + 1 == run->stages + epilogue->count && has_rows(epilogue, store, &rows);
     if (made.is_simple) {
         extras->factors = factors;
         extras->addend_count = taken;
@@ -54,9 +54,9 @@ ending ending_of(const job *run, bool fills_vectors) {
         made.result = store->data;
         made.result_stride = (size_t)rows.stride;
     }
-    for (size_t i = 0; i < finish->count && extras->fetch_count + 1 < MAX_ROW_FETCHES; i++) {
-        if (has_rows(finish, &run->stages[i], &rows) && rows.stride != 0) {
-            extras->fetches[extras->fetch_count++] = rows;
+    for (size_t i = 0; i < epilogue->count && extras->prefetch_count + 1 < MAX_ROW_PREFETCHES; i++) {
+        if (has_rows(epilogue, &run->stages[i], &rows) && rows.stride != 0) {
+            extras->prefetches[extras->prefetch_count++] = rows;
         }
     }
     return made;

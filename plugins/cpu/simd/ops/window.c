@@ -88,16 +88,16 @@ static void slide_in_blocks(const kernels *with, const window_run *whole, size_t
 }
 
 /* Whether the kernel can do all of the epilogue, and store its results in their place. */
-static bool ends_in_registers(const ending *last, size_t stride) {
-    const product_extras *extras = &last->extras;
+static bool kernel_covers_epilogue(const register_epilogue *fused, size_t stride) {
+    const gemm_extras *extras = &fused->extras;
     bool adds_only_bias = extras->addend_count == 0 || (extras->addend_count == 1 && extras->addends[0].stride == 0);
-    return last->is_simple && last->result_stride == stride && !extras->factors.first && adds_only_bias;
+    return fused->is_simple && fused->result_stride == stride && !extras->factors.first && adds_only_bias;
 }
 
 static void slide_through_scratch(const job *run, size_t point, size_t end, size_t stride, float *scratch) {
     const window_plan *plan = run->plan;
     patch rows = {.values = scratch, .stride = stride, .points_ahead = plan->run_points};
-    rows.column_count = run->step->finish.columns;
+    rows.column_count = run->step->epilogue.columns;
     for (rows.point = point; rows.point < end; rows.point += plan->run_points) {
         rows.point_count = smaller(plan->run_points, end - rows.point);
         for (size_t done = 0; done < rows.point_count;) {
@@ -110,26 +110,26 @@ static void slide_through_scratch(const job *run, size_t point, size_t end, size
             }
             done += windows.points;
         }
-        job_finish_rows(run, rows);
+        job_run_epilogue(run, rows);
     }
 }
 
 static void run_windows(const job *run, size_t task, void *scratch) {
     const window_plan *plan = run->plan;
-    const epilogue *finish = &run->step->finish;
-    size_t point = share(finish->samples * finish->points, task, run->step->task_count);
-    size_t end = share(finish->samples * finish->points, task + 1, run->step->task_count);
-    size_t stride = round_up(finish->columns, run->kernels->lanes);
-    ending last = ending_of(run, finish->columns == stride);
-    if (plan->is_long || !ends_in_registers(&last, stride)) {
+    const step_epilogue *epilogue = &run->step->epilogue;
+    size_t point = part_start(epilogue->samples * epilogue->points, task, run->step->task_count);
+    size_t end = part_start(epilogue->samples * epilogue->points, task + 1, run->step->task_count);
+    size_t stride = round_up(epilogue->columns, run->kernels->lanes);
+    register_epilogue fused = register_epilogue_of(run, epilogue->columns == stride);
+    if (plan->is_long || !kernel_covers_epilogue(&fused, stride)) {
         slide_through_scratch(run, point, end, stride, scratch);
         return;
     }
     while (point < end) {
         window_run windows = windows_from(run, point, end - point, stride);
-        windows.bias = last.extras.addend_count ? last.extras.addends[0].first : NULL;
-        windows.clamp = last.extras.clamp;
-        windows.result = last.result + point * stride;
+        windows.bias = fused.extras.addend_count ? fused.extras.addends[0].first : NULL;
+        windows.clamp = fused.extras.clamp;
+        windows.result = fused.result + point * stride;
         run->kernels->slide(&windows);
         point += windows.points;
     }
@@ -154,7 +154,7 @@ step *depthwise_step(builder *b, const conv_shape *conv, place image, const miai
     size_t width = round_up(conv->in_channels, b->kernels->lanes);
     gemm_plan packing = {.conv = *conv, .groups = conv->groups};
     packing.right =
-        (panels){.depth = taps, .columns = conv->in_channels, .padded_columns = width, .count = 1, .width = width};
+        (panels){.k_size = taps, .columns = conv->in_channels, .padded_columns = width, .count = 1, .width = width};
     right_side right = {filters, value_packed(b, filters, ROW_MAJOR), 0, {NULL, (ptrdiff_t)taps, 1, 1, 0}};
     step *made = window_step(b, "conv_depthwise", (window_plan){.conv = *conv, .kind = WINDOW_WEIGHTED}, image);
     made->inputs[1] = pack_right(b, made, &packing, &right);
@@ -168,6 +168,6 @@ void plan_pool(builder *b, const miai_node *node) {
         plan.padded_end[side] =
             plan.conv.pads[side] + plan.conv.in_size[side] + (size_t)node->attrs->pads.items[2 + side];
     }
-    step *made = window_step(b, "pool", plan, value_packed(b, node->inputs[0], CHANNELS_LAST).at);
-    step_open(b, made, node, (frame){CHANNELS_LAST, 1, 3});
+    step *made = window_step(b, "pool", plan, value_packed(b, node->inputs[0], NHWC).at);
+    step_open(b, made, node, (frame){NHWC, 1, 3});
 }

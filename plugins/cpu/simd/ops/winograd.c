@@ -22,7 +22,7 @@
 
 enum {
     PHASE_INPUTS,
-    PHASE_PRODUCTS,
+    PHASE_GEMMS,
     PHASE_OUTPUTS,
     PHASES
 };
@@ -42,7 +42,7 @@ typedef struct winograd_plan {
     size_t tiles_across, sample_tiles;
     size_t row_stride; /* within a slot */
     size_t slot_stride;
-    half_form half;
+    int16_format int16;
     size_t left_stride; /* of a slot's rows before the product */
     size_t mark_floats; /* before the slots, for a mark on each tile of a run */
     const float *filters;
@@ -102,23 +102,23 @@ static unsigned cores_in_use(const winograd_plan *plan, tile_position at) {
 
 static void transform_inputs(const job *run, tile_position at, size_t rows, float *zeros, float *slot, bool *marks) {
     const winograd_plan *plan = run->plan;
-    const half_form *half = &plan->half;
+    const int16_format *int16 = &plan->int16;
     float *unquantised = zeros + plan->row_stride;
     const float *points[2][WINOGRAD_MAX_SPAN * WINOGRAD_MAX_SPAN];
     locate_points(run, at, zeros, points[0]);
     for (size_t row = 0; row < rows; row++) {
         tile_position next = position_after(plan, at);
         locate_points(run, next, zeros, points[(row + 1) % 2]);
-        unsigned spoilt = run->kernels->winograd[plan->choice.tile].input(
+        unsigned inaccurate = run->kernels->winograd[plan->choice.tile].input(
             points[row % 2], points[(row + 1) % 2], plan->conv.in_channels,
-            half->kernels ? unquantised : slot + row * plan->row_stride,
-            half->kernels ? odd_lines(plan->conv.in_channels) : plan->slot_stride);
-        marks[row] = spoilt && (spoilt & cores_in_use(plan, at));
+            int16->kernels ? unquantised : slot + row * plan->row_stride,
+            int16->kernels ? odd_cache_lines(plan->conv.in_channels) : plan->slot_stride);
+        marks[row] = inaccurate && (inaccurate & cores_in_use(plan, at));
         at = next;
-        if (half->kernels) {
-            half->kernels->quantise_rows((strided_rows){unquantised, (ptrdiff_t)odd_lines(plan->conv.in_channels)},
-                                         plan->frequencies, plan->conv.in_channels, slot + row * half->row_stride,
-                                         plan->slot_stride);
+        if (int16->kernels) {
+            int16->kernels->quantise_rows(
+                (strided_rows){unquantised, (ptrdiff_t)odd_cache_lines(plan->conv.in_channels)}, plan->frequencies,
+                plan->conv.in_channels, slot + row * int16->row_stride, plan->slot_stride);
         }
     }
 }
@@ -133,37 +133,37 @@ typedef struct frequency_work {
     float *result;
 } frequency_work;
 
-static void multiply_frequency(const job *run, const frequency_work *now) {
+static void gemm_for_frequency(const job *run, const frequency_work *now) {
     const winograd_plan *plan = run->plan;
     const panels *right = &plan->right;
     const float *matrices = run->inputs[1];
     size_t first_column = panel_start(right, now->first_panel);
-    size_t levels = stored_levels(&plan->half, right->depth);
-    size_t matrix_floats = stored_floats(&plan->half, right);
+    size_t k_count = stored_k(&plan->int16, right->k_size);
+    size_t matrix_floats = stored_floats(&plan->int16, right);
     size_t slot_share = now->rows * plan->left_stride / (now->end_panel - now->first_panel);
-    product work = {.left = now->slot, .left_stride = plan->left_stride, .rows = now->rows, .depth = right->depth};
+    gemm_args work = {.left = now->slot, .left_stride = plan->left_stride, .rows = now->rows, .k_size = right->k_size};
     work.result_stride = plan->row_stride;
     for (size_t panel = now->first_panel; panel < now->end_panel; panel++) {
         size_t start = panel_start(right, panel);
         size_t next = panel + 1 < now->end_panel ? panel + 1 : now->first_panel;
         size_t next_start = panel_start(right, next);
-        size_t next_bytes = (panel_start(right, next + 1) - next_start) * levels * sizeof(float);
-        work.panel = matrices + now->frequency * matrix_floats + start * levels;
+        size_t next_bytes = (panel_start(right, next + 1) - next_start) * k_count * sizeof(float);
+        work.panel = matrices + now->frequency * matrix_floats + start * k_count;
         work.vectors = (unsigned)(panel_start(right, panel + 1) - start) / (unsigned)run->kernels->lanes;
         work.result = now->result + start - first_column;
-        work.fetch[0] = work.fetch[1] = (upcoming){NULL, 0};
+        work.prefetch[0] = work.prefetch[1] = (prefetch_range){NULL, 0};
         if (next > panel || now->next_slot) {
             const float *matrix = matrices + (next > panel ? now->frequency : now->next_frequency) * matrix_floats;
-            work.fetch[0] = (upcoming){matrix + next_start * levels, next_bytes};
+            work.prefetch[0] = (prefetch_range){matrix + next_start * k_count, next_bytes};
         }
         if (now->next_slot) {
-            work.fetch[1] =
-                (upcoming){now->next_slot + (panel - now->first_panel) * slot_share, slot_share * sizeof(float)};
+            work.prefetch[1] =
+                (prefetch_range){now->next_slot + (panel - now->first_panel) * slot_share, slot_share * sizeof(float)};
         }
-        if (work.depth > (size_t)2 * SUM_BLOCK && !plan->half.kernels) {
-            multiply_in_blocks(run->kernels, &work);
+        if (work.k_size > (size_t)2 * SUM_BLOCK && !plan->int16.kernels) {
+            gemm_in_blocks(run->kernels, &work);
         } else {
-            multiply_in(&plan->half, run->kernels, &work);
+            gemm_in_format(&plan->int16, run->kernels, &work);
         }
     }
 }
@@ -202,7 +202,7 @@ static void transform_outputs(const job *run, tile_position at, size_t rows, con
         for (size_t i = 0; i < tile && at.y + i < size[0]; i++) {
             line.values = points + i * tile * line.stride;
             line.point = (at.y + i) * size[1] + at.x;
-            run->kernels->finish(run->stages, run->step->finish.count, &line);
+            run->kernels->run_epilogue(run->stages, run->step->epilogue.count, &line);
         }
         at = next;
     }
@@ -214,10 +214,10 @@ static void run_winograd(const job *run, size_t task, void *memory) {
     float *scratch = (float *)memory + plan->mark_floats;
     const winograd_choice *choice = &plan->choice;
     size_t total = plan->conv.samples * plan->sample_tiles;
-    size_t first = share(total, task / choice->column_blocks, choice->passes);
-    size_t rows = share(total, task / choice->column_blocks + 1, choice->passes) - first;
-    size_t first_panel = share(plan->right.count, task % choice->column_blocks, choice->column_blocks);
-    size_t end_panel = share(plan->right.count, task % choice->column_blocks + 1, choice->column_blocks);
+    size_t first = part_start(total, task / choice->column_blocks, choice->passes);
+    size_t rows = part_start(total, task / choice->column_blocks + 1, choice->passes) - first;
+    size_t first_panel = part_start(plan->right.count, task % choice->column_blocks, choice->column_blocks);
+    size_t end_panel = part_start(plan->right.count, task % choice->column_blocks + 1, choice->column_blocks);
     float *spare = scratch + (plan->frequencies + 1) * plan->slot_stride;
 
     memset(spare, 0, plan->conv.in_channels * sizeof *spare);
@@ -226,7 +226,7 @@ static void run_winograd(const job *run, size_t task, void *memory) {
         float *result = scratch + frequency * plan->slot_stride;
         const float *slot = result + plan->slot_stride;
         const float *next_slot = frequency + 1 < plan->frequencies ? slot + plan->slot_stride : NULL;
-        multiply_frequency(
+        gemm_for_frequency(
             run, &(frequency_work){rows, first_panel, end_panel, frequency, frequency + 1, slot, next_slot, result});
     }
     patch line = {.column = panel_start(&plan->right, first_panel)};
@@ -234,28 +234,28 @@ static void run_winograd(const job *run, size_t task, void *memory) {
     transform_outputs(run, position_of(plan, first), rows, scratch, marks, line, spare);
 }
 
-static void multiply_shared_slot(const job *run, size_t frequency, size_t rows, float *copy) {
+static void gemm_on_shared_slot(const job *run, size_t frequency, size_t rows, float *copy) {
     const winograd_plan *plan = run->plan;
     float *slots = (float *)run->output + plan->mark_floats;
     frequency_work work = {
         rows, 0, plan->right.count, frequency, run->next_task, copy, NULL, slots + frequency * plan->slot_stride};
     work.next_slot = run->next_task == NO_TASK ? NULL : slots + run->next_task * plan->slot_stride;
     memcpy(copy, work.result, rows * plan->left_stride * sizeof *copy);
-    multiply_frequency(run, &work);
+    gemm_for_frequency(run, &work);
 }
 
 /* There is a task for each frequency. In a transform, the same tasks share out the tiles. */
 static void run_winograd_together(const job *run, size_t task, void *scratch) {
     const winograd_plan *plan = run->plan;
     size_t total = plan->conv.samples * plan->sample_tiles;
-    size_t first = share(total, run->phase / PHASES, plan->choice.passes);
-    size_t rows = share(total, run->phase / PHASES + 1, plan->choice.passes) - first;
+    size_t first = part_start(total, run->phase / PHASES, plan->choice.passes);
+    size_t rows = part_start(total, run->phase / PHASES + 1, plan->choice.passes) - first;
     size_t row = rows * task / plan->frequencies;
     size_t count = rows * (task + 1) / plan->frequencies - row;
     bool *marks = (bool *)run->output + row;
     float *slots = (float *)run->output + plan->mark_floats;
-    if (run->phase % PHASES == PHASE_PRODUCTS) {
-        multiply_shared_slot(run, task, rows, scratch);
+    if (run->phase % PHASES == PHASE_GEMMS) {
+        gemm_on_shared_slot(run, task, rows, scratch);
     } else if (count > 0 && run->phase % PHASES == PHASE_INPUTS) {
         memset(scratch, 0, plan->conv.in_channels * sizeof(float));
         transform_inputs(run, position_of(plan, first + row), count, scratch, slots + row * plan->left_stride, marks);
@@ -280,12 +280,12 @@ static void pack_filters(void *user, size_t panel, size_t worker) {
     size_t lanes = work->kernels->lanes;
     size_t start = panel_start(right, panel);
     size_t end = panel_start(right, panel + 1);
-    float *to = work->packed + start * right->depth;
-    for (size_t level = 0; level < right->depth; level++) {
+    float *to = work->packed + start * right->k_size;
+    for (size_t k = 0; k < right->k_size; k++) {
         for (size_t column = start; column < end; column += lanes, to += lanes) {
             float taps[9 * MAX_LANES] = {0};
             for (size_t lane = 0; lane < lanes && column + lane < right->columns; lane++) {
-                const float *filter = work->filters + ((column + lane) * right->depth + level) * 9;
+                const float *filter = work->filters + ((column + lane) * right->k_size + k) * 9;
                 for (size_t tap = 0; tap < 9; tap++) {
                     taps[tap * lanes + lane] = filter[tap];
                 }
@@ -309,12 +309,12 @@ bool winograd_applies(const conv_shape *conv) {
  * weights that come from main memory take their time however few the uses are.
  */
 size_t winograd_default_tile(const builder *b, const conv_shape *conv) {
-    const size_t fetch_cost = 8;
+    const size_t prefetch_cost = 8;
     const size_t least_uses = conv->in_channels * conv->out_channels >= WIDE_LAYER ? 20 : 0;
     size_t best = 0;
-    size_t least = 9 * larger(conv->out_size[0] * conv->out_size[1] + fetch_cost, least_uses);
+    size_t least = 9 * larger(conv->out_size[0] * conv->out_size[1] + prefetch_cost, least_uses);
     for (size_t tile = 2; tile <= WINOGRAD_MAX_TILE; tile++) {
-        size_t cost = (tile + 2) * (tile + 2) * larger(tiles_per_sample(conv, tile) + fetch_cost, least_uses);
+        size_t cost = (tile + 2) * (tile + 2) * larger(tiles_per_sample(conv, tile) + prefetch_cost, least_uses);
         if (b->kernels->winograd[tile].input && cost < least) {
             best = tile;
             least = cost;
@@ -365,22 +365,23 @@ step *winograd_step(builder *b, const conv_shape *conv, cpu_knobs knobs, place i
     size_t tile = choice.tile;
     winograd_plan plan = {.conv = *conv, .choice = choice, .frequencies = (tile + 2) * (tile + 2)};
     plan.right = panels_of(b->kernels, conv->in_channels, conv->out_channels);
-    plan.half = half_form_of_winograd(b, node, &plan.right);
+    plan.int16 = int16_format_for_winograd(b, node, &plan.right);
     plan.tiles_across = divide_up(conv->out_size[1], tile);
     plan.sample_tiles = tiles_per_sample(conv, tile);
     size_t widest = round_up(larger(conv->in_channels, conv->out_channels), MAX_LANES);
-    plan.row_stride = widest % 256 ? widest : odd_lines(widest);
-    plan.left_stride = plan.half.kernels ? plan.half.row_stride : plan.row_stride;
+    plan.row_stride = widest % 256 ? widest : odd_cache_lines(widest);
+    plan.left_stride = plan.int16.kernels ? plan.int16.row_stride : plan.row_stride;
     size_t run_tiles = divide_up(conv->samples * plan.sample_tiles, choice.passes);
-    plan.slot_stride = odd_lines(run_tiles * plan.row_stride);
+    plan.slot_stride = odd_cache_lines(run_tiles * plan.row_stride);
     plan.mark_floats = round_up(run_tiles * sizeof(bool), MIAI_ALIGNMENT) / sizeof(float);
     plan.filters = filters->data;
     size_t slot_floats = plan.mark_floats + plan.frequencies * plan.slot_stride;
 
     step *made = step_new(b, "", run_winograd, choice.passes * choice.column_blocks, &plan, sizeof plan);
-    (void)snprintf(made->kernel, sizeof made->kernel, "conv_winograd_f%zux%zu%s", tile, tile, half_suffix(&plan.half));
+    (void)snprintf(made->kernel, sizeof made->kernel, "conv_winograd_f%zux%zu%s", tile, tile,
+                   int16_suffix(&plan.int16));
     made->scratch_floats = slot_floats + plan.slot_stride + (tile * tile + 1) * plan.row_stride;
-    made->scratch_floats += larger(plan.half.kernels ? plan.frequencies * odd_lines(conv->in_channels) : 0,
+    made->scratch_floats += larger(plan.int16.kernels ? plan.frequencies * odd_cache_lines(conv->in_channels) : 0,
                                    direct_tile_scratch(b->kernels, conv->out_channels));
     if (choice.together) {
         made->scratch_floats -= slot_floats;
@@ -391,19 +392,19 @@ step *winograd_step(builder *b, const conv_shape *conv, cpu_knobs knobs, place i
         made->output = view_in_workspace(b, slots, ROW_MAJOR).at;
     }
     made->inputs[0] = image;
-    weights_key key = {filters->content_id, MIAI_OP_CONV, 1, tile, plan.half.kernels != NULL};
+    weights_key key = {filters->content_id, MIAI_OP_CONV, 1, tile, plan.int16.kernels != NULL};
     made->weights =
-        b->failed ? NULL : weights_acquire(b->device, key, plan.frequencies * stored_floats(&plan.half, &plan.right));
+        b->failed ? NULL : weights_acquire(b->device, key, plan.frequencies * stored_floats(&plan.int16, &plan.right));
     if (!made->weights) {
         b->failed = true;
         return made;
     }
     made->inputs[1] = (place){PLACE_CONSTANT, 0, made->weights->data, 0};
     if (made->weights->entry.references == 1) {
-        float *packed = packing_begin(b, &plan.half, plan.frequencies * panels_floats(&plan.right), made->weights);
+        float *packed = packing_begin(b, &plan.int16, plan.frequencies * panels_floats(&plan.right), made->weights);
         filter_pack work = {&plan, b->kernels, filters->data, packed};
         b->device->host->parallel_for(b->device->host, packed ? plan.right.count : 0, pack_filters, &work);
-        packing_end(b, &plan.half, &plan.right, plan.frequencies, packed, made->weights);
+        packing_end(b, &plan.int16, &plan.right, plan.frequencies, packed, made->weights);
     }
     return made;
 }
