@@ -2,7 +2,11 @@ noinst_LTLIBRARIES += plugins/cpu/reference/libreference.la
 plugins_cpu_reference_libreference_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
 plugins_cpu_reference_libreference_la_CFLAGS = $(AM_CFLAGS) -ftree-vectorize
 plugins_cpu_reference_libreference_la_LIBADD = plugins/cpu/scalar/libscalar.la
-plugins_cpu_reference_libreference_la_SOURCES = plugins/cpu/reference/reference.c plugins/cpu/reference/reference.h \
-	plugins/cpu/reference/attention.c plugins/cpu/reference/kernels.h plugins/cpu/reference/normalize.c \
-	plugins/cpu/reference/gemm.c plugins/cpu/reference/reduce.c
-plugins_cpu_reference_libreference_la_SOURCES += plugins/cpu/reference/axis.c
+plugins_cpu_reference_libreference_la_SOURCES = \
+	plugins/cpu/reference/attention.c \
+	plugins/cpu/reference/axis.c \
+	plugins/cpu/reference/gemm.c \
+	plugins/cpu/reference/kernels.h \
+	plugins/cpu/reference/normalize.c \
+	plugins/cpu/reference/reduce.c \
+	plugins/cpu/reference/reference.c plugins/cpu/reference/reference.h

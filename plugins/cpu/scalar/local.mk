@@ -2,7 +2,10 @@ noinst_LTLIBRARIES += plugins/cpu/scalar/libscalar.la
 plugins_cpu_scalar_libscalar_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
 plugins_cpu_scalar_libscalar_la_CFLAGS = $(AM_CFLAGS) -ftree-vectorize
 plugins_cpu_scalar_libscalar_la_LIBADD = -lm
-plugins_cpu_scalar_libscalar_la_SOURCES = plugins/cpu/scalar/scalar.c plugins/cpu/scalar/scalar.h \
+plugins_cpu_scalar_libscalar_la_SOURCES = \
+	plugins/cpu/scalar/definitions.h \
 	plugins/cpu/scalar/elementwise.c plugins/cpu/scalar/elementwise.h \
-	plugins/cpu/scalar/movement.c plugins/cpu/scalar/movement.h plugins/cpu/scalar/definitions.h \
-	plugins/cpu/scalar/values.c plugins/cpu/scalar/values.h plugins/cpu/scalar/walk.c plugins/cpu/scalar/walk.h
+	plugins/cpu/scalar/movement.c plugins/cpu/scalar/movement.h \
+	plugins/cpu/scalar/scalar.c plugins/cpu/scalar/scalar.h \
+	plugins/cpu/scalar/values.c plugins/cpu/scalar/values.h \
+	plugins/cpu/scalar/walk.c plugins/cpu/scalar/walk.h

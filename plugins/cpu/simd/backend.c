@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "cpu/simd/compile.h"
 #include "cpu/simd/knobs.h"
 #include "cpu/simd/program.h"
 

@@ -55,61 +55,24 @@ void step_emit_node(builder *b, step *done, const miai_node *node, layout order)
 /* How many tasks to make of `count` items that take about `cycles` each. */
 size_t task_count_for(const builder *b, size_t count, size_t cycles);
 
+/* A new temporary buffer. */
 view view_in_workspace(builder *b, view shape, layout order);
+/* The caller's buffer for a node that is a graph output. */
+view output_view(const builder *b, const miai_node *node);
 /* Gives a node its own storage: the caller's buffer if it is an output in that layout. */
 view value_allocate(builder *b, const miai_node *node, layout order);
 /* A node's elements, once all steps emitted so far have run. */
 view value_view(builder *b, const miai_node *node);
-view value_packed(builder *b, const miai_node *node, layout order);
 
-/* ---- movement.c ---- */
-
-void copy_line(const char *from, ptrdiff_t from_stride, char *to, ptrdiff_t to_stride, size_t count, size_t size);
-/* Puts the axes in the order of `to`, and joins those that both walk with one stride. At least two are left. */
-void join_axes(view *from, view *to);
-step *emit_copy(builder *b, view from, view to);
-/* These two copy only if they must. The second broadcasts to `shape` too. */
-view ensure_packed(builder *b, view source, layout order);
-view ensure_fits(builder *b, view source, int rank, const int64_t *shape, const frame *cut, frame_strides *strides);
-
-/* ---- fusion.c ---- */
-
-/* Gives a step that computes `node` an empty epilogue, and leaves it open. */
+/* Starts an empty epilogue on the step that computes `node`, and leaves the step open. */
 void step_open(builder *b, step *opened, const miai_node *node, frame cut);
-/* Adds a stage that reads `operand`, broadcast to the shape of `node`. */
-void step_add_operand(builder *b, step *opened, const miai_node *node, stage_kind kind, view operand);
-/* Emits the step of `node`, if it is open. */
+/* Appends a stage that reads or writes memory. */
+void step_add_stage(step *opened, stage_kind kind, place at, frame_strides strides);
+/* Allocates `node`, and appends a stage that stores the running value there. */
+void step_add_store(builder *b, step *opened, const miai_node *node);
+/* The value of the first node of the step that covers `node`. */
+value *step_head_of(const builder *b, const miai_node *node);
+/* Emits the step that covers `node`, if that step is still open. */
 void step_close(builder *b, const miai_node *node);
-bool is_fusable(const miai_node *node);
-bool fuse_rotary_embedding(builder *b, const miai_node *node);
-
-/* ---- fold.c ---- */
-
-typedef struct reduction_sizes {
-    size_t outer, reduced, inner;
-} reduction_sizes;
-
-/* The step, not emitted yet, that ends a reduction of packed integers or bools. */
-step *integer_reduction_step(builder *b, const miai_node *node, place source, reduction_sizes sizes);
-
-/* ---- One planner for each kind of node ---- */
-
-void plan_fusable(builder *b, const miai_node *node);
-void plan_map(builder *b, const miai_node *node);
-void plan_gather(builder *b, const miai_node *node);
-void plan_scalar(builder *b, const miai_node *node);
-void plan_view(builder *b, const miai_node *node);
-void plan_concat(builder *b, const miai_node *node);
-void plan_matmul(builder *b, const miai_node *node);
-void plan_conv(builder *b, const miai_node *node);
-void plan_attention(builder *b, const miai_node *node);
-void plan_rotary_embedding(builder *b, const miai_node *node);
-void plan_norm(builder *b, const miai_node *node);
-void plan_softmax(builder *b, const miai_node *node);
-void plan_reduction(builder *b, const miai_node *node);
-void plan_pool(builder *b, const miai_node *node);
-void plan_cumulative_sum(builder *b, const miai_node *node);
-void plan_arg_sort(builder *b, const miai_node *node);
-void plan_scatter(builder *b, const miai_node *node);
 
 #endif

@@ -1,7 +1,8 @@
-/* Elementwise ops on f32. Each joins the epilogue of the step that made its input, or else starts a step of its own. */
-#include <math.h>
+#include "cpu/simd/fusion.h"
 
-#include "cpu/simd/builder.h"
+#include "cpu/simd/copy.h"
+
+#include <math.h>
 
 #define SHORT_ROW 16      /* columns below which a row wastes most of a vector */
 #define COLUMN_BLOCK 4800 /* a longer row is split between tasks */
@@ -58,62 +59,24 @@ bool is_fusable(const miai_node *node) {
     return node->dtype == MIAI_F32 && kind_of(node) != STAGE_LOAD;
 }
 
-static void add_stage(step *opened, stage_kind kind, place at, frame_strides strides) {
-    step_epilogue *epilogue = &opened->epilogue;
-    epilogue->stages[epilogue->count] = (stage){kind, strides.column == 0, NULL, strides.sample, strides.point, NULL};
-    epilogue->places[epilogue->count++] = at;
-}
-
 void step_add_operand(builder *b, step *opened, const miai_node *node, stage_kind kind, view operand) {
     frame_strides strides;
     view fitted = ensure_fits(b, operand, node->rank, node->shape, &opened->epilogue.cut, &strides);
-    add_stage(opened, kind, fitted.at, strides);
-}
-
-static void add_store(builder *b, step *opened, const miai_node *node) {
-    frame_strides strides;
-    view stored = value_allocate(b, node, opened->epilogue.cut.order);
-    view_fits(&stored, &opened->epilogue.cut, &strides);
-    add_stage(opened, STAGE_STORE, stored.at, strides);
-}
-
-void step_open(builder *b, step *opened, const miai_node *node, frame cut) {
-    value *known = &b->values[node->index];
-    view shape = view_of_shape(node);
-    opened->epilogue.cut = cut;
-    opened->epilogue.samples = view_extent(&shape, cut.order, 0, cut.first_point);
-    opened->epilogue.points = view_extent(&shape, cut.order, cut.first_point, cut.first_column);
-    opened->epilogue.columns = view_extent(&shape, cut.order, cut.first_column, shape.rank);
-    known->owner = opened;
-    known->is_open = true;
-    known->tail = node->index;
-}
-
-static value *head_of(const builder *b, const miai_node *node) {
-    return &b->values[b->values[node->index].head];
-}
-
-void step_close(builder *b, const miai_node *node) {
-    value *head = head_of(b, node);
-    if (head->is_open) {
-        head->is_open = false;
-        add_store(b, head->owner, b->graph->nodes[head->tail]);
-        step_emit(b, head->owner);
-    }
+    step_add_stage(opened, kind, fitted.at, strides);
 }
 
 /* Whether `input` is the running value of an open step with room for `node` and two stores. */
 static bool can_follow(const builder *b, const miai_node *input, const miai_node *node, size_t stages) {
-    const value *head = head_of(b, input);
+    const value *head = step_head_of(b, input);
     return head->is_open && head->tail == input->index && head->owner->epilogue.count + stages + 2 <= MAX_STAGES &&
            input->rank == node->rank && miai_node_count(input) == miai_node_count(node);
 }
 
 /* Makes `node` the running value of the step of `input`, which is stored first if others read it. */
 static step *follow(builder *b, const miai_node *input, const miai_node *node) {
-    value *head = head_of(b, input);
+    value *head = step_head_of(b, input);
     if (input->use_count > 1) {
-        add_store(b, head->owner, input);
+        step_add_store(b, head->owner, input);
     }
     head->tail = node->index;
     b->values[node->index].owner = head->owner;
@@ -220,14 +183,14 @@ bool fuse_rotary_embedding(builder *b, const miai_node *node) {
     if (!can_follow(b, node->inputs[0], node, 2)) {
         return false;
     }
-    const frame *cut = &head_of(b, node->inputs[0])->owner->epilogue.cut;
+    const frame *cut = &step_head_of(b, node->inputs[0])->owner->epilogue.cut;
     if (cut->first_point != 1 || cut->first_column != 2 || cut->order.axes[0] != 0 || cut->order.axes[1] != 1) {
         return false;
     }
     step *opened = follow(b, node->inputs[0], node);
     for (size_t i = 0; i < 2; i++) {
         frame_strides strides = {tables[i].shape[0] > 1 ? tables[i].strides[0] : 0, tables[i].strides[1], 1};
-        add_stage(opened, i == 0 ? STAGE_ROTATE : STAGE_SINES, tables[i].at, strides);
+        step_add_stage(opened, i == 0 ? STAGE_ROTATE : STAGE_SINES, tables[i].at, strides);
     }
     return true;
 }

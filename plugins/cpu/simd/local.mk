@@ -3,35 +3,72 @@ pluginexec_LTLIBRARIES += plugins/miai-cpu.la
 plugins_miai_cpu_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
 plugins_miai_cpu_la_LDFLAGS = $(PLUGIN_LDFLAGS)
 plugins_miai_cpu_la_LIBADD = plugins/common/libcommon.la plugins/cpu/scalar/libscalar.la -lm
-plugins_miai_cpu_la_SOURCES = plugins/cpu/simd/ops/attention.c plugins/cpu/simd/backend.c \
-	plugins/cpu/simd/builder.c plugins/cpu/simd/builder.h plugins/cpu/simd/ops/conv.c plugins/cpu/simd/ops/conv.h \
-	plugins/cpu/simd/ops/window.c plugins/cpu/simd/device.c plugins/cpu/simd/device.h plugins/cpu/simd/ops/fallback.c \
-	plugins/cpu/simd/fusion.c plugins/cpu/simd/ops/gemm.c plugins/cpu/simd/ops/gemm.h plugins/cpu/simd/ops/matmul.c \
-	plugins/cpu/simd/ops/movement.c plugins/cpu/simd/ops/norm.c plugins/cpu/simd/panels.c plugins/cpu/simd/panels.h \
-	plugins/cpu/simd/program.c plugins/cpu/simd/program.h plugins/cpu/simd/ops/reduce.c plugins/cpu/simd/view.c \
-	plugins/cpu/simd/view.h plugins/cpu/simd/ops/winograd.c plugins/cpu/simd/kernels/epilogue.h \
-	plugins/cpu/simd/kernels/vector_math.h plugins/cpu/simd/kernels/kernels.h plugins/cpu/simd/kernels/gemm.h \
-	plugins/cpu/simd/kernels/rows.h plugins/cpu/simd/kernels/table.h plugins/cpu/simd/kernels/template.h \
-	plugins/cpu/simd/kernels/winograd.h plugins/cpu/simd/kernels/portable.c
-plugins_miai_cpu_la_SOURCES += plugins/cpu/simd/ops/reduce_integer.c plugins/cpu/simd/ops/gather.c plugins/cpu/simd/ops/map.c \
-	plugins/cpu/simd/integer/integer.h plugins/cpu/simd/integer/width.h plugins/cpu/simd/integer/loops.h \
-	plugins/cpu/simd/integer/table.h plugins/cpu/simd/integer/integer_portable.c
-plugins_miai_cpu_la_SOURCES += plugins/cpu/simd/knobs.c plugins/cpu/simd/knobs.h
-plugins_miai_cpu_la_SOURCES += plugins/cpu/simd/ops/gemm_run.c plugins/cpu/simd/kernels/windows.h
-plugins_miai_cpu_la_SOURCES += plugins/cpu/simd/ops/register_epilogue.c plugins/cpu/simd/ops/register_epilogue.h
-plugins_miai_cpu_la_SOURCES += plugins/cpu/simd/ops/axis.c
-plugins_miai_cpu_la_SOURCES += plugins/cpu/simd/ops/direct_tile.c plugins/cpu/simd/kernels/outliers.h
-plugins_miai_cpu_la_SOURCES += plugins/cpu/simd/int16/sensitivity.c
-plugins_miai_cpu_la_SOURCES += plugins/cpu/simd/kernels/attention.h plugins/cpu/simd/kernels/sparse.h
-plugins_miai_cpu_la_SOURCES += plugins/cpu/simd/kernels/avx2.h plugins/cpu/simd/kernels/avx512.h \
-	plugins/cpu/simd/int16/format.c plugins/cpu/simd/int16/format.h plugins/cpu/simd/int16/int16.h \
-	plugins/cpu/simd/int16/quantise.h
+plugins_miai_cpu_la_SOURCES = \
+	plugins/cpu/simd/backend.c \
+	plugins/cpu/simd/builder.c plugins/cpu/simd/builder.h \
+	plugins/cpu/simd/compile.c plugins/cpu/simd/compile.h \
+	plugins/cpu/simd/copy.c plugins/cpu/simd/copy.h \
+	plugins/cpu/simd/device.c plugins/cpu/simd/device.h \
+	plugins/cpu/simd/fusion.c plugins/cpu/simd/fusion.h \
+	plugins/cpu/simd/knobs.c plugins/cpu/simd/knobs.h \
+	plugins/cpu/simd/panels.c plugins/cpu/simd/panels.h \
+	plugins/cpu/simd/program.c plugins/cpu/simd/program.h \
+	plugins/cpu/simd/view.c plugins/cpu/simd/view.h \
+	plugins/cpu/simd/workspace.c plugins/cpu/simd/workspace.h \
+	plugins/cpu/simd/int16/format.c plugins/cpu/simd/int16/format.h \
+	plugins/cpu/simd/int16/int16.h \
+	plugins/cpu/simd/int16/quantise.h \
+	plugins/cpu/simd/int16/sensitivity.c plugins/cpu/simd/int16/sensitivity.h \
+	plugins/cpu/simd/integer/integer.h \
+	plugins/cpu/simd/integer/integer_portable.c \
+	plugins/cpu/simd/integer/loops.h \
+	plugins/cpu/simd/integer/table.h \
+	plugins/cpu/simd/integer/width.h \
+	plugins/cpu/simd/kernels/attention.h \
+	plugins/cpu/simd/kernels/avx2.h \
+	plugins/cpu/simd/kernels/avx512.h \
+	plugins/cpu/simd/kernels/epilogue.h \
+	plugins/cpu/simd/kernels/gemm.h \
+	plugins/cpu/simd/kernels/kernels.h \
+	plugins/cpu/simd/kernels/outliers.h \
+	plugins/cpu/simd/kernels/portable.c \
+	plugins/cpu/simd/kernels/rows.h \
+	plugins/cpu/simd/kernels/sparse.h \
+	plugins/cpu/simd/kernels/table.h \
+	plugins/cpu/simd/kernels/template.h \
+	plugins/cpu/simd/kernels/vector_math.h \
+	plugins/cpu/simd/kernels/windows.h \
+	plugins/cpu/simd/kernels/winograd.h \
+	plugins/cpu/simd/ops/attention.c \
+	plugins/cpu/simd/ops/axis.c \
+	plugins/cpu/simd/ops/conv.c \
+	plugins/cpu/simd/ops/conv_shape.c plugins/cpu/simd/ops/conv_shape.h \
+	plugins/cpu/simd/ops/direct_tile.c plugins/cpu/simd/ops/direct_tile.h \
+	plugins/cpu/simd/ops/fallback.c \
+	plugins/cpu/simd/ops/gather.c \
+	plugins/cpu/simd/ops/gemm.c plugins/cpu/simd/ops/gemm.h \
+	plugins/cpu/simd/ops/gemm_run.c plugins/cpu/simd/ops/gemm_run.h \
+	plugins/cpu/simd/ops/map.c \
+	plugins/cpu/simd/ops/matmul.c \
+	plugins/cpu/simd/ops/movement.c \
+	plugins/cpu/simd/ops/norm.c \
+	plugins/cpu/simd/ops/ops.h \
+	plugins/cpu/simd/ops/reduce.c \
+	plugins/cpu/simd/ops/reduce_integer.c plugins/cpu/simd/ops/reduce_integer.h \
+	plugins/cpu/simd/ops/register_epilogue.c plugins/cpu/simd/ops/register_epilogue.h \
+	plugins/cpu/simd/ops/window.c plugins/cpu/simd/ops/window.h \
+	plugins/cpu/simd/ops/winograd.c plugins/cpu/simd/ops/winograd.h
 
-# A checksum of the sources, so that tunings of another build are not used.
-CPU_BUILD_INPUTS = $(plugins_miai_cpu_la_SOURCES) plugins/cpu/simd/kernels/avx2.c plugins/cpu/simd/kernels/avx512.c
-CPU_BUILD_INPUTS += plugins/cpu/simd/kernels/neon.c plugins/cpu/simd/integer/integer_neon.c
-CPU_BUILD_INPUTS += plugins/cpu/simd/integer/integer_avx2.c plugins/cpu/simd/integer/integer_avx512.c
-CPU_BUILD_INPUTS += plugins/cpu/simd/int16/int16_avx2.c plugins/cpu/simd/int16/int16_avx512.c
+# A checksum of the sources, so that another build's tunings are not used.
+CPU_BUILD_INPUTS = $(plugins_miai_cpu_la_SOURCES) \
+	plugins/cpu/simd/int16/int16_avx2.c \
+	plugins/cpu/simd/int16/int16_avx512.c \
+	plugins/cpu/simd/integer/integer_avx2.c \
+	plugins/cpu/simd/integer/integer_avx512.c \
+	plugins/cpu/simd/integer/integer_neon.c \
+	plugins/cpu/simd/kernels/avx2.c \
+	plugins/cpu/simd/kernels/avx512.c \
+	plugins/cpu/simd/kernels/neon.c
 nodist_plugins_miai_cpu_la_SOURCES = plugins/cpu/simd/build.c
 CLEANFILES += plugins/cpu/simd/build.c
 plugins/cpu/simd/build.c: $(CPU_BUILD_INPUTS)
@@ -52,7 +89,8 @@ plugins_miai_cpu_la_LIBADD += plugins/cpu/simd/libavx2.la plugins/cpu/simd/libav
 noinst_LTLIBRARIES += plugins/cpu/simd/libavx2.la plugins/cpu/simd/libavx512.la
 plugins_cpu_simd_libavx2_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
 plugins_cpu_simd_libavx2_la_CFLAGS = $(AM_CFLAGS) -mavx2 -mfma
-plugins_cpu_simd_libavx2_la_SOURCES = plugins/cpu/simd/kernels/avx2.c plugins/cpu/simd/integer/integer_avx2.c
+plugins_cpu_simd_libavx2_la_SOURCES = plugins/cpu/simd/int16/int16_avx2.c plugins/cpu/simd/integer/integer_avx2.c \
+	plugins/cpu/simd/kernels/avx2.c
 plugins_cpu_simd_libavx512_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
 plugins_cpu_simd_libavx512_la_CFLAGS = $(AM_CFLAGS) -mavx512f -mfma
 plugins_cpu_simd_libavx512_la_SOURCES = plugins/cpu/simd/kernels/avx512.c
@@ -60,9 +98,8 @@ plugins_miai_cpu_la_LIBADD += plugins/cpu/simd/libavx512bw.la
 noinst_LTLIBRARIES += plugins/cpu/simd/libavx512bw.la
 plugins_cpu_simd_libavx512bw_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
 plugins_cpu_simd_libavx512bw_la_CFLAGS = $(AM_CFLAGS) -mavx512f -mavx512bw -mavx512dq -mavx512vl
-plugins_cpu_simd_libavx512bw_la_SOURCES = plugins/cpu/simd/integer/integer_avx512.c
-plugins_cpu_simd_libavx2_la_SOURCES += plugins/cpu/simd/int16/int16_avx2.c
-plugins_cpu_simd_libavx512bw_la_SOURCES += plugins/cpu/simd/int16/int16_avx512.c
+plugins_cpu_simd_libavx512bw_la_SOURCES = plugins/cpu/simd/int16/int16_avx512.c \
+	plugins/cpu/simd/integer/integer_avx512.c
 plugins_miai_cpu_la_LIBADD += plugins/cpu/simd/libavxvnni.la plugins/cpu/simd/libavx512vnni.la
 noinst_LTLIBRARIES += plugins/cpu/simd/libavxvnni.la plugins/cpu/simd/libavx512vnni.la
 plugins_cpu_simd_libavxvnni_la_CPPFLAGS = $(PLUGIN_CPPFLAGS) -DWITH_VNNI

@@ -70,7 +70,6 @@ typedef struct program {
     size_t workspace_bytes;
 } program;
 
-miai_status program_compile(cpu_device *device, const miai_graph *graph, program **result, miai_error *error);
 void program_free(cpu_device *device, program *code); /* accepts NULL */
 void program_run(const cpu_device *device, const program *code, const miai_run_args *args);
 

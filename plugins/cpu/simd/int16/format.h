@@ -5,9 +5,6 @@
 #include "cpu/simd/builder.h"
 #include "cpu/simd/panels.h"
 
-/* Sets `sensitive` on all the builder's values. */
-void mark_sensitive_values(builder *b);
-
 /* All zeros for a product in f32. Otherwise it depends on the weights' shape alone, so all plans can share them. */
 typedef struct int16_format {
     const int16_kernels *kernels;

@@ -1,8 +1,4 @@
-/*
- * A 16-bit product errs by a share of its row's norm, which drowns its small results. Most networks do not mind. A
- * logarithm does: it makes the quiet bands of a spectrum count as much as the loud ones. So do a divisor and a root.
- */
-#include "cpu/simd/int16/format.h"
+#include "cpu/simd/int16/sensitivity.h"
 
 #define COMPLEX_PARTS 2 /* a reduction of so few elements makes a magnitude, and not a norm */
 

@@ -2,7 +2,9 @@
 #include <float.h>
 #include <math.h>
 
-#include "cpu/simd/builder.h"
+#include "cpu/simd/copy.h"
+#include "cpu/simd/fusion.h"
+#include "cpu/simd/ops/ops.h"
 
 #define FLOAT_KEYS                                                                                                     \
     ((size_t)64 * ATTEND_KEYS) /* whose blocks are added in float32. Such groups are added in double.                  \

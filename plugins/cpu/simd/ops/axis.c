@@ -1,6 +1,7 @@
 /* Ops that work on each line along one axis. Threads share the lines, and never one line. */
 #include "cpu/scalar/definitions.h"
-#include "cpu/simd/builder.h"
+#include "cpu/simd/copy.h"
+#include "cpu/simd/ops/ops.h"
 
 #define CHUNK 256
 

@@ -1,34 +1,10 @@
 /* Conv: the choice of a method, and those that are one matrix product. */
-#include "cpu/simd/ops/conv.h"
-
-conv_shape conv_shape_of(const miai_node *node) {
-    bool is_conv = node->op == MIAI_OP_CONV;
-    const miai_attrs *attrs = node->attrs;
-    conv_shape shape = {.samples = (size_t)node->shape[0], .groups = (size_t)(is_conv ? attrs->group : node->shape[1])};
-    shape.in_channels = (size_t)node->inputs[0]->shape[1];
-    shape.out_channels = (size_t)node->shape[1];
-    for (int side = 0; side < 2; side++) {
-        shape.in_size[side] = (size_t)node->inputs[0]->shape[2 + side];
-        shape.out_size[side] = (size_t)node->shape[2 + side];
-        shape.taps[side] = (size_t)(is_conv ? node->inputs[1]->shape[2 + side] : attrs->kernel_shape.items[side]);
-        shape.strides[side] = (size_t)attrs->strides.items[side];
-        shape.dilations[side] = (size_t)attrs->dilations.items[side];
-        shape.pads[side] = (size_t)attrs->pads.items[side];
-    }
-    return shape;
-}
-
-window_origin conv_window(const conv_shape *conv, size_t output_point) {
-    size_t line = output_point / conv->out_size[1];
-    size_t column = output_point % conv->out_size[1];
-    window_origin at = {line / conv->out_size[0], line % conv->out_size[0] * conv->strides[0] - conv->pads[0],
-                        column * conv->strides[1] - conv->pads[1], 1};
-    size_t last_tap = at.x + (conv->taps[1] - 1) * conv->dilations[1];
-    if (at.x < conv->in_size[1] && last_tap < conv->in_size[1]) {
-        at.alike = smaller(divide_up(conv->in_size[1] - last_tap, conv->strides[1]), conv->out_size[1] - column);
-    }
-    return at;
-}
+#include "cpu/simd/copy.h"
+#include "cpu/simd/fusion.h"
+#include "cpu/simd/ops/gemm.h"
+#include "cpu/simd/ops/ops.h"
+#include "cpu/simd/ops/window.h"
+#include "cpu/simd/ops/winograd.h"
 
 /* Floats `from` to `to` - 1 of one line of taps, for `points` windows alike. `line` is NULL in the padding. */
 static void im2col_line(const job *run, const float *line, size_t x, size_t channels, size_t points, size_t from,

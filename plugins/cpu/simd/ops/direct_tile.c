@@ -1,8 +1,6 @@
-/*
- * Direct convolution of one tile, where Winograd's method would spread a bad value. The filters are the GEMM's left
- * side, which is read where it lies, so they need no second packed form. The tile's windows are the panel.
- */
-#include "cpu/simd/ops/conv.h"
+#include "cpu/simd/ops/direct_tile.h"
+
+#include <string.h>
 
 #define TAPS 9
 #define CHUNK_CHANNELS 32

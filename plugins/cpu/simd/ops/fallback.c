@@ -1,6 +1,7 @@
 /* Nodes without a vector kernel: Mod and Pow of floats, and the rarer casts of 16-bit floats. */
 #include "cpu/scalar/scalar.h"
-#include "cpu/simd/builder.h"
+#include "cpu/simd/copy.h"
+#include "cpu/simd/ops/ops.h"
 
 typedef struct scalar_plan {
     const miai_node *node;

@@ -1,5 +1,6 @@
 /* Gather sees its data as tables x choices x bytes. Indices are widened to 64 bits a chunk at a time. */
-#include "cpu/simd/builder.h"
+#include "cpu/simd/copy.h"
+#include "cpu/simd/ops/ops.h"
 
 #define CHUNK 512
 #define CHUNK_RESULT_BYTES 16384 /* long entries come in shorter chunks, so that threads can share a few of them */

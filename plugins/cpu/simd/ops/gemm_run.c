@@ -1,9 +1,5 @@
-/*
- * Running a product. A pass takes a block of rows through one chunk of the depth of a block of panels. While a panel
- * is multiplied, the next piece of the weights, a share of the next pass's rows and the epilogue's operands are
- * fetched.
- */
-#include "cpu/simd/ops/gemm.h"
+#include "cpu/simd/ops/gemm_run.h"
+
 #include "cpu/simd/ops/register_epilogue.h"
 
 typedef struct pass {

@@ -1,5 +1,6 @@
 /* Elementwise ops that have an exact kernel. The result is made a chunk at a time, whatever the operands' strides. */
-#include "cpu/simd/builder.h"
+#include "cpu/simd/copy.h"
+#include "cpu/simd/ops/ops.h"
 
 #define CHUNK 1024 /* elements */
 #define CHUNK_BYTES (CHUNK * sizeof(uint64_t))

@@ -1,5 +1,7 @@
 /* MatMul, with NumPy's rules for vectors and batches. */
+#include "cpu/simd/copy.h"
 #include "cpu/simd/ops/gemm.h"
+#include "cpu/simd/ops/ops.h"
 
 /* Turns a vector into a matrix whose other axis, at `position`, has one element. */
 static view as_matrix(view source, int position) {

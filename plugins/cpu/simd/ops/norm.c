@@ -1,7 +1,8 @@
 /* Layer- and RMSNormalization, and Softmax: ops on whole rows. */
 #include <math.h>
 
-#include "cpu/simd/builder.h"
+#include "cpu/simd/copy.h"
+#include "cpu/simd/ops/ops.h"
 
 typedef struct row_plan {
     size_t rows;

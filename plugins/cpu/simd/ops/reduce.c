@@ -1,7 +1,9 @@
 /* A reduction sees its input as outer x reduced x inner elements. */
 #include <math.h>
 
-#include "cpu/simd/builder.h"
+#include "cpu/simd/copy.h"
+#include "cpu/simd/ops/ops.h"
+#include "cpu/simd/ops/reduce_integer.h"
 
 #define BLOCK 256 /* elements that are folded, or columns that are worked on, at a time */
 

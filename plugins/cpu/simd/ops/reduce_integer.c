@@ -1,5 +1,4 @@
-/* Reductions of integers and bools. Order does not matter to them, so threads can share even a single long one. */
-#include "cpu/simd/builder.h"
+#include "cpu/simd/ops/reduce_integer.h"
 
 #define BLOCK_BYTES 4096 /* of the totals that are worked on at a time */
 

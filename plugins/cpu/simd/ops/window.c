@@ -1,5 +1,7 @@
-/* Depthwise convolution and pools: windows that slide over each channel alone. Vectors run across the channels. */
-#include "cpu/simd/ops/conv.h"
+#include "cpu/simd/ops/window.h"
+#include "cpu/simd/copy.h"
+#include "cpu/simd/ops/gemm.h"
+#include "cpu/simd/ops/ops.h"
 #include "cpu/simd/ops/register_epilogue.h"
 
 #define RUN_FLOATS 4096 /* of results, which stay in L1 until the epilogue has passed */

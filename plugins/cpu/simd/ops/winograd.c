@@ -1,11 +1,6 @@
-/*
- * A task takes a run of tiles through all three phases, so that its buffer stays in the core's own cache. The buffer
- * has a slot for each frequency and one more: the product of slot f + 1 overwrites slot f. Where tiles are few,
- * all threads take one run through the phases together instead, and each reads the weights of its own frequencies.
- *
- * A tile that holds a NaN, an infinity or an outlier is marked in the first phase, and convolved directly in the last.
- */
-#include "cpu/simd/ops/conv.h"
+#include "cpu/simd/ops/winograd.h"
+#include "cpu/simd/int16/format.h"
+#include "cpu/simd/ops/direct_tile.h"
 
 #include <stdio.h>
 

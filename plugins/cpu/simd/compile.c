@@ -1,0 +1,161 @@
+#include "cpu/simd/compile.h"
+
+#include "cpu/simd/copy.h"
+#include "cpu/simd/fusion.h"
+#include "cpu/simd/int16/sensitivity.h"
+#include "cpu/simd/ops/ops.h"
+#include "cpu/simd/workspace.h"
+
+#include <stdlib.h>
+
+static void plan_node(builder *b, const miai_node *node) {
+    switch (node->op) {
+    case MIAI_OP_INPUT:
+    case MIAI_OP_CONSTANT:
+        break;
+    case MIAI_OP_RESHAPE:
+    case MIAI_OP_TRANSPOSE:
+    case MIAI_OP_EXPAND:
+    case MIAI_OP_SLICE:
+        plan_view(b, node);
+        break;
+    case MIAI_OP_CONCAT:
+        plan_concat(b, node);
+        break;
+    case MIAI_OP_GATHER:
+        plan_gather(b, node);
+        break;
+    case MIAI_OP_MATMUL:
+        plan_matmul(b, node);
+        break;
+    case MIAI_OP_CONV:
+        plan_conv(b, node);
+        break;
+    case MIAI_OP_MAX_POOL:
+    case MIAI_OP_AVERAGE_POOL:
+        plan_pool(b, node);
+        break;
+    case MIAI_OP_SOFTMAX:
+        plan_softmax(b, node);
+        break;
+    case MIAI_OP_LAYER_NORMALIZATION:
+    case MIAI_OP_RMS_NORMALIZATION:
+        plan_norm(b, node);
+        break;
+    case MIAI_OP_ROTARY_EMBEDDING:
+        plan_rotary_embedding(b, node);
+        break;
+    case MIAI_OP_ATTENTION:
+        plan_attention(b, node);
+        break;
+    case MIAI_OP_CUM_SUM:
+        plan_cumulative_sum(b, node);
+        break;
+    case MIAI_OP_ARG_SORT:
+        plan_arg_sort(b, node);
+        break;
+    case MIAI_OP_SCATTER_ELEMENTS:
+        plan_scatter(b, node);
+        break;
+    default:
+        if (node->op >= MIAI_OP_REDUCE_SUM && node->op <= MIAI_OP_REDUCE_XOR) {
+            plan_reduction(b, node);
+        } else if (is_fusable(node)) {
+            plan_fusable(b, node);
+        } else {
+            plan_map(b, node);
+        }
+    }
+}
+
+static void note_sources_and_outputs(builder *b) {
+    const miai_graph *graph = b->graph;
+    for (size_t i = 0; i < graph->node_count; i++) {
+        b->values[i] = (value){.stored = view_of_shape(graph->nodes[i]), .head = i};
+        if (graph->nodes[i]->op == MIAI_OP_CONSTANT) {
+            b->values[i].stored.at = (place){PLACE_CONSTANT, 0, graph->nodes[i]->data, 0};
+        }
+    }
+    for (size_t i = 0; i < graph->input_count; i++) {
+        b->values[graph->inputs[i]->index].stored.at = (place){PLACE_INPUT, i, NULL, 0};
+    }
+    for (size_t i = 0; i < graph->output_count; i++) {
+        b->values[graph->outputs[i]->index].output_number = i + 1;
+    }
+}
+
+static void deliver_output(builder *b, const miai_node *node) {
+    value *known = &b->values[node->index];
+    view stored = value_view(b, node);
+    if (stored.at.kind != PLACE_OUTPUT || stored.at.index != known->output_number - 1) {
+        step *copy = emit_copy(b, stored, output_view(b, node));
+        known->owner = known->owner ? known->owner : copy;
+    }
+}
+
+/* A view costs nothing, and is listed with a step that reads it. */
+static void list_step_nodes(builder *b) {
+    const miai_graph *graph = b->graph;
+    for (size_t i = graph->node_count; i-- > 0;) {
+        step *owner = b->values[i].owner;
+        for (size_t k = 0; owner && k < graph->nodes[i]->input_count; k++) {
+            const miai_node *input = graph->nodes[i]->inputs[k];
+            if (input->input_count > 0 && !b->values[input->index].owner) {
+                b->values[input->index].owner = owner;
+            }
+        }
+        if (owner) {
+            owner->node_count++;
+        }
+    }
+    const miai_node **next = b->code->step_nodes;
+    for (step *each = b->code->last_made; each; each = each->made_before) {
+        each->nodes = next;
+        next += each->node_count;
+        each->node_count = 0;
+    }
+    for (size_t i = 0; i < graph->node_count; i++) {
+        step *owner = b->values[i].owner;
+        if (owner) {
+            owner->nodes[owner->node_count++] = graph->nodes[i];
+        }
+    }
+}
+
+static void plan_graph(builder *b) {
+    note_sources_and_outputs(b);
+    mark_sensitive_values(b);
+    for (size_t i = 0; i < b->graph->node_count && !b->failed; i++) {
+        plan_node(b, b->graph->nodes[i]);
+    }
+    for (size_t i = 0; i < b->graph->output_count && !b->failed; i++) {
+        deliver_output(b, b->graph->outputs[i]);
+    }
+    if (!b->failed) {
+        list_step_nodes(b);
+    }
+}
+
+miai_status program_compile(cpu_device *device, const miai_graph *graph, program **result, miai_error *error) {
+    builder b = {.device = device, .kernels = device->kernels, .threads = device->host->thread_count, .graph = graph};
+    b.integer = device->integer;
+    b.code = calloc(1, sizeof *b.code);
+    b.values = calloc(graph->node_count, sizeof *b.values);
+    if (b.code) {
+        b.code->step_nodes = (const miai_node **)calloc(graph->node_count, sizeof(const miai_node *));
+    }
+    bool planned = b.code && b.values && b.code->step_nodes;
+    if (planned) {
+        plan_graph(&b);
+    }
+    miai_status status = planned && !b.failed ? plan_workspace(&b, error)
+                                              : device->host->fail(error, MIAI_ERROR_MEMORY,
+                                                                   "out of memory for a program or its weights");
+    free(b.values);
+    if (status != MIAI_OK) {
+        program_free(device, b.code);
+        b.code = NULL;
+    }
+    *result = b.code;
+    return status;
+}

@@ -1,0 +1,144 @@
+#include "cpu/simd/copy.h"
+
+#define TILE_ROWS 16 /* a tile of a transposition uses whole cache lines on both sides */
+#define TILE_COLUMNS 256
+#define RUN_COLUMNS 16384 /* the same for a copy that is contiguous on both sides */
+
+/* The last two axes are copied a tile at a time. */
+typedef struct copy_plan {
+    view from, to;
+    bool transposes; /* four-byte elements, which the source has contiguous down the tile */
+    size_t tile_rows, tile_columns;
+    size_t tile_count;
+} copy_plan;
+
+static inline void copy_strided(const char *from, ptrdiff_t from_stride, char *to, ptrdiff_t to_stride, size_t count,
+                                size_t size) {
+    for (ptrdiff_t i = 0; i < (ptrdiff_t)count; i++) {
+        memcpy(to + i * to_stride * (ptrdiff_t)size, from + i * from_stride * (ptrdiff_t)size, size);
+    }
+}
+
+void copy_line(const char *from, ptrdiff_t from_stride, char *to, ptrdiff_t to_stride, size_t count, size_t size) {
+    if (from_stride == 1 && to_stride == 1) {
+        memcpy(to, from, count * size);
+    } else if (size == 4) {
+        copy_strided(from, from_stride, to, to_stride, count, 4);
+    } else if (size == 8) {
+        copy_strided(from, from_stride, to, to_stride, count, 8);
+    } else if (size == 2) {
+        copy_strided(from, from_stride, to, to_stride, count, 2);
+    } else {
+        copy_strided(from, from_stride, to, to_stride, count, 1);
+    }
+}
+
+static void copy_tile(const job *run, const copy_plan *plan, size_t tile) {
+    const view *from = &plan->from;
+    const view *to = &plan->to;
+    int outer = to->rank - 2;
+    size_t across = divide_up(to->shape[outer + 1], plan->tile_columns);
+    size_t down = divide_up(to->shape[outer], plan->tile_rows);
+    size_t column = tile % across * plan->tile_columns;
+    size_t row = tile / across % down * plan->tile_rows;
+    size_t count = smaller(plan->tile_columns, to->shape[outer + 1] - column);
+    ptrdiff_t size = (ptrdiff_t)to->element_size;
+    ptrdiff_t source = view_offset(from, outer, tile / across / down) + (ptrdiff_t)column * from->strides[outer + 1];
+    ptrdiff_t target = view_offset(to, outer, tile / across / down) + (ptrdiff_t)column * to->strides[outer + 1];
+    size_t end = smaller(row + plan->tile_rows, to->shape[outer]);
+    if (plan->transposes) {
+        strided_rows lines = {(const float *)run->inputs[0] + source + row, from->strides[outer + 1]};
+        run->kernels->transpose(lines, count, end - row,
+                                (float *)run->output + target + (ptrdiff_t)row * to->strides[outer],
+                                (size_t)to->strides[outer]);
+        return;
+    }
+    for (; row < end; row++) {
+        copy_line((const char *)run->inputs[0] + (source + (ptrdiff_t)row * from->strides[outer]) * size,
+                  from->strides[outer + 1], (char *)run->output + (target + (ptrdiff_t)row * to->strides[outer]) * size,
+                  to->strides[outer + 1], count, to->element_size);
+    }
+}
+
+static void run_copy(const job *run, size_t task, void *scratch) {
+    (void)scratch;
+    const copy_plan *plan = run->plan;
+    size_t end = part_start(plan->tile_count, task + 1, run->step->task_count);
+    for (size_t tile = part_start(plan->tile_count, task, run->step->task_count); tile < end; tile++) {
+        copy_tile(run, plan, tile);
+    }
+}
+
+void join_axes(view *from, view *to) {
+    layout order = view_layout(to);
+    int starts[MIAI_MAX_RANK + 1] = {0};
+    int count = 1;
+    int64_t unused;
+    for (int end = 1; end <= to->rank; end++) {
+        if (!view_merge(from, order, starts[count - 1], end, &unused) ||
+            !view_merge(to, order, starts[count - 1], end, &unused)) {
+            starts[count++] = end - 1;
+        }
+    }
+    if (count == 1) {
+        starts[count++] = 0;
+    }
+    starts[count] = to->rank;
+    view old_from = *from;
+    view old_to = *to;
+    from->rank = to->rank = count;
+    for (int axis = 0; axis < count; axis++) {
+        from->shape[axis] = to->shape[axis] = view_extent(&old_to, order, starts[axis], starts[axis + 1]);
+        view_merge(&old_from, order, starts[axis], starts[axis + 1], &from->strides[axis]);
+        view_merge(&old_to, order, starts[axis], starts[axis + 1], &to->strides[axis]);
+    }
+}
+
+step *emit_copy(builder *b, view from, view to) {
+    copy_plan plan = {.from = from, .to = to};
+    join_axes(&plan.from, &plan.to);
+    int last = plan.to.rank - 1;
+    plan.tile_columns = plan.from.strides[last] == 1 ? RUN_COLUMNS : TILE_COLUMNS;
+    plan.tile_rows = TILE_ROWS * larger(TILE_COLUMNS / larger(plan.to.shape[last], 1), 1);
+    plan.transposes = to.element_size == sizeof(float) && plan.from.strides[last - 1] == 1 &&
+                      plan.from.strides[last] != 1 && plan.to.strides[last] == 1;
+    plan.tile_count = view_extent(&plan.to, ROW_MAJOR, 0, last - 1) *
+                      divide_up(plan.to.shape[last - 1], plan.tile_rows) *
+                      divide_up(plan.to.shape[last], plan.tile_columns);
+    size_t tasks = task_count_for(b, plan.tile_count, view_count(&to) / plan.tile_count);
+    step *made = step_new(b, "copy", run_copy, tasks, &plan, sizeof plan);
+    made->inputs[0] = from.at;
+    made->output = to.at;
+    step_emit(b, made);
+    return made;
+}
+
+view ensure_packed(builder *b, view source, layout order) {
+    if (view_is_packed(&source, order)) {
+        return view_packed(source, order);
+    }
+    view copy = view_in_workspace(b, source, order);
+    emit_copy(b, source, copy);
+    return copy;
+}
+
+view ensure_fits(builder *b, view source, int rank, const int64_t *shape, const frame *cut, frame_strides *strides) {
+    view wide = view_broadcast(source, rank, shape);
+    if (view_fits(&wide, cut, strides)) {
+        return wide;
+    }
+    /* Another layout may be enough, without writing the broadcast out. */
+    view narrow = wide;
+    for (int axis = 0; axis < rank; axis++) {
+        narrow.shape[axis] = wide.strides[axis] == 0 ? 1 : wide.shape[axis];
+    }
+    view candidate = view_broadcast(view_packed(narrow, cut->order), rank, shape);
+    wide =
+        view_broadcast(ensure_packed(b, view_fits(&candidate, cut, strides) ? narrow : wide, cut->order), rank, shape);
+    view_fits(&wide, cut, strides);
+    return wide;
+}
+
+view value_packed(builder *b, const miai_node *node, layout order) {
+    return ensure_packed(b, value_view(b, node), order);
+}
