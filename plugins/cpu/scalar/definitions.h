@@ -33,44 +33,40 @@ static inline double scalar_real_mod(double x, double y, bool sign_of_dividend) 
     return copysign(rest != 0 && (rest < 0) != (y < 0) ? rest + y : rest, y);
 }
 
-/* A comparison gives 0 or 1. */
-static inline double scalar_real_op(miai_op op, const miai_attrs *attrs, double x, double y) {
-    // clang-format off
-    switch (op) {
-    case MIAI_OP_ABS:              return fabs(x);
-    case MIAI_OP_NEG:              return -x;
-    case MIAI_OP_FLOOR:            return floor(x);
-    case MIAI_OP_ROUND:            return nearbyint(x);
-    case MIAI_OP_SQRT:             return sqrt(x);
-    case MIAI_OP_EXP:              return exp(x);
-    case MIAI_OP_LOG:              return log(x);
-    case MIAI_OP_SIN:              return sin(x);
-    case MIAI_OP_COS:              return cos(x);
-    case MIAI_OP_ERF:              return erf(x);
-    case MIAI_OP_TANH:             return tanh(x);
-    case MIAI_OP_RELU:             return x < 0 ? 0 : x;
-    case MIAI_OP_SIGMOID:          return scalar_sigmoid(x);
-    case MIAI_OP_SOFTPLUS:         return scalar_softplus(x);
-    case MIAI_OP_SILU:             return scalar_gated(x, scalar_sigmoid(x));
-    case MIAI_OP_MISH:             return scalar_gated(x, tanh(scalar_softplus(x)));
-    case MIAI_OP_GELU:             return scalar_gated(x, scalar_gelu_gate(x, attrs->approximate != 0));
-    case MIAI_OP_ADD:              return x + y;
-    case MIAI_OP_SUB:              return x - y;
-    case MIAI_OP_MUL:              return x * y;
-    case MIAI_OP_DIV:              return x / y;
-    case MIAI_OP_MOD:              return scalar_real_mod(x, y, attrs->fmod != 0);
-    case MIAI_OP_POW:              return pow(x, y);
-    case MIAI_OP_MIN:              return x < y || isnan(x) ? x : y;
-    case MIAI_OP_MAX:              return x > y || isnan(x) ? x : y;
-    case MIAI_OP_EQUAL:            return x == y;
-    case MIAI_OP_LESS:             return x < y;
-    case MIAI_OP_LESS_OR_EQUAL:    return x <= y;
-    case MIAI_OP_GREATER:          return x > y;
-    case MIAI_OP_GREATER_OR_EQUAL: return x >= y;
-    default:                       return NAN;
-    }
-    // clang-format on
-}
+/* The definition of each elementwise op on floats, in terms of `x`, `y` and `attrs`. A comparison gives 0 or 1. */
+// clang-format off
+#define SCALAR_REAL_OPS(X)                                                                                             \
+    X(ABS,              fabs(x))                                                                                       \
+    X(NEG,              -x)                                                                                            \
+    X(FLOOR,            floor(x))                                                                                      \
+    X(ROUND,            nearbyint(x))                                                                                  \
+    X(SQRT,             sqrt(x))                                                                                       \
+    X(EXP,              exp(x))                                                                                        \
+    X(LOG,              log(x))                                                                                        \
+    X(SIN,              sin(x))                                                                                        \
+    X(COS,              cos(x))                                                                                        \
+    X(ERF,              erf(x))                                                                                        \
+    X(TANH,             tanh(x))                                                                                       \
+    X(RELU,             x < 0 ? 0 : x)                                                                                 \
+    X(SIGMOID,          scalar_sigmoid(x))                                                                             \
+    X(SOFTPLUS,         scalar_softplus(x))                                                                            \
+    X(SILU,             scalar_gated(x, scalar_sigmoid(x)))                                                            \
+    X(MISH,             scalar_gated(x, tanh(scalar_softplus(x))))                                                     \
+    X(GELU,             scalar_gated(x, scalar_gelu_gate(x, attrs->approximate != 0)))                                 \
+    X(ADD,              x + y)                                                                                         \
+    X(SUB,              x - y)                                                                                         \
+    X(MUL,              x * y)                                                                                         \
+    X(DIV,              x / y)                                                                                         \
+    X(MOD,              scalar_real_mod(x, y, attrs->fmod != 0))                                                       \
+    X(POW,              pow(x, y))                                                                                     \
+    X(MIN,              x < y || isnan(x) ? x : y)                                                                     \
+    X(MAX,              x > y || isnan(x) ? x : y)                                                                     \
+    X(EQUAL,            x == y)                                                                                        \
+    X(LESS,             x < y)                                                                                         \
+    X(LESS_OR_EQUAL,    x <= y)                                                                                        \
+    X(GREATER,          x > y)                                                                                         \
+    X(GREATER_OR_EQUAL, x >= y)
+// clang-format on
 
 /* An integer type, or bool, as the ops need to know it. */
 typedef struct scalar_integer_type {
@@ -124,40 +120,75 @@ static inline uint64_t scalar_leading_zeros(scalar_integer_type type, uint64_t x
     return x == 0 ? type.width : (uint64_t)__builtin_clzll(x << (64 - type.width));
 }
 
-/* Only the type's own low bits of the result count. */
+/* The same on integers and bools, which may also use `type`. Only the type's own low bits of the result count. */
+// clang-format off
+#define SCALAR_INTEGER_OPS(X)                                                                                          \
+    X(ABS,              scalar_magnitude(type, x))                                                                     \
+    X(NEG,              0 - x)                                                                                         \
+    X(RELU,             scalar_is_negative(type, x) ? 0 : x)                                                           \
+    X(ADD,              x + y)                                                                                         \
+    X(SUB,              x - y)                                                                                         \
+    X(MUL,              x * y)                                                                                         \
+    X(DIV,              scalar_integer_div(type, x, y))                                                                \
+    X(MOD,              scalar_integer_mod(type, x, y, attrs->fmod != 0))                                              \
+    X(MIN,              scalar_is_less(type, x, y) ? x : y)                                                            \
+    X(MAX,              scalar_is_less(type, y, x) ? x : y)                                                            \
+    X(EQUAL,            x == y)                                                                                        \
+    X(LESS,             scalar_is_less(type, x, y))                                                                    \
+    X(LESS_OR_EQUAL,    !scalar_is_less(type, y, x))                                                                   \
+    X(GREATER,          scalar_is_less(type, y, x))                                                                    \
+    X(GREATER_OR_EQUAL, !scalar_is_less(type, x, y))                                                                   \
+    X(BITWISE_AND,      x & y)                                                                                         \
+    X(BITWISE_OR,       x | y)                                                                                         \
+    X(BITWISE_XOR,      x ^ y)                                                                                         \
+    X(BITWISE_NOT,      x ^ type.all_bits)                                                                             \
+    X(SHIFT_LEFT,       y >= type.width ? 0 : x << y)                                                                  \
+    X(SHIFT_RIGHT,      scalar_shift_right(type, x, y))                                                                \
+    X(COUNT_ONES,       (uint64_t)__builtin_popcountll(x & type.all_bits))                                             \
+    X(REVERSE_BITS,     scalar_reverse_bits(x) >> (64 - type.width))                                                   \
+    X(LEADING_ZEROS,    scalar_leading_zeros(type, x))                                                                 \
+    X(TRAILING_ZEROS,   x == 0 ? type.width : (uint64_t)__builtin_ctzll(x))                                            \
+    X(FIND_FIRST_SET,   x == 0 ? 0 : (uint64_t)__builtin_ctzll(x) + 1)
+// clang-format on
+
+#define SCALAR_RETURN_VALUE(name, value)                                                                               \
+    case MIAI_OP_##name:                                                                                               \
+        return (value);
+#define SCALAR_CASE(name, value) case MIAI_OP_##name:
+
+static inline double scalar_real_op(miai_op op, const miai_attrs *attrs, double x, double y) {
+    switch (op) {
+        SCALAR_REAL_OPS(SCALAR_RETURN_VALUE)
+    default:
+        return NAN;
+    }
+}
+
 static inline uint64_t scalar_integer_op(miai_op op, const miai_attrs *attrs, scalar_integer_type type, uint64_t x,
                                          uint64_t y) {
-    // clang-format off
     switch (op) {
-    case MIAI_OP_ABS:              return scalar_magnitude(type, x);
-    case MIAI_OP_NEG:              return 0 - x;
-    case MIAI_OP_RELU:             return scalar_is_negative(type, x) ? 0 : x;
-    case MIAI_OP_ADD:              return x + y;
-    case MIAI_OP_SUB:              return x - y;
-    case MIAI_OP_MUL:              return x * y;
-    case MIAI_OP_DIV:              return scalar_integer_div(type, x, y);
-    case MIAI_OP_MOD:              return scalar_integer_mod(type, x, y, attrs->fmod != 0);
-    case MIAI_OP_MIN:              return scalar_is_less(type, x, y) ? x : y;
-    case MIAI_OP_MAX:              return scalar_is_less(type, y, x) ? x : y;
-    case MIAI_OP_EQUAL:            return x == y;
-    case MIAI_OP_LESS:             return scalar_is_less(type, x, y);
-    case MIAI_OP_LESS_OR_EQUAL:    return !scalar_is_less(type, y, x);
-    case MIAI_OP_GREATER:          return scalar_is_less(type, y, x);
-    case MIAI_OP_GREATER_OR_EQUAL: return !scalar_is_less(type, x, y);
-    case MIAI_OP_BITWISE_AND:      return x & y;
-    case MIAI_OP_BITWISE_OR:       return x | y;
-    case MIAI_OP_BITWISE_XOR:      return x ^ y;
-    case MIAI_OP_BITWISE_NOT:      return x ^ type.all_bits;
-    case MIAI_OP_SHIFT_LEFT:       return y >= type.width ? 0 : x << y;
-    case MIAI_OP_SHIFT_RIGHT:      return scalar_shift_right(type, x, y);
-    case MIAI_OP_COUNT_ONES:       return (uint64_t)__builtin_popcountll(x & type.all_bits);
-    case MIAI_OP_REVERSE_BITS:     return scalar_reverse_bits(x) >> (64 - type.width);
-    case MIAI_OP_LEADING_ZEROS:    return scalar_leading_zeros(type, x);
-    case MIAI_OP_TRAILING_ZEROS:   return x == 0 ? type.width : (uint64_t)__builtin_ctzll(x);
-    case MIAI_OP_FIND_FIRST_SET:   return x == 0 ? 0 : (uint64_t)__builtin_ctzll(x) + 1;
-    default:                       return 0;
+        SCALAR_INTEGER_OPS(SCALAR_RETURN_VALUE)
+    default:
+        return 0;
     }
-    // clang-format on
+}
+
+static inline bool scalar_has_real_op(miai_op op) {
+    switch (op) {
+        SCALAR_REAL_OPS(SCALAR_CASE)
+        return true;
+    default:
+        return false;
+    }
+}
+
+static inline bool scalar_has_integer_op(miai_op op) {
+    switch (op) {
+        SCALAR_INTEGER_OPS(SCALAR_CASE)
+        return true;
+    default:
+        return false;
+    }
 }
 
 #endif

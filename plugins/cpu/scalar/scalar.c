@@ -1,12 +1,20 @@
 #include "cpu/scalar/scalar.h"
 
+#include "cpu/scalar/definitions.h"
 #include "cpu/scalar/elementwise.h"
 #include "cpu/scalar/movement.h"
 
 typedef void (*kernel_fn)(const miai_node *node, const void *const *inputs, void *output);
 
-static kernel_fn kernel_for(miai_op op) {
-    switch (op) {
+static bool is_defined(const miai_node *node) {
+    if (node->input_count == 0) {
+        return false;
+    }
+    return miai_dtype_is_float(node->inputs[0]->dtype) ? scalar_has_real_op(node->op) : scalar_has_integer_op(node->op);
+}
+
+static kernel_fn kernel_for(const miai_node *node) {
+    switch (node->op) {
     case MIAI_OP_WHERE:
         return scalar_where;
     case MIAI_OP_CAST:
@@ -29,16 +37,16 @@ static kernel_fn kernel_for(miai_op op) {
     case MIAI_OP_RANGE:
         return scalar_range;
     default:
-        return op >= MIAI_OP_ABS && op <= MIAI_OP_FIND_FIRST_SET ? scalar_arithmetic : NULL;
+        return is_defined(node) ? scalar_arithmetic : NULL;
     }
 }
 
 bool scalar_supports(const miai_node *node) {
-    return kernel_for(node->op) != NULL;
+    return kernel_for(node) != NULL;
 }
 
 void scalar_run(const miai_node *node, const void *const *inputs, void *output) {
-    kernel_fn kernel = kernel_for(node->op);
+    kernel_fn kernel = kernel_for(node);
     if (kernel && miai_node_count(node) > 0) {
         kernel(node, inputs, output);
     }

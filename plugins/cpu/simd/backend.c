@@ -116,7 +116,7 @@ static bool is_16_bit_float(miai_dtype dtype) {
 /* The core computes 16-bit floats through Cast, and rewrites BatchNormalization into ops that fuse. */
 static bool supports(void *device, const miai_node *node) {
     (void)device;
-    if (node->op > MIAI_OP_SCATTER_ELEMENTS || node->op == MIAI_OP_BATCH_NORMALIZATION) {
+    if (!has_planner(node)) {
         return false;
     }
     /* The kernel takes a score as one sum. The lowering has a MatMul, which sums in blocks. */
@@ -124,8 +124,8 @@ static bool supports(void *device, const miai_node *node) {
         node->inputs[0]->shape[2] / node->attrs->q_num_heads > (int64_t)2 * SUM_BLOCK) {
         return false;
     }
-    bool only_moves = node->op == MIAI_OP_CAST || node->op == MIAI_OP_WHERE ||
-                      (node->op >= MIAI_OP_RESHAPE && node->op <= MIAI_OP_GATHER);
+    bool only_moves =
+        node->family == MIAI_FAMILY_MOVEMENT || node->family == MIAI_FAMILY_SELECT || node->family == MIAI_FAMILY_CAST;
     return only_moves || !is_16_bit_float(node->inputs[0]->dtype);
 }
 

@@ -1,5 +1,6 @@
 #include "cpu/simd/compile.h"
 
+#include "cpu/scalar/scalar.h"
 #include "cpu/simd/copy.h"
 #include "cpu/simd/fusion.h"
 #include "cpu/simd/int16/sensitivity.h"
@@ -8,64 +9,66 @@
 
 #include <stdlib.h>
 
-static void plan_node(builder *b, const miai_node *node) {
+typedef void (*planner_fn)(builder *b, const miai_node *node);
+
+/* Any elementwise op with a scalar definition can run, since plan_map falls back on that. */
+static planner_fn elementwise_planner(const miai_node *node) {
+    if (!scalar_supports(node)) {
+        return NULL;
+    }
+    return is_fusable(node) ? plan_fusable : plan_map;
+}
+
+/* NULL for inputs, constants and ops that this backend does not know. */
+static planner_fn planner_for(const miai_node *node) {
     switch (node->op) {
-    case MIAI_OP_INPUT:
-    case MIAI_OP_CONSTANT:
-        break;
+    case MIAI_OP_REDUCE_SUM:
+    case MIAI_OP_REDUCE_MEAN:
+    case MIAI_OP_REDUCE_PROD:
+    case MIAI_OP_REDUCE_MIN:
+    case MIAI_OP_REDUCE_MAX:
+    case MIAI_OP_REDUCE_AND:
+    case MIAI_OP_REDUCE_OR:
+    case MIAI_OP_REDUCE_XOR:
+        return plan_reduction;
     case MIAI_OP_RESHAPE:
     case MIAI_OP_TRANSPOSE:
     case MIAI_OP_EXPAND:
     case MIAI_OP_SLICE:
-        plan_view(b, node);
-        break;
+        return plan_view;
     case MIAI_OP_CONCAT:
-        plan_concat(b, node);
-        break;
+        return plan_concat;
     case MIAI_OP_GATHER:
-        plan_gather(b, node);
-        break;
+        return plan_gather;
     case MIAI_OP_MATMUL:
-        plan_matmul(b, node);
-        break;
+        return plan_matmul;
     case MIAI_OP_CONV:
-        plan_conv(b, node);
-        break;
+        return plan_conv;
     case MIAI_OP_MAX_POOL:
     case MIAI_OP_AVERAGE_POOL:
-        plan_pool(b, node);
-        break;
+        return plan_pool;
     case MIAI_OP_SOFTMAX:
-        plan_softmax(b, node);
-        break;
+        return plan_softmax;
     case MIAI_OP_LAYER_NORMALIZATION:
     case MIAI_OP_RMS_NORMALIZATION:
-        plan_norm(b, node);
-        break;
+        return plan_norm;
     case MIAI_OP_ROTARY_EMBEDDING:
-        plan_rotary_embedding(b, node);
-        break;
+        return plan_rotary_embedding;
     case MIAI_OP_ATTENTION:
-        plan_attention(b, node);
-        break;
+        return plan_attention;
     case MIAI_OP_CUM_SUM:
-        plan_cumulative_sum(b, node);
-        break;
+        return plan_cumulative_sum;
     case MIAI_OP_ARG_SORT:
-        plan_arg_sort(b, node);
-        break;
+        return plan_arg_sort;
     case MIAI_OP_SCATTER_ELEMENTS:
-        plan_scatter(b, node);
-        break;
+        return plan_scatter;
     default:
-        if (node->op >= MIAI_OP_REDUCE_SUM && node->op <= MIAI_OP_REDUCE_XOR) {
-            plan_reduction(b, node);
-        } else if (is_fusable(node)) {
-            plan_fusable(b, node);
-        } else {
-            plan_map(b, node);
-        }
+        return miai_family_is_elementwise(node->family) ? elementwise_planner(node) : NULL;
     }
+}
+
+bool has_planner(const miai_node *node) {
+    return planner_for(node) != NULL;
 }
 
 static void note_sources_and_outputs(builder *b) {
@@ -126,7 +129,10 @@ static void plan_graph(builder *b) {
     note_sources_and_outputs(b);
     mark_sensitive_values(b);
     for (size_t i = 0; i < b->graph->node_count && !b->failed; i++) {
-        plan_node(b, b->graph->nodes[i]);
+        planner_fn plan = planner_for(b->graph->nodes[i]);
+        if (plan) {
+            plan(b, b->graph->nodes[i]);
+        }
     }
     for (size_t i = 0; i < b->graph->output_count && !b->failed; i++) {
         deliver_output(b, b->graph->outputs[i]);

@@ -4,6 +4,8 @@
 
 #include "cpu/simd/program.h"
 
+bool has_planner(const miai_node *node);
+/* Every computed node of `graph` must have a planner. */
 miai_status program_compile(cpu_device *device, const miai_graph *graph, program **result, miai_error *error);
 
 #endif

@@ -17,31 +17,32 @@ typedef struct stage_rule {
     float (*function)(float);
 } stage_rule;
 
-static const stage_rule rules[MIAI_OP_MAX + 1] = {
-    [MIAI_OP_ABS] = {.kind = STAGE_ABS},
-    [MIAI_OP_NEG] = {.kind = STAGE_NEG},
+#define UNARY_RULE(name, expression) [MIAI_OP_##name] = {.kind = STAGE_##name},
+#define COMMUTATIVE_RULE(name, expression) [MIAI_OP_##name] = {.kind = STAGE_##name, .swapped = STAGE_##name},
+#define NONCOMMUTATIVE_RULE(name, expression)                                                                          \
+    [MIAI_OP_##name] = {.kind = STAGE_##name, .swapped = STAGE_##name##_SWAPPED},
+
+// clang-format off
+static const stage_rule rules[] = {
+    VECTOR_UNARY_OPS(UNARY_RULE)
+    VECTOR_COMMUTATIVE_OPS(COMMUTATIVE_RULE)
+    VECTOR_NONCOMMUTATIVE_OPS(NONCOMMUTATIVE_RULE)
+
+    /* These compute the exp of several vectors together, so kernels/epilogue.h spells them out. */
+    [MIAI_OP_SIGMOID] = {.kind = STAGE_SIGMOID},
+    [MIAI_OP_SILU] = {.kind = STAGE_SILU},
+    [MIAI_OP_MISH] = {.kind = STAGE_MISH},
+
+    /* These fuse without a vector function. */
     [MIAI_OP_FLOOR] = {.kind = STAGE_CALL, .function = floorf},
     [MIAI_OP_ROUND] = {.kind = STAGE_CALL, .function = nearbyintf},
-    [MIAI_OP_SQRT] = {.kind = STAGE_SQRT},
-    [MIAI_OP_EXP] = {.kind = STAGE_EXP},
     [MIAI_OP_LOG] = {.kind = STAGE_CALL, .function = logf},
     [MIAI_OP_SIN] = {.kind = STAGE_CALL, .function = sinf},
     [MIAI_OP_COS] = {.kind = STAGE_CALL, .function = cosf},
     [MIAI_OP_ERF] = {.kind = STAGE_CALL, .function = erff},
-    [MIAI_OP_TANH] = {.kind = STAGE_TANH},
-    [MIAI_OP_RELU] = {.kind = STAGE_RELU},
-    [MIAI_OP_SIGMOID] = {.kind = STAGE_SIGMOID},
     [MIAI_OP_SOFTPLUS] = {.kind = STAGE_CALL, .function = softplus},
-    [MIAI_OP_SILU] = {.kind = STAGE_SILU},
-    [MIAI_OP_MISH] = {.kind = STAGE_MISH},
-    [MIAI_OP_GELU] = {.kind = STAGE_GELU},
-    [MIAI_OP_ADD] = {.kind = STAGE_ADD, .swapped = STAGE_ADD},
-    [MIAI_OP_SUB] = {.kind = STAGE_SUB, .swapped = STAGE_SUB_SWAPPED},
-    [MIAI_OP_MUL] = {.kind = STAGE_MUL, .swapped = STAGE_MUL},
-    [MIAI_OP_DIV] = {.kind = STAGE_DIV, .swapped = STAGE_DIV_SWAPPED},
-    [MIAI_OP_MIN] = {.kind = STAGE_MIN, .swapped = STAGE_MIN},
-    [MIAI_OP_MAX] = {.kind = STAGE_MAX, .swapped = STAGE_MAX},
 };
+// clang-format on
 
 static stage_kind kind_of(const miai_node *node) {
     if (node->op == MIAI_OP_POW) {
@@ -52,7 +53,7 @@ static stage_kind kind_of(const miai_node *node) {
     if (node->op == MIAI_OP_GELU && node->attrs->approximate) {
         return STAGE_GELU_TANH;
     }
-    return node->op <= MIAI_OP_MAX ? rules[node->op].kind : STAGE_LOAD;
+    return (size_t)node->op < sizeof rules / sizeof *rules ? rules[node->op].kind : STAGE_LOAD;
 }
 
 bool is_fusable(const miai_node *node) {
@@ -87,7 +88,7 @@ static step *follow(builder *b, const miai_node *input, const miai_node *node) {
 /* Adds the node's own stage. The running value is its input at `position`. */
 static void add_node(builder *b, step *opened, const miai_node *node, size_t position) {
     stage_kind kind = kind_of(node);
-    if (kind >= STAGE_ABS) {
+    if (stage_is_unary(kind)) {
         opened->epilogue.stages[opened->epilogue.count++] =
             (stage){.kind = kind, .function = kind == STAGE_CALL ? rules[node->op].function : NULL};
         return;

@@ -37,6 +37,7 @@ plugins_miai_cpu_la_SOURCES = \
 	plugins/cpu/simd/kernels/table.h \
 	plugins/cpu/simd/kernels/template.h \
 	plugins/cpu/simd/kernels/vector_math.h \
+	plugins/cpu/simd/kernels/vector_ops.h \
 	plugins/cpu/simd/kernels/windows.h \
 	plugins/cpu/simd/kernels/winograd.h \
 	plugins/cpu/simd/ops/attention.c \

@@ -17,7 +17,7 @@ static bool can_overwrite(const program *code, size_t index, size_t from, size_t
     const stage *read = &epilogue->stages[from];
     const stage *store = &epilogue->stages[to];
     place old = epilogue->places[from];
-    if (read->kind >= STAGE_STORE || old.kind != PLACE_WORKSPACE || old.offset != 0) {
+    if (!stage_reads_operand(read->kind) || old.kind != PLACE_WORKSPACE || old.offset != 0) {
         return false;
     }
     const miai_lifetime *buffer = &code->buffers[old.index];

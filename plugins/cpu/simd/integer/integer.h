@@ -5,6 +5,7 @@
 #include <miai/backend.h>
 
 #define DTYPE_COUNT (MIAI_BOOL + 1)
+#define OP_SLOTS 128 /* in a table indexed by op; a row for a later op fails to compile until this is raised */
 
 /* Computes `count` elements from packed operands, none of which overlaps the result. Spare operands are ignored. */
 typedef void (*map_fn)(const void *a, const void *b, const void *c, size_t count, void *result);
@@ -18,16 +19,14 @@ typedef void (*pick_fn)(const void *table, uint64_t choices, uint64_t wrap, cons
 
 /* The kernels for operands of one type. NULL where there is none. */
 typedef struct integer_kernels {
-    map_fn maps[MIAI_OP_FIND_FIRST_SET + 1]; /* by op; Greater and GreaterOrEqual swap the operands of their mirrors */
+    map_fn maps[OP_SLOTS]; /* by op; Greater and GreaterOrEqual swap the operands of their mirrors */
     map_fn fmod;
     map_fn shift_all_left, shift_all_right; /* by the first element of `b` */
     map_fn fill;                            /* with the first element of `a` */
     map_fn casts[DTYPE_COUNT];              /* by the result's type */
-    reduce_fn reductions[MIAI_OP_REDUCE_XOR - MIAI_OP_REDUCE_SUM + 1];
+    reduce_fn reductions[OP_SLOTS];         /* by op */
     pick_fn pick;
 } integer_kernels;
-
-#define REDUCTION_INDEX(op) ((op)-MIAI_OP_REDUCE_SUM)
 
 extern const integer_kernels *const integer_portable[DTYPE_COUNT];
 extern const integer_kernels *const integer_neon[DTYPE_COUNT];

@@ -36,9 +36,9 @@ static const integer_kernels bool_kernels = {
     .maps[MIAI_OP_BITWISE_NOT] = bool_not,
     .fill = fill_8,
     .casts = CAST_TABLE(truth, to_bool_8),
-    .reductions[REDUCTION_INDEX(MIAI_OP_REDUCE_AND)] = reduce_all,
-    .reductions[REDUCTION_INDEX(MIAI_OP_REDUCE_OR)] = reduce_any,
-    .reductions[REDUCTION_INDEX(MIAI_OP_REDUCE_XOR)] = reduce_odd,
+    .reductions[MIAI_OP_REDUCE_AND] = reduce_all,
+    .reductions[MIAI_OP_REDUCE_OR] = reduce_any,
+    .reductions[MIAI_OP_REDUCE_XOR] = reduce_odd,
 };
 
 /* ---- Floats ---- */

@@ -201,11 +201,11 @@ REDUCTION(NAME(signed_reduce_max), S, (S)SIGN_BIT, x > total ? x : total)
     .shift_all_left = NAME(shift_all_left),                                                                            \
     .fill = NAME(fill),                                                                                                \
     .pick = NAME(pick),                                                                                                \
-    .reductions[REDUCTION_INDEX(MIAI_OP_REDUCE_SUM)] = NAME(reduce_sum),                                                           \
-    .reductions[REDUCTION_INDEX(MIAI_OP_REDUCE_PROD)] = NAME(reduce_product),                                                      \
-    .reductions[REDUCTION_INDEX(MIAI_OP_REDUCE_AND)] = NAME(reduce_and),                                                           \
-    .reductions[REDUCTION_INDEX(MIAI_OP_REDUCE_OR)] = NAME(reduce_or),                                                             \
-    .reductions[REDUCTION_INDEX(MIAI_OP_REDUCE_XOR)] = NAME(reduce_xor)
+    .reductions[MIAI_OP_REDUCE_SUM] = NAME(reduce_sum),                                                                \
+    .reductions[MIAI_OP_REDUCE_PROD] = NAME(reduce_product),                                                           \
+    .reductions[MIAI_OP_REDUCE_AND] = NAME(reduce_and),                                                                \
+    .reductions[MIAI_OP_REDUCE_OR] = NAME(reduce_or),                                                                  \
+    .reductions[MIAI_OP_REDUCE_XOR] = NAME(reduce_xor)
 // clang-format on
 
 static const integer_kernels NAME(unsigned_kernels) = {
@@ -221,8 +221,8 @@ static const integer_kernels NAME(unsigned_kernels) = {
     .fmod = NAME(mod),
     .shift_all_right = NAME(shift_all_right),
     .casts = CAST_TABLE(NAME(unsigned), NAME(to_bool)),
-    .reductions[REDUCTION_INDEX(MIAI_OP_REDUCE_MIN)] = NAME(reduce_min),
-    .reductions[REDUCTION_INDEX(MIAI_OP_REDUCE_MAX)] = NAME(reduce_max),
+    .reductions[MIAI_OP_REDUCE_MIN] = NAME(reduce_min),
+    .reductions[MIAI_OP_REDUCE_MAX] = NAME(reduce_max),
 };
 
 static const integer_kernels NAME(signed_kernels) = {
@@ -239,8 +239,8 @@ static const integer_kernels NAME(signed_kernels) = {
     .fmod = NAME(signed_fmod),
     .shift_all_right = NAME(signed_shift_all_right),
     .casts = CAST_TABLE(NAME(signed), NAME(to_bool)),
-    .reductions[REDUCTION_INDEX(MIAI_OP_REDUCE_MIN)] = NAME(signed_reduce_min),
-    .reductions[REDUCTION_INDEX(MIAI_OP_REDUCE_MAX)] = NAME(signed_reduce_max),
+    .reductions[MIAI_OP_REDUCE_MIN] = NAME(signed_reduce_min),
+    .reductions[MIAI_OP_REDUCE_MAX] = NAME(signed_reduce_max),
 };
 
 #undef BITS

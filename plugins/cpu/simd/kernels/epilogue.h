@@ -8,6 +8,25 @@
     }                                                                                                                  \
     break
 
+#define EACH_PAIR(firsts, seconds, expression)                                                                         \
+    UNROLLED (i, count) {                                                                                              \
+        vec x = (firsts)[i];                                                                                           \
+        vec y = (seconds)[i];                                                                                          \
+        values[i] = (expression);                                                                                      \
+    }                                                                                                                  \
+    break
+
+#define UNARY_CASE(name, expression)                                                                                   \
+    case STAGE_##name:                                                                                                 \
+        EACH_VALUE(expression);
+#define BINARY_CASE(name, expression)                                                                                  \
+    case STAGE_##name:                                                                                                 \
+        EACH_PAIR(values, operands, expression);
+#define BOTH_BINARY_CASES(name, expression)                                                                            \
+    BINARY_CASE(name, expression)                                                                                      \
+    case STAGE_##name##_SWAPPED:                                                                                       \
+        EACH_PAIR(operands, values, expression);
+
 static __attribute__((noinline)) void call_on_each(float (*function)(float), float *values, size_t count) {
     for (size_t i = 0; i < count; i++) {
         values[i] = function(values[i]);
@@ -28,22 +47,11 @@ INLINE void apply_call(float (*function)(float), vec *values, size_t count) {
 INLINE void apply_unary(const stage *now, vec *values, size_t count) {
     vec exps[MAX_TOGETHER];
     switch (now->kind) {
-    case STAGE_ABS:
-        EACH_VALUE(vec_abs(x));
-    case STAGE_NEG:
-        EACH_VALUE(-x);
+        VECTOR_UNARY_OPS(UNARY_CASE)
     case STAGE_SQUARE:
         EACH_VALUE(x * x);
     case STAGE_CUBE:
         EACH_VALUE(x * x * x);
-    case STAGE_SQRT:
-        EACH_VALUE(vec_sqrt(x));
-    case STAGE_EXP:
-        EACH_VALUE(vec_exp(x));
-    case STAGE_TANH:
-        EACH_VALUE(vec_tanh(x));
-    case STAGE_RELU:
-        EACH_VALUE(vec_max(vec_zero(), x));
     case STAGE_SIGMOID:
         exp_between(values, EXP_FLOOR, exps, count);
         EACH_VALUE(sigmoid_of_exp(exps[i]));
@@ -53,8 +61,6 @@ INLINE void apply_unary(const stage *now, vec *values, size_t count) {
     case STAGE_MISH:
         exp_between(values, EXP_FLOOR, exps, count);
         EACH_VALUE(gated(x, mish_gate_of_exp(exps[i])));
-    case STAGE_GELU:
-        EACH_VALUE(vec_gelu(x));
     case STAGE_GELU_TANH:
         EACH_VALUE(vec_gelu_tanh(x));
     default:
@@ -64,22 +70,8 @@ INLINE void apply_unary(const stage *now, vec *values, size_t count) {
 
 INLINE void apply_binary(stage_kind kind, const vec *operands, vec *values, size_t count) {
     switch (kind) {
-    case STAGE_ADD:
-        EACH_VALUE(x + operands[i]);
-    case STAGE_SUB:
-        EACH_VALUE(x - operands[i]);
-    case STAGE_SUB_SWAPPED:
-        EACH_VALUE(operands[i] - x);
-    case STAGE_MUL:
-        EACH_VALUE(x * operands[i]);
-    case STAGE_DIV:
-        EACH_VALUE(x / operands[i]);
-    case STAGE_DIV_SWAPPED:
-        EACH_VALUE(operands[i] / x);
-    case STAGE_MIN:
-        EACH_VALUE(vec_min_or_nan(x, operands[i]));
-    case STAGE_MAX:
-        EACH_VALUE(vec_max_or_nan(x, operands[i]));
+        VECTOR_COMMUTATIVE_OPS(BINARY_CASE)
+        VECTOR_NONCOMMUTATIVE_OPS(BOTH_BINARY_CASES)
     default:
         UNROLLED (i, count) {
             values[i] = operands[i];
@@ -132,7 +124,7 @@ INLINE void epilogue_on_vectors(const stage *now, const stage *end, const patch 
         values[i] = part->values ? vec_load(part->values + row * part->stride + offset + i * LANES) : vec_zero();
     }
     for (; now < end; now++) {
-        if (now->kind >= STAGE_ABS) {
+        if (stage_is_unary(now->kind)) {
             apply_unary(now, values, count);
             continue;
         }

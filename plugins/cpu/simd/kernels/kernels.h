@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #include "common/sizes.h"
+#include "cpu/simd/kernels/vector_ops.h"
 
 #define MAX_TOGETHER 6 /* vectors that a function or an epilogue is given at once */
 #define WINOGRAD_MAX_TILE 5
@@ -16,34 +17,38 @@
 
 /* ---- Epilogues: elementwise ops on values that are still in registers ---- */
 
+#define DECLARE_STAGE(name, value) STAGE_##name,
+#define DECLARE_BOTH_STAGES(name, value) STAGE_##name, STAGE_##name##_SWAPPED,
+
+/* A stage is one op of an epilogue. The two functions below rely on the order of these groups. */
+// clang-format off
 typedef enum stage_kind {
-    STAGE_LOAD, /* these read `data` */
-    STAGE_ADD,
-    STAGE_SUB,
-    STAGE_SUB_SWAPPED,
-    STAGE_MUL,
-    STAGE_DIV,
-    STAGE_DIV_SWAPPED,
-    STAGE_MIN,
-    STAGE_MAX,
-    STAGE_STORE,  /* writes `data` */
-    STAGE_ROTATE, /* turns adjacent pairs; `data` has a cosine for each pair, and the next stage's `data` a sine */
-    STAGE_SINES,
-    STAGE_ABS, /* these have no operand */
-    STAGE_NEG,
+    STAGE_LOAD, /* reads `data`, as do the binary ops */
+    VECTOR_COMMUTATIVE_OPS(DECLARE_STAGE)
+    VECTOR_NONCOMMUTATIVE_OPS(DECLARE_BOTH_STAGES)
+    STAGE_STORE, /* writes `data` */
+
+    STAGE_ROTATE, /* rotates adjacent pairs; `data` has a cosine for each pair */
+    STAGE_SINES,  /* follows STAGE_ROTATE, and only holds its sines */
+
+    VECTOR_UNARY_OPS(DECLARE_STAGE)
     STAGE_SQUARE,
     STAGE_CUBE,
-    STAGE_SQRT,
-    STAGE_EXP,
-    STAGE_TANH,
-    STAGE_RELU,
     STAGE_SIGMOID,
     STAGE_SILU,
     STAGE_MISH,
-    STAGE_GELU,
     STAGE_GELU_TANH,
-    STAGE_CALL /* `function`, on one lane at a time */
+    STAGE_CALL /* calls `function` on one lane at a time */
 } stage_kind;
+// clang-format on
+
+static inline bool stage_reads_operand(stage_kind kind) {
+    return kind < STAGE_STORE;
+}
+
+static inline bool stage_is_unary(stage_kind kind) {
+    return kind > STAGE_SINES;
+}
 
 typedef struct stage {
     stage_kind kind;

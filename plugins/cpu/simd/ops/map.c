@@ -106,7 +106,7 @@ static map_fn kernel_for(const builder *b, const miai_node *node) {
     case MIAI_OP_SHIFT_RIGHT:
         return miai_node_count(last) == 1 ? own->shift_all_right : own->maps[node->op];
     default:
-        return node->op <= MIAI_OP_FIND_FIRST_SET ? own->maps[node->op] : NULL;
+        return (size_t)node->op < OP_SLOTS ? own->maps[node->op] : NULL;
     }
 }
 

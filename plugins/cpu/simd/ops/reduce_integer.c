@@ -41,8 +41,8 @@ static step *new_step(builder *b, const integer_reduce_plan *plan, place source)
 }
 
 step *integer_reduction_step(builder *b, const miai_node *node, place source, reduction_sizes sizes) {
-    integer_reduce_plan plan = {b->integer[node->dtype]->reductions[REDUCTION_INDEX(node->op)], sizes, 1,
-                                miai_dtype_size(node->dtype), 0};
+    integer_reduce_plan plan = {b->integer[node->dtype]->reductions[node->op], sizes, 1, miai_dtype_size(node->dtype),
+                                0};
     size_t row_bytes = sizes.inner * plan.element_size;
     plan.column_blocks = divide_up(row_bytes, BLOCK_BYTES);
     size_t parts = task_count_for(b, sizes.reduced * sizes.outer * row_bytes / BYTES_PER_CYCLE, 1);

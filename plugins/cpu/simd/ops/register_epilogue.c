@@ -5,7 +5,7 @@
 /* Whether the stage has a value for each column, and one stride leads from any point to the next. */
 static bool has_rows(const step_epilogue *epilogue, const stage *each, strided_rows *rows) {
     *rows = (strided_rows){each->data, epilogue->points > 1 ? each->point_stride : each->sample_stride};
-    return each->kind <= STAGE_STORE && !each->splat &&
+    return (stage_reads_operand(each->kind) || each->kind == STAGE_STORE) && !each->splat &&
            (epilogue->samples == 1 || each->sample_stride == rows->stride * (ptrdiff_t)epilogue->points);
 }
 
