@@ -286,7 +286,7 @@ def test_small_powers_fuse(tmp_path, isa, threads):
         g.add("Pow", g.add("MatMul", g.input(3, 5), g.constant(5, 21)), name)
         g.add("Pow", g.given(np.array([-np.inf, np.nan, -0.0, 1e30, -2], np.float32)), name)
     g.check(tmp_path, isa, threads)
-    assert "plain" not in [step["kernel"] for step in g.steps(tmp_path)]
+    assert "scalar_fallback" not in [step["kernel"] for step in g.steps(tmp_path)]
 
 
 @each_isa
