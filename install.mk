@@ -20,14 +20,17 @@ $(TEMPLATES:.in=): $(TEMPLATES) config.status
 		-e 's|@plugindir[@]|$(plugindir)|g' -e 's|@schemadir[@]|$(schemadir)|g' $(srcdir)/$@.in >$@.tmp && mv $@.tmp $@
 
 # A link into the source tree would be dead in the installed manual, so it becomes a path.
-UNLINK_SOURCES = s|\[\([^][]*\)\](\.\./\([^)]*\))|\1 (`\2` in the sources)|g
+LINKS_TO_PATHS = s|\[\([^][]*\)\](\.\./\([^)]*\))|\1 (`\2` in the sources)|g
+
+# libtool cannot install under a DESTDIR that has a space, so it is given a link to that folder.
+LIBTOOL = $(if $(word 2,$(DESTDIR)),$(SHELL) $(srcdir)/scripts/libtool-destdir "$(DESTDIR)") @LIBTOOL@
 
 install-data-local:
 	$(MKDIR_P) "$(DESTDIR)$(schemadir)" "$(DESTDIR)$(docdir)/manual"
 	$(INSTALL_DATA) $(srcdir)/schemas/*.json "$(DESTDIR)$(schemadir)"
-	$(INSTALL_DATA) $(srcdir)/docs/*.svg "$(DESTDIR)$(docdir)/manual"
+	$(INSTALL_DATA) $(wildcard $(srcdir)/docs/*.svg $(srcdir)/docs/*.png) "$(DESTDIR)$(docdir)/manual"
 	for file in $(srcdir)/docs/*.md; do page="$(DESTDIR)$(docdir)/manual/$${file##*/}"; \
-		$(SED) '$(UNLINK_SOURCES)' $$file >"$$page" && chmod 644 "$$page" || exit; done
+		$(SED) '$(LINKS_TO_PATHS)' $$file >"$$page" && chmod 644 "$$page" || exit; done
 
 # Nothing reads libtool's .la files: pkg-config serves the linker, and plugins are opened by their own names.
 install-exec-hook:

@@ -38,9 +38,9 @@ class Installation:
         """What pkg-config needs to find this installation."""
         return {"PKG_CONFIG_PATH": str(self.pc_file.parent), "PKG_CONFIG_SYSROOT_DIR": str(self.root)}
 
-    def build_program(self, source, program):
+    def build_program(self, sources, program, *more):
         flags = shlex.split(run("pkg-config", "--cflags", "--libs", "miai", **self.build_variables()))
-        run("cc", "-std=c11", "-Wall", "-Wextra", "-Wpedantic", "-Werror", source, *flags, "-o", program)
+        run("cc", "-std=c11", "-Wall", "-Wextra", "-Wpedantic", "-Werror", *sources, *flags, *more, "-o", program)
 
     def run(self, *command, **options):
         return run(*command, **{LIBRARY_PATH: str(self.libdir)}, **options)

@@ -9,6 +9,7 @@ import pytest
 from installation import Installation, run
 from support import BUILD, SANITIZED, SOURCE
 
+MANUAL_FILES = (".md", ".png", ".svg")
 MODEL = "examples/connect4/connect4.json"
 
 pytestmark = [
@@ -18,7 +19,7 @@ pytestmark = [
 
 
 def centre_probability(installed, source, program):
-    installed.build_program(source, program)
+    installed.build_program([source], program)
     return float(installed.run(program, MODEL).removeprefix("centre column:"))
 
 
@@ -99,7 +100,7 @@ def test_the_man_pages_program_builds_with_pkg_config(staged, tmp_path):
 
 def test_folders_given_to_make_install_move_the_files_and_uninstall_leaves_nothing(staged, tmp_path):
     """As GNU's conventions ask, this builds nothing again: the files still name the folders they were built for."""
-    root = tmp_path / "stage"
+    root = tmp_path / "a stage  with spaces"
     folders = {"prefix": "/p", "libdir": "/p/lib/triplet", "includedir": "/i", "datarootdir": "/s", "mandir": "/m"}
     variables = [f"{name}={value}" for name, value in {"DESTDIR": root, **folders}.items()]
     run("make", "-C", BUILD, "install", *variables)
@@ -114,7 +115,7 @@ def test_folders_given_to_make_install_move_the_files_and_uninstall_leaves_nothi
         *(f"i/{name}" for name in files_under(SOURCE / "include")),
         *(f"m/{name}" for name in ["man1/miai.1", "man3/libmiai.3", "man5/miai-config.5"]),
         *(f"s/miai/schemas/{name}" for name in files_under(SOURCE / "schemas")),
-        *(f"s/doc/miai/manual/{name}" for name in files_under(SOURCE / "docs") if name.endswith((".md", ".svg"))),
+        *(f"s/doc/miai/manual/{name}" for name in files_under(SOURCE / "docs") if name.endswith(MANUAL_FILES)),
         "s/bash-completion/completions/miai",
     }
     assert (root / "p/lib/triplet/pkgconfig/miai.pc").read_text() == staged.pc_file.read_text()
@@ -123,12 +124,12 @@ def test_folders_given_to_make_install_move_the_files_and_uninstall_leaves_nothi
     run("make", "-C", BUILD, "uninstall", *variables)
     assert files_under(root) == set()
     assert list(root.rglob("*miai*")) == []
+    assert list(tmp_path.iterdir()) == [root]
 
 
-def test_each_object_that_holds_a_folder_is_listed_for_rebuilding():
-    holders = {
-        path for path in (SOURCE / "core").rglob("*.[ch]") if re.search(r"MIAI_(PLUGIN|SYSCONF)_DIR", path.read_text())
-    }
+def test_each_object_that_holds_a_folder_or_the_version_is_listed_for_rebuilding():
+    sources = [path for folder in ("cli", "core", "plugins") for path in (SOURCE / folder).rglob("*.[ch]")]
+    holders = {path for path in sources if re.search(r"MIAI_(PLUGIN|SYSCONF)_DIR|\bPACKAGE_[A-Z]", path.read_text())}
     listed = re.findall(r"(\S+)/libcore_la-(\w+)\.lo", (SOURCE / "core/local.mk").read_text())
     assert holders == {SOURCE / folder / f"{name}.c" for folder, name in listed}
 
