@@ -59,9 +59,9 @@ static bool supports(void *device, const miai_node *node) {
 }
 
 static bool can_follow(const step *open, const miai_node *input, const miai_node *node) {
-    bool is_elementwise = node->op >= MIAI_OP_ABS && node->op <= MIAI_OP_MAX;
-    bool is_product = open->count > 0 && (open->nodes[0]->op == MIAI_OP_CONV || open->nodes[0]->op == MIAI_OP_MATMUL);
-    return is_elementwise && is_product && open->count < LONGEST_STEP && input->use_count == 1 &&
+    bool is_elementwise = node->family == MIAI_FAMILY_UNARY || node->family == MIAI_FAMILY_BINARY;
+    bool has_gemm = open->count > 0 && (open->nodes[0]->op == MIAI_OP_CONV || open->nodes[0]->op == MIAI_OP_MATMUL);
+    return is_elementwise && has_gemm && open->count < LONGEST_STEP && input->use_count == 1 &&
            miai_node_count(input) == miai_node_count(node);
 }
 
