@@ -24,6 +24,7 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+          fetch-depth: 0 # a test builds the examples of earlier releases
 
       # The script installs what it needs, with apt-get or Homebrew.
       - name: Build and test
