@@ -1,7 +1,8 @@
 # shellcheck shell=bash disable=SC2034 # the scripts that source this file use its variables
-# What the scripts here share: packages, and build folders under build/.
+# What the scripts here share: packages, the cache, and build folders under build/.
 
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
+VENV_PYTHON=$ROOT/build/python/bin/python3
 JOBS=$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
 
 BUILD_PACKAGES=(build-essential autoconf automake libtool pkg-config libcjson-dev zlib1g-dev libxxhash-dev
@@ -9,7 +10,7 @@ BUILD_PACKAGES=(build-essential autoconf automake libtool pkg-config libcjson-de
 TEST_PACKAGES=(bash-completion check locales python3-venv libonnx-testdata pocl-opencl-icd oclgrind)
 SYSTEM_TEST_PACKAGES=(bash-completion check locales python3-jsonschema python3-numpy python3-pytest
     python3-pytest-xdist)
-LINT_PACKAGES=(git check clang-format clang-tidy shellcheck python3-venv)
+LINT_PACKAGES=(git check clang clang-format clang-tidy shellcheck python3-venv)
 
 say() {
     printf '== %s\n' "$*" >&2
@@ -60,13 +61,59 @@ quietly() {
     }
 }
 
-# need_venv FOLDER REQUIREMENTS makes a Python environment, or brings it up to date.
+# A short name for the text on standard input.
+checksum() {
+    cksum | tr ' ' -
+}
+
+# Sets MIAI_TEST_CACHE to the folder that all checkouts share, or to one under build/ if that cannot be written.
+need_cache() {
+    local folder=${MIAI_TEST_CACHE:-${XDG_CACHE_HOME:-${HOME:-$ROOT/build}/.cache}/miai-tests}
+    if ! mkdir -p -- "$folder" 2>/dev/null || [[ ! -w $folder ]]; then
+        say "Cannot write in $folder, so the cache is in $ROOT/build/cache"
+        folder=$ROOT/build/cache
+        mkdir -p "$folder"
+    fi
+    MIAI_TEST_CACHE=$(CDPATH="" cd -- "$folder" && pwd -P)
+    export MIAI_TEST_CACHE
+}
+
+# Puts ccache before each installed compiler on the path. Paths in the checkout count as relative, so that another
+# checkout finds the same results.
+use_ccache() {
+    need_packages ccache
+    command -v ccache >/dev/null || return 0
+    need_cache
+    local compiler links=$ROOT/build/ccache
+    mkdir -p "$links"
+    for compiler in cc gcc clang aarch64-linux-gnu-gcc; do
+        if [[ ! -e $links/$compiler ]] && command -v "$compiler" >/dev/null; then
+            ln -sf "$(command -v ccache)" "$links/$compiler"
+        fi
+    done
+    export PATH=$links:$PATH CCACHE_DIR=${CCACHE_DIR:-$MIAI_TEST_CACHE/ccache} CCACHE_BASEDIR=$ROOT CCACHE_NOHASHDIR=1
+}
+
+# need_venv LINK REQUIREMENTS links to a Python environment in the cache that has the packages of that file.
 need_venv() {
-    cmp -s "$2" "$1/installed.txt" && return
-    say "Installing ${2#"$ROOT"/} into $1"
-    python3 -m venv "$1"
-    quietly "$1/bin/pip" install -r "$2"
-    cp "$2" "$1/installed.txt"
+    cmp -s "$2" "$1/installed.txt" && [[ -x $1/bin/python3 ]] && return
+    need_cache
+    local folder
+    folder=$MIAI_TEST_CACHE/python/$(python3 -c 'import sys; print(sys.base_prefix, sys.version)' | cat - "$2" | checksum)
+    if ! cmp -s "$2" "$folder/installed.txt"; then
+        say "Installing ${2#"$ROOT"/} into $folder"
+        python3 -m venv --clear "$folder"
+        quietly "$folder/bin/pip" install -r "$2"
+        cp "$2" "$folder/installed.txt"
+    fi
+    rm -rf "$1"
+    mkdir -p "${1%/*}"
+    ln -s "$folder" "$1"
+}
+
+need_test_venv() {
+    need_cache
+    need_venv "$ROOT/build/python" "$ROOT/tests/requirements.txt"
 }
 
 # Tests change folders, so MIAI_TEST_DATA must be absolute.

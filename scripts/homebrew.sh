@@ -15,7 +15,7 @@ need_homebrew_packages() {
     local package
     for package; do
         case $package in
-        autoconf | automake | libtool | check | shellcheck) need_formula "$package" ;;
+        autoconf | automake | ccache | libtool | check | shellcheck) need_formula "$package" ;;
         pkg-config) need_formula pkgconf ;;
         libcjson-dev) need_formula cjson ;;
         libprotobuf-c-dev) need_formula protobuf-c ;;

@@ -8,7 +8,7 @@ EXTRA_DIST += tests/run-unit tests/run-pytest tests/pytest.ini tests/requirement
 EXTRA_DIST += tests/ops tests/onnx tests/backends tests/command tests/library tests/packaging tests/docs
 
 clean-local:
-	rm -rf test-kernels tests/unit/plugins
+	rm -rf test-cache tests/unit/plugins
 
 if HAVE_CHECK
 check_PROGRAMS += tests/unit/unit

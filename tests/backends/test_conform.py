@@ -110,6 +110,13 @@ def test_cpu_conforms(setting, share):
     assert counts["native"] > counts["lowered"] > 0
 
 
+@pytest.mark.quick
+@pytest.mark.full
+def test_cpu_conforms_as_it_is_configured():
+    counts = totals("--backend", "cpu")
+    assert counts["native"] + counts["lowered"] + counts["folded"] == len(names())
+
+
 @SHARES
 def test_faulty_conforms_without_a_fault(share):
     counts = totals(*faulty.options(), "--sample", share)

@@ -2,11 +2,14 @@
 
 import argparse
 import collections
+import contextlib
+import inspect
 import re
 import subprocess
 import sys
 import tempfile
 import warnings
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -130,6 +133,26 @@ def write_package_cases(folder):
                     if isinstance(value, onnx.TensorProto):
                         onnx.save_tensor(value, data / f"{kind}_{index}.pb")
         onnx.save(case.model, Path(folder, case.name, "model.onnx"))
+
+
+def package_cases():
+    """The onnx package's cases. Writing them takes seconds, so they are kept between runs."""
+    from support import CACHE  # which needs the suite's variables, and main() does not
+
+    writer = zlib.crc32(inspect.getsource(write_package_cases).encode())
+    folder = CACHE / f"onnx-cases-{onnx.__version__}-{np.__version__}-{writer:x}"
+    if not folder.exists():
+        CACHE.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
+            write_package_cases(Path(scratch, "cases"))
+            with contextlib.suppress(OSError):  # another worker finished first
+                Path(scratch, "cases").rename(folder)
+    return cases_in(folder)
+
+
+def uses_op(case, op):
+    """Whether a case is one node of that op."""
+    return [node.op_type for node in onnx.load(case / "model.onnx").graph.node] == [op]
 
 
 def cases_in(folder):

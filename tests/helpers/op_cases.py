@@ -1,5 +1,6 @@
 """Seeded inputs for every op: edge values, broadcasts, scalars, empties, and sizes that cross a kernel's tiles."""
 
+import inspect
 import math
 import zlib
 from typing import NamedTuple
@@ -319,13 +320,23 @@ def attention(make):
     yield build(2, 5, 3, 2, 1, 4, 2, make.of([[rows]]))
 
 
-UNARY = "Abs Neg Floor Round Sqrt Exp Log Sin Cos Erf Tanh Relu Sigmoid Softplus Silu Mish Identity Shape"
-UNARY_BITS = "BitwiseNot CountOnes ReverseBits LeadingZeros TrailingZeros FindFirstSet"
-BINARY = "Add Sub Mul Div Pow Min Max BitwiseAnd BitwiseOr BitwiseXor"
+def operand_count(function):
+    if isinstance(function, np.ufunc):
+        return function.nin
+    return sum(each.default is each.empty for each in inspect.signature(function).parameters.values())
 
+
+def elementwise_generators():
+    """An op's function in the oracle says how many operands it has. An integer op's also takes the type's width."""
+    counts = {op: operand_count(function) for op, function in oracle.FLOAT_OPS.items()}
+    counts |= {op: operand_count(function) - 1 for op, function in oracle.INTEGER_OPS.items()}
+    return {op: {1: unary, 2: binary}[count] for op, count in counts.items() if count <= 2}
+
+
+# A unary or binary op needs a line here only if it has attributes.
 GENERATORS = {
-    **dict.fromkeys([*UNARY.split(), *UNARY_BITS.split()], unary),
-    **dict.fromkeys([*BINARY.split(), *oracle.COMPARISONS], binary),
+    **elementwise_generators(),
+    **dict.fromkeys(oracle.COMPARISONS, binary),
     **dict.fromkeys(oracle.REDUCTIONS, reduction),
     "Gelu": with_attrs(unary, {}, {"approximate": "tanh"}),
     "Mod": with_attrs(binary, {}, {"fmod": 1}),
@@ -334,6 +345,8 @@ GENERATORS = {
     "Where": where,
     "Cast": cast,
     "ReduceMean": mean,
+    "Identity": unary,
+    "Shape": unary,
     "Reshape": reshape,
     "Transpose": transpose,
     "Expand": expand,

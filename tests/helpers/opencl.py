@@ -3,24 +3,21 @@
 A test or parameter marked `pocl` runs every command on PoCL, and one marked `oclgrind` on that simulator; suite.py
 sets the variables. Both are skipped where the plugin or the driver is absent.
 
-PoCL takes about a second for each distinct kernel, so all tests, workers and builds share one cache of them. Each test
-still has its own MIAI_CACHE_DIR, so that it sees no other's tunings.
+PoCL takes about a second for each distinct kernel, so all tests, workers and checkouts share one cache of them.
+Each test still has its own MIAI_CACHE_DIR, so that it sees no other's tunings.
 """
 
-import os
 import re
 import shutil
 import sys
 from pathlib import Path
 
 import pytest
-from support import BUILD, SANITIZED, SOURCE
+from support import BUILD, CACHE, SANITIZED
 
 OPTIONS = ("--backend", "opencl")
 
-# scripts/test builds in folders under build/.
-BUILDS = SOURCE / "build" if BUILD.is_relative_to(SOURCE / "build") else BUILD
-KERNEL_CACHE = Path(os.environ.get("MIAI_TEST_KERNEL_CACHE") or BUILDS / "test-kernels").absolute()
+KERNEL_CACHE = CACHE / "kernels"
 
 # What most GPUs allow at the least.
 GROUP_SIZE = 256
@@ -47,8 +44,8 @@ def needs(found, name):
 def pocl_variables(cache):
     """The environment for PoCL, with the empty folder `cache` as miai's."""
     library = needs([path.read_text().strip() for path in Path("/etc/OpenCL/vendors").glob("pocl*.icd")], "PoCL")[0]
-    (KERNEL_CACHE / "kernels").mkdir(parents=True, exist_ok=True)
-    (cache / "kernels").symlink_to(KERNEL_CACHE / "kernels")
+    (KERNEL_CACHE / "opencl").mkdir(parents=True, exist_ok=True)
+    (cache / "kernels").symlink_to(KERNEL_CACHE / "opencl")
     return {
         "OCL_ICD_VENDORS": library,
         "MIAI_CACHE_DIR": str(cache),

@@ -1,43 +1,46 @@
-"""Keeps tests away from the user's settings, and leaves out the slowest unless MIAI_TEST_FULL is set."""
+"""The pytest plugin of all suites: their options, and fixtures that keep tests away from the user's settings."""
 
-import collections
 import os
-import random
 import sys
 
 import opencl
+import oracle
 import pytest
+import selection
 from installation import Installation, run
-from support import BUILD, FULL, SANITIZED
+from support import BUILD, op_table
+
+# These helpers hold assertions, and pytest shows the values in a failed one only if it is told first.
+pytest.register_assert_rewrite("bad_input", "convolutions", "katago_checks", "limits", "patterns", "zobrist_checks")
 
 
-def pytest_ignore_collect(collection_path):
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="run a sample of each file")
+    parser.addoption("--op", help="run only the tests of this op")
+    parser.addoption("--seed", type=int, action="append", help="replay this seed of test_random_graphs.py")
+
+
+def pytest_ignore_collect(collection_path, config):
+    if collection_path.name == "test_one_op.py":
+        return not config.getoption("op")
     return collection_path.name == "test_metal.py" or None  # `make check-metal` names it
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "full: runs only under scripts/test --full")
+    config.addinivalue_line("markers", "quick: always runs under scripts/test --quick")
     for driver in opencl.DRIVERS:
         config.addinivalue_line("markers", f"{driver}: runs with that OpenCL driver; see opencl.py")
-
-
-def sampled(items):
-    """Under the sanitizers, a test with many cases runs a fixed half of them, and at least six."""
-    cases = collections.defaultdict(list)
-    for item in items:
-        cases[item.nodeid.split("[")[0]].append(item)
-    kept = set()
-    for group in cases.values():
-        kept.update(random.Random(0).sample(group, max(len(group) // 2, min(len(group), 6))))
-    return kept
+    if (op := config.getoption("op")) and op not in op_table():
+        raise pytest.UsageError(f"there is no op named {op}; `miai ops` lists them")
+    if op and op not in oracle.OPS:
+        raise pytest.UsageError(f"{op} needs a line in tests/helpers/oracle.py")
 
 
 def pytest_collection_modifyitems(config, items):
-    if not FULL:
-        quick = [item for item in items if not item.get_closest_marker("full")]
-        kept = sampled(quick) if SANITIZED else set(quick)
-        config.hook.pytest_deselected(items=[item for item in items if item not in kept])
-        items[:] = [item for item in items if item in kept]
+    kept = selection.chosen(items, config.getoption("quick"), config.getoption("op"))
+    config.hook.pytest_deselected(items=[item for item in items if item not in kept])
+    items[:] = [item for item in items if item in kept]
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -1,6 +1,7 @@
 """Running the command from tests."""
 
 import contextlib
+import functools
 import json
 import os
 import platform
@@ -15,6 +16,7 @@ import pytest
 SOURCE = Path(__file__).resolve().parents[2]
 PROGRAMS = SOURCE / "tests/programs"  # C sources that tests build
 BUILD = Path(os.environ["MIAI_BUILD_DIR"])
+CACHE = Path(os.environ.get("MIAI_TEST_CACHE") or BUILD / "test-cache").absolute()  # kept between runs
 FULL = bool(os.environ.get("MIAI_TEST_FULL"))
 SANITIZED = os.environ.get("MIAI_SANITIZERS", "no") != "no"
 ARM = os.environ.get("MIAI_TEST_MACHINE", platform.machine()) in ("aarch64", "arm64")  # scripts/cross-arm sets it
@@ -68,8 +70,17 @@ def drawn_on_a_terminal(*args):
     return drawn
 
 
+@functools.cache
+def validator(name):
+    """Checking a schema takes many times longer than a run of the command, so each is checked once."""
+    schema = json.loads((SOURCE / "schemas" / f"{name}.schema.json").read_text())
+    kind = jsonschema.validators.validator_for(schema)
+    kind.check_schema(schema)
+    return kind(schema)
+
+
 def validate(document, schema):
-    jsonschema.validate(document, json.loads((SOURCE / "schemas" / f"{schema}.schema.json").read_text()))
+    validator(schema).validate(document)
 
 
 def miai_json(command, *args, **options):
@@ -77,6 +88,16 @@ def miai_json(command, *args, **options):
     report = json.loads(miai(command, *args, "--json", **options).stdout)
     validate(report, command)
     return report
+
+
+@functools.cache
+def op_table():
+    return {op["name"]: op for op in json.loads(miai("ops", "--json").stdout)["ops"]}
+
+
+@functools.cache
+def loaded_backends():
+    return {each["name"] for each in json.loads(miai("backends", "--json").stdout)["backends"] if each["loaded"]}
 
 
 def node(op, inputs, output, **attrs):

@@ -6,7 +6,7 @@ import pytest
 from support import BUILD, FULL, SANITIZED, SOURCE
 
 pytest.importorskip("onnx.backend.test.case.node")  # libonnx-testdata alone makes an empty `onnx` importable
-from onnx_nodes import DEBIAN_DATA, cases_in, run_case, write_package_cases
+from onnx_nodes import DEBIAN_DATA, cases_in, package_cases, run_case
 
 BACKENDS = ["reference", "cpu", pytest.param("opencl,cpu", marks=[pytest.mark.pocl, pytest.mark.full])]
 
@@ -49,15 +49,8 @@ def test_debians_model_cases(kind):
     assert any(verdict == "passed" for verdict, _ in outcomes.values())
 
 
-@pytest.fixture(scope="module")
-def package_cases(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("cases")
-    write_package_cases(folder)
-    return cases_in(folder)
-
-
 @pytest.mark.parametrize("backend", [pytest.param("reference", marks=pytest.mark.full), *BACKENDS[1:]])
-def test_the_onnx_packages_node_cases(request, backend):
+def test_the_onnx_packages_node_cases(backend):
     if SANITIZED and not FULL:
         pytest.skip("under the sanitizers, only with --full")
-    check(request.getfixturevalue("package_cases"), backend, "the `onnx` package", 1 if FULL else 5)
+    check(package_cases(), backend, "the `onnx` package", 1 if FULL else 5)

@@ -6,7 +6,6 @@ Ops of two 16-bit operands see every value only in a full run, and otherwise the
 """
 
 import functools
-import json
 import math
 import zlib
 from typing import NamedTuple
@@ -15,7 +14,17 @@ import numpy as np
 import oracle
 import pytest
 from op_runner import write_safetensors
-from support import DTYPE_NAMES, DTYPES, FULL, ISAS, miai, miai_json, node, run_model, write_manifest
+from support import (
+    DTYPE_NAMES,
+    DTYPES,
+    FULL,
+    ISAS,
+    loaded_backends,
+    miai_json,
+    node,
+    run_model,
+    write_manifest,
+)
 
 
 class Target(NamedTuple):
@@ -47,11 +56,6 @@ ARITHMETIC = [(op, {}) for op in ["Add", "Sub", "Mul", "Div", "Mod", "Min", "Max
 BINARY = ARITHMETIC + [(op, {}) for op in [*BITWISE, *SHIFTS, *oracle.COMPARISONS]]
 BITWISE_REDUCTIONS = ["ReduceAnd", "ReduceOr", "ReduceXor"]
 LENGTHS = [1, 7, 64, 65, 127, 1024 + 67]  # around a vector of bytes, and past a chunk of backend cpu
-
-
-@functools.cache
-def loaded_backends():
-    return {each["name"] for each in json.loads(miai("backends", "--json").stdout)["backends"] if each["loaded"]}
 
 
 def marks_of(name):

@@ -1,7 +1,6 @@
 """Every op on every type against the oracle: on each CPU backend, lowered, and folded."""
 
 import functools
-import json
 
 import numpy as np
 import oracle
@@ -9,23 +8,13 @@ import pytest
 from op_cases import GENERATORS, Case, Maker, case, cases_for
 from op_runner import F32_TOLERANCE, F64_TOLERANCE, as_array, check_cases
 from oracle import tensor
-from support import miai, miai_json, node, run_model, write_manifest
+from support import loaded_backends, miai_json, node, op_table, run_model, write_manifest
 
 REFERENCE = ("--backend", "reference")
 LOWERED = (*REFERENCE, "--set", "lowering=always")
 
 # Every backend but reference may sum in f32 before it divides, and so overflow on inputs near the largest float.
 MEANS = ["ReduceMean", "AveragePool", "LayerNormalization"]
-
-
-@functools.cache
-def op_table():
-    return {op["name"]: op for op in json.loads(miai("ops", "--json").stdout)["ops"]}
-
-
-@functools.cache
-def loaded_backends():
-    return {each["name"] for each in json.loads(miai("backends", "--json").stdout)["backends"] if each["loaded"]}
 
 
 @functools.cache
@@ -52,7 +41,8 @@ def backend(request):
 
 
 def test_every_op_and_attribute_has_cases():
-    assert sorted(op_table()) == sorted(GENERATORS) == oracle.OPS
+    assert sorted(op_table()) == oracle.OPS, "each op needs a line in tests/helpers/oracle.py"
+    assert sorted(GENERATORS) == oracle.OPS
     for name, op in op_table().items():
         used = {key for each in cases_for(name, op["types"][0]) for key in each.attrs}
         assert used == {attribute["name"] for attribute in op["attributes"]}, name
