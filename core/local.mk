@@ -41,6 +41,6 @@ endif
 core/libmiai.exports: core/libmiai.map
 	$(AM_V_GEN)$(MKDIR_P) core && $(SED) -n 's/^ *\(miai_[a-z0-9_]*\);$$/\1/p' $(srcdir)/core/libmiai.map >$@
 
-# This holds MIAI_PLUGIN_DIR and MIAI_SYSCONF_DIR, so configuring again with other folders must rebuild it.
-OBJECTS_WITH_FOLDERS = core/config/libcore_la-paths.lo
-$(OBJECTS_WITH_FOLDERS): config.status
+# These hold MIAI_PLUGIN_DIR, MIAI_SYSCONF_DIR or PACKAGE_VERSION, so configuring again must rebuild them.
+CONFIGURED_OBJECTS = core/config/libcore_la-paths.lo core/report/libcore_la-version.lo
+$(CONFIGURED_OBJECTS): config.status
