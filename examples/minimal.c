@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 int main(void) {
-    float board[3][6][7] = {[2][0] = {1, 1, 1, 1, 1, 1, 1}}; /* no stones yet: each lands in the bottom row */
+    float board[3][6][7] = {[2][0] = {1, 1, 1, 1, 1, 1, 1}}; /* empty: a stone would land in the bottom row */
     miai_tensor input = {"board", MIAI_F32, 4, {1, 3, 6, 7}, board};
     miai_error error = {0};
 

@@ -34,7 +34,7 @@ static int64_t stride_of(const miai_node *tensor, int axis) {
     return (int64_t)miai_shape_count(tensor->rank - axis - 1, tensor->shape + axis + 1);
 }
 
-/* `tensor` seen in the shape of `result`: along an axis that it lacks, or where its size is 1, it stands still. */
+/* Broadcasts `tensor` to the shape of `result`, with a stride of 0 on each axis that is missing or has size 1. */
 static view broadcast(const miai_node *tensor, const miai_node *result) {
     view v = {0};
     for (int axis = 0; axis < result->rank; axis++) {
@@ -44,7 +44,7 @@ static view broadcast(const miai_node *tensor, const miai_node *result) {
     return v;
 }
 
-/* Where the view's element number `index` lies. */
+/* The offset of the view's element number `index`. */
 static int64_t offset_at(const view *v, int64_t index) {
     int64_t offset = 0;
     for (int axis = v->rank - 1; axis >= 0; axis--) {
@@ -112,7 +112,7 @@ static void binary(const job *work) {
     }
 }
 
-/* The input's axes are dealt into two views: one picks a result, and the other walks over what goes into it. */
+/* Splits the input's axes into two views: `kept` selects a result, and `reduced` walks over that result's terms. */
 static void reduce(const job *work) {
     const miai_node *input = work->node->inputs[0];
     miai_ints axes = work->node->attrs->axes; /* always ascending */
@@ -163,7 +163,7 @@ static void slice(const job *work) {
     }
 }
 
-/* For each index on the axes before `axis`, each input gives one block. */
+/* The output interleaves the inputs: one block from each, for every index on the axes before `axis`. */
 static void concat(const job *work) {
     const miai_node *node = work->node;
     size_t blocks = miai_shape_count((int)node->attrs->axis, node->shape);
@@ -181,34 +181,35 @@ static void concat(const job *work) {
 
 /* ---- MatMul, where a network spends its time ---- */
 
-typedef struct product {
+/* C[rows, columns] = A[rows, K] B[K, columns], for each matrix of a batch. */
+typedef struct gemm {
     const job *work;
-    view left; /* both find a matrix by its number in the batch */
+    view left; /* `left` and `right` give a matrix's offset from its index in the batch */
     view right;
     int64_t rows;
-    int64_t depth;
+    int64_t k_size;
     int64_t columns;
-} product;
+} gemm;
 
 /* Row `task` of the result is a weighted sum of b's rows. Compilers vectorise the inner loops; taking four rows at once
  * saves most loads and stores of y. */
 static void multiply_row(void *user, size_t task, size_t worker) {
     (void)worker;
-    const product *p = user;
+    const gemm *p = user;
     int64_t matrix = (int64_t)task / p->rows;
     int64_t row = (int64_t)task % p->rows;
     int64_t n = p->columns;
-    const float *a = (const float *)p->work->inputs[0] + offset_at(&p->left, matrix) + row * p->depth;
+    const float *a = (const float *)p->work->inputs[0] + offset_at(&p->left, matrix) + row * p->k_size;
     const float *b = (const float *)p->work->inputs[1] + offset_at(&p->right, matrix);
     float *restrict y = p->work->output + (int64_t)task * n;
     memset(y, 0, (size_t)n * sizeof *y);
     int64_t k = 0;
-    for (; k + 4 <= p->depth; k += 4, b += 4 * n) {
+    for (; k + 4 <= p->k_size; k += 4, b += 4 * n) {
         for (int64_t j = 0; j < n; j++) {
             y[j] += (a[k] * b[j] + a[k + 1] * b[n + j]) + (a[k + 2] * b[2 * n + j] + a[k + 3] * b[3 * n + j]);
         }
     }
-    for (; k < p->depth; k++, b += n) {
+    for (; k < p->k_size; k++, b += n) {
         for (int64_t j = 0; j < n; j++) {
             y[j] += a[k] * b[j];
         }
@@ -223,12 +224,12 @@ static bool is_matrix(const miai_node *operand) {
 static void matmul(const job *work) {
     const miai_node *node = work->node;
     const miai_node *a = node->inputs[0];
-    product p = {.work = work,
-                 .left = broadcast(a, node),
-                 .right = broadcast(node->inputs[1], node),
-                 .rows = node->shape[node->rank - 2],
-                 .depth = a->shape[a->rank - 1],
-                 .columns = node->shape[node->rank - 1]};
+    gemm p = {.work = work,
+              .left = broadcast(a, node),
+              .right = broadcast(node->inputs[1], node),
+              .rows = node->shape[node->rank - 2],
+              .k_size = a->shape[a->rank - 1],
+              .columns = node->shape[node->rank - 1]};
     p.left.rank = p.right.rank = node->rank - 2; /* only the batch axes broadcast */
     work->host->parallel_for(work->host, miai_node_count(node) / (size_t)p.columns, multiply_row, &p);
 }
@@ -237,7 +238,7 @@ static void matmul(const job *work) {
 
 typedef void (*kernel_fn)(const job *work);
 
-/* NULL declines the node. That includes ops from a later miai, which this file has never heard of. */
+/* Returns NULL to decline the node, as a backend must for any op that it does not know. */
 static kernel_fn kernel_for(const miai_node *node) {
     switch (node->op) {
     case MIAI_OP_SQRT:
@@ -280,7 +281,7 @@ static miai_status open_device(const miai_host *host, const miai_open_args *args
     return MIAI_OK;
 }
 
-/* Many threads may be in here at once, so nothing is kept between calls. */
+/* Many threads may call this at once, so it keeps no state. */
 static miai_status run_node(void *device, const miai_node *node, const void *const *inputs, void *output,
                             miai_error *error) {
     const miai_host *host = device;

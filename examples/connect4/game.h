@@ -13,7 +13,7 @@ enum {
     EXIT_BACKEND = 3
 };
 
-/* Zero is the empty board. */
+/* A zeroed position is the empty board. */
 typedef struct position {
     char cells[ROWS][COLUMNS]; /* 'X', 'O' or 0; row 0 is the bottom */
     int heights[COLUMNS];
@@ -24,16 +24,16 @@ typedef struct position {
 char mover(const position *board);
 bool is_over(const position *board);
 
-/* The column, from 0, must have room. */
+/* Drops a stone into a column that has room. Columns count from 0. */
 void play(position *board, int column);
 
-/* Plays columns written as 1 to 7. If one is impossible or ends the game, it says so and returns false. */
+/* Plays columns written as 1 to 7. Prints an error and returns false if a move is illegal or ends the game. */
 bool play_text(position *board, const char *moves, const char *program);
 
 /* Fills `planes`, and returns them as the network's input. */
 miai_tensor encode(const position *board, float planes[PLANES][ROWS][COLUMNS]);
 
-/* Takes the outputs `policy` and `verdict`, and refuses those of another network. */
+/* Returns false, with an error, unless the outputs have the shapes of this example's network. */
 bool check_outputs(const miai_tensor *policy, const miai_tensor *verdict, miai_error *error);
 
 /* Prints the message, and returns the exit status. */

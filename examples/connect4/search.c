@@ -26,15 +26,15 @@ static const char USAGE[] = "Usage: search MODEL [MOVES [PLAYOUTS]]\n"
 typedef struct node {
     struct node *children; /* one for each column; NULL until the network has seen the position */
     float prior;
-    float total; /* of results from -1 to 1, for the player who moved into it */
+    float total; /* the sum of results, each from -1 to 1, for the player who made this move */
     int visits;
-    bool asked; /* a thread has gone to the network with it */
+    bool asked; /* a thread has sent this position to the network */
 } node;
 
 typedef struct tree {
     miai_batcher *batcher;
     position start;
-    pthread_mutex_t lock; /* guards the rest, and is let go while the network runs */
+    pthread_mutex_t lock; /* guards the fields below; released while the network runs */
     pthread_cond_t grown;
     node *nodes; /* the root comes first */
     size_t node_count;
@@ -42,7 +42,7 @@ typedef struct tree {
     miai_error error;
 } tree;
 
-/* The way down from the root. */
+/* A path from the root to a leaf. */
 typedef struct line {
     position board;
     node *nodes[ROWS * COLUMNS + 1];
@@ -101,7 +101,7 @@ static float expand(tree *search, miai_request *request, node *leaf, const posit
     return chances[2] - chances[0];
 }
 
-/* Until its value is known, a playout counts as a loss all along its line, which steers other threads elsewhere. */
+/* Applies a virtual loss along the path until the value is known, which steers other threads elsewhere. */
 static void play_out(tree *search, miai_request *request, const line *path) {
     for (int depth = 0; depth < path->length; depth++) {
         path->nodes[depth]->visits++;
