@@ -65,6 +65,13 @@ def write_onnx_files(folder):
     onnx.save_tensor(onnx.numpy_helper.from_array(tokens), folder / "input_0.pb")
 
 
+def pattern_for_varying_output(text):
+    """Matches the text with any numbers and column widths, and with any lines in place of a line of three dots."""
+    number = r"\d[\d.]*(?:e[+-]\d+)?"
+    parts = [r"\s+".join(map(re.escape, re.sub(number, "0", part).split())) for part in text.split("...\n")]
+    return "(?s:.*)".join(part.replace("0", number) for part in parts)
+
+
 class Reader:
     """Follows one page in a folder with the tree's examples, this build, and the files that pages take for given."""
 
@@ -137,7 +144,9 @@ class Reader:
 
     def python(self, block):
         ast.parse(block.text)
-        assert block.text in PAGES.get("docs/python.md", ""), "only the blocks of python.md are run, by its package"
+        if block.text not in PAGES["docs/python.md"]:  # the package's own tests run that page's blocks
+            assert "import miai" not in block.text, "only the blocks of python.md may use the package"
+            run(sys.executable, "-c", block.text, cwd=self.folder)
 
     def sh(self, block):
         commands = [words for line in lines_of(block.text) for words in commands_in(line)]
@@ -151,7 +160,9 @@ class Reader:
             assert all(words in self.printed for words in re.findall(r" # prints (.*)", block.text)), self.printed
 
     def text(self, block):
-        if "output" in block.tags:
+        if "varies" in block.tags:
+            assert re.search(pattern_for_varying_output(block.text), self.printed), self.printed
+        elif "output" in block.tags:
             assert block.text in self.printed
         else:
             assert "file" in block.tags or ("diagram" in block.tags and "->" in block.text), "text needs a tag"
@@ -218,12 +229,14 @@ def test_every_config_key_and_every_key_of_a_backend_is_documented():
         ("", "anything"),
         ("text", "anything"),
         ("text output", "anything"),
+        ("text output varies", "speed 1.5"),
         ("text file=unread.txt", "anything"),
         ("c quotes=examples/minimal.c", "int other;"),
         ("c", "miai_run(context, inputs, &error);"),
         ("json", '{"thread": 1}'),
         ("json", '{"metadata": {"miai": {"finite_outputs": ["absent"]}}}'),
-        ("python", "import this"),
+        ("python", "import miai.absent"),
+        ("python", "import absent"),
         ("sh", "miai run absent.json"),
         ("sh", "miai ops    # prints Absent"),
         ("sh", "make && miai run --absent"),
