@@ -1,4 +1,4 @@
-/* Attention, and the rotation of its queries and keys. */
+/* Attention and RotaryEmbedding. */
 #include "cpu/reference/kernels.h"
 
 #include <math.h>
@@ -11,7 +11,7 @@ bool reference_rotary_embedding(const reference_job *job) {
     int64_t pairs = node->shape[2] / heads / 2;
     for (int64_t head = 0; head < node->shape[0] * node->shape[1] * heads; head++) {
         int64_t token = head / heads;
-        /* A table for a batch of one starts again for each item. */
+        /* A table with a batch size of 1 is broadcast over the batch. */
         int64_t cosines = token % (int64_t)scalar_span(node->inputs[1], 0, 2) * pairs;
         int64_t sines = token % (int64_t)scalar_span(node->inputs[2], 0, 2) * pairs;
         for (int64_t j = 0; j < pairs; j++) {
@@ -70,7 +70,7 @@ static head load_head(const attention *a, int64_t task, size_t worker) {
     return h;
 }
 
-/* A mask is added in float32, as an Add would. One of -1e9 then swallows the score, which models rely on. */
+/* The mask is added in float32, as an Add node would. A mask of -1e9 then absorbs the score, which models rely on. */
 static double masked(double score, double mask) {
     if (mask <= -1e30F) { /* hides even a score that is not finite */
         return mask;
@@ -78,7 +78,7 @@ static double masked(double score, double mask) {
     return mask == 0 ? score : (float)((float)score + (float)mask);
 }
 
-/* Puts scale * q.k + mask in `weights`, and returns the largest, or NaN if there is one. */
+/* Writes scale * q.k + mask to `weights`. Returns the largest score, or NaN if any score is NaN. */
 static double score(const attention *a, const head *h, int64_t query) {
     const miai_node *node = a->job->node;
     int64_t first = ((h->item * a->queries + query) * a->heads + h->index) * a->key_size;

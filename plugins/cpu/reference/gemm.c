@@ -1,6 +1,6 @@
 /*
- * MatMul and Conv. Both give a stack of matrices in which each element is a sum of products. One task computes one
- * tile of one matrix, taking the terms in order, so that an operand is converted to double once for many sums.
+ * MatMul and Conv, both as a batch of GEMMs. One task computes one tile of one result matrix, so that each operand is
+ * converted to double once for many sums. Every sum runs in order of K.
  */
 #include "cpu/reference/kernels.h"
 
@@ -12,7 +12,7 @@ typedef struct tile {
     int64_t matrix;
     int64_t row;
     int64_t column;
-    int64_t origin; /* where its part of the right-hand operand starts: an element for MatMul, a plane for Conv */
+    int64_t origin; /* start of the tile's right operand: an element for MatMul, a plane for Conv */
     size_t rows;
     size_t columns;
     double sums[TILE_ROWS][TILE_COLUMNS];
@@ -28,7 +28,7 @@ struct gemm {
 
 void reference_add_gemv(double *restrict sums, const double *factors, const double *values, size_t terms,
                         size_t count) {
-    /* Four terms to a pass, as loading and storing a sum costs more than adding to it. */
+    /* Each pass adds four terms, because loading and storing a sum costs more than the addition. */
     for (; terms >= 4; terms -= 4, factors += 4, values += 4 * count) {
         for (size_t i = 0; i < count; i++) {
             sums[i] = sums[i] + factors[0] * values[i] + factors[1] * values[count + i] +
@@ -74,7 +74,7 @@ static bool compute_gemm(const gemm *p) {
 /* Puts the tile's part of row `term` of the right-hand matrix in `values`. */
 typedef void (*load_row_fn)(double *values, const gemm *p, const tile *t, int64_t term);
 
-/* Adds a matrix product to the tile. Its rows of the left-hand matrix, each `k_size` long, start at element `first`. */
+/* Adds left * right to the tile. The tile's rows of `left` start at element `first`, and each has `k_size` elements. */
 static void add_gemm(const gemm *p, tile *t, scalar_source left, int64_t first, int64_t k_size, load_row_fn load_row) {
     double factors[TILE_TERMS];
     double values[TILE_TERMS * TILE_COLUMNS];
@@ -96,7 +96,7 @@ static int stack_rank(const miai_node *operand) {
     return operand->rank > 2 ? operand->rank - 2 : 0;
 }
 
-/* Which of an operand's matrices goes into this one of the result, by broadcasting. */
+/* The index of the operand's matrix that is broadcast to result matrix `matrix`. */
 static int64_t operand_matrix(const miai_node *node, size_t position, int64_t matrix) {
     const miai_node *operand = node->inputs[position];
     int other_rank = stack_rank(node->inputs[1 - position]);
@@ -131,9 +131,9 @@ bool reference_matmul(const reference_job *job) {
     return compute_gemm(&(gemm){job, rows, columns, sum_matmul_tile});
 }
 
-/* ---- Conv: a matrix for each image and group, with a row for each filter and a column for each place ---- */
+/* ---- Conv: one GEMM for each image and group, with a row for each filter and a column for each output point ---- */
 
-/* What one tap of the kernel meets in one plane of the input, at each of the tile's places. Padding is zeros. */
+/* One row of im2col: the input under one filter tap of one channel, at each of the tile's points. Padding is zero. */
 static void load_tap(double *values, const gemm *p, const tile *t, int64_t term) {
     const reference_job *job = p->job;
     const miai_attrs *attrs = job->node->attrs;

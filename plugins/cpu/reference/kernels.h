@@ -5,7 +5,7 @@
 #include "cpu/scalar/values.h"
 #include "cpu/scalar/walk.h"
 
-/* One node to compute. It is not empty, though its inputs may be. */
+/* One node to compute. The node is not empty, though its inputs may be. */
 typedef struct reference_job {
     const miai_host *host; /* NULL without a device */
     const miai_node *node;
@@ -13,7 +13,7 @@ typedef struct reference_job {
     void *output;
 } reference_job;
 
-/* Each returns false if it is out of memory. */
+/* Each kernel returns false if memory runs out. */
 bool reference_reduce(const reference_job *job);
 bool reference_pool(const reference_job *job);
 bool reference_matmul(const reference_job *job);
@@ -31,7 +31,10 @@ static inline scalar_source reference_input(const reference_job *job, size_t pos
     return scalar_input(job->node, job->inputs, position);
 }
 
-/* Runs tasks on the host's threads, or without a host on this one. No sum is split, so the bits are the same. */
+/*
+ * Runs tasks on the host's threads, or on the calling thread if there is no host. No sum is split between tasks, so
+ * both give the same bits.
+ */
 static inline void reference_for(const reference_job *job, size_t count, miai_task_fn task, const void *user) {
     if (job->host) {
         job->host->parallel_for(job->host, count, task, (void *)user);
@@ -42,8 +45,7 @@ static inline void reference_for(const reference_job *job, size_t count, miai_ta
     }
 }
 
-/* Adds a vector of `terms` factors, times a matrix of [terms][count] values, to `count` sums: the heart of every
- * product. Each sum takes its terms in order. */
+/* GEMV: sums[count] += factors[terms] * values[terms][count]. Each sum takes its terms in order. */
 void reference_add_gemv(double *restrict sums, const double *factors, const double *values, size_t terms, size_t count);
 
 #endif

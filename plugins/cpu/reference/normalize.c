@@ -50,7 +50,7 @@ bool reference_batch_normalization(const reference_job *job) {
     return true;
 }
 
-/* RMSNormalization is LayerNormalization about zero instead of the mean. */
+/* RMSNormalization is LayerNormalization without subtracting the mean. */
 static void normalize_row(const reference_job *job, int64_t first, int64_t count) {
     const miai_node *node = job->node;
     scalar_source x = reference_input(job, 0);

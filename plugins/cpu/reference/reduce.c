@@ -1,8 +1,8 @@
-/* Reductions and pools: each result folds some of the input's elements with one elementwise op. */
+/* Reductions and pools: each result combines some input elements with one binary op. */
 #include "cpu/reference/kernels.h"
 #include "cpu/scalar/definitions.h"
 
-/* A result in the making: `real` for a float type, otherwise `integer`. */
+/* A partial result: `real` for a float type, otherwise `integer`. */
 typedef struct accumulator {
     miai_op op;
     double real;
@@ -29,7 +29,7 @@ static accumulator identity_of(const miai_node *node) {
     }
 }
 
-/* Takes in `count` elements of the input that lie `step` apart. */
+/* Accumulates `count` input elements that lie `step` apart. */
 static void accumulate(accumulator *total, const reference_job *job, int64_t first, int64_t step, int64_t count) {
     scalar_source x = reference_input(job, 0);
     scalar_integer_type type = scalar_integer_type_of(x.dtype);
@@ -101,7 +101,7 @@ typedef struct window {
     int64_t first;
     int64_t step;
     int64_t count;
-    int64_t divisor; /* `count`, or with the taps on the stated padding too: never those that ceil_mode adds */
+    int64_t divisor; /* `count`, plus any taps on counted padding; never those that ceil_mode adds */
 } window;
 
 /* How many of a window's taps, counted from `start`, lie before `limit`. */

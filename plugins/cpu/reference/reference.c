@@ -67,7 +67,7 @@ static bool supports(void *device, const miai_node *node) {
     return kernel_for(node) != NULL;
 }
 
-/* There may be no host to record a failure with. */
+/* Constant folding has no host, so host->fail cannot be used. */
 static miai_status fail(miai_error *error, miai_status status, const char *message) {
     if (error) {
         error->status = status;

@@ -1,10 +1,10 @@
-/* Backend `reference` is linked into the library: folding and checking cannot do without it. */
+/* Backend `reference` is linked into the library, because constant folding and checking need it. */
 #ifndef MIAI_CPU_REFERENCE_REFERENCE_H
 #define MIAI_CPU_REFERENCE_REFERENCE_H
 
 #include <miai/backend.h>
 
-/* Its `run_node` takes every op and type, and works without `open`, on a NULL device. */
+/* `run_node` takes every op and type, and also works on a NULL device, without `open`. */
 extern const miai_backend reference_backend;
 
 #endif

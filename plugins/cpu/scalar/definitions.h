@@ -1,4 +1,7 @@
-/* What each elementwise op does to single values, in the forms of values.h. An op with one operand ignores `y`. */
+/*
+ * The definition of every elementwise op on single values, held as values.h describes. A unary op ignores `y`. One row
+ * in a table below makes an op run on both `reference` and `cpu`.
+ */
 #ifndef MIAI_CPU_SCALAR_DEFINITIONS_H
 #define MIAI_CPU_SCALAR_DEFINITIONS_H
 
@@ -14,7 +17,7 @@ static inline double scalar_softplus(double x) {
     return (x > 0 ? x : 0) + log1p(exp(-fabs(x)));
 }
 
-/* x times a gate that closes faster than x falls: at -inf the limit is zero. */
+/* x * gate. At x = -inf the gate is 0 and the limit is -0, where the multiplication would give NaN. */
 static inline double scalar_gated(double x, double gate) {
     return gate == 0 ? -0.0 : x * gate;
 }
@@ -68,7 +71,7 @@ static inline double scalar_real_mod(double x, double y, bool sign_of_dividend) 
     X(GREATER_OR_EQUAL, x >= y)
 // clang-format on
 
-/* An integer type, or bool, as the ops need to know it. */
+/* What the ops need to know about an integer type or bool. */
 typedef struct scalar_integer_type {
     uint64_t width;
     uint64_t all_bits;
@@ -103,7 +106,7 @@ static inline uint64_t scalar_integer_mod(scalar_integer_type type, uint64_t x, 
     return wrong_sign ? rest + y : rest;
 }
 
-/* A negative count, sign-extended, is as much past the width as it is when read as unsigned. */
+/* A negative count reads as a huge unsigned one, and so shifts out every bit. */
 static inline uint64_t scalar_shift_right(scalar_integer_type type, uint64_t x, uint64_t count) {
     uint64_t sign = scalar_is_negative(type, x) ? UINT64_MAX : 0;
     return count >= type.width ? sign : ((x ^ sign) >> count) ^ sign;

@@ -5,7 +5,7 @@
 
 #define CHUNK 128
 
-/* A piece of the walk's current row. */
+/* Up to CHUNK consecutive elements of the walk's current row. */
 typedef struct chunk {
     const miai_node *node;
     const void *const *inputs;
@@ -13,7 +13,7 @@ typedef struct chunk {
     scalar_walk walk;
     size_t start; /* in the row */
     size_t count;
-    size_t done; /* elements of the output before it */
+    size_t done; /* output elements written so far */
 } chunk;
 
 static void for_each_chunk(const miai_node *node, const void *const *inputs, void *output,
@@ -56,7 +56,9 @@ static uint64_t integer_from_real(double value, miai_dtype to) {
     return value < 0 ? (uint64_t)(int64_t)value : (uint64_t)value;
 }
 
-/* Bits that a double has no room for are gathered into one, so that storing the result is the only rounding. */
+/*
+ * Low bits that do not fit a double collapse into one sticky bit, so that the value is rounded only once, when stored.
+ */
 static double real_from_integer(uint64_t value, scalar_integer_type type) {
     const uint64_t spare = 0x7ff;
     uint64_t size = scalar_magnitude(type, value);
@@ -66,7 +68,7 @@ static double real_from_integer(uint64_t value, scalar_integer_type type) {
     return scalar_is_negative(type, value) ? -(double)size : (double)size;
 }
 
-/* Both of these cast to the node's type. */
+/* These two functions cast the values to the node's type and store them. */
 static void put_reals(const chunk *c, const double *values) {
     if (miai_dtype_is_float(c->node->dtype)) {
         scalar_store_reals(c->output, c->node->dtype, c->done, values, c->count);

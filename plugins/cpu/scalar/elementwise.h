@@ -1,4 +1,4 @@
-/* Kernels that compute each element from its operands' elements. The node is not empty. */
+/* Scalar kernels for elementwise ops. The node must not be empty. */
 #ifndef MIAI_CPU_SCALAR_ELEMENTWISE_H
 #define MIAI_CPU_SCALAR_ELEMENTWISE_H
 

@@ -3,7 +3,7 @@
 #include "cpu/scalar/values.h"
 #include "cpu/scalar/walk.h"
 
-/* With a constant size, each memcpy is one move. */
+/* A memcpy of constant size compiles to one move. */
 static inline void copy_element(char *to, const void *data, int64_t index, size_t size) {
     const char *from = (const char *)data + index * (int64_t)size;
     if (size == 4) {

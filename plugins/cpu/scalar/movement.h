@@ -1,4 +1,4 @@
-/* Kernels that copy elements without reading them, or make them from shapes. The node is not empty. */
+/* Scalar kernels that copy elements, or generate them from shapes. The node must not be empty. */
 #ifndef MIAI_CPU_SCALAR_MOVEMENT_H
 #define MIAI_CPU_SCALAR_MOVEMENT_H
 

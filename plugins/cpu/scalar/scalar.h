@@ -1,6 +1,6 @@
 /*
- * Plain kernels for every elementwise and movement op, on every type. Floats are computed in double and rounded once.
- * They allocate nothing and cannot fail.
+ * Scalar kernels for every elementwise and movement op on every type, which `reference` and `cpu` share. Floats are
+ * computed in double and rounded once. The kernels allocate nothing and cannot fail.
  */
 #ifndef MIAI_CPU_SCALAR_SCALAR_H
 #define MIAI_CPU_SCALAR_SCALAR_H

@@ -20,8 +20,10 @@ void scalar_load_integers(uint64_t *values, scalar_source source, int64_t first,
     }
 }
 
-/* Of the two floats around an inexact value, the odd one. It is never a tie for a narrower type, so rounding it again
- * gives what rounding the double directly would. */
+/*
+ * Rounds to whichever neighbouring float has an odd mantissa. That float is never a tie for a narrower type, so
+ * rounding again gives the same result as rounding the double directly.
+ */
 static float round_to_odd(double value) {
     float nearest = (float)value;
     if ((double)nearest == value || isnan(value)) {

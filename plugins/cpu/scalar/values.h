@@ -1,6 +1,6 @@
 /*
- * Elements in the two forms that kernels compute in. A float is a `double`. An integer is a `uint64_t`, sign-extended
- * if its type is signed, and a bool is 0 or 1.
+ * Loads and stores elements in the two types that scalar kernels compute in. Every float becomes a `double`. Every
+ * integer becomes a `uint64_t`, sign-extended if its type is signed, and a bool becomes 0 or 1.
  */
 #ifndef MIAI_CPU_SCALAR_VALUES_H
 #define MIAI_CPU_SCALAR_VALUES_H
@@ -50,7 +50,7 @@ static inline uint64_t scalar_integer_at(scalar_source source, int64_t index) {
 void scalar_load_reals(double *values, scalar_source source, int64_t first, int64_t step, size_t count);
 void scalar_load_integers(uint64_t *values, scalar_source source, int64_t first, int64_t step, size_t count);
 
-/* These write `count` elements in a row. Reals are rounded once; of an integer, the low bits are kept. */
+/* These write `count` consecutive elements. Floats are rounded once, and integers keep their low bits. */
 void scalar_store_reals(void *data, miai_dtype dtype, size_t first, const double *values, size_t count);
 void scalar_store_integers(void *data, miai_dtype dtype, size_t first, const uint64_t *values, size_t count);
 
@@ -62,7 +62,7 @@ static inline void scalar_store_integer(void *data, miai_dtype dtype, size_t ind
     scalar_store_integers(data, dtype, index, &value, 1);
 }
 
-/* All the bits of a value of an integer type, or of a bool. */
+/* A mask of the bits that an integer type or a bool uses. */
 static inline uint64_t scalar_all_bits(miai_dtype dtype) {
     return dtype == MIAI_BOOL ? 1 : UINT64_MAX >> (64 - 8 * miai_dtype_size(dtype));
 }

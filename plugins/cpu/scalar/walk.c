@@ -10,7 +10,7 @@ scalar_strides scalar_strides_of(int rank, const int64_t *shape, int to_rank) {
     return strides;
 }
 
-/* Whether, in every operand, one step on the walk's last axis is a whole pass along this one. */
+/* Whether `axis` is contiguous with the walk's last axis in every operand. */
 static bool can_merge(const scalar_walk *walk, const scalar_strides *strides, size_t operand_count, int axis,
                       int64_t size) {
     bool merges = walk->rank > 0;

@@ -1,4 +1,4 @@
-/* Backend `cpu`: its table of functions, and the choice of an instruction set. */
+/* Backend `cpu`: the plugin's entry points, and the choice of an ISA. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -12,7 +12,7 @@
 #include <sys/sysctl.h>
 #endif
 
-/* Moves on from the portable kernels to the best that the processor has, up to `cap`. */
+/* Replaces the portable kernels with those of the best ISA that the processor has, up to `cap`. */
 static void choose_kernels(cpu_device *device, const char *cap) {
 #if defined(CPU_HAS_X86_KERNELS)
     bool any = !cap || strcmp(cap, "auto") == 0 || strncmp(cap, "avx512", 6) == 0;
@@ -35,7 +35,7 @@ static void choose_kernels(cpu_device *device, const char *cap) {
     (void)cap;
 }
 
-/* The 16-bit kernels that go with the chosen f32 ones, if there are any. */
+/* The int16 kernels that match the chosen f32 kernels, or NULL if that ISA has none. */
 static const int16_kernels *choose_int16_kernels(const cpu_device *device, const char *cap) {
 #if defined(CPU_HAS_X86_KERNELS)
     if (device->kernels == &kernels_avx512) {
@@ -55,7 +55,7 @@ static const int16_kernels *choose_int16_kernels(const cpu_device *device, const
 }
 
 static void name_processor(char *name, size_t size) {
-    unsigned brand[17] = {0}; /* text, which ends within it */
+    unsigned brand[17] = {0}; /* the name, always terminated */
 #if defined(CPU_HAS_X86_KERNELS)
     for (size_t part = 0; part < 3; part++) {
         unsigned *words = brand + 4 * part;
@@ -87,7 +87,7 @@ static miai_status list_devices(const miai_host *host, miai_device_info *const *
 
 static miai_status open_device(const miai_host *host, const miai_open_args *args, miai_opened *opened,
                                miai_error *error) {
-    if (host->abi_minor < 1) { /* nodes have no `family` there */
+    if (host->abi_minor < 1) { /* older hosts do not set a node's `family` */
         return host->fail(error, MIAI_ERROR_UNSUPPORTED, "this plugin needs a libmiai with plugin ABI 1.1 or later");
     }
     cpu_device *device = malloc(sizeof *device);
@@ -113,13 +113,15 @@ static bool is_16_bit_float(miai_dtype dtype) {
     return dtype == MIAI_F16 || dtype == MIAI_BF16;
 }
 
-/* The core computes 16-bit floats through Cast, and rewrites BatchNormalization into ops that fuse. */
+/* Declining is cheap: the core wraps 16-bit float ops in Casts, and lowers BatchNormalization to ops that fuse. */
 static bool supports(void *device, const miai_node *node) {
     (void)device;
     if (!has_planner(node)) {
         return false;
     }
-    /* The kernel takes a score as one sum. The lowering has a MatMul, which sums in blocks. */
+    /*
+     * The kernel sums each score in one go, which is inaccurate for huge heads. The lowering's MatMul sums in blocks.
+     */
     if (node->op == MIAI_OP_ATTENTION &&
         node->inputs[0]->shape[2] / node->attrs->q_num_heads > (int64_t)2 * SUM_BLOCK) {
         return false;

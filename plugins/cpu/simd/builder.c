@@ -6,7 +6,7 @@
 #define TASK_CYCLES 20000 /* less work than this is not worth waking a thread for */
 #define TASKS_PER_THREAD 16
 
-/* Makes room for one more item. NULL if there is none; `items` is then left as it was. */
+/* Makes room for one more item. Returns NULL, and leaves `items` as it was, if memory runs out. */
 static void *grown(builder *b, void *items, size_t count, size_t *capacity, size_t item_size) {
     if (count < *capacity) {
         return items;

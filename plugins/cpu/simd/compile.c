@@ -96,7 +96,7 @@ static void deliver_output(builder *b, const miai_node *node) {
     }
 }
 
-/* A view costs nothing, and is listed with a step that reads it. */
+/* Lists each step's nodes for profiles. A view has no step of its own, and is listed with a step that reads it. */
 static void list_step_nodes(builder *b) {
     const miai_graph *graph = b->graph;
     for (size_t i = graph->node_count; i-- > 0;) {

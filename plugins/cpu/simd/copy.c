@@ -1,13 +1,13 @@
 #include "cpu/simd/copy.h"
 
-#define TILE_ROWS 16 /* a tile of a transposition uses whole cache lines on both sides */
+#define TILE_ROWS 16 /* so that a transposition uses whole cache lines on both sides */
 #define TILE_COLUMNS 256
-#define RUN_COLUMNS 16384 /* the same for a copy that is contiguous on both sides */
+#define RUN_COLUMNS 16384 /* the tile's width where both sides are contiguous */
 
 /* The last two axes are copied a tile at a time. */
 typedef struct copy_plan {
     view from, to;
-    bool transposes; /* four-byte elements, which the source has contiguous down the tile */
+    bool transposes; /* four-byte elements, with the source contiguous down the tile's columns */
     size_t tile_rows, tile_columns;
     size_t tile_count;
 } copy_plan;
@@ -127,7 +127,7 @@ view ensure_fits(builder *b, view source, int rank, const int64_t *shape, const 
     if (view_fits(&wide, cut, strides)) {
         return wide;
     }
-    /* Another layout may be enough, without writing the broadcast out. */
+    /* Copying to another layout may be enough, without materialising the broadcast. */
     view narrow = wide;
     for (int axis = 0; axis < rank; axis++) {
         narrow.shape[axis] = wide.strides[axis] == 0 ? 1 : wide.shape[axis];

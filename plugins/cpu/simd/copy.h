@@ -6,8 +6,7 @@
 
 /* Copies `count` elements of `size` bytes. The strides count elements. */
 void copy_line(const char *from, ptrdiff_t from_stride, char *to, ptrdiff_t to_stride, size_t count, size_t size);
-/* Sorts the axes into the memory order of `to`, and merges neighbours wherever both views allow. At least two remain.
- */
+/* Sorts the axes into the memory order of `to`, and merges neighbours where both views allow. At least two remain. */
 void join_axes(view *from, view *to);
 step *emit_copy(builder *b, view from, view to);
 

@@ -13,11 +13,11 @@ typedef struct cpu_device {
     const miai_host *host;
     const kernels *kernels;
     const integer_kernels *const *integer; /* by type */
-    const int16_kernels *int16;            /* NULL if all products are in f32 */
+    const int16_kernels *int16;            /* NULL if every GEMM is in f32 */
     weight_cache weights;
 } cpu_device;
 
-/* What decides the packed bytes. */
+/* Everything that determines the packed bytes. */
 typedef struct weights_key {
     uint64_t content_id;
     miai_op op; /* Conv or MatMul */
@@ -29,10 +29,10 @@ typedef struct weights_key {
 typedef struct packed_weights {
     cache_entry entry;
     float *data;
-    bool are_finite; /* false until a product needs to know */
+    bool are_finite; /* false until a sparse GEMM has checked */
 } packed_weights;
 
-/* A new reference, or NULL without memory. If `entry.references` is 1, the caller must fill `data`. */
+/* Returns a new reference, or NULL if memory runs out. If `entry.references` is 1, the caller must fill `data`. */
 packed_weights *weights_acquire(cpu_device *device, weights_key key, size_t float_count);
 void weights_release(cpu_device *device, packed_weights *weights); /* accepts NULL */
 

@@ -66,14 +66,14 @@ void step_add_operand(builder *b, step *opened, const miai_node *node, stage_kin
     step_add_stage(opened, kind, fitted.at, strides);
 }
 
-/* Whether `input` is the running value of an open step with room for `node` and two stores. */
+/* Whether `input` is the latest value of an open step, whose epilogue has room for `stages` more and two stores. */
 static bool can_follow(const builder *b, const miai_node *input, const miai_node *node, size_t stages) {
     const value *head = step_head_of(b, input);
     return head->is_open && head->tail == input->index && head->owner->epilogue.count + stages + 2 <= MAX_STAGES &&
            input->rank == node->rank && miai_node_count(input) == miai_node_count(node);
 }
 
-/* Makes `node` the running value of the step of `input`, which is stored first if others read it. */
+/* Moves `node` into the open step of `input`. If other nodes read `input` too, the step stores it first. */
 static step *follow(builder *b, const miai_node *input, const miai_node *node) {
     value *head = step_head_of(b, input);
     if (input->use_count > 1) {
@@ -126,7 +126,7 @@ static bool all_fit(const view *operands, size_t count, const frame *cut) {
     return true;
 }
 
-/* Columns stay one axis if that is long enough, so that later nodes with a value per channel fit too. */
+/* The columns stay a single axis if that is long enough, so that later per-channel operands fit the frame too. */
 static frame choose_frame(const view *operands, size_t count, layout order) {
     int rank = operands->rank;
     int first_column = rank > 0 ? rank - 1 : 0;
@@ -164,7 +164,7 @@ static void start_elementwise(builder *b, const miai_node *node) {
 }
 
 void plan_fusable(builder *b, const miai_node *node) {
-    /* Of two open steps, the later goes on: the other's value is then read while it is the colder one. */
+    /* If both inputs are in open steps, join the later one, and read the earlier one's value from memory. */
     size_t preferred = node->input_count == 2 && node->inputs[1]->index > node->inputs[0]->index;
     for (size_t i = 0; i < node->input_count; i++) {
         size_t position = preferred ^ i;

@@ -8,7 +8,10 @@ panels panels_of(const kernels *with, size_t k_size, size_t columns) {
     shape.tile = is_wide ? with->wide_tile : with->tile;
     shape.width = shape.tile.vectors * with->lanes;
     shape.count = divide_up(vectors, shape.tile.vectors);
-    /* An even count splits well, but narrow panels are bound by loads: none may have one vector, nor all be narrow. */
+    /*
+     * An even number of panels splits well between threads. But narrow panels are bound by loads, so no panel may be
+     * one vector wide, and not all may be narrow.
+     */
     if (!is_wide && shape.count % 2 && shape.count > 3 && shape.tile.vectors > 2 &&
         vectors >= (shape.count + 1) * (shape.tile.vectors - 1)) {
         shape.count++;

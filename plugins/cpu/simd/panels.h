@@ -1,4 +1,4 @@
-/* The packed form of a product's right side: panels of a few vectors' width, each contiguous and padded with zeros. */
+/* The packed right operand of a GEMM: contiguous panels of K rows by a few vectors, padded with zero columns. */
 #ifndef MIAI_CPU_SIMD_PANELS_H
 #define MIAI_CPU_SIMD_PANELS_H
 
@@ -11,12 +11,12 @@ typedef struct panels {
     size_t count;
     register_tile tile;
     size_t width;        /* in columns, of a full panel */
-    size_t lanes;        /* the first and the last few panels are narrower by this much, */
-    size_t narrow_first; /* so that the two halves of the matrix are even */
+    size_t lanes;        /* floats in a vector */
+    size_t narrow_first; /* leading and trailing panels that are one vector narrower, to even out the halves */
     size_t narrow_last;
 } panels;
 
-/* A matrix in memory. Its depth is `taps` runs of equal length, as in a convolution's filters. */
+/* An unpacked matrix. K consists of `taps` runs of equal length, as in a convolution's filters. */
 typedef struct matrix_source {
     const float *data;
     ptrdiff_t column_stride;
@@ -31,7 +31,7 @@ static inline size_t panels_floats(const panels *shape) {
     return shape->k_size * shape->padded_columns;
 }
 
-/* The first column of a panel; for `count`, the padded end. The panel lies `k_size` times as far into the matrix. */
+/* A panel's first column; for `panel` = `count`, the padded end. The panel's offset is `k_size` times this. */
 static inline size_t panel_start(const panels *shape, size_t panel) {
     size_t wide_end = shape->count - shape->narrow_last;
     return panel * shape->width -
@@ -41,7 +41,7 @@ static inline size_t panel_start(const panels *shape, size_t panel) {
 /* `packed` is the start of the whole matrix. */
 void panel_pack(const kernels *with, const panels *shape, size_t panel, const matrix_source *source, float *packed);
 
-/* As `with->gemm`, for a product of any depth and with no extras. */
+/* Like `with->gemm` without extras, but sums K in blocks, so that a long K stays accurate. */
 void gemm_in_blocks(const kernels *with, const gemm_args *work);
 
 #endif

@@ -21,7 +21,7 @@ static void *address_of(const program *code, const miai_run_args *args, place at
         base = (char *)args->workspace + code->buffers[at.index].offset;
         break;
     }
-    /* An empty tensor may have no address, but kernels still add to it. */
+    /* An empty tensor may have a NULL address, but kernels still add offsets to it. */
     static const max_align_t nothing;
     return base ? (void *)(base + at.offset) : at.kind == PLACE_NONE ? NULL : (void *)&nothing;
 }
@@ -35,8 +35,8 @@ typedef struct phase_state {
 } phase_state;
 
 /*
- * A worker starts on its own range of the tasks, so that it reads what it wrote in the step before and knows what to
- * fetch next. Then it takes tasks from the far ends of the others' ranges, since cores seldom run equally fast.
+ * Work stealing. A worker starts on its own range of tasks, so that it reads what it wrote in the previous step and
+ * knows what to prefetch. Then it steals from the far ends of the other ranges, since cores seldom run equally fast.
  */
 static void work(void *user, size_t index, size_t worker) {
     (void)index;

@@ -1,4 +1,4 @@
-/* A compiled graph: steps that run one after another, each as tasks that may run at once. */
+/* A compiled graph: a sequence of steps, each of which is a set of tasks that may run in parallel. */
 #ifndef MIAI_CPU_SIMD_PROGRAM_H
 #define MIAI_CPU_SIMD_PROGRAM_H
 
@@ -11,12 +11,12 @@
 #define MAX_STEP_INPUTS 4
 #define NO_TASK SIZE_MAX
 
-/* The elementwise ops at the end of a step. The last stage stores the result. */
+/* The elementwise ops that are fused onto the end of a step. The last stage stores the result. */
 typedef struct step_epilogue {
     frame cut;
     size_t samples, points, columns;
     size_t count;
-    stage stages[MAX_STAGES]; /* without their `data` */
+    stage stages[MAX_STAGES]; /* `data` is filled in for each run, from `places` */
     place places[MAX_STAGES];
 } step_epilogue;
 
@@ -27,7 +27,7 @@ typedef struct step {
     char kernel[64];
     task_fn run;
     size_t task_count;
-    size_t phase_count;    /* all tasks run this many times, and a phase ends before the next starts */
+    size_t phase_count;    /* all tasks run once in each phase, with a barrier between phases */
     size_t scratch_floats; /* for each worker */
     place inputs[MAX_STEP_INPUTS];
     place output; /* unless the epilogue stores it */
@@ -35,11 +35,11 @@ typedef struct step {
     packed_weights *weights;
     const miai_node **nodes;
     size_t node_count;
-    void *plan; /* the sizes that `run` needs, in a type of its own */
+    void *plan; /* the parameters of `run`, in a struct of its own */
     struct step *made_before;
 } step;
 
-/* A step, with the addresses of one run. */
+/* A step with its addresses resolved for one run. */
 struct job {
     const step *step;
     const kernels *kernels;
@@ -48,10 +48,10 @@ struct job {
     void *output;
     stage stages[MAX_STAGES];
     size_t phase;
-    size_t next_task; /* the one that this worker is likely to run next, or NO_TASK */
+    size_t next_task; /* the task that this worker is likely to run next, for prefetching; or NO_TASK */
 };
 
-/* Counts what has been taken from one worker's range of tasks. It lies in the workspace, on a cache line of its own. */
+/* Counts the tasks taken from one worker's range. Each counter has its own cache line in the workspace. */
 typedef struct task_range {
     _Alignas(MIAI_ALIGNMENT) atomic_size_t taken;
     atomic_size_t stolen;
@@ -73,16 +73,16 @@ typedef struct program {
 void program_free(cpu_device *device, program *code); /* accepts NULL */
 void program_run(const cpu_device *device, const program *code, const miai_run_args *args);
 
-/* Runs the epilogue on rows that are counted through all samples: `rows.point` may lie past the first sample. */
+/* Runs the step's epilogue. `rows.point` counts across all samples, and the rows may span several. */
 void job_run_epilogue(const job *run, patch rows);
 
-/* Strides of an odd number of cache lines spread rows over all sets of the cache. */
+/* Rounds up to an odd number of cache lines. Rows with such a stride spread over all sets of the cache. */
 static inline size_t odd_cache_lines(size_t floats) {
     const size_t line = MIAI_ALIGNMENT / sizeof(float);
     return (divide_up(floats, line) | 1) * line;
 }
 
-/* Part `index` of `count` even parts of `total` starts here. */
+/* Where part `index` starts when `total` items are split into `count` nearly equal parts. */
 static inline size_t part_start(size_t total, size_t index, size_t count) {
     return total / count * index + smaller(index, total % count);
 }

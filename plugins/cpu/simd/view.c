@@ -87,7 +87,7 @@ bool view_fits(const view *source, const frame *cut, frame_strides *strides) {
            (strides->column == 0 || strides->column == 1);
 }
 
-/* Sorts by stride. Axes of one element go first, and broadcast ones stay where they are. */
+/* Sorts the axes by falling stride. Axes of size 1 go first, and broadcast axes stay where they are. */
 layout view_layout(const view *source) {
     layout order = ROW_MAJOR;
     int count = 0;

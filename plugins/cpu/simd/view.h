@@ -1,4 +1,4 @@
-/* Where a tensor lies while a program runs, and the ways to look at it without copying. */
+/* Strided views of host memory: where a tensor is while a program runs, and how kernels can iterate over it. */
 #ifndef MIAI_CPU_SIMD_VIEW_H
 #define MIAI_CPU_SIMD_VIEW_H
 
@@ -35,7 +35,10 @@ typedef struct layout {
 #define ROW_MAJOR ((layout){{0, 1, 2, 3, 4, 5, 6, 7}})
 #define NHWC ((layout){{0, 2, 3, 1}})
 
-/* A tensor seen as samples x points x columns: a layout, cut before `first_point` and before `first_column`. */
+/*
+ * A tensor seen as samples x points x columns, such as N x HW x C for an image. The axes of `order` are split into
+ * those three groups at positions `first_point` and `first_column`.
+ */
 typedef struct frame {
     layout order;
     int first_point;
@@ -46,22 +49,22 @@ typedef struct frame_strides {
     int64_t sample, point, column;
 } frame_strides;
 
-/* The node's shape, row-major, in no place yet. */
+/* A row-major view with the node's shape, and no place yet. */
 view view_of_shape(const miai_node *node);
 view view_packed(view source, layout order);
 view view_broadcast(view source, int rank, const int64_t *shape);
 /* The result of a Reshape, Transpose, Expand or Slice as a view of its input. False if a Reshape needs a copy. */
 bool view_through(const view *source, const miai_node *node, view *result);
 
-/* The product of the sizes at positions `from` to `to` - 1 of a layout. */
+/* The number of elements in the axes at positions `from` to `to` - 1 of a layout. */
 size_t view_extent(const view *source, layout order, int from, int to);
 size_t view_count(const view *source);
-/* Whether one stride walks those axes. It is 0 if they hold one element. */
+/* Whether those axes can be merged into one with a single stride. The stride is 0 if they hold one element. */
 bool view_merge(const view *source, layout order, int from, int to, int64_t *stride);
 bool view_is_packed(const view *source, layout order);
-/* Whether one stride walks each part of the frame, and the columns' is 0 or 1. */
+/* Whether each of the frame's three groups has a single stride, and the columns are contiguous or broadcast. */
 bool view_fits(const view *source, const frame *cut, frame_strides *strides);
-/* The layout that is nearest to the view's own. */
+/* The order that the view's axes have in memory. */
 layout view_layout(const view *source);
 /* The offset, in elements, of item `index` of the first `axes` axes. */
 ptrdiff_t view_offset(const view *source, int axes, size_t index);

@@ -11,7 +11,7 @@ static size_t uses_in_step(const step *user, size_t buffer) {
     return count;
 }
 
-/* Whether stage `to` may store each element where the earlier stage `from` has just read it for the last time. */
+/* Whether stage `to` may store in place over the operand of the earlier stage `from`, which is its last reader. */
 static bool can_overwrite(const program *code, size_t index, size_t from, size_t to) {
     const step_epilogue *epilogue = &code->steps[index]->epilogue;
     const stage *read = &epilogue->stages[from];
@@ -26,7 +26,7 @@ static bool can_overwrite(const program *code, size_t index, size_t from, size_t
            read->sample_stride == store->sample_stride && uses_in_step(code->steps[index], old.index) == 1;
 }
 
-/* A result takes over the buffer of an operand such as a residual, which saves fetching its own into the cache. */
+/* A result reuses the buffer of an operand such as a residual, because that buffer is already in the cache. */
 static void choose_aliases(program *code, size_t *aliases) {
     for (size_t index = 0; index < code->step_count; index++) {
         const step_epilogue *epilogue = &code->steps[index]->epilogue;

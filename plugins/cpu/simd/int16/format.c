@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #define CHUNK_K 1024
-#define CHUNK_UNIT 32 /* whole vectors of pairs at every level, so that all levels cut alike */
-/* Quantising a row takes as long as multiplying it by several columns, and scaling a sum as several levels. */
+#define CHUNK_UNIT 32 /* whole vectors of pairs at every ISA, so that all ISAs cut K alike */
+/* Quantising a row costs as much as multiplying it by several columns, and scaling a sum as several steps of K. */
 #define LEAST_COLUMNS 32
 #define LEAST_K 32
 
@@ -29,7 +29,7 @@ int16_format int16_format_for_winograd(const builder *b, const miai_node *node, 
     const int16_kernels *with = kernels_for(b, node);
     bool fits = with && right->k_size <= MAX_INT16_K;
     int16_format format = fits ? format_of(with, right, with->least_winograd_weights, 1) : (int16_format){0};
-    /* Rows lie in the slots of f32 rows, and must be no longer. */
+    /* Quantised rows reuse the slots of f32 rows, and so must be no longer than those. */
     format.row_stride = smaller(format.row_stride, right->k_size / 16 * 16);
     return format;
 }

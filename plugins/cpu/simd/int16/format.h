@@ -1,14 +1,14 @@
-/* Which products are quantised at half precision, and what that changes for their planners and loops. */
+/* Decides which GEMMs are quantised to int16 at half precision, and hides the difference from their planners. */
 #ifndef MIAI_CPU_SIMD_INT16_FORMAT_H
 #define MIAI_CPU_SIMD_INT16_FORMAT_H
 
 #include "cpu/simd/builder.h"
 #include "cpu/simd/panels.h"
 
-/* All zeros for a product in f32. Otherwise it depends on the weights' shape alone, so all plans can share them. */
+/* All zeros for a GEMM in f32. An int16 format depends only on the weights' shape, so all plans can share them. */
 typedef struct int16_format {
     const int16_kernels *kernels;
-    size_t chunk_k;    /* each chunk of the depth has its own scales */
+    size_t chunk_k;    /* each chunk of K has its own scales */
     size_t row_stride; /* floats that hold a quantised chunk of a row */
 } int16_format;
 
@@ -16,12 +16,15 @@ int16_format int16_format_for_gemm(const builder *b, const miai_node *node, cons
 int16_format int16_format_for_winograd(const builder *b, const miai_node *node,
                                        const panels *right); /* has one chunk */
 
-/* Where `floats` of f32 panels are to be packed, or NULL without memory. packing_end makes `weights` of them. */
+/*
+ * packing_begin returns room for `floats` of f32 panels, or NULL if memory runs out. Once the caller has filled them,
+ * packing_end turns them into `weights`.
+ */
 float *packing_begin(builder *b, const int16_format *format, size_t floats, packed_weights *weights);
 void packing_end(builder *b, const int16_format *format, const panels *shape, size_t matrices, float *packed,
                  packed_weights *weights);
 
-/* The levels of a stored panel that hold this much depth, from the start of a chunk on. */
+/* The rows that a stored panel needs for `k_size` elements of K, counted from the start of a chunk. */
 static inline size_t stored_k(const int16_format *format, size_t k_size) {
     return format->kernels ? divide_up(k_size, 2) + divide_up(k_size, format->chunk_k) : k_size;
 }
@@ -34,7 +37,7 @@ static inline const char *int16_suffix(const int16_format *format) {
     return format->kernels ? "_i16" : "";
 }
 
-/* Gives a quantised product its left side, in `spare`. */
+/* For an int16 GEMM, quantises the left operand into `spare`. */
 static inline void quantise_left(const int16_format *format, gemm_args *work, float *spare) {
     if (format->kernels) {
         strided_rows rows = {work->left, (ptrdiff_t)work->left_stride};

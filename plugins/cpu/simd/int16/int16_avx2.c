@@ -1,4 +1,4 @@
-/* The 16-bit kernels for AVX2, and compiled again for AVX-VNNI. quantise.h says what each function must do. */
+/* The int16 kernels for AVX2, compiled a second time for AVX-VNNI. quantise.h says what each function must do. */
 #include "cpu/simd/kernels/avx2.h"
 
 #if defined(WITH_VNNI)
@@ -15,7 +15,7 @@ INLINE vec pairs_multiply_add(vec a, vec b, vec sums) {
 #if defined(WITH_VNNI)
     return (vec)_mm256_dpwssd_avx_epi32((__m256i)sums, (__m256i)a, (__m256i)b);
 #else
-    /* In place: GCC otherwise moves the sums between registers, and with only one to spare it spills one. */
+    /* Adds in place. GCC otherwise moves the sums between registers and, with only one to spare, spills. */
     __asm__("vpaddd %1, %0, %0" : "+x"(sums) : "x"(_mm256_madd_epi16((__m256i)a, (__m256i)b)));
     return sums;
 #endif

@@ -1,4 +1,4 @@
-/* The 16-bit kernels for AVX-512 BW, and compiled again for VNNI. quantise.h says what each function must do. */
+/* The int16 kernels for AVX-512 BW, compiled a second time for VNNI. quantise.h says what each function must do. */
 #include "cpu/simd/kernels/avx512.h"
 
 #if defined(WITH_VNNI)
@@ -9,7 +9,7 @@
 #else
 #define KERNELS int16_avx512
 #define KERNELS_NAME "avx512"
-/* Two instructions do the work of two FMAs, so only weights that do not stay in the cache gain anything. */
+/* Without VNNI, int16 needs as many instructions as f32, so it gains only where the weights do not fit the cache. */
 #define LEAST_WEIGHTS 65536
 #define LEAST_WINOGRAD_WEIGHTS 16384
 #endif

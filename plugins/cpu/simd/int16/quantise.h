@@ -1,14 +1,15 @@
 /*
- * Template: the 16-bit kernels, on an x86 vector layer and these functions. A `vec` also carries integers.
+ * Template: the int16 kernels. They need an x86 vector layer, whose `vec` also carries integers, and these functions:
  *
- *   pairs_multiply_add     adds both products of each lane's 16-bit halves to its 32-bit sum
- *   vec_round_to_integers  to the nearest 32-bit integer; vec_from_integers is the way back
- *   vec_narrow             the 32-bit integers of two vectors as 16-bit ones, in order
- *   add_upper_eight           adds the last eight of sixteen floats to the first eight
+ *   pairs_multiply_add     multiplies the two int16 pairs in each lane, and adds both results to the lane's int32 sum
+ *   vec_round_to_integers  rounds to the nearest int32; vec_from_integers converts back
+ *   vec_narrow             packs the int32 lanes of two vectors into one vector of int16, in order
+ *   add_upper_eight        adds the last eight of sixteen floats to the first eight
  *
- * No sum can overflow, as it is at most the product of the row's and the column's 2-norms. Rounding adds at most
- * sqrt(MAX_INT16_K) / 2 = 32 to a norm, and the error of measuring it less than 16: 32748 * 65448 < 2^31. No
- * element of a row exceeds the row's norm, so there is no -32768 either.
+ * Each row is scaled to a 2-norm of ROW_NORM, and each column to at most COLUMN_NORM. By Cauchy-Schwarz, no sum exceeds
+ * the two norms multiplied. Rounding adds at most sqrt(MAX_INT16_K) / 2 = 32 to a norm, and the error of measuring it
+ * less than 16, so no sum overflows: 32748 * 65448 < 2^31. No element of a row exceeds the row's norm, so -32768 never
+ * occurs.
  */
 #include "cpu/simd/int16/int16.h"
 #include "cpu/simd/kernels/vector_math.h"
@@ -16,11 +17,11 @@
 #define ROW_NORM 32700.0F
 #define COLUMN_NORM 65400.0F
 #define LARGEST_WEIGHT 32760.0F
-#define LEAST_SIZE 0x1p-110F /* smaller rows and columns take this one's scale, which is not subnormal */
+#define LEAST_SIZE 0x1p-110F /* a floor on a row's or column's size, which keeps its scale normal */
 #define ROWS_TOGETHER 4
-#define VECTORS_OF_SIXTEEN (16 / LANES) /* squares are summed in 16 lanes, for the same bits at every level */
+#define VECTORS_OF_SIXTEEN (16 / LANES) /* squares are summed in 16 lanes, for the same bits at every ISA */
 
-/* The scales follow the last pair of levels. */
+/* Converts the integer sums to f32. The scales follow the last pair along K. */
 INLINE void scale_sums(strip_sums sums, const gemm_args *work, size_t first_row, size_t rows, size_t vectors) {
     const float *column_scales = work->panel + work->k_size * vectors * LANES;
     UNROLLED (row, rows) {
@@ -42,7 +43,7 @@ static void gemm_int16(const gemm_args *work) {
     gemm(&paired);
 }
 
-/* The vector at `k` of a row, with zeros past its end. */
+/* Loads the vector at index `k` of a row, with zeros past the row's end. */
 INLINE vec load_or_zero(const float *row, size_t k, size_t k_size) {
     return k < k_size ? load_some(row + k, smaller(k_size - k, LANES), 0.0F) : vec_zero();
 }
@@ -70,7 +71,7 @@ INLINE __m128 sums_of_squares(const float *const *rows, size_t k_size) {
     return _mm256_castps256_ps128(halves) + _mm256_extractf128_ps(halves, 1);
 }
 
-/* For a row whose squares leave the range of a float. Rows of zeros are common, and must be quick. */
+/* The slow path, for a row whose squares overflow or underflow a float. Rows of zeros are common, and return early. */
 static __attribute__((noinline)) float unusual_factor(const float *row, size_t k_size) {
     vec largest = vec_zero();
     for (size_t k = 0; k < k_size; k += LANES) {
@@ -127,7 +128,7 @@ static void quantise_rows(strided_rows from, size_t rows, size_t k_size, float *
         const float *sources[ROWS_TOGETHER];
         float *results[ROWS_TOGETHER];
         UNROLLED (i, ROWS_TOGETHER) {
-            size_t row = smaller(first + i, rows - 1); /* the last row fills its group */
+            size_t row = smaller(first + i, rows - 1); /* a short group repeats the last row */
             sources[i] = row_of(from, row);
             results[i] = to + row * to_stride;
         }

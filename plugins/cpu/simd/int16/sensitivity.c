@@ -1,14 +1,14 @@
 #include "cpu/simd/int16/sensitivity.h"
 
-#define COMPLEX_PARTS 2 /* a reduction of so few elements makes a magnitude, and not a norm */
+#define COMPLEX_PARTS 2 /* reducing this few elements gives a complex magnitude, not a norm */
 
-/* A square root only undoes the squares of a magnitude. */
+/* Whether a Pow may magnify small values. A square root does not count: it only undoes the squares of a magnitude. */
 static bool compresses(const miai_node *exponent) {
     bool is_known = exponent->data && exponent->dtype == MIAI_F32 && miai_node_count(exponent) == 1;
     return !is_known || *(const float *)exponent->data < 0.5F;
 }
 
-/* What the op itself asks of an input. */
+/* The sensitivity that the op itself gives to an input. */
 static sensitivity asked_by(const miai_node *node, size_t input) {
     if (node->op == MIAI_OP_LOG) {
         return SENSITIVE_ALWAYS;
@@ -18,10 +18,10 @@ static sensitivity asked_by(const miai_node *node, size_t input) {
     return is_divisor || is_root ? SENSITIVE_UNLESS_POOLED : INSENSITIVE;
 }
 
-/* What the op's inputs inherit from its result. */
+/* The sensitivity that the op's inputs inherit from its result. */
 static sensitivity passed_on(const miai_node *node, sensitivity result) {
     switch (node->op) {
-    case MIAI_OP_EXP: /* these turn an absolute error, which is small, into a relative one */
+    case MIAI_OP_EXP: /* these turn a small absolute error into a small relative one */
     case MIAI_OP_SIGMOID:
     case MIAI_OP_SOFTPLUS:
     case MIAI_OP_SOFTMAX:

@@ -1,6 +1,7 @@
 /*
- * A 16-bit product errs by a share of its row's norm, which drowns its small results. Most networks do not mind. A
- * logarithm does: it makes the quiet bands of a spectrum count as much as the loud ones. So do a divisor and a root.
+ * Finds the GEMMs that must stay in f32. The error of an int16 GEMM is proportional to the norm of the row, which
+ * swamps small results. Most networks tolerate that. A logarithm does not, since it makes the quiet bands of a spectrum
+ * count as much as the loud ones. Neither does a divisor, or the base of a Pow that takes a higher root.
  */
 #ifndef MIAI_CPU_SIMD_INT16_SENSITIVITY_H
 #define MIAI_CPU_SIMD_INT16_SENSITIVITY_H

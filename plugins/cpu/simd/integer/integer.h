@@ -1,4 +1,4 @@
-/* The inner loops whose results are the same at every instruction set: integers, bools, comparisons and casts. */
+/* Kernels for integers, bools, comparisons and casts. Their results are the same at every ISA. */
 #ifndef MIAI_CPU_SIMD_INTEGER_INTEGER_H
 #define MIAI_CPU_SIMD_INTEGER_INTEGER_H
 
@@ -7,19 +7,21 @@
 #define DTYPE_COUNT (MIAI_BOOL + 1)
 #define OP_SLOTS 128 /* in a table indexed by op; a row for a later op fails to compile until this is raised */
 
-/* Computes `count` elements from packed operands, none of which overlaps the result. Spare operands are ignored. */
+/*
+ * Computes `count` elements from contiguous operands, which must not overlap the result. Unused operands are ignored.
+ */
 typedef void (*map_fn)(const void *a, const void *b, const void *c, size_t count, void *result);
 
-/* Folds `rows` rows, which lie `stride` elements apart, column by column. No rows give the identity. */
+/* Reduces each column of `rows` rows that lie `stride` elements apart. Zero rows give the identity. */
 typedef void (*reduce_fn)(const void *first, size_t rows, size_t stride, size_t columns, void *totals);
 
-/* Picks among `choices` > 0 entries. A negative index has `wrap` added; one that is then out of range gives 0. */
+/* Looks up a table of `choices` > 0 entries. `wrap` is added to a negative index; an index out of range gives 0. */
 typedef void (*pick_fn)(const void *table, uint64_t choices, uint64_t wrap, const uint64_t *indices, size_t count,
                         void *result);
 
 /* The kernels for operands of one type. NULL where there is none. */
 typedef struct integer_kernels {
-    map_fn maps[OP_SLOTS]; /* by op; Greater and GreaterOrEqual swap the operands of their mirrors */
+    map_fn maps[OP_SLOTS]; /* by op; Greater and GreaterOrEqual use Less and LessOrEqual, with swapped operands */
     map_fn fmod;
     map_fn shift_all_left, shift_all_right; /* by the first element of `b` */
     map_fn fill;                            /* with the first element of `a` */

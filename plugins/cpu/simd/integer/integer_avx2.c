@@ -1,4 +1,4 @@
-/* The exact kernels for AVX2. */
+/* The integer kernels for AVX2. */
 #define KERNEL_TABLES integer_avx2
 #define VECTOR_BYTES 32
 

@@ -1,4 +1,4 @@
-/* The exact kernels for AVX-512 with its BW, DQ and VL parts. */
+/* The integer kernels for AVX-512 with its BW, DQ and VL parts. */
 #define KERNEL_TABLES integer_avx512
 #define VECTOR_BYTES 64
 

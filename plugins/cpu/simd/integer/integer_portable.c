@@ -1,4 +1,4 @@
-/* The exact kernels for any processor. */
+/* The integer kernels for any processor. */
 #define KERNEL_TABLES integer_portable
 #define VECTOR_BYTES 32 /* two vectors: a loop of only two 64-bit lanes is left scalar */
 

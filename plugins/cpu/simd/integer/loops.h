@@ -1,6 +1,6 @@
 /*
- * The loops that the kernels are made of. They are plain C, in the form that GCC vectorises even at -O2: pointers that
- * do not alias, no branch that guards a load or a float operation, and an inner loop of a fixed length.
+ * The loops that the integer kernels are made of. They are written so that GCC vectorises them even at -O2: pointers do
+ * not alias, no branch guards a load or a float operation, and the inner loop has a fixed length.
  */
 #ifndef MIAI_CPU_SIMD_INTEGER_LOOPS_H
 #define MIAI_CPU_SIMD_INTEGER_LOOPS_H
@@ -49,7 +49,7 @@ INLINE size_t narrower(size_t a, size_t b) {
 
 #define MAP(name, T, Result, expression) MIXED_MAP(name, T, T, Result, expression)
 
-/* A reduce_fn. `expression` joins `total` and `x`. One long row is first folded as rows of one vector each. */
+/* Defines a reduce_fn. `expression` combines `total` and `x`. A contiguous reduction keeps one total in each lane. */
 #define REDUCTION(name, T, identity, expression)                                                                       \
     INLINE T PASTE(name, _, join)(T total, T x) {                                                                      \
         return (T)(expression);                                                                                        \

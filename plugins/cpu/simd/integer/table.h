@@ -1,4 +1,4 @@
-/* Builds every exact kernel. The file that includes this one defines VECTOR_BYTES and the table's name, EXACT. */
+/* Builds every integer kernel. The including file defines VECTOR_BYTES, and KERNEL_TABLES as the name of the result. */
 #include <miai/half.h>
 
 #include "cpu/simd/integer/loops.h"

@@ -1,4 +1,4 @@
-/* The kernels of the two integer types of BITS bits. table.h includes this once for each width. */
+/* Template: the kernels for the signed and unsigned integers of BITS bits. table.h includes it once for each width. */
 
 #define U PASTE(uint, BITS, _t)
 #define S PASTE(int, BITS, _t)
@@ -23,7 +23,7 @@ INLINE U NAME(magnitude)(U x) {
     return NAME(negated_if)(NAME(sign_mask)(x), x);
 }
 
-/* Vector units divide only floats. With digits to spare, a rounded quotient never reaches the next integer. */
+/* Vector units divide only floats. The float type has spare digits, so rounding never reaches the next integer. */
 INLINE U NAME(quotient)(U x, U y) {
     U divisor = (U)(y | (y == 0));
 #if BITS <= 16
@@ -90,7 +90,7 @@ INLINE U NAME(sign_shifted)(U x, U count) {
     return (U)((S)x >> (count < BITS ? count : BITS - 1));
 }
 
-/* Few vector units shift narrow lanes each by its own count, so those go through the count bit by bit. */
+/* Few ISAs can shift each narrow lane by its own count, so narrow types shift once for each bit of the count. */
 INLINE U NAME(each_shifted)(U x, U count, bool left) {
 #if BITS <= 16
     UNROLL for (int round = 0; round < ROUNDS; round++) {
@@ -107,7 +107,9 @@ INLINE U NAME(each_sign_shifted)(U x, U count) {
     return NAME(each_shifted)(x ^ NAME(sign_mask)(x), count, false) ^ NAME(sign_mask)(x);
 }
 
-/* Sums of 2, 4 and 8 bits, and then of the bytes. A multiplication there would be turned into a scalar popcnt. */
+/*
+ * Counts bits in groups of 2, 4 and 8, then adds the bytes. The usual multiplication would compile to a scalar popcnt.
+ */
 INLINE U NAME(ones)(U x) {
     x = (U)(x - (x >> 1 & ALL_BITS / 3));
     x = (U)((x & ALL_BITS / 5) + (x >> 2 & ALL_BITS / 5));
@@ -149,7 +151,7 @@ MAP(NAME(leading_zeros), U, U, NAME(zeros_above)(x[i]))
 MAP(NAME(trailing_zeros), U, U, NAME(ones)((U)(~x[i] & (x[i] - 1U))))
 MAP(NAME(find_first_set), U, U, NAME(ones)((U)(x[i] ^ (x[i] - 1U))) & MASK(x[i] != 0))
 
-/* ---- Choices, casts and folds ---- */
+/* ---- Selection, casts and reductions ---- */
 
 MAP(NAME(fill), U, U, x[0])
 MIXED_MAP(NAME(where), uint8_t, U, U, (y[i] & MASK(x[i] != 0)) | (z[i] & MASK(x[i] == 0)))

@@ -1,7 +1,7 @@
 /*
- * Template: attention, with a query in each lane. A softmax then never crosses lanes, and both products have whole
- * register tiles however small the heads are. Keys go by in blocks; when a block raises a query's top score, what the
- * earlier blocks gave is scaled down to match.
+ * Template: attention with one query in each lane. The softmax then never crosses lanes, and both GEMMs fill whole
+ * register tiles however small the heads are. The softmax is online: keys come in blocks, and when a block raises a
+ * query's maximum score, the sums of the earlier blocks are rescaled to match.
  */
 
 #define ATTEND_ROWS (STRIP_ROWS >= 8 ? 8 : 4)
@@ -10,7 +10,7 @@
 
 typedef vec attend_tile[ATTEND_ROWS][ATTEND_VECTORS];
 
-/* The factors of one level lie side by side, and those of the next level `stride` floats later. */
+/* A GEMM microkernel. The factors for one step of K are adjacent, and those for the next are `stride` floats later. */
 INLINE void add_to_tile(attend_tile sums, const float *factors, size_t stride, const float *lines, size_t k_count,
                         size_t vectors) {
     const float *end = lines + k_count * ATTEND_WIDTH;
@@ -38,7 +38,7 @@ INLINE void add_to_rescaled(attend_tile sums, const vec *rescales, float *lines,
     }
 }
 
-/* A mask of HIDING_MASK or less takes the score's place, and so hides even one that is not finite. */
+/* A mask of HIDING_MASK or less replaces the score, and so hides even a score that is not finite. */
 #define HIDING_MASK (-1e30F)
 
 INLINE vec masked(vec scores, vec mask) {
@@ -77,8 +77,8 @@ INLINE void score_keys(const key_block *block, vec *maxima, size_t vectors) {
 }
 
 /*
- * exp(x) for x <= 0, and 0 where the result times a small value could be subnormal. Reducing x in one step errs by
- * 1e-7 |x| at most, which is no more than x's own rounding.
+ * exp(x) for x <= 0, flushed to 0 where the result times a small value could be subnormal. The range reduction takes a
+ * single step, whose error of at most 1e-7 |x| is no more than the rounding of x itself.
  */
 INLINE vec exp_of_score(vec x) {
     static const float terms[] = {0.00132647365F, 0.00967151588F, 0.0555073375F, 0.24022242F, 0.693146978F, 1.0F};
@@ -139,7 +139,7 @@ INLINE void attend_vectors(const key_block *block, size_t vectors) {
 }
 
 static void attend(const key_block *given) {
-    const key_block block = *given; /* a copy, which no store can change */
+    const key_block block = *given; /* a local copy, which no store can alias */
     if (block.query_count <= LANES) {
         attend_vectors(&block, 1);
     } else if (block.query_count <= ATTEND_WIDTH - LANES) {

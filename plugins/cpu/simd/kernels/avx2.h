@@ -66,12 +66,12 @@ INLINE vec vec_swap_lanes(vec x, size_t distance) {
     return _mm256_permute2f128_ps(x, x, 1);
 }
 
-/* zeros.h says what these two must do. */
+/* sparse.h says what these two must do. */
 INLINE unsigned vec_nonzero_lanes(vec x) {
     return (unsigned)_mm256_movemask_ps(_mm256_cmp_ps(x, _mm256_setzero_ps(), _CMP_NEQ_UQ));
 }
 
-/* The numbers of the chosen lanes, four bits each, for every choice. */
+/* These macros build a table: for each mask, the indices of its set lanes, at four bits each. */
 #define KEPT_LANE(chosen, lane) (((chosen) >> (lane)&1U) * (lane) << 4 * __builtin_popcount((chosen) % (1 << (lane))))
 #define KEPT_1(n)                                                                                                      \
     (KEPT_LANE(n, 1) | KEPT_LANE(n, 2) | KEPT_LANE(n, 3) | KEPT_LANE(n, 4) | KEPT_LANE(n, 5) | KEPT_LANE(n, 6) |       \

@@ -6,7 +6,7 @@
 #define LANES 16
 #define STRIP_ROWS 9
 #define PANEL_VECTORS 3
-#define WIDE_ROWS 6 /* by four vectors */
+#define WIDE_ROWS 6 /* a second register tile, four vectors wide */
 #define DROPS_ZEROS 1
 
 typedef float vec __attribute__((vector_size(64)));
@@ -66,7 +66,7 @@ INLINE vec vec_swap_lanes(vec x, size_t distance) {
     return distance == 4 ? _mm512_shuffle_f32x4(x, x, 0xb1) : _mm512_shuffle_f32x4(x, x, 0x4e);
 }
 
-/* zeros.h says what these two must do. */
+/* sparse.h says what these two must do. */
 INLINE unsigned vec_nonzero_lanes(vec x) {
     return _mm512_test_epi32_mask((__m512i)x, _mm512_set1_epi32(INT32_MAX));
 }

@@ -1,4 +1,4 @@
-/* Template: runs an epilogue. A few vectors of a row stay in registers while all the stages pass over them. */
+/* Template: interprets an epilogue. A few vectors of a row stay in registers while all the stages are applied. */
 
 #define EACH_VALUE(expression)                                                                                         \
     UNROLLED (i, count) {                                                                                              \
@@ -114,7 +114,7 @@ INLINE void apply_columns(const stage *now, float *data, size_t points_ahead, ve
     apply_binary(now->kind, operands, values, count);
 }
 
-/* `count` vectors of one row, from `offset` columns into the patch. A lone vector may have fewer than LANES floats. */
+/* Takes `count` vectors of one row, `offset` columns into the patch. If `count` is 1, the vector may be partial. */
 INLINE void epilogue_on_vectors(const stage *now, const stage *end, const patch *part, size_t row, size_t offset,
                                 size_t count, size_t lanes) {
     size_t point = part->point + row;
@@ -145,7 +145,7 @@ INLINE void epilogue_on_vectors(const stage *now, const stage *end, const patch 
 }
 
 static void run_epilogue(const stage *stages, size_t stage_count, const patch *given) {
-    const patch part = *given; /* a copy, which no store can change */
+    const patch part = *given; /* a local copy, which no store can alias */
     const stage *end = stages + stage_count;
     const size_t lanes = LANES;
     for (size_t row = 0; row < part.point_count; row++) {

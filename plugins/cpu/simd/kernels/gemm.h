@@ -1,19 +1,20 @@
-/* Template: the matrix product. Each result is one sum in order of depth, so no register tile changes its bits. */
+/*
+ * Template: the GEMM microkernels. Each result is one sum in order of K, so the register tile never changes its bits.
+ */
 
-#ifndef MULTIPLY_ADD /* quantise.h makes the same loops multiply pairs of 16-bit integers */
+#ifndef MULTIPLY_ADD /* int16/quantise.h overrides these, to multiply pairs of int16 in the same loops */
 #define MULTIPLY_ADD vec_fma
 #define SCALE_SUMS(...)
 #endif
 
 typedef struct prefetcher {
     uintptr_t next[2];
-    size_t step[2];       /* bytes for each level of depth */
-    bool is_dense;        /* one fetch for every two levels is not enough */
-    const uint32_t *kept; /* the next strip's list */
+    size_t step[2];       /* bytes for each step of K */
+    bool is_dense;        /* one prefetch for every two steps of K is not enough */
+    const uint32_t *kept; /* the next strip's list of K indices */
 } prefetcher;
 
-/* Three rows share a pointer, and the processor adds the stride: more pointers than that would not stay in registers.
- */
+/* Three rows share one pointer, by indexed addressing, because a pointer for each row would not stay in registers. */
 #define TRIPLES ((STRIP_ROWS + 2) / 3)
 
 typedef struct row_cursor {
@@ -82,7 +83,7 @@ INLINE void prefetch_row(const gemm_extras *extras, size_t row) {
     }
 }
 
-/* The levels go by in stretches, and one row of the extras is fetched before each: a burst would stall the loads. */
+/* K is cut into stretches, and one row of the extras is prefetched before each: a burst would stall the loads. */
 INLINE void accumulate(strip_sums sums, const gemm_args *work, size_t first_row, prefetcher *prefetch, size_t rows,
                        size_t vectors) {
     row_cursor left = cursor_at(work, first_row, rows);
@@ -119,7 +120,7 @@ INLINE void accumulate(strip_sums sums, const gemm_args *work, size_t first_row,
     prefetch->next[1] = second;
 }
 
-/* The same for a left side that drop_zeros has shortened. */
+/* The same for a left operand that drop_zeros has compacted. */
 INLINE void accumulate_sparse(strip_sums sums, const gemm_args *work, size_t first_row, prefetcher *prefetch,
                               size_t rows, size_t vectors) {
     row_cursor left = cursor_at(work, first_row, rows);
@@ -220,7 +221,7 @@ INLINE void microkernel(const gemm_args *work, size_t first_row, prefetcher *pre
 
 typedef void (*microkernel_fn)(const gemm_args *work, size_t first_row, prefetcher *prefetch);
 
-/* Tiles beyond this instruction set's registers are never called, and compile to nothing. */
+/* Tiles that exceed this ISA's registers are never called, and compile to nothing. */
 #define DEFINE_MICROKERNEL(name, is_sparse, rows, vectors)                                                             \
     static void name##_##rows##x##vectors(const gemm_args *work, size_t first_row, prefetcher *prefetch) {             \
         if ((rows) <= ROWS_BESIDE(vectors) && (vectors) <= MOST_VECTORS) {                                             \
@@ -243,7 +244,7 @@ INLINE size_t count_strips(const gemm_args *work) {
     return divide_up(work->rows, ROWS_BESIDE(work->vectors));
 }
 
-/* Strips have even heights: a short one could not keep the multipliers busy. */
+/* Strips get nearly equal heights, because a short one could not keep the FMA units busy. */
 INLINE size_t next_height(size_t rows_left, size_t strips_left) {
     return strips_left == 1 ? rows_left : (uint32_t)rows_left / (uint32_t)strips_left;
 }

@@ -1,4 +1,4 @@
-/* The inner loops of backend `cpu`. Each instruction set fills this table from the same templates. */
+/* The f32 kernels of backend `cpu`. Each ISA fills the table at the end of this file from the same templates. */
 #ifndef MIAI_CPU_SIMD_KERNELS_KERNELS_H
 #define MIAI_CPU_SIMD_KERNELS_KERNELS_H
 
@@ -12,7 +12,7 @@
 #define MAX_TOGETHER 6 /* vectors that a function or an epilogue is given at once */
 #define WINOGRAD_MAX_TILE 5
 #define WINOGRAD_MAX_SPAN (WINOGRAD_MAX_TILE + 2) /* the inputs along one side of a tile */
-/* A running float32 sum drifts. None takes many more terms than this before it is added to a total as one block. */
+/* A long float32 sum drifts, so sums are cut into blocks of about this many terms, which are then added up. */
 #define SUM_BLOCK 512
 
 /* ---- Epilogues: elementwise ops on values that are still in registers ---- */
@@ -52,28 +52,28 @@ static inline bool stage_is_unary(stage_kind kind) {
 
 typedef struct stage {
     stage_kind kind;
-    bool splat; /* one value serves a whole row */
+    bool splat; /* one value is broadcast over a whole row */
     float *data;
     ptrdiff_t sample_stride;
     ptrdiff_t point_stride;
     float (*function)(float);
 } stage;
 
-/* Consecutive points of one sample, and a range of their columns. */
+/* The part of a tensor that one call of an epilogue covers: consecutive points of a sample, and a range of columns. */
 typedef struct patch {
-    const float *values; /* in whole vectors; NULL if the first stage loads */
+    const float *values; /* the incoming values, padded to whole vectors; NULL if the first stage loads */
     size_t stride;
     size_t sample;
     size_t point;
     size_t point_count;
     size_t column;
     size_t column_count;
-    size_t points_ahead; /* if not 0, operands and results are fetched for the points that lie this much later */
+    size_t points_ahead; /* if not 0, operands and results are prefetched this many points ahead */
 } patch;
 
-/* ---- Matrix products ---- */
+/* ---- GEMM ---- */
 
-/* Memory that is needed soon. A product spreads the fetching of it over its own running time. */
+/* Memory that is needed soon. A GEMM spreads the prefetches over its own running time. */
 typedef struct prefetch_range {
     const void *start;
     size_t bytes;
@@ -82,7 +82,7 @@ typedef struct prefetch_range {
 #define MAX_ROW_PREFETCHES 3
 #define MAX_ADDENDS 2
 
-/* A matrix with a row for each row of a product. */
+/* A matrix whose rows are contiguous and `stride` floats apart. */
 typedef struct strided_rows {
     const float *first;
     ptrdiff_t stride;
@@ -97,25 +97,28 @@ typedef struct block_of_rows {
     size_t count, floats;
 } block_of_rows;
 
-/* Relu or Clip. NaN passes. */
+/* A clamp, from a Relu or a Clip. NaN passes through. */
 typedef struct bounds {
     bool apply;
     float low, high;
 } bounds;
 
-/* What a product may do besides, while its sums are in registers. Every part is optional. */
+/* What a GEMM can apply while its sums are in registers, in this order, and rows to prefetch. All are optional. */
 typedef struct gemm_extras {
-    strided_rows initial; /* the sums of the levels before these, which are added last */
-    strided_rows factors; /* before the addends */
+    strided_rows initial; /* the sums of earlier chunks of K, added to those of this chunk */
+    strided_rows factors; /* multiplied in */
     size_t addend_count;
     strided_rows addends[MAX_ADDENDS];
-    bounds clamp; /* after the addends */
+    bounds clamp;
     size_t prefetch_count;
     strided_rows prefetches[MAX_ROW_PREFETCHES];
     size_t prefetch_floats[MAX_ROW_PREFETCHES]; /* of each row */
 } gemm_extras;
 
-/* result = left * panel, where a panel is `k_size` rows of `vectors` vectors each. */
+/*
+ * result = left * panel, where the panel has `k_size` rows of `vectors` vectors each. The left rows are cut into
+ * strips, each as high as a register tile at most, and one call of a microkernel computes one strip.
+ */
 typedef struct gemm_args {
     const float *left;
     size_t left_stride;
@@ -127,21 +130,23 @@ typedef struct gemm_args {
     size_t result_stride;
     prefetch_range prefetch[2];
     const gemm_extras *extras; /* may be NULL */
-    const uint32_t *kept; /* NULL, or for each strip the count of levels that `left` still has, and then those levels */
-    size_t kept_count;    /* through all strips */
+    const uint32_t *kept; /* for a sparse GEMM, for each strip: a count, then the K indices that `left` still has */
+    size_t kept_count;    /* the total over all strips */
 } gemm_args;
 
 /* ---- Winograd transforms: F(tile x tile, 3 x 3) ---- */
 
-/* A core is the 2x2 input points that the windows of 2x2 outputs share. outliers.h says what they are for. */
+/* A core is the 2x2 input points that the windows of 2x2 outputs have in common. outliers.h explains their use. */
 #define WINOGRAD_MAX_CORES 3          /* along one side of a tile */
-#define WINOGRAD_ENERGY_RATIO 0x1p12F /* of a tile to a core, above which the method is not accurate enough */
+#define WINOGRAD_ENERGY_RATIO 0x1p12F /* a tile's energy over a core's, above which Winograd is inaccurate */
 
 typedef struct winograd_kernels {
-    /* One vector of filters, as nine vectors, to a vector for each frequency. */
+    /* Transforms the nine taps of one vector of filters into one vector for each frequency. */
     void (*filters)(const float *taps, float *frequencies, size_t frequency_stride);
-    /* `points` has the channels of each input point of a tile. Whole vectors are written. The next tile is fetched.
-     * Returns a bit for each core, row by row, whose outputs the method would spoil. */
+    /*
+     * Transforms one tile, and prefetches the next. `points` points to the channels of each input point. Writes whole
+     * vectors. Returns a bit for each core, row by row, whose outputs would be inaccurate.
+     */
     unsigned (*input)(const float *const *points, const float *const *next_points, size_t channels, float *frequencies,
                       size_t frequency_stride);
     /* Writes the tile's points, row by row. */
@@ -156,19 +161,19 @@ typedef enum window_kind {
     WINDOW_MAX
 } window_kind;
 
-/* Consecutive windows of one line that have the same taps on the image. Arrays are vertical, then horizontal. */
+/* Consecutive windows of one row whose taps overlap the image alike. Arrays are vertical, then horizontal. */
 typedef struct window_run {
     window_kind kind;
-    const float *first; /* the first such tap of the first window */
+    const float *first; /* the first window's first tap on the image */
     size_t points, point_stride;
     size_t taps[2], tap_strides[2];
     size_t channels;
-    const float *weights; /* of that tap; a tap's weights fill whole vectors */
+    const float *weights; /* of that tap; each tap's weights are padded to whole vectors */
     size_t weight_line_stride;
-    float factor;      /* of a sum */
-    const float *bias; /* may be NULL; it fills whole vectors, and comes before the bounds */
+    float factor;      /* scales a WINDOW_SUM */
+    const float *bias; /* may be NULL; padded to whole vectors, and added before the clamp */
     bounds clamp;
-    float *result; /* a point fills whole vectors */
+    float *result; /* each point is padded to whole vectors */
 } window_run;
 
 /* ---- Attention ---- */
@@ -176,7 +181,7 @@ typedef struct window_run {
 #define ATTEND_KEYS 64   /* in a block */
 #define ATTEND_PADDING 8 /* a multiple of every register tile's rows */
 
-/* A few queries meet a block of keys. A line has `query_width` floats: one for each query, and then padding. */
+/* A few queries against one block of keys. A line is `query_width` floats: one for each query, then padding. */
 typedef struct key_block {
     size_t query_count, count;
     size_t key_size;
@@ -186,11 +191,11 @@ typedef struct key_block {
     const float *values;   /* a row for each key */
     const float *key_mask; /* a mask that all queries share, or NULL */
     bool scores_hold_mask;
-    block_of_rows prefetch; /* needed later; one row is fetched for each key */
+    block_of_rows prefetch; /* one row of this is prefetched for each key */
     float *scores;          /* a line for each key */
-    float *maxima;   /* These three go from block to block: a line of the largest scores, which must be above -inf, */
-    float *totals;   /* a line of the sums of exp(score - top), */
-    float *weighted; /* and `value_size` lines of the values under those weights */
+    float *maxima;          /* carried between blocks: a line of the largest scores, which must be above -inf */
+    float *totals;          /* carried: a line of the sums of exp(score - maximum) */
+    float *weighted;        /* carried: `value_size` lines of the values summed with those weights */
 } key_block;
 
 /* ---- Rows ---- */
@@ -216,14 +221,16 @@ typedef struct register_tile {
 typedef struct kernels {
     const char *name;
     size_t lanes;            /* floats in a vector */
-    register_tile tile;      /* of a product */
+    register_tile tile;      /* of the GEMM microkernel */
     register_tile wide_tile; /* the same, or a second one for widths that the first does not divide */
-    size_t query_width;      /* queries that attend together */
+    size_t query_width;      /* queries in one call of `attend` */
 
     void (*run_epilogue)(const stage *stages, size_t stage_count, const patch *part);
     void (*gemm)(const gemm_args *work);
-    /* May be NULL. Moves the left side to `rows`, where it may be already, without the levels at which a whole strip is
-     * zero. `kept` needs room for every level and a count in each strip, and for one vector more. */
+    /*
+     * May be NULL. Copies the left operand to `rows`, which may be the same memory, and leaves out each K index at
+     * which a whole strip is zero. `kept` needs room for K + 1 entries for each strip, and for one vector more.
+     */
     void (*drop_zeros)(gemm_args *work, float *rows, size_t stride, uint32_t *kept);
     void (*gemm_sparse)(const gemm_args *work); /* after drop_zeros */
     void (*attend)(const key_block *block);
@@ -231,7 +238,7 @@ typedef struct kernels {
     winograd_kernels winograd[WINOGRAD_MAX_TILE + 1]; /* by tile; not every size exists */
 
     float (*reduce_row)(reduce_kind kind, const float *row, size_t count);
-    /* Folds `rows` rows into `totals`, column by column. */
+    /* Reduces each column of `rows` rows into `totals`. */
     void (*reduce_columns)(reduce_kind kind, const float *first, size_t rows, size_t stride, size_t columns,
                            float *totals);
     void (*add_to_totals)(const float *sums, size_t count, double *totals);

@@ -6,7 +6,10 @@
 #define KERNELS kernels_neon
 #define KERNELS_NAME "neon"
 #define LANES 4
-/* Of the 32 registers, 24 hold sums, 6 hold two levels of the panel, and the others a row's two factors. */
+/*
+ * An 8x12 tile, chosen by reading the compiled code. Of the 32 registers, 24 hold sums, 6 hold two rows of the panel,
+ * and the others hold two factors from a left row.
+ */
 #define STRIP_ROWS 8
 #define PANEL_VECTORS 3
 #define HAS_FMA_BY_LANE
@@ -57,7 +60,7 @@ INLINE factor_pair load_factor_pair(const float *from) {
     return vld1_f32(from);
 }
 
-/* factors[lane] * b + c. Given the intrinsic, GCC spends an instruction and a register on spreading the lane. */
+/* factors[lane] * b + c. With the intrinsic, GCC wastes an instruction and a register on broadcasting the lane. */
 INLINE vec vec_fma_lane(factor_pair factors, size_t lane, vec b, vec c) {
     if (lane == 0) {
         __asm__ volatile("fmla %0.4s, %1.4s, %2.s[0]" : "+w"(c) : "w"(b), "w"(factors));

@@ -1,9 +1,12 @@
 /*
  * Template: finds the Winograd tiles that hold a NaN, an infinity or an outlier.
  *
- * The transforms mix all points of a tile, so each output's error follows the tile's energy, its sum of squares. That
- * of direct convolution follows only the output's own window. The four windows of a square of 2x2 outputs share the
- * 2x2 points at their centre, so the energy of that core bounds theirs from below.
+ * The transforms mix all points of a tile, so each output's error grows with the tile's energy, which is its sum of
+ * squares. In direct convolution, the error grows only with the energy of the output's own window. The windows of 2x2
+ * neighbouring outputs share 2x2 input points, their core, whose energy is a lower bound on each window's.
+ *
+ * A tile is convolved directly if its energy exceeds WINOGRAD_ENERGY_RATIO times that of a core. An outlier below that
+ * limit raises the error about 20 times at most.
  */
 
 typedef struct tile_energy {
@@ -32,13 +35,13 @@ INLINE void add_energy(size_t tile, tile_energy *energy, size_t y, size_t x, vec
     }
 }
 
-/* Zeros have no scale to compare with, so a core of zeros counts as one of ones. */
+/* A core of zeros gives no scale to compare with, so it counts as a core of ones. */
 INLINE bool is_inaccurate(vec core, float least, size_t channels) {
     float energy = reduce_lanes(REDUCE_SUM, core);
     return !(least < (energy > 2 * LANES * NO_ENERGY ? energy : 4 * (float)channels));
 }
 
-/* A bit for each core, in rows of WINOGRAD_MAX_CORES, that the rest of the tile dwarfs. All if that is not finite. */
+/* A bit for each core with too little energy, in rows of WINOGRAD_MAX_CORES. All are set if the tile is not finite. */
 INLINE unsigned inaccurate_cores(size_t tile, const tile_energy *energy, size_t channels) {
     const size_t across = cores_across(tile);
     vec total = energy->rim;

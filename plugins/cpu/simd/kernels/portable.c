@@ -62,12 +62,12 @@ INLINE vec vec_if_less(vec a, vec b, vec then, vec otherwise) {
     return choose(a < b, then, otherwise);
 }
 
-/* `x` where it is NaN. */
+/* `x` in the lanes where it is NaN, and `otherwise` in the rest. */
 INLINE vec vec_if_nan(vec x, vec otherwise) {
     return choose(x <= vec_splat(INFINITY), otherwise, x);
 }
 
-/* `distance` is a power of two. */
+/* Swaps lanes i and i ^ distance. `distance` is a power of two. */
 INLINE vec vec_swap_lanes(vec x, size_t distance) {
     return (vec){x[distance], x[1 ^ distance], x[2 ^ distance], x[3 ^ distance]};
 }

@@ -1,6 +1,6 @@
 /* Template: reductions, norms and softmax over rows of floats. */
 
-/* Runs the statement for each vector of a row, with `at` its first index and `lanes` its length. */
+/* Runs the statement for each vector of a row. `at` is the vector's first index, and `lanes` is its length. */
 #define EACH_VECTOR(count, statement)                                                                                  \
     do {                                                                                                               \
         size_t at = 0;                                                                                                 \
@@ -78,7 +78,7 @@ static void copy_rows(strided_rows from, size_t rows, size_t columns, float *to,
     }
 }
 
-/* Each round swaps the corners of squares that are twice as large as those of the round before. */
+/* Each round swaps the off-diagonal quarters of squares that are twice as large as in the round before. */
 INLINE void transpose_square(strided_rows from, size_t rows, size_t columns, float *to, size_t to_stride) {
     vec x[LANES];
     vec_bits lane;
@@ -117,7 +117,7 @@ static void scale_row(const float *row, size_t count, float factor, float *resul
     EACH_VECTOR(count, store_some(result + at, lanes, load_some(row + at, lanes, 0.0F) * factor));
 }
 
-/* The mean of row - centre, or of its squares. Blocks are added up in double, for the sake of long rows. */
+/* The mean of row - centre, or of its squares. Blocks are added up in double, so that long rows stay accurate. */
 INLINE double mean_about(const float *row, size_t count, float centre, bool squared) {
     const size_t block = 1024;
     double total = 0;
@@ -164,8 +164,8 @@ INLINE vec exponentiate_vectors(const float *row, float *result, float maximum, 
     UNROLLED (i, count) {
         x[i] = load_some(row + i * LANES, lanes, -INFINITY) - maximum;
     }
-    exp_between(x, EXP_FLOOR + 10.0F, exps,
-                count); /* with room to multiply by a small value, or to divide by the sum */
+    /* The higher floor keeps a result normal after division by the sum, or multiplication by a small value. */
+    exp_between(x, EXP_FLOOR + 10.0F, exps, count);
     UNROLLED (i, count) {
         store_some(result + i * LANES, lanes, exps[i]);
         sum += exps[i];
@@ -186,7 +186,7 @@ INLINE float exponentiate_block(const float *row, size_t count, float maximum, f
 
 static float exponentiate_row(const float *row, size_t count, float *result) {
     vec maxima = vec_splat(-INFINITY);
-    vec other_maxima = maxima; /* taking turns halves the wait for the last maximum */
+    vec other_maxima = maxima; /* two alternating maxima halve the chain of dependencies */
     EACH_VECTOR(count, {
         vec next = vec_max(load_some(row + at, lanes, -INFINITY), other_maxima);
         other_maxima = maxima;

@@ -1,12 +1,12 @@
 /*
- * Template: after a Relu or on a board, neighbouring points are often zero in the same channels. A product can leave
- * those out, on a vector layer with these functions:
+ * Template: sparse GEMM. After a Relu, or on a game board, neighbouring points are often zero in the same channels. The
+ * GEMM skips each K index at which a whole strip of rows is zero. The vector layer must provide:
  *
  *   vec_nonzero_lanes  a bit for each lane that is not 0 or -0
  *   vec_keep_lanes     the chosen lanes, moved to the front; the others may hold anything
  */
 
-/* Appends what is left of `lanes` levels to the rows at `to`, and returns a bit for each level that stays. */
+/* Of the next `lanes` K indices, appends those that are not all zero to the rows at `to`. Returns their mask. */
 INLINE unsigned keep_nonzero(strided_rows from, size_t rows, size_t lanes, float *to, size_t stride) {
     vec x[STRIP_ROWS];
     vec_bits any = {0};
@@ -21,7 +21,7 @@ INLINE unsigned keep_nonzero(strided_rows from, size_t rows, size_t lanes, float
     return chosen;
 }
 
-/* Returns how many levels are left. */
+/* Returns how many K indices remain. */
 INLINE size_t drop_strip_zeros(strided_rows from, size_t rows, size_t k_size, float *to, size_t stride,
                                uint32_t *kept) {
     vec_bits indices;

@@ -2,7 +2,7 @@
 
 typedef uint32_t vec_bits __attribute__((vector_size(sizeof(vec))));
 
-#ifndef WIDE_ROWS /* a layer may offer a second register tile, which is one vector wider */
+#ifndef WIDE_ROWS /* an ISA may offer a second register tile, which is one vector wider */
 #define WIDE_ROWS STRIP_ROWS
 #define MOST_VECTORS PANEL_VECTORS
 #define ROWS_BESIDE(vectors) STRIP_ROWS
@@ -10,13 +10,13 @@ typedef uint32_t vec_bits __attribute__((vector_size(sizeof(vec))));
 #define MOST_VECTORS (PANEL_VECTORS + 1)
 #define ROWS_BESIDE(vectors) ((vectors) > PANEL_VECTORS ? WIDE_ROWS : STRIP_ROWS)
 #endif
-#ifndef DROPS_ZEROS /* and the two functions that zeros.h needs */
+#ifndef DROPS_ZEROS /* an ISA that sets this also defines the two functions that sparse.h needs */
 #define DROPS_ZEROS 0
 #endif
 typedef vec strip_sums[STRIP_ROWS][MOST_VECTORS];
 
 #define SIGN_BIT 0x80000000U
-/* Below this, exp gives 0: subnormal numbers would slow down whatever reads them a hundred times over. */
+/* Below this, exp gives 0, because subnormal numbers would make the next op about a hundred times slower. */
 #define EXP_FLOOR (-80.0F)
 
 /* The address is an integer because it may lie past the end of an array. */
@@ -30,7 +30,7 @@ INLINE void prefetch_floats(uintptr_t start, size_t count) {
     }
 }
 
-/* `count` is LANES, or else the floats that are left. */
+/* These two take a whole vector if `count` is LANES, and otherwise a partial one. */
 INLINE vec load_some(const float *from, size_t count, float fill) {
     return count == LANES ? vec_load(from) : vec_load_part(from, count, fill);
 }
@@ -72,7 +72,7 @@ INLINE vec polynomial(vec x, const float *highest_first, size_t count) {
     return sum;
 }
 
-/* exp(x) = power * exp(rest), where `power` is a power of two, over 2^shift. That must be a normal number. */
+/* exp(x) = power * exp(rest) * 2^shift, where `power` is a power of two and must be a normal number. */
 typedef struct exp_parts {
     vec power;
     vec rest;
@@ -92,8 +92,8 @@ INLINE vec small_expm1(vec rest) {
 }
 
 /*
- * exp(min(x, 20)) of several vectors, and 0 below `floor`. They go through each phase together: one vector's chain of
- * results is longer than a processor looks ahead.
+ * exp(min(x, 20)) of several vectors, and 0 below `floor`. The vectors are interleaved, because one vector's chain of
+ * dependent instructions is longer than a processor's out-of-order window.
  */
 INLINE void exp_between(const vec *x, float floor, vec *results, size_t count) {
     exp_parts parts[MAX_TOGETHER];
@@ -115,7 +115,7 @@ INLINE vec exp_of_one(vec x) {
     return result;
 }
 
-/* The whole range, from subnormal results to infinity. */
+/* exp over its whole range, from subnormal results to infinity. */
 INLINE vec vec_exp(vec x) {
     vec bounded = vec_min(vec_splat(89.0F), vec_max(vec_splat(-105.0F), x));
     exp_parts parts = split_exp(bounded, vec_if_less(x, vec_zero(), vec_splat(-64.0F), vec_splat(64.0F)));
@@ -139,7 +139,7 @@ INLINE vec mish_gate_of_exp(vec e) {
     return n / (n + 2.0F);
 }
 
-/* Every gate is shut below the floor, so the bound changes nothing but -inf * 0. */
+/* x * gate. Every gate is 0 below the floor, so clamping x changes nothing except to avoid -inf * 0. */
 INLINE vec gated(vec x, vec gate) {
     return vec_max(vec_splat(EXP_FLOOR), x) * gate;
 }

@@ -1,4 +1,4 @@
-/* Template: depthwise convolution and pools. Taps are taken in order, so the shape of a block changes no bits. */
+/* Template: depthwise convolution and pools. Taps are summed in order, so the blocking never changes the bits. */
 
 #define WINDOW_POINTS 4
 #define WINDOW_SUMS 8
@@ -7,7 +7,7 @@ INLINE vec add_tap(window_kind kind, vec sum, vec x, vec weight) {
     return kind == WINDOW_WEIGHTED ? vec_fma(x, weight, sum) : kind == WINDOW_SUM ? sum + x : vec_max_or_nan(sum, x);
 }
 
-/* `points` windows by `vectors` vectors of channels. A lone vector may have fewer than LANES floats. */
+/* Computes `points` windows by `vectors` vectors of channels. If `vectors` is 1, the vector may be partial. */
 INLINE void slide_block(window_kind kind, const window_run *run, size_t point, size_t channel, size_t points,
                         size_t vectors, size_t lanes) {
     const size_t width = round_up(run->channels, LANES);
@@ -67,7 +67,7 @@ INLINE void slide_kind(window_kind kind, const window_run *run) {
 }
 
 static void slide(const window_run *given) {
-    const window_run run = *given; /* a copy, which no store can change */
+    const window_run run = *given; /* a local copy, which no store can alias */
     if (run.kind == WINDOW_WEIGHTED) {
         slide_kind(WINDOW_WEIGHTED, &run);
     } else if (run.kind == WINDOW_SUM) {

@@ -63,7 +63,7 @@ INLINE void output_line(size_t tile, const vec *m, vec *out) {
     }
 }
 
-/* Frequency j is the filter's value at point j, over the product of that point's distances from the others. */
+/* Frequency j is the filter's value at point j, divided by that point's distance from each of the others. */
 INLINE void filter_line(size_t tile, const vec *g, vec *out) {
     roots at = roots_of(tile);
     const double points[] = {0, at.a, -at.a, at.b, -at.b, at.c};
@@ -104,7 +104,7 @@ INLINE void transform_input_vector(size_t tile, const float *const *points, cons
         UNROLLED (y, span) {
             line[y] = load_some(points[y * span + x] + channel, lanes, 0.0F);
             add_energy(tile, energy, y, x, line[y]);
-            if (x >= 2) { /* the first two columns are this tile's last */
+            if (x >= 2) { /* the next tile's first two columns are this tile's last two */
                 prefetch_into_l2((uintptr_t)(next_points[y * span + x] + channel));
             }
         }

@@ -1,4 +1,4 @@
-/* Attention, a few queries and keys at a time, so that scores never leave L1; and RotaryEmbedding where not fused. */
+/* Attention, in blocks of queries and keys so that the scores never leave L1; and unfused RotaryEmbedding. */
 #include <float.h>
 #include <math.h>
 
@@ -6,9 +6,8 @@
 #include "cpu/simd/fusion.h"
 #include "cpu/simd/ops/ops.h"
 
-#define FLOAT_KEYS                                                                                                     \
-    ((size_t)64 * ATTEND_KEYS) /* whose blocks are added in float32. Such groups are added in double.                  \
-                                */
+/* Sums over this many keys stay in float32. Longer sums add up such groups in double. */
+#define FLOAT_KEYS ((size_t)64 * ATTEND_KEYS)
 
 typedef struct attention_plan {
     size_t heads, key_heads;
@@ -28,12 +27,12 @@ enum {
     HEAD_PARTS
 };
 
-/* What one task works on. The pointers lead into its scratch. */
+/* One task's state. The pointers point into the worker's scratch. */
 typedef struct head_work {
     size_t sample, head;
     float *keys, *values, *queries;
     key_block block;
-    double *carried; /* what earlier groups of keys gave: the block's tops, totals and mixed values */
+    double *carried; /* the maxima, totals and weighted values of earlier groups of keys */
 } head_work;
 
 static size_t padded_value_size(const attention_plan *plan) {
@@ -58,7 +57,7 @@ static head_work work_in(const attention_plan *plan, size_t width, float *scratc
     return work;
 }
 
-/* Transposes into rows of `width`, and fills them with zeros: stale floats could be subnormal, and slow. */
+/* Transposes into rows of `width` floats, and zeroes the padding: stale floats could be subnormal, which is slow. */
 static void transpose_padded(const kernels *with, strided_rows from, size_t rows, size_t columns, float *to,
                              size_t width) {
     with->transpose(from, rows, columns, to, width);
@@ -103,7 +102,10 @@ static void pack_head(const job *run, const head_work *work) {
     }
 }
 
-/* Moves the block's totals and mixed values, whose lines follow each other, to `carried`. The last group takes all. */
+/*
+ * Adds the block's totals and weighted values, which are adjacent in memory, to `carried`, and clears them. After the
+ * last group of keys, the block gets the complete sums back instead.
+ */
 static void carry_sums(const key_block *block, size_t width, bool is_first, bool is_last, double *carried) {
     for (size_t query = 0; query < block->query_count; query++) {
         double rescale = is_first ? 0 : exp(carried[query] - block->maxima[query]);
@@ -172,7 +174,7 @@ static void attend_queries(const job *run, const head_work *work, size_t first, 
     }
 }
 
-/* A head's rows are short and far apart, so the processor does not fetch them ahead by itself. */
+/* What to prefetch. A head's rows are short and far apart, so the hardware prefetcher misses them. */
 static block_of_rows part_of_next_task(const job *run, size_t part) {
     const attention_plan *plan = run->plan;
     if (run->next_task == NO_TASK || part >= HEAD_PARTS) {

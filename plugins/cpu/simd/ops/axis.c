@@ -1,4 +1,4 @@
-/* Ops that work on each line along one axis. Threads share the lines, and never one line. */
+/* Ops that work on each line along one axis. Threads divide the lines between them, and never split a line. */
 #include "cpu/scalar/definitions.h"
 #include "cpu/simd/copy.h"
 #include "cpu/simd/ops/ops.h"
@@ -10,7 +10,7 @@ typedef struct axis_plan {
     size_t outer, length, inner;
 } axis_plan;
 
-/* ---- CumSum and ArgSort see their axis last, so that each line is packed ---- */
+/* ---- CumSum and ArgSort move their axis innermost, so that each line is contiguous ---- */
 
 static void plan_lines(builder *b, const miai_node *node, const char *kernel, task_fn run, size_t element_cycles,
                        size_t element_scratch_bytes) {
@@ -71,7 +71,7 @@ typedef struct keyed {
     uint64_t position;
 } keyed;
 
-/* Unsigned, and in the order of the elements. */
+/* An unsigned key that sorts as the element does, with NaN last. */
 static uint64_t key_at(scalar_source x, size_t index) {
     if (x.dtype != MIAI_F32) {
         return scalar_integer_at(x, (int64_t)index) - scalar_lowest(x.dtype);
@@ -82,7 +82,7 @@ static uint64_t key_at(scalar_source x, size_t index) {
     return isnan(element) ? UINT32_MAX : bits > sign ? sign - (bits - sign) : bits | sign;
 }
 
-/* Merges each two neighbouring runs of `width`. The first wins a tie. */
+/* One pass of a stable merge sort: merges each pair of neighbouring runs of `width` items. */
 static void merge_runs(const keyed *from, size_t count, size_t width, keyed *to) {
     for (size_t start = 0; start < count; start += 2 * width) {
         size_t middle = smaller(start + width, count);
@@ -133,7 +133,7 @@ void plan_arg_sort(builder *b, const miai_node *node) {
 
 /* ---- ScatterElements sees its data as outer x length x inner ---- */
 
-#define SCATTER_TOTALS 3 /* among the step's inputs: the result in double, where many updates may add up */
+#define SCATTER_TOTALS 3 /* the step input that holds the result in double, if many updates may add up */
 
 static void start_totals(const job *run, size_t first, size_t count) {
     double *totals = (double *)run->inputs[SCATTER_TOTALS];

@@ -1,4 +1,4 @@
-/* Conv: the choice of a method, and those that are one matrix product. */
+/* Conv: chooses between depthwise, Winograd and GEMM, and implements the GEMM method with im2col. */
 #include "cpu/simd/copy.h"
 #include "cpu/simd/fusion.h"
 #include "cpu/simd/ops/gemm.h"
@@ -6,7 +6,7 @@
 #include "cpu/simd/ops/window.h"
 #include "cpu/simd/ops/winograd.h"
 
-/* Floats `from` to `to` - 1 of one line of taps, for `points` windows alike. `line` is NULL in the padding. */
+/* Copies floats `from` to `to` - 1 of one filter row's input, for `points` windows. `line` is NULL in the padding. */
 static void im2col_line(const job *run, const float *line, size_t x, size_t channels, size_t points, size_t from,
                         size_t to, float *rows) {
     const gemm_plan *plan = run->plan;
@@ -58,7 +58,10 @@ static bool is_pointwise(const conv_shape *conv) {
     return true;
 }
 
-/* An input with more channels than a picture has is taken for a board's feature planes, if a window slides over it. */
+/*
+ * Guesses how sparse the input is. A graph input with more channels than a picture, under a filter of stride 1, is
+ * taken for a board game's feature planes, which are mostly zero.
+ */
 static zero_share expected_zeros(const conv_shape *conv, const miai_node *image) {
     const size_t picture_channels = 4;
     bool slides = conv->taps[0] * conv->taps[1] > 1 && conv->strides[0] * conv->strides[1] == 1;

@@ -4,7 +4,7 @@
 
 #include <miai/backend.h>
 
-/* A convolution over channels-last images. Arrays hold the vertical value, then the horizontal one. */
+/* A convolution over NHWC images. Each array holds the vertical value, then the horizontal one. */
 typedef struct conv_shape {
     size_t samples;
     size_t in_channels, out_channels, groups;
@@ -12,10 +12,10 @@ typedef struct conv_shape {
     size_t taps[2], strides[2], dilations[2], pads[2];
 } conv_shape;
 
-/* A window's first tap. Coordinates in the padding before the image wrap around, and so lie past its end too. */
+/* The position of a window's first tap. Negative coordinates wrap around, so one unsigned comparison finds padding. */
 typedef struct window_origin {
     size_t sample, y, x;
-    size_t alike; /* windows of the line, from this one on, that are sure to have the same taps on the image */
+    size_t alike; /* consecutive windows, from this one, whose taps overlap the image in the same way */
 } window_origin;
 
 conv_shape conv_shape_of(const miai_node *node); /* also of a pool */

@@ -13,7 +13,7 @@ size_t direct_tile_scratch(const kernels *with, size_t filter_count) {
     return ((size_t)CHUNK_CHANNELS * TAPS + filter_count) * panel_width(with);
 }
 
-/* Column i of the panel gets the window of output `first` + i, with its levels in the filters' order. */
+/* Column i of the panel gets the window of output `first` + i, with K in the same order as in the filters. */
 static void im2col_panel(const kernels *with, const direct_tile *work, size_t first, size_t count, size_t channel,
                          size_t channels, float *panel) {
     size_t width = round_up(count, with->lanes);

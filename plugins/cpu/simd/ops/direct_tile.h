@@ -1,6 +1,6 @@
 /*
- * Direct convolution of one tile, where Winograd's method would spread a bad value. The filters are the GEMM's left
- * side, which is read where it lies, so they need no second packed form. The tile's windows are the panel.
+ * Direct convolution of one tile, for when Winograd's method would spread a NaN or an outlier's error over the tile.
+ * The filters are the GEMM's left operand, which needs no packing, and the tile's im2col matrix is the panel.
  */
 #ifndef MIAI_CPU_SIMD_OPS_DIRECT_TILE_H
 #define MIAI_CPU_SIMD_OPS_DIRECT_TILE_H
@@ -9,11 +9,11 @@
 
 typedef struct direct_tile {
     size_t side;                /* in outputs */
-    const float *const *points; /* as for Winograd's input transform */
+    const float *const *points; /* as given to Winograd's input transform */
     size_t channels;
-    const float *filters; /* as the model has them */
+    const float *filters; /* in the model's own layout */
     size_t filter_count;
-    float *result; /* as from Winograd's output transform */
+    float *result; /* in the layout of Winograd's output transform */
     size_t result_stride;
 } direct_tile;
 

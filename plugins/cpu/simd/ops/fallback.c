@@ -1,4 +1,7 @@
-/* Nodes without a vector kernel: Mod and Pow of floats, and the rarer casts of 16-bit floats. */
+/*
+ * Runs an elementwise node that has no vector kernel, from its scalar definition and on one thread. Examples are Mod
+ * and Pow of floats, and the rarer casts of 16-bit floats.
+ */
 #include "cpu/scalar/scalar.h"
 #include "cpu/simd/copy.h"
 #include "cpu/simd/ops/ops.h"

@@ -3,7 +3,7 @@
 #include "cpu/simd/ops/ops.h"
 
 #define CHUNK 512
-#define CHUNK_RESULT_BYTES 16384 /* long entries come in shorter chunks, so that threads can share a few of them */
+#define CHUNK_RESULT_BYTES 16384 /* long entries get shorter chunks, so that even a few keep all threads busy */
 
 typedef struct gather_plan {
     size_t tables, choices, bytes;
@@ -29,7 +29,7 @@ static void run_gather(const job *run, size_t task, void *scratch) {
     (void)scratch;
     const gather_plan *plan = run->plan;
     uint64_t indices[CHUNK] = {0};
-    size_t widened = SIZE_MAX; /* the number of indices[0] */
+    size_t widened = SIZE_MAX; /* which of the node's indices is in indices[0] */
     size_t items = plan->tables * plan->chunks_per_table;
     size_t end = part_start(items, task + 1, run->step->task_count);
     for (size_t item = part_start(items, task, run->step->task_count); item < end; item++) {

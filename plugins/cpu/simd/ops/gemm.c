@@ -3,15 +3,15 @@
 #include <math.h>
 #include <stdio.h>
 
-/* A pass's rows, their sums and two pieces of the weights stay in L2. */
+/* The blocking keeps a pass's left rows, its sums and two pieces of the weights in L2. */
 #define CHUNK_K SUM_BLOCK
 #define BLOCK_COLUMNS 512
-#define LONG_BLOCK_ROWS 144             /* hide the time to fetch large weights */
-#define SHORT_BLOCK_ROWS 36             /* keep the results close together, where the weights stay in L2 */
+#define LONG_BLOCK_ROWS 144             /* enough rows to hide the time to fetch large weights */
+#define SHORT_BLOCK_ROWS 36             /* for weights that stay in L2: keeps the results close together */
 #define SMALL_WEIGHTS ((size_t)3 << 15) /* floats */
 #define LEAST_TASKS 4                   /* for each thread, so that a fast core can take work from a slow one */
 #define TASKS_PER_THREAD 16
-#define LEAST_TO_DROP 64 /* columns and levels; a smaller product does not repay the search for zeros */
+#define LEAST_TO_DROP 64 /* columns and K; a smaller GEMM does not repay the search for zeros */
 
 typedef struct pack_plan {
     const kernels *kernels;
@@ -74,14 +74,14 @@ place pack_right(builder *b, step *user, const gemm_plan *gemm, const right_side
     return made->output;
 }
 
-/* Each block of columns gathers, shortens or quantises the rows anew. */
+/* Every block of columns repeats the im2col, zero removal or quantisation of the rows. */
 static bool repays_more_column_blocks(const gemm_plan *plan) {
     bool prepares_rows = plan->im2col || plan->drops_zeros || plan->int16.kernels;
     return !prepares_rows || plan->knobs.tasks_per_thread ||
            plan->right.columns / (plan->column_blocks + 1) >= BLOCK_COLUMNS / 2;
 }
 
-/* Splits rows before columns while that leaves them long enough to hide the fetching of the weights. */
+/* Splits by rows rather than columns, as long as a block keeps enough rows to hide the fetching of the weights. */
 static void split_further(const builder *b, gemm_plan *plan, size_t least) {
     size_t matrices = plan->segments * plan->groups;
     size_t strips = divide_up(plan->segment_rows, plan->right.tile.rows);
@@ -142,7 +142,10 @@ static size_t lay_out_scratch(const builder *b, gemm_plan *plan) {
     return plan->total_floats + rows * (plan->sum_stride + plan->copy_stride + plan->int16.row_stride) + lists;
 }
 
-/* Zero times an infinite weight is NaN, which must not be left out. A sum that overflows errs on the safe side. */
+/*
+ * Zero times an infinite weight is NaN, so zeros may be skipped only if all weights are finite. The test sums the
+ * weights; if that sum overflows, the GEMM merely stays dense.
+ */
 static bool has_finite_weights(const builder *b, const gemm_plan *plan, packed_weights *weights) {
     if (!weights->are_finite) {
         size_t floats = plan->groups * panels_floats(&plan->right);
@@ -151,6 +154,10 @@ static bool has_finite_weights(const builder *b, const gemm_plan *plan, packed_w
     return weights->are_finite;
 }
 
+/*
+ * The GEMM is sparse if the ISA has such kernels, the left operand is expected to hold many zeros, the weights are
+ * finite constants, and both K and the columns reach LEAST_TO_DROP. Unless most of the operand is zero, int16 wins.
+ */
 step *gemm_step(builder *b, const miai_node *node, const char *kernel, gemm_plan plan, place left,
                 const right_side *right) {
     bool can_drop = b->kernels->drop_zeros && smaller(plan.right.columns, plan.right.k_size) >= LEAST_TO_DROP;

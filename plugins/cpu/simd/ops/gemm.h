@@ -1,10 +1,10 @@
-/* The step behind MatMul and every convolution but Winograd's: rows times packed matrices, then an epilogue. */
+/* Plans the GEMM step behind MatMul and im2col convolution: left rows times packed panels, then an epilogue. */
 #ifndef MIAI_CPU_SIMD_OPS_GEMM_H
 #define MIAI_CPU_SIMD_OPS_GEMM_H
 
 #include "cpu/simd/ops/gemm_run.h"
 
-/* Right sides, as a view whose leading `batch_axes` count them. */
+/* A batch of right operands. The first `batch_axes` axes of `source` index the batch. */
 typedef struct right_side {
     const miai_node *node;
     view source;
@@ -12,10 +12,10 @@ typedef struct right_side {
     matrix_source strides; /* without `data` */
 } right_side;
 
-/* Packs `right` for `user`: now if it is constant, or else in a step before. */
+/* Packs `right` into panels for the step `user`: now if it is constant, or else in an earlier step of each run. */
 place pack_right(builder *b, step *user, const gemm_plan *gemm, const right_side *right);
 
-/* A step that is not open yet. It packs `right`. */
+/* Packs `right`, and returns a step that is not open yet. */
 step *gemm_step(builder *b, const miai_node *node, const char *kernel, gemm_plan plan, place left,
                 const right_side *right);
 

@@ -4,8 +4,8 @@
 
 typedef struct pass {
     left_part part;
-    size_t point;      /* of the first row, counted through all samples */
-    const float *left; /* where the part lies, unless it is gathered */
+    size_t point;      /* of the first row, counted across all samples */
+    const float *left; /* NULL if im2col produces the rows */
     const float *packed;
     size_t first_panel, end_panel;
 } pass;
@@ -37,7 +37,7 @@ static strided_rows rows_from(strided_rows whole, size_t row, size_t column) {
     return (strided_rows){row_of(whole, row) + column, whole.stride};
 }
 
-/* The ending's part that starts at this point and column. */
+/* The register epilogue's operands, offset to this point and column. */
 static gemm_extras extras_at(const register_epilogue *fused, size_t point, size_t column, size_t columns) {
     gemm_extras extras = fused->extras;
     if (extras.factors.first) {
@@ -61,7 +61,7 @@ static prefetch_range piece_of(const gemm_plan *plan, const pass *at, size_t pan
     return (prefetch_range){at->packed + before, stored_k(&plan->int16, at->part.k_count) * width * sizeof(float)};
 }
 
-/* Each panel of a pass fetches some of the levels of the next pass's rows. */
+/* Each panel of a pass prefetches its own range of K from the next pass's rows. */
 static void prefetch_next_rows(const gemm_plan *plan, const pass *now, const pass *next, size_t panel,
                                gemm_extras *extras) {
     const size_t line = MIAI_ALIGNMENT / sizeof(float);
@@ -76,7 +76,7 @@ static void prefetch_next_rows(const gemm_plan *plan, const pass *now, const pas
     }
 }
 
-/* A product whose left side is in place: where it lies, or copied to `spare`. */
+/* Starts the GEMM's arguments with the left operand: in place if possible, or else copied to `spare`. */
 static gemm_args find_left(const job *run, const pass *now, float *spare) {
     const gemm_plan *plan = run->plan;
     const left_part *part = &now->part;
@@ -109,7 +109,7 @@ static void run_pass(const job *run, const register_epilogue *fused, const pass 
     const panels *right = &plan->right;
     bool is_last_chunk = now->part.k + now->part.k_count == right->k_size;
     size_t group_column = now->part.group * right->columns;
-    size_t first_column = panel_start(right, now->first_panel); /* that of sums[0] */
+    size_t first_column = panel_start(right, now->first_panel); /* the column of sums[0] */
     size_t finished = first_column;
     gemm_args work = prepare_left(run, now, sums + now->part.rows * plan->sum_stride);
     for (size_t panel = now->first_panel, waiting = 1; panel < now->end_panel; panel++, waiting++) {
@@ -147,7 +147,7 @@ static void run_pass(const job *run, const register_epilogue *fused, const pass 
     }
 }
 
-/* Before a pass, moves the sums of each group of chunks to the totals. The last pass gets them all back. */
+/* After each FLOAT_CHUNKS chunks, moves the float sums into the double totals. The last pass starts from the totals. */
 static void carry_sums(const job *run, const pass *now, size_t chunk, float *sums, double *totals) {
     const gemm_plan *plan = run->plan;
     size_t columns = panel_start(&plan->right, now->end_panel) - panel_start(&plan->right, now->first_panel);

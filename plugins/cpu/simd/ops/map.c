@@ -1,4 +1,7 @@
-/* Elementwise ops that have an exact kernel. The result is made a chunk at a time, whatever the operands' strides. */
+/*
+ * Unfused elementwise ops: integer and bool arithmetic, comparisons, Where and Cast. The result is computed one chunk
+ * at a time, and strided operands are first copied into a contiguous chunk.
+ */
 #include "cpu/simd/copy.h"
 #include "cpu/simd/ops/ops.h"
 
@@ -7,7 +10,7 @@
 #define MAX_OPERANDS 3
 
 typedef struct operand {
-    view rows; /* in the result's order, with axes joined where they can be; at least two are left */
+    view rows; /* in the result's axis order, with axes merged where possible; at least two remain */
     bool is_packed;
     bool is_scalar;
     map_fn fill;
@@ -21,7 +24,7 @@ typedef struct map_plan {
     size_t result_size;
 } map_plan;
 
-/* Packed elements from number `first` on: where they lie, if they are so already, or else copied to `spare`. */
+/* Returns `count` contiguous elements from index `first`: in place if possible, or else copied to `spare`. */
 static const void *read_chunk(const operand *from, const char *data, size_t first, size_t count, char *spare) {
     const view *rows = &from->rows;
     ptrdiff_t size = (ptrdiff_t)rows->element_size;
@@ -31,7 +34,7 @@ static const void *read_chunk(const operand *from, const char *data, size_t firs
     int last = rows->rank - 1;
     size_t row = first / rows->shape[last];
     size_t column = first % rows->shape[last];
-    size_t rows_left = 0; /* until an outer axis moves on */
+    size_t rows_left = 0; /* before an outer axis advances */
     ptrdiff_t start = 0;
     for (size_t done = 0; done < count; row++, rows_left--, column = 0, start += rows->strides[last - 1]) {
         if (rows_left == 0) {
@@ -78,7 +81,7 @@ static operand operand_of(builder *b, const miai_node *node, const miai_node *in
     return made;
 }
 
-/* That of an operand that is not broadcast, so that images stay channels-last. */
+/* The layout of an operand that is not broadcast, so that images stay NHWC. */
 static layout result_layout(builder *b, const miai_node *node) {
     for (size_t i = 0; i < node->input_count && b->values[node->index].output_number == 0; i++) {
         view source = value_view(b, node->inputs[i]);

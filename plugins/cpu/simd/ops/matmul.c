@@ -22,7 +22,7 @@ static view with_batch(view matrix, const miai_node *node, int batch_axes) {
     return view_broadcast(matrix, batch_axes + 2, shape);
 }
 
-/* Rows must be contiguous, and lie in order. */
+/* The GEMM needs contiguous rows at rising addresses. Any other left operand is copied. */
 static view readable_rows(builder *b, view left, frame_strides *strides) {
     frame cut = {ROW_MAJOR, left.rank - 2, left.rank - 1};
     size_t k_size = left.shape[left.rank - 1];

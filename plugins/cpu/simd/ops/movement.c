@@ -16,7 +16,7 @@ void plan_concat(builder *b, const miai_node *node) {
     for (size_t i = 0; i < node->input_count; i++) {
         step_close(b, node->inputs[i]);
     }
-    /* Images that are channels-last stay so. */
+    /* NHWC images stay NHWC. */
     view model = value_view(b, largest_input(node));
     bool image = node->rank == 4 && view_is_packed(&model, NHWC) && !view_is_packed(&model, ROW_MAJOR);
     view part = value_allocate(b, node, image ? NHWC : ROW_MAJOR);

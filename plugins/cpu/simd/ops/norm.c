@@ -1,4 +1,4 @@
-/* Layer- and RMSNormalization, and Softmax: ops on whole rows. */
+/* LayerNormalization, RMSNormalization and Softmax, which work on whole rows. */
 #include <math.h>
 
 #include "cpu/simd/copy.h"
@@ -7,7 +7,7 @@
 typedef struct row_plan {
     size_t rows;
     norm_row norm;           /* Softmax uses only the count */
-    bool keeps_tiny_results; /* of a Softmax, whose tiny results a logarithm reads */
+    bool keeps_tiny_results; /* for a Softmax that feeds a logarithm */
 } row_plan;
 
 static void run_norm(const job *run, size_t task, void *scratch) {
@@ -36,7 +36,7 @@ void plan_norm(builder *b, const miai_node *node) {
     step_emit_node(b, made, node, ROW_MAJOR);
 }
 
-/* The kernel gives 0 for a tiny result, which would slow down a product but is -inf to a logarithm. */
+/* The kernel flushes tiny results to 0, since subnormals would slow down a GEMM. A logarithm would make that -inf. */
 static void restore_tiny_results(const kernels *with, const float *row, size_t count, float sum, float *result) {
     if (with->reduce_row(REDUCE_MIN, result, count) == 0) {
         float maximum = with->reduce_row(REDUCE_MAX, row, count);

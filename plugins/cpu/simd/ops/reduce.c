@@ -5,7 +5,7 @@
 #include "cpu/simd/ops/ops.h"
 #include "cpu/simd/ops/reduce_integer.h"
 
-#define BLOCK 256 /* elements that are folded, or columns that are worked on, at a time */
+#define BLOCK 256 /* vectors of a row, or columns, that are reduced at a time */
 
 typedef struct reduce_plan {
     miai_op op;
@@ -23,7 +23,7 @@ static void start_totals(reduce_kind kind, float *totals, size_t count) {
     }
 }
 
-/* Sums go a block at a time, and blocks are added in double, so that long ones stay exact. */
+/* Sums are taken in blocks, and the blocks are added in double, so that long sums stay accurate. */
 static void reduce_floats(const job *run, const float *first, size_t columns, float *totals) {
     const reduce_plan *plan = run->plan;
     reduce_kind kind = reduce_kind_of(plan->op);
@@ -50,7 +50,7 @@ static void reduce_floats(const job *run, const float *first, size_t columns, fl
     }
 }
 
-/* In double, whose range a partial product seldom leaves. */
+/* Multiplies in double, so that intermediate results seldom overflow or underflow. */
 static void reduce_product(const job *run, const float *first, size_t columns, float *totals) {
     const reduce_plan *plan = run->plan;
     for (size_t column = 0; column < columns; column++) {
@@ -86,7 +86,7 @@ static step *float_reduction_step(builder *b, const miai_node *node, place sourc
     return made;
 }
 
-/* The source's own layout, with all reduced axes moved to where the innermost of them is. */
+/* The source's layout, with all reduced axes moved next to the innermost reduced one. */
 static layout gather_reduced_axes(const view *source, const bool *is_reduced, int *first, int *end) {
     layout own = view_layout(source);
     layout order = own;

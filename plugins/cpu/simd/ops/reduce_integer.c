@@ -2,7 +2,7 @@
 
 #define BLOCK_BYTES 4096 /* of the totals that are worked on at a time */
 
-/* Folds outer x reduced x inner elements into outer x parts x inner. */
+/* Reduces outer x reduced x inner elements to outer x parts x inner. */
 typedef struct integer_reduce_plan {
     reduce_fn kernel;
     reduction_sizes sizes;

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-/* Whether the stage has a value for each column, and one stride leads from any point to the next. */
+/* Whether the stage's operand is a matrix: a value for each column, and one row stride across all samples. */
 static bool has_rows(const step_epilogue *epilogue, const stage *each, strided_rows *rows) {
     *rows = (strided_rows){each->data, epilogue->points > 1 ? each->point_stride : each->sample_stride};
     return (stage_reads_operand(each->kind) || each->kind == STAGE_STORE) && !each->splat &&
@@ -14,7 +14,7 @@ static bool is_bound(const stage *each, stage_kind kind) {
            !isnan(*each->data);
 }
 
-/* Takes a Relu or a lower bound, and then an upper one. The store that ends the stages is neither. */
+/* Consumes a Relu or a lower bound, and then an upper bound. The final store is neither, so `next` stays in range. */
 static const stage *take_bounds(const stage *next, bounds *clamp) {
     const stage *first = next;
     *clamp = (bounds){.low = -INFINITY, .high = INFINITY};

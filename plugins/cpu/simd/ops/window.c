@@ -15,7 +15,7 @@ typedef struct window_plan {
     bool is_long; /* a window is summed in blocks */
 } window_plan;
 
-/* The taps of a window along one side: `count` of them lie on the image, after `skipped` others. */
+/* A window's taps along one axis: `skipped` taps in the padding, then `count` taps on the image. */
 typedef struct span {
     size_t skipped, count;
     size_t divisor;
@@ -66,7 +66,7 @@ static window_run windows_from(const job *run, size_t point, size_t limit, size_
     return windows;
 }
 
-/* A block is some whole lines of taps, or a part of one. */
+/* Sums a large window in blocks, which are added in double. A block is some whole rows of taps, or part of one row. */
 static void slide_in_blocks(const kernels *with, const window_run *whole, size_t stride, double *totals) {
     size_t count = whole->points * stride;
     size_t lines = larger(SUM_BLOCK / larger(whole->taps[1], 1), 1);
@@ -89,7 +89,7 @@ static void slide_in_blocks(const kernels *with, const window_run *whole, size_t
     }
 }
 
-/* Whether the kernel can do all of the epilogue, and store its results in their place. */
+/* Whether the window kernel, which applies only a bias and a clamp, can do the whole epilogue and store the result. */
 static bool kernel_covers_epilogue(const register_epilogue *fused, size_t stride) {
     const gemm_extras *extras = &fused->extras;
     bool adds_only_bias = extras->addend_count == 0 || (extras->addend_count == 1 && extras->addends[0].stride == 0);
@@ -150,7 +150,7 @@ static step *window_step(builder *b, const char *kernel, window_plan plan, place
     return made;
 }
 
-/* The filters are packed as one panel, with a level for each tap. */
+/* The filters are packed as a single panel, with one row for each tap. */
 step *depthwise_step(builder *b, const conv_shape *conv, place image, const miai_node *filters) {
     size_t taps = conv->taps[0] * conv->taps[1];
     size_t width = round_up(conv->in_channels, b->kernels->lanes);

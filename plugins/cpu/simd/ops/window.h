@@ -1,4 +1,4 @@
-/* Depthwise convolution and pools: windows that slide over each channel alone. Vectors run across the channels. */
+/* Depthwise convolution and pools, whose windows slide over each channel alone. Vectors run across the channels. */
 #ifndef MIAI_CPU_SIMD_OPS_WINDOW_H
 #define MIAI_CPU_SIMD_OPS_WINDOW_H
 

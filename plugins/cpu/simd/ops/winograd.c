@@ -11,9 +11,9 @@
 #define SHORT_PASS 24
 #define LONG_PASS 32
 #define SHARED_PASS 48                   /* for each thread */
-#define SHARED_WEIGHTS ((size_t)1 << 17) /* floats; a smaller layer is not worth three hand-overs */
+#define SHARED_WEIGHTS ((size_t)1 << 17) /* floats; a smaller layer is not worth three barriers */
 #define LARGE_WEIGHTS ((size_t)1 << 20)  /* floats */
-#define WIDE_LAYER ((size_t)1 << 16)     /* pairs of channels */
+#define WIDE_LAYER ((size_t)1 << 16)     /* input channels times output channels */
 
 enum {
     PHASE_INPUTS,
@@ -24,9 +24,9 @@ enum {
 
 typedef struct winograd_choice {
     size_t tile;          /* outputs along a side of a tile */
-    size_t passes;        /* the batch's tiles are split into this many runs, each of which reads all weights once */
+    size_t passes;        /* runs that the batch's tiles are split into; each reads all weights once */
     size_t column_blocks; /* tasks that share a run of tiles, each with its own output channels */
-    bool together;        /* or else all threads share each run, by frequencies */
+    bool together;        /* all threads share each run, and divide its frequencies */
 } winograd_choice;
 
 typedef struct winograd_plan {
@@ -38,8 +38,8 @@ typedef struct winograd_plan {
     size_t row_stride; /* within a slot */
     size_t slot_stride;
     int16_format int16;
-    size_t left_stride; /* of a slot's rows before the product */
-    size_t mark_floats; /* before the slots, for a mark on each tile of a run */
+    size_t left_stride; /* of a slot's rows as the GEMM's left operand */
+    size_t mark_floats; /* room before the slots for a mark on each tile of a run */
     const float *filters;
 } winograd_plan;
 
@@ -118,7 +118,7 @@ static void transform_inputs(const job *run, tile_position at, size_t rows, floa
     }
 }
 
-/* One frequency's product, and the one after it, which is fetched meanwhile. */
+/* One frequency's GEMM, and the next one, whose operands are prefetched meanwhile. */
 typedef struct frequency_work {
     size_t rows;
     size_t first_panel, end_panel;
@@ -163,7 +163,7 @@ static void gemm_for_frequency(const job *run, const frequency_work *now) {
     }
 }
 
-/* Writes what the output transform would to `result`, and takes its scratch after that. */
+/* Replaces the output transform for a marked tile. The memory after the tile's results serves as scratch. */
 static void convolve_directly(const job *run, tile_position at, const patch *line, float *result) {
     const winograd_plan *plan = run->plan;
     size_t tile = plan->choice.tile;
@@ -239,7 +239,7 @@ static void gemm_on_shared_slot(const job *run, size_t frequency, size_t rows, f
     gemm_for_frequency(run, &work);
 }
 
-/* There is a task for each frequency. In a transform, the same tasks share out the tiles. */
+/* There is one task for each frequency. In the two transforms, the same tasks divide the tiles instead. */
 static void run_winograd_together(const job *run, size_t task, void *scratch) {
     const winograd_plan *plan = run->plan;
     size_t total = plan->conv.samples * plan->sample_tiles;
@@ -300,8 +300,8 @@ bool winograd_applies(const conv_shape *conv) {
 }
 
 /*
- * In multiply-adds for each pair of channels and each sample. Reading a weight costs as much as several uses of it, and
- * weights that come from main memory take their time however few the uses are.
+ * Costs are in multiply-adds for each pair of channels and each sample. Loading a weight costs as much as several uses
+ * of it. A wide layer's weights come from main memory, which sets a least cost however few the uses are.
  */
 size_t winograd_default_tile(const builder *b, const conv_shape *conv) {
     const size_t prefetch_cost = 8;
@@ -318,7 +318,7 @@ size_t winograd_default_tile(const builder *b, const conv_shape *conv) {
     return best;
 }
 
-/* With too few tiles to go round, threads that worked alone would each read all weights, or transform all inputs. */
+/* With few tiles, threads that worked alone would each read all the weights, or each transform all the inputs. */
 static bool works_together(const builder *b, cpu_knobs knobs, size_t tiles, size_t weights) {
     if (knobs.threads_per_pass != SHARING_AUTO) {
         return knobs.threads_per_pass == SHARING_ALL;
