@@ -85,9 +85,9 @@ static bool describe_job(cli_job *job, const input_set *inputs, cJSON *report) {
     return report_nest(report, "model", miai_report_model(job->model, &job->error), &job->error);
 }
 
-static bool has_mismatch(const cJSON *report) {
+static bool shows_fault(const cJSON *report) {
     const cJSON *output = NULL;
-    bool found = field(report, "crash") != NULL;
+    bool found = field(report, "crash") || *text_field(report, "stray_write");
     cJSON_ArrayForEach(output, field(report, "outputs")) {
         found = found || cJSON_IsFalse(field(output, "passed"));
     }
@@ -103,7 +103,7 @@ static cJSON *save_record(cli_job *job) {
         options.against = job->config;
         report = check_in_worker(job, &inputs, &options);
     }
-    if (report && has_mismatch(report)) {
+    if (report && shows_fault(report)) {
         terminal_error("nothing was saved, as the backend failed on this model");
         report = report_finish(report, describe_job(job, &inputs, report));
     } else if (report) {

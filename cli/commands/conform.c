@@ -1,5 +1,6 @@
 /* miai conform: chooses the cases, has them run, and sums up. */
-#include "commands/conform/conform.h"
+#include "commands/conform/print.h"
+#include "commands/conform/worker.h"
 
 #include "command.h"
 #include "support/platform.h"

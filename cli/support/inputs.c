@@ -100,15 +100,34 @@ static bool folder_has(const char *folder, const char *name) {
     return exists;
 }
 
-static bool assign_folder(input_set *inputs, const char *folder) {
+/* What a record has. Zero is no record. */
+typedef struct recorded_inputs {
+    const char *folder;
+    const cJSON *optional_names;
+} recorded_inputs;
+
+static bool lists_name(const cJSON *names, const char *name) {
+    const cJSON *each = NULL;
+    cJSON_ArrayForEach(each, names) {
+        if (same_name(cJSON_GetStringValue(each), name)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool assign_folder(input_set *inputs, const char *given_folder, recorded_inputs record) {
+    const char *folder = given_folder ? given_folder : record.folder;
     const char **names = (const char **)allocate_zeroed(inputs->count, sizeof(const char *));
     size_t count = 0;
     for (size_t i = 0; i < inputs->count; i++) {
         input_source *source = &inputs->sources[i];
         bool is_required = i < miai_model_input_count(inputs->job->model);
-        if (!source->path && (is_required || folder_has(folder, source->info->name))) {
-            names[count++] = source->info->name;
-            source->path = tensor_file_find(folder, source->info->name);
+        const char *name = source->info->name;
+        if (!source->path &&
+            (is_required || (given_folder ? folder_has(folder, name) : lists_name(record.optional_names, name)))) {
+            names[count++] = name;
+            source->path = tensor_file_find(folder, name);
         }
     }
     bool distinct = tensor_files_are_distinct(tensor_file_find, folder, names, count, &inputs->job->error);
@@ -116,7 +135,7 @@ static bool assign_folder(input_set *inputs, const char *folder) {
     return distinct;
 }
 
-static bool assign_files(input_set *inputs, const char *default_folder) {
+static bool assign_files(input_set *inputs, recorded_inputs record) {
     const argument_list *arguments = &inputs->job->arguments;
     const char *folder = argument_text(arguments, "--input-dir");
     size_t position = 0;
@@ -134,8 +153,7 @@ static bool assign_files(input_set *inputs, const char *default_folder) {
         }
         folder = is_archive ? word : folder;
     }
-    folder = folder ? folder : default_folder;
-    return !folder || assign_folder(inputs, folder);
+    return !(folder || record.folder) || assign_folder(inputs, folder, record);
 }
 
 /* Drops the optional inputs that have no file. From here on, the others are inputs like any other. */
@@ -311,11 +329,7 @@ static bool read_source(input_set *inputs, input_source *source) {
            bind_file_dims(inputs, source);
 }
 
-bool inputs_read(input_set *inputs, cli_job *job, input_policy policy) {
-    return inputs_read_or(inputs, job, policy, NULL);
-}
-
-bool inputs_read_or(input_set *inputs, cli_job *job, input_policy policy, const char *default_folder) {
+static bool read_inputs(input_set *inputs, cli_job *job, input_policy policy, recorded_inputs record) {
     size_t required = miai_model_input_count(job->model);
     size_t count = required + miai_model_optional_input_count(job->model);
     *inputs = (input_set){
@@ -331,7 +345,7 @@ bool inputs_read_or(input_set *inputs, cli_job *job, input_policy policy, const 
         inputs->sources[i].info =
             i < required ? miai_model_input(job->model, i) : miai_model_optional_input(job->model, i - required);
     }
-    bool done = assign_files(inputs, default_folder) && require_given(inputs);
+    bool done = assign_files(inputs, record) && require_given(inputs);
     for (size_t i = 0; done && i < inputs->count; i++) {
         done = read_source(inputs, &inputs->sources[i]);
     }
@@ -340,6 +354,14 @@ bool inputs_read_or(input_set *inputs, cli_job *job, input_policy policy, const 
         done = apply_dim_flag(inputs, pair);
     }
     return done && make_tensors(inputs);
+}
+
+bool inputs_read(input_set *inputs, cli_job *job, input_policy policy) {
+    return read_inputs(inputs, job, policy, (recorded_inputs){0});
+}
+
+bool inputs_read_recorded(input_set *inputs, cli_job *job, const char *folder, const cJSON *optional_names) {
+    return read_inputs(inputs, job, INPUTS_REQUIRED, (recorded_inputs){folder, optional_names});
 }
 
 bool inputs_sample(input_set *inputs) {

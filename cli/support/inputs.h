@@ -31,8 +31,9 @@ typedef struct input_set {
 
 bool inputs_read(input_set *inputs, cli_job *job, input_policy policy);
 
-/* The same, with a folder to read where there is no --input-dir. It may be NULL. */
-bool inputs_read_or(input_set *inputs, cli_job *job, input_policy policy, const char *default_folder);
+/* Reads required inputs. Without --input-dir they come from a record's `folder`, which may be NULL, and so do the
+ * optional inputs that `optional_names` lists. */
+bool inputs_read_recorded(input_set *inputs, cli_job *job, const char *folder, const cJSON *optional_names);
 
 /* Gives seeded values to the inputs that have no data. */
 bool inputs_sample(input_set *inputs);

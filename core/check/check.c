@@ -3,6 +3,7 @@
 #include "core/base/os/host.h"
 #include "core/check/evidence.h"
 #include "core/check/expected.h"
+#include "core/check/localise/crash.h"
 #include "core/check/localise/localise.h"
 #include "core/check/metrics/metrics.h"
 #include "core/check/rounding.h"
@@ -44,6 +45,7 @@ typedef struct check_job {
     /* What is found. */
     bool passed;
     const char *needs_steps; /* why the outputs alone do not settle it, or NULL */
+    bool steps_have_evidence;
     int64_t worst_row;
 } check_job;
 
@@ -122,20 +124,21 @@ static bool either_is_half(const check_job *job) {
                                 : job->options.expected_half);
 }
 
-/* Its constants were rounded to 16 bits, and a fused op has them unrounded. */
-static bool computes_in_16_bits(const graph *g) {
+/* A 16-bit model's constants were rounded to its type, and a fused op has them unrounded. */
+static double tolerance_of_types(const graph *g) {
+    double tolerance = 0;
     for (size_t i = 0; i < g->node_count; i++) {
         const miai_node *node = g->nodes[i];
         if (node->input_count > 0 && node->dtype == MIAI_F32 && node_written_type(node) != MIAI_F32) {
-            return true;
+            tolerance = fmax(tolerance, node_written_type(node) == MIAI_F16 ? COMPARE_F16_MODEL : COMPARE_HALF);
         }
     }
-    return false;
+    return tolerance;
 }
 
 static void choose_tolerances(check_job *job) {
     job->step_tolerance = either_is_half(job) ? COMPARE_HALF : COMPARE_FULL;
-    job->tolerance = computes_in_16_bits(job->tested.session->graph) ? COMPARE_HALF : job->step_tolerance;
+    job->tolerance = fmax(job->step_tolerance, tolerance_of_types(job->tested.session->graph));
     if (job->options.exact) {
         job->step_tolerance = job->tolerance = COMPARE_EXACT;
     }
@@ -169,7 +172,7 @@ static int64_t row_of(const miai_tensor *tensor, size_t element) {
 
 static bool add_outputs(check_job *job, json_builder *json, miai_error *error) {
     if (!outputs_agree(job, job->step_tolerance)) {
-        job->needs_steps = "The model's own rounding may explain why its outputs differ";
+        job->needs_steps = "The model's own sensitivity to rounding may explain why its outputs differ";
         if (!outputs_agree(job, job->tolerance) && !measure_leeway(job, error)) {
             return false;
         }
@@ -243,6 +246,7 @@ static bool add_localisation(check_job *job, size_t not_finite, json_builder *js
     }
     localise_result found = {0};
     miai_status status = localise(&request, json, &found, error);
+    job->steps_have_evidence = found.has_evidence;
     job->passed = job->passed && !found.trespassed && !(job->needs_steps && found.has_fault);
     return status == MIAI_OK;
 }
@@ -255,7 +259,7 @@ static bool add_metrics(check_job *job, json_builder *json, miai_error *error) {
                       .inputs = job->inputs,
                       .input_count = miai_model_input_count(job->model),
                       .expected = job->expected,
-                      .half = either_is_half(job) || job->tolerance == COMPARE_HALF};
+                      .half = either_is_half(job) || job->tolerance > COMPARE_FULL};
     return metrics_compare(&run, json, &job->passed, error) == MIAI_OK;
 }
 
@@ -274,14 +278,28 @@ static bool leeway_leaves_evidence(const check_job *job, miai_error *why) {
     return true;
 }
 
+static bool values_leave_evidence(const check_job *job, miai_error *why) {
+    if (job->steps_have_evidence ||
+        !zeros_would_pass(job->expected, miai_model_output_count(job->model), job->tolerance)) {
+        return true;
+    }
+    error_set(why, MIAI_ERROR_INPUT,
+              "the expected values are so near zero that a backend that gives only zeros passes");
+    return false;
+}
+
+static bool could_have_failed(const check_job *job, miai_error *why) {
+    const miai_model *model = job->model;
+    const miai_session *against = has_second_run(job) ? job->against.session : NULL;
+    return evidence_in_outputs(job->inputs, miai_model_input_count(model), job->expected,
+                               miai_model_output_count(model), why) &&
+           evidence_in_plan(job->tested.session, job->tested.run.plan, against, why) &&
+           leeway_leaves_evidence(job, why) && values_leave_evidence(job, why);
+}
+
 static void add_inconclusive(check_job *job, json_builder *json) {
     miai_error why;
-    const miai_session *against = has_second_run(job) ? job->against.session : NULL;
-    bool is_inconclusive =
-        job->passed && !(evidence_in_outputs(job->inputs, miai_model_input_count(job->model), job->expected,
-                                             miai_model_output_count(job->model), &why) &&
-                         evidence_in_plan(job->tested.session, job->tested.run.plan, against, &why) &&
-                         leeway_leaves_evidence(job, &why));
+    bool is_inconclusive = job->passed && !could_have_failed(job, &why);
     json_add_text(json, json->root, "inconclusive", is_inconclusive ? why.message : NULL);
     job->passed = job->passed && !is_inconclusive;
 }

@@ -9,6 +9,7 @@
 /* Tolerances, as shares of an element's scale: see scale.h. */
 #define COMPARE_EXACT 0.0 /* equal bits */
 #define COMPARE_FULL 2e-4
+#define COMPARE_F16_MODEL 4e-3 /* four steps of float16 */
 #define COMPARE_HALF 3e-2
 
 #define HALF_LARGEST 65504.0

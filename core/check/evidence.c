@@ -84,16 +84,29 @@ bool evidence_in_plan(const miai_session *tested, const plan *ran, const miai_se
     return true;
 }
 
-bool output_is_flat(const miai_tensor *expected, double tolerance) {
-    if (!miai_dtype_is_float(expected->dtype) || tensor_count(expected) == 0) {
-        return false;
-    }
+static double allowed_error(const miai_tensor *expected, double tolerance) {
     tensor_scale scale;
+    scale_measure(expected, &scale);
+    return miai_dtype_is_float(expected->dtype) ? tolerance * scale_at(&scale, 0) : 0;
+}
+
+bool zeros_would_pass(const miai_tensor *expected, size_t count, double tolerance) {
+    for (size_t i = 0; i < count; i++) {
+        double allowed = allowed_error(&expected[i], tolerance);
+        for (size_t k = 0, size = tensor_count(&expected[i]); k < size; k++) {
+            if (!(fabs(element_get(expected[i].data, expected[i].dtype, k)) <= allowed)) {
+                return false;
+            }
+        }
+    }
+    return true;
+}
+
+bool output_is_flat(const miai_tensor *expected, double tolerance) {
     double lowest = 0;
     double highest = 0;
-    scale_measure(expected, &scale);
     find_range(expected, &lowest, &highest);
-    double allowed = tolerance * scale_at(&scale, 0);
+    double allowed = allowed_error(expected, tolerance);
     if (tensor_count(expected) > 1) {
         return highest - lowest <= allowed;
     }

@@ -11,7 +11,10 @@ bool evidence_in_outputs(const miai_tensor *inputs, size_t input_count, const mi
 /* `against` is NULL if the expected outputs were given. */
 bool evidence_in_plan(const miai_session *tested, const plan *ran, const miai_session *against, miai_error *why);
 
-/* Whether one constant would pass for every element of a float output, as after a sigmoid that saturates. */
+/* Whether a backend that gives nothing but zeros would pass. */
+bool zeros_would_pass(const miai_tensor *expected, size_t count, double tolerance);
+
+/* Whether one constant would pass for every element, as after a threshold or a sigmoid that saturates. */
 bool output_is_flat(const miai_tensor *expected, double tolerance);
 
 #endif

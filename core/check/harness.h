@@ -8,7 +8,7 @@
 
 typedef struct harness harness;
 
-/* The config's backends, precision and lowering apply to every harness_run. A harness serves one thread. */
+/* The config's backends, precision and lowering apply to every run. A harness serves one thread. */
 harness *harness_open(const miai_config *config, miai_error *error);
 /* The same on the backends of a session, which it keeps alive. */
 harness *harness_on_session(miai_session *session, miai_error *error);
@@ -31,7 +31,7 @@ void watch_announce(const work_watch *watch, const char *task, double operations
 void harness_set_watch(harness *tester, const work_watch *watch);
 void harness_set_piece(harness *tester, size_t piece);
 
-/* Zero is an empty harness_run. */
+/* Zero is an empty run. */
 typedef struct harness_run {
     const plan *plan;     /* what ran: its graph is folded and lowered, and program_step describes its stages */
     miai_tensor *results; /* in the graph's order; an element that was never written is NaN, or 0xa5 and 0xff bytes */

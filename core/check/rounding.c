@@ -8,7 +8,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* The first draw moves every operand up, the second down, and later ones each element its own way. */
+/* Draws come in pairs of opposite signs. The first pair moves all elements one way, and later ones each its own way. */
 #define FEWEST_DRAWS 2
 #define MOST_DRAWS 8
 
@@ -21,15 +21,20 @@
 /* In the mean magnitude of an operand, a mask counts only as this: the range of an 8-bit quantiser. */
 #define LARGEST_USUAL_OPERAND 256
 
+/* A pole magnifies whatever error it is given, so its operand moves only by this share of the tolerance. */
+#define POLE_SHARE 0.0625
+
 typedef enum accuracy {
     ACCURACY_WHOLE, /* whole numbers, whose sums and products have no error either */
     ACCURACY_EXACT, /* the same on every backend, given the same choices at earlier thresholds */
     ACCURACY_ROUNDED
 } accuracy;
 
+#define NOT_NUDGED (-1)
+
 typedef struct node_facts {
     accuracy accuracy;
-    bool is_nudged;
+    int nudged_operand; /* or NOT_NUDGED */
     bool follows_nudge;
 } node_facts;
 
@@ -37,7 +42,6 @@ typedef struct nudger {
     const node_facts *facts;
     double share;
     size_t draw;
-    random_state random;
 } nudger;
 
 /* ---- Finding the thresholds ---- */
@@ -58,6 +62,22 @@ static bool has_threshold(const miai_node *node) {
     default:
         return false;
     }
+}
+
+/* Near zero, these turn the rounding error of a sum into a large one. */
+static bool has_pole(const miai_node *node) {
+    return node->op == MIAI_OP_DIV || node->op == MIAI_OP_LOG || node->op == MIAI_OP_SQRT;
+}
+
+static int sensitive_operand(const miai_node *node, const node_facts *facts, accuracy worst) {
+    if (node->inputs[0]->dtype != MIAI_F32) {
+        return NOT_NUDGED;
+    }
+    int last = (int)node->input_count - 1;
+    if (has_pole(node) && facts[node->inputs[last]->index].accuracy == ACCURACY_ROUNDED) {
+        return last;
+    }
+    return has_threshold(node) && worst == ACCURACY_ROUNDED ? 0 : NOT_NUDGED;
 }
 
 static accuracy accuracy_of_data(const miai_node *node, const void *data) {
@@ -110,8 +130,8 @@ static node_facts facts_of_computed(const miai_node *node, const node_facts *fac
         worst = operand->accuracy > worst ? operand->accuracy : worst;
         follows_nudge |= operand->follows_nudge;
     }
-    bool is_nudged = has_threshold(node) && node->inputs[0]->dtype == MIAI_F32 && worst == ACCURACY_ROUNDED;
-    return (node_facts){accuracy_of_result(node, worst), is_nudged, follows_nudge || is_nudged};
+    int nudged_operand = sensitive_operand(node, facts, worst);
+    return (node_facts){accuracy_of_result(node, worst), nudged_operand, follows_nudge || nudged_operand != NOT_NUDGED};
 }
 
 /* Says whether any node is nudged. `mixes` is set if a changed element can reach more than its own place. */
@@ -128,7 +148,7 @@ static bool find_facts(const disagreement *found, node_facts *facts, bool *mixes
         } else if (node->input_count > 0) {
             miai_family family = node->family;
             facts[i] = facts_of_computed(node, facts);
-            rounds |= facts[i].is_nudged;
+            rounds |= facts[i].follows_nudge;
             *mixes |= facts[i].follows_nudge && !miai_family_is_elementwise(family) && family != MIAI_FAMILY_MOVEMENT;
         }
     }
@@ -137,13 +157,16 @@ static bool find_facts(const disagreement *found, node_facts *facts, bool *mixes
 
 /* ---- Nudging their operands ---- */
 
-static const miai_node *signed_shares(graph *g, nudger *job, const miai_node *x) {
-    if (job->draw < FEWEST_DRAWS) {
-        return build_scalar(g, MIAI_F32, job->draw == 0 ? job->share : -job->share);
+/* Moving all elements one way would change no order, so a sort always gets random shares. */
+static const miai_node *signed_shares(graph *g, const nudger *job, const miai_node *reader, const miai_node *x) {
+    double share = job->share * (job->draw % 2 ? -1 : 1) * (has_pole(reader) ? POLE_SHARE : 1);
+    if (job->draw < FEWEST_DRAWS && reader->op != MIAI_OP_ARG_SORT) {
+        return build_scalar(g, MIAI_F32, share);
     }
+    random_state random = {job->draw / 2 + MOST_DRAWS * reader->index};
     blob *shares = blob_new(miai_node_bytes(x));
     for (size_t i = 0, count = miai_node_count(x); shares && i < count; i++) {
-        ((float *)shares->data)[i] = (float)(random_bits(&job->random) & 1 ? job->share : -job->share);
+        ((float *)shares->data)[i] = (float)random_between(&random, -share, share);
     }
     const miai_node *constant = graph_constant_in(g, MIAI_F32, x->rank, x->shape, shares, 0);
     blob_release(shares);
@@ -151,21 +174,23 @@ static const miai_node *signed_shares(graph *g, nudger *job, const miai_node *x)
 }
 
 /* x + share * (|x| + the mean magnitude) */
-static const miai_node *nudged(graph *g, nudger *job, const miai_node *x) {
+static const miai_node *nudged(graph *g, const nudger *job, const miai_node *reader, const miai_node *x) {
     static const int64_t axes[MIAI_MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7};
     const miai_node *magnitude = build_unary(g, MIAI_OP_ABS, x);
     const miai_node *usual = build_with_scalar(g, MIAI_OP_MIN, magnitude, LARGEST_USUAL_OPERAND);
     const miai_node *mean = build_reduce(g, MIAI_OP_REDUCE_MEAN, usual, (miai_ints){(size_t)x->rank, axes}, false);
     const miai_node *scale = build_binary(g, MIAI_OP_ADD, magnitude, mean);
-    return build_binary(g, MIAI_OP_ADD, x, build_binary(g, MIAI_OP_MUL, scale, signed_shares(g, job, x)));
+    return build_binary(g, MIAI_OP_ADD, x, build_binary(g, MIAI_OP_MUL, scale, signed_shares(g, job, reader, x)));
 }
 
 static const miai_node *nudge_node(graph *g, const miai_node *old, const miai_node *const *inputs, void *user) {
-    nudger *job = user;
-    if (!job->facts[old->index].is_nudged) {
+    const nudger *job = user;
+    int position = old->input_count > 0 ? job->facts[old->index].nudged_operand : NOT_NUDGED;
+    if (position == NOT_NUDGED) {
         return graph_add_like(g, old, inputs);
     }
-    const miai_node *operands[] = {nudged(g, job, inputs[0]), old->input_count > 1 ? inputs[1] : NULL};
+    const miai_node *operands[] = {inputs[0], inputs[old->input_count - 1]};
+    operands[position] = nudged(g, job, old, inputs[position]);
     return graph_add_like(g, old, operands);
 }
 

@@ -1,6 +1,7 @@
 /*
  * Graphs that round: quantisers, casts to 16 bits, comparisons and sorts. Where an operand lies on a threshold, two
  * right backends may fall on different sides of it, and their results then differ by far more than float32 rounding.
+ * So do those of a divisor, a logarithm or a root whose operand is near zero.
  */
 #ifndef MIAI_CHECK_ROUNDING_H
 #define MIAI_CHECK_ROUNDING_H

@@ -11,6 +11,7 @@
 
 #define OUTLIER_RATIO 32.0
 #define USUAL_SHARE 0.9
+#define MASK_SPREAD 1.02
 
 /* The finite magnitudes, other than 0, between two powers of two. */
 typedef struct bin {
@@ -23,23 +24,27 @@ static size_t bin_of(double magnitude) {
     return magnitude < 1 ? 0 : (size_t)ilogb(magnitude) + 1;
 }
 
-static double fill_bins(const miai_tensor *tensor, bin *bins) {
-    double largest = 0;
+static void fill_bins(const miai_tensor *tensor, bin *bins) {
     for (size_t i = 0, count = tensor_count(tensor); i < count; i++) {
         double magnitude = fabs(element_get(tensor->data, tensor->dtype, i));
         if (magnitude > 0 && isfinite(magnitude)) {
             bin *own = &bins[bin_of(magnitude)];
             own->smallest = own->count++ == 0 || magnitude < own->smallest ? magnitude : own->smallest;
             own->largest = magnitude > own->largest ? magnitude : own->largest;
-            largest = magnitude > largest ? magnitude : largest;
         }
     }
-    return largest;
 }
 
-/* By chance, n results of sums lie a factor g below all others with odds of g^-n. So one or two need a wider gap. */
-static bool is_gap(double ratio, size_t count_below) {
-    return pow(ratio, count_below > 1 ? fmin((double)count_below, 3) : 1) >= pow(OUTLIER_RATIO, 3);
+/* Masked values are one large constant plus a little. */
+static bool looks_like_mask(const bin *values) {
+    return values->largest <= MASK_SPREAD * values->smallest;
+}
+
+/* By chance, n sums lie a factor g below all others with odds of g^-n. So one or two need a wider gap, unless the
+ * values above it are alike. */
+static bool is_gap(double top, size_t count_below, const bin *above) {
+    double witnesses = above->count > 1 && looks_like_mask(above) ? 3 : fmin(fmax((double)count_below, 1), 3);
+    return pow(above->smallest / top, witnesses) >= pow(OUTLIER_RATIO, 3);
 }
 
 /* The bin after the group that starts at `first`, and how many values the group has. */
@@ -47,7 +52,7 @@ static size_t end_of_group(const bin *bins, size_t first, size_t count_below, si
     double top = fmax(bins[first].largest, 1);
     *count = bins[first].count;
     for (size_t next = first + 1; next < SCALE_BINS; next++) {
-        if (bins[next].count > 0 && is_gap(bins[next].smallest / top, count_below + *count)) {
+        if (bins[next].count > 0 && is_gap(top, count_below + *count, &bins[next])) {
             return next;
         }
         top = fmax(top, bins[next].largest);
@@ -64,16 +69,18 @@ static double group_scale(const bin *bins, size_t first, size_t end, size_t coun
         usual = (double)seen < USUAL_SHARE * (double)count ? fmax(usual, bins[i].largest) : usual;
         largest = fmax(largest, bins[i].largest);
     }
-    return fmin(largest, OUTLIER_RATIO * usual);
+    return fmin(largest, fmax(OUTLIER_RATIO * usual, 1));
 }
 
 void scale_measure(const miai_tensor *expected, tensor_scale *scale) {
     bin bins[SCALE_BINS] = {0};
-    double largest = fill_bins(expected, bins);
-    double least = miai_dtype_is_float(expected->dtype) ? fmax(fmin(largest, 1), SCALE_FLOOR) : 1;
+    fill_bins(expected, bins);
     for (size_t first = 0, count_below = 0; first < SCALE_BINS;) {
         size_t count = 0;
         size_t end = end_of_group(bins, first, count_below, &count);
+        /* Small values below large ones that vary may be what is left where sums cancel. */
+        bool may_be_noise = end < SCALE_BINS && (count == 0 || !looks_like_mask(&bins[end]));
+        double least = may_be_noise || !miai_dtype_is_float(expected->dtype) ? 1 : SCALE_FLOOR;
         double own = fmax(group_scale(bins, first, end, count), least);
         while (first < end) {
             scale->of_bin[first++] = own;

@@ -2,10 +2,32 @@
 
 #include "core/base/error.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 static bool is_scalar_one(const miai_node *node) {
     return node->data && miai_node_count(node) == 1 && element_get(node->data, node->dtype, 0) == 1;
+}
+
+/* Of a constant, or of sizes that the graph knows. 0 if there is none. */
+static int64_t smallest_size(const miai_node *sizes) {
+    const int64_t *known = notes_of(sizes)->known;
+    int64_t smallest = 0;
+    for (size_t i = 0; (known || sizes->data) && sizes->dtype == MIAI_I64 && i < miai_node_count(sizes); i++) {
+        int64_t size = known ? known[i] : ((const int64_t *)sizes->data)[i];
+        smallest = dim_is_number(size) && size > 0 && (smallest == 0 || size < smallest) ? size : smallest;
+    }
+    return smallest;
+}
+
+/* The indices that stay inside a table once a constant is added to them, or they are multiplied by it. */
+static int64_t table_size_before(const miai_node *node, const miai_node *other, int64_t table_size) {
+    double largest = node->op == MIAI_OP_MUL ? 1 : 0;
+    for (size_t i = 0; table_size > 0 && other->data && i < miai_node_count(other); i++) {
+        largest = fmax(largest, element_get(other->data, other->dtype, i));
+    }
+    double size = node->op == MIAI_OP_MUL ? ceil((double)table_size / largest) : (double)table_size - largest;
+    return size >= 1 ? (int64_t)size : 0;
 }
 
 /* What the node needs of one operand, given what its readers need of its result. */
@@ -30,7 +52,14 @@ static value_domain operand_domain(const miai_node *node, size_t position, value
         return (value_domain){.is_mask = is_scalar_one(node->inputs[1 - position])};
     case MIAI_OP_ADD:
     case MIAI_OP_MUL:
-        return (value_domain){result.table_size, result.is_positive && other_is_constant, false};
+        return (value_domain){.table_size = table_size_before(node, node->inputs[1 - position], result.table_size),
+                              .is_positive = result.is_positive && other_is_constant};
+    case MIAI_OP_BITWISE_AND:
+    case MIAI_OP_BITWISE_OR:
+    case MIAI_OP_REDUCE_AND:
+        return (value_domain){.is_required = result.is_required};
+    case MIAI_OP_LESS: /* an importer's check of an index */
+        return (value_domain){.table_size = result.is_required && position == 0 ? smallest_size(node->inputs[1]) : 0};
     case MIAI_OP_REDUCE_SUM:
     case MIAI_OP_REDUCE_MEAN:
         return (value_domain){.is_positive = result.is_positive};
@@ -50,6 +79,7 @@ static void narrow(value_domain *domain, value_domain other) {
         domain->table_size = other.table_size;
     }
     domain->is_positive |= other.is_positive;
+    domain->is_required |= other.is_required;
     domain->is_mask |= other.is_mask;
 }
 
@@ -57,6 +87,9 @@ miai_status find_input_domains(const graph *g, value_domain *domains, miai_error
     value_domain *of_node = calloc(g->node_count + 1, sizeof *of_node);
     if (!of_node) {
         return error_no_memory(error);
+    }
+    for (size_t i = g->result_count; i < g->output_count; i++) {
+        of_node[g->outputs[i].node->index].is_required = true;
     }
     for (size_t i = g->node_count; i-- > 0;) {
         const miai_node *node = g->nodes[i];

@@ -8,6 +8,7 @@
 typedef struct value_domain {
     int64_t table_size; /* of the smallest table that the values index, or 0 */
     bool is_positive;   /* they reach a root, a logarithm or a divisor */
+    bool is_required;   /* they are the condition of one of the model's requirements */
     bool is_mask;       /* they are subtracted from 1, or 1 from them */
 } value_domain;
 

@@ -7,6 +7,7 @@ from ctypes import (
     c_bool,
     c_char,
     c_char_p,
+    c_double,
     c_int,
     c_int64,
     c_size_t,
@@ -53,6 +54,13 @@ class TensorInfo(Structure):
     )
 
 
+class CheckWork(Structure):
+    _fields_ = (("task", c_char_p), ("is_tested", c_bool), ("piece", c_size_t), ("operations", c_double))
+
+
+WatchFunction = CFUNCTYPE(None, c_void_p, POINTER(CheckWork))
+
+
 class CheckOptions(Structure):
     _fields_ = (
         ("size", c_size_t),
@@ -63,7 +71,7 @@ class CheckOptions(Structure):
         ("expected_half", c_bool),
         ("localise", c_int),
         ("reproducer_dir", c_char_p),
-        ("watch", c_void_p),
+        ("watch", WatchFunction),
         ("watch_user", c_void_p),
         ("piecewise", c_bool),
         ("fatal_piece", c_size_t),

@@ -1,21 +1,19 @@
 """The subcommands that need no session."""
 
-import ctypes
 import os
 from collections.abc import Mapping, Sequence
-from typing import Literal
+from typing import Any, Literal
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _abi
+from ._check import check_in_child
+from ._check_worker import Request
 from ._config import Path, Settings, Value
-from ._convert import Array
 from ._errors import UsageError
-from ._model import Bytes, Source, feed_types_of, outputs_of
-from ._native import Handle, Report, call, decode, encode_path, library, report, whole
-from ._tensors import Tensors, to_array, to_dims
-
-_CHECKED_BATCH = 2  # one row would hide a backend that mixes rows up
+from ._model import Bytes, Source
+from ._native import Report, encode_path, library, report, whole
 
 
 def backends(*, config: Mapping[str, Value] | None = None, config_file: Path | bool | None = None) -> list[Report]:
@@ -24,27 +22,19 @@ def backends(*, config: Mapping[str, Value] | None = None, config_file: Path | b
         return list(report(library.miai_report_backends, native)["backends"])
 
 
-def _samples(model: Handle, dims: Mapping[str, int] | None, seed: int) -> dict[str, Array]:
-    sizes = to_dims(dims)
-    shapes = (_abi.Tensor * library.miai_model_input_count(model))()
-    seed = whole(seed, "seed", 64)
-    call(library.miai_model_sample_shapes, model, sizes, len(sizes), _CHECKED_BATCH, seed, shapes)
-    samples = {}
-    for shape in shapes:
-        sample = call(library.miai_tensor_sample, model, shape, seed, free=library.miai_tensor_free)
-        samples[decode(shape.name)] = to_array(sample._as_parameter_[0], sample)
-    return samples
-
-
-def _check_options(exact: bool, localise: str, reproducer_dir: Path | None) -> _abi.CheckOptions:
+def _check_options(exact: bool, localise: str, reproducer_dir: Path | None) -> dict[str, Any]:
     if localise not in _abi.LOCALISE:
         raise UsageError(f"localise must be one of {', '.join(_abi.LOCALISE)}, not {localise!r}")
-    return _abi.CheckOptions(
-        size=ctypes.sizeof(_abi.CheckOptions),
-        exact=exact,
-        localise=_abi.LOCALISE.index(localise),
-        reproducer_dir=None if reproducer_dir is None else encode_path(os.fsdecode(reproducer_dir), "reproducer_dir"),
-    )
+    folder = None if reproducer_dir is None else encode_path(os.fsdecode(reproducer_dir), "reproducer_dir")
+    return {"exact": exact, "localise": _abi.LOCALISE.index(localise), "reproducer_dir": folder}
+
+
+def _sendable(arrays: Mapping[str, ArrayLike] | None) -> Mapping[str, ArrayLike] | None:
+    """A buffer or another library's tensor may not pickle. Lists and numbers stay, as they convert more freely."""
+    if not isinstance(arrays, Mapping):
+        return arrays
+    plain = (list, tuple, int, float)
+    return {name: value if isinstance(value, plain) else np.asanyarray(value) for name, value in arrays.items()}
 
 
 def check(
@@ -58,6 +48,7 @@ def check(
     reproducer_dir: Path | None = None,
     dims: Mapping[str, int] | None = None,
     seed: int = 1,
+    timeout: float = 25,
     weights: Bytes | None = None,
     backend: str | Sequence[str] | None = None,
     device: int | str | None = None,
@@ -70,7 +61,8 @@ def check(
 
     A mismatch is no exception: read `passed`, and `localisation` for the node at fault. The other side may instead be
     the backend `against`, or the arrays in `expected`. Without `inputs`, it makes plausible ones from `dims` and
-    `seed`. The arguments from `weights` on are those of Session.
+    `seed`. The backend runs in a child process. If it crashes, or is silent on a small node for `timeout` seconds, the
+    report has `crash`. The arguments from `weights` on are those of Session.
     """
     if against is not None and expected is not None:
         raise UsageError("give `against` or `expected`, not both")
@@ -78,12 +70,7 @@ def check(
         raise UsageError("`dims` sizes the inputs that check makes, so it does not go with `inputs`")
     options = _check_options(exact, localise, reproducer_dir)
     tested = Settings.gather(config_file, config, backend=backend, device=device, precision=precision, threads=threads)
-    if against is not None:
-        other = tested.with_backend(against).new_config()
-        options.against = other._as_parameter_
-    with tested.new_config() as native, Source.gather(model, weights).load(native) as loaded:
-        given = Tensors(_samples(loaded, dims, seed) if inputs is None else inputs, feed_types_of(loaded))
-        if expected is not None:
-            outputs = Tensors(expected, outputs_of(loaded).dtypes, "expected output")
-            options.expected, options.expected_count = outputs.items, len(outputs.items)
-        return report(library.miai_check, loaded, native, given.items, len(given.items), options)
+    other = None if against is None else tested.with_backend(against)
+    source, sizes, seed = Source.gather(model, weights), dict(dims or {}), whole(seed, "seed", 64)
+    request = Request(source, tested, other, _sendable(inputs), _sendable(expected), sizes, seed, options)
+    return check_in_child(request, timeout)

@@ -16,6 +16,11 @@ QUICK = ["--timeout", 5 if SANITIZED else 1]
 KINDS = {"crash": ("crash", "signal"), "exit": ("crash", "status 0"), "hang": ("hang", "no answer")}
 
 
+@pytest.fixture(autouse=True)
+def let_signals_end_the_process(monkeypatch):
+    monkeypatch.setenv("ASAN_OPTIONS", os.environ.get("ASAN_OPTIONS", "") + ":handle_segv=0")
+
+
 @pytest.fixture
 def model(tmp_path):
     weights = {"w": {"dtype": "f32", "shape": [4, 2], "values": list(range(8))}}

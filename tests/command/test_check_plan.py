@@ -120,3 +120,42 @@ def test_each_slice_has_guards(tmp_path):
         "past the end"
         in miai_json("check", *model, *faulty.options("stray_write", host="true"), status=1)["stray_write"]
     )
+
+
+def test_no_record_is_made_of_a_backend_that_writes_into_its_input(tmp_path):
+    x = Model().input((2, 9))
+    model = write(tmp_path, x.model.op("Relu", np.abs, x))
+    miai("check", *model, *faulty.options("input_write"), "--save", tmp_path / "record", status=1)
+    assert not (tmp_path / "record").exists()
+
+
+@pytest.mark.parametrize(
+    ("option", "name"),
+    [
+        ("--save", "record.json"),
+        ("--save", "inputs/x0.npy"),
+        ("--reproducer", "reproducer.json"),
+        ("--reproducer", "input0.npy"),
+    ],
+)
+def test_a_file_that_is_only_in_the_named_folder_is_not_replaced(tmp_path, option, name):
+    planted = faulty.options("flipped_bit" if option == "--reproducer" else "none", op="Attention")
+    arguments, foreign = [*write(tmp_path, attention()), *planted, option], tmp_path / "used" / name
+    foreign.parent.mkdir(parents=True)
+    foreign.write_text('{"mine": 1}')
+    assert name in miai("check", *arguments, tmp_path / "used", status=2).stderr
+    assert foreign.read_text() == '{"mine": 1}'
+    for _ in range(2):
+        miai("check", *arguments, tmp_path / "own", status=int(option == "--reproducer"))
+
+
+def test_a_record_that_is_saved_again_forgets_an_optional_input(tmp_path):
+    given = {"x": np.float32([1, 2]), "gain": np.float32([5, 7])}
+    path = write_manifest(tmp_path, given, [node("Mul", given, "y")], ["y"])
+    document = json.loads(path.read_text())
+    document["inputs"][1]["default"] = "one"
+    path.write_text(json.dumps(document | {"constants": {"one": {"dtype": "f32", "shape": [2], "values": [1, 1]}}}))
+    folder = write_inputs(tmp_path / "given", given)
+    for options, count in (["--input-dir", folder], 2), (["--input", f"x={folder}/x.npy"], 1):
+        miai("check", path, *options, "--save", tmp_path / "record")
+        assert len(miai_json("check", path, "--expected", tmp_path / "record")["inputs"]) == count

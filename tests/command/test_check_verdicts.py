@@ -5,11 +5,9 @@ import numpy as np
 import pytest
 from support import DTYPE_NAMES, miai, miai_json, node, write_inputs, write_manifest
 
-RANDOM = np.random.default_rng(13)
-
 
 def normal(*shape, dtype=np.float32):
-    return RANDOM.normal(size=shape).astype(dtype)
+    return np.random.default_rng(shape).normal(size=shape).astype(dtype)
 
 
 def model(folder, x, nodes, **constants):
@@ -70,6 +68,19 @@ def test_a_saturated_output_hides_no_fault(tmp_path):
     assert report["outputs"][0]["passed"] and blamed(report) == ["p"]
 
 
+def test_a_threshold_that_is_never_reached_hides_no_fault(tmp_path):
+    nodes = [node("MatMul", ["x", "w"], "p"), node("Greater", ["p", "high"], "y")]
+    arguments = model(tmp_path, normal(2, 4), nodes, w=normal(4, 3), high=np.float32(100))
+    miai("check", *arguments, "--backend", "cpu", "--save", tmp_path / "record")
+    assert blamed(miai_json("check", *arguments, *faulty.options("flipped_bit"), status=1)) == ["p"]
+    assert "zeros" in miai_json("check", arguments[0], "--expected", tmp_path / "record", status=1)["inconclusive"]
+
+
+def test_values_below_the_smallest_scale_are_inconclusive(tmp_path):
+    arguments = model(tmp_path, normal(2, 4), [node("MatMul", ["x", "w"], "y")], w=normal(4, 3) * np.float32(1e-9))
+    assert "zeros" in miai_json("check", *arguments, "--backend", "cpu", status=1)["inconclusive"]
+
+
 def test_a_branch_on_the_networks_own_result_runs_on_the_backend(tmp_path):
     nodes = [node("MatMul", ["x", "w"], "p"), node("ReduceMax", ["p"], "top", keepdims=0)]
     nodes += [
@@ -93,7 +104,7 @@ def quantised(folder, layers=3, last_cast=None):
         nodes += [node("Round", [f"steps{i}"], f"whole{i}"), node("Mul", [f"whole{i}", "step"], current := f"y{i}")]
     if last_cast:
         nodes[-1] = node("Cast", [f"whole{layers - 1}"], current, to=last_cast)
-    return model(folder, normal(64, 32), nodes, **constants)
+    return model(folder, normal(256, 32), nodes, **constants)
 
 
 @pytest.mark.parametrize(("layers", "last_cast"), [(1, None), (3, None), (1, "i16"), (3, "i16")])
@@ -122,15 +133,30 @@ def test_a_wrong_rounding_that_is_fused_is_named(tmp_path):
     assert report["localisation"]["verdict"] == "fault_in_fusion" and blamed(report)[-1] == "whole0"
 
 
+def test_a_sort_may_swap_near_ties(tmp_path):
+    nodes = [node("MatMul", ["x", "w"], "scores"), node("ArgSort", ["scores"], "order", axis=1)]
+    arguments = model(tmp_path, normal(64, 64), nodes, w=normal(64, 3000))
+    report = miai_json("check", *arguments, "--backend", "cpu")
+    assert report["outputs"][0]["max_error"] > 0
+    assert blamed(miai_json("check", *arguments, *faulty.options("max_from_zero", op="MatMul"), status=1)) == ["scores"]
+
+
+def test_a_divisor_near_zero_magnifies_rounding(tmp_path):
+    nodes = [node("MatMul", ["x", "w"], "p"), node("Div", ["one", "p"], "y")]
+    arguments = model(tmp_path, normal(512, 64), nodes, w=normal(64, 64), one=np.float32(1))
+    assert miai_json("check", *arguments, "--backend", "cpu")["judged_by_steps"]
+    assert blamed(miai_json("check", *arguments, *faulty.options("sum_from_one", op="MatMul"), status=1)) == ["p"]
+
+
 def float16_model(folder):
     nodes = [node("MatMul", ["x", "w"], "p"), node("Cast", ["p"], "wide", to="f32"), node("Abs", ["wide"], "e")]
     nodes += [node("Cast", ["e"], "narrow", to="f16"), node("MatMul", ["narrow", "w"], "q")]
     nodes += [node("Cast", ["q"], "y", to="f32")]
-    return model(folder, normal(64, 8, dtype=np.float16), nodes, w=3 * normal(8, 8, dtype=np.float16))
+    return model(folder, normal(64, 8, dtype=np.float16), nodes, w=8 * normal(8, 8, dtype=np.float16))
 
 
 def test_a_float16_model_passes_and_its_steps_are_held_to_float32(tmp_path):
     arguments = float16_model(tmp_path)
-    assert miai_json("check", *arguments, *faulty.options("drift"))["tolerance"] == 0.03
+    assert miai_json("check", *arguments, *faulty.options("drift"))["tolerance"] == 0.004
     report = miai_json("check", *arguments, *faulty.options("sum_from_one", "q", op="MatMul"), status=1)
     assert report["outputs"][0]["passed"] and blamed(report) == ["q"]

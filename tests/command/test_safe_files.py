@@ -158,7 +158,7 @@ def test_a_reproducer_does_not_replace_the_model():
     document = json.loads(Path(write_model("source", 1)).read_text())
     document["constants"]["w"]["shape"] = [32, 1]
     document["nodes"][0]["op"] = "MatMul"
-    Path("reproducer.json").write_text(json.dumps(document))
+    Path("reproducer.json").write_text(json.dumps(document | {"name": "reproducer"}))
     assert_refused_as_input("check", "reproducer.json", *arguments)
 
 

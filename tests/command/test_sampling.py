@@ -101,3 +101,15 @@ def test_the_limits_apply_before_the_inputs_are_filled(tmp_path, command):
 
     model = write(tmp_path, {"x": ("f32", ["batch", 1, 1000])}, [node("Expand", ["x"], "y", shape=[1, 32, 1])])
     assert "limit" in miai(command, model, "--backend", "cpu", "--dim", "batch=450000", status=2, preexec_fn=cap).stderr
+
+
+@pytest.mark.parametrize("form", ["GatherElements", "GatherND", "offset"])
+def test_indices_of_onnx_models_are_in_range(tmp_path, form):
+    onnx_models = pytest.importorskip("onnx_models")
+    make_node, indices = onnx_models.helper.make_node, np.zeros((5, 40 if form != "GatherND" else 2), np.int64)
+    nodes = [make_node(form, ["table", "i"], ["y"], **({"axis": 1} if form == "GatherElements" else {}))]
+    if form == "offset":
+        nodes = [make_node("Add", ["i", "three"], ["j"]), make_node("Gather", ["table", "j"], ["y"])]
+    constants = {"table": np.arange(15, dtype=np.float32).reshape(5, 3), "three": np.int64(3)}
+    model = onnx_models.save(tmp_path, onnx_models.make_model(nodes, {"i": indices}, ["y"], constants=constants))
+    assert sampled(tmp_path, model)["i"].max() == (1 if form == "offset" else 2)

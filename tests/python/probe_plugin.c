@@ -5,6 +5,7 @@
  *   Neg        on two file descriptors: writes a byte to the first, then waits for one from the second
  *   Abs        raises SIGINT if its input is not 0, then logs at each level
  *   Sqrt       is wrong: it gives its input
+ *   Floor      crashes if its input is negative, ends the process with status 0 if it is 0, and otherwise hangs
  */
 #include <miai/backend.h>
 #include <signal.h>
@@ -26,7 +27,7 @@ static miai_status open_device(const miai_host *host, const miai_open_args *args
 static bool supports(void *device, const miai_node *node) {
     (void)device;
     return node->op == MIAI_OP_TRANSPOSE || node->op == MIAI_OP_NEG || node->op == MIAI_OP_ABS ||
-           node->op == MIAI_OP_SQRT;
+           node->op == MIAI_OP_SQRT || node->op == MIAI_OP_FLOOR;
 }
 
 static miai_status run_node(void *device, const miai_node *node, const void *const *inputs, void *output,
@@ -40,6 +41,12 @@ static miai_status run_node(void *device, const miai_node *node, const void *con
     }
     if (node->op == MIAI_OP_NEG && (write(numbers[0], &byte, 1) != 1 || read(numbers[1], &byte, 1) != 1)) {
         return host->fail(error, MIAI_ERROR_BACKEND, "the pipes failed");
+    }
+    while (node->op == MIAI_OP_FLOOR) {
+        if (numbers[0] == 0) {
+            _exit(0);
+        }
+        (void)(numbers[0] < 0 ? raise(SIGSEGV) : pause());
     }
     if (node->op == MIAI_OP_ABS) {
         if (numbers[0] != 0) {

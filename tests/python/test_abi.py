@@ -16,6 +16,7 @@ STRUCTS = {
     _abi.Tensor: "miai_tensor",
     _abi.Dim: "miai_dim",
     _abi.TensorInfo: "miai_tensor_info",
+    _abi.CheckWork: "miai_check_work",
     _abi.CheckOptions: "miai_check_options",
 }
 HEADERS = "".join((SOURCE / "include/miai" / name).read_text() for name in ("types.h", "miai.h", "tools.h"))

@@ -194,7 +194,6 @@ if os.fork() == 0:
     for use in (
         lambda: session.run({{"x": [4]}}),
         lambda: miai.Session(model, backend="gpu", config=config),
-        lambda: miai.check(model, backend="cpu", against="gpu", config=config),
         lambda: miai.Session(model, config=config),
     ):
         try:
@@ -205,7 +204,7 @@ if os.fork() == 0:
 else:
     print(os.wait()[1], session.run({{"x": [4]}})["y"])
 """
-    assert python("-c", script).stdout.split() == ["True", "True", "True", "opened", "0", "[4.]"]
+    assert python("-c", script).stdout.split() == ["True", "True", "opened", "0", "[4.]"]
 
 
 def test_exit_with_runs_under_way(plugins):

@@ -42,7 +42,7 @@ def test_only_named_outputs_are_computed(probe):
 def test_a_model_without_inputs():
     model = manifest({}, [("Neg", ["c"], "y")], constants={"c": {"dtype": "i8", "shape": [], "values": [5]}})
     assert miai.Session(model, backend="cpu").run({})["y"] == -5
-    assert miai.check(model, backend="cpu")["passed"]
+    assert "no node" in miai.check(model, backend="cpu")["inconclusive"]
 
 
 @pytest.mark.parametrize(
@@ -235,6 +235,22 @@ def test_check_names_the_wrong_node(plugins, tmp_path):
     assert (report["passed"], report["localisation"]["verdict"]) == (False, "fault")
     assert miai.Session(tmp_path / "é/reproducer.json").info()["model"]["ops"] == {"Sqrt": 1}
     assert not miai.check(model, localise="never", **settings).get("localisation")
+
+
+@pytest.mark.parametrize(("x", "words"), [(-1, "signal"), (0, "status 0"), (1, "no answer")])
+def test_check_names_the_node_that_crashes_exits_or_hangs(plugins, x, words):
+    model = manifest({"x": ("f32", [1])}, [("Tanh", ["x"], "right"), ("Floor", ["right"], "fatal")], ["fatal"])
+    report = miai.check(model, {"x": [x]}, backend=["probe", "cpu"], config={"plugin_path": plugins}, timeout=2)
+    assert not report["passed"] and words in report["crash"]["message"]
+    assert [each["name"] for each in report["localisation"]["crash"]["nodes"]] == ["fatal"]
+
+
+def test_check_passes_on_warnings_and_errors():
+    with pytest.warns(miai.RoundingWarning) as caught:
+        miai.check(unary("Sqrt"), {"x": np.float64([0.1])}, backend="cpu")
+    assert caught[0].filename == __file__
+    with pytest.raises(miai.InputError, match="no input 'z'"):
+        miai.check(unary("Sqrt"), {"z": [1]}, backend="cpu")
 
 
 def test_check_against_expected_outputs():

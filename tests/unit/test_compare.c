@@ -56,7 +56,7 @@ static const float masks[] = {-1e4F, -1e9F, -3.4e38F};
 
 /* However many are masked, and at either precision. */
 START_TEST(masked_logits_do_not_widen_the_bound_on_the_others) {
-    for (size_t kept = 3; kept < 100; kept += 48) {
+    for (size_t kept = 1; kept < 100; kept += 49) {
         float expected[100];
         float actual[100];
         for (size_t i = 0; i < 100; i++) {
@@ -66,6 +66,13 @@ START_TEST(masked_logits_do_not_widen_the_bound_on_the_others) {
         ck_assert_uint_eq(compare(MIAI_F32, 100, actual, expected, COMPARE_FULL).mismatch_count, kept);
         ck_assert_uint_eq(compare(MIAI_F32, 100, actual, expected, COMPARE_HALF).mismatch_count, kept);
     }
+}
+END_TEST
+
+START_TEST(small_logits_beside_a_mask_keep_their_own_scale) {
+    const float expected[] = {0.01F, -0.005F, 0.008F, -1e9F};
+    const float actual[] = {0.012F, -0.005F, 0.008F, -1e9F};
+    ck_assert_uint_eq(compare(MIAI_F32, 4, actual, expected, COMPARE_HALF).mismatch_count, 1);
 }
 END_TEST
 
@@ -206,6 +213,7 @@ END_TEST
 UNIT_SUITE(compare) {
     tcase_add_test(tests, tolerance_follows_the_largest_finite_expected_value);
     tcase_add_loop_test(tests, masked_logits_do_not_widen_the_bound_on_the_others, 0, 3);
+    tcase_add_test(tests, small_logits_beside_a_mask_keep_their_own_scale);
     tcase_add_test(tests, a_few_outliers_without_a_gap_do_not_either);
     tcase_add_test(tests, a_sum_that_happens_to_cancel_keeps_the_scale_of_its_neighbours);
     tcase_add_test(tests, a_wild_actual_value_does_not_widen_the_tolerance);

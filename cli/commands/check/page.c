@@ -1,6 +1,7 @@
 #include "page.h"
 
 #include "fault.h"
+#include "plot.h"
 #include "support/html.h"
 #include "support/platform.h"
 #include "support/report.h"

@@ -5,11 +5,7 @@
 #include "support/job.h"
 
 #include <cJSON.h>
-#include <stdio.h>
 
 bool check_page_write(cli_job *job, const cJSON *report, const char *path);
-
-/* Error against depth, as SVG. */
-void check_plot_write(FILE *page, const cJSON *localisation, double tolerance);
 
 #endif

@@ -1,5 +1,5 @@
-/* The plot of error against depth. Zero and infinity have no logarithm, so each has a lane beyond the scale. */
-#include "page.h"
+/* Zero and infinity have no logarithm, so each has a lane beyond the scale. */
+#include "plot.h"
 
 #include "support/html.h"
 #include "support/report.h"

@@ -42,6 +42,36 @@ static bool read_or_sample(cli_job *job, input_set *inputs) {
 
 /* ---- Saving ---- */
 
+static cJSON *parse_file(FILE *file) {
+    char *text = allocate_bytes(RECORD_MAX_BYTES);
+    cJSON *root = cJSON_ParseWithLength(text, fread(text, 1, RECORD_MAX_BYTES, file));
+    free(text);
+    fclose(file);
+    return root;
+}
+
+static bool holds_record(const char *folder) {
+    char *path = path_in(folder, RECORD_FILE);
+    FILE *file = platform_is_regular_file(path) ? fopen(path, "rb") : NULL;
+    cJSON *root = file ? parse_file(file) : NULL;
+    bool found = is_record(root);
+    cJSON_Delete(root);
+    free(path);
+    return found;
+}
+
+/* The user named only the folder, so files in it are replaced only if they are an earlier record's. */
+static bool replaces_no_foreign_file(cli_job *job, const char *folder, const miai_file *files, size_t count) {
+    bool is_clear = true;
+    for (size_t i = holds_record(folder) ? count : 0; is_clear && i < count; i++) {
+        char *path = path_in(folder, files[i].path);
+        is_clear = !platform_is_regular_file(path) ||
+                   fail(&job->error, "%s: this file is not part of a record; name another folder", path);
+        free(path);
+    }
+    return is_clear;
+}
+
 static bool write_record(cli_job *job, const input_set *inputs, const cJSON *record) {
     size_t output_count = miai_model_output_count(job->model);
     if (!files_are_distinct(job, tensor_file_path, "inputs", miai_model_input_count(job->model), miai_model_input) ||
@@ -59,7 +89,8 @@ static bool write_record(cli_job *job, const input_set *inputs, const cJSON *rec
     char *text = cJSON_Print(record);
     files[count] = (miai_file){.path = RECORD_FILE, .text = text};
     const char *folder = argument_text(&job->arguments, "--save");
-    bool done = miai_files_write(folder, files, count + 1, job->config, &job->error) == MIAI_OK;
+    bool done = replaces_no_foreign_file(job, folder, files, count + 1) &&
+                miai_files_write(folder, files, count + 1, job->config, &job->error) == MIAI_OK;
     cJSON_free(text);
     tensor_files_free(files, count);
     return done;
@@ -71,6 +102,14 @@ bool record_read_inputs(cli_job *job, input_set *inputs) {
     return refuse_with(job, "--save", comparing) && read_or_sample(job, inputs);
 }
 
+/* The folder may still have the file of an optional input that only an earlier record was given. */
+static void add_optional_inputs(const input_set *inputs, cJSON *record) {
+    cJSON *names = inputs->loaded ? cJSON_AddArrayToObject(record, "optional_inputs") : NULL;
+    for (size_t i = miai_model_input_count(inputs->loaded); names && i < inputs->count; i++) {
+        cJSON_AddItemToArray(names, cJSON_CreateString(inputs->tensors[i].name));
+    }
+}
+
 cJSON *record_save(cli_job *job, const input_set *inputs) {
     miai_error *error = &job->error;
     cJSON *record = cJSON_CreateObject();
@@ -79,6 +118,7 @@ cJSON *record_save(cli_job *job, const input_set *inputs) {
     if (done) {
         cJSON_AddStringToObject(record, "miai_version", miai_version());
         cJSON_AddStringToObject(record, "model_name", miai_model_name(job->model));
+        add_optional_inputs(inputs, record);
         done = report_nest(record, "session", miai_report_session(job->session, error), error) &&
                write_record(job, inputs, record);
     }
@@ -126,10 +166,7 @@ static bool read_record(cli_job *job, const char *path, expected_set *expected) 
         return errno == ENOENT || errno == ENOTDIR ||
                fail(&job->error, "%s: cannot open it: %s", path, strerror(errno));
     }
-    char *text = allocate_bytes(RECORD_MAX_BYTES);
-    expected->record = cJSON_ParseWithLength(text, fread(text, 1, RECORD_MAX_BYTES, file));
-    free(text);
-    fclose(file);
+    expected->record = parse_file(file);
     return check_record(job, path, expected);
 }
 
@@ -189,7 +226,8 @@ static bool read_expected(cli_job *job, input_set *inputs, expected_set *expecte
                 (expected->record || has_inputs ||
                  fail(&job->error, "%s: no such file; for a plain folder of outputs, give its inputs with --input-dir",
                       record_path)) &&
-                inputs_read_or(inputs, job, INPUTS_REQUIRED, expected->record ? input_folder : NULL) &&
+                inputs_read_recorded(inputs, job, expected->record ? input_folder : NULL,
+                                     field(expected->record, "optional_inputs")) &&
                 read_outputs(job, expected->record ? output_folder : expected->folder, inputs, expected);
     free(record_path);
     free(input_folder);

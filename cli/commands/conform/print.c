@@ -1,5 +1,5 @@
 /* The results of `miai conform` for a person, and as JUnit XML. */
-#include "conform.h"
+#include "print.h"
 #include "support/platform.h"
 #include "support/report.h"
 #include "support/terminal.h"

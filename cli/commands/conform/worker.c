@@ -1,9 +1,9 @@
 /* Runs cases in a child process, so that a plugin that crashes or hangs fails one case and not the run. */
 #include "support/worker.h"
-#include "conform.h"
 #include "support/platform.h"
 #include "support/report.h"
 #include "support/terminal.h"
+#include "worker.h"
 
 #include <math.h>
 #include <miai/conform.h>

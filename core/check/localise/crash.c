@@ -1,8 +1,9 @@
-/* Finding where a backend ends or stalls the process. The caller watches from another process. */
-#include "core/check/localise/localise.h"
+#include "core/check/localise/crash.h"
 
 #include "core/base/error.h"
-#include "core/check/localise/parts.h"
+#include "core/check/localise/describe.h"
+#include "core/check/localise/reproducer.h"
+#include "core/check/localise/sweep.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,5 +1,4 @@
-/* What localisation found, as JSON. */
-#include "core/check/localise/parts.h"
+#include "core/check/localise/describe.h"
 
 #include <string.h>
 

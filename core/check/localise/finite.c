@@ -1,5 +1,4 @@
-/* Tracing a NaN or an infinity to the node where it starts. */
-#include "core/check/localise/parts.h"
+#include "core/check/localise/finite.h"
 
 #include "core/base/error.h"
 #include "core/graph/tensor.h"

@@ -1,5 +1,4 @@
-/* Mapping the steps of a lowered plan back to the nodes of the graph. */
-#include "core/check/localise/parts.h"
+#include "core/check/localise/groups.h"
 
 #include "core/base/error.h"
 

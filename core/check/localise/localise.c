@@ -2,7 +2,10 @@
 #include "core/check/localise/localise.h"
 
 #include "core/base/error.h"
-#include "core/check/localise/parts.h"
+#include "core/check/localise/describe.h"
+#include "core/check/localise/finite.h"
+#include "core/check/localise/reproducer.h"
+#include "core/check/localise/sweep.h"
 #include "core/runtime/session.h"
 
 #include <math.h>
@@ -38,6 +41,7 @@ typedef struct study {
     verdict verdict;
     suspect culprit;
     overflow too_large;
+    bool has_evidence;
     arena memory;
 } study;
 
@@ -76,6 +80,7 @@ static miai_status run_sweep(study *job, sweep *pass, grouping *parts, miai_erro
     pass->sides = &job->sides;
     pass->inputs = job->request->inputs;
     miai_status status = sweep_groups(pass, parts, error);
+    job->has_evidence |= pass->has_evidence;
     job->culprit = pass->first_fault;
     pass->first_fault = (suspect){0};
     return status;
@@ -263,6 +268,7 @@ miai_status localise(const localise_request *request, json_builder *json, locali
             json_add_number(json, tensor, "largest", job.too_large.largest);
         }
         json_add_number(json, object, "tolerance", request->sides.tolerance);
+        result->has_evidence = job.has_evidence;
         result->has_fault = job.culprit.members.count > 0;
         status = result->has_fault ? report_culprit(&job, json, object, &result->trespassed, error) : MIAI_OK;
         describe_groups(json, object, &job.parts);

@@ -2,28 +2,15 @@
 #ifndef MIAI_CHECK_LOCALISE_LOCALISE_H
 #define MIAI_CHECK_LOCALISE_LOCALISE_H
 
-#include "core/check/fragment.h"
-
-typedef struct localise_request {
-    harness_pair sides;        /* on the two sessions of the model */
-    double model_tolerance;    /* which may be wider than that of a step */
-    const miai_tensor *inputs; /* in the graph's order; of one slice, if the tested side runs the batch in slices */
-    bool mismatch;             /* the check has failed */
-    size_t not_finite;         /* the position of an output that should be finite and is on neither side, or SIZE_MAX */
-    bool whole_series;         /* measure the groups past the first fault too */
-    const char *reproducer_dir; /* or NULL */
-    const miai_model *model;    /* a reproducer must not replace its files, or those that the config protects */
-} localise_request;
+#include "core/check/localise/request.h"
 
 typedef struct localise_result {
     bool has_fault;
-    bool trespassed; /* the fault is a write out of bounds */
+    bool has_evidence; /* some step has a result for which zeros would not pass */
+    bool trespassed;   /* the fault is a write out of bounds */
 } localise_result;
 
-/* Both add "localisation" to the report. */
+/* Adds "localisation" to the report. */
 miai_status localise(const localise_request *request, json_builder *json, localise_result *result, miai_error *error);
-
-/* `fatal_piece` is as in miai_check_options. */
-miai_status localise_crash(const localise_request *request, size_t fatal_piece, json_builder *json, miai_error *error);
 
 #endif

@@ -1,12 +1,16 @@
-/* Saving a suspect as a model that fails by itself. */
-#include "core/check/localise/parts.h"
+#include "core/check/localise/reproducer.h"
 
 #include "core/base/error.h"
+#include "core/base/os/system.h"
 #include "core/formats/manifest/manifest.h"
 #include "core/formats/tensors/npy.h"
 #include "core/runtime/inputs.h"
 #include "core/runtime/model.h"
 #include "core/runtime/session.h"
+
+#include <string.h>
+
+#define REPRODUCER_NAME "reproducer"
 
 /* Past this, the row counts that are tried double. */
 #define ROWS_TRIED_ONE_BY_ONE 4
@@ -57,6 +61,31 @@ static cJSON *declare_finite(const graph *g, miai_error *error) {
     return json_finish(&json, error);
 }
 
+static bool is_reproducer(const char *path) {
+    blob *file = system_file_is_special(path) ? NULL : blob_from_file(path, NULL);
+    cJSON *root = file ? json_parse(file->data, file->size, MIAI_ERROR_FILE, NULL) : NULL;
+    const char *name = cJSON_GetStringValue(json_at(root, "name"));
+    bool found = json_at(root, "miai") && name && strcmp(name, REPRODUCER_NAME) == 0;
+    cJSON_Delete(root);
+    blob_release(file);
+    return found;
+}
+
+/* The user named only the folder, so files in it are replaced only if they are an earlier reproducer's. */
+static miai_status refuse_foreign_files(const manifest_target *target, miai_error *error) {
+    if (is_reproducer(target->path)) {
+        return MIAI_OK;
+    }
+    for (size_t i = 0; i <= target->companion_count; i++) {
+        const char *path = i < target->companion_count ? target->companions[i].path : target->path;
+        if (system_file_exists(path) && !system_file_is_special(path)) {
+            return error_set(error, MIAI_ERROR_FILE, "%s: this file is not part of a reproducer; name another folder",
+                             path);
+        }
+    }
+    return MIAI_OK;
+}
+
 static miai_status write_files(fragment *piece, const network *net, const file_list *protected_files,
                                const char *folder, json_builder *json, cJSON *object, miai_error *error) {
     size_t count = piece->graph->input_count;
@@ -73,7 +102,8 @@ static miai_status write_files(fragment *piece, const network *net, const file_l
                               .companions = inputs,
                               .companion_count = count};
     json_add_text(json, object, "manifest", target.path);
-    return piece->memory.ran_out ? error_no_memory(error) : manifest_write(net, &target, NULL, error);
+    miai_status status = piece->memory.ran_out ? error_no_memory(error) : refuse_foreign_files(&target, error);
+    return status == MIAI_OK ? manifest_write(net, &target, NULL, error) : status;
 }
 
 /* Each is tried as `miai check` would run it, with fusion. */
@@ -103,7 +133,7 @@ miai_status reproducer_write(const localise_request *request, const suspect *hel
         metadata = declare_finite(piece.graph, error);
         status = metadata ? MIAI_OK : MIAI_ERROR_MEMORY;
     }
-    char name[] = "reproducer";
+    char name[] = REPRODUCER_NAME;
     network net = {.graph = piece.graph, .name = name, .metadata = metadata, .sources = request->model->net.sources};
     const file_list *protected_files = &harness_session(request->sides.tested)->config->protected_files;
     status = status == MIAI_OK

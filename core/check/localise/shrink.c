@@ -1,5 +1,4 @@
-/* Making a failing set of nodes smaller. */
-#include "core/check/localise/parts.h"
+#include "core/check/localise/shrink.h"
 
 #include "core/base/error.h"
 

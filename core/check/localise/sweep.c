@@ -1,7 +1,7 @@
-/* Measuring each group's own error, and the error that has built up by its end. */
-#include "core/check/localise/parts.h"
+#include "core/check/localise/sweep.h"
 
 #include "core/base/error.h"
+#include "core/check/evidence.h"
 #include "core/runtime/session.h"
 
 #include <stdlib.h>
@@ -48,6 +48,10 @@ static miai_status measure(sweep *pass, node_group *group, miai_error *error) {
     miai_status status = probe_nodes(&test, pass->sides, group->members, &pass->expected, error);
     group->local_error = test.found.worst.relative_error;
     group->local_failed = test.found.failed;
+    if (status == MIAI_OK && !pass->has_evidence) {
+        pass->has_evidence =
+            !zeros_would_pass(test.expected.results, test.piece.graph->result_count, pass->sides->tolerance);
+    }
     if (status == MIAI_OK && test.found.failed && pass->first_fault.members.count == 0) {
         status = suspect_open(&pass->first_fault, group->members, &pass->expected, error);
     }
