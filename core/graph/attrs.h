@@ -2,7 +2,7 @@
 #ifndef MIAI_GRAPH_ATTRS_H
 #define MIAI_GRAPH_ATTRS_H
 
-#include "core/graph/shape.h"
+#include "core/graph/shape/rules.h"
 
 /* Checks and copies the op's own attributes from `given`. If the inputs that stand for attributes are all constant,
  * they become attributes too, and the job's input count drops. */

@@ -1,6 +1,6 @@
 #include "core/graph/ops.h"
 
-#include "core/graph/shape.h"
+#include "core/graph/shape/rules.h"
 
 #include <string.h>
 

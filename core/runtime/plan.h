@@ -3,7 +3,7 @@
 #define MIAI_RUNTIME_PLAN_H
 
 #include "core/backend/program.h"
-#include "core/passes/place.h"
+#include "core/passes/partition.h"
 #include "core/passes/simplify.h"
 
 /* The bytes on each side of a buffer in a guarded plan, by which the test harness finds stray writes. */

@@ -1,5 +1,5 @@
 /* The residual blocks of a KataGo network's trunk. */
-#include "core/formats/katago/katago.h"
+#include "core/formats/katago/net.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,5 +1,5 @@
 /* Whatever depends on the board: its mask, pooling over it, and the change between planes and tokens. */
-#include "core/formats/katago/katago.h"
+#include "core/formats/katago/net.h"
 
 #include "core/base/error.h"
 

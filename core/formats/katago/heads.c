@@ -1,5 +1,5 @@
 /* The policy and value heads of a KataGo network. */
-#include "core/formats/katago/katago.h"
+#include "core/formats/katago/net.h"
 
 #include <inttypes.h>
 

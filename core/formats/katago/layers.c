@@ -1,5 +1,5 @@
 /* The layers of a KataGo file: convolutions, matrices, biases, batch norms and activations. */
-#include "core/formats/katago/katago.h"
+#include "core/formats/katago/net.h"
 
 #include "core/base/error.h"
 

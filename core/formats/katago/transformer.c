@@ -1,5 +1,5 @@
 /* The attention and feed-forward blocks of a KataGo network, and its RMS norms. */
-#include "core/formats/katago/katago.h"
+#include "core/formats/katago/net.h"
 
 #include <inttypes.h>
 #include <math.h>

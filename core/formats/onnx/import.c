@@ -4,7 +4,7 @@
 #include "core/base/utf8.h"
 #include "core/formats/network.h"
 #include "core/formats/onnx/reader.h"
-#include "core/graph/shape.h"
+#include "core/graph/shape/rules.h"
 #include "core/passes/fold.h"
 #include "core/passes/rewrite.h"
 #include "core/passes/simplify.h"

@@ -1,7 +1,7 @@
 /* The ops that read shapes, or that rearrange elements without looking at them. */
 #include "core/formats/onnx/axes.h"
 
-#include "core/graph/shape.h"
+#include "core/graph/shape/rules.h"
 
 #define LARGEST_BLOCK 32768
 

@@ -1,6 +1,6 @@
 /* Follows shape arithmetic (Shape, Gather, Concat, Mul, ...) symbolically, so that a model's outputs have named sizes
  * before it is planned. Plans do not rely on it: there the same nodes are folded. */
-#include "core/graph/shape.h"
+#include "core/graph/shape/rules.h"
 
 static bool is_small_integer_list(const miai_node *node) {
     return (miai_dtype_is_signed(node->dtype) || node->dtype == MIAI_BOOL) &&

@@ -1,5 +1,5 @@
 /* Shape rules of the ops that move elements. */
-#include "core/graph/shape.h"
+#include "core/graph/shape/rules.h"
 
 #include "core/base/limit.h"
 

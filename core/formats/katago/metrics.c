@@ -1,6 +1,6 @@
 /* How a KataGo network's outputs are read, in the terms of docs/metadata.md. */
 #include "core/base/error.h"
-#include "core/formats/katago/katago.h"
+#include "core/formats/katago/net.h"
 
 /* The largest errors that KataGo's own test allows its float32 backends. Here they bound half precision. */
 #define LIMIT_PERCENT 1.35

@@ -1,5 +1,5 @@
 /* Shape rules of products, windows, norms and attention. */
-#include "core/graph/shape.h"
+#include "core/graph/shape/rules.h"
 
 #include "core/base/limit.h"
 

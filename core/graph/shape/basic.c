@@ -1,5 +1,5 @@
 /* What all shape rules share, and the rules of elementwise ops, reductions and planning ops. */
-#include "core/graph/shape.h"
+#include "core/graph/shape/rules.h"
 
 #include "core/base/error.h"
 #include "core/base/limit.h"

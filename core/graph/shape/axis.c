@@ -1,5 +1,5 @@
 /* Shape rules of the ops that work on each line along one axis. */
-#include "core/graph/shape.h"
+#include "core/graph/shape/rules.h"
 
 bool shape_along_axis(shape_job *job) {
     return shape_normalise_axis(job, &job->attrs->axis, job->node->rank);

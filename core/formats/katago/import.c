@@ -1,5 +1,5 @@
 /* The KataGo importer: the file's header, the outline of its trunk, and the metadata. See docs/katago.md. */
-#include "core/formats/katago/katago.h"
+#include "core/formats/katago/net.h"
 
 #include "core/base/error.h"
 #include "core/base/os/c_locale.h"

@@ -1,4 +1,4 @@
-#include "core/passes/place.h"
+#include "core/passes/partition.h"
 
 #include "core/base/error.h"
 
