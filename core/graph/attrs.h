@@ -2,7 +2,8 @@
 #ifndef MIAI_GRAPH_ATTRS_H
 #define MIAI_GRAPH_ATTRS_H
 
-#include "core/graph/shape/rules.h"
+#include "core/graph/ops.h"
+#include "core/graph/shape/job.h"
 
 /* Checks and copies the op's own attributes from `given`. If the inputs that stand for attributes are all constant,
  * they become attributes too, and the job's input count drops. */

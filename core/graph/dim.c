@@ -10,13 +10,13 @@
 #define HANDLE_RANGE ((int64_t)1 << 32)
 
 /* A number times symbols. It has no padding, so its bytes are a map key. */
-typedef struct product {
+typedef struct monomial {
     int64_t coefficient;
     int64_t symbols[MAX_FACTORS]; /* handles in ascending order, then zeros */
-} product;
+} monomial;
 
 struct dim_term {
-    product factors;
+    monomial factors;
     int64_t handle;
     const char *name;
     int64_t default_size;
@@ -44,7 +44,7 @@ static bool is_symbol(const dim_term *term) {
 }
 
 /* `name` is in the table's memory, or NULL if that ran out. */
-static int64_t add_term(dim_table *table, const product *factors, const char *name) {
+static int64_t add_term(dim_table *table, const monomial *factors, const char *name) {
     dim_term *term = arena_alloc(&table->memory, 1, sizeof *term);
     if (term && name && array_make_room(&table->terms, &table->capacity, table->count, sizeof(dim_term *))) {
         *term = (dim_term){*factors, next_handle(table), name, 0, 0};
@@ -65,7 +65,7 @@ int64_t dim_find(const dim_table *table, const char *name) {
 
 int64_t dim_symbol(dim_table *table, const char *name) {
     int64_t found = dim_find(table, name);
-    product itself = {1, {next_handle(table)}};
+    monomial itself = {1, {next_handle(table)}};
     return found != DIM_UNKNOWN ? found : add_term(table, &itself, arena_text(&table->memory, name));
 }
 
@@ -83,15 +83,15 @@ void dim_set_default(dim_table *table, int64_t symbol, int64_t size) {
     }
 }
 
-static product factors_of(const dim_table *table, int64_t dim) {
-    return dim_is_number(dim) ? (product){.coefficient = dim} : term_of(table, dim)->factors;
+static monomial factors_of(const dim_table *table, int64_t dim) {
+    return dim_is_number(dim) ? (monomial){.coefficient = dim} : term_of(table, dim)->factors;
 }
 
 bool dim_is_size(const dim_table *table, int64_t dim) {
     return dim != DIM_UNKNOWN && factors_of(table, dim).coefficient >= 0;
 }
 
-static int64_t dim_of(dim_table *table, const product *factors) {
+static int64_t dim_of(dim_table *table, const monomial *factors) {
     if (factors->coefficient == 0 || factors->symbols[0] == 0) {
         return dim_is_number(factors->coefficient) ? factors->coefficient : DIM_UNKNOWN;
     }
@@ -116,8 +116,8 @@ int64_t dim_add(dim_table *table, int64_t left, int64_t right) {
     if (left == DIM_UNKNOWN || right == DIM_UNKNOWN) {
         return DIM_UNKNOWN;
     }
-    product sum = factors_of(table, left);
-    product other = factors_of(table, right);
+    monomial sum = factors_of(table, left);
+    monomial other = factors_of(table, right);
     if (memcmp(sum.symbols, other.symbols, sizeof sum.symbols) != 0 ||
         __builtin_add_overflow(sum.coefficient, other.coefficient, &sum.coefficient)) {
         return DIM_UNKNOWN;
@@ -125,7 +125,7 @@ int64_t dim_add(dim_table *table, int64_t left, int64_t right) {
     return dim_of(table, &sum);
 }
 
-static bool insert_symbol(product *factors, int64_t symbol) {
+static bool insert_symbol(monomial *factors, int64_t symbol) {
     if (factors->symbols[MAX_FACTORS - 1] != 0) {
         return false;
     }
@@ -138,7 +138,7 @@ static bool insert_symbol(product *factors, int64_t symbol) {
     return true;
 }
 
-static bool remove_symbol(product *factors, int64_t symbol) {
+static bool remove_symbol(monomial *factors, int64_t symbol) {
     for (size_t at = 0; at < MAX_FACTORS; at++) {
         if (factors->symbols[at] == symbol) {
             memmove(&factors->symbols[at], &factors->symbols[at + 1], (MAX_FACTORS - 1 - at) * sizeof symbol);
@@ -153,8 +153,8 @@ int64_t dim_multiply(dim_table *table, int64_t left, int64_t right) {
     if (left == DIM_UNKNOWN || right == DIM_UNKNOWN) {
         return left == 0 || right == 0 ? 0 : DIM_UNKNOWN;
     }
-    product result = factors_of(table, left);
-    product other = factors_of(table, right);
+    monomial result = factors_of(table, left);
+    monomial other = factors_of(table, right);
     bool fits = !__builtin_mul_overflow(result.coefficient, other.coefficient, &result.coefficient);
     for (int i = 0; fits && i < MAX_FACTORS && other.symbols[i]; i++) {
         fits = insert_symbol(&result, other.symbols[i]);
@@ -166,8 +166,8 @@ int64_t dim_divide(dim_table *table, int64_t left, int64_t right) {
     if (left == DIM_UNKNOWN || right == DIM_UNKNOWN) {
         return DIM_UNKNOWN;
     }
-    product result = factors_of(table, left);
-    product other = factors_of(table, right);
+    monomial result = factors_of(table, left);
+    monomial other = factors_of(table, right);
     if (other.coefficient <= 0 || result.coefficient % other.coefficient != 0) {
         return DIM_UNKNOWN;
     }

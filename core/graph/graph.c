@@ -4,34 +4,17 @@
 #include "core/base/limit.h"
 #include "core/base/utf8.h"
 #include "core/graph/attrs.h"
+#include "core/graph/shape/infer.h"
+#include "core/graph/shape/known.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-/* Every miai_node in a graph is the start of one of these. */
-typedef struct graph_node {
-    miai_node node;
-    node_notes notes;
-} graph_node;
 
 static const miai_attrs no_attrs;
 
 /* Nodes are const to everyone but their graph. */
 static graph_node *owned(const miai_node *node) {
     return (graph_node *)node;
-}
-
-const node_notes *notes_of(const miai_node *node) {
-    return &owned(node)->notes;
-}
-
-const char *node_title(const miai_node *node) {
-    return notes_of(node)->label ? notes_of(node)->label : node->name;
-}
-
-miai_dtype node_written_type(const miai_node *node) {
-    return dtype_is_half(notes_of(node)->written) ? notes_of(node)->written : node->dtype;
 }
 
 const miai_node *graph_note_written_type(const miai_node *node, miai_dtype written) {
@@ -41,25 +24,8 @@ const miai_node *graph_note_written_type(const miai_node *node, miai_dtype writt
     return node;
 }
 
-bool node_is_sized(const miai_node *node) {
-    bool sized = node->rank != RANK_UNKNOWN;
-    for (int axis = 0; axis < node->rank; axis++) {
-        sized = sized && dim_is_number(node->shape[axis]);
-    }
-    return sized;
-}
-
 shape_text node_describe(const graph *g, const miai_node *node) {
-    shape_text result;
-    char *end = result.text;
-    end += snprintf(end, 16, "%s[%s", miai_dtype_name(node->dtype), node->rank == RANK_UNKNOWN ? "..." : "");
-    for (int axis = 0; axis < node->rank; axis++) {
-        int64_t dim = node->shape[axis];
-        end += dim_is_number(dim) ? snprintf(end, 28, "%s%lld", axis ? ", " : "", (long long)dim)
-                                  : snprintf(end, 28, "%s%.24s", axis ? ", " : "", dim_name(&g->dims, dim));
-    }
-    memcpy(end, "]", sizeof "]");
-    return result;
+    return node_describe_with(&g->dims, node);
 }
 
 graph *graph_new(miai_error *error) {
@@ -259,7 +225,13 @@ static const miai_node *add_op(graph *g, miai_op op, const miai_node *const *inp
         return NULL;
     }
     miai_node *node = &fresh->node;
-    shape_job job = {g, node, NULL, arena_copy(&g->memory, inputs, input_count * sizeof(miai_node *)), input_count};
+    shape_job job = {.node = node,
+                     .title = op_name(op),
+                     .inputs = arena_copy(&g->memory, inputs, input_count * sizeof(miai_node *)),
+                     .input_count = input_count,
+                     .dims = &g->dims,
+                     .memory = &g->memory,
+                     .error = &g->error};
     if (op_spec_of(op)->attrs->name) {
         node->attrs = job.attrs = checked(g, arena_alloc(&g->memory, 1, sizeof *job.attrs));
     }

@@ -8,20 +8,8 @@
 #ifndef MIAI_GRAPH_GRAPH_H
 #define MIAI_GRAPH_GRAPH_H
 
-#include "core/base/blob.h"
-#include "core/graph/dim.h"
+#include "core/graph/node.h"
 #include "core/graph/ops.h"
-#include "core/graph/tensor.h"
-
-/* What the core knows of a node beyond what backends see. */
-typedef struct node_notes {
-    const char *label;    /* the node's own name, if it has one besides its tensor's */
-    const char *origin;   /* if lowering made the node: the title of the model's node that it is part of */
-    miai_op origin_op;    /* and that node's op */
-    miai_dtype written;   /* see node_written_type */
-    blob *storage;        /* holds a constant's data */
-    const int64_t *known; /* the elements of a small integer tensor as dims, if shape arithmetic gives them */
-} node_notes;
 
 typedef struct graph_output {
     const char *name;
@@ -46,7 +34,7 @@ typedef struct graph {
     miai_op origin_op;
 
     /* For an importer: some float products that it has built stand for integer ones, so they must not be rounded. */
-    bool has_exact_products;
+    bool has_integer_matmuls;
 
     /* Of all the constants that were made in it and in the graphs that it came from, and of those that were folded. */
     int64_t constant_bytes;
@@ -97,18 +85,8 @@ const miai_node *graph_name(graph *g, const miai_node *node, const char *name, c
 void graph_add_result(graph *g, const char *name, const miai_node *node);
 void graph_add_requirement(graph *g, const miai_node *condition, const char *unmet_message);
 
-const node_notes *notes_of(const miai_node *node);
-
-/* The type that the model gave a node, which is a 16-bit float where pass_widen has made it f32. The node's constant
- * operands were rounded to that type. The setter takes NULL, and returns `node`. */
-miai_dtype node_written_type(const miai_node *node);
+/* Sets what node_written_type gives. Accepts NULL, and returns `node`. */
 const miai_node *graph_note_written_type(const miai_node *node, miai_dtype written);
-
-/* What to call a node in messages: its label, or else its tensor's name. */
-const char *node_title(const miai_node *node);
-
-/* Whether the rank and every size are numbers. */
-bool node_is_sized(const miai_node *node);
 
 /* Text such as "f32[batch, 3]". */
 shape_text node_describe(const graph *g, const miai_node *node);

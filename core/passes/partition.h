@@ -1,9 +1,8 @@
-/* Deciding where each node of a sized graph runs: lowering what is declined, and cutting the graph into segments. */
-#ifndef MIAI_PASSES_PLACE_H
-#define MIAI_PASSES_PLACE_H
+/* Partitioning: cutting a sized graph into segments that each run on one backend. */
+#ifndef MIAI_PASSES_PARTITION_H
+#define MIAI_PASSES_PARTITION_H
 
-#include "core/passes/fold.h"
-#include "core/passes/lower/lower.h"
+#include "core/graph/graph.h"
 
 /* The user's list of backends, as passes see it. */
 typedef struct backend_list {
@@ -11,9 +10,6 @@ typedef struct backend_list {
     bool (*supports)(void *user, size_t backend, const miai_node *node);
     void *user;
 } backend_list;
-
-/* Lowers until the first backend takes all that it can. Takes over `g`, also on failure. */
-graph *pass_lower(graph *g, lowering_mode mode, const backend_list *backends, fold_cache *cache, miai_error *error);
 
 /* A run of nodes on one backend, as a graph of its own. */
 typedef struct segment {

@@ -131,11 +131,10 @@ static axis_map input_axes(const miai_node *node, size_t input) {
     default:
         break;
     }
-    miai_family family = node->family;
-    if (node->op == MIAI_OP_SOFTMAX || node->op == MIAI_OP_CONCAT || family == MIAI_FAMILY_AXIS) {
+    if (node->op == MIAI_OP_SOFTMAX || node->op == MIAI_OP_CONCAT || node->family == MIAI_FAMILY_AXIS) {
         axes.to[node->attrs->axis] = NO_AXIS;
     }
-    return family == MIAI_FAMILY_REDUCTION ? reduction_axes(node) : axes;
+    return node->family == MIAI_FAMILY_REDUCTION ? reduction_axes(node) : axes;
 }
 
 /* ---- The marks of a node ---- */

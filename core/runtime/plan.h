@@ -3,6 +3,7 @@
 #define MIAI_RUNTIME_PLAN_H
 
 #include "core/backend/program.h"
+#include "core/passes/lower/pass.h"
 #include "core/passes/partition.h"
 #include "core/passes/simplify.h"
 

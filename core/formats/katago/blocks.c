@@ -1,5 +1,8 @@
-/* The residual blocks of a KataGo network's trunk. */
-#include "core/formats/katago/net.h"
+#include "core/formats/katago/blocks.h"
+
+#include "core/formats/katago/board.h"
+#include "core/formats/katago/layers.h"
+#include "core/formats/katago/transformer.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,5 +1,4 @@
-/* Whatever depends on the board: its mask, pooling over it, and the change between planes and tokens. */
-#include "core/formats/katago/net.h"
+#include "core/formats/katago/board.h"
 
 #include "core/base/error.h"
 

@@ -1,5 +1,8 @@
-/* The policy and value heads of a KataGo network. */
-#include "core/formats/katago/net.h"
+#include "core/formats/katago/heads.h"
+
+#include "core/formats/katago/blocks.h"
+#include "core/formats/katago/board.h"
+#include "core/formats/katago/layers.h"
 
 #include <inttypes.h>
 

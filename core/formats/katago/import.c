@@ -1,9 +1,13 @@
 /* The KataGo importer: the file's header, the outline of its trunk, and the metadata. See docs/katago.md. */
-#include "core/formats/katago/net.h"
-
 #include "core/base/error.h"
 #include "core/base/os/c_locale.h"
-#include "core/formats/network.h"
+#include "core/formats/importer.h"
+#include "core/formats/katago/blocks.h"
+#include "core/formats/katago/board.h"
+#include "core/formats/katago/heads.h"
+#include "core/formats/katago/layers.h"
+#include "core/formats/katago/metrics.h"
+#include "core/formats/katago/transformer.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -192,7 +196,7 @@ static cJSON *make_metadata(const graph *g, const net_facts *facts, miai_error *
     for (size_t i = 0; i < g->result_count; i++) {
         json_add_text(&json, finite, NULL, g->outputs[i].name);
     }
-    katago_add_readouts(&json, hints, facts->multipliers[MULTIPLIER_SCORE_MEAN], facts->multipliers[MULTIPLIER_LEAD]);
+    katago_add_metrics(&json, hints, facts->multipliers[MULTIPLIER_SCORE_MEAN], facts->multipliers[MULTIPLIER_LEAD]);
     return json_finish(&json, error);
 }
 

@@ -1,7 +1,7 @@
-/* The layers of a KataGo file: convolutions, matrices, biases, batch norms and activations. */
-#include "core/formats/katago/net.h"
+#include "core/formats/katago/layers.h"
 
 #include "core/base/error.h"
+#include "core/formats/katago/board.h"
 
 #include <inttypes.h>
 #include <math.h>

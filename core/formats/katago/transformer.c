@@ -1,5 +1,7 @@
-/* The attention and feed-forward blocks of a KataGo network, and its RMS norms. */
-#include "core/formats/katago/net.h"
+#include "core/formats/katago/transformer.h"
+
+#include "core/formats/katago/board.h"
+#include "core/formats/katago/layers.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -3,7 +3,7 @@
 #define MIAI_FORMATS_MANIFEST_MANIFEST_H
 
 #include "core/base/os/write.h"
-#include "core/formats/network.h"
+#include "core/formats/importer.h"
 
 #define MANIFEST_VERSION 1
 

@@ -1,7 +1,7 @@
-/* A node's attributes, and how converters read them. */
-#include "core/formats/onnx/reader.h"
+#include "core/formats/onnx/attributes.h"
 
 #include "core/base/limit.h"
+#include "core/formats/onnx/convert.h"
 
 #include <string.h>
 

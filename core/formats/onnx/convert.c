@@ -1,4 +1,5 @@
-/* What converters ask of the importer, but for attributes. */
+#include "core/formats/onnx/convert.h"
+
 #include "core/formats/onnx/reader.h"
 
 bool onnx_failed(const onnx_call *call) {

@@ -45,7 +45,7 @@ extern const onnx_op onnx_transcendental_ops[];
 extern const onnx_op onnx_quantize_ops[];
 extern const onnx_op onnx_activation_ops[];
 extern const onnx_op onnx_reduction_ops[];
-extern const onnx_op onnx_product_ops[];
+extern const onnx_op onnx_matmul_ops[];
 extern const onnx_op onnx_einsum_ops[];
 extern const onnx_op onnx_norm_ops[];
 extern const onnx_op onnx_attention_ops[];

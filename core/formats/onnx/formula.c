@@ -4,32 +4,12 @@
 
 #include <stdio.h>
 
-const miai_node *as_type(graph *g, const miai_node *x, miai_dtype dtype) {
-    miai_attrs attrs = {.to = dtype, .approximate = dtype_is_half(dtype)};
-    return x && x->dtype == dtype ? x : graph_add(g, MIAI_OP_CAST, &x, 1, &attrs);
-}
-
-const miai_node *rounded_to(graph *g, const miai_node *x, miai_dtype dtype) {
-    return x && x->dtype == dtype ? x : build_cast(g, x, dtype);
-}
-
 const miai_node *as_scalar(graph *g, const miai_node *x) {
     return x && x->rank == 0 ? x : build_reshape_exact(g, x, 0, NULL);
 }
 
 const miai_node *scaled_by(graph *g, const miai_node *x, double factor) {
     return factor == 1 ? x : build_with_scalar(g, MIAI_OP_MUL, x, factor);
-}
-
-const miai_node *as_single(graph *g, const miai_node *x) {
-    if (x && !miai_dtype_is_float(x->dtype)) {
-        return graph_fail(g, MIAI_ERROR_MODEL, "type %s is not supported, only floats", miai_dtype_name(x->dtype));
-    }
-    return as_type(g, x, MIAI_F32);
-}
-
-const miai_node *widened(graph *g, const miai_node *x) {
-    return x && miai_dtype_is_float(x->dtype) ? as_type(g, x, MIAI_F32) : x;
 }
 
 const miai_node *is_nan(graph *g, const miai_node *x) {

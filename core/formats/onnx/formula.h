@@ -2,6 +2,7 @@
 #ifndef MIAI_FORMATS_ONNX_FORMULA_H
 #define MIAI_FORMATS_ONNX_FORMULA_H
 
+#include "core/formats/onnx/casts.h"
 #include "core/formats/onnx/convert.h"
 
 static inline const miai_node *plus(graph *g, const miai_node *left, const miai_node *right) {
@@ -29,18 +30,9 @@ static inline const miai_node *scalar_like(graph *g, const miai_node *x, double 
     return x ? build_scalar(g, x->dtype, value) : NULL;
 }
 
-/* These add no node if there is nothing to do. A 16-bit float stays f32 between ops after as_type, but not after
- * rounded_to, which is for a rounding that the model asks for. */
-const miai_node *as_type(graph *g, const miai_node *x, miai_dtype dtype);
-const miai_node *rounded_to(graph *g, const miai_node *x, miai_dtype dtype);
+/* These two add no node if there is nothing to do. */
 const miai_node *as_scalar(graph *g, const miai_node *x);
 const miai_node *scaled_by(graph *g, const miai_node *x, double factor);
-
-/* A float tensor as f32, in which a formula of several steps is computed. Any other type is a failure. */
-const miai_node *as_single(graph *g, const miai_node *x);
-
-/* The same, but integers and bools stay as they are. */
-const miai_node *widened(graph *g, const miai_node *x);
 
 const miai_node *is_nan(graph *g, const miai_node *x);
 
@@ -77,8 +69,5 @@ static inline bool same_size(int64_t size, int64_t other) {
 
 /* Gives `operand`, which ONNX lets stretch to the shape of x but not the other way round. `name` is for the message. */
 const miai_node *fitting(onnx_call *call, const miai_node *operand, const miai_node *x, const char *name);
-
-/* MatMul, for integers too; those wrap. It is defined in ops_product.c. */
-const miai_node *matrix_product(graph *g, const miai_node *left, const miai_node *right);
 
 #endif

@@ -2,9 +2,9 @@
 #include "core/base/error.h"
 #include "core/base/limit.h"
 #include "core/base/utf8.h"
-#include "core/formats/network.h"
-#include "core/formats/onnx/reader.h"
-#include "core/graph/shape/rules.h"
+#include "core/formats/importer.h"
+#include "core/formats/onnx/nested.h"
+#include "core/formats/onnx/nodes.h"
 #include "core/passes/fold.h"
 #include "core/passes/rewrite.h"
 #include "core/passes/simplify.h"
@@ -234,7 +234,7 @@ static cJSON *describe_model(onnx_reader *reader, const Pb__Model *model, miai_e
     add_if_utf8(&json, facts, "producer", model->producer);
     add_if_utf8(&json, facts, "producer_version", model->producer_version);
     add_properties(&json, json_add_object(&json, facts, "properties"), model);
-    if (reader->g->has_exact_products) {
+    if (reader->g->has_integer_matmuls) {
         json_add_bool(&json, json_add_object(&json, json.root, "miai"), "full_precision", true);
     }
     return json_finish(&json, error);
@@ -282,7 +282,7 @@ static miai_status read_whole_graph(onnx_reader *reader, const Pb__Model *model,
         optional->whole = graph_rewrite(again.g, &(rewrite){0}, &optional->refusal);
     }
     reader->file = again.file;
-    reader->g->has_exact_products |= optional->whole && again.g->has_exact_products;
+    reader->g->has_integer_matmuls |= optional->whole && again.g->has_integer_matmuls;
     map_free(&again.constants);
     refusals_free(&again.refusals);
     graph_free(again.g);

@@ -1,7 +1,9 @@
-/* Nodes that hold other nodes: If, and the calls of a model's own functions. Both are inlined. */
-#include "core/formats/onnx/reader.h"
+#include "core/formats/onnx/nested.h"
 
 #include "core/base/utf8.h"
+#include "core/formats/onnx/attributes.h"
+#include "core/formats/onnx/convert.h"
+#include "core/formats/onnx/nodes.h"
 
 #include <string.h>
 

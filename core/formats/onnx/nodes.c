@@ -1,7 +1,9 @@
-/* Reads nodes one by one. A node that is refused does not stop it, so that all such nodes can be listed. */
-#include "core/formats/onnx/reader.h"
+#include "core/formats/onnx/nodes.h"
 
 #include "core/base/limit.h"
+#include "core/formats/onnx/attributes.h"
+#include "core/formats/onnx/convert.h"
+#include "core/formats/onnx/nested.h"
 
 #include <string.h>
 

@@ -115,10 +115,6 @@ static void convert_formula(onnx_call *call) {
     call->outputs[0] = as_type(g, y, call->inputs[0]->dtype);
 }
 
-static void convert_unary(onnx_call *call) {
-    call->outputs[0] = build_unary(call->g, (miai_op)call->variant, call->inputs[0]);
-}
-
 static void convert_prelu(onnx_call *call) {
     const miai_node *x = call->inputs[0];
     call->outputs[0] = below_zero(call->g, x, times(call->g, x, fitting(call, call->inputs[1], x, "slope")));
@@ -156,11 +152,6 @@ static void convert_softmax(onnx_call *call) {
 }
 
 const onnx_op onnx_activation_ops[] = {
-    {"Relu", 6, 1, 1, convert_unary, MIAI_OP_RELU, true},
-    {"Sigmoid", 6, 1, 1, convert_unary, MIAI_OP_SIGMOID, true},
-    {"Tanh", 6, 1, 1, convert_unary, MIAI_OP_TANH, true},
-    {"Softplus", 1, 1, 1, convert_unary, MIAI_OP_SOFTPLUS, true},
-    {"Mish", 18, 1, 1, convert_unary, MIAI_OP_MISH, true},
     {"PRelu", 7, 2, 2, convert_prelu, 0, true},
     {"Softsign", 1, 1, 1, convert_formula, SOFTSIGN, true},
     {"LeakyRelu", 6, 1, 1, convert_formula, LEAKY_RELU, true},

@@ -20,7 +20,7 @@ enum {
 
 /* The stages that the fourth output can show. */
 enum {
-    SHOW_PRODUCT,
+    SHOW_MATMUL,
     SHOW_CAPPED,
     SHOW_BIASED,
     SHOW_WEIGHTS,
@@ -148,7 +148,7 @@ static const miai_node *attend_fused(graph *g, const attention *a, double scale)
 }
 
 /* The heads on the left that share one on the right are stacked into one matrix. */
-static const miai_node *product_by_groups(graph *g, const miai_node *left, const miai_node *right) {
+static const miai_node *grouped_matmul(graph *g, const miai_node *left, const miai_node *right) {
     const miai_node *groups = size_of(g, right, 1);
     const miai_node *members = over(g, size_of(g, left, 1), groups);
     const miai_node *rows = times(g, members, size_of(g, left, 2));
@@ -159,13 +159,13 @@ static const miai_node *product_by_groups(graph *g, const miai_node *left, const
 
 static const miai_node *attend_in_stages(onnx_call *call, const attention *a, const miai_node **stages) {
     graph *g = call->g;
-    const miai_node *scores = product_by_groups(g, a->q, build_transpose(g, a->k, INTS(0, 1, 3, 2)));
+    const miai_node *scores = grouped_matmul(g, a->q, build_transpose(g, a->k, INTS(0, 1, 3, 2)));
     if (onnx_has_attr(call, "scale")) {
         scores = scaled_by(g, scores, onnx_real(call, "scale", 1));
     } else {
         scores = over(g, scores, build_unary(g, MIAI_OP_SQRT, build_cast(g, size_of(g, a->q, 3), MIAI_F32)));
     }
-    stages[SHOW_PRODUCT] = scores;
+    stages[SHOW_MATMUL] = scores;
     if (a->softcap != 0) {
         scores = build_unary(g, MIAI_OP_TANH, build_with_scalar(g, MIAI_OP_DIV, scores, a->softcap));
         scores = scaled_by(g, scores, a->softcap);
@@ -179,11 +179,11 @@ static const miai_node *attend_in_stages(onnx_call *call, const attention *a, co
         weights = build_where(g, sees_nothing, scalar_like(g, weights, 0), weights);
     }
     stages[SHOW_WEIGHTS] = weights;
-    return product_by_groups(g, weights, a->v);
+    return grouped_matmul(g, weights, a->v);
 }
 
 static const miai_node *attend(onnx_call *call, const attention *a) {
-    int64_t shown = onnx_int(call, "qk_matmul_output_mode", SHOW_PRODUCT);
+    int64_t shown = onnx_int(call, "qk_matmul_output_mode", SHOW_MATMUL);
     if (shown < 0 || shown >= STAGE_COUNT) {
         return onnx_refuse(call, "qk_matmul_output_mode %lld is not supported", (long long)shown);
     }

@@ -1,4 +1,4 @@
-/* Arithmetic, comparisons, logic and casts. */
+/* Arithmetic, comparisons, logic, casts, and the activations that miai has as ops of its own. */
 #include "core/formats/onnx/formula.h"
 #include "core/formats/onnx/sizes.h"
 
@@ -236,24 +236,33 @@ static void convert_dropout(onnx_call *call) {
     }
 }
 
+/* The row of an op that has no attributes and means the same in miai. `since` is its oldest such opset. */
+#define SAME(name, since, input_count, op)                                                                             \
+    { name, since, input_count, input_count, convert_same, op, true }
+
 const onnx_op onnx_elementwise_ops[] = {
-    {"Abs", 6, 1, 1, convert_same, MIAI_OP_ABS, true},
-    {"Neg", 6, 1, 1, convert_same, MIAI_OP_NEG, true},
+    SAME("Abs", 6, 1, MIAI_OP_ABS),
+    SAME("Neg", 6, 1, MIAI_OP_NEG),
     {"Sign", 9, 1, 1, convert_sign, 0, true},
     {"Reciprocal", 6, 1, 1, convert_reciprocal, 0, true},
-    {"Floor", 6, 1, 1, convert_same, MIAI_OP_FLOOR, true},
+    SAME("Floor", 6, 1, MIAI_OP_FLOOR),
     {"Ceil", 6, 1, 1, convert_ceil, 0, true},
-    {"Round", 11, 1, 1, convert_same, MIAI_OP_ROUND, true},
-    {"Sqrt", 6, 1, 1, convert_same, MIAI_OP_SQRT, true},
-    {"Exp", 6, 1, 1, convert_same, MIAI_OP_EXP, true},
-    {"Log", 6, 1, 1, convert_same, MIAI_OP_LOG, true},
-    {"Sin", 7, 1, 1, convert_same, MIAI_OP_SIN, true},
-    {"Cos", 7, 1, 1, convert_same, MIAI_OP_COS, true},
-    {"Erf", 9, 1, 1, convert_same, MIAI_OP_ERF, true},
+    SAME("Round", 11, 1, MIAI_OP_ROUND),
+    SAME("Sqrt", 6, 1, MIAI_OP_SQRT),
+    SAME("Exp", 6, 1, MIAI_OP_EXP),
+    SAME("Log", 6, 1, MIAI_OP_LOG),
+    SAME("Sin", 7, 1, MIAI_OP_SIN),
+    SAME("Cos", 7, 1, MIAI_OP_COS),
+    SAME("Erf", 9, 1, MIAI_OP_ERF),
+    SAME("Relu", 6, 1, MIAI_OP_RELU),
+    SAME("Sigmoid", 6, 1, MIAI_OP_SIGMOID),
+    SAME("Tanh", 6, 1, MIAI_OP_TANH),
+    SAME("Softplus", 1, 1, MIAI_OP_SOFTPLUS),
+    SAME("Mish", 18, 1, MIAI_OP_MISH),
 
-    {"Add", 7, 2, 2, convert_same, MIAI_OP_ADD, true},
-    {"Sub", 7, 2, 2, convert_same, MIAI_OP_SUB, true},
-    {"Mul", 7, 2, 2, convert_same, MIAI_OP_MUL, true},
+    SAME("Add", 7, 2, MIAI_OP_ADD),
+    SAME("Sub", 7, 2, MIAI_OP_SUB),
+    SAME("Mul", 7, 2, MIAI_OP_MUL),
     {"Div", 7, 2, 2, convert_div, 0, true},
     {"Mod", 10, 2, 2, convert_mod, 0, true},
     {"Pow", 7, 2, 2, convert_pow, 0, true},
@@ -264,29 +273,29 @@ const onnx_op onnx_elementwise_ops[] = {
     {"Clip", 6, 1, 1, convert_clip_by_attributes, 0, true},
     {"Clip", 11, 1, 3, convert_clip, 0, true},
 
-    {"Equal", 7, 2, 2, convert_same, MIAI_OP_EQUAL, true},
-    {"Less", 7, 2, 2, convert_same, MIAI_OP_LESS, true},
-    {"LessOrEqual", 12, 2, 2, convert_same, MIAI_OP_LESS_OR_EQUAL, true},
-    {"Greater", 7, 2, 2, convert_same, MIAI_OP_GREATER, true},
-    {"GreaterOrEqual", 12, 2, 2, convert_same, MIAI_OP_GREATER_OR_EQUAL, true},
+    SAME("Equal", 7, 2, MIAI_OP_EQUAL),
+    SAME("Less", 7, 2, MIAI_OP_LESS),
+    SAME("LessOrEqual", 12, 2, MIAI_OP_LESS_OR_EQUAL),
+    SAME("Greater", 7, 2, MIAI_OP_GREATER),
+    SAME("GreaterOrEqual", 12, 2, MIAI_OP_GREATER_OR_EQUAL),
     {"IsNaN", 9, 1, 1, convert_is_nan, 0, true},
     {"IsInf", 10, 1, 1, convert_is_inf, 0, true},
-    {"Where", 9, 3, 3, convert_same, MIAI_OP_WHERE, true},
+    SAME("Where", 9, 3, MIAI_OP_WHERE),
 
     {"Not", 1, 1, 1, convert_logic, MIAI_OP_BITWISE_NOT, true},
     {"And", 7, 2, 2, convert_logic, MIAI_OP_BITWISE_AND, true},
     {"Or", 7, 2, 2, convert_logic, MIAI_OP_BITWISE_OR, true},
     {"Xor", 7, 2, 2, convert_logic, MIAI_OP_BITWISE_XOR, true},
-    {"BitwiseNot", 18, 1, 1, convert_same, MIAI_OP_BITWISE_NOT, true},
-    {"BitwiseAnd", 18, 2, 2, convert_same, MIAI_OP_BITWISE_AND, true},
-    {"BitwiseOr", 18, 2, 2, convert_same, MIAI_OP_BITWISE_OR, true},
-    {"BitwiseXor", 18, 2, 2, convert_same, MIAI_OP_BITWISE_XOR, true},
+    SAME("BitwiseNot", 18, 1, MIAI_OP_BITWISE_NOT),
+    SAME("BitwiseAnd", 18, 2, MIAI_OP_BITWISE_AND),
+    SAME("BitwiseOr", 18, 2, MIAI_OP_BITWISE_OR),
+    SAME("BitwiseXor", 18, 2, MIAI_OP_BITWISE_XOR),
     {"BitShift", 11, 2, 2, convert_bit_shift, 0, true},
 
     {"Cast", 6, 1, 1, convert_cast, 0, true},
     {"CastLike", 15, 2, 2, convert_cast, 0, true},
     {"BitCast", 26, 1, 1, convert_bit_cast, 0, true},
-    {"Identity", 1, 1, 1, convert_same, MIAI_OP_IDENTITY, true},
+    SAME("Identity", 1, 1, MIAI_OP_IDENTITY),
     {"Dropout", 7, 1, 1, convert_dropout, 0, true},
     {"Dropout", 12, 1, 3, convert_dropout, 0, true},
     {0},

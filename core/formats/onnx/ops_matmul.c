@@ -1,15 +1,17 @@
-/* Matrix products. */
+/* MatMul, Gemm and their integer forms. */
+#include "core/formats/onnx/ops_matmul.h"
+
 #include "core/formats/onnx/formula.h"
 #include "core/formats/onnx/sizes.h"
 
 #include <math.h>
 
 /* So many products of two numbers from -255 to 255 sum to less than 2^24, so in f32 they are exact in any order. */
-#define EXACT_DEPTH 256
-#define DEEPEST_INTEGER_PRODUCT 65536
+#define LARGEST_EXACT_K 256
+#define LARGEST_INTEGER_K 65536
 
 /* The product, in an integer type, of f32 tensors that hold whole numbers from -255 to 255. */
-static const miai_node *product_of_bytes(graph *g, const miai_node *left, const miai_node *right, miai_dtype dtype) {
+static const miai_node *matmul_of_bytes(graph *g, const miai_node *left, const miai_node *right, miai_dtype dtype) {
     if (!left || !right) {
         return NULL;
     }
@@ -21,15 +23,15 @@ static const miai_node *product_of_bytes(graph *g, const miai_node *left, const 
     if (!dim_unify(&depth, right->shape[right_axis])) {
         return graph_fail(g, MIAI_ERROR_MODEL, "the inner sizes differ");
     }
-    if (!dim_is_number(depth) || depth > DEEPEST_INTEGER_PRODUCT) {
+    if (!dim_is_number(depth) || depth > LARGEST_INTEGER_K) {
         return graph_fail(g, MIAI_ERROR_MODEL, "a product of integers needs a fixed inner size of up to %d",
-                          DEEPEST_INTEGER_PRODUCT);
+                          LARGEST_INTEGER_K);
     }
-    g->has_exact_products = true;
+    g->has_integer_matmuls = true;
     const miai_node *sum = NULL;
-    for (int64_t start = 0; start == 0 || start < depth; start += EXACT_DEPTH) {
+    for (int64_t start = 0; start == 0 || start < depth; start += LARGEST_EXACT_K) {
         /* The last part is open, so that MatMul sees it if a symbolic size turns out larger. */
-        int64_t end = start + EXACT_DEPTH < depth ? start + EXACT_DEPTH : INT64_MAX;
+        int64_t end = start + LARGEST_EXACT_K < depth ? start + LARGEST_EXACT_K : INT64_MAX;
         const miai_node *columns = build_slice(g, left, -1, start, end, 1);
         const miai_node *rows = build_slice(g, right, right_axis, start, end, 1);
         const miai_node *part = build_cast(g, build_binary(g, MIAI_OP_MATMUL, columns, rows), MIAI_I32);
@@ -44,7 +46,7 @@ static const miai_node *byte_as_single(graph *g, const miai_node *x, size_t plac
 }
 
 /* Long multiplication, byte by byte. What lies past the type's width is left out, so signs need no care. */
-static const miai_node *integer_product(graph *g, const miai_node *left, const miai_node *right) {
+static const miai_node *integer_matmul(graph *g, const miai_node *left, const miai_node *right) {
     size_t width = miai_dtype_size(left->dtype);
     const miai_node *right_bytes[sizeof(uint64_t)];
     for (size_t k = 0; k < width; k++) {
@@ -54,20 +56,20 @@ static const miai_node *integer_product(graph *g, const miai_node *left, const m
     for (size_t i = 0; i < width; i++) {
         const miai_node *left_byte = byte_as_single(g, left, i);
         for (size_t k = 0; i + k < width; k++) {
-            const miai_node *part = product_of_bytes(g, left_byte, right_bytes[k], left->dtype);
+            const miai_node *part = matmul_of_bytes(g, left_byte, right_bytes[k], left->dtype);
             sum = sum ? plus(g, sum, build_with_scalar(g, MIAI_OP_SHIFT_LEFT, part, 8 * (double)(i + k))) : part;
         }
     }
     return sum;
 }
 
-const miai_node *matrix_product(graph *g, const miai_node *left, const miai_node *right) {
+const miai_node *matmul_of_any_type(graph *g, const miai_node *left, const miai_node *right) {
     bool of_integers = left && right && miai_dtype_is_integer(left->dtype) && left->dtype == right->dtype;
-    return of_integers ? integer_product(g, left, right) : build_binary(g, MIAI_OP_MATMUL, left, right);
+    return of_integers ? integer_matmul(g, left, right) : build_binary(g, MIAI_OP_MATMUL, left, right);
 }
 
 static void convert_matmul(onnx_call *call) {
-    call->outputs[0] = matrix_product(call->g, call->inputs[0], call->inputs[1]);
+    call->outputs[0] = matmul_of_any_type(call->g, call->inputs[0], call->inputs[1]);
 }
 
 static const miai_node *minus_zero_point(onnx_call *call, size_t position) {
@@ -86,7 +88,7 @@ static const miai_node *minus_zero_point(onnx_call *call, size_t position) {
 
 static void convert_matmul_integer(onnx_call *call) {
     const miai_node *left = minus_zero_point(call, 0);
-    call->outputs[0] = product_of_bytes(call->g, left, minus_zero_point(call, 1), MIAI_I32);
+    call->outputs[0] = matmul_of_bytes(call->g, left, minus_zero_point(call, 1), MIAI_I32);
 }
 
 static const miai_node *gemm_operand(onnx_call *call, size_t position, const char *transposes) {
@@ -117,7 +119,7 @@ static void convert_gemm(onnx_call *call) {
         onnx_refuse(call, "its operands must be matrices");
     }
     const miai_node *left = gemm_operand(call, 0, "transA");
-    const miai_node *y = matrix_product(g, left, gemm_operand(call, 1, "transB"));
+    const miai_node *y = matmul_of_any_type(g, left, gemm_operand(call, 1, "transB"));
     y = gemm_term(call, y, onnx_real(call, "alpha", 1));
     const miai_node *addend = onnx_input(call, 2);
     double beta = onnx_real(call, "beta", 1);
@@ -127,7 +129,7 @@ static void convert_gemm(onnx_call *call) {
     call->outputs[0] = as_type(g, y, call->inputs[0]->dtype);
 }
 
-const onnx_op onnx_product_ops[] = {
+const onnx_op onnx_matmul_ops[] = {
     {"MatMul", 1, 2, 2, convert_matmul, 0, true},
     {"MatMulInteger", 10, 2, 4, convert_matmul_integer, 0, false},
     {"Gemm", 7, 2, 3, convert_gemm, 0, false},

@@ -1,8 +1,6 @@
 /* The ops that read shapes, or that rearrange elements without looking at them. */
 #include "core/formats/onnx/axes.h"
 
-#include "core/graph/shape/rules.h"
-
 #define LARGEST_BLOCK 32768
 
 static void convert_shape(onnx_call *call) {
@@ -23,7 +21,7 @@ static void require_no_late_copy(onnx_call *call) {
     const miai_node *x = call->inputs[0];
     int64_t target[KNOWN_MAX];
     size_t count = 0;
-    known_values(call->inputs[1], target, &count);
+    node_known_values(call->inputs[1], target, &count);
     for (int axis = 0; axis < x->rank && axis < (int)count; axis++) {
         if (!dim_is_number(target[axis]) && target[axis] != DIM_UNKNOWN && target[axis] != x->shape[axis]) {
             const miai_node *is_given = build_cast(g, size_at(g, call->inputs[1], axis), MIAI_BOOL);

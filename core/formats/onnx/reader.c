@@ -1,4 +1,3 @@
-/* The tensors that names stand for. */
 #include "core/formats/onnx/reader.h"
 
 #include "core/base/utf8.h"

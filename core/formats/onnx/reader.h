@@ -2,9 +2,11 @@
 #ifndef MIAI_FORMATS_ONNX_READER_H
 #define MIAI_FORMATS_ONNX_READER_H
 
-#include "core/formats/onnx/convert.h"
 #include "core/formats/onnx/refusals.h"
 #include "core/formats/onnx/tensor.h"
+#include "core/graph/build.h"
+
+typedef struct onnx_site onnx_site;
 
 typedef struct onnx_reader {
     graph *g;
@@ -57,18 +59,7 @@ struct onnx_site {
     size_t attribute_count;
 };
 
-/* ONNX's codes. */
-typedef enum attribute_kind {
-    ATTRIBUTE_REAL = 1,
-    ATTRIBUTE_INTEGER = 2,
-    ATTRIBUTE_TEXT = 3,
-    ATTRIBUTE_TENSOR = 4,
-    ATTRIBUTE_GRAPH = 5,
-    ATTRIBUTE_REALS = 6,
-    ATTRIBUTE_INTEGERS = 7
-} attribute_kind;
-
-/* ---- scope.c. Failures are recorded in the graph. ---- */
+/* These functions record their failures in the graph. */
 
 bool reader_failed(const onnx_reader *reader);
 
@@ -86,28 +77,5 @@ void scope_define_initializers(onnx_scope *scope, const Pb__Graph *message);
 
 /* With an initializer made into a node. */
 onnx_value scope_read(const onnx_scope *scope, const char *name);
-
-/* ---- attributes.c ---- */
-
-/* Fills in the site's list, with the values that the call of a function gives. */
-void site_bind_attributes(onnx_site *site);
-
-/* Marks it as read. NULL if it is absent. */
-const Pb__Attribute *site_attribute(const onnx_site *site, const char *name, attribute_kind kind);
-void site_refuse_unread(const onnx_site *site);
-
-/* ---- nodes.c ---- */
-
-void onnx_read_nodes(onnx_scope *scope, Pb__Node *const *nodes, size_t count);
-
-/* ---- nested.c. Both fill one value for each of the node's outputs. ---- */
-
-/* The version of the default domain. */
-int onnx_default_opset(onnx_reader *reader, Pb__Opset *const *opsets, size_t count, int fallback);
-bool onnx_is_default_domain(const char *domain);
-const char *onnx_function_key(onnx_reader *reader, const char *domain, const char *name, const char *overload);
-
-void onnx_read_if(const onnx_site *site, const onnx_value *inputs, onnx_value *outputs);
-void onnx_read_call(const onnx_site *site, const Pb__Function *function, const onnx_value *inputs, onnx_value *outputs);
 
 #endif

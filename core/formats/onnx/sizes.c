@@ -1,6 +1,6 @@
 #include "core/formats/onnx/sizes.h"
 
-#include "core/formats/onnx/formula.h"
+#include "core/formats/onnx/casts.h"
 
 /* False for NULL too, which an earlier failure explains. */
 static bool has_axes(graph *g, const miai_node *x, int first, int end) {

@@ -26,7 +26,7 @@ static const onnx_op constant_ops[] = {{"Constant", 1, 0, 0, convert_constant, 0
 
 static const onnx_op *const tables[] = {
     constant_ops,       onnx_elementwise_ops, onnx_transcendental_ops, onnx_quantize_ops, onnx_activation_ops,
-    onnx_reduction_ops, onnx_product_ops,     onnx_einsum_ops,         onnx_norm_ops,     onnx_attention_ops,
+    onnx_reduction_ops, onnx_matmul_ops,      onnx_einsum_ops,         onnx_norm_ops,     onnx_attention_ops,
     onnx_loss_ops,      onnx_shape_ops,       onnx_index_ops,          onnx_scatter_ops,  onnx_cumulative_ops,
     onnx_position_ops,  onnx_pad_ops,         onnx_conv_ops,           onnx_pool_ops,     onnx_resize_ops,
 };

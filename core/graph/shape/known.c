@@ -1,31 +1,12 @@
-/* Follows shape arithmetic (Shape, Gather, Concat, Mul, ...) symbolically, so that a model's outputs have named sizes
- * before it is planned. Plans do not rely on it: there the same nodes are folded. */
-#include "core/graph/shape/rules.h"
+#include "core/graph/shape/known.h"
 
-static bool is_small_integer_list(const miai_node *node) {
-    return (miai_dtype_is_signed(node->dtype) || node->dtype == MIAI_BOOL) &&
-           (node->rank == 0 || (node->rank == 1 && node->shape[0] >= 0 && node->shape[0] <= KNOWN_MAX));
-}
-
-bool known_values(const miai_node *node, int64_t values[KNOWN_MAX], size_t *count) {
-    const int64_t *known = notes_of(node)->known;
-    if (!is_small_integer_list(node) || !(known || node->data)) {
-        return false;
-    }
-    *count = miai_node_count(node);
-    for (size_t i = 0; i < *count; i++) {
-        values[i] = known ? known[i] : (int64_t)element_get_bits(node->data, node->dtype, i);
-        values[i] = !known && node->dtype == MIAI_BOOL ? values[i] != 0 : values[i];
-        values[i] = known || dim_is_number(values[i]) ? values[i] : DIM_UNKNOWN;
-    }
-    return true;
-}
+#include "core/base/error.h"
 
 /* An element of an input, counted from the end if negative. One element alone stands for all, as in broadcasting. */
 static int64_t input_element(const shape_job *job, size_t position, int64_t index) {
     int64_t values[KNOWN_MAX];
     size_t count = 0;
-    if (!known_values(job->inputs[position], values, &count) || !dim_is_number(index)) {
+    if (!node_known_values(job->inputs[position], values, &count) || !dim_is_number(index)) {
         return DIM_UNKNOWN;
     }
     bool broadcasts = job->node->op == MIAI_OP_EXPAND || miai_family_is_elementwise(job->node->family);
@@ -89,7 +70,7 @@ static int64_t compared(dim_table *dims, miai_op op, int64_t left, int64_t right
 }
 
 static int64_t combined(const shape_job *job, int64_t left, int64_t right) {
-    dim_table *dims = &job->g->dims;
+    dim_table *dims = job->dims;
     bool positive = dim_is_number(left) && dim_is_number(right) && left >= 0 && right > 0;
     switch (job->node->op) {
     case MIAI_OP_ADD:
@@ -146,7 +127,7 @@ static int64_t element(const shape_job *job, int64_t index) {
     case MIAI_OP_CONCAT:
         return joined_element(job, index);
     case MIAI_OP_NEG:
-        return subtract(&job->g->dims, 0, input_element(job, 0, index));
+        return subtract(job->dims, 0, input_element(job, 0, index));
     case MIAI_OP_WHERE:
         return chosen(input_element(job, 0, index), input_element(job, 1, index), input_element(job, 2, index));
     default:
@@ -157,13 +138,13 @@ static int64_t element(const shape_job *job, int64_t index) {
 
 const int64_t *known_infer(shape_job *job) {
     /* Narrower types would wrap, which dims do not. */
-    if ((job->node->dtype != MIAI_I64 && job->node->dtype != MIAI_BOOL) || !is_small_integer_list(job->node)) {
+    if ((job->node->dtype != MIAI_I64 && job->node->dtype != MIAI_BOOL) || !node_is_short_integer_list(job->node)) {
         return NULL;
     }
     size_t count = miai_node_count(job->node);
-    int64_t *values = arena_alloc(&job->g->memory, count, sizeof *values);
+    int64_t *values = arena_alloc(job->memory, count, sizeof *values);
     if (!values) {
-        graph_no_memory(job->g);
+        error_no_memory(job->error);
         return NULL;
     }
     for (size_t i = 0; i < count; i++) {

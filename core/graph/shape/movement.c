@@ -5,10 +5,10 @@
 
 #include <string.h>
 
-static int64_t product_of(shape_job *job, int rank, const int64_t *shape, int skipped_axis) {
+static int64_t element_count(shape_job *job, int rank, const int64_t *shape) {
     int64_t product = 1;
     for (int axis = 0; axis < rank; axis++) {
-        product = axis == skipped_axis ? product : dim_multiply(&job->g->dims, product, shape[axis]);
+        product = dim_multiply(job->dims, product, shape[axis]);
     }
     return product;
 }
@@ -52,12 +52,12 @@ static int64_t open_size(shape_job *job, int open_axis, bool *decidable) {
         int64_t before = axis < x->rank ? x->shape[axis] : 1;
         int64_t after = axis < job->node->rank && axis != open_axis ? job->node->shape[axis] : 1;
         if (before != after || before == DIM_UNKNOWN) {
-            have = dim_multiply(&job->g->dims, have, before);
-            taken = dim_multiply(&job->g->dims, taken, after);
+            have = dim_multiply(job->dims, have, before);
+            taken = dim_multiply(job->dims, taken, after);
         }
     }
     *decidable = dim_is_number(have) && dim_is_number(taken);
-    return dim_divide(&job->g->dims, have, taken);
+    return dim_divide(job->dims, have, taken);
 }
 
 bool shape_reshape(shape_job *job) {
@@ -78,10 +78,10 @@ bool shape_reshape(shape_job *job) {
         node->shape[open_axis] = open_size(job, open_axis, &decidable);
         fits = node->shape[open_axis] != DIM_UNKNOWN || !(decidable || (target.all_numbers && node_is_sized(x)));
     } else {
-        int64_t count = product_of(job, x->rank, x->shape, -1);
-        fits = dim_unify(&count, product_of(job, node->rank, node->shape, -1));
+        int64_t count = element_count(job, x->rank, x->shape);
+        fits = dim_unify(&count, element_count(job, node->rank, node->shape));
     }
-    return fits || shape_fail(job, "the elements do not fill %s", node_describe(job->g, node).text);
+    return fits || shape_fail(job, "the elements do not fill %s", node_describe_with(job->dims, node).text);
 }
 
 bool shape_transpose(shape_job *job) {
@@ -200,7 +200,7 @@ static bool read_cuts(shape_job *job, const slice_lists *given, axis_cut *cuts) 
             cuts[axis] = cut;
         } else {
             int64_t *size = &job->node->shape[axis];
-            *size = cut.start == 0 && cut.step == 1 ? dim_clip(&job->g->dims, cut.end, *size) : DIM_UNKNOWN;
+            *size = cut.start == 0 && cut.step == 1 ? dim_clip(job->dims, cut.end, *size) : DIM_UNKNOWN;
         }
     }
     return true;
@@ -243,7 +243,7 @@ bool shape_concat(shape_job *job) {
         for (int axis = 0; axis < node->rank; axis++) {
             int64_t size = job->inputs[i]->shape[axis];
             if (axis == job->attrs->axis) {
-                node->shape[axis] = dim_add(&job->g->dims, node->shape[axis], size);
+                node->shape[axis] = dim_add(job->dims, node->shape[axis], size);
             } else if (!shape_match(job, &node->shape[axis], size, "sizes off the joined axis")) {
                 return false;
             }

@@ -1,4 +1,4 @@
-/* Shape rules of products, windows, norms and attention. */
+/* Shape rules of MatMul, Conv, pools, norms and attention. */
 #include "core/graph/shape/rules.h"
 
 #include "core/base/limit.h"
@@ -100,7 +100,7 @@ bool shape_conv(shape_job *job) {
     int64_t *channels = &job->node->shape[1];
     if (!shape_need_rank(job, 0, 4) || !shape_need_rank(job, 1, 4) ||
         !need_multiple(job, weights->shape[0], group, "group") ||
-        !shape_match(job, channels, dim_multiply(&job->g->dims, weights->shape[1], group),
+        !shape_match(job, channels, dim_multiply(job->dims, weights->shape[1], group),
                      "the channels of input and weights")) {
         return false;
     }
@@ -174,7 +174,7 @@ bool shape_rotary(shape_job *job) {
         if (!shape_match(job, &table_batch, table[0], "the batches of the two tables") ||
             !need_broadcast(job, table[0], shape[0], "the batches of input and table") ||
             !shape_match(job, &shape[1], table[1], "the tokens of input and table") ||
-            !shape_match(job, &shape[2], dim_multiply(&job->g->dims, table[2], 2 * heads),
+            !shape_match(job, &shape[2], dim_multiply(job->dims, table[2], 2 * heads),
                          "the input's width and what the table covers")) {
             return false;
         }
@@ -193,7 +193,7 @@ static bool check_mask(shape_job *job, int64_t keys) {
 
 bool shape_attention(shape_job *job) {
     miai_attrs *attrs = job->attrs;
-    dim_table *dims = &job->g->dims;
+    dim_table *dims = job->dims;
     int64_t *shape = job->node->shape;
     const int64_t *key = job->inputs[1]->shape;
     const int64_t *value = job->inputs[2]->shape;

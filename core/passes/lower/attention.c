@@ -33,8 +33,7 @@ static const miai_node *split_heads(graph *g, const miai_node *x, const miai_nod
 }
 
 /* [N, Hq, Tq, depth] times [N, Hkv, depth, width]. The query heads that share a key head become rows of one matrix. */
-static const miai_node *grouped_product(graph *g, const miai_node *node, const miai_node *left,
-                                        const miai_node *right) {
+static const miai_node *grouped_matmul(graph *g, const miai_node *node, const miai_node *left, const miai_node *right) {
     if (!left || !right) {
         return NULL;
     }
@@ -51,14 +50,14 @@ const miai_node *lower_attention(graph *g, const miai_node *node, const miai_nod
     const miai_node *q = split_heads(g, inputs[0], node->inputs[0], attrs->q_num_heads, INTS(0, 2, 1, 3));
     const miai_node *k = split_heads(g, inputs[1], node->inputs[1], attrs->kv_num_heads, INTS(0, 2, 3, 1));
     const miai_node *v = split_heads(g, inputs[2], node->inputs[2], attrs->kv_num_heads, INTS(0, 2, 1, 3));
-    const miai_node *scores = build_with_scalar(g, MIAI_OP_MUL, grouped_product(g, node, q, k), attrs->scale);
+    const miai_node *scores = build_with_scalar(g, MIAI_OP_MUL, grouped_matmul(g, node, q, k), attrs->scale);
     if (node->input_count > 3) {
         const miai_node *replaces = build_with_scalar(g, MIAI_OP_LESS_OR_EQUAL, inputs[3], MASK_REPLACES_SCORE);
         scores = build_where(g, replaces, inputs[3], build_binary(g, MIAI_OP_ADD, scores, inputs[3]));
     }
     miai_attrs over_keys = op_default_attrs(MIAI_OP_SOFTMAX);
     over_keys.axis = 3;
-    const miai_node *y = grouped_product(g, node, graph_add(g, MIAI_OP_SOFTMAX, &scores, 1, &over_keys), v);
+    const miai_node *y = grouped_matmul(g, node, graph_add(g, MIAI_OP_SOFTMAX, &scores, 1, &over_keys), v);
 
     const miai_node *top = build_reduce(g, MIAI_OP_REDUCE_MAX, scores, INTS(3), true);
     const miai_node *all_masked = build_with_scalar(g, MIAI_OP_EQUAL, top, -INFINITY);

@@ -18,7 +18,7 @@ static const lowering_fn lowerings[OP_CAPACITY] = {
     [MIAI_OP_GREATER_OR_EQUAL] = lower_greater_or_equal,
     [MIAI_OP_TRAILING_ZEROS] = lower_trailing_zeros,
     [MIAI_OP_REDUCE_MEAN] = lower_reduce_mean,
-    [MIAI_OP_REDUCE_PROD] = lower_reduce_product,
+    [MIAI_OP_REDUCE_PROD] = lower_reduce_prod,
     [MIAI_OP_REDUCE_AND] = lower_bitwise_reduction,
     [MIAI_OP_REDUCE_OR] = lower_bitwise_reduction,
     [MIAI_OP_REDUCE_XOR] = lower_bitwise_reduction,
@@ -34,12 +34,10 @@ static const lowering_fn lowerings[OP_CAPACITY] = {
     [MIAI_OP_CUM_SUM] = lower_cumulative_sum,
 };
 
-static bool is_arithmetic(miai_op op) {
-    miai_family family = op_spec_of(op)->family;
-    if (miai_family_is_elementwise(family)) {
-        return op != MIAI_OP_CAST && op != MIAI_OP_WHERE;
-    }
-    return family == MIAI_FAMILY_REDUCTION || family == MIAI_FAMILY_NETWORK || family == MIAI_FAMILY_AXIS;
+/* Whether the op computes on its elements, and does not just move, choose or convert them. */
+static bool is_arithmetic(miai_family family) {
+    return family == MIAI_FAMILY_UNARY || family == MIAI_FAMILY_BINARY || family == MIAI_FAMILY_COMPARISON ||
+           family == MIAI_FAMILY_REDUCTION || family == MIAI_FAMILY_NETWORK || family == MIAI_FAMILY_AXIS;
 }
 
 static const miai_node *lower_through_f32(graph *g, const miai_node *node, const miai_node *const *inputs) {
@@ -68,6 +66,6 @@ lowering_fn lowering_for(const miai_node *node) {
     case MIAI_OP_FIND_FIRST_SET:
         return miai_dtype_size(dtype) != sizeof(uint32_t) ? lower_through_words : NULL;
     default:
-        return is_arithmetic(node->op) && dtype_is_half(dtype) ? lower_through_f32 : lowerings[node->op];
+        return is_arithmetic(node->family) && dtype_is_half(dtype) ? lower_through_f32 : lowerings[node->op];
     }
 }

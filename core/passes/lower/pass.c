@@ -1,4 +1,4 @@
-#include "core/passes/partition.h"
+#include "core/passes/lower/pass.h"
 
 #include "core/passes/rewrite.h"
 #include "core/passes/simplify.h"

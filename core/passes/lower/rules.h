@@ -33,7 +33,7 @@ const miai_node *lower_conv(graph *g, const miai_node *node, const miai_node *co
 const miai_node *lower_max_pool(graph *g, const miai_node *node, const miai_node *const *inputs);
 const miai_node *lower_average_pool(graph *g, const miai_node *node, const miai_node *const *inputs);
 
-const miai_node *lower_reduce_product(graph *g, const miai_node *node, const miai_node *const *inputs);
+const miai_node *lower_reduce_prod(graph *g, const miai_node *node, const miai_node *const *inputs);
 const miai_node *lower_cumulative_sum(graph *g, const miai_node *node, const miai_node *const *inputs);
 
 /* The largest power of two up to 1 / count: it scales exactly, and keeps a sum of `count` scaled terms finite. */

@@ -12,7 +12,7 @@ static const miai_node *multiply_halves(graph *g, const miai_node *x, int64_t ax
     return size % 2 ? build_concat(g, parts, 2, axis) : parts[0];
 }
 
-const miai_node *lower_reduce_product(graph *g, const miai_node *node, const miai_node *const *inputs) {
+const miai_node *lower_reduce_prod(graph *g, const miai_node *node, const miai_node *const *inputs) {
     if (miai_node_count(node->inputs[0]) == 0) {
         return build_expand(g, build_scalar(g, node->dtype, 1), (miai_ints){(size_t)node->rank, node->shape});
     }

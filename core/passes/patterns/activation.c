@@ -1,5 +1,6 @@
 /* Silu, Mish and Gelu. Each is x times a ratio of polynomials in a gate, which is a function of a polynomial in x. */
 #include "core/base/error.h"
+#include "core/passes/patterns/arithmetic.h"
 #include "core/passes/patterns/rules.h"
 
 #define ROOT_HALF 0.70710678118654752
@@ -55,7 +56,7 @@ static bool has_argument(const activation_form *form, const miai_node *gate, con
 }
 
 /* The form that the product has if the factor at `position` is x. */
-static const activation_form *form_of(const product *whole, size_t position) {
+static const activation_form *form_of(const factorization *whole, size_t position) {
     const miai_node *x = whole->factors[position];
     const miai_node *gate = gate_under(whole->factors[position == 0]);
     polynomial ratio[2] = {{{whole->coefficient}}, {{1}}};
@@ -78,8 +79,8 @@ static const activation_form *form_of(const product *whole, size_t position) {
 }
 
 const miai_node *fuse_activation(matcher *r, const miai_node *node) {
-    product whole;
-    if (!product_of(r, node, &whole) || whole.count < 2) {
+    factorization whole;
+    if (!factorize(r, node, &whole) || whole.count < 2) {
         return NULL;
     }
     for (size_t i = 0; i < whole.count; i++) {

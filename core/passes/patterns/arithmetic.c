@@ -1,5 +1,4 @@
-/* Reads arithmetic as products and polynomials, so that no rule depends on the order in which it was written. */
-#include "core/passes/patterns/rules.h"
+#include "core/passes/patterns/arithmetic.h"
 
 #include <math.h>
 #include <string.h>
@@ -55,11 +54,11 @@ const miai_node *scaled_operand(const miai_node *node, double *factor) {
     return NULL;
 }
 
-static bool is_product(const miai_node *node) {
+static bool is_mul_or_div(const miai_node *node) {
     return (node->op == MIAI_OP_MUL || node->op == MIAI_OP_DIV) && miai_dtype_is_float(node->dtype);
 }
 
-static bool add_factors(const matcher *r, const miai_node *node, bool divides, int *visits, product *result) {
+static bool add_factors(const matcher *r, const miai_node *node, bool divides, int *visits, factorization *result) {
     double value = 0;
     if (++*visits > MOST_VISITS) {
         return false;
@@ -68,7 +67,7 @@ static bool add_factors(const matcher *r, const miai_node *node, bool divides, i
         result->coefficient *= divides ? 1 / value : value;
         return true;
     }
-    if (is_product(node) && readers_of(r, node) <= 1) {
+    if (is_mul_or_div(node) && readers_of(r, node) <= 1) {
         return add_factors(r, node->inputs[0], divides, visits, result) &&
                add_factors(r, node->inputs[1], divides != (node->op == MIAI_OP_DIV), visits, result);
     }
@@ -80,10 +79,10 @@ static bool add_factors(const matcher *r, const miai_node *node, bool divides, i
     return true;
 }
 
-bool product_of(const matcher *r, const miai_node *node, product *result) {
+bool factorize(const matcher *r, const miai_node *node, factorization *result) {
     int visits = 0;
-    *result = (product){.coefficient = 1};
-    return is_product(node) && add_factors(r, node, false, &visits, result);
+    *result = (factorization){.coefficient = 1};
+    return is_mul_or_div(node) && add_factors(r, node, false, &visits, result);
 }
 
 bool polynomial_multiply(polynomial *left, polynomial right) {

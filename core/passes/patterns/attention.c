@@ -2,6 +2,7 @@
  * Attention, from the MatMul of its weights and values. Any choice of batch and heads that the sizes allow gives the
  * right values. The one made here lets the model's own splitting and merging of heads cancel against the op's.
  */
+#include "core/passes/patterns/rules.h"
 #include "core/passes/patterns/scores.h"
 
 #include <float.h>
@@ -67,8 +68,8 @@ static bool match_attention(const matcher *r, const miai_node *node, bool transp
         weights.shape[2] != weights.base->shape[weights.base->rank - 1]) {
         return false;
     }
-    moves left = matrices_of(r, a->weights.product, 0, true);
-    moves right = moves_swap_last(matrices_of(r, a->weights.product, 1, true));
+    moves left = matrices_of(r, a->weights.matmul, 0, true);
+    moves right = moves_swap_last(matrices_of(r, a->weights.matmul, 1, true));
     a->queries = a->weights.transposed ? right : left;
     a->keys = a->weights.transposed ? left : right;
     a->values = matrices_of(r, node, !transposed, false);

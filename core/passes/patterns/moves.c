@@ -1,6 +1,7 @@
 #include "core/passes/patterns/moves.h"
 
 #include "core/base/error.h"
+#include "core/passes/patterns/rules.h"
 
 #include <string.h>
 

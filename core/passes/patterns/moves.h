@@ -6,7 +6,7 @@
 #ifndef MIAI_PASSES_PATTERNS_MOVES_H
 #define MIAI_PASSES_PATTERNS_MOVES_H
 
-#include "core/passes/patterns/rules.h"
+#include "core/passes/patterns/arithmetic.h"
 
 typedef struct digit {
     int64_t size;   /* 2 or more */

@@ -1,4 +1,5 @@
 /* Layer- and RMSNormalization: first the bare norm, then the scale and the bias as their nodes come by. */
+#include "core/passes/patterns/arithmetic.h"
 #include "core/passes/patterns/rules.h"
 
 #include <math.h>
@@ -131,7 +132,7 @@ static const miai_node *row_of_ones(matcher *r, rows of) {
 }
 
 /* With the product's factors at these positions as the rows and as their deviation. A third is the scale. */
-static const miai_node *build_norm(matcher *r, const product *whole, size_t x_at, size_t root_at) {
+static const miai_node *build_norm(matcher *r, const factorization *whole, size_t x_at, size_t root_at) {
     const miai_node *spread = under_inverse_root(whole->factors[root_at], whole->divides[root_at]);
     if (!spread) {
         return NULL;
@@ -155,8 +156,8 @@ static const miai_node *build_norm(matcher *r, const product *whole, size_t x_at
 }
 
 const miai_node *fuse_norm(matcher *r, const miai_node *node) {
-    product whole;
-    if (!product_of(r, node, &whole) || whole.coefficient != 1 || whole.count > 3) {
+    factorization whole;
+    if (!factorize(r, node, &whole) || whole.coefficient != 1 || whole.count > 3) {
         return NULL;
     }
     const miai_node *norm = NULL;

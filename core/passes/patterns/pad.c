@@ -1,4 +1,5 @@
 /* Concat: parts that are empty, and zeros that pad the input of a Conv. */
+#include "core/passes/patterns/arithmetic.h"
 #include "core/passes/patterns/rules.h"
 
 #include <math.h>

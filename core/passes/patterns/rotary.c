@@ -1,5 +1,6 @@
 /* RotaryEmbedding with constant tables: x * cos + swapped(x) * sin, where the halves of each head change places. */
 #include "core/passes/patterns/moves.h"
+#include "core/passes/patterns/rules.h"
 
 typedef struct rotation {
     const miai_node *x;         /* [N, H, T, D] or [N, T, H, D] */

@@ -73,7 +73,7 @@ static bool match_masked(const matcher *r, const miai_node *node, double factor,
         int64_t rows = base->shape[base->rank - 1];
         int64_t matrices = (int64_t)miai_shape_count(base->rank - 2, base->shape);
         moves swapped = moves_swap_last(moves_reshape(chain, INTS(matrices, rows, keys)));
-        found->product = base;
+        found->matmul = base;
         found->factor = factor;
         found->transposed = !in_order;
         return in_order || (moves_keep_order(&swapped) && base->shape[base->rank - 2] == keys);

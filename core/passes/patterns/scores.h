@@ -25,7 +25,7 @@ typedef struct scores {
     size_t mask_count;
     mask_step masks[MOST_MASKS]; /* from the Softmax back */
     double factor;               /* on the product */
-    const miai_node *product;
+    const miai_node *matmul;
     bool transposed; /* the product has the keys on its left */
 } scores;
 

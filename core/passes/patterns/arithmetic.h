@@ -1,0 +1,45 @@
+/* Reads arithmetic as factors and polynomials, so that no rule depends on the order in which it was written. */
+#ifndef MIAI_PASSES_PATTERNS_ARITHMETIC_H
+#define MIAI_PASSES_PATTERNS_ARITHMETIC_H
+
+#include "core/passes/patterns/matcher.h"
+
+#define MOST_FACTORS 6
+#define MOST_DEGREE 3
+
+bool same_shape(const miai_node *left, const miai_node *right);
+
+/* The size that a node has on an axis of a tensor of `rank` with which it broadcasts. */
+int64_t aligned_size(const miai_node *node, int rank, int axis);
+
+/* Whether the node is a float constant of one element. */
+bool scalar_value(const miai_node *node, double *value);
+
+/* Whether the node is a float constant, or the Expand of one, with this value throughout. */
+bool is_filled_with(const miai_node *node, double value);
+
+/* Whether `value` is `exact` as a few roundings to `dtype` may leave it. */
+bool is_rounding_of(double value, double exact, miai_dtype dtype);
+
+/* If the node is x times or over a finite scalar that is not 0: x, and multiplies `*factor`. Otherwise NULL. */
+const miai_node *scaled_operand(const miai_node *node, double *factor);
+
+typedef struct factorization {
+    double coefficient;
+    size_t count;
+    const miai_node *factors[MOST_FACTORS];
+    bool divides[MOST_FACTORS];
+} factorization;
+
+/* Takes apart a float Mul or Div, and those under it that nothing else reads. */
+bool factorize(const matcher *r, const miai_node *node, factorization *result);
+
+typedef struct polynomial {
+    double terms[MOST_DEGREE + 1]; /* from the constant up */
+} polynomial;
+
+/* Whether a few nodes of arithmetic on `x` and scalars make the node. */
+bool polynomial_of(const miai_node *node, const miai_node *x, polynomial *result);
+bool polynomial_multiply(polynomial *left, polynomial right);
+
+#endif

@@ -1,0 +1,32 @@
+/* The state that all pattern rules share: the graph being built, and what is known about its nodes. */
+#ifndef MIAI_PASSES_PATTERNS_MATCHER_H
+#define MIAI_PASSES_PATTERNS_MATCHER_H
+
+#include "core/graph/build.h"
+#include "core/passes/fold.h"
+
+typedef struct node_facts {
+    size_t readers;               /* in the whole model, where the node's use_count has only those copied so far */
+    const miai_node *strict_mask; /* made from this mask for one attention, and kept for the next */
+} node_facts;
+
+typedef struct matcher {
+    graph *g;
+    fold_cache *cache;
+    node_facts *facts; /* by index in `g` */
+    size_t fact_count;
+    size_t fact_capacity;
+} matcher;
+
+/* NULL when out of memory. The next call may move it. */
+node_facts *facts_of(matcher *r, const miai_node *node);
+size_t readers_of(const matcher *r, const miai_node *node);
+
+/* fold_node, with the plans' cache. */
+const miai_node *matcher_fold(matcher *r, const miai_node *node);
+
+/* Adds the op that stands for a pattern, under the title of the pattern's last node. */
+const miai_node *matcher_add(matcher *r, miai_op op, const miai_node *const *inputs, size_t input_count,
+                             const miai_attrs *attrs);
+
+#endif
