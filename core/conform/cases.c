@@ -33,33 +33,34 @@ static bool add_forms(case_list *list, miai_op op, miai_dtype dtype, const char 
     return stored;
 }
 
-/* An elementwise op's attribute picks another function, so each value gets all the forms. */
-static bool add_variants(case_list *list, miai_op op, miai_dtype dtype, const attr_spec *attr) {
+/* The text of an attribute's `index`-th value. NULL past the last, and for a number, whose values cannot be listed. */
+static const char *attr_value_text(const attr_spec *attr, int index) {
+    switch (attr->kind) {
+    case ATTR_DTYPE:
+        return index < DTYPE_COUNT ? miai_dtype_name((miai_dtype)index) : NULL;
+    case ATTR_CHOICE:
+        return attr->choices[index];
+    case ATTR_FLAG:
+        return (const char *const[]){"0", "1", NULL}[index];
+    default:
+        return NULL;
+    }
+}
+
+/* An elementwise op's attribute selects another function, so each of its values gets all the forms. An attribute that
+ * is a number keeps its default. */
+static bool add_op(case_list *list, miai_op op, miai_dtype dtype) {
+    const op_spec *spec = op_spec_of(op);
+    const attr_spec *attr = spec->attrs;
+    if (!miai_family_is_elementwise(spec->family) || !attr->name || !attr_value_text(attr, 0)) {
+        return add_forms(list, op, dtype, forms_of(op), "");
+    }
     bool stored = true;
-    for (int value = 0; stored; value++) {
-        const char *text = NULL;
-        if (attr->kind == ATTR_DTYPE && value < DTYPE_COUNT) {
-            text = miai_dtype_name((miai_dtype)value);
-        } else if (attr->kind == ATTR_CHOICE) {
-            text = attr->choices[value];
-        } else if (attr->kind == ATTR_FLAG && value < 2) {
-            text = value ? "1" : "0";
-        }
-        if (!text) {
-            break;
-        }
-        const char *variant = arena_format(&list->memory, "%s=%s", attr->name, text);
+    for (int i = 0; stored && attr_value_text(attr, i); i++) {
+        const char *variant = arena_format(&list->memory, "%s=%s", attr->name, attr_value_text(attr, i));
         stored = variant && add_forms(list, op, dtype, forms_of(op), variant);
     }
     return stored;
-}
-
-static bool add_op(case_list *list, miai_op op, miai_dtype dtype) {
-    const op_spec *spec = op_spec_of(op);
-    if (miai_family_is_elementwise(spec->family) && spec->attrs && spec->attrs->name) {
-        return add_variants(list, op, dtype, spec->attrs);
-    }
-    return add_forms(list, op, dtype, forms_of(op), "");
 }
 
 /* Replaces each %X in the chain's recipe with what follows "X=" in the form. */

@@ -19,7 +19,7 @@ typedef struct case_list {
     arena memory;
 } case_list;
 
-/* Call case_list_free in any case. */
+/* Call case_list_free after a failure too. */
 miai_status case_list_generate(case_list *list, miai_error *error);
 void case_list_free(case_list *list);
 

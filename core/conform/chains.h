@@ -1,4 +1,4 @@
-/* Runs of ops that real networks use, and that backends fuse. */
+/* Chains: sequences of ops that real networks use, and that backends fuse. */
 #ifndef MIAI_CONFORM_CHAINS_H
 #define MIAI_CONFORM_CHAINS_H
 
@@ -6,7 +6,7 @@
 
 typedef struct chain {
     const char *name;
-    uint32_t types;           /* of TYPE_BIT */
+    uint32_t types;           /* a mask of TYPE_BIT */
     const char *const *forms; /* settings such as "N=2,C=16"; ends with NULL */
     const char *recipe;       /* as in recipe.h, with %N for the setting N */
 } chain;

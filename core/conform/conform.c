@@ -127,7 +127,7 @@ static bool needs_next_backend(const plan *ran) {
     return false;
 }
 
-/* Only `supports` declines. A compile that fails, with whatever status, would fail a model too. */
+/* A case is declined only if `supports` says no. A failed compile is a failure, as it would fail a model too. */
 static bool was_declined(const harness_run *ran) {
     return (ran->context && ran->context->session->planner.declined) || needs_next_backend(ran->plan);
 }

@@ -64,7 +64,7 @@ typedef struct filler {
     uint64_t width; /* in bits */
     size_t count;
     size_t line;    /* the size of the last axis */
-    size_t longest; /* and of the longest */
+    size_t longest; /* the size of the longest axis */
 } filler;
 
 static uint64_t below(const filler *job, uint64_t limit) {
@@ -113,7 +113,7 @@ static double draw_float(const filler *job, size_t index) {
     }
 }
 
-/* A device may read a denormal as zero, after which no result is certain. */
+/* Keeps to inputs whose results are defined: a device may read a denormal as zero, and float16 has a smaller range. */
 static double within_contract(const filler *job, double value) {
     if (job->spec->half && isfinite(value)) {
         double largest = job->dtype == MIAI_BF16 ? 65280 : 65504;

@@ -15,19 +15,19 @@ typedef enum fill_kind {
     FILL_POSITIVE,
     FILL_NEGATIVE,
     FILL_LARGE,   /* floats whose squares and sums leave float16's range */
-    FILL_OFFSET,  /* floats far from zero, for their spread */
+    FILL_OFFSET,  /* floats whose mean is large compared with their spread */
     FILL_SUMMAND, /* floats whose sum does not cancel */
     FILL_FACTOR,  /* values whose product does not vanish: floats near 1 or -1, and odd integers */
     FILL_WEIGHTS, /* floats that keep a sum of `extent` products near 1 */
     FILL_MASK,    /* 0 or 1 */
     FILL_HIDE,    /* 0 or -inf */
-    FILL_BLIND,   /* the same, with nothing but -inf in the first line */
+    FILL_BLIND,   /* the same, but the first row is all -inf */
     FILL_COUNT,   /* shift counts up to just past the width */
-    FILL_INDEX,   /* into an axis of `extent`, from either end */
+    FILL_INDEX,   /* indices into an axis of length `extent`, negative ones too */
     FILL_WILD,    /* the same, and also out of range */
     FILL_SPARSE,  /* so few set bits that the OR of a line has some clear */
     FILL_DENSE,   /* the opposite, for AND */
-    FILL_VALUE    /* `extent` throughout */
+    FILL_VALUE    /* every element is `extent` */
 } fill_kind;
 
 typedef struct fill_spec {
@@ -35,7 +35,7 @@ typedef struct fill_spec {
     int64_t extent;
     size_t position; /* among the node's operands */
     bool copied;     /* the values are only moved, so denormals must survive */
-    bool half;       /* floats must be ones that float16 holds */
+    bool half;       /* every float must be exact in float16 */
 } fill_spec;
 
 bool fill_from_name(const char *name, fill_kind *kind);

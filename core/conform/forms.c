@@ -184,8 +184,6 @@ static const char *const if_forms[] = {"scalar,2x3,5", NULL};
 static const char *const no_forms[] = {NULL};
 
 static const char *const *const own_forms[OP_CAPACITY] = {
-    [MIAI_OP_WHERE] = where_forms,
-    [MIAI_OP_CAST] = cast_forms,
     [MIAI_OP_RESHAPE] = reshape_forms,
     [MIAI_OP_TRANSPOSE] = transpose_forms,
     [MIAI_OP_EXPAND] = expand_forms,
@@ -212,12 +210,22 @@ static const char *const *const own_forms[OP_CAPACITY] = {
 };
 
 const char *const *forms_of(miai_op op) {
-    const op_spec *spec = op_spec_of(op);
     if (own_forms[op]) {
         return own_forms[op];
     }
-    if (miai_family_is_elementwise(spec->family)) {
-        return spec->min_inputs == 1 ? unary_forms : binary_forms;
+    switch (op_spec_of(op)->family) {
+    case MIAI_FAMILY_UNARY:
+        return unary_forms;
+    case MIAI_FAMILY_BINARY:
+    case MIAI_FAMILY_COMPARISON:
+        return binary_forms;
+    case MIAI_FAMILY_SELECT:
+        return where_forms;
+    case MIAI_FAMILY_CAST:
+        return cast_forms;
+    case MIAI_FAMILY_REDUCTION:
+        return reduction_forms;
+    default:
+        return no_forms;
     }
-    return spec->family == MIAI_FAMILY_REDUCTION ? reduction_forms : no_forms;
 }

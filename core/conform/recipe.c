@@ -81,7 +81,7 @@ static miai_dtype usual_type(const reader *job, size_t position) {
     return op_input_is_indices(job->op, position) ? MIAI_I32 : job->dtype;
 }
 
-/* Values that make the most of an operand: in the op's domain, and such that each element shows in the result. */
+/* An operand's default values: inside the op's domain, and such that each element affects the result. */
 static fill_kind usual_fill(miai_op op, size_t position) {
     switch (op) {
     case MIAI_OP_SQRT:
@@ -119,7 +119,8 @@ static fill_kind usual_fill(miai_op op, size_t position) {
     }
 }
 
-/* The length of the axis that the second operand indexes, or of the sums that it takes part in. */
+/* For a second operand: the length of the axis that it indexes, or the K of the GEMM or convolution that it is part of.
+ */
 static int64_t usual_extent(const reader *job, const miai_tensor *second) {
     const miai_node *first = job->operands[0];
     if (op_input_is_indices(job->op, 1)) {

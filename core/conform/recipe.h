@@ -23,7 +23,7 @@ typedef struct built_case {
     size_t step_count;
 } built_case;
 
-/* With `half`, floats are ones that float16 holds. Free `result->graph` in any case. */
+/* With `half`, every float is exact in float16. Free `result->graph` after a failure too. */
 miai_status recipe_build(const conform_case *wanted, uint64_t seed, bool half, built_case *result, miai_error *error);
 
 #endif

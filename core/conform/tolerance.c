@@ -8,51 +8,47 @@
 
 #define SUM 2e-5
 #define TRANSFORMED_SUM 1e-4 /* Winograd's transforms magnify rounding */
-#define SCALE_FLOOR 0.25     /* operands are near 1, so a tensor that is smaller has cancelled by chance */
+#define SCALE_FLOOR 0.25     /* the least scale: operands are near 1, so smaller results have cancelled by chance */
 
 #define HALF_SUM 1e-2
 #define HALF_ABSOLUTE 0x1p-9
-#define HALF_MOST_STEPS 8
+#define HALF_MOST_ULPS 8
 #define HALF_SMALLEST 0x1p-14
 
-/* The steps of single functions are the bounds of OpenCL's full profile, rounded up. */
+/*
+ * The ops whose tolerance at full precision is not their family's. An elementwise op without a line here must be
+ * correctly rounded. The ULPs of single functions are the bounds of OpenCL's full profile, rounded up.
+ */
+static const tolerance own_tolerances[OP_CAPACITY] = {
+    [MIAI_OP_DIV] = {.ulps = 3},
+    [MIAI_OP_SQRT] = {.ulps = 3},
+    [MIAI_OP_EXP] = {.ulps = 3, .any_zero = true},
+    [MIAI_OP_LOG] = {.ulps = 3, .any_zero = true},
+    [MIAI_OP_SIN] = {.ulps = 4, .any_zero = true},
+    [MIAI_OP_COS] = {.ulps = 4, .any_zero = true},
+    [MIAI_OP_TANH] = {.ulps = 5, .any_zero = true},
+    [MIAI_OP_ERF] = {.ulps = 16, .any_zero = true},
+    [MIAI_OP_POW] = {.ulps = 16, .any_zero = true},
+    [MIAI_OP_SIGMOID] = {.ulps = 16, .absolute = 1e-6, .any_zero = true},
+    [MIAI_OP_SOFTPLUS] = {.ulps = 16, .absolute = 1e-6, .any_zero = true},
+    [MIAI_OP_SILU] = {.ulps = 16, .absolute = 1e-6, .any_zero = true},
+    [MIAI_OP_MISH] = {.ulps = 16, .absolute = 1e-6, .any_zero = true},
+    [MIAI_OP_GELU] = {.ulps = 16, .absolute = 4e-6, .any_zero = true},
+    [MIAI_OP_SOFTMAX] = {.ulps = 256, .absolute = 1e-9, .any_zero = true},
+    [MIAI_OP_MOD] = {.any_zero = true},
+    [MIAI_OP_MIN] = {.any_zero = true},
+    [MIAI_OP_MAX] = {.any_zero = true},
+    [MIAI_OP_RELU] = {.any_zero = true},
+    [MIAI_OP_REDUCE_MIN] = {.any_zero = true},
+    [MIAI_OP_REDUCE_MAX] = {.any_zero = true},
+    [MIAI_OP_MAX_POOL] = {.any_zero = true},
+    [MIAI_OP_CONV] = {.of_tensor = TRANSFORMED_SUM, .any_zero = true},
+};
+
 static tolerance at_full_precision(miai_op op) {
-    switch (op) {
-    case MIAI_OP_DIV:
-    case MIAI_OP_SQRT:
-        return (tolerance){.steps = 3};
-    case MIAI_OP_EXP:
-    case MIAI_OP_LOG:
-        return (tolerance){.steps = 3, .any_zero = true};
-    case MIAI_OP_SIN:
-    case MIAI_OP_COS:
-        return (tolerance){.steps = 4, .any_zero = true};
-    case MIAI_OP_TANH:
-        return (tolerance){.steps = 5, .any_zero = true};
-    case MIAI_OP_ERF:
-    case MIAI_OP_POW:
-        return (tolerance){.steps = 16, .any_zero = true};
-    case MIAI_OP_SIGMOID:
-    case MIAI_OP_SOFTPLUS:
-    case MIAI_OP_SILU:
-    case MIAI_OP_MISH:
-        return (tolerance){.steps = 16, .absolute = 1e-6, .any_zero = true};
-    case MIAI_OP_GELU:
-        return (tolerance){.steps = 16, .absolute = 4e-6, .any_zero = true};
-    case MIAI_OP_SOFTMAX:
-        return (tolerance){.steps = 256, .absolute = 1e-9, .any_zero = true};
-    case MIAI_OP_MOD:
-    case MIAI_OP_MIN:
-    case MIAI_OP_MAX:
-    case MIAI_OP_RELU:
-    case MIAI_OP_REDUCE_MIN:
-    case MIAI_OP_REDUCE_MAX:
-    case MIAI_OP_MAX_POOL:
-        return (tolerance){.any_zero = true};
-    case MIAI_OP_CONV:
-        return (tolerance){.of_tensor = TRANSFORMED_SUM, .any_zero = true};
-    default:
-        break;
+    tolerance own = own_tolerances[op];
+    if (own.ulps > 0 || own.absolute > 0 || own.of_tensor > 0 || own.any_zero || own.equal_bits) {
+        return own;
     }
     miai_family family = op_spec_of(op)->family;
     if (family == MIAI_FAMILY_REDUCTION || family == MIAI_FAMILY_NETWORK || family == MIAI_FAMILY_AXIS) {
@@ -67,7 +63,7 @@ tolerance tolerance_of_op(miai_op op, bool half) {
         return rule;
     }
     return (tolerance){
-        .steps = rule.equal_bits ? 0 : 1 + fmin(rule.steps, HALF_MOST_STEPS),
+        .ulps = rule.equal_bits ? 0 : 1 + fmin(rule.ulps, HALF_MOST_ULPS),
         .absolute = rule.absolute > 0 && op != MIAI_OP_SOFTMAX ? HALF_ABSOLUTE : 0,
         .of_tensor = rule.of_tensor > SUM ? COMPARE_HALF : (rule.of_tensor > 0) * HALF_SUM,
         .any_zero = rule.any_zero,
@@ -79,7 +75,7 @@ tolerance tolerance_of_chain(bool half) {
     return tolerance_of_op(MIAI_OP_CONV, half);
 }
 
-static double gap_at(miai_dtype dtype, double value) {
+static double ulp_at(miai_dtype dtype, double value) {
     int fraction_bits = dtype == MIAI_F32 ? 23 : 10;
     int exponent = ilogb(fmax(fabs(value), dtype == MIAI_F16 ? HALF_SMALLEST : FLT_MIN));
     return ldexp(1, exponent - (dtype == MIAI_BF16 ? 7 : fraction_bits));
@@ -89,10 +85,10 @@ static double allowed_error(const tolerance *rule, miai_dtype dtype, double expe
     if (!isfinite(expected)) {
         return 0;
     }
-    double allowed = rule->steps * gap_at(rule->half ? MIAI_F16 : MIAI_F32, expected);
+    double allowed = rule->ulps * ulp_at(rule->half ? MIAI_F16 : MIAI_F32, expected);
     allowed += rule->absolute + rule->of_tensor * scale;
     /* Two close float32 results may round to either side of a 16-bit float. */
-    return allowed > 0 && dtype != MIAI_F32 ? allowed + gap_at(dtype, expected) : allowed;
+    return allowed > 0 && dtype != MIAI_F32 ? allowed + ulp_at(dtype, expected) : allowed;
 }
 
 static bool is_acceptable(const tolerance *rule, double actual, double expected, double allowed) {
@@ -137,7 +133,7 @@ miai_status tolerance_compare(const miai_tensor *actual, const miai_tensor *expe
             continue;
         }
         result->mismatch_count++;
-        double excess = isfinite(found - right) ? fabs(found - right) / (allowed + gap_at(MIAI_F32, right)) : INFINITY;
+        double excess = isfinite(found - right) ? fabs(found - right) / (allowed + ulp_at(MIAI_F32, right)) : INFINITY;
         if (excess > worst_excess) {
             worst_excess = excess;
             result->worst = i;
