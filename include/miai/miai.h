@@ -6,9 +6,12 @@
  *   session   a model on opened backends, with its compiled plans; serves many threads
  *   context   one thread's memory for running a session
  *
- * A function that makes an object returns NULL on failure. Given NULL for a model, session or context, a function
- * fails and keeps an error that is already recorded, so a chain of calls on a zeroed miai_error needs one check.
- * Each _free accepts NULL, and objects may be freed in any order. The library never prints, exits or aborts.
+ * A function that makes an object returns NULL on failure. The caller owns the object and frees it with its _free
+ * function. Each _free accepts NULL, and objects may be freed in any order.
+ *
+ * A function that is given NULL for a model, session or context fails, and keeps any error that is already recorded.
+ * So a chain of calls on a zeroed miai_error needs only one check, at its end. The library never prints, exits or
+ * aborts.
  */
 #ifndef MIAI_MIAI_H
 #define MIAI_MIAI_H
@@ -26,7 +29,8 @@ typedef struct miai_session miai_session;
 typedef struct miai_context miai_context;
 struct miai_backend;
 
-/* A view of row-major data, aligned to its element size. This struct never grows. */
+/* A view of row-major data that is aligned to its element size. The struct owns neither `name` nor `data`, and never
+ * grows. */
 typedef struct miai_tensor {
     const char *name;
     miai_dtype dtype;
@@ -50,51 +54,59 @@ typedef struct miai_tensor_info {
     const char *dim_names[MIAI_MAX_RANK]; /* for those, a name such as "batch" or "height*width", or "?" */
 } miai_tensor_info;
 
+/* Both return static text, such as "0.2.0" and "f32". */
 MIAI_EXPORT const char *miai_version(void);
 MIAI_EXPORT const char *miai_dtype_name(miai_dtype dtype);
 
-/* ---- Config. Wherever one is taken, NULL means the defaults. ---- */
+/* ---- Config. A function that only reads a config takes NULL for the defaults. ---- */
 
+/* `message` and `task` are valid only during the call. Only checking and tuning report progress, from 0 to 1. */
 typedef void (*miai_log_fn)(void *user, miai_log_level level, const char *message);
 typedef void (*miai_progress_fn)(void *user, const char *task, double fraction_done);
 
+/* A new config holds the defaults: no file is read until miai_config_read. */
 MIAI_EXPORT miai_config *miai_config_new(miai_error *error);
 MIAI_EXPORT miai_config *miai_config_copy(const miai_config *config, miai_error *error);
 MIAI_EXPORT void miai_config_free(miai_config *config);
 
-/* Reads a JSON file over the present settings. With a NULL path it takes the first of $MIAI_CONFIG,
- * $XDG_CONFIG_HOME/miai/config.json and the system's file; it is no error if the last two are absent. */
+/* Reads a JSON file whose keys override the current settings. A NULL `path` means the first of $MIAI_CONFIG,
+ * $XDG_CONFIG_HOME/miai/config.json and the system's file; the last two may be absent. A failure sets no key. */
 MIAI_EXPORT miai_status miai_config_read(miai_config *config, const char *path, miai_error *error);
 
-/* Sets one key from text, as `--set KEY=VALUE` does. A key of the form NAME.key is checked when the config is used. */
+/* Sets one key from text, as `--set KEY=VALUE` does, and copies both strings. A key of the form NAME.key is not
+ * checked until the config is used. */
 MIAI_EXPORT miai_status miai_config_set(miai_config *config, const char *key, const char *value, miai_error *error);
 
-/* Callbacks may come from any thread that calls into the library. */
+/* `user` is passed to the callback, and must outlive every session made with the config. A callback may run on any
+ * thread that calls into the library, and on a batcher's threads. */
 MIAI_EXPORT void miai_config_set_log(miai_config *config, miai_log_fn log, void *user);
 MIAI_EXPORT void miai_config_set_progress(miai_config *config, miai_progress_fn progress, void *user);
 
-/* Makes sessions share `pool` in place of starting their own threads. */
+/* Makes sessions share `pool` instead of starting their own threads; the `threads` key is then ignored. The config
+ * and its sessions keep the pool alive, so the caller may free it at once. NULL undoes this. */
 MIAI_EXPORT void miai_config_set_pool(miai_config *config, miai_pool *pool);
 
-/* Offers a backend that is part of the program. It is found before any plugin, and must outlive its sessions. */
+/* Adds a backend that is linked into the program. The backend takes precedence over a plugin of the same name. Its
+ * table is not copied, and must outlive the config and its sessions. */
 MIAI_EXPORT miai_status miai_config_add_backend(miai_config *config, const struct miai_backend *backend,
                                                 miai_error *error);
 
-/* `threads` counts the caller; 0 means the CPUs that this process may use. */
+/* Starts a thread pool. `threads` includes the calling thread; 0 means one per CPU that this process may use. */
 MIAI_EXPORT miai_pool *miai_pool_new(size_t threads, miai_error *error);
 MIAI_EXPORT void miai_pool_free(miai_pool *pool);
 
 /* ---- Models ---- */
 
-/* The format is told by the content. */
+/* Loads an ONNX model, a KataGo network or a manifest. The format is detected from the content, not from the name. */
 MIAI_EXPORT miai_model *miai_model_load(const char *path, const miai_config *config, miai_error *error);
 
-/* Copies what it needs. `weights` stands for a manifest's safetensors file or an ONNX model's data file, if any. */
+/* Loads a model from `size` bytes at `data`. `weights` is NULL, or the content of a manifest's safetensors file or
+ * of an ONNX model's external data file. Both buffers are copied, so the caller may free them afterwards. */
 MIAI_EXPORT miai_model *miai_model_load_memory(const void *data, size_t size, const void *weights, size_t weights_size,
                                                const miai_config *config, miai_error *error);
 MIAI_EXPORT void miai_model_free(miai_model *model);
 
-/* What these return lives as long as the model. An index past the end gives NULL. */
+/* The model owns what these return. An index past the end gives NULL. */
 MIAI_EXPORT const char *miai_model_name(const miai_model *model);
 MIAI_EXPORT size_t miai_model_input_count(const miai_model *model);
 MIAI_EXPORT size_t miai_model_output_count(const miai_model *model);
@@ -105,54 +117,65 @@ MIAI_EXPORT const miai_tensor_info *miai_model_output(const miai_model *model, s
 MIAI_EXPORT size_t miai_model_optional_input_count(const miai_model *model);
 MIAI_EXPORT const miai_tensor_info *miai_model_optional_input(const miai_model *model, size_t index);
 
-/* A new model, in which these optional inputs are required ones that follow the model's own, and the others keep their
- * defaults for good. It shares the weights. miai_context_prepare and the batcher need such a model. Since 0.2. */
+/* Makes a new model in which the named optional inputs are required, and follow the model's own inputs. The other
+ * optional inputs are fixed at their defaults. The two models share their weights. miai_context_prepare and the
+ * batcher need such a model to use optional inputs. Since 0.2. */
 MIAI_EXPORT miai_model *miai_model_require_inputs(const miai_model *model, const char *const *names, size_t count,
                                                   miai_error *error);
 
-/* The whole metadata object as JSON text, and single values by a dotted path such as "katago.version".
- * A flag reads as the number 0 or 1. A missing value gives `fallback`, or NULL. */
+/* The whole metadata object as JSON text, and single values by a dotted path such as "katago.version". The model
+ * owns the text. A boolean reads as the number 0 or 1. A missing value gives `fallback`, or NULL. */
 MIAI_EXPORT const char *miai_model_metadata_json(const miai_model *model);
 MIAI_EXPORT double miai_model_metadata_number(const miai_model *model, const char *path, double fallback);
 MIAI_EXPORT const char *miai_model_metadata_text(const miai_model *model, const char *path);
 
-/* Describes each input in `inputs` (miai_model_input_count of them) with NULL data. A dimension that `dims` leaves
- * out takes the model's default, or 1. */
+/* Fills the caller's array `inputs`, of miai_model_input_count tensors, with each input's name, type and shape, and
+ * NULL data. `dims` gives the symbolic sizes; one that it leaves out takes the model's default, or 1. */
 MIAI_EXPORT miai_status miai_model_input_shapes(const miai_model *model, const miai_dim *dims, size_t dim_count,
                                                 miai_tensor *inputs, miai_error *error);
 
 /* ---- Running ---- */
 
+/* Opens the config's backends for the model. The session keeps what it needs of both, so either may be freed at
+ * once. Plans are compiled later, when a context first prepares or runs a set of input sizes. */
 MIAI_EXPORT miai_session *miai_session_new(const miai_model *model, const miai_config *config, miai_error *error);
 MIAI_EXPORT void miai_session_free(miai_session *session);
 
-/* Memory for inputs that the session's device reads fastest. Any other memory works too. */
+/* Allocates `bytes` of host memory, aligned to 64 bytes, for example for inputs. The memory comes from the session's
+ * first backend if that has an allocator. None of miai's own backends has one, so with them any other memory is as
+ * fast. Free the buffer with miai_buffer_free; until then it keeps the session alive. */
 MIAI_EXPORT void *miai_buffer_new(miai_session *session, size_t bytes, miai_error *error);
 MIAI_EXPORT void miai_buffer_free(void *buffer);
 
+/* A context keeps its session alive. Only one thread at a time may use a context. Freeing one waits for a run that
+ * is in flight. */
 MIAI_EXPORT miai_context *miai_context_new(miai_session *session, miai_error *error);
 MIAI_EXPORT void miai_context_free(miai_context *context);
 
-/* Later runs compute only these outputs. A count of 0 selects all again. */
+/* Makes later runs compute only the `count` named outputs. A count of 0 selects all of them again. */
 MIAI_EXPORT miai_status miai_context_select_outputs(miai_context *context, const char *const *names, size_t count,
                                                     miai_error *error);
 
-/* Compiles, and reserves memory for, every batch size up to `largest_batch`, so that no such run plans or allocates.
- * The batch is the symbolic first dimension of the first input; `dims` gives the other sizes. */
+/* Compiles a plan and reserves memory for every batch size up to `largest_batch`, so that those runs neither plan
+ * nor allocate; only `reference` still allocates scratch memory. The batch is the symbolic first dimension of the
+ * first input, and `dims` gives the other sizes. A context keeps the 4096 plans that it prepared last. */
 MIAI_EXPORT miai_status miai_context_prepare(miai_context *context, int64_t largest_batch, const miai_dim *dims,
                                              size_t dim_count, miai_error *error);
 
-/* Inputs are matched by name, or by position where the name is NULL. */
+/* Runs the model and waits for its outputs. Inputs are matched by name, or by position where the name is NULL. The
+ * caller owns their data, which is only read, and must not be an output of this same context. */
 MIAI_EXPORT miai_status miai_run(miai_context *context, const miai_tensor *inputs, size_t input_count,
                                  miai_error *error);
 
-/* miai_run in two halves. The inputs' data must not change in between. Two contexts keep two batches in flight. */
+/* miai_run in two halves. The inputs' data must stay valid and unchanged until miai_wait returns. On a GPU,
+ * miai_submit returns while the device works, so two contexts keep two batches in flight. On `cpu` and `reference`,
+ * miai_submit does all the work. */
 MIAI_EXPORT miai_status miai_submit(miai_context *context, const miai_tensor *inputs, size_t input_count,
                                     miai_error *error);
 MIAI_EXPORT miai_status miai_wait(miai_context *context, miai_error *error);
 
-/* A result of the last run, valid until the context is next run, prepared or freed.
- * NULL if that run failed, or the output is unknown or not selected. */
+/* An output of the last run. The context owns it, and it is valid until the context is next run, prepared, asked for
+ * a report or freed. NULL if that run failed, or the output is unknown or not selected. */
 MIAI_EXPORT const miai_tensor *miai_output(const miai_context *context, const char *name);
 
 #ifdef __cplusplus

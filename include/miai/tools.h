@@ -1,7 +1,9 @@
 /*
- * What the `miai` command is made of: tensor files, conversion, reports and checks. An engine needs none of it.
+ * The functions behind the `miai` command: tensor files, conversion, reports, checking and tuning. A program that only
+ * runs models needs none of them.
  *
- * Reports are JSON text that follows a schema in schemas/, and only ever gains fields. Free one with miai_text_free.
+ * A function that returns `char *` gives a report as JSON text, or NULL on failure. The caller frees it with
+ * miai_text_free. The schemas in schemas/ describe the reports, and later releases only add fields.
  */
 #ifndef MIAI_TOOLS_H
 #define MIAI_TOOLS_H
@@ -14,25 +16,28 @@ extern "C" {
 
 MIAI_EXPORT void miai_text_free(char *text);
 
-/* ---- Tensors that own their name and data ---- */
+/* ---- Tensors that own their name and data. Free them with miai_tensor_free. ---- */
 
-/* Reads a .npy file, an ONNX tensor (.pb), or an array of a .npz archive: the one that a path such as "all.npz/x"
- * names, or else the one with the wanted name, or else the only one. With `wanted`, the result has that name and type:
- * other types are converted, with a notice to the config's log, if no value is damaged beyond rounding. */
+/* Reads a .npy file, an ONNX tensor (.pb), or one array of a .npz archive. A path such as "all.npz/x" names the
+ * array; otherwise it is the one with the wanted name, or the only one. If `wanted` is not NULL, the result has its
+ * name and type. Data of another type is converted, with a notice to the config's log, unless that would change a
+ * value by more than rounding. */
 MIAI_EXPORT miai_tensor *miai_tensor_load(const char *path, const miai_tensor_info *wanted, const miai_config *config,
                                           miai_error *error);
+
+/* Writes any tensor as a .npy file. */
 MIAI_EXPORT miai_status miai_tensor_save(const miai_tensor *tensor, const char *path, miai_error *error);
 
-/*
- * As miai_model_input_shapes, but it looks for sizes that the model accepts where neither `dims` nor the model gives
- * one. An open first axis starts at `batch`, and any other at 32. If it finds none, it gives the nearest, and planning
- * then says what does not fit. Sizes past the limits are refused here, before any memory is taken for the inputs.
- * Zero `inputs` first. Where an input's values decide a shape, put its tensor there, or they come from `seed`.
- */
+/* As miai_model_input_shapes, but searches for sizes that the model accepts where neither `dims` nor the model gives
+ * one. The search starts at `batch` for a first axis, and at 32 for any other. If no sizes fit, the nearest are
+ * returned, and planning then says what is wrong. Sizes past the limits are refused here, before memory is allocated
+ * for the inputs. Zero `inputs` first. If an input's values decide a shape, put its tensor in `inputs`, or its
+ * values are drawn from `seed`. */
 MIAI_EXPORT miai_status miai_model_sample_shapes(const miai_model *model, const miai_dim *dims, size_t dim_count,
                                                  int64_t batch, uint64_t seed, miai_tensor *inputs, miai_error *error);
 
-/* Seeded values for the input that `shape` names and describes, plausible by the model's metadata and graph. */
+/* Makes a tensor of random values for the input that `shape` names and describes. The values follow from `seed`, and
+ * are plausible given the model's metadata and graph. */
 MIAI_EXPORT miai_tensor *miai_tensor_sample(const miai_model *model, const miai_tensor *shape, uint64_t seed,
                                             miai_error *error);
 MIAI_EXPORT void miai_tensor_free(miai_tensor *tensor);
@@ -44,10 +49,11 @@ MIAI_EXPORT void miai_tensor_free(miai_tensor *tensor);
  * the calling thread. A call that takes a config refuses to replace the files that the config protects.
  */
 
-/* Protects a file that is an input, whatever path or link leads to it. miai_config_read protects the file it reads. */
+/* Marks an input file, so that no output overwrites it through any path or link. miai_config_read does so for the
+ * file that it reads. */
 MIAI_EXPORT miai_status miai_config_protect_file(miai_config *config, const char *path, miai_error *error);
 
-/* Protects the files that the model was loaded from. Calls that take the model itself do so anyway. */
+/* Protects the files that the model was loaded from. Calls that take the model as an argument do so anyway. */
 MIAI_EXPORT miai_status miai_config_protect_model(miai_config *config, const miai_model *model, miai_error *error);
 
 /* A file to write, with either a tensor, which is written as .npy, or a text. This struct never grows. */
@@ -57,25 +63,27 @@ typedef struct miai_file {
     const char *text;
 } miai_file;
 
-/* With a `folder`, the paths are relative to it, missing folders are made, and a symbolic link at a path is replaced.
- * With NULL, a link is followed. Put last the file that refers to the others. */
+/* Writes `count` files. With a `folder`, their paths are relative to it, missing folders are made, and a symbolic
+ * link at a path is replaced. With NULL, a link is followed. If one file refers to the others, put it last. */
 MIAI_EXPORT miai_status miai_files_write(const char *folder, const miai_file *files, size_t count,
                                          const miai_config *config, miai_error *error);
 
-/* Finds out, before a long job, whether a file could be written. It leaves the file as it is. */
+/* Tests whether a file could be written, without changing it. Use this before a long job. */
 MIAI_EXPORT miai_status miai_file_check_writable(const char *path, const miai_config *config, miai_error *error);
 
-/* A hash of the model's graph, weights and metadata, to tell whether a path still holds the same model. Compare only
- * those that one release of miai has made. */
+/* A hash of the model's graph, weights and metadata, to tell whether a path still holds the same model. Fingerprints
+ * from different releases of miai cannot be compared. */
 MIAI_EXPORT uint64_t miai_model_fingerprint(const miai_model *model);
 
 /* ---- Conversion ---- */
 
-/* Writes a manifest, and beside it a safetensors file: STEM.safetensors, or STEM-2.safetensors and so on if that name
- * is taken. It replaces only weights that it wrote earlier for a manifest at this path. */
+/* Writes a manifest at `path`, and its weights beside it as STEM.safetensors, or STEM-2.safetensors and so on if
+ * that name is taken. The only weights file that this replaces is one written earlier for a manifest at the same
+ * path. */
 MIAI_EXPORT miai_status miai_model_save(const miai_model *model, const char *path, miai_error *error);
 
-/* The same, with a report of the paths that were written: "manifest", and "weights" or null. */
+/* As miai_model_save, but also respects the config's protected files, and reports the paths that were written:
+ * "manifest", and "weights" or null. */
 MIAI_EXPORT char *miai_convert(const miai_model *model, const char *path, const miai_config *config, miai_error *error);
 
 /* ---- Reports ---- */
@@ -93,17 +101,17 @@ MIAI_EXPORT char *miai_report_model(const miai_model *model, miai_error *error);
 MIAI_EXPORT char *miai_report_session(const miai_session *session, miai_error *error);
 
 /* The plan for inputs of these shapes: FLOPs, memory, what was lowered, and each step with its backend and nodes.
- * Data is read only from inputs that decide a shape. */
+ * Data is read only from inputs that decide a shape. The context's last outputs become invalid. */
 MIAI_EXPORT char *miai_report_plan(miai_context *context, const miai_tensor *inputs, size_t input_count,
                                    miai_error *error);
 
-/* The same after `repeats` timed runs, with each step's median time. */
+/* As miai_report_plan, with each step's median time over `repeats` runs (at least 1, at most 1000). */
 MIAI_EXPORT char *miai_report_profile(miai_context *context, const miai_tensor *inputs, size_t input_count,
                                       size_t repeats, miai_error *error);
 
 /* ---- Checking ---- */
 
-/* When to search for the nodes at which the two sides part. */
+/* When to search for the nodes at which the two runs diverge. */
 typedef enum miai_localise {
     MIAI_LOCALISE_ON_MISMATCH = 0, /* up to the first fault */
     MIAI_LOCALISE_ALWAYS = 1,      /* through the whole model */
@@ -114,7 +122,7 @@ typedef enum miai_localise {
 typedef struct miai_check_work {
     const char *task;  /* "opening", "compiling", "running" or "closing" */
     bool is_tested;    /* false on the side to compare with */
-    size_t piece;      /* from 1 in a `piecewise` check; 0 for anything but such a piece */
+    size_t piece;      /* in a `piecewise` check, the piece's number from 1; otherwise 0 */
     double operations; /* a rough measure of the work; infinite for the default `reference` */
 } miai_check_work;
 
@@ -144,8 +152,8 @@ typedef struct miai_check_options {
 
 #define MIAI_CHECK_OPTIONS_SIZE (offsetof(miai_check_options, fatal_piece) + sizeof(size_t))
 
-/* Runs the model as miai_run does under `config`, and as it is written under the other, and compares the outputs.
- * A mismatch is no error: the report says `passed`. */
+/* Runs the model under `config` as miai_run would, and under `options->against` without fusion (with it, if `exact`),
+ * and compares the outputs. A mismatch is not an error: see `passed` in the report. */
 MIAI_EXPORT char *miai_check(const miai_model *model, const miai_config *config, const miai_tensor *inputs,
                              size_t input_count, const miai_check_options *options, miai_error *error);
 
@@ -160,8 +168,9 @@ typedef struct miai_tune_options {
 
 #define MIAI_TUNE_OPTIONS_SIZE (offsetof(miai_tune_options, seed) + sizeof(uint64_t))
 
-/* Tunes the config's backends for inputs of these shapes, and stores the winners for sessions that are opened later.
- * Data is read only from inputs that decide a shape. A store that cannot be written is a warning, not an error. */
+/* Tunes the config's backends for inputs of these shapes, and stores the fastest settings for sessions that are
+ * opened later. Data is read only from inputs that decide a shape. A store that cannot be written causes a warning,
+ * not an error. */
 MIAI_EXPORT char *miai_tune(const miai_model *model, const miai_config *config, const miai_tensor *inputs,
                             size_t input_count, const miai_tune_options *options, miai_error *error);
 

@@ -26,7 +26,7 @@ typedef enum miai_status {
     MIAI_ERROR_CONFIG = 5,      /* an unknown key or a bad value */
     MIAI_ERROR_LIMIT = 6,       /* past a stated limit of size or nesting */
     MIAI_ERROR_MEMORY = 7,      /* an allocation failed */
-    MIAI_ERROR_UNSUPPORTED = 8, /* no listed backend takes some node */
+    MIAI_ERROR_UNSUPPORTED = 8, /* no listed backend supports some node */
     MIAI_ERROR_BACKEND = 9,     /* a backend or device is missing, or failed */
     MIAI_ERROR_NOT_FINITE = 10, /* an output that the model declares finite holds NaN or infinity */
     MIAI_ERROR_CLOSED = 11      /* the batcher takes no more requests */
