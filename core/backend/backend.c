@@ -262,9 +262,8 @@ miai_status backend_open(backend *loaded, const miai_device_info *device, miai_p
     loaded->tunings.setup =
         (tuning_setup){loaded->plugin.table.name, device, &loaded->opened, loaded->config, &loaded->host};
     const char *cache_dir = config_cache_dir(loaded->config, &loaded->memory);
-    if (cache_dir) {
-        loaded->kernel_folder = arena_format(&loaded->memory, "%s/kernels/%s", cache_dir, loaded->plugin.table.name);
-    }
+    const char *kernels = cache_dir ? path_join(&loaded->memory, cache_dir, "kernels") : NULL;
+    loaded->kernel_folder = kernels ? path_join(&loaded->memory, kernels, loaded->plugin.table.name) : NULL;
     if (loaded->memory.ran_out) {
         return error_no_memory(error);
     }

@@ -5,6 +5,7 @@
 #include "core/base/blob.h"
 #include "core/base/error.h"
 #include "core/base/map.h"
+#include "core/base/os/path.h"
 #include "core/base/os/system.h"
 
 #include <string.h>
@@ -16,7 +17,8 @@ typedef struct entry {
 } entry;
 
 static const char *path_of(arena *memory, const char *folder, uint64_t key) {
-    return arena_format(memory, "%s/%016llx.bin", folder, (unsigned long long)key);
+    const char *name = arena_format(memory, "%016llx.bin", (unsigned long long)key);
+    return name ? path_join(memory, folder, name) : NULL;
 }
 
 void *kernel_cache_load(const char *folder, uint64_t key, size_t *size, bool *damaged) {

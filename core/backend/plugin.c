@@ -70,10 +70,11 @@ static miai_status search(const miai_config *config, const char *name, arena *me
     if (status != MIAI_OK) {
         return status;
     }
+    const char *file = arena_format(memory, FILE_PREFIX "%s" FILE_SUFFIX, name);
     miai_error tried;
     error_set(&tried, MIAI_ERROR_BACKEND, "backend '%s' could not be loaded. Tried:", name);
     for (size_t i = 0; i < count; i++) {
-        const char *path = arena_format(memory, "%s/" FILE_PREFIX "%s" FILE_SUFFIX, folders[i], name);
+        const char *path = file ? path_join(memory, folders[i], file) : NULL;
         miai_error reason;
         if (!path) {
             return error_no_memory(error);

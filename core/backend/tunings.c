@@ -72,14 +72,22 @@ static bool index_entries(tuning_store *store, tuning_file *file) {
     return true;
 }
 
+/* BACKEND-DEVICE.json in `folder`, with '_' for each byte that is unsafe in a file name. NULL when out of memory. */
+static const char *file_path(tuning_store *store, const char *folder) {
+    char *name = arena_format(&store->memory, "%s-%s.json", store->setup.backend_name, store->setup.device->name);
+    if (!name) {
+        return NULL;
+    }
+    for (char *unsafe = name; *(unsafe += strspn(unsafe, FILE_NAME_BYTES));) {
+        *unsafe = '_';
+    }
+    return path_join(&store->memory, folder, name);
+}
+
 static bool load_file(tuning_store *store, tuning_file *file, const char *folder) {
-    file->path =
-        arena_format(&store->memory, "%s/%s-%s.json", folder, store->setup.backend_name, store->setup.device->name);
+    file->path = file_path(store, folder);
     if (!file->path) {
         return false;
-    }
-    for (char *name = (char *)file->path + strlen(folder) + 1; *(name += strspn(name, FILE_NAME_BYTES));) {
-        *name = '_';
     }
     if (!system_file_exists(file->path)) {
         return true;
@@ -119,7 +127,7 @@ bool tunings_load(tuning_store *store) {
         return true;
     }
     const char *cache_dir = config_cache_dir(store->setup.config, &store->memory);
-    store->folder = cache_dir ? arena_format(&store->memory, "%s/tunings", cache_dir) : NULL;
+    store->folder = cache_dir ? path_join(&store->memory, cache_dir, "tunings") : NULL;
     store->target = describe_target(store);
     store->is_loaded = store->target && !store->memory.ran_out &&
                        (!store->folder || load_file(store, &store->user, store->folder)) &&

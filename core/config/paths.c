@@ -13,11 +13,12 @@
  */
 static const char *user_path(arena *memory, const char *variable, const char *under_home, const char *name) {
     const char *folder = system_variable(variable);
-    if (folder && folder[0] == '/') { /* the XDG specification has relative ones ignored */
-        return arena_format(memory, "%s/%s", folder, name);
+    if (folder && path_is_absolute(folder)) { /* the XDG specification says to ignore a relative path */
+        return path_join(memory, folder, name);
     }
     const char *home = system_variable("HOME");
-    return home ? arena_format(memory, "%s/%s/%s", home, under_home, name) : NULL;
+    folder = home ? path_join(memory, home, under_home) : NULL;
+    return folder ? path_join(memory, folder, name) : NULL;
 }
 
 const char *config_cache_dir(const miai_config *config, arena *memory) {
@@ -64,5 +65,5 @@ const char *config_resolve_path(arena *memory, const char *path, const char *fil
     if (home && path[0] == '~' && (path[1] == '/' || path[1] == '\0')) {
         return arena_format(memory, "%s%s", home, path + 1);
     }
-    return file && path[0] != '/' ? path_beside(memory, file, path) : path;
+    return file && !path_is_absolute(path) ? path_beside(memory, file, path) : path;
 }

@@ -11,7 +11,7 @@ void report_tensor(json_builder *json, cJSON *list, const graph *g, const char *
 /* Adds "node_count" and "ops" from a count for each op. Inputs and constants are left out. */
 void report_op_counts(json_builder *json, cJSON *parent, const size_t counts[OP_CAPACITY]);
 
-/* Fills `object` with what miai_report_session gives. */
+/* Fills `object` with the fields of miai_report_session. */
 void report_session(json_builder *json, cJSON *object, const miai_session *session);
 
 #endif

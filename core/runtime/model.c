@@ -191,9 +191,7 @@ const char *miai_model_name(const miai_model *model) {
     if (!model) {
         return NULL;
     }
-    const char *slash = strrchr(model->source, '/');
-    const char *file_name = slash ? slash + 1 : model->source;
-    return model->net.name ? model->net.name : file_name;
+    return model->net.name ? model->net.name : path_file_name(model->source);
 }
 
 size_t miai_model_input_count(const miai_model *model) {

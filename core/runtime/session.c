@@ -123,8 +123,8 @@ miai_session *session_open(const miai_model *model, const miai_config *config, b
     }
     miai_config allowed = *config_or_defaults(config); /* a shallow copy: the session makes its own deep one */
     if (model->full_precision && allowed.precision != MIAI_PRECISION_FULL) {
-        log_message(&allowed.log, MIAI_LOG_NOTICE, "%s runs at full precision, as it needs exact products",
-                    model->source);
+        log_message(&allowed.log, MIAI_LOG_NOTICE,
+                    "%s runs at full precision, as the model requires (metadata.miai.full_precision)", model->source);
         allowed.precision = MIAI_PRECISION_FULL;
     }
     miai_session *session = session_open_backends(&allowed, error);

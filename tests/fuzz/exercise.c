@@ -67,7 +67,7 @@ typedef struct feed {
     miai_tensor tensors[MOST_INPUTS];
     miai_tensor *owned[MOST_INPUTS];
     size_t count;
-    bool has_data; /* every one of them */
+    bool has_data; /* every tensor has data */
 } feed;
 
 /* Half of the time every symbol keeps its default. */
@@ -92,7 +92,7 @@ static bool choose_shapes(fuzz_input *input, const miai_model *model, feed *made
     return checked(miai_model_input_shapes(model, dims, dim_count, made->tensors, error) == MIAI_OK, error);
 }
 
-/* Samples are tame, so now and then one is replaced by any bits: wild indices, NaN, bools that are not 1. */
+/* Sample inputs are benign, so now and then one is replaced by random bits: wild indices, NaN, bools that are not 1. */
 static bool make_feed(fuzz_input *input, const miai_model *model, feed *made, miai_error *error) {
     made->count = miai_model_input_count(model);
     made->has_data = true;
@@ -126,7 +126,7 @@ static void free_feed(feed *made) {
 
 /* ---- Sessions ---- */
 
-/* Threads would be slow to start, and no run would repeat. The backend splits its work for them all the same. */
+/* Runs the tasks in turn: real threads start slowly and make runs unrepeatable. The backend still splits its work. */
 static void take_turns(const miai_host *host, size_t count, miai_task_fn task, void *user) {
     for (size_t i = 0; i < count; i++) {
         task(user, i, i % host->thread_count);
@@ -197,7 +197,7 @@ static void set_one_of(fuzz_input *input, const char *key, const char *first, co
     miai_config_set(input->config, key, values[draw(&input->random, COUNT_OF(values))], NULL);
 }
 
-/* This is what reads a model's readouts. */
+/* Only a check reads a model's metrics. */
 static void compare_backends(const fuzz_input *input, const miai_model *model, const feed *given, miai_error *error) {
     miai_check_options options = {.size = MIAI_CHECK_OPTIONS_SIZE, .localise = MIAI_LOCALISE_NEVER};
     check_report(miai_check(model, input->config, given->tensors, given->count, &options, error), error);

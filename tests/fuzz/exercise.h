@@ -15,7 +15,7 @@ typedef struct fuzz_input {
     const char *scratch;
 } fuzz_input;
 
-/* How far the inputs came. */
+/* Counts of the inputs that reached each stage. */
 typedef struct fuzz_tally {
     size_t inputs;
     size_t parsed;
@@ -25,7 +25,7 @@ typedef struct fuzz_tally {
 
 extern fuzz_tally tally;
 
-/* Ends the process as a finding. */
+/* Reports a bug, and aborts. */
 _Noreturn void fail(const char *format, ...) MIAI_PRINTF(1, 2);
 
 /* Gives `succeeded`. It is a finding if a failure left no status or no message in `error`, which is then cleared. */

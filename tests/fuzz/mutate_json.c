@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Draws one of the values that it is offered, each as likely as the others. */
+/* Picks uniformly among the values that are offered (reservoir sampling). */
 typedef struct choice {
     const char *key; /* if set, only members of this name count */
     int kinds;

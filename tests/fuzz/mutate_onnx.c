@@ -15,7 +15,7 @@ typedef struct slot {
     const ProtobufCFieldDescriptor *field;
 } slot;
 
-/* Draws one of the slots that it is offered, by their weights. */
+/* Picks among the slots that are offered, in proportion to their weights. */
 typedef struct choice {
     const ProtobufCFieldDescriptor *only; /* or NULL for any */
     size_t total;
@@ -109,7 +109,7 @@ static void erase(slot at, size_t index) {
     }
 }
 
-/* Numbers decide the most, and a changed name mostly just breaks a link. */
+/* Numbers get the most weight, as changing a name usually just breaks a link. */
 static size_t weight_of(slot at) {
     size_t count = count_of(at);
     if (count == 0) {

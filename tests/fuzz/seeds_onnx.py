@@ -151,7 +151,7 @@ def chain(text, inputs, **constants):
 
 
 def chains():
-    """What the passes recognise or fuse, and arithmetic on shapes."""
+    """The patterns that the passes fuse, and arithmetic on shapes."""
     last, one, two = ints(-1), np.float32(1), np.float32(2)
     norm = "p=Pow(d,two) v=ReduceMean(p,last) e=Add(v,eps) s=Sqrt(e) n=Div(d,s) g=Mul(n,w)"
     common = {"last": last, "two": two, "eps": np.float32(1e-5), "w": f(4)}

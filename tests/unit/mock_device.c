@@ -49,7 +49,7 @@ static miai_status submit(void *device, const void *program, const miai_run_args
     return MIAI_OK;
 }
 
-/* It reads its input only now, so a batch that is overwritten while in flight gives wrong results. */
+/* The device reads its input only now, so a batch that is overwritten while in flight gives wrong results. */
 static miai_status finish(void *device, const void *program, const miai_run_args *args, miai_error *error) {
     (void)device, (void)error;
     pthread_mutex_lock(&lock);

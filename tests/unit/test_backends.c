@@ -16,7 +16,7 @@ static const char split_model[] = JSON({
     "outputs": ["y"]});
 /* clang-format on */
 
-/* It computes only when waited for, as a GPU may. Its graphs must be one level deep. */
+/* This backend computes only when waited for, as a GPU may. Its graphs must be one node deep. */
 static struct {
     const miai_host *host;
     miai_device_kind kind;

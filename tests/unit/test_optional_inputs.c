@@ -32,7 +32,7 @@ static float run(miai_context *context, const miai_tensor *inputs, size_t count)
     return miai_run(context, inputs, count, NULL) == MIAI_OK ? first_of(miai_output(context, "y")) : -1;
 }
 
-START_TEST(they_are_listed_apart) {
+START_TEST(optional_inputs_are_listed_apart) {
     miai_model *model = fixture_model(affine_model);
     ck_assert_uint_eq(miai_model_input_count(model), 1);
     ck_assert_str_eq(miai_model_input(model, 0)->name, "x");
@@ -80,7 +80,7 @@ START_TEST(a_run_that_gives_one_survives_any_failed_allocation) {
 }
 END_TEST
 
-START_TEST(a_check_uses_them) {
+START_TEST(a_check_uses_optional_inputs) {
     miai_model *model = fixture_model(affine_model);
     const float y = 3 * 5 + 1;
     miai_check_options options = {
@@ -127,9 +127,9 @@ START_TEST(the_batcher_needs_a_model_that_requires_them) {
 END_TEST
 
 UNIT_SUITE(optional_inputs) {
-    tcase_add_test(tests, they_are_listed_apart);
+    tcase_add_test(tests, optional_inputs_are_listed_apart);
     tcase_add_test(tests, each_run_chooses_and_a_warm_one_allocates_nothing);
     tcase_add_test(tests, a_run_that_gives_one_survives_any_failed_allocation);
-    tcase_add_test(tests, a_check_uses_them);
+    tcase_add_test(tests, a_check_uses_optional_inputs);
     tcase_add_test(tests, the_batcher_needs_a_model_that_requires_them);
 }

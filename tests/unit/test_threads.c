@@ -32,7 +32,7 @@ static void sleep_milliseconds(long count) {
     nanosleep(&(struct timespec){.tv_nsec = count * 1000000}, NULL);
 }
 
-/* Plain counters: a lost ordering, or a worker's number in two hands, is a race. */
+/* The counters are not atomic, so a missing barrier, or two threads with the same worker number, shows as a race. */
 typedef struct tally {
     int by_task[MOST_TASKS];
     size_t by_worker[THREADS];
@@ -72,7 +72,7 @@ typedef struct meeting {
     int finished[THREADS];
 } meeting;
 
-/* It ends only if every worker takes part, and the caller has to sleep until the others are done. */
+/* The job ends only if every worker takes part, and the caller has to sleep until the others are done. */
 static void meet(void *user, size_t task, size_t worker) {
     (void)task;
     meeting *place = user;
