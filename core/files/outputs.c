@@ -8,7 +8,6 @@
 #include "core/runtime/model.h"
 
 #include <miai/tools.h>
-#include <string.h>
 
 miai_status miai_config_protect_file(miai_config *config, const char *path, miai_error *error) {
     if (!config || !path) {
@@ -39,9 +38,8 @@ static miai_status describe_output(const char *folder, const miai_file *file, ar
     if (!file->path || !file->tensor == !file->text) {
         return error_set(error, MIAI_ERROR_USAGE, "a file to write needs a path, and either a tensor or a text");
     }
-    const char *separator = folder && folder[0] != '\0' && folder[strlen(folder) - 1] != '/' ? "/" : "";
     *output = (output_file){
-        .path = folder ? arena_format(memory, "%s%s%s", folder, separator, file->path) : file->path,
+        .path = folder ? path_join(memory, folder, file->path) : file->path,
         .fill = file->tensor ? npy_write : write_text,
         .user = file->tensor ? (const void *)file->tensor : file->text,
         .follows_link = !folder,

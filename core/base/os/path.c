@@ -90,7 +90,8 @@ const char *path_file_name(const char *path) {
 }
 
 char *path_join(arena *memory, const char *folder, const char *name) {
-    return arena_format(memory, "%s/%s", folder, name);
+    bool needs_slash = folder[0] != '\0' && folder[strlen(folder) - 1] != '/';
+    return arena_format(memory, "%s%s%s", folder, needs_slash ? "/" : "", name);
 }
 
 char *path_beside(arena *memory, const char *file, const char *relative) {

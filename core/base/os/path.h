@@ -33,6 +33,7 @@ bool path_stays_in_folder(const char *path);
 /* The part after the last slash. */
 const char *path_file_name(const char *path);
 
+/* An empty `folder` is the current one. */
 char *path_join(arena *memory, const char *folder, const char *name);
 
 /* The path of `relative`, taken from the folder that holds `file`. */
