@@ -9,7 +9,7 @@ static cJSON *run_backends(cli_job *job) {
     return job_configure(job) ? report_parse(miai_report_backends(job->config, &job->error), &job->error) : NULL;
 }
 
-/* Nothing for empty text. */
+/* Prints nothing if the text is empty. */
 static void print_labelled_lines(const char *label, const char *text) {
     for (; *text; label = "") {
         size_t length = strcspn(text, "\n");
@@ -18,7 +18,7 @@ static void print_labelled_lines(const char *label, const char *text) {
     }
 }
 
-/* The core puts the backend's name before its own words. */
+/* The core starts the message with the backend's name, which is already printed. */
 static const char *without_name(const char *problem) {
     const char *end = strstr(problem, "': ");
     return end ? end + strlen("': ") : problem;

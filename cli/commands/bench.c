@@ -188,7 +188,7 @@ static phrase time_field(const cJSON *object, const char *key) {
     return phrase_seconds(number_field(object, key));
 }
 
-/* A step or a kernel's total, without the end of the line. */
+/* Prints one step, or the total of one kernel, and leaves the line open. */
 static void print_cost(const cJSON *item, double total_seconds) {
     double seconds = number_field(item, "seconds");
     printf("%10s %5.1f%% %8.1f  %s %s", phrase_seconds(seconds).text, seconds > 0 ? 100 * seconds / total_seconds : 0,

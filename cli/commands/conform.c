@@ -69,7 +69,7 @@ static bool keep_filtered(cli_job *job, cJSON *cases) {
     return matched;
 }
 
-/* Keeps one of every `share` neighbours. They are in order of type and form, so a subject's sample spans both. */
+/* Keeps one of every `share` neighbours. Cases are sorted by type and form, so the sample of each op covers both. */
 static void keep_sample(cJSON *cases, uint64_t share, uint64_t seed) {
     for (cJSON *first = cases->child, *end; first; first = end) {
         uint64_t count = 0;

@@ -32,7 +32,7 @@ typedef struct input_source {
     char *rows; /* the file's data at another batch size */
 } input_source;
 
-/* NULL where the size is fixed, or tied to no other. */
+/* The name of the axis's dimension; NULL if its size is fixed or has no name. */
 static const char *axis_name(const miai_tensor_info *info, int axis) {
     bool named = axis < info->rank && info->shape[axis] < 0 && strcmp(info->dim_names[axis], "?") != 0;
     return named ? info->dim_names[axis] : NULL;
@@ -87,7 +87,7 @@ static bool assign_file(input_set *inputs, const char *pair) {
     return true;
 }
 
-/* An archive tells only when it is read whether it has an array. */
+/* The only way to learn whether an archive has an array is to try to read it. */
 static bool folder_has(const char *folder, const char *name) {
     char *path = tensor_file_find(folder, name);
     bool exists = platform_path_exists(path);

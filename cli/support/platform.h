@@ -21,7 +21,8 @@ void *platform_or_exit(void *memory); /* passes on what another allocator gave *
 
 /*
  * The library and the backends run under the user's LC_NUMERIC, as they would in any other program. The command's own
- * numbers always have a decimal point: it reads and writes them between these two calls, which bear on one thread.
+ * numbers always have a decimal point: it reads and writes them between these two calls, which affect only the calling
+ * thread.
  */
 void platform_adopt_locale(void);
 void *platform_use_c_locale(void);

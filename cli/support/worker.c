@@ -116,7 +116,7 @@ bool worker_start(worker *child, cli_job *job, worker_fn work, const char *task,
     if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) != 0) {
         return fail(&job->error, "cannot make a socket pair: %s", strerror(errno));
     }
-    signal(SIGCHLD, SIG_DFL); /* if it came ignored, no status could be read */
+    signal(SIGCHLD, SIG_DFL); /* if the parent ignored SIGCHLD, waitpid could give no status */
     fflush(NULL);
     *child = (worker){.process = fork(), .channel = ends[0]};
     if (child->process == 0) {

@@ -117,7 +117,7 @@ static bool run_sides(check_job *job, miai_error *error) {
 
 /* ---- Tolerances ---- */
 
-/* By the sessions, as a model may insist on full precision whatever the config allows. */
+/* Asks the sessions and not the configs, since a model may insist on full precision. */
 static bool either_is_half(const check_job *job) {
     return job->tested.session->config->precision != MIAI_PRECISION_FULL ||
            (has_second_run(job) ? job->against.session->config->precision != MIAI_PRECISION_FULL

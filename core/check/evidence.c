@@ -8,7 +8,7 @@
 #include <math.h>
 #include <string.h>
 
-/* Of the finite elements; `lowest` is above `highest` if there is none. */
+/* The range of the finite elements. `lowest` is above `highest` if there are none. */
 static void find_range(const miai_tensor *tensor, double *lowest, double *highest) {
     *lowest = INFINITY;
     *highest = -INFINITY;

@@ -49,7 +49,7 @@ static bool fill_list(const miai_model *model, const miai_tensor *given, size_t 
     }
     for (size_t i = 0; i < count; i++) {
         const char *name = given[i].name ? given[i].name : miai_model_output(model, i)->name;
-        size_t tried = 0; /* from its own position on, as most lists are in order */
+        size_t tried = 0; /* the search starts at the same position, as most lists are in the model's order */
         while (tried < count && strcmp(miai_model_output(model, (i + tried) % count)->name, name) != 0) {
             tried++;
         }

@@ -39,7 +39,7 @@ void store_close(value_store *store) {
     *store = (value_store){0};
 }
 
-/* An output has one use more than it has readers, so it stays. */
+/* A graph output's use_count is one more than its readers, so its value is never dropped. */
 void store_drop_spent(value_store *store, value_store *twin, node_list members, size_t *reads_so_far) {
     for (size_t i = 0; i < members.count; i++) {
         for (size_t k = 0; k < members.nodes[i]->input_count; k++) {
@@ -59,7 +59,7 @@ typedef struct cutter {
     const value_store *store;
     const cut_style *style;
     map copies; /* by the index in the whole graph */
-    map names;  /* that a made-up name must avoid, each to the first node that has it */
+    map names;  /* the nodes' names, which generated names must avoid; each maps to its first node */
 } cutter;
 
 static const miai_node *copy_of(const cutter *job, const miai_node *node) {
@@ -112,7 +112,7 @@ static const miai_node *operand_for(cutter *job, const miai_node *reader, const 
     return remember(job, node, stays_constant ? graph_add_like(job->piece->graph, node, NULL) : add_input(job, node));
 }
 
-/* Only the label changes, as backends see the tensor's name. */
+/* The tag goes in the label, so that backends still see the tensor's own name. */
 static void copy_node(cutter *job, const miai_node *node, const miai_node **operands) {
     graph *g = job->piece->graph;
     for (size_t i = 0; i < node->input_count; i++) {

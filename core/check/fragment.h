@@ -1,17 +1,17 @@
-/* Some nodes of a sized graph as a graph of their own, and running that on two sides. */
+/* Fragments: some nodes of a sized graph, cut out as a graph of their own, which both sides of a check can run. */
 #ifndef MIAI_CHECK_FRAGMENT_H
 #define MIAI_CHECK_FRAGMENT_H
 
 #include "core/check/compare.h"
 #include "core/check/harness.h"
 
-/* Computed nodes of one graph, each after those of its inputs that are among them. */
+/* Computed nodes of one graph, in topological order. */
 typedef struct node_list {
     const miai_node **nodes;
     size_t count;
 } node_list;
 
-/* Tensors that it owns, by the index of their node. */
+/* Copies of tensors, indexed by their node. */
 typedef struct value_store {
     miai_tensor **values;
     size_t count;
@@ -25,7 +25,7 @@ void store_close(value_store *store);
 /* Counts what `members` read, and drops the values that no node is left to read. `twin` may be NULL. */
 void store_drop_spent(value_store *store, value_store *twin, node_list members, size_t *reads_so_far);
 
-/* Zero cuts the nodes out as they are. */
+/* How to cut a fragment. With all fields zero, the nodes are copied unchanged. */
 typedef struct cut_style {
     bool tagged;         /* labels carry the node's index, for fragment_tag_of */
     bool open_constants; /* the constants of Mul and Add become inputs, so that no session folds them into weights */
@@ -34,7 +34,7 @@ typedef struct cut_style {
     int64_t row_count;
 } cut_style;
 
-/* Its results are the tensors that the rest of the graph reads. The others stay hidden, so they fuse as they did. */
+/* A fragment's results are the tensors that the rest of the graph reads. The others stay inside, so they still fuse. */
 typedef struct fragment {
     graph *graph;             /* inputs have names that are safe for files, and results have distinct ones */
     const miai_node **reads;  /* for each input, the node of the whole graph */

@@ -17,10 +17,10 @@ void harness_close(harness *tester);
 /* A copy of `tested` with backend `reference`, at full precision. */
 miai_config *harness_reference_config(const miai_config *tested, miai_error *error);
 
-/* It has no model if it is harness_open's. */
+/* A session that harness_open made has backends, but no model. */
 const miai_session *harness_session(const harness *tester);
 
-/* Who is told before a backend is given work. Zero tells nobody. */
+/* A callback that is told before a backend is given work. `call` may be NULL. */
 typedef struct work_watch {
     miai_watch_fn call;
     void *user;
@@ -50,11 +50,11 @@ typedef struct harness_run {
 miai_status harness_run_graph(harness *tester, const graph *g, const miai_tensor *inputs, harness_run *result,
                               miai_error *error);
 
-/* Only plans it. */
+/* Plans `g` without running it. */
 miai_status harness_compile(harness *tester, const graph *g, const miai_tensor *inputs, harness_run *result,
                             miai_error *error);
 
-/* Runs it as a session would, with batch norms folded and patterns fused. */
+/* Runs `g` as a session would, with batch norms folded and patterns fused. */
 miai_status harness_run_fused(harness *tester, const graph *g, const miai_tensor *inputs, harness_run *result,
                               miai_error *error);
 
@@ -63,7 +63,7 @@ miai_status harness_run_model(harness *tester, const miai_tensor *inputs, harnes
 
 void harness_run_end(harness_run *result);
 
-/* The graph that a plan of that model has for these inputs, before it is lowered. */
+/* The graph that a plan of the session's model has for these inputs, before it is lowered. */
 graph *harness_sized_graph(const harness *tester, const miai_tensor *inputs, miai_error *error);
 
 #endif

@@ -18,7 +18,7 @@
 /* More draws do not make the leeway this many times larger. */
 #define HOPELESS_MARGIN 10
 
-/* In the mean magnitude of an operand, a mask counts only as this: the range of an 8-bit quantiser. */
+/* Magnitudes are capped at this, an 8-bit quantiser's range, so that a mask cannot inflate an operand's mean. */
 #define LARGEST_USUAL_OPERAND 256
 
 /* A pole magnifies whatever error it is given, so its operand moves only by this share of the tolerance. */

@@ -226,7 +226,8 @@ static miai_status list_dims(size_search *job, const miai_dim *dims, int64_t bat
 
 /* ---- The limits ---- */
 
-/* By a plan on `reference`. A batch that runs in slices is not bound by the limits of one plan. */
+/* Plans the model on `reference` to apply the limits. A batch that runs in slices is not bound by the limits of one
+ * plan. */
 static miai_status check_limits(const miai_model *model, const miai_tensor *inputs, miai_error *error) {
     size_t bytes = 0;
     for (size_t i = 0; i < miai_model_input_count(model); i++) {

@@ -16,7 +16,7 @@ typedef struct tensor_scale {
 
 void scale_measure(const miai_tensor *expected, tensor_scale *scale);
 
-/* The scale of an element with this expected value. That of 0 is the smallest. */
+/* The scale of an element with this expected value. No element has a smaller scale than 0 has. */
 double scale_at(const tensor_scale *scale, double expected);
 
 #endif

@@ -1,6 +1,6 @@
 /*
- * The record of the candidate in flight. Each tuner keeps it in a file of its own, which it holds locked and removes
- * when it ends. So a file that nobody holds names a candidate during which a tuner died.
+ * The crash journal names the candidate that is being tried. Each tuner keeps its journal in a file of its own, which
+ * it holds locked and removes when it ends. So a file that nobody holds names a candidate during which a tuner died.
  */
 #ifndef MIAI_TUNE_CRASH_JOURNAL_H
 #define MIAI_TUNE_CRASH_JOURNAL_H
@@ -21,7 +21,7 @@ typedef struct crash_journal {
 miai_status journal_open(crash_journal *log, const char *tunings_folder, miai_error *error);
 void journal_close(crash_journal *log);
 
-/* False if an earlier tuner died in this candidate. Otherwise it is on record until journal_end. */
+/* False if an earlier tuner died in this candidate. Otherwise the journal names it until journal_end. */
 bool journal_begin(crash_journal *log, const tunable *shape, const knob_values *values);
 void journal_end(crash_journal *log);
 

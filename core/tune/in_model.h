@@ -17,7 +17,7 @@ typedef struct model_test {
     miai_tensor *inputs;
     miai_tensor **samples;
     harness_run expected;
-    miai_error failure; /* to get that far */
+    miai_error failure; /* why `expected` could not be computed */
     bool has_warned;
 } model_test;
 

@@ -65,7 +65,8 @@ static void offer(pick *job, const knob_values *values, double cost) {
     }
 }
 
-/* Offers `base` with each other value of one knob from `first` on, and if it has no change yet, with a second too. */
+/* Offers each change of one knob of `base`, from knob `first` on. If `base` is the leader, it also offers pairs of
+ * changes. */
 static void offer_changes(pick *job, const knob_values *base, size_t first, double base_cost) {
     const knob_list *list = job->picker->list;
     bool is_second = base != job->from;

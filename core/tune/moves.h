@@ -21,7 +21,7 @@ void moves_close(move_picker *picker);
 bool moves_were_tried(const move_picker *picker, const knob_values *values);
 bool moves_mark_tried(move_picker *picker, const knob_values *values); /* false when out of memory */
 
-/* A move that lost is put off when the search comes to it again from elsewhere. */
+/* Notes a change that made things slower, so that the search tries it late from other starting points. */
 void moves_note_loss(move_picker *picker, const knob_values *from, const knob_values *to);
 
 /* The next untried candidate around `best`; false if there is none. */

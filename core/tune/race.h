@@ -1,4 +1,4 @@
-/* One node alone: running candidates on it, holding them to the reference, and timing them against each other. */
+/* A testbed runs candidates on one node alone, checks them against `reference`, and times them against each other. */
 #ifndef MIAI_TUNE_RACE_H
 #define MIAI_TUNE_RACE_H
 
@@ -8,7 +8,7 @@
 #define FEWEST_ROUNDS 3
 #define MOST_ROUNDS 31
 
-typedef struct track {
+typedef struct testbed {
     const tunable *shape;
     const harness_pair *sides;
     double *compile_seconds; /* grows by each candidate's planning and first run */
@@ -16,11 +16,11 @@ typedef struct track {
     size_t operand_count;
     miai_tensor *expected;
     double smallest_scale; /* of its elements */
-} track;
+} testbed;
 
-/* Computes the expected result. Set the first three fields before, and call track_close in any case. */
-miai_status track_open(track *course, uint64_t seed, miai_error *error);
-void track_close(track *course);
+/* Computes the expected result. Set the first three fields before, and call testbed_close in any case. */
+miai_status testbed_open(testbed *bed, uint64_t seed, miai_error *error);
+void testbed_close(testbed *bed);
 
 typedef enum verdict {
     VERDICT_CORRECT,
@@ -38,22 +38,22 @@ typedef struct runner {
     double *step_seconds;
     double seconds[MOST_ROUNDS]; /* of its last race */
     size_t round_count;
-    miai_error why; /* it is not correct */
+    miai_error why; /* why the candidate is not correct */
 } runner;
 
 /* Compiles and checks a candidate on the first `batch` rows. Call runner_end in any case. */
-verdict runner_start(runner *entrant, const track *course, const knob_values *values, int64_t batch);
-void runner_end(runner *entrant);
+verdict runner_start(runner *contender, const testbed *bed, const knob_values *values, int64_t batch);
+void runner_end(runner *contender);
 
 /* Checks the result of its latest run. */
-verdict runner_check(runner *entrant, const track *course, int64_t batch);
+verdict runner_check(runner *contender, const testbed *bed, int64_t batch);
 
 /* Runs each in turn, for at least `rounds` rounds and for more while they take under `seconds`. Returns the runner
  * whose run failed, or NULL. */
-runner *race(runner *const *entrants, size_t count, size_t rounds, double seconds);
+runner *race(runner *const *runners, size_t count, size_t rounds, double seconds);
 
 /* From their last race: a runner's median time, and a quantile of its time over the other's, round by round. */
-double runner_median(const runner *entrant);
-double runner_ratio(const runner *entrant, const runner *other, double quantile);
+double runner_median(const runner *contender);
+double runner_ratio(const runner *contender, const runner *other, double quantile);
 
 #endif

@@ -37,7 +37,7 @@ static cJSON *empty_store(miai_error *error) {
     return json_finish(&json, error);
 }
 
-/* The file as it is now. A damaged one may be a slip in an edit of pinned entries, so a copy of it stays. */
+/* Reads the store again. A damaged file is copied aside, since it may be a user's edit with one typo. */
 static cJSON *read_for_merge(const char *path, arena *memory, miai_error *error) {
     if (!system_file_exists(path)) {
         return empty_store(error);
@@ -67,7 +67,7 @@ static double effort_of(const cJSON *entry, const char *path) {
     return fmax(cJSON_GetNumberValue(json_at(entry, path)), 0); /* 0 if it is missing */
 }
 
-/* An entry that another tuner saved since this one read the store was not in the final, so effort decides. */
+/* If another tuner saved an entry meanwhile, the two were never timed together. The longer search wins. */
 static bool may_replace(const cJSON *stored, const cJSON *raced, const search_result *result) {
     return !cJSON_IsTrue(field_value(stored, "pinned")) &&
            (cJSON_Compare(field_value(stored, "knobs"), field_value(raced, "knobs"), true) ||

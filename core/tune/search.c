@@ -19,7 +19,7 @@ typedef struct search {
     const search_request *request;
     const tunable *shape;
     search_result *result;
-    track course;
+    testbed bed;
     move_picker picker;
     double start;
     double compile_start;
@@ -54,25 +54,25 @@ static void reject(search *job, const knob_values *values, const char *kind, con
     json_add_text(json, entry, "message", message);
 }
 
-static bool accept_verdict(search *job, const runner *entrant, verdict found) {
+static bool accept_verdict(search *job, const runner *contender, verdict found) {
     if (found == VERDICT_WRONG || found == VERDICT_FAILED) {
-        const char *wrong = entrant->run.trespass[0] != '\0' ? "stray_write" : "wrong_value";
-        reject(job, &entrant->values, found == VERDICT_WRONG ? wrong : "error", entrant->why.message);
+        const char *wrong = contender->run.trespass[0] != '\0' ? "stray_write" : "wrong_value";
+        reject(job, &contender->values, found == VERDICT_WRONG ? wrong : "error", contender->why.message);
     }
     job->unsupported_count += found == VERDICT_UNSUPPORTED;
     return found == VERDICT_CORRECT;
 }
 
-static bool enter(search *job, runner *entrant, const knob_values *values) {
-    return accept_verdict(job, entrant, runner_start(entrant, &job->course, values, job->shape->batch));
+static bool enter(search *job, runner *contender, const knob_values *values) {
+    return accept_verdict(job, contender, runner_start(contender, &job->bed, values, job->shape->batch));
 }
 
-static bool race_all(search *job, runner *const *entrants, size_t count, size_t rounds, double seconds) {
-    const runner *failed = race(entrants, count, rounds, seconds);
+static bool race_all(search *job, runner *const *runners, size_t count, size_t rounds, double seconds) {
+    const runner *failed = race(runners, count, rounds, seconds);
     return !failed || accept_verdict(job, failed, VERDICT_FAILED);
 }
 
-/* What runs use already is never put on record: an interrupted tuner must not bar it from the next final. */
+/* The default and the stored winner never go in the crash journal, so an interrupted tuner cannot ban them. */
 static bool is_established(const search *job, const knob_values *values) {
     const knob_values *stored = job->request->previous;
     return knobs_equal(values, &job->shape->knobs.defaults) || (stored && knobs_equal(values, stored));
@@ -96,16 +96,16 @@ static bool works_in_model(search *job, const knob_values *values) {
 }
 
 /* A candidate's time over the leader's, or NaN if it cannot be used. */
-static double heat(search *job, runner *entrant, const knob_values *values) {
-    runner *pair[] = {&job->leader, entrant};
-    bool timed = enter(job, entrant, values) && race_all(job, pair, 2, FEWEST_ROUNDS, HEAT_SECONDS);
-    return timed ? runner_ratio(entrant, &job->leader, 0.5) : NAN;
+static double heat(search *job, runner *contender, const knob_values *values) {
+    runner *pair[] = {&job->leader, contender};
+    bool timed = enter(job, contender, values) && race_all(job, pair, 2, FEWEST_ROUNDS, HEAT_SECONDS);
+    return timed ? runner_ratio(contender, &job->leader, 0.5) : NAN;
 }
 
-static void take_lead(search *job, runner *entrant) {
+static void take_lead(search *job, runner *contender) {
     runner former = job->leader;
-    job->leader = *entrant;
-    *entrant = former;
+    job->leader = *contender;
+    *contender = former;
     if (!is_established(job, &job->leader.values)) {
         memmove(job->finalists + 1, job->finalists, (MOST_FINALISTS - 1) * sizeof *job->finalists);
         job->finalists[0] = job->leader.values;
@@ -118,10 +118,10 @@ static bool try_candidate(search *job, const knob_values *values) {
     if (moves_were_tried(&job->picker, values)) {
         return true;
     }
-    runner entrant = {0};
+    runner contender = {0};
     double ratio = NAN;
     if (note_in_journal(job, values)) {
-        ratio = heat(job, &entrant, values);
+        ratio = heat(job, &contender, values);
     } else {
         reject(job, values, "crash", "an earlier tuner ended while it ran this");
     }
@@ -130,11 +130,11 @@ static bool try_candidate(search *job, const knob_values *values) {
         job->previous = values;
     }
     if (ratio < HEAT_RATIO) {
-        take_lead(job, &entrant);
+        take_lead(job, &contender);
     } else {
         moves_note_loss(&job->picker, &job->leader.values, values);
     }
-    runner_end(&entrant);
+    runner_end(&contender);
     journal_end(&job->shared->journal);
     return moves_mark_tried(&job->picker, values);
 }
@@ -154,9 +154,9 @@ static bool explore(search *job) {
     return going;
 }
 
-/* By the margin in the median round, and at all in three rounds of four. */
-static bool beats(const runner *entrant, const runner *other) {
-    return runner_ratio(entrant, other, 0.5) < FINAL_RATIO && runner_ratio(entrant, other, 0.75) < 1;
+/* Faster by FINAL_RATIO in the median round, and faster at all in three rounds of four. */
+static bool beats(const runner *contender, const runner *other) {
+    return runner_ratio(contender, other, 0.5) < FINAL_RATIO && runner_ratio(contender, other, 0.75) < 1;
 }
 
 static void declare(search *job, search_outcome outcome, const runner *winner, const runner *standard) {
@@ -171,7 +171,7 @@ static bool wins_final(search *job, runner *newcomer, const runner *standard, co
         reject(job, &newcomer->values, "not_faster", "it led the search, but did not win when timed again");
         return false;
     }
-    return accept_verdict(job, newcomer, runner_check(newcomer, &job->course, job->shape->batch));
+    return accept_verdict(job, newcomer, runner_check(newcomer, &job->bed, job->shape->batch));
 }
 
 static bool is_safe_in_model(search *job, const runner *newcomer) {
@@ -181,14 +181,14 @@ static bool is_safe_in_model(search *job, const runner *newcomer) {
 }
 
 /* The fastest newcomer that wins; else the previous winner, unless the default beats it. */
-static void judge_final(search *job, runner *const *entrants, size_t count, size_t first_newcomer) {
-    const runner *standard = entrants[0];
-    const runner *holder = entrants[first_newcomer - 1];
+static void judge_final(search *job, runner *const *runners, size_t count, size_t first_newcomer) {
+    const runner *standard = runners[0];
+    const runner *holder = runners[first_newcomer - 1];
     const runner *best = NULL;
     for (size_t i = first_newcomer; i < count; i++) {
-        if (wins_final(job, entrants[i], standard, holder) && (!best || runner_ratio(entrants[i], best, 0.5) < 1) &&
-            is_safe_in_model(job, entrants[i])) {
-            best = entrants[i];
+        if (wins_final(job, runners[i], standard, holder) && (!best || runner_ratio(runners[i], best, 0.5) < 1) &&
+            is_safe_in_model(job, runners[i])) {
+            best = runners[i];
         }
     }
     if (best) {
@@ -200,21 +200,22 @@ static void judge_final(search *job, runner *const *entrants, size_t count, size
     }
 }
 
-/* Each is compiled afresh, as a lead may have come from where its buffers lay. False if the race was not finished. */
+/* Each finalist is compiled again, since a lucky memory layout may have made it lead. False if the race was not
+ * finished. */
 static bool hold_final(search *job, size_t finalist_count) {
     runner all[2 + MOST_FINALISTS] = {0};
-    runner *entrants[COUNT_OF(all)] = {&all[0], &all[1]};
+    runner *runners[COUNT_OF(all)] = {&all[0], &all[1]};
     bool ready = enter(job, &all[0], &job->shape->knobs.defaults);
     ready = ready && (!job->previous || enter(job, &all[1], job->previous));
     size_t first_newcomer = job->previous ? 2 : 1;
     size_t count = first_newcomer;
     for (size_t i = 0; ready && i < finalist_count; i++) {
-        entrants[count] = &all[2 + i];
+        runners[count] = &all[2 + i];
         count += enter(job, &all[2 + i], &job->finalists[i]);
     }
-    ready = ready && race_all(job, entrants, count, FINAL_ROUNDS, FINAL_SHARE * job->request->seconds);
+    ready = ready && race_all(job, runners, count, FINAL_ROUNDS, FINAL_SHARE * job->request->seconds);
     if (ready) {
-        judge_final(job, entrants, count, first_newcomer);
+        judge_final(job, runners, count, first_newcomer);
     }
     for (size_t i = 0; i < COUNT_OF(all); i++) {
         runner_end(&all[i]);
@@ -235,20 +236,20 @@ static void verify_batches(search *job) {
     int64_t tuned = job->shape->batch;
     (void)note_in_journal(job, &result->values);
     for (int64_t batch = 1; batch < tuned && tuned <= MOST_VERIFIED_BATCHES; batch++) {
-        runner entrant;
-        if (runner_start(&entrant, &job->course, &result->values, batch) == VERDICT_CORRECT) {
+        runner contender;
+        if (runner_start(&contender, &job->bed, &result->values, batch) == VERDICT_CORRECT) {
             result->batches[result->batch_count++] = batch;
         } else {
             log_message(job->shared->log, MIAI_LOG_DEBUG, "%s: not for batch %lld: %s", job->shape->signature,
-                        (long long)batch, entrant.why.message);
+                        (long long)batch, contender.why.message);
         }
-        runner_end(&entrant);
+        runner_end(&contender);
     }
     journal_end(&job->shared->journal);
     result->batches[result->batch_count++] = tuned;
 }
 
-/* The winner's time with one knob back at its default, over its own; NaN if that cannot run, or time is up. */
+/* How many times slower the winner is with one knob back at its default; NaN if that cannot run, or time is up. */
 static double slowdown_without(search *job, size_t knob) {
     knob_values values = job->result->values;
     values.of[knob] = job->shape->knobs.defaults.of[knob];
@@ -258,12 +259,12 @@ static double slowdown_without(search *job, size_t knob) {
     if (system_seconds() - job->start > job->request->wall_seconds || !note_in_journal(job, &values)) {
         return NAN;
     }
-    runner entrant;
-    runner *pair[] = {&job->leader, &entrant};
-    bool timed = runner_start(&entrant, &job->course, &values, job->shape->batch) == VERDICT_CORRECT &&
+    runner contender;
+    runner *pair[] = {&job->leader, &contender};
+    bool timed = runner_start(&contender, &job->bed, &values, job->shape->batch) == VERDICT_CORRECT &&
                  !race(pair, 2, FEWEST_ROUNDS, 3 * HEAT_SECONDS);
-    double ratio = timed ? runner_ratio(&entrant, &job->leader, 0.5) : NAN;
-    runner_end(&entrant);
+    double ratio = timed ? runner_ratio(&contender, &job->leader, 0.5) : NAN;
+    runner_end(&contender);
     journal_end(&job->shared->journal);
     return ratio;
 }
@@ -290,7 +291,7 @@ static void weigh_knobs(search *job) {
 }
 
 static miai_status run_search(search *job, keep_fn keep, void *user, miai_error *error) {
-    verdict standard = runner_start(&job->leader, &job->course, &job->shape->knobs.defaults, job->shape->batch);
+    verdict standard = runner_start(&job->leader, &job->bed, &job->shape->knobs.defaults, job->shape->batch);
     if (standard == VERDICT_WRONG) {
         (void)accept_verdict(job, &job->leader, standard);
         return MIAI_OK;
@@ -317,16 +318,16 @@ miai_status search_shape(tuner *shared, const search_request *request, search_re
     const tunable *shape = request->shape;
     *result = (search_result){.outcome = OUTCOME_DEFAULT_WRONG};
     search job = {shared, request, shape, result, .start = system_seconds(), .compile_start = shared->compile_seconds};
-    job.course = (track){.shape = shape, .sides = &shared->sides, .compile_seconds = &shared->compile_seconds};
+    job.bed = (testbed){.shape = shape, .sides = &shared->sides, .compile_seconds = &shared->compile_seconds};
     job.rejected = json_add_array(&shared->report, request->report, "rejected");
     uint64_t seed = hash_bytes(shape->signature, strlen(shape->signature), shared->seed);
     miai_status status =
-        moves_open(&job.picker, &shape->knobs, seed) ? track_open(&job.course, seed, error) : error_no_memory(error);
+        moves_open(&job.picker, &shape->knobs, seed) ? testbed_open(&job.bed, seed, error) : error_no_memory(error);
     status = status == MIAI_OK ? run_search(&job, keep, user, error) : status;
     json_add_number(&shared->report, request->report, "candidate_count", (double)result->candidate_count);
     json_add_number(&shared->report, request->report, "unsupported_count", (double)job.unsupported_count);
     runner_end(&job.leader);
-    track_close(&job.course);
+    testbed_close(&job.bed);
     moves_close(&job.picker);
     return status;
 }

@@ -1,4 +1,4 @@
-/* Sharing a time budget out among a model's shapes, and the report. */
+/* miai_tune: shares the time budget among a model's shapes, tunes each, and writes the report. */
 #include "core/base/error.h"
 #include "core/base/os/host.h"
 #include "core/report/common.h"
@@ -42,7 +42,7 @@ static bool is_minor(const tune_job *job, const tunable *shape) {
     return shape->share < SMALLEST_SHARE && shape != job->found.shapes[0];
 }
 
-/* What an earlier shape changed, on the knobs of the same name that have such a value. */
+/* Applies an earlier shape's winning changes to the knobs of the same name, where they offer that value. */
 static knob_values carry_over(const winner *earlier, const knob_list *list) {
     const knob_list *known = &earlier->shape->knobs;
     knob_values values = list->defaults;

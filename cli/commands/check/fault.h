@@ -6,7 +6,7 @@
 
 #include <cJSON.h>
 
-/* One sentence. */
+/* The verdict in one sentence. */
 const char *explain_verdict(const cJSON *localisation);
 
 /* The object with the nodes of a fault or a crash, or NULL. */

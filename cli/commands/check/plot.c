@@ -73,7 +73,7 @@ static void draw_axes(const plot *chart) {
             (LEFT + RIGHT) / 2, HEIGHT - 6);
 }
 
-/* One step's tensors may feed another branch than the next step's, so the errors are marks and no line. */
+/* Neighbouring steps may lie on different branches of the graph, so the errors are drawn as dots, not as a line. */
 static void draw_groups(const plot *chart) {
     double radius = fmax(1.5, fmin(3.2, (RIGHT - LEFT) / chart->count / 2.5));
     int depth = 0;

@@ -42,7 +42,8 @@ static void write_failure(FILE *stream, const cJSON *failure, text_writer write_
     write_element(stream, worst, "expected", "expected_bits");
 }
 
-/* A letter for each outcome among the cell's cases. Folded ones say nothing of the backend, so show only alone. */
+/* A letter for each outcome among the cell's cases. Folded cases say nothing about the backend, so they show only if
+ * the cell has no others. */
 static void print_cell(const cJSON *counts) {
     char letters[8];
     snprintf(letters, sizeof letters, "%s%s%s", number_field(counts, "native") > 0 ? "N" : "",

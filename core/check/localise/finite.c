@@ -8,7 +8,7 @@
 
 #define MOST_GROWTH_IN_A_STEP 64 /* as by the transform of a Winograd convolution */
 
-/* NaN if any element is. */
+/* The largest magnitude, or NaN if any element is NaN. */
 static double largest_magnitude(const miai_tensor *tensor) {
     double largest = 0;
     for (size_t i = 0, count = tensor_count(tensor); i < count && !isnan(largest); i++) {
@@ -50,7 +50,7 @@ static miai_status measure_copy(harness *tester, node_list list, const value_sto
     return status;
 }
 
-/* A NaN goes before an infinity, which may be meant, as in a mask. */
+/* Prefers an input with a NaN, since an infinity may be deliberate, as in a mask. */
 static const miai_node *spoiled_input(const miai_node *node, const double *largest) {
     const miai_node *found = NULL;
     for (size_t k = node->input_count; k-- > 0;) {

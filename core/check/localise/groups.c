@@ -44,7 +44,7 @@ static void place_nodes(const graph *g, const plan *tagged, placement *places) {
         }
     }
     pull_forward(g, places);
-    /* What is still in no step goes with its last input. */
+    /* A node that no step has claimed joins the step of its last input. */
     for (size_t i = 0; i < g->node_count; i++) {
         const miai_node *node = places[i].node = g->nodes[i];
         places[i].alone |= !tagged;

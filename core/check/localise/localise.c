@@ -10,7 +10,7 @@
 
 #include <math.h>
 
-/* The groups' errors explain the whole model's unless that is this many times larger than what they add up to. */
+/* If the whole model's error is over this many times that of its groups run in turn, rounding does not explain it. */
 #define ACCUMULATION_MARGIN 4
 
 typedef enum verdict {
@@ -94,7 +94,7 @@ static miai_status blame_group(study *job, miai_error *error) {
 }
 
 static miai_status blame_window(study *job, double explained_error, miai_error *error) {
-    /* So that the search does not follow error that only accumulates. */
+    /* A wider tolerance keeps the search from following rounding error that only accumulates. */
     if (job->sides.tolerance > 0 && isfinite(explained_error)) {
         job->sides.tolerance = fmax(job->sides.tolerance, ACCUMULATION_MARGIN * explained_error);
     }
@@ -117,7 +117,7 @@ static miai_status blame_hidden_node(study *job, miai_error *error) {
     return status;
 }
 
-/* Each group is right by itself. So did the groups, run one after another, go as far wrong as the whole model? */
+/* Each group is right by itself. If the groups run in turn are as far off as the whole model, the error accumulates. */
 static miai_status explain_mismatch(study *job, const sweep *pass, miai_error *error) {
     finding whole = {0};
     finding pieces = {0};
@@ -143,7 +143,7 @@ static miai_status explain_mismatch(study *job, const sweep *pass, miai_error *e
     return blame_window(job, explained, error);
 }
 
-/* Nodes that give infinity only together, and only at half precision, pass a value that float16 cannot hold. */
+/* If nodes give infinity only together and at half precision, a tensor between them overflows float16. */
 static miai_status blame_overflow(study *job, miai_error *error) {
     if (job->verdict != VERDICT_FAULT_IN_CONTEXT ||
         harness_session(job->sides.tested)->config->precision != MIAI_PRECISION_HALF) {
@@ -186,7 +186,7 @@ static miai_status suspect_all_written(study *job, miai_error *error) {
     return status;
 }
 
-/* So far both sides ran the fused graph. Does that differ from the written one, even on the expected side's backend? */
+/* The groups come from the fused graph. This compares that with the written graph, both on the expected side. */
 static miai_status blame_pattern(study *job, miai_error *error) {
     if (harness_session(job->sides.against)->fuses || job->parts.count == 0) {
         return MIAI_OK;

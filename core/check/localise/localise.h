@@ -1,4 +1,5 @@
-/* Finding where two sides part. docs/checking.md describes the search and its verdicts. */
+/* Finding the first node at which the two sides of a check differ. docs/checking.md describes the search and its
+ * verdicts. */
 #ifndef MIAI_CHECK_LOCALISE_LOCALISE_H
 #define MIAI_CHECK_LOCALISE_LOCALISE_H
 

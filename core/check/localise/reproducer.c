@@ -12,7 +12,7 @@
 
 #define REPRODUCER_NAME "reproducer"
 
-/* Past this, the row counts that are tried double. */
+/* Row counts are tried one by one up to this, and then doubled. */
 #define ROWS_TRIED_ONE_BY_ONE 4
 
 typedef struct candidate {
@@ -33,7 +33,7 @@ static miai_status try_candidate(const suspect *held, const harness_pair *sides,
     return status;
 }
 
-/* Keeps the rows up to the one with the worst element. Nodes that do not fit fewer rows, as a Reshape, keep all. */
+/* Keeps the rows up to the one with the worst element. If a node such as a Reshape fixes the batch, all rows stay. */
 static miai_status reduce_batch(const suspect *held, const harness_pair *sides, candidate *best, miai_error *error) {
     for (int64_t rows = 1; rows < best->style.batch; rows += rows < ROWS_TRIED_ONE_BY_ONE ? 1 : rows) {
         candidate fewer = {.style = best->style};
@@ -51,7 +51,7 @@ static miai_status reduce_batch(const suspect *held, const harness_pair *sides, 
     return MIAI_OK;
 }
 
-/* So that a fault that both sides share fails the reproducer too. */
+/* Declares the outputs finite, so that a NaN on both sides still fails the reproducer. */
 static cJSON *declare_finite(const graph *g, miai_error *error) {
     json_builder json = json_begin();
     cJSON *names = json_add_array(&json, json_add_object(&json, json.root, "miai"), "finite_outputs");

@@ -21,7 +21,7 @@ static miai_status copy_operands(value_store *to, node_list list, const value_st
     return status;
 }
 
-/* The nodes of `list` but for those from `start` to before `end`, with no values yet. */
+/* Opens a suspect, with no values yet, on the nodes of `list` outside [start, end). */
 static miai_status open_without(suspect *held, size_t node_count, node_list list, size_t start, size_t end,
                                 miai_error *error) {
     *held = (suspect){.members.nodes = calloc(list.count + 1, sizeof(miai_node *))};
@@ -71,7 +71,7 @@ typedef struct shrinker {
     miai_error *error;
 } shrinker;
 
-/* What the suspect's later nodes read of its first `count` is computed again, so that no value is held for long. */
+/* Computes what the later nodes read from the first `count`. Keeping those values instead would take much memory. */
 static miai_status evaluate_first(const shrinker *job, size_t count, value_store *into) {
     node_list first = {job->held->members.nodes, count};
     return fragment_evaluate(job->sides->against, first, &job->held->values, into, job->error);

@@ -1,4 +1,4 @@
-/* Suspects, which are nodes that fail together, and making them fewer. */
+/* A suspect is a set of nodes that fail together. These functions make it smaller. */
 #ifndef MIAI_CHECK_LOCALISE_SHRINK_H
 #define MIAI_CHECK_LOCALISE_SHRINK_H
 

@@ -135,7 +135,7 @@ static miai_status run_unbatched(metric_job *job) {
 
 /* ---- The report ---- */
 
-/* Never by equal bits: a backend may order its sums by the size of the batch. */
+/* Uses a tolerance even in an exact check, since the order of a backend's sums may depend on the batch size. */
 static miai_status add_unbatched_outputs(metric_job *job) {
     double tolerance = job->run->half ? COMPARE_HALF : COMPARE_FULL;
     cJSON *object = json_add_object(job->json, job->json->root, "unbatched");

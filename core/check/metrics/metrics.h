@@ -19,7 +19,7 @@ typedef struct metric_run {
     bool half;                   /* either side has half precision */
 } metric_run;
 
-/* Finds what is wrong with the model's metrics as far as that needs no run. */
+/* Reports the errors in the model's metrics that show without a run. */
 miai_status metrics_validate(const miai_model *model, miai_error *error);
 
 /* Adds "readouts" and "unbatched" to the report's root, and clears `*passed` if any of it fails. */

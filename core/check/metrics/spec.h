@@ -1,4 +1,4 @@
-/* metadata.miai.metrics, parsed. docs/metadata.md describes it. */
+/* A model's metrics, parsed from metadata.miai.readouts. docs/metadata.md describes them. */
 #ifndef MIAI_CHECK_METRICS_SPEC_H
 #define MIAI_CHECK_METRICS_SPEC_H
 
