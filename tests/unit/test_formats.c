@@ -4,6 +4,7 @@
 #include "core/base/os/system.h"
 #include "core/config/paths.h"
 #include "core/formats/manifest/manifest.h"
+#include "core/formats/network.h"
 #include "core/graph/build.h"
 
 #include <locale.h>
