@@ -1,6 +1,6 @@
 /* Ops that move elements. Most only change how the same memory is viewed. */
 #include "gpu/epilogue.h"
-#include "gpu/ops.h"
+#include "gpu/ops/op.h"
 #include "gpu/sources.h"
 
 /*

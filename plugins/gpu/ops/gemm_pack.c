@@ -1,5 +1,5 @@
 /* A product's constant right side in the kernel's layout: as floats, or as float16 with a scale for each column. */
-#include "gpu/product.h"
+#include "gpu/ops/gemm.h"
 
 #include <float.h>
 #include <math.h>

@@ -2,7 +2,7 @@
 #ifndef MIAI_GPU_CONV_H
 #define MIAI_GPU_CONV_H
 
-#include "gpu/product.h"
+#include "gpu/ops/gemm.h"
 
 /* A Conv as `count` products that share out its output channels, with neither side set yet. */
 product gpu_conv_sizes(const miai_node *conv, size_t count);

@@ -1,4 +1,4 @@
-#include "gpu/moments.h"
+#include "gpu/half/moments.h"
 
 /* A rectifier that seems to be always off may not be, so this much of its input's variance is always passed on. */
 #define LEAST_RECTIFIED_VARIANCE (1.0 / 64)

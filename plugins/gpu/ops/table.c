@@ -1,4 +1,4 @@
-#include "gpu/ops.h"
+#include "gpu/ops/op.h"
 
 #include "gpu/expression.h"
 #include "gpu/gpu.h"

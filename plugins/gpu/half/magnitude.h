@@ -5,7 +5,7 @@
 #ifndef MIAI_GPU_MAGNITUDE_H
 #define MIAI_GPU_MAGNITUDE_H
 
-#include "gpu/moments.h"
+#include "gpu/half/moments.h"
 
 typedef struct magnitude {
     bool is_set;

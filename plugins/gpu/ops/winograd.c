@@ -1,5 +1,5 @@
 /* 3x3 convolution by Winograd's method: transform tiles, one product for each point of a tile, transform back. */
-#include "gpu/conv.h"
+#include "gpu/ops/conv_filters.h"
 #include "gpu/epilogue.h"
 #include "gpu/sources.h"
 

@@ -1,8 +1,8 @@
 /* Conv: by Winograd's method, depthwise, or as a product of windows and filters. Images are channels last. */
-#include "gpu/conv.h"
+#include "gpu/ops/conv_filters.h"
 
 #include "gpu/epilogue.h"
-#include "gpu/ops.h"
+#include "gpu/ops/op.h"
 
 enum {
     KNOB_WINOGRAD_TILE = PRODUCT_KNOB_COUNT,

@@ -1,7 +1,7 @@
 /* MatMul. */
 #include "gpu/epilogue.h"
-#include "gpu/ops.h"
-#include "gpu/product.h"
+#include "gpu/ops/op.h"
+#include "gpu/ops/gemm.h"
 
 static int batch_rank(const miai_node *operand) {
     return operand->rank > 2 ? operand->rank - 2 : 0;

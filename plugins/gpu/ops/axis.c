@@ -1,7 +1,7 @@
 /* Ops that work on each line along one axis. None uses atomics, so none depends on the order in which threads run. */
 #include "gpu/epilogue.h"
 #include "gpu/expression.h"
-#include "gpu/ops.h"
+#include "gpu/ops/op.h"
 #include "gpu/sources.h"
 
 #define SUM_BLOCK 32 /* elements that one thread adds up */

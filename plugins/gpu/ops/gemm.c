@@ -1,4 +1,4 @@
-#include "gpu/product.h"
+#include "gpu/ops/gemm.h"
 
 #include "gpu/epilogue.h"
 #include "gpu/sources.h"
@@ -146,7 +146,7 @@ static void check_fit(gpu_builder *b, const int64_t *knobs, size_t width, bool h
 static void end_product(gpu_call *call, const int64_t *knobs, gpu_grid grid) {
     gpu_builder *b = call->builder;
     bool was_sound = b->status == MIAI_OK;
-    gpu_call_end(call, gpu_source_product, grid);
+    gpu_call_end(call, gpu_source_gemm, grid);
     if (was_sound && b->status == MIAI_ERROR_BACKEND && knobs[KNOB_ALGORITHM] == PRODUCT_MATRIX_UNIT) {
         b->status = MIAI_OK;
         gpu_fail(b, MIAI_ERROR_UNSUPPORTED, "the device's compiler refused the matrix unit's kernel");
@@ -232,7 +232,7 @@ gpu_view gpu_product_store(gpu_builder *b, const product *work, const int64_t *k
         gpu_library_gemm(b, shape, padded.left, padded.right, result);
         return result;
     }
-    gpu_call call = gpu_call_begin(b, "product");
+    gpu_call call = gpu_call_begin(b, "gemm");
     gpu_grid grid = pass_operands(&call, &padded, knobs);
     gpu_define(&call, "FINISHES", false);
     gpu_pass_output(&call, "result", result);
@@ -248,14 +248,14 @@ static void finish_with_library(gpu_builder *b, const product *work, const int64
     gpu_view sums = gpu_product_store(b, work, knobs);
     gpu_view bias = gpu_bias_view(b, work->bias);
     size_t count = miai_node_count(node);
-    gpu_call call = gpu_call_begin(b, "product_end");
+    gpu_call call = gpu_call_begin(b, "gemm_epilogue");
     gpu_pass_input(&call, "sums", sums);
     gpu_pass_bias(&call, bias);
     gpu_pass_uint(&call, "count", (int64_t)count);
     gpu_pass_uint(&call, "sum_row", (int64_t)work->right_row);
     gpu_pass_divisor(&call, "columns", (int64_t)work->columns);
     gpu_pass_epilogue(&call, work->order);
-    gpu_call_end(&call, gpu_source_product_end, gpu_line(b, count));
+    gpu_call_end(&call, gpu_source_gemm_epilogue, gpu_line(b, count));
 }
 
 void gpu_product_finish(gpu_builder *b, const product *work, const int64_t *knobs) {
@@ -266,7 +266,7 @@ void gpu_product_finish(gpu_builder *b, const product *work, const int64_t *knob
     }
     check_depth(b, work, knobs);
     gpu_view bias = gpu_bias_view(b, work->bias);
-    gpu_call call = gpu_call_begin(b, "product");
+    gpu_call call = gpu_call_begin(b, "gemm");
     gpu_grid grid = pass_operands(&call, work, knobs);
     bool is_conv = node->op == MIAI_OP_CONV;
     bool is_vector = node->inputs[1]->rank == 1;

@@ -1,6 +1,6 @@
-#include "gpu/precision.h"
+#include "gpu/half/precision.h"
 
-#include "gpu/magnitude.h"
+#include "gpu/half/magnitude.h"
 
 #include <stdlib.h>
 #include <string.h>

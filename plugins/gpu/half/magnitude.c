@@ -1,4 +1,4 @@
-#include "gpu/magnitude.h"
+#include "gpu/half/magnitude.h"
 
 #include <stdlib.h>
 

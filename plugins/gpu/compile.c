@@ -4,8 +4,8 @@
 #include "gpu/epilogue.h"
 #include "gpu/fusion.h"
 #include "gpu/gpu.h"
-#include "gpu/ops.h"
-#include "gpu/precision.h"
+#include "gpu/ops/op.h"
+#include "gpu/half/precision.h"
 
 #include <stdlib.h>
 

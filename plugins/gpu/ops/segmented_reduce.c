@@ -1,4 +1,4 @@
-#include "gpu/lines.h"
+#include "gpu/ops/segmented_reduce.h"
 
 #include "gpu/epilogue.h"
 #include "gpu/sources.h"
@@ -71,7 +71,7 @@ gpu_grid gpu_pass_lines(gpu_call *call, const gpu_lines *lines) {
     const gpu_limits *limits = &call->builder->device->limits;
     size_t count = lines->outer * lines->inner;
     gpu_define(call, "TEAMS", !limits->is_cpu);
-    text_add(&call->definitions, "%s", gpu_source_lines);
+    text_add(&call->definitions, "%s", gpu_source_segmented_reduce);
     gpu_pass_input(call, "x", lines->view);
     gpu_pass_uint(call, "lines", (int64_t)count);
     gpu_pass_uint(call, "length", (int64_t)lines->length);

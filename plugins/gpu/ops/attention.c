@@ -1,7 +1,7 @@
 /* Ops on tensors of [batch, tokens, heads * size]: Attention and RotaryEmbedding. */
 #include "gpu/epilogue.h"
-#include "gpu/ops.h"
-#include "gpu/product.h"
+#include "gpu/ops/op.h"
+#include "gpu/ops/gemm.h"
 #include "gpu/sources.h"
 
 #include <stdio.h>

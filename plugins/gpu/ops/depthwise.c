@@ -1,5 +1,5 @@
 /* Depthwise convolution, and any other whose groups are so narrow that a product's tiles would be mostly empty. */
-#include "gpu/conv.h"
+#include "gpu/ops/conv_filters.h"
 #include "gpu/epilogue.h"
 #include "gpu/sources.h"
 
