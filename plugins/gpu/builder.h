@@ -39,10 +39,6 @@ typedef struct gpu_builder {
 /* Adds the launches of the step that starts with this node. */
 typedef void (*gpu_build_fn)(gpu_builder *b, const miai_node *first);
 
-/* As gpu_compile, with `build` in place of each op's own code. */
-miai_status gpu_compile_with(gpu_device *device, const miai_graph *graph, gpu_build_fn build, miai_compiled *compiled,
-                             miai_error *error);
-
 /* MIAI_ERROR_UNSUPPORTED is for knob values that do not go together or do not fit the device. */
 void gpu_fail(gpu_builder *b, miai_status status, const char *format, ...) MIAI_PRINTF(3, 4);
 
@@ -51,9 +47,6 @@ void gpu_name_step(gpu_builder *b, const char *format, ...) MIAI_PRINTF(2, 3);
 
 /* Where an earlier node's elements are. A constant is uploaded as it is. */
 gpu_view gpu_view_of(gpu_builder *b, const miai_node *node);
-
-/* The same without gaps and in this order, copied if it is not so already. */
-gpu_view gpu_dense(gpu_builder *b, const miai_node *node, gpu_order order);
 
 /* The order that a node's elements have now, by falling stride. A broadcast axis follows the one before it. */
 void gpu_order_of(gpu_builder *b, const miai_node *node, int order[MIAI_MAX_RANK]);

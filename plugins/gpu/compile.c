@@ -1,11 +1,11 @@
-/* Compiling a graph: steps, then their launches, then a slot for each temporary. */
-#include "gpu/program.h"
+#include "gpu/compile.h"
 
 #include "gpu/epilogue.h"
 #include "gpu/fusion.h"
 #include "gpu/gpu.h"
-#include "gpu/ops/op.h"
 #include "gpu/half/precision.h"
+#include "gpu/ops/table.h"
+#include "gpu/slots.h"
 
 #include <stdlib.h>
 
@@ -59,74 +59,6 @@ static void build_steps(gpu_builder *b, gpu_build_fn build) {
     }
 }
 
-/* The smallest free slot that is large enough, or else the largest, which then grows; or else a new one. */
-static size_t pick_slot(gpu_program *program, size_t *free_slots, size_t *free_count, size_t bytes) {
-    if (*free_count == 0) {
-        return program->slot_count++;
-    }
-    size_t best = 0;
-    for (size_t i = 1; i < *free_count; i++) {
-        size_t size = program->slot_bytes[free_slots[i]];
-        size_t best_size = program->slot_bytes[free_slots[best]];
-        best = (best_size < bytes ? size > best_size : size >= bytes && size < best_size) ? i : best;
-    }
-    size_t slot = free_slots[best];
-    free_slots[best] = free_slots[--*free_count];
-    return slot;
-}
-
-static void walk_launches(gpu_program *program, size_t *free_slots) {
-    size_t free_count = 0;
-    for (size_t i = 0; i < program->launch_count; i++) {
-        const gpu_launch *launch = &program->launches[i];
-        for (size_t k = 0; k < launch->buffer_count; k++) {
-            gpu_storage *storage = launch->buffers[k];
-            if (!storage->weights && !storage->has_slot) {
-                storage->slot = pick_slot(program, free_slots, &free_count, storage->bytes);
-                storage->has_slot = true;
-                size_t *size = &program->slot_bytes[storage->slot];
-                *size = storage->bytes > *size ? storage->bytes : *size;
-            }
-        }
-        for (size_t k = 0; k < launch->buffer_count; k++) {
-            gpu_storage *storage = launch->buffers[k];
-            if (storage->slot >= GPU_FIRST_FREE_SLOT && storage->last_launch == i) {
-                free_slots[free_count++] = storage->slot;
-                storage->last_launch = SIZE_MAX; /* it may be named twice */
-            }
-        }
-    }
-}
-
-/* Each temporary has a buffer to itself while it lives, so that a bounds checker sees a kernel leave it. */
-static void assign_slots(gpu_builder *b) {
-    gpu_program *program = b->program;
-    size_t most = GPU_FIRST_FREE_SLOT;
-    for (const gpu_storage *storage = program->storages; storage; storage = storage->next) {
-        most++;
-    }
-    size_t *free_slots = calloc(most, sizeof *free_slots);
-    program->slot_bytes = calloc(most, sizeof *program->slot_bytes);
-    if (!free_slots || !program->slot_bytes) {
-        gpu_fail(b, MIAI_ERROR_MEMORY, "out of memory");
-        free(free_slots);
-        return;
-    }
-    for (const gpu_storage *storage = program->storages; storage; storage = storage->next) {
-        if (storage->has_slot) {
-            program->slot_bytes[storage->slot] = storage->bytes;
-        }
-    }
-    for (size_t i = 0; i < program->launch_count; i++) {
-        for (size_t k = 0; k < program->launches[i].buffer_count; k++) {
-            program->launches[i].buffers[k]->last_launch = i;
-        }
-    }
-    program->slot_count = GPU_FIRST_FREE_SLOT;
-    walk_launches(program, free_slots);
-    free(free_slots);
-}
-
 static bool allocate_tables(gpu_builder *b, const miai_graph *graph) {
     size_t count = graph->node_count;
     gpu_program *program = b->program;
@@ -156,7 +88,7 @@ miai_status gpu_compile_with(gpu_device *device, const miai_graph *graph, gpu_bu
         gpu_form_steps(&b);
         gpu_choose_storage(&b);
         build_steps(&b, build);
-        assign_slots(&b);
+        gpu_assign_slots(&b);
         compiled->program = b.program;
         compiled->step_count = b.program->step_count;
     } else {
@@ -171,27 +103,4 @@ miai_status gpu_compile_with(gpu_device *device, const miai_graph *graph, gpu_bu
         gpu_release(device, b.program);
     }
     return b.status;
-}
-
-void gpu_release(void *device, void *compiled) {
-    gpu_program *program = compiled;
-    for (gpu_storage *storage = program->storages, *next = NULL; storage; storage = next) {
-        next = storage->next;
-        if (storage->weights) {
-            gpu_device_drop(device, storage->weights);
-        }
-        free(storage);
-    }
-    free(program->launches);
-    free(program->steps);
-    free(program->step_nodes);
-    free(program->slot_bytes);
-    free(program->input_offsets);
-    free(program->output_offsets);
-    free(program);
-}
-
-void gpu_describe_step(const void *program, size_t index, miai_step *step) {
-    const gpu_step *own = &((const gpu_program *)program)->steps[index];
-    *step = (miai_step){own->name, own->nodes, own->node_count};
 }

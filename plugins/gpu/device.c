@@ -1,61 +1,11 @@
 #include "gpu/device.h"
 
-#include "gpu/gpu.h"
-#include "gpu/sources.h"
-
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
 
-/* Raise it when the host code changes what a knob means; changes to the kernels' text are noticed by themselves. */
-#define SCHEDULE_VERSION 1
-
-const miai_option gpu_options[] = {
-    {"keep_f32", NULL, "tensors that stay float32 at half precision, separated by commas"},
-    {0},
-};
-
 uint64_t gpu_hash(const void *data, size_t bytes, uint64_t seed) {
     return XXH3_64bits_withSeed(data, bytes, seed);
-}
-
-static uint64_t build_hash(const gpu_driver *driver) {
-    uint64_t hash = gpu_hash(driver->prelude, strlen(driver->prelude), SCHEDULE_VERSION);
-    for (const char *const *source = gpu_all_sources; *source; source++) {
-        hash = gpu_hash(*source, strlen(*source), hash);
-    }
-    return hash;
-}
-
-static const char *arithmetic_of(const gpu_device *device) {
-    if (device->precision != MIAI_PRECISION_HALF) {
-        return "f32";
-    }
-    return device->limits.has_half_arithmetic ? "f16 storage and products, f32 sums" : "f16 storage, f32 arithmetic";
-}
-
-miai_status gpu_open(const miai_host *host, const miai_open_args *args, const gpu_driver *driver, gpu_context *context,
-                     const gpu_limits *limits, miai_opened *opened, miai_error *error) {
-    gpu_device *device = calloc(1, sizeof *device);
-    if (!device) {
-        driver->close(context);
-        return host->fail(error, MIAI_ERROR_MEMORY, "out of memory");
-    }
-    device->host = host;
-    device->driver = driver;
-    device->context = context;
-    device->limits = *limits;
-    device->precision = args->precision;
-    miai_status status = gpu_known_answer_test(device, error);
-    if (status != MIAI_OK) {
-        gpu_close(device);
-        return status;
-    }
-    opened->device = device;
-    (void)snprintf(opened->arithmetic, sizeof opened->arithmetic, "%s", arithmetic_of(device));
-    (void)snprintf(opened->build, sizeof opened->build, "%016llx", (unsigned long long)build_hash(driver));
-    return MIAI_OK;
 }
 
 static void free_shared(const gpu_device *device, gpu_shared *entry) {
@@ -67,16 +17,13 @@ static void free_shared(const gpu_device *device, gpu_shared *entry) {
     free(entry);
 }
 
-void gpu_close(void *opened) {
-    gpu_device *device = opened;
+void gpu_device_clear_caches(gpu_device *device) {
     for (size_t bucket = 0; bucket < GPU_SHARED_BUCKETS; bucket++) {
         for (gpu_shared *entry = device->shared[bucket], *next = NULL; entry; entry = next) {
             next = entry->next;
             free_shared(device, entry);
         }
     }
-    device->driver->close(device->context);
-    free(device);
 }
 
 /* The link that holds the key's entry, or the NULL one at the end of its bucket. */

@@ -39,7 +39,6 @@ miai_status gpu_device_weights(gpu_device *device, uint64_t key, size_t bytes, g
                                gpu_shared **weights, miai_error *error);
 void gpu_device_drop(gpu_device *device, gpu_shared *weights);
 
-/* Whether the device and its compiler get a few small sums right. */
-miai_status gpu_known_answer_test(gpu_device *device, miai_error *error);
+void gpu_device_clear_caches(gpu_device *device);
 
 #endif

@@ -5,7 +5,7 @@
 #include "gpu/fusion.h"
 
 #include "gpu/epilogue.h"
-#include "gpu/ops/op.h"
+#include "gpu/ops/table.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,5 +1,8 @@
 /* Before any real work, one kernel that uses what the others rely on must give the answer that the host computes. */
+#include "gpu/known_answer.h"
+
 #include "gpu/call.h"
+#include "gpu/compile.h"
 #include "gpu/gpu.h"
 #include "gpu/sources.h"
 

@@ -2,8 +2,8 @@
  * How large a graph's tensors are likely to be, from its weights alone. Each channel is taken as an independent normal
  * variable, and float inputs as being of size 1. These are estimates, not bounds: use them with a wide margin.
  */
-#ifndef MIAI_GPU_MAGNITUDE_H
-#define MIAI_GPU_MAGNITUDE_H
+#ifndef MIAI_GPU_HALF_MAGNITUDE_H
+#define MIAI_GPU_HALF_MAGNITUDE_H
 
 #include "gpu/half/moments.h"
 

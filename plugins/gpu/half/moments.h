@@ -1,6 +1,6 @@
 /* The mean and variance of what elementwise ops make of independent normal variables. */
-#ifndef MIAI_GPU_MOMENTS_H
-#define MIAI_GPU_MOMENTS_H
+#ifndef MIAI_GPU_HALF_MOMENTS_H
+#define MIAI_GPU_HALF_MOMENTS_H
 
 #include <math.h>
 #include <miai/backend.h>

@@ -1,6 +1,6 @@
 /* Which tensors are stored as float16 at half precision. docs/precision.md states the rule. */
-#ifndef MIAI_GPU_PRECISION_H
-#define MIAI_GPU_PRECISION_H
+#ifndef MIAI_GPU_HALF_PRECISION_H
+#define MIAI_GPU_HALF_PRECISION_H
 
 #include "gpu/builder.h"
 

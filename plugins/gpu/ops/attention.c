@@ -1,7 +1,8 @@
 /* Ops on tensors of [batch, tokens, heads * size]: Attention and RotaryEmbedding. */
 #include "gpu/epilogue.h"
 #include "gpu/ops/op.h"
-#include "gpu/ops/gemm.h"
+#include "gpu/ops/operands.h"
+#include "gpu/ops/vector_width.h"
 #include "gpu/sources.h"
 
 #include <stdio.h>

@@ -2,6 +2,7 @@
 #include "gpu/epilogue.h"
 #include "gpu/expression.h"
 #include "gpu/ops/op.h"
+#include "gpu/ops/operands.h"
 #include "gpu/sources.h"
 
 #define SUM_BLOCK 32 /* elements that one thread adds up */

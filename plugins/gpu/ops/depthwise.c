@@ -1,6 +1,9 @@
-/* Depthwise convolution, and any other whose groups are so narrow that a product's tiles would be mostly empty. */
-#include "gpu/ops/conv_filters.h"
+#include "gpu/ops/depthwise.h"
+
 #include "gpu/epilogue.h"
+#include "gpu/ops/conv_filters.h"
+#include "gpu/ops/operands.h"
+#include "gpu/ops/vector_width.h"
 #include "gpu/sources.h"
 
 #define MOST_GROUP_COLUMNS 16

@@ -1,6 +1,8 @@
 #include "gpu/ops/gemm.h"
 
 #include "gpu/epilogue.h"
+#include "gpu/ops/operands.h"
+#include "gpu/ops/vector_width.h"
 #include "gpu/sources.h"
 
 #define CHOICES(list) sizeof(list) / sizeof *(list), (list)
@@ -10,36 +12,10 @@
 #define MATRIX_SIDE 8
 #define WINDOW_WORDS 3 /* the size of the kernel's `place` */
 
-static const int64_t widths[] = {1, 2, 4, 8, 16};
 static const int64_t row_counts[] = {1, 2, 4, 6, 8};
 static const int64_t vector_counts[] = {1, 2, 3, 4};
 static const int64_t group_sides[] = {1, 2, 4, 8, 16, 32};
 static const int64_t depths[] = {8, 16, 32};
-
-miai_knob gpu_width_knob(const gpu_builder *b, const char *name) {
-    miai_knob knob = {name, CHOICES(widths), NULL};
-    while (knob.choice_count > 1 && (size_t)widths[knob.choice_count - 1] > b->device->limits.widest_vector) {
-        knob.choice_count--;
-    }
-    return knob;
-}
-
-size_t gpu_width_dividing(int64_t width, size_t count) {
-    size_t dividing = (size_t)width;
-    while (count % dividing != 0) {
-        dividing /= 2;
-    }
-    return dividing;
-}
-
-int64_t gpu_default_width(const gpu_builder *b, int64_t on_a_gpu) {
-    const gpu_limits *limits = &b->device->limits;
-    int64_t width = (int64_t)limits->widest_vector;
-    while (width > 1 && width > (limits->is_cpu ? (int64_t)limits->native_vector : on_a_gpu)) {
-        width /= 2;
-    }
-    return width;
-}
 
 /* On a GPU a group of 128 threads sums a tile of 64 by 64, or a narrower one for few columns. */
 static void set_defaults(const gpu_builder *b, size_t columns, int64_t *values) {
@@ -88,32 +64,6 @@ void gpu_product_knobs(const gpu_builder *b, size_t columns, knob_set *set) {
     set->knobs[KNOB_GROUP_Y] = (miai_knob){"group_y", CHOICES(group_sides), NULL};
     set->knobs[KNOB_DEPTH] = (miai_knob){"staged_depth", CHOICES(depths), NULL};
     set_defaults(b, columns, set->values);
-}
-
-gpu_view gpu_bias_view(gpu_builder *b, const miai_node *bias) {
-    return bias ? gpu_dense(b, bias, NULL) : (gpu_view){0};
-}
-
-void gpu_pass_bias(gpu_call *call, gpu_view bias) {
-    gpu_define(call, "HAS_BIAS", bias.storage != NULL);
-    if (bias.storage) {
-        gpu_pass_input(call, "bias", bias);
-    }
-}
-
-void gpu_pass_windows(gpu_call *call, const miai_node *node) {
-    const miai_attrs *attrs = node->attrs;
-    gpu_pass_uint(call, "height", node->inputs[0]->shape[2]);
-    gpu_pass_uint(call, "width", node->inputs[0]->shape[3]);
-    gpu_pass_divisor(call, "out_height", node->shape[2]);
-    gpu_pass_divisor(call, "out_width", node->shape[3]);
-    gpu_pass_divisor(call, "taps_across", attrs->kernel_shape.items[1]);
-    gpu_pass_uint(call, "stride_y", attrs->strides.items[0]);
-    gpu_pass_uint(call, "stride_x", attrs->strides.items[1]);
-    gpu_pass_uint(call, "dilation_y", attrs->dilations.items[0]);
-    gpu_pass_uint(call, "dilation_x", attrs->dilations.items[1]);
-    gpu_pass_uint(call, "pad_y", attrs->pads.items[0]);
-    gpu_pass_uint(call, "pad_x", attrs->pads.items[1]);
 }
 
 static bool is_staged(const int64_t *knobs) {

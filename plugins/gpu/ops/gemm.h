@@ -1,6 +1,6 @@
 /* The matrix product behind MatMul and every convolution, and the knobs that the tuner has on it. */
-#ifndef MIAI_GPU_PRODUCT_H
-#define MIAI_GPU_PRODUCT_H
+#ifndef MIAI_GPU_OPS_GEMM_H
+#define MIAI_GPU_OPS_GEMM_H
 
 #include "gpu/call.h"
 
@@ -40,13 +40,6 @@ void gpu_product_knobs(const gpu_builder *b, size_t columns, knob_set *set);
 /* The label of the algorithm that `set` now holds. */
 const char *gpu_algorithm_label(const knob_set *set);
 
-/* The knob for a vector's width, and the width that suits the device. */
-miai_knob gpu_width_knob(const gpu_builder *b, const char *name);
-int64_t gpu_default_width(const gpu_builder *b, int64_t on_a_gpu);
-
-/* The widest vector of at most `width` floats that divides `count`. */
-size_t gpu_width_dividing(int64_t width, size_t count);
-
 /* `count` products of [rows, taps * channels] by [taps * channels, columns]. Strides count elements. */
 typedef struct product {
     size_t count;
@@ -85,14 +78,5 @@ typedef float (*right_element_fn)(const miai_node *weights, const product *work,
  * same weights. */
 void gpu_product_pack(gpu_builder *b, product *work, size_t matrices, const miai_node *weights,
                       right_element_fn element, const char *layout);
-
-/* Defines HAS_BIAS, and if there is one passes it. */
-void gpu_pass_bias(gpu_call *call, gpu_view bias);
-
-/* The sizes, strides, dilations and leading pads of a Conv or a pool. */
-void gpu_pass_windows(gpu_call *call, const miai_node *node);
-
-/* The view for gpu_pass_bias, which has no storage if `bias` is NULL. */
-gpu_view gpu_bias_view(gpu_builder *b, const miai_node *bias);
 
 #endif

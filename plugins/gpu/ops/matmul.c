@@ -1,7 +1,8 @@
 /* MatMul. */
 #include "gpu/epilogue.h"
-#include "gpu/ops/op.h"
 #include "gpu/ops/gemm.h"
+#include "gpu/ops/op.h"
+#include "gpu/ops/operands.h"
 
 static int batch_rank(const miai_node *operand) {
     return operand->rank > 2 ? operand->rank - 2 : 0;

@@ -1,6 +1,7 @@
 /* Ops that move elements. Most only change how the same memory is viewed. */
 #include "gpu/epilogue.h"
 #include "gpu/ops/op.h"
+#include "gpu/ops/operands.h"
 #include "gpu/sources.h"
 
 /*

@@ -1,7 +1,7 @@
 /* Ops that scale each line by what they sum over it: Softmax, LayerNormalization and RMSNormalization. */
-#include "gpu/ops/segmented_reduce.h"
 #include "gpu/ops/op.h"
-#include "gpu/ops/gemm.h"
+#include "gpu/ops/operands.h"
+#include "gpu/ops/segmented_reduce.h"
 #include "gpu/sources.h"
 
 static void build_softmax(gpu_builder *b, const miai_node *node) {

@@ -1,6 +1,6 @@
 /* How each op that is not elementwise becomes launches. */
-#ifndef MIAI_GPU_OPS_H
-#define MIAI_GPU_OPS_H
+#ifndef MIAI_GPU_OPS_OP_H
+#define MIAI_GPU_OPS_OP_H
 
 #include "gpu/builder.h"
 
@@ -14,9 +14,6 @@ typedef struct gpu_op {
     /* If set, nothing is fused into the node, and `build` gives it a view by itself. */
     bool has_no_epilogue;
 } gpu_op;
-
-/* NULL for an elementwise op, and for one that the backend does not know. */
-const gpu_op *gpu_op_for(miai_op op);
 
 extern const gpu_op gpu_view_op;
 extern const gpu_op gpu_concat_op;
@@ -35,6 +32,9 @@ extern const gpu_op gpu_arg_sort_op;
 extern const gpu_op gpu_scatter_op;
 
 /* For `supports`: other float types are declined, and the core lowers them through Cast. */
-bool gpu_is_f32(const gpu_device *device, const miai_node *node);
+static inline bool gpu_is_f32(const gpu_device *device, const miai_node *node) {
+    (void)device;
+    return node->dtype == MIAI_F32;
+}
 
 #endif

@@ -1,7 +1,7 @@
 /* MaxPool and AveragePool. Images are channels last. */
 #include "gpu/epilogue.h"
 #include "gpu/ops/op.h"
-#include "gpu/ops/gemm.h"
+#include "gpu/ops/operands.h"
 #include "gpu/sources.h"
 
 static int64_t padded_size(const miai_node *node, size_t side) {

@@ -1,7 +1,7 @@
 /* The reductions. */
 #include "gpu/expression.h"
-#include "gpu/ops/segmented_reduce.h"
 #include "gpu/ops/op.h"
+#include "gpu/ops/segmented_reduce.h"
 #include "gpu/sources.h"
 
 static miai_op combining_op(miai_op reduction) {

@@ -1,6 +1,7 @@
 #include "gpu/ops/segmented_reduce.h"
 
 #include "gpu/epilogue.h"
+#include "gpu/ops/operands.h"
 #include "gpu/sources.h"
 
 #define GROUP_BITS 8   /* all three as powers of two */

@@ -2,8 +2,8 @@
  * For ops that fold a tensor along some axes: it is seen as [outer, length, inner], which is outer * inner lines.
  * kernels/lines.cl is the kernel's side.
  */
-#ifndef MIAI_GPU_LINES_H
-#define MIAI_GPU_LINES_H
+#ifndef MIAI_GPU_OPS_SEGMENTED_REDUCE_H
+#define MIAI_GPU_OPS_SEGMENTED_REDUCE_H
 
 #include "gpu/call.h"
 

@@ -1,4 +1,4 @@
-#include "gpu/ops/op.h"
+#include "gpu/ops/table.h"
 
 #include "gpu/expression.h"
 #include "gpu/gpu.h"
@@ -33,11 +33,6 @@ static const gpu_op *const table[] = {
     [MIAI_OP_SCATTER_ELEMENTS] = &gpu_scatter_op,
 };
 /* clang-format on */
-
-bool gpu_is_f32(const gpu_device *device, const miai_node *node) {
-    (void)device;
-    return node->dtype == MIAI_F32;
-}
 
 const gpu_op *gpu_op_for(miai_op op) {
     return (size_t)op < sizeof table / sizeof(gpu_op *) ? table[op] : NULL;

@@ -1,6 +1,9 @@
-/* 3x3 convolution by Winograd's method: transform tiles, one product for each point of a tile, transform back. */
-#include "gpu/ops/conv_filters.h"
+#include "gpu/ops/winograd.h"
+
 #include "gpu/epilogue.h"
+#include "gpu/ops/gemm.h"
+#include "gpu/ops/operands.h"
+#include "gpu/ops/vector_width.h"
 #include "gpu/sources.h"
 
 #define ROOT_HALF 0.70710678118654752440

@@ -1,0 +1,9 @@
+/* The self-test that a device must pass when it is opened. */
+#ifndef MIAI_GPU_KNOWN_ANSWER_H
+#define MIAI_GPU_KNOWN_ANSWER_H
+
+#include "gpu/device.h"
+
+miai_status gpu_known_answer_test(gpu_device *device, miai_error *error);
+
+#endif

@@ -1,0 +1,45 @@
+#include "gpu/ops/operands.h"
+
+#include "gpu/epilogue.h"
+
+gpu_view gpu_dense(gpu_builder *b, const miai_node *node, gpu_order order) {
+    gpu_view source = gpu_view_of(b, node);
+    gpu_view dense = source;
+    gpu_set_dense_strides(&dense, node, order);
+    bool differs = false;
+    for (int axis = 0; axis < node->rank; axis++) {
+        differs |= node->shape[axis] > 1 && dense.strides[axis] != source.strides[axis];
+    }
+    if (differs && miai_node_count(node) > 0) {
+        dense = gpu_temporary(b, source.dtype, source.halved, miai_node_count(node));
+        gpu_set_dense_strides(&dense, node, order);
+        gpu_copy(b, node, source, dense, order);
+    }
+    return dense;
+}
+
+gpu_view gpu_bias_view(gpu_builder *b, const miai_node *bias) {
+    return bias ? gpu_dense(b, bias, NULL) : (gpu_view){0};
+}
+
+void gpu_pass_bias(gpu_call *call, gpu_view bias) {
+    gpu_define(call, "HAS_BIAS", bias.storage != NULL);
+    if (bias.storage) {
+        gpu_pass_input(call, "bias", bias);
+    }
+}
+
+void gpu_pass_windows(gpu_call *call, const miai_node *node) {
+    const miai_attrs *attrs = node->attrs;
+    gpu_pass_uint(call, "height", node->inputs[0]->shape[2]);
+    gpu_pass_uint(call, "width", node->inputs[0]->shape[3]);
+    gpu_pass_divisor(call, "out_height", node->shape[2]);
+    gpu_pass_divisor(call, "out_width", node->shape[3]);
+    gpu_pass_divisor(call, "taps_across", attrs->kernel_shape.items[1]);
+    gpu_pass_uint(call, "stride_y", attrs->strides.items[0]);
+    gpu_pass_uint(call, "stride_x", attrs->strides.items[1]);
+    gpu_pass_uint(call, "dilation_y", attrs->dilations.items[0]);
+    gpu_pass_uint(call, "dilation_x", attrs->dilations.items[1]);
+    gpu_pass_uint(call, "pad_y", attrs->pads.items[0]);
+    gpu_pass_uint(call, "pad_x", attrs->pads.items[1]);
+}

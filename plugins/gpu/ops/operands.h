@@ -1,0 +1,19 @@
+/* Helpers that several ops use to prepare their operands and pass them to a kernel. */
+#ifndef MIAI_GPU_OPS_OPERANDS_H
+#define MIAI_GPU_OPS_OPERANDS_H
+
+#include "gpu/call.h"
+
+/* Returns a contiguous view of the node in this axis order. Adds a copy if the node's current view is not one. */
+gpu_view gpu_dense(gpu_builder *b, const miai_node *node, gpu_order order);
+
+/* Returns the view for gpu_pass_bias. The view has no storage if `bias` is NULL. */
+gpu_view gpu_bias_view(gpu_builder *b, const miai_node *bias);
+
+/* Defines HAS_BIAS, and passes the bias if there is one. */
+void gpu_pass_bias(gpu_call *call, gpu_view bias);
+
+/* Passes the image sizes, strides, dilations and leading pads of a Conv or a pooling op. */
+void gpu_pass_windows(gpu_call *call, const miai_node *node);
+
+#endif

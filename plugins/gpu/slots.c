@@ -1,0 +1,71 @@
+#include "gpu/slots.h"
+
+#include <stdlib.h>
+
+/* The smallest free slot that is large enough, or else the largest, which then grows; or else a new one. */
+static size_t pick_slot(gpu_program *program, size_t *free_slots, size_t *free_count, size_t bytes) {
+    if (*free_count == 0) {
+        return program->slot_count++;
+    }
+    size_t best = 0;
+    for (size_t i = 1; i < *free_count; i++) {
+        size_t size = program->slot_bytes[free_slots[i]];
+        size_t best_size = program->slot_bytes[free_slots[best]];
+        best = (best_size < bytes ? size > best_size : size >= bytes && size < best_size) ? i : best;
+    }
+    size_t slot = free_slots[best];
+    free_slots[best] = free_slots[--*free_count];
+    return slot;
+}
+
+static void walk_launches(gpu_program *program, size_t *free_slots) {
+    size_t free_count = 0;
+    for (size_t i = 0; i < program->launch_count; i++) {
+        const gpu_launch *launch = &program->launches[i];
+        for (size_t k = 0; k < launch->buffer_count; k++) {
+            gpu_storage *storage = launch->buffers[k];
+            if (!storage->weights && !storage->has_slot) {
+                storage->slot = pick_slot(program, free_slots, &free_count, storage->bytes);
+                storage->has_slot = true;
+                size_t *size = &program->slot_bytes[storage->slot];
+                *size = storage->bytes > *size ? storage->bytes : *size;
+            }
+        }
+        for (size_t k = 0; k < launch->buffer_count; k++) {
+            gpu_storage *storage = launch->buffers[k];
+            if (storage->slot >= GPU_FIRST_FREE_SLOT && storage->last_launch == i) {
+                free_slots[free_count++] = storage->slot;
+                storage->last_launch = SIZE_MAX; /* it may be named twice */
+            }
+        }
+    }
+}
+
+/* Each temporary has a buffer to itself while it lives, so that a bounds checker sees a kernel leave it. */
+void gpu_assign_slots(gpu_builder *b) {
+    gpu_program *program = b->program;
+    size_t most = GPU_FIRST_FREE_SLOT;
+    for (const gpu_storage *storage = program->storages; storage; storage = storage->next) {
+        most++;
+    }
+    size_t *free_slots = calloc(most, sizeof *free_slots);
+    program->slot_bytes = calloc(most, sizeof *program->slot_bytes);
+    if (!free_slots || !program->slot_bytes) {
+        gpu_fail(b, MIAI_ERROR_MEMORY, "out of memory");
+        free(free_slots);
+        return;
+    }
+    for (const gpu_storage *storage = program->storages; storage; storage = storage->next) {
+        if (storage->has_slot) {
+            program->slot_bytes[storage->slot] = storage->bytes;
+        }
+    }
+    for (size_t i = 0; i < program->launch_count; i++) {
+        for (size_t k = 0; k < program->launches[i].buffer_count; k++) {
+            program->launches[i].buffers[k]->last_launch = i;
+        }
+    }
+    program->slot_count = GPU_FIRST_FREE_SLOT;
+    walk_launches(program, free_slots);
+    free(free_slots);
+}
