@@ -5,6 +5,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* Formats in the weight cache. */
+enum {
+    UNPACKED,
+    PACKED_F32,
+    PACKED_F16
+};
+
 const int gpu_channels_last[4] = {0, 2, 3, 1};
 
 void gpu_fail(gpu_builder *b, miai_status status, const char *format, ...) {
@@ -47,7 +54,7 @@ gpu_view gpu_temporary(gpu_builder *b, miai_dtype dtype, bool halved, size_t cou
     return view;
 }
 
-static gpu_view with_weights(gpu_builder *b, gpu_view view, uint64_t key, gpu_pack_fn pack, const void *user) {
+static gpu_view with_weights(gpu_builder *b, gpu_view view, cache_key key, gpu_pack_fn pack, const void *user) {
     if (b->status == MIAI_OK) {
         b->status =
             gpu_device_weights(b->device, key, view.storage->bytes, pack, user, &view.storage->weights, b->error);
@@ -56,25 +63,13 @@ static gpu_view with_weights(gpu_builder *b, gpu_view view, uint64_t key, gpu_pa
 }
 
 gpu_view gpu_weights(gpu_builder *b, uint64_t key, bool halved, size_t count, gpu_pack_fn pack, const void *user) {
-    return with_weights(b, gpu_temporary(b, MIAI_F32, halved, count), gpu_hash(&key, sizeof key, halved), pack, user);
-}
-
-void gpu_set_dense_strides(gpu_view *view, const miai_node *node, gpu_order order) {
-    int64_t stride = 1;
-    for (int place = node->rank - 1; place >= 0; place--) {
-        int axis = order ? order[place] : place;
-        view->strides[axis] = stride;
-        stride *= node->shape[axis];
-    }
+    cache_key packed = {key, halved ? PACKED_F16 : PACKED_F32};
+    return with_weights(b, gpu_temporary(b, MIAI_F32, halved, count), packed, pack, user);
 }
 
 gpu_view gpu_broadcast(gpu_view view, const miai_node *node, int rank) {
-    gpu_view spread = view;
-    for (int axis = 0; axis < rank; axis++) {
-        int own = axis - (rank - node->rank);
-        spread.strides[axis] = own >= 0 && node->shape[own] > 1 ? view.strides[own] : 0;
-    }
-    return spread;
+    strides_broadcast(node->rank, node->shape, view.strides, rank, view.strides);
+    return view;
 }
 
 static void copy_constant(void *packed, const void *user) {
@@ -86,8 +81,9 @@ gpu_view gpu_view_of(gpu_builder *b, const miai_node *node) {
     gpu_view *view = &b->views[node->index];
     if (!view->storage) {
         *view = gpu_temporary(b, node->dtype, false, miai_node_count(node));
-        *view = node->data ? with_weights(b, *view, node->content_id, copy_constant, node) : *view;
-        gpu_set_dense_strides(view, node, NULL);
+        *view =
+            node->data ? with_weights(b, *view, (cache_key){node->content_id, UNPACKED}, copy_constant, node) : *view;
+        strides_dense(node->rank, node->shape, NULL, view->strides);
     }
     return *view;
 }
@@ -114,7 +110,7 @@ gpu_view gpu_place(gpu_builder *b, const miai_node *node, gpu_order order) {
     } else {
         view = gpu_temporary(b, node->dtype, b->halved[node->index], miai_node_count(node));
     }
-    gpu_set_dense_strides(&view, node, place > 0 ? NULL : order);
+    strides_dense(node->rank, node->shape, place > 0 ? NULL : order, view.strides);
     return b->views[node->index] = view;
 }
 

@@ -5,6 +5,8 @@
 #ifndef MIAI_GPU_BUILDER_H
 #define MIAI_GPU_BUILDER_H
 
+#include "common/sizes.h"
+#include "common/strides.h"
 #include "gpu/program.h"
 
 /* A tensor's elements in device memory. Offset and strides count elements. */
@@ -60,7 +62,6 @@ gpu_view gpu_weights(gpu_builder *b, uint64_t key, bool halved, size_t count, gp
 /* Gives a node of the current step its memory: among the outputs if it is one, or else dense in `order`. */
 gpu_view gpu_place(gpu_builder *b, const miai_node *node, gpu_order order);
 
-void gpu_set_dense_strides(gpu_view *view, const miai_node *node, gpu_order order);
 size_t gpu_element_bytes(gpu_view view);
 
 /* A view of `node` as it broadcasts to `rank` axes: those that it lacks, or where it has size 1, get stride 0. */
@@ -71,9 +72,5 @@ gpu_launch *gpu_add_launch(gpu_builder *b);
 
 /* The driver's library_gemm, on views that are not halved. Their offsets are added to the shape's. */
 void gpu_library_gemm(gpu_builder *b, gpu_gemm_shape shape, gpu_view left, gpu_view right, gpu_view result);
-
-static inline size_t gpu_divide_up(size_t count, size_t size) {
-    return (count + size - 1) / size;
-}
 
 #endif

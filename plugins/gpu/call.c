@@ -95,11 +95,11 @@ void gpu_pass_indexed(gpu_call *call, const char *name, gpu_view view, bool stor
 }
 
 gpu_grid gpu_line(const gpu_builder *b, size_t count) {
-    size_t size = b->device->limits.group_size < LINE_GROUP_SIZE ? b->device->limits.group_size : LINE_GROUP_SIZE;
-    return (gpu_grid){{gpu_divide_up(count, size), 1, 1}, size, 1};
+    size_t size = smaller(b->device->limits.group_size, LINE_GROUP_SIZE);
+    return (gpu_grid){{divide_up(count, size), 1, 1}, size, 1};
 }
 
-static const gpu_shared *compile(gpu_call *call, const char *body) {
+static const gpu_cached_kernel *compile(gpu_call *call, const char *body) {
     gpu_builder *b = call->builder;
     text source = {0};
     text_add(&source, "%s\n%s\n%s\ntypedef struct {\n%s} Parameters;\n", b->device->driver->prelude,
@@ -109,7 +109,7 @@ static const gpu_shared *compile(gpu_call *call, const char *body) {
     if (source.failed || call->definitions.failed || call->arguments.failed || call->fields.failed) {
         gpu_fail(b, MIAI_ERROR_MEMORY, "out of memory");
     }
-    const gpu_shared *kernel = NULL;
+    const gpu_cached_kernel *kernel = NULL;
     if (b->status == MIAI_OK) {
         b->status = gpu_device_kernel(b->device, call->name, text_of(&source), &kernel, b->error);
     }
@@ -130,9 +130,10 @@ void gpu_call_end(gpu_call *call, const char *source, gpu_grid grid) {
     gpu_define(call, "GROUP_Y", (int64_t)grid.group_y);
     gpu_define(call, "HAS_INT64", b->device->limits.has_int64);
     check_group_size(call, grid, b->device->limits.group_size);
-    const gpu_shared *kernel = grid.groups[0] * grid.groups[1] * grid.groups[2] > 0 ? compile(call, source) : NULL;
+    const gpu_cached_kernel *kernel =
+        grid.groups[0] * grid.groups[1] * grid.groups[2] > 0 ? compile(call, source) : NULL;
     if (kernel) {
-        check_group_size(call, grid, kernel->group_size);
+        check_group_size(call, grid, kernel->max_work_group_size);
     }
     gpu_launch *launch = kernel ? gpu_add_launch(b) : NULL;
     if (launch) {

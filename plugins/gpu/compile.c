@@ -13,7 +13,7 @@
 static size_t lay_out(const miai_node *const *nodes, size_t count, size_t *offsets) {
     size_t end = 0;
     for (size_t i = 0; i < count; i++) {
-        offsets[i] = gpu_divide_up(end, MIAI_ALIGNMENT) * MIAI_ALIGNMENT;
+        offsets[i] = round_up(end, MIAI_ALIGNMENT);
         end = offsets[i] + miai_node_bytes(nodes[i]);
     }
     return end;
@@ -37,7 +37,7 @@ static void place_inputs_and_outputs(gpu_builder *b) {
         gpu_view *view = &b->views[input->index];
         *view = (gpu_view){.storage = inputs, .dtype = input->dtype};
         view->offset = (int64_t)(program->input_offsets[i] / miai_dtype_size(input->dtype));
-        gpu_set_dense_strides(view, input, NULL);
+        strides_dense(input->rank, input->shape, NULL, view->strides);
     }
     for (size_t i = 0; i < graph->output_count; i++) {
         b->output_place[graph->outputs[i]->index] = i + 1;

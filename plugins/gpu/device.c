@@ -8,87 +8,74 @@ uint64_t gpu_hash(const void *data, size_t bytes, uint64_t seed) {
     return XXH3_64bits_withSeed(data, bytes, seed);
 }
 
-static void free_shared(const gpu_device *device, gpu_shared *entry) {
-    if (entry->kernel) {
-        device->driver->kernel_free(entry->kernel);
-    } else {
-        device->driver->buffer_free(entry->buffer);
-    }
-    free(entry);
-}
-
-void gpu_device_clear_caches(gpu_device *device) {
-    for (size_t bucket = 0; bucket < GPU_SHARED_BUCKETS; bucket++) {
-        for (gpu_shared *entry = device->shared[bucket], *next = NULL; entry; entry = next) {
-            next = entry->next;
-            free_shared(device, entry);
-        }
-    }
-}
-
-/* The link that holds the key's entry, or the NULL one at the end of its bucket. */
-static gpu_shared **link_to(gpu_device *device, uint64_t key) {
-    gpu_shared **link = &device->shared[key % GPU_SHARED_BUCKETS];
-    while (*link && (*link)->key != key) {
-        link = &(*link)->next;
-    }
-    return link;
-}
-
-static miai_status keep(const gpu_device *device, gpu_shared **link, gpu_shared *entry, miai_status status,
-                        miai_error *error) {
-    if (status == MIAI_OK && entry) {
-        *link = entry;
+miai_status gpu_device_kernel(gpu_device *device, const char *name, const char *source,
+                              const gpu_cached_kernel **kernel, miai_error *error) {
+    cache_key key = {.hash = gpu_hash(source, strlen(source), 0)};
+    *kernel = (gpu_cached_kernel *)weight_cache_acquire(&device->kernels, key);
+    if (*kernel) {
         return MIAI_OK;
     }
-    free(entry);
-    return status != MIAI_OK ? status : device->host->fail(error, MIAI_ERROR_MEMORY, "out of memory");
+    gpu_cached_kernel *made = calloc(1, sizeof *made);
+    if (!made) {
+        return device->host->fail(error, MIAI_ERROR_MEMORY, "out of memory");
+    }
+    miai_status status =
+        device->driver->kernel_new(device->context, name, source, &made->kernel, &made->max_work_group_size, error);
+    if (status != MIAI_OK) {
+        free(made);
+        return status;
+    }
+    weight_cache_insert(&device->kernels, key, &made->entry);
+    *kernel = made;
+    return MIAI_OK;
 }
 
-miai_status gpu_device_kernel(gpu_device *device, const char *name, const char *source, const gpu_shared **kernel,
-                              miai_error *error) {
-    uint64_t key = gpu_hash(source, strlen(source), 0);
-    gpu_shared **link = link_to(device, key);
-    miai_status status = MIAI_OK;
-    if (!*link) {
-        gpu_shared *entry = calloc(1, sizeof *entry);
-        if (entry) {
-            entry->key = key;
-            status =
-                device->driver->kernel_new(device->context, name, source, &entry->kernel, &entry->group_size, error);
+void gpu_device_free_kernels(gpu_device *device) {
+    while (device->kernels.root) {
+        gpu_cached_kernel *cached = (gpu_cached_kernel *)device->kernels.root;
+        if (weight_cache_release(&device->kernels, &cached->entry)) {
+            device->driver->kernel_free(cached->kernel);
+            free(cached);
         }
-        status = keep(device, link, entry, status, error);
     }
-    *kernel = *link;
+}
+
+static miai_status pack_and_upload(const gpu_device *device, size_t bytes, gpu_pack_fn pack, const void *user,
+                                   gpu_buffer **buffer, miai_error *error) {
+    void *packed = calloc(bytes, 1);
+    if (!packed) {
+        return device->host->fail(error, MIAI_ERROR_MEMORY, "out of memory");
+    }
+    pack(packed, user);
+    miai_status status = device->driver->buffer_new(device->context, bytes, packed, buffer, error);
+    free(packed);
     return status;
 }
 
-miai_status gpu_device_weights(gpu_device *device, uint64_t key, size_t bytes, gpu_pack_fn pack, const void *user,
-                               gpu_shared **weights, miai_error *error) {
-    gpu_shared **link = link_to(device, key);
-    miai_status status = MIAI_OK;
-    if (!*link) {
-        size_t stored_bytes = bytes ? bytes : 1;
-        void *packed = calloc(stored_bytes, 1);
-        gpu_shared *entry = packed ? calloc(1, sizeof *entry) : NULL;
-        if (entry) {
-            entry->key = key;
-            pack(packed, user);
-            status = device->driver->buffer_new(device->context, stored_bytes, packed, &entry->buffer, error);
-        }
-        free(packed);
-        status = keep(device, link, entry, status, error);
+miai_status gpu_device_weights(gpu_device *device, cache_key key, size_t bytes, gpu_pack_fn pack, const void *user,
+                               gpu_cached_weights **weights, miai_error *error) {
+    *weights = (gpu_cached_weights *)weight_cache_acquire(&device->weights, key);
+    if (*weights) {
+        return MIAI_OK;
     }
-    *weights = *link;
-    if (*link) {
-        (*link)->users++;
+    gpu_cached_weights *made = calloc(1, sizeof *made);
+    if (!made) {
+        return device->host->fail(error, MIAI_ERROR_MEMORY, "out of memory");
     }
-    return status;
+    /* Drivers refuse an empty buffer. */
+    miai_status status = pack_and_upload(device, bytes ? bytes : 1, pack, user, &made->buffer, error);
+    if (status != MIAI_OK) {
+        free(made);
+        return status;
+    }
+    weight_cache_insert(&device->weights, key, &made->entry);
+    *weights = made;
+    return MIAI_OK;
 }
 
-void gpu_device_drop(gpu_device *device, gpu_shared *weights) {
-    if (--weights->users == 0) {
-        *link_to(device, weights->key) = weights->next;
-        free_shared(device, weights);
+void gpu_device_release_weights(gpu_device *device, gpu_cached_weights *weights) {
+    if (weight_cache_release(&device->weights, &weights->entry)) {
+        device->driver->buffer_free(weights->buffer);
+        free(weights);
     }
 }

@@ -1,20 +1,22 @@
-/* An open device, and what its programs share: compiled kernels and weights. Only `compile` and `release` change it. */
+/* An open device, and the caches that its programs share. Only the `compile` and `release` slots change the caches. */
 #ifndef MIAI_GPU_DEVICE_H
 #define MIAI_GPU_DEVICE_H
 
+#include "common/weight_cache.h"
 #include "gpu/driver.h"
 
-typedef struct gpu_shared gpu_shared;
-struct gpu_shared {
-    gpu_shared *next;
-    uint64_t key;
-    size_t users;       /* of weights; a kernel stays until the device is closed */
-    gpu_buffer *buffer; /* either this */
-    gpu_kernel *kernel; /* or these */
-    size_t group_size;
-};
+/* A compiled kernel stays in the cache until the device is closed. */
+typedef struct gpu_cached_kernel {
+    cache_entry entry;
+    gpu_kernel *kernel;
+    size_t max_work_group_size;
+} gpu_cached_kernel;
 
-#define GPU_SHARED_BUCKETS 1024
+/* Weights stay in the cache while a program uses them. */
+typedef struct gpu_cached_weights {
+    cache_entry entry;
+    gpu_buffer *buffer;
+} gpu_cached_weights;
 
 typedef struct gpu_device {
     const miai_host *host;
@@ -22,23 +24,23 @@ typedef struct gpu_device {
     gpu_context *context;
     gpu_limits limits;
     miai_precision precision;
-    gpu_shared *shared[GPU_SHARED_BUCKETS];
+    weight_cache kernels; /* keyed by the hash of the source */
+    weight_cache weights;
 } gpu_device;
 
 uint64_t gpu_hash(const void *data, size_t bytes, uint64_t seed);
 
-/* The kernel for this source, compiled if it is new. */
-miai_status gpu_device_kernel(gpu_device *device, const char *name, const char *source, const gpu_shared **kernel,
-                              miai_error *error);
+/* Finds the kernel with this source in the cache, or compiles it. */
+miai_status gpu_device_kernel(gpu_device *device, const char *name, const char *source,
+                              const gpu_cached_kernel **kernel, miai_error *error);
+void gpu_device_free_kernels(gpu_device *device);
 
-/* Writes weights in a kernel's layout over zeros. */
+/* Writes weights in a kernel's layout to `packed`, which starts out zeroed. */
 typedef void (*gpu_pack_fn)(void *packed, const void *user);
 
-/* The weights with this key, packed and uploaded if they are new. Each call needs a gpu_device_drop. */
-miai_status gpu_device_weights(gpu_device *device, uint64_t key, size_t bytes, gpu_pack_fn pack, const void *user,
-                               gpu_shared **weights, miai_error *error);
-void gpu_device_drop(gpu_device *device, gpu_shared *weights);
-
-void gpu_device_clear_caches(gpu_device *device);
+/* Finds the weights with this key in the cache, or packs and uploads them. The caller must release them. */
+miai_status gpu_device_weights(gpu_device *device, cache_key key, size_t bytes, gpu_pack_fn pack, const void *user,
+                               gpu_cached_weights **weights, miai_error *error);
+void gpu_device_release_weights(gpu_device *device, gpu_cached_weights *weights);
 
 #endif

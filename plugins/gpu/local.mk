@@ -36,7 +36,7 @@ plugins/gpu/sources.c: $(GPU_KERNELS) plugins/gpu/embed.awk
 
 noinst_LTLIBRARIES += plugins/gpu/libgpu.la
 plugins_gpu_libgpu_la_CPPFLAGS = $(GPU_CPPFLAGS)
-plugins_gpu_libgpu_la_LIBADD = $(XXHASH_LIBS) -lm
+plugins_gpu_libgpu_la_LIBADD = plugins/common/libcommon.la $(XXHASH_LIBS) -lm
 nodist_plugins_gpu_libgpu_la_SOURCES = plugins/gpu/sources.c plugins/gpu/sources.h
 plugins_gpu_libgpu_la_SOURCES = \
 	plugins/gpu/builder.c plugins/gpu/builder.h \

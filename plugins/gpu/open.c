@@ -56,7 +56,7 @@ miai_status gpu_open(const miai_host *host, const miai_open_args *args, const gp
 
 void gpu_close(void *opened) {
     gpu_device *device = opened;
-    gpu_device_clear_caches(device);
+    gpu_device_free_kernels(device);
     device->driver->close(device->context);
     free(device);
 }

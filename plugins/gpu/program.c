@@ -9,7 +9,7 @@ void gpu_release(void *device, void *compiled) {
     for (gpu_storage *storage = program->storages, *next = NULL; storage; storage = next) {
         next = storage->next;
         if (storage->weights) {
-            gpu_device_drop(device, storage->weights);
+            gpu_device_release_weights(device, storage->weights);
         }
         free(storage);
     }

@@ -15,7 +15,7 @@ enum {
 typedef struct gpu_storage gpu_storage;
 struct gpu_storage {
     gpu_storage *next;
-    gpu_shared *weights;
+    gpu_cached_weights *weights;
     size_t slot;
     size_t bytes;
     bool has_slot;

@@ -104,7 +104,7 @@ static void build_attention(gpu_builder *b, const miai_node *node) {
     const miai_attrs *attrs = node->attrs;
     int64_t knobs[ATTENTION_KNOB_COUNT];
     choose_knobs(b, node, knobs);
-    size_t blocks = gpu_divide_up((size_t)node->shape[1], (size_t)(knobs[KNOB_THREADS] * knobs[KNOB_QUERIES]));
+    size_t blocks = divide_up((size_t)node->shape[1], (size_t)(knobs[KNOB_THREADS] * knobs[KNOB_QUERIES]));
     gpu_call call = gpu_call_begin(b, "attention");
     gpu_define(&call, "WIDTH", knobs[KNOB_QUERIES]);
     gpu_define(&call, "KEY_TILE", knobs[KNOB_KEY_TILE]);

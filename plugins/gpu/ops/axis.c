@@ -51,7 +51,7 @@ static void define_combination(gpu_call *call, const miai_node *node, miai_op op
 #define SUM_LEVELS 7 /* SUM_BLOCK to this power is past the longest axis */
 
 static extents in_blocks(extents sizes) {
-    return (extents){sizes.outer, (int64_t)gpu_divide_up((size_t)sizes.length, SUM_BLOCK), sizes.inner};
+    return (extents){sizes.outer, (int64_t)divide_up((size_t)sizes.length, SUM_BLOCK), sizes.inner};
 }
 
 /* Without `carries`, only the total of each block is stored. */

@@ -68,7 +68,7 @@ static size_t pass_strips(gpu_call *call, const miai_node *conv, int64_t outputs
     int64_t taps = least(conv->attrs->kernel_shape.items[1], MOST_TAPS);
     int64_t step = least(stride / common, taps);
     size_t spacing = (size_t)least(dilation / common, conv->shape[3]);
-    size_t across = gpu_divide_up((size_t)conv->shape[3], spacing * (size_t)outputs) * spacing;
+    size_t across = divide_up((size_t)conv->shape[3], spacing * (size_t)outputs) * spacing;
     size_t count = (size_t)(conv->shape[0] * conv->shape[2]) * across;
     int64_t slots = (outputs - 1) * step + taps;
     int64_t floats = outputs * (int64_t)width + slots * (is_across_groups(conv) ? (int64_t)width : 1);
@@ -121,5 +121,5 @@ void gpu_build_depthwise(gpu_builder *b, const miai_node *conv) {
     size_t threads = pass_strips(&call, conv, knobs[KNOB_OUTPUTS], width) * (columns / width);
     gpu_pass_epilogue(&call, gpu_channels_last);
     size_t group = (size_t)knobs[KNOB_THREADS];
-    gpu_call_end(&call, gpu_source_depthwise, (gpu_grid){{gpu_divide_up(threads, group), 1, 1}, group, 1});
+    gpu_call_end(&call, gpu_source_depthwise, (gpu_grid){{divide_up(threads, group), 1, 1}, group, 1});
 }

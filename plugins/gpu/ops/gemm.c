@@ -129,7 +129,7 @@ static void check_depth(gpu_builder *b, const product *work, const int64_t *knob
 /* Everything but where the result goes. Returns the grid. */
 static gpu_grid pass_operands(gpu_call *call, const product *work, const int64_t *knobs) {
     size_t width = gpu_width_dividing(knobs[KNOB_WIDTH], work->right_row);
-    size_t vectors = gpu_divide_up(work->columns, width);
+    size_t vectors = divide_up(work->columns, width);
     size_t depth = work->taps * work->channels;
     bool staged = is_staged(knobs);
     check_fit(call->builder, knobs, width, work->windows_of != NULL);
@@ -159,8 +159,8 @@ static gpu_grid pass_operands(gpu_call *call, const product *work, const int64_t
         gpu_pass_uint(call, "taps_abut", work->count == 1 && work->windows_of->attrs->dilations.items[1] == 1);
     }
     gpu_grid grid = {.group_x = (size_t)knobs[KNOB_GROUP_X], .group_y = (size_t)knobs[KNOB_GROUP_Y]};
-    grid.groups[0] = gpu_divide_up(vectors, grid.group_x * (size_t)knobs[KNOB_VECTORS]);
-    grid.groups[1] = gpu_divide_up(work->rows, grid.group_y * (size_t)knobs[KNOB_ROWS]);
+    grid.groups[0] = divide_up(vectors, grid.group_x * (size_t)knobs[KNOB_VECTORS]);
+    grid.groups[1] = divide_up(work->rows, grid.group_y * (size_t)knobs[KNOB_ROWS]);
     grid.groups[2] = work->count;
     return grid;
 }

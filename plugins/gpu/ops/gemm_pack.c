@@ -71,7 +71,7 @@ static void pack_halves(void *packed, const void *user) {
 
 void gpu_product_pack(gpu_builder *b, product *work, size_t matrices, const miai_node *weights,
                       right_element_fn element, const char *layout) {
-    work->right_row = gpu_divide_up(work->columns, PRODUCT_COLUMN_MULTIPLE) * PRODUCT_COLUMN_MULTIPLE;
+    work->right_row = round_up(work->columns, PRODUCT_COLUMN_MULTIPLE);
     packing job = {work, matrices, work->taps * work->channels * work->right_row, weights, element, 0, NULL};
     size_t count = matrices * job.matrix_size;
     work->right_matrix = matrices > 1 ? job.matrix_size : 0;

@@ -26,7 +26,7 @@ static gpu_view stacked(gpu_builder *b, const miai_node *node, const miai_node *
     whole.shape[node->rank - 1] = operand->shape[operand->rank - 1];
     gpu_view spread = gpu_broadcast(gpu_view_of(b, operand), operand, whole.rank);
     gpu_view copy = gpu_temporary(b, MIAI_F32, spread.halved, miai_node_count(&whole));
-    gpu_set_dense_strides(&copy, &whole, NULL);
+    strides_dense(whole.rank, whole.shape, NULL, copy.strides);
     gpu_copy(b, &whole, spread, copy, NULL);
     return copy;
 }

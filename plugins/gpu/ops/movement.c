@@ -4,49 +4,15 @@
 #include "gpu/ops/operands.h"
 #include "gpu/sources.h"
 
-/*
- * Strides that show `source` in the node's shape, if there are any. Walking from the fastest axis, each new axis is cut
- * from a run of old axes that lie in memory without gaps.
- */
-static bool reshape_strides(const miai_node *node, gpu_view source, int64_t *strides) {
-    const miai_node *x = node->inputs[0];
-    int old = x->rank - 1;
-    int64_t left = 1; /* of the current run */
-    int64_t stride = 1;
-    for (int axis = node->rank - 1; axis >= 0; axis--) {
-        for (; left % node->shape[axis] != 0 && old >= 0; old--) {
-            if (x->shape[old] > 1 && left > 1 && source.strides[old] != stride * left) {
-                return false;
-            }
-            stride = left == 1 ? source.strides[old] : stride;
-            left *= x->shape[old];
-        }
-        strides[axis] = stride;
-        stride *= node->shape[axis];
-        left /= node->shape[axis];
-    }
-    /* A batch of one must stay the slowest axis, or it would get other kernels than larger batches. */
-    if (node->rank > 0 && node->shape[0] == 1) {
-        strides[0] = (int64_t)miai_node_count(node);
-    }
-    return true;
-}
-
 static gpu_view moved_view(gpu_builder *b, const miai_node *node) {
-    const miai_node *x = node->inputs[0];
-    gpu_view source = gpu_view_of(b, x);
-    gpu_view view = node->op == MIAI_OP_EXPAND ? gpu_broadcast(source, x, node->rank) : source;
-    if (node->op == MIAI_OP_RESHAPE && !reshape_strides(node, source, view.strides)) {
-        view = gpu_dense(b, x, NULL);
-        gpu_set_dense_strides(&view, node, NULL);
-    }
-    for (int axis = 0; axis < node->rank; axis++) {
-        if (node->op == MIAI_OP_TRANSPOSE) {
-            view.strides[axis] = source.strides[node->attrs->perm.items[axis]];
-        } else if (node->op == MIAI_OP_SLICE) {
-            view.offset += node->attrs->starts.items[axis] * source.strides[axis];
-            view.strides[axis] *= node->attrs->steps.items[axis];
-        }
+    gpu_view source = gpu_view_of(b, node->inputs[0]);
+    gpu_view view = source;
+    if (!strides_of_view_op(node, source.strides, view.strides, &view.offset)) {
+        view = gpu_dense(b, node->inputs[0], NULL);
+        strides_dense(node->rank, node->shape, NULL, view.strides);
+    } else if (node->op == MIAI_OP_RESHAPE && node->rank > 0 && node->shape[0] == 1) {
+        /* A batch of one must stay the outermost axis, or it would get other kernels than larger batches. */
+        view.strides[0] = (int64_t)miai_node_count(node);
     }
     return view;
 }
@@ -60,12 +26,8 @@ static void build_view(gpu_builder *b, const miai_node *node) {
 
 /* The result takes the layout of its largest part. */
 static void build_concat(gpu_builder *b, const miai_node *node) {
-    const miai_node *largest = node->inputs[0];
-    for (size_t i = 1; i < node->input_count; i++) {
-        largest = miai_node_count(node->inputs[i]) > miai_node_count(largest) ? node->inputs[i] : largest;
-    }
     int order[MIAI_MAX_RANK];
-    gpu_order_of(b, largest, order);
+    gpu_order_of(b, largest_input(node), order);
     gpu_view target = gpu_place(b, node, order);
     for (size_t i = 0; i < node->input_count; i++) {
         const miai_node *part = node->inputs[i];

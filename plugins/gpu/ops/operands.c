@@ -5,14 +5,14 @@
 gpu_view gpu_dense(gpu_builder *b, const miai_node *node, gpu_order order) {
     gpu_view source = gpu_view_of(b, node);
     gpu_view dense = source;
-    gpu_set_dense_strides(&dense, node, order);
+    strides_dense(node->rank, node->shape, order, dense.strides);
     bool differs = false;
     for (int axis = 0; axis < node->rank; axis++) {
         differs |= node->shape[axis] > 1 && dense.strides[axis] != source.strides[axis];
     }
     if (differs && miai_node_count(node) > 0) {
         dense = gpu_temporary(b, source.dtype, source.halved, miai_node_count(node));
-        gpu_set_dense_strides(&dense, node, order);
+        strides_dense(node->rank, node->shape, order, dense.strides);
         gpu_copy(b, node, source, dense, order);
     }
     return dense;

@@ -85,7 +85,7 @@ gpu_grid gpu_pass_lines(gpu_call *call, const gpu_lines *lines) {
     unsigned team_bits = bits_within(lines->length >> SHARE_BITS, group_bits - abreast_bits);
     gpu_pass_uint(call, "abreast_bits", abreast_bits);
     gpu_pass_uint(call, "team_bits", team_bits);
-    return (gpu_grid){{gpu_divide_up(count, (size_t)1 << (group_bits - team_bits)), 1, 1}, (size_t)1 << group_bits, 1};
+    return (gpu_grid){{divide_up(count, (size_t)1 << (group_bits - team_bits)), 1, 1}, (size_t)1 << group_bits, 1};
 }
 
 void gpu_pass_flat_epilogue(gpu_call *call, const miai_node *result, const int order[MIAI_MAX_RANK]) {

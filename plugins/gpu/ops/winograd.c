@@ -99,7 +99,7 @@ static gpu_view transform_input(gpu_builder *b, const tiling *tiles, const produ
 
 static void transform_output(gpu_builder *b, const tiling *tiles, const product *work, gpu_view points, size_t width) {
     const miai_node *conv = tiles->conv;
-    size_t vectors = gpu_divide_up(work->columns, width);
+    size_t vectors = divide_up(work->columns, width);
     gpu_view bias = gpu_bias_view(b, conv->input_count > 2 ? conv->inputs[2] : NULL);
     gpu_call call = gpu_call_begin(b, "winograd_output");
     pass_tiling(&call, tiles, width);
@@ -120,8 +120,8 @@ static void transform_output(gpu_builder *b, const tiling *tiles, const product 
 
 void gpu_build_winograd(gpu_builder *b, const miai_node *conv, size_t tile, int64_t width, const int64_t *knobs) {
     tiling tiles = {.conv = conv, .tile = tile, .images = gpu_dense(b, conv->inputs[0], gpu_channels_last)};
-    tiles.down = gpu_divide_up((size_t)conv->shape[2], tile);
-    tiles.across = gpu_divide_up((size_t)conv->shape[3], tile);
+    tiles.down = divide_up((size_t)conv->shape[2], tile);
+    tiles.across = divide_up((size_t)conv->shape[3], tile);
     tiles.count = (size_t)conv->shape[0] * tiles.down * tiles.across;
     tiles.marks = gpu_temporary(b, MIAI_I32, false, tiles.count);
     size_t channels = (size_t)conv->inputs[0]->shape[1];
