@@ -205,14 +205,6 @@ static void launch_alone(epilogue *e) {
     gpu_call_end(e->call, gpu_source_elementwise, gpu_line(e->call->builder, count));
 }
 
-void gpu_finish_from(gpu_builder *b, gpu_view values, gpu_order order) {
-    gpu_call call = gpu_call_begin(b, "elementwise");
-    epilogue e = begin(&call, first_of_step(b), order);
-    load(&e, e.shape, values);
-    add_step(&e);
-    launch_alone(&e);
-}
-
 /* The result takes the layout of the first operand that has its shape. */
 void gpu_build_elementwise(gpu_builder *b, const miai_node *first) {
     gpu_call call = gpu_call_begin(b, "elementwise");

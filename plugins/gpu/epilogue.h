@@ -10,15 +10,12 @@
 
 /* What fits into one epilogue. A tensor is one that is loaded or that may be stored. */
 #define EPILOGUE_MAX_NODES 40
-#define EPILOGUE_MAX_TENSORS 12
+#define EPILOGUE_MAX_TENSORS 11
 #define EPILOGUE_MAX_SCALARS 16
 
 /* Defines FINISH for the current step. With the result's axes in `order`, the last is the column and the others
  * together the row. The result is stored in that order. */
 void gpu_pass_epilogue(gpu_call *call, gpu_order order);
-
-/* Runs the current step's epilogue by itself, on its first node's elements as they already stand in `values`. */
-void gpu_finish_from(gpu_builder *b, gpu_view values, gpu_order order);
 
 /* Builds a step that has only elementwise nodes. */
 void gpu_build_elementwise(gpu_builder *b, const miai_node *first);

@@ -1,7 +1,5 @@
 #include "gpu/expression.h"
 
-#include "gpu/call.h"
-
 /*
  * In a form, $a $b $c are the inputs. Of the operands' type, $U is the unsigned type of the same width, $N that width,
  * $W the unsigned type in which arithmetic wraps (uint or ulong), and $P the bits by which $W is wider.
@@ -74,7 +72,7 @@ static const char *form_of(const miai_node *node) {
     if (node->op == MIAI_OP_WHERE) {
         return node->dtype == MIAI_BOOL ? "($a != 0 ? $b : $c) != 0" : "$a != 0 ? $b : $c";
     }
-    if ((size_t)node->op >= sizeof table / sizeof *table || node->input_count == 0) {
+    if (!miai_family_is_elementwise(node->family) || (size_t)node->op >= sizeof table / sizeof *table) {
         return NULL;
     }
     const forms *all = &table[node->op];
@@ -159,4 +157,18 @@ void gpu_add_expression(text *out, const miai_node *node, const char *const *inp
         add_form(out, form_of(node), node->inputs[0]->dtype, inputs);
     }
     text_add(out, ")");
+}
+
+void gpu_define_combine(gpu_call *call, const miai_node *node, miai_op op) {
+    static const char *const operands[] = {"(a)", "(b)"};
+    text_add(&call->definitions, "#define COMBINE(a, b) ");
+    if (op == MIAI_OP_IDENTITY) {
+        text_add(&call->definitions, "(b)");
+    } else {
+        miai_node binary = *node;
+        binary.op = op;
+        binary.family = MIAI_FAMILY_BINARY;
+        gpu_add_expression(&call->definitions, &binary, operands);
+    }
+    text_add(&call->definitions, "\n");
 }

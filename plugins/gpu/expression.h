@@ -2,14 +2,15 @@
 #ifndef MIAI_GPU_EXPRESSION_H
 #define MIAI_GPU_EXPRESSION_H
 
-#include "gpu/text.h"
-
-#include <miai/backend.h>
+#include "gpu/call.h"
 
 /* False for other ops, and for arithmetic on f16 and bf16, which the core lowers through Cast. */
 bool gpu_has_expression(const miai_node *node);
 
 /* `inputs` are the names of variables. */
 void gpu_add_expression(text *out, const miai_node *node, const char *const *inputs);
+
+/* Defines the macro COMBINE(a, b) as the binary `op` on the node's type. Identity gives b. */
+void gpu_define_combine(gpu_call *call, const miai_node *node, miai_op op);
 
 #endif

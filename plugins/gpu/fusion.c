@@ -61,8 +61,7 @@ static void try_to_join(group *groups, const miai_node *node, const miai_node *i
     }
     /* The input need not be loaded, and after its last read not stored either. */
     size.tensors -= groups[input->index].reads_left == 1 ? 2 : 1;
-    /* One tensor is kept spare, for an anchor that hands over its result in memory. */
-    if (size.nodes <= EPILOGUE_MAX_NODES && size.tensors < EPILOGUE_MAX_TENSORS &&
+    if (size.nodes <= EPILOGUE_MAX_NODES && size.tensors <= EPILOGUE_MAX_TENSORS &&
         size.scalars <= EPILOGUE_MAX_SCALARS) {
         groups[input->index].reads_left--;
         other->parent = node->index;

@@ -67,6 +67,7 @@ miai_status gpu_known_answer_test(gpu_device *device, miai_error *error) {
     const miai_node *nodes[2] = {&given};
     /* Any op would do here, since `build` stands in for its own code. */
     const miai_node result = {.op = MIAI_OP_NEG,
+                              .family = MIAI_FAMILY_UNARY,
                               .rank = 1,
                               .shape = {THREADS},
                               .index = 1,

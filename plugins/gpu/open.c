@@ -33,6 +33,10 @@ static const char *arithmetic_of(const gpu_device *device) {
 
 miai_status gpu_open(const miai_host *host, const miai_open_args *args, const gpu_driver *driver, gpu_context *context,
                      const gpu_limits *limits, miai_opened *opened, miai_error *error) {
+    if (host->abi_minor < 1) { /* nodes have no `family` there */
+        driver->close(context);
+        return host->fail(error, MIAI_ERROR_UNSUPPORTED, "this plugin needs a libmiai with plugin ABI 1.1 or later");
+    }
     gpu_device *device = calloc(1, sizeof *device);
     if (!device) {
         driver->close(context);

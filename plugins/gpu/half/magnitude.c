@@ -31,7 +31,7 @@ static size_t elements_after(const miai_node *node, int axis) {
 }
 
 static bool is_reduction(const miai_node *node) {
-    return node->op >= MIAI_OP_REDUCE_SUM && node->op <= MIAI_OP_REDUCE_XOR;
+    return node->family == MIAI_FAMILY_REDUCTION;
 }
 
 /* Where the first input's channels are after a view or a reduction. */

@@ -33,19 +33,6 @@ static void launch_each(gpu_call *call, const char *source, extents sizes) {
     gpu_call_end(call, source, gpu_line(call->builder, count_of(sizes)));
 }
 
-static void define_combination(gpu_call *call, const miai_node *node, miai_op op) {
-    static const char *const operands[] = {"(a)", "(b)"};
-    miai_node pair = *node;
-    pair.op = op;
-    text_add(&call->definitions, "#define COMBINE(a, b) ");
-    if (op == MIAI_OP_IDENTITY) {
-        text_add(&call->definitions, "(b)");
-    } else {
-        gpu_add_expression(&call->definitions, &pair, operands);
-    }
-    text_add(&call->definitions, "\n");
-}
-
 /* ---- CumSum: the blocks of a line are added up, their totals are summed in the same way, and then carried in ---- */
 
 #define SUM_LEVELS 7 /* SUM_BLOCK to this power is past the longest axis */
@@ -59,7 +46,7 @@ static void sum_blocks(gpu_builder *b, const miai_node *node, extents sizes, gpu
                        gpu_view y) {
     gpu_call call = gpu_call_begin(b, "cumulative_sum");
     gpu_define(&call, "BLOCK", SUM_BLOCK);
-    define_combination(&call, node, MIAI_OP_ADD);
+    gpu_define_combine(&call, node, MIAI_OP_ADD);
     gpu_pass_input(&call, "x", x);
     gpu_pass_input(&call, "carries", carries ? *carries : x);
     gpu_pass_output(&call, "y", y);
@@ -145,7 +132,7 @@ static void build_scatter(gpu_builder *b, const miai_node *node) {
     gpu_define(&call, "SIGNED_INDICES", miai_dtype_is_signed(indices->dtype));
     miai_op op = miai_reduction_op(node->attrs->reduction);
     gpu_define(&call, "LONG_SUM", node->dtype == MIAI_F32 && op == MIAI_OP_ADD && job.sizes.length > GPU_SHORT_SUM);
-    define_combination(&call, node, op);
+    gpu_define_combine(&call, node, op);
     gpu_pass_input(&call, "data", data);
     gpu_pass_input(&call, "picks", job.x);
     gpu_pass_input(&call, "order", order);

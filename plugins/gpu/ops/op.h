@@ -8,7 +8,7 @@ typedef struct gpu_op {
     /* Beyond the limits of size and type that hold for all ops. NULL takes every node. */
     bool (*supports)(const gpu_device *device, const miai_node *node);
 
-    /* Adds launches, the last of which calls gpu_pass_epilogue or gpu_finish_from. */
+    /* Adds launches, the last of which calls gpu_pass_epilogue. */
     gpu_build_fn build;
 
     /* If set, nothing is fused into the node, and `build` gives it a view by itself. */

@@ -40,22 +40,16 @@ static uint64_t identity_bits(miai_op op, miai_dtype dtype) {
     }
 }
 
-/* Two elements combine just as the elementwise op has it. */
-static void define_combination(gpu_call *call, const miai_node *node) {
-    static const char *const operands[] = {"(a)", "(b)"};
+static void define_identity(gpu_call *call, const miai_node *node, miai_op op) {
     text *out = &call->definitions;
-    miai_node pair = *node;
-    pair.op = combining_op(node->op);
-    text_add(out, "#define COMBINE(a, b) ");
-    gpu_add_expression(out, &pair, operands);
-    text_add(out, "\n#define IDENTITY ");
+    text_add(out, "#define IDENTITY ");
     if (node->dtype != MIAI_F32) {
-        text_add(out, "(x_type)%lluU%s\n", (unsigned long long)identity_bits(pair.op, node->dtype),
+        text_add(out, "(x_type)%lluU%s\n", (unsigned long long)identity_bits(op, node->dtype),
                  miai_dtype_size(node->dtype) == sizeof(uint64_t) ? "L" : "");
-    } else if (pair.op == MIAI_OP_ADD || pair.op == MIAI_OP_MUL) {
-        text_add(out, "%d.0f\n", pair.op == MIAI_OP_MUL);
+    } else if (op == MIAI_OP_ADD || op == MIAI_OP_MUL) {
+        text_add(out, "%d.0f\n", op == MIAI_OP_MUL);
     } else {
-        text_add(out, "%sINFINITY\n", pair.op == MIAI_OP_MAX ? "-" : "");
+        text_add(out, "%sINFINITY\n", op == MIAI_OP_MAX ? "-" : "");
     }
 }
 
@@ -86,7 +80,8 @@ static void build_reduction(gpu_builder *b, const miai_node *node) {
     gpu_grid grid = gpu_pass_lines(&call, &lines);
     gpu_define(&call, "IS_MEAN", node->op == MIAI_OP_REDUCE_MEAN);
     gpu_define(&call, "ADDS_FLOATS", node->dtype == MIAI_F32 && combining_op(node->op) == MIAI_OP_ADD);
-    define_combination(&call, node);
+    gpu_define_combine(&call, node, combining_op(node->op));
+    define_identity(&call, node, combining_op(node->op));
     gpu_pass_flat_epilogue(&call, node, order);
     gpu_call_end(&call, gpu_source_reduce, grid);
 }
