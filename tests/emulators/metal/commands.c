@@ -49,7 +49,7 @@ typedef struct commands {
     double end_time;
 } commands;
 
-/* Unlike Metal's, it forgets its arguments at each dispatch, so that a stale one cannot pass for a missing one. */
+/* Unlike Metal's, this encoder forgets its arguments at each dispatch, so a stale one cannot hide a missing one. */
 typedef struct encoder {
     object base;
     commands *owner; /* NULL after endEncoding */
@@ -160,7 +160,7 @@ static object *new_encoder(commands *self, selector sent) {
     return autorelease(made);
 }
 
-/* A line for each command buffer, with a word for each dispatch. */
+/* Logs a line for each command buffer, with the kernel name of each dispatch. */
 static void log_commit(const commands *self) {
     const char *path = getenv("METAL_STAND_IN_LOG");
     if (path) {

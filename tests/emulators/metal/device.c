@@ -1,4 +1,4 @@
-/* The devices that can be played, and their buffers. */
+/* The emulated devices, and their buffers. */
 #include "metal.h"
 
 #include <stdlib.h>
@@ -63,7 +63,7 @@ static size_t round_up(size_t bytes, size_t unit) {
     return (bytes + unit - 1) / unit * unit;
 }
 
-/* A buffer ends as near to a guard as its alignment allows, and the rest of its pages holds canaries. */
+/* A buffer ends as close to a guard page as its alignment allows, and the rest of its pages holds canaries. */
 static unsigned char *pages_of(const buffer *self) {
     return self->contents + round_up(self->length, BUFFER_ALIGNMENT) - round_up(self->length, PAGE_BYTES);
 }
@@ -111,7 +111,7 @@ object *device_new_buffer_with(object *device, selector sent, const void *bytes,
     return made;
 }
 
-/* The name says nothing of what the device can do, so nothing can be guessed from it. */
+/* Every emulated device has the same name, so the plugin cannot guess capabilities from it. */
 static object *device_name(void) {
     return string_of("Stand-in");
 }

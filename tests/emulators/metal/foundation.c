@@ -23,7 +23,7 @@ static const char *string_text(string *self) {
     return self->text;
 }
 
-/* The text is spoilt first, for whoever kept a pointer to it. */
+/* The text is overwritten first, so that a dangling pointer to it shows. */
 static void string_destroy(object *self) {
     char *text = ((string *)self)->text;
     explicit_bzero(text, strlen(text));

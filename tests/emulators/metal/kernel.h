@@ -1,4 +1,4 @@
-/* What a compiled kernel and the stand-in know of each other. Both C and C++, with no includes. */
+/* The interface between a compiled kernel and the emulator. This header is both C and C++, and includes nothing. */
 #ifndef MIAI_TESTS_METAL_KERNEL_H
 #define MIAI_TESTS_METAL_KERNEL_H
 
@@ -31,8 +31,9 @@ typedef struct kernel_info {
 } kernel_info;
 
 /*
- * Returns once the whole threadgroup, or else the SIMD group, has called it. All must give the same `site`, which
- * stands for the place in the source and the operands. True for the thread of each SIMD group that goes on last.
+ * A barrier: returns once the whole threadgroup, or else the SIMD group, has called it. All callers must pass the same
+ * `site`, a hash of the source position and the operands. Returns true in the thread of each SIMD group that resumes
+ * last.
  */
 int stand_in_meet(int whole_group, unsigned long site) __asm__("stand_in_meet");
 

@@ -17,10 +17,10 @@ typedef struct MTLSize {
     uint64_t depth;
 } MTLSize;
 
-/* A Mac that the stand-in can play. */
+/* A Mac that can be emulated. */
 typedef struct profile {
     const char *name;
-    int64_t apple_family; /* the newest that it is in, or 0 */
+    int64_t apple_family; /* the newest family that the device is in, or 0 */
     int macos;
     uint64_t pipeline_threads; /* 0: as many as the device */
     bool is_discrete;
@@ -30,7 +30,7 @@ typedef struct profile {
 
 const profile *played(void);
 
-/* Why the device being played cannot compile this kernel, or NULL. */
+/* Returns why the emulated device cannot compile this kernel, or NULL if it can. */
 const char *missing_feature(const kernel_info *kernel);
 
 typedef struct buffer {

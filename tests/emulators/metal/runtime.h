@@ -61,7 +61,7 @@ extern object string_class_object;
 extern object process_info_class_object;
 extern object options_class_object;
 
-/* Whether the system that is being played is too old for a selector. */
+/* Whether the emulated system is too old to have a selector. */
 bool system_lacks(selector name);
 
 #endif

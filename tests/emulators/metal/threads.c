@@ -1,6 +1,6 @@
 /*
- * Runs threadgroups one after another. Where threads meet, each is a fiber, and runs as far ahead of the others as the
- * language allows: a missing barrier then reads poison, or data that is already overwritten.
+ * Runs threadgroups one after another. In a kernel with barriers each thread is a fiber, and runs as far ahead of the
+ * others as the language allows. A missing barrier then reads poison, or data that is already overwritten.
  */
 #include "metal.h"
 
@@ -143,7 +143,7 @@ void run_threadgroups(const kernel_info *kernel, void *const *arguments, MTLSize
     struct sigaction before[2];
     sigaction(SIGSEGV, &report, &before[0]);
     sigaction(SIGILL, &report, &before[1]);
-    /* Last to first: a group that writes into the next one's part is then not overwritten. */
+    /* Run last to first, so that a stray write into the next threadgroup's output is not overwritten. */
     for (uint64_t i = groups.width * groups.height * groups.depth; i-- > 0;) {
         unsigned position[3];
         locate(position, i, groups);
