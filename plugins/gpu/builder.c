@@ -12,7 +12,7 @@ enum {
     PACKED_F16
 };
 
-const int gpu_channels_last[4] = {0, 2, 3, 1};
+const int gpu_nhwc[4] = {0, 2, 3, 1};
 
 void gpu_fail(gpu_builder *b, miai_status status, const char *format, ...) {
     if (b->status == MIAI_OK) {
@@ -34,11 +34,11 @@ void gpu_name_step(gpu_builder *b, const char *format, ...) {
 }
 
 size_t gpu_element_bytes(gpu_view view) {
-    return view.halved ? sizeof(uint16_t) : miai_dtype_size(view.dtype);
+    return view.is_f16 ? sizeof(uint16_t) : miai_dtype_size(view.dtype);
 }
 
-gpu_view gpu_temporary(gpu_builder *b, miai_dtype dtype, bool halved, size_t count) {
-    gpu_view view = {.storage = &b->nowhere, .dtype = dtype, .halved = halved};
+gpu_view gpu_temporary(gpu_builder *b, miai_dtype dtype, bool is_f16, size_t count) {
+    gpu_view view = {.storage = &b->placeholder, .dtype = dtype, .is_f16 = is_f16};
     size_t bytes = count * gpu_element_bytes(view);
     if (count > INT32_MAX || bytes > b->device->limits.buffer_bytes) {
         gpu_fail(b, MIAI_ERROR_UNSUPPORTED, "a buffer of %zu bytes is more than the device takes; use a smaller batch",
@@ -62,9 +62,9 @@ static gpu_view with_weights(gpu_builder *b, gpu_view view, cache_key key, gpu_p
     return view;
 }
 
-gpu_view gpu_weights(gpu_builder *b, uint64_t key, bool halved, size_t count, gpu_pack_fn pack, const void *user) {
-    cache_key packed = {key, halved ? PACKED_F16 : PACKED_F32};
-    return with_weights(b, gpu_temporary(b, MIAI_F32, halved, count), packed, pack, user);
+gpu_view gpu_weights(gpu_builder *b, uint64_t key, bool is_f16, size_t count, gpu_pack_fn pack, const void *user) {
+    cache_key packed = {key, is_f16 ? PACKED_F16 : PACKED_F32};
+    return with_weights(b, gpu_temporary(b, MIAI_F32, is_f16, count), packed, pack, user);
 }
 
 gpu_view gpu_broadcast(gpu_view view, const miai_node *node, int rank) {
@@ -108,7 +108,7 @@ gpu_view gpu_place(gpu_builder *b, const miai_node *node, gpu_order order) {
     if (place > 0) {
         view.offset = (int64_t)(b->program->output_offsets[place - 1] / miai_dtype_size(node->dtype));
     } else {
-        view = gpu_temporary(b, node->dtype, b->halved[node->index], miai_node_count(node));
+        view = gpu_temporary(b, node->dtype, b->is_f16[node->index], miai_node_count(node));
     }
     strides_dense(node->rank, node->shape, place > 0 ? NULL : order, view.strides);
     return b->views[node->index] = view;
@@ -132,10 +132,10 @@ gpu_launch *gpu_add_launch(gpu_builder *b) {
     return &program->launches[program->launch_count++];
 }
 
-void gpu_library_gemm(gpu_builder *b, gpu_gemm_shape shape, gpu_view left, gpu_view right, gpu_view result) {
-    const gpu_view operands[] = {left, right, result};
-    if (!b->device->driver->library_gemm || left.halved || right.halved || result.halved) {
-        gpu_fail(b, MIAI_ERROR_UNSUPPORTED, "there is no library product for these operands");
+void gpu_library_gemm(gpu_builder *b, gpu_gemm_shape shape, gpu_view lhs, gpu_view rhs, gpu_view result) {
+    const gpu_view operands[] = {lhs, rhs, result};
+    if (!b->device->driver->library_gemm || lhs.is_f16 || rhs.is_f16 || result.is_f16) {
+        gpu_fail(b, MIAI_ERROR_UNSUPPORTED, "there is no library GEMM for these operands");
     }
     gpu_launch *launch = gpu_add_launch(b);
     for (size_t i = 0; launch && i < 3; i++) {

@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#define LINE_GROUP_SIZE 128
+#define WORK_GROUP_SIZE_1D 128
 
 const char *gpu_type_name(miai_dtype dtype) {
     static const char *const names[] = {
@@ -60,12 +60,12 @@ static void pass_buffer(gpu_call *call, const char *name, const char *base, gpu_
         return;
     }
     const char *type = gpu_type_name(view.dtype);
-    const char *kind = view.halved ? "HALF" : "PLAIN";
+    const char *kind = view.is_f16 ? "HALF" : "PLAIN";
     text *out = &call->definitions;
-    text_add(&call->arguments, "BUFFER_ARGUMENT(%s%s, %s, %zu), ", stored ? "" : "const ", view.halved ? "half" : type,
+    text_add(&call->arguments, "BUFFER_ARGUMENT(%s%s, %s, %zu), ", stored ? "" : "const ", view.is_f16 ? "half" : type,
              name, launch->buffer_count);
     launch->buffers[launch->buffer_count++] = view.storage;
-    text_add(out, "#define %s_type %s\n#define %s_halved %d\n", name, type, name, view.halved);
+    text_add(out, "#define %s_type %s\n#define %s_halved %d\n", name, type, name, view.is_f16);
     if (stored) {
         text_add(out, "#define store_%s(i, v) STORE_%s(%s, i, v)\n", name, kind, base);
         text_add(out, "#define storev_%s(i, v) STOREV_%s(%s + (i), v)\n", name, kind, base);
@@ -94,8 +94,8 @@ void gpu_pass_indexed(gpu_call *call, const char *name, gpu_view view, bool stor
     pass_buffer(call, name, name, view, stored);
 }
 
-gpu_grid gpu_line(const gpu_builder *b, size_t count) {
-    size_t size = smaller(b->device->limits.group_size, LINE_GROUP_SIZE);
+gpu_grid gpu_grid_1d(const gpu_builder *b, size_t count) {
+    size_t size = smaller(b->device->limits.max_work_group_size, WORK_GROUP_SIZE_1D);
     return (gpu_grid){{divide_up(count, size), 1, 1}, size, 1};
 }
 
@@ -117,10 +117,11 @@ static const gpu_cached_kernel *compile(gpu_call *call, const char *body) {
     return kernel;
 }
 
-static void check_group_size(const gpu_call *call, gpu_grid grid, size_t most) {
+static void check_work_group_size(const gpu_call *call, gpu_grid grid, size_t most) {
     if (grid.group_x * grid.group_y > most) {
-        gpu_fail(call->builder, MIAI_ERROR_UNSUPPORTED, "kernel %s needs groups of %zu threads, but can have only %zu",
-                 call->name, grid.group_x * grid.group_y, most);
+        gpu_fail(call->builder, MIAI_ERROR_UNSUPPORTED,
+                 "kernel %s needs work-groups of %zu threads, but can have only %zu", call->name,
+                 grid.group_x * grid.group_y, most);
     }
 }
 
@@ -129,11 +130,11 @@ void gpu_call_end(gpu_call *call, const char *source, gpu_grid grid) {
     gpu_define(call, "GROUP_X", (int64_t)grid.group_x);
     gpu_define(call, "GROUP_Y", (int64_t)grid.group_y);
     gpu_define(call, "HAS_INT64", b->device->limits.has_int64);
-    check_group_size(call, grid, b->device->limits.group_size);
+    check_work_group_size(call, grid, b->device->limits.max_work_group_size);
     const gpu_cached_kernel *kernel =
         grid.groups[0] * grid.groups[1] * grid.groups[2] > 0 ? compile(call, source) : NULL;
     if (kernel) {
-        check_group_size(call, grid, kernel->max_work_group_size);
+        check_work_group_size(call, grid, kernel->max_work_group_size);
     }
     gpu_launch *launch = kernel ? gpu_add_launch(b) : NULL;
     if (launch) {
@@ -143,9 +144,9 @@ void gpu_call_end(gpu_call *call, const char *source, gpu_grid grid) {
         for (size_t axis = 0; axis < 3; axis++) {
             launch->groups[axis] = grid.groups[axis];
         }
-        launch->group_size[0] = grid.group_x;
-        launch->group_size[1] = grid.group_y;
-        launch->group_size[2] = 1;
+        launch->work_group_size[0] = grid.group_x;
+        launch->work_group_size[1] = grid.group_y;
+        launch->work_group_size[2] = 1;
     }
     text_free(&call->definitions);
     text_free(&call->arguments);

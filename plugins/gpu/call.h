@@ -1,9 +1,9 @@
 /*
- * One launch of a kernel, put together piece by piece. Each piece adds both its value to the launch and its
- * declaration to the source, so the two cannot disagree. kernels/README.md shows the kernel's side.
+ * Builds one kernel launch, argument by argument. Each function adds both the value to the launch and the declaration
+ * to the source, so the two cannot disagree. kernels/README.md shows the kernel's side.
  *
- * Only the definitions and the arguments' names and types make the source. Pass whatever grows with the batch, and
- * all that need not be known to the compiler, as a parameter: then other sizes compile nothing new.
+ * The source depends only on the definitions and on the arguments' names and types. Pass the batch size, and anything
+ * else that the compiler need not know, as a parameter, so that a new size compiles no new kernel.
  */
 #ifndef MIAI_GPU_CALL_H
 #define MIAI_GPU_CALL_H
@@ -20,19 +20,22 @@ typedef struct gpu_call {
     text fields;
 } gpu_call;
 
-/* `name` is an identifier of our own, never a user's text. */
+/* `name` goes into the source, so it must never come from a model. */
 gpu_call gpu_call_begin(gpu_builder *b, const char *name);
 
 void gpu_define(gpu_call *call, const char *name, int64_t value);
 
-/* A running float32 sum drifts. One of more terms than this goes in blocks, which costs a second set of registers. */
-#define GPU_SHORT_SUM 2048
+/*
+ * The error of a float32 sum grows with its length. A sum of more terms than this is compensated (KAHAN_ADD in
+ * common.cl), which doubles the registers for accumulators.
+ */
+#define GPU_MAX_UNCOMPENSATED_TERMS 2048
 
-/* These become p.NAME. */
+/* The kernel reads these as p.NAME. */
 void gpu_pass_uint(gpu_call *call, const char *name, int64_t value);
 void gpu_pass_float(gpu_call *call, const char *name, float value);
 
-/* p.NAME, together with what DIVIDE(x, NAME) needs. A divisor of 0 is passed as 1. */
+/* Passes p.NAME and the constants that DIVIDE(x, NAME) needs. A divisor of 0 is passed as 1. */
 void gpu_pass_divisor(gpu_call *call, const char *name, int64_t value);
 
 /* Defines NAME_type and load_NAME(i), with i counted from the view's offset; for floats also loadv_NAME(i). */
@@ -41,20 +44,20 @@ void gpu_pass_input(gpu_call *call, const char *name, gpu_view view);
 /* Defines NAME_type and store_NAME(i, value); for floats also storev_NAME(i, value). */
 void gpu_pass_output(gpu_call *call, const char *name, gpu_view view);
 
-/* Either of the two with i counted from the start of the buffer, for a kernel that adds the offset itself. */
+/* Like gpu_pass_input or gpu_pass_output, but i counts from the start of the buffer: the kernel adds the offset. */
 void gpu_pass_indexed(gpu_call *call, const char *name, gpu_view view, bool stored);
 
-/* Threads along x, y and z. GROUP_X and GROUP_Y are defined from the group's size. */
+/* The number of work-groups along x, y and z, and their size, which the kernel sees as GROUP_X and GROUP_Y. */
 typedef struct gpu_grid {
     size_t groups[3];
     size_t group_x;
     size_t group_y;
 } gpu_grid;
 
-/* Groups of a good size for `count` independent threads along x. The kernel skips those past the end. */
-gpu_grid gpu_line(const gpu_builder *b, size_t count);
+/* A grid of at least `count` threads along x. The kernel must skip the surplus threads. */
+gpu_grid gpu_grid_1d(const gpu_builder *b, size_t count);
 
-/* Compiles `source` from sources.h, unless the same text is known, and appends the launch. */
+/* Compiles `source` (from sources.h) unless the kernel is cached, and appends the launch. */
 void gpu_call_end(gpu_call *call, const char *source, gpu_grid grid);
 
 /* The dialect's name for the type that holds an element; f16 and bf16 are held as their bits. */

@@ -9,7 +9,7 @@
 
 #include <stdlib.h>
 
-/* Returns the bytes that they take together. */
+/* Places the tensors one after another, aligned. Returns their total size in bytes. */
 static size_t lay_out(const miai_node *const *nodes, size_t count, size_t *offsets) {
     size_t end = 0;
     for (size_t i = 0; i < count; i++) {
@@ -71,9 +71,9 @@ static bool allocate_tables(gpu_builder *b, const miai_graph *graph) {
     b->step_of = calloc(count, sizeof *b->step_of);
     b->leaves_step = calloc(count, sizeof *b->leaves_step);
     b->output_place = calloc(count, sizeof *b->output_place);
-    b->halved = calloc(count, sizeof *b->halved);
+    b->is_f16 = calloc(count, sizeof *b->is_f16);
     return program->steps && program->step_nodes && program->input_offsets && program->output_offsets && b->views &&
-           b->step_of && b->leaves_step && b->output_place && b->halved;
+           b->step_of && b->leaves_step && b->output_place && b->is_f16;
 }
 
 miai_status gpu_compile(void *device, const miai_graph *graph, miai_compiled *compiled, miai_error *error) {
@@ -98,7 +98,7 @@ miai_status gpu_compile_with(gpu_device *device, const miai_graph *graph, gpu_bu
     free(b.step_of);
     free(b.leaves_step);
     free(b.output_place);
-    free(b.halved);
+    free(b.is_f16);
     if (b.program && b.status != MIAI_OK) {
         gpu_release(device, b.program);
     }

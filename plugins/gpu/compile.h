@@ -4,7 +4,7 @@
 
 #include "gpu/builder.h"
 
-/* As gpu_compile, with `build` in place of each op's own code. */
+/* Like gpu_compile, but calls `build` for every step instead of the op's own function. */
 miai_status gpu_compile_with(gpu_device *device, const miai_graph *graph, gpu_build_fn build, miai_compiled *compiled,
                              miai_error *error);
 

@@ -16,18 +16,18 @@ typedef struct gpu_buffer gpu_buffer;
 typedef struct gpu_kernel gpu_kernel;
 typedef struct gpu_queue gpu_queue;
 
-/* What the device said of itself. */
+/* The capabilities that a device reports. */
 typedef struct gpu_limits {
-    size_t group_size;
-    size_t shared_bytes; /* for one group */
+    size_t max_work_group_size;
+    size_t local_memory_bytes; /* for one work-group */
     size_t buffer_bytes;
-    size_t widest_vector; /* of floats, that the language has */
-    size_t native_vector; /* that the hardware likes */
-    bool is_cpu;          /* groups are loops and shared memory is only cache, so other defaults are better */
+    size_t widest_vector; /* the most floats in a vector type of the language */
+    size_t native_vector; /* the floats in a hardware vector */
+    bool is_cpu;          /* work-groups run as loops and local memory is just cache, so defaults differ */
     bool has_int64;
     bool has_half_arithmetic;
-    bool has_bitwise_reductions; /* if not, they are declined and so lowered */
-    bool has_matrix_unit; /* each 32 threads in a row multiply 8x8 matrices together, through the MATRIX macros */
+    bool has_bitwise_reductions; /* if false, the backend declines them and the core lowers them */
+    bool has_matrix_unit;        /* a sub-group of 32 threads multiplies 8x8 matrices (the MATRIX macros) */
 } gpu_limits;
 
 typedef struct gpu_dispatch {
@@ -37,16 +37,16 @@ typedef struct gpu_dispatch {
     const uint32_t *parameters;
     size_t parameter_count; /* at least 1 */
     size_t groups[3];
-    size_t group_size[3];
+    size_t work_group_size[3];
 } gpu_dispatch;
 
-/* c[i] = a[i] . b[i] for each i below `batch`. Row-major float32; all numbers count elements. */
+/* A batched GEMM, C[m, n] = A[m, k] B[k, n], on row-major float32. Offsets and strides count elements. */
 typedef struct gpu_gemm_shape {
     size_t batch;
-    size_t rows;
-    size_t columns;
-    size_t depth;
-    size_t offset[3]; /* each of these for a, b and c */
+    size_t m;
+    size_t n;
+    size_t k;
+    size_t offset[3]; /* these three arrays are indexed by A, B, C */
     size_t row_stride[3];
     size_t batch_stride[3];
 } gpu_gemm_shape;
@@ -54,23 +54,25 @@ typedef struct gpu_gemm_shape {
 /* Any thread may call any function at any time, except that a queue has one caller at a time. */
 typedef struct gpu_driver {
     const char *prelude;
-    const char *half_prelude; /* follows it in kernels that compute in float16; needed if has_half_arithmetic */
+    const char *half_prelude; /* added for kernels that compute in float16; needed if has_half_arithmetic */
 
     void (*close)(gpu_context *context);
 
-    /* `source` starts with the prelude, and defines one kernel, called `name`. `group_size` receives the most threads
-     * that a group of this kernel can have. */
+    /*
+     * `source` starts with the prelude and defines one kernel, called `name`. `work_group_size` receives the largest
+     * work-group that the kernel can run with.
+     */
     miai_status (*kernel_new)(gpu_context *context, const char *name, const char *source, gpu_kernel **kernel,
-                              size_t *group_size, miai_error *error);
+                              size_t *work_group_size, miai_error *error);
     void (*kernel_free)(gpu_kernel *kernel);
 
-    /* With `content`, kernels only read the buffer. */
+    /* If `content` is not NULL, it fills the buffer, and kernels only read the buffer. */
     miai_status (*buffer_new)(gpu_context *context, size_t bytes, const void *content, gpu_buffer **buffer,
                               miai_error *error);
 
-    /* A buffer for a run's inputs or outputs, and the host memory that `upload` and `download` connect it to. */
-    miai_status (*staged_buffer_new)(gpu_context *context, size_t bytes, gpu_buffer **buffer, void **host_memory,
-                                     miai_error *error);
+    /* Creates a buffer for a run's inputs or outputs, with the host memory that `upload` and `download` use. */
+    miai_status (*io_buffer_new)(gpu_context *context, size_t bytes, gpu_buffer **buffer, void **host_memory,
+                                 miai_error *error);
     void (*buffer_free)(gpu_buffer *buffer);
 
     miai_status (*queue_new)(gpu_context *context, gpu_queue **queue, miai_error *error);
@@ -79,15 +81,15 @@ typedef struct gpu_driver {
     /* A run is: begin, upload, any dispatches and library calls, download, commit, wait. Work is done in order.
      * After a `begin` that succeeded `wait` is always called, even if a call in between failed. */
     miai_status (*begin)(gpu_queue *queue, bool timed, miai_error *error);
-    miai_status (*upload)(gpu_queue *queue, gpu_buffer *staged, size_t bytes, miai_error *error);
+    miai_status (*upload)(gpu_queue *queue, gpu_buffer *io_buffer, size_t bytes, miai_error *error);
     miai_status (*dispatch)(gpu_queue *queue, const gpu_dispatch *work, miai_error *error);
-    miai_status (*download)(gpu_queue *queue, gpu_buffer *staged, size_t bytes, miai_error *error);
+    miai_status (*download)(gpu_queue *queue, gpu_buffer *io_buffer, size_t bytes, miai_error *error);
     miai_status (*commit)(gpu_queue *queue, miai_error *error);
 
     /* `seconds` is NULL, or after a timed run receives the device's time for each dispatch and library call. */
     miai_status (*wait)(gpu_queue *queue, double *seconds, miai_error *error);
 
-    /* A vendor library's matrix product, which the tuner races against our own. Both NULL if there is none. */
+    /* A library's GEMM, which the tuner compares with miai's kernels. Both are NULL if there is no library. */
     const char *library_name;
     miai_status (*library_gemm)(gpu_queue *queue, const gpu_gemm_shape *shape, gpu_buffer *const buffers[3],
                                 miai_error *error);

@@ -8,7 +8,7 @@
 
 #define MAX_VALUES (EPILOGUE_MAX_NODES + EPILOGUE_MAX_TENSORS + EPILOGUE_MAX_SCALARS)
 
-/* A tensor that is loaded or stored, with a stride for each axis of the walk's shape. */
+/* A tensor that the epilogue loads or stores, broadcast to the epilogue's shape. */
 typedef struct operand {
     gpu_view view;
     bool stored;
@@ -94,7 +94,7 @@ static size_t value_of(epilogue *e, const miai_node *node) {
     return gpu_is_scalar(node) ? pass_scalar(e, node) : load(e, node, gpu_view_of(e->call->builder, node));
 }
 
-/* The step's nodes that have no value yet, and then the stores. */
+/* Emits the step's nodes that have no value yet, and then the stores. */
 static void add_step(epilogue *e) {
     gpu_builder *b = e->call->builder;
     const gpu_step *step = &b->program->steps[b->step];
@@ -117,12 +117,14 @@ static void add_step(epilogue *e) {
     }
 }
 
-/* The row's axes from the fastest on, merged wherever every operand allows it. The slowest always stands alone, so
- * that a batch of one gets the same source as any other. */
+/*
+ * The axes that make up the row, innermost first, merged wherever every operand's strides allow. The outermost axis is
+ * never merged, so that a batch of one gets the same source as any other batch.
+ */
 typedef struct row_axes {
     size_t count;
     int64_t sizes[MIAI_MAX_RANK];
-    int axes[MIAI_MAX_RANK]; /* the fastest of those that were merged; -1 for a filler */
+    int axes[MIAI_MAX_RANK]; /* the innermost of the merged axes; -1 for padding */
 } row_axes;
 
 static row_axes merge_row_axes(const epilogue *e) {
@@ -141,7 +143,7 @@ static row_axes merge_row_axes(const epilogue *e) {
             rows.axes[rows.count++] = axis;
         }
     }
-    /* Fillers leave few different sources. */
+    /* Pad to one of two counts, so that fewer distinct kernels are compiled. */
     for (size_t full = rows.count > 3 ? MIAI_MAX_RANK - 1 : 2; rows.count < full; rows.count++) {
         rows.sizes[rows.count] = 1;
         rows.axes[rows.count] = -1;
@@ -149,7 +151,7 @@ static row_axes merge_row_axes(const epilogue *e) {
     return rows;
 }
 
-/* Offsets travel inside the index, where a negative stride wraps around as it should. */
+/* The offset is added to the unsigned index, not to the pointer, so that negative strides wrap correctly. */
 static void pass_operand(const epilogue *e, size_t number, const row_axes *rows) {
     gpu_view view = e->operands[number].view;
     gpu_pass_uint(e->call, numbered("t", number, "_start").text, view.offset);
@@ -172,7 +174,7 @@ static void end(epilogue *e) {
     for (size_t i = 0; i < rows.count; i++) {
         text_add(out, " + e_row%zu * p.t##_row%zu", i, i);
     }
-    text_add(out, ")\n#define FINISH(row, column, value) do { \\\n");
+    text_add(out, ")\n#define EPILOGUE(row, column, value) do { \\\n");
     text_add(out, "    const uint e_column = (column); \\\n    uint e_row0 = (row); \\\n");
     for (size_t i = 0; i + 1 < rows.count; i++) {
         gpu_pass_divisor(e->call, numbered("row_size", i, "").text, rows.sizes[i]);
@@ -196,13 +198,13 @@ void gpu_pass_epilogue(gpu_call *call, gpu_order order) {
     end(&e);
 }
 
-/* Ends an epilogue that is the whole kernel, with one thread for each element. */
+/* Launches the epilogue as a kernel of its own, with one thread for each element. */
 static void launch_alone(epilogue *e) {
     size_t count = miai_node_count(e->shape);
     end(e);
     gpu_pass_uint(e->call, "count", (int64_t)count);
     gpu_pass_divisor(e->call, "columns", e->shape->rank ? e->shape->shape[e->order[e->shape->rank - 1]] : 1);
-    gpu_call_end(e->call, gpu_source_elementwise, gpu_line(e->call->builder, count));
+    gpu_call_end(e->call, gpu_source_elementwise, gpu_grid_1d(e->call->builder, count));
 }
 
 /* The result takes the layout of the first operand that has its shape. */

@@ -1,26 +1,29 @@
 /*
- * A step is one node that needs a kernel of its own, or none, and then elementwise nodes of the same shape. Those are
- * compiled into the macro FINISH(row, column, value), through which a kernel hands over each element of its result:
- * it loads their other operands, computes them, and stores whichever results another step reads.
+ * Epilogue fusion. A step is at most one node with a kernel of its own, followed by elementwise nodes of the same
+ * shape. The elementwise nodes are compiled into the macro EPILOGUE(row, column, value), which the kernel calls for
+ * each element of its result. The macro loads their other operands, computes them, and stores the results that other
+ * steps read.
  */
 #ifndef MIAI_GPU_EPILOGUE_H
 #define MIAI_GPU_EPILOGUE_H
 
 #include "gpu/call.h"
 
-/* What fits into one epilogue. A tensor is one that is loaded or that may be stored. */
+/* The limits of one epilogue. Tensors are those that it loads or may store. */
 #define EPILOGUE_MAX_NODES 40
 #define EPILOGUE_MAX_TENSORS 11
 #define EPILOGUE_MAX_SCALARS 16
 
-/* Defines FINISH for the current step. With the result's axes in `order`, the last is the column and the others
- * together the row. The result is stored in that order. */
+/*
+ * Defines EPILOGUE for the current step. The result is stored with its axes in `order`. The last of those axes is the
+ * macro's column, and the others, flattened, are its row.
+ */
 void gpu_pass_epilogue(gpu_call *call, gpu_order order);
 
 /* Builds a step that has only elementwise nodes. */
 void gpu_build_elementwise(gpu_builder *b, const miai_node *first);
 
-/* Copies a tensor with the shape of `node`, walking it in `order`. */
+/* Adds a launch that copies a tensor with the shape of `node`, visiting the axes in `order`. */
 void gpu_copy(gpu_builder *b, const miai_node *node, gpu_view from, gpu_view to, gpu_order order);
 
 /* A constant of one element is passed by value. */

@@ -1,48 +1,51 @@
 #include "gpu/expression.h"
 
 /*
- * In a form, $a $b $c are the inputs. Of the operands' type, $U is the unsigned type of the same width, $N that width,
- * $W the unsigned type in which arithmetic wraps (uint or ulong), and $P the bits by which $W is wider.
+ * An op's expression for each kind of operand type. The backend declines a type whose template is NULL, and an op that
+ * has no row.
+ *
+ * In a template, $a, $b and $c are the inputs. $N is the width of their type in bits, and $U the unsigned type of that
+ * width. $W is the unsigned type in which arithmetic wraps (uint or ulong), and $P is the width of $W minus $N.
  */
-typedef struct forms {
-    const char *real;
+typedef struct templates {
+    const char *f32;
     const char *integer;
-    const char *signed_integer; /* if it differs */
+    const char *signed_integer; /* NULL if `integer` serves for signed types too */
     const char *boolean;
-} forms;
+} templates;
 
-#define ON_NUMBERS(form)                                                                                               \
-    { form, form, NULL, NULL }
+#define ON_NUMBERS(pattern)                                                                                            \
+    { pattern, pattern, NULL, NULL }
 #define WRAPPING(sign)                                                                                                 \
     { "$a " sign " $b", "($W)$a " sign " ($W)$b", NULL, NULL }
 #define TRAILING_ZEROS "popcount(($W)($U)(~($W)$a & (($W)$a - 1)))"
 
 /* clang-format off */
-static const forms table[] = {
+static const templates table[] = {
     [MIAI_OP_ABS] = {"fabs($a)", "$a", "$a < 0 ? 0 - ($W)$a : ($W)$a", NULL},
     [MIAI_OP_NEG] = {"-$a", "0 - ($W)$a", NULL, NULL},
-    [MIAI_OP_FLOOR] = {.real = "floor($a)"},
-    [MIAI_OP_ROUND] = {.real = "rint($a)"},
-    [MIAI_OP_SQRT] = {.real = "sqrt($a)"},
-    [MIAI_OP_EXP] = {.real = "exp($a)"},
-    [MIAI_OP_LOG] = {.real = "log($a)"},
-    [MIAI_OP_SIN] = {.real = "sin($a)"},
-    [MIAI_OP_COS] = {.real = "cos($a)"},
-    [MIAI_OP_ERF] = {.real = "ERF($a)"},
-    [MIAI_OP_TANH] = {.real = "TANH($a)"},
+    [MIAI_OP_FLOOR] = {.f32 = "floor($a)"},
+    [MIAI_OP_ROUND] = {.f32 = "rint($a)"},
+    [MIAI_OP_SQRT] = {.f32 = "sqrt($a)"},
+    [MIAI_OP_EXP] = {.f32 = "exp($a)"},
+    [MIAI_OP_LOG] = {.f32 = "log($a)"},
+    [MIAI_OP_SIN] = {.f32 = "sin($a)"},
+    [MIAI_OP_COS] = {.f32 = "cos($a)"},
+    [MIAI_OP_ERF] = {.f32 = "ERF($a)"},
+    [MIAI_OP_TANH] = {.f32 = "TANH($a)"},
     [MIAI_OP_RELU] = {"$a < 0.0f ? 0.0f : $a", "$a < 0 ? 0 : $a", NULL, NULL},
-    [MIAI_OP_SIGMOID] = {.real = "sigmoid($a)"},
-    [MIAI_OP_SOFTPLUS] = {.real = "softplus($a)"},
-    [MIAI_OP_SILU] = {.real = "gated($a, sigmoid($a))"},
-    [MIAI_OP_MISH] = {.real = "mish($a)"},
-    [MIAI_OP_GELU] = {.real = "gelu($a)"},
+    [MIAI_OP_SIGMOID] = {.f32 = "sigmoid($a)"},
+    [MIAI_OP_SOFTPLUS] = {.f32 = "softplus($a)"},
+    [MIAI_OP_SILU] = {.f32 = "gated($a, sigmoid($a))"},
+    [MIAI_OP_MISH] = {.f32 = "mish($a)"},
+    [MIAI_OP_GELU] = {.f32 = "gelu($a)"},
     [MIAI_OP_ADD] = WRAPPING("+"),
     [MIAI_OP_SUB] = WRAPPING("-"),
     [MIAI_OP_MUL] = WRAPPING("*"),
     [MIAI_OP_DIV] = {"$a / $b", "$b == 0 ? 0 : $a / $b", "$b == 0 ? 0 : $b == -1 ? 0 - ($W)$a : ($W)($a / $b)", NULL},
     [MIAI_OP_MOD] = {"floored_mod($a, $b)", "$b == 0 ? 0 : $a % $b",
         "$b == 0 || $b == -1 ? 0 : $a % $b + ($a % $b != 0 && ($a < 0) != ($b < 0) ? $b : 0)", NULL},
-    [MIAI_OP_POW] = {.real = "pow($a, $b)"},
+    [MIAI_OP_POW] = {.f32 = "pow($a, $b)"},
     [MIAI_OP_MIN] = {"smaller($a, $b)", "$a < $b ? $a : $b", NULL, NULL},
     [MIAI_OP_MAX] = {"larger($a, $b)", "$a > $b ? $a : $b", NULL, NULL},
     [MIAI_OP_EQUAL] = {"$a == $b", "$a == $b", NULL, "($a != 0) == ($b != 0)"},
@@ -65,17 +68,18 @@ static const forms table[] = {
 };
 /* clang-format on */
 
-static const forms tanh_gelu = {.real = "gelu_by_tanh($a)"};
-static const forms truncated_mod = {"fmod($a, $b)", "$b == 0 ? 0 : $a % $b", "$b == 0 || $b == -1 ? 0 : $a % $b", NULL};
+static const templates tanh_gelu = {.f32 = "gelu_by_tanh($a)"};
+static const templates truncated_mod = {"fmod($a, $b)", "$b == 0 ? 0 : $a % $b", "$b == 0 || $b == -1 ? 0 : $a % $b",
+                                        NULL};
 
-static const char *form_of(const miai_node *node) {
+static const char *template_of(const miai_node *node) {
     if (node->op == MIAI_OP_WHERE) {
         return node->dtype == MIAI_BOOL ? "($a != 0 ? $b : $c) != 0" : "$a != 0 ? $b : $c";
     }
     if (!miai_family_is_elementwise(node->family) || (size_t)node->op >= sizeof table / sizeof *table) {
         return NULL;
     }
-    const forms *all = &table[node->op];
+    const templates *all = &table[node->op];
     all = node->op == MIAI_OP_GELU && node->attrs->approximate ? &tanh_gelu : all;
     all = node->op == MIAI_OP_MOD && node->attrs->fmod ? &truncated_mod : all;
     miai_dtype dtype = node->inputs[0]->dtype;
@@ -85,26 +89,26 @@ static const char *form_of(const miai_node *node) {
     if (dtype == MIAI_BOOL) {
         return all->boolean;
     }
-    return dtype == MIAI_F32 ? all->real : NULL;
+    return dtype == MIAI_F32 ? all->f32 : NULL;
 }
 
 bool gpu_has_expression(const miai_node *node) {
-    return node->op == MIAI_OP_CAST || form_of(node);
+    return node->op == MIAI_OP_CAST || template_of(node);
 }
 
-static void add_form(text *out, const char *form, miai_dtype dtype, const char *const *inputs) {
+static void expand_template(text *out, const char *pattern, miai_dtype dtype, const char *const *inputs) {
     static const miai_dtype unsigned_of_size[] = {[1] = MIAI_U8, [2] = MIAI_U16, [4] = MIAI_U32, [8] = MIAI_U64};
     size_t size = miai_dtype_size(dtype);
     size_t wide = size < 4 ? 4 : size;
-    for (; *form; form++) {
-        if (*form != '$') {
-            text_add(out, "%c", *form);
-        } else if (*++form == 'U' || *form == 'W') {
-            text_add(out, "%s", gpu_type_name(unsigned_of_size[*form == 'U' ? size : wide]));
-        } else if (*form == 'N' || *form == 'P') {
-            text_add(out, "%zu", 8 * (*form == 'N' ? size : wide - size));
+    for (; *pattern; pattern++) {
+        if (*pattern != '$') {
+            text_add(out, "%c", *pattern);
+        } else if (*++pattern == 'U' || *pattern == 'W') {
+            text_add(out, "%s", gpu_type_name(unsigned_of_size[*pattern == 'U' ? size : wide]));
+        } else if (*pattern == 'N' || *pattern == 'P') {
+            text_add(out, "%zu", 8 * (*pattern == 'N' ? size : wide - size));
         } else {
-            text_add(out, "%s", inputs[*form - 'a']);
+            text_add(out, "%s", inputs[*pattern - 'a']);
         }
     }
 }
@@ -134,10 +138,10 @@ static void add_cast(text *out, const char *input, miai_dtype from, miai_dtype t
     }
     const char *x = text_of(&widened);
     if (to == MIAI_BOOL) {
-        /* By the bits, since a device may take a subnormal for 0. */
+        /* Test the bits, because a device may flush subnormals to 0. */
         text_add(out, miai_dtype_is_float(from) ? "AS_UINT(%s) << 1 != 0" : "%s != 0", x);
     } else if (to == MIAI_BF16 && !miai_dtype_is_float(from) && miai_dtype_size(from) >= sizeof(uint32_t)) {
-        text_add(out, "WHOLE_TO_BF16(%s, %s)", miai_dtype_size(from) == sizeof(uint32_t) ? "uint" : "ulong", x);
+        text_add(out, "INTEGER_TO_BF16(%s, %s)", miai_dtype_size(from) == sizeof(uint32_t) ? "uint" : "ulong", x);
     } else if (to == MIAI_F16 || to == MIAI_BF16) {
         text_add(out, "float_to_%s((float)%s)", to == MIAI_F16 ? "f16" : "bf16", x);
     } else if (miai_dtype_is_float(from) && to != MIAI_F32) {
@@ -154,7 +158,7 @@ void gpu_add_expression(text *out, const miai_node *node, const char *const *inp
     if (node->op == MIAI_OP_CAST) {
         add_cast(out, inputs[0], node->inputs[0]->dtype, node->dtype);
     } else {
-        add_form(out, form_of(node), node->inputs[0]->dtype, inputs);
+        expand_template(out, template_of(node), node->inputs[0]->dtype, inputs);
     }
     text_add(out, ")");
 }

@@ -4,10 +4,10 @@
 
 #include "gpu/call.h"
 
-/* False for other ops, and for arithmetic on f16 and bf16, which the core lowers through Cast. */
+/* False for an op without a row in expression.c, and for arithmetic on f16 and bf16, which the core lowers. */
 bool gpu_has_expression(const miai_node *node);
 
-/* `inputs` are the names of variables. */
+/* Appends the node's expression. `inputs` are the names of the variables that hold its operands. */
 void gpu_add_expression(text *out, const miai_node *node, const char *const *inputs);
 
 /* Defines the macro COMBINE(a, b) as the binary `op` on the node's type. Identity gives b. */

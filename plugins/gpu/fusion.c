@@ -1,6 +1,7 @@
 /*
- * An elementwise node joins the group of an input with its shape, and draws in the purely elementwise groups of its
- * other inputs. A group closes once a node outside it reads it, so it can always run where its last node stands.
+ * An elementwise node joins the group of each input that has its shape, as long as the group ends up with at most one
+ * node that is not elementwise. A group closes once an outside node reads from it, so the group can always run at the
+ * position of its last node.
  */
 #include "gpu/fusion.h"
 
@@ -10,19 +11,19 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef struct load {
+typedef struct epilogue_size {
     size_t nodes;
     size_t tensors; /* an upper bound on those loaded and stored */
     size_t scalars;
-} load;
+} epilogue_size;
 
-/* There is one for each node. Only that of a group's root, which `parent` leads to, is kept up to date. */
+/* A union-find entry for each node. `open`, `anchor` and `size` are valid only at the root. */
 typedef struct group {
     size_t parent;
     bool open;
     const miai_node *anchor; /* the node with a kernel of its own, if any */
-    load size;
-    size_t reads_left; /* of this node itself, by nodes that have not joined its group */
+    epilogue_size size;
+    size_t reads_left; /* readers of this node that have not joined its group */
 } group;
 
 static group *root_of(group *groups, const miai_node *node) {
@@ -37,16 +38,16 @@ static bool same_shape(const miai_node *left, const miai_node *right) {
     return left->rank == right->rank && memcmp(left->shape, right->shape, (size_t)left->rank * sizeof(int64_t)) == 0;
 }
 
-/* What `node` brings to an epilogue before any of its inputs is found to be inside. */
-static load load_of(const miai_node *node, bool is_anchor) {
-    load size = {.nodes = 1, .tensors = 1};
+/* What `node` adds to an epilogue if none of its inputs is in the same group. */
+static epilogue_size size_of(const miai_node *node, bool is_anchor) {
+    epilogue_size size = {.nodes = 1, .tensors = 1};
     for (size_t i = 0; !is_anchor && i < node->input_count; i++) {
         *(gpu_is_scalar(node->inputs[i]) ? &size.scalars : &size.tensors) += 1;
     }
     return size;
 }
 
-/* Joins the group of one of the node's inputs to the node's own, if it may. */
+/* Merges the group of `input` into the group of `node`, if the rules and the epilogue's limits allow. */
 static void try_to_join(group *groups, const miai_node *node, const miai_node *input) {
     group *own = &groups[node->index];
     group *other = root_of(groups, input);
@@ -54,10 +55,10 @@ static void try_to_join(group *groups, const miai_node *node, const miai_node *i
     if (!joined && (!other->open || !same_shape(node, input) || (own->anchor && other->anchor))) {
         return;
     }
-    load size = own->size;
+    epilogue_size size = own->size;
     if (!joined) {
-        size = (load){size.nodes + other->size.nodes, size.tensors + other->size.tensors,
-                      size.scalars + other->size.scalars};
+        size = (epilogue_size){size.nodes + other->size.nodes, size.tensors + other->size.tensors,
+                               size.scalars + other->size.scalars};
     }
     /* The input need not be loaded, and after its last read not stored either. */
     size.tensors -= groups[input->index].reads_left == 1 ? 2 : 1;
@@ -74,8 +75,8 @@ static void add_node(group *groups, const miai_node *node) {
     const gpu_op *op = gpu_op_for(node->op);
     group *own = &groups[node->index];
     *own =
-        (group){node->index, !op || !op->has_no_epilogue, op ? node : NULL, load_of(node, op != NULL), node->use_count};
-    /* Later inputs first: with x + f(x), it is f that should take the sum. */
+        (group){node->index, !op || !op->has_no_epilogue, op ? node : NULL, size_of(node, op != NULL), node->use_count};
+    /* Try the later input first, so that in x + f(x) the Add fuses into f. */
     size_t first = !op && node->input_count > 1 && node->inputs[1]->index > node->inputs[0]->index;
     for (size_t i = 0; !op && i < node->input_count; i++) {
         try_to_join(groups, node, node->inputs[(first + i) % node->input_count]);

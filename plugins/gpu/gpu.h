@@ -1,10 +1,13 @@
-/* The backend that all GPU drivers share. A driver lists and opens devices; these are its other slots. */
+/* The backend slots that all GPU drivers share. A driver adds only `list_devices` and `open`. */
 #ifndef MIAI_GPU_GPU_H
 #define MIAI_GPU_GPU_H
 
 #include "gpu/driver.h"
 
-/* Ends a driver's `open`: runs the known-answer test and fills `opened`. Takes over `context`, also on failure. */
+/*
+ * The last part of a driver's `open`: runs the known-answer test and fills `opened`. Takes ownership of `context`, even
+ * on failure.
+ */
 miai_status gpu_open(const miai_host *host, const miai_open_args *args, const gpu_driver *driver, gpu_context *context,
                      const gpu_limits *limits, miai_opened *opened, miai_error *error);
 

@@ -1,4 +1,4 @@
-/* Before any real work, one kernel that uses what the others rely on must give the answer that the host computes. */
+/* Runs one kernel that uses the features that the others rely on, and compares its result with the host's. */
 #include "gpu/known_answer.h"
 
 #include "gpu/call.h"
@@ -9,7 +9,7 @@
 #include <math.h>
 
 #define THREADS 64
-#define MOST_GROUP_SIZE 32
+#define WORK_GROUP_SIZE 32
 #define TOLERANCE 1e-4
 
 static float given_value(size_t i) {
@@ -17,8 +17,8 @@ static float given_value(size_t i) {
 }
 
 /* kernels/known_answer.cl, in double precision. */
-static double expected_value(size_t i, size_t group_size) {
-    double mirrored = given_value(i - i % group_size + group_size - 1 - i % group_size);
+static double expected_value(size_t i, size_t work_group_size) {
+    double mirrored = given_value(i - i % work_group_size + work_group_size - 1 - i % work_group_size);
     double ones = __builtin_popcount((unsigned)i * 0x9e3779b1U);
     size_t thirds = i / 3;
     return mirrored * given_value(i) + exp(mirrored) + ones + (double)thirds;
@@ -31,18 +31,18 @@ static void pack_halves(void *packed, const void *user) {
     }
 }
 
-static size_t group_size_of(const gpu_device *device) {
-    return device->limits.group_size >= MOST_GROUP_SIZE ? MOST_GROUP_SIZE : 1;
+static size_t work_group_size_of(const gpu_device *device) {
+    return device->limits.max_work_group_size >= WORK_GROUP_SIZE ? WORK_GROUP_SIZE : 1;
 }
 
 static void build(gpu_builder *b, const miai_node *node) {
-    size_t group_size = group_size_of(b->device);
+    size_t work_group_size = work_group_size_of(b->device);
     gpu_call call = gpu_call_begin(b, "known_answer");
     gpu_pass_input(&call, "given", gpu_view_of(b, node->inputs[0]));
     gpu_pass_input(&call, "halves", gpu_weights(b, 0, true, THREADS, pack_halves, NULL));
     gpu_pass_output(&call, "answer", gpu_place(b, node, NULL));
     gpu_pass_divisor(&call, "three", 3);
-    gpu_call_end(&call, gpu_source_known_answer, (gpu_grid){{THREADS / group_size, 1, 1}, group_size, 1});
+    gpu_call_end(&call, gpu_source_known_answer, (gpu_grid){{THREADS / work_group_size, 1, 1}, work_group_size, 1});
 }
 
 static miai_status run(gpu_device *device, const void *program, float *answer, miai_error *error) {
@@ -65,7 +65,7 @@ static miai_status run(gpu_device *device, const void *program, float *answer, m
 miai_status gpu_known_answer_test(gpu_device *device, miai_error *error) {
     const miai_node given = {.op = MIAI_OP_INPUT, .rank = 1, .shape = {THREADS}, .use_count = 1, .name = "given"};
     const miai_node *nodes[2] = {&given};
-    /* Any op would do here, since `build` stands in for its own code. */
+    /* The op does not matter, because `build` replaces its code. */
     const miai_node result = {.op = MIAI_OP_NEG,
                               .family = MIAI_FAMILY_UNARY,
                               .rank = 1,
@@ -86,7 +86,7 @@ miai_status gpu_known_answer_test(gpu_device *device, miai_error *error) {
     status = run(device, compiled.program, answer, error);
     gpu_release(device, compiled.program);
     for (size_t i = 0; status == MIAI_OK && i < THREADS; i++) {
-        double expected = expected_value(i, group_size_of(device));
+        double expected = expected_value(i, work_group_size_of(device));
         if (!(fabs(answer[i] - expected) <= TOLERANCE)) {
             status = device->host->fail(error, MIAI_ERROR_BACKEND,
                                         "it failed its known-answer test, with %g where %g is right. The driver is "

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Raise it when the host code changes what a knob means; changes to the kernels' text are noticed by themselves. */
+/* Increase this when host code changes what a knob means. Changes to kernel source change the hash anyway. */
 #define SCHEDULE_VERSION 1
 
 const miai_option gpu_options[] = {
@@ -28,7 +28,7 @@ static const char *arithmetic_of(const gpu_device *device) {
     if (device->precision != MIAI_PRECISION_HALF) {
         return "f32";
     }
-    return device->limits.has_half_arithmetic ? "f16 storage and products, f32 sums" : "f16 storage, f32 arithmetic";
+    return device->limits.has_half_arithmetic ? "f16 storage and gemms, f32 sums" : "f16 storage, f32 arithmetic";
 }
 
 miai_status gpu_open(const miai_host *host, const miai_open_args *args, const gpu_driver *driver, gpu_context *context,

@@ -4,7 +4,7 @@
 
 #include "gpu/device.h"
 
-/* Every stream has a buffer for each slot. All inputs share the first, and all outputs the second. */
+/* A stream has one buffer for each slot. All inputs share the first slot, and all outputs the second. */
 enum {
     GPU_SLOT_INPUTS,
     GPU_SLOT_OUTPUTS,
@@ -23,14 +23,14 @@ struct gpu_storage {
 };
 
 typedef struct gpu_launch {
-    gpu_kernel *kernel; /* NULL for the library's matrix product */
+    gpu_kernel *kernel; /* NULL for a call of the library's GEMM */
     gpu_gemm_shape gemm;
     gpu_storage *buffers[GPU_MAX_BUFFERS];
     size_t buffer_count;
     uint32_t parameters[GPU_MAX_PARAMETERS];
     size_t parameter_count;
     size_t groups[3];
-    size_t group_size[3];
+    size_t work_group_size[3];
     size_t step;
 } gpu_launch;
 
@@ -46,7 +46,7 @@ typedef struct gpu_program {
     size_t launch_count;
     gpu_step *steps;
     size_t step_count;
-    const miai_node **step_nodes; /* what the steps point into */
+    const miai_node **step_nodes; /* the array that each step's `nodes` points into */
     gpu_storage *storages;
     size_t *slot_bytes;
     size_t slot_count;

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-/* The smallest free slot that is large enough, or else the largest, which then grows; or else a new one. */
+/* Picks the smallest free slot that is large enough, or else the largest, which will grow. Adds one if none is free. */
 static size_t pick_slot(gpu_program *program, size_t *free_slots, size_t *free_count, size_t bytes) {
     if (*free_count == 0) {
         return program->slot_count++;
@@ -35,13 +35,13 @@ static void walk_launches(gpu_program *program, size_t *free_slots) {
             gpu_storage *storage = launch->buffers[k];
             if (storage->slot >= GPU_FIRST_FREE_SLOT && storage->last_launch == i) {
                 free_slots[free_count++] = storage->slot;
-                storage->last_launch = SIZE_MAX; /* it may be named twice */
+                storage->last_launch = SIZE_MAX; /* the launch may use this buffer twice */
             }
         }
     }
 }
 
-/* Each temporary has a buffer to itself while it lives, so that a bounds checker sees a kernel leave it. */
+/* Live temporaries never share a buffer, so a bounds checker such as Oclgrind sees every out-of-range access. */
 void gpu_assign_slots(gpu_builder *b) {
     gpu_program *program = b->program;
     size_t most = GPU_FIRST_FREE_SLOT;

@@ -52,15 +52,14 @@ void gpu_stream_free(void *opened, void *made) {
     free(stream);
 }
 
-static miai_status grow_slot(const gpu_device *device, slot *grown, bool staged, size_t bytes, miai_error *error) {
+static miai_status grow_slot(const gpu_device *device, slot *grown, bool is_io, size_t bytes, miai_error *error) {
     if (grown->buffer) {
         device->driver->buffer_free(grown->buffer);
     }
     slot larger = {.bytes = bytes ? bytes : 1};
-    miai_status status = staged
-                             ? device->driver->staged_buffer_new(device->context, larger.bytes, &larger.buffer,
-                                                                 &larger.host_memory, error)
-                             : device->driver->buffer_new(device->context, larger.bytes, NULL, &larger.buffer, error);
+    miai_status status =
+        is_io ? device->driver->io_buffer_new(device->context, larger.bytes, &larger.buffer, &larger.host_memory, error)
+              : device->driver->buffer_new(device->context, larger.bytes, NULL, &larger.buffer, error);
     *grown = status == MIAI_OK ? larger : (slot){0};
     return status;
 }
@@ -111,7 +110,7 @@ static miai_status enqueue(const gpu_driver *driver, const gpu_stream *stream, c
     gpu_dispatch work = {
         launch->kernel, buffers, launch->buffer_count, launch->parameters, launch->parameter_count, {0}, {0}};
     memcpy(work.groups, launch->groups, sizeof work.groups);
-    memcpy(work.group_size, launch->group_size, sizeof work.group_size);
+    memcpy(work.work_group_size, launch->work_group_size, sizeof work.work_group_size);
     return driver->dispatch(stream->queue, &work, error);
 }
 

@@ -1,4 +1,4 @@
-/* Growing text, for kernel source. Zero is empty. Running out of memory is remembered, and checked once. */
+/* A growing string for kernel source. All zeros is empty. A failed allocation sets `failed`, to be checked once. */
 #ifndef MIAI_GPU_TEXT_H
 #define MIAI_GPU_TEXT_H
 
@@ -11,7 +11,7 @@ typedef struct text {
     bool failed;
 } text;
 
-/* Never print a float with it: the locale would decide the decimal mark. Pass floats as parameters. */
+/* Never format a float here, because the locale decides the decimal mark. Pass floats as kernel parameters. */
 void text_add(text *whole, const char *format, ...) MIAI_PRINTF(2, 3);
 const char *text_of(const text *whole);
 void text_free(text *whole);

@@ -10,7 +10,7 @@
 struct gpu_queue {
     const gpu_context *owner;
     object queue;
-    object commands; /* these two are retained, as they outlive the pool of the call that made them */
+    object commands; /* these two are retained, because they outlive the autorelease pool */
     object encoder;  /* nil once the commands are committed */
     bool timed;
     double *times;
@@ -46,8 +46,8 @@ miai_status metal_begin(gpu_queue *queue, bool timed, miai_error *error) {
 }
 
 /* Memory is shared, so there is nothing to move. */
-miai_status metal_transfer(gpu_queue *queue, gpu_buffer *staged, size_t bytes, miai_error *error) {
-    (void)queue, (void)staged, (void)bytes, (void)error;
+miai_status metal_transfer(gpu_queue *queue, gpu_buffer *io_buffer, size_t bytes, miai_error *error) {
+    (void)queue, (void)io_buffer, (void)bytes, (void)error;
     return MIAI_OK;
 }
 
@@ -102,7 +102,7 @@ static void encode(object encoder, const gpu_dispatch *work) {
     }
     mtl_set_bytes(encoder, work->parameters, work->parameter_count * sizeof *work->parameters, work->buffer_count);
     mtl_dispatch_threadgroups(encoder, (mtl_size){work->groups[0], work->groups[1], work->groups[2]},
-                              (mtl_size){work->group_size[0], work->group_size[1], work->group_size[2]});
+                              (mtl_size){work->work_group_size[0], work->work_group_size[1], work->work_group_size[2]});
 }
 
 miai_status metal_dispatch(gpu_queue *queue, const gpu_dispatch *work, miai_error *error) {

@@ -1,16 +1,16 @@
-/* Finding devices. What one can do is asked of it, and a question that it does not understand counts as a no. */
+/* Lists devices and queries their capabilities. A device that lacks a query's selector lacks the capability. */
 #include "metal/metal.h"
 
 #include <stdio.h>
 
 #define MAX_DEVICES 16
 
-/* What every Metal device has; each pipeline is then asked for its own limit of threads. */
-#define LARGEST_GROUP 1024
-#define LEAST_SHARED_BYTES 16384
-#define LEAST_BUFFER_BYTES ((size_t)256 << 20)
+/* Limits that hold for every Metal device. Each pipeline reports its own limit on threads. */
+#define MAX_WORK_GROUP_SIZE 1024
+#define MIN_LOCAL_MEMORY_BYTES 16384
+#define MIN_BUFFER_BYTES ((size_t)256 << 20)
 
-/* Each is retained. Either call can come up empty in a command-line program, so both are tried. */
+/* Retains each device. Either call can return nothing in a command-line program, so both are tried. */
 static size_t take_all_devices(object *devices) {
     object list = mtl_copy_all_devices();
     size_t count = 0;
@@ -74,10 +74,11 @@ miai_status metal_list_devices(const miai_host *host, miai_device_info *const *i
 static gpu_limits limits_of(object device) {
     bool has_int64 = is_in_family(device, MTL_GPU_FAMILY_APPLE3) || is_in_family(device, MTL_GPU_FAMILY_METAL3);
     return (gpu_limits){
-        .group_size = LARGEST_GROUP,
-        .shared_bytes = ns_responds(device, "maxThreadgroupMemoryLength") ? mtl_max_threadgroup_memory_length(device)
-                                                                          : LEAST_SHARED_BYTES,
-        .buffer_bytes = ns_responds(device, "maxBufferLength") ? mtl_max_buffer_length(device) : LEAST_BUFFER_BYTES,
+        .max_work_group_size = MAX_WORK_GROUP_SIZE,
+        .local_memory_bytes = ns_responds(device, "maxThreadgroupMemoryLength")
+                                  ? mtl_max_threadgroup_memory_length(device)
+                                  : MIN_LOCAL_MEMORY_BYTES,
+        .buffer_bytes = ns_responds(device, "maxBufferLength") ? mtl_max_buffer_length(device) : MIN_BUFFER_BYTES,
         .widest_vector = 4,
         .native_vector = 1,
         .has_int64 = has_int64,

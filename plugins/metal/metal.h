@@ -1,4 +1,4 @@
-/* What the files of the Metal driver share. Each function that the host or plugins/gpu calls has its own pool. */
+/* What the files of the Metal driver share. Each function called from outside has its own autorelease pool. */
 #ifndef MIAI_METAL_METAL_H
 #define MIAI_METAL_METAL_H
 
@@ -11,31 +11,31 @@ struct gpu_context {
     object device;
 };
 
-/* Fails with `action` and the text of an NSError, which may be nil. It needs a pool. */
+/* Fails with `action` and the text of an NSError, which may be nil. The caller must have an autorelease pool. */
 miai_status metal_fail(const gpu_context *context, const char *action, object cause, miai_error *error);
 
 miai_status metal_list_devices(const miai_host *host, miai_device_info *const *infos, size_t capacity, size_t *count,
                                miai_error *error);
 
-/* The listed device at `index`, retained, and what it says it can do. Nil if it is gone. */
+/* Returns the device at `index`, retained, and fills its limits. Returns nil if the device is gone. */
 object metal_take_device(size_t index, gpu_limits *limits);
 
 miai_status metal_kernel_new(gpu_context *context, const char *name, const char *source, gpu_kernel **kernel,
-                             size_t *group_size, miai_error *error);
+                             size_t *work_group_size, miai_error *error);
 void metal_kernel_free(gpu_kernel *kernel);
 miai_status metal_buffer_new(gpu_context *context, size_t bytes, const void *content, gpu_buffer **buffer,
                              miai_error *error);
-miai_status metal_staged_buffer_new(gpu_context *context, size_t bytes, gpu_buffer **buffer, void **host_memory,
-                                    miai_error *error);
+miai_status metal_io_buffer_new(gpu_context *context, size_t bytes, gpu_buffer **buffer, void **host_memory,
+                                miai_error *error);
 void metal_buffer_free(gpu_buffer *buffer);
 
-/* Releases inside a pool, since an object's end may autorelease others. */
+/* Releases inside an autorelease pool, because deallocating an object may autorelease others. */
 void metal_release(object owned);
 
 miai_status metal_queue_new(gpu_context *context, gpu_queue **made, miai_error *error);
 void metal_queue_free(gpu_queue *queue);
 miai_status metal_begin(gpu_queue *queue, bool timed, miai_error *error);
-miai_status metal_transfer(gpu_queue *queue, gpu_buffer *staged, size_t bytes, miai_error *error);
+miai_status metal_transfer(gpu_queue *queue, gpu_buffer *io_buffer, size_t bytes, miai_error *error);
 miai_status metal_dispatch(gpu_queue *queue, const gpu_dispatch *work, miai_error *error);
 miai_status metal_commit(gpu_queue *queue, miai_error *error);
 miai_status metal_wait(gpu_queue *queue, double *seconds, miai_error *error);

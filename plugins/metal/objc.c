@@ -206,9 +206,9 @@ void mtl_set_bytes(object encoder, const void *bytes, uint64_t length, uint64_t 
     (encoder, NAMED("setBytes:length:atIndex:"), bytes, length, index);
 }
 
-void mtl_dispatch_threadgroups(object encoder, mtl_size groups, mtl_size group_size) {
+void mtl_dispatch_threadgroups(object encoder, mtl_size groups, mtl_size work_group_size) {
     SEND(void, object, selector, mtl_size, mtl_size)
-    (encoder, NAMED("dispatchThreadgroups:threadsPerThreadgroup:"), groups, group_size);
+    (encoder, NAMED("dispatchThreadgroups:threadsPerThreadgroup:"), groups, work_group_size);
 }
 
 void mtl_end_encoding(object encoder) {

@@ -29,7 +29,7 @@ enum {
     MTL_GPU_FAMILY_METAL3 = 5001
 };
 
-/* Whether the system has Metal. Nothing else here may be called unless it has. */
+/* Returns whether the system has Metal. If not, no other function here may be called. */
 bool objc_find_metal(void);
 
 void *objc_pool_push(void);
@@ -73,7 +73,7 @@ object mtl_compute_command_encoder(object commands);
 void mtl_set_compute_pipeline_state(object encoder, object pipeline);
 void mtl_set_buffer(object encoder, object buffer, uint64_t offset, uint64_t index);
 void mtl_set_bytes(object encoder, const void *bytes, uint64_t length, uint64_t index);
-void mtl_dispatch_threadgroups(object encoder, mtl_size groups, mtl_size group_size);
+void mtl_dispatch_threadgroups(object encoder, mtl_size groups, mtl_size work_group_size);
 void mtl_end_encoding(object encoder);
 void mtl_commit(object commands);
 void mtl_wait_until_completed(object commands);

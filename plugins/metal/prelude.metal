@@ -9,10 +9,9 @@ using namespace metal;
     constant Parameters &p [[buffer(index)]], uint3 place_in_group [[thread_position_in_threadgroup]],                 \
         uint3 place_of_group [[threadgroup_position_in_grid]]
 #define INLINE static inline
-#define GLOBAL device
 #define LOCAL threadgroup
 #define PRIVATE thread
-#define SHARED threadgroup
+#define LOCAL_ARRAY threadgroup
 
 #define LOCAL_ID(axis) (place_in_group[axis])
 #define GROUP_ID(axis) (place_of_group[axis])
@@ -43,7 +42,7 @@ using namespace metal;
 #define MATRIX_STORE(m, pointer, stride) simdgroup_store(m, pointer, stride, ulong2(0, 0), false)
 #define MATRIX_ADD_PRODUCT(sum, a, b) simdgroup_multiply_accumulate(sum, a, b, sum)
 
-/* Metal has no error function. These are least-squares fits: of erf(x) / x in x^2 up to 1, ... */
+/* Metal has no error function. This is a least-squares fit of erf(x) / x as a polynomial in x^2, for x up to 1. */
 INLINE float erf_near_zero(float x) {
     const float s = x * x;
     float sum = fma(7.88249734e-05f, s, -0.000801885506f);
@@ -51,7 +50,7 @@ INLINE float erf_near_zero(float x) {
     return x * fma(fma(fma(sum, s, 0.112835975f), s, -0.376126269f), s, 1.12837917f);
 }
 
-/* ... and of erfc(x) * exp(x^2) / t in t = 1 / (1 + x / 2), from 0.5 up to where erfc leaves the floats. */
+/* A least-squares fit of erfc(x) * exp(x^2) / t in t = 1 / (1 + x / 2), from 0.5 up to where erfc underflows. */
 INLINE float erfc_of_tail(float x) {
     const float t = 1.0f / fma(x, 0.5f, 1.0f);
     const float u = t - 0.5f;

@@ -30,7 +30,7 @@ static object new_exact_options(void) {
 }
 
 miai_status metal_kernel_new(gpu_context *context, const char *name, const char *source, gpu_kernel **kernel,
-                             size_t *group_size, miai_error *error) {
+                             size_t *work_group_size, miai_error *error) {
     context->host->log(context->host, MIAI_LOG_DEBUG, "compiling kernel %s", name);
     void *pool = objc_pool_push();
     object cause = NULL;
@@ -40,7 +40,7 @@ miai_status metal_kernel_new(gpu_context *context, const char *name, const char 
     object pipeline = function ? mtl_new_compute_pipeline_state(context->device, function, &cause) : NULL;
     miai_status status = pipeline ? MIAI_OK : metal_fail(context, "compiling a kernel", cause, error);
     *kernel = (gpu_kernel *)pipeline;
-    *group_size = pipeline ? mtl_max_total_threads_per_threadgroup(pipeline) : 0;
+    *work_group_size = pipeline ? mtl_max_total_threads_per_threadgroup(pipeline) : 0;
     metal_release(function);
     metal_release(library);
     metal_release(options);
@@ -66,9 +66,9 @@ miai_status metal_buffer_new(gpu_context *context, size_t bytes, const void *con
                          "there is no room for a buffer of %zu bytes; use a smaller batch or precision half", bytes);
 }
 
-/* The host reads and writes the very memory that kernels do. */
-miai_status metal_staged_buffer_new(gpu_context *context, size_t bytes, gpu_buffer **buffer, void **host_memory,
-                                    miai_error *error) {
+/* The host and the kernels share the same memory. */
+miai_status metal_io_buffer_new(gpu_context *context, size_t bytes, gpu_buffer **buffer, void **host_memory,
+                                miai_error *error) {
     miai_status status = metal_buffer_new(context, bytes, NULL, buffer, error);
     if (status == MIAI_OK) {
         void *pool = objc_pool_push();

@@ -26,9 +26,9 @@ miai_status opencl_buffer_new(gpu_context *context, size_t bytes, const void *co
     return hand_over(buffer, code, made, error);
 }
 
-/* Drivers copy from memory that they mapped themselves without blocking, and without a second copy. */
-miai_status opencl_staged_buffer_new(gpu_context *context, size_t bytes, gpu_buffer **made, void **host_memory,
-                                     miai_error *error) {
+/* The host side is pinned memory, which drivers transfer without blocking and without an extra copy. */
+miai_status opencl_io_buffer_new(gpu_context *context, size_t bytes, gpu_buffer **made, void **host_memory,
+                                 miai_error *error) {
     gpu_buffer *buffer = NULL;
     miai_status status = opencl_buffer_new(context, bytes, NULL, &buffer, error);
     if (!buffer) {

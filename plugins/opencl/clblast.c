@@ -1,4 +1,4 @@
-/* CLBlast's matrix product, as a candidate for the tuner. */
+/* CLBlast's GEMM, as a candidate for the tuner. */
 #include "opencl/opencl.h"
 
 #ifdef HAVE_CLBLAST
@@ -6,22 +6,21 @@
 
 static CLBlastStatusCode multiply(cl_command_queue *queue, const gpu_gemm_shape *s, gpu_buffer *const buffers[3]) {
     if (s->batch == 1) {
-        return CLBlastSgemm(CLBlastLayoutRowMajor, CLBlastTransposeNo, CLBlastTransposeNo, s->rows, s->columns,
-                            s->depth, 1, buffers[0]->memory, s->offset[0], s->row_stride[0], buffers[1]->memory,
-                            s->offset[1], s->row_stride[1], 0, buffers[2]->memory, s->offset[2], s->row_stride[2],
-                            queue, NULL);
+        return CLBlastSgemm(CLBlastLayoutRowMajor, CLBlastTransposeNo, CLBlastTransposeNo, s->m, s->n, s->k, 1,
+                            buffers[0]->memory, s->offset[0], s->row_stride[0], buffers[1]->memory, s->offset[1],
+                            s->row_stride[1], 0, buffers[2]->memory, s->offset[2], s->row_stride[2], queue, NULL);
     }
-    return CLBlastSgemmStridedBatched(CLBlastLayoutRowMajor, CLBlastTransposeNo, CLBlastTransposeNo, s->rows,
-                                      s->columns, s->depth, 1, buffers[0]->memory, s->offset[0], s->row_stride[0],
-                                      s->batch_stride[0], buffers[1]->memory, s->offset[1], s->row_stride[1],
-                                      s->batch_stride[1], 0, buffers[2]->memory, s->offset[2], s->row_stride[2],
-                                      s->batch_stride[2], s->batch, queue, NULL);
+    return CLBlastSgemmStridedBatched(CLBlastLayoutRowMajor, CLBlastTransposeNo, CLBlastTransposeNo, s->m, s->n, s->k,
+                                      1, buffers[0]->memory, s->offset[0], s->row_stride[0], s->batch_stride[0],
+                                      buffers[1]->memory, s->offset[1], s->row_stride[1], s->batch_stride[1], 0,
+                                      buffers[2]->memory, s->offset[2], s->row_stride[2], s->batch_stride[2], s->batch,
+                                      queue, NULL);
 }
 
 miai_status opencl_clblast_gemm(gpu_queue *queue, const gpu_gemm_shape *shape, gpu_buffer *const buffers[3],
                                 miai_error *error) {
     const miai_host *host = queue->owner->host;
-    /* CLBlast's own event covers only the last of its kernels, so markers stand around them all. */
+    /* CLBlast's own event covers only its last kernel, so time the call with a marker on each side. */
     timed_work *timed = NULL;
     miai_status status = opencl_next_timed(queue, &timed, error);
     if (timed) {

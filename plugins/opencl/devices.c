@@ -1,4 +1,4 @@
-/* Finding devices, and asking them what they are. */
+/* Lists devices and queries their properties. */
 #include "opencl/opencl.h"
 
 #include <stdio.h>
@@ -28,8 +28,10 @@ static miai_status find_devices(const miai_host *host, cl_device_id *devices, si
     return opencl_check(host, code, "listing platforms", error);
 }
 
-/* The first call starts the loader and the drivers, and PoCL crashes if another thread comes in meanwhile. A fork
- * cannot leave this lock in a child's way: the host refuses the backend there once a call has begun. */
+/*
+ * The first call initialises the loader and the drivers, and PoCL crashes if a second thread enters meanwhile. A forked
+ * child never waits on this lock, because the host disables the backend in the child once any call has begun.
+ */
 miai_status opencl_find_devices(const miai_host *host, cl_device_id *devices, size_t *count, miai_error *error) {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     pthread_mutex_lock(&lock);
@@ -38,13 +40,13 @@ miai_status opencl_find_devices(const miai_host *host, cl_device_id *devices, si
     return status;
 }
 
-/* Any numeric property; 0 if the device does not tell. The host is little-endian, so the width does not matter. */
+/* Returns a numeric property, or 0 if the query fails. The host is little-endian, so any width works. */
 static uint64_t number_of(cl_device_id device, cl_device_info property) {
     uint64_t value = 0;
     return clGetDeviceInfo(device, property, sizeof value, &value, NULL) == CL_SUCCESS ? value : 0;
 }
 
-/* To be freed; NULL if the device does not tell. */
+/* Returns a string that the caller frees, or NULL if the query fails. */
 static char *text_of(cl_device_id device, cl_device_info property) {
     size_t size = 0;
     char *text = clGetDeviceInfo(device, property, 0, NULL, &size) == CL_SUCCESS ? calloc(size + 1, 1) : NULL;
@@ -74,7 +76,7 @@ void opencl_describe_device(cl_device_id device, miai_device_info *info) {
     free(name);
     free(driver);
     free(version);
-    /* A simulator calls itself every type at once, and is no GPU. */
+    /* A simulator such as Oclgrind reports every device type at once, and is not a GPU. */
     uint64_t type = number_of(device, CL_DEVICE_TYPE);
     if ((type & CL_DEVICE_TYPE_GPU) && !(type & CL_DEVICE_TYPE_CPU)) {
         bool integrated = number_of(device, CL_DEVICE_HOST_UNIFIED_MEMORY) != 0;
@@ -84,8 +86,8 @@ void opencl_describe_device(cl_device_id device, miai_device_info *info) {
 
 gpu_limits opencl_limits(cl_device_id device) {
     return (gpu_limits){
-        .group_size = number_of(device, CL_DEVICE_MAX_WORK_GROUP_SIZE),
-        .shared_bytes = number_of(device, CL_DEVICE_LOCAL_MEM_SIZE),
+        .max_work_group_size = number_of(device, CL_DEVICE_MAX_WORK_GROUP_SIZE),
+        .local_memory_bytes = number_of(device, CL_DEVICE_LOCAL_MEM_SIZE),
         .buffer_bytes = number_of(device, CL_DEVICE_MAX_MEM_ALLOC_SIZE),
         .widest_vector = 16,
         .native_vector = number_of(device, CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT),
@@ -97,7 +99,7 @@ gpu_limits opencl_limits(cl_device_id device) {
     };
 }
 
-/* Without a version, some drivers accept more than OpenCL C 1.2 has. Warnings would go to the terminal. */
+/* Without -cl-std, some drivers accept more than OpenCL C 1.2. Without -w, some print warnings to the terminal. */
 const char *opencl_build_options(cl_device_id device) {
     bool exact = number_of(device, CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
     return exact ? "-cl-std=CL1.2 -w -cl-fp32-correctly-rounded-divide-sqrt" : "-cl-std=CL1.2 -w";

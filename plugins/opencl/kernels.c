@@ -111,7 +111,7 @@ static miai_status find_program(const gpu_context *context, const char *name, co
 }
 
 miai_status opencl_kernel_new(gpu_context *context, const char *name, const char *source, gpu_kernel **made,
-                              size_t *group_size, miai_error *error) {
+                              size_t *work_group_size, miai_error *error) {
     gpu_kernel *kernel = malloc(sizeof *kernel);
     if (!kernel) {
         return context->host->fail(error, MIAI_ERROR_MEMORY, "out of memory");
@@ -123,7 +123,7 @@ miai_status opencl_kernel_new(gpu_context *context, const char *name, const char
         kernel->kernel = clCreateKernel(kernel->program, name, &code);
         if (code == CL_SUCCESS) {
             code = clGetKernelWorkGroupInfo(kernel->kernel, context->device, CL_KERNEL_WORK_GROUP_SIZE,
-                                            sizeof *group_size, group_size, NULL);
+                                            sizeof *work_group_size, work_group_size, NULL);
         }
         status = opencl_check(context->host, code, "loading a kernel", error);
     }

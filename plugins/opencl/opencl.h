@@ -25,33 +25,33 @@ struct gpu_context {
 struct gpu_buffer {
     const gpu_context *owner;
     cl_mem memory;
-    cl_mem pinned; /* for a staged buffer: host memory that stays mapped */
+    cl_mem pinned; /* for an input or output buffer: host memory that stays mapped */
     void *host_memory;
 };
 
 struct gpu_kernel {
     cl_program program;
     cl_kernel kernel;
-    pthread_mutex_t lock; /* a kernel's arguments are its state, from setting them until it is enqueued */
+    pthread_mutex_t lock; /* held from setting the arguments until the kernel is enqueued */
 };
 
-/* Work that was timed lasted from one event's start to another's end. */
+/* A timed launch lasts from the start of `first` to the end of `last`. */
 typedef struct timed_work {
     cl_event first;
-    cl_event last; /* NULL if it is the first */
+    cl_event last; /* NULL if it would be the same as `first` */
 } timed_work;
 
 struct gpu_queue {
     gpu_context *owner;
     cl_command_queue plain;
-    cl_command_queue profiling; /* made when first needed, as it slows some drivers */
+    cl_command_queue profiling; /* created on first use, because profiling slows some drivers */
     cl_command_queue current;
     timed_work *timed;
     size_t timed_count;
     size_t timed_capacity;
 };
 
-/* Turns a driver's code into a message about `action`, such as "building a kernel". Passes success through. */
+/* Turns an OpenCL error code into a message about `action`, such as "compiling a kernel". CL_SUCCESS gives MIAI_OK. */
 miai_status opencl_check(const miai_host *host, cl_int code, const char *action, miai_error *error);
 
 /* All devices of all platforms, in the loader's order. */
@@ -62,27 +62,27 @@ gpu_limits opencl_limits(cl_device_id device);
 const char *opencl_build_options(cl_device_id device);
 
 miai_status opencl_kernel_new(gpu_context *context, const char *name, const char *source, gpu_kernel **made,
-                              size_t *group_size, miai_error *error);
+                              size_t *work_group_size, miai_error *error);
 void opencl_kernel_free(gpu_kernel *kernel);
 
 miai_status opencl_buffer_new(gpu_context *context, size_t bytes, const void *content, gpu_buffer **made,
                               miai_error *error);
-miai_status opencl_staged_buffer_new(gpu_context *context, size_t bytes, gpu_buffer **made, void **host_memory,
-                                     miai_error *error);
+miai_status opencl_io_buffer_new(gpu_context *context, size_t bytes, gpu_buffer **made, void **host_memory,
+                                 miai_error *error);
 void opencl_buffer_free(gpu_buffer *buffer);
 
 miai_status opencl_queue_new(gpu_context *context, gpu_queue **made, miai_error *error);
 void opencl_queue_free(gpu_queue *queue);
 miai_status opencl_begin(gpu_queue *queue, bool timed, miai_error *error);
-miai_status opencl_upload(gpu_queue *queue, gpu_buffer *staged, size_t bytes, miai_error *error);
+miai_status opencl_upload(gpu_queue *queue, gpu_buffer *io_buffer, size_t bytes, miai_error *error);
 miai_status opencl_dispatch(gpu_queue *queue, const gpu_dispatch *work, miai_error *error);
-miai_status opencl_download(gpu_queue *queue, gpu_buffer *staged, size_t bytes, miai_error *error);
+miai_status opencl_download(gpu_queue *queue, gpu_buffer *io_buffer, size_t bytes, miai_error *error);
 miai_status opencl_commit(gpu_queue *queue, miai_error *error);
 miai_status opencl_wait(gpu_queue *queue, double *seconds, miai_error *error);
 miai_status opencl_clblast_gemm(gpu_queue *queue, const gpu_gemm_shape *shape, gpu_buffer *const buffers[3],
                                 miai_error *error);
 
-/* Lets go of what CLBlast holds of a context. */
+/* Releases the programs that CLBlast has cached, which keep the context alive. */
 void opencl_clblast_close(gpu_context *context);
 
 /* Sets `*work` to a new entry for events if the run is timed, or else to NULL. */

@@ -5,10 +5,9 @@
 #define BUFFER_ARGUMENT(type, name, index) __global type *name
 #define LAST_ARGUMENTS(index) const Parameters p
 #define INLINE static inline
-#define GLOBAL __global
 #define LOCAL __local
 #define PRIVATE __private
-#define SHARED __local
+#define LOCAL_ARRAY __local
 
 #define LOCAL_ID(axis) ((uint)get_local_id(axis))
 #define GROUP_ID(axis) ((uint)get_group_id(axis))

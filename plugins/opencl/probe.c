@@ -1,4 +1,6 @@
-/* miai-opencl-probe: lists the devices for backend `auto`, so that no driver starts in a program that will not use it.
+/*
+ * miai-opencl-probe lists the devices for backend `auto`. It is a separate process, so that no driver starts in a
+ * program that will not use it.
  */
 #include "opencl/opencl.h"
 
@@ -7,7 +9,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-/* Whatever the reason, it means that there is no device. `miai backends` gives the reason. */
+/* Any failure counts as having no device. `miai backends` shows the reason. */
 static miai_status ignore_failure(miai_error *error, miai_status status, const char *format, ...) {
     (void)error;
     (void)format;

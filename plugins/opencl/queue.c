@@ -61,9 +61,9 @@ miai_status opencl_next_timed(gpu_queue *queue, timed_work **work, miai_error *e
     return MIAI_OK;
 }
 
-miai_status opencl_upload(gpu_queue *queue, gpu_buffer *staged, size_t bytes, miai_error *error) {
-    cl_int code =
-        clEnqueueWriteBuffer(queue->current, staged->memory, CL_FALSE, 0, bytes, staged->host_memory, 0, NULL, NULL);
+miai_status opencl_upload(gpu_queue *queue, gpu_buffer *io_buffer, size_t bytes, miai_error *error) {
+    cl_int code = clEnqueueWriteBuffer(queue->current, io_buffer->memory, CL_FALSE, 0, bytes, io_buffer->host_memory, 0,
+                                       NULL, NULL);
     return check(queue, code, "uploading the inputs", error);
 }
 
@@ -75,7 +75,7 @@ miai_status opencl_dispatch(gpu_queue *queue, const gpu_dispatch *work, miai_err
     }
     size_t threads[3];
     for (size_t axis = 0; axis < 3; axis++) {
-        threads[axis] = work->groups[axis] * work->group_size[axis];
+        threads[axis] = work->groups[axis] * work->work_group_size[axis];
     }
     cl_kernel kernel = work->kernel->kernel;
     pthread_mutex_lock(&work->kernel->lock);
@@ -85,16 +85,16 @@ miai_status opencl_dispatch(gpu_queue *queue, const gpu_dispatch *work, miai_err
         code = clSetKernelArg(kernel, i, sizeof(cl_mem), &work->buffers[i]->memory);
     }
     if (code == CL_SUCCESS) {
-        code = clEnqueueNDRangeKernel(queue->current, kernel, 3, NULL, threads, work->group_size, 0, NULL,
+        code = clEnqueueNDRangeKernel(queue->current, kernel, 3, NULL, threads, work->work_group_size, 0, NULL,
                                       timed ? &timed->first : NULL);
     }
     pthread_mutex_unlock(&work->kernel->lock);
     return check(queue, code, "starting a kernel", error);
 }
 
-miai_status opencl_download(gpu_queue *queue, gpu_buffer *staged, size_t bytes, miai_error *error) {
-    cl_int code =
-        clEnqueueReadBuffer(queue->current, staged->memory, CL_FALSE, 0, bytes, staged->host_memory, 0, NULL, NULL);
+miai_status opencl_download(gpu_queue *queue, gpu_buffer *io_buffer, size_t bytes, miai_error *error) {
+    cl_int code = clEnqueueReadBuffer(queue->current, io_buffer->memory, CL_FALSE, 0, bytes, io_buffer->host_memory, 0,
+                                      NULL, NULL);
     return check(queue, code, "downloading the outputs", error);
 }
 

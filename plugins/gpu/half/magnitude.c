@@ -177,7 +177,7 @@ static moments elementwise(const estimator *e, channel c) {
     return moments_of_elementwise(c.node, inputs);
 }
 
-/* ---- Products ---- */
+/* ---- Conv and MatMul ---- */
 
 /* One output column's weights: `channels` runs of `taps`, which meet the left operand from channel `first` on. */
 typedef struct column {
@@ -369,7 +369,7 @@ magnitude *gpu_estimate_magnitudes(const miai_graph *graph) {
     for (size_t i = 0; e.all && !e.failed && i < graph->node_count; i++) {
         const miai_node *node = graph->nodes[i];
         for (size_t k = 0; k < node->input_count; k++) {
-            bool is_weights = k == 1 && gpu_is_product(node) && has_plain_weights(node);
+            bool is_weights = k == 1 && gpu_is_gemm(node) && has_plain_weights(node);
             if (!is_weights && !of(&e, node->inputs[k])->is_set) {
                 estimate(&e, node->inputs[k]);
             }

@@ -20,7 +20,7 @@ typedef struct magnitude {
     double weight_share; /* of the weights, averaged as the operand meets them, as a fraction of the largest */
 } magnitude;
 
-/* One for each node, by index; NULL if memory ran out. The weights of a product are not set. */
+/* Returns an estimate for each node, by index, or NULL if memory ran out. A GEMM's weights get none. */
 magnitude *gpu_estimate_magnitudes(const miai_graph *graph);
 void gpu_free_magnitudes(magnitude *all, size_t count);
 
@@ -29,7 +29,7 @@ static inline bool gpu_is_view(const miai_node *node) {
            node->op == MIAI_OP_SLICE;
 }
 
-static inline bool gpu_is_product(const miai_node *node) {
+static inline bool gpu_is_gemm(const miai_node *node) {
     return node->op == MIAI_OP_CONV || node->op == MIAI_OP_MATMUL;
 }
 

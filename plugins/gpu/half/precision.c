@@ -6,23 +6,24 @@
 #include <string.h>
 
 /*
- * Float16 ends at 2^16 and loses digits below 2^-14. The room above is for the tails of a distribution, for Winograd's
- * transform and for the estimate's own error.
+ * A tensor is stored as float16 only if its estimated magnitude lies between these. Float16 overflows at 2^16 and loses
+ * digits below 2^-14; the margin covers the tails of the distribution, Winograd's transform and the error of the
+ * estimate.
  */
 #define LARGEST_SIZE 0x1p7
 #define SMALLEST_SIZE 0x1p-7
 
-/* Weights are scaled by their column's largest, so those that matter must not be far below it. */
+/* Float16 weights are scaled by the largest of their column, so the weights that matter must not be far smaller. */
 #define SMALLEST_WEIGHT_SHARE 0x1p-10
 
 /* Scaled weights make larger sums than the true ones, which must still fit float32. */
 #define LARGEST_SIZE_FOR_SCALED_WEIGHTS 0x1p64
 
 static bool is_operand(const miai_node *reader, size_t position) {
-    return position < (reader->op == MIAI_OP_ATTENTION ? 3 : 2 * (size_t)gpu_is_product(reader));
+    return position < (reader->op == MIAI_OP_ATTENTION ? 3 : 2 * (size_t)gpu_is_gemm(reader));
 }
 
-/* The node whose memory a view shows. */
+/* Returns the node that owns the memory behind a chain of views. */
 static const miai_node *owner_of(const miai_node *node) {
     while (gpu_is_view(node)) {
         node = node->inputs[0];
@@ -38,30 +39,30 @@ static bool accepts_half(const magnitude *sizes, const miai_node *reader, size_t
     }
     if (operand->data) {
         double left = sizes[reader->inputs[0]->index].peak;
-        return gpu_is_product(reader) && position == 1 && result->weight_share >= SMALLEST_WEIGHT_SHARE &&
+        return gpu_is_gemm(reader) && position == 1 && result->weight_share >= SMALLEST_WEIGHT_SHARE &&
                !(isfinite(left) && left > LARGEST_SIZE_FOR_SCALED_WEIGHTS);
     }
     double size =
-        gpu_is_product(reader) && position == 0 ? result->operand_size : sqrt(mean_square(sizes[operand->index].whole));
+        gpu_is_gemm(reader) && position == 0 ? result->operand_size : sqrt(mean_square(sizes[operand->index].whole));
     return size >= SMALLEST_SIZE && sizes[operand->index].peak <= LARGEST_SIZE;
 }
 
-/* A tensor is halved if all that load it accept that. So a residual stream never is: a sum loads it too. */
-static void halve_where_accepted(gpu_builder *b, const magnitude *sizes) {
+/* A tensor becomes float16 only if every reader accepts that. An Add never does, so residual streams stay float32. */
+static void use_f16_where_accepted(gpu_builder *b, const magnitude *sizes) {
     const miai_graph *graph = b->program->graph;
     for (size_t i = 0; i < graph->node_count; i++) {
         const miai_node *node = graph->nodes[i];
-        b->halved[i] = node->dtype == MIAI_F32 && node->op != MIAI_OP_INPUT;
+        b->is_f16[i] = node->dtype == MIAI_F32 && node->op != MIAI_OP_INPUT;
         for (size_t k = 0; !gpu_is_view(node) && k < node->input_count; k++) {
             const miai_node *input = node->inputs[k];
             bool is_loaded = input->input_count == 0 || b->step_of[input->index] != b->step_of[i];
             if (is_loaded && !accepts_half(sizes, node, k)) {
-                b->halved[owner_of(input)->index] = false;
+                b->is_f16[owner_of(input)->index] = false;
             }
         }
     }
     for (size_t i = 0; i < graph->output_count; i++) {
-        b->halved[owner_of(graph->outputs[i])->index] = false;
+        b->is_f16[owner_of(graph->outputs[i])->index] = false;
     }
 }
 
@@ -76,7 +77,7 @@ static bool is_listed(const char *list, const char *name) {
     return false;
 }
 
-/* A named tensor may be fused away, so what its step goes on to store is kept too. */
+/* A listed tensor may be fused away, so all results of its step stay float32 too. */
 static void keep_listed(gpu_builder *b, const char *list) {
     const miai_graph *graph = b->program->graph;
     for (size_t i = 0; list && i < graph->node_count; i++) {
@@ -84,31 +85,31 @@ static void keep_listed(gpu_builder *b, const char *list) {
             continue;
         }
         const miai_node *owner = owner_of(graph->nodes[i]);
-        b->halved[owner->index] = false;
+        b->is_f16[owner->index] = false;
         const gpu_step *step = owner->input_count > 0 ? &b->program->steps[b->step_of[owner->index]] : NULL;
         for (size_t k = 0; step && k < step->node_count; k++) {
-            b->halved[step->nodes[k]->index] = false;
+            b->is_f16[step->nodes[k]->index] = false;
         }
     }
 }
 
 static void log_counts(const gpu_builder *b) {
     const miai_graph *graph = b->program->graph;
-    size_t products = 0;
+    size_t gemms = 0;
     size_t inputs = 0;
     size_t weights = 0;
     for (size_t i = 0; i < graph->node_count; i++) {
         const miai_node *node = graph->nodes[i];
-        if (gpu_is_product(node)) {
-            products++;
-            inputs += !node->inputs[0]->data && b->halved[owner_of(node->inputs[0])->index];
-            weights += b->halved[owner_of(node->inputs[1])->index];
+        if (gpu_is_gemm(node)) {
+            gemms++;
+            inputs += !node->inputs[0]->data && b->is_f16[owner_of(node->inputs[0])->index];
+            weights += b->is_f16[owner_of(node->inputs[1])->index];
         }
     }
-    if (products > 0) {
+    if (gemms > 0) {
         b->device->host->log(b->device->host, MIAI_LOG_DEBUG,
-                             "of %zu convolutions and matrix products, %zu have float16 inputs and %zu float16 weights",
-                             products, inputs, weights);
+                             "of %zu convolutions and MatMuls, %zu have float16 inputs and %zu float16 weights", gemms,
+                             inputs, weights);
     }
 }
 
@@ -122,7 +123,7 @@ void gpu_choose_storage(gpu_builder *b) {
         gpu_fail(b, MIAI_ERROR_MEMORY, "out of memory");
         return;
     }
-    halve_where_accepted(b, sizes);
+    use_f16_where_accepted(b, sizes);
     keep_listed(b, b->device->host->option(b->device->host, "keep_f32"));
     gpu_free_magnitudes(sizes, graph->node_count);
     log_counts(b);

@@ -4,7 +4,7 @@
 
 #include "gpu/builder.h"
 
-/* Fills b->halved, once the steps are formed. For a constant it says how a product packs it. */
+/* Fills b->is_f16. The steps must be formed already. For a constant, the flag says how a GEMM packs it. */
 void gpu_choose_storage(gpu_builder *b);
 
 #endif

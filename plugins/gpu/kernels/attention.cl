@@ -1,10 +1,10 @@
 /*
- * A group takes a block of one head's queries, and a thread one query in each lane of its vectors. Keys and values pass
- * through shared memory in tiles. The softmax is online: after every STEP keys, what has been summed is rescaled to the
- * largest score so far, so no more scores than those are ever held.
+ * Flash attention. A work-group takes a block of one head's queries, and a thread holds one query in each lane of its
+ * vectors. Keys and values are tiled in local memory. The softmax is online: after every STEP keys, the sums are
+ * rescaled to the largest score so far, so only STEP scores are held at a time.
  */
 #define STEP 8
-#define HIDING_MASK (-1e30f) /* or less takes the score's place, and so hides even one that is not finite */
+#define HIDING_MASK (-1e30f) /* a mask this low replaces the score, so it hides even NaN */
 #define FOR_STEP(j) UNROLL for (uint j = 0; j < STEP; j++)
 
 /* A CPU has too few registers for a head, so unrolling would only cost time to compile. */
@@ -16,15 +16,15 @@
 
 #if GROUP_X > 1
 #define THREAD LOCAL_ID(0)
-#define MEET() BARRIER()
+#define SYNC() BARRIER()
 #else
 #define THREAD 0U
-#define MEET()
+#define SYNC()
 #endif
 
-/* Neighbouring threads copy neighbouring elements. Rows past the last key are zeros. */
+/* Loads are coalesced. Rows past the last key are filled with zeros. */
 #define COPIERS (GROUP_X < 16 ? GROUP_X : 16)
-#define STAGE(tile, name, size) \
+#define LOAD_TILE(tile, name, size) \
     for (uint key = THREAD / COPIERS; key < KEY_TILE; key += GROUP_X / COPIERS) { \
         const uint from = batch * p.name##_batch + (first_key + key) * p.name##_token + key_head * size; \
         for (uint d = THREAD % COPIERS; d < size; d += COPIERS) { \
@@ -37,8 +37,8 @@
 #define MASK(query, key) \
     load_mask(p.mask_start + batch * p.mask_batch + head * p.mask_head + (query) * p.mask_query + (key) * p.mask_key)
 
-/* Turns scores into weights, and returns the factor for all that was summed before. */
-INLINE floatv weigh(PRIVATE floatv *scores, PRIVATE floatv *peak, PRIVATE floatv *total) {
+/* Turns scores into softmax weights in place, and returns the factor that rescales the earlier sums. */
+INLINE floatv online_softmax(PRIVATE floatv *scores, PRIVATE floatv *peak, PRIVATE floatv *total) {
     const floatv old_peak = *peak;
     FOR_STEP(j) {
         *peak = fmax(*peak, scores[j]);
@@ -48,14 +48,14 @@ INLINE floatv weigh(PRIVATE floatv *scores, PRIVATE floatv *peak, PRIVATE floatv
         scores[j] = exp(scores[j] - *peak);
         added += scores[j];
     }
-    const floatv fade = exp(old_peak - *peak);
-    *total = fma(*total, fade, added);
-    return fade;
+    const floatv rescale = exp(old_peak - *peak);
+    *total = fma(*total, rescale, added);
+    return rescale;
 }
 
 KERNEL_HEAD {
-    SHARED float key_tile[KEY_TILE * KEY_SIZE] __attribute__((aligned(16)));
-    SHARED float value_tile[KEY_TILE * VALUE_SIZE] __attribute__((aligned(16)));
+    LOCAL_ARRAY float key_tile[KEY_TILE * KEY_SIZE] __attribute__((aligned(16)));
+    LOCAL_ARRAY float value_tile[KEY_TILE * VALUE_SIZE] __attribute__((aligned(16)));
     const uint sequence = DIVIDE(GROUP_ID(0), blocks);
     const uint batch = DIVIDE(sequence, heads);
     const uint head = sequence - batch * p.heads;
@@ -75,8 +75,8 @@ KERNEL_HEAD {
     /* The lowest finite float, so that a hidden key gets exp(-inf), and never exp(-inf + inf). */
     floatv peak = (floatv)(-0x1.fffffep127f);
     floatv total = (floatv)(0.0f);
-#if LONG_SUM
-    /* What the earlier blocks of keys gave, at the scale of their own peak. */
+#if COMPENSATED
+    /* The sums over the earlier blocks of keys, relative to earlier_peak. */
     floatv earlier_peak = peak;
     floatv earlier_total = total;
     floatv earlier_sums[VALUE_SIZE];
@@ -86,9 +86,9 @@ KERNEL_HEAD {
 #endif
 
     for (uint first_key = 0; first_key < p.keys; first_key += KEY_TILE) {
-        STAGE(key_tile, k, KEY_SIZE)
-        STAGE(value_tile, v, VALUE_SIZE)
-        MEET();
+        LOAD_TILE(key_tile, k, KEY_SIZE)
+        LOAD_TILE(value_tile, v, VALUE_SIZE)
+        SYNC();
         const uint tile_keys = first_query < p.queries ? min(p.keys - first_key, (uint)KEY_TILE) : 0;
         for (uint key = 0; key < tile_keys; key += STEP) {
             floatv scores[STEP];
@@ -122,37 +122,37 @@ KERNEL_HEAD {
                 }
 #endif
             }
-            const floatv fade = weigh(scores, &peak, &total);
+            const floatv rescale = online_softmax(scores, &peak, &total);
             FOR_HEAD(d, VALUE_SIZE) {
                 floatv sum = scores[0] * value_tile[key * VALUE_SIZE + d];
                 UNROLL for (uint j = 1; j < STEP; j++) {
                     sum = fma(scores[j], (floatv)(value_tile[(key + j) * VALUE_SIZE + d]), sum);
                 }
-                sums[d] = fma(sums[d], fade, sum);
+                sums[d] = fma(sums[d], rescale, sum);
             }
         }
-#if LONG_SUM
+#if COMPENSATED
         if ((first_key + KEY_TILE) % (STEP * SUM_BLOCK) == 0 || first_key + KEY_TILE >= p.keys) {
-            const floatv fade = exp(earlier_peak - peak);
+            const floatv rescale = exp(earlier_peak - peak);
             earlier_peak = peak;
-            earlier_total *= fade;
-            CARRY(floatv, earlier_total, total);
+            earlier_total *= rescale;
+            KAHAN_ADD(floatv, earlier_total, total);
             FOR_HEAD(d, VALUE_SIZE) {
-                earlier_sums[d] *= fade;
-                CARRY(floatv, earlier_sums[d], sums[d]);
+                earlier_sums[d] *= rescale;
+                KAHAN_ADD(floatv, earlier_sums[d], sums[d]);
             }
         }
 #endif
-        MEET();
+        SYNC();
     }
-#if LONG_SUM
+#if COMPENSATED
     total = earlier_total;
     FOR_HEAD(d, VALUE_SIZE) {
         sums[d] = earlier_sums[d];
     }
 #endif
 
-    /* A copy that may be indexed at run time, so that the epilogue is compiled only once. */
+    /* Only this copy is indexed at run time, so `sums` stays in registers and the epilogue is compiled once. */
     vector_lanes results[VALUE_SIZE];
     FOR_HEAD(d, VALUE_SIZE) {
         results[d].vector = sums[d] / total;
@@ -161,7 +161,7 @@ KERNEL_HEAD {
     totals.vector = total;
     for (uint lane = 0; lane < WIDTH && first_query + lane < p.queries; lane++) {
         for (uint d = 0; d < VALUE_SIZE; d++) {
-            FINISH(batch * p.queries + first_query + lane, head * VALUE_SIZE + d,
+            EPILOGUE(batch * p.queries + first_query + lane, head * VALUE_SIZE + d,
                    totals.lanes[lane] == 0.0f ? 0.0f : results[d].lanes[lane]);
         }
     }

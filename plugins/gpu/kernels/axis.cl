@@ -1,6 +1,6 @@
-/* Macros for the kernels of axis.c, placed among the definitions. Threads are laid out as [outer, length, inner]. */
+/* Macros for the kernels of ops/axis.c. Threads are laid out as [outer, length, inner]. */
 
-/* Starts the kernel, and ends a thread that has no element. */
+/* Declares the thread's coordinates. A surplus thread returns. */
 #define BEGIN_ELEMENT \
     const uint element = GLOBAL_X; \
     if (element >= p.count) { \
@@ -11,10 +11,12 @@
     const uint outer = DIVIDE(row, length); \
     const uint position = row - outer * p.length
 
-/* Where element i of the thread's line lies, in a tensor whose lines are `size` long. */
-#define ON_LINE(i, size) ((outer * (size) + (i)) * p.inner + column)
+/* The index of element [outer, i, column], in a tensor whose axis has this size. */
+#define ALONG_AXIS(i, size) ((outer * (size) + (i)) * p.inner + column)
 
-/* The position that an index names on an axis of `size`, or `size` if it names none. An index that is still negative
- * wraps around to one far out of range. */
-#define TARGET_OF(pick, size) \
-    (uint)min((WIDE_INDEX)((WIDE_INDEX)(pick) + (SIGNED_INDICES && (pick) < 0 ? (size) : 0U)), (WIDE_INDEX)(size))
+/*
+ * The position that an index selects on an axis of `size`, or `size` if the index is out of range. A negative index
+ * counts from the end; one that is still negative then wraps to a huge value.
+ */
+#define TARGET_OF(index, size) \
+    (uint)min((WIDE_INDEX)((WIDE_INDEX)(index) + (SIGNED_INDICES && (index) < 0 ? (size) : 0U)), (WIDE_INDEX)(size))

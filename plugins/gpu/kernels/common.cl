@@ -34,21 +34,22 @@ typedef union {
 } vector_lanes;
 #endif
 
-/* Before a loop over registers, whose indices must become constants. */
+/* Put this before a loop over a register array, whose indices must become constants. */
 #define UNROLL _Pragma("unroll")
 
 /*
- * Long sums go in blocks of SUM_BLOCK terms. CARRY adds a block's `part` to `total`, and leaves in `part` what that
- * addition lost, as Kahan's method does. A true loss is below 2^104; the bounds only drop the NaN of an infinite total.
+ * Compensated summation. A long sum is added up in blocks of SUM_BLOCK terms. KAHAN_ADD adds a block's `part` to
+ * `total`, and leaves the rounding error in `part` for the next block. A real error is below 2^104, so the clamp only
+ * removes the NaN that an infinite total causes.
  */
 #define SUM_BLOCK 256
-#define CARRY(type, total, part) do { \
+#define KAHAN_ADD(type, total, part) do { \
     const type carried = (total) + (part); \
     (part) = fmin(fmax((total) - carried + (part), (type)(-0x1p104f)), (type)(0x1p104f)); \
     (total) = carried; \
 } while (0)
 
-/* Unlike fmin and fmax, these pass NaN on. */
+/* Unlike fmin and fmax, these propagate NaN. */
 INLINE float smaller(float a, float b) {
     return a < b || a != a ? a : b;
 }
@@ -74,7 +75,7 @@ INLINE float softplus(float x) {
     return larger(x, 0.0f) + (sum == 1.0f ? tail : log(sum) * (tail / (sum - 1.0f)));
 }
 
-/* x * gate, where a closed gate gives zero even for -inf. */
+/* x * gate, except that a gate of 0 gives zero even if x is -inf. */
 INLINE float gated(float x, float gate) {
     return gate == 0.0f ? -0.0f : x * gate;
 }
@@ -118,8 +119,8 @@ INLINE ushort float_to_bf16(float x) {
     return (ushort)(x != x ? bits >> 16 | 0x40U : (bits + 0x7fffU + (bits >> 16 & 1U)) >> 16);
 }
 
-/* Rounding to a float on the way could make a tie, so the bits that a float would lose only make its last one odd. */
-#define WHOLE_TO_BF16(type, x) float_to_bf16((x) < 0 ? -odd_float_of_##type(0 - (type)(x)) : odd_float_of_##type(x))
+/* Rounding twice, through float, could give the wrong bf16. So the conversion to float rounds to odd. */
+#define INTEGER_TO_BF16(type, x) float_to_bf16((x) < 0 ? -odd_float_of_##type(0 - (type)(x)) : odd_float_of_##type(x))
 #define DEFINE_ODD_FLOAT(type, spare_bits) \
     INLINE float odd_float_of_##type(type x) { \
         const type last = (type)1 << (x >> 24 == 0 ? 0 : spare_bits - clz(x)); \

@@ -1,5 +1,7 @@
-/* A thread takes one block of a line of p.terms. It stores the block's total, or else its running sums, which start
- * from the carry of the block before. The host defines COMBINE(a, b). */
+/*
+ * A thread takes one block of an axis of p.terms elements. It stores either the block's total, or the block's running
+ * sums plus the carry from the blocks before. The host defines COMBINE(a, b).
+ */
 KERNEL_HEAD {
     BEGIN_ELEMENT;
     const uint first = position * BLOCK;
@@ -11,11 +13,11 @@ KERNEL_HEAD {
     }
     x_type total = 0;
     for (uint i = first; i < end; i++) {
-        const x_type term = load_x(ON_LINE(i, p.terms));
+        const x_type term = load_x(ALONG_AXIS(i, p.terms));
         total = i == first ? term : COMBINE(total, term);
         if (!p.only_totals) {
             const x_type sum = has_carry ? COMBINE(carry, total) : total;
-            store_y(ON_LINE(i, p.terms), sum);
+            store_y(ALONG_AXIS(i, p.terms), sum);
         }
     }
     if (p.only_totals) {

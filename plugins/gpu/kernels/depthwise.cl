@@ -1,10 +1,11 @@
 /*
- * A convolution whose groups are too narrow for a product. A thread sums one vector of channels for OUTPUTS places in a
- * line, which lie p.spacing apart so that their windows share inputs whatever the dilation. Neighbouring threads take
- * neighbouring channels. If ACROSS_GROUPS each lane is a group with one channel; otherwise all lanes are in one group.
+ * Direct NHWC convolution, for groups too narrow for a GEMM. A thread computes one vector of channels for OUTPUTS
+ * pixels of a row. The pixels are p.spacing apart, so that their windows share inputs at any dilation. Adjacent threads
+ * take adjacent channels. With ACROSS_GROUPS each lane is a group of one channel; otherwise all lanes are in the same
+ * group.
  *
- * A window's line is taken TAPS taps at a time. Each input under those is loaded once, into a slot: tap t of output i
- * finds it in slot i * STEP + t.
+ * A row of the window is processed TAPS taps at a time. Each input is loaded once, into `slots`: tap t of output i
+ * reads slots[i * STEP + t].
  */
 #define SLOTS ((OUTPUTS - 1) * STEP + TAPS)
 
@@ -21,11 +22,11 @@ KERNEL_HEAD {
     }
     const uint column = (GLOBAL_X - strip * p.vectors) * WIDTH;
     const uint line = DIVIDE(strip, strips_across);
-    const uint picture = DIVIDE(line, out_height);
+    const uint image_index = DIVIDE(line, out_height);
     const uint strip_x = strip - line * p.strips_across;
     const uint first_x = strip_x + DIVIDE(strip_x, spacing) * p.spacing * (OUTPUTS - 1);
-    /* Before the image, coordinates wrap around to far past it. */
-    const uint top = (line - picture * p.out_height) * p.stride_y - p.pad_y;
+    /* Negative coordinates wrap to huge values, and so fail the bounds checks. */
+    const uint top = (line - image_index * p.out_height) * p.stride_y - p.pad_y;
     const uint left = first_x * p.stride_x - p.pad_x;
     const uint first_channel = ACROSS_GROUPS ? column : DIVIDE(column, group_columns) * p.group_channels;
     const uint group_channels = ACROSS_GROUPS ? 1 : p.group_channels;
@@ -39,7 +40,7 @@ KERNEL_HEAD {
     for (uint tap_y = 0; tap_y < p.taps_down; tap_y++) {
         const uint y = top + tap_y * p.dilation_y;
         const uint width = y < p.height ? p.width : 0;
-        const uint line_start = (picture * p.height + y) * p.width * p.channels + first_channel;
+        const uint line_start = (image_index * p.height + y) * p.width * p.channels + first_channel;
         for (uint tap_x = 0; tap_x < (ALL_TAPS ? TAPS : p.taps_across); tap_x += TAPS) {
             for (uint channel = 0; channel < group_channels; channel++) {
                 floatv slots[SLOTS];
@@ -59,9 +60,9 @@ KERNEL_HEAD {
                         }
                     }
                 }
-                if (LONG_SUM && ++rounds % (SUM_BLOCK / TAPS) == 0) {
+                if (COMPENSATED && ++rounds % (SUM_BLOCK / TAPS) == 0) {
                     UNROLL for (int i = 0; i < OUTPUTS; i++) {
-                        CARRY(floatv, totals[i], sums[i]);
+                        KAHAN_ADD(floatv, totals[i], sums[i]);
                     }
                 }
             }
@@ -70,7 +71,7 @@ KERNEL_HEAD {
 
     vector_lanes results[OUTPUTS];
     UNROLL for (int i = 0; i < OUTPUTS; i++) {
-#if LONG_SUM
+#if COMPENSATED
         sums[i] += totals[i];
 #endif
 #if SCALED
@@ -83,7 +84,7 @@ KERNEL_HEAD {
     }
     for (uint i = 0; i < OUTPUTS && first_x + i * p.spacing < p.out_width; i++) {
         for (uint lane = 0; lane < WIDTH; lane++) {
-            FINISH(line * p.out_width + first_x + i * p.spacing, column + lane, results[i].lanes[lane]);
+            EPILOGUE(line * p.out_width + first_x + i * p.spacing, column + lane, results[i].lanes[lane]);
         }
     }
 }

@@ -3,6 +3,6 @@ KERNEL_HEAD {
     const uint element = GLOBAL_X;
     if (element < p.count) {
         const uint row = DIVIDE(element, columns);
-        FINISH(row, element - row * p.columns, 0);
+        EPILOGUE(row, element - row * p.columns, 0);
     }
 }

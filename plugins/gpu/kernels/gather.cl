@@ -1,4 +1,4 @@
-/* The result is [outer, pick_count, run], from a table of [outer, choices, run]. */
+/* The result is [outer, index_count, run], from a table of [outer, choices, run]. */
 #if HAS_INT64
 typedef ulong wide_index;
 #else
@@ -9,15 +9,15 @@ KERNEL_HEAD {
     const uint element = GLOBAL_X;
     if (element < p.count) {
         const uint line = DIVIDE(element, run);
-        const uint outer = DIVIDE(line, pick_count);
-        const picks_type pick = load_picks(line - outer * p.pick_count);
-        /* An index that is still negative wraps around to one far out of range. */
-        const wide_index choice = (wide_index)pick + (SIGNED_INDICES && pick < 0 ? p.choices : 0U);
+        const uint outer = DIVIDE(line, index_count);
+        const indices_type index = load_indices(line - outer * p.index_count);
+        /* A negative index counts from the end. One that is still negative wraps to a huge value. */
+        const wide_index choice = (wide_index)index + (SIGNED_INDICES && index < 0 ? p.axis_size : 0U);
         table_type value = 0;
-        if (choice < p.choices) {
-            value = load_table((outer * p.choices + (uint)choice - line) * p.run + element);
+        if (choice < p.axis_size) {
+            value = load_table((outer * p.axis_size + (uint)choice - line) * p.run + element);
         }
         const uint row = DIVIDE(element, columns);
-        FINISH(row, element - row * p.columns, value);
+        EPILOGUE(row, element - row * p.columns, value);
     }
 }

@@ -1,113 +1,114 @@
 /*
- * Matrix products, one for each GROUP_ID(2). A thread sums ROWS rows by VECTORS vectors of columns. If STAGED, its
- * group first brings DEPTH terms of both sides into shared memory. Both forms add the terms in the same order.
- * With MATRIX_UNIT too, each 32 threads sum a band of the group's tile in blocks of 8 by 8, and then deal it out.
+ * Batched GEMM, one matrix for each GROUP_ID(2). A thread accumulates ROWS rows by VECTORS vectors of columns. With
+ * LOCAL_TILED, the work-group first copies TILE_K steps of both operands to local memory; both variants add in the same
+ * order. With MATRIX_UNIT as well, each sub-group of 32 threads computes a band of the tile in 8x8 blocks, and hands
+ * the sums to the threads through local memory.
  *
- * With WINDOWS the left side is not a matrix but the windows of a channels-last image, which makes it a convolution.
- * Rows and columns past the end are computed from the last ones, and dropped.
+ * With IM2COL, the left-hand side is an NHWC image whose windows are read in place (implicit GEMM). Rows and columns
+ * past the end repeat the last valid one, and are not stored.
  */
 #define THREADS (GROUP_X * GROUP_Y)
-#define TERMS_ABREAST (THREADS < DEPTH ? THREADS : DEPTH)
+#define K_THREADS (THREADS < TILE_K ? THREADS : TILE_K)
 #define TILE_ROWS (GROUP_Y * ROWS)
 #define TILE_VECTORS (GROUP_X * VECTORS)
 #define TILE_COLUMNS (TILE_VECTORS * WIDTH)
 #define BAND_ROWS (TILE_ROWS / (THREADS / 32))
 
-/* The two sides are floats, unless their products are formed in float16. Sums are always floats. */
+/* Operands are floats, or halves with HALF_PRODUCTS. Accumulators are always floats. */
 #if HALF_PRODUCTS
 typedef half operand;
-#define LOAD_LEFT(i) LOAD_PLAIN(left + p.left_offset, i)
+#define LOAD_LHS(i) LOAD_PLAIN(lhs + p.lhs_offset, i)
 #if WIDTH == 1
 typedef half operandv;
-#define LOAD_RIGHT(i) LOAD_PLAIN(right + p.right_offset, i)
+#define LOAD_RHS(i) LOAD_PLAIN(rhs + p.rhs_offset, i)
 #define ADD_PRODUCT(a, b, sum) ((sum) + (float)((a) * (b)))
 #else
 typedef CALL(JOIN, half, WIDTH) operandv;
-#define LOAD_RIGHT(i) CALL(HALF_VECTOR_LOAD, WIDTH, right + p.right_offset + (i))
+#define LOAD_RHS(i) CALL(HALF_VECTOR_LOAD, WIDTH, rhs + p.rhs_offset + (i))
 #define ADD_PRODUCT(a, b, sum) ((sum) + CALL(HALF_VECTOR_WIDEN, WIDTH, (a) * (b)))
 #endif
 #else
 typedef float operand;
 typedef floatv operandv;
-#define LOAD_LEFT(i) load_left(i)
-#define LOAD_RIGHT(i) loadv_right(i)
+#define LOAD_LHS(i) load_lhs(i)
+#define LOAD_RHS(i) loadv_rhs(i)
 #define ADD_PRODUCT(a, b, sum) fma(a, b, sum)
 #endif
 #define ZERO ((operand)0.0f)
 
-#if WINDOWS
+#if IM2COL
 /*
- * A place in an image, or the distance between two. A row's window is decoded once and a tap once for many rows, and
- * their sum is the element to load. In the padding before the image these wrap around, so x or y lies past its end.
+ * A position in an image, or an offset between two. A row's window origin and a tap's offset are each computed once,
+ * and their sum is the element to load. Negative coordinates wrap to huge values, and so fail IS_INSIDE.
  */
-typedef uint place[3];
+typedef uint position[3];
 #define Y 0
 #define X 1
 #define INDEX 2
 
-#define FIND_WINDOW(window, row)                                                                                       \
-    do {                                                                                                               \
-        const uint line = DIVIDE(row, out_width);                                                                      \
-        const uint image = DIVIDE(line, out_height);                                                                   \
-        window[Y] = (line - image * p.out_height) * p.stride_y - p.pad_y;                                              \
-        window[X] = ((row) - line * p.out_width) * p.stride_x - p.pad_x;                                               \
-        window[INDEX] = left_start + ((image * p.height + window[Y]) * p.width + window[X]) * p.left_row;              \
+#define FIND_WINDOW(window, row) \
+    do { \
+        const uint line = DIVIDE(row, out_width); \
+        const uint image = DIVIDE(line, out_height); \
+        window[Y] = (line - image * p.out_height) * p.stride_y - p.pad_y; \
+        window[X] = ((row) - line * p.out_width) * p.stride_x - p.pad_x; \
+        window[INDEX] = lhs_start + ((image * p.height + window[Y]) * p.width + window[X]) * p.lhs_row_stride; \
     } while (0)
-#define FIND_TAP(shift, tap)                                                                                           \
-    do {                                                                                                               \
-        const uint tap_y = DIVIDE(tap, taps_across);                                                                   \
-        shift[Y] = tap_y * p.dilation_y;                                                                               \
-        shift[X] = ((tap) - tap_y * p.taps_across) * p.dilation_x;                                                     \
-        shift[INDEX] = (shift[Y] * p.width + shift[X]) * p.left_row;                                                   \
+#define FIND_TAP(shift, tap) \
+    do { \
+        const uint tap_y = DIVIDE(tap, taps_across); \
+        shift[Y] = tap_y * p.dilation_y; \
+        shift[X] = ((tap) - tap_y * p.taps_across) * p.dilation_x; \
+        shift[INDEX] = (shift[Y] * p.width + shift[X]) * p.lhs_row_stride; \
     } while (0)
 #define IS_INSIDE(window, shift) (window[Y] + shift[Y] < p.height && window[X] + shift[X] < p.width)
 #endif
 
-/* After `count` more terms: with LONG_SUM, the sums of each block go to the totals. */
-#if LONG_SUM
-#define COUNT_TERMS(count)                                                                                             \
-    summed += (count);                                                                                                 \
-    if (summed % SUM_BLOCK == 0) {                                                                                     \
-        UNROLL for (int i = 0; i < ROWS; i++) {                                                                        \
-            UNROLL for (int j = 0; j < VECTORS; j++) {                                                                 \
-                CARRY(floatv, totals[i][j], sums[i][j]);                                                               \
-            }                                                                                                          \
-        }                                                                                                              \
+/* Call this after `count` steps along K. With COMPENSATED, it adds each finished block to the totals. */
+#if COMPENSATED
+#define COUNT_TERMS(count) \
+    summed += (count); \
+    if (summed % SUM_BLOCK == 0) { \
+        UNROLL for (int i = 0; i < ROWS; i++) { \
+            UNROLL for (int j = 0; j < VECTORS; j++) { \
+                KAHAN_ADD(floatv, totals[i][j], sums[i][j]); \
+            } \
+        } \
     }
 #else
 #define COUNT_TERMS(count)
 #endif
 
-/* Without STAGED: adds the next `count` terms, of which row i has `left_term` at position `at`. */
-#define ADD_TERMS(count, left_term)                                                                                    \
-    for (size_t at = 0; at < (count); at++, right_row += p.right_row) {                                                \
-        operandv terms[VECTORS];                                                                                       \
-        UNROLL for (int j = 0; j < VECTORS; j++) {                                                                     \
-            terms[j] = LOAD_RIGHT(right_row + columns[j]);                                                             \
-        }                                                                                                              \
-        UNROLL for (int i = 0; i < ROWS; i++) {                                                                        \
-            const operandv factor = (operandv)(left_term);                                                             \
-            UNROLL for (int j = 0; j < VECTORS; j++) {                                                                 \
-                sums[i][j] = ADD_PRODUCT(factor, terms[j], sums[i][j]);                                                \
-            }                                                                                                          \
-        }                                                                                                              \
-        COUNT_TERMS(1)                                                                                                 \
+/* Without LOCAL_TILED: accumulates `count` steps along K. `lhs_value` is row i's element at step `at`. */
+#define ADD_TERMS(count, lhs_value) \
+    for (size_t at = 0; at < (count); at++, rhs_row += p.rhs_row_stride) { \
+        operandv rhs_values[VECTORS]; \
+        UNROLL for (int j = 0; j < VECTORS; j++) { \
+            rhs_values[j] = LOAD_RHS(rhs_row + columns[j]); \
+        } \
+        UNROLL for (int i = 0; i < ROWS; i++) { \
+            const operandv factor = (operandv)(lhs_value); \
+            UNROLL for (int j = 0; j < VECTORS; j++) { \
+                sums[i][j] = ADD_PRODUCT(factor, rhs_values[j], sums[i][j]); \
+            } \
+        } \
+        COUNT_TERMS(1) \
     }
 
 KERNEL_HEAD {
-#if STAGED
-    SHARED operand left_tile[DEPTH][TILE_ROWS + 4]; /* the padding spreads a column over the memory's banks */
-    SHARED operandv right_tile[DEPTH][TILE_VECTORS];
+#if LOCAL_TILED
+    LOCAL_ARRAY operand lhs_tile[TILE_K][TILE_ROWS + 4]; /* the padding avoids bank conflicts */
+    LOCAL_ARRAY operandv rhs_tile[TILE_K][TILE_VECTORS];
 #endif
-#if STAGED && WINDOWS
-    SHARED place windows[TILE_ROWS];
+#if LOCAL_TILED && IM2COL
+    LOCAL_ARRAY position windows[TILE_ROWS];
 #endif
 #if MATRIX_UNIT
-    SHARED floatv sum_tile[TILE_ROWS][TILE_VECTORS];
+    LOCAL_ARRAY floatv sum_tile[TILE_ROWS][TILE_VECTORS];
 #endif
     const uint matrix = GROUP_ID(2);
-    const uint left_start = matrix * p.left_matrix;
-    const uint right_start = matrix * p.right_matrix;
+    const uint lhs_start = matrix * p.lhs_batch_stride;
+    const uint rhs_start = matrix * p.rhs_batch_stride;
     const uint first_row = GLOBAL_Y * ROWS;
     const uint first_vector = GROUP_ID(0) * TILE_VECTORS + LOCAL_ID(0);
 
@@ -120,16 +121,16 @@ KERNEL_HEAD {
         }
     }
 
-#if STAGED
-    const uint member = LOCAL_ID(1) * GROUP_X + LOCAL_ID(0);
-#if WINDOWS
-    for (uint at = member; at < TILE_ROWS; at += THREADS) {
+#if LOCAL_TILED
+    const uint local_index = LOCAL_ID(1) * GROUP_X + LOCAL_ID(0);
+#if IM2COL
+    for (uint at = local_index; at < TILE_ROWS; at += THREADS) {
         FIND_WINDOW(windows[at], min(GROUP_ID(1) * TILE_ROWS + at, p.rows - 1));
     }
     BARRIER();
 #endif
 #if MATRIX_UNIT
-    const uint band = member / 32 * BAND_ROWS;
+    const uint band = local_index / 32 * BAND_ROWS;
     MATRIX blocks[BAND_ROWS / 8][TILE_COLUMNS / 8];
     UNROLL for (int i = 0; i < BAND_ROWS / 8; i++) {
         UNROLL for (int j = 0; j < TILE_COLUMNS / 8; j++) {
@@ -137,60 +138,60 @@ KERNEL_HEAD {
         }
     }
 #endif
-    for (uint first_term = 0; first_term < p.depth; first_term += DEPTH) {
-        /* Neighbouring threads load neighbouring terms, and each keeps its term for all its rows. */
-        for (uint at = member % TERMS_ABREAST; at < DEPTH; at += TERMS_ABREAST) {
-            const uint term = first_term + at;
-#if WINDOWS
-            const uint tap = DIVIDE(term, channels);
-            place shift;
+    for (uint first_k = 0; first_k < p.k_size; first_k += TILE_K) {
+        /* Adjacent threads load adjacent k, and each keeps the same k for all its rows. */
+        for (uint at = local_index % K_THREADS; at < TILE_K; at += K_THREADS) {
+            const uint k = first_k + at;
+#if IM2COL
+            const uint tap = DIVIDE(k, channels);
+            position shift;
             FIND_TAP(shift, tap);
-            shift[INDEX] += term - tap * p.channels;
+            shift[INDEX] += k - tap * p.channels;
 #endif
-            for (uint row = member / TERMS_ABREAST; row < TILE_ROWS; row += THREADS / TERMS_ABREAST) {
-#if WINDOWS
-                const bool exists = term < p.depth && IS_INSIDE(windows[row], shift);
-                left_tile[at][row] = exists ? LOAD_LEFT(windows[row][INDEX] + shift[INDEX]) : ZERO;
+            for (uint row = local_index / K_THREADS; row < TILE_ROWS; row += THREADS / K_THREADS) {
+#if IM2COL
+                const bool exists = k < p.k_size && IS_INSIDE(windows[row], shift);
+                lhs_tile[at][row] = exists ? LOAD_LHS(windows[row][INDEX] + shift[INDEX]) : ZERO;
 #else
-                const uint start = left_start + min(GROUP_ID(1) * TILE_ROWS + row, p.rows - 1) * p.left_row;
-                left_tile[at][row] = term < p.depth ? LOAD_LEFT(start + term) : ZERO;
+                const uint start = lhs_start + min(GROUP_ID(1) * TILE_ROWS + row, p.rows - 1) * p.lhs_row_stride;
+                lhs_tile[at][row] = k < p.k_size ? LOAD_LHS(start + k) : ZERO;
 #endif
             }
         }
-        for (uint at = member; at < DEPTH * TILE_VECTORS; at += THREADS) {
+        for (uint at = local_index; at < TILE_K * TILE_VECTORS; at += THREADS) {
             const uint column = min(GROUP_ID(0) * TILE_VECTORS + at % TILE_VECTORS, p.vectors - 1) * WIDTH;
-            const uint term = first_term + at / TILE_VECTORS;
+            const uint k = first_k + at / TILE_VECTORS;
             operandv loaded = (operandv)(ZERO);
-            if (term < p.depth) {
-                loaded = LOAD_RIGHT(right_start + term * p.right_row + column);
+            if (k < p.k_size) {
+                loaded = LOAD_RHS(rhs_start + k * p.rhs_row_stride + column);
             }
-            right_tile[at / TILE_VECTORS][at % TILE_VECTORS] = loaded;
+            rhs_tile[at / TILE_VECTORS][at % TILE_VECTORS] = loaded;
         }
         BARRIER();
 #if MATRIX_UNIT
-        UNROLL for (int term = 0; term < DEPTH; term += 8) {
+        UNROLL for (int k = 0; k < TILE_K; k += 8) {
             MATRIX factors[BAND_ROWS / 8];
             UNROLL for (int i = 0; i < BAND_ROWS / 8; i++) {
-                MATRIX_LOAD_TRANSPOSED(factors[i], &left_tile[term][band + 8 * i], TILE_ROWS + 4);
+                MATRIX_LOAD_TRANSPOSED(factors[i], &lhs_tile[k][band + 8 * i], TILE_ROWS + 4);
             }
             UNROLL for (int j = 0; j < TILE_COLUMNS / 8; j++) {
-                MATRIX terms;
-                MATRIX_LOAD(terms, (LOCAL float *)&right_tile[term][0] + 8 * j, TILE_COLUMNS);
+                MATRIX rhs_values;
+                MATRIX_LOAD(rhs_values, (LOCAL float *)&rhs_tile[k][0] + 8 * j, TILE_COLUMNS);
                 UNROLL for (int i = 0; i < BAND_ROWS / 8; i++) {
-                    MATRIX_ADD_PRODUCT(blocks[i][j], factors[i], terms);
+                    MATRIX_ADD_PRODUCT(blocks[i][j], factors[i], rhs_values);
                 }
             }
         }
 #else
-        UNROLL for (int term = 0; term < DEPTH; term++) {
+        UNROLL for (int k = 0; k < TILE_K; k++) {
             UNROLL for (int i = 0; i < ROWS; i++) {
-                const operandv factor = (operandv)(left_tile[term][LOCAL_ID(1) * ROWS + i]);
+                const operandv factor = (operandv)(lhs_tile[k][LOCAL_ID(1) * ROWS + i]);
                 UNROLL for (int j = 0; j < VECTORS; j++) {
-                    sums[i][j] = ADD_PRODUCT(factor, right_tile[term][j * GROUP_X + LOCAL_ID(0)], sums[i][j]);
+                    sums[i][j] = ADD_PRODUCT(factor, rhs_tile[k][j * GROUP_X + LOCAL_ID(0)], sums[i][j]);
                 }
             }
         }
-        COUNT_TERMS(DEPTH)
+        COUNT_TERMS(TILE_K)
 #endif
         BARRIER();
     }
@@ -211,48 +212,48 @@ KERNEL_HEAD {
     if (first_row >= p.rows || first_vector >= p.vectors) {
         return;
     }
-    /* Indices as wide as pointers, which a processor can step without widening each. */
+    /* Pointer-sized indices save a CPU device from widening each one in the loop. */
     size_t columns[VECTORS];
     UNROLL for (int j = 0; j < VECTORS; j++) {
-        columns[j] = right_start + min(first_vector + j * GROUP_X, p.vectors - 1) * WIDTH;
+        columns[j] = rhs_start + min(first_vector + j * GROUP_X, p.vectors - 1) * WIDTH;
     }
-    size_t right_row = 0;
+    size_t rhs_row = 0;
     size_t starts[ROWS];
-#if WINDOWS
-    place windows[ROWS];
+#if IM2COL
+    position windows[ROWS];
     UNROLL for (int i = 0; i < ROWS; i++) {
         FIND_WINDOW(windows[i], min(first_row + i, p.rows - 1));
     }
     for (uint tap = 0; tap < p.taps;) {
-        place shift;
+        position shift;
         FIND_TAP(shift, tap);
         bool inside[ROWS];
         bool all_inside = true;
-        bool all_end_inside = p.taps_abut != 0;
+        bool all_end_inside = p.taps_contiguous != 0;
         UNROLL for (int i = 0; i < ROWS; i++) {
             starts[i] = windows[i][INDEX] + shift[INDEX];
             inside[i] = IS_INSIDE(windows[i], shift);
             all_inside = all_inside && inside[i];
             all_end_inside = all_end_inside && windows[i][X] + p.taps_across <= p.width;
         }
-        /* Away from the padding nothing is tested, and taps that abut in memory are one run to the window's edge. */
+        /* Away from the padding there are no bounds checks, and a row of contiguous taps is one loop. */
         const uint run = all_inside && all_end_inside ? p.taps_across - shift[X] : 1;
         if (all_inside) {
-            ADD_TERMS(run * p.channels, LOAD_LEFT(starts[i] + at))
+            ADD_TERMS(run * p.channels, LOAD_LHS(starts[i] + at))
         } else {
-            ADD_TERMS(p.channels, inside[i] ? LOAD_LEFT(starts[i] + at) : ZERO)
+            ADD_TERMS(p.channels, inside[i] ? LOAD_LHS(starts[i] + at) : ZERO)
         }
         tap += run;
     }
 #else
     UNROLL for (int i = 0; i < ROWS; i++) {
-        starts[i] = left_start + min(first_row + i, p.rows - 1) * p.left_row;
+        starts[i] = lhs_start + min(first_row + i, p.rows - 1) * p.lhs_row_stride;
     }
-    ADD_TERMS(p.depth, LOAD_LEFT(starts[i] + at))
+    ADD_TERMS(p.k_size, LOAD_LHS(starts[i] + at))
 #endif
 #endif
 
-#if LONG_SUM
+#if COMPENSATED
     UNROLL for (int i = 0; i < ROWS; i++) {
         UNROLL for (int j = 0; j < VECTORS; j++) {
             sums[i][j] += totals[i][j];
@@ -262,15 +263,15 @@ KERNEL_HEAD {
 #if SCALED
     UNROLL for (int j = 0; j < VECTORS; j++) {
         const uint column = min(first_vector + j * GROUP_X, p.vectors - 1) * WIDTH;
-        const floatv scale = loadv_scales(matrix * p.scale_matrix + column);
+        const floatv scale = loadv_scales(matrix * p.scale_batch_stride + column);
         UNROLL for (int i = 0; i < ROWS; i++) {
             sums[i][j] *= scale;
         }
     }
 #endif
 
-#if FINISHES
-    /* The epilogue may be long, so it stands in the source once, in a loop over a copy of the sums. */
+#if HAS_EPILOGUE
+    /* The epilogue may be long, so it is expanded only once, in a loop over a copy of the sums. */
     vector_lanes results[ROWS * VECTORS];
     UNROLL for (int at = 0; at < ROWS * VECTORS; at++) {
         results[at].vector = sums[at / VECTORS][at % VECTORS];
@@ -285,9 +286,9 @@ KERNEL_HEAD {
             value += load_bias(matrix * p.result_columns + column + lane);
 #endif
 #if IS_VECTOR
-            FINISH(DIVIDE(row, result_length), row - DIVIDE(row, result_length) * p.result_length, value);
+            EPILOGUE(DIVIDE(row, result_length), row - DIVIDE(row, result_length) * p.result_length, value);
 #else
-            FINISH(row, matrix * p.result_columns + column + lane, value);
+            EPILOGUE(row, matrix * p.result_columns + column + lane, value);
 #endif
         }
     }

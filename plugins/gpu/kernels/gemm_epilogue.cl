@@ -1,4 +1,4 @@
-/* Bias and epilogue for sums that a library has written. */
+/* Adds the bias to the result of a library's GEMM, and runs the epilogue. */
 KERNEL_HEAD {
     if (GLOBAL_X < p.count) {
         const uint row = DIVIDE(GLOBAL_X, columns);
@@ -7,6 +7,6 @@ KERNEL_HEAD {
 #if HAS_BIAS
         value += load_bias(column);
 #endif
-        FINISH(row, column, value);
+        EPILOGUE(row, column, value);
     }
 }

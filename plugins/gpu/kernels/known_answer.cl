@@ -1,6 +1,6 @@
-/* Shared memory across a barrier, float16 loads, a fused product, exp, and integer arithmetic. */
+/* Tests local memory across a barrier, float16 loads, fma, exp and integer arithmetic. */
 KERNEL_HEAD {
-    SHARED float values[GROUP_X];
+    LOCAL_ARRAY float values[GROUP_X];
     const uint i = GLOBAL_X;
     values[LOCAL_ID(0)] = load_given(i);
     BARRIER();

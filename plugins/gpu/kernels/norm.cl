@@ -1,10 +1,10 @@
-/* LayerNormalization if CENTRED, or else RMSNormalization. The variance has a pass of its own, so nothing cancels. */
+/* LayerNormalization if CENTRED, else RMSNormalization. A second pass for the variance avoids cancellation. */
 INLINE float squared(float x) {
     return x * x;
 }
 
 KERNEL_HEAD {
-    BEGIN_LINE(float);
+    BEGIN_SEGMENT(float);
 #if CENTRED
     SUM(total, load_x(ELEMENT(i)));
     const float mean = total / (float)p.length;
@@ -18,6 +18,6 @@ KERNEL_HEAD {
 #if HAS_BIAS
         value += load_bias(i);
 #endif
-        FINISH_AT(ELEMENT(i), value);
+        EPILOGUE_AT(ELEMENT(i), value);
     }
 }

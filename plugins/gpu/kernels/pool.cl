@@ -1,4 +1,7 @@
-/* A thread takes one channel of one window. Padding counts up to counted_height and counted_width, which may be 0. */
+/*
+ * A thread computes one channel of one window. An average counts the padding whose coordinates are below counted_height
+ * and counted_width, which are 0 without count_include_pad.
+ */
 KERNEL_HEAD {
     const uint element = GLOBAL_X;
     if (element >= p.count) {
@@ -7,8 +10,8 @@ KERNEL_HEAD {
     const uint window = DIVIDE(element, channels);
     const uint channel = element - window * p.channels;
     const uint band = DIVIDE(window, out_width);
-    const uint picture = DIVIDE(band, out_height);
-    const uint top = (band - picture * p.out_height) * p.stride_y;
+    const uint image_index = DIVIDE(band, out_height);
+    const uint top = (band - image_index * p.out_height) * p.stride_y;
     const uint left = (window - band * p.out_width) * p.stride_x;
 
     float result = IS_MAX ? -INFINITY : 0.0f;
@@ -18,21 +21,21 @@ KERNEL_HEAD {
         const uint padded_y = top + down * p.dilation_y;
         for (uint across = 0; across < p.taps_across; across++) {
             const uint padded_x = left + across * p.dilation_x;
-            /* Before the image, these wrap around to far past it. */
+            /* Negative coordinates wrap to huge values, and so fail the bounds check. */
             const uint y = padded_y - p.pad_y;
             const uint x = padded_x - p.pad_x;
             if (y < p.height && x < p.width) {
-                const float tap = load_image(((picture * p.height + y) * p.width + x) * p.channels + channel);
+                const float tap = load_image(((image_index * p.height + y) * p.width + x) * p.channels + channel);
                 result = IS_MAX ? larger(result, tap) : result + tap;
                 counted++;
             } else if (padded_y < p.counted_height && padded_x < p.counted_width) {
                 counted++;
             }
-            if (LONG_SUM && counted % SUM_BLOCK == 0) {
-                CARRY(float, total, result);
+            if (COMPENSATED && counted % SUM_BLOCK == 0) {
+                KAHAN_ADD(float, total, result);
             }
         }
     }
-    result = LONG_SUM ? total + result : result;
-    FINISH(window, channel, IS_MAX ? result : result / (float)counted);
+    result = COMPENSATED ? total + result : result;
+    EPILOGUE(window, channel, IS_MAX ? result : result / (float)counted);
 }

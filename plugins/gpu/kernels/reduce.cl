@@ -1,15 +1,15 @@
-/* Each line becomes one element. The host defines IDENTITY and COMBINE(a, b). */
+/* Reduces each segment to one element. The host defines IDENTITY and COMBINE(a, b). */
 KERNEL_HEAD {
-    BEGIN_LINE(x_type);
+    BEGIN_SEGMENT(x_type);
 #if ADDS_FLOATS
     SUM(total, load_x(ELEMENT(i)));
 #else
-    FOLD(x_type, total, IDENTITY, COMBINE, load_x(ELEMENT(i)));
+    REDUCE(x_type, total, IDENTITY, COMBINE, load_x(ELEMENT(i)));
 #endif
-    if (line < p.lines && MEMBER == 0) {
+    if (segment < p.segments && SUB_GROUP_LOCAL_ID == 0) {
 #if IS_MEAN
         total /= (float)p.length;
 #endif
-        FINISH_AT(line, total);
+        EPILOGUE_AT(segment, total);
     }
 }

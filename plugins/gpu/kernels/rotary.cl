@@ -1,4 +1,4 @@
-/* A thread turns one pair. */
+/* RotaryEmbedding. A thread rotates one pair of elements. */
 KERNEL_HEAD {
     if (GLOBAL_X >= p.count) {
         return;
@@ -16,6 +16,6 @@ KERNEL_HEAD {
     const float b = load_x(at + p.partner);
     const float cosine = load_cosines(batch * p.cosines_batch + token * p.cosines_token + angle);
     const float sine = load_sines(batch * p.sines_batch + token * p.sines_token + angle);
-    FINISH(row, column, fma(a, cosine, -b * sine));
-    FINISH(row, column + p.partner, fma(a, sine, b * cosine));
+    EPILOGUE(row, column, fma(a, cosine, -b * sine));
+    EPILOGUE(row, column + p.partner, fma(a, sine, b * cosine));
 }

@@ -1,34 +1,36 @@
-/* `order` lists a line's updates by target, and those of one target in their own order. A thread finds the first of
- * its element's by bisection, and applies them in turn. The host defines COMBINE(a, b). */
-#define UPDATE(i) ON_LINE((uint)load_order(ON_LINE(i, p.pick_count)), p.pick_count)
+/*
+ * `order` lists the updates along the axis, stably sorted by target. A thread finds the first update of its element by
+ * binary search, and applies that element's updates in order. The host defines COMBINE(a, b).
+ */
+#define UPDATE(i) ALONG_AXIS((uint)load_order(ALONG_AXIS(i, p.index_count)), p.index_count)
 
 KERNEL_HEAD {
     BEGIN_ELEMENT;
     uint low = 0;
-    uint high = p.pick_count;
+    uint high = p.index_count;
     while (low < high) {
         const uint middle = (low + high) / 2;
-        const picks_type pick = load_picks(UPDATE(middle));
-        if (TARGET_OF(pick, p.length) < position) {
+        const indices_type index = load_indices(UPDATE(middle));
+        if (TARGET_OF(index, p.length) < position) {
             low = middle + 1;
         } else {
             high = middle;
         }
     }
     data_type value = load_data(element);
-#if LONG_SUM
+#if COMPENSATED
     float part = 0.0f;
 #endif
-    for (; low < p.pick_count; low++) {
+    for (; low < p.index_count; low++) {
         const uint place = UPDATE(low);
-        const picks_type pick = load_picks(place);
-        if (TARGET_OF(pick, p.length) != position) {
+        const indices_type index = load_indices(place);
+        if (TARGET_OF(index, p.length) != position) {
             break;
         }
         const data_type update = load_updates(place);
-#if LONG_SUM
+#if COMPENSATED
         part += update;
-        CARRY(float, value, part);
+        KAHAN_ADD(float, value, part);
 #else
         value = COMBINE(value, update);
 #endif

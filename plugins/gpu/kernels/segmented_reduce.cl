@@ -1,70 +1,71 @@
 /*
- * Macros for kernels over lines (lines.h); they stand among the definitions. With TEAMS several threads of a group
- * share each line. Neighbouring threads take lines that lie abreast in memory if there are such, or else one line's
- * elements.
+ * Macros for kernels that reduce segments (ops/segmented_reduce.h). With SUB_GROUPS, a sub-group of threads shares each
+ * segment. The host chooses its size, and it communicates through local memory, so it need not match the hardware's. To
+ * coalesce loads, adjacent threads take adjacent segments if segments are interleaved in memory, and otherwise adjacent
+ * elements of one segment.
  */
-#define TEAM (1U << TEAM_BITS)
-#define MEMBER (GLOBAL_X >> ABREAST_BITS & (TEAM - 1))
-#define LINE (GLOBAL_X >> (ABREAST_BITS + TEAM_BITS) << ABREAST_BITS | (GLOBAL_X & ((1U << ABREAST_BITS) - 1)))
+#define SUB_GROUP_SIZE (1U << SUB_GROUP_BITS)
+#define SUB_GROUP_LOCAL_ID (GLOBAL_X >> INTERLEAVE_BITS & (SUB_GROUP_SIZE - 1))
+#define SEGMENT (GLOBAL_X >> (INTERLEAVE_BITS + SUB_GROUP_BITS) << INTERLEAVE_BITS | (GLOBAL_X & ((1U << INTERLEAVE_BITS) - 1)))
 
-/* Starts the kernel. A thread past the last line gets one of no length, as it must still reach the barriers. */
-#define BEGIN_LINE(type) \
-    TEAM_MEMORY(type); \
-    const uint line = LINE; \
-    const uint line_length = line < p.lines ? p.length : 0; \
-    const uint line_start = line + DIVIDE(line, inner) * (p.length - 1) * p.inner
+/* Declares the thread's segment. A surplus thread gets an empty one, because it must still reach the barriers. */
+#define BEGIN_SEGMENT(type) \
+    SUB_GROUP_SCRATCH(type); \
+    const uint segment = SEGMENT; \
+    const uint segment_length = segment < p.segments ? p.length : 0; \
+    const uint segment_start = segment + DIVIDE(segment, inner) * (p.length - 1) * p.inner
 
-#define ELEMENT(i) (line_start + (i) * p.inner)
-#define FOR_OWN_ELEMENTS(i) for (uint i = MEMBER; i < line_length; i += TEAM)
+#define ELEMENT(i) (segment_start + (i) * p.inner)
+#define FOR_OWN_ELEMENTS(i) for (uint i = SUB_GROUP_LOCAL_ID; i < segment_length; i += SUB_GROUP_SIZE)
 
-/* Gives the whole team `total`: `term`, an expression in i, combined over the line. */
-#define FOLD(type, total, identity, combine, term) \
+/* Reduces `term`, an expression in i, over the segment. Every thread of the sub-group gets the result in `total`. */
+#define REDUCE(type, total, identity, combine, term) \
     type total = identity; \
     FOR_OWN_ELEMENTS(i) { \
         const type next = term; \
         total = combine(total, next); \
     } \
-    FOLD_TEAM(total, combine)
+    REDUCE_SUB_GROUP(total, combine)
 
-/* The same for a sum of floats, in blocks. */
+/* Like REDUCE, for a compensated sum of floats. */
 #define PLUS(a, b) ((a) + (b))
 #define SUM(total, term) \
     float total = 0.0f; \
     float total##_part = 0.0f; \
-    for (uint block = MEMBER; block < line_length; block += SUM_BLOCK * TEAM) { \
-        const uint block_end = min(block + SUM_BLOCK * TEAM, line_length); \
-        for (uint i = block; i < block_end; i += TEAM) { \
+    for (uint block = SUB_GROUP_LOCAL_ID; block < segment_length; block += SUM_BLOCK * SUB_GROUP_SIZE) { \
+        const uint block_end = min(block + SUM_BLOCK * SUB_GROUP_SIZE, segment_length); \
+        for (uint i = block; i < block_end; i += SUB_GROUP_SIZE) { \
             total##_part += term; \
         } \
-        CARRY(float, total, total##_part); \
+        KAHAN_ADD(float, total, total##_part); \
     } \
-    FOLD_TEAM(total, PLUS)
+    REDUCE_SUB_GROUP(total, PLUS)
 
-#define FINISH_AT(index, value) do { \
+#define EPILOGUE_AT(index, value) do { \
     const uint result_row = DIVIDE(index, columns); \
-    FINISH(result_row, (index) - result_row * p.columns, value); \
+    EPILOGUE(result_row, (index) - result_row * p.columns, value); \
 } while (0)
 
-#if TEAMS
-#define ABREAST_BITS p.abreast_bits
-#define TEAM_BITS p.team_bits
-#define TEAM_MEMORY(type) SHARED type parts[GROUP_X]
-#define FOLD_TEAM(total, combine) do { \
+#if SUB_GROUPS
+#define INTERLEAVE_BITS p.interleave_bits
+#define SUB_GROUP_BITS p.sub_group_bits
+#define SUB_GROUP_SCRATCH(type) LOCAL_ARRAY type parts[GROUP_X]
+#define REDUCE_SUB_GROUP(total, combine) do { \
     parts[LOCAL_ID(0)] = total; \
     BARRIER(); \
-    for (uint reach = TEAM / 2; reach > 0; reach /= 2) { \
-        if (MEMBER < reach) { \
-            total = combine(total, parts[LOCAL_ID(0) + (reach << ABREAST_BITS)]); \
+    for (uint distance = SUB_GROUP_SIZE / 2; distance > 0; distance /= 2) { \
+        if (SUB_GROUP_LOCAL_ID < distance) { \
+            total = combine(total, parts[LOCAL_ID(0) + (distance << INTERLEAVE_BITS)]); \
             parts[LOCAL_ID(0)] = total; \
         } \
         BARRIER(); \
     } \
-    total = parts[LOCAL_ID(0) - (MEMBER << ABREAST_BITS)]; \
+    total = parts[LOCAL_ID(0) - (SUB_GROUP_LOCAL_ID << INTERLEAVE_BITS)]; \
     BARRIER(); \
 } while (0)
 #else
-#define ABREAST_BITS 0
-#define TEAM_BITS 0
-#define TEAM_MEMORY(type)
-#define FOLD_TEAM(total, combine)
+#define INTERLEAVE_BITS 0
+#define SUB_GROUP_BITS 0
+#define SUB_GROUP_SCRATCH(type)
+#define REDUCE_SUB_GROUP(total, combine)
 #endif

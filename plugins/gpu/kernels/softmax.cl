@@ -1,8 +1,8 @@
 KERNEL_HEAD {
-    BEGIN_LINE(float);
-    FOLD(float, peak, -INFINITY, larger, load_x(ELEMENT(i)));
+    BEGIN_SEGMENT(float);
+    REDUCE(float, peak, -INFINITY, larger, load_x(ELEMENT(i)));
     SUM(total, exp(load_x(ELEMENT(i)) - peak));
     FOR_OWN_ELEMENTS(i) {
-        FINISH_AT(ELEMENT(i), exp(load_x(ELEMENT(i)) - peak) / total);
+        EPILOGUE_AT(ELEMENT(i), exp(load_x(ELEMENT(i)) - peak) / total);
     }
 }

@@ -1,14 +1,14 @@
 /*
- * Winograd's input transform. A team of threads shares the channels of one tile, and writes its SIDE x SIDE points to
- * [point, tile, channel]. The points of interpolation are 0 and +-1 for a tile of 2, and 0, +-sqrt(1/2) and +-sqrt(2)
- * for a tile of 4, which round less than the usual ones.
+ * Winograd's input transform. A sub-group shares the channels of one tile, and writes the tile's SIDE x SIDE points to
+ * [point, tile, channel]. The interpolation points are 0 and +-1 for a tile of 2. For a tile of 4 they are 0,
+ * +-sqrt(1/2) and +-sqrt(2), which give smaller rounding errors than the usual ones.
  *
- * The transforms mix all points of a tile, so each output's error follows the tile's energy, its sum of squares. The
- * windows of 2x2 outputs share a core of 2x2 points. If the tile dwarfs a core, or is not finite, it is marked for
- * direct convolution.
+ * The transforms mix all points of a tile, so every output's error scales with the tile's energy (its sum of squares).
+ * The windows of each 2x2 outputs overlap in 2x2 points, called a core. If the tile has ENERGY_RATIO times the energy
+ * of a core, or is not finite, the tile is marked for direct convolution.
  */
 #define CORES_ACROSS (TILE / 2)
-#define RIM (CORES_ACROSS * CORES_ACROSS) /* the points in no core are counted after the cores */
+#define RIM (CORES_ACROSS * CORES_ACROSS) /* the index, after the cores, of the points in no core */
 #define ENERGY_RATIO 0x1p12f
 
 /* In place, on SIDE values that lie `step` apart. */
@@ -38,12 +38,12 @@ INLINE void transform(PRIVATE floatv *d, const int step) {
 #endif
 }
 
-/* Which of a tile's energies a point counts for. */
+/* The core that a point belongs to, or RIM. */
 INLINE int part_of(const int y, const int x) {
     return y == 0 || x == 0 || y > TILE || x > TILE ? RIM : (y - 1) / 2 * CORES_ACROSS + (x - 1) / 2;
 }
 
-/* These are written out, because some compilers do not unroll them as a loop. */
+/* These are unrolled by hand, because some compilers do not unroll the loop. */
 #define LOAD_POINT(y, x) \
     d[(y) * SIDE + (x)] = (floatv)(0.0f); \
     if (IS_INSIDE(y, x)) { \
@@ -58,12 +58,12 @@ INLINE int part_of(const int y, const int x) {
 #endif
 
 KERNEL_HEAD {
-#if TEAMS
-    SHARED float parts[RIM + 1][GROUP_X];
+#if SUB_GROUPS
+    LOCAL_ARRAY float parts[RIM + 1][GROUP_X];
 #endif
-    const uint team = 1U << p.team_bits;
-    const uint member = GLOBAL_X & (team - 1);
-    const uint tile = GLOBAL_X >> p.team_bits;
+    const uint sub_group_size = 1U << p.sub_group_bits;
+    const uint sub_group_local_id = GLOBAL_X & (sub_group_size - 1);
+    const uint tile = GLOBAL_X >> p.sub_group_bits;
     FIND_TILE(tile);
 
     floatv squares[RIM + 1];
@@ -71,7 +71,7 @@ KERNEL_HEAD {
         squares[i] = (floatv)(0.0f);
     }
     /* A thread past the last tile must still reach the barriers. */
-    for (uint channel = member * WIDTH; tile < p.tiles && channel < p.in_channels; channel += team * WIDTH) {
+    for (uint channel = sub_group_local_id * WIDTH; tile < p.tiles && channel < p.in_channels; channel += sub_group_size * WIDTH) {
         floatv d[SIDE * SIDE];
         LOAD_ROW(0) LOAD_ROW(1) LOAD_ROW(2) LOAD_ROW(3)
 #if TILE == 4
@@ -97,33 +97,33 @@ KERNEL_HEAD {
             energies[i] += each.lanes[lane];
         }
     }
-#if TEAMS
-    for (uint reach = team / 2; reach > 0; reach /= 2) {
-        if (member >= reach && member < 2 * reach) {
+#if SUB_GROUPS
+    for (uint distance = sub_group_size / 2; distance > 0; distance /= 2) {
+        if (sub_group_local_id >= distance && sub_group_local_id < 2 * distance) {
             UNROLL for (int i = 0; i <= RIM; i++) {
                 parts[i][LOCAL_ID(0)] = energies[i];
             }
         }
         BARRIER();
-        if (member < reach) {
+        if (sub_group_local_id < distance) {
             UNROLL for (int i = 0; i <= RIM; i++) {
-                energies[i] += parts[i][LOCAL_ID(0) + reach];
+                energies[i] += parts[i][LOCAL_ID(0) + distance];
             }
         }
     }
 #endif
-    if (member == 0 && tile < p.tiles) {
+    if (sub_group_local_id == 0 && tile < p.tiles) {
         float total = 0.0f;
         UNROLL for (int i = 0; i <= RIM; i++) {
             total += energies[i];
         }
-        bool is_spoilt = false;
+        bool needs_direct = false;
         UNROLL for (int i = 0; i < RIM; i++) {
             const bool is_used = top + i / CORES_ACROSS * 2 < p.height && left + i % CORES_ACROSS * 2 < p.width;
-            /* Zeros have no scale to compare with, so a core of zeros counts as one of ones. */
+            /* A core of zeros has no scale to compare with, so treat it as a core of ones. */
             const float energy = energies[i] > 0.0f ? energies[i] : 4.0f * (float)p.in_channels;
-            is_spoilt = is_spoilt || (is_used && !(total / ENERGY_RATIO < energy));
+            needs_direct = needs_direct || (is_used && !(total / ENERGY_RATIO < energy));
         }
-        store_marks(tile, is_spoilt ? 1 : 0);
+        store_use_direct(tile, needs_direct ? 1 : 0);
     }
 }

@@ -1,4 +1,4 @@
-/* Winograd's output transform, with the points of winograd_input.cl. A thread finishes one vector of one tile. */
+/* Winograd's output transform (see winograd_input.cl). A thread computes one vector of channels of one tile. */
 
 /* In place: SIDE values that lie `step` apart become TILE. */
 INLINE void transform(PRIVATE floatv *m, const int step) {
@@ -47,7 +47,7 @@ KERNEL_HEAD {
     FIND_TILE(tile);
 
     vector_lanes results[TILE * TILE];
-    if (load_marks(tile)) {
+    if (load_use_direct(tile)) {
         for (uint at = 0; at < TILE * TILE; at++) {
             results[at].vector = (floatv)(0.0f);
         }
@@ -100,7 +100,7 @@ KERNEL_HEAD {
 #if HAS_BIAS
             value += load_bias(channel + lane);
 #endif
-            FINISH((image * p.height + y) * p.width + x, channel + lane, value);
+            EPILOGUE((image * p.height + y) * p.width + x, channel + lane, value);
         }
     }
 }

@@ -7,8 +7,8 @@
 
 #include <stdio.h>
 
-#define MOST_FLOATS_ON_A_GPU 192                /* of queries and sums in a thread; more would only spill */
-#define SHORT_KEYS ((int64_t)4 * GPU_SHORT_SUM) /* the kernel adds several keys as one term */
+#define MAX_REGISTER_FLOATS 192 /* queries and accumulators of one GPU thread */
+#define MAX_UNCOMPENSATED_KEYS ((int64_t)4 * GPU_MAX_UNCOMPENSATED_TERMS) /* 8192; the kernel adds keys in batches */
 
 enum {
     KNOB_THREADS,
@@ -20,7 +20,7 @@ enum {
 static const int64_t thread_counts[] = {1, 32, 64, 128, 256};
 static const int64_t key_tiles[] = {8, 16, 32, 64}; /* multiples of the kernel's STEP */
 
-/* Defines load_NAME and the strides p.NAME_batch and p.NAME_token. A slice of a wider tensor is read where it is. */
+/* Defines load_NAME and the strides p.NAME_batch and p.NAME_token. A slice of a wider tensor is read in place. */
 static void pass_tokens(gpu_call *call, const char *name, const miai_node *node) {
     gpu_view view = gpu_view_of(call->builder, node);
     if (view.strides[0] < 0 || view.strides[1] < 0 || view.strides[2] != 1) {
@@ -48,7 +48,7 @@ static void build_rotary(gpu_builder *b, const miai_node *node) {
     gpu_pass_uint(&call, "pair_step", node->attrs->interleaved ? 2 : 1);
     gpu_pass_uint(&call, "partner", node->attrs->interleaved ? 1 : head_pairs);
     gpu_pass_epilogue(&call, NULL);
-    gpu_call_end(&call, gpu_source_rotary, gpu_line(b, count));
+    gpu_call_end(&call, gpu_source_rotary, gpu_grid_1d(b, count));
 }
 
 static int64_t key_size(const miai_node *node) {
@@ -60,15 +60,15 @@ static int64_t value_size(const miai_node *node) {
 }
 
 static bool tile_fits(const gpu_limits *limits, const miai_node *node, int64_t keys) {
-    return (size_t)(keys * (key_size(node) + value_size(node))) * sizeof(float) <= limits->shared_bytes;
+    return (size_t)(keys * (key_size(node) + value_size(node))) * sizeof(float) <= limits->local_memory_bytes;
 }
 
 static bool supports_attention(const gpu_device *device, const miai_node *node) {
-    return gpu_is_f32(device, node) && key_size(node) > 0 &&
-           key_size(node) + value_size(node) <= MOST_FLOATS_ON_A_GPU && tile_fits(&device->limits, node, key_tiles[0]);
+    return gpu_is_f32(device, node) && key_size(node) > 0 && key_size(node) + value_size(node) <= MAX_REGISTER_FLOATS &&
+           tile_fits(&device->limits, node, key_tiles[0]);
 }
 
-/* On a CPU a group is one thread, whose vectors hold many queries. */
+/* On a CPU device a work-group is one thread, with a query in each lane of its vectors. */
 static void choose_knobs(gpu_builder *b, const miai_node *node, int64_t *values) {
     const gpu_limits *limits = &b->device->limits;
     const miai_knob knobs[] = {
@@ -76,19 +76,19 @@ static void choose_knobs(gpu_builder *b, const miai_node *node, int64_t *values)
         [KNOB_KEY_TILE] = {"staged_keys", sizeof key_tiles / sizeof *key_tiles, key_tiles, NULL},
         [KNOB_QUERIES] = gpu_width_knob(b, "vector_width"),
     };
-    values[KNOB_THREADS] = limits->is_cpu || limits->group_size < 64 ? 1 : 64;
+    values[KNOB_THREADS] = limits->is_cpu || limits->max_work_group_size < 64 ? 1 : 64;
     values[KNOB_KEY_TILE] = !limits->is_cpu && tile_fits(limits, node, 32) ? 32 : key_tiles[0];
     values[KNOB_QUERIES] = gpu_default_width(b, 1);
     b->device->host->choose(b->device->host, node, knobs, ATTENTION_KNOB_COUNT, values);
     if (!tile_fits(limits, node, values[KNOB_KEY_TILE])) {
-        gpu_fail(b, MIAI_ERROR_UNSUPPORTED, "a group's keys and values do not fit its shared memory");
+        gpu_fail(b, MIAI_ERROR_UNSUPPORTED, "the tile of keys and values does not fit in local memory");
     }
-    if (!limits->is_cpu && values[KNOB_QUERIES] * (key_size(node) + value_size(node)) > MOST_FLOATS_ON_A_GPU) {
+    if (!limits->is_cpu && values[KNOB_QUERIES] * (key_size(node) + value_size(node)) > MAX_REGISTER_FLOATS) {
         gpu_fail(b, MIAI_ERROR_UNSUPPORTED, "a thread's queries do not fit its registers");
     }
 }
 
-/* Any view will do: the offset travels inside the index, where a negative stride wraps around as it should. */
+/* The mask may have any strides. Its offset is added to the unsigned index, so negative strides wrap correctly. */
 static void pass_mask(gpu_call *call, const miai_node *mask) {
     static const char *const strides[] = {"mask_batch", "mask_head", "mask_query", "mask_key"};
     gpu_view view = gpu_broadcast(gpu_view_of(call->builder, mask), mask, mask->rank);
@@ -111,7 +111,7 @@ static void build_attention(gpu_builder *b, const miai_node *node) {
     gpu_define(&call, "KEY_SIZE", key_size(node));
     gpu_define(&call, "VALUE_SIZE", value_size(node));
     gpu_define(&call, "IN_REGISTERS", !b->device->limits.is_cpu);
-    gpu_define(&call, "LONG_SUM", node->inputs[1]->shape[1] > SHORT_KEYS);
+    gpu_define(&call, "COMPENSATED", node->inputs[1]->shape[1] > MAX_UNCOMPENSATED_KEYS);
     gpu_define(&call, "HAS_MASK", node->input_count > 3);
     pass_tokens(&call, "q", node->inputs[0]);
     pass_tokens(&call, "k", node->inputs[1]);

@@ -1,4 +1,4 @@
-/* Ops that work on each line along one axis. None uses atomics, so none depends on the order in which threads run. */
+/* CumSum, ArgSort and ScatterElements. None uses atomics, so results do not depend on how threads are scheduled. */
 #include "gpu/epilogue.h"
 #include "gpu/expression.h"
 #include "gpu/ops/op.h"
@@ -23,19 +23,19 @@ static size_t count_of(extents sizes) {
     return (size_t)(sizes.outer * sizes.length * sizes.inner);
 }
 
-/* Launches a thread for each element, which finds its place with BEGIN_ELEMENT of axis.cl. */
+/* Launches one thread for each element. BEGIN_ELEMENT in axis.cl gives the thread its coordinates. */
 static void launch_each(gpu_call *call, const char *source, extents sizes) {
     bool has_int64 = call->builder->device->limits.has_int64;
     text_add(&call->definitions, "#define WIDE_INDEX %s\n%s", has_int64 ? "ulong" : "uint", gpu_source_axis);
     gpu_pass_uint(call, "count", (int64_t)count_of(sizes));
     gpu_pass_divisor(call, "length", sizes.length);
     gpu_pass_divisor(call, "inner", sizes.inner);
-    gpu_call_end(call, source, gpu_line(call->builder, count_of(sizes)));
+    gpu_call_end(call, source, gpu_grid_1d(call->builder, count_of(sizes)));
 }
 
-/* ---- CumSum: the blocks of a line are added up, their totals are summed in the same way, and then carried in ---- */
+/* ---- CumSum: a blocked scan. Sum each block, scan the totals in the same way, then add them as carries ---- */
 
-#define SUM_LEVELS 7 /* SUM_BLOCK to this power is past the longest axis */
+#define SUM_LEVELS 7 /* SUM_BLOCK to this power exceeds the longest axis */
 
 static extents in_blocks(extents sizes) {
     return (extents){sizes.outer, (int64_t)divide_up((size_t)sizes.length, SUM_BLOCK), sizes.inner};
@@ -72,18 +72,18 @@ static void build_cumulative_sum(gpu_builder *b, const miai_node *node) {
     }
 }
 
-/* ---- Sorting: each launch merges runs of twice the width ---- */
+/* ---- ArgSort: a stable merge sort. Each launch doubles the length of the sorted runs ---- */
 
 typedef struct sort_job {
     gpu_view x;
     extents sizes;
     bool descending;
-    int64_t choices; /* if not 0, x holds indices into an axis of this size, and the keys are their targets */
+    int64_t axis_size; /* if not 0, x holds indices into an axis of this size, sorted by target */
 } sort_job;
 
 static void merge_runs(gpu_builder *b, const sort_job *job, int64_t width, gpu_view from, gpu_view to) {
     gpu_call call = gpu_call_begin(b, "sort");
-    gpu_define(&call, "BY_TARGET", job->choices > 0);
+    gpu_define(&call, "BY_TARGET", job->axis_size > 0);
     gpu_define(&call, "IS_FLOAT", job->x.dtype == MIAI_F32);
     gpu_define(&call, "SIGNED_INDICES", miai_dtype_is_signed(job->x.dtype));
     gpu_pass_input(&call, "x", job->x);
@@ -91,12 +91,12 @@ static void merge_runs(gpu_builder *b, const sort_job *job, int64_t width, gpu_v
     gpu_pass_output(&call, "to", to);
     gpu_pass_uint(&call, "width", width);
     gpu_pass_uint(&call, "descending", job->descending);
-    gpu_pass_uint(&call, "choices", job->choices);
+    gpu_pass_uint(&call, "axis_size", job->axis_size);
     launch_each(&call, gpu_source_sort, job->sizes);
 }
 
-/* Writes the positions of each line's elements, in their stable order, as i32. */
-static void sort_lines(gpu_builder *b, const sort_job *job, gpu_view result) {
+/* Writes the positions along the axis in stable sorted order, as i32. */
+static void sort_along_axis(gpu_builder *b, const sort_job *job, gpu_view result) {
     gpu_view from = result; /* the first launch reads no positions */
     int64_t width = 1;
     for (; 2 * width < job->sizes.length; width *= 2) {
@@ -110,10 +110,10 @@ static void sort_lines(gpu_builder *b, const sort_job *job, gpu_view result) {
 static void build_arg_sort(gpu_builder *b, const miai_node *node) {
     sort_job job = {gpu_dense(b, node->inputs[0], NULL), extents_of(node, node->attrs->axis),
                     node->attrs->descending != 0, 0};
-    sort_lines(b, &job, gpu_place(b, node, NULL));
+    sort_along_axis(b, &job, gpu_place(b, node, NULL));
 }
 
-/* ---- ScatterElements: the updates are sorted by target, and each element of the result looks up its own ---- */
+/* ---- ScatterElements: sort the updates by target, then let each output element search for its updates ---- */
 
 static void build_scatter(gpu_builder *b, const miai_node *node) {
     const miai_node *indices = node->inputs[1];
@@ -126,19 +126,20 @@ static void build_scatter(gpu_builder *b, const miai_node *node) {
     gpu_view updates = gpu_dense(b, node->inputs[2], NULL);
     sort_job job = {gpu_dense(b, indices, NULL), extents_of(indices, node->attrs->axis), false, sizes.length};
     gpu_view order = gpu_temporary(b, MIAI_I32, false, count_of(job.sizes));
-    sort_lines(b, &job, order);
+    sort_along_axis(b, &job, order);
     gpu_view result = gpu_place(b, node, NULL);
     gpu_call call = gpu_call_begin(b, "scatter");
     gpu_define(&call, "SIGNED_INDICES", miai_dtype_is_signed(indices->dtype));
     miai_op op = miai_reduction_op(node->attrs->reduction);
-    gpu_define(&call, "LONG_SUM", node->dtype == MIAI_F32 && op == MIAI_OP_ADD && job.sizes.length > GPU_SHORT_SUM);
+    gpu_define(&call, "COMPENSATED",
+               node->dtype == MIAI_F32 && op == MIAI_OP_ADD && job.sizes.length > GPU_MAX_UNCOMPENSATED_TERMS);
     gpu_define_combine(&call, node, op);
     gpu_pass_input(&call, "data", data);
-    gpu_pass_input(&call, "picks", job.x);
+    gpu_pass_input(&call, "indices", job.x);
     gpu_pass_input(&call, "order", order);
     gpu_pass_input(&call, "updates", updates);
     gpu_pass_output(&call, "y", result);
-    gpu_pass_uint(&call, "pick_count", job.sizes.length);
+    gpu_pass_uint(&call, "index_count", job.sizes.length);
     launch_each(&call, gpu_source_scatter, sizes);
 }
 

@@ -1,4 +1,4 @@
-/* Conv: by Winograd's method, depthwise, or as a product of windows and filters. Images are channels last. */
+/* Conv: chooses between Winograd's method, the depthwise kernel and a GEMM with implicit im2col. All use NHWC. */
 #include "gpu/ops/conv_filters.h"
 #include "gpu/ops/depthwise.h"
 #include "gpu/ops/op.h"
@@ -7,13 +7,13 @@
 #include "gpu/ops/winograd.h"
 
 enum {
-    KNOB_WINOGRAD_TILE = PRODUCT_KNOB_COUNT,
+    KNOB_WINOGRAD_TILE = GEMM_KNOB_COUNT,
     KNOB_TRANSFORM_WIDTH,
     WINOGRAD_KNOB_COUNT
 };
 
-/* With fewer channels on either side, the transforms cost more than they save. */
-#define WINOGRAD_LEAST_CHANNELS 16
+/* With fewer input or output channels, the transforms cost more than they save. */
+#define WINOGRAD_MIN_CHANNELS 16
 
 static const int64_t winograd_tiles[] = {0, 2, 4};
 static const char *const winograd_labels[] = {"none", "2x2", "4x4"};
@@ -28,23 +28,23 @@ static bool is_pointwise(const miai_node *node) {
     return pointwise;
 }
 
-static void build_direct(gpu_builder *b, const miai_node *node, knob_set *set) {
+static void build_im2col(gpu_builder *b, const miai_node *node, gemm_knob_set *set) {
     const miai_node *weights = node->inputs[1];
-    product work = gpu_conv_sizes(node, (size_t)node->attrs->group);
-    work.left = gpu_dense(b, node->inputs[0], gpu_channels_last);
-    work.left_row = (size_t)node->inputs[0]->shape[1];
-    work.left_matrix = work.channels;
-    work.windows_of = is_pointwise(node) ? NULL : node;
-    gpu_conv_filters(b, &work, weights);
+    gpu_gemm gemm = gpu_conv_as_gemm(node, (size_t)node->attrs->group);
+    gemm.lhs = gpu_dense(b, node->inputs[0], gpu_nhwc);
+    gemm.lhs_row_stride = (size_t)node->inputs[0]->shape[1];
+    gemm.lhs_batch_stride = gemm.channels;
+    gemm.im2col_of = is_pointwise(node) ? NULL : node;
+    gpu_conv_filters(b, &gemm, weights);
     if (!weights->data) {
-        set->values[KNOB_WIDTH] = (int64_t)gpu_width_dividing(set->values[KNOB_WIDTH], work.columns);
+        set->values[KNOB_WIDTH] = (int64_t)gpu_width_dividing(set->values[KNOB_WIDTH], gemm.columns);
     }
-    gpu_name_step(b, "conv_%s_%s", work.windows_of ? "direct" : "1x1", gpu_algorithm_label(set));
-    gpu_product_finish(b, &work, set->values);
+    gpu_name_step(b, "conv_%s_%s", gemm.im2col_of ? "im2col" : "1x1", gpu_gemm_algorithm_name(b, set->values));
+    gpu_gemm_with_epilogue(b, &gemm, set->values);
 }
 
 static int64_t default_tile(const miai_node *node) {
-    if (node->shape[1] < WINOGRAD_LEAST_CHANNELS || node->inputs[0]->shape[1] < WINOGRAD_LEAST_CHANNELS) {
+    if (node->shape[1] < WINOGRAD_MIN_CHANNELS || node->inputs[0]->shape[1] < WINOGRAD_MIN_CHANNELS) {
         return 0;
     }
     return node->shape[2] > 2 && node->shape[3] > 2 ? 4 : 2;
@@ -55,21 +55,21 @@ static void build_conv(gpu_builder *b, const miai_node *node) {
         gpu_build_depthwise(b, node);
         return;
     }
-    knob_set set;
-    gpu_product_knobs(b, (size_t)(node->shape[1] / node->attrs->group), &set);
+    gemm_knob_set set;
+    gpu_gemm_knobs(b, (size_t)(node->shape[1] / node->attrs->group), &set);
     bool applies = gpu_winograd_applies(node);
     set.knobs[KNOB_WINOGRAD_TILE] = (miai_knob){"winograd_tile", 3, winograd_tiles, winograd_labels};
     set.knobs[KNOB_TRANSFORM_WIDTH] = gpu_width_knob(b, "transform_width");
     set.values[KNOB_WINOGRAD_TILE] = applies ? default_tile(node) : 0;
     set.values[KNOB_TRANSFORM_WIDTH] = gpu_default_width(b, 1);
-    b->device->host->choose(b->device->host, node, set.knobs, applies ? WINOGRAD_KNOB_COUNT : PRODUCT_KNOB_COUNT,
+    b->device->host->choose(b->device->host, node, set.knobs, applies ? WINOGRAD_KNOB_COUNT : GEMM_KNOB_COUNT,
                             set.values);
     size_t tile = (size_t)set.values[KNOB_WINOGRAD_TILE];
     if (tile == 0) {
-        build_direct(b, node, &set);
+        build_im2col(b, node, &set);
         return;
     }
-    gpu_name_step(b, "conv_winograd_f%zux%zu_%s", tile, tile, gpu_algorithm_label(&set));
+    gpu_name_step(b, "conv_winograd_f%zux%zu_%s", tile, tile, gpu_gemm_algorithm_name(b, set.values));
     gpu_build_winograd(b, node, tile, set.values[KNOB_TRANSFORM_WIDTH], set.values);
 }
 

@@ -1,13 +1,13 @@
-/* The ways to compute a Conv, and what they share. */
+/* A Conv seen as a GEMM, with its filters as the right-hand side. */
 #ifndef MIAI_GPU_OPS_CONV_FILTERS_H
 #define MIAI_GPU_OPS_CONV_FILTERS_H
 
 #include "gpu/ops/gemm.h"
 
-/* A Conv as `count` products that share out its output channels, with neither side set yet. */
-product gpu_conv_sizes(const miai_node *conv, size_t count);
+/* Returns the sizes of `count` GEMMs that split the output channels between them. The operands are not set. */
+gpu_gemm gpu_conv_as_gemm(const miai_node *conv, size_t count);
 
-/* Sets the right side of those: packed if the weights are constant, and else copied in the run. */
-void gpu_conv_filters(gpu_builder *b, product *work, const miai_node *weights);
+/* Sets the right-hand side. Constant weights are packed now; other weights are rearranged in each run. */
+void gpu_conv_filters(gpu_builder *b, gpu_gemm *gemm, const miai_node *weights);
 
 #endif

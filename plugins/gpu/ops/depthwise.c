@@ -6,9 +6,9 @@
 #include "gpu/ops/vector_width.h"
 #include "gpu/sources.h"
 
-#define MOST_GROUP_COLUMNS 16
-#define MOST_TAPS 7              /* that are unrolled; a wider window is taken in several parts */
-#define MOST_FLOATS_ON_A_GPU 192 /* of inputs and sums in a thread; more would only spill */
+#define MAX_GROUP_COLUMNS 16
+#define MAX_UNROLLED_TAPS 7     /* a wider window is processed in several parts */
+#define MAX_REGISTER_FLOATS 192 /* inputs and accumulators of one GPU thread; more would spill */
 
 enum {
     KNOB_LANES,
@@ -29,7 +29,7 @@ static bool is_across_groups(const miai_node *conv) {
 }
 
 bool gpu_depthwise_applies(const miai_node *conv) {
-    return conv->attrs->group > 1 && (conv->inputs[1]->shape[1] == 1 || group_columns(conv) <= MOST_GROUP_COLUMNS);
+    return conv->attrs->group > 1 && (conv->inputs[1]->shape[1] == 1 || group_columns(conv) <= MAX_GROUP_COLUMNS);
 }
 
 static void choose_knobs(gpu_builder *b, const miai_node *conv, int64_t *values) {
@@ -40,7 +40,7 @@ static void choose_knobs(gpu_builder *b, const miai_node *conv, int64_t *values)
     };
     values[KNOB_LANES] = gpu_default_width(b, is_across_groups(conv) ? 2 : 4);
     values[KNOB_OUTPUTS] = b->device->limits.is_cpu ? 7 : 4;
-    values[KNOB_THREADS] = b->device->limits.group_size < 128 ? 1 : 128;
+    values[KNOB_THREADS] = b->device->limits.max_work_group_size < 128 ? 1 : 128;
     b->device->host->choose(b->device->host, conv, knobs, DEPTHWISE_KNOB_COUNT, values);
 }
 
@@ -48,7 +48,7 @@ static int64_t least(int64_t a, int64_t b) {
     return a < b ? a : b;
 }
 
-/* Of two positive numbers. */
+/* Both numbers must be positive. */
 static int64_t greatest_common_divisor(int64_t a, int64_t b) {
     for (int64_t rest = a % b; rest != 0; rest = a % b) {
         a = b;
@@ -58,21 +58,22 @@ static int64_t greatest_common_divisor(int64_t a, int64_t b) {
 }
 
 /*
- * A strip is the outputs of one thread. With g the greatest common divisor of stride and dilation, the windows of
- * outputs that lie dilation / g apart are shifted by stride / g whole taps. Returns the number of strips.
+ * A strip is the outputs that one thread computes. If g is the greatest common divisor of stride and dilation, outputs
+ * that are dilation / g apart have windows that are shifted by exactly stride / g taps, and so share inputs. Returns
+ * the number of strips.
  */
 static size_t pass_strips(gpu_call *call, const miai_node *conv, int64_t outputs, size_t width) {
     int64_t stride = conv->attrs->strides.items[1];
     int64_t dilation = conv->attrs->dilations.items[1];
     int64_t common = greatest_common_divisor(stride, dilation);
-    int64_t taps = least(conv->attrs->kernel_shape.items[1], MOST_TAPS);
+    int64_t taps = least(conv->attrs->kernel_shape.items[1], MAX_UNROLLED_TAPS);
     int64_t step = least(stride / common, taps);
     size_t spacing = (size_t)least(dilation / common, conv->shape[3]);
     size_t across = divide_up((size_t)conv->shape[3], spacing * (size_t)outputs) * spacing;
     size_t count = (size_t)(conv->shape[0] * conv->shape[2]) * across;
     int64_t slots = (outputs - 1) * step + taps;
     int64_t floats = outputs * (int64_t)width + slots * (is_across_groups(conv) ? (int64_t)width : 1);
-    if (!call->builder->device->limits.is_cpu && floats > MOST_FLOATS_ON_A_GPU) {
+    if (!call->builder->device->limits.is_cpu && floats > MAX_REGISTER_FLOATS) {
         gpu_fail(call->builder, MIAI_ERROR_UNSUPPORTED, "a thread's windows do not fit its registers");
     }
     gpu_define(call, "OUTPUTS", outputs);
@@ -86,13 +87,13 @@ static size_t pass_strips(gpu_call *call, const miai_node *conv, int64_t outputs
     return count;
 }
 
-/* The filters of all groups lie side by side, as one matrix. */
+/* The filters of all groups are packed side by side, as one matrix. */
 static void pass_filters(gpu_call *call, const miai_node *conv) {
-    product filters = gpu_conv_sizes(conv, 1);
+    gpu_gemm filters = gpu_conv_as_gemm(conv, 1);
     gpu_conv_filters(call->builder, &filters, conv->inputs[1]);
-    gpu_define(call, "LONG_SUM", filters.taps * filters.channels > GPU_SHORT_SUM);
-    gpu_pass_input(call, "filters", filters.right);
-    gpu_pass_uint(call, "filter_row", (int64_t)filters.right_row);
+    gpu_define(call, "COMPENSATED", filters.taps * filters.channels > GPU_MAX_UNCOMPENSATED_TERMS);
+    gpu_pass_input(call, "filters", filters.rhs);
+    gpu_pass_uint(call, "filter_row", (int64_t)filters.rhs_row_stride);
     gpu_define(call, "SCALED", filters.scales.storage != NULL);
     if (filters.scales.storage) {
         gpu_pass_input(call, "scales", filters.scales);
@@ -110,7 +111,7 @@ void gpu_build_depthwise(gpu_builder *b, const miai_node *conv) {
     gpu_call call = gpu_call_begin(b, "depthwise");
     gpu_define(&call, "WIDTH", (int64_t)width);
     gpu_define(&call, "ACROSS_GROUPS", is_across_groups(conv));
-    gpu_pass_input(&call, "image", gpu_dense(b, conv->inputs[0], gpu_channels_last));
+    gpu_pass_input(&call, "image", gpu_dense(b, conv->inputs[0], gpu_nhwc));
     pass_filters(&call, conv);
     gpu_pass_windows(&call, conv);
     gpu_pass_uint(&call, "taps_down", conv->attrs->kernel_shape.items[0]);
@@ -119,7 +120,7 @@ void gpu_build_depthwise(gpu_builder *b, const miai_node *conv) {
     gpu_pass_divisor(&call, "group_columns", group_columns(conv));
     gpu_pass_divisor(&call, "vectors", (int64_t)(columns / width));
     size_t threads = pass_strips(&call, conv, knobs[KNOB_OUTPUTS], width) * (columns / width);
-    gpu_pass_epilogue(&call, gpu_channels_last);
+    gpu_pass_epilogue(&call, gpu_nhwc);
     size_t group = (size_t)knobs[KNOB_THREADS];
     gpu_call_end(&call, gpu_source_depthwise, (gpu_grid){{divide_up(threads, group), 1, 1}, group, 1});
 }

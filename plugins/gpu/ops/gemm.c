@@ -6,39 +6,39 @@
 #include "gpu/sources.h"
 
 #define CHOICES(list) sizeof(list) / sizeof *(list), (list)
-#define MOST_SUMS_ON_A_GPU 128 /* floats in a thread; more would only spill */
-#define MOST_SUM_VECTORS 32
-#define MATRIX_THREADS 32
+#define MAX_ACCUMULATOR_FLOATS 128 /* of one GPU thread; more would spill */
+#define MAX_ACCUMULATOR_VECTORS 32
+#define MATRIX_SUB_GROUP_SIZE 32
 #define MATRIX_SIDE 8
-#define WINDOW_WORDS 3 /* the size of the kernel's `place` */
+#define WINDOW_WORDS 3 /* the size of `position` in gemm.cl */
 
 static const int64_t row_counts[] = {1, 2, 4, 6, 8};
 static const int64_t vector_counts[] = {1, 2, 3, 4};
 static const int64_t group_sides[] = {1, 2, 4, 8, 16, 32};
-static const int64_t depths[] = {8, 16, 32};
+static const int64_t k_tiles[] = {8, 16, 32};
 
-/* On a GPU a group of 128 threads sums a tile of 64 by 64, or a narrower one for few columns. */
+/* On a GPU, a work-group of 128 threads computes a 64x64 tile, or a narrower tile if there are few columns. */
 static void set_defaults(const gpu_builder *b, size_t columns, int64_t *values) {
     const gpu_limits *limits = &b->device->limits;
-    bool staged = !limits->is_cpu && limits->group_size >= 128;
-    values[KNOB_ALGORITHM] = staged ? PRODUCT_STAGED : PRODUCT_REGISTERS;
+    bool local_tiled = !limits->is_cpu && limits->max_work_group_size >= 128;
+    values[KNOB_ALGORITHM] = local_tiled ? GEMM_LOCAL_TILED : GEMM_REGISTER_TILED;
     values[KNOB_WIDTH] = gpu_default_width(b, 4);
-    values[KNOB_ROWS] = staged && columns > 32 ? 8 : 4;
-    values[KNOB_VECTORS] = staged || columns <= (size_t)values[KNOB_WIDTH] ? 1 : 2;
-    values[KNOB_GROUP_X] = staged ? (columns > 32 ? 16 : 8) : 1;
-    values[KNOB_GROUP_Y] = staged ? 128 / values[KNOB_GROUP_X] : (limits->group_size >= 8 ? 8 : 1);
-    values[KNOB_DEPTH] = 16;
+    values[KNOB_ROWS] = local_tiled && columns > 32 ? 8 : 4;
+    values[KNOB_VECTORS] = local_tiled || columns <= (size_t)values[KNOB_WIDTH] ? 1 : 2;
+    values[KNOB_GROUP_X] = local_tiled ? (columns > 32 ? 16 : 8) : 1;
+    values[KNOB_GROUP_Y] = local_tiled ? 128 / values[KNOB_GROUP_X] : (limits->max_work_group_size >= 8 ? 8 : 1);
+    values[KNOB_TILE_K] = 16;
 }
 
-static miai_knob algorithm_knob(const gpu_device *device, knob_set *set) {
-    const char *labels[PRODUCT_ALGORITHM_COUNT] = {
-        [PRODUCT_REGISTERS] = "registers",
-        [PRODUCT_STAGED] = "staged",
-        [PRODUCT_LIBRARY] = device->precision == MIAI_PRECISION_FULL ? device->driver->library_name : NULL,
-        [PRODUCT_MATRIX_UNIT] = device->limits.has_matrix_unit ? "matrix_unit" : NULL,
+static miai_knob algorithm_knob(const gpu_device *device, gemm_knob_set *set) {
+    const char *labels[GEMM_ALGORITHM_COUNT] = {
+        [GEMM_REGISTER_TILED] = "registers",
+        [GEMM_LOCAL_TILED] = "staged",
+        [GEMM_LIBRARY] = device->precision == MIAI_PRECISION_FULL ? device->driver->library_name : NULL,
+        [GEMM_MATRIX_UNIT] = device->limits.has_matrix_unit ? "matrix_unit" : NULL,
     };
     miai_knob knob = {"algorithm", 0, set->algorithms, set->algorithm_labels};
-    for (int64_t algorithm = 0; algorithm < PRODUCT_ALGORITHM_COUNT; algorithm++) {
+    for (int64_t algorithm = 0; algorithm < GEMM_ALGORITHM_COUNT; algorithm++) {
         if (labels[algorithm]) {
             set->algorithms[knob.choice_count] = algorithm;
             set->algorithm_labels[knob.choice_count++] = labels[algorithm];
@@ -47,187 +47,191 @@ static miai_knob algorithm_knob(const gpu_device *device, knob_set *set) {
     return knob;
 }
 
-const char *gpu_algorithm_label(const knob_set *set) {
-    size_t choice = 0;
-    while (set->algorithms[choice] != set->values[KNOB_ALGORITHM]) {
-        choice++;
-    }
-    return set->algorithm_labels[choice];
+const char *gpu_gemm_algorithm_name(const gpu_builder *b, const int64_t *knobs) {
+    const char *names[GEMM_ALGORITHM_COUNT] = {
+        [GEMM_REGISTER_TILED] = "register_tiled",
+        [GEMM_LOCAL_TILED] = "local_memory_tiled",
+        [GEMM_LIBRARY] = b->device->driver->library_name,
+        [GEMM_MATRIX_UNIT] = "matrix_unit",
+    };
+    return names[knobs[KNOB_ALGORITHM]];
 }
 
-void gpu_product_knobs(const gpu_builder *b, size_t columns, knob_set *set) {
+void gpu_gemm_knobs(const gpu_builder *b, size_t columns, gemm_knob_set *set) {
     set->knobs[KNOB_ALGORITHM] = algorithm_knob(b->device, set);
     set->knobs[KNOB_WIDTH] = gpu_width_knob(b, "vector_width");
     set->knobs[KNOB_ROWS] = (miai_knob){"rows_per_thread", CHOICES(row_counts), NULL};
     set->knobs[KNOB_VECTORS] = (miai_knob){"vectors_per_thread", CHOICES(vector_counts), NULL};
     set->knobs[KNOB_GROUP_X] = (miai_knob){"group_x", CHOICES(group_sides), NULL};
     set->knobs[KNOB_GROUP_Y] = (miai_knob){"group_y", CHOICES(group_sides), NULL};
-    set->knobs[KNOB_DEPTH] = (miai_knob){"staged_depth", CHOICES(depths), NULL};
+    set->knobs[KNOB_TILE_K] = (miai_knob){"staged_depth", CHOICES(k_tiles), NULL};
     set_defaults(b, columns, set->values);
 }
 
-static bool is_staged(const int64_t *knobs) {
-    return knobs[KNOB_ALGORITHM] == PRODUCT_STAGED || knobs[KNOB_ALGORITHM] == PRODUCT_MATRIX_UNIT;
+static bool is_local_tiled(const int64_t *knobs) {
+    return knobs[KNOB_ALGORITHM] == GEMM_LOCAL_TILED || knobs[KNOB_ALGORITHM] == GEMM_MATRIX_UNIT;
 }
 
-static void check_fit(gpu_builder *b, const int64_t *knobs, size_t width, bool has_windows) {
+static void check_fit(gpu_builder *b, const int64_t *knobs, size_t width, bool is_im2col) {
     const gpu_limits *limits = &b->device->limits;
     size_t sums = (size_t)(knobs[KNOB_ROWS] * knobs[KNOB_VECTORS]);
     size_t rows = (size_t)(knobs[KNOB_GROUP_Y] * knobs[KNOB_ROWS]);
     size_t columns = (size_t)(knobs[KNOB_GROUP_X] * knobs[KNOB_VECTORS]) * width;
-    size_t shared_floats = is_staged(knobs) ? (rows + 4 + columns) * (size_t)knobs[KNOB_DEPTH] : 0;
-    shared_floats += is_staged(knobs) && has_windows ? WINDOW_WORDS * rows : 0;
-    if (knobs[KNOB_ALGORITHM] == PRODUCT_MATRIX_UNIT) {
-        size_t bands = (size_t)(knobs[KNOB_GROUP_X] * knobs[KNOB_GROUP_Y]) / MATRIX_THREADS;
+    size_t local_floats = is_local_tiled(knobs) ? (rows + 4 + columns) * (size_t)knobs[KNOB_TILE_K] : 0;
+    local_floats += is_local_tiled(knobs) && is_im2col ? WINDOW_WORDS * rows : 0;
+    if (knobs[KNOB_ALGORITHM] == GEMM_MATRIX_UNIT) {
+        size_t bands = (size_t)(knobs[KNOB_GROUP_X] * knobs[KNOB_GROUP_Y]) / MATRIX_SUB_GROUP_SIZE;
         if (bands == 0 || rows % (bands * MATRIX_SIDE) != 0 || columns % MATRIX_SIDE != 0) {
-            gpu_fail(b, MIAI_ERROR_UNSUPPORTED, "a group's tile is not made of whole matrices");
+            gpu_fail(b, MIAI_ERROR_UNSUPPORTED, "the gemm-group's tile does not divide into 8x8 matrices");
         }
-        shared_floats += rows * columns;
+        local_floats += rows * columns;
     }
-    if (sums > MOST_SUM_VECTORS || (!limits->is_cpu && sums * width > MOST_SUMS_ON_A_GPU)) {
+    if (sums > MAX_ACCUMULATOR_VECTORS || (!limits->is_cpu && sums * width > MAX_ACCUMULATOR_FLOATS)) {
         gpu_fail(b, MIAI_ERROR_UNSUPPORTED, "a thread's tile does not fit its registers");
     }
-    if (shared_floats * sizeof(float) > limits->shared_bytes) {
-        gpu_fail(b, MIAI_ERROR_UNSUPPORTED, "a group's tile does not fit its shared memory");
+    if (local_floats * sizeof(float) > limits->local_memory_bytes) {
+        gpu_fail(b, MIAI_ERROR_UNSUPPORTED, "the gemm-group's tile does not fit in local memory");
     }
 }
 
-/* A compiler that refuses the matrix types only costs that candidate. */
-static void end_product(gpu_call *call, const int64_t *knobs, gpu_grid grid) {
+/* If the compiler rejects the matrix types, only this tuning candidate fails, not the backend. */
+static void end_gemm_call(gpu_call *call, const int64_t *knobs, gpu_grid grid) {
     gpu_builder *b = call->builder;
-    bool was_sound = b->status == MIAI_OK;
+    bool was_ok = b->status == MIAI_OK;
     gpu_call_end(call, gpu_source_gemm, grid);
-    if (was_sound && b->status == MIAI_ERROR_BACKEND && knobs[KNOB_ALGORITHM] == PRODUCT_MATRIX_UNIT) {
+    if (was_ok && b->status == MIAI_ERROR_BACKEND && knobs[KNOB_ALGORITHM] == GEMM_MATRIX_UNIT) {
         b->status = MIAI_OK;
         gpu_fail(b, MIAI_ERROR_UNSUPPORTED, "the device's compiler refused the matrix unit's kernel");
     }
 }
 
-static void pass_precision(gpu_call *call, const product *work, const int64_t *knobs) {
-    bool half_products = work->has_half_products && knobs[KNOB_ALGORITHM] != PRODUCT_MATRIX_UNIT;
+static void pass_precision(gpu_call *call, const gpu_gemm *gemm, const int64_t *knobs) {
+    bool half_products = gemm->has_half_products && knobs[KNOB_ALGORITHM] != GEMM_MATRIX_UNIT;
     gpu_define(call, "HALF_PRODUCTS", half_products);
-    gpu_define(call, "SCALED", work->scales.storage != NULL);
+    gpu_define(call, "SCALED", gemm->scales.storage != NULL);
     if (half_products) {
         text_add(&call->definitions, "%s", call->builder->device->driver->half_prelude);
     }
-    if (work->scales.storage) {
-        gpu_pass_input(call, "scales", work->scales);
-        gpu_pass_uint(call, "scale_matrix", work->right_matrix ? (int64_t)work->right_row : 0);
+    if (gemm->scales.storage) {
+        gpu_pass_input(call, "scales", gemm->scales);
+        gpu_pass_uint(call, "scale_batch_stride", gemm->rhs_batch_stride ? (int64_t)gemm->rhs_row_stride : 0);
     }
 }
 
-static bool is_long(const product *work) {
-    return work->taps * work->channels > GPU_SHORT_SUM;
+static bool needs_compensation(const gpu_gemm *gemm) {
+    return gemm->taps * gemm->channels > GPU_MAX_UNCOMPENSATED_TERMS;
 }
 
-static void check_depth(gpu_builder *b, const product *work, const int64_t *knobs) {
-    if (is_long(work) && (knobs[KNOB_ALGORITHM] == PRODUCT_LIBRARY || knobs[KNOB_ALGORITHM] == PRODUCT_MATRIX_UNIT)) {
-        gpu_fail(b, MIAI_ERROR_UNSUPPORTED, "this algorithm cannot take a long sum in blocks");
+static void check_k(gpu_builder *b, const gpu_gemm *gemm, const int64_t *knobs) {
+    if (needs_compensation(gemm) &&
+        (knobs[KNOB_ALGORITHM] == GEMM_LIBRARY || knobs[KNOB_ALGORITHM] == GEMM_MATRIX_UNIT)) {
+        gpu_fail(b, MIAI_ERROR_UNSUPPORTED, "K is so large that it needs compensated sums, which this algorithm lacks");
     }
 }
 
-/* Everything but where the result goes. Returns the grid. */
-static gpu_grid pass_operands(gpu_call *call, const product *work, const int64_t *knobs) {
-    size_t width = gpu_width_dividing(knobs[KNOB_WIDTH], work->right_row);
-    size_t vectors = divide_up(work->columns, width);
-    size_t depth = work->taps * work->channels;
-    bool staged = is_staged(knobs);
-    check_fit(call->builder, knobs, width, work->windows_of != NULL);
-    gpu_define(call, "LONG_SUM", is_long(work));
-    gpu_define(call, "STAGED", staged);
-    gpu_define(call, "MATRIX_UNIT", knobs[KNOB_ALGORITHM] == PRODUCT_MATRIX_UNIT);
-    gpu_define(call, "DEPTH", staged ? knobs[KNOB_DEPTH] : 0);
+/* Passes everything but the destination of the result. Returns the grid. */
+static gpu_grid pass_operands(gpu_call *call, const gpu_gemm *gemm, const int64_t *knobs) {
+    size_t width = gpu_width_dividing(knobs[KNOB_WIDTH], gemm->rhs_row_stride);
+    size_t vectors = divide_up(gemm->columns, width);
+    size_t k_size = gemm->taps * gemm->channels;
+    bool local_tiled = is_local_tiled(knobs);
+    check_fit(call->builder, knobs, width, gemm->im2col_of != NULL);
+    gpu_define(call, "COMPENSATED", needs_compensation(gemm));
+    gpu_define(call, "LOCAL_TILED", local_tiled);
+    gpu_define(call, "MATRIX_UNIT", knobs[KNOB_ALGORITHM] == GEMM_MATRIX_UNIT);
+    gpu_define(call, "TILE_K", local_tiled ? knobs[KNOB_TILE_K] : 0);
     gpu_define(call, "WIDTH", (int64_t)width);
     gpu_define(call, "ROWS", knobs[KNOB_ROWS]);
     gpu_define(call, "VECTORS", knobs[KNOB_VECTORS]);
-    gpu_define(call, "WINDOWS", work->windows_of != NULL);
-    gpu_pass_input(call, "left", work->left);
-    gpu_pass_input(call, "right", work->right);
-    pass_precision(call, work, knobs);
-    gpu_pass_uint(call, "rows", (int64_t)work->rows);
-    gpu_pass_uint(call, "columns", (int64_t)work->columns);
+    gpu_define(call, "IM2COL", gemm->im2col_of != NULL);
+    gpu_pass_input(call, "lhs", gemm->lhs);
+    gpu_pass_input(call, "rhs", gemm->rhs);
+    pass_precision(call, gemm, knobs);
+    gpu_pass_uint(call, "rows", (int64_t)gemm->rows);
+    gpu_pass_uint(call, "columns", (int64_t)gemm->columns);
     gpu_pass_uint(call, "vectors", (int64_t)vectors);
-    gpu_pass_uint(call, "depth", (int64_t)depth);
-    gpu_pass_uint(call, "taps", depth ? (int64_t)work->taps : 0);
-    gpu_pass_divisor(call, "channels", (int64_t)work->channels);
-    gpu_pass_uint(call, "left_row", (int64_t)work->left_row);
-    gpu_pass_uint(call, "left_matrix", (int64_t)work->left_matrix);
-    gpu_pass_uint(call, "right_row", (int64_t)work->right_row);
-    gpu_pass_uint(call, "right_matrix", (int64_t)work->right_matrix);
-    if (work->windows_of) {
-        gpu_pass_windows(call, work->windows_of);
-        gpu_pass_uint(call, "taps_abut", work->count == 1 && work->windows_of->attrs->dilations.items[1] == 1);
+    gpu_pass_uint(call, "k_size", (int64_t)k_size);
+    gpu_pass_uint(call, "taps", k_size ? (int64_t)gemm->taps : 0);
+    gpu_pass_divisor(call, "channels", (int64_t)gemm->channels);
+    gpu_pass_uint(call, "lhs_row_stride", (int64_t)gemm->lhs_row_stride);
+    gpu_pass_uint(call, "lhs_batch_stride", (int64_t)gemm->lhs_batch_stride);
+    gpu_pass_uint(call, "rhs_row_stride", (int64_t)gemm->rhs_row_stride);
+    gpu_pass_uint(call, "rhs_batch_stride", (int64_t)gemm->rhs_batch_stride);
+    if (gemm->im2col_of) {
+        gpu_pass_windows(call, gemm->im2col_of);
+        gpu_pass_uint(call, "taps_contiguous", gemm->batch == 1 && gemm->im2col_of->attrs->dilations.items[1] == 1);
     }
     gpu_grid grid = {.group_x = (size_t)knobs[KNOB_GROUP_X], .group_y = (size_t)knobs[KNOB_GROUP_Y]};
     grid.groups[0] = divide_up(vectors, grid.group_x * (size_t)knobs[KNOB_VECTORS]);
-    grid.groups[1] = divide_up(work->rows, grid.group_y * (size_t)knobs[KNOB_ROWS]);
-    grid.groups[2] = work->count;
+    grid.groups[1] = divide_up(gemm->rows, grid.group_y * (size_t)knobs[KNOB_ROWS]);
+    grid.groups[2] = gemm->batch;
     return grid;
 }
 
-gpu_view gpu_product_store(gpu_builder *b, const product *work, const int64_t *knobs) {
-    check_depth(b, work, knobs);
-    product padded = *work;
-    padded.columns = work->right_row;
+gpu_view gpu_gemm_to_temporary(gpu_builder *b, const gpu_gemm *gemm, const int64_t *knobs) {
+    check_k(b, gemm, knobs);
+    gpu_gemm padded = *gemm;
+    padded.columns = gemm->rhs_row_stride;
     size_t matrix_size = padded.rows * padded.columns;
-    gpu_view result = gpu_temporary(b, MIAI_F32, false, padded.count * matrix_size);
-    if (knobs[KNOB_ALGORITHM] == PRODUCT_LIBRARY) {
-        gpu_gemm_shape shape = {padded.count,
+    gpu_view result = gpu_temporary(b, MIAI_F32, false, padded.batch * matrix_size);
+    if (knobs[KNOB_ALGORITHM] == GEMM_LIBRARY) {
+        gpu_gemm_shape shape = {padded.batch,
                                 padded.rows,
                                 padded.columns,
                                 padded.channels,
                                 {0},
-                                {padded.left_row, padded.right_row, padded.columns},
-                                {padded.left_matrix, padded.right_matrix, matrix_size}};
-        gpu_library_gemm(b, shape, padded.left, padded.right, result);
+                                {padded.lhs_row_stride, padded.rhs_row_stride, padded.columns},
+                                {padded.lhs_batch_stride, padded.rhs_batch_stride, matrix_size}};
+        gpu_library_gemm(b, shape, padded.lhs, padded.rhs, result);
         return result;
     }
     gpu_call call = gpu_call_begin(b, "gemm");
     gpu_grid grid = pass_operands(&call, &padded, knobs);
-    gpu_define(&call, "FINISHES", false);
+    gpu_define(&call, "HAS_EPILOGUE", false);
     gpu_pass_output(&call, "result", result);
-    end_product(&call, knobs, grid);
+    end_gemm_call(&call, knobs, grid);
     return result;
 }
 
-/* The library writes plain sums, so bias and epilogue are a kernel of their own. */
-static void finish_with_library(gpu_builder *b, const product *work, const int64_t *knobs, const miai_node *node) {
-    if (work->windows_of || work->channels == 0 || node->inputs[1]->rank == 1) {
-        gpu_fail(b, MIAI_ERROR_UNSUPPORTED, "the library multiplies only whole matrices");
+/* The library only multiplies, so a second kernel adds the bias and runs the epilogue. */
+static void library_gemm_with_epilogue(gpu_builder *b, const gpu_gemm *gemm, const int64_t *knobs,
+                                       const miai_node *node) {
+    if (gemm->im2col_of || gemm->channels == 0 || node->inputs[1]->rank == 1) {
+        gpu_fail(b, MIAI_ERROR_UNSUPPORTED, "the library GEMM cannot do im2col, an empty K or a vector operand");
     }
-    gpu_view sums = gpu_product_store(b, work, knobs);
-    gpu_view bias = gpu_bias_view(b, work->bias);
+    gpu_view sums = gpu_gemm_to_temporary(b, gemm, knobs);
+    gpu_view bias = gpu_bias_view(b, gemm->bias);
     size_t count = miai_node_count(node);
     gpu_call call = gpu_call_begin(b, "gemm_epilogue");
     gpu_pass_input(&call, "sums", sums);
     gpu_pass_bias(&call, bias);
     gpu_pass_uint(&call, "count", (int64_t)count);
-    gpu_pass_uint(&call, "sum_row", (int64_t)work->right_row);
-    gpu_pass_divisor(&call, "columns", (int64_t)work->columns);
-    gpu_pass_epilogue(&call, work->order);
-    gpu_call_end(&call, gpu_source_gemm_epilogue, gpu_line(b, count));
+    gpu_pass_uint(&call, "sum_row", (int64_t)gemm->rhs_row_stride);
+    gpu_pass_divisor(&call, "columns", (int64_t)gemm->columns);
+    gpu_pass_epilogue(&call, gemm->order);
+    gpu_call_end(&call, gpu_source_gemm_epilogue, gpu_grid_1d(b, count));
 }
 
-void gpu_product_finish(gpu_builder *b, const product *work, const int64_t *knobs) {
+void gpu_gemm_with_epilogue(gpu_builder *b, const gpu_gemm *gemm, const int64_t *knobs) {
     const miai_node *node = b->program->steps[b->step].nodes[0];
-    if (knobs[KNOB_ALGORITHM] == PRODUCT_LIBRARY) {
-        finish_with_library(b, work, knobs, node);
+    if (knobs[KNOB_ALGORITHM] == GEMM_LIBRARY) {
+        library_gemm_with_epilogue(b, gemm, knobs, node);
         return;
     }
-    check_depth(b, work, knobs);
-    gpu_view bias = gpu_bias_view(b, work->bias);
+    check_k(b, gemm, knobs);
+    gpu_view bias = gpu_bias_view(b, gemm->bias);
     gpu_call call = gpu_call_begin(b, "gemm");
-    gpu_grid grid = pass_operands(&call, work, knobs);
+    gpu_grid grid = pass_operands(&call, gemm, knobs);
     bool is_conv = node->op == MIAI_OP_CONV;
     bool is_vector = node->inputs[1]->rank == 1;
-    gpu_define(&call, "FINISHES", true);
+    gpu_define(&call, "HAS_EPILOGUE", true);
     gpu_define(&call, "IS_VECTOR", is_vector);
     if (is_vector) {
         gpu_pass_divisor(&call, "result_length", node->rank ? node->shape[node->rank - 1] : 1);
     }
     gpu_pass_bias(&call, bias);
-    gpu_pass_uint(&call, "result_rows", is_conv ? 0 : (int64_t)work->rows);
-    gpu_pass_uint(&call, "result_columns", is_conv ? (int64_t)work->columns : 0);
-    gpu_pass_epilogue(&call, work->order);
-    end_product(&call, knobs, grid);
+    gpu_pass_uint(&call, "result_rows", is_conv ? 0 : (int64_t)gemm->rows);
+    gpu_pass_uint(&call, "result_columns", is_conv ? (int64_t)gemm->columns : 0);
+    gpu_pass_epilogue(&call, gemm->order);
+    end_gemm_call(&call, knobs, grid);
 }

@@ -1,21 +1,21 @@
-/* The matrix product behind MatMul and every convolution, and the knobs that the tuner has on it. */
+/* The GEMM behind MatMul and Conv, and its tuning knobs. */
 #ifndef MIAI_GPU_OPS_GEMM_H
 #define MIAI_GPU_OPS_GEMM_H
 
 #include "gpu/call.h"
 
-/* Packed right sides have a multiple of this many columns, so that every vector width fits them. */
-#define PRODUCT_COLUMN_MULTIPLE 16
+/* A packed right-hand side is padded to a multiple of this many columns, which every vector width divides. */
+#define GEMM_COLUMN_MULTIPLE 16
 
-typedef enum product_algorithm {
-    PRODUCT_REGISTERS, /* each thread reads device memory by itself */
-    PRODUCT_STAGED,    /* through shared memory */
-    PRODUCT_LIBRARY,
-    PRODUCT_MATRIX_UNIT, /* staged, and never a default: it runs only where the tuner has seen it match */
-    PRODUCT_ALGORITHM_COUNT
-} product_algorithm;
+typedef enum gemm_algorithm {
+    GEMM_REGISTER_TILED, /* each thread reads its operands from global memory */
+    GEMM_LOCAL_TILED,    /* a work-group first copies tiles to local memory */
+    GEMM_LIBRARY,
+    GEMM_MATRIX_UNIT, /* also tiled in local memory; used only once the tuner has checked its results */
+    GEMM_ALGORITHM_COUNT
+} gemm_algorithm;
 
-/* Positions in a list of knobs. A convolution appends its own. */
+/* Indices into the list of knobs. Conv appends knobs of its own. */
 enum {
     KNOB_ALGORITHM,
     KNOB_WIDTH,
@@ -23,60 +23,64 @@ enum {
     KNOB_VECTORS,
     KNOB_GROUP_X,
     KNOB_GROUP_Y,
-    KNOB_DEPTH,
-    PRODUCT_KNOB_COUNT
+    KNOB_TILE_K,
+    GEMM_KNOB_COUNT
 };
 
-typedef struct knob_set {
+typedef struct gemm_knob_set {
     miai_knob knobs[MIAI_MAX_KNOBS];
     int64_t values[MIAI_MAX_KNOBS];
-    int64_t algorithms[PRODUCT_ALGORITHM_COUNT]; /* those that the device has */
-    const char *algorithm_labels[PRODUCT_ALGORITHM_COUNT];
-} knob_set;
+    int64_t algorithms[GEMM_ALGORITHM_COUNT]; /* the choices that this device offers */
+    const char *algorithm_labels[GEMM_ALGORITHM_COUNT];
+} gemm_knob_set;
 
-/* Fills the first PRODUCT_KNOB_COUNT knobs and their defaults, for a right side of so many columns. */
-void gpu_product_knobs(const gpu_builder *b, size_t columns, knob_set *set);
+/* Fills the first GEMM_KNOB_COUNT knobs and their defaults, for a result with this many columns. */
+void gpu_gemm_knobs(const gpu_builder *b, size_t columns, gemm_knob_set *set);
 
-/* The label of the algorithm that `set` now holds. */
-const char *gpu_algorithm_label(const knob_set *set);
+/* The name of the chosen algorithm, as it appears at the end of a step's name in profiles. */
+const char *gpu_gemm_algorithm_name(const gpu_builder *b, const int64_t *knobs);
 
-/* `count` products of [rows, taps * channels] by [taps * channels, columns]. Strides count elements. */
-typedef struct product {
-    size_t count;
+/*
+ * A batch of GEMMs, [rows, K] by [K, columns], where K = taps * channels. `taps` is the number of positions in a Conv's
+ * window, and 1 for a plain matrix. Strides count elements.
+ */
+typedef struct gpu_gemm {
+    size_t batch;
     size_t rows;
     size_t columns;
     size_t taps;
     size_t channels;
 
-    gpu_view left;
-    size_t left_row;
-    size_t left_matrix;
-    const miai_node *windows_of; /* a Conv whose input `left` is, channels last; NULL for a matrix */
+    gpu_view lhs;
+    size_t lhs_row_stride;
+    size_t lhs_batch_stride;
+    const miai_node *im2col_of; /* if not NULL, `lhs` is this Conv's NHWC input, and the kernel does im2col */
 
-    gpu_view right;
-    size_t right_row; /* at least `columns`; what lies past them may be read */
-    size_t right_matrix;
-    gpu_view scales; /* if it has storage: for each matrix and column of `right`, the factor on its sums */
+    gpu_view rhs;
+    size_t rhs_row_stride; /* at least `columns`; the kernel may read the padding */
+    size_t rhs_batch_stride;
+    gpu_view scales; /* optional: the factor that undoes the scaling of each column of float16 weights */
     bool has_half_products;
 
-    /* The results are stacked for the epilogue: as rows, or for a grouped Conv as columns. */
+    /* The epilogue sees the batch's results as one matrix: stacked as rows, or as columns for a grouped Conv. */
     gpu_order order;
     const miai_node *bias;
-} product;
+} gpu_gemm;
 
-/* Ends the step with the product and its epilogue. */
-void gpu_product_finish(gpu_builder *b, const product *work, const int64_t *knobs);
+/* Adds the GEMM, with its bias and the step's epilogue. */
+void gpu_gemm_with_epilogue(gpu_builder *b, const gpu_gemm *gemm, const int64_t *knobs);
 
-/* Returns the product as a temporary of [count, rows, right_row]. */
-gpu_view gpu_product_store(gpu_builder *b, const product *work, const int64_t *knobs);
+/* Adds the GEMM alone. Returns the result, a temporary of [batch, rows, rhs_row_stride]. */
+gpu_view gpu_gemm_to_temporary(gpu_builder *b, const gpu_gemm *gemm, const int64_t *knobs);
 
-/* The value of a constant right side at [matrix, term, column]. */
-typedef float (*right_element_fn)(const miai_node *weights, const product *work, size_t matrix, size_t term,
-                                  size_t column);
+/* Returns the element [matrix, k, column] of a constant right-hand side. */
+typedef float (*rhs_element_fn)(const miai_node *weights, const gpu_gemm *gemm, size_t matrix, size_t k, size_t column);
 
-/* Sets the right side to `matrices` packed ones, once the left side is set. `layout` tells apart the ways to read the
- * same weights. */
-void gpu_product_pack(gpu_builder *b, product *work, size_t matrices, const miai_node *weights,
-                      right_element_fn element, const char *layout);
+/*
+ * Packs `matrices` constant matrices as the right-hand side. The left-hand side must be set already. `layout` goes into
+ * the cache key, to tell apart different packings of the same weights.
+ */
+void gpu_gemm_pack_rhs(gpu_builder *b, gpu_gemm *gemm, size_t matrices, const miai_node *weights,
+                       rhs_element_fn element, const char *layout);
 
 #endif

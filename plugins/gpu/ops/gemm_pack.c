@@ -1,4 +1,4 @@
-/* A product's constant right side in the kernel's layout: as floats, or as float16 with a scale for each column. */
+/* Packs a GEMM's constant right-hand side: as float32, or as float16 with a scale for each column. */
 #include "gpu/ops/gemm.h"
 
 #include <float.h>
@@ -6,25 +6,28 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A column's weights end just below 2 to this power: the top of float16, unless a product must fit there too. */
+/*
+ * Each column is scaled so that its largest weight is just below 2 to this power. That is the top of float16's range,
+ * or 1 if the multiplications are in float16 too and must not overflow.
+ */
 #define TOP_EXPONENT 15
 #define TOP_EXPONENT_OF_HALF_PRODUCTS 0
 
 typedef struct packing {
-    const product *work;
+    const gpu_gemm *gemm;
     size_t matrices;
     size_t matrix_size;
     const miai_node *weights;
-    right_element_fn element;
+    rhs_element_fn element;
     int top_exponent;
     float *scratch; /* for one matrix, zeroed */
 } packing;
 
 static void fill_matrix(const packing *job, size_t matrix, float *row) {
-    const product *work = job->work;
-    for (size_t term = 0; term < work->taps * work->channels; term++, row += work->right_row) {
-        for (size_t column = 0; column < work->columns; column++) {
-            row[column] = job->element(job->weights, work, matrix, term, column);
+    const gpu_gemm *gemm = job->gemm;
+    for (size_t k = 0; k < gemm->taps * gemm->channels; k++, row += gemm->rhs_row_stride) {
+        for (size_t column = 0; column < gemm->columns; column++) {
+            row[column] = job->element(job->weights, gemm, matrix, k, column);
         }
     }
 }
@@ -36,9 +39,9 @@ static void pack_floats(void *packed, const void *user) {
     }
 }
 
-/* Powers of two, so that scaling rounds nothing, and normal numbers, which no device flushes. */
+/* Scales are powers of two, so that scaling is exact, and normal numbers, so that no device flushes them to 0. */
 static void find_scales(const packing *job, float *scales) {
-    size_t columns = job->work->right_row;
+    size_t columns = job->gemm->rhs_row_stride;
     for (const float *row = job->scratch; row < job->scratch + job->matrix_size; row += columns) {
         for (size_t column = 0; column < columns; column++) {
             float size = fabsf(row[column]);
@@ -55,7 +58,7 @@ static void find_scales(const packing *job, float *scales) {
 /* The scales follow the last matrix. */
 static void pack_halves(void *packed, const void *user) {
     const packing *job = user;
-    size_t columns = job->work->right_row;
+    size_t columns = job->gemm->rhs_row_stride;
     uint16_t *next = packed;
     float *scales = (float *)packed + job->matrices * job->matrix_size / 2;
     for (size_t matrix = 0; matrix < job->matrices; matrix++, scales += columns) {
@@ -69,25 +72,25 @@ static void pack_halves(void *packed, const void *user) {
     }
 }
 
-void gpu_product_pack(gpu_builder *b, product *work, size_t matrices, const miai_node *weights,
-                      right_element_fn element, const char *layout) {
-    work->right_row = round_up(work->columns, PRODUCT_COLUMN_MULTIPLE);
-    packing job = {work, matrices, work->taps * work->channels * work->right_row, weights, element, 0, NULL};
+void gpu_gemm_pack_rhs(gpu_builder *b, gpu_gemm *gemm, size_t matrices, const miai_node *weights,
+                       rhs_element_fn element, const char *layout) {
+    gemm->rhs_row_stride = round_up(gemm->columns, GEMM_COLUMN_MULTIPLE);
+    packing job = {gemm, matrices, gemm->taps * gemm->channels * gemm->rhs_row_stride, weights, element, 0, NULL};
     size_t count = matrices * job.matrix_size;
-    work->right_matrix = matrices > 1 ? job.matrix_size : 0;
+    gemm->rhs_batch_stride = matrices > 1 ? job.matrix_size : 0;
     uint64_t key = gpu_hash(layout, strlen(layout), gpu_hash(&matrices, sizeof matrices, weights->content_id));
-    if (!b->halved[weights->index]) {
-        work->right = gpu_weights(b, key, false, count, pack_floats, &job);
+    if (!b->is_f16[weights->index]) {
+        gemm->rhs = gpu_weights(b, key, false, count, pack_floats, &job);
         return;
     }
-    work->has_half_products = work->left.halved && b->device->limits.has_half_arithmetic;
-    job.top_exponent = work->has_half_products ? TOP_EXPONENT_OF_HALF_PRODUCTS : TOP_EXPONENT;
+    gemm->has_half_products = gemm->lhs.is_f16 && b->device->limits.has_half_arithmetic;
+    job.top_exponent = gemm->has_half_products ? TOP_EXPONENT_OF_HALF_PRODUCTS : TOP_EXPONENT;
     job.scratch = calloc(job.matrix_size + 1, sizeof *job.scratch);
     if (!job.scratch) {
         gpu_fail(b, MIAI_ERROR_MEMORY, "out of memory");
     }
     key = gpu_hash(&job.top_exponent, sizeof job.top_exponent, key);
-    work->right = gpu_weights(b, key, true, count + 2 * matrices * work->right_row, pack_halves, &job);
-    work->scales = (gpu_view){.storage = work->right.storage, .dtype = MIAI_F32, .offset = (int64_t)count / 2};
+    gemm->rhs = gpu_weights(b, key, true, count + 2 * matrices * gemm->rhs_row_stride, pack_halves, &job);
+    gemm->scales = (gpu_view){.storage = gemm->rhs.storage, .dtype = MIAI_F32, .offset = (int64_t)count / 2};
     free(job.scratch);
 }

@@ -12,11 +12,11 @@ static size_t matrices_of(const miai_node *operand) {
     return miai_shape_count(batch_rank(operand), operand->shape);
 }
 
-static float matrix_element(const miai_node *weights, const product *work, size_t matrix, size_t term, size_t column) {
-    return ((const float *)weights->data)[(matrix * work->channels + term) * work->columns + column];
+static float matrix_element(const miai_node *weights, const gpu_gemm *gemm, size_t matrix, size_t k, size_t column) {
+    return ((const float *)weights->data)[(matrix * gemm->channels + k) * gemm->columns + column];
 }
 
-/* An operand as one matrix for each of the product's `count`, or as one for all. Other broadcasts are copied out. */
+/* Returns an operand as `count` matrices, or as one matrix for the whole batch. Any other broadcast is copied. */
 static gpu_view stacked(gpu_builder *b, const miai_node *node, const miai_node *operand, size_t count) {
     if (matrices_of(operand) == 1 || matrices_of(operand) == count || miai_node_count(operand) == 0) {
         return gpu_dense(b, operand, NULL);
@@ -25,41 +25,41 @@ static gpu_view stacked(gpu_builder *b, const miai_node *node, const miai_node *
     whole.shape[node->rank - 2] = operand->shape[operand->rank - 2];
     whole.shape[node->rank - 1] = operand->shape[operand->rank - 1];
     gpu_view spread = gpu_broadcast(gpu_view_of(b, operand), operand, whole.rank);
-    gpu_view copy = gpu_temporary(b, MIAI_F32, spread.halved, miai_node_count(&whole));
+    gpu_view copy = gpu_temporary(b, MIAI_F32, spread.is_f16, miai_node_count(&whole));
     strides_dense(whole.rank, whole.shape, NULL, copy.strides);
     gpu_copy(b, &whole, spread, copy, NULL);
     return copy;
 }
 
 static void build_matmul(gpu_builder *b, const miai_node *node) {
-    const miai_node *left = node->inputs[0];
-    const miai_node *right = node->inputs[1];
-    product work = {
-        .rows = left->rank > 1 ? (size_t)left->shape[left->rank - 2] : 1,
-        .columns = right->rank > 1 ? (size_t)right->shape[right->rank - 1] : 1,
+    const miai_node *lhs = node->inputs[0];
+    const miai_node *rhs = node->inputs[1];
+    gpu_gemm gemm = {
+        .rows = lhs->rank > 1 ? (size_t)lhs->shape[lhs->rank - 2] : 1,
+        .columns = rhs->rank > 1 ? (size_t)rhs->shape[rhs->rank - 1] : 1,
         .taps = 1,
-        .channels = (size_t)left->shape[left->rank - 1],
+        .channels = (size_t)lhs->shape[lhs->rank - 1],
     };
-    work.count = miai_node_count(node) / work.rows / work.columns;
-    work.left = stacked(b, node, left, work.count);
-    work.left_row = work.channels;
-    work.left_matrix = matrices_of(left) > 1 ? work.rows * work.channels : 0;
-    if (right->data && (matrices_of(right) == 1 || matrices_of(right) == work.count)) {
-        gpu_product_pack(b, &work, matrices_of(right), right, matrix_element, "matmul");
+    gemm.batch = miai_node_count(node) / gemm.rows / gemm.columns;
+    gemm.lhs = stacked(b, node, lhs, gemm.batch);
+    gemm.lhs_row_stride = gemm.channels;
+    gemm.lhs_batch_stride = matrices_of(lhs) > 1 ? gemm.rows * gemm.channels : 0;
+    if (rhs->data && (matrices_of(rhs) == 1 || matrices_of(rhs) == gemm.batch)) {
+        gpu_gemm_pack_rhs(b, &gemm, matrices_of(rhs), rhs, matrix_element, "matmul");
     } else {
-        work.right = stacked(b, node, right, work.count);
-        work.right_row = work.columns;
-        work.right_matrix = matrices_of(right) > 1 ? work.channels * work.columns : 0;
+        gemm.rhs = stacked(b, node, rhs, gemm.batch);
+        gemm.rhs_row_stride = gemm.columns;
+        gemm.rhs_batch_stride = matrices_of(rhs) > 1 ? gemm.channels * gemm.columns : 0;
     }
-    if (matrices_of(right) == 1) {
-        work.rows *= work.count;
-        work.count = 1;
+    if (matrices_of(rhs) == 1) {
+        gemm.rows *= gemm.batch;
+        gemm.batch = 1;
     }
-    knob_set set;
-    gpu_product_knobs(b, work.columns, &set);
-    b->device->host->choose(b->device->host, node, set.knobs, PRODUCT_KNOB_COUNT, set.values);
-    gpu_name_step(b, "matmul_%s", gpu_algorithm_label(&set));
-    gpu_product_finish(b, &work, set.values);
+    gemm_knob_set set;
+    gpu_gemm_knobs(b, gemm.columns, &set);
+    b->device->host->choose(b->device->host, node, set.knobs, GEMM_KNOB_COUNT, set.values);
+    gpu_name_step(b, "matmul_%s", gpu_gemm_algorithm_name(b, set.values));
+    gpu_gemm_with_epilogue(b, &gemm, set.values);
 }
 
 const gpu_op gpu_matmul_op = {.supports = gpu_is_f32, .build = build_matmul};

@@ -24,7 +24,7 @@ static void build_view(gpu_builder *b, const miai_node *node) {
     }
 }
 
-/* The result takes the layout of its largest part. */
+/* The result takes the layout of the largest input. */
 static void build_concat(gpu_builder *b, const miai_node *node) {
     int order[MIAI_MAX_RANK];
     gpu_order_of(b, largest_input(node), order);
@@ -41,18 +41,18 @@ static void build_gather(gpu_builder *b, const miai_node *node) {
     const miai_node *indices = node->inputs[1];
     int axis = (int)node->attrs->axis;
     gpu_view table = gpu_dense(b, data, NULL);
-    gpu_view picks = gpu_dense(b, indices, NULL);
+    gpu_view index_view = gpu_dense(b, indices, NULL);
     gpu_call call = gpu_call_begin(b, "gather");
     gpu_define(&call, "SIGNED_INDICES", miai_dtype_is_signed(indices->dtype));
     gpu_pass_input(&call, "table", table);
-    gpu_pass_input(&call, "picks", picks);
+    gpu_pass_input(&call, "indices", index_view);
     gpu_pass_uint(&call, "count", (int64_t)miai_node_count(node));
-    gpu_pass_uint(&call, "choices", data->shape[axis]);
+    gpu_pass_uint(&call, "axis_size", data->shape[axis]);
     gpu_pass_divisor(&call, "run", (int64_t)miai_shape_count(data->rank - axis - 1, data->shape + axis + 1));
-    gpu_pass_divisor(&call, "pick_count", (int64_t)miai_node_count(indices));
+    gpu_pass_divisor(&call, "index_count", (int64_t)miai_node_count(indices));
     gpu_pass_divisor(&call, "columns", node->rank ? node->shape[node->rank - 1] : 1);
     gpu_pass_epilogue(&call, NULL);
-    gpu_call_end(&call, gpu_source_gather, gpu_line(b, miai_node_count(node)));
+    gpu_call_end(&call, gpu_source_gather, gpu_grid_1d(b, miai_node_count(node)));
 }
 
 const gpu_op gpu_view_op = {.build = build_view, .has_no_epilogue = true};

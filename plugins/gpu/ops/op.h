@@ -5,13 +5,13 @@
 #include "gpu/builder.h"
 
 typedef struct gpu_op {
-    /* Beyond the limits of size and type that hold for all ops. NULL takes every node. */
+    /* The op's own limits, beyond those of size and type that hold for all ops. NULL accepts every node. */
     bool (*supports)(const gpu_device *device, const miai_node *node);
 
-    /* Adds launches, the last of which calls gpu_pass_epilogue. */
+    /* Adds the step's launches. The last one must call gpu_pass_epilogue, unless has_no_epilogue is set. */
     gpu_build_fn build;
 
-    /* If set, nothing is fused into the node, and `build` gives it a view by itself. */
+    /* If true, nothing is fused into the node, and `build` must give the node its view. */
     bool has_no_epilogue;
 } gpu_op;
 

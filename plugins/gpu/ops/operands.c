@@ -11,7 +11,7 @@ gpu_view gpu_dense(gpu_builder *b, const miai_node *node, gpu_order order) {
         differs |= node->shape[axis] > 1 && dense.strides[axis] != source.strides[axis];
     }
     if (differs && miai_node_count(node) > 0) {
-        dense = gpu_temporary(b, source.dtype, source.halved, miai_node_count(node));
+        dense = gpu_temporary(b, source.dtype, source.is_f16, miai_node_count(node));
         strides_dense(node->rank, node->shape, order, dense.strides);
         gpu_copy(b, node, source, dense, order);
     }

@@ -73,11 +73,11 @@ static void build_reduction(gpu_builder *b, const miai_node *node) {
     for (size_t i = 0; i < node->attrs->axes.count; i++) {
         axes |= 1U << node->attrs->axes.items[i];
     }
-    gpu_lines lines = gpu_lines_of(b, node->inputs[0], axes, false);
+    gpu_segments segments = gpu_segments_of(b, node->inputs[0], axes, false);
     int order[MIAI_MAX_RANK] = {0};
-    order_result(node, axes, lines.order, order);
+    order_result(node, axes, segments.order, order);
     gpu_call call = gpu_call_begin(b, "reduce");
-    gpu_grid grid = gpu_pass_lines(&call, &lines);
+    gpu_grid grid = gpu_pass_segments(&call, &segments);
     gpu_define(&call, "IS_MEAN", node->op == MIAI_OP_REDUCE_MEAN);
     gpu_define(&call, "ADDS_FLOATS", node->dtype == MIAI_F32 && combining_op(node->op) == MIAI_OP_ADD);
     gpu_define_combine(&call, node, combining_op(node->op));

@@ -4,18 +4,20 @@
 #include "gpu/ops/operands.h"
 #include "gpu/sources.h"
 
-#define GROUP_BITS 8   /* all three as powers of two */
-#define ABREAST_BITS 4 /* 16 floats fill two memory transactions, and leave 16 threads for each line */
-#define SHARE_BITS 2   /* a thread takes about four elements before its team grows */
+#define MAX_WORK_GROUP_BITS 8      /* all three are base-2 logarithms */
+#define MAX_INTERLEAVE_BITS 4      /* 16 floats fill two memory transactions, and leave 16 threads a segment */
+#define ELEMENTS_PER_THREAD_BITS 2 /* a sub-group grows only once each thread has about 4 elements */
 
 static bool is_among(unsigned axes, int axis) {
     return axes >> axis & 1U;
 }
 
-/* The first axis is taken for the batch. It stays the slowest, and its size decides nothing, so that neither a line's
- * result nor any source depends on it. */
-static bool is_usable(const miai_node *x, const int *order, unsigned axes, bool in_sequence) {
-    int latest = -1; /* of the lines' axes so far */
+/*
+ * Whether the tensor can be reduced in this axis order without a copy. Axis 0 is assumed to be the batch. It must stay
+ * outermost and its size is ignored, so that neither results nor kernel source depend on the batch size.
+ */
+static bool is_usable(const miai_node *x, const int *order, unsigned axes, bool row_major) {
+    int latest = -1; /* the last reduced axis so far */
     bool ended = false;
     for (int place = 0; place < x->rank; place++) {
         int axis = order[place];
@@ -24,7 +26,7 @@ static bool is_usable(const miai_node *x, const int *order, unsigned axes, bool 
         }
         if (!is_among(axes, axis)) {
             ended = latest >= 0;
-        } else if (ended || (in_sequence && axis < latest)) {
+        } else if (ended || (row_major && axis < latest)) {
             return false;
         } else {
             latest = axis;
@@ -33,7 +35,7 @@ static bool is_usable(const miai_node *x, const int *order, unsigned axes, bool 
     return x->rank == 0 || order[0] == 0;
 }
 
-static void put_lines_last(int rank, unsigned axes, int *order) {
+static void put_reduced_axes_last(int rank, unsigned axes, int *order) {
     int place = 0;
     for (int along = 0; along < 2; along++) {
         for (int axis = 0; axis < rank; axis++) {
@@ -44,23 +46,23 @@ static void put_lines_last(int rank, unsigned axes, int *order) {
     }
 }
 
-gpu_lines gpu_lines_of(gpu_builder *b, const miai_node *x, unsigned axes, bool in_sequence) {
-    gpu_lines lines = {.outer = 1, .length = 1, .inner = 1};
-    gpu_order_of(b, x, lines.order);
-    if (!is_usable(x, lines.order, axes, in_sequence)) {
-        put_lines_last(x->rank, axes, lines.order);
+gpu_segments gpu_segments_of(gpu_builder *b, const miai_node *x, unsigned axes, bool row_major) {
+    gpu_segments segments = {.outer = 1, .length = 1, .inner = 1};
+    gpu_order_of(b, x, segments.order);
+    if (!is_usable(x, segments.order, axes, row_major)) {
+        put_reduced_axes_last(x->rank, axes, segments.order);
     }
-    lines.view = gpu_dense(b, x, lines.order);
+    segments.view = gpu_dense(b, x, segments.order);
     for (int place = 0; place < x->rank; place++) {
-        int axis = lines.order[place];
-        size_t *kept = lines.length == 1 ? &lines.outer : &lines.inner;
-        *(is_among(axes, axis) ? &lines.length : kept) *= (size_t)x->shape[axis];
+        int axis = segments.order[place];
+        size_t *kept = segments.length == 1 ? &segments.outer : &segments.inner;
+        *(is_among(axes, axis) ? &segments.length : kept) *= (size_t)x->shape[axis];
     }
-    return lines;
+    return segments;
 }
 
-/* The logarithm of `count`, rounded down, but at most `most`. */
-static unsigned bits_within(size_t count, unsigned most) {
+/* Returns floor(log2(count)), but at most `most`. */
+static unsigned capped_log2(size_t count, unsigned most) {
     unsigned bits = 0;
     while (bits < most && count >> (bits + 1) > 0) {
         bits++;
@@ -68,24 +70,27 @@ static unsigned bits_within(size_t count, unsigned most) {
     return bits;
 }
 
-gpu_grid gpu_pass_lines(gpu_call *call, const gpu_lines *lines) {
+gpu_grid gpu_pass_segments(gpu_call *call, const gpu_segments *segments) {
     const gpu_limits *limits = &call->builder->device->limits;
-    size_t count = lines->outer * lines->inner;
-    gpu_define(call, "TEAMS", !limits->is_cpu);
+    size_t count = segments->outer * segments->inner;
+    gpu_define(call, "SUB_GROUPS", !limits->is_cpu);
     text_add(&call->definitions, "%s", gpu_source_segmented_reduce);
-    gpu_pass_input(call, "x", lines->view);
-    gpu_pass_uint(call, "lines", (int64_t)count);
-    gpu_pass_uint(call, "length", (int64_t)lines->length);
-    gpu_pass_divisor(call, "inner", (int64_t)lines->inner);
+    gpu_pass_input(call, "x", segments->view);
+    gpu_pass_uint(call, "segments", (int64_t)count);
+    gpu_pass_uint(call, "length", (int64_t)segments->length);
+    gpu_pass_divisor(call, "inner", (int64_t)segments->inner);
     if (limits->is_cpu) {
-        return gpu_line(call->builder, count);
+        return gpu_grid_1d(call->builder, count);
     }
-    unsigned group_bits = bits_within(limits->group_size, GROUP_BITS);
-    unsigned abreast_bits = bits_within(lines->inner, group_bits < ABREAST_BITS ? group_bits : ABREAST_BITS);
-    unsigned team_bits = bits_within(lines->length >> SHARE_BITS, group_bits - abreast_bits);
-    gpu_pass_uint(call, "abreast_bits", abreast_bits);
-    gpu_pass_uint(call, "team_bits", team_bits);
-    return (gpu_grid){{divide_up(count, (size_t)1 << (group_bits - team_bits)), 1, 1}, (size_t)1 << group_bits, 1};
+    unsigned work_group_bits = capped_log2(limits->max_work_group_size, MAX_WORK_GROUP_BITS);
+    unsigned interleave_bits =
+        capped_log2(segments->inner, work_group_bits < MAX_INTERLEAVE_BITS ? work_group_bits : MAX_INTERLEAVE_BITS);
+    unsigned sub_group_bits =
+        capped_log2(segments->length >> ELEMENTS_PER_THREAD_BITS, work_group_bits - interleave_bits);
+    gpu_pass_uint(call, "interleave_bits", interleave_bits);
+    gpu_pass_uint(call, "sub_group_bits", sub_group_bits);
+    return (gpu_grid){
+        {divide_up(count, (size_t)1 << (work_group_bits - sub_group_bits)), 1, 1}, (size_t)1 << work_group_bits, 1};
 }
 
 void gpu_pass_flat_epilogue(gpu_call *call, const miai_node *result, const int order[MIAI_MAX_RANK]) {

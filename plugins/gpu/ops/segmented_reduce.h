@@ -1,28 +1,31 @@
 /*
- * For ops that fold a tensor along some axes: it is seen as [outer, length, inner], which is outer * inner lines.
- * kernels/lines.cl is the kernel's side.
+ * The host side of kernels/segmented_reduce.cl, which reductions, Softmax and the norms share. A segment is the
+ * elements that reduce to one value. The tensor is seen as [outer, length, inner]: outer * inner segments of `length`
+ * elements each.
  */
 #ifndef MIAI_GPU_OPS_SEGMENTED_REDUCE_H
 #define MIAI_GPU_OPS_SEGMENTED_REDUCE_H
 
 #include "gpu/call.h"
 
-typedef struct gpu_lines {
+typedef struct gpu_segments {
     gpu_view view;
-    int order[MIAI_MAX_RANK]; /* in which the view is dense */
+    int order[MIAI_MAX_RANK]; /* the axis order in which the view is contiguous */
     size_t outer;
     size_t length;
     size_t inner;
-} gpu_lines;
+} gpu_segments;
 
-/* Bit i of `axes` says that lines run along axis i. The tensor is copied only if those do not lie together in memory,
- * or if `in_sequence` asks for each line in row-major order and it has another. */
-gpu_lines gpu_lines_of(gpu_builder *b, const miai_node *x, unsigned axes, bool in_sequence);
+/*
+ * Bit i of `axes` is set if axis i is reduced. The tensor is copied only if the reduced axes are not adjacent in
+ * memory, or if `row_major` asks for each segment in row-major order and the tensor has another.
+ */
+gpu_segments gpu_segments_of(gpu_builder *b, const miai_node *x, unsigned axes, bool row_major);
 
-/* Passes the tensor as `x`, defines the macros of lines.cl, and returns the grid. */
-gpu_grid gpu_pass_lines(gpu_call *call, const gpu_lines *lines);
+/* Passes the tensor as `x`, defines the macros of segmented_reduce.cl, and returns the grid. */
+gpu_grid gpu_pass_segments(gpu_call *call, const gpu_segments *segments);
 
-/* gpu_pass_epilogue for FINISH_AT, which counts the elements of `result` in `order`. */
+/* Like gpu_pass_epilogue, but for EPILOGUE_AT, which takes a flat index into `result` with its axes in `order`. */
 void gpu_pass_flat_epilogue(gpu_call *call, const miai_node *result, const int order[MIAI_MAX_RANK]);
 
 #endif

@@ -4,7 +4,7 @@
 
 #include "gpu/ops/op.h"
 
-/* NULL for an elementwise op, and for one that the backend does not know. */
+/* Returns NULL for an elementwise op, and for an op that the backend does not know. */
 const gpu_op *gpu_op_for(miai_op op);
 
 #endif

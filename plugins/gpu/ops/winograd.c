@@ -9,7 +9,7 @@
 #define ROOT_HALF 0.70710678118654752440
 #define ROOT_TWO 1.41421356237309504880
 
-/* Row i is (1, x, x^2) at the kernels' point i, over the product of x's distances to the other points. */
+/* Winograd's G. Row i is (1, x, x^2) at interpolation point i, over the product of x's distances to the others. */
 static const double filter_transform_2[4][3] = {{1, 0, 0}, {0.5, 0.5, 0.5}, {0.5, -0.5, 0.5}, {0, 0, 1}};
 static const double filter_transform_4[6][3] = {
     {1, 0, 0},
@@ -30,11 +30,11 @@ bool gpu_winograd_applies(const miai_node *conv) {
     return applies;
 }
 
-static float transformed_filter(const miai_node *weights, const product *work, size_t point, size_t channel,
+static float transformed_filter(const miai_node *weights, const gpu_gemm *gemm, size_t point, size_t channel,
                                 size_t column) {
-    size_t side = work->count == 16 ? 4 : 6;
+    size_t side = gemm->batch == 16 ? 4 : 6;
     const double(*transform)[3] = side == 4 ? filter_transform_2 : filter_transform_4;
-    const float *filter = (const float *)weights->data + (column * work->channels + channel) * 9;
+    const float *filter = (const float *)weights->data + (column * gemm->channels + channel) * 9;
     const double *down = transform[point / side];
     const double *across = transform[point % side];
     double sum = 0;
@@ -51,10 +51,10 @@ typedef struct tiling {
     size_t across;
     size_t count;
     gpu_view images;
-    gpu_view marks; /* for each tile, whether it needs direct convolution */
+    gpu_view use_direct; /* for each tile, whether it needs direct convolution */
 } tiling;
 
-/* What both transforms need. */
+/* Passes the arguments that the input and output transforms share. */
 static void pass_tiling(gpu_call *call, const tiling *tiles, size_t width) {
     const miai_node *conv = tiles->conv;
     text_add(&call->definitions, "%s", gpu_source_winograd_tile);
@@ -73,68 +73,68 @@ static void pass_tiling(gpu_call *call, const tiling *tiles, size_t width) {
     gpu_pass_input(call, "images", tiles->images);
 }
 
-/* A team has a thread for each vector of channels, as far as a group's size allows. On a CPU it is one thread. */
-static gpu_grid pass_teams(gpu_call *call, size_t count, size_t vectors) {
-    bool has_teams = !call->builder->device->limits.is_cpu;
-    size_t group_size = gpu_line(call->builder, count).group_x;
+/* A sub-group has a thread for each vector of channels, up to the work-group's size. On a CPU it is one thread. */
+static gpu_grid pass_sub_groups(gpu_call *call, size_t count, size_t vectors) {
+    bool has_sub_groups = !call->builder->device->limits.is_cpu;
+    size_t work_group_size = gpu_grid_1d(call->builder, count).group_x;
     unsigned bits = 0;
-    while (has_teams && (size_t)1 << bits < vectors && group_size % ((size_t)2 << bits) == 0) {
+    while (has_sub_groups && (size_t)1 << bits < vectors && work_group_size % ((size_t)2 << bits) == 0) {
         bits++;
     }
-    gpu_define(call, "TEAMS", has_teams);
-    gpu_pass_uint(call, "team_bits", bits);
-    return gpu_line(call->builder, count << bits);
+    gpu_define(call, "SUB_GROUPS", has_sub_groups);
+    gpu_pass_uint(call, "sub_group_bits", bits);
+    return gpu_grid_1d(call->builder, count << bits);
 }
 
-static gpu_view transform_input(gpu_builder *b, const tiling *tiles, const product *work, int64_t widest) {
-    size_t width = gpu_width_dividing(widest, work->channels);
-    gpu_view points = gpu_temporary(b, MIAI_F32, tiles->images.halved, work->count * work->left_matrix);
+static gpu_view transform_input(gpu_builder *b, const tiling *tiles, const gpu_gemm *gemm, int64_t widest) {
+    size_t width = gpu_width_dividing(widest, gemm->channels);
+    gpu_view points = gpu_temporary(b, MIAI_F32, tiles->images.is_f16, gemm->batch * gemm->lhs_batch_stride);
     gpu_call call = gpu_call_begin(b, "winograd_input");
     pass_tiling(&call, tiles, width);
     gpu_pass_output(&call, "points", points);
-    gpu_pass_output(&call, "marks", tiles->marks);
-    gpu_call_end(&call, gpu_source_winograd_input, pass_teams(&call, tiles->count, work->channels / width));
+    gpu_pass_output(&call, "use_direct", tiles->use_direct);
+    gpu_call_end(&call, gpu_source_winograd_input, pass_sub_groups(&call, tiles->count, gemm->channels / width));
     return points;
 }
 
-static void transform_output(gpu_builder *b, const tiling *tiles, const product *work, gpu_view points, size_t width) {
+static void transform_output(gpu_builder *b, const tiling *tiles, const gpu_gemm *gemm, gpu_view points, size_t width) {
     const miai_node *conv = tiles->conv;
-    size_t vectors = divide_up(work->columns, width);
+    size_t vectors = divide_up(gemm->columns, width);
     gpu_view bias = gpu_bias_view(b, conv->input_count > 2 ? conv->inputs[2] : NULL);
     gpu_call call = gpu_call_begin(b, "winograd_output");
     pass_tiling(&call, tiles, width);
     gpu_pass_divisor(&call, "vectors", (int64_t)vectors);
-    gpu_pass_uint(&call, "channels", (int64_t)work->columns);
-    gpu_pass_uint(&call, "point_row", (int64_t)work->right_row);
+    gpu_pass_uint(&call, "channels", (int64_t)gemm->columns);
+    gpu_pass_uint(&call, "point_row", (int64_t)gemm->rhs_row_stride);
     gpu_pass_input(&call, "points", points);
-    gpu_pass_input(&call, "marks", tiles->marks);
-    gpu_pass_input(&call, "filters", work->right);
-    gpu_define(&call, "SCALED", work->scales.storage != NULL);
-    if (work->scales.storage) {
-        gpu_pass_input(&call, "scales", work->scales);
+    gpu_pass_input(&call, "use_direct", tiles->use_direct);
+    gpu_pass_input(&call, "filters", gemm->rhs);
+    gpu_define(&call, "SCALED", gemm->scales.storage != NULL);
+    if (gemm->scales.storage) {
+        gpu_pass_input(&call, "scales", gemm->scales);
     }
     gpu_pass_bias(&call, bias);
-    gpu_pass_epilogue(&call, gpu_channels_last);
-    gpu_call_end(&call, gpu_source_winograd_output, gpu_line(b, tiles->count * vectors));
+    gpu_pass_epilogue(&call, gpu_nhwc);
+    gpu_call_end(&call, gpu_source_winograd_output, gpu_grid_1d(b, tiles->count * vectors));
 }
 
 void gpu_build_winograd(gpu_builder *b, const miai_node *conv, size_t tile, int64_t width, const int64_t *knobs) {
-    tiling tiles = {.conv = conv, .tile = tile, .images = gpu_dense(b, conv->inputs[0], gpu_channels_last)};
+    tiling tiles = {.conv = conv, .tile = tile, .images = gpu_dense(b, conv->inputs[0], gpu_nhwc)};
     tiles.down = divide_up((size_t)conv->shape[2], tile);
     tiles.across = divide_up((size_t)conv->shape[3], tile);
     tiles.count = (size_t)conv->shape[0] * tiles.down * tiles.across;
-    tiles.marks = gpu_temporary(b, MIAI_I32, false, tiles.count);
+    tiles.use_direct = gpu_temporary(b, MIAI_I32, false, tiles.count);
     size_t channels = (size_t)conv->inputs[0]->shape[1];
-    product work = {
-        .count = (tile + 2) * (tile + 2),
+    gpu_gemm gemm = {
+        .batch = (tile + 2) * (tile + 2),
         .rows = tiles.count,
         .columns = (size_t)conv->shape[1],
         .taps = 1,
         .channels = channels,
-        .left_row = channels,
-        .left_matrix = tiles.count * channels,
+        .lhs_row_stride = channels,
+        .lhs_batch_stride = tiles.count * channels,
     };
-    work.left = transform_input(b, &tiles, &work, width);
-    gpu_product_pack(b, &work, work.count, conv->inputs[1], transformed_filter, "winograd");
-    transform_output(b, &tiles, &work, gpu_product_store(b, &work, knobs), (size_t)width);
+    gemm.lhs = transform_input(b, &tiles, &gemm, width);
+    gpu_gemm_pack_rhs(b, &gemm, gemm.batch, conv->inputs[1], transformed_filter, "winograd");
+    transform_output(b, &tiles, &gemm, gpu_gemm_to_temporary(b, &gemm, knobs), (size_t)width);
 }
