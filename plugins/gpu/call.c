@@ -65,7 +65,7 @@ static void pass_buffer(gpu_call *call, const char *name, const char *base, gpu_
     text_add(&call->arguments, "BUFFER_ARGUMENT(%s%s, %s, %zu), ", stored ? "" : "const ", view.is_f16 ? "half" : type,
              name, launch->buffer_count);
     launch->buffers[launch->buffer_count++] = view.storage;
-    text_add(out, "#define %s_type %s\n#define %s_halved %d\n", name, type, name, view.is_f16);
+    text_add(out, "#define %s_type %s\n", name, type);
     if (stored) {
         text_add(out, "#define store_%s(i, v) STORE_%s(%s, i, v)\n", name, kind, base);
         text_add(out, "#define storev_%s(i, v) STOREV_%s(%s + (i), v)\n", name, kind, base);

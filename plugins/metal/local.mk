@@ -18,6 +18,11 @@ plugins_miai_metal_la_CPPFLAGS = $(GPU_CPPFLAGS)
 plugins_miai_metal_la_LDFLAGS = $(PLUGIN_LDFLAGS) -rpath $(plugindir)
 plugins_miai_metal_la_LIBADD = plugins/gpu/libgpu.la
 nodist_plugins_miai_metal_la_SOURCES = plugins/metal/sources.c plugins/metal/sources.h
-plugins_miai_metal_la_SOURCES = plugins/metal/backend.c plugins/metal/commands.c plugins/metal/devices.c \
-	plugins/metal/metal.h plugins/metal/objc.c plugins/metal/objc.h plugins/metal/resources.c
+plugins_miai_metal_la_SOURCES = \
+	plugins/metal/backend.c \
+	plugins/metal/commands.c \
+	plugins/metal/devices.c \
+	plugins/metal/metal.h \
+	plugins/metal/objc.c plugins/metal/objc.h \
+	plugins/metal/resources.c
 endif

@@ -15,8 +15,14 @@ plugins_miai_opencl_la_CPPFLAGS = $(GPU_CPPFLAGS) $(OPENCL_CFLAGS) $(CLBLAST_CFL
 plugins_miai_opencl_la_LDFLAGS = $(PLUGIN_LDFLAGS)
 plugins_miai_opencl_la_LIBADD = plugins/gpu/libgpu.la $(OPENCL_LIBS) $(CLBLAST_LIBS)
 nodist_plugins_miai_opencl_la_SOURCES = plugins/opencl/sources.c plugins/opencl/sources.h
-plugins_miai_opencl_la_SOURCES = plugins/opencl/backend.c plugins/opencl/buffers.c plugins/opencl/clblast.c \
-	plugins/opencl/devices.c plugins/opencl/errors.c plugins/opencl/kernels.c plugins/opencl/opencl.h \
+plugins_miai_opencl_la_SOURCES = \
+	plugins/opencl/backend.c \
+	plugins/opencl/buffers.c \
+	plugins/opencl/clblast.c \
+	plugins/opencl/devices.c \
+	plugins/opencl/errors.c \
+	plugins/opencl/kernels.c \
+	plugins/opencl/opencl.h \
 	plugins/opencl/queue.c
 
 pluginexec_PROGRAMS = plugins/miai-opencl-probe

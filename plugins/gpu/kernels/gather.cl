@@ -1,4 +1,4 @@
-/* The result is [outer, index_count, run], from a table of [outer, choices, run]. */
+/* The result is [outer, index_count, run], from a table of [outer, axis_size, run]. */
 #if HAS_INT64
 typedef ulong wide_index;
 #else

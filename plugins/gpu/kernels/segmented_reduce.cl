@@ -6,7 +6,8 @@
  */
 #define SUB_GROUP_SIZE (1U << SUB_GROUP_BITS)
 #define SUB_GROUP_LOCAL_ID (GLOBAL_X >> INTERLEAVE_BITS & (SUB_GROUP_SIZE - 1))
-#define SEGMENT (GLOBAL_X >> (INTERLEAVE_BITS + SUB_GROUP_BITS) << INTERLEAVE_BITS | (GLOBAL_X & ((1U << INTERLEAVE_BITS) - 1)))
+#define SEGMENT \
+    (GLOBAL_X >> (INTERLEAVE_BITS + SUB_GROUP_BITS) << INTERLEAVE_BITS | (GLOBAL_X & ((1U << INTERLEAVE_BITS) - 1)))
 
 /* Declares the thread's segment. A surplus thread gets an empty one, because it must still reach the barriers. */
 #define BEGIN_SEGMENT(type) \

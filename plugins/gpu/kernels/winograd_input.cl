@@ -71,7 +71,8 @@ KERNEL_HEAD {
         squares[i] = (floatv)(0.0f);
     }
     /* A thread past the last tile must still reach the barriers. */
-    for (uint channel = sub_group_local_id * WIDTH; tile < p.tiles && channel < p.in_channels; channel += sub_group_size * WIDTH) {
+    for (uint channel = sub_group_local_id * WIDTH; tile < p.tiles && channel < p.in_channels;
+         channel += sub_group_size * WIDTH) {
         floatv d[SIDE * SIDE];
         LOAD_ROW(0) LOAD_ROW(1) LOAD_ROW(2) LOAD_ROW(3)
 #if TILE == 4

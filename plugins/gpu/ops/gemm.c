@@ -31,6 +31,7 @@ static void set_defaults(const gpu_builder *b, size_t columns, int64_t *values) 
 }
 
 static miai_knob algorithm_knob(const gpu_device *device, gemm_knob_set *set) {
+    /* Stored tunings refer to these labels, so they must not change. */
     const char *labels[GEMM_ALGORITHM_COUNT] = {
         [GEMM_REGISTER_TILED] = "registers",
         [GEMM_LOCAL_TILED] = "staged",
@@ -82,7 +83,7 @@ static void check_fit(gpu_builder *b, const int64_t *knobs, size_t width, bool i
     if (knobs[KNOB_ALGORITHM] == GEMM_MATRIX_UNIT) {
         size_t bands = (size_t)(knobs[KNOB_GROUP_X] * knobs[KNOB_GROUP_Y]) / MATRIX_SUB_GROUP_SIZE;
         if (bands == 0 || rows % (bands * MATRIX_SIDE) != 0 || columns % MATRIX_SIDE != 0) {
-            gpu_fail(b, MIAI_ERROR_UNSUPPORTED, "the gemm-group's tile does not divide into 8x8 matrices");
+            gpu_fail(b, MIAI_ERROR_UNSUPPORTED, "the work-group's tile does not divide into 8x8 matrices");
         }
         local_floats += rows * columns;
     }
@@ -90,7 +91,7 @@ static void check_fit(gpu_builder *b, const int64_t *knobs, size_t width, bool i
         gpu_fail(b, MIAI_ERROR_UNSUPPORTED, "a thread's tile does not fit its registers");
     }
     if (local_floats * sizeof(float) > limits->local_memory_bytes) {
-        gpu_fail(b, MIAI_ERROR_UNSUPPORTED, "the gemm-group's tile does not fit in local memory");
+        gpu_fail(b, MIAI_ERROR_UNSUPPORTED, "the work-group's tile does not fit in local memory");
     }
 }
 
