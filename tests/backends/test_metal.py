@@ -93,7 +93,7 @@ def test_a_generated_network_is_one_command_buffer(tmp_path, command_buffers):
     net = Net(**EVERYTHING)
     assert_computes(tmp_path, net.save(tmp_path), net, positions(MIXED, meta=True), *OPTIONS)
     (kernels,) = command_buffers()
-    assert {"product", "attention"} <= set(kernels)
+    assert {"gemm", "attention"} <= set(kernels)
 
 
 def test_a_generated_network_at_half_precision(tmp_path):
@@ -290,7 +290,7 @@ FAULTS = {
     "no barrier after reading": ("kernels.c", LAST_BARRIER, r'"}\n"', "a wrong product"),
     "divergent barrier": ("kernels.c", "BARRIER();", "if (LOCAL_ID(0)) BARRIER();", "diverge"),
     "wrong address space": ("prelude.c", "index) device type", "index) threadgroup type", "device or constant address"),
-    "unshared array": ("prelude.c", "SHARED threadgroup", "SHARED thread", "known-answer test"),
+    "unshared array": ("prelude.c", "LOCAL_ARRAY threadgroup", "LOCAL_ARRAY thread", "known-answer test"),
     "no address space": ("prelude.c", "index) device type", "index) type", "must have an address space"),
     "cast to another space": ("prelude.c", "(device const packed", "(threadgroup const packed", "_into_threadgroup"),
     "double": ("kernels.c", "const float mirrored", "const double mirrored", "'double' cannot be used"),

@@ -60,7 +60,7 @@ def test_a_second_start_and_other_batches_compile_nothing(tmp_path):
         options = ["--dim", f"batch={batch}", "--verbose", "--set", f"cache_dir={tmp_path}"]
         return compiled_kernels(miai("check", MODEL, *OPTIONS, *options).stderr)
 
-    assert {"known_answer", "product", "winograd_input"} <= set(compiled(2))
+    assert {"known_answer", "gemm", "winograd_input"} <= set(compiled(2))
     for batch in [2, 1, 17]:
         assert compiled(batch) == [], batch
 
@@ -137,9 +137,9 @@ WATCHED = [
 
 
 def kernel_files():
-    """Those that define a kernel. The one that ends a library's product runs only when CLBlast is chosen."""
+    """Those that define a kernel. The epilogue of a library GEMM runs only when CLBlast is chosen."""
     files = (SOURCE / "plugins/gpu/kernels").glob("*.cl")
-    return {path.stem for path in files if "KERNEL_HEAD" in path.read_text()} - {"product_end"}
+    return {path.stem for path in files if "KERNEL_HEAD" in path.read_text()} - {"gemm_epilogue"}
 
 
 @pytest.mark.oclgrind
@@ -149,7 +149,12 @@ def test_every_kernel_file_is_free_of_races_and_stray_accesses(precision):
     assert oclgrind_reports(log) == ""
     assert set(compiled_kernels(log)) == kernel_files()
     steps = set(re.findall(r"opencl: step \d+ is (\w+)", log))
-    assert {"matmul_staged", "conv_direct_staged", "conv_winograd_f2x2_staged", "conv_winograd_f4x4_staged"} <= steps
+    assert {
+        "matmul_local_memory_tiled",
+        "conv_im2col_local_memory_tiled",
+        "conv_winograd_f2x2_local_memory_tiled",
+        "conv_winograd_f4x4_local_memory_tiled",
+    } <= steps
 
 
 @pytest.mark.oclgrind

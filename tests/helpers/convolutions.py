@@ -28,10 +28,10 @@ FEW = [
     depthwise((1, 2, 2, 20), (1, 3), dilations=[1, 9]),
     depthwise((1, 3, 3, 40), (2, 9), multiplier=2, pads=[1, 5, 0, 2], dilations=[1, 3], strides=[1, 2]),
     Conv("conv_narrow_groups", (2, 9, 4, 9), (12, 3, 3, 3), {"group": 3, "pads": [1, 1, 1, 1], "strides": [2, 2]}),
-    Conv("conv_direct", (2, 3, 15, 29), (19, 3, 7, 7), {"pads": [3, 3, 3, 3], "strides": [2, 2]}),
-    Conv("conv_direct", (1, 5, 9, 22), (19, 5, 1, 1), {"strides": [2, 2]}),
-    Conv("conv_direct", (1, 2, 9, 17), (19, 2, 3, 3), {"pads": [2, 1, 0, 3], "dilations": [2, 3]}),
-    Conv("conv_direct", (1, 6, 5, 23), (38, 3, 3, 2), {"group": 2, "pads": [1, 1, 1, 1], "strides": [1, 2]}),
+    Conv("conv_im2col", (2, 3, 15, 29), (19, 3, 7, 7), {"pads": [3, 3, 3, 3], "strides": [2, 2]}),
+    Conv("conv_im2col", (1, 5, 9, 22), (19, 5, 1, 1), {"strides": [2, 2]}),
+    Conv("conv_im2col", (1, 2, 9, 17), (19, 2, 3, 3), {"pads": [2, 1, 0, 3], "dilations": [2, 3]}),
+    Conv("conv_im2col", (1, 6, 5, 23), (38, 3, 3, 2), {"group": 2, "pads": [1, 1, 1, 1], "strides": [1, 2]}),
 ]
 
 
