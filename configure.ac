@@ -26,7 +26,7 @@ AM_CONDITIONAL([HOST_MACOS], [test "$is_macos" = yes])
 AM_CONDITIONAL([HOST_X86_64], [test "$host_cpu" = x86_64])
 AM_CONDITIONAL([HOST_AARCH64], [test "$host_cpu" = aarch64 || test "$host_cpu" = arm64])
 
-dnl The plugin links nothing of Apple's, so where its stand-in runs (tests/emulators/metal), it is built for the tests alone.
+dnl The plugin links nothing of Apple's, so where its emulator runs (tests/emulators/metal), it is built for the tests alone.
 AS_CASE([$with_metal:$host],
     [no:*], [have_metal=no],
     [*-darwin*], [have_metal=yes],
@@ -34,7 +34,7 @@ AS_CASE([$with_metal:$host],
     [*:x86_64-*-linux*], [have_metal="only for the tests"],
     [have_metal=no])
 AM_CONDITIONAL([BUILD_METAL], [test "$have_metal" != no])
-AM_CONDITIONAL([BUILD_METAL_STAND_IN], [test "$have_metal" = "only for the tests"])
+AM_CONDITIONAL([BUILD_METAL_EMULATOR], [test "$have_metal" = "only for the tests"])
 
 AC_PROG_CC
 PKG_PROG_PKG_CONFIG

@@ -9,7 +9,7 @@ plugins/metal/sources.h: plugins/metal/prelude.metal plugins/gpu/embed.awk
 plugins/metal/sources.c: plugins/metal/prelude.metal plugins/gpu/embed.awk
 	$(GPU_EMBED) -v prefix=metal $(srcdir)/plugins/metal/prelude.metal >$@.tmp && mv $@.tmp $@
 
-if BUILD_METAL_STAND_IN
+if BUILD_METAL_EMULATOR
 check_LTLIBRARIES += plugins/miai-metal.la
 else
 pluginexec_LTLIBRARIES += plugins/miai-metal.la

@@ -1,4 +1,4 @@
-"""Backend `metal` on the stand-in of tests/emulators/metal, which is no Mac. `make check-metal` runs these."""
+"""Backend `metal` on the emulator of tests/emulators/metal, which is no Mac. `make check-metal` runs these."""
 
 import json
 import os
@@ -23,7 +23,7 @@ PRECISIONS = ["full", "half"]
 
 
 @pytest.fixture(autouse=True)
-def stand_in(monkeypatch):
+def emulator(monkeypatch):
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     for name, value in metal.variables().items():
         monkeypatch.setenv(name, value)
@@ -31,14 +31,14 @@ def stand_in(monkeypatch):
 
 @pytest.fixture
 def play(monkeypatch):
-    return lambda device: monkeypatch.setenv("METAL_STAND_IN_DEVICE", device)
+    return lambda device: monkeypatch.setenv("METAL_EMULATOR_DEVICE", device)
 
 
 @pytest.fixture
 def command_buffers(monkeypatch, tmp_path):
     """Gives the kernels of each command buffer so far, but for the one that tests the device as it opens."""
     log = tmp_path / "commands.log"
-    monkeypatch.setenv("METAL_STAND_IN_LOG", str(log))
+    monkeypatch.setenv("METAL_EMULATOR_LOG", str(log))
     return lambda: [line.split() for line in log.read_text().splitlines() if line.split() != ["known_answer"]]
 
 
@@ -188,7 +188,7 @@ def assert_multiplies(folder, *options):
 def store(monkeypatch, tmp_path):
     """The file of tunings, in a cache of the test's own."""
     monkeypatch.setenv("MIAI_CACHE_DIR", str(tmp_path))
-    return tmp_path / "tunings/metal-Stand-in.json"
+    return tmp_path / "tunings/metal-Emulator.json"
 
 
 def tune(model, *options, seconds=1e-6):

@@ -1,4 +1,4 @@
-"""The stand-in for Metal (tests/emulators/metal), and copies of the Metal plugin with a fault planted in them."""
+"""The Metal emulator (tests/emulators/metal), and copies of the Metal plugin with a fault planted in them."""
 
 import json
 import os
@@ -12,7 +12,7 @@ OPTIONS = ["--backend", "metal"]
 
 def variables():
     return {
-        "LD_PRELOAD": str(BUILD / "tests/emulators/metal/.libs/stand-in.so"),
+        "LD_PRELOAD": str(BUILD / "tests/emulators/metal/.libs/emulator.so"),
         "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0",
     }
 

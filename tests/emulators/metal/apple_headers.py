@@ -1,6 +1,6 @@
 """Usage: apple_headers.py DOWNLOADS [SOURCE]
 
-Holds each selector, class, function and enum value of the Metal plugin and of the stand-in to Apple's metal-cpp, so
+Checks each selector, class, function and enum value of the Metal plugin and the emulator against Apple's metal-cpp, so
 that the two cannot share one misreading. The headers come in a wheel of MLX, which is kept in DOWNLOADS.
 """
 
@@ -58,11 +58,11 @@ def selectors_by_class(headers: str) -> dict[str, set[str]]:
     return classes
 
 
-def claims(headers: str, plugin: str, stand_in: str) -> Iterator[tuple[str, bool]]:
+def claims(headers: str, plugin: str, emulator: str) -> Iterator[tuple[str, bool]]:
     """Each thing that the sources assume, and whether Apple's headers agree."""
     classes, values = selectors_by_class(headers), enumerators(headers)
     played = set()
-    for name, table in re.findall(r'\.name = "(\w+)",\s*\.methods =(.*?)\{0\}', stand_in, re.DOTALL):
+    for name, table in re.findall(r'\.name = "(\w+)",\s*\.methods =(.*?)\{0\}', emulator, re.DOTALL):
         known = set().union(*(classes.get(each, ()) for each in [name, "NSObject", *BASES.get(name, [])]))
         for selector in re.findall(r'METHOD\("([^"]+)"', table):
             played.add(selector)
@@ -73,18 +73,18 @@ def claims(headers: str, plugin: str, stand_in: str) -> Iterator[tuple[str, bool
         yield f"there is a class {name}", f"_PRIVATE_DEF_CLS({name})" in headers
     for name in re.findall(r'bind_function\(program, "(MTL\w+)"', plugin):
         yield f"there is a function {name}", f"{name}();" in headers
-    for text in plugin, stand_in:
+    for text in plugin, emulator:
         for name, value in enumerators(" ".join(re.findall(r"\b(?:MTL|NS)\w+ = .*\n", text))).items():
             yield f"the enum {name} is {value}", values.get(name) == value
 
 
 def main() -> None:
     source = Path(sys.argv[2]) if len(sys.argv) > 2 else Path(__file__).resolve().parents[3]
-    plugin, stand_in = (
+    plugin, emulator = (
         "\n".join(path.read_text() for path in sorted(source.glob(f"{folder}/metal/*.[ch]")))
-        for folder in ("plugins", "tests")
+        for folder in ("plugins", "tests/emulators")
     )
-    results = list(claims(read_headers(Path(sys.argv[1])), plugin, stand_in))
+    results = list(claims(read_headers(Path(sys.argv[1])), plugin, emulator))
     for claim, holds in results:
         print("yes:" if holds else "NO: ", claim)
     sys.exit(0 if all(holds for _, holds in results) else 1)

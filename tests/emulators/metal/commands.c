@@ -162,7 +162,7 @@ static object *new_encoder(commands *self, selector sent) {
 
 /* Logs a line for each command buffer, with the kernel name of each dispatch. */
 static void log_commit(const commands *self) {
-    const char *path = getenv("METAL_STAND_IN_LOG");
+    const char *path = getenv("METAL_EMULATOR_LOG");
     if (path) {
         FILE *log = fopen(path, "a");
         REQUIRE(log, "cannot write %s", path);

@@ -35,11 +35,11 @@ static const profile profiles[] = {
 };
 
 const profile *played(void) {
-    const char *name = getenv("METAL_STAND_IN_DEVICE");
+    const char *name = getenv("METAL_EMULATOR_DEVICE");
     const profile *each = profiles;
     while (name && strcmp(each->name, name) != 0) {
         each++;
-        REQUIRE(each->name, "METAL_STAND_IN_DEVICE: there is no device %s", name);
+        REQUIRE(each->name, "METAL_EMULATOR_DEVICE: there is no device %s", name);
     }
     return each;
 }
@@ -113,7 +113,7 @@ object *device_new_buffer_with(object *device, selector sent, const void *bytes,
 
 /* Every emulated device has the same name, so the plugin cannot guess capabilities from it. */
 static object *device_name(void) {
-    return string_of("Stand-in");
+    return string_of("Emulator");
 }
 
 static bool has_unified_memory(void) {

@@ -99,7 +99,7 @@ object *array_new(object *item) {
 }
 
 static object *system_version(void) {
-    return string_of("Version 0 (stand-in)");
+    return string_of("Version 0 (emulator)");
 }
 
 static const class_info process_info_class = {

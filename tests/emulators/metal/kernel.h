@@ -1,6 +1,6 @@
 /* The interface between a compiled kernel and the emulator. This header is both C and C++, and includes nothing. */
-#ifndef MIAI_TESTS_METAL_KERNEL_H
-#define MIAI_TESTS_METAL_KERNEL_H
+#ifndef MIAI_TESTS_EMULATORS_METAL_KERNEL_H
+#define MIAI_TESTS_EMULATORS_METAL_KERNEL_H
 
 enum {
     MAX_BINDINGS = 31,
@@ -18,7 +18,7 @@ typedef struct kernel_binding {
     unsigned long bytes; /* of what a reference refers to; 0 for a pointer */
 } kernel_binding;
 
-/* Each compiled kernel exports one, as `stand_in_kernel`. */
+/* Each compiled kernel exports one, as `emulator_kernel`. */
 typedef struct kernel_info {
     const char *name;
     void (*run_thread)(void *const *arguments, const thread_place *place);
@@ -35,6 +35,6 @@ typedef struct kernel_info {
  * `site`, a hash of the source position and the operands. Returns true in the thread of each SIMD group that resumes
  * last.
  */
-int stand_in_meet(int whole_group, unsigned long site) __asm__("stand_in_meet");
+int emulator_meet(int whole_group, unsigned long site) __asm__("emulator_meet");
 
 #endif

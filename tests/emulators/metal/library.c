@@ -82,8 +82,8 @@ static uint64_t hash_file(const char *path, uint64_t hash) {
 
 static uint64_t cache_key(const char *source) {
     uint64_t hash = XXH3_64bits(source, strlen(source));
-    hash = hash_file(STAND_IN_SOURCES "/metal_stdlib", hash_file(STAND_IN_SOURCES "/kernel.h", hash));
-    return hash_file(STAND_IN_SOURCES "/translate.py", hash);
+    hash = hash_file(EMULATOR_SOURCES "/metal_stdlib", hash_file(EMULATOR_SOURCES "/kernel.h", hash));
+    return hash_file(EMULATOR_SOURCES "/translate.py", hash);
 }
 
 /* On failure, `message` holds what the compiler printed. */
@@ -95,8 +95,8 @@ static bool translate(const char *source, char *path, char *message) {
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, fileno(input), STDIN_FILENO);
     posix_spawn_file_actions_adddup2(&actions, fileno(output), STDERR_FILENO);
-    char script[] = STAND_IN_SOURCES "/translate.py";
-    char *const command[] = {STAND_IN_PYTHON, "-IS", script, path, NULL};
+    char script[] = EMULATOR_SOURCES "/translate.py";
+    char *const command[] = {EMULATOR_PYTHON, "-IS", script, path, NULL};
     pid_t child = 0;
     int status = 0;
     REQUIRE(posix_spawnp(&child, command[0], &actions, NULL, command, environ) == 0 &&
@@ -112,13 +112,13 @@ static bool translate(const char *source, char *path, char *message) {
 
 static const kernel_info *load_kernel(const char *source, char *message) {
     char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/%016llx.so", STAND_IN_CACHE, (unsigned long long)cache_key(source));
+    snprintf(path, sizeof path, "%s/%016llx.so", EMULATOR_CACHE, (unsigned long long)cache_key(source));
     if (access(path, R_OK) != 0 && !translate(source, path, message)) {
         return NULL;
     }
     void *module = dlopen(path, RTLD_NOW);
     REQUIRE(module, "%s", dlerror());
-    return dlsym(module, "stand_in_kernel");
+    return dlsym(module, "emulator_kernel");
 }
 
 static object *compiled_new(const class_info *kind, const kernel_info *kernel) {

@@ -1,6 +1,6 @@
-/* What the stand-in's Metal classes share. */
-#ifndef MIAI_TESTS_METAL_METAL_H
-#define MIAI_TESTS_METAL_METAL_H
+/* What the emulator's Metal classes share. */
+#ifndef MIAI_TESTS_EMULATORS_METAL_METAL_H
+#define MIAI_TESTS_EMULATORS_METAL_METAL_H
 
 #include "kernel.h"
 #include "runtime.h"

@@ -22,7 +22,7 @@ static _Thread_local size_t pooled_count;
 void refuse(const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    fputs("Metal stand-in: ", stderr);
+    fputs("Metal emulator: ", stderr);
     vfprintf(stderr, format, arguments);
     fputs("\n", stderr);
     va_end(arguments);

@@ -1,6 +1,6 @@
 /* As much of the Objective-C runtime and of Foundation as a user of Metal needs, with every misuse made fatal. */
-#ifndef MIAI_TESTS_METAL_RUNTIME_H
-#define MIAI_TESTS_METAL_RUNTIME_H
+#ifndef MIAI_TESTS_EMULATORS_METAL_RUNTIME_H
+#define MIAI_TESTS_EMULATORS_METAL_RUNTIME_H
 
 #include <stdatomic.h>
 #include <stdbool.h>

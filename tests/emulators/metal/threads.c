@@ -52,7 +52,7 @@ static void pause_fiber(fiber_state state, unsigned long site) {
     switch_stack(&gpu.current->stack_pointer, gpu.scheduler);
 }
 
-EXPORT int stand_in_meet(int whole_group, unsigned long site) {
+EXPORT int emulator_meet(int whole_group, unsigned long site) {
     pause_fiber(whole_group ? AT_GROUP_MEETING : AT_SIMD_MEETING, site);
     return (gpu.current - gpu.fibers) % SIMD_WIDTH == SIMD_WIDTH - 1;
 }

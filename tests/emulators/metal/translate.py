@@ -1,4 +1,4 @@
-"""Usage: translate.py OUTPUT. Compiles the Metal source on standard input to a shared object for the stand-in."""
+"""Usage: translate.py OUTPUT. Compiles the Metal source on standard input to a shared object for the emulator."""
 
 import os
 import re
@@ -75,7 +75,7 @@ def entry_point(name, parameters, code):
         static void _run_thread(void *const *_arguments, const thread_place *_place) {{
             ::{name}({", ".join(arguments)});
         }}
-        extern "C" __attribute__((visibility("default"))) const kernel_info stand_in_kernel = {{
+        extern "C" __attribute__((visibility("default"))) const kernel_info emulator_kernel = {{
             "{name}", _run_thread, __start_group_memory, __stop_group_memory,
             {", ".join(str(int(bool(re.search(feature, code)))) for feature in features)},
             {{{", ".join(bindings.get(index, "{}") for index in range(31))}}}}};
