@@ -189,6 +189,9 @@ def tuning_stores():
 
 def words_in(*patterns):
     """The strings without blanks in these source files: keys, ops, attributes, types and choices."""
+    stale = [pattern for pattern in patterns if not any(SOURCE.glob(pattern))]
+    if stale:
+        raise SystemExit(f"seeds.py: no source file matches {stale}")
     text = "".join(path.read_text() for pattern in patterns for path in sorted(SOURCE.glob(pattern)))
     quoted = re.findall(r'"([\w$@<>=|.,-]{1,40})"', re.sub(r"#include.*", "", text))
     return {*quoted, *(part for word in quoted for part in word.split("|") if part), *re.findall(r"ATTR\((\w+)", text)}
@@ -197,13 +200,13 @@ def words_in(*patterns):
 TARGETS = {
     "manifest": (
         manifests,
-        ["core/formats/manifest*.c", "core/graph/ops.c", "core/graph/tensor.c", "core/check/r*c.c"],
+        ["core/formats/manifest/*.c", "core/graph/ops.c", "core/graph/tensor.c", "core/check/metrics/spec.c"],
     ),
     "config": (configs, ["core/config/keys.c", "plugins/cpu/simd/backend.c"]),
-    "safetensors": (safetensors_files, ["core/formats/safetensors.[ch]"]),
+    "safetensors": (safetensors_files, ["core/formats/tensors/safetensors.[ch]"]),
     "npy": (npy_files, ["core/formats/tensors/npy.c"]),
     "npz": (npz_files, ["core/formats/tensors/npz.c"]),
-    "katago": (katago_files, ["core/formats/katago_[blrt]*.c"]),
+    "katago": (katago_files, ["core/formats/katago/*.c"]),
     "onnx": (seeds_onnx.files, ["core/formats/onnx/*.c"]),
     "tunings": (tuning_stores, ["core/backend/tunings.c", "plugins/cpu/simd/knobs.c"]),
 }
