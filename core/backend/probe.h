@@ -1,5 +1,4 @@
-/* Listing a plugin's devices through its probe: a program beside the plugin, which starts the driver in its own
- * process. */
+/* Listing a plugin's devices through its probe: a separate program that starts the driver in its own process. */
 #ifndef MIAI_BACKEND_PROBE_H
 #define MIAI_BACKEND_PROBE_H
 

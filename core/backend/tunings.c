@@ -115,8 +115,7 @@ static cJSON *describe_target(const tuning_store *store) {
     if (store->setup.device->kind == MIAI_DEVICE_HOST) {
         json_add_number(&json, json.root, "threads", (double)store->setup.host->thread_count);
     }
-    /* These two go last: an entry whose first difference is in one of them is stale, rather than meant for another
-     * setup. */
+    /* These two go last, so that an entry which first differs in one of them is known to be stale. */
     json_add_text(&json, json.root, "driver", store->setup.device->driver);
     json_add_text(&json, json.root, "build", store->setup.opened->build);
     return json_finish(&json, NULL);

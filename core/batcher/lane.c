@@ -40,8 +40,7 @@ static miai_status check_rows(lane *self, const miai_tensor *inputs, miai_error 
     return status;
 }
 
-/* Does the row check that was put off. Call this once a run or a plan has shown that the model accepts the lane's
- * sizes. */
+/* The deferred row check. Call this once a run or a plan has shown that the model accepts the lane's sizes. */
 static miai_status check_rows_late(lane *self, miai_error *error) {
     miai_status status = self->needs_row_check ? check_rows(self, self->inputs, error) : MIAI_OK;
     if (status != MIAI_OK) {

@@ -114,8 +114,7 @@ static void take_medians(double *rows, size_t row_count, size_t step_count) {
 char *miai_report_profile(miai_context *context, const miai_tensor *inputs, size_t input_count, size_t repeats,
                           miai_error *error) {
     USE_DEFAULT_FLOAT_MODES();
-    /* Bind first, to count the steps of the plan that will be timed. An untimed run might be sliced and use other
-     * plans. */
+    /* Bind first, to count the steps of the plan that will be timed. An untimed run might be sliced instead. */
     if (context_check_idle(context, error) != MIAI_OK ||
         context_check_data(context, inputs, input_count, error) != MIAI_OK ||
         context_bind(context, inputs, input_count, error) != MIAI_OK) {

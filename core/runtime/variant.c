@@ -57,8 +57,7 @@ static variant *find_variant(variant *first, const bool *given, size_t count) {
     return first;
 }
 
-/* The list only grows, at its head, so it needs no lock. If two threads make the same variant, the slower frees its
- * own. */
+/* The list only grows at its head, so it needs no lock. If two threads make one variant, the loser frees its copy. */
 const variant *variant_for(variant_list *list, const optional_inputs *optional, const bool *given, bool fuses,
                            miai_error *error) {
     size_t count = optional_inputs_count(optional);
