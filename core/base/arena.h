@@ -1,4 +1,4 @@
-/* Memory that is handed out piece by piece and freed at once, and arrays that grow. */
+/* Arenas, whose allocations are all freed at once, and arrays that grow. */
 #ifndef MIAI_BASE_ARENA_H
 #define MIAI_BASE_ARENA_H
 
@@ -6,13 +6,15 @@
 
 typedef struct arena_chunk arena_chunk;
 
-/* Zero is an empty arena. Each function returns NULL when out of memory. */
+/* A zeroed struct is an empty arena. Each function returns NULL when out of memory. */
 typedef struct arena {
     arena_chunk *chunks;
     bool ran_out; /* some allocation failed: for callers to whom NULL may also mean "none" */
 } arena;
 
-/* For tests: each piece is then a heap block of its own, which can fail alone, and whose bounds a sanitizer sees. */
+/*
+ * For tests: makes each allocation a heap block of its own, so that it can fail alone and a sanitizer sees its bounds.
+ */
 extern bool arena_keeps_pieces_apart;
 
 void *arena_alloc(arena *memory, size_t count, size_t size); /* zeroed; not NULL for a count of 0 */

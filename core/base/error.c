@@ -21,7 +21,7 @@ static void replace_controls(char *text, size_t size, bool keeps_lines) {
     }
 }
 
-/* How much text the first `count` bytes of `format` give. */
+/* The length of the text that the first `count` bytes of `format` produce. */
 MIAI_PRINTF(1, 0) static size_t formatted_length(const char *format, size_t count, va_list values) {
     char start[LONGEST_FORMAT];
     if (count >= sizeof start) {
@@ -36,7 +36,7 @@ MIAI_PRINTF(1, 0) static size_t formatted_length(const char *format, size_t coun
     return (size_t)length;
 }
 
-/* Only the format may start a line, so that a name cannot pass for a message of its own. */
+/* Replaces control characters. Only newlines of the format stay, so that a user's name cannot forge a message line. */
 MIAI_PRINTF(2, 0) static void clean(char *text, const char *format, va_list values) {
     size_t size = strlen(text);
     size_t done = 0;
@@ -116,7 +116,8 @@ void error_append_message(miai_error *error, const miai_error *cause) {
     size_t at = strlen(error->message);
     size_t room = sizeof error->message - at;
     int length = snprintf(error->message + at, room, "%s", cause->message);
-    replace_controls(error->message + at, strlen(error->message + at), true); /* a plugin may have written it */
+    /* A plugin may have written the message. */
+    replace_controls(error->message + at, strlen(error->message + at), true);
     if ((size_t)length >= room) {
         mark_cut(error);
     }

@@ -23,10 +23,10 @@ void error_append_message(miai_error *error, const miai_error *cause); /* with i
 /* Copies a failure and returns its status. */
 miai_status error_copy(miai_error *error, const miai_error *cause);
 
-/* For NULL in place of an object that the library makes: keeps the failure that explains it, if one is recorded. */
+/* Reports a NULL handle. If a failure is already recorded, it probably explains the NULL, and is kept. */
 miai_status error_null_argument(miai_error *error, const char *what);
 
-/* For NULL in place of the caller's own text or list, which no earlier failure explains. */
+/* Reports a NULL string or array of the caller's. No earlier failure explains that, so this one replaces it. */
 miai_status error_null_data(miai_error *error, const char *what);
 
 #endif

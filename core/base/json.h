@@ -1,4 +1,4 @@
-/* cJSON's trees, read and printed with located errors, in any locale, and on a small stack. */
+/* Parses and prints cJSON trees in any locale and without recursion. Errors give a line and a column. */
 #ifndef MIAI_BASE_JSON_H
 #define MIAI_BASE_JSON_H
 
@@ -10,7 +10,7 @@
 /* A failure has `status` and gives line and column; the caller adds the file's name. */
 cJSON *json_parse(const void *text, size_t size, miai_status status, miai_error *error);
 
-/* Refuses what the parser lets through: bytes that are not UTF-8, and NUL, at which it would cut a string short. */
+/* Refuses what json_parse lets through: bytes that are not UTF-8, and NUL, which would cut a string short. */
 miai_status json_check_characters(const void *text, size_t size, miai_status status, miai_error *error);
 
 /* Text to be freed with free(), in which numbers keep every digit. NULL if out of memory. */

@@ -1,4 +1,5 @@
-/* Parsing JSON. cJSON reads strings, numbers and words. Lists and objects are read here, as it would recurse. */
+/* Parsing JSON. cJSON parses strings, numbers and literals. Lists and objects are parsed here, since cJSON would
+ * recurse. */
 #include "core/base/json.h"
 
 #include "core/base/error.h"
@@ -11,7 +12,7 @@
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
-/* Each parse writes a global of cJSON's, and parsing a number writes that of localeconv. */
+/* cJSON writes a global on each parse, and calls localeconv, which is not thread-safe either. */
 static system_mutex cjson_lock = SYSTEM_MUTEX_INITIALIZER;
 
 /* A fork waits for the lock. Otherwise the child could inherit it locked by a thread that the child lacks. */
@@ -23,7 +24,7 @@ __attribute__((constructor)) static void watch_forks(void) {
 typedef struct parser {
     const char *at; /* after a failure, the place of the fault */
     const char *end;
-    const char *fault; /* NULL if the text at that place must tell */
+    const char *fault; /* NULL if name_fault must work it out from the text */
     bool ran_out;
     cJSON *root;
     size_t depth;
@@ -131,7 +132,7 @@ static bool read_document(parser *in) {
     return false;
 }
 
-/* What people and other programs write in the belief that it is JSON. */
+/* Names the usual mistakes that make a text invalid JSON. */
 static const char *name_fault(const parser *in) {
     static const char comment[] = "a comment, which JSON does not allow";
     static const char python[] = "a word of Python's; write true, false or null";

@@ -7,7 +7,7 @@
 #define LIMIT_DIMENSION ((int64_t)INT32_MAX)
 #define LIMIT_TENSOR_BYTES ((int64_t)1 << 34)
 #define LIMIT_PLAN_BYTES ((int64_t)1 << 36)
-#define LIMIT_FOLDED_BYTES ((int64_t)1 << 28) /* and LIMIT_FOLDED_GROWTH times the model's own constants */
+#define LIMIT_FOLDED_BYTES ((int64_t)1 << 28) /* plus LIMIT_FOLDED_GROWTH times the model's own constants */
 #define LIMIT_FOLDED_GROWTH 32
 #define LIMIT_NODES 2000000
 #define LIMIT_INPUTS 4096

@@ -1,4 +1,4 @@
-/* The user's callbacks for messages and progress. Zero discards both. */
+/* The user's callbacks for messages and progress. A zeroed logger discards both. */
 #ifndef MIAI_BASE_LOG_H
 #define MIAI_BASE_LOG_H
 
@@ -15,7 +15,7 @@ typedef struct logger {
 void log_message(const logger *sink, miai_log_level level, const char *format, ...) MIAI_PRINTF(3, 4);
 void log_message_v(const logger *sink, miai_log_level level, const char *format, va_list values) MIAI_PRINTF(3, 0);
 
-/* Ends the message with that of `cause`, which keeps its lines. */
+/* Appends the message of `cause`, with its line breaks. */
 void log_with_cause(const logger *sink, miai_log_level level, const miai_error *cause, const char *format, ...)
     MIAI_PRINTF(4, 5);
 

@@ -1,4 +1,5 @@
-/* A hash map from byte strings to pointers. Zero is an empty map. Keys are borrowed, and values are never NULL. */
+/* A hash map from byte strings to pointers. A zeroed struct is an empty map. Keys are borrowed, and values are never
+ * NULL. */
 #ifndef MIAI_BASE_MAP_H
 #define MIAI_BASE_MAP_H
 

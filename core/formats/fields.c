@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-/* Deeper places would push the cause out of the message. */
+/* A longer path to the value would push the cause out of the error message. */
 #define DEEPEST_NAMED_PLACE 4
 
 static miai_status check_own_keys(const cJSON *object, miai_status failure, miai_error *error) {

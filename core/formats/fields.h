@@ -1,4 +1,6 @@
-/* Checks on parsed JSON that manifests, safetensors headers and configs share. The caller adds the place. */
+/*
+ * Checks on parsed JSON that manifests, safetensors headers and configs share. The caller adds the location to errors.
+ */
 #ifndef MIAI_FORMATS_FIELDS_H
 #define MIAI_FORMATS_FIELDS_H
 
@@ -19,7 +21,7 @@ cJSON *fields_parse(const void *text, size_t size, miai_status status, miai_erro
 /* Refuses a value of another kind: "WHAT must be a list, not a number". */
 miai_status fields_expect(const cJSON *value, int kinds, const char *what, miai_status status, miai_error *error);
 
-/* Holds an object of a model's file to its fields: none unknown, none missing, each of its kind. */
+/* Checks an object against its fields: none may be unknown, missing or of the wrong kind. */
 miai_status fields_check(const cJSON *object, const field *fields, miai_error *error);
 
 /* These accept NULL, and give NULL for a missing key. */

@@ -12,8 +12,8 @@ typedef struct network {
     optional_inputs *optional; /* NULL if there are none */
     char *name;                /* malloc'd; NULL if the file gives none */
     cJSON *metadata;           /* an object, or NULL */
-    file_list sources;         /* the files that it was read from, which saving it must not replace */
-    bool is_from_manifest;     /* which is then the first of those */
+    file_list sources;         /* the files that were read, which saving must not replace */
+    bool is_from_manifest;     /* the manifest is then the first of `sources` */
 } network;
 
 typedef struct import_source {

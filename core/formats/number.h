@@ -1,4 +1,4 @@
-/* Numbers on their way between files and tensors, without silent damage. */
+/* Converts numbers between JSON and tensors, and refuses those that would not fit. */
 #ifndef MIAI_FORMATS_NUMBER_H
 #define MIAI_FORMATS_NUMBER_H
 

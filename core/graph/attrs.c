@@ -23,7 +23,7 @@ static bool adopt_list(shape_job *job, const attr_spec *spec, size_t count, cons
     int64_t items[MIAI_MAX_RANK];
     for (size_t i = 0; i < count; i++) {
         items[i] = (int64_t)element_get_bits(data, dtype, i);
-        /* A number that could be taken for a symbol is so far out of range that any other such will do. */
+        /* A number in the range of symbol handles is far out of range anyway, so INT64_MIN can stand for it. */
         items[i] = dim_is_number(items[i]) ? items[i] : INT64_MIN;
     }
     return shape_set_list(job, attr_field(job->attrs, spec), items, count);

@@ -73,7 +73,8 @@ const miai_node *build_gather(graph *g, const miai_node *data, const miai_node *
     return graph_add(g, MIAI_OP_GATHER, (const miai_node *[]){data, indices}, 2, &(miai_attrs){.axis = axis});
 }
 
-/* While the size is open, there are rounds for the longest axis. Those past the real one work on empty slices. */
+/* A Hillis-Steele scan. A symbolic size gets enough rounds for the longest axis, and the spare ones work on empty
+ * slices. */
 const miai_node *build_scan(graph *g, const miai_node *x, int64_t axis, build_combine_fn combine) {
     int64_t length = x && dim_is_number(x->shape[axis]) ? x->shape[axis] : LIMIT_DIMENSION;
     for (int64_t reach = 1; x && reach < length; reach *= 2) {

@@ -34,8 +34,8 @@ const miai_node *build_slice(graph *g, const miai_node *x, int64_t axis, int64_t
 const miai_node *build_concat(graph *g, const miai_node *const *parts, size_t count, int64_t axis);
 const miai_node *build_gather(graph *g, const miai_node *data, const miai_node *indices, int64_t axis);
 
-/* Combines each element with all before it along an axis, in rounds that each reach twice as far back. `combine` is
- * elementwise and associative. The result has the shape of `x`, though a symbolic size along the axis is lost. */
+/* An inclusive scan along an axis, in a logarithmic number of rounds. `combine` is elementwise and associative. The
+ * result has the shape of `x`, though a symbolic size along the axis is lost. */
 typedef const miai_node *(*build_combine_fn)(graph *g, const miai_node *earlier, const miai_node *later);
 const miai_node *build_scan(graph *g, const miai_node *x, int64_t axis, build_combine_fn combine);
 

@@ -9,7 +9,7 @@
 #define MAX_FACTORS 6
 #define HANDLE_RANGE ((int64_t)1 << 32)
 
-/* A number times symbols. It has no padding, so its bytes are a map key. */
+/* A coefficient times symbols. The struct has no padding, so its bytes serve as a map key. */
 typedef struct monomial {
     int64_t coefficient;
     int64_t symbols[MAX_FACTORS]; /* handles in ascending order, then zeros */
@@ -20,7 +20,7 @@ struct dim_term {
     int64_t handle;
     const char *name;
     int64_t default_size;
-    int64_t clipped; /* for a symbol from dim_clip, the dim that it is the start of; else 0 */
+    int64_t clipped; /* for a symbol from dim_clip, the dim that was clipped; else 0 */
 };
 
 bool dim_is_number(int64_t dim) {

@@ -13,7 +13,7 @@
 
 typedef struct dim_term dim_term;
 
-/* Zero is an empty table. */
+/* A zeroed struct is an empty table. */
 typedef struct dim_table {
     dim_term **terms;
     size_t count;
@@ -29,7 +29,7 @@ bool dim_is_number(int64_t dim);
 /* Whether the dim is surely not negative. */
 bool dim_is_size(const dim_table *table, int64_t dim);
 
-/* The place of a symbolic dim in its table: below the table's count. */
+/* The index of a symbolic dim in its table. */
 size_t dim_position(int64_t dim);
 
 /* The symbol of this name, made if it is new. */
@@ -38,7 +38,7 @@ int64_t dim_symbol(dim_table *table, const char *name);
 /* The symbol of this name, or DIM_UNKNOWN. */
 int64_t dim_find(const dim_table *table, const char *name);
 
-/* For a dim that is no number: "batch", "2*height*width" or "?". */
+/* The text of a symbolic dim: "batch", "2*height*width" or "?". */
 const char *dim_name(const dim_table *table, int64_t dim);
 
 /* The size to assume for a symbol when nothing gives one; 0 if there is none. */
@@ -53,7 +53,7 @@ int64_t dim_divide(dim_table *table, int64_t left, int64_t right);
 /* The smaller of a symbolic size and `limit`, as a symbol of its own, such as "min(length, 512)"; or DIM_UNKNOWN. */
 int64_t dim_clip(dim_table *table, int64_t dim, int64_t limit);
 
-/* What two dims that are no numbers broadcast to. Either of them may turn out to be 1. */
+/* What two symbolic dims broadcast to. Either of them may turn out to be 1. */
 int64_t dim_broadcast(const dim_table *table, int64_t left, int64_t right);
 
 /* False only if the two are known to differ. Otherwise `*dim` becomes the better known one. */

@@ -96,7 +96,7 @@ static bool make_room(graph *g, void *items, size_t *capacity, size_t count, siz
     return !has_failed(g) && checked(g, array_make_room(items, capacity, count, size) ? items : NULL);
 }
 
-/* A node that is not yet part of the graph. Without `like`, it gets a name and an origin from the graph. */
+/* Allocates a node that is not yet part of the graph. Its name and origin come from `like`, or else from the graph. */
 static graph_node *start_node(graph *g, miai_op op, const miai_node *like) {
     if (g->node_count >= LIMIT_NODES) {
         graph_fail(g, MIAI_ERROR_LIMIT, "the graph has more than the limit of %d nodes", LIMIT_NODES);
@@ -120,7 +120,7 @@ static graph_node *start_node(graph *g, miai_op op, const miai_node *like) {
     return has_failed(g) ? NULL : fresh;
 }
 
-/* Holds the sizes that are numbers to the limits. */
+/* Checks the sizes that are numbers against the limits. */
 static bool within_limits(graph *g, miai_dtype dtype, int rank, const int64_t *shape) {
     int64_t least[MIAI_MAX_RANK] = {0};
     for (int axis = 0; axis < rank && axis < MIAI_MAX_RANK; axis++) {

@@ -14,7 +14,7 @@
 typedef struct graph_output {
     const char *name;
     const miai_node *node;
-    /* If set, this is a requirement and no result: unless all of its bool elements are true, a run fails so. */
+    /* If set, this output is a requirement: a run fails with this message unless all its bool elements are true. */
     const char *unmet_message;
 } graph_output;
 
@@ -28,20 +28,20 @@ typedef struct graph {
     size_t result_count;
     dim_table dims;
 
-    /* What new nodes inherit. The scope starts each name that the graph makes up, and is borrowed. */
+    /* New nodes inherit these. `scope` is a prefix for generated names, and is borrowed. */
     const char *scope;
     const char *origin;
     miai_op origin_op;
 
-    /* For an importer: some float products that it has built stand for integer ones, so they must not be rounded. */
+    /* Set by an importer whose float MatMuls emulate integer ones, and so must not run in half precision. */
     bool has_integer_matmuls;
 
-    /* Of all the constants that were made in it and in the graphs that it came from, and of those that were folded. */
+    /* The bytes of all constants made in this graph and those it came from, and the part that folding made. */
     int64_t constant_bytes;
     int64_t folded_bytes;
-    map folded; /* its constants by what they were folded from, so that a repeat costs nothing */
+    map folded; /* folded constants by what they came from, so that a repeat is free */
 
-    /* If set, graph_add gives what this makes of each new node. */
+    /* If set, graph_add passes each new node through this, and returns the result. */
     const miai_node *(*after_add)(struct graph *g, const miai_node *node);
 
     miai_error error;
@@ -67,12 +67,12 @@ const miai_node *graph_input(graph *g, const char *name, miai_dtype dtype, int r
 /* Copies `data`. */
 const miai_node *graph_constant(graph *g, miai_dtype dtype, int rank, const int64_t *shape, const void *data);
 
-/* Refers to filled bytes at `offset` in `storage`, and retains it. Misaligned data is copied. NULL `storage` is taken
- * as a failed allocation. */
+/* Uses the bytes at `offset` in `storage`, which must be filled already, and retains it. Misaligned data is copied. A
+ * NULL `storage` counts as a failed allocation. */
 const miai_node *graph_constant_in(graph *g, miai_dtype dtype, int rank, const int64_t *shape, blob *storage,
                                    size_t offset);
 
-/* NULL `attrs` means the defaults. Lists are copied. A message says what is wrong; the caller knows the place. */
+/* NULL `attrs` means the defaults. Lists are copied. An error says what is wrong, and the caller adds where. */
 const miai_node *graph_add(graph *g, miai_op op, const miai_node *const *inputs, size_t input_count,
                            const miai_attrs *attrs);
 

@@ -16,7 +16,7 @@
 #define TYPES_NUMBER (TYPES_FLOAT | TYPES_INTEGER)
 #define TYPES_ALL (TYPES_NUMBER | TYPE_BIT(MIAI_BOOL))
 
-/* An element of an Attention's mask that is this or less replaces the score, where others are added to it. */
+/* An Attention mask element at or below this replaces the score. Any other is added to the score. */
 #define MASK_REPLACES_SCORE (-1e30)
 
 typedef enum attr_kind {
@@ -60,7 +60,7 @@ bool op_from_name(const char *name, miai_op *op);
 /* The family as reports name it, where all elementwise families are "elementwise". */
 const char *op_group_name(miai_op op);
 
-/* Always start from these: not every default is 0. */
+/* Always start from these attributes, since not every default is 0. */
 miai_attrs op_default_attrs(miai_op op);
 
 /* The member of `attrs` that `spec` describes. */
@@ -79,7 +79,7 @@ bool op_only_moves(miai_op op);
 /* Whether the input at `position` holds indices, which may be of any integer type. */
 bool op_input_is_indices(miai_op op, size_t position);
 
-/* The type of a node's data operands: the one that the table's `types` speaks of. */
+/* The type of a node's data operands, which is the type that the table's `types` constrains. */
 miai_dtype node_operand_type(const miai_node *node);
 
 /* Floating-point operations by the usual count, in which a multiply-add is two. Shapes must be numbers. */

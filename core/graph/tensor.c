@@ -85,7 +85,7 @@ miai_status shape_check(miai_dtype dtype, int rank, const int64_t *shape, size_t
     if (rank < 0 || rank > MIAI_MAX_RANK) {
         return error_set(error, MIAI_ERROR_LIMIT, "rank %d is past the limit of %d", rank, MIAI_MAX_RANK);
     }
-    /* An empty axis does not excuse the others: strides and loop bounds are still their products. */
+    /* An empty axis does not lift the limit for the others, since strides and loop bounds still multiply them. */
     int64_t extent = (int64_t)miai_dtype_size(dtype);
     for (int axis = 0; axis < rank; axis++) {
         if (shape[axis] < 0 || shape[axis] > LIMIT_DIMENSION) {

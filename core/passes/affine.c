@@ -25,7 +25,7 @@ static bool has_constant_parameters(const miai_node *node) {
     return constant;
 }
 
-/* The axis of a producer's result along which its weights can absorb a map, or -1. */
+/* The axis of a Conv's or MatMul's result along which its weights can absorb a scale and shift, or -1. */
 static int absorbing_axis(const graph *g, const miai_node *producer) {
     bool has_weights =
         producer->op == MIAI_OP_CONV || (producer->op == MIAI_OP_MATMUL && producer->inputs[1]->rank == 2);
@@ -73,7 +73,7 @@ static const miai_node *mapped_vector(graph *g, const float *x, const channel_ma
     return fold_constant(g, MIAI_F32, rank, (const int64_t[]){(int64_t)channels, 1, 1, 1, 1, 1, 1, 1}, values);
 }
 
-/* `producer` followed by the maps, where a MatMul's shifts are all 0. The new node keeps the producer's title. */
+/* Rebuilds `producer` with the maps folded into its weights. For a MatMul all shifts are 0. The title is kept. */
 static const miai_node *absorb(graph *g, const miai_node *producer, const channel_map *maps, size_t channels) {
     const miai_node *inputs[] = {producer->inputs[0], scaled_weights(g, producer, maps, channels), NULL};
     size_t input_count = 2;
@@ -153,7 +153,7 @@ static const miai_node *fold_operand(graph *g, const miai_node *old, const miai_
 
 static const miai_node *fold_affine(graph *g, const miai_node *old, const miai_node *const *inputs, void *user) {
     (void)user;
-    /* With a symbolic channel count the norm stays, as Mul and Add would broadcast a count that it refuses. */
+    /* With a symbolic channel count the norm stays, since Mul and Add would broadcast a count that the norm refuses. */
     if (old->op == MIAI_OP_BATCH_NORMALIZATION && has_constant_parameters(old) && dim_is_number(inputs[0]->shape[1]) &&
         fold_can_afford(g, 2 * miai_node_bytes(inputs[1]))) {
         return fold_batch_norm(g, old, inputs);

@@ -12,7 +12,7 @@ static bool have_one_fixed_shape(const miai_node *left, const miai_node *right) 
            memcmp(left->shape, right->shape, (size_t)left->rank * sizeof *left->shape) == 0;
 }
 
-/* With open sizes, an If may be what keeps a branch from sizes that it does not fit. */
+/* With symbolic sizes, an If may be guarding a branch against sizes that do not fit it. */
 static bool has_fixed_inputs(const graph *g) {
     for (size_t i = 0; i < g->input_count; i++) {
         if (!node_is_sized(g->inputs[i])) {

@@ -1,4 +1,4 @@
-/* Branches that a network's own results choose between. */
+/* If nodes whose condition the network itself computes. */
 #ifndef MIAI_PASSES_BRANCHES_H
 #define MIAI_PASSES_BRANCHES_H
 

@@ -11,7 +11,7 @@
 #define LARGEST_GROWN_BYTES ((size_t)64 << 20)
 /* Shapes may depend on results up to this size, so those are folded even when the budget is spent. */
 #define LARGEST_NEEDED_BYTES ((size_t)LIMIT_DECIDING_BYTES)
-/* A smaller result costs less than its node, and keeps its own name in reports. */
+/* Only larger results are shared. A small one costs less than its node, and should keep its own name in reports. */
 #define LARGEST_REPEATED_BYTES 256
 #define SWEEP_AFTER_BYTES ((size_t)32 << 20)
 #define ENTRY_OVERHEAD_BYTES 256
@@ -74,7 +74,7 @@ static blob *evaluate(const miai_node *node) {
     return result;
 }
 
-/* Stands for the node's result, if that follows from the values of its inputs and all of them are constants. */
+/* A hash of the op, its attributes and its inputs' values. False unless all inputs are constants. */
 static bool find_key(const miai_node *node, uint64_t *key) {
     *key = attrs_hash(node->op, node->attrs, 0);
     for (size_t i = 0; i < node->input_count; i++) {
@@ -94,7 +94,7 @@ static blob *evaluate_once(const miai_node *node, uint64_t key, fold_cache *cach
     blob *result = evaluate(node);
     entry = result ? malloc(sizeof *entry) : NULL;
     if (entry) {
-        /* An entry that the map has no room for is only a later miss. */
+        /* If the map has no room for the entry, that only costs a later cache miss. */
         *entry = (fold_entry){cache->entries, key, blob_retain(result)};
         (void)map_put(&cache->by_key, &entry->key, sizeof key, entry);
         cache->entries = entry;
@@ -105,7 +105,7 @@ static blob *evaluate_once(const miai_node *node, uint64_t key, fold_cache *cach
 
 /* `key` is NULL for a result that is not worth sharing. */
 static const miai_node *fold_anew(graph *g, const miai_node *node, const uint64_t *key, fold_cache *cache) {
-    /* What must be folded may take as much again. */
+    /* Results that must be folded may exceed the budget by another LIMIT_FOLDED_BYTES. */
     if (g->folded_bytes + (int64_t)miai_node_bytes(node) > budget_of(g) + LIMIT_FOLDED_BYTES) {
         return graph_fail(
             g, MIAI_ERROR_LIMIT, "with this %s of %s, the constants that planning computes pass the limit of %lld MiB",

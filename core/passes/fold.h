@@ -6,14 +6,14 @@
 
 typedef struct fold_entry fold_entry;
 
-/* Lets plans share what they fold, such as a table per board size. Zero is empty. Not thread-safe. */
+/* Lets plans share folded constants, such as a table per board size. A zeroed struct is empty. Not thread-safe. */
 typedef struct fold_cache {
     map by_key;
     fold_entry *entries;
     size_t bytes_since_sweep;
 } fold_cache;
 
-/* A constant in place of a node of `g` whose value is already decided; otherwise the node. `cache` may be NULL. */
+/* Returns a constant in place of `node` if its value is already known, or else the node. `cache` may be NULL. */
 const miai_node *fold_node(graph *g, const miai_node *node, fold_cache *cache);
 
 /* Whether the budget for folding has room for a result of this size. Work that does not fit is done in each run. */
@@ -22,7 +22,7 @@ bool fold_can_afford(const graph *g, size_t bytes);
 /* A constant that was computed from others, and so counts against the budget. Takes over `values`, even if NULL. */
 const miai_node *fold_constant(graph *g, miai_dtype dtype, int rank, const int64_t *shape, blob *values);
 
-/* Once enough has been added, forgets what no graph uses. */
+/* Drops the entries that no graph uses, if enough has been added since the last time. */
 void fold_cache_trim(fold_cache *cache);
 void fold_cache_free(fold_cache *cache);
 

@@ -15,7 +15,7 @@ typedef struct marks {
     uint8_t *flags; /* NULL if all are 0 */
 } marks;
 
-/* Zero is an empty store. Once it has run out, of memory or of its budget, results are all 0. */
+/* A zeroed struct is an empty store. Once memory or the budget has run out, all results are 0. */
 typedef struct mark_store {
     arena memory;
     size_t bytes;
@@ -41,7 +41,7 @@ typedef struct axis_window {
 
 marks marks_none(int rank);
 
-/* All 0, and of exactly this shape, to be filled. A NULL shape is all ones. */
+/* Zeroed marks of exactly this shape, for the caller to fill. A NULL shape is all ones. */
 marks marks_new(mark_store *store, int rank, const int64_t *shape);
 
 size_t marks_count(marks of);
@@ -64,7 +64,7 @@ marks marks_concat(mark_store *store, const miai_node *concat, const marks *part
 /* The position that a constant index names on an axis of this size, or -1. */
 int64_t marks_read_index(const miai_node *indices, size_t element, int64_t size);
 
-/* Steps a row-major index on. */
+/* Advances a row-major index by one element. */
 void marks_next_index(int rank, const int64_t *shape, int64_t *index);
 
 #endif

@@ -1,4 +1,4 @@
-/* Walks the steps as an allocator would: best fit among the gaps that finished buffers left, or else on top. */
+/* Simulates an allocator over the steps: best fit among the gaps that freed buffers left, or else at the end. */
 #include "core/passes/memory.h"
 
 #include "core/base/error.h"

@@ -7,7 +7,7 @@
 
 #include "core/graph/graph.h"
 
-/* It does not change once an importer has filled it, so any thread may read it. */
+/* Immutable once an importer has filled it, so any thread may read it. */
 typedef struct optional_inputs {
     graph *declared;    /* its inputs are the optional ones, and its results their defaults, in the same order */
     graph *whole;       /* the model with all of them as inputs, after the required ones */
@@ -24,7 +24,7 @@ void optional_inputs_release(optional_inputs *optional);
 size_t optional_inputs_count(const optional_inputs *optional);
 bool optional_inputs_find(const optional_inputs *optional, const char *name, size_t *position);
 
-/* `input` and `value` are the latest input, and a constant, of `declared`, which also records a failure. */
+/* `input` is the newest input of `declared`, and `value` a constant in that graph. A failure is recorded there too. */
 void optional_inputs_add(optional_inputs *optional, const miai_node *input, const miai_node *value);
 
 /* Sets `given[i]` to whether optional input i is among the tensors, and tells whether any is. */

@@ -88,7 +88,7 @@ static int by_stage(const void *left_item, const void *right_item) {
     return left->node->index < right->node->index ? -1 : 1;
 }
 
-/* What stands for `node` in the segment; if it comes from outside, it is brought in. */
+/* The segment's own copy of `node`. A node from outside the segment is added on first use. */
 static const miai_node *operand_in(partitioner *job, segment *part, const miai_node *node) {
     node_state *state = &job->states[node->index];
     if (state->copied_into != part->graph) {

@@ -20,7 +20,7 @@ typedef struct segment {
     const miai_node **writes; /* and for each of its outputs */
 } segment;
 
-/* Segments in the order in which they run. Zero is empty. */
+/* Segments in the order in which they run. A zeroed struct is empty. */
 typedef struct partition {
     segment *segments;
     size_t count;

@@ -23,7 +23,7 @@ static size_t mark_needed(const graph *from, const rewrite *how, bool *needed) {
     return widest;
 }
 
-/* What stands for an old node, or why nothing does. That is only an error if no If passes the node over. */
+/* The new node for an old one, or why there is none. A failure counts only if no If discards the node. */
 typedef struct outcome {
     const miai_node *node;
     const char *fault;

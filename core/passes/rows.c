@@ -14,15 +14,15 @@
 #define ROWS 3
 #define TWIN_ROWS 5
 
-/* The flags of an element: a bit for each row, and then these. */
+/* An element's flags have a bit for each row that it depends on, and the two bits below. */
 #define ROW_FLAGS ((1U << ROWS) - 1)
-#define BY_PLACE 0x40U /* it met a constant that differs from row to row */
-#define BY_SIZE 0x80U  /* it met a constant that differs with the size of the batch */
+#define BY_PLACE 0x40U /* depends on a constant that differs from row to row */
+#define BY_SIZE 0x80U  /* depends on a constant that differs with the batch size */
 
 typedef struct tracer {
     const graph *twin;          /* the same nodes for a batch of TWIN_ROWS, or NULL */
     marks *of;                  /* by node index */
-    const miai_node **culprits; /* likewise: the first node on the way here that tied an element to more than a row */
+    const miai_node **culprits; /* by node index: the first node that made an element depend on more */
     mark_store store;
 } tracer;
 
@@ -99,7 +99,7 @@ static axis_map gather_axes(const miai_node *node, size_t input) {
     return axes;
 }
 
-/* An axis maps to none if each element of the result reads all along it. */
+/* An axis maps to NO_AXIS if each element of the result reads the whole of it. */
 static axis_map input_axes(const miai_node *node, size_t input) {
     axis_map axes = aligned_right(node->inputs[input]->rank, node->rank);
     switch (node->op) {
@@ -196,7 +196,8 @@ static marks trace_windows(tracer *t, const miai_node *node) {
     return with_inputs_from(t, taken, node, 1);
 }
 
-/* Exporters index a flattened batch by adding each row's offset. Where such an index leads, the graph does not show. */
+/* Exporters index a flattened batch by adding each row's offset. The graph does not show where such an index leads, so
+ * it is assumed to stay in its row. */
 static bool indexes_own_row(const tracer *t, const miai_node *indices, const miai_node *values) {
     return any_element(t->of[indices->index], has_place) && !any_element(t->of[values->index], is_tied);
 }

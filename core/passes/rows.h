@@ -1,4 +1,4 @@
-/* Whether the rows of a batch affect each other. */
+/* Finds out whether the rows of a batch affect each other, before batches are joined or split. */
 #ifndef MIAI_PASSES_ROWS_H
 #define MIAI_PASSES_ROWS_H
 

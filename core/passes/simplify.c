@@ -41,7 +41,7 @@ static bool changes_nothing(const miai_node *node) {
     }
 }
 
-/* Two reshapes in a row are one, and so are two transposes. */
+/* Merges two consecutive Reshapes, or two consecutive Transposes, into one. */
 static const miai_node *merge_moves(graph *g, const miai_node *node) {
     const miai_node *first = node->input_count ? node->inputs[0] : NULL;
     if (!first || first->op != node->op || !node_is_sized(node)) {

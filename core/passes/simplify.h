@@ -15,10 +15,10 @@ typedef struct specialisation {
     const graph *source;       /* for plan_build: the session's graph, or one of its variants */
     const miai_tensor *inputs; /* in the graph's order; one with data becomes a constant */
     const bool *wanted_results;
-    size_t *fitting_count; /* if not NULL, it grows by one for each node that takes these sizes */
+    size_t *fitting_count; /* if not NULL, counts the nodes that accept these sizes */
 } specialisation;
 
-/* The same on inputs of given sizes. In the result every node is sized, and no planning op is left. */
+/* pass_simplify for inputs of given sizes. In the result every node is sized, and no planning op is left. */
 graph *pass_specialise(const graph *from, const specialisation *target, fold_cache *cache, miai_error *error);
 
 #endif

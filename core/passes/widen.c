@@ -49,7 +49,7 @@ static bool may_stay_narrow(const widener *job, const miai_node *old, const miai
     return stays;
 }
 
-/* `fresh`, which stands for `old`, as f32 if it is a 16-bit float. */
+/* `fresh`, the replacement of `old`, cast to f32 if it is a 16-bit float. */
 static const miai_node *widened(graph *g, widener *job, const miai_node *old, const miai_node *fresh) {
     if (!dtype_is_half(fresh->dtype)) {
         return fresh;

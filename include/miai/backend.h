@@ -185,7 +185,7 @@ typedef struct miai_attrs {
     int64_t reduction;  /* ScatterElements: a miai_reduction */
 } miai_attrs;
 
-/* An op together with the one tensor that it makes. The host owns it, and may append fields. */
+/* An op and the one tensor that it makes. The host owns the node, and may append fields. */
 typedef struct miai_node miai_node;
 struct miai_node {
     miai_op op;
@@ -279,10 +279,11 @@ struct miai_host {
     void (*deallocate)(void *memory);
 
     /*
-     * Call it from `compile`, once for each node that can be computed in several ways. `values` comes with the default
-     * of each knob, and leaves with the stored tuning, or with the candidate that the tuner is trying. The tuner runs
-     * a candidate by compiling the node alone, so neither knobs nor defaults may depend on the node's neighbours.
-     * If the values do not go together or do not fit the device, fail the compile with MIAI_ERROR_UNSUPPORTED.
+     * Call this from `compile`, once for each node that can be computed in several ways. `values` comes with the
+     * default of each knob, and leaves with the stored tuning, or with the candidate that the tuner is trying. The
+     * tuner runs a candidate by compiling the node alone, so neither knobs nor defaults may depend on the node's
+     * neighbours. If the values do not go together or do not fit the device, fail the compile with
+     * MIAI_ERROR_UNSUPPORTED.
      */
     void (*choose)(const miai_host *host, const miai_node *node, const miai_knob *knobs, size_t knob_count,
                    int64_t *values);
@@ -293,7 +294,7 @@ struct miai_host {
     void *(*cache_load)(const miai_host *host, const void *key, size_t key_size, size_t *size);
     void (*cache_store)(const miai_host *host, const void *key, size_t key_size, const void *data, size_t size);
 
-    /* Gives true, and does nothing: the data of every constant is always readable. */
+    /* Does nothing and returns true, since the data of every constant is always readable. */
     bool (*read_constant)(const miai_host *host, const miai_node *constant);
 };
 

@@ -15,7 +15,7 @@ static FILE *open_in(const char *folder, const char *name) {
     return snprintf(path, sizeof path, "%s/%s", folder, name) < (int)sizeof path ? fopen(path, "re") : NULL;
 }
 
-/* Without its line end. The rest of a long line, such as an overlay's mount, is skipped. */
+/* Reads a line and drops its newline. The rest of an overlong line, such as an overlay mount's, is skipped. */
 static bool read_line(FILE *stream, char *line, size_t size) {
     if (!stream || !fgets(line, (int)size, stream)) {
         return false;
@@ -34,7 +34,7 @@ static void close_file(FILE *stream) {
     }
 }
 
-/* A file's first word, or its second. It is 0 if the file is missing, or the word is "max". */
+/* A file's first or second word as a number: 0 if the file is missing or the word is "max". */
 static long read_number(const char *folder, const char *name, bool second) {
     char line[64];
     FILE *stream = open_in(folder, name);
@@ -87,7 +87,8 @@ static void unescape(char *text) {
     *to = '\0';
 }
 
-/* Every group from the process's own up to the mount has a say. A container's mount shows only what is below `top`. */
+/* Applies the quota of each cgroup from the process's own up to the mount. A container's mount shows only the groups
+ * below `top`. */
 static size_t cap_by_hierarchy(size_t cpus, const char *root, const char *mount, const char *top, bool is_v2) {
     char line[PATH_BYTES];
     const char *group = find_group(root, is_v2, line);

@@ -1,4 +1,4 @@
-/* The file side of system.h. */
+/* The files and folders of system.h. */
 #include "core/base/os/system.h"
 
 #include "core/base/error.h"

@@ -1,15 +1,15 @@
 /* The fork watches of host.h. */
 #include "core/base/os/host.h"
 
-static pthread_mutex_t watches_lock = PTHREAD_MUTEX_INITIALIZER;
+static system_mutex watches_lock = SYSTEM_MUTEX_INITIALIZER;
 static system_fork_watch *watches;
 static unsigned depth; /* written only while there is one thread */
 
 static void before_fork(void) {
-    pthread_mutex_lock(&watches_lock);
+    system_mutex_lock(&watches_lock);
     for (const system_fork_watch *watch = watches; watch; watch = watch->next) {
         if (watch->lock) {
-            pthread_mutex_lock(watch->lock);
+            system_mutex_lock(watch->lock);
         }
     }
 }
@@ -17,10 +17,10 @@ static void before_fork(void) {
 static void after_fork(void) {
     for (const system_fork_watch *watch = watches; watch; watch = watch->next) {
         if (watch->lock) {
-            pthread_mutex_unlock(watch->lock);
+            system_mutex_unlock(watch->lock);
         }
     }
-    pthread_mutex_unlock(&watches_lock);
+    system_mutex_unlock(&watches_lock);
 }
 
 static void after_fork_in_child(void) {
@@ -33,24 +33,24 @@ static void after_fork_in_child(void) {
     }
 }
 
-/* At load time, since a fork in the middle of a later registration could repeat it in the child. */
+/* Registers at load time: if a fork interrupted a lazy registration, the child could register twice. */
 __attribute__((constructor)) static void register_handlers(void) {
     (void)pthread_atfork(before_fork, after_fork, after_fork_in_child);
 }
 
 void system_watch_forks(system_fork_watch *watch) {
-    pthread_mutex_lock(&watches_lock);
+    system_mutex_lock(&watches_lock);
     watch->next = watches;
     watch->link = &watches;
     if (watches) {
         watches->link = &watch->next;
     }
     watches = watch;
-    pthread_mutex_unlock(&watches_lock);
+    system_mutex_unlock(&watches_lock);
 }
 
 void system_unwatch_forks(system_fork_watch *watch) {
-    pthread_mutex_lock(&watches_lock);
+    system_mutex_lock(&watches_lock);
     if (watch->link) {
         *watch->link = watch->next;
         if (watch->next) {
@@ -58,7 +58,7 @@ void system_unwatch_forks(system_fork_watch *watch) {
         }
         watch->link = NULL;
     }
-    pthread_mutex_unlock(&watches_lock);
+    system_mutex_unlock(&watches_lock);
 }
 
 unsigned system_fork_depth(void) {

@@ -1,4 +1,4 @@
-/* Living in another program's process: its float modes, its signal handlers and its forks. */
+/* Sharing a process with the host program: its floating-point modes, its signal handlers and its forks. */
 #ifndef MIAI_BASE_OS_HOST_H
 #define MIAI_BASE_OS_HOST_H
 
@@ -18,7 +18,7 @@
 bool system_enter_float_modes(void);
 void system_leave_float_modes(const bool *is_outermost);
 
-/* Around a callback, which sees the caller's own modes. Pass the first one's result to the second. */
+/* Call these around a callback, so that it runs in the caller's own modes. Pass the result of pause to resume. */
 bool system_pause_float_modes(void);
 void system_resume_float_modes(bool was_entered);
 
@@ -31,7 +31,8 @@ typedef struct system_signal_guard {
     int stack_flags;
 } system_signal_guard;
 
-/* Around calls into a driver: the second takes out the handlers that the driver has installed. Guards may overlap. */
+/* Call these around calls into a driver. Restoring removes the signal handlers that the driver installed. Guards may
+ * overlap. */
 system_signal_guard system_guard_signals(void);
 void system_restore_signals(const system_signal_guard *guard);
 
@@ -39,10 +40,10 @@ void system_restore_signals(const system_signal_guard *guard);
 
 typedef struct system_fork_watch system_fork_watch;
 struct system_fork_watch {
-    /* NULL, or a lock that a fork waits for, so that the child finds what it guards whole. Its holders must be brief:
-     * they call no callback and no backend, and neither start nor end a watch. */
+    /* NULL, or a mutex that fork takes first, so that the child finds the guarded data consistent. Hold it only
+     * briefly: call no callback or backend, and do not start or end a watch. */
     system_mutex *lock;
-    void (*in_child)(void *user); /* runs before fork returns there, while there is one thread; may be NULL */
+    void (*in_child)(void *user); /* runs in the child before fork returns; may be NULL */
     void *user;
     system_fork_watch *next;
     system_fork_watch **link; /* NULL unless it is watching */
@@ -56,7 +57,7 @@ unsigned system_fork_depth(void);
 
 /* ---- Other programs ---- */
 
-/* Runs a program without arguments, and gives what it prints before an empty line. Its other streams lead nowhere. */
+/* Runs a program without arguments, and returns what it prints up to an empty line. Its other streams are discarded. */
 miai_status system_ask_program(const char *path, double seconds, char *text, size_t capacity, miai_error *error);
 
 #endif

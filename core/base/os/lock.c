@@ -1,4 +1,4 @@
-/* The locks of system.h. They are flock's, which also keep apart the threads of one process. */
+/* The file locks of system.h. They use flock, which also excludes other threads of the same process. */
 #define _DEFAULT_SOURCE /* NOLINT: for flock and mkstemp */
 
 #include "core/base/os/system.h"
@@ -56,7 +56,7 @@ void system_unlock(system_lock lock, const char *path_to_remove) {
         (void)unlink(path_to_remove);
     }
     if (lock.held) {
-        (void)flock(lock.file, LOCK_UN); /* closing would leave it to a child that was forked meanwhile */
+        (void)flock(lock.file, LOCK_UN); /* after a mere close, a child that was forked meanwhile would keep the lock */
         close(lock.file);
     }
 }

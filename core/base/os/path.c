@@ -111,7 +111,7 @@ static int folder_length(const char *path) {
 }
 
 const char *system_follow_links(const char *path, arena *memory, miai_error *error) {
-    /* The system refuses a loop, and may refuse a stranger's link in a shared folder. readlink would not. */
+    /* stat refuses a loop, and may refuse another user's link in a shared folder. readlink checks neither. */
     struct stat found;
     if (stat(path, &found) != 0 && errno != ENOENT) {
         error_set(error, MIAI_ERROR_FILE, "%s: cannot write: %s", path, strerror(errno));

@@ -8,7 +8,7 @@
 
 typedef struct file_id file_id;
 
-/* Zero is an empty list. */
+/* A zeroed struct is an empty list. */
 typedef struct file_list {
     file_id *ids;
     size_t count;

@@ -12,14 +12,14 @@
 #include <sys/auxv.h>
 #endif
 
-/* The first of the guards that overlap notes the handlers, since a later one might find a driver's in their place. */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+/* Of overlapping guards only the first saves the handlers, since a later one might find a driver's in their place. */
+static system_mutex lock = SYSTEM_MUTEX_INITIALIZER;
 static size_t guard_count;
 static struct sigaction programs_actions[NSIG];
 
 static void forget_guards(void *user) {
     (void)user;
-    lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    system_mutex_init(&lock);
     guard_count = 0;
 }
 
@@ -47,8 +47,11 @@ static const void *main_module(void) {
 #endif
 }
 
-/* Another thread may set a handler while a driver works. It is told by its module: the program, or one that had a
- * handler before, such as an interpreter. To ignore a signal or to restore its default takes no handler. */
+/*
+ * Another thread of the program may set a handler while a driver works, and that handler must stay. A handler counts as
+ * the program's if it lies in the main module, or in a module that had a handler before, such as an interpreter.
+ * SIG_IGN and SIG_DFL count as the program's too.
+ */
 static bool is_programs_action(const struct sigaction *action) {
     const void *module = module_of(action);
     bool is_known = !module || module == main_module();
@@ -59,12 +62,12 @@ static bool is_programs_action(const struct sigaction *action) {
 }
 
 system_signal_guard system_guard_signals(void) {
-    pthread_mutex_lock(&lock);
+    system_mutex_lock(&lock);
     for (int number = 1; guard_count == 0 && number < NSIG; number++) {
         (void)sigaction(number, NULL, &programs_actions[number]);
     }
     guard_count++;
-    pthread_mutex_unlock(&lock);
+    system_mutex_unlock(&lock);
     stack_t stack = {0};
     (void)sigaltstack(NULL, &stack);
     return (system_signal_guard){pthread_self(), stack.ss_sp, stack.ss_size, stack.ss_flags};
@@ -83,12 +86,12 @@ static void restore_action(int number) {
 }
 
 void system_restore_signals(const system_signal_guard *guard) {
-    pthread_mutex_lock(&lock);
+    system_mutex_lock(&lock);
     for (int number = 1; guard_count > 0 && number < NSIG; number++) {
         restore_action(number);
     }
     guard_count -= guard_count > 0; /* a fork has ended the parent's guards */
-    pthread_mutex_unlock(&lock);
+    system_mutex_unlock(&lock);
     if (pthread_equal(guard->thread, pthread_self())) {
         stack_t stack = {.ss_sp = guard->stack, .ss_size = guard->stack_bytes, .ss_flags = guard->stack_flags};
         (void)sigaltstack(&stack, NULL);

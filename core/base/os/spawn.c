@@ -1,4 +1,4 @@
-/* The other programs of system_host.h. posix_spawn copies no memory, and runs none of the host's fork handlers. */
+/* system_ask_program of host.h. posix_spawn copies no memory, and runs none of the host's fork handlers. */
 #define _GNU_SOURCE /* NOLINT: for pipe2 and environ */
 
 #include "core/base/os/host.h"

@@ -13,7 +13,7 @@ void system_yield(void);
 /* The CPUs that this process may really use: its affinity, capped by its control group's quota. */
 size_t system_cpu_count(void);
 
-/* That cap, by the files of /proc and /sys under `root`, which is "" for the real ones. */
+/* Caps `cpus` by the cgroup quota. /proc and /sys are read under `root`, which is "" except in tests. */
 size_t system_cap_by_quota(size_t cpus, const char *root);
 
 /* The value of a variable, or NULL if it is unset or empty. */
@@ -33,7 +33,7 @@ bool system_file_is_special(const char *path);
 /* 0 for anything but a regular file. */
 int64_t system_file_size(const char *path);
 
-/* Reads up to `most` bytes into memory from system_allocate. It fails if the file changes meanwhile. */
+/* Reads up to `most` bytes into memory from system_allocate. Fails if the file changes meanwhile. */
 miai_status system_read_file(const char *path, size_t most, uint8_t **data, size_t *size, miai_error *error);
 
 /* Replaces one file whole, as write.h describes. `fill` need not check for stream errors. */
@@ -49,7 +49,7 @@ miai_status system_list_folder(const char *path, system_visit_fn visit, void *us
 
 /* ---- Locks on files, which end with the process that holds them ---- */
 
-/* Zero is no lock. */
+/* A zeroed struct holds no lock. */
 typedef struct system_lock {
     bool held;
     int file;
@@ -62,7 +62,7 @@ system_lock system_lock_file(const char *path, miai_error *error);
 system_lock system_lock_new_file(char *pattern, miai_error *error);
 bool system_file_is_locked(const char *path);
 
-/* Replaces what the locked file holds, so that it outlasts a crash of the machine. */
+/* Replaces the locked file's content durably, so that it survives a crash of the machine. */
 bool system_lock_set_text(system_lock lock, const char *text);
 void system_unlock(system_lock lock, const char *path_to_remove); /* the path may be NULL */
 

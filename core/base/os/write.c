@@ -101,7 +101,7 @@ static bool plan_draft(transaction *job, draft *each, const file_list *inputs) {
 
 static int open_unnamed(const char *folder, mode_t mode) {
 #ifdef O_TMPFILE
-    if (access("/proc/self/fd", X_OK) == 0) { /* name_draft needs it */
+    if (access("/proc/self/fd", X_OK) == 0) { /* name_draft links the file through /proc */
         return open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, mode);
     }
 #endif
@@ -117,7 +117,7 @@ static void copy_acl(transaction *job, const char *path, int handle) {
     if (acl && getxattr(path, ACL_ATTRIBUTE, acl, (size_t)size) == size) {
         (void)fsetxattr(handle, ACL_ATTRIBUTE, acl, (size_t)size, 0);
     } else {
-        (void)fremovexattr(handle, ACL_ATTRIBUTE); /* one that came from the folder */
+        (void)fremovexattr(handle, ACL_ATTRIBUTE); /* drops an ACL that was inherited from the folder */
     }
 #else
     (void)job;
@@ -126,7 +126,8 @@ static void copy_acl(transaction *job, const char *path, int handle) {
 #endif
 }
 
-/* As far as the user and the file system allow. Another group gets no rights that everyone else lacked. */
+/* Copies as much as the user's rights and the file system allow. If the group changes, the new group gets no rights
+ * that other users lacked. */
 static void copy_permissions(transaction *job, const char *path, const struct stat *old, int handle) {
     mode_t mode = old->st_mode & 0777;
     if (fchown(handle, old->st_uid, old->st_gid) != 0 && fchown(handle, (uid_t)-1, old->st_gid) != 0) {
@@ -231,7 +232,7 @@ static miai_status put_in_place(transaction *job, draft *each) {
     if (each->is_unchanged || !each->file->fill) {
         return MIAI_OK;
     }
-    /* A file system may take two names for one, as by ignoring their case. */
+    /* A file system may treat two names as one file, for example if it ignores case. */
     if (job->count > 1 && system_path_kind(each->target, false) != PATH_FREE) {
         return refuse(job, each, "another file that is being written has the same name");
     }

@@ -1,4 +1,4 @@
-/* Writing files so that none is lost: whole, together, and never over an input. */
+/* Replacing a set of files: all or none, and never one of the inputs. */
 #ifndef MIAI_BASE_OS_WRITE_H
 #define MIAI_BASE_OS_WRITE_H
 
@@ -14,10 +14,8 @@ typedef struct output_file {
     bool may_be_input; /* the caller knows that the new content loses nothing of the old */
 } output_file;
 
-/*
- * Replaces all of the files or none, and keeps their permissions. One of `inputs`, which may be NULL, is refused unless
- * it would stay as it is. Put last the file that refers to the others: it is the first to go and the last to come.
- */
+/* Replaces all of the files or none, and keeps their permissions. Changing one of `inputs`, which may be NULL, is
+ * refused. List last the file that refers to the others, since that one is removed first and put in place last. */
 miai_status system_write_files(const output_file *files, size_t count, const file_list *inputs, miai_error *error);
 
 /* Finds out whether the user's `path` could be written, and leaves it as it is. */

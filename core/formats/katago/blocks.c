@@ -86,7 +86,7 @@ static void read_block(katago_net *net, katago_stream *stream, const block_place
                     "unknown kind of block \"%.40s\": the file is damaged, or needs a newer miai", kind);
     }
     const char *label = katago_label(net);
-    /* Reading the branch may change the stream's layout, so it comes first. */
+    /* Reading the branch may change the stream's layout, so read it before taking the stream's node. */
     const miai_node *branch = read_branch ? read_branch(net, stream) : nested_block(net, stream, place);
     stream->node = graph_name(net->g, build_binary(net->g, MIAI_OP_ADD, stream->node, branch), label, NULL);
 }

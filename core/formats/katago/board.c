@@ -91,7 +91,7 @@ const miai_node *katago_average(katago_net *net, const miai_node *planes) {
     return build_binary(net->g, MIAI_OP_DIV, sum, net->board.area);
 }
 
-/* The largest value on the board, and at least -1. Only the identity can give less than that. */
+/* The largest value on the board, but at least -1. Of the activations only the identity goes below -1. */
 static const miai_node *largest(katago_net *net, const miai_node *planes, miai_op activation) {
     graph *g = net->g;
     katago_board *board = &net->board;

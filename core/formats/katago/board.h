@@ -25,7 +25,7 @@ const miai_node *katago_value_pool(katago_net *net, const miai_node *planes);
 /* Adds a vector [N,C] at every point. */
 const miai_node *katago_add_vector(katago_net *net, const miai_node *planes, const miai_node *vector);
 
-/* Both put the stream into that layout and return its node. */
+/* These convert the stream to the named layout, and return its node. */
 const miai_node *katago_as_planes(katago_net *net, katago_stream *stream);
 const miai_node *katago_as_tokens(katago_net *net, katago_stream *stream);
 

@@ -20,7 +20,7 @@
 #define META_FEATURES 192
 #define USUAL_BOARD 19
 
-/* In the file's order, with the values that hold before version 13. */
+/* The output multipliers in the file's order, with the values that hold before version 13. */
 static const struct {
     const char *name;
     double implied;

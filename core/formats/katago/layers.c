@@ -66,7 +66,8 @@ static int64_t read_kernel_size(katago_net *net, const char *what) {
     return size;
 }
 
-/* [taps, inputs, outputs] to [outputs, inputs, taps], in bands of outputs so that each line is fetched once. */
+/* Transposes [taps, inputs, outputs] to [outputs, inputs, taps], in blocks of outputs so that each cache line is
+ * fetched once. */
 static void transpose_kernel(float *to, const float *from, int64_t taps, int64_t inputs, int64_t outputs) {
     for (int64_t first = 0; first < outputs; first += FLOATS_PER_CACHE_LINE) {
         int64_t end = first + FLOATS_PER_CACHE_LINE < outputs ? first + FLOATS_PER_CACHE_LINE : outputs;
@@ -206,7 +207,7 @@ katago_norm katago_read_norm(katago_net *net, int64_t width) {
     float *variance = katago_read_vector(net, "the variances", width);
     const float *gamma = has_gamma ? katago_read_vector(net, "the scales", width) : NULL;
     const float *beta = has_beta ? katago_read_vector(net, "the biases", width) : NULL;
-    /* The results take the place of the statistics. */
+    /* The scale and the shift overwrite the arrays of the statistics. */
     norm.scale = variance;
     norm.shift = mean;
     for (int64_t c = 0; c < width && !katago_failed(in); c++) {

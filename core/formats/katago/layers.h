@@ -32,7 +32,7 @@ typedef struct katago_norm {
 /* For a width that the layer itself sets. */
 #define KATAGO_ANY_WIDTH (-1)
 
-/* Reads a label, which then names the place of errors and the nodes that follow. */
+/* Reads a layer's name, which errors and the following nodes then use. */
 const char *katago_label(katago_net *net);
 
 /* `count` zeros, which last as long as `net`. */
@@ -47,15 +47,13 @@ katago_norm katago_read_norm(katago_net *net, int64_t width);
 /* Multiplies each output of a layer by its element of `scale`, and gives the layer this bias. */
 void katago_fold(katago_linear *layer, const float *scale, const float *bias);
 
-/* A convolution masks its input if it looks at neighbours. */
+/* Adds the layer to the graph. A convolution larger than 1x1 masks its input first. */
 const miai_node *katago_apply(katago_net *net, const katago_linear *layer, const miai_node *x);
 const miai_node *katago_activate(katago_net *net, katago_activation activation, const miai_node *x);
 const miai_node *katago_normalise(katago_net *net, const katago_norm *norm, const miai_node *planes);
 
-/*
- * Each of the rest reads layers and applies them: a matrix; that and a bias; those and an activation.
- * `*width` goes in as x's width and comes back as the result's.
- */
+/* These read layers and apply them: a matrix; a matrix and a bias; a matrix, a bias and an activation. `*width` goes in
+ * as the width of x, and comes back as that of the result. */
 const miai_node *katago_matrix(katago_net *net, const miai_node *x, int64_t inputs, int64_t outputs);
 const miai_node *katago_affine(katago_net *net, const miai_node *x, int64_t *width, int64_t outputs);
 const miai_node *katago_dense(katago_net *net, const miai_node *x, int64_t *width, int64_t outputs);

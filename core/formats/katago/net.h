@@ -22,7 +22,7 @@ typedef struct katago_board {
     const miai_node *planes_shape; /* turns [N,C,T] into [N,C,H,W] */
     const miai_node *rows;         /* [H,1,1]: each point's y */
     const miai_node *columns;      /* [W,1]: each point's x */
-    const miai_node *masked[2];    /* the latest products with the mask: a pooling block goes back one */
+    const miai_node *masked[2];    /* the last two masked tensors; a pooling block reuses one */
 } katago_board;
 
 typedef struct katago_net {

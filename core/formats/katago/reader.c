@@ -118,7 +118,7 @@ static size_t compressed_bytes_left(const katago_reader *in) {
     return in->file->size - (size_t)(in->inflater.next_in - in->file->data);
 }
 
-/* Moves the window on. Damage is only noted here, so that it is reported at the item that it cuts off. */
+/* Decompresses the next window. Damage is only noted here, and is reported with the item that it cuts off. */
 static bool inflate_window(katago_reader *in) {
     z_stream *stream = &in->inflater;
     in->window_offset += (int64_t)in->window_size;
@@ -147,7 +147,7 @@ static bool refill(katago_reader *in) {
                     LIMIT_DECOMPRESSED_BYTES);
         return false;
     }
-    /* Weights hardly compress, so this stops a bomb long before it fills the memory. */
+    /* Weights hardly compress, so a limit on the ratio stops a decompression bomb long before it fills the memory. */
     int64_t compressed = (int64_t)(in->file->size - compressed_bytes_left(in));
     if (in->window_offset > LIMIT_EXPANDED_BYTES + LIMIT_EXPANSION * compressed) {
         katago_fail(in, MIAI_ERROR_LIMIT,
@@ -167,7 +167,7 @@ static int peek(katago_reader *in) {
     return in->position < in->window_size || refill(in) ? in->window[in->position] : END_OF_FILE;
 }
 
-/* Gives the number of bytes that there were. */
+/* Returns how many bytes were read. */
 static size_t read_bytes(katago_reader *in, void *into, size_t size) {
     size_t done = 0;
     while (done < size && peek(in) != END_OF_FILE) {
@@ -222,8 +222,7 @@ void katago_open(katago_reader *in, const blob *file, graph *g) {
     in->position = mark_length(in->window, in->window_size);
 }
 
-/* Reads on to the checksum. That is also worth doing after a failure, for which a damaged download is the likely cause.
- */
+/* Reads on to the gzip checksum. This also runs after a failure, whose likely cause is a damaged download. */
 static void verify_stream(katago_reader *in) {
     int64_t allowance = ((int64_t)1 << 24) + 8 * (int64_t)compressed_bytes_left(in);
     int64_t stop = in->window_offset + allowance;
@@ -356,7 +355,8 @@ double katago_positive_real(katago_reader *in, const char *what) {
 
 /* ---- Arrays ---- */
 
-/* How many of `count` values there is room for, once `filled` have arrived. Room follows what the file really holds. */
+/* Grows the array once `filled` of `count` values have arrived, and returns its capacity. Growing step by step keeps a
+ * false count from taking memory. */
 static size_t make_room(katago_reader *in, size_t filled, size_t count) {
     if (!array_make_room((void *)&in->values, &in->value_capacity, filled, sizeof(float))) {
         katago_fail(in, MIAI_ERROR_MEMORY, "out of memory");

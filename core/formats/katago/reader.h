@@ -11,7 +11,7 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
-/* The limits that docs/katago.md states. */
+/* The limits that docs/limits.md states. */
 #define KATAGO_LIMIT_TOKEN 1024
 #define KATAGO_LIMIT_BLANKS 65536
 #define KATAGO_LIMIT_ARRAY ((int64_t)1 << 26)
@@ -56,7 +56,7 @@ typedef struct katago_reader {
 /* Whether the bytes are gzip, or begin like an uncompressed network of any version. */
 bool katago_recognises(const uint8_t *data, size_t size);
 
-/* `in` must be zeroed, and must be closed even after a failure. Closing verifies the gzip checksum. */
+/* Zero `in` before opening it, and close it even after a failure. Closing verifies the gzip checksum. */
 void katago_open(katago_reader *in, const blob *file, graph *g);
 void katago_close(katago_reader *in);
 

@@ -22,7 +22,7 @@ static bool has_suffix(const char *name, const char *suffix) {
     return length >= strlen(suffix) && strcasecmp(name + length - strlen(suffix), suffix) == 0;
 }
 
-/* Spares parsing the large JSON files of other programs. */
+/* A cheap test that avoids parsing the large JSON files of other programs. */
 static bool mentions_version_key(const blob *bytes) {
     static const char key[] = "\"miai\"";
     for (size_t at = 0; at + strlen(key) <= bytes->size; at++) {
@@ -61,7 +61,7 @@ static miai_status note_other_manifest(const char *name, void *user, miai_error 
     return MIAI_OK;
 }
 
-/* A copy of a manifest, kept as a backup or edited, still names the weights of the original. */
+/* Whether another manifest names the same weights, as a backup or an edited copy does. */
 static bool is_shared(search *job) {
     const char *folder = system_folder_of(job->manifest, job->memory);
     job->ran_out |= !folder || system_list_folder(folder, note_other_manifest, job, NULL) != MIAI_OK;

@@ -124,7 +124,9 @@ static miai_status read_default(manifest_reader *r, const cJSON *item, size_t in
     return graph_status(declared, r->error);
 }
 
-/* The graph that was read has the optional inputs as inputs, and the model's own has their defaults. */
+/*
+ * The graph as read has the optional inputs as inputs. This makes the model's graph, which has their defaults instead.
+ */
 static miai_status bind_defaults(manifest_reader *r, network *result) {
     if (!r->optional) {
         return MIAI_OK;
@@ -341,7 +343,7 @@ static size_t skip_past(const uint8_t *data, size_t size, size_t at, const char 
     return size;
 }
 
-/* Comments are passed over here, so that the parser gets to name them. */
+/* Comments are skipped here, so that the parser sees the file and reports them. */
 static bool starts_like_json_object(const uint8_t *data, size_t size) {
     /* The length that starts a safetensors file may look like a brace, but has zero bytes too. */
     if (memchr(data, 0, size < sizeof(uint64_t) ? size : sizeof(uint64_t))) {

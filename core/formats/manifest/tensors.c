@@ -150,7 +150,7 @@ static miai_status build_node(manifest_reader *r, definition *current) {
     return graph_status(r->g, r->error);
 }
 
-/* `current` reads `start`, which waits for it through a chain of other nodes. */
+/* Reports a cycle: `current` reads `start`, which depends on `current` through other nodes. */
 static miai_status refuse_cycle(const manifest_reader *r, const definition *current, const definition *start) {
     error_set(r->error, MIAI_ERROR_MODEL, "the nodes form a cycle: '%s'", title_of(start->json));
     size_t length = 1;

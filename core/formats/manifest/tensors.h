@@ -6,7 +6,7 @@
 #include "core/formats/tensors/safetensors.h"
 #include "core/passes/optional_inputs.h"
 
-/* A named tensor. For a node, it is also that node's frame in the search that puts nodes in order. */
+/* A named tensor. For a node, this is also its stack frame in the topological sort. */
 typedef struct definition definition;
 struct definition {
     const char *name;
@@ -18,7 +18,7 @@ struct definition {
 
     bool in_progress;
     const cJSON *next_operand;
-    definition *waiting; /* the node that goes on when this one is built */
+    definition *waiting; /* the node whose search resumes once this one is built */
 };
 
 typedef struct manifest_reader {

@@ -43,7 +43,7 @@ static bool can_bear(const miai_node *node, const char *name) {
     return name && name[0] != '\0' && !(strcmp(name, SAFETENSORS_METADATA_KEY) == 0 && goes_to_weights(node));
 }
 
-/* Claims a name that users rely on. A node that has another one already gets this one through an Identity. */
+/* Reserves a name that users rely on. If the node already has another, an Identity node carries this one. */
 static miai_status keep_name(writer *w, const miai_node *node, const char *name, miai_error *error) {
     const miai_node *owner = map_get_text(&w->taken, name);
     if (name[0] == '\0' || (owner && owner != node)) {
@@ -64,7 +64,7 @@ static miai_status make_up_name(writer *w, const miai_node *node, miai_error *er
     return name ? keep_name(w, node, name, error) : error_no_memory(error);
 }
 
-/* Inputs and outputs choose first, and names are made up last, so that they take none that a node has. */
+/* Inputs and outputs get their names first. Generated names come last, so that they take none that a node has. */
 static miai_status name_nodes(writer *w, miai_error *error) {
     const graph *g = w->g;
     w->names = arena_alloc(&w->memory, g->node_count, sizeof *w->names);

@@ -14,7 +14,9 @@ static onnx_attribute *find(const onnx_site *site, const char *name) {
     return NULL;
 }
 
-/* NULL if neither the call nor the function's defaults give it: then the attribute is absent. */
+/*
+ * Resolves an attribute that refers to one of the enclosing function. NULL if neither the call nor a default gives it.
+ */
 static const Pb__Attribute *follow_reference(const onnx_scope *scope, const char *name) {
     if (!scope->function) {
         graph_fail(scope->reader->g, MIAI_ERROR_MODEL, "an attribute refers to '%s' outside any function", name);
@@ -93,7 +95,7 @@ int64_t onnx_int(onnx_call *call, const char *name, int64_t fallback) {
     return value ? value->integer : fallback;
 }
 
-/* Runtimes differ on whether any other number is true. */
+/* Only 0 and 1 are accepted, since runtimes differ on whether any other number is true. */
 bool onnx_flag(onnx_call *call, const char *name, bool fallback) {
     int64_t value = onnx_int(call, name, fallback);
     if (value != 0 && value != 1) {

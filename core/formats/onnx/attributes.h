@@ -18,7 +18,7 @@ typedef enum attribute_kind {
 /* Fills in the site's list, with the values that the call of a function gives. */
 void site_bind_attributes(onnx_site *site);
 
-/* Marks it as read. NULL if it is absent. */
+/* Finds an attribute and marks it as read. NULL if it is absent. */
 const Pb__Attribute *site_attribute(const onnx_site *site, const char *name, attribute_kind kind);
 void site_refuse_unread(const onnx_site *site);
 

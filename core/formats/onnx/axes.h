@@ -1,4 +1,4 @@
-/* What the converters share that treat a tensor one axis at a time. Sizes are nodes, as in sizes.h. */
+/* Helpers for converters that treat a tensor one axis at a time. Sizes are nodes, as in sizes.h. */
 #ifndef MIAI_FORMATS_ONNX_AXES_H
 #define MIAI_FORMATS_ONNX_AXES_H
 
@@ -16,7 +16,7 @@ void sizes_of(graph *g, const miai_node *x, const miai_node *sizes[MIAI_MAX_RANK
 const miai_node *list_of_length(onnx_call *call, const miai_node *list, miai_dtype dtype, int64_t length,
                                 const char *name);
 
-/* Counts `listed` from 0. False after refusing one that is out of range or repeated. */
+/* Makes the listed axes non-negative. Returns false after refusing one that is out of range or repeated. */
 bool distinct_axes(onnx_call *call, miai_ints listed, int rank, int axes[MIAI_MAX_RANK]);
 
 /* For axes that only a plan knows: an i64 matrix with a row for each, that holds 1 in the axis's column. */

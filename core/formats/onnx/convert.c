@@ -36,7 +36,7 @@ void onnx_require(onnx_call *call, const miai_node *condition, const char *messa
     if (!met || (met->data && element_get_bits(met->data, MIAI_BOOL, 0))) {
         return;
     }
-    /* A branch that is not taken demands nothing. */
+    /* Inside a branch of an If, the requirement holds only when that branch is taken. */
     for (const onnx_scope *scope = site->scope; scope; scope = scope->parent) {
         if (scope->condition) {
             const miai_node *always = build_scalar(g, MIAI_BOOL, 1);

@@ -32,7 +32,7 @@ typedef struct onnx_call {
 typedef struct onnx_op {
     const char *name;
     int since;         /* the oldest opset in which the op means what the converter builds */
-    size_t min_inputs; /* these are never NULL; nor is any, if `max_inputs` is SIZE_MAX */
+    size_t min_inputs; /* this many are never NULL; none is, if `max_inputs` is SIZE_MAX */
     size_t max_inputs;
     void (*convert)(onnx_call *call);
     int variant;   /* lets rows share a converter; often a miai_op */
@@ -60,7 +60,7 @@ extern const onnx_op onnx_conv_ops[];
 extern const onnx_op onnx_pool_ops[];
 extern const onnx_op onnx_resize_ops[];
 
-/* NULL if there is none; then `oldest` is the first opset that has one, or 0. */
+/* The row for an op at this opset, or NULL. `oldest` becomes the first opset that has a row, or 0. */
 const onnx_op *onnx_find_op(const char *name, int opset, int *oldest);
 
 /* Says why the node cannot run, such as "mode 'cubic' is not supported", and returns NULL. The importer adds the op's
@@ -74,8 +74,8 @@ const miai_node *onnx_input(const onnx_call *call, size_t position);
 /* Whether the node gives this output a name. */
 bool onnx_wants_output(const onnx_call *call, size_t position);
 
-/* Makes a run fail with this message, after the node's name, unless all of the bool tensor is true. It is for what
- * ONNX calls an error, such as an index out of range. */
+/* Makes a run fail with the node's name and this message, unless every element of `condition` is true. Use this for
+ * what ONNX calls an error, such as an index out of range. */
 void onnx_require(onnx_call *call, const miai_node *condition, const char *message);
 
 /* Zeroed memory that lasts until the model is read; NULL after recording a failure. */
@@ -96,7 +96,7 @@ miai_ints onnx_ints(onnx_call *call, const char *name);
 const miai_node *onnx_reals(onnx_call *call, const char *name); /* an f32 vector */
 const miai_node *onnx_tensor_attr(onnx_call *call, const char *name);
 
-/* The place of a text among `choices`, which end with NULL. Any other text is a failure. */
+/* The index of a string attribute among `choices`, which end with NULL. Any other string is a failure. */
 int onnx_choice(onnx_call *call, const char *name, const char *const *choices, int fallback);
 
 /* An attribute that holds one of ONNX's element types. A type that miai lacks is a failure. */

@@ -11,7 +11,7 @@
 #define BLOCK_BYTES 512
 
 onnx_file onnx_file_open(const char *path, const blob *bytes, blob *weights) {
-    /* A list of small integers is eight times larger in memory than on disk. */
+    /* The budget allows for a list of small integers, which is eight times larger in memory than on disk. */
     return (onnx_file){.path = path, .weights = weights, .budget = 8 * bytes->size + (size_t)LIMIT_ONNX_MESSAGE_BYTES};
 }
 

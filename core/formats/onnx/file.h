@@ -18,7 +18,7 @@ typedef struct onnx_file {
     size_t budget;      /* bytes that unpacking may still take */
     miai_status shortage;
     arena memory;
-    blob **blocks; /* large fields and external files, which constants may outlive the file with */
+    blob **blocks; /* large fields and external files, which constants may retain */
     size_t block_count;
     size_t block_capacity;
     map blocks_by_address;
@@ -35,7 +35,7 @@ void *onnx_unpack(onnx_file *file, const ProtobufCMessageDescriptor *kind, const
 /* The block that starts at `data`, or NULL if that field is a small one. */
 blob *onnx_block_at(const onnx_file *file, const void *data);
 
-/* The file that a tensor names for its data. It is read once, and must lie in the model's folder or below. */
+/* Reads a tensor's external data file, once. The file must lie in the model's folder or below. */
 blob *onnx_external_file(onnx_file *file, const char *location, miai_error *error);
 
 /* An absent text is an empty one. */

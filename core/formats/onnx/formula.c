@@ -30,7 +30,7 @@ const miai_node *exp_minus_one(graph *g, const miai_node *x) {
     return times(g, ratio, build_with_scalar(g, MIAI_OP_ADD, build_unary(g, MIAI_OP_EXP, x), 1));
 }
 
-/* The sum keeps only a part of x, and the logarithm is scaled by how much was lost. */
+/* 1 + x rounds away the low bits of x. Scaling the logarithm by x / (sum - 1) makes up for that. */
 const miai_node *log_one_plus(graph *g, const miai_node *x) {
     const miai_node *sum = build_with_scalar(g, MIAI_OP_ADD, x, 1);
     const miai_node *kept = build_with_scalar(g, MIAI_OP_SUB, sum, 1);
@@ -44,7 +44,7 @@ const miai_node *softmax_along(graph *g, const miai_node *x, int axis) {
     return graph_add(g, MIAI_OP_SOFTMAX, &x, 1, &(miai_attrs){.axis = axis});
 }
 
-/* The zeros' powers are counted apart, since added to their 1 the small ones would be lost. */
+/* Each maximum contributes exp(0) = 1. Those are counted apart, since adding the small terms to 1 would lose them. */
 const miai_node *log_sum_exp_shifted(graph *g, const miai_node *shifted, const miai_node *axes) {
     const miai_node *is_top = build_with_scalar(g, MIAI_OP_EQUAL, shifted, 0);
     const miai_node *tops = reduce_over(g, MIAI_OP_REDUCE_SUM, build_cast(g, is_top, MIAI_F32), axes, true);

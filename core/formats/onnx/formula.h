@@ -50,8 +50,8 @@ const miai_node *log_softmax_along(graph *g, const miai_node *x, int axis);
 /* `axes` is an i64 vector, or NULL for all. */
 const miai_node *reduce_over(graph *g, miai_op op, const miai_node *x, const miai_node *axes, bool keepdims);
 
-/* For f32, with the axes kept: the root of the sum of squares, without overflow or underflow on the way; and
- * log(sum(exp(x))), where the largest element of each set has been taken off it. */
+/* Both take f32 and keep the axes. The norm neither overflows nor underflows on the way. The second gives
+ * log(sum(exp(x))) of an x from which the maximum has been subtracted. */
 const miai_node *euclidean_norm(graph *g, const miai_node *x, const miai_node *axes);
 const miai_node *log_sum_exp_shifted(graph *g, const miai_node *shifted, const miai_node *axes);
 
@@ -67,7 +67,8 @@ static inline bool same_size(int64_t size, int64_t other) {
     return size == other && size != DIM_UNKNOWN;
 }
 
-/* Gives `operand`, which ONNX lets stretch to the shape of x but not the other way round. `name` is for the message. */
+/* Returns `operand`, after requiring that it broadcasts to the shape of x and not the reverse. `name` is for the
+ * message. */
 const miai_node *fitting(onnx_call *call, const miai_node *operand, const miai_node *x, const char *name);
 
 #endif

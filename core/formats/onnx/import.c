@@ -16,7 +16,7 @@
 #define LARGEST_FOLDED_BYTES 65536
 #define FIRST_IR_WITH_DEFAULTS 4
 
-/* Fields are written in the order of their numbers: the IR version, and then one of those that hold bytes. */
+/* Protobuf writes fields in order, so a model starts with its IR version, followed by a length-delimited field. */
 static bool recognises(const uint8_t *data, size_t size) {
     static const uint8_t next_tags[] = {0x12, 0x1a, 0x22, 0x28, 0x32, 0x3a, 0x42};
     return size >= 3 && data[0] == 0x08 && data[1] > 0 && data[1] < 0x80 &&
@@ -102,7 +102,7 @@ static void read_inputs(onnx_scope *scope, const Pb__Graph *message) {
     }
 }
 
-/* Its type and rank are its default's. A size is open only where the model declares it so. */
+/* An optional input has the type and rank of its default. A size is symbolic only where the model declares it so. */
 static const miai_node *read_optional_input(onnx_reader *reader, const char *name, const Pb__Type *type,
                                             const miai_node *value) {
     const Pb__Shape *declared = type && type->tensor ? type->tensor->shape : NULL;
@@ -186,7 +186,7 @@ static void read_graph(onnx_reader *reader, const Pb__Model *model, const option
     map_free(&scope.values);
 }
 
-/* A plan is made for each value of such an input, which only a small one allows. */
+/* Refuses a large input whose value decides a shape, since a plan is made for each value of such an input. */
 static void refuse_shapes_from_data(onnx_reader *reader) {
     graph *g = reader->g;
     bool *decides = reader_alloc(reader, g->input_count, sizeof *decides);
@@ -264,10 +264,8 @@ static void declare_optional_inputs(onnx_reader *reader, const Pb__Graph *messag
     map_free(&scope.values);
 }
 
-/*
- * Converters fold and choose by the constants that they see, so the model is read again without the defaults. If it
- * is refused in that form, it still runs with them.
- */
+/* Converters fold constants and branch on them, so the model is read a second time with its optional inputs as inputs.
+ * If that form is refused, the model still runs with the defaults. */
 static miai_status read_whole_graph(onnx_reader *reader, const Pb__Model *model, optional_inputs *optional,
                                     miai_error *error) {
     onnx_reader again = {.g = graph_new(error), .file = reader->file, .functions = reader->functions};
@@ -290,7 +288,7 @@ static miai_status read_whole_graph(onnx_reader *reader, const Pb__Model *model,
 }
 
 static miai_status read_defaults(onnx_reader *reader, const Pb__Model *model, network *result, miai_error *error) {
-    /* Before, every initializer had to be listed as an input, and ONNX Runtime takes them for constants. */
+    /* Older IR versions list every initializer as an input, and ONNX Runtime treats those as constants. */
     if (model->ir_version < FIRST_IR_WITH_DEFAULTS || model->graph->n_inputs == reader->g->input_count) {
         return MIAI_OK;
     }

@@ -157,7 +157,7 @@ void onnx_read_nodes(onnx_scope *scope, Pb__Node *const *nodes, size_t count) {
         if (site) {
             read_node(site);
         }
-        /* A failure that ends the reading is given its place once, at the top. */
+        /* A fatal failure gets its location only once, in the outermost graph. */
         if (site && (scope->depth == 0 || reader->g->error.status == MIAI_ERROR_MODEL)) {
             refusals_collect(&reader->refusals, reader->g, site->op, site->title);
         }

@@ -1,4 +1,4 @@
-/* Reads nodes one by one. A node that is refused does not stop it, so that all such nodes can be listed. */
+/* Converts nodes one by one. Reading goes on after a node is refused, so that one error can list all such nodes. */
 #ifndef MIAI_FORMATS_ONNX_NODES_H
 #define MIAI_FORMATS_ONNX_NODES_H
 

@@ -105,7 +105,7 @@ static formula *const formulas[] = {
     [SHRINK] = shrink,
 };
 
-/* A second input makes it a gated linear unit. */
+/* With a second input, the op is a gated linear unit. */
 static void convert_formula(onnx_call *call) {
     graph *g = call->g;
     const miai_node *y = formulas[call->variant](call, as_single(g, call->inputs[0]));

@@ -1,5 +1,5 @@
-/* Attention and RotaryEmbedding. Here tensors are [batch, heads, tokens, depth]; a plan cancels the moves that only
- * lead there and back. */
+/* Attention and RotaryEmbedding. Tensors here are [batch, heads, tokens, depth]. Planning removes the transposes into
+ * and out of that layout where they cancel. */
 #include "core/formats/onnx/formula.h"
 #include "core/formats/onnx/sizes.h"
 
@@ -147,7 +147,7 @@ static const miai_node *attend_fused(graph *g, const attention *a, double scale)
     return split_heads_like(g, y, a->q, size_of(g, a->v, 3));
 }
 
-/* The heads on the left that share one on the right are stacked into one matrix. */
+/* A MatMul for grouped-query attention: the left heads that share a right head are stacked into one matrix. */
 static const miai_node *grouped_matmul(graph *g, const miai_node *left, const miai_node *right) {
     const miai_node *groups = size_of(g, right, 1);
     const miai_node *members = over(g, size_of(g, left, 1), groups);

@@ -29,7 +29,7 @@ static bool read_convolution(onnx_call *call, convolution *c) {
     return window_read(call, c->weights, &c->w);
 }
 
-/* Over the window's last two sides, or its only one. */
+/* A 2-D Conv over the window's last two spatial axes, or over its only one. */
 static const miai_node *convolve_plane(graph *g, const convolution *c, const miai_node *x, const miai_node *weights) {
     plane sides = window_plane(&c->w, c->w.sides - 2, c->w.sides - 1);
     miai_attrs attrs = plane_attrs(&sides);
@@ -37,7 +37,8 @@ static const miai_node *convolve_plane(graph *g, const convolution *c, const mia
     return graph_add(g, MIAI_OP_CONV, (const miai_node *[]){x, weights, c->bias}, c->bias ? 3 : 2, &attrs);
 }
 
-/* Each layer of the result is an image of its own, whose channels are the layers that its window meets. */
+/* A 3-D convolution as a 2-D one: each depth slice of the result is an image, whose channels are the input slices under
+ * its window. */
 static const miai_node *convolve_volume(onnx_call *call, const convolution *c) {
     graph *g = call->g;
     const window *w = &c->w;
@@ -59,7 +60,7 @@ static const miai_node *convolve_volume(onnx_call *call, const convolution *c) {
     return build_transpose(g, reshape_to(g, y, NODES(in[0], layers, shape_between(g, y, 1, 4))), INTS(0, 2, 1, 3, 4));
 }
 
-/* The pads must be settled. */
+/* window_settle must have been called. */
 static const miai_node *convolve(onnx_call *call, const convolution *c) {
     graph *g = call->g;
     if (onnx_failed(call)) {
@@ -101,7 +102,7 @@ static void convert_causal_conv(onnx_call *call) {
     const miai_node *kept = size_number(g, (weights->shape[2] - 1) * dilation);
     const miai_node *samples = build_concat(g, NODES(causal_history(g, x, onnx_input(call, 3), kept), x), 2);
     const miai_node *length = size_of(g, x, 2);
-    /* A window more than is needed keeps the convolution defined for an input of no samples. */
+    /* One extra window keeps the convolution defined for an empty input. */
     window w = {.sides = 1, .kernel = {weights->shape[2]}, .strides = {1}, .dilations = {dilation}};
     w.after[0] = x->shape[2] > 0 ? 0 : 1;
     const miai_node *y = convolve(call, &(convolution){w, weights->shape[0], samples, weights, onnx_input(call, 2)});
@@ -328,8 +329,8 @@ typedef struct column_side {
     const miai_node *places;
 } column_side;
 
-/* For each window that covers an element of the image, tap * places + place: [windows, size]. Where there is none, it
- * is out of range, so that Gather gives 0. */
+/* The Gather indices of Col2Im, as [windows, size]: tap * places + place for each window that covers an element of the
+ * image. Other entries are out of range, so that Gather gives 0. */
 static const miai_node *covering_taps(graph *g, const window *w, int side, column_side s) {
     double stride = (double)w->strides[side];
     double dilation = (double)w->dilations[side];

@@ -3,7 +3,7 @@
 #include "core/formats/onnx/places.h"
 #include "core/formats/onnx/sizes.h"
 
-/* log(exp(a) + exp(b)). Equal ones are 0 apart, even if they are infinite. */
+/* log(exp(a) + exp(b)). Equal operands count as 0 apart, even if they are infinite. */
 static const miai_node *log_add_exp(graph *g, const miai_node *a, const miai_node *b) {
     const miai_node *larger = build_binary(g, MIAI_OP_MAX, a, b);
     const miai_node *gap = build_binary(g, MIAI_OP_SUB, build_binary(g, MIAI_OP_MIN, a, b), larger);
@@ -12,7 +12,7 @@ static const miai_node *log_add_exp(graph *g, const miai_node *a, const miai_nod
     return build_binary(g, MIAI_OP_ADD, larger, build_unary(g, MIAI_OP_SOFTPLUS, gap));
 }
 
-/* In f32 for the narrower floats, so that a result is rounded to them once. */
+/* Scans 16-bit floats in f32, so that each result is rounded only once. */
 static const miai_node *scan_wide(graph *g, const miai_node *x, int axis, build_combine_fn combine) {
     return x ? as_type(g, build_scan(g, widened(g, x), axis, combine), x->dtype) : NULL;
 }
@@ -40,7 +40,7 @@ static const miai_node *flipped(graph *g, const miai_node *x, int axis) {
     return build_slice(g, x, axis, -1, INT64_MIN, -1);
 }
 
-/* Moves each element one place on, and puts `first` in front. */
+/* Shifts the elements one position along the axis, and puts `first` in front. */
 static const miai_node *delayed(graph *g, const miai_node *x, int axis, double first) {
     const miai_node *front = build_slice(g, x, axis, 0, 1, 1);
     if (!front) {

@@ -164,7 +164,7 @@ static const miai_node *arranged(einsum *job, const term *t, const term *order) 
     return build_transpose(job->g, t->node, (miai_ints){(size_t)order->rank, perm});
 }
 
-/* The two axes become one, the last. Flattened, a square has its diagonal at every (side + 1)th place. */
+/* Replaces two axes by their diagonal, as the last axis. In a flattened square that is every (side + 1)th element. */
 static term diagonal(einsum *job, const term *t, int first, int second) {
     graph *g = job->g;
     term result = {0};

@@ -19,7 +19,7 @@ static void convert_logic(onnx_call *call) {
     convert_same(call);
 }
 
-/* miai's own ops give 0, but ONNX Runtime calls it an error. */
+/* Integer division by zero gives 0 in miai's ops, but is an error in ONNX Runtime. */
 static void require_divisor(onnx_call *call) {
     if (miai_dtype_is_integer(call->inputs[1]->dtype)) {
         onnx_require(call, build_cast(call->g, call->inputs[1], MIAI_BOOL), "an integer is divided by 0");
@@ -69,7 +69,7 @@ static const miai_node *has_bit(graph *g, const miai_node *x, int bit) {
     return build_cast(g, build_binary(g, MIAI_OP_BITWISE_AND, x, mask), MIAI_BOOL);
 }
 
-/* By repeated squaring, so it is exact. A negative power is a fraction, and so 0, unless the base is 1 or -1. */
+/* Repeated squaring, which is exact. A negative power is a fraction and gives 0, unless the base is 1 or -1. */
 static const miai_node *integer_power(graph *g, const miai_node *base, const miai_node *exponent) {
     int bits = exponent ? bits_in_use(exponent) : 0;
     const miai_node *square = base;
@@ -83,7 +83,7 @@ static const miai_node *integer_power(graph *g, const miai_node *base, const mia
     return build_where(g, build_binary(g, MIAI_OP_BITWISE_OR, is_unit, is_natural), y, scalar_like(g, base, 0));
 }
 
-/* A root in f32 could land just below an integer, and then be cut to the wrong one. */
+/* Requires a whole exponent: a root in f32 could land just below an integer, and be truncated to the wrong one. */
 static const miai_node *whole_exponent(onnx_call *call, const miai_node *exponent) {
     graph *g = call->g;
     exponent = as_single(g, exponent);

@@ -12,7 +12,7 @@ enum {
     LOSS_MEAN
 };
 
-/* The weight of each label, and in `counts` whether it is not the one to ignore. */
+/* The weight of each label. `counts` becomes true where the label is not ignore_index. */
 static const miai_node *weigh_labels(onnx_call *call, const miai_node *labels, const miai_node **counts) {
     graph *g = call->g;
     const miai_node *ignored = build_scalar(g, MIAI_BOOL, 0);

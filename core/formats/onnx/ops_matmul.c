@@ -6,17 +6,17 @@
 
 #include <math.h>
 
-/* So many products of two numbers from -255 to 255 sum to less than 2^24, so in f32 they are exact in any order. */
+/* Up to this K, a dot product of numbers from -255 to 255 stays below 2^24, so f32 sums it exactly in any order. */
 #define LARGEST_EXACT_K 256
 #define LARGEST_INTEGER_K 65536
 
-/* The product, in an integer type, of f32 tensors that hold whole numbers from -255 to 255. */
+/* Multiplies f32 matrices that hold whole numbers from -255 to 255, and gives the result in an integer type. */
 static const miai_node *matmul_of_bytes(graph *g, const miai_node *left, const miai_node *right, miai_dtype dtype) {
     if (!left || !right) {
         return NULL;
     }
     if (left->rank < 1 || right->rank < 1) {
-        return graph_fail(g, MIAI_ERROR_MODEL, "a product of integers needs operands of a fixed rank of 1 or more");
+        return graph_fail(g, MIAI_ERROR_MODEL, "an integer MatMul needs operands of a fixed rank of 1 or more");
     }
     int right_axis = right->rank > 1 ? right->rank - 2 : 0;
     int64_t depth = left->shape[left->rank - 1];
@@ -24,13 +24,13 @@ static const miai_node *matmul_of_bytes(graph *g, const miai_node *left, const m
         return graph_fail(g, MIAI_ERROR_MODEL, "the inner sizes differ");
     }
     if (!dim_is_number(depth) || depth > LARGEST_INTEGER_K) {
-        return graph_fail(g, MIAI_ERROR_MODEL, "a product of integers needs a fixed inner size of up to %d",
+        return graph_fail(g, MIAI_ERROR_MODEL, "an integer MatMul needs a fixed inner size of up to %d",
                           LARGEST_INTEGER_K);
     }
     g->has_integer_matmuls = true;
     const miai_node *sum = NULL;
     for (int64_t start = 0; start == 0 || start < depth; start += LARGEST_EXACT_K) {
-        /* The last part is open, so that MatMul sees it if a symbolic size turns out larger. */
+        /* The last slice has no upper bound, so that MatMul notices if the other, symbolic K turns out larger. */
         int64_t end = start + LARGEST_EXACT_K < depth ? start + LARGEST_EXACT_K : INT64_MAX;
         const miai_node *columns = build_slice(g, left, -1, start, end, 1);
         const miai_node *rows = build_slice(g, right, right_axis, start, end, 1);
@@ -45,7 +45,7 @@ static const miai_node *byte_as_single(graph *g, const miai_node *x, size_t plac
     return build_cast(g, build_cast(g, shifted, MIAI_U8), MIAI_F32);
 }
 
-/* Long multiplication, byte by byte. What lies past the type's width is left out, so signs need no care. */
+/* Long multiplication, byte by byte. Bytes past the type's width are dropped, so signs need no special care. */
 static const miai_node *integer_matmul(graph *g, const miai_node *left, const miai_node *right) {
     size_t width = miai_dtype_size(left->dtype);
     const miai_node *right_bytes[sizeof(uint64_t)];

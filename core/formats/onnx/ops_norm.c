@@ -10,7 +10,8 @@ typedef struct moments {
     const miai_node *variance;
 } moments;
 
-/* The axes are kept. The second pass takes off the first mean's rounding error, so a constant set centres to 0. */
+/* The mean and variance over the axes, which are kept. A second pass subtracts the first mean's rounding error, so that
+ * equal elements centre to exactly 0. */
 static moments moments_over(graph *g, const miai_node *x, miai_ints axes) {
     moments m = {.mean = build_reduce(g, MIAI_OP_REDUCE_MEAN, x, axes, true)};
     const miai_node *rough = minus(g, x, m.mean);
@@ -90,7 +91,7 @@ static const miai_node *spread_over_row(graph *g, const miai_node *parameter, co
     return fits || !x ? parameter : expand_to(g, parameter, NODES(shape_between(g, x, axis, x->rank)));
 }
 
-/* `scale` and `bias` may be NULL. One that also varies from row to row is applied after the fused op. */
+/* `scale` and `bias` may be NULL. If one varies from row to row, it is applied after miai's norm op. */
 static const miai_node *normalize_rows(graph *g, miai_op op, const miai_node *x, const miai_node *scale,
                                        const miai_node *bias, const miai_attrs *attrs) {
     int axis = (int)attrs->axis;

@@ -8,7 +8,7 @@ typedef enum pad_mode {
     PAD_WRAP
 } pad_mode;
 
-/* The element of an axis of this size that stands at each place, inside it or outside. */
+/* For each position, inside the axis or in its padding, the index of the element to read. */
 static const miai_node *source_places(graph *g, pad_mode mode, const miai_node *places, const miai_node *size) {
     const miai_node *last = build_with_scalar(g, MIAI_OP_SUB, size, 1);
     if (mode == PAD_EDGE) {
@@ -22,7 +22,7 @@ static const miai_node *source_places(graph *g, pad_mode mode, const miai_node *
     return build_binary(g, MIAI_OP_MIN, phase, build_binary(g, MIAI_OP_SUB, period, phase));
 }
 
-/* Negative pads come first: what they take away is not repeated. */
+/* Negative pads are applied first, so that the padding repeats none of the elements that they remove. */
 static const miai_node *pad_with_own_elements(onnx_call *call, const miai_node *x, int axis, const miai_node *before,
                                               const miai_node *after, pad_mode mode) {
     graph *g = call->g;
@@ -48,7 +48,7 @@ static void pad_all_axes(onnx_call *call, const miai_node *pads, const miai_node
     const char *const modes[] = {"constant", "reflect", "edge", call->opset >= 19 ? "wrap" : NULL, NULL};
     pad_mode mode = (pad_mode)onnx_choice(call, "mode", modes, PAD_CONSTANT);
     pads = list_of_length(call, pads, MIAI_I64, 2 * (int64_t)x->rank, "pads");
-    /* Pads past the limit on sizes stay so, but no sum of them wraps around. */
+    /* Clamps the pads so that no sum of them overflows. A pad past the limit on sizes still is past it. */
     pads = build_with_scalar(g, MIAI_OP_MAX, build_with_scalar(g, MIAI_OP_MIN, pads, 0x1p40), -0x1p40);
     for (int axis = 0; !onnx_failed(call) && axis < x->rank; axis++) {
         const miai_node *before = size_at(g, pads, axis);

@@ -51,7 +51,7 @@ static const miai_node *pool_volume(graph *g, const pool *p, const miai_node *x)
     return as_type(g, reshape_to(g, y, NODES(shape_between(g, y, 0, 3), out[2], out[3])), x->dtype);
 }
 
-/* The pads must be settled. */
+/* window_settle must have been called. */
 static const miai_node *build_pool(graph *g, const pool *p, const miai_node *x) {
     if (!x) {
         return NULL;
@@ -62,7 +62,7 @@ static const miai_node *build_pool(graph *g, const pool *p, const miai_node *x) 
     return p->w.sides == 2 ? pool_plane(g, p, x, 0, 1) : pool_volume(g, p, x);
 }
 
-/* The place of each element of x in row-major order, or with its spatial axes in column-major order. */
+/* The flat index of each element of x, in row-major order or with the spatial axes in column-major order. */
 static const miai_node *number_elements(graph *g, const miai_node *x, bool column_major) {
     int64_t order[MIAI_MAX_RANK];
     const miai_node *sizes[MIAI_MAX_RANK];
@@ -74,7 +74,7 @@ static const miai_node *number_elements(graph *g, const miai_node *x, bool colum
     return build_transpose(g, numbers, (miai_ints){(size_t)x->rank, order});
 }
 
-/* The row-major place in x of the first largest element of each window. `y` is the pool's result. */
+/* The flat index in x of the first largest element of each window. `y` is the pool's result. */
 static const miai_node *find_maxima(onnx_call *call, const window *w, const miai_node *x, const miai_node *y) {
     graph *g = call->g;
     const miai_node *nowhere = size_number(g, INT64_MAX);

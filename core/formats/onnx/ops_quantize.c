@@ -7,8 +7,7 @@ static miai_dtype optional_type(onnx_call *call, const char *name, miai_dtype fa
     return onnx_int(call, name, 0) == 0 ? fallback : onnx_dtype_attr(call, name, fallback);
 }
 
-/* A scale or zero point, shaped to broadcast against input 0: one for all, for each place on an axis, or for each
- * block of places. */
+/* A scale or zero point, shaped to broadcast against input 0. It may be per tensor, per axis or per block. */
 static const miai_node *spread_parameter(onnx_call *call, const miai_node *parameter) {
     graph *g = call->g;
     const miai_node *x = call->inputs[0];
@@ -46,7 +45,7 @@ static void convert_quantize(onnx_call *call) {
     const miai_node *zero = onnx_input(call, 2);
     miai_dtype to = optional_type(call, "output_dtype", zero ? zero->dtype : MIAI_U8);
     miai_dtype precision = optional_type(call, "precision", scale->dtype);
-    onnx_ignore_attr(call, "saturate"); /* it is for 8-bit floats */
+    onnx_ignore_attr(call, "saturate"); /* applies only to 8-bit floats */
     if (!miai_dtype_is_integer(to) || miai_dtype_size(to) > 2 || !miai_dtype_is_float(precision)) {
         onnx_refuse(call, "quantising to %s by a division in %s is not supported", miai_dtype_name(to),
                     miai_dtype_name(precision));

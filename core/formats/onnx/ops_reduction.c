@@ -8,7 +8,7 @@ typedef struct reduction {
     graph *g;
     const miai_node *axes; /* NULL for all */
     bool keepdims;
-    bool over_no_axes; /* each element is a set of its own; the steps before and after still apply */
+    bool over_no_axes; /* nothing is reduced, but the steps before and after still apply */
 } reduction;
 
 static reduction read_reduction(onnx_call *call) {
@@ -80,7 +80,7 @@ static const miai_node *log_of_sum(const reduction *r, const miai_node *x) {
     return build_unary(r->g, MIAI_OP_LOG, reduce(r, MIAI_OP_REDUCE_SUM, as_single(r->g, x)));
 }
 
-/* The largest element is taken off first, unless it is infinite. */
+/* The maximum is subtracted first, unless it is infinite. */
 static const miai_node *log_of_sum_of_powers(const reduction *r, const miai_node *x) {
     graph *g = r->g;
     x = as_single(g, x);

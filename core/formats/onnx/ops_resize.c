@@ -47,7 +47,7 @@ typedef struct resized_axis {
     const miai_node *out;
     const miai_node *scale;     /* f32 */
     const miai_node *ratio[2];  /* the scale exactly, as numerator and denominator, if it comes from sizes */
-    const miai_node *arena[2];  /* f32, for MAP_CROP */
+    const miai_node *roi[2];    /* the start and end of the region of interest, as f32, for MAP_CROP */
     const miai_node *unchanged; /* bool */
 } resized_axis;
 
@@ -80,7 +80,7 @@ static const miai_node *real_at(graph *g, const miai_node *list, int index) {
 
 /* ---- Positions ---- */
 
-/* In integers, a position that is whole or half-way is exactly so. */
+/* Computes in integers, so that a whole or half-way position is exact. */
 static positions exact_positions(graph *g, mapping mode, const resized_axis *a) {
     const miai_node *doubled = build_with_scalar(g, MIAI_OP_MUL, count_up(g, a->out), 2);
     const miai_node *centres = build_with_scalar(g, MIAI_OP_ADD, doubled, 1);
@@ -107,12 +107,12 @@ static const miai_node *cropped_coordinates(graph *g, const resized_axis *a) {
     const miai_node *last = as_real(g, build_with_scalar(g, MIAI_OP_SUB, a->in, 1));
     const miai_node *steps = as_real(g, build_with_scalar(g, MIAI_OP_SUB, a->out, 1));
     const miai_node *travel = build_binary(g, MIAI_OP_MUL, as_real(g, count_up(g, a->out)),
-                                           build_binary(g, MIAI_OP_SUB, a->arena[1], a->arena[0]));
+                                           build_binary(g, MIAI_OP_SUB, a->roi[1], a->roi[0]));
     const miai_node *spread =
-        build_binary(g, MIAI_OP_ADD, build_binary(g, MIAI_OP_MUL, a->arena[0], last),
+        build_binary(g, MIAI_OP_ADD, build_binary(g, MIAI_OP_MUL, a->roi[0], last),
                      build_binary(g, MIAI_OP_DIV, build_binary(g, MIAI_OP_MUL, travel, last), steps));
     const miai_node *middle =
-        build_with_scalar(g, MIAI_OP_MUL, build_binary(g, MIAI_OP_ADD, a->arena[0], a->arena[1]), 0.5);
+        build_with_scalar(g, MIAI_OP_MUL, build_binary(g, MIAI_OP_ADD, a->roi[0], a->roi[1]), 0.5);
     return build_where(g, build_with_scalar(g, MIAI_OP_GREATER, a->out, 1), spread,
                        build_binary(g, MIAI_OP_MUL, middle, last));
 }
@@ -129,7 +129,7 @@ static const miai_node *scaled_coordinates(graph *g, mapping mode, const resized
     return mode == MAP_ASYMMETRIC || mode == MAP_HALF_PIXEL_FOR_NN ? x : build_with_scalar(g, MIAI_OP_SUB, x, 0.5);
 }
 
-/* Which element is the nearest can hang on a rounding, so there it is the f32 arithmetic of ONNX Runtime. */
+/* Which element is nearest can depend on rounding, so that mode repeats the f32 arithmetic of ONNX Runtime. */
 static positions find_positions(const resize *r, const resized_axis *a) {
     graph *g = r->call->g;
     mapping mode = r->mapping;
@@ -215,7 +215,8 @@ static const miai_node *interpolate(const resize *r, const miai_node *x, const r
     if (r->exclude_outside || r->antialias) {
         weights = build_binary(g, MIAI_OP_DIV, weights, build_reduce(g, MIAI_OP_REDUCE_SUM, weights, INTS(0), true));
     }
-    /* A tap of no weight reads the 0 that Gather gives out of range, so that an infinity there does not become NaN. */
+    /* A tap of weight 0 gets an index out of range, for which Gather gives 0. An infinity there would otherwise give
+     * NaN. */
     inside = build_where(g, build_with_scalar(g, MIAI_OP_EQUAL, weights, 0), a->in, inside);
     weights = insert_axes(g, weights, 2, x->rank - 1 - a->axis);
     const miai_node *terms = build_binary(g, MIAI_OP_MUL, build_gather(g, x, inside, a->axis), weights);
@@ -341,14 +342,14 @@ static void use_sizes(resize *r, const miai_node *sizes, aspect policy) {
     }
 }
 
-/* As in ONNX Runtime, the arena does not apply to an axis whose scale is 1. */
-static void use_region(resize *r, const miai_node *roi) {
+/* As in ONNX Runtime, the region of interest does not apply to an axis whose scale is 1. */
+static void use_roi(resize *r, const miai_node *roi) {
     graph *g = r->call->g;
     roi = list_of_length(r->call, roi, MIAI_F32, 2 * (int64_t)r->count, "roi");
     for (int i = 0; i < r->count; i++) {
         resized_axis *a = &r->axes[i];
         for (int end = 0; end < 2; end++) {
-            a->arena[end] = real_at(g, roi, end * r->count + i);
+            a->roi[end] = real_at(g, roi, end * r->count + i);
         }
     }
 }
@@ -409,7 +410,7 @@ static void convert_resize(onnx_call *call) {
         use_sizes(&r, sizes, policy);
     }
     if (r.mapping == MAP_CROP) {
-        use_region(&r, onnx_input(call, 1));
+        use_roi(&r, onnx_input(call, 1));
     }
     build_resize(&r);
 }

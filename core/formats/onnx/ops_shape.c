@@ -14,8 +14,8 @@ static void convert_size(onnx_call *call) {
     call->outputs[0] = size_product(call->g, call->inputs[0], 0, call->inputs[0]->rank);
 }
 
-/* A symbolic size is taken at its word when the model is read, and what follows from it is folded. That fails if it
- * turns out 0, and so copies an axis of the input that is not empty. */
+/* Import assumes that a symbolic size in a Reshape's target is not 0, and folds what follows from that. But a 0 means
+ * "copy the input's axis", so the run must fail if such a size is 0 and that axis is not empty. */
 static void require_no_late_copy(onnx_call *call) {
     graph *g = call->g;
     const miai_node *x = call->inputs[0];
@@ -307,7 +307,7 @@ static void convert_slice(onnx_call *call) {
 
 /* ---- Blocks of an image ---- */
 
-/* The side of a block, or NULL. `channel_first` is whether the elements of a block are neighbours in depth. */
+/* The block size, or NULL. `channel_first` is whether the elements of a block are neighbours in depth. */
 static const miai_node *read_block(onnx_call *call, int mode_since, bool *channel_first) {
     int64_t side = onnx_int(call, "blocksize", 0);
     *channel_first = call->opset >= mode_since && onnx_choice(call, "mode", (const char *[]){"DCR", "CRD", NULL}, 0);

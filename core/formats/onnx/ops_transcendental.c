@@ -5,7 +5,7 @@
 
 #define PI 3.14159265358979323846
 #define TAN_OF_EIGHTH_PI 0.41421356237309505
-#define ARCTANGENT_TERMS 9 /* up to tan(pi / 8), the next one is below 1e-8 of the sum */
+#define ARCTANGENT_TERMS 9 /* for x up to tan(pi / 8), the next term is below 1e-8 of the sum */
 #define ONE_IS_LOST 0x1p13 /* from here on, x * x + 1 and x * x - 1 are x * x */
 
 static const miai_node *tangent(graph *g, const miai_node *x) {

@@ -1,7 +1,5 @@
-/*
- * ONNX's ways to index a tensor, as places: i64 positions on one flattened axis, which Gather and ScatterElements take.
- * Each makes a run fail on an index that is out of range. Failure is sticky, and gives NULL.
- */
+/* Turns ONNX's ways of indexing into places: flat i64 indices on one axis, which Gather and ScatterElements take. Each
+ * function makes a run fail on an index that is out of range. Failure is sticky, and gives NULL. */
 #ifndef MIAI_FORMATS_ONNX_PLACES_H
 #define MIAI_FORMATS_ONNX_PLACES_H
 
@@ -10,13 +8,13 @@
 /* Indices as i64, each of which must lie in [-size, size). `size` is broadcast. */
 const miai_node *checked_indices(onnx_call *call, const miai_node *indices, const miai_node *size);
 
-/* For GatherElements and its kin: among all elements of the data, and in the shape of `indices`. */
+/* For GatherElements and the like: flat indices into the whole data, in the shape of `indices`. */
 const miai_node *places_of_elements(onnx_call *call, const miai_node *data, const miai_node *indices, int axis);
 
 /* The length of the tuples along the last axis of `indices`, if it is from `least` to `most`; else a failure, and 0. */
 int tuple_length(onnx_call *call, const miai_node *indices, int least, int most);
 
-/* For GatherND and its kin: among the `length` axes of the data from `first` on, and one for each tuple. */
+/* For GatherND and the like: one flat index for each tuple, into the `length` axes of the data from `first` on. */
 const miai_node *places_of_tuples(onnx_call *call, const miai_node *data, const miai_node *indices, int first,
                                   int length);
 

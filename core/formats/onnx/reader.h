@@ -12,12 +12,13 @@ typedef struct onnx_reader {
     graph *g;
     onnx_file file;
     map functions; /* by onnx_function_key */
-    map constants; /* by the address of their message, as a function's are met at each call */
+    map constants; /* by the address of their message, since each call of a function meets them again */
     refusal_list refusals;
-    size_t visits; /* of nodes, with each call of a function counted anew */
+    size_t visits; /* nodes read so far, with each call of a function counted anew */
 } onnx_reader;
 
-/* What a tensor's name stands for. If all is NULL, what makes it was refused, and its readers say no more. */
+/* What a tensor's name stands for. All fields are zero if its node was refused. Readers of the tensor then fail
+ * silently. */
 typedef struct onnx_value {
     const miai_node *node;
     const Pb__Tensor *stored;  /* an initializer that nothing has read yet */
@@ -49,7 +50,7 @@ typedef struct onnx_attribute {
     bool was_read;
 } onnx_attribute;
 
-/* One node, where it is met. */
+/* One node in one scope. A node of a function has a site for each call. */
 struct onnx_site {
     onnx_scope *scope;
     const Pb__Node *message;
@@ -75,7 +76,7 @@ onnx_scope scope_inside(const onnx_scope *parent);
 void scope_define(onnx_scope *scope, const char *name, onnx_value value);
 void scope_define_initializers(onnx_scope *scope, const Pb__Graph *message);
 
-/* With an initializer made into a node. */
+/* Looks a name up. An initializer becomes a constant node when it is first read. */
 onnx_value scope_read(const onnx_scope *scope, const char *name);
 
 #endif

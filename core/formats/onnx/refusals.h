@@ -1,4 +1,4 @@
-/* Gathers all that keeps a model from running, so that one message tells it. */
+/* Collects every reason why a model cannot run, so that one message lists them all. */
 #ifndef MIAI_FORMATS_ONNX_REFUSALS_H
 #define MIAI_FORMATS_ONNX_REFUSALS_H
 
@@ -6,7 +6,7 @@
 
 typedef struct refusal refusal;
 
-/* Zero is empty. */
+/* A zeroed struct is empty. */
 typedef struct refusal_list {
     refusal *first;
     refusal *last;
@@ -14,8 +14,11 @@ typedef struct refusal_list {
     arena memory;
 } refusal_list;
 
-/* If the graph has failed for a fault of the model, moves that here, so that reading can go on. `subject` is an op, or
- * an input or output; `node` is a node's name, or NULL. Any other failure stays, and gets its place. */
+/*
+ * If the graph has failed through a fault of the model, moves that failure to the list, so that reading can go on.
+ * `subject` is an op, an input or an output; `node` is a node's name, or NULL. Any other failure stays in the graph,
+ * and gets its location.
+ */
 void refusals_collect(refusal_list *list, graph *g, const char *subject, const char *node);
 
 /* MIAI_OK if there is none. */

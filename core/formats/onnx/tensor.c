@@ -177,7 +177,7 @@ const miai_node *onnx_constant(graph *g, onnx_file *file, const Pb__Tensor *tens
     return constant;
 }
 
-/* Fields are written in the order of their numbers: the sizes, packed or not, and then the type. */
+/* Protobuf writes fields in order, so a tensor starts with its sizes, packed or not, followed by its type. */
 bool onnx_is_tensor_file(const blob *bytes) {
     return bytes->size >= 2 && (bytes->data[0] == 0x08 || bytes->data[0] == 0x0a || bytes->data[0] == 0x10);
 }

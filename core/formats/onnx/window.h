@@ -13,10 +13,8 @@ typedef enum auto_pad {
     AUTO_PAD_SAME_LOWER
 } auto_pad;
 
-/*
- * Where a stride passes the kernel, SAME leaves elements over. ONNX's text leaves them all at the end. ONNX Runtime
- * skips some at the start, by one rule for convolutions and another for pools.
- */
+/* Where the stride exceeds the kernel, SAME padding leaves some elements unread. The ONNX specification leaves them all
+ * at the end. ONNX Runtime skips some at the start, by one rule for convolutions and another for pools. */
 typedef enum same_rule {
     SAME_AS_WRITTEN,
     SAME_FOR_CONV,
@@ -55,8 +53,8 @@ const miai_node *window_share_before(graph *g, const window *w, const miai_node 
 /* The pads of a side of x, whether they are stated or follow from auto_pad. A negative one cuts x. */
 void window_pads(graph *g, const window *w, const miai_node *x, int side, const miai_node *pads[2]);
 
-/* Turns auto_pad into stated pads. Where they are negative, or depend on a symbolic size, it returns x cut, or padded
- * with `fill`, instead. */
+/* Turns auto_pad into explicit pads, and returns x. Pads that are negative or depend on a symbolic size are applied to
+ * x instead, by slicing it or padding it with `fill`. */
 const miai_node *window_settle(onnx_call *call, window *w, const miai_node *x, double fill);
 
 /* The i64 matrix [places, taps] of what each tap reads on a padded side. */

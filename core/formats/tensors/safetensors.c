@@ -71,7 +71,8 @@ static miai_status read_header(safetensors *file, miai_error *error) {
     return MIAI_OK;
 }
 
-/* The format forbids overlap. With it, a small file could have the same bytes hashed and copied any number of times. */
+/* The format forbids tensors that overlap. Otherwise a small file could have the same bytes hashed and copied any
+ * number of times. */
 static miai_status add_entry(safetensors *file, const cJSON *entry, size_t *unclaimed, miai_error *error) {
     extent place = {0};
     miai_status status = read_extent(file, entry, &place, error);

@@ -11,7 +11,7 @@
 /* The one key of the header that names no tensor. */
 #define SAFETENSORS_METADATA_KEY "__metadata__"
 
-/* Zero is a file without tensors. */
+/* A zeroed struct is a file without tensors. */
 typedef struct safetensors {
     blob *bytes;
     cJSON *header;

@@ -26,7 +26,7 @@ bool zip_recognises(const blob *file);
 miai_status zip_open(const blob *file, zip_reader *reader, miai_error *error);
 miai_status zip_next(zip_reader *reader, zip_member *member, miai_error *error);
 
-/* The member's content, held to its checksum and to the limit on expansion. NULL on failure. */
+/* The member's content, checked against its checksum and the limit on expansion. NULL on failure. */
 blob *zip_extract(const blob *file, const zip_member *member, miai_error *error);
 
 #endif

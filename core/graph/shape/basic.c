@@ -14,7 +14,7 @@ bool shape_elementwise(shape_job *job) {
     return true;
 }
 
-/* The axes will only be known with the input's value. */
+/* For axes that come from an input whose value is not known yet. */
 static bool reduce_unknown_axes(shape_job *job) {
     for (int axis = 0; axis < job->node->rank; axis++) {
         job->node->shape[axis] = DIM_UNKNOWN;
@@ -72,7 +72,7 @@ bool shape_if(shape_job *job) {
     return shape_need_rank(job, 0, 0);
 }
 
-/* How many steps lie before the limit; one more than LIMIT_DIMENSION stands for anything larger. */
+/* The length of a constant Range. LIMIT_DIMENSION + 1 stands for anything larger. */
 static int64_t range_length(const miai_node *const *bounds) {
     miai_dtype dtype = bounds[0]->dtype;
     if (miai_dtype_is_float(dtype)) {

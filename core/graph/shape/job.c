@@ -79,7 +79,7 @@ bool shape_read_list(shape_job *job, const miai_ints *attribute, size_t position
     for (size_t i = 0; i < list->count; i++) {
         if (!input || input->data) {
             int64_t value = input ? (int64_t)element_get_bits(input->data, input->dtype, i) : attribute->items[i];
-            /* A file may hold a number that is also a symbol's handle. Any so far below zero means the same. */
+            /* A file may hold a number that looks like a symbol's handle. All numbers so far below zero act alike. */
             list->items[i] = dim_is_number(value) ? value : DIM_UNKNOWN - 1;
         } else if (!known) {
             list->items[i] = DIM_UNKNOWN;

@@ -1,4 +1,4 @@
-/* Bit ops, and the logic of bools. Every result has the very bits of the op that it stands for. */
+/* Bit ops, and logic on bools. Every lowering is bit-exact. */
 #include "core/passes/lower/rules.h"
 
 #define WORD_BITS 32
@@ -60,7 +60,9 @@ static const miai_node *reduce_one_bit(graph *g, const miai_node *node, const mi
                         shifted(g, MIAI_OP_SHIFT_LEFT, x, top - place));
 }
 
-/* Each bit joins the result before the next one starts, so only one shifted copy of the input is alive at a time. */
+/*
+ * Each bit is added to the result before the next is computed, so only one shifted copy of the input is live at a time.
+ */
 const miai_node *lower_bitwise_reduction(graph *g, const miai_node *node, const miai_node *const *inputs) {
     if (node->dtype == MIAI_BOOL) {
         return logical_reduction(g, node, inputs[0]);

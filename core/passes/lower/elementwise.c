@@ -12,7 +12,7 @@ const miai_node *lower_neg(graph *g, const miai_node *node, const miai_node *con
     return build_binary(g, MIAI_OP_SUB, build_scalar(g, node->dtype, 0), inputs[0]);
 }
 
-/* Here 0 - x is wanted: it is +0 for both zeros. */
+/* Here 0 - x is right, since it gives +0 for both zeros. */
 const miai_node *lower_abs(graph *g, const miai_node *node, const miai_node *const *inputs) {
     const miai_node *zero = build_scalar(g, node->dtype, 0);
     const miai_node *is_positive = build_binary(g, MIAI_OP_LESS, zero, inputs[0]);
@@ -46,7 +46,7 @@ const miai_node *lower_softplus(graph *g, const miai_node *node, const miai_node
     return build_binary(g, MIAI_OP_ADD, build_unary(g, MIAI_OP_RELU, inputs[0]), rest);
 }
 
-/* x times a gate. At -inf the gate is 0, so x is kept finite there to give the limit, and not NaN. */
+/* x times a gate. At -inf the gate is 0, so x is clamped to a finite value to give 0 and not NaN. */
 static const miai_node *gated(graph *g, const miai_node *x, const miai_node *gate) {
     return build_binary(g, MIAI_OP_MUL, build_with_scalar(g, MIAI_OP_MAX, x, -FLT_MAX), gate);
 }

@@ -36,7 +36,7 @@ static const miai_node *per_channel(graph *g, const miai_node *node, const miai_
     return build_reshape_exact(g, vector, node->rank - 1, shape);
 }
 
-/* The mean is taken off first: folded into the bias, a large one would cancel. */
+/* The mean is subtracted first. Folding a large mean into the bias would lose accuracy to cancellation. */
 const miai_node *lower_batch_normalization(graph *g, const miai_node *node, const miai_node *const *inputs) {
     const miai_node *variance = build_with_scalar(g, MIAI_OP_ADD, inputs[4], node->attrs->epsilon);
     const miai_node *factor = build_binary(g, MIAI_OP_DIV, inputs[1], build_unary(g, MIAI_OP_SQRT, variance));
@@ -49,14 +49,14 @@ static const miai_node *minus_mean(graph *g, const miai_node *x, miai_ints axes)
     return build_binary(g, MIAI_OP_SUB, x, build_reduce(g, MIAI_OP_REDUCE_MEAN, x, axes, true));
 }
 
-/* Each row over its deviation from the mean, or for RMSNormalization from zero. */
+/* Divides each row by its standard deviation, or for RMSNormalization by its root mean square. */
 static const miai_node *standardize(graph *g, const miai_node *node, const miai_node *x, miai_ints axes) {
     const miai_node *largest = build_reduce(g, MIAI_OP_REDUCE_MAX, build_unary(g, MIAI_OP_ABS, x), axes, true);
     const miai_node *is_usual = build_with_scalar(g, MIAI_OP_LESS, largest, HUGE_ELEMENT);
     const miai_node *one = build_scalar(g, node->dtype, 1);
     x = build_binary(g, MIAI_OP_MUL, x, build_where(g, is_usual, one, build_scalar(g, node->dtype, SHRINK_FACTOR)));
 
-    /* Shrunk with its row, epsilon would underflow, and a constant row would give 0 / 0. */
+    /* If epsilon were scaled down with the row, it would underflow, and a constant row would give 0 / 0. */
     const miai_node *epsilon = build_scalar(g, node->dtype, node->attrs->epsilon);
     epsilon = build_where(g, is_usual, epsilon, build_scalar(g, node->dtype, fmin(node->attrs->epsilon, FLT_MIN)));
 

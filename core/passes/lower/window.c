@@ -1,4 +1,6 @@
-/* Conv and the pools. Height and width are unfolded in turn, so a kernel costs KH + KW slices, and not KH * KW. */
+/*
+ * Conv and the pools, by im2col. Height and width are unfolded in turn, so a kernel costs KH + KW slices, not KH * KW.
+ */
 #include "core/passes/lower/rules.h"
 
 #include <math.h>
@@ -24,7 +26,7 @@ static window window_of(const miai_node *node, int side) {
                     .padding = attrs->pads.items[side]};
 }
 
-/* A block of `fill` that has x's shape, but for one axis. */
+/* A tensor of `fill` with the shape of x, except for `size` on `axis`. */
 static const miai_node *margin(graph *g, const miai_node *x, const miai_node *fill, int axis, int64_t size) {
     int64_t shape[MIAI_MAX_RANK];
     memcpy(shape, x->shape, sizeof shape);
@@ -100,7 +102,7 @@ const miai_node *lower_max_pool(graph *g, const miai_node *node, const miai_node
     return reduce_window(g, MIAI_OP_REDUCE_MAX, rows, fill, window_of(node, 1));
 }
 
-/* The mean along one side. Its divisor is the same sum over a line that has a mark wherever a tap counts. */
+/* The mean along one side. The divisor is the same sum over a line that is nonzero only where a tap counts. */
 static const miai_node *average_along(graph *g, const miai_node *node, const miai_node *x, int side) {
     window w = window_of(node, side);
     const miai_node *zero = build_scalar(g, node->dtype, 0);

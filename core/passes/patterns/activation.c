@@ -15,7 +15,7 @@ typedef struct activation_form {
     polynomial numerator;
     polynomial denominator; /* its constant is 1 */
     bool approximate;
-    bool through_softplus; /* which comes between the argument and the gate */
+    bool through_softplus; /* a Softplus lies between the argument and the gate */
 } activation_form;
 
 static const activation_form forms[] = {
@@ -37,7 +37,7 @@ static bool is_multiple(polynomial found, polynomial exact, double factor, miai_
     return same;
 }
 
-/* The first node under a factor that is no arithmetic. */
+/* Follows the non-constant operands of binary ops down from a factor, and returns the node below them. */
 static const miai_node *gate_under(const miai_node *node) {
     for (int depth = 0; depth < GATE_DEPTH && node->input_count == 2; depth++) {
         node = node->inputs[node->inputs[0]->data ? 1 : 0];
@@ -55,7 +55,7 @@ static bool has_argument(const activation_form *form, const miai_node *gate, con
            is_multiple(found, form->argument, 1, node_written_type(gate));
 }
 
-/* The form that the product has if the factor at `position` is x. */
+/* The activation that the product matches if the factor at `position` is x, or NULL. */
 static const activation_form *form_of(const factorization *whole, size_t position) {
     const miai_node *x = whole->factors[position];
     const miai_node *gate = gate_under(whole->factors[position == 0]);

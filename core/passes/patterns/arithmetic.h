@@ -18,10 +18,10 @@ bool scalar_value(const miai_node *node, double *value);
 /* Whether the node is a float constant, or the Expand of one, with this value throughout. */
 bool is_filled_with(const miai_node *node, double value);
 
-/* Whether `value` is `exact` as a few roundings to `dtype` may leave it. */
+/* Whether `value` equals `exact` to within a few roundings to `dtype`. */
 bool is_rounding_of(double value, double exact, miai_dtype dtype);
 
-/* If the node is x times or over a finite scalar that is not 0: x, and multiplies `*factor`. Otherwise NULL. */
+/* If the node multiplies or divides x by a finite, nonzero scalar, returns x and scales `*factor`. Otherwise NULL. */
 const miai_node *scaled_operand(const miai_node *node, double *factor);
 
 typedef struct factorization {
@@ -31,14 +31,14 @@ typedef struct factorization {
     bool divides[MOST_FACTORS];
 } factorization;
 
-/* Takes apart a float Mul or Div, and those under it that nothing else reads. */
+/* Splits a tree of float Mul and Div nodes into factors. An inner node that has other readers stays one factor. */
 bool factorize(const matcher *r, const miai_node *node, factorization *result);
 
 typedef struct polynomial {
     double terms[MOST_DEGREE + 1]; /* from the constant up */
 } polynomial;
 
-/* Whether a few nodes of arithmetic on `x` and scalars make the node. */
+/* Whether the node is a polynomial in `x`, built from a few nodes with scalar coefficients. */
 bool polynomial_of(const miai_node *node, const miai_node *x, polynomial *result);
 bool polynomial_multiply(polynomial *left, polynomial right);
 

@@ -1,7 +1,5 @@
-/*
- * Attention, from the MatMul of its weights and values. Any choice of batch and heads that the sizes allow gives the
- * right values. The one made here lets the model's own splitting and merging of heads cancel against the op's.
- */
+/* Matches Attention, starting from the MatMul of its weights and values. Any split into batch and heads that the sizes
+ * allow gives the right values. The split chosen here lets the model's own head transposes cancel against the op's. */
 #include "core/passes/patterns/rules.h"
 #include "core/passes/patterns/scores.h"
 
@@ -33,7 +31,7 @@ static moves matrices_of(const matcher *r, const miai_node *matmul, size_t side,
     return moves_reshape(spread, INTS((int64_t)miai_shape_count(outer, shape), shape[outer], shape[outer + 1]));
 }
 
-/* How many matrices in a row are the same one. */
+/* How many consecutive matrices are the same one. */
 static int64_t repeats_of(const moves *matrices) {
     digit inner = moves_inner(matrices, 0);
     return inner.stride == 0 ? inner.size : 1;
@@ -45,7 +43,7 @@ static moves without_repeats(moves from, int64_t repeats) {
     return moves_reshape(distinct, INTS(count, from.shape[1], from.shape[2]));
 }
 
-/* Makes the queries of repeated keys and values rows of one matrix. */
+/* Grouped-query attention: queries that share repeated keys and values become the rows of one matrix. */
 static bool share_keys(attention *a) {
     int64_t key_repeats = repeats_of(&a->keys);
     int64_t value_repeats = repeats_of(&a->values);
@@ -59,7 +57,7 @@ static bool share_keys(attention *a) {
     return a->queries.base && a->keys.base && a->values.base && a->keys.shape[0] == a->values.shape[0];
 }
 
-/* With `transposed`, the node is the values' transpose times the weights'. */
+/* With `transposed`, the node is matched as values^T times weights^T. */
 static bool match_attention(const matcher *r, const miai_node *node, bool transposed, attention *a) {
     moves weights = matrices_of(r, node, transposed, false);
     weights = transposed ? moves_swap_last(weights) : weights;
@@ -75,7 +73,7 @@ static bool match_attention(const matcher *r, const miai_node *node, bool transp
     a->values = matrices_of(r, node, !transposed, false);
     a->values = transposed ? moves_swap_last(a->values) : a->values;
     a->group = 1;
-    /* Constants are better off in a MatMul, which packs them once. */
+    /* Constant keys or values stay in a MatMul, which packs them once. */
     return left.base && right.base && a->values.base && !a->keys.base->data && !a->values.base->data && share_keys(a);
 }
 
@@ -100,7 +98,7 @@ static moves with_depth_swapped(moves from, int64_t outer) {
     return moves_reshape(moves_swap_last(halves), (miai_ints){3, shape});
 }
 
-/* The order of a dot product's terms is free, so the one in memory is taken. */
+/* A dot product's terms may come in any order, so the order in memory is chosen. */
 static void choose_depth_order(attention *a) {
     digit outer = moves_outer(&a->queries, 2);
     if (outer.stride < moves_inner(&a->queries, 2).stride && moves_outer(&a->keys, 2).size == outer.size) {
@@ -114,10 +112,8 @@ static const miai_node *as_tokens(matcher *r, moves from, int64_t batch, int64_t
     return moves_build(r, moves_transpose(split, INTS(0, 2, 1, 3)), INTS(batch, tokens, heads * from.shape[2]));
 }
 
-/*
- * Where the weights were NaN, a guard made them 0. The result is then 0 times the values: 0, unless a value is not
- * finite, which is the only other cause of a NaN in it.
- */
+/* The model's guard turned NaN weights into 0. Such a row of the result is 0 times the values, which is 0 unless a
+ * value is not finite. A value that is not finite is also the only other cause of NaN in the result. */
 static const miai_node *apply_nan_guard(matcher *r, const attention *a, const miai_node *fused,
                                         const miai_node *values) {
     graph *g = r->g;

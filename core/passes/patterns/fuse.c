@@ -17,7 +17,7 @@ static const miai_node *apply_rules(matcher *r, const miai_node *node) {
         if (found && found->index < node->index) {
             return found;
         }
-        if (found) { /* a rule may have given it a better title */
+        if (found) { /* the rule may have given the node a better title */
             return graph_name(r->g, found, node->name, notes_of(found)->label ? NULL : notes_of(node)->label);
         }
     }

@@ -1,4 +1,5 @@
-/* Puts together what exporters take apart: activations, norms, rotary embedding, attention and padded convolutions. */
+/* Pattern fusion: rebuilds the ops that exporters decompose, which are activations, norms, rotary embedding, attention
+ * and padded convolutions. */
 #ifndef MIAI_PASSES_PATTERNS_FUSE_H
 #define MIAI_PASSES_PATTERNS_FUSE_H
 

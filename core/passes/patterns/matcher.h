@@ -6,7 +6,7 @@
 #include "core/passes/fold.h"
 
 typedef struct node_facts {
-    size_t readers;               /* in the whole model, where the node's use_count has only those copied so far */
+    size_t readers;               /* in the whole model; use_count has only those copied so far */
     const miai_node *strict_mask; /* made from this mask for one attention, and kept for the next */
 } node_facts;
 
@@ -18,7 +18,7 @@ typedef struct matcher {
     size_t fact_capacity;
 } matcher;
 
-/* NULL when out of memory. The next call may move it. */
+/* NULL when out of memory. The pointer is valid until the next call. */
 node_facts *facts_of(matcher *r, const miai_node *node);
 size_t readers_of(const matcher *r, const miai_node *node);
 

@@ -30,7 +30,7 @@ static void append_axis(moves *to, int axis, const moves *from, int from_axis) {
     }
 }
 
-/* Joins the neighbours that one stride walks. The digits no longer belong to axes. */
+/* Merges neighbouring digits that are contiguous in the base. The result's digits no longer belong to axes. */
 static moves merged(moves from) {
     int count = 0;
     for (int i = 0; i < from.count; i++) {
@@ -209,7 +209,7 @@ const miai_node *moves_build(matcher *r, moves from, miai_ints shape) {
     return reshaped(r, moves_keep_order(&from) ? from.base : reordered(r, &from), shape);
 }
 
-/* Moves that undo each other, such as those after an Attention and the model's own merging of the heads. */
+/* Removes moves that undo each other, such as those after an Attention and the model's own merging of the heads. */
 const miai_node *fuse_round_trip(matcher *r, const miai_node *node) {
     if (node->op != MIAI_OP_RESHAPE && node->op != MIAI_OP_TRANSPOSE) {
         return NULL;

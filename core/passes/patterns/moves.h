@@ -1,7 +1,7 @@
 /*
- * A chain of Reshape, Transpose and Expand as one map from the result's elements to those of the chain's base. An
- * element's row-major position is written in digits, outermost first, and each digit has a stride in the base.
- * So two chains that do the same look the same, however they were spelled.
+ * A chain of Reshape, Transpose and Expand as one strided view of the chain's base tensor. An element's row-major
+ * position is written in mixed-radix digits, outermost first, and each digit has a stride in the base. So two chains
+ * that do the same compare equal, however they were written.
  */
 #ifndef MIAI_PASSES_PATTERNS_MOVES_H
 #define MIAI_PASSES_PATTERNS_MOVES_H
@@ -24,7 +24,7 @@ typedef struct moves {
     bool shared;   /* something else reads a node of the chain, other than its base */
 } moves;
 
-/* No move at all. An empty tensor, like NULL, gives no base. */
+/* The identity view of a node. For NULL or an empty tensor, the view has no base. */
 moves moves_none(const miai_node *node);
 
 /* The chain that ends in `node`, with or without the scalar factors in it. */
@@ -35,7 +35,7 @@ moves moves_transpose(moves from, miai_ints perm);
 moves moves_swap_last(moves from);
 moves moves_expand(moves from, miai_ints shape);
 
-/* Cuts an axis to one element, if it only repeats. */
+/* Shrinks an axis to one element, if the axis is only a broadcast. */
 moves moves_unrepeat(moves from, int axis);
 
 /* The outermost and innermost digits of an axis. Their size is 1 if it has none. */

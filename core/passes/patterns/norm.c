@@ -1,4 +1,5 @@
-/* Layer- and RMSNormalization: first the bare norm, then the scale and the bias as their nodes come by. */
+/* LayerNormalization and RMSNormalization. The bare norm is fused first, and its scale and bias when their nodes are
+ * visited. */
 #include "core/passes/patterns/arithmetic.h"
 #include "core/passes/patterns/rules.h"
 
@@ -50,7 +51,7 @@ static bool is_mean(const miai_node *node, rows *of) {
                           node_written_type(node));
 }
 
-/* What the node is the square of, or NULL. */
+/* If the node is the square of x, returns x. Otherwise NULL. */
 static const miai_node *squared(const miai_node *node) {
     bool is_square = (node->op == MIAI_OP_MUL && node->inputs[0] == node->inputs[1]) ||
                      (node->op == MIAI_OP_POW && is_filled_with(node->inputs[1], 2));
@@ -65,7 +66,7 @@ static bool is_mean_square(const miai_node *node, rows *of) {
     return of->x != NULL;
 }
 
-/* Whether the node is x less its rows' means. */
+/* Whether the node is x minus the means of its rows. */
 static bool is_centred(const miai_node *node, rows *of) {
     return node->op == MIAI_OP_SUB && is_mean(node->inputs[1], of) && of->x == node->inputs[0] &&
            lines_up(node->inputs[1], *of);
@@ -81,7 +82,8 @@ static const miai_node *beside_scalar(const miai_node *node, miai_op op, double 
     return node;
 }
 
-/* The mean square of the centred rows; or the mean square less the squared mean, which may be held to 0 or more. */
+/* Whether the node is the variance: the mean square of the centred rows, or the mean square minus the squared mean,
+ * which may be clamped at 0. */
 static bool is_variance(const miai_node *node, rows of) {
     rows found;
     if (is_mean_square(node, &found)) {
@@ -97,7 +99,7 @@ static bool is_variance(const miai_node *node, rows of) {
            same_rows(found, of);
 }
 
-/* If the factor multiplies by one over the root of something: that. */
+/* If the factor amounts to 1 / sqrt(v), returns v. */
 static const miai_node *under_inverse_root(const miai_node *factor, bool divides) {
     double power = 0.5;
     factor = unshaped(factor);
@@ -131,7 +133,8 @@ static const miai_node *row_of_ones(matcher *r, rows of) {
     return matcher_fold(r, build_expand(r->g, build_scalar(r->g, of.x->dtype, 1), shape));
 }
 
-/* With the product's factors at these positions as the rows and as their deviation. A third is the scale. */
+/* Builds a norm if the factor at `x_at` is the rows, and the one at `root_at` divides by their deviation. A third
+ * factor is the scale. */
 static const miai_node *build_norm(matcher *r, const factorization *whole, size_t x_at, size_t root_at) {
     const miai_node *spread = under_inverse_root(whole->factors[root_at], whole->divides[root_at]);
     if (!spread) {

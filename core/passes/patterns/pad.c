@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define LARGEST_PAD 1024 /* well inside what a Conv takes */
+#define LARGEST_PAD 1024 /* well within Conv's limit */
 #define MOST_PADDINGS 6  /* each side of each axis but the batch */
 
 const miai_node *fuse_empty_parts(matcher *r, const miai_node *node) {
@@ -30,7 +30,7 @@ const miai_node *fuse_empty_parts(matcher *r, const miai_node *node) {
     return result;
 }
 
-/* If a Concat has only zeros around one part: that part, and how many lie before and after it. */
+/* If a Concat has only zeros around one part, returns that part and counts the zeros before and after it. */
 static const miai_node *padded_part(const miai_node *node, int64_t zeros[2]) {
     const miai_node *part = NULL;
     zeros[0] = zeros[1] = 0;

@@ -8,7 +8,7 @@ typedef struct rotation {
     bool heads_first;
 } rotation;
 
-/* If the node is a tensor of its own shape times a constant that spans the last axis: that tensor. */
+/* If the node is x times a constant that spans the last axis, and has the shape of x, returns x. */
 static const miai_node *times_table(const miai_node *node, const miai_node **table) {
     if (node->op != MIAI_OP_MUL) {
         return NULL;
@@ -41,7 +41,7 @@ static bool halves_agree(const miai_node *table, double sign) {
     return agree;
 }
 
-/* The minus of the rotation is either a Neg of the upper half, or in the table. */
+/* The rotation's minus sign is either a Neg of the upper half, or part of the sine table. */
 static bool match_rotation(const miai_node *straight, const miai_node *crossed, rotation *found) {
     found->x = times_table(straight, &found->tables[0]);
     const miai_node *swapped = times_table(crossed, &found->tables[1]);
@@ -55,7 +55,7 @@ static bool match_rotation(const miai_node *straight, const miai_node *crossed, 
            halves_agree(found->tables[0], 1) && halves_agree(found->tables[1], negates ? 1 : -1);
 }
 
-/* Changes between the order of `x` and [N, T, H, D], either way. */
+/* Transposes between the layout of `x` and [N, T, H, D], in either direction. */
 static moves turned(const rotation *found, moves from) {
     return found->heads_first ? moves_transpose(from, INTS(0, 2, 1, 3)) : from;
 }
@@ -86,7 +86,9 @@ static bool is_constant_of_width(const miai_node *node, int64_t width) {
     return node->data && node->rank > 0 && node->shape[node->rank - 1] == width;
 }
 
-/* A projection by constants, made anew to give its pairs side by side; or NULL if the node is none. */
+/*
+ * Rebuilds a projection by constant weights so that it gives interleaved pairs. NULL if the node is no such projection.
+ */
 static const miai_node *paired_projection(matcher *r, const miai_node *node, int64_t width, int64_t depth) {
     size_t side = node->op == MIAI_OP_ADD && node->inputs[0]->data ? 1 : 0;
     const miai_node *bias = node->op == MIAI_OP_ADD ? node->inputs[1 - side] : NULL;
@@ -101,10 +103,8 @@ static const miai_node *paired_projection(matcher *r, const miai_node *node, int
     return bias ? graph_add_like(r->g, node, (const miai_node *[]){result, paired_up(r, bias, depth)}) : result;
 }
 
-/*
- * Backends turn interleaved pairs as a product stores them, so that form is built where the weights can be reordered.
- * The moves that restore the order cost nothing in an Attention, which only needs queries and keys to agree.
- */
+/* Backends rotate interleaved pairs in a GEMM's epilogue, so that form is built where the weights can be reordered. The
+ * moves that restore the order cost nothing in an Attention, which only needs queries and keys to agree. */
 static const miai_node *build_rotation(matcher *r, const rotation *found) {
     moves source = turned(found, moves_behind(r, found->x, false));
     const int64_t batch = source.shape[0];

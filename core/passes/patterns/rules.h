@@ -1,7 +1,7 @@
 /*
- * The rules of pass_fuse_patterns, and what they share. A rule looks at the node that was just copied to the new graph,
- * so it sees what earlier rules made of the inputs. It returns a node of the same value and shape, or NULL. It looks
- * back a bounded number of nodes, and what it builds and then abandons is pruned.
+ * The rules of pass_fuse_patterns. A rule looks at the node that was just copied to the new graph, so it sees what
+ * earlier rules made of the inputs. Each returns a node of the same value and shape, or NULL. A rule looks back a
+ * bounded number of nodes, and nodes that it builds and then abandons are pruned.
  */
 #ifndef MIAI_PASSES_PATTERNS_RULES_H
 #define MIAI_PASSES_PATTERNS_RULES_H

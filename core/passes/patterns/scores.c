@@ -2,7 +2,8 @@
 
 #include <math.h>
 
-/* A Where's number from here down only serves to give weights of 0, as MASK_REPLACES_SCORE does too. */
+/* A Where that fills in this value or less is a mask: like MASK_REPLACES_SCORE, the value only serves to give weights
+ * of 0. */
 #define HIDING (-0.999e9)
 
 static bool is_self_comparison(const miai_node *node, const miai_node *x) {
@@ -40,8 +41,8 @@ static bool zeroes_nan(const miai_node *node, size_t side) {
     return negated == (side == 2) && is_self_comparison(negated ? test->inputs[0] : test, node->inputs[side]);
 }
 
-/* What lies under a guard against NaN, or else the node. PyTorch tests for NaN, and ONNX's own expansion of Attention
- * for hidden rows; with a constant mask that test has folded. */
+/* Returns the node under a guard against NaN, or `node` if there is no guard. PyTorch tests for NaN. ONNX's own
+ * expansion of Attention tests for fully masked rows, and with a constant mask that test has been folded. */
 static const miai_node *under_guard(const miai_node *node, guard_kind *guard) {
     for (size_t side = 1; node->op == MIAI_OP_WHERE && side <= 2; side++) {
         const miai_node *x = node->inputs[side];
@@ -59,7 +60,7 @@ static bool is_hiding(const mask_step *step) {
     return scalar_value(step->node->inputs[3 - step->side], &fill) && step->factor > 0 && fill * step->factor <= HIDING;
 }
 
-/* Whether `node`, which is multiplied by `factor` later, is the product with any masks. */
+/* Whether `node` is the MatMul of queries and keys, with any masks. `node` is later multiplied by `factor`. */
 static bool match_masked(const matcher *r, const miai_node *node, double factor, scores *found) {
     int64_t keys = found->softmax->shape[found->softmax->rank - 1];
     moves chain = moves_behind(r, node, true);
@@ -113,7 +114,7 @@ bool scores_match(const matcher *r, const miai_node *weights, miai_dtype written
            readers_of(r, softmax) <= 3 && match_masked(r, softmax->inputs[0], 1, found);
 }
 
-/* An operand that broadcasts to the step's shape, as the least tensor that broadcasts to `shape`. */
+/* Turns an operand that broadcasts to the step's shape into the smallest tensor that broadcasts to `shape`. */
 static const miai_node *fitted(matcher *r, const mask_step *step, const miai_node *operand, miai_ints shape) {
     moves spread = moves_reshape(moves_expand(moves_none(operand), shape_as_ints(step->node)), shape);
     for (int axis = 0; axis < 4; axis++) {
@@ -134,7 +135,7 @@ static const miai_node *add_choice(matcher *r, const scores *found, const mask_s
                                    const miai_node *mask) {
     miai_dtype dtype = step->node->dtype;
     double fill = element_get(step->node->inputs[3 - step->side]->data, dtype, 0) * step->factor;
-    /* Beside another mask, the number's own size decides which keys are left. */
+    /* Together with another mask, the fill value's magnitude decides which keys stay visible. */
     if (fill > MASK_REPLACES_SCORE && found->mask_count > 1) {
         return NULL;
     }

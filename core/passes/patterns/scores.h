@@ -1,4 +1,4 @@
-/* The weights of an attention: the product of queries and keys, its factors and masks, and the Softmax. */
+/* The weights of an attention: the MatMul of queries and keys, its scale factors and masks, and the Softmax. */
 #ifndef MIAI_PASSES_PATTERNS_SCORES_H
 #define MIAI_PASSES_PATTERNS_SCORES_H
 
@@ -8,7 +8,7 @@
 
 typedef struct mask_step {
     const miai_node *node; /* an Add or a Where */
-    size_t side;           /* at which it takes the scores */
+    size_t side;           /* the input that takes the scores */
     double factor;         /* what its result is multiplied by on the way to the Softmax */
 } mask_step;
 
@@ -24,16 +24,17 @@ typedef struct scores {
     guard_kind guard;
     size_t mask_count;
     mask_step masks[MOST_MASKS]; /* from the Softmax back */
-    double factor;               /* on the product */
+    double factor;               /* applied to the MatMul's result */
     const miai_node *matmul;
-    bool transposed; /* the product has the keys on its left */
+    bool transposed; /* the MatMul has the keys on its left */
 } scores;
 
-/* Whether `weights` are such, and nothing else reads any of their parts. `written` is the node_written_type of the
- * MatMul that reads them. */
+/* Whether `weights` have this form, and nothing else reads any of their parts. `written` is the node_written_type of
+ * the MatMul that reads them. */
 bool scores_match(const matcher *r, const miai_node *weights, miai_dtype written, scores *found);
 
-/* The masks as the one that Attention adds to scores of `shape`: NULL if none is needed. False if there is no such. */
+/* Merges the masks into the one that Attention adds to scores of `shape`, which is NULL if none is needed. Returns
+ * false if they cannot be merged. */
 bool scores_build_mask(matcher *r, const scores *found, miai_ints shape, const miai_node **mask);
 
 /*
