@@ -1,4 +1,4 @@
-"""What the commands here share."""
+"""Small helpers that the commands of this folder share."""
 
 import argparse
 import platform
@@ -6,9 +6,20 @@ import re
 from pathlib import Path
 
 
+def cpu_info(field: str) -> str:
+    found = re.search(rf"^(?:{field})\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    return found[1] if found else ""
+
+
 def processor_name() -> str:
-    found = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
-    return found[1] if found else platform.machine()
+    """With the family and model numbers, since a virtual machine often hides the full name."""
+    name = cpu_info("model name")
+    return f"{name} (family {cpu_info('cpu family')}, model {cpu_info('model')})" if name else platform.machine()
+
+
+def has_bf16() -> bool:
+    """Without these instructions OpenVINO emulates bf16, which is slower than its float32."""
+    return "bf16" in cpu_info("flags|Features")
 
 
 def positive(text: str) -> int:

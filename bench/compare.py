@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 from common import positive, processor_name, write_whole
-from contenders import Contender, exit_on_signals
+from contenders import Contender, exit_on_signals, take_turns
 from judges import largest_error
 from runtimes import MIAI, OPENVINO, ORT, ROOT, Job, load_miai, load_onnxruntime, load_openvino
 
@@ -48,10 +48,7 @@ def measure(options: argparse.Namespace, cleanup: ExitStack) -> dict[str, Any]:
     miai = Contender(MIAI, options.model.name, partial(load_miai, options.model, job), cleanup)
     peers, skipped = start_peers(options.onnx, job, cleanup)
     everyone = [miai, *peers]
-    for number in range(options.rounds):
-        print(f"round {number + 1} of {options.rounds}", file=sys.stderr)
-        for contender in reversed(everyone) if number % 2 else everyone:
-            contender.rounds.append(contender.ask(options.seconds))
+    take_turns(everyone, options.rounds, options.seconds)
 
     outputs = {contender: contender.ask(None) for contender in everyone}
     expected = outputs[next(peer for peer in peers if peer.runtime == ORT)]
@@ -60,8 +57,8 @@ def measure(options: argparse.Namespace, cleanup: ExitStack) -> dict[str, Any]:
             "runtime": contender.runtime,
             "form": contender.form,
             **contender.details,
-            "items_per_second": spread(contender.rates(job.batch)),
-            "ratio": spread(list(np.divide(miai.rates(job.batch), contender.rates(job.batch)))),
+            "items_per_second": spread(contender.rates(options.batch)),
+            "ratio": spread(list(np.divide(miai.rates(options.batch), contender.rates(options.batch)))),
             "error": largest_error(outputs[contender], expected),
             "seconds_by_round": contender.rounds,
         }
@@ -104,7 +101,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--batch", type=positive, default=8, help="default: 8")
     parser.add_argument("--length", type=positive, help="the size of every input's second axis; default: the files'")
     parser.add_argument("--threads", type=positive, default=2, help="default: 2")
-    parser.add_argument("--precision", choices=TOLERANCES, default="full", help="half: also bf16 for OpenVINO")
+    parser.add_argument("--precision", choices=TOLERANCES, default="full", help="half: bf16 for OpenVINO, if native")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="a config key for miai")
     parser.add_argument("--rounds", type=positive, default=7, help="turns for each contender; default: 7")
     parser.add_argument("--seconds", type=float, default=1.0, help="length of a turn; default: 1")

@@ -1,4 +1,4 @@
-"""How close a timed configuration's outputs must be to ONNX Runtime's float32 outputs."""
+"""How close a timed configuration's outputs must be to the expected ones."""
 
 import math
 from collections.abc import Mapping
@@ -7,17 +7,14 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from runtimes import Tensors
+from runtimes import Tensors, file_name
 
-# By kind of network and precision: the largest error of each measure that is allowed.
-LIMITS: Mapping[tuple[str, str], Mapping[str, float]] = {
-    ("katago", "full"): {"absolute": 2e-3},
-    ("katago", "half"): {"win_rate": 0.0135, "score": 0.9, "top_move": 0.0135, "policy_kl": 0.0012, "ownership": 0.054},
-    ("classifier", "full"): {"relative": 1e-4},
-    ("classifier", "half"): {"top_classes_changed": 0},
-    ("encoder", "full"): {"relative": 1e-4},
-    ("encoder", "half"): {"relative": 1e-2},
+# The largest error of each measure that a KataGo network may have, by precision.
+GO_LIMITS: Mapping[str, Mapping[str, float]] = {
+    "full": {"absolute": 2e-3},
+    "half": {"win_rate": 0.0135, "score": 0.9, "top_move": 0.0135, "policy_kl": 0.0012, "ownership": 0.054},
 }
+SMALLEST_MAGNITUDE = 1e-3  # an output near 0, such as the probability of a rare event, counts as this large
 SCORE_SCALE, SCORE_AND_LEAD = 20, [0, 2]  # of KataGo's output `score_value`
 
 
@@ -28,7 +25,7 @@ def largest_error(outputs: Tensors, expected: Tensors) -> float | None:
         if name not in outputs or outputs[name].size != wanted.size:
             return None
         exact = wanted.ravel().astype(np.float64)
-        errors.append(float(np.abs(outputs[name].ravel() - exact).max() / (np.abs(exact).max() or 1)))
+        errors.append(float(np.abs(outputs[name].ravel() - exact).max() / max(np.abs(exact).max(), SMALLEST_MAGNITUDE)))
     return max(errors) if all(map(math.isfinite, errors)) else None
 
 
@@ -58,17 +55,24 @@ def go_differences(found: Tensors, expected: Tensors, input_dir: Path) -> Tensor
     }
 
 
-def judge(kind: str, precision: str, outputs: Tensors, expected: Tensors, input_dir: Path) -> dict[str, Any]:
-    """The errors and the verdict. Of a larger batch, only the rows that `expected` has are judged."""
-    expected = {name: array.astype(np.float64) for name, array in expected.items()}
-    found = {name: outputs[name][: len(array)] for name, array in expected.items() if name in outputs}
-    relative = largest_error(found, expected)
+def judge_network(precision: str, outputs: Tensors, expected: Tensors, input_dir: Path) -> dict[str, Any]:
+    """The errors of a KataGo network's outputs, and whether they are within the limits."""
+    relative = largest_error(outputs, expected)
     if relative is None:
         return {"passed": False, "errors": None}
-    found = {name: found[name].astype(np.float64).reshape(array.shape) for name, array in expected.items()}
-    errors = {"relative": relative}
-    if kind == "katago":
-        errors |= {name: float(np.abs(each).max()) for name, each in go_differences(found, expected, input_dir).items()}
-    elif kind == "classifier":
-        errors["top_classes_changed"] = int(np.sum(found["logits"].argmax(1) != expected["logits"].argmax(1)))
-    return {"passed": all(errors[name] <= limit for name, limit in LIMITS[kind, precision].items()), "errors": errors}
+    expected = {name: array.astype(np.float64) for name, array in expected.items()}
+    found = {name: outputs[name].astype(np.float64).reshape(array.shape) for name, array in expected.items()}
+    errors = {name: float(np.abs(each).max()) for name, each in go_differences(found, expected, input_dir).items()}
+    passed = all(errors[name] <= limit for name, limit in GO_LIMITS[precision].items())
+    return {"passed": passed, "errors": {"relative": relative, **errors}}
+
+
+def judge_case(outputs: Tensors, case: Path) -> dict[str, Any]:
+    """The error against a case's expected outputs, and whether it is within the case's tolerance."""
+    expected = {path.name: np.load(path) for path in (case / "expected").glob("*.npy")}
+    if not expected:
+        raise ValueError(f"{case / 'expected'} holds no .npy file")
+    relative = largest_error({file_name(name): array for name, array in outputs.items()}, expected)
+    if relative is None:
+        return {"passed": False, "errors": None}
+    return {"passed": relative <= float((case / "tolerance").read_text()), "errors": {"relative": relative}}

@@ -1,174 +1,175 @@
-"""The generated part of docs/performance.md, and its chart, from performance.py's result."""
+"""The parts of docs/performance.md that hold figures, written from performance.py's result."""
 
-import math
-from collections.abc import Iterator
-from dataclasses import dataclass
-from html import escape
+import re
+import textwrap
+from collections.abc import Callable, Iterable, Iterator
 from statistics import median
-from typing import Any
 
-Record = dict[str, Any]
+from results import (
+    BF16_PEER,
+    FULL,
+    HALF,
+    PEAK,
+    PEER,
+    Match,
+    Record,
+    all_rows,
+    gflops,
+    in_role,
+    match,
+    mean_with_range,
+    ranked,
+    seconds,
+    title,
+    with_range,
+)
+from runtimes import MIAI, OPENVINO, ORT
 
-START, END = "<!-- bench/performance.py writes from here -->", "<!-- to here -->"
-PRECISIONS = ("full", "half")
-# Further contenders of a row, by role: what the ratio says, and whether plain `full` is its numerator.
-VARIANTS = {
-    "one thread": ("All threads over one", True),
-    "large batch": ("Batch 80 over batch 8, per position", False),
-    "onnx": ("The ONNX export over the direct import", False),
-}
-# Each has enough contrast on both white and near-black, so the chart needs no background and no theme.
-INK, COLOURS = "#768390", {"full": "#2f81f7", "half": "#d4760a"}
-WIDTH, LEFT, RIGHT, TOP, BAR, GROUP = 760, 215, 60, 40, 15, 44
-
-
-def rates(contender: Record) -> list[float]:
-    """Items a second in each round, from that round's median run."""
-    return [contender["batch"] / median(samples) for samples in contender["seconds_by_round"]]
-
-
-def gflops(contender: Record) -> list[float]:
-    return [rate / contender["batch"] * contender["flops"] / 1e9 for rate in rates(contender)]
-
-
-def quotients(above: list[float], below: list[float]) -> list[float]:
-    """Round by round. A contender may have stopped after the first rounds."""
-    return [a / b for a, b in zip(above, below, strict=False)]
+START, END = "<!-- bench/performance.py writes: {} -->", "<!-- to here -->"
+EXTREMES = 3  # the best and the worst cases that the summary names
+COLUMNS = 120
 
 
-def in_role(row: Record, *roles: str) -> list[Record]:
-    return [contender for contender in row["contenders"] if contender["role"] in roles]
+def paragraph(text: str) -> str:
+    return textwrap.fill(text, COLUMNS, break_long_words=False, break_on_hyphens=False)
 
 
-def with_range(values: list[float]) -> str:
-    return f"{median(values):.2f} ({min(values):.2f} to {max(values):.2f})"
+def table(headings: list[str], rows: Iterable[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in (headings, ["---"] * len(headings), *rows))
 
 
-def title(row: Record) -> str:
-    return f"{row['network']}, batch {row['batch']}"
+def name_of(row: Record) -> str:
+    return f"{title(row)} \\*" if row["random_weights"] else title(row)
 
 
-@dataclass(frozen=True)
-class Match:
-    """miai at one precision against the fastest peer. At `half` that may be a float32 one."""
-
-    row: Record
-    precision: str
-
-    @property
-    def miai(self) -> Record:
-        return in_role(self.row, self.precision)[0]
-
-    @property
-    def peer(self) -> Record:
-        peers = in_role(self.row, "full peer", f"{self.precision} peer")
-        return max(peers, key=lambda peer: median(rates(peer)))
-
-    @property
-    def ratios(self) -> list[float]:
-        return quotients(rates(self.miai), rates(self.peer))
+def ratio_cell(found: Match | None) -> str:
+    return with_range(found.ratios) if found else "none"
 
 
-def matches(result: Record) -> list[Match]:
-    return [Match(row, precision) for row in result["rows"] for precision in PRECISIONS]
+def with_ratios(matches: list[Match]) -> str:
+    return ", ".join(f"{each.ratio:.2f} on {name_of(each.row)}" for each in matches)
 
 
-def table(result: Record) -> Iterator[str]:
-    yield "| network | batch | precision | miai | fastest peer | ratio (range) | GFLOP/s | of peak | outputs |"
-    yield "| --- | ---: | --- | ---: | ---: | --- | ---: | ---: | --- |"
-    for match in matches(result):
-        row, miai, peer = match.row, match.miai, match.peer
-        share = median(quotients(gflops(miai), gflops(in_role(row, "peak")[0])))
-        verdict = f"{miai['errors']['relative']:.0e}" if miai["passed"] else "**wrong**"
-        yield (
-            f"| {row['network']} | {row['batch']} | {match.precision} "
-            f"| {median(rates(miai)):.1f}, {miai['arithmetic']} "
-            f"| {median(rates(peer)):.1f}, {peer['runtime']} {peer['arithmetic']} "
-            f"| {with_range(match.ratios)} | {median(gflops(miai)):.0f} | {share:.0%} | {verdict} |"
-        )
+def case_summary(cases: list[Record]) -> Iterator[str]:
+    refused = sum("refused" in row for row in cases)
+    yield paragraph(
+        f"**ONNX models.** miai runs {len(cases) - refused} of the {len(cases)} models below, and refuses {refused}. "
+        "A ratio is miai's speed over a peer's, so miai is behind where the ratio is below 1."
+    )
+    faster = ranked(cases)
+    groups = {
+        f"over {ORT}": ranked(cases, runtime=ORT),
+        "over the faster peer": faster,
+        "over the faster peer, without the random weights": [each for each in faster if not each.row["random_weights"]],
+    }
+    rows = [
+        [name, mean_with_range(matches), f"{sum(each.ratio < 1 for each in matches)} of {len(matches)}"]
+        for name, matches in groups.items()
+        if matches
+    ]
+    yield table(["miai's speed", "geometric mean (range)", "models where miai is behind"], rows)
+    if faster:
+        best, worst = with_ratios(faster[:EXTREMES]), with_ratios(faster[::-1][:EXTREMES])
+        yield paragraph(f"Over the faster peer, the best ratios are {best}. The worst are {worst}.")
 
 
-def setting(result: Record) -> str:
-    everyone = [contender for row in result["rows"] for contender in row["contenders"] + row["dropped"]]
-    versions = sorted({f"{each['runtime']} {each['version'].split('-')[0]}" for each in everyone if "version" in each})
-    levels = sorted({each["session"]["backends"][0]["variant"] for each in everyone if "session" in each})
-    tuned = "tuned" if any(each.get("tuned_node_count") for each in everyone) else "untuned"
-    peaks = [rate for row in result["rows"] for rate in gflops(in_role(row, "peak")[0])]
-    return (
-        f"{result['processor']}, {result['threads']} threads, `{'`, `'.join(levels)}` kernels, {tuned}. "
-        f"{', '.join(versions)}.\n"
-        f"The measured float32 peak was {median(peaks):.0f} GFLOP/s ({min(peaks):.0f} to {max(peaks):.0f})."
+def network_summary(networks: list[Record]) -> Iterator[str]:
+    spans = {
+        "the faster float32 peer at `full`": ranked(networks),
+        "that peer at `half`": ranked(networks, HALF),
+        f"{OPENVINO}'s bf16 at `half`": ranked(networks, HALF, BF16_PEER),
+    }
+    yield "**KataGo's networks, from their own files.** miai's speed is:"
+    yield "\n".join(
+        f"- over {name}: from {with_ratios(matches[-1:])} to {with_ratios(matches[:1])}"
+        for name, matches in spans.items()
+        if matches
     )
 
 
-def losses(result: Record) -> Iterator[str]:
-    lost = [match for match in matches(result) if median(match.ratios) < 1]
-    yield "miai loses these cases:\n" if lost else "miai loses no case of the table, by the median of the rounds."
-    for match in lost:
-        yield f"- {title(match.row)}, {match.precision}: {median(match.ratios):.2f} of {match.peer['runtime']}"
+def summary(result: Record) -> Iterator[str]:
+    if result["cases"]:
+        yield from case_summary(result["cases"])
+    if result["networks"]:
+        yield from network_summary(result["networks"])
+    yield "A name with \\* is a network with random weights."
 
 
-def variants(result: Record) -> Iterator[str]:
-    for role, (heading, full_on_top) in VARIANTS.items():
-        lines = []
-        for row in result["rows"]:
-            for variant in in_role(row, role):
-                full, other = rates(in_role(row, "full")[0]), rates(variant)
-                ratios = quotients(full, other) if full_on_top else quotients(other, full)
-                lines.append(f"- {title(row)}: {with_range(ratios)}{'' if variant['passed'] else ', **wrong**'}")
-        if lines:
-            yield "\n".join([f"{heading}, at `full`:\n", *lines])
-
-
-def emulation(result: Record) -> Iterator[str]:
-    lines = [
-        f"- {title(row)}: {with_range(quotients(rates(in_role(row, 'half')[0]), rates(peer)))}"
-        for row in result["rows"]
-        for peer in in_role(row, "emulated bf16")
-        if peer["arithmetic"] == "bf16"
-    ]
+def faults(rows: list[Record]) -> Iterator[str]:
+    """Names every contender that had wrong outputs, and every peer that did not load a model."""
+    lines = []
+    for row in rows:
+        for each in row["contenders"]:
+            if not each.get("passed", True):
+                who = f"**miai** at `{each['role']}`" if each["runtime"] == MIAI else each["runtime"]
+                who += " in bf16" * (each["role"] == BF16_PEER)
+                lines.append(f"- {title(row)}: the outputs of {who} were outside the limits.")
+        loaded = {each["runtime"] for each in row["contenders"] + row.get("dropped", [])}
+        lines += [f"- {title(row)}: {peer} did not load it." for peer in (ORT, OPENVINO) if peer not in loaded]
     if lines:
-        yield "\n".join(["`half` over the bf16 that OpenVINO emulates on this processor:\n", *lines])
+        yield "\n".join(dict.fromkeys(lines))
 
 
-def fill_page(page: str, result: Record, chart_name: str) -> str:
-    """The page with the text between its two marks replaced."""
-    before, start, rest = page.partition(START)
-    _, end, after = rest.partition(END)
-    if not end:
-        raise ValueError(f"the page needs the marks {START} and {END}")
-    picture = f"![miai's speed over the fastest peer's, as in the table]({chart_name})"
-    parts = [start, picture, setting(result), "\n".join(table(result)), "\n".join(losses(result)), *variants(result)]
-    return before + "\n\n".join([*parts, *emulation(result), end]) + after
+def case_row(row: Record) -> list[str]:
+    (miai,) = in_role(row, FULL)
+    time = f"{float(f'{1e3 * median(seconds(miai)):.3g}'):g}" if miai["passed"] else "**wrong**"
+    return [name_of(row), time, *(ratio_cell(match(row, runtime=peer)) for peer in (ORT, OPENVINO))]
 
 
-def label(x: float, y: float, text: str, anchor: str = "start") -> str:
-    return f'<text x="{x:.1f}" y="{y}" text-anchor="{anchor}">{escape(text)}</text>'
+def cases(result: Record) -> Iterator[str]:
+    loaded = [row for row in result["cases"] if "refused" not in row]
+    loaded.sort(key=lambda row: -found.ratio if (found := match(row)) else 0)
+    yield table(["model", "miai, ms a call", f"over {ORT}", f"over {OPENVINO}"], map(case_row, loaded))
+    yield from faults(loaded)
+    if refused := [row["name"] for row in result["cases"] if "refused" in row]:
+        yield paragraph(f"miai refuses {', '.join(refused)}. These count in no mean.")
 
 
-def bar(match: Match, y: int, scale: float) -> Iterator[str]:
-    middle, low, high = (pick(match.ratios) for pick in (median, min, max))
-    yield f'<rect x="{LEFT}" y="{y}" width="{middle * scale:.1f}" height="{BAR}" fill="{COLOURS[match.precision]}"/>'
-    whisker = f"M{LEFT + low * scale:.1f} {y + 4}v7m0-3.5H{LEFT + high * scale:.1f}m0-3.5v7"
-    yield f'<path d="{whisker}" fill="none" stroke="{INK}" stroke-width="1.5"/>'
-    yield label(WIDTH - RIGHT + 12, y + 12, f"{middle:.2f}" if match.miai["passed"] else "wrong")
+def network_row(row: Record, has_bf16: bool) -> list[str]:
+    (miai,), (probe,), full = in_role(row, FULL), in_role(row, PEAK), match(row)
+    share = median(ours / peak for ours, peak in zip(gflops(miai), gflops(probe), strict=True))
+    rate = f"{row['batch'] / median(seconds(miai)):.1f}" if miai["passed"] else "**wrong**"
+    cells = [name_of(row), rate, f"{share:.0%}", full.peer["runtime"] if full else "none", ratio_cell(full)]
+    return cells + [ratio_cell(match(row, HALF, role)) for role in [PEER] + [BF16_PEER] * has_bf16]
 
 
-def chart(result: Record) -> str:
-    """One bar for each line of the table, with the range of its rounds."""
-    halves = max(math.ceil(2 * max(max(match.ratios) for match in matches(result))), 2)
-    scale, bottom = 2 * (WIDTH - LEFT - RIGHT) / halves, TOP + GROUP * len(result["rows"])
-    parts = [label(LEFT, 20, "Speed over the fastest peer's: median and range")]
-    for x, precision in zip((WIDTH - 130, WIDTH - 70), PRECISIONS, strict=True):
-        parts += [f'<circle cx="{x}" cy="16" r="6" fill="{COLOURS[precision]}"/>', label(x + 11, 20, precision)]
-    for tick in range(halves + 1):
-        parts.append(f'<path d="M{LEFT + tick * scale / 2:.1f} {TOP}V{bottom}" stroke="{INK}" opacity="0.25"/>')
-        parts.append(label(LEFT + tick * scale / 2, bottom + 18, f"{tick / 2:g}", "middle"))
-    for number, row in enumerate(result["rows"]):
-        y = TOP + number * GROUP + 6
-        parts.append(label(LEFT - 10, y + BAR + 5, title(row), "end"))
-        for place, precision in enumerate(PRECISIONS):
-            parts += bar(Match(row, precision), y + place * (BAR + 2), scale)
-    parts.append(f'<path d="M{LEFT + scale:.1f} {TOP}V{bottom}" stroke="{INK}" stroke-width="2" stroke-dasharray="4"/>')
-    frame = f'viewBox="0 0 {WIDTH} {bottom + 28}" width="{WIDTH}" font-family="sans-serif" font-size="13" fill="{INK}"'
-    return "\n".join([f'<svg xmlns="http://www.w3.org/2000/svg" {frame}>', *parts, "</svg>\n"])
+def networks(result: Record) -> Iterator[str]:
+    rows = result["networks"]
+    has_bf16 = any(in_role(row, BF16_PEER) for row in rows)
+    headings = ["network", "`full`, positions a second", "of peak", "faster peer", "`full` over it", "`half` over it"]
+    yield table(headings + [f"`half` over {OPENVINO}'s bf16"] * has_bf16, (network_row(row, has_bf16) for row in rows))
+    yield from faults(rows)
+    if peaks := [rate for row in rows for rate in gflops(in_role(row, PEAK)[0])]:
+        yield f"The float32 peak was {median(peaks):.0f} GFLOP/s ({min(peaks):.0f} to {max(peaks):.0f})."
+
+
+def setup(result: Record) -> Iterator[str]:
+    everyone = [each for row in all_rows(result) for each in row["contenders"] + row.get("dropped", [])]
+    versions = sorted({f"{each['runtime']} {each['version'].split('-')[0]}" for each in everyone if "version" in each})
+    isas = sorted({f"`{each['isa']}`" for each in everyone if "isa" in each})
+    tuned = "tuned" if any(each.get("tuned_node_count") for each in everyone) else "untuned"
+    yield paragraph(
+        f"The processor was {result['processor']}, {'with' if result['has_bf16'] else 'without'} bf16 instructions. "
+        f"Every runtime had {result['threads']} threads, and miai ran its {', '.join(isas)} kernels, {tuned}. "
+        f"The versions were {', '.join(versions)}. "
+        f"There were {result['rounds']} rounds, with turns of {result['seconds']:g} s or one call."
+    )
+
+
+PARTS: dict[str, Callable[[Record], Iterator[str]]] = {
+    "summary": summary,
+    "cases": cases,
+    "networks": networks,
+    "setup": setup,
+}
+
+
+def fill_page(page: str, result: Record) -> str:
+    """The page with the text between each pair of marks replaced."""
+    for name, write in PARTS.items():
+        start = START.format(name)
+        old = re.search(f"{re.escape(start)}((?!<!--).)*{re.escape(END)}", page, re.DOTALL)
+        if not old:
+            raise ValueError(f"the page needs the mark {start}, followed by {END}")
+        page = page[: old.start()] + "\n\n".join([start, *write(result), END]) + page[old.end() :]
+    return page

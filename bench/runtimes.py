@@ -1,17 +1,20 @@
-"""miai and its peers behind one interface: load a model, run one fixed batch, read the outputs."""
+"""miai and its peers behind one interface: load a model, run it on inputs of fixed shapes, read the outputs."""
 
 import ctypes
+import itertools
 import os
+import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from common import has_bf16
 from numpy.typing import NDArray
 
 if TYPE_CHECKING:
@@ -22,31 +25,50 @@ Tensors = dict[str, NDArray[Any]]
 ROOT = Path(__file__).resolve().parents[1]
 MIAI, ORT, OPENVINO = "miai", "ONNX Runtime", "OpenVINO"
 PEAK_PROBE_STEPS = 5_000_000  # some tens of milliseconds, so that waking the threads does not count
+SCALE_FACTORS = 2**16  # this many float32 values below 1 span 0.4%
+
+
+class RefusedError(RuntimeError):
+    """miai does not accept the model, which is a result and not a failure of the measurement."""
+
+
+def file_name(tensor: str) -> str:
+    """The name of a tensor's file, in a folder of inputs or expected outputs."""
+    return re.sub(r"[^A-Za-z0-9._-]", "_", tensor) + ".npy"
 
 
 @dataclass(frozen=True)
 class Job:
     input_dir: Path
-    batch: int
+    batch: int | None  # None keeps the files' own sizes
     length: int | None
     threads: int
     precision: str
     build: Path
     settings: list[str]
+    vary_floats: bool = False
 
     def read_input(self, name: str) -> NDArray[Any]:
         """The file's first rows, and columns if a length is given, repeated if it has too few. Floats become f32."""
-        array = np.load(self.input_dir / f"{name}.npy")
+        array = np.load(self.input_dir / file_name(name))
         for axis, size in enumerate((self.batch, self.length)[: array.ndim]):
             if size is not None:
                 array = array.take(np.arange(size), axis, mode="wrap")
         return np.asarray(array, np.float32 if array.dtype.kind == "f" else array.dtype.name, order="C")
 
+    def feeds(self, inputs: Tensors) -> Iterator[Tensors]:
+        """The inputs of each timed call. Scaling the floats keeps a runtime from reusing an earlier call's results."""
+        floats = [name for name, array in inputs.items() if self.vary_floats and array.dtype.kind == "f"]
+        for step in itertools.cycle(range(1, SCALE_FACTORS + 1)):
+            factor = np.float32(1 - step * 2**-24)
+            yield inputs | {name: np.asarray(inputs[name] * factor) for name in floats}
+
 
 @dataclass(frozen=True)
 class Loaded:
-    run: Callable[[], object]
-    outputs: Callable[[], Tensors]  # runs once more
+    run: Callable[[Tensors], object]
+    feeds: Iterator[Tensors]
+    outputs: Callable[[], Tensors]  # runs once more, on the unscaled inputs
     details: dict[str, Any]
 
 
@@ -56,18 +78,21 @@ def load_onnxruntime(model: Path, job: Job) -> Loaded:
 
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
+    options.log_severity_level = 3  # errors only
     options.intra_op_num_threads, options.inter_op_num_threads = job.threads, 1
     session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     inputs = {port.name: job.read_input(port.name) for port in session.get_inputs()}
-    # Known sizes let it fold shape arithmetic, but their names are known only once the model has been loaded.
-    for port in session.get_inputs():
-        for symbol, size in zip(port.shape, inputs[port.name].shape, strict=True):
-            if isinstance(symbol, str):
-                options.add_free_dimension_override_by_name(symbol, size)
+    # Fixed sizes let ONNX Runtime fold shape arithmetic. Their names come from the first load, so it loads twice.
+    sizes = {pair for port in session.get_inputs() for pair in zip(port.shape, inputs[port.name].shape, strict=True)}
+    symbols = [symbol for symbol, _ in sizes]
+    for symbol, size in sizes:
+        if isinstance(symbol, str) and symbols.count(symbol) == 1:  # some exporters name every open size "?"
+            options.add_free_dimension_override_by_name(symbol, size)
     session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     names = [port.name for port in session.get_outputs()]
     return Loaded(
-        lambda: session.run(names, inputs),
+        lambda feed: session.run(names, feed),
+        job.feeds(inputs),
         lambda: dict(zip(names, session.run(names, inputs), strict=True)),
         {"version": onnxruntime.__version__, "arithmetic": "f32"},
     )
@@ -79,19 +104,22 @@ def load_openvino(model: Path, job: Job, fixed_shapes: bool) -> Loaded:
 
     core = openvino.Core()
     network = core.read_model(model)
-    inputs = {port.any_name: job.read_input(port.any_name) for port in network.inputs}
+    # A port also carries the names of the tensors that were merged into it. The input's own name has a file.
+    names = [max(port.names, key=lambda name: (job.input_dir / file_name(name)).exists()) for port in network.inputs]
+    inputs = {name: job.read_input(name) for name in names}
     if fixed_shapes:
         network.reshape({name: list(array.shape) for name, array in inputs.items()})
     properties = {
         "PERFORMANCE_HINT": "LATENCY",
         "INFERENCE_NUM_THREADS": job.threads,
-        "ENABLE_HYPER_THREADING": True,  # else it may start fewer threads than were asked for
-        "INFERENCE_PRECISION_HINT": "bf16" if job.precision == "half" else "f32",
+        "ENABLE_HYPER_THREADING": True,  # or OpenVINO may start fewer threads than were asked for
+        "INFERENCE_PRECISION_HINT": "bf16" if job.precision == "half" and has_bf16() else "f32",
     }
     compiled = core.compile_model(network, "CPU", properties)
     request = compiled.create_infer_request()
     return Loaded(
-        lambda: request.infer(inputs, share_inputs=True, share_outputs=True),
+        lambda feed: request.infer(feed, share_inputs=True, share_outputs=True),
+        job.feeds(inputs),
         lambda: {name: array for port, array in request.infer(inputs).items() for name in port.names},
         {
             "version": openvino.__version__,
@@ -117,17 +145,23 @@ def open_miai(path: Path, job: Job) -> "miai.Session":
 
 
 def load_miai(path: Path, job: Job) -> Loaded:
-    session = open_miai(path, job)
-    inputs = {each.name: job.read_input(each.name) for each in session.get_inputs()}
-    info = session.info(inputs)
+    use_build(job.build)
+    import miai
+
+    try:
+        session = open_miai(path, job)
+        inputs = {each.name: job.read_input(each.name) for each in session.get_inputs()}
+        info = session.info(inputs)
+    except (miai.ModelError, miai.UnsupportedError, miai.LimitError) as error:
+        raise RefusedError(" ".join(str(error).replace(str(path), path.name).split())) from error
     details = {
-        "version": sys.modules["miai"].__version__,
+        "version": miai.__version__,
         "arithmetic": info["session"]["backends"][0]["arithmetic"],
-        "session": info["session"],
+        "isa": info["session"]["backends"][0]["variant"],
         "flops": info["plan"]["flops"],
         "tuned_node_count": sum(share["tuned_node_count"] for share in info["plan"]["placement"]),
     }
-    return Loaded(lambda: session.run(inputs, copy=False), lambda: session.run(inputs), details)
+    return Loaded(lambda feed: session.run(feed, copy=False), job.feeds(inputs), lambda: session.run(inputs), details)
 
 
 def load_peak_probe(threads: int) -> Loaded:
@@ -139,7 +173,7 @@ def load_peak_probe(threads: int) -> Loaded:
     multiply_add.restype = ctypes.c_double
     pool = ThreadPoolExecutor(threads)
 
-    def run() -> float:
+    def run(_: Tensors) -> float:
         return float(sum(pool.map(multiply_add, [PEAK_PROBE_STEPS] * threads)))
 
-    return Loaded(run, dict, {"arithmetic": "f32", "flops": run()})
+    return Loaded(run, itertools.repeat({}), dict, {"arithmetic": "f32", "flops": run({})})

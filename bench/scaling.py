@@ -1,4 +1,4 @@
-"""How the time to load and plan a model grows with its nodes. docs/limits.md has the figures."""
+"""How the time to load and plan a model grows with its nodes. See README.md."""
 
 import argparse
 import json

@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from page import with_range
+from results import with_range
 from runtimes import ROOT, Job, open_miai
 
 INPUTS = ("spatial", "global")
@@ -70,7 +70,7 @@ def peak_over_batches(model: Path, job: Job) -> int:
     inputs = {name: job.read_input(name) for name in INPUTS}
     before = status_bytes("self", "VmRSS")
     session = open_miai(model, job)
-    for batch in range(1, job.batch + 1):
+    for batch in range(1, LARGEST_BATCH + 1):
         session.run({name: array[:batch] for name, array in inputs.items()}, copy=False)
     return status_bytes("self", "VmHWM") - before
 

@@ -1,5 +1,9 @@
-"""bench/performance.py: the table and chart from a made-up result, and the limits on outputs."""
+"""bench/performance.py: the page and chart from a made-up result, the timed inputs, and the limits on outputs."""
 
+import contextlib
+import functools
+import importlib
+import itertools
 import json
 import math
 import subprocess
@@ -10,83 +14,151 @@ import numpy as np
 import pytest
 from support import SOURCE
 
-MARKS = "<!-- bench/performance.py writes from here -->\nstale\n<!-- to here -->"
-CORRECT = {"passed": True, "errors": {"relative": 2e-6}}
+PARTS = ("summary", "cases", "networks", "setup")
+PAGE = "".join(f"prose\n<!-- bench/performance.py writes: {part} -->\nstale\n<!-- to here -->\n" for part in PARTS)
+ORT, OPENVINO = "ONNX Runtime", "OpenVINO"
 
 
-def contender(role, runtime, arithmetic, rates, batch=8, **rest):
+def contender(role, runtime, seconds, passed=True, **rest):
     """Each round also has one slow and one quick run, which the median must ignore."""
-    rounds = [[100, batch / rate, 1e-6] for rate in rates]
-    return dict(role=role, runtime=runtime, arithmetic=arithmetic, batch=batch, seconds_by_round=rounds, **rest)
+    rounds = [[100, each, 1e-9] for each in seconds]
+    return dict(role=role, runtime=runtime, seconds_by_round=rounds, passed=passed, **rest)
 
 
-def result(half_verdict=CORRECT):
-    everyone = [
-        contender("full", "miai", "f32", [20, 40, 30], flops=16e9, **CORRECT),
-        contender("half", "miai", "i16", [10, 10, 10], flops=16e9, **half_verdict),
-        contender("one thread", "miai", "f32", [10, 25, 20], **CORRECT),
-        contender("large batch", "miai", "f32", [22, 48], batch=80, **CORRECT),
-        contender("full peer", "ONNX Runtime", "f32", [5, 5, 5]),
-        contender("full peer", "OpenVINO", "f32", [10, 10, 12]),
-        contender("half peer", "OpenVINO", "bf16", [20, 25, 16]),
-        contender("emulated bf16", "OpenVINO", "bf16", [2]),
-        contender("peak", "probe", "f32", [1, 1, 1], batch=1, flops=120e9),
-    ]
-    return {
-        "processor": "Example",
-        "threads": 2,
-        "rows": [{"network": "a<b", "batch": 8, "contenders": everyone, "dropped": []}],
-    }
-
-
-def redraw(folder, measured, status=0, text=f"before\n{MARKS}\nafter\n"):
-    page = folder / "speed.md"
-    page.write_text(text)
-    page.with_suffix(".json").write_text(json.dumps(measured))
-    command = [sys.executable, "-B", SOURCE / "bench/performance.py", "--page", page]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert done.returncode == status, done.stderr
-    return page.read_text()
-
-
-def test_the_table_and_its_notes(tmp_path):
-    page = redraw(tmp_path, result())
-    lines = page.splitlines()
-    assert (lines[0], lines[-1]) == ("before", "after") and "stale" not in lines
-    assert "| a<b | 8 | full | 30.0, f32 | 10.0, OpenVINO f32 | 2.50 (2.00 to 4.00) | 60 | 50% | 2e-06 |" in lines
-    assert "| a<b | 8 | half | 10.0, i16 | 20.0, OpenVINO bf16 | 0.50 (0.40 to 0.62) | 20 | 17% | 2e-06 |" in lines
-    assert [line for line in lines if line.startswith("- ")] == [
-        "- a<b, batch 8, half: 0.50 of OpenVINO",
-        "- a<b, batch 8: 1.60 (1.50 to 2.00)",
-        "- a<b, batch 8: 1.15 (1.10 to 1.20)",
-        "- a<b, batch 8: 5.00 (5.00 to 5.00)",
-    ]
-    assert redraw(tmp_path, result(), text=page) == page
-
-
-def test_bars_are_as_long_as_their_ratios(tmp_path):
-    redraw(tmp_path, result())
-    chart = ElementTree.parse(tmp_path / "speed.svg")
-    full, half = (float(bar.get("width")) for bar in chart.findall("{*}rect"))
-    assert full / half == pytest.approx(2.5 / 0.5, rel=1e-2)
-    assert {"a<b, batch 8", "2.50", "0.50"} <= {text.text for text in chart.findall("{*}text")}
-
-
-def test_wrong_outputs_show(tmp_path):
-    assert "| 17% | **wrong** |" in redraw(tmp_path, result({"passed": False, "errors": None}), status=1)
-    assert ">wrong<" in (tmp_path / "speed.svg").read_text()
-
-
-def test_a_page_without_marks_is_left_alone(tmp_path):
-    assert redraw(tmp_path, result(), status=2, text="prose\n") == "prose\n"
+def case(name, miai, ort, openvino, random_weights=False):
+    everyone = [contender("full", "miai", miai), contender("peer", ORT, ort), contender("peer", OPENVINO, openvino)]
+    return {"name": name, "random_weights": random_weights, "contenders": everyone}
 
 
 @pytest.fixture
-def judge(monkeypatch, tmp_path):
-    monkeypatch.syspath_prepend(SOURCE / "bench")
-    import judges
+def result():
+    cases = [
+        case("slow", [4, 4, 4], [2, 2, 2], [1, 1, 1]),
+        case("a<b", [1, 1, 1], [4, 2, 8], [9, 9, 9], random_weights=True),
+        {"name": "odd", "random_weights": False, "refused": "unknown op", "contenders": []},
+    ]
+    everyone = [
+        contender("full", "miai", [0.4, 0.2, 0.25], flops=16e9),
+        contender("half", "miai", [0.2, 0.2, 0.2], flops=16e9),
+        contender("peer", ORT, [2, 2, 2]),
+        contender("peer", OPENVINO, [0.8, 0.8, 0.75]),
+        contender("bf16 peer", OPENVINO, [0.1, 0.3, 0.1], passed=False),
+        contender("peak", "probe", [1, 1, 1], flops=128e9),
+    ]
+    networks = [{"name": "net", "batch": 8, "random_weights": False, "contenders": everyone}]
+    conditions = {"processor": "Example", "has_bf16": True, "threads": 2, "rounds": 3, "seconds": 1}
+    return conditions | {"cases": cases, "networks": networks}
 
-    return lambda *arguments: judges.judge(*arguments, tmp_path)
+
+def redraw(folder, measured, *options, status=0, text=PAGE):
+    page = folder / "speed.md"
+    page.write_text(text)
+    page.with_suffix(".json").write_text(json.dumps(measured))
+    command = [sys.executable, "-B", SOURCE / "bench/performance.py", "--page", page, *options]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == status and "Traceback" not in done.stderr, done.stderr
+    return page.read_text()
+
+
+def test_the_summary_has_the_means_the_losses_and_the_refusals(tmp_path, result):
+    page = redraw(tmp_path, result)
+    assert "| over ONNX Runtime | 1.41 (1.00 to 2.00) | 1 of 2 |" in page
+    assert "| over the faster peer | 1.00 (0.71 to 1.41) | 1 of 2 |" in page
+    assert "| over the faster peer, without the random weights | 0.25 (0.25 to 0.25) | 1 of 1 |" in page
+    assert r"the best ratios are 4.00 on a<b \*, 0.25 on slow. The worst are 0.25 on slow," in page
+    assert "miai runs 2 of the 3 models" in page and "miai refuses odd." in page
+
+
+def test_the_tables(tmp_path, result):
+    page = redraw(tmp_path, result)
+    assert page.count("prose\n") == len(PARTS) and "stale" not in page
+    assert "| a<b \\* | 1000 | 4.00 (2.00 to 8.00) | 9.00 (9.00 to 9.00) |\n| slow | 4000 | 0.50 (" in page
+    ratios = "3.00 (2.00 to 4.00) | 4.00 (3.75 to 4.00) | 0.50 (0.50 to 1.50)"
+    assert f"| net at batch 8 | 32.0 | 50% | OpenVINO | {ratios} |" in page
+    assert "- net at batch 8: the outputs of OpenVINO in bf16 were outside the limits." in page
+    assert redraw(tmp_path, result, text=page) == page
+
+
+def test_no_ratio_over_bf16_without_such_a_peer(tmp_path, result):
+    del result["networks"][0]["contenders"][4]
+    assert "OpenVINO's bf16" not in redraw(tmp_path, result)
+
+
+def test_a_quarter_and_four_times_get_equal_bars_on_opposite_sides(tmp_path, result):
+    redraw(tmp_path, result)
+    chart = ElementTree.parse(tmp_path / "speed.svg")
+    ahead, behind, full, _ = ((float(bar.get("x")), float(bar.get("width"))) for bar in chart.findall("{*}rect"))
+    assert behind == pytest.approx((ahead[0] - ahead[1], ahead[1]), abs=0.2)
+    assert full[1] / ahead[1] == pytest.approx(math.log(3, 4), rel=1e-2)
+    assert {"a<b *", "4.00", "0.25", "net at batch 8, half"} <= {text.text for text in chart.findall("{*}text")}
+
+
+def test_wrong_outputs_of_miai_get_no_ratio_and_fail_the_run(tmp_path, result):
+    result["cases"][1]["contenders"][0]["passed"] = False
+    page = redraw(tmp_path, result, status=1)
+    assert r"| a<b \* | **wrong** | none | none |" in page
+    assert "| over the faster peer | 0.25 (0.25 to 0.25) | 1 of 1 |" in page
+
+
+def test_a_peer_that_is_wrong_or_absent_is_named_and_not_compared(tmp_path, result):
+    result["cases"][0]["contenders"][2]["passed"] = False
+    del result["cases"][1]["contenders"][1]
+    page = redraw(tmp_path, result)
+    assert "the best ratios are 9.00 on a<b \\*, 0.50 on slow." in page
+    assert "- slow: the outputs of OpenVINO were outside the limits." in page
+    assert "- a<b: ONNX Runtime did not load it." in page
+
+
+def test_a_page_without_all_marks_is_left_alone(tmp_path, result):
+    text = PAGE.replace("<!-- to here -->", "", 1)
+    assert redraw(tmp_path, result, status=2, text=text) == text
+
+
+@pytest.mark.parametrize("options", [["--update"], ["--only", "absent"]])
+def test_a_run_that_cannot_start_keeps_the_stored_result(tmp_path, result, options):
+    (tmp_path / "case").mkdir()
+    (tmp_path / "case/tolerance").write_text("0.001")
+    redraw(tmp_path, result, "--cases", tmp_path, *options, status=2)
+    assert json.loads((tmp_path / "speed.json").read_text()) == result
+
+
+def test_the_committed_page_shows_the_committed_result(tmp_path):
+    page = SOURCE / "docs/performance.md"
+    assert (
+        redraw(tmp_path, json.loads(page.with_suffix(".json").read_text()), text=page.read_text()) == page.read_text()
+    )
+    assert (tmp_path / "speed.svg").read_text() == page.with_suffix(".svg").read_text()
+
+
+@pytest.fixture
+def bench(monkeypatch):
+    """Imports a module of bench/."""
+    monkeypatch.syspath_prepend(SOURCE / "bench")
+    return importlib.import_module
+
+
+def test_every_timed_call_gets_other_floats_and_the_same_integers(bench, tmp_path):
+    job = bench("runtimes").Job(tmp_path, None, None, 1, "full", tmp_path, [], vary_floats=True)
+    feeds = list(itertools.islice(job.feeds({"x": np.float32([1, 0]), "ids": np.int64([7])}), 1000))
+    assert len({1.0, *(float(feed["x"][0]) for feed in feeds)}) == 1001
+    assert all(feed["x"].dtype == np.float32 and feed["x"][0] > 0.999 and feed["ids"][0] == 7 for feed in feeds)
+
+
+def test_a_contender_is_timed_in_turns_and_gives_its_outputs_more_than_once(bench):
+    contenders, load = bench("contenders"), functools.partial(bench("runtimes").Loaded, len, iter([{}] * 3), dict, {})
+    with contextlib.ExitStack() as cleanup:
+        contender = contenders.Contender("example", "model", load, cleanup)
+        contenders.take_turns([contender], 2, 0)
+        assert [len(samples) for samples in contender.rounds] == [1, 1]
+        assert [contender.ask(None), contender.ask(None)] == [{}, {}]
+        contender.process.kill()
+        with pytest.raises(RuntimeError, match="example on model: its process died, with exit code -9"):
+            contender.ask(0)
+
+
+def test_condensed_samples_keep_the_median_and_the_extremes(bench):
+    kept = bench("contenders").condense([float(each**2) for each in range(41)])
+    assert (len(kept), min(kept), np.median(kept), max(kept)) == (9, 0, 400, 1600)
 
 
 @pytest.mark.parametrize(
@@ -101,20 +173,28 @@ def judge(monkeypatch, tmp_path):
         ("ownership", 0.1, "ownership", math.tanh(0.1), [False, False]),
     ],
 )
-def test_limits_on_a_go_network(judge, output, change, measure, error, passes):
+def test_limits_on_a_go_network(bench, tmp_path, output, change, measure, error, passes):
     shapes = {"policy": (1, 2, 2), "policy_pass": (1,), "value": (3,), "score_value": (4,), "ownership": (1, 2, 2)}
     expected = {name: np.zeros((1, *shape)) for name, shape in shapes.items()}
-    found = {name: np.zeros((2, *shape)) for name, shape in shapes.items()}
+    found = {name: np.zeros((1, *shape)) for name, shape in shapes.items()}
     found[output].flat[0] = change
-    verdicts = [judge("katago", precision, found, expected) for precision in ("full", "half")]
+    verdicts = [bench("judges").judge_network(precision, found, expected, tmp_path) for precision in ("full", "half")]
     assert verdicts[0]["errors"][measure] == pytest.approx(error)
     assert [verdict["passed"] for verdict in verdicts] == passes
 
 
 @pytest.mark.parametrize(
-    ("logits", "passes"),
-    [([10, 9.0005], [True, True]), ([10, 9.5], [False, True]), ([9, 10], [False] * 2), ([10, math.nan], [False] * 2)],
+    ("name", "values", "passes"),
+    [
+        ("out/y:0", [10, 9.005], True),
+        ("out/y:0", [10, 9.02], False),
+        ("out/y:0", [10, math.nan], False),
+        ("out/y:0", [10], False),
+        ("other", [10, 9], False),
+    ],
 )
-def test_limits_on_a_classifier(judge, logits, passes):
-    found, expected = {"logits": np.array([logits])}, {"logits": np.array([[10.0, 9.0]])}
-    assert [judge("classifier", precision, found, expected)["passed"] for precision in ("full", "half")] == passes
+def test_the_tolerance_of_a_case(bench, tmp_path, name, values, passes):
+    (tmp_path / "expected").mkdir()
+    np.save(tmp_path / "expected/out_y_0.npy", np.float32([10, 9]))
+    (tmp_path / "tolerance").write_text("0.001\n")
+    assert bench("judges").judge_case({name: np.float32(values)}, tmp_path)["passed"] == passes
