@@ -225,7 +225,7 @@ def test_convolutions_on_matrices(tmp_path, store, command_buffers):
     tune(net.save(tmp_path), "--input-dir", write_inputs(tmp_path / "in", inputs))
     store_knobs(store, True, algorithm=MATRICES)
     assert_computes(tmp_path, net.save(tmp_path), net, inputs, *OPTIONS)
-    assert "product+matrices" in command_buffers()[-1]
+    assert "gemm+matrices" in command_buffers()[-1]
 
 
 @pytest.mark.parametrize(
@@ -280,7 +280,7 @@ FAULTS = {
     "no retain": ("commands.c", "ns_retain(commands)", "commands", "a dead MTLCommandBuffer"),
     "unbound buffer": ("commands.c", "size_t i = 0; i < work->", "size_t i = 1; i < work->", "is unbound"),
     "short parameters": ("commands.c", PARAMETER_BYTES, "4", "has 4 bytes, not"),
-    "large group": ("commands.c", "work->group_size[2]}", "64}", "above its pipeline's limit"),
+    "large group": ("commands.c", "work->work_group_size[2]}", "64}", "above its pipeline's limit"),
     "leak": ("resources.c", "metal_release(library);", "", "leak: an MTLLibrary"),
     "over-release": ("resources.c", "metal_release(function);", "metal_release(library);", "a dead MTLLibrary"),
     "no pool": ("objc.c", "return runtime.pool_push();", "return NULL;", "no autorelease pool"),
