@@ -33,13 +33,13 @@ void gpu_name_step(gpu_builder *b, const char *format, ...) {
     va_end(values);
 }
 
-size_t gpu_element_bytes(gpu_view view) {
+static size_t element_bytes(gpu_view view) {
     return view.is_f16 ? sizeof(uint16_t) : miai_dtype_size(view.dtype);
 }
 
 gpu_view gpu_temporary(gpu_builder *b, miai_dtype dtype, bool is_f16, size_t count) {
     gpu_view view = {.storage = &b->placeholder, .dtype = dtype, .is_f16 = is_f16};
-    size_t bytes = count * gpu_element_bytes(view);
+    size_t bytes = count * element_bytes(view);
     if (count > INT32_MAX || bytes > b->device->limits.buffer_bytes) {
         gpu_fail(b, MIAI_ERROR_UNSUPPORTED, "a buffer of %zu bytes is more than the device takes; use a smaller batch",
                  bytes);

@@ -62,8 +62,6 @@ gpu_view gpu_weights(gpu_builder *b, uint64_t key, bool is_f16, size_t count, gp
 /* Allocates a node's result: row-major in the output buffer for a graph output, else a temporary in `order`. */
 gpu_view gpu_place(gpu_builder *b, const miai_node *node, gpu_order order);
 
-size_t gpu_element_bytes(gpu_view view);
-
 /* Broadcasts a view of `node` to `rank` axes. Missing axes and axes of size 1 get stride 0. */
 gpu_view gpu_broadcast(gpu_view view, const miai_node *node, int rank);
 
