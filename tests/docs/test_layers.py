@@ -10,6 +10,8 @@ REFERENCE = "plugins/cpu/reference/reference.h"  # the one backend that is linke
 PRODUCT = ["core", "cli", "plugins"]
 # The one use that may close a circle: a subgraph or a function is imported as the graph around it is.
 RECURSION = [("core/formats/onnx/nested", "core/formats/onnx/nodes")]
+SYSTEM_HEADER = re.compile(r"(pthread|unistd|dlfcn|fcntl|dirent|signal|sched|spawn|time|libgen|sys/\w+)\.h")
+SYSTEM_CALL = re.compile(r"\b(?:pthread_\w+|PTHREAD_\w+|(?:getenv|fopen|realpath|dirname|basename)(?=\())")
 OP_RANGE = re.compile(r"(?<![<>-])[<>]=? *MIAI_OP_\w+|\bMIAI_OP_\w+ *(?:[<>-]|\.\.\.)|- *MIAI_OP_\w+")
 
 
@@ -70,3 +72,10 @@ def test_nothing_tests_a_range_of_ops(folder):
 def test_no_test_imports_another():
     for path in (SOURCE / "tests").rglob("*.py"):
         assert not re.search(r"^\s*(from|import) test_", path.read_text(), re.MULTILINE), f"{path}: use tests/helpers"
+
+
+def test_the_core_calls_the_system_only_through_its_system_layer():
+    found = [f"{path}: {name}" for path, name in includes("core") if SYSTEM_HEADER.fullmatch(name)]
+    for path in (SOURCE / "core").rglob("*.[ch]"):
+        found += [f"{path.relative_to(SOURCE)}: {name}" for name in SYSTEM_CALL.findall(code_of(path))]
+    assert [each for each in found if not each.startswith("core/base/os/")] == []
