@@ -2,7 +2,7 @@
 # LeakSanitizer guesses the extent of a loaded driver's thread-local storage, and at some addresses crashes on its guess.
 AM_TESTS_ENVIRONMENT = export MIAI_BUILD_DIR='$(abs_top_builddir)' MIAI_SOURCE_DIR='$(abs_top_srcdir)' \
 	MIAI_PLUGIN_PATH='$(abs_top_builddir)/plugins/.libs' MIAI_SANITIZERS='$(MIAI_SANITIZERS)' PYTHON='$(PYTHON)' \
-	ASAN_OPTIONS="intercept_tls_get_addr=0:$$ASAN_OPTIONS";
+	ASAN_OPTIONS="intercept_tls_get_addr=0:handle_sigill=1:$$ASAN_OPTIONS";
 TESTS += tests/run-unit tests/run-pytest
 EXTRA_DIST += tests/run-unit tests/run-pytest tests/pytest.ini tests/requirements.txt tests/helpers tests/programs
 EXTRA_DIST += tests/ops tests/onnx tests/backends tests/command tests/library tests/packaging tests/docs

@@ -1,8 +1,10 @@
 """The published KataGo networks under MIAI_TEST_DATA, and KataGo's own outputs for them."""
 
-import subprocess
+import runpy
 import sys
+from unittest import mock
 
+import pytest
 from support import external_data, miai
 
 NETS = [
@@ -27,6 +29,9 @@ def assert_matches_katago(folder, model, net, positions, *options):
     data, results = external_data("katago"), folder / "out"
     inputs = data / "positions" / positions
     miai("run", model, "--input-dir", inputs, "--output-dir", results, *options)
-    judge = [sys.executable, data / "tools" / "compare.py", data / "expected" / net / positions, results, inputs]
-    done = subprocess.run(judge + ["--half"] * ("half" in options), capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stdout + done.stderr
+    # The comparison runs in this process, since starting Python takes longer than most of these networks do.
+    judge = str(data / "tools" / "compare.py")
+    arguments = [data / "expected" / net / positions, results, inputs] + ["--half"] * ("half" in options)
+    with mock.patch.object(sys, "argv", [judge, *map(str, arguments)]), pytest.raises(SystemExit) as ended:
+        runpy.run_path(judge, run_name="__main__")
+    assert not ended.value.code, "the outputs differ from KataGo's; see the captured output"
