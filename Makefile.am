@@ -38,7 +38,6 @@ include cli/local.mk
 include install.mk
 include examples/local.mk
 include bench/local.mk
-include tests/packaging/local.mk
 include tests/local.mk
 include tests/emulators/metal/local.mk
 include tests/fuzz/local.mk
