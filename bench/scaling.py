@@ -134,7 +134,7 @@ def views(graph: Graph, count: int) -> str:
     return repeat(graph, count, layer)
 
 
-def recognised(graph: Graph, count: int) -> str:
+def patterns(graph: Graph, count: int) -> str:
     """A Silu, an RMS norm and an attention, each in parts."""
     epsilon = graph.scalar(1e-5)
 
@@ -166,7 +166,7 @@ CPU, REFERENCE = "info --backend cpu", "info --backend reference"
 CASES: list[tuple[Shape, str, str]] = [
     *(
         (shape, ".json", command)
-        for shape in (chain, backwards, fan, residual, constants, weights, views, recognised)
+        for shape in (chain, backwards, fan, residual, constants, weights, views, patterns)
         for command in (REFERENCE, CPU)
     ),
     (lowered, ".json", f"{REFERENCE} --set lowering=always"),

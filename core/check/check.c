@@ -219,12 +219,13 @@ static size_t add_not_finite(check_job *job, json_builder *json) {
 }
 
 static localise_request request_for(const check_job *job) {
-    return (localise_request){.sides = {job->tested.tester, job->against.tester, job->step_tolerance},
-                              .model_tolerance = job->tolerance,
-                              .inputs = job->inputs,
-                              .not_finite = SIZE_MAX,
-                              .reproducer_dir = job->options.reproducer_dir,
-                              .model = job->model};
+    return (localise_request){
+        .sides = {.tested = job->tested.tester, .against = job->against.tester, .tolerance = job->step_tolerance},
+        .model_tolerance = job->tolerance,
+        .inputs = job->inputs,
+        .not_finite = SIZE_MAX,
+        .reproducer_dir = job->options.reproducer_dir,
+        .model = job->model};
 }
 
 static bool add_localisation(check_job *job, size_t not_finite, json_builder *json, miai_error *error) {

@@ -264,16 +264,16 @@ def test_bounds_after_products_and_windows(tmp_path, isa, threads):
     g = Graph()
     for name, value in {"low": -0.25, "high": 0.5, "far": 9}.items():
         g.constants[name] = {"dtype": "f32", "shape": [], "values": [value]}
-    endings = [[("Max", "low"), ("Min", "high")], [("Relu",), ("Min", "high")], [("Min", "high")], [("Max", "low")]]
-    endings += [[("Max", "far"), ("Min", "low")], [("Min", "low"), ("Max", "high")]]
-    for channels, ending in itertools.product([16, 20, 64], endings):
+    epilogues = [[("Max", "low"), ("Min", "high")], [("Relu",), ("Min", "high")], [("Min", "high")], [("Max", "low")]]
+    epilogues += [[("Max", "far"), ("Min", "low")], [("Min", "low"), ("Max", "high")]]
+    for channels, epilogue in itertools.product([16, 20, 64], epilogues):
         image = g.normal((2, channels, 3, 7))
         image[1, 0, 2, 0] = np.nan
         image = g.given(image)
         for x in g.conv(image, channels, channels, 3, group=channels, pads=[1] * 4), g.conv(image, channels, 32, 1):
-            for op, *bound in ending:
+            for op, *bound in epilogue:
                 x = g.add(op, x, *bound)
-            g.add("MaxPool", x, kernel_shape=[1, 1])  # so that the result is stored channels-last
+            g.add("MaxPool", x, kernel_shape=[1, 1])  # so that the result is stored as NHWC
     g.check(tmp_path, isa, threads)
 
 

@@ -52,7 +52,7 @@ def over_its_norm(model: Model, x: str) -> str:
 
 
 @pytest.mark.parametrize(
-    ("ending", "quantised"),
+    ("reader", "quantised"),
     [
         pytest.param(lambda m, x: m.add("Div", m.constant(1), x), False, id="divisor"),
         pytest.param(lambda m, x: m.add("Pow", x, m.constant(0.3)), False, id="root"),
@@ -62,6 +62,6 @@ def over_its_norm(model: Model, x: str) -> str:
         pytest.param(over_its_norm, True, id="norm"),
     ],
 )
-def test_what_reads_a_product_decides(model: Model, ending: Callable[[Model, str], str], quantised: bool) -> None:
-    ending(model, layer(model, model.input(np.ones((4, 64)))))
+def test_what_reads_a_gemm_decides(model: Model, reader: Callable[[Model, str], str], quantised: bool) -> None:
+    reader(model, layer(model, model.input(np.ones((4, 64)))))
     assert is_quantised(model) == [quantised]

@@ -239,7 +239,7 @@ def test_page_of_a_passing_check(tmp_path):
     assert max([each["op"] for each in group["nodes"]].count("Conv") for group in found["groups"]) == 1
     page = Page(tmp_path / "page.html")
     assert page.tags.count("circle") == 2 * found["group_count"]
-    assert "passed" in page.text and "Readouts" in page.text and "ownership" in page.text
+    assert "passed" in page.text and "Metrics" in page.text and "ownership" in page.text
     assert not {"src", "href"} & page.attributes
 
 

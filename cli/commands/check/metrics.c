@@ -39,7 +39,7 @@ static void print_table(const cJSON *metrics, const char *mode) {
     if (!cJSON_IsObject(field(cJSON_GetArrayItem(metrics, 0), mode))) {
         return;
     }
-    printf("\nerror mean      p99       max       limit     readout, %s\n", mode);
+    printf("\nerror mean      p99       max       limit     metric, %s\n", mode);
     for (const cJSON *metric = metrics->child; metric; metric = metric->next) {
         print_metric(metric, field(metric, mode));
     }

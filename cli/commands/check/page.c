@@ -172,7 +172,7 @@ static void put_metrics(FILE *page, const cJSON *metrics, const char *mode) {
     if (!cJSON_IsObject(field(cJSON_GetArrayItem(metrics, 0), mode))) {
         return;
     }
-    fprintf(page, "<h2>Readouts, %s</h2>\n<table><tr><th><th>readout" ERROR_HEADINGS "\n", mode);
+    fprintf(page, "<h2>Metrics, %s</h2>\n<table><tr><th><th>metric" ERROR_HEADINGS "\n", mode);
     for (const cJSON *metric = metrics->child; metric; metric = metric->next) {
         const cJSON *errors = field(metric, mode);
         if (cJSON_IsNumber(field(metric, "limit"))) {
