@@ -33,7 +33,7 @@ def test_each_bundled_library_has_its_licence():
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_the_wheel_takes_only_the_c_library_and_zlib_from_the_system():
     script = f"""
-import numpy
+import numpy, shutil  # shutil loads the compression libraries of Python itself
 def mapped():
     return {{line.split(maxsplit=5)[-1].strip() for line in open("/proc/self/maps") if ".so" in line}}
 before = mapped()
