@@ -209,7 +209,10 @@ static miai_status draw_once(leeway_list *list, harness *tester, const disagreem
     miai_error cause;
     harness_run moved = {0};
     graph *g = graph_rewrite(found->graph, &(rewrite){.visit = nudge_node, .user = job}, &cause);
-    miai_status status = g ? harness_run_graph(tester, g, found->inputs, &moved, &cause) : cause.status;
+    if (!g) {
+        return error_copy(error, &cause);
+    }
+    miai_status status = harness_run_graph(tester, g, found->inputs, &moved, &cause);
     for (size_t i = 0; status == MIAI_OK && i < found->graph->result_count; i++) {
         widen(&list->items[i], &moved.results[i], &plain[i]);
     }

@@ -1,5 +1,4 @@
-/* Finding the first node at which the two sides of a check differ. docs/checking.md describes the search and its
- * verdicts. */
+/* Finding the first node at which the two sides of a check differ. docs/checking.md lists the verdicts. */
 #ifndef MIAI_CHECK_LOCALISE_LOCALISE_H
 #define MIAI_CHECK_LOCALISE_LOCALISE_H
 

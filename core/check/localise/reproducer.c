@@ -61,9 +61,9 @@ static cJSON *declare_finite(const graph *g, miai_error *error) {
     return json_finish(&json, error);
 }
 
-static bool is_reproducer(const char *path) {
-    blob *file = system_file_is_special(path) ? NULL : blob_from_file(path, NULL);
-    cJSON *root = file ? json_parse(file->data, file->size, MIAI_ERROR_FILE, NULL) : NULL;
+static bool is_reproducer(const char *path, miai_error *cause) {
+    blob *file = system_file_is_special(path) ? NULL : blob_from_file(path, cause);
+    cJSON *root = file ? json_parse(file->data, file->size, MIAI_ERROR_FILE, cause) : NULL;
     const char *name = cJSON_GetStringValue(json_at(root, "name"));
     bool found = json_at(root, "miai") && name && strcmp(name, REPRODUCER_NAME) == 0;
     cJSON_Delete(root);
@@ -73,8 +73,12 @@ static bool is_reproducer(const char *path) {
 
 /* The user named only the folder, so files in it are replaced only if they are an earlier reproducer's. */
 static miai_status refuse_foreign_files(const manifest_target *target, miai_error *error) {
-    if (is_reproducer(target->path)) {
+    miai_error cause = {0};
+    if (is_reproducer(target->path, &cause)) {
         return MIAI_OK;
+    }
+    if (cause.status == MIAI_ERROR_MEMORY) {
+        return error_no_memory(error);
     }
     for (size_t i = 0; i <= target->companion_count; i++) {
         const char *path = i < target->companion_count ? target->companions[i].path : target->path;
@@ -102,7 +106,10 @@ static miai_status write_files(fragment *piece, const network *net, const file_l
                               .companions = inputs,
                               .companion_count = count};
     json_add_text(json, object, "manifest", target.path);
-    miai_status status = piece->memory.ran_out ? error_no_memory(error) : refuse_foreign_files(&target, error);
+    if (!inputs || piece->memory.ran_out) {
+        return error_no_memory(error);
+    }
+    miai_status status = refuse_foreign_files(&target, error);
     return status == MIAI_OK ? manifest_write(net, &target, NULL, error) : status;
 }
 
