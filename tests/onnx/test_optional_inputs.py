@@ -72,7 +72,7 @@ def test_check_bench_and_records_use_them(tmp_path, model):
     np.testing.assert_array_equal(saved["scale"], OTHERS["scale"])
     miai("check", model, "--expected", tmp_path / "record")
     (tmp_path / "record/inputs/scale.npy").unlink()
-    miai("check", model, "--expected", tmp_path / "record", status=1)
+    assert "scale.npy: cannot open" in miai("check", model, "--expected", tmp_path / "record", status=2).stderr
 
 
 def test_check_finds_a_fault_in_a_node_that_only_a_given_value_runs(tmp_path):
