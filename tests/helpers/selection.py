@@ -33,7 +33,8 @@ def for_quick(items):
 
 
 def for_op(items, op):
-    return {item for item in items if hasattr(item, "callspec") and item.callspec.params.get("op") == op}
+    own = {item for item in items if hasattr(item, "callspec") and item.callspec.params.get("op") == op}
+    return own | {item for item in items if has_marker(item, "every_op")}
 
 
 def chosen(items, quick, op):

@@ -18,6 +18,7 @@ def manifest(*nodes):
     return {"miai": 1, "inputs": [], "nodes": list(nodes), "outputs": ["y"]}
 
 
+@pytest.mark.every_op
 def test_generated_files_are_up_to_date():
     command = [sys.executable, SOURCE / "scripts" / "generate_from_ops.py", BUILD / "miai", "--check"]
     done = subprocess.run(command, capture_output=True, text=True, check=False)

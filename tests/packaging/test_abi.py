@@ -43,6 +43,7 @@ def present_abi(folder):
 
 
 @pytest.mark.skipif(sys.maxsize < 2**32, reason="the offsets are those of 64-bit systems")
+@pytest.mark.every_op
 def test_the_abi_only_gains_lines(tmp_path):
     frozen = [line for line in FROZEN.read_text().splitlines() if not line.startswith("#")]
     present = present_abi(tmp_path)
