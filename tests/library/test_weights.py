@@ -205,13 +205,28 @@ def test_a_sliced_batch_is_tuned_as_it_runs_and_profiled_whole(model, tmp_path):
     assert all(step["seconds"] >= 0 for step in profile["steps"])
 
 
+@pytest.fixture(scope="module")
+def b18c384nbt(tmp_path_factory):
+    model = tmp_path_factory.mktemp("b18") / "b18c384nbt.bin.gz"
+    run(sys.executable, external_data("katago", "tools", "make_net.py"), "b18c384nbt", model)
+    return model
+
+
 @pytest.mark.full
 @reads_memory
-def test_b18c384nbt_stays_under_720_mb(start, tmp_path):
-    model = tmp_path / "b18c384nbt.bin.gz"
-    run(sys.executable, external_data("katago", "tools", "make_net.py"), "b18c384nbt", model)
+def test_b18c384nbt_stays_under_720_mb(start, b18c384nbt):
     for full_board in ["true", "false"]:
-        engine = start(model, **{"katago.full_board": full_board})
+        engine = start(b18c384nbt, **{"katago.full_board": full_board})
         for batch in [8, *range(1, 33), 8]:
             engine.checksum(batch, 19)
         assert engine.memory("VmHWM") < 720_000_000
+
+
+@pytest.mark.full
+@reads_memory
+def test_b18c384nbt_stays_under_419_mb_at_half(start, b18c384nbt):
+    if miai_json("info", b18c384nbt, *CPU, "--precision", "half")["session"]["backends"][0]["arithmetic"] == "f32":
+        pytest.skip("this processor has no 16-bit kernels")
+    engine = start(b18c384nbt, precision="half")
+    engine.checksum(8, 19)
+    assert engine.memory("VmHWM") < 419_000_000

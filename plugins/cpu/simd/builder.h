@@ -43,6 +43,8 @@ typedef struct builder {
     value *values;
     size_t step_capacity;
     size_t buffer_capacity;
+    float *staging; /* f32 weights on their way to int16 */
+    size_t staging_floats;
     bool failed;
     step spare;
 } builder;

@@ -158,6 +158,7 @@ miai_status program_compile(cpu_device *device, const miai_graph *graph, program
                                               : device->host->fail(error, MIAI_ERROR_MEMORY,
                                                                    "out of memory for a program or its weights");
     free(b.values);
+    free(b.staging);
     if (status != MIAI_OK) {
         program_free(device, b.code);
         b.code = NULL;

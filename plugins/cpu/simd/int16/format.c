@@ -34,8 +34,19 @@ int16_format int16_format_for_winograd(const builder *b, const miai_node *node, 
     return format;
 }
 
+/* One buffer serves every layer. If each freed its own, the next weights would land on its pages, and the gaps between
+ * them would stay resident. */
+static float *staging_buffer(builder *b, size_t floats) {
+    if (floats > b->staging_floats) {
+        free(b->staging);
+        b->staging = malloc(floats * sizeof(float));
+        b->staging_floats = b->staging ? floats : 0;
+    }
+    return b->staging;
+}
+
 float *packing_begin(builder *b, const int16_format *format, size_t floats, packed_weights *weights) {
-    float *packed = format->kernels ? malloc(floats * sizeof(float)) : weights->data;
+    float *packed = format->kernels ? staging_buffer(b, floats) : weights->data;
     b->failed |= !packed;
     return packed;
 }
@@ -63,11 +74,10 @@ static void quantise_one(void *user, size_t task, size_t worker) {
     }
 }
 
-void packing_end(builder *b, const int16_format *format, const panels *shape, size_t matrices, float *packed,
+void packing_end(builder *b, const int16_format *format, const panels *shape, size_t matrices, const float *packed,
                  packed_weights *weights) {
     if (format->kernels && packed) {
         b->device->host->parallel_for(b->device->host, matrices * shape->count, quantise_one,
                                       &(quantising){format, shape, packed, weights->data});
-        free(packed);
     }
 }

@@ -21,7 +21,7 @@ int16_format int16_format_for_winograd(const builder *b, const miai_node *node,
  * packing_end turns them into `weights`.
  */
 float *packing_begin(builder *b, const int16_format *format, size_t floats, packed_weights *weights);
-void packing_end(builder *b, const int16_format *format, const panels *shape, size_t matrices, float *packed,
+void packing_end(builder *b, const int16_format *format, const panels *shape, size_t matrices, const float *packed,
                  packed_weights *weights);
 
 /* The rows that a stored panel needs for `k_size` elements of K, counted from the start of a chunk. */
