@@ -53,6 +53,14 @@ def test_a_residual_stream_stays_float32(tmp_path):
     assert halved_counts(tmp_path, model_of(tmp_path, X, nodes, u=U, v=V), X @ U + X @ U @ V) == (0, 2)
 
 
+def test_a_log_spectrum_keeps_its_quiet_bands(tmp_path):
+    tones = np.cos(2 * np.pi * np.outer(np.arange(64), np.arange(1, 17)) / 64)
+    frames = np.stack([tones @ np.r_[1, np.full(15, quiet)] for quiet in (1e-3, 1e-4)]).astype(np.float32)
+    nodes = [node("MatMul", "xu", "a"), node("Mul", "aa", "b"), node("Log", "b", "c"), node("MatMul", "cv", "y")]
+    model = model_of(tmp_path, frames, nodes, u=tones, v=np.eye(16))
+    assert halved_counts(tmp_path, model, np.log((frames @ tones) ** 2))[1] == 1
+
+
 def test_check_traces_an_overflow_from_huge_inputs(tmp_path):
     model = model_of(tmp_path, X * np.float32(1e6), TWO_PRODUCTS, u=U, s=0.5, v=V)
     assert "precision full" in miai("run", *model, status=3).stderr

@@ -11,16 +11,10 @@
 #ifndef MIAI_CPU_SIMD_BUILDER_H
 #define MIAI_CPU_SIMD_BUILDER_H
 
+#include "common/sensitivity.h"
 #include "cpu/simd/program.h"
 
 #define BYTES_PER_CYCLE 8 /* a rough memory throughput, for sizing the tasks of integer ops */
-
-/* Whether a tensor's small elements matter as much as its large ones. If so, its GEMM is never quantised. */
-typedef enum sensitivity {
-    INSENSITIVE,
-    SENSITIVE_UNLESS_POOLED, /* feeds a divisor or a root; a reduction on the way makes that a harmless norm */
-    SENSITIVE_ALWAYS
-} sensitivity;
 
 /* What the builder knows about a node. */
 typedef struct value {
@@ -30,7 +24,6 @@ typedef struct value {
     size_t head;          /* the index of the step's first node */
     size_t tail;          /* on a step's first node: the index of the step's last node */
     size_t output_number; /* 1 for the graph's first output; 0 for a node that is no output */
-    sensitivity sensitive;
 } value;
 
 typedef struct builder {
@@ -41,6 +34,7 @@ typedef struct builder {
     const miai_graph *graph;
     program *code;
     value *values;
+    sensitivity *sensitive; /* by node index */
     size_t step_capacity;
     size_t buffer_capacity;
     float *staging; /* f32 weights on their way to int16 */

@@ -3,7 +3,6 @@
 #include "cpu/scalar/scalar.h"
 #include "cpu/simd/copy.h"
 #include "cpu/simd/fusion.h"
-#include "cpu/simd/int16/sensitivity.h"
 #include "cpu/simd/ops/ops.h"
 #include "cpu/simd/workspace.h"
 
@@ -127,7 +126,6 @@ static void list_step_nodes(builder *b) {
 
 static void plan_graph(builder *b) {
     note_sources_and_outputs(b);
-    mark_sensitive_values(b);
     for (size_t i = 0; i < b->graph->node_count && !b->failed; i++) {
         planner_fn plan = planner_for(b->graph->nodes[i]);
         if (plan) {
@@ -147,10 +145,11 @@ miai_status program_compile(cpu_device *device, const miai_graph *graph, program
     b.integer = device->integer;
     b.code = calloc(1, sizeof *b.code);
     b.values = calloc(graph->node_count, sizeof *b.values);
+    b.sensitive = sensitivity_of_nodes(graph);
     if (b.code) {
         b.code->step_nodes = (const miai_node **)calloc(graph->node_count, sizeof(const miai_node *));
     }
-    bool planned = b.code && b.values && b.code->step_nodes;
+    bool planned = b.code && b.values && b.sensitive && b.code->step_nodes;
     if (planned) {
         plan_graph(&b);
     }
@@ -158,6 +157,7 @@ miai_status program_compile(cpu_device *device, const miai_graph *graph, program
                                               : device->host->fail(error, MIAI_ERROR_MEMORY,
                                                                    "out of memory for a program or its weights");
     free(b.values);
+    free(b.sensitive);
     free(b.staging);
     if (status != MIAI_OK) {
         program_free(device, b.code);

@@ -18,7 +18,6 @@ plugins_miai_cpu_la_SOURCES = \
 	plugins/cpu/simd/int16/format.c plugins/cpu/simd/int16/format.h \
 	plugins/cpu/simd/int16/int16.h \
 	plugins/cpu/simd/int16/quantise.h \
-	plugins/cpu/simd/int16/sensitivity.c plugins/cpu/simd/int16/sensitivity.h \
 	plugins/cpu/simd/integer/integer.h \
 	plugins/cpu/simd/integer/integer_portable.c \
 	plugins/cpu/simd/integer/loops.h \

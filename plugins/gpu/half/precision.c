@@ -1,5 +1,6 @@
 #include "gpu/half/precision.h"
 
+#include "common/sensitivity.h"
 #include "gpu/half/magnitude.h"
 
 #include <stdlib.h>
@@ -48,7 +49,7 @@ static bool accepts_half(const magnitude *sizes, const miai_node *reader, size_t
 }
 
 /* A tensor becomes float16 only if every reader accepts that. An Add never does, so residual streams stay float32. */
-static void use_f16_where_accepted(gpu_builder *b, const magnitude *sizes) {
+static void use_f16_where_accepted(gpu_builder *b, const magnitude *sizes, const sensitivity *sensitive) {
     const miai_graph *graph = b->program->graph;
     for (size_t i = 0; i < graph->node_count; i++) {
         const miai_node *node = graph->nodes[i];
@@ -56,7 +57,7 @@ static void use_f16_where_accepted(gpu_builder *b, const magnitude *sizes) {
         for (size_t k = 0; !gpu_is_view(node) && k < node->input_count; k++) {
             const miai_node *input = node->inputs[k];
             bool is_loaded = input->input_count == 0 || b->step_of[input->index] != b->step_of[i];
-            if (is_loaded && !accepts_half(sizes, node, k)) {
+            if (is_loaded && (sensitive[i] != INSENSITIVE || !accepts_half(sizes, node, k))) {
                 b->is_f16[owner_of(input)->index] = false;
             }
         }
@@ -119,12 +120,14 @@ void gpu_choose_storage(gpu_builder *b) {
         return;
     }
     magnitude *sizes = gpu_estimate_magnitudes(graph);
-    if (!sizes) {
+    sensitivity *sensitive = sensitivity_of_nodes(graph);
+    if (sizes && sensitive) {
+        use_f16_where_accepted(b, sizes, sensitive);
+        keep_listed(b, b->device->host->option(b->device->host, "keep_f32"));
+        log_counts(b);
+    } else {
         gpu_fail(b, MIAI_ERROR_MEMORY, "out of memory");
-        return;
     }
-    use_f16_where_accepted(b, sizes);
-    keep_listed(b, b->device->host->option(b->device->host, "keep_f32"));
     gpu_free_magnitudes(sizes, graph->node_count);
-    log_counts(b);
+    free(sensitive);
 }

@@ -17,7 +17,7 @@ static int16_format format_of(const int16_kernels *with, const panels *right, si
 }
 
 static const int16_kernels *kernels_for(const builder *b, const miai_node *node) {
-    return b->values[node->index].sensitive != INSENSITIVE ? NULL : b->device->int16;
+    return b->sensitive[node->index] != INSENSITIVE ? NULL : b->device->int16;
 }
 
 int16_format int16_format_for_gemm(const builder *b, const miai_node *node, const panels *right) {

@@ -73,7 +73,7 @@ void plan_softmax(builder *b, const miai_node *node) {
     }
     row_plan plan = {.norm.count = (size_t)node->shape[node->attrs->axis]};
     plan.rows = miai_node_count(node) / plan.norm.count;
-    plan.keeps_tiny_results = b->values[node->index].sensitive != INSENSITIVE;
+    plan.keeps_tiny_results = b->sensitive[node->index] != INSENSITIVE;
     step *made =
         step_new(b, "softmax", run_softmax, task_count_for(b, plan.rows, plan.norm.count + 64), &plan, sizeof plan);
     made->inputs[0] = ensure_packed(b, source, order).at;

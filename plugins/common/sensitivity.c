@@ -1,4 +1,8 @@
-#include "cpu/simd/int16/sensitivity.h"
+#include "common/sensitivity.h"
+
+#include "common/sizes.h"
+
+#include <stdlib.h>
 
 #define COMPLEX_PARTS 2 /* reducing this few elements gives a complex magnitude, not a norm */
 
@@ -39,13 +43,15 @@ static sensitivity passed_on(const miai_node *node, sensitivity result) {
     }
 }
 
-void mark_sensitive_values(builder *b) {
-    for (size_t i = b->graph->node_count; i-- > 0;) {
-        const miai_node *node = b->graph->nodes[i];
-        sensitivity inherited = passed_on(node, b->values[i].sensitive);
+sensitivity *sensitivity_of_nodes(const miai_graph *graph) {
+    sensitivity *all = calloc(graph->node_count, sizeof *all);
+    for (size_t i = graph->node_count; all && i-- > 0;) {
+        const miai_node *node = graph->nodes[i];
+        sensitivity inherited = passed_on(node, all[i]);
         for (size_t k = 0; k < node->input_count; k++) {
-            sensitivity *input = &b->values[node->inputs[k]->index].sensitive;
+            sensitivity *input = &all[node->inputs[k]->index];
             *input = (sensitivity)larger(*input, larger(inherited, asked_by(node, k)));
         }
     }
+    return all;
 }
