@@ -94,6 +94,17 @@ miai_status inputs_check_rows(const graph *g, const char *role, const char *name
                      role, name, node_describe(g, node).text);
 }
 
+miai_status inputs_check_all_rows(const graph *g, miai_error *error) {
+    miai_status status = MIAI_OK;
+    for (size_t i = 0; status == MIAI_OK && i < g->input_count; i++) {
+        status = inputs_check_rows(g, "input", g->inputs[i]->name, g->inputs[i], error);
+    }
+    for (size_t i = 0; status == MIAI_OK && i < g->result_count; i++) {
+        status = inputs_check_rows(g, "output", g->outputs[i].name, g->outputs[i].node, error);
+    }
+    return status;
+}
+
 static miai_status report_unknown(const graph *g, const char *name, miai_error *error) {
     suggestion best = suggest_for(name);
     for (size_t i = 0; i < g->input_count; i++) {

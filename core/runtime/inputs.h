@@ -15,6 +15,9 @@ int64_t inputs_batch_symbol(const graph *g);
 miai_status inputs_check_rows(const graph *g, const char *role, const char *name, const miai_node *node,
                               miai_error *error);
 
+/* The same for every input and output. */
+miai_status inputs_check_all_rows(const graph *g, miai_error *error);
+
 /*
  * Puts `given` into `ordered` in the graph's order, and checks types and sizes. `positions` maps a name to its place
  * in g->inputs. `sizes` is scratch with room for each of the graph's dims, so that nothing is allocated.

@@ -1,5 +1,6 @@
 core_libcore_la_SOURCES += core/runtime/buffer.c
 core_libcore_la_SOURCES += core/runtime/context.c core/runtime/context.h
+core_libcore_la_SOURCES += core/runtime/describe.c core/runtime/describe.h
 core_libcore_la_SOURCES += core/runtime/finite.c core/runtime/finite.h
 core_libcore_la_SOURCES += core/runtime/inputs.c core/runtime/inputs.h
 core_libcore_la_SOURCES += core/runtime/model.c core/runtime/model.h

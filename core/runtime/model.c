@@ -4,6 +4,7 @@
 #include "core/base/error.h"
 #include "core/base/os/host.h"
 #include "core/config/config.h"
+#include "core/runtime/describe.h"
 #include "core/runtime/finite.h"
 #include "core/runtime/inputs.h"
 
@@ -11,16 +12,6 @@
 #include <string.h>
 
 #define LARGE_MODEL_BYTES ((size_t)8 << 20) /* of weights */
-
-static miai_tensor_info describe(const graph *g, const char *name, const miai_node *node) {
-    miai_tensor_info info = {.name = name, .dtype = node->dtype, .rank = node->rank};
-    for (int axis = 0; axis < node->rank; axis++) {
-        bool fixed = dim_is_number(node->shape[axis]);
-        info.shape[axis] = fixed ? node->shape[axis] : -1;
-        info.dim_names[axis] = fixed ? NULL : dim_name(&g->dims, node->shape[axis]);
-    }
-    return info;
-}
 
 static size_t weight_bytes(const graph *g) {
     size_t bytes = 0;
@@ -38,17 +29,6 @@ static miai_status read_flag(const network *net, const char *path, bool *flag, m
                : error_set(error, MIAI_ERROR_MODEL, "metadata.%s must be true or false", path);
 }
 
-static miai_status check_has_rows(const graph *g, miai_error *error) {
-    miai_status status = MIAI_OK;
-    for (size_t i = 0; status == MIAI_OK && i < g->input_count; i++) {
-        status = inputs_check_rows(g, "input", g->inputs[i]->name, g->inputs[i], error);
-    }
-    for (size_t i = 0; status == MIAI_OK && i < g->result_count; i++) {
-        status = inputs_check_rows(g, "output", g->outputs[i].name, g->outputs[i].node, error);
-    }
-    return status;
-}
-
 /* Reads the keys of metadata.miai that affect how the model runs. */
 static miai_status read_hints(miai_model *model, miai_error *error) {
     const network *net = &model->net;
@@ -57,7 +37,7 @@ static miai_status read_hints(miai_model *model, miai_error *error) {
         return MIAI_ERROR_MODEL;
     }
     miai_error cause;
-    if (model->independent_rows && check_has_rows(net->graph, &cause) != MIAI_OK) {
+    if (model->independent_rows && inputs_check_all_rows(net->graph, &cause) != MIAI_OK) {
         return error_set(error, MIAI_ERROR_MODEL, "metadata.miai.independent_rows: %s", cause.message);
     }
     return finite_read_declaration(net, model->finite, error);
@@ -67,8 +47,7 @@ static miai_status describe_optional_inputs(miai_model *model, miai_error *error
     size_t count = optional_inputs_count(model->net.optional);
     model->optional_inputs = arena_alloc(&model->memory, count, sizeof *model->optional_inputs);
     for (size_t i = 0; model->optional_inputs && i < count; i++) {
-        const graph *declared = model->net.optional->declared;
-        model->optional_inputs[i] = describe(declared, declared->inputs[i]->name, declared->inputs[i]);
+        model->optional_inputs[i] = describe_input(model->net.optional->declared, i);
     }
     return model->optional_inputs ? MIAI_OK : error_no_memory(error);
 }
@@ -92,10 +71,10 @@ static miai_status describe_model(miai_model *model, const char *source, miai_er
         return error_no_memory(error);
     }
     for (size_t i = 0; i < g->input_count; i++) {
-        model->inputs[i] = describe(g, g->inputs[i]->name, g->inputs[i]);
+        model->inputs[i] = describe_input(g, i);
     }
     for (size_t i = 0; i < g->result_count; i++) {
-        model->outputs[i] = describe(g, g->outputs[i].name, g->outputs[i].node);
+        model->outputs[i] = describe_output(net, i);
     }
     model->is_large = weight_bytes(g) >= LARGE_MODEL_BYTES;
     miai_status status = read_hints(model, error);
@@ -175,6 +154,34 @@ miai_model *miai_model_load_memory(const void *data, size_t size, const void *we
     }
     blob_release(source.bytes);
     blob_release(source.weights);
+    return model;
+}
+
+static miai_status check_parts(const miai_memory_file *files, size_t count, miai_error *error) {
+    if (!files && count > 0) {
+        return error_null_data(error, "list of files");
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (!files[i].name || (!files[i].data && files[i].size > 0)) {
+            return error_set(error, MIAI_ERROR_USAGE, "file %zu has no %s", i, files[i].name ? "data" : "name");
+        }
+    }
+    return MIAI_OK;
+}
+
+miai_model *miai_model_load_parts(const void *data, size_t size, const miai_memory_file *files, size_t count,
+                                  const char *folder, const miai_config *config, miai_error *error) {
+    USE_DEFAULT_FLOAT_MODES();
+    if ((data ? check_parts(files, count, error) : error_null_data(error, "model's data")) != MIAI_OK) {
+        return NULL;
+    }
+    import_source source = {.bytes = blob_copy(data, size), .parts = &(import_parts){files, count, folder}};
+    if (!source.bytes) {
+        error_no_memory(error);
+        return NULL;
+    }
+    miai_model *model = import(&source, config, error);
+    blob_release(source.bytes);
     return model;
 }
 

@@ -52,7 +52,15 @@ typedef struct miai_tensor_info {
     int rank;                             /* -1 where only a run can tell */
     int64_t shape[MIAI_MAX_RANK];         /* -1 where the size is not fixed */
     const char *dim_names[MIAI_MAX_RANK]; /* for those, a name such as "batch" or "height*width", or "?" */
+    bool dim_is_labelled[MIAI_MAX_RANK];  /* whether the model's file gave that name, and not miai. Since 0.2. */
 } miai_tensor_info;
+
+/* A file that is held in memory. The struct owns neither `name` nor `data`, and never grows. Since 0.2. */
+typedef struct miai_memory_file {
+    const char *name;
+    const void *data;
+    size_t size;
+} miai_memory_file;
 
 /* Both return static text, such as "0.2.0" and "f32". */
 MIAI_EXPORT const char *miai_version(void);
@@ -104,6 +112,13 @@ MIAI_EXPORT miai_model *miai_model_load(const char *path, const miai_config *con
  * of an ONNX model's external data file. Both buffers are copied, so the caller may free them afterwards. */
 MIAI_EXPORT miai_model *miai_model_load_memory(const void *data, size_t size, const void *weights, size_t weights_size,
                                                const miai_config *config, miai_error *error);
+
+/* Loads an ONNX model from `size` bytes at `data`. Each external data file that the model names is looked for among
+ * the `count` files, by that name, and then in `folder` unless that is NULL. A name that would lead out of the folder
+ * is refused. What the model needs is copied, so the caller may free all buffers afterwards. Since 0.2. */
+MIAI_EXPORT miai_model *miai_model_load_parts(const void *data, size_t size, const miai_memory_file *files,
+                                              size_t count, const char *folder, const miai_config *config,
+                                              miai_error *error);
 MIAI_EXPORT void miai_model_free(miai_model *model);
 
 /* The model owns what these return. An index past the end gives NULL. */

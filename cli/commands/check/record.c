@@ -184,6 +184,10 @@ static int64_t known_size(const miai_tensor_info *info, int axis, const input_se
 static bool output_fits(const char *path, const miai_tensor *tensor, const miai_tensor_info *info,
                         const input_set *inputs) {
     miai_error *error = &inputs->job->error;
+    /* The shapes that an ONNX file declares for its outputs do not bind a run. */
+    if (miai_model_metadata_number(inputs->job->model, "onnx.ir_version", 0) > 0) {
+        return true;
+    }
     if (info->rank >= 0 && info->rank != tensor->rank) {
         return fail(error, "%s: its shape has rank %d, but output \"%s\" has rank %d", path, tensor->rank, info->name,
                     info->rank);

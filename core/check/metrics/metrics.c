@@ -4,6 +4,8 @@
 #include "core/check/compare.h"
 #include "core/check/metrics/measure.h"
 #include "core/graph/tensor.h"
+#include "core/runtime/inputs.h"
+#include "core/runtime/model.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -51,26 +53,9 @@ static void gather_batched(metric_job *job) {
 
 /* ---- Running rows alone ---- */
 
-/* Whether `batch` is the tensor's first dimension, and no other. */
-static bool has_rows(const miai_tensor_info *info, const char *batch) {
-    for (int axis = 0; axis < info->rank; axis++) {
-        if ((info->shape[axis] < 0 && strcmp(info->dim_names[axis], batch) == 0) != (axis == 0)) {
-            return false;
-        }
-    }
-    return info->rank > 0;
-}
-
 static size_t count_unbatched_rows(const metric_job *job) {
-    const miai_model *model = job->run->model;
-    const miai_tensor_info *first = miai_model_input(model, 0);
-    bool shared = first && first->rank > 0 && first->shape[0] < 0 && strcmp(first->dim_names[0], "?") != 0;
-    for (size_t i = 0; shared && i < job->input_count; i++) {
-        shared = has_rows(miai_model_input(model, i), first->dim_names[0]);
-    }
-    for (size_t i = 0; shared && i < job->output_count; i++) {
-        shared = has_rows(miai_model_output(model, i), first->dim_names[0]);
-    }
+    const graph *g = job->run->model->net.graph;
+    bool shared = inputs_check_all_rows(g, NULL) == MIAI_OK;
     size_t rows = shared ? (size_t)job->batched.inputs[0].shape[0] : 0;
     if (rows == 1) {
         return 0; /* it has run alone already */

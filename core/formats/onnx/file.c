@@ -95,22 +95,62 @@ static blob *given_weights(onnx_file *file, const char *location, miai_error *er
     return file->weights;
 }
 
+/* Programs name a file with or without the "./" that a model may put before it. */
+static const char *without_dot(const char *name) {
+    while (strncmp(name, "./", 2) == 0) {
+        name += 2;
+    }
+    return name;
+}
+
+static const miai_memory_file *find_part(const import_parts *parts, const char *location) {
+    for (size_t i = 0; parts && i < parts->count; i++) {
+        if (strcmp(without_dot(parts->files[i].name), without_dot(location)) == 0) {
+            return &parts->files[i];
+        }
+    }
+    return NULL;
+}
+
+/* Returns a new reference, or NULL on failure. */
+static blob *read_external_file(onnx_file *file, const char *location, miai_error *error) {
+    const miai_memory_file *part = find_part(file->parts, location);
+    if (part) {
+        blob *copy = blob_copy(part->data, part->size);
+        if (!copy) {
+            error_no_memory(error);
+        }
+        return copy;
+    }
+    if (file->parts && !file->parts->folder) {
+        error_set(error, MIAI_ERROR_FILE,
+                  "a model in memory needs the content of '%s' passed with it, or the folder that holds it", location);
+        return NULL;
+    }
+    const char *path = file->parts ? path_join(&file->memory, file->parts->folder, location)
+                                   : path_beside(&file->memory, file->path, location);
+    if (!path) {
+        error_no_memory(error);
+        return NULL;
+    }
+    return blob_from_regular_file(path, file->sources, error);
+}
+
 blob *onnx_external_file(onnx_file *file, const char *location, miai_error *error) {
     if (!path_stays_in_folder(location)) {
         error_set(error, MIAI_ERROR_FILE, "the data file '%s' must be a path relative to the model, without '..'",
                   location);
         return NULL;
     }
-    if (!file->path) {
+    if (!file->path && !file->parts) {
         return given_weights(file, location, error);
     }
     blob *block = map_get_text(&file->blocks_by_location, location);
     if (block) {
         return block;
     }
-    const char *path = path_beside(&file->memory, file->path, location);
-    block = path ? blob_from_regular_file(path, file->sources, error) : NULL;
-    if (path && !block) {
+    block = read_external_file(file, location, error);
+    if (!block) {
         return NULL;
     }
     if (!keep_block(file, block) || !map_put_text(&file->blocks_by_location, location, block)) {

@@ -6,6 +6,7 @@
 #include "core/base/blob.h"
 #include "core/base/map.h"
 #include "core/base/os/path.h"
+#include "core/formats/importer.h"
 #include "core/formats/onnx/schema.pb-c.h"
 #include "core/formats/tensors/array.h"
 
@@ -14,8 +15,9 @@ typedef struct onnx_file {
     const char *path; /* NULL for a model in memory */
     blob *weights;    /* for a model in memory: its one external data file, or NULL */
     const char *weights_location;
-    file_list *sources; /* gets each external data file; may be NULL */
-    size_t budget;      /* bytes that unpacking may still take */
+    const import_parts *parts; /* instead of `weights`; may be NULL */
+    file_list *sources;        /* gets each external data file; may be NULL */
+    size_t budget;             /* bytes that unpacking may still take */
     miai_status shortage;
     arena memory;
     blob **blocks; /* large fields and external files, which constants may retain */

@@ -1,8 +1,8 @@
 /* The ONNX importer: a model's inputs, outputs and metadata. */
 #include "core/base/error.h"
 #include "core/base/limit.h"
-#include "core/base/utf8.h"
 #include "core/formats/importer.h"
+#include "core/formats/onnx/metadata.h"
 #include "core/formats/onnx/nested.h"
 #include "core/formats/onnx/nodes.h"
 #include "core/passes/fold.h"
@@ -207,39 +207,6 @@ static void refuse_shapes_from_data(onnx_reader *reader) {
     }
 }
 
-static void add_if_utf8(json_builder *json, cJSON *parent, const char *key, const char *text) {
-    if (key && text && utf8_is_valid(key) && utf8_is_valid(text)) {
-        json_add_text(json, parent, key, text);
-    }
-}
-
-/* Of a key that is given twice, the first value counts: a manifest with both would not load. */
-static void add_properties(json_builder *json, cJSON *properties, const Pb__Model *model) {
-    map seen = {0};
-    for (size_t i = 0; i < model->n_properties; i++) {
-        const Pb__Pair *pair = model->properties[i];
-        if (pair->key && !map_get_text(&seen, pair->key)) {
-            json->failed |= !map_put_text(&seen, pair->key, pair);
-            add_if_utf8(json, properties, pair->key, pair->value);
-        }
-    }
-    map_free(&seen);
-}
-
-static cJSON *describe_model(onnx_reader *reader, const Pb__Model *model, miai_error *error) {
-    json_builder json = json_begin();
-    cJSON *facts = json_add_object(&json, json.root, "onnx");
-    json_add_number(&json, facts, "ir_version", (double)model->ir_version);
-    json_add_number(&json, facts, "opset", onnx_default_opset(reader, model->opsets, model->n_opsets, 1));
-    add_if_utf8(&json, facts, "producer", model->producer);
-    add_if_utf8(&json, facts, "producer_version", model->producer_version);
-    add_properties(&json, json_add_object(&json, facts, "properties"), model);
-    if (reader->g->has_integer_matmuls) {
-        json_add_bool(&json, json_add_object(&json, json.root, "miai"), "full_precision", true);
-    }
-    return json_finish(&json, error);
-}
-
 static miai_status status_of(const onnx_reader *reader, miai_error *error) {
     miai_status status = graph_status(reader->g, error);
     return status == MIAI_OK ? refusals_report(&reader->refusals, error) : status;
@@ -316,7 +283,7 @@ static miai_status read_model(onnx_reader *reader, const Pb__Model *model, netwo
     if (status != MIAI_OK) {
         return status;
     }
-    result->metadata = describe_model(reader, model, error);
+    result->metadata = onnx_metadata(reader, model, error);
     if (!result->metadata) {
         return MIAI_ERROR_MEMORY;
     }
@@ -335,6 +302,7 @@ static miai_status read_onnx(const import_source *source, network *result, miai_
     const blob *bytes = source->bytes;
     onnx_reader reader = {.g = result->graph, .file = onnx_file_open(source->path, bytes, source->weights)};
     reader.file.sources = &result->sources;
+    reader.file.parts = source->parts;
     const Pb__Model *model =
         onnx_unpack(&reader.file, &pb__model__descriptor, bytes->data, bytes->size, &reader.g->error);
     miai_status status = model ? read_model(&reader, model, result, error) : status_of(&reader, error);

@@ -16,6 +16,7 @@ core_libcore_la_SOURCES += core/formats/onnx/convert.c core/formats/onnx/convert
 core_libcore_la_SOURCES += core/formats/onnx/file.c core/formats/onnx/file.h
 core_libcore_la_SOURCES += core/formats/onnx/formula.c core/formats/onnx/formula.h
 core_libcore_la_SOURCES += core/formats/onnx/import.c
+core_libcore_la_SOURCES += core/formats/onnx/metadata.c core/formats/onnx/metadata.h
 core_libcore_la_SOURCES += core/formats/onnx/nested.c core/formats/onnx/nested.h
 core_libcore_la_SOURCES += core/formats/onnx/nodes.c core/formats/onnx/nodes.h
 core_libcore_la_SOURCES += core/formats/onnx/ops_activation.c

@@ -1,0 +1,78 @@
+#include "core/formats/onnx/metadata.h"
+
+#include "core/base/utf8.h"
+#include "core/formats/onnx/nested.h"
+
+#include <string.h>
+
+static void add_if_utf8(json_builder *json, cJSON *parent, const char *key, const char *text) {
+    if (key && text && utf8_is_valid(key) && utf8_is_valid(text)) {
+        json_add_text(json, parent, key, text);
+    }
+}
+
+/* Of a key that is given twice, the first value counts: a manifest with both would not load. */
+static void add_properties(json_builder *json, cJSON *properties, const Pb__Model *model) {
+    map seen = {0};
+    for (size_t i = 0; i < model->n_properties; i++) {
+        const Pb__Pair *pair = model->properties[i];
+        if (pair->key && !map_get_text(&seen, pair->key)) {
+            json->failed |= !map_put_text(&seen, pair->key, pair);
+            add_if_utf8(json, properties, pair->key, pair->value);
+        }
+    }
+    map_free(&seen);
+}
+
+static void add_shape(json_builder *json, cJSON *list, const Pb__Shape *shape) {
+    for (size_t axis = 0; axis < shape->n_dimensions; axis++) {
+        const Pb__Dimension *dimension = shape->dimensions[axis];
+        const char *label = text_or_empty(dimension->name);
+        if (dimension->has_size && dimension->size >= 0) {
+            json_add_number(json, list, NULL, (double)dimension->size);
+        } else {
+            json_add_text(json, list, NULL, *label && utf8_is_valid(label) ? label : NULL);
+        }
+    }
+}
+
+/* The declared shapes of the outputs whose sizes vary. They only describe: no run is held to them. */
+static void add_output_shapes(json_builder *json, cJSON *facts, const graph *g, const Pb__Graph *message) {
+    cJSON *shapes = NULL;
+    /* The graph has the outputs in the file's order, without repeats. */
+    for (size_t i = 0, next = 0; i < message->n_outputs && next < g->result_count; i++) {
+        const graph_output *output = &g->outputs[next];
+        if (strcmp(text_or_empty(message->outputs[i]->name), output->name) != 0) {
+            continue;
+        }
+        next++;
+        const Pb__Type *type = message->outputs[i]->type;
+        const Pb__Shape *shape = type && type->tensor ? type->tensor->shape : NULL;
+        if (shape && shape->n_dimensions <= MIAI_MAX_RANK && !node_is_sized(output->node)) {
+            shapes = shapes ? shapes : json_add_object(json, facts, "output_shapes");
+            add_shape(json, json_add_array(json, shapes, output->name), shape);
+        }
+    }
+}
+
+cJSON *onnx_metadata(onnx_reader *reader, const Pb__Model *model, miai_error *error) {
+    json_builder json = json_begin();
+    cJSON *facts = json_add_object(&json, json.root, "onnx");
+    json_add_number(&json, facts, "ir_version", (double)model->ir_version);
+    json_add_number(&json, facts, "opset", onnx_default_opset(reader, model->opsets, model->n_opsets, 1));
+    add_if_utf8(&json, facts, "producer", model->producer);
+    add_if_utf8(&json, facts, "producer_version", model->producer_version);
+    add_if_utf8(&json, facts, "domain", model->domain);
+    if (model->has_version) {
+        json_add_number(&json, facts, "model_version", (double)model->version);
+    }
+    add_if_utf8(&json, facts, "description", model->description);
+    add_if_utf8(&json, facts, "graph_name", model->graph->name);
+    add_if_utf8(&json, facts, "graph_description", model->graph->description);
+    add_properties(&json, json_add_object(&json, facts, "properties"), model);
+    add_output_shapes(&json, facts, reader->g, model->graph);
+    if (reader->g->has_integer_matmuls) {
+        json_add_bool(&json, json_add_object(&json, json.root, "miai"), "full_precision", true);
+    }
+    return json_finish(&json, error);
+}
