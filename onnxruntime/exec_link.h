@@ -12,6 +12,9 @@ miai_config *exec_link_config(miai_error *error);
 /* The program asked for the API. */
 void exec_link_called(void);
 
+/* Passes a message to the command, which prints it once. False outside `miai exec`. */
+bool exec_link_log(miai_log_level level, const char *message);
+
 /* One session's link. */
 typedef struct exec_link exec_link;
 
