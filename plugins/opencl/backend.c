@@ -9,10 +9,10 @@
 static void close_context(gpu_context *context) {
     opencl_clblast_close(context);
     if (context->mapping_queue) {
-        clReleaseCommandQueue(context->mapping_queue);
+        opencl.clReleaseCommandQueue(context->mapping_queue);
     }
     if (context->context) {
-        clReleaseContext(context->context);
+        opencl.clReleaseContext(context->context);
     }
     free(context);
 }
@@ -52,13 +52,13 @@ static miai_status list_devices(const miai_host *host, miai_device_info *const *
 
 static cl_int create_context(gpu_context *context) {
     cl_platform_id platform = NULL;
-    cl_int code = clGetDeviceInfo(context->device, CL_DEVICE_PLATFORM, sizeof(cl_platform_id), &platform, NULL);
+    cl_int code = opencl.clGetDeviceInfo(context->device, CL_DEVICE_PLATFORM, sizeof(cl_platform_id), &platform, NULL);
     if (code == CL_SUCCESS) {
         cl_context_properties properties[] = {CL_CONTEXT_PLATFORM, (cl_context_properties)platform, 0};
-        context->context = clCreateContext(properties, 1, &context->device, NULL, NULL, &code);
+        context->context = opencl.clCreateContext(properties, 1, &context->device, NULL, NULL, &code);
     }
     if (code == CL_SUCCESS) {
-        context->mapping_queue = clCreateCommandQueue(context->context, context->device, 0, &code);
+        context->mapping_queue = opencl.clCreateCommandQueue(context->context, context->device, 0, &code);
     }
     return code;
 }

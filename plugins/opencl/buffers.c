@@ -22,7 +22,7 @@ miai_status opencl_buffer_new(gpu_context *context, size_t bytes, const void *co
     cl_int code = CL_SUCCESS;
     cl_mem_flags flags = content ? CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR : CL_MEM_READ_WRITE;
     buffer->owner = context;
-    buffer->memory = clCreateBuffer(context->context, flags, bytes, (void *)content, &code);
+    buffer->memory = opencl.clCreateBuffer(context->context, flags, bytes, (void *)content, &code);
     return hand_over(buffer, code, made, error);
 }
 
@@ -35,25 +35,27 @@ miai_status opencl_io_buffer_new(gpu_context *context, size_t bytes, gpu_buffer 
         return status;
     }
     cl_int code = CL_SUCCESS;
-    buffer->pinned = clCreateBuffer(context->context, CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR, bytes, NULL, &code);
+    buffer->pinned =
+        opencl.clCreateBuffer(context->context, CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR, bytes, NULL, &code);
     if (code == CL_SUCCESS) {
         *host_memory = buffer->host_memory =
-            clEnqueueMapBuffer(context->mapping_queue, buffer->pinned, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0, bytes, 0,
-                               NULL, NULL, &code);
+            opencl.clEnqueueMapBuffer(context->mapping_queue, buffer->pinned, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0,
+                                      bytes, 0, NULL, NULL, &code);
     }
     return hand_over(buffer, code, made, error);
 }
 
 void opencl_buffer_free(gpu_buffer *buffer) {
     if (buffer->host_memory) {
-        clEnqueueUnmapMemObject(buffer->owner->mapping_queue, buffer->pinned, buffer->host_memory, 0, NULL, NULL);
-        clFinish(buffer->owner->mapping_queue);
+        opencl.clEnqueueUnmapMemObject(buffer->owner->mapping_queue, buffer->pinned, buffer->host_memory, 0, NULL,
+                                       NULL);
+        opencl.clFinish(buffer->owner->mapping_queue);
     }
     if (buffer->pinned) {
-        clReleaseMemObject(buffer->pinned);
+        opencl.clReleaseMemObject(buffer->pinned);
     }
     if (buffer->memory) {
-        clReleaseMemObject(buffer->memory);
+        opencl.clReleaseMemObject(buffer->memory);
     }
     free(buffer);
 }

@@ -24,8 +24,8 @@ miai_status opencl_clblast_gemm(gpu_queue *queue, const gpu_gemm_shape *shape, g
     timed_work *timed = NULL;
     miai_status status = opencl_next_timed(queue, &timed, error);
     if (timed) {
-        status =
-            opencl_check(host, clEnqueueMarkerWithWaitList(queue->current, 0, NULL, &timed->first), "timing", error);
+        status = opencl_check(host, opencl.clEnqueueMarkerWithWaitList(queue->current, 0, NULL, &timed->first),
+                              "timing", error);
     }
     queue->owner->used_library = true;
     CLBlastStatusCode code = status == MIAI_OK ? multiply(&queue->current, shape, buffers) : CLBlastSuccess;
@@ -33,8 +33,8 @@ miai_status opencl_clblast_gemm(gpu_queue *queue, const gpu_gemm_shape *shape, g
         return host->fail(error, MIAI_ERROR_BACKEND, "CLBlast failed with status %d; run `miai tune` again", (int)code);
     }
     if (timed && status == MIAI_OK) {
-        status =
-            opencl_check(host, clEnqueueMarkerWithWaitList(queue->current, 0, NULL, &timed->last), "timing", error);
+        status = opencl_check(host, opencl.clEnqueueMarkerWithWaitList(queue->current, 0, NULL, &timed->last), "timing",
+                              error);
     }
     return status;
 }

@@ -11,7 +11,7 @@
 static miai_status find_devices(const miai_host *host, cl_device_id *devices, size_t *count, miai_error *error) {
     cl_platform_id platforms[MAX_PLATFORMS];
     cl_uint platform_count = 0;
-    cl_int code = clGetPlatformIDs(MAX_PLATFORMS, platforms, &platform_count);
+    cl_int code = opencl.clGetPlatformIDs(MAX_PLATFORMS, platforms, &platform_count);
     if (code == PLATFORM_NOT_FOUND || (code == CL_SUCCESS && platform_count == 0)) {
         return host->fail(error, MIAI_ERROR_BACKEND, "no OpenCL driver is installed; install your GPU vendor's");
     }
@@ -21,7 +21,7 @@ static miai_status find_devices(const miai_host *host, cl_device_id *devices, si
         /* A platform whose hardware is absent must not hide the others. */
         cl_uint found = 0;
         cl_uint room = (cl_uint)(OPENCL_MAX_DEVICES - *count);
-        if (clGetDeviceIDs(platforms[i], CL_DEVICE_TYPE_ALL, room, devices + *count, &found) == CL_SUCCESS) {
+        if (opencl.clGetDeviceIDs(platforms[i], CL_DEVICE_TYPE_ALL, room, devices + *count, &found) == CL_SUCCESS) {
             *count += found < room ? found : room;
         }
     }
@@ -35,7 +35,8 @@ static miai_status find_devices(const miai_host *host, cl_device_id *devices, si
 miai_status opencl_find_devices(const miai_host *host, cl_device_id *devices, size_t *count, miai_error *error) {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     pthread_mutex_lock(&lock);
-    miai_status status = find_devices(host, devices, count, error);
+    miai_status status = opencl_load(host, error);
+    status = status == MIAI_OK ? find_devices(host, devices, count, error) : status;
     pthread_mutex_unlock(&lock);
     return status;
 }
@@ -43,15 +44,15 @@ miai_status opencl_find_devices(const miai_host *host, cl_device_id *devices, si
 /* Returns a numeric property, or 0 if the query fails. The host is little-endian, so any width works. */
 static uint64_t number_of(cl_device_id device, cl_device_info property) {
     uint64_t value = 0;
-    return clGetDeviceInfo(device, property, sizeof value, &value, NULL) == CL_SUCCESS ? value : 0;
+    return opencl.clGetDeviceInfo(device, property, sizeof value, &value, NULL) == CL_SUCCESS ? value : 0;
 }
 
 /* Returns a string that the caller frees, or NULL if the query fails. */
 static char *text_of(cl_device_id device, cl_device_info property) {
     size_t size = 0;
-    char *text = clGetDeviceInfo(device, property, 0, NULL, &size) == CL_SUCCESS ? calloc(size + 1, 1) : NULL;
+    char *text = opencl.clGetDeviceInfo(device, property, 0, NULL, &size) == CL_SUCCESS ? calloc(size + 1, 1) : NULL;
     if (text) {
-        (void)clGetDeviceInfo(device, property, size, text, NULL);
+        (void)opencl.clGetDeviceInfo(device, property, size, text, NULL);
     }
     return text;
 }

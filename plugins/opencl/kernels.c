@@ -18,9 +18,9 @@ typedef struct build_job {
 /* PoCL generates code only when it is asked for the binary's size. */
 static void *run_compiler(void *user) {
     build_job *job = user;
-    job->code = clBuildProgram(job->program, 1, &job->context->device, job->context->build_options, NULL, NULL);
+    job->code = opencl.clBuildProgram(job->program, 1, &job->context->device, job->context->build_options, NULL, NULL);
     if (job->code == CL_SUCCESS && job->wants_binary) {
-        (void)clGetProgramInfo(job->program, CL_PROGRAM_BINARY_SIZES, sizeof(size_t), &job->binary_bytes, NULL);
+        (void)opencl.clGetProgramInfo(job->program, CL_PROGRAM_BINARY_SIZES, sizeof(size_t), &job->binary_bytes, NULL);
     }
     return NULL;
 }
@@ -48,10 +48,11 @@ static cl_program load_cached(const gpu_context *context, const text *key) {
         return NULL;
     }
     const unsigned char *bytes = binary;
-    cl_program program = clCreateProgramWithBinary(context->context, 1, &context->device, &size, &bytes, NULL, NULL);
+    cl_program program =
+        opencl.clCreateProgramWithBinary(context->context, 1, &context->device, &size, &bytes, NULL, NULL);
     context->host->deallocate(binary);
     if (program && build(context, program, false).code != CL_SUCCESS) {
-        clReleaseProgram(program);
+        opencl.clReleaseProgram(program);
         program = NULL;
     }
     if (!program) {
@@ -62,7 +63,7 @@ static cl_program load_cached(const gpu_context *context, const text *key) {
 
 static void store_in_cache(const gpu_context *context, const text *key, cl_program program, size_t size) {
     unsigned char *binary = size > 0 ? malloc(size) : NULL;
-    if (binary && clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof binary, &binary, NULL) == CL_SUCCESS) {
+    if (binary && opencl.clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof binary, &binary, NULL) == CL_SUCCESS) {
         context->host->cache_store(context->host, key->data, key->length, binary, size);
     }
     free(binary);
@@ -71,10 +72,10 @@ static void store_in_cache(const gpu_context *context, const text *key, cl_progr
 static miai_status report_build_log(const gpu_context *context, const char *name, cl_program program,
                                     miai_error *error) {
     size_t size = 0;
-    (void)clGetProgramBuildInfo(program, context->device, CL_PROGRAM_BUILD_LOG, 0, NULL, &size);
+    (void)opencl.clGetProgramBuildInfo(program, context->device, CL_PROGRAM_BUILD_LOG, 0, NULL, &size);
     char *log = calloc(size + 1, 1);
     if (log) {
-        (void)clGetProgramBuildInfo(program, context->device, CL_PROGRAM_BUILD_LOG, size, log, NULL);
+        (void)opencl.clGetProgramBuildInfo(program, context->device, CL_PROGRAM_BUILD_LOG, size, log, NULL);
     }
     context->host->fail(error, MIAI_ERROR_BACKEND,
                         "the driver could not compile kernel %s; update it, or use the processor with --backend cpu. "
@@ -88,7 +89,7 @@ static miai_status build_from_source(const gpu_context *context, const char *nam
                                      cl_program *program, miai_error *error) {
     context->host->log(context->host, MIAI_LOG_DEBUG, "compiling kernel %s", name);
     cl_int code = CL_SUCCESS;
-    *program = clCreateProgramWithSource(context->context, 1, &source, NULL, &code);
+    *program = opencl.clCreateProgramWithSource(context->context, 1, &source, NULL, &code);
     if (code == CL_SUCCESS) {
         build_job job = build(context, *program, true);
         code = job.code;
@@ -120,10 +121,10 @@ miai_status opencl_kernel_new(gpu_context *context, const char *name, const char
     miai_status status = find_program(context, name, source, &kernel->program, error);
     if (status == MIAI_OK) {
         cl_int code = CL_SUCCESS;
-        kernel->kernel = clCreateKernel(kernel->program, name, &code);
+        kernel->kernel = opencl.clCreateKernel(kernel->program, name, &code);
         if (code == CL_SUCCESS) {
-            code = clGetKernelWorkGroupInfo(kernel->kernel, context->device, CL_KERNEL_WORK_GROUP_SIZE,
-                                            sizeof *work_group_size, work_group_size, NULL);
+            code = opencl.clGetKernelWorkGroupInfo(kernel->kernel, context->device, CL_KERNEL_WORK_GROUP_SIZE,
+                                                   sizeof *work_group_size, work_group_size, NULL);
         }
         status = opencl_check(context->host, code, "loading a kernel", error);
     }
@@ -137,10 +138,10 @@ miai_status opencl_kernel_new(gpu_context *context, const char *name, const char
 
 void opencl_kernel_free(gpu_kernel *kernel) {
     if (kernel->kernel) {
-        clReleaseKernel(kernel->kernel);
+        opencl.clReleaseKernel(kernel->kernel);
     }
     if (kernel->program) {
-        clReleaseProgram(kernel->program);
+        opencl.clReleaseProgram(kernel->program);
     }
     pthread_mutex_destroy(&kernel->lock);
     free(kernel);

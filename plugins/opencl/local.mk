@@ -13,7 +13,7 @@ plugins/opencl/sources.c: $(OPENCL_PRELUDES) plugins/gpu/embed.awk
 pluginexec_LTLIBRARIES += plugins/miai-opencl.la
 plugins_miai_opencl_la_CPPFLAGS = $(GPU_CPPFLAGS) $(OPENCL_CFLAGS) $(CLBLAST_CFLAGS)
 plugins_miai_opencl_la_LDFLAGS = $(PLUGIN_LDFLAGS)
-plugins_miai_opencl_la_LIBADD = plugins/gpu/libgpu.la $(OPENCL_LIBS) $(CLBLAST_LIBS)
+plugins_miai_opencl_la_LIBADD = plugins/gpu/libgpu.la $(CLBLAST_LIBS)
 nodist_plugins_miai_opencl_la_SOURCES = plugins/opencl/sources.c plugins/opencl/sources.h
 plugins_miai_opencl_la_SOURCES = \
 	plugins/opencl/backend.c \
@@ -22,13 +22,14 @@ plugins_miai_opencl_la_SOURCES = \
 	plugins/opencl/devices.c \
 	plugins/opencl/errors.c \
 	plugins/opencl/kernels.c \
+	plugins/opencl/loader.c plugins/opencl/loader.h \
 	plugins/opencl/opencl.h \
 	plugins/opencl/queue.c
 
 pluginexec_PROGRAMS = plugins/miai-opencl-probe
 plugins_miai_opencl_probe_CPPFLAGS = $(GPU_CPPFLAGS) $(OPENCL_CFLAGS)
-plugins_miai_opencl_probe_LDADD = $(OPENCL_LIBS)
-plugins_miai_opencl_probe_SOURCES = plugins/opencl/probe.c plugins/opencl/devices.c plugins/opencl/errors.c
+plugins_miai_opencl_probe_SOURCES = plugins/opencl/probe.c plugins/opencl/devices.c plugins/opencl/errors.c \
+	plugins/opencl/loader.c
 
 # A probe lies beside its plugin, which libtool builds in .libs.
 noinst_DATA = plugins/.libs/miai-opencl-probe

@@ -3,13 +3,8 @@
 #define MIAI_OPENCL_OPENCL_H
 
 #include "gpu/driver.h"
+#include "opencl/loader.h"
 
-#define CL_TARGET_OPENCL_VERSION 120
-#ifdef __APPLE__
-#include <OpenCL/cl.h>
-#else
-#include <CL/cl.h>
-#endif
 #include <pthread.h>
 #include <stdatomic.h>
 
@@ -54,7 +49,7 @@ struct gpu_queue {
 /* Turns an OpenCL error code into a message about `action`, such as "compiling a kernel". CL_SUCCESS gives MIAI_OK. */
 miai_status opencl_check(const miai_host *host, cl_int code, const char *action, miai_error *error);
 
-/* All devices of all platforms, in the loader's order. */
+/* All devices of all platforms, in the loader's order. Nothing else here may be called until this has succeeded. */
 #define OPENCL_MAX_DEVICES 32
 miai_status opencl_find_devices(const miai_host *host, cl_device_id *devices, size_t *count, miai_error *error);
 void opencl_describe_device(cl_device_id device, miai_device_info *info);

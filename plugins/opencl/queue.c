@@ -14,7 +14,7 @@ miai_status opencl_queue_new(gpu_context *context, gpu_queue **made, miai_error 
     }
     cl_int code = CL_SUCCESS;
     queue->owner = context;
-    queue->plain = clCreateCommandQueue(context->context, context->device, 0, &code);
+    queue->plain = opencl.clCreateCommandQueue(context->context, context->device, 0, &code);
     if (code == CL_SUCCESS) {
         *made = queue;
     } else {
@@ -24,9 +24,9 @@ miai_status opencl_queue_new(gpu_context *context, gpu_queue **made, miai_error 
 }
 
 void opencl_queue_free(gpu_queue *queue) {
-    clReleaseCommandQueue(queue->plain);
+    opencl.clReleaseCommandQueue(queue->plain);
     if (queue->profiling) {
-        clReleaseCommandQueue(queue->profiling);
+        opencl.clReleaseCommandQueue(queue->profiling);
     }
     free(queue->timed);
     free(queue);
@@ -36,7 +36,7 @@ miai_status opencl_begin(gpu_queue *queue, bool timed, miai_error *error) {
     cl_int code = CL_SUCCESS;
     if (timed && !queue->profiling) {
         queue->profiling =
-            clCreateCommandQueue(queue->owner->context, queue->owner->device, CL_QUEUE_PROFILING_ENABLE, &code);
+            opencl.clCreateCommandQueue(queue->owner->context, queue->owner->device, CL_QUEUE_PROFILING_ENABLE, &code);
     }
     queue->current = timed ? queue->profiling : queue->plain;
     return check(queue, code, "making a queue", error);
@@ -62,8 +62,8 @@ miai_status opencl_next_timed(gpu_queue *queue, timed_work **work, miai_error *e
 }
 
 miai_status opencl_upload(gpu_queue *queue, gpu_buffer *io_buffer, size_t bytes, miai_error *error) {
-    cl_int code = clEnqueueWriteBuffer(queue->current, io_buffer->memory, CL_FALSE, 0, bytes, io_buffer->host_memory, 0,
-                                       NULL, NULL);
+    cl_int code = opencl.clEnqueueWriteBuffer(queue->current, io_buffer->memory, CL_FALSE, 0, bytes,
+                                              io_buffer->host_memory, 0, NULL, NULL);
     return check(queue, code, "uploading the inputs", error);
 }
 
@@ -79,51 +79,51 @@ miai_status opencl_dispatch(gpu_queue *queue, const gpu_dispatch *work, miai_err
     }
     cl_kernel kernel = work->kernel->kernel;
     pthread_mutex_lock(&work->kernel->lock);
-    cl_int code =
-        clSetKernelArg(kernel, (cl_uint)work->buffer_count, work->parameter_count * sizeof(uint32_t), work->parameters);
+    cl_int code = opencl.clSetKernelArg(kernel, (cl_uint)work->buffer_count, work->parameter_count * sizeof(uint32_t),
+                                        work->parameters);
     for (cl_uint i = 0; code == CL_SUCCESS && i < work->buffer_count; i++) {
-        code = clSetKernelArg(kernel, i, sizeof(cl_mem), &work->buffers[i]->memory);
+        code = opencl.clSetKernelArg(kernel, i, sizeof(cl_mem), &work->buffers[i]->memory);
     }
     if (code == CL_SUCCESS) {
-        code = clEnqueueNDRangeKernel(queue->current, kernel, 3, NULL, threads, work->work_group_size, 0, NULL,
-                                      timed ? &timed->first : NULL);
+        code = opencl.clEnqueueNDRangeKernel(queue->current, kernel, 3, NULL, threads, work->work_group_size, 0, NULL,
+                                             timed ? &timed->first : NULL);
     }
     pthread_mutex_unlock(&work->kernel->lock);
     return check(queue, code, "starting a kernel", error);
 }
 
 miai_status opencl_download(gpu_queue *queue, gpu_buffer *io_buffer, size_t bytes, miai_error *error) {
-    cl_int code = clEnqueueReadBuffer(queue->current, io_buffer->memory, CL_FALSE, 0, bytes, io_buffer->host_memory, 0,
-                                      NULL, NULL);
+    cl_int code = opencl.clEnqueueReadBuffer(queue->current, io_buffer->memory, CL_FALSE, 0, bytes,
+                                             io_buffer->host_memory, 0, NULL, NULL);
     return check(queue, code, "downloading the outputs", error);
 }
 
 miai_status opencl_commit(gpu_queue *queue, miai_error *error) {
-    return check(queue, clFlush(queue->current), "starting a run", error);
+    return check(queue, opencl.clFlush(queue->current), "starting a run", error);
 }
 
 static cl_int read_duration(const timed_work *work, double *seconds) {
     cl_ulong start = 0;
     cl_ulong end = 0;
-    cl_int code = clGetEventProfilingInfo(work->first, CL_PROFILING_COMMAND_START, sizeof start, &start, NULL);
+    cl_int code = opencl.clGetEventProfilingInfo(work->first, CL_PROFILING_COMMAND_START, sizeof start, &start, NULL);
     if (code == CL_SUCCESS) {
-        code = clGetEventProfilingInfo(work->last ? work->last : work->first, CL_PROFILING_COMMAND_END, sizeof end,
-                                       &end, NULL);
+        code = opencl.clGetEventProfilingInfo(work->last ? work->last : work->first, CL_PROFILING_COMMAND_END,
+                                              sizeof end, &end, NULL);
     }
     *seconds = end > start ? 1e-9 * (double)(end - start) : 0;
     return code;
 }
 
 miai_status opencl_wait(gpu_queue *queue, double *seconds, miai_error *error) {
-    cl_int code = clFinish(queue->current);
+    cl_int code = opencl.clFinish(queue->current);
     for (size_t i = 0; i < queue->timed_count; i++) {
         const timed_work *work = &queue->timed[i];
         code = code == CL_SUCCESS && seconds ? read_duration(work, &seconds[i]) : code;
         if (work->first) {
-            clReleaseEvent(work->first);
+            opencl.clReleaseEvent(work->first);
         }
         if (work->last) {
-            clReleaseEvent(work->last);
+            opencl.clReleaseEvent(work->last);
         }
     }
     queue->timed_count = 0;

@@ -77,9 +77,9 @@ def test_no_binary_looks_in_the_build_tree_or_links_what_it_does_not_use(staged)
         assert staged.run("ldd", "--unused", path) == ""
 
 
-def test_only_the_opencl_plugin_needs_opencl(staged):
-    for path in binaries(staged):
-        assert ("libOpenCL" in staged.run("ldd", path)) == (path.name == "miai-opencl.so")
+def test_nothing_links_opencl(staged):
+    for path in [*binaries(staged), *staged.plugindir.glob("*-probe")]:
+        assert not re.search(r"NEEDED\s+libOpenCL", run("objdump", "-p", path))
 
 
 def test_plugins_are_sought_where_they_are_installed_and_a_missing_one_is_named(staged):
