@@ -39,6 +39,12 @@ const char *config_system_tunings_dir(void) {
     return folder ? folder : SYSTEM_TUNINGS;
 }
 
+/* A build that may be moved, such as the wheel's, names the folder relative to the library. NULL without memory. */
+static const char *installed_plugin_folder(arena *memory) {
+    const char *folder = MIAI_PLUGIN_DIR;
+    return path_is_absolute(folder) ? folder : path_beside(memory, system_library_path(), folder);
+}
+
 miai_status config_plugin_folders(const miai_config *config, arena *memory, const char ***folders, size_t *count,
                                   miai_error *error) {
     const char *variable = system_variable("MIAI_PLUGIN_PATH");
@@ -56,8 +62,9 @@ miai_status config_plugin_folders(const miai_config *config, arena *memory, cons
     for (char *folder = strtok_r(listed, ":", &rest); folder; folder = strtok_r(NULL, ":", &rest)) {
         (*folders)[(*count)++] = folder;
     }
-    (*folders)[(*count)++] = MIAI_PLUGIN_DIR;
-    return MIAI_OK;
+    const char *installed = installed_plugin_folder(memory);
+    (*folders)[(*count)++] = installed;
+    return installed ? MIAI_OK : error_no_memory(error);
 }
 
 const char *config_resolve_path(arena *memory, const char *path, const char *file) {

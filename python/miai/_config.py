@@ -68,9 +68,6 @@ class Settings(NamedTuple):
     def new_config(self) -> Handle:
         config: Handle = call(library.miai_config_new, free=library.miai_config_free)
         _native.send_logs(config)
-        # Unlike a folder in plugin_path, this leaves the whole search path to the user.
-        for table in _native.bundled_backends:
-            call(library.miai_config_add_backend, config, table)
         if self.file is not False:
             call(library.miai_config_read, config, None if self.file is True else encode_path(self.file, "config_file"))
         for key, text in self.keys.items():

@@ -30,13 +30,8 @@ def _load_library() -> SimpleNamespace:
     return SimpleNamespace(**functions)
 
 
-def _load_backend_table(path: Path) -> int:
-    return int(ctypes.CFUNCTYPE(ctypes.c_void_p)(("miai_backend_entry", ctypes.CDLL(str(path))))())
-
-
 try:
     library = _load_library()
-    bundled_backends = [_load_backend_table(path) for path in _BUNDLE.glob("miai-*.so")]
 except (OSError, AttributeError) as cause:
     advice = "Install the package again" if _BUNDLE.is_dir() else "This package needs the system's libmiai"
     raise ImportError(f"miai cannot load its library: {cause}. {advice}.") from cause

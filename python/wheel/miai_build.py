@@ -65,7 +65,7 @@ def compile_library(root: str, copy: Path) -> list[Path]:
     run(copy, "autoreconf", "--force", "--install", advice=ADVICE)
     run(build, "../configure", "--quiet", *CONFIGURE_OPTIONS, flags, advice=ADVICE)
     run(build, "make", "--silent", "generated")
-    run(build, "make", "--silent", *jobs, *PRODUCTS)
+    run(build, "make", "--silent", *jobs, "plugindir=.", "pluginexecdir=/unused", *PRODUCTS)
     return [build / product for product in PRODUCTS.values()]
 
 

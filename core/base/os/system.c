@@ -1,5 +1,5 @@
 /* The clock, environment variables, memory and modules of system.h. */
-#define _GNU_SOURCE /* NOLINT: for MADV_HUGEPAGE */
+#define _GNU_SOURCE /* NOLINT: for MADV_HUGEPAGE and dladdr */
 
 #include "core/base/os/system.h"
 
@@ -51,6 +51,13 @@ void *system_allocate(size_t bytes) {
 
 void system_deallocate(void *memory) {
     free(memory);
+}
+
+const char *system_library_path(void) {
+    static const char inside = 0;
+    Dl_info found = {.dli_fname = ""};
+    (void)dladdr(&inside, &found); /* fails only for an address that is in no module */
+    return found.dli_fname;
 }
 
 system_function system_load_function(const char *path, const char *symbol, miai_error *error) {

@@ -68,6 +68,9 @@ void system_unlock(system_lock lock, const char *path_to_remove); /* the path ma
 
 /* ---- Modules. They stay loaded: drivers leave threads and exit handlers behind. ---- */
 
+/* The file that this code was loaded from. */
+const char *system_library_path(void);
+
 typedef void (*system_function)(void);
 
 /* On failure the message is the loader's own reason. */
