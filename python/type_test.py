@@ -16,6 +16,10 @@ with miai.Session(Path("model.onnx"), backend=["opencl", "cpu"], config={"plugin
     assert_type(session.run(output_names=["y"], input_feed=feed), list[NDArray[Any]])
     assert_type(session.get_inputs()[0].name, str)
     assert_type(miai.check(b"", feed), dict[str, Any])
+    assert_type(miai.tune("model.onnx", dims={"batch": 8}, seconds=1), dict[str, Any])
+    with miai.Batcher([session], largest_batch=8) as batcher:
+        assert_type(batcher.run(feed), dict[str, NDArray[Any]])
+        assert_type(batcher.counts.rows, int)
 
     # An ignore that is not needed is an error.
     session.run(["y"])  # type: ignore[call-overload]

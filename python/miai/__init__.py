@@ -5,6 +5,7 @@
 """
 
 from . import _native
+from ._batcher import BatchCounts, Batcher
 from ._errors import (
     BackendError,
     ClosedError,
@@ -22,12 +23,14 @@ from ._errors import (
 )
 from ._model import TensorInfo
 from ._session import Session
-from ._tools import backends, check
+from ._tools import backends, check, tune
 
 __version__: str = _native.library.miai_version().decode()
 
 __all__ = [
     "BackendError",
+    "BatchCounts",
+    "Batcher",
     "ClosedError",
     "ConfigError",
     "Error",
@@ -44,6 +47,7 @@ __all__ = [
     "UsageError",
     "backends",
     "check",
+    "tune",
 ]
 
 # Tracebacks and pickles then name nothing private.

@@ -79,6 +79,20 @@ class CheckOptions(Structure):
     )
 
 
+class TuneOptions(Structure):
+    _fields_ = (("size", c_size_t), ("seconds", c_double), ("seed", c_uint64))
+
+
+class BatcherOptions(Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("largest_batch", c_int64),
+        ("batches_in_flight", c_size_t),
+        ("outputs", POINTER(c_char_p)),
+        ("output_count", c_size_t),
+    )
+
+
 class LogLevel(c_int):
     """Each instance is a dictionary key of its own; _native.py says what for."""
 
@@ -99,7 +113,6 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "miai_config_read": (c_int, c_void_p, c_char_p, _ERROR),
     "miai_config_set": (c_int, c_void_p, c_char_p, c_char_p, _ERROR),
     "miai_config_set_log": (None, c_void_p, LogFunction, py_object),
-    "miai_config_add_backend": (c_int, c_void_p, c_void_p, _ERROR),
     "miai_model_load": (c_void_p, c_char_p, c_void_p, _ERROR),
     "miai_model_load_memory": (c_void_p, c_void_p, c_size_t, c_void_p, c_size_t, c_void_p, _ERROR),
     "miai_model_free": (None, c_void_p),
@@ -127,6 +140,16 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "miai_report_session": (c_void_p, c_void_p, _ERROR),
     "miai_report_plan": (c_void_p, c_void_p, _TENSORS, c_size_t, _ERROR),
     "miai_check": (c_void_p, c_void_p, c_void_p, _TENSORS, c_size_t, POINTER(CheckOptions), _ERROR),
+    "miai_tune": (c_void_p, c_void_p, c_void_p, _TENSORS, c_size_t, POINTER(TuneOptions), _ERROR),
+    "miai_batcher_new": (c_void_p, c_void_p, c_size_t, POINTER(BatcherOptions), _ERROR),
+    "miai_batcher_prepare": (c_int, c_void_p, _DIMS, c_size_t, _ERROR),
+    "miai_batcher_counts": (None, c_void_p, POINTER(c_uint64), POINTER(c_uint64)),
+    "miai_batcher_close": (None, c_void_p),
+    "miai_batcher_free": (None, c_void_p),
+    "miai_request_new": (c_void_p, c_void_p, _ERROR),
+    "miai_request_free": (None, c_void_p),
+    "miai_request_run": (c_int, c_void_p, _TENSORS, c_size_t, _ERROR),
+    "miai_request_output": (_TENSORS, c_void_p, c_char_p),
 }
 
 # These return at once and wait for nothing, so they keep the GIL: getting it back can take far longer.

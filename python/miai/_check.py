@@ -1,19 +1,24 @@
-"""Checking in a child process, so that a backend that crashes or hangs is named and takes nothing down."""
+"""Checking in a child process, and finding the node on which a backend crashes or hangs."""
 
-import logging
+import ctypes
 import math
-import signal
-import subprocess
 import sys
-import warnings
-from multiprocessing.connection import Connection, Pipe
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
-from ._check_worker import Log, Request, Work
-from ._errors import BackendError
-from ._native import Report
+from numpy.typing import ArrayLike
 
-_START = "import sys; sys.path[:] = sys.argv[2:]; from miai._check_worker import serve; serve(int(sys.argv[1]))"
+from . import _abi
+from ._child import Allowance, Failure, Work, perform_in_child
+from ._config import Settings
+from ._errors import BackendError
+from ._model import outputs_of
+from ._native import Report, library, report
+from ._tensors import Tensors
+from ._workload import Workload
+
+_CHECKED_BATCH = 2  # one row would hide a backend that mixes rows up
 
 # docs/checking.md explains these. The command has the same rule.
 _SLOWEST_OPERATIONS_PER_SECOND = 1e8
@@ -22,9 +27,27 @@ _PATIENCE = 20
 _NO_PIECE = sys.maxsize * 2 + 1
 
 
-class _Failure(NamedTuple):
-    work: Work | None
-    crash: dict[str, Any]
+class Check(NamedTuple):
+    workload: Workload
+    against: Settings | None
+    expected: Mapping[str, ArrayLike] | None
+    options: dict[str, Any]
+    """The plain fields of miai_check_options."""
+
+    def perform(self, announce: Callable[[Work], None]) -> Report:
+        def watch(_: int, work: Any) -> None:
+            announce(Work(work[0].task.decode(), work[0].is_tested, work[0].piece, work[0].operations))
+
+        options = _abi.CheckOptions(size=ctypes.sizeof(_abi.CheckOptions), **self.options)
+        options.watch = _abi.WatchFunction(watch)
+        if self.against:
+            other = self.against.new_config()
+            options.against = other._as_parameter_
+        with self.workload.opened(_CHECKED_BATCH) as (model, config, inputs):
+            if self.expected is not None:
+                outputs = Tensors(self.expected, outputs_of(model).dtypes, "expected output")
+                options.expected, options.expected_count = outputs.items, len(outputs.items)
+            return report(library.miai_check, model, config, inputs.items, len(inputs.items), options)
 
 
 def _is_computing(work: Work | None) -> bool:
@@ -38,71 +61,36 @@ def _allowance(work: Work | None, timeout: float) -> float | None:
     return seconds + work.operations / _SLOWEST_OPERATIONS_PER_SECOND
 
 
-def _describe_end(status: int) -> dict[str, Any]:
-    if status >= 0:
-        return {"kind": "crash", "message": f"the backend ended the process with status {status}"}
-    message = f"the backend crashed with signal {-status} ({signal.strsignal(-status)})"
-    return {"kind": "crash", "message": message, "signal": -status}
+def _within(timeout: float) -> Allowance:
+    return partial(_allowance, timeout=timeout)
 
 
-def _listen(child: "subprocess.Popen[bytes]", channel: Connection, timeout: float) -> Report | _Failure:
-    work = None
-    while channel.poll(seconds := _allowance(work, timeout)):
-        try:
-            message = channel.recv()
-        except (EOFError, ConnectionError):
-            return _Failure(work, _describe_end(child.wait()))
-        if isinstance(message, Work):
-            work = message
-        elif isinstance(message, Log):
-            logging.getLogger("miai").log(message.level, "%s", message.message)
-        elif isinstance(message, Warning):
-            warnings.warn(message, stacklevel=5)
-        elif isinstance(message, Exception):
-            raise message
-        else:
-            return dict(message)
-    return _Failure(work, {"kind": "hang", "message": f"the backend gave no answer in {seconds:.4g} s"})
+def _piecewise(check: Check, fatal_piece: int) -> Check:
+    return check._replace(against=None, options=check.options | {"piecewise": True, "fatal_piece": fatal_piece})
 
 
-def _attempt(request: Request, timeout: float) -> Report | _Failure:
-    ours, theirs = Pipe()
-    command = [sys.executable, "-c", _START, str(theirs.fileno()), *map(str, sys.path)]
-    with ours, theirs, subprocess.Popen(command, stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()]) as child:
-        try:
-            theirs.close()
-            ours.send(request)
-            return _listen(child, ours, timeout)
-        finally:
-            child.kill()
-
-
-def _piecewise(request: Request, fatal_piece: int) -> Request:
-    return request._replace(against=None, options=request.options | {"piecewise": True, "fatal_piece": fatal_piece})
-
-
-def _error(failure: _Failure) -> BackendError:
+def _error(failure: Failure) -> BackendError:
     side = "on the side to compare with, " if failure.work and not failure.work.is_tested else ""
     task = failure.work.task if failure.work else "starting"
     return BackendError(f"{side}{failure.crash['message']} while it was {task}")
 
 
-def check_in_child(request: Request, timeout: float) -> Report:
-    outcome = _attempt(request, timeout)
-    if not isinstance(outcome, _Failure):
+def check_in_child(check: Check, timeout: float) -> Report:
+    outcome = perform_in_child(check, _within(timeout))
+    if not isinstance(outcome, Failure):
         return outcome
     if not _is_computing(outcome.work):
         raise _error(outcome)
-    search = _attempt(_piecewise(request, 0), timeout)
-    if isinstance(search, _Failure) and search.work and search.work.piece > 0:
+    search = perform_in_child(_piecewise(check, 0), _within(timeout))
+    if isinstance(search, Failure) and search.work and search.work.piece > 0:
         piece, crash = search.work.piece, search.crash
     else:
         # No piece hangs alone, so the whole model may only be slow to compile.
-        outcome = _attempt(request, _PATIENCE * timeout) if outcome.crash["kind"] == "hang" else outcome
-        if not isinstance(outcome, _Failure):
+        outcome = perform_in_child(check, _within(_PATIENCE * timeout)) if outcome.crash["kind"] == "hang" else outcome
+        if not isinstance(outcome, Failure):
             return outcome
         piece, crash = _NO_PIECE, outcome.crash
-    described = _attempt(_piecewise(request, piece), timeout)
-    if isinstance(described, _Failure):
+    described = perform_in_child(_piecewise(check, piece), _within(timeout))
+    if isinstance(described, Failure):
         raise _error(described)
     return described | {"crash": crash}

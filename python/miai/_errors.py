@@ -46,7 +46,7 @@ class NotFiniteError(Error):
 
 
 class ClosedError(Error):
-    """The session was closed."""
+    """The session or batcher was closed."""
 
 
 class RoundingWarning(RuntimeWarning):

@@ -56,11 +56,11 @@ class Runner:
         # The model is freed at once, to give back the weights that folding replaced.
         with settings.new_config() as config, source.load(config) as model:
             self.source = source.pinned_to(model)
-            self._session: Handle = call(library.miai_session_new, model, config, free=library.miai_session_free)
+            self.session: Handle = call(library.miai_session_new, model, config, free=library.miai_session_free)
             self.inputs, self.outputs = inputs_of(model), outputs_of(model)
-            self.optional_inputs, self._feed_types = optional_inputs_of(model), feed_types_of(model)
+            self.optional_inputs, self.feed_types = optional_inputs_of(model), feed_types_of(model)
             self.model_report = report(library.miai_report_model, model)
-        self.session_report = report(library.miai_report_session, self._session)
+        self.session_report = report(library.miai_report_session, self.session)
         self._idle: deque[_Context] = deque()
 
     def _take(self) -> _Context:
@@ -68,7 +68,7 @@ class Runner:
             return self._idle.pop()
         except IndexError:
             pass
-        return _Context(self._session)
+        return _Context(self.session)
 
     @contextmanager
     def _context(self) -> Iterator[_Context]:
@@ -79,7 +79,7 @@ class Runner:
             self._idle.append(context)
 
     def run(self, output_names: Sequence[str], feed: Mapping[str, ArrayLike], copy: bool) -> list[Array]:
-        inputs = Tensors(feed, self._feed_types)
+        inputs = Tensors(feed, self.feed_types)
         context, loan, is_lent = self._take(), None, False
         try:
             names = context.select(output_names)
@@ -100,7 +100,7 @@ class Runner:
             context.holds_plans = True
 
     def plan(self, feed: Mapping[str, ArrayLike]) -> Report:
-        inputs = Tensors(feed, self._feed_types)
+        inputs = Tensors(feed, self.feed_types)
         with self._context() as context:
             context.select([])
             return report(library.miai_report_plan, context, inputs.items, len(inputs.items))

@@ -1,19 +1,20 @@
 """The subcommands that need no session."""
 
+import math
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _abi
-from ._check import check_in_child
-from ._check_worker import Request
+from ._check import Check, check_in_child
 from ._config import Path, Settings, Value
 from ._errors import UsageError
 from ._model import Bytes, Source
-from ._native import Report, encode_path, library, report, whole
+from ._native import Report, encode_path, library, report
+from ._tune import tune_in_child
+from ._workload import Workload, sendable
 
 
 def backends(*, config: Mapping[str, Value] | None = None, config_file: Path | bool | None = None) -> list[Report]:
@@ -27,14 +28,6 @@ def _check_options(exact: bool, localise: str, reproducer_dir: Path | None) -> d
         raise UsageError(f"localise must be one of {', '.join(_abi.LOCALISE)}, not {localise!r}")
     folder = None if reproducer_dir is None else encode_path(os.fsdecode(reproducer_dir), "reproducer_dir")
     return {"exact": exact, "localise": _abi.LOCALISE.index(localise), "reproducer_dir": folder}
-
-
-def _sendable(arrays: Mapping[str, ArrayLike] | None) -> Mapping[str, ArrayLike] | None:
-    """A buffer or another library's tensor may not pickle. Lists and numbers stay, as they convert more freely."""
-    if not isinstance(arrays, Mapping):
-        return arrays
-    plain = (list, tuple, int, float)
-    return {name: value if isinstance(value, plain) else np.asanyarray(value) for name, value in arrays.items()}
 
 
 def check(
@@ -66,11 +59,35 @@ def check(
     """
     if against is not None and expected is not None:
         raise UsageError("give `against` or `expected`, not both")
-    if inputs is not None and dims:
-        raise UsageError("`dims` sizes the inputs that check makes, so it does not go with `inputs`")
     options = _check_options(exact, localise, reproducer_dir)
     tested = Settings.gather(config_file, config, backend=backend, device=device, precision=precision, threads=threads)
     other = None if against is None else tested.with_backend(against)
-    source, sizes, seed = Source.gather(model, weights), dict(dims or {}), whole(seed, "seed", 64)
-    request = Request(source, tested, other, _sendable(inputs), _sendable(expected), sizes, seed, options)
-    return check_in_child(request, timeout)
+    workload = Workload.gather(Source.gather(model, weights), tested, inputs, dims, seed)
+    return check_in_child(Check(workload, other, sendable(expected), options), timeout)
+
+
+def tune(
+    model: Path | Bytes,
+    inputs: Mapping[str, ArrayLike] | None = None,
+    *,
+    dims: Mapping[str, int] | None = None,
+    seconds: float = 30,
+    seed: int = 1,
+    weights: Bytes | None = None,
+    backend: str | Sequence[str] | None = None,
+    device: int | str | None = None,
+    precision: Literal["full", "half"] | None = None,
+    threads: int | None = None,
+    config: Mapping[str, Value] | None = None,
+    config_file: Path | bool | None = None,
+) -> Report:
+    """Finds and stores the fastest kernels for a model, and gives the report of `miai tune --json`.
+
+    Sessions that open later with the same settings use them. The shapes are those of `inputs`, or else follow from
+    `dims`, with a batch of 1 by default. `seconds` is the budget, besides compiling. The tuner runs in a child process,
+    so a crash raises BackendError. The arguments from `weights` on are those of Session.
+    """
+    if not 0 < seconds < math.inf:
+        raise UsageError(f"seconds must be positive and finite, not {seconds!r}")
+    tuned = Settings.gather(config_file, config, backend=backend, device=device, precision=precision, threads=threads)
+    return tune_in_child(Workload.gather(Source.gather(model, weights), tuned, inputs, dims, seed), float(seconds))

@@ -18,8 +18,12 @@ STRUCTS = {
     _abi.TensorInfo: "miai_tensor_info",
     _abi.CheckWork: "miai_check_work",
     _abi.CheckOptions: "miai_check_options",
+    _abi.TuneOptions: "miai_tune_options",
+    _abi.BatcherOptions: "miai_batcher_options",
 }
-HEADERS = "".join((SOURCE / "include/miai" / name).read_text() for name in ("types.h", "miai.h", "tools.h"))
+HEADERS = "".join(
+    (SOURCE / "include/miai" / name).read_text() for name in ("types.h", "miai.h", "tools.h", "batcher.h")
+)
 HEADERS = re.sub(r"/\*.*?\*/", "", HEADERS, flags=re.S)
 
 
@@ -30,14 +34,16 @@ def members(enum):
 
 def test_the_compiler_agrees_on_layouts_and_constants(tmp_path):
     facts = [f"MIAI_MAX_RANK == {_abi.MAX_RANK}", f"MIAI_MESSAGE_SIZE == {_abi.MESSAGE_SIZE}"]
-    facts.append(f"MIAI_CHECK_OPTIONS_SIZE == {ctypes.sizeof(_abi.CheckOptions)}")
     for struct, name in STRUCTS.items():
+        if name.endswith("_options"):
+            facts.append(f"{name.upper()}_SIZE == {ctypes.sizeof(struct)}")
         facts.append(f"sizeof({name}) == {ctypes.sizeof(struct)}")
         for field, kind in struct._fields_:
             facts.append(f"offsetof({name}, {field}) == {getattr(struct, field).offset}")
             facts.append(f"sizeof((({name} *)0)->{field}) == {ctypes.sizeof(kind)}")
     source = tmp_path / "facts.c"
-    source.write_text("#include <miai/tools.h>\n" + "".join(f'_Static_assert({f}, "{f}");\n' for f in facts))
+    includes = "#include <miai/batcher.h>\n#include <miai/tools.h>\n"
+    source.write_text(includes + "".join(f'_Static_assert({f}, "{f}");\n' for f in facts))
     compile_c(source, tmp_path / "facts.o", "-c")
     assert set(STRUCTS) == {each for each in ctypes.Structure.__subclasses__() if each.__module__ == _abi.__name__}
 
@@ -66,6 +72,8 @@ def allowed_for(declaration):
     stars = declaration.count("*")
     if base == "char" and "const" in declaration:
         return [ctypes.c_char_p if stars == 1 else ctypes.POINTER(ctypes.c_char_p)]
+    if base == "uint64_t" and stars:
+        return [ctypes.POINTER(ctypes.c_uint64)]
     if stars:
         pointers = [ctypes.POINTER(struct) for struct, name in STRUCTS.items() if name == base]
         return pointers or [ctypes.c_void_p, *[ctypes.py_object] * (base == "void")]
