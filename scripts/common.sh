@@ -11,6 +11,7 @@ TEST_PACKAGES=(bash-completion check locales python3-venv libonnx-testdata pocl-
 SYSTEM_TEST_PACKAGES=(bash-completion check locales python3-jsonschema python3-numpy python3-pytest
     python3-pytest-xdist)
 LINT_PACKAGES=(git check clang clang-format clang-tidy shellcheck python3-venv)
+ONNXRUNTIME_VERSION=1.24.2
 
 say() {
     printf '== %s\n' "$*" >&2
@@ -86,7 +87,7 @@ use_ccache() {
     need_cache
     local compiler links=$ROOT/build/ccache
     mkdir -p "$links"
-    for compiler in cc gcc clang aarch64-linux-gnu-gcc; do
+    for compiler in cc c++ gcc clang aarch64-linux-gnu-gcc; do
         if [[ ! -e $links/$compiler ]] && command -v "$compiler" >/dev/null; then
             ln -sf "$(command -v ccache)" "$links/$compiler"
         fi
@@ -114,6 +115,25 @@ need_venv() {
 need_test_venv() {
     need_cache
     need_venv "$ROOT/build/python" "$ROOT/tests/requirements.txt"
+}
+
+# Sets MIAI_TEST_ONNXRUNTIME to a prefix with the real ONNX Runtime's headers and library, which come from conda-forge.
+# Without Linux or micromamba it stays unset, and the tests that need it are skipped.
+find_onnxruntime() {
+    [[ -z ${MIAI_TEST_ONNXRUNTIME:-} && $OSTYPE == linux* ]] || return 0
+    need_cache
+    local folder=$MIAI_TEST_CACHE/onnxruntime-$ONNXRUNTIME_VERSION
+    if [[ ! -f $folder/installed ]]; then
+        if ! command -v micromamba >/dev/null; then
+            say "micromamba was not found, so what needs the real ONNX Runtime is skipped"
+            return
+        fi
+        say "Installing ONNX Runtime into $folder"
+        rm -rf "$folder"
+        quietly micromamba create --yes --prefix "$folder" -c conda-forge "onnxruntime-cpp=$ONNXRUNTIME_VERSION=*cpu"
+        touch "$folder/installed"
+    fi
+    export MIAI_TEST_ONNXRUNTIME=$folder
 }
 
 # Tests change folders, so MIAI_TEST_DATA must be absolute.

@@ -26,6 +26,12 @@ jobs:
           persist-credentials: false
           fetch-depth: 0 # a test builds the examples of earlier releases
 
+      - name: Install micromamba, with which the tests get the real ONNX Runtime
+        if: runner.os == 'Linux'
+        uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
+
       # The script installs what it needs, with apt-get or Homebrew.
       - name: Build and test
         run: scripts/test
