@@ -22,7 +22,8 @@ def sample(items, group_of, count_for):
 
 def for_sanitizers(items):
     """A test with many cases runs half of them, and at least six."""
-    return sample(items, lambda item: item.nodeid.split("[")[0], lambda count: max(count // 2, min(count, 6)))
+    half = sample(items, lambda item: item.nodeid.split("[")[0], lambda count: max(count // 2, min(count, 6)))
+    return half | {item for item in items if has_marker(item, "unsampled")}
 
 
 def for_quick(items):

@@ -29,6 +29,7 @@ def pytest_ignore_collect(collection_path, config):
 def pytest_configure(config):
     config.addinivalue_line("markers", "full: runs only under scripts/test --full")
     config.addinivalue_line("markers", "quick: always runs under scripts/test --quick")
+    config.addinivalue_line("markers", "unsampled: all of its cases run under the sanitizers")
     config.addinivalue_line("markers", "every_op: runs under scripts/test --op, whichever op is named")
     for driver in opencl.DRIVERS:
         config.addinivalue_line("markers", f"{driver}: runs with that OpenCL driver; see opencl.py")
