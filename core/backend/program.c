@@ -138,6 +138,9 @@ static miai_status run_by_node(const program *compiled, const miai_run_args *arg
     const backend *owner = compiled->owner;
     const void **inputs = args->workspace;
     for (size_t step = 0; step < compiled->computed_count; step++) {
+        if (miai_run_is_cancelled(&owner->host, args)) {
+            return MIAI_ERROR_CANCELLED;
+        }
         const miai_node *node = compiled->computed[step];
         for (size_t i = 0; i < node->input_count; i++) {
             inputs[i] = slot_address(compiled, args, node->inputs[i]);
@@ -176,6 +179,15 @@ static bool runs_until_waited_for(const program *compiled) {
     return !runs_by_node(compiled) && compiled->owner->plugin.table.wait;
 }
 
+miai_status program_report_cancelled(miai_error *error) {
+    return error_set(error, MIAI_ERROR_CANCELLED, "the run was cancelled");
+}
+
+static miai_status explain_run(const backend *owner, miai_status status, miai_error *cause, miai_error *error) {
+    return status == MIAI_ERROR_CANCELLED ? program_report_cancelled(error)
+                                          : backend_explain(owner, status, cause, error);
+}
+
 miai_status program_submit(const program *compiled, const miai_run_args *args, miai_error *error) {
     const backend *owner = compiled->owner;
     miai_error cause;
@@ -187,7 +199,7 @@ miai_status program_submit(const program *compiled, const miai_run_args *args, m
     if (status != MIAI_OK || !runs_until_waited_for(compiled)) {
         end_run(compiled, args);
     }
-    return backend_explain(owner, status, &cause, error);
+    return explain_run(owner, status, &cause, error);
 }
 
 miai_status program_wait(const program *compiled, const miai_run_args *args, miai_error *error) {
@@ -199,7 +211,7 @@ miai_status program_wait(const program *compiled, const miai_run_args *args, mia
     backend_clear_cause(&cause);
     miai_status status = owner->plugin.table.wait(compiled->device, compiled->handle, args, &cause);
     end_run(compiled, args);
-    return backend_explain(owner, status, &cause, error);
+    return explain_run(owner, status, &cause, error);
 }
 
 miai_step program_step(const program *compiled, size_t index) {

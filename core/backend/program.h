@@ -32,6 +32,10 @@ void program_release(program *compiled);
 
 miai_status program_submit(const program *compiled, const miai_run_args *args, miai_error *error);
 miai_status program_wait(const program *compiled, const miai_run_args *args, miai_error *error);
+
+/* Fails with MIAI_ERROR_CANCELLED, in the same words wherever a run stops. */
+miai_status program_report_cancelled(miai_error *error);
+
 miai_step program_step(const program *compiled, size_t index);
 
 #endif

@@ -31,6 +31,7 @@ struct miai_config {
     size_t plugin_path_count;
     config_option *options;
     size_t option_count;
+    uint32_t keys_set; /* a bit for each of the config's own keys that was given a value */
 
     const miai_backend **added_backends;
     size_t added_backend_count;

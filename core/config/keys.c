@@ -200,6 +200,23 @@ static const key_spec *find_key(const char *key) {
     return strchr(key, '.') ? &option : NULL;
 }
 
+_Static_assert(COUNT_OF(own_keys) <= 32, "keys_set has a bit for each key");
+
+/* 0 for a NAME.key, which is set if it is among the options. */
+static uint32_t key_bit(const char *key) {
+    return strchr(key, '.') || !find_key(key) ? 0 : UINT32_C(1) << (find_key(key) - own_keys);
+}
+
+static miai_status apply_setting(miai_config *config, const key_spec *spec, const setting *given, miai_error *error) {
+    miai_status status = spec->set(config, given, error);
+    config->keys_set |= status == MIAI_OK ? key_bit(given->key) : 0;
+    return status;
+}
+
+bool miai_config_is_set(const miai_config *config, const char *key) {
+    return config && key && ((config->keys_set & key_bit(key)) || config_option_value(config, key));
+}
+
 /* ---- Unknown keys ---- */
 
 void config_offer_options(suggestion *best, const char *owner, const miai_option *options) {
@@ -239,13 +256,13 @@ static miai_status set_from_text(miai_config *config, const key_spec *spec, sett
     }
     if (!spec->separators) {
         given.items[given.count++] = text;
-        return spec->set(config, &given, error);
+        return apply_setting(config, spec, &given, error);
     }
     char *rest = NULL;
     for (char *item = strtok_r(text, spec->separators, &rest); item; item = strtok_r(NULL, spec->separators, &rest)) {
         given.items[given.count++] = item;
     }
-    return spec->set(config, &given, error);
+    return apply_setting(config, spec, &given, error);
 }
 
 miai_status config_set_text(miai_config *config, const char *key, const char *value, key_offerer backend_keys,
@@ -272,7 +289,7 @@ static miai_status set_from_list(miai_config *config, const key_spec *spec, sett
             return error_no_memory(error);
         }
     }
-    return spec->set(config, &given, error);
+    return apply_setting(config, spec, &given, error);
 }
 
 miai_status config_set_json(miai_config *config, const cJSON *value, const char *file, key_offerer backend_keys,

@@ -45,8 +45,9 @@ static miai_status allocate_tables(miai_context *context, miai_error *error) {
     context->whole = arena_alloc(memory, g->input_count, sizeof *context->whole);
     context->sliced = arena_alloc(memory, g->input_count, sizeof *context->sliced);
     context->results = arena_alloc(memory, g->result_count, sizeof *context->results);
+    context->destinations = arena_alloc(memory, g->result_count, sizeof *context->destinations);
     if (!context->wanted || !context->given || !context->inputs || !context->shapes || !context->results ||
-        !context->whole || !context->sliced) {
+        !context->whole || !context->sliced || !context->destinations) {
         return error_no_memory(error);
     }
     miai_status status = use_graph(context, g, session->decides_shape, error);
@@ -120,6 +121,7 @@ void miai_context_free(miai_context *context) {
     miai_buffer_free(context->arena);
     miai_buffer_free(context->joined);
     free(context->addresses);
+    free(context->redirected);
     free(context->prepared);
     arena_free(&context->memory);
     free(context);
@@ -136,6 +138,14 @@ miai_status context_check_idle(const miai_context *context, miai_error *error) {
     return MIAI_OK;
 }
 
+static bool lies_in(const void *data, const uint8_t *buffer, size_t bytes) {
+    return buffer && (uintptr_t)data - (uintptr_t)buffer < bytes;
+}
+
+bool context_owns(const miai_context *context, const void *data) {
+    return lies_in(data, context->arena, context->arena_bytes) || lies_in(data, context->joined, context->joined_bytes);
+}
+
 static miai_status report_unknown_output(const graph *g, const char *name, miai_error *error) {
     suggestion best = suggest_for(name);
     for (size_t i = 0; i < g->result_count; i++) {
@@ -144,6 +154,16 @@ static miai_status report_unknown_output(const graph *g, const char *name, miai_
     error_set(error, MIAI_ERROR_USAGE, "the model has no output '%s'", name);
     suggest_append(&best, error);
     return MIAI_ERROR_USAGE;
+}
+
+miai_status context_find_output(const miai_context *context, const char *name, size_t *position, miai_error *error) {
+    const graph *g = context->session->graph;
+    const graph_output *output = name ? map_get_text(&context->session->result_positions, name) : NULL;
+    if (!output) {
+        return report_unknown_output(g, name ? name : "", error);
+    }
+    *position = (size_t)(output - g->outputs);
+    return MIAI_OK;
 }
 
 miai_status miai_context_select_outputs(miai_context *context, const char *const *names, size_t count,
@@ -155,20 +175,27 @@ miai_status miai_context_select_outputs(miai_context *context, const char *const
     if (!names && count > 0) {
         return error_null_data(error, "list of names");
     }
-    const graph *g = context->session->graph;
-    const map *positions = &context->session->result_positions;
+    size_t position = 0;
     for (size_t i = 0; i < count; i++) {
-        if (!names[i] || !map_get_text(positions, names[i])) {
-            return report_unknown_output(g, names[i] ? names[i] : "", error);
+        if (context_find_output(context, names[i], &position, error) != MIAI_OK) {
+            return MIAI_ERROR_USAGE;
         }
     }
-    for (size_t i = 0; i < g->result_count; i++) {
+    for (size_t i = 0; i < context->session->graph->result_count; i++) {
         context->wanted[i] = count == 0;
     }
     for (size_t i = 0; i < count; i++) {
-        context->wanted[(const graph_output *)map_get_text(positions, names[i]) - g->outputs] = true;
+        (void)context_find_output(context, names[i], &position, NULL);
+        context->wanted[position] = true;
     }
     return MIAI_OK;
+}
+
+void miai_context_set_cancel(miai_context *context, miai_cancel_fn is_cancelled, void *user) {
+    if (context) {
+        context->is_cancelled = is_cancelled;
+        context->cancel_user = user;
+    }
 }
 
 /* Fills `shapes` and the plan's key: the graph, the wanted results, the inputs' sizes, and values that decide a shape.
@@ -219,6 +246,16 @@ static miai_status reserve_streams(miai_context *context, const plan *chosen, mi
     return MIAI_OK;
 }
 
+static bool grow_addresses(void ***addresses, size_t *capacity, size_t count) {
+    if (*addresses && count <= *capacity) {
+        return true;
+    }
+    void **grown = realloc(*addresses, (count + 1) * sizeof *grown);
+    *addresses = grown ? grown : *addresses;
+    *capacity = grown ? count : *capacity;
+    return grown != NULL;
+}
+
 static miai_status reserve(miai_context *context, const plan *chosen, miai_error *error) {
     if (!context->arena || chosen->arena_bytes > context->arena_bytes) {
         miai_buffer_free(context->arena);
@@ -228,13 +265,9 @@ static miai_status reserve(miai_context *context, const plan *chosen, miai_error
             return MIAI_ERROR_MEMORY;
         }
     }
-    if (chosen->widest_stage > context->address_capacity) {
-        void **addresses = realloc(context->addresses, chosen->widest_stage * sizeof *addresses);
-        if (!addresses) {
-            return error_no_memory(error);
-        }
-        context->addresses = addresses;
-        context->address_capacity = chosen->widest_stage;
+    if (!grow_addresses(&context->addresses, &context->address_capacity, chosen->widest_stage) ||
+        !grow_addresses(&context->redirected, &context->redirected_capacity, chosen->graph->node_count)) {
+        return error_no_memory(error);
     }
     return reserve_streams(context, chosen, error);
 }

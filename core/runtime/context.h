@@ -17,6 +17,18 @@ typedef struct plan_observer {
     void *user;
 } plan_observer;
 
+typedef struct memory_span {
+    void *data;
+    size_t bytes;
+} memory_span;
+
+/* The caller's memory for one result. */
+typedef struct destination {
+    memory_span bound; /* from miai_context_bind_output */
+    memory_span used;  /* by the last run: the start of `bound`, or what the allocator gave */
+    bool is_direct;    /* kernels write to `used`; if it overlaps an input, it gets a copy after the run instead */
+} destination;
+
 struct miai_context {
     miai_session *session;
     context_state state;
@@ -34,6 +46,15 @@ struct miai_context {
     size_t arena_bytes;
     void **addresses; /* one stage's inputs, then its outputs */
     size_t address_capacity;
+    void *
+        *redirected; /* by node index: the caller's memory that stands in for the node's place in the arena, or NULL */
+    size_t redirected_capacity;
+
+    destination *destinations; /* for each of the model's results */
+    miai_output_fn allocate_output;
+    void *allocator_user;
+    miai_cancel_fn is_cancelled;
+    void *cancel_user;
 
     /* The graph for the last call's inputs: the session's own, or a variant if some inputs were optional. */
     const graph *graph;
@@ -49,10 +70,11 @@ struct miai_context {
     size_t key_capacity;
 
     /* For a batch that runs in slices. */
-    bool is_sliced;      /* the last run was sliced, so `results` point into `joined` */
+    bool is_sliced;      /* the last run was sliced */
+    int64_t first_row;   /* of the slice that runs; 0 for a whole batch */
     miai_tensor *whole;  /* the whole batch's inputs, in the model's order */
     miai_tensor *sliced; /* one slice's inputs */
-    uint8_t *joined;
+    uint8_t *joined;     /* the whole batch's results, but for those in the caller's memory */
     size_t joined_bytes;
 
     miai_run_args last_args; /* of the stage that is in flight */
@@ -68,6 +90,12 @@ miai_status context_bind(miai_context *context, const miai_tensor *inputs, size_
 /* Makes room in `joined` for `rows` rows of each of the current plan's results. */
 miai_status context_reserve_joined(miai_context *context, int64_t rows, miai_error *error);
 size_t joined_result_bytes(const miai_node *result, int64_t rows);
+
+/* Whether `data` points into memory that the next run may overwrite or move. */
+bool context_owns(const miai_context *context, const void *data);
+
+/* Finds a result's position by its name, or fails with a suggestion. */
+miai_status context_find_output(const miai_context *context, const char *name, size_t *position, miai_error *error);
 
 /* Refuses a NULL context, and one with a run in flight. */
 miai_status context_check_idle(const miai_context *context, miai_error *error);

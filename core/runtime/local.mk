@@ -6,6 +6,7 @@ core_libcore_la_SOURCES += core/runtime/inputs.c core/runtime/inputs.h
 core_libcore_la_SOURCES += core/runtime/model.c core/runtime/model.h
 core_libcore_la_SOURCES += core/runtime/model_variant.c
 core_libcore_la_SOURCES += core/runtime/optimise.c core/runtime/optimise.h
+core_libcore_la_SOURCES += core/runtime/outputs.c core/runtime/outputs.h
 core_libcore_la_SOURCES += core/runtime/plan.c core/runtime/plan.h
 core_libcore_la_SOURCES += core/runtime/plan_cache.c core/runtime/plan_cache.h
 core_libcore_la_SOURCES += core/runtime/run.c core/runtime/run.h

@@ -5,12 +5,9 @@
 #include "core/base/os/system.h"
 #include "core/runtime/finite.h"
 #include "core/runtime/inputs.h"
+#include "core/runtime/outputs.h"
 
 #include <string.h>
-
-static bool lies_in(uintptr_t address, const uint8_t *buffer, size_t bytes) {
-    return buffer && address - (uintptr_t)buffer < bytes;
-}
 
 miai_status context_check_data(const miai_context *context, const miai_tensor *inputs, size_t count,
                                miai_error *error) {
@@ -28,8 +25,7 @@ miai_status context_check_data(const miai_context *context, const miai_tensor *i
             fault = "has no data";
         } else if (address % miai_dtype_size(inputs[i].dtype) != 0) {
             fault = "is not aligned to its element size";
-        } else if (lies_in(address, context->arena, context->arena_bytes) ||
-                   lies_in(address, context->joined, context->joined_bytes)) {
+        } else if (context_owns(context, inputs[i].data)) {
             fault = "is a result of this context, which the run would overwrite; copy it first";
         }
         if (fault) {
@@ -40,13 +36,14 @@ miai_status context_check_data(const miai_context *context, const miai_tensor *i
     return MIAI_OK;
 }
 
-static uint8_t *buffer_at(const miai_context *context, size_t index) {
-    return context->arena + context->current->plan->buffers[index].offset;
+static miai_status check_cancelled(const miai_context *context, miai_error *error) {
+    return context->is_cancelled && context->is_cancelled(context->cancel_user) ? program_report_cancelled(error)
+                                                                                : MIAI_OK;
 }
 
 static void *address_of(const miai_context *context, const miai_node *node) {
     if (node->op != MIAI_OP_INPUT) {
-        return buffer_at(context, node->index);
+        return outputs_address(context, node);
     }
     /* An empty input may come without data, but backends never see NULL. */
     const void *data = context->inputs[context->current->plan->input_positions[node->index]].data;
@@ -66,10 +63,13 @@ static miai_status submit_stage(miai_context *context, const plan_stage *stage, 
     context->last_args = (miai_run_args){
         .inputs = (const void *const *)context->addresses,
         .outputs = outputs,
-        .workspace = buffer_at(context, current->graph->node_count + (size_t)(stage - current->stages)),
+        .workspace =
+            context->arena + current->buffers[current->graph->node_count + (size_t)(stage - current->stages)].offset,
         .stream = context->streams[part->backend],
         .step_seconds =
             context->step_seconds && stage->program.reports_steps ? context->step_seconds + first_step : NULL,
+        .is_cancelled = context->is_cancelled,
+        .cancel_user = context->cancel_user,
     };
     context->last_start = context->step_seconds ? system_seconds() : 0;
     return program_submit(&stage->program, &context->last_args, error);
@@ -88,25 +88,24 @@ static void copy_sources(const miai_context *context, const plan *current) {
     for (size_t i = 0; i < current->graph->output_count; i++) {
         const miai_node *node = current->graph->outputs[i].node;
         if (node->input_count == 0 && miai_node_count(node) > 0) {
-            memcpy(buffer_at(context, node->index), node->data ? node->data : address_of(context, node),
+            memcpy(outputs_address(context, node), node->data ? node->data : address_of(context, node),
                    miai_node_bytes(node));
         }
     }
 }
 
-static miai_status start_plan(miai_context *context, const miai_tensor *inputs, size_t input_count, miai_error *error) {
-    miai_status status = context_bind(context, inputs, input_count, error);
-    if (status != MIAI_OK) {
-        return status;
-    }
+static miai_status start_plan(miai_context *context, miai_error *error) {
     const plan *current = context->current->plan;
     if (context->observer.before) {
         context->observer.before(context->observer.user, context);
     }
+    outputs_redirect(context);
     copy_sources(context, current);
+    miai_status status = MIAI_OK;
     /* Each stage needs the one before it, so only the last is left in flight. */
     for (size_t i = 0, step = 0; status == MIAI_OK && i < current->parts.count; i++) {
-        status = submit_stage(context, &current->stages[i], step, error);
+        status = check_cancelled(context, error);
+        status = status == MIAI_OK ? submit_stage(context, &current->stages[i], step, error) : status;
         if (status == MIAI_OK && i + 1 < current->parts.count) {
             status = wait_stage(context, &current->stages[i], step, error);
         }
@@ -115,28 +114,20 @@ static miai_status start_plan(miai_context *context, const miai_tensor *inputs, 
     return status;
 }
 
+static miai_status start_whole(miai_context *context, const miai_tensor *inputs, size_t count, miai_error *error) {
+    miai_status status = context_bind(context, inputs, count, error);
+    status = status == MIAI_OK ? outputs_choose_memory(context, error) : status;
+    return status == MIAI_OK ? start_plan(context, error) : status;
+}
+
 static miai_status check_requirements(const miai_context *context, const plan *current, miai_error *error) {
     const graph *g = current->graph;
     for (size_t i = g->result_count; i < g->output_count; i++) {
-        if (memchr(buffer_at(context, g->outputs[i].node->index), 0, miai_node_count(g->outputs[i].node))) {
+        if (memchr(outputs_address(context, g->outputs[i].node), 0, miai_node_count(g->outputs[i].node))) {
             return error_set(error, MIAI_ERROR_INPUT, "%s: %s", context->session->source, g->outputs[i].unmet_message);
         }
     }
     return MIAI_OK;
-}
-
-static void publish_results(miai_context *context, const plan *current) {
-    const graph *declared = context->session->graph;
-    for (size_t i = 0, next = 0; i < declared->result_count; i++) {
-        miai_tensor *result = &context->results[i];
-        result->data = NULL;
-        if (context->wanted[i]) {
-            const miai_node *node = current->graph->outputs[next++].node;
-            *result = (miai_tensor){declared->outputs[i].name, node->dtype, node->rank, {0}, NULL};
-            memcpy(result->shape, node->shape, sizeof result->shape);
-            result->data = buffer_at(context, node->index);
-        }
-    }
 }
 
 static miai_status check_finite_results(const miai_context *context, miai_error *error) {
@@ -167,7 +158,7 @@ static miai_status end_plan(miai_context *context, miai_error *error) {
     }
     status = status == MIAI_OK ? check_requirements(context, current, error) : status;
     if (status == MIAI_OK) {
-        publish_results(context, current);
+        outputs_gather(context);
     }
     return status;
 }
@@ -182,22 +173,6 @@ static bool needs_slices(miai_context *context, const miai_tensor *inputs, size_
            inputs_match(session->graph, &session->input_positions, inputs, input_count, context->whole,
                         context->symbol_sizes, &unused) == MIAI_OK &&
            context->whole[0].shape[0] > session->slice_rows;
-}
-
-/* Copies a slice's results to their rows in `joined`, and points `results` at the whole batch. */
-static void join_results(miai_context *context, int64_t first_row, int64_t batch) {
-    const graph_output *planned = context->current->plan->graph->outputs;
-    uint8_t *place = context->joined;
-    for (size_t i = 0; i < context->session->graph->result_count; i++) {
-        miai_tensor *result = &context->results[i];
-        if (context->wanted[i]) {
-            size_t bytes = tensor_bytes(result);
-            memcpy(place + bytes / (size_t)result->shape[0] * (size_t)first_row, result->data, bytes);
-            result->data = place;
-            result->shape[0] = batch;
-            place += joined_result_bytes(planned++->node, batch);
-        }
-    }
 }
 
 /* Fills `sliced` from `first_row` on, and returns its row count. Slices are nearly equal, with the larger ones first.
@@ -238,24 +213,22 @@ static miai_status check_row_shapes(const miai_context *context, bool is_first, 
         context->session->source);
 }
 
-static miai_status run_slice(miai_context *context, int64_t first_row, uint64_t *row_shapes, miai_error *error) {
-    int64_t batch = context->whole[0].shape[0];
-    miai_status status = start_plan(context, context->sliced, context->session->graph->input_count, error);
-    status = status == MIAI_OK ? end_plan(context, error) : status;
-    status = status == MIAI_OK ? check_row_shapes(context, first_row == 0, row_shapes, error) : status;
-    status = status == MIAI_OK ? context_reserve_joined(context, batch, error) : status;
-    if (status == MIAI_OK) {
-        join_results(context, first_row, batch);
-    }
-    return status;
+static miai_status run_slice(miai_context *context, uint64_t *row_shapes, miai_error *error) {
+    bool is_first = context->first_row == 0;
+    miai_status status = context_bind(context, context->sliced, context->session->graph->input_count, error);
+    status = status == MIAI_OK ? check_row_shapes(context, is_first, row_shapes, error) : status;
+    status = status == MIAI_OK && is_first ? outputs_choose_memory(context, error) : status;
+    status = status == MIAI_OK ? start_plan(context, error) : status;
+    return status == MIAI_OK ? end_plan(context, error) : status;
 }
 
 static miai_status run_slices(miai_context *context, miai_error *error) {
     miai_status status = MIAI_OK;
     uint64_t row_shapes = 0;
-    for (int64_t done = 0, rows = 0; status == MIAI_OK && done < context->whole[0].shape[0]; done += rows) {
-        rows = cut_slice(context, done);
-        status = run_slice(context, done, &row_shapes, error);
+    while (status == MIAI_OK && context->first_row < context->whole[0].shape[0]) {
+        int64_t rows = cut_slice(context, context->first_row);
+        status = run_slice(context, &row_shapes, error);
+        context->first_row += rows;
     }
     return status;
 }
@@ -287,11 +260,14 @@ miai_status miai_submit(miai_context *context, const miai_tensor *inputs, size_t
     }
     context->state = CONTEXT_IDLE;
     status = context_check_data(context, inputs, input_count, error);
+    status = status == MIAI_OK ? outputs_check_bindings(context, error) : status;
+    status = status == MIAI_OK ? check_cancelled(context, error) : status;
     if (status != MIAI_OK) {
         return status;
     }
+    context->first_row = 0;
     context->is_sliced = needs_slices(context, inputs, input_count);
-    status = context->is_sliced ? run_slices(context, error) : start_plan(context, inputs, input_count, error);
+    status = context->is_sliced ? run_slices(context, error) : start_whole(context, inputs, input_count, error);
     context->state = status == MIAI_OK ? CONTEXT_IN_FLIGHT : CONTEXT_IDLE;
     return status;
 }
@@ -307,7 +283,10 @@ miai_status miai_wait(miai_context *context, miai_error *error) {
     context->state = CONTEXT_IDLE;
     miai_status status = context->is_sliced ? MIAI_OK : end_plan(context, error);
     status = status == MIAI_OK ? check_finite_results(context, error) : status;
-    context->state = status == MIAI_OK ? CONTEXT_HAS_RESULTS : CONTEXT_IDLE;
+    if (status == MIAI_OK) {
+        outputs_deliver(context);
+        context->state = CONTEXT_HAS_RESULTS;
+    }
     return status;
 }
 

@@ -63,6 +63,31 @@ static void set_up_planner(miai_session *session, bool fuses) {
     };
 }
 
+/* On failure, `memory` records that it ran out. */
+static const miai_tensor_info *copy_descriptions(arena *memory, const miai_tensor_info *described, size_t count) {
+    miai_tensor_info *copies = arena_alloc(memory, count, sizeof *copies);
+    for (size_t i = 0; copies && i < count; i++) {
+        copies[i] = described[i];
+        copies[i].name = arena_text(memory, described[i].name);
+        for (int axis = 0; axis < described[i].rank; axis++) {
+            const char *name = described[i].dim_names[axis];
+            copies[i].dim_names[axis] = name ? arena_text(memory, name) : NULL;
+        }
+    }
+    return copies;
+}
+
+static miai_status copy_from_model(miai_session *session, const miai_model *model, miai_error *error) {
+    arena *memory = &session->memory;
+    session->source = arena_text(memory, model->source);
+    session->finite = arena_copy(memory, model->finite, miai_model_output_count(model) * sizeof(bool));
+    session->inputs = copy_descriptions(memory, model->inputs, miai_model_input_count(model));
+    session->optional_inputs =
+        copy_descriptions(memory, model->optional_inputs, miai_model_optional_input_count(model));
+    session->outputs = copy_descriptions(memory, model->outputs, miai_model_output_count(model));
+    return memory->ran_out ? error_no_memory(error) : MIAI_OK;
+}
+
 static bool prepare_graph(miai_session *session, const miai_model *model, bool fuses, miai_error *error) {
     set_up_planner(session, fuses);
     session->optional = optional_inputs_retain(model->net.optional);
@@ -71,16 +96,8 @@ static bool prepare_graph(miai_session *session, const miai_model *model, bool f
         error_prefix(error, "%s", model->source);
         return false;
     }
-    if (index_names(session, error) != MIAI_OK || choose_slice_rows(session, model, error) != MIAI_OK) {
-        return false;
-    }
-    session->source = arena_text(&session->memory, model->source);
-    session->finite = arena_copy(&session->memory, model->finite, session->graph->result_count * sizeof(bool));
-    if (!session->source || !session->finite) {
-        error_no_memory(error);
-        return false;
-    }
-    return true;
+    return index_names(session, error) == MIAI_OK && choose_slice_rows(session, model, error) == MIAI_OK &&
+           copy_from_model(session, model, error) == MIAI_OK;
 }
 
 static bool open_backends(miai_session *session, const miai_config *given, miai_error *error) {
@@ -185,4 +202,28 @@ void miai_session_free(miai_session *session) {
     map_free(&session->result_positions);
     arena_free(&session->memory);
     free(session);
+}
+
+size_t miai_session_input_count(const miai_session *session) {
+    return session && session->inputs ? session->graph->input_count : 0;
+}
+
+size_t miai_session_optional_input_count(const miai_session *session) {
+    return session ? optional_inputs_count(session->optional) : 0;
+}
+
+size_t miai_session_output_count(const miai_session *session) {
+    return session && session->outputs ? session->graph->result_count : 0;
+}
+
+const miai_tensor_info *miai_session_input(const miai_session *session, size_t index) {
+    return index < miai_session_input_count(session) ? &session->inputs[index] : NULL;
+}
+
+const miai_tensor_info *miai_session_optional_input(const miai_session *session, size_t index) {
+    return index < miai_session_optional_input_count(session) ? &session->optional_inputs[index] : NULL;
+}
+
+const miai_tensor_info *miai_session_output(const miai_session *session, size_t index) {
+    return index < miai_session_output_count(session) ? &session->outputs[index] : NULL;
 }

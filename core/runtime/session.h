@@ -21,6 +21,11 @@ struct miai_session {
     map result_positions; /* by name: the place in graph->outputs */
     int64_t slice_rows;   /* a larger batch runs in slices; 0 if none does */
 
+    /* Copies of the model's descriptions. NULL in the sessions that checks use for parts of a model. */
+    const miai_tensor_info *inputs;
+    const miai_tensor_info *optional_inputs;
+    const miai_tensor_info *outputs;
+
     optional_inputs *optional; /* the model's, or NULL */
     variant_list variants;
 

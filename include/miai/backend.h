@@ -352,7 +352,17 @@ typedef struct miai_run_args {
     void *workspace;           /* aligned to MIAI_ALIGNMENT; its content does not last between runs */
     void *stream;              /* from `stream_new`, or NULL */
     double *step_seconds;      /* NULL, or room for each step's time */
+
+    /* Since ABI 1.1: an older host's struct ends before these. Read them only through miai_run_is_cancelled. */
+    bool (*is_cancelled)(void *user);
+    void *cancel_user;
 } miai_run_args;
+
+/* Whether the caller wants the run stopped. A backend may ask between steps, from `submit` or `wait` and on the thread
+ * that called it. If so, it waits for the work that it has started, and returns MIAI_ERROR_CANCELLED. */
+static inline bool miai_run_is_cancelled(const miai_host *host, const miai_run_args *args) {
+    return host->abi_minor >= 1 && args->is_cancelled && args->is_cancelled(args->cancel_user);
+}
 
 /* A config key NAME.key. This struct never grows. */
 typedef struct miai_option {

@@ -85,6 +85,9 @@ MIAI_EXPORT miai_status miai_config_read(miai_config *config, const char *path, 
  * checked until the config is used. */
 MIAI_EXPORT miai_status miai_config_set(miai_config *config, const char *key, const char *value, miai_error *error);
 
+/* Whether a file or miai_config_set gave the key a value, even the default one. False for an unknown key. Since 0.2. */
+MIAI_EXPORT bool miai_config_is_set(const miai_config *config, const char *key);
+
 /* `user` is passed to the callback, and must outlive every session made with the config. A callback may run on any
  * thread that calls into the library, and on a batcher's threads. */
 MIAI_EXPORT void miai_config_set_log(miai_config *config, miai_log_fn log, void *user);
@@ -156,6 +159,15 @@ MIAI_EXPORT miai_status miai_model_input_shapes(const miai_model *model, const m
 MIAI_EXPORT miai_session *miai_session_new(const miai_model *model, const miai_config *config, miai_error *error);
 MIAI_EXPORT void miai_session_free(miai_session *session);
 
+/* The same as the miai_model_ functions of these names, for the session's model. The session owns what they return.
+ * Since 0.2. */
+MIAI_EXPORT size_t miai_session_input_count(const miai_session *session);
+MIAI_EXPORT size_t miai_session_optional_input_count(const miai_session *session);
+MIAI_EXPORT size_t miai_session_output_count(const miai_session *session);
+MIAI_EXPORT const miai_tensor_info *miai_session_input(const miai_session *session, size_t index);
+MIAI_EXPORT const miai_tensor_info *miai_session_optional_input(const miai_session *session, size_t index);
+MIAI_EXPORT const miai_tensor_info *miai_session_output(const miai_session *session, size_t index);
+
 /* Allocates `bytes` of host memory, aligned to 64 bytes, for example for inputs. The memory comes from the session's
  * first backend if that has an allocator. None of miai's own backends has one, so with them any other memory is as
  * fast. Free the buffer with miai_buffer_free; until then it keeps the session alive. */
@@ -171,6 +183,27 @@ MIAI_EXPORT void miai_context_free(miai_context *context);
 MIAI_EXPORT miai_status miai_context_select_outputs(miai_context *context, const char *const *names, size_t count,
                                                     miai_error *error);
 
+/* Makes later runs write the named output to the start of the `bytes` at `data`, which must be aligned to the element
+ * size. NULL `data` undoes this. A run fails if the output does not fit, or overlaps another output. It may overlap an
+ * input, at the cost of one copy. After a run that failed, the memory's content is undefined. Since 0.2. */
+MIAI_EXPORT miai_status miai_context_bind_output(miai_context *context, const char *name, void *data, size_t bytes,
+                                                 miai_error *error);
+
+/* Returns memory for `output`, which has its name, type and shape but no data, and is valid only during the call.
+ * `index` is as for miai_session_output. NULL fails the run with MIAI_ERROR_MEMORY, unless the output is empty. */
+typedef void *(*miai_output_fn)(void *user, size_t index, const miai_tensor *output);
+
+/* Makes each later run call `allocate` once for every selected output that is not bound, from miai_submit and before
+ * it computes anything. The rules of bound memory apply, and the caller owns the memory, also if the run then fails.
+ * NULL undoes this. Since 0.2. */
+MIAI_EXPORT void miai_context_set_output_allocator(miai_context *context, miai_output_fn allocate, void *user);
+
+/* Makes later runs call `is_cancelled` before they start and between their steps, on the thread that runs the context.
+ * If it returns true, the run fails with MIAI_ERROR_CANCELLED, and the context is ready for another. To cancel from
+ * another thread, have the callback read an atomic flag. NULL undoes this. Since 0.2. */
+typedef bool (*miai_cancel_fn)(void *user);
+MIAI_EXPORT void miai_context_set_cancel(miai_context *context, miai_cancel_fn is_cancelled, void *user);
+
 /* Compiles a plan and reserves memory for every batch size up to `largest_batch`, so that those runs neither plan
  * nor allocate; only `reference` still allocates scratch memory. The batch is the symbolic first dimension of the
  * first input, and `dims` gives the other sizes. A context keeps the 4096 plans that it prepared last. */
@@ -178,7 +211,7 @@ MIAI_EXPORT miai_status miai_context_prepare(miai_context *context, int64_t larg
                                              size_t dim_count, miai_error *error);
 
 /* Runs the model and waits for its outputs. Inputs are matched by name, or by position where the name is NULL. The
- * caller owns their data, which is only read, and must not be an output of this same context. */
+ * caller owns their data, which is only read, and must not be an output in this context's own memory. */
 MIAI_EXPORT miai_status miai_run(miai_context *context, const miai_tensor *inputs, size_t input_count,
                                  miai_error *error);
 
@@ -190,7 +223,8 @@ MIAI_EXPORT miai_status miai_submit(miai_context *context, const miai_tensor *in
 MIAI_EXPORT miai_status miai_wait(miai_context *context, miai_error *error);
 
 /* An output of the last run. The context owns it, and it is valid until the context is next run, prepared, asked for
- * a report or freed. NULL if that run failed, or the output is unknown or not selected. */
+ * a report or freed. NULL if that run failed, or the output is unknown or not selected. If the output went to the
+ * caller's memory, `data` points there. */
 MIAI_EXPORT const miai_tensor *miai_output(const miai_context *context, const char *name);
 
 #ifdef __cplusplus

@@ -29,7 +29,8 @@ typedef enum miai_status {
     MIAI_ERROR_UNSUPPORTED = 8, /* no listed backend supports some node */
     MIAI_ERROR_BACKEND = 9,     /* a backend or device is missing, or failed */
     MIAI_ERROR_NOT_FINITE = 10, /* an output that the model declares finite holds NaN or infinity */
-    MIAI_ERROR_CLOSED = 11      /* the batcher takes no more requests */
+    MIAI_ERROR_CLOSED = 11,     /* the batcher takes no more requests */
+    MIAI_ERROR_CANCELLED = 12   /* the context's cancel callback stopped the run. Since 0.2 */
 } miai_status;
 
 /* Owned by the caller, written only on failure. Every function that takes one also accepts NULL. */

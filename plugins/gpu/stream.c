@@ -114,14 +114,18 @@ static miai_status enqueue(const gpu_driver *driver, const gpu_stream *stream, c
     return driver->dispatch(stream->queue, &work, error);
 }
 
-static miai_status enqueue_all(const gpu_driver *driver, const gpu_stream *stream, const gpu_program *program,
+/* No driver can take back a launch, so cancelling only stops more from being queued. */
+static miai_status enqueue_all(const gpu_device *device, const gpu_program *program, const miai_run_args *args,
                                miai_error *error) {
+    const gpu_driver *driver = device->driver;
+    const gpu_stream *stream = args->stream;
     size_t input_bytes = program->slot_bytes[GPU_SLOT_INPUTS];
     miai_status status = input_bytes
                              ? driver->upload(stream->queue, stream->slots[GPU_SLOT_INPUTS].buffer, input_bytes, error)
                              : MIAI_OK;
     for (size_t i = 0; status == MIAI_OK && i < program->launch_count; i++) {
-        status = enqueue(driver, stream, &program->launches[i], error);
+        status = miai_run_is_cancelled(device->host, args) ? MIAI_ERROR_CANCELLED
+                                                           : enqueue(driver, stream, &program->launches[i], error);
     }
     if (status == MIAI_OK) {
         status = driver->download(stream->queue, stream->slots[GPU_SLOT_OUTPUTS].buffer,
@@ -139,7 +143,7 @@ miai_status gpu_submit(void *opened, const void *compiled, const miai_run_args *
                miai_node_bytes(program->graph->inputs[i]));
     }
     miai_status status = driver->begin(stream->queue, args->step_seconds != NULL, error);
-    if (status == MIAI_OK && (status = enqueue_all(driver, stream, program, error)) != MIAI_OK) {
+    if (status == MIAI_OK && (status = enqueue_all(opened, program, args, error)) != MIAI_OK) {
         (void)driver->wait(stream->queue, NULL, NULL);
     }
     return status;

@@ -148,8 +148,7 @@ static void release(void *device, void *code) {
 
 static miai_status submit(void *device, const void *code, const miai_run_args *args, miai_error *error) {
     (void)error;
-    program_run(device, code, args);
-    return MIAI_OK;
+    return program_run(device, code, args) ? MIAI_OK : MIAI_ERROR_CANCELLED;
 }
 
 static void describe_step(const void *code, size_t index, miai_step *described) {

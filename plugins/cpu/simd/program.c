@@ -90,14 +90,18 @@ static void run_step(const cpu_device *device, const program *code, const miai_r
     }
 }
 
-void program_run(const cpu_device *device, const program *code, const miai_run_args *args) {
+bool program_run(const cpu_device *device, const program *code, const miai_run_args *args) {
     for (size_t i = 0; i < code->step_count; i++) {
+        if (miai_run_is_cancelled(device->host, args)) {
+            return false;
+        }
         double start = args->step_seconds ? device->host->seconds() : 0;
         run_step(device, code, args, code->steps[i]);
         if (args->step_seconds) {
             args->step_seconds[i] = device->host->seconds() - start;
         }
     }
+    return true;
 }
 
 void job_run_epilogue(const job *run, patch rows) {

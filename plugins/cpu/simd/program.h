@@ -71,7 +71,8 @@ typedef struct program {
 } program;
 
 void program_free(cpu_device *device, program *code); /* accepts NULL */
-void program_run(const cpu_device *device, const program *code, const miai_run_args *args);
+/* False if the run was cancelled. */
+bool program_run(const cpu_device *device, const program *code, const miai_run_args *args);
 
 /* Runs the step's epilogue. `rows.point` counts across all samples, and the rows may span several. */
 void job_run_epilogue(const job *run, patch rows);
