@@ -35,6 +35,7 @@ include plugins/gpu/local.mk
 include plugins/opencl/local.mk
 include plugins/metal/local.mk
 include cli/local.mk
+include onnxruntime/local.mk
 include install.mk
 include examples/local.mk
 include bench/local.mk

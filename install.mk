@@ -34,7 +34,7 @@ install-data-local:
 
 # Nothing reads libtool's .la files: pkg-config serves the linker, and plugins are opened by their own names.
 install-exec-hook:
-	rm -f "$(DESTDIR)$(libdir)/libmiai.la"
+	rm -f "$(DESTDIR)$(libdir)/libmiai.la" "$(DESTDIR)$(onnxruntimeexecdir)/libonnxruntime.la"
 	for file in $(pluginexec_LTLIBRARIES); do rm -f "$(DESTDIR)$(plugindir)/$${file##*/}"; done
 
 # Without those files, libtool cannot tell what it installed.
@@ -43,9 +43,9 @@ uninstall-local:
 	for file in $(srcdir)/docs/*; do rm -f "$(DESTDIR)$(docdir)/manual/$${file##*/}"; done
 	for file in $(pluginexec_LTLIBRARIES); do rm -f "$(DESTDIR)$(plugindir)/$$(basename $$file .la).so"; done
 	for end in so so.0 dylib 0.dylib; do rm -f "$(DESTDIR)$(libdir)/libmiai.$$end"; done
-	rm -f "$(DESTDIR)$(libdir)"/libmiai.so.0.*
+	rm -f "$(DESTDIR)$(libdir)"/libmiai.so.0.* "$(DESTDIR)$(onnxruntimeexecdir)"/libonnxruntime.*
 
 # A folder stays if it holds another's file, such as a further backend.
 uninstall-hook:
-	for folder in "$(plugindir)" "$(pkglibdir)" "$(pkgincludedir)" "$(schemadir)" "$(pkgdatadir)" "$(docdir)/manual" \
-		"$(docdir)"; do rmdir "$(DESTDIR)$$folder" 2>/dev/null || :; done
+	for folder in "$(plugindir)" "$(onnxruntimeexecdir)" "$(pkglibdir)" "$(pkgincludedir)" "$(schemadir)" \
+		"$(pkgdatadir)" "$(docdir)/manual" "$(docdir)"; do rmdir "$(DESTDIR)$$folder" 2>/dev/null || :; done

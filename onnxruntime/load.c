@@ -1,0 +1,206 @@
+/* Making a session: the config, the model, and what the log is told about them. */
+#include "env.h"
+#include "lock.h"
+#include "options.h"
+#include "session.h"
+#include "status.h"
+
+#include <miai/tools.h>
+
+#include <cJSON.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define DATA_FOLDER_ENTRY "session.model_external_initializers_file_folder_path"
+
+/* A path, or else bytes. */
+typedef struct model_file {
+    const char *path;
+    const void *data;
+    size_t size;
+} model_file;
+
+static OrtStatus *set_up_logger(OrtSession *session, const OrtEnv *env, const logger *own) {
+    logger shared = env_logger(env);
+    session->log.function = own->function ? own->function : shared.function;
+    session->log.user = own->function ? own->user : shared.user;
+    session->log.level = own->level >= 0 ? own->level : shared.level;
+    return text_replace(&session->log.id, own->id ? own->id : shared.id);
+}
+
+/* The program's thread count holds unless the user set one. */
+static bool choose_threads(miai_config *config, const OrtEnv *env, const OrtSessionOptions *options,
+                           miai_error *error) {
+    if (miai_config_is_set(config, "threads")) {
+        return true;
+    }
+    if (options->shares_threads) {
+        miai_config_set_pool(config, env_pool(env));
+        return true;
+    }
+    char digits[16];
+    snprintf(digits, sizeof digits, "%d", options->threads > 0 ? options->threads : 0);
+    return miai_config_set(config, "threads", digits, error) == MIAI_OK;
+}
+
+static miai_model *load_model(const model_file *file, const OrtSessionOptions *options, const miai_config *config,
+                              miai_error *error) {
+    if (file->path) {
+        return miai_model_load(file->path, config, error);
+    }
+    miai_memory_file *files = calloc(options->files.count + 1, sizeof *files);
+    if (!files) {
+        *error = (miai_error){MIAI_ERROR_MEMORY, "out of memory"};
+        return NULL;
+    }
+    for (size_t i = 0; i < options->files.count; i++) {
+        const miai_tensor *bytes = &options->files.values[i]->tensor;
+        files[i] = (miai_memory_file){options->files.names[i], bytes->data, tensor_bytes(bytes)};
+    }
+    const char *folder = ort_GetKeyValue(&options->entries, DATA_FOLDER_ENTRY);
+    miai_model *model =
+        miai_model_load_parts(file->data, file->size, files, options->files.count, folder, config, error);
+    free(files);
+    return model;
+}
+
+/* ONNX Runtime tells a missing file, a damaged one and a bad graph apart. miai's status does not, so its words do. */
+static OrtStatus *status_of_loading(const model_file *file, const miai_error *error) {
+    if (error->status == MIAI_ERROR_FILE && file->path && access(file->path, F_OK) != 0) {
+        return status_new(ORT_NO_SUCHFILE, "%s", error->message);
+    }
+    if (error->status == MIAI_ERROR_MODEL &&
+        (strstr(error->message, "do not parse") || strstr(error->message, "none of the formats"))) {
+        return status_new(ORT_INVALID_PROTOBUF, "%s", error->message);
+    }
+    return status_from_error(error);
+}
+
+/* Writes, for example, "opencl (NVIDIA H100), cpu (AMD EPYC)". */
+static void describe_backends(const miai_session *session, char *text, size_t room) {
+    char *json = miai_report_session(session, NULL);
+    library_lock(); /* cJSON notes its last error in a global */
+    cJSON *report = cJSON_Parse(json);
+    library_unlock();
+    const cJSON *backend = NULL;
+    text[0] = '\0';
+    cJSON_ArrayForEach(backend, cJSON_GetObjectItem(report, "backends")) {
+        const char *device = cJSON_GetStringValue(cJSON_GetObjectItem(backend, "device"));
+        size_t used = strlen(text);
+        snprintf(text + used, room - used, "%s%s (%s)", used ? ", " : "",
+                 cJSON_GetStringValue(cJSON_GetObjectItem(backend, "name")), device ? device : "default device");
+    }
+    cJSON_Delete(report);
+    miai_text_free(json);
+}
+
+static void log_choices(const OrtSession *session, const OrtSessionOptions *options) {
+    char backends[1024];
+    describe_backends(session->session, backends, sizeof backends);
+    log_message(&session->log, ORT_LOGGING_LEVEL_INFO, "%s runs on miai's backend %s", session->label, backends);
+    for (size_t i = 0; i < options->providers.count; i++) {
+        log_message(&session->log, ORT_LOGGING_LEVEL_WARNING,
+                    "the program asked for provider %s; miai's config chose %s in its place",
+                    options->providers.keys[i], backends);
+    }
+    if (options->wants_profile) {
+        log_message(&session->log, ORT_LOGGING_LEVEL_WARNING,
+                    "no profile is written; use `miai exec --record` and `miai bench --profile`");
+    }
+    if (options->wants_model_file) {
+        log_message(&session->log, ORT_LOGGING_LEVEL_WARNING, "no optimised model is written");
+    }
+}
+
+static void link_session(OrtSession *session, const model_file *file, const OrtSessionOptions *options,
+                         const miai_model *model, const miai_config *config) {
+    bool has_other_parts = options->files.count > 0 || options->initializers.count > 0 ||
+                           ort_GetKeyValue(&options->entries, DATA_FOLDER_ENTRY);
+    model_file whole = has_other_parts ? (model_file){0} : *file;
+    session->link = exec_link_open(session->label, model, session->session, config, whole.data, whole.size, whole.path);
+}
+
+static OrtStatus *open_model(OrtSession *session, const model_file *file, const OrtSessionOptions *options,
+                             const miai_config *config) {
+    miai_error error = {0};
+    miai_model *model = load_model(file, options, config, &error);
+    session->session = miai_session_new(model, config, &error);
+    OrtStatus *status = session->session ? NULL : status_of_loading(file, &error);
+    status = status ? status : text_replace(&session->metadata, miai_model_metadata_json(model));
+    if (!status && !file->path && *miai_model_name(model)) {
+        status = text_replace(&session->label, miai_model_name(model));
+    }
+    if (!status) {
+        link_session(session, file, options, model, config);
+        log_choices(session, options);
+    } else if (!session->session) {
+        exec_link_refused(session->label, error.message);
+    }
+    miai_model_free(model);
+    return status;
+}
+
+static OrtStatus *open_session(OrtSession *session, const OrtEnv *env, const model_file *file,
+                               const OrtSessionOptions *options) {
+    OrtStatus *status = set_up_logger(session, env, &options->log);
+    status = status ? status : text_replace(&session->label, file->path ? file->path : "a model in memory");
+    if (status || !pairs_set_all(&session->fixed_dims, &options->fixed_dims)) {
+        return status ? status : status_no_memory();
+    }
+    miai_error error;
+    miai_config *config = exec_link_config(&error);
+    if (config && choose_threads(config, env, options, &error)) {
+        log_attach(&session->log, config);
+        status = open_model(session, file, options, config);
+    } else {
+        exec_link_refused(session->label, error.message);
+        status = status_from_error(&error);
+    }
+    miai_config_free(config);
+    return status;
+}
+
+static OrtStatus *create_session(const OrtEnv *env, model_file file, const OrtSessionOptions *options,
+                                 OrtSession **out) {
+    *out = NULL;
+    if (!env || (!file.path && !file.data)) {
+        return status_new(ORT_INVALID_ARGUMENT, "a session needs an environment and a model");
+    }
+    OrtSession *session = session_new();
+    if (!session) {
+        return status_no_memory();
+    }
+    OrtStatus *status = open_session(session, env, &file, options_or_defaults(options));
+    if (status) {
+        session_release(session);
+        return status;
+    }
+    *out = session;
+    return NULL;
+}
+
+OrtStatus *ort_CreateSession(const OrtEnv *env, const char *path, const OrtSessionOptions *options, OrtSession **out) {
+    return create_session(env, (model_file){.path = path}, options, out);
+}
+
+OrtStatus *ort_CreateSessionFromArray(const OrtEnv *env, const void *data, size_t size,
+                                      const OrtSessionOptions *options, OrtSession **out) {
+    return create_session(env, (model_file){.data = data, .size = size}, options, out);
+}
+
+OrtStatus *ort_CreateSessionWithPrepackedWeightsContainer(const OrtEnv *env, const char *path,
+                                                          const OrtSessionOptions *options,
+                                                          OrtPrepackedWeightsContainer *container, OrtSession **out) {
+    (void)container;
+    return ort_CreateSession(env, path, options, out);
+}
+
+OrtStatus *ort_CreateSessionFromArrayWithPrepackedWeightsContainer(const OrtEnv *env, const void *data, size_t size,
+                                                                   const OrtSessionOptions *options,
+                                                                   OrtPrepackedWeightsContainer *container,
+                                                                   OrtSession **out) {
+    (void)container;
+    return ort_CreateSessionFromArray(env, data, size, options, out);
+}

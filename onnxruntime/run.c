@@ -1,0 +1,200 @@
+/* One run. miai reads the program's inputs where they lie, and writes each output straight into its value. */
+#include "options.h"
+#include "session.h"
+#include "status.h"
+
+#include <stdio.h>
+#include <string.h>
+
+typedef struct run_state {
+    OrtSession *session;
+    runner *own;
+    OrtStatus *refusal; /* why an output got no memory */
+} run_state;
+
+typedef struct shape_text {
+    char text[32 + 22 * MIAI_MAX_RANK];
+} shape_text;
+
+static shape_text describe(const miai_tensor *tensor) {
+    shape_text out;
+    int used = snprintf(out.text, sizeof out.text, "%s[", miai_dtype_name(tensor->dtype));
+    for (int axis = 0; axis < tensor->rank; axis++) {
+        used += snprintf(out.text + used, sizeof out.text - (size_t)used, "%s%lld", axis ? ", " : "",
+                         (long long)tensor->shape[axis]);
+    }
+    snprintf(out.text + used, sizeof out.text - (size_t)used, "]");
+    return out;
+}
+
+/* miai itself knows nothing of the sizes that the program fixed. */
+static OrtStatus *check_fixed_dims(const OrtSession *session, const miai_tensor *input) {
+    for (size_t i = 0; i < miai_session_input_count(session->session); i++) {
+        const miai_tensor_info *declared = miai_session_input(session->session, i);
+        if (strcmp(declared->name, input->name) != 0 || declared->rank != input->rank) {
+            continue;
+        }
+        miai_tensor_info port = session_port(session, declared);
+        for (int axis = 0; axis < port.rank; axis++) {
+            if (port.shape[axis] != declared->shape[axis] && port.shape[axis] != input->shape[axis]) {
+                return status_new(ORT_INVALID_ARGUMENT, "input '%s' is %s, but the program fixed '%s' at %lld",
+                                  input->name, describe(input).text, port.dim_names[axis], (long long)port.shape[axis]);
+            }
+        }
+    }
+    return NULL;
+}
+
+static OrtStatus *take_inputs(const run_state *run, const char *const *names, const OrtValue *const *values,
+                              size_t count) {
+    const miai_session *session = run->session->session;
+    size_t most = miai_session_input_count(session) + miai_session_optional_input_count(session);
+    if (count > most) {
+        return status_new(ORT_INVALID_ARGUMENT, "%zu inputs were given, but the model has %zu", count, most);
+    }
+    OrtStatus *status = NULL;
+    for (size_t i = 0; !status && i < count; i++) {
+        if (!names[i] || !values[i]) {
+            return status_new(ORT_INVALID_ARGUMENT, "input %zu has no %s", i, names[i] ? "value" : "name");
+        }
+        run->own->inputs[i] = values[i]->tensor;
+        run->own->inputs[i].name = names[i];
+        status = run->session->fixed_dims.count > 0 ? check_fixed_dims(run->session, &run->own->inputs[i]) : NULL;
+    }
+    return status;
+}
+
+/* The name must exist. Programs usually list outputs in the model's order, so the search begins at `guess`. */
+static size_t output_index(const miai_session *session, const char *name, size_t guess) {
+    size_t count = miai_session_output_count(session);
+    size_t index = guess % count;
+    while (strcmp(miai_session_output(session, index)->name, name) != 0) {
+        index = (index + 1) % count;
+    }
+    return index;
+}
+
+static void take_outputs(const run_state *run, const char *const *names, OrtValue *const *values, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        OrtValue **place = values[i] ? &run->own->values[output_index(run->session->session, names[i], i)] : NULL;
+        if (place && !*place) {
+            *place = value_retain(values[i]);
+        }
+    }
+}
+
+static OrtStatus *check_fits(const OrtValue *value, const miai_tensor *output) {
+    const miai_tensor *given = &value->tensor;
+    if (given->dtype == output->dtype && given->rank == output->rank &&
+        memcmp(given->shape, output->shape, (size_t)output->rank * sizeof *output->shape) == 0) {
+        return NULL;
+    }
+    return status_new(ORT_INVALID_ARGUMENT, "output '%s' is %s, but the program's tensor for it is %s", output->name,
+                      describe(output).text, describe(given).text);
+}
+
+static void *place_output(void *user, size_t index, const miai_tensor *output) {
+    static int64_t nowhere; /* an empty tensor has no data, but NULL would fail the run */
+    run_state *run = user;
+    OrtValue **value = &run->own->values[index];
+    OrtStatus *status = *value ? check_fits(*value, output) : status_if_null(*value = value_new(output));
+    if (status) {
+        ort_ReleaseStatus(run->refusal);
+        run->refusal = status;
+        return NULL;
+    }
+    return tensor_bytes(output) > 0 ? (void *)(*value)->tensor.data : &nowhere;
+}
+
+static bool is_terminated(void *user) {
+    return atomic_load(&((OrtRunOptions *)user)->is_terminated);
+}
+
+/* A name may be listed twice, each time with a tensor of its own. */
+static OrtStatus *fill_repeated_outputs(const run_state *run, const char *const *names, OrtValue **values,
+                                        size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        const miai_tensor *output = values[i] ? miai_output(run->own->context, names[i]) : NULL;
+        OrtStatus *status = output ? check_fits(values[i], output) : NULL;
+        if (status) {
+            return status;
+        }
+        if (output && values[i]->tensor.data != output->data && tensor_bytes(output) > 0) {
+            memmove((void *)values[i]->tensor.data, output->data, tensor_bytes(output));
+        }
+    }
+    return NULL;
+}
+
+static void give_outputs(const run_state *run, const char *const *names, OrtValue **values, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        if (!values[i]) {
+            values[i] = value_retain(run->own->values[output_index(run->session->session, names[i], i)]);
+        }
+    }
+}
+
+static void report_to_exec(const run_state *run, size_t input_count) {
+    const miai_session *session = run->session->session;
+    size_t count = 0;
+    for (size_t i = 0; i < miai_session_output_count(session); i++) {
+        const miai_tensor *output = miai_output(run->own->context, miai_session_output(session, i)->name);
+        if (output) {
+            run->own->outputs[count++] = *output;
+        }
+    }
+    exec_link_ran(run->session->link, run->own->inputs, input_count, run->own->outputs, count);
+}
+
+static OrtStatus *compute(run_state *run, const OrtRunOptions *options, size_t input_count) {
+    miai_context *context = run->own->context;
+    miai_context_set_cancel(context, options ? is_terminated : NULL, (void *)options);
+    miai_context_set_output_allocator(context, place_output, run);
+    miai_error error;
+    if (miai_run(context, run->own->inputs, input_count, &error) == MIAI_OK) {
+        return NULL;
+    }
+    if (error.status == MIAI_ERROR_UNSUPPORTED || error.status == MIAI_ERROR_BACKEND ||
+        error.status == MIAI_ERROR_NOT_FINITE) {
+        exec_link_refused(run->session->label, error.message);
+    }
+    return run->refusal ? run->refusal : status_from_error(&error);
+}
+
+static OrtStatus *select_outputs(const run_state *run, const char *const *names, size_t count) {
+    if (count == 0) {
+        return status_new(ORT_INVALID_ARGUMENT, "a run must ask for at least one output");
+    }
+    miai_error error;
+    bool selected = miai_context_select_outputs(run->own->context, names, count, &error) == MIAI_OK;
+    return selected ? NULL : status_from_error(&error);
+}
+
+OrtStatus *ort_Run(OrtSession *session, const OrtRunOptions *options, const char *const *input_names,
+                   const OrtValue *const *inputs, size_t input_count, const char *const *output_names,
+                   size_t output_count, OrtValue **outputs) {
+    run_state run = {.session = session};
+    OrtStatus *status = session_take_runner(session, &run.own);
+    if (status) {
+        return status;
+    }
+    status = take_inputs(&run, input_names, inputs, input_count);
+    status = status ? status : select_outputs(&run, output_names, output_count);
+    if (!status) {
+        take_outputs(&run, output_names, outputs, output_count);
+        status = compute(&run, options, input_count);
+    }
+    status = status ? status : fill_repeated_outputs(&run, output_names, outputs, output_count);
+    if (!status) {
+        give_outputs(&run, output_names, outputs, output_count);
+    }
+    if (!status && session->link) {
+        report_to_exec(&run, input_count);
+    }
+    for (size_t i = 0; i < miai_session_output_count(session->session); i++) {
+        ort_ReleaseValue(run.own->values[i]);
+        run.own->values[i] = NULL;
+    }
+    session_return_runner(session, run.own);
+    return status;
+}

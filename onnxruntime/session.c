@@ -1,0 +1,157 @@
+#include "session.h"
+
+#include "lock.h"
+#include "memory.h"
+#include "metadata.h"
+#include "status.h"
+#include "type_info.h"
+
+#include <stdlib.h>
+
+static void runner_free(runner *done) {
+    miai_context_free(done->context);
+    free(done->inputs);
+    free(done->outputs);
+    free(done->values);
+    free(done);
+}
+
+static OrtStatus *runner_new(miai_session *session, runner **out) {
+    runner *made = calloc(1, sizeof *made);
+    if (!made) {
+        return status_no_memory();
+    }
+    size_t input_count = miai_session_input_count(session) + miai_session_optional_input_count(session);
+    made->inputs = calloc(input_count + 1, sizeof *made->inputs);
+    made->outputs = calloc(miai_session_output_count(session) + 1, sizeof *made->outputs);
+    made->values = calloc(miai_session_output_count(session) + 1, sizeof(OrtValue *));
+    miai_error error;
+    made->context = miai_context_new(session, &error);
+    if (made->context && made->inputs && made->outputs && made->values) {
+        *out = made;
+        return NULL;
+    }
+    OrtStatus *status = made->context ? status_no_memory() : status_from_error(&error);
+    runner_free(made);
+    return status;
+}
+
+OrtStatus *session_take_runner(OrtSession *session, runner **out) {
+    library_lock();
+    runner *idle = *out = session->idle;
+    session->idle = idle ? idle->next : NULL;
+    library_unlock();
+    return idle ? NULL : runner_new(session->session, out);
+}
+
+void session_return_runner(OrtSession *session, runner *idle) {
+    library_lock();
+    idle->next = session->idle;
+    session->idle = idle;
+    library_unlock();
+}
+
+OrtSession *session_new(void) {
+    OrtSession *session = calloc(1, sizeof *session);
+    return session ? session_retain(session) : NULL;
+}
+
+OrtSession *session_retain(OrtSession *session) {
+    atomic_fetch_add(&session->references, 1);
+    return session;
+}
+
+void session_release(OrtSession *session) {
+    if (atomic_fetch_sub(&session->references, 1) != 1) {
+        return;
+    }
+    for (runner *idle = session->idle, *next = NULL; idle; idle = next) {
+        next = idle->next;
+        runner_free(idle);
+    }
+    exec_link_close(session->link);
+    miai_session_free(session->session);
+    pairs_clear(&session->fixed_dims);
+    free(session->queue);
+    free(session->log.id);
+    free(session->label);
+    free(session->metadata);
+    free(session);
+}
+
+OrtStatus *ort_SessionGetModelMetadata(const OrtSession *session, OrtModelMetadata **out) {
+    return metadata_new(session->metadata, out);
+}
+
+/* An empty file name means that nothing was profiled. */
+OrtStatus *ort_SessionEndProfiling(OrtSession *session, OrtAllocator *allocator, char **out) {
+    (void)session;
+    return allocator_copy_text(allocator, "", out);
+}
+
+OrtStatus *ort_SessionGetProfilingStartTimeNs(const OrtSession *session, uint64_t *out) {
+    (void)session;
+    *out = 0;
+    return NULL;
+}
+
+/* ---- Inputs and outputs ---- */
+
+miai_tensor_info session_port(const OrtSession *session, const miai_tensor_info *declared) {
+    miai_tensor_info port = *declared;
+    for (int axis = 0; axis < port.rank; axis++) {
+        bool is_free = port.shape[axis] < 0 && port.dim_is_labelled[axis];
+        const char *digits = is_free ? ort_GetKeyValue(&session->fixed_dims, port.dim_names[axis]) : NULL;
+        if (digits && digits[0] != '-') {
+            port.shape[axis] = strtoll(digits, NULL, 10);
+        }
+    }
+    return port;
+}
+
+static OrtStatus *copy_name(const miai_tensor_info *port, OrtAllocator *allocator, char **out) {
+    return port ? allocator_copy_text(allocator, port->name, out) : status_new(ORT_FAIL, "the index is out of range");
+}
+
+static OrtStatus *copy_type(const OrtSession *session, const miai_tensor_info *declared, OrtTypeInfo **out) {
+    if (!declared) {
+        return status_new(ORT_FAIL, "the index is out of range");
+    }
+    miai_tensor_info port = session_port(session, declared);
+    return type_info_of_port(&port, out);
+}
+
+#define PORT_FUNCTIONS(Kind, kind)                                                                                     \
+    OrtStatus *ort_SessionGet##Kind##Count(const OrtSession *session, size_t *out) {                                   \
+        *out = miai_session_##kind##_count(session->session);                                                          \
+        return NULL;                                                                                                   \
+    }                                                                                                                  \
+    OrtStatus *ort_SessionGet##Kind##Name(const OrtSession *session, size_t index, OrtAllocator *allocator,            \
+                                          char **out) {                                                                \
+        return copy_name(miai_session_##kind(session->session, index), allocator, out);                                \
+    }                                                                                                                  \
+    OrtStatus *ort_SessionGet##Kind##TypeInfo(const OrtSession *session, size_t index, OrtTypeInfo **out) {            \
+        return copy_type(session, miai_session_##kind(session->session, index), out);                                  \
+    }
+
+PORT_FUNCTIONS(Input, input)
+PORT_FUNCTIONS(Output, output)
+PORT_FUNCTIONS(OverridableInitializer, optional_input)
+
+static OrtStatus *fill_with_host(const OrtMemoryInfo **places, size_t room, size_t count) {
+    if (room != count) {
+        return status_new(ORT_INVALID_ARGUMENT, "there is room for %zu memory infos, but %zu are needed", room, count);
+    }
+    for (size_t i = 0; i < count; i++) {
+        places[i] = memory_of_host();
+    }
+    return NULL;
+}
+
+OrtStatus *ort_SessionGetMemoryInfoForInputs(const OrtSession *session, const OrtMemoryInfo **places, size_t room) {
+    return fill_with_host(places, room, miai_session_input_count(session->session));
+}
+
+OrtStatus *ort_SessionGetMemoryInfoForOutputs(const OrtSession *session, const OrtMemoryInfo **places, size_t room) {
+    return fill_with_host(places, room, miai_session_output_count(session->session));
+}

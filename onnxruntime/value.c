@@ -1,0 +1,228 @@
+#include "value.h"
+
+#include "status.h"
+#include "type_info.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+size_t tensor_bytes(const miai_tensor *tensor) {
+    return miai_shape_count(tensor->rank, tensor->shape) * miai_dtype_size(tensor->dtype);
+}
+
+static OrtStatus *describe(const int64_t *shape, size_t rank, ONNXTensorElementDataType type, miai_tensor *tensor) {
+    *tensor = (miai_tensor){0};
+    if (!dtype_of(type, &tensor->dtype)) {
+        return status_new(ORT_NOT_IMPLEMENTED, "tensors of ONNX element type %d are not supported", (int)type);
+    }
+    if (rank > MIAI_MAX_RANK) {
+        return status_new(ORT_NOT_IMPLEMENTED, "a rank of %zu is past the limit of %d", rank, MIAI_MAX_RANK);
+    }
+    tensor->rank = (int)rank;
+    int64_t bytes = (int64_t)miai_dtype_size(tensor->dtype);
+    for (size_t axis = 0; axis < rank; axis++) {
+        tensor->shape[axis] = shape[axis];
+        if (shape[axis] < 0) {
+            return status_new(ORT_INVALID_ARGUMENT, "a tensor cannot have a negative size");
+        }
+        if (__builtin_mul_overflow(bytes, shape[axis], &bytes)) {
+            return status_new(ORT_INVALID_ARGUMENT, "the size of a tensor overflows 64 bits");
+        }
+    }
+    return NULL;
+}
+
+static OrtValue *value_around(const miai_tensor *like, void *data, OrtAllocator *owner, const OrtMemoryInfo *place) {
+    OrtValue *value = malloc(sizeof *value);
+    if (value) {
+        *value = (OrtValue){.tensor = *like, .owner = owner, .place = *place, .references = 1};
+        value->tensor.name = NULL;
+        value->tensor.data = data;
+    }
+    return value;
+}
+
+static OrtValue *value_allocate(const miai_tensor *like, OrtAllocator *allocator) {
+    size_t bytes = tensor_bytes(like);
+    void *data = bytes > 0 ? allocator->Alloc(allocator, bytes) : NULL;
+    OrtValue *value = data || bytes == 0 ? value_around(like, data, allocator, allocator->Info(allocator)) : NULL;
+    if (!value && data) {
+        allocator->Free(allocator, data);
+    }
+    return value;
+}
+
+OrtValue *value_new(const miai_tensor *like) {
+    return value_allocate(like, allocator_of_host());
+}
+
+OrtStatus *ort_CreateTensorAsOrtValue(OrtAllocator *allocator, const int64_t *shape, size_t rank,
+                                      ONNXTensorElementDataType type, OrtValue **out) {
+    miai_tensor tensor;
+    OrtStatus *status = describe(shape, rank, type, &tensor);
+    status = status ? status : memory_check_host(allocator->Info(allocator));
+    return status ? status : status_if_null(*out = value_allocate(&tensor, allocator));
+}
+
+static OrtStatus *wrap(const miai_tensor *like, void *data, size_t bytes, OrtAllocator *owner,
+                       const OrtMemoryInfo *place, OrtValue **out) {
+    if (bytes < tensor_bytes(like)) {
+        return status_new(ORT_INVALID_ARGUMENT, "the tensor needs %zu bytes, but its buffer has %zu",
+                          tensor_bytes(like), bytes);
+    }
+    OrtStatus *status = memory_check_host(place);
+    return status ? status : status_if_null(*out = value_around(like, data, owner, place));
+}
+
+OrtStatus *ort_CreateTensorWithDataAsOrtValue(const OrtMemoryInfo *place, void *data, size_t bytes,
+                                              const int64_t *shape, size_t rank, ONNXTensorElementDataType type,
+                                              OrtValue **out) {
+    miai_tensor tensor;
+    OrtStatus *status = describe(shape, rank, type, &tensor);
+    return status ? status : wrap(&tensor, data, bytes, NULL, place, out);
+}
+
+OrtStatus *ort_CreateTensorWithDataAndDeleterAsOrtValue(OrtAllocator *owner, void *data, size_t bytes,
+                                                        const int64_t *shape, size_t rank,
+                                                        ONNXTensorElementDataType type, OrtValue **out) {
+    miai_tensor tensor;
+    OrtStatus *status = describe(shape, rank, type, &tensor);
+    return status ? status : wrap(&tensor, data, bytes, owner, owner->Info(owner), out);
+}
+
+OrtValue *value_retain(const OrtValue *value) {
+    OrtValue *shared = (OrtValue *)value;
+    if (shared) {
+        atomic_fetch_add(&shared->references, 1);
+    }
+    return shared;
+}
+
+void ort_ReleaseValue(OrtValue *value) {
+    if (!value || atomic_fetch_sub(&value->references, 1) != 1) {
+        return;
+    }
+    if (value->owner && value->tensor.data) {
+        value->owner->Free(value->owner, (void *)value->tensor.data);
+    }
+    free(value);
+}
+
+OrtStatus *ort_IsTensor(const OrtValue *value, int *out) {
+    *out = value != NULL;
+    return NULL;
+}
+
+OrtStatus *ort_HasValue(const OrtValue *value, int *out) {
+    return ort_IsTensor(value, out);
+}
+
+OrtStatus *ort_IsSparseTensor(const OrtValue *value, int *out) {
+    (void)value;
+    *out = 0;
+    return NULL;
+}
+
+OrtStatus *ort_GetValueType(const OrtValue *value, ONNXType *out) {
+    (void)value;
+    *out = ONNX_TYPE_TENSOR;
+    return NULL;
+}
+
+OrtStatus *ort_GetTensorMutableData(OrtValue *value, void **out) {
+    *out = (void *)value->tensor.data;
+    return NULL;
+}
+
+OrtStatus *ort_GetTensorData(const OrtValue *value, const void **out) {
+    *out = value->tensor.data;
+    return NULL;
+}
+
+OrtStatus *ort_GetTensorSizeInBytes(const OrtValue *value, size_t *out) {
+    *out = tensor_bytes(&value->tensor);
+    return NULL;
+}
+
+OrtStatus *ort_GetTensorMemoryInfo(const OrtValue *value, const OrtMemoryInfo **out) {
+    *out = &value->place;
+    return NULL;
+}
+
+OrtStatus *ort_GetTypeInfo(const OrtValue *value, OrtTypeInfo **out) {
+    return type_info_of_tensor(&value->tensor, out);
+}
+
+OrtStatus *ort_GetTensorTypeAndShape(const OrtValue *value, OrtTensorTypeAndShapeInfo **out) {
+    OrtTypeInfo *info = NULL;
+    OrtStatus *status = ort_GetTypeInfo(value, &info);
+    *out = (OrtTensorTypeAndShapeInfo *)info;
+    return status;
+}
+
+OrtStatus *ort_GetTensorElementTypeAndShapeDataReference(const OrtValue *value, ONNXTensorElementDataType *type,
+                                                         const int64_t **shape, size_t *rank) {
+    *type = element_type_of(value->tensor.dtype);
+    *shape = value->tensor.rank > 0 ? value->tensor.shape : NULL;
+    *rank = (size_t)value->tensor.rank;
+    return NULL;
+}
+
+OrtStatus *ort_TensorAt(OrtValue *value, const int64_t *indices, size_t count, void **out) {
+    const miai_tensor *tensor = &value->tensor;
+    if (count != (size_t)tensor->rank) {
+        return status_new(ORT_INVALID_ARGUMENT, "%zu indices were given for a rank of %d", count, tensor->rank);
+    }
+    size_t offset = 0;
+    for (size_t axis = 0; axis < count; axis++) {
+        if (indices[axis] < 0 || indices[axis] >= tensor->shape[axis]) {
+            return status_new(ORT_INVALID_ARGUMENT, "index %lld is out of range on axis %zu", (long long)indices[axis],
+                              axis);
+        }
+        offset = offset * (size_t)tensor->shape[axis] + (size_t)indices[axis];
+    }
+    *out = (char *)tensor->data + offset * miai_dtype_size(tensor->dtype);
+    return NULL;
+}
+
+/* ---- Lists ---- */
+
+static bool append_name(value_list *list, const char *name) {
+    char **names = realloc(list->names, (list->count + 1) * sizeof *names);
+    list->names = names ? names : list->names;
+    OrtValue **values = realloc(list->values, (list->count + 1) * sizeof(OrtValue *));
+    list->values = values ? values : list->values;
+    char *copy = names && values ? strdup(name) : NULL;
+    if (copy) {
+        names[list->count] = copy;
+        values[list->count++] = NULL;
+    }
+    return copy != NULL;
+}
+
+OrtStatus *value_list_set(value_list *list, const char *name, const OrtValue *value) {
+    if (!name) {
+        return status_new(ORT_INVALID_ARGUMENT, "a tensor's name is NULL");
+    }
+    size_t i = 0;
+    while (i < list->count && strcmp(list->names[i], name) != 0) {
+        i++;
+    }
+    if (i == list->count && !append_name(list, name)) {
+        return status_no_memory();
+    }
+    OrtValue *old = list->values[i];
+    list->values[i] = value_retain(value);
+    ort_ReleaseValue(old);
+    return NULL;
+}
+
+void value_list_clear(value_list *list) {
+    for (size_t i = 0; i < list->count; i++) {
+        free(list->names[i]);
+        ort_ReleaseValue(list->values[i]);
+    }
+    free(list->names);
+    free(list->values);
+    *list = (value_list){0};
+}

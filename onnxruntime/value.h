@@ -1,0 +1,37 @@
+/* Tensors. Only the data of a value ever changes, so a program and its bindings share one counted object. */
+#ifndef MIAI_ONNXRUNTIME_VALUE_H
+#define MIAI_ONNXRUNTIME_VALUE_H
+
+#include "memory.h"
+
+#include <miai/miai.h>
+
+#include <stdatomic.h>
+
+struct OrtValue {
+    miai_tensor tensor;  /* without a name */
+    OrtAllocator *owner; /* frees the data; NULL if the program does */
+    OrtMemoryInfo place;
+    atomic_size_t references;
+};
+
+/* A value with the type and shape of `like`, and memory of its own. NULL if memory runs out. */
+OrtValue *value_new(const miai_tensor *like);
+
+/* Adds a reference, for ort_ReleaseValue to drop. Accepts NULL. */
+OrtValue *value_retain(const OrtValue *value);
+
+size_t tensor_bytes(const miai_tensor *tensor);
+
+/* Values by name. A zeroed list is empty. */
+typedef struct value_list {
+    char **names;
+    OrtValue **values; /* each may be NULL */
+    size_t count;
+} value_list;
+
+/* Retains the value, and replaces any of the same name. */
+OrtStatus *value_list_set(value_list *list, const char *name, const OrtValue *value);
+void value_list_clear(value_list *list);
+
+#endif
