@@ -129,6 +129,7 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "miai_context_new": (c_void_p, c_void_p, _ERROR),
     "miai_context_free": (None, c_void_p),
     "miai_context_select_outputs": (c_int, c_void_p, POINTER(c_char_p), c_size_t, _ERROR),
+    "miai_context_bind_output": (c_int, c_void_p, c_char_p, c_void_p, c_size_t, _ERROR),
     "miai_context_prepare": (c_int, c_void_p, c_int64, _DIMS, c_size_t, _ERROR),
     "miai_run": (c_int, c_void_p, _TENSORS, c_size_t, _ERROR),
     "miai_output": (_TENSORS, c_void_p, c_char_p),
@@ -153,4 +154,4 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
 }
 
 # These return at once and wait for nothing, so they keep the GIL: getting it back can take far longer.
-INSTANT = ("miai_output", "miai_context_select_outputs")
+INSTANT = ("miai_context_bind_output", "miai_output", "miai_context_select_outputs")

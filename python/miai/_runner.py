@@ -6,34 +6,98 @@ from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
+import numpy as np
 from numpy.typing import ArrayLike
 
+from . import _abi
 from ._config import Settings
 from ._convert import Array
+from ._errors import UsageError
 from ._model import Source, feed_types_of, inputs_of, optional_inputs_of, outputs_of
 from ._native import Handle, Report, call, encode, library, report, whole
-from ._tensors import Tensors, to_array, to_dims
+from ._tensors import Copier, Slots, Tensors, names_of, to_array, to_dims
 
 # A context that results have borrowed is kept for another run only while fewer than this are idle.
 _MOST_IDLE_AFTER_LOANS = 4
+# From this size on, binding an output to a new array costs less than copying it there.
+_LEAST_BYTES_TO_BIND = 1 << 17
 
 
 class _Context:
-    def __init__(self, session: Handle) -> None:
-        self._as_parameter_ = call(library.miai_context_new, session, free=library.miai_context_free)
-        self.holds_plans = False  # it was prepared
-        self._selected: tuple[list[str], list[bytes]] | None = None
+    """It remembers the names and sizes of its last run, which the next one most often repeats."""
 
-    def select(self, output_names: Sequence[str]) -> list[bytes]:
+    def __init__(self, session: Handle, feed_types: Mapping[str, int]) -> None:
+        self._handle = call(library.miai_context_new, session, free=library.miai_context_free)
+        self._as_parameter_ = ctypes.c_void_p(self._handle._as_parameter_)
+        self.holds_plans = False  # it was prepared
+        self.is_bound = False  # after an interrupt, to memory that may be gone
+        self._feed_types = feed_types
+        self._inputs = Slots([], feed_types)
+        self._selected: list[str] | None = None
+        self._outputs: list[Copier] = []
+        self._large: dict[bytes, Array] = {}  # views that tell the sizes of the last run's large outputs
+        self._large_for: list[tuple[int, ...]] = []  # the shapes of its inputs
+
+    def select(self, output_names: Sequence[str]) -> None:
         if isinstance(output_names, str):
             raise TypeError(f"the output names must be a list, such as [{output_names!r}]")
         wanted = list(output_names)
-        if self._selected is None or self._selected[0] != wanted:
+        if self._selected != wanted:
             self._selected = None  # in case of an interrupt
             names = [encode(name, "an output's name") for name in wanted]
             call(library.miai_context_select_outputs, self, (ctypes.c_char_p * len(names))(*names), len(names))
-            self._selected = wanted, names
-        return self._selected[1]
+            self._outputs, self._large = [Copier(name) for name in names], {}
+            self._selected = wanted
+
+    def _feed(self, feed: Mapping[str, ArrayLike]) -> list[Array]:
+        if (names := names_of(feed)) != self._inputs.names:
+            self._inputs = Slots(names, self._feed_types)
+        return self._inputs.fill(feed)
+
+    def _run(self) -> None:
+        call(library.miai_run, self._as_parameter_, self._inputs.items, len(self._inputs.names))
+
+    def run_in_place(self, feed: Mapping[str, ArrayLike]) -> list[_abi.Tensor]:
+        _kept = self._feed(feed)
+        self._run()
+        return [library.miai_output(self, output.name)[0] for output in self._outputs]
+
+    def run(self, feed: Mapping[str, ArrayLike]) -> list[Array]:
+        """The results own their memory."""
+        inputs = self._feed(feed)
+        if self._large:
+            like, self._large = self._large, {}
+            if self._large_for == [array.shape for array in inputs] and (results := self._run_bound(like)):
+                self._large = like
+                return results
+        self._run()
+        results = []
+        for output in self._outputs:
+            results.append(output.copy(library.miai_output(self._as_parameter_, output.name)[0]))
+            if output.view.nbytes >= _LEAST_BYTES_TO_BIND:
+                self._large[output.name], self._large_for = output.view, [array.shape for array in inputs]
+        return results
+
+    def _run_bound(self, like: dict[bytes, Array]) -> list[Array] | None:
+        """Writes those outputs straight into new arrays. None if one has grown, as the inputs' values may make it."""
+        bound: dict[bytes, Array] = {name: np.empty(view.shape, view.dtype) for name, view in like.items()}
+        self.is_bound = True
+        try:
+            for name, array in bound.items():
+                call(library.miai_context_bind_output, self, name, array.ctypes.data, array.nbytes)
+            self._run()
+            results, unused = [], dict(bound)
+            for output in self._outputs:
+                tensor, array = library.miai_output(self, output.name)[0], unused.pop(output.name, None)
+                fits = array is not None and array.shape == tuple(tensor.shape[: tensor.rank])
+                results.append(array if array is not None and fits else to_array(tensor))
+            return results
+        except UsageError:
+            return None
+        finally:
+            for name in bound:
+                call(library.miai_context_bind_output, self, name, None, 0)
+            self.is_bound = False
 
 
 class _Loan:
@@ -68,7 +132,7 @@ class Runner:
             return self._idle.pop()
         except IndexError:
             pass
-        return _Context(self.session)
+        return _Context(self.session, self.feed_types)
 
     @contextmanager
     def _context(self) -> Iterator[_Context]:
@@ -79,17 +143,17 @@ class Runner:
             self._idle.append(context)
 
     def run(self, output_names: Sequence[str], feed: Mapping[str, ArrayLike], copy: bool) -> list[Array]:
-        inputs = Tensors(feed, self.feed_types)
-        context, loan, is_lent = self._take(), None, False
+        context, is_lent = self._take(), False
         try:
-            names = context.select(output_names)
-            call(library.miai_run, context, inputs.items, len(inputs.items))
-            if not copy:
-                is_lent = True  # first, so that an interrupt cannot leave the context both lent and idle
-                loan = _Loan(context, weakref.ref(self._idle))
-            return [to_array(library.miai_output(context, name)[0], loan) for name in names]
+            context.select(output_names)
+            if copy:
+                return context.run(feed)
+            tensors = context.run_in_place(feed)
+            is_lent = True  # first, so that an interrupt cannot leave the context both lent and idle
+            loan = _Loan(context, weakref.ref(self._idle))
+            return [to_array(tensor, loan) for tensor in tensors]
         finally:
-            if not is_lent:
+            if not (is_lent or context.is_bound):
                 self._idle.append(context)
 
     def prepare(self, largest_batch: int, dims: Mapping[str, int] | None, output_names: Sequence[str]) -> None:

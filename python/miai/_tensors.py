@@ -1,7 +1,8 @@
 """Arrays as miai_tensor, and back."""
 
 import ctypes
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,31 +12,69 @@ from ._convert import TYPES, Array, convert, widen_bf16
 from ._errors import InputError
 from ._native import encode, whole
 
+_first_byte: Callable[[Any], ctypes.c_char] = ctypes.c_char.from_buffer
 
-class Tensors:
-    """Named arrays as a C array of miai_tensor, whose data lives as long as this does."""
 
-    def __init__(self, values: Mapping[str, ArrayLike], dtypes: Mapping[str, int], role: str = "input") -> None:
-        if not isinstance(values, Mapping):
-            raise TypeError(f"the {role}s must be a dict from names to arrays, not {type(values).__name__}")
-        self.items = (_abi.Tensor * len(values))()
-        self._arrays: list[Array] = []
-        for tensor, (name, value) in zip(self.items, values.items(), strict=True):
+class _Slot:
+    """One miai_tensor, which takes one array after another."""
+
+    def __init__(self, tensor: _abi.Tensor, what: str) -> None:
+        self._tensor, self._what = tensor, what
+        self._dtype = _abi.DTYPES[tensor.dtype]
+        self._unconverted = None if self._dtype == "bf16" else TYPES[self._dtype][0]
+        self._shape: tuple[int, ...] | None = None
+
+    def fill(self, value: ArrayLike) -> Array:
+        if type(value) is np.ndarray and value.dtype is self._unconverted and value.flags.carray and value.size:
+            array, self._tensor.data = value, ctypes.addressof(_first_byte(value))  # a third of the time of `.ctypes`
+        else:
+            array = convert(value, self._dtype, self._what)
+            self._tensor.data = array.ctypes.data
+        if array.shape != self._shape:
+            self._reshape(array.shape)
+        return array
+
+    def _reshape(self, shape: tuple[int, ...]) -> None:
+        if len(shape) > _abi.MAX_RANK:
+            raise InputError(f"{self._what} has {len(shape)} dimensions, more than the limit of {_abi.MAX_RANK}")
+        self._shape = None  # in case of an interrupt
+        self._tensor.rank = len(shape)
+        self._tensor.shape[: len(shape)] = shape
+        self._shape = shape
+
+
+def names_of(values: Mapping[str, ArrayLike], role: str = "input") -> list[str]:
+    if not isinstance(values, (dict, Mapping)):  # the first is quick to test
+        raise TypeError(f"the {role}s must be a dict from names to arrays, not {type(values).__name__}")
+    return list(values)
+
+
+class Slots:
+    """A C array of named miai_tensor, for the arrays of many runs."""
+
+    def __init__(self, names: list[str], dtypes: Mapping[str, int], role: str = "input") -> None:
+        self.names = names
+        self.items = (_abi.Tensor * len(names))()
+        self._slots: dict[str, _Slot] = {}
+        for tensor, name in zip(self.items, names, strict=True):
             tensor.name = encode(name, f"an {role}'s name", InputError)
             if name in dtypes:
                 tensor.dtype = dtypes[name]
-                self._fill(tensor, value, f"{role} '{name}'")
+                self._slots[name] = _Slot(tensor, f"{role} '{name}'")
             else:
                 tensor.rank = 1  # empty: the library refuses the name, and suggests the nearest
 
-    def _fill(self, tensor: _abi.Tensor, value: ArrayLike, what: str) -> None:
-        array = convert(value, _abi.DTYPES[tensor.dtype], what)
-        if array.ndim > _abi.MAX_RANK:
-            raise InputError(f"{what} has {array.ndim} dimensions, more than the limit of {_abi.MAX_RANK}")
-        self._arrays.append(array)
-        tensor.rank = array.ndim
-        tensor.shape[: array.ndim] = array.shape
-        tensor.data = array.ctypes.data
+    def fill(self, values: Mapping[str, ArrayLike]) -> list[Array]:
+        """Returns the arrays that the tensors point into, which the caller must keep."""
+        return [slot.fill(values[name]) for name, slot in self._slots.items()]
+
+
+class Tensors(Slots):
+    """Named arrays as a C array of miai_tensor, whose data lives as long as this does."""
+
+    def __init__(self, values: Mapping[str, ArrayLike], dtypes: Mapping[str, int], role: str = "input") -> None:
+        super().__init__(names_of(values, role), dtypes, role)
+        self._arrays = self.fill(values)
 
 
 class _Memory:
@@ -57,6 +96,23 @@ def to_array(tensor: _abi.Tensor, owner: object = None) -> Array:
     if _abi.DTYPES[tensor.dtype] == "bf16":
         return widen_bf16(view)
     return view.copy() if owner is None else view
+
+
+class Copier:
+    """Copies one output of a context after each run. Making a view costs more than a small copy, so it keeps one."""
+
+    def __init__(self, name: bytes) -> None:
+        self.name = name
+        self._described = b""  # the miai_tensor that the view is of
+        self.view: Array = np.empty(0)  # it may be read only while that is the output
+
+    def copy(self, tensor: _abi.Tensor) -> Array:
+        if (described := bytes(tensor)) != self._described:
+            if _abi.DTYPES[tensor.dtype] == "bf16":
+                return to_array(tensor)
+            self._described = b""  # in case of an interrupt
+            self.view, self._described = to_array(tensor, owner=()), described
+        return self.view.copy()
 
 
 def to_dims(dims: Mapping[str, int] | None) -> "ctypes.Array[_abi.Dim]":

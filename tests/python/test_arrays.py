@@ -20,6 +20,7 @@ DTYPES = {
     "f16": np.dtype("float16"),
     "bool": np.dtype("bool"),
 }
+LARGE = 1 << 16  # elements of an output that is bound to its array
 
 
 def transposer(dtype, rank=2, **settings):
@@ -211,3 +212,33 @@ def test_a_run_keeps_no_input():
     del given
     assert watch() is None
     assert result["y"].tolist() == [1, 1, 1]
+
+
+def test_a_call_may_differ_from_the_last_in_every_way():
+    model = manifest({"a": ("f32", ["n"]), "b": ("i32", ["m"])}, [("Neg", ["a"], "y"), ("Neg", ["b"], "z")], "yz")
+    session, kept = miai.Session(model, backend="cpu"), []
+    sizes = (0, 3, 3, LARGE, LARGE, LARGE + 1, 2)
+    for i, (names, order, n) in enumerate(itertools.product(("y", "zy", "yzy"), (1, -1), sizes)):
+        feed = {"a": np.full(n, i, np.float32), "b": np.full(LARGE, i, np.int32)}
+        results = session.run(list(names), dict(list(feed.items())[::order]), copy=i % 5 != 0)
+        kept += [(result, -feed["a" if name == "y" else "b"]) for name, result in zip(names, results, strict=True)]
+    assert all(result.dtype == wanted.dtype and np.array_equal(result, wanted) for result, wanted in kept)
+    assert len({result.ctypes.data for result, _ in kept if result.size and result.flags.writeable}) == sum(
+        result.size > 0 and result.flags.writeable for result, _ in kept
+    )
+
+
+def test_a_large_output_is_written_in_place_from_the_second_run_on(monkeypatch):
+    session, given = miai.Session(unary("Neg"), backend="cpu"), np.ones(LARGE, np.float32)
+    session.run({"x": given})
+    monkeypatch.setattr(miai._tensors, "_Memory", None)  # no view of the library's memory, and so no copy
+    monkeypatch.setattr(miai._tensors.Copier, "copy", None)
+    result = session.run({"x": given * 2})["y"]
+    assert result.flags.owndata and (result == -2).all()
+
+
+def test_a_large_output_may_change_its_size_with_the_inputs_values():
+    model = manifest({"x": ("f32", [1]), "to": ("i64", [2])}, [("Expand", ["x", "to"], "y")])
+    session = miai.Session(model, backend="cpu")
+    for i, shape in enumerate([(1, LARGE), (1, LARGE), (2, LARGE), (LARGE, 2), (1, 3), (1, 3), (3, LARGE)]):
+        assert np.array_equal(session.run({"x": [i], "to": shape})["y"], np.full(shape, i))
