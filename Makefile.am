@@ -36,6 +36,7 @@ include plugins/opencl/local.mk
 include plugins/metal/local.mk
 include cli/local.mk
 include onnxruntime/local.mk
+include python/local.mk
 include install.mk
 include examples/local.mk
 include bench/local.mk

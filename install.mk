@@ -44,6 +44,7 @@ uninstall-local:
 	for file in $(pluginexec_LTLIBRARIES); do rm -f "$(DESTDIR)$(plugindir)/$$(basename $$file .la).so"; done
 	for end in so so.0 dylib 0.dylib; do rm -f "$(DESTDIR)$(libdir)/libmiai.$$end"; done
 	rm -f "$(DESTDIR)$(libdir)"/libmiai.so.0.* "$(DESTDIR)$(onnxruntimeexecdir)"/libonnxruntime.*
+	rm -rf "$(DESTDIR)$(onnxruntimeexecdir)/python"
 
 # A folder stays if it holds another's file, such as a further backend.
 uninstall-hook:

@@ -24,6 +24,7 @@ onnxruntime_libonnxruntime_la_SOURCES += onnxruntime/metadata.c onnxruntime/meta
 onnxruntime_libonnxruntime_la_SOURCES += onnxruntime/options.c onnxruntime/options.h
 onnxruntime_libonnxruntime_la_SOURCES += onnxruntime/pairs.c onnxruntime/pairs.h
 onnxruntime_libonnxruntime_la_SOURCES += onnxruntime/providers.c
+onnxruntime_libonnxruntime_la_SOURCES += onnxruntime/python.c
 onnxruntime_libonnxruntime_la_SOURCES += onnxruntime/run.c
 onnxruntime_libonnxruntime_la_SOURCES += onnxruntime/session.c onnxruntime/session.h
 onnxruntime_libonnxruntime_la_SOURCES += onnxruntime/slots.h
