@@ -34,10 +34,11 @@ typedef struct check_side {
 typedef struct check_job {
     const miai_model *model;
     miai_check_options options;
-    miai_tensor *inputs; /* in the graph's order */
-    check_side tested;
+    miai_tensor *inputs;   /* in the graph's order */
+    check_side tested;     /* not opened if the caller gives its outputs */
     check_side against;    /* if the caller gives the expected outputs, it is opened only to measure leeway */
     miai_tensor *expected; /* in the model's order */
+    miai_tensor *given;    /* the same for the caller's `actual`, or NULL */
     double step_tolerance;
     double tolerance;
     leeway_list extra;
@@ -83,8 +84,20 @@ static bool has_second_run(const check_job *job) {
     return !job->options.expected || job->options.piecewise;
 }
 
+static bool runs_both_sides(const check_job *job) {
+    return has_second_run(job) && !job->given;
+}
+
+static miai_session *any_session(const check_job *job) {
+    return job->given ? job->against.session : job->tested.session;
+}
+
+static const miai_tensor *actual_at(const check_job *job, size_t index) {
+    return job->given ? &job->given[index] : &job->tested.run.results[index];
+}
+
 static bool order_inputs(check_job *job, const miai_tensor *inputs, size_t count, miai_error *error) {
-    miai_session *session = job->tested.session;
+    miai_session *session = any_session(job);
     job->inputs = calloc(session->graph->input_count + 1, sizeof *job->inputs);
     miai_context *context = job->inputs ? miai_context_new(session, error) : NULL;
     if (!job->inputs) {
@@ -105,23 +118,37 @@ static bool run_side(const check_job *job, check_side *side, double progress, mi
     return harness_run_model(side->tester, job->inputs, &side->run, error) == MIAI_OK;
 }
 
+/* An output that the caller left out becomes empty on both sides, so that it counts neither way. */
+static void drop_outputs_not_given(check_job *job) {
+    for (size_t i = 0; i < miai_model_output_count(job->model); i++) {
+        if (!job->given[i].name) {
+            job->given[i] = job->expected[i] = (miai_tensor){.rank = 1};
+        }
+    }
+}
+
 static bool run_sides(check_job *job, miai_error *error) {
     if (!has_second_run(job)) {
         return run_side(job, &job->tested, 0, error);
     }
-    if (run_side(job, &job->tested, 0, error) && run_side(job, &job->against, 0.5, error)) {
+    if ((job->given || run_side(job, &job->tested, 0, error)) && run_side(job, &job->against, 0.5, error)) {
         job->expected = expected_from_run(job->model, job->against.run.context, error);
+    }
+    if (job->expected && job->given) {
+        drop_outputs_not_given(job);
     }
     return job->expected != NULL;
 }
 
 /* ---- Tolerances ---- */
 
-/* Asks the sessions and not the configs, since a model may insist on full precision. */
+static bool is_half(const check_job *job, const check_side *side) {
+    return side->config->precision != MIAI_PRECISION_FULL && !job->model->full_precision;
+}
+
 static bool either_is_half(const check_job *job) {
-    return job->tested.session->config->precision != MIAI_PRECISION_FULL ||
-           (has_second_run(job) ? job->against.session->config->precision != MIAI_PRECISION_FULL
-                                : job->options.expected_half);
+    return is_half(job, &job->tested) ||
+           (has_second_run(job) ? is_half(job, &job->against) : job->options.expected_half);
 }
 
 /* A 16-bit model's constants were rounded to its type, and a fused op has them unrounded. */
@@ -138,7 +165,7 @@ static double tolerance_of_types(const graph *g) {
 
 static void choose_tolerances(check_job *job) {
     job->step_tolerance = either_is_half(job) ? COMPARE_HALF : COMPARE_FULL;
-    job->tolerance = fmax(job->step_tolerance, tolerance_of_types(job->tested.session->graph));
+    job->tolerance = fmax(job->step_tolerance, tolerance_of_types(any_session(job)->graph));
     if (job->options.exact) {
         job->step_tolerance = job->tolerance = COMPARE_EXACT;
     }
@@ -147,7 +174,7 @@ static void choose_tolerances(check_job *job) {
 static bool outputs_agree(const check_job *job, double tolerance) {
     bool agree = true;
     for (size_t i = 0; agree && i < miai_model_output_count(job->model); i++) {
-        agree = compare_agrees(&job->tested.run.results[i], &job->expected[i], tolerance, NULL);
+        agree = compare_agrees(actual_at(job, i), &job->expected[i], tolerance, NULL);
     }
     return agree;
 }
@@ -157,7 +184,7 @@ static bool measure_leeway(check_job *job, miai_error *error) {
         return false;
     }
     graph *sized = harness_sized_graph(job->against.tester, job->inputs, error);
-    disagreement found = {sized,          job->inputs,         job->tested.run.results, job->expected,
+    disagreement found = {sized,          job->inputs,         actual_at(job, 0),   job->expected,
                           job->tolerance, job->step_tolerance, !has_second_run(job)};
     bool done = sized && leeway_measure(&job->extra, job->against.tester, &found, error) == MIAI_OK;
     graph_free(sized);
@@ -181,7 +208,10 @@ static bool add_outputs(check_job *job, json_builder *json, miai_error *error) {
     double worst_error = 0;
     for (size_t i = 0; i < miai_model_output_count(job->model); i++) {
         const miai_tensor *expected = &job->expected[i];
-        const miai_tensor *actual = &job->tested.run.results[i];
+        const miai_tensor *actual = actual_at(job, i);
+        if (!expected->name) {
+            continue;
+        }
         comparison result;
         if (compare_with_leeway(actual, expected, job->tolerance, leeway_at(&job->extra, i), &result, error) !=
             MIAI_OK) {
@@ -194,7 +224,7 @@ static bool add_outputs(check_job *job, json_builder *json, miai_error *error) {
             worst_error = result.relative_error;
             job->worst_row = row_of(expected, result.worst);
         }
-        if (!job->needs_steps && output_is_flat(expected, job->tolerance)) {
+        if (!job->needs_steps && !job->given && output_is_flat(expected, job->tolerance)) {
             job->needs_steps = "An output is nearly constant, which could hide a fault";
         }
     }
@@ -205,7 +235,7 @@ static bool add_outputs(check_job *job, json_builder *json, miai_error *error) {
 /* Returns the position of the first output that is declared finite and is not, or SIZE_MAX. */
 static size_t add_not_finite(check_job *job, json_builder *json) {
     for (size_t i = 0; i < miai_model_output_count(job->model); i++) {
-        const miai_tensor *actual = &job->tested.run.results[i];
+        const miai_tensor *actual = actual_at(job, i);
         miai_error cause;
         if (job->model->finite[i] && finite_check(actual, &cause) != MIAI_OK) {
             json_add_text(json, json->root, "not_finite", cause.message);
@@ -231,7 +261,7 @@ static localise_request request_for(const check_job *job) {
 static bool add_localisation(check_job *job, size_t not_finite, json_builder *json, miai_error *error) {
     bool always = job->options.localise == MIAI_LOCALISE_ALWAYS;
     bool is_wanted = always || (!job->passed && job->options.localise != MIAI_LOCALISE_NEVER);
-    if (!has_second_run(job) || !(is_wanted || job->needs_steps)) {
+    if (!runs_both_sides(job) || !(is_wanted || job->needs_steps)) {
         return true;
     }
     localise_request request = request_for(job);
@@ -253,6 +283,11 @@ static bool add_localisation(check_job *job, size_t not_finite, json_builder *js
 }
 
 static bool add_metrics(check_job *job, json_builder *json, miai_error *error) {
+    if (job->given) {
+        json_add_array(json, json->root, "readouts");
+        json_add_text(json, json->root, "unbatched", NULL);
+        return true;
+    }
     watch_announce(&job->tested.watch, "running", METRIC_UNBATCHED_ROWS * job->tested.run.operations);
     metric_run run = {.model = job->model,
                       .session = job->tested.session,
@@ -294,7 +329,7 @@ static bool could_have_failed(const check_job *job, miai_error *why) {
     const miai_session *against = has_second_run(job) ? job->against.session : NULL;
     return evidence_in_outputs(job->inputs, miai_model_input_count(model), job->expected,
                                miai_model_output_count(model), why) &&
-           evidence_in_plan(job->tested.session, job->tested.run.plan, against, why) &&
+           (job->given || evidence_in_plan(job->tested.session, job->tested.run.plan, against, why)) &&
            leeway_leaves_evidence(job, why) && values_leave_evidence(job, why);
 }
 
@@ -333,17 +368,22 @@ static bool add_crash_search(const check_job *job, json_builder *json, miai_erro
     return localise_crash(&request, job->options.fatal_piece, json, error) == MIAI_OK;
 }
 
+static void add_session(json_builder *json, const char *key, const miai_session *session) {
+    if (session) {
+        report_session(json, json_add_object(json, json->root, key), session);
+    } else {
+        json_add_text(json, json->root, key, NULL);
+    }
+}
+
 static void add_sessions(const check_job *job, json_builder *json) {
     const miai_session *tested = job->tested.session;
     const miai_session *against = has_second_run(job) ? job->against.session : NULL;
-    report_session(json, json_add_object(json, json->root, "session"), tested);
-    if (against) {
-        report_session(json, json_add_object(json, json->root, "against"), against);
-    } else {
-        json_add_text(json, json->root, "against", NULL);
-    }
+    add_session(json, "session", tested);
+    add_session(json, "against", against);
     /* Lists of backends count as the same if they start alike: the first takes every node that it can. */
-    bool same = against && strcmp(tested->backends[0]->plugin.table.name, against->backends[0]->plugin.table.name) == 0;
+    bool same = tested && against &&
+                strcmp(tested->backends[0]->plugin.table.name, against->backends[0]->plugin.table.name) == 0;
     json_add_bool(json, json->root, "same_backend", same);
 }
 
@@ -372,6 +412,11 @@ static miai_status copy_options(miai_check_options *copy, const miai_check_optio
     if (copy->against && copy->expected) {
         return error_set(error, MIAI_ERROR_USAGE, "miai_check_options may have `against` or `expected`, not both");
     }
+    if (copy->actual &&
+        (copy->expected || copy->piecewise || copy->reproducer_dir || copy->localise == MIAI_LOCALISE_ALWAYS)) {
+        return error_set(error, MIAI_ERROR_USAGE,
+                         "with `actual`, miai_check_options can only compare: the tested backend does not run");
+    }
     if (copy->localise > MIAI_LOCALISE_NEVER) {
         return error_set(error, MIAI_ERROR_USAGE, "`localise` in miai_check_options is no miai_localise");
     }
@@ -390,6 +435,10 @@ static bool open_sides(check_job *job, miai_error *error) {
     job->tested.watch = (work_watch){options->watch, options->watch_user, {.is_tested = true}};
     job->against.watch =
         (work_watch){options->watch, options->watch_user, {.operations = options->against ? 0 : INFINITY}};
+    if (options->actual) {
+        job->given = actual_from_list(job->model, options->actual, options->actual_count, error);
+        return job->given && open_against(job, error);
+    }
     if (!has_second_run(job)) {
         job->expected = expected_from_list(job->model, options->expected, options->expected_count, error);
         return job->expected && open_side(&job->tested, job->model, true, error);
@@ -419,6 +468,7 @@ char *miai_check(const miai_model *model, const miai_config *config, const miai_
     char *report = ready ? make_report(&job, error) : NULL;
     leeway_free(&job.extra);
     free(job.expected);
+    free(job.given);
     free(job.inputs);
     close_side(&job.against);
     close_side(&job.tested);

@@ -40,14 +40,10 @@ static miai_status take_tensor(const miai_tensor_info *output, const miai_tensor
     return status;
 }
 
-static bool fill_list(const miai_model *model, const miai_tensor *given, size_t count, miai_tensor *list,
-                      miai_error *error) {
-    if (count != miai_model_output_count(model)) {
-        error_set(error, MIAI_ERROR_INPUT, "the model has %zu outputs, but the expected list has %zu",
-                  miai_model_output_count(model), count);
-        return false;
-    }
-    for (size_t i = 0; i < count; i++) {
+static bool fill_list(const miai_model *model, const miai_tensor *given, size_t given_count, const char *role,
+                      miai_tensor *list, miai_error *error) {
+    size_t count = miai_model_output_count(model);
+    for (size_t i = 0; i < given_count; i++) {
         const char *name = given[i].name ? given[i].name : miai_model_output(model, i)->name;
         size_t tried = 0; /* the search starts at the same position, as most lists are in the model's order */
         while (tried < count && strcmp(miai_model_output(model, (i + tried) % count)->name, name) != 0) {
@@ -58,18 +54,32 @@ static bool fill_list(const miai_model *model, const miai_tensor *given, size_t 
                                  ? take_tensor(miai_model_output(model, place), &given[i], &list[place], error)
                                  : error_set(error, MIAI_ERROR_INPUT, "the model has no such output");
         if (status != MIAI_OK) {
-            error_prefix(error, "expected output \"%s\"", name);
+            error_prefix(error, "%s output \"%s\"", role, name);
             return false;
         }
     }
     return true;
 }
 
-miai_tensor *expected_from_list(const miai_model *model, const miai_tensor *given, size_t count, miai_error *error) {
+static miai_tensor *list_of(const miai_model *model, const miai_tensor *given, size_t count, size_t fewest,
+                            const char *role, miai_error *error) {
+    if (count < fewest || count > miai_model_output_count(model)) {
+        error_set(error, MIAI_ERROR_INPUT, "the model has %zu outputs, but the %s list has %zu",
+                  miai_model_output_count(model), role, count);
+        return NULL;
+    }
     miai_tensor *list = new_list(model, error);
-    if (list && !fill_list(model, given, count, list, error)) {
+    if (list && !fill_list(model, given, count, role, list, error)) {
         free(list);
         return NULL;
     }
     return list;
+}
+
+miai_tensor *expected_from_list(const miai_model *model, const miai_tensor *given, size_t count, miai_error *error) {
+    return list_of(model, given, count, miai_model_output_count(model), "expected", error);
+}
+
+miai_tensor *actual_from_list(const miai_model *model, const miai_tensor *given, size_t count, miai_error *error) {
+    return list_of(model, given, count, 1, "actual", error);
 }

@@ -10,4 +10,7 @@ miai_tensor *expected_from_run(const miai_model *model, const miai_context *cont
 /* Tensors are matched by name, or by position where the name is NULL. */
 miai_tensor *expected_from_list(const miai_model *model, const miai_tensor *given, size_t count, miai_error *error);
 
+/* The same for the outputs to test, of which some may be left out. Those have no name in the list. */
+miai_tensor *actual_from_list(const miai_model *model, const miai_tensor *given, size_t count, miai_error *error);
+
 #endif

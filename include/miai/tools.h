@@ -148,9 +148,15 @@ typedef struct miai_check_options {
     void *watch_user;
     bool piecewise;     /* compare nothing, and run each node alone, and then each group of fused nodes */
     size_t fatal_piece; /* with `piecewise`: run nothing, and report this piece as the crash; SIZE_MAX for none */
+
+    /* Outputs of an earlier run under the tested config, to test in place of a new run. They are matched as inputs
+     * are, and some may be left out. The tested backend is not opened, so nothing is localised, and the report's
+     * "session" is null. If it has "judged_by_steps", only a check without `actual` can settle the run. Since 0.2. */
+    const miai_tensor *actual;
+    size_t actual_count;
 } miai_check_options;
 
-#define MIAI_CHECK_OPTIONS_SIZE (offsetof(miai_check_options, fatal_piece) + sizeof(size_t))
+#define MIAI_CHECK_OPTIONS_SIZE (offsetof(miai_check_options, actual_count) + sizeof(size_t))
 
 /* Runs the model under `config` as miai_run would, and under `options->against` without fusion (with it, if `exact`),
  * and compares the outputs. A mismatch is not an error: see `passed` in the report. */

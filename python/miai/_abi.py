@@ -76,6 +76,8 @@ class CheckOptions(Structure):
         ("watch_user", c_void_p),
         ("piecewise", c_bool),
         ("fatal_piece", c_size_t),
+        ("actual", POINTER(Tensor)),
+        ("actual_count", c_size_t),
     )
 
 

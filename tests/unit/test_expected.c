@@ -67,7 +67,31 @@ START_TEST(options_are_read_up_to_their_size) {
 }
 END_TEST
 
+static char *check_actual(miai_tensor only, miai_error *error) {
+    return check_with(&(miai_check_options){.size = MIAI_CHECK_OPTIONS_SIZE, .actual = &only, .actual_count = 1},
+                      error);
+}
+
+START_TEST(some_outputs_of_an_earlier_run_are_tested) {
+    ck_assert(passes(check_actual(pair("y", ys), NULL)));
+    ck_assert(passes(check_actual(pair(NULL, xs), NULL)));
+    ck_assert(!passes(check_actual(pair("y", xs), NULL)));
+    miai_error error = {0};
+    ck_assert_ptr_null(check_actual(pair("z", ys), &error));
+    ASSERT_CONTAINS(error.message, "actual output \"z\": the model has no such output");
+    miai_tensor only = pair("y", ys);
+    miai_check_options options = {.size = MIAI_CHECK_OPTIONS_SIZE, .actual = &only};
+    ck_assert_ptr_null(check_with(&options, &error));
+    ASSERT_CONTAINS(error.message, "the actual list has 0");
+    options.actual_count = 1;
+    options.reproducer_dir = "unused";
+    ck_assert_ptr_null(check_with(&options, &error));
+    ASSERT_CONTAINS(error.message, "can only compare");
+}
+END_TEST
+
 UNIT_SUITE(expected) {
+    tcase_add_test(tests, some_outputs_of_an_earlier_run_are_tested);
     tcase_add_test(tests, outputs_are_matched_by_name_or_position);
     tcase_add_test(tests, a_tensor_that_does_not_fit_is_named);
     tcase_add_test(tests, options_are_read_up_to_their_size);
