@@ -10,8 +10,8 @@
 #include <string.h>
 
 static const command *const commands[] = {
-    &backends_command, &ops_command,     &info_command,  &convert_command, &run_command,
-    &check_command,    &conform_command, &bench_command, &tune_command,    NULL,
+    &backends_command, &ops_command,   &info_command, &convert_command, &run_command, &check_command,
+    &conform_command,  &bench_command, &tune_command, &exec_command,    NULL,
 };
 
 static void print_overview(void) {
@@ -43,6 +43,10 @@ static int exit_with_error(const miai_error *error) {
 
 static int execute(const command *chosen, cli_job *job) {
     terminal_set_verbose(argument_given(&job->arguments, "--verbose"));
+    if (chosen->syntax.starts_program) {
+        int status = chosen->run_program(job);
+        return status == COMMAND_FAILED ? exit_with_error(&job->error) : status;
+    }
     cJSON *report = chosen->run(job);
     terminal_end_progress();
     if (!report) {

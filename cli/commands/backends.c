@@ -67,7 +67,9 @@ static void print_backends(const cJSON *report) {
 }
 
 const command backends_command = {
-    {"backends", "List each backend and device, and why one did not load", {NULL}, {config_options}},
-    run_backends,
-    print_backends,
+    .syntax = {.name = "backends",
+               .summary = "List each backend and device, and why one did not load",
+               .options = {config_options}},
+    .run = run_backends,
+    .print = print_backends,
 };

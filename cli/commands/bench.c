@@ -254,10 +254,10 @@ static void print_bench(const cJSON *report) {
 }
 
 const command bench_command = {
-    {"bench",
-     "Measure a model's speed and memory",
-     {"MODEL"},
-     {bench_options, input_options, sample_options, config_options}},
-    run_bench,
-    print_bench,
+    .syntax = {.name = "bench",
+               .summary = "Measure a model's speed and memory",
+               .operands = {"MODEL"},
+               .options = {bench_options, input_options, sample_options, config_options}},
+    .run = run_bench,
+    .print = print_bench,
 };

@@ -26,17 +26,6 @@ static const option check_options[] = {
     {0},
 };
 
-/* The device is dropped because it names one of the tested backend's. */
-static miai_config *config_with_backend(cli_job *job, const char *backend) {
-    miai_config *config = miai_config_copy(job->config, &job->error);
-    if (config && (miai_config_set(config, "backend", backend, &job->error) != MIAI_OK ||
-                   miai_config_set(config, "device", "", &job->error) != MIAI_OK)) {
-        miai_config_free(config);
-        return NULL;
-    }
-    return config;
-}
-
 /* A page plots the whole model, also if it passes. */
 static bool read_localise(cli_job *job, miai_localise *when) {
     static const char *const words[] = {
@@ -57,12 +46,8 @@ static bool read_localise(cli_job *job, miai_localise *when) {
 
 static cJSON *compare_backends(cli_job *job, const input_set *inputs, const expected_set *expected) {
     miai_localise when = MIAI_LOCALISE_ON_MISMATCH;
-    if (!read_localise(job, &when)) {
-        return NULL;
-    }
-    const char *backend = argument_text(&job->arguments, "--against");
-    miai_config *against = backend ? config_with_backend(job, backend) : NULL;
-    if (backend && !against) {
+    miai_config *against = NULL;
+    if (!read_localise(job, &when) || !job_against(job, &against)) {
         return NULL;
     }
     miai_check_options options = {
@@ -128,7 +113,7 @@ static cJSON *run_check(cli_job *job) {
     bool done = report && describe_job(job, &inputs, report);
     if (done) {
         expected_describe(&expected, report);
-        add_rerun_command(job, report);
+        add_rerun_command(job, report, argument_text(&job->arguments, "--reproducer"));
         done = !page || check_page_write(job, report, page);
     }
     expected_free(&expected);
@@ -193,15 +178,7 @@ static void print_check(const cJSON *report) {
     print_outputs(field(report, "outputs"), "output");
     print_outputs(field(field(report, "unbatched"), "outputs"), "output, unbatched");
     print_metrics(field(report, "readouts"));
-    if (*text_field(report, "stray_write")) {
-        printf("\nFAIL  The backend wrote %s.\n", text_field(report, "stray_write"));
-    }
-    if (*text_field(report, "not_finite")) {
-        printf("\nFAIL  The model declares it finite, but %s.\n", text_field(report, "not_finite"));
-    }
-    if (field(report, "crash")) {
-        printf("\nFAIL  In this model %s.\n", text_field(field(report, "crash"), "message"));
-    }
+    print_other_faults(report);
     if (*text_field(report, "judged_by_steps")) {
         printf("\n%s, so each step was compared too.\n", text_field(report, "judged_by_steps"));
     }
@@ -211,10 +188,10 @@ static void print_check(const cJSON *report) {
 }
 
 const command check_command = {
-    {"check",
-     "Compare a model's outputs on two backends",
-     {"MODEL"},
-     {check_options, input_options, sample_options, config_options}},
-    run_check,
-    print_check,
+    .syntax = {.name = "check",
+               .summary = "Compare a model's outputs on two backends",
+               .operands = {"MODEL"},
+               .options = {check_options, input_options, sample_options, config_options}},
+    .run = run_check,
+    .print = print_check,
 };

@@ -163,7 +163,9 @@ static cJSON *run_conform(cli_job *job) {
 }
 
 const command conform_command = {
-    {"conform", "Test a backend on every op and type", {NULL}, {conform_options, config_options}},
-    run_conform,
-    conform_print,
+    .syntax = {.name = "conform",
+               .summary = "Test a backend on every op and type",
+               .options = {conform_options, config_options}},
+    .run = run_conform,
+    .print = conform_print,
 };

@@ -23,7 +23,10 @@ static void print_convert(const cJSON *report) {
 }
 
 const command convert_command = {
-    {"convert", "Write a model as a manifest with a safetensors file", {"MODEL", "OUT.json"}, {config_options}},
-    run_convert,
-    print_convert,
+    .syntax = {.name = "convert",
+               .summary = "Write a model as a manifest with a safetensors file",
+               .operands = {"MODEL", "OUT.json"},
+               .options = {config_options}},
+    .run = run_convert,
+    .print = print_convert,
 };

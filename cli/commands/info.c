@@ -161,10 +161,10 @@ static cJSON *run_info(cli_job *job) {
 }
 
 const command info_command = {
-    {"info",
-     "Show a model's inputs, outputs, ops, FLOPs and placement",
-     {"MODEL"},
-     {input_options, sample_options, config_options}},
-    run_info,
-    print_info,
+    .syntax = {.name = "info",
+               .summary = "Show a model's inputs, outputs, ops, FLOPs and placement",
+               .operands = {"MODEL"},
+               .options = {input_options, sample_options, config_options}},
+    .run = run_info,
+    .print = print_info,
 };

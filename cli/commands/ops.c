@@ -38,7 +38,7 @@ static void print_ops(const cJSON *report) {
 }
 
 const command ops_command = {
-    {"ops", "List the ops that a manifest may use", {NULL}, {NULL}},
-    run_ops,
-    print_ops,
+    .syntax = {.name = "ops", .summary = "List the ops that a manifest may use"},
+    .run = run_ops,
+    .print = print_ops,
 };

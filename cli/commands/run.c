@@ -202,7 +202,10 @@ static void print_run(const cJSON *report) {
 }
 
 const command run_command = {
-    {"run", "Run a model on given inputs", {"MODEL"}, {run_options, input_options, config_options}},
-    run_model,
-    print_run,
+    .syntax = {.name = "run",
+               .summary = "Run a model on given inputs",
+               .operands = {"MODEL"},
+               .options = {run_options, input_options, config_options}},
+    .run = run_model,
+    .print = print_run,
 };

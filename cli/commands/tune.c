@@ -140,10 +140,10 @@ static void print_tune(const cJSON *report) {
 }
 
 const command tune_command = {
-    {"tune",
-     "Find and store the fastest kernels for a model's shapes",
-     {"MODEL"},
-     {tune_options, input_options, sample_options, config_options}},
-    run_tune,
-    print_tune,
+    .syntax = {.name = "tune",
+               .summary = "Find and store the fastest kernels for a model's shapes",
+               .operands = {"MODEL"},
+               .options = {tune_options, input_options, sample_options, config_options}},
+    .run = run_tune,
+    .print = print_tune,
 };

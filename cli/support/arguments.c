@@ -10,8 +10,12 @@
 
 #define HELP_COLUMN 26
 
-static const option general_options[] = {
+static const option report_options[] = {
     {"--json", OPTION_FLAG, NULL, "print the result as JSON", NULL},
+    {0},
+};
+
+static const option general_options[] = {
     {"--verbose", OPTION_FLAG, NULL, "also print the library's debug messages", NULL},
     {"--help", OPTION_FLAG, NULL, "print this help", NULL},
     {0},
@@ -28,6 +32,9 @@ static const option *find_in_table(const option *table, const char *name, size_t
 
 static const option *find_option(const command_syntax *syntax, const char *name, size_t length) {
     const option *found = find_in_table(general_options, name, length);
+    if (!found && !syntax->starts_program) {
+        found = find_in_table(report_options, name, length);
+    }
     for (size_t i = 0; !found && i < MAX_OPTION_TABLES; i++) {
         found = find_in_table(syntax->options[i], name, length);
     }
@@ -95,23 +102,27 @@ bool arguments_parse(argument_list *list, const command_syntax *syntax, int coun
     *list = (argument_list){.items = allocate_zeroed((size_t)count, sizeof(argument))};
     size_t operands = 0;
     bool options_ended = false;
-    for (int i = 0; i < count; i++) {
+    for (int i = 0; i < count && !list->program; i++) {
         if (!options_ended && strcmp(words[i], "--") == 0) {
             options_ended = true;
         } else if (!options_ended && words[i][0] == '-') {
             if (!take_option(list, syntax, words, &i, error)) {
                 return false;
             }
+        } else if (syntax->starts_program) {
+            list->program = words + i;
         } else if (operands < MAX_OPERANDS && syntax->operands[operands]) {
             list->operands[operands++] = words[i];
         } else {
             return fail(error, "unexpected argument \"%s\"; see `miai %s --help`", words[i], syntax->name);
         }
     }
-    if (operands < MAX_OPERANDS && syntax->operands[operands] && !argument_given(list, "--help")) {
-        return fail(error, "%s is missing; see `miai %s --help`", syntax->operands[operands], syntax->name);
+    const char *missing = operands < MAX_OPERANDS ? syntax->operands[operands] : NULL;
+    if (syntax->starts_program && !list->program) {
+        missing = "COMMAND";
     }
-    return true;
+    return !missing || argument_given(list, "--help") ||
+           fail(error, "%s is missing; see `miai %s --help`", missing, syntax->name);
 }
 
 static void print_table(const option *table) {
@@ -126,10 +137,11 @@ void arguments_print_help(const command_syntax *syntax) {
     for (size_t i = 0; i < MAX_OPERANDS && syntax->operands[i]; i++) {
         printf(" %s", syntax->operands[i]);
     }
-    printf(" [OPTION...]\n\n%s.\n\nOptions:\n", syntax->summary);
+    printf(" [OPTION...]%s\n\n%s.\n\nOptions:\n", syntax->starts_program ? " -- COMMAND..." : "", syntax->summary);
     for (size_t i = 0; i < MAX_OPTION_TABLES; i++) {
         print_table(syntax->options[i]);
     }
+    print_table(syntax->starts_program ? NULL : report_options);
     print_table(general_options);
 }
 

@@ -30,6 +30,7 @@ typedef struct command_syntax {
     const char *summary;
     const char *operands[MAX_OPERANDS];
     const option *options[MAX_OPTION_TABLES]; /* besides --json, --verbose and --help */
+    bool starts_program;                      /* the options end at a command line, and there is no --json */
 } command_syntax;
 
 typedef struct argument {
@@ -39,6 +40,7 @@ typedef struct argument {
 
 typedef struct argument_list {
     const char *operands[MAX_OPERANDS];
+    char **program; /* the command line to start, which ends with NULL */
     argument *items;
     size_t count;
 } argument_list;

@@ -31,9 +31,11 @@ char *path_in(const char *folder, const char *name) {
     return join(folder, name, "");
 }
 
-static char *spell_path(const char *folder, const char *name, spelling style) {
-    char *path = join(folder, name, ".npy");
-    char *file_name = path + strlen(path) - strlen(name) - strlen(".npy");
+char *path_for_command_line(const char *path) {
+    return path_in(path[0] == '-' ? "." : "", path);
+}
+
+static void spell(char *file_name, spelling style) {
     if (style == SPELLING_ANY_SCRIPT) {
         terminal_clean_text(file_name);
     }
@@ -45,6 +47,15 @@ static char *spell_path(const char *folder, const char *name, spelling style) {
             *byte = '_';
         }
     }
+}
+
+void make_file_name(char *name) {
+    spell(name, SPELLING_ANY_SCRIPT);
+}
+
+static char *spell_path(const char *folder, const char *name, spelling style) {
+    char *path = join(folder, name, ".npy");
+    spell(path + strlen(path) - strlen(name) - strlen(".npy"), style);
     return path;
 }
 

@@ -7,6 +7,12 @@
 /* Each of these gives a path to free with free(). An empty folder is the current one. */
 char *path_in(const char *folder, const char *name);
 
+/* The same path, with ./ before a dash at its start, which would read as an option. */
+char *path_for_command_line(const char *path);
+
+/* Turns a name into that of a file, in place, as tensor_file_path does. */
+void make_file_name(char *name);
+
 /* Where to write a tensor: FOLDER/NAME.npy, with '_' for control characters, and for ASCII outside A-Za-z0-9._- */
 char *tensor_file_path(const char *folder, const char *name);
 

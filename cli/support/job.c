@@ -45,6 +45,23 @@ bool job_configure(cli_job *job) {
     return status == MIAI_OK;
 }
 
+const char *job_named_config(const cli_job *job) {
+    const char *given = argument_text(&job->arguments, "--config");
+    return given ? given : getenv("MIAI_CONFIG");
+}
+
+/* The device is dropped because it names one of the tested backend's. */
+bool job_against(cli_job *job, miai_config **against) {
+    const char *backend = argument_text(&job->arguments, "--against");
+    *against = backend ? miai_config_copy(job->config, &job->error) : NULL;
+    if (*against && (miai_config_set(*against, "backend", backend, &job->error) != MIAI_OK ||
+                     miai_config_set(*against, "device", "", &job->error) != MIAI_OK)) {
+        miai_config_free(*against);
+        *against = NULL;
+    }
+    return !backend || *against;
+}
+
 bool job_load_model(cli_job *job) {
     if (job_configure(job)) {
         job->model = miai_model_load(job->arguments.operands[0], job->config, &job->error);

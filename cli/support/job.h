@@ -23,6 +23,12 @@ extern const option config_options[];
 /* The config file, with the flags over it. */
 bool job_configure(cli_job *job);
 
+/* The config file that --config or $MIAI_CONFIG names, or NULL. */
+const char *job_named_config(const cli_job *job);
+
+/* Sets `*against` to a new config with the backend of --against, or to NULL without that option. */
+bool job_against(cli_job *job, miai_config **against);
+
 /* Configures, and loads the model that the first operand names. */
 bool job_load_model(cli_job *job);
 

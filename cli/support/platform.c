@@ -1,5 +1,7 @@
 #include "platform.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <locale.h>
 #include <pthread.h>
 #include <signal.h>
@@ -10,11 +12,14 @@
 #include <strings.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 #ifdef __APPLE__
 #include <xlocale.h>
 #endif
+
+#define USUAL_DESCRIPTOR_LIMIT 1024
 
 static locale_t c_locale;
 
@@ -78,6 +83,15 @@ char *text_buffer_close(text_buffer *buffer) {
     return platform_or_exit(whole ? buffer->text : NULL);
 }
 
+char *text_format(const char *format, ...) {
+    text_buffer buffer;
+    va_list values;
+    va_start(values, format);
+    vfprintf(text_buffer_open(&buffer), format, values);
+    va_end(values);
+    return text_buffer_close(&buffer);
+}
+
 /* The library's clock is private, and the command uses only the public headers. */
 double platform_seconds(void) {
     struct timespec now;
@@ -112,6 +126,25 @@ bool platform_is_regular_file(const char *path) {
     return stat(path, &found) == 0 && S_ISREG(found.st_mode);
 }
 
+bool platform_private_pipe(int ends[2]) {
+    return pipe(ends) == 0 && fcntl(ends[0], F_SETFD, FD_CLOEXEC) == 0 && fcntl(ends[1], F_SETFD, FD_CLOEXEC) == 0;
+}
+
+void platform_close_inherited_files(int first) {
+    for (int file = first; file < USUAL_DESCRIPTOR_LIMIT; file++) {
+        if (fcntl(file, F_GETFD) == 0) {
+            close(file);
+        }
+    }
+}
+
+int platform_wait_for(pid_t child) {
+    int status = 0;
+    while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
+    }
+    return status;
+}
+
 static pthread_t main_thread;
 
 static void end_on_main_thread(int number) {
@@ -121,18 +154,27 @@ static void end_on_main_thread(int number) {
     pthread_kill(main_thread, number);
 }
 
+/* Unlike SIG_IGN, a handler is not passed on to a program that the command starts. */
+static void do_nothing(int number) {
+    (void)number;
+}
+
+static void handle_unless_ignored(int number, void (*handler)(int)) {
+    struct sigaction action;
+    if (sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_DFL) {
+        action = (struct sigaction){.sa_handler = handler, .sa_flags = SA_RESTART};
+        sigemptyset(&action.sa_mask);
+        sigaction(number, &action, NULL);
+    }
+}
+
 void platform_route_signals(void) {
     static const int numbers[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXCPU};
     main_thread = pthread_self();
-    struct sigaction routed = {.sa_handler = end_on_main_thread, .sa_flags = SA_RESTART};
-    sigemptyset(&routed.sa_mask);
     for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++) {
-        struct sigaction inherited;
-        if (sigaction(numbers[i], NULL, &inherited) == 0 && inherited.sa_handler == SIG_DFL) {
-            sigaction(numbers[i], &routed, NULL);
-        }
+        handle_unless_ignored(numbers[i], end_on_main_thread);
     }
-    signal(SIGXFSZ, SIG_IGN); /* the write then fails, and gets a message */
+    handle_unless_ignored(SIGXFSZ, do_nothing); /* the write then fails, and gets a message */
 }
 
 int platform_compare_file_names(const char *left, const char *right) {

@@ -4,6 +4,7 @@
 
 #include <miai/types.h>
 #include <stdio.h>
+#include <sys/types.h>
 
 enum {
     EXIT_MISMATCH = 1,
@@ -39,12 +40,23 @@ typedef struct text_buffer {
 FILE *text_buffer_open(text_buffer *buffer);
 char *text_buffer_close(text_buffer *buffer);
 
+char *text_format(const char *format, ...) MIAI_PRINTF(1, 2);
+
 double platform_seconds(void);
 double platform_peak_memory_bytes(void);
 bool platform_errors_go_to_terminal(void);
 
 bool platform_path_exists(const char *path);
 bool platform_is_regular_file(const char *path);
+
+/* A pipe that no program inherits. */
+bool platform_private_pipe(int ends[2]);
+
+/* Closes the descriptors from `first` on that a program would inherit. */
+void platform_close_inherited_files(int first);
+
+/* The child's wait status, once it has ended. */
+int platform_wait_for(pid_t child);
 
 /* The library blocks signals while it puts files in place, but only in the thread that calls it. After this, a signal
  * that ends the command waits for the main thread, even if it arrives on another, such as a driver's. */

@@ -3,10 +3,12 @@
 #include "platform.h"
 
 #include <math.h>
+#include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 
+#define MESSAGE_BYTES (2 * MIAI_MESSAGE_SIZE) /* one of the library's, and the words around it */
 #define BAR_WIDTH 30
 #define TASK_WIDTH 40
 #define ERASE_LINE "\r\033[K"
@@ -81,7 +83,7 @@ void terminal_print_json(const cJSON *report) {
 }
 
 static void print_message(const char *label, const char *message) {
-    char text[MIAI_MESSAGE_SIZE];
+    char text[MESSAGE_BYTES];
     snprintf(text, sizeof text, "%s", message);
     clean(text, true);
     terminal_end_progress();
@@ -94,6 +96,15 @@ void terminal_set_verbose(bool verbose) {
 
 void terminal_error(const char *message) {
     print_message("", message);
+}
+
+void terminal_say(const char *format, ...) {
+    char text[MESSAGE_BYTES];
+    va_list values;
+    va_start(values, format);
+    vsnprintf(text, sizeof text, format, values);
+    va_end(values);
+    print_message("", text);
 }
 
 void terminal_log(void *user, miai_log_level level, const char *message) {

@@ -7,6 +7,7 @@
 
 void terminal_set_verbose(bool verbose);
 void terminal_error(const char *message);
+void terminal_say(const char *format, ...) MIAI_PRINTF(1, 2); /* the same, formatted */
 
 /* The library's callbacks. Progress is drawn only on a terminal. */
 void terminal_log(void *user, miai_log_level level, const char *message);

@@ -90,9 +90,7 @@ static _Noreturn void work_and_exit(int channel, worker_fn work, const char *tas
 }
 
 static _Noreturn void start_anew(const cli_job *job, int channel, const char *task) {
-    char value[MIAI_MESSAGE_SIZE];
-    snprintf(value, sizeof value, "%d %s", channel, task);
-    if (setenv(WORKER_VARIABLE, value, 1) == 0) {
+    if (setenv(WORKER_VARIABLE, text_format("%d %s", channel, task), 1) == 0) {
         execvp(job->command_line[0], job->command_line);
     }
     miai_error error = {0};
@@ -105,7 +103,10 @@ void worker_work_if_started_anew(worker_fn work, void *user) {
     char *value = getenv(WORKER_VARIABLE);
     int channel = value ? (int)strtol(value, &value, 10) : -1;
     if (value && *value == ' ') {
-        work_and_exit(channel, work, value + 1, user);
+        static char *task; /* which lasts until the process ends */
+        task = text_format("%s", value + 1);
+        unsetenv(WORKER_VARIABLE); /* this worker may start others */
+        work_and_exit(channel, work, task, user);
     }
 }
 
@@ -116,7 +117,11 @@ bool worker_start(worker *child, cli_job *job, worker_fn work, const char *task,
     if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) != 0) {
         return fail(&job->error, "cannot make a socket pair: %s", strerror(errno));
     }
-    signal(SIGCHLD, SIG_DFL); /* if the parent ignored SIGCHLD, waitpid could give no status */
+    struct sigaction on_child;
+    if (sigaction(SIGCHLD, NULL, &on_child) == 0 && on_child.sa_handler == SIG_IGN) {
+        signal(SIGCHLD, SIG_DFL); /* or waitpid could give no status */
+    }
+    fcntl(ends[0], F_SETFD, FD_CLOEXEC);
     fflush(NULL);
     *child = (worker){.process = fork(), .channel = ends[0]};
     if (child->process == 0) {
@@ -191,9 +196,8 @@ bool worker_take_error(cJSON *message, miai_error *error) {
 }
 
 int worker_stop(worker *child) {
-    int status = 0;
     kill(child->process, SIGKILL);
-    waitpid(child->process, &status, 0);
+    int status = platform_wait_for(child->process);
     close(child->channel);
     free(child->received);
     child->received = NULL;

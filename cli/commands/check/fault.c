@@ -1,5 +1,6 @@
 #include "fault.h"
 
+#include "support/file_names.h"
 #include "support/platform.h"
 #include "support/report.h"
 
@@ -37,16 +38,13 @@ const cJSON *blamed_nodes(const cJSON *localisation) {
     return field(localisation, field(localisation, "crash") ? "crash" : "fault");
 }
 
-/* A path that starts with a dash would read as an option. */
 static void write_path(FILE *line, const char *path) {
-    text_buffer word;
-    fprintf(text_buffer_open(&word), "%s%s", path[0] == '-' ? "./" : "", path);
-    char *text = text_buffer_close(&word);
+    char *text = path_for_command_line(path);
     write_shell_word(line, text);
     free(text);
 }
 
-void add_rerun_command(const cli_job *job, cJSON *report) {
+void add_rerun_command(const cli_job *job, cJSON *report, const char *folder) {
     cJSON *reproducer = cJSON_GetObjectItem(cJSON_GetObjectItem(report, "localisation"), "reproducer");
     if (!reproducer) {
         return;
@@ -56,11 +54,23 @@ void add_rerun_command(const cli_job *job, cJSON *report) {
     fputs("miai check", stream);
     write_path(stream, text_field(reproducer, "manifest"));
     fputs(" --input-dir", stream);
-    write_path(stream, argument_text(&job->arguments, "--reproducer"));
+    write_path(stream, folder);
     job_write_settings(job, stream, (const char *const[]){"--against", "--exact", "--timeout", NULL});
     char *text = text_buffer_close(&command);
     cJSON_AddStringToObject(reproducer, "rerun", text);
     free(text);
+}
+
+void print_other_faults(const cJSON *report) {
+    if (*text_field(report, "stray_write")) {
+        printf("\nFAIL  The backend wrote %s.\n", text_field(report, "stray_write"));
+    }
+    if (*text_field(report, "not_finite")) {
+        printf("\nFAIL  The model declares it finite, but %s.\n", text_field(report, "not_finite"));
+    }
+    if (field(report, "crash")) {
+        printf("\nFAIL  In this model %s.\n", text_field(field(report, "crash"), "message"));
+    }
 }
 
 void print_worst(const cJSON *comparison) {
