@@ -342,6 +342,21 @@ def test_all_that_cannot_run_is_listed_at_once(tmp_path):
     ]
 
 
+def test_each_reason_of_one_op_is_listed(tmp_path):
+    nodes = [op("Cast", ["x"], [name], to=to) for name, to in zip("abc", (11, 8, 11), strict=True)]
+    nodes += [op("Neg", ["x"], ["d"], novel=1), op("Neg", ["x"], ["e"], other=1)]
+    nodes += [op("Abs", [name], [f"{name}2"]) for name in ("absent", "missing")]
+    lines = refusal(tmp_path, make_model(nodes, {"x": X}, ["a"])).splitlines()
+    assert lines[0].endswith("because of Cast, Neg, Abs")
+    assert lines[1:] == [
+        "  Cast, node 'a' and 1 more: type float64 is not supported",
+        "  Cast, node 'b': type string is not supported",
+        "  Neg, node 'd': attribute 'novel' is not supported",
+        "  Neg, node 'e': attribute 'other' is not supported",
+        "  Abs, node 'absent2' and 1 more: it reads 'absent', which nothing before it defines",
+    ]
+
+
 def test_a_newer_opset_asks_for_an_upgrade(tmp_path):
     assert "opset is 99, and this miai reads 7 to 29: upgrade miai" in refusal(tmp_path, small_network(opset=99))
 

@@ -11,6 +11,7 @@ typedef struct refusal_list {
     refusal *first;
     refusal *last;
     map by_subject;
+    map by_kind;
     arena memory;
 } refusal_list;
 
