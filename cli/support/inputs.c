@@ -207,7 +207,11 @@ static bool bind_file_dims(input_set *inputs, const input_source *source) {
         }
         const char *name = axis_name(info, axis);
         size_t bound = name ? bind_dim(inputs, name, size, source->path) : 0;
-        if (name && inputs->dims[bound].size != size) {
+        if (!name || inputs->dims[bound].size == size) {
+            continue;
+        }
+        inputs->dim_is_mixed[bound] = true;
+        if (miai_model_metadata_number(inputs->job->model, "miai.dims_are_labels", 0) == 0) {
             return fail(error, "%s: input \"%s\" has %s=%" PRId64 " on axis %d, but %s has %s=%" PRId64, source->path,
                         info->name, name, size, axis, inputs->dim_files[bound], name, inputs->dims[bound].size);
         }
@@ -242,6 +246,9 @@ static bool apply_dim_flag(input_set *inputs, const char *pair) {
     }
     int64_t size = strtoll(equals + 1, NULL, 10);
     size_t bound = bind_dim(inputs, name, size, NULL);
+    if (inputs->dim_is_mixed[bound]) {
+        return fail(&inputs->job->error, "--dim %s contradicts the files, which give %s several sizes", pair, name);
+    }
     bool may_differ = inputs->policy >= INPUTS_REBATCHED && same_name(name, inputs_batch_name(inputs));
     if (inputs->dim_files[bound] && inputs->dims[bound].size != size && !may_differ) {
         return fail(&inputs->job->error, "--dim %s contradicts %s, which has %s=%" PRId64, pair,
@@ -340,6 +347,7 @@ static bool read_inputs(input_set *inputs, cli_job *job, input_policy policy, re
         .sources = allocate_zeroed(count, sizeof(input_source)),
         .dims = allocate_zeroed(count * MIAI_MAX_RANK, sizeof(miai_dim)),
         .dim_files = (const char **)allocate_zeroed(count * MIAI_MAX_RANK, sizeof(const char *)),
+        .dim_is_mixed = allocate_zeroed(count * MIAI_MAX_RANK, sizeof(bool)),
     };
     for (size_t i = 0; i < count; i++) {
         inputs->sources[i].info =
@@ -383,7 +391,11 @@ bool inputs_sample(input_set *inputs) {
 }
 
 const char *inputs_batch_name(const input_set *inputs) {
-    return inputs->count > 0 ? axis_name(inputs->sources[0].info, 0) : NULL;
+    const char *name = inputs->count > 0 ? axis_name(inputs->sources[0].info, 0) : NULL;
+    for (size_t i = 0; i < inputs->dim_count; i++) {
+        name = inputs->dim_is_mixed[i] && same_name(inputs->dims[i].name, name) ? NULL : name;
+    }
+    return name;
 }
 
 int64_t inputs_batch(const input_set *inputs) {
@@ -434,4 +446,5 @@ void inputs_free(input_set *inputs) {
     free(inputs->sources);
     free(inputs->dims);
     free((void *)inputs->dim_files);
+    free(inputs->dim_is_mixed);
 }

@@ -26,6 +26,7 @@ typedef struct input_set {
     struct input_source *sources;
     miai_dim *dims;
     const char **dim_files; /* for each of `dims`, the file that gave its size, or NULL */
+    bool *dim_is_mixed;     /* and whether the files give it several sizes, as they may where names are labels */
     size_t dim_count;
 } input_set;
 
@@ -38,7 +39,7 @@ bool inputs_read_recorded(input_set *inputs, cli_job *job, const char *folder, c
 /* Gives seeded values to the inputs that have no data. */
 bool inputs_sample(input_set *inputs);
 
-/* The name of the first input's first dimension, or NULL if its size is fixed. */
+/* The name of the first input's first dimension, or NULL if its size is fixed or the files disagree on it. */
 const char *inputs_batch_name(const input_set *inputs);
 
 /* The size of that dimension, fixed or not; 1 if there is none. */

@@ -81,6 +81,7 @@ static miai_status take_inputs(miai_request *request, const miai_tensor *inputs,
     }
     miai_status status = inputs_match(session->graph, &session->input_positions, inputs, count, request->inputs,
                                       request->symbol_sizes, error);
+    status = status == MIAI_OK ? inputs_check_same_rows(session->graph, request->inputs, error) : status;
     if (status != MIAI_OK) {
         error_prefix(error, "%s", session->source);
         return status;

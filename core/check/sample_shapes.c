@@ -212,7 +212,8 @@ static miai_status list_dims(size_search *job, const miai_dim *dims, int64_t bat
     }
     for (int axis = 0; axis < MIAI_MAX_RANK; axis++) {
         for (size_t i = 0; i < g->input_count; i++) {
-            int64_t dim = axis < g->inputs[i]->rank ? g->inputs[i]->shape[axis] : DIM_UNKNOWN;
+            int64_t dim =
+                axis < g->inputs[i]->rank ? dim_as_labelled(&g->dims, g->inputs[i]->shape[axis]) : DIM_UNKNOWN;
             if (!dim_is_number(dim) && dim != DIM_UNKNOWN && !dim_default(&g->dims, dim) &&
                 !listed[dim_position(dim)]) {
                 listed[dim_position(dim)] = true;

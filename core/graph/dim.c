@@ -20,7 +20,8 @@ struct dim_term {
     int64_t handle;
     const char *name;
     int64_t default_size;
-    int64_t clipped; /* for a symbol from dim_clip, the dim that was clipped; else 0 */
+    int64_t labelled; /* see dim_as_labelled */
+    int64_t clipped;  /* for a symbol from dim_clip, the dim that was clipped; else 0 */
 };
 
 bool dim_is_number(int64_t dim) {
@@ -44,13 +45,13 @@ static bool is_symbol(const dim_term *term) {
 }
 
 /* `name` is in the table's memory, or NULL if that ran out. */
-static int64_t add_term(dim_table *table, const monomial *factors, const char *name) {
+static int64_t add_term(dim_table *table, const monomial *factors, const char *name, int64_t labelled) {
     dim_term *term = arena_alloc(&table->memory, 1, sizeof *term);
     if (term && name && array_make_room(&table->terms, &table->capacity, table->count, sizeof(dim_term *))) {
-        *term = (dim_term){*factors, next_handle(table), name, 0, 0};
+        *term = (dim_term){.factors = *factors, .handle = next_handle(table), .name = name, .labelled = labelled};
         table->terms[table->count++] = term;
         if (map_put(&table->by_factors, &term->factors, sizeof term->factors, term) &&
-            (!is_symbol(term) || map_put_text(&table->by_name, name, term))) {
+            (!is_symbol(term) || labelled != term->handle || map_put_text(&table->by_name, name, term))) {
             return term->handle;
         }
     }
@@ -66,7 +67,28 @@ int64_t dim_find(const dim_table *table, const char *name) {
 int64_t dim_symbol(dim_table *table, const char *name) {
     int64_t found = dim_find(table, name);
     monomial itself = {1, {next_handle(table)}};
-    return found != DIM_UNKNOWN ? found : add_term(table, &itself, arena_text(&table->memory, name));
+    return found != DIM_UNKNOWN ? found
+                                : add_term(table, &itself, arena_text(&table->memory, name), next_handle(table));
+}
+
+int64_t dim_as_labelled(const dim_table *table, int64_t dim) {
+    return dim_is_number(dim) || dim == DIM_UNKNOWN ? dim : term_of(table, dim)->labelled;
+}
+
+int64_t dim_or_labelled(dim_table *table, int64_t exact, int64_t labelled) {
+    if (exact != DIM_UNKNOWN || labelled == DIM_UNKNOWN) {
+        return exact;
+    }
+    monomial itself = {1, {next_handle(table)}};
+    const char *name =
+        dim_is_number(labelled) ? arena_format(&table->memory, "%lld", (long long)labelled) : dim_name(table, labelled);
+    return add_term(table, &itself, name, labelled);
+}
+
+int64_t dim_labelled_symbol(dim_table *table, const char *label) {
+    int64_t first = dim_find(table, label);
+    table->repeats_labels |= first != DIM_UNKNOWN;
+    return first == DIM_UNKNOWN ? dim_symbol(table, label) : dim_or_labelled(table, DIM_UNKNOWN, first);
 }
 
 const char *dim_name(const dim_table *table, int64_t dim) {
@@ -74,7 +96,8 @@ const char *dim_name(const dim_table *table, int64_t dim) {
 }
 
 int64_t dim_default(const dim_table *table, int64_t symbol) {
-    return symbol == DIM_UNKNOWN ? 0 : term_of(table, symbol)->default_size;
+    int64_t labelled = dim_as_labelled(table, symbol);
+    return dim_is_number(labelled) || labelled == DIM_UNKNOWN ? 0 : term_of(table, labelled)->default_size;
 }
 
 void dim_set_default(dim_table *table, int64_t symbol, int64_t size) {
@@ -106,7 +129,15 @@ static int64_t dim_of(dim_table *table, const monomial *factors) {
     for (int i = 0; name && i < MAX_FACTORS && factors->symbols[i]; i++) {
         name = arena_format(&table->memory, "%s%s%s", name, *name ? "*" : "", dim_name(table, factors->symbols[i]));
     }
-    return add_term(table, factors, name);
+    bool is_as_labelled = true;
+    for (int i = 0; i < MAX_FACTORS && factors->symbols[i]; i++) {
+        is_as_labelled = is_as_labelled && dim_as_labelled(table, factors->symbols[i]) == factors->symbols[i];
+    }
+    int64_t labelled = is_as_labelled ? next_handle(table) : factors->coefficient;
+    for (int i = 0; !is_as_labelled && i < MAX_FACTORS && factors->symbols[i]; i++) {
+        labelled = dim_multiply(table, labelled, dim_as_labelled(table, factors->symbols[i]));
+    }
+    return add_term(table, factors, name, labelled);
 }
 
 int64_t dim_add(dim_table *table, int64_t left, int64_t right) {
@@ -179,7 +210,7 @@ int64_t dim_divide(dim_table *table, int64_t left, int64_t right) {
     return exact ? dim_of(table, &result) : DIM_UNKNOWN;
 }
 
-int64_t dim_clip(dim_table *table, int64_t dim, int64_t limit) {
+static int64_t exact_clip(dim_table *table, int64_t dim, int64_t limit) {
     if (dim_is_number(dim) || !dim_is_size(table, dim) || !dim_is_number(limit) || limit < 1) {
         return dim == limit ? dim : DIM_UNKNOWN;
     }
@@ -197,15 +228,32 @@ int64_t dim_clip(dim_table *table, int64_t dim, int64_t limit) {
     return clip;
 }
 
-int64_t dim_broadcast(const dim_table *table, int64_t left, int64_t right) {
+int64_t dim_clip(dim_table *table, int64_t dim, int64_t limit) {
+    int64_t labelled = dim_as_labelled(table, dim);
+    int64_t clip = exact_clip(table, labelled, dim_as_labelled(table, limit));
+    if (dim == limit || (dim == labelled && limit == dim_as_labelled(table, limit))) {
+        return dim == limit ? dim : clip;
+    }
+    return dim_or_labelled(table, DIM_UNKNOWN, clip);
+}
+
+static int64_t exact_broadcast(const dim_table *table, int64_t left, int64_t right) {
     if (left == DIM_UNKNOWN || right == DIM_UNKNOWN) {
         return DIM_UNKNOWN;
+    }
+    if (dim_is_number(left) || dim_is_number(right)) {
+        return right == 1 || (left != 1 && dim_is_number(left)) ? left : right;
     }
     /* Where a clipped size differs from the whole one, only a 1 broadcasts with it. */
     if (left == right || term_of(table, right)->clipped == left) {
         return left;
     }
     return term_of(table, left)->clipped == right ? right : DIM_UNKNOWN;
+}
+
+int64_t dim_broadcast(dim_table *table, int64_t left, int64_t right) {
+    int64_t labelled = exact_broadcast(table, dim_as_labelled(table, left), dim_as_labelled(table, right));
+    return dim_or_labelled(table, exact_broadcast(table, left, right), labelled);
 }
 
 bool dim_unify(int64_t *dim, int64_t other) {
@@ -218,10 +266,11 @@ bool dim_unify(int64_t *dim, int64_t other) {
     return true;
 }
 
-void dim_table_copy(dim_table *table, const dim_table *source) {
-    for (size_t i = 0; i < source->count && !table->out_of_memory; i++) {
+void dim_table_copy(dim_table *table, const dim_table *source, size_t count) {
+    table->repeats_labels = source->repeats_labels;
+    for (size_t i = 0; i < count && !table->out_of_memory; i++) {
         const dim_term *term = source->terms[i];
-        int64_t handle = add_term(table, &term->factors, arena_text(&table->memory, term->name));
+        int64_t handle = add_term(table, &term->factors, arena_text(&table->memory, term->name), term->labelled);
         if (handle != DIM_UNKNOWN) {
             term_of(table, handle)->default_size = term->default_size;
             term_of(table, handle)->clipped = term->clipped;

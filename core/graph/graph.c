@@ -24,6 +24,13 @@ const miai_node *graph_note_written_type(const miai_node *node, miai_dtype writt
     return node;
 }
 
+const miai_node *graph_defer(const miai_node *node) {
+    if (node) {
+        owned(node)->notes.is_deferred = true;
+    }
+    return node;
+}
+
 shape_text node_describe(const graph *g, const miai_node *node) {
     return node_describe_with(&g->dims, node);
 }
@@ -110,6 +117,7 @@ static graph_node *start_node(graph *g, miai_op op, const miai_node *like) {
         fresh->node.name = own_text(g, like->name);
         fresh->notes.label = own_text(g, notes_of(like)->label);
         fresh->notes.written = notes_of(like)->written;
+        fresh->notes.is_deferred = notes_of(like)->is_deferred;
     } else {
         const char *scope = g->scope ? g->scope : "";
         fresh->node.name = checked(g, arena_format(&g->memory, "%.*s%s%s_%zu", utf8_fitting_length(scope, 200), scope,

@@ -88,6 +88,9 @@ void graph_add_requirement(graph *g, const miai_node *condition, const char *unm
 /* Sets what node_written_type gives. Accepts NULL, and returns `node`. */
 const miai_node *graph_note_written_type(const miai_node *node, miai_dtype written);
 
+/* Keeps the node, and its copies in later graphs, from being folded. Accepts NULL, and returns `node`. */
+const miai_node *graph_defer(const miai_node *node);
+
 /* Text such as "f32[batch, 3]". */
 shape_text node_describe(const graph *g, const miai_node *node);
 

@@ -16,6 +16,7 @@ typedef struct node_notes {
     const char *origin;   /* if lowering made the node: the title of the model's node that it is part of */
     miai_op origin_op;    /* and that node's op */
     miai_dtype written;   /* see node_written_type */
+    bool is_deferred;     /* runs compute it, though its inputs are constants */
     blob *storage;        /* holds a constant's data */
     const int64_t *known; /* the elements of a small integer tensor as dims, if shape arithmetic gives them */
 } node_notes;

@@ -2,6 +2,7 @@
 
 #include "core/base/limit.h"
 #include "core/graph/attrs.h"
+#include "core/graph/build.h"
 #include "core/passes/rewrite.h"
 #include "plugins/cpu/reference/reference.h"
 
@@ -13,6 +14,8 @@
 #define LARGEST_NEEDED_BYTES ((size_t)LIMIT_DECIDING_BYTES)
 /* Only larger results are shared. A small one costs less than its node, and should keep its own name in reports. */
 #define LARGEST_REPEATED_BYTES 256
+/* A plan may hold a result of this size for its batch size alone, which is about what a few nodes cost it. */
+#define LARGEST_UNSHARED_BYTES 4096
 #define SWEEP_AFTER_BYTES ((size_t)32 << 20)
 #define ENTRY_OVERHEAD_BYTES 256
 
@@ -117,7 +120,7 @@ static const miai_node *fold_anew(graph *g, const miai_node *node, const uint64_
     } else {
         result = cache && key ? evaluate_once(node, *key, cache) : evaluate(node);
     }
-    return rewrite_keep_names(g, fold_constant(g, node->dtype, node->rank, node->shape, result), node);
+    return fold_constant(g, node->dtype, node->rank, node->shape, result);
 }
 
 static const miai_node *remember(graph *g, uint64_t key, const miai_node *constant) {
@@ -126,7 +129,7 @@ static const miai_node *remember(graph *g, uint64_t key, const miai_node *consta
 }
 
 const miai_node *fold_node(graph *g, const miai_node *node, fold_cache *cache) {
-    if (!node || node->input_count == 0 || !node_is_sized(node)) {
+    if (!node || node->input_count == 0 || !node_is_sized(node) || notes_of(node)->is_deferred) {
         return node;
     }
     uint64_t key = 0;
@@ -137,8 +140,46 @@ const miai_node *fold_node(graph *g, const miai_node *node, fold_cache *cache) {
     if (earlier || !is_foldable(g, node)) {
         return earlier ? earlier : node;
     }
-    const miai_node *constant = fold_anew(g, node, has_key ? &key : NULL, cache);
+    const miai_node *constant = rewrite_keep_names(g, fold_anew(g, node, has_key ? &key : NULL, cache), node);
     return constant && is_shared ? remember(g, key, constant) : constant;
+}
+
+const miai_node *fold_with_known(graph *g, const miai_node *node, fold_cache *cache) {
+    const int64_t *known = node ? notes_of(node)->known : NULL;
+    for (size_t i = 0; known && i < miai_node_count(node); i++) {
+        known = dim_is_number(known[i]) ? known : NULL;
+    }
+    if (!known) {
+        return fold_node(g, node, cache);
+    }
+    int64_t elements[KNOWN_MAX];
+    for (size_t i = 0; i < miai_node_count(node); i++) {
+        element_set_bits(elements, node->dtype, i, (uint64_t)known[i]);
+    }
+    return graph_constant(g, node->dtype, node->rank, node->shape, elements);
+}
+
+/* No backend runs a Range. So it becomes the start of a longer one, whose length is a power of two, and which the
+ * plans of many sizes share. */
+static const miai_node *slice_of_shared_range(graph *g, const miai_node *range, fold_cache *cache) {
+    miai_node longer = *range;
+    for (longer.shape[0] = 1; longer.shape[0] < range->shape[0];) {
+        longer.shape[0] *= 2;
+    }
+    longer.shape[0] = longer.shape[0] < LIMIT_DIMENSION ? longer.shape[0] : LIMIT_DIMENSION;
+    uint64_t parts[] = {range->inputs[0]->content_id, range->inputs[2]->content_id, (uint64_t)longer.shape[0]};
+    uint64_t key = hash_bytes(parts, sizeof parts, MIAI_OP_RANGE);
+    const miai_node *table = fold_anew(g, &longer, &key, cache);
+    return rewrite_keep_names(g, build_slice(g, table, 0, 0, range->shape[0], 1), range);
+}
+
+const miai_node *fold_unless_large(graph *g, const miai_node *node, fold_cache *cache) {
+    uint64_t unused = 0;
+    if (!node || node->input_count == 0 || !node_is_sized(node) || miai_node_bytes(node) <= LARGEST_UNSHARED_BYTES ||
+        !find_key(node, &unused)) {
+        return fold_node(g, node, cache);
+    }
+    return graph_defer(node->op == MIAI_OP_RANGE ? slice_of_shared_range(g, node, cache) : node);
 }
 
 static void sweep(fold_cache *cache, bool everything) {

@@ -16,6 +16,13 @@ typedef struct fold_cache {
 /* Returns a constant in place of `node` if its value is already known, or else the node. `cache` may be NULL. */
 const miai_node *fold_node(graph *g, const miai_node *node, fold_cache *cache);
 
+/* As fold_node, but also folds a short list whose elements shape arithmetic knows, such as a fixed part of a shape. */
+const miai_node *fold_with_known(graph *g, const miai_node *node, fold_cache *cache);
+
+/* As fold_node, for a node that differs from one batch size to the next. A large result is left to each run, since the
+ * plans of all batch sizes would each hold their own. */
+const miai_node *fold_unless_large(graph *g, const miai_node *node, fold_cache *cache);
+
 /* Whether the budget for folding has room for a result of this size. Work that does not fit is done in each run. */
 bool fold_can_afford(const graph *g, size_t bytes);
 

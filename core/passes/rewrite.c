@@ -2,6 +2,8 @@
 
 #include "core/base/error.h"
 
+#include <string.h>
+
 static bool output_is_wanted(const graph *from, const rewrite *how, size_t index) {
     return index >= from->result_count || !how->wanted_results || how->wanted_results[index];
 }
@@ -38,6 +40,10 @@ typedef struct rewriter {
     const miai_node **inputs;
 } rewriter;
 
+static bool is_surely_met(const miai_node *condition) {
+    return condition && condition->data && !memchr(condition->data, 0, miai_node_count(condition));
+}
+
 static void copy_outputs(const rewriter *job) {
     for (size_t i = 0; i < job->from->output_count; i++) {
         const graph_output *output = &job->from->outputs[i];
@@ -48,7 +54,9 @@ static void copy_outputs(const rewriter *job) {
         if (made.fault) {
             graph_fail(job->g, MIAI_ERROR_MODEL, "%s", made.fault);
         } else if (output->unmet_message) {
-            graph_add_requirement(job->g, made.node, output->unmet_message);
+            if (!job->how->drops_met_requirements || !is_surely_met(made.node)) {
+                graph_add_requirement(job->g, made.node, output->unmet_message);
+            }
         } else {
             bool finishes = job->how->finish && made.node;
             graph_add_result(job->g, output->name,
@@ -87,6 +95,19 @@ static outcome visit_node(const rewriter *job, const miai_node *old) {
     return fault ? (outcome){NULL, fault} : (outcome){graph_no_memory(g), NULL};
 }
 
+/* The dims up to the last that an input has. A rewrite infers all others anew. */
+static size_t count_input_dims(const graph *g) {
+    size_t count = 0;
+    for (size_t i = 0; i < g->input_count; i++) {
+        for (int axis = 0; axis < g->inputs[i]->rank; axis++) {
+            int64_t dim = g->inputs[i]->shape[axis];
+            bool is_later = !dim_is_number(dim) && dim != DIM_UNKNOWN && dim_position(dim) >= count;
+            count = is_later ? dim_position(dim) + 1 : count;
+        }
+    }
+    return count;
+}
+
 static miai_status visit_all(graph *g, const graph *from, const rewrite *how, arena *scratch, miai_error *error) {
     bool *needed = arena_alloc(scratch, from->node_count, sizeof *needed);
     rewriter job = {g, from, how, scratch, arena_alloc(scratch, from->node_count, sizeof(outcome)), NULL};
@@ -94,7 +115,7 @@ static miai_status visit_all(graph *g, const graph *from, const rewrite *how, ar
     if (!job.outcomes || !job.inputs) {
         return error_no_memory(error);
     }
-    dim_table_copy(&g->dims, &from->dims);
+    dim_table_copy(&g->dims, &from->dims, count_input_dims(from));
     g->constant_bytes = from->constant_bytes;
     g->folded_bytes = from->folded_bytes;
     for (size_t i = 0; i < from->node_count && graph_status(g, NULL) == MIAI_OK; i++) {

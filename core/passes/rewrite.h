@@ -11,7 +11,8 @@ typedef const miai_node *(*rewrite_fn)(graph *g, const miai_node *old, const mia
 typedef struct rewrite {
     rewrite_fn visit; /* NULL keeps every node */
     void *user;
-    const bool *wanted_results; /* NULL wants all */
+    const bool *wanted_results;  /* NULL wants all */
+    bool drops_met_requirements; /* those that have become constants, and true */
     /* If set, each result's new node passes through this. */
     const miai_node *(*finish)(graph *g, const miai_node *old, const miai_node *fresh);
 } rewrite;

@@ -441,7 +441,7 @@ static void describe_inputs(const graph *g, const miai_tensor *given, int64_t op
         inputs[i] = (miai_tensor){.name = input->name, .dtype = input->dtype, .rank = input->rank};
         for (int axis = 0; axis < input->rank; axis++) {
             int64_t dim = given ? given[i].shape[axis] : input->shape[axis];
-            int64_t usual = dim_is_number(dim) || dim == DIM_UNKNOWN ? 0 : dim_default(&g->dims, dim);
+            int64_t usual = dim_default(&g->dims, dim);
             inputs[i].shape[axis] = dim_is_number(dim) ? dim : usual ? usual : open_size;
         }
     }

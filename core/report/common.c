@@ -13,10 +13,11 @@ void report_tensor(json_builder *json, cJSON *list, const graph *g, const char *
     cJSON *shape =
         json_add(json, entry, "shape", node->rank == RANK_UNKNOWN ? cJSON_CreateNull() : cJSON_CreateArray());
     for (int axis = 0; axis < node->rank; axis++) {
-        if (dim_is_number(node->shape[axis])) {
-            json_add_number(json, shape, NULL, (double)node->shape[axis]);
+        int64_t dim = dim_as_labelled(&g->dims, node->shape[axis]);
+        if (dim_is_number(dim)) {
+            json_add_number(json, shape, NULL, (double)dim);
         } else {
-            json_add_text(json, shape, NULL, dim_name(&g->dims, node->shape[axis]));
+            json_add_text(json, shape, NULL, dim_name(&g->dims, dim));
         }
     }
 }

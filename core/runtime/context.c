@@ -380,7 +380,8 @@ static miai_status prepare_batches(miai_context *context, int64_t largest_batch,
     for (int64_t batch = batch_symbol == DIM_UNKNOWN ? 1 : largest_plan; status == MIAI_OK && batch > 0; batch--) {
         for (size_t i = 0; batch_symbol != DIM_UNKNOWN && i < g->input_count; i++) {
             for (int axis = 0; axis < shapes[i].rank; axis++) {
-                shapes[i].shape[axis] = g->inputs[i]->shape[axis] == batch_symbol ? batch : shapes[i].shape[axis];
+                bool is_batch = dim_as_labelled(&g->dims, g->inputs[i]->shape[axis]) == batch_symbol;
+                shapes[i].shape[axis] = is_batch ? batch : shapes[i].shape[axis];
             }
         }
         status = context_bind(context, shapes, g->input_count, error);

@@ -16,7 +16,7 @@ static bool is_made_up(const char *name, const miai_node *input, int axis) {
 static bool is_label(const graph *g, int64_t dim) {
     for (size_t i = 0; i < g->input_count; i++) {
         for (int axis = 0; axis < g->inputs[i]->rank; axis++) {
-            if (g->inputs[i]->shape[axis] == dim) {
+            if (dim_as_labelled(&g->dims, g->inputs[i]->shape[axis]) == dim) {
                 return !is_made_up(dim_name(&g->dims, dim), g->inputs[i], axis);
             }
         }
@@ -27,10 +27,11 @@ static bool is_label(const graph *g, int64_t dim) {
 static miai_tensor_info describe(const graph *g, const char *name, const miai_node *node) {
     miai_tensor_info info = {.name = name, .dtype = node->dtype, .rank = node->rank};
     for (int axis = 0; axis < node->rank; axis++) {
-        bool fixed = dim_is_number(node->shape[axis]);
-        info.shape[axis] = fixed ? node->shape[axis] : -1;
-        info.dim_names[axis] = fixed ? NULL : dim_name(&g->dims, node->shape[axis]);
-        info.dim_is_labelled[axis] = !fixed && is_label(g, node->shape[axis]);
+        int64_t dim = dim_as_labelled(&g->dims, node->shape[axis]);
+        bool fixed = dim_is_number(dim);
+        info.shape[axis] = fixed ? dim : -1;
+        info.dim_names[axis] = fixed ? NULL : dim_name(&g->dims, dim);
+        info.dim_is_labelled[axis] = !fixed && is_label(g, dim);
     }
     return info;
 }

@@ -31,7 +31,7 @@ static miai_status check_dim(const graph *g, const miai_dim *dim, miai_error *er
 /* The last mention wins. */
 static int64_t size_of_symbol(const graph *g, int64_t symbol, const miai_dim *dims, size_t dim_count) {
     for (size_t i = dim_count; i-- > 0;) {
-        if (dim_find(&g->dims, dims[i].name) == symbol) {
+        if (dim_find(&g->dims, dims[i].name) == dim_as_labelled(&g->dims, symbol)) {
             return dims[i].size;
         }
     }
@@ -75,15 +75,15 @@ miai_status inputs_from_dims(const graph *g, const miai_dim *dims, size_t dim_co
 
 int64_t inputs_batch_symbol(const graph *g) {
     bool has_one = g->input_count > 0 && g->inputs[0]->rank > 0 && !dim_is_number(g->inputs[0]->shape[0]);
-    return has_one ? g->inputs[0]->shape[0] : DIM_UNKNOWN;
+    return has_one ? dim_as_labelled(&g->dims, g->inputs[0]->shape[0]) : DIM_UNKNOWN;
 }
 
 miai_status inputs_check_rows(const graph *g, const char *role, const char *name, const miai_node *node,
                               miai_error *error) {
     int64_t batch = inputs_batch_symbol(g);
-    bool has_rows = batch != DIM_UNKNOWN && node->rank > 0 && node->shape[0] == batch;
+    bool has_rows = batch != DIM_UNKNOWN && node->rank > 0 && dim_as_labelled(&g->dims, node->shape[0]) == batch;
     for (int axis = 1; has_rows && axis < node->rank; axis++) {
-        has_rows = node->shape[axis] != batch;
+        has_rows = dim_as_labelled(&g->dims, node->shape[axis]) != batch;
     }
     if (has_rows) {
         return MIAI_OK;
@@ -103,6 +103,17 @@ miai_status inputs_check_all_rows(const graph *g, miai_error *error) {
         status = inputs_check_rows(g, "output", g->outputs[i].name, g->outputs[i].node, error);
     }
     return status;
+}
+
+miai_status inputs_check_same_rows(const graph *g, const miai_tensor *ordered, miai_error *error) {
+    for (size_t i = 1; i < g->input_count; i++) {
+        if (ordered[i].shape[0] != ordered[0].shape[0]) {
+            return error_set(error, MIAI_ERROR_INPUT, "input '%s' has %lld rows, but input '%s' has %lld",
+                             g->inputs[i]->name, (long long)ordered[i].shape[0], g->inputs[0]->name,
+                             (long long)ordered[0].shape[0]);
+        }
+    }
+    return MIAI_OK;
 }
 
 static miai_status report_unknown(const graph *g, const char *name, miai_error *error) {

@@ -18,6 +18,10 @@ miai_status inputs_check_rows(const graph *g, const char *role, const char *name
 /* The same for every input and output. */
 miai_status inputs_check_all_rows(const graph *g, miai_error *error);
 
+/* For a graph whose inputs all have rows: refuses tensors with different numbers of them, which a run accepts if the
+ * batch's name is only a label. */
+miai_status inputs_check_same_rows(const graph *g, const miai_tensor *ordered, miai_error *error);
+
 /*
  * Puts `given` into `ordered` in the graph's order, and checks types and sizes. `positions` maps a name to its place
  * in g->inputs. `sizes` is scratch with room for each of the graph's dims, so that nothing is allocated.

@@ -32,7 +32,9 @@ static miai_status read_flag(const network *net, const char *path, bool *flag, m
 /* Reads the keys of metadata.miai that affect how the model runs. */
 static miai_status read_hints(miai_model *model, miai_error *error) {
     const network *net = &model->net;
+    bool dims_are_labels = false; /* the importer has acted on it */
     if (read_flag(net, "miai.full_precision", &model->full_precision, error) != MIAI_OK ||
+        read_flag(net, "miai.dims_are_labels", &dims_are_labels, error) != MIAI_OK ||
         read_flag(net, "miai.independent_rows", &model->independent_rows, error) != MIAI_OK) {
         return MIAI_ERROR_MODEL;
     }

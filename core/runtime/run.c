@@ -172,7 +172,8 @@ static bool needs_slices(miai_context *context, const miai_tensor *inputs, size_
     return session->slice_rows > 0 && !context->step_seconds &&
            inputs_match(session->graph, &session->input_positions, inputs, input_count, context->whole,
                         context->symbol_sizes, &unused) == MIAI_OK &&
-           context->whole[0].shape[0] > session->slice_rows;
+           context->whole[0].shape[0] > session->slice_rows &&
+           inputs_check_same_rows(session->graph, context->whole, NULL) == MIAI_OK;
 }
 
 /* Fills `sliced` from `first_row` on, and returns its row count. Slices are nearly equal, with the larger ones first.

@@ -55,7 +55,8 @@ static void gather_batched(metric_job *job) {
 
 static size_t count_unbatched_rows(const metric_job *job) {
     const graph *g = job->run->model->net.graph;
-    bool shared = inputs_check_all_rows(g, NULL) == MIAI_OK;
+    bool shared =
+        inputs_check_all_rows(g, NULL) == MIAI_OK && inputs_check_same_rows(g, job->batched.inputs, NULL) == MIAI_OK;
     size_t rows = shared ? (size_t)job->batched.inputs[0].shape[0] : 0;
     if (rows == 1) {
         return 0; /* it has run alone already */

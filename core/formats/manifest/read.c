@@ -51,7 +51,7 @@ static miai_status read_section(manifest_reader *r, const cJSON *root, const cha
 
 static miai_status read_dim(manifest_reader *r, const cJSON *item, int64_t *dim) {
     if (cJSON_IsString(item) && item->valuestring[0] != '\0') {
-        *dim = dim_symbol(&r->g->dims, item->valuestring);
+        *dim = (r->dims_are_labels ? dim_labelled_symbol : dim_symbol)(&r->g->dims, item->valuestring);
         return r->g->dims.out_of_memory ? error_no_memory(r->error) : MIAI_OK;
     }
     if (!cJSON_IsNumber(item) || item->valuedouble < 0) {
@@ -116,7 +116,7 @@ static miai_status read_default(manifest_reader *r, const cJSON *item, size_t in
         if (!r->optional) {
             return MIAI_ERROR_MEMORY;
         }
-        dim_table_copy(&r->optional->declared->dims, &r->g->dims);
+        dim_table_copy(&r->optional->declared->dims, &r->g->dims, r->g->dims.count);
     }
     graph *declared = r->optional->declared;
     const miai_node *copy = graph_add_like(declared, input, NULL);
@@ -299,6 +299,7 @@ static miai_status open_weights(manifest_reader *r, const import_source *source,
 }
 
 static miai_status read_document(manifest_reader *r, const import_source *source, cJSON *root, network *result) {
+    r->dims_are_labels = cJSON_IsTrue(json_at(root, "metadata.miai.dims_are_labels"));
     if (check_version(root, r->error) != MIAI_OK || fields_check(root, top_fields, r->error) != MIAI_OK ||
         open_weights(r, source, field_text(root, "weights")) != MIAI_OK ||
         read_section(r, root, "inputs", LIMIT_INPUTS, read_required_input) != MIAI_OK ||

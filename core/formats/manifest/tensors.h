@@ -23,6 +23,7 @@ struct definition {
 
 typedef struct manifest_reader {
     graph *g;
+    bool dims_are_labels;
     optional_inputs *optional; /* NULL until an input has a default */
     map by_name;
     definition *first;

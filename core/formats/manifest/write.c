@@ -170,12 +170,13 @@ static miai_status put_default_sizes(FILE *stream, const graph *g, miai_error *e
     bool has_memory = true;
     for (size_t i = 0; i < g->input_count; i++) {
         for (int axis = 0; axis < g->inputs[i]->rank && has_memory; axis++) {
-            const int64_t *dim = &g->inputs[i]->shape[axis];
-            int64_t size = dim_is_number(*dim) || *dim == DIM_UNKNOWN ? 0 : dim_default(&g->dims, *dim);
-            if (size > 0 && !map_get(&written, dim, sizeof *dim)) {
-                put_string(next_line(&part), "", dim_name(&g->dims, *dim));
+            int64_t dim = g->inputs[i]->shape[axis];
+            int64_t size = dim_default(&g->dims, dim);
+            const char *name = size > 0 ? dim_name(&g->dims, dim) : NULL;
+            if (name && !map_get_text(&written, name)) {
+                put_string(next_line(&part), "", name);
                 (void)fprintf(stream, ": %s", number_write(&size, MIAI_I64, 0).text);
-                has_memory = map_put(&written, dim, sizeof *dim, dim);
+                has_memory = map_put_text(&written, name, name);
             }
         }
     }

@@ -34,18 +34,7 @@ static const miai_node *fold_if_small(graph *g, const miai_node *node) {
     if (!node_is_sized(node) || miai_node_bytes(node) > LARGEST_FOLDED_BYTES || is_kept_wide(node)) {
         return node;
     }
-    const int64_t *known = notes_of(node)->known;
-    for (size_t i = 0; known && i < miai_node_count(node); i++) {
-        known = dim_is_number(known[i]) ? known : NULL;
-    }
-    if (!known) {
-        return fold_node(g, node, NULL);
-    }
-    int64_t elements[KNOWN_MAX];
-    for (size_t i = 0; i < miai_node_count(node); i++) {
-        element_set_bits(elements, node->dtype, i, (uint64_t)known[i]);
-    }
-    return graph_constant(g, node->dtype, node->rank, node->shape, elements);
+    return fold_with_known(g, node, NULL);
 }
 
 static int64_t read_dimension(onnx_reader *reader, const char *input, size_t axis, const Pb__Dimension *dimension) {
@@ -57,7 +46,10 @@ static int64_t read_dimension(onnx_reader *reader, const char *input, size_t axi
     if (!*name || strcmp(name, "?") == 0 || strcmp(name, "*") == 0 || strcmp(name, "None") == 0) {
         name = reader_checked(reader, arena_format(&reader->file.memory, "%s.%zu", input, axis));
     }
-    return name && reader_check_name(reader, name) ? dim_symbol(&reader->g->dims, name) : 1;
+    if (!name || !reader_check_name(reader, name)) {
+        return 1;
+    }
+    return (reader->ties_labels ? dim_symbol : dim_labelled_symbol)(&reader->g->dims, name);
 }
 
 static const miai_node *read_input(onnx_reader *reader, const char *name, const Pb__Type *type) {
@@ -235,7 +227,10 @@ static void declare_optional_inputs(onnx_reader *reader, const Pb__Graph *messag
  * If that form is refused, the model still runs with the defaults. */
 static miai_status read_whole_graph(onnx_reader *reader, const Pb__Model *model, optional_inputs *optional,
                                     miai_error *error) {
-    onnx_reader again = {.g = graph_new(error), .file = reader->file, .functions = reader->functions};
+    onnx_reader again = {.g = graph_new(error),
+                         .file = reader->file,
+                         .functions = reader->functions,
+                         .ties_labels = reader->ties_labels};
     if (!again.g) {
         return MIAI_ERROR_MEMORY;
     }
@@ -247,6 +242,7 @@ static miai_status read_whole_graph(onnx_reader *reader, const Pb__Model *model,
         optional->whole = graph_rewrite(again.g, &(rewrite){0}, &optional->refusal);
     }
     reader->file = again.file;
+    reader->g->dims.repeats_labels |= optional->whole && again.g->dims.repeats_labels;
     reader->g->has_integer_matmuls |= optional->whole && again.g->has_integer_matmuls;
     map_free(&again.constants);
     refusals_free(&again.refusals);
@@ -271,6 +267,22 @@ static miai_status read_defaults(onnx_reader *reader, const Pb__Model *model, ne
 
 /* ---- The model ---- */
 
+/* A few models can be read only if their labels are trusted: a rank, say, may follow from two sizes being equal. */
+static miai_status read_with_tied_labels(onnx_reader *reader, const Pb__Model *model, network *result,
+                                         miai_error *error) {
+    graph *g = graph_new(error);
+    if (!g) {
+        return MIAI_ERROR_MEMORY;
+    }
+    graph_free(result->graph);
+    map_free(&reader->constants);
+    refusals_free(&reader->refusals);
+    result->graph = g;
+    *reader = (onnx_reader){.g = g, .file = reader->file, .functions = reader->functions, .ties_labels = true};
+    read_graph(reader, model, NULL);
+    return status_of(reader, error);
+}
+
 static miai_status read_model(onnx_reader *reader, const Pb__Model *model, network *result, miai_error *error) {
     if (!model->graph || model->graph->n_outputs == 0 || model->n_opsets == 0) {
         return error_set(error, MIAI_ERROR_MODEL,
@@ -278,7 +290,8 @@ static miai_status read_model(onnx_reader *reader, const Pb__Model *model, netwo
     }
     read_functions(reader, model);
     read_graph(reader, model, NULL);
-    miai_status status = status_of(reader, error);
+    bool may_be_tied = status_of(reader, NULL) == MIAI_ERROR_MODEL && reader->g->dims.repeats_labels;
+    miai_status status = may_be_tied ? read_with_tied_labels(reader, model, result, error) : status_of(reader, error);
     status = status == MIAI_OK ? read_defaults(reader, model, result, error) : status;
     if (status != MIAI_OK) {
         return status;

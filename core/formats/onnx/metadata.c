@@ -55,6 +55,16 @@ static void add_output_shapes(json_builder *json, cJSON *facts, const graph *g, 
     }
 }
 
+static void add_hints(json_builder *json, const graph *g) {
+    cJSON *hints = g->has_integer_matmuls || g->dims.repeats_labels ? json_add_object(json, json->root, "miai") : NULL;
+    if (g->has_integer_matmuls) {
+        json_add_bool(json, hints, "full_precision", true);
+    }
+    if (g->dims.repeats_labels) {
+        json_add_bool(json, hints, "dims_are_labels", true);
+    }
+}
+
 cJSON *onnx_metadata(onnx_reader *reader, const Pb__Model *model, miai_error *error) {
     json_builder json = json_begin();
     cJSON *facts = json_add_object(&json, json.root, "onnx");
@@ -71,8 +81,6 @@ cJSON *onnx_metadata(onnx_reader *reader, const Pb__Model *model, miai_error *er
     add_if_utf8(&json, facts, "graph_description", model->graph->description);
     add_properties(&json, json_add_object(&json, facts, "properties"), model);
     add_output_shapes(&json, facts, reader->g, model->graph);
-    if (reader->g->has_integer_matmuls) {
-        json_add_bool(&json, json_add_object(&json, json.root, "miai"), "full_precision", true);
-    }
+    add_hints(&json, reader->g);
     return json_finish(&json, error);
 }

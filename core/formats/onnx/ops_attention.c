@@ -70,6 +70,18 @@ static const miai_node *split_heads_like(graph *g, const miai_node *joined, cons
     return swap_heads_and_tokens(g, reshape_to(g, joined, sizes, 4));
 }
 
+/* The number of heads of x, which is symbolic unless it is fixed. A count that is fixed only as long as the labels of
+ * the inputs agree is taken as fixed, for the sake of the fused ops, and a run is held to it. */
+static int64_t count_heads(onnx_call *call, const miai_node *x) {
+    graph *g = call->g;
+    int64_t heads = dim_as_labelled(&g->dims, x->shape[1]);
+    if (dim_is_number(heads) && heads != x->shape[1]) {
+        onnx_require(call, build_with_scalar(g, MIAI_OP_EQUAL, size_of(g, x, 1), (double)heads),
+                     "the number of heads must be what the inputs give when their dimensions of one name agree");
+    }
+    return heads;
+}
+
 /* ---- Masks ---- */
 
 static const miai_node *narrowed(graph *g, const miai_node *optional, const miai_node *condition) {
@@ -139,11 +151,9 @@ static const miai_node *visible_keys(onnx_call *call, const attention *a) {
 
 /* ---- Attention ---- */
 
-/* A scale of 0 asks for the default. */
-static const miai_node *attend_fused(graph *g, const attention *a, double scale) {
-    miai_attrs attrs = {.q_num_heads = a->q->shape[1], .kv_num_heads = a->k->shape[1], .scale = scale};
+static const miai_node *attend_fused(graph *g, const attention *a, const miai_attrs *attrs) {
     const miai_node *operands[] = {join_heads(g, a->q), join_heads(g, a->k), join_heads(g, a->v), a->bias};
-    const miai_node *y = graph_add(g, MIAI_OP_ATTENTION, operands, a->bias ? 4 : 3, &attrs);
+    const miai_node *y = graph_add(g, MIAI_OP_ATTENTION, operands, a->bias ? 4 : 3, attrs);
     return split_heads_like(g, y, a->q, size_of(g, a->v, 3));
 }
 
@@ -188,10 +198,13 @@ static const miai_node *attend(onnx_call *call, const attention *a) {
         return onnx_refuse(call, "qk_matmul_output_mode %lld is not supported", (long long)shown);
     }
     double scale = onnx_real(call, "scale", 0);
-    bool heads_are_fixed = dim_is_number(a->q->shape[1]) && dim_is_number(a->k->shape[1]);
-    bool scale_fits = scale != 0 || !onnx_has_attr(call, "scale");
-    if (heads_are_fixed && scale_fits && a->softcap == 0 && !onnx_wants_output(call, 3)) {
-        return attend_fused(call->g, a, scale);
+    bool scale_fits = scale != 0 || !onnx_has_attr(call, "scale"); /* to the op, 0 means the default */
+    if (scale_fits && a->softcap == 0 && !onnx_wants_output(call, 3)) {
+        miai_attrs attrs = {.q_num_heads = count_heads(call, a->q), .scale = scale};
+        attrs.kv_num_heads = count_heads(call, a->k);
+        if (dim_is_number(attrs.q_num_heads) && dim_is_number(attrs.kv_num_heads)) {
+            return attend_fused(call->g, a, &attrs);
+        }
     }
     const miai_node *stages[STAGE_COUNT];
     const miai_node *y = attend_in_stages(call, a, stages);
@@ -253,11 +266,12 @@ static void require_positions_in_table(onnx_call *call, const miai_node *positio
 }
 
 /* miai's op needs a fixed number of heads. Without one, each head counts as further tokens. */
-static const miai_node *rotate(graph *g, const miai_node *x, const miai_node *const *tables, bool interleaved) {
+static const miai_node *rotate(onnx_call *call, const miai_node *x, const miai_node *const *tables, bool interleaved) {
+    graph *g = call->g;
     if (!x) {
         return NULL;
     }
-    miai_attrs attrs = {.num_heads = x->shape[1], .interleaved = interleaved};
+    miai_attrs attrs = {.num_heads = count_heads(call, x), .interleaved = interleaved};
     const miai_node *operands[] = {NULL, tables[0], tables[1]};
     if (dim_is_number(attrs.num_heads)) {
         operands[0] = join_heads(g, x);
@@ -288,7 +302,7 @@ static void convert_rotary(onnx_call *call) {
         return;
     }
     const miai_node *y = turned ? build_slice(g, x, 3, 0, turned, 1) : x;
-    y = rotate(g, y, tables, onnx_flag(call, "interleaved", false));
+    y = rotate(call, y, tables, onnx_flag(call, "interleaved", false));
     if (turned) {
         y = build_concat(g, NODES(y, build_slice(g, x, 3, turned, INT64_MAX, 1)), 3);
     }

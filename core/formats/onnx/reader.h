@@ -14,7 +14,8 @@ typedef struct onnx_reader {
     map functions; /* by onnx_function_key */
     map constants; /* by the address of their message, since each call of a function meets them again */
     refusal_list refusals;
-    size_t visits; /* nodes read so far, with each call of a function counted anew */
+    bool ties_labels; /* axes of one label share one symbol, so a run must give them one size */
+    size_t visits;    /* nodes read so far, with each call of a function counted anew */
 } onnx_reader;
 
 /* What a tensor's name stands for. All fields are zero if its node was refused. Readers of the tensor then fail

@@ -62,12 +62,18 @@ bool shape_of_shape(shape_job *job) {
     return true;
 }
 
+static int64_t common_size(int64_t yes, int64_t no) {
+    return yes == no ? yes : DIM_UNKNOWN;
+}
+
 bool shape_if(shape_job *job) {
     const miai_node *yes = job->inputs[1];
     const miai_node *no = job->inputs[2];
     job->node->rank = yes->rank == no->rank ? yes->rank : RANK_UNKNOWN;
     for (int axis = 0; axis < job->node->rank; axis++) {
-        job->node->shape[axis] = yes->shape[axis] == no->shape[axis] ? yes->shape[axis] : DIM_UNKNOWN;
+        int64_t labelled =
+            common_size(dim_as_labelled(job->dims, yes->shape[axis]), dim_as_labelled(job->dims, no->shape[axis]));
+        job->node->shape[axis] = dim_or_labelled(job->dims, common_size(yes->shape[axis], no->shape[axis]), labelled);
     }
     return shape_need_rank(job, 0, 0);
 }

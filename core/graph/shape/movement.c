@@ -57,7 +57,9 @@ static int64_t open_size(shape_job *job, int open_axis, bool *decidable) {
         }
     }
     *decidable = dim_is_number(have) && dim_is_number(taken);
-    return dim_divide(job->dims, have, taken);
+    dim_table *dims = job->dims;
+    int64_t labelled = dim_divide(dims, dim_as_labelled(dims, have), dim_as_labelled(dims, taken));
+    return dim_or_labelled(dims, dim_divide(dims, have, taken), labelled);
 }
 
 bool shape_reshape(shape_job *job) {
@@ -231,6 +233,11 @@ bool shape_slice(shape_job *job) {
     return job->input_count > 1 || !node_is_sized(job->inputs[0]) || store_cuts(job, cuts);
 }
 
+static int64_t joined_size(dim_table *dims, int64_t left, int64_t right) {
+    int64_t labelled = dim_add(dims, dim_as_labelled(dims, left), dim_as_labelled(dims, right));
+    return dim_or_labelled(dims, dim_add(dims, left, right), labelled);
+}
+
 bool shape_concat(shape_job *job) {
     miai_node *node = job->node;
     if (!shape_normalise_axis(job, &job->attrs->axis, node->rank)) {
@@ -243,7 +250,7 @@ bool shape_concat(shape_job *job) {
         for (int axis = 0; axis < node->rank; axis++) {
             int64_t size = job->inputs[i]->shape[axis];
             if (axis == job->attrs->axis) {
-                node->shape[axis] = dim_add(job->dims, node->shape[axis], size);
+                node->shape[axis] = joined_size(job->dims, node->shape[axis], size);
             } else if (!shape_match(job, &node->shape[axis], size, "sizes off the joined axis")) {
                 return false;
             }
