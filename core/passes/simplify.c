@@ -60,20 +60,29 @@ static const miai_node *merge_moves(graph *g, const miai_node *node) {
     return node;
 }
 
-static const miai_node *simplify_node(graph *g, const miai_node *old, const miai_node *const *inputs, void *cache) {
+typedef const miai_node *(*fold_fn)(graph *g, const miai_node *node, fold_cache *cache);
+
+static const miai_node *simplify_with(graph *g, const miai_node *old, const miai_node *const *inputs, fold_fn fold,
+                                      fold_cache *cache) {
     const miai_node *node = graph_add_like(g, old, inputs);
     node = node ? merge_moves(g, node) : NULL;
-    return node && changes_nothing(node) ? node->inputs[0] : fold_node(g, node, cache);
+    return node && changes_nothing(node) ? node->inputs[0] : fold(g, node, cache);
+}
+
+static const miai_node *simplify_node(graph *g, const miai_node *old, const miai_node *const *inputs, void *cache) {
+    return simplify_with(g, old, inputs, fold_node, cache);
 }
 
 graph *pass_simplify(const graph *from, fold_cache *cache, miai_error *error) {
     return graph_rewrite(from, &(rewrite){.visit = simplify_node, .user = cache}, error);
 }
 
-miai_status find_deciding_inputs(const graph *g, bool *decides, miai_error *error) {
+/* By node: whether its value decides a shape. The caller frees the list. NULL when out of memory. */
+static bool *find_needed_values(const graph *g, miai_error *error) {
     bool *value_needed = calloc(g->node_count + 1, sizeof *value_needed);
     if (!value_needed) {
-        return error_no_memory(error);
+        error_no_memory(error);
+        return NULL;
     }
     for (size_t i = g->node_count; i-- > 0;) {
         const miai_node *node = g->nodes[i];
@@ -81,6 +90,14 @@ miai_status find_deciding_inputs(const graph *g, bool *decides, miai_error *erro
             value_needed[node->inputs[k]->index] |=
                 (value_needed[i] && node->op != MIAI_OP_SHAPE) || op_input_decides_shape(node->op, k);
         }
+    }
+    return value_needed;
+}
+
+miai_status find_deciding_inputs(const graph *g, bool *decides, miai_error *error) {
+    bool *value_needed = find_needed_values(g, error);
+    if (!value_needed) {
+        return MIAI_ERROR_MEMORY;
     }
     for (size_t i = 0; i < g->input_count; i++) {
         decides[i] = value_needed[g->inputs[i]->index];
@@ -92,18 +109,25 @@ miai_status find_deciding_inputs(const graph *g, bool *decides, miai_error *erro
 typedef struct specialiser {
     const specialisation *target;
     fold_cache *cache;
+    int64_t batch;            /* for bind_all_but_batch: the symbol that stays */
+    const bool *value_needed; /* if set, other large results are not folded */
 } specialiser;
+
+static const miai_node *bind_input(graph *g, const miai_node *old, const miai_tensor *given, const int64_t *shape) {
+    const miai_node *input = graph_input(g, old->name, given->dtype, given->rank, shape);
+    return given->data
+               ? rewrite_keep_names(g, graph_constant(g, given->dtype, given->rank, given->shape, given->data), old)
+               : input;
+}
 
 static const miai_node *specialise_node(graph *g, const miai_node *old, const miai_node *const *inputs, void *user) {
     const specialiser *job = user;
     if (old->op == MIAI_OP_INPUT) {
         const miai_tensor *given = &job->target->inputs[g->input_count];
-        const miai_node *input = graph_input(g, old->name, given->dtype, given->rank, given->shape);
-        return given->data
-                   ? rewrite_keep_names(g, graph_constant(g, given->dtype, given->rank, given->shape, given->data), old)
-                   : input;
+        return bind_input(g, old, given, given->shape);
     }
-    const miai_node *node = simplify_node(g, old, inputs, job->cache);
+    bool may_defer = job->value_needed && !job->value_needed[old->index];
+    const miai_node *node = simplify_with(g, old, inputs, may_defer ? fold_unless_large : fold_node, job->cache);
     for (size_t i = 0; node && i < node->input_count; i++) {
         if (op_input_decides_shape(node->op, i)) {
             return graph_fail(g, MIAI_ERROR_LIMIT, "its shape comes from tensors too large to compute while planning");
@@ -115,8 +139,59 @@ static const miai_node *specialise_node(graph *g, const miai_node *old, const mi
     return node;
 }
 
-graph *pass_specialise(const graph *from, const specialisation *target, fold_cache *cache, miai_error *error) {
-    specialiser job = {target, cache};
-    rewrite how = {.visit = specialise_node, .user = &job, .wanted_results = target->wanted_results};
+static graph *specialise(const graph *from, rewrite_fn visit, specialiser job, miai_error *error) {
+    rewrite how = {
+        .visit = visit, .user = &job, .wanted_results = job.target->wanted_results, .drops_met_requirements = true};
     return graph_rewrite(from, &how, error);
+}
+
+graph *pass_specialise(const graph *from, const specialisation *target, fold_cache *cache, miai_error *error) {
+    return specialise(from, specialise_node, (specialiser){.target = target, .cache = cache}, error);
+}
+
+/* ---- Plans, of which there may be one for each batch size ---- */
+
+static const miai_node *bind_all_but_batch(graph *g, const miai_node *old, const miai_node *const *inputs, void *user) {
+    const specialiser *job = user;
+    if (old->op != MIAI_OP_INPUT) {
+        return simplify_with(g, old, inputs, fold_with_known, job->cache);
+    }
+    const miai_tensor *given = &job->target->inputs[g->input_count];
+    int64_t shape[MIAI_MAX_RANK] = {0};
+    for (int axis = 0; axis < given->rank; axis++) {
+        bool is_batch = dim_as_labelled(&g->dims, old->shape[axis]) == job->batch &&
+                        given->shape[axis] == job->target->inputs[0].shape[0];
+        shape[axis] = is_batch ? job->batch : given->shape[axis];
+    }
+    return bind_input(g, old, given, shape);
+}
+
+static graph *bind_batch(const graph *from, const specialisation *target, fold_cache *cache, miai_error *error) {
+    bool *value_needed = find_needed_values(from, error);
+    specialiser job = {.target = target, .cache = cache, .value_needed = value_needed};
+    graph *sized = value_needed ? specialise(from, specialise_node, job, error) : NULL;
+    free(value_needed);
+    return sized;
+}
+
+graph *pass_specialise_for_plan(const specialisation *target, int64_t batch, fold_cache *cache, miai_error *error) {
+    /* Shape inference takes a symbol in a Reshape's target for a size that is not 0. */
+    if (batch == DIM_UNKNOWN || target->inputs[0].shape[0] == 0) {
+        return pass_specialise(target->source, target, cache, error);
+    }
+    miai_error cause;
+    specialiser job = {.target = target, .cache = cache, .batch = batch};
+    graph *open = specialise(target->source, bind_all_but_batch, job, &cause);
+    if (!open && cause.status == MIAI_ERROR_MEMORY) {
+        error_no_memory(error);
+        return NULL;
+    }
+    /* What does not fit may lie in a branch that this batch size does not take. If not, it fails again, with numbers.
+     */
+    if (!open) {
+        return bind_batch(target->source, target, cache, error);
+    }
+    graph *sized = bind_batch(open, &(specialisation){.inputs = target->inputs}, cache, error);
+    graph_free(open);
+    return sized;
 }

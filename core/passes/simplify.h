@@ -21,4 +21,11 @@ typedef struct specialisation {
 /* pass_simplify for inputs of given sizes. In the result every node is sized, and no planning op is left. */
 graph *pass_specialise(const graph *from, const specialisation *target, fold_cache *cache, miai_error *error);
 
+/*
+ * pass_specialise of target->source, in two steps. The first binds every size but `batch`, the symbol of the first
+ * input's first axis or DIM_UNKNOWN, and folds what the plans of all batch sizes can share. The second leaves large
+ * tensors to the run. So the memory of the plans for every batch up to N grows with N, and not with its square.
+ */
+graph *pass_specialise_for_plan(const specialisation *target, int64_t batch, fold_cache *cache, miai_error *error);
+
 #endif

@@ -3,6 +3,7 @@
 #include "core/base/error.h"
 #include "core/passes/memory.h"
 #include "core/passes/patterns/fuse.h"
+#include "core/runtime/inputs.h"
 
 #include <stdlib.h>
 
@@ -13,7 +14,7 @@ static bool backend_supports(void *user, size_t index, const miai_node *node) {
 
 static miai_status place_nodes(plan *built, planner *maker, const specialisation *target, miai_error *error) {
     backend_list backends = {maker->backend_count, backend_supports, maker};
-    graph *sized = pass_specialise(target->source, target, &maker->folded, error);
+    graph *sized = pass_specialise_for_plan(target, inputs_batch_symbol(target->source), &maker->folded, error);
     if (!sized) {
         /* The model was valid for symbolic sizes, so these input sizes are at fault. */
         error->status = error->status == MIAI_ERROR_MODEL ? MIAI_ERROR_INPUT : error->status;
