@@ -5,6 +5,7 @@ import weakref
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,8 +20,6 @@ from ._tensors import Copier, Slots, Tensors, names_of, to_array, to_dims
 
 # A context that results have borrowed is kept for another run only while fewer than this are idle.
 _MOST_IDLE_AFTER_LOANS = 4
-# From this size on, binding an output to a new array costs less than copying it there.
-_LEAST_BYTES_TO_BIND = 1 << 17
 
 
 class _Context:
@@ -35,7 +34,7 @@ class _Context:
         self._inputs = Slots([], feed_types)
         self._selected: list[str] | None = None
         self._outputs: list[Copier] = []
-        self._large: dict[bytes, Array] = {}  # views that tell the sizes of the last run's large outputs
+        self._large: dict[bytes, tuple[tuple[int, ...], np.dtype[Any]]] = {}  # the last run's large outputs
         self._large_for: list[tuple[int, ...]] = []  # the shapes of its inputs
 
     def select(self, output_names: Sequence[str]) -> None:
@@ -46,7 +45,7 @@ class _Context:
             self._selected = None  # in case of an interrupt
             names = [encode(name, "an output's name") for name in wanted]
             call(library.miai_context_select_outputs, self, (ctypes.c_char_p * len(names))(*names), len(names))
-            self._outputs, self._large = [Copier(name) for name in names], {}
+            self._outputs, self._large = [Copier(self._as_parameter_, name) for name in names], {}
             self._selected = wanted
 
     def _feed(self, feed: Mapping[str, ArrayLike]) -> list[Array]:
@@ -65,39 +64,42 @@ class _Context:
     def run(self, feed: Mapping[str, ArrayLike]) -> list[Array]:
         """The results own their memory."""
         inputs = self._feed(feed)
-        if self._large:
-            like, self._large = self._large, {}
-            if self._large_for == [array.shape for array in inputs] and (results := self._run_bound(like)):
-                self._large = like
-                return results
+        if self._large and self._large_for == [array.shape for array in inputs] and (results := self._run_bound()):
+            return results
         self._run()
-        results = []
+        results, self._large = [], {}
         for output in self._outputs:
-            results.append(output.copy(library.miai_output(self._as_parameter_, output.name)[0]))
-            if output.view.nbytes >= _LEAST_BYTES_TO_BIND:
-                self._large[output.name], self._large_for = output.view, [array.shape for array in inputs]
+            results.append(result := output.copy())
+            if output.is_large:
+                self._large[output.name] = result.shape, result.dtype
+                self._large_for = [array.shape for array in inputs]
         return results
 
-    def _run_bound(self, like: dict[bytes, Array]) -> list[Array] | None:
-        """Writes those outputs straight into new arrays. None if one has grown, as the inputs' values may make it."""
-        bound: dict[bytes, Array] = {name: np.empty(view.shape, view.dtype) for name, view in like.items()}
+    def _run_bound(self) -> list[Array]:
+        """Writes the large outputs straight into new arrays. Gives nothing if the inputs' values made one grow."""
+        bound: dict[bytes, Array] = {name: np.empty(*layout) for name, layout in self._large.items()}
         self.is_bound = True
         try:
             for name, array in bound.items():
                 call(library.miai_context_bind_output, self, name, array.ctypes.data, array.nbytes)
             self._run()
-            results, unused = [], dict(bound)
-            for output in self._outputs:
-                tensor, array = library.miai_output(self, output.name)[0], unused.pop(output.name, None)
-                fits = array is not None and array.shape == tuple(tensor.shape[: tensor.rank])
-                results.append(array if array is not None and fits else to_array(tensor))
-            return results
+            return self._collect(dict(bound))
         except UsageError:
-            return None
+            return []
         finally:
             for name in bound:
                 call(library.miai_context_bind_output, self, name, None, 0)
             self.is_bound = False
+
+    def _collect(self, bound: dict[bytes, Array]) -> list[Array]:
+        results = []
+        for output in self._outputs:
+            tensor = library.miai_output(self, output.name)[0]
+            fits = output.name in bound and bound[output.name].shape == tuple(tensor.shape[: tensor.rank])
+            results.append(bound.pop(output.name) if fits else output.copy())
+        if bound:  # an output changed its shape
+            self._large = {}
+        return results
 
 
 class _Loan:

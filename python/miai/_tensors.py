@@ -10,9 +10,13 @@ from numpy.typing import ArrayLike
 from . import _abi
 from ._convert import TYPES, Array, convert, widen_bf16
 from ._errors import InputError
-from ._native import encode, whole
+from ._native import encode, library, whole
 
-_first_byte: Callable[[Any], ctypes.c_char] = ctypes.c_char.from_buffer
+_LEAST_BYTES_TO_BIND = 1 << 17
+_TensorBytes = ctypes.c_char * ctypes.sizeof(_abi.Tensor)
+# These two take less than half the time of `array.ctypes` and of the function with its full prototype.
+_start_of: Callable[[Any], Any] = (ctypes.c_char * 0).from_buffer
+_output_address = ctypes.cast(library.miai_output, ctypes.PYFUNCTYPE(ctypes.c_void_p))
 
 
 class _Slot:
@@ -25,8 +29,8 @@ class _Slot:
         self._shape: tuple[int, ...] | None = None
 
     def fill(self, value: ArrayLike) -> Array:
-        if type(value) is np.ndarray and value.dtype is self._unconverted and value.flags.carray and value.size:
-            array, self._tensor.data = value, ctypes.addressof(_first_byte(value))  # a third of the time of `.ctypes`
+        if type(value) is np.ndarray and value.dtype is self._unconverted and value.flags.carray:
+            array, self._tensor.data = value, ctypes.addressof(_start_of(value))
         else:
             array = convert(value, self._dtype, self._what)
             self._tensor.data = array.ctypes.data
@@ -101,18 +105,25 @@ def to_array(tensor: _abi.Tensor, owner: object = None) -> Array:
 class Copier:
     """Copies one output of a context after each run. Making a view costs more than a small copy, so it keeps one."""
 
-    def __init__(self, name: bytes) -> None:
-        self.name = name
-        self._described = b""  # the miai_tensor that the view is of
-        self.view: Array = np.empty(0)  # it may be read only while that is the output
+    def __init__(self, context: ctypes.c_void_p, name: bytes) -> None:
+        self._context, self.name = context, name
+        self._address: int | None = None  # of the library's miai_tensor
+        self._live = _TensorBytes()  # the memory there
+        self._described = b""  # what it held when the view was made
+        self._view: Array = np.empty(0)
+        self.is_large = False  # the last copy cost more than binding the output would have
 
-    def copy(self, tensor: _abi.Tensor) -> Array:
-        if (described := bytes(tensor)) != self._described:
+    def copy(self) -> Array:
+        address = _output_address(self._context, self.name)
+        if address != self._address or self._live.raw != self._described:
+            tensor = _abi.Tensor.from_address(address)
             if _abi.DTYPES[tensor.dtype] == "bf16":
                 return to_array(tensor)
-            self._described = b""  # in case of an interrupt
-            self.view, self._described = to_array(tensor, owner=()), described
-        return self.view.copy()
+            self._address = None  # in case of an interrupt
+            self._view, self._live = to_array(tensor, owner=()), _TensorBytes.from_address(address)
+            self.is_large = self._view.nbytes >= _LEAST_BYTES_TO_BIND
+            self._described, self._address = self._live.raw, address
+        return self._view.copy()
 
 
 def to_dims(dims: Mapping[str, int] | None) -> "ctypes.Array[_abi.Dim]":

@@ -223,15 +223,13 @@ def test_a_call_may_differ_from_the_last_in_every_way():
         results = session.run(list(names), dict(list(feed.items())[::order]), copy=i % 5 != 0)
         kept += [(result, -feed["a" if name == "y" else "b"]) for name, result in zip(names, results, strict=True)]
     assert all(result.dtype == wanted.dtype and np.array_equal(result, wanted) for result, wanted in kept)
-    assert len({result.ctypes.data for result, _ in kept if result.size and result.flags.writeable}) == sum(
-        result.size > 0 and result.flags.writeable for result, _ in kept
-    )
+    addresses = [result.ctypes.data for result, _ in kept if result.flags.writeable]
+    assert len(set(addresses)) == len(addresses)
 
 
 def test_a_large_output_is_written_in_place_from_the_second_run_on(monkeypatch):
     session, given = miai.Session(unary("Neg"), backend="cpu"), np.ones(LARGE, np.float32)
     session.run({"x": given})
-    monkeypatch.setattr(miai._tensors, "_Memory", None)  # no view of the library's memory, and so no copy
     monkeypatch.setattr(miai._tensors.Copier, "copy", None)
     result = session.run({"x": given * 2})["y"]
     assert result.flags.owndata and (result == -2).all()
