@@ -1,15 +1,18 @@
 """Holds miai's `onnxruntime` module to the real one, and tests how a program's interpreter comes to import it."""
 
+import ast
 import json
 import os
+import re
 import subprocess
 import sys
+import venv
 from pathlib import Path
 
 import numpy as np
 import pytest
 from onnx_models import helper, onnx
-from support import BUILD, DTYPES, SANITIZED
+from support import BUILD, DTYPES, SANITIZED, SOURCE
 
 pytestmark = pytest.mark.skipif(
     SANITIZED or "MIAI_TEST_MACHINE" in os.environ, reason="the interpreter cannot load this build's library"
@@ -78,3 +81,113 @@ def assert_same_results(output, expected):
 
 def test_the_client_gets_the_same_results_as_on_onnx_runtime(models, expected):
     assert_same_results(python("-X", "dev", CLIENT, cwd=models).stdout, expected)
+
+
+def test_each_function_has_its_slot_and_number_of_parameters():
+    table = (SOURCE / "onnxruntime/slots.h").read_text()
+    row = r"^(?:(?:DONE|MISSING_VALUE)\([^,]+,|IGNORED\(|MISSING\w*\()\s*(\w+)(?:,\s*\((.*?)\))?\)$"
+    rows = re.findall(row, table, re.M | re.S)
+    script = "import onnxruntime._abi as a; print({name: (f[0], len(f) - 2) for name, f in a.FUNCTIONS.items()})"
+    for name, (slot, count) in ast.literal_eval(python("-c", script).stdout).items():
+        found, parameters = rows[slot]
+        assert found == name
+        assert not parameters or count == (0 if parameters == "void" else parameters.count(",") + 1), name
+
+
+def test_a_run_releases_the_gil_and_another_thread_can_stop_it(tmp_path):
+    """The run takes about 2 TFLOP, and only the main thread ends it."""
+    nodes = [helper.make_node("MatMul", [f"x{i}", "x0"], [f"x{i + 1}"]) for i in range(1000)]
+    onnx.save(make_model(nodes, [declare("x0", FLOAT, ["n", "n"])], [declare("x1000", FLOAT, None)]), tmp_path / "m")
+    script = """
+import queue, time, numpy, onnxruntime
+answers, options = queue.Queue(), onnxruntime.RunOptions()
+session = onnxruntime.InferenceSession("m")
+session.run_async(None, {"x0": numpy.eye(1024, dtype="f")}, lambda *answer: answers.put(answer), 7, options)
+time.sleep(0.3)
+options.terminate = True
+print(answers.get(), session.run(None, {"x0": [[-1]]}))
+"""
+    assert re.fullmatch(r"\(\[\], 7, '.+'\) \[array\(\[\[-1\.\]\].*\n", python("-c", script, cwd=tmp_path).stdout)
+
+
+def test_runs_and_sessions_give_their_memory_back(models):
+    script = """
+import resource, numpy, onnxruntime
+x = numpy.ones((1 << 17, 2), "f")
+def peak_after(count):
+    for _ in range(count):
+        session = onnxruntime.InferenceSession("pair.onnx")
+        session.run(None, {"x": x + 1})
+        try:
+            session.run(None, {"x": (x + 1).ravel()})
+        except onnxruntime.capi.onnxruntime_pybind11_state.InvalidArgument:
+            pass
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
+print(-peak_after(20) + peak_after(100))
+"""
+    assert int(python("-c", script, cwd=models).stdout) < 30, "each lost tensor has 1 MiB"
+
+
+def test_a_forked_child_runs_an_inherited_session(models):
+    script = """
+import os, queue, onnxruntime
+session, answers = onnxruntime.InferenceSession("pair.onnx"), queue.Queue()
+def ask():
+    session.run_async(["sum"], {"x": [[1, 2]]}, lambda outputs, *_: answers.put(outputs[0].tolist()), None)
+    print(answers.get(timeout=60), flush=True)
+ask()
+if os.fork() == 0:
+    ask()
+    os._exit(0)
+os.wait()
+"""
+    assert python("-W", "ignore", "-c", script, cwd=models).stdout == "[[11.0, 22.0]]\n" * 2
+
+
+def test_what_onnx_runtime_misreads_or_has_only_with_a_gpu(models):
+    script = """
+import numpy, onnxruntime
+session, x = onnxruntime.InferenceSession("pair.onnx", providers=["CUDAExecutionProvider"]), numpy.float32([[1, 2]])
+binding, on_gpu = session.io_binding(), onnxruntime.OrtValue.ortvalue_from_numpy(x, "cuda", 0)
+print(session.get_providers(), session.run(["sum"], {"x": x.astype(">f4")})[0].tolist())
+x += 1
+binding.bind_ortvalue_input("x", on_gpu)
+binding.bind_output("sum", "cuda")
+session.run_with_iobinding(binding)
+print(binding.copy_outputs_to_cpu()[0].tolist())
+binding.bind_input("x", "cuda", 0, numpy.float32, [1, 2], 4096)
+"""
+    done = python("-c", script, cwd=models, status=1)
+    assert done.stdout == "['CPUExecutionProvider'] [[11.0, 22.0]]\n[[11.0, 22.0]]\n"
+    assert "miai binds only host memory" in done.stderr
+
+
+def test_the_real_packages_tools_work_beside_it(tmp_path):
+    weights = onnx.numpy_helper.from_array(np.float32([[127, 0], [0, -127]]), "w")
+    ports = [declare("x", FLOAT, [1, 2])], [declare("y", FLOAT, [1, 2])]
+    onnx.save(make_model([helper.make_node("MatMul", ["x", "w"], ["y"])], *ports, [weights]), tmp_path / "m.onnx")
+    script = """
+import onnxruntime.quantization
+onnxruntime.quantization.quantize_dynamic("m.onnx", "q.onnx")
+print(onnxruntime.__file__, onnxruntime.InferenceSession("q.onnx").run(None, {"x": [[255, 2]]})[0].tolist())
+"""
+    printed = python("-c", script, cwd=tmp_path).stdout
+    assert printed == f"{FOLDER}/onnxruntime/__init__.py {[[255.0 * 127, -2.0 * 127]]}\n"
+    assert b"MatMulInteger" in (tmp_path / "q.onnx").read_bytes()
+
+
+@pytest.fixture(scope="module")
+def bare_python(tmp_path_factory):
+    """The interpreter of a virtual environment that has only NumPy, and a module of its own named miai."""
+    folder = tmp_path_factory.mktemp("environment")
+    venv.create(folder, symlinks=True)
+    (packages,) = folder.glob("lib/python*/site-packages")
+    for part in Path(np.__file__).parents[1].glob("numpy*"):
+        (packages / part.name).symlink_to(part)
+    (packages / "miai.py").write_text("is_the_users = True")
+    return folder / "bin/python"
+
+
+def test_a_tool_that_is_not_installed_is_explained(bare_python):
+    done = python("-c", "import onnxruntime.quantization", interpreter=bare_python, status=1)
+    assert re.search(r"ModuleNotFoundError: .*onnxruntime.quantization.*Install onnxruntime", done.stderr)
