@@ -27,11 +27,16 @@ typedef struct OrtValue OrtValue;
 
 /* Objects that this library never reads. */
 typedef struct OrtCANNProviderOptions OrtCANNProviderOptions;
+typedef struct OrtCompileApi OrtCompileApi;
 typedef struct OrtCUDAProviderOptions OrtCUDAProviderOptions;
 typedef struct OrtCUDAProviderOptionsV2 OrtCUDAProviderOptionsV2;
 typedef struct OrtDnnlProviderOptions OrtDnnlProviderOptions;
+typedef struct OrtEpApi OrtEpApi;
+typedef struct OrtHardwareDevice OrtHardwareDevice;
+typedef struct OrtInteropApi OrtInteropApi;
 typedef struct OrtMapTypeInfo OrtMapTypeInfo;
 typedef struct OrtMIGraphXProviderOptions OrtMIGraphXProviderOptions;
+typedef struct OrtModelEditorApi OrtModelEditorApi;
 typedef struct OrtOpenVINOProviderOptions OrtOpenVINOProviderOptions;
 typedef struct OrtOptionalTypeInfo OrtOptionalTypeInfo;
 typedef struct OrtROCMProviderOptions OrtROCMProviderOptions;
@@ -39,6 +44,7 @@ typedef struct OrtSequenceTypeInfo OrtSequenceTypeInfo;
 typedef struct OrtSyncStream OrtSyncStream;
 typedef struct OrtTensorRTProviderOptions OrtTensorRTProviderOptions;
 typedef struct OrtTensorRTProviderOptionsV2 OrtTensorRTProviderOptionsV2;
+typedef struct OrtTrainingApi OrtTrainingApi;
 
 typedef enum OrtErrorCode {
     ORT_OK = 0,
@@ -103,6 +109,10 @@ typedef enum OrtDeviceMemoryType {
     OrtDeviceMemoryType_DEFAULT = 0,
     OrtDeviceMemoryType_HOST_ACCESSIBLE = 5
 } OrtDeviceMemoryType;
+
+typedef enum OrtHardwareDeviceType {
+    OrtHardwareDeviceType_CPU = 0
+} OrtHardwareDeviceType;
 
 typedef enum GraphOptimizationLevel {
     ORT_DISABLE_ALL = 0,

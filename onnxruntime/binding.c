@@ -39,20 +39,8 @@ void ort_ReleaseIoBinding(OrtIoBinding *binding) {
     }
 }
 
-static bool has_input(const miai_session *session, const char *name) {
-    size_t required = miai_session_input_count(session);
-    for (size_t i = 0; i < required + miai_session_optional_input_count(session); i++) {
-        const miai_tensor_info *port =
-            i < required ? miai_session_input(session, i) : miai_session_optional_input(session, i - required);
-        if (strcmp(port->name, name) == 0) {
-            return true;
-        }
-    }
-    return false;
-}
-
 OrtStatus *ort_BindInput(OrtIoBinding *binding, const char *name, const OrtValue *value) {
-    if (name && !has_input(binding->session->session, name)) {
+    if (name && !session_input_named(binding->session, name)) {
         return status_new(ORT_FAIL, "the model has no input '%s'", name);
     }
     return value_list_set(&binding->inputs, name, value);

@@ -122,6 +122,12 @@ OrtStatus *ort_SetGlobalIntraOpNumThreads(OrtThreadingOptions *threading, int th
     return NULL;
 }
 
+/* miai's pool decides for itself how long to spin, so a valid setting changes nothing. */
+OrtStatus *ort_SetGlobalSpinControl(OrtThreadingOptions *threading, int spins) {
+    (void)threading;
+    return spins == 0 || spins == 1 ? NULL : status_new(ORT_INVALID_ARGUMENT, "spinning is 0 or 1, not %d", spins);
+}
+
 void ort_ReleaseThreadingOptions(OrtThreadingOptions *threading) {
     free(threading);
 }

@@ -66,14 +66,26 @@ static miai_model *load_model(const model_file *file, const OrtSessionOptions *o
     return model;
 }
 
-/* ONNX Runtime tells a missing file, a damaged one and a bad graph apart. miai's status does not, so its words do. */
+/* ONNX Runtime has a code for each of these faults. miai's status does not tell them apart, so its words do. */
 static OrtStatus *status_of_loading(const model_file *file, const miai_error *error) {
+    static const struct {
+        miai_status status;
+        const char *words;
+        OrtErrorCode for_path, for_bytes;
+    } faults[] = {
+        {MIAI_ERROR_MODEL, "): it is empty", ORT_FAIL, ORT_INVALID_ARGUMENT},
+        {MIAI_ERROR_MODEL, "do not parse", ORT_INVALID_PROTOBUF, ORT_INVALID_PROTOBUF},
+        {MIAI_ERROR_MODEL, "none of the formats", ORT_INVALID_PROTOBUF, ORT_INVALID_PROTOBUF},
+        {MIAI_ERROR_MODEL, "which nothing before it defines", ORT_INVALID_ARGUMENT, ORT_INVALID_ARGUMENT},
+        {MIAI_ERROR_FILE, "cannot open", ORT_RUNTIME_EXCEPTION, ORT_RUNTIME_EXCEPTION}, /* external data */
+    };
     if (error->status == MIAI_ERROR_FILE && file->path && access(file->path, F_OK) != 0) {
         return status_new(ORT_NO_SUCHFILE, "%s", error->message);
     }
-    if (error->status == MIAI_ERROR_MODEL &&
-        (strstr(error->message, "do not parse") || strstr(error->message, "none of the formats"))) {
-        return status_new(ORT_INVALID_PROTOBUF, "%s", error->message);
+    for (size_t i = 0; i < sizeof faults / sizeof *faults; i++) {
+        if (error->status == faults[i].status && strstr(error->message, faults[i].words)) {
+            return status_new(file->path ? faults[i].for_path : faults[i].for_bytes, "%s", error->message);
+        }
     }
     return status_from_error(error);
 }
@@ -129,6 +141,7 @@ static OrtStatus *open_model(OrtSession *session, const model_file *file, const 
     session->session = miai_session_new(model, config, &error);
     OrtStatus *status = session->session ? NULL : status_of_loading(file, &error);
     status = status ? status : text_replace(&session->metadata, miai_model_metadata_json(model));
+    status = status ? status : session_fix_denoted_dims(session, &options->denoted_dims);
     if (!status && !file->path && *miai_model_name(model)) {
         status = text_replace(&session->label, miai_model_name(model));
     }

@@ -39,6 +39,11 @@ static const cJSON *field(const OrtModelMetadata *metadata, const char *key) {
     return cJSON_GetObjectItemCaseSensitive(cJSON_GetObjectItemCaseSensitive(metadata->root, "onnx"), key);
 }
 
+const char *metadata_denotation(const OrtModelMetadata *metadata, const char *input, int axis) {
+    const cJSON *list = cJSON_GetObjectItemCaseSensitive(field(metadata, "denotations"), input);
+    return cJSON_GetStringValue(cJSON_GetArrayItem(list, axis));
+}
+
 static OrtStatus *copy_field(const OrtModelMetadata *metadata, const char *key, OrtAllocator *allocator, char **out) {
     const char *text = cJSON_GetStringValue(field(metadata, key));
     return allocator_copy_text(allocator, text ? text : "", out);

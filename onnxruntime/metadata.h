@@ -7,4 +7,7 @@
 /* `json` is the text of miai_model_metadata_json. */
 OrtStatus *metadata_new(const char *json, OrtModelMetadata **out);
 
+/* What an axis of an input stands for, such as DATA_BATCH, or NULL. */
+const char *metadata_denotation(const OrtModelMetadata *metadata, const char *input, int axis);
+
 #endif

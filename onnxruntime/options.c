@@ -38,7 +38,8 @@ OrtStatus *ort_CloneSessionOptions(const OrtSessionOptions *options, OrtSessionO
     };
     bool has_pairs = pairs_set_all(&copy->entries, &options->entries) &&
                      pairs_set_all(&copy->providers, &options->providers) &&
-                     pairs_set_all(&copy->fixed_dims, &options->fixed_dims);
+                     pairs_set_all(&copy->fixed_dims, &options->fixed_dims) &&
+                     pairs_set_all(&copy->denoted_dims, &options->denoted_dims);
     OrtStatus *status = has_pairs ? copy_values(&copy->files, &options->files) : status_no_memory();
     status = status ? status : copy_values(&copy->initializers, &options->initializers);
     status = status || !options->log.id ? status : text_replace(&copy->log.id, options->log.id);
@@ -55,6 +56,7 @@ void ort_ReleaseSessionOptions(OrtSessionOptions *options) {
         pairs_clear(&options->entries);
         pairs_clear(&options->providers);
         pairs_clear(&options->fixed_dims);
+        pairs_clear(&options->denoted_dims);
         value_list_clear(&options->files);
         value_list_clear(&options->initializers);
         free(options->log.id);
@@ -112,10 +114,18 @@ OrtStatus *ort_SetUserLoggingFunction(OrtSessionOptions *options, OrtLoggingFunc
     return NULL;
 }
 
-OrtStatus *ort_AddFreeDimensionOverrideByName(OrtSessionOptions *options, const char *label, int64_t size) {
+static OrtStatus *set_size(OrtKeyValuePairs *sizes, const char *key, int64_t size) {
     char digits[24];
     snprintf(digits, sizeof digits, "%lld", (long long)size);
-    return pairs_set(&options->fixed_dims, label, digits) ? NULL : status_no_memory();
+    return pairs_set(sizes, key, digits) ? NULL : status_no_memory();
+}
+
+OrtStatus *ort_AddFreeDimensionOverrideByName(OrtSessionOptions *options, const char *label, int64_t size) {
+    return set_size(&options->fixed_dims, label, size);
+}
+
+OrtStatus *ort_AddFreeDimensionOverride(OrtSessionOptions *options, const char *denotation, int64_t size) {
+    return set_size(&options->denoted_dims, denotation, size);
 }
 
 OrtStatus *ort_AddSessionConfigEntry(OrtSessionOptions *options, const char *key, const char *value) {

@@ -13,10 +13,11 @@ struct OrtSessionOptions {
     bool wants_model_file; /* likewise */
     logger log;            /* a NULL function or id, and a negative level, stand for the environment's */
     OrtKeyValuePairs entries;
-    OrtKeyValuePairs providers;  /* the keys are the requested providers but the CPU */
-    OrtKeyValuePairs fixed_dims; /* sizes in decimal, by the dimension's label */
-    value_list files;            /* the bytes of external data files, which the program owns */
-    value_list initializers;     /* replacements for the model's own */
+    OrtKeyValuePairs providers;    /* the keys are the requested providers but the CPU */
+    OrtKeyValuePairs fixed_dims;   /* sizes in decimal, by the dimension's label */
+    OrtKeyValuePairs denoted_dims; /* likewise, by its denotation */
+    value_list files;              /* the bytes of external data files, which the program owns */
+    value_list initializers;       /* replacements for the model's own */
 };
 
 struct OrtRunOptions {

@@ -10,6 +10,7 @@ typedef struct run_state {
     OrtSession *session;
     runner *own;
     OrtStatus *refusal; /* why an output got no memory */
+    bool is_planned;    /* miai accepted the inputs' sizes, and asked where an output goes */
 } run_state;
 
 typedef struct shape_text {
@@ -27,22 +28,38 @@ static shape_text describe(const miai_tensor *tensor) {
     return out;
 }
 
+/* Whether a tensor has the type, rank and fixed sizes that the program is told of. */
+static bool is_as_declared(const OrtSession *session, const miai_tensor_info *declared, const miai_tensor *tensor) {
+    miai_tensor_info port = session_port(session, declared);
+    bool fits = tensor->dtype == port.dtype && (port.rank < 0 || tensor->rank == port.rank);
+    for (int axis = 0; fits && axis < port.rank; axis++) {
+        fits = port.shape[axis] < 0 || port.shape[axis] == tensor->shape[axis];
+    }
+    return fits;
+}
+
 /* miai itself knows nothing of the sizes that the program fixed. */
 static OrtStatus *check_fixed_dims(const OrtSession *session, const miai_tensor *input) {
-    for (size_t i = 0; i < miai_session_input_count(session->session); i++) {
-        const miai_tensor_info *declared = miai_session_input(session->session, i);
-        if (strcmp(declared->name, input->name) != 0 || declared->rank != input->rank) {
-            continue;
-        }
-        miai_tensor_info port = session_port(session, declared);
-        for (int axis = 0; axis < port.rank; axis++) {
-            if (port.shape[axis] != declared->shape[axis] && port.shape[axis] != input->shape[axis]) {
-                return status_new(ORT_INVALID_ARGUMENT, "input '%s' is %s, but the program fixed '%s' at %lld",
-                                  input->name, describe(input).text, port.dim_names[axis], (long long)port.shape[axis]);
-            }
+    const miai_tensor_info *declared = session_input_named(session, input->name);
+    if (!declared || declared->rank != input->rank) {
+        return NULL;
+    }
+    miai_tensor_info port = session_port(session, declared);
+    for (int axis = 0; axis < port.rank; axis++) {
+        if (port.shape[axis] != declared->shape[axis] && port.shape[axis] != input->shape[axis]) {
+            return status_new(ORT_INVALID_ARGUMENT, "input '%s' is %s, but the program fixed '%s' at %lld", input->name,
+                              describe(input).text, port.dim_names[axis], (long long)port.shape[axis]);
         }
     }
     return NULL;
+}
+
+/* ONNX Runtime does not check the rank of a scalar input, so programs often pass one as a list of one element. */
+static void take_as_scalar_if_declared(const OrtSession *session, miai_tensor *input) {
+    if (input->rank > 0 && miai_shape_count(input->rank, input->shape) == 1) {
+        const miai_tensor_info *declared = session_input_named(session, input->name);
+        input->rank = declared && declared->rank == 0 ? 0 : input->rank;
+    }
 }
 
 static OrtStatus *take_inputs(const run_state *run, const char *const *names, const OrtValue *const *values,
@@ -59,6 +76,7 @@ static OrtStatus *take_inputs(const run_state *run, const char *const *names, co
         }
         run->own->inputs[i] = values[i]->tensor;
         run->own->inputs[i].name = names[i];
+        take_as_scalar_if_declared(run->session, &run->own->inputs[i]);
         status = run->session->fixed_dims.count > 0 ? check_fixed_dims(run->session, &run->own->inputs[i]) : NULL;
     }
     return status;
@@ -83,21 +101,26 @@ static void take_outputs(const run_state *run, const char *const *names, OrtValu
     }
 }
 
-static OrtStatus *check_fits(const OrtValue *value, const miai_tensor *output) {
+/* A size that only the run can contradict is an exception in ONNX Runtime, and not a wrong argument. */
+static OrtStatus *check_fits(const OrtSession *session, const OrtValue *value, const miai_tensor *output) {
     const miai_tensor *given = &value->tensor;
     if (given->dtype == output->dtype && given->rank == output->rank &&
         memcmp(given->shape, output->shape, (size_t)output->rank * sizeof *output->shape) == 0) {
         return NULL;
     }
-    return status_new(ORT_INVALID_ARGUMENT, "output '%s' is %s, but the program's tensor for it is %s", output->name,
+    const miai_tensor_info *declared =
+        miai_session_output(session->session, output_index(session->session, output->name, 0));
+    OrtErrorCode code = is_as_declared(session, declared, given) ? ORT_RUNTIME_EXCEPTION : ORT_INVALID_ARGUMENT;
+    return status_new(code, "output '%s' is %s, but the program's tensor for it is %s", output->name,
                       describe(output).text, describe(given).text);
 }
 
 static void *place_output(void *user, size_t index, const miai_tensor *output) {
     static int64_t nowhere; /* an empty tensor has no data, but NULL would fail the run */
     run_state *run = user;
+    run->is_planned = true;
     OrtValue **value = &run->own->values[index];
-    OrtStatus *status = *value ? check_fits(*value, output) : status_if_null(*value = value_new(output));
+    OrtStatus *status = *value ? check_fits(run->session, *value, output) : status_if_null(*value = value_new(output));
     if (status) {
         ort_ReleaseStatus(run->refusal);
         run->refusal = status;
@@ -115,7 +138,7 @@ static OrtStatus *fill_repeated_outputs(const run_state *run, const char *const 
                                         size_t count) {
     for (size_t i = 0; i < count; i++) {
         const miai_tensor *output = values[i] ? miai_output(run->own->context, names[i]) : NULL;
-        OrtStatus *status = output ? check_fits(values[i], output) : NULL;
+        OrtStatus *status = output ? check_fits(run->session, values[i], output) : NULL;
         if (status) {
             return status;
         }
@@ -146,6 +169,17 @@ static void report_to_exec(const run_state *run, size_t input_count) {
     exec_link_ran(run->session->link, run->own->inputs, input_count, run->own->outputs, count);
 }
 
+/* ONNX Runtime checks each input alone before a run. That one is missing, or that an op refuses their sizes, it finds
+ * only as it runs, and reports as an exception. */
+static OrtStatus *status_of_run(const run_state *run, size_t input_count, const miai_error *error) {
+    bool is_exception = error->status == MIAI_ERROR_INPUT && !run->is_planned;
+    for (size_t i = 0; is_exception && i < input_count; i++) {
+        const miai_tensor_info *declared = session_input_named(run->session, run->own->inputs[i].name);
+        is_exception = declared && is_as_declared(run->session, declared, &run->own->inputs[i]);
+    }
+    return is_exception ? status_new(ORT_RUNTIME_EXCEPTION, "%s", error->message) : status_from_error(error);
+}
+
 static OrtStatus *compute(run_state *run, const OrtRunOptions *options, size_t input_count) {
     miai_context *context = run->own->context;
     miai_context_set_cancel(context, options ? is_terminated : NULL, (void *)options);
@@ -158,7 +192,7 @@ static OrtStatus *compute(run_state *run, const OrtRunOptions *options, size_t i
         error.status == MIAI_ERROR_NOT_FINITE) {
         exec_link_refused(run->session->label, error.message);
     }
-    return run->refusal ? run->refusal : status_from_error(&error);
+    return run->refusal ? run->refusal : status_of_run(run, input_count, &error);
 }
 
 static OrtStatus *select_outputs(const run_state *run, const char *const *names, size_t count) {

@@ -7,6 +7,8 @@
 #include "type_info.h"
 
 #include <stdlib.h>
+#include <string.h>
+#include <strings.h>
 
 static void runner_free(runner *done) {
     miai_context_free(done->context);
@@ -97,11 +99,49 @@ OrtStatus *ort_SessionGetProfilingStartTimeNs(const OrtSession *session, uint64_
 
 /* ---- Inputs and outputs ---- */
 
+const miai_tensor_info *session_input_named(const OrtSession *session, const char *name) {
+    const miai_session *own = session->session;
+    size_t required = miai_session_input_count(own);
+    for (size_t i = 0; i < required + miai_session_optional_input_count(own); i++) {
+        const miai_tensor_info *port =
+            i < required ? miai_session_input(own, i) : miai_session_optional_input(own, i - required);
+        if (strcmp(port->name, name) == 0) {
+            return port;
+        }
+    }
+    return NULL;
+}
+
+/* ONNX Runtime ignores the case of a denotation. */
+static const char *size_for(const OrtKeyValuePairs *sizes, const char *denotation) {
+    for (size_t i = 0; denotation && i < sizes->count; i++) {
+        if (strcasecmp(sizes->keys[i], denotation) == 0) {
+            return sizes->values[i];
+        }
+    }
+    return NULL;
+}
+
+OrtStatus *session_fix_denoted_dims(OrtSession *session, const OrtKeyValuePairs *sizes) {
+    OrtModelMetadata *metadata = NULL;
+    OrtStatus *status = sizes->count > 0 ? metadata_new(session->metadata, &metadata) : NULL;
+    for (size_t i = 0; metadata && !status && i < miai_session_input_count(session->session); i++) {
+        const miai_tensor_info *input = miai_session_input(session->session, i);
+        for (int axis = 0; !status && axis < input->rank; axis++) {
+            const char *digits = size_for(sizes, metadata_denotation(metadata, input->name, axis));
+            if (digits && input->shape[axis] < 0 && !pairs_set(&session->fixed_dims, input->dim_names[axis], digits)) {
+                status = status_no_memory();
+            }
+        }
+    }
+    ort_ReleaseModelMetadata(metadata);
+    return status;
+}
+
 miai_tensor_info session_port(const OrtSession *session, const miai_tensor_info *declared) {
     miai_tensor_info port = *declared;
     for (int axis = 0; axis < port.rank; axis++) {
-        bool is_free = port.shape[axis] < 0 && port.dim_is_labelled[axis];
-        const char *digits = is_free ? ort_GetKeyValue(&session->fixed_dims, port.dim_names[axis]) : NULL;
+        const char *digits = port.shape[axis] < 0 ? ort_GetKeyValue(&session->fixed_dims, port.dim_names[axis]) : NULL;
         if (digits && digits[0] != '-') {
             port.shape[axis] = strtoll(digits, NULL, 10);
         }

@@ -40,6 +40,12 @@ void session_release(OrtSession *session);
 OrtStatus *session_take_runner(OrtSession *session, runner **out);
 void session_return_runner(OrtSession *session, runner *idle);
 
+/* A required or an optional input, or NULL. */
+const miai_tensor_info *session_input_named(const OrtSession *session, const char *name);
+
+/* Adds to `fixed_dims` each dimension of an input whose denotation is a key of `sizes`. */
+OrtStatus *session_fix_denoted_dims(OrtSession *session, const OrtKeyValuePairs *sizes);
+
 /* A copy of an input or output, with the sizes that the program fixed. */
 miai_tensor_info session_port(const OrtSession *session, const miai_tensor_info *declared);
 

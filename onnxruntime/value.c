@@ -10,7 +10,9 @@ size_t tensor_bytes(const miai_tensor *tensor) {
     return miai_shape_count(tensor->rank, tensor->shape) * miai_dtype_size(tensor->dtype);
 }
 
-static OrtStatus *describe(const int64_t *shape, size_t rank, ONNXTensorElementDataType type, miai_tensor *tensor) {
+/* ONNX Runtime's code for a negative size depends on the function that was called. */
+static OrtStatus *describe(const int64_t *shape, size_t rank, ONNXTensorElementDataType type, OrtErrorCode if_negative,
+                           miai_tensor *tensor) {
     *tensor = (miai_tensor){0};
     if (!dtype_of(type, &tensor->dtype)) {
         return status_new(ORT_NOT_IMPLEMENTED, "tensors of ONNX element type %d are not supported", (int)type);
@@ -23,10 +25,10 @@ static OrtStatus *describe(const int64_t *shape, size_t rank, ONNXTensorElementD
     for (size_t axis = 0; axis < rank; axis++) {
         tensor->shape[axis] = shape[axis];
         if (shape[axis] < 0) {
-            return status_new(ORT_INVALID_ARGUMENT, "a tensor cannot have a negative size");
+            return status_new(if_negative, "a tensor cannot have a negative size");
         }
         if (__builtin_mul_overflow(bytes, shape[axis], &bytes)) {
-            return status_new(ORT_INVALID_ARGUMENT, "the size of a tensor overflows 64 bits");
+            return status_new(ORT_FAIL, "the size of a tensor overflows 64 bits");
         }
     }
     return NULL;
@@ -59,7 +61,7 @@ OrtValue *value_new(const miai_tensor *like) {
 OrtStatus *ort_CreateTensorAsOrtValue(OrtAllocator *allocator, const int64_t *shape, size_t rank,
                                       ONNXTensorElementDataType type, OrtValue **out) {
     miai_tensor tensor;
-    OrtStatus *status = describe(shape, rank, type, &tensor);
+    OrtStatus *status = describe(shape, rank, type, ORT_FAIL, &tensor);
     status = status ? status : memory_check_host(allocator->Info(allocator));
     return status ? status : status_if_null(*out = value_allocate(&tensor, allocator));
 }
@@ -78,7 +80,7 @@ OrtStatus *ort_CreateTensorWithDataAsOrtValue(const OrtMemoryInfo *place, void *
                                               const int64_t *shape, size_t rank, ONNXTensorElementDataType type,
                                               OrtValue **out) {
     miai_tensor tensor;
-    OrtStatus *status = describe(shape, rank, type, &tensor);
+    OrtStatus *status = describe(shape, rank, type, ORT_INVALID_ARGUMENT, &tensor);
     return status ? status : wrap(&tensor, data, bytes, NULL, place, out);
 }
 
@@ -86,7 +88,7 @@ OrtStatus *ort_CreateTensorWithDataAndDeleterAsOrtValue(OrtAllocator *owner, voi
                                                         const int64_t *shape, size_t rank,
                                                         ONNXTensorElementDataType type, OrtValue **out) {
     miai_tensor tensor;
-    OrtStatus *status = describe(shape, rank, type, &tensor);
+    OrtStatus *status = describe(shape, rank, type, ORT_INVALID_ARGUMENT, &tensor);
     return status ? status : wrap(&tensor, data, bytes, owner, owner->Info(owner), out);
 }
 

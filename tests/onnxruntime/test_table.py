@@ -124,7 +124,8 @@ def test_only_the_entry_points_are_exported():
     symbols = [line.split() for line in run("nm", "--dynamic", "--defined-only", LIBRARY).splitlines()]
     names = {name for _, kind, name in symbols if kind != "A"}  # a version is an absolute symbol
     assert {"OrtGetApiBase", "OrtSessionOptionsAppendExecutionProvider_CPU"} <= names
-    assert all(re.fullmatch(r"OrtGetApiBase|Ort\w*AppendExecutionProvider\w*", name) for name in names), names
+    allowed = r"OrtGetApiBase|OrtSessionOptionsAppendExecutionProvider_\w+|miai_python_\w+"
+    assert [name for name in names if not re.fullmatch(allowed, name)] == []
     assert re.search(r"SONAME +libonnxruntime\.so\.1\n", run("objdump", "--private-headers", LIBRARY))
 
 

@@ -3,6 +3,7 @@
 #include "core/base/utf8.h"
 #include "core/formats/onnx/nested.h"
 
+#include <stdio.h>
 #include <string.h>
 
 static void add_if_utf8(json_builder *json, cJSON *parent, const char *key, const char *text) {
@@ -55,6 +56,44 @@ static void add_output_shapes(json_builder *json, cJSON *facts, const graph *g, 
     }
 }
 
+static const char *denotation_of(const Pb__Dimension *dimension) {
+    const char *text = text_or_empty(dimension->denotation);
+    return *text && utf8_is_valid(text) ? text : NULL;
+}
+
+/* What each dimension of an input stands for, such as DATA_BATCH. Most files do not say. */
+static void add_denotations(json_builder *json, cJSON *facts, const Pb__Graph *message) {
+    cJSON *inputs = NULL;
+    for (size_t i = 0; i < message->n_inputs; i++) {
+        const char *name = text_or_empty(message->inputs[i]->name);
+        const Pb__Type *type = message->inputs[i]->type;
+        const Pb__Shape *shape = type && type->tensor ? type->tensor->shape : NULL;
+        bool has_any = false;
+        for (size_t axis = 0; shape && axis < shape->n_dimensions; axis++) {
+            has_any |= denotation_of(shape->dimensions[axis]) != NULL;
+        }
+        if (has_any && utf8_is_valid(name) && !cJSON_GetObjectItemCaseSensitive(inputs, name)) {
+            inputs = inputs ? inputs : json_add_object(json, facts, "denotations");
+            cJSON *list = json_add_array(json, inputs, name);
+            for (size_t axis = 0; axis < shape->n_dimensions; axis++) {
+                json_add_text(json, list, NULL, denotation_of(shape->dimensions[axis]));
+            }
+        }
+    }
+}
+
+/* A version may use all 64 bits. One that a JSON number would round is given as text. */
+static void add_version(json_builder *json, cJSON *facts, int64_t version) {
+    const int64_t largest_exact = 999999999999999; /* cJSON prints 15 digits */
+    if (version >= -largest_exact && version <= largest_exact) {
+        json_add_number(json, facts, "model_version", (double)version);
+        return;
+    }
+    char digits[24];
+    (void)snprintf(digits, sizeof digits, "%lld", (long long)version);
+    json_add_text(json, facts, "model_version", digits);
+}
+
 static void add_hints(json_builder *json, const graph *g) {
     cJSON *hints = g->has_integer_matmuls || g->dims.repeats_labels ? json_add_object(json, json->root, "miai") : NULL;
     if (g->has_integer_matmuls) {
@@ -74,13 +113,14 @@ cJSON *onnx_metadata(onnx_reader *reader, const Pb__Model *model, miai_error *er
     add_if_utf8(&json, facts, "producer_version", model->producer_version);
     add_if_utf8(&json, facts, "domain", model->domain);
     if (model->has_version) {
-        json_add_number(&json, facts, "model_version", (double)model->version);
+        add_version(&json, facts, model->version);
     }
     add_if_utf8(&json, facts, "description", model->description);
     add_if_utf8(&json, facts, "graph_name", model->graph->name);
     add_if_utf8(&json, facts, "graph_description", model->graph->description);
     add_properties(&json, json_add_object(&json, facts, "properties"), model);
     add_output_shapes(&json, facts, reader->g, model->graph);
+    add_denotations(&json, facts, model->graph);
     add_hints(&json, reader->g);
     return json_finish(&json, error);
 }

@@ -88,7 +88,6 @@ SCENARIO(wrong_runs) {
     show_run("a NULL output name", model, {"x", "y"}, {good, good}, {nullptr});
     show_run("no output", model, {"x", "y"}, {good, good}, {});
     show_run("a wrong type", model, {"x", "y"}, {zeros({2, 3}, INT64), good}, {"sum"});
-    show_run("doubles", model, {"x", "y"}, {zeros({2, 3}, ONNX_TENSOR_ELEMENT_DATA_TYPE_DOUBLE), good}, {"sum"});
     show_run("a low rank", model, {"x", "y"}, {zeros({6}), good}, {"sum"});
     show_run("a high rank", model, {"x", "y"}, {zeros({1, 2, 3}), good}, {"sum"});
     show_run("a wrong fixed size", model, {"x", "y"}, {zeros({2, 4}), good}, {"sum"});

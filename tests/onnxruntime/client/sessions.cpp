@@ -194,7 +194,7 @@ SCENARIO(free_dimensions_by_name) {
 
 SCENARIO(free_dimensions_by_denotation) {
     Owned<OrtSessionOptions> options = session_options();
-    TRY(AddFreeDimensionOverride(options, "DATA_BATCH", 2));
+    TRY(AddFreeDimensionOverride(options, "Data_Batch", 2));
     show_overridden(options);
 }
 
