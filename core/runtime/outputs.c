@@ -1,6 +1,7 @@
 #include "core/runtime/outputs.h"
 
 #include "core/base/error.h"
+#include "core/base/os/host.h"
 
 #include <string.h>
 
@@ -80,7 +81,9 @@ static miai_status take_bound(destination *place, const miai_tensor *result, mia
 
 static miai_status take_allocated(miai_context *context, size_t position, miai_error *error) {
     const miai_tensor *result = &context->results[position];
+    bool was_entered = system_pause_float_modes();
     memory_span given = {context->allocate_output(context->allocator_user, position, result), tensor_bytes(result)};
+    system_resume_float_modes(was_entered);
     if (given.bytes > 0 && !given.data) {
         return error_set(error, MIAI_ERROR_MEMORY, "the output allocator gave no memory for the %zu bytes of '%s'",
                          given.bytes, result->name);

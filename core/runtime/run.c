@@ -36,9 +36,20 @@ miai_status context_check_data(const miai_context *context, const miai_tensor *i
     return MIAI_OK;
 }
 
-static miai_status check_cancelled(const miai_context *context, miai_error *error) {
-    return context->is_cancelled && context->is_cancelled(context->cancel_user) ? program_report_cancelled(error)
-                                                                                : MIAI_OK;
+/* Backends call this too, so that the callback always runs in the caller's float modes. */
+static bool ask_if_cancelled(void *user) {
+    const miai_context *context = user;
+    if (!context->is_cancelled) {
+        return false;
+    }
+    bool was_entered = system_pause_float_modes();
+    bool is_cancelled = context->is_cancelled(context->cancel_user);
+    system_resume_float_modes(was_entered);
+    return is_cancelled;
+}
+
+static miai_status check_cancelled(miai_context *context, miai_error *error) {
+    return ask_if_cancelled(context) ? program_report_cancelled(error) : MIAI_OK;
 }
 
 static void *address_of(const miai_context *context, const miai_node *node) {
@@ -68,8 +79,8 @@ static miai_status submit_stage(miai_context *context, const plan_stage *stage, 
         .stream = context->streams[part->backend],
         .step_seconds =
             context->step_seconds && stage->program.reports_steps ? context->step_seconds + first_step : NULL,
-        .is_cancelled = context->is_cancelled,
-        .cancel_user = context->cancel_user,
+        .is_cancelled = context->is_cancelled ? ask_if_cancelled : NULL,
+        .cancel_user = context,
     };
     context->last_start = context->step_seconds ? system_seconds() : 0;
     return program_submit(&stage->program, &context->last_args, error);
