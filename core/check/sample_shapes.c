@@ -178,7 +178,7 @@ static miai_status search(size_search *job, miai_error *error) {
 }
 
 static miai_status open_search(size_search *job, miai_error *error) {
-    job->graph = session_graph_as_written(job->model, error);
+    job->graph = session_graph_as_written(job->model, NULL, error);
     if (!job->graph) {
         return error->status;
     }

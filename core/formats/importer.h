@@ -7,13 +7,22 @@
 #include "core/base/os/path.h"
 #include "core/passes/optional_inputs.h"
 
+/* A second graph with the same inputs, outputs and weights, for sessions whose config gives `key` this `value`. It is
+ * not saved with the model. Zero for none. */
+typedef struct graph_alternative {
+    const char *key; /* both are static text */
+    const char *value;
+    graph *graph;
+} graph_alternative;
+
 typedef struct network {
     graph *graph;              /* in which optional inputs are constants */
     optional_inputs *optional; /* NULL if there are none */
-    char *name;                /* malloc'd; NULL if the file gives none */
-    cJSON *metadata;           /* an object, or NULL */
-    file_list sources;         /* the files that were read, which saving must not replace */
-    bool is_from_manifest;     /* the manifest is then the first of `sources` */
+    graph_alternative alternative;
+    char *name;            /* malloc'd; NULL if the file gives none */
+    cJSON *metadata;       /* an object, or NULL */
+    file_list sources;     /* the files that were read, which saving must not replace */
+    bool is_from_manifest; /* the manifest is then the first of `sources` */
 } network;
 
 /* Where a model in memory finds the files that it names. */

@@ -4,6 +4,7 @@ core_libcore_la_SOURCES += core/formats/network.c core/formats/network.h
 core_libcore_la_SOURCES += core/formats/number.c core/formats/number.h
 core_libcore_la_SOURCES += core/formats/katago/blocks.c core/formats/katago/blocks.h
 core_libcore_la_SOURCES += core/formats/katago/board.c core/formats/katago/board.h
+core_libcore_la_SOURCES += core/formats/katago/full_board.c core/formats/katago/full_board.h
 core_libcore_la_SOURCES += core/formats/katago/heads.c core/formats/katago/heads.h
 core_libcore_la_SOURCES += core/formats/katago/import.c
 core_libcore_la_SOURCES += core/formats/katago/layers.c core/formats/katago/layers.h

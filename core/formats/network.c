@@ -125,6 +125,7 @@ miai_status network_import(const import_source *source, network *result, const i
 
 void network_clear(network *net) {
     graph_free(net->graph);
+    graph_free(net->alternative.graph);
     optional_inputs_release(net->optional);
     free(net->name);
     file_list_free(&net->sources);

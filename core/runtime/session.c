@@ -47,8 +47,14 @@ static miai_status choose_slice_rows(miai_session *session, const miai_model *mo
     return status == MIAI_OK ? status : error_copy(error, &cause);
 }
 
-graph *session_graph_as_written(const miai_model *model, miai_error *error) {
-    return optimise_model_graph(model->net.graph, false, error);
+static const graph *graph_for(const miai_model *model, const miai_config *config) {
+    const graph_alternative *other = &model->net.alternative;
+    const char *value = other->graph ? config_option_value(config, other->key) : NULL;
+    return value && strcmp(value, other->value) == 0 ? other->graph : model->net.graph;
+}
+
+graph *session_graph_as_written(const miai_model *model, const miai_config *config, miai_error *error) {
+    return optimise_model_graph(graph_for(model, config), false, error);
 }
 
 /* Call this once the backends are open. Patterns are fused only under LOWERING_AUTO: in the other modes, a fused op
@@ -91,7 +97,7 @@ static miai_status copy_from_model(miai_session *session, const miai_model *mode
 static bool prepare_graph(miai_session *session, const miai_model *model, bool fuses, miai_error *error) {
     set_up_planner(session, fuses);
     session->optional = optional_inputs_retain(model->net.optional);
-    session->graph = optimise_model_graph(model->net.graph, fuses, error);
+    session->graph = optimise_model_graph(graph_for(model, session->config), fuses, error);
     if (!session->graph) {
         error_prefix(error, "%s", model->source);
         return false;

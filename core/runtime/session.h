@@ -48,7 +48,7 @@ miai_session *session_open(const miai_model *model, const miai_config *config, b
  * shared without a lock, so only one thread may use a parent's children. */
 miai_session *session_new_guarded(miai_session *parent, const graph *g, bool fuses, miai_error *error);
 
-/* The graph that a session runs when it does not fuse. The caller frees it. */
-graph *session_graph_as_written(const miai_model *model, miai_error *error);
+/* The graph that a session with this config runs when it does not fuse. The caller frees it. */
+graph *session_graph_as_written(const miai_model *model, const miai_config *config, miai_error *error);
 
 #endif

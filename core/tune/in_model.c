@@ -40,7 +40,8 @@ static miai_status sample_inputs(model_test *test, miai_error *error) {
 
 static void run_as_written(model_test *test) {
     miai_error *error = &test->failure;
-    graph *open = sample_inputs(test, error) == MIAI_OK ? session_graph_as_written(test->model, error) : NULL;
+    const miai_config *config = test->context->session->config;
+    graph *open = sample_inputs(test, error) == MIAI_OK ? session_graph_as_written(test->model, config, error) : NULL;
     test->written =
         open ? pass_specialise(open, &(specialisation){.inputs = test->context->shapes}, NULL, error) : NULL;
     graph_free(open);

@@ -4,38 +4,22 @@
 
 #include <math.h>
 
-static const char padded_board[] =
-    "katago.full_board is true, but plane 0 of \"spatial\" is not all ones, so a board is smaller than its tensor; "
-    "make the tensor the size of the board, or load the KataGo file without katago.full_board";
-
-static const miai_node *size_of_axis(katago_net *net, int axis) {
-    return build_gather(net->g, net->board.shape, build_scalar(net->g, MIAI_I64, axis), 0);
-}
-
 static const miai_node *coordinates(katago_net *net, int axis, miai_ints shape) {
     graph *g = net->g;
     const miai_node *bounds[3];
     bounds[0] = build_scalar(g, MIAI_I64, 0);
-    bounds[1] = size_of_axis(net, axis);
+    bounds[1] = build_gather(g, net->board.shape, build_scalar(g, MIAI_I64, axis), 0);
     bounds[2] = build_scalar(g, MIAI_I64, 1);
     return build_reshape(g, build_cast(g, graph_add(g, MIAI_OP_RANGE, bounds, 3, NULL), MIAI_F32), shape);
 }
 
-void katago_describe_board(katago_net *net, const miai_node *spatial, bool full_board) {
+void katago_describe_board(katago_net *net, const miai_node *spatial) {
     graph *g = net->g;
     katago_board *board = &net->board;
     g->scope = "board";
     board->shape = build_unary(g, MIAI_OP_SHAPE, spatial);
-    const miai_node *mask = graph_name(g, build_slice(g, spatial, 1, 0, 1, 1), "board/mask", NULL);
-    if (full_board) {
-        const miai_node *height = size_of_axis(net, 2);
-        board->area = build_cast(g, build_binary(g, MIAI_OP_MUL, height, size_of_axis(net, 3)), MIAI_F32);
-        const miai_node *is_full = build_with_scalar(g, MIAI_OP_EQUAL, mask, 1);
-        graph_add_requirement(g, graph_name(g, is_full, "board/is_full", NULL), padded_board);
-    } else {
-        board->mask = mask;
-        board->area = build_reduce(g, MIAI_OP_REDUCE_SUM, mask, INTS(2, 3), false);
-    }
+    board->mask = graph_name(g, build_slice(g, spatial, 1, 0, 1, 1), "board/mask", NULL);
+    board->area = build_reduce(g, MIAI_OP_REDUCE_SUM, board->mask, INTS(2, 3), false);
     graph_name(g, board->area, "board/area", NULL);
     const miai_node *excess = build_with_scalar(g, MIAI_OP_SUB, build_unary(g, MIAI_OP_SQRT, board->area), 14);
     board->size_factor = build_with_scalar(g, MIAI_OP_DIV, excess, 10);
@@ -44,7 +28,7 @@ void katago_describe_board(katago_net *net, const miai_node *spatial, bool full_
 const miai_node *katago_mask(katago_net *net, const miai_node *planes) {
     katago_board *board = &net->board;
     /* The input is zero off the board by contract. */
-    if (!board->mask || !planes || planes->op == MIAI_OP_INPUT) {
+    if (!planes || planes->op == MIAI_OP_INPUT) {
         return planes;
     }
     for (size_t i = 0; i < COUNT_OF(board->masked); i++) {
@@ -61,7 +45,7 @@ const miai_node *katago_mask(katago_net *net, const miai_node *planes) {
 const miai_node *katago_key_mask(katago_net *net) {
     graph *g = net->g;
     katago_board *board = &net->board;
-    if (board->mask && !board->key_mask) {
+    if (!board->key_mask) {
         const miai_node *flat = build_reshape(g, board->mask, INTS(0, 1, 1, -1));
         const miai_node *off_board = build_with_scalar(g, MIAI_OP_EQUAL, flat, 0);
         const miai_node *hidden = build_scalar(g, MIAI_F32, -INFINITY);
@@ -97,7 +81,7 @@ static const miai_node *largest(katago_net *net, const miai_node *planes, miai_o
     katago_board *board = &net->board;
     planes = katago_mask(net, planes);
     /* The zeros off the board could win, unless the planes come from ReLU. */
-    if (board->mask && activation != MIAI_OP_RELU) {
+    if (activation != MIAI_OP_RELU) {
         if (!board->mask_less_one) {
             board->mask_less_one = build_with_scalar(g, MIAI_OP_SUB, board->mask, 1);
         }

@@ -4,12 +4,12 @@
 
 #include "core/formats/katago/net.h"
 
-void katago_describe_board(katago_net *net, const miai_node *spatial, bool full_board);
+void katago_describe_board(katago_net *net, const miai_node *spatial);
 
 /* The planes with zeros off the board. */
 const miai_node *katago_mask(katago_net *net, const miai_node *planes);
 
-/* [N,1,1,T]: 0 on the board and -inf off it. NULL on a full board. */
+/* [N,1,1,T]: 0 on the board and -inf off it. */
 const miai_node *katago_key_mask(katago_net *net);
 
 /* [1,T,count]: x * per_column + y * per_row at each point. */

@@ -4,6 +4,7 @@
 #include "core/formats/importer.h"
 #include "core/formats/katago/blocks.h"
 #include "core/formats/katago/board.h"
+#include "core/formats/katago/full_board.h"
 #include "core/formats/katago/heads.h"
 #include "core/formats/katago/layers.h"
 #include "core/formats/katago/metrics.h"
@@ -19,6 +20,7 @@
 #define GLOBAL_FEATURES 19
 #define META_FEATURES 192
 #define USUAL_BOARD 19
+#define FULL_BOARD_KEY "katago.full_board"
 
 /* The output multipliers in the file's order, with the values that hold before version 13. */
 static const struct {
@@ -132,7 +134,7 @@ static const miai_node *read_stem(katago_net *net, const net_facts *facts) {
     shape[3] = board_dim(g, "width");
     const miai_node *spatial = graph_input(g, "spatial", MIAI_F32, 4, shape);
     const miai_node *global = vector_input(g, "global", GLOBAL_FEATURES);
-    katago_describe_board(net, spatial, facts->full_board);
+    katago_describe_board(net, spatial);
 
     katago_linear conv = katago_read_conv(net, SPATIAL_FEATURES, facts->channels);
     const miai_node *vector = katago_matrix(net, global, GLOBAL_FEATURES, facts->channels);
@@ -200,8 +202,21 @@ static cJSON *make_metadata(const graph *g, const net_facts *facts, miai_error *
     return json_finish(&json, error);
 }
 
+/* The key's value at loading picks the model's own graph. A session that sets the other value gets the other graph. */
+static miai_status add_both_graphs(const katago_net *net, bool full_board, network *result, miai_error *error) {
+    miai_error cause;
+    graph *unmasked = katago_full_board_graph(net, &cause);
+    if (!unmasked) {
+        return error_copy(error, &cause);
+    }
+    result->alternative =
+        (graph_alternative){FULL_BOARD_KEY, full_board ? "false" : "true", full_board ? net->g : unmasked};
+    result->graph = full_board ? unmasked : net->g;
+    return MIAI_OK;
+}
+
 static miai_status read_katago(const import_source *source, network *result, miai_error *error) {
-    const char *full_board = source->option ? source->option(source->option_user, "katago.full_board") : NULL;
+    const char *full_board = source->option ? source->option(source->option_user, FULL_BOARD_KEY) : NULL;
     net_facts facts = {.full_board = full_board && strcmp(full_board, "true") == 0};
     katago_net net = {.g = result->graph};
     void *locale = system_use_c_locale();
@@ -216,6 +231,7 @@ static miai_status read_katago(const import_source *source, network *result, mia
     arena_free(&net.memory);
 
     miai_status status = graph_status(net.g, error);
+    status = status == MIAI_OK ? add_both_graphs(&net, facts.full_board, result, error) : status;
     if (status != MIAI_OK) {
         return status;
     }

@@ -12,8 +12,8 @@
 /* What follows from the board's size and mask. */
 typedef struct katago_board {
     const miai_node *shape;       /* of the input */
-    const miai_node *mask;        /* [N,1,H,W]; NULL on a full board */
-    const miai_node *area;        /* [N,1]; a scalar on a full board */
+    const miai_node *mask;        /* [N,1,H,W] */
+    const miai_node *area;        /* [N,1] */
     const miai_node *size_factor; /* (sqrt(area) - 14) / 10 */
 
     /* Made when first needed, and then shared. */

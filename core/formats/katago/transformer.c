@@ -180,7 +180,7 @@ const miai_node *katago_attention(katago_net *net, katago_stream *stream) {
     miai_attrs attrs = op_default_attrs(MIAI_OP_ATTENTION);
     attrs.q_num_heads = shape.query_heads;
     attrs.kv_num_heads = shape.key_heads;
-    return katago_apply(net, &output, graph_add(net->g, MIAI_OP_ATTENTION, inputs, inputs[3] ? 4 : 3, &attrs));
+    return katago_apply(net, &output, graph_add(net->g, MIAI_OP_ATTENTION, inputs, 4, &attrs));
 }
 
 const miai_node *katago_feed_forward(katago_net *net, katago_stream *stream) {
