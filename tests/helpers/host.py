@@ -15,7 +15,7 @@ Host = Callable[..., subprocess.CompletedProcess[str]]
 @pytest.fixture(scope="module")
 def host(tmp_path_factory: pytest.TempPathFactory) -> Host:
     program = tmp_path_factory.mktemp("host") / "host"
-    sources = [PROGRAMS / name for name in ("host.c", "host_forks.c")]
+    sources = [PROGRAMS / name for name in ("host.c", "host_forks.c", "host_runs.c")]
     run("cc", *STRICT, "-D_POSIX_C_SOURCE=200809L", *sources, *LINKING, "-o", program)
 
     def play(*arguments: object, **variables: str) -> subprocess.CompletedProcess[str]:

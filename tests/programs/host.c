@@ -1,4 +1,4 @@
-/* Usage: host SCENE [ARGUMENT...]. For test_host.py and test_row_analysis.py: a program with a life of its own. */
+/* Usage: host SCENE [ARGUMENT...]. A program with a life of its own. */
 #define _GNU_SOURCE /* NOLINT: for feenableexcept and NSIG */
 
 #include "host.h"
@@ -9,7 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define MOST_INPUTS 8
 #define SMALL_STACK_BYTES ((size_t)128 << 10)
 
 _Thread_local miai_error error;
@@ -147,17 +146,7 @@ static void open_at_once(char **arguments) {
 
 /* ---- Whole models ---- */
 
-typedef struct job {
-    miai_config *config;
-    miai_model *model;
-    miai_session *session;
-    size_t input_count;
-    miai_tensor *owned[MOST_INPUTS];
-    miai_tensor inputs[MOST_INPUTS];
-} job;
-
-/* The files, one for each input, end with NULL. Without any, the inputs are samples. */
-static job open_job(miai_config *config, const char *path, char **files) {
+job open_job(miai_config *config, const char *path, char **files) {
     job opened = {.config = config, .model = miai_model_load(path, config, &error)};
     opened.input_count = miai_model_input_count(opened.model);
     REQUIRE(opened.model && opened.input_count <= MOST_INPUTS);
@@ -172,7 +161,7 @@ static job open_job(miai_config *config, const char *path, char **files) {
     return opened;
 }
 
-static void close_job(job *opened) {
+void close_job(job *opened) {
     for (size_t i = 0; i < opened->input_count; i++) {
         miai_tensor_free(opened->owned[i]);
     }
@@ -277,6 +266,27 @@ static void on_answer(void *user, miai_request *request, const miai_error *failu
     note_callback();
 }
 
+static bool on_poll(void *user) {
+    (void)user;
+    note_callback();
+    return false;
+}
+
+static void *on_output(void *user, size_t index, const miai_tensor *output) {
+    (void)user, (void)index, (void)output;
+    note_callback();
+    return NULL;
+}
+
+static void run_with_callbacks(const job *opened) {
+    miai_context *context = miai_context_new(opened->session, &error);
+    miai_context_set_cancel(context, on_poll, NULL);
+    REQUIRE(miai_run(context, opened->inputs, opened->input_count, &error) == MIAI_OK);
+    miai_context_set_output_allocator(context, on_output, NULL);
+    REQUIRE(miai_run(context, opened->inputs, opened->input_count, NULL) == MIAI_ERROR_MEMORY);
+    miai_context_free(context);
+}
+
 static void run_in_batcher(const job *opened) {
     miai_batcher *batcher = miai_batcher_new(&opened->session, 1, NULL, &error);
     miai_request *request = miai_request_new(batcher, &error);
@@ -297,6 +307,7 @@ static void with_float_modes(char **arguments) {
     miai_config_set_progress(config, on_progress, NULL);
     job opened = open_job(config, arguments[2], arguments + 3);
     run_and_check(&opened);
+    run_with_callbacks(&opened);
     run_in_batcher(&opened);
     tune_briefly(&opened);
     close_job(&opened);
@@ -344,7 +355,8 @@ int main(int count, char **arguments) {
     } scenes[] = {SCENE(keep_signals),         SCENE(wait_for_signal),   SCENE(open_at_once),
                   SCENE(on_small_stack),       SCENE(with_float_modes),  SCENE(ask_batcher),
                   SCENE(send_request),         SCENE(fork_while_idle),   SCENE(fork_while_busy),
-                  SCENE(fork_while_compiling), SCENE(fork_with_batcher), SCENE(fork_with_driver)};
+                  SCENE(fork_while_compiling), SCENE(fork_with_batcher), SCENE(fork_with_driver),
+                  SCENE(supply_outputs),       SCENE(cancel_runs),       SCENE(share_a_network)};
     for (int64_t i = 0; i < MOST_ROWS * WIDTH; i++) {
         numbers[i] = (float)i;
     }

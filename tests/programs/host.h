@@ -10,6 +10,7 @@
 
 #define WIDTH ((int64_t)1 << 16) /* enough for a step to use the pool */
 #define MOST_ROWS 4
+#define MOST_INPUTS 8
 
 extern _Thread_local miai_error error;
 
@@ -31,11 +32,27 @@ miai_tensor tripler_input(int64_t rows);
 /* Whether the run succeeds. If it does, its result must be right. */
 bool run_tripler(miai_context *context, int64_t rows);
 
+typedef struct job {
+    miai_config *config;
+    miai_model *model;
+    miai_session *session;
+    size_t input_count;
+    miai_tensor *owned[MOST_INPUTS];
+    miai_tensor inputs[MOST_INPUTS];
+} job;
+
+/* The files, one for each input, end with NULL. Without any, the inputs are samples. */
+job open_job(miai_config *config, const char *path, char **files);
+void close_job(job *opened);
+
 /* Each scene takes the arguments after its name. */
 void fork_while_idle(char **arguments);
 void fork_while_busy(char **arguments);
 void fork_while_compiling(char **arguments);
 void fork_with_batcher(char **arguments);
 void fork_with_driver(char **arguments);
+void supply_outputs(char **arguments);
+void cancel_runs(char **arguments);
+void share_a_network(char **arguments);
 
 #endif
