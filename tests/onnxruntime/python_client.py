@@ -53,7 +53,7 @@ def attempt(function, *arguments):
         return plain(function(*arguments))
     except Exception as error:
         code = str(error).split(" : ")[1:3] if str(error).startswith("[ONNXRuntimeError]") else None
-        return {"raises": type(error).__name__, "code": code}
+        return {"raises": str(type(error)), "code": code}
 
 
 def load(name="pair", *arguments, **keywords):

@@ -4,6 +4,7 @@ import ast
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import venv
@@ -12,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from onnx_models import helper, onnx
-from support import BUILD, DTYPES, SANITIZED, SOURCE
+from support import BUILD, CACHE, DTYPES, SANITIZED, SOURCE, miai
 
 pytestmark = pytest.mark.skipif(
     SANITIZED or "MIAI_TEST_MACHINE" in os.environ, reason="the interpreter cannot load this build's library"
@@ -191,3 +192,33 @@ def bare_python(tmp_path_factory):
 def test_a_tool_that_is_not_installed_is_explained(bare_python):
     done = python("-c", "import onnxruntime.quantization", interpreter=bare_python, status=1)
     assert re.search(r"ModuleNotFoundError: .*onnxruntime.quantization.*Install onnxruntime", done.stderr)
+
+
+def test_exec_serves_an_environment_without_miai_or_onnx_runtime(bare_python, models, expected):
+    done = miai("exec", "--backend", "reference", "--", bare_python, CLIENT, cwd=models)
+    assert_same_results(done.stdout, expected)
+    assert re.search(r"pair\.onnx.*reference", done.stderr)
+
+
+def test_exec_shadows_nothing_but_onnxruntime(bare_python, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("print('customised')")
+    script = "import onnxruntime, miai; print(miai.is_the_users)"
+    done = miai("exec", "--", bare_python, "-c", script, env={"PYTHONPATH": str(tmp_path)})
+    assert done.stdout == "customised\nTrue\n"
+
+
+def test_exec_warns_of_an_interpreter_that_ignores_the_environment():
+    done = miai("exec", "--", sys.executable, "-I", "-c", "import onnxruntime; print(onnxruntime.__file__)")
+    assert "site-packages" in done.stdout
+    assert "never called miai" in done.stderr
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("packages", [("python=3.8", "numpy=1"), ("python-freethreading", "numpy=2")], ids=" ".join)
+def test_other_interpreters(packages, models, expected):
+    prefix = CACHE / packages[0].replace("=", "-")
+    if not (prefix / "bin/python").exists():
+        if not shutil.which("micromamba"):
+            pytest.skip("micromamba is not installed")
+        subprocess.run(["micromamba", "create", "-qy", "--prefix", prefix, "-c", "conda-forge", *packages], check=True)
+    assert_same_results(miai("exec", "--", prefix / "bin/python", CLIENT, cwd=models).stdout, expected)
