@@ -37,7 +37,7 @@ static const command *find_command(const char *name) {
 static int exit_with_error(const miai_error *error) {
     terminal_error(error->message);
     bool run_failed = error->status == MIAI_ERROR_BACKEND || error->status == MIAI_ERROR_UNSUPPORTED ||
-                      error->status == MIAI_ERROR_NOT_FINITE;
+                      error->status == MIAI_ERROR_NOT_FINITE || error->status == MIAI_ERROR_CANCELLED;
     return run_failed ? EXIT_BACKEND : EXIT_USAGE;
 }
 

@@ -8,6 +8,7 @@ from . import _native
 from ._batcher import BatchCounts, Batcher
 from ._errors import (
     BackendError,
+    CancelledError,
     ClosedError,
     ConfigError,
     Error,
@@ -31,6 +32,7 @@ __all__ = [
     "BackendError",
     "BatchCounts",
     "Batcher",
+    "CancelledError",
     "ClosedError",
     "ConfigError",
     "Error",

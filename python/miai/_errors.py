@@ -49,6 +49,10 @@ class ClosedError(Error):
     """The session or batcher was closed."""
 
 
+class CancelledError(Error):
+    """A run was stopped before it finished."""
+
+
 class RoundingWarning(RuntimeWarning):
     """An array was rounded to the type that the model takes."""
 
@@ -65,4 +69,5 @@ BY_STATUS: dict[int, type[Error]] = {
     9: BackendError,
     10: NotFiniteError,
     11: ClosedError,
+    12: CancelledError,
 }
