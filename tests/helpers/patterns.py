@@ -72,6 +72,12 @@ class Tensor:
     def part(self, start, end):
         return self.model.op("Slice", lambda x: x[..., start:end], self, starts=[start], ends=[end], axes=[-1])
 
+    def take(self, indices, axis):
+        name = f"c{len(self.model.constants)}"
+        self.model.constants[name] = {"dtype": "i64", "shape": [len(indices)], "values": [int(i) for i in indices]}
+        known = Tensor(self.model, name, np.asarray(indices))
+        return self.model.op("Gather", lambda x, _: x.take(indices, axis), self, known, axis=axis)
+
     def mean(self, *axes, keep=True, op="ReduceMean"):
         function, axes = np.mean if op == "ReduceMean" else np.sum, axes or (-1,)
         return self.model.op(op, lambda x: function(x, axes, keepdims=keep), self, axes=axes, keepdims=int(keep))
@@ -89,7 +95,7 @@ def unary(op, function):
 
 
 sqrt, exp, tanh = unary("Sqrt", np.sqrt), unary("Exp", np.exp), unary("Tanh", np.tanh)
-neg, erf = unary("Neg", np.negative), unary("Erf", np.vectorize(math.erf))
+neg, log, erf = unary("Neg", np.negative), unary("Log", np.log), unary("Erf", np.vectorize(math.erf))
 sigmoid, softplus = unary("Sigmoid", lambda x: 1 / (1 + np.exp(-x))), unary("Softplus", lambda x: np.logaddexp(0, x))
 
 
@@ -121,9 +127,15 @@ def mish_by_sigmoid(x, two=2):
     return x * (m / (two - m))
 
 
+def mish_by_exp(x):
+    """As Leela Chess Zero writes it."""
+    e = exp(x)
+    return x / (2 / (e * (e + 2)) + 1)
+
+
 ACTIVATIONS = {
     "Silu": [lambda x: x * sigmoid(x), lambda x: sigmoid(x) * x, lambda x: x / (1 + exp(neg(x)))],
-    "Mish": [lambda x: x * tanh(softplus(x)), mish_by_sigmoid],
+    "Mish": [lambda x: x * tanh(softplus(x)), mish_by_sigmoid, mish_by_exp, lambda x: x * tanh(log(1 + exp(x)))],
     "Gelu": [
         lambda x: x * (erf(x / ROOT_2) + 1) * 0.5,
         lambda x: (0.5 * x) * (1 + erf(x * (1 / ROOT_2))),
@@ -202,6 +214,19 @@ def rotated(x, table_shape, negate=False, spoil=None):
         tables[spoil].flat[-1] += 0.01
     upper = x.part(half, 2 * half)
     return x * tables[0] + concat(x.model, 3, neg(upper) if negate else upper, x.part(0, half)) * tables[1]
+
+
+def rotated_by_gather(x, table_shape, distance, own_signs=False, spoil=None):
+    """The members of a pair are `distance` apart."""
+    places = np.arange(x.shape[-1])
+    signs = np.where(places // distance % 2, 1, -1)
+    partners = places - signs * distance
+    angles = x.model.random.uniform(0, 6, (*table_shape, len(places)))[..., np.minimum(places, partners)]
+    tables = [np.cos(angles), np.sin(angles) * (1 if own_signs else signs), partners]
+    if spoil is not None:
+        tables[spoil].flat[-1] += 1
+    swapped = x.take(partners, 3)
+    return x * tables[0] + (swapped * signs if own_signs else swapped) * tables[1]
 
 
 def conv(x, weights):

@@ -3,6 +3,7 @@
 # ruff: noqa: RUF005 (a tuple that is added to a Tensor is the shape of a random constant)
 
 import itertools
+from collections import Counter
 
 import faulty
 import numpy as np
@@ -16,9 +17,11 @@ from patterns import (
     concat,
     conv,
     erf,
+    exp,
     flax_norm,
     heads,
     layer_norm,
+    log,
     merge,
     mish_by_sigmoid,
     neg,
@@ -27,6 +30,7 @@ from patterns import (
     planned,
     rms_norm,
     rotated,
+    rotated_by_gather,
     sigmoid,
     softplus,
     spread,
@@ -47,20 +51,36 @@ invert = unary("BitwiseNot", np.logical_not)
 # ---- Activations ----
 
 
+# With the op and the number of scalar factors around it.
+SCALED_ACTIVATIONS = [
+    (lambda x: x * tanh(softplus(x * 8)), "Mish", 2),
+    (lambda x: tanh(softplus(x / 0.3)) * x * 5, "Mish", 2),
+    (lambda x: x * tanh(softplus(x * -2)), "Mish", 2),
+    (lambda x: x * 8 * tanh(softplus(8 * x)), "Mish", 1),
+    (lambda x: x * tanh(log(exp(x * 8) + 1)), "Mish", 2),
+    (lambda x: (lambda e: x * ((1 + e) ** 2 - 1) / ((1 + e) ** 2 + 1))(exp(x * 3)), "Mish", 2),
+    (lambda x: (lambda e: x * (1 - 2 / (e * (e + 2) + 2)))(exp(x + x)), "Mish", 2),
+    (lambda x: x * sigmoid(x * 1.702), "Silu", 2),
+    (lambda x: x * sigmoid(neg(x)), "Silu", 2),
+    (lambda x: (lambda e: x * e / (e + 1))(exp(x * 2)), "Silu", 2),
+    (lambda x: x * (erf(x / 1.4141) + 1) * 0.5, "Gelu", 2),
+    (lambda x: x * (erf(x / ROOT_2) + 1) * 0.5001, "Gelu", 1),
+    (lambda x: x * (erf(x / ROOT_2) - 1) * 0.5, "Gelu", 1),
+    (lambda x: x * (1 + tanh(TANH_FACTOR * (2 * x + 8 * 0.044715 * x**3))), "Gelu", 1),
+]
+
 NO_ACTIVATIONS = [
-    lambda x: x * sigmoid(x * 1.702),
-    lambda x: x * sigmoid(neg(x)),
+    lambda x: x * sigmoid(x * 1e-20),
+    lambda x: x * tanh(softplus(x * 8) / 8),
+    lambda x: x * tanh(log(1.01 + exp(x))),
+    lambda x: (lambda e: x / (2 / (e * (e + 2.01)) + 1))(exp(x)),
+    lambda x: x * (erf(x / ROOT_2) + 1.001) * 0.5,
     lambda x: x / sigmoid(x * x),
     lambda x: sigmoid(x) / x,
     lambda x: x * sigmoid(x.model.input(x.shape)),
     lambda x: x * tanh(x),
     lambda x: x * tanh(softplus(x + 1)),
     lambda x: mish_by_sigmoid(x, 2.001),
-    lambda x: x * (erf(x / 1.4141) + 1) * 0.5,
-    lambda x: x * (erf(x / ROOT_2) + 1) * 0.5001,
-    lambda x: x * (erf(x / ROOT_2) - 1) * 0.5,
-    lambda x: x * (erf(x / ROOT_2) + 1) * [[[0.5]]],
-    lambda x: x * (erf(x / ROOT_2) + 1) * [[0.5], [0.25]],
     lambda x: 0.5 * x * (1 + tanh(TANH_FACTOR * (x + 0.0447 * x**3))),
     lambda x: 0.5 * x * (1 + tanh(TANH_FACTOR * (x + 0.044715 * x**2))),
 ]
@@ -70,6 +90,18 @@ NO_ACTIVATIONS = [
 def test_activations(tmp_path, op):
     x = spread(Model())
     assert planned(tmp_path, *(form(x) for form in ACTIVATIONS[op])) == {op: len(ACTIVATIONS[op])}
+
+
+def test_scaled_activations(tmp_path):
+    x = spread(Model())
+    expected = Counter(op for _, op, _ in SCALED_ACTIVATIONS) + Counter(Mul=sum(n for *_, n in SCALED_ACTIVATIONS))
+    assert planned(tmp_path, *(form(x) for form, _, _ in SCALED_ACTIVATIONS)) == expected
+
+
+def test_factors_that_change_the_shape_stay(tmp_path):
+    x = spread(Model())
+    outputs = [x * (erf(x / ROOT_2) + 1) * factor for factor in ([[[0.5]]], [[0.5], [0.25]])]
+    assert planned(tmp_path, *outputs) == {"Gelu": 2, "Mul": 4}
 
 
 def test_near_misses_of_activations(tmp_path):
@@ -185,6 +217,18 @@ def test_query_heads_that_share_keys(tmp_path):
     assert planned(tmp_path, *others) == {"Attention": 2}
     # The moves repeat one row of the guard for each query head.
     assert planned(tmp_path, guarded).keys() - {"Reshape", "Transpose", "Expand"} == {"Attention", *NAN_GUARD}
+
+
+def test_key_heads_that_a_gather_repeats(tmp_path):
+    q, k, v = operands((2, 6, 5, 7, 4), key_heads=3)
+
+    def attention(indices):
+        return merge((q @ swap(k.take(indices, 1))).softmax() @ v.take(indices, 1))
+
+    assert planned(tmp_path, attention([0, 0, 1, 1, 2, 2]), attention([0, -3, 1, 1, -1, -1])) == {"Attention": 2}
+    assert "Gather" not in planned(tmp_path, attention([0, 1, 2, 0, 1, 2]))
+    others = [[0, 0, 1, 1, 2, 1], [0, 0, 0, 1, 1, 1], [0, 1, 0, 1, 2, 2], [1, 1, 0, 0, 2, 2]]
+    assert planned(tmp_path, *map(attention, others))["Gather"] == 2 * len(others)
 
 
 def test_attention_of_any_broadcast(tmp_path):
@@ -340,6 +384,30 @@ def test_rotary_embedding_by_itself(tmp_path):
     ]
     outputs = [rotated(source(), table) for source in sources for table in [(5,), (3, 1), (2, 3, 5), ()]]
     assert planned(tmp_path, *outputs)["RotaryEmbedding"] == len(outputs)
+
+
+@pytest.mark.parametrize("distance", [1, 3], ids=["neighbours", "halves"])
+def test_rotary_embedding_by_gather(tmp_path, distance):
+    model = Model()
+    x = model.input((2, 5, 8))
+    q = rotated_by_gather(projected(x, 3), (3, 5), distance)
+    k = rotated_by_gather(projected(x, 3, bias=True), (5,), distance, own_signs=True)
+    y = merge((q @ swap(k)).softmax() @ projected(x, 3))
+    assert planned(tmp_path, y) == {"MatMul": 3, "Add": 1, "RotaryEmbedding": 2, "Attention": 1}
+    sources = [heads(model, 2, 3, 5, 6), model.input((2, 3, 5, 6))]
+    outputs = [rotated_by_gather(x, table, distance) for x in sources for table in [(5,), (3, 1), (2, 3, 5), ()]]
+    assert planned(tmp_path, *outputs)["RotaryEmbedding"] == len(outputs)
+    spoilt = [rotated_by_gather(sources[1], (5,), distance, spoil=part) for part in range(3)]
+    assert "RotaryEmbedding" not in planned(tmp_path, *spoilt)
+
+
+def test_a_rotation_joins_the_projection_of_a_board(tmp_path):
+    x = Model().input((2, 3, 3, 8))
+    q, k, v = ((x @ (8, 12) + (1, 1, 1, 12)).reshape(2, 9, 2, 6).transpose(0, 2, 1, 3) for _ in "qkv")
+    y = merge((rotated_by_gather(q, (2, 9), 1) @ swap(rotated_by_gather(k, (2, 9), 1)) / 9).softmax() @ v)
+    planned(tmp_path, y)
+    steps = miai_json("info", x.model.write(tmp_path, [y]), "--backend", "cpu")["plan"]["steps"]
+    assert sorted(step["kernel"].split("_")[0] for step in steps) == ["attention", "gemm", "gemm", "gemm"]
 
 
 def test_near_misses_of_rotary_embedding(tmp_path):

@@ -85,7 +85,7 @@ bool factorize(const matcher *r, const miai_node *node, factorization *result) {
     return is_mul_or_div(node) && add_factors(r, node, false, &visits, result);
 }
 
-bool polynomial_multiply(polynomial *left, polynomial right) {
+static bool polynomial_multiply(polynomial *left, polynomial right) {
     polynomial result = {{0}};
     for (int i = 0; i <= MOST_DEGREE; i++) {
         for (int k = 0; k <= MOST_DEGREE; k++) {
@@ -101,46 +101,66 @@ bool polynomial_multiply(polynomial *left, polynomial right) {
     return true;
 }
 
+bool fraction_multiply(fraction *left, fraction right, bool divides) {
+    return polynomial_multiply(&left->over, divides ? right.under : right.over) &&
+           polynomial_multiply(&left->under, divides ? right.over : right.under);
+}
+
+static bool fraction_add(fraction *left, fraction right, double sign) {
+    bool fits = polynomial_multiply(&right.over, left->under) &&
+                fraction_multiply(left, (fraction){right.under, right.under}, false);
+    for (int i = 0; i <= MOST_DEGREE; i++) {
+        left->over.terms[i] += sign * right.over.terms[i];
+    }
+    return fits;
+}
+
 /* `left` becomes the node's result. */
-static bool combine(const miai_node *node, polynomial *left, polynomial right) {
+static bool combine(const miai_node *node, fraction *left, fraction right) {
     double value = 0;
-    polynomial base = *left;
+    fraction base = *left;
     switch (node->op) {
     case MIAI_OP_MUL:
-        return polynomial_multiply(left, right);
     case MIAI_OP_DIV:
-        return is_factor(node->inputs[1], &value) && polynomial_multiply(left, (polynomial){{1 / value}});
+        return fraction_multiply(left, right, node->op == MIAI_OP_DIV);
     case MIAI_OP_POW:
-        return scalar_value(node->inputs[1], &value) && (value == 2 || value == 3) && polynomial_multiply(left, base) &&
-               (value == 2 || polynomial_multiply(left, base));
+        return scalar_value(node->inputs[1], &value) && (value == 2 || value == 3) &&
+               fraction_multiply(left, base, false) && (value == 2 || fraction_multiply(left, base, false));
     case MIAI_OP_ADD:
     case MIAI_OP_SUB:
-        for (int i = 0; i <= MOST_DEGREE; i++) {
-            left->terms[i] += node->op == MIAI_OP_ADD ? right.terms[i] : -right.terms[i];
-        }
-        return true;
+        return fraction_add(left, right, node->op == MIAI_OP_ADD ? 1 : -1);
     default:
         return false;
     }
 }
 
-static bool expand(const miai_node *node, const miai_node *x, int *visits, polynomial *result) {
-    *result = (polynomial){{0, node == x}};
-    if (node == x || is_factor(node, &result->terms[0])) {
+static bool expand(const miai_node *node, const miai_node *x, int *visits, fraction *result) {
+    *result = (fraction){{{0, node == x}}, {{1}}};
+    if (node == x || is_factor(node, &result->over.terms[0])) {
         return true;
     }
     if (++*visits > MOST_VISITS) {
         return false;
     }
     if (node->op == MIAI_OP_NEG) {
-        return expand(node->inputs[0], x, visits, result) && polynomial_multiply(result, (polynomial){{-1}});
+        return expand(node->inputs[0], x, visits, result) && polynomial_multiply(&result->over, (polynomial){{-1}});
     }
-    polynomial right;
+    fraction right;
     return node->input_count == 2 && expand(node->inputs[0], x, visits, result) &&
            expand(node->inputs[1], x, visits, &right) && combine(node, result, right);
 }
 
-bool polynomial_of(const miai_node *node, const miai_node *x, polynomial *result) {
+bool fraction_of(const miai_node *node, const miai_node *x, fraction *result) {
     int visits = 0;
     return expand(node, x, &visits, result);
+}
+
+bool polynomial_of(const miai_node *node, const miai_node *x, polynomial *result) {
+    fraction found;
+    bool fits = fraction_of(node, x, &found) && found.under.terms[0] != 0;
+    for (int i = 0; fits && i <= MOST_DEGREE; i++) {
+        fits = i == 0 || found.under.terms[i] == 0;
+        result->terms[i] = found.over.terms[i] / found.under.terms[0];
+    }
+    return fits;
 }

@@ -38,8 +38,15 @@ typedef struct polynomial {
     double terms[MOST_DEGREE + 1]; /* from the constant up */
 } polynomial;
 
-/* Whether the node is a polynomial in `x`, built from a few nodes with scalar coefficients. */
+typedef struct fraction {
+    polynomial over, under;
+} fraction;
+
+/* Whether the node is a polynomial in `x`, or a ratio of two, built from a few nodes with scalar coefficients. */
 bool polynomial_of(const miai_node *node, const miai_node *x, polynomial *result);
-bool polynomial_multiply(polynomial *left, polynomial right);
+bool fraction_of(const miai_node *node, const miai_node *x, fraction *result);
+
+/* Multiplies or divides `left`, and cancels nothing. False if a degree gets too high. */
+bool fraction_multiply(fraction *left, fraction right, bool divides);
 
 #endif

@@ -3,6 +3,7 @@
 #include "core/base/error.h"
 #include "core/passes/patterns/rules.h"
 
+#include <math.h>
 #include <string.h>
 
 #define LONGEST_CHAIN 12
@@ -146,22 +147,67 @@ bool moves_keep_order(const moves *of) {
     return whole.base && (whole.count == 0 || (whole.count == 1 && whole.digits[0].stride == 1));
 }
 
+int64_t gathered_position(const miai_node *gather, size_t i) {
+    const miai_node *indices = gather->inputs[1];
+    double index = element_get(indices->data, indices->dtype, i);
+    int64_t size = gather->inputs[0]->shape[gather->attrs->axis];
+    return fabs(index) > (double)size ? -1 : (int64_t)index + (index < 0 ? size : 0);
+}
+
+/*
+ * A Gather may cut its axis into runs, and repeat each equally often: 0 0 1 1 has runs of 1, and 0 1 0 1 a run of 2.
+ * Returns the length of a run, or 0 for any other node.
+ */
+static int64_t repeated_run(const miai_node *node) {
+    if (node->op != MIAI_OP_GATHER || !node->inputs[1]->data || miai_node_count(node) == 0) {
+        return 0;
+    }
+    int64_t size = node->inputs[0]->shape[node->attrs->axis];
+    int64_t count = (int64_t)miai_node_count(node->inputs[1]);
+    if (size == 0 || count % size != 0) {
+        return 0;
+    }
+    int64_t run = 1;
+    while (run < size && gathered_position(node, (size_t)run) == run) {
+        run++;
+    }
+    bool repeats = size % run == 0;
+    for (int64_t i = 0; repeats && i < count; i++) {
+        repeats = gathered_position(node, (size_t)i) == i / (count / size * run) * run + i % run;
+    }
+    return repeats ? run : 0;
+}
+
+/* The moves of a node, after those that made its input. */
+static moves moved_by(moves chain, const miai_node *node, int64_t run) {
+    if (node->op == MIAI_OP_TRANSPOSE) {
+        return moves_transpose(chain, node->attrs->perm);
+    }
+    if (node->op == MIAI_OP_EXPAND) {
+        return moves_expand(chain, shape_as_ints(node));
+    }
+    if (node->op == MIAI_OP_GATHER && chain.base) {
+        const miai_node *data = node->inputs[0];
+        int after = (int)node->attrs->axis + 1;
+        int64_t inner = run * (int64_t)miai_shape_count(data->rank - after, data->shape + after);
+        int64_t outer = (int64_t)miai_node_count(data) / inner;
+        int64_t repeats = (int64_t)(miai_node_count(node) / miai_node_count(data));
+        chain = moves_expand(moves_reshape(chain, INTS(outer, 1, inner)), INTS(outer, repeats, inner));
+    }
+    return moves_reshape(chain, shape_as_ints(node));
+}
+
 static moves follow(const matcher *r, const miai_node *node, bool with_factors, int depth) {
     double factor = 1;
     const miai_node *input = with_factors ? scaled_operand(node, &factor) : NULL;
-    if (node->op == MIAI_OP_RESHAPE || node->op == MIAI_OP_TRANSPOSE || node->op == MIAI_OP_EXPAND) {
+    int64_t run = repeated_run(node);
+    if (node->op == MIAI_OP_RESHAPE || node->op == MIAI_OP_TRANSPOSE || node->op == MIAI_OP_EXPAND || run > 0) {
         input = node->inputs[0];
     }
     if (!input || depth == LONGEST_CHAIN) {
         return moves_none(node);
     }
-    moves chain = follow(r, input, with_factors, depth + 1);
-    if (node->op == MIAI_OP_TRANSPOSE) {
-        chain = moves_transpose(chain, node->attrs->perm);
-    } else {
-        chain = node->op == MIAI_OP_EXPAND ? moves_expand(chain, shape_as_ints(node))
-                                           : moves_reshape(chain, shape_as_ints(node));
-    }
+    moves chain = moved_by(follow(r, input, with_factors, depth + 1), node, run);
     chain.factor *= factor;
     chain.shared |= readers_of(r, node) > 1;
     return chain.base ? chain : moves_none(node);

@@ -1,7 +1,7 @@
 /*
- * A chain of Reshape, Transpose and Expand as one strided view of the chain's base tensor. An element's row-major
- * position is written in mixed-radix digits, outermost first, and each digit has a stride in the base. So two chains
- * that do the same compare equal, however they were written.
+ * A chain of Reshape, Transpose, Expand and repeating Gather as one strided view of its base tensor. An element's
+ * row-major position is written in mixed-radix digits, outermost first, and each digit has a stride in the base. So two
+ * chains that do the same compare equal, however they were written.
  */
 #ifndef MIAI_PASSES_PATTERNS_MOVES_H
 #define MIAI_PASSES_PATTERNS_MOVES_H
@@ -47,6 +47,9 @@ bool moves_keep_order(const moves *of);
 
 /* Builds the moves, without the factor, and folds them if it can. `shape` has as many elements. NULL without a base. */
 const miai_node *moves_build(matcher *r, moves from, miai_ints shape);
+
+/* The position along its axis that a Gather with constant indices reads for index `i`. It may be out of range. */
+int64_t gathered_position(const miai_node *gather, size_t i);
 
 static inline miai_ints shape_as_ints(const miai_node *node) {
     return (miai_ints){(size_t)node->rank, node->shape};

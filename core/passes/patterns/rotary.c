@@ -1,10 +1,14 @@
-/* RotaryEmbedding with constant tables: x * cos + swapped(x) * sin, where the halves of each head change places. */
+/*
+ * RotaryEmbedding with constant tables: x * cos + swapped(x) * sin, where the members of each pair change places. A
+ * pair is two neighbours, or one element from each half of a head.
+ */
 #include "core/passes/patterns/moves.h"
 #include "core/passes/patterns/rules.h"
 
 typedef struct rotation {
     const miai_node *x;         /* [N, H, T, D] or [N, T, H, D] */
-    const miai_node *tables[2]; /* cos and sin. The upper half of each row is what the op takes */
+    const miai_node *tables[2]; /* cos and sin. The op takes the entry of each pair's second member */
+    bool interleaved;           /* the pairs are neighbours */
     bool heads_first;
 } rotation;
 
@@ -28,31 +32,74 @@ static bool is_half_of(const miai_node *node, const miai_node *x, bool upper) {
     return fits;
 }
 
-/* Whether the lower half of each row is `sign` times the upper. */
-static bool halves_agree(const miai_node *table, double sign) {
-    size_t half = (size_t)table->shape[table->rank - 1] / 2;
+/* Every plan reads whole tables, so the usual type takes no call. */
+static double table_entry(const miai_node *table, size_t i) {
+    return table->dtype == MIAI_F32 ? ((const float *)table->data)[i] : element_get(table->data, table->dtype, i);
+}
+
+/* How far apart the members of a pair are. */
+static size_t pair_distance(const rotation *found) {
+    return found->interleaved ? 1 : (size_t)found->x->shape[3] / 2;
+}
+
+/* Whether the table's entry for the first member of each pair is `sign` times that for the second. */
+static bool pairs_agree(const miai_node *table, size_t distance, double sign) {
     bool agree = true;
-    for (size_t row = 0, count = miai_node_count(table); agree && row < count; row += 2 * half) {
-        for (size_t i = row; agree && i < row + half; i++) {
-            agree =
-                element_get(table->data, table->dtype, i) == sign * element_get(table->data, table->dtype, i + half);
+    for (size_t first = 0, count = miai_node_count(table); agree && first < count; first += 2 * distance) {
+        for (size_t i = first; agree && i < first + distance; i++) {
+            agree = table_entry(table, i) == sign * table_entry(table, i + distance);
         }
     }
     return agree;
 }
 
-/* The rotation's minus sign is either a Neg of the upper half, or part of the sine table. */
-static bool match_rotation(const miai_node *straight, const miai_node *crossed, rotation *found) {
-    found->x = times_table(straight, &found->tables[0]);
-    const miai_node *swapped = times_table(crossed, &found->tables[1]);
-    if (!found->x || !swapped || swapped->op != MIAI_OP_CONCAT || swapped->input_count != 2 ||
-        swapped->attrs->axis != 3) {
+/* Whether the node swaps the halves of x by a Concat. Sets `sign` to -1 if it also negates the upper one. */
+static bool swaps_by_concat(const miai_node *node, const miai_node *x, double *sign) {
+    if (node->op != MIAI_OP_CONCAT || node->input_count != 2 || node->attrs->axis != 3) {
         return false;
     }
-    bool negates = swapped->inputs[0]->op == MIAI_OP_NEG;
-    const miai_node *upper = negates ? swapped->inputs[0]->inputs[0] : swapped->inputs[0];
-    return is_half_of(upper, found->x, true) && is_half_of(swapped->inputs[1], found->x, false) &&
-           halves_agree(found->tables[0], 1) && halves_agree(found->tables[1], negates ? 1 : -1);
+    bool negates = node->inputs[0]->op == MIAI_OP_NEG;
+    *sign = negates ? -1 : 1;
+    return is_half_of(negates ? node->inputs[0]->inputs[0] : node->inputs[0], x, true) &&
+           is_half_of(node->inputs[1], x, false);
+}
+
+/* Whether the node swaps the members of each pair of x by a Gather. Sets `interleaved`. */
+static bool swaps_by_gather(const miai_node *node, rotation *found) {
+    const miai_node *x = found->x;
+    if (node->op != MIAI_OP_GATHER || node->inputs[0] != x || node->attrs->axis != 3 || !node->inputs[1]->data ||
+        !same_shape(node, x) || x->shape[3] % 2 != 0) {
+        return false;
+    }
+    found->interleaved = gathered_position(node, 0) == 1;
+    int64_t distance = (int64_t)pair_distance(found);
+    bool swaps = true;
+    for (int64_t i = 0; swaps && i < x->shape[3]; i++) {
+        swaps = gathered_position(node, (size_t)i) == (i / distance % 2 ? i - distance : i + distance);
+    }
+    return swaps;
+}
+
+/* The rotation's minus sign is a Neg of the upper half, or part of the sine table, or in a table of its own. */
+static bool match_rotation(matcher *r, const miai_node *straight, const miai_node *crossed, rotation *found) {
+    *found = (rotation){0};
+    found->x = times_table(straight, &found->tables[0]);
+    const miai_node *swapped = times_table(crossed, &found->tables[1]);
+    if (!found->x || !swapped || miai_node_count(swapped) == 0) {
+        return false;
+    }
+    const miai_node *signs = NULL;
+    const miai_node *unsigned_swap = times_table(swapped, &signs);
+    swapped = unsigned_swap ? unsigned_swap : swapped;
+    double sign = 1;
+    if (!swaps_by_concat(swapped, found->x, &sign) && !swaps_by_gather(swapped, found)) {
+        return false;
+    }
+    if (unsigned_swap) {
+        found->tables[1] = matcher_fold(r, build_binary(r->g, MIAI_OP_MUL, found->tables[1], signs));
+    }
+    return found->tables[1] && found->tables[1]->data && pairs_agree(found->tables[0], pair_distance(found), 1) &&
+           pairs_agree(found->tables[1], pair_distance(found), -sign);
 }
 
 /* Transposes between the layout of `x` and [N, T, H, D], in either direction. */
@@ -70,13 +117,18 @@ static const miai_node *build_table(matcher *r, const rotation *found, size_t wh
     const int64_t *own = found->x->shape;
     int64_t shape[] = {tables_vary(found, 0) ? own[0] : 1, own[1], own[2], own[3] / 2};
     shape[found->heads_first ? 1 : 2] = heads;
-    table = matcher_fold(r, build_slice(r->g, table, table->rank - 1, shape[3], own[3], 1));
+    int64_t start = (int64_t)pair_distance(found);
+    table = matcher_fold(r, build_slice(r->g, table, table->rank - 1, start, own[3], found->interleaved ? 2 : 1));
     moves spread = turned(found, moves_expand(moves_none(table), (miai_ints){4, shape}));
     return moves_build(r, spread, INTS(shape[0], rows, shape[1] * shape[2] / rows * shape[3]));
 }
 
-/* Reorders the last axis of a constant so that the members of each pair are neighbours. */
-static const miai_node *paired_up(matcher *r, const miai_node *constant, int64_t depth) {
+/* The constant with the members of each pair as neighbours along its last axis. */
+static const miai_node *paired_up(matcher *r, const rotation *found, const miai_node *constant) {
+    if (found->interleaved) {
+        return constant;
+    }
+    int64_t depth = found->x->shape[3];
     int64_t heads = (int64_t)miai_node_count(constant) / depth;
     moves halves = moves_reshape(moves_none(constant), INTS(heads, 2, depth / 2));
     return moves_build(r, moves_swap_last(halves), shape_as_ints(constant));
@@ -87,9 +139,12 @@ static bool is_constant_of_width(const miai_node *node, int64_t width) {
 }
 
 /*
- * Rebuilds a projection by constant weights so that it gives interleaved pairs. NULL if the node is no such projection.
+ * Rebuilds a projection by constant weights so that it gives interleaved pairs, and if it can in the shape [N, T, H *
+ * D], since a Reshape would part it from the rotation. NULL if the source is no such projection.
  */
-static const miai_node *paired_projection(matcher *r, const miai_node *node, int64_t width, int64_t depth) {
+static const miai_node *paired_projection(matcher *r, const rotation *found, const moves *source) {
+    const miai_node *node = source->base;
+    const int64_t width = source->shape[2] * source->shape[3];
     size_t side = node->op == MIAI_OP_ADD && node->inputs[0]->data ? 1 : 0;
     const miai_node *bias = node->op == MIAI_OP_ADD ? node->inputs[1 - side] : NULL;
     const miai_node *matmul = bias ? node->inputs[side] : node;
@@ -98,9 +153,14 @@ static const miai_node *paired_projection(matcher *r, const miai_node *node, int
         miai_node_count(matmul->inputs[1]) == 0 || (bias && !is_constant_of_width(bias, width))) {
         return NULL;
     }
-    const miai_node *weights = paired_up(r, matmul->inputs[1], depth);
-    const miai_node *result = graph_add_like(r->g, matmul, (const miai_node *[]){matmul->inputs[0], weights});
-    return bias ? graph_add_like(r->g, node, (const miai_node *[]){result, paired_up(r, bias, depth)}) : result;
+    const miai_node *inputs[] = {matmul->inputs[0], paired_up(r, found, matmul->inputs[1])};
+    if (!bias || (int64_t)miai_node_count(bias) == width) {
+        miai_ints shape = INTS(source->shape[0], source->shape[1], matmul->inputs[1]->shape[0]);
+        inputs[0] = moves_build(r, moves_none(inputs[0]), shape);
+        bias = bias ? moves_build(r, moves_none(bias), INTS(width)) : NULL;
+    }
+    const miai_node *result = graph_add_like(r->g, matmul, inputs);
+    return bias ? graph_add_like(r->g, node, (const miai_node *[]){result, paired_up(r, found, bias)}) : result;
 }
 
 /* Backends rotate interleaved pairs in a GEMM's epilogue, so that form is built where the weights can be reordered. The
@@ -111,8 +171,7 @@ static const miai_node *build_rotation(matcher *r, const rotation *found) {
     const int64_t tokens = source.shape[1];
     const int64_t heads = source.shape[2];
     const int64_t depth = source.shape[3];
-    const miai_node *paired =
-        moves_keep_order(&source) ? paired_projection(r, source.base, heads * depth, depth) : NULL;
+    const miai_node *paired = moves_keep_order(&source) ? paired_projection(r, found, &source) : NULL;
     bool per_head = paired || tables_vary(found, found->heads_first ? 1 : 2);
     int64_t rows = per_head && !paired ? tokens * heads : tokens;
     const miai_node *inputs[3];
@@ -122,9 +181,9 @@ static const miai_node *build_rotation(matcher *r, const rotation *found) {
     if (!inputs[0] || !inputs[1] || !inputs[2]) {
         return NULL;
     }
-    miai_attrs attrs = {.num_heads = per_head ? 1 : heads, .interleaved = paired != NULL};
+    miai_attrs attrs = {.num_heads = per_head ? 1 : heads, .interleaved = paired || found->interleaved};
     moves result = moves_none(matcher_add(r, MIAI_OP_ROTARY_EMBEDDING, inputs, 3, &attrs));
-    if (paired) {
+    if (paired && !found->interleaved) {
         result = moves_swap_last(moves_reshape(result, INTS(batch, tokens, heads, depth / 2, 2)));
     }
     return moves_build(r, turned(found, moves_reshape(result, INTS(batch, tokens, heads, depth))),
@@ -134,8 +193,8 @@ static const miai_node *build_rotation(matcher *r, const rotation *found) {
 const miai_node *fuse_rotary(matcher *r, const miai_node *node) {
     rotation found;
     if (node->op != MIAI_OP_ADD || !miai_dtype_is_float(node->dtype) ||
-        !(match_rotation(node->inputs[0], node->inputs[1], &found) ||
-          match_rotation(node->inputs[1], node->inputs[0], &found))) {
+        !(match_rotation(r, node->inputs[0], node->inputs[1], &found) ||
+          match_rotation(r, node->inputs[1], node->inputs[0], &found))) {
         return NULL;
     }
     /* Either order gives the right values. The one in which the tokens come first in memory needs no copy. */
