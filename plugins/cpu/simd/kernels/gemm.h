@@ -98,9 +98,16 @@ INLINE void accumulate(strip_sums sums, const gemm_args *work, size_t first_row,
             end = panel + work->k_size / 2 / (rows + 1) * pair;
         }
         if (prefetch->is_dense) {
+            /* With few strips, the next panel needs more prefetches: one that skips lines is worse than none. */
+            const size_t lines = larger(2, vectors * sizeof(vec) / 64);
+            const size_t gap = 2 * prefetch->step[0] / lines;
             for (; panel != end; panel += pair) {
-                prefetch_into_l2(first);
-                prefetch_into_l2(first + prefetch->step[0]);
+                UNROLLED (line, lines) {
+                    prefetch_into_l2(first + line * gap);
+                    if (sizeof(vec) == 64 && gap > 64) {
+                        prefetch_into_l2(first + line * gap + 64);
+                    }
+                }
                 prefetch_into_l2(second);
                 add_two_k_steps(sums, &left, panel, rows, vectors);
                 first += 2 * prefetch->step[0];
