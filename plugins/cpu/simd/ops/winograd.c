@@ -13,7 +13,8 @@
 #define SHARED_PASS 48                   /* for each thread */
 #define SHARED_WEIGHTS ((size_t)1 << 17) /* floats; a smaller layer is not worth three barriers */
 #define LARGE_WEIGHTS ((size_t)1 << 20)  /* floats */
-#define WIDE_LAYER ((size_t)1 << 16)     /* input channels times output channels */
+#define WIDE_LAYER ((size_t)1 << 15)     /* input channels times output channels */
+#define WORTH_A_COPY 1.1                 /* the gain for which a layer's weights are packed for a second tile */
 
 enum {
     PHASE_INPUTS,
@@ -299,23 +300,37 @@ bool winograd_applies(const conv_shape *conv) {
     return conv->groups == 1 && conv->in_channels >= MIN_CHANNELS && conv->out_channels >= MIN_CHANNELS;
 }
 
+/* The multiply-adds of one sample, for each pair of channels. A tile of 0 stands for im2col. */
+static size_t products_per_sample(const conv_shape *conv, size_t tile) {
+    return tile ? (tile + 2) * (tile + 2) * tiles_per_sample(conv, tile) : 9 * conv->out_size[0] * conv->out_size[1];
+}
+
 /*
- * Costs are in multiply-adds for each pair of channels and each sample. Loading a weight costs as much as several uses
- * of it. A wide layer's weights come from main memory, which sets a least cost however few the uses are.
+ * In multiply-adds for each pair of channels. Loading a weight costs as much as several uses of it. A wide layer's
+ * weights come from main memory, which sets a least cost however few the uses are.
  */
-size_t winograd_default_tile(const builder *b, const conv_shape *conv) {
+static double cost_of_batch(const conv_shape *conv, size_t tile, size_t samples) {
     const size_t prefetch_cost = 8;
     const size_t least_uses = conv->in_channels * conv->out_channels >= WIDE_LAYER ? 20 : 0;
-    size_t best = 0;
-    size_t least = 9 * larger(conv->out_size[0] * conv->out_size[1] + prefetch_cost, least_uses);
+    size_t weights = tile ? (tile + 2) * (tile + 2) : 9;
+    size_t uses = samples * (products_per_sample(conv, tile) / weights);
+    return (double)weights * (double)larger(uses + prefetch_cost, least_uses);
+}
+
+/*
+ * A large batch takes the tile with the fewest products. A small one may do better with fewer weights to load. Each
+ * tile needs its own packed weights, so all batch sizes share two choices, and the second is one of the two smallest.
+ */
+size_t winograd_default_tile(const builder *b, const conv_shape *conv) {
+    size_t large = 0;
     for (size_t tile = 2; tile <= WINOGRAD_MAX_TILE; tile++) {
-        size_t cost = (tile + 2) * (tile + 2) * larger(tiles_per_sample(conv, tile) + prefetch_cost, least_uses);
-        if (b->kernels->winograd[tile].input && cost < least) {
-            best = tile;
-            least = cost;
+        if (b->kernels->winograd[tile].input && products_per_sample(conv, tile) < products_per_sample(conv, large)) {
+            large = tile;
         }
     }
-    return best;
+    size_t small = cost_of_batch(conv, 2, 1) < cost_of_batch(conv, 0, 1) ? 2 : 0;
+    double gain = cost_of_batch(conv, large, conv->samples) / cost_of_batch(conv, small, conv->samples);
+    return gain > WORTH_A_COPY ? small : large;
 }
 
 /* With few tiles, threads that worked alone would each read all the weights, or each transform all the inputs. */
