@@ -217,6 +217,8 @@ def test_results_that_overwrite_their_operands(tmp_path, isa, threads):
             turned = g.add("Transpose", x, perm=[0, 1, 3, 2])
             x = g.add("Add", g.add("Mul", g.conv(hidden, 16, 32, size), x), turned)  # and reads it in another order
         g.add("Sub", g.conv(g.add("Add", g.conv(hidden, 16, 32, size), x), 32, 32, 1), x)  # a later step reads it
+    for weights in g.constants.values():  # at unit gain, since so deep a chain would else magnify mere rounding
+        weights["values"] = np.divide(weights["values"], math.sqrt(math.prod(weights["shape"][1:]))).tolist()
     g.check(tmp_path, isa, threads)
 
 
@@ -287,6 +289,23 @@ def test_small_powers_fuse(tmp_path, isa, threads):
         g.add("Pow", g.given(np.array([-np.inf, np.nan, -0.0, 1e30, -2], np.float32)), name)
     g.check(tmp_path, isa, threads)
     assert "scalar_fallback" not in [step["kernel"] for step in g.steps(tmp_path)]
+
+
+@each_isa
+def test_factors_around_mish(tmp_path, isa, threads):
+    g = Graph()
+    for name, value in {"eight": 8, "third": -0.3}.items():
+        g.constants[name] = {"dtype": "f32", "shape": [], "values": [value]}
+    factors = [[], ["eight"], ["third", "eight"], [g.input()], [g.constant(21)]]
+    for before, after, kept in itertools.product(factors, factors, [None, 0, 1]):
+        x = g.input(3, 21)
+        for factor in before:
+            x = g.add("Mul", x, factor)
+        y = g.add("Mish", x)
+        g.kept += [] if kept is None else [(x, y)[kept]]
+        for factor in after:
+            y = g.add("Mul", factor, y)
+    g.check(tmp_path, isa, threads)
 
 
 @each_isa
@@ -480,6 +499,8 @@ FUNCTIONS = {
     "Mish": lambda x: x * np.tanh(np.logaddexp(0, x)),
     "Gelu": lambda x: x * np.vectorize(math.erfc)(-x / math.sqrt(2)) / 2,
     "Relu": lambda x: np.maximum(x, 0),
+    "Softplus": lambda x: np.logaddexp(0, x),
+    "Erf": np.vectorize(math.erf),
 }
 
 
@@ -500,8 +521,76 @@ def test_functions_element_by_element(tmp_path, isa):
         np.testing.assert_allclose(results[name][tail], expected[tail], rtol=6e-6, atol=floor, err_msg=op)
 
 
+EDGES = np.float32(
+    [0, 1e-45, 1e-39, 0.5, 1, 1.5, 2, 2.5, 3, 2**23 - 0.5, 2**23 + 1, 2**24, 3.4028235e38, np.inf, np.nan]
+)
+EDGES = np.r_[EDGES, -EDGES]
+
+
+def any_floats(g, count):
+    """Random bits, which spread evenly over all exponents, and ordinary values."""
+    bits = g.random.integers(0, 2**32, count, np.uint32).view(np.float32)
+    return np.r_[bits[~np.isnan(bits)], g.normal(count) * 4, np.round(g.normal(count) * 9)]
+
+
+def assert_within_ulps(found, exact, ulps, label):
+    with np.errstate(all="ignore"):
+        expected = exact.astype(np.float32)
+        allowed = ulps * np.spacing(np.minimum(np.abs(expected), np.float32(3e38))).astype(np.float64)
+        same = (found == expected) & (np.signbit(found) == np.signbit(expected)) | np.isnan(found) & np.isnan(expected)
+        close = (found != expected) & (np.abs(found - exact) <= allowed)
+    wrong = np.flatnonzero(~(same | close))
+    assert wrong.size == 0, f"{label} at {wrong[:5]}: {found[wrong[:5]]} for {exact[wrong[:5]]}"
+
+
 @pytest.mark.parametrize("isa", ISAS)
-def test_bits_depend_on_neither_threads_nor_batch(tmp_path, isa):
+def test_functions_of_any_float(tmp_path, isa):
+    g = Graph()
+    near_zeros = np.float32(np.pi / 2 * np.r_[1:3000, 2**20 : 2**20 + 3000])
+    x = np.r_[np.repeat(EDGES, EDGES.size), near_zeros, np.float32(16367173 * 2.0**72), any_floats(g, 20000)]
+    y = np.r_[np.tile(EDGES, EDGES.size), g.random.choice(any_floats(g, 20000), x.size - EDGES.size**2)]
+    first, second = g.given(x), g.given(y)
+    x, y = x.astype(np.float64), y.astype(np.float64)
+    with np.errstate(all="ignore"):
+        cases = {
+            g.add("Floor", first): (np.floor(x), 0),
+            g.add("Round", first): (np.rint(x), 0),
+            g.add("Log", first): (np.log(x), 2),
+            g.add("Sin", first): (np.sin(x), 2),
+            g.add("Cos", first): (np.cos(x), 2),
+            g.add("Pow", first, second): (np.power(x, y), 0.51),
+            g.add("Pow", first, g.add("Neg", second)): (np.power(x, -y), 0.51),
+            g.add("Mod", first, second, fmod=1): (np.fmod(x, y), 0),
+            g.add("Mod", first, g.add("Neg", second), fmod=1): (np.fmod(x, -y), 0),
+            g.add("Mod", first, second): (np.mod(x, y), 0),
+            g.add("Mod", first, g.add("Neg", second)): (np.mod(x, -y), 0),
+        }
+    results = run_model(tmp_path, g.write(tmp_path), g.inputs, *options(isa, 2))
+    for name, (exact, ulps) in cases.items():
+        assert_within_ulps(results[name], exact, ulps, name)
+    assert {step["kernel"] for step in g.steps(tmp_path)} == {"elementwise"}
+
+
+@pytest.mark.parametrize("isa", ISAS)
+def test_casts_to_and_from_16_bit_floats(tmp_path, isa):
+    g = Graph()
+    ties = [(odd << shift) + nudge for odd in (257, 259) for shift in range(55) for nudge in (-1, 0, 1)]
+    halves = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    every_half = g.given(np.r_[halves[~np.isnan(halves)], np.float16([np.nan])])
+    floats = g.given(np.r_[EDGES, any_floats(g, 20000)])
+    integers = [dtype for dtype in DTYPE_NAMES if dtype.kind in "iub"]
+    sources = [g.given(np.r_[ties, np.negative(ties)].astype(dtype)) for dtype in integers]
+    for source, to in itertools.product([*sources, floats], ["f16", "bf16"]):
+        g.add("Cast", g.add("Cast", source, to=to), to="f32")
+    for source in (every_half, g.add("Cast", every_half, to="bf16")):
+        for to in ["f32", "f16", *(DTYPE_NAMES[dtype] for dtype in integers)]:
+            g.add("Cast", source, to=to)
+    assert miai_json("check", *g.arguments(tmp_path, isa), "--exact")["passed"]
+    assert "scalar_fallback" not in [step["kernel"] for step in g.steps(tmp_path)]
+
+
+@pytest.mark.parametrize("isa", ISAS)
+def test_bits_depend_on_neither_threads_nor_batch_while_the_tile_stays(tmp_path, isa):
     def result(batch, threads):
         g = Graph()
         g.normal = lambda shape: np.random.default_rng(1).standard_normal(shape).astype(np.float32)
@@ -517,5 +606,20 @@ def test_bits_depend_on_neither_threads_nor_batch(tmp_path, isa):
         return run_model(tmp_path, g.write(tmp_path), g.inputs, *options(isa, threads))[name]
 
     whole = result(12, 1)
-    for batch, threads in [(12, 2), (12, 3), (5, 2), (1, 1), (1, 3)]:
+    for batch, threads in [(12, 2), (12, 3), (5, 2), (2, 1), (2, 3)]:
         assert result(batch, threads).tobytes() == whole[:batch].tobytes()
+    alone = result(1, 1)  # takes a smaller tile
+    assert result(1, 3).tobytes() == alone.tobytes()
+    np.testing.assert_allclose(alone, whole[:1], rtol=0, atol=1e-4 * np.abs(whole).max())
+
+
+@pytest.mark.parametrize(("side", "alone", "batched"), [(8, 2, 4), (9, 2, 5), (13, 5, 5), (19, 5, 5)])
+def test_the_winograd_tile_follows_the_batch(tmp_path, side, alone, batched):
+    """A layer has at most two tiles, each with its own packed weights, and two large ones never."""
+    g = Graph()
+    weights = g.constant(192, 192, 3, 3)
+    for batch in (1, 3, 4, 16, 64):
+        g.add("Conv", g.input(batch, 192, side, side), weights, pads=[1] * 4)
+    steps = miai_json("info", g.write(tmp_path), "--backend", "cpu")["plan"]["steps"]
+    tiles = [step["kernel"] for step in steps if step["kernel"].startswith("conv")]
+    assert tiles == [f"conv_winograd_f{tile}x{tile}" for tile in [alone, *[batched] * 4]]

@@ -101,7 +101,8 @@ view value_allocate(builder *b, const miai_node *node, layout order) {
 
 void step_add_stage(step *opened, stage_kind kind, place at, frame_strides strides) {
     step_epilogue *epilogue = &opened->epilogue;
-    epilogue->stages[epilogue->count] = (stage){kind, strides.column == 0, NULL, strides.sample, strides.point, NULL};
+    epilogue->stages[epilogue->count] = (stage){
+        .kind = kind, .splat = strides.column == 0, .sample_stride = strides.sample, .point_stride = strides.point};
     epilogue->places[epilogue->count++] = at;
 }
 

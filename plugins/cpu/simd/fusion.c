@@ -2,19 +2,12 @@
 
 #include "cpu/simd/copy.h"
 
-#include <math.h>
-
 #define SHORT_ROW 16      /* columns below which a row wastes most of a vector */
 #define COLUMN_BLOCK 4800 /* a longer row is split between tasks */
-
-static float softplus(float x) {
-    return (x > 0 ? x : 0) + log1pf(expf(-fabsf(x)));
-}
 
 typedef struct stage_rule {
     stage_kind kind;    /* STAGE_LOAD, which is 0, for an op that has no stage */
     stage_kind swapped; /* when the running value is the second operand */
-    float (*function)(float);
 } stage_rule;
 
 #define UNARY_RULE(name, expression) [MIAI_OP_##name] = {.kind = STAGE_##name},
@@ -27,37 +20,35 @@ static const stage_rule rules[] = {
     VECTOR_UNARY_OPS(UNARY_RULE)
     VECTOR_COMMUTATIVE_OPS(COMMUTATIVE_RULE)
     VECTOR_NONCOMMUTATIVE_OPS(NONCOMMUTATIVE_RULE)
+    VECTOR_LONG_UNARY_OPS(UNARY_RULE)
+    VECTOR_LONG_BINARY_OPS(NONCOMMUTATIVE_RULE)
 
     /* These compute the exp of several vectors together, so kernels/epilogue.h spells them out. */
     [MIAI_OP_SIGMOID] = {.kind = STAGE_SIGMOID},
     [MIAI_OP_SILU] = {.kind = STAGE_SILU},
     [MIAI_OP_MISH] = {.kind = STAGE_MISH},
-
-    /* These fuse without a vector function. */
-    [MIAI_OP_FLOOR] = {.kind = STAGE_CALL, .function = floorf},
-    [MIAI_OP_ROUND] = {.kind = STAGE_CALL, .function = nearbyintf},
-    [MIAI_OP_LOG] = {.kind = STAGE_CALL, .function = logf},
-    [MIAI_OP_SIN] = {.kind = STAGE_CALL, .function = sinf},
-    [MIAI_OP_COS] = {.kind = STAGE_CALL, .function = cosf},
-    [MIAI_OP_ERF] = {.kind = STAGE_CALL, .function = erff},
-    [MIAI_OP_SOFTPLUS] = {.kind = STAGE_CALL, .function = softplus},
 };
 // clang-format on
 
-static stage_kind kind_of(const miai_node *node) {
+static stage_rule rule_of(const miai_node *node) {
     if (node->op == MIAI_OP_POW) {
         const miai_node *exponent = node->inputs[1];
         float power = exponent->data && miai_node_count(exponent) == 1 ? *(const float *)exponent->data : 0;
-        return power == 2 ? STAGE_SQUARE : power == 3 ? STAGE_CUBE : STAGE_LOAD;
+        if (power == 2 || power == 3) {
+            return (stage_rule){.kind = power == 2 ? STAGE_SQUARE : STAGE_CUBE};
+        }
+    }
+    if (node->op == MIAI_OP_MOD && node->attrs->fmod) {
+        return (stage_rule){STAGE_FMOD, STAGE_FMOD_SWAPPED};
     }
     if (node->op == MIAI_OP_GELU && node->attrs->approximate) {
-        return STAGE_GELU_TANH;
+        return (stage_rule){.kind = STAGE_GELU_TANH};
     }
-    return (size_t)node->op < sizeof rules / sizeof *rules ? rules[node->op].kind : STAGE_LOAD;
+    return (size_t)node->op < sizeof rules / sizeof *rules ? rules[node->op] : (stage_rule){.kind = STAGE_LOAD};
 }
 
 bool is_fusable(const miai_node *node) {
-    return node->dtype == MIAI_F32 && kind_of(node) != STAGE_LOAD;
+    return node->dtype == MIAI_F32 && rule_of(node).kind != STAGE_LOAD;
 }
 
 void step_add_operand(builder *b, step *opened, const miai_node *node, stage_kind kind, view operand) {
@@ -85,18 +76,47 @@ static step *follow(builder *b, const miai_node *input, const miai_node *node) {
     return head->owner;
 }
 
+/* If the node is a Mul by a constant of one element, returns that. */
+static const float *scalar_factor(const miai_node *node) {
+    for (size_t i = 0; node->op == MIAI_OP_MUL && i < 2; i++) {
+        if (node->inputs[i]->data && miai_node_count(node->inputs[i]) == 1) {
+            return node->inputs[i]->data;
+        }
+    }
+    return NULL;
+}
+
+/* Mul, Mish and Mul become one stage, if `node` is the last and no store lies between them. The bits stay the same. */
+static bool merge_scaled_mish(step_epilogue *epilogue, const miai_node *node, size_t position) {
+    size_t count = epilogue->count;
+    if (count < 2 || epilogue->stages[count - 1].kind != STAGE_MISH || epilogue->stages[count - 2].kind != STAGE_MUL) {
+        return false;
+    }
+    const float *inner = scalar_factor(node->inputs[position]->inputs[0]);
+    const float *outer = scalar_factor(node);
+    if (!inner || !outer || epilogue->places[count - 2].data != inner) {
+        return false;
+    }
+    epilogue->stages[count - 2] = (stage){.kind = STAGE_SCALED_MISH, .inner = *inner, .outer = *outer};
+    epilogue->places[count - 2] = (place){0};
+    epilogue->count--;
+    return true;
+}
+
 /* Adds the node's own stage. The running value is its input at `position`. */
 static void add_node(builder *b, step *opened, const miai_node *node, size_t position) {
-    stage_kind kind = kind_of(node);
-    if (stage_is_unary(kind)) {
-        opened->epilogue.stages[opened->epilogue.count++] =
-            (stage){.kind = kind, .function = kind == STAGE_CALL ? rules[node->op].function : NULL};
+    stage_rule rule = rule_of(node);
+    if (stage_is_unary(rule.kind)) {
+        opened->epilogue.stages[opened->epilogue.count++] = (stage){.kind = rule.kind};
+        return;
+    }
+    if (merge_scaled_mish(&opened->epilogue, node, position)) {
         return;
     }
     /* An earlier value of the same step has been stored by now, and is read back. */
     const miai_node *other = node->inputs[1 - position];
     view operand = b->values[other->index].owner == opened ? b->values[other->index].stored : value_view(b, other);
-    step_add_operand(b, opened, node, position == 0 ? kind : rules[node->op].swapped, operand);
+    step_add_operand(b, opened, node, position == 0 ? rule.kind : rule.swapped, operand);
 }
 
 static void run_elementwise(const job *run, size_t task, void *scratch) {

@@ -29,6 +29,7 @@ plugins_miai_cpu_la_SOURCES = \
 	plugins/cpu/simd/kernels/epilogue.h \
 	plugins/cpu/simd/kernels/gemm.h \
 	plugins/cpu/simd/kernels/kernels.h \
+	plugins/cpu/simd/kernels/long_functions.h \
 	plugins/cpu/simd/kernels/outliers.h \
 	plugins/cpu/simd/kernels/portable.c \
 	plugins/cpu/simd/kernels/rows.h \

@@ -5,6 +5,7 @@
 #ifndef MIAI_CPU_SIMD_INTEGER_LOOPS_H
 #define MIAI_CPU_SIMD_INTEGER_LOOPS_H
 
+#include <miai/half.h>
 #include <string.h>
 
 #include "cpu/simd/integer/integer.h"
@@ -92,13 +93,49 @@ INLINE size_t narrower(size_t a, size_t b) {
         }                                                                                                              \
     }
 
-/* Casts from T to each integer type, signed or not, and to f32. CAST_TABLE lists them. */
+INLINE uint32_t chosen_bits(bool condition, uint32_t then, uint32_t otherwise) {
+    return otherwise ^ ((then ^ otherwise) & (0 - (uint32_t)condition));
+}
+
+/* These two give the results of miai/half.h without its branches. */
+INLINE float widened_f16(uint32_t half) {
+    uint32_t size = half & 0x7fffU;
+    uint32_t normal = (size << 13) + chosen_bits(size >= 0x7c00U, 224U << 23, 112U << 23);
+    uint32_t subnormal = miai_f32_to_bits((float)(int32_t)size * 0x1p-24F);
+    return miai_f32_from_bits((half & 0x8000U) << 16 | chosen_bits(size < 0x400U, subnormal, normal));
+}
+
+INLINE uint32_t rounded_to_f16(float value) {
+    uint32_t size = miai_f32_to_bits(value) & 0x7fffffffU;
+    uint32_t normal = (size - (112U << 23) + 0xfffU + (size >> 13 & 1U)) >> 13;
+    uint32_t subnormal = miai_f32_to_bits(miai_f32_from_bits(size) + 0.5F) - 0x3f000000U;
+    uint32_t finite = chosen_bits(size < 0x38800000U, subnormal, normal);
+    uint32_t beyond = chosen_bits(size > 0x7f800000U, 0x7e00U, 0x7c00U);
+    return (miai_f32_to_bits(value) >> 16 & 0x8000U) | chosen_bits(size < 0x477ff000U, finite, beyond);
+}
+
+/*
+ * An integer as a float that rounds to the same bf16. The low bits that a float could not hold collapse into one sticky
+ * bit, so that the value is rounded only once.
+ */
+INLINE float sticky_float(uint64_t bits, bool is_signed) {
+    uint64_t sign = is_signed ? 0 - (bits >> 63) : 0;
+    uint64_t size = (bits ^ sign) - sign;
+    uint64_t low = (size >> 24 ? 0x7fffU : 0) | (size >> 39 ? 0x3fffffffU : 0) | (size >> 54 ? 0x1fffffffffffU : 0);
+    float value = (float)((size | ((size & low) + low)) & ~low);
+    return miai_f32_from_bits(miai_f32_to_bits(value) | ((uint32_t)sign & 0x80000000U));
+}
+
+/* Casts from T to each integer type, signed or not, and to each float type. CAST_TABLE lists them. */
 #define CASTS(prefix, T, value)                                                                                        \
     MAP(PASTE(prefix, _to_, 8), T, uint8_t, value)                                                                     \
     MAP(PASTE(prefix, _to_, 16), T, uint16_t, value)                                                                   \
     MAP(PASTE(prefix, _to_, 32), T, uint32_t, value)                                                                   \
     MAP(PASTE(prefix, _to_, 64), T, uint64_t, value)                                                                   \
-    MAP(PASTE(prefix, _to_, f32), T, float, value)
+    MAP(PASTE(prefix, _to_, f32), T, float, value)                                                                     \
+    MAP(PASTE(prefix, _to_, f16), T, uint16_t, rounded_to_f16((float)(value)))                                         \
+    MAP(PASTE(prefix, _to_, bf16), T, uint16_t,                                                                        \
+        miai_f32_to_bf16(sizeof(T) < 4 ? (float)(value) : sticky_float((uint64_t)(value), (T)-1 < 1)))
 
 /* NOLINTEND(bugprone-macro-parentheses) */
 
@@ -108,6 +145,7 @@ INLINE size_t narrower(size_t a, size_t b) {
         [MIAI_U16] = PASTE(prefix, _to_, 16), [MIAI_I32] = PASTE(prefix, _to_, 32),                                    \
         [MIAI_U32] = PASTE(prefix, _to_, 32), [MIAI_I64] = PASTE(prefix, _to_, 64),                                    \
         [MIAI_U64] = PASTE(prefix, _to_, 64), [MIAI_F32] = PASTE(prefix, _to_, f32), [MIAI_BOOL] = (to_bool),          \
+        [MIAI_F16] = PASTE(prefix, _to_, f16), [MIAI_BF16] = PASTE(prefix, _to_, bf16),                                \
     }
 
 #endif

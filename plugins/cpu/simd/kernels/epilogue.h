@@ -27,20 +27,40 @@
     case STAGE_##name##_SWAPPED:                                                                                       \
         EACH_PAIR(operands, values, expression);
 
-static __attribute__((noinline)) void call_on_each(float (*function)(float), float *values, size_t count) {
-    for (size_t i = 0; i < count; i++) {
-        values[i] = function(values[i]);
+#define LONG_CASE(kind, firsts, seconds, expression)                                                                   \
+    case kind:                                                                                                         \
+        for (size_t i = 0; i < count; i++) {                                                                           \
+            vec x = (firsts)[i];                                                                                       \
+            vec y = (seconds)[i];                                                                                      \
+            (void)y;                                                                                                   \
+            values[i] = (expression);                                                                                  \
+        }                                                                                                              \
+        break;
+#define LONG_UNARY_CASE(name, expression) LONG_CASE(STAGE_##name, values, values, expression)
+#define LONG_BINARY_CASES(name, expression)                                                                            \
+    LONG_CASE(STAGE_##name, values, operands, expression)                                                              \
+    LONG_CASE(STAGE_##name##_SWAPPED, operands, values, expression)
+
+static __attribute__((noinline)) void run_long_stage(stage_kind kind, const vec *operands, vec *values, size_t count) {
+    switch (kind) {
+        VECTOR_LONG_UNARY_OPS(LONG_UNARY_CASE)
+        VECTOR_LONG_BINARY_OPS(LONG_BINARY_CASES)
+        LONG_BINARY_CASES(FMOD, vec_fmod(x, y))
+    default:
+        break;
     }
 }
 
-INLINE void apply_call(float (*function)(float), vec *values, size_t count) {
-    float lanes[MAX_TOGETHER * LANES];
+/* The call gets copies, so that the caller's arrays can stay in registers for all other stages. */
+INLINE void apply_long(stage_kind kind, const vec *operands, vec *values, size_t count) {
+    vec copies[2][MAX_TOGETHER];
     UNROLLED (i, count) {
-        vec_store(lanes + i * LANES, values[i]);
+        copies[0][i] = operands[i];
+        copies[1][i] = values[i];
     }
-    call_on_each(function, lanes, count * LANES);
+    run_long_stage(kind, copies[0], copies[1], count);
     UNROLLED (i, count) {
-        values[i] = vec_load(lanes + i * LANES);
+        values[i] = copies[1][i];
     }
 }
 
@@ -61,10 +81,16 @@ INLINE void apply_unary(const stage *now, vec *values, size_t count) {
     case STAGE_MISH:
         exp_between(values, EXP_FLOOR, exps, count);
         EACH_VALUE(gated(x, mish_gate_of_exp(exps[i])));
+    case STAGE_SCALED_MISH:
+        UNROLLED (i, count) {
+            values[i] *= now->inner;
+        }
+        exp_between(values, EXP_FLOOR, exps, count);
+        EACH_VALUE(gated(x, mish_gate_of_exp(exps[i])) * now->outer);
     case STAGE_GELU_TANH:
         EACH_VALUE(vec_gelu_tanh(x));
     default:
-        apply_call(now->function, values, count);
+        apply_long(now->kind, values, values, count);
     }
 }
 
@@ -72,10 +98,10 @@ INLINE void apply_binary(stage_kind kind, const vec *operands, vec *values, size
     switch (kind) {
         VECTOR_COMMUTATIVE_OPS(BINARY_CASE)
         VECTOR_NONCOMMUTATIVE_OPS(BOTH_BINARY_CASES)
+    case STAGE_LOAD:
+        EACH_VALUE(operands[i]);
     default:
-        UNROLLED (i, count) {
-            values[i] = operands[i];
-        }
+        apply_long(kind, operands, values, count);
     }
 }
 

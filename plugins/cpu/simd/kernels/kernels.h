@@ -26,6 +26,9 @@ typedef enum stage_kind {
     STAGE_LOAD, /* reads `data`, as do the binary ops */
     VECTOR_COMMUTATIVE_OPS(DECLARE_STAGE)
     VECTOR_NONCOMMUTATIVE_OPS(DECLARE_BOTH_STAGES)
+    VECTOR_LONG_BINARY_OPS(DECLARE_BOTH_STAGES)
+    STAGE_FMOD,
+    STAGE_FMOD_SWAPPED,
     STAGE_STORE, /* writes `data` */
 
     STAGE_ROTATE, /* rotates adjacent pairs; `data` has a cosine for each pair */
@@ -37,8 +40,9 @@ typedef enum stage_kind {
     STAGE_SIGMOID,
     STAGE_SILU,
     STAGE_MISH,
+    STAGE_SCALED_MISH, /* outer * mish(inner * x), as KataGo's graphs have it */
     STAGE_GELU_TANH,
-    STAGE_CALL /* calls `function` on one lane at a time */
+    VECTOR_LONG_UNARY_OPS(DECLARE_STAGE)
 } stage_kind;
 // clang-format on
 
@@ -56,7 +60,7 @@ typedef struct stage {
     float *data;
     ptrdiff_t sample_stride;
     ptrdiff_t point_stride;
-    float (*function)(float);
+    float inner, outer; /* of STAGE_SCALED_MISH */
 } stage;
 
 /* The part of a tensor that one call of an epilogue covers: consecutive points of a sample, and a range of columns. */

@@ -1,6 +1,8 @@
 /* Builds every kernel on the vector layer of the file that includes this one. */
 #include "cpu/simd/kernels/vector_math.h"
 
+#include "cpu/simd/kernels/long_functions.h"
+
 #include "cpu/simd/kernels/attention.h"
 #include "cpu/simd/kernels/epilogue.h"
 #include "cpu/simd/kernels/gemm.h"

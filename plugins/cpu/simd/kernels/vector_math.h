@@ -144,13 +144,17 @@ INLINE vec gated(vec x, vec gate) {
     return vec_max(vec_splat(EXP_FLOOR), x) * gate;
 }
 
-/* The normal distribution's tail beyond s is exp(-s^2 / 2) t P(t - 1/2), with t = 1 / (1 + s / 4). */
-INLINE vec vec_gelu(vec x) {
+/* The normal distribution's tail beyond s = |x| is exp(-s^2 / 2) t P(t - 1/2), with t = 1 / (1 + s / 4). */
+INLINE vec normal_tail(vec x) {
     static const float terms[] = {0.0266499379F, -0.0507955395F, -0.0585370414F, 0.0604925411F, 0.241737694F,
                                   0.373033688F,  0.387134599F,   0.303948412F,   0.188821291F};
     vec size = vec_min(vec_splat(13.0F), vec_abs(x));
     vec t = 1.0F / vec_axpy(0.25F, size, vec_splat(1.0F));
-    vec tail = exp_of_one(size * size * -0.5F) * (t * polynomial(t - 0.5F, terms, 9));
+    return exp_of_one(size * size * -0.5F) * (t * polynomial(t - 0.5F, terms, 9));
+}
+
+INLINE vec vec_gelu(vec x) {
+    vec tail = normal_tail(x);
     return gated(x, vec_if_less(x, vec_zero(), tail, 1.0F - tail));
 }
 

@@ -33,4 +33,22 @@
     X(DIV, x / y)
 // clang-format on
 
+/* The functions of these two tables are in long_functions.h, and an epilogue calls them out of line. */
+// clang-format off
+#define VECTOR_LONG_UNARY_OPS(X)                                                                                       \
+    X(FLOOR,    vec_floor(x))                                                                                          \
+    X(ROUND,    vec_round(x))                                                                                          \
+    X(LOG,      vec_log(x))                                                                                            \
+    X(SIN,      vec_sin(x))                                                                                            \
+    X(COS,      vec_cos(x))                                                                                            \
+    X(ERF,      vec_erf(x))                                                                                            \
+    X(SOFTPLUS, vec_softplus(x))
+// clang-format on
+
+// clang-format off
+#define VECTOR_LONG_BINARY_OPS(X)                                                                                      \
+    X(POW, vec_pow(x, y))                                                                                              \
+    X(MOD, vec_mod(x, y))
+// clang-format on
+
 #endif

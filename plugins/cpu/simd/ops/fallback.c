@@ -1,6 +1,6 @@
 /*
- * Runs an elementwise node that has no vector kernel, from its scalar definition and on one thread. Examples are Mod
- * and Pow of floats, and the rarer casts of 16-bit floats.
+ * Runs an elementwise node from its scalar definition, on one thread. This lets a new op run before it has a vector
+ * kernel.
  */
 #include "cpu/scalar/scalar.h"
 #include "cpu/simd/copy.h"

@@ -17,6 +17,7 @@ typedef struct operand {
 } operand;
 
 typedef struct map_plan {
+    map_fn widen; /* if set, turns the one operand into f32 first */
     map_fn kernel;
     operand operands[MAX_OPERANDS];
     size_t operand_count;
@@ -69,7 +70,12 @@ static void run_map(const job *run, size_t task, void *scratch) {
                     read_chunk(&plan->operands[i], run->inputs[i], first, count, (char *)scratch + i * CHUNK_BYTES);
             }
         }
-        plan->kernel(packed[0], packed[1], packed[2], count, (char *)run->output + first * plan->result_size);
+        const void *leading = packed[0];
+        if (plan->widen) {
+            leading = (char *)scratch + CHUNK_BYTES;
+            plan->widen(packed[0], NULL, NULL, count, (char *)scratch + CHUNK_BYTES);
+        }
+        plan->kernel(leading, packed[1], packed[2], count, (char *)run->output + first * plan->result_size);
     }
 }
 
@@ -128,6 +134,11 @@ static const char *kernel_name(const miai_node *node) {
 
 void plan_map(builder *b, const miai_node *node) {
     map_plan plan = {.kernel = kernel_for(b, node), .operand_count = node->input_count};
+    miai_dtype source = node->inputs[0]->dtype;
+    if (!plan.kernel && node->op == MIAI_OP_CAST && (source == MIAI_F16 || source == MIAI_BF16)) {
+        plan.widen = b->integer[source]->casts[MIAI_F32];
+        plan.kernel = b->integer[MIAI_F32]->casts[node->dtype];
+    }
     if (!plan.kernel) {
         plan_scalar(b, node);
         return;
@@ -146,6 +157,6 @@ void plan_map(builder *b, const miai_node *node) {
     for (size_t i = 0; i < plan.operand_count; i++) {
         made->inputs[i] = plan.operands[i].rows.at;
     }
-    made->scratch_floats = plan.operand_count * CHUNK_BYTES / sizeof(float);
+    made->scratch_floats = (plan.operand_count + (plan.widen != NULL)) * CHUNK_BYTES / sizeof(float);
     step_emit_node(b, made, node, order);
 }
