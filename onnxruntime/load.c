@@ -47,21 +47,32 @@ static bool choose_threads(miai_config *config, const OrtEnv *env, const OrtSess
 
 static miai_model *load_model(const model_file *file, const OrtSessionOptions *options, const miai_config *config,
                               miai_error *error) {
-    if (file->path) {
-        return miai_model_load(file->path, config, error);
-    }
     miai_memory_file *files = calloc(options->files.count + 1, sizeof *files);
-    if (!files) {
-        *error = (miai_error){MIAI_ERROR_MEMORY, "out of memory"};
-        return NULL;
-    }
-    for (size_t i = 0; i < options->files.count; i++) {
+    miai_tensor *initializers = calloc(options->initializers.count + 1, sizeof *initializers);
+    for (size_t i = 0; files && i < options->files.count; i++) {
         const miai_tensor *bytes = &options->files.values[i]->tensor;
         files[i] = (miai_memory_file){options->files.names[i], bytes->data, tensor_bytes(bytes)};
     }
-    const char *folder = ort_GetKeyValue(&options->entries, DATA_FOLDER_ENTRY);
-    miai_model *model =
-        miai_model_load_parts(file->data, file->size, files, options->files.count, folder, config, error);
+    for (size_t i = 0; initializers && i < options->initializers.count; i++) {
+        initializers[i] = options->initializers.values[i]->tensor;
+        initializers[i].name = options->initializers.names[i];
+    }
+    miai_model_parts parts = {.size = MIAI_MODEL_PARTS_SIZE,
+                              .path = file->path,
+                              .data = file->data,
+                              .data_size = file->size,
+                              .files = files,
+                              .file_count = options->files.count,
+                              .folder = file->path ? NULL : ort_GetKeyValue(&options->entries, DATA_FOLDER_ENTRY),
+                              .initializers = initializers,
+                              .initializer_count = options->initializers.count};
+    miai_model *model = NULL;
+    if (files && initializers) {
+        model = miai_model_load_parts(&parts, config, error);
+    } else {
+        *error = (miai_error){MIAI_ERROR_MEMORY, "out of memory"};
+    }
+    free(initializers);
     free(files);
     return model;
 }

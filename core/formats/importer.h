@@ -25,18 +25,11 @@ typedef struct network {
     bool is_from_manifest; /* the manifest is then the first of `sources` */
 } network;
 
-/* Where a model in memory finds the files that it names. */
-typedef struct import_parts {
-    const miai_memory_file *files;
-    size_t count;
-    const char *folder; /* for those that are not among `files`; may be NULL */
-} import_parts;
-
 typedef struct import_source {
-    blob *bytes;               /* the whole file, as stored */
-    const char *path;          /* NULL for a model in memory */
-    blob *weights;             /* for a model in memory: the file of weights that it names, or NULL */
-    const import_parts *parts; /* instead of `weights`; may be NULL */
+    blob *bytes;                   /* the whole file, as stored */
+    const char *path;              /* NULL for a model in memory */
+    blob *weights;                 /* for a model in memory: the file of weights that it names, or NULL */
+    const miai_model_parts *parts; /* instead of `weights`; may be NULL */
     const logger *log;
 
     /* The user's value for a whole key such as "katago.full_board", or NULL. */

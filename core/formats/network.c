@@ -107,6 +107,9 @@ miai_status network_import(const import_source *source, network *result, const i
     if (!*format) {
         return refuse_foreign(source->bytes, error);
     }
+    if (source->parts && source->parts->initializer_count > 0 && *format != &onnx_importer) {
+        return error_set(error, MIAI_ERROR_USAGE, "only an ONNX model has initializers to replace");
+    }
     result->graph = graph_new(error);
     if (!result->graph) {
         return MIAI_ERROR_MEMORY;

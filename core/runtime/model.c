@@ -159,30 +159,52 @@ miai_model *miai_model_load_memory(const void *data, size_t size, const void *we
     return model;
 }
 
-static miai_status check_parts(const miai_memory_file *files, size_t count, miai_error *error) {
-    if (!files && count > 0) {
-        return error_null_data(error, "list of files");
+static miai_status check_initializer(const miai_tensor *value, size_t index, miai_error *error) {
+    size_t bytes = 0;
+    miai_status status = shape_check(value->dtype, value->rank, value->shape, &bytes, error);
+    if (status == MIAI_OK && (!value->name || (!value->data && bytes > 0))) {
+        status = error_set(error, MIAI_ERROR_USAGE, "it has no %s", value->name ? "data" : "name");
     }
-    for (size_t i = 0; i < count; i++) {
-        if (!files[i].name || (!files[i].data && files[i].size > 0)) {
-            return error_set(error, MIAI_ERROR_USAGE, "file %zu has no %s", i, files[i].name ? "data" : "name");
-        }
+    if (status != MIAI_OK) {
+        error_prefix(error, "initializer %zu", index);
     }
-    return MIAI_OK;
+    return status;
 }
 
-miai_model *miai_model_load_parts(const void *data, size_t size, const miai_memory_file *files, size_t count,
-                                  const char *folder, const miai_config *config, miai_error *error) {
+static miai_status check_parts(const miai_model_parts *parts, miai_error *error) {
+    if (!parts || parts->size < MIAI_MODEL_PARTS_SIZE) {
+        return error_set(error, MIAI_ERROR_USAGE, "give a miai_model_parts whose size is MIAI_MODEL_PARTS_SIZE");
+    }
+    if (!parts->path == !parts->data) {
+        return error_set(error, MIAI_ERROR_USAGE, "miai_model_parts must have either `path` or `data`");
+    }
+    if ((!parts->files && parts->file_count > 0) || (!parts->initializers && parts->initializer_count > 0)) {
+        return error_null_data(error, "list of files or of initializers");
+    }
+    for (size_t i = 0; i < parts->file_count; i++) {
+        const miai_memory_file *file = &parts->files[i];
+        if (!file->name || (!file->data && file->size > 0)) {
+            return error_set(error, MIAI_ERROR_USAGE, "file %zu has no %s", i, file->name ? "data" : "name");
+        }
+    }
+    miai_status status = MIAI_OK;
+    for (size_t i = 0; status == MIAI_OK && i < parts->initializer_count; i++) {
+        status = check_initializer(&parts->initializers[i], i, error);
+    }
+    return status;
+}
+
+miai_model *miai_model_load_parts(const miai_model_parts *parts, const miai_config *config, miai_error *error) {
     USE_DEFAULT_FLOAT_MODES();
-    if ((data ? check_parts(files, count, error) : error_null_data(error, "model's data")) != MIAI_OK) {
+    if (check_parts(parts, error) != MIAI_OK) {
         return NULL;
     }
-    import_source source = {.bytes = blob_copy(data, size), .parts = &(import_parts){files, count, folder}};
-    if (!source.bytes) {
+    import_source source = {.path = parts->path, .parts = parts};
+    source.bytes = parts->path ? network_read_file(parts->path, error) : blob_copy(parts->data, parts->data_size);
+    if (!source.bytes && !parts->path) {
         error_no_memory(error);
-        return NULL;
     }
-    miai_model *model = import(&source, config, error);
+    miai_model *model = source.bytes ? import(&source, config, error) : NULL;
     blob_release(source.bytes);
     return model;
 }

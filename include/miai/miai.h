@@ -116,11 +116,30 @@ MIAI_EXPORT miai_model *miai_model_load(const char *path, const miai_config *con
 MIAI_EXPORT miai_model *miai_model_load_memory(const void *data, size_t size, const void *weights, size_t weights_size,
                                                const miai_config *config, miai_error *error);
 
-/* Loads an ONNX model from `size` bytes at `data`. Each external data file that the model names is looked for among
- * the `count` files, by that name, and then in `folder` unless that is NULL. A name that would lead out of the folder
- * is refused. What the model needs is copied, so the caller may free all buffers afterwards. Since 0.2. */
-MIAI_EXPORT miai_model *miai_model_load_parts(const void *data, size_t size, const miai_memory_file *files,
-                                              size_t count, const char *folder, const miai_config *config,
+/* An ONNX model in several parts. Zero it, then set `size` to MIAI_MODEL_PARTS_SIZE. Fields are only appended, and 0 is
+ * each one's default. Since 0.2. */
+typedef struct miai_model_parts {
+    size_t size;
+    const char *path; /* the model's file; if NULL, the model is the `data_size` bytes at `data` */
+    const void *data;
+    size_t data_size;
+
+    /* Each external data file that the model names is looked for among `files`, by that name, and then in `folder`,
+     * which is that of `path` by default. A name that would lead out of the folder is refused. */
+    const miai_memory_file *files;
+    size_t file_count;
+    const char *folder;
+
+    /* Values that replace the main graph's initializers of the same name, type and shape. The data of a replaced one is
+     * never read. A name that no initializer has causes a warning. */
+    const miai_tensor *initializers;
+    size_t initializer_count;
+} miai_model_parts;
+
+#define MIAI_MODEL_PARTS_SIZE (offsetof(miai_model_parts, initializer_count) + sizeof(size_t))
+
+/* Copies what the model needs, so the caller may free all parts afterwards. Since 0.2. */
+MIAI_EXPORT miai_model *miai_model_load_parts(const miai_model_parts *parts, const miai_config *config,
                                               miai_error *error);
 MIAI_EXPORT void miai_model_free(miai_model *model);
 

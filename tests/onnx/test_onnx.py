@@ -24,7 +24,10 @@ def small_network(**options):
 def test_info_gives_names_sizes_and_metadata(tmp_path):
     model = small_network(symbolic={"x": ["rows", 3]})
     helper.set_model_props(model, {"author": "ü"})
+    model.domain, model.model_version, model.doc_string, model.graph.doc_string = "org.own", 7, "whole", "graph"
     report = miai_json("info", save(tmp_path, model), "--dim", "rows=4")["model"]
+    facts = {"domain": "org.own", "model_version": 7, "description": "whole", "graph_description": "graph"}
+    assert report["metadata"]["onnx"].items() >= {**facts, "graph_name": "test"}.items()
     assert report["format"] == "onnx"
     assert [(each["name"], each["shape"]) for each in report["inputs"]] == [("x", ["rows", 3])]
     assert [(each["name"], each["shape"]) for each in report["outputs"]] == [("y", ["rows", 200])]

@@ -36,7 +36,27 @@ def test_onnx_files(tmp_path):
     helper.set_model_props(model, {"author": "nobody"})
     onnx.save(model, tmp_path / "model.onnx", save_as_external_data=True, size_threshold=1000)
     starve("each", f"load={tmp_path / 'model.onnx'}")
+    starve("each", f"parts={tmp_path}")
     starve(*configured("reference"), f"load={tmp_path / 'model.onnx'}", "sample=2", "each", *RUN)
+
+
+@pytest.mark.parametrize("otherwise", ["Abs", "Det"], ids=["labels", "tied labels"])
+def test_a_label_that_two_inputs_share(tmp_path, otherwise):
+    def branch(op):
+        return helper.make_graph([helper.make_node(op, ["sum"], [op])], op, [], [onnx.ValueInfoProto(name=op)])
+
+    nodes = [helper.make_node("Size", [name], [f"{name}_size"]) for name in "ab"]
+    nodes += [
+        helper.make_node("Add", ["a", "b"], ["sum"]),
+        helper.make_node("Equal", ["a_size", "b_size"], ["same"]),
+        helper.make_node("If", ["same"], ["y"], then_branch=branch("Neg"), else_branch=branch(otherwise)),
+        helper.make_node("Range", ["zero", "a_size", "one"], ["positions"]),
+    ]
+    inputs = dict.fromkeys("ab", np.ones((2, 300), np.float32))
+    shapes = dict.fromkeys("ab", ("n", 300))
+    model = save(tmp_path, make_model(nodes, inputs, ["y", "positions"], 21, {"zero": 0, "one": 1}, shapes))
+    starve("each", f"load={model}")
+    starve(*configured("reference"), f"load={model}", "sample=2", "each", *RUN)
 
 
 @pytest.mark.full

@@ -346,17 +346,83 @@ static void send_request(char **arguments) {
     close_job(&opened);
 }
 
+/* ---- Models in parts ---- */
+
+static miai_memory_file read_file(const char *name, const char *path, char *room, size_t size) {
+    FILE *stream = fopen(path, "rb");
+    REQUIRE(stream);
+    miai_memory_file file = {name, room, fread(room, 1, size, stream)};
+    REQUIRE(file.size < size && fclose(stream) == 0);
+    return file;
+}
+
+static void print_output(const miai_model *model, const miai_config *config) {
+    const miai_tensor_info *info = miai_model_output(model, 0);
+    for (int axis = 0; axis < info->rank; axis++) {
+        printf("%lld:%s:%d ", (long long)info->shape[axis], info->shape[axis] < 0 ? info->dim_names[axis] : "",
+               info->dim_is_labelled[axis]);
+    }
+    miai_session *session = miai_session_new(model, config, &error);
+    miai_context *context = miai_context_new(session, &error);
+    miai_tensor input;
+    REQUIRE(miai_model_input_shapes(model, NULL, 0, &input, &error) == MIAI_OK);
+    input.data = numbers;
+    REQUIRE(miai_run(context, &input, 1, &error) == MIAI_OK);
+    printf("= %g\n", *(const float *)miai_output(context, info->name)->data);
+    miai_context_free(context);
+    miai_session_free(session);
+}
+
+/* Pairs of a kind and a path, in which the kind is "path", "data", "folder", "file:NAME" or "initializer:NAME". Prints
+ * why the model is refused, or else the dimensions of its output, and the first element of that for a first input of
+ * 0, 1, 2 and so on. */
+static void load_parts(char **arguments) {
+    static char room[2][4096];
+    miai_memory_file file = {0};
+    miai_tensor *value = NULL;
+    miai_tensor initializer = {0};
+    miai_model_parts parts = {.size = MIAI_MODEL_PARTS_SIZE, .files = &file, .initializers = &initializer};
+    for (char **pair = arguments; *pair; pair += 2) {
+        const char *name = strchr(pair[0], ':');
+        if (strcmp(pair[0], "data") == 0) {
+            parts.data = room[0];
+            parts.data_size = read_file(NULL, pair[1], room[0], sizeof room[0]).size;
+        } else if (!name) {
+            *(strcmp(pair[0], "path") == 0 ? &parts.path : &parts.folder) = pair[1];
+        } else if (pair[0][0] == 'f') {
+            file = read_file(name + 1, pair[1], room[1], sizeof room[1]);
+            parts.file_count = 1;
+        } else {
+            REQUIRE(value = miai_tensor_load(pair[1], NULL, NULL, &error));
+            initializer = *value;
+            initializer.name = name + 1;
+            parts.initializer_count = 1;
+        }
+    }
+    miai_config *config = config_for("reference");
+    miai_model *model = miai_model_load_parts(&parts, config, &error);
+    memset(room, 0, sizeof room);
+    miai_tensor_free(value);
+    if (model) {
+        print_output(model, config);
+    } else {
+        (void)puts(error.message);
+    }
+    miai_model_free(model);
+    miai_config_free(config);
+}
+
 int main(int count, char **arguments) {
 #define SCENE(name)                                                                                                    \
     { #name, name }
     static const struct {
         const char *name;
         void (*play)(char **arguments);
-    } scenes[] = {SCENE(keep_signals),         SCENE(wait_for_signal),   SCENE(open_at_once),
-                  SCENE(on_small_stack),       SCENE(with_float_modes),  SCENE(ask_batcher),
-                  SCENE(send_request),         SCENE(fork_while_idle),   SCENE(fork_while_busy),
-                  SCENE(fork_while_compiling), SCENE(fork_with_batcher), SCENE(fork_with_driver),
-                  SCENE(supply_outputs),       SCENE(cancel_runs),       SCENE(share_a_network)};
+    } scenes[] = {
+        SCENE(keep_signals),     SCENE(wait_for_signal),      SCENE(open_at_once),      SCENE(on_small_stack),
+        SCENE(with_float_modes), SCENE(ask_batcher),          SCENE(send_request),      SCENE(fork_while_idle),
+        SCENE(fork_while_busy),  SCENE(fork_while_compiling), SCENE(fork_with_batcher), SCENE(fork_with_driver),
+        SCENE(supply_outputs),   SCENE(cancel_runs),          SCENE(share_a_network),   SCENE(load_parts)};
     for (int64_t i = 0; i < MOST_ROWS * WIDTH; i++) {
         numbers[i] = (float)i;
     }

@@ -3,6 +3,7 @@
 #include "core/base/error.h"
 #include "core/base/limit.h"
 #include "core/base/os/path.h"
+#include "core/graph/tensor.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -22,6 +23,7 @@ void onnx_file_close(onnx_file *file) {
     free(file->blocks);
     map_free(&file->blocks_by_address);
     map_free(&file->blocks_by_location);
+    map_free(&file->replacements);
     arena_free(&file->memory);
 }
 
@@ -83,6 +85,15 @@ blob *onnx_block_at(const onnx_file *file, const void *data) {
     return map_get(&file->blocks_by_address, &data, sizeof data);
 }
 
+bool onnx_replace_data(onnx_file *file, Pb__Tensor *const *place, const miai_tensor *value) {
+    blob *copy = blob_copy(value->data, tensor_bytes(value));
+    return keep_block(file, copy) && map_put(&file->replacements, place, sizeof(Pb__Tensor *), copy);
+}
+
+blob *onnx_replaced_data(const onnx_file *file, const Pb__Tensor *tensor) {
+    return map_get(&file->replacements, &tensor, sizeof(Pb__Tensor *));
+}
+
 static blob *given_weights(onnx_file *file, const char *location, miai_error *error) {
     file->weights_location = file->weights_location ? file->weights_location : location;
     if (!file->weights) {
@@ -103,8 +114,8 @@ static const char *without_dot(const char *name) {
     return name;
 }
 
-static const miai_memory_file *find_part(const import_parts *parts, const char *location) {
-    for (size_t i = 0; parts && i < parts->count; i++) {
+static const miai_memory_file *find_part(const miai_model_parts *parts, const char *location) {
+    for (size_t i = 0; parts && i < parts->file_count; i++) {
         if (strcmp(without_dot(parts->files[i].name), without_dot(location)) == 0) {
             return &parts->files[i];
         }
@@ -122,13 +133,14 @@ static blob *read_external_file(onnx_file *file, const char *location, miai_erro
         }
         return copy;
     }
-    if (file->parts && !file->parts->folder) {
+    const char *folder = file->parts ? file->parts->folder : NULL;
+    if (!folder && !file->path) {
         error_set(error, MIAI_ERROR_FILE,
                   "a model in memory needs the content of '%s' passed with it, or the folder that holds it", location);
         return NULL;
     }
-    const char *path = file->parts ? path_join(&file->memory, file->parts->folder, location)
-                                   : path_beside(&file->memory, file->path, location);
+    const char *path =
+        folder ? path_join(&file->memory, folder, location) : path_beside(&file->memory, file->path, location);
     if (!path) {
         error_no_memory(error);
         return NULL;

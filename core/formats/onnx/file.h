@@ -6,7 +6,6 @@
 #include "core/base/blob.h"
 #include "core/base/map.h"
 #include "core/base/os/path.h"
-#include "core/formats/importer.h"
 #include "core/formats/onnx/schema.pb-c.h"
 #include "core/formats/tensors/array.h"
 
@@ -15,9 +14,9 @@ typedef struct onnx_file {
     const char *path; /* NULL for a model in memory */
     blob *weights;    /* for a model in memory: its one external data file, or NULL */
     const char *weights_location;
-    const import_parts *parts; /* instead of `weights`; may be NULL */
-    file_list *sources;        /* gets each external data file; may be NULL */
-    size_t budget;             /* bytes that unpacking may still take */
+    const miai_model_parts *parts; /* instead of `weights`; may be NULL */
+    file_list *sources;            /* gets each external data file; may be NULL */
+    size_t budget;                 /* bytes that unpacking may still take */
     miai_status shortage;
     arena memory;
     blob **blocks; /* large fields and external files, which constants may retain */
@@ -25,6 +24,7 @@ typedef struct onnx_file {
     size_t block_capacity;
     map blocks_by_address;
     map blocks_by_location;
+    map replacements; /* by the address of an initializer's message: a block with the data to use instead */
 } onnx_file;
 
 onnx_file onnx_file_open(const char *path, const blob *bytes, blob *weights);
@@ -39,6 +39,12 @@ blob *onnx_block_at(const onnx_file *file, const void *data);
 
 /* Reads a tensor's external data file, once. The file must lie in the model's folder or below. */
 blob *onnx_external_file(onnx_file *file, const char *location, miai_error *error);
+
+/* Makes a copy of `value` the data of the initializer at `*place`. False when out of memory. */
+bool onnx_replace_data(onnx_file *file, Pb__Tensor *const *place, const miai_tensor *value);
+
+/* That copy, or NULL. */
+blob *onnx_replaced_data(const onnx_file *file, const Pb__Tensor *tensor);
 
 /* An absent text is an empty one. */
 static inline const char *text_or_empty(const char *text) {

@@ -283,11 +283,13 @@ static miai_status read_with_tied_labels(onnx_reader *reader, const Pb__Model *m
     return status_of(reader, error);
 }
 
-static miai_status read_model(onnx_reader *reader, const Pb__Model *model, network *result, miai_error *error) {
+static miai_status read_model(onnx_reader *reader, const Pb__Model *model, const logger *log, network *result,
+                              miai_error *error) {
     if (!model->graph || model->graph->n_outputs == 0 || model->n_opsets == 0) {
         return error_set(error, MIAI_ERROR_MODEL,
                          "the ONNX model lacks a graph with outputs, or its opsets: the file is truncated or damaged");
     }
+    (void)onnx_replace_initializers(&reader->file, model->graph, log, &reader->g->error);
     read_functions(reader, model);
     read_graph(reader, model, NULL);
     bool may_be_tied = status_of(reader, NULL) == MIAI_ERROR_MODEL && reader->g->dims.repeats_labels;
@@ -318,7 +320,7 @@ static miai_status read_onnx(const import_source *source, network *result, miai_
     reader.file.parts = source->parts;
     const Pb__Model *model =
         onnx_unpack(&reader.file, &pb__model__descriptor, bytes->data, bytes->size, &reader.g->error);
-    miai_status status = model ? read_model(&reader, model, result, error) : status_of(&reader, error);
+    miai_status status = model ? read_model(&reader, model, source->log, result, error) : status_of(&reader, error);
     map_free(&reader.functions);
     map_free(&reader.constants);
     refusals_free(&reader.refusals);

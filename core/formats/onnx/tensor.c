@@ -137,6 +137,16 @@ static stored_bytes find_internal(const onnx_file *file, const Pb__Tensor *tenso
     return (stored_bytes){holder, 0};
 }
 
+static stored_bytes find_data(onnx_file *file, const Pb__Tensor *tensor, const array_type *type, size_t bytes,
+                              miai_error *error) {
+    blob *replacement = onnx_replaced_data(file, tensor);
+    if (replacement) {
+        return (stored_bytes){blob_retain(replacement), 0};
+    }
+    return tensor->location == LOCATION_EXTERNAL ? find_external(file, tensor, bytes, error)
+                                                 : find_internal(file, tensor, type, bytes, error);
+}
+
 static stored_bytes describe(onnx_file *file, const Pb__Tensor *tensor, bool allow_float64, stored_array *array,
                              miai_error *error) {
     *array = (stored_array){.type = find_type(tensor->element_type, allow_float64, error),
@@ -152,9 +162,7 @@ static stored_bytes describe(onnx_file *file, const Pb__Tensor *tensor, bool all
         array->shape[axis] = tensor->sizes[axis];
     }
     size_t bytes = miai_shape_count(array->rank, array->shape) * array->type->size;
-    stored_bytes stored = tensor->location == LOCATION_EXTERNAL
-                              ? find_external(file, tensor, bytes, error)
-                              : find_internal(file, tensor, array->type, bytes, error);
+    stored_bytes stored = find_data(file, tensor, array->type, bytes, error);
     array->data = stored.holder ? stored.holder->data + stored.offset : NULL;
     return stored;
 }
@@ -175,6 +183,47 @@ const miai_node *onnx_constant(graph *g, onnx_file *file, const Pb__Tensor *tens
         graph_constant_in(g, array.type->dtype, array.rank, array.shape, stored.holder, stored.offset);
     blob_release(stored.holder);
     return constant;
+}
+
+static miai_status replace_initializer(onnx_file *file, Pb__Tensor *const *place, const miai_tensor *value,
+                                       miai_error *error) {
+    const Pb__Tensor *tensor = *place;
+    miai_dtype dtype = MIAI_F32;
+    bool is_valid = onnx_dtype(tensor->element_type, &dtype, NULL) && tensor->n_sizes <= MIAI_MAX_RANK;
+    bool fits = is_valid && dtype == value->dtype && tensor->n_sizes == (size_t)value->rank;
+    for (int axis = 0; fits && axis < value->rank; axis++) {
+        fits = tensor->sizes[axis] == value->shape[axis];
+    }
+    if (!fits) {
+        return error_set(error, MIAI_ERROR_INPUT, "the value for initializer '%s' is %s, but the model has %s",
+                         value->name, shape_describe(value->dtype, value->rank, value->shape).text,
+                         is_valid ? shape_describe(dtype, (int)tensor->n_sizes, tensor->sizes).text : "another type");
+    }
+    if (onnx_replaced_data(file, tensor)) {
+        return error_set(error, MIAI_ERROR_INPUT, "initializer '%s' is given twice", value->name);
+    }
+    return onnx_replace_data(file, place, value) ? MIAI_OK : error_no_memory(error);
+}
+
+miai_status onnx_replace_initializers(onnx_file *file, const Pb__Graph *message, const logger *log, miai_error *error) {
+    size_t count = file->parts ? file->parts->initializer_count : 0;
+    map places = {0};
+    miai_status status = MIAI_OK;
+    for (size_t i = 0; count > 0 && status == MIAI_OK && i < message->n_initializers; i++) {
+        Pb__Tensor *const *place = &message->initializers[i];
+        status = map_put_text(&places, text_or_empty((*place)->name), place) ? MIAI_OK : error_no_memory(error);
+    }
+    for (size_t i = 0; status == MIAI_OK && i < count; i++) {
+        const miai_tensor *value = &file->parts->initializers[i];
+        Pb__Tensor *const *place = map_get_text(&places, value->name);
+        if (place) {
+            status = replace_initializer(file, place, value, error);
+        } else {
+            log_message(log, MIAI_LOG_WARNING, "the model has no initializer '%s' to replace", value->name);
+        }
+    }
+    map_free(&places);
+    return status;
 }
 
 /* Protobuf writes fields in order, so a tensor starts with its sizes, packed or not, followed by its type. */

@@ -84,6 +84,23 @@ static bool load_memory(objects *made, const char *path, miai_error *error) {
     return note_model(made);
 }
 
+/* From a folder with model.onnx, whose initializer "inside" is f32[40, 4]. */
+static bool load_parts(objects *made, const char *folder, miai_error *error) {
+    static const float zeros[40 * 4];
+    char path[4096];
+    (void)snprintf(path, sizeof path, "%s/model.onnx", folder);
+    blob *file = blob_from_file(path, error);
+    miai_model_parts parts = {.size = MIAI_MODEL_PARTS_SIZE,
+                              .data = file ? file->data : NULL,
+                              .data_size = file ? file->size : 0,
+                              .folder = folder,
+                              .initializers = &(miai_tensor){"inside", MIAI_F32, 2, {40, 4}, zeros},
+                              .initializer_count = 1};
+    made->model = file ? miai_model_load_parts(&parts, made->config, error) : NULL;
+    blob_release(file);
+    return note_model(made);
+}
+
 static bool note_file(objects *made, const char *path, miai_error *error) {
     blob *file = blob_from_file(path, error);
     bool done = file != NULL;
@@ -204,26 +221,13 @@ static const struct {
     const char *name;
     bool (*take)(objects *made, const char *argument, miai_error *error);
 } steps[] = {
-    {"config", new_config},
-    {"set", set_key},
-    {"read", read_config},
-    {"pool", share_pool},
-    {"load", load_model},
-    {"memory", load_memory},
-    {"save", save_model},
-    {"file", note_file},
-    {"tensor", load_tensor},
-    {"sample", sample_inputs},
-    {"save-tensor", save_tensor},
-    {"session", new_session},
-    {"context", new_context},
-    {"prepare", prepare},
-    {"batcher", new_batcher},
-    {"request", new_request},
-    {"run", run},
-    {"report", report},
-    {"check", check},
-    {"conform", conform},
+    {"config", new_config},   {"set", set_key},          {"read", read_config},
+    {"pool", share_pool},     {"load", load_model},      {"memory", load_memory},
+    {"parts", load_parts},    {"save", save_model},      {"file", note_file},
+    {"tensor", load_tensor},  {"sample", sample_inputs}, {"save-tensor", save_tensor},
+    {"session", new_session}, {"context", new_context},  {"prepare", prepare},
+    {"batcher", new_batcher}, {"request", new_request},  {"run", run},
+    {"report", report},       {"check", check},          {"conform", conform},
 };
 
 bool step_take(objects *made, const char *word, miai_error *error) {
