@@ -1,30 +1,42 @@
 """What an engine asks of a whole network: outputs in its own memory, cancelled runs, and sessions for two boards."""
 
+from itertools import pairwise
 from pathlib import Path
 
+import numpy as np
 import pytest
 from host import Host, host  # noqa: F401
 from katago_checks import EVERYTHING
 from katago_net import GPOOL, Net, positions
-from support import miai, miai_json, write_inputs
+from support import miai, miai_json, node, write_inputs, write_manifest
 
 # ruff: noqa: F811
 
 on_each_backend = pytest.mark.parametrize(
-    "backend", ["reference", "cpu", pytest.param("opencl", marks=pytest.mark.pocl)]
+    ("backend", "kind"),
+    [
+        ("reference", "network"),
+        ("cpu", "network"),
+        pytest.param("opencl", "chain", marks=pytest.mark.pocl),
+        pytest.param("opencl", "network", marks=[pytest.mark.pocl, pytest.mark.full]),
+    ],
 )
 
 
-def input_files(folder: Path, inputs: dict) -> list[Path]:
+def input_files(folder: Path, inputs: dict[str, np.ndarray]) -> list[Path]:
     return [
         write_inputs(folder / "in", inputs) / f"{name}.npy" for name in ("spatial", "global", "meta") if name in inputs
     ]
 
 
 @pytest.fixture
-def small(tmp_path: Path) -> list[Path]:
-    """A model and its inputs."""
-    return [Net(blocks=[GPOOL]).save(tmp_path), *input_files(tmp_path, positions([(5, 7), (3, 3), (5, 2)]))]
+def small(tmp_path: Path, kind: str) -> list[Path]:
+    """A model and its inputs. The chain repeats one kernel, which a driver compiles quickly."""
+    if kind == "network":
+        return [Net(blocks=[GPOOL]).save(tmp_path), *input_files(tmp_path, positions([(5, 7), (3, 3), (5, 2)]))]
+    inputs = {"x": np.linspace(-1, 1, 9, dtype=np.float32).reshape(3, 3)}
+    nodes = [node("MatMul", [before, "x"], after) for before, after in pairwise("xabcd")]
+    return [write_manifest(tmp_path, inputs, nodes, ["b", "d"]), write_inputs(tmp_path / "in", inputs) / "x.npy"]
 
 
 @on_each_backend
@@ -35,7 +47,7 @@ def test_outputs_in_the_callers_memory_have_the_same_bits(host: Host, small: lis
 @on_each_backend
 def test_a_run_can_be_cancelled_before_any_step(host: Host, small: list[Path], backend: str) -> None:
     plan = miai_json("info", small[0], "--backend", backend, "--input-dir", small[1].parent)["plan"]
-    assert int(host("cancel_runs", backend, *small).stdout) > len(plan["steps"]) > 10
+    assert int(host("cancel_runs", backend, *small).stdout) > len(plan["steps"]) > 3
 
 
 @pytest.mark.parametrize("board", [(4, 5), (4, 3)], ids=["full", "padded"])
