@@ -120,7 +120,7 @@ static bool hand_over(OrtValue **value, ONNXTensorElementDataType type, py_objec
  * is replaced by a new array. The caller holds the GIL, and drops the list after a status or a Python exception. */
 OrtStatus *miai_python_run(const python_call *call, const OrtRunOptions *options, py_object *arrays) {
     size_t first_output = call->inputs.count, count = first_output + call->outputs.count;
-    OrtValue **values = (OrtValue **)calloc(count + 1, sizeof *values);
+    OrtValue **values = (OrtValue **)calloc(count + 1, sizeof(OrtValue *));
     if (!values) {
         python.PyErr_NoMemory();
         return NULL;

@@ -163,6 +163,15 @@ binding.bind_input("x", "cuda", 0, numpy.float32, [1, 2], 4096)
     assert "miai binds only host memory" in done.stderr
 
 
+def test_an_output_is_not_bound_to_read_only_memory(models):
+    script = """
+import numpy, onnxruntime
+value = onnxruntime.OrtValue.ortvalue_from_numpy(numpy.frombuffer(bytes(8), "f"))
+onnxruntime.InferenceSession("pair.onnx").io_binding().bind_ortvalue_output("sum", value)
+"""
+    assert "RuntimeError: the array for output 'sum' is read-only" in python("-c", script, cwd=models, status=1).stderr
+
+
 def test_the_real_packages_tools_work_beside_it(tmp_path):
     weights = onnx.numpy_helper.from_array(np.float32([[127, 0], [0, -127]]), "w")
     ports = [declare("x", FLOAT, [1, 2])], [declare("y", FLOAT, [1, 2])]

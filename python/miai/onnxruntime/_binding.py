@@ -54,7 +54,9 @@ class IOBinding:
         self._inputs[name] = _host_value(name, device_type, element_type, shape, buffer_ptr)
 
     def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
-        self._outputs[name] = self._results[name] = _checked(ortvalue)
+        if not _checked(ortvalue)._array.flags.writeable:
+            raise RuntimeError(f"the array for output {name!r} is read-only")
+        self._outputs[name] = self._results[name] = ortvalue
 
     def bind_output(
         self,
