@@ -71,11 +71,13 @@ void miai_python_connect(const python_interpreter *interpreter) {
 /* False means that `*status` or a Python exception says why. */
 static bool view_array(py_object *array, ONNXTensorElementDataType type, OrtValue **value, OrtStatus **status) {
     py_buffer buffer;
-    if (python.PyObject_GetBuffer(array, &buffer, BUFFER_WITH_SHAPE) != 0)
+    if (python.PyObject_GetBuffer(array, &buffer, BUFFER_WITH_SHAPE) != 0) {
         return false;
+    }
     int64_t shape[NUMPY_MAX_RANK];
-    for (int axis = 0; axis < buffer.rank; axis++)
+    for (int axis = 0; axis < buffer.rank; axis++) {
         shape[axis] = buffer.shape[axis];
+    }
     *status = ort_CreateTensorWithDataAsOrtValue(python.memory_info, buffer.data, (size_t)buffer.bytes, shape,
                                                  (size_t)buffer.rank, type, value);
     python.PyBuffer_Release(&buffer); /* the caller's list keeps the array alive */
@@ -86,8 +88,9 @@ static bool view_arrays(const python_tensors *tensors, py_object *arrays, size_t
                         OrtStatus **status) {
     for (size_t i = 0; i < tensors->count; i++) {
         py_object *array = python.PyList_GetItem(arrays, (ptrdiff_t)(first + i));
-        if (!array || (array != python.none && !view_array(array, tensors->types[i], &values[first + i], status)))
+        if (!array || (array != python.none && !view_array(array, tensors->types[i], &values[first + i], status))) {
             return false;
+        }
     }
     return true;
 }
@@ -98,8 +101,9 @@ static void release_owned_value(py_object *capsule) {
 
 static py_object *view_tensor(const miai_tensor *tensor, ONNXTensorElementDataType type) {
     ptrdiff_t shape[MIAI_MAX_RANK];
-    for (int axis = 0; axis < tensor->rank; axis++)
+    for (int axis = 0; axis < tensor->rank; axis++) {
         shape[axis] = (ptrdiff_t)tensor->shape[axis];
+    }
     return python.PyArray_New(python.PyArray_Type, tensor->rank, shape, python.numpy_types[type], NULL,
                               (void *)tensor->data, 0, tensor->data ? ARRAY_ROW_MAJOR : 0, NULL);
 }
@@ -107,11 +111,13 @@ static py_object *view_tensor(const miai_tensor *tensor, ONNXTensorElementDataTy
 /* Puts an array in the list that owns the value from now on. False comes with a Python exception. */
 static bool hand_over(OrtValue **value, ONNXTensorElementDataType type, py_object *arrays, size_t index) {
     py_object *array = view_tensor(&(*value)->tensor, type);
-    if (!array || python.PyList_SetItem(arrays, (ptrdiff_t)index, array) != 0)
+    if (!array || python.PyList_SetItem(arrays, (ptrdiff_t)index, array) != 0) {
         return false;
+    }
     py_object *owner = python.PyCapsule_New(*value, NULL, release_owned_value);
-    if (!owner)
+    if (!owner) {
         return false;
+    }
     *value = NULL;
     return python.PyArray_SetBaseObject(array, owner) == 0;
 }
@@ -135,11 +141,14 @@ OrtStatus *miai_python_run(const python_call *call, const OrtRunOptions *options
         python.PyEval_RestoreThread(thread);
         ok = !status;
     }
-    for (size_t i = first_output; ok && i < count; i++)
-        if (python.PyList_GetItem(arrays, (ptrdiff_t)i) == python.none)
+    for (size_t i = first_output; ok && i < count; i++) {
+        if (python.PyList_GetItem(arrays, (ptrdiff_t)i) == python.none) {
             ok = hand_over(&values[i], call->outputs.types[i - first_output], arrays, i);
-    for (size_t i = 0; i < count; i++)
+        }
+    }
+    for (size_t i = 0; i < count; i++) {
         ort_ReleaseValue(values[i]);
+    }
     free((void *)values);
     return status;
 }
