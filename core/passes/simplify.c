@@ -175,8 +175,8 @@ static graph *bind_batch(const graph *from, const specialisation *target, fold_c
 }
 
 graph *pass_specialise_for_plan(const specialisation *target, int64_t batch, fold_cache *cache, miai_error *error) {
-    /* Shape inference takes a symbol in a Reshape's target for a size that is not 0. */
-    if (batch == DIM_UNKNOWN || target->inputs[0].shape[0] == 0) {
+    /* The plan for one row may keep all that it folds, and is the quicker to make and to run for it. */
+    if (batch == DIM_UNKNOWN || target->inputs[0].shape[0] <= 1) {
         return pass_specialise(target->source, target, cache, error);
     }
     miai_error cause;

@@ -12,9 +12,11 @@ static bool backend_supports(void *user, size_t index, const miai_node *node) {
     return asked->plugin.table.supports(asked->opened.device, node);
 }
 
-static miai_status place_nodes(plan *built, planner *maker, const specialisation *target, miai_error *error) {
+/* With `batch` DIM_UNKNOWN, all that can be folded is. */
+static miai_status place_nodes(plan *built, planner *maker, const specialisation *target, int64_t batch,
+                               miai_error *error) {
     backend_list backends = {maker->backend_count, backend_supports, maker};
-    graph *sized = pass_specialise_for_plan(target, inputs_batch_symbol(target->source), &maker->folded, error);
+    graph *sized = pass_specialise_for_plan(target, batch, &maker->folded, error);
     if (!sized) {
         /* The model was valid for symbolic sizes, so these input sizes are at fault. */
         error->status = error->status == MIAI_ERROR_MODEL ? MIAI_ERROR_INPUT : error->status;
@@ -34,6 +36,20 @@ static miai_status place_nodes(plan *built, planner *maker, const specialisation
         error_append(error, "reference%s", maker->config->lowering == LOWERING_NEVER ? ", or allow lowering" : "");
     }
     return status;
+}
+
+/* A backend need not support the ops that planning can fold. If it declines some that were left to the run to save
+ * memory, they are folded after all. */
+static miai_status place_graph(plan *built, planner *maker, const specialisation *target, miai_error *error) {
+    int64_t batch = inputs_batch_symbol(target->source);
+    miai_status status = place_nodes(built, maker, target, batch, error);
+    if (status != MIAI_ERROR_UNSUPPORTED || batch == DIM_UNKNOWN) {
+        return status;
+    }
+    partition_free(&built->parts);
+    graph_free(built->graph);
+    *built = (plan){0};
+    return place_nodes(built, maker, target, DIM_UNKNOWN, error);
 }
 
 static miai_status compile_stages(plan *built, const planner *maker, miai_error *error) {
@@ -116,7 +132,7 @@ plan *plan_build(planner *maker, const specialisation *target, miai_error *error
         return NULL;
     }
     miai_error cause;
-    miai_status placed = place_nodes(built, maker, target, &cause);
+    miai_status placed = place_graph(built, maker, target, &cause);
     maker->declined = placed == MIAI_ERROR_UNSUPPORTED;
     if (placed != MIAI_OK || compile_stages(built, maker, &cause) != MIAI_OK ||
         lay_out_arena(built, maker->guards, &cause) != MIAI_OK) {

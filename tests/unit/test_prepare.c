@@ -2,6 +2,7 @@
 #include "fixtures.h"
 
 #include "core/runtime/context.h"
+#include "plugins/cpu/reference/reference.h"
 
 #include <stdlib.h>
 
@@ -97,7 +98,25 @@ START_TEST(what_is_the_same_for_every_batch_is_still_folded) {
 }
 END_TEST
 
+static bool supports_all_but_expand(void *device, const miai_node *node) {
+    return node->op != MIAI_OP_EXPAND && reference_backend.supports(device, node);
+}
+
+START_TEST(what_no_backend_runs_is_folded_after_all) {
+    miai_error error = {0};
+    miai_backend partial = reference_backend;
+    partial.name = "partial";
+    partial.supports = supports_all_but_expand;
+    miai_config *config = CONFIG("backend", "partial");
+    ASSERT_OK(miai_config_add_backend(config, &partial, &error), error);
+    miai_context *context = fixture_context(fixture_model(growing_model), config);
+    run_and_verify(context, 37, WIDTH);
+    miai_context_free(context);
+}
+END_TEST
+
 UNIT_SUITE(prepare) {
     tcase_add_loop_test(tests, memory_grows_linearly_with_the_largest_batch, 0, 2);
+    tcase_add_test(tests, what_no_backend_runs_is_folded_after_all);
     tcase_add_test(tests, what_is_the_same_for_every_batch_is_still_folded);
 }
