@@ -30,6 +30,12 @@ def test_each_bundled_library_has_its_licence():
 
 
 @pytest.mark.wheel
+def test_the_wheel_has_one_libmiai_and_no_opencl_loader():
+    names = [str(file) for file in importlib.metadata.files("miai") if re.match("lib(miai|OpenCL)", file.name)]
+    assert names == ["miai/lib/libmiai.0.dylib" if sys.platform == "darwin" else "miai/lib/libmiai.so.0"]
+
+
+@pytest.mark.wheel
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_the_wheel_takes_only_the_c_library_and_zlib_from_the_system():
     script = f"""
@@ -63,6 +69,7 @@ def test_a_package_for_the_systems_library(tmp_path):
     build(tmp_path, PATH=str(tmp_path), MIAI_SYSTEM_LIBRARY="1")
     with zipfile.ZipFile(tmp_path / f"miai-{miai.__version__}-py3-none-any.whl") as wheel:
         wheel.extractall(tmp_path)
+    assert not importlib.metadata.Distribution.at(tmp_path / f"miai-{miai.__version__}.dist-info").entry_points
     script = ["-c", f"import miai; print(miai.__file__, miai.Session({unary('Neg')}, backend='cpu').run({{'x': [1]}}))"]
     assert re.match(rf"{re.escape(str(tmp_path))}/miai/.*-1\.", python(*script, cwd=tmp_path).stdout)
 
