@@ -81,9 +81,9 @@ def test_patterns_fuse_with_rounded_constants(tmp_path, name, forms):
     assert ops_in_float16(tmp_path, *(form(x) for form in forms)) == {name: len(forms)}
 
 
-def test_the_same_constant_is_no_gelu_in_float32(tmp_path):
+def test_the_same_constant_stays_a_factor_in_float32(tmp_path):
     x = spread(Model())
-    assert "Gelu" not in planned(tmp_path, x * (erf(x / float(np.float16(2**0.5))) + 1) * 0.5)
+    assert planned(tmp_path, x * (erf(x / float(np.float16(2**0.5))) + 1) * 0.5) == {"Gelu": 1, "Mul": 2}
 
 
 def cast(x, to):

@@ -92,10 +92,12 @@ def test_activations(tmp_path, op):
     assert planned(tmp_path, *(form(x) for form in ACTIVATIONS[op])) == {op: len(ACTIVATIONS[op])}
 
 
-def test_scaled_activations(tmp_path):
+@pytest.mark.parametrize("backend", ["cpu", pytest.param("opencl", marks=pytest.mark.pocl)])
+def test_scaled_activations(tmp_path, backend):
     x = spread(Model())
     expected = Counter(op for _, op, _ in SCALED_ACTIVATIONS) + Counter(Mul=sum(n for *_, n in SCALED_ACTIVATIONS))
-    assert planned(tmp_path, *(form(x) for form, _, _ in SCALED_ACTIVATIONS)) == expected
+    outputs = [form(x) for form, _, _ in SCALED_ACTIVATIONS]
+    assert planned(tmp_path, *outputs, options=["--backend", backend]) == expected
 
 
 def test_factors_that_change_the_shape_stay(tmp_path):
