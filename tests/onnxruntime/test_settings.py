@@ -8,6 +8,8 @@ from support import BUILD, miai
 
 AFFINE_SUM = "  sum: type 1 [2, 3] 102 107 114 111 119 129"  # [[1, 2, 3], [4, 5, 6]] * [2, 3, 4] + 100...105
 PRODUCT = "  sum: type 1 [2, 3] 2 6 12 8 15 24"
+OWN_FUNCTIONS = ["CUDA", "TensorRT", "MIGraphX", "OpenVINO", "OpenVINO_V2", "VitisAI"]
+FUNCTIONS_WITH_SETTINGS = ["CUDA_V2", "TensorRT_V2", "ROCM", "CANN", "Dnnl"]
 TUNABLE = {"backend": "tunable", "plugin_path": str(BUILD / "tests/emulators/tunable/.libs")}
 
 
@@ -32,22 +34,7 @@ def logged(transcript, *words):
 
 
 @pytest.mark.unsampled
-@pytest.mark.parametrize(
-    "call",
-    [
-        "CUDA",
-        "CUDA_V2",
-        "TensorRT",
-        "TensorRT_V2",
-        "ROCM",
-        "MIGraphX",
-        "OpenVINO",
-        "OpenVINO_V2",
-        "CoreML",
-        "XNNPACK",
-        "QNN",
-    ],
-)
+@pytest.mark.parametrize("call", [*OWN_FUNCTIONS, *FUNCTIONS_WITH_SETTINGS, "CoreML", "XNNPACK", "QNN"])
 def test_a_request_for_a_provider_succeeds_and_the_log_says_what_was_taken(client, config, call):
     transcript = client.run("provider", call, **config({"backend": "reference"}))
     assert AFFINE_SUM in transcript
@@ -98,6 +85,17 @@ def test_a_refused_model_names_every_reason(client):
     message = "\n".join(client.run("session", "refused.onnx", 1)).partition("open: ")[2]
     assert not message.startswith("OK")
     assert all(op in message for op in ("Juggle", "StringNormalizer", "Whistle")), message
+
+
+def test_the_log_warns_of_files_that_are_not_written(client):
+    transcript = client.run("files_that_are_not_written")
+    warnings = lines_of(transcript, "log 2: ")
+    assert AFFINE_SUM in transcript and logged(warnings, "no profile") and logged(warnings, "no optimised model")
+
+
+def test_tensors_that_miai_cannot_hold_are_refused(client):
+    codes = [line.split(": ")[1] for line in client.run("tensors_that_are_not_supported")]
+    assert codes == ["NOT_IMPLEMENTED"] * 4
 
 
 def test_the_library_writes_nothing_at_the_usual_log_level(client):

@@ -163,3 +163,51 @@ SCENARIO(cpu_provider) {
     report("append", OrtSessionOptionsAppendExecutionProvider_CPU(options, 1));
     open_and_run(env, options);
 }
+
+SCENARIO(environment_from_options) {
+    Log log;
+    OrtEnvCreationOptions options = {};
+    options.version = ORT_API_VERSION;
+    options.logging_severity_level = ORT_LOGGING_LEVEL_INFO;
+    options.log_id = "mine";
+    options.custom_logging_function = record;
+    options.custom_logging_param = &log;
+    Owned<OrtEnv> env;
+    MUST(CreateEnvWithOptions(&options, env.out()));
+    open_and_run(env, session_options());
+    env.reset();
+    SHOW(log.count > 0);
+}
+
+static void show_pairs(const OrtKeyValuePairs *pairs) {
+    const char *const *keys, *const *values;
+    size_t count;
+    api->GetKeyValuePairs(pairs, &keys, &values, &count);
+    SHOW(count);
+    for (size_t i = 0; i < count; i++) {
+        show(keys[i], values[i]);
+    }
+}
+
+SCENARIO(keys_and_values) {
+    OrtKeyValuePairs *pairs;
+    api->CreateKeyValuePairs(&pairs);
+    show_pairs(pairs);
+    for (const char *key : {"a", "b", "c"}) {
+        api->AddKeyValuePair(pairs, std::string(key).c_str(), "first");
+    }
+    api->AddKeyValuePair(pairs, "c", "second");
+    api->RemoveKeyValuePair(pairs, "a");
+    api->RemoveKeyValuePair(pairs, "absent");
+    show_pairs(pairs);
+    SHOW(api->GetKeyValue(pairs, "c"));
+    SHOW(api->GetKeyValue(pairs, "a"));
+    api->ReleaseKeyValuePairs(pairs);
+
+    Owned<OrtSessionOptions> options = session_options();
+    MUST(AddSessionConfigEntry(options, "mine", "a value"));
+    MUST(GetSessionOptionsConfigEntries(options, &pairs));
+    options.reset();
+    show_pairs(pairs);
+    api->ReleaseKeyValuePairs(pairs);
+}

@@ -46,29 +46,45 @@ SCENARIO(session) {
     open_and_run(talkative_env(), arguments[0], session_options(int(strtol(arguments[1], nullptr, 10))));
 }
 
+template <typename Settings, typename Update, typename Describe, typename Append, typename Release>
+static void append_with_settings(OrtSessionOptions *options, OrtStatus *(*create)(Settings **), Update update,
+                                 Describe describe, Append append, Release release) {
+    const char *key = "device_id", *value = "1";
+    Settings *settings;
+    char *text;
+    require("create", create(&settings));
+    require("update", update(settings, &key, &value, 1));
+    require("describe", describe(settings, default_allocator(), &text));
+    show_allocated("settings", text);
+    require("append", append(options, settings));
+    release(settings);
+}
+
+#define APPEND_WITH_SETTINGS(provider, suffix)                                                                         \
+    append_with_settings(options, api->Create##provider##ProviderOptions, api->Update##provider##ProviderOptions,      \
+                         api->Get##provider##ProviderOptionsAsString,                                                  \
+                         api->SessionOptionsAppendExecutionProvider_##suffix, api->Release##provider##ProviderOptions)
+
 static void append_provider(OrtSessionOptions *options, const std::string &call) {
     const char *key = "device_id", *value = "1";
     if (call == "CUDA") {
         OrtCUDAProviderOptions settings;
         MUST(SessionOptionsAppendExecutionProvider_CUDA(options, &settings));
     } else if (call == "CUDA_V2") {
-        OrtCUDAProviderOptionsV2 *settings;
-        MUST(CreateCUDAProviderOptions(&settings));
-        MUST(UpdateCUDAProviderOptions(settings, &key, &value, 1));
-        MUST(SessionOptionsAppendExecutionProvider_CUDA_V2(options, settings));
-        api->ReleaseCUDAProviderOptions(settings);
+        APPEND_WITH_SETTINGS(CUDA, CUDA_V2);
     } else if (call == "TensorRT") {
         OrtTensorRTProviderOptions settings = {};
         MUST(SessionOptionsAppendExecutionProvider_TensorRT(options, &settings));
     } else if (call == "TensorRT_V2") {
-        OrtTensorRTProviderOptionsV2 *settings;
-        MUST(CreateTensorRTProviderOptions(&settings));
-        MUST(UpdateTensorRTProviderOptions(settings, &key, &value, 1));
-        MUST(SessionOptionsAppendExecutionProvider_TensorRT_V2(options, settings));
-        api->ReleaseTensorRTProviderOptions(settings);
+        APPEND_WITH_SETTINGS(TensorRT, TensorRT_V2);
     } else if (call == "ROCM") {
-        OrtROCMProviderOptions settings;
-        MUST(SessionOptionsAppendExecutionProvider_ROCM(options, &settings));
+        APPEND_WITH_SETTINGS(ROCM, ROCM);
+    } else if (call == "CANN") {
+        APPEND_WITH_SETTINGS(CANN, CANN);
+    } else if (call == "Dnnl") {
+        APPEND_WITH_SETTINGS(Dnnl, Dnnl);
+    } else if (call == "VitisAI") {
+        MUST(SessionOptionsAppendExecutionProvider_VitisAI(options, &key, &value, 1));
     } else if (call == "MIGraphX") {
         OrtMIGraphXProviderOptions settings = {};
         MUST(SessionOptionsAppendExecutionProvider_MIGraphX(options, &settings));
@@ -88,6 +104,28 @@ SCENARIO(provider) {
     Owned<OrtSessionOptions> options = session_options();
     append_provider(options, arguments[0]);
     open_and_run(env, "affine.onnx", options);
+}
+
+SCENARIO(files_that_are_not_written) {
+    Owned<OrtEnv> env = talkative_env();
+    Owned<OrtSessionOptions> options = session_options();
+    MUST(EnableProfiling(options, "profile"));
+    MUST(SetOptimizedModelFilePath(options, "optimised.onnx"));
+    open_and_run(env, "affine.onnx", options);
+}
+
+SCENARIO(tensors_that_are_not_supported) {
+    const Shape ones(9, 1);
+    Value tensor;
+    for (ONNXTensorElementDataType type :
+         {ONNX_TENSOR_ELEMENT_DATA_TYPE_DOUBLE, ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING}) {
+        show_status("type", api->CreateTensorAsOrtValue(default_allocator(), ones.data(), 1, type, tensor.out()));
+    }
+    show_status("rank", api->CreateTensorAsOrtValue(default_allocator(), ones.data(), 9, FLOAT, tensor.out()));
+    Owned<OrtMemoryInfo> gpu;
+    float data;
+    MUST(CreateMemoryInfo("Cuda", OrtDeviceAllocator, 0, OrtMemTypeDefault, gpu.out()));
+    show_status("memory", api->CreateTensorWithDataAsOrtValue(gpu, &data, 4, ones.data(), 1, FLOAT, tensor.out()));
 }
 
 using Slot = OrtStatus *(*)();

@@ -1,8 +1,11 @@
-// The calls of KataGo, lc0 and sherpa-onnx, through the C++ wrapper as they make them. A number after ~ is not exact.
+// The calls of KataGo, lc0 and sherpa-onnx, through the C++ wrapper as they make them, and those of Go's binding.
+// A number after ~ is not exact.
 #include "client.h"
 
 #include <onnxruntime_cxx_api.h>
 
+#include <algorithm>
+#include <dlfcn.h>
 #include <thread>
 
 static Floats features(size_t count, unsigned seed) {
@@ -133,5 +136,33 @@ SCENARIO(sherpa_onnx) {
         session.Run({}, names.inputs.data(), &state, 1, names.inputs.data() + 1, 1);
     } catch (const Ort::Exception &error) {
         SHOW(error.GetOrtErrorCode());
+    }
+}
+
+// Go's binding finds the entry point by name, sizes the outputs from their type information, and passes them in.
+SCENARIO(go_binding) {
+    void *library = dlopen("libonnxruntime.so.1", RTLD_LAZY);
+    auto get_base = reinterpret_cast<decltype(&OrtGetApiBase)>(dlsym(library, "OrtGetApiBase"));
+    SHOW(get_base()->GetApi(ORT_API_VERSION) == api);
+    dlclose(library);
+
+    Model model("affine.onnx");
+    Owned<OrtTypeInfo> info;
+    const OrtTensorTypeAndShapeInfo *declared;
+    Shape shape(2);
+    MUST(SessionGetOutputTypeInfo(model, 0, info.out()));
+    MUST(CastTypeInfoToTensorInfo(info, &declared));
+    MUST(GetDimensions(declared, shape.data(), shape.size()));
+    std::replace(shape.begin(), shape.end(), -1, 2);
+
+    Floats x = features(6, 1), sum(6);
+    Value input = view_of(x, shape), output = view_of(sum, shape);
+    const char *input_names[] = {"x", "y"}, *output_name = "sum";
+    const OrtValue *inputs[] = {input, input};
+    OrtValue *given = output;
+    for (int run = 0; run < 2; run++) {
+        TRY(Run(model, nullptr, input_names, inputs, 2, &output_name, 1, &given));
+        SHOW(output);
+        x[2] += 10;
     }
 }

@@ -202,3 +202,29 @@ SCENARIO(allocators_of_the_environment) {
     show_affine_run("run", Model("affine.onnx", options));
     TRY(UnregisterAllocator(env, arena));
 }
+
+SCENARIO(memory_of_devices) {
+    Owned<OrtMemoryInfo> info;
+    for (OrtMemoryInfoDeviceType device : {OrtMemoryInfoDeviceType_CPU, OrtMemoryInfoDeviceType_GPU}) {
+        MUST(CreateMemoryInfo_V2("Mine", device, 0x10de, 0, OrtDeviceMemoryType_DEFAULT, 0, OrtDeviceAllocator,
+                                 info.out()));
+        SHOW(info);
+        SHOW(api->MemoryInfoGetVendorId(info));
+        SHOW(api->MemoryInfoGetDeviceMemType(info));
+    }
+
+    Model model("affine.onnx");
+    const OrtMemoryInfo *places[3];
+    OrtMemoryInfoDeviceType device;
+    TRY(SessionGetMemoryInfoForInputs(model, places, 1));
+    MUST(SessionGetMemoryInfoForInputs(model, places, 2));
+    api->MemoryInfoGetDeviceType(places[1], &device);
+    show("an input's device", device);
+    MUST(SessionGetMemoryInfoForOutputs(model, places, 3));
+    api->MemoryInfoGetDeviceType(places[2], &device);
+    show("an output's device", device);
+
+    OrtAllocator *shared;
+    MUST(GetSharedAllocator(model.env, cpu_memory(), &shared));
+    use_allocator(shared);
+}
