@@ -158,11 +158,6 @@ void exec_link_refused(const char *label, const char *reason) {
 
 /* ---- Settings ---- */
 
-static void pass_log_on(void *user, miai_log_level level, const char *message) {
-    (void)user;
-    exec_link_log(level, message);
-}
-
 static const char *setting_at(size_t index) {
     char name[OWN_NAME_BYTES];
     snprintf(name, sizeof name, EXEC_SETTING_VARIABLE, index);
@@ -183,9 +178,6 @@ static miai_status apply_settings(miai_config *config, miai_error *error) {
 
 miai_config *exec_link_config(miai_error *error) {
     miai_config *config = miai_config_new(error);
-    if (is_under_exec()) {
-        miai_config_set_log(config, pass_log_on, NULL);
-    }
     if (config && (miai_config_read(config, NULL, error) != MIAI_OK || apply_settings(config, error) != MIAI_OK)) {
         miai_config_free(config);
         return NULL;
@@ -319,13 +311,6 @@ void exec_link_close(exec_link *link) {
 
 /* ---- Samples ---- */
 
-typedef struct run_tensors {
-    const miai_tensor *inputs;
-    size_t input_count;
-    const miai_tensor *outputs;
-    size_t output_count;
-} run_tensors;
-
 static bool write_padded(int file, const void *data, size_t bytes) {
     static const char zeros[8];
     return write_all(file, data, bytes) && write_all(file, zeros, exec_padded(bytes) - bytes);
@@ -348,26 +333,46 @@ static bool write_tensors(int file, const miai_tensor *tensors, size_t count, bo
     return written;
 }
 
-/* A sample counts as queued only once it is whole, so a process that is killed meanwhile takes up no room. */
-static void send_sample(const exec_link *link, exec_event_kind kind, uint64_t run, run_tensors tensors) {
-    exec_model *model = &state->models[link->slot];
-    path_text path = path_of(EXEC_SAMPLE_FILE, model->id, kind, run);
-    int file = create_file(path.text);
-    bool written = file >= 0 && write_tensors(file, tensors.inputs, tensors.input_count, false) &&
-                   write_tensors(file, tensors.outputs, tensors.output_count, true);
-    if (written) {
-        off_t bytes = lseek(file, 0, SEEK_CUR);
-        model->queued += kind == EXEC_TO_CHECK;
-        state->queued_bytes += kind == EXEC_TO_CHECK ? bytes : 0;
-        send_event((exec_event){.kind = kind, .model = link->slot, .number = run, .sample_bytes = (uint64_t)bytes}, "",
-                   "");
-    } else {
+static path_text sample_path(const exec_run *run, exec_event_kind kind) {
+    return path_of(EXEC_SAMPLE_FILE, state->models[run->link->slot].id, kind, run->number);
+}
+
+/* Gives the sample's size so far. A failure removes the sample, and gives -1. */
+static off_t add_to_sample(const char *path, const miai_tensor *tensors, size_t count, bool are_outputs) {
+    int file = are_outputs ? open(path, O_WRONLY | O_APPEND | O_CLOEXEC) : create_file(path);
+    off_t bytes = file >= 0 && write_tensors(file, tensors, count, are_outputs) ? lseek(file, 0, SEEK_END) : -1;
+    if (bytes < 0) {
         send_failure("a run's tensors", strerror(errno));
-        unlink(path.text);
+        unlink(path);
     }
     if (file >= 0) {
         close(file);
     }
+    return bytes;
+}
+
+static bool begin_sample(const exec_run *run, exec_event_kind kind, const miai_tensor *inputs, size_t count) {
+    return add_to_sample(sample_path(run, kind).text, inputs, count, false) >= 0;
+}
+
+/* A sample counts as queued only once it is whole, so a process that is killed meanwhile takes up no room. */
+static void end_sample(const exec_run *run, exec_event_kind kind, const miai_tensor *outputs, size_t count) {
+    path_text path = sample_path(run, kind);
+    if (!outputs) {
+        unlink(path.text);
+        return;
+    }
+    off_t bytes = add_to_sample(path.text, outputs, count, true);
+    if (bytes < 0) {
+        return;
+    }
+    size_t slot = run->link->slot;
+    if (kind == EXEC_TO_CHECK) {
+        state->models[slot].queued++;
+        state->queued_bytes += bytes;
+    }
+    send_event((exec_event){.kind = kind, .model = slot, .number = run->number, .sample_bytes = (uint64_t)bytes}, "",
+               "");
 }
 
 /* Each model may have one sample queued whatever the others hold, so that none is starved. */
@@ -375,18 +380,25 @@ static bool queue_has_room(const exec_model *model) {
     return model->queued == 0 || (model->queued < model->queue_limit && state->queued_bytes < EXEC_MAX_QUEUED_BYTES);
 }
 
-void exec_link_ran(exec_link *link, const miai_tensor *inputs, size_t input_count, const miai_tensor *outputs,
-                   size_t output_count) {
+exec_run exec_link_begin_run(const exec_link *link, const miai_tensor *inputs, size_t input_count) {
     if (!link) {
-        return;
+        return (exec_run){0};
     }
     exec_model *model = &state->models[link->slot];
-    uint64_t run = ++model->runs;
-    if (state->check_every > 0 && run % state->check_every == 0 && queue_has_room(model)) {
-        send_sample(link, EXEC_TO_CHECK, run, (run_tensors){inputs, input_count, outputs, output_count});
-    }
+    exec_run run = {.link = link, .number = ++model->runs};
+    run.is_checked = state->check_every > 0 && run.number % state->check_every == 0 && queue_has_room(model) &&
+                     begin_sample(&run, EXEC_TO_CHECK, inputs, input_count);
     /* A first run is often a warm-up on zeros, so the command chooses among runs 1, 2, 4, 8 and so on. */
-    if (state->records && (run & (run - 1)) == 0) {
-        send_sample(link, EXEC_TO_RECORD, run, (run_tensors){inputs, input_count, NULL, 0});
+    run.is_recorded = state->records && (run.number & (run.number - 1)) == 0 &&
+                      begin_sample(&run, EXEC_TO_RECORD, inputs, input_count);
+    return run;
+}
+
+void exec_link_end_run(const exec_run *run, const miai_tensor *outputs, size_t output_count) {
+    if (run->is_checked) {
+        end_sample(run, EXEC_TO_CHECK, outputs, output_count);
+    }
+    if (run->is_recorded) {
+        end_sample(run, EXEC_TO_RECORD, outputs, 0);
     }
 }

@@ -5,8 +5,7 @@
 
 #include <miai/miai.h>
 
-/* The config file's settings, with those of `miai exec` on top. Under `miai exec` the config has a log callback, which
- * passes messages to the command. The caller frees the config. */
+/* The config file's settings, with those of `miai exec` on top. The caller frees the config. */
 miai_config *exec_link_config(miai_error *error);
 
 /* The program asked for the API. */
@@ -26,10 +25,19 @@ exec_link *exec_link_open(const char *label, const miai_model *model, const miai
 /* Reports a model that could not be loaded or run. `reason` may have several lines. */
 void exec_link_refused(const char *label, const char *reason);
 
-/* Reports a run that succeeded, with named tensors. `outputs` are those that the program asked for. `link` may be
- * NULL. */
-void exec_link_ran(exec_link *link, const miai_tensor *inputs, size_t input_count, const miai_tensor *outputs,
-                   size_t output_count);
+/* A run in progress. */
+typedef struct exec_run {
+    const exec_link *link;
+    uint64_t number;
+    bool is_checked;
+    bool is_recorded;
+} exec_run;
+
+/* The inputs are taken before the run, since an output may overwrite one. Tensors are named. `link` may be NULL. */
+exec_run exec_link_begin_run(const exec_link *link, const miai_tensor *inputs, size_t input_count);
+
+/* `outputs` are those that the program asked for, or NULL if the run failed. */
+void exec_link_end_run(const exec_run *run, const miai_tensor *outputs, size_t output_count);
 
 void exec_link_close(exec_link *link);
 

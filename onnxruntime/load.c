@@ -153,8 +153,9 @@ static OrtStatus *open_model(OrtSession *session, const model_file *file, const 
     OrtStatus *status = session->session ? NULL : status_of_loading(file, &error);
     status = status ? status : text_replace(&session->metadata, miai_model_metadata_json(model));
     status = status ? status : session_fix_denoted_dims(session, &options->denoted_dims);
-    if (!status && !file->path && *miai_model_name(model)) {
-        status = text_replace(&session->label, miai_model_name(model));
+    const char *graph_name = miai_model_metadata_text(model, "onnx.graph_name");
+    if (!status && !file->path && graph_name && *graph_name) {
+        status = text_replace(&session->label, graph_name);
     }
     if (!status) {
         link_session(session, file, options, model, config);

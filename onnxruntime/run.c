@@ -157,7 +157,7 @@ static void give_outputs(const run_state *run, const char *const *names, OrtValu
     }
 }
 
-static void report_to_exec(const run_state *run, size_t input_count) {
+static void report_to_exec(const run_state *run, const exec_run *reported) {
     const miai_session *session = run->session->session;
     size_t count = 0;
     for (size_t i = 0; i < miai_session_output_count(session); i++) {
@@ -166,7 +166,7 @@ static void report_to_exec(const run_state *run, size_t input_count) {
             run->own->outputs[count++] = *output;
         }
     }
-    exec_link_ran(run->session->link, run->own->inputs, input_count, run->own->outputs, count);
+    exec_link_end_run(reported, run->own->outputs, count);
 }
 
 /* ONNX Runtime checks each input alone before a run. That one is missing, or that an op refuses their sizes, it finds
@@ -185,9 +185,14 @@ static OrtStatus *compute(run_state *run, const OrtRunOptions *options, size_t i
     miai_context_set_cancel(context, options ? is_terminated : NULL, (void *)options);
     miai_context_set_output_allocator(context, place_output, run);
     miai_error error;
+    exec_run reported = exec_link_begin_run(run->session->link, run->own->inputs, input_count);
     if (miai_run(context, run->own->inputs, input_count, &error) == MIAI_OK) {
+        if (reported.link) {
+            report_to_exec(run, &reported);
+        }
         return NULL;
     }
+    exec_link_end_run(&reported, NULL, 0);
     if (error.status == MIAI_ERROR_UNSUPPORTED || error.status == MIAI_ERROR_BACKEND ||
         error.status == MIAI_ERROR_NOT_FINITE) {
         exec_link_refused(run->session->label, error.message);
@@ -221,9 +226,6 @@ OrtStatus *ort_Run(OrtSession *session, const OrtRunOptions *options, const char
     status = status ? status : fill_repeated_outputs(&run, output_names, outputs, output_count);
     if (!status) {
         give_outputs(&run, output_names, outputs, output_count);
-    }
-    if (!status && session->link) {
-        report_to_exec(&run, input_count);
     }
     for (size_t i = 0; i < miai_session_output_count(session->session); i++) {
         ort_ReleaseValue(run.own->values[i]);

@@ -288,7 +288,7 @@ void checker_print_summary(const checker *self) {
     add_count(line, self->differed, "DIFFERED");
     add_count(line, self->inconclusive, "inconclusive");
     add_count(line, self->failed, "could not be compared");
-    add_count(line, due - compared - self->failed, "skipped for lack of time");
+    add_count(line, due - compared - self->failed, "skipped");
     char *text = text_buffer_close(&summary);
     terminal_say("%s", text);
     free(text);

@@ -41,6 +41,7 @@ void recorder_add_sample(recorder *self, const exec_event *event, char *path) {
     }
     discard_sample(&record->next_sample);
     record->next_sample = path;
+    record->has_run = true;
     record->most_bytes = event->sample_bytes;
     record->is_due = true;
 }
@@ -81,8 +82,8 @@ void recorder_finish(recorder *self) {
     for (model_record *record = self->records; record < self->records + EXEC_MAX_MODELS; record++) {
         has_any |= record->model != NULL;
         if (record->saved) {
-            bool has_run = record->model->counters->runs > 0;
-            terminal_say("recorded %s%s:", record->model->label, has_run ? "" : ", which never ran, without inputs");
+            terminal_say("recorded %s%s:", record->model->label,
+                         record->has_run ? "" : ", which never ran, without inputs");
             task_print_command(self->job, "check", record->saved);
             task_print_command(self->job, "tune", record->saved);
             task_print_command(self->job, "bench", record->saved);

@@ -7,6 +7,7 @@
 typedef struct model_record {
     const live_model *model;
     char *folder;
+    bool has_run;
     bool is_due;         /* the folder lacks the model, or `next_sample` */
     char *next_sample;   /* the path of inputs that are better than the saved ones, or NULL */
     uint64_t most_bytes; /* of any sample so far */
