@@ -48,8 +48,15 @@ def commands_in(line):
     return [words for words in commands if words]
 
 
+def split_exec(words):
+    """A command's own words, and those of the user's program if it is `miai exec`."""
+    end = words.index("--") if words[1:2] == ["exec"] and "--" in words else len(words)
+    return words[:end], words[end + 1 :]
+
+
 def can_run(text):
-    programs = [words[0] for line in lines_of(text) for words in commands_in(line)]
+    parts = [part for line in lines_of(text) for words in commands_in(line) for part in split_exec(words)]
+    programs = [part[0] for part in parts if part]
     return all(re.fullmatch(RUNNABLE, program) for program in programs) and "LD_PRELOAD" not in text
 
 
@@ -90,6 +97,7 @@ def in_tree(word):
 
 def faults_of_command(words):
     """What is unknown in it: a program, subcommand, option, target or source file."""
+    words, _ = split_exec(words)
     program, arguments = words[0].rpartition("/")[2], words[1:]
     options = [word.split("=")[0] for word in arguments if re.match(r"--\w", word)]
     faults = [word for word in words if in_tree(word) is False]

@@ -82,6 +82,8 @@ def test_a_plugin_brings_its_name_keys_and_choices(offered):
         ("run --input board=in", {"in.npy", "inputs"}),
         ("run --set cache_dir=in", {"inputs"}),
         ("bench --seconds ", set()),
+        ("exec --record in", {"inputs"}),
+        ("exec --check=2 -- mkfif", {"mkfifo"}),
     ],
 )
 def test_words_are_offered_by_their_place(offered, typed, wanted):
