@@ -8,7 +8,8 @@
  *   MISSING_VOID   has no status to return, and does nothing
  */
 
-// clang-format off: it takes the parameter lists for products
+// The formatter takes the parameter lists for products.
+// clang-format off
 DONE(OrtStatus *, CreateStatus, (OrtErrorCode code, const char *message))
 DONE(OrtErrorCode, GetErrorCode, (const OrtStatus *status))
 DONE(const char *, GetErrorMessage, (const OrtStatus *status))

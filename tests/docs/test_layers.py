@@ -7,7 +7,7 @@ from c_sources import circles, code_of, dependencies
 from support import SOURCE
 
 REFERENCE = "plugins/cpu/reference/reference.h"  # the one backend that is linked into the library
-PRODUCT = ["core", "cli", "plugins"]
+PRODUCT = ["core", "cli", "plugins", "onnxruntime"]
 # The one use that may close a circle: a subgraph or a function is imported as the graph around it is.
 RECURSION = [("core/formats/onnx/nested", "core/formats/onnx/nodes")]
 SYSTEM_HEADER = re.compile(r"(pthread|unistd|dlfcn|fcntl|dirent|signal|sched|spawn|time|libgen|sys/\w+)\.h")
@@ -34,7 +34,7 @@ def test_the_core_includes_only_downward():
         assert first != "core" or order.index(rest[0]) <= order.index(path.parts[1]), f"{path}: {name}"
 
 
-@pytest.mark.parametrize("folder", ["cli", "plugins", "examples"])
+@pytest.mark.parametrize("folder", ["cli", "plugins", "examples", "onnxruntime"])
 def test_the_rest_uses_only_public_headers(folder):
     for path, name in includes(folder):
         assert name.split("/")[0] not in ("..", "core", "cli", "plugins", "tests"), f"{path}: {name}"
