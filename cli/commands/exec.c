@@ -116,6 +116,16 @@ static void take_session(supervisor *self, const spool_event *event) {
     }
 }
 
+/* The reason often starts with the model's path, which is not printed twice. */
+static void print_refusal(char *label, const char *reason) {
+    size_t length = strlen(label);
+    if (strncmp(reason, label, length) == 0 && strncmp(reason + length, ": ", 2) == 0) {
+        reason += length + 2;
+    }
+    terminal_clean_text(label);
+    terminal_say("cannot run %s: %s", label, reason);
+}
+
 static void take_event(supervisor *self, const spool_event *event) {
     const exec_event *header = &event->header;
     bool knows_model = self->models[header->model].label != NULL; /* a full disk may have lost that event */
@@ -124,8 +134,7 @@ static void take_event(supervisor *self, const spool_event *event) {
     } else if (header->kind == EXEC_SESSION) {
         take_session(self, event);
     } else if (header->kind == EXEC_REFUSAL) {
-        terminal_clean_text(event->texts[0]);
-        terminal_say("cannot run %s: %s", event->texts[0], event->texts[1]);
+        print_refusal(event->texts[0], event->texts[1]);
     } else if (header->kind == EXEC_FAILURE) {
         terminal_say("%s", event->texts[0]);
         self->library_failed = true;

@@ -49,7 +49,7 @@ static bool fill_list(const miai_model *model, const miai_tensor *given, size_t 
         while (tried < count && strcmp(miai_model_output(model, (i + tried) % count)->name, name) != 0) {
             tried++;
         }
-        size_t place = (i + tried) % count;
+        size_t place = tried < count ? (i + tried) % count : 0;
         miai_status status = tried < count
                                  ? take_tensor(miai_model_output(model, place), &given[i], &list[place], error)
                                  : error_set(error, MIAI_ERROR_INPUT, "the model has no such output");

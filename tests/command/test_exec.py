@@ -107,7 +107,8 @@ def test_a_refusal_is_printed_once_with_every_reason(client):
     Path("odd.onnx").write_bytes(make_model(nodes, {"x": np.float32([1])}, ["First", "Second"]).SerializeToString())
     done = miai_exec([], client, "load", "odd.onnx", "load", "odd.onnx")
     assert done.stdout == "refused\nrefused\n"
-    assert done.stderr.count("miai: cannot run odd.onnx: ") == 1 and "First" in done.stderr and "Second" in done.stderr
+    assert done.stderr.startswith("miai: cannot run odd.onnx: ") and done.stderr.count("odd.onnx") == 1
+    assert "First" in done.stderr and "Second" in done.stderr
 
 
 # ---- The loader ----

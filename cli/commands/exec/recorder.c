@@ -81,7 +81,7 @@ void recorder_finish(recorder *self) {
     bool has_any = false;
     for (model_record *record = self->records; record < self->records + EXEC_MAX_MODELS; record++) {
         has_any |= record->model != NULL;
-        if (record->saved) {
+        if (record->model && record->saved) {
             terminal_say("recorded %s%s:", record->model->label,
                          record->has_run ? "" : ", which never ran, without inputs");
             task_print_command(self->job, "check", record->saved);
