@@ -13,7 +13,7 @@ import pytest
 from installation import run
 from onnx_models import helper, make_model
 from programs import LINKING, STRICT
-from support import BUILD, PROGRAMS, SOURCE, miai
+from support import BUILD, PROGRAMS, miai
 
 LIBRARY = BUILD / "onnxruntime/.libs"
 NATIVE_ONLY = pytest.mark.skipif("MIAI_TEST_MACHINE" in os.environ, reason="the client is built for this machine")
@@ -21,7 +21,7 @@ PATIENCE = 60  # seconds
 
 
 def build_client(program, *linking):
-    flags = [*STRICT, "-D_POSIX_C_SOURCE=200809L", f"-I{SOURCE}/onnxruntime"]
+    flags = [*STRICT, "-D_POSIX_C_SOURCE=200809L"]
     run("cc", *flags, PROGRAMS / "exec_client.c", *linking, *LINKING, "-o", program)
     return program
 

@@ -9,7 +9,7 @@
  *   wait                     print "waiting", and copy a line of standard input to standard output
  *   version, chdir DIR, close-files, close-output, raise N, exit N
  */
-#include "abi.h"
+#include "../../onnxruntime/abi.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -21,14 +21,16 @@
 #define COLUMNS 20
 #define MOST_ROWS 64
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and parameter lists
 struct OrtApi {
 #define DONE(result, name, parameters) result(*name) parameters;
 #define IGNORED(name, parameters) MISSING(name)
 #define MISSING(name) void (*name)(void);
 #define MISSING_VALUE(result, name) MISSING(name)
 #define MISSING_VOID(name) MISSING(name)
-#include "slots.h"
+#include "../../onnxruntime/slots.h"
 };
+// NOLINTEND(bugprone-macro-parentheses)
 
 const OrtApiBase *OrtGetApiBase(void);
 
@@ -115,22 +117,26 @@ static void take_plain_step(const char *step) {
     }
 }
 
+static int number_in(const char *text) {
+    return (int)strtol(text, NULL, 10);
+}
+
 /* Says whether the step is one with a value. */
 static bool take_step(const char *step, const char *value) {
     if (strcmp(step, "load") == 0 || strcmp(step, "memory") == 0) {
         load(value, step[0] == 'm');
     } else if (strcmp(step, "rows") == 0) {
-        shape[0] = atoi(value);
+        shape[0] = number_in(value);
     } else if (strcmp(step, "run") == 0) {
-        for (int left = atoi(value); left > 0; left--) {
+        for (int left = number_in(value); left > 0; left--) {
             run();
         }
     } else if (strcmp(step, "chdir") == 0) {
         return chdir(value) == 0;
     } else if (strcmp(step, "raise") == 0) {
-        raise(atoi(value));
+        raise(number_in(value));
     } else if (strcmp(step, "exit") == 0) {
-        exit(atoi(value));
+        exit(number_in(value));
     } else {
         take_plain_step(step);
         return false;
