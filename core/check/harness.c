@@ -120,19 +120,30 @@ static void inspect_guards(harness_run *result, const uint8_t *base, size_t offs
     }
 }
 
+/* Poisoned room for the tensor between guards. If `is_unaligned`, it starts one element past an aligned address. */
+static uint8_t *guarded_room(harness_run *result, const miai_tensor *tensor, bool is_unaligned) {
+    size_t bytes = tensor_bytes(tensor) + 2 * GUARD_BYTES;
+    size_t skew = is_unaligned ? miai_dtype_size(tensor->dtype) : 0;
+    uint8_t *block = arena_alloc(&result->memory, bytes + skew, 1);
+    if (!block) {
+        return NULL;
+    }
+    fill_with_poison(block + skew, bytes);
+    return block + skew + GUARD_BYTES;
+}
+
 /* Copies between guards, so that a read past either end meets NaN. */
-static miai_tensor *guard_inputs(harness_run *result, const miai_tensor *inputs, size_t count) {
+static miai_tensor *guard_inputs(harness_run *result, const miai_tensor *inputs, size_t count, bool is_unaligned) {
     miai_tensor *guarded = arena_alloc(&result->memory, count, sizeof *guarded);
     for (size_t i = 0; guarded && i < count; i++) {
         size_t bytes = tensor_bytes(&inputs[i]);
-        uint8_t *block = arena_alloc(&result->memory, bytes + 2 * GUARD_BYTES, 1);
-        if (!block) {
+        uint8_t *room = guarded_room(result, &inputs[i], is_unaligned);
+        if (!room) {
             return NULL;
         }
-        fill_with_poison(block, bytes + 2 * GUARD_BYTES);
         guarded[i] = inputs[i];
         guarded[i].name = NULL;
-        guarded[i].data = bytes ? memcpy(block + GUARD_BYTES, inputs[i].data, bytes) : block + GUARD_BYTES;
+        guarded[i].data = bytes ? memcpy(room, inputs[i].data, bytes) : room;
     }
     return guarded;
 }
@@ -185,25 +196,45 @@ static miai_status open_trial(harness *tester, const graph *g, bool fuses, harne
     return result->context ? MIAI_OK : error_copy(error, &cause);
 }
 
-static miai_status run_trial(harness *tester, const graph *g, bool fuses, const miai_tensor *inputs,
-                             harness_run *result, miai_error *error) {
-    miai_status status = open_trial(tester, g, fuses, result, error);
+static miai_status run_guarded(const harness *tester, const miai_tensor *inputs, bool is_unaligned, harness_run *result,
+                               miai_error *error) {
     miai_context *context = result->context;
-    if (!context) {
-        return status;
-    }
     const graph *planned = context->session->graph;
-    const miai_tensor *guarded = guard_inputs(result, inputs, planned->input_count);
+    const miai_tensor *guarded = guard_inputs(result, inputs, planned->input_count, is_unaligned);
     if (!guarded) {
         return error_no_memory(error);
     }
     observed_run run = {tester, result};
     context->observer = (plan_observer){poison_arena, inspect_arena, &run};
-    status = miai_run(context, guarded, planned->input_count, error);
+    miai_status status = miai_run(context, guarded, planned->input_count, error);
     context->observer = (plan_observer){0};
     if (status == MIAI_OK) {
         result->results = context->results;
         inspect_inputs(result, planned, inputs, guarded);
+    }
+    return status;
+}
+
+static miai_status run_trial(harness *tester, const graph *g, bool fuses, const miai_tensor *inputs,
+                             harness_run *result, miai_error *error) {
+    miai_status status = open_trial(tester, g, fuses, result, error);
+    return result->context ? run_guarded(tester, inputs, false, result, error) : status;
+}
+
+static void *place_unaligned(void *user, size_t index, const miai_tensor *output) {
+    (void)index;
+    return guarded_room(user, output, true);
+}
+
+miai_status harness_repeat_unaligned(const harness *tester, const miai_tensor *inputs, harness_run *result,
+                                     miai_error *error) {
+    miai_context_set_output_allocator(result->context, place_unaligned, result);
+    miai_status status = run_guarded(tester, inputs, true, result, error);
+    miai_context_set_output_allocator(result->context, NULL, NULL);
+    for (size_t i = 0; status == MIAI_OK && i < result->context->session->graph->result_count; i++) {
+        const miai_tensor *output = &result->results[i];
+        inspect_guards(result, (const uint8_t *)output->data - GUARD_BYTES, GUARD_BYTES, tensor_bytes(output),
+                       output->name);
     }
     return status;
 }

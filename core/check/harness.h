@@ -45,10 +45,14 @@ typedef struct harness_run {
 /*
  * Plans and runs `g`, which is simplified but not otherwise optimised, on inputs in its order. `g` is only read.
  * MIAI_ERROR_UNSUPPORTED means that the backends decline it even when lowered, or refuse to compile it. Call
- * harness_run_end in any case, after this and after each of the next three.
+ * harness_run_end in any case, after this and after each function below that starts a run.
  */
 miai_status harness_run_graph(harness *tester, const graph *g, const miai_tensor *inputs, harness_run *result,
                               miai_error *error);
+
+/* Repeats a run that succeeded, as a caller may: with each input and output aligned only to its element size. */
+miai_status harness_repeat_unaligned(const harness *tester, const miai_tensor *inputs, harness_run *result,
+                                     miai_error *error);
 
 /* Plans `g` without running it. */
 miai_status harness_compile(harness *tester, const graph *g, const miai_tensor *inputs, harness_run *result,

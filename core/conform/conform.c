@@ -141,40 +141,69 @@ static const char *passing_outcome(const plan *ran) {
     return ran->parts.count > 0 ? "native" : "folded";
 }
 
-static miai_status judge_values(json_builder *json, const tolerance *rule, const harness_run *actual,
-                                const harness_run *expected, miai_error *error) {
-    for (size_t i = 0; i < expected->plan->graph->result_count; i++) {
+/* One case that the backend has run, with the results of `reference`. */
+typedef struct trial {
+    json_builder *json;
+    tolerance rule;
+    harness_run *actual;
+    harness_run expected;
+    const char *circumstance; /* starts a failure's message */
+    bool has_failed;
+} trial;
+
+static cJSON *fail_trial(trial *test, const char *kind, const char *subject, const char *rest) {
+    miai_error text;
+    error_set(&text, MIAI_ERROR_BACKEND, "%s%s%s", test->circumstance, subject, rest);
+    test->has_failed = true;
+    return add_failure(test->json, kind, text.message);
+}
+
+static miai_status judge_results(trial *test, miai_error *error) {
+    if (test->actual->trespass[0]) {
+        fail_trial(test, "stray_write", "the backend wrote ", test->actual->trespass);
+    }
+    for (size_t i = 0; !test->has_failed && i < test->expected.plan->graph->result_count; i++) {
+        const miai_tensor *actual = &test->actual->results[i];
+        const miai_tensor *expected = &test->expected.results[i];
         comparison found;
-        miai_status status = tolerance_compare(&actual->results[i], &expected->results[i], rule, &found, error);
+        miai_status status = tolerance_compare(actual, expected, &test->rule, &found, error);
         if (status != MIAI_OK) {
             return status;
         }
         if (found.mismatch_count > 0) {
-            char message[96];
-            (void)snprintf(message, sizeof message, "%zu of %zu elements are wrong", found.mismatch_count, found.count);
-            cJSON *output = json_add_object(json, add_failure(json, "wrong_value", message), "output");
-            compare_describe(json, output, &actual->results[i], &expected->results[i], &found);
-            return MIAI_OK;
+            char share[64];
+            (void)snprintf(share, sizeof share, "%zu of %zu", found.mismatch_count, found.count);
+            cJSON *failure = fail_trial(test, "wrong_value", share, " elements are wrong");
+            compare_describe(test->json, json_add_object(test->json, failure, "output"), actual, expected, &found);
         }
     }
-    json_add_text(json, json->root, "outcome", passing_outcome(actual->plan));
     return MIAI_OK;
 }
 
-static miai_status judge_run(miai_conform *runner, const built_case *built, const harness_run *actual,
-                             json_builder *json, miai_error *error) {
-    if (actual->trespass[0]) {
-        miai_error stray;
-        error_set(&stray, MIAI_ERROR_BACKEND, "the backend wrote %s", actual->trespass);
-        add_failure(json, "stray_write", stray.message);
+/* miai's own buffers are aligned to MIAI_ALIGNMENT, but a caller's need not be. */
+static miai_status judge_unaligned(const miai_conform *runner, const built_case *built, trial *test,
+                                   miai_error *error) {
+    miai_error cause = {0};
+    test->circumstance = "with tensors aligned only to their element size, ";
+    if (harness_repeat_unaligned(runner->tested, built->inputs, test->actual, &cause) != MIAI_OK) {
+        fail_trial(test, "error", cause.message, "");
         return MIAI_OK;
     }
-    tolerance rule = built->step_count > 1 ? tolerance_of_chain(runner->half)
-                                           : tolerance_of_op(built->graph->outputs[0].node->op, runner->half);
-    harness_run expected;
-    miai_status status = harness_run_graph(runner->reference, built->graph, built->inputs, &expected, error);
-    status = status == MIAI_OK ? judge_values(json, &rule, actual, &expected, error) : status;
-    harness_run_end(&expected);
+    return judge_results(test, error);
+}
+
+static miai_status judge_run(miai_conform *runner, const built_case *built, harness_run *actual, json_builder *json,
+                             miai_error *error) {
+    trial test = {.json = json, .actual = actual, .circumstance = ""};
+    test.rule = built->step_count > 1 ? tolerance_of_chain(runner->half)
+                                      : tolerance_of_op(built->graph->outputs[0].node->op, runner->half);
+    miai_status status = harness_run_graph(runner->reference, built->graph, built->inputs, &test.expected, error);
+    status = status == MIAI_OK ? judge_results(&test, error) : status;
+    status = status == MIAI_OK && !test.has_failed ? judge_unaligned(runner, built, &test, error) : status;
+    if (status == MIAI_OK && !test.has_failed) {
+        json_add_text(json, json->root, "outcome", passing_outcome(actual->plan));
+    }
+    harness_run_end(&test.expected);
     return status;
 }
 

@@ -141,6 +141,13 @@ def test_each_planted_fault_is_caught(fault):
     assert report["totals"]["failed"] == len(failures(report))
 
 
+@pytest.mark.parametrize(("habit", "kind"), [("align_input", "wrong_value"), ("align_output", "stray_write")])
+def test_a_backend_may_not_count_on_more_than_element_alignment(unruly, habit, kind):
+    failure = failures(conform(*unruly(habit), *filters("Neg/f32/7"), status=1))["Neg/f32/7"]
+    assert failure["kind"] == kind
+    assert failure["message"].startswith("with tensors aligned only to their element size, ")
+
+
 def test_a_crash_fails_one_case_and_gives_its_signal():
     report = conform(*faulty.options("crash"), *filters("Abs/f32/7", "Sqrt/f32/7", "Exp/f32/7"), status=1)
     assert [case["outcome"] for case in report["cases"]] == ["native", "failed", "native"]

@@ -64,8 +64,12 @@ static miai_status run_node(void *device, const miai_node *node, const void *con
     if (has_habit("complain")) {
         return the_host->fail(error, MIAI_ERROR_UNSUPPORTED, "<a b=\"&\">\n\x1b\xff\xef\xbf\xbf]]>");
     }
+    /* As a vector instruction that ignores the low bits of its address. */
+    const char *input = inputs[0];
+    input -= has_habit("align_input") ? (uintptr_t)input % 16 : 0;
+    output = (char *)output - (has_habit("align_output") ? (uintptr_t)output % 16 : 0);
     for (size_t i = 0; i < miai_node_count(node); i++) {
-        ((float *)output)[i] = (node->op == MIAI_OP_LOG ? logarithm : negate)(((const float *)inputs[0])[i]);
+        ((float *)output)[i] = (node->op == MIAI_OP_LOG ? logarithm : negate)(((const float *)input)[i]);
     }
     return MIAI_OK;
 }
