@@ -48,7 +48,9 @@ static OrtStatus *check_fixed_dims(const OrtSession *session, const miai_tensor 
     for (int axis = 0; axis < port.rank; axis++) {
         if (port.shape[axis] != declared->shape[axis] && port.shape[axis] != input->shape[axis]) {
             return status_new(ORT_INVALID_ARGUMENT, "input '%s' is %s, but the program fixed '%s' at %lld", input->name,
-                              describe(input).text, port.dim_names[axis], (long long)port.shape[axis]);
+                              describe(input).text,
+                              port.dim_labels[axis] ? port.dim_labels[axis] : port.dim_names[axis],
+                              (long long)port.shape[axis]);
         }
     }
     return NULL;
@@ -60,6 +62,22 @@ static void take_as_scalar_if_declared(const OrtSession *session, miai_tensor *i
         const miai_tensor_info *declared = session_input_named(session, input->name);
         input->rank = declared && declared->rank == 0 ? 0 : input->rank;
     }
+}
+
+/* ONNX Runtime takes a tensor at any address, such as one inside a message. miai does not, so that is copied. */
+static bool is_aligned(const miai_tensor *tensor) {
+    return (uintptr_t)tensor->data % miai_dtype_size(tensor->dtype) == 0 || tensor_bytes(tensor) == 0;
+}
+
+static OrtStatus *align_input(miai_tensor *input, OrtValue **copy) {
+    if (is_aligned(input)) {
+        return NULL;
+    }
+    *copy = value_new(input);
+    if (*copy) {
+        input->data = memcpy((void *)(*copy)->tensor.data, input->data, tensor_bytes(input));
+    }
+    return status_if_null(*copy);
 }
 
 static OrtStatus *take_inputs(const run_state *run, const char *const *names, const OrtValue *const *values,
@@ -78,6 +96,7 @@ static OrtStatus *take_inputs(const run_state *run, const char *const *names, co
         run->own->inputs[i].name = names[i];
         take_as_scalar_if_declared(run->session, &run->own->inputs[i]);
         status = run->session->fixed_dims.count > 0 ? check_fixed_dims(run->session, &run->own->inputs[i]) : NULL;
+        status = status ? status : align_input(&run->own->inputs[i], &run->own->copies[i]);
     }
     return status;
 }
@@ -95,7 +114,7 @@ static size_t output_index(const miai_session *session, const char *name, size_t
 static void take_outputs(const run_state *run, const char *const *names, OrtValue *const *values, size_t count) {
     for (size_t i = 0; i < count; i++) {
         OrtValue **place = values[i] ? &run->own->values[output_index(run->session->session, names[i], i)] : NULL;
-        if (place && !*place) {
+        if (place && !*place && is_aligned(&values[i]->tensor)) {
             *place = value_retain(values[i]);
         }
     }
@@ -133,9 +152,8 @@ static bool is_terminated(void *user) {
     return atomic_load(&((OrtRunOptions *)user)->is_terminated);
 }
 
-/* A name may be listed twice, each time with a tensor of its own. */
-static OrtStatus *fill_repeated_outputs(const run_state *run, const char *const *names, OrtValue **values,
-                                        size_t count) {
+/* Those that the run did not write: one that is not aligned, and all but the first of a name that is listed twice. */
+static OrtStatus *fill_other_outputs(const run_state *run, const char *const *names, OrtValue **values, size_t count) {
     for (size_t i = 0; i < count; i++) {
         const miai_tensor *output = values[i] ? miai_output(run->own->context, names[i]) : NULL;
         OrtStatus *status = output ? check_fits(run->session, values[i], output) : NULL;
@@ -209,6 +227,18 @@ static OrtStatus *select_outputs(const run_state *run, const char *const *names,
     return selected ? NULL : status_from_error(&error);
 }
 
+static void release_values(const run_state *run) {
+    const miai_session *session = run->session->session;
+    for (size_t i = 0; i < miai_session_input_count(session) + miai_session_optional_input_count(session); i++) {
+        ort_ReleaseValue(run->own->copies[i]);
+        run->own->copies[i] = NULL;
+    }
+    for (size_t i = 0; i < miai_session_output_count(session); i++) {
+        ort_ReleaseValue(run->own->values[i]);
+        run->own->values[i] = NULL;
+    }
+}
+
 OrtStatus *ort_Run(OrtSession *session, const OrtRunOptions *options, const char *const *input_names,
                    const OrtValue *const *inputs, size_t input_count, const char *const *output_names,
                    size_t output_count, OrtValue **outputs) {
@@ -223,14 +253,11 @@ OrtStatus *ort_Run(OrtSession *session, const OrtRunOptions *options, const char
         take_outputs(&run, output_names, outputs, output_count);
         status = compute(&run, options, input_count);
     }
-    status = status ? status : fill_repeated_outputs(&run, output_names, outputs, output_count);
+    status = status ? status : fill_other_outputs(&run, output_names, outputs, output_count);
     if (!status) {
         give_outputs(&run, output_names, outputs, output_count);
     }
-    for (size_t i = 0; i < miai_session_output_count(session->session); i++) {
-        ort_ReleaseValue(run.own->values[i]);
-        run.own->values[i] = NULL;
-    }
+    release_values(&run);
     session_return_runner(session, run.own);
     return status;
 }

@@ -14,6 +14,7 @@ static void runner_free(runner *done) {
     miai_context_free(done->context);
     free(done->inputs);
     free(done->outputs);
+    free(done->copies);
     free(done->values);
     free(done);
 }
@@ -26,10 +27,11 @@ static OrtStatus *runner_new(miai_session *session, runner **out) {
     size_t input_count = miai_session_input_count(session) + miai_session_optional_input_count(session);
     made->inputs = calloc(input_count + 1, sizeof *made->inputs);
     made->outputs = calloc(miai_session_output_count(session) + 1, sizeof *made->outputs);
+    made->copies = calloc(input_count + 1, sizeof(OrtValue *));
     made->values = calloc(miai_session_output_count(session) + 1, sizeof(OrtValue *));
     miai_error error;
     made->context = miai_context_new(session, &error);
-    if (made->context && made->inputs && made->outputs && made->values) {
+    if (made->context && made->inputs && made->outputs && made->copies && made->values) {
         *out = made;
         return NULL;
     }
@@ -138,10 +140,16 @@ OrtStatus *session_fix_denoted_dims(OrtSession *session, const OrtKeyValuePairs 
     return status;
 }
 
+/* The program fixes a size by the file's label. A denotation is kept under miai's name, since it may have no label. */
+static const char *fixed_size(const OrtSession *session, const miai_tensor_info *port, int axis) {
+    const char *digits = port->dim_labels[axis] ? ort_GetKeyValue(&session->fixed_dims, port->dim_labels[axis]) : NULL;
+    return digits ? digits : ort_GetKeyValue(&session->fixed_dims, port->dim_names[axis]);
+}
+
 miai_tensor_info session_port(const OrtSession *session, const miai_tensor_info *declared) {
     miai_tensor_info port = *declared;
     for (int axis = 0; axis < port.rank; axis++) {
-        const char *digits = port.shape[axis] < 0 ? ort_GetKeyValue(&session->fixed_dims, port.dim_names[axis]) : NULL;
+        const char *digits = port.shape[axis] < 0 ? fixed_size(session, &port, axis) : NULL;
         if (digits && digits[0] != '-') {
             port.shape[axis] = strtoll(digits, NULL, 10);
         }

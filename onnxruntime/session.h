@@ -15,6 +15,7 @@ typedef struct runner {
     miai_context *context;
     miai_tensor *inputs;  /* room for the required and the optional ones */
     miai_tensor *outputs; /* room for all */
+    OrtValue **copies;    /* by input, as given: an aligned copy, or NULL */
     OrtValue **values;    /* by the session's output index: where the run writes; otherwise NULL */
 } runner;
 

@@ -58,8 +58,8 @@ OrtStatus *type_info_of_tensor(const miai_tensor *tensor, OrtTypeInfo **out) {
 OrtStatus *type_info_of_port(const miai_tensor_info *port, OrtTypeInfo **out) {
     OrtStatus *status = type_info_new(port->dtype, port->rank, port->shape, out);
     for (int axis = 0; !status && axis < port->rank; axis++) {
-        if (port->shape[axis] < 0 && port->dim_is_labelled[axis]) {
-            status = text_replace(&(*out)->tensor.labels[axis], port->dim_names[axis]);
+        if (port->shape[axis] < 0 && port->dim_labels[axis]) {
+            status = text_replace(&(*out)->tensor.labels[axis], port->dim_labels[axis]);
         }
     }
     if (status) {

@@ -49,7 +49,7 @@ static miai_status describe_optional_inputs(miai_model *model, miai_error *error
     size_t count = optional_inputs_count(model->net.optional);
     model->optional_inputs = arena_alloc(&model->memory, count, sizeof *model->optional_inputs);
     for (size_t i = 0; model->optional_inputs && i < count; i++) {
-        model->optional_inputs[i] = describe_input(model->net.optional->declared, i);
+        model->optional_inputs[i] = describe_input(&model->net, model->net.optional->declared, i);
     }
     return model->optional_inputs ? MIAI_OK : error_no_memory(error);
 }
@@ -73,7 +73,7 @@ static miai_status describe_model(miai_model *model, const char *source, miai_er
         return error_no_memory(error);
     }
     for (size_t i = 0; i < g->input_count; i++) {
-        model->inputs[i] = describe_input(g, i);
+        model->inputs[i] = describe_input(net, g, i);
     }
     for (size_t i = 0; i < g->result_count; i++) {
         model->outputs[i] = describe_output(net, i);

@@ -78,6 +78,8 @@ static const miai_tensor_info *copy_descriptions(arena *memory, const miai_tenso
         for (int axis = 0; axis < described[i].rank; axis++) {
             const char *name = described[i].dim_names[axis];
             copies[i].dim_names[axis] = name ? arena_text(memory, name) : NULL;
+            const char *label = described[i].dim_labels[axis];
+            copies[i].dim_labels[axis] = label ? arena_text(memory, label) : NULL;
         }
     }
     return copies;

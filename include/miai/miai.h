@@ -49,10 +49,10 @@ typedef struct miai_dim {
 typedef struct miai_tensor_info {
     const char *name;
     miai_dtype dtype;
-    int rank;                             /* -1 where only a run can tell */
-    int64_t shape[MIAI_MAX_RANK];         /* -1 where the size is not fixed */
-    const char *dim_names[MIAI_MAX_RANK]; /* for those, a name such as "batch" or "height*width", or "?" */
-    bool dim_is_labelled[MIAI_MAX_RANK];  /* whether the model's file gave that name, and not miai. Since 0.2. */
+    int rank;                              /* -1 where only a run can tell */
+    int64_t shape[MIAI_MAX_RANK];          /* -1 where the size is not fixed */
+    const char *dim_names[MIAI_MAX_RANK];  /* for those, a name such as "batch" or "height*width", or "?" */
+    const char *dim_labels[MIAI_MAX_RANK]; /* for those, what the model's file calls it, or NULL. Since 0.2. */
 } miai_tensor_info;
 
 /* A file that is held in memory. The struct owns neither `name` nor `data`, and never grows. Since 0.2. */

@@ -51,7 +51,7 @@ class TensorInfo(Structure):
         ("rank", c_int),
         ("shape", c_int64 * MAX_RANK),
         ("dim_names", c_char_p * MAX_RANK),
-        ("dim_is_labelled", c_bool * MAX_RANK),
+        ("dim_labels", c_char_p * MAX_RANK),
     )
 
 

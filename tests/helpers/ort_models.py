@@ -39,13 +39,26 @@ def affine(*more_inputs):
 
 def shapes():
     declared = {"fixed": [2, 3], "named": ["batch", "height*width", 3], "unnamed": [None, 4], "negative": [-1, 4]}
+    declared |= {"placeholders": ["?", "None", "*"]}
     nodes = [node("Neg", name, f"{name}_out") for name in declared]
     nodes += [node("Abs", "named", "renamed"), node("Abs", "named", "undeclared"), node("Abs", "fixed", "vague")]
     nodes += [node("Concat", "named named", "doubled", axis=0)]
     outputs = {f"{name}_out": shape for name, shape in declared.items()}
     outputs |= {"renamed": ["rows", "columns", 3], "undeclared": None, "vague": ["rows", None]}
-    outputs |= {"doubled": [None, None, 3]}
+    nodes += [node("Abs", "placeholders", "inherited")]
+    outputs |= {"doubled": [None, None, 3], "inherited": None}
     return model(nodes, *([tensor(*each) for each in group.items()] for group in (declared, outputs)))
+
+
+def branches():
+    """As in Silero's models, only the branches have labels."""
+
+    def branch(op, labels):
+        return helper.make_graph([node(op, "x", op)], op, [], [tensor(op, labels)])
+
+    choices = {"then_branch": branch("Neg", ["batch", "left"]), "else_branch": branch("Abs", ["batch", "right"])}
+    inputs = [tensor("x", [None, None]), tensor("flag", [], onnx.TensorProto.BOOL)]
+    return model([node("If", "flag", "y", **choices)], inputs, [tensor("y", [None, None])])
 
 
 def types():
@@ -128,7 +141,7 @@ def around(*nodes):
 
 
 def write_models(folder):
-    makers = (affine, shapes, types, scalars, passthrough, lookup, product, refused, step, slow)
+    makers = (affine, shapes, branches, types, scalars, passthrough, lookup, product, refused, step, slow)
     models = {make.__name__: make() for make in makers}
     models |= {
         "default": affine(tensor("scale", [3])),

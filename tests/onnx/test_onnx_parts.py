@@ -68,14 +68,14 @@ def test_wrong_parts_are_refused(load, folder):
 @pytest.mark.parametrize(
     ("declared", "reported"),
     [
-        (None, "-1:rows:1 -1:x.1:0 -1:?:0 2::0"),
-        (["own", "wide", "cut", "two"], "-1:own:1 -1:wide:1 -1:cut:1 2::0"),
-        ([1, None, 5, 9], "-1:rows:1 -1:x.1:0 5::0 2::0"),
-        (["of another rank"], "-1:rows:1 -1:x.1:0 -1:?:0 2::0"),
+        (None, "-1:rows:rows -1:x.1: -1:?: 2::"),
+        (["own", "wide", "cut", "two"], "-1:own:own -1:wide:wide -1:cut:cut 2::"),
+        ([1, None, 5, 9], "-1:rows:rows -1:x.1: 5:: 2::"),
+        (["of another rank"], "-1:rows:rows -1:x.1: -1:?: 2::"),
     ],
 )
 def test_an_output_has_the_files_labels_and_the_sizes_that_are_known(load, tmp_path, declared, reported):
-    """Each dimension is printed as its size, its name and whether that is a label."""
+    """Each dimension is printed as its size, its name and its label."""
     constants = {"start": [0], "end": [7], "axis": [2]}
     nodes = [op("Slice", ["x", "start", "end", "axis"], ["y"])]
     shapes = {"x": ["rows", None, "length", 2]}

@@ -359,8 +359,8 @@ static miai_memory_file read_file(const char *name, const char *path, char *room
 static void print_output(const miai_model *model, const miai_config *config) {
     const miai_tensor_info *info = miai_model_output(model, 0);
     for (int axis = 0; axis < info->rank; axis++) {
-        printf("%lld:%s:%d ", (long long)info->shape[axis], info->shape[axis] < 0 ? info->dim_names[axis] : "",
-               info->dim_is_labelled[axis]);
+        printf("%lld:%s:%s ", (long long)info->shape[axis], info->shape[axis] < 0 ? info->dim_names[axis] : "",
+               info->dim_labels[axis] ? info->dim_labels[axis] : "");
     }
     miai_session *session = miai_session_new(model, config, &error);
     miai_context *context = miai_context_new(session, &error);

@@ -41,10 +41,9 @@ static int64_t read_dimension(onnx_reader *reader, const char *input, size_t axi
     if (dimension->has_size && dimension->size >= 0) {
         return dimension->size;
     }
-    /* Some exporters give every open size one of these names, and do not mean that they are equal. */
     const char *name = text_or_empty(dimension->name);
-    if (!*name || strcmp(name, "?") == 0 || strcmp(name, "*") == 0 || strcmp(name, "None") == 0) {
-        name = reader_checked(reader, arena_format(&reader->file.memory, "%s.%zu", input, axis));
+    if (!*name || onnx_label_is_placeholder(name)) {
+        name = onnx_name_of_axis(reader, input, axis);
     }
     if (!name || !reader_check_name(reader, name)) {
         return 1;
@@ -119,6 +118,15 @@ static void read_optional_inputs(onnx_scope *scope, const Pb__Graph *message, co
     }
 }
 
+/* ONNX Runtime reports the labels that an If's branches agree on, where the model's output has none of its own. */
+static void adopt_labels(Pb__Shape *own, const Pb__Shape *of_branches) {
+    for (size_t axis = 0; own->n_dimensions == of_branches->n_dimensions && axis < own->n_dimensions; axis++) {
+        if (!*text_or_empty(own->dimensions[axis]->name)) {
+            own->dimensions[axis]->name = of_branches->dimensions[axis]->name;
+        }
+    }
+}
+
 static void read_output(const onnx_scope *scope, const char *name, const Pb__Type *type) {
     graph *g = scope->reader->g;
     onnx_value value = scope_read(scope, name);
@@ -135,6 +143,10 @@ static void read_output(const onnx_scope *scope, const char *name, const Pb__Typ
     if (declared != value.node->dtype) {
         graph_fail(g, MIAI_ERROR_MODEL, "it is declared as %s, but its nodes make it %s", miai_dtype_name(declared),
                    miai_dtype_name(value.node->dtype));
+    }
+    if (value.declared && type && type->tensor) {
+        type->tensor->shape = type->tensor->shape ? type->tensor->shape : value.declared;
+        adopt_labels(type->tensor->shape, value.declared);
     }
     graph_add_result(g, name, value.node);
 }

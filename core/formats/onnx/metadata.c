@@ -56,6 +56,38 @@ static void add_output_shapes(json_builder *json, cJSON *facts, const graph *g, 
     }
 }
 
+bool onnx_label_is_placeholder(const char *label) {
+    return strcmp(label, "?") == 0 || strcmp(label, "*") == 0 || strcmp(label, "None") == 0;
+}
+
+const char *onnx_name_of_axis(onnx_reader *reader, const char *input, size_t axis) {
+    return reader_checked(reader, arena_format(&reader->file.memory, "%s.%zu", input, axis));
+}
+
+/* The placeholders of the inputs, by the names that took their place. */
+static void add_replaced_labels(json_builder *json, cJSON *facts, onnx_reader *reader, const Pb__Graph *message) {
+    cJSON *labels = NULL;
+    map seen = {0};
+    for (size_t i = 0; i < message->n_inputs; i++) {
+        const Pb__Type *type = message->inputs[i]->type;
+        const Pb__Shape *shape = type && type->tensor ? type->tensor->shape : NULL;
+        for (size_t axis = 0; shape && axis < shape->n_dimensions && axis < MIAI_MAX_RANK; axis++) {
+            const char *label = text_or_empty(shape->dimensions[axis]->name);
+            if (!onnx_label_is_placeholder(label)) {
+                continue;
+            }
+            const char *name = onnx_name_of_axis(reader, text_or_empty(message->inputs[i]->name), axis);
+            json->failed |= !name;
+            if (name && !map_get_text(&seen, name)) {
+                json->failed |= !map_put_text(&seen, name, name);
+                labels = labels ? labels : json_add_object(json, facts, "replaced_labels");
+                add_if_utf8(json, labels, name, label);
+            }
+        }
+    }
+    map_free(&seen);
+}
+
 static const char *denotation_of(const Pb__Dimension *dimension) {
     const char *text = text_or_empty(dimension->denotation);
     return *text && utf8_is_valid(text) ? text : NULL;
@@ -120,6 +152,7 @@ cJSON *onnx_metadata(onnx_reader *reader, const Pb__Model *model, miai_error *er
     add_if_utf8(&json, facts, "graph_description", model->graph->description);
     add_properties(&json, json_add_object(&json, facts, "properties"), model);
     add_output_shapes(&json, facts, reader->g, model->graph);
+    add_replaced_labels(&json, facts, reader, model->graph);
     add_denotations(&json, facts, model->graph);
     add_hints(&json, reader->g);
     return json_finish(&json, error);

@@ -91,8 +91,34 @@ static void read_branch(const onnx_site *site, const Pb__Attribute *attribute, c
     onnx_read_nodes(&branch, message->nodes, message->n_nodes);
     for (size_t i = 0; i < message->n_outputs; i++) {
         outputs[i] = scope_read(&branch, text_or_empty(message->outputs[i]->name));
+        const Pb__Type *type = message->outputs[i]->type;
+        outputs[i].declared = type && type->tensor && type->tensor->shape ? type->tensor->shape : outputs[i].declared;
     }
     map_free(&branch.values);
+}
+
+/* A new shape, with the labels that both have. NULL unless they are of one rank. */
+static Pb__Shape *common_labels(onnx_reader *reader, const Pb__Shape *first, const Pb__Shape *second) {
+    if (!first || !second || first->n_dimensions != second->n_dimensions || first->n_dimensions > MIAI_MAX_RANK) {
+        return NULL;
+    }
+    struct {
+        Pb__Shape shape;
+        Pb__Dimension *list[MIAI_MAX_RANK];
+        Pb__Dimension items[MIAI_MAX_RANK];
+    } *made = reader_alloc(reader, 1, sizeof *made);
+    if (!made) {
+        return NULL;
+    }
+    made->shape.n_dimensions = first->n_dimensions;
+    made->shape.dimensions = made->list;
+    for (size_t axis = 0; axis < first->n_dimensions; axis++) {
+        char *label = first->dimensions[axis]->name;
+        made->list[axis] = &made->items[axis];
+        made->items[axis].name =
+            label && strcmp(label, text_or_empty(second->dimensions[axis]->name)) == 0 ? label : NULL;
+    }
+    return &made->shape;
 }
 
 void onnx_read_if(const onnx_site *site, const onnx_value *inputs, onnx_value *outputs) {
@@ -119,7 +145,8 @@ void onnx_read_if(const onnx_site *site, const onnx_value *inputs, onnx_value *o
     g->scope = site->title;
     for (size_t i = 0; !reader_failed(reader) && i < site->message->n_outputs; i++) {
         const miai_node *choice[] = {condition, outputs[i].node, otherwise[i].node};
-        outputs[i] = (onnx_value){
-            .node = choice[0] && choice[1] && choice[2] ? graph_add(g, MIAI_OP_IF, choice, 3, NULL) : NULL};
+        outputs[i] =
+            (onnx_value){.node = choice[0] && choice[1] && choice[2] ? graph_add(g, MIAI_OP_IF, choice, 3, NULL) : NULL,
+                         .declared = common_labels(reader, outputs[i].declared, otherwise[i].declared)};
     }
 }

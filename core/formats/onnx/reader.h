@@ -25,6 +25,7 @@ typedef struct onnx_value {
     const Pb__Tensor *stored;  /* an initializer that nothing has read yet */
     const onnx_site *withheld; /* the node whose converter left this output out */
     bool omitted;              /* an input of a function that the call leaves out */
+    Pb__Shape *declared;       /* for the result of an If, the shape that its branches declare; otherwise NULL */
 } onnx_value;
 
 /* A graph, a branch of an If, or one call of a function. */

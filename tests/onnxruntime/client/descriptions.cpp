@@ -35,6 +35,13 @@ SCENARIO(inputs_and_outputs) {
 
 SCENARIO(symbolic_dimensions) {
     show_interface(Model("shapes.onnx"));
+    show_interface(Model("branches.onnx"));
+}
+
+SCENARIO(a_placeholder_label_can_be_fixed) {
+    Owned<OrtSessionOptions> options = session_options();
+    TRY(AddFreeDimensionOverrideByName(options, "None", 5));
+    show_interface(Model("shapes.onnx", options));
 }
 
 SCENARIO(overridable_initializers) {

@@ -1,6 +1,8 @@
 // Run and IoBinding, from one thread.
 #include "client.h"
 
+#include <cstring>
+
 SCENARIO(chosen_outputs) {
     Model model("affine.onnx");
     Value x = counting({2, 3}), y = counting({2, 3}, 100);
@@ -53,6 +55,23 @@ SCENARIO(given_outputs) {
     show_affine_run("none", model);
     SHOW(sum);
     SHOW(negated);
+}
+
+SCENARIO(tensors_at_odd_addresses) {
+    Model model("affine.onnx");
+    const int64_t shape[] = {2, 3};
+    const size_t bytes = 6 * sizeof(float);
+    alignas(float) char message[1 + 2 * bytes] = {};
+    std::memcpy(message + 1, floats_of(counting({2, 3})), bytes);
+    Value x, sum, copy = zeros({2, 3});
+    MUST(CreateTensorWithDataAsOrtValue(cpu_memory(), message + 1, bytes, shape, 2, FLOAT, x.out()));
+    MUST(CreateTensorWithDataAsOrtValue(cpu_memory(), message + 1 + bytes, bytes, shape, 2, FLOAT, sum.out()));
+    OrtValue *outputs[] = {sum, nullptr};
+    report("run", run_affine(model, x, outputs));
+    std::memcpy(floats_of(copy), message + 1 + bytes, bytes);
+    SHOW(copy);
+    SHOW(outputs[1]);
+    api->ReleaseValue(outputs[1]);
 }
 
 SCENARIO(wrong_given_outputs) {
