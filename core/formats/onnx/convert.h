@@ -15,11 +15,15 @@
 /* The newest version of the default domain whose changes the converters know. */
 #define ONNX_NEWEST_OPSET 29
 
+/* ONNX Runtime's own ops. The domain has only ever had one version, and ONNX Runtime reads any other as that one. */
+#define ONNX_MICROSOFT_DOMAIN "com.microsoft"
+#define ONNX_MICROSOFT_OPSET 1
+
 typedef struct onnx_site onnx_site;
 
 typedef struct onnx_call {
     graph *g;
-    int opset;                      /* the version that the model imports */
+    int opset;                      /* the version of the op's domain */
     int variant;                    /* from the op's row */
     const miai_node *const *inputs; /* NULL where an optional one is left out; see onnx_input */
     size_t input_count;
@@ -60,8 +64,17 @@ extern const onnx_op onnx_conv_ops[];
 extern const onnx_op onnx_pool_ops[];
 extern const onnx_op onnx_resize_ops[];
 
-/* The row for an op at this opset, or NULL. `oldest` becomes the first opset that has a row, or 0. */
-const onnx_op *onnx_find_op(const char *name, int opset, int *oldest);
+/* The tables of com.microsoft. */
+extern const onnx_op onnx_fused_ops[];
+
+/* The row for an op at this opset, or NULL. The default domain is "". `oldest` becomes the first opset that has a row,
+ * or 0. */
+const onnx_op *onnx_find_op(const char *domain, const char *name, int opset, int *oldest);
+
+/* Converts the node as this op of the default domain, with its own attributes and outputs but with other inputs. They
+ * must be what that op's row asks for. Does nothing after a failure. */
+void onnx_convert_as(const onnx_call *call, const char *name, int opset, const miai_node *const *inputs,
+                     size_t input_count);
 
 /* Says why the node cannot run, such as "mode 'cubic' is not supported", and returns NULL. The importer adds the op's
  * and the node's name. */

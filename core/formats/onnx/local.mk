@@ -25,6 +25,7 @@ core_libcore_la_SOURCES += core/formats/onnx/ops_conv.c
 core_libcore_la_SOURCES += core/formats/onnx/ops_cumulative.c
 core_libcore_la_SOURCES += core/formats/onnx/ops_einsum.c
 core_libcore_la_SOURCES += core/formats/onnx/ops_elementwise.c
+core_libcore_la_SOURCES += core/formats/onnx/ops_fused.c
 core_libcore_la_SOURCES += core/formats/onnx/ops_index.c
 core_libcore_la_SOURCES += core/formats/onnx/ops_loss.c
 core_libcore_la_SOURCES += core/formats/onnx/ops_matmul.c core/formats/onnx/ops_matmul.h

@@ -66,12 +66,20 @@ static void name_output(const onnx_site *site, const miai_node *node, const char
     }
 }
 
+static const char *domain_of(const onnx_site *site) {
+    return onnx_is_default_domain(site->message->domain) ? "" : site->message->domain;
+}
+
+static int opset_of(const onnx_site *site) {
+    return strcmp(domain_of(site), ONNX_MICROSOFT_DOMAIN) == 0 ? ONNX_MICROSOFT_OPSET : site->scope->opset;
+}
+
 static void convert(onnx_site *site, const onnx_op *row, const onnx_value *values, onnx_value *results) {
     onnx_reader *reader = site->scope->reader;
     const Pb__Node *message = site->message;
     const miai_node **inputs = reader_alloc(reader, message->n_inputs, sizeof(miai_node *));
     onnx_call call = {.g = reader->g,
-                      .opset = site->scope->opset,
+                      .opset = opset_of(site),
                       .variant = row->variant,
                       .inputs = inputs,
                       .input_count = message->n_inputs,
@@ -98,9 +106,9 @@ static void convert(onnx_site *site, const onnx_op *row, const onnx_value *value
 
 static void dispatch(onnx_site *site, const onnx_value *inputs, onnx_value *outputs) {
     graph *g = site->scope->reader->g;
-    int opset = site->scope->opset;
+    int opset = opset_of(site);
     int oldest = 0;
-    const onnx_op *row = onnx_find_op(site->op, opset, &oldest);
+    const onnx_op *row = onnx_find_op(domain_of(site), text_or_empty(site->message->op), opset, &oldest);
     const Pb__Function *function = row ? NULL : find_function(site);
     if (row) {
         convert(site, row, inputs, outputs);

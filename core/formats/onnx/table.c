@@ -24,17 +24,20 @@ static void convert_constant(onnx_call *call) {
 
 static const onnx_op constant_ops[] = {{"Constant", 1, 0, 0, convert_constant, 0, true}, {0}};
 
-static const onnx_op *const tables[] = {
+static const onnx_op *const default_tables[] = {
     constant_ops,       onnx_elementwise_ops, onnx_transcendental_ops, onnx_quantize_ops, onnx_activation_ops,
     onnx_reduction_ops, onnx_matmul_ops,      onnx_einsum_ops,         onnx_norm_ops,     onnx_attention_ops,
     onnx_loss_ops,      onnx_shape_ops,       onnx_index_ops,          onnx_scatter_ops,  onnx_cumulative_ops,
     onnx_position_ops,  onnx_pad_ops,         onnx_conv_ops,           onnx_pool_ops,     onnx_resize_ops,
 };
 
-const onnx_op *onnx_find_op(const char *name, int opset, int *oldest) {
+static const onnx_op *const microsoft_tables[] = {
+    onnx_fused_ops,
+};
+
+static const onnx_op *find_row(const onnx_op *const *tables, size_t count, const char *name, int opset, int *oldest) {
     const onnx_op *best = NULL;
-    *oldest = 0;
-    for (size_t i = 0; i < COUNT_OF(tables); i++) {
+    for (size_t i = 0; i < count; i++) {
         for (const onnx_op *row = tables[i]; row->name; row++) {
             if (strcmp(row->name, name) == 0) {
                 *oldest = *oldest == 0 || row->since < *oldest ? row->since : *oldest;
@@ -43,4 +46,26 @@ const onnx_op *onnx_find_op(const char *name, int opset, int *oldest) {
         }
     }
     return best;
+}
+
+const onnx_op *onnx_find_op(const char *domain, const char *name, int opset, int *oldest) {
+    *oldest = 0;
+    if (strcmp(domain, ONNX_MICROSOFT_DOMAIN) == 0) {
+        return find_row(microsoft_tables, COUNT_OF(microsoft_tables), name, opset, oldest);
+    }
+    return *domain ? NULL : find_row(default_tables, COUNT_OF(default_tables), name, opset, oldest);
+}
+
+void onnx_convert_as(const onnx_call *call, const char *name, int opset, const miai_node *const *inputs,
+                     size_t input_count) {
+    int oldest = 0;
+    const onnx_op *row = onnx_find_op("", name, opset, &oldest);
+    onnx_call other = *call;
+    other.opset = opset;
+    other.variant = row->variant;
+    other.inputs = inputs;
+    other.input_count = input_count;
+    if (!onnx_failed(call)) {
+        row->convert(&other);
+    }
 }
