@@ -7,7 +7,7 @@ onnxruntimeexec_LTLIBRARIES = onnxruntime/libonnxruntime.la
 NEWEST_API_VERSION = 40
 
 onnxruntime_libonnxruntime_la_CPPFLAGS = $(AM_CPPFLAGS) $(CJSON_CFLAGS) -DNEWEST_API_VERSION=$(NEWEST_API_VERSION)
-onnxruntime_libonnxruntime_la_LIBADD = core/libmiai.la $(CJSON_LIBS)
+onnxruntime_libonnxruntime_la_LIBADD = $(CJSON_LIBS)
 onnxruntime_libonnxruntime_la_LDFLAGS = -version-number 1:0:0 -no-undefined
 onnxruntime_libonnxruntime_la_SOURCES =
 onnxruntime_libonnxruntime_la_SOURCES += onnxruntime/abi.h
@@ -33,12 +33,24 @@ onnxruntime_libonnxruntime_la_SOURCES += onnxruntime/table.c
 onnxruntime_libonnxruntime_la_SOURCES += onnxruntime/type_info.c onnxruntime/type_info.h
 onnxruntime_libonnxruntime_la_SOURCES += onnxruntime/value.c onnxruntime/value.h
 
+# libtool would link this library to libmiai.la again as it installs, which fails if `make install` is given another
+# libdir. So it is linked once, and finds libmiai by a relative path: in libdir, or in a build tree by a link beside it.
+EXTRA_onnxruntime_libonnxruntime_la_DEPENDENCIES =
+if HOST_MACOS
+onnxruntime_libonnxruntime_la_LIBADD += core/libmiai.la
+else
+EXTRA_onnxruntime_libonnxruntime_la_DEPENDENCIES += onnxruntime/.libs/libmiai.so.0
+onnxruntime_libonnxruntime_la_LDFLAGS += -Wl,core/.libs/libmiai.so '-Wl,-rpath,$$ORIGIN/../..:$$ORIGIN'
+endif
+onnxruntime/.libs/libmiai.so.0: | core/libmiai.la
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && ln -sf ../../core/.libs/$(@F) $@
+
 # A program asks for the symbol version of its exact release, such as VERS_1.24.2. The loader refuses a library that
 # has versions but not that one, and warns of one that has none. So each release gets an empty version, and the
 # symbols stay unversioned, which matches any.
 CLEANFILES += onnxruntime/versions.map
 if !HOST_MACOS
-EXTRA_onnxruntime_libonnxruntime_la_DEPENDENCIES = onnxruntime/versions.map
+EXTRA_onnxruntime_libonnxruntime_la_DEPENDENCIES += onnxruntime/versions.map
 onnxruntime_libonnxruntime_la_LDFLAGS += -Wl,--version-script=onnxruntime/versions.map
 endif
 onnxruntime/versions.map: $(srcdir)/onnxruntime/local.mk

@@ -42,6 +42,10 @@ def files_under(root):
     return {str(path.relative_to(root)) for path in root.rglob("*") if not path.is_dir()}
 
 
+def python_files(root):
+    return {name for name in files_under(root) if name.endswith(".py")}
+
+
 def test_the_library_has_a_soname(staged):
     assert re.search(r"SONAME\s+libmiai\.so\.0$", run("objdump", "-p", staged.libdir / "libmiai.so"), re.MULTILINE)
 
@@ -108,7 +112,11 @@ def test_folders_given_to_make_install_move_the_files_and_uninstall_leaves_nothi
     plugins = {path.name for path in (BUILD / "plugins/.libs").glob("*.so")} - {"miai-metal.so"}
     plugins |= {"miai-opencl-probe"} if "miai-opencl.so" in plugins else set()
     library = (staged.libdir / "libmiai.so").resolve().name
+    onnxruntime = {"libonnxruntime.so", "libonnxruntime.so.1", "libonnxruntime.so.1.0.0"}
+    onnxruntime |= {f"python/onnxruntime/{name}" for name in python_files(SOURCE / "python/miai/onnxruntime")}
+    onnxruntime |= {"python/onnxruntime.dist-info/METADATA"}
     assert files_under(root) == {
+        *(f"p/lib/triplet/miai/onnxruntime/{name}" for name in onnxruntime),
         "p/bin/miai",
         *(f"p/lib/triplet/{name}" for name in ["libmiai.so", "libmiai.so.0", library, "pkgconfig/miai.pc"]),
         *(f"p/lib/triplet/miai/1/{name}" for name in plugins),
@@ -120,6 +128,8 @@ def test_folders_given_to_make_install_move_the_files_and_uninstall_leaves_nothi
     }
     assert (root / "p/lib/triplet/pkgconfig/miai.pc").read_text() == staged.pc_file.read_text()
     assert (root / "p/lib/triplet" / library).read_bytes() == (staged.libdir / library).read_bytes()
+    needed = run("ldd", root / "p/lib/triplet/miai/onnxruntime/libonnxruntime.so.1", LD_LIBRARY_PATH="")
+    assert f"libmiai.so.0 => {root}/p/lib/triplet/" in needed
 
     run("make", "-C", BUILD, "uninstall", *variables)
     assert files_under(root) == set()
