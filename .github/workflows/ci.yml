@@ -95,6 +95,9 @@ jobs:
       - name: Test it in the tree and as a wheel
         run: scripts/test-python
 
+      - name: Run published programs under miai exec
+        run: scripts/test-applications
+
   fuzz:
     name: The fuzzers' short pass
     runs-on: ubuntu-24.04
