@@ -153,7 +153,7 @@ static const miai_node *finish_node(graph *g, graph_node *fresh) {
 static graph_node *start_source(graph *g, miai_op op, miai_dtype dtype, int rank, const int64_t *shape,
                                 const miai_node *like) {
     graph_node *fresh = start_node(g, op, like);
-    if (!fresh || !within_limits(g, dtype, rank, shape)) {
+    if (!fresh || (rank != RANK_UNKNOWN && !within_limits(g, dtype, rank, shape))) {
         return NULL;
     }
     fresh->node.dtype = dtype;

@@ -61,7 +61,7 @@ miai_status graph_status(const graph *g, miai_error *error);
 const miai_node *graph_fail(graph *g, miai_status status, const char *format, ...) MIAI_PRINTF(3, 4);
 const miai_node *graph_no_memory(graph *g);
 
-/* `shape` may hold symbols from dim_symbol(&g->dims, name). */
+/* `shape` may hold symbols from dim_symbol(&g->dims, name). With RANK_UNKNOWN the input takes any shape. */
 const miai_node *graph_input(graph *g, const char *name, miai_dtype dtype, int rank, const int64_t *shape);
 
 /* Copies `data`. */

@@ -1,5 +1,6 @@
 core_libcore_la_SOURCES += core/graph/attrs.c core/graph/attrs.h
 core_libcore_la_SOURCES += core/graph/build.c core/graph/build.h
+core_libcore_la_SOURCES += core/graph/control.c core/graph/control.h
 core_libcore_la_SOURCES += core/graph/dim.c core/graph/dim.h
 core_libcore_la_SOURCES += core/graph/graph.c core/graph/graph.h
 core_libcore_la_SOURCES += core/graph/node.c core/graph/node.h
@@ -10,6 +11,7 @@ core_libcore_la_SOURCES += core/graph/shape/basic.c
 core_libcore_la_SOURCES += core/graph/shape/infer.c core/graph/shape/infer.h
 core_libcore_la_SOURCES += core/graph/shape/job.c core/graph/shape/job.h
 core_libcore_la_SOURCES += core/graph/shape/known.c core/graph/shape/known.h
+core_libcore_la_SOURCES += core/graph/shape/loop.c
 core_libcore_la_SOURCES += core/graph/shape/movement.c
 core_libcore_la_SOURCES += core/graph/shape/network.c
 core_libcore_la_SOURCES += core/graph/shape/rules.h

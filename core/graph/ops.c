@@ -14,6 +14,7 @@
 
 static const char *const gelu_forms[] = {"none", "tanh", NULL};
 static const char *const reductions[] = {"none", "add", "mul", "min", "max", NULL};
+static const char *const variations[] = {"nothing", "sizes", "rank", NULL};
 
 /* clang-format off */
 static const attr_spec no_attrs[] = {{0}};
@@ -48,6 +49,10 @@ static const attr_spec arg_sort_attrs[] = {
     ATTR(axis, ATTR_INT, .fallback = -1), ATTR(descending, ATTR_FLAG, OPTIONAL), {0}};
 static const attr_spec scatter_attrs[] = {
     ATTR(axis, ATTR_INT, OPTIONAL), ATTR(reduction, ATTR_CHOICE, .choices = reductions), {0}};
+static const attr_spec loop_value_attrs[] = {
+    ATTR(varies, ATTR_CHOICE, .choices = variations, .fallback = LOOP_VARIES_SIZES), {0}};
+static const attr_spec loop_attrs[] = {ATTR(carried, ATTR_INT, OPTIONAL), {0}};
+static const attr_spec loop_result_attrs[] = {ATTR(position, ATTR_INT, OPTIONAL), {0}};
 
 #define UNARY(name, types, attrs, meaning) \
     {name, MIAI_FAMILY_UNARY, types, 1, 1, attrs, shape_elementwise, "x", meaning}
@@ -172,6 +177,16 @@ static const op_spec table[] = {
         "start, limit, delta", "start, start + delta, ... before limit"},
     [MIAI_OP_IF] = {"If", MIAI_FAMILY_PLANNING, TYPES_ALL, 3, 3, no_attrs, shape_if, "condition, a, b",
         "a if the bool scalar holds, else b; their shapes may differ, and the other is not computed"},
+
+    [MIAI_OP_LOOP_INDEX] = {"LoopIndex", MIAI_FAMILY_PLANNING, TYPE_BIT(MIAI_I64), 2, 2, no_attrs, shape_loop_index,
+        "trips, condition", "opens a loop of at most trips iterations, if the condition holds; the iteration's number"},
+    [MIAI_OP_LOOP_VALUE] = {"LoopValue", MIAI_FAMILY_PLANNING, TYPES_ALL, 2, 2, loop_value_attrs, shape_loop_value,
+        "index, initial", "a value that a loop carries, as an iteration sees it"},
+    [MIAI_OP_LOOP] = {"Loop", MIAI_FAMILY_PLANNING, TYPES_ALL, 2, SIZE_MAX, loop_attrs, shape_loop,
+        "index, condition, [value, next, ...], [scanned, ...]",
+        "closes a loop, which goes on while the condition holds; the number of iterations that ran"},
+    [MIAI_OP_LOOP_RESULT] = {"LoopResult", MIAI_FAMILY_PLANNING, TYPES_ALL, 1, 1, loop_result_attrs, shape_loop_result,
+        "loop", "the last value of a carried tensor, or each iteration's scanned one, joined along axis 0"},
 };
 /* clang-format on */
 
@@ -238,6 +253,10 @@ bool op_input_decides_shape(miai_op op, size_t position) {
 
 bool op_has_condition(miai_op op) {
     return op == MIAI_OP_WHERE || op == MIAI_OP_IF;
+}
+
+bool op_is_loop_part(miai_op op) {
+    return op == MIAI_OP_LOOP_INDEX || op == MIAI_OP_LOOP_VALUE || op == MIAI_OP_LOOP || op == MIAI_OP_LOOP_RESULT;
 }
 
 bool op_only_moves(miai_op op) {

@@ -19,6 +19,13 @@
 /* An Attention mask element at or below this replaces the score. Any other is added to the score. */
 #define MASK_REPLACES_SCORE (-1e30)
 
+/* What may change from one iteration to the next, besides the elements of a value that a loop carries. */
+typedef enum loop_varies {
+    LOOP_VARIES_NOTHING,
+    LOOP_VARIES_SIZES,
+    LOOP_VARIES_RANK
+} loop_varies;
+
 typedef enum attr_kind {
     ATTR_INT,    /* int64_t */
     ATTR_FLAG,   /* int64_t, 0 or 1 */
@@ -73,6 +80,9 @@ bool op_input_decides_shape(miai_op op, size_t position);
 /* Whether the first input is a bool that chooses between the others. */
 bool op_has_condition(miai_op op);
 
+/* Whether the op is one of the four that make up a loop. */
+bool op_is_loop_part(miai_op op);
+
 /* Whether the op copies or chooses elements without computing on them. */
 bool op_only_moves(miai_op op);
 
@@ -84,5 +94,24 @@ miai_dtype node_operand_type(const miai_node *node);
 
 /* Floating-point operations by the usual count, in which a multiply-add is two. Shapes must be numbers. */
 double node_flops(const miai_node *node);
+
+/* A Loop's results are its carried values, and then its scanned ones. */
+static inline size_t loop_result_count(const miai_node *loop) {
+    return loop->input_count - 2 - (size_t)loop->attrs->carried;
+}
+
+static inline bool loop_carries(const miai_node *loop, size_t position) {
+    return position < (size_t)loop->attrs->carried;
+}
+
+/* The LoopValue of a carried result. */
+static inline const miai_node *loop_value(const miai_node *loop, size_t position) {
+    return loop->inputs[2 + 2 * position];
+}
+
+/* What an iteration gives for a result: the next value if that is carried, and else the part to append. */
+static inline const miai_node *loop_next(const miai_node *loop, size_t position) {
+    return loop->inputs[loop_carries(loop, position) ? 3 + 2 * position : 2 + (size_t)loop->attrs->carried + position];
+}
 
 #endif

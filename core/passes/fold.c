@@ -129,7 +129,8 @@ static const miai_node *remember(graph *g, uint64_t key, const miai_node *consta
 }
 
 const miai_node *fold_node(graph *g, const miai_node *node, fold_cache *cache) {
-    if (!node || node->input_count == 0 || !node_is_sized(node) || notes_of(node)->is_deferred) {
+    if (!node || node->input_count == 0 || !node_is_sized(node) || notes_of(node)->is_deferred ||
+        op_is_loop_part(node->op)) {
         return node;
     }
     uint64_t key = 0;

@@ -5,17 +5,17 @@
 #include <stdlib.h>
 
 /*
- * Stage s belongs to backend s % count, and each node takes its backend's first stage at which its inputs are ready.
+ * Turn s belongs to backend s % count, and each node takes its backend's first turn at which its inputs are ready.
  * So independent work on one backend gathers in one segment.
  */
 typedef struct placed_node {
     const miai_node *node;
-    size_t stage;
+    size_t turn;
 } placed_node;
 
 typedef struct node_state {
-    size_t stage;
-    bool leaves_stage;
+    size_t turn;
+    bool leaves_turn;
     const graph *copied_into;
     const miai_node *copy;
 } node_state;
@@ -40,16 +40,16 @@ static void report_declined(const miai_node *node, uint32_t *reported_types, boo
     }
 }
 
-static size_t first_stage(const partitioner *job, const miai_node *node, size_t backend, size_t backend_count) {
+static size_t first_turn(const partitioner *job, const miai_node *node, size_t backend, size_t backend_count) {
     size_t ready = 0;
     for (size_t i = 0; i < node->input_count; i++) {
-        size_t stage = job->states[node->inputs[i]->index].stage;
-        ready = stage > ready ? stage : ready;
+        size_t turn = job->states[node->inputs[i]->index].turn;
+        ready = turn > ready ? turn : ready;
     }
     return ready + (backend + backend_count - ready % backend_count) % backend_count;
 }
 
-static miai_status assign_stages(partitioner *job, const backend_list *backends, miai_error *error) {
+static miai_status assign_turns(partitioner *job, const backend_list *backends, miai_error *error) {
     uint32_t reported_types[OP_CAPACITY] = {0};
     miai_status status = MIAI_OK;
     for (size_t i = 0; i < job->whole->node_count; i++) {
@@ -66,24 +66,24 @@ static miai_status assign_stages(partitioner *job, const backend_list *backends,
             status = MIAI_ERROR_UNSUPPORTED;
             continue;
         }
-        size_t stage = job->states[i].stage = first_stage(job, node, backend, backends->count);
-        job->order[job->order_count++] = (placed_node){node, stage};
+        size_t turn = job->states[i].turn = first_turn(job, node, backend, backends->count);
+        job->order[job->order_count++] = (placed_node){node, turn};
         for (size_t k = 0; k < node->input_count; k++) {
             node_state *input = &job->states[node->inputs[k]->index];
-            input->leaves_stage |= input->stage != stage;
+            input->leaves_turn |= input->turn != turn;
         }
     }
     for (size_t i = 0; i < job->whole->output_count; i++) {
-        job->states[job->whole->outputs[i].node->index].leaves_stage = true;
+        job->states[job->whole->outputs[i].node->index].leaves_turn = true;
     }
     return status;
 }
 
-static int by_stage(const void *left_item, const void *right_item) {
+static int by_turn(const void *left_item, const void *right_item) {
     const placed_node *left = left_item;
     const placed_node *right = right_item;
-    if (left->stage != right->stage) {
-        return left->stage < right->stage ? -1 : 1;
+    if (left->turn != right->turn) {
+        return left->turn < right->turn ? -1 : 1;
     }
     return left->node->index < right->node->index ? -1 : 1;
 }
@@ -125,7 +125,7 @@ static miai_status build_segment(partitioner *job, const placed_node *nodes, siz
         }
         state->copied_into = g;
         state->copy = graph_add_like(g, node, operands);
-        if (state->leaves_stage) {
+        if (state->leaves_turn) {
             part->writes[g->output_count] = node;
             outputs[g->output_count] = state->copy;
             graph_add_result(g, node->name, state->copy);
@@ -136,19 +136,19 @@ static miai_status build_segment(partitioner *job, const placed_node *nodes, siz
 }
 
 static miai_status build_segments(partitioner *job, size_t backend_count, partition *result, miai_error *error) {
-    qsort(job->order, job->order_count, sizeof *job->order, by_stage);
-    size_t stages = 0;
+    qsort(job->order, job->order_count, sizeof *job->order, by_turn);
+    size_t turns = 0;
     for (size_t i = 0; i < job->order_count; i++) {
-        stages += i == 0 || job->order[i].stage != job->order[i - 1].stage;
+        turns += i == 0 || job->order[i].turn != job->order[i - 1].turn;
     }
-    result->segments = arena_alloc(&result->memory, stages, sizeof *result->segments);
+    result->segments = arena_alloc(&result->memory, turns, sizeof *result->segments);
     miai_status status = result->segments ? MIAI_OK : error_no_memory(error);
     for (size_t start = 0, end = 0; result->segments && status == MIAI_OK && start < job->order_count; start = end) {
-        while (end < job->order_count && job->order[end].stage == job->order[start].stage) {
+        while (end < job->order_count && job->order[end].turn == job->order[start].turn) {
             end++;
         }
         segment *part = &result->segments[result->count++];
-        part->backend = job->order[start].stage % backend_count;
+        part->backend = job->order[start].turn % backend_count;
         status = build_segment(job, job->order + start, end - start, part, &result->memory, error);
     }
     return status;
@@ -158,7 +158,7 @@ miai_status pass_partition(const graph *g, const backend_list *backends, partiti
     partitioner job = {.whole = g};
     job.states = arena_alloc(&job.scratch, g->node_count, sizeof *job.states);
     job.order = arena_alloc(&job.scratch, g->node_count, sizeof *job.order);
-    miai_status status = job.states && job.order ? assign_stages(&job, backends, error) : error_no_memory(error);
+    miai_status status = job.states && job.order ? assign_turns(&job, backends, error) : error_no_memory(error);
     if (status == MIAI_OK) {
         status = build_segments(&job, backends->count, result, error);
     }

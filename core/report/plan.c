@@ -15,7 +15,7 @@ static void add_placement(json_builder *json, const miai_session *session, const
         size_t tuned = 0;
         for (size_t i = 0; i < described->parts.count; i++) {
             const segment *part = &described->parts.segments[i];
-            tuned += part->backend == owner ? described->stages[i].program.tuned_count : 0;
+            tuned += part->backend == owner ? described->segments[i].program.tuned_count : 0;
             for (size_t k = 0; part->backend == owner && k < part->view.node_count; k++) {
                 counts[part->view.nodes[k]->op]++;
             }
@@ -76,7 +76,7 @@ static char *describe_plan(const miai_context *context, const double *seconds, m
     add_lowered(&json, g);
     cJSON *steps = json_add_array(&json, json.root, "steps");
     for (size_t i = 0; i < described->parts.count; i++) {
-        const program *compiled = &described->stages[i].program;
+        const program *compiled = &described->segments[i].program;
         for (size_t k = 0; k < compiled->step_count; k++) {
             cJSON *step = add_step(&json, steps, compiled, k);
             if (seconds) {

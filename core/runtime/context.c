@@ -89,14 +89,14 @@ miai_context *miai_context_new(miai_session *session, miai_error *error) {
     return context;
 }
 
-/* Waits until the device has stopped using the context's memory. Only a plan's last stage can still be running. */
+/* Waits until the device has stopped using the context's memory. Only a plan's last segment can still be running. */
 static void abandon_run(miai_context *context) {
     if (context->state != CONTEXT_IN_FLIGHT || context->is_sliced) {
         return;
     }
     const plan *current = context->current->plan;
     if (current->parts.count > 0) {
-        (void)program_wait(&current->stages[current->parts.count - 1].program, &context->last_args, NULL);
+        (void)program_wait(&current->segments[current->parts.count - 1].program, &context->last_args, NULL);
     }
 }
 
@@ -231,13 +231,13 @@ static miai_status make_key(miai_context *context, size_t *key_size, miai_error 
 
 static miai_status reserve_streams(miai_context *context, const plan *chosen, miai_error *error) {
     for (size_t i = 0; i < chosen->parts.count; i++) {
-        const plan_stage *stage = &chosen->stages[i];
-        const backend *owner = stage->program.owner;
+        const plan_segment *compiled = &chosen->segments[i];
+        const backend *owner = compiled->program.owner;
         if (owner->plugin.table.compile && owner->plugin.table.stream_reserve) {
             miai_error cause;
             backend_clear_cause(&cause);
             miai_status status = owner->plugin.table.stream_reserve(
-                owner->opened.device, context->streams[stage->part->backend], stage->program.handle, &cause);
+                owner->opened.device, context->streams[compiled->part->backend], compiled->program.handle, &cause);
             if (status != MIAI_OK) {
                 return backend_explain(owner, status, &cause, error);
             }
@@ -265,7 +265,7 @@ static miai_status reserve(miai_context *context, const plan *chosen, miai_error
             return MIAI_ERROR_MEMORY;
         }
     }
-    if (!grow_addresses(&context->addresses, &context->address_capacity, chosen->widest_stage) ||
+    if (!grow_addresses(&context->addresses, &context->address_capacity, chosen->widest_segment) ||
         !grow_addresses(&context->redirected, &context->redirected_capacity, chosen->graph->node_count)) {
         return error_no_memory(error);
     }

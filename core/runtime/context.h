@@ -44,7 +44,7 @@ struct miai_context {
     /* These only grow, so a warm run allocates nothing. */
     uint8_t *arena;
     size_t arena_bytes;
-    void **addresses; /* one stage's inputs, then its outputs */
+    void **addresses; /* one segment's inputs, then its outputs */
     size_t address_capacity;
     void *
         *redirected; /* by node index: the caller's memory that stands in for the node's place in the arena, or NULL */
@@ -77,7 +77,7 @@ struct miai_context {
     uint8_t *joined;     /* the whole batch's results, but for those in the caller's memory */
     size_t joined_bytes;
 
-    miai_run_args last_args; /* of the stage that is in flight */
+    miai_run_args last_args; /* of the segment that is in flight */
     double last_start;
     double *step_seconds;   /* while profiling: room for each of the plan's steps */
     plan_observer observer; /* zero for none */

@@ -52,22 +52,22 @@ static miai_status place_graph(plan *built, planner *maker, const specialisation
     return place_nodes(built, maker, target, DIM_UNKNOWN, error);
 }
 
-static miai_status compile_stages(plan *built, const planner *maker, miai_error *error) {
-    built->stages = arena_alloc(&built->memory, built->parts.count, sizeof *built->stages);
-    if (!built->stages) {
+static miai_status compile_segments(plan *built, const planner *maker, miai_error *error) {
+    built->segments = arena_alloc(&built->memory, built->parts.count, sizeof *built->segments);
+    if (!built->segments) {
         return error_no_memory(error);
     }
     for (size_t i = 0; i < built->parts.count; i++) {
-        plan_stage *stage = &built->stages[i];
-        const segment *part = stage->part = &built->parts.segments[i];
+        plan_segment *compiled = &built->segments[i];
+        const segment *part = compiled->part = &built->parts.segments[i];
         miai_status status =
-            program_compile(&stage->program, maker->backends[part->backend], &part->view, &built->memory, error);
+            program_compile(&compiled->program, maker->backends[part->backend], &part->view, &built->memory, error);
         if (status != MIAI_OK) {
             return status;
         }
         size_t width = part->view.input_count + part->view.output_count;
-        built->widest_stage = width > built->widest_stage ? width : built->widest_stage;
-        built->step_count += stage->program.step_count;
+        built->widest_segment = width > built->widest_segment ? width : built->widest_segment;
+        built->step_count += compiled->program.step_count;
     }
     return MIAI_OK;
 }
@@ -76,14 +76,14 @@ static void find_lifetimes(const plan *built, miai_lifetime *lifetimes) {
     const graph *g = built->graph;
     size_t end = built->parts.count;
     for (size_t step = 0; step < end; step++) {
-        const segment *part = built->stages[step].part;
+        const segment *part = built->segments[step].part;
         for (size_t i = 0; i < part->view.output_count; i++) {
             lifetimes[part->writes[i]->index] = (miai_lifetime){miai_node_bytes(part->writes[i]), step, step, 0};
         }
         for (size_t i = 0; i < part->view.input_count; i++) {
             lifetimes[part->reads[i]->index].last = step;
         }
-        lifetimes[g->node_count + step] = (miai_lifetime){built->stages[step].program.workspace_bytes, step, step, 0};
+        lifetimes[g->node_count + step] = (miai_lifetime){built->segments[step].program.workspace_bytes, step, step, 0};
     }
     for (size_t i = 0; i < g->output_count; i++) {
         const miai_node *node = g->outputs[i].node;
@@ -134,7 +134,7 @@ plan *plan_build(planner *maker, const specialisation *target, miai_error *error
     miai_error cause;
     miai_status placed = place_graph(built, maker, target, &cause);
     maker->declined = placed == MIAI_ERROR_UNSUPPORTED;
-    if (placed != MIAI_OK || compile_stages(built, maker, &cause) != MIAI_OK ||
+    if (placed != MIAI_OK || compile_segments(built, maker, &cause) != MIAI_OK ||
         lay_out_arena(built, maker->guards, &cause) != MIAI_OK) {
         error_copy(error, &cause);
         plan_free(built);
@@ -145,8 +145,8 @@ plan *plan_build(planner *maker, const specialisation *target, miai_error *error
 }
 
 void plan_free(plan *built) {
-    for (size_t i = 0; built->stages && i < built->parts.count; i++) {
-        program_release(&built->stages[i].program);
+    for (size_t i = 0; built->segments && i < built->parts.count; i++) {
+        program_release(&built->segments[i].program);
     }
     partition_free(&built->parts);
     graph_free(built->graph);

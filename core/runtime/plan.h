@@ -10,22 +10,22 @@
 /* The bytes on each side of a buffer in a guarded plan, by which the test harness finds stray writes. */
 #define GUARD_BYTES ((size_t)4096)
 
-typedef struct plan_stage {
+typedef struct plan_segment {
     const segment *part;
     program program;
-} plan_stage;
+} plan_segment;
 
 typedef struct plan {
     graph *graph; /* sized and lowered */
     partition parts;
-    plan_stage *stages;      /* one for each segment */
+    plan_segment *segments;  /* one for each segment */
     size_t *input_positions; /* by node index, for inputs: the place in the caller's list */
 
-    /* Places in a context's arena: one for each node, then each stage's workspace. A node takes room if it leaves its
+    /* Places in a context's arena: one for each node, then each segment's workspace. A node takes room if it leaves its
      * segment, or is an output; an output that is an input or a constant is copied there. */
     miai_lifetime *buffers;
     size_t arena_bytes;
-    size_t widest_stage; /* the most inputs plus outputs that a segment has */
+    size_t widest_segment; /* the most inputs plus outputs that a segment has */
     size_t step_count;
     arena memory;
 } plan;

@@ -61,9 +61,10 @@ static void *address_of(const miai_context *context, const miai_node *node) {
     return data ? (void *)data : context->arena;
 }
 
-static miai_status submit_stage(miai_context *context, const plan_stage *stage, size_t first_step, miai_error *error) {
+static miai_status submit_segment(miai_context *context, const plan_segment *compiled, size_t first_step,
+                                  miai_error *error) {
     const plan *current = context->current->plan;
-    const segment *part = stage->part;
+    const segment *part = compiled->part;
     void **outputs = context->addresses + part->view.input_count;
     for (size_t i = 0; i < part->view.input_count; i++) {
         context->addresses[i] = address_of(context, part->reads[i]);
@@ -74,27 +75,28 @@ static miai_status submit_stage(miai_context *context, const plan_stage *stage, 
     context->last_args = (miai_run_args){
         .inputs = (const void *const *)context->addresses,
         .outputs = outputs,
-        .workspace =
-            context->arena + current->buffers[current->graph->node_count + (size_t)(stage - current->stages)].offset,
+        .workspace = context->arena +
+                     current->buffers[current->graph->node_count + (size_t)(compiled - current->segments)].offset,
         .stream = context->streams[part->backend],
         .step_seconds =
-            context->step_seconds && stage->program.reports_steps ? context->step_seconds + first_step : NULL,
+            context->step_seconds && compiled->program.reports_steps ? context->step_seconds + first_step : NULL,
         .is_cancelled = context->is_cancelled ? ask_if_cancelled : NULL,
         .cancel_user = context,
     };
     context->last_start = context->step_seconds ? system_seconds() : 0;
-    return program_submit(&stage->program, &context->last_args, error);
+    return program_submit(&compiled->program, &context->last_args, error);
 }
 
-static miai_status wait_stage(miai_context *context, const plan_stage *stage, size_t first_step, miai_error *error) {
-    miai_status status = program_wait(&stage->program, &context->last_args, error);
-    if (context->step_seconds && !stage->program.reports_steps) {
+static miai_status wait_segment(miai_context *context, const plan_segment *compiled, size_t first_step,
+                                miai_error *error) {
+    miai_status status = program_wait(&compiled->program, &context->last_args, error);
+    if (context->step_seconds && !compiled->program.reports_steps) {
         context->step_seconds[first_step] = system_seconds() - context->last_start;
     }
     return status;
 }
 
-/* Copies the outputs that no stage computes, because they are an input or a constant. */
+/* Copies the outputs that no segment computes, because they are an input or a constant. */
 static void copy_sources(const miai_context *context, const plan *current) {
     for (size_t i = 0; i < current->graph->output_count; i++) {
         const miai_node *node = current->graph->outputs[i].node;
@@ -113,14 +115,14 @@ static miai_status start_plan(miai_context *context, miai_error *error) {
     outputs_redirect(context);
     copy_sources(context, current);
     miai_status status = MIAI_OK;
-    /* Each stage needs the one before it, so only the last is left in flight. */
+    /* Each segment needs the one before it, so only the last is left in flight. */
     for (size_t i = 0, step = 0; status == MIAI_OK && i < current->parts.count; i++) {
         status = check_cancelled(context, error);
-        status = status == MIAI_OK ? submit_stage(context, &current->stages[i], step, error) : status;
+        status = status == MIAI_OK ? submit_segment(context, &current->segments[i], step, error) : status;
         if (status == MIAI_OK && i + 1 < current->parts.count) {
-            status = wait_stage(context, &current->stages[i], step, error);
+            status = wait_segment(context, &current->segments[i], step, error);
         }
-        step += current->stages[i].program.step_count;
+        step += current->segments[i].program.step_count;
     }
     return status;
 }
@@ -161,8 +163,8 @@ static miai_status end_plan(miai_context *context, miai_error *error) {
     const plan *current = context->current->plan;
     miai_status status = MIAI_OK;
     if (current->parts.count > 0) {
-        const plan_stage *last = &current->stages[current->parts.count - 1];
-        status = wait_stage(context, last, current->step_count - last->program.step_count, error);
+        const plan_segment *last = &current->segments[current->parts.count - 1];
+        status = wait_segment(context, last, current->step_count - last->program.step_count, error);
     }
     if (status == MIAI_OK && context->observer.after) {
         context->observer.after(context->observer.user, context);

@@ -108,7 +108,12 @@ typedef enum miai_op {
     MIAI_OP_IDENTITY, /* the core resolves these four while planning, so no plugin meets them */
     MIAI_OP_SHAPE,
     MIAI_OP_RANGE,
-    MIAI_OP_IF
+    MIAI_OP_IF,
+
+    MIAI_OP_LOOP_INDEX, /* the core runs loops, so no plugin meets these four either */
+    MIAI_OP_LOOP_VALUE,
+    MIAI_OP_LOOP,
+    MIAI_OP_LOOP_RESULT
 } miai_op;
 
 /* The kind of an op. Dispatch on this, never on a range of miai_op. Families are only appended, like ops. */
@@ -183,6 +188,9 @@ typedef struct miai_attrs {
     int64_t interleaved;
     int64_t descending; /* ArgSort */
     int64_t reduction;  /* ScatterElements: a miai_reduction */
+    int64_t varies;     /* these three are for the ops of a loop */
+    int64_t carried;
+    int64_t position;
 } miai_attrs;
 
 /* An op and the one tensor that it makes. The host owns the node, and may append fields. */

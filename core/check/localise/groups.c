@@ -37,8 +37,8 @@ static void pull_forward(const graph *g, placement *places) {
 }
 
 static void place_nodes(const graph *g, const plan *tagged, placement *places) {
-    for (size_t stage = 0, number = 1; tagged && stage < tagged->parts.count; stage++) {
-        const program *compiled = &tagged->stages[stage].program;
+    for (size_t segment = 0, number = 1; tagged && segment < tagged->parts.count; segment++) {
+        const program *compiled = &tagged->segments[segment].program;
         for (size_t i = 0; i < compiled->step_count; i++) {
             place_step(g, compiled, i, number++, places);
         }

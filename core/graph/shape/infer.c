@@ -56,6 +56,9 @@ static bool shape_without_ranks(shape_job *job) {
 bool shape_infer(shape_job *job) {
     miai_node *node = job->node;
     const op_spec *spec = op_spec_of(node->op);
+    if (op_is_loop_part(node->op)) {
+        return spec->shape_rule(job);
+    }
     miai_dtype operand_type = node_operand_type(node);
     if (!(spec->types & TYPE_BIT(operand_type))) {
         return shape_fail(job, "it is not defined for type %s", miai_dtype_name(operand_type));

@@ -13,6 +13,11 @@ bool shape_of_shape(shape_job *job);
 bool shape_range(shape_job *job);
 bool shape_if(shape_job *job);
 
+bool shape_loop_index(shape_job *job);
+bool shape_loop_value(shape_job *job);
+bool shape_loop(shape_job *job);
+bool shape_loop_result(shape_job *job);
+
 bool shape_reshape(shape_job *job);
 bool shape_transpose(shape_job *job);
 bool shape_expand(shape_job *job);
