@@ -36,8 +36,8 @@ void describe_groups(json_builder *json, cJSON *object, const grouping *parts) {
 static void add_kernels(json_builder *json, cJSON *object, const plan *ran) {
     cJSON *kernels = json_add_array(json, object, "kernels");
     const char *previous = "";
-    for (size_t segment = 0; segment < ran->parts.count; segment++) {
-        const program *compiled = &ran->segments[segment].program;
+    for (size_t part = 0; part < ran->parts.count; part++) {
+        const program *compiled = &ran->segments[part].program;
         for (size_t i = 0; compiled->reports_steps && i < compiled->step_count; i++) {
             const char *kernel = program_step(compiled, i).kernel;
             if (strcmp(kernel, previous) != 0) {

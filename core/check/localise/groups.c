@@ -37,8 +37,8 @@ static void pull_forward(const graph *g, placement *places) {
 }
 
 static void place_nodes(const graph *g, const plan *tagged, placement *places) {
-    for (size_t segment = 0, number = 1; tagged && segment < tagged->parts.count; segment++) {
-        const program *compiled = &tagged->segments[segment].program;
+    for (size_t part = 0, number = 1; tagged && part < tagged->parts.count; part++) {
+        const program *compiled = &tagged->segments[part].program;
         for (size_t i = 0; i < compiled->step_count; i++) {
             place_step(g, compiled, i, number++, places);
         }
