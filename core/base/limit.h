@@ -10,6 +10,7 @@
 #define LIMIT_FOLDED_BYTES ((int64_t)1 << 28) /* plus LIMIT_FOLDED_GROWTH times the model's own constants */
 #define LIMIT_FOLDED_GROWTH 32
 #define LIMIT_NODES 2000000
+#define LIMIT_UNROLLED_STEPS 8192 /* of a recurrent op that is lowered */
 #define LIMIT_INPUTS 4096
 #define LIMIT_JSON_BYTES ((int64_t)1 << 28)
 #define LIMIT_JSON_DEPTH 1000

@@ -152,6 +152,29 @@ static const char *const attention_forms[] = {
     "+1x5x8,1x131x8,1x131x8,1x1x5x131@large,q_num_heads=1,kv_num_heads=1", NULL,
 };
 
+static const char *const lstm_forms[] = {
+    "5x2x1x12,c2@5,c1x12x3,2x2x1x3", "6x3x2x68,3,2x68x17,2x3x2x17,2x51,direction=bidirectional",
+    "+0x2x1x12,2,c1x12x3,2x2x1x3", "+3x0x1x12,0,c1x12x3,2x0x1x3", "+1x1x1x4,1@1,c1x4x1,c2x1x1x1",
+    "+4x9x1x64,9@wild@i64,c1x64x16,2x9x1x16,direction=reverse,clip=5e-1,input_forget=1",
+    "+7x1x1x532,c1@6,c1x532x133,2x1x1x133,c1x399", "+3x41x2x132,41,c2x132x33,2x41x2x33,direction=bidirectional",
+    "+3x2x1x20,2@3,c1x20x5,2x2x1x5,f=HardSigmoid,f_alpha=2e-1,f_beta=5e-1,g=Softsign,h=Elu,h_alpha=2", NULL,
+};
+
+static const char *const gru_forms[] = {
+    "5x2x1x9,c2@5,c1x9x3,1x2x1x3", "6x3x2x51,3,2x51x17,1x3x2x17,2x17,direction=bidirectional,linear_before_reset=1",
+    "+0x2x1x9,2,c1x9x3,1x2x1x3", "+4x9x1x48,9@wild@u8,c1x48x16,1x9x1x16,c1x16,direction=reverse,clip=5e-1",
+    "+7x2x1x459,2,c1x459x153,1x2x1x153,linear_before_reset=1",
+    "+3x2x2x459,c2@3,c2x459x153,1x2x2x153,direction=bidirectional",
+    "+3x2x1x15,2@3,c1x15x5,1x2x1x5,f=ScaledTanh,f_alpha=5e-1,f_beta=2,g=Softplus", NULL,
+};
+
+static const char *const rnn_forms[] = {
+    "5x2x1x3,c2@5,c1x3x3,1x2x1x3", "6x3x2x17,3,2x17x17,1x3x2x17,direction=bidirectional,f=Relu",
+    "+3x1x1x515,1@3,c1x515x515,1x1x1x515,direction=reverse", "+3x2x1x5,2@3,c1x5x5,1x2x1x5,f=LeakyRelu,f_alpha=1e-1",
+    "+3x2x1x5,2@3,c1x5x5,1x2x1x5,f=Affine,f_alpha=5e-1,f_beta=1,clip=1",
+    "+3x2x1x5,2@3,c1x5x5,1x2x1x5,f=ThresholdedRelu", NULL,
+};
+
 static const char *const cumulative_sum_forms[] = {
     "7", "3x67,axis=1", "33x5", "9x4@specials,axis=-1", "+1", "+0x3,axis=1", "+3x0,axis=1", "+2x32,axis=1",
     "+2x3x65x4,axis=2", "+2x1025,axis=1", "+70001", NULL,
@@ -200,6 +223,9 @@ static const char *const *const own_forms[OP_CAPACITY] = {
     [MIAI_OP_RMS_NORMALIZATION] = rms_norm_forms,
     [MIAI_OP_ROTARY_EMBEDDING] = rotary_forms,
     [MIAI_OP_ATTENTION] = attention_forms,
+    [MIAI_OP_LSTM] = lstm_forms,
+    [MIAI_OP_GRU] = gru_forms,
+    [MIAI_OP_RNN] = rnn_forms,
     [MIAI_OP_CUM_SUM] = cumulative_sum_forms,
     [MIAI_OP_ARG_SORT] = arg_sort_forms,
     [MIAI_OP_SCATTER_ELEMENTS] = scatter_forms,

@@ -110,6 +110,10 @@ static fill_kind usual_fill(miai_op op, size_t position) {
     case MIAI_OP_MATMUL:
     case MIAI_OP_CONV:
         return position == 1 ? FILL_WEIGHTS : FILL_PLAIN;
+    case MIAI_OP_LSTM:
+    case MIAI_OP_GRU:
+    case MIAI_OP_RNN:
+        return position == 1 ? FILL_INDEX : position == 2 ? FILL_WEIGHTS : FILL_PLAIN;
     case MIAI_OP_BATCH_NORMALIZATION:
         return position == 4 ? FILL_POSITIVE : FILL_PLAIN;
     case MIAI_OP_ATTENTION:
@@ -166,6 +170,9 @@ static const miai_node *read_new_operand(reader *job, char *word, size_t positio
         .copied = op_spec_of(job->op)->family == MIAI_FAMILY_MOVEMENT,
         .half = job->half,
     };
+    if (op_is_recurrent(job->op) && fill.kind == FILL_WEIGHTS) {
+        fill.extent = tensor.shape[2];
+    }
     for (const char *tag; (tag = strtok_r(NULL, "@", &rest));) {
         if (*tag == '-' || (*tag >= '0' && *tag <= '9')) {
             fill.kind = FILL_VALUE;

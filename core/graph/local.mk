@@ -14,4 +14,5 @@ core_libcore_la_SOURCES += core/graph/shape/known.c core/graph/shape/known.h
 core_libcore_la_SOURCES += core/graph/shape/loop.c
 core_libcore_la_SOURCES += core/graph/shape/movement.c
 core_libcore_la_SOURCES += core/graph/shape/network.c
+core_libcore_la_SOURCES += core/graph/shape/recurrent.c
 core_libcore_la_SOURCES += core/graph/shape/rules.h

@@ -12,6 +12,11 @@
     ATTR(strides, ATTR_INTS, OPTIONAL), ATTR(dilations, ATTR_INTS, OPTIONAL), ATTR(pads, ATTR_INTS, OPTIONAL)
 #define POOL_ATTRS ATTR(kernel_shape, ATTR_INTS, REQUIRED), WINDOW_ATTRS, ATTR(ceil_mode, ATTR_FLAG, OPTIONAL)
 
+static const char *const directions[] = {"forward", "reverse", "bidirectional", NULL};
+static const char *const activations[] = {
+    "Sigmoid",    "Tanh",        "Relu", "Affine",   "LeakyRelu", "ThresholdedRelu",
+    "ScaledTanh", "HardSigmoid", "Elu",  "Softsign", "Softplus",  NULL,
+};
 static const char *const gelu_forms[] = {"none", "tanh", NULL};
 static const char *const reductions[] = {"none", "add", "mul", "min", "max", NULL};
 static const char *const variations[] = {"nothing", "sizes", "rank", NULL};
@@ -53,6 +58,21 @@ static const attr_spec loop_value_attrs[] = {
     ATTR(varies, ATTR_CHOICE, .choices = variations, .fallback = LOOP_VARIES_SIZES), {0}};
 static const attr_spec loop_attrs[] = {ATTR(carried, ATTR_INT, OPTIONAL), {0}};
 static const attr_spec loop_result_attrs[] = {ATTR(position, ATTR_INT, OPTIONAL), {0}};
+
+#define ACTIVATION_ATTRS(letter, index, usual) \
+    {letter, ATTR_CHOICE, offsetof(miai_attrs, activations[index].kind), usual, .choices = activations}, \
+    {letter "_alpha", ATTR_REAL, offsetof(miai_attrs, activations[index].alpha), OPTIONAL}, \
+    {letter "_beta", ATTR_REAL, offsetof(miai_attrs, activations[index].beta), OPTIONAL}
+#define RECURRENT_ATTRS(usual) \
+    ATTR(direction, ATTR_CHOICE, .choices = directions), ATTR(clip, ATTR_REAL, OPTIONAL), \
+    ACTIVATION_ATTRS("f", 0, usual)
+static const attr_spec lstm_attrs[] = {
+    RECURRENT_ATTRS(MIAI_ACTIVATION_SIGMOID), ACTIVATION_ATTRS("g", 1, MIAI_ACTIVATION_TANH),
+    ACTIVATION_ATTRS("h", 2, MIAI_ACTIVATION_TANH), ATTR(input_forget, ATTR_FLAG, OPTIONAL), {0}};
+static const attr_spec gru_attrs[] = {
+    RECURRENT_ATTRS(MIAI_ACTIVATION_SIGMOID), ACTIVATION_ATTRS("g", 1, MIAI_ACTIVATION_TANH),
+    ATTR(linear_before_reset, ATTR_FLAG, OPTIONAL), {0}};
+static const attr_spec rnn_attrs[] = {RECURRENT_ATTRS(MIAI_ACTIVATION_TANH), {0}};
 
 #define UNARY(name, types, attrs, meaning) \
     {name, MIAI_FAMILY_UNARY, types, 1, 1, attrs, shape_elementwise, "x", meaning}
@@ -187,6 +207,13 @@ static const op_spec table[] = {
         "closes a loop, which goes on while the condition holds; the number of iterations that ran"},
     [MIAI_OP_LOOP_RESULT] = {"LoopResult", MIAI_FAMILY_PLANNING, TYPES_ALL, 1, 1, loop_result_attrs, shape_loop_result,
         "loop", "the last value of a carried tensor, or each iteration's scanned one, joined along axis 0"},
+
+    [MIAI_OP_LSTM] = {"LSTM", MIAI_FAMILY_NETWORK, TYPES_FLOAT, 4, 5, lstm_attrs, shape_recurrent,
+        "x, lengths, weights, state, [peepholes]", "each step's hidden state, then the last hidden and cell states"},
+    [MIAI_OP_GRU] = {"GRU", MIAI_FAMILY_NETWORK, TYPES_FLOAT, 4, 5, gru_attrs, shape_recurrent,
+        "x, lengths, weights, state, [bias]", "each step's hidden state, then the last one"},
+    [MIAI_OP_RNN] = {"RNN", MIAI_FAMILY_NETWORK, TYPES_FLOAT, 4, 4, rnn_attrs, shape_recurrent,
+        "x, lengths, weights, state", "each step's hidden state, then the last one"},
 };
 /* clang-format on */
 
@@ -259,12 +286,16 @@ bool op_is_loop_part(miai_op op) {
     return op == MIAI_OP_LOOP_INDEX || op == MIAI_OP_LOOP_VALUE || op == MIAI_OP_LOOP || op == MIAI_OP_LOOP_RESULT;
 }
 
+bool op_is_recurrent(miai_op op) {
+    return op == MIAI_OP_LSTM || op == MIAI_OP_GRU || op == MIAI_OP_RNN;
+}
+
 bool op_only_moves(miai_op op) {
     return table[op].family == MIAI_FAMILY_MOVEMENT || op_has_condition(op) || op == MIAI_OP_IDENTITY;
 }
 
 bool op_input_is_indices(miai_op op, size_t position) {
-    return (op == MIAI_OP_GATHER || op == MIAI_OP_SCATTER_ELEMENTS) && position == 1;
+    return (op == MIAI_OP_GATHER || op == MIAI_OP_SCATTER_ELEMENTS || op_is_recurrent(op)) && position == 1;
 }
 
 miai_dtype node_operand_type(const miai_node *node) {
@@ -281,6 +312,10 @@ double node_flops(const miai_node *node) {
         return 2 * count * (double)miai_shape_count(3, inputs[1]->shape + 1);
     case MIAI_OP_ATTENTION:
         return 2 * (count + (double)miai_node_count(inputs[0])) * (double)inputs[1]->shape[1];
+    case MIAI_OP_LSTM:
+    case MIAI_OP_GRU:
+    case MIAI_OP_RNN:
+        return 2 * (double)miai_node_count(inputs[0]) * (double)node->shape[3];
     case MIAI_OP_CUM_SUM:
         return miai_dtype_is_float(node->dtype) ? count : 0;
     case MIAI_OP_MAX_POOL:

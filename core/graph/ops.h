@@ -83,10 +83,13 @@ bool op_has_condition(miai_op op);
 /* Whether the op is one of the four that make up a loop. */
 bool op_is_loop_part(miai_op op);
 
+/* Whether the op is LSTM, GRU or RNN. */
+bool op_is_recurrent(miai_op op);
+
 /* Whether the op copies or chooses elements without computing on them. */
 bool op_only_moves(miai_op op);
 
-/* Whether the input at `position` holds indices, which may be of any integer type. */
+/* Whether the input at `position` holds indices or lengths, which may be of any integer type. */
 bool op_input_is_indices(miai_op op, size_t position);
 
 /* The type of a node's data operands, which is the type that the table's `types` constrains. */

@@ -16,6 +16,7 @@ core_libcore_la_SOURCES += core/passes/lower/elementwise.c
 core_libcore_la_SOURCES += core/passes/lower/lower.c core/passes/lower/lower.h
 core_libcore_la_SOURCES += core/passes/lower/normalize.c
 core_libcore_la_SOURCES += core/passes/lower/pass.c core/passes/lower/pass.h
+core_libcore_la_SOURCES += core/passes/lower/recurrent.c
 core_libcore_la_SOURCES += core/passes/lower/rules.h
 core_libcore_la_SOURCES += core/passes/lower/sequence.c
 core_libcore_la_SOURCES += core/passes/lower/window.c

@@ -99,6 +99,16 @@ static axis_map gather_axes(const miai_node *node, size_t input) {
     return axes;
 }
 
+/* Only the batch and the directions pass through a recurrent op. */
+static axis_map recurrent_axes(size_t input) {
+    if (input != 0 && input != 3) {
+        return first_axis_to(input == 1 ? 1 : 2);
+    }
+    axis_map axes = aligned_right(3, 3);
+    axes.to[0] = NO_AXIS;
+    return axes;
+}
+
 /* An axis maps to NO_AXIS if each element of the result reads the whole of it. */
 static axis_map input_axes(const miai_node *node, size_t input) {
     axis_map axes = aligned_right(node->inputs[input]->rank, node->rank);
@@ -112,6 +122,10 @@ static axis_map input_axes(const miai_node *node, size_t input) {
         return gather_axes(node, input);
     case MIAI_OP_MATMUL:
         return matmul_axes(node, input);
+    case MIAI_OP_LSTM:
+    case MIAI_OP_GRU:
+    case MIAI_OP_RNN:
+        return recurrent_axes(input);
     case MIAI_OP_CONV:
     case MIAI_OP_BATCH_NORMALIZATION:
         return input == 0 ? axes : first_axis_to(1);

@@ -113,7 +113,11 @@ typedef enum miai_op {
     MIAI_OP_LOOP_INDEX, /* the core runs loops, so no plugin meets these four either */
     MIAI_OP_LOOP_VALUE,
     MIAI_OP_LOOP,
-    MIAI_OP_LOOP_RESULT
+    MIAI_OP_LOOP_RESULT,
+
+    MIAI_OP_LSTM,
+    MIAI_OP_GRU,
+    MIAI_OP_RNN
 } miai_op;
 
 /* The kind of an op. Dispatch on this, never on a range of miai_op. Families are only appended, like ops. */
@@ -126,7 +130,7 @@ typedef enum miai_family {
     MIAI_FAMILY_CAST,       /* elementwise: Cast */
     MIAI_FAMILY_REDUCTION,  /* over attrs->axes */
     MIAI_FAMILY_MOVEMENT,   /* copies elements without computing on them */
-    MIAI_FAMILY_NETWORK,    /* MatMul, Conv, pools, Softmax, normalisations, RotaryEmbedding and Attention */
+    MIAI_FAMILY_NETWORK,    /* MatMul, Conv, pools, Softmax, normalisations, attention and recurrent layers */
     MIAI_FAMILY_AXIS,       /* works on each line along attrs->axis */
     MIAI_FAMILY_PLANNING    /* resolved by the core, so no plugin meets it */
 } miai_family;
@@ -150,6 +154,46 @@ static inline miai_op miai_reduction_op(int64_t reduction) {
     static const miai_op ops[] = {MIAI_OP_IDENTITY, MIAI_OP_ADD, MIAI_OP_MUL, MIAI_OP_MIN, MIAI_OP_MAX};
     return ops[reduction];
 }
+
+typedef enum miai_direction {
+    MIAI_DIRECTION_FORWARD = 0,
+    MIAI_DIRECTION_REVERSE,
+    MIAI_DIRECTION_BIDIRECTIONAL
+} miai_direction;
+
+/* Whether the direction at `index`, along the directions axis of a recurrent op, starts at a sequence's end. */
+static inline bool miai_direction_is_reverse(int64_t direction, size_t index) {
+    return direction == MIAI_DIRECTION_REVERSE || index == 1;
+}
+
+static inline size_t miai_recurrent_gates(miai_op op) {
+    return op == MIAI_OP_LSTM ? 4 : op == MIAI_OP_GRU ? 3 : 1;
+}
+
+static inline size_t miai_recurrent_states(miai_op op) {
+    return op == MIAI_OP_LSTM ? 2 : 1;
+}
+
+typedef enum miai_activation_kind {
+    MIAI_ACTIVATION_SIGMOID = 0,
+    MIAI_ACTIVATION_TANH,
+    MIAI_ACTIVATION_RELU,
+    MIAI_ACTIVATION_AFFINE,
+    MIAI_ACTIVATION_LEAKY_RELU,
+    MIAI_ACTIVATION_THRESHOLDED_RELU,
+    MIAI_ACTIVATION_SCALED_TANH,
+    MIAI_ACTIVATION_HARD_SIGMOID,
+    MIAI_ACTIVATION_ELU,
+    MIAI_ACTIVATION_SOFTSIGN,
+    MIAI_ACTIVATION_SOFTPLUS
+} miai_activation_kind;
+
+/* A function inside a recurrent op. This struct never grows. */
+typedef struct miai_activation {
+    int64_t kind; /* a miai_activation_kind */
+    double alpha;
+    double beta;
+} miai_activation;
 
 typedef struct miai_ints {
     size_t count;
@@ -191,6 +235,13 @@ typedef struct miai_attrs {
     int64_t varies;     /* these three are for the ops of a loop */
     int64_t carried;
     int64_t position;
+
+    /* LSTM, GRU and RNN */
+    int64_t direction;              /* a miai_direction */
+    miai_activation activations[3]; /* f, g and h */
+    double clip;                    /* bounds what goes into f and g; 0 for no bound */
+    int64_t input_forget;
+    int64_t linear_before_reset;
 } miai_attrs;
 
 /* An op and the one tensor that it makes. The host owns the node, and may append fields. */

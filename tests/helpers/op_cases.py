@@ -320,6 +320,32 @@ def attention(make):
     yield build(2, 5, 3, 2, 1, 4, 2, make.of([[rows]]))
 
 
+def recurrent(gates, states, extra_parts, letters, *flags):
+    def build(make, steps, lengths, units, has_extra=False, length_type="i32", **attrs):
+        sides = 2 if attrs.get("direction") == "bidirectional" else 1
+        x = make.random(steps, len(lengths), sides, gates * units)
+        weights = make.random(sides, gates * units, units, scale=0.5 / math.sqrt(units))
+        extra = [make.random(sides, extra_parts * units)] if has_extra and extra_parts else []
+        state = make.random(states, len(lengths), sides, units)
+        return case(x, tensor(length_type, lengths), weights, state, *extra, **attrs)
+
+    def generate(make):
+        yield build(make, 0, [0, 3], 2)
+        yield build(make, 2, [], 2)
+        for flag in [{}, *({name: 1} for name in flags)]:
+            yield build(make, 3, [3], 1, **flag)
+            yield build(make, 4, [4, 0, 2, -1, 9], 19, True, "i64", direction="bidirectional", **flag)
+            yield build(make, 3, [1, 3], 5, True, "u8", direction="reverse", clip=0.5, **flag)
+        names = list(oracle.ACTIVATIONS)
+        for first in range(len(names)):
+            attrs = {}
+            for i, letter in enumerate(letters):
+                attrs |= {letter: names[(first + i) % len(names)], f"{letter}_alpha": 0.5, f"{letter}_beta": 0.25 + i}
+            yield build(make, 2, [2, 2], 3, **attrs)
+
+    return generate
+
+
 def operand_count(function):
     if isinstance(function, np.ufunc):
         return function.nin
@@ -365,6 +391,9 @@ GENERATORS = {
     "RMSNormalization": row_normalization,
     "RotaryEmbedding": rotary_embedding,
     "Attention": attention,
+    "LSTM": recurrent(4, 2, 3, "fgh", "input_forget"),
+    "GRU": recurrent(3, 1, 1, "fg", "linear_before_reset"),
+    "RNN": recurrent(1, 1, 0, "f"),
     "CumSum": cumulative_sum,
     "ArgSort": with_attrs(arg_sort, {}, {"descending": 1}),
     "ScatterElements": with_attrs(scatter_elements, {}, *({"reduction": how} for how in ("add", "mul", "min", "max"))),

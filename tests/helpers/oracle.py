@@ -310,6 +310,65 @@ def attention(q, k, v, mask=0, *, q_num_heads, kv_num_heads, scale=None):
     return np.einsum("nhqk,nkhd->nqhd", weights, v).reshape(*q.shape[:2], q_num_heads * v.shape[3])
 
 
+ACTIVATIONS = {
+    "Sigmoid": lambda x, alpha, beta: 1 / (1 + np.exp(-x)),
+    "Tanh": lambda x, alpha, beta: np.tanh(x),
+    "Relu": lambda x, alpha, beta: np.maximum(x, 0),
+    "Affine": lambda x, alpha, beta: alpha * x + beta,
+    "LeakyRelu": lambda x, alpha, beta: np.where(x < 0, alpha * x, x),
+    "ThresholdedRelu": lambda x, alpha, beta: np.where(x > alpha, x, 0),
+    "ScaledTanh": lambda x, alpha, beta: alpha * np.tanh(beta * x),
+    "HardSigmoid": lambda x, alpha, beta: np.clip(alpha * x + beta, 0, 1),
+    "Elu": lambda x, alpha, beta: np.where(x < 0, alpha * np.expm1(x), x),
+    "Softsign": lambda x, alpha, beta: x / (1 + np.abs(x)),
+    "Softplus": lambda x, alpha, beta: np.logaddexp(x, 0),
+}
+
+
+def activation(attrs, letter, usual):
+    bound = (letter != "h" and attrs.get("clip")) or np.inf
+    function = ACTIVATIONS[attrs.get(letter, usual)]
+    return lambda x: function(np.clip(x, -bound, bound), attrs.get(f"{letter}_alpha", 0), attrs.get(f"{letter}_beta", 0))
+
+
+def lstm_step(x, weights, state, peepholes, attrs):
+    f, g, h = activation(attrs, "f", "Sigmoid"), activation(attrs, "g", "Tanh"), activation(attrs, "h", "Tanh")
+    to_input, to_output, to_forget, to_cell = np.split(x + weights @ state[0], 4)
+    peepholes = np.split(peepholes, 3) if peepholes is not None else [0, 0, 0]
+    admitted = f(to_input + peepholes[0] * state[1])
+    kept = 1 - admitted if attrs.get("input_forget") else f(to_forget + peepholes[2] * state[1])
+    cell = kept * state[1] + admitted * g(to_cell)
+    return f(to_output + peepholes[1] * cell) * h(cell), cell
+
+
+def gru_step(x, weights, state, bias, attrs):
+    x, weights, bias = np.split(x, 3), np.split(weights, 3), 0 if bias is None else bias
+    update, reset = (activation(attrs, "f", "Sigmoid")(x[i] + weights[i] @ state[0]) for i in (0, 1))
+    if attrs.get("linear_before_reset"):
+        past = reset * (weights[2] @ state[0] + bias)
+    else:
+        past = weights[2] @ (reset * state[0]) + bias
+    return [(1 - update) * activation(attrs, "g", "Tanh")(x[2] + past) + update * state[0]]
+
+
+def rnn_step(x, weights, state, _, attrs):
+    return [activation(attrs, "f", "Tanh")(x + weights @ state[0])]
+
+
+def recurrent(step):
+    def run(x, lengths, weights, state, extra=None, direction="forward", **attrs):
+        y, last = np.zeros((len(x), *state.shape[1:])), state.copy()
+        for item, side in np.ndindex(state.shape[1:3]):
+            times = range(min(max(int(lengths[item]), 0), len(x)))
+            for time in reversed(times) if direction == "reverse" or side == 1 else times:
+                own = None if extra is None else extra[side]
+                last[:, item, side] = step(x[time, item, side], weights[side], last[:, item, side], own, attrs)
+                y[time, item, side] = last[0, item, side]
+        return np.concatenate([y, last])
+
+    return run
+
+
 # These need no more than the values, and give the type of their last input unless `evaluate` says otherwise.
 ARRAY_OPS = {
     **COMPARISONS,
@@ -333,6 +392,9 @@ ARRAY_OPS = {
     "RMSNormalization": rms_normalization,
     "RotaryEmbedding": rotary_embedding,
     "Attention": attention,
+    "LSTM": recurrent(lstm_step),
+    "GRU": recurrent(gru_step),
+    "RNN": recurrent(rnn_step),
     "CumSum": lambda x, axis=0: np.cumsum(x, axis),
     "ArgSort": arg_sort,
     "ScatterElements": scatter_elements,

@@ -55,8 +55,9 @@ void site_bind_attributes(onnx_site *site) {
 }
 
 const Pb__Attribute *site_attribute(const onnx_site *site, const char *name, attribute_kind kind) {
-    static const char *const kinds[] = {"",         "a float", "an integer",       "a string",
-                                        "a tensor", "a graph", "a list of floats", "a list of integers"};
+    static const char *const kinds[] = {
+        "",        "a float",          "an integer",         "a string",         "a tensor",
+        "a graph", "a list of floats", "a list of integers", "a list of strings"};
     onnx_attribute *attribute = find(site, name);
     if (!attribute) {
         return NULL;
@@ -109,13 +110,28 @@ double onnx_real(onnx_call *call, const char *name, double fallback) {
     return value ? value->real : fallback;
 }
 
+static const char *terminated(onnx_call *call, ProtobufCBinaryData bytes) {
+    char *text = onnx_scratch(call, bytes.len + 1, 1);
+    if (text && bytes.len > 0) {
+        memcpy(text, bytes.data, bytes.len);
+    }
+    return text;
+}
+
 const char *onnx_text(onnx_call *call, const char *name, const char *fallback) {
     const Pb__Attribute *value = site_attribute(call->site, name, ATTRIBUTE_TEXT);
-    char *text = value ? onnx_scratch(call, value->text.len + 1, 1) : NULL;
-    if (text && value->text.len > 0) {
-        memcpy(text, value->text.data, value->text.len);
-    }
+    const char *text = value ? terminated(call, value->text) : NULL;
     return text ? text : fallback;
+}
+
+const char *const *onnx_texts(onnx_call *call, const char *name, size_t *count) {
+    const Pb__Attribute *value = site_attribute(call->site, name, ATTRIBUTE_TEXTS);
+    const char **texts = value ? (const char **)onnx_scratch(call, value->n_texts + 1, sizeof *texts) : NULL;
+    for (size_t i = 0; texts && i < value->n_texts; i++) {
+        texts[i] = terminated(call, value->texts[i]);
+    }
+    *count = texts && !onnx_failed(call) ? value->n_texts : 0;
+    return texts;
 }
 
 miai_ints onnx_ints(onnx_call *call, const char *name) {

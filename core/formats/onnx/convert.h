@@ -63,9 +63,11 @@ extern const onnx_op onnx_pad_ops[];
 extern const onnx_op onnx_conv_ops[];
 extern const onnx_op onnx_pool_ops[];
 extern const onnx_op onnx_resize_ops[];
+extern const onnx_op onnx_recurrent_ops[];
 
 /* The tables of com.microsoft. */
 extern const onnx_op onnx_fused_ops[];
+extern const onnx_op onnx_microsoft_recurrent_ops[];
 
 /* The row for an op at this opset, or NULL. The default domain is "". `oldest` becomes the first opset that has a row,
  * or 0. */
@@ -104,8 +106,9 @@ bool onnx_flag(onnx_call *call, const char *name, bool fallback);
 double onnx_real(onnx_call *call, const char *name, double fallback);
 const char *onnx_text(onnx_call *call, const char *name, const char *fallback);
 
-/* These three give an empty list, or NULL, if the attribute is absent. */
+/* These give an empty list, or NULL, if the attribute is absent. */
 miai_ints onnx_ints(onnx_call *call, const char *name);
+const char *const *onnx_texts(onnx_call *call, const char *name, size_t *count);
 const miai_node *onnx_reals(onnx_call *call, const char *name); /* an f32 vector */
 const miai_node *onnx_tensor_attr(onnx_call *call, const char *name);
 

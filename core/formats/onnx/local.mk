@@ -34,6 +34,7 @@ core_libcore_la_SOURCES += core/formats/onnx/ops_pad.c
 core_libcore_la_SOURCES += core/formats/onnx/ops_pool.c
 core_libcore_la_SOURCES += core/formats/onnx/ops_position.c
 core_libcore_la_SOURCES += core/formats/onnx/ops_quantize.c
+core_libcore_la_SOURCES += core/formats/onnx/ops_recurrent.c
 core_libcore_la_SOURCES += core/formats/onnx/ops_reduction.c
 core_libcore_la_SOURCES += core/formats/onnx/ops_resize.c
 core_libcore_la_SOURCES += core/formats/onnx/ops_scatter.c

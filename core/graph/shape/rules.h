@@ -33,6 +33,7 @@ bool shape_batch_norm(shape_job *job);
 bool shape_norm(shape_job *job);
 bool shape_rotary(shape_job *job);
 bool shape_attention(shape_job *job);
+bool shape_recurrent(shape_job *job);
 
 bool shape_along_axis(shape_job *job);
 bool shape_scatter(shape_job *job);

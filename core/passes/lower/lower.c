@@ -32,6 +32,9 @@ static const lowering_fn lowerings[OP_CAPACITY] = {
     [MIAI_OP_ROTARY_EMBEDDING] = lower_rotary_embedding,
     [MIAI_OP_ATTENTION] = lower_attention,
     [MIAI_OP_CUM_SUM] = lower_cumulative_sum,
+    [MIAI_OP_LSTM] = lower_recurrent,
+    [MIAI_OP_GRU] = lower_recurrent,
+    [MIAI_OP_RNN] = lower_recurrent,
 };
 
 /* Whether the op computes on its elements, and does not just move, choose or convert them. */

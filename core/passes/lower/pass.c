@@ -3,14 +3,27 @@
 #include "core/passes/rewrite.h"
 #include "core/passes/simplify.h"
 
+#define SHORT_SEQUENCE 4 /* steps whose lowering costs less than a trip to another backend */
+
 typedef struct lowerer {
     lowering_mode mode;
     const backend_list *backends;
 } lowerer;
 
+/* A recurrent op's lowering grows with the sequence, so any backend in the list that takes the op whole is better. */
+static bool is_taken_whole(const backend_list *backends, const miai_node *node) {
+    bool unrolls = op_is_recurrent(node->op) && node->inputs[0]->shape[0] > SHORT_SEQUENCE;
+    for (size_t i = 0; i < (unrolls ? backends->count : 1); i++) {
+        if (backends->supports(backends->user, i, node)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static lowering_fn needed_lowering(const lowerer *job, const miai_node *node) {
     lowering_fn lowering = job->mode != LOWERING_NEVER && node->input_count > 0 ? lowering_for(node) : NULL;
-    bool taken = lowering && job->mode == LOWERING_AUTO && job->backends->supports(job->backends->user, 0, node);
+    bool taken = lowering && job->mode == LOWERING_AUTO && is_taken_whole(job->backends, node);
     return taken ? NULL : lowering;
 }
 

@@ -28,6 +28,7 @@ const miai_node *lower_row_normalization(graph *g, const miai_node *node, const 
 
 const miai_node *lower_rotary_embedding(graph *g, const miai_node *node, const miai_node *const *inputs);
 const miai_node *lower_attention(graph *g, const miai_node *node, const miai_node *const *inputs);
+const miai_node *lower_recurrent(graph *g, const miai_node *node, const miai_node *const *inputs);
 
 const miai_node *lower_conv(graph *g, const miai_node *node, const miai_node *const *inputs);
 const miai_node *lower_max_pool(graph *g, const miai_node *node, const miai_node *const *inputs);

@@ -23,6 +23,7 @@ bool reference_batch_normalization(const reference_job *job);
 bool reference_row_normalization(const reference_job *job);
 bool reference_rotary_embedding(const reference_job *job);
 bool reference_attention(const reference_job *job);
+bool reference_recurrent(const reference_job *job);
 bool reference_cumulative_sum(const reference_job *job);
 bool reference_arg_sort(const reference_job *job);
 bool reference_scatter(const reference_job *job);

@@ -8,5 +8,6 @@ plugins_cpu_reference_libreference_la_SOURCES = \
 	plugins/cpu/reference/gemm.c \
 	plugins/cpu/reference/kernels.h \
 	plugins/cpu/reference/normalize.c \
+	plugins/cpu/reference/recurrent.c \
 	plugins/cpu/reference/reduce.c \
 	plugins/cpu/reference/reference.c plugins/cpu/reference/reference.h

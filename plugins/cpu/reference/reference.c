@@ -41,6 +41,10 @@ static kernel_fn kernel_for(const miai_node *node) {
         return reference_rotary_embedding;
     case MIAI_OP_ATTENTION:
         return reference_attention;
+    case MIAI_OP_LSTM:
+    case MIAI_OP_GRU:
+    case MIAI_OP_RNN:
+        return reference_recurrent;
     case MIAI_OP_CUM_SUM:
         return reference_cumulative_sum;
     case MIAI_OP_ARG_SORT:

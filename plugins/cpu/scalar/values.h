@@ -46,6 +46,12 @@ static inline uint64_t scalar_integer_at(scalar_source source, int64_t index) {
     }
 }
 
+/* An integer that counts something, clamped to between 0 and `most`. */
+static inline size_t scalar_length_at(scalar_source source, size_t index, size_t most) {
+    uint64_t length = scalar_integer_at(source, (int64_t)index);
+    return miai_dtype_is_signed(source.dtype) && (int64_t)length < 0 ? 0 : length < most ? (size_t)length : most;
+}
+
 /* These read `count` elements that lie `step` apart. */
 void scalar_load_reals(double *values, scalar_source source, int64_t first, int64_t step, size_t count);
 void scalar_load_integers(uint64_t *values, scalar_source source, int64_t first, int64_t step, size_t count);

@@ -55,6 +55,10 @@ static planner_fn planner_for(const miai_node *node) {
         return plan_rotary_embedding;
     case MIAI_OP_ATTENTION:
         return plan_attention;
+    case MIAI_OP_LSTM:
+    case MIAI_OP_GRU:
+    case MIAI_OP_RNN:
+        return plan_recurrent;
     case MIAI_OP_CUM_SUM:
         return plan_cumulative_sum;
     case MIAI_OP_ARG_SORT:

@@ -20,7 +20,7 @@ typedef struct cpu_device {
 /* Everything that determines the packed bytes. */
 typedef struct weights_key {
     uint64_t content_id;
-    miai_op op; /* Conv or MatMul */
+    miai_op op; /* that reads them */
     size_t groups;
     size_t winograd_tile; /* 0 for none */
     bool is_quantised;

@@ -32,6 +32,7 @@ plugins_miai_cpu_la_SOURCES = \
 	plugins/cpu/simd/kernels/long_functions.h \
 	plugins/cpu/simd/kernels/outliers.h \
 	plugins/cpu/simd/kernels/portable.c \
+	plugins/cpu/simd/kernels/recurrent.h \
 	plugins/cpu/simd/kernels/rows.h \
 	plugins/cpu/simd/kernels/sparse.h \
 	plugins/cpu/simd/kernels/table.h \
@@ -54,6 +55,7 @@ plugins_miai_cpu_la_SOURCES = \
 	plugins/cpu/simd/ops/movement.c \
 	plugins/cpu/simd/ops/norm.c \
 	plugins/cpu/simd/ops/ops.h \
+	plugins/cpu/simd/ops/recurrent.c \
 	plugins/cpu/simd/ops/reduce.c \
 	plugins/cpu/simd/ops/reduce_integer.c plugins/cpu/simd/ops/reduce_integer.h \
 	plugins/cpu/simd/ops/register_epilogue.c plugins/cpu/simd/ops/register_epilogue.h \

@@ -202,6 +202,41 @@ typedef struct key_block {
     float *weighted;        /* carried: `value_size` lines of the values summed with those weights */
 } key_block;
 
+/* ---- Recurrent layers ---- */
+
+typedef struct cell_function {
+    int kind; /* a miai_activation_kind */
+    float alpha, beta;
+} cell_function;
+
+typedef struct cell_rules {
+    size_t units;
+    cell_function functions[3];
+    float clip; /* may be infinite */
+    bool input_forget, linear_before_reset;
+} cell_rules;
+
+typedef enum cell_kind {
+    CELL_LSTM,
+    CELL_GRU,
+    CELL_RESET, /* gives the hidden state times a GRU's reset gate */
+    CELL_RNN,
+    CELL_KINDS
+} cell_kind;
+
+/* One step of one item of the batch, for the units from `first` up to `end`. Each pointer is to unit 0. */
+typedef struct cell_row {
+    const cell_rules *rules;
+    size_t first, end;
+    const float *x;        /* the input's part of each gate */
+    const float *products; /* the state's part; each gate is padded to whole vectors */
+    size_t product_stride;
+    const float *extra;  /* peepholes or a GRU's bias; may be NULL */
+    const float *hidden; /* from the step before */
+    float *cell;         /* of an LSTM, updated in place */
+    float *result;
+} cell_row;
+
 /* ---- Rows ---- */
 
 typedef enum reduce_kind {
@@ -239,6 +274,7 @@ typedef struct kernels {
     void (*gemm_sparse)(const gemm_args *work); /* after drop_zeros */
     void (*attend)(const key_block *block);
     void (*slide)(const window_run *windows);
+    void (*cells[CELL_KINDS])(const cell_row *row);
     winograd_kernels winograd[WINOGRAD_MAX_TILE + 1]; /* by tile; not every size exists */
 
     float (*reduce_row)(reduce_kind kind, const float *row, size_t count);

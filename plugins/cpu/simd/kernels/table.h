@@ -6,6 +6,7 @@
 #include "cpu/simd/kernels/attention.h"
 #include "cpu/simd/kernels/epilogue.h"
 #include "cpu/simd/kernels/gemm.h"
+#include "cpu/simd/kernels/recurrent.h"
 #include "cpu/simd/kernels/rows.h"
 
 #include "cpu/simd/kernels/outliers.h"
@@ -29,6 +30,7 @@ const kernels KERNELS = {
 #endif
     .attend = attend,
     .slide = slide,
+    .cells = {[CELL_LSTM] = lstm_cell, [CELL_GRU] = gru_cell, [CELL_RESET] = reset_cell, [CELL_RNN] = rnn_cell},
     .winograd = {[2] = {filters_2, input_2, output_2},
                  [4] = {filters_4, input_4, output_4},
                  [5] = {filters_5, input_5, output_5}},

@@ -8,6 +8,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#include <miai/backend.h>
+
 #include "cpu/simd/kernels/kernels.h"
 
 /* Sizes reach the templates as constant arguments; with loops unrolled, their arrays of vectors become registers. */

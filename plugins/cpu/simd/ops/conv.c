@@ -83,7 +83,7 @@ static step *conv_gemm_step(builder *b, const conv_shape *conv, cpu_knobs knobs,
     plan.im2col = is_pointwise(conv) ? NULL : im2col;
     plan.right = panels_of(b->kernels, k_size, columns);
     right_side right = {
-        filters, value_packed(b, filters, ROW_MAJOR), 1, {NULL, (ptrdiff_t)k_size, (ptrdiff_t)taps, taps, 1}};
+        filters, value_packed(b, filters, ROW_MAJOR), 1, {NULL, (ptrdiff_t)k_size, (ptrdiff_t)taps, taps, 1}, node->op};
     right.source.shape[0] = conv->groups;
     right.source.strides[0] = (ptrdiff_t)(columns * k_size);
     return gemm_step(b, node, plan.im2col ? "conv_im2col" : "conv_1x1", plan, image, &right);

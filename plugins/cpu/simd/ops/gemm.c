@@ -54,8 +54,7 @@ place pack_right(builder *b, step *user, const gemm_plan *gemm, const right_side
     size_t floats = plan.matrices * panels_floats(&plan.shape);
     size_t count = plan.matrices * plan.shape.count;
     if (right->node->data && !gemm->right_per_segment && !b->failed) {
-        miai_op op = gemm->conv.groups ? MIAI_OP_CONV : MIAI_OP_MATMUL;
-        weights_key key = {right->node->content_id, op, gemm->groups, 0, gemm->int16.kernels != NULL};
+        weights_key key = {right->node->content_id, right->reader, gemm->groups, 0, gemm->int16.kernels != NULL};
         user->weights = weights_acquire(b->device, key, plan.matrices * stored_floats(&gemm->int16, &plan.shape));
         b->failed |= !user->weights;
         if (user->weights && user->weights->entry.references == 1) {

@@ -10,6 +10,7 @@ typedef struct right_side {
     view source;
     int batch_axes;
     matrix_source strides; /* without `data` */
+    miai_op reader;        /* each op packs the same constant differently */
 } right_side;
 
 /* Packs `right` into panels for the step `user`: now if it is constant, or else in an earlier step of each run. */

@@ -55,7 +55,8 @@ void plan_matmul(builder *b, const miai_node *node) {
         plan.segments = 1;
         plan.row_stride = (size_t)stride;
     }
-    right_side right = {node->inputs[1], matrix, 0, {NULL, matrix.strides[last], matrix.strides[last - 1], 1, 0}};
+    right_side right = {
+        node->inputs[1], matrix, 0, {NULL, matrix.strides[last], matrix.strides[last - 1], 1, 0}, node->op};
     if (plan.right_per_segment) {
         right.source = with_batch(matrix, node, batch_axes);
         right.batch_axes = batch_axes;

@@ -14,6 +14,7 @@ void plan_map(builder *b, const miai_node *node);
 void plan_matmul(builder *b, const miai_node *node);
 void plan_norm(builder *b, const miai_node *node);
 void plan_pool(builder *b, const miai_node *node);
+void plan_recurrent(builder *b, const miai_node *node);
 void plan_reduction(builder *b, const miai_node *node);
 void plan_rotary_embedding(builder *b, const miai_node *node);
 void plan_scalar(builder *b, const miai_node *node);

@@ -157,7 +157,8 @@ step *depthwise_step(builder *b, const conv_shape *conv, place image, const miai
     gemm_plan packing = {.conv = *conv, .groups = conv->groups};
     packing.right =
         (panels){.k_size = taps, .columns = conv->in_channels, .padded_columns = width, .count = 1, .width = width};
-    right_side right = {filters, value_packed(b, filters, ROW_MAJOR), 0, {NULL, (ptrdiff_t)taps, 1, 1, 0}};
+    right_side right = {
+        filters, value_packed(b, filters, ROW_MAJOR), 0, {NULL, (ptrdiff_t)taps, 1, 1, 0}, MIAI_OP_CONV};
     step *made = window_step(b, "conv_depthwise", (window_plan){.conv = *conv, .kind = WINDOW_WEIGHTED}, image);
     made->inputs[1] = pack_right(b, made, &packing, &right);
     return made;
