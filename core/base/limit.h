@@ -33,5 +33,6 @@
 #define LIMIT_ONNX_MESSAGE_BYTES ((int64_t)1 << 29)
 #define LIMIT_ONNX_NESTING 64
 #define LIMIT_ONNX_ATTRIBUTES 256
+#define LIMIT_ONNX_RANK_CHOICES 1024 /* for the inputs of one node whose ranks only a plan knows */
 
 #endif

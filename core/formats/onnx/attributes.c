@@ -56,8 +56,8 @@ void site_bind_attributes(onnx_site *site) {
 
 const Pb__Attribute *site_attribute(const onnx_site *site, const char *name, attribute_kind kind) {
     static const char *const kinds[] = {
-        "",        "a float",          "an integer",         "a string",         "a tensor",
-        "a graph", "a list of floats", "a list of integers", "a list of strings"};
+        "",        "a float",          "an integer",         "a string",          "a tensor",
+        "a graph", "a list of floats", "a list of integers", "a list of strings", [ATTRIBUTE_TYPE] = "a type"};
     onnx_attribute *attribute = find(site, name);
     if (!attribute) {
         return NULL;

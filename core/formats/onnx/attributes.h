@@ -13,7 +13,8 @@ typedef enum attribute_kind {
     ATTRIBUTE_GRAPH = 5,
     ATTRIBUTE_REALS = 6,
     ATTRIBUTE_INTEGERS = 7,
-    ATTRIBUTE_TEXTS = 8
+    ATTRIBUTE_TEXTS = 8,
+    ATTRIBUTE_TYPE = 13
 } attribute_kind;
 
 /* Fills in the site's list, with the values that the call of a function gives. */

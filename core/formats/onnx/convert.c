@@ -36,21 +36,8 @@ void onnx_require(onnx_call *call, const miai_node *condition, const char *messa
     if (!met || (met->data && element_get_bits(met->data, MIAI_BOOL, 0))) {
         return;
     }
-    /* Inside a branch of an If, the requirement holds only when that branch is taken. */
-    for (const onnx_scope *scope = site->scope; scope; scope = scope->parent) {
-        if (scope->condition) {
-            const miai_node *always = build_scalar(g, MIAI_BOOL, 1);
-            const miai_node *inputs[] = {scope->condition, scope->taken_if ? met : always,
-                                         scope->taken_if ? always : met};
-            met = graph_add(g, MIAI_OP_IF, inputs, 3, NULL);
-        }
-    }
-    if (met && met->data) {
-        onnx_refuse(call, "%s", message);
-        return;
-    }
     char *text = arena_format(&reader->file.memory, "%s node '%s': %s", site->op, site->title, message);
-    if (reader_checked(reader, text)) {
-        graph_add_requirement(g, met, text);
+    if (reader_checked(reader, text) && !scope_require(site->scope, met, text)) {
+        onnx_refuse(call, "%s", message);
     }
 }

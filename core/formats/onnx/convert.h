@@ -20,6 +20,7 @@
 #define ONNX_MICROSOFT_OPSET 1
 
 typedef struct onnx_site onnx_site;
+typedef struct onnx_value onnx_value;
 
 typedef struct onnx_call {
     graph *g;
@@ -30,6 +31,10 @@ typedef struct onnx_call {
     const miai_node **outputs; /* has room for one, even if the node names none */
     size_t output_count;
     onnx_site *site;
+
+    /* The same inputs and outputs for the ops of onnx_find_value_op, which may be sequences or optionals. */
+    const onnx_value *values;
+    onnx_value *results;
 } onnx_call;
 
 /* An op may have several rows, one for each range of opsets: the one with the highest `since` that fits is taken. */
@@ -40,7 +45,7 @@ typedef struct onnx_op {
     size_t max_inputs;
     void (*convert)(onnx_call *call);
     int variant;   /* lets rows share a converter; often a miai_op */
-    bool any_rank; /* unless set, a node is refused if the rank of an input is only known in a plan */
+    bool any_rank; /* unless set, `convert` is called for each rank that an input may have; see ranks.h */
 } onnx_op;
 
 /* Each ends with a NULL name. */
@@ -56,6 +61,7 @@ extern const onnx_op onnx_attention_ops[];
 extern const onnx_op onnx_loss_ops[];
 extern const onnx_op onnx_shape_ops[];
 extern const onnx_op onnx_index_ops[];
+extern const onnx_op onnx_select_ops[];
 extern const onnx_op onnx_scatter_ops[];
 extern const onnx_op onnx_cumulative_ops[];
 extern const onnx_op onnx_position_ops[];
@@ -72,6 +78,12 @@ extern const onnx_op onnx_microsoft_recurrent_ops[];
 /* The row for an op at this opset, or NULL. The default domain is "". `oldest` becomes the first opset that has a row,
  * or 0. */
 const onnx_op *onnx_find_op(const char *domain, const char *name, int opset, int *oldest);
+
+/* The same among the ops of the default domain that work on `values`. */
+#define ONNX_ONE_RESULT 1 /* the variant of such an op, unless it fills every result */
+extern const onnx_op onnx_control_ops[];
+extern const onnx_op onnx_sequence_ops[];
+const onnx_op *onnx_find_value_op(const char *name, int opset, int *oldest);
 
 /* Converts the node as this op of the default domain, with its own attributes and outputs but with other inputs. They
  * must be what that op's row asks for. Does nothing after a failure. */

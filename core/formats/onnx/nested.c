@@ -70,83 +70,55 @@ void onnx_read_call(const onnx_site *site, const Pb__Function *function, const o
     map_free(&body.values);
 }
 
-/* `condition` is NULL if the choice is already made. */
-static void read_branch(const onnx_site *site, const Pb__Attribute *attribute, const miai_node *condition,
-                        bool taken_if, onnx_value *outputs) {
-    onnx_reader *reader = site->scope->reader;
-    graph *g = reader->g;
-    const Pb__Graph *message = reader_failed(reader)
-                                   ? NULL
-                                   : onnx_unpack(&reader->file, &pb__graph__descriptor, attribute->graph.data,
-                                                 attribute->graph.len, &g->error);
-    if (!message || message->n_inputs > 0 || message->n_outputs != site->message->n_outputs) {
-        graph_fail(g, MIAI_ERROR_MODEL, "each branch must have no inputs, and as many outputs as the node");
+static const Pb__Graph *unpack_graph(onnx_call *call, const Pb__Attribute *attribute) {
+    onnx_file *file = &call->site->scope->reader->file;
+    return onnx_failed(call) ? NULL
+                             : onnx_unpack(file, &pb__graph__descriptor, attribute->graph.data, attribute->graph.len,
+                                           &call->g->error);
+}
+
+const Pb__Graph *onnx_graph_attr(onnx_call *call, const char *name, size_t input_count, size_t output_count) {
+    const Pb__Attribute *attribute = site_attribute(call->site, name, ATTRIBUTE_GRAPH);
+    const Pb__Graph *message = attribute ? unpack_graph(call, attribute) : NULL;
+    if (!message || message->n_inputs != input_count || message->n_outputs != output_count) {
+        onnx_refuse(call, "%s must be a graph with %zu inputs and %zu outputs", name, input_count, output_count);
+        return NULL;
+    }
+    return message;
+}
+
+void onnx_read_subgraph(onnx_call *call, const Pb__Graph *message, const branch_guard *guard, const onnx_value *inputs,
+                        onnx_value *outputs) {
+    if (onnx_failed(call)) {
         return;
     }
-    onnx_scope branch = scope_inside(site->scope);
+    onnx_scope branch = scope_inside(call->site->scope);
     branch.sees_parent = true;
-    branch.condition = condition;
-    branch.taken_if = taken_if;
+    branch.condition = guard ? guard->condition : NULL;
+    branch.taken_if = guard && guard->taken_if;
+    branch.reader->visits += 1 + (message->n_inputs + message->n_outputs + message->n_initializers) / 4;
     scope_define_initializers(&branch, message);
+    for (size_t i = 0; i < message->n_inputs; i++) {
+        scope_define(&branch, message->inputs[i]->name, inputs ? inputs[i] : (onnx_value){0});
+    }
     onnx_read_nodes(&branch, message->nodes, message->n_nodes);
-    for (size_t i = 0; i < message->n_outputs; i++) {
+    for (size_t i = 0; outputs && i < message->n_outputs; i++) {
         outputs[i] = scope_read(&branch, text_or_empty(message->outputs[i]->name));
         const Pb__Type *type = message->outputs[i]->type;
         outputs[i].declared = type && type->tensor && type->tensor->shape ? type->tensor->shape : outputs[i].declared;
+        if (outputs[i].omitted) {
+            onnx_refuse(call, "nothing computes output %zu of its graph", i);
+        }
     }
     map_free(&branch.values);
+    call->g->scope = call->site->title;
 }
 
-/* A new shape, with the labels that both have. NULL unless they are of one rank. */
-static Pb__Shape *common_labels(onnx_reader *reader, const Pb__Shape *first, const Pb__Shape *second) {
-    if (!first || !second || first->n_dimensions != second->n_dimensions || first->n_dimensions > MIAI_MAX_RANK) {
-        return NULL;
-    }
-    struct {
-        Pb__Shape shape;
-        Pb__Dimension *list[MIAI_MAX_RANK];
-        Pb__Dimension items[MIAI_MAX_RANK];
-    } *made = reader_alloc(reader, 1, sizeof *made);
-    if (!made) {
-        return NULL;
-    }
-    made->shape.n_dimensions = first->n_dimensions;
-    made->shape.dimensions = made->list;
-    for (size_t axis = 0; axis < first->n_dimensions; axis++) {
-        char *label = first->dimensions[axis]->name;
-        made->list[axis] = &made->items[axis];
-        made->items[axis].name =
-            label && strcmp(label, text_or_empty(second->dimensions[axis]->name)) == 0 ? label : NULL;
-    }
-    return &made->shape;
-}
-
-void onnx_read_if(const onnx_site *site, const onnx_value *inputs, onnx_value *outputs) {
-    onnx_reader *reader = site->scope->reader;
-    graph *g = reader->g;
-    const Pb__Attribute *when_true = site_attribute(site, "then_branch", ATTRIBUTE_GRAPH);
-    const Pb__Attribute *when_false = site_attribute(site, "else_branch", ATTRIBUTE_GRAPH);
-    site_refuse_unread(site);
-    if (!when_true || !when_false || site->message->n_inputs != 1 || inputs[0].omitted ||
-        (inputs[0].node && inputs[0].node->dtype != MIAI_BOOL)) {
-        graph_fail(g, MIAI_ERROR_MODEL, "it needs a bool condition, a then_branch and an else_branch");
-        return;
-    }
-    /* Without a condition, the branches are still read, for the ops in them that are refused too. */
-    const miai_node *condition = inputs[0].node ? build_reshape_exact(g, inputs[0].node, 0, NULL) : NULL;
-    if (condition && condition->data) {
-        read_branch(site, element_get_bits(condition->data, MIAI_BOOL, 0) ? when_true : when_false, NULL, true,
-                    outputs);
-        return;
-    }
-    onnx_value *otherwise = reader_alloc(reader, site->message->n_outputs, sizeof *otherwise);
-    read_branch(site, when_true, condition, true, outputs);
-    read_branch(site, when_false, condition, false, otherwise);
-    g->scope = site->title;
-    for (size_t i = 0; !reader_failed(reader) && i < site->message->n_outputs; i++) {
-        const miai_node *choice[] = {condition, outputs[i].node, otherwise[i].node};
-        outputs[i] =
-            (onnx_value){.node = choice[0] && choice[1] && choice[2] ? graph_add(g, MIAI_OP_IF, choice, 3, NULL) : NULL,
-                         .declared = common_labels(reader, outputs[i].declared, otherwise[i].declared)};
+void onnx_survey_subgraphs(onnx_call *call) {
+    for (size_t i = 0; i < call->site->attribute_count; i++) {
+        const Pb__Attribute *attribute = call->site->attributes[i].value;
+        if (attribute->kind == ATTRIBUTE_GRAPH) {
+            onnx_read_subgraph(call, unpack_graph(call, attribute), NULL, NULL, NULL);
+        }
     }
 }

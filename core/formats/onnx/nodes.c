@@ -4,6 +4,7 @@
 #include "core/formats/onnx/attributes.h"
 #include "core/formats/onnx/convert.h"
 #include "core/formats/onnx/nested.h"
+#include "core/formats/onnx/ranks.h"
 
 #include <string.h>
 
@@ -42,15 +43,16 @@ static bool check_inputs(onnx_call *call, const onnx_op *row, const onnx_value *
         onnx_refuse(call, "it cannot take %zu inputs", call->input_count);
     }
     for (size_t i = 0; i < call->input_count; i++) {
-        const miai_node *input = values[i].node;
-        if (!input && !values[i].omitted) {
+        bool exists = value_exists(values[i]);
+        if (!exists && !values[i].omitted) {
+            onnx_survey_subgraphs(call);
             return false;
         }
-        if (!input && (i < row->min_inputs || row->max_inputs == SIZE_MAX)) {
+        if (!exists && (i < row->min_inputs || row->max_inputs == SIZE_MAX)) {
             onnx_refuse(call, "input %zu is left out, but it is not optional", i);
         }
-        if (input && input->rank == RANK_UNKNOWN && !row->any_rank) {
-            onnx_refuse(call, "the rank of its input '%s' is not known before the model runs", input->name);
+        if (!call->results && values[i].sequence) {
+            onnx_refuse(call, "input %zu must be a tensor, but is a sequence", i);
         }
     }
     return !onnx_failed(call);
@@ -74,7 +76,45 @@ static int opset_of(const onnx_site *site) {
     return strcmp(domain_of(site), ONNX_MICROSOFT_DOMAIN) == 0 ? ONNX_MICROSOFT_OPSET : site->scope->opset;
 }
 
-static void convert(onnx_site *site, const onnx_op *row, const onnx_value *values, onnx_value *results) {
+/* A graph's own nodes keep their names, also where the node around it passes them on. */
+static bool is_named_by(const onnx_site *site, const miai_node *node) {
+    bool holds_graph = false;
+    for (size_t i = 0; i < site->attribute_count; i++) {
+        holds_graph |= site->attributes[i].value->kind == ATTRIBUTE_GRAPH;
+    }
+    return node && (!holds_graph || node->op == MIAI_OP_IF || node->op == MIAI_OP_LOOP_RESULT);
+}
+
+static void convert_values(onnx_call *call, const onnx_op *row, onnx_value *results) {
+    size_t first_new = call->g->node_count;
+    row->convert(call);
+    site_refuse_unread(call->site);
+    for (size_t i = 0; !onnx_failed(call) && i < call->output_count; i++) {
+        results[i] = call->results[i];
+        if (i > 0 && row->variant == ONNX_ONE_RESULT) {
+            results[i].withheld = call->site;
+        } else if (is_named_by(call->site, results[i].node)) {
+            name_output(call->site, results[i].node, call->site->message->outputs[i], first_new);
+        }
+    }
+}
+
+static void convert_tensors(onnx_call *call, const onnx_op *row, onnx_value *results) {
+    size_t first_new = call->g->node_count;
+    if (row->any_rank) {
+        row->convert(call);
+    } else {
+        convert_for_each_rank(call, row->convert);
+    }
+    site_refuse_unread(call->site);
+    for (size_t i = 0; !onnx_failed(call) && i < call->output_count; i++) {
+        name_output(call->site, call->outputs[i], call->site->message->outputs[i], first_new);
+        results[i] = (onnx_value){.node = call->outputs[i], .withheld = call->outputs[i] ? NULL : call->site};
+    }
+}
+
+static void convert(onnx_site *site, const onnx_op *row, bool on_values, const onnx_value *values,
+                    onnx_value *results) {
     onnx_reader *reader = site->scope->reader;
     const Pb__Node *message = site->message;
     const miai_node **inputs = reader_alloc(reader, message->n_inputs, sizeof(miai_node *));
@@ -85,7 +125,9 @@ static void convert(onnx_site *site, const onnx_op *row, const onnx_value *value
                       .input_count = message->n_inputs,
                       .outputs = reader_alloc(reader, message->n_outputs + 1, sizeof(miai_node *)),
                       .output_count = message->n_outputs,
-                      .site = site};
+                      .site = site,
+                      .values = values,
+                      .results = on_values ? reader_alloc(reader, message->n_outputs + 1, sizeof *results) : NULL};
     while (call.input_count > 0 && values[call.input_count - 1].omitted) {
         call.input_count--;
     }
@@ -95,27 +137,35 @@ static void convert(onnx_site *site, const onnx_op *row, const onnx_value *value
     for (size_t i = 0; i < call.input_count; i++) {
         inputs[i] = values[i].node;
     }
-    size_t first_new = reader->g->node_count;
-    row->convert(&call);
-    site_refuse_unread(site);
-    for (size_t i = 0; !reader_failed(reader) && i < call.output_count; i++) {
-        name_output(site, call.outputs[i], message->outputs[i], first_new);
-        results[i] = (onnx_value){.node = call.outputs[i], .withheld = call.outputs[i] ? NULL : site};
+    (on_values ? convert_values : convert_tensors)(&call, row, results);
+}
+
+/* Identity is of both kinds. */
+static const onnx_op *find_row(const onnx_site *site, const onnx_value *inputs, bool *on_values, int *oldest) {
+    const char *name = text_or_empty(site->message->op);
+    const onnx_op *row = onnx_find_op(domain_of(site), name, opset_of(site), oldest);
+    bool has_tensor = site->message->n_inputs == 0 || !(inputs[0].sequence || inputs[0].present);
+    if (*domain_of(site) || (*oldest && has_tensor)) {
+        return row;
     }
+    int oldest_on_values = 0;
+    const onnx_op *on_any = onnx_find_value_op(name, opset_of(site), &oldest_on_values);
+    *oldest = *oldest ? *oldest : oldest_on_values;
+    *on_values = on_any != NULL;
+    return on_any ? on_any : row;
 }
 
 static void dispatch(onnx_site *site, const onnx_value *inputs, onnx_value *outputs) {
     graph *g = site->scope->reader->g;
     int opset = opset_of(site);
     int oldest = 0;
-    const onnx_op *row = onnx_find_op(domain_of(site), text_or_empty(site->message->op), opset, &oldest);
+    bool on_values = false;
+    const onnx_op *row = find_row(site, inputs, &on_values, &oldest);
     const Pb__Function *function = row ? NULL : find_function(site);
     if (row) {
-        convert(site, row, inputs, outputs);
+        convert(site, row, on_values, inputs, outputs);
     } else if (function) {
         onnx_read_call(site, function, inputs, outputs);
-    } else if (strcmp(site->op, "If") == 0) {
-        onnx_read_if(site, inputs, outputs);
     } else if (oldest) {
         graph_fail(g, MIAI_ERROR_MODEL, "the op is supported from opset %d on, and the model has %d", oldest, opset);
     } else {

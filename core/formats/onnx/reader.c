@@ -82,3 +82,30 @@ onnx_value scope_read(const onnx_scope *scope, const char *name) {
     }
     return *value;
 }
+
+static void require_in_loop(onnx_reader *reader, requirement_list *list, const miai_node *met, const char *message) {
+    requirement item = {met, message, list->last ? list->last->number + 1 : 1, list->last};
+    list->last = reader_checked(reader, arena_copy(&reader->file.memory, &item, sizeof item));
+}
+
+bool scope_require(const onnx_scope *scope, const miai_node *met, const char *message) {
+    onnx_reader *reader = scope->reader;
+    graph *g = reader->g;
+    /* Inside a branch of an If, the requirement holds only when that branch is taken. */
+    for (; scope && !scope->loop_requires; scope = scope->parent) {
+        if (scope->condition) {
+            const miai_node *always = build_scalar(g, MIAI_BOOL, 1);
+            const miai_node *inputs[] = {scope->condition, scope->taken_if ? met : always,
+                                         scope->taken_if ? always : met};
+            met = graph_add(g, MIAI_OP_IF, inputs, 3, NULL);
+        }
+    }
+    if (met && scope) {
+        require_in_loop(reader, scope->loop_requires, met, message);
+    } else if (met && met->data) {
+        return element_get_bits(met->data, MIAI_BOOL, 0);
+    } else {
+        graph_add_requirement(g, met, message);
+    }
+    return true;
+}

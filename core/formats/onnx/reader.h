@@ -18,17 +18,37 @@ typedef struct onnx_reader {
     size_t visits;    /* nodes read so far, with each call of a function counted anew */
 } onnx_reader;
 
-/* What a tensor's name stands for. All fields are zero if its node was refused. Readers of the tensor then fail
- * silently. */
+typedef struct onnx_sequence onnx_sequence;
+
+/* What a name stands for. All fields are zero if its node was refused. Readers of the value then fail silently. */
 typedef struct onnx_value {
-    const miai_node *node;
-    const Pb__Tensor *stored;  /* an initializer that nothing has read yet */
-    const onnx_site *withheld; /* the node whose converter left this output out */
-    bool omitted;              /* an input of a function that the call leaves out */
-    Pb__Shape *declared;       /* for the result of an If, the shape that its branches declare; otherwise NULL */
+    const miai_node *node;         /* a tensor */
+    const onnx_sequence *sequence; /* or else a sequence */
+    const miai_node *present;      /* of an optional: a bool scalar. If it is false, the above are placeholders */
+    const Pb__Tensor *stored;      /* an initializer that nothing has read yet */
+    const onnx_site *withheld;     /* the node whose converter left this output out */
+    bool omitted;                  /* an input of a function that the call leaves out */
+    Pb__Shape *declared;           /* for the result of an If, the shape that its branches declare; otherwise NULL */
 } onnx_value;
 
-/* A graph, a branch of an If, or one call of a function. */
+static inline bool value_exists(onnx_value value) {
+    return value.node || value.sequence;
+}
+
+/* What must hold in each iteration of a loop. */
+typedef struct requirement requirement;
+struct requirement {
+    const miai_node *met;
+    const char *message;
+    size_t number; /* counted from 1 */
+    const requirement *previous;
+};
+
+typedef struct requirement_list {
+    const requirement *last;
+} requirement_list;
+
+/* A graph, a branch of an If, a loop's body, or one call of a function. */
 typedef struct onnx_scope onnx_scope;
 struct onnx_scope {
     onnx_reader *reader;
@@ -44,6 +64,7 @@ struct onnx_scope {
 
     const miai_node *condition; /* in a branch that only a plan can choose */
     bool taken_if;
+    requirement_list *loop_requires; /* in the scope of a loop's iteration */
 };
 
 typedef struct onnx_attribute {
@@ -80,5 +101,9 @@ void scope_define_initializers(onnx_scope *scope, const Pb__Graph *message);
 
 /* Looks a name up. An initializer becomes a constant node when it is first read. */
 onnx_value scope_read(const onnx_scope *scope, const char *name);
+
+/* Makes a run that reaches this scope fail with `message`, unless the bool scalar `met` holds. Borrows the message.
+ * Returns false, and does nothing, if every run would fail. */
+bool scope_require(const onnx_scope *scope, const miai_node *met, const char *message);
 
 #endif

@@ -69,6 +69,14 @@ void refusals_collect(refusal_list *list, graph *g, const char *subject, const c
     }
 }
 
+void refusals_add_all(refusal_list *list, const refusal_list *from, graph *g) {
+    for (const refusal *entry = from->first; entry; entry = entry->next) {
+        if (!add(list, entry->subject, entry->node, entry->reason)) {
+            graph_no_memory(g);
+        }
+    }
+}
+
 miai_status refusals_report(const refusal_list *list, miai_error *error) {
     if (!list->first) {
         return MIAI_OK;

@@ -22,6 +22,9 @@ typedef struct refusal_list {
  */
 void refusals_collect(refusal_list *list, graph *g, const char *subject, const char *node);
 
+/* Adds the entries of another list. A lack of memory is recorded in the graph. */
+void refusals_add_all(refusal_list *list, const refusal_list *from, graph *g);
+
 /* MIAI_OK if there is none. */
 miai_status refusals_report(const refusal_list *list, miai_error *error);
 void refusals_free(refusal_list *list);

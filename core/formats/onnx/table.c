@@ -25,11 +25,12 @@ static void convert_constant(onnx_call *call) {
 static const onnx_op constant_ops[] = {{"Constant", 1, 0, 0, convert_constant, 0, true}, {0}};
 
 static const onnx_op *const default_tables[] = {
-    constant_ops,       onnx_elementwise_ops, onnx_transcendental_ops, onnx_quantize_ops, onnx_activation_ops,
-    onnx_reduction_ops, onnx_matmul_ops,      onnx_einsum_ops,         onnx_norm_ops,     onnx_attention_ops,
-    onnx_loss_ops,      onnx_shape_ops,       onnx_index_ops,          onnx_scatter_ops,  onnx_cumulative_ops,
-    onnx_position_ops,  onnx_pad_ops,         onnx_conv_ops,           onnx_pool_ops,     onnx_resize_ops,
-    onnx_recurrent_ops,
+    constant_ops,        onnx_elementwise_ops, onnx_transcendental_ops, onnx_quantize_ops,
+    onnx_activation_ops, onnx_reduction_ops,   onnx_matmul_ops,         onnx_einsum_ops,
+    onnx_norm_ops,       onnx_attention_ops,   onnx_loss_ops,           onnx_shape_ops,
+    onnx_index_ops,      onnx_select_ops,      onnx_scatter_ops,        onnx_cumulative_ops,
+    onnx_position_ops,   onnx_pad_ops,         onnx_conv_ops,           onnx_pool_ops,
+    onnx_resize_ops,     onnx_recurrent_ops,
 };
 
 static const onnx_op *const microsoft_tables[] = {
@@ -56,6 +57,12 @@ const onnx_op *onnx_find_op(const char *domain, const char *name, int opset, int
         return find_row(microsoft_tables, COUNT_OF(microsoft_tables), name, opset, oldest);
     }
     return *domain ? NULL : find_row(default_tables, COUNT_OF(default_tables), name, opset, oldest);
+}
+
+const onnx_op *onnx_find_value_op(const char *name, int opset, int *oldest) {
+    static const onnx_op *const tables[] = {onnx_control_ops, onnx_sequence_ops};
+    *oldest = 0;
+    return find_row(tables, COUNT_OF(tables), name, opset, oldest);
 }
 
 void onnx_convert_as(const onnx_call *call, const char *name, int opset, const miai_node *const *inputs,
