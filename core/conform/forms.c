@@ -93,6 +93,26 @@ static const char *const conv_forms[] = {
     "+2x16x9x9,16x1x5x5,group=16,strides=2:2,pads=2:2:2:2", "+2x4x9x9,c8x1x3x3,c8,group=4,dilations=2:1", NULL,
 };
 
+/* The sums of the last forms leave f32's whole numbers, and then wrap. */
+static const char *const matmul_integer_forms[] = {
+    "5x7,7x3,scalar,scalar", "17x33,c33x19@i8,scalar,c19@i8", "13x70,c70x131@u8,13x1,131@u8", "3x0,0x4,scalar,4",
+    "0x4,4x3,scalar,scalar", "33,33,scalar,1", "33,c33x17,cscalar,cscalar", "2x3x5x9,9,2x1x5x1,scalar",
+    "2x1x5x7,1x3x7x4@i8,2x1x5x1,3x1x4@i8", "c5x9,3x9x17,c5x1,3x1x1", "3x81x32,c32x48@i8,3x1x1,cscalar@i8@0",
+    "7x1,1x67,7x1,67", "129x130,c130x113@i8,scalar,c113@i8", "2x9,c9x1100,scalar,c1100",
+    "7x64@edges,c64x64@i8@edges,cscalar@0,cscalar@i8@0", "3x1031@127,c1031x5@i8@-128,cscalar@128,scalar@i8@127",
+    "1x40001@127,40001x2@i8@-128,scalar@128,cscalar@i8@127", "1x40001@255,c40001x2@u8@255,scalar@0,scalar@u8@0", NULL,
+};
+
+static const char *const conv_integer_forms[] = {
+    "2x3x5x6,4x3x3x2,scalar,4", "1x5x9x9,c7x5x3x3@i8,scalar,c7@i8,pads=1:1:1:1", "0x3x5x5,c4x3x3x3,scalar,scalar",
+    "2x0x5x5,c4x0x3x3,scalar,c4", "2x33x13x13,c65x33x3x3@u8,cscalar,cscalar@u8,pads=2:0:1:2",
+    "3x17x9x9,c33x17x1x1@i8,scalar,c1@i8", "1x4x5x5,c3x4x1x1,scalar,c3,pads=1:1:1:1",
+    "2x8x9x9,c8x4x1x1,scalar,c8,group=2", "1x3x11x13,c4x3x2x3,scalar,c4,strides=3:2,dilations=1:3,pads=0:1:2:3",
+    "2x6x9x9,c9x2x3x3@i8,scalar,9@i8,group=3,pads=1:1:1:1", "1x35x13x13,c35x1x3x3@i8,scalar,c35@i8,group=35,pads=1:1:1:1",
+    "2x16x9x9,16x1x5x5@u8,cscalar,scalar@u8,group=16,strides=2:2,dilations=1:2,pads=2:2:2:2",
+    "2x4x9x9,c8x1x3x3,scalar,c8,group=4,dilations=2:1", "1x4100x3x3@255,c2x4100x3x3@u8@255,scalar@0,scalar@u8@0", NULL,
+};
+
 #define POOL_FORMS \
     "2x3x8x8,kernel_shape=2:2,strides=2:2", "1x5x9x9@negative,kernel_shape=3:3,pads=1:1:1:1", \
     "2x2x7x9@specials,kernel_shape=2:3", "+0x3x4x4,kernel_shape=2:2", "+1x1x1x1,kernel_shape=1:1", \
@@ -215,6 +235,8 @@ static const char *const *const own_forms[OP_CAPACITY] = {
     [MIAI_OP_GATHER] = gather_forms,
     [MIAI_OP_MATMUL] = matmul_forms,
     [MIAI_OP_CONV] = conv_forms,
+    [MIAI_OP_MATMUL_INTEGER] = matmul_integer_forms,
+    [MIAI_OP_CONV_INTEGER] = conv_integer_forms,
     [MIAI_OP_MAX_POOL] = max_pool_forms,
     [MIAI_OP_AVERAGE_POOL] = average_pool_forms,
     [MIAI_OP_SOFTMAX] = softmax_forms,

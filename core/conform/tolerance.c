@@ -42,6 +42,8 @@ static const tolerance own_tolerances[OP_CAPACITY] = {
     [MIAI_OP_REDUCE_MIN] = {.any_zero = true},
     [MIAI_OP_REDUCE_MAX] = {.any_zero = true},
     [MIAI_OP_MAX_POOL] = {.any_zero = true},
+    [MIAI_OP_MATMUL_INTEGER] = {.equal_bits = true},
+    [MIAI_OP_CONV_INTEGER] = {.equal_bits = true},
     [MIAI_OP_CONV] = {.of_tensor = TRANSFORMED_SUM, .any_zero = true},
 };
 

@@ -214,6 +214,11 @@ static const op_spec table[] = {
         "x, lengths, weights, state, [bias]", "each step's hidden state, then the last one"},
     [MIAI_OP_RNN] = {"RNN", MIAI_FAMILY_NETWORK, TYPES_FLOAT, 4, 4, rnn_attrs, shape_recurrent,
         "x, lengths, weights, state", "each step's hidden state, then the last one"},
+
+    [MIAI_OP_MATMUL_INTEGER] = {"MatMulInteger", MIAI_FAMILY_NETWORK, TYPES_BYTE, 4, 4, no_attrs, shape_matmul_integer,
+        "a, b, a_zero, b_zero", "the MatMul of a - a_zero and b - b_zero, in i32"},
+    [MIAI_OP_CONV_INTEGER] = {"ConvInteger", MIAI_FAMILY_NETWORK, TYPES_BYTE, 4, 4, conv_attrs, shape_conv_integer,
+        "x, weights, x_zero, weights_zero", "the Conv of x - x_zero and weights - weights_zero, in i32"},
 };
 /* clang-format on */
 
@@ -298,6 +303,10 @@ bool op_input_is_indices(miai_op op, size_t position) {
     return (op == MIAI_OP_GATHER || op == MIAI_OP_SCATTER_ELEMENTS || op_is_recurrent(op)) && position == 1;
 }
 
+bool op_has_zero_points(miai_op op) {
+    return op == MIAI_OP_MATMUL_INTEGER || op == MIAI_OP_CONV_INTEGER;
+}
+
 miai_dtype node_operand_type(const miai_node *node) {
     return node->input_count ? node->inputs[op_has_condition(node->op) ? 1 : 0]->dtype : node->dtype;
 }
@@ -307,8 +316,10 @@ double node_flops(const miai_node *node) {
     double count = (double)miai_node_count(node);
     switch (node->op) {
     case MIAI_OP_MATMUL:
+    case MIAI_OP_MATMUL_INTEGER:
         return 2 * count * (double)inputs[0]->shape[inputs[0]->rank - 1];
     case MIAI_OP_CONV:
+    case MIAI_OP_CONV_INTEGER:
         return 2 * count * (double)miai_shape_count(3, inputs[1]->shape + 1);
     case MIAI_OP_ATTENTION:
         return 2 * (count + (double)miai_node_count(inputs[0])) * (double)inputs[1]->shape[1];

@@ -12,6 +12,7 @@
 #define TYPES_SIGNED (TYPE_BIT(MIAI_I8) | TYPE_BIT(MIAI_I16) | TYPE_BIT(MIAI_I32) | TYPE_BIT(MIAI_I64))
 #define TYPES_UNSIGNED (TYPE_BIT(MIAI_U8) | TYPE_BIT(MIAI_U16) | TYPE_BIT(MIAI_U32) | TYPE_BIT(MIAI_U64))
 #define TYPES_INTEGER (TYPES_SIGNED | TYPES_UNSIGNED)
+#define TYPES_BYTE (TYPE_BIT(MIAI_I8) | TYPE_BIT(MIAI_U8))
 #define TYPES_BITS (TYPES_INTEGER | TYPE_BIT(MIAI_BOOL))
 #define TYPES_NUMBER (TYPES_FLOAT | TYPES_INTEGER)
 #define TYPES_ALL (TYPES_NUMBER | TYPE_BIT(MIAI_BOOL))
@@ -92,10 +93,13 @@ bool op_only_moves(miai_op op);
 /* Whether the input at `position` holds indices or lengths, which may be of any integer type. */
 bool op_input_is_indices(miai_op op, size_t position);
 
+/* Whether the inputs are two operands and their zero points. Each operand is i8 or u8, and the result is i32. */
+bool op_has_zero_points(miai_op op);
+
 /* The type of a node's data operands, which is the type that the table's `types` constrains. */
 miai_dtype node_operand_type(const miai_node *node);
 
-/* Floating-point operations by the usual count, in which a multiply-add is two. Shapes must be numbers. */
+/* Floating-point operations, and those of integer GEMMs. A multiply-add counts as two. Shapes must be numbers. */
 double node_flops(const miai_node *node);
 
 /* A Loop's results are its carried values, and then its scanned ones. */

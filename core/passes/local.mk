@@ -13,6 +13,7 @@ core_libcore_la_SOURCES += core/passes/widen.c core/passes/widen.h
 core_libcore_la_SOURCES += core/passes/lower/attention.c
 core_libcore_la_SOURCES += core/passes/lower/bits.c
 core_libcore_la_SOURCES += core/passes/lower/elementwise.c
+core_libcore_la_SOURCES += core/passes/lower/integer_matmul.c
 core_libcore_la_SOURCES += core/passes/lower/lower.c core/passes/lower/lower.h
 core_libcore_la_SOURCES += core/passes/lower/normalize.c
 core_libcore_la_SOURCES += core/passes/lower/pass.c core/passes/lower/pass.h

@@ -9,6 +9,7 @@ typedef struct backend_list {
     size_t count;
     bool (*supports)(void *user, size_t backend, const miai_node *node);
     void *user;
+    miai_precision precision;
 } backend_list;
 
 /* A run of nodes on one backend, as a graph of its own. */

@@ -86,6 +86,16 @@ static axis_map matmul_axes(const miai_node *node, size_t side) {
     return axes;
 }
 
+/* A zero point's axes go where the last ones of its operand go. */
+static axis_map zero_point_axes(const miai_node *node, size_t input) {
+    axis_map of_operand = matmul_axes(node, input - 2);
+    axis_map axes = aligned_right(node->inputs[input]->rank, node->inputs[input - 2]->rank);
+    for (int axis = 0; axis < node->inputs[input]->rank; axis++) {
+        axes.to[axis] = of_operand.to[axes.to[axis]];
+    }
+    return axes;
+}
+
 static axis_map gather_axes(const miai_node *node, size_t input) {
     int axis = (int)node->attrs->axis;
     int index_rank = node->inputs[1]->rank;
@@ -126,6 +136,10 @@ static axis_map input_axes(const miai_node *node, size_t input) {
     case MIAI_OP_GRU:
     case MIAI_OP_RNN:
         return recurrent_axes(input);
+    case MIAI_OP_MATMUL_INTEGER:
+        return input < 2 ? matmul_axes(node, input) : zero_point_axes(node, input);
+    case MIAI_OP_CONV_INTEGER:
+        return input == 0 || node->inputs[input]->rank == 0 ? axes : first_axis_to(1);
     case MIAI_OP_CONV:
     case MIAI_OP_BATCH_NORMALIZATION:
         return input == 0 ? axes : first_axis_to(1);
@@ -193,7 +207,7 @@ static marks trace_slice(tracer *t, const miai_node *node) {
 static marks trace_windows(tracer *t, const miai_node *node) {
     const miai_attrs *attrs = node->attrs;
     marks taken = t->of[node->inputs[0]->index];
-    if (node->op == MIAI_OP_CONV) {
+    if (node->op == MIAI_OP_CONV || node->op == MIAI_OP_CONV_INTEGER) {
         int64_t depth = node->inputs[1]->shape[1];
         axis_window groups = {node->shape[1], 0, node->shape[1] / attrs->group, depth, depth, 1, NULL};
         taken = marks_through_window(&t->store, taken, 1, &groups);
@@ -285,6 +299,7 @@ static marks trace_node(tracer *t, const miai_node *node) {
     case MIAI_OP_SCATTER_ELEMENTS:
         return trace_scatter(t, node);
     case MIAI_OP_CONV:
+    case MIAI_OP_CONV_INTEGER:
     case MIAI_OP_MAX_POOL:
     case MIAI_OP_AVERAGE_POOL:
         return trace_windows(t, node);

@@ -34,7 +34,7 @@ static bool has_lowering(miai_op op, miai_dtype dtype) {
                       .input_count = op_spec_of(op)->min_inputs,
                       .inputs = operands,
                       .attrs = &attrs};
-    return lowering_for(&node) != NULL;
+    return lowering_for(&node, MIAI_PRECISION_FULL) != NULL;
 }
 
 static void add_op(json_builder *json, cJSON *list, miai_op op) {

@@ -15,7 +15,7 @@ static bool backend_supports(void *user, size_t index, const miai_node *node) {
 /* With `batch` DIM_UNKNOWN, all that can be folded is. */
 static miai_status place_nodes(plan *built, planner *maker, const specialisation *target, int64_t batch,
                                miai_error *error) {
-    backend_list backends = {maker->backend_count, backend_supports, maker};
+    backend_list backends = {maker->backend_count, backend_supports, maker, maker->config->precision};
     graph *sized = pass_specialise_for_plan(target, batch, &maker->folded, error);
     if (!sized) {
         /* The model was valid for symbolic sizes, so these input sizes are at fault. */

@@ -117,7 +117,10 @@ typedef enum miai_op {
 
     MIAI_OP_LSTM,
     MIAI_OP_GRU,
-    MIAI_OP_RNN
+    MIAI_OP_RNN,
+
+    MIAI_OP_MATMUL_INTEGER,
+    MIAI_OP_CONV_INTEGER
 } miai_op;
 
 /* The kind of an op. Dispatch on this, never on a range of miai_op. Families are only appended, like ops. */

@@ -10,6 +10,10 @@ static bool check_input_type(shape_job *job, size_t position, miai_dtype operand
     if (op_has_condition(op) && position == 0) {
         return dtype == MIAI_BOOL || shape_fail(job, "the condition must be bool");
     }
+    if (op_has_zero_points(op)) {
+        return ((TYPES_BYTE & TYPE_BIT(dtype)) && dtype == job->inputs[position % 2]->dtype) ||
+               shape_fail(job, "an operand and its zero point must both be i8, or both u8");
+    }
     if (op_input_is_indices(op, position)) {
         return miai_dtype_is_integer(dtype) || shape_fail(job, "indices must be integers");
     }
@@ -29,6 +33,8 @@ static miai_dtype result_type(const shape_job *job, miai_dtype operand_type) {
     case MIAI_OP_CAST:
         return (miai_dtype)job->attrs->to;
     case MIAI_OP_ARG_SORT:
+    case MIAI_OP_MATMUL_INTEGER:
+    case MIAI_OP_CONV_INTEGER:
         return MIAI_I32;
     case MIAI_OP_SHAPE:
         return MIAI_I64;

@@ -94,7 +94,7 @@ static bool conv_kernel(shape_job *job, const int64_t *kernel) {
     return shape_set_list(job, stated, kernel, 2) && window_list(job, stated, "the kernel's sizes", 2, 1);
 }
 
-bool shape_conv(shape_job *job) {
+static bool convolve(shape_job *job) {
     const miai_node *weights = job->inputs[1];
     int64_t group = job->attrs->group;
     int64_t *channels = &job->node->shape[1];
@@ -105,11 +105,43 @@ bool shape_conv(shape_job *job) {
         return false;
     }
     *channels = weights->shape[0];
-    if (job->input_count > 2 && (!shape_need_rank(job, 2, 1) || !shape_match(job, channels, job->inputs[2]->shape[0],
-                                                                             "the channels of weights and bias"))) {
-        return false;
-    }
     return conv_kernel(job, weights->shape + 2) && slide_windows(job, weights->shape + 2);
+}
+
+bool shape_conv(shape_job *job) {
+    return convolve(job) && (job->input_count < 3 || (shape_need_rank(job, 2, 1) &&
+                                                      shape_match(job, &job->node->shape[1], job->inputs[2]->shape[0],
+                                                                  "the channels of weights and bias")));
+}
+
+/* `size` must be 1 or `full`. */
+static bool need_broadcast(shape_job *job, int64_t size, int64_t full, const char *what) {
+    return size == 1 || !dim_is_number(size) || shape_match(job, &full, size, what);
+}
+
+/* A zero point broadcasts to its operand, and is the same all along K. */
+static bool check_matmul_zero(shape_job *job, size_t side) {
+    const miai_node *operand = job->inputs[side];
+    const miai_node *zero = job->inputs[2 + side];
+    int skipped = operand->rank - zero->rank;
+    int k_axis = operand->rank - (side == 1 && operand->rank > 1 ? 2 : 1);
+    bool valid = skipped >= 0 || shape_fail(job, "a zero point has more axes than its operand");
+    for (int axis = skipped; valid && axis < operand->rank; axis++) {
+        valid = need_broadcast(job, zero->shape[axis - skipped], axis == k_axis ? 1 : operand->shape[axis],
+                               "the size that a zero point may have and the one that it has");
+    }
+    return valid;
+}
+
+bool shape_matmul_integer(shape_job *job) {
+    return shape_matmul(job) && check_matmul_zero(job, 0) && check_matmul_zero(job, 1);
+}
+
+bool shape_conv_integer(shape_job *job) {
+    const miai_node *zero = job->inputs[3];
+    return convolve(job) && shape_need_rank(job, 2, 0) &&
+           (zero->rank == 0 || (shape_need_rank(job, 3, 1) && need_broadcast(job, zero->shape[0], job->node->shape[1],
+                                                                             "the counts of filters and zero points")));
 }
 
 bool shape_pool(shape_job *job) {
@@ -155,11 +187,6 @@ bool shape_norm(shape_job *job) {
 
 static bool need_token_tensors(shape_job *job) {
     return shape_need_rank(job, 0, 3) && shape_need_rank(job, 1, 3) && shape_need_rank(job, 2, 3);
-}
-
-/* `size` must be 1 or `full`. */
-static bool need_broadcast(shape_job *job, int64_t size, int64_t full, const char *what) {
-    return size == 1 || !dim_is_number(size) || shape_match(job, &full, size, what);
 }
 
 bool shape_rotary(shape_job *job) {

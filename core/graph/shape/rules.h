@@ -27,6 +27,8 @@ bool shape_gather(shape_job *job);
 
 bool shape_matmul(shape_job *job);
 bool shape_conv(shape_job *job);
+bool shape_matmul_integer(shape_job *job);
+bool shape_conv_integer(shape_job *job);
 bool shape_pool(shape_job *job);
 bool shape_softmax(shape_job *job);
 bool shape_batch_norm(shape_job *job);

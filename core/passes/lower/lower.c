@@ -23,6 +23,7 @@ static const lowering_fn lowerings[OP_CAPACITY] = {
     [MIAI_OP_REDUCE_OR] = lower_bitwise_reduction,
     [MIAI_OP_REDUCE_XOR] = lower_bitwise_reduction,
     [MIAI_OP_CONV] = lower_conv,
+    [MIAI_OP_CONV_INTEGER] = lower_conv_integer,
     [MIAI_OP_MAX_POOL] = lower_max_pool,
     [MIAI_OP_AVERAGE_POOL] = lower_average_pool,
     [MIAI_OP_SOFTMAX] = lower_softmax,
@@ -55,7 +56,7 @@ static const miai_node *lower_through_f32(graph *g, const miai_node *node, const
     return dtype_is_half(node->dtype) ? build_cast(g, result, node->dtype) : result;
 }
 
-lowering_fn lowering_for(const miai_node *node) {
+lowering_fn lowering_for(const miai_node *node, miai_precision precision) {
     miai_dtype dtype = node_operand_type(node);
     switch (node->op) {
     case MIAI_OP_BITWISE_AND:
@@ -68,6 +69,8 @@ lowering_fn lowering_for(const miai_node *node) {
     case MIAI_OP_LEADING_ZEROS:
     case MIAI_OP_FIND_FIRST_SET:
         return miai_dtype_size(dtype) != sizeof(uint32_t) ? lower_through_words : NULL;
+    case MIAI_OP_MATMUL_INTEGER: /* at half precision a float MatMul is not exact */
+        return precision == MIAI_PRECISION_FULL ? lower_matmul_integer : lower_matmul_integer_without_floats;
     default:
         return is_arithmetic(node->family) && dtype_is_half(dtype) ? lower_through_f32 : lowerings[node->op];
     }

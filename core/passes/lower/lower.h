@@ -17,6 +17,6 @@ typedef enum lowering_mode {
 typedef const miai_node *(*lowering_fn)(graph *g, const miai_node *node, const miai_node *const *inputs);
 
 /* The lowering for this op at this type, or NULL if it is primitive. */
-lowering_fn lowering_for(const miai_node *node);
+lowering_fn lowering_for(const miai_node *node, miai_precision precision);
 
 #endif

@@ -10,10 +10,12 @@ typedef struct lowerer {
     const backend_list *backends;
 } lowerer;
 
-/* A recurrent op's lowering grows with the sequence, so any backend in the list that takes the op whole is better. */
+/* A recurrent op's lowering grows with the sequence, and at half precision an integer GEMM's has no MatMul. So any
+ * backend in the list that takes such an op whole is better. */
 static bool is_taken_whole(const backend_list *backends, const miai_node *node) {
     bool unrolls = op_is_recurrent(node->op) && node->inputs[0]->shape[0] > SHORT_SEQUENCE;
-    for (size_t i = 0; i < (unrolls ? backends->count : 1); i++) {
+    bool is_costly = unrolls || (op_has_zero_points(node->op) && backends->precision != MIAI_PRECISION_FULL);
+    for (size_t i = 0; i < (is_costly ? backends->count : 1); i++) {
         if (backends->supports(backends->user, i, node)) {
             return true;
         }
@@ -22,7 +24,8 @@ static bool is_taken_whole(const backend_list *backends, const miai_node *node) 
 }
 
 static lowering_fn needed_lowering(const lowerer *job, const miai_node *node) {
-    lowering_fn lowering = job->mode != LOWERING_NEVER && node->input_count > 0 ? lowering_for(node) : NULL;
+    lowering_fn lowering =
+        job->mode != LOWERING_NEVER && node->input_count > 0 ? lowering_for(node, job->backends->precision) : NULL;
     bool taken = lowering && job->mode == LOWERING_AUTO && is_taken_whole(job->backends, node);
     return taken ? NULL : lowering;
 }

@@ -31,8 +31,12 @@ const miai_node *lower_attention(graph *g, const miai_node *node, const miai_nod
 const miai_node *lower_recurrent(graph *g, const miai_node *node, const miai_node *const *inputs);
 
 const miai_node *lower_conv(graph *g, const miai_node *node, const miai_node *const *inputs);
+const miai_node *lower_conv_integer(graph *g, const miai_node *node, const miai_node *const *inputs);
 const miai_node *lower_max_pool(graph *g, const miai_node *node, const miai_node *const *inputs);
 const miai_node *lower_average_pool(graph *g, const miai_node *node, const miai_node *const *inputs);
+
+const miai_node *lower_matmul_integer(graph *g, const miai_node *node, const miai_node *const *inputs);
+const miai_node *lower_matmul_integer_without_floats(graph *g, const miai_node *node, const miai_node *const *inputs);
 
 const miai_node *lower_reduce_prod(graph *g, const miai_node *node, const miai_node *const *inputs);
 const miai_node *lower_cumulative_sum(graph *g, const miai_node *node, const miai_node *const *inputs);

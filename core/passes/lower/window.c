@@ -1,5 +1,6 @@
 /*
- * Conv and the pools, by im2col. Height and width are unfolded in turn, so a kernel costs KH + KW slices, not KH * KW.
+ * Convolutions and pools, by im2col. Height and width are unfolded in turn, so a kernel costs KH + KW slices, not
+ * KH * KW.
  */
 #include "core/passes/lower/rules.h"
 
@@ -79,17 +80,34 @@ static const miai_node *unfold(graph *g, const miai_node *x, const miai_node *fi
     return result;
 }
 
-const miai_node *lower_conv(graph *g, const miai_node *node, const miai_node *const *inputs) {
-    const miai_node *zero = build_scalar(g, node->dtype, 0);
-    const miai_node *patches = unfold(g, unfold(g, inputs[0], zero, window_of(node, 0)), zero, window_of(node, 1));
+/* Fills in the first two operands of a convolution's GEMM: [groups, filters, K] and [batch, groups, K, points]. */
+static void conv_matrices(graph *g, const miai_node *node, const miai_node *const *inputs, const miai_node *padding,
+                          const miai_node **operands) {
+    const miai_node *patches =
+        unfold(g, unfold(g, inputs[0], padding, window_of(node, 0)), padding, window_of(node, 1));
     int64_t groups = node->attrs->group;
     int64_t depth = (int64_t)miai_shape_count(3, node->inputs[1]->shape + 1);
     const int64_t filter_shape[] = {groups, node->shape[1] / groups, depth};
     const int64_t patch_shape[] = {node->shape[0], groups, depth, node->shape[2] * node->shape[3]};
-    const miai_node *filters = build_reshape_exact(g, inputs[1], 3, filter_shape);
-    const miai_node *y = build_binary(g, MIAI_OP_MATMUL, filters, build_reshape_exact(g, patches, 4, patch_shape));
+    operands[0] = build_reshape_exact(g, inputs[1], 3, filter_shape);
+    operands[1] = build_reshape_exact(g, patches, 4, patch_shape);
+}
+
+const miai_node *lower_conv(graph *g, const miai_node *node, const miai_node *const *inputs) {
+    const miai_node *operands[2];
+    conv_matrices(g, node, inputs, build_scalar(g, node->dtype, 0), operands);
+    const miai_node *y = graph_add(g, MIAI_OP_MATMUL, operands, 2, NULL);
     y = build_reshape_exact(g, y, node->rank, node->shape);
     return node->input_count > 2 ? build_binary(g, MIAI_OP_ADD, y, build_reshape(g, inputs[2], INTS(-1, 1, 1))) : y;
+}
+
+const miai_node *lower_conv_integer(graph *g, const miai_node *node, const miai_node *const *inputs) {
+    const miai_node *operands[] = {NULL, NULL, inputs[3], inputs[2]};
+    conv_matrices(g, node, inputs, inputs[2], operands);
+    if (miai_node_count(node->inputs[3]) > 1) {
+        operands[2] = build_reshape(g, inputs[3], INTS(node->attrs->group, -1, 1));
+    }
+    return build_reshape_exact(g, graph_add(g, MIAI_OP_MATMUL_INTEGER, operands, 4, NULL), node->rank, node->shape);
 }
 
 static const miai_node *reduce_window(graph *g, miai_op op, const miai_node *x, const miai_node *fill, window w) {

@@ -1,6 +1,8 @@
 /*
  * MatMul and Conv, both as a batch of GEMMs. One task computes one tile of one result matrix, so that each operand is
  * converted to double once for many sums. Every sum runs in order of K.
+ *
+ * MatMulInteger and ConvInteger are the same with zero points. Their sums stay below 2^47, so they are exact too.
  */
 #include "cpu/reference/kernels.h"
 
@@ -15,6 +17,8 @@ typedef struct tile {
     int64_t origin; /* start of the tile's right operand: an element for MatMul, a plane for Conv */
     size_t rows;
     size_t columns;
+    double row_zeros[TILE_ROWS];
+    double column_zeros[TILE_COLUMNS];
     double sums[TILE_ROWS][TILE_COLUMNS];
 } tile;
 
@@ -42,6 +46,42 @@ void reference_add_gemv(double *restrict sums, const double *factors, const doub
     }
 }
 
+static bool has_zero_points(const gemm *p) {
+    return p->job->node->dtype == MIAI_I32;
+}
+
+static double number_at(scalar_source source, int64_t index) {
+    return miai_dtype_is_integer(source.dtype) ? (double)(int64_t)scalar_integer_at(source, index)
+                                               : scalar_real_at(source, index);
+}
+
+static void load_numbers(double *values, scalar_source source, int64_t first, size_t count) {
+    if (!miai_dtype_is_integer(source.dtype)) {
+        scalar_load_reals(values, source, first, 1, count);
+        return;
+    }
+    for (size_t i = 0; i < count; i++) {
+        values[i] = number_at(source, first + (int64_t)i);
+    }
+}
+
+static void store_sums(const gemm *p, size_t first, const double *sums, size_t count) {
+    if (!has_zero_points(p)) {
+        scalar_store_reals(p->job->output, p->job->node->dtype, first, sums, count);
+        return;
+    }
+    for (size_t i = 0; i < count; i++) {
+        ((uint32_t *)p->job->output)[first + i] = (uint32_t)(int64_t)sums[i];
+    }
+}
+
+/* Reads the zero points of rows or columns from `first` on. The input has `size` of them at `start`; one serves all. */
+static void load_zeros(double *zeros, scalar_source source, int64_t start, int64_t size, int64_t first, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        zeros[i] = number_at(source, start + (size > 1 ? first + (int64_t)i : 0));
+    }
+}
+
 static size_t tiles_in(size_t size, size_t tile_size) {
     return (size + tile_size - 1) / tile_size;
 }
@@ -60,7 +100,7 @@ static void compute_tile(void *user, size_t task, size_t worker) {
     p->sum_tile(p, &t);
     for (size_t i = 0; i < t.rows; i++) {
         size_t first = (matrix * p->rows + row + i) * p->columns + column;
-        scalar_store_reals(p->job->output, p->job->node->dtype, first, t.sums[i], t.columns);
+        store_sums(p, first, t.sums[i], t.columns);
     }
 }
 
@@ -82,9 +122,15 @@ static void add_gemm(const gemm *p, tile *t, scalar_source left, int64_t first, 
         size_t terms = k_size - done < TILE_TERMS ? (size_t)(k_size - done) : TILE_TERMS;
         for (size_t k = 0; k < terms; k++) {
             load_row(values + k * t->columns, p, t, done + (int64_t)k);
+            for (size_t i = 0; has_zero_points(p) && i < t->columns; i++) {
+                values[k * t->columns + i] -= t->column_zeros[i];
+            }
         }
         for (size_t i = 0; i < t->rows; i++) {
-            scalar_load_reals(factors, left, first + (int64_t)i * k_size + done, 1, terms);
+            load_numbers(factors, left, first + (int64_t)i * k_size + done, terms);
+            for (size_t k = 0; has_zero_points(p) && k < terms; k++) {
+                factors[k] -= t->row_zeros[i];
+            }
             reference_add_gemv(t->sums[i], factors, values, terms, t->columns);
         }
     }
@@ -99,8 +145,7 @@ static int stack_rank(const miai_node *operand) {
 /* The index of the operand's matrix that is broadcast to result matrix `matrix`. */
 static int64_t operand_matrix(const miai_node *node, size_t position, int64_t matrix) {
     const miai_node *operand = node->inputs[position];
-    int other_rank = stack_rank(node->inputs[1 - position]);
-    int rank = stack_rank(operand) > other_rank ? stack_rank(operand) : other_rank;
+    int rank = node->rank - (node->inputs[0]->rank > 1) - (node->inputs[1]->rank > 1);
     scalar_strides strides = scalar_strides_of(stack_rank(operand), operand->shape, rank);
     int64_t index = 0;
     for (int axis = rank - 1; axis >= 0; axis--) {
@@ -111,7 +156,15 @@ static int64_t operand_matrix(const miai_node *node, size_t position, int64_t ma
 }
 
 static void load_matrix_row(double *values, const gemm *p, const tile *t, int64_t term) {
-    scalar_load_reals(values, reference_input(p->job, 1), t->origin + term * (int64_t)p->columns, 1, t->columns);
+    load_numbers(values, reference_input(p->job, 1), t->origin + term * (int64_t)p->columns, t->columns);
+}
+
+static void load_matrix_zeros(double *zeros, const gemm *p, size_t position, int64_t matrix, int64_t first,
+                              size_t count) {
+    const miai_node *input = p->job->node->inputs[position];
+    int64_t size = (int64_t)scalar_span(input, stack_rank(input), input->rank);
+    int64_t start = operand_matrix(p->job->node, position, matrix) * size;
+    load_zeros(zeros, reference_input(p->job, position), start, size, first, count);
 }
 
 static void sum_matmul_tile(const gemm *p, tile *t) {
@@ -119,6 +172,10 @@ static void sum_matmul_tile(const gemm *p, tile *t) {
     int64_t k_size = node->inputs[0]->shape[node->inputs[0]->rank - 1];
     int64_t row = operand_matrix(node, 0, t->matrix) * (int64_t)p->rows + t->row;
     t->origin = operand_matrix(node, 1, t->matrix) * k_size * (int64_t)p->columns + t->column;
+    if (has_zero_points(p)) {
+        load_matrix_zeros(t->row_zeros, p, 2, t->matrix, t->row, t->rows);
+        load_matrix_zeros(t->column_zeros, p, 3, t->matrix, t->column, t->columns);
+    }
     add_gemm(p, t, reference_input(p->job, 0), row * k_size, k_size, load_matrix_row);
 }
 
@@ -133,7 +190,8 @@ bool reference_matmul(const reference_job *job) {
 
 /* ---- Conv: one GEMM for each image and group, with a row for each filter and a column for each output point ---- */
 
-/* One row of im2col: the input under one filter tap of one channel, at each of the tile's points. Padding is zero. */
+/* One row of im2col: the input under one filter tap of one channel, at each of the tile's points. Padding is the zero
+ * point. */
 static void load_tap(double *values, const gemm *p, const tile *t, int64_t term) {
     const reference_job *job = p->job;
     const miai_attrs *attrs = job->node->attrs;
@@ -151,7 +209,7 @@ static void load_tap(double *values, const gemm *p, const tile *t, int64_t term)
         int64_t y = top + out_y * attrs->strides.items[0];
         int64_t x = left + out_x * attrs->strides.items[1];
         bool inside = y >= 0 && y < height && x >= 0 && x < width;
-        values[i] = inside ? scalar_real_at(image, (plane * height + y) * width + x) : 0;
+        values[i] = inside ? number_at(image, (plane * height + y) * width + x) : t->column_zeros[i];
         if (++out_x == job->node->shape[3]) {
             out_x = 0;
             out_y++;
@@ -173,8 +231,13 @@ static void sum_conv_tile(const gemm *p, tile *t) {
     int64_t k_size = (int64_t)scalar_span(node->inputs[1], 1, 4);
     int64_t filter = t->matrix % node->attrs->group * (int64_t)p->rows + t->row;
     t->origin = t->matrix * node->inputs[1]->shape[1];
+    if (has_zero_points(p)) {
+        load_zeros(t->row_zeros, reference_input(p->job, 3), 0, (int64_t)miai_node_count(node->inputs[3]), filter,
+                   t->rows);
+        load_zeros(t->column_zeros, reference_input(p->job, 2), 0, 1, 0, t->columns);
+    }
     add_gemm(p, t, reference_input(p->job, 1), filter * k_size, k_size, load_tap);
-    if (node->input_count > 2) {
+    if (node->input_count == 3) {
         add_gemm(p, t, reference_input(p->job, 2), filter, 1, load_ones);
     }
 }

@@ -27,8 +27,10 @@ static kernel_fn kernel_for(const miai_node *node) {
     case MIAI_OP_AVERAGE_POOL:
         return reference_pool;
     case MIAI_OP_MATMUL:
+    case MIAI_OP_MATMUL_INTEGER:
         return reference_matmul;
     case MIAI_OP_CONV:
+    case MIAI_OP_CONV_INTEGER:
         return reference_conv;
     case MIAI_OP_SOFTMAX:
         return reference_softmax;
