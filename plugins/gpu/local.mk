@@ -11,6 +11,7 @@ GPU_KERNELS = \
 	$(srcdir)/plugins/gpu/kernels/gather.cl \
 	$(srcdir)/plugins/gpu/kernels/gemm.cl \
 	$(srcdir)/plugins/gpu/kernels/gemm_epilogue.cl \
+	$(srcdir)/plugins/gpu/kernels/integer_gemm.cl \
 	$(srcdir)/plugins/gpu/kernels/known_answer.cl \
 	$(srcdir)/plugins/gpu/kernels/norm.cl \
 	$(srcdir)/plugins/gpu/kernels/pool.cl \
@@ -60,6 +61,7 @@ plugins_gpu_libgpu_la_SOURCES = \
 	plugins/gpu/ops/depthwise.c plugins/gpu/ops/depthwise.h \
 	plugins/gpu/ops/gemm.c plugins/gpu/ops/gemm.h \
 	plugins/gpu/ops/gemm_pack.c \
+	plugins/gpu/ops/integer_gemm.c \
 	plugins/gpu/ops/matmul.c \
 	plugins/gpu/ops/movement.c \
 	plugins/gpu/ops/norm.c \

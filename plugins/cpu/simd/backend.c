@@ -35,23 +35,27 @@ static void choose_kernels(cpu_device *device, const char *cap) {
     (void)cap;
 }
 
-/* The int16 kernels that match the chosen f32 kernels, or NULL if that ISA has none. */
-static const int16_kernels *choose_int16_kernels(const cpu_device *device, const char *cap) {
+/* The int8 and int16 kernels that match the chosen f32 kernels. Not every ISA has int16 kernels. */
+static void choose_quantised_kernels(cpu_device *device, const char *cap) {
 #if defined(CPU_HAS_X86_KERNELS)
     if (device->kernels == &kernels_avx512) {
-        bool allowed = !cap || strcmp(cap, "avx512") != 0;
-        return allowed && __builtin_cpu_supports("avx512vnni") ? &int16_avx512vnni : &int16_avx512;
-    }
-    if (device->kernels == &kernels_avx2) {
+        bool has_vnni = (!cap || strcmp(cap, "avx512") != 0) && __builtin_cpu_supports("avx512vnni");
+        device->int8 = has_vnni ? &int8_avx512vnni : &int8_avx512;
+        device->int16 = has_vnni ? &int16_avx512vnni : &int16_avx512;
+    } else if (device->kernels == &kernels_avx2) {
         unsigned words[4] = {0}; /* older compilers have no name for this feature */
         __get_cpuid_count(7, 1, words, words + 1, words + 2, words + 3);
-        bool allowed = !cap || strcmp(cap, "avx2") != 0;
-        return allowed && (words[0] & bit_AVXVNNI) ? &int16_avxvnni : &int16_avx2;
+        bool has_vnni = (!cap || strcmp(cap, "avx2") != 0) && (words[0] & bit_AVXVNNI);
+        device->int8 = has_vnni ? &int8_avxvnni : &int8_avx2;
+        device->int16 = has_vnni ? &int16_avxvnni : &int16_avx2;
+    }
+#elif defined(CPU_HAS_NEON_KERNELS)
+    if (device->kernels == &kernels_neon) {
+        device->int8 = &int8_neon;
     }
 #endif
     (void)device;
     (void)cap;
-    return NULL;
 }
 
 static void name_processor(char *name, size_t size) {
@@ -94,10 +98,12 @@ static miai_status open_device(const miai_host *host, const miai_open_args *args
     if (!device) {
         return host->fail(error, MIAI_ERROR_MEMORY, "out of memory");
     }
-    *device = (cpu_device){.host = host, .kernels = &kernels_portable, .integer = integer_portable};
+    *device =
+        (cpu_device){.host = host, .kernels = &kernels_portable, .integer = integer_portable, .int8 = &int8_portable};
     choose_kernels(device, host->option(host, "isa"));
-    if (args->precision == MIAI_PRECISION_HALF) {
-        device->int16 = choose_int16_kernels(device, host->option(host, "isa"));
+    choose_quantised_kernels(device, host->option(host, "isa"));
+    if (args->precision != MIAI_PRECISION_HALF) {
+        device->int16 = NULL;
     }
     if (device->int16) {
         (void)snprintf(opened->arithmetic, sizeof opened->arithmetic, "scaled i16 products, i32 sums");

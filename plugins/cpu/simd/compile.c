@@ -43,6 +43,10 @@ static planner_fn planner_for(const miai_node *node) {
         return plan_matmul;
     case MIAI_OP_CONV:
         return plan_conv;
+    case MIAI_OP_MATMUL_INTEGER:
+        return plan_matmul_integer;
+    case MIAI_OP_CONV_INTEGER:
+        return plan_conv_integer;
     case MIAI_OP_MAX_POOL:
     case MIAI_OP_AVERAGE_POOL:
         return plan_pool;

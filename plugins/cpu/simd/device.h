@@ -6,6 +6,7 @@
 
 #include "common/weight_cache.h"
 #include "cpu/simd/int16/int16.h"
+#include "cpu/simd/int8/int8.h"
 #include "cpu/simd/integer/integer.h"
 #include "cpu/simd/kernels/kernels.h"
 
@@ -13,7 +14,8 @@ typedef struct cpu_device {
     const miai_host *host;
     const kernels *kernels;
     const integer_kernels *const *integer; /* by type */
-    const int16_kernels *int16;            /* NULL if every GEMM is in f32 */
+    const int8_kernels *int8;
+    const int16_kernels *int16; /* NULL if every GEMM is in f32 */
     weight_cache weights;
 } cpu_device;
 

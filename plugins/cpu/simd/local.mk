@@ -18,6 +18,10 @@ plugins_miai_cpu_la_SOURCES = \
 	plugins/cpu/simd/int16/format.c plugins/cpu/simd/int16/format.h \
 	plugins/cpu/simd/int16/int16.h \
 	plugins/cpu/simd/int16/quantise.h \
+	plugins/cpu/simd/int8/int8.h \
+	plugins/cpu/simd/int8/int8_portable.c \
+	plugins/cpu/simd/int8/pack.c plugins/cpu/simd/int8/pack.h \
+	plugins/cpu/simd/int8/template.h \
 	plugins/cpu/simd/integer/integer.h \
 	plugins/cpu/simd/integer/integer_portable.c \
 	plugins/cpu/simd/integer/loops.h \
@@ -44,14 +48,17 @@ plugins_miai_cpu_la_SOURCES = \
 	plugins/cpu/simd/ops/attention.c \
 	plugins/cpu/simd/ops/axis.c \
 	plugins/cpu/simd/ops/conv.c \
+	plugins/cpu/simd/ops/conv_integer.c \
 	plugins/cpu/simd/ops/conv_shape.c plugins/cpu/simd/ops/conv_shape.h \
 	plugins/cpu/simd/ops/direct_tile.c plugins/cpu/simd/ops/direct_tile.h \
 	plugins/cpu/simd/ops/fallback.c \
 	plugins/cpu/simd/ops/gather.c \
 	plugins/cpu/simd/ops/gemm.c plugins/cpu/simd/ops/gemm.h \
 	plugins/cpu/simd/ops/gemm_run.c plugins/cpu/simd/ops/gemm_run.h \
+	plugins/cpu/simd/ops/integer_gemm.c plugins/cpu/simd/ops/integer_gemm.h \
 	plugins/cpu/simd/ops/map.c \
 	plugins/cpu/simd/ops/matmul.c \
+	plugins/cpu/simd/ops/matmul_integer.c \
 	plugins/cpu/simd/ops/movement.c \
 	plugins/cpu/simd/ops/norm.c \
 	plugins/cpu/simd/ops/ops.h \
@@ -66,6 +73,9 @@ plugins_miai_cpu_la_SOURCES = \
 CPU_BUILD_INPUTS = $(plugins_miai_cpu_la_SOURCES) \
 	plugins/cpu/simd/int16/int16_avx2.c \
 	plugins/cpu/simd/int16/int16_avx512.c \
+	plugins/cpu/simd/int8/int8_avx2.c \
+	plugins/cpu/simd/int8/int8_avx512.c \
+	plugins/cpu/simd/int8/int8_neon.c \
 	plugins/cpu/simd/integer/integer_avx2.c \
 	plugins/cpu/simd/integer/integer_avx512.c \
 	plugins/cpu/simd/integer/integer_neon.c \
@@ -84,7 +94,8 @@ plugins_miai_cpu_la_CPPFLAGS += -DCPU_HAS_NEON_KERNELS
 plugins_miai_cpu_la_LIBADD += plugins/cpu/simd/libneon.la
 noinst_LTLIBRARIES += plugins/cpu/simd/libneon.la
 plugins_cpu_simd_libneon_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
-plugins_cpu_simd_libneon_la_SOURCES = plugins/cpu/simd/kernels/neon.c plugins/cpu/simd/integer/integer_neon.c
+plugins_cpu_simd_libneon_la_SOURCES = plugins/cpu/simd/int8/int8_neon.c \
+	plugins/cpu/simd/kernels/neon.c plugins/cpu/simd/integer/integer_neon.c
 endif
 if HOST_X86_64
 plugins_miai_cpu_la_CPPFLAGS += -DCPU_HAS_X86_KERNELS
@@ -92,7 +103,8 @@ plugins_miai_cpu_la_LIBADD += plugins/cpu/simd/libavx2.la plugins/cpu/simd/libav
 noinst_LTLIBRARIES += plugins/cpu/simd/libavx2.la plugins/cpu/simd/libavx512.la
 plugins_cpu_simd_libavx2_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
 plugins_cpu_simd_libavx2_la_CFLAGS = $(AM_CFLAGS) -mavx2 -mfma
-plugins_cpu_simd_libavx2_la_SOURCES = plugins/cpu/simd/int16/int16_avx2.c plugins/cpu/simd/integer/integer_avx2.c \
+plugins_cpu_simd_libavx2_la_SOURCES = plugins/cpu/simd/int8/int8_avx2.c \
+	plugins/cpu/simd/int16/int16_avx2.c plugins/cpu/simd/integer/integer_avx2.c \
 	plugins/cpu/simd/kernels/avx2.c
 plugins_cpu_simd_libavx512_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
 plugins_cpu_simd_libavx512_la_CFLAGS = $(AM_CFLAGS) -mavx512f -mfma
@@ -101,15 +113,18 @@ plugins_miai_cpu_la_LIBADD += plugins/cpu/simd/libavx512bw.la
 noinst_LTLIBRARIES += plugins/cpu/simd/libavx512bw.la
 plugins_cpu_simd_libavx512bw_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
 plugins_cpu_simd_libavx512bw_la_CFLAGS = $(AM_CFLAGS) -mavx512f -mavx512bw -mavx512dq -mavx512vl
-plugins_cpu_simd_libavx512bw_la_SOURCES = plugins/cpu/simd/int16/int16_avx512.c \
+plugins_cpu_simd_libavx512bw_la_SOURCES = plugins/cpu/simd/int8/int8_avx512.c \
+	plugins/cpu/simd/int16/int16_avx512.c \
 	plugins/cpu/simd/integer/integer_avx512.c
 plugins_miai_cpu_la_LIBADD += plugins/cpu/simd/libavxvnni.la plugins/cpu/simd/libavx512vnni.la
 noinst_LTLIBRARIES += plugins/cpu/simd/libavxvnni.la plugins/cpu/simd/libavx512vnni.la
 plugins_cpu_simd_libavxvnni_la_CPPFLAGS = $(PLUGIN_CPPFLAGS) -DWITH_VNNI
 plugins_cpu_simd_libavxvnni_la_CFLAGS = $(plugins_cpu_simd_libavx2_la_CFLAGS) -mavxvnni
-plugins_cpu_simd_libavxvnni_la_SOURCES = plugins/cpu/simd/int16/int16_avx2.c
+plugins_cpu_simd_libavxvnni_la_SOURCES = plugins/cpu/simd/int8/int8_avx2.c \
+	plugins/cpu/simd/int16/int16_avx2.c
 plugins_cpu_simd_libavx512vnni_la_CPPFLAGS = $(PLUGIN_CPPFLAGS) -DWITH_VNNI
 plugins_cpu_simd_libavx512vnni_la_CFLAGS = $(plugins_cpu_simd_libavx512bw_la_CFLAGS) -mavx512vnni
-plugins_cpu_simd_libavx512vnni_la_SOURCES = plugins/cpu/simd/int16/int16_avx512.c
+plugins_cpu_simd_libavx512vnni_la_SOURCES = plugins/cpu/simd/int8/int8_avx512.c \
+	plugins/cpu/simd/int16/int16_avx512.c
 endif
 endif

@@ -75,6 +75,8 @@ static int channel_axis(const estimator *e, const miai_node *node) {
     case MIAI_OP_GATHER:
     case MIAI_OP_SOFTMAX:
     case MIAI_OP_ROTARY_EMBEDDING:
+    case MIAI_OP_MATMUL_INTEGER:
+    case MIAI_OP_CONV_INTEGER:
     case MIAI_OP_CUM_SUM:
     case MIAI_OP_ARG_SORT:
     case MIAI_OP_SCATTER_ELEMENTS:

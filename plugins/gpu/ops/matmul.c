@@ -4,31 +4,8 @@
 #include "gpu/ops/op.h"
 #include "gpu/ops/operands.h"
 
-static int batch_rank(const miai_node *operand) {
-    return operand->rank > 2 ? operand->rank - 2 : 0;
-}
-
-static size_t matrices_of(const miai_node *operand) {
-    return miai_shape_count(batch_rank(operand), operand->shape);
-}
-
 static float matrix_element(const miai_node *weights, const gpu_gemm *gemm, size_t matrix, size_t k, size_t column) {
     return ((const float *)weights->data)[(matrix * gemm->channels + k) * gemm->columns + column];
-}
-
-/* Returns an operand as `count` matrices, or as one matrix for the whole batch. Any other broadcast is copied. */
-static gpu_view stacked(gpu_builder *b, const miai_node *node, const miai_node *operand, size_t count) {
-    if (matrices_of(operand) == 1 || matrices_of(operand) == count || miai_node_count(operand) == 0) {
-        return gpu_dense(b, operand, NULL);
-    }
-    miai_node whole = *node;
-    whole.shape[node->rank - 2] = operand->shape[operand->rank - 2];
-    whole.shape[node->rank - 1] = operand->shape[operand->rank - 1];
-    gpu_view spread = gpu_broadcast(gpu_view_of(b, operand), operand, whole.rank);
-    gpu_view copy = gpu_temporary(b, MIAI_F32, spread.is_f16, miai_node_count(&whole));
-    strides_dense(whole.rank, whole.shape, NULL, copy.strides);
-    gpu_copy(b, &whole, spread, copy, NULL);
-    return copy;
 }
 
 static void build_matmul(gpu_builder *b, const miai_node *node) {
@@ -41,17 +18,17 @@ static void build_matmul(gpu_builder *b, const miai_node *node) {
         .channels = (size_t)lhs->shape[lhs->rank - 1],
     };
     gemm.batch = miai_node_count(node) / gemm.rows / gemm.columns;
-    gemm.lhs = stacked(b, node, lhs, gemm.batch);
+    gemm.lhs = gpu_stacked(b, node, lhs, gemm.batch);
     gemm.lhs_row_stride = gemm.channels;
-    gemm.lhs_batch_stride = matrices_of(lhs) > 1 ? gemm.rows * gemm.channels : 0;
-    if (rhs->data && (matrices_of(rhs) == 1 || matrices_of(rhs) == gemm.batch)) {
-        gpu_gemm_pack_rhs(b, &gemm, matrices_of(rhs), rhs, matrix_element, "matmul");
+    gemm.lhs_batch_stride = gpu_matrices_of(lhs) > 1 ? gemm.rows * gemm.channels : 0;
+    if (rhs->data && (gpu_matrices_of(rhs) == 1 || gpu_matrices_of(rhs) == gemm.batch)) {
+        gpu_gemm_pack_rhs(b, &gemm, gpu_matrices_of(rhs), rhs, matrix_element, "matmul");
     } else {
-        gemm.rhs = stacked(b, node, rhs, gemm.batch);
+        gemm.rhs = gpu_stacked(b, node, rhs, gemm.batch);
         gemm.rhs_row_stride = gemm.columns;
-        gemm.rhs_batch_stride = matrices_of(rhs) > 1 ? gemm.channels * gemm.columns : 0;
+        gemm.rhs_batch_stride = gpu_matrices_of(rhs) > 1 ? gemm.channels * gemm.columns : 0;
     }
-    if (matrices_of(rhs) == 1) {
+    if (gpu_matrices_of(rhs) == 1) {
         gemm.rows *= gemm.batch;
         gemm.batch = 1;
     }

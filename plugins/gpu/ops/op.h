@@ -20,6 +20,8 @@ extern const gpu_op gpu_concat_op;
 extern const gpu_op gpu_gather_op;
 extern const gpu_op gpu_matmul_op;
 extern const gpu_op gpu_conv_op;
+extern const gpu_op gpu_matmul_integer_op;
+extern const gpu_op gpu_conv_integer_op;
 extern const gpu_op gpu_reduction_op;
 extern const gpu_op gpu_bitwise_reduction_op;
 extern const gpu_op gpu_pool_op;

@@ -18,6 +18,25 @@ gpu_view gpu_dense(gpu_builder *b, const miai_node *node, gpu_order order) {
     return dense;
 }
 
+size_t gpu_matrices_of(const miai_node *operand) {
+    return miai_shape_count(operand->rank > 2 ? operand->rank - 2 : 0, operand->shape);
+}
+
+gpu_view gpu_stacked(gpu_builder *b, const miai_node *node, const miai_node *operand, size_t count) {
+    if (gpu_matrices_of(operand) == 1 || gpu_matrices_of(operand) == count || miai_node_count(operand) == 0) {
+        return gpu_dense(b, operand, NULL);
+    }
+    miai_node whole = *node;
+    whole.rank += (node->inputs[0]->rank == 1) + (node->inputs[1]->rank == 1);
+    whole.shape[whole.rank - 2] = operand->shape[operand->rank - 2];
+    whole.shape[whole.rank - 1] = operand->shape[operand->rank - 1];
+    gpu_view spread = gpu_broadcast(gpu_view_of(b, operand), operand, whole.rank);
+    gpu_view copy = gpu_temporary(b, operand->dtype, spread.is_f16, miai_node_count(&whole));
+    strides_dense(whole.rank, whole.shape, NULL, copy.strides);
+    gpu_copy(b, &whole, spread, copy, NULL);
+    return copy;
+}
+
 gpu_view gpu_bias_view(gpu_builder *b, const miai_node *bias) {
     return bias ? gpu_dense(b, bias, NULL) : (gpu_view){0};
 }

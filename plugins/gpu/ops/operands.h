@@ -7,6 +7,12 @@
 /* Returns a contiguous view of the node in this axis order. Adds a copy if the node's current view is not one. */
 gpu_view gpu_dense(gpu_builder *b, const miai_node *node, gpu_order order);
 
+/* The number of matrices in an operand of a matmul. */
+size_t gpu_matrices_of(const miai_node *operand);
+
+/* Returns such an operand as `count` matrices, or as one matrix for the whole batch. Any other broadcast is copied. */
+gpu_view gpu_stacked(gpu_builder *b, const miai_node *node, const miai_node *operand, size_t count);
+
 /* Returns the view for gpu_pass_bias. The view has no storage if `bias` is NULL. */
 gpu_view gpu_bias_view(gpu_builder *b, const miai_node *bias);
 

@@ -49,15 +49,6 @@ static void im2col(const job *run, const left_part *part, float *rows) {
     }
 }
 
-static bool is_pointwise(const conv_shape *conv) {
-    for (int side = 0; side < 2; side++) {
-        if (conv->taps[side] != 1 || conv->strides[side] != 1 || conv->in_size[side] != conv->out_size[side]) {
-            return false;
-        }
-    }
-    return true;
-}
-
 /*
  * Guesses how sparse the input is. A graph input with more channels than a picture, under a filter of stride 1, is
  * taken for a board game's feature planes, which are mostly zero.
@@ -80,7 +71,7 @@ static step *conv_gemm_step(builder *b, const conv_shape *conv, cpu_knobs knobs,
     plan.segment_rows = conv->samples * conv->out_size[0] * conv->out_size[1];
     plan.knobs = knobs;
     plan.zeros = expected_zeros(conv, node->inputs[0]);
-    plan.im2col = is_pointwise(conv) ? NULL : im2col;
+    plan.im2col = conv_is_pointwise(conv) ? NULL : im2col;
     plan.right = panels_of(b->kernels, k_size, columns);
     right_side right = {
         filters, value_packed(b, filters, ROW_MAJOR), 1, {NULL, (ptrdiff_t)k_size, (ptrdiff_t)taps, taps, 1}, node->op};
@@ -91,7 +82,7 @@ static step *conv_gemm_step(builder *b, const conv_shape *conv, cpu_knobs knobs,
 
 static step *method_step(builder *b, const conv_shape *conv, place image, const miai_node *node) {
     const miai_node *filters = node->inputs[1];
-    if (conv->groups > 1 && conv->groups == conv->in_channels && conv->groups == conv->out_channels) {
+    if (conv_is_depthwise(conv)) {
         return depthwise_step(b, conv, image, filters);
     }
     cpu_knobs knobs = filters->data && winograd_applies(conv)

@@ -3,7 +3,7 @@
 #include "common/sizes.h"
 
 conv_shape conv_shape_of(const miai_node *node) {
-    bool is_conv = node->op == MIAI_OP_CONV;
+    bool is_conv = node->op == MIAI_OP_CONV || node->op == MIAI_OP_CONV_INTEGER;
     const miai_attrs *attrs = node->attrs;
     conv_shape shape = {.samples = (size_t)node->shape[0], .groups = (size_t)(is_conv ? attrs->group : node->shape[1])};
     shape.in_channels = (size_t)node->inputs[0]->shape[1];
@@ -17,6 +17,19 @@ conv_shape conv_shape_of(const miai_node *node) {
         shape.pads[side] = (size_t)attrs->pads.items[side];
     }
     return shape;
+}
+
+bool conv_is_pointwise(const conv_shape *conv) {
+    for (int side = 0; side < 2; side++) {
+        if (conv->taps[side] != 1 || conv->strides[side] != 1 || conv->in_size[side] != conv->out_size[side]) {
+            return false;
+        }
+    }
+    return true;
+}
+
+bool conv_is_depthwise(const conv_shape *conv) {
+    return conv->groups > 1 && conv->groups == conv->in_channels && conv->groups == conv->out_channels;
 }
 
 window_origin conv_window(const conv_shape *conv, size_t output_point) {

@@ -19,6 +19,8 @@ typedef struct window_origin {
 } window_origin;
 
 conv_shape conv_shape_of(const miai_node *node); /* also of a pool */
+bool conv_is_pointwise(const conv_shape *conv);
+bool conv_is_depthwise(const conv_shape *conv);
 window_origin conv_window(const conv_shape *conv, size_t output_point);
 
 static inline size_t conv_point(const conv_shape *conv, size_t sample, size_t y, size_t x) {
