@@ -56,7 +56,7 @@ def write_onnx_files(folder):
     from onnx_models import make_model, save
 
     make_node, tokens = onnx.helper.make_node, np.int64([[1, 2, 3]])
-    nodes = [make_node("NonZero", ["x"], [name], name) for name in ("pick", "more")]
+    nodes = [make_node("RegexFullMatch", ["x"], [name], name) for name in ("pick", "more")]
     nodes.append(make_node("Cast", ["x"], ["wide"], "widen", to=onnx.TensorProto.DOUBLE))
     refused = make_model(nodes, {"x": tokens, "text": np.array(["a"], object)}, ["pick", "more", "wide"])
     save(folder, refused).rename(folder / "other.onnx")

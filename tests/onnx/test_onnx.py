@@ -307,7 +307,7 @@ def test_nested_ifs_on_inputs(tmp_path, outer, inner):
 
 
 def test_a_branch_that_can_never_be_taken_may_hold_anything(tmp_path):
-    branches = {"then_branch": branch(op("Abs", ["x"], ["a"])), "else_branch": branch(op("NonZero", ["x"], ["b"]))}
+    branches = {"then_branch": branch(op("Abs", ["x"], ["a"])), "else_branch": branch(op("RegexFullMatch", ["x"], ["b"]))}
     model = make_model([op("If", ["c"], ["y"], **branches)], {"x": X}, ["y"], constants={"c": np.array(True)})
     agree(tmp_path, model, {"x": X}, expected={"y": abs(X)})
 
@@ -325,19 +325,19 @@ def test_if_on_the_values_of_a_large_input_is_refused(tmp_path):
 def test_all_that_cannot_run_is_listed_at_once(tmp_path):
     inner = branch(op("Det", ["x"], ["d"]))
     nodes = [
-        op("NonZero", ["x"], ["a"], name="first"),
+        op("RegexFullMatch", ["x"], ["a"], name="first"),
         op("Relu", ["a"], ["b"]),
-        op("NonZero", ["b"], ["c"]),
+        op("RegexFullMatch", ["b"], ["c"]),
         op("Special", ["b"], ["e"], domain="vendor"),
         op("Neg", ["x"], ["f"], novel=1),
         op("If", ["b"], ["g"], then_branch=inner, else_branch=inner),
         op("Cast", ["x"], ["h"], to=onnx.TensorProto.DOUBLE),
     ]
     lines = refusal(tmp_path, make_model(nodes, {"x": X, "text": np.array(["a"], object)}, ["c"])).splitlines()
-    assert lines[0].endswith("because of input 'text', NonZero, vendor.Special, Neg, Det, Cast")
+    assert lines[0].endswith("because of input 'text', RegexFullMatch, vendor.Special, Neg, Det, Cast")
     assert lines[1:] == [
         "  input 'text': type string is not supported",
-        "  NonZero, node 'first' and 1 more: the op is not supported",
+        "  RegexFullMatch, node 'first' and 1 more: the op is not supported",
         "  vendor.Special, node 'e': the op is not supported",
         "  Neg, node 'f': attribute 'novel' is not supported",
         "  Det, node 'd' and 1 more: the op is not supported",

@@ -94,6 +94,7 @@ static bool read_body(loop_job *job, refusal_list *refused) {
     job->required = (requirement_list){0};
     onnx_scope body = scope_inside(outer);
     body.sees_parent = true;
+    body.loop_index = job->step.index;
     body.loop_requires = &job->required;
     refusal_list earlier = reader->refusals;
     reader->refusals = *refused;

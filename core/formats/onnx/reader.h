@@ -64,7 +64,9 @@ struct onnx_scope {
 
     const miai_node *condition; /* in a branch that only a plan can choose */
     bool taken_if;
-    requirement_list *loop_requires; /* in the scope of a loop's iteration */
+
+    const miai_node *loop_index; /* in the scope of a loop's iteration: its number */
+    requirement_list *loop_requires;
 };
 
 typedef struct onnx_attribute {
