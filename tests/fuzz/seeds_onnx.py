@@ -139,6 +139,33 @@ NODES = [
     ("NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss", [MATRIX, ints(0, 3, 1), f(4)], {"ignore_index": 1}),
 ]
 
+COUNTS, TABLE, CACHE, MASK = np.array([3, 2], np.int32), f(6, 1), f(2, 1, 2, 2), f(2, 3, dtype=np.int32)
+GROUPS = {"num_heads": 2, "kv_num_heads": 1}
+MICROSOFT_NODES = [
+    ("BiasGelu FastGelu BiasSplitGelu", [ROWS, f(4)], {}),
+    ("QuickGelu", [ROWS], {"alpha": 1.5}),
+    ("BiasSoftmax", [ROWS, MATRIX], {"axis": 2, "is_inner_broadcast": 0}),
+    ("FusedConv", [IMAGE, f(4, 4, 1, 1), f(4), IMAGE], {"activation": "Clip", "activation_params": [0.0, 6.0]}),
+    ("NhwcConv", [IMAGE, f(2, 1, 2, 4)], {}),
+    ("FusedGemm", [MATRIX, f(4, 2), f(2)], {"activation": "Elu", "activation_alpha": 0.5}),
+    ("FusedMatMul", [ROWS, ROWS], {"transA": 1, "transBatchA": 1, "transBatchB": 1, "alpha": 0.5}),
+    ("SkipLayerNormalization SkipSimplifiedLayerNormalization", [ROWS, MATRIX, f(4), f(4)], {"epsilon": 0.1}),
+    ("SkipGroupNorm", [IMAGE, f(4), f(4), f(1, 4), f(4)], {"groups": 2, "activation": 1, "outputs": 2}),
+    ("EmbedLayerNormalization", [MASK, MASK, MATRIX, MATRIX, MATRIX, f(4), f(4), MASK], {"outputs": 3}),
+    ("Attention", [ROWS, f(4, 6), f(6), COUNTS, f(2, 2, 1, 2, 2)], {"num_heads": 1, "unidirectional": 1, "outputs": 2}),
+    ("Attention", [ROWS, f(4, 8), f(8), MASK, None, f(1, 2, 3, 3)], {"num_heads": 2, "qkv_hidden_sizes": [2, 2, 4]}),
+    ("MultiHeadAttention", [ROWS, f(2, 3, 2, 2, 2), None, f(12), MASK], {"num_heads": 2, "outputs": 4}),
+    ("MultiHeadAttention", [ROWS] * 3 + [None] * 3 + [f(2, 1, 5, 4)] * 2 + [np.int32(1)], {"num_heads": 1}),
+    ("RotaryEmbedding", [ROWS, ints(1), TABLE, TABLE], {"interleaved": 1}),
+    (
+        "GroupQueryAttention",
+        [f(2, 1, 8), None, None, CACHE, CACHE, COUNTS - 1, np.int32(3), TABLE, TABLE, None, f(1, 1, 1, 3), f(2)],
+        {**GROUPS, "do_rotary": 1, "local_window_size": 2, "outputs": 3},
+    ),
+    ("GroupQueryAttention", [ROWS, *[f(2, 3, 2)] * 2, None, None, COUNTS - 1, np.int32(3)], {**GROUPS, "softcap": 2.0}),
+]
+NODES += [(ops, arrays, {**rest, "domain": "com.microsoft"}) for ops, arrays, rest in MICROSOFT_NODES]
+
 
 def chain(text, inputs, **constants):
     """`text` has steps such as "y=Add(x0,c)". After a step's inputs may come attributes, as in ";axis=1"."""

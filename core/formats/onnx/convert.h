@@ -74,6 +74,7 @@ extern const onnx_op onnx_recurrent_ops[];
 /* The tables of com.microsoft. */
 extern const onnx_op onnx_fused_ops[];
 extern const onnx_op onnx_microsoft_recurrent_ops[];
+extern const onnx_op onnx_transformer_ops[];
 
 /* The row for an op at this opset, or NULL. The default domain is "". `oldest` becomes the first opset that has a row,
  * or 0. */
@@ -89,6 +90,18 @@ const onnx_op *onnx_find_value_op(const char *name, int opset, int *oldest);
  * must be what that op's row asks for. Does nothing after a failure. */
 void onnx_convert_as(const onnx_call *call, const char *name, int opset, const miai_node *const *inputs,
                      size_t input_count);
+
+/* An attribute that a converter gives to onnx_build_op. */
+typedef struct onnx_setting {
+    const char *name;
+    double real;
+    int64_t integer;
+    bool is_integer;
+} onnx_setting;
+
+/* Like onnx_convert_as, but the op has only the attributes in `settings`, and its first output is returned. */
+const miai_node *onnx_build_op(onnx_call *call, const char *name, int opset, const miai_node *const *inputs,
+                               size_t input_count, const onnx_setting *settings, size_t setting_count);
 
 /* Says why the node cannot run, such as "mode 'cubic' is not supported", and returns NULL. The importer adds the op's
  * and the node's name. */

@@ -235,6 +235,7 @@ const onnx_op onnx_norm_ops[] = {
     {"BatchNormalization", 7, 5, 5, convert_batch_norm, 0, false},
     {"LayerNormalization", 17, 2, 3, convert_row_norm, MIAI_OP_LAYER_NORMALIZATION, false},
     {"RMSNormalization", 23, 2, 2, convert_row_norm, MIAI_OP_RMS_NORMALIZATION, false},
+    {"SimplifiedLayerNormalization", 1, 2, 2, convert_row_norm, MIAI_OP_RMS_NORMALIZATION, false},
     {"InstanceNormalization", 6, 3, 3, convert_instance_norm, 0, false},
     {"GroupNormalization", 18, 3, 3, convert_group_norm, 0, false},
     {"LpNormalization", 1, 1, 1, convert_lp_norm, 0, false},

@@ -2,6 +2,7 @@
 #include "core/formats/onnx/convert.h"
 
 #include "core/base/error.h"
+#include "core/formats/onnx/attributes.h"
 
 #include <string.h>
 
@@ -36,6 +37,7 @@ static const onnx_op *const default_tables[] = {
 static const onnx_op *const microsoft_tables[] = {
     onnx_fused_ops,
     onnx_microsoft_recurrent_ops,
+    onnx_transformer_ops,
 };
 
 static const onnx_op *find_row(const onnx_op *const *tables, size_t count, const char *name, int opset, int *oldest) {
@@ -77,4 +79,21 @@ void onnx_convert_as(const onnx_call *call, const char *name, int opset, const m
     if (!onnx_failed(call)) {
         row->convert(&other);
     }
+}
+
+const miai_node *onnx_build_op(onnx_call *call, const char *name, int opset, const miai_node *const *inputs,
+                               size_t input_count, const onnx_setting *settings, size_t setting_count) {
+    onnx_site site = *call->site;
+    Pb__Attribute *values = onnx_scratch(call, setting_count, sizeof *values);
+    site.attributes = onnx_scratch(call, setting_count, sizeof *site.attributes);
+    site.attribute_count = setting_count;
+    for (size_t i = 0; values && site.attributes && i < setting_count; i++) {
+        values[i] = (Pb__Attribute){.kind = settings[i].is_integer ? ATTRIBUTE_INTEGER : ATTRIBUTE_REAL,
+                                    .real = (float)settings[i].real,
+                                    .integer = settings[i].integer};
+        site.attributes[i] = (onnx_attribute){settings[i].name, &values[i], false};
+    }
+    const miai_node *result = NULL;
+    onnx_convert_as(&(onnx_call){.g = call->g, .outputs = &result, .site = &site}, name, opset, inputs, input_count);
+    return result;
 }
