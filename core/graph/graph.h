@@ -33,9 +33,6 @@ typedef struct graph {
     const char *origin;
     miai_op origin_op;
 
-    /* Set by an importer whose float MatMuls emulate integer ones, and so must not run in half precision. */
-    bool has_integer_matmuls;
-
     /* The bytes of all constants made in this graph and those it came from, and the part that folding made. */
     int64_t constant_bytes;
     int64_t folded_bytes;

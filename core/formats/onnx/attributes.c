@@ -148,6 +148,9 @@ const miai_node *onnx_tensor_attr(onnx_call *call, const char *name) {
     onnx_reader *reader = call->site->scope->reader;
     const Pb__Attribute *value = site_attribute(call->site, name, ATTRIBUTE_TENSOR);
     const miai_node *constant = value ? map_get(&reader->constants, &value->tensor, sizeof(void *)) : NULL;
+    if (value) {
+        onnx_set_narrow_result(call, narrow_type_of(value->tensor->element_type));
+    }
     if (value && !constant) {
         constant = onnx_constant(call->g, &reader->file, value->tensor);
         if (constant && !map_put(&reader->constants, &value->tensor, sizeof(void *), constant)) {

@@ -103,3 +103,15 @@ const miai_node *pad_axis(onnx_call *call, const miai_node *x, int axis, const m
                  "the pads take away more elements than an axis has");
     return slice_between(g, padded, axis, start, end);
 }
+
+const miai_node *channels_to(graph *g, const miai_node *x, bool last) {
+    if (!x || x->rank < 3) {
+        return x;
+    }
+    int64_t order[MIAI_MAX_RANK] = {0};
+    for (int axis = 1; axis < x->rank; axis++) {
+        order[axis] = last ? axis + 1 : axis - 1;
+    }
+    order[last ? x->rank - 1 : 1] = last ? 1 : x->rank - 1;
+    return build_transpose(g, x, (miai_ints){(size_t)x->rank, order});
+}

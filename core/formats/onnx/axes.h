@@ -26,4 +26,7 @@ const miai_node *mark_axes(onnx_call *call, const miai_node *axes, int rank);
 const miai_node *pad_axis(onnx_call *call, const miai_node *x, int axis, const miai_node *before,
                           const miai_node *after, const miai_node *fill);
 
+/* Moves the channel axis from position 1 to the last, or back. */
+const miai_node *channels_to(graph *g, const miai_node *x, bool last);
+
 #endif

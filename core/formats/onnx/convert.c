@@ -10,6 +10,14 @@ const miai_node *onnx_input(const onnx_call *call, size_t position) {
     return position < call->input_count ? call->inputs[position] : NULL;
 }
 
+const narrow_type *onnx_narrow_input(const onnx_call *call, size_t position) {
+    return position < call->site->message->n_inputs ? call->values[position].narrow : NULL;
+}
+
+void onnx_set_narrow_result(onnx_call *call, const narrow_type *type) {
+    call->site->narrow = type;
+}
+
 bool onnx_wants_output(const onnx_call *call, size_t position) {
     return position < call->output_count && *call->site->message->outputs[position];
 }

@@ -19,6 +19,7 @@
 #define ONNX_MICROSOFT_DOMAIN "com.microsoft"
 #define ONNX_MICROSOFT_OPSET 1
 
+typedef struct narrow_type narrow_type;
 typedef struct onnx_site onnx_site;
 typedef struct onnx_value onnx_value;
 
@@ -55,6 +56,7 @@ extern const onnx_op onnx_quantize_ops[];
 extern const onnx_op onnx_activation_ops[];
 extern const onnx_op onnx_reduction_ops[];
 extern const onnx_op onnx_matmul_ops[];
+extern const onnx_op onnx_quantized_gemm_ops[];
 extern const onnx_op onnx_einsum_ops[];
 extern const onnx_op onnx_norm_ops[];
 extern const onnx_op onnx_attention_ops[];
@@ -73,6 +75,10 @@ extern const onnx_op onnx_recurrent_ops[];
 
 /* The tables of com.microsoft. */
 extern const onnx_op onnx_fused_ops[];
+extern const onnx_op onnx_microsoft_quantize_ops[];
+extern const onnx_op onnx_microsoft_quantized_gemm_ops[];
+extern const onnx_op onnx_qlinear_ops[];
+extern const onnx_op onnx_block_quantized_ops[];
 extern const onnx_op onnx_microsoft_recurrent_ops[];
 extern const onnx_op onnx_transformer_ops[];
 
@@ -110,6 +116,10 @@ bool onnx_failed(const onnx_call *call);
 
 /* NULL if the input is left out. */
 const miai_node *onnx_input(const onnx_call *call, size_t position);
+
+/* The type of narrow.h that an input has, or NULL. A result has that of the first input, unless another is set. */
+const narrow_type *onnx_narrow_input(const onnx_call *call, size_t position);
+void onnx_set_narrow_result(onnx_call *call, const narrow_type *type);
 
 /* Whether the node gives this output a name. */
 bool onnx_wants_output(const onnx_call *call, size_t position);

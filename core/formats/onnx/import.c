@@ -72,6 +72,11 @@ static const miai_node *read_input(onnx_reader *reader, const char *name, const 
     return graph_input(g, name, dtype, (int)declared->n_dimensions, shape);
 }
 
+static onnx_value value_of_input(const miai_node *input, const Pb__Type *type) {
+    return (onnx_value){.node = input,
+                        .narrow = input && type && type->tensor ? narrow_type_of(type->tensor->element_type) : NULL};
+}
+
 static void collect_at(onnx_reader *reader, const char *kind, const char *name) {
     if (reader_failed(reader)) {
         char subject[96];
@@ -87,7 +92,8 @@ static void read_inputs(onnx_scope *scope, const Pb__Graph *message) {
         const onnx_value *earlier = map_get_text(&scope->values, name);
         /* An input that has an initializer is optional. */
         if (!earlier || !earlier->stored) {
-            scope_define(scope, name, (onnx_value){.node = read_input(reader, name, message->inputs[i]->type)});
+            scope_define(scope, name,
+                         value_of_input(read_input(reader, name, message->inputs[i]->type), message->inputs[i]->type));
             collect_at(reader, "input", name);
         }
     }
@@ -113,7 +119,8 @@ static void read_optional_inputs(onnx_scope *scope, const Pb__Graph *message, co
         onnx_value *value = map_get_text(&scope->values, name);
         if (value && value->stored && optional_inputs_find(optional, name, &position)) {
             const miai_node *fallback = optional->declared->outputs[position].node;
-            *value = (onnx_value){.node = read_optional_input(scope->reader, name, message->inputs[i]->type, fallback)};
+            const Pb__Type *type = message->inputs[i]->type;
+            *value = value_of_input(read_optional_input(scope->reader, name, type, fallback), type);
         }
     }
 }
@@ -255,7 +262,6 @@ static miai_status read_whole_graph(onnx_reader *reader, const Pb__Model *model,
     }
     reader->file = again.file;
     reader->g->dims.repeats_labels |= optional->whole && again.g->dims.repeats_labels;
-    reader->g->has_integer_matmuls |= optional->whole && again.g->has_integer_matmuls;
     map_free(&again.constants);
     refusals_free(&again.refusals);
     graph_free(again.g);

@@ -127,12 +127,8 @@ static void add_version(json_builder *json, cJSON *facts, int64_t version) {
 }
 
 static void add_hints(json_builder *json, const graph *g) {
-    cJSON *hints = g->has_integer_matmuls || g->dims.repeats_labels ? json_add_object(json, json->root, "miai") : NULL;
-    if (g->has_integer_matmuls) {
-        json_add_bool(json, hints, "full_precision", true);
-    }
     if (g->dims.repeats_labels) {
-        json_add_bool(json, hints, "dims_are_labels", true);
+        json_add_bool(json, json_add_object(json, json->root, "miai"), "dims_are_labels", true);
     }
 }
 

@@ -101,6 +101,7 @@ static void convert_values(onnx_call *call, const onnx_op *row, onnx_value *resu
 
 static void convert_tensors(onnx_call *call, const onnx_op *row, onnx_value *results) {
     size_t first_new = call->g->node_count;
+    onnx_set_narrow_result(call, onnx_narrow_input(call, 0));
     if (row->any_rank) {
         row->convert(call);
     } else {
@@ -110,6 +111,8 @@ static void convert_tensors(onnx_call *call, const onnx_op *row, onnx_value *res
     for (size_t i = 0; !onnx_failed(call) && i < call->output_count; i++) {
         name_output(call->site, call->outputs[i], call->site->message->outputs[i], first_new);
         results[i] = (onnx_value){.node = call->outputs[i], .withheld = call->outputs[i] ? NULL : call->site};
+        const narrow_type *narrow = call->site->narrow;
+        results[i].narrow = narrow && call->outputs[i] && call->outputs[i]->dtype == narrow->dtype ? narrow : NULL;
     }
 }
 

@@ -1,4 +1,6 @@
 /* Convolutions of one to three spatial axes, and their transposes, all from miai's 2-D Conv. */
+#include "core/formats/onnx/ops_conv.h"
+
 #include "core/formats/onnx/formula.h"
 #include "core/formats/onnx/window.h"
 
@@ -12,21 +14,25 @@ typedef struct convolution {
     int64_t group;
     const miai_node *x;
     const miai_node *weights;
-    const miai_node *bias; /* or NULL */
+    const miai_node *bias;   /* or NULL */
+    const miai_node *x_zero; /* these two are NULL for floats */
+    const miai_node *weights_zero;
 } convolution;
 
-static bool read_convolution(onnx_call *call, convolution *c) {
-    *c = (convolution){.group = onnx_int(call, "group", 1),
-                       .x = call->inputs[0],
-                       .weights = call->inputs[1],
-                       .bias = onnx_input(call, 2)};
-    if (!miai_dtype_is_float(c->x->dtype)) {
-        onnx_refuse(call, "type %s is not supported", miai_dtype_name(c->x->dtype));
-    }
+static bool read_attributes(onnx_call *call, convolution *c) {
+    c->group = onnx_int(call, "group", 1);
     if (c->group < 1 || c->group > LIMIT_DIMENSION) {
         onnx_refuse(call, "group cannot be %lld", (long long)c->group);
     }
     return window_read(call, c->weights, &c->w);
+}
+
+static bool read_convolution(onnx_call *call, convolution *c) {
+    *c = (convolution){.x = call->inputs[0], .weights = call->inputs[1], .bias = onnx_input(call, 2)};
+    if (!miai_dtype_is_float(c->x->dtype)) {
+        onnx_refuse(call, "type %s is not supported", miai_dtype_name(c->x->dtype));
+    }
+    return read_attributes(call, c);
 }
 
 /* A 2-D Conv over the window's last two spatial axes, or over its only one. */
@@ -34,6 +40,9 @@ static const miai_node *convolve_plane(graph *g, const convolution *c, const mia
     plane sides = window_plane(&c->w, c->w.sides - 2, c->w.sides - 1);
     miai_attrs attrs = plane_attrs(&sides);
     attrs.group = c->group;
+    if (c->x_zero) {
+        return graph_add(g, MIAI_OP_CONV_INTEGER, NODES(x, weights, c->x_zero, c->weights_zero), &attrs);
+    }
     return graph_add(g, MIAI_OP_CONV, (const miai_node *[]){x, weights, c->bias}, c->bias ? 3 : 2, &attrs);
 }
 
@@ -43,7 +52,7 @@ static const miai_node *convolve_volume(onnx_call *call, const convolution *c) {
     graph *g = call->g;
     const window *w = &c->w;
     const miai_node *x = pad_axis(call, c->x, 2, size_number(g, w->before[0]), size_number(g, w->after[0]),
-                                  build_scalar(g, c->x->dtype, 0));
+                                  c->x_zero ? c->x_zero : build_scalar(g, c->x->dtype, 0));
     const miai_node *in[MIAI_MAX_RANK];
     sizes_of(g, x, in);
     const miai_node *travel = build_with_scalar(g, MIAI_OP_SUB, in[2], (double)window_extent(w, 0));
@@ -84,6 +93,17 @@ static void convert_conv(onnx_call *call) {
     }
 }
 
+const miai_node *convolve_integers(onnx_call *call, const miai_node *x, const miai_node *weights,
+                                   const miai_node *x_zero, const miai_node *weights_zero) {
+    convolution c = {.weights = weights, .x_zero = as_scalar(call->g, x_zero), .weights_zero = weights_zero};
+    if (onnx_failed(call) || !read_attributes(call, &c)) {
+        return NULL;
+    }
+    c.w.same = SAME_FOR_CONV;
+    c.x = window_settle_with(call, &c.w, x, c.x_zero);
+    return convolve(call, &c);
+}
+
 static const miai_node *causal_history(graph *g, const miai_node *x, const miai_node *given, const miai_node *length) {
     const miai_node *shape = shape_join(g, NODES(shape_between(g, x, 0, 2), length));
     return given ? reshape_to(g, given, NODES(shape)) : expand_to(g, build_scalar(g, x->dtype, 0), NODES(shape));
@@ -105,7 +125,8 @@ static void convert_causal_conv(onnx_call *call) {
     /* One extra window keeps the convolution defined for an empty input. */
     window w = {.sides = 1, .kernel = {weights->shape[2]}, .strides = {1}, .dilations = {dilation}};
     w.after[0] = x->shape[2] > 0 ? 0 : 1;
-    const miai_node *y = convolve(call, &(convolution){w, weights->shape[0], samples, weights, onnx_input(call, 2)});
+    const miai_node *y =
+        convolve(call, &(convolution){w, weights->shape[0], samples, weights, .bias = onnx_input(call, 2)});
     y = w.after[0] ? slice_between(g, y, 2, size_number(g, 0), length) : y;
     call->outputs[0] = silu ? build_unary(g, MIAI_OP_SILU, y) : y;
     if (onnx_wants_output(call, 1)) {
@@ -183,7 +204,7 @@ static const miai_node *chosen_taps(const transposed *t, int side) {
 static const miai_node *convolve_chosen(const transposed *t) {
     graph *g = t->call->g;
     int sides = t->whole.w.sides;
-    convolution c = {{.sides = sides}, t->whole.group, t->whole.x, t->whole.weights, NULL};
+    convolution c = {{.sides = sides}, t->whole.group, t->whole.x, .weights = t->whole.weights};
     int64_t order[MIAI_MAX_RANK] = {0};
     order[1 + sides] = 1;
     for (int side = sides - 1; side >= 0; side--) {

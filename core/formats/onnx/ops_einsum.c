@@ -257,7 +257,7 @@ static term contract(einsum *job, term left, term right, label_set needed) {
     const miai_node *b = arranged(job, &right, &right_order);
     const miai_node *rows = as_matrices(g, a, batch_end, rows_end, left.rank);
     const miai_node *columns = as_matrices(g, b, batch_end, summed_end, right.rank);
-    const miai_node *y = summed ? matmul_of_any_type(g, rows, columns) : times(g, rows, columns);
+    const miai_node *y = summed ? matmul_of_any_type(job->call, rows, columns) : times(g, rows, columns);
     result.node = reshape_to(g, y,
                              NODES(shape_between(g, y, 0, batch_end), shape_between(g, a, batch_end, rows_end),
                                    shape_between(g, b, summed_end, right.rank)));

@@ -1,5 +1,6 @@
 /* The ops of com.microsoft that stand for a few ops of the default domain, which planning fuses again. */
 #include "core/base/error.h"
+#include "core/formats/onnx/axes.h"
 #include "core/formats/onnx/formula.h"
 #include "core/formats/onnx/sizes.h"
 
@@ -105,10 +106,6 @@ static const miai_node *activated(onnx_call *call, const miai_node *x) {
 }
 
 /* ---- Convolutions and products ---- */
-
-static const miai_node *channels_to(graph *g, const miai_node *x, bool last) {
-    return build_transpose(g, x, last ? INTS(0, 2, 3, 1) : INTS(0, 3, 1, 2));
-}
 
 /* A fourth input is added before the activation. NhwcConv has its channels last, in the weights too. */
 static void convert_conv(onnx_call *call) {

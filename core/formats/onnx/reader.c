@@ -73,7 +73,8 @@ onnx_value scope_read(const onnx_scope *scope, const char *name) {
     }
     if (value->stored && reader_check_name(reader, name)) {
         const miai_node *constant = onnx_constant(reader->g, &reader->file, value->stored);
-        *value = (onnx_value){.node = graph_name(reader->g, constant, name, NULL)};
+        *value = (onnx_value){.node = graph_name(reader->g, constant, name, NULL),
+                              .narrow = narrow_type_of(value->stored->element_type)};
     }
     if (value->withheld && !reader_failed(reader)) {
         graph_fail(reader->g, MIAI_ERROR_MODEL, "its output '%s' is not supported", name);

@@ -2,6 +2,7 @@
 #ifndef MIAI_FORMATS_ONNX_READER_H
 #define MIAI_FORMATS_ONNX_READER_H
 
+#include "core/formats/onnx/narrow.h"
 #include "core/formats/onnx/refusals.h"
 #include "core/formats/onnx/tensor.h"
 #include "core/graph/build.h"
@@ -29,6 +30,7 @@ typedef struct onnx_value {
     const onnx_site *withheld;     /* the node whose converter left this output out */
     bool omitted;                  /* an input of a function that the call leaves out */
     Pb__Shape *declared;           /* for the result of an If, the shape that its branches declare; otherwise NULL */
+    const narrow_type *narrow;     /* the tensor's type in the file, if that has fewer than 8 bits */
 } onnx_value;
 
 static inline bool value_exists(onnx_value value) {
@@ -83,6 +85,7 @@ struct onnx_site {
     const char *title;
     onnx_attribute *attributes;
     size_t attribute_count;
+    const narrow_type *narrow; /* of its results */
 };
 
 /* These functions record their failures in the graph. */

@@ -1,6 +1,7 @@
 #include "core/formats/onnx/tensor.h"
 
 #include "core/base/error.h"
+#include "core/formats/onnx/narrow.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -16,8 +17,8 @@ static const array_type types[] = {
     {"string", 0, 0},           {"bool", MIAI_BOOL, 1},   {"float16", MIAI_F16, 2}, {"float64", MIAI_F32, 8},
     {"uint32", MIAI_U32, 4},    {"uint64", MIAI_U64, 8},  {"complex64", 0, 0},      {"complex128", 0, 0},
     {"bfloat16", MIAI_BF16, 2}, {"float8e4m3fn", 0, 0},   {"float8e4m3fnuz", 0, 0}, {"float8e5m2", 0, 0},
-    {"float8e5m2fnuz", 0, 0},   {"uint4", 0, 0},          {"int4", 0, 0},           {"float4e2m1", 0, 0},
-    {"float8e8m0", 0, 0},       {"uint2", 0, 0},          {"int2", 0, 0},           {"float6e2m3", 0, 0},
+    {"float8e5m2fnuz", 0, 0},   {"uint4", MIAI_U8, 1},    {"int4", MIAI_I8, 1},     {"float4e2m1", 0, 0},
+    {"float8e8m0", 0, 0},       {"uint2", MIAI_U8, 1},    {"int2", MIAI_I8, 1},     {"float6e2m3", 0, 0},
     {"float6e3m2", 0, 0},
 };
 
@@ -137,14 +138,27 @@ static stored_bytes find_internal(const onnx_file *file, const Pb__Tensor *tenso
     return (stored_bytes){holder, 0};
 }
 
+/* Releases `packed`. */
+static stored_bytes unpack(const narrow_type *type, stored_bytes packed, size_t count, miai_error *error) {
+    blob *elements = narrow_unpack(type, packed.holder->data + packed.offset, count);
+    blob_release(packed.holder);
+    if (!elements) {
+        error_no_memory(error);
+    }
+    return (stored_bytes){elements, 0};
+}
+
 static stored_bytes find_data(onnx_file *file, const Pb__Tensor *tensor, const array_type *type, size_t bytes,
                               miai_error *error) {
     blob *replacement = onnx_replaced_data(file, tensor);
     if (replacement) {
         return (stored_bytes){blob_retain(replacement), 0};
     }
-    return tensor->location == LOCATION_EXTERNAL ? find_external(file, tensor, bytes, error)
-                                                 : find_internal(file, tensor, type, bytes, error);
+    const narrow_type *narrow = narrow_type_of(tensor->element_type);
+    size_t in_file = narrow ? narrow_packed_bytes(narrow, bytes) : bytes;
+    stored_bytes stored = tensor->location == LOCATION_EXTERNAL ? find_external(file, tensor, in_file, error)
+                                                                : find_internal(file, tensor, type, in_file, error);
+    return narrow && stored.holder ? unpack(narrow, stored, bytes, error) : stored;
 }
 
 static stored_bytes describe(onnx_file *file, const Pb__Tensor *tensor, bool allow_float64, stored_array *array,

@@ -128,7 +128,7 @@ void window_pads(graph *g, const window *w, const miai_node *x, int side, const 
     pads[1] = build_binary(g, MIAI_OP_SUB, added, before);
 }
 
-const miai_node *window_settle(onnx_call *call, window *w, const miai_node *x, double fill) {
+const miai_node *window_settle_with(onnx_call *call, window *w, const miai_node *x, const miai_node *fill) {
     if (w->padding < AUTO_PAD_SAME_UPPER || !window_need_kernel(call, w)) {
         return x;
     }
@@ -138,11 +138,15 @@ const miai_node *window_settle(onnx_call *call, window *w, const miai_node *x, d
         if (!size_is_fixed(pads[1], &w->after[side]) || !size_is_fixed(pads[0], &w->before[side]) ||
             w->before[side] < 0) {
             w->before[side] = w->after[side] = 0;
-            x = pad_axis(call, x, 2 + side, pads[0], pads[1], build_scalar(call->g, x->dtype, fill));
+            x = pad_axis(call, x, 2 + side, pads[0], pads[1], fill);
         }
     }
     w->padding = AUTO_PAD_NOTSET;
     return x;
+}
+
+const miai_node *window_settle(onnx_call *call, window *w, const miai_node *x, double fill) {
+    return x ? window_settle_with(call, w, x, build_scalar(call->g, x->dtype, fill)) : NULL;
 }
 
 const miai_node *window_taps(graph *g, const window *w, int side, const miai_node *places) {

@@ -56,6 +56,7 @@ void window_pads(graph *g, const window *w, const miai_node *x, int side, const 
 /* Turns auto_pad into explicit pads, and returns x. Pads that are negative or depend on a symbolic size are applied to
  * x instead, by slicing it or padding it with `fill`. */
 const miai_node *window_settle(onnx_call *call, window *w, const miai_node *x, double fill);
+const miai_node *window_settle_with(onnx_call *call, window *w, const miai_node *x, const miai_node *fill);
 
 /* The i64 matrix [places, taps] of what each tap reads on a padded side. */
 const miai_node *window_taps(graph *g, const window *w, int side, const miai_node *places);

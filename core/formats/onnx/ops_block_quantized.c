@@ -1,0 +1,192 @@
+/* com.microsoft's ops on weights of 2, 4 or 8 bits, which have a scale for each block. */
+#include "core/formats/onnx/formula.h"
+#include "core/formats/onnx/quantize.h"
+#include "core/formats/onnx/sizes.h"
+
+#include "core/base/limit.h"
+
+#define SMALLEST_BLOCK 16
+
+typedef struct block_format {
+    int bits;
+    int64_t block;
+} block_format;
+
+static block_format read_format(onnx_call *call, int64_t usual_block) {
+    int64_t bits = onnx_int(call, "bits", 4);
+    int64_t block = onnx_int(call, "block_size", usual_block);
+    if (bits != 2 && bits != 4 && bits != 8) {
+        onnx_refuse(call, "bits is %lld, but must be 2, 4 or 8", (long long)bits);
+    }
+    if (block < SMALLEST_BLOCK || block > LIMIT_DIMENSION || (block & (block - 1)) != 0) {
+        onnx_refuse(call, "block_size is %lld, but must be a power of two from %d on", (long long)block,
+                    SMALLEST_BLOCK);
+    }
+    return onnx_failed(call) ? (block_format){8, SMALLEST_BLOCK} : (block_format){(int)bits, block};
+}
+
+/* Splits each byte along an axis into its elements, low bits first. */
+static const miai_node *unpacked(onnx_call *call, const miai_node *bytes, int axis, int bits) {
+    graph *g = call->g;
+    if (bytes && bytes->dtype != MIAI_U8) {
+        return onnx_refuse(call, "packed weights and zero points must be u8, not %s", miai_dtype_name(bytes->dtype));
+    }
+    if (!bytes || bits == 8) {
+        return bytes;
+    }
+    const uint8_t places[] = {0, (uint8_t)bits, 4, 6};
+    int64_t count = 8 / bits;
+    const miai_node *shifts = along_axis(g, graph_constant(g, MIAI_U8, 1, &count, places), axis + 1, bytes->rank + 1);
+    const miai_node *x = build_binary(g, MIAI_OP_SHIFT_RIGHT, insert_axes(g, bytes, axis + 1, 1), shifts);
+    x = build_with_scalar(g, MIAI_OP_BITWISE_AND, x, (1 << bits) - 1);
+    return reshape_to(g, x,
+                      NODES(shape_between(g, bytes, 0, axis), scaled_by(g, size_of(g, bytes, axis), (double)count),
+                            shape_between(g, bytes, axis + 1, bytes->rank)));
+}
+
+static const miai_node *middle_of_range(graph *g, int bits) {
+    return build_scalar(g, MIAI_U8, 1 << (bits - 1));
+}
+
+/* ---- MatMulNBits ---- */
+
+typedef struct packed_matrix {
+    block_format format;
+    int64_t rows, columns, blocks; /* K, N, and the blocks of a column */
+} packed_matrix;
+
+/* An input that has `length` elements for each column, as [length, N]. */
+static const miai_node *by_column(onnx_call *call, const packed_matrix *m, size_t position, int64_t length,
+                                  const char *message) {
+    graph *g = call->g;
+    const miai_node *x = call->inputs[position];
+    const miai_node *count = size_product(g, x, 0, x->rank);
+    onnx_require(call, build_binary(g, MIAI_OP_EQUAL, count, size_number(g, m->columns * length)), message);
+    return build_transpose(g, build_reshape_exact(g, x, 2, (const int64_t[]){m->columns, length}), INTS(1, 0));
+}
+
+static const miai_node *block_zero_points(onnx_call *call, const packed_matrix *m) {
+    static const char message[] = "the zero points do not fit K, N, bits and block_size";
+    int bits = m->format.bits;
+    if (miai_dtype_is_float(call->inputs[3]->dtype)) {
+        return by_column(call, m, 3, m->blocks, message);
+    }
+    const miai_node *bytes = by_column(call, m, 3, (m->blocks * bits + 7) / 8, message);
+    return build_slice(call->g, unpacked(call, bytes, 0, bits), 0, 0, m->blocks, 1);
+}
+
+/* Shapes [blocks, N] to broadcast against the weights. `groups` names the block of each row, if it is given. */
+static const miai_node *by_block(graph *g, const miai_node *parameter, const miai_node *groups) {
+    return groups ? build_gather(g, parameter, groups, 0) : insert_axes(g, parameter, 1, 1);
+}
+
+static const miai_node *row_groups(onnx_call *call, const packed_matrix *m) {
+    graph *g = call->g;
+    const miai_node *groups = onnx_input(call, 4);
+    if (!groups) {
+        return NULL;
+    }
+    if (groups->rank != 1 || groups->dtype != MIAI_I32) {
+        return onnx_refuse(call, "g_idx must be an i32 vector");
+    }
+    groups = build_reshape_exact(g, build_slice(g, groups, 0, 0, m->rows, 1), 1, &m->rows);
+    const miai_node *valid = build_with_scalar(g, MIAI_OP_LESS, as_type(g, groups, MIAI_U32), (double)m->blocks);
+    onnx_require(call, valid, "g_idx names a block that does not exist");
+    return groups;
+}
+
+/* The weights as f32[K, N]. Constant ones fold, so the product is an ordinary MatMul. */
+static const miai_node *dequantized_matrix(onnx_call *call, const packed_matrix *m) {
+    graph *g = call->g;
+    int bits = m->format.bits;
+    int64_t block = m->format.block;
+    const miai_node *bytes =
+        by_column(call, m, 1, m->blocks * block * bits / 8, "B does not fit K, N, bits and block_size");
+    const miai_node *scales = by_column(call, m, 2, m->blocks, "the scales do not fit K, N and block_size");
+    const miai_node *groups = row_groups(call, m);
+    quantized w = {.values = unpacked(call, bytes, 0, bits)};
+    w.values = groups ? build_slice(g, w.values, 0, 0, m->rows, 1)
+                      : build_reshape_exact(g, w.values, 3, (const int64_t[]){m->blocks, block, m->columns});
+    w.scale = by_block(g, as_single(g, scales), groups);
+    w.zero = onnx_input(call, 3) ? by_block(g, block_zero_points(call, m), groups) : middle_of_range(g, bits);
+    const miai_node *matrix = build_reshape(g, dequantized(g, w), INTS(-1, m->columns));
+    return matrix && matrix->shape[0] != m->rows ? build_slice(g, matrix, 0, 0, m->rows, 1) : matrix;
+}
+
+static void convert_matmul_nbits(onnx_call *call) {
+    graph *g = call->g;
+    packed_matrix m = {read_format(call, 0), onnx_int(call, "K", 0), onnx_int(call, "N", 0), 0};
+    onnx_ignore_attr(call, "accuracy_level"); /* the least accuracy that is asked for */
+    if (onnx_int(call, "weight_prepacked", 0) != 0) {
+        onnx_refuse(call, "weights that are prepacked for CUDA are not supported");
+    }
+    if (m.rows < 1 || m.rows > LIMIT_DIMENSION || m.columns < 1 || m.columns > LIMIT_DIMENSION) {
+        onnx_refuse(call, "K and N must be from 1 to %lld", (long long)LIMIT_DIMENSION);
+        return;
+    }
+    m.blocks = (m.rows + m.format.block - 1) / m.format.block;
+    /* Empty weights stand for a projection that is left out. */
+    bool is_left_out = node_is_sized(call->inputs[1]) && miai_node_count(call->inputs[1]) == 0;
+    const miai_node *weights = is_left_out ? build_expand(g, build_scalar(g, MIAI_F32, 0), INTS(m.rows, m.columns))
+                                           : dequantized_matrix(call, &m);
+    const miai_node *y = build_binary(g, MIAI_OP_MATMUL, as_single(g, call->inputs[0]), weights);
+    if (onnx_input(call, 5)) {
+        y = plus(g, y, as_single(g, build_reshape_exact(g, call->inputs[5], 1, &m.columns)));
+    }
+    call->outputs[0] = as_type(g, y, call->inputs[0]->dtype);
+}
+
+/* ---- GatherBlockQuantized ---- */
+
+/* `is_packed` is for a table of u8, which holds several elements in each byte of its last axis. */
+static const miai_node *dequantized_table(onnx_call *call, quantized table, int axis, block_format format,
+                                          bool is_packed) {
+    graph *g = call->g;
+    if (onnx_failed(call)) {
+        return NULL;
+    }
+    if (is_packed) {
+        table.values = unpacked(call, table.values, table.values->rank - 1, format.bits);
+        table.zero = unpacked(call, table.zero, axis, format.bits);
+    }
+    table.scale = spread_blocks(call, as_single(g, table.scale), table.values, axis, format.block);
+    table.zero = spread_blocks(call, table.zero, table.values, axis, format.block);
+    table.zero = !table.zero && is_packed ? middle_of_range(g, format.bits) : table.zero;
+    return dequantized(g, table);
+}
+
+/* The table stays small, since only the gathered part is dequantised. An index out of range gives zeros. */
+static void convert_gather(onnx_call *call) {
+    graph *g = call->g;
+    const miai_node *indices = call->inputs[1];
+    quantized table = {call->inputs[0], call->inputs[2], onnx_input(call, 3)};
+    int rank = table.values->rank;
+    int gather_axis = onnx_axis(call, onnx_int(call, "gather_axis", 0), rank);
+    int axis = onnx_axis(call, onnx_int(call, "quantize_axis", 1), rank);
+    block_format format = read_format(call, 128);
+    bool is_packed = !onnx_narrow_input(call, 0);
+    if (table.scale->rank != rank ||
+        (table.zero && (table.zero->rank != rank || table.zero->dtype != table.values->dtype))) {
+        onnx_refuse(call, "the scales and zero points must have the data's rank, and the zero points its type");
+    }
+    const miai_node *y = NULL;
+    if (axis == gather_axis || (is_packed && gather_axis == rank - 1)) {
+        y = build_gather(g, dequantized_table(call, table, axis, format, is_packed), indices, gather_axis);
+    } else if (!onnx_failed(call)) {
+        const miai_node **parts[] = {&table.values, &table.scale, &table.zero};
+        for (size_t i = 0; i < 3 && *parts[i]; i++) {
+            const miai_node *size = size_of(g, *parts[i], gather_axis);
+            onnx_require(call, build_binary(g, MIAI_OP_EQUAL, size, size_of(g, call->inputs[0], gather_axis)),
+                         "the scales and zero points do not fit the data");
+            *parts[i] = build_gather(g, *parts[i], indices, gather_axis);
+        }
+        y = dequantized_table(call, table, axis > gather_axis ? axis + indices->rank - 1 : axis, format, is_packed);
+    }
+    call->outputs[0] = as_type(g, y, call->inputs[2]->dtype);
+}
+
+const onnx_op onnx_block_quantized_ops[] = {
+    {"MatMulNBits", 1, 3, 6, convert_matmul_nbits, 0, false},
+    {"GatherBlockQuantized", 1, 3, 4, convert_gather, 0, false},
+    {0},
+};
