@@ -4,6 +4,7 @@ Each answer is held to the same program's on the ONNX Runtime that it came with,
 """
 
 import json
+import os
 import re
 import subprocess
 import wave
@@ -80,3 +81,37 @@ def test_rapidocr_reads_a_picture(run_both_ways):
     assert ours["texts"] == usual["texts"] == lines
     assert ours["boxes"] == usual["boxes"]
     assert ours["scores"] == pytest.approx(usual["scores"], abs=SCORE_TOLERANCE)
+
+
+large = pytest.mark.skipif("MIAI_TEST_LARGE_MODELS" not in os.environ, reason="run scripts/test-applications --large")
+LARGE_MODELS = Path(os.environ.get("MIAI_TEST_LARGE_MODELS", ""))
+SENTENCE = "The weather is warm and the sky is blue."
+
+
+@large
+def test_piper_speaks_and_silero_finds_the_speech(run_both_ways):
+    voice = LARGE_MODELS / "piper/en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+    ours, usual = run_both_ways("python-large", "speak.py", voice, SENTENCE, model_count=2)
+    np.testing.assert_allclose(ours[0]["samples"], usual[0]["samples"], atol=1e-3)
+    assert ours[0]["speech"] == usual[0]["speech"]
+    assert ours[1]["samples"] != ours[2]["samples"]
+    for take in ours:
+        assert 1.5 * RATE < len(take["samples"]) < 5 * RATE
+        assert sum(end - start for start, end in take["speech"]) > 0.8 * len(take["samples"])
+
+
+@large
+@pytest.mark.parametrize(
+    ("export", "prompt", "word", "model_count"),
+    [
+        ("whisper", None, "sky is blue", 2),
+        ("t5", f"translate English to German: {SENTENCE}", "Himmel", 2),
+        ("smollm", "The capital of France is", "Paris", 1),
+    ],
+)
+def test_optimum_generates_the_same_tokens(run_both_ways, tmp_path, export, prompt, word, model_count):
+    if not prompt:
+        np.save(prompt := tmp_path / "samples.npy", spoken(SENTENCE, tmp_path / "sentence.wav"))
+    ours, usual = run_both_ways("python-large", "generate.py", LARGE_MODELS / export, prompt, model_count=model_count)
+    assert ours["tokens"] == usual["tokens"]
+    assert word in ours["text"]
