@@ -13,7 +13,7 @@ Json = dict[str, Any]
 SOURCE = Path(__file__).resolve().parents[1]
 MARKER = "<!-- scripts/generate_from_ops.py writes the rest of this page. -->\n"
 
-FLOATS = ["f32", "f16", "bf16"]
+FLOATS = ["f32", "f16", "bf16", "f64"]
 SIGNED = ["i8", "i16", "i32", "i64"]
 INTEGERS = [*SIGNED, "u8", "u16", "u32", "u64"]
 ALL_TYPES = [*FLOATS, *INTEGERS, "bool"]

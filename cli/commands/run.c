@@ -40,6 +40,8 @@ static double element_number(const miai_tensor *tensor, size_t index) {
     switch (tensor->dtype) {
     case MIAI_F32:
         return miai_f32_from_bits((uint32_t)bits);
+    case MIAI_F64:
+        return ((const double *)tensor->data)[index];
     case MIAI_F16:
         return miai_f16_to_f32((uint16_t)bits);
     case MIAI_BF16:

@@ -163,8 +163,20 @@ static double tolerance_of_types(const graph *g) {
     return tolerance;
 }
 
+static bool is_all_float64(const graph *g) {
+    uint32_t types = 0;
+    for (size_t i = 0; i < g->node_count; i++) {
+        types |= TYPE_BIT(g->nodes[i]->dtype);
+    }
+    return (types & TYPES_FLOAT) == TYPE_BIT(MIAI_F64);
+}
+
 static void choose_tolerances(check_job *job) {
     job->step_tolerance = either_is_half(job) ? COMPARE_HALF : COMPARE_FULL;
+    /* Another runtime's outputs may have passed through float32. */
+    if (has_second_run(job) && is_all_float64(any_session(job)->graph)) {
+        job->step_tolerance = COMPARE_F64_MODEL;
+    }
     job->tolerance = fmax(job->step_tolerance, tolerance_of_types(any_session(job)->graph));
     if (job->options.exact) {
         job->step_tolerance = job->tolerance = COMPARE_EXACT;

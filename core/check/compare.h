@@ -8,6 +8,7 @@
 
 /* Tolerances, as shares of an element's scale: see scale.h. */
 #define COMPARE_EXACT 0.0 /* equal bits */
+#define COMPARE_F64_MODEL 1e-9
 #define COMPARE_FULL 2e-4
 #define COMPARE_F16_MODEL 4e-3 /* four steps of float16 */
 #define COMPARE_HALF 3e-2

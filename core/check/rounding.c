@@ -46,10 +46,14 @@ typedef struct nudger {
 
 /* ---- Finding the thresholds ---- */
 
+static bool is_full_float(miai_dtype dtype) {
+    return dtype == MIAI_F32 || dtype == MIAI_F64;
+}
+
 static bool has_threshold(const miai_node *node) {
     switch (node->op) {
     case MIAI_OP_CAST:
-        return node->dtype != MIAI_F32 && node->dtype != MIAI_BOOL;
+        return !is_full_float(node->dtype) && node->dtype != MIAI_BOOL;
     case MIAI_OP_FLOOR:
     case MIAI_OP_ROUND:
     case MIAI_OP_MOD:
@@ -70,7 +74,7 @@ static bool has_pole(const miai_node *node) {
 }
 
 static int sensitive_operand(const miai_node *node, const node_facts *facts, accuracy worst) {
-    if (node->inputs[0]->dtype != MIAI_F32) {
+    if (!is_full_float(node->inputs[0]->dtype)) {
         return NOT_NUDGED;
     }
     int last = (int)node->input_count - 1;
@@ -100,7 +104,7 @@ static accuracy accuracy_of_result(const miai_node *node, accuracy worst) {
     case MIAI_OP_ROUND:
         return ACCURACY_WHOLE;
     case MIAI_OP_CAST:
-        return worst == ACCURACY_WHOLE ? worst : ACCURACY_EXACT;
+        return worst == ACCURACY_WHOLE || is_full_float(node->dtype) ? worst : ACCURACY_EXACT;
     case MIAI_OP_ADD:
     case MIAI_OP_SUB:
     case MIAI_OP_MUL:
@@ -161,14 +165,14 @@ static bool find_facts(const disagreement *found, node_facts *facts, bool *mixes
 static const miai_node *signed_shares(graph *g, const nudger *job, const miai_node *reader, const miai_node *x) {
     double share = job->share * (job->draw % 2 ? -1 : 1) * (has_pole(reader) ? POLE_SHARE : 1);
     if (job->draw < FEWEST_DRAWS && reader->op != MIAI_OP_ARG_SORT) {
-        return build_scalar(g, MIAI_F32, share);
+        return build_scalar(g, x->dtype, share);
     }
     random_state random = {job->draw / 2 + MOST_DRAWS * reader->index};
     blob *shares = blob_new(miai_node_bytes(x));
     for (size_t i = 0, count = miai_node_count(x); shares && i < count; i++) {
-        ((float *)shares->data)[i] = (float)random_between(&random, -share, share);
+        element_set(shares->data, x->dtype, i, random_between(&random, -share, share));
     }
-    const miai_node *constant = graph_constant_in(g, MIAI_F32, x->rank, x->shape, shares, 0);
+    const miai_node *constant = graph_constant_in(g, x->dtype, x->rank, x->shape, shares, 0);
     blob_release(shares);
     return constant;
 }

@@ -55,7 +55,11 @@ static miai_status parse_hint(const cJSON *object, sample_hint *hint, miai_error
 
 static bool type_holds(miai_dtype dtype, double value) {
     if (miai_dtype_is_float(dtype)) {
-        float stored = 0; /* room for one element of any float type */
+        union {
+            uint16_t half;
+            float single;
+            double wide;
+        } stored = {0};
         element_set(&stored, dtype, 0, value);
         return isfinite(element_get(&stored, dtype, 0));
     }

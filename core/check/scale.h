@@ -7,8 +7,8 @@
 /* A tensor of nothing but rounding noise has no scale of its own, so a scale is at least this. */
 #define SCALE_FLOOR 1e-3
 
-/* One for magnitudes below 1, and one for each power of two that float32 has above that. */
-#define SCALE_BINS 129
+/* One for magnitudes below 1, and one for each power of two that float64 has above that. */
+#define SCALE_BINS 1025
 
 typedef struct tensor_scale {
     double of_bin[SCALE_BINS];

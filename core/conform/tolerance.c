@@ -10,6 +10,8 @@
 #define TRANSFORMED_SUM 1e-4 /* Winograd's transforms magnify rounding */
 #define SCALE_FLOOR 0.25     /* the least scale: operands are near 1, so smaller results have cancelled by chance */
 
+#define DOUBLE_SHARE 0x1p-29 /* of each bound, for float64: it has 29 more bits */
+
 #define HALF_SUM 1e-2
 #define HALF_ABSOLUTE 0x1p-9
 #define HALF_MOST_ULPS 8
@@ -77,7 +79,14 @@ tolerance tolerance_of_chain(bool half) {
     return tolerance_of_op(MIAI_OP_CONV, half);
 }
 
+static double smallest_normal(const tolerance *rule, miai_dtype dtype) {
+    return dtype == MIAI_F64 ? DBL_MIN : rule->half ? HALF_SMALLEST : FLT_MIN;
+}
+
 static double ulp_at(miai_dtype dtype, double value) {
+    if (dtype == MIAI_F64) {
+        return ldexp(DBL_EPSILON, ilogb(fmax(fabs(value), DBL_MIN)));
+    }
     int fraction_bits = dtype == MIAI_F32 ? 23 : 10;
     int exponent = ilogb(fmax(fabs(value), dtype == MIAI_F16 ? HALF_SMALLEST : FLT_MIN));
     return ldexp(1, exponent - (dtype == MIAI_BF16 ? 7 : fraction_bits));
@@ -87,20 +96,23 @@ static double allowed_error(const tolerance *rule, miai_dtype dtype, double expe
     if (!isfinite(expected)) {
         return 0;
     }
+    if (dtype == MIAI_F64) {
+        return rule->ulps * ulp_at(dtype, expected) + (rule->absolute + rule->of_tensor * scale) * DOUBLE_SHARE;
+    }
     double allowed = rule->ulps * ulp_at(rule->half ? MIAI_F16 : MIAI_F32, expected);
     allowed += rule->absolute + rule->of_tensor * scale;
     /* Two close float32 results may round to either side of a 16-bit float. */
     return allowed > 0 && dtype != MIAI_F32 ? allowed + ulp_at(dtype, expected) : allowed;
 }
 
-static bool is_acceptable(const tolerance *rule, double actual, double expected, double allowed) {
+static bool is_acceptable(const tolerance *rule, miai_dtype dtype, double actual, double expected, double allowed) {
     if (isnan(actual) || isnan(expected)) {
         return isnan(actual) && isnan(expected);
     }
     if (actual == expected) {
         return rule->any_zero || !signbit(actual) == !signbit(expected);
     }
-    if (actual == 0 && fabs(expected) - allowed < (rule->half ? HALF_SMALLEST : FLT_MIN)) {
+    if (actual == 0 && fabs(expected) - allowed < smallest_normal(rule, dtype)) {
         return true; /* a flushed denormal */
     }
     if (rule->half && isinf(actual) && fabs(expected) + allowed > HALF_LARGEST) {
@@ -131,7 +143,7 @@ miai_status tolerance_compare(const miai_tensor *actual, const miai_tensor *expe
         double found = element_get(actual->data, actual->dtype, i);
         double right = element_get(expected->data, expected->dtype, i);
         double allowed = allowed_error(rule, expected->dtype, right, scale);
-        if (is_acceptable(rule, found, right, allowed)) {
+        if (is_acceptable(rule, expected->dtype, found, right, allowed)) {
             continue;
         }
         result->mismatch_count++;

@@ -144,7 +144,7 @@ miai_status number_read_shape(const cJSON *list, miai_dtype dtype, int *rank, in
 
 static bool reads_back(const char *text, double value, const miai_dtype *narrow) {
     double read = strtod(text, NULL);
-    if (!narrow) {
+    if (!narrow || *narrow == MIAI_F64) {
         return read == value;
     }
     uint32_t element = 0;

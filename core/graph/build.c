@@ -5,6 +5,7 @@
 const miai_node *build_scalar(graph *g, miai_dtype dtype, double value) {
     union {
         float single;
+        double wide;
         uint16_t half;
         uint64_t bits;
     } element = {.bits = 0};

@@ -193,8 +193,8 @@ static const op_spec table[] = {
     [MIAI_OP_IDENTITY] = {"Identity", MIAI_FAMILY_PLANNING, TYPES_ALL, 1, 1, no_attrs, shape_elementwise, "x", "x"},
     [MIAI_OP_SHAPE] = {"Shape", MIAI_FAMILY_PLANNING, TYPES_ALL, 1, 1, no_attrs, shape_of_shape,
         "x", "the sizes of x, as an i64 vector"},
-    [MIAI_OP_RANGE] = {"Range", MIAI_FAMILY_PLANNING, TYPE_BIT(MIAI_F32) | TYPES_SIGNED, 3, 3, no_attrs, shape_range,
-        "start, limit, delta", "start, start + delta, ... before limit"},
+    [MIAI_OP_RANGE] = {"Range", MIAI_FAMILY_PLANNING, TYPE_BIT(MIAI_F32) | TYPE_BIT(MIAI_F64) | TYPES_SIGNED, 3, 3,
+        no_attrs, shape_range, "start, limit, delta", "start, start + delta, ... before limit"},
     [MIAI_OP_IF] = {"If", MIAI_FAMILY_PLANNING, TYPES_ALL, 3, 3, no_attrs, shape_if, "condition, a, b",
         "a if the bool scalar holds, else b; their shapes may differ, and the other is not computed"},
 

@@ -11,8 +11,8 @@
 #define HEADER_BYTES 128
 _Static_assert(sizeof(miai_tensor) <= HEADER_BYTES, "the header must fit");
 
-static const char *const dtype_names[DTYPE_COUNT] = {"f32", "f16", "bf16", "i8",  "i16", "i32",
-                                                     "i64", "u8",  "u16",  "u32", "u64", "bool"};
+static const char *const dtype_names[DTYPE_COUNT] = {"f32", "f16", "bf16", "i8",  "i16",  "i32", "i64",
+                                                     "u8",  "u16", "u32",  "u64", "bool", "f64"};
 
 const char *miai_dtype_name(miai_dtype dtype) {
     return (unsigned)dtype < DTYPE_COUNT ? dtype_names[dtype] : "?";
@@ -48,6 +48,8 @@ double element_get(const void *data, miai_dtype dtype, size_t index) {
     switch (dtype) {
     case MIAI_F32:
         return ((const float *)data)[index];
+    case MIAI_F64:
+        return ((const double *)data)[index];
     case MIAI_F16:
         return miai_f16_to_f32(((const uint16_t *)data)[index]);
     case MIAI_BF16:
@@ -63,6 +65,9 @@ void element_set(void *data, miai_dtype dtype, size_t index, double value) {
     switch (dtype) {
     case MIAI_F32:
         ((float *)data)[index] = (float)value;
+        break;
+    case MIAI_F64:
+        ((double *)data)[index] = value;
         break;
     case MIAI_F16:
         ((uint16_t *)data)[index] = miai_f32_to_f16((float)value);

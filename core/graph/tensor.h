@@ -4,7 +4,7 @@
 
 #include <miai/tools.h>
 
-#define DTYPE_COUNT (MIAI_BOOL + 1)
+#define DTYPE_COUNT (MIAI_F64 + 1)
 
 bool dtype_from_name(const char *name, miai_dtype *dtype);
 

@@ -68,7 +68,7 @@ static bool holds_all_values(miai_dtype half, miai_dtype source) {
 static const miai_node *widen_cast(graph *g, widener *job, const miai_node *old, const miai_node *x) {
     const miai_node *source = old->inputs[0];
     bool rounds = dtype_is_half(old->dtype) && !old->attrs->approximate && !holds_all_values(old->dtype, source->dtype);
-    if (rounds || !miai_dtype_is_float(old->dtype)) {
+    if (rounds || old->dtype == MIAI_F64 || !miai_dtype_is_float(old->dtype)) {
         return graph_add_like(g, old, &x);
     }
     if (x->dtype == MIAI_F32 || x->dtype == old->dtype) {

@@ -54,6 +54,13 @@ static bool block_is_finite(const miai_tensor *tensor, size_t start) {
         }
         return !faults;
     }
+    if (tensor->dtype == MIAI_F64) {
+        const double *values = (const double *)tensor->data + start;
+        for (size_t i = 0; i < BLOCK; i++) {
+            faults |= !isfinite(values[i]);
+        }
+        return !faults;
+    }
     const uint16_t *values = (const uint16_t *)tensor->data + start;
     uint16_t exponent = tensor->dtype == MIAI_F16 ? 0x7c00U : 0x7f80U;
     for (size_t i = 0; i < BLOCK; i++) {

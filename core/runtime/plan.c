@@ -7,9 +7,18 @@
 
 #include <stdlib.h>
 
+/* A plugin that predates a type would take it for another, and may still accept it. */
+static bool knows_dtypes(const miai_backend *table, const miai_node *node) {
+    uint64_t used = MIAI_DTYPE_BIT(node->dtype);
+    for (size_t i = 0; i < node->input_count; i++) {
+        used |= MIAI_DTYPE_BIT(node->inputs[i]->dtype);
+    }
+    return (used & ~table->newer_dtypes) >> (MIAI_BOOL + 1) == 0;
+}
+
 static bool backend_supports(void *user, size_t index, const miai_node *node) {
     const backend *asked = ((const planner *)user)->backends[index];
-    return asked->plugin.table.supports(asked->opened.device, node);
+    return knows_dtypes(&asked->plugin.table, node) && asked->plugin.table.supports(asked->opened.device, node);
 }
 
 /* With `batch` DIM_UNKNOWN, all that can be folded is. */

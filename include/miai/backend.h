@@ -486,7 +486,13 @@ typedef struct miai_backend {
 
     /* Never called; leave it NULL. */
     bool (*packs)(void *device, const miai_node *node, size_t input);
+
+    /* Since ABI 1.1: the MIAI_DTYPE_BIT of each type after MIAI_BOOL that the backend knows. It is offered no node that
+     * reads or makes another such type. */
+    uint64_t newer_dtypes;
 } miai_backend;
+
+#define MIAI_DTYPE_BIT(dtype) ((uint64_t)1 << (dtype))
 
 #define MIAI_BACKEND_HEADER .size = sizeof(miai_backend), .abi_major = MIAI_ABI_MAJOR, .abi_minor = MIAI_ABI_MINOR
 

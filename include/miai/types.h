@@ -51,7 +51,8 @@ typedef enum miai_dtype {
     MIAI_U16 = 8,
     MIAI_U32 = 9,
     MIAI_U64 = 10,
-    MIAI_BOOL = 11 /* one byte; any value but 0 is true */
+    MIAI_BOOL = 11, /* one byte; any value but 0 is true */
+    MIAI_F64 = 12   /* Since 0.2 */
 } miai_dtype;
 
 typedef enum miai_log_level {
@@ -73,6 +74,7 @@ static inline size_t miai_dtype_size(miai_dtype dtype) {
         return 2;
     case MIAI_I64:
     case MIAI_U64:
+    case MIAI_F64:
         return 8;
     default:
         return 4;
@@ -80,7 +82,7 @@ static inline size_t miai_dtype_size(miai_dtype dtype) {
 }
 
 static inline bool miai_dtype_is_float(miai_dtype dtype) {
-    return dtype == MIAI_F32 || dtype == MIAI_F16 || dtype == MIAI_BF16;
+    return dtype == MIAI_F32 || dtype == MIAI_F16 || dtype == MIAI_BF16 || dtype == MIAI_F64;
 }
 
 static inline bool miai_dtype_is_signed(miai_dtype dtype) {

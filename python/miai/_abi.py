@@ -21,7 +21,7 @@ MAX_RANK = 8
 MESSAGE_SIZE = 4096
 
 # The members of each enum, in the order of their values.
-DTYPES = ("f32", "f16", "bf16", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "bool")
+DTYPES = ("f32", "f16", "bf16", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "bool", "f64")
 LOG_LEVELS = ("debug", "notice", "warning")
 LOCALISE = ("mismatch", "always", "never")
 

@@ -14,13 +14,14 @@ Array = NDArray[Any]
 # By miai's name for a type: how NumPy holds it, and what ONNX calls it. A bf16 is held as its bits.
 TYPES: dict[str, tuple[np.dtype[Any], str]] = {
     "f32": (np.dtype(np.float32), "float"),
+    "f64": (np.dtype(np.float64), "double"),
     "f16": (np.dtype(np.float16), "float16"),
     "bf16": (np.dtype(np.uint16), "bfloat16"),
     **{f"i{bits}": (np.dtype(f"int{bits}"), f"int{bits}") for bits in (8, 16, 32, 64)},
     **{f"u{bits}": (np.dtype(f"uint{bits}"), f"uint{bits}") for bits in (8, 16, 32, 64)},
     "bool": (np.dtype(np.bool_), "bool"),
 }
-_FLOATS = ("f32", "f16", "bf16")
+_FLOATS = ("f32", "f16", "bf16", "f64")
 
 
 def widen_bf16(bits: Array) -> Array:

@@ -59,13 +59,13 @@ static void print_cell(const cJSON *counts) {
 
 static void print_matrix(const cJSON *matrix) {
     printf("\n%*s", SUBJECT_WIDTH, "");
-    for (miai_dtype dtype = MIAI_F32; dtype <= MIAI_BOOL; dtype++) {
+    for (miai_dtype dtype = MIAI_F32; dtype <= MIAI_F64; dtype++) {
         printf(" %4s", miai_dtype_name(dtype));
     }
     const cJSON *row = NULL;
     cJSON_ArrayForEach(row, matrix) {
         printf("\n%-*s", SUBJECT_WIDTH, row->string);
-        for (miai_dtype dtype = MIAI_F32; dtype <= MIAI_BOOL; dtype++) {
+        for (miai_dtype dtype = MIAI_F32; dtype <= MIAI_F64; dtype++) {
             print_cell(field(row, miai_dtype_name(dtype)));
         }
     }

@@ -13,9 +13,9 @@ const miai_node *as_single(graph *g, const miai_node *x) {
     if (x && !miai_dtype_is_float(x->dtype)) {
         return graph_fail(g, MIAI_ERROR_MODEL, "type %s is not supported, only floats", miai_dtype_name(x->dtype));
     }
-    return as_type(g, x, MIAI_F32);
+    return widened(g, x);
 }
 
 const miai_node *widened(graph *g, const miai_node *x) {
-    return x && miai_dtype_is_float(x->dtype) ? as_type(g, x, MIAI_F32) : x;
+    return x && miai_dtype_is_float(x->dtype) ? as_type(g, x, working_type(x->dtype)) : x;
 }

@@ -10,7 +10,12 @@ const miai_node *as_type(graph *g, const miai_node *x, miai_dtype dtype);
 /* For a cast that the model asks for: a 16-bit result is really rounded. */
 const miai_node *rounded_to(graph *g, const miai_node *x, miai_dtype dtype);
 
-/* A float tensor as f32, in which a formula of several steps is computed. Any other type is a failure. */
+/* The float type in which a formula of several steps is computed. */
+static inline miai_dtype working_type(miai_dtype dtype) {
+    return dtype == MIAI_F64 ? MIAI_F64 : MIAI_F32;
+}
+
+/* A float tensor in its working type: f32, unless it is f64. Any other type is a failure. */
 const miai_node *as_single(graph *g, const miai_node *x);
 
 /* The same, but integers and bools stay as they are. */

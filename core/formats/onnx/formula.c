@@ -47,7 +47,8 @@ const miai_node *softmax_along(graph *g, const miai_node *x, int axis) {
 /* Each maximum contributes exp(0) = 1. Those are counted apart, since adding the small terms to 1 would lose them. */
 const miai_node *log_sum_exp_shifted(graph *g, const miai_node *shifted, const miai_node *axes) {
     const miai_node *is_top = build_with_scalar(g, MIAI_OP_EQUAL, shifted, 0);
-    const miai_node *tops = reduce_over(g, MIAI_OP_REDUCE_SUM, build_cast(g, is_top, MIAI_F32), axes, true);
+    const miai_node *ones = is_top ? build_cast(g, is_top, shifted->dtype) : NULL;
+    const miai_node *tops = reduce_over(g, MIAI_OP_REDUCE_SUM, ones, axes, true);
     const miai_node *powers = build_unary(g, MIAI_OP_EXP, shifted);
     powers = build_where(g, is_top, scalar_like(g, shifted, 0), powers);
     const miai_node *others = reduce_over(g, MIAI_OP_REDUCE_SUM, powers, axes, true);
@@ -66,11 +67,14 @@ const miai_node *reduce_over(graph *g, miai_op op, const miai_node *x, const mia
 
 /* Huge and tiny rows are scaled by a power of two, which is exact. */
 const miai_node *euclidean_norm(graph *g, const miai_node *x, const miai_node *axes) {
+    bool is_double = x && x->dtype == MIAI_F64;
+    double huge = is_double ? 0x1p400 : 0x1p40;
+    double shrink = is_double ? 0x1p-600 : 0x1p-85;
     const miai_node *largest = reduce_over(g, MIAI_OP_REDUCE_MAX, build_unary(g, MIAI_OP_ABS, x), axes, true);
-    const miai_node *is_huge = build_with_scalar(g, MIAI_OP_GREATER, largest, 0x1p40);
-    const miai_node *is_tiny = build_with_scalar(g, MIAI_OP_LESS, largest, 0x1p-40);
-    const miai_node *factor = build_where(g, is_huge, scalar_like(g, x, 0x1p-85), scalar_like(g, x, 1));
-    factor = build_where(g, is_tiny, scalar_like(g, x, 0x1p85), factor);
+    const miai_node *is_huge = build_with_scalar(g, MIAI_OP_GREATER, largest, huge);
+    const miai_node *is_tiny = build_with_scalar(g, MIAI_OP_LESS, largest, 1 / huge);
+    const miai_node *factor = build_where(g, is_huge, scalar_like(g, x, shrink), scalar_like(g, x, 1));
+    factor = build_where(g, is_tiny, scalar_like(g, x, 1 / shrink), factor);
     x = times(g, x, factor);
     const miai_node *sum = reduce_over(g, MIAI_OP_REDUCE_SUM, times(g, x, x), axes, true);
     return over(g, build_unary(g, MIAI_OP_SQRT, sum), factor);

@@ -39,18 +39,18 @@ const miai_node *is_nan(graph *g, const miai_node *x);
 /* -1 or 1, but a zero or NaN stays as it is. */
 const miai_node *sign_of(graph *g, const miai_node *x);
 
-/* For f32: exp(x) - 1 and log(1 + x), accurate near 0 too. */
+/* For a working type: exp(x) - 1 and log(1 + x), accurate near 0 too. */
 const miai_node *exp_minus_one(graph *g, const miai_node *x);
 const miai_node *log_one_plus(graph *g, const miai_node *x);
 
-/* For f32. */
+/* For a working type. */
 const miai_node *softmax_along(graph *g, const miai_node *x, int axis);
 const miai_node *log_softmax_along(graph *g, const miai_node *x, int axis);
 
 /* `axes` is an i64 vector, or NULL for all. */
 const miai_node *reduce_over(graph *g, miai_op op, const miai_node *x, const miai_node *axes, bool keepdims);
 
-/* Both take f32 and keep the axes. The norm neither overflows nor underflows on the way. The second gives
+/* Both take a working type and keep the axes. The norm neither overflows nor underflows on the way. The second gives
  * log(sum(exp(x))) of an x from which the maximum has been subtracted. */
 const miai_node *euclidean_norm(graph *g, const miai_node *x, const miai_node *axes);
 const miai_node *log_sum_exp_shifted(graph *g, const miai_node *shifted, const miai_node *axes);

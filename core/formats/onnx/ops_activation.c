@@ -2,7 +2,7 @@
 #include "core/formats/onnx/formula.h"
 #include "core/formats/onnx/sizes.h"
 
-/* A formula gets the first input as f32, and gives f32. */
+/* A formula gets the first input in its working type, and gives that type. */
 typedef const miai_node *formula(onnx_call *call, const miai_node *x);
 
 static const miai_node *below_zero(graph *g, const miai_node *x, const miai_node *negative_branch) {

@@ -7,7 +7,7 @@
 static const miai_node *log_add_exp(graph *g, const miai_node *a, const miai_node *b) {
     const miai_node *larger = build_binary(g, MIAI_OP_MAX, a, b);
     const miai_node *gap = build_binary(g, MIAI_OP_SUB, build_binary(g, MIAI_OP_MIN, a, b), larger);
-    const miai_node *zero = build_scalar(g, MIAI_F32, 0);
+    const miai_node *zero = scalar_like(g, a, 0);
     gap = build_where(g, build_binary(g, MIAI_OP_EQUAL, a, b), zero, gap);
     return build_binary(g, MIAI_OP_ADD, larger, build_unary(g, MIAI_OP_SOFTPLUS, gap));
 }

@@ -89,18 +89,19 @@ static const miai_node *whole_exponent(onnx_call *call, const miai_node *exponen
     graph *g = call->g;
     exponent = as_single(g, exponent);
     const miai_node *whole = build_cast(g, exponent, MIAI_I16);
-    onnx_require(call, build_binary(g, MIAI_OP_EQUAL, build_cast(g, whole, MIAI_F32), exponent),
+    onnx_require(call, build_binary(g, MIAI_OP_EQUAL, whole ? build_cast(g, whole, exponent->dtype) : NULL, exponent),
                  "the float exponent of an integer must be a whole number of up to 16 bits");
     return whole;
 }
 
 static const miai_node *float_power(graph *g, const miai_node *base, const miai_node *exponent) {
-    base = as_single(g, base);
-    const miai_node *y = build_binary(g, MIAI_OP_POW, base, as_type(g, exponent, MIAI_F32));
+    miai_dtype dtype = exponent->dtype == MIAI_F64 ? MIAI_F64 : working_type(base->dtype);
+    base = as_type(g, base, dtype);
+    const miai_node *y = build_binary(g, MIAI_OP_POW, base, as_type(g, exponent, dtype));
     if (miai_dtype_is_float(exponent->dtype) || exp2(bits_in_use(exponent)) <= LARGEST_EXACT_SINGLE) {
         return y;
     }
-    /* As f32, a large odd exponent becomes even. */
+    /* As a float, a large odd exponent becomes even. */
     const miai_node *is_negative = build_with_scalar(g, MIAI_OP_LESS, base, 0);
     is_negative = build_binary(g, MIAI_OP_BITWISE_AND, is_negative, has_bit(g, exponent, 0));
     return build_where(g, is_negative, build_unary(g, MIAI_OP_NEG, build_unary(g, MIAI_OP_ABS, y)), y);

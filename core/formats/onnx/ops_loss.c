@@ -26,7 +26,7 @@ static const miai_node *weigh_labels(onnx_call *call, const miai_node *labels, c
     onnx_require(call, build_binary(g, MIAI_OP_BITWISE_OR, valid, ignored), "a label is not one of the classes");
     *counts = both(g, valid, build_unary(g, MIAI_OP_BITWISE_NOT, ignored));
     if (!onnx_input(call, 2)) {
-        return build_cast(g, *counts, MIAI_F32);
+        return build_cast(g, *counts, working_type(call->inputs[0]->dtype));
     }
     const miai_node *weights = reshape_to(g, as_single(g, call->inputs[2]), NODES(classes));
     weights = build_gather(g, weights, labels, 0);

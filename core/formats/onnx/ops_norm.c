@@ -1,4 +1,4 @@
-/* Normalisations. Each is computed in f32, whatever `stash_type` asks for. */
+/* Normalisations. Each is computed in f32, or f64 if an operand has that type, whatever `stash_type` asks for. */
 #include "core/formats/onnx/formula.h"
 #include "core/formats/onnx/sizes.h"
 
@@ -28,6 +28,15 @@ static bool has_channels(onnx_call *call) {
     return call->inputs[0]->rank >= 2 || onnx_refuse(call, "the input has no channel axis");
 }
 
+/* A float operand in the type that the whole op is computed in. Parameters may have another type than the data. */
+static const miai_node *operand_at(onnx_call *call, size_t position) {
+    const miai_node *x = as_single(call->g, call->inputs[position]);
+    for (size_t i = 0; i < call->input_count; i++) {
+        x = call->inputs[i] && call->inputs[i]->dtype == MIAI_F64 ? as_type(call->g, x, MIAI_F64) : x;
+    }
+    return x;
+}
+
 /* ---- BatchNormalization ---- */
 
 /* Puts the batch's own mean and variance among the operands, and moves the running ones toward them. */
@@ -55,7 +64,7 @@ static void convert_batch_norm(onnx_call *call) {
     miai_attrs attrs = {.epsilon = onnx_real(call, "epsilon", DEFAULT_EPSILON)};
     const miai_node *operands[5];
     for (size_t i = 0; i < 5; i++) {
-        operands[i] = as_single(g, call->inputs[i]);
+        operands[i] = operand_at(call, i);
     }
     operands[0] = x->rank == 1 ? insert_axes(g, operands[0], 1, 1) : operands[0]; /* a vector has one channel */
     onnx_ignore_attr(call, "momentum");
@@ -128,9 +137,9 @@ static void convert_row_norm(onnx_call *call) {
     miai_attrs attrs = {.axis = onnx_axis(call, onnx_int(call, "axis", -1), call->inputs[0]->rank),
                         .epsilon = onnx_real(call, "epsilon", DEFAULT_EPSILON)};
     onnx_ignore_attr(call, "stash_type");
-    const miai_node *x = as_single(g, call->inputs[0]);
-    const miai_node *scale = as_single(g, fitting(call, call->inputs[1], x, "scale"));
-    const miai_node *bias = onnx_input(call, 2) ? as_single(g, fitting(call, call->inputs[2], x, "bias")) : NULL;
+    const miai_node *x = operand_at(call, 0);
+    const miai_node *scale = fitting(call, operand_at(call, 1), x, "scale");
+    const miai_node *bias = onnx_input(call, 2) ? fitting(call, operand_at(call, 2), x, "bias") : NULL;
     call->outputs[0] = as_type(g, normalize_rows(g, op, x, scale, bias, &attrs), call->inputs[1]->dtype);
     if (op == MIAI_OP_LAYER_NORMALIZATION && (onnx_wants_output(call, 1) || onnx_wants_output(call, 2))) {
         give_row_statistics(call, x, &attrs);

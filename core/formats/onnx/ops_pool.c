@@ -42,8 +42,7 @@ static const miai_node *pool_volume(graph *g, const pool *p, const miai_node *x)
     const miai_node *in[MIAI_MAX_RANK];
     const miai_node *out[MIAI_MAX_RANK];
     sizes_of(g, x, in);
-    const miai_node *layers =
-        reshape_to(g, as_type(g, x, MIAI_F32), NODES(in[0], size_product(g, x, 1, 3), in[3], in[4]));
+    const miai_node *layers = reshape_to(g, widened(g, x), NODES(in[0], size_product(g, x, 1, 3), in[3], in[4]));
     layers = pool_plane(g, p, layers, 1, 2);
     sizes_of(g, layers, out);
     const miai_node *area = build_binary(g, MIAI_OP_MUL, out[2], out[3]);
@@ -131,10 +130,10 @@ static void convert_average_pool(onnx_call *call) {
         return;
     }
     /* Zeros were added that must not count: divide by the share of each window that the input covers. */
-    const miai_node *ones =
-        expand_to(g, build_scalar(g, MIAI_F32, 1), NODES(build_ints(g, INTS(1, 1)), shape_between(g, x, 2, x->rank)));
+    const miai_node *ones = expand_to(g, build_scalar(g, working_type(x->dtype), 1),
+                                      NODES(build_ints(g, INTS(1, 1)), shape_between(g, x, 2, x->rank)));
     const miai_node *covered = build_pool(g, &p, window_settle(call, &stated, ones, 0));
-    const miai_node *mean = build_pool(g, &p, as_type(g, padded, MIAI_F32));
+    const miai_node *mean = build_pool(g, &p, widened(g, padded));
     call->outputs[0] = as_type(g, build_binary(g, MIAI_OP_DIV, mean, covered), x->dtype);
 }
 
@@ -181,7 +180,7 @@ static void convert_lp_pool(onnx_call *call) {
     if (!need_floats(call) || (call->variant == LP_WINDOWS && !read_pool(call, MIAI_OP_AVERAGE_POOL, &p))) {
         return;
     }
-    const miai_node *x = build_unary(g, MIAI_OP_ABS, as_type(g, call->inputs[0], MIAI_F32));
+    const miai_node *x = build_unary(g, MIAI_OP_ABS, widened(g, call->inputs[0]));
     x = power == 2 ? build_binary(g, MIAI_OP_MUL, x, x) : build_with_scalar(g, MIAI_OP_POW, x, power);
     x = call->variant == LP_WINDOWS ? sum_windows(g, &p, window_settle(call, &p.w, x, 0))
                                     : reduce_space(call, MIAI_OP_REDUCE_SUM, x);

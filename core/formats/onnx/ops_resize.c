@@ -45,9 +45,10 @@ typedef struct resized_axis {
     int axis;
     const miai_node *in;
     const miai_node *out;
-    const miai_node *scale;     /* f32 */
+    miai_dtype real; /* the float type of positions and weights */
+    const miai_node *scale;
     const miai_node *ratio[2];  /* the scale exactly, as numerator and denominator, if it comes from sizes */
-    const miai_node *roi[2];    /* the start and end of the region of interest, as f32, for MAP_CROP */
+    const miai_node *roi[2];    /* the start and end of the region of interest, for MAP_CROP */
     const miai_node *unchanged; /* bool */
 } resized_axis;
 
@@ -66,12 +67,12 @@ typedef struct resize {
 
 /* Where each element of the result lies in the input. */
 typedef struct positions {
-    const miai_node *whole;    /* i64, rounded down */
-    const miai_node *fraction; /* f32 */
+    const miai_node *whole; /* i64, rounded down */
+    const miai_node *fraction;
 } positions;
 
-static const miai_node *as_real(graph *g, const miai_node *x) {
-    return build_cast(g, x, MIAI_F32);
+static const miai_node *as_real(graph *g, const resized_axis *a, const miai_node *x) {
+    return as_type(g, x, a->real);
 }
 
 static const miai_node *real_at(graph *g, const miai_node *list, int index) {
@@ -100,13 +101,13 @@ static positions exact_positions(graph *g, mapping mode, const resized_axis *a) 
     divisor = build_with_scalar(g, MIAI_OP_MUL, build_with_scalar(g, MIAI_OP_MAX, divisor, 1), 2);
     const miai_node *rest = build_binary(g, MIAI_OP_MOD, dividend, divisor);
     return (positions){build_binary(g, MIAI_OP_DIV, build_binary(g, MIAI_OP_SUB, dividend, rest), divisor),
-                       build_binary(g, MIAI_OP_DIV, as_real(g, rest), as_real(g, divisor))};
+                       build_binary(g, MIAI_OP_DIV, as_real(g, a, rest), as_real(g, a, divisor))};
 }
 
 static const miai_node *cropped_coordinates(graph *g, const resized_axis *a) {
-    const miai_node *last = as_real(g, build_with_scalar(g, MIAI_OP_SUB, a->in, 1));
-    const miai_node *steps = as_real(g, build_with_scalar(g, MIAI_OP_SUB, a->out, 1));
-    const miai_node *travel = build_binary(g, MIAI_OP_MUL, as_real(g, count_up(g, a->out)),
+    const miai_node *last = as_real(g, a, build_with_scalar(g, MIAI_OP_SUB, a->in, 1));
+    const miai_node *steps = as_real(g, a, build_with_scalar(g, MIAI_OP_SUB, a->out, 1));
+    const miai_node *travel = build_binary(g, MIAI_OP_MUL, as_real(g, a, count_up(g, a->out)),
                                            build_binary(g, MIAI_OP_SUB, a->roi[1], a->roi[0]));
     const miai_node *spread =
         build_binary(g, MIAI_OP_ADD, build_binary(g, MIAI_OP_MUL, a->roi[0], last),
@@ -119,11 +120,11 @@ static const miai_node *cropped_coordinates(graph *g, const resized_axis *a) {
 
 /* A scale such as 0.6 is itself rounded to f32, and arithmetic in f32 mostly gives what its author meant. */
 static const miai_node *scaled_coordinates(graph *g, mapping mode, const resized_axis *a) {
-    const miai_node *x = as_real(g, count_up(g, a->out));
+    const miai_node *x = as_real(g, a, count_up(g, a->out));
     x = build_binary(g, MIAI_OP_DIV, build_with_scalar(g, MIAI_OP_ADD, x, mode == MAP_ASYMMETRIC ? 0 : 0.5), a->scale);
     if (mode == MAP_HALF_PIXEL_SYMMETRIC) {
-        const miai_node *uncovered =
-            build_binary(g, MIAI_OP_SUB, as_real(g, a->in), build_binary(g, MIAI_OP_DIV, as_real(g, a->out), a->scale));
+        const miai_node *uncovered = build_binary(g, MIAI_OP_SUB, as_real(g, a, a->in),
+                                                  build_binary(g, MIAI_OP_DIV, as_real(g, a, a->out), a->scale));
         x = build_binary(g, MIAI_OP_ADD, x, build_with_scalar(g, MIAI_OP_MUL, uncovered, 0.5));
     }
     return mode == MAP_ASYMMETRIC || mode == MAP_HALF_PIXEL_FOR_NN ? x : build_with_scalar(g, MIAI_OP_SUB, x, 0.5);
@@ -147,7 +148,7 @@ static positions find_positions(const resize *r, const resized_axis *a) {
         copies = build_binary(g, MIAI_OP_BITWISE_OR, copies, build_with_scalar(g, MIAI_OP_EQUAL, a->out, 1));
     }
     return (positions){build_where(g, copies, count_up(g, a->out), p.whole),
-                       build_where(g, copies, build_scalar(g, MIAI_F32, 0), p.fraction)};
+                       build_where(g, copies, build_scalar(g, a->real, 0), p.fraction)};
 }
 
 /* ---- Filters ---- */
@@ -189,7 +190,7 @@ static const miai_node *filter_weights(const resize *r, const miai_node *distanc
 static const miai_node *tap_offsets(const resize *r, const resized_axis *a, const miai_node *narrowing) {
     graph *g = r->call->g;
     const miai_node *reach =
-        build_binary(g, MIAI_OP_DIV, build_scalar(g, MIAI_F32, r->filter == FILTER_LINEAR ? -1 : -2), narrowing);
+        build_binary(g, MIAI_OP_DIV, build_scalar(g, a->real, r->filter == FILTER_LINEAR ? -1 : -2), narrowing);
     reach = build_cast(g, build_unary(g, MIAI_OP_NEG, build_unary(g, MIAI_OP_FLOOR, reach)), MIAI_I64);
     const miai_node *one = size_number(g, 1);
     const miai_node *single =
@@ -202,15 +203,15 @@ static const miai_node *tap_offsets(const resize *r, const resized_axis *a, cons
 static const miai_node *interpolate(const resize *r, const miai_node *x, const resized_axis *a, positions p) {
     graph *g = r->call->g;
     const miai_node *narrowing =
-        r->antialias ? build_with_scalar(g, MIAI_OP_MIN, a->scale, 1) : build_scalar(g, MIAI_F32, 1);
+        r->antialias ? build_with_scalar(g, MIAI_OP_MIN, a->scale, 1) : build_scalar(g, a->real, 1);
     const miai_node *offsets = tap_offsets(r, a, narrowing);
     const miai_node *distance =
-        build_unary(g, MIAI_OP_ABS, build_binary(g, MIAI_OP_SUB, as_real(g, offsets), p.fraction));
+        build_unary(g, MIAI_OP_ABS, build_binary(g, MIAI_OP_SUB, as_real(g, a, offsets), p.fraction));
     const miai_node *weights = filter_weights(r, build_binary(g, MIAI_OP_MUL, distance, narrowing));
     const miai_node *places = build_binary(g, MIAI_OP_ADD, offsets, p.whole);
     const miai_node *inside = clamp_to_axis(g, places, a);
     if (r->exclude_outside) {
-        weights = build_where(g, build_binary(g, MIAI_OP_EQUAL, places, inside), weights, build_scalar(g, MIAI_F32, 0));
+        weights = build_where(g, build_binary(g, MIAI_OP_EQUAL, places, inside), weights, build_scalar(g, a->real, 0));
     }
     if (r->exclude_outside || r->antialias) {
         weights = build_binary(g, MIAI_OP_DIV, weights, build_reduce(g, MIAI_OP_REDUCE_SUM, weights, INTS(0), true));
@@ -226,7 +227,7 @@ static const miai_node *interpolate(const resize *r, const miai_node *x, const r
 static const miai_node *extrapolate(const resize *r, const miai_node *y, const resized_axis *a) {
     graph *g = r->call->g;
     const miai_node *x = cropped_coordinates(g, a);
-    const miai_node *last = as_real(g, build_with_scalar(g, MIAI_OP_SUB, a->in, 1));
+    const miai_node *last = as_real(g, a, build_with_scalar(g, MIAI_OP_SUB, a->in, 1));
     const miai_node *inside =
         both(g, build_with_scalar(g, MIAI_OP_GREATER_OR_EQUAL, x, 0), build_binary(g, MIAI_OP_LESS_OR_EQUAL, x, last));
     inside = along_axis(g, build_binary(g, MIAI_OP_BITWISE_OR, inside, a->unchanged), a->axis, y->rank);
@@ -241,7 +242,7 @@ static void build_resize(const resize *r) {
     if (r->filter != FILTER_NEAREST && !miai_dtype_is_float(dtype)) {
         onnx_refuse(call, "only mode 'nearest' is supported for type %s", miai_dtype_name(dtype));
     }
-    y = r->filter == FILTER_NEAREST ? y : as_real(g, y);
+    y = r->filter == FILTER_NEAREST ? y : widened(g, y);
     for (int i = r->count - 1; i >= 0 && !onnx_failed(call); i--) {
         const resized_axis *a = &r->axes[i];
         if (!size_is(a->unchanged, 1)) {
@@ -261,11 +262,12 @@ static void build_resize(const resize *r) {
 /* ---- Sizes and scales ---- */
 
 static const miai_node *scaled_size(graph *g, const resized_axis *a) {
-    double scale = a->scale && a->scale->data ? element_get(a->scale->data, MIAI_F32, 0) : 0;
+    double scale = a->scale && a->scale->data ? element_get(a->scale->data, a->real, 0) : 0;
     if (scale >= 1 && scale <= (double)LIMIT_DIMENSION && scale == floor(scale)) {
         return build_with_scalar(g, MIAI_OP_MUL, a->in, scale); /* which keeps a symbolic size named */
     }
-    const miai_node *length = build_binary(g, MIAI_OP_MUL, as_real(g, a->in), a->scale);
+    const miai_node *length =
+        build_binary(g, MIAI_OP_MUL, build_cast(g, a->in, MIAI_F32), as_type(g, a->scale, MIAI_F32));
     return build_where(g, a->unchanged, a->in, build_cast(g, length, MIAI_I64));
 }
 
@@ -293,7 +295,7 @@ static void use_scales(resize *r, const miai_node *scales) {
     onnx_require(r->call, build_with_scalar(g, MIAI_OP_GREATER, scales, 0), "scales must be above 0");
     for (int i = 0; i < r->count; i++) {
         resized_axis *a = &r->axes[i];
-        a->scale = real_at(g, scales, i);
+        a->scale = as_real(g, a, real_at(g, scales, i));
         a->unchanged = build_with_scalar(g, MIAI_OP_EQUAL, a->scale, 1);
         a->out = scaled_size(g, a);
     }
@@ -337,7 +339,7 @@ static void use_sizes(resize *r, const miai_node *sizes, aspect policy) {
     }
     for (int i = 0; i < r->count; i++) {
         resized_axis *a = &r->axes[i];
-        a->scale = build_binary(g, MIAI_OP_DIV, as_real(g, a->ratio[0]), as_real(g, a->ratio[1]));
+        a->scale = build_binary(g, MIAI_OP_DIV, as_real(g, a, a->ratio[0]), as_real(g, a, a->ratio[1]));
         a->unchanged = build_binary(g, MIAI_OP_EQUAL, a->ratio[0], a->ratio[1]);
     }
 }
@@ -345,7 +347,7 @@ static void use_sizes(resize *r, const miai_node *sizes, aspect policy) {
 /* As in ONNX Runtime, the region of interest does not apply to an axis whose scale is 1. */
 static void use_roi(resize *r, const miai_node *roi) {
     graph *g = r->call->g;
-    roi = list_of_length(r->call, roi, MIAI_F32, 2 * (int64_t)r->count, "roi");
+    roi = list_of_length(r->call, roi, r->axes[0].real, 2 * (int64_t)r->count, "roi");
     for (int i = 0; i < r->count; i++) {
         resized_axis *a = &r->axes[i];
         for (int end = 0; end < 2; end++) {
@@ -363,8 +365,9 @@ static void list_axes(resize *r, miai_ints listed) {
     if (distinct_axes(r->call, listed, x->rank, axes)) {
         r->count = listed.count ? (int)listed.count : x->rank;
     }
+    miai_dtype real = r->filter == FILTER_NEAREST ? MIAI_F32 : working_type(x->dtype);
     for (int i = 0; i < r->count; i++) {
-        r->axes[i] = (resized_axis){.axis = axes[i], .in = size_of(r->call->g, x, axes[i])};
+        r->axes[i] = (resized_axis){.axis = axes[i], .real = real, .in = size_of(r->call->g, x, axes[i])};
     }
 }
 

@@ -59,12 +59,14 @@ static const miai_node *scatter_mean(onnx_call *call, row_updates job) {
     if (dtype == MIAI_BOOL || job.updates->dtype != dtype) {
         return onnx_refuse(call, "a mean needs numbers of one type");
     }
-    miai_dtype wide = miai_dtype_is_float(dtype) ? MIAI_F32 : miai_dtype_is_signed(dtype) ? MIAI_I64 : MIAI_U64;
+    miai_dtype wide = miai_dtype_is_float(dtype)    ? working_type(dtype)
+                      : miai_dtype_is_signed(dtype) ? MIAI_I64
+                                                    : MIAI_U64;
     job.data = build_cast(g, job.data, wide);
     job.updates = build_cast(g, job.updates, wide);
     const miai_node *counts = build_cast(g, count_terms(g, job), wide);
     const miai_node *mean = sum_of_shares(g, job, counts, MIAI_OP_DIV);
-    if (wide != MIAI_F32) {
+    if (!miai_dtype_is_float(wide)) {
         const miai_node *rests = sum_of_shares(g, job, counts, MIAI_OP_MOD);
         rests = build_binary(g, MIAI_OP_SUB, rests, build_binary(g, MIAI_OP_MOD, rests, counts));
         mean = build_binary(g, MIAI_OP_ADD, mean, build_binary(g, MIAI_OP_DIV, rests, counts));

@@ -1,23 +1,26 @@
-/* The transcendental functions that miai has no op for. Each formula holds over the whole range of f32. */
+/* The transcendental functions that miai has no op for. Each formula holds over the whole range of f32 or f64. */
 #include "core/formats/onnx/formula.h"
 
 #include <math.h>
 
 #define PI 3.14159265358979323846
 #define TAN_OF_EIGHTH_PI 0.41421356237309505
-#define ARCTANGENT_TERMS 9 /* for x up to tan(pi / 8), the next term is below 1e-8 of the sum */
-#define ONE_IS_LOST 0x1p13 /* from here on, x * x + 1 and x * x - 1 are x * x */
+
+static bool is_double(const miai_node *x) {
+    return x && x->dtype == MIAI_F64;
+}
 
 static const miai_node *tangent(graph *g, const miai_node *x) {
     const miai_node *sine = build_unary(g, MIAI_OP_SIN, x);
     return over(g, sine, build_unary(g, MIAI_OP_COS, x));
 }
 
-/* x - x^3 / 3 + x^5 / 5 - ... */
+/* x - x^3 / 3 + x^5 / 5 - ... For x up to tan(pi / 8), the first term that is left out is lost in rounding. */
 static const miai_node *small_arctangent(graph *g, const miai_node *x) {
+    int terms = is_double(x) ? 20 : 9;
     const miai_node *square = times(g, x, x);
-    const miai_node *sum = scalar_like(g, x, 1.0 / (2 * ARCTANGENT_TERMS - 1));
-    for (int term = ARCTANGENT_TERMS - 2; term >= 0; term--) {
+    const miai_node *sum = scalar_like(g, x, 1.0 / (2 * terms - 1));
+    for (int term = terms - 2; term >= 0; term--) {
         sum = times(g, sum, square);
         sum = minus(g, scalar_like(g, x, 1.0 / (2 * term + 1)), sum);
     }
@@ -73,7 +76,8 @@ static const miai_node *hyperbolic_sine(graph *g, const miai_node *x) {
 
 /* log(1 + excess), which for a large x is log(2 * x). */
 static const miai_node *area_from_excess(graph *g, const miai_node *x, const miai_node *excess) {
-    const miai_node *is_large = build_with_scalar(g, MIAI_OP_GREATER, x, ONE_IS_LOST);
+    double one_is_lost = is_double(x) ? 0x1p28 : 0x1p13; /* from here on, x * x + 1 and x * x - 1 are x * x */
+    const miai_node *is_large = build_with_scalar(g, MIAI_OP_GREATER, x, one_is_lost);
     const miai_node *large = build_with_scalar(g, MIAI_OP_ADD, build_unary(g, MIAI_OP_LOG, x), log(2));
     return build_where(g, is_large, large, log_one_plus(g, excess));
 }

@@ -14,7 +14,7 @@
 static const array_type types[] = {
     {"undefined", 0, 0},        {"float32", MIAI_F32, 4}, {"uint8", MIAI_U8, 1},    {"int8", MIAI_I8, 1},
     {"uint16", MIAI_U16, 2},    {"int16", MIAI_I16, 2},   {"int32", MIAI_I32, 4},   {"int64", MIAI_I64, 8},
-    {"string", 0, 0},           {"bool", MIAI_BOOL, 1},   {"float16", MIAI_F16, 2}, {"float64", MIAI_F32, 8},
+    {"string", 0, 0},           {"bool", MIAI_BOOL, 1},   {"float16", MIAI_F16, 2}, {"float64", MIAI_F64, 8},
     {"uint32", MIAI_U32, 4},    {"uint64", MIAI_U64, 8},  {"complex64", 0, 0},      {"complex128", 0, 0},
     {"bfloat16", MIAI_BF16, 2}, {"float8e4m3fn", 0, 0},   {"float8e4m3fnuz", 0, 0}, {"float8e5m2", 0, 0},
     {"float8e5m2fnuz", 0, 0},   {"uint4", MIAI_U8, 1},    {"int4", MIAI_I8, 1},     {"float4e2m1", 0, 0},
@@ -22,13 +22,13 @@ static const array_type types[] = {
     {"float6e3m2", 0, 0},
 };
 
-static const array_type *find_type(int64_t code, bool allow_float64, miai_error *error) {
+static const array_type *find_type(int64_t code, miai_error *error) {
     if (code < 0 || code >= (int64_t)COUNT_OF(types)) {
         error_set(error, MIAI_ERROR_MODEL, "element type %" PRId64 " is not supported", code);
         return NULL;
     }
     const array_type *type = &types[code];
-    if (type->size == 0 || (array_is_float64(type) && !allow_float64)) {
+    if (type->size == 0) {
         error_set(error, MIAI_ERROR_MODEL, "type %s is not supported", type->name);
         return NULL;
     }
@@ -36,7 +36,7 @@ static const array_type *find_type(int64_t code, bool allow_float64, miai_error 
 }
 
 bool onnx_dtype(int64_t code, miai_dtype *dtype, miai_error *error) {
-    const array_type *type = find_type(code, false, error);
+    const array_type *type = find_type(code, error);
     if (type) {
         *dtype = type->dtype;
     }
@@ -98,8 +98,9 @@ typedef struct data_field {
 static data_field typed_field(const Pb__Tensor *tensor, const array_type *type) {
     switch (type->dtype) {
     case MIAI_F32:
-        return array_is_float64(type) ? (data_field){tensor->doubles, tensor->n_doubles, sizeof(double)}
-                                      : (data_field){tensor->floats, tensor->n_floats, sizeof(float)};
+        return (data_field){tensor->floats, tensor->n_floats, sizeof(float)};
+    case MIAI_F64:
+        return (data_field){tensor->doubles, tensor->n_doubles, sizeof(double)};
     case MIAI_I64:
         return (data_field){tensor->signed_wide, tensor->n_signed_wide, sizeof(int64_t)};
     case MIAI_U32:
@@ -161,9 +162,8 @@ static stored_bytes find_data(onnx_file *file, const Pb__Tensor *tensor, const a
     return narrow && stored.holder ? unpack(narrow, stored, bytes, error) : stored;
 }
 
-static stored_bytes describe(onnx_file *file, const Pb__Tensor *tensor, bool allow_float64, stored_array *array,
-                             miai_error *error) {
-    *array = (stored_array){.type = find_type(tensor->element_type, allow_float64, error),
+static stored_bytes describe(onnx_file *file, const Pb__Tensor *tensor, stored_array *array, miai_error *error) {
+    *array = (stored_array){.type = find_type(tensor->element_type, error),
                             .rank = tensor->n_sizes > INT16_MAX ? INT16_MAX : (int)tensor->n_sizes};
     if (!array->type || shape_check(array->type->dtype, array->rank, tensor->sizes, NULL, error) != MIAI_OK) {
         return (stored_bytes){0};
@@ -186,7 +186,7 @@ const miai_node *onnx_constant(graph *g, onnx_file *file, const Pb__Tensor *tens
         return NULL;
     }
     stored_array array;
-    stored_bytes stored = describe(file, tensor, false, &array, &g->error);
+    stored_bytes stored = describe(file, tensor, &array, &g->error);
     if (!stored.holder) {
         if (*text_or_empty(tensor->name)) {
             error_prefix(&g->error, "tensor '%s'", tensor->name);
@@ -250,7 +250,7 @@ miai_tensor *onnx_read_tensor_file(const blob *bytes, const tensor_request *requ
     miai_error cause = {0};
     const Pb__Tensor *message = onnx_unpack(&file, &pb__tensor__descriptor, bytes->data, bytes->size, &cause);
     stored_array array;
-    stored_bytes stored = message ? describe(&file, message, true, &array, &cause) : (stored_bytes){0};
+    stored_bytes stored = message ? describe(&file, message, &array, &cause) : (stored_bytes){0};
     miai_tensor *tensor = stored.holder ? array_to_tensor(&array, request, &cause) : NULL;
     if (!tensor) {
         cause.status = cause.status == MIAI_ERROR_MODEL ? MIAI_ERROR_INPUT : cause.status;

@@ -6,10 +6,6 @@
 
 #include <string.h>
 
-bool array_is_float64(const array_type *type) {
-    return type->size != miai_dtype_size(type->dtype);
-}
-
 uint64_t array_load_bits(const uint8_t *bytes, size_t size, bool big_endian) {
     uint64_t bits = 0;
     for (size_t i = 0; i < size; i++) {
@@ -21,7 +17,7 @@ uint64_t array_load_bits(const uint8_t *bytes, size_t size, bool big_endian) {
 /* One element of any type, in this machine's byte order. */
 typedef union element {
     uint64_t bits;
-    double float64;
+    double aligned;
     uint8_t bytes[sizeof(uint64_t)];
 } element;
 
@@ -47,9 +43,6 @@ static element load_element(const stored_array *array, size_t index) {
 }
 
 static bool store_element(const array_type *type, element value, void *data, miai_dtype dtype, size_t index) {
-    if (array_is_float64(type)) {
-        return number_store_real(data, dtype, index, value.float64);
-    }
     if (type->dtype == dtype) {
         memcpy((uint8_t *)data + index * type->size, value.bytes, type->size);
         return true;
@@ -70,19 +63,14 @@ static void refuse_element(const stored_array *array, size_t index, miai_dtype d
         error_append(error, "%s%zu", axis ? ", " : "", position[axis]);
     }
     element value = load_element(array, index);
-    number_text text = array_is_float64(array->type) ? number_write_real(value.float64)
-                                                     : number_write(value.bytes, array->type->dtype, 0);
+    number_text text = number_write(value.bytes, array->type->dtype, 0);
     error_append(error, "] of this %s array is %s, which does not fit in %s", array->type->name, text.text,
                  miai_dtype_name(dtype));
 }
 
-static bool has_type(const stored_array *array, miai_dtype dtype) {
-    return array->type->dtype == dtype && !array_is_float64(array->type);
-}
-
 static bool fill_tensor(const stored_array *array, miai_tensor *tensor, miai_error *error) {
     void *data = tensor_data(tensor);
-    if (has_type(array, tensor->dtype) && !array->big_endian && !array->fortran_order) {
+    if (array->type->dtype == tensor->dtype && !array->big_endian && !array->fortran_order) {
         memcpy(data, array->data, tensor_bytes(tensor));
         return true;
     }
@@ -110,7 +98,7 @@ miai_tensor *array_to_tensor(const stored_array *array, const tensor_request *re
         miai_tensor_free(tensor);
         return NULL;
     }
-    if (!has_type(array, dtype)) {
+    if (array->type->dtype != dtype) {
         log_message(request->log, MIAI_LOG_NOTICE, "%s: converted from %s to %s", request->path, array->type->name,
                     miai_dtype_name(dtype));
     }

@@ -6,7 +6,7 @@
 
 typedef struct array_type {
     const char *name;
-    miai_dtype dtype; /* the nearest of ours */
+    miai_dtype dtype;
     size_t size;
 } array_type;
 
@@ -21,11 +21,10 @@ typedef struct stored_array {
 
 typedef struct tensor_request {
     const char *path;
-    const miai_tensor_info *wanted; /* the result's name and type; if NULL, the array's own type, or f32 for float64 */
+    const miai_tensor_info *wanted; /* the result's name and type; if NULL, the array's own type */
     const logger *log;
 } tensor_request;
 
-bool array_is_float64(const array_type *type);
 uint64_t array_load_bits(const uint8_t *bytes, size_t size, bool big_endian);
 
 /* Refuses a conversion that damages a value beyond rounding. The caller adds the file's name to errors. */

@@ -21,7 +21,7 @@ static const npy_type types[] = {
     {"f4", {"float32", MIAI_F32, 4}}, {"f2", {"float16", MIAI_F16, 2}}, {"i1", {"int8", MIAI_I8, 1}},
     {"i2", {"int16", MIAI_I16, 2}},   {"i4", {"int32", MIAI_I32, 4}},   {"i8", {"int64", MIAI_I64, 8}},
     {"u1", {"uint8", MIAI_U8, 1}},    {"u2", {"uint16", MIAI_U16, 2}},  {"u4", {"uint32", MIAI_U32, 4}},
-    {"u8", {"uint64", MIAI_U64, 8}},  {"b1", {"bool", MIAI_BOOL, 1}},   {"f8", {"float64", MIAI_F32, 8}},
+    {"u8", {"uint64", MIAI_U64, 8}},  {"b1", {"bool", MIAI_BOOL, 1}},   {"f8", {"float64", MIAI_F64, 8}},
 };
 
 /* ---- The header: a Python dictionary with the keys descr, fortran_order and shape ---- */

@@ -16,9 +16,9 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "tensors are used as t
 #define WRITER "miai"
 
 static const char *const type_names[DTYPE_COUNT] = {
-    [MIAI_F32] = "F32", [MIAI_F16] = "F16", [MIAI_BF16] = "BF16", [MIAI_I8] = "I8",
-    [MIAI_I16] = "I16", [MIAI_I32] = "I32", [MIAI_I64] = "I64",   [MIAI_U8] = "U8",
-    [MIAI_U16] = "U16", [MIAI_U32] = "U32", [MIAI_U64] = "U64",   [MIAI_BOOL] = "BOOL",
+    [MIAI_F32] = "F32", [MIAI_F16] = "F16",   [MIAI_BF16] = "BF16", [MIAI_I8] = "I8",   [MIAI_I16] = "I16",
+    [MIAI_I32] = "I32", [MIAI_I64] = "I64",   [MIAI_U8] = "U8",     [MIAI_U16] = "U16", [MIAI_U32] = "U32",
+    [MIAI_U64] = "U64", [MIAI_BOOL] = "BOOL", [MIAI_F64] = "F64",
 };
 
 /* ---- Reading ---- */
@@ -150,7 +150,8 @@ static miai_status read_description(const cJSON *entry, miai_tensor *tensor, siz
             return number_read_shape(shape, tensor->dtype, &tensor->rank, tensor->shape, bytes, error);
         }
     }
-    return error_set(error, MIAI_ERROR_MODEL, "miai has no type %s; save it as F32, F16, BF16 or an integer", type);
+    return error_set(error, MIAI_ERROR_MODEL, "miai has no type %s; save it as F64, F32, F16, BF16 or an integer",
+                     type);
 }
 
 miai_status safetensors_find(const safetensors *file, const char *name, miai_tensor *tensor, size_t *offset,

@@ -5,8 +5,15 @@
 #include <math.h>
 
 /* A norm does not change when its row is scaled, so a row whose squares could overflow is first made smaller. */
-#define HUGE_ELEMENT 0x1p48
-#define SHRINK_FACTOR 0x1p-80
+typedef struct shrinking {
+    double huge_element;
+    double factor;
+    double least_epsilon;
+} shrinking;
+
+static shrinking shrinking_for(miai_dtype dtype) {
+    return dtype == MIAI_F64 ? (shrinking){0x1p496, 0x1p-528, DBL_MIN} : (shrinking){0x1p48, 0x1p-80, FLT_MIN};
+}
 
 double lower_sum_scale(double count) {
     return count > 1 ? exp2(-ceil(log2(count))) : 1;
@@ -51,14 +58,16 @@ static const miai_node *minus_mean(graph *g, const miai_node *x, miai_ints axes)
 
 /* Divides each row by its standard deviation, or for RMSNormalization by its root mean square. */
 static const miai_node *standardize(graph *g, const miai_node *node, const miai_node *x, miai_ints axes) {
+    shrinking shrink = shrinking_for(node->dtype);
     const miai_node *largest = build_reduce(g, MIAI_OP_REDUCE_MAX, build_unary(g, MIAI_OP_ABS, x), axes, true);
-    const miai_node *is_usual = build_with_scalar(g, MIAI_OP_LESS, largest, HUGE_ELEMENT);
+    const miai_node *is_usual = build_with_scalar(g, MIAI_OP_LESS, largest, shrink.huge_element);
     const miai_node *one = build_scalar(g, node->dtype, 1);
-    x = build_binary(g, MIAI_OP_MUL, x, build_where(g, is_usual, one, build_scalar(g, node->dtype, SHRINK_FACTOR)));
+    x = build_binary(g, MIAI_OP_MUL, x, build_where(g, is_usual, one, build_scalar(g, node->dtype, shrink.factor)));
 
     /* If epsilon were scaled down with the row, it would underflow, and a constant row would give 0 / 0. */
     const miai_node *epsilon = build_scalar(g, node->dtype, node->attrs->epsilon);
-    epsilon = build_where(g, is_usual, epsilon, build_scalar(g, node->dtype, fmin(node->attrs->epsilon, FLT_MIN)));
+    epsilon = build_where(g, is_usual, epsilon,
+                          build_scalar(g, node->dtype, fmin(node->attrs->epsilon, shrink.least_epsilon)));
 
     if (node->op == MIAI_OP_LAYER_NORMALIZATION) { /* the second pass takes off the first mean's rounding error */
         x = minus_mean(g, minus_mean(g, x, axes), axes);

@@ -11,11 +11,12 @@ typedef struct lowerer {
 } lowerer;
 
 /* A recurrent op's lowering grows with the sequence, and at half precision an integer GEMM's has no MatMul. So any
- * backend in the list that takes such an op whole is better. */
+ * backend in the list that takes such an op whole is better. So it is for float64, where a backend that declines
+ * an op seldom takes its parts. */
 static bool is_taken_whole(const backend_list *backends, const miai_node *node) {
     bool unrolls = op_is_recurrent(node->op) && node->inputs[0]->shape[0] > SHORT_SEQUENCE;
     bool is_costly = unrolls || (op_has_zero_points(node->op) && backends->precision != MIAI_PRECISION_FULL);
-    for (size_t i = 0; i < (is_costly ? backends->count : 1); i++) {
+    for (size_t i = 0; i < (is_costly || node_operand_type(node) == MIAI_F64 ? backends->count : 1); i++) {
         if (backends->supports(backends->user, i, node)) {
             return true;
         }

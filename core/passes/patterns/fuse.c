@@ -11,8 +11,9 @@ typedef const miai_node *(*rule_fn)(matcher *r, const miai_node *node);
 static const rule_fn rules[] = {fuse_activation, fuse_norm,        fuse_norm_parameter, fuse_rotary,
                                 fuse_attention,  fuse_padded_conv, fuse_empty_parts,    fuse_round_trip};
 
+/* float64 stays as written. The rules take a constant for exact if it is right to float32's precision. */
 static const miai_node *apply_rules(matcher *r, const miai_node *node) {
-    for (size_t i = 0; node->input_count > 0 && i < COUNT_OF(rules); i++) {
+    for (size_t i = 0; node->input_count > 0 && node->dtype != MIAI_F64 && i < COUNT_OF(rules); i++) {
         const miai_node *found = rules[i](r, node);
         if (found && found->index < node->index) {
             return found;

@@ -70,12 +70,12 @@ static head load_head(const attention *a, int64_t task, size_t worker) {
     return h;
 }
 
-/* The mask is added in float32, as an Add node would. A mask of -1e9 then absorbs the score, which models rely on. */
-static double masked(double score, double mask) {
+/* The mask is added as an Add node would. In float32 a mask of -1e9 then absorbs the score, which models rely on. */
+static double masked(miai_dtype dtype, double score, double mask) {
     if (mask <= -1e30F) { /* hides even a score that is not finite */
         return mask;
     }
-    return mask == 0 ? score : (float)((float)score + (float)mask);
+    return mask == 0 || dtype == MIAI_F64 ? score + mask : (float)((float)score + (float)mask);
 }
 
 /* Writes scale * q.k + mask to `weights`. Returns the largest score, or NaN if any score is NaN. */
@@ -90,7 +90,7 @@ static double score(const attention *a, const head *h, int64_t query) {
     double top = -INFINITY;
     for (int64_t key = 0; key < a->keys; key++) {
         double mask = node->input_count > 3 ? scalar_real_at(reference_input(a->job, 3), mask_row + key * along[3]) : 0;
-        h->weights[key] = masked(h->weights[key] * node->attrs->scale, mask);
+        h->weights[key] = masked(node->dtype, h->weights[key] * node->attrs->scale, mask);
         top = top > h->weights[key] || isnan(top) ? top : h->weights[key];
     }
     return top;

@@ -11,6 +11,8 @@ typedef struct reference_job {
     const miai_node *node;
     const void *const *inputs;
     void *output;
+    size_t part; /* without a host, reference_for runs only this one of `part_count` parts; all if that is 0 */
+    size_t part_count;
 } reference_job;
 
 /* Each kernel returns false if memory runs out. */
@@ -41,7 +43,7 @@ static inline void reference_for(const reference_job *job, size_t count, miai_ta
         job->host->parallel_for(job->host, count, task, (void *)user);
         return;
     }
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = job->part; i < count; i += job->part_count ? job->part_count : 1) {
         task((void *)user, i, 0);
     }
 }

@@ -34,14 +34,17 @@ static void accumulate(accumulator *total, const reference_job *job, int64_t fir
     scalar_source x = reference_input(job, 0);
     scalar_integer_type type = scalar_integer_type_of(x.dtype);
     const miai_attrs *attrs = job->node->attrs;
-    for (int64_t i = 0; i < count; i++) {
-        if (miai_dtype_is_float(x.dtype)) {
-            total->real = scalar_real_op(total->op, attrs, total->real, scalar_real_at(x, first + i * step));
+    accumulator own = *total; /* stays in registers */
+    for (int64_t i = 0, at = first; i < count; i++, at += step) {
+        if (!miai_dtype_is_float(x.dtype)) {
+            own.integer = scalar_integer_op(own.op, attrs, type, own.integer, scalar_integer_at(x, at));
+        } else if (own.op == MIAI_OP_ADD) {
+            own.real += scalar_real_at(x, at);
         } else {
-            total->integer =
-                scalar_integer_op(total->op, attrs, type, total->integer, scalar_integer_at(x, first + i * step));
+            own.real = scalar_real_op(own.op, attrs, own.real, scalar_real_at(x, at));
         }
     }
+    *total = own;
 }
 
 /* `count` is what a mean divides by. */

@@ -99,4 +99,5 @@ const miai_backend reference_backend = {
     .open = open_device,
     .supports = supports,
     .run_node = run_node,
+    .newer_dtypes = MIAI_DTYPE_BIT(MIAI_F64),
 };

@@ -57,12 +57,13 @@ static uint64_t integer_from_real(double value, miai_dtype to) {
 }
 
 /*
- * Low bits that do not fit a double collapse into one sticky bit, so that the value is rounded only once, when stored.
+ * For a narrower type, low bits that do not fit a double collapse into one sticky bit, so that the value is rounded
+ * only once, when stored.
  */
-static double real_from_integer(uint64_t value, scalar_integer_type type) {
+static double real_from_integer(uint64_t value, scalar_integer_type type, miai_dtype to) {
     const uint64_t spare = 0x7ff;
     uint64_t size = scalar_magnitude(type, value);
-    if (size >> 53 != 0 && (size & spare) != 0) {
+    if (to != MIAI_F64 && size >> 53 != 0 && (size & spare) != 0) {
         size = (size & ~spare) | (spare + 1);
     }
     return scalar_is_negative(type, value) ? -(double)size : (double)size;
@@ -89,7 +90,7 @@ static void put_integers(const chunk *c, const uint64_t *values) {
     scalar_integer_type type = scalar_integer_type_of(c->node->inputs[0]->dtype);
     double reals[CHUNK];
     for (size_t i = 0; i < c->count; i++) {
-        reals[i] = real_from_integer(values[i], type);
+        reals[i] = real_from_integer(values[i], type, c->node->dtype);
     }
     put_reals(c, reals);
 }

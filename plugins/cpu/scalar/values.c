@@ -1,12 +1,17 @@
 #include "cpu/scalar/values.h"
 
 #include <math.h>
+#include <string.h>
 
 void scalar_load_reals(double *values, scalar_source source, int64_t first, int64_t step, size_t count) {
     if (source.dtype == MIAI_F32 && step == 1) { /* the common case, in a loop that vectorises */
         for (size_t i = 0; i < count; i++) {
             values[i] = ((const float *)source.data)[(size_t)first + i];
         }
+        return;
+    }
+    if (source.dtype == MIAI_F64 && step == 1) {
+        memcpy(values, (const double *)source.data + first, count * sizeof *values);
         return;
     }
     for (size_t i = 0; i < count; i++) {
@@ -38,6 +43,10 @@ void scalar_store_reals(void *data, miai_dtype dtype, size_t first, const double
         for (size_t i = 0; i < count; i++) {
             ((float *)data)[first + i] = (float)values[i];
         }
+        return;
+    }
+    if (dtype == MIAI_F64) {
+        memcpy((double *)data + first, values, count * sizeof *values);
         return;
     }
     for (size_t i = 0; i < count; i++) {

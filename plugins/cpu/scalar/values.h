@@ -21,6 +21,9 @@ static inline double scalar_real_at(scalar_source source, int64_t index) {
     if (source.dtype == MIAI_F32) {
         return ((const float *)source.data)[index];
     }
+    if (source.dtype == MIAI_F64) {
+        return ((const double *)source.data)[index];
+    }
     uint16_t half = ((const uint16_t *)source.data)[index];
     return source.dtype == MIAI_F16 ? miai_f16_to_f32(half) : miai_bf16_to_f32(half);
 }

@@ -182,6 +182,7 @@ const miai_backend *miai_backend_entry(void) {
         .release = release,
         .submit = submit,
         .describe_step = describe_step,
+        .newer_dtypes = MIAI_DTYPE_BIT(MIAI_F64),
     };
     return &backend;
 }

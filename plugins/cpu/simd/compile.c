@@ -20,6 +20,9 @@ static planner_fn elementwise_planner(const miai_node *node) {
 
 /* NULL for inputs, constants and ops that this backend does not know. */
 static planner_fn planner_for(const miai_node *node) {
+    if (node->dtype == MIAI_F64 && (node->family == MIAI_FAMILY_NETWORK || node->family == MIAI_FAMILY_REDUCTION)) {
+        return has_float64_kernel(node) ? plan_float64 : NULL;
+    }
     switch (node->op) {
     case MIAI_OP_REDUCE_SUM:
     case MIAI_OP_REDUCE_MEAN:

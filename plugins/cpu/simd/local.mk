@@ -2,7 +2,7 @@ if BUILD_CPU
 pluginexec_LTLIBRARIES += plugins/miai-cpu.la
 plugins_miai_cpu_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
 plugins_miai_cpu_la_LDFLAGS = $(PLUGIN_LDFLAGS)
-plugins_miai_cpu_la_LIBADD = plugins/common/libcommon.la plugins/cpu/scalar/libscalar.la -lm
+plugins_miai_cpu_la_LIBADD = plugins/common/libcommon.la plugins/cpu/reference/libreference.la -lm
 plugins_miai_cpu_la_SOURCES = \
 	plugins/cpu/simd/backend.c \
 	plugins/cpu/simd/builder.c plugins/cpu/simd/builder.h \
@@ -52,6 +52,7 @@ plugins_miai_cpu_la_SOURCES = \
 	plugins/cpu/simd/ops/conv_shape.c plugins/cpu/simd/ops/conv_shape.h \
 	plugins/cpu/simd/ops/direct_tile.c plugins/cpu/simd/ops/direct_tile.h \
 	plugins/cpu/simd/ops/fallback.c \
+	plugins/cpu/simd/ops/float64.c \
 	plugins/cpu/simd/ops/gather.c \
 	plugins/cpu/simd/ops/gemm.c plugins/cpu/simd/ops/gemm.h \
 	plugins/cpu/simd/ops/gemm_run.c plugins/cpu/simd/ops/gemm_run.h \

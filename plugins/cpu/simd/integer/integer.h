@@ -1,10 +1,10 @@
-/* Kernels for integers, bools, comparisons and casts. Their results are the same at every ISA. */
+/* Kernels for integers, bools, float64, comparisons and casts. Their results are the same at every ISA. */
 #ifndef MIAI_CPU_SIMD_INTEGER_INTEGER_H
 #define MIAI_CPU_SIMD_INTEGER_INTEGER_H
 
 #include <miai/backend.h>
 
-#define DTYPE_COUNT (MIAI_BOOL + 1)
+#define DTYPE_COUNT (MIAI_F64 + 1)
 #define OP_SLOTS 128 /* in a table indexed by op; a row for a later op fails to compile until this is raised */
 
 /*

@@ -1,4 +1,5 @@
 /* Builds every integer kernel. The including file defines VECTOR_BYTES, and KERNEL_TABLES as the name of the result. */
+#include <math.h>
 #include <miai/half.h>
 
 #include "cpu/simd/integer/loops.h"
@@ -70,6 +71,7 @@ MAP(f32_to_f16, float, uint16_t, rounded_to_f16(x[i]))
 MAP(f32_to_bf16, float, uint16_t, miai_f32_to_bf16(x[i]))
 MAP(f16_to_f32, uint16_t, float, widened_f16(x[i]))
 MAP(bf16_to_f32, uint16_t, float, miai_bf16_to_f32(x[i]))
+MAP(f32_to_f64, float, double, x[i])
 MAP(f32_equal, float, uint8_t, x[i] == y[i])
 MAP(f32_less, float, uint8_t, x[i] < y[i])
 MAP(f32_at_most, float, uint8_t, x[i] <= y[i])
@@ -82,6 +84,7 @@ static const integer_kernels f32_kernels = {
     .fill = fill_32,
     .casts = {[MIAI_F16] = f32_to_f16,
               [MIAI_BF16] = f32_to_bf16,
+              [MIAI_F64] = f32_to_f64,
               [MIAI_I8] = f32_to_i8,
               [MIAI_I16] = f32_to_i16,
               [MIAI_I32] = f32_to_i32,
@@ -98,9 +101,44 @@ static const integer_kernels f16_kernels = {
 static const integer_kernels bf16_kernels = {
     .maps[MIAI_OP_WHERE] = where_16, .fill = fill_16, .casts[MIAI_F32] = bf16_to_f32};
 
+/* ---- float64: other ops run from their scalar definitions ---- */
+
+MAP(f64_abs, double, double, fabs(x[i]))
+MAP(f64_neg, double, double, -x[i])
+MAP(f64_relu, double, double, x[i] < 0 ? 0 : x[i])
+MAP(f64_add, double, double, x[i] + y[i])
+MAP(f64_sub, double, double, x[i] - y[i])
+MAP(f64_mul, double, double, x[i] * y[i])
+MAP(f64_div, double, double, x[i] / y[i])
+MAP(f64_min, double, double, (x[i] < y[i]) | (x[i] != x[i]) ? x[i] : y[i])
+MAP(f64_max, double, double, (x[i] > y[i]) | (x[i] != x[i]) ? x[i] : y[i])
+MAP(f64_equal, double, uint8_t, x[i] == y[i])
+MAP(f64_less, double, uint8_t, x[i] < y[i])
+MAP(f64_at_most, double, uint8_t, x[i] <= y[i])
+MAP(f64_to_f32, double, float, x[i])
+
+static const integer_kernels f64_kernels = {
+    .maps[MIAI_OP_ABS] = f64_abs,
+    .maps[MIAI_OP_NEG] = f64_neg,
+    .maps[MIAI_OP_RELU] = f64_relu,
+    .maps[MIAI_OP_ADD] = f64_add,
+    .maps[MIAI_OP_SUB] = f64_sub,
+    .maps[MIAI_OP_MUL] = f64_mul,
+    .maps[MIAI_OP_DIV] = f64_div,
+    .maps[MIAI_OP_MIN] = f64_min,
+    .maps[MIAI_OP_MAX] = f64_max,
+    .maps[MIAI_OP_EQUAL] = f64_equal,
+    .maps[MIAI_OP_LESS] = f64_less,
+    .maps[MIAI_OP_LESS_OR_EQUAL] = f64_at_most,
+    .maps[MIAI_OP_WHERE] = where_64,
+    .fill = fill_64,
+    .casts[MIAI_F32] = f64_to_f32,
+};
+
 const integer_kernels *const KERNEL_TABLES[DTYPE_COUNT] = {
     [MIAI_F32] = &f32_kernels,         [MIAI_F16] = &f16_kernels,         [MIAI_BF16] = &bf16_kernels,
     [MIAI_I8] = &signed_kernels_8,     [MIAI_I16] = &signed_kernels_16,   [MIAI_I32] = &signed_kernels_32,
     [MIAI_I64] = &signed_kernels_64,   [MIAI_U8] = &unsigned_kernels_8,   [MIAI_U16] = &unsigned_kernels_16,
     [MIAI_U32] = &unsigned_kernels_32, [MIAI_U64] = &unsigned_kernels_64, [MIAI_BOOL] = &bool_kernels,
+    [MIAI_F64] = &f64_kernels,
 };

@@ -35,6 +35,13 @@ static void sum_floats(const float *x, size_t count, float *sums) {
     }
 }
 
+static void sum_doubles(const double *x, size_t count, double *sums) {
+    double total = -0.0;
+    for (size_t i = 0; i < count; i++) {
+        sums[i] = total += x[i];
+    }
+}
+
 static void sum_integers(scalar_source x, size_t first, size_t count, void *sums) {
     uint64_t values[CHUNK];
     uint64_t total = 0;
@@ -56,6 +63,8 @@ static void run_cumulative_sum(const job *run, size_t task, void *scratch) {
         size_t first = line * plan->length;
         if (plan->node->dtype == MIAI_F32) {
             sum_floats((const float *)run->inputs[0] + first, plan->length, (float *)run->output + first);
+        } else if (plan->node->dtype == MIAI_F64) {
+            sum_doubles((const double *)run->inputs[0] + first, plan->length, (double *)run->output + first);
         } else {
             sum_integers(scalar_input(plan->node, run->inputs, 0), first, plan->length, run->output);
         }
@@ -73,13 +82,14 @@ typedef struct keyed {
 
 /* An unsigned key that sorts as the element does, with NaN last. */
 static uint64_t key_at(scalar_source x, size_t index) {
-    if (x.dtype != MIAI_F32) {
+    if (!miai_dtype_is_float(x.dtype)) {
         return scalar_integer_at(x, (int64_t)index) - scalar_lowest(x.dtype);
     }
-    float element = ((const float *)x.data)[index];
-    uint32_t bits = miai_f32_to_bits(element);
-    uint32_t sign = 1U << 31;
-    return isnan(element) ? UINT32_MAX : bits > sign ? sign - (bits - sign) : bits | sign;
+    double element = scalar_real_at(x, (int64_t)index);
+    uint64_t bits;
+    memcpy(&bits, &element, sizeof bits);
+    uint64_t sign = (uint64_t)1 << 63;
+    return isnan(element) ? UINT64_MAX : bits > sign ? sign - (bits - sign) : bits | sign;
 }
 
 /* One pass of a stable merge sort: merges each pair of neighbouring runs of `width` items. */
@@ -153,6 +163,12 @@ static void update_element(const job *run, const miai_node *node, miai_op op, si
             return;
         }
         *target = op == MIAI_OP_IDENTITY ? update : (float)scalar_real_op(op, node->attrs, *target, update);
+        return;
+    }
+    if (node->dtype == MIAI_F64) {
+        double update = ((const double *)run->inputs[2])[from];
+        double *target = (double *)run->output + to;
+        *target = op == MIAI_OP_IDENTITY ? update : scalar_real_op(op, node->attrs, *target, update);
         return;
     }
     uint64_t update = scalar_integer_at(scalar_input(node, run->inputs, 2), (int64_t)from);

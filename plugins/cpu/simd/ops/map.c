@@ -1,6 +1,6 @@
 /*
- * Unfused elementwise ops: integer and bool arithmetic, comparisons, Where and Cast. The result is computed one chunk
- * at a time, and strided operands are first copied into a contiguous chunk.
+ * Unfused elementwise ops: integer, bool and float64 arithmetic, comparisons, Where and Cast. The result is computed
+ * one chunk at a time, and strided operands are first copied into a contiguous chunk.
  */
 #include "cpu/simd/copy.h"
 #include "cpu/simd/ops/ops.h"
@@ -128,7 +128,7 @@ static const char *kernel_name(const miai_node *node) {
     case MIAI_FAMILY_COMPARISON:
         return "compare";
     default:
-        return "elementwise_integer";
+        return node->dtype == MIAI_F64 ? "elementwise_f64" : "elementwise_integer";
     }
 }
 

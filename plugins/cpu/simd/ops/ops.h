@@ -10,6 +10,7 @@ void plan_concat(builder *b, const miai_node *node);
 void plan_conv(builder *b, const miai_node *node);
 void plan_conv_integer(builder *b, const miai_node *node);
 void plan_cumulative_sum(builder *b, const miai_node *node);
+void plan_float64(builder *b, const miai_node *node);
 void plan_gather(builder *b, const miai_node *node);
 void plan_map(builder *b, const miai_node *node);
 void plan_matmul(builder *b, const miai_node *node);
@@ -23,5 +24,8 @@ void plan_scalar(builder *b, const miai_node *node);
 void plan_scatter(builder *b, const miai_node *node);
 void plan_softmax(builder *b, const miai_node *node);
 void plan_view(builder *b, const miai_node *node);
+
+/* Whether plan_float64 takes this op. */
+bool has_float64_kernel(const miai_node *node);
 
 #endif
