@@ -11,6 +11,11 @@
 static miai_status check_batchable(const miai_context *context, miai_error *error) {
     const graph *g = context->session->graph;
     miai_status status = g->input_count ? MIAI_OK : error_set(error, MIAI_ERROR_USAGE, "there is no input to batch");
+    if (status == MIAI_OK && context->session->staging) {
+        return error_set(error, MIAI_ERROR_USAGE,
+                         "the model's data decides a shape, a branch or a loop, so requests cannot share a batch. Run "
+                         "each on a context instead");
+    }
     for (size_t i = 0; status == MIAI_OK && i < g->input_count; i++) {
         status = context->session->decides_shape[i]
                      ? error_set(error, MIAI_ERROR_USAGE, "input '%s' decides a shape, so it cannot be batched",

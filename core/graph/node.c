@@ -23,6 +23,12 @@ bool node_is_sized(const miai_node *node) {
     return sized;
 }
 
+miai_tensor tensor_of_node(const miai_node *node) {
+    miai_tensor tensor = {node->name, node->dtype, node->rank, {0}, node->data};
+    memcpy(tensor.shape, node->shape, sizeof tensor.shape);
+    return tensor;
+}
+
 shape_text node_describe_with(const dim_table *dims, const miai_node *node) {
     shape_text result;
     char *end = result.text;

@@ -39,6 +39,9 @@ const char *node_title(const miai_node *node);
 /* Whether the rank and every size are numbers, not symbols. */
 bool node_is_sized(const miai_node *node);
 
+/* The name, type and shape of a sized node, and its data if it is a constant. */
+miai_tensor tensor_of_node(const miai_node *node);
+
 /* Text such as "f32[batch, 3]", with the names that `dims` has for symbols. */
 shape_text node_describe_with(const dim_table *dims, const miai_node *node);
 

@@ -173,3 +173,11 @@ size_t tensor_bytes(const miai_tensor *tensor) {
 void miai_tensor_free(miai_tensor *tensor) {
     system_deallocate(tensor);
 }
+
+bool tensor_sizes_agree(const miai_tensor *left, const miai_tensor *right, int first_axis) {
+    bool agree = left->rank == right->rank;
+    for (int axis = first_axis; agree && axis < left->rank; axis++) {
+        agree = left->shape[axis] == right->shape[axis];
+    }
+    return agree;
+}

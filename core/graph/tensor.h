@@ -44,4 +44,7 @@ void *tensor_data(miai_tensor *owned);
 size_t tensor_count(const miai_tensor *tensor);
 size_t tensor_bytes(const miai_tensor *tensor);
 
+/* Whether two tensors have one rank, and the same sizes from `first_axis` on. */
+bool tensor_sizes_agree(const miai_tensor *left, const miai_tensor *right, int first_axis);
+
 #endif

@@ -1,5 +1,4 @@
 core_libcore_la_SOURCES += core/passes/affine.c core/passes/affine.h
-core_libcore_la_SOURCES += core/passes/branches.c core/passes/branches.h
 core_libcore_la_SOURCES += core/passes/domains.c core/passes/domains.h
 core_libcore_la_SOURCES += core/passes/fold.c core/passes/fold.h
 core_libcore_la_SOURCES += core/passes/marks.c core/passes/marks.h
@@ -32,3 +31,8 @@ core_libcore_la_SOURCES += core/passes/patterns/pad.c
 core_libcore_la_SOURCES += core/passes/patterns/rotary.c
 core_libcore_la_SOURCES += core/passes/patterns/rules.h
 core_libcore_la_SOURCES += core/passes/patterns/scores.c core/passes/patterns/scores.h
+core_libcore_la_SOURCES += core/passes/stages/origin.c core/passes/stages/origin.h
+core_libcore_la_SOURCES += core/passes/stages/outline.c core/passes/stages/outline.h
+core_libcore_la_SOURCES += core/passes/stages/schedule.c core/passes/stages/schedule.h
+core_libcore_la_SOURCES += core/passes/stages/sets.c core/passes/stages/sets.h
+core_libcore_la_SOURCES += core/passes/stages/stages.c core/passes/stages/stages.h

@@ -3,6 +3,7 @@
 #include "core/base/error.h"
 #include "core/graph/build.h"
 #include "core/passes/rewrite.h"
+#include "core/passes/stages/origin.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -77,25 +78,8 @@ graph *pass_simplify(const graph *from, fold_cache *cache, miai_error *error) {
     return graph_rewrite(from, &(rewrite){.visit = simplify_node, .user = cache}, error);
 }
 
-/* By node: whether its value decides a shape. The caller frees the list. NULL when out of memory. */
-static bool *find_needed_values(const graph *g, miai_error *error) {
-    bool *value_needed = calloc(g->node_count + 1, sizeof *value_needed);
-    if (!value_needed) {
-        error_no_memory(error);
-        return NULL;
-    }
-    for (size_t i = g->node_count; i-- > 0;) {
-        const miai_node *node = g->nodes[i];
-        for (size_t k = 0; k < node->input_count; k++) {
-            value_needed[node->inputs[k]->index] |=
-                (value_needed[i] && node->op != MIAI_OP_SHAPE) || op_input_decides_shape(node->op, k);
-        }
-    }
-    return value_needed;
-}
-
 miai_status find_deciding_inputs(const graph *g, bool *decides, miai_error *error) {
-    bool *value_needed = find_needed_values(g, error);
+    bool *value_needed = find_deciding_values(g, error);
     if (!value_needed) {
         return MIAI_ERROR_MEMORY;
     }
@@ -159,7 +143,7 @@ static const miai_node *bind_all_but_batch(graph *g, const miai_node *old, const
     const miai_tensor *given = &job->target->inputs[g->input_count];
     int64_t shape[MIAI_MAX_RANK] = {0};
     for (int axis = 0; axis < given->rank; axis++) {
-        bool is_batch = dim_as_labelled(&g->dims, old->shape[axis]) == job->batch &&
+        bool is_batch = axis < old->rank && dim_as_labelled(&g->dims, old->shape[axis]) == job->batch &&
                         given->shape[axis] == job->target->inputs[0].shape[0];
         shape[axis] = is_batch ? job->batch : given->shape[axis];
     }
@@ -167,7 +151,7 @@ static const miai_node *bind_all_but_batch(graph *g, const miai_node *old, const
 }
 
 static graph *bind_batch(const graph *from, const specialisation *target, fold_cache *cache, miai_error *error) {
-    bool *value_needed = find_needed_values(from, error);
+    bool *value_needed = find_deciding_values(from, error);
     specialiser job = {.target = target, .cache = cache, .value_needed = value_needed};
     graph *sized = value_needed ? specialise(from, specialise_node, job, error) : NULL;
     free(value_needed);

@@ -15,12 +15,24 @@ static void *with_room(miai_context *context, void *table, size_t *capacity, siz
     return grown ? grown : table;
 }
 
-/* Makes `g` the graph that inputs are matched with. */
-static miai_status use_graph(miai_context *context, const graph *g, const bool *decides_shape, miai_error *error) {
-    size_t key_bytes = sizeof(uintptr_t) + g->result_count * sizeof(bool);
-    for (size_t i = 0; i < g->input_count; i++) {
-        key_bytes += sizeof g->inputs[i]->shape + (decides_shape[i] ? LIMIT_DECIDING_BYTES : 0);
+/* The most bytes of an input that decides a shape. Any longer list would pass the limit on ranks. */
+#define MOST_DECIDING_BYTES (KNOWN_MAX * sizeof(int64_t))
+
+static size_t longest_key(const graph *g, const staging *cut) {
+    size_t longest = 0;
+    for (size_t i = 0; i < (cut ? cut->stage_count : 1); i++) {
+        const graph *planned = cut ? cut->stages[i].graph : g;
+        size_t bytes = sizeof(uintptr_t) + planned->result_count * sizeof(bool) +
+                       planned->input_count * (1 + MIAI_MAX_RANK * sizeof(int64_t) + MOST_DECIDING_BYTES);
+        longest = bytes > longest ? bytes : longest;
     }
+    return longest;
+}
+
+/* Makes `g` the graph that inputs are matched with. */
+static miai_status use_graph(miai_context *context, const graph *g, const bool *decides_shape, const staging *cut,
+                             miai_error *error) {
+    size_t key_bytes = longest_key(g, cut);
     size_t symbols = g->dims.count + 1;
     context->key = with_room(context, context->key, &context->key_capacity, key_bytes, 1);
     context->symbol_sizes =
@@ -28,7 +40,13 @@ static miai_status use_graph(miai_context *context, const graph *g, const bool *
     if (context->key_capacity < key_bytes || context->symbol_capacity < symbols) {
         return error_no_memory(error);
     }
+    slot_table *slots = cut ? slot_table_for(&context->slot_tables, context->session, cut, error) : NULL;
+    if (cut && !slots) {
+        return MIAI_ERROR_MEMORY;
+    }
     context->graph = g;
+    context->staging = cut;
+    context->slots = slots;
     context->decides_shape = decides_shape;
     return MIAI_OK;
 }
@@ -50,7 +68,7 @@ static miai_status allocate_tables(miai_context *context, miai_error *error) {
         !context->whole || !context->sliced || !context->destinations) {
         return error_no_memory(error);
     }
-    miai_status status = use_graph(context, g, session->decides_shape, error);
+    miai_status status = use_graph(context, g, session->decides_shape, session->staging, error);
     return status == MIAI_OK ? miai_context_select_outputs(context, NULL, 0, error) : status;
 }
 
@@ -91,7 +109,7 @@ miai_context *miai_context_new(miai_session *session, miai_error *error) {
 
 /* Waits until the device has stopped using the context's memory. Only a plan's last segment can still be running. */
 static void abandon_run(miai_context *context) {
-    if (context->state != CONTEXT_IN_FLIGHT || context->is_sliced) {
+    if (context->state != CONTEXT_IN_FLIGHT || context->is_sliced || context->staging) {
         return;
     }
     const plan *current = context->current->plan;
@@ -113,7 +131,8 @@ void miai_context_free(miai_context *context) {
             owner->plugin.table.stream_free(owner->opened.device, context->streams[i]);
         }
     }
-    plan_cache_drop(&session->plans, context->current);
+    slot_tables_free(context->slot_tables);
+    plan_cache_drop(&session->plans, context->held);
     for (size_t i = 0; i < context->prepared_count; i++) {
         plan_cache_drop(&session->plans, context->prepared[i]);
     }
@@ -143,7 +162,8 @@ static bool lies_in(const void *data, const uint8_t *buffer, size_t bytes) {
 }
 
 bool context_owns(const miai_context *context, const void *data) {
-    return lies_in(data, context->arena, context->arena_bytes) || lies_in(data, context->joined, context->joined_bytes);
+    return lies_in(data, context->arena, context->arena_bytes) ||
+           lies_in(data, context->joined, context->joined_bytes) || slot_tables_own(context->slot_tables, data);
 }
 
 static miai_status report_unknown_output(const graph *g, const char *name, miai_error *error) {
@@ -198,29 +218,35 @@ void miai_context_set_cancel(miai_context *context, miai_cancel_fn is_cancelled,
     }
 }
 
-/* Fills `shapes` and the plan's key: the graph, the wanted results, the inputs' sizes, and values that decide a shape.
- */
-static miai_status make_key(miai_context *context, size_t *key_size, miai_error *error) {
-    const graph *g = context->graph;
+/* Fills the running graph's `shapes`, and its plan's key: the graph, the wanted results, the inputs' sizes, and values
+ * that decide a shape. */
+static miai_status make_key(miai_context *context, const bool *decides_shape, const bool *wanted, size_t *key_size,
+                            miai_error *error) {
+    const graph *g = context->running.graph;
     uintptr_t identity = (uintptr_t)g; /* the session's graphs last as long as its plans */
     memcpy(context->key, &identity, sizeof identity);
     uint8_t *end = context->key + sizeof identity;
-    memcpy(end, context->wanted, g->result_count * sizeof(bool));
+    memcpy(end, wanted, g->result_count * sizeof(bool));
     end += g->result_count * sizeof(bool);
     for (size_t i = 0; i < g->input_count; i++) {
-        miai_tensor *shape = &context->shapes[i];
-        *shape = context->inputs[i];
+        miai_tensor *shape = &context->running.shapes[i];
+        *shape = context->running.inputs[i];
+        *end++ = (uint8_t)shape->rank;
         memcpy(end, shape->shape, (size_t)shape->rank * sizeof(int64_t));
         end += (size_t)shape->rank * sizeof(int64_t);
-        if (!context->decides_shape[i]) {
+        if (!decides_shape[i]) {
             shape->data = NULL;
             continue;
         }
         size_t bytes = tensor_bytes(shape);
         shape->data = bytes ? shape->data : end;
-        if (!shape->data || bytes > LIMIT_DECIDING_BYTES) {
-            return error_set(error, MIAI_ERROR_INPUT, "input '%s' decides a shape, so planning needs its values%s",
-                             shape->name, shape->data ? ", which are past the limit of 64 KiB" : "");
+        if (!shape->data) {
+            return error_set(error, MIAI_ERROR_INPUT, "input '%s' decides a shape, so planning needs its values",
+                             shape->name);
+        }
+        if (bytes > MOST_DECIDING_BYTES) {
+            return error_set(error, MIAI_ERROR_INPUT, "'%s' is %s, but it decides a shape, whose rank limit is %d",
+                             shape->name, shape_describe(shape->dtype, shape->rank, shape->shape).text, MIAI_MAX_RANK);
         }
         memmove(end, shape->data, bytes);
         end += bytes;
@@ -291,20 +317,30 @@ miai_status context_reserve_joined(miai_context *context, int64_t rows, miai_err
     return context->joined ? MIAI_OK : MIAI_ERROR_MEMORY;
 }
 
-static miai_status switch_plan(miai_context *context, size_t key_size, miai_error *error) {
-    const cached_plan *current = context->current;
-    if (current && current->key_size == key_size && memcmp(current->key, context->key, key_size) == 0) {
+static miai_status switch_plan(miai_context *context, cached_plan **held, const bool *wanted, size_t key_size,
+                               miai_error *error) {
+    if (*held && (*held)->key_size == key_size && memcmp((*held)->key, context->key, key_size) == 0) {
         return MIAI_OK;
     }
     miai_error cause;
-    specialisation target = {.source = context->graph, .inputs = context->shapes, .wanted_results = context->wanted};
+    specialisation target = {
+        .source = context->running.graph, .inputs = context->running.shapes, .wanted_results = wanted};
     cached_plan *next = plan_cache_hold(&context->session->plans, context->key, key_size, &target, &cause);
     if (!next) {
         return error_copy(error, &cause);
     }
-    plan_cache_drop(&context->session->plans, context->current);
-    context->current = next;
+    plan_cache_drop(&context->session->plans, *held);
+    *held = next;
     return MIAI_OK;
+}
+
+miai_status context_choose_plan(miai_context *context, cached_plan **held, const bool *decides_shape,
+                                const bool *wanted, miai_error *error) {
+    size_t key_size = 0;
+    miai_status status = make_key(context, decides_shape, wanted, &key_size, error);
+    status = status == MIAI_OK ? switch_plan(context, held, wanted, key_size, error) : status;
+    context->current = *held;
+    return status == MIAI_OK ? reserve(context, context->current->plan, error) : status;
 }
 
 /* Fills `inputs`, for the session's own graph, or for a variant if some of those given are optional. */
@@ -320,8 +356,8 @@ static miai_status match_inputs(miai_context *context, const miai_tensor *inputs
         }
     }
     const graph *g = chosen ? chosen->graph : session->graph;
-    if (g != context->graph &&
-        use_graph(context, g, chosen ? chosen->decides_shape : session->decides_shape, error) != MIAI_OK) {
+    if (g != context->graph && use_graph(context, g, chosen ? chosen->decides_shape : session->decides_shape,
+                                         chosen ? chosen->staging : session->staging, error) != MIAI_OK) {
         return MIAI_ERROR_MEMORY;
     }
     const map *positions = chosen ? &chosen->input_positions : &session->input_positions;
@@ -330,84 +366,17 @@ static miai_status match_inputs(miai_context *context, const miai_tensor *inputs
 
 miai_status context_bind(miai_context *context, const miai_tensor *inputs, size_t count, miai_error *error) {
     const miai_session *session = context->session;
-    size_t key_size = 0;
     context->state = CONTEXT_IDLE;
     miai_status status = match_inputs(context, inputs, count, error);
-    status = status == MIAI_OK ? make_key(context, &key_size, error) : status;
-    status = status == MIAI_OK ? switch_plan(context, key_size, error) : status;
-    status = status == MIAI_OK ? reserve(context, context->current->plan, error) : status;
+    if (status == MIAI_OK && context->staging) {
+        context->current = NULL;
+        slot_table_bind(context->slots, context->inputs, context->wanted);
+    } else if (status == MIAI_OK) {
+        context->running = (running_graph){context->graph, context->inputs, context->shapes, 0};
+        status = context_choose_plan(context, &context->held, context->decides_shape, context->wanted, error);
+    }
     if (status != MIAI_OK) {
         error_prefix(error, "%s", session->source);
     }
-    return status;
-}
-
-/* Stops holding a prepared plan, so that the session's cache may evict it. */
-static void drop_prepared(miai_context *context, size_t position) {
-    cached_plan **place = &context->prepared[position];
-    plan_cache_drop(&context->session->plans, *place);
-    memmove(place, place + 1, (--context->prepared_count - position) * sizeof(cached_plan *));
-}
-
-/* Makes the current plan the newest of those that the context holds. */
-static miai_status keep_current(miai_context *context, miai_error *error) {
-    const cached_plan *current = context->current;
-    if (!array_make_room(&context->prepared, &context->prepared_capacity, context->prepared_count, sizeof(void *))) {
-        return error_no_memory(error);
-    }
-    size_t position = 0;
-    while (position < context->prepared_count && context->prepared[position] != current) {
-        position++;
-    }
-    if (position < context->prepared_count) {
-        drop_prepared(context, position);
-    } else if (context->prepared_count == LIMIT_PREPARED_PLANS) {
-        drop_prepared(context, 0);
-    }
-    context->prepared[context->prepared_count++] =
-        plan_cache_hold(&context->session->plans, current->key, current->key_size, NULL, error);
-    return MIAI_OK;
-}
-
-static miai_status prepare_batches(miai_context *context, int64_t largest_batch, miai_tensor *shapes,
-                                   miai_error *error) {
-    const graph *g = context->session->graph;
-    int64_t batch_symbol = inputs_batch_symbol(g);
-    int64_t slice_rows = context->session->slice_rows;
-    int64_t largest_plan = slice_rows > 0 && slice_rows < largest_batch ? slice_rows : largest_batch;
-    miai_status status = MIAI_OK;
-    /* The largest goes first, so that memory is reserved once. */
-    for (int64_t batch = batch_symbol == DIM_UNKNOWN ? 1 : largest_plan; status == MIAI_OK && batch > 0; batch--) {
-        for (size_t i = 0; batch_symbol != DIM_UNKNOWN && i < g->input_count; i++) {
-            for (int axis = 0; axis < shapes[i].rank; axis++) {
-                bool is_batch = dim_as_labelled(&g->dims, g->inputs[i]->shape[axis]) == batch_symbol;
-                shapes[i].shape[axis] = is_batch ? batch : shapes[i].shape[axis];
-            }
-        }
-        status = context_bind(context, shapes, g->input_count, error);
-        status = status == MIAI_OK ? keep_current(context, error) : status;
-    }
-    return status == MIAI_OK && largest_plan < largest_batch ? context_reserve_joined(context, largest_batch, error)
-                                                             : status;
-}
-
-miai_status miai_context_prepare(miai_context *context, int64_t largest_batch, const miai_dim *dims, size_t dim_count,
-                                 miai_error *error) {
-    USE_DEFAULT_FLOAT_MODES();
-    miai_status status = context_check_idle(context, error);
-    if (status != MIAI_OK) {
-        return status;
-    }
-    if (largest_batch < 1 || largest_batch > LIMIT_PREPARED_BATCH) {
-        return error_set(error, MIAI_ERROR_USAGE, "the largest batch is %lld, not between 1 and the limit of %d",
-                         (long long)largest_batch, LIMIT_PREPARED_BATCH);
-    }
-    miai_tensor *shapes = calloc(context->session->graph->input_count + 1, sizeof *shapes);
-    if (!shapes) {
-        return error_no_memory(error);
-    }
-    status = inputs_from_dims(context->session->graph, dims, dim_count, shapes, error);
-    status = status == MIAI_OK ? prepare_batches(context, largest_batch, shapes, error) : status;
-    free(shapes);
     return status;
 }

@@ -2,7 +2,7 @@
 #ifndef MIAI_RUNTIME_CONTEXT_H
 #define MIAI_RUNTIME_CONTEXT_H
 
-#include "core/runtime/session.h"
+#include "core/runtime/slots.h"
 
 typedef enum context_state {
     CONTEXT_IDLE,
@@ -10,12 +10,20 @@ typedef enum context_state {
     CONTEXT_HAS_RESULTS
 } context_state;
 
-/* Called before and after a plan runs. A sliced batch makes one pair of calls per slice. */
+/* Called before and after a plan runs. Each slice, stage and iteration makes a pair of calls. */
 typedef struct plan_observer {
     void (*before)(void *user, miai_context *context);
     void (*after)(void *user, miai_context *context);
     void *user;
 } plan_observer;
+
+/* What the current plan was made from: the model's graph, or one of its stages. */
+typedef struct running_graph {
+    const graph *graph;
+    const miai_tensor *inputs; /* in that graph's order */
+    miai_tensor *shapes;       /* the same, with data only where it decides a shape */
+    size_t stage;
+} running_graph;
 
 typedef struct memory_span {
     void *data;
@@ -27,6 +35,7 @@ typedef struct destination {
     memory_span bound; /* from miai_context_bind_output */
     memory_span used;  /* by the last run: the start of `bound`, or what the allocator gave */
     bool is_direct;    /* kernels write to `used`; if it overlaps an input, it gets a copy after the run instead */
+    bool is_chosen;    /* by this run */
 } destination;
 
 struct miai_context {
@@ -35,8 +44,10 @@ struct miai_context {
     void *streams[LIMIT_BACKENDS];
     size_t stream_count; /* how many backends have been asked for a stream */
 
-    bool *wanted; /* for each of the model's results */
-    cached_plan *current;
+    bool *wanted;         /* for each of the model's results */
+    cached_plan *current; /* `held`, or that of a stage; NULL before the first stage */
+    running_graph running;
+    cached_plan *held;      /* the last plan of a whole graph */
     cached_plan **prepared; /* the oldest first */
     size_t prepared_count;
     size_t prepared_capacity;
@@ -69,6 +80,12 @@ struct miai_context {
     size_t symbol_capacity;
     size_t key_capacity;
 
+    /* For a graph that runs in stages. */
+    const staging *staging; /* NULL for any other */
+    slot_table *slots;
+    slot_table *slot_tables;
+    int64_t iteration_count; /* of all loops in this run */
+
     /* For a batch that runs in slices. */
     bool is_sliced;      /* the last run was sliced */
     int64_t first_row;   /* of the slice that runs; 0 for a whole batch */
@@ -84,7 +101,11 @@ struct miai_context {
     arena memory;
 };
 
-/* Checks the inputs, makes their plan the current one, and reserves its memory. */
+/* Makes the plan for `running` the current one, and reserves its memory. It replaces the one in `held`. */
+miai_status context_choose_plan(miai_context *context, cached_plan **held, const bool *decides_shape,
+                                const bool *wanted, miai_error *error);
+
+/* Checks the inputs and chooses their plan. For a graph in stages it leaves `current` NULL. */
 miai_status context_bind(miai_context *context, const miai_tensor *inputs, size_t count, miai_error *error);
 
 /* Makes room in `joined` for `rows` rows of each of the current plan's results. */

@@ -54,11 +54,15 @@ miai_status inputs_from_dims(const graph *g, const miai_dim *dims, size_t dim_co
     for (size_t i = 0; status == MIAI_OK && i < g->input_count; i++) {
         const miai_node *declared = g->inputs[i];
         inputs[i] = (miai_tensor){.name = declared->name, .dtype = declared->dtype, .rank = declared->rank};
+        if (declared->rank == RANK_UNKNOWN) { /* a vector of one element broadcasts with anything */
+            inputs[i].rank = 1;
+            inputs[i].shape[0] = 1;
+        }
         for (int axis = 0; axis < declared->rank; axis++) {
             int64_t dim = declared->shape[axis];
             inputs[i].shape[axis] = dim_is_number(dim) ? dim : size_of_symbol(g, dim, dims, dim_count);
         }
-        status = shape_check(declared->dtype, declared->rank, inputs[i].shape, NULL, error);
+        status = shape_check(declared->dtype, inputs[i].rank, inputs[i].shape, NULL, error);
         if (status != MIAI_OK) {
             error_prefix(error, "input '%s'", declared->name);
             return status;
@@ -162,7 +166,7 @@ static miai_status check_tensor(const graph *g, const miai_node *declared, const
         error_prefix(error, "input '%s'", declared->name);
         return status;
     }
-    bool fits = tensor->dtype == declared->dtype && tensor->rank == declared->rank;
+    bool fits = tensor->dtype == declared->dtype && (tensor->rank == declared->rank || declared->rank == RANK_UNKNOWN);
     for (int axis = 0; fits && axis < declared->rank; axis++) {
         int64_t dim = declared->shape[axis];
         fits = !dim_is_number(dim) || dim == tensor->shape[axis];

@@ -1,6 +1,7 @@
 core_libcore_la_SOURCES += core/runtime/buffer.c
 core_libcore_la_SOURCES += core/runtime/context.c core/runtime/context.h
 core_libcore_la_SOURCES += core/runtime/describe.c core/runtime/describe.h
+core_libcore_la_SOURCES += core/runtime/execute.c core/runtime/execute.h
 core_libcore_la_SOURCES += core/runtime/finite.c core/runtime/finite.h
 core_libcore_la_SOURCES += core/runtime/inputs.c core/runtime/inputs.h
 core_libcore_la_SOURCES += core/runtime/model.c core/runtime/model.h
@@ -9,6 +10,9 @@ core_libcore_la_SOURCES += core/runtime/optimise.c core/runtime/optimise.h
 core_libcore_la_SOURCES += core/runtime/outputs.c core/runtime/outputs.h
 core_libcore_la_SOURCES += core/runtime/plan.c core/runtime/plan.h
 core_libcore_la_SOURCES += core/runtime/plan_cache.c core/runtime/plan_cache.h
+core_libcore_la_SOURCES += core/runtime/prepare.c
 core_libcore_la_SOURCES += core/runtime/run.c core/runtime/run.h
 core_libcore_la_SOURCES += core/runtime/session.c core/runtime/session.h
+core_libcore_la_SOURCES += core/runtime/slots.c core/runtime/slots.h
+core_libcore_la_SOURCES += core/runtime/staged.c core/runtime/staged.h
 core_libcore_la_SOURCES += core/runtime/variant.c core/runtime/variant.h

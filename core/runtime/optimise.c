@@ -1,7 +1,6 @@
 #include "core/runtime/optimise.h"
 
 #include "core/passes/affine.h"
-#include "core/passes/branches.h"
 #include "core/passes/simplify.h"
 #include "core/passes/widen.h"
 
@@ -17,9 +16,12 @@ graph *optimise_fragment(const graph *g, bool fuses, miai_error *error) {
 
 graph *optimise_model_graph(const graph *loaded, bool fuses, miai_error *error) {
     graph *wide = pass_widen(loaded, error);
-    graph *selected = wide ? pass_select_branches(wide, error) : NULL;
+    graph *optimised = wide ? optimise_fragment(wide, fuses, error) : NULL;
     graph_free(wide);
-    graph *optimised = selected ? optimise_fragment(selected, fuses, error) : NULL;
-    graph_free(selected);
     return optimised;
+}
+
+miai_status find_stages(const graph *g, staging **cut, bool *decides_shape, miai_error *error) {
+    miai_status status = pass_stage(g, cut, error);
+    return status == MIAI_OK && !*cut ? find_deciding_inputs(g, decides_shape, error) : status;
 }

@@ -2,12 +2,15 @@
 #ifndef MIAI_RUNTIME_OPTIMISE_H
 #define MIAI_RUNTIME_OPTIMISE_H
 
-#include "core/graph/graph.h"
+#include "core/passes/stages/stages.h"
 
 /* All of them, for a graph as it was loaded. With `fuses`, batch norms and scales are folded into weights. */
 graph *optimise_model_graph(const graph *loaded, bool fuses, miai_error *error);
 
 /* Only simplification and that folding, for a graph that the core has built or cut out itself. */
 graph *optimise_fragment(const graph *g, bool fuses, miai_error *error);
+
+/* Cuts an optimised graph into stages. If it needs none, this marks the inputs that decide a shape instead. */
+miai_status find_stages(const graph *g, staging **cut, bool *decides_shape, miai_error *error);
 
 #endif

@@ -52,20 +52,10 @@ miai_status outputs_check_bindings(const miai_context *context, miai_error *erro
 
 /* ---- Choosing the memory ---- */
 
-static void describe_results(miai_context *context) {
-    const graph *declared = context->session->graph;
-    const graph_output *planned = context->current->plan->graph->outputs;
-    for (size_t i = 0; i < declared->result_count; i++) {
-        miai_tensor *result = &context->results[i];
-        destination *place = &context->destinations[i];
-        *place = (destination){.bound = place->bound};
-        result->data = NULL;
-        if (context->wanted[i]) {
-            const miai_node *node = planned++->node;
-            *result = (miai_tensor){declared->outputs[i].name, node->dtype, node->rank, {0}, NULL};
-            memcpy(result->shape, node->shape, sizeof result->shape);
-            result->shape[0] = context->is_sliced ? context->whole[0].shape[0] : result->shape[0];
-        }
+void outputs_forget(miai_context *context) {
+    for (size_t i = 0; i < context->session->graph->result_count; i++) {
+        context->destinations[i] = (destination){.bound = context->destinations[i].bound};
+        context->results[i].data = NULL;
     }
 }
 
@@ -101,8 +91,8 @@ static bool spans_overlap(memory_span a, memory_span b) {
 }
 
 static miai_status check_is_apart(const miai_context *context, size_t position, miai_error *error) {
-    for (size_t i = 0; i < position; i++) {
-        if (spans_overlap(context->destinations[i].used, context->destinations[position].used)) {
+    for (size_t i = 0; i < context->session->graph->result_count; i++) {
+        if (i != position && spans_overlap(context->destinations[i].used, context->destinations[position].used)) {
             return error_set(error, MIAI_ERROR_USAGE, "the memory for output '%s' overlaps that for output '%s'",
                              context->results[position].name, context->results[i].name);
         }
@@ -152,13 +142,28 @@ static miai_status use_own_memory(miai_context *context, miai_error *error) {
     return MIAI_OK;
 }
 
+miai_status outputs_place(miai_context *context, size_t position, const miai_tensor *like, miai_error *error) {
+    destination *place = &context->destinations[position];
+    if (place->is_chosen) {
+        return MIAI_OK;
+    }
+    place->is_chosen = true;
+    context->results[position] = *like;
+    context->results[position].name = context->session->graph->outputs[position].name;
+    context->results[position].data = NULL;
+    return place->bound.data || context->allocate_output ? use_callers_memory(context, position, error) : MIAI_OK;
+}
+
 miai_status outputs_choose_memory(miai_context *context, miai_error *error) {
-    describe_results(context);
+    const graph_output *planned = context->current->plan->graph->outputs;
+    outputs_forget(context);
     miai_status status = MIAI_OK;
     bool all_direct = true;
     for (size_t i = 0; status == MIAI_OK && i < context->session->graph->result_count; i++) {
-        if (context->wanted[i] && (context->destinations[i].bound.data || context->allocate_output)) {
-            status = use_callers_memory(context, i, error);
+        if (context->wanted[i]) {
+            miai_tensor result = tensor_of_node(planned++->node);
+            result.shape[0] = context->is_sliced ? context->whole[0].shape[0] : result.shape[0];
+            status = outputs_place(context, i, &result, error);
         }
         all_direct = all_direct && (!context->wanted[i] || context->destinations[i].is_direct);
     }

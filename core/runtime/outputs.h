@@ -7,7 +7,14 @@
 /* Refuses a binding to the context's own memory. Call this before planning, which may move that memory. */
 miai_status outputs_check_bindings(const miai_context *context, miai_error *error);
 
-/* Once in a run, when its first plan is current: describes `results`, and chooses the memory of each. */
+/* Forgets the last run's results and their memory. */
+void outputs_forget(miai_context *context);
+
+/* Describes one result and asks for the caller's memory, unless this run has done so. The result's data stays NULL if
+ * kernels cannot write there. */
+miai_status outputs_place(miai_context *context, size_t position, const miai_tensor *like, miai_error *error);
+
+/* Once in a run without stages, when its first plan is current: describes `results`, and chooses the memory of each. */
 miai_status outputs_choose_memory(miai_context *context, miai_error *error);
 
 /* Before a plan runs: fills `redirected`, so that its kernels write to the caller's memory. */

@@ -24,13 +24,15 @@ static miai_status index_names(miai_session *session, miai_error *error) {
         stored = map_put_text(&session->result_positions, g->outputs[i].name, &g->outputs[i]);
     }
     session->decides_shape = stored ? arena_alloc(&session->memory, g->input_count, sizeof(bool)) : NULL;
-    return session->decides_shape ? find_deciding_inputs(g, session->decides_shape, error) : error_no_memory(error);
+    return session->decides_shape ? find_stages(g, &session->staging, session->decides_shape, error)
+                                  : error_no_memory(error);
 }
 
 /* A few rows per thread keep a CPU busy. Larger batches only cost memory, for buffers and plans, so they are sliced. */
 static miai_status choose_slice_rows(miai_session *session, const miai_model *model, miai_error *error) {
     const backend *first = session->backends[0];
-    bool slices = model->independent_rows && model->is_large && first->device->kind == MIAI_DEVICE_HOST;
+    bool slices =
+        !session->staging && model->independent_rows && model->is_large && first->device->kind == MIAI_DEVICE_HOST;
     for (size_t i = 0; i < session->graph->input_count; i++) {
         slices = slices && !session->decides_shape[i];
     }
@@ -100,12 +102,11 @@ static bool prepare_graph(miai_session *session, const miai_model *model, bool f
     set_up_planner(session, fuses);
     session->optional = optional_inputs_retain(model->net.optional);
     session->graph = optimise_model_graph(graph_for(model, session->config), fuses, error);
-    if (!session->graph) {
+    if (!session->graph || index_names(session, error) != MIAI_OK) {
         error_prefix(error, "%s", model->source);
         return false;
     }
-    return index_names(session, error) == MIAI_OK && choose_slice_rows(session, model, error) == MIAI_OK &&
-           copy_from_model(session, model, error) == MIAI_OK;
+    return choose_slice_rows(session, model, error) == MIAI_OK && copy_from_model(session, model, error) == MIAI_OK;
 }
 
 static bool open_backends(miai_session *session, const miai_config *given, miai_error *error) {
@@ -203,6 +204,7 @@ void miai_session_free(miai_session *session) {
     } else {
         close_backends(session);
     }
+    staging_free(session->staging);
     graph_free(session->graph);
     variants_free(&session->variants);
     optional_inputs_release(session->optional);

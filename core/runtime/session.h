@@ -15,7 +15,8 @@ struct miai_session {
 
     const char *source;   /* the model's, for messages */
     graph *graph;         /* folded and simplified, with the model's inputs and outputs */
-    bool *decides_shape;  /* for each input */
+    staging *staging;     /* NULL unless the graph runs in stages */
+    bool *decides_shape;  /* for each input; all false with stages, which have their own */
     const bool *finite;   /* for each result: whether NaN or infinity fails a run. NULL if none does */
     map input_positions;  /* by name: the place in graph->inputs */
     map result_positions; /* by name: the place in graph->outputs */

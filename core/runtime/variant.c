@@ -1,7 +1,6 @@
 #include "core/runtime/variant.h"
 
 #include "core/base/error.h"
-#include "core/passes/simplify.h"
 #include "core/runtime/optimise.h"
 
 #include <stdlib.h>
@@ -12,6 +11,7 @@ static void free_from(variant *first) {
         variant *next = first->next;
         map_free(&first->input_positions);
         free(first->decides_shape);
+        staging_free(first->staging);
         graph_free(first->graph);
         free(first);
         first = next;
@@ -29,7 +29,7 @@ static miai_status index_inputs(variant *made, miai_error *error) {
     for (size_t i = 0; stored && i < g->input_count; i++) {
         stored = map_put_text(&made->input_positions, g->inputs[i]->name, &g->inputs[i]);
     }
-    return stored ? find_deciding_inputs(g, made->decides_shape, error) : error_no_memory(error);
+    return stored ? find_stages(g, &made->staging, made->decides_shape, error) : error_no_memory(error);
 }
 
 static variant *make_variant(const optional_inputs *optional, const bool *given, bool fuses, miai_error *error) {

@@ -3,13 +3,15 @@
 #define MIAI_RUNTIME_VARIANT_H
 
 #include "core/passes/optional_inputs.h"
+#include "core/passes/stages/stages.h"
 
 #include <stdatomic.h>
 
-/* Immutable, and alive until its list is freed. The first three fields mean what they do in miai_session. */
+/* Immutable, and alive until its list is freed. The first four fields mean what they do in miai_session. */
 typedef struct variant variant;
 struct variant {
     graph *graph;
+    staging *staging;
     bool *decides_shape;
     map input_positions;
     variant *next;

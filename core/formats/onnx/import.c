@@ -7,7 +7,6 @@
 #include "core/formats/onnx/nodes.h"
 #include "core/passes/fold.h"
 #include "core/passes/rewrite.h"
-#include "core/passes/simplify.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -197,27 +196,6 @@ static void read_graph(onnx_reader *reader, const Pb__Model *model, const option
     map_free(&scope.values);
 }
 
-/* Refuses a large input whose value decides a shape, since a plan is made for each value of such an input. */
-static void refuse_shapes_from_data(onnx_reader *reader) {
-    graph *g = reader->g;
-    bool *decides = reader_alloc(reader, g->input_count, sizeof *decides);
-    if (!decides || find_deciding_inputs(g, decides, &g->error) != MIAI_OK) {
-        return;
-    }
-    for (size_t i = 0; i < g->input_count; i++) {
-        const miai_node *input = g->inputs[i];
-        size_t least = miai_dtype_size(input->dtype);
-        for (int axis = 0; axis < input->rank; axis++) {
-            least *= dim_is_number(input->shape[axis]) ? (size_t)input->shape[axis] : 1;
-        }
-        if (decides[i] && least > LIMIT_DECIDING_BYTES) {
-            graph_fail(g, MIAI_ERROR_MODEL, "its values decide a shape or an If, which limits it to %d bytes",
-                       LIMIT_DECIDING_BYTES);
-            collect_at(reader, "input", input->name);
-        }
-    }
-}
-
 static miai_status status_of(const onnx_reader *reader, miai_error *error) {
     miai_status status = graph_status(reader->g, error);
     return status == MIAI_OK ? refusals_report(&reader->refusals, error) : status;
@@ -327,7 +305,6 @@ static miai_status read_model(onnx_reader *reader, const Pb__Model *model, const
     }
     graph_free(reader->g);
     result->graph = reader->g = pruned;
-    refuse_shapes_from_data(reader);
     return status_of(reader, error);
 }
 

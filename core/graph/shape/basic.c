@@ -75,7 +75,7 @@ bool shape_if(shape_job *job) {
             common_size(dim_as_labelled(job->dims, yes->shape[axis]), dim_as_labelled(job->dims, no->shape[axis]));
         job->node->shape[axis] = dim_or_labelled(job->dims, common_size(yes->shape[axis], no->shape[axis]), labelled);
     }
-    return shape_need_rank(job, 0, 0);
+    return true;
 }
 
 /* The length of a constant Range. LIMIT_DIMENSION + 1 stands for anything larger. */

@@ -8,7 +8,8 @@ static bool check_input_type(shape_job *job, size_t position, miai_dtype operand
     miai_op op = job->node->op;
     miai_dtype dtype = job->inputs[position]->dtype;
     if (op_has_condition(op) && position == 0) {
-        return dtype == MIAI_BOOL || shape_fail(job, "the condition must be bool");
+        return (dtype == MIAI_BOOL || shape_fail(job, "the condition must be bool")) &&
+               (op != MIAI_OP_IF || shape_need_rank(job, 0, 0));
     }
     if (op_has_zero_points(op)) {
         return ((TYPES_BYTE & TYPE_BIT(dtype)) && dtype == job->inputs[position % 2]->dtype) ||
