@@ -1,5 +1,6 @@
 /* com.microsoft's ops on weights of 2, 4 or 8 bits, which have a scale for each block. */
 #include "core/formats/onnx/formula.h"
+#include "core/formats/onnx/packed_matrix.h"
 #include "core/formats/onnx/quantize.h"
 #include "core/formats/onnx/sizes.h"
 
@@ -50,29 +51,38 @@ static const miai_node *middle_of_range(graph *g, int bits) {
 
 /* ---- MatMulNBits ---- */
 
-typedef struct packed_matrix {
-    block_format format;
-    int64_t rows, columns, blocks; /* K, N, and the blocks of a column */
-} packed_matrix;
-
-/* An input that has `length` elements for each column, as [length, N]. */
-static const miai_node *by_column(onnx_call *call, const packed_matrix *m, size_t position, int64_t length,
-                                  const char *message) {
+static void require_count(onnx_call *call, const miai_node *x, int64_t count, const char *message) {
     graph *g = call->g;
-    const miai_node *x = call->inputs[position];
-    const miai_node *count = size_product(g, x, 0, x->rank);
-    onnx_require(call, build_binary(g, MIAI_OP_EQUAL, count, size_number(g, m->columns * length)), message);
+    onnx_require(call, build_binary(g, MIAI_OP_EQUAL, size_product(g, x, 0, x->rank), size_number(g, count)), message);
+}
+
+/* Files differ in the tensors' ranks, so only their counts are checked. Inside a branch, a wrong count is no refusal.
+ */
+static bool has_known_counts(onnx_call *call, const packed_matrix *m) {
+    const miai_node *parts[] = {m->weights, m->scales, m->zeros};
+    int64_t lengths[] = {packed_column_bytes(m), m->blocks, m->zeros ? packed_column_zeros(m) : 0};
+    static const char *const messages[] = {"B does not fit K, N, bits and block_size",
+                                           "the scales do not fit K, N and block_size",
+                                           "the zero points do not fit K, N, bits and block_size"};
+    bool are_known = true;
+    for (size_t i = 0; i < 3 && parts[i]; i++) {
+        require_count(call, parts[i], lengths[i] * m->columns, messages[i]);
+        are_known =
+            are_known && node_is_sized(parts[i]) && (int64_t)miai_node_count(parts[i]) == lengths[i] * m->columns;
+    }
+    return are_known && !onnx_failed(call);
+}
+
+/* A tensor that has `length` elements for each column, as [length, N]. */
+static const miai_node *by_column(graph *g, const packed_matrix *m, const miai_node *x, int64_t length) {
     return build_transpose(g, build_reshape_exact(g, x, 2, (const int64_t[]){m->columns, length}), INTS(1, 0));
 }
 
 static const miai_node *block_zero_points(onnx_call *call, const packed_matrix *m) {
-    static const char message[] = "the zero points do not fit K, N, bits and block_size";
-    int bits = m->format.bits;
-    if (miai_dtype_is_float(call->inputs[3]->dtype)) {
-        return by_column(call, m, 3, m->blocks, message);
-    }
-    const miai_node *bytes = by_column(call, m, 3, (m->blocks * bits + 7) / 8, message);
-    return build_slice(call->g, unpacked(call, bytes, 0, bits), 0, 0, m->blocks, 1);
+    const miai_node *zeros = by_column(call->g, m, m->zeros, packed_column_zeros(m));
+    return miai_dtype_is_float(m->zeros->dtype)
+               ? zeros
+               : build_slice(call->g, unpacked(call, zeros, 0, m->bits), 0, 0, m->blocks, 1);
 }
 
 /* Shapes [blocks, N] to broadcast against the weights. `groups` names the block of each row, if it is given. */
@@ -95,27 +105,37 @@ static const miai_node *row_groups(onnx_call *call, const packed_matrix *m) {
     return groups;
 }
 
-/* The weights as f32[K, N]. Constant ones fold, so the product is an ordinary MatMul. */
+/* The weights as f32[K, N], so that the product is an ordinary MatMul. */
 static const miai_node *dequantized_matrix(onnx_call *call, const packed_matrix *m) {
     graph *g = call->g;
-    int bits = m->format.bits;
-    int64_t block = m->format.block;
-    const miai_node *bytes =
-        by_column(call, m, 1, m->blocks * block * bits / 8, "B does not fit K, N, bits and block_size");
-    const miai_node *scales = by_column(call, m, 2, m->blocks, "the scales do not fit K, N and block_size");
+    const miai_node *folded = has_known_counts(call, m) && !onnx_input(call, 4) ? packed_matrix_fold(g, m) : NULL;
+    if (folded) {
+        return folded;
+    }
     const miai_node *groups = row_groups(call, m);
-    quantized w = {.values = unpacked(call, bytes, 0, bits)};
+    quantized w = {.values = unpacked(call, by_column(g, m, m->weights, packed_column_bytes(m)), 0, m->bits)};
     w.values = groups ? build_slice(g, w.values, 0, 0, m->rows, 1)
-                      : build_reshape_exact(g, w.values, 3, (const int64_t[]){m->blocks, block, m->columns});
-    w.scale = by_block(g, as_single(g, scales), groups);
-    w.zero = onnx_input(call, 3) ? by_block(g, block_zero_points(call, m), groups) : middle_of_range(g, bits);
+                      : build_reshape_exact(g, w.values, 3, (const int64_t[]){m->blocks, m->block, m->columns});
+    w.scale = by_block(g, as_single(g, by_column(g, m, m->scales, m->blocks)), groups);
+    w.zero = m->zeros ? by_block(g, block_zero_points(call, m), groups) : middle_of_range(g, m->bits);
     const miai_node *matrix = build_reshape(g, dequantized(g, w), INTS(-1, m->columns));
     return matrix && matrix->shape[0] != m->rows ? build_slice(g, matrix, 0, 0, m->rows, 1) : matrix;
 }
 
 static void convert_matmul_nbits(onnx_call *call) {
     graph *g = call->g;
-    packed_matrix m = {read_format(call, 0), onnx_int(call, "K", 0), onnx_int(call, "N", 0), 0};
+    block_format format = read_format(call, 0);
+    packed_matrix m = {format.bits,
+                       format.block,
+                       onnx_int(call, "K", 0),
+                       onnx_int(call, "N", 0),
+                       .weights = call->inputs[1],
+                       .scales = call->inputs[2],
+                       .zeros = onnx_input(call, 3)};
+    if (m.weights->dtype != MIAI_U8 || !miai_dtype_is_float(m.scales->dtype) ||
+        (m.zeros && m.zeros->dtype != MIAI_U8 && !miai_dtype_is_float(m.zeros->dtype))) {
+        onnx_refuse(call, "B must be u8, the scales floats, and the zero points either");
+    }
     onnx_ignore_attr(call, "accuracy_level"); /* the least accuracy that is asked for */
     if (onnx_int(call, "weight_prepacked", 0) != 0) {
         onnx_refuse(call, "weights that are prepacked for CUDA are not supported");
@@ -124,7 +144,7 @@ static void convert_matmul_nbits(onnx_call *call) {
         onnx_refuse(call, "K and N must be from 1 to %lld", (long long)LIMIT_DIMENSION);
         return;
     }
-    m.blocks = (m.rows + m.format.block - 1) / m.format.block;
+    m.blocks = (m.rows + m.block - 1) / m.block;
     /* Empty weights stand for a projection that is left out. */
     bool is_left_out = node_is_sized(call->inputs[1]) && miai_node_count(call->inputs[1]) == 0;
     const miai_node *weights = is_left_out ? build_expand(g, build_scalar(g, MIAI_F32, 0), INTS(m.rows, m.columns))
