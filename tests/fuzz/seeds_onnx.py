@@ -19,6 +19,8 @@ def f(*shape, dtype=np.float32):
 
 IMAGE, ROWS, MATRIX, FLAGS, BYTES = f(1, 4, 5, 4), f(2, 3, 4), f(3, 4), f(3, 4, dtype=bool), f(3, 4, dtype=np.uint8)
 HALF, ONE, INDICES = np.float32(0.5), np.int64(1), np.array([[0, 1], [2, -1]])
+PIXELS, STEP = f(1, 4, 5, 4, dtype=np.uint8), [HALF, np.uint8(3)]
+NIBBLES = f(3, 4, dtype=helper.tensor_dtype_to_np_dtype(onnx.TensorProto.INT4))
 WINDOW = {"kernel_shape": [2, 3], "strides": [2, 1], "pads": [1, 0, 1, 1], "dilations": [1, 1]}
 HEADS = {"q_num_heads": 2, "kv_num_heads": 1}
 
@@ -120,6 +122,12 @@ NODES = [
     ("Upsample", [MATRIX], {"scales": [1.0, 2.0], "opset": 7}),
     ("MatMul", [ROWS, f(4, 2)], {}),
     ("MatMulInteger", [BYTES, BYTES.T, np.uint8(1), f(3, dtype=np.uint8)], {}),
+    ("QLinearMatMul", [BYTES, *STEP, BYTES.T, f(3), BYTES[:, 0], *STEP], {}),
+    ("ConvInteger", [PIXELS, f(2, 4, 2, 3, dtype=np.int8), STEP[1], f(2, dtype=np.int8)], WINDOW),
+    ("QLinearConv", [PIXELS, *STEP, f(4, 1, 2, 3, dtype=np.uint8), *STEP, *STEP, f(4, dtype=np.int32)], {"group": 4}),
+    ("QuantizeLinear", [MATRIX, f(3, 2), NIBBLES[:, :2]], {"block_size": 2}),
+    ("DequantizeLinear", [NIBBLES, HALF], {}),
+    ("Cast", [MATRIX], {"to": onnx.TensorProto.UINT2}),
     ("Gemm", [MATRIX, f(2, 4), f(2)], {"transA": 0, "transB": 1, "alpha": 0.5, "beta": 2.0}),
     ("Einsum", [ROWS, f(4, 2)], {"equation": "...ij,jk->...ki"}),
     ("Einsum", [f(3, 3), f(3), MATRIX], {"equation": "ii,i,ij"}),
@@ -143,6 +151,25 @@ COUNTS, TABLE, CACHE, MASK = np.array([3, 2], np.int32), f(6, 1), f(2, 1, 2, 2),
 GROUPS = {"num_heads": 2, "kv_num_heads": 1}
 MICROSOFT_NODES = [
     ("BiasGelu FastGelu BiasSplitGelu", [ROWS, f(4)], {}),
+    ("QLinearAdd QLinearMul", [BYTES, *STEP, BYTES[0], *STEP, *STEP], {}),
+    ("QLinearSigmoid QLinearLeakyRelu QLinearReduceMean QLinearGlobalAveragePool", [PIXELS, *STEP, *STEP], {}),
+    ("QLinearSoftmax", [BYTES, *STEP, *STEP], {"opset": 13, "axis": 0}),
+    ("QLinearAveragePool", [PIXELS, *STEP, *STEP], {"kernel_shape": [2, 3], "channels_last": 1}),
+    ("QLinearWhere", [FLAGS, BYTES, *STEP, BYTES, *STEP, *STEP], {}),
+    ("QLinearConcat", [*STEP, BYTES, *STEP, BYTES, *STEP], {"axis": 1}),
+    ("QLinearConv", [PIXELS, *STEP, f(2, 4, 2, 3, dtype=np.uint8), *STEP, *STEP], {"channels_last": 1}),
+    ("NhwcMaxPool", [PIXELS], WINDOW),
+    ("QuantizeLinear", [MATRIX, *STEP], {}),
+    ("DequantizeLinear", [BYTES, *STEP], {}),
+    ("QGemm", [BYTES, *STEP, BYTES, *STEP, f(3, dtype=np.int32), *STEP], {"transB": 1, "alpha": 0.5}),
+    ("DynamicQuantizeMatMul", [ROWS, BYTES.T, *STEP, f(3)], {}),
+    ("MatMulIntegerToFloat", [BYTES, BYTES.T, HALF, f(3), STEP[1]], {}),
+    ("QAttention", [PIXELS[0], BYTES.T, f(3), HALF, HALF], {"num_heads": 1}),
+    ("QEmbedLayerNormalization", [MASK, MASK, *[BYTES] * 3, *BYTES[:2], MASK, *[HALF] * 5, *[STEP[1]] * 5], {}),
+    ("MatMulNBits", [ROWS, PIXELS[0, :2, 0, None], f(2), BYTES[0, :2]], {"K": 4, "N": 2, "bits": 2, "block_size": 16}),
+    ("MatMulNBits", [ROWS, BYTES[:2], f(1), f(1), f(4, dtype=np.int32) - 1, f(1)], {"K": 4, "N": 1, "block_size": 16}),
+    ("GatherBlockQuantized", [BYTES, INDICES, f(3, 1), BYTES[:, :1]], {"block_size": 16}),
+    ("GatherBlockQuantized", [NIBBLES, INDICES, f(1, 4)], {"quantize_axis": 0, "block_size": 16}),
     ("QuickGelu", [ROWS], {"alpha": 1.5}),
     ("BiasSoftmax", [ROWS, MATRIX], {"axis": 2, "is_inner_broadcast": 0}),
     ("FusedConv", [IMAGE, f(4, 4, 1, 1), f(4), IMAGE], {"activation": "Clip", "activation_params": [0.0, 6.0]}),

@@ -243,6 +243,25 @@ def conv(make):
         yield case(*operands, make.random(weights[0]), **attrs)
 
 
+def matmul_integer(make):
+    shapes = [((5,), (5,), (), (1,)), ((5,), (2, 5, 3), (), (2, 1, 3)), ((2, 3, 4, 5), (5,), (2, 1, 4, 1), ())]
+    shapes += [((65, 21), (21, 67), (65, 1), (67,)), ((2, 1, 3, 4), (3, 4, 2), (2, 1, 1, 1), (1, 2))]
+    shapes += [((2, 0), (0, 3), (), (3,)), ((0, 2), (2, 3), (), ()), ((3, 600), (600, 2), (), ())]
+    for other in (Maker("i8", "weights"), Maker("u8", "weights")):
+        for a, b, a_zero, b_zero in shapes:
+            yield case(make.random(*a), other.random(*b), make.random(*a_zero), other.random(*b_zero))
+    lowest, highest = oracle.limits(make.dtype)
+    row = make.of(np.full(40000, highest, object))
+    yield case(row, row, make.of(lowest), make.of(lowest))  # the sum wraps
+
+
+def conv_integer(make):
+    for index, (inputs, attrs) in enumerate(conv(make)):
+        other, shape = Maker(["i8", "u8"][index // 2 % 2], index), inputs[1].values.shape
+        zero = other.random(*shape[: len(inputs) - 2])  # for each filter where Conv has a bias
+        yield case(inputs[0], other.random(*shape), make.random(), zero, **attrs)
+
+
 def pool(make):
     for attrs in [
         {"kernel_shape": [1, 1]},
@@ -383,6 +402,8 @@ GENERATORS = {
     "If": choose,
     "MatMul": matmul,
     "Conv": conv,
+    "MatMulInteger": matmul_integer,
+    "ConvInteger": conv_integer,
     "MaxPool": pool,
     "AveragePool": with_attrs(pool, {}, {"count_include_pad": 1}),
     "Softmax": softmax,

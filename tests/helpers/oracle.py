@@ -264,6 +264,11 @@ def conv(x, weights, bias=None, group=1, kernel_shape=None, **attrs):
     return y if bias is None else y + bias[:, None, None]
 
 
+def conv_integer(x, weights, x_zero, weights_zero, **attrs):
+    centred = weights.astype(np.int64) - weights_zero.astype(np.int64).reshape(-1, 1, 1, 1)
+    return conv(x.astype(np.int64) - x_zero.astype(np.int64), centred, **attrs).astype(object)
+
+
 def average_pool(x, count_include_pad=0, **attrs):
     counts = windows(np.ones_like(x), count_include_pad, overhang=0, **attrs).sum((4, 5))
     return windows(x, 0, **attrs).sum((4, 5)) / counts
@@ -328,7 +333,9 @@ ACTIVATIONS = {
 def activation(attrs, letter, usual):
     bound = (letter != "h" and attrs.get("clip")) or np.inf
     function = ACTIVATIONS[attrs.get(letter, usual)]
-    return lambda x: function(np.clip(x, -bound, bound), attrs.get(f"{letter}_alpha", 0), attrs.get(f"{letter}_beta", 0))
+    return lambda x: function(
+        np.clip(x, -bound, bound), attrs.get(f"{letter}_alpha", 0), attrs.get(f"{letter}_beta", 0)
+    )
 
 
 def lstm_step(x, weights, state, peepholes, attrs):
@@ -385,6 +392,8 @@ ARRAY_OPS = {
     "Range": count_up,
     "MatMul": np.matmul,
     "Conv": conv,
+    "MatMulInteger": lambda a, b, a_zero, b_zero: np.matmul(a - a_zero, b - b_zero),
+    "ConvInteger": conv_integer,
     "AveragePool": average_pool,
     "Softmax": softmax,
     "BatchNormalization": batch_normalization,
@@ -421,6 +430,7 @@ def exact_values(op, inputs, attrs):
 def evaluate(op, inputs, attrs):
     """The result of one node on these Tensors, rounded once. Attributes are written as in a manifest."""
     special = {"Cast": attrs.get("to"), "Shape": "i64", "Gather": inputs[0].dtype, "ArgSort": "i32"}
+    special |= dict.fromkeys(["MatMulInteger", "ConvInteger"], "i32")
     special |= dict.fromkeys(COMPARISONS, "bool")
     with np.errstate(all="ignore"):
         return tensor(special.get(op, inputs[-1].dtype), exact_values(op, inputs, attrs))
