@@ -196,7 +196,17 @@ static void print_cost(const cJSON *item, double total_seconds) {
            text_field(item, "kernel"));
 }
 
-static void print_profile(const cJSON *steps, const cJSON *kernels) {
+static void print_stage_of(const cJSON *step, const cJSON *stages) {
+    const cJSON *stage = NULL;
+    cJSON_ArrayForEach(stage, stages) {
+        if (number_field(stage, "stage") == number_field(step, "stage")) {
+            print_stage(stage);
+        }
+    }
+}
+
+static void print_profile(const cJSON *plan, const cJSON *kernels) {
+    const cJSON *steps = field(plan, "steps");
     double total = 0;
     const cJSON *step = NULL;
     cJSON_ArrayForEach(step, steps) {
@@ -204,6 +214,9 @@ static void print_profile(const cJSON *steps, const cJSON *kernels) {
     }
     puts("\n      time  share  GFLOP/s  step: nodes");
     cJSON_ArrayForEach(step, steps) {
+        if (step == steps->child || number_field(step, "stage") != number_field(step->prev, "stage")) {
+            print_stage_of(step, field(plan, "stages"));
+        }
         print_cost(step, total);
         fputs(cJSON_GetArraySize(field(step, "nodes")) > 0 ? ": " : "", stdout);
         print_list(field(step, "nodes"));
@@ -246,7 +259,7 @@ static void print_bench(const cJSON *report) {
            number_field(report, "batch"), phrase_amount(flops / number_field(report, "median_seconds"), "FLOP/s").text);
     printf("memory      %s at the peak\n", phrase_bytes(number_field(report, "peak_memory_bytes")).text);
     if (field(report, "kernels")) {
-        print_profile(field(field(report, "plan"), "steps"), field(report, "kernels"));
+        print_profile(field(report, "plan"), field(report, "kernels"));
     }
     if (field(report, "sweep")) {
         print_sweep(field(report, "sweep"));

@@ -72,7 +72,7 @@ static bool describe_job(cli_job *job, const input_set *inputs, cJSON *report) {
 
 static bool shows_fault(const cJSON *report) {
     const cJSON *output = NULL;
-    bool found = field(report, "crash") || *text_field(report, "stray_write");
+    bool found = field(report, "crash") || field(report, "run_failure") || *text_field(report, "stray_write");
     cJSON_ArrayForEach(output, field(report, "outputs")) {
         found = found || cJSON_IsFalse(field(output, "passed"));
     }

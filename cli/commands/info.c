@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* Shapes are enough unless an input's values decide a shape, so data is sampled only when the plan asks for it. */
+/* Shapes are enough unless values decide a shape or a branch, so data is sampled only when the plan asks for it. */
 static char *plan_report(cli_job *job, input_set *inputs) {
     char *plan = miai_report_plan(job->context, inputs->tensors, inputs->count, &job->error);
     bool may_need_data = !plan && (job->error.status == MIAI_ERROR_INPUT || job->error.status == MIAI_ERROR_USAGE);
@@ -67,6 +67,10 @@ static void print_plan(const cJSON *plan) {
         print_counts(field(share, "ops"));
     }
     print_lowered(field(plan, "lowered"));
+    const cJSON *stage = NULL;
+    cJSON_ArrayForEach(stage, field(plan, "stages")) {
+        print_stage(stage);
+    }
 }
 
 static void print_model(const cJSON *model) {

@@ -148,3 +148,20 @@ void print_session(const char *label, const cJSON *session) {
     printf("; precision %s, lowering %s, threads %.0f\n", text_field(session, "precision"),
            text_field(session, "lowering"), number_field(session, "threads"));
 }
+
+void print_stage(const cJSON *stage) {
+    double runs = number_field(stage, "run_count");
+    printf("stage %-5.0f %.0f run%s", number_field(stage, "stage"), runs, runs == 1 ? "" : "s");
+    if (*text_field(stage, "loop")) {
+        printf(" in loop %s", text_field(stage, "loop"));
+    }
+    const cJSON *item = NULL;
+    cJSON_ArrayForEach(item, field(stage, "conditions")) {
+        printf(", if %s%s", cJSON_IsTrue(field(item, "value")) ? "" : "not ", text_field(item, "tensor"));
+    }
+    const cJSON *counts = field(stage, "node_counts");
+    cJSON_ArrayForEach(item, counts) {
+        printf("%s %.0f nodes on %s", item == counts->child ? ":" : ",", item->valuedouble, item->string);
+    }
+    puts(counts->child ? "" : cJSON_IsNull(counts) ? ": planned when a run reaches it" : ": planning computes it");
+}

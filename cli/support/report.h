@@ -41,4 +41,7 @@ void print_list(const cJSON *values);
 void print_tensor(const cJSON *tensor); /* name, dtype and shape */
 void print_session(const char *label, const cJSON *session);
 
+/* Prints a line about one of a plan's "stages". */
+void print_stage(const cJSON *stage);
+
 #endif

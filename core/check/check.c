@@ -4,7 +4,7 @@
 #include "core/check/evidence.h"
 #include "core/check/expected.h"
 #include "core/check/localise/crash.h"
-#include "core/check/localise/localise.h"
+#include "core/check/localise/stages.h"
 #include "core/check/metrics/metrics.h"
 #include "core/check/rounding.h"
 #include "core/check/scale.h"
@@ -47,6 +47,8 @@ typedef struct check_job {
     bool passed;
     const char *needs_steps; /* why the outputs alone do not settle it, or NULL */
     bool steps_have_evidence;
+    bool shapes_move;       /* rounding changes the shape of an output, which is then not compared */
+    miai_error run_failure; /* of the tested side, on inputs that the other side ran */
     int64_t worst_row;
 } check_job;
 
@@ -127,11 +129,35 @@ static void drop_outputs_not_given(check_job *job) {
     }
 }
 
+static bool has_stages(const check_job *job) {
+    return any_session(job)->staging != NULL;
+}
+
+/* A wrong size or branch can make a later stage fail, or a loop go on. So the expected side runs first. */
+static bool run_both_in_stages(check_job *job, miai_error *error) {
+    if (!run_side(job, &job->against, 0, error)) {
+        return false;
+    }
+    harness_expect_plans(job->against.tester, job->against.run.plan_count);
+    if (job->given) {
+        return true;
+    }
+    harness_expect_plans(job->tested.tester, job->against.run.plan_count);
+    miai_error *failure = &job->run_failure;
+    if (!run_side(job, &job->tested, 0.5, failure) && failure->status == MIAI_ERROR_CANCELLED) {
+        error_set(failure, MIAI_ERROR_LIMIT, "a loop went on far longer than on the expected side");
+    }
+    return failure->status == MIAI_OK || failure->status == MIAI_ERROR_INPUT || failure->status == MIAI_ERROR_LIMIT ||
+           error_copy(error, failure) == MIAI_OK;
+}
+
 static bool run_sides(check_job *job, miai_error *error) {
     if (!has_second_run(job)) {
         return run_side(job, &job->tested, 0, error);
     }
-    if ((job->given || run_side(job, &job->tested, 0, error)) && run_side(job, &job->against, 0.5, error)) {
+    if (has_stages(job)
+            ? run_both_in_stages(job, error)
+            : (job->given || run_side(job, &job->tested, 0, error)) && run_side(job, &job->against, 0.5, error)) {
         job->expected = expected_from_run(job->model, job->against.run.context, error);
     }
     if (job->expected && job->given) {
@@ -195,10 +221,16 @@ static bool measure_leeway(check_job *job, miai_error *error) {
     if (!job->against.session && !open_against(job, error)) {
         return false;
     }
-    graph *sized = harness_sized_graph(job->against.tester, job->inputs, error);
-    disagreement found = {sized,          job->inputs,         actual_at(job, 0),   job->expected,
-                          job->tolerance, job->step_tolerance, !has_second_run(job)};
-    bool done = sized && leeway_measure(&job->extra, job->against.tester, &found, error) == MIAI_OK;
+    const miai_session *against = job->against.session;
+    graph *sized = against->staging ? NULL : harness_sized_graph(job->against.tester, job->inputs, error);
+    disagreement found = {against->staging ? against->graph : sized,
+                          job->inputs,
+                          actual_at(job, 0),
+                          job->expected,
+                          job->tolerance,
+                          job->step_tolerance,
+                          !has_second_run(job)};
+    bool done = found.graph && leeway_measure(&job->extra, job->against.tester, &found, error) == MIAI_OK;
     graph_free(sized);
     return done;
 }
@@ -224,9 +256,19 @@ static bool add_outputs(check_job *job, json_builder *json, miai_error *error) {
         if (!expected->name) {
             continue;
         }
+        const leeway *extra = leeway_at(&job->extra, i);
+        if (extra && extra->any_shape && !compare_agrees(actual, expected, job->tolerance, NULL)) {
+            job->shapes_move = true;
+            job->needs_steps = "Rounding alone can change the shape of an output";
+            continue;
+        }
+        if (has_stages(job) && !tensor_sizes_agree(actual, expected, 0)) {
+            compare_describe_shapes(json, json_add_object(json, outputs, NULL), actual, expected);
+            job->passed = false;
+            continue;
+        }
         comparison result;
-        if (compare_with_leeway(actual, expected, job->tolerance, leeway_at(&job->extra, i), &result, error) !=
-            MIAI_OK) {
+        if (compare_with_leeway(actual, expected, job->tolerance, extra, &result, error) != MIAI_OK) {
             error_prefix(error, "output \"%s\"", expected->name);
             return false;
         }
@@ -288,14 +330,22 @@ static bool add_localisation(check_job *job, size_t not_finite, json_builder *js
         request.inputs = context->sliced;
     }
     localise_result found = {0};
-    miai_status status = localise(&request, json, &found, error);
+    miai_status status = (has_stages(job) ? localise_in_stages : localise)(&request, json, &found, error);
     job->steps_have_evidence = found.has_evidence;
     job->passed = job->passed && !found.trespassed && !(job->needs_steps && found.has_fault);
     return status == MIAI_OK;
 }
 
+static bool shapes_agree(const check_job *job) {
+    bool agree = true;
+    for (size_t i = 0; agree && i < miai_model_output_count(job->model); i++) {
+        agree = tensor_sizes_agree(actual_at(job, i), &job->expected[i], 0);
+    }
+    return agree;
+}
+
 static bool add_metrics(check_job *job, json_builder *json, miai_error *error) {
-    if (job->given) {
+    if (job->given || !shapes_agree(job)) {
         json_add_array(json, json->root, "readouts");
         json_add_text(json, json->root, "unbatched", NULL);
         return true;
@@ -313,6 +363,11 @@ static bool add_metrics(check_job *job, json_builder *json, miai_error *error) {
 
 /* Without a second run there are no steps to compare, so a leeway near the size of the values tests nothing. */
 static bool leeway_leaves_evidence(const check_job *job, miai_error *why) {
+    if (job->shapes_move && !has_second_run(job)) {
+        error_set(why, MIAI_ERROR_INPUT,
+                  "the model's own rounding can change an output's shape. Compare with a backend");
+        return false;
+    }
     for (size_t i = 0; job->extra.items && !has_second_run(job) && i < miai_model_output_count(job->model); i++) {
         tensor_scale scale;
         scale_measure(&job->expected[i], &scale);
@@ -341,7 +396,7 @@ static bool could_have_failed(const check_job *job, miai_error *why) {
     const miai_session *against = has_second_run(job) ? job->against.session : NULL;
     return evidence_in_outputs(job->inputs, miai_model_input_count(model), job->expected,
                                miai_model_output_count(model), why) &&
-           (job->given || evidence_in_plan(job->tested.session, job->tested.run.plan, against, why)) &&
+           (job->given || evidence_in_plan(job->tested.session, &job->tested.run, against, why)) &&
            leeway_leaves_evidence(job, why) && values_leave_evidence(job, why);
 }
 
@@ -352,12 +407,28 @@ static void add_inconclusive(check_job *job, json_builder *json) {
     job->passed = job->passed && !is_inconclusive;
 }
 
+/* For a tested side that gave no outputs. */
+static void add_no_outputs(json_builder *json) {
+    static const char *const not_reached[] = {"not_finite", "unbatched", "judged_by_steps", "inconclusive"};
+    for (size_t i = 0; i < COUNT_OF(not_reached); i++) {
+        json_add_text(json, json->root, not_reached[i], NULL);
+    }
+    json_add_array(json, json->root, "outputs");
+    json_add_array(json, json->root, "readouts");
+}
+
 static bool add_comparison(check_job *job, json_builder *json, miai_error *error) {
     if (!run_sides(job, error)) {
         return false;
     }
     job->passed = job->tested.run.trespass[0] == '\0';
     json_add_text(json, json->root, "stray_write", job->passed ? NULL : job->tested.run.trespass);
+    if (job->run_failure.status != MIAI_OK) {
+        job->passed = false;
+        json_add_text(json, json->root, "run_failure", job->run_failure.message);
+        add_no_outputs(json);
+        return add_localisation(job, SIZE_MAX, json, error);
+    }
     size_t not_finite = add_not_finite(job, json);
     if (!add_outputs(job, json, error) || !add_localisation(job, not_finite, json, error) ||
         !add_metrics(job, json, error)) {
@@ -369,13 +440,8 @@ static bool add_comparison(check_job *job, json_builder *json, miai_error *error
 }
 
 static bool add_crash_search(const check_job *job, json_builder *json, miai_error *error) {
-    static const char *const not_reached[] = {"stray_write", "not_finite", "unbatched", "judged_by_steps",
-                                              "inconclusive"};
-    for (size_t i = 0; i < COUNT_OF(not_reached); i++) {
-        json_add_text(json, json->root, not_reached[i], NULL);
-    }
-    json_add_array(json, json->root, "outputs");
-    json_add_array(json, json->root, "readouts");
+    json_add_text(json, json->root, "stray_write", NULL);
+    add_no_outputs(json);
     localise_request request = request_for(job);
     return localise_crash(&request, job->options.fatal_piece, json, error) == MIAI_OK;
 }

@@ -154,7 +154,7 @@ bool compare_agrees(const miai_tensor *actual, const miai_tensor *expected, doub
     for (size_t i = 0, count = tensor_count(expected); agrees && i < count; i++) {
         agrees = !compare_element(&job, i).mismatch;
     }
-    return agrees;
+    return agrees || (extra && extra->any_shape);
 }
 
 void compare_add_real(json_builder *json, cJSON *object, const char *key, double value) {
@@ -212,4 +212,20 @@ void compare_describe(json_builder *json, cJSON *object, const miai_tensor *actu
     } else {
         json_add_text(json, object, "worst", NULL);
     }
+}
+
+void compare_describe_shapes(json_builder *json, cJSON *object, const miai_tensor *actual,
+                             const miai_tensor *expected) {
+    json_add_text(json, object, "name", expected->name);
+    json_add_text(json, object, "dtype", miai_dtype_name(expected->dtype));
+    json_add_ints(json, object, "shape", expected->shape, (size_t)expected->rank);
+    json_add_ints(json, object, "actual_shape", actual->shape, (size_t)actual->rank);
+    json_add_bool(json, object, "passed", false);
+    json_add_number(json, object, "element_count", (double)tensor_count(expected));
+    json_add_number(json, object, "mismatch_count", (double)tensor_count(expected));
+    json_add_number(json, object, "allowed_error", 0);
+    compare_add_real(json, object, "mean_error", INFINITY);
+    compare_add_real(json, object, "p99_error", INFINITY);
+    compare_add_real(json, object, "max_error", INFINITY);
+    json_add_text(json, object, "worst", NULL);
 }

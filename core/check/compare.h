@@ -20,6 +20,7 @@ typedef struct leeway {
     double all;
     double *each; /* NULL, or an amount for each element */
     double factor;
+    bool any_shape; /* rounding can change the shape itself, so no result is wrong */
 } leeway;
 
 /* Errors are absolute. A NaN or infinity that the other side lacks is an infinite error. */
@@ -48,6 +49,9 @@ bool compare_agrees(const miai_tensor *actual, const miai_tensor *expected, doub
 /* Adds the tensor's name, dtype and shape, the figures and the worst element to `object`. */
 void compare_describe(json_builder *json, cJSON *object, const miai_tensor *actual, const miai_tensor *expected,
                       const comparison *result);
+
+/* The same for tensors whose shapes differ, so that no element is right. */
+void compare_describe_shapes(json_builder *json, cJSON *object, const miai_tensor *actual, const miai_tensor *expected);
 
 /* The smallest error that 99% of `count` elements stay within. It sorts `errors`, which may leave out the zeros. */
 double compare_percentile_99(double *errors, size_t error_count, size_t count);

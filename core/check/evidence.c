@@ -58,21 +58,13 @@ bool evidence_in_outputs(const miai_tensor *inputs, size_t input_count, const mi
     return any_is_finite;
 }
 
-static bool uses_first_backend(const plan *ran) {
-    for (size_t i = 0; i < ran->parts.count; i++) {
-        if (ran->parts.segments[i].backend == 0) {
-            return true;
-        }
-    }
-    return false;
-}
-
 static const char *first_backend_name(const miai_session *session) {
     return session->backends[0]->plugin.table.name;
 }
 
-bool evidence_in_plan(const miai_session *tested, const plan *ran, const miai_session *against, miai_error *why) {
-    if (!uses_first_backend(ran) && (against || ran->parts.count > 0)) {
+bool evidence_in_plan(const miai_session *tested, const harness_run *ran, const miai_session *against,
+                      miai_error *why) {
+    if (!ran->used_first_backend && (against || ran->used_a_backend)) {
         error_set(why, MIAI_ERROR_USAGE, "no node of the model ran on backend '%s'", first_backend_name(tested));
         return false;
     }

@@ -2,7 +2,6 @@
 
 #include "core/base/error.h"
 #include "core/passes/patterns/fuse.h"
-#include "core/runtime/context.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,9 +10,15 @@
 /* A NaN in each float type, and an unlikely integer. */
 static const uint8_t poison[] = {0xa5, 0xff};
 
+/* A run may take this many times the expected plans, and this many more. */
+#define PLAN_FACTOR 4
+#define SPARE_PLANS 1000
+
 struct harness {
     miai_session *owner;
     work_watch watch;
+    plan_observer observer;
+    size_t most_plans; /* 0 for any number */
 };
 
 harness *harness_on_session(miai_session *session, miai_error *error) {
@@ -30,6 +35,16 @@ harness *harness_open(const miai_config *config, miai_error *error) {
     miai_session *session = session_open_backends(config, error);
     harness *tester = session ? harness_on_session(session, error) : NULL;
     miai_session_free(session);
+    return tester;
+}
+
+harness *harness_for_graph(const harness *like, const graph *g, miai_error *error) {
+    miai_session *session = session_new_guarded(like->owner, g, like->owner->fuses, error);
+    harness *tester = session ? harness_on_session(session, error) : NULL;
+    miai_session_free(session);
+    if (tester) {
+        tester->watch = like->watch;
+    }
     return tester;
 }
 
@@ -73,6 +88,14 @@ void harness_set_watch(harness *tester, const work_watch *watch) {
 
 void harness_set_piece(harness *tester, size_t piece) {
     tester->watch.work.piece = piece;
+}
+
+void harness_set_observer(harness *tester, void (*after)(void *user, miai_context *context), void *user) {
+    tester->observer = (plan_observer){.after = after, .user = user};
+}
+
+void harness_expect_plans(harness *tester, size_t plan_count) {
+    tester->most_plans = PLAN_FACTOR * plan_count + SPARE_PLANS;
 }
 
 /* Before a graph is sized, this counts its weights. */
@@ -163,18 +186,36 @@ static void inspect_inputs(harness_run *result, const graph *g, const miai_tenso
 typedef struct observed_run {
     const harness *tester;
     harness_run *result;
+    double weight_count;
 } observed_run;
+
+static bool is_too_long(void *user) {
+    const observed_run *run = user;
+    return run->result->plan_count > run->tester->most_plans;
+}
 
 static void poison_arena(void *user, miai_context *context) {
     const observed_run *run = user;
-    run->result->plan = context->current->plan;
-    run->result->operations = count_operations(run->result->plan->graph, true);
-    watch_announce(&run->tester->watch, "running", run->result->operations);
-    fill_with_poison(context->arena, context->arena_bytes);
+    harness_run *result = run->result;
+    const plan *next = result->plan = context->current->plan;
+    double operations = count_operations(next->graph, true);
+    result->operations = operations + (context->staging ? result->operations : 0);
+    result->plan_count++;
+    for (size_t i = 0; i < next->parts.count; i++) {
+        result->used_a_backend = true;
+        result->used_first_backend |= next->parts.segments[i].backend == 0;
+    }
+    watch_announce(&run->tester->watch, "running", operations);
+    fill_with_poison(context->arena, next->arena_bytes);
+    /* A stage then writes between the arena's guards, and its results are copied to where they belong. */
+    if (context->staging) {
+        memset((void *)context->redirected, 0, next->graph->node_count * sizeof *context->redirected);
+    }
 }
 
 static void inspect_arena(void *user, miai_context *context) {
-    harness_run *result = ((const observed_run *)user)->result;
+    const observed_run *run = user;
+    harness_run *result = run->result;
     const graph *g = result->plan->graph;
     for (size_t i = 0; i < g->node_count + result->plan->parts.count; i++) {
         const miai_lifetime *buffer = &result->plan->buffers[i];
@@ -182,6 +223,12 @@ static void inspect_arena(void *user, miai_context *context) {
             inspect_guards(result, context->arena, buffer->offset, buffer->bytes,
                            i < g->node_count ? g->nodes[i]->name : NULL);
         }
+    }
+    if (run->tester->observer.after) {
+        run->tester->observer.after(run->tester->observer.user, context);
+    }
+    if (context->staging) {
+        watch_announce(&run->tester->watch, "compiling", run->weight_count);
     }
 }
 
@@ -204,9 +251,11 @@ static miai_status run_guarded(const harness *tester, const miai_tensor *inputs,
     if (!guarded) {
         return error_no_memory(error);
     }
-    observed_run run = {tester, result};
+    observed_run run = {tester, result, context->session->staging ? count_operations(planned, false) : 0};
     context->observer = (plan_observer){poison_arena, inspect_arena, &run};
+    miai_context_set_cancel(context, tester->most_plans && context->session->staging ? is_too_long : NULL, &run);
     miai_status status = miai_run(context, guarded, planned->input_count, error);
+    miai_context_set_cancel(context, NULL, NULL);
     context->observer = (plan_observer){0};
     if (status == MIAI_OK) {
         result->results = context->results;
@@ -219,6 +268,11 @@ static miai_status run_trial(harness *tester, const graph *g, bool fuses, const 
                              harness_run *result, miai_error *error) {
     miai_status status = open_trial(tester, g, fuses, result, error);
     return result->context ? run_guarded(tester, inputs, false, result, error) : status;
+}
+
+miai_status harness_repeat(const harness *tester, const miai_tensor *inputs, harness_run *result, miai_error *error) {
+    arena_free(&result->memory);
+    return run_guarded(tester, inputs, false, result, error);
 }
 
 static void *place_unaligned(void *user, size_t index, const miai_tensor *output) {

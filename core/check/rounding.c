@@ -24,6 +24,9 @@
 /* A pole magnifies whatever error it is given, so its operand moves only by this share of the tolerance. */
 #define POLE_SHARE 0.0625
 
+/* A tensor whose size only a run knows repeats this many random shares. It is prime, so no row repeats another. */
+#define SHARE_PERIOD 8191
+
 typedef enum accuracy {
     ACCURACY_WHOLE, /* whole numbers, whose sums and products have no error either */
     ACCURACY_EXACT, /* the same on every backend, given the same choices at earlier thresholds */
@@ -84,9 +87,9 @@ static int sensitive_operand(const miai_node *node, const node_facts *facts, acc
     return has_threshold(node) && worst == ACCURACY_ROUNDED ? 0 : NOT_NUDGED;
 }
 
-static accuracy accuracy_of_data(const miai_node *node, const void *data) {
-    for (size_t i = 0, count = miai_node_count(node); i < count; i++) {
-        double value = element_get(data, node->dtype, i);
+static accuracy accuracy_of_data(miai_tensor tensor) {
+    for (size_t i = 0, count = tensor_count(&tensor); i < count; i++) {
+        double value = element_get(tensor.data, tensor.dtype, i);
         if (value != floor(value)) {
             return ACCURACY_EXACT;
         }
@@ -142,13 +145,13 @@ static node_facts facts_of_computed(const miai_node *node, const node_facts *fac
 static bool find_facts(const disagreement *found, node_facts *facts, bool *mixes) {
     const graph *g = found->graph;
     for (size_t i = 0; i < g->input_count; i++) {
-        facts[g->inputs[i]->index].accuracy = accuracy_of_data(g->inputs[i], found->inputs[i].data);
+        facts[g->inputs[i]->index].accuracy = accuracy_of_data(found->inputs[i]);
     }
     bool rounds = false;
     for (size_t i = 0; i < g->node_count; i++) {
         const miai_node *node = g->nodes[i];
         if (node->data) {
-            facts[i].accuracy = accuracy_of_data(node, node->data);
+            facts[i].accuracy = accuracy_of_data(tensor_of_node(node));
         } else if (node->input_count > 0) {
             miai_family family = node->family;
             facts[i] = facts_of_computed(node, facts);
@@ -161,6 +164,17 @@ static bool find_facts(const disagreement *found, node_facts *facts, bool *mixes
 
 /* ---- Nudging their operands ---- */
 
+static const miai_node *repeated_like(graph *g, const miai_node *shares, const miai_node *x) {
+    const miai_node *shape = build_unary(g, MIAI_OP_SHAPE, x);
+    const miai_node *bounds[3] = {build_scalar(g, MIAI_I64, 0)};
+    bounds[1] = build_reduce(g, MIAI_OP_REDUCE_PROD, shape, INTS(0), false);
+    bounds[2] = build_scalar(g, MIAI_I64, 1);
+    const miai_node *places =
+        build_with_scalar(g, MIAI_OP_MOD, graph_add(g, MIAI_OP_RANGE, bounds, 3, NULL), SHARE_PERIOD);
+    const miai_node *operands[] = {build_gather(g, shares, places, 0), shape};
+    return graph_add(g, MIAI_OP_RESHAPE, operands, 2, &(miai_attrs){.allowzero = 1});
+}
+
 /* Moving all elements one way would change no order, so a sort always gets random shares. */
 static const miai_node *signed_shares(graph *g, const nudger *job, const miai_node *reader, const miai_node *x) {
     double share = job->share * (job->draw % 2 ? -1 : 1) * (has_pole(reader) ? POLE_SHARE : 1);
@@ -168,21 +182,23 @@ static const miai_node *signed_shares(graph *g, const nudger *job, const miai_no
         return build_scalar(g, x->dtype, share);
     }
     random_state random = {job->draw / 2 + MOST_DRAWS * reader->index};
-    blob *shares = blob_new(miai_node_bytes(x));
-    for (size_t i = 0, count = miai_node_count(x); shares && i < count; i++) {
+    bool is_sized = node_is_sized(x);
+    size_t count = is_sized ? miai_node_count(x) : SHARE_PERIOD;
+    blob *shares = blob_new(count * miai_dtype_size(x->dtype));
+    for (size_t i = 0; shares && i < count; i++) {
         element_set(shares->data, x->dtype, i, random_between(&random, -share, share));
     }
-    const miai_node *constant = graph_constant_in(g, x->dtype, x->rank, x->shape, shares, 0);
+    const miai_node *constant = graph_constant_in(g, x->dtype, is_sized ? x->rank : 1,
+                                                  is_sized ? x->shape : &(int64_t){SHARE_PERIOD}, shares, 0);
     blob_release(shares);
-    return constant;
+    return is_sized ? constant : repeated_like(g, constant, x);
 }
 
 /* x + share * (|x| + the mean magnitude) */
 static const miai_node *nudged(graph *g, const nudger *job, const miai_node *reader, const miai_node *x) {
-    static const int64_t axes[MIAI_MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7};
     const miai_node *magnitude = build_unary(g, MIAI_OP_ABS, x);
     const miai_node *usual = build_with_scalar(g, MIAI_OP_MIN, magnitude, LARGEST_USUAL_OPERAND);
-    const miai_node *mean = build_reduce(g, MIAI_OP_REDUCE_MEAN, usual, (miai_ints){(size_t)x->rank, axes}, false);
+    const miai_node *mean = build_reduce(g, MIAI_OP_REDUCE_MEAN, usual, (miai_ints){0}, false);
     const miai_node *scale = build_binary(g, MIAI_OP_ADD, magnitude, mean);
     return build_binary(g, MIAI_OP_ADD, x, build_binary(g, MIAI_OP_MUL, scale, signed_shares(g, job, reader, x)));
 }
@@ -201,7 +217,8 @@ static const miai_node *nudge_node(graph *g, const miai_node *old, const miai_no
 /* ---- Measuring ---- */
 
 static void widen(leeway *own, const miai_tensor *moved, const miai_tensor *plain) {
-    for (size_t i = 0, count = tensor_count(plain); i < count; i++) {
+    own->any_shape |= !tensor_sizes_agree(moved, plain, 0);
+    for (size_t i = 0, count = own->any_shape ? 0 : tensor_count(plain); i < count; i++) {
         double change = fabs(element_get(moved->data, moved->dtype, i) - element_get(plain->data, plain->dtype, i));
         double *largest = own->each ? &own->each[i] : &own->all;
         *largest = isfinite(change) ? fmax(*largest, change) : *largest;
@@ -222,8 +239,10 @@ static miai_status draw_once(leeway_list *list, harness *tester, const disagreem
     }
     harness_run_end(&moved);
     graph_free(g);
-    /* A nudged value may break one of the model's requirements, and then shows nothing. */
-    return status == MIAI_OK || status == MIAI_ERROR_INPUT ? MIAI_OK : error_copy(error, &cause);
+    /* A nudged value may break one of the model's requirements or keep a loop going, and then shows nothing. */
+    return status == MIAI_OK || status == MIAI_ERROR_INPUT || status == MIAI_ERROR_CANCELLED
+               ? MIAI_OK
+               : error_copy(error, &cause);
 }
 
 static bool explains(const leeway_list *list, const disagreement *found, double margin) {
@@ -240,7 +259,9 @@ static bool explains(const leeway_list *list, const disagreement *found, double 
 static miai_status open_list(leeway_list *list, const graph *g, bool mixes, miai_error *error) {
     list->items = arena_alloc(&list->memory, g->result_count, sizeof *list->items);
     for (size_t i = 0; list->items && i < g->result_count; i++) {
-        double *each = mixes ? NULL : arena_alloc(&list->memory, miai_node_count(g->outputs[i].node), sizeof *each);
+        const miai_node *result = g->outputs[i].node;
+        double *each =
+            mixes || !node_is_sized(result) ? NULL : arena_alloc(&list->memory, miai_node_count(result), sizeof *each);
         list->items[i] = (leeway){.each = each, .factor = mixes ? MIXED_MARGIN : 1};
     }
     return list->memory.ran_out ? error_no_memory(error) : MIAI_OK;

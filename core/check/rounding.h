@@ -9,7 +9,7 @@
 #include "core/check/compare.h"
 #include "core/check/harness.h"
 
-/* Results of a sized graph that do not agree within the tolerance. */
+/* Results of a sized graph, or of one that runs in stages, that do not agree within the tolerance. */
 typedef struct disagreement {
     const graph *graph;
     const miai_tensor *inputs;

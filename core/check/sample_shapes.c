@@ -28,6 +28,7 @@ typedef struct size_search {
     uint64_t seed;
     const miai_tensor *given; /* data, for those inputs that the caller has */
     graph *graph;
+    bool has_stages;
     bool *decides_shape;
     fold_cache folded;
 
@@ -80,7 +81,7 @@ static bool meets_requirements(const graph *sized, miai_error *failure) {
 
 static bool has_empty_result(const graph *sized) {
     for (size_t i = 0; i < sized->result_count; i++) {
-        if (miai_node_count(sized->outputs[i].node) == 0) {
+        if (node_is_sized(sized->outputs[i].node) && miai_node_count(sized->outputs[i].node) == 0) {
             return true;
         }
     }
@@ -97,7 +98,8 @@ static size_t attempt(size_search *job) {
         return 0;
     }
     specialisation target = {.inputs = job->shapes, .fitting_count = &fitting_count};
-    graph *sized = pass_specialise(job->graph, &target, &job->folded, &job->failure);
+    graph *sized =
+        (job->has_stages ? pass_bind_sizes : pass_specialise)(job->graph, &target, &job->folded, &job->failure);
     bool fits = sized && meets_requirements(sized, &job->failure) && !has_empty_result(sized);
     graph_free(sized);
     fold_cache_trim(&job->folded);
@@ -186,7 +188,13 @@ static miai_status open_search(size_search *job, miai_error *error) {
     job->decides_shape = arena_alloc(&job->memory, count, sizeof *job->decides_shape);
     job->shapes = arena_alloc(&job->memory, count, sizeof *job->shapes);
     job->samples = arena_alloc(&job->memory, count, sizeof(miai_tensor *));
-    return job->memory.ran_out ? error_no_memory(error) : find_deciding_inputs(job->graph, job->decides_shape, error);
+    miai_status status =
+        job->memory.ran_out ? error_no_memory(error) : needs_stages(job->graph, &job->has_stages, error);
+    /* Only a run knows what stages compute, but a flag or a length among the inputs may settle some of it. */
+    for (size_t i = 0; status == MIAI_OK && job->has_stages && i < count; i++) {
+        job->decides_shape[i] = node_is_short_integer_list(job->graph->inputs[i]);
+    }
+    return status != MIAI_OK || job->has_stages ? status : find_deciding_inputs(job->graph, job->decides_shape, error);
 }
 
 static void close_search(size_search *job) {

@@ -179,3 +179,21 @@ graph *pass_specialise_for_plan(const specialisation *target, int64_t batch, fol
     graph_free(open);
     return sized;
 }
+
+/* ---- Graphs in stages ---- */
+
+static const miai_node *bind_sizes(graph *g, const miai_node *old, const miai_node *const *inputs, void *user) {
+    const specialiser *job = user;
+    if (old->op == MIAI_OP_INPUT) {
+        return specialise_node(g, old, inputs, user);
+    }
+    const miai_node *node = simplify_with(g, old, inputs, fold_with_known, job->cache);
+    if (node && job->target->fitting_count) {
+        ++*job->target->fitting_count;
+    }
+    return node;
+}
+
+graph *pass_bind_sizes(const graph *from, const specialisation *target, fold_cache *cache, miai_error *error) {
+    return specialise(from, bind_sizes, (specialiser){.target = target, .cache = cache}, error);
+}

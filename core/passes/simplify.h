@@ -21,6 +21,9 @@ typedef struct specialisation {
 /* pass_simplify for inputs of given sizes. In the result every node is sized, and no planning op is left. */
 graph *pass_specialise(const graph *from, const specialisation *target, fold_cache *cache, miai_error *error);
 
+/* The same for a graph that runs in stages, as far as the inputs' sizes reach. The result may have unsized nodes. */
+graph *pass_bind_sizes(const graph *from, const specialisation *target, fold_cache *cache, miai_error *error);
+
 /*
  * pass_specialise of target->source, in two steps. The first binds every size but `batch`, the symbol of the first
  * input's first axis or DIM_UNKNOWN, and folds what the plans of all batch sizes can share. The second leaves large

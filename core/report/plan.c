@@ -5,41 +5,74 @@
 #include "core/runtime/run.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #define MOST_REPEATS 1000
 
-static void add_placement(json_builder *json, const miai_session *session, const plan *described) {
-    cJSON *list = json_add_array(json, json->root, "placement");
-    for (size_t owner = 0; owner < session->backend_count; owner++) {
-        size_t counts[OP_CAPACITY] = {0};
-        size_t tuned = 0;
-        for (size_t i = 0; i < described->parts.count; i++) {
-            const segment *part = &described->parts.segments[i];
-            tuned += part->backend == owner ? described->segments[i].program.tuned_count : 0;
-            for (size_t k = 0; part->backend == owner && k < part->view.node_count; k++) {
-                counts[part->view.nodes[k]->op]++;
-            }
+/* A plan that ran, or would run. Plans of one stage count as the same if their steps are. */
+typedef struct seen_plan seen_plan;
+struct seen_plan {
+    size_t stage;
+    size_t step_count;
+    cJSON **steps;   /* in the report */
+    double *flops;   /* of each step, summed over a run of the model */
+    double *seconds; /* the same, with a row for each timed run; NULL without a profile */
+    size_t run_count;
+    seen_plan *next;
+};
+
+typedef struct stage_totals {
+    bool is_planned;
+    size_t run_count;
+    size_t node_counts[LIMIT_BACKENDS];
+} stage_totals;
+
+typedef struct plan_report {
+    json_builder json;
+    cJSON *lowered;
+    cJSON *steps;
+    map lowered_nodes;
+    map plans_by_steps;
+    seen_plan *plans;
+    stage_totals *stages;
+    size_t op_counts[LIMIT_BACKENDS][OP_CAPACITY];
+    size_t tuned_counts[LIMIT_BACKENDS];
+    size_t arena_bytes;
+    double flops;
+
+    size_t row_count; /* of times; 0 without a profile */
+    size_t row;       /* of the run in progress, or row_count if it is not timed */
+    bool counts_work; /* true for the first run */
+    seen_plan *running;
+    double *step_seconds;
+    size_t step_capacity;
+    arena memory;
+} plan_report;
+
+/* ---- Noting each plan ---- */
+
+static void note_placement(plan_report *report, const plan *described, stage_totals *stage) {
+    for (size_t i = 0; i < described->parts.count; i++) {
+        const segment *part = &described->parts.segments[i];
+        report->tuned_counts[part->backend] += described->segments[i].program.tuned_count;
+        for (size_t k = 0; k < part->view.node_count; k++) {
+            report->op_counts[part->backend][part->view.nodes[k]->op]++;
+            stage->node_counts[part->backend] += part->view.nodes[k]->family != MIAI_FAMILY_SOURCE;
         }
-        cJSON *entry = json_add_object(json, list, NULL);
-        json_add_text(json, entry, "backend", session->backends[owner]->plugin.table.name);
-        report_op_counts(json, entry, counts);
-        json_add_number(json, entry, "tuned_node_count", (double)tuned);
     }
 }
 
-static void add_lowered(json_builder *json, const graph *g) {
-    cJSON *list = json_add_array(json, json->root, "lowered");
-    map seen = {0};
+static void note_lowered(plan_report *report, const graph *g) {
+    json_builder *json = &report->json;
     for (size_t i = 0; i < g->node_count; i++) {
         const node_notes *notes = notes_of(g->nodes[i]);
-        if (notes->origin && !map_get_text(&seen, notes->origin)) {
-            json->failed |= !map_put_text(&seen, notes->origin, notes);
-            cJSON *entry = json_add_object(json, list, NULL);
+        if (notes->origin && !map_get_text(&report->lowered_nodes, notes->origin)) {
+            json->failed |= !map_put_text(&report->lowered_nodes, notes->origin, report);
+            cJSON *entry = json_add_object(json, report->lowered, NULL);
             json_add_text(json, entry, "node", notes->origin);
             json_add_text(json, entry, "op", op_name(notes->origin_op));
         }
     }
-    map_free(&seen);
 }
 
 static cJSON *add_step(json_builder *json, cJSON *list, const program *compiled, size_t index) {
@@ -48,94 +81,285 @@ static cJSON *add_step(json_builder *json, cJSON *list, const program *compiled,
     json_add_text(json, entry, "backend", compiled->owner->plugin.table.name);
     json_add_text(json, entry, "kernel", step.kernel);
     cJSON *nodes = json_add_array(json, entry, "nodes");
-    double flops = 0;
     for (size_t i = 0; i < step.node_count; i++) {
         json_add_text(json, nodes, NULL, node_title(step.nodes[i]));
-        flops += node_flops(step.nodes[i]);
     }
-    json_add_number(json, entry, "flops", flops);
     return entry;
 }
 
-/* `seconds` is NULL, or has each step's time. */
-static char *describe_plan(const miai_context *context, const double *seconds, miai_error *error) {
+static uint64_t hash_steps(const plan *described, size_t stage) {
+    uint64_t hash = stage;
+    for (const plan_segment *part = described->segments; part < described->segments + described->parts.count; part++) {
+        for (size_t k = 0; k < part->program.step_count; k++) {
+            const char *kernel = program_step(&part->program, k).kernel;
+            hash = hash_bytes(kernel, strlen(kernel), hash);
+        }
+    }
+    return hash;
+}
+
+static seen_plan *add_plan(plan_report *report, const plan *described, size_t stage) {
+    size_t count = described->step_count;
+    seen_plan made = {.stage = stage, .step_count = count, .next = report->plans};
+    made.steps = arena_alloc(&report->memory, count, sizeof(cJSON *));
+    made.flops = arena_alloc(&report->memory, count, sizeof *made.flops);
+    made.seconds = report->row_count ? arena_alloc(&report->memory, report->row_count * count, sizeof(double)) : NULL;
+    seen_plan *seen = arena_copy(&report->memory, &made, sizeof made);
+    if (report->memory.ran_out) {
+        return NULL;
+    }
+    for (size_t i = 0, step = 0; i < described->parts.count; i++) {
+        for (size_t k = 0; k < described->segments[i].program.step_count; k++) {
+            seen->steps[step++] = add_step(&report->json, report->steps, &described->segments[i].program, k);
+        }
+    }
+    if (!report->stages[stage].is_planned) {
+        note_placement(report, described, &report->stages[stage]);
+        report->stages[stage].is_planned = true;
+    }
+    note_lowered(report, described->graph);
+    return report->plans = seen;
+}
+
+/* NULL when out of memory. */
+static seen_plan *note_plan(plan_report *report, const miai_context *context) {
     const plan *described = context->current->plan;
-    const graph *g = described->graph;
-    json_builder json = json_begin();
-    double flops = 0;
-    for (size_t i = 0; i < g->node_count; i++) {
-        flops += node_flops(g->nodes[i]);
+    uint64_t key[] = {hash_steps(described, context->running.stage), described->step_count};
+    seen_plan *seen = map_get(&report->plans_by_steps, key, sizeof key);
+    if (!seen) {
+        seen = add_plan(report, described, context->running.stage);
+        seen = seen && map_put(&report->plans_by_steps, key, sizeof key, seen) ? seen : NULL;
     }
-    json_add_number(&json, json.root, "flops", flops);
-    json_add_number(&json, json.root, "memory_bytes", (double)described->arena_bytes);
-    cJSON *outputs = json_add_array(&json, json.root, "outputs");
-    for (size_t i = 0; i < g->result_count; i++) {
-        report_tensor(&json, outputs, g, g->outputs[i].name, g->outputs[i].node);
+    report->arena_bytes = described->arena_bytes > report->arena_bytes ? described->arena_bytes : report->arena_bytes;
+    report->json.failed |= !seen;
+    return seen;
+}
+
+static void count_work(plan_report *report, seen_plan *seen, const plan *described) {
+    seen->run_count++;
+    report->stages[seen->stage].run_count++;
+    for (size_t i = 0; i < described->graph->node_count; i++) {
+        report->flops += node_flops(described->graph->nodes[i]);
     }
-    add_placement(&json, context->session, described);
-    add_lowered(&json, g);
-    cJSON *steps = json_add_array(&json, json.root, "steps");
-    for (size_t i = 0; i < described->parts.count; i++) {
-        const program *compiled = &described->segments[i].program;
-        for (size_t k = 0; k < compiled->step_count; k++) {
-            cJSON *step = add_step(&json, steps, compiled, k);
-            if (seconds) {
-                json_add_number(&json, step, "seconds", *seconds++);
+    for (size_t i = 0, index = 0; i < described->parts.count; i++) {
+        for (size_t k = 0; k < described->segments[i].program.step_count; k++, index++) {
+            miai_step step = program_step(&described->segments[i].program, k);
+            for (size_t n = 0; n < step.node_count; n++) {
+                seen->flops[index] += node_flops(step.nodes[n]);
             }
         }
     }
-    return json_finish_text(&json, error);
 }
 
-char *miai_report_plan(miai_context *context, const miai_tensor *inputs, size_t input_count, miai_error *error) {
-    USE_DEFAULT_FLOAT_MODES();
-    if (context_check_idle(context, error) != MIAI_OK || context_bind(context, inputs, input_count, error) != MIAI_OK) {
-        return NULL;
+static void before_plan(void *user, miai_context *context) {
+    plan_report *report = user;
+    seen_plan *seen = report->running = note_plan(report, context);
+    if (seen && report->counts_work) {
+        count_work(report, seen, context->current->plan);
     }
-    return describe_plan(context, NULL, error);
+    if (seen && seen->seconds && seen->step_count >= report->step_capacity) {
+        report->step_capacity = 2 * seen->step_count + 1;
+        report->step_seconds = arena_alloc(&report->memory, report->step_capacity, sizeof(double));
+    }
+    context->step_seconds = report->step_seconds && seen ? report->step_seconds : NULL;
 }
+
+static void after_plan(void *user, miai_context *context) {
+    const plan_report *report = user;
+    seen_plan *seen = report->running;
+    for (size_t i = 0; context->step_seconds && report->row < report->row_count && i < seen->step_count; i++) {
+        seen->seconds[report->row * seen->step_count + i] += context->step_seconds[i];
+    }
+}
+
+/* A branch that no run took is planned too, if its sizes are fixed. One that cannot be planned stays without steps. */
+static void note_other_branches(plan_report *report, miai_context *context) {
+    for (size_t i = 0; i < context->staging->stage_count; i++) {
+        const graph_stage *part = &context->staging->stages[i];
+        if (report->stages[i].is_planned || !stage_has_fixed_sizes(part)) {
+            continue;
+        }
+        stage_state *state = &context->slots->stages[i];
+        for (size_t k = 0; k < part->graph->input_count; k++) {
+            state->inputs[k] = tensor_of_node(part->graph->inputs[k]);
+        }
+        miai_error cause;
+        context->running = (running_graph){part->graph, state->inputs, state->shapes, i};
+        miai_status status = context_choose_plan(context, &state->held, part->decides_shape, state->wanted, &cause);
+        report->json.failed |= status == MIAI_ERROR_MEMORY;
+        if (status == MIAI_OK) {
+            note_plan(report, context);
+        }
+    }
+}
+
+/* ---- Writing the report ---- */
 
 static int by_value(const void *left, const void *right) {
     return (*(const double *)left > *(const double *)right) - (*(const double *)left < *(const double *)right);
 }
 
-/* Leaves each step's median in the first of the rows. */
-static void take_medians(double *rows, size_t row_count, size_t step_count) {
+static double median_seconds(const seen_plan *seen, size_t row_count, size_t step) {
     double column[MOST_REPEATS];
-    for (size_t step = 0; step < step_count; step++) {
-        for (size_t row = 0; row < row_count; row++) {
-            column[row] = rows[row * step_count + step];
-        }
-        qsort(column, row_count, sizeof *column, by_value);
-        rows[step] = column[row_count / 2];
+    for (size_t row = 0; row < row_count; row++) {
+        column[row] = seen->seconds[row * seen->step_count + step];
     }
+    qsort(column, row_count, sizeof *column, by_value);
+    return column[row_count / 2];
+}
+
+static void finish_steps(plan_report *report, bool has_stages) {
+    json_builder *json = &report->json;
+    for (const seen_plan *seen = report->plans; seen; seen = seen->next) {
+        for (size_t i = 0; i < seen->step_count; i++) {
+            json_add_number(json, seen->steps[i], "flops", seen->flops[i]);
+            if (seen->seconds) {
+                json_add_number(json, seen->steps[i], "seconds", median_seconds(seen, report->row_count, i));
+            }
+            if (has_stages) {
+                json_add_number(json, seen->steps[i], "stage", (double)seen->stage);
+                json_add_number(json, seen->steps[i], "run_count", (double)seen->run_count);
+            }
+        }
+    }
+}
+
+static void add_placement(plan_report *report, const miai_session *session) {
+    json_builder *json = &report->json;
+    cJSON *list = json_add_array(json, json->root, "placement");
+    for (size_t owner = 0; owner < session->backend_count; owner++) {
+        cJSON *entry = json_add_object(json, list, NULL);
+        json_add_text(json, entry, "backend", session->backends[owner]->plugin.table.name);
+        report_op_counts(json, entry, report->op_counts[owner]);
+        json_add_number(json, entry, "tuned_node_count", (double)report->tuned_counts[owner]);
+    }
+}
+
+static void add_stage(plan_report *report, const miai_context *context, cJSON *list, const run_action *action,
+                      const miai_node *loop) {
+    json_builder *json = &report->json;
+    const stage_totals *totals = &report->stages[action->stage];
+    cJSON *entry = json_add_object(json, list, NULL);
+    json_add_number(json, entry, "stage", (double)action->stage);
+    json_add_number(json, entry, "run_count", (double)totals->run_count);
+    json_add_text(json, entry, "loop", loop ? node_title(loop) : NULL);
+    cJSON *conditions = json_add_array(json, entry, "conditions");
+    for (size_t i = 0; i < action->guard->count; i++) {
+        cJSON *test = json_add_object(json, conditions, NULL);
+        json_add_text(json, test, "tensor", context->graph->nodes[test_condition(action->guard->items[i])]->name);
+        json_add_bool(json, test, "value", test_holds(action->guard->items[i]));
+    }
+    cJSON *counts =
+        json_add(json, entry, "node_counts", totals->is_planned ? cJSON_CreateObject() : cJSON_CreateNull());
+    for (size_t owner = 0; owner < context->session->backend_count; owner++) {
+        if (totals->node_counts[owner] > 0) {
+            json_add_number(json, counts, context->session->backends[owner]->plugin.table.name,
+                            (double)totals->node_counts[owner]);
+        }
+    }
+}
+
+static void add_stages(plan_report *report, const miai_context *context) {
+    const staging *cut = context->staging;
+    cJSON *list = json_add_array(&report->json, report->json.root, "stages");
+    const miai_node *loops[LIMIT_NESTING + 1] = {NULL};
+    size_t depth = 0;
+    for (const run_action *action = cut->actions; action < cut->actions + cut->action_count; action++) {
+        if (action->kind == ACTION_LOOP_START) {
+            loops[++depth] = action->node;
+        } else if (action->kind == ACTION_LOOP_END) {
+            depth--;
+        } else if (action->kind == ACTION_STAGE) {
+            add_stage(report, context, list, action, loops[depth]);
+        }
+    }
+}
+
+static void add_outputs(plan_report *report, const miai_context *context) {
+    json_builder *json = &report->json;
+    cJSON *outputs = json_add_array(json, json->root, "outputs");
+    const graph *g = context->staging ? context->graph : context->current->plan->graph;
+    for (size_t i = 0; i < g->result_count; i++) {
+        miai_node described = *g->outputs[i].node;
+        if (context->staging) {
+            described.rank = context->results[i].rank;
+            memcpy(described.shape, context->results[i].shape, sizeof described.shape);
+        }
+        if (!context->staging || context->wanted[i]) {
+            report_tensor(json, outputs, g, g->outputs[i].name, &described);
+        }
+    }
+}
+
+static char *finish_report(plan_report *report, miai_context *context, miai_error *error) {
+    json_builder *json = &report->json;
+    add_outputs(report, context);
+    if (context->staging) {
+        note_other_branches(report, context);
+        add_stages(report, context);
+        context->state = CONTEXT_IDLE;
+    }
+    json_add_number(json, json->root, "flops", report->flops);
+    json_add_number(json, json->root, "memory_bytes", (double)report->arena_bytes);
+    add_placement(report, context->session);
+    finish_steps(report, context->staging != NULL);
+    json->failed |= report->memory.ran_out;
+    return json_finish_text(json, error);
+}
+
+/* The first run is cold, so its times are dropped. */
+static miai_status watch_runs(plan_report *report, miai_context *context, const miai_tensor *inputs, size_t input_count,
+                              miai_error *error) {
+    context->observer = (plan_observer){before_plan, after_plan, report};
+    double unused = 0;
+    miai_status status = MIAI_OK;
+    for (size_t run = 0; status == MIAI_OK && run <= report->row_count; run++) {
+        report->row = run == 0 ? report->row_count : run - 1;
+        report->counts_work = run == 0;
+        /* A context that is timed does not slice its batch. Each plan gets the real room before it runs. */
+        context->step_seconds = report->row_count ? &unused : NULL;
+        status = miai_run(context, inputs, input_count, error);
+    }
+    context->step_seconds = NULL;
+    context->observer = (plan_observer){0};
+    return status;
+}
+
+/* Only a run shows the plans of a model in stages. Any other runs only to be timed. */
+static char *describe_plans(miai_context *context, const miai_tensor *inputs, size_t input_count, size_t repeats,
+                            miai_error *error) {
+    if (context_check_idle(context, error) != MIAI_OK ||
+        (repeats > 0 && context_check_data(context, inputs, input_count, error) != MIAI_OK) ||
+        context_bind(context, inputs, input_count, error) != MIAI_OK) {
+        return NULL;
+    }
+    plan_report report = {.json = json_begin(), .row_count = repeats, .counts_work = true};
+    report.lowered = json_add_array(&report.json, report.json.root, "lowered");
+    report.steps = json_add_array(&report.json, report.json.root, "steps");
+    report.stages =
+        arena_alloc(&report.memory, context->staging ? context->staging->stage_count : 1, sizeof *report.stages);
+    miai_status status = report.stages ? MIAI_OK : error_no_memory(error);
+    if (report.stages && (context->staging || repeats > 0)) {
+        status = watch_runs(&report, context, inputs, input_count, error);
+    } else if (report.stages) {
+        before_plan(&report, context);
+    }
+    char *text = status == MIAI_OK ? finish_report(&report, context, error) : NULL;
+    cJSON_Delete(report.json.root);
+    map_free(&report.lowered_nodes);
+    map_free(&report.plans_by_steps);
+    arena_free(&report.memory);
+    return text;
+}
+
+char *miai_report_plan(miai_context *context, const miai_tensor *inputs, size_t input_count, miai_error *error) {
+    USE_DEFAULT_FLOAT_MODES();
+    return describe_plans(context, inputs, input_count, 0, error);
 }
 
 char *miai_report_profile(miai_context *context, const miai_tensor *inputs, size_t input_count, size_t repeats,
                           miai_error *error) {
     USE_DEFAULT_FLOAT_MODES();
-    /* Bind first, to count the steps of the plan that will be timed. An untimed run might be sliced instead. */
-    if (context_check_idle(context, error) != MIAI_OK ||
-        context_check_data(context, inputs, input_count, error) != MIAI_OK ||
-        context_bind(context, inputs, input_count, error) != MIAI_OK) {
-        return NULL;
-    }
-    repeats = repeats > MOST_REPEATS ? MOST_REPEATS : repeats + (repeats == 0);
-    size_t step_count = context->current->plan->step_count;
-    double *rows = calloc(repeats * step_count + 1, sizeof *rows);
-    if (!rows) {
-        error_no_memory(error);
-        return NULL;
-    }
-    context->step_seconds = rows; /* the times of a first, cold run are overwritten */
-    miai_status status = miai_run(context, inputs, input_count, error);
-    for (size_t row = 0; status == MIAI_OK && row < repeats; row++) {
-        context->step_seconds = rows + row * step_count;
-        status = miai_run(context, inputs, input_count, error);
-    }
-    context->step_seconds = NULL;
-    take_medians(rows, repeats, step_count);
-    char *text = status == MIAI_OK ? describe_plan(context, rows, error) : NULL;
-    free(rows);
-    return text;
+    return describe_plans(context, inputs, input_count,
+                          repeats > MOST_REPEATS ? MOST_REPEATS : repeats + (repeats == 0), error);
 }

@@ -27,7 +27,7 @@ static miai_status sample_inputs(model_test *test, miai_error *error) {
     }
     for (size_t i = 0; i < count; i++) {
         test->inputs[i] = test->context->inputs[i];
-        if (!test->context->session->decides_shape[i]) {
+        if (!test->context->staging && !test->context->session->decides_shape[i]) {
             test->samples[i] = miai_tensor_sample(test->model, &test->inputs[i], test->seed, error);
             if (!test->samples[i]) {
                 return error->status;
@@ -42,9 +42,11 @@ static void run_as_written(model_test *test) {
     miai_error *error = &test->failure;
     const miai_config *config = test->context->session->config;
     graph *open = sample_inputs(test, error) == MIAI_OK ? session_graph_as_written(test->model, config, error) : NULL;
-    test->written =
-        open ? pass_specialise(open, &(specialisation){.inputs = test->context->shapes}, NULL, error) : NULL;
-    graph_free(open);
+    test->written = open;
+    if (open && !test->context->staging) {
+        test->written = pass_specialise(open, &(specialisation){.inputs = test->context->shapes}, NULL, error);
+        graph_free(open);
+    }
     if (test->written) {
         (void)harness_run_graph(test->sides->tested, test->written, test->inputs, &test->expected, error);
     }

@@ -13,7 +13,7 @@ typedef struct model_test {
     const harness_pair *sides;
     uint64_t seed;
 
-    graph *written; /* sized, and not fused */
+    graph *written; /* not fused, and sized unless the model runs in stages */
     miai_tensor *inputs;
     miai_tensor **samples;
     harness_run expected;

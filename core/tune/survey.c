@@ -11,6 +11,7 @@ typedef struct recorder {
     survey *found;
     backend *owner;
     map by_key;
+    size_t repeats; /* of the graph that is being planned */
     bool failed;
 } recorder;
 
@@ -64,7 +65,7 @@ static void record(void *user, const miai_node *node, const miai_knob *knobs, si
         shape = shape && map_put_text(&job->by_key, key, shape) ? shape : NULL;
     }
     if (shape) {
-        shape->count++;
+        shape->count += job->repeats;
     }
     job->failed |= !shape;
 }
@@ -91,16 +92,66 @@ static void weigh(survey *found) {
     }
 }
 
+static miai_status watch_run(stage_cases *cases, miai_context *context, const miai_tensor *inputs, size_t input_count,
+                             miai_error *error) {
+    miai_status status = stage_cases_open(cases, context->session->staging, NULL, error);
+    context->observer = (plan_observer){.after = stage_cases_note, .user = cases};
+    status = status == MIAI_OK ? miai_run(context, inputs, input_count, error) : status;
+    context->observer = (plan_observer){0};
+    return status == MIAI_OK && cases->error.status != MIAI_OK ? error_copy(error, &cases->error) : status;
+}
+
+/* Plans a sized graph in a context of its own. */
+static miai_status plan_alone(survey *found, miai_session *parent, const graph *sized, miai_error *error) {
+    miai_tensor *shapes = arena_alloc(&found->memory, sized->input_count, sizeof *shapes);
+    if (!shapes) {
+        return error_no_memory(error);
+    }
+    for (size_t i = 0; i < sized->input_count; i++) {
+        shapes[i] = tensor_of_node(sized->inputs[i]);
+    }
+    miai_error cause;
+    miai_session *session = session_new_guarded(parent, sized, true, &cause);
+    miai_context *context = session ? miai_context_new(session, &cause) : NULL;
+    miai_session_free(session);
+    found->stages[found->stage_count++] = context;
+    return context ? context_bind(context, shapes, sized->input_count, error) : error_copy(error, &cause);
+}
+
+/* A branch that the run did not take is planned too, if its sizes are fixed. */
+static miai_status plan_stages(survey *found, miai_session *session, const stage_cases *cases, recorder *recorders,
+                               miai_error *error) {
+    found->stages = arena_alloc(&found->memory, cases->count, sizeof(miai_context *));
+    miai_status status = found->stages ? MIAI_OK : error_no_memory(error);
+    for (size_t i = 0; status == MIAI_OK && i < cases->count; i++) {
+        const stage_case *item = &cases->items[i];
+        const graph_stage *part = &session->staging->stages[i];
+        for (size_t k = 0; k < session->backend_count; k++) {
+            recorders[k].repeats = item->sized ? item->run_count : 1;
+        }
+        if (item->sized || stage_has_fixed_sizes(part)) {
+            status = plan_alone(found, session, item->sized ? item->sized : part->graph, error);
+        }
+    }
+    return status;
+}
+
 miai_status survey_model(survey *found, miai_context *context, const miai_tensor *inputs, size_t input_count,
                          miai_error *error) {
     *found = (survey){0};
-    const miai_session *session = context->session;
+    miai_session *session = context->session;
+    stage_cases cases = {0};
+    miai_status status = session->staging ? watch_run(&cases, context, inputs, input_count, error) : MIAI_OK;
     recorder recorders[LIMIT_BACKENDS];
     for (size_t i = 0; i < session->backend_count; i++) {
-        recorders[i] = (recorder){.found = found, .owner = session->backends[i]};
+        recorders[i] = (recorder){.found = found, .owner = session->backends[i], .repeats = 1};
         session->backends[i]->chooser = (knob_chooser){record, &recorders[i]};
     }
-    miai_status status = context_bind_first_slice(context, inputs, input_count, error);
+    if (status == MIAI_OK) {
+        status = session->staging ? plan_stages(found, session, &cases, recorders, error)
+                                  : context_bind_first_slice(context, inputs, input_count, error);
+    }
+    stage_cases_close(&cases);
     for (size_t i = 0; i < session->backend_count; i++) {
         session->backends[i]->chooser = (knob_chooser){0};
         map_free(&recorders[i].by_key);
@@ -113,6 +164,9 @@ miai_status survey_model(survey *found, miai_context *context, const miai_tensor
 }
 
 void survey_free(survey *found) {
+    for (size_t i = 0; i < found->stage_count; i++) {
+        miai_context_free(found->stages[i]);
+    }
     free((void *)found->shapes);
     arena_free(&found->memory);
     *found = (survey){0};

@@ -2,15 +2,15 @@
 #ifndef MIAI_TUNE_SURVEY_H
 #define MIAI_TUNE_SURVEY_H
 
-#include "core/runtime/context.h"
+#include "core/check/stage_cases.h"
 
 typedef struct tunable {
     backend *owner;
-    const miai_node *node; /* the first of its kind, in the context's plan */
+    const miai_node *node; /* the first of its kind, in a plan that the survey or its context holds */
     const char *signature;
     int64_t batch;
     knob_list knobs;
-    size_t count;
+    size_t count; /* of nodes, each as often as its stage runs */
     double work;  /* of one node */
     double share; /* of all tunable work */
     size_t position;
@@ -22,10 +22,13 @@ typedef struct survey {
     tunable **shapes; /* the heaviest first */
     size_t count;
     size_t capacity;
+    miai_context **stages; /* they hold the plans of a model in stages */
+    size_t stage_count;
     arena memory;
 } survey;
 
-/* Plans the context for these inputs, for the first time and with default knobs. Call survey_free in any case. */
+/* Plans the context for these inputs, for the first time and with default knobs. A model in stages is run, so its
+ * inputs need data. Call survey_free in any case. */
 miai_status survey_model(survey *found, miai_context *context, const miai_tensor *inputs, size_t input_count,
                          miai_error *error);
 void survey_free(survey *found);

@@ -307,7 +307,10 @@ def test_nested_ifs_on_inputs(tmp_path, outer, inner):
 
 
 def test_a_branch_that_can_never_be_taken_may_hold_anything(tmp_path):
-    branches = {"then_branch": branch(op("Abs", ["x"], ["a"])), "else_branch": branch(op("RegexFullMatch", ["x"], ["b"]))}
+    branches = {
+        "then_branch": branch(op("Abs", ["x"], ["a"])),
+        "else_branch": branch(op("RegexFullMatch", ["x"], ["b"])),
+    }
     model = make_model([op("If", ["c"], ["y"], **branches)], {"x": X}, ["y"], constants={"c": np.array(True)})
     agree(tmp_path, model, {"x": X}, expected={"y": abs(X)})
 
@@ -425,7 +428,7 @@ def test_damaged_models_never_crash(tmp_path):
 def test_the_manual_lists_exactly_the_ops_that_are_read(tmp_path):
     table = (SOURCE / "docs/onnx.md").read_text().split("## Ops")[1].split("Any other op")[0]
     listed = {word for line in table.splitlines() if line.startswith("|") for word in line.split("|")[2].split()}
-    names = sorted({schema.name for schema in onnx.defs.get_all_schemas() if not schema.domain} - {"If"})
+    names = sorted({schema.name for schema in onnx.defs.get_all_schemas() if not schema.domain})
     read = set()
     for start in range(0, len(names), 25):  # as many as one message has room for
         some = names[start : start + 25]

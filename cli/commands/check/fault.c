@@ -18,6 +18,9 @@ const char *explain_verdict(const cJSON *localisation) {
                              "lose precision as they are written, or the fusion rule is wrong."},
         {"crash", "It does the same on these nodes alone."},
         {"accumulated", "No node is wrong by itself: errors within the tolerance add up."},
+        {"diverged",
+         "Each stage is right on the inputs that it gets. Small errors add up from one to the next, and may "
+         "change a size or a branch."},
         {"not_reproducible", "The mismatch did not come back when the model ran again."},
         {"not_finite", "Both sides give NaN or infinity from here on: the cause is in the model or its inputs."},
         {"overflow", "A value between these nodes is too large for float16. Name its tensor in the backend's key "
@@ -68,12 +71,21 @@ void print_other_faults(const cJSON *report) {
     if (*text_field(report, "not_finite")) {
         printf("\nFAIL  The model declares it finite, but %s.\n", text_field(report, "not_finite"));
     }
+    if (field(report, "run_failure")) {
+        printf("\nFAIL  Only the tested side's run failed: %s.\n", text_field(report, "run_failure"));
+    }
     if (field(report, "crash")) {
         printf("\nFAIL  In this model %s.\n", text_field(field(report, "crash"), "message"));
     }
 }
 
 void print_worst(const cJSON *comparison) {
+    if (field(comparison, "actual_shape")) {
+        fputs("      its shape is [", stdout);
+        print_list(field(comparison, "actual_shape"));
+        puts("]: the two sides computed different sizes, or took different branches");
+        return;
+    }
     const cJSON *worst = field(comparison, "worst");
     printf("      %.0f of %.0f elements differ; the worst, at [", number_field(comparison, "mismatch_count"),
            number_field(comparison, "element_count"));
@@ -125,6 +137,10 @@ void print_localisation(const cJSON *localisation) {
         return;
     }
     printf("\nverdict     %s\n", explain_verdict(localisation));
+    if (field(localisation, "stage")) {
+        printf("stage       %.0f, in its run %.0f\n", number_field(localisation, "stage"),
+               number_field(localisation, "stage_run"));
+    }
     if (cJSON_IsNumber(field(localisation, "depth"))) {
         int depth = (int)number_field(localisation, "depth");
         printf("depth       %d, of steps 0 to %.0f", depth, number_field(localisation, "group_count") - 1);

@@ -76,6 +76,9 @@ static void put_heading(FILE *page, const cJSON *report) {
     if (*text_field(report, "judged_by_steps")) {
         html_fill(page, "<p>{judged_by_steps}, so each step was compared too.</p>\n", report);
     }
+    if (field(report, "run_failure")) {
+        html_fill(page, "<p class='fail'>Only the tested side's run failed: {run_failure}.</p>\n", report);
+    }
     if (*text_field(report, "not_finite")) {
         html_fill(page, "<p class='fail'>The model declares it finite, but {not_finite}.</p>\n", report);
     }
@@ -160,7 +163,9 @@ static void put_outputs(FILE *page, const cJSON *outputs, const char *heading) {
     cJSON_ArrayForEach(output, outputs) {
         start_row(page, output);
         html_fill(page, "<td>" TENSOR, output);
-        if (cJSON_IsFalse(field(output, "passed"))) {
+        if (field(output, "actual_shape")) {
+            html_fill(page, "<br><small>its shape is [{actual_shape}]</small>", output);
+        } else if (cJSON_IsFalse(field(output, "passed"))) {
             html_fill(page, "<br><small>at [{index}]: {actual}, should be {expected}</small>", field(output, "worst"));
         }
         html_fill(page, ERROR_CELLS "<td class='n'>{~allowed_error}\n", output);

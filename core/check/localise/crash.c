@@ -4,6 +4,7 @@
 #include "core/check/localise/describe.h"
 #include "core/check/localise/reproducer.h"
 #include "core/check/localise/sweep.h"
+#include "core/check/stage_cases.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -12,6 +13,7 @@ typedef struct crash_search {
     const localise_request *request;
     size_t fatal_piece;
     size_t piece_count;
+    bool has_reported;
     graph *graph;
     value_store inputs;
     grouping singles;
@@ -99,13 +101,44 @@ static miai_status describe(const crash_search *job, json_builder *json, miai_er
                                         : MIAI_OK;
 }
 
+/* Searches one graph. It reports if it finds the piece, or if it is the last. `piece_count` goes on from the earlier.
+ */
+static miai_status search_graph(crash_search *job, bool is_last, json_builder *json, miai_error *error) {
+    miai_status status = job->fatal_piece == SIZE_MAX ? MIAI_OK : search(job, error);
+    bool reports = is_last || job->culprit.members.count > 0;
+    status = status == MIAI_OK && reports ? describe(job, json, error) : status;
+    suspect_close(&job->culprit);
+    store_close(&job->inputs);
+    graph_free(job->graph);
+    arena_free(&job->memory);
+    *job = (crash_search){.fatal_piece = job->fatal_piece, .piece_count = job->piece_count, .has_reported = reports};
+    return status;
+}
+
+/* The stages and their inputs are those of the expected side, since the tested one does not get through. */
+static miai_status search_stages(crash_search *job, const localise_request *of_model, json_builder *json,
+                                 miai_error *error) {
+    stage_cases cases;
+    miai_status status = stage_cases_record(&cases, of_model->sides.against, of_model->inputs, NULL, error);
+    for (size_t i = 0; status == MIAI_OK && i < cases.count && !job->has_reported; i++) {
+        if (cases.items[i].sized) {
+            localise_request request = *of_model;
+            request.inputs = cases.items[i].inputs;
+            job->request = &request;
+            status = stage_case_sides(&cases.items[i], &of_model->sides, &request.sides, error);
+            status = status == MIAI_OK ? search_graph(job, false, json, error) : status;
+            harness_close(request.sides.tested);
+            harness_close(request.sides.against);
+        }
+    }
+    stage_cases_close(&cases);
+    job->request = of_model;
+    return status == MIAI_OK && !job->has_reported ? describe(job, json, error) : status;
+}
+
 miai_status localise_crash(const localise_request *request, size_t fatal_piece, json_builder *json, miai_error *error) {
     crash_search job = {.request = request, .fatal_piece = fatal_piece};
-    miai_status status = fatal_piece == SIZE_MAX ? MIAI_OK : search(&job, error);
-    status = status == MIAI_OK ? describe(&job, json, error) : status;
-    suspect_close(&job.culprit);
-    store_close(&job.inputs);
-    graph_free(job.graph);
-    arena_free(&job.memory);
-    return status;
+    return harness_session(request->sides.against)->staging && fatal_piece != SIZE_MAX
+               ? search_stages(&job, request, json, error)
+               : search_graph(&job, true, json, error);
 }

@@ -245,3 +245,11 @@ void staging_free(staging *cut) {
     arena_free(&cut->memory);
     free(cut);
 }
+
+bool stage_has_fixed_sizes(const graph_stage *part) {
+    bool is_fixed = true;
+    for (size_t i = 0; i < part->graph->input_count; i++) {
+        is_fixed = is_fixed && node_is_sized(part->graph->inputs[i]) && !part->decides_shape[i];
+    }
+    return is_fixed;
+}

@@ -54,4 +54,7 @@ typedef struct staging {
 miai_status pass_stage(const graph *g, staging **result, miai_error *error);
 void staging_free(staging *cut); /* accepts NULL */
 
+/* Whether a stage has only one plan, which can be made without a run. */
+bool stage_has_fixed_sizes(const graph_stage *part);
+
 #endif
