@@ -286,7 +286,7 @@ def test_inputs_and_constants_may_be_outputs(tmp_path):
         ({"shape": [7]}, ["tensor 'w'", "needs 28 bytes", "24"]),
         ({"shape": [2**31 - 1] * 4}, ["tensor 'w'", "limit"]),
         ({"shape": None}, ["tensor 'w'", "shape"]),
-        ({"dtype": "F64", "shape": [3]}, ["tensor 'w'", "no type F64"]),
+        ({"dtype": "C64", "shape": [3]}, ["tensor 'w'", "no type C64"]),
     ],
 )
 def test_a_bad_weight_is_refused(tmp_path, change, saying):

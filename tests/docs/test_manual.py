@@ -57,8 +57,8 @@ def write_onnx_files(folder):
 
     make_node, tokens = onnx.helper.make_node, np.int64([[1, 2, 3]])
     nodes = [make_node("RegexFullMatch", ["x"], [name], name) for name in ("pick", "more")]
-    nodes.append(make_node("Cast", ["x"], ["wide"], "widen", to=onnx.TensorProto.DOUBLE))
-    refused = make_model(nodes, {"x": tokens, "text": np.array(["a"], object)}, ["pick", "more", "wide"])
+    nodes.append(make_node("Cast", ["x"], ["wide"], "widen", to=onnx.TensorProto.COMPLEX64))
+    refused = make_model(nodes, {"x": tokens, "text": np.array(["a"], object)}, ["pick", "more", "wide", "text"])
     save(folder, refused).rename(folder / "other.onnx")
     sizes = {"tokens": ["batch_size", "sequence_length"]}
     save(folder, make_model([make_node("Neg", ["tokens"], ["y"])], {"tokens": tokens}, ["y"], symbolic=sizes))

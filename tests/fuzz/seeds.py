@@ -103,7 +103,7 @@ def safetensors_files():
 
 
 def npy_files():
-    kinds = [*DTYPES.values(), np.float64, ">f8", ">i4", ">f2", "U2", "c8", [("a", "i4")]]
+    kinds = [*DTYPES.values(), ">f8", ">i4", ">f2", "U2", "c8", [("a", "i4")]]
     shapes = itertools.cycle([(2, 3), (), (0, 2), (5,), (2, 1, 2, 3)])
     for kind, version in itertools.product(kinds, (1, 2, 3)):
         stream = io.BytesIO()

@@ -261,6 +261,33 @@ def nested_models():
     )
 
 
+def bent_models():
+    """What exporters write, and ONNX's checker would refuse or has forgotten."""
+    node, values = helper.make_node, onnx.numpy_helper.from_array
+    nodes = [node("Add", ["h", "c"], ["y"]), node("Unheard", ["h"], ["z"]), node("Mul", ["x0", "d"], ["h"])]
+    for indices in (ints(1, 3), ints(1, 3).reshape(2, 1)):
+        sparse = helper.make_sparse_tensor(values(f(2), "c"), values(indices), [4])
+        model = make_model([*nodes, node("Constant", [], ["d"], sparse_value=sparse)], {"x0": ROWS}, ["y"])
+        model.graph.sparse_initializer.append(sparse)
+        yield model
+    image = f(1, 2, 3, 3)
+    for op, arrays, attrs in [
+        ("Add", [image, f(2)], {"broadcast": 1, "axis": 1, "consumed_inputs": [0]}),
+        ("PRelu", [image, f(2)], {}),
+        ("Dropout", [image], {"is_test": 1}),
+        ("Cast", [image], {"to": "DOUBLE"}),
+        ("Reshape", [image], {"shape": [0, -1]}),
+        ("Split", [image, np.float32([1])], {}),
+        ("Tile", [image, np.float32(2), np.float32(1)], {}),
+        ("Upsample", [image], {"height_scale": 2.0, "width_scale": 1.5, "mode": "bilinear"}),
+        ("ImageScaler", [image], {"scale": 2.0, "bias": [1.0, 2.0]}),
+        ("Crop", [image], {"border": [1, 1, 0, 0], "scale": [1, 2]}),
+        ("MeanVarianceNormalization", [image], {"across_channels": 1}),
+        ("MatMul", [f(2, 3, dtype=np.float64), f(3, 2, dtype=np.float64)], {}),
+    ]:
+        yield one_op(op, arrays, 1, constant=(1, 2), **attrs)[0]
+
+
 def with_external_data():
     model, _ = one_op("Add", [ROWS, f(4)], constant=[1])
     onnx.external_data_helper.set_external_data(model.graph.initializer[0], "data", offset=4, length=16)
@@ -287,6 +314,7 @@ def models():
         for symbolic in (False, {"x0": ["batch", *inputs["x0"].shape[1:]]}):
             yield make_model(nodes, inputs, [steps[-1][2]], 21, constants, symbolic)
     yield from nested_models()
+    yield from bent_models()
 
 
 def with_typed_fields(model):
@@ -299,7 +327,7 @@ def with_typed_fields(model):
 def files():
     yield from (with_typed_fields(model).SerializeToString() for model in models())
     yield with_external_data().SerializeToString()
-    for kind in [*DTYPES.values(), np.float64]:
+    for kind in DTYPES.values():
         yield in_typed_field(f(2, 3, dtype=kind)).SerializeToString()
         yield onnx.numpy_helper.from_array(f(3, dtype=kind), "x").SerializeToString()
 

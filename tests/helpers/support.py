@@ -25,6 +25,7 @@ ISAS = ["neon", "portable"] if ARM else ["avx512", "avx2", "portable"]  # of `cp
 DTYPES = {
     "f32": np.float32,
     "f16": np.float16,
+    "f64": np.float64,
     "i8": np.int8,
     "i16": np.int16,
     "i32": np.int32,

@@ -233,7 +233,7 @@ def test_overloads_are_told_apart(tmp_path):
 def test_a_function_does_not_see_the_graphs_tensors(tmp_path):
     leaky = function("F", ["a"], ["y"], [op("Add", ["a", "x"], ["y"])])
     model = make_model([op("F", ["x"], ["y"], domain="own", name="call")], {"x": X}, ["y"], functions=[leaky])
-    assert "Add, node 'call/y': it reads 'x', which nothing before it defines" in refusal(tmp_path, model)
+    assert "Add, node 'call/y': it reads 'x', which nothing defines" in refusal(tmp_path, model)
 
 
 def test_a_function_that_calls_itself_is_refused(tmp_path):
@@ -334,9 +334,10 @@ def test_all_that_cannot_run_is_listed_at_once(tmp_path):
         op("Special", ["b"], ["e"], domain="vendor"),
         op("Neg", ["x"], ["f"], novel=1),
         op("If", ["b"], ["g"], then_branch=inner, else_branch=inner),
-        op("Cast", ["x"], ["h"], to=onnx.TensorProto.DOUBLE),
+        op("Cast", ["x"], ["h"], to=onnx.TensorProto.COMPLEX64),
+        op("Identity", ["text"], ["i"]),
     ]
-    lines = refusal(tmp_path, make_model(nodes, {"x": X, "text": np.array(["a"], object)}, ["c"])).splitlines()
+    lines = refusal(tmp_path, make_model(nodes, {"x": X, "text": np.array(["a"], object)}, "cefghi")).splitlines()
     assert lines[0].endswith("because of input 'text', RegexFullMatch, vendor.Special, Neg, Det, Cast")
     assert lines[1:] == [
         "  input 'text': type string is not supported",
@@ -344,33 +345,33 @@ def test_all_that_cannot_run_is_listed_at_once(tmp_path):
         "  vendor.Special, node 'e': the op is not supported",
         "  Neg, node 'f': attribute 'novel' is not supported",
         "  Det, node 'd' and 1 more: the op is not supported",
-        "  Cast, node 'h': type float64 is not supported",
+        "  Cast, node 'h': type complex64 is not supported",
     ]
 
 
 def test_each_reason_of_one_op_is_listed(tmp_path):
-    nodes = [op("Cast", ["x"], [name], to=to) for name, to in zip("abc", (11, 8, 11), strict=True)]
+    nodes = [op("Cast", ["x"], [name], to=to) for name, to in zip("abc", (14, 8, 14), strict=True)]
     nodes += [op("Neg", ["x"], ["d"], novel=1), op("Neg", ["x"], ["e"], other=1)]
     nodes += [op("Abs", [name], [f"{name}2"]) for name in ("absent", "missing")]
-    lines = refusal(tmp_path, make_model(nodes, {"x": X}, ["a"])).splitlines()
+    lines = refusal(tmp_path, make_model(nodes, {"x": X}, [node.output[0] for node in nodes])).splitlines()
     assert lines[0].endswith("because of Cast, Neg, Abs")
     assert lines[1:] == [
-        "  Cast, node 'a' and 1 more: type float64 is not supported",
+        "  Cast, node 'a' and 1 more: type complex64 is not supported",
         "  Cast, node 'b': type string is not supported",
         "  Neg, node 'd': attribute 'novel' is not supported",
         "  Neg, node 'e': attribute 'other' is not supported",
-        "  Abs, node 'absent2' and 1 more: it reads 'absent', which nothing before it defines",
+        "  Abs, node 'absent2' and 1 more: it reads 'absent', which nothing defines",
     ]
 
 
 def test_a_newer_opset_asks_for_an_upgrade(tmp_path):
-    assert "opset is 99, and this miai reads 7 to 29: upgrade miai" in refusal(tmp_path, small_network(opset=99))
+    assert "opset is 99, and this miai reads 1 to 29: upgrade miai" in refusal(tmp_path, small_network(opset=99))
 
 
 @pytest.mark.parametrize(
     ("nodes", "saying"),
     [
-        ([op("Abs", ["h"], ["y"]), op("Abs", ["x"], ["h"])], "it reads 'h', which nothing before it defines"),
+        ([op("Abs", ["h"], ["y"])], "it reads 'h', which nothing defines"),
         ([op("Abs", ["x"], ["y"]), op("Neg", ["x"], ["y"])], "tensor 'y' is defined twice"),
         ([op("Abs", ["x", "x"], ["y"])], "it cannot take 2 inputs"),
         ([op("Add", ["", "x"], ["y"])], "input 0 is left out"),

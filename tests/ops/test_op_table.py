@@ -41,7 +41,7 @@ def test_the_schema_takes_the_nodes_that_run():
         node("Add", "abc", "y"),
         node("Add", "ab", "y", axis=0),
         node("Cast", "x", "y"),
-        node("Cast", "x", "y", to="f64"),
+        node("Cast", "x", "y", to="f128"),
         node("Gelu", "x", "y", approximate="fast"),
         node("ReduceSum", "x", "y", axes=1),
         node("ReduceSum", "x", "y", keepdims=2),

@@ -111,12 +111,12 @@ def test_uint16_is_refused_for_bf16():
 
 def nearest(value, dtype):
     """What a type makes of a Python number, by exact arithmetic; None if it cannot hold it."""
-    if dtype not in ("f32", "f16", "bf16"):
+    if dtype not in ("f64", "f32", "f16", "bf16"):
         least, most = (0, 1) if dtype == "bool" else (np.iinfo(DTYPES[dtype]).min, np.iinfo(DTYPES[dtype]).max)
         return value if math.isfinite(value) and value == int(value) and least <= value <= most else None
     if not math.isfinite(value):
         return value
-    digits, top = {"f32": (24, 128), "f16": (11, 16), "bf16": (8, 128)}[dtype]
+    digits, top = {"f64": (53, 1024), "f32": (24, 128), "f16": (11, 16), "bf16": (8, 128)}[dtype]
     step = Fraction(2) ** (max(math.frexp(value)[1], 3 - top) - digits)
     rounded = round(Fraction(value) / step) * step
     return float(rounded) if abs(rounded) < 2**top else None
@@ -139,7 +139,7 @@ def edge_values(source):
 @pytest.mark.parametrize("dtype", [*DTYPES, "bf16"])
 def test_a_conversion_is_exact_or_warns_or_fails(dtype):
     session = transposer(dtype, 1)
-    sources = [source for source in (*DTYPES.values(), np.dtype(float)) if (dtype, source.name) != ("bf16", "uint16")]
+    sources = [source for source in map(np.dtype, DTYPES.values()) if (dtype, source.name) != ("bf16", "uint16")]
     for scalar in itertools.chain.from_iterable(map(edge_values, sources)):
         value, given = scalar.item(), {"x": np.array([scalar])}
         wanted = nearest(value, dtype)

@@ -2,6 +2,7 @@
 
 #include "core/base/limit.h"
 #include "core/formats/onnx/convert.h"
+#include "core/formats/onnx/sparse.h"
 
 #include <string.h>
 
@@ -55,25 +56,39 @@ void site_bind_attributes(onnx_site *site) {
 }
 
 const Pb__Attribute *site_attribute(const onnx_site *site, const char *name, attribute_kind kind) {
-    static const char *const kinds[] = {
-        "",        "a float",          "an integer",         "a string",          "a tensor",
-        "a graph", "a list of floats", "a list of integers", "a list of strings", [ATTRIBUTE_TYPE] = "a type"};
+    static const char *const kinds[] = {"",
+                                        "a float",
+                                        "an integer",
+                                        "a string",
+                                        "a tensor",
+                                        "a graph",
+                                        "a list of floats",
+                                        "a list of integers",
+                                        "a list of strings",
+                                        [ATTRIBUTE_SPARSE] = "a sparse tensor",
+                                        [ATTRIBUTE_TYPE] = "a type"};
     onnx_attribute *attribute = find(site, name);
     if (!attribute) {
         return NULL;
     }
     attribute->was_read = true;
     const Pb__Attribute *value = attribute->value;
-    if (value->kind != (int32_t)kind || (kind == ATTRIBUTE_TENSOR && !value->tensor)) {
+    if (value->kind != (int32_t)kind || (kind == ATTRIBUTE_TENSOR && !value->tensor) ||
+        (kind == ATTRIBUTE_SPARSE && !value->sparse)) {
         graph_fail(site->scope->reader->g, MIAI_ERROR_MODEL, "attribute '%s' must be %s", name, kinds[kind]);
         return NULL;
     }
     return value;
 }
 
+/* Tools keep their own notes under names that start with "__". consumed_inputs was a hint about memory. */
+static bool is_harmless(const onnx_site *site, const char *name) {
+    return strncmp(name, "__", 2) == 0 || (site->scope->opset < 6 && strcmp(name, "consumed_inputs") == 0);
+}
+
 void site_refuse_unread(const onnx_site *site) {
     for (size_t i = 0; i < site->attribute_count; i++) {
-        if (!site->attributes[i].was_read) {
+        if (!site->attributes[i].was_read && !is_harmless(site, site->attributes[i].name)) {
             graph_fail(site->scope->reader->g, MIAI_ERROR_MODEL, "attribute '%s' is not supported",
                        site->attributes[i].name);
         }
@@ -105,9 +120,10 @@ bool onnx_flag(onnx_call *call, const char *name, bool fallback) {
     return value == 1;
 }
 
+/* A default is an f32 like any other value, also where the op computes in f64. */
 double onnx_real(onnx_call *call, const char *name, double fallback) {
     const Pb__Attribute *value = site_attribute(call->site, name, ATTRIBUTE_REAL);
-    return value ? value->real : fallback;
+    return value ? value->real : (float)fallback;
 }
 
 static const char *terminated(onnx_call *call, ProtobufCBinaryData bytes) {
@@ -144,6 +160,12 @@ const miai_node *onnx_reals(onnx_call *call, const char *name) {
     return value ? graph_constant(call->g, MIAI_F32, 1, &(int64_t){(int64_t)value->n_reals}, value->reals) : NULL;
 }
 
+static void remember(onnx_reader *reader, const void *field, const miai_node *constant) {
+    if (constant && !map_put(&reader->constants, field, sizeof(void *), constant)) {
+        reader_checked(reader, NULL);
+    }
+}
+
 const miai_node *onnx_tensor_attr(onnx_call *call, const char *name) {
     onnx_reader *reader = call->site->scope->reader;
     const Pb__Attribute *value = site_attribute(call->site, name, ATTRIBUTE_TENSOR);
@@ -153,11 +175,20 @@ const miai_node *onnx_tensor_attr(onnx_call *call, const char *name) {
     }
     if (value && !constant) {
         constant = onnx_constant(call->g, &reader->file, value->tensor);
-        if (constant && !map_put(&reader->constants, &value->tensor, sizeof(void *), constant)) {
-            reader_checked(reader, NULL);
-        }
+        remember(reader, &value->tensor, constant);
     }
     return constant;
+}
+
+const miai_node *onnx_sparse_attr(onnx_call *call, const char *name) {
+    onnx_reader *reader = call->site->scope->reader;
+    const Pb__Attribute *value = site_attribute(call->site, name, ATTRIBUTE_SPARSE);
+    const miai_node *dense = value ? map_get(&reader->constants, &value->sparse, sizeof(void *)) : NULL;
+    if (value && !dense) {
+        dense = onnx_sparse_constant(call->g, &reader->file, value->sparse);
+        remember(reader, &value->sparse, dense);
+    }
+    return dense;
 }
 
 int onnx_choice(onnx_call *call, const char *name, const char *const *choices, int fallback) {

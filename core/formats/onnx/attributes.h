@@ -14,6 +14,7 @@ typedef enum attribute_kind {
     ATTRIBUTE_REALS = 6,
     ATTRIBUTE_INTEGERS = 7,
     ATTRIBUTE_TEXTS = 8,
+    ATTRIBUTE_SPARSE = 11,
     ATTRIBUTE_TYPE = 13
 } attribute_kind;
 

@@ -71,6 +71,7 @@ extern const onnx_op onnx_pad_ops[];
 extern const onnx_op onnx_conv_ops[];
 extern const onnx_op onnx_pool_ops[];
 extern const onnx_op onnx_resize_ops[];
+extern const onnx_op onnx_legacy_ops[];
 extern const onnx_op onnx_recurrent_ops[];
 
 /* The tables of com.microsoft. */
@@ -146,6 +147,7 @@ miai_ints onnx_ints(onnx_call *call, const char *name);
 const char *const *onnx_texts(onnx_call *call, const char *name, size_t *count);
 const miai_node *onnx_reals(onnx_call *call, const char *name); /* an f32 vector */
 const miai_node *onnx_tensor_attr(onnx_call *call, const char *name);
+const miai_node *onnx_sparse_attr(onnx_call *call, const char *name);
 
 /* The index of a string attribute among `choices`, which end with NULL. Any other string is a failure. */
 int onnx_choice(onnx_call *call, const char *name, const char *const *choices, int fallback);

@@ -24,6 +24,8 @@ void onnx_file_close(onnx_file *file) {
     map_free(&file->blocks_by_address);
     map_free(&file->blocks_by_location);
     map_free(&file->replacements);
+    map_free(&file->subgraphs);
+    map_free(&file->orders);
     arena_free(&file->memory);
 }
 

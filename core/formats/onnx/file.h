@@ -25,6 +25,8 @@ typedef struct onnx_file {
     map blocks_by_address;
     map blocks_by_location;
     map replacements; /* by the address of an initializer's message: a block with the data to use instead */
+    map subgraphs;    /* by the address of their bytes */
+    map orders;       /* of the nodes in a graph or function, by the address of its message */
 } onnx_file;
 
 onnx_file onnx_file_open(const char *path, const blob *bytes, blob *weights);

@@ -58,7 +58,7 @@ const miai_node *query_positions(graph *g, const miai_node *count) {
 
 const miai_node *hide_unless(graph *g, const miai_node *visible, const miai_node *bias) {
     bias = bias ? bias : build_scalar(g, MIAI_F32, 0);
-    return build_where(g, visible, bias, build_scalar(g, MIAI_F32, -INFINITY));
+    return build_where(g, visible, bias, scalar_like(g, bias, -INFINITY));
 }
 
 static const miai_node *attend_fused(graph *g, const attention *a, const miai_attrs *attrs) {
@@ -83,7 +83,7 @@ static const miai_node *attend_in_stages(onnx_call *call, const attention *a, co
     if (a->has_scale) {
         scores = scaled_by(g, scores, a->scale);
     } else {
-        scores = over(g, scores, build_unary(g, MIAI_OP_SQRT, build_cast(g, size_of(g, a->q, 3), MIAI_F32)));
+        scores = over(g, scores, build_unary(g, MIAI_OP_SQRT, build_cast(g, size_of(g, a->q, 3), a->q->dtype)));
     }
     stages[SHOW_MATMUL] = scores;
     if (a->softcap != 0) {

@@ -84,13 +84,19 @@ static void collect_at(onnx_reader *reader, const char *kind, const char *name) 
     }
 }
 
-static void read_inputs(onnx_scope *scope, const Pb__Graph *message) {
+static bool has_foreign_elements(const Pb__Type *type) {
+    miai_dtype dtype;
+    return type && type->tensor && !onnx_dtype(type->tensor->element_type, &dtype, NULL);
+}
+
+/* An input that nothing reads stays an input, unless miai has no type for it. */
+static void read_inputs(onnx_scope *scope, const Pb__Graph *message, const node_order *order) {
     onnx_reader *reader = scope->reader;
     for (size_t i = 0; i < message->n_inputs && !reader_failed(reader); i++) {
         const char *name = text_or_empty(message->inputs[i]->name);
         const onnx_value *earlier = map_get_text(&scope->values, name);
-        /* An input that has an initializer is optional. */
-        if (!earlier || !earlier->stored) {
+        bool is_optional = earlier && earlier->stored;
+        if (!is_optional && (order->input_is_read[i] || !has_foreign_elements(message->inputs[i]->type))) {
             scope_define(scope, name,
                          value_of_input(read_input(reader, name, message->inputs[i]->type), message->inputs[i]->type));
             collect_at(reader, "input", name);
@@ -188,9 +194,10 @@ static void read_graph(onnx_reader *reader, const Pb__Model *model, const option
     reader->g->after_add = fold_if_small;
     scope.opset = onnx_default_opset(reader, model->opsets, model->n_opsets, 1);
     scope_define_initializers(&scope, model->graph);
-    read_inputs(&scope, model->graph);
+    const node_order *order = order_of_graph(reader, model->graph);
+    read_inputs(&scope, model->graph, order);
     read_optional_inputs(&scope, model->graph, optional);
-    onnx_read_nodes(&scope, model->graph->nodes, model->graph->n_nodes);
+    onnx_read_nodes(&scope, order);
     reader->g->scope = NULL;
     read_outputs(&scope, model->graph);
     map_free(&scope.values);
@@ -203,7 +210,7 @@ static miai_status status_of(const onnx_reader *reader, miai_error *error) {
 
 /* ---- Inputs with defaults ---- */
 
-/* An initializer that miai cannot hold is no input. Nothing reads it, or the model would have been refused. */
+/* A sparse initializer is no input. Nor is one that miai cannot hold: nothing reads it, or the model was refused. */
 static void declare_optional_inputs(onnx_reader *reader, const Pb__Graph *message, optional_inputs *optional) {
     graph *g = reader->g = optional->declared;
     onnx_scope scope = {.reader = reader, .prefix = ""};
@@ -211,7 +218,7 @@ static void declare_optional_inputs(onnx_reader *reader, const Pb__Graph *messag
     for (size_t i = 0; i < message->n_inputs && !reader_failed(reader); i++) {
         const char *name = text_or_empty(message->inputs[i]->name);
         const onnx_value *known = map_get_text(&scope.values, name);
-        const miai_node *value = known && known->stored ? scope_read(&scope, name).node : NULL;
+        const miai_node *value = known && known->stored && !known->sparse ? scope_read(&scope, name).node : NULL;
         if (value) {
             optional_inputs_add(optional, read_optional_input(reader, name, message->inputs[i]->type, value), value);
         }

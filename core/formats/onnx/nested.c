@@ -22,7 +22,7 @@ int onnx_default_opset(onnx_reader *reader, Pb__Opset *const *opsets, size_t cou
     }
     if (version > ONNX_NEWEST_OPSET) {
         graph_fail(reader->g, MIAI_ERROR_MODEL,
-                   "its ONNX opset is %lld, and this miai reads 7 to %d: upgrade miai, or export to an older opset",
+                   "its ONNX opset is %lld, and this miai reads 1 to %d: upgrade miai, or export to an older opset",
                    (long long)version, ONNX_NEWEST_OPSET);
         return fallback;
     }
@@ -63,23 +63,16 @@ void onnx_read_call(const onnx_site *site, const Pb__Function *function, const o
     for (size_t i = 0; i < function->n_inputs; i++) {
         scope_define(&body, function->inputs[i], i < message->n_inputs ? inputs[i] : (onnx_value){.omitted = true});
     }
-    onnx_read_nodes(&body, function->nodes, function->n_nodes);
+    onnx_read_nodes(&body, order_of_function(reader, function));
     for (size_t i = 0; i < message->n_outputs; i++) {
         outputs[i] = *message->outputs[i] ? scope_read(&body, function->outputs[i]) : (onnx_value){0};
     }
     map_free(&body.values);
 }
 
-static const Pb__Graph *unpack_graph(onnx_call *call, const Pb__Attribute *attribute) {
-    onnx_file *file = &call->site->scope->reader->file;
-    return onnx_failed(call) ? NULL
-                             : onnx_unpack(file, &pb__graph__descriptor, attribute->graph.data, attribute->graph.len,
-                                           &call->g->error);
-}
-
 const Pb__Graph *onnx_graph_attr(onnx_call *call, const char *name, size_t input_count, size_t output_count) {
     const Pb__Attribute *attribute = site_attribute(call->site, name, ATTRIBUTE_GRAPH);
-    const Pb__Graph *message = attribute ? unpack_graph(call, attribute) : NULL;
+    const Pb__Graph *message = attribute ? graph_of_attribute(call->site->scope->reader, attribute) : NULL;
     if (!message || message->n_inputs != input_count || message->n_outputs != output_count) {
         onnx_refuse(call, "%s must be a graph with %zu inputs and %zu outputs", name, input_count, output_count);
         return NULL;
@@ -96,12 +89,13 @@ void onnx_read_subgraph(onnx_call *call, const Pb__Graph *message, const branch_
     branch.sees_parent = true;
     branch.condition = guard ? guard->condition : NULL;
     branch.taken_if = guard && guard->taken_if;
-    branch.reader->visits += 1 + (message->n_inputs + message->n_outputs + message->n_initializers) / 4;
+    branch.reader->visits +=
+        1 + (message->n_inputs + message->n_outputs + message->n_initializers + message->n_sparse_initializers) / 4;
     scope_define_initializers(&branch, message);
     for (size_t i = 0; i < message->n_inputs; i++) {
         scope_define(&branch, message->inputs[i]->name, inputs ? inputs[i] : (onnx_value){0});
     }
-    onnx_read_nodes(&branch, message->nodes, message->n_nodes);
+    onnx_read_nodes(&branch, order_of_graph(branch.reader, message));
     for (size_t i = 0; outputs && i < message->n_outputs; i++) {
         outputs[i] = scope_read(&branch, text_or_empty(message->outputs[i]->name));
         const Pb__Type *type = message->outputs[i]->type;
@@ -118,7 +112,7 @@ void onnx_survey_subgraphs(onnx_call *call) {
     for (size_t i = 0; i < call->site->attribute_count; i++) {
         const Pb__Attribute *attribute = call->site->attributes[i].value;
         if (attribute->kind == ATTRIBUTE_GRAPH) {
-            onnx_read_subgraph(call, unpack_graph(call, attribute), NULL, NULL, NULL);
+            onnx_read_subgraph(call, graph_of_attribute(call->site->scope->reader, attribute), NULL, NULL, NULL);
         }
     }
 }

@@ -200,21 +200,22 @@ static void read_node(onnx_site *site) {
     }
 }
 
-void onnx_read_nodes(onnx_scope *scope, Pb__Node *const *nodes, size_t count) {
+void onnx_read_nodes(onnx_scope *scope, const node_order *order) {
     onnx_reader *reader = scope->reader;
     if (scope->depth > LIMIT_ONNX_NESTING) {
         graph_fail(reader->g, MIAI_ERROR_LIMIT, "functions and branches nest deeper than the limit of %d",
                    LIMIT_ONNX_NESTING);
     }
-    for (size_t i = 0; i < count && !reader_failed(reader); i++) {
+    for (size_t i = 0; order && i < order->count && !reader_failed(reader); i++) {
+        const Pb__Node *message = order->nodes[i];
         /* Functions that call each other twice over can ask for any amount of work in a small file. */
-        reader->visits += 1 + (nodes[i]->n_inputs + nodes[i]->n_outputs + nodes[i]->n_attributes) / 8;
+        reader->visits += 1 + (message->n_inputs + message->n_outputs + message->n_attributes) / 8;
         if (reader->visits > LIMIT_NODES) {
             graph_fail(reader->g, MIAI_ERROR_LIMIT,
                        "with its functions inlined, the graph is past the limit of %d nodes", LIMIT_NODES);
             return;
         }
-        onnx_site *site = new_site(scope, nodes[i]);
+        onnx_site *site = new_site(scope, message);
         if (site) {
             read_node(site);
         }

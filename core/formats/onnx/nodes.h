@@ -2,8 +2,9 @@
 #ifndef MIAI_FORMATS_ONNX_NODES_H
 #define MIAI_FORMATS_ONNX_NODES_H
 
-#include "core/formats/onnx/reader.h"
+#include "core/formats/onnx/order.h"
 
-void onnx_read_nodes(onnx_scope *scope, Pb__Node *const *nodes, size_t count);
+/* Does nothing if `order` is NULL. */
+void onnx_read_nodes(onnx_scope *scope, const node_order *order);
 
 #endif

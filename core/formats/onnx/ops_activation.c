@@ -25,8 +25,10 @@ static const miai_node *elu(onnx_call *call, const miai_node *x) {
 
 static const miai_node *selu(onnx_call *call, const miai_node *x) {
     graph *g = call->g;
-    const miai_node *curve = scaled_by(g, exp_minus_one(g, x), onnx_real(call, "alpha", 1.6732632423543772));
-    return scaled_by(g, below_zero(g, x, curve), onnx_real(call, "gamma", 1.0507009873554805));
+    bool is_early = call->opset < 6; /* whose defaults have fewer digits */
+    double alpha = onnx_real(call, "alpha", is_early ? 1.6732 : 1.6732632423543772);
+    double gamma = onnx_real(call, "gamma", is_early ? 1.0507 : 1.0507009873554805);
+    return scaled_by(g, below_zero(g, x, scaled_by(g, exp_minus_one(g, x), alpha)), gamma);
 }
 
 static const miai_node *celu(onnx_call *call, const miai_node *x) {
@@ -154,12 +156,12 @@ static void convert_softmax(onnx_call *call) {
 const onnx_op onnx_activation_ops[] = {
     {"PRelu", 7, 2, 2, convert_prelu, 0, true},
     {"Softsign", 1, 1, 1, convert_formula, SOFTSIGN, true},
-    {"LeakyRelu", 6, 1, 1, convert_formula, LEAKY_RELU, true},
-    {"Elu", 6, 1, 1, convert_formula, ELU, true},
-    {"Selu", 6, 1, 1, convert_formula, SELU, true},
+    {"LeakyRelu", 1, 1, 1, convert_formula, LEAKY_RELU, true},
+    {"Elu", 1, 1, 1, convert_formula, ELU, true},
+    {"Selu", 1, 1, 1, convert_formula, SELU, true},
     {"Celu", 12, 1, 1, convert_formula, CELU, true},
-    {"ThresholdedRelu", 10, 1, 1, convert_formula, THRESHOLDED_RELU, true},
-    {"HardSigmoid", 6, 1, 1, convert_formula, HARD_SIGMOID, true},
+    {"ThresholdedRelu", 1, 1, 1, convert_formula, THRESHOLDED_RELU, true},
+    {"HardSigmoid", 1, 1, 1, convert_formula, HARD_SIGMOID, true},
     {"HardSwish", 14, 1, 1, convert_formula, HARD_SWISH, true},
     {"Gelu", 20, 1, 1, convert_formula, GELU, true},
     {"GeGLU", 29, 2, 2, convert_formula, GELU, true},

@@ -29,13 +29,13 @@ static const miai_node *bias_of_mask(onnx_call *call, const miai_node *mask, con
     if (mask->rank > 4) {
         return onnx_refuse(call, "the mask has more than 4 axes");
     }
-    const miai_node *bias = mask->dtype == MIAI_BOOL ? hide_unless(g, mask, NULL) : as_type(g, mask, MIAI_F32);
+    const miai_node *bias = mask->dtype == MIAI_BOOL ? hide_unless(g, mask, NULL) : as_type(g, mask, k->dtype);
     bias = insert_axes(g, bias, 0, 4 - mask->rank);
     if (call->opset < 24 || mask->rank == 0 || same_size(mask->shape[mask->rank - 1], k->shape[2])) {
         return bias;
     }
     const miai_node *missing = minus(g, size_of(g, k, 2), size_of(g, bias, 3));
-    const miai_node *hidden = build_scalar(g, MIAI_F32, -INFINITY);
+    const miai_node *hidden = scalar_like(g, bias, -INFINITY);
     hidden = expand_to(g, hidden, NODES(shape_between(g, bias, 0, 3), missing));
     return build_concat(g, NODES(bias, hidden), 3);
 }
@@ -113,7 +113,7 @@ static void convert_attention(onnx_call *call) {
     if (has_past != (onnx_input(call, PAST_VALUE) != NULL) || (has_past && onnx_input(call, KEY_COUNTS))) {
         onnx_refuse(call, "past_key and past_value must come together, and without nonpad_kv_seqlen");
     }
-    onnx_ignore_attr(call, "softmax_precision"); /* all is computed in f32 */
+    onnx_ignore_attr(call, "softmax_precision"); /* all is computed in f32, or f64 */
     attention a = {.has_scale = onnx_has_attr(call, "scale"),
                    .scale = onnx_real(call, "scale", 0),
                    .softcap = onnx_real(call, "softcap", 0)};
@@ -129,6 +129,7 @@ static void convert_attention(onnx_call *call) {
     a.bias = onnx_input(call, MASK) ? bias_of_mask(call, call->inputs[MASK], a.k) : NULL;
     const miai_node *visible = visible_keys(call, &a);
     a.bias = visible ? hide_unless(g, visible, a.bias) : a.bias;
+    a.bias = a.bias ? as_type(g, a.bias, a.q->dtype) : NULL;
     const miai_node *y = attend_and_show(call, &a);
     call->outputs[0] = as_type(g, call->inputs[QUERY]->rank == 3 ? join_heads(g, y) : y, call->inputs[QUERY]->dtype);
 }

@@ -216,6 +216,16 @@ static void convert_mean_variance_norm(onnx_call *call) {
     call->outputs[0] = as_type(g, over(g, m.centred, spread), call->inputs[0]->dtype);
 }
 
+/* The form before opset 9, which only ONNX Runtime still has. */
+static void convert_early_mean_variance_norm(onnx_call *call) {
+    graph *g = call->g;
+    miai_ints axes = onnx_flag(call, "across_channels", false) ? INTS(0, 1, 2, 3) : INTS(0, 2, 3);
+    moments m = moments_over(g, as_single(g, call->inputs[0]), axes);
+    bool divides = onnx_flag(call, "normalize_variance", true);
+    const miai_node *y = divides ? over(g, m.centred, build_unary(g, MIAI_OP_SQRT, m.variance)) : m.centred;
+    call->outputs[0] = as_type(g, y, call->inputs[0]->dtype);
+}
+
 /* The squares are pooled as an image whose rows are the channels. */
 static void convert_lrn(onnx_call *call) {
     graph *g = call->g;
@@ -242,12 +252,13 @@ static void convert_lrn(onnx_call *call) {
 
 const onnx_op onnx_norm_ops[] = {
     {"BatchNormalization", 7, 5, 5, convert_batch_norm, 0, false},
-    {"LayerNormalization", 17, 2, 3, convert_row_norm, MIAI_OP_LAYER_NORMALIZATION, false},
+    {"LayerNormalization", 1, 2, 3, convert_row_norm, MIAI_OP_LAYER_NORMALIZATION, false},
     {"RMSNormalization", 23, 2, 2, convert_row_norm, MIAI_OP_RMS_NORMALIZATION, false},
     {"SimplifiedLayerNormalization", 1, 2, 2, convert_row_norm, MIAI_OP_RMS_NORMALIZATION, false},
-    {"InstanceNormalization", 6, 3, 3, convert_instance_norm, 0, false},
+    {"InstanceNormalization", 1, 3, 3, convert_instance_norm, 0, false},
     {"GroupNormalization", 18, 3, 3, convert_group_norm, 0, false},
     {"LpNormalization", 1, 1, 1, convert_lp_norm, 0, false},
+    {"MeanVarianceNormalization", 1, 1, 1, convert_early_mean_variance_norm, 0, false},
     {"MeanVarianceNormalization", 9, 1, 1, convert_mean_variance_norm, 0, false},
     {"LRN", 1, 1, 1, convert_lrn, 0, false},
     {0},

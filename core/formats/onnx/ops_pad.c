@@ -62,7 +62,8 @@ static void pad_all_axes(onnx_call *call, const miai_node *pads, const miai_node
 static void convert_pad_by_attributes(onnx_call *call) {
     graph *g = call->g;
     const miai_node *fill = build_scalar(g, MIAI_F32, onnx_real(call, "value", 0));
-    pad_all_axes(call, build_ints(g, onnx_ints(call, "pads")), build_cast(g, fill, call->inputs[0]->dtype));
+    pad_all_axes(call, build_ints(g, onnx_ints(call, call->opset < 2 ? "paddings" : "pads")),
+                 build_cast(g, fill, call->inputs[0]->dtype));
 }
 
 /* Pads for some axes, as pads for all. */
@@ -119,7 +120,7 @@ static void convert_center_crop_pad(onnx_call *call) {
 
 const onnx_op onnx_pad_ops[] = {
     {"CenterCropPad", 18, 2, 2, convert_center_crop_pad, 0, false},
-    {"Pad", 2, 1, 1, convert_pad_by_attributes, 0, false},
+    {"Pad", 1, 1, 1, convert_pad_by_attributes, 0, false},
     {"Pad", 11, 2, 3, convert_pad, 0, false},
     {"Pad", 18, 2, 4, convert_pad, 0, false},
     {0},

@@ -172,9 +172,9 @@ enum {
 
 static void convert_lp_pool(onnx_call *call) {
     graph *g = call->g;
-    double power = (double)onnx_int(call, "p", 2);
+    double power = call->opset < 2 ? onnx_real(call, "p", 2) : (double)onnx_int(call, "p", 2);
     pool p;
-    if (power < 1) {
+    if (!(power >= 1)) {
         onnx_refuse(call, "p must be at least 1");
     }
     if (!need_floats(call) || (call->variant == LP_WINDOWS && !read_pool(call, MIAI_OP_AVERAGE_POOL, &p))) {
@@ -191,9 +191,9 @@ static void convert_lp_pool(onnx_call *call) {
 const onnx_op onnx_pool_ops[] = {
     {"AveragePool", 1, 1, 1, convert_average_pool, 0, false},
     {"GlobalAveragePool", 1, 1, 1, convert_global_pool, MIAI_OP_REDUCE_MEAN, false},
-    {"GlobalLpPool", 2, 1, 1, convert_lp_pool, LP_GLOBAL, false},
+    {"GlobalLpPool", 1, 1, 1, convert_lp_pool, LP_GLOBAL, false},
     {"GlobalMaxPool", 1, 1, 1, convert_global_pool, MIAI_OP_REDUCE_MAX, false},
-    {"LpPool", 2, 1, 1, convert_lp_pool, LP_WINDOWS, false},
+    {"LpPool", 1, 1, 1, convert_lp_pool, LP_WINDOWS, false},
     {"MaxPool", 1, 1, 1, convert_max_pool, 0, false},
     {0},
 };

@@ -371,12 +371,21 @@ static void list_axes(resize *r, miai_ints listed) {
     }
 }
 
+static const miai_node *upsample_scales(onnx_call *call) {
+    if (call->opset >= 7) {
+        return call->opset >= 9 ? call->inputs[1] : onnx_reals(call, "scales");
+    }
+    const float scales[] = {1, 1, (float)onnx_real(call, "height_scale", 0), (float)onnx_real(call, "width_scale", 0)};
+    return graph_constant(call->g, MIAI_F32, 1, &(int64_t){4}, scales);
+}
+
 /* Upsample, and Resize in opset 10. */
 static void convert_upsample(onnx_call *call) {
     resize r = {.call = call, .rounding = ROUND_BY_SCALE, .mapping = MAP_ASYMMETRIC};
-    r.filter = (filter)onnx_choice(call, "mode", (const char *[]){"nearest", "linear", NULL}, FILTER_NEAREST);
+    const char *filters[] = {"nearest", call->opset < 7 ? "bilinear" : "linear", NULL};
+    r.filter = (filter)onnx_choice(call, "mode", filters, FILTER_NEAREST);
     list_axes(&r, (miai_ints){0});
-    use_scales(&r, call->opset >= 9 ? call->inputs[1] : onnx_reals(call, "scales"));
+    use_scales(&r, upsample_scales(call));
     build_resize(&r);
 }
 
@@ -421,7 +430,7 @@ static void convert_resize(onnx_call *call) {
 const onnx_op onnx_resize_ops[] = {
     {"Resize", 10, 2, 2, convert_upsample, 0, false},
     {"Resize", 11, 1, 4, convert_resize, 0, false},
-    {"Upsample", 7, 1, 1, convert_upsample, 0, false},
+    {"Upsample", 1, 1, 1, convert_upsample, 0, false},
     {"Upsample", 9, 2, 2, convert_upsample, 0, false},
     {0},
 };

@@ -1,6 +1,7 @@
 #include "core/formats/onnx/reader.h"
 
 #include "core/base/utf8.h"
+#include "core/formats/onnx/sparse.h"
 
 bool reader_failed(const onnx_reader *reader) {
     return graph_status(reader->g, NULL) != MIAI_OK;
@@ -49,12 +50,24 @@ void scope_define(onnx_scope *scope, const char *name, onnx_value value) {
     }
 }
 
-void scope_define_initializers(onnx_scope *scope, const Pb__Graph *message) {
-    if (message->n_sparse_initializers > 0) {
-        graph_fail(scope->reader->g, MIAI_ERROR_MODEL, "sparse initializers are not supported");
+/* Exporters repeat an initializer that several layers share. The last one counts. */
+static void define_initializer(onnx_scope *scope, onnx_value value) {
+    const char *name = value.stored ? text_or_empty(value.stored->name) : "";
+    onnx_value *earlier = map_get_text(&scope->values, name);
+    if (earlier) {
+        *earlier = value;
+    } else {
+        scope_define(scope, name, value);
     }
+}
+
+void scope_define_initializers(onnx_scope *scope, const Pb__Graph *message) {
     for (size_t i = 0; i < message->n_initializers; i++) {
-        scope_define(scope, message->initializers[i]->name, (onnx_value){.stored = message->initializers[i]});
+        define_initializer(scope, (onnx_value){.stored = message->initializers[i]});
+    }
+    for (size_t i = 0; i < message->n_sparse_initializers; i++) {
+        const Pb__SparseTensor *sparse = message->sparse_initializers[i];
+        define_initializer(scope, (onnx_value){.stored = sparse->values, .sparse = sparse});
     }
 }
 
@@ -68,11 +81,12 @@ onnx_value scope_read(const onnx_scope *scope, const char *name) {
         value = map_get_text(&scope->values, name);
     }
     if (!value) {
-        graph_fail(reader->g, MIAI_ERROR_MODEL, "it reads '%s', which nothing before it defines", name);
+        graph_fail(reader->g, MIAI_ERROR_MODEL, "it reads '%s', which nothing defines", name);
         return (onnx_value){0};
     }
     if (value->stored && reader_check_name(reader, name)) {
-        const miai_node *constant = onnx_constant(reader->g, &reader->file, value->stored);
+        const miai_node *constant = value->sparse ? onnx_sparse_constant(reader->g, &reader->file, value->sparse)
+                                                  : onnx_constant(reader->g, &reader->file, value->stored);
         *value = (onnx_value){.node = graph_name(reader->g, constant, name, NULL),
                               .narrow = narrow_type_of(value->stored->element_type)};
     }

@@ -23,14 +23,15 @@ typedef struct onnx_sequence onnx_sequence;
 
 /* What a name stands for. All fields are zero if its node was refused. Readers of the value then fail silently. */
 typedef struct onnx_value {
-    const miai_node *node;         /* a tensor */
-    const onnx_sequence *sequence; /* or else a sequence */
-    const miai_node *present;      /* of an optional: a bool scalar. If it is false, the above are placeholders */
-    const Pb__Tensor *stored;      /* an initializer that nothing has read yet */
-    const onnx_site *withheld;     /* the node whose converter left this output out */
-    bool omitted;                  /* an input of a function that the call leaves out */
-    Pb__Shape *declared;           /* for the result of an If, the shape that its branches declare; otherwise NULL */
-    const narrow_type *narrow;     /* the tensor's type in the file, if that has fewer than 8 bits */
+    const miai_node *node;          /* a tensor */
+    const onnx_sequence *sequence;  /* or else a sequence */
+    const miai_node *present;       /* of an optional: a bool scalar. If it is false, the above are placeholders */
+    const Pb__Tensor *stored;       /* an initializer that nothing has read yet */
+    const Pb__SparseTensor *sparse; /* of which `stored` is the values, or NULL */
+    const onnx_site *withheld;      /* the node whose converter left this output out */
+    bool omitted;                   /* an input of a function that the call leaves out */
+    Pb__Shape *declared;            /* for the result of an If, the shape that its branches declare; otherwise NULL */
+    const narrow_type *narrow;      /* the tensor's type in the file, if that has fewer than 8 bits */
 } onnx_value;
 
 static inline bool value_exists(onnx_value value) {

@@ -10,6 +10,8 @@ static void convert_constant(onnx_call *call) {
     graph *g = call->g;
     if (onnx_has_attr(call, "value")) {
         call->outputs[0] = onnx_tensor_attr(call, "value");
+    } else if (onnx_has_attr(call, "sparse_value")) {
+        call->outputs[0] = onnx_sparse_attr(call, "sparse_value");
     } else if (onnx_has_attr(call, "value_float")) {
         call->outputs[0] = build_scalar(g, MIAI_F32, onnx_real(call, "value_float", 0));
     } else if (onnx_has_attr(call, "value_floats")) {
@@ -19,18 +21,18 @@ static void convert_constant(onnx_call *call) {
     } else if (onnx_has_attr(call, "value_ints")) {
         call->outputs[0] = build_ints(g, onnx_ints(call, "value_ints"));
     } else {
-        onnx_refuse(call, "only a dense value of numbers is supported");
+        onnx_refuse(call, "only a value of numbers is supported");
     }
 }
 
 static const onnx_op constant_ops[] = {{"Constant", 1, 0, 0, convert_constant, 0, true}, {0}};
 
 static const onnx_op *const default_tables[] = {
-    constant_ops,       onnx_elementwise_ops, onnx_transcendental_ops, onnx_quantize_ops, onnx_activation_ops,
-    onnx_reduction_ops, onnx_matmul_ops,      onnx_quantized_gemm_ops, onnx_einsum_ops,   onnx_norm_ops,
-    onnx_attention_ops, onnx_loss_ops,        onnx_shape_ops,          onnx_index_ops,    onnx_select_ops,
-    onnx_scatter_ops,   onnx_cumulative_ops,  onnx_position_ops,       onnx_pad_ops,      onnx_conv_ops,
-    onnx_pool_ops,      onnx_resize_ops,      onnx_recurrent_ops,
+    constant_ops,       onnx_elementwise_ops, onnx_transcendental_ops, onnx_quantize_ops,  onnx_activation_ops,
+    onnx_reduction_ops, onnx_matmul_ops,      onnx_quantized_gemm_ops, onnx_einsum_ops,    onnx_norm_ops,
+    onnx_attention_ops, onnx_loss_ops,        onnx_shape_ops,          onnx_index_ops,     onnx_select_ops,
+    onnx_scatter_ops,   onnx_cumulative_ops,  onnx_position_ops,       onnx_pad_ops,       onnx_conv_ops,
+    onnx_pool_ops,      onnx_resize_ops,      onnx_legacy_ops,         onnx_recurrent_ops,
 };
 
 static const onnx_op *const microsoft_tables[] = {

@@ -118,7 +118,7 @@ SCENARIO(tensors_that_are_not_supported) {
     const Shape ones(9, 1);
     Value tensor;
     for (ONNXTensorElementDataType type :
-         {ONNX_TENSOR_ELEMENT_DATA_TYPE_DOUBLE, ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING}) {
+         {ONNX_TENSOR_ELEMENT_DATA_TYPE_COMPLEX64, ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING}) {
         show_status("type", api->CreateTensorAsOrtValue(default_allocator(), ones.data(), 1, type, tensor.out()));
     }
     show_status("rank", api->CreateTensorAsOrtValue(default_allocator(), ones.data(), 9, FLOAT, tensor.out()));
