@@ -1,4 +1,4 @@
-"""generate.py FOLDER PROMPT: what Optimum generates greedily from an export, as JSON. Whisper's prompt is a .npy file."""
+"""generate.py FOLDER PROMPT: what Optimum generates greedily, as JSON. For Whisper, the prompt is a .npy file."""
 
 import json
 import sys
