@@ -59,6 +59,29 @@ static bool names_archive(const char *word) {
     return dot && strcmp(dot, ".npz") == 0 && (!strchr(word, '=') || platform_is_regular_file(word));
 }
 
+static void set_path(input_source *source, const char *file, const char *part) {
+    size_t size = strlen(file) + strlen(part) + 1;
+    free(source->path);
+    source->path = allocate_bytes(size);
+    snprintf(source->path, size, "%s%s", file, part);
+}
+
+/* One ONNX file gives all tensors of a sequence or an optional, which follow each other among the inputs. */
+static void assign_container(input_set *inputs, input_source *first, const char *file) {
+    static const char *const parts[][4] = {{"sequence", "/elements", "/shapes"},
+                                           {"optional", "/value", "/present"},
+                                           {"optional sequence", "/value.elements", "/value.shapes", "/present"}};
+    cJSON *metadata = cJSON_Parse(miai_model_metadata_json(inputs->job->model));
+    const char *kind = text_field(field(field(metadata, "onnx"), "containers"), first->info->name);
+    size_t room = inputs->count - (size_t)(first - inputs->sources);
+    for (size_t i = 0; i < sizeof parts / sizeof *parts; i++) {
+        for (size_t k = 0; strcmp(kind, parts[i][0]) == 0 && k < 3 && k < room && parts[i][k + 1]; k++) {
+            set_path(first + k, file, parts[i][k + 1]);
+        }
+    }
+    cJSON_Delete(metadata);
+}
+
 /* Both a name and a path may hold '=', so the longest input name that fits is the one meant. */
 static bool assign_file(input_set *inputs, const char *pair) {
     if (!strchr(pair, '=')) {
@@ -82,8 +105,11 @@ static bool assign_file(input_set *inputs, const char *pair) {
                     inputs->job->arguments.operands[0], *names ? names : "none");
     }
     const char *path = pair + longest + 1;
-    free(chosen->path);
-    chosen->path = memcpy(allocate_bytes(strlen(path) + 1), path, strlen(path) + 1);
+    set_path(chosen, path, "");
+    const char *dot = strrchr(path, '.');
+    if (dot && strcmp(dot, ".pb") == 0) {
+        assign_container(inputs, chosen, path);
+    }
     return true;
 }
 

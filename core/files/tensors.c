@@ -3,6 +3,7 @@
 #include "core/base/os/host.h"
 #include "core/base/os/system.h"
 #include "core/config/config.h"
+#include "core/formats/onnx/container_file.h"
 #include "core/formats/onnx/tensor.h"
 #include "core/formats/tensors/npy.h"
 #include "core/formats/tensors/npz.h"
@@ -13,6 +14,9 @@
 static miai_tensor *read_tensor(const blob *file, const char *array, const tensor_request *request, miai_error *error) {
     if (zip_recognises(file)) {
         return npz_read(file, array, request, error);
+    }
+    if (array && onnx_is_container_part(array) && (file->size == 0 || onnx_is_tensor_file(file))) {
+        return onnx_read_container_file(file, array, request, error);
     }
     if (array) {
         error_set(error, MIAI_ERROR_INPUT, "cannot look for '%s' in it: it is neither a folder nor a .npz archive",

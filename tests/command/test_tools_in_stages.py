@@ -118,7 +118,7 @@ def test_a_size_that_rounding_alone_can_change_fails_no_backend(tmp_path):
     model = """g (float[2, 8] x, float[8, 8] w) => (y) {
         four = real 4.0
         sums = MatMul(x, w)
-        kept = Greater(sums, four)
+        kept = LessOrEqual(sums, four)
         y = NonZero(kept)
     }"""
     given = arguments(tmp_path, model, x=np.ones((2, 8), np.float32), w=np.full((8, 8), 0.5, np.float32))

@@ -41,11 +41,41 @@ def give_inputs(model, data, scratch):
             onnx.save_tensor(tensor, f"{scratch}/{index}.pb")
             options += ["--input", f"{value.name}={scratch}/{index}.pb"]
             misfits += [value.name] if len(tensor.dims) != len(value.type.tensor_type.shape.dim) else []
+        else:
+            options += ["--input", f"{value.name}={data}/input_{index}.pb"]
     return options, misfits
+
+
+def load_expected(path, declared):
+    """An array, a list of them for a sequence, or None for an empty optional."""
+    if declared.type.HasField("sequence_type"):
+        return onnx.numpy_helper.to_list(onnx.SequenceProto.FromString(path.read_bytes()))
+    if declared.type.HasField("optional_type"):
+        return onnx.numpy_helper.to_optional(onnx.OptionalProto.FromString(path.read_bytes()))
+    return onnx.numpy_helper.to_array(load_tensor(path, declared))
+
+
+def load_output(folder, name):
+    """The same, from what `miai run` saved."""
+    stem = re.sub(r"[^A-Za-z0-9._-]", "_", name)
+    present, shapes = (Path(folder, f"{stem}.{part}.npy") for part in ("present", "shapes"))
+    if present.exists() and not np.load(present):
+        return None
+    value = np.load(Path(folder, f"{stem}.npy"))
+    if not shapes.exists():
+        return value
+    sizes = [row[row >= 0] for row in np.load(shapes)]
+    pieces = np.split(value, np.cumsum([size.prod() for size in sizes], dtype=int))
+    assert pieces.pop().size == 0
+    return [piece.reshape(size) for piece, size in zip(pieces, sizes, strict=True)]
 
 
 def difference(got, expected):
     """What is wrong with an output, or None."""
+    if isinstance(got, list) and isinstance(expected, list) and len(got) == len(expected):
+        return next(filter(None, map(difference, got, expected)), None)
+    if not isinstance(got, np.ndarray) or not isinstance(expected, np.ndarray):
+        return None if got is None and expected is None else f"{got} in place of {expected}"
     relative = RELATIVE
     if expected.dtype.name == "bfloat16":  # .npy files hold it as float32
         expected, relative = expected.astype(np.float32), BFLOAT16_RELATIVE
@@ -72,8 +102,7 @@ def names_a_part(message, model):
 def runtime_gives(results, model, data):
     """Whether ONNX Runtime departs from the expected outputs in the same way."""
     inputs = {
-        value.name: onnx.numpy_helper.to_array(load_tensor(data / f"input_{index}.pb", value))
-        for index, value in enumerate(model.graph.input)
+        value.name: load_expected(data / f"input_{index}.pb", value) for index, value in enumerate(model.graph.input)
     }
     try:
         theirs = onnxruntime.InferenceSession(model.SerializeToString()).run(None, inputs)
@@ -93,9 +122,9 @@ def run_data_set(command, model, data, scratch):
         return "wrong", f"exit status {done.returncode}: {done.stderr.strip()}"
     results, faults = [], []
     for index, value in enumerate(model.graph.output):
-        got = np.load(Path(scratch, re.sub(r"[^A-Za-z0-9._-]", "_", value.name) + ".npy"))
+        got = load_output(scratch, value.name)
         results.append(got)
-        expected = onnx.numpy_helper.to_array(load_tensor(data / f"output_{index}.pb", value))
+        expected = load_expected(data / f"output_{index}.pb", value)
         if fault := difference(got, expected):
             faults.append(f"{value.name}: {fault}")
     if faults:
@@ -118,7 +147,7 @@ def run_case(miai, folder, backend):
 
 
 def write_package_cases(folder):
-    """The onnx package keeps its node tests as code; this writes them out. Only tensors get a file."""
+    """The onnx package keeps its node tests as code; this writes them out."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         cases = onnx.backend.test.case.node.collect_testcases(None)
@@ -127,11 +156,15 @@ def write_package_cases(folder):
             data = Path(folder, case.name, f"test_data_set_{number}")
             data.mkdir(parents=True)
             for kind, values in (("input", inputs), ("output", outputs)):
-                for index, value in enumerate(values):
-                    if isinstance(value, np.ndarray | np.generic):
+                for index, (value, declared) in enumerate(zip(values, getattr(case.model.graph, kind), strict=False)):
+                    if declared.type.HasField("sequence_type"):
+                        value = onnx.numpy_helper.from_list(value)
+                    elif declared.type.HasField("optional_type"):
+                        value = onnx.numpy_helper.from_optional(value)
+                    elif isinstance(value, np.ndarray | np.generic):
                         value = onnx.numpy_helper.from_array(np.asarray(value))
-                    if isinstance(value, onnx.TensorProto):
-                        onnx.save_tensor(value, data / f"{kind}_{index}.pb")
+                    if hasattr(value, "SerializeToString"):
+                        (data / f"{kind}_{index}.pb").write_bytes(value.SerializeToString())
         onnx.save(case.model, Path(folder, case.name, "model.onnx"))
 
 

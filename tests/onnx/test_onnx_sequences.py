@@ -1,9 +1,10 @@
-"""Sequences and optionals inside a model, against ONNX Runtime."""
+"""Sequences and optionals, against ONNX Runtime."""
 
 import numpy as np
 import pytest
-from onnx_models import agree, refusal
+from onnx_models import agree, onnx, refusal, save
 from onnx_text import agree_also_converted, failure_of_run, text_model
+from support import miai, miai_json
 
 X = np.arange(60, dtype=np.float32).reshape(3, 5, 4)
 
@@ -157,3 +158,48 @@ def test_reading_an_empty_optional_fails_the_run(tmp_path):
 def test_a_value_of_the_wrong_kind_is_refused(tmp_path, node, message):
     model = text_model(f"g (float[3] x, int64 n) => (y) {{ items = SequenceConstruct(x)  y = {node} }}")
     assert message in refusal(tmp_path, model)
+
+
+# ---- As a model's inputs and outputs ----
+
+CONTAINERS = """g (seq(float[n]) items, optional(float[2]) extra) => (seq(float[n]) longer, optional(float[2]) same) {
+    has = OptionalHasElement(extra)
+    longer = If(has) <then_branch = g () => (a) { value = OptionalGetElement(extra)  a = SequenceInsert(items, value) },
+                      else_branch = g () => (b) { b = Identity(items) }>
+    same = Identity(extra)
+}"""
+PACKED = {
+    "items": np.float32([1, 2, 3]),
+    "items.shapes": np.int64([[1] + [-1] * 7, [2] + [-1] * 7]),
+    "extra": np.float32([4, 5]),
+    "extra.present": np.bool_(True),
+}
+
+
+def test_a_sequence_and_an_optional_cross_the_api_as_tensors(tmp_path):
+    expected = {"longer": np.float32([1, 2, 3, 4, 5]), "longer.shapes": PACKED["items.shapes"][[0, 1, 1]]}
+    expected |= {"same": PACKED["extra"], "same.present": np.bool_(True)}
+    agree(tmp_path, text_model(CONTAINERS), PACKED, expected=expected)
+    facts = miai_json("info", tmp_path / "model.onnx")["model"]["metadata"]["onnx"]
+    assert facts["containers"] == {"items": "sequence", "longer": "sequence", "extra": "optional", "same": "optional"}
+
+
+def test_the_command_reads_them_from_onnx_files(tmp_path):
+    (tmp_path / "items.pb").write_bytes(onnx.numpy_helper.from_list([X[0, 0], X[0, 1, :1]]).SerializeToString())
+    (tmp_path / "none.pb").write_bytes(onnx.numpy_helper.from_optional(None).SerializeToString())
+    command = ["run", save(tmp_path, text_model(CONTAINERS)), "--input", f"extra={tmp_path}/none.pb"]
+    miai(*command, "--input", f"items={tmp_path}/items.pb", "--output-dir", tmp_path)
+    assert np.load(tmp_path / "longer.npy").tolist() == [0, 1, 2, 3, 4]
+    assert np.load(tmp_path / "longer.shapes.npy")[:, :2].tolist() == [[4, -1], [1, -1]]
+    assert not np.load(tmp_path / "same.present.npy")
+    onnx.save_tensor(onnx.numpy_helper.from_array(X[0, 0]), tmp_path / "items.pb")
+    assert "ONNX Sequence do not parse" in miai(*command, "--input", f"items={tmp_path}/items.pb", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("row", "message"), [([3, -1], "do not add up to the number of elements"), ([1, 1], "another rank than the model")]
+)
+def test_shapes_that_do_not_describe_the_elements_fail_the_run(tmp_path, row, message):
+    shapes = PACKED["items.shapes"].copy()
+    shapes[0, :2] = row
+    assert message in failure_of_run(tmp_path, text_model(CONTAINERS), PACKED | {"items.shapes": shapes})

@@ -2,9 +2,11 @@
 #include "core/base/error.h"
 #include "core/base/limit.h"
 #include "core/formats/importer.h"
+#include "core/formats/onnx/containers.h"
 #include "core/formats/onnx/metadata.h"
 #include "core/formats/onnx/nested.h"
 #include "core/formats/onnx/nodes.h"
+#include "core/formats/onnx/sequence.h"
 #include "core/passes/fold.h"
 #include "core/passes/rewrite.h"
 
@@ -50,17 +52,13 @@ static int64_t read_dimension(onnx_reader *reader, const char *input, size_t axi
     return (reader->ties_labels ? dim_symbol : dim_labelled_symbol)(&reader->g->dims, name);
 }
 
-static const miai_node *read_input(onnx_reader *reader, const char *name, const Pb__Type *type) {
+static const miai_node *read_tensor_input(onnx_reader *reader, const char *name, const Pb__TensorType *type) {
     graph *g = reader->g;
     miai_dtype dtype = MIAI_F32;
-    if (!*name || !type || !type->tensor) {
-        return graph_fail(g, MIAI_ERROR_MODEL,
-                          "only a named tensor is supported, not a sequence, a map or an optional");
-    }
-    if (!reader_check_name(reader, name) || !onnx_dtype(type->tensor->element_type, &dtype, &g->error)) {
+    if (!onnx_dtype(type->element_type, &dtype, &g->error)) {
         return NULL;
     }
-    const Pb__Shape *declared = type->tensor->shape;
+    const Pb__Shape *declared = type->shape;
     if (!declared || declared->n_dimensions > MIAI_MAX_RANK) {
         return graph_fail(g, MIAI_ERROR_MODEL, "it must declare its rank, and that is limited to %d", MIAI_MAX_RANK);
     }
@@ -74,6 +72,20 @@ static const miai_node *read_input(onnx_reader *reader, const char *name, const 
 static onnx_value value_of_input(const miai_node *input, const Pb__Type *type) {
     return (onnx_value){.node = input,
                         .narrow = input && type && type->tensor ? narrow_type_of(type->tensor->element_type) : NULL};
+}
+
+static onnx_value read_input(onnx_scope *scope, const char *name, const Pb__Type *declared) {
+    onnx_reader *reader = scope->reader;
+    value_type type = value_type_of(reader, declared);
+    if (!*name || !type.tensor) {
+        graph_fail(reader->g, MIAI_ERROR_MODEL,
+                   "it needs a name, and must be a tensor, a sequence of them or an optional");
+    }
+    if (!type.tensor || !reader_check_name(reader, name)) {
+        return (onnx_value){0};
+    }
+    const miai_node *tensor = type.is_sequence ? NULL : read_tensor_input(reader, name, type.tensor);
+    return declared->tensor ? value_of_input(tensor, declared) : container_read_input(scope, name, type, tensor);
 }
 
 static void collect_at(onnx_reader *reader, const char *kind, const char *name) {
@@ -97,8 +109,7 @@ static void read_inputs(onnx_scope *scope, const Pb__Graph *message, const node_
         const onnx_value *earlier = map_get_text(&scope->values, name);
         bool is_optional = earlier && earlier->stored;
         if (!is_optional && (order->input_is_read[i] || !has_foreign_elements(message->inputs[i]->type))) {
-            scope_define(scope, name,
-                         value_of_input(read_input(reader, name, message->inputs[i]->type), message->inputs[i]->type));
+            scope_define(scope, name, read_input(scope, name, message->inputs[i]->type));
             collect_at(reader, "input", name);
         }
     }
@@ -139,32 +150,34 @@ static void adopt_labels(Pb__Shape *own, const Pb__Shape *of_branches) {
     }
 }
 
-static void read_output(const onnx_scope *scope, const char *name, const Pb__Type *type) {
+static void read_output(onnx_scope *scope, const char *name, const Pb__Type *type) {
     graph *g = scope->reader->g;
     onnx_value value = scope_read(scope, name);
     if (value.omitted) {
         graph_fail(g, MIAI_ERROR_MODEL, "nothing computes it");
     }
-    if (!value.node || !reader_check_name(scope->reader, name)) {
+    if (!value_exists(value) || !reader_check_name(scope->reader, name)) {
         return;
     }
-    miai_dtype declared = value.node->dtype;
-    if (type && type->tensor && type->tensor->element_type != 0) {
-        onnx_dtype(type->tensor->element_type, &declared, &g->error);
+    value_type kind = value_type_of(scope->reader, type);
+    miai_dtype made = value.node ? value.node->dtype : value.sequence->dtype;
+    miai_dtype declared = made;
+    if (kind.tensor && kind.tensor->element_type != 0) {
+        onnx_dtype(kind.tensor->element_type, &declared, &g->error);
     }
-    if (declared != value.node->dtype) {
+    if (declared != made) {
         graph_fail(g, MIAI_ERROR_MODEL, "it is declared as %s, but its nodes make it %s", miai_dtype_name(declared),
-                   miai_dtype_name(value.node->dtype));
+                   miai_dtype_name(made));
     }
     if (value.declared && type && type->tensor) {
         type->tensor->shape = type->tensor->shape ? type->tensor->shape : value.declared;
         adopt_labels(type->tensor->shape, value.declared);
     }
-    graph_add_result(g, name, value.node);
+    container_add_results(scope, name, kind, value);
 }
 
 /* An output that is listed twice is given once. */
-static void read_outputs(const onnx_scope *scope, const Pb__Graph *message) {
+static void read_outputs(onnx_scope *scope, const Pb__Graph *message) {
     onnx_reader *reader = scope->reader;
     map listed = {0};
     for (size_t i = 0; i < message->n_outputs && !reader_failed(reader); i++) {
@@ -255,7 +268,8 @@ static miai_status read_whole_graph(onnx_reader *reader, const Pb__Model *model,
 
 static miai_status read_defaults(onnx_reader *reader, const Pb__Model *model, network *result, miai_error *error) {
     /* Older IR versions list every initializer as an input, and ONNX Runtime treats those as constants. */
-    if (model->ir_version < FIRST_IR_WITH_DEFAULTS || model->graph->n_inputs == reader->g->input_count) {
+    bool all_are_required = !reader->containers && model->graph->n_inputs == reader->g->input_count;
+    if (model->ir_version < FIRST_IR_WITH_DEFAULTS || all_are_required) {
         return MIAI_OK;
     }
     result->optional = optional_inputs_new(error);

@@ -12,6 +12,8 @@ core/formats/onnx/schema.pb-c.c: core/formats/onnx/schema.pb-c.h
 core_libcore_la_SOURCES += core/formats/onnx/attributes.c core/formats/onnx/attributes.h
 core_libcore_la_SOURCES += core/formats/onnx/axes.c core/formats/onnx/axes.h
 core_libcore_la_SOURCES += core/formats/onnx/casts.c core/formats/onnx/casts.h
+core_libcore_la_SOURCES += core/formats/onnx/container_file.c core/formats/onnx/container_file.h
+core_libcore_la_SOURCES += core/formats/onnx/containers.c core/formats/onnx/containers.h
 core_libcore_la_SOURCES += core/formats/onnx/convert.c core/formats/onnx/convert.h
 core_libcore_la_SOURCES += core/formats/onnx/file.c core/formats/onnx/file.h
 core_libcore_la_SOURCES += core/formats/onnx/formula.c core/formats/onnx/formula.h

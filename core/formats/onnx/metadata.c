@@ -37,6 +37,12 @@ static void add_shape(json_builder *json, cJSON *list, const Pb__Shape *shape) {
     }
 }
 
+static bool is_part_of(const char *name, const char *container) {
+    size_t length = strlen(container);
+    return strncmp(name, container, length) == 0 &&
+           (strcmp(name + length, ".shapes") == 0 || strcmp(name + length, ".present") == 0);
+}
+
 /* The declared shapes of the outputs whose sizes vary. They only describe: no run is held to them. */
 static void add_output_shapes(json_builder *json, cJSON *facts, const graph *g, const Pb__Graph *message) {
     cJSON *shapes = NULL;
@@ -46,7 +52,9 @@ static void add_output_shapes(json_builder *json, cJSON *facts, const graph *g, 
         if (strcmp(text_or_empty(message->outputs[i]->name), output->name) != 0) {
             continue;
         }
-        next++;
+        do {
+            next++;
+        } while (next < g->result_count && is_part_of(g->outputs[next].name, output->name));
         const Pb__Type *type = message->outputs[i]->type;
         const Pb__Shape *shape = type && type->tensor ? type->tensor->shape : NULL;
         if (shape && shape->n_dimensions <= MIAI_MAX_RANK && !node_is_sized(output->node)) {
@@ -126,6 +134,19 @@ static void add_version(json_builder *json, cJSON *facts, int64_t version) {
     json_add_text(json, facts, "model_version", digits);
 }
 
+static void add_containers(json_builder *json, cJSON *facts, const container_note *first) {
+    cJSON *kinds = first ? json_add_object(json, facts, "containers") : NULL;
+    map seen = {0};
+    for (const container_note *note = first; note; note = note->next) {
+        if (!map_get_text(&seen, note->name)) {
+            json->failed |= !map_put_text(&seen, note->name, note);
+            json_add_text(json, kinds, note->name,
+                          note->is_optional ? (note->is_sequence ? "optional sequence" : "optional") : "sequence");
+        }
+    }
+    map_free(&seen);
+}
+
 static void add_hints(json_builder *json, const graph *g) {
     if (g->dims.repeats_labels) {
         json_add_bool(json, json_add_object(json, json->root, "miai"), "dims_are_labels", true);
@@ -150,6 +171,7 @@ cJSON *onnx_metadata(onnx_reader *reader, const Pb__Model *model, miai_error *er
     add_output_shapes(&json, facts, reader->g, model->graph);
     add_replaced_labels(&json, facts, reader, model->graph);
     add_denotations(&json, facts, model->graph);
+    add_containers(&json, facts, reader->containers);
     add_hints(&json, reader->g);
     return json_finish(&json, error);
 }

@@ -13,7 +13,7 @@ static const miai_node *as_condition(onnx_call *call, const miai_node *condition
     if (!condition || condition->dtype != MIAI_BOOL) {
         return onnx_refuse(call, "the condition must be a bool tensor");
     }
-    return as_scalar(call->g, condition);
+    return graph_name(call->g, as_scalar(call->g, condition), condition->name, NULL);
 }
 
 /* ---- If ---- */

@@ -9,12 +9,22 @@
 
 typedef struct onnx_site onnx_site;
 
+/* An input or output that is a sequence, an optional, or both. */
+typedef struct container_note container_note;
+struct container_note {
+    const char *name;
+    bool is_sequence;
+    bool is_optional;
+    const container_note *next;
+};
+
 typedef struct onnx_reader {
     graph *g;
     onnx_file file;
     map functions; /* by onnx_function_key */
     map constants; /* by the address of their message, since each call of a function meets them again */
     refusal_list refusals;
+    const container_note *containers;
     bool ties_labels; /* axes of one label share one symbol, so a run must give them one size */
     size_t visits;    /* nodes read so far, with each call of a function counted anew */
 } onnx_reader;

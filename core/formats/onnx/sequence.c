@@ -89,9 +89,10 @@ static const miai_node *checked_position(onnx_call *call, const onnx_sequence *s
     const miai_node *length = sequence_length(g, sequence);
     position = single_integer(g, position);
     position = build_where(g, build_with_scalar(g, MIAI_OP_LESS, position, 0), plus(g, position, length), position);
-    require_up_to(call, position, build_with_scalar(g, MIAI_OP_ADD, length, past_end - 1),
-                  "the position is outside the sequence");
-    return position;
+    const miai_node *last = build_with_scalar(g, MIAI_OP_ADD, length, past_end - 1);
+    require_up_to(call, position, last, "the position is outside the sequence");
+    /* The run must reach its end to report that, so the sizes that follow have to fit. */
+    return build_with_scalar(g, MIAI_OP_MAX, build_binary(g, MIAI_OP_MIN, position, last), 0);
 }
 
 /* Whether the sequence is only a list, and the position is a constant below `end`. */

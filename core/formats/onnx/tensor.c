@@ -245,18 +245,24 @@ bool onnx_is_tensor_file(const blob *bytes) {
     return bytes->size >= 2 && (bytes->data[0] == 0x08 || bytes->data[0] == 0x0a || bytes->data[0] == 0x10);
 }
 
+miai_tensor *onnx_read_tensor(onnx_file *file, const Pb__Tensor *message, const tensor_request *request,
+                              miai_error *error) {
+    stored_array array;
+    stored_bytes stored = describe(file, message, &array, error);
+    miai_tensor *tensor = stored.holder ? array_to_tensor(&array, request, error) : NULL;
+    blob_release(stored.holder);
+    return tensor;
+}
+
 miai_tensor *onnx_read_tensor_file(const blob *bytes, const tensor_request *request, miai_error *error) {
     onnx_file file = onnx_file_open(request->path, bytes, NULL);
     miai_error cause = {0};
     const Pb__Tensor *message = onnx_unpack(&file, &pb__tensor__descriptor, bytes->data, bytes->size, &cause);
-    stored_array array;
-    stored_bytes stored = message ? describe(&file, message, &array, &cause) : (stored_bytes){0};
-    miai_tensor *tensor = stored.holder ? array_to_tensor(&array, request, &cause) : NULL;
+    miai_tensor *tensor = message ? onnx_read_tensor(&file, message, request, &cause) : NULL;
     if (!tensor) {
         cause.status = cause.status == MIAI_ERROR_MODEL ? MIAI_ERROR_INPUT : cause.status;
         error_copy(error, &cause);
     }
-    blob_release(stored.holder);
     onnx_file_close(&file);
     return tensor;
 }

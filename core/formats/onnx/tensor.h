@@ -11,6 +11,10 @@ bool onnx_dtype(int64_t code, miai_dtype *dtype, miai_error *error);
 
 const miai_node *onnx_constant(graph *g, onnx_file *file, const Pb__Tensor *tensor);
 
+/* Reads a message as array_to_tensor does. */
+miai_tensor *onnx_read_tensor(onnx_file *file, const Pb__Tensor *message, const tensor_request *request,
+                              miai_error *error);
+
 /* A .pb file that holds one tensor, read as array_to_tensor does. */
 bool onnx_is_tensor_file(const blob *bytes);
 miai_tensor *onnx_read_tensor_file(const blob *bytes, const tensor_request *request, miai_error *error);
