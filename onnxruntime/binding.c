@@ -1,4 +1,5 @@
 /* IoBinding: inputs and outputs that stay attached to their names from run to run. */
+#include "run.h"
 #include "session.h"
 #include "status.h"
 #include "value.h"
@@ -67,8 +68,14 @@ OrtStatus *ort_RunWithBinding(OrtSession *session, const OrtRunOptions *options,
         ort_ReleaseValue(results->values[i]);
         results->values[i] = value_retain(binding->outputs.values[i]);
     }
-    return ort_Run(session, options, (const char *const *)inputs->names, (const OrtValue *const *)inputs->values,
-                   inputs->count, (const char *const *)results->names, results->count, results->values);
+    return run_session(session, &(run_request){.options = options,
+                                               .input_names = (const char *const *)inputs->names,
+                                               .inputs = (const OrtValue *const *)inputs->values,
+                                               .input_count = inputs->count,
+                                               .output_names = (const char *const *)results->names,
+                                               .outputs = results->values,
+                                               .output_count = results->count,
+                                               .keeps_outputs = true});
 }
 
 /* The names are joined without terminators. */

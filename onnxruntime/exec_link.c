@@ -380,18 +380,21 @@ static bool queue_has_room(const exec_model *model) {
     return model->queued == 0 || (model->queued < model->queue_limit && state->queued_bytes < EXEC_MAX_QUEUED_BYTES);
 }
 
-exec_run exec_link_begin_run(const exec_link *link, const miai_tensor *inputs, size_t input_count) {
+exec_run exec_link_next_run(const exec_link *link) {
     if (!link) {
         return (exec_run){0};
     }
     exec_model *model = &state->models[link->slot];
     exec_run run = {.link = link, .number = ++model->runs};
-    run.is_checked = state->check_every > 0 && run.number % state->check_every == 0 && queue_has_room(model) &&
-                     begin_sample(&run, EXEC_TO_CHECK, inputs, input_count);
+    run.is_checked = state->check_every > 0 && run.number % state->check_every == 0 && queue_has_room(model);
     /* A first run is often a warm-up on zeros, so the command chooses among runs 1, 2, 4, 8 and so on. */
-    run.is_recorded = state->records && (run.number & (run.number - 1)) == 0 &&
-                      begin_sample(&run, EXEC_TO_RECORD, inputs, input_count);
+    run.is_recorded = state->records && (run.number & (run.number - 1)) == 0;
     return run;
+}
+
+void exec_link_begin_run(exec_run *run, const miai_tensor *inputs, size_t input_count) {
+    run->is_checked = run->is_checked && begin_sample(run, EXEC_TO_CHECK, inputs, input_count);
+    run->is_recorded = run->is_recorded && begin_sample(run, EXEC_TO_RECORD, inputs, input_count);
 }
 
 void exec_link_end_run(const exec_run *run, const miai_tensor *outputs, size_t output_count) {

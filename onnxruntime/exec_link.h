@@ -33,8 +33,11 @@ typedef struct exec_run {
     bool is_recorded;
 } exec_run;
 
-/* The inputs are taken before the run, since an output may overwrite one. Tensors are named. `link` may be NULL. */
-exec_run exec_link_begin_run(const exec_link *link, const miai_tensor *inputs, size_t input_count);
+/* Counts a run, and decides whether the command wants its tensors. `link` may be NULL. */
+exec_run exec_link_next_run(const exec_link *link);
+
+/* The inputs are taken before the run, since an output may overwrite one. Tensors are named. */
+void exec_link_begin_run(exec_run *run, const miai_tensor *inputs, size_t input_count);
 
 /* `outputs` are those that the program asked for, or NULL if the run failed. */
 void exec_link_end_run(const exec_run *run, const miai_tensor *outputs, size_t output_count);

@@ -177,14 +177,15 @@ static OrtStatus *add_once(value_list *list, const char *name, const OrtValue *v
 }
 
 OrtStatus *ort_AddInitializer(OrtSessionOptions *options, const char *name, const OrtValue *value) {
-    return add_once(&options->initializers, name, value);
+    OrtStatus *status = value ? value_expose(value) : NULL;
+    return status ? status : add_once(&options->initializers, name, value);
 }
 
 OrtStatus *ort_AddExternalInitializers(OrtSessionOptions *options, const char *const *names,
                                        const OrtValue *const *values, size_t count) {
     OrtStatus *status = NULL;
     for (size_t i = 0; !status && i < count; i++) {
-        status = add_once(&options->initializers, names[i], values[i]);
+        status = ort_AddInitializer(options, names[i], values[i]);
     }
     return status;
 }

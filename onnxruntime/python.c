@@ -6,6 +6,7 @@
  * headers, loads into programs that have no Python, and serves every interpreter.
  */
 #include "functions.h"
+#include "run.h"
 #include "value.h"
 
 #include <stdlib.h>
@@ -36,6 +37,7 @@ typedef struct python_interpreter {
     void (*PyBuffer_Release)(py_buffer *buffer);
     py_object *(*PyCapsule_New)(void *pointer, const char *name, void (*destroy)(py_object *));
     void *(*PyCapsule_GetPointer)(py_object *capsule, const char *name);
+    int (*PyCapsule_IsValid)(py_object *object, const char *name);
     py_object *(*PyErr_NoMemory)(void);
     void *(*PyEval_SaveThread)(void);
     void (*PyEval_RestoreThread)(void *state);
@@ -60,7 +62,8 @@ typedef struct python_call {
 } python_call;
 
 MIAI_EXPORT void miai_python_connect(const python_interpreter *interpreter);
-MIAI_EXPORT OrtStatus *miai_python_run(const python_call *call, const OrtRunOptions *options, py_object *arrays);
+MIAI_EXPORT OrtStatus *miai_python_run(const python_call *call, const OrtRunOptions *options, py_object *arrays,
+                                       bool keeps_outputs);
 
 static python_interpreter python;
 
@@ -70,6 +73,10 @@ void miai_python_connect(const python_interpreter *interpreter) {
 
 /* False means that `*status` or a Python exception says why. */
 static bool view_array(py_object *array, ONNXTensorElementDataType type, OrtValue **value, OrtStatus **status) {
+    if (python.PyCapsule_IsValid(array, NULL)) {
+        *value = value_retain(python.PyCapsule_GetPointer(array, NULL));
+        return true;
+    }
     py_buffer buffer;
     if (python.PyObject_GetBuffer(array, &buffer, BUFFER_WITH_SHAPE) != 0) {
         return false;
@@ -122,9 +129,18 @@ static bool hand_over(OrtValue **value, ONNXTensorElementDataType type, py_objec
     return python.PyArray_SetBaseObject(array, owner) == 0;
 }
 
+/* The same, but the list gets the capsule itself. */
+static bool hand_over_kept(OrtValue **value, py_object *arrays, size_t index) {
+    py_object *owner = python.PyCapsule_New(*value, NULL, release_owned_value);
+    *value = owner ? NULL : *value;
+    return owner && python.PyList_SetItem(arrays, (ptrdiff_t)index, owner) == 0;
+}
+
 /* `arrays` is a list of the inputs and then the outputs, all row-major and of the call's types. An output that is None
- * is replaced by a new array. The caller holds the GIL, and drops the list after a status or a Python exception. */
-OrtStatus *miai_python_run(const python_call *call, const OrtRunOptions *options, py_object *arrays) {
+ * is replaced by a new array, or with `keeps_outputs` by a capsule of its OrtValue, which may be a later input. The
+ * caller holds the GIL, and drops the list after a status or a Python exception. */
+OrtStatus *miai_python_run(const python_call *call, const OrtRunOptions *options, py_object *arrays,
+                           bool keeps_outputs) {
     size_t first_output = call->inputs.count, count = first_output + call->outputs.count;
     OrtValue **values = (OrtValue **)calloc(count + 1, sizeof(OrtValue *));
     if (!values) {
@@ -136,14 +152,21 @@ OrtStatus *miai_python_run(const python_call *call, const OrtRunOptions *options
               view_arrays(&call->outputs, arrays, first_output, values, &status);
     if (ok) {
         void *thread = python.PyEval_SaveThread();
-        status = ort_Run(call->session, options, call->inputs.names, (const OrtValue *const *)values, first_output,
-                         call->outputs.names, call->outputs.count, values + first_output);
+        status = run_session(call->session, &(run_request){.options = options,
+                                                           .input_names = call->inputs.names,
+                                                           .inputs = (const OrtValue *const *)values,
+                                                           .input_count = first_output,
+                                                           .output_names = call->outputs.names,
+                                                           .outputs = values + first_output,
+                                                           .output_count = call->outputs.count,
+                                                           .keeps_outputs = keeps_outputs});
         python.PyEval_RestoreThread(thread);
         ok = !status;
     }
     for (size_t i = first_output; ok && i < count; i++) {
         if (python.PyList_GetItem(arrays, (ptrdiff_t)i) == python.none) {
-            ok = hand_over(&values[i], call->outputs.types[i - first_output], arrays, i);
+            ok = keeps_outputs ? hand_over_kept(&values[i], arrays, i)
+                               : hand_over(&values[i], call->outputs.types[i - first_output], arrays, i);
         }
     }
     for (size_t i = 0; i < count; i++) {

@@ -1,4 +1,6 @@
 /* One run. miai reads the program's inputs where they lie, and writes each output straight into its value. */
+#include "run.h"
+
 #include "options.h"
 #include "session.h"
 #include "status.h"
@@ -8,7 +10,9 @@
 
 typedef struct run_state {
     OrtSession *session;
+    const run_request *request;
     runner *own;
+    size_t listed_count;
     OrtStatus *refusal; /* why an output got no memory */
     bool is_planned;    /* miai accepted the inputs' sizes, and asked where an output goes */
 } run_state;
@@ -92,13 +96,39 @@ static OrtStatus *take_inputs(const run_state *run, const char *const *names, co
         if (!names[i] || !values[i]) {
             return status_new(ORT_INVALID_ARGUMENT, "input %zu has no %s", i, names[i] ? "value" : "name");
         }
-        run->own->inputs[i] = values[i]->tensor;
+        run->own->inputs[i] = value_is_kept(values[i]) ? *miai_value_describe(values[i]->kept) : values[i]->tensor;
         run->own->inputs[i].name = names[i];
         take_as_scalar_if_declared(run->session, &run->own->inputs[i]);
         status = run->session->fixed_dims.count > 0 ? check_fixed_dims(run->session, &run->own->inputs[i]) : NULL;
         status = status ? status : align_input(&run->own->inputs[i], &run->own->copies[i]);
     }
     return status;
+}
+
+static bool is_sampled(const exec_run *reported) {
+    return reported->is_checked || reported->is_recorded;
+}
+
+/* Binds the inputs that are kept values, and lists the others. A value is read instead if `miai exec` wants its data,
+ * or if it is taken with another rank. */
+static OrtStatus *pass_inputs(run_state *run, const exec_run *reported) {
+    miai_error error;
+    for (size_t i = 0; i < run->request->input_count; i++) {
+        const OrtValue *value = run->request->inputs[i];
+        miai_tensor *input = &run->own->inputs[i];
+        bool is_kept = value->kept && !input->data;
+        if (is_kept && !is_sampled(reported) && input->rank == value->tensor.rank &&
+            miai_context_bind_input_value(run->own->context, input->name, value->kept, NULL) == MIAI_OK) {
+            continue;
+        }
+        const miai_tensor *content = is_kept ? miai_value_read(value->kept, &error) : input;
+        if (!content) {
+            return status_from_error(&error);
+        }
+        input->data = content->data;
+        run->own->listed[run->listed_count++] = *input;
+    }
+    return NULL;
 }
 
 /* The name must exist. Programs usually list outputs in the model's order, so the search begins at `guess`. */
@@ -111,13 +141,36 @@ static size_t output_index(const miai_session *session, const char *name, size_t
     return index;
 }
 
-static void take_outputs(const run_state *run, const char *const *names, OrtValue *const *values, size_t count) {
+static OrtStatus *take_outputs(const run_state *run, const char *const *names, OrtValue *const *values, size_t count) {
     for (size_t i = 0; i < count; i++) {
+        OrtStatus *status = values[i] ? value_expose(values[i]) : NULL;
+        if (status) {
+            return status;
+        }
         OrtValue **place = values[i] ? &run->own->values[output_index(run->session->session, names[i], i)] : NULL;
         if (place && !*place && is_aligned(&values[i]->tensor)) {
             *place = value_retain(values[i]);
         }
     }
+    return NULL;
+}
+
+/* Gives a kept value to each output that the program has no tensor for. */
+static OrtStatus *keep_outputs(const run_state *run) {
+    const run_request *request = run->request;
+    for (size_t i = 0; i < request->output_count; i++) {
+        const char *name = request->output_names[i];
+        OrtValue **place = &run->own->values[output_index(run->session->session, name, i)];
+        if (request->outputs[i] || *place) {
+            continue;
+        }
+        *place = value_new_kept();
+        if (!*place) {
+            return status_no_memory();
+        }
+        (void)miai_context_bind_output_value(run->own->context, name, (*place)->kept, NULL);
+    }
+    return NULL;
 }
 
 /* A size that only the run can contradict is an exception in ONNX Runtime, and not a wrong argument. */
@@ -171,6 +224,9 @@ static void give_outputs(const run_state *run, const char *const *names, OrtValu
     for (size_t i = 0; i < count; i++) {
         if (!values[i]) {
             values[i] = value_retain(run->own->values[output_index(run->session->session, names[i], i)]);
+            if (value_is_kept(values[i])) {
+                value_settle(values[i]);
+            }
         }
     }
 }
@@ -198,13 +254,21 @@ static OrtStatus *status_of_run(const run_state *run, size_t input_count, const 
     return is_exception ? status_new(ORT_RUNTIME_EXCEPTION, "%s", error->message) : status_from_error(error);
 }
 
-static OrtStatus *compute(run_state *run, const OrtRunOptions *options, size_t input_count) {
+static OrtStatus *compute(run_state *run) {
+    const OrtRunOptions *options = run->request->options;
+    size_t input_count = run->request->input_count;
     miai_context *context = run->own->context;
+    exec_run reported = exec_link_next_run(run->session->link);
+    OrtStatus *status = pass_inputs(run, &reported);
+    status = status || !run->request->keeps_outputs || reported.is_checked ? status : keep_outputs(run);
+    if (status) {
+        return status;
+    }
     miai_context_set_cancel(context, options ? is_terminated : NULL, (void *)options);
     miai_context_set_output_allocator(context, place_output, run);
     miai_error error;
-    exec_run reported = exec_link_begin_run(run->session->link, run->own->inputs, input_count);
-    if (miai_run(context, run->own->inputs, input_count, &error) == MIAI_OK) {
+    exec_link_begin_run(&reported, run->own->inputs, input_count);
+    if (miai_run(context, run->own->listed, run->listed_count, &error) == MIAI_OK) {
         if (reported.link) {
             report_to_exec(run, &reported);
         }
@@ -233,31 +297,44 @@ static void release_values(const run_state *run) {
         ort_ReleaseValue(run->own->copies[i]);
         run->own->copies[i] = NULL;
     }
+    for (size_t i = 0; i < run->request->input_count; i++) {
+        if (run->request->inputs[i] && run->request->inputs[i]->kept) {
+            (void)miai_context_bind_input_value(run->own->context, run->request->input_names[i], NULL, NULL);
+        }
+    }
     for (size_t i = 0; i < miai_session_output_count(session); i++) {
+        if (run->own->values[i] && run->own->values[i]->kept) {
+            (void)miai_context_bind_output_value(run->own->context, miai_session_output(session, i)->name, NULL, NULL);
+        }
         ort_ReleaseValue(run->own->values[i]);
         run->own->values[i] = NULL;
     }
 }
 
-OrtStatus *ort_Run(OrtSession *session, const OrtRunOptions *options, const char *const *input_names,
-                   const OrtValue *const *inputs, size_t input_count, const char *const *output_names,
-                   size_t output_count, OrtValue **outputs) {
-    run_state run = {.session = session};
+OrtStatus *run_session(OrtSession *session, const run_request *request) {
+    run_state run = {.session = session, .request = request};
     OrtStatus *status = session_take_runner(session, &run.own);
     if (status) {
         return status;
     }
-    status = take_inputs(&run, input_names, inputs, input_count);
-    status = status ? status : select_outputs(&run, output_names, output_count);
+    const char *const *names = request->output_names;
+    size_t count = request->output_count;
+    status = take_inputs(&run, request->input_names, request->inputs, request->input_count);
+    status = status ? status : select_outputs(&run, names, count);
+    status = status ? status : take_outputs(&run, names, request->outputs, count);
+    status = status ? status : compute(&run);
+    status = status ? status : fill_other_outputs(&run, names, request->outputs, count);
     if (!status) {
-        take_outputs(&run, output_names, outputs, output_count);
-        status = compute(&run, options, input_count);
-    }
-    status = status ? status : fill_other_outputs(&run, output_names, outputs, output_count);
-    if (!status) {
-        give_outputs(&run, output_names, outputs, output_count);
+        give_outputs(&run, names, request->outputs, count);
     }
     release_values(&run);
     session_return_runner(session, run.own);
     return status;
+}
+
+OrtStatus *ort_Run(OrtSession *session, const OrtRunOptions *options, const char *const *input_names,
+                   const OrtValue *const *inputs, size_t input_count, const char *const *output_names,
+                   size_t output_count, OrtValue **outputs) {
+    run_request request = {options, input_names, inputs, input_count, output_names, outputs, output_count, false};
+    return run_session(session, &request);
 }

@@ -13,6 +13,7 @@
 static void runner_free(runner *done) {
     miai_context_free(done->context);
     free(done->inputs);
+    free(done->listed);
     free(done->outputs);
     free(done->copies);
     free(done->values);
@@ -26,12 +27,13 @@ static OrtStatus *runner_new(miai_session *session, runner **out) {
     }
     size_t input_count = miai_session_input_count(session) + miai_session_optional_input_count(session);
     made->inputs = calloc(input_count + 1, sizeof *made->inputs);
+    made->listed = calloc(input_count + 1, sizeof *made->listed);
     made->outputs = calloc(miai_session_output_count(session) + 1, sizeof *made->outputs);
     made->copies = calloc(input_count + 1, sizeof(OrtValue *));
     made->values = calloc(miai_session_output_count(session) + 1, sizeof(OrtValue *));
     miai_error error;
     made->context = miai_context_new(session, &error);
-    if (made->context && made->inputs && made->outputs && made->copies && made->values) {
+    if (made->context && made->inputs && made->listed && made->outputs && made->copies && made->values) {
         *out = made;
         return NULL;
     }

@@ -14,6 +14,7 @@ typedef struct runner {
     struct runner *next;
     miai_context *context;
     miai_tensor *inputs;  /* room for the required and the optional ones */
+    miai_tensor *listed;  /* those of `inputs` that are in host memory; the rest are bound as values */
     miai_tensor *outputs; /* room for all */
     OrtValue **copies;    /* by input, as given: an aligned copy, or NULL */
     OrtValue **values;    /* by the session's output index: where the run writes; otherwise NULL */

@@ -1,5 +1,6 @@
 #include "value.h"
 
+#include "lock.h"
 #include "status.h"
 #include "type_info.h"
 
@@ -58,6 +59,42 @@ OrtValue *value_new(const miai_tensor *like) {
     return value_allocate(like, allocator_of_host());
 }
 
+OrtValue *value_new_kept(void) {
+    OrtValue *value = value_around(&(miai_tensor){0}, NULL, NULL, allocator_of_host()->Info(allocator_of_host()));
+    if (value && !(value->kept = miai_value_new(NULL))) {
+        free(value);
+        return NULL;
+    }
+    return value;
+}
+
+void value_settle(OrtValue *value) {
+    value->tensor = *miai_value_describe(value->kept);
+}
+
+bool value_is_kept(const OrtValue *value) {
+    return value->kept && !atomic_load(&value->is_exposed);
+}
+
+OrtStatus *value_expose(const OrtValue *value) {
+    if (!value_is_kept(value)) {
+        return NULL;
+    }
+    OrtValue *shared = (OrtValue *)value;
+    miai_error error;
+    const miai_tensor *content = miai_value_read(shared->kept, &error);
+    if (!content) {
+        return status_from_error(&error);
+    }
+    library_lock();
+    if (value_is_kept(value)) {
+        shared->tensor.data = tensor_bytes(content) > 0 ? content->data : NULL;
+        atomic_store(&shared->is_exposed, true);
+    }
+    library_unlock();
+    return NULL;
+}
+
 OrtStatus *ort_CreateTensorAsOrtValue(OrtAllocator *allocator, const int64_t *shape, size_t rank,
                                       ONNXTensorElementDataType type, OrtValue **out) {
     miai_tensor tensor;
@@ -107,6 +144,7 @@ void ort_ReleaseValue(OrtValue *value) {
     if (value->owner && value->tensor.data) {
         value->owner->Free(value->owner, (void *)value->tensor.data);
     }
+    miai_value_free(value->kept);
     free(value);
 }
 
@@ -132,13 +170,13 @@ OrtStatus *ort_GetValueType(const OrtValue *value, ONNXType *out) {
 }
 
 OrtStatus *ort_GetTensorMutableData(OrtValue *value, void **out) {
-    *out = (void *)value->tensor.data;
-    return NULL;
+    return ort_GetTensorData(value, (const void **)out);
 }
 
 OrtStatus *ort_GetTensorData(const OrtValue *value, const void **out) {
-    *out = value->tensor.data;
-    return NULL;
+    OrtStatus *status = value_expose(value);
+    *out = status ? NULL : value->tensor.data;
+    return status;
 }
 
 OrtStatus *ort_GetTensorSizeInBytes(const OrtValue *value, size_t *out) {
@@ -183,8 +221,9 @@ OrtStatus *ort_TensorAt(OrtValue *value, const int64_t *indices, size_t count, v
         }
         offset = offset * (size_t)tensor->shape[axis] + (size_t)indices[axis];
     }
-    *out = (char *)tensor->data + offset * miai_dtype_size(tensor->dtype);
-    return NULL;
+    OrtStatus *status = value_expose(value);
+    *out = status ? NULL : (char *)tensor->data + offset * miai_dtype_size(tensor->dtype);
+    return status;
 }
 
 /* ---- Lists ---- */

@@ -13,10 +13,25 @@ struct OrtValue {
     OrtAllocator *owner; /* frees the data; NULL if the program does */
     OrtMemoryInfo place;
     atomic_size_t references;
+
+    /* An output of an IoBinding stays in `kept`, perhaps on a device, and `tensor` has no data until it is exposed. The
+     * program may then write to the data, so from then on runs read the host's copy. */
+    miai_value *kept;
+    atomic_bool is_exposed;
 };
 
 /* A value with the type and shape of `like`, and memory of its own. NULL if memory runs out. */
 OrtValue *value_new(const miai_tensor *like);
+
+/* A value for a run to fill through `kept`, after which value_settle describes it. NULL if memory runs out. */
+OrtValue *value_new_kept(void);
+void value_settle(OrtValue *value);
+
+/* Whether the content is only in `kept`. Do not read `tensor.data` of such a value. */
+bool value_is_kept(const OrtValue *value);
+
+/* Makes `tensor.data` valid. */
+OrtStatus *value_expose(const OrtValue *value);
 
 /* Adds a reference, for ort_ReleaseValue to drop. Accepts NULL. */
 OrtValue *value_retain(const OrtValue *value);

@@ -77,6 +77,14 @@ static void *refuse_buffer(void *device, size_t bytes) {
     return NULL;
 }
 
+static miai_status refuse_read(void *device, void *tensor, size_t bytes, void *to, miai_error *error) {
+    (void)device;
+    (void)tensor;
+    (void)bytes;
+    (void)to;
+    return refuse(error);
+}
+
 static void leave_alone(void *device, void *object) {
     (void)device;
     (void)object;
@@ -95,4 +103,7 @@ void fork_disable_backend(miai_backend *table) {
     table->stream_free = NULL;
     table->buffer_new = table->buffer_new ? refuse_buffer : NULL;
     table->buffer_free = table->buffer_free ? leave_alone : NULL;
+    table->tensor_new = NULL;
+    table->tensor_read = refuse_read;
+    table->tensor_free = leave_alone;
 }

@@ -64,8 +64,12 @@ static miai_status allocate_tables(miai_context *context, miai_error *error) {
     context->sliced = arena_alloc(memory, g->input_count, sizeof *context->sliced);
     context->results = arena_alloc(memory, g->result_count, sizeof *context->results);
     context->destinations = arena_alloc(memory, g->result_count, sizeof *context->destinations);
-    if (!context->wanted || !context->given || !context->inputs || !context->shapes || !context->results ||
-        !context->whole || !context->sliced || !context->destinations) {
+    context->input_values = arena_alloc(memory, g->input_count + optional_count, sizeof(miai_value *));
+    context->output_values = arena_alloc(memory, g->result_count, sizeof(miai_value *));
+    context->is_listed = arena_alloc(memory, g->input_count + optional_count, sizeof *context->is_listed);
+    context->merged = arena_alloc(memory, g->input_count + optional_count, sizeof *context->merged);
+    context->keeps_tensors = session_keeps_tensors(session);
+    if (memory->ran_out) {
         return error_no_memory(error);
     }
     miai_status status = use_graph(context, g, session->decides_shape, session->staging, error);
@@ -118,6 +122,16 @@ static void abandon_run(miai_context *context) {
     }
 }
 
+static void unbind_values(miai_context *context) {
+    const miai_session *session = context->session;
+    for (size_t i = 0; i < session->graph->input_count + optional_inputs_count(session->optional); i++) {
+        miai_value_free(context->input_values[i]);
+    }
+    for (size_t i = 0; i < session->graph->result_count; i++) {
+        miai_value_free(context->output_values[i]);
+    }
+}
+
 void miai_context_free(miai_context *context) {
     USE_DEFAULT_FLOAT_MODES();
     if (!context) {
@@ -131,6 +145,9 @@ void miai_context_free(miai_context *context) {
             owner->plugin.table.stream_free(owner->opened.device, context->streams[i]);
         }
     }
+    if (context->value_count > 0) {
+        unbind_values(context);
+    }
     slot_tables_free(context->slot_tables);
     plan_cache_drop(&session->plans, context->held);
     for (size_t i = 0; i < context->prepared_count; i++) {
@@ -139,6 +156,9 @@ void miai_context_free(miai_context *context) {
     plan_cache_trim(&session->plans);
     miai_buffer_free(context->arena);
     miai_buffer_free(context->joined);
+    miai_buffer_free(context->lent_arena.data);
+    miai_buffer_free(context->lent_joined.data);
+    free(context->value_twins.items);
     free(context->addresses);
     free(context->redirected);
     free(context->prepared);
@@ -164,6 +184,44 @@ static bool lies_in(const void *data, const uint8_t *buffer, size_t bytes) {
 bool context_owns(const miai_context *context, const void *data) {
     return lies_in(data, context->arena, context->arena_bytes) ||
            lies_in(data, context->joined, context->joined_bytes) || slot_tables_own(context->slot_tables, data);
+}
+
+static void swap_if_holds(uint8_t **buffer, size_t *bytes, memory_span *lent, const void *data) {
+    if (lies_in(data, *buffer, *bytes)) {
+        memory_span other = *lent;
+        *lent = (memory_span){*buffer, *bytes};
+        *buffer = other.data;
+        *bytes = other.bytes;
+    }
+}
+
+void context_set_aside(miai_context *context, const void *data) {
+    swap_if_holds(&context->arena, &context->arena_bytes, &context->lent_arena, data);
+    swap_if_holds(&context->joined, &context->joined_bytes, &context->lent_joined, data);
+    slot_tables_set_aside(context->slot_tables, data);
+}
+
+twin *context_twin_at(const miai_context *context, const void *address) {
+    if (!context->keeps_tensors) {
+        return NULL;
+    }
+    twin *found = twin_list_find(&context->value_twins, address);
+    return found || !context->slots ? found : twin_list_find(&context->slots->twins, address);
+}
+
+miai_status context_fetch(const miai_context *context, const void *address, miai_error *error) {
+    return twin_fetch(context_twin_at(context, address), error);
+}
+
+miai_status context_copy(const miai_context *context, void *to, const void *from, size_t bytes, miai_error *error) {
+    if (to == from || bytes == 0) {
+        return MIAI_OK;
+    }
+    miai_status status = context_fetch(context, from, error);
+    if (status == MIAI_OK) {
+        memcpy(to, from, bytes);
+    }
+    return status;
 }
 
 static miai_status report_unknown_output(const graph *g, const char *name, miai_error *error) {
@@ -248,6 +306,10 @@ static miai_status make_key(miai_context *context, const bool *decides_shape, co
             return error_set(error, MIAI_ERROR_INPUT, "'%s' is %s, but it decides a shape, whose rank limit is %d",
                              shape->name, shape_describe(shape->dtype, shape->rank, shape->shape).text, MIAI_MAX_RANK);
         }
+        miai_status status = context_fetch(context, shape->data, error);
+        if (status != MIAI_OK) {
+            return status;
+        }
         memmove(end, shape->data, bytes);
         end += bytes;
     }
@@ -291,7 +353,7 @@ static miai_status reserve(miai_context *context, const plan *chosen, miai_error
             return MIAI_ERROR_MEMORY;
         }
     }
-    if (!grow_addresses(&context->addresses, &context->address_capacity, chosen->widest_segment) ||
+    if (!grow_addresses(&context->addresses, &context->address_capacity, 2 * chosen->widest_segment) ||
         !grow_addresses(&context->redirected, &context->redirected_capacity, chosen->graph->node_count)) {
         return error_no_memory(error);
     }

@@ -3,6 +3,7 @@
 #define MIAI_RUNTIME_CONTEXT_H
 
 #include "core/runtime/slots.h"
+#include "core/runtime/user_value.h"
 
 typedef enum context_state {
     CONTEXT_IDLE,
@@ -55,7 +56,7 @@ struct miai_context {
     /* These only grow, so a warm run allocates nothing. */
     uint8_t *arena;
     size_t arena_bytes;
-    void **addresses; /* one segment's inputs, then its outputs */
+    void **addresses; /* one segment's inputs and outputs, then their tensors on its device */
     size_t address_capacity;
     void *
         *redirected; /* by node index: the caller's memory that stands in for the node's place in the arena, or NULL */
@@ -79,6 +80,19 @@ struct miai_context {
     uint8_t *key;
     size_t symbol_capacity;
     size_t key_capacity;
+
+    /* For values, and other tensors that may be on a device. */
+    miai_value **input_values;  /* for each of the model's inputs, then the optional ones */
+    miai_value **output_values; /* for each of its results */
+    size_t value_count;         /* of the bindings in both */
+    bool *is_listed;            /* like `input_values`: the caller gave this input */
+    miai_tensor *merged;        /* the caller's inputs, then the bound ones */
+    twin_list value_twins;      /* those that this run reads or writes */
+    bool keeps_tensors;         /* some backend does */
+
+    /* The memory of the last results is set aside here while they are inputs. */
+    memory_span lent_arena;
+    memory_span lent_joined;
 
     /* For a graph that runs in stages. */
     const staging *staging; /* NULL for any other */
@@ -114,6 +128,23 @@ size_t joined_result_bytes(const miai_node *result, int64_t rows);
 
 /* Whether `data` points into memory that the next run may overwrite or move. */
 bool context_owns(const miai_context *context, const void *data);
+
+/* If `data` is one of the last results, gives the next run other memory than that. */
+void context_set_aside(miai_context *context, const void *data);
+
+/* The twin of a tensor at this address, or NULL if it is only ever on the host. */
+twin *context_twin_at(const miai_context *context, const void *address);
+
+/* Call this before the core itself reads a tensor that a run may have left on a device. */
+miai_status context_fetch(const miai_context *context, const void *address, miai_error *error);
+
+/* Copies such a tensor to the host's memory, unless the two addresses are the same. */
+miai_status context_copy(const miai_context *context, void *to, const void *from, size_t bytes, miai_error *error);
+
+/* An observer reads a run's tensors, so they are all kept on the host. */
+static inline bool context_is_observed(const miai_context *context) {
+    return context->observer.before || context->observer.after;
+}
 
 /* Finds a result's position by its name, or fails with a suggestion. */
 miai_status context_find_output(const miai_context *context, const char *name, size_t *position, miai_error *error);

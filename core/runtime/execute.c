@@ -31,6 +31,22 @@ static void *address_of(const miai_context *context, const miai_node *node) {
     return data ? (void *)data : context->arena;
 }
 
+/* For each of a segment's addresses, finds the tensor that stands in for it on the device, or else readies the host's
+ * memory. */
+static miai_status find_tensors(miai_context *context, const plan_segment *compiled, void **tensors,
+                                miai_error *error) {
+    const miai_graph *view = &compiled->part->view;
+    const backend *owner = compiled->program.owner;
+    miai_status status = MIAI_OK;
+    for (size_t i = 0; status == MIAI_OK && i < view->input_count + view->output_count; i++) {
+        twin *found = context_twin_at(context, context->addresses[i]);
+        status = i < view->input_count ? twin_for_reading(found, owner, &tensors[i], error)
+                                       : twin_for_writing(context_is_observed(context) ? NULL : found, context->session,
+                                                          owner, &tensors[i], error);
+    }
+    return status;
+}
+
 static miai_status submit_segment(miai_context *context, const plan_segment *compiled, size_t first_step,
                                   miai_error *error) {
     const plan *current = context->current->plan;
@@ -42,6 +58,11 @@ static miai_status submit_segment(miai_context *context, const plan_segment *com
     for (size_t i = 0; i < part->view.output_count; i++) {
         outputs[i] = address_of(context, part->writes[i]);
     }
+    void **tensors = context->keeps_tensors ? outputs + part->view.output_count : NULL;
+    miai_status status = tensors ? find_tensors(context, compiled, tensors, error) : MIAI_OK;
+    if (status != MIAI_OK) {
+        return status;
+    }
     context->last_args = (miai_run_args){
         .inputs = (const void *const *)context->addresses,
         .outputs = outputs,
@@ -52,6 +73,8 @@ static miai_status submit_segment(miai_context *context, const plan_segment *com
             context->step_seconds && compiled->program.reports_steps ? context->step_seconds + first_step : NULL,
         .is_cancelled = context->is_cancelled ? ask_if_cancelled : NULL,
         .cancel_user = context,
+        .input_tensors = tensors,
+        .output_tensors = tensors ? tensors + part->view.input_count : NULL,
     };
     context->last_start = context->step_seconds ? system_seconds() : 0;
     return program_submit(&compiled->program, &context->last_args, error);
@@ -67,14 +90,16 @@ static miai_status wait_segment(miai_context *context, const plan_segment *compi
 }
 
 /* Copies the outputs that no segment computes, because they are an input or a constant. */
-static void copy_sources(const miai_context *context, const plan *current) {
-    for (size_t i = 0; i < current->graph->output_count; i++) {
+static miai_status copy_sources(const miai_context *context, const plan *current, miai_error *error) {
+    miai_status status = MIAI_OK;
+    for (size_t i = 0; status == MIAI_OK && i < current->graph->output_count; i++) {
         const miai_node *node = current->graph->outputs[i].node;
         if (node->input_count == 0 && miai_node_count(node) > 0) {
-            memcpy(outputs_address(context, node), node->data ? node->data : address_of(context, node),
-                   miai_node_bytes(node));
+            const void *source = node->data ? node->data : address_of(context, node);
+            status = context_copy(context, outputs_address(context, node), source, miai_node_bytes(node), error);
         }
     }
+    return status;
 }
 
 miai_status execute_start(miai_context *context, miai_error *error) {
@@ -82,8 +107,7 @@ miai_status execute_start(miai_context *context, miai_error *error) {
     if (context->observer.before) {
         context->observer.before(context->observer.user, context);
     }
-    copy_sources(context, current);
-    miai_status status = MIAI_OK;
+    miai_status status = copy_sources(context, current, error);
     /* Each segment needs the one before it, so only the last is left in flight. */
     for (size_t i = 0, step = 0; status == MIAI_OK && i < current->parts.count; i++) {
         status = execute_check_cancelled(context, error);

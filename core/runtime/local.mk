@@ -1,3 +1,4 @@
+core_libcore_la_SOURCES += core/runtime/bound_values.c core/runtime/bound_values.h
 core_libcore_la_SOURCES += core/runtime/buffer.c
 core_libcore_la_SOURCES += core/runtime/context.c core/runtime/context.h
 core_libcore_la_SOURCES += core/runtime/describe.c core/runtime/describe.h
@@ -15,4 +16,6 @@ core_libcore_la_SOURCES += core/runtime/run.c core/runtime/run.h
 core_libcore_la_SOURCES += core/runtime/session.c core/runtime/session.h
 core_libcore_la_SOURCES += core/runtime/slots.c core/runtime/slots.h
 core_libcore_la_SOURCES += core/runtime/staged.c core/runtime/staged.h
+core_libcore_la_SOURCES += core/runtime/twin.c core/runtime/twin.h
+core_libcore_la_SOURCES += core/runtime/user_value.c core/runtime/user_value.h
 core_libcore_la_SOURCES += core/runtime/variant.c core/runtime/variant.h

@@ -2,6 +2,7 @@
 
 #include "core/base/error.h"
 #include "core/base/os/host.h"
+#include "core/runtime/bound_values.h"
 
 #include <string.h>
 
@@ -151,6 +152,9 @@ miai_status outputs_place(miai_context *context, size_t position, const miai_ten
     context->results[position] = *like;
     context->results[position].name = context->session->graph->outputs[position].name;
     context->results[position].data = NULL;
+    if (context->output_values[position]) {
+        return bound_values_place(context, position, error);
+    }
     return place->bound.data || context->allocate_output ? use_callers_memory(context, position, error) : MIAI_OK;
 }
 
@@ -197,14 +201,17 @@ uint8_t *outputs_address(const miai_context *context, const miai_node *node) {
 }
 
 /* That is a slice's results in the arena, and all but one of the results that share a node. */
-void outputs_gather(const miai_context *context) {
+miai_status outputs_gather(const miai_context *context, miai_error *error) {
     const graph_output *planned = context->current->plan->graph->outputs;
-    for (size_t i = 0; i < context->session->graph->result_count; i++) {
+    miai_status status = MIAI_OK;
+    for (size_t i = 0; status == MIAI_OK && i < context->session->graph->result_count; i++) {
         const miai_node *node = context->wanted[i] ? planned++->node : NULL;
-        if (node && rows_of(context, i, node) != outputs_address(context, node)) {
-            memcpy(rows_of(context, i, node), outputs_address(context, node), miai_node_bytes(node));
+        if (node) {
+            status = context_copy(context, rows_of(context, i, node), outputs_address(context, node),
+                                  miai_node_bytes(node), error);
         }
     }
+    return status;
 }
 
 void outputs_deliver(miai_context *context) {

@@ -24,7 +24,7 @@ void outputs_redirect(miai_context *context);
 uint8_t *outputs_address(const miai_context *context, const miai_node *node);
 
 /* After a plan has run: copies the results that it did not write in their place. */
-void outputs_gather(const miai_context *context);
+miai_status outputs_gather(const miai_context *context, miai_error *error);
 
 /* After a good run: copies the results whose memory the run still needed as an input. */
 void outputs_deliver(miai_context *context);

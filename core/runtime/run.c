@@ -2,6 +2,7 @@
 
 #include "core/base/error.h"
 #include "core/base/os/host.h"
+#include "core/runtime/bound_values.h"
 #include "core/runtime/execute.h"
 #include "core/runtime/finite.h"
 #include "core/runtime/inputs.h"
@@ -54,7 +55,12 @@ static miai_status start_whole(miai_context *context, const miai_tensor *inputs,
 static miai_status check_requirements(const miai_context *context, const plan *current, miai_error *error) {
     const graph *g = current->graph;
     for (size_t i = g->result_count; i < g->output_count; i++) {
-        if (memchr(outputs_address(context, g->outputs[i].node), 0, miai_node_count(g->outputs[i].node))) {
+        const void *met = outputs_address(context, g->outputs[i].node);
+        miai_status status = context_fetch(context, met, error);
+        if (status != MIAI_OK) {
+            return status;
+        }
+        if (memchr(met, 0, miai_node_count(g->outputs[i].node))) {
             return error_set(error, MIAI_ERROR_INPUT, "%s: %s", context->session->source, g->outputs[i].unmet_message);
         }
     }
@@ -81,10 +87,7 @@ static miai_status end_plan(miai_context *context, miai_error *error) {
     const plan *current = context->current->plan;
     miai_status status = execute_finish(context, error);
     status = status == MIAI_OK ? check_requirements(context, current, error) : status;
-    if (status == MIAI_OK) {
-        outputs_gather(context);
-    }
-    return status;
+    return status == MIAI_OK ? outputs_gather(context, error) : status;
 }
 
 /* ---- Batches that run in slices ---- */
@@ -148,7 +151,7 @@ static miai_status run_slice(miai_context *context, uint64_t *row_shapes, miai_e
 }
 
 static miai_status run_slices(miai_context *context, miai_error *error) {
-    miai_status status = MIAI_OK;
+    miai_status status = bound_values_fetch_inputs(context, error);
     uint64_t row_shapes = 0;
     while (status == MIAI_OK && context->first_row < context->whole[0].shape[0]) {
         int64_t rows = cut_slice(context, context->first_row);
@@ -184,8 +187,12 @@ miai_status miai_submit(miai_context *context, const miai_tensor *inputs, size_t
         return status;
     }
     context->state = CONTEXT_IDLE;
-    status = context_check_data(context, inputs, input_count, error);
-    status = status == MIAI_OK ? outputs_check_bindings(context, error) : status;
+    status = outputs_check_bindings(context, error);
+    for (size_t i = 0; status == MIAI_OK && inputs && i < input_count; i++) {
+        context_set_aside(context, inputs[i].data);
+    }
+    status = status == MIAI_OK ? context_check_data(context, inputs, input_count, error) : status;
+    status = status == MIAI_OK ? bound_values_begin(context, &inputs, &input_count, error) : status;
     status = status == MIAI_OK ? execute_check_cancelled(context, error) : status;
     if (status != MIAI_OK) {
         return status;
@@ -210,6 +217,7 @@ miai_status miai_wait(miai_context *context, miai_error *error) {
     status = status == MIAI_OK ? check_finite_results(context, error) : status;
     if (status == MIAI_OK) {
         outputs_deliver(context);
+        bound_values_commit(context);
         context->state = CONTEXT_HAS_RESULTS;
     }
     return status;

@@ -6,10 +6,10 @@
 #include <string.h>
 
 static void free_table(slot_table *table) {
-    for (size_t i = 0; table->slots && i < table->cut->slot_count; i++) {
-        miai_buffer_free(table->slots[i].own.data);
-        miai_buffer_free(table->slots[i].spare.data);
+    for (size_t i = 0; i < table->twins.count; i++) {
+        twin_destroy(table->twins.items[i]);
     }
+    free(table->twins.items);
     for (size_t i = 0; table->stages && i < table->cut->stage_count; i++) {
         plan_cache_drop(&table->session->plans, table->stages[i].held);
     }
@@ -153,8 +153,8 @@ slot_table *slot_table_for(slot_table **list, miai_session *session, const stagi
 
 /* ---- Memory ---- */
 
-static bool buffer_has(slot_buffer buffer, const void *data) {
-    return (uintptr_t)data - (uintptr_t)buffer.data < buffer.bytes;
+static bool buffer_has(const twin *buffer, const void *data) {
+    return buffer && (uintptr_t)data - (uintptr_t)buffer->host < buffer->host_capacity;
 }
 
 bool slot_tables_own(const slot_table *list, const void *data) {
@@ -168,52 +168,54 @@ bool slot_tables_own(const slot_table *list, const void *data) {
     return false;
 }
 
-/* Keeps the first `kept_bytes`. What has grown once is likely to grow again, so it gets room to spare. */
-static miai_status grow(slot_table *table, slot_buffer *buffer, size_t bytes, size_t kept_bytes, miai_error *error) {
-    if (buffer->data && bytes <= buffer->bytes) {
-        return MIAI_OK;
+void slot_tables_set_aside(slot_table *list, const void *data) {
+    for (const slot_table *table = list; table; table = table->next) {
+        for (tensor_slot *slot = table->slots; slot < table->slots + table->cut->slot_count; slot++) {
+            if (buffer_has(slot->own, data)) {
+                twin *other = slot->lent;
+                slot->lent = slot->own;
+                slot->own = other;
+            }
+        }
     }
-    size_t roomy = buffer->bytes + buffer->bytes / 2;
-    slot_buffer grown = {.bytes = bytes > roomy ? bytes : roomy};
-    grown.data = miai_buffer_new(table->session, grown.bytes, error);
-    if (!grown.data) {
-        return MIAI_ERROR_MEMORY;
-    }
-    if (buffer->data) {
-        memcpy(grown.data, buffer->data, kept_bytes);
-    }
-    miai_buffer_free(buffer->data);
-    *buffer = grown;
-    return MIAI_OK;
 }
 
-const void *slot_read(const tensor_slot *from) {
-    return from->tensor.data;
+/* Keeps the first `kept_bytes`. */
+static miai_status grow(slot_table *table, twin **buffer, size_t bytes, size_t kept_bytes, miai_error *error) {
+    if (!*buffer) {
+        twin *made = arena_alloc(&table->memory, 1, sizeof *made);
+        if (!made || twin_list_add(&table->twins, made, error) != MIAI_OK) {
+            return error_no_memory(error);
+        }
+        twin_init(made);
+        *buffer = made;
+    }
+    return twin_reserve(*buffer, bytes, kept_bytes, error);
 }
 
-static miai_status copy_to(slot_table *table, slot_buffer *buffer, size_t offset, const tensor_slot *from,
+static miai_status copy_to(slot_table *table, twin **buffer, size_t offset, const tensor_slot *from,
                            miai_error *error) {
     size_t bytes = tensor_bytes(&from->tensor);
     miai_status status = grow(table, buffer, offset + bytes, offset, error);
     if (status == MIAI_OK && bytes > 0) {
-        memcpy(buffer->data + offset, slot_read(from), bytes);
+        memcpy((uint8_t *)(*buffer)->host + offset, from->tensor.data, bytes);
     }
     return status;
 }
 
 miai_status slot_reserve(slot_table *table, tensor_slot *target, miai_error *error) {
     miai_status status = grow(table, &target->own, tensor_bytes(&target->tensor), 0, error);
-    target->tensor.data = target->own.data;
+    target->tensor.data = status == MIAI_OK ? target->own->host : NULL;
     return status;
 }
 
 miai_status slot_keep(slot_table *table, tensor_slot *target, miai_error *error) {
     const void *data = target->tensor.data;
-    if (data && (data == target->own.data || slot_tables_own(table, data))) {
+    if (data && (buffer_has(target->own, data) || slot_tables_own(table, data))) {
         return MIAI_OK;
     }
     miai_status status = copy_to(table, &target->own, 0, target, error);
-    target->tensor.data = status == MIAI_OK ? target->own.data : data;
+    target->tensor.data = status == MIAI_OK ? target->own->host : data;
     return status;
 }
 
@@ -223,7 +225,7 @@ miai_status slot_append(slot_table *table, tensor_slot *target, const tensor_slo
     whole->shape[0] += part->tensor.shape[0];
     miai_status status = shape_check(whole->dtype, whole->rank, whole->shape, NULL, error);
     status = status == MIAI_OK ? copy_to(table, &target->own, filled, part, error) : status;
-    whole->data = target->own.data;
+    whole->data = status == MIAI_OK ? target->own->host : NULL;
     return status;
 }
 
@@ -233,13 +235,19 @@ static bool takes_over(const slot_table *table, const tensor_slot *carried, cons
 }
 
 /* The memory that is given back gets the same room, or a later run would find it too small. */
-static miai_status take_buffer(slot_table *table, tensor_slot *carried, slot_buffer *filled, miai_error *error) {
-    slot_buffer emptied = carried->own;
+static miai_status take_buffer(slot_table *table, tensor_slot *carried, twin **filled, miai_error *error) {
+    twin *emptied = carried->own;
     carried->own = *filled;
     *filled = emptied;
     carried->tensor = carried->incoming;
-    carried->tensor.data = carried->own.data;
+    carried->tensor.data = carried->own->host;
     return grow(table, filled, tensor_bytes(&carried->tensor), 0, error);
+}
+
+bool slots_carry_copies(const slot_table *table, const miai_node *loop, size_t position) {
+    const tensor_slot *carried = slot_of_result(table, loop, position);
+    const tensor_slot *next = slot_of(table, loop_next(loop, position));
+    return next != carried && !takes_over(table, carried, next);
 }
 
 /* One value may be another's next. So all are copied before any changes. */
@@ -249,7 +257,7 @@ miai_status slots_carry(slot_table *table, const miai_node *loop, miai_error *er
         tensor_slot *carried = slot_of_result(table, loop, i);
         const tensor_slot *next = slot_of(table, loop_next(loop, i));
         carried->incoming = next->tensor;
-        if (next != carried && !takes_over(table, carried, next)) {
+        if (slots_carry_copies(table, loop, i)) {
             status = copy_to(table, &carried->spare, 0, next, error);
         }
     }

@@ -2,23 +2,18 @@
 #ifndef MIAI_RUNTIME_SLOTS_H
 #define MIAI_RUNTIME_SLOTS_H
 
-#include "core/runtime/session.h"
-
-/* Memory that only grows, so that a warm run allocates nothing. */
-typedef struct slot_buffer {
-    uint8_t *data;
-    size_t bytes;
-} slot_buffer;
+#include "core/runtime/twin.h"
 
 typedef struct tensor_slot {
     miai_tensor tensor; /* its data may be anywhere: in `own`, in another slot, in a constant, or with the caller */
-    slot_buffer own;
+    twin *own;      /* its twins are NULL until they are needed, and only grow, so that a warm run allocates nothing */
+    twin *lent;     /* set aside, while it holds an input */
     int64_t number; /* the data of a loop's index or count */
     bool is_needed; /* for the results that are wanted */
 
     /* For a value that a loop carries: what it is about to become, and the memory of that. */
     miai_tensor incoming;
-    slot_buffer spare;
+    twin *spare;
 } tensor_slot;
 
 typedef struct stage_state {
@@ -36,7 +31,8 @@ struct slot_table {
     tensor_slot *slots;
     stage_state *stages;
     bool *is_action_needed;
-    bool *wanted; /* the results for which the needs were found */
+    bool *wanted;    /* the results for which the needs were found */
+    twin_list twins; /* of all slots */
     arena memory;
 };
 
@@ -46,6 +42,9 @@ void slot_tables_free(slot_table *list);
 
 /* Whether `data` points into the memory of a slot. */
 bool slot_tables_own(const slot_table *list, const void *data);
+
+/* Gives the slot whose own memory holds `data` other memory. */
+void slot_tables_set_aside(slot_table *list, const void *data);
 
 /* Fills the slots of the inputs, and marks the slots, stages' results and actions that the wanted results need. */
 void slot_table_bind(slot_table *table, const miai_tensor *inputs, const bool *wanted);
@@ -58,17 +57,19 @@ static inline tensor_slot *slot_of_result(const slot_table *table, const miai_no
     return slot_of(table, loop) + 1 + position;
 }
 
-/* The elements, for the core itself to read. */
-const void *slot_read(const tensor_slot *from);
-
 /* Makes room in the slot's own memory for its tensor, whose data that becomes. The content is not kept. */
 miai_status slot_reserve(slot_table *table, tensor_slot *target, miai_error *error);
+
+/* The rest read their sources on the host, so the caller must have fetched them. */
 
 /* Copies the elements into the slot's own memory, unless they lie in that of some slot already. */
 miai_status slot_keep(slot_table *table, tensor_slot *target, miai_error *error);
 
 /* Joins `part` to the slot's tensor along axis 0. Their other sizes must agree. */
 miai_status slot_append(slot_table *table, tensor_slot *target, const tensor_slot *part, miai_error *error);
+
+/* Whether slots_carry reads the next value at this position. Otherwise that only changes hands. */
+bool slots_carry_copies(const slot_table *table, const miai_node *loop, size_t position);
 
 /* Gives each value that the loop carries its next one, all at once. */
 miai_status slots_carry(slot_table *table, const miai_node *loop, miai_error *error);

@@ -7,7 +7,7 @@
 #include <string.h>
 
 static bool is_true(const slot_table *table, const miai_node *condition) {
-    return *(const uint8_t *)slot_read(slot_of(table, condition)) != 0;
+    return *(const uint8_t *)slot_of(table, condition)->tensor.data != 0;
 }
 
 /* A test is read only if those before it pass, and so its condition has been computed. */
@@ -36,7 +36,6 @@ miai_status staged_choose_plan(miai_context *context, size_t number, miai_error 
         const tensor_slot *from = &table->slots[part->reads[i]];
         state->inputs[i] = from->tensor;
         state->inputs[i].name = part->graph->inputs[i]->name;
-        state->inputs[i].data = part->decides_shape[i] ? slot_read(from) : from->tensor.data;
     }
     context->running = (running_graph){part->graph, state->inputs, state->shapes, number};
     return context_choose_plan(context, &state->held, part->decides_shape, state->wanted, error);
@@ -49,11 +48,15 @@ static miai_status place_write(miai_context *context, size_t position, const mia
     target->tensor = tensor_of_node(planned);
     target->tensor.data = NULL;
     miai_status status = MIAI_OK;
-    if (result != NO_RESULT && context->wanted[result]) {
+    bool is_result = result != NO_RESULT && context->wanted[result];
+    if (is_result) {
         status = outputs_place(context, result, &target->tensor, error);
         target->tensor.data = context->results[result].data;
     }
-    status = status == MIAI_OK && !target->tensor.data ? slot_reserve(context->slots, target, error) : status;
+    if (status == MIAI_OK && !target->tensor.data &&
+        (status = slot_reserve(context->slots, target, error)) == MIAI_OK) {
+        target->own->stays_on_host = is_result || may_steer_a_run(&target->tensor);
+    }
     if (status == MIAI_OK && miai_node_count(planned) > 0) {
         context->redirected[planned->index] = (void *)target->tensor.data;
     }
@@ -61,15 +64,17 @@ static miai_status place_write(miai_context *context, size_t position, const mia
 }
 
 /* Planning may have made one node of several results. */
-static void copy_repeated_writes(const miai_context *context, const graph_stage *part, const bool *wanted) {
+static miai_status copy_repeated_writes(const miai_context *context, const graph_stage *part, const bool *wanted,
+                                        miai_error *error) {
     const graph_output *planned = context->current->plan->graph->outputs;
-    for (size_t i = 0; i < part->graph->result_count; i++) {
+    miai_status status = MIAI_OK;
+    for (size_t i = 0; status == MIAI_OK && i < part->graph->result_count; i++) {
         const miai_node *node = wanted[i] ? planned++->node : NULL;
         void *data = (void *)context->slots->slots[part->writes[i]].tensor.data;
-        if (node && miai_node_count(node) > 0 && data != outputs_address(context, node)) {
-            memcpy(data, outputs_address(context, node), miai_node_bytes(node));
-        }
+        status =
+            node ? context_copy(context, data, outputs_address(context, node), miai_node_bytes(node), error) : MIAI_OK;
     }
+    return status;
 }
 
 static miai_status run_stage(miai_context *context, size_t number, miai_error *error) {
@@ -88,10 +93,7 @@ static miai_status run_stage(miai_context *context, size_t number, miai_error *e
     }
     status = status == MIAI_OK ? execute_start(context, error) : status;
     status = status == MIAI_OK ? execute_finish(context, error) : status;
-    if (status == MIAI_OK) {
-        copy_repeated_writes(context, part, wanted);
-    }
-    return status;
+    return status == MIAI_OK ? copy_repeated_writes(context, part, wanted, error) : status;
 }
 
 /* ---- Loops ---- */
@@ -102,7 +104,7 @@ static void set_number(tensor_slot *target, int64_t number) {
 }
 
 static int64_t trip_count(const slot_table *table, const miai_node *loop) {
-    return *(const int64_t *)slot_read(slot_of(table, loop->inputs[0]->inputs[0]));
+    return *(const int64_t *)slot_of(table, loop->inputs[0]->inputs[0])->tensor.data;
 }
 
 /* Whether only its trip count can stop a loop that has started. */
@@ -190,9 +192,22 @@ static miai_status append_scanned(slot_table *table, const miai_node *loop, size
                : refuse_change(loop_next(loop, position), &joined->tensor, &part->tensor, error);
 }
 
+/* A carried value that only changes hands stays where it is. The others are copied on the host. */
+static miai_status fetch_copied(const miai_context *context, const miai_node *loop, miai_error *error) {
+    const slot_table *table = context->slots;
+    miai_status status = MIAI_OK;
+    for (size_t i = 0; status == MIAI_OK && context->keeps_tensors && i < loop_result_count(loop); i++) {
+        if (loop_carries(loop, i) ? slots_carry_copies(table, loop, i) : slot_of_result(table, loop, i)->is_needed) {
+            status = context_fetch(context, slot_of(table, loop_next(loop, i))->tensor.data, error);
+        }
+    }
+    return status;
+}
+
 static miai_status end_iteration(miai_context *context, const miai_node *loop, bool *repeats, miai_error *error) {
     slot_table *table = context->slots;
-    miai_status status = ++context->iteration_count > LIMIT_LOOP_ITERATIONS ? refuse_iterations(error) : MIAI_OK;
+    miai_status status = ++context->iteration_count > LIMIT_LOOP_ITERATIONS ? refuse_iterations(error)
+                                                                            : fetch_copied(context, loop, error);
     for (size_t i = 0; status == MIAI_OK && i < loop_result_count(loop); i++) {
         if (loop_carries(loop, i)) {
             status = check_carried(table, loop, i, error);
@@ -246,8 +261,12 @@ static miai_status run_actions(miai_context *context, miai_error *error) {
 static miai_status check_requirements(const miai_context *context, miai_error *error) {
     const graph *g = context->graph;
     for (size_t i = g->result_count; i < g->output_count; i++) {
-        const tensor_slot *met = slot_of(context->slots, g->outputs[i].node);
-        if (tensor_count(&met->tensor) > 0 && memchr(slot_read(met), 0, tensor_count(&met->tensor))) {
+        const miai_tensor *met = &slot_of(context->slots, g->outputs[i].node)->tensor;
+        miai_status status = context_fetch(context, met->data, error);
+        if (status != MIAI_OK) {
+            return status;
+        }
+        if (tensor_count(met) > 0 && memchr(met->data, 0, tensor_count(met))) {
             return error_set(error, MIAI_ERROR_INPUT, "%s: %s", context->session->source, g->outputs[i].unmet_message);
         }
     }
@@ -259,12 +278,12 @@ static miai_status gather_result(miai_context *context, size_t position, miai_er
     tensor_slot *source = slot_of(context->slots, context->graph->outputs[position].node);
     miai_tensor *result = &context->results[position];
     miai_status status = outputs_place(context, position, &source->tensor, error);
-    if (status == MIAI_OK && !context->destinations[position].is_direct) {
-        status = slot_keep(context->slots, source, error);
-        result->data = slot_read(source);
-    } else if (status == MIAI_OK && result->data != source->tensor.data && tensor_bytes(result) > 0) {
-        memcpy((void *)result->data, slot_read(source), tensor_bytes(result));
+    if (status == MIAI_OK && context->destinations[position].is_direct) {
+        return context_copy(context, (void *)result->data, source->tensor.data, tensor_bytes(result), error);
     }
+    status = status == MIAI_OK ? context_fetch(context, source->tensor.data, error) : status;
+    status = status == MIAI_OK ? slot_keep(context->slots, source, error) : status;
+    result->data = source->tensor.data;
     return status;
 }
 

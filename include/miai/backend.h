@@ -415,9 +415,15 @@ typedef struct miai_run_args {
     void *stream;              /* from `stream_new`, or NULL */
     double *step_seconds;      /* NULL, or room for each step's time */
 
-    /* Since ABI 1.1: an older host's struct ends before these. Read them only through miai_run_is_cancelled. */
+    /* Since ABI 1.1: an older host's struct ends before these. Read the first two only through miai_run_is_cancelled.
+     */
     bool (*is_cancelled)(void *user);
     void *cancel_user;
+
+    /* Since ABI 1.1, and only for a backend with `tensor_new`. Each is NULL, or has an entry for each input or output.
+     * An entry that is not NULL is a tensor of this device, which stands in for the host memory at that position. */
+    void *const *input_tensors;
+    void *const *output_tensors;
 } miai_run_args;
 
 /* Whether the caller wants the run stopped. A backend may ask between steps, from `submit` or `wait` and on the thread
@@ -490,6 +496,14 @@ typedef struct miai_backend {
     /* Since ABI 1.1: the MIAI_DTYPE_BIT of each type after MIAI_BOOL that the backend knows. It is offered no node that
      * reads or makes another such type. */
     uint64_t newer_dtypes;
+
+    /* Since ABI 1.1: device memory that holds a row-major tensor from one run to a later one, on any stream. Fill all
+     * three or none; without them such tensors pass through host memory. `bytes` is never 0, and a run may use fewer.
+     * `tensor_read` copies the first `bytes` to the host, and is called only once the writing run has been waited for.
+     */
+    miai_status (*tensor_new)(void *device, size_t bytes, void **tensor, miai_error *error);
+    miai_status (*tensor_read)(void *device, void *tensor, size_t bytes, void *to, miai_error *error);
+    void (*tensor_free)(void *device, void *tensor);
 } miai_backend;
 
 #define MIAI_DTYPE_BIT(dtype) ((uint64_t)1 << (dtype))

@@ -5,6 +5,7 @@
  *   model     a loaded network, independent of any backend
  *   session   a model on opened backends, with its compiled plans; serves many threads
  *   context   one thread's memory for running a session
+ *   value     an output that stays where it was computed, to be the input of a later run
  *
  * A function that makes an object returns NULL on failure. The caller owns the object and frees it with its _free
  * function. Each _free accepts NULL, and objects may be freed in any order.
@@ -27,6 +28,7 @@ typedef struct miai_pool miai_pool;
 typedef struct miai_model miai_model;
 typedef struct miai_session miai_session;
 typedef struct miai_context miai_context;
+typedef struct miai_value miai_value;
 struct miai_backend;
 
 /* A view of row-major data that is aligned to its element size. The struct owns neither `name` nor `data`, and never
@@ -230,7 +232,7 @@ MIAI_EXPORT miai_status miai_context_prepare(miai_context *context, int64_t larg
                                              size_t dim_count, miai_error *error);
 
 /* Runs the model and waits for its outputs. Inputs are matched by name, or by position where the name is NULL. The
- * caller owns their data, which is only read, and must not be an output in this context's own memory. */
+ * data is only read. It may be an output of this context's last run, which then lasts until this run ends. */
 MIAI_EXPORT miai_status miai_run(miai_context *context, const miai_tensor *inputs, size_t input_count,
                                  miai_error *error);
 
@@ -245,6 +247,30 @@ MIAI_EXPORT miai_status miai_wait(miai_context *context, miai_error *error);
  * a report or freed. NULL if that run failed, or the output is unknown or not selected. If the output went to the
  * caller's memory, `data` points there. */
 MIAI_EXPORT const miai_tensor *miai_output(const miai_context *context, const char *name);
+
+/* ---- Values: key-value caches and recurrent state. All since 0.2. ---- */
+
+/* A new value is empty. A run fills it with an output of any type and shape, which stays on the device that computed
+ * it. A later run of that session reads it there, with no copy. Any other session reads it through host memory. A value
+ * on a device keeps its session alive. Many threads may read a value at once, but not while a run writes it. */
+MIAI_EXPORT miai_value *miai_value_new(miai_error *error);
+MIAI_EXPORT void miai_value_free(miai_value *value);
+
+/* Makes later runs put the named output in `value`, instead of any other memory, so miai_output gives NULL for it. A
+ * run that fails leaves the value as it was. The context keeps the value alive. NULL undoes this. */
+MIAI_EXPORT miai_status miai_context_bind_output_value(miai_context *context, const char *name, miai_value *value,
+                                                       miai_error *error);
+
+/* Makes later runs take the named input from `value`, unless they list that input or the value is empty. Bind one value
+ * to an output and to an input, and each run feeds the next. The context keeps the value alive. NULL undoes this. */
+MIAI_EXPORT miai_status miai_context_bind_input_value(miai_context *context, const char *name, miai_value *value,
+                                                      miai_error *error);
+
+/* The value's type and shape, with NULL data; NULL if it is empty. Valid until a run writes the value. */
+MIAI_EXPORT const miai_tensor *miai_value_describe(const miai_value *value);
+
+/* The same with data, which is downloaded on the first call if it is on a device. Fails for an empty value. */
+MIAI_EXPORT const miai_tensor *miai_value_read(miai_value *value, miai_error *error);
 
 #ifdef __cplusplus
 }

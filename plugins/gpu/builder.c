@@ -33,17 +33,17 @@ void gpu_name_step(gpu_builder *b, const char *format, ...) {
     va_end(values);
 }
 
-static size_t element_bytes(gpu_view view) {
-    return view.is_f16 ? sizeof(uint16_t) : miai_dtype_size(view.dtype);
-}
-
-gpu_view gpu_temporary(gpu_builder *b, miai_dtype dtype, bool is_f16, size_t count) {
-    gpu_view view = {.storage = &b->placeholder, .dtype = dtype, .is_f16 = is_f16};
-    size_t bytes = count * element_bytes(view);
+void gpu_check_buffer(gpu_builder *b, size_t count, size_t bytes) {
     if (count > INT32_MAX || bytes > b->device->limits.buffer_bytes) {
         gpu_fail(b, MIAI_ERROR_UNSUPPORTED, "a buffer of %zu bytes is more than the device takes; use a smaller batch",
                  bytes);
     }
+}
+
+gpu_view gpu_temporary(gpu_builder *b, miai_dtype dtype, bool is_f16, size_t count) {
+    gpu_view view = {.storage = &b->placeholder, .dtype = dtype, .is_f16 = is_f16};
+    size_t bytes = count * gpu_element_bytes(view);
+    gpu_check_buffer(b, count, bytes);
     gpu_storage *storage = b->status == MIAI_OK ? calloc(1, sizeof *storage) : NULL;
     if (!storage) {
         gpu_fail(b, MIAI_ERROR_MEMORY, "out of memory");
@@ -102,15 +102,22 @@ void gpu_order_of(gpu_builder *b, const miai_node *node, int order[MIAI_MAX_RANK
     }
 }
 
+gpu_view gpu_port(gpu_builder *b, const miai_node *node, size_t port) {
+    gpu_view view = gpu_temporary(b, node->dtype, false, miai_node_count(node));
+    view.storage->slot = port < b->program->graph->input_count ? GPU_SLOT_INPUTS : GPU_SLOT_OUTPUTS;
+    view.storage->port = port;
+    view.storage->has_slot = true;
+    strides_dense(node->rank, node->shape, NULL, view.strides);
+    return view;
+}
+
 gpu_view gpu_place(gpu_builder *b, const miai_node *node, gpu_order order) {
-    gpu_view view = {.storage = b->outputs, .dtype = node->dtype};
     size_t place = b->output_place[node->index];
     if (place > 0) {
-        view.offset = (int64_t)(b->program->output_offsets[place - 1] / miai_dtype_size(node->dtype));
-    } else {
-        view = gpu_temporary(b, node->dtype, b->is_f16[node->index], miai_node_count(node));
+        return b->views[node->index] = gpu_port(b, node, b->program->graph->input_count + place - 1);
     }
-    strides_dense(node->rank, node->shape, place > 0 ? NULL : order, view.strides);
+    gpu_view view = gpu_temporary(b, node->dtype, b->is_f16[node->index], miai_node_count(node));
+    strides_dense(node->rank, node->shape, order, view.strides);
     return b->views[node->index] = view;
 }
 

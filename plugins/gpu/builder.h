@@ -18,6 +18,10 @@ typedef struct gpu_view {
     int64_t strides[MIAI_MAX_RANK];
 } gpu_view;
 
+static inline size_t gpu_element_bytes(gpu_view view) {
+    return view.is_f16 ? sizeof(uint16_t) : miai_dtype_size(view.dtype);
+}
+
 /* A permutation of the axes, from outermost to innermost. NULL means row-major. */
 typedef const int *gpu_order;
 extern const int gpu_nhwc[4];
@@ -26,12 +30,11 @@ typedef struct gpu_builder {
     gpu_device *device;
     gpu_program *program;
     size_t launch_capacity;
-    gpu_view *views;      /* by node index; `storage` is NULL until the node has a view */
-    size_t *step_of;      /* by node index, for computed nodes */
-    bool *leaves_step;    /* by node index: read by another step, or a graph output */
-    size_t *output_place; /* by node index: 1 + its position among the outputs, or 0 */
-    bool *is_f16;         /* by node index: to be stored as float16 */
-    gpu_storage *outputs;
+    gpu_view *views;         /* by node index; `storage` is NULL until the node has a view */
+    size_t *step_of;         /* by node index, for computed nodes */
+    bool *leaves_step;       /* by node index: read by another step, or a graph output */
+    size_t *output_place;    /* by node index: 1 + its position among the outputs, or 0 */
+    bool *is_f16;            /* by node index: to be stored as float16 */
     size_t step;             /* the step being built */
     gpu_storage placeholder; /* handed out after an error */
     miai_status status;
@@ -53,13 +56,19 @@ gpu_view gpu_view_of(gpu_builder *b, const miai_node *node);
 /* Sorts the node's axes by descending stride. A broadcast axis goes right after the axis before it. */
 void gpu_order_of(gpu_builder *b, const miai_node *node, int order[MIAI_MAX_RANK]);
 
+/* Fails unless the device has buffers of this size, and kernels can index this many elements. */
+void gpu_check_buffer(gpu_builder *b, size_t count, size_t bytes);
+
 /* Allocates `count` elements, whose memory is reused after the last launch that uses them. The strides are 0. */
 gpu_view gpu_temporary(gpu_builder *b, miai_dtype dtype, bool is_f16, size_t count);
 
 /* Returns `count` packed floats from the weight cache. `key` must depend on the content_id and on the layout. */
 gpu_view gpu_weights(gpu_builder *b, uint64_t key, bool is_f16, size_t count, gpu_pack_fn pack, const void *user);
 
-/* Allocates a node's result: row-major in the output buffer for a graph output, else a temporary in `order`. */
+/* The row-major view of an input or output, by its position among the graph's inputs and then its outputs. */
+gpu_view gpu_port(gpu_builder *b, const miai_node *node, size_t port);
+
+/* Allocates a node's result: row-major for a graph output, else a temporary in `order`. */
 gpu_view gpu_place(gpu_builder *b, const miai_node *node, gpu_order order);
 
 /* Broadcasts a view of `node` to `rank` axes. Missing axes and axes of size 1 get stride 0. */

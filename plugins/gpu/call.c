@@ -52,8 +52,9 @@ void gpu_pass_divisor(gpu_call *call, const char *name, int64_t value) {
     pass_word(call, "uint", name, "_shift", shift);
 }
 
-/* `base` is the text of the pointer that indices count from. */
-static void pass_buffer(gpu_call *call, const char *name, const char *base, gpu_view view, bool stored) {
+/* `base` is the text of the pointer that indices count from. The view's offset becomes the parameter NAME`suffix`. */
+static void pass_buffer(gpu_call *call, const char *name, const char *suffix, const char *base, gpu_view view,
+                        bool stored) {
     gpu_launch *launch = &call->launch;
     if (launch->buffer_count == GPU_MAX_BUFFERS) {
         gpu_fail(call->builder, MIAI_ERROR_BACKEND, "kernel %s has too many buffers", call->name);
@@ -64,7 +65,10 @@ static void pass_buffer(gpu_call *call, const char *name, const char *base, gpu_
     text *out = &call->definitions;
     text_add(&call->arguments, "BUFFER_ARGUMENT(%s%s, %s, %zu), ", stored ? "" : "const ", view.is_f16 ? "half" : type,
              name, launch->buffer_count);
+    launch->offsets[launch->buffer_count] =
+        (gpu_offset){(uint8_t)launch->parameter_count, (uint8_t)gpu_element_bytes(view)};
     launch->buffers[launch->buffer_count++] = view.storage;
+    pass_word(call, "uint", name, suffix, (uint32_t)view.offset);
     text_add(out, "#define %s_type %s\n", name, type);
     if (stored) {
         text_add(out, "#define store_%s(i, v) STORE_%s(%s, i, v)\n", name, kind, base);
@@ -78,8 +82,7 @@ static void pass_buffer(gpu_call *call, const char *name, const char *base, gpu_
 static void pass_view(gpu_call *call, const char *name, gpu_view view, bool stored) {
     char base[128];
     (void)snprintf(base, sizeof base, "%s + p.%s_offset", name, name);
-    pass_word(call, "uint", name, "_offset", (uint32_t)view.offset);
-    pass_buffer(call, name, base, view, stored);
+    pass_buffer(call, name, "_offset", base, view, stored);
 }
 
 void gpu_pass_input(gpu_call *call, const char *name, gpu_view view) {
@@ -91,7 +94,7 @@ void gpu_pass_output(gpu_call *call, const char *name, gpu_view view) {
 }
 
 void gpu_pass_indexed(gpu_call *call, const char *name, gpu_view view, bool stored) {
-    pass_buffer(call, name, name, view, stored);
+    pass_buffer(call, name, "_start", name, view, stored);
 }
 
 gpu_grid gpu_grid_1d(const gpu_builder *b, size_t count) {

@@ -44,7 +44,7 @@ void gpu_pass_input(gpu_call *call, const char *name, gpu_view view);
 /* Defines NAME_type and store_NAME(i, value); for floats also storev_NAME(i, value). */
 void gpu_pass_output(gpu_call *call, const char *name, gpu_view view);
 
-/* Like gpu_pass_input or gpu_pass_output, but i counts from the start of the buffer: the kernel adds the offset. */
+/* Like gpu_pass_input or gpu_pass_output, but i counts from the start of the buffer: the kernel adds p.NAME_start. */
 void gpu_pass_indexed(gpu_call *call, const char *name, gpu_view view, bool stored);
 
 /* The number of work-groups along x, y and z, and their size, which the kernel sees as GROUP_X and GROUP_Y. */

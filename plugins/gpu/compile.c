@@ -9,35 +9,11 @@
 
 #include <stdlib.h>
 
-/* Places the tensors one after another, aligned. Returns their total size in bytes. */
-static size_t lay_out(const miai_node *const *nodes, size_t count, size_t *offsets) {
-    size_t end = 0;
-    for (size_t i = 0; i < count; i++) {
-        offsets[i] = round_up(end, MIAI_ALIGNMENT);
-        end = offsets[i] + miai_node_bytes(nodes[i]);
-    }
-    return end;
-}
-
-static gpu_storage *fixed_slot(gpu_builder *b, size_t slot, size_t bytes) {
-    gpu_storage *storage = gpu_temporary(b, MIAI_U8, false, bytes).storage;
-    storage->slot = slot;
-    storage->has_slot = true;
-    return storage;
-}
-
 static void place_inputs_and_outputs(gpu_builder *b) {
-    gpu_program *program = b->program;
-    const miai_graph *graph = program->graph;
-    gpu_storage *inputs =
-        fixed_slot(b, GPU_SLOT_INPUTS, lay_out(graph->inputs, graph->input_count, program->input_offsets));
-    b->outputs = fixed_slot(b, GPU_SLOT_OUTPUTS, lay_out(graph->outputs, graph->output_count, program->output_offsets));
+    const miai_graph *graph = b->program->graph;
     for (size_t i = 0; i < graph->input_count; i++) {
         const miai_node *input = graph->inputs[i];
-        gpu_view *view = &b->views[input->index];
-        *view = (gpu_view){.storage = inputs, .dtype = input->dtype};
-        view->offset = (int64_t)(program->input_offsets[i] / miai_dtype_size(input->dtype));
-        strides_dense(input->rank, input->shape, NULL, view->strides);
+        b->views[input->index] = gpu_port(b, input, i);
     }
     for (size_t i = 0; i < graph->output_count; i++) {
         b->output_place[graph->outputs[i]->index] = i + 1;
@@ -65,15 +41,13 @@ static bool allocate_tables(gpu_builder *b, const miai_graph *graph) {
     program->graph = graph;
     program->steps = calloc(count, sizeof *program->steps);
     program->step_nodes = calloc(count, sizeof(miai_node *));
-    program->input_offsets = calloc(graph->input_count + 1, sizeof *program->input_offsets);
-    program->output_offsets = calloc(graph->output_count + 1, sizeof *program->output_offsets);
     b->views = calloc(count, sizeof *b->views);
     b->step_of = calloc(count, sizeof *b->step_of);
     b->leaves_step = calloc(count, sizeof *b->leaves_step);
     b->output_place = calloc(count, sizeof *b->output_place);
     b->is_f16 = calloc(count, sizeof *b->is_f16);
-    return program->steps && program->step_nodes && program->input_offsets && program->output_offsets && b->views &&
-           b->step_of && b->leaves_step && b->output_place && b->is_f16;
+    return program->steps && program->step_nodes && b->views && b->step_of && b->leaves_step && b->output_place &&
+           b->is_f16;
 }
 
 miai_status gpu_compile(void *device, const miai_graph *graph, miai_compiled *compiled, miai_error *error) {

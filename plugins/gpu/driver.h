@@ -75,11 +75,15 @@ typedef struct gpu_driver {
                                  miai_error *error);
     void (*buffer_free)(gpu_buffer *buffer);
 
+    /* Copies the start of a buffer that no run is writing, and returns when that is done. */
+    miai_status (*buffer_read)(gpu_context *context, gpu_buffer *buffer, size_t bytes, void *to, miai_error *error);
+
     miai_status (*queue_new)(gpu_context *context, gpu_queue **queue, miai_error *error);
     void (*queue_free)(gpu_queue *queue);
 
-    /* A run is: begin, upload, any dispatches and library calls, download, commit, wait. Work is done in order.
-     * After a `begin` that succeeded `wait` is always called, even if a call in between failed. */
+    /* A run is: begin, upload, any dispatches and library calls, download, commit, wait. Work is done in order, and
+     * a transfer of nothing is left out. After a `begin` that succeeded `wait` is always called, even if a call in
+     * between failed. */
     miai_status (*begin)(gpu_queue *queue, bool timed, miai_error *error);
     miai_status (*upload)(gpu_queue *queue, gpu_buffer *io_buffer, size_t bytes, miai_error *error);
     miai_status (*dispatch)(gpu_queue *queue, const gpu_dispatch *work, miai_error *error);

@@ -154,7 +154,6 @@ static row_axes merge_row_axes(const epilogue *e) {
 /* The offset is added to the unsigned index, not to the pointer, so that negative strides wrap correctly. */
 static void pass_operand(const epilogue *e, size_t number, const row_axes *rows) {
     gpu_view view = e->operands[number].view;
-    gpu_pass_uint(e->call, numbered("t", number, "_start").text, view.offset);
     gpu_pass_uint(e->call, numbered("t", number, "_column").text,
                   e->shape->rank ? view.strides[e->order[e->shape->rank - 1]] : 0);
     for (size_t i = 0; i < rows->count; i++) {

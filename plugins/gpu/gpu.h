@@ -23,10 +23,14 @@ void gpu_describe_step(const void *program, size_t index, miai_step *step);
 miai_status gpu_stream_new(void *opened, void **made, miai_error *error);
 miai_status gpu_stream_reserve(void *device, void *made, const void *compiled, miai_error *error);
 void gpu_stream_free(void *opened, void *made);
+miai_status gpu_tensor_new(void *opened, size_t bytes, void **tensor, miai_error *error);
+miai_status gpu_tensor_read(void *opened, void *tensor, size_t bytes, void *to, miai_error *error);
+void gpu_tensor_free(void *opened, void *tensor);
 
 #define GPU_BACKEND_SLOTS                                                                                              \
     .options = gpu_options, .close = gpu_close, .supports = gpu_supports, .compile = gpu_compile,                      \
     .release = gpu_release, .submit = gpu_submit, .wait = gpu_wait, .describe_step = gpu_describe_step,                \
-    .stream_new = gpu_stream_new, .stream_reserve = gpu_stream_reserve, .stream_free = gpu_stream_free
+    .stream_new = gpu_stream_new, .stream_reserve = gpu_stream_reserve, .stream_free = gpu_stream_free,                \
+    .tensor_new = gpu_tensor_new, .tensor_read = gpu_tensor_read, .tensor_free = gpu_tensor_free
 
 #endif

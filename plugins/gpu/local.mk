@@ -76,5 +76,6 @@ plugins_gpu_libgpu_la_SOURCES = \
 	plugins/gpu/program.c plugins/gpu/program.h \
 	plugins/gpu/slots.c plugins/gpu/slots.h \
 	plugins/gpu/stream.c \
+	plugins/gpu/tensor.c \
 	plugins/gpu/text.c plugins/gpu/text.h
 endif

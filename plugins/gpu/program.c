@@ -17,8 +17,6 @@ void gpu_release(void *device, void *compiled) {
     free(program->steps);
     free(program->step_nodes);
     free(program->slot_bytes);
-    free(program->input_offsets);
-    free(program->output_offsets);
     free(program);
 }
 

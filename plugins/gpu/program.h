@@ -4,7 +4,8 @@
 
 #include "gpu/device.h"
 
-/* A stream has one buffer for each slot. All inputs share the first slot, and all outputs the second. */
+/* A stream has one buffer for each slot. The inputs that a run uploads share the first slot, and the outputs that it
+ * downloads the second. The others are tensors on the device, so only a run knows where each lies. */
 enum {
     GPU_SLOT_INPUTS,
     GPU_SLOT_OUTPUTS,
@@ -17,15 +18,23 @@ struct gpu_storage {
     gpu_storage *next;
     gpu_cached_weights *weights;
     size_t slot;
+    size_t port; /* in the first two slots: the position among the graph's inputs and then its outputs */
     size_t bytes;
     bool has_slot;
     size_t last_launch;
 };
 
+/* The parameter that holds a view's offset in its storage. */
+typedef struct gpu_offset {
+    uint8_t parameter;
+    uint8_t element_bytes;
+} gpu_offset;
+
 typedef struct gpu_launch {
     gpu_kernel *kernel; /* NULL for a call of the library's GEMM */
     gpu_gemm_shape gemm;
     gpu_storage *buffers[GPU_MAX_BUFFERS];
+    gpu_offset offsets[GPU_MAX_BUFFERS];
     size_t buffer_count;
     uint32_t parameters[GPU_MAX_PARAMETERS];
     size_t parameter_count;
@@ -50,8 +59,6 @@ typedef struct gpu_program {
     gpu_storage *storages;
     size_t *slot_bytes;
     size_t slot_count;
-    size_t *input_offsets; /* in bytes, within their slots */
-    size_t *output_offsets;
 } gpu_program;
 
 #endif

@@ -41,6 +41,16 @@ static void walk_launches(gpu_program *program, size_t *free_slots) {
     }
 }
 
+/* The room for a run that moves all of these tensors, one after another. */
+static size_t packed_bytes(gpu_builder *b, const miai_node *const *nodes, size_t count) {
+    size_t end = 0;
+    for (size_t i = 0; i < count; i++) {
+        end = round_up(end, MIAI_ALIGNMENT) + miai_node_bytes(nodes[i]);
+    }
+    gpu_check_buffer(b, end, end);
+    return end;
+}
+
 /* Live temporaries never share a buffer, so a bounds checker such as Oclgrind sees every out-of-range access. */
 void gpu_assign_slots(gpu_builder *b) {
     gpu_program *program = b->program;
@@ -55,11 +65,8 @@ void gpu_assign_slots(gpu_builder *b) {
         free(free_slots);
         return;
     }
-    for (const gpu_storage *storage = program->storages; storage; storage = storage->next) {
-        if (storage->has_slot) {
-            program->slot_bytes[storage->slot] = storage->bytes;
-        }
-    }
+    program->slot_bytes[GPU_SLOT_INPUTS] = packed_bytes(b, program->graph->inputs, program->graph->input_count);
+    program->slot_bytes[GPU_SLOT_OUTPUTS] = packed_bytes(b, program->graph->outputs, program->graph->output_count);
     for (size_t i = 0; i < program->launch_count; i++) {
         for (size_t k = 0; k < program->launches[i].buffer_count; k++) {
             program->launches[i].buffers[k]->last_launch = i;

@@ -1,4 +1,6 @@
-/* Running programs: one upload, the launches, one download, one wait. */
+/* Running programs: one upload, the launches, one download, one wait. Tensors on the device take no part in
+ * the transfers. */
+#include "common/sizes.h"
 #include "gpu/gpu.h"
 #include "gpu/program.h"
 
@@ -11,10 +13,20 @@ typedef struct slot {
     void *host_memory; /* for the inputs and the outputs */
 } slot;
 
+/* Where an input or output lies in one run. */
+typedef struct port {
+    gpu_buffer *buffer;
+    size_t offset;  /* in bytes */
+    char *transfer; /* its place in the host memory of its slot; NULL for a tensor on the device */
+} port;
+
 typedef struct gpu_stream {
     gpu_queue *queue;
     slot *slots;
     size_t slot_count;
+    port *ports; /* the inputs, then the outputs */
+    size_t port_capacity;
+    size_t moved_bytes[GPU_FIRST_FREE_SLOT];
     double *launch_seconds;
     size_t launch_capacity;
 } gpu_stream;
@@ -48,12 +60,15 @@ void gpu_stream_free(void *opened, void *made) {
     }
     driver->queue_free(stream->queue);
     free(stream->slots);
+    free(stream->ports);
     free(stream->launch_seconds);
     free(stream);
 }
 
+/* A slot that has grown before gets room to spare, as a cache grows a little in every run. */
 static miai_status grow_slot(const gpu_device *device, slot *grown, bool is_io, size_t bytes, miai_error *error) {
     if (grown->buffer) {
+        bytes = smaller(bytes + bytes / 16, device->limits.buffer_bytes);
         device->driver->buffer_free(grown->buffer);
     }
     slot larger = {.bytes = bytes ? bytes : 1};
@@ -74,12 +89,18 @@ static bool grow_lists(gpu_stream *stream, const gpu_program *program) {
         stream->slots = slots;
         stream->slot_count = program->slot_count;
     }
+    size_t port_count = program->graph->input_count + program->graph->output_count;
+    if (stream->port_capacity < port_count) {
+        free(stream->ports);
+        stream->ports = calloc(port_count, sizeof *stream->ports);
+        stream->port_capacity = stream->ports ? port_count : 0;
+    }
     if (stream->launch_capacity < program->launch_count) {
         free(stream->launch_seconds);
         stream->launch_seconds = calloc(program->launch_count, sizeof *stream->launch_seconds);
         stream->launch_capacity = stream->launch_seconds ? program->launch_count : 0;
     }
-    return stream->launch_capacity >= program->launch_count;
+    return stream->launch_capacity >= program->launch_count && stream->port_capacity >= port_count;
 }
 
 miai_status gpu_stream_reserve(void *device, void *made, const void *compiled, miai_error *error) {
@@ -97,18 +118,57 @@ miai_status gpu_stream_reserve(void *device, void *made, const void *compiled, m
     return status;
 }
 
+/* Packs the tensors that are in host memory into their slot. `on_device` may be NULL. */
+static void place_ports(gpu_stream *stream, size_t slot_index, port *ports, const miai_node *const *nodes, size_t count,
+                        void *const *on_device) {
+    const slot *shared = &stream->slots[slot_index];
+    size_t end = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (on_device && on_device[i]) {
+            ports[i] = (port){.buffer = on_device[i]};
+        } else {
+            size_t offset = round_up(end, MIAI_ALIGNMENT);
+            ports[i] = (port){shared->buffer, offset, (char *)shared->host_memory + offset};
+            end = offset + miai_node_bytes(nodes[i]);
+        }
+    }
+    stream->moved_bytes[slot_index] = end;
+}
+
+static port place_of(const gpu_stream *stream, const gpu_storage *storage) {
+    if (storage->weights) {
+        return (port){.buffer = storage->weights->buffer};
+    }
+    return storage->slot < GPU_FIRST_FREE_SLOT ? stream->ports[storage->port]
+                                               : (port){.buffer = stream->slots[storage->slot].buffer};
+}
+
+static miai_status enqueue_gemm(const gpu_driver *driver, const gpu_stream *stream, const gpu_launch *launch,
+                                miai_error *error) {
+    gpu_buffer *buffers[3];
+    gpu_gemm_shape shape = launch->gemm;
+    for (size_t i = 0; i < 3; i++) {
+        port place = place_of(stream, launch->buffers[i]);
+        buffers[i] = place.buffer;
+        shape.offset[i] += place.offset / sizeof(float);
+    }
+    return driver->library_gemm(stream->queue, &shape, buffers, error);
+}
+
 static miai_status enqueue(const gpu_driver *driver, const gpu_stream *stream, const gpu_launch *launch,
                            miai_error *error) {
-    gpu_buffer *buffers[GPU_MAX_BUFFERS];
-    for (size_t i = 0; i < launch->buffer_count; i++) {
-        const gpu_storage *storage = launch->buffers[i];
-        buffers[i] = storage->weights ? storage->weights->buffer : stream->slots[storage->slot].buffer;
-    }
     if (!launch->kernel) {
-        return driver->library_gemm(stream->queue, &launch->gemm, buffers, error);
+        return enqueue_gemm(driver, stream, launch, error);
     }
-    gpu_dispatch work = {
-        launch->kernel, buffers, launch->buffer_count, launch->parameters, launch->parameter_count, {0}, {0}};
+    gpu_buffer *buffers[GPU_MAX_BUFFERS];
+    uint32_t parameters[GPU_MAX_PARAMETERS];
+    memcpy(parameters, launch->parameters, launch->parameter_count * sizeof *parameters);
+    for (size_t i = 0; i < launch->buffer_count; i++) {
+        port place = place_of(stream, launch->buffers[i]);
+        buffers[i] = place.buffer;
+        parameters[launch->offsets[i].parameter] += (uint32_t)(place.offset / launch->offsets[i].element_bytes);
+    }
+    gpu_dispatch work = {launch->kernel, buffers, launch->buffer_count, parameters, launch->parameter_count, {0}, {0}};
     memcpy(work.groups, launch->groups, sizeof work.groups);
     memcpy(work.work_group_size, launch->work_group_size, sizeof work.work_group_size);
     return driver->dispatch(stream->queue, &work, error);
@@ -119,7 +179,8 @@ static miai_status enqueue_all(const gpu_device *device, const gpu_program *prog
                                miai_error *error) {
     const gpu_driver *driver = device->driver;
     const gpu_stream *stream = args->stream;
-    size_t input_bytes = program->slot_bytes[GPU_SLOT_INPUTS];
+    size_t input_bytes = stream->moved_bytes[GPU_SLOT_INPUTS];
+    size_t output_bytes = stream->moved_bytes[GPU_SLOT_OUTPUTS];
     miai_status status = input_bytes
                              ? driver->upload(stream->queue, stream->slots[GPU_SLOT_INPUTS].buffer, input_bytes, error)
                              : MIAI_OK;
@@ -127,20 +188,27 @@ static miai_status enqueue_all(const gpu_device *device, const gpu_program *prog
         status = miai_run_is_cancelled(device->host, args) ? MIAI_ERROR_CANCELLED
                                                            : enqueue(driver, stream, &program->launches[i], error);
     }
-    if (status == MIAI_OK) {
-        status = driver->download(stream->queue, stream->slots[GPU_SLOT_OUTPUTS].buffer,
-                                  program->slot_bytes[GPU_SLOT_OUTPUTS], error);
+    if (status == MIAI_OK && output_bytes > 0) {
+        status = driver->download(stream->queue, stream->slots[GPU_SLOT_OUTPUTS].buffer, output_bytes, error);
     }
     return status == MIAI_OK ? driver->commit(stream->queue, error) : status;
 }
 
 miai_status gpu_submit(void *opened, const void *compiled, const miai_run_args *args, miai_error *error) {
-    const gpu_driver *driver = ((const gpu_device *)opened)->driver;
+    const gpu_device *device = opened;
+    const gpu_driver *driver = device->driver;
     const gpu_program *program = compiled;
-    const gpu_stream *stream = args->stream;
-    for (size_t i = 0; i < program->graph->input_count; i++) {
-        memcpy((char *)stream->slots[GPU_SLOT_INPUTS].host_memory + program->input_offsets[i], args->inputs[i],
-               miai_node_bytes(program->graph->inputs[i]));
+    const miai_graph *graph = program->graph;
+    gpu_stream *stream = args->stream;
+    bool has_tensors = device->host->abi_minor >= 1;
+    place_ports(stream, GPU_SLOT_INPUTS, stream->ports, graph->inputs, graph->input_count,
+                has_tensors ? args->input_tensors : NULL);
+    place_ports(stream, GPU_SLOT_OUTPUTS, stream->ports + graph->input_count, graph->outputs, graph->output_count,
+                has_tensors ? args->output_tensors : NULL);
+    for (size_t i = 0; i < graph->input_count; i++) {
+        if (stream->ports[i].transfer) {
+            memcpy(stream->ports[i].transfer, args->inputs[i], miai_node_bytes(graph->inputs[i]));
+        }
     }
     miai_status status = driver->begin(stream->queue, args->step_seconds != NULL, error);
     if (status == MIAI_OK && (status = enqueue_all(opened, program, args, error)) != MIAI_OK) {
@@ -158,8 +226,10 @@ miai_status gpu_wait(void *opened, const void *compiled, const miai_run_args *ar
         return status;
     }
     for (size_t i = 0; i < program->graph->output_count; i++) {
-        memcpy(args->outputs[i], (char *)stream->slots[GPU_SLOT_OUTPUTS].host_memory + program->output_offsets[i],
-               miai_node_bytes(program->graph->outputs[i]));
+        const char *transfer = stream->ports[program->graph->input_count + i].transfer;
+        if (transfer) {
+            memcpy(args->outputs[i], transfer, miai_node_bytes(program->graph->outputs[i]));
+        }
     }
     if (args->step_seconds) {
         memset(args->step_seconds, 0, program->step_count * sizeof *args->step_seconds);

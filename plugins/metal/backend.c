@@ -20,6 +20,7 @@ static const gpu_driver driver = {
     .buffer_new = metal_buffer_new,
     .io_buffer_new = metal_io_buffer_new,
     .buffer_free = metal_buffer_free,
+    .buffer_read = metal_buffer_read,
     .queue_new = metal_queue_new,
     .queue_free = metal_queue_free,
     .begin = metal_begin,

@@ -28,6 +28,7 @@ miai_status metal_buffer_new(gpu_context *context, size_t bytes, const void *con
 miai_status metal_io_buffer_new(gpu_context *context, size_t bytes, gpu_buffer **buffer, void **host_memory,
                                 miai_error *error);
 void metal_buffer_free(gpu_buffer *buffer);
+miai_status metal_buffer_read(gpu_context *context, gpu_buffer *buffer, size_t bytes, void *to, miai_error *error);
 
 /* Releases inside an autorelease pool, because deallocating an object may autorelease others. */
 void metal_release(object owned);

@@ -1,6 +1,8 @@
 /* Pipelines and buffers. Metal keeps its own cache of compiled source on disk. */
 #include "metal/metal.h"
 
+#include <string.h>
+
 miai_status metal_fail(const gpu_context *context, const char *action, object cause, miai_error *error) {
     const char *reason = cause ? ns_utf8_string(ns_localized_description(cause)) : NULL;
     return context->host->fail(error, MIAI_ERROR_BACKEND,
@@ -80,4 +82,12 @@ miai_status metal_io_buffer_new(gpu_context *context, size_t bytes, gpu_buffer *
 
 void metal_buffer_free(gpu_buffer *buffer) {
     metal_release((object)buffer);
+}
+
+miai_status metal_buffer_read(gpu_context *context, gpu_buffer *buffer, size_t bytes, void *to, miai_error *error) {
+    (void)context, (void)error;
+    void *pool = objc_pool_push();
+    memcpy(to, mtl_contents((object)buffer), bytes);
+    objc_pool_pop(pool);
+    return MIAI_OK;
 }

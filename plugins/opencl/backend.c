@@ -26,6 +26,7 @@ static const gpu_driver driver = {
     .buffer_new = opencl_buffer_new,
     .io_buffer_new = opencl_io_buffer_new,
     .buffer_free = opencl_buffer_free,
+    .buffer_read = opencl_buffer_read,
     .queue_new = opencl_queue_new,
     .queue_free = opencl_queue_free,
     .begin = opencl_begin,

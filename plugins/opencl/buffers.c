@@ -59,3 +59,9 @@ void opencl_buffer_free(gpu_buffer *buffer) {
     }
     free(buffer);
 }
+
+miai_status opencl_buffer_read(gpu_context *context, gpu_buffer *buffer, size_t bytes, void *to, miai_error *error) {
+    cl_int code =
+        opencl.clEnqueueReadBuffer(context->mapping_queue, buffer->memory, CL_TRUE, 0, bytes, to, 0, NULL, NULL);
+    return opencl_check(context->host, code, "downloading a tensor", error);
+}

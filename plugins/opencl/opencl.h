@@ -65,6 +65,7 @@ miai_status opencl_buffer_new(gpu_context *context, size_t bytes, const void *co
 miai_status opencl_io_buffer_new(gpu_context *context, size_t bytes, gpu_buffer **made, void **host_memory,
                                  miai_error *error);
 void opencl_buffer_free(gpu_buffer *buffer);
+miai_status opencl_buffer_read(gpu_context *context, gpu_buffer *buffer, size_t bytes, void *to, miai_error *error);
 
 miai_status opencl_queue_new(gpu_context *context, gpu_queue **made, miai_error *error);
 void opencl_queue_free(gpu_queue *queue);

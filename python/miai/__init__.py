@@ -25,6 +25,7 @@ from ._errors import (
 from ._model import TensorInfo
 from ._session import Session
 from ._tools import backends, check, tune
+from ._value import Value
 
 __version__: str = _native.library.miai_version().decode()
 
@@ -47,6 +48,7 @@ __all__ = [
     "TensorInfo",
     "UnsupportedError",
     "UsageError",
+    "Value",
     "backends",
     "check",
     "tune",

@@ -132,9 +132,15 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "miai_context_free": (None, c_void_p),
     "miai_context_select_outputs": (c_int, c_void_p, POINTER(c_char_p), c_size_t, _ERROR),
     "miai_context_bind_output": (c_int, c_void_p, c_char_p, c_void_p, c_size_t, _ERROR),
+    "miai_context_bind_input_value": (c_int, c_void_p, c_char_p, c_void_p, _ERROR),
+    "miai_context_bind_output_value": (c_int, c_void_p, c_char_p, c_void_p, _ERROR),
     "miai_context_prepare": (c_int, c_void_p, c_int64, _DIMS, c_size_t, _ERROR),
     "miai_run": (c_int, c_void_p, _TENSORS, c_size_t, _ERROR),
     "miai_output": (_TENSORS, c_void_p, c_char_p),
+    "miai_value_new": (c_void_p, _ERROR),
+    "miai_value_free": (None, c_void_p),
+    "miai_value_describe": (_TENSORS, c_void_p),
+    "miai_value_read": (_TENSORS, c_void_p, _ERROR),
     "miai_text_free": (None, c_void_p),
     "miai_tensor_sample": (_TENSORS, c_void_p, _TENSORS, c_uint64, _ERROR),
     "miai_tensor_free": (None, _TENSORS),
@@ -156,4 +162,12 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
 }
 
 # These return at once and wait for nothing, so they keep the GIL: getting it back can take far longer.
-INSTANT = ("miai_context_bind_output", "miai_output", "miai_context_select_outputs")
+INSTANT = (
+    "miai_context_bind_input_value",
+    "miai_context_bind_output_value",
+    "miai_value_new",
+    "miai_value_describe",
+    "miai_context_bind_output",
+    "miai_output",
+    "miai_context_select_outputs",
+)

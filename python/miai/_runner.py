@@ -3,7 +3,7 @@
 import ctypes
 import weakref
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -17,6 +17,7 @@ from ._errors import UsageError
 from ._model import Source, feed_types_of, inputs_of, optional_inputs_of, outputs_of
 from ._native import Handle, Report, call, encode, library, report, whole
 from ._tensors import Copier, Slots, Tensors, names_of, to_array, to_dims
+from ._value import Value
 
 # A context that results have borrowed is kept for another run only while fewer than this are idle.
 _MOST_IDLE_AFTER_LOANS = 4
@@ -74,6 +75,29 @@ class _Context:
                 self._large[output.name] = result.shape, result.dtype
                 self._large_for = [array.shape for array in inputs]
         return results
+
+    def run_with_values(self, feed: Mapping[str, ArrayLike], keep: Collection[str]) -> list[Any]:
+        """The outputs in `keep` are Values, and the others own their memory."""
+        if isinstance(keep, str):
+            raise TypeError(f"keep must be a list of names, such as [{keep!r}]")
+        given = {encode(name, "an input's name"): v._handle for name, v in feed.items() if type(v) is Value}
+        kept = {
+            encode(name, "an output's name"): call(library.miai_value_new, free=library.miai_value_free)
+            for name in keep
+        }
+        _arrays = self._feed({name: value for name, value in feed.items() if type(value) is not Value})
+        bindings = [(library.miai_context_bind_input_value, *pair) for pair in given.items()]
+        bindings += [(library.miai_context_bind_output_value, *pair) for pair in kept.items()]
+        self.is_bound = True
+        try:
+            for bind, name, handle in bindings:
+                call(bind, self, name, handle)
+            self._run()
+            return [Value(kept[output.name]) if output.name in kept else output.copy() for output in self._outputs]
+        finally:
+            for bind, name, _ in bindings:
+                bind(self, name, None, None)
+            self.is_bound = False
 
     def _run_bound(self) -> list[Array]:
         """Writes the large outputs straight into new arrays. Gives nothing if the inputs' values made one grow."""
@@ -144,10 +168,14 @@ class Runner:
         finally:
             self._idle.append(context)
 
-    def run(self, output_names: Sequence[str], feed: Mapping[str, ArrayLike], copy: bool) -> list[Array]:
+    def run(
+        self, output_names: Sequence[str], feed: Mapping[str, ArrayLike], copy: bool, keep: Collection[str]
+    ) -> list[Any]:
         context, is_lent = self._take(), False
         try:
             context.select(output_names)
+            if (names_of(feed) and Value in map(type, feed.values())) or keep:
+                return context.run_with_values(feed, keep)
             if copy:
                 return context.run(feed)
             tensors = context.run_in_place(feed)

@@ -3,7 +3,7 @@
 import os
 import threading
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from copy import deepcopy
 from typing import Any, Literal, Self, final, overload
 
@@ -79,7 +79,17 @@ class Session:
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, ArrayLike], *, copy: bool = True
     ) -> list[Array]: ...
 
-    def run(self, output_names: Any, input_feed: Any = None, *, copy: bool = True) -> dict[str, Array] | list[Array]:
+    @overload
+    def run(self, input_feed: Mapping[str, ArrayLike], /, *, keep: Collection[str]) -> dict[str, Any]: ...
+
+    @overload
+    def run(
+        self, output_names: Sequence[str] | None, input_feed: Mapping[str, ArrayLike], *, keep: Collection[str]
+    ) -> list[Any]: ...
+
+    def run(
+        self, output_names: Any, input_feed: Any = None, *, copy: bool = True, keep: Collection[str] = ()
+    ) -> dict[str, Any] | list[Any]:
         """Runs the model, with the GIL released.
 
         `run(inputs)` gives every output by name. `run(output_names, inputs)` computes only those outputs, or all for
@@ -87,13 +97,15 @@ class Session:
 
         Results stay valid whatever becomes of the session. With `copy=False` they are read-only views, which keep
         all of that run's working memory for as long as one of them lives.
+
+        Each output that `keep` names is a Value, which stays on its device. Give it to a later run as an input.
         """
         runner = self._open()
         if input_feed is None:
             names = runner.outputs.names
-            return dict(zip(names, runner.run(names, output_names, copy), strict=True))
+            return dict(zip(names, runner.run(names, output_names, copy, keep), strict=True))
         wants_all = output_names is None or len(output_names) == 0
-        return runner.run(runner.outputs.names if wants_all else output_names, input_feed, copy)
+        return runner.run(runner.outputs.names if wants_all else output_names, input_feed, copy, keep)
 
     def prepare(
         self, largest_batch: int, *, dims: Mapping[str, int] | None = None, output_names: Sequence[str] | None = None

@@ -33,7 +33,10 @@ def test_the_transcript_is_that_of_the_real_library(real, client, scenario):
 
 
 @pytest.mark.pocl
-@pytest.mark.parametrize("scenario", ["lc0", "binding_to_a_device", "binding_one_buffer_to_input_and_output"])
+@pytest.mark.parametrize(
+    "scenario",
+    ["lc0", "binding_to_a_device", "binding_outputs_as_the_next_inputs", "binding_one_buffer_to_input_and_output"],
+)
 def test_the_transcript_is_the_same_on_opencl(real, client, scenario, tmp_path):
     (tmp_path / "config.json").write_text('{"backend": "opencl"}')
     assert_same(client.run(scenario, MIAI_CONFIG=tmp_path / "config.json"), real.run(scenario))

@@ -285,3 +285,20 @@ def test_a_real_network_matches_katago(tmp_path, positions):
     for name, array in outputs.items():
         np.save(tmp_path / name, array)
     python(data / "tools/compare.py", data / "expected/g170-b6c96" / positions, tmp_path, inputs)
+
+
+def test_a_kept_output_is_an_input_like_any_other():
+    session = miai.Session(TWO_WAYS, backend="cpu")
+    first = session.run(FEED, keep=["y"])
+    assert (type(first["y"]), type(first["z"]), first["y"].shape) == (miai.Value, np.ndarray, (1, 2))
+    second = session.run(["y"], {**FEED, "a": first["y"]}, keep=["y"])[0]
+    assert session.run({**FEED, "a": second})["y"].tolist() == [[-1, -2]]
+    assert session.run(FEED)["y"].tolist() == [[-1, -2]]  # nothing stays bound
+    with pytest.raises(miai.InputError, match="'b'"):
+        session.run({**FEED, "b": second})
+    with pytest.raises(miai.UsageError, match="no output 'x'"):
+        session.run(FEED, keep=["x"])
+    session.close()
+    view = first.pop("y").numpy()
+    assert view.tolist() == [[-1, -2]] and not view.flags.writeable
+    assert np.asarray(second).tolist() == pickle.loads(pickle.dumps(second)).tolist() == [[1, 2]]

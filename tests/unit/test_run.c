@@ -153,7 +153,7 @@ START_TEST(computes_only_selected_outputs) {
     ck_assert_ptr_null(miai_output(context, "sum"));
     ck_assert_float_eq(((const float *)miai_output(context, "same")->data)[1], 5);
 
-    ck_assert_int_eq(miai_run(context, miai_output(context, "same"), 1, &error), MIAI_ERROR_USAGE);
+    ck_assert_ptr_null(miai_report_profile(context, miai_output(context, "same"), 1, 1, &error));
     ASSERT_CONTAINS(error.message, "copy it first");
     ck_assert_int_eq(miai_context_select_outputs(context, (const char *[]){"sun"}, 1, &error), MIAI_ERROR_USAGE);
     ASSERT_CONTAINS(error.message, "did you mean 'sum'");

@@ -94,7 +94,6 @@ static void pass_mask(gpu_call *call, const miai_node *mask) {
     gpu_view view = gpu_broadcast(gpu_view_of(call->builder, mask), mask, mask->rank);
     gpu_define(call, "MASK_VARIES_BY_QUERY", mask->shape[2] > 1);
     gpu_pass_indexed(call, "mask", view, false);
-    gpu_pass_uint(call, "mask_start", view.offset);
     for (size_t axis = 0; axis < 4; axis++) {
         gpu_pass_uint(call, strides[axis], view.strides[axis]);
     }

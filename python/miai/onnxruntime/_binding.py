@@ -96,4 +96,4 @@ class IOBinding:
         """Host memory needs no waiting."""
 
     def synchronize_outputs(self) -> None:
-        """A run returns with its outputs in host memory."""
+        """A run returns with its outputs complete."""

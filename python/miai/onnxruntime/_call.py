@@ -11,7 +11,7 @@ import numpy as np
 from . import _abi, _library
 from ._library import Handle, c_array, c_texts
 from ._options import RunOptions
-from ._values import BFLOAT16, STORAGE, to_array
+from ._values import BFLOAT16, STORAGE, KeptValue, to_array
 
 if TYPE_CHECKING:
     from ._values import Array
@@ -56,16 +56,20 @@ class Call:
 
     def run(
         self, values: Iterable[Any], options: RunOptions | None, bound: list[Array | None] | None = None
-    ) -> list[Array]:
-        """`bound` has, for each output, None or the array that takes it."""
+    ) -> list[Any]:
+        """`bound` has, for each output, the array that takes it, or None for the capsule of a KeptValue."""
         if options is not None and not isinstance(options, RunOptions):
             raise TypeError(f"run_options must be a RunOptions, not {type(options).__name__}")
         arrays: list[Any] = []
         for (name, kind, dtype), value in zip(self._inputs, values):
-            is_ready = type(value) is np.ndarray and value.dtype is dtype and value.flags.carray
-            arrays.append(value if is_ready else to_array(name, value, kind))
+            if type(value) is np.ndarray and value.dtype is dtype and value.flags.carray:
+                arrays.append(value)
+            elif type(value) is KeptValue and value.element_type() == kind:
+                arrays.append(value.capsule)
+            else:
+                arrays.append(to_array(name, value, kind))
         arrays += bound or self._unbound
-        status = _library.run(self._address, options and options._handle, arrays)
+        status = _library.run(self._address, options and options._handle, arrays, bound is not None)
         if status:
             raise _library.failure(status)
         return arrays[len(self._inputs) :]

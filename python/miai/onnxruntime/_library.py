@@ -59,7 +59,7 @@ try:
     base = ctypes.CFUNCTYPE(ctypes.POINTER(_abi.ApiBase))(("OrtGetApiBase", _shared))()[0]
     # These two keep the GIL, and raise what they leave in the interpreter.
     connect = ctypes.PYFUNCTYPE(None, ctypes.POINTER(_abi.Interpreter))(("miai_python_connect", _shared))
-    run = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p, ctypes.py_object)(
+    run = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p, ctypes.py_object, ctypes.c_bool)(
         ("miai_python_run", _shared)
     )
 except (OSError, AttributeError) as cause:

@@ -16,7 +16,7 @@ from ._environment import CPU_PROVIDER, Provider, environment, gather_providers,
 from ._library import Handle, api, create, encode, fetch, fetch_text
 from ._metadata import ModelMetadata, NodeArg, read_metadata, read_node_args
 from ._options import RunOptions, SessionOptions
-from ._values import BFLOAT16, OrtValue, require_numpy_type, to_array
+from ._values import BFLOAT16, KeptValue, OrtValue, require_numpy_type, to_array
 
 if TYPE_CHECKING:
     from ._values import Array
@@ -179,7 +179,10 @@ class InferenceSession:
             results = call.run(inputs.values(), run_options, bound)
         except (ValueError, *_LIBRARY_ERRORS) as failure:
             raise RuntimeError(f"Error in execution: {_reason(failure)}") from None
-        iobinding._results = dict(zip(outputs, map(OrtValue, results, call.output_types)))
+        iobinding._results = {
+            name: value or KeptValue(result, kind)
+            for (name, value), result, kind in zip(outputs.items(), results, call.output_types)
+        }
 
     def get_inputs(self) -> list[NodeArg]:
         return self._inputs_meta

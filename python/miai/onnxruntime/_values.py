@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import ctypes
+import math
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Sequence
 
 import numpy as np
 
 from ._errors import InvalidArgument, error
-from ._library import Handle, api, c_array, create, memory_info
+from ._library import Handle, api, c_array, create, fetch, memory_info
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
@@ -72,7 +74,7 @@ def _numeric(element_type: int) -> int:
 
 
 class OrtValue:
-    """A tensor. Its data is always in host memory, whichever device is asked for."""
+    """A tensor. Its data is in host memory whenever the program looks, whichever device is asked for."""
 
     def __init__(self, array: Array, element_type: int) -> None:
         self._array = _plain(array, _numeric(element_type))
@@ -154,15 +156,49 @@ class OrtValue:
         return np.array(self.numpy(), dtype) if copy else np.asarray(self.numpy(), dtype)
 
 
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+class KeptValue(OrtValue):
+    """An output of an IOBinding. It stays on the device that computed it until its data is asked for."""
+
+    def __init__(self, capsule: object, element_type: int) -> None:
+        self.capsule = capsule  # owns the library's OrtValue
+        self._type = element_type
+
+    def shape(self) -> list[int]:
+        value = _capsule_pointer(self.capsule, None)
+        with create(api.GetTensorTypeAndShape, value, release=api.ReleaseTensorTypeAndShapeInfo) as info:
+            sizes = (ctypes.c_int64 * fetch(ctypes.c_size_t, api.GetDimensionsCount, info))()
+            api.GetDimensions(info, sizes, len(sizes))
+        return list(sizes)
+
+    def tensor_size_in_bytes(self) -> int:
+        return math.prod(self.shape()) * STORAGE[self._type].itemsize
+
+    @cached_property
+    def _array(self) -> Array:  # type: ignore[override]
+        address = fetch(ctypes.c_void_p, api.GetTensorMutableData, _capsule_pointer(self.capsule, None))
+        return _array_at(address, self.shape(), STORAGE[self._type], owner=self.capsule)
+
+
+def _array_at(address: int, shape: Sequence[int], held: np.dtype[Any], owner: object = None) -> Array:
+    if 0 in shape:
+        return np.empty(shape, held)
+    memory: Any = (ctypes.c_char * (math.prod(shape) * held.itemsize)).from_address(address)
+    memory.owner = owner
+    return np.ndarray(shape, held, memory)
+
+
 def value_at(address: int, shape: Sequence[int], kind: DTypeLike | int) -> OrtValue:
     """A view of memory that the caller keeps alive."""
     element_type = _numeric(element_type_of(kind))
     held = STORAGE[element_type]
-    size = int(np.prod(shape, dtype=np.int64)) * held.itemsize
-    if size and (not address or address % held.itemsize):
+    if 0 not in shape and (not address or address % held.itemsize):
         raise error(InvalidArgument, f"the address {address:#x} is null, or not aligned for {type_name(element_type)}")
-    memory: Any = (ctypes.c_char * size).from_address(address) if size else None
-    return OrtValue(np.ndarray(shape, held, memory), element_type)
+    return OrtValue(_array_at(address, shape, held), element_type)
 
 
 def to_library(value: OrtValue) -> Handle:

@@ -269,6 +269,26 @@ SCENARIO(binding_to_a_device) {
     SHOW(last[0]);
 }
 
+// Most outputs are never looked at. A change to an output's data reaches the next run.
+SCENARIO(binding_outputs_as_the_next_inputs) {
+    Bound bound("step.onnx");
+    MUST(BindInput(bound, "state", counting({40})));
+    for (int step = 0; step < 5; step++) {
+        MUST(BindOutputToDevice(bound, "next", cpu_memory()));
+        MUST(RunWithBinding(bound.model, nullptr, bound));
+        std::vector<Value> outputs = bound.outputs();
+        if (step == 2) {
+            void *data = nullptr;
+            MUST(GetTensorMutableData(outputs[0], &data));
+            *static_cast<float *>(data) = 1000;
+        }
+        MUST(BindInput(bound, "state", outputs[0]));
+        api->ClearBoundOutputs(bound);
+    }
+    MUST(BindOutputToDevice(bound, "next", cpu_memory()));
+    bound.run("the last step");
+}
+
 // The model reverses its input, so a library that wrote the output while it still read the input would go wrong.
 SCENARIO(binding_one_buffer_to_input_and_output) {
     Bound bound("step.onnx");
