@@ -240,7 +240,12 @@ static miai_status open_trial(harness *tester, const graph *g, bool fuses, harne
     miai_session *session = g ? session_new_guarded(tester->owner, g, fuses, &cause) : session_retain(tester->owner);
     result->context = miai_context_new(session, &cause);
     miai_session_free(session);
-    return result->context ? MIAI_OK : error_copy(error, &cause);
+    if (!result->context) {
+        return error_copy(error, &cause);
+    }
+    result->context->keeps_seed = true;
+    result->context->run_seed = tester->owner->config->seed;
+    return MIAI_OK;
 }
 
 static miai_status run_guarded(const harness *tester, const miai_tensor *inputs, bool is_unaligned, harness_run *result,

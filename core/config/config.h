@@ -26,7 +26,9 @@ struct miai_config {
     bool ignores_tunings;
     size_t threads;          /* 0: the CPUs that the process may use */
     size_t max_cached_plans; /* how many plans a session keeps, besides those that a context prepared */
-    const char *cache_dir;   /* NULL: see config_cache_dir */
+    bool has_seed;           /* if not, each session takes a seed from the system */
+    uint64_t seed;
+    const char *cache_dir; /* NULL: see config_cache_dir */
     const char **plugin_path;
     size_t plugin_path_count;
     config_option *options;

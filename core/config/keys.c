@@ -6,6 +6,7 @@
 #include "core/formats/network.h"
 #include "core/formats/number.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -77,6 +78,18 @@ static miai_status set_threads(miai_config *config, const setting *given, miai_e
 
 static miai_status set_max_cached_plans(miai_config *config, const setting *given, miai_error *error) {
     return set_count(&config->max_cached_plans, 1, LIMIT_PLAN_CACHE, given, error);
+}
+
+static miai_status set_seed(miai_config *config, const setting *given, miai_error *error) {
+    const char *text = given->items[0];
+    errno = 0;
+    uint64_t seed = strtoull(text, NULL, 10);
+    if (text[0] == '\0' || text[strspn(text, "0123456789")] != '\0' || errno == ERANGE) {
+        return error_set(error, MIAI_ERROR_CONFIG, "seed must be a whole number from 0 to 2^64 - 1, not '%s'", text);
+    }
+    config->seed = seed;
+    config->has_seed = true;
+    return MIAI_OK;
 }
 
 static miai_status set_device(miai_config *config, const setting *given, miai_error *error) {
@@ -185,6 +198,7 @@ static const key_spec own_keys[] = {
     {"tunings", cJSON_String, NULL, set_tunings},
     {"threads", cJSON_Number, NULL, set_threads},
     {"max_cached_plans", cJSON_Number, NULL, set_max_cached_plans},
+    {"seed", cJSON_String | cJSON_Number, NULL, set_seed},
     {"cache_dir", cJSON_String, NULL, set_cache_dir},
     {"plugin_path", cJSON_String | cJSON_Array, ":", set_plugin_path},
     {"$schema", cJSON_String, NULL, set_nothing},

@@ -213,6 +213,26 @@ static const char *const scatter_forms[] = {
     "+9,131@wild@i64,131", "+9,131@wild@u64,131", "+361,4099,4099,reduction=add", NULL,
 };
 
+static const char *const dft_forms[] = {
+    "3x16x2", "2x20x1,onesided=1", "2x3x15x1", "67x2", "+0x4x1", "+3x1x1", "+3x2x1", "+5x12x1", "+7x9x2,onesided=1",
+    "+3x400x1,onesided=1", "+2x134x1,onesided=1", "+2x1024x2", "+1x1155x1,onesided=1", "+2x521x2", "+1x1042x1", NULL,
+};
+
+static const char *const determinant_forms[] = {
+    "2x2", "5x3x3", "2x3x6x6", "+0x3x3", "+2x0x0", "+3x1x1", "+2x4x4@3", "+3x9x9@unit", NULL,
+};
+
+static const char *const roi_align_forms[] = {
+    "2x3x5x6,7,7x4,kernel_shape=2:3,sampling_ratio=2", "2x3x5x6,7,7x4,kernel_shape=2:2",
+    "2x3x5x6,7@i64,7x4,kernel_shape=3:2,pooling=max", "1x2x6x5,7,7x4,kernel_shape=2:2,pooling=max_pixel",
+    "+1x3x4x4,0,0x4,kernel_shape=2:2", "+1x1x1x1,3,3x4@positive,kernel_shape=1:1,sampling_ratio=1",
+    "+3x17x4x7,9@wild,9x4@positive,kernel_shape=2:2,sampling_ratio=3,pooling=max",
+    "+1x259x3x3,c2,c2x4@positive,kernel_shape=2:1,sampling_ratio=2", "+2x2x0x3,2,2x4,kernel_shape=2:2,sampling_ratio=1",
+    NULL,
+};
+
+static const char *const run_seed_forms[] = {"", NULL};
+
 static const char *const planning_forms[] = {
     "scalar", "2x0x3", "67@edges", NULL,
 };
@@ -255,6 +275,10 @@ static const char *const *const own_forms[OP_CAPACITY] = {
     [MIAI_OP_SHAPE] = planning_forms,
     [MIAI_OP_RANGE] = range_forms,
     [MIAI_OP_IF] = if_forms,
+    [MIAI_OP_RUN_SEED] = run_seed_forms,
+    [MIAI_OP_DFT] = dft_forms,
+    [MIAI_OP_DET] = determinant_forms,
+    [MIAI_OP_ROI_ALIGN] = roi_align_forms,
 };
 
 const char *const *forms_of(miai_op op) {

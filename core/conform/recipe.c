@@ -107,6 +107,8 @@ static fill_kind usual_fill(miai_op op, size_t position) {
     case MIAI_OP_GATHER:
     case MIAI_OP_SCATTER_ELEMENTS:
         return position == 1 ? FILL_INDEX : FILL_PLAIN;
+    case MIAI_OP_ROI_ALIGN:
+        return position == 1 ? FILL_INDEX : position == 2 ? FILL_TIES : FILL_PLAIN;
     case MIAI_OP_MATMUL:
     case MIAI_OP_CONV:
         return position == 1 ? FILL_WEIGHTS : FILL_PLAIN;

@@ -31,6 +31,15 @@ const miai_node *graph_defer(const miai_node *node) {
     return node;
 }
 
+bool graph_draws(const graph *g) {
+    for (size_t i = 0; i < g->node_count; i++) {
+        if (g->nodes[i]->op == MIAI_OP_RUN_SEED) {
+            return true;
+        }
+    }
+    return false;
+}
+
 shape_text node_describe(const graph *g, const miai_node *node) {
     return node_describe_with(&g->dims, node);
 }
@@ -214,7 +223,7 @@ const miai_node *graph_constant_in(graph *g, miai_dtype dtype, int rank, const i
 
 static bool check_inputs(graph *g, miai_op op, const miai_node *const *inputs, size_t input_count) {
     const op_spec *spec = op_spec_of(op);
-    if (input_count < spec->min_inputs || input_count > spec->max_inputs || input_count == 0) {
+    if (input_count < spec->min_inputs || input_count > spec->max_inputs || spec->family == MIAI_FAMILY_SOURCE) {
         graph_fail(g, MIAI_ERROR_MODEL, "%s takes the inputs (%s), but was given %zu", spec->name, spec->signature,
                    input_count);
     }

@@ -88,6 +88,9 @@ const miai_node *graph_note_written_type(const miai_node *node, miai_dtype writt
 /* Keeps the node, and its copies in later graphs, from being folded. Accepts NULL, and returns `node`. */
 const miai_node *graph_defer(const miai_node *node);
 
+/* Whether the graph draws random numbers. */
+bool graph_draws(const graph *g);
+
 /* Text such as "f32[batch, 3]". */
 shape_text node_describe(const graph *g, const miai_node *node);
 

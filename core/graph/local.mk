@@ -16,3 +16,4 @@ core_libcore_la_SOURCES += core/graph/shape/movement.c
 core_libcore_la_SOURCES += core/graph/shape/network.c
 core_libcore_la_SOURCES += core/graph/shape/recurrent.c
 core_libcore_la_SOURCES += core/graph/shape/rules.h
+core_libcore_la_SOURCES += core/graph/shape/signal.c

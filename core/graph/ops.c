@@ -2,6 +2,7 @@
 
 #include "core/graph/shape/rules.h"
 
+#include <math.h>
 #include <string.h>
 
 #define ATTR(field, attr_kind, ...)                                                                                    \
@@ -20,6 +21,7 @@ static const char *const activations[] = {
 static const char *const gelu_forms[] = {"none", "tanh", NULL};
 static const char *const reductions[] = {"none", "add", "mul", "min", "max", NULL};
 static const char *const variations[] = {"nothing", "sizes", "rank", NULL};
+static const char *const poolings[] = {"average", "max", "max_pixel", NULL};
 
 /* clang-format off */
 static const attr_spec no_attrs[] = {{0}};
@@ -52,6 +54,10 @@ static const attr_spec attention_attrs[] = {
     {0}};
 static const attr_spec arg_sort_attrs[] = {
     ATTR(axis, ATTR_INT, .fallback = -1), ATTR(descending, ATTR_FLAG, OPTIONAL), {0}};
+static const attr_spec dft_attrs[] = {ATTR(onesided, ATTR_FLAG, OPTIONAL), {0}};
+static const attr_spec roi_align_attrs[] = {
+    ATTR(kernel_shape, ATTR_INTS, REQUIRED), ATTR(pooling, ATTR_CHOICE, .choices = poolings),
+    ATTR(sampling_ratio, ATTR_INT, OPTIONAL), {0}};
 static const attr_spec scatter_attrs[] = {
     ATTR(axis, ATTR_INT, OPTIONAL), ATTR(reduction, ATTR_CHOICE, .choices = reductions), {0}};
 static const attr_spec loop_value_attrs[] = {
@@ -219,6 +225,17 @@ static const op_spec table[] = {
         "a, b, a_zero, b_zero", "the MatMul of a - a_zero and b - b_zero, in i32"},
     [MIAI_OP_CONV_INTEGER] = {"ConvInteger", MIAI_FAMILY_NETWORK, TYPES_BYTE, 4, 4, conv_attrs, shape_conv_integer,
         "x, weights, x_zero, weights_zero", "the Conv of x - x_zero and weights - weights_zero, in i32"},
+
+    [MIAI_OP_RUN_SEED] = {"RunSeed", MIAI_FAMILY_PLANNING, TYPE_BIT(MIAI_U64), 0, 0, no_attrs, NULL,
+        "", "a scalar that is the same throughout a run, and new in each"},
+    [MIAI_OP_THREEFRY] = {"Threefry", MIAI_FAMILY_BINARY, TYPE_BIT(MIAI_U64), 2, 2, no_attrs, shape_elementwise,
+        "key, counter", "random bits, by Threefry-2x32 with 20 rounds"},
+    [MIAI_OP_DFT] = {"Dft", MIAI_FAMILY_NETWORK, TYPES_FLOAT, 1, 1, dft_attrs, shape_dft,
+        "x", "the discrete Fourier transform along the last axis but one"},
+    [MIAI_OP_DET] = {"Det", MIAI_FAMILY_NETWORK, TYPES_FLOAT, 1, 1, no_attrs, shape_determinant,
+        "x", "the determinant of each square matrix in the last two axes"},
+    [MIAI_OP_ROI_ALIGN] = {"RoiAlign", MIAI_FAMILY_NETWORK, TYPES_FLOAT, 3, 3, roi_align_attrs, shape_roi_align,
+        "x, indices, boxes", "pools each box of an NCHW image into a grid of bins"},
 };
 /* clang-format on */
 
@@ -300,7 +317,8 @@ bool op_only_moves(miai_op op) {
 }
 
 bool op_input_is_indices(miai_op op, size_t position) {
-    return (op == MIAI_OP_GATHER || op == MIAI_OP_SCATTER_ELEMENTS || op_is_recurrent(op)) && position == 1;
+    return (op == MIAI_OP_GATHER || op == MIAI_OP_ROI_ALIGN || op == MIAI_OP_SCATTER_ELEMENTS || op_is_recurrent(op)) &&
+           position == 1;
 }
 
 bool op_has_zero_points(miai_op op) {
@@ -327,6 +345,10 @@ double node_flops(const miai_node *node) {
     case MIAI_OP_GRU:
     case MIAI_OP_RNN:
         return 2 * (double)miai_node_count(inputs[0]) * (double)node->shape[3];
+    case MIAI_OP_DFT:
+        return 2.5 * count * log2((double)inputs[0]->shape[node->rank - 2]);
+    case MIAI_OP_DET:
+        return 2 * (double)miai_node_count(inputs[0]) * (double)inputs[0]->shape[node->rank] / 3;
     case MIAI_OP_CUM_SUM:
         return miai_dtype_is_float(node->dtype) ? count : 0;
     case MIAI_OP_MAX_POOL:

@@ -130,6 +130,13 @@ static axis_map input_axes(const miai_node *node, size_t input) {
         return axes;
     case MIAI_OP_GATHER:
         return gather_axes(node, input);
+    case MIAI_OP_DFT:
+    case MIAI_OP_DET:
+        return aligned_right(node->inputs[0]->rank - 2, node->inputs[0]->rank - 2);
+    case MIAI_OP_ROI_ALIGN:
+        axes = first_axis_to(input == 0 ? NO_AXIS : 0);
+        axes.to[1] = input == 0 ? 1 : NO_AXIS;
+        return axes;
     case MIAI_OP_MATMUL:
         return matmul_axes(node, input);
     case MIAI_OP_LSTM:
@@ -376,7 +383,7 @@ static const miai_node *find_culprit(const tracer *t, const miai_node *node) {
 static void trace_graph(tracer *t, const graph *g) {
     for (size_t i = 0; i < g->node_count; i++) {
         const miai_node *node = g->nodes[i];
-        if (node->data || miai_node_count(node) == 0) {
+        if (node->data || node->op == MIAI_OP_RUN_SEED || miai_node_count(node) == 0) {
             t->of[i] = marks_none(node->rank);
             continue;
         }

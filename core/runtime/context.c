@@ -40,7 +40,8 @@ static miai_status use_graph(miai_context *context, const graph *g, const bool *
     if (context->key_capacity < key_bytes || context->symbol_capacity < symbols) {
         return error_no_memory(error);
     }
-    slot_table *slots = cut ? slot_table_for(&context->slot_tables, context->session, cut, error) : NULL;
+    slot_table *slots =
+        cut ? slot_table_for(&context->slot_tables, context->session, cut, &context->run_seed, error) : NULL;
     if (cut && !slots) {
         return MIAI_ERROR_MEMORY;
     }

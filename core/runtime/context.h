@@ -45,6 +45,9 @@ struct miai_context {
     void *streams[LIMIT_BACKENDS];
     size_t stream_count; /* how many backends have been asked for a stream */
 
+    uint64_t run_seed; /* the value of RunSeed in the last run */
+    bool keeps_seed;   /* for checks: every run draws the same numbers */
+
     bool *wanted;         /* for each of the model's results */
     cached_plan *current; /* `held`, or that of a stage; NULL before the first stage */
     running_graph running;

@@ -23,6 +23,9 @@ miai_status execute_check_cancelled(miai_context *context, miai_error *error) {
 }
 
 static void *address_of(const miai_context *context, const miai_node *node) {
+    if (node->op == MIAI_OP_RUN_SEED) {
+        return (void *)&context->run_seed;
+    }
     if (node->op != MIAI_OP_INPUT) {
         return outputs_address(context, node);
     }

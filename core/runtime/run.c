@@ -180,6 +180,18 @@ int64_t context_find_slice(miai_context *context, int64_t row) {
 
 /* ---- The API ---- */
 
+/* Runs count in the high half of the seed, and carry into the low one. */
+static void take_next_seed(miai_context *context) {
+    if (!context->keeps_seed) {
+        uint64_t run = atomic_fetch_add_explicit(&context->session->run_count, 1, memory_order_relaxed);
+        context->run_seed = context->session->seed + (run << 32 | run >> 32);
+    }
+}
+
+uint64_t miai_context_run_seed(const miai_context *context) {
+    return context ? context->run_seed : 0;
+}
+
 miai_status miai_submit(miai_context *context, const miai_tensor *inputs, size_t input_count, miai_error *error) {
     USE_DEFAULT_FLOAT_MODES();
     miai_status status = context_check_idle(context, error);
@@ -197,6 +209,7 @@ miai_status miai_submit(miai_context *context, const miai_tensor *inputs, size_t
     if (status != MIAI_OK) {
         return status;
     }
+    take_next_seed(context);
     context->first_row = 0;
     context->is_sliced = needs_slices(context, inputs, input_count);
     status = context->is_sliced ? run_slices(context, error) : start_whole(context, inputs, input_count, error);

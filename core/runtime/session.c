@@ -4,6 +4,7 @@
 #include "core/backend/options.h"
 #include "core/base/error.h"
 #include "core/base/os/host.h"
+#include "core/base/os/system.h"
 #include "core/base/pool.h"
 #include "core/passes/rows.h"
 #include "core/runtime/model.h"
@@ -33,6 +34,7 @@ static miai_status choose_slice_rows(miai_session *session, const miai_model *mo
     const backend *first = session->backends[0];
     bool slices =
         !session->staging && model->independent_rows && model->is_large && first->device->kind == MIAI_DEVICE_HOST;
+    slices = slices && !graph_draws(session->graph); /* each would draw the same numbers */
     for (size_t i = 0; i < session->graph->input_count; i++) {
         slices = slices && !session->decides_shape[i];
     }
@@ -109,9 +111,17 @@ static bool prepare_graph(miai_session *session, const miai_model *model, bool f
     return choose_slice_rows(session, model, error) == MIAI_OK && copy_from_model(session, model, error) == MIAI_OK;
 }
 
+/* The high half of a seed counts runs, so that of a fresh one is 0. */
+static miai_status choose_seed(miai_session *session, miai_error *error) {
+    uint32_t fresh = 0;
+    miai_status status = session->config->has_seed ? MIAI_OK : system_entropy(&fresh, error);
+    session->seed = session->config->has_seed ? session->config->seed : fresh;
+    return status;
+}
+
 static bool open_backends(miai_session *session, const miai_config *given, miai_error *error) {
     const miai_config *config = session->config = miai_config_copy(config_or_defaults(given), error);
-    if (!config || options_check(config, error) != MIAI_OK) {
+    if (!config || options_check(config, error) != MIAI_OK || choose_seed(session, error) != MIAI_OK) {
         return false;
     }
     session->pool = config->pool ? pool_retain(config->pool) : miai_pool_new(config->threads, error);

@@ -33,7 +33,9 @@ struct miai_session {
     bool fuses; /* batch norms are folded and patterns fused; otherwise the graph runs as it is written */
     planner planner;
     plan_cache plans;
-    atomic_size_t references; /* the user's, and one for each context and buffer */
+    uint64_t seed;              /* of the first run */
+    _Atomic uint64_t run_count; /* in all its contexts */
+    atomic_size_t references;   /* the user's, and one for each context and buffer */
     arena memory;
 };
 

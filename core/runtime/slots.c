@@ -40,12 +40,13 @@ static void allocate_lists(slot_table *table) {
     }
 }
 
-static void set_constants(const slot_table *table) {
+static void set_sources(const slot_table *table, const uint64_t *run_seed) {
     const graph *g = table->cut->source;
     for (size_t i = 0; i < g->node_count; i++) {
         const miai_node *node = g->nodes[i];
-        if (node->data && table->cut->slot_of[i] != NO_SLOT) {
+        if ((node->data || node->op == MIAI_OP_RUN_SEED) && table->cut->slot_of[i] != NO_SLOT) {
             slot_of(table, node)->tensor = tensor_of_node(node);
+            slot_of(table, node)->tensor.data = node->data ? node->data : run_seed;
         }
     }
 }
@@ -130,7 +131,8 @@ void slot_table_bind(slot_table *table, const miai_tensor *inputs, const bool *w
     }
 }
 
-slot_table *slot_table_for(slot_table **list, miai_session *session, const staging *cut, miai_error *error) {
+slot_table *slot_table_for(slot_table **list, miai_session *session, const staging *cut, const uint64_t *run_seed,
+                           miai_error *error) {
     for (slot_table *table = *list; table; table = table->next) {
         if (table->cut == cut) {
             return table;
@@ -141,7 +143,7 @@ slot_table *slot_table_for(slot_table **list, miai_session *session, const stagi
         *table = (slot_table){.next = *list, .session = session, .cut = cut};
         allocate_lists(table);
         if (!table->memory.ran_out) {
-            set_constants(table);
+            set_sources(table, run_seed);
             find_needs(table);
             return *list = table;
         }

@@ -36,8 +36,9 @@ struct slot_table {
     arena memory;
 };
 
-/* Finds the table for `cut` in a list, or adds it. */
-slot_table *slot_table_for(slot_table **list, miai_session *session, const staging *cut, miai_error *error);
+/* Finds the table for `cut` in a list, or adds it. `run_seed` is where the context keeps the value of RunSeed. */
+slot_table *slot_table_for(slot_table **list, miai_session *session, const staging *cut, const uint64_t *run_seed,
+                           miai_error *error);
 void slot_tables_free(slot_table *list);
 
 /* Whether `data` points into the memory of a slot. */

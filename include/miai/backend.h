@@ -120,7 +120,13 @@ typedef enum miai_op {
     MIAI_OP_RNN,
 
     MIAI_OP_MATMUL_INTEGER,
-    MIAI_OP_CONV_INTEGER
+    MIAI_OP_CONV_INTEGER,
+
+    MIAI_OP_RUN_SEED, /* a plugin meets this only as an input */
+    MIAI_OP_THREEFRY,
+    MIAI_OP_DFT,
+    MIAI_OP_DET,
+    MIAI_OP_ROI_ALIGN
 } miai_op;
 
 /* The kind of an op. Dispatch on this, never on a range of miai_op. Families are only appended, like ops. */
@@ -198,6 +204,13 @@ typedef struct miai_activation {
     double beta;
 } miai_activation;
 
+/* What RoiAlign makes of each bin. */
+typedef enum miai_pooling {
+    MIAI_POOLING_AVERAGE = 0,
+    MIAI_POOLING_MAX,
+    MIAI_POOLING_MAX_PIXEL
+} miai_pooling;
+
 typedef struct miai_ints {
     size_t count;
     const int64_t *items;
@@ -245,6 +258,10 @@ typedef struct miai_attrs {
     double clip;                    /* bounds what goes into f and g; 0 for no bound */
     int64_t input_forget;
     int64_t linear_before_reset;
+
+    int64_t onesided;       /* Dft */
+    int64_t pooling;        /* RoiAlign, whose bins kernel_shape counts: a miai_pooling */
+    int64_t sampling_ratio; /* RoiAlign */
 } miai_attrs;
 
 /* An op and the one tensor that it makes. The host owns the node, and may append fields. */

@@ -243,6 +243,10 @@ MIAI_EXPORT miai_status miai_submit(miai_context *context, const miai_tensor *in
                                     miai_error *error);
 MIAI_EXPORT miai_status miai_wait(miai_context *context, miai_error *error);
 
+/* Replays random numbers: a new session whose config has this `seed` draws in its first run what the context's last
+ * run drew. Since 0.2. */
+MIAI_EXPORT uint64_t miai_context_run_seed(const miai_context *context);
+
 /* An output of the last run. The context owns it, and it is valid until the context is next run, prepared, asked for
  * a report or freed. NULL if that run failed, or the output is unknown or not selected. If the output went to the
  * caller's memory, `data` points there. */

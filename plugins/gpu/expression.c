@@ -65,6 +65,7 @@ static const templates table[] = {
     [MIAI_OP_LEADING_ZEROS] = {.integer = "clz(($W)($U)$a) - $P"},
     [MIAI_OP_TRAILING_ZEROS] = {.integer = TRAILING_ZEROS},
     [MIAI_OP_FIND_FIRST_SET] = {.integer = "$a == 0 ? 0 : " TRAILING_ZEROS " + 1"},
+    [MIAI_OP_THREEFRY] = {.integer = "threefry($a, $b)"},
 };
 /* clang-format on */
 

@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/random.h>
 #include <time.h>
 
 #define CACHE_LINE_BYTES 64
@@ -24,6 +25,13 @@ double system_seconds(void) {
     clock_gettime(CLOCK_MONOTONIC, &now);
 #endif
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+miai_status system_entropy(uint32_t *bits, miai_error *error) {
+    if (getentropy(bits, sizeof *bits) != 0) {
+        return error_set(error, MIAI_ERROR_UNSUPPORTED, "the system gives no random bits, so set the config key seed");
+    }
+    return MIAI_OK;
 }
 
 void system_yield(void) {

@@ -7,6 +7,9 @@
 
 double system_seconds(void);
 
+/* Bits that differ from one call and process to the next. */
+miai_status system_entropy(uint32_t *bits, miai_error *error);
+
 /* Lets another thread that is ready have this core. */
 void system_yield(void);
 

@@ -57,6 +57,7 @@ static size_t count_unbatched_rows(const metric_job *job) {
     const graph *g = job->run->model->net.graph;
     bool shared =
         inputs_check_all_rows(g, NULL) == MIAI_OK && inputs_check_same_rows(g, job->batched.inputs, NULL) == MIAI_OK;
+    shared = shared && !graph_draws(g); /* a row alone draws other numbers */
     size_t rows = shared ? (size_t)job->batched.inputs[0].shape[0] : 0;
     if (rows == 1) {
         return 0; /* it has run alone already */

@@ -225,26 +225,6 @@ static void convert_bit_cast(onnx_call *call) {
     call->outputs[0] = as_type(call->g, call->inputs[0], to);
 }
 
-static bool is_constant_zero(const miai_node *x) {
-    return x && x->data && miai_node_count(x) == 1 && element_get(x->data, x->dtype, 0) == 0;
-}
-
-static void convert_dropout(onnx_call *call) {
-    graph *g = call->g;
-    const miai_node *x = call->inputs[0];
-    onnx_ignore_attr(call, "ratio");
-    onnx_ignore_attr(call, "seed");
-    if (onnx_input(call, 2) && !is_constant_zero(call->inputs[2]) && !is_constant_zero(call->inputs[1])) {
-        onnx_refuse(call, "dropping at random is not supported, so training_mode must be the constant false");
-    }
-    call->outputs[0] = x;
-    if (onnx_wants_output(call, 1)) {
-        /* Before opset 12 ONNX leaves the mask open, and ONNX Runtime gives zeros. */
-        const miai_node *kept = build_scalar(g, call->opset < 10 ? x->dtype : MIAI_BOOL, call->opset >= 12);
-        call->outputs[1] = build_binary(g, MIAI_OP_EXPAND, kept, shape_of(g, x));
-    }
-}
-
 /* The row of an op that has no attributes and means the same in miai. `since` is its oldest such opset. */
 #define SAME(name, since, input_count, op)                                                                             \
     { name, since, input_count, input_count, convert_same, op, true }
@@ -305,7 +285,5 @@ const onnx_op onnx_elementwise_ops[] = {
     {"CastLike", 15, 2, 2, convert_cast, 0, true},
     {"BitCast", 26, 1, 1, convert_bit_cast, 0, true},
     SAME("Identity", 1, 1, MIAI_OP_IDENTITY),
-    {"Dropout", 7, 1, 1, convert_dropout, 0, true},
-    {"Dropout", 12, 1, 3, convert_dropout, 0, true},
     {0},
 };

@@ -25,8 +25,9 @@ typedef struct onnx_reader {
     map constants; /* by the address of their message, since each call of a function meets them again */
     refusal_list refusals;
     const container_note *containers;
-    bool ties_labels; /* axes of one label share one symbol, so a run must give them one size */
-    size_t visits;    /* nodes read so far, with each call of a function counted anew */
+    bool ties_labels;      /* axes of one label share one symbol, so a run must give them one size */
+    size_t visits;         /* nodes read so far, with each call of a function counted anew */
+    uint64_t stream_count; /* streams of random numbers so far */
 } onnx_reader;
 
 typedef struct onnx_sequence onnx_sequence;

@@ -32,7 +32,8 @@ static const onnx_op *const default_tables[] = {
     onnx_reduction_ops, onnx_matmul_ops,      onnx_quantized_gemm_ops, onnx_einsum_ops,    onnx_norm_ops,
     onnx_attention_ops, onnx_loss_ops,        onnx_shape_ops,          onnx_index_ops,     onnx_select_ops,
     onnx_scatter_ops,   onnx_cumulative_ops,  onnx_position_ops,       onnx_pad_ops,       onnx_conv_ops,
-    onnx_pool_ops,      onnx_resize_ops,      onnx_legacy_ops,         onnx_recurrent_ops,
+    onnx_pool_ops,      onnx_resize_ops,      onnx_legacy_ops,         onnx_recurrent_ops, onnx_random_ops,
+    onnx_signal_ops,    onnx_sample_ops,
 };
 
 static const onnx_op *const microsoft_tables[] = {

@@ -63,6 +63,10 @@ static bool shape_without_ranks(shape_job *job) {
 bool shape_infer(shape_job *job) {
     miai_node *node = job->node;
     const op_spec *spec = op_spec_of(node->op);
+    if (node->op == MIAI_OP_RUN_SEED) {
+        node->dtype = MIAI_U64;
+        return true;
+    }
     if (op_is_loop_part(node->op)) {
         return spec->shape_rule(job);
     }

@@ -37,6 +37,10 @@ bool shape_rotary(shape_job *job);
 bool shape_attention(shape_job *job);
 bool shape_recurrent(shape_job *job);
 
+bool shape_dft(shape_job *job);
+bool shape_determinant(shape_job *job);
+bool shape_roi_align(shape_job *job);
+
 bool shape_along_axis(shape_job *job);
 bool shape_scatter(shape_job *job);
 

@@ -41,6 +41,10 @@ const miai_node *lower_matmul_integer_without_floats(graph *g, const miai_node *
 const miai_node *lower_reduce_prod(graph *g, const miai_node *node, const miai_node *const *inputs);
 const miai_node *lower_cumulative_sum(graph *g, const miai_node *node, const miai_node *const *inputs);
 
+const miai_node *lower_threefry(graph *g, const miai_node *node, const miai_node *const *inputs);
+const miai_node *lower_dft(graph *g, const miai_node *node, const miai_node *const *inputs);
+const miai_node *lower_determinant(graph *g, const miai_node *node, const miai_node *const *inputs);
+
 /* The largest power of two up to 1 / count: it scales exactly, and keeps a sum of `count` scaled terms finite. */
 double lower_sum_scale(double count);
 

@@ -29,6 +29,9 @@ bool reference_recurrent(const reference_job *job);
 bool reference_cumulative_sum(const reference_job *job);
 bool reference_arg_sort(const reference_job *job);
 bool reference_scatter(const reference_job *job);
+bool reference_dft(const reference_job *job);
+bool reference_determinant(const reference_job *job);
+bool reference_roi_align(const reference_job *job);
 
 static inline scalar_source reference_input(const reference_job *job, size_t position) {
     return scalar_input(job->node, job->inputs, position);

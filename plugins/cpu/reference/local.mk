@@ -10,4 +10,5 @@ plugins_cpu_reference_libreference_la_SOURCES = \
 	plugins/cpu/reference/normalize.c \
 	plugins/cpu/reference/recurrent.c \
 	plugins/cpu/reference/reduce.c \
-	plugins/cpu/reference/reference.c plugins/cpu/reference/reference.h
+	plugins/cpu/reference/reference.c plugins/cpu/reference/reference.h \
+	plugins/cpu/reference/shared.c

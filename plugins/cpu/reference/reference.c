@@ -53,6 +53,12 @@ static kernel_fn kernel_for(const miai_node *node) {
         return reference_arg_sort;
     case MIAI_OP_SCATTER_ELEMENTS:
         return reference_scatter;
+    case MIAI_OP_DFT:
+        return reference_dft;
+    case MIAI_OP_DET:
+        return reference_determinant;
+    case MIAI_OP_ROI_ALIGN:
+        return reference_roi_align;
     default:
         return scalar_supports(node) ? run_scalar : NULL;
     }

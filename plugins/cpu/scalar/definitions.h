@@ -5,6 +5,7 @@
 #ifndef MIAI_CPU_SCALAR_DEFINITIONS_H
 #define MIAI_CPU_SCALAR_DEFINITIONS_H
 
+#include "cpu/scalar/threefry.h"
 #include "cpu/scalar/values.h"
 
 #include <math.h>
@@ -147,6 +148,7 @@ static inline uint64_t scalar_leading_zeros(scalar_integer_type type, uint64_t x
     X(BITWISE_NOT,      x ^ type.all_bits)                                                                             \
     X(SHIFT_LEFT,       y >= type.width ? 0 : x << y)                                                                  \
     X(SHIFT_RIGHT,      scalar_shift_right(type, x, y))                                                                \
+    X(THREEFRY,         threefry(x, y))                                                                                \
     X(COUNT_ONES,       (uint64_t)__builtin_popcountll(x & type.all_bits))                                             \
     X(REVERSE_BITS,     scalar_reverse_bits(x) >> (64 - type.width))                                                   \
     X(LEADING_ZEROS,    scalar_leading_zeros(type, x))                                                                 \

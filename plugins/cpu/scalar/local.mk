@@ -4,8 +4,12 @@ plugins_cpu_scalar_libscalar_la_CFLAGS = $(AM_CFLAGS) -ftree-vectorize
 plugins_cpu_scalar_libscalar_la_LIBADD = -lm
 plugins_cpu_scalar_libscalar_la_SOURCES = \
 	plugins/cpu/scalar/definitions.h \
+	plugins/cpu/scalar/determinant.c plugins/cpu/scalar/determinant.h \
 	plugins/cpu/scalar/elementwise.c plugins/cpu/scalar/elementwise.h \
+	plugins/cpu/scalar/fourier.c plugins/cpu/scalar/fourier.h \
 	plugins/cpu/scalar/movement.c plugins/cpu/scalar/movement.h \
+	plugins/cpu/scalar/regions.c plugins/cpu/scalar/regions.h \
 	plugins/cpu/scalar/scalar.c plugins/cpu/scalar/scalar.h \
+	plugins/cpu/scalar/threefry.h \
 	plugins/cpu/scalar/values.c plugins/cpu/scalar/values.h \
 	plugins/cpu/scalar/walk.c plugins/cpu/scalar/walk.h

@@ -18,8 +18,25 @@ static planner_fn elementwise_planner(const miai_node *node) {
     return is_fusable(node) ? plan_fusable : plan_map;
 }
 
+/* These kernels take any float type. */
+static planner_fn shared_planner(const miai_node *node) {
+    switch (node->op) {
+    case MIAI_OP_DFT:
+        return plan_dft;
+    case MIAI_OP_DET:
+        return plan_determinant;
+    case MIAI_OP_ROI_ALIGN:
+        return plan_roi_align;
+    default:
+        return NULL;
+    }
+}
+
 /* NULL for inputs, constants and ops that this backend does not know. */
 static planner_fn planner_for(const miai_node *node) {
+    if (shared_planner(node)) {
+        return shared_planner(node);
+    }
     if (node->dtype == MIAI_F64 && (node->family == MIAI_FAMILY_NETWORK || node->family == MIAI_FAMILY_REDUCTION)) {
         return has_float64_kernel(node) ? plan_float64 : NULL;
     }

@@ -67,6 +67,7 @@ plugins_miai_cpu_la_SOURCES = \
 	plugins/cpu/simd/ops/reduce.c \
 	plugins/cpu/simd/ops/reduce_integer.c plugins/cpu/simd/ops/reduce_integer.h \
 	plugins/cpu/simd/ops/register_epilogue.c plugins/cpu/simd/ops/register_epilogue.h \
+	plugins/cpu/simd/ops/shared.c \
 	plugins/cpu/simd/ops/window.c plugins/cpu/simd/ops/window.h \
 	plugins/cpu/simd/ops/winograd.c plugins/cpu/simd/ops/winograd.h
 

@@ -107,6 +107,22 @@ INLINE uint reversed_uint(uint x) {
 INLINE ulong reversed_ulong(ulong x) {
     return (ulong)reversed_uint((uint)x) << 32 | reversed_uint((uint)(x >> 32));
 }
+
+INLINE ulong threefry(ulong key, ulong counter) {
+    const uint keys[3] = {(uint)key, (uint)(key >> 32), (uint)(key ^ key >> 32) ^ 0x1bd11bdaU};
+    const uint rotations[8] = {13, 15, 26, 6, 17, 29, 16, 24};
+    uint low = (uint)counter + keys[0];
+    uint high = (uint)(counter >> 32) + keys[1];
+    for (uint group = 1; group <= 5; group++) {
+        for (uint i = 4 * group - 4; i < 4 * group; i++) {
+            low += high;
+            high = (high << rotations[i % 8] | high >> (32 - rotations[i % 8])) ^ low;
+        }
+        low += keys[group % 3];
+        high += keys[(group + 1) % 3] + group;
+    }
+    return (ulong)high << 32 | low;
+}
 #endif
 
 /* Tensors of type f16 and bf16 are held as bits, and converted as in miai/half.h, so every device gives the same. */

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <miai/half.h>
 
+#include "cpu/scalar/threefry.h"
 #include "cpu/simd/integer/loops.h"
 
 /* NOLINTBEGIN(readability-duplicate-include) */

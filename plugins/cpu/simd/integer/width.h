@@ -151,6 +151,10 @@ MAP(NAME(leading_zeros), U, U, NAME(zeros_above)(x[i]))
 MAP(NAME(trailing_zeros), U, U, NAME(ones)((U)(~x[i] & (x[i] - 1U))))
 MAP(NAME(find_first_set), U, U, NAME(ones)((U)(x[i] ^ (x[i] - 1U))) & MASK(x[i] != 0))
 
+#if BITS == 64
+MAP(random_bits, U, U, threefry(x[i], y[i]))
+#endif
+
 /* ---- Selection, casts and reductions ---- */
 
 MAP(NAME(fill), U, U, x[0])
@@ -220,6 +224,9 @@ static const integer_kernels NAME(unsigned_kernels) = {
     .maps[MIAI_OP_LESS] = NAME(less),
     .maps[MIAI_OP_LESS_OR_EQUAL] = NAME(at_most),
     .maps[MIAI_OP_SHIFT_RIGHT] = NAME(shift_right),
+#if BITS == 64
+    .maps[MIAI_OP_THREEFRY] = random_bits,
+#endif
     .fmod = NAME(mod),
     .shift_all_right = NAME(shift_all_right),
     .casts = CAST_TABLE(NAME(unsigned), NAME(to_bool)),

@@ -1,0 +1,61 @@
+#include "cpu/scalar/determinant.h"
+
+#include "cpu/scalar/values.h"
+
+#include <math.h>
+
+static size_t side_of(const miai_node *node) {
+    return (size_t)node->inputs[0]->shape[node->rank];
+}
+
+size_t scalar_determinant_scratch_bytes(const miai_node *node) {
+    return side_of(node) * side_of(node) * sizeof(double);
+}
+
+/* Swaps the row with the largest element of a column onto the diagonal, and returns the factor on the determinant. */
+static double choose_pivot(double *matrix, size_t side, size_t column) {
+    size_t best = column;
+    for (size_t row = column + 1; row < side; row++) {
+        best = fabs(matrix[row * side + column]) > fabs(matrix[best * side + column]) ? row : best;
+    }
+    for (size_t i = column; i < side; i++) {
+        double kept = matrix[column * side + i];
+        matrix[column * side + i] = matrix[best * side + i];
+        matrix[best * side + i] = kept;
+    }
+    return best == column ? 1 : -1;
+}
+
+static void subtract_multiple(double *restrict row, const double *restrict top, double factor, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        row[i] -= factor * top[i];
+    }
+}
+
+/* The exponent is kept apart, so that only the whole product can overflow. A zero pivot does not end the search for
+ * NaN. */
+static double eliminate(double *matrix, size_t side) {
+    double product = 1;
+    int exponent = 0;
+    for (size_t column = 0; column < side; column++) {
+        double sign = choose_pivot(matrix, side, column);
+        const double *top = matrix + column * side + column;
+        for (size_t row = column + 1; row < side; row++) {
+            double *rest = matrix + row * side + column;
+            subtract_multiple(rest + 1, top + 1, *top == 0 ? *rest : *rest / *top, side - column - 1);
+        }
+        int gained = 0;
+        product = frexp(product * sign * *top, &gained);
+        exponent += isfinite(product) ? gained : 0;
+    }
+    return ldexp(product, exponent);
+}
+
+void scalar_determinants(const miai_node *node, const void *input, void *output, size_t first, size_t end,
+                         void *scratch) {
+    size_t count = side_of(node) * side_of(node);
+    for (size_t i = first; i < end; i++) {
+        scalar_load_reals(scratch, (scalar_source){input, node->dtype}, (int64_t)(i * count), 1, count);
+        scalar_store_real(output, node->dtype, i, eliminate(scratch, side_of(node)));
+    }
+}

@@ -1,0 +1,13 @@
+/* The Det op, by Gaussian elimination in double with partial pivoting. */
+#ifndef MIAI_CPU_SCALAR_DETERMINANT_H
+#define MIAI_CPU_SCALAR_DETERMINANT_H
+
+#include <miai/backend.h>
+
+size_t scalar_determinant_scratch_bytes(const miai_node *node);
+
+/* Computes the elements from `first` up to `end`, from row-major matrices. */
+void scalar_determinants(const miai_node *node, const void *input, void *output, size_t first, size_t end,
+                         void *scratch);
+
+#endif
