@@ -40,13 +40,13 @@ void store_close(value_store *store) {
 }
 
 /* A graph output's use_count is one more than its readers, so its value is never dropped. */
-void store_drop_spent(value_store *store, value_store *twin, node_list members, size_t *reads_so_far) {
+void store_drop_spent(value_store *store, value_store *second, node_list members, size_t *reads_so_far) {
     for (size_t i = 0; i < members.count; i++) {
         for (size_t k = 0; k < members.nodes[i]->input_count; k++) {
             const miai_node *input = members.nodes[i]->inputs[k];
             if (++reads_so_far[input->index] == input->use_count) {
                 store_drop(store, input->index);
-                store_drop(twin ? twin : store, input->index);
+                store_drop(second ? second : store, input->index);
             }
         }
     }

@@ -22,8 +22,8 @@ miai_status store_put(value_store *store, const miai_node *node, const miai_tens
 void store_drop(value_store *store, size_t index);
 void store_close(value_store *store);
 
-/* Counts what `members` read, and drops the values that no node is left to read. `twin` may be NULL. */
-void store_drop_spent(value_store *store, value_store *twin, node_list members, size_t *reads_so_far);
+/* Counts what `members` read, and drops the values that no node is left to read. `second` may be NULL. */
+void store_drop_spent(value_store *store, value_store *second, node_list members, size_t *reads_so_far);
 
 /* How to cut a fragment. With all fields zero, the nodes are copied unchanged. */
 typedef struct cut_style {
