@@ -49,4 +49,5 @@ tests_unit_starve_starve_LDADD = core/libcore.la
 tests_unit_starve_starve_SOURCES = tests/unit/starve/starve.c tests/unit/starve/steps.c tests/unit/starve/steps.h
 tests_unit_starve_starve_SOURCES += tests/unit/allocations.c tests/unit/allocations.h
 tests_unit_unit_SOURCES += tests/unit/test_prepare.c
+tests_unit_unit_SOURCES += tests/unit/test_stages.c
 tests_unit_unit_SOURCES += tests/unit/test_quota.c

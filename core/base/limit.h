@@ -25,10 +25,9 @@
 #define LIMIT_CONFIG_OPTIONS 256
 #define LIMIT_PREPARED_BATCH 4096
 #define LIMIT_PREPARED_PLANS LIMIT_PREPARED_BATCH /* that one context keeps */
-#define LIMIT_DECIDING_BYTES 65536                /* of an input whose value decides a shape */
 #define LIMIT_STAGES 65536
 #define LIMIT_NESTING 128                        /* of loops, and of the conditions on which a node runs */
-#define LIMIT_LOOP_ITERATIONS ((int64_t)1 << 24) /* of all loops in one run */
+#define LIMIT_LOOP_ITERATIONS ((int64_t)1 << 22) /* of all loops in one run */
 #define LIMIT_SAMPLING_RATIO 64
 #define LIMIT_ONNX_FILE_BYTES ((int64_t)INT32_MAX) /* protobuf's own */
 #define LIMIT_ONNX_MESSAGE_BYTES ((int64_t)1 << 29)

@@ -12,6 +12,7 @@
 /* Sizes of text, pictures and sound, the cheap ones first. Above 1, since a length of 1 hides most faults. */
 static const int64_t usual_sizes[] = {32, 64, 48, 128, 224, 256, 512, 1024, 4096, 16000, 16, 8, 4, 3, 2, 1};
 
+#define MOST_FILLED_BYTES 65536 /* of an input that the search gives values */
 #define MOST_CANDIDATES 64
 
 /* The search ends when it has planned this many nodes in all, or made this many attempts. */
@@ -51,7 +52,7 @@ typedef struct size_search {
 static miai_status fill_deciding_inputs(size_search *job) {
     for (size_t i = 0; i < job->graph->input_count; i++) {
         miai_tensor *shape = &job->shapes[i];
-        if (!job->decides_shape[i] || tensor_bytes(shape) > LIMIT_DECIDING_BYTES) {
+        if (!job->decides_shape[i] || tensor_bytes(shape) > MOST_FILLED_BYTES) {
             continue;
         }
         if (job->given[i].data && tensor_bytes(&job->given[i]) == tensor_bytes(shape)) {

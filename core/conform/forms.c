@@ -241,7 +241,7 @@ static const char *const range_forms[] = {
     "cscalar@2,cscalar@19,cscalar@3", "scalar@5,scalar@-6,scalar@-2", "+cscalar@3,cscalar@3,cscalar@1", NULL,
 };
 
-static const char *const if_forms[] = {"scalar,2x3,5", NULL};
+static const char *const if_forms[] = {"cscalar,2x3,5", NULL};
 /* clang-format on */
 
 static const char *const no_forms[] = {NULL};

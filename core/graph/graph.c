@@ -40,6 +40,13 @@ bool graph_draws(const graph *g) {
     return false;
 }
 
+const miai_node *graph_note_size(const miai_node *input, bool is_size) {
+    if (input) {
+        owned(input)->notes.is_size = is_size;
+    }
+    return input;
+}
+
 shape_text node_describe(const graph *g, const miai_node *node) {
     return node_describe_with(&g->dims, node);
 }
@@ -273,7 +280,8 @@ const miai_node *graph_add(graph *g, miai_op op, const miai_node *const *inputs,
 
 const miai_node *graph_add_like(graph *g, const miai_node *like, const miai_node *const *inputs) {
     if (like->op == MIAI_OP_INPUT) {
-        return graph_input(g, like->name, like->dtype, like->rank, like->shape);
+        return graph_note_size(graph_input(g, like->name, like->dtype, like->rank, like->shape),
+                               notes_of(like)->is_size);
     }
     if (like->op != MIAI_OP_CONSTANT) {
         return add_op(g, like->op, inputs, like->input_count, like->attrs, like);

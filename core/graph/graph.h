@@ -91,6 +91,9 @@ const miai_node *graph_defer(const miai_node *node);
 /* Whether the graph draws random numbers. */
 bool graph_draws(const graph *g);
 
+/* Marks an input as one whose values planning takes as constants. Accepts NULL, and returns `input`. */
+const miai_node *graph_note_size(const miai_node *input, bool is_size);
+
 /* Text such as "f32[batch, 3]". */
 shape_text node_describe(const graph *g, const miai_node *node);
 

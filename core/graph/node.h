@@ -17,6 +17,7 @@ typedef struct node_notes {
     miai_op origin_op;    /* and that node's op */
     miai_dtype written;   /* see node_written_type */
     bool is_deferred;     /* runs compute it, though its inputs are constants */
+    bool is_size;         /* an input of a stage whose values planning takes as constants */
     blob *storage;        /* holds a constant's data */
     const int64_t *known; /* the elements of a small integer tensor as dims, if shape arithmetic gives them */
 } node_notes;

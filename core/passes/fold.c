@@ -11,7 +11,7 @@
 /* A result past this size is computed in each run, unless it is hardly larger than its inputs. */
 #define LARGEST_GROWN_BYTES ((size_t)64 << 20)
 /* Shapes may depend on results up to this size, so those are folded even when the budget is spent. */
-#define LARGEST_NEEDED_BYTES ((size_t)LIMIT_DECIDING_BYTES)
+#define LARGEST_NEEDED_BYTES ((size_t)64 << 10)
 /* Only larger results are shared. A small one costs less than its node, and should keep its own name in reports. */
 #define LARGEST_REPEATED_BYTES 256
 /* A plan may hold a result of this size for its batch size alone, which is about what a few nodes cost it. */

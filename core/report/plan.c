@@ -244,10 +244,10 @@ static void add_stage(plan_report *report, const miai_context *context, cJSON *l
     json_add_number(json, entry, "run_count", (double)totals->run_count);
     json_add_text(json, entry, "loop", loop ? node_title(loop) : NULL);
     cJSON *conditions = json_add_array(json, entry, "conditions");
-    for (size_t i = 0; i < action->guard->count; i++) {
+    for (size_t i = 0; i < action->place.guard->count; i++) {
         cJSON *test = json_add_object(json, conditions, NULL);
-        json_add_text(json, test, "tensor", context->graph->nodes[test_condition(action->guard->items[i])]->name);
-        json_add_bool(json, test, "value", test_holds(action->guard->items[i]));
+        json_add_text(json, test, "tensor", context->graph->nodes[test_condition(action->place.guard->items[i])]->name);
+        json_add_bool(json, test, "value", test_holds(action->place.guard->items[i]));
     }
     cJSON *counts =
         json_add(json, entry, "node_counts", totals->is_planned ? cJSON_CreateObject() : cJSON_CreateNull());

@@ -80,7 +80,8 @@ static miai_status prepare_stage(miai_context *context, const run_action *next, 
         return status == MIAI_OK ? prepare_writes(context, next->stage, error) : status;
     }
     error_prefix(&cause, "%s", context->session->source);
-    return status == MIAI_ERROR_INPUT && (is_in_loop || next->guard->count > 0) ? MIAI_OK : error_copy(error, &cause);
+    return status == MIAI_ERROR_INPUT && (is_in_loop || next->place.guard->count > 0) ? MIAI_OK
+                                                                                      : error_copy(error, &cause);
 }
 
 static void expect_choice(const slot_table *table, const miai_node *choice) {

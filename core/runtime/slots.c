@@ -31,6 +31,7 @@ static void allocate_lists(slot_table *table) {
     table->slots = arena_alloc(memory, cut->slot_count, sizeof *table->slots);
     table->stages = arena_alloc(memory, cut->stage_count, sizeof *table->stages);
     table->is_action_needed = arena_alloc(memory, cut->action_count, sizeof(bool));
+    table->action_times = arena_alloc(memory, cut->action_count, sizeof *table->action_times);
     table->wanted = arena_alloc(memory, cut->source->result_count, sizeof(bool));
     for (size_t i = 0; table->stages && i < cut->stage_count; i++) {
         const graph *g = cut->stages[i].graph;
@@ -101,8 +102,8 @@ static void mark_action(slot_table *table, size_t position) {
         *is_needed = true;
         mark_inputs(table, next->node);
     }
-    for (size_t i = 0; *is_needed && i < next->guard->count; i++) {
-        slot_of(table, table->cut->source->nodes[test_condition(next->guard->items[i])])->is_needed = true;
+    for (size_t i = 0; *is_needed && i < next->place.guard->count; i++) {
+        slot_of(table, table->cut->source->nodes[test_condition(next->place.guard->items[i])])->is_needed = true;
     }
 }
 

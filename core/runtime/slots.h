@@ -9,7 +9,8 @@ typedef struct tensor_slot {
     twin *own;      /* its twins are NULL until they are needed, and only grow, so that a warm run allocates nothing */
     twin *lent;     /* set aside, while it holds an input */
     int64_t number; /* the data of a loop's index or count */
-    bool is_needed; /* for the results that are wanted */
+    uint64_t iteration_start; /* for a Loop: when its current iteration began */
+    bool is_needed;           /* for the results that are wanted */
 
     /* For a value that a loop carries: what it is about to become, and the memory of that. */
     miai_tensor incoming;
@@ -31,6 +32,9 @@ struct slot_table {
     tensor_slot *slots;
     stage_state *stages;
     bool *is_action_needed;
+    uint64_t *action_times; /* when each last ran */
+    uint64_t time;          /* advances at the start of each run and each iteration */
+    uint64_t run_start;
     bool *wanted;    /* the results for which the needs were found */
     twin_list twins; /* of all slots */
     arena memory;

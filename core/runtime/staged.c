@@ -7,7 +7,8 @@
 #include <string.h>
 
 static bool is_true(const slot_table *table, const miai_node *condition) {
-    return *(const uint8_t *)slot_of(table, condition)->tensor.data != 0;
+    const void *value = slot_of(table, condition)->tensor.data;
+    return condition->dtype == MIAI_BOOL ? *(const uint8_t *)value != 0 : *(const int64_t *)value > 0;
 }
 
 /* A test is read only if those before it pass, and so its condition has been computed. */
@@ -57,15 +58,16 @@ static miai_status place_write(miai_context *context, size_t position, const mia
         (status = slot_reserve(context->slots, target, error)) == MIAI_OK) {
         target->own->stays_on_host = is_result || may_steer_a_run(&target->tensor);
     }
-    if (status == MIAI_OK && miai_node_count(planned) > 0) {
+    /* For the test harness, kernels write between the arena's guard bytes. */
+    if (status == MIAI_OK && miai_node_count(planned) > 0 && !context->session->planner.guards) {
         context->redirected[planned->index] = (void *)target->tensor.data;
     }
     return status;
 }
 
-/* Planning may have made one node of several results. */
-static miai_status copy_repeated_writes(const miai_context *context, const graph_stage *part, const bool *wanted,
-                                        miai_error *error) {
+/* Copies what the plan did not write in its place, as when planning has made one node of several results. */
+static miai_status gather_writes(const miai_context *context, const graph_stage *part, const bool *wanted,
+                                 miai_error *error) {
     const graph_output *planned = context->current->plan->graph->outputs;
     miai_status status = MIAI_OK;
     for (size_t i = 0; status == MIAI_OK && i < part->graph->result_count; i++) {
@@ -93,7 +95,7 @@ static miai_status run_stage(miai_context *context, size_t number, miai_error *e
     }
     status = status == MIAI_OK ? execute_start(context, error) : status;
     status = status == MIAI_OK ? execute_finish(context, error) : status;
-    return status == MIAI_OK ? copy_repeated_writes(context, part, wanted, error) : status;
+    return status == MIAI_OK ? gather_writes(context, part, wanted, error) : status;
 }
 
 /* ---- Loops ---- */
@@ -159,7 +161,7 @@ static miai_status start_loop(miai_context *context, const miai_node *loop, bool
             status = start_scan(table, result, loop_next(loop, i), error);
         }
     }
-    *enters = trip_count(table, loop) > 0 && is_true(table, index->inputs[1]);
+    *enters = is_true(table, index->inputs[0]) && is_true(table, index->inputs[1]);
     return status == MIAI_OK && *enters && runs_all_trips(table, loop) ? check_all_trips(context, loop, error) : status;
 }
 
@@ -234,18 +236,32 @@ static miai_status steer_loop(miai_context *context, size_t *position, miai_erro
         error_prefix(error, "%s: loop '%s'", context->session->source, node_title(next->node));
         return status;
     }
+    slot_of(context->slots, next->node)->iteration_start = ++context->slots->time;
     *position = starts != runs_body ? next->partner : *position;
     return execute_check_cancelled(context, error);
 }
 
 /* ---- A whole run ---- */
 
+/* Whether an action is due, in which case it counts as done. It is not, if an earlier iteration has done the same. */
+static bool claim_action(slot_table *table, size_t position) {
+    const run_action *next = &table->cut->actions[position];
+    const miai_node *loop = next->place.changes_with;
+    uint64_t last_change = loop ? slot_of(table, loop)->iteration_start : table->run_start;
+    if (!table->is_action_needed[position] || table->action_times[position] >= last_change ||
+        !passes(table, next->place.guard)) {
+        return false;
+    }
+    table->action_times[position] = table->time;
+    return true;
+}
+
 static miai_status run_actions(miai_context *context, miai_error *error) {
-    const slot_table *table = context->slots;
+    slot_table *table = context->slots;
     miai_status status = MIAI_OK;
     for (size_t i = 0; status == MIAI_OK && i < table->cut->action_count; i++) {
         const run_action *next = &table->cut->actions[i];
-        if (!table->is_action_needed[i] || !passes(table, next->guard)) {
+        if (next->kind != ACTION_LOOP_END && !claim_action(table, i)) {
             i = next->kind == ACTION_LOOP_START ? next->partner : i;
         } else if (next->kind == ACTION_STAGE) {
             status = run_stage(context, next->stage, error);
@@ -290,6 +306,7 @@ static miai_status gather_result(miai_context *context, size_t position, miai_er
 miai_status staged_run(miai_context *context, miai_error *error) {
     const graph *g = context->graph;
     context->iteration_count = 0;
+    context->slots->run_start = ++context->slots->time;
     outputs_forget(context);
     miai_status status = run_actions(context, error);
     status = status == MIAI_OK ? check_requirements(context, error) : status;

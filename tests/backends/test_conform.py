@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 import faulty
 import pytest
 from manual import examples
-from support import ISAS, SOURCE, miai, miai_json
+from support import ISAS, LOOP_OPS, SOURCE, miai, miai_json
 
 # Otherwise AddressSanitizer turns the signal into an exit status.
 RAW_SIGNALS = {"ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":handle_segv=0:handle_abort=0"}
@@ -64,7 +64,8 @@ def test_every_op_has_cases_in_each_of_its_types():
     assert len(set(listed)) == len(listed)
     assert all(shlex.quote(name) == name for name in listed)
     covered = {tuple(name.split("/")[:2]) for name in listed if name[0].isupper()}
-    assert covered == {(op["name"], dtype) for op in miai_json("ops")["ops"] for dtype in op["types"]}
+    ops = [op for op in miai_json("ops")["ops"] if op["name"] not in LOOP_OPS]
+    assert covered == {(op["name"], dtype) for op in ops for dtype in op["types"]}
 
 
 def test_filters_take_parts_patterns_and_whole_names():

@@ -22,6 +22,9 @@ SANITIZED = os.environ.get("MIAI_SANITIZERS", "no") != "no"
 ARM = os.environ.get("MIAI_TEST_MACHINE", platform.machine()) in ("aarch64", "arm64")  # scripts/cross-arm sets it
 ISAS = ["neon", "portable"] if ARM else ["avx512", "avx2", "portable"]  # of `cpu.isa`, from the best down
 
+# These mean something only together, and no backend meets them. ops/test_stages.py tests them.
+LOOP_OPS = {"LoopIndex", "LoopValue", "Loop", "LoopResult"}
+
 DTYPES = {
     "f32": np.float32,
     "f16": np.float16,

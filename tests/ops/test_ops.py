@@ -8,7 +8,7 @@ import pytest
 from op_cases import GENERATORS, Case, Maker, case, cases_for
 from op_runner import F32_TOLERANCE, F64_TOLERANCE, as_array, check_cases
 from oracle import tensor
-from support import loaded_backends, miai_json, node, op_table, run_model, write_manifest
+from support import LOOP_OPS, loaded_backends, miai_json, node, op_table, run_model, write_manifest
 
 REFERENCE = ("--backend", "reference")
 LOWERED = (*REFERENCE, "--set", "lowering=always")
@@ -41,9 +41,10 @@ def backend(request):
 
 
 def test_every_op_and_attribute_has_cases():
-    assert sorted(op_table()) == oracle.OPS, "each op needs a line in tests/helpers/oracle.py"
+    ops = {name: op for name, op in op_table().items() if name not in LOOP_OPS}
+    assert sorted(ops) == oracle.OPS, "each op needs a line in tests/helpers/oracle.py"
     assert sorted(GENERATORS) == oracle.OPS
-    for name, op in op_table().items():
+    for name, op in ops.items():
         used = {key for each in cases_for(name, op["types"][0]) for key in each.attrs}
         assert used == {attribute["name"] for attribute in op["attributes"]}, name
 

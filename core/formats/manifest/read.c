@@ -20,7 +20,7 @@ static const field top_fields[] = {
 };
 static const field input_fields[] = {{"name", cJSON_String, true},
                                      {"dtype", cJSON_String, true},
-                                     {"shape", cJSON_Array, true},
+                                     {"shape", cJSON_Array | cJSON_NULL, true},
                                      {"default", cJSON_String, false},
                                      {0}};
 static const field constant_fields[] = {
@@ -68,7 +68,7 @@ static miai_status read_input(manifest_reader *r, const cJSON *item, size_t inde
         return r->error->status;
     }
     int64_t shape[MIAI_MAX_RANK] = {0};
-    int rank = 0;
+    int rank = cJSON_IsNull(field_value(item, "shape")) ? RANK_UNKNOWN : 0;
     for (const cJSON *size = field_value(item, "shape")->child; size; size = size->next, rank++) {
         if (rank == MIAI_MAX_RANK) {
             return error_set(r->error, MIAI_ERROR_LIMIT, "the shape has more axes than the limit of %d", MIAI_MAX_RANK);

@@ -136,7 +136,12 @@ static void end_section(const section *part, bool required) {
 /* ---- The manifest's parts ---- */
 
 static void put_type_and_shape(FILE *stream, const graph *g, const miai_node *node) {
-    (void)fprintf(stream, "\"dtype\": \"%s\", \"shape\": [", miai_dtype_name(node->dtype));
+    (void)fprintf(stream, "\"dtype\": \"%s\", \"shape\": ", miai_dtype_name(node->dtype));
+    if (node->rank == RANK_UNKNOWN) {
+        put(stream, "null");
+        return;
+    }
+    put(stream, "[");
     for (int axis = 0; axis < node->rank; axis++) {
         put(stream, axis ? ", " : "");
         if (dim_is_number(node->shape[axis])) {

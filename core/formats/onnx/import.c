@@ -59,8 +59,11 @@ static const miai_node *read_tensor_input(onnx_reader *reader, const char *name,
         return NULL;
     }
     const Pb__Shape *declared = type->shape;
-    if (!declared || declared->n_dimensions > MIAI_MAX_RANK) {
-        return graph_fail(g, MIAI_ERROR_MODEL, "it must declare its rank, and that is limited to %d", MIAI_MAX_RANK);
+    if (!declared) {
+        return graph_input(g, name, dtype, RANK_UNKNOWN, NULL);
+    }
+    if (declared->n_dimensions > MIAI_MAX_RANK) {
+        return graph_fail(g, MIAI_ERROR_MODEL, "its rank is past the limit of %d", MIAI_MAX_RANK);
     }
     int64_t shape[MIAI_MAX_RANK] = {0};
     for (size_t axis = 0; axis < declared->n_dimensions; axis++) {

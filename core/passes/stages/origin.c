@@ -12,11 +12,11 @@ static bool could_hold_sizes(const miai_node *node) {
 }
 
 static value_origin origin_of(const miai_node *node, const bool *is_tested, const value_origin *origins) {
+    if (node->op == MIAI_OP_CONSTANT || node->op == MIAI_OP_SHAPE || notes_of(node)->is_size) {
+        return FROM_SIZES;
+    }
     if (node->op == MIAI_OP_INPUT) {
         return node_is_short_integer_list(node) ? FROM_GIVEN_SIZES : FROM_DATA;
-    }
-    if (node->op == MIAI_OP_CONSTANT || node->op == MIAI_OP_SHAPE) {
-        return FROM_SIZES;
     }
     if (node->input_count == 0) {
         return FROM_DATA;
@@ -47,6 +47,7 @@ bool *find_deciding_values(const graph *g, miai_error *error) {
     }
     for (size_t i = g->node_count; i-- > 0;) {
         const miai_node *node = g->nodes[i];
+        decides[i] |= notes_of(node)->is_size;
         for (size_t k = 0; k < node->input_count; k++) {
             decides[node->inputs[k]->index] |=
                 (decides[i] && node->op != MIAI_OP_SHAPE) || op_input_decides_shape(node->op, k);

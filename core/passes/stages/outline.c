@@ -24,24 +24,26 @@ typedef struct outliner {
 } outliner;
 
 static bool same_place(const node_place *left, const node_place *right) {
-    return left->guard == right->guard && left->loop == right->loop && left->lead == right->lead;
+    return left->guard == right->guard && left->loop == right->loop && left->changes_with == right->changes_with &&
+           left->lead == right->lead;
 }
 
 /* ---- The order of the actions ---- */
 
 static int by_place(const void *left_item, const void *right_item) {
     const placed *items[] = {left_item, right_item};
-    size_t keys[2][5];
+    size_t keys[2][6];
     for (size_t i = 0; i < 2; i++) {
         const node_place *where = &items[i]->place;
         keys[i][0] = where->loop ? where->loop->index + 1 : 0;
         keys[i][1] = SIZE_MAX - where->lead;
         keys[i][2] = items[i]->is_action;
         keys[i][3] = where->guard->number;
-        keys[i][4] = items[i]->node->index;
+        keys[i][4] = where->changes_with ? where->changes_with->index + 1 : 0;
+        keys[i][5] = items[i]->node->index;
     }
     size_t k = 0;
-    while (k < 4 && keys[0][k] == keys[1][k]) {
+    while (k < 5 && keys[0][k] == keys[1][k]) {
         k++;
     }
     return (keys[0][k] > keys[1][k]) - (keys[0][k] < keys[1][k]);
@@ -71,7 +73,8 @@ static bool joins_stage(const outliner *job, size_t position, const node_place *
 
 static void add_action(outliner *job, action_kind kind, const placed *item) {
     outline *result = job->result;
-    result->actions[result->action_count++] = (run_action){kind, item->place.guard, item->node, result->stage_count, 0};
+    result->actions[result->action_count++] =
+        (run_action){.kind = kind, .place = item->place, .node = item->node, .stage = result->stage_count};
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): loops nest at most LIMIT_NESTING deep */
@@ -101,7 +104,7 @@ static member member_for(const node_schedule *order, const node_place *where, co
     value_origin origin = order->origins[node->index];
     bool is_elsewhere = !same_place(&order->places[node->index], where);
     if (origin == FROM_SIZES) {
-        return (member){node, true, is_elsewhere && is_shape_in_stage(order, node)};
+        return (member){node, true, node->op == MIAI_OP_INPUT || (is_elsewhere && is_shape_in_stage(order, node))};
     }
     if (as_size) {
         return (member){node, true, origin == FROM_DATA || node->op == MIAI_OP_INPUT};

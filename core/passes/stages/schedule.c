@@ -9,8 +9,9 @@ typedef struct scheduler {
 
     /* By node index. */
     const number_set **guards;
-    const number_set **loops;  /* the Loop nodes whose index it depends on, the innermost first */
-    const miai_node **closers; /* for a LoopIndex or a LoopValue: its Loop */
+    const number_set **loops;       /* the Loop nodes whose index it depends on, the innermost first */
+    const number_set **value_loops; /* those among them on which its value depends, and not just its guard */
+    const miai_node **closers;      /* for a LoopIndex or a LoopValue: its Loop */
     size_t *reader_counts;
 } scheduler;
 
@@ -28,7 +29,29 @@ bool is_shape_in_stage(const node_schedule *order, const miai_node *node) {
            !is_outside_stages(order, node->inputs[0]);
 }
 
-/* A node's guard is what the guards of its uses have in common. With a NULL `order`, every If counts. */
+/* What only a body needs may be computed before its loop, but not if no iteration runs. */
+static const number_set *guard_of_body(set_store *sets, const number_set *guard, const miai_node *loop) {
+    const miai_node *index = loop->inputs[0];
+    for (size_t k = 0; k < index->input_count; k++) {
+        const miai_node *bound = index->inputs[k];
+        bool always_holds = bound->data && element_get(bound->data, bound->dtype, 0) > 0;
+        guard = always_holds ? guard : set_append(sets, guard, test_of(bound, true));
+    }
+    return guard;
+}
+
+/* The guard under which a node uses one of its inputs. */
+static const number_set *guard_of_use(const node_schedule *order, set_store *sets, const number_set *guard,
+                                      const miai_node *node, size_t position) {
+    if (order && node->op == MIAI_OP_LOOP) {
+        bool is_opener = position == 0 || (position % 2 == 0 && loop_carries(node, position / 2 - 1));
+        return is_opener ? guard : guard_of_body(sets, guard, node);
+    }
+    bool branches = order ? is_tested_if(order, node) : node->op == MIAI_OP_IF;
+    return branches && position > 0 ? set_append(sets, guard, test_of(node->inputs[0], position == 1)) : guard;
+}
+
+/* A node's guard is what the guards of its uses have in common. With a NULL `order`, every If counts, and no loop. */
 static void find_guards(const graph *g, const node_schedule *order, set_store *sets, const number_set **guards) {
     for (size_t i = 0; i < g->output_count; i++) {
         guards[g->outputs[i].node->index] = &empty_set;
@@ -36,10 +59,8 @@ static void find_guards(const graph *g, const node_schedule *order, set_store *s
     for (size_t i = g->node_count; i-- > 0;) {
         const miai_node *node = g->nodes[i];
         guards[i] = guards[i] && node->input_count > 0 ? guards[i] : &empty_set;
-        bool branches = order ? is_tested_if(order, node) : node->op == MIAI_OP_IF;
         for (size_t k = 0; k < node->input_count; k++) {
-            const number_set *use =
-                branches && k > 0 ? set_append(sets, guards[i], test_of(node->inputs[0], k == 1)) : guards[i];
+            const number_set *use = guard_of_use(order, sets, guards[i], node, k);
             const number_set **guard = &guards[node->inputs[k]->index];
             *guard = *guard ? set_intersect(sets, *guard, use) : use;
         }
@@ -118,6 +139,20 @@ static miai_status find_closers(const scheduler *job, miai_error *error) {
     return MIAI_OK;
 }
 
+static const miai_node *innermost(const scheduler *job, const number_set *loops) {
+    return loops->count > 0 ? job->order->g->nodes[loops->items[0]] : NULL;
+}
+
+static const number_set *find_value_loops(const scheduler *job, const miai_node *node) {
+    set_store *sets = job->order->sets;
+    const number_set *loops =
+        opens_a_body(node) ? set_append(sets, &empty_set, job->closers[node->index]->index) : &empty_set;
+    for (size_t k = 0; k < node->input_count; k++) {
+        loops = set_merge(sets, loops, job->value_loops[node->inputs[k]->index]);
+    }
+    return node->op == MIAI_OP_LOOP ? set_without_first(sets, loops) : loops;
+}
+
 /* An inner loop closes before the one around it, so the first of a node's loops is the innermost. */
 static miai_status find_loops_of(const scheduler *job, const miai_node *node, miai_error *error) {
     set_store *sets = job->order->sets;
@@ -139,8 +174,9 @@ static miai_status find_loops_of(const scheduler *job, const miai_node *node, mi
         loops = set_without_first(sets, loops);
     }
     job->loops[node->index] = loops;
+    job->value_loops[node->index] = find_value_loops(job, node);
     job->order->places[node->index] =
-        (node_place){job->guards[node->index], loops->count > 0 ? job->order->g->nodes[loops->items[0]] : NULL, 0};
+        (node_place){job->guards[node->index], innermost(job, loops), innermost(job, job->value_loops[node->index]), 0};
     return MIAI_OK;
 }
 
@@ -180,6 +216,7 @@ static bool needs_earlier_stage(const scheduler *job, const miai_node *reader, s
     const miai_node *before = awaited(job, reader, position);
     return position >= reader->input_count || is_outside_stages(order, reader) || is_outside_stages(order, before) ||
            job->guards[before->index] != job->guards[reader->index] ||
+           order->places[before->index].changes_with != order->places[reader->index].changes_with ||
            (op_input_decides_shape(reader->op, position) && order->origins[before->index] == FROM_DATA);
 }
 
@@ -236,6 +273,7 @@ miai_status schedule_nodes(const node_schedule *order, miai_error *error) {
         .readers_first = arena_alloc(&scratch, count, sizeof(miai_node *)),
         .guards = arena_alloc(&scratch, count, sizeof(number_set *)),
         .loops = arena_alloc(&scratch, count, sizeof(number_set *)),
+        .value_loops = arena_alloc(&scratch, count, sizeof(number_set *)),
         .closers = arena_alloc(&scratch, count, sizeof(miai_node *)),
         .reader_counts = arena_alloc(&scratch, count, sizeof(size_t)),
     };

@@ -6,7 +6,8 @@
 #include "core/passes/stages/sets.h"
 
 /* A guard is the set of tests that must all pass for a node to be needed. A test says that a condition is true, or that
- * it is false. Each test comes after those on which its own condition is computed. */
+ * it is false. A trip count is true if it is positive. Each test comes after those on which its own condition is
+ * computed. */
 static inline size_t test_of(const miai_node *condition, bool holds) {
     return 2 * condition->index + holds;
 }
@@ -23,7 +24,10 @@ static inline bool test_holds(size_t test) {
 typedef struct node_place {
     const number_set *guard;
     const miai_node *loop; /* the Loop whose body has the node, or NULL */
-    size_t lead;           /* within one body, a place with a greater lead runs earlier */
+    /* The innermost Loop whose iterations change the node's value. That is an outer one, or NULL, if the node is in
+     * `loop` only because of its guard. It then need not run again in each iteration. */
+    const miai_node *changes_with;
+    size_t lead; /* within one body, a place with a greater lead runs earlier */
 } node_place;
 
 /* The lists are by node index. */

@@ -93,7 +93,7 @@ static void pass_result_to_branches(const cutter *job, const miai_node *choice) 
 static void find_moves(const cutter *job, const miai_node *loop) {
     for (size_t k = 0; loop_carries(loop, k); k++) {
         const miai_node *next = loop_next(loop, k);
-        if (job->order.places[next->index].loop == loop && !is_outside_stages(&job->order, next)) {
+        if (job->order.places[next->index].changes_with == loop && !is_outside_stages(&job->order, next)) {
             info_of(job->cut, next)->moves_to = job->cut->slot_of[loop_value(loop, k)->index];
         }
     }
@@ -150,7 +150,7 @@ static miai_status build_stage(cutter *job, const stage_outline *part, graph_sta
     bool *decides_shape = arena_alloc(&cut->memory, input_count, sizeof *decides_shape);
     size_t *writes = arena_alloc(&cut->memory, part->write_count, sizeof *writes);
     graph *g = graph_new(error);
-    *built = (graph_stage){g, reads, decides_shape, writes};
+    *built = (graph_stage){g, part->place.loop, reads, decides_shape, writes};
     if (!g || !reads || !decides_shape || !writes) {
         return error_no_memory(error);
     }
@@ -163,8 +163,8 @@ static miai_status build_stage(cutter *job, const stage_outline *part, graph_sta
             reads[g->input_count] = cut->slot_of[next.node->index];
             decides_shape[g->input_count] = next.is_size;
         }
-        job->copies[member_key(next)] =
-            next.is_input ? add_input(g, &names, next.node) : copy_member(job, g, part, next);
+        job->copies[member_key(next)] = next.is_input ? graph_note_size(add_input(g, &names, next.node), next.is_size)
+                                                      : copy_member(job, g, part, next);
     }
     map_free(&names);
     for (size_t i = 0; i < part->write_count; i++) {

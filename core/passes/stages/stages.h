@@ -12,6 +12,7 @@
 
 typedef struct graph_stage {
     graph *graph;
+    const miai_node *loop;     /* the Loop whose body has it, or NULL */
     const size_t *reads;       /* for each of its inputs, a slot */
     const bool *decides_shape; /* and whether planning needs its values */
     const size_t *writes;      /* for each of its results, a slot */
@@ -26,7 +27,7 @@ typedef enum action_kind {
 
 typedef struct run_action {
     action_kind kind;
-    const number_set *guard;
+    node_place place;
     const miai_node *node; /* the If or the Loop */
     size_t stage;
     size_t partner; /* the action at the other end of a loop */
