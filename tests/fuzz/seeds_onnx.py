@@ -168,6 +168,7 @@ MICROSOFT_NODES = [
     ("QEmbedLayerNormalization", [MASK, MASK, *[BYTES] * 3, *BYTES[:2], MASK, *[HALF] * 5, *[STEP[1]] * 5], {}),
     ("MatMulNBits", [ROWS, PIXELS[0, :2, 0, None], f(2), BYTES[0, :2]], {"K": 4, "N": 2, "bits": 2, "block_size": 16}),
     ("MatMulNBits", [ROWS, BYTES[:2], f(1), f(1), f(4, dtype=np.int32) - 1, f(1)], {"K": 4, "N": 1, "block_size": 16}),
+    ("MatMulBnb4", [ROWS, BYTES[0], f(1)], {"K": 4, "N": 2, "block_size": 16, "quant_type": 1}),
     ("GatherBlockQuantized", [BYTES, INDICES, f(3, 1), BYTES[:, :1]], {"block_size": 16}),
     ("GatherBlockQuantized", [NIBBLES, INDICES, f(1, 4)], {"quantize_axis": 0, "block_size": 16}),
     ("QuickGelu", [ROWS], {"alpha": 1.5}),

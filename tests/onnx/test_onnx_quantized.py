@@ -129,12 +129,6 @@ def test_the_qlinear_family(tmp_path, form):
         b.add("QLinearSigmoid", *x, F32(1 / 256), kind(0), **MICROSOFT)
         b.add("QLinearLeakyRelu", *x, *z, alpha=0.3, **MICROSOFT)
         b.add("QLinearLeakyRelu", *x, *z, **MICROSOFT)
-        for attrs, step in [
-            ({"opset": 13}, 1 / 256),
-            ({"opset": 13, "axis": 1}, 0.0031),
-            ({"opset": 11, "axis": 2}, 0.002),
-        ]:
-            b.add("QLinearSoftmax", *x, F32(step), kind(np.iinfo(kind).min), **attrs, **MICROSOFT)
         b.add("QLinearWhere", b.normal(6, 1) > 0, *x, *y, *z, **MICROSOFT)
         b.add("QLinearConcat", *z, *x, *b.operand(kind, 2, 3, 2, 7), x[0], *z, axis=-2, **MICROSOFT)
         for last in (0, 1):
@@ -154,6 +148,16 @@ def test_the_qlinear_family(tmp_path, form):
         expected = (np.rint(mean / z[0]) + z[1]).astype(kind)
         b.add("QLinearReduceMean", *x, *z, axes=[1, -1], keepdims=0, expected=[expected], **MICROSOFT)
     b.check(tmp_path)
+
+
+def test_qlinear_softmax(tmp_path):
+    b = Quantized("late")
+    forms = [({"opset": 13}, 1 / 256), ({"opset": 13, "axis": 1}, 0.0031), ({"opset": 11, "axis": 2}, 0.002)]
+    for i, (kind, (attrs, step)) in enumerate(itertools.product((U8, I8), forms)):
+        names = [f"x{i}_{k}" for k in range(5)]
+        b.inputs |= zip(names, [*b.operand(kind, 2, 3, 6, 7), F32(step), kind(np.iinfo(kind).min)], strict=True)
+        b.nodes.append(helper.make_node("QLinearSoftmax", names, [f"y{i}"], **attrs, **MICROSOFT))
+    agree(tmp_path, make_model(b.nodes, b.inputs, [node.output[0] for node in b.nodes]), b.inputs)
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -204,6 +208,15 @@ def test_matmul_nbits_of_float16(tmp_path):
     b.check(tmp_path)
 
 
+@pytest.mark.parametrize("form", FORMS)
+def test_matmul_bnb4(tmp_path, form):
+    b = Quantized(form)
+    for kind, flips, (k, n) in itertools.product((0, 1), (0, 1), [(32, 6), (7, 5)]):
+        arrays = [b.normal(2, 3, k if flips else n), b.integers(U8, (n * k + 1) // 2), b.scales(-(-n * k // 16))]
+        b.add("MatMulBnb4", *arrays, K=k, N=n, block_size=16, quant_type=kind, transB=flips, **MICROSOFT)
+    b.check(tmp_path)
+
+
 def add_with_constants(b: Batch, op: str, arrays: list, given: int, **attrs: object) -> None:
     """All but input `given` are initializers, since ONNX Runtime's Python package takes no narrow arrays."""
     constant = set(range(len(arrays))) - {given}
@@ -240,6 +253,7 @@ def test_narrow_integers(tmp_path, name):
     b.constants = {"w": b.narrow(name, 3, 5), "zeros": b.narrow(name, 3, 3), "scales": b.scales(3, 3, near=0.5)}
     b.constants |= {"one": F32(1), "row": b.narrow(name, 5), "row_scales": b.scales(5)}
     b.inputs = {"x": b.normal(3, 5) * high, "whole": np.arange(-20, 20, dtype=I32)}
+    b.inputs["quarters"] = np.arange(-40, 40, dtype=F32) / 4
     node = helper.make_node
     b.nodes = [
         node("DequantizeLinear", ["w", "scales", "zeros"], ["blocked"], block_size=2),
@@ -248,10 +262,14 @@ def test_narrow_integers(tmp_path, name):
         node("DequantizeLinear", ["q", "scales", "zeros"], ["round_trip"], block_size=2),
         node("QuantizeLinear", ["x", "one"], ["typed"], output_dtype=code),
         node("Cast", ["typed"], ["saturated"], to=onnx.TensorProto.FLOAT),
+        node("Cast", ["quarters"], ["near"], to=code),
+        node("Cast", ["near"], ["rounded"], to=onnx.TensorProto.FLOAT),
         node("Cast", ["whole"], ["narrowed"], to=code),
         node("Cast", ["narrowed"], ["wrapped"], to=onnx.TensorProto.INT32),
     ]
-    model = make_model(b.nodes, b.inputs, ["blocked", "by_axis", "round_trip", "saturated", "wrapped"], 25, b.constants)
+    model = make_model(
+        b.nodes, b.inputs, ["blocked", "by_axis", "round_trip", "saturated", "rounded", "wrapped"], 25, b.constants
+    )
     got = agree(tmp_path, model, b.inputs)
     assert (got["wrapped"].min(), got["wrapped"].max()) == (low, high)
 

@@ -41,9 +41,15 @@ const miai_node *narrow_saturate(graph *g, const miai_node *x, const narrow_type
     return sign_bit_of(type) ? build_with_scalar(g, MIAI_OP_MAX, x, -sign_bit_of(type)) : x;
 }
 
-/* Keeps the low bits. A float goes through i32, since a cast to a byte would saturate. */
+/* Halves go away from zero, as in ONNX Runtime. Casts and integer divisions both round toward it. */
+static const miai_node *nearest_integer(graph *g, const miai_node *x) {
+    const miai_node *halves = build_cast(g, build_binary(g, MIAI_OP_ADD, x, x), MIAI_I32);
+    return build_binary(g, MIAI_OP_SUB, halves, build_with_scalar(g, MIAI_OP_DIV, halves, 2));
+}
+
+/* Keeps the low bits. */
 const miai_node *narrow_cast(graph *g, const miai_node *x, const narrow_type *type) {
-    x = x && miai_dtype_is_float(x->dtype) ? build_cast(g, x, MIAI_I32) : x;
+    x = x && miai_dtype_is_float(x->dtype) ? nearest_integer(g, x) : x;
     x = build_with_scalar(g, MIAI_OP_BITWISE_AND, build_cast(g, x, type->dtype), mask_of(type));
     int sign = sign_bit_of(type);
     return sign ? build_with_scalar(g, MIAI_OP_SUB, build_with_scalar(g, MIAI_OP_BITWISE_XOR, x, sign), sign) : x;

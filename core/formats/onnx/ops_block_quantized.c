@@ -1,9 +1,10 @@
 /* com.microsoft's ops on weights of 2, 4 or 8 bits, which have a scale for each block. */
+#include "core/formats/onnx/axes.h"
 #include "core/formats/onnx/formula.h"
 #include "core/formats/onnx/packed_matrix.h"
 #include "core/formats/onnx/quantize.h"
-#include "core/formats/onnx/sizes.h"
 
+#include "core/base/error.h"
 #include "core/base/limit.h"
 
 #define SMALLEST_BLOCK 16
@@ -13,17 +14,23 @@ typedef struct block_format {
     int64_t block;
 } block_format;
 
-static block_format read_format(onnx_call *call, int64_t usual_block) {
-    int64_t bits = onnx_int(call, "bits", 4);
-    int64_t block = onnx_int(call, "block_size", usual_block);
-    if (bits != 2 && bits != 4 && bits != 8) {
-        onnx_refuse(call, "bits is %lld, but must be 2, 4 or 8", (long long)bits);
-    }
+static int64_t read_block(onnx_call *call, int64_t usual) {
+    int64_t block = onnx_int(call, "block_size", usual);
     if (block < SMALLEST_BLOCK || block > LIMIT_DIMENSION || (block & (block - 1)) != 0) {
         onnx_refuse(call, "block_size is %lld, but must be a power of two from %d on", (long long)block,
                     SMALLEST_BLOCK);
+        return SMALLEST_BLOCK;
     }
-    return onnx_failed(call) ? (block_format){8, SMALLEST_BLOCK} : (block_format){(int)bits, block};
+    return block;
+}
+
+static block_format read_format(onnx_call *call, int64_t usual_block) {
+    int64_t bits = onnx_int(call, "bits", 4);
+    if (bits != 2 && bits != 4 && bits != 8) {
+        onnx_refuse(call, "bits is %lld, but must be 2, 4 or 8", (long long)bits);
+        bits = 8;
+    }
+    return (block_format){(int)bits, read_block(call, usual_block)};
 }
 
 /* Splits each byte along an axis into its elements, low bits first. */
@@ -50,6 +57,13 @@ static const miai_node *middle_of_range(graph *g, int bits) {
 }
 
 /* ---- MatMulNBits ---- */
+
+static bool check_sizes(onnx_call *call, int64_t k, int64_t n) {
+    if (k < 1 || k > LIMIT_DIMENSION || n < 1 || n > LIMIT_DIMENSION) {
+        onnx_refuse(call, "K and N must be from 1 to %lld", (long long)LIMIT_DIMENSION);
+    }
+    return !onnx_failed(call);
+}
 
 static void require_count(onnx_call *call, const miai_node *x, int64_t count, const char *message) {
     graph *g = call->g;
@@ -140,8 +154,7 @@ static void convert_matmul_nbits(onnx_call *call) {
     if (onnx_int(call, "weight_prepacked", 0) != 0) {
         onnx_refuse(call, "weights that are prepacked for CUDA are not supported");
     }
-    if (m.rows < 1 || m.rows > LIMIT_DIMENSION || m.columns < 1 || m.columns > LIMIT_DIMENSION) {
-        onnx_refuse(call, "K and N must be from 1 to %lld", (long long)LIMIT_DIMENSION);
+    if (!check_sizes(call, m.rows, m.columns)) {
         return;
     }
     m.blocks = (m.rows + m.block - 1) / m.block;
@@ -153,6 +166,52 @@ static void convert_matmul_nbits(onnx_call *call) {
     if (onnx_input(call, 5)) {
         y = plus(g, y, as_single(g, build_reshape_exact(g, call->inputs[5], 1, &m.columns)));
     }
+    call->outputs[0] = as_type(g, y, call->inputs[0]->dtype);
+}
+
+/* ---- MatMulBnb4 ---- */
+
+/* What the two halves of each byte stand for, high bits first, as f32[256, 2]. */
+static const miai_node *code_pairs(graph *g, bool is_normal) {
+    static const float fp4[] = {0,         0.0625F / 12, 8.0F / 12, 1,
+                                4.0F / 12, 0.5F,         2.0F / 12, 0.25F}; /* bit 3 is the sign */
+    static const float nf4[] = {
+        -1,         -0.6961928F, -0.52507305F, -0.3949175F, -0.28444138F, -0.18477343F, -0.091050036F, 0,
+        0.0795803F, 0.1609302F,  0.2461123F,   0.33791524F, 0.44070983F,  0.562617F,    0.72295684F,   1};
+    float pairs[2 * 256];
+    for (size_t i = 0; i < COUNT_OF(pairs); i++) {
+        size_t code = i % 2 ? i / 2 % 16 : i / 2 / 16;
+        pairs[i] = is_normal ? nf4[code] : code < 8 ? fp4[code] : -fp4[code - 8];
+    }
+    return graph_constant(g, MIAI_F32, 2, (const int64_t[]){256, 2}, pairs);
+}
+
+/* The blocks run through the flattened [N, K], and the last may be short. */
+static void convert_matmul_bnb4(onnx_call *call) {
+    graph *g = call->g;
+    int64_t block = read_block(call, 0);
+    int64_t k = onnx_int(call, "K", 0);
+    int64_t n = onnx_int(call, "N", 0);
+    onnx_ignore_attr(call, "training_mode");
+    if (call->inputs[1]->dtype != MIAI_U8) {
+        onnx_refuse(call, "B must be u8");
+    }
+    if (!check_sizes(call, k, n)) {
+        return;
+    }
+    int64_t blocks = (n * k + block - 1) / block;
+    require_count(call, call->inputs[1], (n * k + 1) / 2, "B does not fit K and N");
+    require_count(call, call->inputs[2], blocks, "absmax does not fit K, N and block_size");
+    const miai_node *bytes =
+        pad_axis(call, build_reshape(g, call->inputs[1], INTS(-1)), 0, size_number(g, 0),
+                 size_number(g, blocks * block / 2 - (n * k + 1) / 2), build_scalar(g, MIAI_U8, 0));
+    const miai_node *pairs = code_pairs(g, onnx_flag(call, "quant_type", false));
+    const miai_node *w = build_gather(g, pairs, build_reshape(g, bytes, INTS(blocks, -1)), 0);
+    w = times(g, w, as_single(g, build_reshape(g, call->inputs[2], INTS(blocks, 1, 1))));
+    w = blocks * block == n * k ? w : build_slice(g, build_reshape(g, w, INTS(-1)), 0, 0, n * k, 1);
+    w = build_reshape(g, w, INTS(n, k));
+    w = onnx_flag(call, "transB", true) ? build_transpose(g, w, INTS(1, 0)) : w;
+    const miai_node *y = build_binary(g, MIAI_OP_MATMUL, as_single(g, call->inputs[0]), w);
     call->outputs[0] = as_type(g, y, call->inputs[0]->dtype);
 }
 
@@ -207,6 +266,7 @@ static void convert_gather(onnx_call *call) {
 
 const onnx_op onnx_block_quantized_ops[] = {
     {"MatMulNBits", 1, 3, 6, convert_matmul_nbits, 0, false},
+    {"MatMulBnb4", 1, 3, 3, convert_matmul_bnb4, 0, false},
     {"GatherBlockQuantized", 1, 3, 4, convert_gather, 0, false},
     {0},
 };

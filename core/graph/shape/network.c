@@ -125,12 +125,14 @@ static bool check_matmul_zero(shape_job *job, size_t side) {
     const miai_node *zero = job->inputs[2 + side];
     int skipped = operand->rank - zero->rank;
     int k_axis = operand->rank - (side == 1 && operand->rank > 1 ? 2 : 1);
-    bool valid = skipped >= 0 || shape_fail(job, "a zero point has more axes than its operand");
-    for (int axis = skipped; valid && axis < operand->rank; axis++) {
-        valid = need_broadcast(job, zero->shape[axis - skipped], axis == k_axis ? 1 : operand->shape[axis],
-                               "the size that a zero point may have and the one that it has");
+    bool fits = skipped >= 0;
+    for (int axis = skipped; fits && axis < operand->rank; axis++) {
+        int64_t size = zero->shape[axis - skipped];
+        int64_t full = axis == k_axis ? 1 : operand->shape[axis];
+        fits = size == 1 || size == full || !dim_is_number(size) || !dim_is_number(full);
     }
-    return valid;
+    return fits ||
+           shape_fail(job, "a zero point is larger than what it applies to, has another size, or varies along K");
 }
 
 bool shape_matmul_integer(shape_job *job) {
