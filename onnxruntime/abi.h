@@ -85,7 +85,10 @@ typedef enum ONNXTensorElementDataType {
 } ONNXTensorElementDataType;
 
 typedef enum ONNXType {
-    ONNX_TYPE_TENSOR = 1
+    ONNX_TYPE_UNKNOWN = 0,
+    ONNX_TYPE_TENSOR = 1,
+    ONNX_TYPE_SEQUENCE = 2,
+    ONNX_TYPE_OPTIONAL = 6
 } ONNXType;
 
 typedef enum OrtAllocatorType {

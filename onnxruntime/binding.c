@@ -1,5 +1,5 @@
 /* IoBinding: inputs and outputs that stay attached to their names from run to run. */
-#include "run.h"
+#include "containers.h"
 #include "session.h"
 #include "status.h"
 #include "value.h"

@@ -152,6 +152,7 @@ static OrtStatus *open_model(OrtSession *session, const model_file *file, const 
     session->session = miai_session_new(model, config, &error);
     OrtStatus *status = session->session ? NULL : status_of_loading(file, &error);
     status = status ? status : text_replace(&session->metadata, miai_model_metadata_json(model));
+    status = status ? status : session_list_ports(session);
     status = status ? status : session_fix_denoted_dims(session, &options->denoted_dims);
     const char *graph_name = miai_model_metadata_text(model, "onnx.graph_name");
     if (!status && !file->path && graph_name && *graph_name) {

@@ -44,6 +44,11 @@ const char *metadata_denotation(const OrtModelMetadata *metadata, const char *in
     return cJSON_GetStringValue(cJSON_GetArrayItem(list, axis));
 }
 
+const char *metadata_container(const OrtModelMetadata *metadata, const char *name) {
+    const char *kind = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(field(metadata, "containers"), name));
+    return kind ? kind : "";
+}
+
 static OrtStatus *copy_field(const OrtModelMetadata *metadata, const char *key, OrtAllocator *allocator, char **out) {
     const char *text = cJSON_GetStringValue(field(metadata, key));
     return allocator_copy_text(allocator, text ? text : "", out);

@@ -10,4 +10,7 @@ OrtStatus *metadata_new(const char *json, OrtModelMetadata **out);
 /* What an axis of an input stands for, such as DATA_BATCH, or NULL. */
 const char *metadata_denotation(const OrtModelMetadata *metadata, const char *input, int axis);
 
+/* "sequence", "optional" or "optional sequence" for such an input or output, and else "". */
+const char *metadata_container(const OrtModelMetadata *metadata, const char *name);
+
 #endif

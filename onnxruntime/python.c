@@ -5,8 +5,8 @@
  * The package hands over the few functions of CPython and NumPy that this needs. So the library is built without their
  * headers, loads into programs that have no Python, and serves every interpreter.
  */
+#include "containers.h"
 #include "functions.h"
-#include "run.h"
 #include "value.h"
 
 #include <stdlib.h>

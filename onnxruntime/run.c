@@ -96,6 +96,9 @@ static OrtStatus *take_inputs(const run_state *run, const char *const *names, co
         if (!names[i] || !values[i]) {
             return status_new(ORT_INVALID_ARGUMENT, "input %zu has no %s", i, names[i] ? "value" : "name");
         }
+        if (values[i]->kind != VALUE_TENSOR) {
+            return status_new(ORT_INVALID_ARGUMENT, "input '%s' must be a tensor", names[i]);
+        }
         run->own->inputs[i] = value_is_kept(values[i]) ? *miai_value_describe(values[i]->kept) : values[i]->tensor;
         run->own->inputs[i].name = names[i];
         take_as_scalar_if_declared(run->session, &run->own->inputs[i]);
@@ -311,7 +314,7 @@ static void release_values(const run_state *run) {
     }
 }
 
-OrtStatus *run_session(OrtSession *session, const run_request *request) {
+OrtStatus *run_tensors(OrtSession *session, const run_request *request) {
     run_state run = {.session = session, .request = request};
     OrtStatus *status = session_take_runner(session, &run.own);
     if (status) {
@@ -330,11 +333,4 @@ OrtStatus *run_session(OrtSession *session, const run_request *request) {
     release_values(&run);
     session_return_runner(session, run.own);
     return status;
-}
-
-OrtStatus *ort_Run(OrtSession *session, const OrtRunOptions *options, const char *const *input_names,
-                   const OrtValue *const *inputs, size_t input_count, const char *const *output_names,
-                   size_t output_count, OrtValue **outputs) {
-    run_request request = {options, input_names, inputs, input_count, output_names, outputs, output_count, false};
-    return run_session(session, &request);
 }

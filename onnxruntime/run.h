@@ -15,6 +15,7 @@ typedef struct run_request {
     bool keeps_outputs; /* new outputs stay where they were computed, until the program asks for their data */
 } run_request;
 
-OrtStatus *run_session(OrtSession *session, const run_request *request);
+/* For a request in which every value is a tensor of miai's own. */
+OrtStatus *run_tensors(OrtSession *session, const run_request *request);
 
 #endif

@@ -78,6 +78,9 @@ void session_release(OrtSession *session) {
     exec_link_close(session->link);
     miai_session_free(session->session);
     pairs_clear(&session->fixed_dims);
+    free(session->inputs.items);
+    free(session->optional_inputs.items);
+    free(session->outputs.items);
     free(session->queue);
     free(session->log.id);
     free(session->label);
@@ -102,6 +105,23 @@ OrtStatus *ort_SessionGetProfilingStartTimeNs(const OrtSession *session, uint64_
 }
 
 /* ---- Inputs and outputs ---- */
+
+OrtStatus *session_list_ports(OrtSession *session) {
+    const miai_session *own = session->session;
+    OrtModelMetadata *metadata = NULL;
+    OrtStatus *status = metadata_new(session->metadata, &metadata);
+    status = status
+                 ? status
+                 : port_list_fill(&session->inputs, own, miai_session_input, miai_session_input_count(own), metadata);
+    status = status ? status
+                    : port_list_fill(&session->optional_inputs, own, miai_session_optional_input,
+                                     miai_session_optional_input_count(own), metadata);
+    status =
+        status ? status
+               : port_list_fill(&session->outputs, own, miai_session_output, miai_session_output_count(own), metadata);
+    ort_ReleaseModelMetadata(metadata);
+    return status;
+}
 
 const miai_tensor_info *session_input_named(const OrtSession *session, const char *name) {
     const miai_session *own = session->session;
@@ -159,34 +179,38 @@ miai_tensor_info session_port(const OrtSession *session, const miai_tensor_info 
     return port;
 }
 
-static OrtStatus *copy_name(const miai_tensor_info *port, OrtAllocator *allocator, char **out) {
-    return port ? allocator_copy_text(allocator, port->name, out) : status_new(ORT_FAIL, "the index is out of range");
+static OrtStatus *copy_name(const port_list *list, size_t index, OrtAllocator *allocator, char **out) {
+    return index < list->count ? allocator_copy_text(allocator, list->items[index].tensor->name, out)
+                               : status_new(ORT_FAIL, "the index is out of range");
 }
 
-static OrtStatus *copy_type(const OrtSession *session, const miai_tensor_info *declared, OrtTypeInfo **out) {
-    if (!declared) {
+/* The items of a sequence are reported without a shape. */
+static OrtStatus *copy_type(const OrtSession *session, const port_list *list, size_t index, OrtTypeInfo **out) {
+    if (index >= list->count) {
         return status_new(ORT_FAIL, "the index is out of range");
     }
-    miai_tensor_info port = session_port(session, declared);
-    return type_info_of_port(&port, out);
+    const model_port *declared = &list->items[index];
+    miai_tensor_info tensor = session_port(session, declared->tensor);
+    tensor.rank = declared->shapes ? -1 : tensor.rank;
+    return type_info_of_port(&tensor, declared->shapes != NULL, declared->present != NULL, out);
 }
 
-#define PORT_FUNCTIONS(Kind, kind)                                                                                     \
+#define PORT_FUNCTIONS(Kind, list)                                                                                     \
     OrtStatus *ort_SessionGet##Kind##Count(const OrtSession *session, size_t *out) {                                   \
-        *out = miai_session_##kind##_count(session->session);                                                          \
+        *out = session->list.count;                                                                                    \
         return NULL;                                                                                                   \
     }                                                                                                                  \
     OrtStatus *ort_SessionGet##Kind##Name(const OrtSession *session, size_t index, OrtAllocator *allocator,            \
                                           char **out) {                                                                \
-        return copy_name(miai_session_##kind(session->session, index), allocator, out);                                \
+        return copy_name(&session->list, index, allocator, out);                                                       \
     }                                                                                                                  \
     OrtStatus *ort_SessionGet##Kind##TypeInfo(const OrtSession *session, size_t index, OrtTypeInfo **out) {            \
-        return copy_type(session, miai_session_##kind(session->session, index), out);                                  \
+        return copy_type(session, &session->list, index, out);                                                         \
     }
 
-PORT_FUNCTIONS(Input, input)
-PORT_FUNCTIONS(Output, output)
-PORT_FUNCTIONS(OverridableInitializer, optional_input)
+PORT_FUNCTIONS(Input, inputs)
+PORT_FUNCTIONS(Output, outputs)
+PORT_FUNCTIONS(OverridableInitializer, optional_inputs)
 
 static OrtStatus *fill_with_host(const OrtMemoryInfo **places, size_t room, size_t count) {
     if (room != count) {
@@ -199,9 +223,9 @@ static OrtStatus *fill_with_host(const OrtMemoryInfo **places, size_t room, size
 }
 
 OrtStatus *ort_SessionGetMemoryInfoForInputs(const OrtSession *session, const OrtMemoryInfo **places, size_t room) {
-    return fill_with_host(places, room, miai_session_input_count(session->session));
+    return fill_with_host(places, room, session->inputs.count);
 }
 
 OrtStatus *ort_SessionGetMemoryInfoForOutputs(const OrtSession *session, const OrtMemoryInfo **places, size_t room) {
-    return fill_with_host(places, room, miai_session_output_count(session->session));
+    return fill_with_host(places, room, session->outputs.count);
 }

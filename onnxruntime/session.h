@@ -6,6 +6,7 @@
 #include "functions.h"
 #include "log.h"
 #include "pairs.h"
+#include "ports.h"
 
 #include <stdatomic.h>
 
@@ -26,6 +27,9 @@ struct OrtSession {
     logger log;
     char *label;    /* names the model in messages */
     char *metadata; /* JSON */
+    port_list inputs;
+    port_list optional_inputs; /* those with a default */
+    port_list outputs;
     OrtKeyValuePairs fixed_dims;
     atomic_size_t references; /* the program's, and one for each binding and each queued run */
 
@@ -41,6 +45,9 @@ void session_release(OrtSession *session);
 
 OrtStatus *session_take_runner(OrtSession *session, runner **out);
 void session_return_runner(OrtSession *session, runner *idle);
+
+/* Fills the three lists of ports, once the session and its metadata are there. */
+OrtStatus *session_list_ports(OrtSession *session);
 
 /* A required or an optional input, or NULL. */
 const miai_tensor_info *session_input_named(const OrtSession *session, const char *name);

@@ -14,9 +14,11 @@ struct OrtTensorTypeAndShapeInfo {
     char *labels[MIAI_MAX_RANK]; /* NULL for none */
 };
 
-/* Every type is a tensor, so one allocation serves as either object. */
+/* One allocation serves as the type of a tensor, a sequence or an optional too. */
 struct OrtTypeInfo {
-    OrtTensorTypeAndShapeInfo tensor;
+    OrtTensorTypeAndShapeInfo tensor; /* of the value, or of what it holds */
+    bool is_sequence;
+    bool is_optional;
 };
 
 static const ONNXTensorElementDataType element_types[] = {
@@ -56,8 +58,12 @@ OrtStatus *type_info_of_tensor(const miai_tensor *tensor, OrtTypeInfo **out) {
     return type_info_new(tensor->dtype, tensor->rank, tensor->shape, out);
 }
 
-OrtStatus *type_info_of_port(const miai_tensor_info *port, OrtTypeInfo **out) {
+OrtStatus *type_info_of_port(const miai_tensor_info *port, bool is_sequence, bool is_optional, OrtTypeInfo **out) {
     OrtStatus *status = type_info_new(port->dtype, port->rank, port->shape, out);
+    if (*out) {
+        (*out)->is_sequence = is_sequence;
+        (*out)->is_optional = is_optional;
+    }
     for (int axis = 0; !status && axis < port->rank; axis++) {
         if (port->shape[axis] < 0 && port->dim_labels[axis]) {
             status = text_replace(&(*out)->tensor.labels[axis], port->dim_labels[axis]);
@@ -90,8 +96,7 @@ void ort_ReleaseTypeInfo(OrtTypeInfo *info) {
 }
 
 OrtStatus *ort_GetOnnxTypeFromTypeInfo(const OrtTypeInfo *info, ONNXType *out) {
-    (void)info;
-    *out = ONNX_TYPE_TENSOR;
+    *out = info->is_optional ? ONNX_TYPE_OPTIONAL : info->is_sequence ? ONNX_TYPE_SEQUENCE : ONNX_TYPE_TENSOR;
     return NULL;
 }
 
@@ -103,7 +108,7 @@ OrtStatus *ort_GetDenotationFromTypeInfo(const OrtTypeInfo *info, const char **c
 }
 
 OrtStatus *ort_CastTypeInfoToTensorInfo(const OrtTypeInfo *info, const OrtTensorTypeAndShapeInfo **out) {
-    *out = &info->tensor;
+    *out = info->is_optional || info->is_sequence ? NULL : &info->tensor;
     return NULL;
 }
 
@@ -114,15 +119,36 @@ OrtStatus *ort_CastTypeInfoToMapTypeInfo(const OrtTypeInfo *info, const OrtMapTy
 }
 
 OrtStatus *ort_CastTypeInfoToSequenceTypeInfo(const OrtTypeInfo *info, const OrtSequenceTypeInfo **out) {
-    (void)info;
-    *out = NULL;
+    *out = info->is_sequence && !info->is_optional ? (const OrtSequenceTypeInfo *)info : NULL;
     return NULL;
 }
 
 OrtStatus *ort_CastTypeInfoToOptionalTypeInfo(const OrtTypeInfo *info, const OrtOptionalTypeInfo **out) {
-    (void)info;
-    *out = NULL;
+    *out = info->is_optional ? (const OrtOptionalTypeInfo *)info : NULL;
     return NULL;
+}
+
+static OrtStatus *copy_contained(const OrtTypeInfo *info, bool is_sequence, OrtTypeInfo **out) {
+    const OrtTensorTypeAndShapeInfo *tensor = &info->tensor;
+    miai_tensor_info port = {.rank = tensor->has_shape ? (int)tensor->rank : -1};
+    (void)dtype_of(tensor->type, &port.dtype);
+    for (size_t axis = 0; axis < tensor->rank; axis++) {
+        port.shape[axis] = tensor->shape[axis];
+        port.dim_labels[axis] = tensor->labels[axis];
+    }
+    return type_info_of_port(&port, is_sequence, false, out);
+}
+
+OrtStatus *ort_GetSequenceElementType(const OrtSequenceTypeInfo *info, OrtTypeInfo **out) {
+    return copy_contained((const OrtTypeInfo *)info, false, out);
+}
+
+OrtStatus *ort_GetOptionalContainedTypeInfo(const OrtOptionalTypeInfo *info, OrtTypeInfo **out) {
+    return copy_contained((const OrtTypeInfo *)info, ((const OrtTypeInfo *)info)->is_sequence, out);
+}
+
+void ort_ReleaseSequenceTypeInfo(OrtSequenceTypeInfo *info) {
+    ort_ReleaseTypeInfo((OrtTypeInfo *)info);
 }
 
 OrtStatus *ort_SetTensorElementType(OrtTensorTypeAndShapeInfo *info, ONNXTensorElementDataType type) {

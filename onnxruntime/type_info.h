@@ -12,7 +12,7 @@ ONNXTensorElementDataType element_type_of(miai_dtype dtype);
 bool dtype_of(ONNXTensorElementDataType type, miai_dtype *dtype);
 
 /* These describe an input or output of a model, and a tensor that exists. */
-OrtStatus *type_info_of_port(const miai_tensor_info *port, OrtTypeInfo **out);
+OrtStatus *type_info_of_port(const miai_tensor_info *port, bool is_sequence, bool is_optional, OrtTypeInfo **out);
 OrtStatus *type_info_of_tensor(const miai_tensor *tensor, OrtTypeInfo **out);
 
 #endif

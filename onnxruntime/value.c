@@ -59,6 +59,25 @@ OrtValue *value_new(const miai_tensor *like) {
     return value_allocate(like, allocator_of_host());
 }
 
+OrtValue *value_new_container(value_kind kind, miai_dtype dtype, size_t item_count) {
+    OrtValue *value = value_new(&(miai_tensor){.dtype = dtype, .rank = 1});
+    if (value && !(value->items = (OrtValue **)calloc(item_count + 1, sizeof(OrtValue *)))) {
+        ort_ReleaseValue(value);
+        return NULL;
+    }
+    if (value) {
+        value->kind = kind;
+        value->item_count = item_count;
+    }
+    return value;
+}
+
+static OrtStatus *check_kind(const OrtValue *value, value_kind kind) {
+    return value->kind == kind
+               ? NULL
+               : status_new(ORT_FAIL, "the value is not a %s", kind == VALUE_TENSOR ? "tensor" : "sequence");
+}
+
 OrtValue *value_new_kept(void) {
     OrtValue *value = value_around(&(miai_tensor){0}, NULL, NULL, allocator_of_host()->Info(allocator_of_host()));
     if (value && !(value->kept = miai_value_new(NULL))) {
@@ -78,7 +97,7 @@ bool value_is_kept(const OrtValue *value) {
 
 OrtStatus *value_expose(const OrtValue *value) {
     if (!value_is_kept(value)) {
-        return NULL;
+        return check_kind(value, VALUE_TENSOR);
     }
     OrtValue *shared = (OrtValue *)value;
     miai_error error;
@@ -144,17 +163,22 @@ void ort_ReleaseValue(OrtValue *value) {
     if (value->owner && value->tensor.data) {
         value->owner->Free(value->owner, (void *)value->tensor.data);
     }
+    for (size_t i = 0; i < value->item_count; i++) {
+        ort_ReleaseValue(value->items[i]);
+    }
+    free((void *)value->items);
     miai_value_free(value->kept);
     free(value);
 }
 
 OrtStatus *ort_IsTensor(const OrtValue *value, int *out) {
-    *out = value != NULL;
+    *out = value && value->kind == VALUE_TENSOR;
     return NULL;
 }
 
 OrtStatus *ort_HasValue(const OrtValue *value, int *out) {
-    return ort_IsTensor(value, out);
+    *out = value && value->kind != VALUE_NONE;
+    return NULL;
 }
 
 OrtStatus *ort_IsSparseTensor(const OrtValue *value, int *out) {
@@ -164,8 +188,9 @@ OrtStatus *ort_IsSparseTensor(const OrtValue *value, int *out) {
 }
 
 OrtStatus *ort_GetValueType(const OrtValue *value, ONNXType *out) {
-    (void)value;
-    *out = ONNX_TYPE_TENSOR;
+    static const ONNXType types[] = {
+        [VALUE_TENSOR] = ONNX_TYPE_TENSOR, [VALUE_SEQUENCE] = ONNX_TYPE_SEQUENCE, [VALUE_NONE] = ONNX_TYPE_UNKNOWN};
+    *out = types[value->kind];
     return NULL;
 }
 
@@ -190,12 +215,17 @@ OrtStatus *ort_GetTensorMemoryInfo(const OrtValue *value, const OrtMemoryInfo **
 }
 
 OrtStatus *ort_GetTypeInfo(const OrtValue *value, OrtTypeInfo **out) {
-    return type_info_of_tensor(&value->tensor, out);
+    if (value->kind == VALUE_TENSOR) {
+        return type_info_of_tensor(&value->tensor, out);
+    }
+    miai_tensor_info item = {.dtype = value->tensor.dtype, .rank = -1};
+    return type_info_of_port(&item, value->kind == VALUE_SEQUENCE, value->kind == VALUE_NONE, out);
 }
 
 OrtStatus *ort_GetTensorTypeAndShape(const OrtValue *value, OrtTensorTypeAndShapeInfo **out) {
     OrtTypeInfo *info = NULL;
-    OrtStatus *status = ort_GetTypeInfo(value, &info);
+    OrtStatus *status = check_kind(value, VALUE_TENSOR);
+    status = status ? status : ort_GetTypeInfo(value, &info);
     *out = (OrtTensorTypeAndShapeInfo *)info;
     return status;
 }
@@ -223,6 +253,45 @@ OrtStatus *ort_TensorAt(OrtValue *value, const int64_t *indices, size_t count, v
     }
     OrtStatus *status = value_expose(value);
     *out = status ? NULL : (char *)tensor->data + offset * miai_dtype_size(tensor->dtype);
+    return status;
+}
+
+/* ---- Sequences ---- */
+
+/* The sequence shares its items with the program. Unlike in ONNX Runtime, it may be empty. */
+OrtStatus *ort_CreateValue(const OrtValue *const *items, size_t count, ONNXType type, OrtValue **out) {
+    if (type != ONNX_TYPE_SEQUENCE) {
+        return status_new(ORT_NOT_IMPLEMENTED, "CreateValue makes only sequences");
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (items[i]->kind != VALUE_TENSOR || items[i]->tensor.dtype != items[0]->tensor.dtype) {
+            return status_new(ORT_FAIL, "the items of a sequence must be tensors of one type");
+        }
+    }
+    *out = value_new_container(VALUE_SEQUENCE, count > 0 ? items[0]->tensor.dtype : MIAI_F32, count);
+    for (size_t i = 0; *out && i < count; i++) {
+        (*out)->items[i] = value_retain(items[i]);
+    }
+    return status_if_null(*out);
+}
+
+OrtStatus *ort_GetValueCount(const OrtValue *value, size_t *out) {
+    *out = value->item_count;
+    return check_kind(value, VALUE_SEQUENCE);
+}
+
+OrtStatus *ort_GetValue(const OrtValue *value, int index, OrtAllocator *allocator, OrtValue **out) {
+    OrtStatus *status = check_kind(value, VALUE_SEQUENCE);
+    if (status || index < 0 || (size_t)index >= value->item_count) {
+        return status ? status : status_new(ORT_RUNTIME_EXCEPTION, "the sequence has no item %d", index);
+    }
+    const OrtValue *item = value->items[index];
+    status = value_expose(item);
+    status = status ? status : memory_check_host(allocator->Info(allocator));
+    status = status ? status : status_if_null(*out = value_allocate(&item->tensor, allocator));
+    if (!status && tensor_bytes(&item->tensor) > 0) {
+        memcpy((void *)(*out)->tensor.data, item->tensor.data, tensor_bytes(&item->tensor));
+    }
     return status;
 }
 

@@ -1,4 +1,5 @@
-/* Tensors. Only the data of a value ever changes, so a program and its bindings share one counted object. */
+/* Tensors, sequences and empty optionals. Only the data of a value ever changes, so a program and its bindings share
+ * one counted object. */
 #ifndef MIAI_ONNXRUNTIME_VALUE_H
 #define MIAI_ONNXRUNTIME_VALUE_H
 
@@ -7,6 +8,12 @@
 #include <miai/miai.h>
 
 #include <stdatomic.h>
+
+typedef enum value_kind {
+    VALUE_TENSOR,
+    VALUE_SEQUENCE,
+    VALUE_NONE /* an optional without a value */
+} value_kind;
 
 struct OrtValue {
     miai_tensor tensor;  /* without a name */
@@ -18,10 +25,17 @@ struct OrtValue {
      * program may then write to the data, so from then on runs read the host's copy. */
     miai_value *kept;
     atomic_bool is_exposed;
+
+    value_kind kind;  /* unless it is a tensor, `tensor` has only the type of the elements */
+    OrtValue **items; /* of a sequence, which holds a reference to each */
+    size_t item_count;
 };
 
 /* A value with the type and shape of `like`, and memory of its own. NULL if memory runs out. */
 OrtValue *value_new(const miai_tensor *like);
+
+/* A value that is no tensor, with room for the items. NULL if memory runs out. */
+OrtValue *value_new_container(value_kind kind, miai_dtype dtype, size_t item_count);
 
 /* A value for a run to fill through `kept`, after which value_settle describes it. NULL if memory runs out. */
 OrtValue *value_new_kept(void);
@@ -30,7 +44,7 @@ void value_settle(OrtValue *value);
 /* Whether the content is only in `kept`. Do not read `tensor.data` of such a value. */
 bool value_is_kept(const OrtValue *value);
 
-/* Makes `tensor.data` valid. */
+/* Makes `tensor.data` valid. Fails for a value that is no tensor. */
 OrtStatus *value_expose(const OrtValue *value);
 
 /* Adds a reference, for ort_ReleaseValue to drop. Accepts NULL. */

@@ -6,6 +6,13 @@ import numpy as np
 from onnx_models import IR_VERSION, agree, file_stem, onnx, save
 from support import miai, run_model, write_inputs
 
+CONTAINERS = """g (seq(float[n]) items, optional(float[2]) extra) => (seq(float[n]) longer, optional(float[2]) same) {
+    has = OptionalHasElement(extra)
+    longer = If(has) <then_branch = g () => (a) { value = OptionalGetElement(extra)  a = SequenceInsert(items, value) },
+                      else_branch = g () => (b) { b = Identity(items) }>
+    same = Identity(extra)
+}"""
+
 
 def text_model(text, opset=18):
     """`text` is a graph. `int 3`, `ints 1, 2` and `real 0.5` at the end of a line stand for Constant nodes."""

@@ -2,6 +2,7 @@
 
 import numpy as np
 from onnx_models import IR_VERSION, helper, onnx
+from onnx_text import CONTAINERS, text_model
 
 FLOAT, INT64 = onnx.TensorProto.FLOAT, onnx.TensorProto.INT64
 TYPES = (*range(1, 8), 9, 10, 12, 13, 16)  # the numbers of ONNX for the types that miai has
@@ -147,6 +148,7 @@ def write_models(folder):
         "default": affine(tensor("scale", [3])),
         "katago": network("InputSpatial", 22, 9, "OutputPolicy", "OutputValue", "InputGlobal"),
         "lc0": network("/input/planes", 112, 8, "/output/policy", "/output/wdl"),
+        "containers": text_model(CONTAINERS),
         "unknown_op": around(node("Juggle", "x", "y")),
         "undefined_tensor": around(node("Add", "x nowhere", "y")),
         "external/model": with_external_data(scale="scale.bin", offset="offset.bin"),

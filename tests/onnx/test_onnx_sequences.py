@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from onnx_models import agree, onnx, refusal, save
-from onnx_text import agree_also_converted, failure_of_run, text_model
+from onnx_text import CONTAINERS, agree_also_converted, failure_of_run, text_model
 from support import miai, miai_json
 
 X = np.arange(60, dtype=np.float32).reshape(3, 5, 4)
@@ -162,12 +162,6 @@ def test_a_value_of_the_wrong_kind_is_refused(tmp_path, node, message):
 
 # ---- As a model's inputs and outputs ----
 
-CONTAINERS = """g (seq(float[n]) items, optional(float[2]) extra) => (seq(float[n]) longer, optional(float[2]) same) {
-    has = OptionalHasElement(extra)
-    longer = If(has) <then_branch = g () => (a) { value = OptionalGetElement(extra)  a = SequenceInsert(items, value) },
-                      else_branch = g () => (b) { b = Identity(items) }>
-    same = Identity(extra)
-}"""
 PACKED = {
     "items": np.float32([1, 2, 3]),
     "items.shapes": np.int64([[1] + [-1] * 7, [2] + [-1] * 7]),

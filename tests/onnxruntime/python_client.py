@@ -414,6 +414,24 @@ def module():
     ]
 
 
+@case
+def container_types():
+    session = ort.InferenceSession("containers.onnx")
+    return [[port.name, port.type, port.shape] for port in session.get_inputs() + session.get_outputs()]
+
+
+each(
+    "containers",
+    lambda feed: ort.InferenceSession("containers.onnx").run(None, feed),
+    {
+        "both": {"items": [X[0], X[1, :1], X[2, :0]], "extra": X[2]},
+        "none": {"items": [X[0]], "extra": None},
+        "left_out": {"items": [X[0]]},
+        "empty": {"items": [], "extra": X[2]},
+        "no_sequence": {"extra": X[2]},
+    },
+)
+
 warnings.simplefilter("ignore", UserWarning)  # of providers that are not available
 ort.set_default_logger_severity(4)
 json.dump({"file": ort.__file__, "cases": {name: attempt(run) for name, run in CASES.items()}}, sys.stdout)

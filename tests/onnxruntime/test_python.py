@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from onnx_models import helper, onnx
+from onnx_text import CONTAINERS, text_model
 from support import BUILD, CACHE, DTYPES, SANITIZED, SOURCE, miai
 
 pytestmark = pytest.mark.skipif(
@@ -40,6 +41,7 @@ def models(tmp_path_factory):
     ports = [declare("x", FLOAT, [])], [declare("y", FLOAT, [])]
     onnx.save(make_model([helper.make_node("Neg", ["x"], ["y"])], *ports), folder / "scalar.onnx")
 
+    onnx.save(text_model(CONTAINERS), folder / "containers.onnx")
     pair = make_model(
         [helper.make_node("Add", ["x", "bias"], ["sum"]), helper.make_node("Neg", ["x"], ["negated"])],
         [declare("x", FLOAT, ["rows", 2]), declare("bias", FLOAT, [2])],

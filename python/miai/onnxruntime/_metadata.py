@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import ctypes
 from dataclasses import dataclass, field
+from typing import Any
 
 from ._library import Handle, allocator, api, create, decode, encode, fetch, fetch_text, take_text
 from ._values import type_name
+
+SEQUENCE, OPTIONAL = 2, 6  # of ONNXType
 
 
 class NodeArg:
@@ -17,6 +20,7 @@ class NodeArg:
         self.type = type_name(element_type)
         self._element_type = element_type
         self._shape = shape
+        self._is_sequence = self._is_optional = False
 
     @property
     def shape(self) -> list[int | str | None]:
@@ -38,7 +42,23 @@ class ModelMetadata:
     custom_metadata_map: dict[str, str] = field(hash=False)
 
 
+def _describe_contained(name: str, type_info: Handle, cast: Any, contained: Any) -> NodeArg:
+    with create(contained, fetch(ctypes.c_void_p, cast, type_info), release=api.ReleaseTypeInfo) as inner:
+        return _describe(name, inner)
+
+
 def _describe(name: str, type_info: Handle) -> NodeArg:
+    kind = fetch(ctypes.c_int, api.GetOnnxTypeFromTypeInfo, type_info)
+    if kind == SEQUENCE:
+        port = _describe_contained(name, type_info, api.CastTypeInfoToSequenceTypeInfo, api.GetSequenceElementType)
+        port.type, port._is_sequence = f"seq({port.type})", True
+        return port
+    if kind == OPTIONAL:
+        port = _describe_contained(
+            name, type_info, api.CastTypeInfoToOptionalTypeInfo, api.GetOptionalContainedTypeInfo
+        )
+        port.type, port._is_optional = f"optional({port.type})", True
+        return port
     tensor = fetch(ctypes.c_void_p, api.CastTypeInfoToTensorInfo, type_info)
     rank = fetch(ctypes.c_size_t, api.GetDimensionsCount, tensor)
     sizes, labels = (ctypes.c_int64 * rank)(), (ctypes.c_char_p * rank)()

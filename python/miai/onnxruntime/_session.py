@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Callable, Collection, Mapping, Sequence
 from . import _errors
 from ._binding import IOBinding
 from ._call import Call
+from ._containers import run_with_containers
 from ._environment import CPU_PROVIDER, Provider, environment, gather_providers, get_available_providers
 from ._library import Handle, api, create, encode, fetch, fetch_text
 from ._metadata import ModelMetadata, NodeArg, read_metadata, read_node_args
@@ -86,7 +87,10 @@ class InferenceSession:
         self._outputs_meta = read_node_args(self._sess, "Output")
         self._overridable_initializers = read_node_args(self._sess, "OverridableInitializer")
         self._model_meta = read_metadata(self._sess)
-        self._required = [each.name for each in self._inputs_meta]
+        self._required = [each.name for each in self._inputs_meta if not each._is_optional]
+        self._containers = {
+            arg.name for arg in self._inputs_meta + self._outputs_meta if arg._is_sequence or arg._is_optional
+        }
         self._input_types = {arg.name: arg._element_type for arg in self._inputs_meta + self._overridable_initializers}
         self._output_types = {arg.name: arg._element_type for arg in self._outputs_meta}
         self._calls: dict[tuple[tuple[str, ...], tuple[str, ...]], Call] = {}
@@ -103,6 +107,8 @@ class InferenceSession:
         call = self._calls.get(key)
         if call is None:
             self._require_inputs(inputs)
+            if named := self._containers.intersection((*inputs, *(outputs or self._output_types))):
+                raise _errors.error(_errors.NotImplemented, f"only run() takes a sequence or an optional: {named}")
             typed_outputs = _typed(outputs or self._output_types, self._output_types, "output")
             if len(self._calls) >= _MOST_CACHED_CALLS:
                 self._calls.clear()
@@ -116,6 +122,16 @@ class InferenceSession:
                 raise _errors.error(_errors.Fail, f"input {name!r} is None")
         return {name: value for name, value in input_feed.items() if value is not None}
 
+    def _run_with_containers(
+        self, output_names: Collection[str] | None, input_feed: Mapping[str, object], options: RunOptions | None
+    ) -> list[Any]:
+        self._require_inputs(input_feed)
+        inputs = {arg.name: arg for arg in self._inputs_meta + self._overridable_initializers}
+        outputs = {arg.name: arg for arg in self._outputs_meta}
+        given = {inputs[name]: input_feed[name] for name, _ in _typed(input_feed, self._input_types, "input")}
+        wanted = [outputs[name] for name, _ in _typed(output_names or outputs, self._output_types, "output")]
+        return run_with_containers(self._sess, given, wanted, options)
+
     def run(
         self, output_names: Collection[str] | None, input_feed: Mapping[str, Any], run_options: RunOptions | None = None
     ) -> list[Array]:
@@ -124,6 +140,8 @@ class InferenceSession:
             if value is None:
                 input_feed = self._without_nones(input_feed)
                 break
+        if self._containers:
+            return self._run_with_containers(output_names, input_feed, run_options)
         call = self._call(output_names, input_feed)
         outputs = call.run(input_feed.values(), run_options)
         if BFLOAT16 in call.output_types:

@@ -161,6 +161,14 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 )
 
 
+def read_shape(value: object) -> list[int]:
+    """Of one of the library's tensors."""
+    with create(api.GetTensorTypeAndShape, value, release=api.ReleaseTensorTypeAndShapeInfo) as info:
+        sizes = (ctypes.c_int64 * fetch(ctypes.c_size_t, api.GetDimensionsCount, info))()
+        api.GetDimensions(info, sizes, len(sizes))
+    return list(sizes)
+
+
 class KeptValue(OrtValue):
     """An output of an IOBinding. It stays on the device that computed it until its data is asked for."""
 
@@ -169,11 +177,7 @@ class KeptValue(OrtValue):
         self._type = element_type
 
     def shape(self) -> list[int]:
-        value = _capsule_pointer(self.capsule, None)
-        with create(api.GetTensorTypeAndShape, value, release=api.ReleaseTensorTypeAndShapeInfo) as info:
-            sizes = (ctypes.c_int64 * fetch(ctypes.c_size_t, api.GetDimensionsCount, info))()
-            api.GetDimensions(info, sizes, len(sizes))
-        return list(sizes)
+        return read_shape(_capsule_pointer(self.capsule, None))
 
     def tensor_size_in_bytes(self) -> int:
         return math.prod(self.shape()) * STORAGE[self._type].itemsize

@@ -333,3 +333,43 @@ SCENARIO(wrong_bindings) {
     bound.options.reset();
     bound.run("afterwards, without options");
 }
+
+static void show_items(const OrtValue *sequence) {
+    size_t count;
+    MUST(GetValueCount(sequence, &count));
+    for (size_t i = 0; i < count; i++) {
+        Value item;
+        MUST(GetValue(sequence, int(i), default_allocator(), item.out()));
+        SHOW(item);
+    }
+}
+
+SCENARIO(sequences_and_optionals) {
+    Model model("containers.onnx");
+    size_t count;
+    MUST(SessionGetInputCount(model, &count));
+    SHOW(count);
+    for (size_t i = 0; i < count; i++) {
+        Owned<OrtTypeInfo> info;
+        ONNXType kind;
+        MUST(SessionGetInputTypeInfo(model, i, info.out()));
+        MUST(GetOnnxTypeFromTypeInfo(info, &kind));
+        SHOW(kind);
+    }
+    Value first = counting({3}), second = counting({1}, 7), extra = counting({2}, 10), items;
+    const OrtValue *listed[] = {first, second};
+    MUST(CreateValue(listed, 2, ONNX_TYPE_SEQUENCE, items.out()));
+    const char *input_names[] = {"items", "extra"}, *output_names[] = {"longer", "same"};
+    const OrtValue *inputs[] = {items, extra};
+    for (size_t given = 1; given <= 2; given++) {
+        OrtValue *outputs[] = {nullptr, nullptr};
+        int has_value;
+        MUST(Run(model, nullptr, input_names, inputs, given, output_names, 2, outputs));
+        show_items(outputs[0]);
+        MUST(HasValue(outputs[1], &has_value));
+        SHOW(has_value);
+        release(outputs[0]);
+        release(outputs[1]);
+    }
+    show_run("a tensor for a sequence", model, {"items"}, {first}, {"longer"});
+}
