@@ -5,7 +5,8 @@ import itertools
 import numpy as np
 import pytest
 from onnx_batch import Batch
-from onnx_models import agree, helper, make_model, one_op, onnx, refusal, run_onnxruntime
+from onnx_models import agree, helper, make_model, one_op, onnx, refusal, run_onnxruntime, save
+from starvation import RUN, configured, starve
 
 F32, U8, I8, I32 = np.float32, np.uint8, np.int8, np.int32
 MICROSOFT = {"domain": "com.microsoft"}
@@ -211,9 +212,14 @@ def test_matmul_nbits_of_float16(tmp_path):
 @pytest.mark.parametrize("form", FORMS)
 def test_matmul_bnb4(tmp_path, form):
     b = Quantized(form)
-    for kind, flips, (k, n) in itertools.product((0, 1), (0, 1), [(32, 6), (7, 5)]):
-        arrays = [b.normal(2, 3, k if flips else n), b.integers(U8, (n * k + 1) // 2), b.scales(-(-n * k // 16))]
-        b.add("MatMulBnb4", *arrays, K=k, N=n, block_size=16, quant_type=kind, transB=flips, **MICROSOFT)
+    for kind, (k, n) in itertools.product((0, 1), [(32, 6), (7, 5)]):
+        weights = [b.integers(U8, (n * k + 1) // 2), b.scales(-(-n * k // 16))]
+        attrs = {"K": k, "N": n, "block_size": 16, "quant_type": kind, **MICROSOFT}
+        b.add("MatMulBnb4", b.normal(2, 3, k), *weights, **attrs)
+        b.add("MatMulBnb4", np.eye(k, dtype=F32), *weights, **attrs)
+        # ONNX Runtime's own result for this form is uninitialised memory.
+        matrix, x = [*b.expected.values()][-1], b.normal(3, n)
+        b.add("MatMulBnb4", x, *weights, transB=0, expected=[x @ matrix.T], **attrs)
     b.check(tmp_path)
 
 
@@ -305,6 +311,35 @@ def test_an_integer_matmul_takes_any_inner_size_and_stays_exact_at_half_precisio
     b.shapes[b.nodes[0].input[1]] = ["k", 3]
     for lowering in ("auto", "always"):
         b.check(tmp_path, "--precision", "half", "--set", f"lowering={lowering}")
+
+
+@pytest.mark.parametrize("isa", ["auto", "avx512", "avxvnni", "avx2", "portable"])
+def test_strided_operands_in_many_blocks_on_several_threads(tmp_path, isa):
+    b = Quantized("late")
+    inputs = {"a": b.integers(I8, 2, 67, 203), "b": b.integers(U8, 1100, 67), "rows": b.integers(I8, 203)}
+    inputs["columns"] = b.integers(U8, 1100)
+    nodes = [
+        helper.make_node("Transpose", ["a"], ["left"], perm=[0, 2, 1]),
+        helper.make_node("Slice", ["b", "last", "before_first", "one", "last"], ["reversed"]),
+        helper.make_node("Transpose", ["reversed"], ["right"]),
+        helper.make_node("MatMulInteger", ["left", "right", "rows", "columns"], ["y"]),
+    ]
+    model = make_model(nodes, inputs, ["y"], constants={"last": [-1], "before_first": [-100], "one": [1]})
+    left = inputs["a"].transpose(0, 2, 1).astype(I32) - inputs["rows"][:, None]
+    right = inputs["b"][:, ::-1].T.astype(I32) - inputs["columns"]
+    agree(tmp_path, model, inputs, "--threads", 3, "--set", f"cpu.isa={isa}", expected={"y": left @ right})
+
+
+def test_any_allocation_may_fail(tmp_path):
+    b = Quantized("fixed")
+    x = b.operand(U8, 1, 2, 4, 4)
+    b.add("QLinearConv", *x, *b.operand(U8, 3, 2, 3, 3), *b.parameters(U8))
+    b.add("ConvInteger", x[0], b.integers(U8, 2, 1, 3, 3), group=2)
+    b.add("MatMulNBits", b.normal(1, 16), b.integers(U8, 2, 1, 8), b.scales(2), K=16, N=2, block_size=16, **MICROSOFT)
+    add_with_constants(b, "DequantizeLinear", [b.narrow("INT4", 5), b.scales()], 1)
+    model = save(tmp_path, make_model(b.nodes, b.inputs, list(b.expected), constants=b.constants))
+    starve("each", f"load={model}")
+    starve(*configured("cpu"), f"load={model}", "sample=1", "each", *RUN)
 
 
 BYTES, ONE = np.ones((2, 16), U8), F32(1)

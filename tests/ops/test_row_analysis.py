@@ -19,6 +19,10 @@ CONSTANTS = {
     "filter3": RANDOM.standard_normal((4, 4, 3), np.float32),
     "table": RANDOM.standard_normal((16, 1, 4), np.float32),
     "heads": RANDOM.standard_normal((4, 1), np.float32),
+    "bytes": RANDOM.integers(0, 256, (4, 4), np.uint8),
+    "byte_filter": RANDOM.integers(0, 256, (4, 4, 3), np.uint8),
+    "step": np.float32(0.02),
+    "middle": np.uint8(128),
     "zero": np.int64(0),
     "one": np.int64(1),
     "four": np.int64(4),
@@ -55,6 +59,8 @@ INDEPENDENT = {
     "GatherElements": "i = ArgMax<axis=1>(x); y = GatherElements<axis=1>(x, i)",
     "ScatterElements": "i = ArgMax<axis=1>(x); u = ReduceMin(x, [1]); y = ScatterElements<axis=1>(x, i, u)",
     "ScatterND": f"{PLACES} i = Unsqueeze(p, [1]); u = Neg(x); y = ScatterND(x, i, u)",
+    "static quantisation": "q = QuantizeLinear(x, step, middle); c = QLinearConv<pads=[1,1]>(q, step, middle,"
+    "byte_filter, step, middle, step, middle); y = MatMulInteger(c, bytes, middle, middle)",
     "TopK": "y, i = TopK(x, [2])",
     "CumSum": "y = CumSum(x, one)",
     "Einsum": 'y = Einsum<equation="bij,bkj->bik">(x, x)',
@@ -64,6 +70,11 @@ INDEPENDENT = {
 # With a part of the message.
 DEPENDENT = {
     "dynamic quantisation": ("q, s, z = DynamicQuantizeLinear(x); y = DequantizeLinear(q, s, z)", "(Reduce"),
+    "integer matmul over the batch": (
+        "q = QuantizeLinear(x, step, middle); f = Reshape(q, [0, 16]); t = Transpose(f); p = MatMulInteger(t, f);"
+        "c = Cast<to=1>(p); r = Reshape(x, [0, 16]); y = MatMul(r, c)",
+        "(MatMulInteger)",
+    ),
     "softmax": ("y = Softmax<axis=0>(x)", "(Softmax)"),
     "mean of the batch": ("m = ReduceMean(x, [0]); y = Sub(x, m)", "node 'm' (ReduceMean)"),
     "merged with tokens": ("f = Reshape(x, [-1, 4]); s = Softmax<axis=0>(f); y = Reshape(s, [-1, 4, 4])", "(Softmax)"),
