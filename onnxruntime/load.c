@@ -87,7 +87,7 @@ static OrtStatus *status_of_loading(const model_file *file, const miai_error *er
         {MIAI_ERROR_MODEL, "): it is empty", ORT_FAIL, ORT_INVALID_ARGUMENT},
         {MIAI_ERROR_MODEL, "do not parse", ORT_INVALID_PROTOBUF, ORT_INVALID_PROTOBUF},
         {MIAI_ERROR_MODEL, "none of the formats", ORT_INVALID_PROTOBUF, ORT_INVALID_PROTOBUF},
-        {MIAI_ERROR_MODEL, "which nothing before it defines", ORT_INVALID_ARGUMENT, ORT_INVALID_ARGUMENT},
+        {MIAI_ERROR_MODEL, "which nothing defines", ORT_INVALID_ARGUMENT, ORT_INVALID_ARGUMENT},
         {MIAI_ERROR_FILE, "cannot open", ORT_RUNTIME_EXCEPTION, ORT_RUNTIME_EXCEPTION}, /* external data */
     };
     if (error->status == MIAI_ERROR_FILE && file->path && access(file->path, F_OK) != 0) {

@@ -21,7 +21,8 @@ MIAI_EXPORT void miai_text_free(char *text);
 /* Reads a .npy file, an ONNX tensor (.pb), or one array of a .npz archive. A path such as "all.npz/x" names the
  * array; otherwise it is the one with the wanted name, or the only one. If `wanted` is not NULL, the result has its
  * name and type. Data of another type is converted, with a notice to the config's log, unless that would change a
- * value by more than rounding. */
+ * value by more than rounding. The tensors of an ONNX sequence are "x.pb/elements" and "x.pb/shapes". Those of an
+ * optional are "present", and either "value" or "value.elements" and "value.shapes". */
 MIAI_EXPORT miai_tensor *miai_tensor_load(const char *path, const miai_tensor_info *wanted, const miai_config *config,
                                           miai_error *error);
 
@@ -101,7 +102,8 @@ MIAI_EXPORT char *miai_report_model(const miai_model *model, miai_error *error);
 MIAI_EXPORT char *miai_report_session(const miai_session *session, miai_error *error);
 
 /* The plan for inputs of these shapes: FLOPs, memory, what was lowered, and each step with its backend and nodes.
- * Data is read only from inputs that decide a shape. The context's last outputs become invalid. */
+ * Data is read only from inputs that decide a shape, but a model in stages is run, and needs it all. The context's
+ * last outputs become invalid. */
 MIAI_EXPORT char *miai_report_plan(miai_context *context, const miai_tensor *inputs, size_t input_count,
                                    miai_error *error);
 
@@ -175,8 +177,7 @@ typedef struct miai_tune_options {
 #define MIAI_TUNE_OPTIONS_SIZE (offsetof(miai_tune_options, seed) + sizeof(uint64_t))
 
 /* Tunes the config's backends for inputs of these shapes, and stores the fastest settings for sessions that are
- * opened later. Data is read only from inputs that decide a shape. A store that cannot be written causes a warning,
- * not an error. */
+ * opened later. Data is read as by miai_report_plan. A store that cannot be written causes a warning, not an error. */
 MIAI_EXPORT char *miai_tune(const miai_model *model, const miai_config *config, const miai_tensor *inputs,
                             size_t input_count, const miai_tune_options *options, miai_error *error);
 

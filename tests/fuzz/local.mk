@@ -11,4 +11,4 @@ tests_fuzz_fuzz_LDADD = tests/fuzz/libtargets.la core/libcore.la
 tests_fuzz_fuzz_LDFLAGS = -fsanitize=fuzzer
 
 CLEANFILES += tests/fuzz/fuzz tests/fuzz/libtargets.la
-EXTRA_DIST += tests/fuzz/no_coverage.txt tests/fuzz/seeds.py tests/fuzz/seeds_onnx.py
+EXTRA_DIST += tests/fuzz/no_coverage.txt tests/fuzz/seeds.py tests/fuzz/seeds_control.py tests/fuzz/seeds_onnx.py

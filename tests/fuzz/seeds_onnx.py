@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import seeds_control
 from onnx_batch import floats, ints
 from onnx_models import helper, make_model, one_op
 from support import DTYPES
@@ -315,6 +316,7 @@ def models():
         for symbolic in (False, {"x0": ["batch", *inputs["x0"].shape[1:]]}):
             yield make_model(nodes, inputs, [steps[-1][2]], 21, constants, symbolic)
     yield from nested_models()
+    yield from seeds_control.models()
     yield from bent_models()
 
 

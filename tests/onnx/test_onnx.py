@@ -315,13 +315,6 @@ def test_a_branch_that_can_never_be_taken_may_hold_anything(tmp_path):
     agree(tmp_path, model, {"x": X}, expected={"y": abs(X)})
 
 
-def test_if_on_the_values_of_a_large_input_is_refused(tmp_path):
-    branches = {"then_branch": branch(op("Abs", ["x"], ["a"])), "else_branch": branch(op("Neg", ["x"], ["b"]))}
-    nodes = [op("ReduceMax", ["x"], ["m"]), op("Cast", ["m"], ["c"], to=9), op("If", ["c"], ["y"], **branches)]
-    model = make_model(nodes, {"x": np.zeros((3, 224, 224), np.float32)}, ["y"], symbolic={"x": ["n", 224, 224]})
-    assert "input 'x': its values decide a shape or an If" in refusal(tmp_path, model)
-
-
 # ---- Refusals ----
 
 
