@@ -31,7 +31,7 @@ def measure_row(name: str, options: argparse.Namespace, cleanup: ExitStack) -> R
     case = options.cases / name
     job = Job(case / "inputs", None, None, options.threads, FULL, options.build, ["tunings=off"], vary_floats=True)
     entries = [onnxruntime_entry(case / "model.onnx", job), miai_entry(case / "model.onnx", job)]
-    if options.katago and ROWS[name]:
+    if options.katago and ROWS.get(name):
         # The engine's graph does not mask its trunk, so the import must not either. That needs exact planes.
         batch, settings = len(job.read_input("InputSpatial")), [*job.settings, "katago.full_board=true"]
         direct = replace(job, input_dir=options.katago / "positions", batch=batch, settings=settings, vary_floats=False)
@@ -46,11 +46,11 @@ def measure_row(name: str, options: argparse.Namespace, cleanup: ExitStack) -> R
 
 
 def describe(row: Record) -> str:
-    text = f"{row['name']}: {1000 * median(seconds(row['miai'])):.1f} ms"
+    text = f"{row['name']}: {1000 * median(seconds(row['miai'])):.4g} ms"
     for key, title in (("peer", "ONNX Runtime"), ("direct", "the direct import")):
         if row[key]:
             ratios = with_range(Match(row, row["miai"], row[key]).ratios)
-            text += f"; {ratios} of the speed of {title}, at {1000 * median(seconds(row[key])):.1f} ms"
+            text += f"; {ratios} of the speed of {title}, at {1000 * median(seconds(row[key])):.4g} ms"
     return text if passed(row) else f"{text}; FAILED: outputs are outside the case's tolerance"
 
 
@@ -63,13 +63,14 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--cases", type=Path, required=True, metavar="DIR", help="a folder of ONNX cases")
     parser.add_argument("--katago", type=Path, metavar="DIR", help="KataGo's networks, and positions/")
     parser.add_argument("--only", default="*", metavar="PATTERN", help="rows, such as 'lc0-*'")
+    parser.add_argument("--case", action="append", metavar="NAME", help="time this case instead; may be repeated")
     parser.add_argument("--threads", type=positive, default=2, help="default: 2")
     parser.add_argument("--rounds", type=positive, default=9, help="turns for each contender; default: 9")
     parser.add_argument("--seconds", type=float, default=0.25, help="length of a turn; default: 0.25")
     parser.add_argument("--build", type=Path, default=ROOT / "build", help="miai's build folder")
     parser.add_argument("--output", type=Path, metavar="FILE.json", help="write the times of every round")
     options = parser.parse_args()
-    options.names = [name for name in ROWS if fnmatch(name, options.only)]
+    options.names = options.case or [name for name in ROWS if fnmatch(name, options.only)]
     if not options.names:
         parser.error(f"no row matches {options.only}; the rows are {', '.join(ROWS)}")
     return options

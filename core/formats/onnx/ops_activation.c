@@ -14,8 +14,11 @@ static const miai_node *softsign(onnx_call *call, const miai_node *x) {
     return over(g, x, build_with_scalar(g, MIAI_OP_ADD, build_unary(g, MIAI_OP_ABS, x), 1));
 }
 
+/* Backends fuse Max more readily than Where. A slope of 0 would make NaN of an infinite x. */
 static const miai_node *leaky_relu(onnx_call *call, const miai_node *x) {
-    return below_zero(call->g, x, scaled_by(call->g, x, onnx_real(call, "alpha", 0.01)));
+    double slope = onnx_real(call, "alpha", 0.01);
+    const miai_node *scaled = scaled_by(call->g, x, slope);
+    return slope > 0 && slope < 1 ? build_binary(call->g, MIAI_OP_MAX, scaled, x) : below_zero(call->g, x, scaled);
 }
 
 static const miai_node *elu(onnx_call *call, const miai_node *x) {

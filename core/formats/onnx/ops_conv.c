@@ -200,7 +200,13 @@ static const miai_node *chosen_taps(const transposed *t, int side) {
     return items ? graph_constant(t->call->g, MIAI_I64, 2, (const int64_t[]){group.count, taps}, items) : NULL;
 }
 
-/* [batch, output channels * phases, lengths...] for the chosen phases. */
+static const miai_node *group_outputs(const transposed *t) {
+    graph *g = t->call->g;
+    return build_binary(g, MIAI_OP_DIV, size_of(g, t->whole.weights, 0), size_number(g, t->whole.group));
+}
+
+/* [batch, groups * phases * output channels of a group, lengths...] for the chosen phases. With phases before channels,
+ * an NHWC result along one axis is interleaved already. */
 static const miai_node *convolve_chosen(const transposed *t) {
     graph *g = t->call->g;
     int sides = t->whole.w.sides;
@@ -219,29 +225,37 @@ static const miai_node *convolve_chosen(const transposed *t) {
         order[2 + sides + side] = 3 + 2 * side;
     }
     const miai_node *split = build_transpose(g, c.weights, (miai_ints){2 + 2 * (size_t)sides, order});
-    c.weights = reshape_to(
-        g, split, NODES(size_product(g, split, 0, 1 + sides), shape_between(g, split, 1 + sides, 2 + 2 * sides)));
+    const miai_node *filter = shape_between(g, split, 1 + sides, 2 + 2 * sides);
+    const miai_node *grouped = reshape_to(
+        g, split, NODES(size_number(g, c.group), group_outputs(t), size_product(g, split, 1, 1 + sides), filter));
+    int64_t swapped[MIAI_MAX_RANK] = {0, 2, 1, 3, 4, 5, 6};
+    grouped = build_transpose(g, grouped, (miai_ints){4 + (size_t)sides, swapped});
+    c.weights = reshape_to(g, grouped, NODES(size_product(g, split, 0, 1 + sides), filter));
     return convolve(t->call, &c);
 }
 
-/* The same as [batch * output channels, phases..., lengths...]. A phase that no tap falls on is 0. */
+/* The same as [batch * groups, output channels of a group, phases..., lengths...]. A phase without a tap is 0. */
 static const miai_node *build_chosen(transposed *t) {
     graph *g = t->call->g;
     int sides = t->whole.w.sides;
     if (++t->groups_built > MOST_PHASE_GROUPS) {
         return onnx_refuse(t->call, "these strides and dilations need more than %d convolutions", MOST_PHASE_GROUPS);
     }
-    const miai_node *sizes[MIAI_MAX_RANK] = {
-        build_binary(g, MIAI_OP_MUL, size_of(g, t->whole.x, 0), size_of(g, t->whole.weights, 0))};
+    const miai_node *sizes[MIAI_MAX_RANK] = {scaled_by(g, size_of(g, t->whole.x, 0), (double)t->whole.group)};
+    int64_t order[MIAI_MAX_RANK] = {0, 1 + sides};
+    sizes[1 + sides] = group_outputs(t);
     bool empty = false;
     for (int side = 0; side < sides; side++) {
         sizes[1 + side] = size_number(g, t->chosen[side].count);
-        sizes[1 + sides + side] = t->lengths[side];
+        sizes[2 + sides + side] = t->lengths[side];
+        order[2 + side] = 1 + side;
+        order[2 + sides + side] = 2 + sides + side;
         empty = empty || t->chosen[side].first->taps == 0;
     }
-    size_t rank = 1 + 2 * (size_t)sides;
-    return empty ? expand_to(g, build_scalar(g, t->whole.x->dtype, 0), sizes, rank)
-                 : reshape_to(g, convolve_chosen(t), sizes, rank);
+    size_t rank = 2 + 2 * (size_t)sides;
+    const miai_node *y = empty ? expand_to(g, build_scalar(g, t->whole.x->dtype, 0), sizes, rank)
+                               : reshape_to(g, convolve_chosen(t), sizes, rank);
+    return build_transpose(g, y, (miai_ints){rank, order});
 }
 
 /* Joins all phases of this side and the later ones. */
@@ -262,20 +276,20 @@ static const miai_node *build_phases(transposed *t, int side) { // NOLINT(misc-n
         t->chosen[side] = (phase_group){&p[start], end - start};
         parts[count++] = build_phases(t, side + 1);
     }
-    return onnx_failed(t->call) ? NULL : build_concat(t->call->g, parts, count, 1 + side);
+    return onnx_failed(t->call) ? NULL : build_concat(t->call->g, parts, count, 2 + side);
 }
 
 static const miai_node *interleave_phases(const transposed *t, const miai_node *phases) {
     graph *g = t->call->g;
     const window *w = &t->whole.w;
-    int64_t order[MIAI_MAX_RANK] = {0};
+    int64_t order[MIAI_MAX_RANK] = {0, 1};
     const miai_node *sizes[MIAI_MAX_RANK] = {size_of(g, t->whole.x, 0), size_of(g, t->whole.weights, 0)};
     for (int side = 0; side < w->sides; side++) {
-        order[1 + 2 * side] = 1 + w->sides + side;
-        order[2 + 2 * side] = 1 + side;
+        order[2 + 2 * side] = 2 + w->sides + side;
+        order[3 + 2 * side] = 2 + side;
         sizes[2 + side] = build_with_scalar(g, MIAI_OP_MUL, t->lengths[side], (double)w->strides[side]);
     }
-    return reshape_to(g, build_transpose(g, phases, (miai_ints){1 + 2 * (size_t)w->sides, order}), sizes,
+    return reshape_to(g, build_transpose(g, phases, (miai_ints){2 + 2 * (size_t)w->sides, order}), sizes,
                       2 + (size_t)w->sides);
 }
 

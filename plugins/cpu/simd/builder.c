@@ -99,6 +99,11 @@ view value_allocate(builder *b, const miai_node *node, layout order) {
     return known->stored;
 }
 
+layout layout_like(const builder *b, const miai_node *node, const view *source) {
+    bool stays = view_has_channels_last(source) && node->rank > 2 && b->values[node->index].output_number == 0;
+    return stays ? layout_channels_last(node->rank) : ROW_MAJOR;
+}
+
 void step_add_stage(step *opened, stage_kind kind, place at, frame_strides strides) {
     step_epilogue *epilogue = &opened->epilogue;
     epilogue->stages[epilogue->count] = (stage){
@@ -129,10 +134,40 @@ value *step_head_of(const builder *b, const miai_node *node) {
     return &b->values[b->values[node->index].head];
 }
 
+/* Lists the stages that use the buffer of a store, which is the first of them, and returns how many there are. */
+static size_t find_users(const step_epilogue *epilogue, size_t store, size_t *users) {
+    size_t count = 0;
+    for (size_t i = store; i < epilogue->count; i++) {
+        if (epilogue->places[i].kind == PLACE_WORKSPACE && epilogue->places[i].index == epilogue->places[store].index) {
+            users[count++] = i;
+        }
+    }
+    return count;
+}
+
+/* A value that only its own epilogue reads again needs no buffer. The kernel has room for one such value at a time. */
+static void keep_values_local(builder *b, step_epilogue *epilogue) {
+    size_t users[MAX_STAGES];
+    for (size_t i = 0; i < epilogue->count; i++) {
+        size_t count =
+            epilogue->rereads[i] && epilogue->places[i].kind == PLACE_WORKSPACE ? find_users(epilogue, i, users) : 0;
+        if (count != epilogue->rereads[i] + 1U) {
+            continue;
+        }
+        b->code->buffers[epilogue->places[i].index].bytes = 0;
+        for (size_t k = 0; k < count; k++) {
+            epilogue->stages[users[k]] = (stage){.kind = epilogue->stages[users[k]].kind, .is_local = true};
+            epilogue->places[users[k]] = (place){0};
+        }
+        i = users[count - 1];
+    }
+}
+
 void step_close(builder *b, const miai_node *node) {
     value *head = step_head_of(b, node);
     if (head->is_open) {
         head->is_open = false;
+        keep_values_local(b, &head->owner->epilogue);
         step_add_store(b, head->owner, b->graph->nodes[head->tail]);
         step_emit(b, head->owner);
     }

@@ -58,6 +58,8 @@ view view_in_workspace(builder *b, view shape, layout order);
 view output_view(const builder *b, const miai_node *node);
 /* Allocates a node's result: in the caller's buffer if the node is an output in that layout, else in the workspace. */
 view value_allocate(builder *b, const miai_node *node, layout order);
+/* The layout for a node that copies from `source` and has its axis 1: images stay NHWC, unless they are outputs. */
+layout layout_like(const builder *b, const miai_node *node, const view *source);
 /* Where a node's result is. Closes the node's step if that is still open. */
 view value_view(builder *b, const miai_node *node);
 

@@ -68,6 +68,8 @@ static bool can_follow(const builder *b, const miai_node *input, const miai_node
 static step *follow(builder *b, const miai_node *input, const miai_node *node) {
     value *head = step_head_of(b, input);
     if (input->use_count > 1) {
+        step_epilogue *epilogue = &head->owner->epilogue;
+        epilogue->rereads[epilogue->count] = (uint8_t)smaller(input->use_count - 1, MAX_STAGES);
         step_add_store(b, head->owner, input);
     }
     head->tail = node->index;
@@ -167,6 +169,17 @@ static frame choose_frame(const view *operands, size_t count, layout order) {
     return chosen;
 }
 
+step *open_elementwise(builder *b, const miai_node *node, frame cut, view source) {
+    view shape = view_of_shape(node);
+    size_t columns = view_extent(&shape, cut.order, cut.first_column, node->rank);
+    size_t blocks = divide_up(columns, COLUMN_BLOCK);
+    size_t tasks = task_count_for(b, miai_node_count(node) / columns * blocks, smaller(columns, COLUMN_BLOCK) + 16);
+    step *made = step_new(b, "elementwise", run_elementwise, tasks, &blocks, sizeof blocks);
+    step_open(b, made, node, cut);
+    step_add_operand(b, made, node, STAGE_LOAD, source);
+    return made;
+}
+
 static void start_elementwise(builder *b, const miai_node *node) {
     view operands[2] = {0};
     size_t position = node->input_count == 2 && miai_node_count(node->inputs[1]) > miai_node_count(node->inputs[0]);
@@ -174,13 +187,7 @@ static void start_elementwise(builder *b, const miai_node *node) {
         operands[i] = view_broadcast(value_view(b, node->inputs[i]), node->rank, node->shape);
     }
     frame cut = choose_frame(operands, node->input_count, view_layout(&operands[position]));
-    size_t columns = view_extent(operands, cut.order, cut.first_column, node->rank);
-    size_t blocks = divide_up(columns, COLUMN_BLOCK);
-    size_t tasks = task_count_for(b, miai_node_count(node) / columns * blocks, smaller(columns, COLUMN_BLOCK) + 16);
-    step *made = step_new(b, "elementwise", run_elementwise, tasks, &blocks, sizeof blocks);
-    step_open(b, made, node, cut);
-    step_add_operand(b, made, node, STAGE_LOAD, value_view(b, node->inputs[position]));
-    add_node(b, made, node, position);
+    add_node(b, open_elementwise(b, node, cut, value_view(b, node->inputs[position])), node, position);
 }
 
 void plan_fusable(builder *b, const miai_node *node) {
@@ -194,6 +201,57 @@ void plan_fusable(builder *b, const miai_node *node) {
         }
     }
     start_elementwise(b, node);
+}
+
+/* Lists the axes whose size is not 1, and returns how many there are. */
+static int long_axes(const miai_node *node, int *axes) {
+    int count = 0;
+    for (int axis = 0; axis < node->rank; axis++) {
+        if (node->shape[axis] != 1) {
+            axes[count++] = axis;
+        }
+    }
+    return count;
+}
+
+/* `renamed` gets the axis that each long axis of the input becomes. False unless only axes of size 1 come or go. */
+static bool keeps_long_axes(const miai_node *reshape, int *renamed) {
+    int from[MIAI_MAX_RANK];
+    int to[MIAI_MAX_RANK];
+    int count = long_axes(reshape->inputs[0], from);
+    bool keeps = long_axes(reshape, to) == count;
+    for (int i = 0; keeps && i < count; i++) {
+        keeps = reshape->inputs[0]->shape[from[i]] == reshape->shape[to[i]];
+        renamed[from[i]] = to[i];
+    }
+    return keeps;
+}
+
+bool fuse_reshape(builder *b, const miai_node *node) {
+    const miai_node *input = node->inputs[0];
+    const value *head = step_head_of(b, input);
+    int renamed[MIAI_MAX_RANK];
+    if (!head->is_open || head->tail != input->index || input->use_count > 1 || !keeps_long_axes(node, renamed)) {
+        return false;
+    }
+    frame *cut = &follow(b, input, node)->epilogue.cut;
+    frame fresh = {ROW_MAJOR, 0, 0};
+    int count = 0;
+    for (int axis = 0; axis < node->rank; axis++) {
+        if (node->shape[axis] == 1) {
+            fresh.order.axes[count++] = axis;
+        }
+    }
+    fresh.first_point = fresh.first_column = count;
+    for (int position = 0; position < input->rank; position++) {
+        if (input->shape[cut->order.axes[position]] != 1) {
+            fresh.order.axes[count++] = renamed[cut->order.axes[position]];
+            fresh.first_point += position < cut->first_point;
+            fresh.first_column += position < cut->first_column;
+        }
+    }
+    *cut = fresh;
+    return true;
 }
 
 bool fuse_rotary_embedding(builder *b, const miai_node *node) {

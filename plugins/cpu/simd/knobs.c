@@ -19,17 +19,25 @@ static const miai_knob knobs[WINOGRAD_KNOBS] = {
     {"threads_per_pass", CHOICES(sharings), sharing_labels},
 };
 
-static cpu_knobs choose(const builder *b, const miai_node *node, size_t knob_count, size_t default_tile) {
+static cpu_knobs choose(const builder *b, const miai_node *node, const miai_knob *offered, size_t knob_count,
+                        size_t default_tile) {
     int64_t values[WINOGRAD_KNOBS] = {0, 0, (int64_t)default_tile, 0, SHARING_AUTO};
-    b->device->host->choose(b->device->host, node, knobs, knob_count, values);
+    b->device->host->choose(b->device->host, node, offered, knob_count, values);
     return (cpu_knobs){(size_t)values[0], (size_t)values[1], (size_t)values[2], (size_t)values[3],
                        (pass_sharing)values[4]};
 }
 
 cpu_knobs choose_gemm_knobs(const builder *b, const miai_node *node) {
-    return choose(b, node, GEMM_KNOBS, 0);
+    return choose(b, node, knobs, GEMM_KNOBS, 0);
 }
 
 cpu_knobs choose_winograd_knobs(const builder *b, const miai_node *node, size_t default_tile) {
-    return choose(b, node, WINOGRAD_KNOBS, default_tile);
+    return choose(b, node, knobs, WINOGRAD_KNOBS, default_tile);
+}
+
+cpu_knobs choose_winograd_line_knobs(const builder *b, const miai_node *node, size_t default_tile) {
+    static const int64_t line_tiles[] = {0, LINE_TILE};
+    static const char *const line_labels[] = {"none", "4"};
+    const miai_knob own[] = {knobs[0], knobs[1], {knobs[2].name, CHOICES(line_tiles), line_labels}, knobs[3]};
+    return choose(b, node, own, sizeof own / sizeof *own, default_tile);
 }

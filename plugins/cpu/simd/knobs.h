@@ -24,5 +24,6 @@ typedef struct cpu_knobs {
 
 cpu_knobs choose_gemm_knobs(const builder *b, const miai_node *node);
 cpu_knobs choose_winograd_knobs(const builder *b, const miai_node *node, size_t default_tile);
+cpu_knobs choose_winograd_line_knobs(const builder *b, const miai_node *node, size_t default_tile);
 
 #endif

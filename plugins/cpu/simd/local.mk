@@ -45,8 +45,11 @@ plugins_miai_cpu_la_SOURCES = \
 	plugins/cpu/simd/kernels/vector_ops.h \
 	plugins/cpu/simd/kernels/windows.h \
 	plugins/cpu/simd/kernels/winograd.h \
+	plugins/cpu/simd/kernels/winograd_line.h \
 	plugins/cpu/simd/ops/attention.c \
 	plugins/cpu/simd/ops/axis.c \
+	plugins/cpu/simd/ops/column_norm.c \
+	plugins/cpu/simd/ops/column_norm.h \
 	plugins/cpu/simd/ops/conv.c \
 	plugins/cpu/simd/ops/conv_integer.c \
 	plugins/cpu/simd/ops/conv_shape.c plugins/cpu/simd/ops/conv_shape.h \
@@ -69,6 +72,8 @@ plugins_miai_cpu_la_SOURCES = \
 	plugins/cpu/simd/ops/register_epilogue.c plugins/cpu/simd/ops/register_epilogue.h \
 	plugins/cpu/simd/ops/shared.c \
 	plugins/cpu/simd/ops/window.c plugins/cpu/simd/ops/window.h \
+	plugins/cpu/simd/ops/winograd_line.c \
+	plugins/cpu/simd/ops/winograd_line.h \
 	plugins/cpu/simd/ops/winograd.c plugins/cpu/simd/ops/winograd.h
 
 # A checksum of the sources, so that another build's tunings are not used.

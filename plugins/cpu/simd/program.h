@@ -7,7 +7,7 @@
 #include "cpu/simd/device.h"
 #include "cpu/simd/view.h"
 
-#define MAX_STAGES 12
+#define MAX_STAGES 16
 #define MAX_STEP_INPUTS 4
 #define NO_TASK SIZE_MAX
 
@@ -18,6 +18,7 @@ typedef struct step_epilogue {
     size_t count;
     stage stages[MAX_STAGES]; /* `data` is filled in for each run, from `places` */
     place places[MAX_STAGES];
+    uint8_t rereads[MAX_STAGES]; /* of a store: how many readers its value has besides the next stage */
 } step_epilogue;
 
 typedef struct job job;

@@ -112,6 +112,19 @@ layout view_layout(const view *source) {
     return order;
 }
 
+bool view_has_channels_last(const view *source) {
+    return source->rank > 2 && source->shape[1] > 1 && source->strides[1] == 1 &&
+           view_extent(source, ROW_MAJOR, 2, source->rank) > 1;
+}
+
+layout layout_channels_last(int rank) {
+    layout order = ROW_MAJOR;
+    for (int position = 1; position < rank; position++) {
+        order.axes[position] = position + 1 < rank ? position + 1 : 1;
+    }
+    return order;
+}
+
 ptrdiff_t view_offset(const view *source, int axes, size_t index) {
     ptrdiff_t offset = 0;
     for (int axis = axes - 1; axis >= 0; axis--) {

@@ -66,6 +66,9 @@ bool view_is_packed(const view *source, layout order);
 bool view_fits(const view *source, const frame *cut, frame_strides *strides);
 /* The order that the view's axes have in memory. */
 layout view_layout(const view *source);
+/* Whether axis 1 is the innermost in memory, as in an NHWC image, though it is not the last axis. */
+bool view_has_channels_last(const view *source);
+layout layout_channels_last(int rank);
 /* The offset, in elements, of item `index` of the first `axes` axes. */
 ptrdiff_t view_offset(const view *source, int axes, size_t index);
 

@@ -146,6 +146,7 @@ INLINE void epilogue_on_vectors(const stage *now, const stage *end, const patch 
     size_t point = part->point + row;
     size_t column = part->column + offset;
     vec values[MAX_TOGETHER];
+    _Alignas(vec) float local[MAX_TOGETHER * LANES];
     UNROLLED (i, count) {
         values[i] = part->values ? vec_load(part->values + row * part->stride + offset + i * LANES) : vec_zero();
     }
@@ -154,7 +155,7 @@ INLINE void epilogue_on_vectors(const stage *now, const stage *end, const patch 
             apply_unary(now, values, count);
             continue;
         }
-        float *data = stage_row(now, part->sample, point);
+        float *data = now->is_local ? local : stage_row(now, part->sample, point);
         if (now->kind == STAGE_ROTATE) {
             now++;
             apply_rotation(data + column / 2, stage_row(now, part->sample, point) + column / 2, values, count, lanes);
@@ -165,7 +166,7 @@ INLINE void epilogue_on_vectors(const stage *now, const stage *end, const patch 
             }
             apply_binary(now->kind, operands, values, count);
         } else {
-            apply_columns(now, data + column, part->points_ahead, values, count, lanes);
+            apply_columns(now, now->is_local ? data : data + column, part->points_ahead, values, count, lanes);
         }
     }
 }

@@ -56,7 +56,8 @@ static inline bool stage_is_unary(stage_kind kind) {
 
 typedef struct stage {
     stage_kind kind;
-    bool splat; /* one value is broadcast over a whole row */
+    bool splat;    /* one value is broadcast over a whole row */
+    bool is_local; /* stores or reads a value that never leaves the epilogue, and has no `data` */
     float *data;
     ptrdiff_t sample_stride;
     ptrdiff_t point_stride;
@@ -156,6 +157,20 @@ typedef struct winograd_kernels {
     /* Writes the tile's points, row by row. */
     void (*output)(const float *frequencies, size_t frequency_stride, size_t channels, float *points, size_t stride);
 } winograd_kernels;
+
+/* Along one axis: F(4, 4). */
+#define LINE_TILE 4
+#define LINE_SPAN 7
+
+typedef struct line_kernels {
+    /* Transforms four taps of one vector of filters into one vector for each frequency. */
+    void (*filters)(const float *taps, float *frequencies, size_t frequency_stride);
+    /* Transforms LINE_SPAN points, and prefetches LINE_TILE more. Gives the energies of the first LINE_TILE. */
+    void (*input)(const float *const *points, size_t channels, float *frequencies, size_t frequency_stride,
+                  float *energies);
+    /* Writes the tile's points. The channels fill whole vectors. */
+    void (*output)(const float *frequencies, size_t frequency_stride, size_t channels, float *points);
+} line_kernels;
 
 /* ---- Windows that slide over each channel alone ---- */
 
@@ -276,12 +291,15 @@ typedef struct kernels {
     void (*slide)(const window_run *windows);
     void (*cells[CELL_KINDS])(const cell_row *row);
     winograd_kernels winograd[WINOGRAD_MAX_TILE + 1]; /* by tile; not every size exists */
+    line_kernels winograd_line;
 
     float (*reduce_row)(reduce_kind kind, const float *row, size_t count);
     /* Reduces each column of `rows` rows into `totals`. */
     void (*reduce_columns)(reduce_kind kind, const float *first, size_t rows, size_t stride, size_t columns,
                            float *totals);
     void (*add_to_totals)(const float *sums, size_t count, double *totals);
+    /* Writes each column's sum of x - centre, and then each one's sum of the squares. NULL centres are zeros. */
+    void (*column_moments)(const float *first, size_t rows, size_t columns, const float *centres, double *sums);
     /* Writes zeros if `from.first` is NULL. */
     void (*copy_rows)(strided_rows from, size_t rows, size_t columns, float *to, size_t to_stride);
     /* Column i of `from` becomes row i of `to`. */

@@ -207,19 +207,44 @@ INLINE angle_parts split_angle(vec x, const double *pieces, size_t count) {
     return (angle_parts){joined(quarters), joined(rest)};
 }
 
-/* sin(x + shift * pi / 2), for x >= 0. */
-INLINE vec shifted_sine(vec x, uint32_t shift) {
+#define SMALL_ANGLE 400.0F /* below 256 quarter turns */
+
+/*
+ * The pieces add up to pi / 2. The first three have at most 16 bits, so their products are exact even without FMA. The
+ * first two are multiples of 2^-24, so subtracting them is exact too.
+ */
+INLINE angle_parts split_small_angle(vec x) {
+    static const float pieces[] = {0x1.922p+0F, -0x1.2cp-18F, 0x1.110cp-26F, -0x1.73dcb4p-43F};
+    const float rounder = 0x1.8p23F;
+    angle_parts parts = {vec_axpy(0.636619772F, x, vec_splat(rounder)) - rounder, x};
+    UNROLLED (i, 4) {
+        parts.rest = vec_axpy(-pieces[i], parts.quarters, parts.rest);
+    }
+    return parts;
+}
+
+INLINE angle_parts angle_if(vec_bits condition, angle_parts then, angle_parts otherwise) {
+    return (angle_parts){VEC_IF(condition, then.quarters, otherwise.quarters),
+                         VEC_IF(condition, then.rest, otherwise.rest)};
+}
+
+static angle_parts split_large_angle(vec x) {
     static const double few_pieces[] = {0xa2f983p-24, 0x1.b9391054a7f0ap-26};
     static const double all_pieces[] = {0xa2f983p-24,  0x6e4e44p-48,  0x1529fcp-72,  0x2757d1p-96,
                                         0xf534ddp-120, 0xc0db62p-144, 0x95993cp-168, 0x439041p-192};
+    angle_parts parts = split_angle(x, few_pieces, 2);
+    vec_bits is_huge = (vec_bits)(x > 0x1p20F);
+    return any_bit((double_bits)is_huge) ? angle_if(is_huge, split_angle(x, all_pieces, 8), parts) : parts;
+}
+
+/* sin(x + shift * pi / 2), for x >= 0. */
+INLINE vec shifted_sine(vec x, uint32_t shift) {
     static const float sine_terms[] = {1.0F / 362880, -1.0F / 5040, 1.0F / 120, -1.0F / 6};
     static const float cosine_terms[] = {-1.0F / 3628800, 1.0F / 40320, -1.0F / 720, 1.0F / 24, -1.0F / 2, 1};
-    angle_parts parts = split_angle(x, few_pieces, 2);
-    vec_bits is_large = (vec_bits)(x > 0x1p20F);
+    angle_parts parts = split_small_angle(x);
+    vec_bits is_large = (vec_bits)(x > SMALL_ANGLE);
     if (any_bit((double_bits)is_large)) {
-        angle_parts exact = split_angle(x, all_pieces, 8);
-        parts =
-            (angle_parts){VEC_IF(is_large, exact.quarters, parts.quarters), VEC_IF(is_large, exact.rest, parts.rest)};
+        parts = angle_if(is_large, split_large_angle(x), parts);
     }
     vec_bits quarter = (vec_bits) __builtin_convertvector(parts.quarters, vec_ints) + shift;
     vec square = parts.rest * parts.rest;

@@ -67,6 +67,35 @@ static void add_to_totals(const float *sums, size_t count, double *totals) {
     }
 }
 
+INLINE void add_moments(const float *first, size_t rows, size_t columns, size_t lanes, vec centre, double *sums) {
+    doubles totals[2][2] = {{{0}}};
+    for (size_t row = 0; row < rows; row++) {
+        vec x = load_some(first + row * columns, lanes, 0.0F);
+        UNROLLED (half, 2) {
+            doubles offset = half_of(x, half) - half_of(centre, half);
+            totals[0][half] += offset;
+            totals[1][half] += offset * offset;
+        }
+    }
+    UNROLLED (power, 2) {
+        double each[LANES];
+        memcpy(each, totals[power], sizeof each);
+        for (size_t lane = 0; lane < lanes; lane++) {
+            sums[power * columns + lane] += each[lane];
+        }
+    }
+}
+
+/* A few rows are walked at a time, so that the hardware's prefetcher can follow each. */
+static void column_moments(const float *first, size_t rows, size_t columns, const float *centres, double *sums) {
+    const size_t together = 16;
+    memset(sums, 0, 2 * columns * sizeof *sums);
+    for (size_t row = 0; row < rows; row += together) {
+        EACH_VECTOR(columns, add_moments(first + row * columns + at, smaller(together, rows - row), columns, lanes,
+                                         centres ? load_some(centres + at, lanes, 0.0F) : vec_zero(), sums + at));
+    }
+}
+
 static void copy_rows(strided_rows from, size_t rows, size_t columns, float *to, size_t to_stride) {
     for (size_t row = 0; row < rows; row++, to += to_stride) {
         if (from.first) {

@@ -12,6 +12,7 @@
 #include "cpu/simd/kernels/outliers.h"
 #include "cpu/simd/kernels/windows.h"
 #include "cpu/simd/kernels/winograd.h"
+#include "cpu/simd/kernels/winograd_line.h"
 #if DROPS_ZEROS
 #include "cpu/simd/kernels/sparse.h"
 #endif
@@ -34,9 +35,11 @@ const kernels KERNELS = {
     .winograd = {[2] = {filters_2, input_2, output_2},
                  [4] = {filters_4, input_4, output_4},
                  [5] = {filters_5, input_5, output_5}},
+    .winograd_line = {line_filters, line_input, line_output},
     .reduce_row = reduce_row,
     .reduce_columns = reduce_columns,
     .add_to_totals = add_to_totals,
+    .column_moments = column_moments,
     .copy_rows = copy_rows,
     .transpose = transpose,
     .scale_row = scale_row,

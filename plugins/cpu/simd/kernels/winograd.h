@@ -64,7 +64,7 @@ INLINE void output_line(size_t tile, const vec *m, vec *out) {
 }
 
 /* Frequency j is the filter's value at point j, divided by that point's distance from each of the others. */
-INLINE void filter_line(size_t tile, const vec *g, vec *out) {
+INLINE void filter_line(size_t tile, const vec *g, size_t taps, vec *out) {
     roots at = roots_of(tile);
     const double points[] = {0, at.a, -at.a, at.b, -at.b, at.c};
     UNROLLED (j, tile + 1) {
@@ -72,9 +72,13 @@ INLINE void filter_line(size_t tile, const vec *g, vec *out) {
         UNROLLED (other, tile + 1) {
             distances *= other == j ? 1 : points[j] - points[other];
         }
-        out[j] = vec_axpy((float)points[j], vec_axpy((float)points[j], g[2], g[1]), g[0]) / (float)distances;
+        vec value = g[taps - 1];
+        UNROLLED (i, taps - 1) {
+            value = vec_axpy((float)points[j], value, g[taps - 2 - i]);
+        }
+        out[j] = value / (float)distances;
     }
-    out[tile + 1] = g[2];
+    out[tile + 1] = g[taps - 1];
 }
 
 INLINE void transform_filters(size_t tile, const float *taps, float *frequencies, size_t frequency_stride) {
@@ -82,11 +86,11 @@ INLINE void transform_filters(size_t tile, const float *taps, float *frequencies
     vec partial[3][WINOGRAD_MAX_SPAN];
     for (size_t y = 0; y < 3; y++) {
         const float *row = taps + y * 3 * LANES;
-        filter_line(tile, (vec[]){vec_load(row), vec_load(row + LANES), vec_load(row + LANES + LANES)}, partial[y]);
+        filter_line(tile, (vec[]){vec_load(row), vec_load(row + LANES), vec_load(row + LANES + LANES)}, 3, partial[y]);
     }
     for (size_t x = 0; x < span; x++) {
         vec line[WINOGRAD_MAX_SPAN];
-        filter_line(tile, (vec[]){partial[0][x], partial[1][x], partial[2][x]}, line);
+        filter_line(tile, (vec[]){partial[0][x], partial[1][x], partial[2][x]}, 3, line);
         UNROLLED (y, span) {
             vec_store(frequencies + (y * span + x) * frequency_stride, line[y]);
         }

@@ -5,6 +5,7 @@
 #include "cpu/simd/ops/ops.h"
 #include "cpu/simd/ops/window.h"
 #include "cpu/simd/ops/winograd.h"
+#include "cpu/simd/ops/winograd_line.h"
 
 /* Copies floats `from` to `to` - 1 of one filter row's input, for `points` windows. `line` is NULL in the padding. */
 static void im2col_line(const job *run, const float *line, size_t x, size_t channels, size_t points, size_t from,
@@ -84,6 +85,10 @@ static step *method_step(builder *b, const conv_shape *conv, place image, const 
     const miai_node *filters = node->inputs[1];
     if (conv_is_depthwise(conv)) {
         return depthwise_step(b, conv, image, filters);
+    }
+    if (filters->data && winograd_line_applies(conv)) {
+        cpu_knobs knobs = choose_winograd_line_knobs(b, node, winograd_line_default_tile(b, conv));
+        return (knobs.winograd_tile ? winograd_line_step : conv_gemm_step)(b, conv, knobs, image, node);
     }
     cpu_knobs knobs = filters->data && winograd_applies(conv)
                           ? choose_winograd_knobs(b, node, winograd_default_tile(b, conv))

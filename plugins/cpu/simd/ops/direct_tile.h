@@ -8,7 +8,7 @@
 #include "cpu/simd/kernels/kernels.h"
 
 typedef struct direct_tile {
-    size_t side;                /* in outputs */
+    size_t outputs[2], taps[2]; /* down, then across */
     const float *const *points; /* as given to Winograd's input transform */
     size_t channels;
     const float *filters; /* in the model's own layout */

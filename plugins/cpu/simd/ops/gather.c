@@ -61,12 +61,15 @@ static pick_fn pick_for(const builder *b, size_t bytes) {
 
 void plan_gather(builder *b, const miai_node *node) {
     const miai_node *indices = node->inputs[1];
-    view data = value_packed(b, node->inputs[0], ROW_MAJOR);
+    view data = value_view(b, node->inputs[0]);
     int axis = (int)node->attrs->axis;
+    layout order = indices->rank == 1 && axis > 1 ? layout_like(b, node, &data) : ROW_MAJOR;
+    int position = axis - (order.axes[axis] != axis);
+    data = ensure_packed(b, data, order);
     gather_plan plan = {
-        .tables = view_extent(&data, ROW_MAJOR, 0, axis),
+        .tables = view_extent(&data, order, 0, position),
         .choices = data.shape[axis],
-        .bytes = view_extent(&data, ROW_MAJOR, axis + 1, data.rank) * data.element_size,
+        .bytes = view_extent(&data, order, position + 1, data.rank) * data.element_size,
         .index_count = miai_node_count(indices),
         .index_size = miai_dtype_size(indices->dtype),
         .wrap = miai_dtype_is_signed(indices->dtype) ? data.shape[axis] : 0,
@@ -80,5 +83,5 @@ void plan_gather(builder *b, const miai_node *node) {
     step *made = step_new(b, "gather", run_gather, tasks, &plan, sizeof plan);
     made->inputs[0] = data.at;
     made->inputs[1] = value_packed(b, indices, ROW_MAJOR).at;
-    step_emit_node(b, made, node, ROW_MAJOR);
+    step_emit_node(b, made, node, order);
 }

@@ -107,6 +107,8 @@ static size_t split_into_tasks(const builder *b, gemm_plan *plan) {
     size_t matrices = plan->segments * plan->groups;
     size_t strips = divide_up(plan->segment_rows, right->tile.rows);
     size_t strip_cycles = right->tile.rows * (right->k_size + 32) * right->tile.vectors / 2;
+    /* A single strip waits for its weights, and gains from a second core's cache too. */
+    strip_cycles *= strips == 1 ? 2 : 1;
     size_t wanted = task_count_for(b, matrices * strips * right->count, strip_cycles);
     size_t columns = plan->knobs.column_blocks ? plan->knobs.column_blocks : divide_up(right->columns, BLOCK_COLUMNS);
     plan->column_blocks = smaller(columns, right->count);

@@ -1,25 +1,31 @@
 /* Reshape, Transpose, Expand and Slice, which are views wherever possible, and Concat. */
 #include "common/strides.h"
 #include "cpu/simd/copy.h"
+#include "cpu/simd/fusion.h"
 #include "cpu/simd/ops/ops.h"
 
 void plan_view(builder *b, const miai_node *node) {
-    view source = value_view(b, node->inputs[0]);
-    if (!view_through(&source, node, &b->values[node->index].stored)) {
-        view target = view_packed(source, ROW_MAJOR);
-        target.at = value_allocate(b, node, ROW_MAJOR).at;
-        b->values[node->index].owner = emit_copy(b, source, target);
+    if (node->op == MIAI_OP_RESHAPE && fuse_reshape(b, node)) {
+        return;
     }
+    view source = value_view(b, node->inputs[0]);
+    if (view_through(&source, node, &b->values[node->index].stored)) {
+        return;
+    }
+    bool keeps_channels = node->rank > 2 && memcmp(node->shape, node->inputs[0]->shape, 2 * sizeof(int64_t)) == 0;
+    layout order = keeps_channels ? layout_like(b, node, &source) : ROW_MAJOR;
+    bool is_row_major = node->rank < 2 || order.axes[1] == 1;
+    view target = view_packed(source, is_row_major ? ROW_MAJOR : layout_channels_last(source.rank));
+    target.at = value_allocate(b, node, order).at;
+    b->values[node->index].owner = emit_copy(b, source, target);
 }
 
 void plan_concat(builder *b, const miai_node *node) {
     for (size_t i = 0; i < node->input_count; i++) {
         step_close(b, node->inputs[i]);
     }
-    /* NHWC images stay NHWC. */
     view model = value_view(b, largest_input(node));
-    bool image = node->rank == 4 && view_is_packed(&model, NHWC) && !view_is_packed(&model, ROW_MAJOR);
-    view part = value_allocate(b, node, image ? NHWC : ROW_MAJOR);
+    view part = value_allocate(b, node, layout_like(b, node, &model));
     int64_t axis = node->attrs->axis;
     for (size_t i = 0; i < node->input_count; i++) {
         part.shape[axis] = (size_t)node->inputs[i]->shape[axis];

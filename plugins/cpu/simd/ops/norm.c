@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "cpu/simd/copy.h"
+#include "cpu/simd/ops/column_norm.h"
 #include "cpu/simd/ops/ops.h"
 
 typedef struct row_plan {
@@ -24,6 +25,9 @@ static void run_norm(const job *run, size_t task, void *scratch) {
 }
 
 void plan_norm(builder *b, const miai_node *node) {
+    if (plan_column_norm(b, node)) {
+        return;
+    }
     row_plan plan = {.rows = miai_shape_count((int)node->attrs->axis, node->shape)};
     plan.norm.count = miai_node_count(node) / plan.rows;
     plan.norm.centred = node->op == MIAI_OP_LAYER_NORMALIZATION;

@@ -174,7 +174,7 @@ static void convolve_directly(const job *run, tile_position at, const patch *lin
     memset(result, 0, (tile * tile + 1) * plan->row_stride * sizeof *result);
     locate_points(run, at, zeros, points);
     const float *filters = plan->filters + line->column * channels * 9;
-    direct_tile work = {tile, points, channels, filters, line->column_count, result, line->stride};
+    direct_tile work = {{tile, tile}, {3, 3}, points, channels, filters, line->column_count, result, line->stride};
     convolve_tile(run->kernels, &work, zeros + plan->row_stride);
 }
 

@@ -1,0 +1,59 @@
+/* Template: the transforms of F(4, 4). It has the seven points of F(5, 3), and so the same input transform. */
+
+#define SAME_POINTS 5 /* the tile of winograd.h */
+
+static void line_filters(const float *taps, float *frequencies, size_t frequency_stride) {
+    vec g[LINE_TILE];
+    vec out[LINE_SPAN];
+    UNROLLED (i, LINE_TILE) {
+        g[i] = vec_load(taps + i * LANES);
+    }
+    filter_line(SAME_POINTS, g, LINE_TILE, out);
+    UNROLLED (i, LINE_SPAN) {
+        vec_store(frequencies + i * frequency_stride, out[i]);
+    }
+}
+
+INLINE void line_input_vector(const float *const *points, size_t channel, size_t lanes, float *frequencies,
+                              size_t frequency_stride, vec *squares) {
+    vec line[LINE_SPAN];
+    vec out[LINE_SPAN];
+    UNROLLED (i, LINE_SPAN) {
+        line[i] = load_some(points[i] + channel, lanes, 0.0F);
+    }
+    UNROLLED (i, LINE_TILE) {
+        squares[i] = vec_fma(line[i], line[i], squares[i]);
+        prefetch_into_l2((uintptr_t)(points[LINE_SPAN + i] + channel));
+    }
+    input_line(SAME_POINTS, line, out);
+    UNROLLED (i, LINE_SPAN) {
+        store_some(frequencies + i * frequency_stride + channel, lanes, out[i]);
+    }
+}
+
+static void line_input(const float *const *points, size_t channels, float *frequencies, size_t frequency_stride,
+                       float *energies) {
+    vec squares[LINE_TILE];
+    UNROLLED (i, LINE_TILE) {
+        squares[i] = vec_zero();
+    }
+    EACH_VECTOR(channels, line_input_vector(points, at, lanes, frequencies, frequency_stride, squares));
+    UNROLLED (i, LINE_TILE) {
+        energies[i] = reduce_lanes(REDUCE_SUM, squares[i]);
+    }
+}
+
+static void line_output(const float *frequencies, size_t frequency_stride, size_t channels, float *points) {
+    for (size_t channel = 0; channel < channels; channel += LANES) {
+        vec line[LINE_SPAN];
+        vec out[SAME_POINTS];
+        UNROLLED (i, LINE_SPAN) {
+            line[i] = vec_load(frequencies + i * frequency_stride + channel);
+        }
+        output_line(SAME_POINTS, line, out);
+        out[LINE_TILE - 1] += line[LINE_SPAN - 1]; /* infinity belongs to the last output */
+        UNROLLED (i, LINE_TILE) {
+            vec_store(points + i * channels + channel, out[i]);
+        }
+    }
+}

@@ -1,0 +1,260 @@
+/*
+ * F(4, 4) gives four outputs of a filter of four taps from seven products. A longer filter is cut into pieces of four
+ * taps, and piece j meets the input tile that lies j tiles ahead. So each tile is transformed once, and one GEMM for
+ * each frequency sums over pieces and channels, with left rows that overlap.
+ *
+ * With dilation d, the points that are equal modulo d form d separate lines, each of which is convolved undilated.
+ */
+#include "cpu/simd/ops/winograd_line.h"
+
+#include "cpu/simd/ops/direct_tile.h"
+#include "cpu/simd/panels.h"
+
+#define MAX_LANES 16
+#define MOST_TAPS 32
+#define MOST_POINTS (MOST_TAPS + LINE_TILE - 1) /* under a tile's windows */
+#define MIN_CHANNELS 16
+#define PASS_TILES 54
+#define FEWEST_TILES 8                 /* in a line; fewer leave the GEMM's register tile half empty */
+#define WIDEST_LAYER ((size_t)1 << 16) /* input times output channels; more take longer to fetch than to multiply */
+
+typedef struct line_plan {
+    conv_shape conv;
+    panels right; /* of one frequency */
+    size_t pieces;
+    size_t tiles;  /* of the longest line */
+    size_t passes; /* for each line */
+    size_t slot_stride, energy_floats;
+    const float *filters;
+} line_plan;
+
+/* Some tiles of one line. */
+typedef struct line_pass {
+    const job *run;
+    const line_plan *plan;
+    size_t sample;
+    size_t first; /* output point */
+    size_t tiles;
+    float *energies; /* of each input point, as in outliers.h */
+    float *slots;    /* frequency f goes from slot f + 1 through its GEMM to slot f */
+    float *zeros;    /* one point */
+    float *results;  /* one tile, followed by scratch for direct convolution */
+} line_pass;
+
+static void locate_points(const line_pass *pass, size_t tile, size_t count, const float **points) {
+    const conv_shape *conv = &pass->plan->conv;
+    const float *image = (const float *)pass->run->inputs[0] + conv_point(conv, pass->sample, 0, 0) * conv->in_channels;
+    size_t x = pass->first + tile * LINE_TILE * conv->dilations[1] - conv->pads[1]; /* wraps around in the padding */
+    for (size_t i = 0; i < count; i++, x += conv->dilations[1]) {
+        points[i] = x < conv->in_size[1] ? image + x * conv->in_channels : pass->zeros;
+    }
+}
+
+/* The GEMMs do not read the last of these tiles, which only gives energies. */
+static void transform_inputs(const line_pass *pass) {
+    const line_plan *plan = pass->plan;
+    size_t channels = plan->conv.in_channels;
+    for (size_t tile = 0; tile < pass->tiles + plan->pieces; tile++) {
+        const float *points[LINE_SPAN + LINE_TILE];
+        locate_points(pass, tile, LINE_SPAN + LINE_TILE, points);
+        pass->run->kernels->winograd_line.input(points, channels, pass->slots + plan->slot_stride + tile * channels,
+                                                plan->slot_stride, pass->energies + tile * LINE_TILE);
+    }
+}
+
+/* The last frequency holds only each piece's last tap, which a short last piece lacks. */
+static void multiply_frequency(const line_pass *pass, size_t frequency) {
+    const line_plan *plan = pass->plan;
+    const panels *right = &plan->right;
+    size_t pieces = frequency + 1 < LINE_SPAN ? plan->pieces : plan->conv.taps[1] / LINE_TILE;
+    const float *matrices = pass->run->inputs[1];
+    float *result = pass->slots + frequency * plan->slot_stride;
+    gemm_args work = {.left = result + plan->slot_stride, .left_stride = plan->conv.in_channels, .rows = pass->tiles};
+    work.k_size = pieces * plan->conv.in_channels;
+    work.result_stride = right->padded_columns;
+    for (size_t panel = 0; panel < right->count; panel++) {
+        size_t start = panel_start(right, panel);
+        size_t width = panel_start(right, panel + 1) - start;
+        size_t offset = frequency * panels_floats(right) + start * right->k_size;
+        size_t next = (offset + width * right->k_size) % (LINE_SPAN * panels_floats(right));
+        work.panel = matrices + offset;
+        work.vectors = width / right->lanes;
+        work.result = result + start;
+        work.prefetch[0] = (prefetch_range){matrices + next, width * right->k_size * sizeof(float)};
+        (work.k_size > (size_t)2 * SUM_BLOCK ? gemm_in_blocks(pass->run->kernels, &work)
+                                             : pass->run->kernels->gemm(&work));
+    }
+}
+
+/* The rule of outliers.h, but with each output's whole window as its core. */
+static bool is_accurate(const line_pass *pass, size_t tile, size_t outputs) {
+    const line_plan *plan = pass->plan;
+    const float *energies = pass->energies + tile * LINE_TILE;
+    float total = 0;
+    for (size_t i = 0; i < plan->pieces * LINE_TILE + LINE_TILE - 1; i++) {
+        total += energies[i];
+    }
+    for (size_t i = 0; i < outputs; i++) {
+        float window = 0;
+        for (size_t tap = 0; tap < plan->conv.taps[1] && !(total < window * WINOGRAD_ENERGY_RATIO); tap++) {
+            window += energies[i + tap];
+        }
+        window = window > 0 ? window : (float)(plan->conv.taps[1] * plan->conv.in_channels);
+        if (!(total < window * WINOGRAD_ENERGY_RATIO)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static void convolve_directly(const line_pass *pass, size_t tile) {
+    const line_plan *plan = pass->plan;
+    size_t stride = plan->right.padded_columns;
+    const float *points[MOST_POINTS];
+    locate_points(pass, tile, plan->conv.taps[1] + LINE_TILE - 1, points);
+    memset(pass->results, 0, LINE_TILE * stride * sizeof(float));
+    direct_tile work = {{1, LINE_TILE}, {1, plan->conv.taps[1]}, points,        plan->conv.in_channels,
+                        plan->filters,  plan->right.columns,     pass->results, stride};
+    convolve_tile(pass->run->kernels, &work, pass->results + LINE_TILE * stride);
+}
+
+static void transform_outputs(const line_pass *pass) {
+    const line_plan *plan = pass->plan;
+    const job *run = pass->run;
+    size_t dilation = plan->conv.dilations[1];
+    patch line = {.stride = plan->right.padded_columns, .sample = pass->sample, .column_count = plan->right.columns};
+    line.points_ahead = dilation * 2 * LINE_TILE;
+    for (size_t tile = 0; tile < pass->tiles; tile++) {
+        size_t first = pass->first + tile * LINE_TILE * dilation;
+        size_t outputs = smaller(LINE_TILE, divide_up(plan->conv.out_size[1] - first, dilation));
+        if (is_accurate(pass, tile, outputs)) {
+            run->kernels->winograd_line.output(pass->slots + tile * line.stride, plan->slot_stride, line.stride,
+                                               pass->results);
+        } else {
+            convolve_directly(pass, tile);
+        }
+        line.point_count = dilation == 1 ? outputs : 1;
+        for (size_t i = 0; i < outputs; i += line.point_count) {
+            line.values = pass->results + i * line.stride;
+            line.point = first + i * dilation;
+            run->kernels->run_epilogue(run->stages, run->step->epilogue.count, &line);
+        }
+    }
+}
+
+/* Consecutive passes take the same stretch of each line, so that they share pages and cache lines. */
+static void run_line_pass(line_pass *pass, size_t index) {
+    const line_plan *plan = pass->plan;
+    size_t dilation = plan->conv.dilations[1];
+    size_t stretch = index / dilation % plan->passes;
+    size_t first_tile = part_start(plan->tiles, stretch, plan->passes);
+    pass->sample = index / dilation / plan->passes;
+    pass->first = first_tile * LINE_TILE * dilation + index % dilation;
+    if (pass->first >= plan->conv.out_size[1]) {
+        return;
+    }
+    pass->tiles = smaller(part_start(plan->tiles, stretch + 1, plan->passes) - first_tile,
+                          divide_up(plan->conv.out_size[1] - pass->first, LINE_TILE * dilation));
+    transform_inputs(pass);
+    for (size_t frequency = 0; frequency < LINE_SPAN; frequency++) {
+        multiply_frequency(pass, frequency);
+    }
+    transform_outputs(pass);
+}
+
+static void run_line(const job *run, size_t task, void *scratch) {
+    const line_plan *plan = run->plan;
+    line_pass pass = {.run = run, .plan = plan, .energies = scratch};
+    pass.slots = pass.energies + plan->energy_floats;
+    pass.zeros = pass.slots + (LINE_SPAN + 1) * plan->slot_stride;
+    pass.results = pass.zeros + round_up(plan->conv.in_channels, MAX_LANES);
+    memset(pass.zeros, 0, plan->conv.in_channels * sizeof(float));
+    size_t count = plan->conv.samples * plan->passes * plan->conv.dilations[1];
+    size_t end = part_start(count, task + 1, run->step->task_count);
+    for (size_t index = part_start(count, task, run->step->task_count); index < end; index++) {
+        run_line_pass(&pass, index);
+    }
+}
+
+typedef struct line_pack {
+    const line_plan *plan;
+    const kernels *kernels;
+    float *packed;
+} line_pack;
+
+static void pack_pieces(void *user, size_t panel, size_t worker) {
+    (void)worker;
+    const line_pack *work = user;
+    const panels *right = &work->plan->right;
+    size_t channels = work->plan->conv.in_channels;
+    size_t length = work->plan->conv.taps[1];
+    float *to = work->packed + panel_start(right, panel) * right->k_size;
+    for (size_t k = 0; k < right->k_size; k++) {
+        size_t first_tap = k / channels * LINE_TILE;
+        for (size_t column = panel_start(right, panel); column < panel_start(right, panel + 1);
+             column += right->lanes) {
+            float taps[LINE_TILE * MAX_LANES] = {0};
+            for (size_t lane = 0; lane < right->lanes && column + lane < right->columns; lane++) {
+                const float *filter = work->plan->filters + ((column + lane) * channels + k % channels) * length;
+                for (size_t tap = first_tap; tap < smaller(first_tap + LINE_TILE, length); tap++) {
+                    taps[(tap - first_tap) * right->lanes + lane] = filter[tap];
+                }
+            }
+            work->kernels->winograd_line.filters(taps, to, panels_floats(right));
+            to += right->lanes;
+        }
+    }
+}
+
+bool winograd_line_applies(const conv_shape *conv) {
+    bool is_line = conv->in_size[0] == 1 && conv->out_size[0] == 1 && conv->taps[0] == 1 && conv->pads[0] == 0;
+    return is_line && conv->taps[1] >= 3 && conv->taps[1] <= MOST_TAPS && conv->strides[1] == 1 && conv->groups == 1 &&
+           conv->in_channels >= MIN_CHANNELS;
+}
+
+static size_t tiles_in_line(const conv_shape *conv) {
+    return divide_up(conv->out_size[1], LINE_TILE * conv->dilations[1]);
+}
+
+/* The length hardly enters, since a choice that followed it would pack the weights twice. int16 gains as much. */
+size_t winograd_line_default_tile(const builder *b, const conv_shape *conv) {
+    bool pays = conv->in_channels * conv->out_channels <= WIDEST_LAYER && tiles_in_line(conv) >= FEWEST_TILES;
+    return pays && !b->device->int16 ? LINE_TILE : 0;
+}
+
+static size_t count_passes(const builder *b, const line_plan *plan, size_t pass_tiles) {
+    size_t lines = plan->conv.samples * plan->conv.dilations[1];
+    size_t passes = divide_up(plan->tiles, pass_tiles ? pass_tiles : PASS_TILES);
+    while (lines * passes % b->threads != 0 && plan->tiles / (passes + 1) >= FEWEST_TILES) {
+        passes++;
+    }
+    return passes;
+}
+
+step *winograd_line_step(builder *b, const conv_shape *conv, cpu_knobs knobs, place image, const miai_node *node) {
+    const miai_node *filters = node->inputs[1];
+    line_plan plan = {.conv = *conv, .pieces = divide_up(conv->taps[1], LINE_TILE), .filters = filters->data};
+    plan.right = panels_of(b->kernels, plan.pieces * conv->in_channels, conv->out_channels);
+    plan.tiles = tiles_in_line(conv);
+    plan.passes = count_passes(b, &plan, knobs.tiles_per_pass);
+    size_t rows = divide_up(plan.tiles, plan.passes) + plan.pieces;
+    plan.slot_stride = odd_cache_lines(rows * larger(conv->in_channels, plan.right.padded_columns));
+    plan.energy_floats = round_up(rows * LINE_TILE, MAX_LANES);
+
+    size_t cycles = rows * LINE_SPAN * panels_floats(&plan.right) / plan.right.lanes;
+    size_t tasks = task_count_for(b, conv->samples * conv->dilations[1] * plan.passes, cycles);
+    step *made = step_new(b, "conv_winograd_f4", run_line, tasks, &plan, sizeof plan);
+    made->scratch_floats = plan.energy_floats + (LINE_SPAN + 1) * plan.slot_stride +
+                           round_up(conv->in_channels, MAX_LANES) + LINE_TILE * plan.right.padded_columns +
+                           direct_tile_scratch(b->kernels, conv->out_channels);
+    made->inputs[0] = image;
+    weights_key key = {filters->content_id, MIAI_OP_CONV, 1, LINE_TILE, false};
+    made->weights = b->failed ? NULL : weights_acquire(b->device, key, LINE_SPAN * panels_floats(&plan.right));
+    b->failed |= !made->weights;
+    if (made->weights && made->weights->entry.references == 1) {
+        line_pack work = {&plan, b->kernels, made->weights->data};
+        b->device->host->parallel_for(b->device->host, plan.right.count, pack_pieces, &work);
+    }
+    made->inputs[1] = (place){PLACE_CONSTANT, 0, made->weights ? made->weights->data : NULL, 0};
+    return made;
+}
