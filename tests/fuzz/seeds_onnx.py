@@ -288,6 +288,12 @@ def bent_models():
         ("MatMul", [f(2, 3, dtype=np.float64), f(3, 2, dtype=np.float64)], {}),
     ]:
         yield one_op(op, arrays, 1, constant=(1, 2), **attrs)[0]
+    for kind in (onnx.TensorProto.FLOAT8E4M3FNUZ, onnx.TensorProto.FLOAT4E2M1, onnx.TensorProto.FLOAT8E8M0):
+        narrow = f(4).astype(helper.tensor_dtype_to_np_dtype(kind))
+        yield one_op("CastLike", [ROWS, narrow], NEWEST, constant=[1], saturate=0)[0]
+        yield one_op("QuantizeLinear", [ROWS, f(4), narrow], NEWEST, constant=[1, 2])[0]
+    tokens = [f(1, 2, 4), f(1, 2, 2), f(1, 2, 3), f(1, 1, 2, 3), f(1, 2, 1), f(1, 2, 1)]
+    yield one_op("LinearAttention", tokens, NEWEST, outputs=3, q_num_heads=2, kv_num_heads=1)[0]
 
 
 def with_external_data():

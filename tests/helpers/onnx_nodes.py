@@ -22,6 +22,10 @@ DEBIAN_DATA = Path("/usr/share/libonnx-testdata/data")
 # The limits of ONNX's own runner.
 RELATIVE, ABSOLUTE, BFLOAT16_RELATIVE = 1e-3, 1e-7, 2**-6
 
+# The types in which miai gives those that it lacks. Each has all the values.
+HELD_AS = {"int4": np.int8, "int2": np.int8, "uint4": np.uint8, "uint2": np.uint8, "float8_e8m0fnu": np.float32}
+HELD_AS |= {f"float{name}": np.float16 for name in ("8_e4m3fn", "8_e4m3fnuz", "8_e5m2", "8_e5m2fnuz", "4_e2m1fn")}
+
 
 def load_tensor(path, declared):
     """Older releases store bfloat16 with the type uint16."""
@@ -79,6 +83,7 @@ def difference(got, expected):
     relative = RELATIVE
     if expected.dtype.name == "bfloat16":  # .npy files hold it as float32
         expected, relative = expected.astype(np.float32), BFLOAT16_RELATIVE
+    expected = expected.astype(HELD_AS.get(expected.dtype.name, expected.dtype))
     if (got.dtype, got.shape) != (expected.dtype, expected.shape):
         return f"{got.dtype}{got.shape} in place of {expected.dtype}{expected.shape}"
     if expected.dtype.kind == "f":

@@ -75,10 +75,12 @@ extern const onnx_op onnx_conv_ops[];
 extern const onnx_op onnx_pool_ops[];
 extern const onnx_op onnx_resize_ops[];
 extern const onnx_op onnx_legacy_ops[];
+extern const onnx_op onnx_linear_attention_ops[];
 extern const onnx_op onnx_recurrent_ops[];
 
 /* The tables of com.microsoft. */
 extern const onnx_op onnx_fused_ops[];
+extern const onnx_op onnx_microsoft_linear_attention_ops[];
 extern const onnx_op onnx_microsoft_quantize_ops[];
 extern const onnx_op onnx_microsoft_quantized_gemm_ops[];
 extern const onnx_op onnx_qlinear_ops[];

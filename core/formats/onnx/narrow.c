@@ -1,8 +1,22 @@
 #include "core/formats/onnx/narrow.h"
 
 #include "core/base/error.h"
+#include "core/formats/onnx/minifloat.h"
 
-static const narrow_type types[] = {{21, 4, MIAI_U8}, {22, 4, MIAI_I8}, {25, 2, MIAI_U8}, {26, 2, MIAI_I8}};
+#include <string.h>
+
+static const narrow_type types[] = {
+    {21, 4, MIAI_U8, NULL},
+    {22, 4, MIAI_I8, NULL},
+    {25, 2, MIAI_U8, NULL},
+    {26, 2, MIAI_I8, NULL},
+    {17, 8, MIAI_F16, &(const minifloat){4, 3, 7, 448, SPECIALS_NAN_ON_TOP}},
+    {18, 8, MIAI_F16, &(const minifloat){4, 3, 8, 240, SPECIALS_NAN_AT_MINUS_ZERO}},
+    {19, 8, MIAI_F16, &(const minifloat){5, 2, 15, 57344, SPECIALS_IEEE}},
+    {20, 8, MIAI_F16, &(const minifloat){5, 2, 16, 57344, SPECIALS_NAN_AT_MINUS_ZERO}},
+    {23, 4, MIAI_F16, &(const minifloat){2, 1, 1, 6, SPECIALS_NONE}},
+    {24, 8, MIAI_F32, &(const minifloat){8, 0, 127, 0x1p127, SPECIALS_NAN_ON_TOP}},
+};
 
 const narrow_type *narrow_type_of(int64_t code) {
     for (size_t i = 0; i < COUNT_OF(types); i++) {
@@ -26,7 +40,27 @@ size_t narrow_packed_bytes(const narrow_type *type, size_t count) {
     return (count * (size_t)type->bits + 7) / 8;
 }
 
+static blob *unpack_floats(const narrow_type *type, const uint8_t *packed, size_t count) {
+    size_t size = miai_dtype_size(type->dtype);
+    union {
+        uint16_t half;
+        float single;
+    } by_code[UINT8_MAX + 1];
+    int mask = mask_of(type);
+    for (int code = 0; code <= mask; code++) {
+        element_set(&by_code[code], type->dtype, 0, minifloat_value(type->format, (unsigned)code));
+    }
+    blob *elements = blob_new(count * size);
+    for (size_t i = 0, bit = 0; elements && i < count; i++, bit += (size_t)type->bits) {
+        memcpy(elements->data + i * size, &by_code[(packed[bit / 8] >> bit % 8) & mask], size);
+    }
+    return elements;
+}
+
 blob *narrow_unpack(const narrow_type *type, const uint8_t *packed, size_t count) {
+    if (type->format) {
+        return unpack_floats(type, packed, count);
+    }
     blob *elements = blob_new(count);
     int mask = mask_of(type);
     int sign = sign_bit_of(type);

@@ -1,5 +1,6 @@
 /*
- * ONNX's integer types of 2 and 4 bits. miai holds each element in an i8 or u8, also in a model's inputs and outputs.
+ * ONNX's integers of 2 and 4 bits, and floats of 4 and 8. miai holds each element in the smallest of its own types that
+ * has all the values, also in a model's inputs and outputs.
  * The importer remembers the narrow type with a tensor's name (onnx_value), for the few ops that need its range.
  */
 #ifndef MIAI_FORMATS_ONNX_NARROW_H
@@ -7,10 +8,13 @@
 
 #include "core/graph/build.h"
 
+typedef struct minifloat minifloat;
+
 typedef struct narrow_type {
     int64_t code; /* ONNX's */
     int bits;
     miai_dtype dtype;
+    const minifloat *format; /* NULL for integers */
 } narrow_type;
 
 /* NULL for any other type. */
@@ -20,7 +24,8 @@ const narrow_type *narrow_type_of(int64_t code);
 size_t narrow_packed_bytes(const narrow_type *type, size_t count);
 blob *narrow_unpack(const narrow_type *type, const uint8_t *packed, size_t count);
 
-/* Both take NULL for x. The first clamps integers of `type->dtype`, as a quantiser does. The second is Cast. */
+/* Both are for integers, and take NULL for x. The first clamps integers of `type->dtype`, as a quantiser does. The
+ * second is Cast. */
 const miai_node *narrow_saturate(graph *g, const miai_node *x, const narrow_type *type);
 const miai_node *narrow_cast(graph *g, const miai_node *x, const narrow_type *type);
 

@@ -1,5 +1,6 @@
 /* Arithmetic, comparisons, logic, casts, and the activations that miai has as ops of its own. */
 #include "core/formats/onnx/formula.h"
+#include "core/formats/onnx/minifloat.h"
 #include "core/formats/onnx/narrow.h"
 #include "core/formats/onnx/sizes.h"
 
@@ -207,8 +208,12 @@ static void convert_cast(onnx_call *call) {
     const narrow_type *narrow =
         call->input_count > 1 ? onnx_narrow_input(call, 1) : narrow_type_of(onnx_int(call, "to", 0));
     onnx_set_narrow_result(call, narrow);
-    call->outputs[0] =
-        narrow ? narrow_cast(call->g, call->inputs[0], narrow) : rounded_to(call->g, call->inputs[0], to);
+    const miai_node *x = call->inputs[0];
+    if (narrow && narrow->format) {
+        call->outputs[0] = as_type(call->g, minifloat_round(call, x, narrow->format), to);
+    } else {
+        call->outputs[0] = narrow ? narrow_cast(call->g, x, narrow) : rounded_to(call->g, x, to);
+    }
 }
 
 /* Integers wrap, which keeps their bits. No op reaches the bits of a float. */
@@ -216,7 +221,7 @@ static void convert_bit_cast(onnx_call *call) {
     miai_dtype from = call->inputs[0]->dtype;
     miai_dtype to = target_type(call);
     if (onnx_narrow_input(call, 0) || narrow_type_of(onnx_int(call, "to", 0))) {
-        onnx_refuse(call, "types of fewer than 8 bits are not supported");
+        onnx_refuse(call, "8-bit floats and types of fewer bits are not supported");
     }
     bool has_float = miai_dtype_is_float(from) || miai_dtype_is_float(to);
     if (from != to && (has_float || miai_dtype_size(from) != miai_dtype_size(to))) {

@@ -1,5 +1,6 @@
-/* Linear quantisation to and from integers. */
+/* Linear quantisation to and from integers and narrow floats. */
 #include "core/formats/onnx/formula.h"
+#include "core/formats/onnx/minifloat.h"
 #include "core/formats/onnx/narrow.h"
 #include "core/formats/onnx/quantize.h"
 #include "core/formats/onnx/sizes.h"
@@ -38,7 +39,11 @@ static void convert_quantize(onnx_call *call) {
     miai_dtype to = optional_type(call, "output_dtype", zero ? zero->dtype : MIAI_U8);
     miai_dtype precision = optional_type(call, "precision", scale->dtype);
     onnx_ignore_attr(call, "saturate"); /* applies only to 8-bit floats */
-    if (!miai_dtype_is_integer(to) || miai_dtype_size(to) > 2 || !miai_dtype_is_float(precision)) {
+    int64_t code = onnx_int(call, "output_dtype", 0);
+    const narrow_type *narrow = code ? narrow_type_of(code) : onnx_narrow_input(call, 2);
+    onnx_set_narrow_result(call, narrow);
+    const minifloat *format = narrow ? narrow->format : NULL;
+    if (!(format || (miai_dtype_is_integer(to) && miai_dtype_size(to) <= 2)) || !miai_dtype_is_float(precision)) {
         onnx_refuse(call, "quantising to %s by a division in %s is not supported", miai_dtype_name(to),
                     miai_dtype_name(precision));
     }
@@ -48,10 +53,12 @@ static void convert_quantize(onnx_call *call) {
     if (onnx_int(call, "precision", 0) != 0) {
         ratio = rounded_to(g, as_single(g, ratio), precision);
     }
+    if (format) {
+        ratio = zero ? plus(g, as_single(g, ratio), zero) : ratio;
+        call->outputs[0] = as_type(g, minifloat_round(call, ratio, format), to);
+        return;
+    }
     const miai_node *y = quantize_ratio(g, ratio, zero, to);
-    int64_t code = onnx_int(call, "output_dtype", 0);
-    const narrow_type *narrow = code ? narrow_type_of(code) : onnx_narrow_input(call, 2);
-    onnx_set_narrow_result(call, narrow);
     call->outputs[0] = narrow ? narrow_saturate(g, y, narrow) : y;
 }
 
@@ -59,9 +66,10 @@ static void convert_dequantize(onnx_call *call) {
     graph *g = call->g;
     const miai_node *x = call->inputs[0];
     miai_dtype to = optional_type(call, "output_dtype", call->inputs[1]->dtype);
-    if (!miai_dtype_is_integer(x->dtype)) {
-        onnx_refuse(call, "the input must be integers");
+    if (!miai_dtype_is_integer(x->dtype) && x->dtype != MIAI_F16) {
+        onnx_refuse(call, "the input must be integers, or floats of 8 or 4 bits");
     }
+    onnx_set_narrow_result(call, NULL);
     const miai_node *zero = spread_parameter(call, onnx_input(call, 2));
     const miai_node *scale = spread_parameter(call, as_single(g, call->inputs[1]));
     call->outputs[0] = as_type(g, dequantized(g, (quantized){x, scale, zero}), to);

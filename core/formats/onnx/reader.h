@@ -42,7 +42,7 @@ typedef struct onnx_value {
     const onnx_site *withheld;      /* the node whose converter left this output out */
     bool omitted;                   /* an input of a function that the call leaves out */
     Pb__Shape *declared;            /* for the result of an If, the shape that its branches declare; otherwise NULL */
-    const narrow_type *narrow;      /* the tensor's type in the file, if that has fewer than 8 bits */
+    const narrow_type *narrow;      /* the tensor's type in the file, if miai holds that in a wider one */
 } onnx_value;
 
 static inline bool value_exists(onnx_value value) {

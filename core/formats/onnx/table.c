@@ -28,18 +28,27 @@ static void convert_constant(onnx_call *call) {
 static const onnx_op constant_ops[] = {{"Constant", 1, 0, 0, convert_constant, 0, true}, {0}};
 
 static const onnx_op *const default_tables[] = {
-    constant_ops,       onnx_elementwise_ops, onnx_transcendental_ops, onnx_quantize_ops,  onnx_activation_ops,
-    onnx_reduction_ops, onnx_matmul_ops,      onnx_quantized_gemm_ops, onnx_einsum_ops,    onnx_norm_ops,
-    onnx_attention_ops, onnx_loss_ops,        onnx_shape_ops,          onnx_index_ops,     onnx_select_ops,
-    onnx_scatter_ops,   onnx_cumulative_ops,  onnx_position_ops,       onnx_pad_ops,       onnx_conv_ops,
-    onnx_pool_ops,      onnx_resize_ops,      onnx_legacy_ops,         onnx_recurrent_ops, onnx_random_ops,
-    onnx_signal_ops,    onnx_sample_ops,
+    constant_ops,       onnx_elementwise_ops,    onnx_transcendental_ops,
+    onnx_quantize_ops,  onnx_activation_ops,     onnx_reduction_ops,
+    onnx_matmul_ops,    onnx_quantized_gemm_ops, onnx_einsum_ops,
+    onnx_norm_ops,      onnx_attention_ops,      onnx_loss_ops,
+    onnx_shape_ops,     onnx_index_ops,          onnx_select_ops,
+    onnx_scatter_ops,   onnx_cumulative_ops,     onnx_position_ops,
+    onnx_pad_ops,       onnx_conv_ops,           onnx_pool_ops,
+    onnx_resize_ops,    onnx_legacy_ops,         onnx_linear_attention_ops,
+    onnx_recurrent_ops, onnx_random_ops,         onnx_signal_ops,
+    onnx_sample_ops,
 };
 
 static const onnx_op *const microsoft_tables[] = {
-    onnx_fused_ops,       onnx_microsoft_quantize_ops, onnx_microsoft_quantized_gemm_ops,
-    onnx_qlinear_ops,     onnx_block_quantized_ops,    onnx_microsoft_recurrent_ops,
+    onnx_fused_ops,
+    onnx_microsoft_quantize_ops,
+    onnx_microsoft_quantized_gemm_ops,
+    onnx_qlinear_ops,
+    onnx_block_quantized_ops,
+    onnx_microsoft_recurrent_ops,
     onnx_transformer_ops,
+    onnx_microsoft_linear_attention_ops,
 };
 
 static const onnx_op *find_row(const onnx_op *const *tables, size_t count, const char *name, int opset, int *oldest) {

@@ -9,16 +9,38 @@
 #include <string.h>
 
 #define LOCATION_EXTERNAL 1
+#define CODE_OF_BYTES 2
 
 /* By ONNX's code. A size of 0 is a type that miai cannot even convert. */
 static const array_type types[] = {
-    {"undefined", 0, 0},        {"float32", MIAI_F32, 4}, {"uint8", MIAI_U8, 1},    {"int8", MIAI_I8, 1},
-    {"uint16", MIAI_U16, 2},    {"int16", MIAI_I16, 2},   {"int32", MIAI_I32, 4},   {"int64", MIAI_I64, 8},
-    {"string", 0, 0},           {"bool", MIAI_BOOL, 1},   {"float16", MIAI_F16, 2}, {"float64", MIAI_F64, 8},
-    {"uint32", MIAI_U32, 4},    {"uint64", MIAI_U64, 8},  {"complex64", 0, 0},      {"complex128", 0, 0},
-    {"bfloat16", MIAI_BF16, 2}, {"float8e4m3fn", 0, 0},   {"float8e4m3fnuz", 0, 0}, {"float8e5m2", 0, 0},
-    {"float8e5m2fnuz", 0, 0},   {"uint4", MIAI_U8, 1},    {"int4", MIAI_I8, 1},     {"float4e2m1", 0, 0},
-    {"float8e8m0", 0, 0},       {"uint2", MIAI_U8, 1},    {"int2", MIAI_I8, 1},     {"float6e2m3", 0, 0},
+    {"undefined", 0, 0},
+    {"float32", MIAI_F32, 4},
+    {"uint8", MIAI_U8, 1},
+    {"int8", MIAI_I8, 1},
+    {"uint16", MIAI_U16, 2},
+    {"int16", MIAI_I16, 2},
+    {"int32", MIAI_I32, 4},
+    {"int64", MIAI_I64, 8},
+    {"string", 0, 0},
+    {"bool", MIAI_BOOL, 1},
+    {"float16", MIAI_F16, 2},
+    {"float64", MIAI_F64, 8},
+    {"uint32", MIAI_U32, 4},
+    {"uint64", MIAI_U64, 8},
+    {"complex64", 0, 0},
+    {"complex128", 0, 0},
+    {"bfloat16", MIAI_BF16, 2},
+    {"float8e4m3fn", MIAI_F16, 2},
+    {"float8e4m3fnuz", MIAI_F16, 2},
+    {"float8e5m2", MIAI_F16, 2},
+    {"float8e5m2fnuz", MIAI_F16, 2},
+    {"uint4", MIAI_U8, 1},
+    {"int4", MIAI_I8, 1},
+    {"float4e2m1", MIAI_F16, 2},
+    {"float8e8m0", MIAI_F32, 4},
+    {"uint2", MIAI_U8, 1},
+    {"int2", MIAI_I8, 1},
+    {"float6e2m3", 0, 0},
     {"float6e3m2", 0, 0},
 };
 
@@ -156,10 +178,12 @@ static stored_bytes find_data(onnx_file *file, const Pb__Tensor *tensor, const a
         return (stored_bytes){blob_retain(replacement), 0};
     }
     const narrow_type *narrow = narrow_type_of(tensor->element_type);
-    size_t in_file = narrow ? narrow_packed_bytes(narrow, bytes) : bytes;
-    stored_bytes stored = tensor->location == LOCATION_EXTERNAL ? find_external(file, tensor, in_file, error)
-                                                                : find_internal(file, tensor, type, in_file, error);
-    return narrow && stored.holder ? unpack(narrow, stored, bytes, error) : stored;
+    size_t count = bytes / type->size;
+    size_t in_file = narrow ? narrow_packed_bytes(narrow, count) : bytes;
+    stored_bytes stored = tensor->location == LOCATION_EXTERNAL
+                              ? find_external(file, tensor, in_file, error)
+                              : find_internal(file, tensor, narrow ? &types[CODE_OF_BYTES] : type, in_file, error);
+    return narrow && stored.holder ? unpack(narrow, stored, count, error) : stored;
 }
 
 static stored_bytes describe(onnx_file *file, const Pb__Tensor *tensor, stored_array *array, miai_error *error) {
