@@ -316,11 +316,13 @@ static bool write_padded(int file, const void *data, size_t bytes) {
     return write_all(file, data, bytes) && write_all(file, zeros, exec_padded(bytes) - bytes);
 }
 
-static bool write_tensors(int file, const miai_tensor *tensors, size_t count, bool are_outputs) {
+/* `ended` is the run whose outputs these are, or NULL for inputs. */
+static bool write_tensors(int file, const miai_tensor *tensors, size_t count, const exec_run *ended) {
     bool written = true;
     for (const miai_tensor *tensor = tensors; written && count-- > 0; tensor++) {
         exec_tensor header = {
-            .is_output = are_outputs,
+            .is_output = ended != NULL,
+            .seed = ended ? ended->seed : 0,
             .dtype = tensor->dtype,
             .rank = tensor->rank,
             .name_bytes = strlen(tensor->name) + 1,
@@ -338,9 +340,9 @@ static path_text sample_path(const exec_run *run, exec_event_kind kind) {
 }
 
 /* Gives the sample's size so far. A failure removes the sample, and gives -1. */
-static off_t add_to_sample(const char *path, const miai_tensor *tensors, size_t count, bool are_outputs) {
-    int file = are_outputs ? open(path, O_WRONLY | O_APPEND | O_CLOEXEC) : create_file(path);
-    off_t bytes = file >= 0 && write_tensors(file, tensors, count, are_outputs) ? lseek(file, 0, SEEK_END) : -1;
+static off_t add_to_sample(const char *path, const miai_tensor *tensors, size_t count, const exec_run *ended) {
+    int file = ended ? open(path, O_WRONLY | O_APPEND | O_CLOEXEC) : create_file(path);
+    off_t bytes = file >= 0 && write_tensors(file, tensors, count, ended) ? lseek(file, 0, SEEK_END) : -1;
     if (bytes < 0) {
         send_failure("a run's tensors", strerror(errno));
         unlink(path);
@@ -352,7 +354,7 @@ static off_t add_to_sample(const char *path, const miai_tensor *tensors, size_t 
 }
 
 static bool begin_sample(const exec_run *run, exec_event_kind kind, const miai_tensor *inputs, size_t count) {
-    return add_to_sample(sample_path(run, kind).text, inputs, count, false) >= 0;
+    return add_to_sample(sample_path(run, kind).text, inputs, count, NULL) >= 0;
 }
 
 /* A sample counts as queued only once it is whole, so a process that is killed meanwhile takes up no room. */
@@ -362,7 +364,7 @@ static void end_sample(const exec_run *run, exec_event_kind kind, const miai_ten
         unlink(path.text);
         return;
     }
-    off_t bytes = add_to_sample(path.text, outputs, count, true);
+    off_t bytes = add_to_sample(path.text, outputs, count, run);
     if (bytes < 0) {
         return;
     }

@@ -29,6 +29,7 @@ void exec_link_refused(const char *label, const char *reason);
 typedef struct exec_run {
     const exec_link *link;
     uint64_t number;
+    uint64_t seed; /* the caller sets this from miai_context_run_seed, before the run is ended */
     bool is_checked;
     bool is_recorded;
 } exec_run;

@@ -73,6 +73,7 @@ typedef struct exec_event {
 /* A sample is a sequence of these. The name with its NUL follows, and then the data, both padded by exec_padded. */
 typedef struct exec_tensor {
     int64_t is_output;
+    uint64_t seed; /* of the run that gave an output */
     int64_t dtype;
     int64_t rank;
     int64_t shape[MIAI_MAX_RANK];

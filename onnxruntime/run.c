@@ -234,7 +234,7 @@ static void give_outputs(const run_state *run, const char *const *names, OrtValu
     }
 }
 
-static void report_to_exec(const run_state *run, const exec_run *reported) {
+static void report_to_exec(const run_state *run, exec_run *reported) {
     const miai_session *session = run->session->session;
     size_t count = 0;
     for (size_t i = 0; i < miai_session_output_count(session); i++) {
@@ -243,6 +243,7 @@ static void report_to_exec(const run_state *run, const exec_run *reported) {
             run->own->outputs[count++] = *output;
         }
     }
+    reported->seed = miai_context_run_seed(run->own->context);
     exec_link_end_run(reported, run->own->outputs, count);
 }
 

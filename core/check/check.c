@@ -68,9 +68,13 @@ static bool open_side(check_side *side, const miai_model *model, bool fuses, mia
     return side->tester != NULL;
 }
 
-/* Fusion changes the low bits, so for equal bits this side fuses too. */
+/* Fusion changes the low bits, so for equal bits this side fuses too. It draws what the tested side does. */
 static bool open_against(check_job *job, miai_error *error) {
-    return open_side(&job->against, job->model, job->options.exact, error);
+    if (!open_side(&job->against, job->model, job->options.exact, error)) {
+        return false;
+    }
+    job->against.session->config->seed = job->tested.config->seed;
+    return true;
 }
 
 static void close_side(check_side *side) {

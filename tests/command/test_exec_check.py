@@ -95,6 +95,16 @@ def test_a_model_that_rounds_is_judged_by_its_steps(client):
         assert ("planted (MatMul)" if status else "1 agreed") in done.stderr
 
 
+def test_a_model_that_draws_is_compared_on_the_same_numbers(client):
+    nodes = [
+        helper.make_node("RandomNormalLike", ["x"], ["first"]),
+        helper.make_node("Add", ["first", "second"], ["y"]),
+    ]
+    nodes.insert(0, helper.make_node("RandomUniformLike", ["x"], ["second"], seed=1.0))
+    onnx.save(make_model(nodes, {"x": input_of_run(0)}, ["y"]), "noise.onnx")
+    assert "3 agreed" in miai_exec(["--check", 1], client, "load", "noise.onnx", "run", 3).stderr
+
+
 def test_a_run_that_overwrites_its_input_is_no_mismatch(client):
     done = miai_exec(["--check", 1], client, "load", "net.onnx", "in-place", "run", 2)
     assert "2 agreed" in done.stderr

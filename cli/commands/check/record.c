@@ -110,15 +110,27 @@ static void add_optional_inputs(const input_set *inputs, cJSON *record) {
     }
 }
 
+/* As text, since a JSON number does not hold 64 bits. */
+static void add_seed(const miai_context *context, cJSON *record) {
+    if (miai_context_run_seed(context) != 0) {
+        char *digits = text_format("%" PRIu64, miai_context_run_seed(context));
+        cJSON_AddStringToObject(record, "seed", digits);
+        free(digits);
+    }
+}
+
 cJSON *record_save(cli_job *job, const input_set *inputs) {
     miai_error *error = &job->error;
     cJSON *record = cJSON_CreateObject();
     cJSON_AddNumberToObject(record, RECORD_KEY, RECORD_VERSION);
-    bool done = job_open_session(job) && miai_run(job->context, inputs->tensors, inputs->count, error) == MIAI_OK;
+    /* A check without a seed draws from seed 0, so a record does too. */
+    bool done = miai_config_is_set(job->config, "seed") || miai_config_set(job->config, "seed", "0", error) == MIAI_OK;
+    done = done && job_open_session(job) && miai_run(job->context, inputs->tensors, inputs->count, error) == MIAI_OK;
     if (done) {
         cJSON_AddStringToObject(record, "miai_version", miai_version());
         cJSON_AddStringToObject(record, "model_name", miai_model_name(job->model));
         add_optional_inputs(inputs, record);
+        add_seed(job->context, record);
         done = report_nest(record, "session", miai_report_session(job->session, error), error) &&
                write_record(job, inputs, record);
     }
@@ -155,6 +167,10 @@ static bool check_record(cli_job *job, const char *path, expected_set *expected)
     if (strcmp(text_field(record, "model_name"), miai_model_name(job->model)) != 0) {
         return fail(error, "%s: it was recorded from model \"%s\", but %s is \"%s\"", path,
                     text_field(record, "model_name"), job->arguments.operands[0], miai_model_name(job->model));
+    }
+    if (miai_config_set(job->config, "seed", field(record, "seed") ? text_field(record, "seed") : "0", error) !=
+        MIAI_OK) {
+        return fail(error, "%s: seed must be the digits of a whole number below 2^64, as a string", path);
     }
     return true;
 }

@@ -46,6 +46,7 @@ static size_t take_tensor(run_sample *sample, const char *at, size_t left) {
                             .rank = (int)header.rank,
                             .data = at + data_offset};
     memcpy(tensor->shape, header.shape, sizeof tensor->shape);
+    sample->seed = header.seed;
     ++*(header.is_output ? &sample->output_count : &sample->input_count);
     return bytes;
 }

@@ -9,6 +9,7 @@ typedef struct run_sample {
     miai_tensor *tensors; /* the inputs, and then the outputs */
     size_t input_count;
     size_t output_count;
+    uint64_t seed; /* of the run, if there are outputs */
     char *bytes;
 } run_sample;
 

@@ -55,23 +55,26 @@ static const char *model_file_in(const char *folder) {
     return has_file(folder, EXEC_ONNX_FILE) ? EXEC_ONNX_FILE : EXEC_MANIFEST_FILE;
 }
 
-/* The program may have chosen the thread count, and a fault may depend on it. */
-static bool load_as_program_did(cli_job *job, const cJSON *order) {
+/* The program may have chosen the thread count, and a fault may depend on it. The seed replays its random numbers. */
+static bool load_as_program_did(cli_job *job, const cJSON *order, const run_sample *sample) {
     const cJSON *session = field(order, "session");
     char *threads = text_format("%.0f", number_field(session, "threads"));
+    char *seed = text_format("%" PRIu64, sample->seed);
     char *path = path_in(text_field(order, "model"), model_file_in(text_field(order, "model")));
     if (miai_config_set(job->config, "threads", threads, &job->error) == MIAI_OK &&
+        miai_config_set(job->config, "seed", seed, &job->error) == MIAI_OK &&
         miai_config_set(job->config, "precision", text_field(session, "precision"), &job->error) == MIAI_OK) {
         job->model = miai_model_load(path, job->config, &job->error);
     }
     free(path);
+    free(seed);
     free(threads);
     return job->model != NULL;
 }
 
 static cJSON *check(cli_job *job, task_kind kind, const cJSON *order, const run_sample *sample) {
     miai_config *against = NULL;
-    if (!load_as_program_did(job, order) || !job_against(job, &against)) {
+    if (!load_as_program_did(job, order, sample) || !job_against(job, &against)) {
         return NULL;
     }
     miai_check_options options = {

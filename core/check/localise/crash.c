@@ -45,7 +45,7 @@ static miai_status run_pieces(crash_search *job, const grouping *parts, size_t f
         return error_no_memory(error);
     }
     value_store values;
-    miai_status status = store_inputs(&values, job->graph, job->request->inputs, error);
+    miai_status status = store_inputs(&values, job->graph, job->request->inputs, &job->request->sides, error);
     for (size_t i = 0; status == MIAI_OK && i < parts->count && job->culprit.members.count == 0; i++) {
         node_list members = parts->groups[i].members;
         status = members.count >= fewest_members ? run_piece(job, members, &values, error) : MIAI_OK;
@@ -81,7 +81,7 @@ static miai_status search(crash_search *job, miai_error *error) {
     if (!job->graph) {
         return error_copy(error, &cause);
     }
-    miai_status status = store_inputs(&job->inputs, job->graph, job->request->inputs, error);
+    miai_status status = store_inputs(&job->inputs, job->graph, job->request->inputs, &job->request->sides, error);
     status = status == MIAI_OK ? group_nodes(job->graph, NULL, &job->memory, &job->singles, error) : status;
     status = status == MIAI_OK ? run_pieces(job, &job->singles, 1, error) : status;
     bool goes_on = status == MIAI_OK && job->culprit.members.count == 0 && job->singles.count > 1;

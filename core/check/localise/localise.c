@@ -52,7 +52,7 @@ static miai_status open_study(study *job, miai_error *error) {
     if (!job->graph) {
         return error_copy(error, &cause);
     }
-    miai_status status = store_inputs(&job->inputs, job->graph, job->request->inputs, error);
+    miai_status status = store_inputs(&job->inputs, job->graph, job->request->inputs, &job->request->sides, error);
     status = status == MIAI_OK ? group_nodes(job->graph, NULL, &job->memory, &job->parts, error) : status;
     if (status != MIAI_OK || job->parts.count == 0) {
         return status;
@@ -180,7 +180,8 @@ static miai_status suspect_all_written(study *job, miai_error *error) {
     grouping singles;
     value_store inputs = {0};
     miai_status status = group_nodes(job->written, NULL, &job->memory, &singles, error);
-    status = status == MIAI_OK ? store_inputs(&inputs, job->written, job->request->inputs, error) : status;
+    status = status == MIAI_OK ? store_inputs(&inputs, job->written, job->request->inputs, &job->request->sides, error)
+                               : status;
     status = status == MIAI_OK ? suspect_open(&job->culprit, singles.order, &inputs, error) : status;
     store_close(&inputs);
     return status;

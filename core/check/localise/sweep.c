@@ -7,10 +7,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-miai_status store_inputs(value_store *store, const graph *g, const miai_tensor *inputs, miai_error *error) {
+miai_status store_inputs(value_store *store, const graph *g, const miai_tensor *inputs, const harness_pair *sides,
+                         miai_error *error) {
     miai_status status = store_open(store, g->node_count, error);
     for (size_t i = 0; status == MIAI_OK && i < g->input_count; i++) {
         status = store_put(store, g->inputs[i], &inputs[i], error);
+    }
+    miai_tensor seed = {.dtype = MIAI_U64, .data = &harness_session(sides->tested)->config->seed};
+    for (size_t i = 0; status == MIAI_OK && i < g->node_count; i++) {
+        status = g->nodes[i]->op == MIAI_OP_RUN_SEED ? store_put(store, g->nodes[i], &seed, error) : MIAI_OK;
     }
     return status;
 }
@@ -66,8 +71,9 @@ miai_status sweep_groups(sweep *pass, grouping *parts, miai_error *error) {
     if (!reads_so_far) {
         return error_no_memory(error);
     }
-    miai_status status = store_inputs(&pass->expected, pass->graph, pass->inputs, error);
-    status = status == MIAI_OK ? store_inputs(&pass->accumulated, pass->graph, pass->inputs, error) : status;
+    miai_status status = store_inputs(&pass->expected, pass->graph, pass->inputs, pass->sides, error);
+    status =
+        status == MIAI_OK ? store_inputs(&pass->accumulated, pass->graph, pass->inputs, pass->sides, error) : status;
     const logger *log = &harness_session(pass->sides->tested)->config->log;
     while (status == MIAI_OK && parts->measured_count < parts->count &&
            (pass->past_first_fault || pass->first_fault.members.count == 0)) {

@@ -21,7 +21,8 @@ typedef struct sweep {
 miai_status sweep_groups(sweep *pass, grouping *parts, miai_error *error);
 void sweep_close(sweep *pass);
 
-/* Opens `store` with the graph's inputs in it. */
-miai_status store_inputs(value_store *store, const graph *g, const miai_tensor *inputs, miai_error *error);
+/* Opens `store` with the graph's inputs in it, and the seed that the runs of both sides have. */
+miai_status store_inputs(value_store *store, const graph *g, const miai_tensor *inputs, const harness_pair *sides,
+                         miai_error *error);
 
 #endif
