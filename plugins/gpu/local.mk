@@ -16,6 +16,7 @@ GPU_KERNELS = \
 	$(srcdir)/plugins/gpu/kernels/norm.cl \
 	$(srcdir)/plugins/gpu/kernels/pool.cl \
 	$(srcdir)/plugins/gpu/kernels/reduce.cl \
+	$(srcdir)/plugins/gpu/kernels/roi_align.cl \
 	$(srcdir)/plugins/gpu/kernels/rotary.cl \
 	$(srcdir)/plugins/gpu/kernels/scatter.cl \
 	$(srcdir)/plugins/gpu/kernels/segmented_reduce.cl \

@@ -132,7 +132,7 @@ WATCHED = [
     *("Softmax/f32/2x67", "Softmax/f32/2x5x9,*", "LayerNormalization/f32/3x17,*", "RMSNormalization/f32/3x17,*"),
     *("MaxPool/f32/2x3x8x7,*", "AveragePool/f32/1x2x6x7,*", "BatchNormalization/f32/2x5x3x3,*"),
     *("RotaryEmbedding/f32/2x5x12,*", "Attention/f32/2x9x16,*", "Attention/f32/1x5x8,*"),
-    *("CumSum/f32/3x67,*", "ArgSort/f32/33x5,*", "ScatterElements/f32/9x5,*"),
+    *("CumSum/f32/3x67,*", "ArgSort/f32/33x5,*", "ScatterElements/f32/9x5,*", "RoiAlign/f32/2x3x5x6,7,*"),
 ]
 
 

@@ -8,10 +8,11 @@
 
 /* Where one bin is sampled along one side of the image. */
 typedef struct side {
-    int64_t size; /* of the image */
-    double start, spacing;
-    double count;
-    double first, end; /* the samples outside this range miss the image */
+    int64_t size;         /* of the image */
+    double start, extent; /* of the box */
+    double count;         /* of the bin's samples */
+    double before, all;   /* the box's samples before the bin, and in all */
+    double first, end;    /* the samples outside this range miss the image */
 } side;
 
 /* Some channels of one bin. */
@@ -35,26 +36,27 @@ static side side_of_pixels(int64_t size, double start, double extent, int64_t bi
     float width = (float)extent / (float)bins;
     double first = fmin(fmax(floor(start) + floorf((float)place * width), 0), (double)size);
     double end = fmin(fmax(floor(start) + ceilf((float)(place + 1) * width), first), (double)size);
-    return (side){.size = size, .first = first, .end = end};
+    return isfinite(start + extent) ? (side){.size = size, .first = first, .end = end} : (side){.size = size};
 }
 
 /* Adaptive samples are about a pixel apart, so skipping those outside the image bounds the work for any box. */
 static side side_of_samples(int64_t size, double start, double extent, int64_t bins, int64_t place, int64_t ratio) {
     double width = extent / (double)bins;
     double count = ratio > 0 ? (double)ratio : ceil(width);
-    side made = {size, start + (double)place * width, width / count, count, 0, count};
-    if (!(count >= 1) || !isfinite(made.start + width)) {
+    side made = {size, start, extent, count, (double)place * count, (double)bins * count, 0, count};
+    if (count < 1 || !isfinite(start + extent)) {
         return (side){.size = size};
     }
     if (ratio == 0 && count > 1) {
-        made.first = fmin(fmax(floor((-1 - made.start) / made.spacing) - 1, 0), 0x1p52);
+        made.first = fmin(fmax(floor((-1 - start) / extent * made.all - made.before) - 1, 0), 0x1p52);
         made.end = fmin(count, made.first + 2 * (double)size + 8);
     }
     return made;
 }
 
+/* The division comes last, so that a sample on the edge of the image is exactly there. */
 static bool find_neighbours(const side *along, int64_t sample, neighbours *found) {
-    double at = along->start + ((double)sample + 0.5) * along->spacing;
+    double at = along->start + along->extent * (along->before + (double)sample + 0.5) / along->all;
     if (at < -1 || at > (double)along->size || along->size == 0) {
         return false;
     }

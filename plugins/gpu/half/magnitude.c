@@ -80,6 +80,7 @@ static int channel_axis(const estimator *e, const miai_node *node) {
     case MIAI_OP_CUM_SUM:
     case MIAI_OP_ARG_SORT:
     case MIAI_OP_SCATTER_ELEMENTS:
+    case MIAI_OP_ROI_ALIGN:
         return NO_AXIS;
     default:
         break;
@@ -283,6 +284,7 @@ static moments computed(estimator *e, channel c) {
     case MIAI_OP_CUM_SUM:
     case MIAI_OP_ARG_SORT:
     case MIAI_OP_SCATTER_ELEMENTS:
+    case MIAI_OP_ROI_ALIGN:
         return MOMENTS_UNKNOWN;
     default:
         return elementwise(e, c);

@@ -25,6 +25,7 @@ extern const gpu_op gpu_conv_integer_op;
 extern const gpu_op gpu_reduction_op;
 extern const gpu_op gpu_bitwise_reduction_op;
 extern const gpu_op gpu_pool_op;
+extern const gpu_op gpu_roi_align_op;
 extern const gpu_op gpu_softmax_op;
 extern const gpu_op gpu_norm_op;
 extern const gpu_op gpu_rotary_op;

@@ -1,4 +1,4 @@
-/* MaxPool and AveragePool, on NHWC images. */
+/* MaxPool, AveragePool and RoiAlign, on NHWC images. */
 #include "gpu/epilogue.h"
 #include "gpu/ops/op.h"
 #include "gpu/ops/operands.h"
@@ -35,4 +35,30 @@ static void build_pool(gpu_builder *b, const miai_node *node) {
     gpu_call_end(&call, gpu_source_pool, gpu_grid_1d(b, miai_node_count(node)));
 }
 
+static void build_roi_align(gpu_builder *b, const miai_node *node) {
+    const miai_node *x = node->inputs[0];
+    gpu_view images = gpu_dense(b, x, gpu_nhwc);
+    gpu_view indices = gpu_dense(b, node->inputs[1], NULL);
+    gpu_view boxes = gpu_dense(b, node->inputs[2], NULL);
+    gpu_call call = gpu_call_begin(b, "roi_align");
+    gpu_define(&call, "AVERAGE", node->attrs->pooling == MIAI_POOLING_AVERAGE);
+    gpu_define(&call, "MAX_PIXEL", node->attrs->pooling == MIAI_POOLING_MAX_PIXEL);
+    gpu_define(&call, "SIGNED_INDICES", miai_dtype_is_signed(indices.dtype));
+    text_add(&call.definitions, "#define WIDE_INDEX %s\n", b->device->limits.has_int64 ? "ulong" : "uint");
+    gpu_pass_input(&call, "images", images);
+    gpu_pass_input(&call, "indices", indices);
+    gpu_pass_input(&call, "boxes", boxes);
+    gpu_pass_uint(&call, "count", (int64_t)miai_node_count(node));
+    gpu_pass_uint(&call, "batch", x->shape[0]);
+    gpu_pass_uint(&call, "height", x->shape[2]);
+    gpu_pass_uint(&call, "width", x->shape[3]);
+    gpu_pass_float(&call, "ratio", (float)node->attrs->sampling_ratio);
+    gpu_pass_divisor(&call, "channels", node->shape[1]);
+    gpu_pass_divisor(&call, "bins_down", node->shape[2]);
+    gpu_pass_divisor(&call, "bins_across", node->shape[3]);
+    gpu_pass_epilogue(&call, gpu_nhwc);
+    gpu_call_end(&call, gpu_source_roi_align, gpu_grid_1d(b, miai_node_count(node)));
+}
+
+const gpu_op gpu_roi_align_op = {.supports = gpu_is_f32, .build = build_roi_align};
 const gpu_op gpu_pool_op = {.supports = supports_pool, .build = build_pool};

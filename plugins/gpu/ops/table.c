@@ -33,6 +33,7 @@ static const gpu_op *const table[] = {
     [MIAI_OP_CUM_SUM] = &gpu_cumulative_sum_op,
     [MIAI_OP_ARG_SORT] = &gpu_arg_sort_op,
     [MIAI_OP_SCATTER_ELEMENTS] = &gpu_scatter_op,
+    [MIAI_OP_ROI_ALIGN] = &gpu_roi_align_op,
 };
 /* clang-format on */
 
