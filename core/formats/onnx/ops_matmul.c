@@ -1,4 +1,4 @@
-/* MatMul and Gemm, of floats and of integers. */
+/* MatMul and Gemm, of floats and of integers, and Det. */
 #include "core/formats/onnx/ops_matmul.h"
 
 #include "core/formats/onnx/formula.h"
@@ -87,7 +87,12 @@ static void convert_gemm(onnx_call *call) {
     call->outputs[0] = as_type(g, y, call->inputs[0]->dtype);
 }
 
+static void convert_det(onnx_call *call) {
+    call->outputs[0] = build_unary(call->g, MIAI_OP_DET, call->inputs[0]);
+}
+
 const onnx_op onnx_matmul_ops[] = {
+    {"Det", 11, 1, 1, convert_det, 0, true},
     {"MatMul", 1, 2, 2, convert_matmul, 0, true},
     {"Gemm", 7, 2, 3, convert_gemm, 0, false},
     {0},

@@ -58,11 +58,11 @@ static void convert_grid_sample(onnx_call *call) {
     call->outputs[0] = as_type(g, y, x->dtype);
 }
 
-/* The coordinates of the pixels of one side. */
+/* The coordinates of the pixels of one side. With aligned corners a single pixel is at 1, as in ONNX Runtime. */
 static const miai_node *grid_line(graph *g, const miai_node *size, bool align_corners, miai_dtype dtype) {
     const miai_node *gaps = build_with_scalar(g, MIAI_OP_SUB, size, 1);
     const miai_node *span = build_with_scalar(g, MIAI_OP_MAX, align_corners ? gaps : size, 1);
-    const miai_node *twice = minus(g, scaled_by(g, count_up(g, size), 2), align_corners ? span : gaps);
+    const miai_node *twice = minus(g, scaled_by(g, count_up(g, size), 2), align_corners ? minus(g, scaled_by(g, gaps, 2), span) : gaps);
     return over(g, as_type(g, twice, dtype), as_type(g, span, dtype));
 }
 

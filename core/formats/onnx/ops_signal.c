@@ -186,8 +186,9 @@ static void convert_window(onnx_call *call) {
     call->outputs[0] = rounded_to(g, build_with_scalar(g, MIAI_OP_ADD, y, terms[0]), dtype);
 }
 
-static const miai_node *as_float(graph *g, const miai_node *count) {
-    return as_type(g, count, MIAI_F32);
+/* Corners are rounded down to bins, so in f32 some would land in the wrong one. */
+static const miai_node *as_double(graph *g, const miai_node *x) {
+    return as_type(g, x, MIAI_F64);
 }
 
 /* The bins of the triangles' corners. ONNX spaces them on the mel scale as if there were one more, at the upper edge.
@@ -196,10 +197,10 @@ static const miai_node *mel_corners(graph *g, const miai_node *count, const miai
                                     const miai_node *length, const miai_node *rate) {
     const miai_node *low = build_with_scalar(g, MIAI_OP_ADD, edges[0], 700);
     const miai_node *span = log_one_plus(g, over(g, minus(g, edges[1], edges[0]), low));
-    const miai_node *shares = over(g, as_float(g, count_up(g, count)), as_float(g, count));
+    const miai_node *shares = over(g, as_double(g, count_up(g, count)), as_double(g, count));
     const miai_node *hertz = plus(g, edges[0], times(g, low, exp_minus_one(g, times(g, shares, span))));
-    const miai_node *scaled = times(g, hertz, as_float(g, build_with_scalar(g, MIAI_OP_ADD, length, 1)));
-    return build_unary(g, MIAI_OP_FLOOR, over(g, scaled, as_float(g, rate)));
+    const miai_node *scaled = times(g, hertz, as_double(g, build_with_scalar(g, MIAI_OP_ADD, length, 1)));
+    return build_unary(g, MIAI_OP_FLOOR, over(g, scaled, as_double(g, rate)));
 }
 
 static void convert_mel_weight_matrix(onnx_call *call) {
@@ -207,21 +208,21 @@ static void convert_mel_weight_matrix(onnx_call *call) {
     const miai_node *bands = positive_integer(call, call->inputs[0], "num_mel_bins must be positive");
     const miai_node *length = positive_integer(call, call->inputs[1], "dft_length must be positive");
     const miai_node *rate = positive_integer(call, call->inputs[2], "sample_rate must be positive");
-    const miai_node *edges[] = {as_float(g, as_scalar(g, call->inputs[3])), as_float(g, as_scalar(g, call->inputs[4]))};
+    const miai_node *edges[] = {as_double(g, as_scalar(g, call->inputs[3])), as_double(g, as_scalar(g, call->inputs[4]))};
     const miai_node *corners = mel_corners(g, build_with_scalar(g, MIAI_OP_ADD, bands, 2), edges, length, rate);
     const miai_node *last = build_with_scalar(g, MIAI_OP_DIV, length, 2);
-    require_up_to(call, corners, as_float(g, last), "the edges must lie from 0 to half of sample_rate");
+    require_up_to(call, corners, as_double(g, last), "the edges must lie from 0 to half of sample_rate");
     const miai_node *left = build_slice(g, corners, 0, 0, -2, 1);
     const miai_node *peak = build_slice(g, corners, 0, 1, -1, 1);
     const miai_node *right = build_slice(g, corners, 0, 2, INT64_MAX, 1);
     const miai_node *bins = count_up(g, build_with_scalar(g, MIAI_OP_ADD, last, 1));
-    const miai_node *offsets = minus(g, along_axis(g, as_float(g, bins), 0, 2), peak);
+    const miai_node *offsets = minus(g, along_axis(g, as_double(g, bins), 0, 2), peak);
     const miai_node *is_rising = build_with_scalar(g, MIAI_OP_LESS, offsets, 0);
     const miai_node *widths = build_where(g, is_rising, minus(g, peak, left), minus(g, right, peak));
     widths = build_with_scalar(g, MIAI_OP_MAX, widths, 1);
     const miai_node *heights = build_unary(g, MIAI_OP_RELU, minus(g, widths, build_unary(g, MIAI_OP_ABS, offsets)));
     miai_dtype dtype = onnx_dtype_attr(call, "output_datatype", MIAI_F32);
-    heights = over(g, as_type(g, heights, working_type(dtype)), as_type(g, widths, working_type(dtype)));
+    heights = over(g, heights, widths);
     call->outputs[0] = rounded_to(g, reshape_to(g, heights, NODES(size_of(g, bins, 0), bands)), dtype);
 }
 
