@@ -116,6 +116,19 @@ def runtime_gives(results, model, data):
     return not any(map(difference, results, theirs))
 
 
+def draws_at_random(command, model):
+    """Whether the outputs change from one run to the next. No runtime can then match the numbers that NumPy drew."""
+    if not any(node.op_type.startswith(("Bernoulli", "Dropout", "Random")) for node in model.graph.node):
+        return False
+    results = set()
+    for run in range(3):
+        with tempfile.TemporaryDirectory() as folder:
+            words = [*command, "--set", f"seed={run << 32}", "--output-dir", folder]
+            subprocess.run(words, capture_output=True, check=True)
+            results.add(load_output(folder, model.graph.output[0].name).tobytes())
+    return len(results) > 1
+
+
 def run_data_set(command, model, data, scratch):
     options, misfits = give_inputs(model, data, scratch)
     done = subprocess.run([*command, *options, "--output-dir", scratch], capture_output=True, text=True, check=False)
@@ -125,21 +138,26 @@ def run_data_set(command, model, data, scratch):
         return "refused", done.stderr.split("\n", 1)[1].strip().replace("\n ", ";")
     if done.returncode != 0:
         return "wrong", f"exit status {done.returncode}: {done.stderr.strip()}"
-    results, faults = [], []
+    results, faults, has_types = [], [], True
     for index, value in enumerate(model.graph.output):
         got = load_output(scratch, value.name)
         results.append(got)
         expected = load_expected(data / f"output_{index}.pb", value)
         if fault := difference(got, expected):
             faults.append(f"{value.name}: {fault}")
+        has_types &= not fault or (
+            isinstance(got, np.ndarray) and (got.dtype, got.shape) == (expected.dtype, expected.shape)
+        )
+    if faults and has_types and draws_at_random([*command, *options], model):
+        return "random", faults[0]
     if faults:
         return "differs" if runtime_gives(results, model, data) else "wrong", faults[0]
     return "passed", ""
 
 
 def run_case(miai, folder, backend):
-    """Gives "passed", "refused", "differs" (as ONNX Runtime does) or "wrong", and the reason. A failure that names no
-    op or input is wrong."""
+    """Gives "passed", "refused", "differs" (as ONNX Runtime does), "random" or "wrong", and the reason. A failure that
+    names no op or input is wrong."""
     model = onnx.load(folder / "model.onnx")
     command = [miai, "run", folder / "model.onnx", "--backend", backend, "--threads", "1"]
     outcome = "wrong", "the case has no data"

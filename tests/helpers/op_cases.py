@@ -365,6 +365,27 @@ def recurrent(gates, states, extra_parts, letters, *flags):
     return generate
 
 
+def dft(make):
+    for shape in [(1, 1), (2, 1), (0, 4, 2), (3, 12, 1), (2, 2, 15, 2), (2, 67, 1), (134, 1), (521, 2), (2, 600, 1)]:
+        yield case(make.random(*shape, scale=1 / math.sqrt(shape[-2])))
+
+
+def determinant(make):
+    for shape in [(1, 1), (2, 0, 0), (0, 2, 2), (2, 3, 2, 2), (4, 5, 5)]:
+        yield case(make.random(*shape, scale=0.5))
+    yield case(make.of([[[0, 1, 0], [0, 0, 2], [3, 0, 0]], [[1, 2, 3], [0, 0, 1], [0, 0, 5]]]))
+    yield case(make.of([[[1, 2], [NAN, 1]], [[1, NAN], [0, 1]]]))
+
+
+def roi_align(make):
+    boxes = [[0, 0, 6, 5], [0.75, 1.25, 2.5, 3], [-3.25, -2, 14, 12], [2, 2, 0, 0], [4.5, 3, -3, -1.5], [9, 9, 2, 2]]
+    indices = tensor("i32", [0, 1, -1, 0, 1, 0, 2, -3])
+    for ratio, channels in [(0, 3), (1, 1), (2, 259)]:
+        images = make.random(2, channels, 5, 6)
+        yield case(images, indices, make.of(boxes + boxes[:2]), kernel_shape=[2, 4], sampling_ratio=ratio)
+    yield case(make.random(1, 2, 3, 3), tensor("i64", []), make.random(0, 4), kernel_shape=[1, 1])
+
+
 def operand_count(function):
     if isinstance(function, np.ufunc):
         return function.nin
@@ -415,6 +436,9 @@ GENERATORS = {
     "LSTM": recurrent(4, 2, 3, "fgh", "input_forget"),
     "GRU": recurrent(3, 1, 1, "fg", "linear_before_reset"),
     "RNN": recurrent(1, 1, 0, "f"),
+    "Dft": with_attrs(dft, {}, {"onesided": 1}),
+    "Det": determinant,
+    "RoiAlign": with_attrs(roi_align, {}, {"pooling": "max"}, {"pooling": "max_pixel"}),
     "CumSum": cumulative_sum,
     "ArgSort": with_attrs(arg_sort, {}, {"descending": 1}),
     "ScatterElements": with_attrs(scatter_elements, {}, *({"reduction": how} for how in ("add", "mul", "min", "max"))),

@@ -116,8 +116,21 @@ FLOAT_OPS = {
     "Max": np.maximum,
 }
 
+
 # Each takes the type's width first.
+def threefry(_width, key, counter):
+    keys = [key % 2**32, key >> 32, (key % 2**32) ^ (key >> 32) ^ 0x1BD11BDA]
+    low, high = counter % 2**32, counter >> 32
+    for group, rotations in enumerate([(13, 15, 26, 6), (17, 29, 16, 24)] * 2 + [(13, 15, 26, 6), ()]):
+        low, high = (low + keys[group % 3]) % 2**32, (high + keys[(group + 1) % 3] + group) % 2**32
+        for count in rotations:
+            low = (low + high) % 2**32
+            high = (high << count | high >> (32 - count)) % 2**32 ^ low
+    return high << 32 | low
+
+
 INTEGER_OPS = {
+    "Threefry": threefry,
     "Abs": lambda bits, x: abs(x),
     "Neg": lambda bits, x: -x,
     "Relu": lambda bits, x: max(x, 0),
@@ -376,6 +389,40 @@ def recurrent(step):
     return run
 
 
+def dft(x, onesided=0):
+    length = x.shape[-2]
+    turns = np.outer(np.arange(length // 2 + 1 if onesided else length), np.arange(length)) % length / length
+    y = (x @ np.array([1, 1j])[: x.shape[-1]]) @ np.exp(-2j * np.pi * turns).T
+    return np.stack([y.real, y.imag], -1)
+
+
+def taps_of_bin(size, start, extent, bins, place, pooling, ratio):
+    """The pixels and weights that one side of a bin reads, and its number of samples."""
+    if pooling == "max_pixel":
+        width = np.float32(extent) / np.float32(bins)
+        pixels = range(math.floor(place * width), math.ceil((place + 1) * width))
+        inside = [(at, 1.0) for at in (math.floor(start) + pixel for pixel in pixels) if 0 <= at < size]
+        return inside, 1, bool(inside)
+    count = ratio or max(math.ceil(extent / bins), 0)
+    places = [start + (place + (i + 0.5) / count) * extent / bins for i in range(count)]
+    inside = [min(max(at, 0), size - 1) for at in places if -1 <= at <= size]
+    taps = [tap for at in inside for tap in ((int(at), 1 - at % 1), (min(int(at) + 1, size - 1), at % 1))]
+    return taps, count, 0 < count == len(inside)
+
+
+def roi_align(x, indices, boxes, kernel_shape, pooling="average", sampling_ratio=0):
+    y = np.zeros((len(boxes), x.shape[1], *kernel_shape))
+    for box, row, column in np.ndindex(len(boxes), *kernel_shape):
+        left, top, width, height = boxes[box]
+        down = taps_of_bin(x.shape[2], top, height, kernel_shape[0], row, pooling, sampling_ratio)
+        across = taps_of_bin(x.shape[3], left, width, kernel_shape[1], column, pooling, sampling_ratio)
+        if -len(x) <= indices[box] < len(x) and down[0] and across[0]:
+            terms = np.array([a * b * x[indices[box], :, i, j] for i, a in down[0] for j, b in across[0]])
+            largest = terms.max(0, initial=-np.inf if down[2] and across[2] else 0)
+            y[box, :, row, column] = terms.sum(0) / (down[1] * across[1]) if pooling == "average" else largest
+    return y
+
+
 # These need no more than the values, and give the type of their last input unless `evaluate` says otherwise.
 ARRAY_OPS = {
     **COMPARISONS,
@@ -404,6 +451,9 @@ ARRAY_OPS = {
     "LSTM": recurrent(lstm_step),
     "GRU": recurrent(gru_step),
     "RNN": recurrent(rnn_step),
+    "Dft": dft,
+    "Det": np.linalg.det,
+    "RoiAlign": roi_align,
     "CumSum": lambda x, axis=0: np.cumsum(x, axis),
     "ArgSort": arg_sort,
     "ScatterElements": scatter_elements,

@@ -319,7 +319,7 @@ def test_a_branch_that_can_never_be_taken_may_hold_anything(tmp_path):
 
 
 def test_all_that_cannot_run_is_listed_at_once(tmp_path):
-    inner = branch(op("Det", ["x"], ["d"]))
+    inner = branch(op("ImageDecoder", ["x"], ["d"]))
     nodes = [
         op("RegexFullMatch", ["x"], ["a"], name="first"),
         op("Relu", ["a"], ["b"]),
@@ -331,13 +331,13 @@ def test_all_that_cannot_run_is_listed_at_once(tmp_path):
         op("Identity", ["text"], ["i"]),
     ]
     lines = refusal(tmp_path, make_model(nodes, {"x": X, "text": np.array(["a"], object)}, "cefghi")).splitlines()
-    assert lines[0].endswith("because of input 'text', RegexFullMatch, vendor.Special, Neg, Det, Cast")
+    assert lines[0].endswith("because of input 'text', RegexFullMatch, vendor.Special, Neg, ImageDecoder, Cast")
     assert lines[1:] == [
         "  input 'text': type string is not supported",
         "  RegexFullMatch, node 'first' and 1 more: the op is not supported",
         "  vendor.Special, node 'e': the op is not supported",
         "  Neg, node 'f': attribute 'novel' is not supported",
-        "  Det, node 'd' and 1 more: the op is not supported",
+        "  ImageDecoder, node 'd' and 1 more: the op is not supported",
         "  Cast, node 'h': type complex64 is not supported",
     ]
 

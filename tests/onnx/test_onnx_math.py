@@ -348,7 +348,6 @@ def test_casts_and_bits(tmp_path):
 
 MATRIX, IMAGE, TOKENS = normal(2, 2), normal(1, 2, 2, 2), normal(1, 2, 4)
 REFUSED = {
-    "training_mode must be": case("Dropout", MATRIX, F32(0.5), np.array(True), constant=[1, 2]),
     "reading the bits of f32 as i32": case("BitCast", MATRIX, to=TYPE.INT32),
     "must be a whole number": case("Pow", np.int32([4]), F32(0.5), constant=[1]),
     "type i32 is not supported": case("ReduceL2", np.int32([4])),

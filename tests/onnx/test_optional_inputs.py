@@ -107,13 +107,12 @@ def test_before_ir_version_4_they_are_constants(tmp_path):
 
 
 def test_a_model_that_runs_only_with_its_defaults(tmp_path):
-    constants = {"ratio": np.float32(0.5), "training": np.array(False)}
-    nodes = [op("Dropout", ["x", "ratio", "training"], ["y"])]
-    path = save(tmp_path, make_model(nodes, {"x": X, "training": constants["training"]}, ["y"], constants=constants))
-    assert_close(run_model(tmp_path, path, {"x": X})["y"], X)
-    folder = write_inputs(tmp_path / "in", {"training": np.array(True)})
-    message = miai("run", path, "--input-dir", folder, status=2).stderr
-    assert "cannot be given" in message and "Dropout" in message
+    at = {"at": np.array([1])}
+    model = make_model([op("GatherND", ["x", "at"], ["y"])], {"x": X, **at}, ["y"], 21, at, {"at": ["length"]})
+    path = save(tmp_path, model)
+    assert_close(run_model(tmp_path, path, {"x": X})["y"], np.asarray(X[1]))
+    message = miai("run", path, "--input-dir", write_inputs(tmp_path / "in", at), status=2).stderr
+    assert "cannot be given" in message and "GatherND" in message
 
 
 @pytest.mark.parametrize(

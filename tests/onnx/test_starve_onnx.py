@@ -40,7 +40,7 @@ def test_onnx_files(tmp_path):
     starve(*configured("reference"), f"load={tmp_path / 'model.onnx'}", "sample=2", "each", *RUN)
 
 
-@pytest.mark.parametrize("otherwise", ["Abs", "Det"], ids=["labels", "tied labels"])
+@pytest.mark.parametrize("otherwise", ["Abs", "ImageDecoder"], ids=["labels", "tied labels"])
 def test_a_label_that_two_inputs_share(tmp_path, otherwise):
     def branch(op):
         return helper.make_graph([helper.make_node(op, ["sum"], [op])], op, [], [onnx.ValueInfoProto(name=op)])

@@ -41,7 +41,7 @@ def backend(request):
 
 
 def test_every_op_and_attribute_has_cases():
-    ops = {name: op for name, op in op_table().items() if name not in LOOP_OPS}
+    ops = {name: op for name, op in op_table().items() if name not in {*LOOP_OPS, "RunSeed"}}  # no function of inputs
     assert sorted(ops) == oracle.OPS, "each op needs a line in tests/helpers/oracle.py"
     assert sorted(GENERATORS) == oracle.OPS
     for name, op in ops.items():
