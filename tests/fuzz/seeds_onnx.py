@@ -176,7 +176,6 @@ MICROSOFT_NODES = [
     ("BiasGelu FastGelu BiasSplitGelu", [ROWS, f(4)], {}),
     ("QLinearAdd QLinearMul", [BYTES, *STEP, BYTES[0], *STEP, *STEP], {}),
     ("QLinearSigmoid QLinearLeakyRelu QLinearReduceMean QLinearGlobalAveragePool", [PIXELS, *STEP, *STEP], {}),
-    ("QLinearSoftmax", [BYTES, *STEP, *STEP], {"opset": 13, "axis": 0}),
     ("QLinearAveragePool", [PIXELS, *STEP, *STEP], {"kernel_shape": [2, 3], "channels_last": 1}),
     ("QLinearWhere", [FLAGS, BYTES, *STEP, BYTES, *STEP, *STEP], {}),
     ("QLinearConcat", [*STEP, BYTES, *STEP, BYTES, *STEP], {"axis": 1}),
@@ -343,6 +342,9 @@ def models():
         nodes = [helper.make_node(op, names, [output], **attrs) for op, names, output, attrs in steps]
         for symbolic in (False, {"x0": ["batch", *inputs["x0"].shape[1:]]}):
             yield make_model(nodes, inputs, [steps[-1][2]], 21, constants, symbolic)
+    softmax, _ = one_op("QLinearSoftmax", [BYTES, *STEP, *STEP], constant=range(1, 5), axis=0, domain="com.microsoft")
+    softmax.graph.node[0].attribute.append(helper.make_attribute("opset", 13))  # one_op takes this name for the model's
+    yield softmax
     yield from nested_models()
     yield from seeds_control.models()
     yield from bent_models()

@@ -65,7 +65,7 @@ def test_integer_products_stay_exact_at_half_precision(tmp_path):
     model = make_model([op("MatMul", ["a", "b"], ["y"])], {"a": a}, ["y"], constants={"b": b})
     agree(tmp_path, model, {"a": a}, "--precision", "half", expected={"y": a @ b})
     miai("convert", tmp_path / "model.onnx", tmp_path / "out.json")
-    assert miai_json("info", tmp_path / "out.json", "--precision", "half")["session"]["precision"] == "full"
+    assert miai_json("info", tmp_path / "out.json", "--precision", "half")["session"]["precision"] == "half"
 
 
 # ---- Tensors ----
