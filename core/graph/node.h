@@ -52,4 +52,30 @@ bool node_is_short_integer_list(const miai_node *node);
 /* Copies out the elements of such a node as dims, if it is a constant or shape arithmetic has found them. */
 bool node_known_values(const miai_node *node, int64_t values[KNOWN_MAX], size_t *count);
 
+/* What may change from one iteration to the next, besides the elements of a value that a loop carries. */
+typedef enum loop_varies {
+    LOOP_VARIES_NOTHING,
+    LOOP_VARIES_SIZES,
+    LOOP_VARIES_RANK
+} loop_varies;
+
+/* A Loop's results are its carried values, and then its scanned ones. */
+static inline size_t loop_result_count(const miai_node *loop) {
+    return loop->input_count - 2 - (size_t)loop->attrs->carried;
+}
+
+static inline bool loop_carries(const miai_node *loop, size_t position) {
+    return position < (size_t)loop->attrs->carried;
+}
+
+/* The LoopValue of a carried result. */
+static inline const miai_node *loop_value(const miai_node *loop, size_t position) {
+    return loop->inputs[2 + 2 * position];
+}
+
+/* What an iteration gives for a result: the next value if that is carried, and else the part to append. */
+static inline const miai_node *loop_next(const miai_node *loop, size_t position) {
+    return loop->inputs[loop_carries(loop, position) ? 3 + 2 * position : 2 + (size_t)loop->attrs->carried + position];
+}
+
 #endif

@@ -20,13 +20,6 @@
 /* An Attention mask element at or below this replaces the score. Any other is added to the score. */
 #define MASK_REPLACES_SCORE (-1e30)
 
-/* What may change from one iteration to the next, besides the elements of a value that a loop carries. */
-typedef enum loop_varies {
-    LOOP_VARIES_NOTHING,
-    LOOP_VARIES_SIZES,
-    LOOP_VARIES_RANK
-} loop_varies;
-
 typedef enum attr_kind {
     ATTR_INT,    /* int64_t */
     ATTR_FLAG,   /* int64_t, 0 or 1 */
@@ -101,24 +94,5 @@ miai_dtype node_operand_type(const miai_node *node);
 
 /* Floating-point operations, and those of integer GEMMs. A multiply-add counts as two. Shapes must be numbers. */
 double node_flops(const miai_node *node);
-
-/* A Loop's results are its carried values, and then its scanned ones. */
-static inline size_t loop_result_count(const miai_node *loop) {
-    return loop->input_count - 2 - (size_t)loop->attrs->carried;
-}
-
-static inline bool loop_carries(const miai_node *loop, size_t position) {
-    return position < (size_t)loop->attrs->carried;
-}
-
-/* The LoopValue of a carried result. */
-static inline const miai_node *loop_value(const miai_node *loop, size_t position) {
-    return loop->inputs[2 + 2 * position];
-}
-
-/* What an iteration gives for a result: the next value if that is carried, and else the part to append. */
-static inline const miai_node *loop_next(const miai_node *loop, size_t position) {
-    return loop->inputs[loop_carries(loop, position) ? 3 + 2 * position : 2 + (size_t)loop->attrs->carried + position];
-}
 
 #endif

@@ -40,3 +40,4 @@ core_libcore_la_SOURCES += core/passes/stages/outline.c core/passes/stages/outli
 core_libcore_la_SOURCES += core/passes/stages/schedule.c core/passes/stages/schedule.h
 core_libcore_la_SOURCES += core/passes/stages/sets.c core/passes/stages/sets.h
 core_libcore_la_SOURCES += core/passes/stages/stages.c core/passes/stages/stages.h
+core_libcore_la_SOURCES += core/passes/stages/unchanged.c core/passes/stages/unchanged.h

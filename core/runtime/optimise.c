@@ -3,6 +3,7 @@
 #include "core/passes/affine.h"
 #include "core/passes/simplify.h"
 #include "core/passes/stages/offsets.h"
+#include "core/passes/stages/unchanged.h"
 #include "core/passes/widen.h"
 
 graph *optimise_fragment(const graph *g, bool fuses, miai_error *error) {
@@ -16,7 +17,7 @@ graph *optimise_fragment(const graph *g, bool fuses, miai_error *error) {
 }
 
 graph *optimise_model_graph(const graph *loaded, bool fuses, miai_error *error) {
-    graph *wide = pass_split_offsets(pass_widen(loaded, error), error);
+    graph *wide = pass_split_offsets(pass_drop_unchanged(pass_widen(loaded, error), error), error);
     graph *optimised = wide ? optimise_fragment(wide, fuses, error) : NULL;
     graph_free(wide);
     return optimised;

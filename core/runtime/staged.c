@@ -112,11 +112,7 @@ static int64_t trip_count(const slot_table *table, const miai_node *loop) {
 /* Whether only its trip count can stop a loop that has started. */
 static bool runs_all_trips(const slot_table *table, const miai_node *loop) {
     const miai_node *go_on = loop->inputs[1];
-    bool is_fixed = go_on->data != NULL;
-    for (size_t i = 0; loop_carries(loop, i); i++) {
-        is_fixed |= loop_value(loop, i) == go_on && loop_next(loop, i) == go_on;
-    }
-    return is_fixed && is_true(table, go_on);
+    return (go_on->data || go_on == loop->inputs[0]->inputs[1]) && is_true(table, go_on);
 }
 
 static miai_status refuse_iterations(miai_error *error) {

@@ -214,8 +214,8 @@ MIAI_EXPORT miai_status miai_context_bind_output(miai_context *context, const ch
  * `index` is as for miai_session_output. NULL fails the run with MIAI_ERROR_MEMORY, unless the output is empty. */
 typedef void *(*miai_output_fn)(void *user, size_t index, const miai_tensor *output);
 
-/* Makes each later run call `allocate` once for every selected output that is not bound, from miai_submit and before
- * it computes anything. The rules of bound memory apply, and the caller owns the memory, also if the run then fails.
+/* Makes each later run call `allocate` once for every selected output that is not bound, from miai_submit and as soon
+ * as its shape is known. The rules of bound memory apply, and the caller owns the memory, also if the run then fails.
  * NULL undoes this. Since 0.2. */
 MIAI_EXPORT void miai_context_set_output_allocator(miai_context *context, miai_output_fn allocate, void *user);
 
@@ -227,7 +227,8 @@ MIAI_EXPORT void miai_context_set_cancel(miai_context *context, miai_cancel_fn i
 
 /* Compiles a plan and reserves memory for every batch size up to `largest_batch`, so that those runs neither plan
  * nor allocate; only `reference` still allocates scratch memory. The batch is the symbolic first dimension of the
- * first input, and `dims` gives the other sizes. A context keeps the 4096 plans that it prepared last. */
+ * first input, and `dims` gives the other sizes. A context keeps the 4096 plans that it prepared last. Where the
+ * model computes a size from its data, what follows is planned only by a run. */
 MIAI_EXPORT miai_status miai_context_prepare(miai_context *context, int64_t largest_batch, const miai_dim *dims,
                                              size_t dim_count, miai_error *error);
 
@@ -238,7 +239,7 @@ MIAI_EXPORT miai_status miai_run(miai_context *context, const miai_tensor *input
 
 /* miai_run in two halves. The inputs' data must stay valid and unchanged until miai_wait returns. On a GPU,
  * miai_submit returns while the device works, so two contexts keep two batches in flight. On `cpu` and `reference`,
- * miai_submit does all the work. */
+ * and for a model that runs in stages, miai_submit does all the work. */
 MIAI_EXPORT miai_status miai_submit(miai_context *context, const miai_tensor *inputs, size_t input_count,
                                     miai_error *error);
 MIAI_EXPORT miai_status miai_wait(miai_context *context, miai_error *error);

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from bad_input import refused
 from limits import HUGE, MIB, TENSOR_LIMIT, capped, declared, manifest, stopped, written
-from support import BUILD, FULL, SANITIZED, SOURCE, miai, miai_json, node
+from support import BUILD, FULL, SANITIZED, SOURCE, miai, miai_json, node, run_model
 
 TERABYTE = 2**40
 PLAN_LIMIT = "limit of 64 GiB"
@@ -256,11 +256,10 @@ def test_an_endless_stream():
     stopped("info", "/dev/zero", saying="more than 1024 MiB came from a pipe")
 
 
-def test_an_input_that_decides_a_shape(tmp_path):
+def test_an_input_of_any_size_may_decide_a_shape(tmp_path):
     nodes = [node("ReduceSum", ["x"], "size", keepdims=1), node("Expand", ["c", "size"], "y")]
     model = manifest(tmp_path, ["n"], "i64", constants={"c": scalar(1)}, nodes=nodes, outputs=["y"])
-    miai("info", model, "--dim", "n=8192")
-    stopped("info", model, "--dim", "n=8193", saying="limit of 64 KiB")
+    assert run_model(tmp_path, model, {"x": np.arange(100_000) % 2})["y"].shape == (50_000,)
 
 
 def test_readouts(tmp_path):

@@ -104,7 +104,8 @@ class Program:
         index = self.add("LoopIndex", self.measure(pool, 5), self.random.choice([true, true, self.condition(pool)]))
         values = [self.add("LoopValue", index, self.random.choice(pool)) for _ in range(2)]
         body = self.block([*pool[:2], *values, self.add("Add", values[0], index)], depth, 3)
-        nexts = [body[-1], self.random.choice([*values, *body])]
+        nexts = [body[-1], self.random.choice([*values, values[1], self.random.choice(body)])]
+        self.random.shuffle(nexts)
         go_on = self.random.choice([true, self.condition(body)])
         loop = self.add("Loop", index, go_on, values[0], nexts[0], values[1], nexts[1], body[-2], carried=2)
         results = [self.add("LoopResult", loop, position=position) for position in range(3)]

@@ -5,15 +5,17 @@ import json
 import numpy as np
 import pytest
 from random_programs import Program
-from support import FULL, miai, node, run_model, write_inputs
+from support import FULL, miai, miai_json, node, run_model, write_inputs
 
 CONSTANTS = {
     "zero": {"dtype": "i64", "shape": [], "values": [0]},
     "one": {"dtype": "i64", "shape": [], "values": [1]},
     "most": {"dtype": "i64", "shape": [], "values": [str(2**63 - 1)]},
+    "weights": {"dtype": "f32", "shape": [3], "values": [1, 2, 3]},
     "true": {"dtype": "bool", "shape": [], "values": [True]},
 }
 OPEN = [node("LoopIndex", ["n", "true"], "i"), node("LoopValue", ["i", "x"], "v")]
+NEGATE = node("Neg", ["v"], "negated")
 GIVEN = {"x": np.arange(3, dtype=np.float32), "n": np.array(4)}
 
 
@@ -54,6 +56,19 @@ def test_a_carried_value_may_change_its_rank(tmp_path, trips):
     np.testing.assert_array_equal(got["y"], GIVEN["x"].reshape([1] * trips + [3]), strict=True)
 
 
+def test_weights_that_nested_loops_only_carry_are_constants(tmp_path):
+    nodes = [*OPEN, node("LoopValue", ["i", "weights"], "w"), node("LoopIndex", ["n", "true"], "k")]
+    nodes += [node("LoopValue", ["k", "w"], "inner_w"), node("LoopValue", ["k", "v"], "inner_v")]
+    nodes += [node("Neg", ["inner_w"], "negated"), node("Add", ["inner_v", "negated"], "sum")]
+    nodes += [node("Identity", ["inner_w"], "same")]
+    nodes += [node("Loop", ["k", "true", "inner_w", "same", "inner_v", "sum"], "inner", carried=2)]
+    nodes += [node("LoopResult", ["inner"], name, position=k) for k, name in enumerate(["next_w", "next_v"])]
+    nodes += [node("Loop", ["i", "true", "w", "next_w", "v", "next_v"], "loop", carried=2)]
+    model = write(tmp_path, [*nodes, node("LoopResult", ["loop"], "y", position=1)])
+    np.testing.assert_array_equal(run_model(tmp_path, model, GIVEN)["y"], GIVEN["x"] - 16 * np.float32([1, 2, 3]))
+    assert miai_json("info", model, "--input-dir", tmp_path / "in")["plan"]["placement"][0]["ops"] == {"Add": 1}
+
+
 @pytest.mark.parametrize("shape", [(), (3,), (2, 0), (2, 1, 3)])
 def test_an_input_without_a_rank(tmp_path, shape):
     model = write(tmp_path, [node("Neg", ["x"], "y")], shape=None)
@@ -70,7 +85,8 @@ def test_an_input_without_a_rank(tmp_path, shape):
         (
             [
                 *OPEN,
-                node("Loop", ["i", "true", "v", "v"], "loop", carried=1),
+                NEGATE,
+                closing("negated")[0],
                 node("LoopResult", ["loop"], "last"),
                 node("Add", ["last", "v"], "y"),
             ],
@@ -81,7 +97,12 @@ def test_an_input_without_a_rank(tmp_path, shape):
             "must be listed once, by one Loop",
         ),
         (
-            [*OPEN, node("LoopValue", ["i", "v"], "w"), node("Loop", ["i", "true", *"vvww"], "y", carried=2)],
+            [
+                *OPEN,
+                node("LoopValue", ["i", "v"], "w"),
+                NEGATE,
+                node("Loop", ["i", "true", "v", "negated", "w", "v"], "y", carried=2),
+            ],
             "takes a value out of a loop's body",
         ),
         ([*OPEN, node("Loop", ["i", "true", "x", "x"], "y", carried=1)], "is not a LoopValue of this loop"),
@@ -108,13 +129,15 @@ def test_an_input_without_a_rank(tmp_path, shape):
             ],
             "an iteration makes 'row' f32[1, 6], which does not fit the f32[1, 3] before it",
         ),
-        ([node("LoopIndex", ["most", "true"], "i"), OPEN[1], *closing("v")], "the limit of 4194304 iterations"),
+        (
+            [node("LoopIndex", ["most", "true"], "i"), OPEN[1], NEGATE, *closing("negated")],
+            "the limit of 4194304 iterations",
+        ),
         (
             [
                 node("LoopIndex", ["most", "true"], "i"),
-                OPEN[1],
                 node("Less", ["zero", "n"], "always"),
-                *closing("v", go_on="always"),
+                node("Loop", ["i", "always"], "y"),
             ],
             "the limit of 4194304 iterations",
         ),

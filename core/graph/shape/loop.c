@@ -2,8 +2,6 @@
  * those itself, and sets the node's type. */
 #include "core/graph/shape/rules.h"
 
-#include "core/graph/ops.h"
-
 #include <string.h>
 
 static bool need_scalar(shape_job *job, size_t position, miai_dtype dtype, const char *what) {

@@ -2,7 +2,7 @@
 #ifndef MIAI_PASSES_STAGES_OUTLINE_H
 #define MIAI_PASSES_STAGES_OUTLINE_H
 
-#include "core/passes/stages/stages.h"
+#include "core/passes/stages/schedule.h"
 
 /* A stage may have a node twice: as a size, which planning folds, and as data for the backend. */
 typedef struct member {

@@ -30,6 +30,21 @@ typedef struct node_place {
     size_t lead; /* within one body, a place with a greater lead runs earlier */
 } node_place;
 
+typedef enum action_kind {
+    ACTION_STAGE,
+    ACTION_IF,
+    ACTION_LOOP_START,
+    ACTION_LOOP_END
+} action_kind;
+
+typedef struct run_action {
+    action_kind kind;
+    node_place place;
+    const miai_node *node; /* the If or the Loop */
+    size_t stage;
+    size_t partner; /* the action at the other end of a loop */
+} run_action;
+
 /* The lists are by node index. */
 typedef struct node_schedule {
     const graph *g;

@@ -18,21 +18,6 @@ typedef struct graph_stage {
     const size_t *writes;      /* for each of its results, a slot */
 } graph_stage;
 
-typedef enum action_kind {
-    ACTION_STAGE,
-    ACTION_IF,
-    ACTION_LOOP_START,
-    ACTION_LOOP_END
-} action_kind;
-
-typedef struct run_action {
-    action_kind kind;
-    node_place place;
-    const miai_node *node; /* the If or the Loop */
-    size_t stage;
-    size_t partner; /* the action at the other end of a loop */
-} run_action;
-
 typedef struct slot_info {
     size_t result;   /* if a stage writes the slot at all, it is this result of the graph; or NO_RESULT */
     size_t moves_to; /* a stage in a loop writes the slot anew each time, for this carried one; or NO_SLOT */
