@@ -3,6 +3,7 @@
 import argparse
 import collections
 import contextlib
+import copy
 import inspect
 import re
 import subprocess
@@ -104,16 +105,39 @@ def names_a_part(message, model):
     return bool(subjects) and any(part in subjects[1] for part in parts)
 
 
+def run_onnxruntime(model, inputs):
+    """Its Python interface has no narrow types, so such inputs become constants, and such outputs are cast."""
+    model = copy.deepcopy(model)
+    narrow = {name: array for name, array in inputs.items() if str(getattr(array, "dtype", "")) in HELD_AS}
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(array, name) for name, array in narrow.items())
+    for value in model.graph.output:
+        kind = value.type.tensor_type.elem_type
+        if held := kind and HELD_AS.get(onnx.helper.tensor_dtype_to_np_dtype(kind).name):
+            value.type.tensor_type.elem_type = to = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(held))
+            model.graph.node.append(onnx.helper.make_node("Cast", [value.name], [f"{value.name}/held"], to=to))
+            value.name += "/held"
+    session = onnxruntime.InferenceSession(model.SerializeToString())
+    return session.run(None, {name: value for name, value in inputs.items() if name not in narrow})
+
+
+def run_in_float64(model, inputs):
+    """ONNX's own evaluator, without the rounding errors that it has in float32."""
+    from onnx.reference import ReferenceEvaluator  # which Debian's package lacks
+
+    wide = {name: array.astype(np.float64) if array.dtype == np.float32 else array for name, array in inputs.items()}
+    return [y.astype(np.float32) if y.dtype == np.float64 else y for y in ReferenceEvaluator(model).run(None, wide)]
+
+
 def runtime_gives(results, model, data):
-    """Whether ONNX Runtime departs from the expected outputs in the same way."""
+    """Whether ONNX Runtime, or ONNX's evaluator in float64, departs from the expected outputs in the same way."""
     inputs = {
         value.name: load_expected(data / f"input_{index}.pb", value) for index, value in enumerate(model.graph.input)
     }
-    try:
-        theirs = onnxruntime.InferenceSession(model.SerializeToString()).run(None, inputs)
-    except Exception:  # its errors have no base class of their own
-        return False
-    return not any(map(difference, results, theirs))
+    for run in (run_onnxruntime, run_in_float64):
+        with contextlib.suppress(Exception):  # their errors have no base class of their own
+            if not any(map(difference, results, run(model, inputs))):
+                return True
+    return False
 
 
 def draws_at_random(command, model):
@@ -195,6 +219,8 @@ def package_cases():
     """The onnx package's cases. Writing them takes seconds, so they are kept between runs."""
     from support import CACHE  # which needs the suite's variables, and main() does not
 
+    if shipped := cases_in(Path(onnx.__file__).parent / "backend/test/data/node"):  # up to 1.22
+        return shipped
     writer = zlib.crc32(inspect.getsource(write_package_cases).encode())
     folder = CACHE / f"onnx-cases-{onnx.__version__}-{np.__version__}-{writer:x}"
     if not folder.exists():

@@ -1,5 +1,6 @@
 """ONNX's own test cases: none may give a wrong answer, and docs/onnx.md says how many pass and which differ."""
 
+import fnmatch
 import re
 
 import pytest
@@ -11,22 +12,21 @@ from onnx_nodes import DEBIAN_DATA, cases_in, package_cases, run_case
 BACKENDS = ["reference", "cpu", pytest.param("opencl,cpu", marks=[pytest.mark.pocl, pytest.mark.full])]
 
 
-def documented(row, backend):
-    """The number of cases, and of those that pass."""
-    page = (SOURCE / "docs/onnx.md").read_text()
-    cells = re.search(rf"^\| {row}.*", page, re.M)[0].strip("|").split("|")
-    return int(cells[1]), int(cells[2 + ["reference", "cpu", "opencl,cpu"].index(backend)])
+def documented(count, backend):
+    """How many cases pass in the release that has this many. None for a release that the page does not list."""
+    row = re.search(rf"^\| [^|]*onnx[^|]* \| {count} \|(.*)", (SOURCE / "docs/onnx.md").read_text(), re.M)
+    return row and int(row[1].split("|")[["reference", "cpu", "opencl,cpu"].index(backend)])
 
 
-def check(cases, backend, row, step):
+def check(cases, backend, step):
     outcomes = {case.name: run_case(BUILD / "miai", case, backend) for case in cases[::step]}
     assert {name: reason for name, (verdict, reason) in outcomes.items() if verdict == "wrong"} == {}
-    page = (SOURCE / "docs/onnx.md").read_text()
-    assert [name for name, (verdict, _) in outcomes.items() if verdict == "differs" and f"`{name}`" not in page] == []
+    named = re.findall(r"`(test_[^`]*)`", (SOURCE / "docs/onnx.md").read_text())
+    differing = {name for name, (verdict, _) in outcomes.items() if verdict == "differs"}
+    assert differing.difference(*(fnmatch.filter(differing, pattern) for pattern in named)) == set()
     passed = sum(verdict == "passed" for verdict, _ in outcomes.values())
-    total, promised = documented(row, backend)
     assert passed > 0
-    if step == 1 and len(cases) == total:  # another release has other cases
+    if step == 1 and (promised := documented(len(cases), backend)):
         assert passed >= promised
 
 
@@ -38,7 +38,7 @@ def debian_cases(kind):
 
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_debians_node_cases(backend):
-    check(debian_cases("node"), backend, "Debian", 13 if SANITIZED and not FULL else 1)
+    check(debian_cases("node"), backend, 13 if SANITIZED and not FULL else 1)
 
 
 @pytest.mark.full
@@ -46,11 +46,12 @@ def test_debians_node_cases(backend):
 def test_debians_model_cases(kind):
     outcomes = {case.name: run_case(BUILD / "miai", case, "cpu") for case in debian_cases(kind)}
     assert {name: reason for name, (verdict, reason) in outcomes.items() if verdict == "wrong"} == {}
-    assert any(verdict == "passed" for verdict, _ in outcomes.values())
+    refused = [name for name, (verdict, _) in outcomes.items() if verdict != "passed"]
+    assert [name for name in refused if not name.startswith(("test_gradient", "test_strnorm"))] == []
 
 
 @pytest.mark.parametrize("backend", [pytest.param("reference", marks=pytest.mark.full), *BACKENDS[1:]])
 def test_the_onnx_packages_node_cases(backend):
     if SANITIZED and not FULL:
         pytest.skip("under the sanitizers, only with --full")
-    check(package_cases(), backend, "the `onnx` package", 1 if FULL else 5)
+    check(package_cases(), backend, 1 if FULL else 5)
