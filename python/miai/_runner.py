@@ -37,6 +37,7 @@ class _Context:
         self._outputs: list[Copier] = []
         self._large: dict[bytes, tuple[tuple[int, ...], np.dtype[Any]]] = {}  # the last run's large outputs
         self._large_for: list[tuple[int, ...]] = []  # the shapes of its inputs
+        self._sizes_follow_values = False  # so an output may outgrow its array, which costs a second run
 
     def select(self, output_names: Sequence[str]) -> None:
         if isinstance(output_names, str):
@@ -71,7 +72,7 @@ class _Context:
         results, self._large = [], {}
         for output in self._outputs:
             results.append(result := output.copy())
-            if output.is_large:
+            if output.is_large and not self._sizes_follow_values:
                 self._large[output.name] = result.shape, result.dtype
                 self._large_for = [array.shape for array in inputs]
         return results
@@ -109,6 +110,7 @@ class _Context:
             self._run()
             return self._collect(dict(bound))
         except UsageError:
+            self._sizes_follow_values = True
             return []
         finally:
             for name in bound:
@@ -122,7 +124,7 @@ class _Context:
             fits = output.name in bound and bound[output.name].shape == tuple(tensor.shape[: tensor.rank])
             results.append(bound.pop(output.name) if fits else output.copy())
         if bound:  # an output changed its shape
-            self._large = {}
+            self._large, self._sizes_follow_values = {}, True
         return results
 
 
