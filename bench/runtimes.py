@@ -161,7 +161,7 @@ def load_miai(path: Path, job: Job) -> Loaded:
         "flops": info["plan"]["flops"],
         "tuned_node_count": sum(share["tuned_node_count"] for share in info["plan"]["placement"]),
     }
-    return Loaded(lambda feed: session.run(feed, copy=False), job.feeds(inputs), lambda: session.run(inputs), details)
+    return Loaded(session.run, job.feeds(inputs), lambda: session.run(inputs), details)
 
 
 def load_peak_probe(threads: int) -> Loaded:
