@@ -132,7 +132,7 @@ static axis_map input_axes(const miai_node *node, size_t input) {
         return gather_axes(node, input);
     case MIAI_OP_DFT:
     case MIAI_OP_DET:
-        return aligned_right(node->inputs[0]->rank - 2, node->inputs[0]->rank - 2);
+        return input == 0 ? aligned_right(node->inputs[0]->rank - 2, node->inputs[0]->rank - 2) : aligned_right(0, 0);
     case MIAI_OP_ROI_ALIGN:
         axes = first_axis_to(input == 0 ? NO_AXIS : 0);
         axes.to[1] = input == 0 ? 1 : NO_AXIS;

@@ -368,6 +368,7 @@ def recurrent(gates, states, extra_parts, letters, *flags):
 def dft(make):
     for shape in [(1, 1), (2, 1), (0, 4, 2), (3, 12, 1), (2, 2, 15, 2), (2, 67, 1), (134, 1), (521, 2), (2, 600, 1)]:
         yield case(make.random(*shape, scale=1 / math.sqrt(shape[-2])))
+        yield case(make.random(*shape, scale=1 / math.sqrt(shape[-2])), make.random(shape[-2]))
 
 
 def determinant(make):

@@ -389,7 +389,8 @@ def recurrent(step):
     return run
 
 
-def dft(x, onesided=0):
+def dft(x, window=None, onesided=0):
+    x = x if window is None else x * window[:, None]
     length = x.shape[-2]
     turns = np.outer(np.arange(length // 2 + 1 if onesided else length), np.arange(length)) % length / length
     y = (x @ np.array([1, 1j])[: x.shape[-1]]) @ np.exp(-2j * np.pi * turns).T

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 from onnx_batch import Batch
-from onnx_models import one_op, refusal
+from onnx_models import agree, one_op, refusal
 
 FORMS = ["fixed", "symbolic", "late"]
 LOWERED = ("--set", "lowering=always")
@@ -132,3 +132,17 @@ SIGNAL = np.ones((1, 8, 1), np.float32)
 )
 def test_refusals(tmp_path, op, arrays, message):
     assert message in refusal(tmp_path, one_op(op, arrays, constant=range(len(arrays)))[0])
+
+
+@pytest.mark.parametrize("options", [(), ("--backend", "reference")], ids=["cpu", "reference"])
+def test_windowed_samples_do_not_cancel_by_rounding(tmp_path, options):
+    """Vocoders find a phase as atan(imaginary / real), so a last bin of exactly 0 turns their audio into NaN."""
+    window = np.hanning(21)[:20].astype(np.float32)
+    signal = (0.05 + 0.1 * np.sin(np.arange(20000) * 0.004)).astype(np.float32)
+    frames = np.lib.stride_tricks.sliding_window_view(signal, 20)[::5]
+    signs = (-1.0) ** np.arange(20)
+    assert ((frames * window) @ signs == 0).any()
+    spectra = np.fft.rfft(frames.astype(np.float64) * window)
+    expected = {"y0": np.stack([spectra.real, spectra.imag], -1)[None].astype(np.float32)}
+    model, inputs = one_op("STFT", [signal[None, :, None], np.int64(5), window], constant=(1, 2))
+    assert agree(tmp_path, model, inputs, *options, expected=expected)["y0"][0, :, -1, 0].all()

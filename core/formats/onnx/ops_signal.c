@@ -151,7 +151,8 @@ static void convert_stft(onnx_call *call) {
     length = !window && onnx_input(call, 3) ? call->inputs[3] : length;
     length = positive_integer(call, length, "a frame must not be empty");
     x = frames_of(call, x, positive_integer(call, call->inputs[1], "frame_step must be positive"), length);
-    call->outputs[0] = spectrum_of(g, window ? times(g, x, along_axis(g, window, 0, 2)) : x, onesided);
+    call->outputs[0] = graph_add(g, MIAI_OP_DFT, (const miai_node *[]){x, window}, window ? 2 : 1,
+                                 &(miai_attrs){.onesided = onesided});
 }
 
 /* ---- Windows and filters ---- */
@@ -208,7 +209,8 @@ static void convert_mel_weight_matrix(onnx_call *call) {
     const miai_node *bands = positive_integer(call, call->inputs[0], "num_mel_bins must be positive");
     const miai_node *length = positive_integer(call, call->inputs[1], "dft_length must be positive");
     const miai_node *rate = positive_integer(call, call->inputs[2], "sample_rate must be positive");
-    const miai_node *edges[] = {as_double(g, as_scalar(g, call->inputs[3])), as_double(g, as_scalar(g, call->inputs[4]))};
+    const miai_node *edges[] = {as_double(g, as_scalar(g, call->inputs[3])),
+                                as_double(g, as_scalar(g, call->inputs[4]))};
     const miai_node *corners = mel_corners(g, build_with_scalar(g, MIAI_OP_ADD, bands, 2), edges, length, rate);
     const miai_node *last = build_with_scalar(g, MIAI_OP_DIV, length, 2);
     require_up_to(call, corners, as_double(g, last), "the edges must lie from 0 to half of sample_rate");

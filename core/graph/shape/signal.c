@@ -12,6 +12,10 @@ bool shape_dft(shape_job *job) {
     if (dim_is_number(sizes[1]) && sizes[1] != 1 && sizes[1] != 2) {
         return shape_fail(job, "the last axis must have size 1 for a real signal, or 2 for a complex one");
     }
+    if (job->input_count > 1 && (!shape_need_rank(job, 1, 1) || !shape_match(job, &sizes[0], job->inputs[1]->shape[0],
+                                                                             "the lengths of signal and window"))) {
+        return false;
+    }
     if (sizes[0] == 0) {
         return shape_fail(job, "the signal is empty");
     }

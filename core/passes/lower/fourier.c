@@ -35,7 +35,8 @@ static const miai_node *finish_table(graph *g, const table *filled) {
     return constant;
 }
 
-static const miai_node *transform_directly(graph *g, const miai_node *x, int64_t bins) {
+/* `window` is [length, 1], or NULL. It scales the matrix, so that no windowed sample is rounded before it is summed. */
+static const miai_node *transform_directly(graph *g, const miai_node *x, const miai_node *window, int64_t bins) {
     int64_t length = x->shape[1];
     int64_t parts = x->shape[2];
     phasor roots[LONGEST_DIRECT];
@@ -49,8 +50,13 @@ static const miai_node *transform_directly(graph *g, const miai_node *x, int64_t
             put_pair(&matrix, row * bins + bin, row % parts ? -root.im : root.re, row % parts ? root.re : root.im);
         }
     }
+    const miai_node *factors = finish_table(g, &matrix);
+    if (window) {
+        factors = build_binary(g, MIAI_OP_MUL, build_reshape(g, factors, INTS(length, -1)), window);
+        factors = build_reshape(g, factors, INTS(length * parts, -1));
+    }
     const miai_node *rows = build_reshape(g, x, INTS(-1, length * parts));
-    return build_reshape(g, build_binary(g, MIAI_OP_MATMUL, rows, finish_table(g, &matrix)), INTS(-1, bins, 2));
+    return build_reshape(g, build_binary(g, MIAI_OP_MATMUL, rows, factors), INTS(-1, bins, 2));
 }
 
 static const miai_node *conjugated(graph *g, const miai_node *x) {
@@ -118,7 +124,7 @@ static const miai_node *transform_by_convolution(graph *g, const miai_node *x) {
 /* Gives the first `bins` of each spectrum. */
 static const miai_node *transform(graph *g, const miai_node *x, int64_t bins) {
     if (!x || x->shape[1] <= LONGEST_DIRECT) {
-        return x ? transform_directly(g, x, bins) : NULL;
+        return x ? transform_directly(g, x, NULL, bins) : NULL;
     }
     int64_t factor = (int64_t)sqrt((double)x->shape[1]);
     while (x->shape[1] % factor != 0) {
@@ -130,5 +136,11 @@ static const miai_node *transform(graph *g, const miai_node *x, int64_t bins) {
 const miai_node *lower_dft(graph *g, const miai_node *node, const miai_node *const *inputs) {
     const int64_t *sizes = node->inputs[0]->shape + node->rank - 2;
     const miai_node *signals = build_reshape(g, inputs[0], INTS(-1, sizes[0], sizes[1]));
-    return build_reshape_exact(g, transform(g, signals, node->shape[node->rank - 2]), node->rank, node->shape);
+    const miai_node *window = node->input_count > 1 ? build_reshape(g, inputs[1], INTS(-1, 1)) : NULL;
+    int64_t bins = node->shape[node->rank - 2];
+    const miai_node *spectra =
+        signals && sizes[0] <= LONGEST_DIRECT
+            ? transform_directly(g, signals, window, bins)
+            : transform(g, window ? build_binary(g, MIAI_OP_MUL, signals, window) : signals, bins);
+    return build_reshape_exact(g, spectra, node->rank, node->shape);
 }

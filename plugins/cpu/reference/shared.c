@@ -14,7 +14,7 @@ bool reference_dft(const reference_job *job) {
         free(plan);
         return false;
     }
-    scalar_fourier_run(plan, job->inputs[0], job->output, 0, scalar_fourier_signals(plan), scratch);
+    scalar_fourier_run(plan, job->inputs, job->output, 0, scalar_fourier_signals(plan), scratch);
     free(scratch);
     free(plan);
     return true;

@@ -179,24 +179,31 @@ size_t scalar_fourier_scratch_bytes(const scalar_fourier *plan) {
     return 2 * buffer_points(plan) * sizeof(phasor);
 }
 
-static void load_signal(const scalar_fourier *plan, const void *input, size_t signal, const buffers *both) {
+/*
+ * The window is applied in double. Products that were rounded to float would now and then cancel exactly, and a model
+ * that divides the parts of a bin to find its phase would get NaN.
+ */
+static void load_signal(const scalar_fourier *plan, const void *const *inputs, size_t signal, const buffers *both) {
     const miai_node *x = plan->node->inputs[0];
     size_t count = plan->length * (size_t)x->shape[x->rank - 1];
     bool fills_both_parts = count == 2 * plan->points;
     double *samples = (double *)(fills_both_parts ? both->values : both->spare);
-    scalar_load_reals(samples, (scalar_source){input, x->dtype}, (int64_t)(signal * count), 1, count);
+    scalar_load_reals(samples, scalar_input(plan->node, inputs, 0), (int64_t)(signal * count), 1, count);
+    for (size_t i = 0; plan->node->input_count > 1 && i < count; i++) {
+        samples[i] *= scalar_real_at(scalar_input(plan->node, inputs, 1), (int64_t)(count > plan->length ? i / 2 : i));
+    }
     for (size_t i = 0; !fills_both_parts && i < count; i++) {
         both->values[i] = (phasor){samples[i], 0};
     }
 }
 
-void scalar_fourier_run(const scalar_fourier *plan, const void *input, void *output, size_t first, size_t end,
+void scalar_fourier_run(const scalar_fourier *plan, const void *const *inputs, void *output, size_t first, size_t end,
                         void *scratch) {
     const miai_node *node = plan->node;
     size_t bins = (size_t)node->shape[node->rank - 2];
     buffers both = {scratch, (phasor *)scratch + buffer_points(plan)};
     for (size_t signal = first; signal < end; signal++) {
-        load_signal(plan, input, signal, &both);
+        load_signal(plan, inputs, signal, &both);
         (plan->padded == plan->points ? run_passes : convolve_with_chirp)(plan, &both);
         phasor *spectrum = both.values;
         if (plan->points < plan->length) {

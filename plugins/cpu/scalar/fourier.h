@@ -13,8 +13,8 @@ scalar_fourier *scalar_fourier_new(const miai_node *node, size_t *bytes);
 size_t scalar_fourier_signals(const scalar_fourier *plan);
 size_t scalar_fourier_scratch_bytes(const scalar_fourier *plan);
 
-/* Transforms the signals from `first` up to `end`. Both tensors are row-major. */
-void scalar_fourier_run(const scalar_fourier *plan, const void *input, void *output, size_t first, size_t end,
+/* Transforms the signals from `first` up to `end`. All tensors are row-major. */
+void scalar_fourier_run(const scalar_fourier *plan, const void *const *inputs, void *output, size_t first, size_t end,
                         void *scratch);
 
 #endif

@@ -21,7 +21,7 @@ static size_t first_item(const job *run, size_t items, size_t task) {
 
 static void run_dft(const job *run, size_t task, void *scratch) {
     size_t signals = scalar_fourier_signals(run->plan);
-    scalar_fourier_run(run->plan, run->inputs[0], run->output, first_item(run, signals, task),
+    scalar_fourier_run(run->plan, run->inputs, run->output, first_item(run, signals, task),
                        first_item(run, signals, task + 1), scratch);
 }
 
@@ -36,7 +36,9 @@ void plan_dft(builder *b, const miai_node *node) {
     step *made = step_new(b, "fft", run_dft, task_count_for(b, scalar_fourier_signals(plan), cycles), plan, bytes);
     made->scratch_floats = scalar_fourier_scratch_bytes(plan) / sizeof(float);
     free(plan);
-    made->inputs[0] = value_packed(b, node->inputs[0], ROW_MAJOR).at;
+    for (size_t i = 0; i < node->input_count; i++) {
+        made->inputs[i] = value_packed(b, node->inputs[i], ROW_MAJOR).at;
+    }
     step_emit_node(b, made, node, ROW_MAJOR);
 }
 
