@@ -24,6 +24,7 @@ PIXELS, STEP = f(1, 4, 5, 4, dtype=np.uint8), [HALF, np.uint8(3)]
 NIBBLES = f(3, 4, dtype=helper.tensor_dtype_to_np_dtype(onnx.TensorProto.INT4))
 WINDOW = {"kernel_shape": [2, 3], "strides": [2, 1], "pads": [1, 0, 1, 1], "dilations": [1, 1]}
 HEADS = {"q_num_heads": 2, "kv_num_heads": 1}
+BOTH_WAYS, LENGTHS = {"direction": "bidirectional", "hidden_size": 2}, np.array([2, 0, 1], np.int32)
 
 UNARY = """Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Expm1 Floor HardSwish Identity IsNaN Log Log1p
     Mish Neg Reciprocal Relu Round Sigmoid Sign Sin Sinh Size Softplus Softsign Sqrt Tan Tanh GlobalAveragePool
@@ -159,6 +160,16 @@ NODES = [
     ("Attention", [IMAGE, IMAGE, IMAGE, f(5, 3, dtype=bool), None, None, ints(2)], {"left_window_size": 1}),
     ("RotaryEmbedding", [ROWS, f(4, 1), f(4, 1), f(2, 3, dtype=np.int64)], {"num_heads": 2, "interleaved": 1}),
     ("RotaryEmbedding", [IMAGE, f(1, 5, 1), f(1, 5, 1)], {"rotary_embedding_dim": 2}),
+    (
+        "LSTM",
+        [ROWS, f(2, 8, 4), f(2, 8, 2), f(2, 16), LENGTHS, *[f(2, 3, 2)] * 2, f(2, 6)],
+        {**BOTH_WAYS, "outputs": 3},
+    ),
+    ("LSTM", [ROWS, f(1, 8, 4), f(1, 8, 2)], {"layout": 1, "input_forget": 1, "clip": 0.5}),
+    ("GRU", [ROWS, f(2, 6, 4), f(2, 6, 2), f(2, 12), LENGTHS], {**BOTH_WAYS, "linear_before_reset": 1, "outputs": 2}),
+    ("GRU", [ROWS, f(1, 6, 4), f(1, 6, 2)], {"direction": "reverse"}),
+    ("RNN", [ROWS, f(2, 2, 4), f(2, 2, 2)], {**BOTH_WAYS, "activations": ["Elu", "Affine"], "activation_alpha": [0.5]}),
+    ("Conv", [f(1, 16, 40), f(2, 16, 5)], {"pads": [2, 2]}),
     ("BatchNormalization", [IMAGE, *[f(4)] * 4], {"epsilon": 0.1}),
     ("BatchNormalization", [IMAGE, *[f(4)] * 4], {"training_mode": 1, "momentum": 0.5, "outputs": 3}),
     ("LayerNormalization", [ROWS, MATRIX, f(4)], {"axis": 1, "outputs": 3}),
@@ -173,6 +184,11 @@ NODES = [
 COUNTS, TABLE, CACHE, MASK = np.array([3, 2], np.int32), f(6, 1), f(2, 1, 2, 2), f(2, 3, dtype=np.int32)
 GROUPS = {"num_heads": 2, "kv_num_heads": 1}
 MICROSOFT_NODES = [
+    (
+        "DynamicQuantizeLSTM",
+        [ROWS, f(1, 4, 8, dtype=np.uint8), f(1, 2, 8, dtype=np.uint8), *[None] * 5, *[f(1), f(1, dtype=np.uint8)] * 2],
+        {"hidden_size": 2},
+    ),
     ("BiasGelu FastGelu BiasSplitGelu", [ROWS, f(4)], {}),
     ("QLinearAdd QLinearMul", [BYTES, *STEP, BYTES[0], *STEP, *STEP], {}),
     ("QLinearSigmoid QLinearLeakyRelu QLinearReduceMean QLinearGlobalAveragePool", [PIXELS, *STEP, *STEP], {}),

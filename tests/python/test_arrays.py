@@ -235,6 +235,15 @@ def test_a_large_output_is_written_in_place_from_the_second_run_on(monkeypatch):
     assert result.flags.owndata and (result == -2).all()
 
 
+def test_an_output_that_keeps_growing_costs_only_one_second_run(monkeypatch):
+    model = manifest({"x": ("f32", [1]), "to": ("i64", [1])}, [("Expand", ["x", "to"], "y")])
+    session, runs, run = miai.Session(model, backend="cpu"), [], miai._runner._Context._run
+    monkeypatch.setattr(miai._runner._Context, "_run", lambda context: (runs.append(context), run(context)))
+    for size in range(LARGE, LARGE + 5):
+        assert session.run({"x": [1], "to": [size]})["y"].shape == (size,)
+    assert len(runs) == 6
+
+
 def test_a_large_output_may_change_its_size_with_the_inputs_values():
     model = manifest({"x": ("f32", [1]), "to": ("i64", [2])}, [("Expand", ["x", "to"], "y")])
     session = miai.Session(model, backend="cpu")
