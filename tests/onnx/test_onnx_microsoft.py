@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 from onnx_models import agree, helper, make_model, one_op, onnx, refusal, run_onnxruntime, save
-from support import miai, run_model, write_inputs
+from support import miai, miai_json, run_model, write_inputs
 
 F32, I32 = np.float32, np.int32
 DOMAIN = "com.microsoft"
@@ -289,6 +289,43 @@ def test_chunks_that_are_padded_on_the_right(tmp_path):
         for part in np.s_[0, ..., :7, :], rows:
             name = f"GroupQueryAttention0_y{k}"
             np.testing.assert_allclose(got[name][part], expected[name][part], atol=1e-5)
+
+
+def test_layers_share_their_mask_only_where_it_is_the_same(tmp_path):
+    """The layers are chained, have one seqlens_k and one table, and differ in their windows."""
+
+    def stack(windows):
+        first, inputs = model_of([grouped(1, 5, [6, 4], normal(12, 8), normal(12, 8), do_rotary=1)], symbolic=False)
+        layers = [helper.make_node("Identity", [first.graph.node[0].input[0]], ["y0"])]
+        for i, window in enumerate(windows):
+            layer = onnx.NodeProto.FromString(first.graph.node[0].SerializeToString())
+            layer.input[0], layer.output[:] = f"y{i}", [f"y{i + 1}", f"k{i}", f"v{i}"]
+            layer.attribute.append(helper.make_attribute("local_window_size", window))
+            layers.append(layer)
+        constants = {each.name: onnx.numpy_helper.to_array(each) for each in first.graph.initializer}
+        return make_model(layers, inputs, [layers[-1].output[0]], constants=constants), inputs
+
+    def count_steps(windows):
+        model, inputs = stack(windows)
+        given = write_inputs(tmp_path / "in", inputs)
+        return len(miai_json("info", save(tmp_path, model), "--backend", "cpu", "--input-dir", given)["plan"]["steps"])
+
+    agree(tmp_path, *stack([-1, 2, -1, 2, 3]))
+    assert count_steps([2, 2, 2]) + 20 < count_steps([2, 3, 4])
+
+
+@pytest.mark.parametrize("looks_ahead", [0, 1])
+def test_relative_position_bias(tmp_path, looks_ahead):
+    """ONNX Runtime has it only on GPUs, so the buckets are those of the T5 paper's model, with 32 of them."""
+    starts = {
+        1: [*range(8), 8, 12, 16, 23, 32, 46, 64, 91],
+        0: [*range(16), 16, 19, 21, 24, 27, 31, 35, 40, 46, 52, 59, 67, 77, 87, 99, 113],
+    }[looks_ahead]
+    table, behind = normal(3, 32), np.arange(150)[:, None] - np.arange(150)
+    buckets = np.searchsorted(starts, abs(behind) if looks_ahead else behind.clip(0), "right") - 1
+    lengths = [np.array(150)] * 2
+    bias = case("RelativePositionBias", table.reshape(32, 3), *lengths, max_distance=128, is_bidirectional=looks_ahead)
+    match_formulas(tmp_path, [(bias, table[None, :, buckets + 16 * looks_ahead * (behind < 0)])])
 
 
 def test_attention_is_one_kernel(tmp_path):

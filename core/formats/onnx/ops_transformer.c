@@ -1,9 +1,12 @@
 /* The attention ops of com.microsoft, on tensors in the layout of heads.h. */
 #include "core/formats/onnx/ops_transformer.h"
 
+#include "core/base/error.h"
 #include "core/formats/onnx/formula.h"
 #include "core/formats/onnx/heads.h"
 #include "core/formats/onnx/sizes.h"
+
+#include <math.h>
 
 #define DEFAULT_MASK_FILTER (-10000.0)
 
@@ -46,30 +49,45 @@ static attention new_attention(onnx_call *call) {
 
 /* ---- Caches with room to spare ---- */
 
-/*
- * For each sample, the first `kept` tokens of `past`, then `fresh`, then zeros up to `length`. `kept` is
- * [batch or 1, 1, 1]. The tokens are gathered as whole rows, which costs no more than a copy.
- */
-static const miai_node *append_to_cache(onnx_call *call, const miai_node *past, const miai_node *fresh,
+/* Rows of the past, the fresh tokens and a row of zeros, joined: for each sample, the first `kept` of the past, then
+ * the fresh ones, then zeros up to `length`. Little of this is left to the run, as only `kept` is not a size. */
+static const miai_node *rows_of_present(onnx_call *call, const miai_node *fresh, const miai_node *old_count,
                                         const miai_node *kept, const miai_node *length) {
     graph *g = call->g;
     const miai_node *one = size_number(g, 1);
-    const miai_node *depth = size_of(g, fresh, 3);
-    const miai_node *matrices = shape_between(g, fresh, 0, 2);
-    const miai_node *zeros = expand_to(g, build_scalar(g, MIAI_F32, 0), NODES(matrices, one, depth));
-    const miai_node *rows =
-        past ? build_concat(g, NODES(past, fresh, zeros), 2) : build_concat(g, NODES(fresh, zeros), 2);
-    const miai_node *old_count = past ? size_of(g, past, 2) : size_number(g, 0);
     const miai_node *new_count = size_of(g, fresh, 2);
-    const miai_node *fits = both(g, at_most(g, kept, old_count), at_most(g, plus(g, kept, new_count), length));
-    onnx_require(call, both(g, fits, at_most(g, size_number(g, 0), kept)), "the sequence lengths do not fit the cache");
-
+    const miai_node *room = build_binary(g, MIAI_OP_MIN, old_count, minus(g, length, new_count));
+    onnx_require(call, at_most(g, kept, room), "the sequence lengths do not fit the cache");
+    const miai_node *zero_row = plus(g, old_count, new_count);
+    const miai_node *matrices = count_up(g, size_product(g, fresh, 0, 2));
+    const miai_node *start =
+        times(g, reshape_to(g, matrices, NODES(shape_between(g, fresh, 0, 2), one)), plus(g, zero_row, one));
     const miai_node *place = count_up(g, length);
-    const miai_node *among_new = build_binary(g, MIAI_OP_MIN, minus(g, place, kept), new_count);
-    const miai_node *source = build_where(g, less(g, place, kept), place, plus(g, old_count, among_new));
-    const miai_node *matrix = reshape_to(g, count_up(g, size_product(g, fresh, 0, 2)), NODES(matrices, one));
-    source = plus(g, times(g, matrix, size_of(g, rows, 2)), source);
-    return build_gather(g, reshape_to(g, rows, NODES(size_product(g, rows, 0, 3), depth)), source, 0);
+    const miai_node *old_row = plus(g, start, place);
+    const miai_node *new_row = minus(g, plus(g, old_row, old_count), kept);
+    return build_where(g, less(g, place, kept), old_row,
+                       build_binary(g, MIAI_OP_MIN, new_row, plus(g, start, zero_row)));
+}
+
+/* Fills `present` with the keys and the values. `kept` is a scalar or [batch, 1, 1], and is not negative. Tokens are
+ * gathered as whole rows, which costs no more than a copy. */
+static void append_to_cache(onnx_call *call, const attention *a, const miai_node *const past[2], const miai_node *kept,
+                            const miai_node *length, const miai_node *present[2]) {
+    graph *g = call->g;
+    const miai_node *fresh[] = {a->k, a->v};
+    const miai_node *old_count = past[0] ? size_of(g, past[0], 2) : size_number(g, 0);
+    const miai_node *picks = rows_of_present(call, a->k, old_count, kept, length);
+    const miai_node *rows[2];
+    for (size_t i = 0; i < 2; i++) {
+        const miai_node *depth = size_of(g, fresh[i], 3);
+        const miai_node *zeros = expand_to(g, scalar_like(g, fresh[i], 0),
+                                           NODES(shape_between(g, fresh[i], 0, 2), size_number(g, 1), depth));
+        rows[i] =
+            past[i] ? build_concat(g, NODES(past[i], fresh[i], zeros), 2) : build_concat(g, NODES(fresh[i], zeros), 2);
+        present[i] = build_gather(g, reshape_to(g, rows[i], NODES(size_product(g, rows[i], 0, 3), depth)), picks, 0);
+    }
+    onnx_require(call, build_binary(g, MIAI_OP_EQUAL, shape_between(g, rows[0], 0, 3), shape_between(g, rows[1], 0, 3)),
+                 "there must be as many values as keys");
 }
 
 /* ---- Attention and MultiHeadAttention ---- */
@@ -104,15 +122,32 @@ static const miai_node *unpadded(onnx_call *call, const miai_node *mask, const a
     return build_with_scalar(g, MIAI_OP_GREATER, insert_axes(g, values, 1, 4 - mask->rank), 0);
 }
 
+/* What a mask adds to the scores. Only a vector and a square are read by the sizes of the operands. */
+static const miai_node *padding_of(onnx_call *call, const miai_node *mask, const attention *a, float filter) {
+    graph *g = call->g;
+    if (onnx_failed(call)) {
+        return NULL;
+    }
+    int64_t key[] = {(int64_t)mask->index, miai_f32_to_bits(filter), key_of_size(a->q, 0), key_of_size(a->q, 2),
+                     key_of_size(a->k, 2)};
+    const miai_node **shared =
+        onnx_shared(call, key, mask->rank == 2 || mask->rank == 3 ? 2 : COUNT_OF(key), sizeof(miai_node *));
+    if (shared && !*shared) {
+        *shared =
+            build_where(g, unpadded(call, mask, a), build_scalar(g, MIAI_F32, 0), build_scalar(g, MIAI_F32, filter));
+    }
+    return shared ? *shared : NULL;
+}
+
 /* Adds the mask to the bias. `past_count` keys come before the first query. A single query sees every key. */
 static void apply_masks(onnx_call *call, attention *a, const miai_node *mask, const miai_node *past_count) {
     graph *g = call->g;
-    const miai_node *filter = build_scalar(g, MIAI_F32, onnx_real(call, "mask_filter_value", DEFAULT_MASK_FILTER));
+    float filter = (float)onnx_real(call, "mask_filter_value", DEFAULT_MASK_FILTER);
     if (a->bias) {
         has_rank(call, a->bias, 4, "attention_bias");
     }
     if (mask) {
-        const miai_node *padding = build_where(g, unpadded(call, mask, a), build_scalar(g, MIAI_F32, 0), filter);
+        const miai_node *padding = padding_of(call, mask, a, filter);
         a->bias = a->bias ? plus(g, a->bias, padding) : padding;
     }
     if (onnx_flag(call, "unidirectional", false)) {
@@ -129,19 +164,18 @@ static void apply_masks(onnx_call *call, attention *a, const miai_node *mask, co
 static const miai_node *prepend_past(onnx_call *call, attention *a, const miai_node *const past[2],
                                      const miai_node *shared_length, const miai_node *present[2]) {
     graph *g = call->g;
-    const miai_node **operands[] = {&a->k, &a->v};
     const miai_node *count = past[0] ? size_of(g, past[0], 2) : size_number(g, 0);
-    bool is_shared = past[0] && shared_length;
-    const miai_node *kept = is_shared ? as_scalar(g, integers(call, shared_length, "past_sequence_length")) : count;
-    for (size_t i = 0; i < 2; i++) {
-        const miai_node *fresh = *operands[i];
-        if (is_shared) {
-            present[i] = append_to_cache(call, past[i], fresh, kept, count);
-            *operands[i] = first_of(g, present[i], 2, plus(g, kept, size_of(g, fresh, 2)));
-        } else {
-            *operands[i] = present[i] = past[0] ? build_concat(g, NODES(past[i], fresh), 2) : fresh;
-        }
+    if (!past[0] || !shared_length) {
+        a->k = present[0] = past[0] ? build_concat(g, NODES(past[0], a->k), 2) : a->k;
+        a->v = present[1] = past[0] ? build_concat(g, NODES(past[1], a->v), 2) : a->v;
+        return count;
     }
+    const miai_node *kept = as_scalar(g, integers(call, shared_length, "past_sequence_length"));
+    onnx_require(call, at_most(g, size_number(g, 0), kept), "past_sequence_length must not be negative");
+    append_to_cache(call, a, past, kept, count, present);
+    const miai_node *total = plus(g, kept, size_of(g, a->k, 2));
+    a->k = first_of(g, present[0], 2, total);
+    a->v = first_of(g, present[1], 2, total);
     return kept;
 }
 
@@ -341,12 +375,14 @@ enum {
     GROUP_INPUT_COUNT
 };
 
-/* Samples may have different lengths. Those vectors are [batch, 1, 1]. */
+/* What the layers of a model share. Samples may have different lengths, so those are [batch, 1, 1]. */
 typedef struct lengths {
     const miai_node *total; /* a scalar: the most keys that a sample has after this step */
     const miai_node *keys;
     const miai_node *first_query; /* its position */
     const miai_node *kept;        /* the tokens of the past that count */
+    const miai_node *angles[2];
+    const miai_node *mask; /* 0, or -inf for a hidden key */
 } lengths;
 
 static void refuse_other_group_forms(onnx_call *call) {
@@ -413,6 +449,7 @@ static lengths read_lengths(onnx_call *call, const attention *a) {
                  "seqlens_k must be from 0 to total_sequence_length - 1");
     if (onnx_input(call, GROUP_QUERY_COUNTS)) {
         n.kept = n.first_query = minus(g, n.keys, for_each_sample(call, GROUP_QUERY_COUNTS, a, "query_seqlens"));
+        onnx_require(call, at_most(g, size_number(g, 0), n.kept), "query_seqlens must be at most seqlens_k + 1");
         return n;
     }
     n.first_query = build_with_scalar(g, MIAI_OP_MAX, minus(g, n.keys, size_of(g, a->q, 2)), 0);
@@ -420,27 +457,69 @@ static lengths read_lengths(onnx_call *call, const attention *a) {
     return n;
 }
 
-static void rotate_group(onnx_call *call, attention *a, const lengths *n) {
+static void look_up_group_angles(onnx_call *call, const attention *a, lengths *n) {
     graph *g = call->g;
-    bool interleaved = onnx_flag(call, "rotary_interleaved", false);
-    if (!onnx_flag(call, "do_rotary", false)) {
-        return;
-    }
-    if (!onnx_input(call, GROUP_COS) || !onnx_input(call, GROUP_SIN)) {
+    n->angles[0] = onnx_input(call, GROUP_COS);
+    n->angles[1] = onnx_input(call, GROUP_SIN);
+    if (!n->angles[0] || !n->angles[1]) {
         onnx_refuse(call, "do_rotary needs cos_cache and sin_cache");
         return;
     }
-    const miai_node *tables[] = {call->inputs[GROUP_COS], call->inputs[GROUP_SIN]};
-    const miai_node *tokens = size_of(g, a->q, 2);
     const miai_node *positions = onnx_input(call, GROUP_POSITIONS);
-    look_up_angles(call, tables,
+    look_up_angles(call, n->angles,
                    positions ? integers(call, positions, "position_ids")
-                             : plus(g, remove_axis(g, n->first_query, 1), count_up(g, tokens)));
+                             : plus(g, remove_axis(g, n->first_query, 1), count_up(g, size_of(g, a->q, 2))));
+}
+
+static const miai_node *group_mask(graph *g, const attention *a, const lengths *n, bool is_causal, int64_t window) {
+    const miai_node *keys = count_up(g, n->total);
+    const miai_node *queries = plus(g, query_positions(g, size_of(g, a->q, 2)), insert_axes(g, n->first_query, 3, 1));
+    const miai_node *visible = less(g, keys, insert_axes(g, n->keys, 3, 1));
+    if (is_causal) {
+        visible = both(g, visible, at_most(g, keys, queries));
+    }
+    if (window >= 0 && window < WIDEST_WINDOW) {
+        visible = both(g, visible, less(g, minus(g, queries, size_number(g, window)), keys));
+    }
+    return hide_unless(g, visible, NULL);
+}
+
+/* NULL after a failure. */
+static const lengths *shared_lengths(onnx_call *call, const attention *a) {
+    bool rotates = onnx_flag(call, "do_rotary", false);
+    bool is_causal = onnx_flag(call, "causal", true);
+    int64_t window = onnx_int(call, "local_window_size", -1);
+    int64_t key[] = {rotates,
+                     is_causal,
+                     window,
+                     key_of_size(a->q, 0),
+                     key_of_size(a->q, 2),
+                     key_of_size(a->k, 2),
+                     key_of_input(call, GROUP_LAST_KEYS),
+                     key_of_input(call, GROUP_TOTAL),
+                     key_of_input(call, GROUP_COS),
+                     key_of_input(call, GROUP_SIN),
+                     key_of_input(call, GROUP_POSITIONS),
+                     key_of_input(call, GROUP_QUERY_COUNTS)};
+    lengths *n = onnx_shared(call, key, COUNT_OF(key), sizeof *n);
+    if (n && !n->mask) {
+        *n = read_lengths(call, a);
+        if (rotates) {
+            look_up_group_angles(call, a, n);
+        }
+        n->mask = group_mask(call->g, a, n, is_causal, window);
+    }
+    return onnx_failed(call) ? NULL : n;
+}
+
+static void rotate_group(onnx_call *call, attention *a, const lengths *n) {
+    graph *g = call->g;
+    bool interleaved = onnx_flag(call, "rotary_interleaved", false);
     const miai_node **operands[] = {&a->q, &a->k};
-    for (size_t i = 0; i < 2; i++) {
+    for (size_t i = 0; n->angles[0] && i < 2; i++) {
         const miai_node *count = size_of(g, *operands[i], 2); /* a layer that shares another's cache has no new keys */
-        const miai_node *angles[] = {as_single(g, first_of(g, tables[0], 1, count)),
-                                     as_single(g, first_of(g, tables[1], 1, count))};
+        const miai_node *angles[] = {as_single(g, first_of(g, n->angles[0], 1, count)),
+                                     as_single(g, first_of(g, n->angles[1], 1, count))};
         *operands[i] = rotate_heads(call, *operands[i], angles, turned_by(call->inputs[GROUP_COS]), interleaved);
     }
 }
@@ -448,31 +527,17 @@ static void rotate_group(onnx_call *call, attention *a, const lengths *n) {
 /* The present is as long as the past, if that has room to spare. Attention reads only what is in use. */
 static void update_group_cache(onnx_call *call, attention *a, const lengths *n) {
     graph *g = call->g;
-    const miai_node **operands[] = {&a->k, &a->v};
-    for (size_t i = 0; i < 2; i++) {
-        const miai_node *past = optional_single(call, GROUP_PAST_KEY + i);
-        const miai_node *length = past ? build_binary(g, MIAI_OP_MAX, size_of(g, past, 2), n->total) : n->total;
-        const miai_node *present = append_to_cache(call, past, *operands[i], n->kept, length);
-        give_output(call, 1 + i, present, call->inputs[0]->dtype);
-        *operands[i] = first_of(g, present, 2, n->total);
+    const miai_node *past[] = {optional_single(call, GROUP_PAST_KEY), optional_single(call, GROUP_PAST_VALUE)};
+    const miai_node *length = past[0] ? build_binary(g, MIAI_OP_MAX, size_of(g, past[0], 2), n->total) : n->total;
+    for (size_t i = 0; i < 2 && past[i]; i++) {
+        past[i] = first_of(g, past[i], 2, n->total);
     }
-}
-
-static void mask_group(onnx_call *call, attention *a, const lengths *n) {
-    graph *g = call->g;
-    const miai_node *keys = count_up(g, n->total);
-    const miai_node *queries = plus(g, query_positions(g, size_of(g, a->q, 2)), insert_axes(g, n->first_query, 3, 1));
-    const miai_node *visible = less(g, keys, insert_axes(g, n->keys, 3, 1));
-    if (onnx_flag(call, "causal", true)) {
-        visible = both(g, visible, at_most(g, keys, queries));
-    }
-    int64_t window = onnx_int(call, "local_window_size", -1);
-    if (window >= 0 && window < WIDEST_WINDOW) {
-        visible = both(g, visible, less(g, minus(g, queries, size_number(g, window)), keys));
-    }
-    const miai_node *bias = optional_single(call, GROUP_BIAS);
-    a->bias =
-        hide_unless(g, visible, has_rank(call, bias, 4, "attention_bias") ? first_of(g, bias, 3, n->total) : NULL);
+    const miai_node *present[2];
+    append_to_cache(call, a, past, n->kept, length, present);
+    give_output(call, 1, present[0], call->inputs[0]->dtype);
+    give_output(call, 2, present[1], call->inputs[0]->dtype);
+    a->k = first_of(g, present[0], 2, n->total);
+    a->v = first_of(g, present[1], 2, n->total);
 }
 
 /* A sink adds to the denominator of the softmax. So does one more key, of zeros, whose bias it is. */
@@ -503,22 +568,63 @@ static void convert_group_query(onnx_call *call) {
     }
     refuse_other_group_forms(call);
     read_group_operands(call, &a);
-    if (onnx_failed(call)) {
+    const lengths *n = onnx_failed(call) ? NULL : shared_lengths(call, &a);
+    if (!n) {
         return;
     }
-    lengths n = read_lengths(call, &a);
-    rotate_group(call, &a, &n);
-    update_group_cache(call, &a, &n);
-    mask_group(call, &a, &n);
+    rotate_group(call, &a, n);
+    update_group_cache(call, &a, n);
+    const miai_node *bias = optional_single(call, GROUP_BIAS);
+    a.bias = has_rank(call, bias, 4, "attention_bias") ? plus(g, n->mask, first_of(g, bias, 3, n->total)) : n->mask;
     add_sink(call, &a);
     const miai_node *stages[STAGE_COUNT] = {0};
     call->outputs[0] = as_type(g, join_heads(g, attend(call, &a, shown ? stages : NULL)), call->inputs[0]->dtype);
     if (shown) {
-        give_output(call, 3, first_of(g, stages[SHOW_WEIGHTS], 3, n.total), call->inputs[0]->dtype);
+        give_output(call, 3, first_of(g, stages[SHOW_WEIGHTS], 3, n->total), call->inputs[0]->dtype);
     }
 }
 
+/* ---- RelativePositionBias ---- */
+
+/* T5's bucket for a distance: one each for the first half of the buckets, then logarithmically wider up to `farthest`.
+ */
+static const miai_node *bucket_of(graph *g, const miai_node *distance, int64_t buckets, int64_t farthest) {
+    double exact = (double)(buckets >> 1);
+    const miai_node *far = build_with_scalar(g, MIAI_OP_MAX, build_cast(g, distance, MIAI_F32), exact);
+    far = build_unary(g, MIAI_OP_LOG, build_with_scalar(g, MIAI_OP_DIV, far, exact));
+    far = scaled_by(g, build_with_scalar(g, MIAI_OP_DIV, far, log((double)farthest / exact)), (double)buckets - exact);
+    far = build_with_scalar(g, MIAI_OP_ADD, build_cast(g, far, MIAI_I64), exact);
+    return build_where(g, build_with_scalar(g, MIAI_OP_LESS, distance, exact), distance,
+                       build_with_scalar(g, MIAI_OP_MIN, far, (double)(buckets - 1)));
+}
+
+/* The table has the shape [buckets, heads], but its elements are stored head by head. */
+static void convert_position_bias(onnx_call *call) {
+    graph *g = call->g;
+    const miai_node *table = call->inputs[0];
+    bool looks_ahead = onnx_flag(call, "is_bidirectional", false);
+    int64_t farthest = onnx_int(call, "max_distance", 0);
+    int64_t buckets = table->rank == 2 && dim_is_number(table->shape[0]) ? table->shape[0] >> looks_ahead : 0;
+    if (buckets < 2 || farthest <= buckets / 2) {
+        onnx_refuse(call, "it needs a matrix with a fixed number of buckets, and a max_distance past the exact ones");
+        return;
+    }
+    const miai_node *queries = count_up(g, as_scalar(g, integers(call, call->inputs[1], "query_length")));
+    const miai_node *keys = count_up(g, as_scalar(g, integers(call, call->inputs[2], "key_length")));
+    const miai_node *behind = minus(g, insert_axes(g, queries, 1, 1), keys);
+    const miai_node *distance =
+        looks_ahead ? build_unary(g, MIAI_OP_ABS, behind) : build_with_scalar(g, MIAI_OP_MAX, behind, 0);
+    const miai_node *bucket = bucket_of(g, distance, buckets, farthest);
+    if (looks_ahead) {
+        bucket = build_where(g, build_with_scalar(g, MIAI_OP_LESS, behind, 0), plus(g, bucket, size_number(g, buckets)),
+                             bucket);
+    }
+    table = reshape_to(g, table, NODES(size_number(g, 1), size_of(g, table, 1), size_of(g, table, 0)));
+    call->outputs[0] = build_gather(g, table, bucket, 2);
+}
+
 const onnx_op onnx_transformer_ops[] = {
+    {"RelativePositionBias", 1, 3, 3, convert_position_bias, 0, false},
     {"Attention", 1, 2, 7, convert_attention, 0, false},
     {"MultiHeadAttention", 1, 1, MULTI_INDIRECTION + 1, convert_multi_head, 0, false},
     {"GroupQueryAttention", 1, 1, GROUP_INPUT_COUNT, convert_group_query, 0, false},
