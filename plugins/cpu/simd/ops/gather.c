@@ -66,6 +66,10 @@ void plan_gather(builder *b, const miai_node *node) {
     layout order = indices->rank == 1 && axis > 1 ? layout_like(b, node, &data) : ROW_MAJOR;
     int position = axis - (order.axes[axis] != axis);
     data = ensure_packed(b, data, order);
+    value *table = &b->values[node->inputs[0]->index];
+    if (node->inputs[0]->family == MIAI_FAMILY_MOVEMENT && table->output_number == 0) {
+        table->stored = data; /* further Gathers from a view share this copy */
+    }
     gather_plan plan = {
         .tables = view_extent(&data, order, 0, position),
         .choices = data.shape[axis],
