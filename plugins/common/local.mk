@@ -2,7 +2,6 @@
 noinst_LTLIBRARIES += plugins/common/libcommon.la
 plugins_common_libcommon_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
 plugins_common_libcommon_la_SOURCES = \
-	plugins/common/circle.h \
 	plugins/common/sensitivity.c plugins/common/sensitivity.h \
 	plugins/common/sizes.h \
 	plugins/common/strides.c plugins/common/strides.h \

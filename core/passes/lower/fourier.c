@@ -4,9 +4,22 @@
  * [count, length, 1 or 2].
  */
 #include "core/passes/lower/rules.h"
-#include "plugins/common/circle.h"
+
+#include <math.h>
 
 #define LONGEST_DIRECT 512
+#define FULL_TURN 6.283185307179586
+
+typedef struct phasor {
+    double re, im;
+} phasor;
+
+/* exp(-2 pi i * step / steps). It is exact on the axes, so that a real bin gets no stray imaginary part. */
+static phasor root_of_unity(int64_t step, int64_t steps) {
+    double angle = FULL_TURN * (double)(step % steps) / (double)steps;
+    phasor root = {cos(angle), -sin(angle)};
+    return step % steps * 4 % steps == 0 ? (phasor){round(root.re), round(root.im)} : root;
+}
 
 /* A constant that is being filled in. `values` is NULL after a failure. */
 typedef struct table {
@@ -41,7 +54,7 @@ static const miai_node *transform_directly(graph *g, const miai_node *x, const m
     int64_t parts = x->shape[2];
     phasor roots[LONGEST_DIRECT];
     for (int64_t i = 0; i < length; i++) {
-        roots[i] = circle_root((uint64_t)i, (uint64_t)length);
+        roots[i] = root_of_unity(i, length);
     }
     table matrix = new_table(g, x->dtype, length * parts, 2 * bins);
     for (int64_t row = 0; matrix.values && row < length * parts; row++) {
@@ -89,7 +102,7 @@ static const miai_node *transform_in_two(graph *g, const miai_node *x, int64_t r
     int64_t columns = length / rows;
     table twiddles = new_table(g, x->dtype, length, 2);
     for (int64_t i = 0; twiddles.values && i < length; i++) {
-        phasor root = circle_root((uint64_t)(i / rows * (i % rows)), (uint64_t)length);
+        phasor root = root_of_unity(i / rows * (i % rows), length);
         put_pair(&twiddles, i, root.re, root.im);
     }
     x = build_reshape(g, transform(g, by_columns(g, x, rows, columns, rows), rows), INTS(-1, length, 2));
@@ -105,10 +118,13 @@ static const miai_node *zeros(graph *g, miai_dtype dtype, int64_t count, int64_t
 /* The filter's own Dft has a constant input, so it is folded. */
 static const miai_node *transform_by_convolution(graph *g, const miai_node *x) {
     int64_t length = x->shape[1];
-    int64_t padded = (int64_t)circle_convolution_length((size_t)length);
+    int64_t padded = 1;
+    while (padded < 2 * length - 1) {
+        padded *= 2;
+    }
     table chirps = new_table(g, x->dtype, length, 2);
     for (int64_t i = 0; chirps.values && i < length; i++) {
-        phasor chirp = circle_chirp((uint64_t)i, (uint64_t)length);
+        phasor chirp = root_of_unity(i * i, 2 * length);
         put_pair(&chirps, i, chirp.re, chirp.im);
     }
     const miai_node *chirp = build_reshape(g, finish_table(g, &chirps), INTS(1, length, 2));

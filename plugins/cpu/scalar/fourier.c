@@ -4,13 +4,18 @@
  */
 #include "cpu/scalar/fourier.h"
 
-#include "common/circle.h"
 #include "cpu/scalar/values.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define LARGEST_RADIX 61
+#define FULL_TURN 6.283185307179586
+
+typedef struct phasor {
+    double re, im;
+} phasor;
 
 struct scalar_fourier {
     const miai_node *node;
@@ -218,6 +223,30 @@ void scalar_fourier_run(const scalar_fourier *plan, const void *const *inputs, v
 }
 
 /* ---- The tables ---- */
+
+/* exp(-2 pi i * step / steps). It is exact on the axes, so that a real bin gets no stray imaginary part. */
+static phasor circle_root(uint64_t step, uint64_t steps) {
+    uint64_t quarters = step % steps * 4;
+    double angle = FULL_TURN / 4 * (double)(quarters % steps) / (double)steps;
+    double c = cos(angle);
+    double s = sin(angle);
+    return (const phasor[]){{c, -s}, {-s, -c}, {-c, s}, {s, c}}[quarters / steps];
+}
+
+/* Bluestein's algorithm turns a transform of `length` points into a circular convolution with this chirp's conjugate.
+ */
+static phasor circle_chirp(uint64_t position, uint64_t length) {
+    return circle_root(position * position, 2 * length);
+}
+
+/* The shortest power of two in which that convolution does not wrap around. */
+static size_t circle_convolution_length(size_t length) {
+    size_t padded = 1;
+    while (padded < 2 * length - 1) {
+        padded *= 2;
+    }
+    return padded;
+}
 
 static bool has_small_factors(size_t count) {
     for (size_t radix; (radix = radix_for(count)) != 0;) {
