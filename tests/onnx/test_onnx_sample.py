@@ -104,6 +104,14 @@ def test_max_unpool_undoes_max_pool(tmp_path, form):
             x = batch.normal(2, 3, *(side + extra for side in sides))
             pooled = run_onnxruntime(*one_op("MaxPool", [x], outputs=2, **attrs)).values()
             batch.add("MaxUnpool", *pooled, *[ints(*x.shape)] * extra, **attrs)
+    x, at = floats(7).reshape([1] * 6), ints(9).reshape([1] * 6)
+    batch.add(
+        "MaxUnpool",
+        x,
+        at,
+        kernel_shape=[2] * 4,
+        expected=[(7 * np.eye(16, dtype=np.float32)[9]).reshape(1, 1, 2, 2, 2, 2)],
+    )
     batch.check(tmp_path)
 
 

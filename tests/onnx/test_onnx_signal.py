@@ -37,6 +37,9 @@ def test_dft_in_every_form(tmp_path, form, opset):
             arrays = [x, None if length is None else np.int64(length)] + [np.int64(axis)] * (opset >= 20)
             attrs = {"inverse": inverse, "onesided": onesided} | ({"axis": axis} if opset < 20 else {})
             batch.add("DFT", *arrays, expected=[numpy_dft(x, length, axis, inverse, onesided)], **attrs)
+    if opset >= 20:  # a batch of 1 has too few bins, but is not the axis
+        x = batch.normal(1, 6, 2)
+        batch.add("DFT", x, None, np.int64(1), expected=[numpy_dft(x, None, 1, 1, 1)], inverse=1, onesided=1)
     batch.add("DFT", batch.normal(2, 4, 7, 2))  # the default axis differs between the two opsets
     batch.check(tmp_path)
 

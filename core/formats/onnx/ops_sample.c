@@ -62,7 +62,8 @@ static void convert_grid_sample(onnx_call *call) {
 static const miai_node *grid_line(graph *g, const miai_node *size, bool align_corners, miai_dtype dtype) {
     const miai_node *gaps = build_with_scalar(g, MIAI_OP_SUB, size, 1);
     const miai_node *span = build_with_scalar(g, MIAI_OP_MAX, align_corners ? gaps : size, 1);
-    const miai_node *twice = minus(g, scaled_by(g, count_up(g, size), 2), align_corners ? minus(g, scaled_by(g, gaps, 2), span) : gaps);
+    const miai_node *twice =
+        minus(g, scaled_by(g, count_up(g, size), 2), align_corners ? minus(g, scaled_by(g, gaps, 2), span) : gaps);
     return over(g, as_type(g, twice, dtype), as_type(g, span, dtype));
 }
 
@@ -245,17 +246,28 @@ static void convert_max_roi_pool(onnx_call *call) {
 
 /* ---- MaxUnpool ---- */
 
-static const miai_node *unpooled_shape(onnx_call *call, const window *w) {
+static const miai_node *unpooled_shape(onnx_call *call) {
     graph *g = call->g;
     const miai_node *x = call->inputs[0];
+    int sides = x->rank - 2;
+    int64_t kernel[MIAI_MAX_RANK];
+    int64_t strides[MIAI_MAX_RANK];
+    int64_t pads[2 * MIAI_MAX_RANK];
+    if (sides < 1 || !onnx_has_attr(call, "kernel_shape")) {
+        return onnx_refuse(call, "it needs kernel_shape, and an input with a spatial axis");
+    }
+    if (!window_list(call, "kernel_shape", sides, 1, kernel) || !window_list(call, "strides", sides, 1, strides) ||
+        !window_list(call, "pads", 2 * sides, 0, pads)) {
+        return NULL;
+    }
     if (onnx_input(call, 2)) {
         return list_of_length(call, call->inputs[2], MIAI_I64, x->rank, "output_shape");
     }
     const miai_node *sizes[MIAI_MAX_RANK];
     sizes_of(g, x, sizes);
-    for (int side = 0; side < w->sides; side++) {
-        int64_t added = w->kernel[side] - w->strides[side] - w->before[side] - w->after[side];
-        sizes[2 + side] = plus(g, times(g, sizes[2 + side], size_number(g, w->strides[side])), size_number(g, added));
+    for (int side = 0; side < sides; side++) {
+        int64_t added = kernel[side] - strides[side] - pads[side] - pads[sides + side];
+        sizes[2 + side] = plus(g, times(g, sizes[2 + side], size_number(g, strides[side])), size_number(g, added));
     }
     return shape_join(g, sizes, (size_t)x->rank);
 }
@@ -263,15 +275,11 @@ static const miai_node *unpooled_shape(onnx_call *call, const window *w) {
 static void convert_max_unpool(onnx_call *call) {
     graph *g = call->g;
     const miai_node *x = call->inputs[0];
-    window w;
-    if (!window_read(call, NULL, &w)) {
-        return;
-    }
     if (call->inputs[1]->rank != x->rank) {
         onnx_refuse(call, "the indices must have the input's shape");
     }
     require_equal(call, shape_of(g, x), shape_of(g, call->inputs[1]), "the indices must have the input's shape");
-    const miai_node *shape = unpooled_shape(call, &w);
+    const miai_node *shape = unpooled_shape(call);
     const miai_node *zeros = build_reshape(g, expand_to(g, scalar_like(g, x, 0), &shape, 1), INTS(-1));
     const miai_node *indices = build_reshape(g, as_type(g, call->inputs[1], MIAI_I64), INTS(-1));
     require_up_to(call, indices, build_with_scalar(g, MIAI_OP_SUB, size_of(g, zeros, 0), 1),

@@ -2,7 +2,8 @@
 #include "core/formats/onnx/axes.h"
 #include "core/formats/onnx/formula.h"
 #include "core/formats/onnx/places.h"
-#include "plugins/common/circle.h"
+
+#define FULL_TURN 6.283185307179586
 
 static const miai_node *positive_integer(onnx_call *call, const miai_node *x, const char *message) {
     const miai_node *value = single_integer(call->g, x);
@@ -48,34 +49,44 @@ static const miai_node *real_inverse_of(onnx_call *call, const miai_node *x, con
     return build_slice(g, inverse_of(g, x, length), -1, 0, 1, 1);
 }
 
-static const miai_node *transform(onnx_call *call, const miai_node *x) {
+typedef struct dft_form {
+    bool inverse;
+    bool onesided;
+    const miai_node *length; /* NULL keeps the signal's */
+} dft_form;
+
+static dft_form read_dft_form(onnx_call *call, const miai_node *size) {
     graph *g = call->g;
-    bool inverse = onnx_flag(call, "inverse", false);
-    bool onesided = onnx_flag(call, "onesided", false);
+    dft_form form = {onnx_flag(call, "inverse", false), onnx_flag(call, "onesided", false), NULL};
+    if (onnx_input(call, 1)) {
+        form.length = positive_integer(call, call->inputs[1], "dft_length must be positive");
+    } else if (form.inverse && form.onesided) {
+        form.length = positive_integer(call, scaled_by(g, build_with_scalar(g, MIAI_OP_SUB, size, 1), 2),
+                                       "a one-sided spectrum needs two bins, or a dft_length");
+    }
+    return form;
+}
+
+static const miai_node *transform(onnx_call *call, const miai_node *x, const dft_form *form) {
+    graph *g = call->g;
     if (!x) {
         return NULL;
     }
+    if (form->inverse && form->onesided) {
+        return real_inverse_of(call, x, form->length);
+    }
     int axis = x->rank - 2;
-    const miai_node *length = size_of(g, x, axis);
-    if (onnx_input(call, 1)) {
-        length = positive_integer(call, call->inputs[1], "dft_length must be positive");
-    } else if (inverse && onesided) {
-        length = positive_integer(call, scaled_by(g, build_with_scalar(g, MIAI_OP_SUB, length, 1), 2),
-                                  "a one-sided spectrum needs two bins, or a dft_length");
-    }
-    if (inverse && onesided) {
-        return real_inverse_of(call, x, length);
-    }
-    x = onnx_input(call, 1) ? with_length(call, x, axis, length) : x;
-    return inverse ? inverse_of(g, x, length) : spectrum_of(g, x, onesided);
+    const miai_node *length = form->length ? form->length : size_of(g, x, axis);
+    x = form->length ? with_length(call, x, axis, length) : x;
+    return form->inverse ? inverse_of(g, x, length) : spectrum_of(g, x, form->onesided);
 }
 
-static const miai_node *transform_along(onnx_call *call, const miai_node *x, int axis) {
+static const miai_node *transform_along(onnx_call *call, const miai_node *x, int axis, const dft_form *form) {
     int64_t order[MIAI_MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7};
     order[axis] = x->rank - 2;
     order[x->rank - 2] = axis;
     miai_ints swap = {(size_t)x->rank, order};
-    return build_transpose(call->g, transform(call, build_transpose(call->g, x, swap)), swap);
+    return build_transpose(call->g, transform(call, build_transpose(call->g, x, swap), form), swap);
 }
 
 /* An axis that only a plan knows chooses among the transforms along all axes. */
@@ -84,10 +95,11 @@ static const miai_node *transform_along_any(onnx_call *call, const miai_node *x,
     const miai_node *from_end = build_with_scalar(g, MIAI_OP_ADD, axis, x->rank);
     axis = build_where(g, build_with_scalar(g, MIAI_OP_LESS, axis, 0), from_end, axis);
     require_up_to(call, axis, size_number(g, x->rank - 2), "the axis is out of range, or is the last");
-    const miai_node *y = transform_along(call, x, x->rank - 2);
+    dft_form form = read_dft_form(call, build_gather(g, shape_of(g, x), axis, 0));
+    const miai_node *y = transform_along(call, x, x->rank - 2, &form);
     for (int other = 0; other < x->rank - 2; other++) {
         const miai_node *is_chosen = build_with_scalar(g, MIAI_OP_EQUAL, axis, other);
-        y = graph_add(g, MIAI_OP_IF, NODES(is_chosen, transform_along(call, x, other), y), NULL);
+        y = graph_add(g, MIAI_OP_IF, NODES(is_chosen, transform_along(call, x, other, &form), y), NULL);
     }
     return y;
 }
@@ -104,7 +116,8 @@ static void convert_dft(onnx_call *call) {
     } else if (onnx_axis(call, axis, x->rank) == x->rank - 1) {
         onnx_refuse(call, "the last axis holds the real and imaginary parts, and cannot be transformed");
     } else {
-        call->outputs[0] = transform_along(call, x, onnx_axis(call, axis, x->rank));
+        dft_form form = read_dft_form(call, size_of(g, x, onnx_axis(call, axis, x->rank)));
+        call->outputs[0] = transform_along(call, x, onnx_axis(call, axis, x->rank), &form);
     }
 }
 

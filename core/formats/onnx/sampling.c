@@ -50,7 +50,7 @@ static const miai_node *offset_of(graph *g, const miai_node *images, int axis, c
     return build_where(g, build_binary(g, MIAI_OP_EQUAL, inside, place), offset, size_number(g, OUTSIDE));
 }
 
-/* Keys's kernel at the distances t and 1 + t, where `rest` is 1 - t. */
+/* These two are Keys's kernel at the distances t and 1 + t. `rest` is 1 - t. */
 static const miai_node *near_cubic(graph *g, const miai_node *t) {
     const miai_node *line = build_with_scalar(g, MIAI_OP_SUB, scaled_by(g, t, CUBIC_SLOPE + 2), CUBIC_SLOPE + 3);
     return build_with_scalar(g, MIAI_OP_ADD, times(g, times(g, line, t), t), 1);
