@@ -30,6 +30,14 @@ class Program:
         made = self.block(["x", "y", "given"], depth=3, length=6)
         self.outputs = [self.add("Add", each, self.number(0)) for each in made[-2:]] + [made[-3]]
 
+    @property
+    def ops(self):
+        """Of the nodes that the outputs need."""
+        needed = set(self.outputs)
+        for name, each in reversed(self.nodes.items()):
+            needed |= set(each["inputs"]) if name in needed else set()
+        return {each["op"] for name, each in self.nodes.items() if name in needed}
+
     def manifest(self):
         lengths = {"x": "m", "y": "n", "given": 2}
         inputs = [{"name": name, "dtype": "i64", "shape": [length]} for name, length in lengths.items()]

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from katago_net import FFN, GPOOL, ORDINARY, Net, attention, nested
 from patterns import Model, concat, sigmoid, sqrt, where
+from random_programs import Program
 from starvation import RUN, SAMPLE, configured, starve
 from support import BUILD, FULL, miai, node, write_manifest
 
@@ -177,3 +178,10 @@ def test_weights_that_are_read_again_and_slices(tmp_path):
     """Only ever a sample, as each trial reads 8 MiB."""
     (tmp_path / "net.bin").write_bytes(Net(blocks=[GPOOL, *[ORDINARY] * 5, FFN], width=1024).encode())
     starve(*configured("cpu"), f"load={tmp_path / 'net.bin'}", "sample=9", "each", *RUN, trials=20)
+
+
+@pytest.mark.parametrize("prepare", [[], ["prepare=1"]], ids=["cold", "prepared"])
+def test_stages(tmp_path, prepare):
+    program = next(each for each in map(Program, range(100)) if {"If", "Loop"} <= each.ops and len(each.nodes) < 120)
+    (tmp_path / "model.json").write_text(json.dumps(program.manifest()))
+    starve(*configured("cpu"), f"load={tmp_path / 'model.json'}", "sample=1", "each", *RUN[:2], *prepare, "run")
