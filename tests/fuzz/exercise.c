@@ -10,7 +10,8 @@
 
 #define MOST_INPUTS 32
 #define LARGEST_INPUT_BYTES ((size_t)1 << 16)
-#define MOST_WORK 2e6 /* of a run, in operations and elements */
+#define MOST_WORK 2e6   /* of a run, in operations and elements */
+#define MOST_STEPS 2000 /* of the runs of a model in stages */
 
 fuzz_tally tally;
 
@@ -150,9 +151,22 @@ static bool is_light(const graph *g) {
     return work <= MOST_WORK;
 }
 
+typedef struct run_budget {
+    const miai_context *context;
+    size_t step_count;
+} run_budget;
+
+/* A model in stages shows its plans only as it runs, and its loops may go on for long. */
+static bool is_too_much_work(void *user) {
+    run_budget *budget = user;
+    const miai_context *context = budget->context;
+    return context->staging &&
+           (++budget->step_count > MOST_STEPS || (context->current && !is_light(context->current->plan->graph)));
+}
+
 static bool plan_and_run(miai_context *context, const miai_model *model, const feed *given, miai_error *error) {
     if (!check_report(miai_report_plan(context, given->tensors, given->count, error), error) || !given->has_data ||
-        !is_light(context->current->plan->graph) ||
+        (!context->staging && !is_light(context->current->plan->graph)) ||
         !checked(miai_run(context, given->tensors, given->count, error) == MIAI_OK, error)) {
         return false;
     }
@@ -175,6 +189,8 @@ static bool run_session(fuzz_input *input, const miai_model *model, const feed *
         for (size_t i = 0; i < session->backend_count; i++) {
             disguise(session->backends[i], threads);
         }
+        run_budget budget = {context, 0};
+        miai_context_set_cancel(context, is_too_much_work, &budget);
         ran = plan_and_run(context, model, given, error);
         tally.tuned += ran && session->backends[0]->tunings.answer_count > 0;
     }

@@ -18,6 +18,7 @@ import numpy as np
 import op_cases
 import seeds_onnx
 from op_runner import as_json, write_safetensors
+from random_programs import Program
 from support import DTYPE_NAMES, DTYPES, SOURCE, node
 
 BIT_OPS = re.compile(r"Bitwise|Shift|CountOnes|ReverseBits|.*Zeros|FindFirst|Reduce(And|Or|Xor)")
@@ -74,6 +75,7 @@ def manifests():
         yield from itertools.islice(op_manifests(op, other), 1, 2)
     for steps, inputs, constants in seeds_onnx.chains():
         yield manifest([node(*step[:3], **step[3]) for step in steps], typed(inputs), typed(constants))
+    yield from (as_bytes(each.manifest()) for each in map(Program, range(40)) if len(each.nodes) < 120)
     part = {"output": "y", "channel": 0, "mask": {"input": "x", "channel": 1}}
     for kind in ("scaled", "tanh", "expectation", "top_choice", "divergence"):
         readout = {"name": "r", "kind": kind, "from": [part], "unit": "%", "scale": 100, "limits": {"half": 1}}

@@ -35,14 +35,18 @@ def refusal(folder, model, inputs):
     return miai("run", model, "--input-dir", write_inputs(folder / "in", inputs), status=(1, 2)).stderr
 
 
-@pytest.mark.parametrize("seed", range(400 if FULL else 40))
-def test_random_programs(tmp_path, seed):
+@pytest.mark.parametrize(
+    ("backend", "seed"),
+    [("cpu", seed) for seed in range(400 if FULL else 40)]
+    + [pytest.param("opencl,cpu", seed, marks=[pytest.mark.pocl, pytest.mark.full]) for seed in range(4)],
+)
+def test_random_programs(tmp_path, backend, seed):
     program, draw = Program(seed), np.random.default_rng(seed)
     model = tmp_path / "model.json"
     model.write_text(json.dumps(program.manifest()))
     for lengths in (3, 3), (4, 6), (0, 5):
         inputs = dict(zip(["x", "y", "given"], [draw.integers(0, 50, n) for n in (*lengths, 2)], strict=True))
-        got = run_model(tmp_path, model, inputs, "--backend", "cpu", "--threads", "1")
+        got = run_model(tmp_path, model, inputs, "--backend", backend, "--threads", "1")
         for name in program.outputs:
             np.testing.assert_array_equal(got[name], program.evaluate(name, dict(inputs)), name, strict=True)
 
@@ -101,7 +105,7 @@ def test_an_input_without_a_rank(tmp_path, shape):
                 *OPEN,
                 node("LoopValue", ["i", "v"], "w"),
                 NEGATE,
-                node("Loop", ["i", "true", "v", "negated", "w", "v"], "y", carried=2),
+                node("Loop", ["i", "true", "v", "negated", "w", "negated"], "y", carried=2),
             ],
             "takes a value out of a loop's body",
         ),
@@ -146,7 +150,8 @@ def test_an_input_without_a_rank(tmp_path, shape):
                 *OPEN,
                 node("ReduceSum", ["v"], "sum"),
                 node("Expand", ["sum"], "huge", shape=[2**30 + 1]),
-                *closing("v", "huge"),
+                NEGATE,
+                *closing("negated", "huge"),
             ],
             "the limit of 2147483647",
         ),
