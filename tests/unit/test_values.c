@@ -19,6 +19,15 @@ static const char reversing[] = JSON({
     "nodes": [{"op": "Slice", "inputs": ["state"], "outputs": ["next"],
                "attrs": {"starts": [2], "ends": [-4], "axes": [1], "steps": [-1]}}],
     "outputs": ["next"]});
+static const char reversing_in_stages[] = JSON({
+    "miai": 1,
+    "inputs": [{"name": "state", "dtype": "f32", "shape": ["batch", 3]}],
+    "nodes": [{"op": "ReduceMax", "inputs": ["state"], "outputs": ["top"], "attrs": {"keepdims": 0}},
+              {"op": "Equal", "inputs": ["top", "top"], "outputs": ["is_number"]},
+              {"op": "Slice", "inputs": ["state"], "outputs": ["reversed"],
+               "attrs": {"starts": [2], "ends": [-4], "axes": [1], "steps": [-1]}},
+              {"op": "If", "inputs": ["is_number", "reversed", "state"], "outputs": ["next"]}],
+    "outputs": ["next"]});
 /* clang-format on */
 
 /* ---- A device for one Concat, which counts what it moves ---- */
@@ -191,14 +200,16 @@ START_TEST(a_second_name_of_a_kept_output_reaches_the_host) {
 }
 END_TEST
 
-/* The model reverses its rows, so a run that wrote over its input would go wrong. 1 is added for slices of one row, and
- * 2 for a value in place of miai_output. */
+/* The model reverses its rows, so a run that wrote over its input would go wrong. It runs whole, in slices and in
+ * stages, first through miai_output and then through a value. */
 START_TEST(state_goes_round_with_no_allocation) {
     static const float start[] = {1, 2, 3, 4, 5, 6}, reversed[] = {3, 2, 1, 6, 5, 4};
     miai_error error = {0};
-    miai_context *context = fixture_context(fixture_model(reversing), CONFIG("backend", "cpu", "threads", "1"));
-    context->session->slice_rows = _i & 1;
-    miai_value *value = _i & 2 ? miai_value_new(&error) : NULL;
+    miai_context *context = fixture_context(fixture_model(_i % 3 == 2 ? reversing_in_stages : reversing),
+                                            CONFIG("backend", "cpu", "threads", "1"));
+    context->session->slice_rows = _i % 3 == 1;
+    ck_assert_int_eq(context->staging != NULL, _i % 3 == 2);
+    miai_value *value = _i >= 3 ? miai_value_new(&error) : NULL;
     ASSERT_OK(miai_context_bind_input_value(context, "state", value, &error), error);
     ASSERT_OK(miai_context_bind_output_value(context, "next", value, &error), error);
     miai_tensor state = {NULL, MIAI_F32, 2, {2, 3}, start};
@@ -220,10 +231,30 @@ START_TEST(state_goes_round_with_no_allocation) {
 }
 END_TEST
 
+START_TEST(a_run_without_memory_for_its_value_can_be_repeated) {
+    miai_error error = {0};
+    miai_value *cache = miai_value_new(&error);
+    miai_context *context = appending_context(&forgetting, cache);
+    for (int i = 0; i < 3; i++) {
+        miai_status status = MIAI_ERROR_MEMORY;
+        for (size_t spared = 0; status == MIAI_ERROR_MEMORY; spared++) {
+            allocations_fail(spared, 1);
+            status = append(context, i, &error);
+            allocations_fail(0, 0);
+        }
+        ASSERT_OK(status, error);
+    }
+    assert_counts_up(miai_value_read(cache, &error), 3);
+    miai_value_free(cache);
+    miai_context_free(context);
+}
+END_TEST
+
 UNIT_SUITE(values) {
     tcase_add_loop_test(tests, a_growing_cache_moves_only_when_it_is_read, 0, 2);
     tcase_add_test(tests, sessions_take_turns_with_one_value);
     tcase_add_test(tests, a_failure_leaves_the_value_as_it_was);
     tcase_add_test(tests, a_second_name_of_a_kept_output_reaches_the_host);
-    tcase_add_loop_test(tests, state_goes_round_with_no_allocation, 0, 4);
+    tcase_add_test(tests, a_run_without_memory_for_its_value_can_be_repeated);
+    tcase_add_loop_test(tests, state_goes_round_with_no_allocation, 0, 6);
 }
