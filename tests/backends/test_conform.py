@@ -82,7 +82,7 @@ def test_a_sample_is_a_seeded_share_of_every_op():
     whole = Counter(name.split("/")[0] for name in names())
     sample = names("--sample", 10)
     assert Counter(name.split("/")[0] for name in sample) == {op: math.ceil(n / 10) for op, n in whole.items()}
-    assert len({name.split("/")[1] for name in sample if name.startswith("Cast/")}) == 12
+    assert len({name.split("/")[1] for name in sample if name.startswith("Cast/")}) == 13
     assert sample == names("--sample", 10, "--seed", 1) != names("--sample", 10, "--seed", 2)
 
 
@@ -120,8 +120,11 @@ def test_cpu_conforms_as_it_is_configured():
 
 @SHARES
 def test_faulty_conforms_without_a_fault(share):
-    counts = totals(*faulty.options(), "--sample", share)
-    assert counts["native"] + counts["folded"] == len(names("--sample", share))
+    """It does not declare float64, and so never gets it."""
+    cases = json.loads(miai("conform", *faulty.options(), "--sample", share, "--json").stdout)["cases"]
+    assert len(cases) == len(names("--sample", share))
+    assert {case["outcome"] for case in cases if "f64" not in case["name"]} == {"native", "folded"}
+    assert "native" not in {case["outcome"] for case in cases if case["dtype"] == "f64"}
 
 
 def test_every_case_is_a_valid_graph(unruly):
@@ -158,7 +161,7 @@ def test_a_crash_fails_one_case_and_gives_its_signal():
 def test_a_wrong_value_is_shown_with_its_place():
     text = miai("conform", *faulty.options("sum_from_one"), "--filter", "ReduceSum/f32/0", status=1).stdout
     assert "1 of 1 elements are wrong; the worst, at [0], is 1 (0x3f800000) and should be 0 (0x00000000)" in text
-    assert ["ReduceSum", "FAIL", *"." * 11] in [line.split() for line in text.splitlines()]
+    assert ["ReduceSum", "FAIL", *"." * 12] in [line.split() for line in text.splitlines()]
 
 
 def test_the_printed_command_reruns_a_failure_on_the_same_data(unruly):

@@ -43,7 +43,8 @@ def command_buffers(monkeypatch, tmp_path):
 
 
 def outcomes(report):
-    return {case["outcome"] for case in report["cases"]} - {"folded"}
+    """Of the cases without float64, which Metal lacks."""
+    return {case["outcome"] for case in report["cases"] if "f64" not in case["name"]} - {"folded"}
 
 
 # ---- Apple's headers

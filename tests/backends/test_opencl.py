@@ -20,13 +20,15 @@ GAMES = [moves for moves, _, _ in TACTICS.values()]
 
 
 def conform(*options, filters=(), env=None):
-    """Holds the cases to `reference`, with every node on the device. Returns standard error."""
+    """Holds the cases to `reference`, with every node but float64's on the device. Returns standard error."""
     chosen = [word for each in filters for word in ("--filter", each)]
     done = miai("conform", *OPTIONS, *options, *chosen, "--timeout", 600, "--json", env=env)
     report = json.loads(done.stdout)
     validate(report, "conform")
     assert report["totals"]["native"] + report["totals"]["lowered"] > 0
-    assert [case["name"] for case in report["cases"] if case["outcome"] == "declined"] == []
+    assert [
+        case["name"] for case in report["cases"] if case["outcome"] == "declined" and "f64" not in case["name"]
+    ] == []
     return done.stderr
 
 

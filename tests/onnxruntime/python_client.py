@@ -21,6 +21,7 @@ import onnxruntime as ort
 from onnxruntime.capi import _pybind_state, onnxruntime_inference_collection, onnxruntime_pybind11_state
 
 TYPES = ["float32", "float16", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "bool"]
+TYPES += ["float64"]
 BFLOAT16 = 16
 X = np.arange(6, dtype=np.float32).reshape(3, 2) - 2
 Value = ort.OrtValue
