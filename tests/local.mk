@@ -41,6 +41,7 @@ tests_emulators_tunable_miai_tunable_la_LIBADD = plugins/cpu/reference/librefere
 tests_emulators_tunable_miai_tunable_la_SOURCES = tests/emulators/tunable/tunable.c
 tests_unit_unit_SOURCES += tests/unit/mock_device.c tests/unit/mock_device.h tests/unit/test_batcher.c
 tests_unit_unit_SOURCES += tests/unit/test_threads.c
+tests_unit_unit_SOURCES += tests/unit/test_lengths.c
 
 # tests/library/test_starve.py drives it.
 check_PROGRAMS += tests/unit/starve/starve

@@ -6,7 +6,8 @@
 #include <string.h>
 
 #define FIRST_CHUNK_BYTES 2048
-#define LARGEST_CHUNK_BYTES ((size_t)1 << 20)
+/* Small enough for malloc to reuse freed chunks, and not to map and unmap them for each plan. */
+#define LARGEST_CHUNK_BYTES ((size_t)32 << 10)
 
 struct arena_chunk {
     arena_chunk *next;
@@ -31,12 +32,13 @@ static arena_chunk *add_chunk(arena *memory, size_t bytes) {
 }
 
 void *arena_alloc(arena *memory, size_t count, size_t size) {
-    if (size != 0 && count > SIZE_MAX / 2 / size) {
+    size_t exact = 0;
+    if (__builtin_mul_overflow(count, size, &exact) || exact > SIZE_MAX / 2) {
         memory->ran_out = true;
         return NULL;
     }
     size_t unit = arena_keeps_pieces_apart ? 1 : _Alignof(max_align_t);
-    size_t bytes = (count * size + unit - 1) / unit * unit;
+    size_t bytes = (exact + unit - 1) & ~(unit - 1);
     arena_chunk *chunk = memory->chunks;
     if (!chunk || arena_keeps_pieces_apart || chunk->size - chunk->used < bytes) {
         chunk = add_chunk(memory, bytes);
@@ -74,6 +76,14 @@ char *arena_format(arena *memory, const char *format, ...) {
         va_end(values);
     }
     return text;
+}
+
+size_t arena_bytes(const arena *memory) {
+    size_t bytes = 0;
+    for (const arena_chunk *chunk = memory->chunks; chunk; chunk = chunk->next) {
+        bytes += sizeof *chunk + chunk->size;
+    }
+    return bytes;
 }
 
 void arena_free(arena *memory) {

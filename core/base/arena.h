@@ -21,6 +21,9 @@ void *arena_alloc(arena *memory, size_t count, size_t size); /* zeroed; not NULL
 void *arena_copy(arena *memory, const void *data, size_t bytes);
 char *arena_text(arena *memory, const char *text);
 char *arena_format(arena *memory, const char *format, ...) MIAI_PRINTF(2, 3);
+/* All that the arena has taken from malloc. */
+size_t arena_bytes(const arena *memory);
+
 void arena_free(arena *memory);
 
 /* Makes room for one more element in a malloc'd array. `items` is the address of the array's pointer. */

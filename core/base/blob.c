@@ -66,6 +66,7 @@ blob *blob_retain(blob *bytes) {
 
 void blob_release(blob *bytes) {
     if (bytes && atomic_fetch_sub(&bytes->references, 1) == 1) {
+        system_discard(bytes->data, bytes->size);
         system_deallocate(bytes->data);
         free(bytes);
     }

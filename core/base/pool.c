@@ -2,6 +2,9 @@
  * One job runs at a time. The caller starts on it at once, and waits only for workers that have joined it, never for
  * one that is asleep or has no core. Waiting threads poll for a short while, to bridge the gap between the steps of a
  * run, and give way to any other thread that wants their core. Then they sleep.
+ *
+ * A run never waits for a job of a thread that is planning, such as the packing of weights. If the two meet, the one
+ * that came second does its tasks alone.
  */
 #include "core/base/pool.h"
 
@@ -39,7 +42,8 @@ struct miai_pool {
     size_t thread_count;  /* including the caller, which is worker 0 */
     size_t running_count; /* likewise; fewer in a forked child, until a job starts the workers again */
     system_fork_watch forks;
-    system_mutex turn; /* held by the job's caller */
+    system_mutex turn;        /* held by the job's caller */
+    atomic_size_t callers[2]; /* those who run, and those who plan, that hold the turn or want it */
     waiting_room for_job;
     waiting_room for_end;
 
@@ -52,6 +56,8 @@ struct miai_pool {
     atomic_size_t next_task;
     pool_worker workers[];
 };
+
+static _Thread_local bool is_planning;
 
 typedef bool (*state_test)(uint64_t state, uint64_t last_job);
 
@@ -165,18 +171,26 @@ static void reset(void *user) {
     miai_pool *pool = user;
     pool->running_count = 1;
     system_mutex_init(&pool->turn);
+    atomic_store(&pool->callers[0], 0);
+    atomic_store(&pool->callers[1], 0);
     open_room(&pool->for_job);
     open_room(&pool->for_end);
     atomic_store(&pool->state, 0);
 }
 
-void pool_run(miai_pool *pool, size_t count, miai_task_fn task, void *user) {
-    if (count <= 1 || pool->thread_count == 1) {
-        for (size_t i = 0; i < count; i++) {
-            task(user, i, 0);
-        }
-        return;
+bool pool_set_planning(bool plans) {
+    bool planned = is_planning;
+    is_planning = plans;
+    return planned;
+}
+
+static void run_alone(size_t count, miai_task_fn task, void *user) {
+    for (size_t i = 0; i < count; i++) {
+        task(user, i, 0);
     }
+}
+
+static void run_together(miai_pool *pool, size_t count, miai_task_fn task, void *user) {
     system_mutex_lock(&pool->turn);
     (void)start_workers(pool); /* a job gives the same results on fewer threads */
     open_job(pool, count, task, user);
@@ -185,6 +199,24 @@ void pool_run(miai_pool *pool, size_t count, miai_task_fn task, void *user) {
         wait_until(pool, &pool->for_end, is_deserted, 0);
     }
     system_mutex_unlock(&pool->turn);
+}
+
+void pool_run(miai_pool *pool, size_t count, miai_task_fn task, void *user) {
+    if (count <= 1 || pool->thread_count == 1) {
+        run_alone(count, task, user);
+        return;
+    }
+    /* Each kind of caller counts itself before it looks for the other, so at least one of them sees the other. */
+    atomic_size_t *own_kind = &pool->callers[is_planning];
+    atomic_fetch_add(own_kind, 1);
+    bool is_free = atomic_load(&pool->callers[!is_planning]) == 0;
+    if (is_free) {
+        run_together(pool, count, task, user);
+    }
+    atomic_fetch_sub(own_kind, 1);
+    if (!is_free) {
+        run_alone(count, task, user);
+    }
 }
 
 miai_pool *miai_pool_new(size_t threads, miai_error *error) {

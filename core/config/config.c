@@ -9,10 +9,12 @@
 #include <string.h>
 
 #define DEFAULT_PLAN_CACHE 64
+#define DEFAULT_PLAN_CACHE_MIB 48
 #define LONGEST_BACKEND_NAME 64
 
 const miai_config *config_or_defaults(const miai_config *config) {
-    static const miai_config defaults = {.max_cached_plans = DEFAULT_PLAN_CACHE};
+    static const miai_config defaults = {.max_cached_plans = DEFAULT_PLAN_CACHE,
+                                         .plan_cache_mib = DEFAULT_PLAN_CACHE_MIB};
     return config ? config : &defaults;
 }
 

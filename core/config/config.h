@@ -26,6 +26,7 @@ struct miai_config {
     bool ignores_tunings;
     size_t threads;          /* 0: the CPUs that the process may use */
     size_t max_cached_plans; /* how many plans a session keeps, besides those that a context prepared */
+    size_t plan_cache_mib;   /* and how much memory those may take */
     bool has_seed;           /* if not, each session takes a seed from the system */
     uint64_t seed;
     const char *cache_dir; /* NULL: see config_cache_dir */

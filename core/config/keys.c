@@ -80,6 +80,10 @@ static miai_status set_max_cached_plans(miai_config *config, const setting *give
     return set_count(&config->max_cached_plans, 1, LIMIT_PLAN_CACHE, given, error);
 }
 
+static miai_status set_plan_cache_mib(miai_config *config, const setting *given, miai_error *error) {
+    return set_count(&config->plan_cache_mib, 0, LIMIT_PLAN_CACHE_MIB, given, error);
+}
+
 static miai_status set_seed(miai_config *config, const setting *given, miai_error *error) {
     const char *text = given->items[0];
     errno = 0;
@@ -198,6 +202,7 @@ static const key_spec own_keys[] = {
     {"tunings", cJSON_String, NULL, set_tunings},
     {"threads", cJSON_Number, NULL, set_threads},
     {"max_cached_plans", cJSON_Number, NULL, set_max_cached_plans},
+    {"plan_cache_mib", cJSON_Number, NULL, set_plan_cache_mib},
     {"seed", cJSON_String | cJSON_Number, NULL, set_seed},
     {"cache_dir", cJSON_String, NULL, set_cache_dir},
     {"plugin_path", cJSON_String | cJSON_Array, ":", set_plugin_path},

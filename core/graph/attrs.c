@@ -65,6 +65,18 @@ bool attrs_adopt(shape_job *job, const miai_attrs *given) {
     return true;
 }
 
+miai_attrs *attrs_copy(arena *memory, miai_op op, const miai_attrs *attrs) {
+    miai_attrs *copy = arena_copy(memory, attrs, sizeof *attrs);
+    for (const attr_spec *spec = op_spec_of(op)->attrs; copy && spec->name; spec++) {
+        miai_ints *list = spec->kind == ATTR_INTS ? attr_field(copy, spec) : NULL;
+        if (list && list->items) {
+            list->items = arena_copy(memory, list->items, list->count * sizeof *list->items);
+            copy = list->items ? copy : NULL;
+        }
+    }
+    return copy;
+}
+
 uint64_t attrs_hash(miai_op op, const miai_attrs *attrs, uint64_t seed) {
     uint64_t hash = hash_bytes(&op, sizeof op, seed);
     for (const attr_spec *spec = op_spec_of(op)->attrs; spec->name; spec++) {

@@ -266,6 +266,25 @@ bool dim_unify(int64_t *dim, int64_t other) {
     return true;
 }
 
+int64_t dim_evaluate(const dim_table *table, int64_t dim, const int64_t *sizes) {
+    if (dim_is_number(dim) || dim == DIM_UNKNOWN) {
+        return dim;
+    }
+    const monomial *factors = &term_of(table, dim)->factors;
+    int64_t product = factors->coefficient;
+    for (int i = 0; i < MAX_FACTORS && factors->symbols[i]; i++) {
+        int64_t size = sizes[dim_position(factors->symbols[i])];
+        if (size == DIM_UNKNOWN || __builtin_mul_overflow(product, size, &product)) {
+            return DIM_UNKNOWN;
+        }
+    }
+    return dim_is_number(product) ? product : DIM_UNKNOWN;
+}
+
+bool dim_is_symbol(const dim_table *table, int64_t dim) {
+    return !dim_is_number(dim) && dim != DIM_UNKNOWN && is_symbol(term_of(table, dim));
+}
+
 void dim_table_copy(dim_table *table, const dim_table *source, size_t count) {
     table->repeats_labels = source->repeats_labels;
     for (size_t i = 0; i < count && !table->out_of_memory; i++) {

@@ -73,6 +73,13 @@ int64_t dim_broadcast(dim_table *table, int64_t left, int64_t right);
 /* False only if the two are known to differ. Otherwise `*dim` becomes the better known one. */
 bool dim_unify(int64_t *dim, int64_t other);
 
+/* The number that a dim comes to, given the size of each symbol at its dim_position. DIM_UNKNOWN if a size is that, or
+ * on overflow. */
+int64_t dim_evaluate(const dim_table *table, int64_t dim, const int64_t *sizes);
+
+/* Whether the dim is one symbol, with no other factor. */
+bool dim_is_symbol(const dim_table *table, int64_t dim);
+
 /* Fills an empty table with the first `count` dims of `source`, whose handles keep their meaning. */
 void dim_table_copy(dim_table *table, const dim_table *source, size_t count);
 void dim_table_free(dim_table *table);

@@ -60,12 +60,14 @@ graph *graph_new(miai_error *error) {
 }
 
 void graph_free(graph *g) {
-    if (!g) {
+    if (!g || g->borrowers-- > 0) {
         return;
     }
-    for (size_t i = 0; i < g->node_count; i++) {
-        blob_release(notes_of(g->nodes[i])->storage);
+    for (size_t i = 0; i < g->holder_count; i++) {
+        blob_release(notes_of(g->holders[i])->storage);
     }
+    graph_free(g->lender);
+    free(g->holders);
     free(g->nodes);
     free(g->inputs);
     free(g->outputs);
@@ -73,6 +75,59 @@ void graph_free(graph *g) {
     dim_table_free(&g->dims);
     arena_free(&g->memory);
     free(g);
+}
+
+void graph_borrow_from(graph *g, graph *lender) {
+    g->lender = lender;
+    lender->borrowers++;
+}
+
+static bool is_unused(const miai_node *node) {
+    return node->use_count == 0 && node->op != MIAI_OP_INPUT;
+}
+
+void graph_prune(graph *g) {
+    size_t first_unused = g->node_count;
+    for (size_t i = g->node_count; i-- > 0;) {
+        const miai_node *node = g->nodes[i];
+        for (size_t k = 0; is_unused(node) && k < node->input_count; k++) {
+            owned(node->inputs[k])->node.use_count--;
+        }
+        first_unused = is_unused(node) ? i : first_unused;
+    }
+    size_t kept = first_unused;
+    for (size_t i = first_unused; i < g->node_count; i++) {
+        if (!is_unused(g->nodes[i])) {
+            owned(g->nodes[i])->node.index = kept;
+            g->nodes[kept++] = g->nodes[i];
+        }
+    }
+    g->node_count = kept;
+    kept = 0;
+    for (size_t i = 0; i < g->holder_count; i++) {
+        if (is_unused(g->holders[i])) {
+            blob_release(notes_of(g->holders[i])->storage);
+        } else {
+            g->holders[kept++] = g->holders[i];
+        }
+    }
+    g->holder_count = kept;
+    map_free(&g->folded);
+}
+
+size_t graph_own_bytes(const graph *g) {
+    size_t pointers = g->node_capacity + g->input_capacity + g->holder_capacity;
+    return sizeof *g + arena_bytes(&g->memory) + pointers * sizeof(miai_node *) +
+           g->output_capacity * sizeof *g->outputs;
+}
+
+size_t graph_unshared_constant_bytes(const graph *g) {
+    size_t bytes = 0;
+    for (size_t i = 0; i < g->holder_count; i++) {
+        const blob *storage = notes_of(g->holders[i])->storage;
+        bytes += atomic_load(&storage->references) <= 2 ? sizeof *storage + storage->size : 0;
+    }
+    return bytes;
 }
 
 static bool has_failed(const graph *g) {
@@ -116,7 +171,37 @@ static const char *own_text(graph *g, const char *text) {
 }
 
 static bool make_room(graph *g, void *items, size_t *capacity, size_t count, size_t size) {
-    return !has_failed(g) && checked(g, array_make_room(items, capacity, count, size) ? items : NULL);
+    return !has_failed(g) &&
+           (count < *capacity || checked(g, array_make_room(items, capacity, count, size) ? items : NULL));
+}
+
+/* A text of a node that is being copied. */
+static const char *taken_text(graph *g, const char *text) {
+    return g->lender ? text : own_text(g, text);
+}
+
+/* "SCOPE/OP_INDEX". Every plan makes many of these, so printf is too slow. */
+static const char *generated_name(graph *g, miai_op op) {
+    char digits[24];
+    size_t first = sizeof digits;
+    for (size_t rest = g->node_count; rest > 0 || first == sizeof digits; rest /= 10) {
+        digits[--first] = (char)('0' + rest % 10);
+    }
+    digits[--first] = '_';
+    size_t scope_length = g->scope ? (size_t)utf8_fitting_length(g->scope, 200) : 0;
+    size_t op_length = strlen(op_name(op));
+    char *name = checked(g, arena_alloc(&g->memory, scope_length + op_length + sizeof digits - first + 2, 1));
+    char *end = name;
+    if (name && g->scope) {
+        memcpy(end, g->scope, scope_length);
+        end += scope_length;
+        *end++ = '/';
+    }
+    if (name) {
+        memcpy(end, op_name(op), op_length);
+        memcpy(end + op_length, digits + first, sizeof digits - first);
+    }
+    return name;
 }
 
 /* Allocates a node that is not yet part of the graph. Its name and origin come from `like`, or else from the graph. */
@@ -128,19 +213,21 @@ static graph_node *start_node(graph *g, miai_op op, const miai_node *like) {
     if (!fresh) {
         return NULL;
     }
-    fresh->node = (miai_node){.op = op, .family = op_spec_of(op)->family, .index = g->node_count, .attrs = &no_attrs};
+    fresh->node.op = op;
+    fresh->node.family = like ? like->family : op_spec_of(op)->family;
+    fresh->node.index = g->node_count;
+    fresh->node.attrs = &no_attrs;
     if (like) {
-        fresh->node.name = own_text(g, like->name);
-        fresh->notes.label = own_text(g, notes_of(like)->label);
-        fresh->notes.written = notes_of(like)->written;
-        fresh->notes.is_deferred = notes_of(like)->is_deferred;
+        fresh->notes = *notes_of(like);
+        fresh->notes.known = NULL;
+        fresh->node.name = taken_text(g, like->name);
+        fresh->notes.label = taken_text(g, notes_of(like)->label);
+        fresh->notes.origin = taken_text(g, notes_of(like)->origin);
     } else {
-        const char *scope = g->scope ? g->scope : "";
-        fresh->node.name = checked(g, arena_format(&g->memory, "%.*s%s%s_%zu", utf8_fitting_length(scope, 200), scope,
-                                                   g->scope ? "/" : "", op_name(op), g->node_count));
+        fresh->node.name = generated_name(g, op);
+        fresh->notes.origin = own_text(g, g->origin);
+        fresh->notes.origin_op = g->origin_op;
     }
-    fresh->notes.origin = own_text(g, like ? notes_of(like)->origin : g->origin);
-    fresh->notes.origin_op = like ? notes_of(like)->origin_op : g->origin_op;
     return has_failed(g) ? NULL : fresh;
 }
 
@@ -160,15 +247,27 @@ static const miai_node *finish_node(graph *g, graph_node *fresh) {
     for (size_t i = 0; i < fresh->node.input_count; i++) {
         owned(fresh->node.inputs[i])->node.use_count++;
     }
-    if (fresh->notes.storage) {
-        blob_retain(fresh->notes.storage);
-    }
     return g->nodes[g->node_count++] = &fresh->node;
 }
 
-static graph_node *start_source(graph *g, miai_op op, miai_dtype dtype, int rank, const int64_t *shape,
-                                const miai_node *like) {
-    graph_node *fresh = start_node(g, op, like);
+static const miai_node *finish_holder(graph *g, graph_node *fresh) {
+    if (!make_room(g, &g->holders, &g->holder_capacity, g->holder_count, sizeof(miai_node *)) ||
+        !finish_node(g, fresh)) {
+        return NULL;
+    }
+    blob_retain(fresh->notes.storage);
+    return g->holders[g->holder_count++] = &fresh->node;
+}
+
+static const miai_node *finish_input(graph *g, graph_node *fresh) {
+    if (!make_room(g, &g->inputs, &g->input_capacity, g->input_count, sizeof(miai_node *)) || !finish_node(g, fresh)) {
+        return NULL;
+    }
+    return g->inputs[g->input_count++] = &fresh->node;
+}
+
+static graph_node *start_source(graph *g, miai_op op, miai_dtype dtype, int rank, const int64_t *shape) {
+    graph_node *fresh = start_node(g, op, NULL);
     if (!fresh || (rank != RANK_UNKNOWN && !within_limits(g, dtype, rank, shape))) {
         return NULL;
     }
@@ -181,15 +280,8 @@ static graph_node *start_source(graph *g, miai_op op, miai_dtype dtype, int rank
 }
 
 const miai_node *graph_input(graph *g, const char *name, miai_dtype dtype, int rank, const int64_t *shape) {
-    graph_node *fresh = start_source(g, MIAI_OP_INPUT, dtype, rank, shape, NULL);
-    if (!fresh || !make_room(g, &g->inputs, &g->input_capacity, g->input_count, sizeof(miai_node *))) {
-        return NULL;
-    }
-    const miai_node *input = graph_name(g, finish_node(g, fresh), name, NULL);
-    if (input) {
-        g->inputs[g->input_count++] = input;
-    }
-    return input;
+    graph_node *fresh = start_source(g, MIAI_OP_INPUT, dtype, rank, shape);
+    return graph_name(g, fresh ? finish_input(g, fresh) : NULL, name, NULL);
 }
 
 const miai_node *graph_constant(graph *g, miai_dtype dtype, int rank, const int64_t *shape, const void *data) {
@@ -214,7 +306,7 @@ const miai_node *graph_constant_in(graph *g, miai_dtype dtype, int rank, const i
     }
     bool aligned = offset % miai_dtype_size(dtype) == 0;
     blob *holder = aligned ? blob_retain(storage) : checked(g, blob_copy(storage->data + offset, bytes));
-    graph_node *fresh = holder ? start_source(g, MIAI_OP_CONSTANT, dtype, rank, shape, NULL) : NULL;
+    graph_node *fresh = holder ? start_source(g, MIAI_OP_CONSTANT, dtype, rank, shape) : NULL;
     const miai_node *constant = NULL;
     if (fresh) {
         uint64_t seed = hash_bytes(fresh->node.shape, (size_t)rank * sizeof(int64_t), dtype);
@@ -222,10 +314,22 @@ const miai_node *graph_constant_in(graph *g, miai_dtype dtype, int rank, const i
         fresh->node.data = holder->data + (aligned ? offset : 0);
         fresh->node.content_id = hash_bytes(fresh->node.data, bytes, seed);
         g->constant_bytes += (int64_t)bytes;
-        constant = finish_node(g, fresh);
+        constant = finish_holder(g, fresh);
     }
     blob_release(holder);
     return constant;
+}
+
+const miai_node *graph_constant_like(graph *g, const miai_node *like) {
+    graph_node *fresh = start_source(g, MIAI_OP_CONSTANT, like->dtype, like->rank, like->shape);
+    if (!fresh) {
+        return NULL;
+    }
+    fresh->notes.storage = notes_of(like)->storage;
+    fresh->node.data = like->data;
+    fresh->node.content_id = like->content_id;
+    g->constant_bytes += (int64_t)miai_node_bytes(like);
+    return finish_holder(g, fresh);
 }
 
 static bool check_inputs(graph *g, miai_op op, const miai_node *const *inputs, size_t input_count) {
@@ -283,17 +387,52 @@ const miai_node *graph_add_like(graph *g, const miai_node *like, const miai_node
         return graph_note_size(graph_input(g, like->name, like->dtype, like->rank, like->shape),
                                notes_of(like)->is_size);
     }
-    if (like->op != MIAI_OP_CONSTANT) {
-        return add_op(g, like->op, inputs, like->input_count, like->attrs, like);
+    return like->op == MIAI_OP_CONSTANT ? graph_add_copy(g, like, NULL)
+                                        : add_op(g, like->op, inputs, like->input_count, like->attrs, like);
+}
+
+static bool copy_inputs(graph *g, miai_node *node, const miai_node *const *inputs, size_t count) {
+    const miai_node **copies = checked(g, arena_alloc(&g->memory, count, sizeof(miai_node *)));
+    for (size_t i = 0; copies && i < count; i++) {
+        copies[i] = inputs[i];
     }
-    graph_node *fresh = start_source(g, MIAI_OP_CONSTANT, like->dtype, like->rank, like->shape, like);
-    if (!fresh) {
+    node->inputs = copies;
+    node->input_count = count;
+    return copies != NULL;
+}
+
+const miai_node *graph_add_copy(graph *g, const miai_node *like, const miai_node *const *inputs) {
+    graph_node *fresh = start_node(g, like->op, like);
+    if (!fresh || (like->input_count > 0 && !copy_inputs(g, &fresh->node, inputs, like->input_count))) {
         return NULL;
     }
-    fresh->notes.storage = notes_of(like)->storage;
-    fresh->node.data = like->data;
-    fresh->node.content_id = like->content_id;
-    return finish_node(g, fresh);
+    miai_node *node = &fresh->node;
+    node->dtype = like->dtype;
+    node->rank = like->rank;
+    memcpy(node->shape, like->shape, sizeof node->shape);
+    node->data = like->data;
+    node->content_id = like->content_id;
+    if (g->lender || like->attrs == &no_attrs) {
+        node->attrs = like->attrs;
+    } else {
+        node->attrs = checked(g, attrs_copy(&g->memory, like->op, like->attrs));
+    }
+    if (notes_of(like)->known) {
+        fresh->notes.known =
+            checked(g, arena_copy(&g->memory, notes_of(like)->known, miai_node_count(like) * sizeof(int64_t)));
+    }
+    if (like->op == MIAI_OP_INPUT) {
+        return finish_input(g, fresh);
+    }
+    return like->data && !g->lender ? finish_holder(g, fresh) : finish_node(g, fresh);
+}
+
+const miai_node *graph_input_like(graph *g, const miai_node *like) {
+    graph_node input = {
+        .node = {
+            .op = MIAI_OP_INPUT, .dtype = like->dtype, .rank = like->rank, .name = like->name, .attrs = &no_attrs}};
+    memcpy(input.node.shape, like->shape, sizeof like->shape);
+    return graph_add_copy(g, &input.node, NULL);
 }
 
 const miai_node *graph_name(graph *g, const miai_node *node, const char *name, const char *label) {
@@ -333,4 +472,19 @@ void graph_add_requirement(graph *g, const miai_node *condition, const char *unm
                    miai_dtype_name(condition->dtype));
     }
     add_output(g, g->output_count, condition ? condition->name : NULL, condition, unmet_message);
+}
+
+void graph_drop_last_results(graph *g, size_t count) {
+    graph_output *requirements = g->outputs + g->result_count;
+    memmove(requirements - count, requirements, (g->output_count - g->result_count) * sizeof *g->outputs);
+    g->result_count -= count;
+    g->output_count -= count;
+}
+
+void graph_connect_last_input(graph *g, const miai_node *const *source) {
+    miai_node *node = &owned(g->inputs[--g->input_count])->node;
+    node->op = MIAI_OP_IDENTITY;
+    node->family = op_spec_of(node->op)->family;
+    node->inputs = source;
+    node->input_count = 1;
 }

@@ -41,8 +41,14 @@ typedef struct graph {
     /* If set, graph_add passes each new node through this, and returns the result. */
     const miai_node *(*after_add)(struct graph *g, const miai_node *node);
 
+    struct graph *lender; /* see graph_borrow_from */
+    size_t borrowers;
+    const miai_node **holders; /* the constants that have retained their storage */
+    size_t holder_count;
+
     miai_error error;
     arena memory;
+    size_t holder_capacity;
     size_t node_capacity;
     size_t input_capacity;
     size_t output_capacity;
@@ -50,6 +56,19 @@ typedef struct graph {
 
 graph *graph_new(miai_error *error);
 void graph_free(graph *g);
+
+/* Makes the nodes that `g` takes from `lender` share its names, attributes and data, which is much quicker than
+ * copying them. `g` may then take nodes from no other graph, and keeps `lender` alive. Not thread-safe. */
+void graph_borrow_from(graph *g, graph *lender);
+
+/* Removes the nodes that no output needs, except inputs, and renumbers the rest. */
+void graph_prune(graph *g);
+
+/* The bytes that the graph's own tables and nodes take, without the constants' data. */
+size_t graph_own_bytes(const graph *g);
+
+/* The bytes of the constants that at most one other holder has, such as a cache. */
+size_t graph_unshared_constant_bytes(const graph *g);
 
 /* MIAI_OK, or the first failure, copied to `error`. */
 miai_status graph_status(const graph *g, miai_error *error);
@@ -61,6 +80,9 @@ const miai_node *graph_no_memory(graph *g);
 /* `shape` may hold symbols from dim_symbol(&g->dims, name). With RANK_UNKNOWN the input takes any shape. */
 const miai_node *graph_input(graph *g, const char *name, miai_dtype dtype, int rank, const int64_t *shape);
 
+/* An input with the name, type and shape of a node of another graph, or of a node_draft. */
+const miai_node *graph_input_like(graph *g, const miai_node *like);
+
 /* Copies `data`. */
 const miai_node *graph_constant(graph *g, miai_dtype dtype, int rank, const int64_t *shape, const void *data);
 
@@ -69,6 +91,9 @@ const miai_node *graph_constant(graph *g, miai_dtype dtype, int rank, const int6
 const miai_node *graph_constant_in(graph *g, miai_dtype dtype, int rank, const int64_t *shape, blob *storage,
                                    size_t offset);
 
+/* A constant with the type, shape, data, content_id and storage of a node_draft. Retains the storage. */
+const miai_node *graph_constant_like(graph *g, const miai_node *like);
+
 /* NULL `attrs` means the defaults. Lists are copied. An error says what is wrong, and the caller adds where. */
 const miai_node *graph_add(graph *g, miai_op op, const miai_node *const *inputs, size_t input_count,
                            const miai_attrs *attrs);
@@ -76,11 +101,21 @@ const miai_node *graph_add(graph *g, miai_op op, const miai_node *const *inputs,
 /* Adds a node of another graph, with its names, on these inputs. A constant shares its data. */
 const miai_node *graph_add_like(graph *g, const miai_node *like, const miai_node *const *inputs);
 
+/* As graph_add_like, but the type, shape and attributes are taken on trust. So the inputs must be like the original's.
+ * `like` may be a node_draft. */
+const miai_node *graph_add_copy(graph *g, const miai_node *like, const miai_node *const *inputs);
+
 /* Sets the tensor's name and the node's label; NULL leaves one as it is. Names need not be unique. Returns `node`. */
 const miai_node *graph_name(graph *g, const miai_node *node, const char *name, const char *label);
 
 void graph_add_result(graph *g, const char *name, const miai_node *node);
 void graph_add_requirement(graph *g, const miai_node *condition, const char *unmet_message);
+
+/* Takes the last `count` results out of the list, and leaves their nodes. */
+void graph_drop_last_results(graph *g, size_t count);
+
+/* Turns the last input into an Identity of `*source`, a node of another graph. No pass can take `g` afterwards. */
+void graph_connect_last_input(graph *g, const miai_node *const *source);
 
 /* Sets what node_written_type gives. Accepts NULL, and returns `node`. */
 const miai_node *graph_note_written_type(const miai_node *node, miai_dtype written);

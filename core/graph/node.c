@@ -3,10 +3,6 @@
 #include <stdio.h>
 #include <string.h>
 
-const node_notes *notes_of(const miai_node *node) {
-    return &((const graph_node *)node)->notes;
-}
-
 const char *node_title(const miai_node *node) {
     return notes_of(node)->label ? notes_of(node)->label : node->name;
 }

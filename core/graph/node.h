@@ -28,7 +28,14 @@ typedef struct graph_node {
     node_notes notes;
 } graph_node;
 
-const node_notes *notes_of(const miai_node *node);
+static inline const node_notes *notes_of(const miai_node *node) {
+    return &((const graph_node *)node)->notes;
+}
+
+/* A copy of a node that belongs to no graph, to be changed and then given to graph_add_like or graph_add_copy. */
+static inline graph_node node_draft(const miai_node *node) {
+    return *(const graph_node *)node;
+}
 
 /* The type that the model gave a node. This is a 16-bit float where pass_widen has made the node f32, and the node's
  * constant operands were then rounded to that type. */

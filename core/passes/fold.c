@@ -16,13 +16,14 @@
 #define LARGEST_REPEATED_BYTES 256
 /* A plan may hold a result of this size for its batch size alone, which is about what a few nodes cost it. */
 #define LARGEST_UNSHARED_BYTES 4096
-#define SWEEP_AFTER_BYTES ((size_t)32 << 20)
-#define ENTRY_OVERHEAD_BYTES 256
+#define LARGEST_SPREAD_BYTES ((size_t)256 << 10)
 
 struct fold_entry {
     fold_entry *next;
     uint64_t key;
     blob *result;
+    uint64_t content_id;
+    bool is_recent; /* used since the last sweep */
 };
 
 static int64_t budget_of(const graph *g) {
@@ -89,21 +90,26 @@ static bool find_key(const miai_node *node, uint64_t *key) {
     return true;
 }
 
-static blob *evaluate_once(const miai_node *node, uint64_t key, fold_cache *cache) {
-    fold_entry *entry = map_get(&cache->by_key, &key, sizeof key);
+/* The result is not hashed again, since it may be as large as a layer's weights. */
+static const miai_node *reuse_entry(graph *g, const miai_node *node, fold_entry *entry) {
+    graph_node constant = node_draft(node);
+    constant.node.data = entry->result->data;
+    constant.node.content_id = entry->content_id;
+    constant.notes.storage = entry->result;
+    entry->is_recent = true;
+    g->folded_bytes += (int64_t)miai_node_bytes(node);
+    return graph_constant_like(g, &constant.node);
+}
+
+/* If there is no room for the entry, that only costs a later cache miss. */
+static void add_entry(fold_cache *cache, uint64_t key, const miai_node *constant) {
+    fold_entry *entry = malloc(sizeof *entry);
     if (entry) {
-        return blob_retain(entry->result);
-    }
-    blob *result = evaluate(node);
-    entry = result ? malloc(sizeof *entry) : NULL;
-    if (entry) {
-        /* If the map has no room for the entry, that only costs a later cache miss. */
-        *entry = (fold_entry){cache->entries, key, blob_retain(result)};
+        *entry =
+            (fold_entry){cache->entries, key, blob_retain(notes_of(constant)->storage), constant->content_id, true};
         (void)map_put(&cache->by_key, &entry->key, sizeof key, entry);
         cache->entries = entry;
-        cache->bytes_since_sweep += result->size + ENTRY_OVERHEAD_BYTES;
     }
-    return result;
 }
 
 /* `key` is NULL for a result that is not worth sharing. */
@@ -114,13 +120,17 @@ static const miai_node *fold_anew(graph *g, const miai_node *node, const uint64_
             g, MIAI_ERROR_LIMIT, "with this %s of %s, the constants that planning computes pass the limit of %lld MiB",
             op_name(node->op), node_describe(g, node).text, (long long)((budget_of(g) + LIMIT_FOLDED_BYTES) >> 20));
     }
-    blob *result = NULL;
-    if (node->op == MIAI_OP_SHAPE) {
-        result = blob_copy(node->inputs[0]->shape, miai_node_bytes(node));
-    } else {
-        result = cache && key ? evaluate_once(node, *key, cache) : evaluate(node);
+    fold_entry *entry = cache && key ? map_get(&cache->by_key, key, sizeof *key) : NULL;
+    if (entry) {
+        return reuse_entry(g, node, entry);
     }
-    return fold_constant(g, node->dtype, node->rank, node->shape, result);
+    blob *result =
+        node->op == MIAI_OP_SHAPE ? blob_copy(node->inputs[0]->shape, miai_node_bytes(node)) : evaluate(node);
+    const miai_node *constant = fold_constant(g, node->dtype, node->rank, node->shape, result);
+    if (constant && cache && key) {
+        add_entry(cache, *key, constant);
+    }
+    return constant;
 }
 
 static const miai_node *remember(graph *g, uint64_t key, const miai_node *constant) {
@@ -134,14 +144,13 @@ const miai_node *fold_node(graph *g, const miai_node *node, fold_cache *cache) {
         return node;
     }
     uint64_t key = 0;
-    bool has_key = miai_node_count(node) > 0 && find_key(node, &key);
     /* Tied weights may be transposed anew for each of their many uses. */
-    bool is_shared = has_key && miai_node_bytes(node) > LARGEST_REPEATED_BYTES;
+    bool is_shared = miai_node_bytes(node) > LARGEST_REPEATED_BYTES && find_key(node, &key);
     const miai_node *earlier = is_shared ? map_get(&g->folded, &key, sizeof key) : NULL;
     if (earlier || !is_foldable(g, node)) {
         return earlier ? earlier : node;
     }
-    const miai_node *constant = rewrite_keep_names(g, fold_anew(g, node, has_key ? &key : NULL, cache), node);
+    const miai_node *constant = rewrite_keep_names(g, fold_anew(g, node, is_shared ? &key : NULL, cache), node);
     return constant && is_shared ? remember(g, key, constant) : constant;
 }
 
@@ -183,16 +192,25 @@ const miai_node *fold_unless_large(graph *g, const miai_node *node, fold_cache *
     return graph_defer(node->op == MIAI_OP_RANGE ? slice_of_shared_range(g, node, cache) : node);
 }
 
+const miai_node *fold_unless_spread(graph *g, const miai_node *node, fold_cache *cache) {
+    bool spreads = node && (node->op == MIAI_OP_GATHER || node->op == MIAI_OP_EXPAND) && node_is_sized(node) &&
+                   miai_node_bytes(node) > LARGEST_SPREAD_BYTES;
+    for (size_t i = 0; spreads && i < node->input_count; i++) {
+        spreads = miai_node_bytes(node) >= 2 * miai_node_bytes(node->inputs[i]);
+    }
+    return spreads ? graph_defer(node) : fold_node(g, node, cache);
+}
+
 static void sweep(fold_cache *cache, bool everything) {
     map_free(&cache->by_key);
-    cache->bytes_since_sweep = 0;
     for (fold_entry **link = &cache->entries; *link;) {
         fold_entry *entry = *link;
-        if (everything || atomic_load(&entry->result->references) == 1) {
+        if (everything || (!entry->is_recent && atomic_load(&entry->result->references) == 1)) {
             *link = entry->next;
             blob_release(entry->result);
             free(entry);
         } else {
+            entry->is_recent = false;
             (void)map_put(&cache->by_key, &entry->key, sizeof entry->key, entry);
             link = &entry->next;
         }
@@ -200,9 +218,7 @@ static void sweep(fold_cache *cache, bool everything) {
 }
 
 void fold_cache_trim(fold_cache *cache) {
-    if (cache->bytes_since_sweep > SWEEP_AFTER_BYTES) {
-        sweep(cache, false);
-    }
+    sweep(cache, false);
 }
 
 void fold_cache_free(fold_cache *cache) {

@@ -10,7 +10,6 @@ typedef struct fold_entry fold_entry;
 typedef struct fold_cache {
     map by_key;
     fold_entry *entries;
-    size_t bytes_since_sweep;
 } fold_cache;
 
 /* Returns a constant in place of `node` if its value is already known, or else the node. `cache` may be NULL. */
@@ -23,13 +22,17 @@ const miai_node *fold_with_known(graph *g, const miai_node *node, fold_cache *ca
  * plans of all batch sizes would each hold their own. */
 const miai_node *fold_unless_large(graph *g, const miai_node *node, fold_cache *cache);
 
+/* As fold_node, for a node that differs from one length to the next. A Gather or an Expand that spreads its inputs over
+ * a large result is left to each run, which does that much sooner than planning, and with the same bits. */
+const miai_node *fold_unless_spread(graph *g, const miai_node *node, fold_cache *cache);
+
 /* Whether the budget for folding has room for a result of this size. Work that does not fit is done in each run. */
 bool fold_can_afford(const graph *g, size_t bytes);
 
 /* A constant that was computed from others, and so counts against the budget. Takes over `values`, even if NULL. */
 const miai_node *fold_constant(graph *g, miai_dtype dtype, int rank, const int64_t *shape, blob *values);
 
-/* Drops the entries that no graph uses, if enough has been added since the last time. */
+/* Drops the entries that no graph holds, unless they were used since the last call. */
 void fold_cache_trim(fold_cache *cache);
 void fold_cache_free(fold_cache *cache);
 

@@ -28,18 +28,33 @@ typedef struct event {
     size_t buffer;
 } event;
 
-static int compare_sizes(size_t left, size_t right) {
-    return (left > right) - (left < right);
+/* Within a step: starts before ends, and large before small. */
+static bool comes_before(const event *left, const event *right) {
+    if (left->step != right->step || left->ends != right->ends) {
+        return left->step != right->step ? left->step < right->step : right->ends;
+    }
+    return left->bytes != right->bytes ? left->bytes > right->bytes : left->buffer < right->buffer;
 }
 
-/* Within a step: starts before ends, and large before small. */
-static int by_time(const void *left_item, const void *right_item) {
-    const event *left = left_item;
-    const event *right = right_item;
-    int order = compare_sizes(left->step, right->step);
-    order = order ? order : compare_sizes(left->ends, right->ends);
-    order = order ? order : compare_sizes(right->bytes, left->bytes);
-    return order ? order : compare_sizes(left->buffer, right->buffer);
+/* A merge sort that skips halves that are in order already, as most are. `spare` has room for half of the events. */
+static void sort_events(event *events, size_t count, event *spare) {
+    size_t half = count / 2;
+    if (half == 0) {
+        return;
+    }
+    sort_events(events, half, spare);
+    sort_events(events + half, count - half, spare);
+    size_t to = half;
+    while (to > 0 && comes_before(&events[half], &events[to - 1])) {
+        to--;
+    }
+    size_t moved = half - to;
+    for (size_t i = 0; i < moved; i++) {
+        spare[i] = events[to + i];
+    }
+    for (size_t left = 0, right = half; left < moved; to++) {
+        events[to] = right < count && comes_before(&events[right], &spare[left]) ? events[right++] : spare[left++];
+    }
 }
 
 static void remove_gap(allocator *heap, size_t at) {
@@ -88,7 +103,11 @@ static void give_back(allocator *heap, gap freed) {
 
 miai_status plan_memory(miai_lifetime *buffers, size_t count, size_t alignment, size_t *total_bytes,
                         miai_error *error) {
-    event *events = calloc(2 * count + 1, sizeof *events);
+    size_t used = 0;
+    for (size_t i = 0; i < count; i++) {
+        used += buffers[i].bytes > 0;
+    }
+    event *events = malloc((3 * used + 1) * sizeof *events);
     if (!events) {
         return error_no_memory(error);
     }
@@ -102,7 +121,7 @@ miai_status plan_memory(miai_lifetime *buffers, size_t count, size_t alignment, 
             events[event_count++] = (event){buffers[i].last, true, bytes, i};
         }
     }
-    qsort(events, event_count, sizeof *events, by_time);
+    sort_events(events, event_count, events + event_count);
     allocator heap = {.top = 0};
     for (size_t i = 0; i < event_count && heap.top <= (size_t)LIMIT_PLAN_BYTES; i++) {
         size_t *offset = &buffers[events[i].buffer].offset;

@@ -4,6 +4,8 @@
 
 #include <stdlib.h>
 
+#define MOST_COMPARED_OUTPUTS 1024 /* is_one_segment compares them in pairs */
+
 /*
  * Turn s belongs to backend s % count, and each node takes its backend's first turn at which its inputs are ready.
  * So independent work on one backend gathers in one segment.
@@ -21,7 +23,7 @@ typedef struct node_state {
 } node_state;
 
 typedef struct partitioner {
-    const graph *whole;
+    graph *whole;
     node_state *states; /* by node index */
     placed_node *order; /* the computed nodes */
     size_t order_count;
@@ -94,10 +96,10 @@ static const miai_node *operand_in(partitioner *job, segment *part, const miai_n
     if (state->copied_into != part->graph) {
         state->copied_into = part->graph;
         if (node->data) {
-            state->copy = graph_add_like(part->graph, node, NULL);
+            state->copy = graph_add_copy(part->graph, node, NULL);
         } else {
             part->reads[part->graph->input_count] = node;
-            state->copy = graph_input(part->graph, node->name, node->dtype, node->rank, node->shape);
+            state->copy = graph_input_like(part->graph, node);
         }
     }
     return state->copy;
@@ -117,6 +119,7 @@ static miai_status build_segment(partitioner *job, const placed_node *nodes, siz
     if (!g || !part->reads || !part->writes || !outputs || !operands) {
         return error_no_memory(error);
     }
+    graph_borrow_from(g, job->whole);
     for (size_t i = 0; i < count; i++) {
         const miai_node *node = nodes[i].node;
         node_state *state = &job->states[node->index];
@@ -124,7 +127,7 @@ static miai_status build_segment(partitioner *job, const placed_node *nodes, siz
             operands[k] = operand_in(job, part, node->inputs[k]);
         }
         state->copied_into = g;
-        state->copy = graph_add_like(g, node, operands);
+        state->copy = graph_add_copy(g, node, operands);
         if (state->leaves_turn) {
             part->writes[g->output_count] = node;
             outputs[g->output_count] = state->copy;
@@ -148,22 +151,70 @@ static miai_status build_segments(partitioner *job, size_t backend_count, partit
             end++;
         }
         segment *part = &result->segments[result->count++];
-        part->backend = job->order[start].turn % backend_count;
+        part->turn = job->order[start].turn;
+        part->backend = part->turn % backend_count;
         status = build_segment(job, job->order + start, end - start, part, &result->memory, error);
     }
     return status;
 }
 
-miai_status pass_partition(const graph *g, const backend_list *backends, partition *result, miai_error *error) {
+/* Whether the graph is what backend.h promises, as it stands: each input is used, and the outputs are computed. */
+static bool is_one_segment(const graph *g, const backend_list *backends) {
+    bool is_one = g->output_count > 0;
+    for (size_t i = 0; is_one && i < g->input_count; i++) {
+        is_one = g->inputs[i]->use_count > 0;
+    }
+    for (size_t i = 0; is_one && i < g->output_count; i++) {
+        is_one = g->outputs[i].node->input_count > 0;
+        /* An output that is listed twice has more than one use. */
+        for (size_t k = 0; is_one && g->outputs[i].node->use_count > 1 && k < i; k++) {
+            is_one = g->outputs[k].node != g->outputs[i].node;
+        }
+    }
+    for (size_t i = 0; is_one && i < g->node_count; i++) {
+        is_one = g->nodes[i]->input_count == 0 || backends->supports(backends->user, 0, g->nodes[i]);
+    }
+    return is_one;
+}
+
+/* Most plans have one segment, which then needs no graph of its own. */
+static miai_status use_whole(const graph *g, partition *result, miai_error *error) {
+    result->segments = arena_alloc(&result->memory, 1, sizeof *result->segments);
+    const miai_node **outputs = arena_alloc(&result->memory, g->output_count, sizeof(miai_node *));
+    if (!result->segments || !outputs) {
+        return error_no_memory(error);
+    }
+    for (size_t i = 0; i < g->output_count; i++) {
+        outputs[i] = g->outputs[i].node;
+    }
+    result->segments[result->count++] = (segment){
+        .view = {g->node_count, g->nodes, g->input_count, g->inputs, g->output_count, outputs},
+        .reads = g->inputs,
+        .writes = outputs,
+    };
+    return MIAI_OK;
+}
+
+miai_status pass_partition_in_turns(graph *g, const backend_list *backends, const size_t *input_turns,
+                                    partition *result, miai_error *error) {
     partitioner job = {.whole = g};
     job.states = arena_alloc(&job.scratch, g->node_count, sizeof *job.states);
     job.order = arena_alloc(&job.scratch, g->node_count, sizeof *job.order);
+    for (size_t i = 0; job.states && input_turns && i < g->input_count; i++) {
+        job.states[g->inputs[i]->index].turn = input_turns[i];
+    }
     miai_status status = job.states && job.order ? assign_turns(&job, backends, error) : error_no_memory(error);
     if (status == MIAI_OK) {
         status = build_segments(&job, backends->count, result, error);
     }
     arena_free(&job.scratch);
     return status;
+}
+
+miai_status pass_partition(graph *g, const backend_list *backends, partition *result, miai_error *error) {
+    return g->output_count <= MOST_COMPARED_OUTPUTS && is_one_segment(g, backends)
+               ? use_whole(g, result, error)
+               : pass_partition_in_turns(g, backends, NULL, result, error);
 }
 
 void partition_free(partition *parts) {

@@ -15,7 +15,8 @@ typedef struct backend_list {
 /* A run of nodes on one backend, as a graph of its own. */
 typedef struct segment {
     size_t backend;
-    graph *graph;
+    size_t turn;  /* rises from one segment to the next */
+    graph *graph; /* NULL if the segment is the whole graph */
     miai_graph view;
     const miai_node **reads;  /* for each of its inputs, the node of the whole graph */
     const miai_node **writes; /* and for each of its outputs */
@@ -29,7 +30,12 @@ typedef struct partition {
 } partition;
 
 /* Gives each node to the first backend that takes it. MIAI_ERROR_UNSUPPORTED lists all that none takes. */
-miai_status pass_partition(const graph *g, const backend_list *backends, partition *result, miai_error *error);
+miai_status pass_partition(graph *g, const backend_list *backends, partition *result, miai_error *error);
+
+/* The same, for a graph whose inputs arrive one after another. `input_turns` has the first turn that may read each. */
+miai_status pass_partition_in_turns(graph *g, const backend_list *backends, const size_t *input_turns,
+                                    partition *result, miai_error *error);
+
 void partition_free(partition *parts);
 
 #endif

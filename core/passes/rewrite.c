@@ -40,7 +40,7 @@ typedef struct rewriter {
     const miai_node **inputs;
 } rewriter;
 
-static bool is_surely_met(const miai_node *condition) {
+bool requirement_is_met(const miai_node *condition) {
     return condition && condition->data && !memchr(condition->data, 0, miai_node_count(condition));
 }
 
@@ -54,7 +54,7 @@ static void copy_outputs(const rewriter *job) {
         if (made.fault) {
             graph_fail(job->g, MIAI_ERROR_MODEL, "%s", made.fault);
         } else if (output->unmet_message) {
-            if (!job->how->drops_met_requirements || !is_surely_met(made.node)) {
+            if (!job->how->drops_met_requirements || !requirement_is_met(made.node)) {
                 graph_add_requirement(job->g, made.node, output->unmet_message);
             }
         } else {
@@ -129,33 +129,20 @@ static miai_status visit_all(graph *g, const graph *from, const rewrite *how, ar
     return graph_status(g, error);
 }
 
-static graph *rewrite_once(const graph *from, const rewrite *how, miai_error *error) {
+graph *graph_rewrite(const graph *from, const rewrite *how, miai_error *error) {
     graph *g = graph_new(error);
     arena scratch = {0};
+    if (g && how->lender) {
+        graph_borrow_from(g, how->lender);
+    }
     if (g && visit_all(g, from, how, &scratch, error) != MIAI_OK) {
         graph_free(g);
         g = NULL;
     }
     arena_free(&scratch);
-    return g;
-}
-
-static bool has_unused_nodes(const graph *g) {
-    for (size_t i = 0; i < g->node_count; i++) {
-        if (g->nodes[i]->use_count == 0 && g->nodes[i]->op != MIAI_OP_INPUT) {
-            return true;
-        }
-    }
-    return false;
-}
-
-graph *graph_rewrite(const graph *from, const rewrite *how, miai_error *error) {
-    graph *g = rewrite_once(from, how, error);
     /* A visit may leave behind what it replaced, and a copy may turn constant inputs into attributes. */
-    while (g && has_unused_nodes(g)) {
-        graph *pruned = rewrite_once(g, &(rewrite){0}, error);
-        graph_free(g);
-        g = pruned;
+    if (g && !how->keeps_unused) {
+        graph_prune(g);
     }
     return g;
 }

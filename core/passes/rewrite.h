@@ -13,6 +13,8 @@ typedef struct rewrite {
     void *user;
     const bool *wanted_results;  /* NULL wants all */
     bool drops_met_requirements; /* those that have become constants, and true */
+    bool keeps_unused;           /* nothing is pruned from the result */
+    graph *lender;               /* NULL, or the old graph, if the new one is to borrow from it */
     /* If set, each result's new node passes through this. */
     const miai_node *(*finish)(graph *g, const miai_node *old, const miai_node *fresh);
 } rewrite;
@@ -20,6 +22,9 @@ typedef struct rewrite {
 /* Visits the inputs, and the nodes that an output needs. Only inputs can be unused in the result. An If with a constant
  * condition is replaced by the chosen branch, and the other branch then need not fit these sizes. */
 graph *graph_rewrite(const graph *from, const rewrite *how, miai_error *error);
+
+/* Whether the condition is a constant, and true throughout. Accepts NULL. */
+bool requirement_is_met(const miai_node *condition);
 
 /* Gives a newly built node the names of the node that it replaces. */
 const miai_node *rewrite_keep_names(graph *g, const miai_node *fresh, const miai_node *old);

@@ -61,13 +61,17 @@ static const miai_node *merge_moves(graph *g, const miai_node *node) {
     return node;
 }
 
-typedef const miai_node *(*fold_fn)(graph *g, const miai_node *node, fold_cache *cache);
+const miai_node *simplify_added(graph *g, const miai_node *node, fold_fn fold, fold_cache *cache) {
+    node = node ? merge_moves(g, node) : NULL;
+    if (node && changes_nothing(node)) {
+        return node->inputs[0];
+    }
+    return fold ? fold(g, node, cache) : node;
+}
 
 static const miai_node *simplify_with(graph *g, const miai_node *old, const miai_node *const *inputs, fold_fn fold,
                                       fold_cache *cache) {
-    const miai_node *node = graph_add_like(g, old, inputs);
-    node = node ? merge_moves(g, node) : NULL;
-    return node && changes_nothing(node) ? node->inputs[0] : fold(g, node, cache);
+    return simplify_added(g, graph_add_like(g, old, inputs), fold, cache);
 }
 
 static const miai_node *simplify_node(graph *g, const miai_node *old, const miai_node *const *inputs, void *cache) {

@@ -7,6 +7,11 @@
 /* `cache` may be NULL. */
 graph *pass_simplify(const graph *from, fold_cache *cache, miai_error *error);
 
+typedef const miai_node *(*fold_fn)(graph *g, const miai_node *node, fold_cache *cache);
+
+/* What pass_simplify makes of a node that was just added. With `fold` NULL, nothing is folded. Accepts a NULL node. */
+const miai_node *simplify_added(graph *g, const miai_node *node, fold_fn fold, fold_cache *cache);
+
 /* Sets `decides[i]` for each input whose value, and not just its shape, decides a shape. */
 miai_status find_deciding_inputs(const graph *g, bool *decides, miai_error *error);
 

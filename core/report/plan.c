@@ -75,14 +75,18 @@ static void note_lowered(plan_report *report, const graph *g) {
     }
 }
 
-static cJSON *add_step(json_builder *json, cJSON *list, const program *compiled, size_t index) {
+static cJSON *add_step(json_builder *json, cJSON *list, const plan_segment *part, size_t index) {
+    const program *compiled = &part->program;
     miai_step step = program_step(compiled, index);
     cJSON *entry = json_add_object(json, list, NULL);
     json_add_text(json, entry, "backend", compiled->owner->plugin.table.name);
     json_add_text(json, entry, "kernel", step.kernel);
     cJSON *nodes = json_add_array(json, entry, "nodes");
     for (size_t i = 0; i < step.node_count; i++) {
-        json_add_text(json, nodes, NULL, node_title(step.nodes[i]));
+        /* A borrowed program has the names of another segment. */
+        size_t position = step.nodes[i]->index;
+        json_add_text(json, nodes, NULL,
+                      node_title(part->borrows_program ? part->part->view.nodes[position] : step.nodes[i]));
     }
     return entry;
 }
@@ -110,7 +114,7 @@ static seen_plan *add_plan(plan_report *report, const plan *described, size_t st
     }
     for (size_t i = 0, step = 0; i < described->parts.count; i++) {
         for (size_t k = 0; k < described->segments[i].program.step_count; k++) {
-            seen->steps[step++] = add_step(&report->json, report->steps, &described->segments[i].program, k);
+            seen->steps[step++] = add_step(&report->json, report->steps, &described->segments[i], k);
         }
     }
     if (!report->stages[stage].is_planned) {
@@ -138,10 +142,11 @@ static seen_plan *note_plan(plan_report *report, const miai_context *context) {
 static void count_work(plan_report *report, seen_plan *seen, const plan *described) {
     seen->run_count++;
     report->stages[seen->stage].run_count++;
-    for (size_t i = 0; i < described->graph->node_count; i++) {
-        report->flops += node_flops(described->graph->nodes[i]);
-    }
     for (size_t i = 0, index = 0; i < described->parts.count; i++) {
+        const miai_graph *view = &described->parts.segments[i].view;
+        for (size_t k = 0; k < view->node_count; k++) {
+            report->flops += node_flops(view->nodes[k]);
+        }
         for (size_t k = 0; k < described->segments[i].program.step_count; k++, index++) {
             miai_step step = program_step(&described->segments[i].program, k);
             for (size_t n = 0; n < step.node_count; n++) {

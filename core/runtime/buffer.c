@@ -46,3 +46,10 @@ void miai_buffer_free(void *buffer) {
     }
     miai_session_free(session);
 }
+
+void buffer_free_outgrown(void *buffer, size_t bytes) {
+    if (buffer && !buffer_supplier(*(miai_session **)((char *)buffer - MIAI_ALIGNMENT))) {
+        system_discard(buffer, bytes);
+    }
+    miai_buffer_free(buffer);
+}

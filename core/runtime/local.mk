@@ -19,3 +19,4 @@ core_libcore_la_SOURCES += core/runtime/staged.c core/runtime/staged.h
 core_libcore_la_SOURCES += core/runtime/twin.c core/runtime/twin.h
 core_libcore_la_SOURCES += core/runtime/user_value.c core/runtime/user_value.h
 core_libcore_la_SOURCES += core/runtime/variant.c core/runtime/variant.h
+core_libcore_la_SOURCES += core/runtime/shared_programs.c core/runtime/shared_programs.h

@@ -1,11 +1,15 @@
 #include "core/runtime/plan.h"
 
 #include "core/base/error.h"
+#include "core/base/pool.h"
 #include "core/passes/memory.h"
 #include "core/passes/patterns/fuse.h"
 #include "core/runtime/inputs.h"
 
 #include <stdlib.h>
+#include <string.h>
+
+#define STEP_BYTES 768 /* about what a backend keeps for a step */
 
 /* A plugin that predates a type would take it for another, and may still accept it. */
 static bool knows_dtypes(const miai_backend *table, const miai_node *node) {
@@ -21,22 +25,46 @@ static bool backend_supports(void *user, size_t index, const miai_node *node) {
     return knows_dtypes(&asked->plugin.table, node) && asked->plugin.table.supports(asked->opened.device, node);
 }
 
-/* With `batch` DIM_UNKNOWN, all that can be folded is. */
-static miai_status place_nodes(plan *built, planner *maker, const specialisation *target, int64_t batch,
-                               miai_error *error) {
-    backend_list backends = {maker->backend_count, backend_supports, maker, maker->config->precision};
+/* Tensors pass between segments through host memory, so only a backend that works there can have them for free. */
+static bool shares_segments(const planner *maker) {
+    const backend *first = maker->backends[0];
+    return maker->backend_count == 1 && !maker->guards && first->device->kind == MIAI_DEVICE_HOST &&
+           first->plugin.table.compile;
+}
+
+/* The sized graph, with its patterns fused. With `folds_all`, nothing that can be folded is left to the run. */
+static graph *size_and_fuse(plan *built, planner *maker, const specialisation *target, const backend_list *backends,
+                            bool folds_all, miai_error *error) {
+    int64_t batch = folds_all ? DIM_UNKNOWN : inputs_batch_symbol(target->source);
+    template_request request = {
+        .target = target, .batch = batch, .sharer = shares_segments(maker) ? backends : NULL, .cache = &maker->folded};
+    if (maker->fuses_patterns && !folds_all && template_cache_serve(&maker->templates, &request, error) != MIAI_OK) {
+        return NULL;
+    }
+    if (request.sized) {
+        built->is_from_template = request.sized->lender != NULL;
+        built->fixed = fixed_part_retain(request.fixed);
+        return request.sized;
+    }
     graph *sized = pass_specialise_for_plan(target, batch, &maker->folded, error);
     if (!sized) {
         /* The model was valid for symbolic sizes, so these input sizes are at fault. */
         error->status = error->status == MIAI_ERROR_MODEL ? MIAI_ERROR_INPUT : error->status;
-        return error->status;
     }
-    sized = maker->fuses_patterns ? pass_fuse_patterns(sized, &maker->folded, error) : sized;
+    return maker->fuses_patterns ? pass_fuse_patterns(sized, &maker->folded, error) : sized;
+}
+
+static miai_status place_nodes(plan *built, planner *maker, const specialisation *target, bool folds_all,
+                               miai_error *error) {
+    backend_list backends = {maker->backend_count, backend_supports, maker, maker->config->precision};
+    graph *sized = size_and_fuse(built, maker, target, &backends, folds_all, error);
+    built->source = target->source;
     built->graph = pass_lower(sized, maker->config->lowering, &backends, &maker->folded, error);
     if (!built->graph) {
         return error->status;
     }
-    miai_status status = pass_partition(built->graph, &backends, &built->parts, error);
+    miai_status status = built->fixed ? fixed_part_join(built->fixed, built->graph, &backends, &built->parts, error)
+                                      : pass_partition(built->graph, &backends, &built->parts, error);
     if (status == MIAI_ERROR_UNSUPPORTED) {
         error_append(error, ". Add a backend that does to the list, as in --backend ");
         for (size_t i = 0; i < maker->backend_count; i++) {
@@ -50,15 +78,16 @@ static miai_status place_nodes(plan *built, planner *maker, const specialisation
 /* A backend need not support the ops that planning can fold. If it declines some that were left to the run to save
  * memory, they are folded after all. */
 static miai_status place_graph(plan *built, planner *maker, const specialisation *target, miai_error *error) {
-    int64_t batch = inputs_batch_symbol(target->source);
-    miai_status status = place_nodes(built, maker, target, batch, error);
-    if (status != MIAI_ERROR_UNSUPPORTED || batch == DIM_UNKNOWN) {
+    miai_status status = place_nodes(built, maker, target, false, error);
+    bool may_fold_more = maker->templates.outlines || inputs_batch_symbol(target->source) != DIM_UNKNOWN;
+    if (status != MIAI_ERROR_UNSUPPORTED || !may_fold_more) {
         return status;
     }
     partition_free(&built->parts);
     graph_free(built->graph);
+    fixed_part_release(built->fixed);
     *built = (plan){0};
-    return place_nodes(built, maker, target, DIM_UNKNOWN, error);
+    return place_nodes(built, maker, target, true, error);
 }
 
 static miai_status compile_segments(plan *built, const planner *maker, miai_error *error) {
@@ -66,19 +95,31 @@ static miai_status compile_segments(plan *built, const planner *maker, miai_erro
     if (!built->segments) {
         return error_no_memory(error);
     }
-    for (size_t i = 0; i < built->parts.count; i++) {
+    miai_status status = MIAI_OK;
+    if (built->fixed) {
+        status = shared_programs_hold(built->fixed, maker->backends[0], &built->shared, error);
+    }
+    repeat_finder repeats = {0};
+    for (size_t i = 0, fixed_count = 0; status == MIAI_OK && i < built->parts.count; i++) {
         plan_segment *compiled = &built->segments[i];
         const segment *part = compiled->part = &built->parts.segments[i];
-        miai_status status =
-            program_compile(&compiled->program, maker->backends[part->backend], &part->view, &built->memory, error);
-        if (status != MIAI_OK) {
-            return status;
+        const program *existing = NULL;
+        if (built->fixed) {
+            existing = part->graph ? find_repeat(&repeats, &part->view, &compiled->program)
+                                   : &built->shared->programs[fixed_count++];
+        }
+        if (existing) {
+            memcpy(&compiled->program, existing, sizeof *existing);
+            compiled->borrows_program = true;
+        } else {
+            status =
+                program_compile(&compiled->program, maker->backends[part->backend], &part->view, &built->memory, error);
         }
         size_t width = part->view.input_count + part->view.output_count;
         built->widest_segment = width > built->widest_segment ? width : built->widest_segment;
         built->step_count += compiled->program.step_count;
     }
-    return MIAI_OK;
+    return status;
 }
 
 static void find_lifetimes(const plan *built, miai_lifetime *lifetimes) {
@@ -141,6 +182,7 @@ plan *plan_build(planner *maker, const specialisation *target, miai_error *error
         return NULL;
     }
     miai_error cause;
+    bool was_planning = pool_set_planning(true);
     miai_status placed = place_graph(built, maker, target, &cause);
     maker->declined = placed == MIAI_ERROR_UNSUPPORTED;
     if (placed != MIAI_OK || compile_segments(built, maker, &cause) != MIAI_OK ||
@@ -149,14 +191,29 @@ plan *plan_build(planner *maker, const specialisation *target, miai_error *error
         plan_free(built);
         built = NULL;
     }
+    pool_set_planning(was_planning);
     fold_cache_trim(&maker->folded);
     return built;
 }
 
+size_t plan_bytes(const plan *built) {
+    size_t bytes =
+        sizeof *built + arena_bytes(&built->memory) + arena_bytes(&built->parts.memory) + graph_own_bytes(built->graph);
+    for (size_t i = 0; i < built->parts.count; i++) {
+        bytes += built->parts.segments[i].graph ? graph_own_bytes(built->parts.segments[i].graph) : 0;
+        bytes += built->segments[i].borrows_program ? 0 : built->segments[i].program.step_count * STEP_BYTES;
+    }
+    return bytes + 2 * graph_unshared_constant_bytes(built->graph); /* a backend may pack or upload a copy */
+}
+
 void plan_free(plan *built) {
     for (size_t i = 0; built->segments && i < built->parts.count; i++) {
-        program_release(&built->segments[i].program);
+        if (!built->segments[i].borrows_program) {
+            program_release(&built->segments[i].program);
+        }
     }
+    shared_programs_drop(built->shared);
+    fixed_part_release(built->fixed);
     partition_free(&built->parts);
     graph_free(built->graph);
     arena_free(&built->memory);

@@ -5,7 +5,8 @@
 #include "core/backend/program.h"
 #include "core/passes/lower/pass.h"
 #include "core/passes/partition.h"
-#include "core/passes/simplify.h"
+#include "core/passes/templates/cache.h"
+#include "core/runtime/shared_programs.h"
 
 /* The bytes on each side of a buffer in a guarded plan, by which the test harness finds stray writes. */
 #define GUARD_BYTES ((size_t)4096)
@@ -13,10 +14,15 @@
 typedef struct plan_segment {
     const segment *part;
     program program;
+    bool borrows_program; /* from the fixed part, or from an earlier segment that differs only in its names */
 } plan_segment;
 
 typedef struct plan {
-    graph *graph; /* sized and lowered */
+    const graph *source;
+    bool is_from_template;   /* a fused one, and so is quick to make again */
+    graph *graph;            /* sized and lowered */
+    fixed_part *fixed;       /* NULL, or the nodes that `graph` lacks because other plans share them */
+    shared_programs *shared; /* of those */
     partition parts;
     plan_segment *segments;  /* one for each segment */
     size_t *input_positions; /* by node index, for inputs: the place in the caller's list */
@@ -40,10 +46,14 @@ typedef struct planner {
 
     bool declined;     /* the latest plan failed because no backend supports one of its nodes */
     fold_cache folded; /* constants that several plans share */
+    template_cache templates;
 } planner;
 
 /* Only one thread at a time may build or free a planner's plans: the plan cache's compile lock sees to that. */
 plan *plan_build(planner *maker, const specialisation *target, miai_error *error);
 void plan_free(plan *built);
+
+/* An estimate of what freeing the plan would give back, while another plan of the same source is alive. */
+size_t plan_bytes(const plan *built);
 
 #endif

@@ -5,6 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* A plan that is quick to make again counts this many times its size. So changing lengths fill only a part of the
+ * budget, and each new plan soon reuses the memory of an old one. */
+#define TEMPLATE_WEIGHT 8
+
 /* A fork does not wait for a compile, which takes long and calls the log. If one was under way, the child abandons
  * whatever the compile may have left inconsistent, and compiles on newly opened devices. */
 static void recover_in_child(void *user) {
@@ -15,6 +19,7 @@ static void recover_in_child(void *user) {
     }
     system_mutex_init(&cache->compile_lock);
     cache->planner->folded = (fold_cache){0};
+    cache->planner->templates = (template_cache){0};
     for (cached_plan *entry = cache->plans; entry; entry = entry->next) {
         entry->is_abandoned = true;
     }
@@ -68,19 +73,35 @@ static cached_plan *hold_if_present(plan_cache *cache, const void *key, size_t k
     return found;
 }
 
+/* The most recent plan of each graph costs nothing, since it keeps that graph's packed weights alive. */
+static size_t cost_of(const plan_cache *cache, cached_plan *entry) {
+    const cached_plan *newest = cache->plans;
+    while (newest->plan->source != entry->plan->source) {
+        newest = newest->next;
+    }
+    if (newest != entry && entry->cost == 0) {
+        entry->cost = plan_bytes(entry->plan) * (entry->plan->is_from_template ? TEMPLATE_WEIGHT : 1);
+    }
+    return newest == entry ? 0 : entry->cost;
+}
+
 /* Needs the compile lock. */
 static void evict_idle(plan_cache *cache) {
-    size_t most_idle = cache->planner->config->max_cached_plans;
+    const miai_config *config = cache->planner->config;
+    size_t plans_left = config->max_cached_plans;
+    uint64_t bytes_left = (uint64_t)config->plan_cache_mib << 20;
     cached_plan *evicted = NULL;
-    size_t idle = 0;
     system_mutex_lock(&cache->list_lock);
     for (cached_plan **link = &cache->plans; *link;) {
         cached_plan *entry = *link;
-        if (entry->holders == 0 && ++idle > most_idle) {
+        size_t cost = entry->holders == 0 && plans_left > 0 ? cost_of(cache, entry) : 0;
+        if (entry->holders == 0 && (plans_left == 0 || cost > bytes_left)) {
             *link = entry->next;
             entry->next = evicted;
             evicted = entry;
         } else {
+            plans_left -= entry->holders == 0;
+            bytes_left -= cost;
             link = &entry->next;
         }
     }
@@ -139,7 +160,8 @@ void plan_cache_drop(plan_cache *cache, cached_plan *held) {
 }
 
 void plan_cache_trim(plan_cache *cache) {
-    system_mutex_lock(&cache->compile_lock);
-    evict_idle(cache);
-    system_mutex_unlock(&cache->compile_lock);
+    if (system_mutex_try_lock(&cache->compile_lock)) {
+        evict_idle(cache);
+        system_mutex_unlock(&cache->compile_lock);
+    }
 }

@@ -11,6 +11,7 @@ struct cached_plan {
     cached_plan *next; /* toward the least recently used */
     plan *plan;
     size_t holders;
+    size_t cost;       /* against plan_cache_mib; 0 until that is first needed */
     bool is_abandoned; /* its device was abandoned after a fork: it still runs, but is never released */
     uint64_t hash;
     size_t key_size;
@@ -34,7 +35,8 @@ cached_plan *plan_cache_hold(plan_cache *cache, const void *key, size_t key_size
                              miai_error *error);
 void plan_cache_drop(plan_cache *cache, cached_plan *held); /* accepts NULL */
 
-/* Evicts the plans that nobody holds, down to max_cached_plans. */
+/* Evicts the plans that nobody holds, down to max_cached_plans and plan_cache_mib. It does not wait for a thread that
+ * compiles, but leaves the work to that thread or the next. */
 void plan_cache_trim(plan_cache *cache);
 
 #endif

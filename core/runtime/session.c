@@ -208,6 +208,7 @@ void miai_session_free(miai_session *session) {
         return;
     }
     plan_cache_free(&session->plans);
+    template_cache_free(&session->planner.templates);
     fold_cache_free(&session->planner.folded);
     if (session->parent) {
         miai_session_free(session->parent);

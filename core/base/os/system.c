@@ -13,8 +13,10 @@
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <time.h>
+#include <unistd.h>
 
 #define CACHE_LINE_BYTES 64
+#define LEAST_DISCARDED_BYTES ((size_t)1 << 20)
 #define HUGE_PAGE_BYTES ((size_t)2 << 20)
 
 double system_seconds(void) {
@@ -59,6 +61,14 @@ void *system_allocate(size_t bytes) {
 
 void system_deallocate(void *memory) {
     free(memory);
+}
+
+void system_discard(void *memory, size_t bytes) {
+    if (memory && bytes >= LEAST_DISCARDED_BYTES) {
+        size_t page = (size_t)sysconf(_SC_PAGESIZE);
+        size_t skipped = (page - (uintptr_t)memory % page) % page;
+        (void)madvise((char *)memory + skipped, (bytes - skipped) / page * page, MADV_DONTNEED);
+    }
 }
 
 const char *system_library_path(void) {

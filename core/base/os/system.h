@@ -26,6 +26,10 @@ const char *system_variable(const char *name);
 void *system_allocate(size_t bytes);
 void system_deallocate(void *memory);
 
+/* Gives the pages of a large block back to the system, just before it is freed. malloc would keep them, and blocks that
+ * grow from one length to the next never fit the holes of the earlier ones. */
+void system_discard(void *memory, size_t bytes);
+
 /* ---- Files ---- */
 
 bool system_file_exists(const char *path);

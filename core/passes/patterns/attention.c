@@ -118,12 +118,16 @@ static const miai_node *apply_nan_guard(matcher *r, const attention *a, const mi
                                         const miai_node *values) {
     graph *g = r->g;
     const miai_node *sums = build_reduce(g, MIAI_OP_REDUCE_SUM, values, INTS(1), true);
+    if (!sums) {
+        return NULL;
+    }
     int64_t width = a->values.shape[2];
     moves zeros = moves_none(build_with_scalar(g, MIAI_OP_MUL, sums, 0));
-    zeros = moves_expand(moves_reshape(zeros, INTS(a->batch, a->key_heads, 1, width)),
-                         INTS(a->batch, a->key_heads, a->group, width));
-    const miai_node *fill = moves_build(r, zeros, INTS(a->batch, 1, a->key_heads * a->group * width));
-    return fill ? build_where(g, build_binary(g, MIAI_OP_EQUAL, fused, fused), fused, fill) : NULL;
+    miai_ints grouped = INTS(a->batch, a->tokens, a->key_heads, a->group, width);
+    miai_ints shared = INTS(a->batch, 1, a->key_heads, 1, width); /* by the tokens, and by the heads of a group */
+    const miai_node *fill = moves_build(r, zeros, a->group > 1 ? shared : shape_as_ints(sums));
+    fused = a->group > 1 ? moves_build(r, moves_none(fused), grouped) : fused;
+    return fill && fused ? build_where(g, build_binary(g, MIAI_OP_EQUAL, fused, fused), fused, fill) : NULL;
 }
 
 /* Gives [batch, heads, tokens, width]. */
@@ -155,6 +159,9 @@ const miai_node *fuse_attention(matcher *r, const miai_node *node) {
             continue;
         }
         choose_heads(&a);
+        if (size_varies(r->primes, a.key_heads * a.group)) { /* the numbers of heads are attributes */
+            return matcher_needs_sizes(r);
+        }
         choose_depth_order(&a);
         moves result = build_attention(r, &a);
         if (transposed) {

@@ -1,6 +1,7 @@
 #include "core/passes/patterns/fuse.h"
 
 #include "core/base/error.h"
+#include "core/passes/patterns/arithmetic.h"
 #include "core/passes/patterns/rules.h"
 #include "core/passes/rewrite.h"
 
@@ -15,6 +16,7 @@ static const rule_fn rules[] = {fuse_activation, fuse_norm,        fuse_norm_par
 static const miai_node *apply_rules(matcher *r, const miai_node *node) {
     for (size_t i = 0; node->input_count > 0 && node->dtype != MIAI_F64 && i < COUNT_OF(rules); i++) {
         const miai_node *found = rules[i](r, node);
+        found = found && same_shape(found, node) ? found : NULL; /* a template's primes do not add up */
         if (found && found->index < node->index) {
             return found;
         }
@@ -25,22 +27,36 @@ static const miai_node *apply_rules(matcher *r, const miai_node *node) {
     return node;
 }
 
+static bool awaits_sizes(const matcher *r, const miai_node *node) {
+    bool awaits = node->input_count > 0 || node->op == MIAI_OP_SHAPE;
+    for (size_t i = 0; awaits && i < node->input_count; i++) {
+        awaits = is_constant_in_plans(r, node->inputs[i]);
+    }
+    return awaits;
+}
+
 static const miai_node *fuse_node(graph *g, const miai_node *old, const miai_node *const *inputs, void *user) {
     matcher *r = user;
     r->g = g;
-    const miai_node *node = graph_add_like(g, old, inputs);
-    node = node ? apply_rules(r, node) : NULL;
+    const miai_node *copy = graph_add_copy(g, old, inputs);
+    const miai_node *node = copy ? apply_rules(r, copy) : NULL;
     node_facts *facts = node ? facts_of(r, node) : NULL;
     if (facts) {
         facts->readers += old->use_count;
+        facts->awaits_sizes |= r->primes->count > 0 && awaits_sizes(r, copy);
     }
     return node;
 }
 
-graph *pass_fuse_patterns(graph *sized, fold_cache *cache, miai_error *error) {
-    matcher r = {.cache = cache};
+graph *pass_fuse_template(graph *sized, const size_primes *primes, fold_cache *cache, miai_error *error) {
+    matcher r = {.cache = cache, .primes = primes};
     graph *result = sized ? graph_rewrite(sized, &(rewrite){.visit = fuse_node, .user = &r}, error) : NULL;
     free(r.facts);
     graph_free(sized);
     return result;
+}
+
+graph *pass_fuse_patterns(graph *sized, fold_cache *cache, miai_error *error) {
+    static const size_primes none;
+    return pass_fuse_template(sized, &none, cache, error);
 }

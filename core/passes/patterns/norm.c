@@ -35,7 +35,7 @@ static bool lines_up(const miai_node *node, rows of) {
 }
 
 /* Whether the node holds the rows' means, in any shape. */
-static bool is_mean(const miai_node *node, rows *of) {
+static bool is_mean(const matcher *r, const miai_node *node, rows *of) {
     double factor = 1;
     for (int i = 0; i < MOST_WRAPPERS; i++) {
         const miai_node *scaled = scaled_operand(node, &factor);
@@ -46,7 +46,8 @@ static bool is_mean(const miai_node *node, rows *of) {
     }
     miai_ints axes = node->attrs->axes;
     *of = (rows){node->inputs[0], node->inputs[0]->rank - (int)axes.count};
-    return axes.count > 0 && axes.items[0] == of->axis && row_length(*of) > 0 &&
+    bool needs_length = node->op == MIAI_OP_REDUCE_SUM && size_varies(r->primes, (int64_t)row_length(*of));
+    return axes.count > 0 && axes.items[0] == of->axis && row_length(*of) > 0 && !needs_length &&
            is_rounding_of(factor * (node->op == MIAI_OP_REDUCE_SUM ? (double)row_length(*of) : 1), 1,
                           node_written_type(node));
 }
@@ -58,8 +59,8 @@ static const miai_node *squared(const miai_node *node) {
     return is_square && same_shape(node, node->inputs[0]) ? node->inputs[0] : NULL;
 }
 
-static bool is_mean_square(const miai_node *node, rows *of) {
-    if (!is_mean(node, of)) {
+static bool is_mean_square(const matcher *r, const miai_node *node, rows *of) {
+    if (!is_mean(r, node, of)) {
         return false;
     }
     of->x = squared(of->x);
@@ -67,8 +68,8 @@ static bool is_mean_square(const miai_node *node, rows *of) {
 }
 
 /* Whether the node is x minus the means of its rows. */
-static bool is_centred(const miai_node *node, rows *of) {
-    return node->op == MIAI_OP_SUB && is_mean(node->inputs[1], of) && of->x == node->inputs[0] &&
+static bool is_centred(const matcher *r, const miai_node *node, rows *of) {
+    return node->op == MIAI_OP_SUB && is_mean(r, node->inputs[1], of) && of->x == node->inputs[0] &&
            lines_up(node->inputs[1], *of);
 }
 
@@ -84,10 +85,10 @@ static const miai_node *beside_scalar(const miai_node *node, miai_op op, double 
 
 /* Whether the node is the variance: the mean square of the centred rows, or the mean square minus the squared mean,
  * which may be clamped at 0. */
-static bool is_variance(const miai_node *node, rows of) {
+static bool is_variance(const matcher *r, const miai_node *node, rows of) {
     rows found;
-    if (is_mean_square(node, &found)) {
-        return found.axis == of.axis && is_centred(found.x, &found) && same_rows(found, of);
+    if (is_mean_square(r, node, &found)) {
+        return found.axis == of.axis && is_centred(r, found.x, &found) && same_rows(found, of);
     }
     double floor = 0;
     node = beside_scalar(node, MIAI_OP_MAX, &floor);
@@ -95,7 +96,7 @@ static bool is_variance(const miai_node *node, rows of) {
         return false;
     }
     const miai_node *mean = squared(node->inputs[1]);
-    return mean && is_mean(mean, &found) && same_rows(found, of) && is_mean_square(node->inputs[0], &found) &&
+    return mean && is_mean(r, mean, &found) && same_rows(found, of) && is_mean_square(r, node->inputs[0], &found) &&
            same_rows(found, of);
 }
 
@@ -143,8 +144,8 @@ static const miai_node *build_norm(matcher *r, const factorization *whole, size_
     miai_attrs attrs = {0};
     spread = beside_scalar(spread, MIAI_OP_ADD, &attrs.epsilon);
     rows of;
-    bool centred = is_centred(whole->factors[x_at], &of) && is_variance(spread, of);
-    if (!(centred || (is_mean_square(spread, &of) && of.x == whole->factors[x_at])) ||
+    bool centred = is_centred(r, whole->factors[x_at], &of) && is_variance(r, spread, of);
+    if (!(centred || (is_mean_square(r, spread, &of) && of.x == whole->factors[x_at])) ||
         !lines_up(whole->factors[root_at], of) || !isfinite(attrs.epsilon) || attrs.epsilon < 0) {
         return NULL;
     }

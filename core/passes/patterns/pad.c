@@ -24,19 +24,22 @@ const miai_node *fuse_empty_parts(matcher *r, const miai_node *node) {
     }
     const miai_node *result = count == 1 ? parts[0] : NULL;
     if (count > 1 && count < node->input_count) {
-        result = build_concat(r->g, parts, count, node->attrs->axis);
+        graph_node shorter = node_draft(node);
+        shorter.node.input_count = count;
+        result = graph_add_copy(r->g, &shorter.node, parts);
     }
     free(parts);
     return result;
 }
 
 /* If a Concat has only zeros around one part, returns that part and counts the zeros before and after it. */
-static const miai_node *padded_part(const miai_node *node, int64_t zeros[2]) {
+static const miai_node *padded_part(const matcher *r, const miai_node *node, int64_t zeros[2]) {
     const miai_node *part = NULL;
     zeros[0] = zeros[1] = 0;
     for (size_t i = 0; node->op == MIAI_OP_CONCAT && node->input_count <= 3 && i < node->input_count; i++) {
-        if (is_filled_with(node->inputs[i], 0)) {
-            zeros[part != NULL] += node->inputs[i]->shape[node->attrs->axis];
+        int64_t length = node->inputs[i]->shape[node->attrs->axis];
+        if (is_filled_with(node->inputs[i], 0) && !size_varies(r->primes, length)) {
+            zeros[part != NULL] += length;
         } else if (part) {
             return NULL;
         } else {
@@ -58,9 +61,9 @@ static bool is_finite_constant(const miai_node *node) {
 /* Moves one Concat into the pads or the weights. */
 static bool absorb_padding(matcher *r, const miai_node **inputs, int64_t group, int64_t pads[4]) {
     int64_t zeros[2];
-    const miai_node *part = padded_part(inputs[0], zeros);
+    const miai_node *part = padded_part(r, inputs[0], zeros);
     int64_t axis = part ? inputs[0]->attrs->axis : 0;
-    if (axis == 1 && group == 1 && is_finite_constant(inputs[1])) {
+    if (axis == 1 && group == 1 && !size_varies(r->primes, part->shape[1]) && is_finite_constant(inputs[1])) {
         inputs[1] = matcher_fold(r, build_slice(r->g, inputs[1], 1, zeros[0], zeros[0] + part->shape[1], 1));
     } else if (axis > 1 && pads[axis - 2] + zeros[0] <= LARGEST_PAD && pads[axis] + zeros[1] <= LARGEST_PAD) {
         pads[axis - 2] += zeros[0];
@@ -85,5 +88,7 @@ const miai_node *fuse_padded_conv(matcher *r, const miai_node *node) {
     }
     miai_attrs attrs = *node->attrs;
     attrs.pads = (miai_ints){4, pads};
-    return absorbed > 0 ? matcher_add(r, MIAI_OP_CONV, inputs, node->input_count, &attrs) : NULL;
+    graph_node padded = node_draft(node);
+    padded.node.attrs = &attrs;
+    return absorbed > 0 ? graph_add_copy(r->g, &padded.node, inputs) : NULL;
 }

@@ -1,9 +1,11 @@
 /*
- * RotaryEmbedding with constant tables: x * cos + swapped(x) * sin, where the members of each pair change places. A
- * pair is two neighbours, or one element from each half of a head.
+ * RotaryEmbedding: x * cos + swapped(x) * sin, where the members of each pair change places. A pair is two neighbours,
+ * or one element from each half of a head. The tables are constants, or are computed with two equal halves.
  */
 #include "core/passes/patterns/moves.h"
 #include "core/passes/patterns/rules.h"
+
+#define LONGEST_TABLE_CHAIN 8
 
 typedef struct rotation {
     const miai_node *x;         /* [N, H, T, D] or [N, T, H, D] */
@@ -24,9 +26,11 @@ static const miai_node *times_table(const miai_node *node, const miai_node **tab
 }
 
 static bool is_half_of(const miai_node *node, const miai_node *x, bool upper) {
-    bool fits = node->op == MIAI_OP_SLICE && node->inputs[0] == x && 2 * node->shape[3] == x->shape[3];
+    bool fits = node->op == MIAI_OP_SLICE && node->input_count == 1 && node->inputs[0] == x &&
+                node->attrs->axes.count == 4 && node->attrs->steps.count == 4 && 2 * node->shape[3] == x->shape[3];
     for (int axis = 0; fits && axis < 4; axis++) {
-        fits = node->attrs->starts.items[axis] == (axis == 3 && upper ? node->shape[3] : 0) &&
+        fits = node->attrs->axes.items[axis] == axis &&
+               node->attrs->starts.items[axis] == (axis == 3 && upper ? node->shape[3] : 0) &&
                node->attrs->steps.items[axis] == 1 && (axis == 3 || node->shape[axis] == x->shape[axis]);
     }
     return fits;
@@ -102,6 +106,46 @@ static bool match_rotation(matcher *r, const miai_node *straight, const miai_nod
            pairs_agree(found->tables[1], pair_distance(found), -sign);
 }
 
+/* The input whose rows the node keeps, element for element or through one function; or NULL. */
+static const miai_node *rows_source(const miai_node *node) {
+    double factor = 1;
+    bool keeps_rows = node->family == MIAI_FAMILY_UNARY || node->op == MIAI_OP_CAST || node->op == MIAI_OP_RESHAPE ||
+                      node->op == MIAI_OP_EXPAND;
+    const miai_node *source = keeps_rows ? node->inputs[0] : scaled_operand(node, &factor);
+    return source && source->rank > 0 && source->shape[source->rank - 1] == node->shape[node->rank - 1] ? source : NULL;
+}
+
+/* Whether each row of a computed table is one half twice over, as in cos(concat(angles, angles)). */
+static bool has_equal_halves(const miai_node *table) {
+    for (int depth = 0; table && table->op != MIAI_OP_CONCAT && depth < LONGEST_TABLE_CHAIN; depth++) {
+        table = rows_source(table);
+    }
+    return table && table->op == MIAI_OP_CONCAT && table->input_count == 2 && table->inputs[0] == table->inputs[1] &&
+           table->attrs->axis == table->rank - 1;
+}
+
+/* As times_table, for such a table. */
+static const miai_node *times_computed_table(const miai_node *node, const miai_node **table) {
+    for (size_t side = 0; node->op == MIAI_OP_MUL && node->rank == 4 && side < 2; side++) {
+        *table = node->inputs[1 - side];
+        if (same_shape(node, node->inputs[side]) && node->shape[3] > 1 &&
+            aligned_size(*table, 4, 3) == node->shape[3] && has_equal_halves(*table)) {
+            return node->inputs[side];
+        }
+    }
+    return NULL;
+}
+
+/* Decoders compute their tables from the positions of the tokens, in each run. */
+static bool match_computed_rotation(const miai_node *straight, const miai_node *crossed, rotation *found) {
+    *found = (rotation){0};
+    found->x = times_computed_table(straight, &found->tables[0]);
+    const miai_node *swapped = found->x ? times_computed_table(crossed, &found->tables[1]) : NULL;
+    double sign = 1;
+    return swapped && same_shape(swapped, found->x) && miai_node_count(swapped) > 0 &&
+           swaps_by_concat(swapped, found->x, &sign) && sign < 0;
+}
+
 /* Transposes between the layout of `x` and [N, T, H, D], in either direction. */
 static moves turned(const rotation *found, moves from) {
     return found->heads_first ? moves_transpose(from, INTS(0, 2, 1, 3)) : from;
@@ -118,7 +162,8 @@ static const miai_node *build_table(matcher *r, const rotation *found, size_t wh
     int64_t shape[] = {tables_vary(found, 0) ? own[0] : 1, own[1], own[2], own[3] / 2};
     shape[found->heads_first ? 1 : 2] = heads;
     int64_t start = (int64_t)pair_distance(found);
-    table = matcher_fold(r, build_slice(r->g, table, table->rank - 1, start, own[3], found->interleaved ? 2 : 1));
+    table = build_slice(r->g, table, table->rank - 1, start, own[3], found->interleaved ? 2 : 1);
+    table = matcher_fold(r, slice_with_open_ends(r->g, r->primes, table));
     moves spread = turned(found, moves_expand(moves_none(table), (miai_ints){4, shape}));
     return moves_build(r, spread, INTS(shape[0], rows, shape[1] * shape[2] / rows * shape[3]));
 }
@@ -171,7 +216,12 @@ static const miai_node *build_rotation(matcher *r, const rotation *found) {
     const int64_t tokens = source.shape[1];
     const int64_t heads = source.shape[2];
     const int64_t depth = source.shape[3];
-    const miai_node *paired = moves_keep_order(&source) ? paired_projection(r, found, &source) : NULL;
+    if (size_varies(r->primes, heads * depth)) {
+        return matcher_needs_sizes(r);
+    }
+    /* Pairing needs a table for each head, which is only free if it is a constant. */
+    const miai_node *paired =
+        found->tables[0]->data && moves_keep_order(&source) ? paired_projection(r, found, &source) : NULL;
     bool per_head = paired || tables_vary(found, found->heads_first ? 1 : 2);
     int64_t rows = per_head && !paired ? tokens * heads : tokens;
     const miai_node *inputs[3];
@@ -190,15 +240,43 @@ static const miai_node *build_rotation(matcher *r, const rotation *found) {
                        shape_as_ints(found->x));
 }
 
+/* As times_table, but the table may be one that only a plan can compute. */
+static const miai_node *times_plans_table(const matcher *r, const miai_node *node) {
+    if (node->op != MIAI_OP_MUL || node->rank != 4) {
+        return NULL;
+    }
+    size_t side = is_constant_in_plans(r, node->inputs[0]) ? 1 : 0;
+    const miai_node *table = node->inputs[1 - side];
+    return is_constant_in_plans(r, table) && aligned_size(table, 4, 3) == node->shape[3] ? node->inputs[side] : NULL;
+}
+
+static bool may_swap(const miai_node *node) {
+    return node->op == MIAI_OP_CONCAT || node->op == MIAI_OP_GATHER || node->op == MIAI_OP_MUL;
+}
+
+/* Matching reads the tables, so a template cannot tell whether such a node is a rotation. */
+static bool needs_real_sizes(const matcher *r, const miai_node *node) {
+    const miai_node *left = node->op == MIAI_OP_ADD ? times_plans_table(r, node->inputs[0]) : NULL;
+    const miai_node *right = left ? times_plans_table(r, node->inputs[1]) : NULL;
+    return right && (may_swap(left) || may_swap(right));
+}
+
 const miai_node *fuse_rotary(matcher *r, const miai_node *node) {
+    if (r->primes->count > 0 && needs_real_sizes(r, node)) {
+        return matcher_needs_sizes(r);
+    }
     rotation found;
     if (node->op != MIAI_OP_ADD || !miai_dtype_is_float(node->dtype) ||
         !(match_rotation(r, node->inputs[0], node->inputs[1], &found) ||
-          match_rotation(r, node->inputs[1], node->inputs[0], &found))) {
+          match_rotation(r, node->inputs[1], node->inputs[0], &found) ||
+          match_computed_rotation(node->inputs[0], node->inputs[1], &found) ||
+          match_computed_rotation(node->inputs[1], node->inputs[0], &found))) {
         return NULL;
     }
     /* Either order gives the right values. The one in which the tokens come first in memory needs no copy. */
     moves source = moves_behind(r, found.x, false);
     found.heads_first = source.base == found.x ? tables_vary(&found, 2) : !moves_keep_order(&source);
+    /* A single token may count as either. Computed tables should not be spread over the heads. */
+    found.heads_first |= !found.tables[0]->data && found.x->shape[2] == 1 && !tables_vary(&found, 1);
     return build_rotation(r, &found);
 }

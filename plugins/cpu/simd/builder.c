@@ -1,10 +1,11 @@
 #include "cpu/simd/builder.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 #define TASK_CYCLES 20000 /* less work than this is not worth waking a thread for */
 #define TASKS_PER_THREAD 16
+#define FIRST_BLOCK_BYTES 4096
+#define LARGEST_BLOCK_BYTES 32768
 
 /* Makes room for one more item. Returns NULL, and leaves `items` as it was, if memory runs out. */
 static void *grown(builder *b, void *items, size_t count, size_t *capacity, size_t item_size) {
@@ -17,21 +18,73 @@ static void *grown(builder *b, void *items, size_t count, size_t *capacity, size
     return more;
 }
 
+/* Memory that lasts as long as the program. It is not zeroed. */
+static void *program_memory(builder *b, size_t bytes) {
+    program_block *block = b->code->blocks;
+    bytes = round_up(bytes, sizeof(max_align_t));
+    if (!block || block->size - block->used < bytes) {
+        size_t size = larger(bytes, block ? smaller(2 * block->size, LARGEST_BLOCK_BYTES) : FIRST_BLOCK_BYTES);
+        block = malloc(sizeof *block + size);
+        if (!block) {
+            b->failed = true;
+            return NULL;
+        }
+        *block = (program_block){.next = b->code->blocks, .size = size};
+        b->code->blocks = block;
+    }
+    block->used += bytes;
+    return (char *)block->data + block->used - bytes;
+}
+
 step *step_new(builder *b, const char *kernel, task_fn run, size_t task_count, const void *plan, size_t plan_bytes) {
-    step *made = malloc(sizeof *made);
-    void *copy = malloc(plan_bytes);
-    if (!made || !copy) {
-        free(made);
-        free(copy);
-        b->failed = true;
+    step *made = program_memory(b, sizeof *made);
+    void *copy = made ? program_memory(b, plan_bytes) : NULL;
+    if (!copy) {
         b->spare = (step){0};
         return &b->spare;
     }
     *made = (step){.run = run, .task_count = task_count, .phase_count = 1, .plan = memcpy(copy, plan, plan_bytes)};
-    (void)snprintf(made->kernel, sizeof made->kernel, "%s", kernel);
+    step_name_add(made, kernel);
     made->made_before = b->code->last_made;
     b->code->last_made = made;
     return made;
+}
+
+void step_name_add(step *named, const char *text) {
+    size_t length = strlen(named->kernel);
+    memcpy(named->kernel + length, text, smaller(strlen(text), sizeof named->kernel - 1 - length));
+}
+
+void step_name_add_number(step *named, const char *prefix, size_t number) {
+    char digits[24] = {0};
+    char *first = digits + sizeof digits - 1;
+    do {
+        *--first = (char)('0' + number % 10);
+        number /= 10;
+    } while (number > 0);
+    step_name_add(named, prefix);
+    step_name_add(named, first);
+}
+
+static void start_epilogue(builder *b, step_epilogue *epilogue) {
+    open_epilogue *room = b->free_epilogues ? b->free_epilogues : program_memory(b, sizeof *room);
+    b->free_epilogues = b->free_epilogues ? room->next_free : NULL;
+    room = room ? room : &b->spare_epilogue;
+    memset(room->places, 0, sizeof room->places); /* a unary stage sets none */
+    epilogue->stages = room->stages;
+    epilogue->places = room->places;
+}
+
+static void finish_epilogue(builder *b, step_epilogue *epilogue) {
+    open_epilogue *room = (open_epilogue *)epilogue->stages;
+    stage *stages = room ? program_memory(b, epilogue->count * sizeof *stages) : NULL;
+    place *places = stages ? program_memory(b, epilogue->count * sizeof *places) : NULL;
+    if (places && !b->failed) {
+        epilogue->stages = memcpy(stages, room->stages, epilogue->count * sizeof *stages);
+        epilogue->places = memcpy(places, room->places, epilogue->count * sizeof *places);
+        room->next_free = b->free_epilogues;
+        b->free_epilogues = room;
+    }
 }
 
 static void mark_use(builder *b, place at) {
@@ -48,6 +101,7 @@ void step_emit(builder *b, step *done) {
     if (!steps) {
         return;
     }
+    finish_epilogue(b, &done->epilogue);
     mark_use(b, done->output);
     for (size_t i = 0; i < MAX_STEP_INPUTS; i++) {
         mark_use(b, done->inputs[i]);
@@ -121,6 +175,7 @@ void step_add_store(builder *b, step *opened, const miai_node *node) {
 void step_open(builder *b, step *opened, const miai_node *node, frame cut) {
     value *known = &b->values[node->index];
     view shape = view_of_shape(node);
+    start_epilogue(b, &opened->epilogue);
     opened->epilogue.cut = cut;
     opened->epilogue.samples = view_extent(&shape, cut.order, 0, cut.first_point);
     opened->epilogue.points = view_extent(&shape, cut.order, cut.first_point, cut.first_column);

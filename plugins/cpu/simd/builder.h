@@ -26,6 +26,13 @@ typedef struct value {
     size_t output_number; /* 1 for the graph's first output; 0 for a node that is no output */
 } value;
 
+/* Room for the epilogue of an open step. An emitted step keeps only the stages that it has. */
+typedef struct open_epilogue {
+    stage stages[MAX_STAGES];
+    place places[MAX_STAGES];
+    struct open_epilogue *next_free;
+} open_epilogue;
+
 typedef struct builder {
     cpu_device *device;
     const kernels *kernels;
@@ -39,12 +46,17 @@ typedef struct builder {
     size_t buffer_capacity;
     float *staging; /* f32 weights on their way to int16 */
     size_t staging_floats;
+    open_epilogue *free_epilogues;
     bool failed;
     step spare;
+    open_epilogue spare_epilogue;
 } builder;
 
 /* Makes a step, with a copy of `plan`. The step runs only once step_emit has appended it to the program. */
 step *step_new(builder *b, const char *kernel, task_fn run, size_t task_count, const void *plan, size_t plan_bytes);
+/* These append to the step's name in profiles. They are much quicker than snprintf. */
+void step_name_add(step *named, const char *text);
+void step_name_add_number(step *named, const char *prefix, size_t number);
 void step_emit(builder *b, step *done);
 /* Emits a step that writes all of `node` to its `output`, packed in `order`. */
 void step_emit_node(builder *b, step *done, const miai_node *node, layout order);

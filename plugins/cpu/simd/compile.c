@@ -101,7 +101,10 @@ bool has_planner(const miai_node *node) {
 static void note_sources_and_outputs(builder *b) {
     const miai_graph *graph = b->graph;
     for (size_t i = 0; i < graph->node_count; i++) {
-        b->values[i] = (value){.stored = view_of_shape(graph->nodes[i]), .head = i};
+        b->values[i].head = i;
+        if (graph->nodes[i]->input_count == 0) {
+            b->values[i].stored = view_of_shape(graph->nodes[i]);
+        }
         if (graph->nodes[i]->op == MIAI_OP_CONSTANT) {
             b->values[i].stored.at = (place){PLACE_CONSTANT, 0, graph->nodes[i]->data, 0};
         }
@@ -152,6 +155,17 @@ static void list_step_nodes(builder *b) {
     }
 }
 
+/* Freeing a program then reads only the steps that it must, long after they have left the processor's caches. */
+static void keep_weighted_steps(program *code) {
+    for (step **link = &code->last_made; *link;) {
+        if ((*link)->weights) {
+            link = &(*link)->made_before;
+        } else {
+            *link = (*link)->made_before;
+        }
+    }
+}
+
 static void plan_graph(builder *b) {
     note_sources_and_outputs(b);
     for (size_t i = 0; i < b->graph->node_count && !b->failed; i++) {
@@ -166,6 +180,7 @@ static void plan_graph(builder *b) {
     if (!b->failed) {
         list_step_nodes(b);
     }
+    keep_weighted_steps(b->code);
 }
 
 miai_status program_compile(cpu_device *device, const miai_graph *graph, program **result, miai_error *error) {

@@ -121,11 +121,12 @@ void program_free(cpu_device *device, program *code) {
     if (!code) {
         return;
     }
-    while (code->last_made) {
-        step *gone = code->last_made;
-        code->last_made = gone->made_before;
+    for (step *gone = code->last_made; gone; gone = gone->made_before) {
         weights_release(device, gone->weights);
-        free(gone->plan);
+    }
+    while (code->blocks) {
+        program_block *gone = code->blocks;
+        code->blocks = gone->next;
         free(gone);
     }
     free((void *)code->steps);

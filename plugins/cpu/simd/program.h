@@ -16,8 +16,8 @@ typedef struct step_epilogue {
     frame cut;
     size_t samples, points, columns;
     size_t count;
-    stage stages[MAX_STAGES]; /* `data` is filled in for each run, from `places` */
-    place places[MAX_STAGES];
+    stage *stages; /* `data` is filled in for each run, from `places` */
+    place *places;
     uint8_t rereads[MAX_STAGES]; /* of a store: how many readers its value has besides the next stage */
 } step_epilogue;
 
@@ -58,8 +58,17 @@ typedef struct task_range {
     atomic_size_t stolen;
 } task_range;
 
+/* A block of a program's memory. Steps are cut from these, since a new length must be quick to compile and to free. */
+typedef struct program_block {
+    struct program_block *next;
+    size_t used;
+    size_t size;
+    max_align_t data[];
+} program_block;
+
 typedef struct program {
-    step *last_made; /* owns all steps */
+    program_block *blocks;
+    step *last_made; /* the list of all steps, and once compiled, of those with weights */
     step **steps;
     size_t step_count;
     const miai_node **step_nodes;

@@ -6,10 +6,13 @@
 
 view view_of_shape(const miai_node *node) {
     view result = {.element_size = miai_dtype_size(node->dtype), .rank = node->rank};
-    for (int axis = 0; axis < node->rank; axis++) {
+    size_t stride = 1;
+    for (int axis = node->rank - 1; axis >= 0; axis--) {
         result.shape[axis] = (size_t)node->shape[axis];
+        result.strides[axis] = (int64_t)stride;
+        stride *= result.shape[axis];
     }
-    return view_packed(result, ROW_MAJOR);
+    return result;
 }
 
 static void signed_shape(const view *source, int64_t *shape) {

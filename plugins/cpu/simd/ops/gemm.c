@@ -1,7 +1,6 @@
 #include "cpu/simd/ops/gemm.h"
 
 #include <math.h>
-#include <stdio.h>
 
 /* The blocking keeps a pass's left rows, its sums and two pieces of the weights in L2. */
 #define CHUNK_K SUM_BLOCK
@@ -175,7 +174,8 @@ step *gemm_step(builder *b, const miai_node *node, const char *kernel, gemm_plan
     if (plan.drops_zeros && !b->failed && !(made->weights && has_finite_weights(b, &plan, made->weights))) {
         plan.drops_zeros = ((gemm_plan *)made->plan)->drops_zeros = false;
     }
-    (void)snprintf(made->kernel, sizeof made->kernel, "%s_%zux%zu%s", kernel, plan.right.tile.rows, plan.right.width,
-                   plan.drops_zeros ? "_sparse" : int16_suffix(&plan.int16));
+    step_name_add_number(made, "_", plan.right.tile.rows);
+    step_name_add_number(made, "x", plan.right.width);
+    step_name_add(made, plan.drops_zeros ? "_sparse" : int16_suffix(&plan.int16));
     return made;
 }
