@@ -1,4 +1,4 @@
-/* Kernels for integers, bools, float64, comparisons and casts. Their results are the same at every ISA. */
+/* Kernels for integers, bools, float64, comparisons and casts. Only float64 sums differ between ISAs. */
 #ifndef MIAI_CPU_SIMD_INTEGER_INTEGER_H
 #define MIAI_CPU_SIMD_INTEGER_INTEGER_H
 

@@ -117,6 +117,9 @@ MAP(f64_equal, double, uint8_t, x[i] == y[i])
 MAP(f64_less, double, uint8_t, x[i] < y[i])
 MAP(f64_at_most, double, uint8_t, x[i] <= y[i])
 MAP(f64_to_f32, double, float, x[i])
+REDUCTION(f64_reduce_sum, double, 0, total + x)
+REDUCTION(f64_reduce_min, double, INFINITY, (x < total) | (x != x) ? x : total)
+REDUCTION(f64_reduce_max, double, -INFINITY, (x > total) | (x != x) ? x : total)
 
 static const integer_kernels f64_kernels = {
     .maps[MIAI_OP_ABS] = f64_abs,
@@ -134,6 +137,9 @@ static const integer_kernels f64_kernels = {
     .maps[MIAI_OP_WHERE] = where_64,
     .fill = fill_64,
     .casts[MIAI_F32] = f64_to_f32,
+    .reductions[MIAI_OP_REDUCE_SUM] = f64_reduce_sum,
+    .reductions[MIAI_OP_REDUCE_MIN] = f64_reduce_min,
+    .reductions[MIAI_OP_REDUCE_MAX] = f64_reduce_max,
 };
 
 const integer_kernels *const KERNEL_TABLES[DTYPE_COUNT] = {

@@ -56,6 +56,10 @@ static size_t task_count_of(const builder *b, const miai_node *node) {
 }
 
 void plan_float64(builder *b, const miai_node *node) {
+    if (node->family == MIAI_FAMILY_REDUCTION && b->integer[MIAI_F64]->reductions[node->op]) {
+        plan_reduction(b, node);
+        return;
+    }
     float64_plan plan = {node, kernel_for(node)};
     step *made = step_new(b, "scalar_f64", run_float64, task_count_of(b, node), &plan, sizeof plan);
     for (size_t i = 0; i < node->input_count; i++) {

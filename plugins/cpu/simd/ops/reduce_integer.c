@@ -9,6 +9,7 @@ typedef struct integer_reduce_plan {
     size_t parts;
     size_t element_size;
     size_t column_blocks;
+    const char *name;
 } integer_reduce_plan;
 
 static void run_integer_reduction(const job *run, size_t task, void *scratch) {
@@ -35,18 +36,23 @@ static step *new_step(builder *b, const integer_reduce_plan *plan, place source)
     size_t bytes = plan->sizes.reduced / plan->parts * smaller(plan->sizes.inner * plan->element_size, BLOCK_BYTES);
     size_t items = plan->sizes.outer * plan->parts * plan->column_blocks;
     size_t tasks = task_count_for(b, items, bytes / BYTES_PER_CYCLE + 30);
-    step *made = step_new(b, "reduce_integer", run_integer_reduction, tasks, plan, sizeof *plan);
+    step *made = step_new(b, plan->name, run_integer_reduction, tasks, plan, sizeof *plan);
     made->inputs[0] = source;
     return made;
 }
 
 step *integer_reduction_step(builder *b, const miai_node *node, place source, reduction_sizes sizes) {
-    integer_reduce_plan plan = {b->integer[node->dtype]->reductions[node->op], sizes, 1, miai_dtype_size(node->dtype),
-                                0};
+    integer_reduce_plan plan = {b->integer[node->dtype]->reductions[node->op],
+                                sizes,
+                                1,
+                                miai_dtype_size(node->dtype),
+                                0,
+                                node->dtype == MIAI_F64 ? "reduce_f64" : "reduce_integer"};
     size_t row_bytes = sizes.inner * plan.element_size;
     plan.column_blocks = divide_up(row_bytes, BLOCK_BYTES);
     size_t parts = task_count_for(b, sizes.reduced * sizes.outer * row_bytes / BYTES_PER_CYCLE, 1);
-    if (sizes.outer * plan.column_blocks < b->threads && parts > 1) {
+    bool may_split = node->dtype != MIAI_F64; /* whose bits would then depend on the number of threads */
+    if (may_split && sizes.outer * plan.column_blocks < b->threads && parts > 1) {
         integer_reduce_plan split = plan;
         split.parts = plan.sizes.reduced = smaller(parts, sizes.reduced);
         view totals = {.element_size = plan.element_size, .rank = 3, .shape = {sizes.outer, split.parts, sizes.inner}};
