@@ -7,8 +7,8 @@
 
 #include <stdlib.h>
 
-miai_status stage_cases_open(stage_cases *cases, const staging *cut, const harness_pair *sides, miai_error *error) {
-    *cases = (stage_cases){.sides = sides};
+miai_status stage_cases_open(stage_cases *cases, const staging *cut, stage_judge judge, miai_error *error) {
+    *cases = (stage_cases){.judge = judge};
     cases->items = arena_alloc(&cases->memory, cut->stage_count, sizeof *cases->items);
     cases->count = cases->items ? cut->stage_count : 0;
     return cases->items ? MIAI_OK : error_no_memory(error);
@@ -17,7 +17,7 @@ miai_status stage_cases_open(stage_cases *cases, const staging *cut, const harne
 void stage_cases_close(stage_cases *cases) {
     for (stage_case *item = cases->items; item && item < cases->items + cases->count; item++) {
         harness_run_end(&item->expected);
-        harness_close(item->judge);
+        harness_close(item->tester);
         graph_free(item->sized);
     }
     arena_free(&cases->memory);
@@ -33,6 +33,7 @@ static void keep_case(stage_cases *cases, stage_case *item, const miai_context *
     graph_free(item->sized);
     item->sized = size_running_stage(context, &cases->error);
     item->run = item->run_count;
+    item->not_finite = item->differs ? item->not_finite : SIZE_MAX;
     item->inputs = arena_copy(&cases->memory, context->running.inputs, count * sizeof *item->inputs);
     for (size_t i = 0; item->inputs && i < count; i++) {
         item->inputs[i].data = arena_copy(&cases->memory, item->inputs[i].data, tensor_bytes(&item->inputs[i]));
@@ -65,7 +66,7 @@ static bool all_agree(const disagreement *found, size_t count, const leeway_list
 
 static bool results_differ(stage_cases *cases, const miai_context *context, const miai_tensor *actual,
                            const miai_tensor *expected) {
-    double tolerance = cases->sides->tolerance;
+    double tolerance = cases->judge.sides->tolerance;
     size_t count = context->running.graph->result_count;
     disagreement found = {NULL, context->running.inputs, actual, expected, tolerance, tolerance, false};
     leeway_list extra = {0};
@@ -74,7 +75,7 @@ static bool results_differ(stage_cases *cases, const miai_context *context, cons
     }
     graph *sized = size_running_stage(context, &cases->error);
     found.graph = sized;
-    bool agree = sized && leeway_measure(&extra, cases->sides->against, &found, &cases->error) == MIAI_OK &&
+    bool agree = sized && leeway_measure(&extra, cases->judge.sides->against, &found, &cases->error) == MIAI_OK &&
                  extra.items && all_agree(&found, count, &extra);
     leeway_free(&extra);
     graph_free(sized);
@@ -82,12 +83,12 @@ static bool results_differ(stage_cases *cases, const miai_context *context, cons
 }
 
 static miai_status run_expected(stage_cases *cases, stage_case *item, const running_graph *running) {
-    if (item->judge) {
-        return harness_repeat(item->judge, running->inputs, &item->expected, &cases->error);
+    if (item->tester) {
+        return harness_repeat(item->tester, running->inputs, &item->expected, &cases->error);
     }
-    item->judge = harness_for_graph(cases->sides->against, running->graph, &cases->error);
-    return item->judge ? harness_run_model(item->judge, running->inputs, &item->expected, &cases->error)
-                       : cases->error.status;
+    item->tester = harness_for_graph(cases->judge.sides->against, running->graph, &cases->error);
+    return item->tester ? harness_run_model(item->tester, running->inputs, &item->expected, &cases->error)
+                        : cases->error.status;
 }
 
 static void judge_run(stage_cases *cases, stage_case *item, const miai_context *context) {
@@ -101,7 +102,7 @@ static void judge_run(stage_cases *cases, stage_case *item, const miai_context *
         return;
     }
     item->not_finite = SIZE_MAX;
-    for (size_t i = context->running.graph->result_count; cases->sides->wants_finite && i-- > 0;) {
+    for (size_t i = context->running.graph->result_count; cases->judge.sides->wants_finite && i-- > 0;) {
         item->not_finite = finite_find_fault(&expected[i]) != SIZE_MAX ? i : item->not_finite;
     }
     item->differs = item->not_finite != SIZE_MAX || results_differ(cases, context, actual, expected);
@@ -112,7 +113,7 @@ void stage_cases_note(void *user, miai_context *context) {
     stage_cases *cases = user;
     stage_case *item = &cases->items[context->running.stage];
     if (cases->error.status == MIAI_OK && !item->differs) {
-        if (cases->sides) {
+        if (cases->judge.sides && item->run_count >= cases->judge.first_run) {
             judge_run(cases, item, context);
         }
         if (cases->error.status == MIAI_OK && (item->differs || !item->sized)) {
@@ -122,9 +123,9 @@ void stage_cases_note(void *user, miai_context *context) {
     item->run_count++;
 }
 
-miai_status stage_cases_record(stage_cases *cases, harness *runner, const miai_tensor *inputs,
-                               const harness_pair *sides, miai_error *error) {
-    if (stage_cases_open(cases, harness_session(runner)->staging, sides, error) != MIAI_OK) {
+miai_status stage_cases_record(stage_cases *cases, harness *runner, const miai_tensor *inputs, stage_judge judge,
+                               miai_error *error) {
+    if (stage_cases_open(cases, harness_session(runner)->staging, judge, error) != MIAI_OK) {
         return MIAI_ERROR_MEMORY;
     }
     miai_error cause;

@@ -94,7 +94,7 @@ static void weigh(survey *found) {
 
 static miai_status watch_run(stage_cases *cases, miai_context *context, const miai_tensor *inputs, size_t input_count,
                              miai_error *error) {
-    miai_status status = stage_cases_open(cases, context->session->staging, NULL, error);
+    miai_status status = stage_cases_open(cases, context->session->staging, (stage_judge){0}, error);
     context->observer = (plan_observer){.after = stage_cases_note, .user = cases};
     status = status == MIAI_OK ? miai_run(context, inputs, input_count, error) : status;
     context->observer = (plan_observer){0};

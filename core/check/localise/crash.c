@@ -119,7 +119,7 @@ static miai_status search_graph(crash_search *job, bool is_last, json_builder *j
 static miai_status search_stages(crash_search *job, const localise_request *of_model, json_builder *json,
                                  miai_error *error) {
     stage_cases cases;
-    miai_status status = stage_cases_record(&cases, of_model->sides.against, of_model->inputs, NULL, error);
+    miai_status status = stage_cases_record(&cases, of_model->sides.against, of_model->inputs, (stage_judge){0}, error);
     for (size_t i = 0; status == MIAI_OK && i < cases.count && !job->has_reported; i++) {
         if (cases.items[i].sized) {
             localise_request request = *of_model;

@@ -94,8 +94,11 @@ miai_status localise_in_stages(const localise_request *request, json_builder *js
     job.groups = json_add_array(&job.all, job.all.root, "groups");
     harness_pair judges = request->sides;
     judges.wants_finite = request->not_finite != SIZE_MAX;
+    /* Each stage's first run is searched in any case. Whether it differs as a whole only helps to explain a mismatch.
+     */
+    stage_judge judge = {&judges, request->mismatch ? 0 : 1};
     stage_cases cases;
-    miai_status status = stage_cases_record(&cases, request->sides.tested, request->inputs, &judges, error);
+    miai_status status = stage_cases_record(&cases, request->sides.tested, request->inputs, judge, error);
     for (size_t i = 0; status == MIAI_OK && i < cases.count && (request->whole_series || !result->has_fault); i++) {
         status = cases.items[i].sized ? search_stage(&job, &cases.items[i], i, error) : MIAI_OK;
     }
