@@ -52,6 +52,7 @@ static miai_status grow_host(twin *target, size_t bytes, size_t kept_bytes, miai
     if (target->host) {
         memcpy(grown, target->host, kept_bytes);
     }
+    system_discard(target->host, target->host_capacity);
     system_deallocate(target->host);
     target->host = grown;
     target->host_capacity = capacity;

@@ -198,6 +198,29 @@ START_TEST(generation_takes_few_allocations_and_stops_growing) {
 }
 END_TEST
 
+/* A failed allocation must leave nothing behind that changes a later plan. */
+START_TEST(planning_survives_each_failed_allocation) {
+    miai_context *context = fixture_context(decoder(16), CONFIG("backend", "cpu", "threads", "1"));
+    float expected[WIDTH];
+    size_t before = allocations_counted();
+    memcpy(expected, run_decoder(context, 7), sizeof expected);
+    size_t count = allocations_counted() - before;
+    miai_context_free(context);
+    for (size_t spared = 0; spared < count; spared++) {
+        size_t held = allocations_held();
+        context = fixture_context(decoder(16), CONFIG("backend", "cpu", "threads", "1"));
+        allocations_fail(spared, 1);
+        const float *got = run_decoder(context, 7);
+        allocations_fail(0, 0);
+        got = got ? got : run_decoder(context, 7);
+        ck_assert_ptr_nonnull(got);
+        ck_assert_mem_eq(got, expected, sizeof expected);
+        miai_context_free(context);
+        ck_assert_uint_eq(allocations_held(), held);
+    }
+}
+END_TEST
+
 /* Among these lengths are those of the model's fixed sizes, and the primes that a template uses in their place. */
 START_TEST(results_do_not_depend_on_earlier_lengths) {
     static const int64_t lengths[] = {11, 3, 13, 4, 0, 12, 1, 143, 2, 10, 121, 40};
@@ -298,6 +321,7 @@ UNIT_SUITE(lengths) {
     tcase_add_loop_test(tests, a_new_length_compiles_one_layers_attention, 1, 3);
 #ifdef HAVE_CPU_BACKEND
     tcase_add_test(tests, generation_takes_few_allocations_and_stops_growing);
+    tcase_add_test(tests, planning_survives_each_failed_allocation);
     tcase_add_test(tests, results_do_not_depend_on_earlier_lengths);
 #endif
     tcase_add_loop_test(tests, the_cache_is_bounded_in_bytes_and_in_plans, 0,

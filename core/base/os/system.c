@@ -16,7 +16,7 @@
 #include <unistd.h>
 
 #define CACHE_LINE_BYTES 64
-#define LEAST_DISCARDED_BYTES ((size_t)1 << 20)
+#define LEAST_DISCARDED_BYTES ((size_t)128 << 10)
 #define HUGE_PAGE_BYTES ((size_t)2 << 20)
 
 double system_seconds(void) {
