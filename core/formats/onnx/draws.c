@@ -83,8 +83,9 @@ static const miai_node *as_real(graph *g, const miai_node *fixed, int unit, miai
 static double last_below(double bound, miai_dtype dtype) {
     uint64_t element = 0;
     double rounded = bound;
-    for (double gap = fmax(fabs(bound) * 0x1p-53, 0x1p-149); rounded >= bound; gap *= 2) {
-        element_set(&element, dtype, 0, bound - gap);
+    double least_gap = fmax(fabs(bound) * 0x1p-53, 0x1p-149);
+    for (int doublings = 0; rounded >= bound; doublings++) {
+        element_set(&element, dtype, 0, bound - ldexp(least_gap, doublings));
         rounded = element_get(&element, dtype, 0);
     }
     return rounded;

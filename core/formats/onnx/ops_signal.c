@@ -28,7 +28,7 @@ static const miai_node *spectrum_of(graph *g, const miai_node *x, bool onesided)
 static const miai_node *conjugated(graph *g, const miai_node *x) {
     const miai_node *parts = x ? size_of(g, x, x->rank - 1) : NULL;
     const miai_node *signs = slice_between(g, build_ints(g, INTS(1, -1)), 0, size_number(g, 0), parts);
-    return signs ? times(g, x, as_type(g, signs, x->dtype)) : NULL;
+    return x ? times(g, x, as_type(g, signs, x->dtype)) : NULL;
 }
 
 static const miai_node *inverse_of(graph *g, const miai_node *x, const miai_node *length) {

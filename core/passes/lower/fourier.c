@@ -52,7 +52,7 @@ static const miai_node *finish_table(graph *g, const table *filled) {
 static const miai_node *transform_directly(graph *g, const miai_node *x, const miai_node *window, int64_t bins) {
     int64_t length = x->shape[1];
     int64_t parts = x->shape[2];
-    phasor roots[LONGEST_DIRECT];
+    phasor roots[LONGEST_DIRECT] = {0};
     for (int64_t i = 0; i < length; i++) {
         roots[i] = root_of_unity(i, length);
     }
