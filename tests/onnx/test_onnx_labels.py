@@ -147,8 +147,9 @@ def test_attention_stays_one_kernel_if_its_heads_follow_from_labels(tmp_path):
 
 
 def test_a_model_that_needs_its_labels_to_load_is_held_to_them(tmp_path):
-    choices = {**CHOICES, "else_branch": branch(op("ImageDecoder", ["b"], ["other"]))}
+    choices = {**CHOICES, "else_branch": branch(op("Binarizer", ["b"], ["other"], domain="ai.onnx.ml"))}
     model = pair_model([*ROWS, op("Equal", ["a_rows", "b_rows"], ["equal"]), op("If", ["equal"], ["y"], **choices)])
+    model.opset_import.append(helper.make_opsetid("ai.onnx.ml", 1))
     agree(tmp_path, model, {"a": floats(3, 4), "b": floats(3, 4)})
     save_inputs(tmp_path, a=floats(3, 4), b=floats(1, 4))
     refused("run", tmp_path / "model.onnx", "--input-dir", tmp_path, saying=["has n=1", "has n=3"])
