@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from onnx_models import agree, agree_on_op, helper, make_model, one_op, refusal, run_onnxruntime, save
-from support import miai
+from support import miai, miai_json
 
 GATES = {"LSTM": 4, "GRU": 3, "RNN": 1}
 WAYS = {"cpu": (), "lowered": ("--set", "lowering=always"), "reference": ("--backend", "reference")}
@@ -163,3 +163,12 @@ def test_long_sequence_is_not_unrolled(tmp_path):
     path = save(tmp_path, one_op("RNN", arrays[:3], constant=WEIGHTS, **rest)[0])
     failed = miai("bench", path, "--backend", "cpu", "--set", "lowering=always", status=2)
     assert "8193 steps are more than the limit of 8192" in failed.stderr
+
+
+@pytest.mark.pocl
+@pytest.mark.parametrize(("backends", "kernels"), [("opencl,cpu", 1), ("opencl", 0)])
+def test_a_later_backend_takes_the_layer_whole(tmp_path, backends, kernels):
+    arrays, rest = layer("RNN", lengths=(1,), steps=6, units=4, features=4)
+    agree_on_op(tmp_path, "RNN", arrays[:3], ("--backend", backends), constant=WEIGHTS, **rest)
+    steps = miai_json("info", tmp_path / "model.onnx", "--backend", backends)["plan"]["steps"]
+    assert [step["kernel"] for step in steps].count("rnn") == kernels
