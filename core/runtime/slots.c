@@ -188,7 +188,8 @@ static miai_status grow(slot_table *table, twin **buffer, size_t bytes, size_t k
     if (!*buffer) {
         twin *made = arena_alloc(&table->memory, 1, sizeof *made);
         if (!made || twin_list_add(&table->twins, made, error) != MIAI_OK) {
-            return error_no_memory(error);
+            error_no_memory(error);
+            return MIAI_ERROR_MEMORY;
         }
         twin_init(made);
         *buffer = made;
@@ -214,7 +215,7 @@ miai_status slot_reserve(slot_table *table, tensor_slot *target, miai_error *err
 
 miai_status slot_keep(slot_table *table, tensor_slot *target, miai_error *error) {
     const void *data = target->tensor.data;
-    if (data && (buffer_has(target->own, data) || slot_tables_own(table, data))) {
+    if (buffer_has(target->own, data) || slot_tables_own(table, data)) {
         return MIAI_OK;
     }
     miai_status status = copy_to(table, &target->own, 0, target, error);

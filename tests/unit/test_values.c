@@ -118,6 +118,15 @@ static void assert_counts_up(const miai_tensor *tensor, int64_t count) {
     }
 }
 
+static bool has_values(const float *data, const float *expected, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        if (data[i] != expected[i]) {
+            return false;
+        }
+    }
+    return true;
+}
+
 /* ---- Tests ---- */
 
 START_TEST(a_growing_cache_moves_only_when_it_is_read) {
@@ -220,7 +229,7 @@ START_TEST(state_goes_round_with_no_allocation) {
         const void *before = state.data;
         state.data =
             status != MIAI_OK ? NULL : (value ? miai_value_read(value, &error) : miai_output(context, "next"))->data;
-        if (!state.data || state.data == before || memcmp(state.data, i % 2 ? start : reversed, sizeof start) != 0) {
+        if (!state.data || state.data == before || !has_values(state.data, i % 2 ? start : reversed, 6)) {
             ck_abort_msg("run %d went wrong: %s", i, error.message);
         }
     }
