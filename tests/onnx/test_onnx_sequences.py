@@ -20,11 +20,14 @@ SHAPES = pytest.mark.parametrize("shape", ["3, 5, 4", "a, b, c"])
         ("<axis = -2>(x, parts)", "axis = -2"),
         ("<axis = 0, keepdims = 0>(x)", "axis = 1"),
         ("<axis = 2, keepdims = 0>(x)", "axis = 0, new_axis = 1"),
+        ("<axis = 1, keepdims = 0>(x, one)", "axis = 1"),  # as PyTorch exports unbind
+        ("<axis = 1, keepdims = 0>(x, parts)", "axis = 1"),
         ("<axis = 1>(x)", "axis = -1, new_axis = 1"),
     ],
 )
 def test_split_and_join(tmp_path, shape, split, join):
     model = text_model(f"""g (float[{shape}] x, int64[k] parts, int64 place) => (y, item, length) {{
+        one = int 1
         two = int 2
         items = SplitToSequence{split}
         y = ConcatFromSequence<{join}>(items)

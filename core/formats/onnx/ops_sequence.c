@@ -138,7 +138,9 @@ static void convert_split(onnx_call *call) {
         return;
     }
     int axis = onnx_axis(call, onnx_int(call, "axis", 0), x->rank);
-    bool keeps_axis = onnx_flag(call, "keepdims", true) || split;
+    /* The spec ignores keepdims if there is a split. But PyTorch's unbind gives a 1, and ONNX Runtime heeds both. */
+    bool gives_single_rows = !split || (split->rank == 0 && size_is(split, 1));
+    bool keeps_axis = onnx_flag(call, "keepdims", true) || !gives_single_rows;
     const miai_node *lengths = part_lengths(call, split ? split : size_number(g, 1), size_of(g, x, axis));
     if (!onnx_failed(call)) {
         bool is_short = node_is_sized(lengths) && miai_node_count(lengths) <= LONGEST_LIST;
