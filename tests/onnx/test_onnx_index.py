@@ -94,6 +94,20 @@ def test_top_k(tmp_path, symbolic, constant):
         agree_on_op(tmp_path, "TopK", [x, i64([k])], outputs=2, constant=constant, symbolic=symbolic, **attrs)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, np.int64])
+@pytest.mark.parametrize("largest", [0, 1])
+def test_top_k_of_long_lines(tmp_path, dtype, largest):
+    """cpu sorts only as far as k. The lines are random, full of ties, rising, falling, and mostly NaN."""
+    noise, ramp = values(3000) * 300, np.arange(-1500, 1500)
+    gaps = np.where(ramp % 50 == 7, noise, 0 if dtype == np.int64 else NAN)
+    x = np.stack([noise, np.round(noise / 200), ramp, -ramp, gaps], 1).astype(dtype)
+    keys = np.where(np.isnan(x), INF, x.astype(np.float64))
+    order = np.argsort(-keys if largest else keys, axis=0, kind="stable")
+    for k in 1, 70, 1400, 3000:
+        expected = np.take_along_axis(x, order[:k], 0), order[:k]
+        gives(tmp_path, "TopK", [x, i64([k])], *expected, axis=0, largest=largest)
+
+
 def test_top_k_as_an_attribute_and_with_nan(tmp_path):
     agree_on_op(tmp_path, "TopK", [values(3, 9)], outputs=2, opset=7, k=4)
     x = np.array([1, NAN, -0.0, INF, 0, NAN], np.float16)

@@ -131,9 +131,8 @@ static const miai_node *from_rows(graph *g, const miai_node *matrix, const miai_
     return build_gather(g, flat(g, matrix), places, 0);
 }
 
-/* Only the boxes above the threshold are sorted and compared, and in a detector those are few. */
+/* Only the boxes above the threshold are compared, and in a detector those are few. */
 static candidates above_threshold(graph *g, const miai_node *scores, const miai_node *threshold) {
-    miai_attrs along_rows = {.axis = 1};
     const miai_node *passes = build_binary(g, MIAI_OP_GREATER, scores, threshold);
     const miai_node *ones = build_cast(g, passes, MIAI_I32);
     const miai_node *counts = build_reduce(g, MIAI_OP_REDUCE_SUM, ones, INTS(1), true);
@@ -143,15 +142,9 @@ static candidates above_threshold(graph *g, const miai_node *scores, const miai_
         build_with_scalar(g, MIAI_OP_DIV, build_with_scalar(g, MIAI_OP_ADD, width, CANDIDATE_STEP - 1), CANDIDATE_STEP);
     width = build_with_scalar(g, MIAI_OP_MUL, width, CANDIDATE_STEP);
 
-    const miai_node *slots = minus(g, graph_add(g, MIAI_OP_CUM_SUM, &ones, 1, &along_rows), ones);
-    slots = build_where(g, passes, slots, build_scalar(g, MIAI_I32, INT32_MAX));
-    const miai_node *boxes = expand_to(g, positions_along(g, scores, 1), NODES(shape_of(g, scores)));
-    const miai_node *packed = graph_add(g, MIAI_OP_SCATTER_ELEMENTS, NODES(ones, slots, boxes), &along_rows);
-    candidates found = {.box = slice_between(g, packed, 1, size_number(g, 0), width)};
+    const miai_node *order = sorting_order(g, build_where(g, passes, scores, scalar_like(g, scores, -INFINITY)), true);
+    candidates found = {.box = slice_between(g, order, 1, size_number(g, 0), width)};
     found.alive = build_binary(g, MIAI_OP_LESS, positions_along(g, found.box, 1), counts);
-    const miai_node *lowest = scalar_like(g, scores, -INFINITY);
-    const miai_node *kept_scores = build_where(g, found.alive, from_rows(g, scores, found.box), lowest);
-    found.box = from_rows(g, found.box, sorting_order(g, kept_scores, true));
     return found;
 }
 

@@ -5,22 +5,42 @@
 
 #define CHUNK 256
 
+/* Fewer items are merged, since each pass of a radix sort has a fixed cost. */
+#define FEWEST_FOR_RADIX 128
+
 typedef struct axis_plan {
     const miai_node *node;
     size_t outer, length, inner;
+    size_t wanted; /* how many results at the start of each line are read */
 } axis_plan;
 
 /* ---- CumSum and ArgSort move their axis innermost, so that each line is contiguous ---- */
 
-static void plan_lines(builder *b, const miai_node *node, const char *kernel, task_fn run, size_t element_cycles,
-                       size_t element_scratch_bytes) {
+/* TopK is a Slice of an ArgSort. So if only Slices read a node, the results past their ends need not be found. */
+static size_t count_wanted(const miai_graph *graph, const miai_node *node) {
+    int64_t axis = node->attrs->axis;
+    int64_t end = 1;
+    size_t slice_count = 0;
+    for (size_t i = node->index + 1; i < graph->node_count && slice_count < node->use_count; i++) {
+        const miai_node *reader = graph->nodes[i];
+        if (reader->op == MIAI_OP_SLICE && reader->inputs[0] == node && reader->attrs->steps.items[axis] == 1) {
+            int64_t own_end = reader->attrs->starts.items[axis] + reader->shape[axis];
+            end = own_end > end ? own_end : end;
+            slice_count++;
+        }
+    }
+    return (size_t)(slice_count == node->use_count ? end : node->shape[axis]);
+}
+
+static void plan_lines(builder *b, const miai_node *node, const char *kernel, task_fn run, size_t wanted,
+                       size_t element_cycles, size_t element_scratch_bytes) {
     int axis = (int)node->attrs->axis;
     layout order = ROW_MAJOR;
     for (int position = axis; position < node->rank; position++) {
         order.axes[position] = position + 1 < node->rank ? position + 1 : axis;
     }
     size_t length = (size_t)node->shape[axis];
-    axis_plan plan = {node, miai_node_count(node) / length, length, 1};
+    axis_plan plan = {node, miai_node_count(node) / length, length, 1, wanted};
     step *made = step_new(b, kernel, run, task_count_for(b, plan.outer, length * element_cycles), &plan, sizeof plan);
     made->scratch_floats = length * element_scratch_bytes / sizeof(float);
     made->inputs[0] = value_packed(b, node->inputs[0], order).at;
@@ -72,7 +92,7 @@ static void run_cumulative_sum(const job *run, size_t task, void *scratch) {
 }
 
 void plan_cumulative_sum(builder *b, const miai_node *node) {
-    plan_lines(b, node, "cumulative_sum", run_cumulative_sum, 4, 0);
+    plan_lines(b, node, "cumulative_sum", run_cumulative_sum, (size_t)node->shape[node->attrs->axis], 4, 0);
 }
 
 typedef struct keyed {
@@ -81,7 +101,7 @@ typedef struct keyed {
 } keyed;
 
 /* An unsigned key that sorts as the element does, with NaN last. */
-static uint64_t key_at(scalar_source x, size_t index) {
+static inline uint64_t key_at(scalar_source x, size_t index) {
     if (!miai_dtype_is_float(x.dtype)) {
         return scalar_integer_at(x, (int64_t)index) - scalar_lowest(x.dtype);
     }
@@ -114,31 +134,100 @@ static void merge_runs(const keyed *from, size_t count, size_t width, keyed *to)
     }
 }
 
+/* One pass of a stable radix sort: orders the items by the byte of their keys at `shift`. */
+static void distribute(const keyed *from, size_t count, int shift, keyed *to) {
+    uint32_t starts[256] = {0};
+    for (size_t i = 0; i < count; i++) {
+        starts[from[i].key >> shift & 255]++;
+    }
+    for (uint32_t byte = 0, total = 0; byte < 256; byte++) {
+        total += starts[byte];
+        starts[byte] = total - starts[byte];
+    }
+    for (size_t i = 0; i < count; i++) {
+        to[starts[from[i].key >> shift & 255]++] = from[i];
+    }
+}
+
+/* Items, and as much room again to sort them in. */
+typedef struct sorter {
+    keyed *items;
+    keyed *spare;
+    size_t count;
+} sorter;
+
+static void take_spare(sorter *list) {
+    *list = (sorter){list->spare, list->items, list->count};
+}
+
+static void sort_items(sorter *list) {
+    if (list->count < FEWEST_FOR_RADIX) {
+        for (size_t width = 1; width < list->count; width *= 2) {
+            merge_runs(list->items, list->count, width, list->spare);
+            take_spare(list);
+        }
+        return;
+    }
+    uint64_t differing = 0;
+    for (size_t i = 1; i < list->count; i++) {
+        differing |= list->items[i].key ^ list->items[0].key;
+    }
+    for (int shift = 0; shift < 64; shift += 8) {
+        if (differing >> shift & 255) {
+            distribute(list->items, list->count, shift, list->spare);
+            take_spare(list);
+        }
+    }
+}
+
+/* The first position from `next` on whose float may sort before `bar`. NaN is left for the keys to decide. */
+static size_t skip_losers(const float *x, size_t next, size_t count, float bar, bool descending) {
+    float sign = descending ? 1 : -1;
+    bar *= sign;
+    while (next < count && x[next] * sign <= bar) {
+        next++;
+    }
+    return next;
+}
+
+/* Whenever enough items have gathered, all but the wanted ones are dropped. Later ones must beat the last of those. */
+static void sort_line(const axis_plan *plan, scalar_source x, size_t first, sorter *list) {
+    bool descending = plan->node->attrs->descending;
+    uint64_t flip = descending ? UINT64_MAX : 0;
+    size_t room = 2 * plan->wanted + FEWEST_FOR_RADIX;
+    size_t next = 0;
+    for (list->count = 0; next < smaller(room, plan->length); next++) {
+        list->items[list->count++] = (keyed){key_at(x, first + next) ^ flip, next};
+    }
+    sort_items(list);
+    while (next < plan->length) {
+        keyed bar = list->items[plan->wanted - 1];
+        for (list->count = plan->wanted; next < plan->length && list->count < room; next++) {
+            if (x.dtype == MIAI_F32) {
+                const float *line = (const float *)x.data + first;
+                next = skip_losers(line, next, plan->length - 1, line[bar.position], descending);
+            }
+            list->items[list->count] = (keyed){key_at(x, first + next) ^ flip, next};
+            list->count += list->items[list->count].key < bar.key;
+        }
+        sort_items(list);
+    }
+}
+
 static void run_arg_sort(const job *run, size_t task, void *scratch) {
     const axis_plan *plan = run->plan;
-    scalar_source x = scalar_input(plan->node, run->inputs, 0);
-    uint64_t flip = plan->node->attrs->descending ? UINT64_MAX : 0;
+    sorter list = {scratch, (keyed *)scratch + plan->length, 0};
     size_t end = part_start(plan->outer, task + 1, run->step->task_count);
     for (size_t line = part_start(plan->outer, task, run->step->task_count); line < end; line++) {
-        keyed *sorted = scratch;
-        keyed *spare = sorted + plan->length;
-        for (size_t i = 0; i < plan->length; i++) {
-            sorted[i] = (keyed){key_at(x, line * plan->length + i) ^ flip, i};
-        }
-        for (size_t width = 1; width < plan->length; width *= 2) {
-            keyed *merged = spare;
-            merge_runs(sorted, plan->length, width, merged);
-            spare = sorted;
-            sorted = merged;
-        }
-        for (size_t i = 0; i < plan->length; i++) {
-            ((int32_t *)run->output)[line * plan->length + i] = (int32_t)sorted[i].position;
+        sort_line(plan, scalar_input(plan->node, run->inputs, 0), line * plan->length, &list);
+        for (size_t i = 0; i < plan->wanted; i++) {
+            ((int32_t *)run->output)[line * plan->length + i] = (int32_t)list.items[i].position;
         }
     }
 }
 
 void plan_arg_sort(builder *b, const miai_node *node) {
-    plan_lines(b, node, "arg_sort", run_arg_sort, 50, 2 * sizeof(keyed));
+    plan_lines(b, node, "arg_sort", run_arg_sort, count_wanted(b->graph, node), 30, 2 * sizeof(keyed));
 }
 
 /* ---- ScatterElements sees its data as outer x length x inner ---- */
@@ -208,7 +297,7 @@ void plan_scatter(builder *b, const miai_node *node) {
     int axis = (int)node->attrs->axis;
     view shape = view_of_shape(node);
     axis_plan plan = {node, view_extent(&shape, ROW_MAJOR, 0, axis), shape.shape[axis],
-                      view_extent(&shape, ROW_MAJOR, axis + 1, shape.rank)};
+                      view_extent(&shape, ROW_MAJOR, axis + 1, shape.rank), shape.shape[axis]};
     size_t cycles = (miai_node_bytes(node) / BYTES_PER_CYCLE + 8 * miai_node_count(node->inputs[1])) / plan.outer;
     step *made = step_new(b, "scatter", run_scatter, task_count_for(b, plan.outer, cycles + 8), &plan, sizeof plan);
     for (size_t i = 0; i < node->input_count; i++) {
