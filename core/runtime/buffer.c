@@ -47,9 +47,16 @@ void miai_buffer_free(void *buffer) {
     miai_session_free(session);
 }
 
-void buffer_free_outgrown(void *buffer, size_t bytes) {
-    if (buffer && !buffer_supplier(*(miai_session **)((char *)buffer - MIAI_ALIGNMENT))) {
-        system_discard(buffer, bytes);
+/* A length that grows with each run must not pay for fresh pages each time, so there is room to spare. On the host that
+ * takes no memory until it is used. */
+void *buffer_regrow(miai_session *session, void *buffer, size_t *bytes, size_t needed, miai_error *error) {
+    bool is_on_host = !buffer_supplier(session);
+    size_t roomy = buffer ? *bytes + (is_on_host ? *bytes : *bytes / 8) : 0;
+    if (is_on_host) {
+        system_discard(buffer, *bytes);
     }
     miai_buffer_free(buffer);
+    void *grown = roomy > needed ? miai_buffer_new(session, roomy, NULL) : NULL;
+    *bytes = grown ? roomy : needed;
+    return grown ? grown : miai_buffer_new(session, needed, error);
 }

@@ -347,11 +347,8 @@ static bool grow_addresses(void ***addresses, size_t *capacity, size_t count) {
 
 static miai_status reserve(miai_context *context, const plan *chosen, miai_error *error) {
     if (!context->arena || chosen->arena_bytes > context->arena_bytes) {
-        /* A length that grows with each run must not pay for fresh pages each time. */
-        size_t roomy = context->arena ? context->arena_bytes + context->arena_bytes / 8 : 0;
-        buffer_free_outgrown(context->arena, context->arena_bytes);
-        context->arena_bytes = roomy > chosen->arena_bytes && roomy <= LIMIT_PLAN_BYTES ? roomy : chosen->arena_bytes;
-        context->arena = miai_buffer_new(context->session, context->arena_bytes, error);
+        context->arena =
+            buffer_regrow(context->session, context->arena, &context->arena_bytes, chosen->arena_bytes, error);
         if (!context->arena) {
             return MIAI_ERROR_MEMORY;
         }

@@ -196,14 +196,18 @@ plan *plan_build(planner *maker, const specialisation *target, miai_error *error
     return built;
 }
 
-size_t plan_bytes(const plan *built) {
+size_t plan_structure_bytes(const plan *built) {
     size_t bytes =
         sizeof *built + arena_bytes(&built->memory) + arena_bytes(&built->parts.memory) + graph_own_bytes(built->graph);
     for (size_t i = 0; i < built->parts.count; i++) {
         bytes += built->parts.segments[i].graph ? graph_own_bytes(built->parts.segments[i].graph) : 0;
         bytes += built->segments[i].borrows_program ? 0 : built->segments[i].program.step_count * STEP_BYTES;
     }
-    return bytes + 2 * graph_unshared_constant_bytes(built->graph); /* a backend may pack or upload a copy */
+    return bytes;
+}
+
+size_t plan_constant_bytes(const plan *built) {
+    return 2 * graph_unshared_constant_bytes(built->graph); /* a backend may pack or upload a copy */
 }
 
 void plan_free(plan *built) {

@@ -53,7 +53,8 @@ typedef struct planner {
 plan *plan_build(planner *maker, const specialisation *target, miai_error *error);
 void plan_free(plan *built);
 
-/* An estimate of what freeing the plan would give back, while another plan of the same source is alive. */
-size_t plan_bytes(const plan *built);
+/* Estimates of what freeing the plan would give back, while another plan of the same source is alive. */
+size_t plan_structure_bytes(const plan *built);
+size_t plan_constant_bytes(const plan *built);
 
 #endif

@@ -5,9 +5,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A plan that is quick to make again counts this many times its size. So changing lengths fill only a part of the
- * budget, and each new plan soon reuses the memory of an old one. */
-#define TEMPLATE_WEIGHT 8
+/* A plan from a template is quick to make again, so its bytes count several times. Changing lengths then fill only a
+ * part of the budget, and each new plan soon reuses the memory of an old one, which is much cheaper than fresh pages.
+ */
+#define TEMPLATE_STRUCTURE_WEIGHT 32
+#define TEMPLATE_CONSTANT_WEIGHT 8
 
 /* A fork does not wait for a compile, which takes long and calls the log. If one was under way, the child abandons
  * whatever the compile may have left inconsistent, and compiles on newly opened devices. */
@@ -80,7 +82,9 @@ static size_t cost_of(const plan_cache *cache, cached_plan *entry) {
         newest = newest->next;
     }
     if (newest != entry && entry->cost == 0) {
-        entry->cost = plan_bytes(entry->plan) * (entry->plan->is_from_template ? TEMPLATE_WEIGHT : 1);
+        bool is_quick = entry->plan->is_from_template;
+        entry->cost = plan_structure_bytes(entry->plan) * (is_quick ? TEMPLATE_STRUCTURE_WEIGHT : 1) +
+                      plan_constant_bytes(entry->plan) * (is_quick ? TEMPLATE_CONSTANT_WEIGHT : 1);
     }
     return newest == entry ? 0 : entry->cost;
 }

@@ -41,8 +41,8 @@ struct miai_session {
 
 miai_session *session_retain(miai_session *session);
 
-/* miai_buffer_free, for a buffer of `bytes` that a larger one replaces. Its pages go back to the system. */
-void buffer_free_outgrown(void *buffer, size_t bytes);
+/* Frees a buffer of `*bytes`, or NULL, and returns a new one of at least `needed`, whose size it sets. */
+void *buffer_regrow(miai_session *session, void *buffer, size_t *bytes, size_t needed, miai_error *error);
 
 /* A session with open backends and no graph, to be the parent of guarded sessions. */
 miai_session *session_open_backends(const miai_config *config, miai_error *error);
