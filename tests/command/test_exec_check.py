@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 from exec_client import NATIVE_ONLY, PATIENCE, miai_exec, network, printed_commands, started, wait_until
 from onnx_models import helper, make_model, onnx
+from onnx_text import text_model
 from support import SANITIZED, miai
 
 pytestmark = NATIVE_ONLY
@@ -52,6 +53,19 @@ def test_a_planted_fault_is_caught_and_its_node_named(client):
     for command in whole, small:
         assert "planted (Add)" in miai(*command, status=1).stdout
         miai(*command, "--set", "faulty.fault=none")
+
+
+def test_a_model_with_a_loop_is_checked_and_recorded(client):
+    model = text_model("""g (float[batch, 20] x) => (float[batch, 20] y) {
+        trips = int 3
+        y = Loop(trips, "", x) <body = g (int64 i, bool c, v) => (c, planted) { planted = Add(v, x) }>
+    }""")
+    onnx.save(model, "loop.onnx")
+    done = miai_exec([*WRONG, "--check", 1], client, "load", "loop.onnx", "run", 1, status=1)
+    assert re.findall(r"^node +(.*)", done.stderr, re.MULTILINE) == ["planted (Add)"]
+    done = miai_exec(["--check", 1, "--record", "records"], client, "load", "loop.onnx", "run", 1)
+    assert "1 agreed" in done.stderr
+    miai(*printed_commands(done.stderr)[0])
 
 
 def test_a_mismatch_is_reported_while_the_program_runs_and_decides_the_status(client):

@@ -2,9 +2,11 @@
 
 from pathlib import Path
 
+import faulty
 import numpy as np
 import pytest
 from onnx_models import helper, make_model, onnx, save
+from onnx_text import CONTAINERS, text_model
 from starvation import RUN, SAMPLE, configured, starve
 from support import miai
 
@@ -57,6 +59,27 @@ def test_a_label_that_two_inputs_share(tmp_path, otherwise):
     model = save(tmp_path, make_model(nodes, inputs, ["y", "positions"], 21, {"zero": 0, "one": 1}, shapes))
     starve("each", f"load={model}")
     starve(*configured("reference"), f"load={model}", "sample=2", "each", *RUN)
+
+
+LIST_IN_A_LOOP = """g (float[2, 3] x) => (y) {
+    trips = int 2
+    none = SequenceEmpty()
+    all = Loop(trips, "", none) <body = g (int64 i, bool c, items) => (c, next) {
+        row = Gather(x, i)
+        quotient = Div(row, row)
+        next = SequenceInsert(items, quotient)
+    }>
+    y = ConcatFromSequence<axis = 0>(all)
+}"""
+
+
+def test_sequences_and_the_tools_in_stages(tmp_path):
+    starve("each", f"load={save(tmp_path, text_model(CONTAINERS))}", trials=SAMPLE // 4)
+    load = f"load={save(tmp_path, text_model(LIST_IN_A_LOOP))}"
+    starve("each", load, trials=SAMPLE // 4)
+    starve(*configured("cpu"), load, "sample=1", *RUN, "each", "report=profile", trials=SAMPLE // 4)
+    keys = {"plugin_path": faulty.FOLDER, "faulty.fault": "nan"}
+    starve(*configured("faulty", **keys), load, "sample=1", "each", f"check={tmp_path / 'small'}", trials=SAMPLE // 2)
 
 
 @pytest.mark.full
