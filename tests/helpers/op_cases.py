@@ -12,7 +12,7 @@ from support import DTYPES
 
 INF, NAN = math.inf, math.nan
 I64_MAX = 2**63 - 1
-ALL_TYPES = [name for name in (*DTYPES, "bf16") if name != "f64"]  # which has no wider oracle: see test_onnx_float64.py
+ALL_TYPES = [*DTYPES, "bf16"]
 
 UNARY_SHAPES = [(), (1,), (0, 3), (3, 1, 47)]
 BROADCASTS = [
@@ -54,7 +54,7 @@ class Maker:
 
     def largest(self):
         digits, _, top = FLOATS[self.dtype]
-        return 2.0**top * (1 - 2.0**-digits)
+        return math.ldexp(1 - 2.0**-digits, top)
 
     def edges(self):
         if self.is_float:

@@ -16,6 +16,7 @@ EXACT = SIGN_EXACT | {"Relu", "Min", "Max", "ReduceMin", "ReduceMax", "MaxPool",
 # Relative and absolute error allowed, on top of one step of the result's type. Inputs that are summed are of size 1.
 F64_TOLERANCE = (0, 1e-12)
 F32_TOLERANCE = (1e-5, 5e-6)
+F64_RESULT_TOLERANCE = (1e-13, 1e-11)  # on any backend. The oracle has no more digits than the result
 
 
 def as_array(x):
@@ -65,6 +66,7 @@ def wrong_elements(op, got, expected, tolerance):
         return (got.view(np.uint8) if expected.dtype == "bool" else got) != as_array(expected)
     got, want = got.astype(np.float64), expected.values
     right = (got == want) & ((np.signbit(got) == np.signbit(want)) | (op not in SIGN_EXACT))
+    tolerance = F64_RESULT_TOLERANCE if expected.dtype == "f64" else tolerance
     if op not in EXACT:
         with np.errstate(all="ignore"):
             allowed = oracle.spacing(want, expected.dtype) + tolerance[0] * np.abs(want) + tolerance[1]

@@ -9,7 +9,7 @@ import numpy as np
 from support import DTYPES
 
 # Bits of precision, and the exponents of the smallest normal number and of the first power of two that overflows.
-FLOATS = {"f32": (24, -126, 128), "f16": (11, -14, 16), "bf16": (8, -126, 128)}
+FLOATS = {"f32": (24, -126, 128), "f16": (11, -14, 16), "bf16": (8, -126, 128), "f64": (53, -1022, 1024)}
 
 
 class Tensor(NamedTuple):
@@ -49,6 +49,8 @@ def tensor(dtype, values):
         lowest, period = limits(dtype)[0], 2 ** width(dtype)
         return Tensor(dtype, each(lambda x: (int(x) - lowest) % period + lowest, np.asarray(values, object)))
     values = np.asarray(values, np.float64)
+    if dtype == "f64":
+        return Tensor(dtype, values)
     with np.errstate(all="ignore"):
         rounded = np.rint(values / spacing(values, dtype)) * spacing(values, dtype)
     return Tensor(dtype, np.where(np.abs(rounded) >= 2.0 ** FLOATS[dtype][2], np.copysign(np.inf, values), rounded))
@@ -319,11 +321,11 @@ def rotary_embedding(x, cos, sin, num_heads=1, interleaved=0):
     return heads.reshape(x.shape)
 
 
-def attention(q, k, v, mask=0, *, q_num_heads, kv_num_heads, scale=None):
+def attention(q, k, v, mask=0, *, q_num_heads, kv_num_heads, scale=None, adds_in=np.float32):
     q = split_heads(q, q_num_heads)
     k, v = (np.repeat(split_heads(x, kv_num_heads), q_num_heads // kv_num_heads, 2) for x in (k, v))
     scores = np.einsum("nqhd,nkhd->nhqk", q, k) * (q.shape[3] ** -0.5 if scale is None else scale)
-    scores = np.where(mask == 0, scores, scores.astype(np.float32) + np.float32(mask))  # a mask is added in float32
+    scores = np.where(mask == 0, scores, scores.astype(adds_in) + adds_in(mask))  # as an Add node would
     weights = np.where((scores == -np.inf).all(3, keepdims=True), 0, softmax(scores))
     return np.einsum("nhqk,nkhd->nqhd", weights, v).reshape(*q.shape[:2], q_num_heads * v.shape[3])
 
@@ -480,6 +482,8 @@ def exact_values(op, inputs, attrs):
 
 def evaluate(op, inputs, attrs):
     """The result of one node on these Tensors, rounded once. Attributes are written as in a manifest."""
+    if op == "Attention" and inputs[0].dtype == "f64":
+        attrs = {**attrs, "adds_in": np.float64}
     special = {"Cast": attrs.get("to"), "Shape": "i64", "Gather": inputs[0].dtype, "ArgSort": "i32"}
     special |= dict.fromkeys(["MatMulInteger", "ConvInteger"], "i32")
     special |= dict.fromkeys(COMPARISONS, "bool")

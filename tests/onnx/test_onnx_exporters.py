@@ -4,7 +4,7 @@ import time
 
 import numpy as np
 import pytest
-from onnx_models import agree, helper, make_model, onnx, one_op, refusal, save
+from onnx_models import agree, helper, make_model, one_op, onnx, refusal, save
 from support import miai
 
 op = helper.make_node

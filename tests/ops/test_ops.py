@@ -20,6 +20,8 @@ MEANS = ["ReduceMean", "AveragePool", "LayerNormalization"]
 @functools.cache
 def cases_and_results(op):
     cases = [each for dtype in op_table()[op]["types"] for each in cases_for(op, dtype)]
+    if op in (*MEANS, "RMSNormalization"):  # the oracle's own sums overflow there
+        cases = [each for each in cases if each.inputs[0].dtype != "f64" or not is_huge(each)]
     return cases, [oracle.evaluate(op, *each) for each in cases]
 
 

@@ -178,7 +178,7 @@ static const node_order *finish(sorter *job, const void *message, size_t node_co
             place(job, &job->nodes[i], &found);
         }
     }
-    for (size_t i = 0; i < input_count && !reader_failed(reader); i++) {
+    for (size_t i = 0; inputs && found.input_is_read && i < input_count; i++) {
         found.input_is_read[i] = inputs[i].progress == NEEDED;
     }
     for (; found.outer_count < job->outer_count && !reader_failed(reader); found.outer_count++) {
