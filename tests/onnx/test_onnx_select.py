@@ -58,6 +58,7 @@ def detections(images, classes, count):
         ((2, 3, 200), (10, 0.3, 0.4)),
         ((2, 3, 200), (10, 0.3, 2.0)),  # no box passes
         ((1, 1, 300), (2**63 - 1, 0.2)),  # as torchvision exports it
+        ((2, 3, 900), (30, 0.0, 0.1)),  # the best 120 boxes of a class overlap too much to give 30 picks
         ((1, 2, 7), (3,)),
         ((1, 2, 7), ()),
         ((1, 80, 4000), (100, 0.45, 0.95)),

@@ -115,6 +115,9 @@ static void convert_unique(onnx_call *call) {
 /* The number of candidates is rounded up to a multiple of this, so that similar images share their plans. */
 #define CANDIDATE_STEP 64
 
+/* How many of a row's best candidates are tried first, for each box that may be picked. */
+#define CANDIDATES_PER_PICK 4
+
 /* Matrices with a row's best candidates first. */
 typedef struct candidates {
     const miai_node *box;   /* its i32 position in its image */
@@ -200,6 +203,38 @@ static const miai_node *pick_boxes(graph *g, const candidates *found, const miai
     return build_transpose(g, reshape_to(g, build_loop_result(g, loop, 1), NODES(loop, row_count)), INTS(1, 0));
 }
 
+/* What NonMaxSuppression is given, beside the scores. */
+typedef struct suppression {
+    const miai_node *boxes;
+    const miai_node *image; /* the i64 position of each row's image */
+    const miai_node *most;
+    const miai_node *limit;
+    bool has_centres;
+} suppression;
+
+static const miai_node *pick_among(graph *g, candidates found, const suppression *job) {
+    add_corners(g, &found, job->boxes, job->image, job->has_centres);
+    return pick_boxes(g, &found, job->most, job->limit);
+}
+
+static const miai_node *count_in_rows(graph *g, const miai_node *mask) {
+    return as_type(g, build_reduce(g, MIAI_OP_REDUCE_SUM, build_cast(g, mask, MIAI_I32), INTS(1), false), MIAI_I64);
+}
+
+/* The best candidates usually give a row all its picks. The others are compared only if some row falls short. */
+static const miai_node *pick_from_best(graph *g, candidates all, const suppression *job) {
+    const miai_node *width = build_binary(g, MIAI_OP_MIN, job->most, size_of(g, all.box, 1));
+    width = build_with_scalar(g, MIAI_OP_MUL, build_with_scalar(g, MIAI_OP_MAX, width, 1), CANDIDATES_PER_PICK);
+    candidates best = {.box = slice_between(g, all.box, 1, size_number(g, 0), width),
+                       .alive = slice_between(g, all.alive, 1, size_number(g, 0), width)};
+    const miai_node *picks = pick_among(g, best, job);
+    const miai_node *pick_counts = count_in_rows(g, build_with_scalar(g, MIAI_OP_LESS, picks, INT32_MAX));
+    const miai_node *falls_short = both(g, build_binary(g, MIAI_OP_LESS, pick_counts, job->most),
+                                        build_binary(g, MIAI_OP_GREATER, count_in_rows(g, all.alive), width));
+    falls_short = build_reduce(g, MIAI_OP_REDUCE_OR, falls_short, (miai_ints){0}, false);
+    return graph_add(g, MIAI_OP_IF, NODES(falls_short, pick_among(g, all, job), picks), NULL);
+}
+
 /* A row of image, class and box for each pick. */
 static const miai_node *list_picks(graph *g, const candidates *found, const miai_node *picks,
                                    const miai_node *classes) {
@@ -240,8 +275,8 @@ static void convert_suppression(onnx_call *call) {
     const miai_node *classes = size_of(g, scores, 1);
     const miai_node *rows = as_rows(g, scores, 2);
     candidates found = threshold ? above_threshold(g, rows, threshold) : all_boxes(g, rows);
-    add_corners(g, &found, boxes, over(g, count_up(g, size_of(g, rows, 0)), classes), has_centres);
-    call->outputs[0] = list_picks(g, &found, pick_boxes(g, &found, most, limit), classes);
+    suppression job = {boxes, over(g, count_up(g, size_of(g, rows, 0)), classes), most, limit, has_centres};
+    call->outputs[0] = list_picks(g, &found, pick_from_best(g, found, &job), classes);
 }
 
 const onnx_op onnx_select_ops[] = {
