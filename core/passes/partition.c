@@ -158,9 +158,10 @@ static miai_status build_segments(partitioner *job, size_t backend_count, partit
     return status;
 }
 
-/* Whether the graph is what backend.h promises, as it stands: each input is used, and the outputs are computed. */
+/* Whether the graph is what backend.h promises, as it stands: each input is used, the outputs are computed, and there
+ * is no RunSeed, which must become an input. */
 static bool is_one_segment(const graph *g, const backend_list *backends) {
-    bool is_one = g->output_count > 0;
+    bool is_one = g->output_count > 0 && !graph_draws(g);
     for (size_t i = 0; is_one && i < g->input_count; i++) {
         is_one = g->inputs[i]->use_count > 0;
     }
