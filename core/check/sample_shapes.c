@@ -42,6 +42,7 @@ typedef struct size_search {
     bool *is_batch; /* for each of `dims` */
     int64_t candidates[MOST_CANDIDATES];
     size_t candidate_count;
+    miai_tensor free_shape; /* for the inputs that declare no rank; rank 0 if there is none */
 
     miai_tensor *shapes;
     miai_tensor **samples;
@@ -51,6 +52,28 @@ typedef struct size_search {
 } size_search;
 
 /* ---- One attempt ---- */
+
+static bool lacks_a_rank(const graph *g) {
+    for (size_t i = 0; i < g->input_count; i++) {
+        if (g->inputs[i]->rank == RANK_UNKNOWN) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static miai_status shape_inputs(const size_search *job, miai_tensor *inputs, miai_error *error) {
+    const graph *g = job->model->net.graph;
+    miai_status status = inputs_from_dims(g, job->dims, job->dim_count, inputs, error);
+    for (size_t i = 0; status == MIAI_OK && job->free_shape.rank > 0 && i < g->input_count; i++) {
+        if (g->inputs[i]->rank == RANK_UNKNOWN) {
+            inputs[i].rank = job->free_shape.rank;
+            memcpy(inputs[i].shape, job->free_shape.shape, sizeof inputs[i].shape);
+            status = shape_check(inputs[i].dtype, inputs[i].rank, inputs[i].shape, NULL, error);
+        }
+    }
+    return status;
+}
 
 static miai_status fill_deciding_inputs(size_search *job) {
     for (size_t i = 0; i < job->graph->input_count; i++) {
@@ -97,8 +120,7 @@ static size_t attempt(size_search *job) {
     size_t fitting_count = 0;
     job->attempts++;
     job->failure.status = MIAI_OK;
-    if (inputs_from_dims(job->graph, job->dims, job->dim_count, job->shapes, &job->failure) != MIAI_OK ||
-        fill_deciding_inputs(job) != MIAI_OK) {
+    if (shape_inputs(job, job->shapes, &job->failure) != MIAI_OK || fill_deciding_inputs(job) != MIAI_OK) {
         return 0;
     }
     specialisation target = {.inputs = job->shapes, .fitting_count = &fitting_count};
@@ -178,6 +200,27 @@ static void start_with_few_tokens(size_search *job) {
     }
 }
 
+/* Tries each candidate as the width of rows, of pictures' channels and of sequences, and as a length. */
+static size_t choose_free_shape(size_search *job, size_t best) {
+    miai_tensor best_shape = job->free_shape;
+    for (size_t c = 0; c < job->candidate_count; c++) {
+        int64_t size = job->candidates[c];
+        const miai_tensor forms[] = {{.rank = 2, .shape = {2, size}},
+                                     {.rank = 4, .shape = {2, size, 32, 32}},
+                                     {.rank = 3, .shape = {2, 32, size}},
+                                     {.rank = 3, .shape = {2, size, 32}},
+                                     {.rank = 1, .shape = {size}}};
+        for (size_t i = 0; i < COUNT_OF(forms) && goes_on(job, best); i++) {
+            job->free_shape = forms[i];
+            size_t score = attempt(job);
+            best_shape = score > best ? forms[i] : best_shape;
+            best = score > best ? score : best;
+        }
+    }
+    job->free_shape = best_shape;
+    return best;
+}
+
 /* Varies the lengths together, as the sides of a picture, and then each size alone, for as long as that helps. */
 static miai_status search(size_search *job, miai_error *error) {
     if (job->has_stages) {
@@ -187,8 +230,8 @@ static miai_status search(size_search *job, miai_error *error) {
     if (!best_dims) {
         return error_no_memory(error);
     }
-    size_t best = attempt(job);
     list_candidates(job);
+    size_t best = lacks_a_rank(job->graph) ? choose_free_shape(job, 0) : attempt(job);
     for (bool improved = true; improved && goes_on(job, best);) {
         size_t before = best;
         best = vary(job, job->given_count, job->dim_count, best_dims, best);
@@ -287,14 +330,16 @@ static miai_status choose(size_search *job, const miai_dim *dims, int64_t batch,
     miai_status status =
         job->given ? miai_model_input_shapes(model, dims, job->given_count, inputs, error) : error_no_memory(error);
     status = status == MIAI_OK ? list_dims(job, dims, batch, error) : status;
-    if (status == MIAI_OK && job->dim_count > job->given_count) {
+    if (status == MIAI_OK && (job->dim_count > job->given_count || lacks_a_rank(model->net.graph))) {
         status = open_search(job, error);
         status = status == MIAI_OK ? search(job, error) : status;
         if (status != MIAI_OK) {
             error_prefix(error, "%s", model->source);
         }
     }
-    status = status == MIAI_OK ? miai_model_input_shapes(model, job->dims, job->dim_count, inputs, error) : status;
+    if (status == MIAI_OK && (status = shape_inputs(job, inputs, error)) != MIAI_OK) {
+        error_prefix(error, "%s", model->source);
+    }
     return status == MIAI_OK ? check_limits(model, inputs, error) : status;
 }
 

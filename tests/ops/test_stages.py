@@ -82,6 +82,13 @@ def test_an_input_without_a_rank(tmp_path, shape):
         np.testing.assert_array_equal(run_model(tmp_path, each, {**GIVEN, "x": x})["y"], -x, strict=True)
 
 
+def test_the_tools_find_a_shape_for_an_input_without_a_rank(tmp_path):
+    nodes = [node("Expand", ["weights"], "kernel", shape=[4, 5, 3, 3]), node("Conv", ["x", "kernel"], "y")]
+    model = write(tmp_path, nodes, shape=None)
+    assert miai_json("info", model)["plan"]["outputs"][0]["shape"] == [2, 4, 30, 30]
+    miai("check", model, "--backend", "cpu")
+
+
 @pytest.mark.parametrize(
     ("nodes", "saying"),
     [

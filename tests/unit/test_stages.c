@@ -82,7 +82,9 @@ static size_t runs_of[OP_CAPACITY];
 static void assert_output(const miai_context *context, const char *name, const float *expected, size_t bytes) {
     const miai_tensor *output = miai_output(context, name);
     ck_assert_uint_eq(tensor_bytes(output), bytes);
-    ck_assert_mem_eq(output->data, expected, bytes);
+    for (size_t i = 0; i < bytes / sizeof *expected; i++) {
+        ck_assert_float_eq(((const float *)output->data)[i], expected[i]);
+    }
 }
 
 static miai_status count_run(void *device, const miai_node *node, const void *const *inputs, void *output,
@@ -264,7 +266,7 @@ START_TEST(an_output_may_be_bound_to_an_input_that_later_stages_read) {
     miai_context *context = open_counting(branching);
     ASSERT_OK(miai_context_bind_output(context, "y", memory, sizeof memory, &error), error);
     ASSERT_OK(miai_run(context, &x, 1, &error), error);
-    ck_assert_mem_eq(memory, ((const float[]){1, -1, -2}), sizeof memory);
+    ck_assert(memory[0] == 1 && memory[1] == -1 && memory[2] == -2);
     ASSERT_OUTPUT(context, "z", 1, 1);
     ck_assert_int_eq(miai_run(context, &x, 1, &error), MIAI_ERROR_USAGE);
     ASSERT_CONTAINS(error.message, "is f32[6] and takes 24 bytes, but it is bound to only 12");

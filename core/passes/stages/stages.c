@@ -42,9 +42,10 @@ static miai_status find_outline(cutter *job, miai_error *error) {
     find_all_guards(job->order.g, job->order.sets, job->all_guards);
     for (size_t attempt = 1;; attempt++) {
         arena_free(&job->parts.memory);
-        job->parts = (outline){0};
+        outline parts = {0};
         miai_status status = schedule_nodes(&job->order, error);
-        status = status == MIAI_OK ? outline_stages(&job->order, &job->parts, error) : status;
+        status = status == MIAI_OK ? outline_stages(&job->order, &parts, error) : status;
+        job->parts = parts;
         if (status != MIAI_OK || !test_split_branches(job, attempt >= MOST_ATTEMPTS)) {
             return status;
         }
