@@ -31,3 +31,9 @@ def test_threads_do_not_repeat_each_other():
 def test_a_batcher_draws_anew_for_each_batch():
     with miai.Batcher(miai.Session(NOISE, backend="cpu", threads=1, config={"seed": 3})) as batcher:
         assert [int(batcher.run(X)["y"][0]) for _ in range(50)] == sequence(seed=3)
+
+
+def test_the_plans_of_new_lengths_draw_like_the_first():
+    session = miai.Session(NOISE, backend="cpu", threads=1, config={"seed": 3})
+    drawn = [session.run({"x": np.arange(length, dtype=np.uint64)})["y"] for length in range(1, 51)]
+    assert [int(y[0]) for y in drawn] == sequence(seed=3)
