@@ -289,7 +289,7 @@ OrtStatus *ort_GetValue(const OrtValue *value, int index, OrtAllocator *allocato
     status = value_expose(item);
     status = status ? status : memory_check_host(allocator->Info(allocator));
     status = status ? status : status_if_null(*out = value_allocate(&item->tensor, allocator));
-    if (!status && (*out)->tensor.data) {
+    if (!status && *out && (*out)->tensor.data) {
         memcpy((void *)(*out)->tensor.data, item->tensor.data, tensor_bytes(&item->tensor));
     }
     return status;

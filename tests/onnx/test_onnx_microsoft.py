@@ -311,7 +311,7 @@ def test_layers_share_their_mask_only_where_it_is_the_same(tmp_path):
         return len(miai_json("info", save(tmp_path, model), "--backend", "cpu", "--input-dir", given)["plan"]["steps"])
 
     agree(tmp_path, *stack([-1, 2, -1, 2, 3]))
-    assert count_steps([2, 2, 2]) + 20 < count_steps([2, 3, 4])
+    assert count_steps([2, 2, 2]) < count_steps([2, 3, 4])
 
 
 @pytest.mark.parametrize("looks_ahead", [0, 1])

@@ -2,18 +2,6 @@
 
 #include "core/formats/onnx/reader.h"
 
-#include <string.h>
-
-#define MOST_MEMOS_SEARCHED 16
-
-struct onnx_memo {
-    struct onnx_memo *next;
-    int64_t *key;
-    size_t key_count;
-    void *content;
-    size_t size;
-};
-
 bool onnx_failed(const onnx_call *call) {
     return reader_failed(call->site->scope->reader);
 }
@@ -36,35 +24,6 @@ bool onnx_wants_output(const onnx_call *call, size_t position) {
 
 void *onnx_scratch(onnx_call *call, size_t count, size_t size) {
     return reader_alloc(call->site->scope->reader, count, size);
-}
-
-void *onnx_shared(onnx_call *call, const int64_t *key, size_t key_count, size_t size) {
-    onnx_scope *scope = call->site->scope;
-    struct onnx_memo *memo = scope->memos;
-    for (size_t i = 0; memo && i < MOST_MEMOS_SEARCHED; i++, memo = memo->next) {
-        if (memo->size == size && memo->key_count == key_count &&
-            memcmp(memo->key, key, key_count * sizeof *key) == 0) {
-            return memo->content;
-        }
-    }
-    memo = onnx_scratch(call, 1, sizeof *memo);
-    int64_t *copy = onnx_scratch(call, key_count, sizeof *key);
-    void *content = onnx_scratch(call, 1, size);
-    if (onnx_failed(call)) {
-        return NULL;
-    }
-    *memo = (struct onnx_memo){scope->memos, memcpy(copy, key, key_count * sizeof *key), key_count, content, size};
-    scope->memos = memo;
-    return content;
-}
-
-int64_t key_of_input(const onnx_call *call, size_t position) {
-    return onnx_input(call, position) ? (int64_t)call->inputs[position]->index : -1;
-}
-
-/* An unknown size equals only itself, so it gets a number that is far from any size or symbol. */
-int64_t key_of_size(const miai_node *x, int axis) {
-    return x->shape[axis] == DIM_UNKNOWN ? INT64_MAX - (int64_t)(x->index * MIAI_MAX_RANK) - axis : x->shape[axis];
 }
 
 int onnx_axis(onnx_call *call, int64_t axis, int rank) {

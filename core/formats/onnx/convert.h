@@ -134,15 +134,6 @@ bool onnx_wants_output(const onnx_call *call, size_t position);
  * what ONNX calls an error, such as an index out of range. */
 void onnx_require(onnx_call *call, const miai_node *condition, const char *message);
 
-/* Lets the layers of a model share nodes, such as a mask. Returns zeroed memory of `size` bytes, or that which a recent
- * node of this graph or branch got for the same key. The key must hold all that the nodes are built from. NULL after
- * recording a failure. */
-void *onnx_shared(onnx_call *call, const int64_t *key, size_t key_count, size_t size);
-
-/* Parts of such a key: an input, which may be left out, and the size of an axis. */
-int64_t key_of_input(const onnx_call *call, size_t position);
-int64_t key_of_size(const miai_node *x, int axis);
-
 /* Zeroed memory that lasts until the model is read; NULL after recording a failure. */
 void *onnx_scratch(onnx_call *call, size_t count, size_t size);
 

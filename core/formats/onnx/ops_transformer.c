@@ -1,7 +1,6 @@
 /* The attention ops of com.microsoft, on tensors in the layout of heads.h. */
 #include "core/formats/onnx/ops_transformer.h"
 
-#include "core/base/error.h"
 #include "core/formats/onnx/formula.h"
 #include "core/formats/onnx/heads.h"
 #include "core/formats/onnx/sizes.h"
@@ -122,32 +121,15 @@ static const miai_node *unpadded(onnx_call *call, const miai_node *mask, const a
     return build_with_scalar(g, MIAI_OP_GREATER, insert_axes(g, values, 1, 4 - mask->rank), 0);
 }
 
-/* What a mask adds to the scores. Only a vector and a square are read by the sizes of the operands. */
-static const miai_node *padding_of(onnx_call *call, const miai_node *mask, const attention *a, float filter) {
-    graph *g = call->g;
-    if (onnx_failed(call)) {
-        return NULL;
-    }
-    int64_t key[] = {(int64_t)mask->index, miai_f32_to_bits(filter), key_of_size(a->q, 0), key_of_size(a->q, 2),
-                     key_of_size(a->k, 2)};
-    const miai_node **shared =
-        onnx_shared(call, key, mask->rank == 2 || mask->rank == 3 ? 2 : COUNT_OF(key), sizeof(miai_node *));
-    if (shared && !*shared) {
-        *shared =
-            build_where(g, unpadded(call, mask, a), build_scalar(g, MIAI_F32, 0), build_scalar(g, MIAI_F32, filter));
-    }
-    return shared ? *shared : NULL;
-}
-
 /* Adds the mask to the bias. `past_count` keys come before the first query. A single query sees every key. */
 static void apply_masks(onnx_call *call, attention *a, const miai_node *mask, const miai_node *past_count) {
     graph *g = call->g;
-    float filter = (float)onnx_real(call, "mask_filter_value", DEFAULT_MASK_FILTER);
+    const miai_node *filter = build_scalar(g, MIAI_F32, onnx_real(call, "mask_filter_value", DEFAULT_MASK_FILTER));
     if (a->bias) {
         has_rank(call, a->bias, 4, "attention_bias");
     }
     if (mask) {
-        const miai_node *padding = padding_of(call, mask, a, filter);
+        const miai_node *padding = build_where(g, unpadded(call, mask, a), build_scalar(g, MIAI_F32, 0), filter);
         a->bias = a->bias ? plus(g, a->bias, padding) : padding;
     }
     if (onnx_flag(call, "unidirectional", false)) {
@@ -375,14 +357,12 @@ enum {
     GROUP_INPUT_COUNT
 };
 
-/* What the layers of a model share. Samples may have different lengths, so those are [batch, 1, 1]. */
+/* Samples may have different lengths. Those vectors are [batch, 1, 1]. */
 typedef struct lengths {
     const miai_node *total; /* a scalar: the most keys that a sample has after this step */
     const miai_node *keys;
     const miai_node *first_query; /* its position */
     const miai_node *kept;        /* the tokens of the past that count */
-    const miai_node *angles[2];
-    const miai_node *mask; /* 0, or -inf for a hidden key */
 } lengths;
 
 static void refuse_other_group_forms(onnx_call *call) {
@@ -457,71 +437,45 @@ static lengths read_lengths(onnx_call *call, const attention *a) {
     return n;
 }
 
-static void look_up_group_angles(onnx_call *call, const attention *a, lengths *n) {
+static void rotate_group(onnx_call *call, attention *a, const lengths *n) {
     graph *g = call->g;
-    n->angles[0] = onnx_input(call, GROUP_COS);
-    n->angles[1] = onnx_input(call, GROUP_SIN);
-    if (!n->angles[0] || !n->angles[1]) {
+    bool interleaved = onnx_flag(call, "rotary_interleaved", false);
+    const miai_node *tables[] = {onnx_input(call, GROUP_COS), onnx_input(call, GROUP_SIN)};
+    if (!onnx_flag(call, "do_rotary", false)) {
+        return;
+    }
+    if (!tables[0] || !tables[1]) {
         onnx_refuse(call, "do_rotary needs cos_cache and sin_cache");
         return;
     }
     const miai_node *positions = onnx_input(call, GROUP_POSITIONS);
-    look_up_angles(call, n->angles,
+    look_up_angles(call, tables,
                    positions ? integers(call, positions, "position_ids")
                              : plus(g, remove_axis(g, n->first_query, 1), count_up(g, size_of(g, a->q, 2))));
+    const miai_node **operands[] = {&a->q, &a->k};
+    for (size_t i = 0; i < 2; i++) {
+        const miai_node *count = size_of(g, *operands[i], 2); /* a layer that shares another's cache has no new keys */
+        const miai_node *angles[] = {as_single(g, first_of(g, tables[0], 1, count)),
+                                     as_single(g, first_of(g, tables[1], 1, count))};
+        *operands[i] = rotate_heads(call, *operands[i], angles, turned_by(call->inputs[GROUP_COS]), interleaved);
+    }
 }
 
-static const miai_node *group_mask(graph *g, const attention *a, const lengths *n, bool is_causal, int64_t window) {
+static void mask_group(onnx_call *call, attention *a, const lengths *n) {
+    graph *g = call->g;
     const miai_node *keys = count_up(g, n->total);
     const miai_node *queries = plus(g, query_positions(g, size_of(g, a->q, 2)), insert_axes(g, n->first_query, 3, 1));
     const miai_node *visible = less(g, keys, insert_axes(g, n->keys, 3, 1));
-    if (is_causal) {
+    if (onnx_flag(call, "causal", true)) {
         visible = both(g, visible, at_most(g, keys, queries));
     }
+    int64_t window = onnx_int(call, "local_window_size", -1);
     if (window >= 0 && window < WIDEST_WINDOW) {
         visible = both(g, visible, less(g, minus(g, queries, size_number(g, window)), keys));
     }
-    return hide_unless(g, visible, NULL);
-}
-
-/* NULL after a failure. */
-static const lengths *shared_lengths(onnx_call *call, const attention *a) {
-    bool rotates = onnx_flag(call, "do_rotary", false);
-    bool is_causal = onnx_flag(call, "causal", true);
-    int64_t window = onnx_int(call, "local_window_size", -1);
-    int64_t key[] = {rotates,
-                     is_causal,
-                     window,
-                     key_of_size(a->q, 0),
-                     key_of_size(a->q, 2),
-                     key_of_size(a->k, 2),
-                     key_of_input(call, GROUP_LAST_KEYS),
-                     key_of_input(call, GROUP_TOTAL),
-                     key_of_input(call, GROUP_COS),
-                     key_of_input(call, GROUP_SIN),
-                     key_of_input(call, GROUP_POSITIONS),
-                     key_of_input(call, GROUP_QUERY_COUNTS)};
-    lengths *n = onnx_shared(call, key, COUNT_OF(key), sizeof *n);
-    if (n && !n->mask) {
-        *n = read_lengths(call, a);
-        if (rotates) {
-            look_up_group_angles(call, a, n);
-        }
-        n->mask = group_mask(call->g, a, n, is_causal, window);
-    }
-    return onnx_failed(call) ? NULL : n;
-}
-
-static void rotate_group(onnx_call *call, attention *a, const lengths *n) {
-    graph *g = call->g;
-    bool interleaved = onnx_flag(call, "rotary_interleaved", false);
-    const miai_node **operands[] = {&a->q, &a->k};
-    for (size_t i = 0; n->angles[0] && i < 2; i++) {
-        const miai_node *count = size_of(g, *operands[i], 2); /* a layer that shares another's cache has no new keys */
-        const miai_node *angles[] = {as_single(g, first_of(g, n->angles[0], 1, count)),
-                                     as_single(g, first_of(g, n->angles[1], 1, count))};
-        *operands[i] = rotate_heads(call, *operands[i], angles, turned_by(call->inputs[GROUP_COS]), interleaved);
-    }
+    const miai_node *bias = optional_single(call, GROUP_BIAS);
+    a->bias =
+        hide_unless(g, visible, has_rank(call, bias, 4, "attention_bias") ? first_of(g, bias, 3, n->total) : NULL);
 }
 
 /* The present is as long as the past, if that has room to spare. Attention reads only what is in use. */
@@ -568,19 +522,18 @@ static void convert_group_query(onnx_call *call) {
     }
     refuse_other_group_forms(call);
     read_group_operands(call, &a);
-    const lengths *n = onnx_failed(call) ? NULL : shared_lengths(call, &a);
-    if (!n) {
+    if (onnx_failed(call)) {
         return;
     }
-    rotate_group(call, &a, n);
-    update_group_cache(call, &a, n);
-    const miai_node *bias = optional_single(call, GROUP_BIAS);
-    a.bias = has_rank(call, bias, 4, "attention_bias") ? plus(g, n->mask, first_of(g, bias, 3, n->total)) : n->mask;
+    lengths n = read_lengths(call, &a);
+    rotate_group(call, &a, &n);
+    update_group_cache(call, &a, &n);
+    mask_group(call, &a, &n);
     add_sink(call, &a);
     const miai_node *stages[STAGE_COUNT] = {0};
     call->outputs[0] = as_type(g, join_heads(g, attend(call, &a, shown ? stages : NULL)), call->inputs[0]->dtype);
     if (shown) {
-        give_output(call, 3, first_of(g, stages[SHOW_WEIGHTS], 3, n->total), call->inputs[0]->dtype);
+        give_output(call, 3, first_of(g, stages[SHOW_WEIGHTS], 3, n.total), call->inputs[0]->dtype);
     }
 }
 
