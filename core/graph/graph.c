@@ -403,7 +403,7 @@ static bool copy_inputs(graph *g, miai_node *node, const miai_node *const *input
 
 const miai_node *graph_add_copy(graph *g, const miai_node *like, const miai_node *const *inputs) {
     graph_node *fresh = start_node(g, like->op, like);
-    if (!fresh || (like->input_count > 0 && !copy_inputs(g, &fresh->node, inputs, like->input_count))) {
+    if (!fresh || (inputs && like->input_count > 0 && !copy_inputs(g, &fresh->node, inputs, like->input_count))) {
         return NULL;
     }
     miai_node *node = &fresh->node;

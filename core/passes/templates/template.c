@@ -286,7 +286,7 @@ miai_status template_make(plan_template *made, const outline *shapes, const meas
     job.fuses = made->is_fused = fused || error->status == MIAI_ERROR_MEMORY;
     made->graph = made->is_fused ? merge_repeats(fused, error) : graph_rewrite(shapes->graph, &how, error);
     miai_status status = made->graph ? choose_actions(&job, sizes, made, error) : error->status;
-    if (status == MIAI_OK && made->is_fused && sharer) {
+    if (status == MIAI_OK && made->graph && made->is_fused && sharer) {
         status = share_fixed_part(&job, sizes, sharer, made, error);
     }
     free(generic);
