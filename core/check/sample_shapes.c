@@ -115,6 +115,17 @@ static bool has_empty_result(const graph *sized) {
     return false;
 }
 
+/* As when a Scan cuts frames from a sound that is shorter than one. Its body would go untested. */
+static bool has_idle_loop(const graph *sized) {
+    for (size_t i = 0; i < sized->node_count; i++) {
+        const miai_node *trips = sized->nodes[i]->op == MIAI_OP_LOOP_INDEX ? sized->nodes[i]->inputs[0] : NULL;
+        if (trips && trips->data && *(const int64_t *)trips->data <= 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* FITS, or else how many nodes take the present sizes: the more, the nearer they are to some that fit. */
 static size_t attempt(size_search *job) {
     size_t fitting_count = 0;
@@ -126,7 +137,7 @@ static size_t attempt(size_search *job) {
     specialisation target = {.inputs = job->shapes, .fitting_count = &fitting_count};
     graph *sized =
         (job->has_stages ? pass_bind_sizes : pass_specialise)(job->graph, &target, &job->folded, &job->failure);
-    bool fits = sized && meets_requirements(sized, &job->failure) && !has_empty_result(sized);
+    bool fits = sized && meets_requirements(sized, &job->failure) && !has_empty_result(sized) && !has_idle_loop(sized);
     graph_free(sized);
     fold_cache_trim(&job->folded);
     return fits ? FITS : fitting_count;

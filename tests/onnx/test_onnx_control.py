@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
-from onnx_models import agree, refusal
+from onnx_models import agree, refusal, save
 from onnx_text import agree_also_converted, failure_of_run, text_model
+from support import miai_json
 
 X = np.random.default_rng(3).standard_normal((4, 3)).astype(np.float32)
 
@@ -134,3 +135,20 @@ def test_scan_of_opset_8_has_a_batch_and_lengths(tmp_path, lengths):
         opset=8,
     )
     agree(tmp_path, model, {"lengths": np.int64([2, 4]), "s0": X[:2], "x": np.stack([X, X + 1])})
+
+
+def test_check_chooses_sizes_at_which_a_scan_runs(tmp_path):
+    """As a speech front end cuts frames: a sound of 100 samples or fewer gives none."""
+    model = text_model("""g (float[batch, samples] x) => (y) {
+        first = Constant<value = int64[1] {100}>()
+        end = Constant<value = int64[1] {1000000}>()
+        axis = Constant<value = int64[1] {1}>()
+        rest = Slice(x, first, end, axis)
+        frames = Scan<num_scan_inputs = 1, scan_input_axes = [1], body = b (column) => (part) {
+            part = Neg(column)
+        }>(rest)
+        y = Exp(frames)
+    }""")
+    report = miai_json("check", save(tmp_path, model), "--backend", "cpu")
+    assert report["passed"]
+    assert report["inputs"][0]["shape"][1] > 100
