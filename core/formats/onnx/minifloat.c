@@ -6,23 +6,6 @@
 
 #define LONGEST_STRIDE 64 /* of a search among exponents: 2 to this power is still an f32 */
 
-double minifloat_value(const minifloat *format, unsigned code) {
-    unsigned sign_bit = 1U << (format->exponent_bits + format->fraction_bits);
-    unsigned one = 1U << format->fraction_bits;
-    unsigned fraction = code % one;
-    int exponent = (int)(code % sign_bit / one);
-    bool is_denormal = exponent == 0 && format->fraction_bits > 0;
-    double size =
-        ldexp(fraction + (is_denormal ? 0 : one), (is_denormal ? 1 : exponent) - format->bias - format->fraction_bits);
-    if (format->specials == SPECIALS_NAN_AT_MINUS_ZERO && code == sign_bit) {
-        return NAN;
-    }
-    if (size > format->largest) {
-        size = format->specials == SPECIALS_IEEE && fraction == 0 ? INFINITY : NAN;
-    }
-    return code & sign_bit ? -size : size;
-}
-
 /* The largest power of two that is at most `size`, but no less than the smallest normal number. A binary search, since
  * no op reaches a float's bits and a logarithm is not exact. */
 static const miai_node *power_below(graph *g, const miai_node *size, const minifloat *format) {

@@ -1,8 +1,8 @@
 #include "core/formats/onnx/narrow.h"
 
 #include "core/base/error.h"
-#include "core/formats/onnx/minifloat.h"
 
+#include <math.h>
 #include <string.h>
 
 static const narrow_type types[] = {
@@ -17,6 +17,23 @@ static const narrow_type types[] = {
     {23, 4, MIAI_F16, &(const minifloat){2, 1, 1, 6, SPECIALS_NONE}},
     {24, 8, MIAI_F32, &(const minifloat){8, 0, 127, 0x1p127, SPECIALS_NAN_ON_TOP}},
 };
+
+static double minifloat_value(const minifloat *format, unsigned code) {
+    unsigned sign_bit = 1U << (format->exponent_bits + format->fraction_bits);
+    unsigned one = 1U << format->fraction_bits;
+    unsigned fraction = code % one;
+    int exponent = (int)(code % sign_bit / one);
+    bool is_denormal = exponent == 0 && format->fraction_bits > 0;
+    double size =
+        ldexp(fraction + (is_denormal ? 0 : one), (is_denormal ? 1 : exponent) - format->bias - format->fraction_bits);
+    if (format->specials == SPECIALS_NAN_AT_MINUS_ZERO && code == sign_bit) {
+        return NAN;
+    }
+    if (size > format->largest) {
+        size = format->specials == SPECIALS_IEEE && fraction == 0 ? INFINITY : NAN;
+    }
+    return code & sign_bit ? -size : size;
+}
 
 const narrow_type *narrow_type_of(int64_t code) {
     for (size_t i = 0; i < COUNT_OF(types); i++) {

@@ -8,7 +8,21 @@
 
 #include "core/graph/build.h"
 
-typedef struct minifloat minifloat;
+/* Which codes are not numbers. */
+typedef enum minifloat_specials {
+    SPECIALS_NONE,
+    SPECIALS_IEEE,
+    SPECIALS_NAN_ON_TOP,       /* no infinity */
+    SPECIALS_NAN_AT_MINUS_ZERO /* no infinity, and one zero */
+} minifloat_specials;
+
+typedef struct minifloat {
+    int exponent_bits;
+    int fraction_bits; /* without any, the format has only powers of two, and neither a sign nor a zero */
+    int bias;
+    double largest;
+    minifloat_specials specials;
+} minifloat;
 
 typedef struct narrow_type {
     int64_t code; /* ONNX's */
