@@ -13,9 +13,6 @@
 static const int64_t usual_sizes[] = {32, 64, 48, 128, 224, 256, 512, 1024, 4096, 16000, 16, 8, 4, 3, 2, 1};
 
 #define MOST_FILLED_BYTES 65536 /* of an input that the search gives values */
-/* A model in stages may make thousands of samples of each token, which no size of its inputs shows. */
-#define FEW_TOKENS 4
-
 #define MOST_CANDIDATES 64
 
 /* The search ends when it has planned this many nodes in all, or made this many attempts. */
@@ -197,20 +194,6 @@ static size_t vary(size_search *job, size_t first, size_t end, miai_dim *best_di
     return best;
 }
 
-static void start_with_few_tokens(size_search *job) {
-    const graph *g = job->graph;
-    for (size_t i = 0; i < g->input_count; i++) {
-        const miai_node *input = g->inputs[i];
-        for (int axis = 1; miai_dtype_is_signed(input->dtype) && axis < input->rank; axis++) {
-            const char *name = dim_is_number(input->shape[axis]) ? "" : dim_name(&g->dims, input->shape[axis]);
-            for (size_t k = job->given_count; k < job->dim_count; k++) {
-                job->dims[k].size =
-                    !job->is_batch[k] && strcmp(job->dims[k].name, name) == 0 ? FEW_TOKENS : job->dims[k].size;
-            }
-        }
-    }
-}
-
 /* Tries each candidate as the width of rows, of pictures' channels and of sequences, and as a length. */
 static size_t choose_free_shape(size_search *job, size_t best) {
     miai_tensor best_shape = job->free_shape;
@@ -234,9 +217,6 @@ static size_t choose_free_shape(size_search *job, size_t best) {
 
 /* Varies the lengths together, as the sides of a picture, and then each size alone, for as long as that helps. */
 static miai_status search(size_search *job, miai_error *error) {
-    if (job->has_stages) {
-        start_with_few_tokens(job);
-    }
     miai_dim *best_dims = arena_copy(&job->memory, job->dims, job->dim_count * sizeof *job->dims);
     if (!best_dims) {
         return error_no_memory(error);
