@@ -116,6 +116,7 @@ def run_onnxruntime(model, inputs):
             value.type.tensor_type.elem_type = to = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(held))
             model.graph.node.append(onnx.helper.make_node("Cast", [value.name], [f"{value.name}/held"], to=to))
             value.name += "/held"
+    onnxruntime.set_default_logger_severity(4)
     session = onnxruntime.InferenceSession(model.SerializeToString())
     return session.run(None, {name: value for name, value in inputs.items() if name not in narrow})
 

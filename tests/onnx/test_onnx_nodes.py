@@ -12,10 +12,10 @@ from onnx_nodes import DEBIAN_DATA, cases_in, package_cases, run_case
 BACKENDS = ["reference", "cpu", pytest.param("opencl,cpu", marks=[pytest.mark.pocl, pytest.mark.full])]
 
 
-def documented(count, backend):
+def documented(count):
     """How many cases pass in the release that has this many. None for a release that the page does not list."""
-    row = re.search(rf"^\| [^|]*onnx[^|]* \| {count} \|(.*)", (SOURCE / "docs/onnx.md").read_text(), re.M)
-    return row and int(row[1].split("|")[["reference", "cpu", "opencl,cpu"].index(backend)])
+    row = re.search(rf"^\| [^|]*onnx[^|]* \| {count} \| (\d+)", (SOURCE / "docs/onnx.md").read_text(), re.M)
+    return row and int(row[1])
 
 
 def check(cases, backend, step):
@@ -26,7 +26,7 @@ def check(cases, backend, step):
     assert differing.difference(*(fnmatch.filter(differing, pattern) for pattern in named)) == set()
     passed = sum(verdict == "passed" for verdict, _ in outcomes.values())
     assert passed > 0
-    if step == 1 and (promised := documented(len(cases), backend)):
+    if step == 1 and (promised := documented(len(cases))):
         assert passed >= promised
 
 
