@@ -71,7 +71,7 @@ struct onnx_scope {
     int opset;
     const char *prefix; /* starts each name, to tell the calls of a function apart */
     map values;
-    bool sees_parent;        /* a branch does, and a function does not */
+    bool sees_parent; /* a branch does, and a function does not */
 
     const onnx_site *call; /* in a function: what gives its attributes */
     const Pb__Function *function;
