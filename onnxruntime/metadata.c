@@ -49,6 +49,17 @@ const char *metadata_container(const OrtModelMetadata *metadata, const char *nam
     return kind ? kind : "";
 }
 
+size_t metadata_listed_outputs(const OrtModelMetadata *metadata, const char **names) {
+    const cJSON *list = field(metadata, "listed_outputs");
+    size_t count = 0;
+    for (const cJSON *name = list ? list->child : NULL; name; name = name->next, count++) {
+        if (names) {
+            names[count] = cJSON_GetStringValue(name);
+        }
+    }
+    return count;
+}
+
 static OrtStatus *copy_field(const OrtModelMetadata *metadata, const char *key, OrtAllocator *allocator, char **out) {
     const char *text = cJSON_GetStringValue(field(metadata, key));
     return allocator_copy_text(allocator, text ? text : "", out);

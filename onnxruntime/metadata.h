@@ -13,4 +13,8 @@ const char *metadata_denotation(const OrtModelMetadata *metadata, const char *in
 /* "sequence", "optional" or "optional sequence" for such an input or output, and else "". */
 const char *metadata_container(const OrtModelMetadata *metadata, const char *name);
 
+/* The outputs' names as the file lists them, if it repeats one, and else none. Fills `names` unless that is NULL, and
+ * returns their number. */
+size_t metadata_listed_outputs(const OrtModelMetadata *metadata, const char **names);
+
 #endif

@@ -25,6 +25,9 @@ typedef const miai_tensor_info *(*tensor_at_fn)(const miai_session *session, siz
 OrtStatus *port_list_fill(port_list *list, const miai_session *session, tensor_at_fn tensor_at, size_t tensor_count,
                           const OrtModelMetadata *metadata);
 
+/* Gives an output that the file lists several times a port in each of those places. */
+OrtStatus *port_list_repeat_outputs(port_list *outputs, const OrtModelMetadata *metadata);
+
 /* NULL if there is none of this name. Accepts NULL. */
 const model_port *port_named(const port_list *list, const char *name);
 

@@ -119,6 +119,7 @@ OrtStatus *session_list_ports(OrtSession *session) {
     status =
         status ? status
                : port_list_fill(&session->outputs, own, miai_session_output, miai_session_output_count(own), metadata);
+    status = status ? status : port_list_repeat_outputs(&session->outputs, metadata);
     ort_ReleaseModelMetadata(metadata);
     return status;
 }

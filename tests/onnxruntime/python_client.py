@@ -433,6 +433,18 @@ each(
     },
 )
 
+
+def repeated_outputs(name):
+    session = load(name)
+    ports = [[port.name, port.type] for port in session.get_outputs()]
+    return [ports, session.run(None, {"x": X}), session.run([name for name, _ in ports[1:]], {"x": X})]
+
+
+@case
+def an_output_that_is_listed_again_keeps_each_place():
+    return [repeated_outputs("repeated_tensors"), repeated_outputs("repeated_sequences")]
+
+
 warnings.simplefilter("ignore", UserWarning)  # of providers that are not available
 ort.set_default_logger_severity(4)
 json.dump({"file": ort.__file__, "cases": {name: attempt(run) for name, run in CASES.items()}}, sys.stdout)

@@ -42,6 +42,10 @@ def models(tmp_path_factory):
     onnx.save(make_model([helper.make_node("Neg", ["x"], ["y"])], *ports), folder / "scalar.onnx")
 
     onnx.save(text_model(CONTAINERS), folder / "containers.onnx")
+    for name, ports in {"tensors": "float[n, 2] a", "sequences": "seq(float[n, 2]) s"}.items():
+        nodes = "a = Abs(x)  b = Neg(x)  s = SequenceConstruct(x, x)"
+        graph = f"g (float[n, 2] x) => ({ports}, {ports}, float[n, 2] b, {ports}) {{ {nodes} }}"
+        onnx.save(text_model(graph), folder / f"repeated_{name}.onnx")
     pair = make_model(
         [helper.make_node("Add", ["x", "bias"], ["sum"]), helper.make_node("Neg", ["x"], ["negated"])],
         [declare("x", FLOAT, ["rows", 2]), declare("bias", FLOAT, [2])],

@@ -64,6 +64,22 @@ static void add_output_shapes(json_builder *json, cJSON *facts, const graph *g, 
     }
 }
 
+/* miai has one output of each name. If the file lists one twice, its own list is kept for those who go by position. */
+static void add_listed_outputs(json_builder *json, cJSON *facts, const Pb__Graph *message) {
+    map seen = {0};
+    bool repeats = false;
+    for (size_t i = 0; !repeats && i < message->n_outputs; i++) {
+        const char *name = text_or_empty(message->outputs[i]->name);
+        repeats = map_get_text(&seen, name) != NULL;
+        json->failed |= !map_put_text(&seen, name, name);
+    }
+    map_free(&seen);
+    cJSON *names = repeats ? json_add_array(json, facts, "listed_outputs") : NULL;
+    for (size_t i = 0; names && i < message->n_outputs; i++) {
+        json_add_text(json, names, NULL, text_or_empty(message->outputs[i]->name));
+    }
+}
+
 bool onnx_label_is_placeholder(const char *label) {
     return strcmp(label, "?") == 0 || strcmp(label, "*") == 0 || strcmp(label, "None") == 0;
 }
@@ -169,6 +185,7 @@ cJSON *onnx_metadata(onnx_reader *reader, const Pb__Model *model, miai_error *er
     add_if_utf8(&json, facts, "graph_description", model->graph->description);
     add_properties(&json, json_add_object(&json, facts, "properties"), model);
     add_output_shapes(&json, facts, reader->g, model->graph);
+    add_listed_outputs(&json, facts, model->graph);
     add_replaced_labels(&json, facts, reader, model->graph);
     add_denotations(&json, facts, model->graph);
     add_containers(&json, facts, reader->containers);

@@ -92,6 +92,7 @@ class InferenceSession:
             arg.name for arg in self._inputs_meta + self._outputs_meta if arg._is_sequence or arg._is_optional
         }
         self._input_types = {arg.name: arg._element_type for arg in self._inputs_meta + self._overridable_initializers}
+        self._all_outputs = [arg.name for arg in self._outputs_meta]  # a file may list one twice
         self._output_types = {arg.name: arg._element_type for arg in self._outputs_meta}
         self._calls: dict[tuple[tuple[str, ...], tuple[str, ...]], Call] = {}
 
@@ -109,7 +110,7 @@ class InferenceSession:
             self._require_inputs(inputs)
             if named := self._containers.intersection((*inputs, *(outputs or self._output_types))):
                 raise _errors.error(_errors.NotImplemented, f"only run() takes a sequence or an optional: {named}")
-            typed_outputs = _typed(outputs or self._output_types, self._output_types, "output")
+            typed_outputs = _typed(outputs or self._all_outputs, self._output_types, "output")
             if len(self._calls) >= _MOST_CACHED_CALLS:
                 self._calls.clear()
             call = self._calls[key] = Call(self._sess, _typed(inputs, self._input_types, "input"), typed_outputs)
@@ -129,7 +130,7 @@ class InferenceSession:
         inputs = {arg.name: arg for arg in self._inputs_meta + self._overridable_initializers}
         outputs = {arg.name: arg for arg in self._outputs_meta}
         given = {inputs[name]: input_feed[name] for name, _ in _typed(input_feed, self._input_types, "input")}
-        wanted = [outputs[name] for name, _ in _typed(output_names or outputs, self._output_types, "output")]
+        wanted = [outputs[name] for name, _ in _typed(output_names or self._all_outputs, self._output_types, "output")]
         return run_with_containers(self._sess, given, wanted, options)
 
     def run(
