@@ -135,6 +135,7 @@ WATCHED = [
     *("MaxPool/f32/2x3x8x7,*", "AveragePool/f32/1x2x6x7,*", "BatchNormalization/f32/2x5x3x3,*"),
     *("RotaryEmbedding/f32/2x5x12,*", "Attention/f32/2x9x16,*", "Attention/f32/1x5x8,*"),
     *("CumSum/f32/3x67,*", "ArgSort/f32/33x5,*", "ScatterElements/f32/9x5,*", "RoiAlign/f32/2x3x5x6,7,*"),
+    *("MatMulInteger/u8/17x33,*", "ConvInteger/u8/2x3x5x6,*"),
 ]
 
 

@@ -158,11 +158,11 @@ def test_a_contender_is_timed_in_turns_and_gives_its_outputs_more_than_once(benc
 
 def test_the_line_of_an_engine_graph(bench):
     row = {"name": "net", "miai": contender("full", "miai", [1, 2, 1]), "peer": contender("peer", ORT, [3, 4, 4])}
-    line = "net: 1000.0 ms; 3.00 (2.00 to 4.00) of the speed of ONNX Runtime, at 4000.0 ms"
+    line = "net: 1000 ms; 3.00 (2.00 to 4.00) of the speed of ONNX Runtime, at 4000 ms"
     assert bench("engines").describe(row | {"direct": None}) == line
     row["miai"]["passed"] = False
     rest = bench("engines").describe(row | {"direct": contender("full", "miai", [1, 1, 0.9])}).removeprefix(line)
-    assert rest.startswith("; 0.90 (0.50 to 1.00) of the speed of the direct import, at 1000.0 ms; FAILED")
+    assert rest.startswith("; 0.90 (0.50 to 1.00) of the speed of the direct import, at 1000 ms; FAILED")
 
 
 def test_condensed_samples_keep_the_median_and_the_extremes(bench):

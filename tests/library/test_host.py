@@ -144,7 +144,8 @@ def test_the_programs_float_modes_change_nothing(host: Host, delicate: tuple[Pat
 # Exports that do no arithmetic on floats themselves.
 COMPUTE_NOTHING = re.compile(
     r"miai_(version|dtype_name|output|text_free|tensor_free|file_check_writable|conform_session"
-    r"|context_(select_outputs|bind_output|set_\w+)|session_(input|optional_input|output)(_count)?"
+    r"|context_(select_outputs|bind_\w+|set_\w+|run_seed)|session_(input|optional_input|output)(_count)?"
+    r"|value_(new|describe)"
     r"|config_(new|copy|free|is_set|add_backend|set_\w+|protect_\w+)|(pool|batcher|request)_\w+"
     r"|model_(free|name|fingerprint|metadata_\w+|input|optional_input|output|\w+_count|input_shapes))"
 )
