@@ -1,4 +1,4 @@
-/* Outputs as later inputs. tests/onnxruntime/test_caches.py runs a decoder that way on real backends. */
+/* Outputs as later inputs. tests/onnxruntime/test_fed_back_outputs.py runs a decoder on real backends. */
 #include "allocations.h"
 #include "fixtures.h"
 
