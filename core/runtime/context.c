@@ -402,7 +402,7 @@ miai_status context_choose_plan(miai_context *context, cached_plan **held, const
     miai_status status = make_key(context, decides_shape, wanted, &key_size, error);
     status = status == MIAI_OK ? switch_plan(context, held, wanted, key_size, error) : status;
     context->current = *held;
-    return status == MIAI_OK ? reserve(context, context->current->plan, error) : status;
+    return status == MIAI_OK && *held ? reserve(context, (*held)->plan, error) : status;
 }
 
 /* Fills `inputs`, for the session's own graph, or for a variant if some of those given are optional. */
