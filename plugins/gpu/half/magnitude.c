@@ -174,7 +174,7 @@ static moments elementwise(const estimator *e, channel c) {
     for (size_t i = 0; i < c.node->input_count; i++) {
         bool scales = c.node->op == MIAI_OP_MUL || (c.node->op == MIAI_OP_DIV && i == 1);
         const miai_node *other = scales ? c.node->inputs[1 - i] : NULL;
-        bool is_mask = other && of(e, c.node->inputs[i])->is_input && !other->data && !of(e, other)->is_input;
+        bool is_mask = scales && of(e, c.node->inputs[i])->is_input && !other->data && !of(e, other)->is_input;
         inputs[i] = is_mask ? (moments){1, 0} : broadcast(e, c, i);
     }
     return moments_of_elementwise(c.node, inputs);
