@@ -172,14 +172,15 @@ const miai_node *fold_with_known(graph *g, const miai_node *node, fold_cache *ca
 /* No backend runs a Range. So it becomes the start of a longer one, whose length is a power of two, and which the
  * plans of many sizes share. */
 static const miai_node *slice_of_shared_range(graph *g, const miai_node *range, fold_cache *cache) {
-    miai_node longer = *range;
-    for (longer.shape[0] = 1; longer.shape[0] < range->shape[0];) {
-        longer.shape[0] *= 2;
+    int64_t length = 1;
+    while (length < range->shape[0]) {
+        length *= 2;
     }
-    longer.shape[0] = longer.shape[0] < LIMIT_DIMENSION ? longer.shape[0] : LIMIT_DIMENSION;
-    uint64_t parts[] = {range->inputs[0]->content_id, range->inputs[2]->content_id, (uint64_t)longer.shape[0]};
+    graph_node longer = node_draft(range);
+    longer.node.shape[0] = length = length < LIMIT_DIMENSION ? length : LIMIT_DIMENSION;
+    uint64_t parts[] = {range->inputs[0]->content_id, range->inputs[2]->content_id, (uint64_t)length};
     uint64_t key = hash_bytes(parts, sizeof parts, MIAI_OP_RANGE);
-    const miai_node *table = fold_anew(g, &longer, &key, cache);
+    const miai_node *table = fold_anew(g, &longer.node, &key, cache);
     return rewrite_keep_names(g, build_slice(g, table, 0, 0, range->shape[0], 1), range);
 }
 
