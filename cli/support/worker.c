@@ -9,7 +9,9 @@
 #include <math.h>
 #include <poll.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -57,9 +59,12 @@ bool worker_send_text(FILE *parent, char *text, const miai_error *error) {
     return sent;
 }
 
+static atomic_bool is_watching;
+
 /* The parent never writes, so the read ends when the parent does. SIGTERM comes first, as it waits for a file that is
  * being put in place. */
 static void *end_with_parent(void *channel) {
+    atomic_store(&is_watching, true);
     char unused = 0;
     while (read(*(const int *)channel, &unused, 1) < 0 && errno == EINTR) {
     }
@@ -76,8 +81,13 @@ static void watch_parent(int channel) {
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, WATCHER_STACK_BYTES);
     pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    pthread_create(&thread, &attributes, end_with_parent, &watched);
+    atomic_store(&is_watching, false);
+    bool has_started = pthread_create(&thread, &attributes, end_with_parent, &watched) == 0;
     pthread_attr_destroy(&attributes);
+    /* A worker may fork in its turn. A thread that is still starting may hold a lock that the child would need. */
+    while (has_started && !atomic_load(&is_watching)) {
+        sched_yield();
+    }
 }
 
 static _Noreturn void work_and_exit(int channel, worker_fn work, const char *task, void *user) {
