@@ -118,8 +118,8 @@ MAP(f64_less, double, uint8_t, x[i] < y[i])
 MAP(f64_at_most, double, uint8_t, x[i] <= y[i])
 MAP(f64_to_f32, double, float, x[i])
 REDUCTION(f64_reduce_sum, double, 0, total + x)
-REDUCTION(f64_reduce_min, double, INFINITY, (x < total) | (x != x) ? x : total)
-REDUCTION(f64_reduce_max, double, -INFINITY, (x > total) | (x != x) ? x : total)
+REDUCTION(f64_reduce_min, double, INFINITY, ((x < total) | (x != x)) ? x : total)
+REDUCTION(f64_reduce_max, double, -INFINITY, ((x > total) | (x != x)) ? x : total)
 
 static const integer_kernels f64_kernels = {
     .maps[MIAI_OP_ABS] = f64_abs,
