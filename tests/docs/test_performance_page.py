@@ -124,9 +124,14 @@ def test_a_run_that_cannot_start_keeps_the_stored_result(tmp_path, result, optio
 
 def test_the_committed_page_shows_the_committed_result(tmp_path):
     page = SOURCE / "docs/performance.md"
-    assert (
-        redraw(tmp_path, json.loads(page.with_suffix(".json").read_text()), text=page.read_text()) == page.read_text()
-    )
+    text, measured = page.read_text(), json.loads(page.with_suffix(".json").read_text())
+    # The status is 1 because of kokoro, whose limit no runtime meets. No other row may be wrong.
+    assert redraw(tmp_path, measured, status=1, text=text) == text
+    rows = measured["cases"] + measured["networks"]
+    wrong = [
+        row["name"] for row in rows for each in row["contenders"] if each["runtime"] == "miai" and not each["passed"]
+    ]
+    assert wrong == ["kokoro"]
     assert (tmp_path / "speed.svg").read_text() == page.with_suffix(".svg").read_text()
 
 
