@@ -109,7 +109,8 @@ static const char *const conv_integer_forms[] = {
     "2x0x5x5,c4x0x3x3,scalar,c4", "2x33x13x13,c65x33x3x3@u8,cscalar,cscalar@u8,pads=2:0:1:2",
     "3x17x9x9,c33x17x1x1@i8,scalar,c1@i8", "1x4x5x5,c3x4x1x1,scalar,c3,pads=1:1:1:1",
     "2x8x9x9,c8x4x1x1,scalar,c8,group=2", "1x3x11x13,c4x3x2x3,scalar,c4,strides=3:2,dilations=1:3,pads=0:1:2:3",
-    "2x6x9x9,c9x2x3x3@i8,scalar,9@i8,group=3,pads=1:1:1:1", "1x35x13x13,c35x1x3x3@i8,scalar,c35@i8,group=35,pads=1:1:1:1",
+    "2x6x9x9,c9x2x3x3@i8,scalar,9@i8,group=3,pads=1:1:1:1",
+    "1x35x13x13,c35x1x3x3@i8,scalar,c35@i8,group=35,pads=1:1:1:1",
     "2x16x9x9,16x1x5x5@u8,cscalar,scalar@u8,group=16,strides=2:2,dilations=1:2,pads=2:2:2:2",
     "2x4x9x9,c8x1x3x3,scalar,c8,group=4,dilations=2:1", "1x4100x3x3@255,c2x4100x3x3@u8@255,scalar@0,scalar@u8@0", NULL,
 };

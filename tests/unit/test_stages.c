@@ -34,7 +34,8 @@ static const char looping[] = JSON({
               {"op": "LoopValue", "inputs": ["i", "x"], "outputs": ["sum"]},
               {"op": "Abs", "inputs": ["x"], "outputs": ["step"]},
               {"op": "Add", "inputs": ["sum", "step"], "outputs": ["next"]},
-              {"op": "Loop", "inputs": ["i", "true", "sum", "next", "sum"], "outputs": ["loop"], "attrs": {"carried": 1}},
+              {"op": "Loop", "inputs": ["i", "true", "sum", "next", "sum"], "outputs": ["loop"],
+               "attrs": {"carried": 1}},
               {"op": "LoopResult", "inputs": ["loop"], "outputs": ["y"]},
               {"op": "LoopResult", "inputs": ["loop"], "outputs": ["z"], "attrs": {"position": 1}}],
     "outputs": ["y", "z"]});
