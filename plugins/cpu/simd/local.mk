@@ -34,8 +34,9 @@ plugins_miai_cpu_la_SOURCES = \
 	plugins/cpu/simd/kernels/gemm.h \
 	plugins/cpu/simd/kernels/kernels.h \
 	plugins/cpu/simd/kernels/long_functions.h \
+	plugins/cpu/simd/kernels/neon.h \
 	plugins/cpu/simd/kernels/outliers.h \
-	plugins/cpu/simd/kernels/portable.c \
+	plugins/cpu/simd/kernels/portable.c plugins/cpu/simd/kernels/portable.h \
 	plugins/cpu/simd/kernels/recurrent.h \
 	plugins/cpu/simd/kernels/rows.h \
 	plugins/cpu/simd/kernels/sparse.h \

@@ -1,4 +1,4 @@
-/* The vector layer for AVX2 with FMA. portable.c says what each function must do. */
+/* The vector layer for AVX2 with FMA. portable.h says what each function must do. */
 #include <immintrin.h>
 
 #include "cpu/simd/kernels/template.h"

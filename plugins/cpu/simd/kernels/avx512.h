@@ -1,4 +1,4 @@
-/* The vector layer for AVX-512. portable.c says what each function must do. */
+/* The vector layer for AVX-512. portable.h says what each function must do. */
 #include <immintrin.h>
 
 #include "cpu/simd/kernels/template.h"
