@@ -315,6 +315,9 @@ typedef struct miai_lifetime {
 /* `worker` is below host->thread_count, and no two tasks of one call that run at once share it. */
 typedef void (*miai_task_fn)(void *user, size_t task, size_t worker);
 
+/* One thread's part in `parallel_workers`. */
+typedef void (*miai_worker_fn)(void *user, size_t worker);
+
 /* One thing that a backend can vary in how it computes a node. This struct never grows. */
 typedef struct miai_knob {
     const char *name;
@@ -375,6 +378,14 @@ struct miai_host {
 
     /* Does nothing and returns true, since the data of every constant is always readable. */
     bool (*read_constant)(const miai_host *host, const miai_node *constant);
+
+    /*
+     * Since ABI 1.1, for a backend that shares out its tasks itself. Calls `work` on this thread as worker 0, and at
+     * most once for each other worker below `count`, and returns when those calls have. A worker whose thread is busy
+     * is left out, so worker 0 must do whatever remains. From one call to the next, a worker keeps its thread if it
+     * can. The rules of `parallel_for` apply.
+     */
+    void (*parallel_workers)(const miai_host *host, size_t count, miai_worker_fn work, void *user);
 };
 
 /* ---- What a backend offers ---- */
@@ -424,6 +435,14 @@ typedef struct miai_open_args {
     miai_precision precision;
 } miai_open_args;
 
+/* How a step divides among host->thread_count threads, if each has a core. This struct never grows. */
+typedef struct miai_step_split {
+    size_t task_count;      /* in each phase */
+    size_t phase_count;     /* the threads wait for each other after each */
+    double task_seconds;    /* of all tasks together */
+    double longest_seconds; /* of the busiest thread, summed over the phases */
+} miai_step_split;
+
 /* This struct and all that it points to stay valid until the run is waited for. */
 typedef struct miai_run_args {
     const void *const *inputs; /* row-major, in the graph's order, aligned to the element size */
@@ -441,6 +460,10 @@ typedef struct miai_run_args {
      * An entry that is not NULL is a tensor of this device, which stands in for the host memory at that position. */
     void *const *input_tensors;
     void *const *output_tensors;
+
+    /* Since ABI 1.1: NULL, or a zeroed entry for each step. A backend may then run its tasks one at a time, to time
+     * them, and fill these in. */
+    miai_step_split *step_splits;
 } miai_run_args;
 
 /* Whether the caller wants the run stopped. A backend may ask between steps, from `submit` or `wait` and on the thread

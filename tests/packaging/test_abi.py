@@ -14,7 +14,7 @@ FROZEN = Path(__file__).with_name("frozen_abi.txt")
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror", f"-I{SOURCE / 'include'}"]
 
 # Their holders lay them out, alone or in arrays. Any other struct may gain fields at its end.
-FIXED_SIZE = ["dim", "error", "file", "ints", "knob", "lifetime", "memory_file", "option", "tensor"]
+FIXED_SIZE = ["dim", "error", "file", "ints", "knob", "lifetime", "memory_file", "option", "step_split", "tensor"]
 CONSTANTS = ["MIAI_ABI_MAJOR", "MIAI_ALIGNMENT", "MIAI_MAX_KNOBS", "MIAI_MAX_RANK", "MIAI_MESSAGE_SIZE"]
 
 pytestmark = pytest.mark.skipif(SANITIZED, reason="runs none of the build's code")
