@@ -386,6 +386,10 @@ struct miai_host {
      * can. The rules of `parallel_for` apply.
      */
     void (*parallel_workers)(const miai_host *host, size_t count, miai_worker_fn work, void *user);
+
+    /* Since ABI 1.1. Call this from `compile` once the backend has its own copy of a constant, and runs seldom or never
+     * read the original. The host may move that out of memory. It stays readable, only more slowly. */
+    void (*constant_is_packed)(const miai_host *host, const miai_node *constant);
 };
 
 /* ---- What a backend offers ---- */
