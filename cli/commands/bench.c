@@ -55,8 +55,28 @@ static cJSON *total_for_step(cJSON *kernels, const cJSON *step) {
     return total;
 }
 
+static void set_number(cJSON *total, const char *key, double number) {
+    cJSON_SetNumberHelper(cJSON_GetObjectItemCaseSensitive(total, key), number);
+}
+
 static void increase(cJSON *total, const char *key, double amount) {
-    cJSON_SetNumberHelper(cJSON_GetObjectItemCaseSensitive(total, key), number_field(total, key) + amount);
+    set_number(total, key, number_field(total, key) + amount);
+}
+
+/* Idle time adds up over the steps, so their balances combine as a weighted harmonic mean. */
+static void add_split(cJSON *total, const cJSON *step) {
+    if (!field(total, "balance")) {
+        cJSON_AddNumberToObject(total, "task_count", number_field(step, "task_count"));
+        cJSON_AddNumberToObject(total, "task_seconds", 0);
+        cJSON_AddNumberToObject(total, "balance", 1);
+    }
+    double seconds = number_field(step, "task_seconds");
+    double thread_seconds = number_field(total, "task_seconds") / number_field(total, "balance");
+    thread_seconds += seconds > 0 ? seconds / number_field(step, "balance") : 0;
+    increase(total, "task_seconds", seconds);
+    set_number(total, "task_count", fmin(number_field(total, "task_count"), number_field(step, "task_count")));
+    set_number(total, "balance",
+               thread_seconds > 0 ? fmin(number_field(total, "task_seconds") / thread_seconds, 1) : 1);
 }
 
 static bool add_profile(cJSON *report, const input_set *inputs, double seconds) {
@@ -73,6 +93,9 @@ static bool add_profile(cJSON *report, const input_set *inputs, double seconds) 
         increase(total, "step_count", 1);
         increase(total, "flops", number_field(step, "flops"));
         increase(total, "seconds", number_field(step, "seconds"));
+        if (field(step, "balance")) {
+            add_split(total, step);
+        }
     }
     return true;
 }
@@ -189,11 +212,16 @@ static phrase time_field(const cJSON *object, const char *key) {
 }
 
 /* Prints one step, or the total of one kernel, and leaves the line open. */
-static void print_cost(const cJSON *item, double total_seconds) {
+static void print_cost(const cJSON *item, double total_seconds, bool has_splits) {
     double seconds = number_field(item, "seconds");
-    printf("%10s %5.1f%% %8.1f  %s %s", phrase_seconds(seconds).text, seconds > 0 ? 100 * seconds / total_seconds : 0,
-           seconds > 0 ? number_field(item, "flops") / seconds * 1e-9 : 0, text_field(item, "backend"),
-           text_field(item, "kernel"));
+    printf("%10s %5.1f%% %8.1f", phrase_seconds(seconds).text, seconds > 0 ? 100 * seconds / total_seconds : 0,
+           seconds > 0 ? number_field(item, "flops") / seconds * 1e-9 : 0);
+    if (field(item, "balance")) {
+        printf(" %6.0f %7.0f%%", number_field(item, "task_count"), 100 * number_field(item, "balance"));
+    } else if (has_splits) {
+        printf("%16s", "");
+    }
+    printf("  %s %s", text_field(item, "backend"), text_field(item, "kernel"));
 }
 
 static void print_stage_of(const cJSON *step, const cJSON *stages) {
@@ -212,23 +240,29 @@ static void print_profile(const cJSON *plan, const cJSON *kernels) {
     cJSON_ArrayForEach(step, steps) {
         total += number_field(step, "seconds");
     }
-    puts("\n      time  share  GFLOP/s  step: nodes");
+    bool has_splits = field(plan, "balance") != NULL;
+    const char *split_titles = has_splits ? "  tasks  balance" : "";
+    printf("\n      time  share  GFLOP/s%s  step: nodes\n", split_titles);
     cJSON_ArrayForEach(step, steps) {
         if (step == steps->child || number_field(step, "stage") != number_field(step->prev, "stage")) {
             print_stage_of(step, field(plan, "stages"));
         }
-        print_cost(step, total);
+        print_cost(step, total, has_splits);
         fputs(cJSON_GetArraySize(field(step, "nodes")) > 0 ? ": " : "", stdout);
         print_list(field(step, "nodes"));
         putchar('\n');
     }
-    puts("\n      time  share  GFLOP/s  kernel (steps)");
+    printf("\n      time  share  GFLOP/s%s  kernel (steps)\n", split_titles);
     const cJSON **sorted = report_sorted(kernels, "seconds");
     for (size_t i = 0; sorted[i]; i++) {
-        print_cost(sorted[i], total);
+        print_cost(sorted[i], total, has_splits);
         printf(" (%.0f)\n", number_field(sorted[i], "step_count"));
     }
     free((void *)sorted);
+    if (has_splits) {
+        printf("\nbalance     %.0f%%, for tasks that take %s on one thread\n", 100 * number_field(plan, "balance"),
+               time_field(plan, "task_seconds").text);
+    }
 }
 
 static void print_sweep(const cJSON *sweep) {

@@ -41,6 +41,14 @@ static void host_parallel_for(const miai_host *host, size_t count, miai_task_fn 
     }
 }
 
+static void host_parallel_workers(const miai_host *host, size_t count, miai_worker_fn work, void *user) {
+    if (backend_of(host)->pool) {
+        pool_run_workers(backend_of(host)->pool, count, work, user);
+    } else {
+        work(user, 0);
+    }
+}
+
 static void host_choose(const miai_host *host, const miai_node *node, const miai_knob *knobs, size_t knob_count,
                         int64_t *values) {
     const backend *asking = backend_of(host);
@@ -107,6 +115,7 @@ static const miai_host host_template = {
     .cache_load = host_cache_load,
     .cache_store = host_cache_store,
     .read_constant = host_read_constant,
+    .parallel_workers = host_parallel_workers,
 };
 
 backend *backend_load(const miai_config *config, const char *name, miai_error *error) {

@@ -2,6 +2,7 @@
 
 #include "core/base/error.h"
 #include "core/base/os/system.h"
+#include "core/base/pool.h"
 #include "core/passes/memory.h"
 
 #include <stdlib.h>
@@ -193,9 +194,12 @@ miai_status program_submit(const program *compiled, const miai_run_args *args, m
     miai_error cause;
     backend_clear_cause(&cause);
     begin_run(compiled, args);
+    miai_pool *pool = owner->has_driver ? NULL : owner->pool; /* a thread that feeds a device mostly waits */
+    pool_count_run(pool, 1);
     miai_status status = runs_by_node(compiled)
                              ? run_by_node(compiled, args, &cause)
                              : owner->plugin.table.submit(compiled->device, compiled->handle, args, &cause);
+    pool_count_run(pool, -1);
     if (status != MIAI_OK || !runs_until_waited_for(compiled)) {
         end_run(compiled, args);
     }

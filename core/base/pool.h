@@ -7,9 +7,12 @@
 
 miai_pool *pool_retain(miai_pool *pool); /* accepts NULL */
 size_t pool_thread_count(const miai_pool *pool);
-void pool_run(miai_pool *pool, size_t count, miai_task_fn task, void *user);
 
-/* Marks the calling thread's jobs as planning, for which no run waits. Returns the earlier setting. */
-bool pool_set_planning(bool plans);
+/* miai_host's parallel_for and parallel_workers. Any number of threads may call these at once. */
+void pool_run(miai_pool *pool, size_t count, miai_task_fn task, void *user);
+void pool_run_workers(miai_pool *pool, size_t count, miai_worker_fn work, void *user);
+
+/* Call with 1 when a thread starts to compute a run, and with -1 when it stops. Accepts NULL. */
+void pool_count_run(miai_pool *pool, int change);
 
 #endif

@@ -1,6 +1,7 @@
 /* Reports on a plan: placement, lowering, steps and their times. */
 #include "core/base/error.h"
 #include "core/base/os/host.h"
+#include "core/base/pool.h"
 #include "core/report/common.h"
 #include "core/runtime/run.h"
 
@@ -8,15 +9,17 @@
 #include <string.h>
 
 #define MOST_REPEATS 1000
+#define MOST_SPLIT_RUNS 3
 
 /* A plan that ran, or would run. Plans of one stage count as the same if their steps are. */
 typedef struct seen_plan seen_plan;
 struct seen_plan {
     size_t stage;
     size_t step_count;
-    cJSON **steps;   /* in the report */
-    double *flops;   /* of each step, summed over a run of the model */
-    double *seconds; /* the same, with a row for each timed run; NULL without a profile */
+    cJSON **steps;           /* in the report */
+    double *flops;           /* of each step, summed over a run of the model */
+    double *seconds;         /* the same, with a row for each timed run; NULL without a profile */
+    miai_step_split *splits; /* likewise, with a row for each run that times the tasks */
     size_t run_count;
     seen_plan *next;
 };
@@ -41,10 +44,12 @@ typedef struct plan_report {
     double flops;
 
     size_t row_count; /* of times; 0 without a profile */
-    size_t row;       /* of the run in progress, or row_count if it is not timed */
-    bool counts_work; /* true for the first run */
+    size_t split_row_count;
+    size_t row;       /* of the run in progress; the rows of splits follow those of times */
+    bool counts_work; /* true for the first run, which has no row */
     seen_plan *running;
     double *step_seconds;
+    miai_step_split *step_splits;
     size_t step_capacity;
     arena memory;
 } plan_report;
@@ -108,6 +113,7 @@ static seen_plan *add_plan(plan_report *report, const plan *described, size_t st
     made.steps = arena_alloc(&report->memory, count, sizeof(cJSON *));
     made.flops = arena_alloc(&report->memory, count, sizeof *made.flops);
     made.seconds = report->row_count ? arena_alloc(&report->memory, report->row_count * count, sizeof(double)) : NULL;
+    made.splits = arena_alloc(&report->memory, report->split_row_count * count + 1, sizeof *made.splits);
     seen_plan *seen = arena_copy(&report->memory, &made, sizeof made);
     if (report->memory.ran_out) {
         return NULL;
@@ -165,15 +171,30 @@ static void before_plan(void *user, miai_context *context) {
     if (seen && seen->seconds && seen->step_count >= report->step_capacity) {
         report->step_capacity = 2 * seen->step_count + 1;
         report->step_seconds = arena_alloc(&report->memory, report->step_capacity, sizeof(double));
+        report->step_splits = arena_alloc(&report->memory, report->step_capacity, sizeof(miai_step_split));
     }
     context->step_seconds = report->step_seconds && seen ? report->step_seconds : NULL;
+    context->step_splits = context->step_seconds && report->row >= report->row_count ? report->step_splits : NULL;
+    if (context->step_splits) {
+        memset(context->step_splits, 0, seen->step_count * sizeof *context->step_splits);
+    }
+}
+
+static void add_split(miai_step_split *total, miai_step_split more) {
+    more.task_seconds += total->task_seconds;
+    more.longest_seconds += total->longest_seconds;
+    *total = more;
 }
 
 static void after_plan(void *user, miai_context *context) {
     const plan_report *report = user;
     seen_plan *seen = report->running;
-    for (size_t i = 0; context->step_seconds && report->row < report->row_count && i < seen->step_count; i++) {
-        seen->seconds[report->row * seen->step_count + i] += context->step_seconds[i];
+    for (size_t i = 0; context->step_seconds && !report->counts_work && i < seen->step_count; i++) {
+        if (report->row < report->row_count) {
+            seen->seconds[report->row * seen->step_count + i] += context->step_seconds[i];
+        } else if (context->step_splits) {
+            add_split(&seen->splits[(report->row - report->row_count) * seen->step_count + i], context->step_splits[i]);
+        }
     }
 }
 
@@ -211,6 +232,44 @@ static double median_seconds(const seen_plan *seen, size_t row_count, size_t ste
     }
     qsort(column, row_count, sizeof *column, by_value);
     return column[row_count / 2];
+}
+
+/* One interrupted task spoils the balance of its whole step, so the quickest run counts. */
+static miai_step_split quickest_split(const seen_plan *seen, size_t row_count, size_t step) {
+    miai_step_split best = {0};
+    for (size_t row = 0; row < row_count; row++) {
+        miai_step_split split = seen->splits[row * seen->step_count + step];
+        best =
+            best.task_count == 0 || (split.task_count && split.longest_seconds < best.longest_seconds) ? split : best;
+    }
+    return best;
+}
+
+/* The balance is the share of the threads' time in which they have a task. */
+static void add_balance(json_builder *json, cJSON *object, miai_step_split split, size_t threads) {
+    double thread_seconds = split.longest_seconds * (double)threads;
+    json_add_number(json, object, "task_seconds", split.task_seconds);
+    json_add_number(json, object, "balance",
+                    split.task_seconds < thread_seconds ? split.task_seconds / thread_seconds : 1);
+}
+
+static void add_splits(plan_report *report, size_t threads) {
+    json_builder *json = &report->json;
+    miai_step_split total = {0};
+    for (const seen_plan *seen = report->plans; seen; seen = seen->next) {
+        for (size_t i = 0; i < seen->step_count; i++) {
+            miai_step_split split = quickest_split(seen, report->split_row_count, i);
+            if (split.task_count > 0) {
+                json_add_number(json, seen->steps[i], "task_count", (double)split.task_count);
+                json_add_number(json, seen->steps[i], "phase_count", (double)split.phase_count);
+                add_balance(json, seen->steps[i], split, threads);
+                add_split(&total, split);
+            }
+        }
+    }
+    if (total.task_count > 0) {
+        add_balance(json, json->root, total, threads);
+    }
 }
 
 static void finish_steps(plan_report *report, bool has_stages) {
@@ -308,6 +367,7 @@ static char *finish_report(plan_report *report, miai_context *context, miai_erro
     json_add_number(json, json->root, "memory_bytes", (double)report->arena_bytes);
     add_placement(report, context->session);
     finish_steps(report, context->staging != NULL);
+    add_splits(report, pool_thread_count(context->session->pool));
     json->failed |= report->memory.ran_out;
     return json_finish_text(json, error);
 }
@@ -318,16 +378,25 @@ static miai_status watch_runs(plan_report *report, miai_context *context, const 
     context->observer = (plan_observer){before_plan, after_plan, report};
     double unused = 0;
     miai_status status = MIAI_OK;
-    for (size_t run = 0; status == MIAI_OK && run <= report->row_count; run++) {
-        report->row = run == 0 ? report->row_count : run - 1;
+    for (size_t run = 0; status == MIAI_OK && run <= report->row_count + report->split_row_count; run++) {
+        report->row = run == 0 ? 0 : run - 1;
         report->counts_work = run == 0;
         /* A context that is timed does not slice its batch. Each plan gets the real room before it runs. */
         context->step_seconds = report->row_count ? &unused : NULL;
         status = miai_run(context, inputs, input_count, error);
     }
     context->step_seconds = NULL;
+    context->step_splits = NULL;
     context->observer = (plan_observer){0};
     return status;
+}
+
+static bool shares_out_tasks(const miai_session *session) {
+    bool uses_host = false;
+    for (size_t i = 0; i < session->backend_count; i++) {
+        uses_host |= session->backends[i]->device->kind == MIAI_DEVICE_HOST;
+    }
+    return uses_host && pool_thread_count(session->pool) > 1;
 }
 
 /* Only a run shows the plans of a model in stages. Any other runs only to be timed. */
@@ -339,6 +408,9 @@ static char *describe_plans(miai_context *context, const miai_tensor *inputs, si
         return NULL;
     }
     plan_report report = {.json = json_begin(), .row_count = repeats, .counts_work = true};
+    if (shares_out_tasks(context->session)) {
+        report.split_row_count = repeats < MOST_SPLIT_RUNS ? repeats : MOST_SPLIT_RUNS;
+    }
     report.lowered = json_add_array(&report.json, report.json.root, "lowered");
     report.steps = json_add_array(&report.json, report.json.root, "steps");
     report.stages =

@@ -113,8 +113,9 @@ struct miai_context {
 
     miai_run_args last_args; /* of the segment that is in flight */
     double last_start;
-    double *step_seconds;   /* while profiling: room for each of the plan's steps */
-    plan_observer observer; /* zero for none */
+    double *step_seconds;         /* while profiling: room for each of the plan's steps */
+    miai_step_split *step_splits; /* likewise, while a profile asks how the steps divide */
+    plan_observer observer;       /* zero for none */
     arena memory;
 };
 

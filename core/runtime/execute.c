@@ -78,6 +78,8 @@ static miai_status submit_segment(miai_context *context, const plan_segment *com
         .cancel_user = context,
         .input_tensors = tensors,
         .output_tensors = tensors ? tensors + part->view.input_count : NULL,
+        .step_splits =
+            context->step_splits && compiled->program.reports_steps ? context->step_splits + first_step : NULL,
     };
     context->last_start = context->step_seconds ? system_seconds() : 0;
     return program_submit(&compiled->program, &context->last_args, error);

@@ -1,7 +1,6 @@
 #include "core/runtime/plan.h"
 
 #include "core/base/error.h"
-#include "core/base/pool.h"
 #include "core/passes/memory.h"
 #include "core/passes/patterns/fuse.h"
 #include "core/runtime/inputs.h"
@@ -182,7 +181,6 @@ plan *plan_build(planner *maker, const specialisation *target, miai_error *error
         return NULL;
     }
     miai_error cause;
-    bool was_planning = pool_set_planning(true);
     miai_status placed = place_graph(built, maker, target, &cause);
     maker->declined = placed == MIAI_ERROR_UNSUPPORTED;
     if (placed != MIAI_OK || compile_segments(built, maker, &cause) != MIAI_OK ||
@@ -191,7 +189,6 @@ plan *plan_build(planner *maker, const specialisation *target, miai_error *error
         plan_free(built);
         built = NULL;
     }
-    pool_set_planning(was_planning);
     fold_cache_trim(&maker->folded);
     return built;
 }

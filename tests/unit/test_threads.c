@@ -13,15 +13,17 @@
 #include <time.h>
 
 #define THREADS 4
+#define MANY_THREADS 37
+#define MANY_CALLERS 20 /* more than a pool has boards */
 #define MOST_TASKS 9
 #define MOST_ROWS 3
 
-static void on_threads(void *(*work)(void *), void *user) {
-    pthread_t threads[THREADS];
-    for (int i = 0; i < THREADS; i++) {
+static void on_threads(int count, void *(*work)(void *), void *user) {
+    pthread_t threads[MANY_CALLERS];
+    for (int i = 0; i < count; i++) {
         ck_assert_int_eq(pthread_create(&threads[i], NULL, work, user), 0);
     }
-    for (int i = 0; i < THREADS; i++) {
+    for (int i = 0; i < count; i++) {
         void *fault = NULL;
         pthread_join(threads[i], &fault);
         ck_assert_msg(!fault, "%s", (const char *)fault);
@@ -62,7 +64,7 @@ static void *run_jobs(void *pool) {
 
 START_TEST(each_task_runs_once_whoever_calls) {
     miai_pool *pool = miai_pool_new((size_t)_i, NULL);
-    on_threads(run_jobs, pool);
+    on_threads(THREADS, run_jobs, pool);
     miai_pool_free(pool);
 }
 END_TEST
@@ -92,6 +94,129 @@ START_TEST(sleeping_threads_are_woken) {
         sleep_milliseconds(10);
     }
     miai_pool_free(pool);
+}
+END_TEST
+
+static void note_worker(void *calls, size_t worker) {
+    ((int *)calls)[worker]++;
+    sched_yield();
+}
+
+static void *call_workers(void *pool) {
+    bool right = true;
+    for (size_t count = 1; right && count <= MANY_THREADS + 1; count++) {
+        int calls[MANY_THREADS + 1] = {0};
+        pool_count_run(pool, 1);
+        pool_run_workers(pool, count, note_worker, calls);
+        pool_count_run(pool, -1);
+        right = calls[0] == 1;
+        for (size_t worker = 1; worker <= MANY_THREADS; worker++) {
+            right = right && calls[worker] <= (worker < count && worker < MANY_THREADS);
+        }
+    }
+    return right ? NULL : "a worker was called twice, or beyond the count";
+}
+
+START_TEST(each_worker_is_called_at_most_once) {
+    miai_pool *pool = miai_pool_new(MANY_THREADS, NULL);
+    on_threads(MANY_CALLERS, call_workers, pool);
+    miai_pool_free(pool);
+}
+END_TEST
+
+static void wait_for_all(atomic_int *arrived, int count) {
+    for (++*arrived; *arrived < count;) {
+        sched_yield();
+    }
+}
+
+static void meet_many(void *arrived, size_t worker) {
+    (void)worker;
+    wait_for_all(arrived, MANY_THREADS);
+}
+
+START_TEST(workers_wake_each_other) {
+    miai_pool *pool = miai_pool_new(MANY_THREADS, NULL);
+    for (int round = 0; round < 3; round++) {
+        sleep_milliseconds(30);
+        atomic_int arrived = 0;
+        pool_run_workers(pool, MANY_THREADS, meet_many, &arrived);
+        ck_assert_int_eq(arrived, MANY_THREADS);
+    }
+    miai_pool_free(pool);
+}
+END_TEST
+
+/* ---- A backend whose run ends only once the tasks of two runs are all in progress ---- */
+
+static struct {
+    const miai_host *host;
+    int tasks_per_run;
+    atomic_int runs, tasks;
+} pair;
+
+static miai_status pair_open(const miai_host *host, const miai_open_args *args, miai_opened *opened,
+                             miai_error *error) {
+    (void)args, (void)opened, (void)error;
+    pair.host = host;
+    return MIAI_OK;
+}
+
+static bool pair_supports(void *device, const miai_node *node) {
+    (void)device, (void)node;
+    return true;
+}
+
+static void pair_task(void *user, size_t task, size_t worker) {
+    (void)user, (void)task, (void)worker;
+    wait_for_all(&pair.tasks, 2 * pair.tasks_per_run);
+}
+
+static void pair_alone(void *user, size_t task, size_t worker) {
+    if (task == 0) {
+        pair_task(user, task, worker);
+    }
+}
+
+static miai_status pair_run(void *device, const miai_node *node, const void *const *inputs, void *output,
+                            miai_error *error) {
+    (void)device, (void)node, (void)inputs, (void)output, (void)error;
+    wait_for_all(&pair.runs, 2);
+    if (pair.tasks_per_run == 1) {
+        pair.host->parallel_for(pair.host, 2, pair_alone, NULL);
+    } else {
+        pair.host->parallel_for(pair.host, (size_t)pair.tasks_per_run, pair_task, NULL);
+    }
+    return MIAI_OK;
+}
+
+static void *run_once(void *session) {
+    miai_context *context = miai_context_new(session, NULL);
+    miai_status status = miai_run(context, &(miai_tensor){"x", MIAI_F32, 1, {1}, &(float){0}}, 1, NULL);
+    miai_context_free(context);
+    return status == MIAI_OK ? NULL : "the run failed";
+}
+
+/* Each run gets half of the pool's threads, its caller included. */
+START_TEST(two_contexts_compute_at_once) {
+    static const miai_backend table = {MIAI_BACKEND_HEADER, .name = "pair", .open = pair_open,
+                                       .supports = pair_supports, .run_node = pair_run};
+    static const char *const threads[] = {"2", "4", "6"};
+    pair.tasks_per_run = _i + 1;
+    pair.runs = pair.tasks = 0;
+    miai_config *config = CONFIG("threads", threads[_i]);
+    ck_assert_int_eq(miai_config_add_backend(config, &table, NULL), MIAI_OK);
+    ck_assert_int_eq(miai_config_set(config, "backend", "pair", NULL), MIAI_OK);
+    /* clang-format off */
+    miai_session *session = fixture_session(fixture_model(JSON({
+        "miai": 1,
+        "inputs": [{"name": "x", "dtype": "f32", "shape": [1]}],
+        "nodes": [{"op": "Neg", "inputs": ["x"], "outputs": ["y"]}],
+        "outputs": ["y"]})), config);
+    /* clang-format on */
+    on_threads(2, run_once, session);
+    ck_assert_int_eq(pair.tasks, 2 * pair.tasks_per_run);
+    miai_session_free(session);
 }
 END_TEST
 
@@ -173,9 +298,9 @@ START_TEST(threads_share_a_session_or_load_their_own_on_one_pool) {
     miai_pool *pool = miai_pool_new(3, NULL);
     miai_config_set_pool(config, pool);
     miai_pool_free(pool);
-    on_threads(load_and_use, config);
+    on_threads(THREADS, load_and_use, config);
     miai_session *session = fixture_session(load_connect4(), config);
-    on_threads(use_session, session);
+    on_threads(THREADS, use_session, session);
     miai_session_free(session);
 }
 END_TEST
@@ -183,6 +308,9 @@ END_TEST
 UNIT_SUITE(threads) {
     tcase_add_loop_test(tests, each_task_runs_once_whoever_calls, 1, THREADS + 1);
     tcase_add_test(tests, sleeping_threads_are_woken);
+    tcase_add_test(tests, each_worker_is_called_at_most_once);
+    tcase_add_test(tests, workers_wake_each_other);
+    tcase_add_loop_test(tests, two_contexts_compute_at_once, 0, 3);
     tcase_add_test(tests, an_idle_session_and_batcher_use_no_processor);
     tcase_add_test(tests, threads_share_a_session_or_load_their_own_on_one_pool);
 }

@@ -39,4 +39,13 @@ bool system_start_worker(system_thread *thread, void *(*run)(void *), void *user
 void system_thread_join(system_thread thread);
 void system_thread_detach_self(void);
 
+/* For a loop that polls: leaves the core's units to its other hardware thread for a moment. */
+static inline void system_pause(void) {
+#if defined(__x86_64__) || defined(__i386__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("isb"); /* `yield` takes no time on most cores */
+#endif
+}
+
 #endif

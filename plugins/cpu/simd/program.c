@@ -1,6 +1,7 @@
 /* Running a program. */
 #include "cpu/simd/program.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 static void *address_of(const program *code, const miai_run_args *args, place at) {
@@ -26,77 +27,154 @@ static void *address_of(const program *code, const miai_run_args *args, place at
     return base ? (void *)(base + at.offset) : at.kind == PLACE_NONE ? NULL : (void *)&nothing;
 }
 
+/* One phase of a step. Workers read little else that the caller has just written, since each such line is a miss. */
 typedef struct phase_state {
-    const job *run;
-    size_t size;
+    _Alignas(MIAI_ALIGNMENT) const cpu_device *device;
+    const program *code;
+    const miai_run_args *args;
+    const step *now;
+    size_t phase;
+    size_t range_count;
     task_range *ranges;
-    float *scratch;
-    size_t scratch_stride;
+    _Alignas(MIAI_ALIGNMENT) atomic_bool is_drained; /* some worker has found every range empty */
 } phase_state;
+
+static void resolve_job(const phase_state *all, job *run) {
+    const step *now = all->now;
+    run->step = now;
+    run->kernels = all->device->kernels;
+    run->plan = now->plan;
+    run->output = address_of(all->code, all->args, now->output);
+    run->phase = all->phase;
+    for (size_t i = 0; i < MAX_STEP_INPUTS; i++) {
+        run->inputs[i] = address_of(all->code, all->args, now->inputs[i]);
+    }
+    for (size_t i = 0; i < now->epilogue.count; i++) {
+        run->stages[i] = now->epilogue.stages[i];
+        run->stages[i].data = address_of(all->code, all->args, now->epilogue.places[i]);
+    }
+}
+
+static float *scratch_of(const phase_state *all, size_t worker) {
+    return (float *)((char *)all->args->workspace + all->code->scratch_offset) + worker * all->code->scratch_stride;
+}
+
+static void fill_ranges(phase_state *all) {
+    atomic_init(&all->is_drained, false);
+    size_t least = all->now->task_count / all->range_count;
+    size_t longer_ranges = all->now->task_count % all->range_count;
+    for (size_t i = 0, end = 0; i < all->range_count; i++) {
+        task_range *range = &all->ranges[i];
+        atomic_init(&range->taken, 0);
+        atomic_init(&range->stolen, 0);
+        range->first = end;
+        range->count = least + (i < longer_ranges);
+        range->end = end += range->count;
+        range->clock = 0;
+    }
+}
+
+/* Takes from the front of a worker's own range, or from the back of another's, which it only reads if that is empty. */
+static size_t take_from_range(task_range *range, bool is_own, size_t *next_task) {
+    if (atomic_load_explicit(&range->taken, memory_order_relaxed) >= range->count) {
+        return NO_TASK;
+    }
+    size_t taken = atomic_fetch_add_explicit(&range->taken, 1, memory_order_relaxed);
+    if (taken >= range->count) {
+        return NO_TASK;
+    }
+    size_t task = is_own ? range->first++ : range->end - 1 - atomic_fetch_add(&range->stolen, 1);
+    *next_task = taken + 1 == range->count ? NO_TASK : is_own ? task + 1 : task - 1;
+    return task;
+}
 
 /*
  * Work stealing. A worker starts on its own range of tasks, so that it reads what it wrote in the previous step and
- * knows what to prefetch. Then it steals from the far ends of the other ranges, since cores seldom run equally fast.
+ * knows what to prefetch. Then it steals from the other ranges, since cores seldom run equally fast. `turn` counts the
+ * ranges that it has emptied.
  */
-static void work(void *user, size_t index, size_t worker) {
-    (void)index;
-    const phase_state *all = user;
-    job run = *all->run;
-    for (size_t turn = 0; turn < all->size; turn++) {
-        size_t owner = (worker + turn) % all->size;
-        bool is_own = owner == worker;
-        task_range *range = &all->ranges[owner];
-        size_t first = part_start(run.step->task_count, owner, all->size);
-        size_t count = part_start(run.step->task_count, owner + 1, all->size) - first;
-        for (size_t done = 0, taken; (taken = atomic_fetch_add(&range->taken, 1)) < count; done++) {
-            size_t task = first + (is_own ? done : count - 1 - atomic_fetch_add(&range->stolen, 1));
-            run.next_task = taken + 1 == count ? NO_TASK : is_own ? task + 1 : task - 1;
-            run.step->run(&run, task, all->scratch + worker * all->scratch_stride);
+static size_t take_task(phase_state *all, size_t worker, size_t *turn, size_t *next_task) {
+    for (; *turn < all->range_count; ++*turn) {
+        if (*turn > 0 && atomic_load_explicit(&all->is_drained, memory_order_relaxed)) {
+            return NO_TASK;
+        }
+        size_t owner = worker + *turn < all->range_count ? worker + *turn : worker + *turn - all->range_count;
+        size_t task = take_from_range(&all->ranges[owner], *turn == 0, next_task);
+        if (task != NO_TASK) {
+            return task;
+        }
+    }
+    atomic_store_explicit(&all->is_drained, true, memory_order_relaxed);
+    return NO_TASK;
+}
+
+static void work(void *user, size_t worker) {
+    phase_state *all = user;
+    job run;
+    resolve_job(all, &run);
+    for (size_t turn = 0, task; (task = take_task(all, worker, &turn, &run.next_task)) != NO_TASK;) {
+        all->now->run(&run, task, scratch_of(all, worker));
+    }
+}
+
+static void work_alone(const phase_state *all) {
+    job run;
+    resolve_job(all, &run);
+    for (size_t task = 0; task < all->now->task_count; task++) {
+        run.next_task = task + 1 < all->now->task_count ? task + 1 : NO_TASK;
+        all->now->run(&run, task, scratch_of(all, 0));
+    }
+}
+
+/* Plays all the workers on this thread, each with a clock of its own, to see how a larger machine would share out. */
+static void simulate_workers(phase_state *all, miai_step_split *split) {
+    job run;
+    resolve_job(all, &run);
+    fill_ranges(all);
+    double longest = 0;
+    for (size_t done = 0; done < all->now->task_count; done++) {
+        size_t worker = 0;
+        for (size_t i = 1; i < all->range_count; i++) {
+            worker = all->ranges[i].clock < all->ranges[worker].clock ? i : worker;
+        }
+        size_t task = take_task(all, worker, &(size_t){0}, &run.next_task);
+        double start = all->device->host->seconds();
+        all->now->run(&run, task, scratch_of(all, 0));
+        double seconds = all->device->host->seconds() - start;
+        split->task_seconds += seconds;
+        all->ranges[worker].clock += seconds;
+        longest = fmax(longest, all->ranges[worker].clock);
+    }
+    split->task_count = all->now->task_count;
+    split->phase_count = all->now->phase_count;
+    split->longest_seconds += longest;
+}
+
+static void run_step(phase_state *all, size_t index) {
+    const miai_host *host = all->device->host;
+    all->now = all->code->steps[index];
+    all->range_count = smaller(host->thread_count, larger(all->now->task_count, 1));
+    for (all->phase = 0; all->phase < all->now->phase_count; all->phase++) {
+        if (all->args->step_splits) {
+            simulate_workers(all, &all->args->step_splits[index]);
+        } else if (all->range_count > 1) {
+            fill_ranges(all);
+            host->parallel_workers(host, all->range_count, work, all);
+        } else {
+            work_alone(all);
         }
     }
 }
 
-static void run_phase(const miai_host *host, const program *code, char *workspace, const job *run) {
-    phase_state all = {run, smaller(host->thread_count, run->step->task_count),
-                       (task_range *)(workspace + code->ranges_offset), (float *)(workspace + code->scratch_offset),
-                       code->scratch_stride};
-    for (size_t i = 0; i < all.size; i++) {
-        atomic_init(&all.ranges[i].taken, 0);
-        atomic_init(&all.ranges[i].stolen, 0);
-    }
-    if (all.size == 1) {
-        work(&all, 0, 0);
-    } else {
-        host->parallel_for(host, all.size, work, &all);
-    }
-}
-
-static void run_step(const cpu_device *device, const program *code, const miai_run_args *args, const step *now) {
-    job run;
-    run.step = now;
-    run.kernels = device->kernels;
-    run.plan = now->plan;
-    run.output = address_of(code, args, now->output);
-    run.next_task = NO_TASK;
-    for (size_t i = 0; i < MAX_STEP_INPUTS; i++) {
-        run.inputs[i] = address_of(code, args, now->inputs[i]);
-    }
-    for (size_t i = 0; i < now->epilogue.count; i++) {
-        run.stages[i] = now->epilogue.stages[i];
-        run.stages[i].data = address_of(code, args, now->epilogue.places[i]);
-    }
-    for (run.phase = 0; run.phase < now->phase_count; run.phase++) {
-        run_phase(device->host, code, args->workspace, &run);
-    }
-}
-
 bool program_run(const cpu_device *device, const program *code, const miai_run_args *args) {
+    phase_state all = {.device = device, .code = code, .args = args};
+    all.ranges = (task_range *)((char *)args->workspace + code->ranges_offset);
     for (size_t i = 0; i < code->step_count; i++) {
         if (miai_run_is_cancelled(device->host, args)) {
             return false;
         }
         double start = args->step_seconds ? device->host->seconds() : 0;
-        run_step(device, code, args, code->steps[i]);
+        run_step(&all, i);
         if (args->step_seconds) {
             args->step_seconds[i] = device->host->seconds() - start;
         }

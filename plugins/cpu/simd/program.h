@@ -52,10 +52,13 @@ struct job {
     size_t next_task; /* the task that this worker is likely to run next, for prefetching; or NO_TASK */
 };
 
-/* Counts the tasks taken from one worker's range. Each counter has its own cache line in the workspace. */
+/* The tasks that one worker starts with. Each range has its own cache line in the workspace. */
 typedef struct task_range {
-    _Alignas(MIAI_ALIGNMENT) atomic_size_t taken;
+    _Alignas(MIAI_ALIGNMENT) atomic_size_t taken; /* by anyone */
     atomic_size_t stolen;
+    size_t first; /* only its owner uses this, and advances it */
+    size_t end, count;
+    double clock; /* its owner's, in a simulation */
 } task_range;
 
 /* A block of a program's memory. Steps are cut from these, since a new length must be quick to compile and to free. */
