@@ -10,6 +10,20 @@
 #include <cpuid.h>
 #elif defined(__APPLE__)
 #include <sys/sysctl.h>
+#elif defined(CPU_HAS_NEON_KERNELS) && defined(__linux__)
+#include <sys/auxv.h>
+#endif
+
+#if defined(CPU_HAS_NEON_KERNELS)
+static bool has_dot_product(void) {
+#if defined(__APPLE__)
+    return true; /* in every Mac with an Arm processor */
+#elif defined(__linux__)
+    return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+#else
+    return false;
+#endif
+}
 #endif
 
 /* Replaces the portable kernels with those of the best ISA that the processor has, up to `cap`. */
@@ -51,7 +65,8 @@ static void choose_quantised_kernels(cpu_device *device, const char *cap) {
     }
 #elif defined(CPU_HAS_NEON_KERNELS)
     if (device->kernels == &kernels_neon) {
-        device->int8 = &int8_neon;
+        bool has_dot = (!cap || strcmp(cap, "neon") != 0) && has_dot_product();
+        device->int8 = has_dot ? &int8_neondot : &int8_neon;
     }
 #endif
     (void)device;
@@ -166,7 +181,7 @@ static void describe_step(const void *code, size_t index, miai_step *described) 
 
 const miai_backend *miai_backend_entry(void) {
     static const miai_option options[] = {
-        {"isa", "auto|avx512vnni|avx512|avxvnni|avx2|neon|portable", "the highest instruction set to use"},
+        {"isa", "auto|avx512vnni|avx512|avxvnni|avx2|neondot|neon|portable", "the highest instruction set to use"},
         {NULL, NULL, NULL},
     };
     static const miai_backend backend = {

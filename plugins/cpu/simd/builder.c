@@ -169,7 +169,7 @@ void step_add_store(builder *b, step *opened, const miai_node *node) {
     frame_strides strides;
     view stored = value_allocate(b, node, opened->epilogue.cut.order);
     view_fits(&stored, &opened->epilogue.cut, &strides);
-    step_add_stage(opened, STAGE_STORE, stored.at, strides);
+    step_add_stage(opened, stored.element_size == 1 ? STAGE_STORE_BYTES : STAGE_STORE, stored.at, strides);
 }
 
 void step_open(builder *b, step *opened, const miai_node *node, frame cut) {
@@ -229,6 +229,9 @@ void step_close(builder *b, const miai_node *node) {
 }
 
 view value_view(builder *b, const miai_node *node) {
+    if (b->values[node->index].compute) {
+        b->values[node->index].compute(b, node);
+    }
     step_close(b, node);
     return b->values[node->index].stored;
 }

@@ -16,6 +16,15 @@
 
 #define BYTES_PER_CYCLE 8 /* a rough memory throughput, for sizing the tasks of integer ops */
 
+typedef struct builder builder;
+
+/* Floats that are (bytes - zero) * scale. */
+typedef struct decoding {
+    const miai_node *bytes;
+    float zero, scale;
+    bool is_shared; /* a node on the way from the bytes has several readers */
+} decoding;
+
 /* What the builder knows about a node. */
 typedef struct value {
     view stored;          /* has no place while the value exists only inside an open step */
@@ -24,6 +33,9 @@ typedef struct value {
     size_t head;          /* the index of the step's first node */
     size_t tail;          /* on a step's first node: the index of the step's last node */
     size_t output_number; /* 1 for the graph's first output; 0 for a node that is no output */
+    /* Set while no step computes the node, since its readers may do so themselves. value_view calls it. */
+    void (*compute)(builder *b, const miai_node *node);
+    decoding decoded; /* what such a node is */
 } value;
 
 /* Room for the epilogue of an open step. An emitted step keeps only the stages that it has. */
@@ -33,7 +45,7 @@ typedef struct open_epilogue {
     struct open_epilogue *next_free;
 } open_epilogue;
 
-typedef struct builder {
+struct builder {
     cpu_device *device;
     const kernels *kernels;
     const integer_kernels *const *integer;
@@ -50,7 +62,7 @@ typedef struct builder {
     bool failed;
     step spare;
     open_epilogue spare_epilogue;
-} builder;
+};
 
 /* Makes a step, with a copy of `plan`. The step runs only once step_emit has appended it to the program. */
 step *step_new(builder *b, const char *kernel, task_fn run, size_t task_count, const void *plan, size_t plan_bytes);

@@ -4,6 +4,7 @@
 #include "cpu/simd/copy.h"
 #include "cpu/simd/fusion.h"
 #include "cpu/simd/ops/ops.h"
+#include "cpu/simd/ops/quantise.h"
 #include "cpu/simd/workspace.h"
 
 #include <stdlib.h>
@@ -170,7 +171,7 @@ static void plan_graph(builder *b) {
     note_sources_and_outputs(b);
     for (size_t i = 0; i < b->graph->node_count && !b->failed; i++) {
         planner_fn plan = planner_for(b->graph->nodes[i]);
-        if (plan) {
+        if (plan && !plan_if_quantised(b, b->graph->nodes[i])) {
             plan(b, b->graph->nodes[i]);
         }
     }

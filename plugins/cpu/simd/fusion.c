@@ -69,13 +69,65 @@ static step *follow(builder *b, const miai_node *input, const miai_node *node) {
     value *head = step_head_of(b, input);
     if (input->use_count > 1) {
         step_epilogue *epilogue = &head->owner->epilogue;
-        epilogue->rereads[epilogue->count] = (uint8_t)smaller(input->use_count - 1, MAX_STAGES);
+        bool may_stay_local = input->dtype == MIAI_F32;
+        epilogue->rereads[epilogue->count] = may_stay_local ? (uint8_t)smaller(input->use_count - 1, MAX_STAGES) : 0;
         step_add_store(b, head->owner, input);
     }
     head->tail = node->index;
     b->values[node->index].owner = head->owner;
     b->values[node->index].head = b->values[input->index].head;
     return head->owner;
+}
+
+const decoding *pending_decoding(const builder *b, const miai_node *node) {
+    return b->values[node->index].compute ? &b->values[node->index].decoded : NULL;
+}
+
+step *join_step(builder *b, const miai_node *input, const miai_node *node) {
+    const decoding *from = pending_decoding(b, input);
+    if (!from) {
+        return can_follow(b, input, node, 1) ? follow(b, input, node) : NULL;
+    }
+    if (!can_follow(b, from->bytes, node, 2)) {
+        return NULL;
+    }
+    step *opened = follow(b, from->bytes, node);
+    if (from->is_shared && from->bytes->use_count == 1) {
+        step_add_store(b, opened, from->bytes);
+    }
+    if (from->zero != 0 || from->scale != 1) {
+        opened->epilogue.stages[opened->epilogue.count++] =
+            (stage){.kind = STAGE_DEQUANTISE, .inner = from->zero, .outer = from->scale};
+    }
+    return opened;
+}
+
+stage decoding_stage(const decoding *from, stage_kind kind) {
+    return (stage){.kind = STAGE_READ_BYTES,
+                   .is_signed = from->bytes->dtype == MIAI_I8,
+                   .combines = (uint8_t)kind,
+                   .inner = from->zero,
+                   .outer = from->scale};
+}
+
+/* What a stage reads for this input. An earlier value of the same step has been stored by now, and is read back. */
+static view operand_view(builder *b, const step *opened, const miai_node *input) {
+    const decoding *from = pending_decoding(b, input);
+    const miai_node *stored = from ? from->bytes : input;
+    return opened && b->values[stored->index].owner == opened ? b->values[stored->index].stored : value_view(b, stored);
+}
+
+/* Completes the last stage, which has got the operand_view of `input`. */
+static void decode_operand(const builder *b, step *opened, const miai_node *input) {
+    const decoding *from = pending_decoding(b, input);
+    stage *last = &opened->epilogue.stages[opened->epilogue.count - 1];
+    if (from) {
+        stage placed = *last;
+        *last = decoding_stage(from, placed.kind);
+        last->splat = placed.splat;
+        last->sample_stride = placed.sample_stride;
+        last->point_stride = placed.point_stride;
+    }
 }
 
 /* If the node is a Mul by a constant of one element, returns that. */
@@ -115,10 +167,9 @@ static void add_node(builder *b, step *opened, const miai_node *node, size_t pos
     if (merge_scaled_mish(&opened->epilogue, node, position)) {
         return;
     }
-    /* An earlier value of the same step has been stored by now, and is read back. */
     const miai_node *other = node->inputs[1 - position];
-    view operand = b->values[other->index].owner == opened ? b->values[other->index].stored : value_view(b, other);
-    step_add_operand(b, opened, node, position == 0 ? rule.kind : rule.swapped, operand);
+    step_add_operand(b, opened, node, position == 0 ? rule.kind : rule.swapped, operand_view(b, opened, other));
+    decode_operand(b, opened, other);
 }
 
 static void run_elementwise(const job *run, size_t task, void *scratch) {
@@ -184,10 +235,26 @@ static void start_elementwise(builder *b, const miai_node *node) {
     view operands[2] = {0};
     size_t position = node->input_count == 2 && miai_node_count(node->inputs[1]) > miai_node_count(node->inputs[0]);
     for (size_t i = 0; i < node->input_count; i++) {
-        operands[i] = view_broadcast(value_view(b, node->inputs[i]), node->rank, node->shape);
+        operands[i] = view_broadcast(operand_view(b, NULL, node->inputs[i]), node->rank, node->shape);
     }
     frame cut = choose_frame(operands, node->input_count, view_layout(&operands[position]));
-    add_node(b, open_elementwise(b, node, cut, value_view(b, node->inputs[position])), node, position);
+    step *opened = open_elementwise(b, node, cut, operand_view(b, NULL, node->inputs[position]));
+    decode_operand(b, opened, node->inputs[position]);
+    add_node(b, opened, node, position);
+}
+
+static void compute_decoding(builder *b, const miai_node *node) {
+    if (!join_step(b, node, node)) {
+        view bytes = operand_view(b, NULL, node);
+        decode_operand(b, open_elementwise(b, node, choose_frame(&bytes, 1, view_layout(&bytes)), bytes), node);
+    }
+    b->values[node->index].compute = NULL;
+}
+
+void defer_decoding(builder *b, const miai_node *node, decoding from) {
+    from.is_shared |= node->use_count > 1;
+    b->values[node->index].decoded = from;
+    b->values[node->index].compute = compute_decoding;
 }
 
 void plan_fusable(builder *b, const miai_node *node) {
@@ -195,8 +262,9 @@ void plan_fusable(builder *b, const miai_node *node) {
     size_t preferred = node->input_count == 2 && node->inputs[1]->index > node->inputs[0]->index;
     for (size_t i = 0; i < node->input_count; i++) {
         size_t position = preferred ^ i;
-        if (can_follow(b, node->inputs[position], node, 1)) {
-            add_node(b, follow(b, node->inputs[position], node), node, position);
+        step *opened = join_step(b, node->inputs[position], node);
+        if (opened) {
+            add_node(b, opened, node, position);
             return;
         }
     }

@@ -16,4 +16,14 @@ bool fuse_rotary_embedding(builder *b, const miai_node *node);
 /* Appends a stage that reads `operand`, broadcast to the shape of `node`. */
 void step_add_operand(builder *b, step *opened, const miai_node *node, stage_kind kind, view operand);
 
+/* Moves `node` into the open step that has `input` as its running value, for the caller to add one stage. Else NULL. */
+step *join_step(builder *b, const miai_node *input, const miai_node *node);
+
+/* Leaves a node that only decodes bytes to its readers. An epilogue decodes them itself, and others get a step. */
+void defer_decoding(builder *b, const miai_node *node, decoding from);
+/* NULL unless the node is such a one, and has no step yet. */
+const decoding *pending_decoding(const builder *b, const miai_node *node);
+/* The STAGE_READ_BYTES that does what `kind` does with the decoded values. It has no place or strides yet. */
+stage decoding_stage(const decoding *from, stage_kind kind);
+
 #endif

@@ -18,10 +18,15 @@ plugins_miai_cpu_la_SOURCES = \
 	plugins/cpu/simd/int16/format.c plugins/cpu/simd/int16/format.h \
 	plugins/cpu/simd/int16/int16.h \
 	plugins/cpu/simd/int16/quantise.h \
+	plugins/cpu/simd/int8/gemm.h \
 	plugins/cpu/simd/int8/int8.h \
 	plugins/cpu/simd/int8/int8_portable.c \
 	plugins/cpu/simd/int8/pack.c plugins/cpu/simd/int8/pack.h \
+	plugins/cpu/simd/int8/packing.h \
+	plugins/cpu/simd/int8/rescale.h \
 	plugins/cpu/simd/int8/template.h \
+	plugins/cpu/simd/int8/windows.h \
+	plugins/cpu/simd/int8/winograd.h \
 	plugins/cpu/simd/integer/integer.h \
 	plugins/cpu/simd/integer/integer_portable.c \
 	plugins/cpu/simd/integer/loops.h \
@@ -30,6 +35,7 @@ plugins_miai_cpu_la_SOURCES = \
 	plugins/cpu/simd/kernels/attention.h \
 	plugins/cpu/simd/kernels/avx2.h \
 	plugins/cpu/simd/kernels/avx512.h \
+	plugins/cpu/simd/kernels/bytes.h \
 	plugins/cpu/simd/kernels/epilogue.h \
 	plugins/cpu/simd/kernels/gemm.h \
 	plugins/cpu/simd/kernels/kernels.h \
@@ -61,18 +67,23 @@ plugins_miai_cpu_la_SOURCES = \
 	plugins/cpu/simd/ops/gemm.c plugins/cpu/simd/ops/gemm.h \
 	plugins/cpu/simd/ops/gemm_run.c plugins/cpu/simd/ops/gemm_run.h \
 	plugins/cpu/simd/ops/integer_gemm.c plugins/cpu/simd/ops/integer_gemm.h \
+	plugins/cpu/simd/ops/integer_step.c plugins/cpu/simd/ops/integer_step.h \
 	plugins/cpu/simd/ops/map.c \
 	plugins/cpu/simd/ops/matmul.c \
 	plugins/cpu/simd/ops/matmul_integer.c \
 	plugins/cpu/simd/ops/movement.c \
 	plugins/cpu/simd/ops/norm.c \
 	plugins/cpu/simd/ops/ops.h \
+	plugins/cpu/simd/ops/quantise.c plugins/cpu/simd/ops/quantise.h \
+	plugins/cpu/simd/ops/quantised_rows.c plugins/cpu/simd/ops/quantised_rows.h \
 	plugins/cpu/simd/ops/recurrent.c \
 	plugins/cpu/simd/ops/reduce.c \
 	plugins/cpu/simd/ops/reduce_integer.c plugins/cpu/simd/ops/reduce_integer.h \
 	plugins/cpu/simd/ops/register_epilogue.c plugins/cpu/simd/ops/register_epilogue.h \
 	plugins/cpu/simd/ops/shared.c \
 	plugins/cpu/simd/ops/window.c plugins/cpu/simd/ops/window.h \
+	plugins/cpu/simd/ops/window_integer.c plugins/cpu/simd/ops/window_integer.h \
+	plugins/cpu/simd/ops/winograd_integer.c plugins/cpu/simd/ops/winograd_integer.h \
 	plugins/cpu/simd/ops/winograd_line.c \
 	plugins/cpu/simd/ops/winograd_line.h \
 	plugins/cpu/simd/ops/winograd.c plugins/cpu/simd/ops/winograd.h
@@ -104,6 +115,11 @@ noinst_LTLIBRARIES += plugins/cpu/simd/libneon.la
 plugins_cpu_simd_libneon_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
 plugins_cpu_simd_libneon_la_SOURCES = plugins/cpu/simd/int8/int8_neon.c \
 	plugins/cpu/simd/kernels/neon.c plugins/cpu/simd/integer/integer_neon.c
+plugins_miai_cpu_la_LIBADD += plugins/cpu/simd/libneondot.la
+noinst_LTLIBRARIES += plugins/cpu/simd/libneondot.la
+plugins_cpu_simd_libneondot_la_CPPFLAGS = $(PLUGIN_CPPFLAGS) -DWITH_DOT
+plugins_cpu_simd_libneondot_la_CFLAGS = $(AM_CFLAGS) -march=armv8.2-a+dotprod
+plugins_cpu_simd_libneondot_la_SOURCES = plugins/cpu/simd/int8/int8_neon.c
 endif
 if HOST_X86_64
 plugins_miai_cpu_la_CPPFLAGS += -DCPU_HAS_X86_KERNELS

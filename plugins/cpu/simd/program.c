@@ -183,13 +183,17 @@ bool program_run(const cpu_device *device, const program *code, const miai_run_a
 }
 
 void job_run_epilogue(const job *run, patch rows) {
+    job_run_stages(run, 0, rows);
+}
+
+void job_run_stages(const job *run, size_t first, patch rows) {
     const step_epilogue *epilogue = &run->step->epilogue;
     size_t left = rows.point_count;
     rows.sample = rows.point / epilogue->points;
     rows.point %= epilogue->points;
     for (; left > 0; rows.sample++, rows.point = 0) {
         rows.point_count = smaller(left, epilogue->points - rows.point);
-        run->kernels->run_epilogue(run->stages, epilogue->count, &rows);
+        run->kernels->run_epilogue(run->stages + first, epilogue->count - first, &rows);
         left -= rows.point_count;
         rows.values = rows.values ? rows.values + rows.point_count * rows.stride : NULL;
     }

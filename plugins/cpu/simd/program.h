@@ -89,6 +89,8 @@ bool program_run(const cpu_device *device, const program *code, const miai_run_a
 
 /* Runs the step's epilogue. `rows.point` counts across all samples, and the rows may span several. */
 void job_run_epilogue(const job *run, patch rows);
+/* The same, for values that have been through the stages before `first`. */
+void job_run_stages(const job *run, size_t first, patch rows);
 
 /* Rounds up to an odd number of cache lines. Rows with such a stride spread over all sets of the cache. */
 static inline size_t odd_cache_lines(size_t floats) {

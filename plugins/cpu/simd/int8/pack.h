@@ -4,28 +4,31 @@
 
 #include "cpu/simd/builder.h"
 
-/* The bits to flip in an element or zero point that has `dtype` and is wanted as `wanted`. */
-static inline uint8_t int8_flip(miai_dtype dtype, miai_dtype wanted) {
-    return dtype == wanted ? 0 : TOP_BIT;
-}
-
-static inline int32_t int8_as_signed(uint8_t byte, miai_dtype dtype) {
-    return (byte ^ int8_flip(dtype, MIAI_U8)) - TOP_BIT;
-}
-
-/* Matrices to pack. K consists of `taps` runs of equal length, as in a convolution's filters. */
 typedef struct int8_matrices {
     const miai_node *node;
     view stack; /* the first `batch_axes` axes count the matrices */
     int batch_axes;
-    size_t k_size, columns, taps;
-    ptrdiff_t k_stride, column_stride, tap_stride;
+    int8_columns columns; /* all those of one matrix, without `first` and `flip` */
 } int8_matrices;
+
+/* The packed forms of an integer op's right operand. */
+typedef enum int8_form {
+    INT8_MATMUL_PANELS = 1,
+    INT8_CONV_PANELS,
+    INT8_DEPTHWISE_TAPS,
+    INT8_WINOGRAD_PANELS
+} int8_form;
+
+/*
+ * weights_acquire for a constant right operand, which sets `failed` if it returns NULL. `variant` is whatever else
+ * decides the packed bytes.
+ */
+packed_weights *int8_acquire(builder *b, const miai_node *weights, int8_form form, uint64_t variant, size_t bytes);
 
 /*
  * Returns where the panels are, one matrix after another. A constant is packed now, and `*weights` gets the reference,
  * for the step that reads it. Anything else is packed by a step that this emits.
  */
-place int8_pack_right(builder *b, const int8_matrices *source, packed_weights **weights);
+place int8_pack_right(builder *b, const int8_matrices *source, int8_form form, packed_weights **weights);
 
 #endif

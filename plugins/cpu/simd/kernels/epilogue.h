@@ -89,6 +89,17 @@ INLINE void apply_unary(const stage *now, vec *values, size_t count) {
         EACH_VALUE(gated(x, mish_gate_of_exp(exps[i])) * now->outer);
     case STAGE_GELU_TANH:
         EACH_VALUE(vec_gelu_tanh(x));
+    case STAGE_FROM_INTEGERS:
+        EACH_VALUE(__builtin_convertvector((vec_ints)x, vec));
+    case STAGE_SATURATE:
+        EACH_VALUE(vec_saturate(x, now->is_signed));
+    case STAGE_QUANTISE:
+        if (now->outer != 1) {
+            EACH_VALUE(vec_quantise(x / now->outer, now->inner, now->is_signed));
+        }
+        EACH_VALUE(vec_quantise(x, now->inner, now->is_signed));
+    case STAGE_DEQUANTISE:
+        EACH_VALUE((x - now->inner) * now->outer);
     default:
         apply_long(now->kind, values, values, count);
     }
@@ -100,6 +111,8 @@ INLINE void apply_binary(stage_kind kind, const vec *operands, vec *values, size
         VECTOR_NONCOMMUTATIVE_OPS(BOTH_BINARY_CASES)
     case STAGE_LOAD:
         EACH_VALUE(operands[i]);
+    case STAGE_ADD_INTEGERS:
+        EACH_VALUE((vec)((vec_bits)x + (vec_bits)operands[i]));
     default:
         apply_long(kind, operands, values, count);
     }
@@ -140,6 +153,25 @@ INLINE void apply_columns(const stage *now, float *data, size_t points_ahead, ve
     apply_binary(now->kind, operands, values, count);
 }
 
+/* STAGE_READ_BYTES or STAGE_STORE_BYTES. A signed byte is read with its top bit flipped, and so 128 too large. */
+INLINE void apply_bytes(const stage *now, size_t sample, size_t point, size_t column, vec *values, size_t count,
+                        size_t lanes) {
+    uint8_t *row = (uint8_t *)now->data + (ptrdiff_t)sample * now->sample_stride + (ptrdiff_t)point * now->point_stride;
+    if (now->kind == STAGE_STORE_BYTES) {
+        UNROLLED (i, count) {
+            store_bytes(row + column + i * LANES, lanes, __builtin_convertvector(values[i], vec_ints));
+        }
+        return;
+    }
+    const int32_t flip = now->is_signed ? -INT8_MIN : 0;
+    vec operands[MAX_TOGETHER];
+    UNROLLED (i, count) {
+        vec_ints bytes = now->splat ? (vec_ints){0} + *row : load_bytes(row + column + i * LANES, lanes);
+        operands[i] = (__builtin_convertvector(bytes ^ flip, vec) - (now->inner + (float)flip)) * now->outer;
+    }
+    apply_binary((stage_kind)now->combines, operands, values, count);
+}
+
 /* Takes `count` vectors of one row, `offset` columns into the patch. If `count` is 1, the vector may be partial. */
 INLINE void epilogue_on_vectors(const stage *now, const stage *end, const patch *part, size_t row, size_t offset,
                                 size_t count, size_t lanes) {
@@ -153,6 +185,10 @@ INLINE void epilogue_on_vectors(const stage *now, const stage *end, const patch 
     for (; now < end; now++) {
         if (stage_is_unary(now->kind)) {
             apply_unary(now, values, count);
+            continue;
+        }
+        if (now->kind == STAGE_READ_BYTES || now->kind == STAGE_STORE_BYTES) {
+            apply_bytes(now, part->sample, point, column, values, count, lanes);
             continue;
         }
         float *data = now->is_local ? local : stage_row(now, part->sample, point);

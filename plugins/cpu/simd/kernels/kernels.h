@@ -29,7 +29,12 @@ typedef enum stage_kind {
     VECTOR_LONG_BINARY_OPS(DECLARE_BOTH_STAGES)
     STAGE_FMOD,
     STAGE_FMOD_SWAPPED,
+    STAGE_ADD_INTEGERS, /* the values are i32 until STAGE_FROM_INTEGERS */
     STAGE_STORE, /* writes `data` */
+
+    /* For these two, `data` has bytes, and the strides count those. Between stages, a byte is a float. */
+    STAGE_READ_BYTES, /* the stage `combines`, with dequantised bytes as its operand */
+    STAGE_STORE_BYTES,
 
     STAGE_ROTATE, /* rotates adjacent pairs; `data` has a cosine for each pair */
     STAGE_SINES,  /* follows STAGE_ROTATE, and only holds its sines */
@@ -42,6 +47,10 @@ typedef enum stage_kind {
     STAGE_MISH,
     STAGE_SCALED_MISH, /* outer * mish(inner * x), as KataGo's graphs have it */
     STAGE_GELU_TANH,
+    STAGE_FROM_INTEGERS,
+    STAGE_SATURATE,   /* a Cast to 8 bits */
+    STAGE_QUANTISE,   /* that Cast of Round(x / outer) + inner, where `inner` is a byte */
+    STAGE_DEQUANTISE, /* (x - inner) * outer */
     VECTOR_LONG_UNARY_OPS(DECLARE_STAGE)
 } stage_kind;
 // clang-format on
@@ -56,13 +65,19 @@ static inline bool stage_is_unary(stage_kind kind) {
 
 typedef struct stage {
     stage_kind kind;
-    bool splat;    /* one value is broadcast over a whole row */
-    bool is_local; /* stores or reads a value that never leaves the epilogue, and has no `data` */
+    bool splat;       /* one value is broadcast over a whole row */
+    bool is_local;    /* stores or reads a value that never leaves the epilogue, and has no `data` */
+    bool is_signed;   /* of a stage's bytes */
+    uint8_t combines; /* a stage_kind, for STAGE_READ_BYTES */
     float *data;
     ptrdiff_t sample_stride;
     ptrdiff_t point_stride;
-    float inner, outer; /* of STAGE_SCALED_MISH */
+    float inner, outer; /* of STAGE_SCALED_MISH; or the zero point and the scale of bytes */
 } stage;
+
+static inline float lowest_byte(bool is_signed) {
+    return is_signed ? INT8_MIN : 0;
+}
 
 /* The part of a tensor that one call of an epilogue covers: consecutive points of a sample, and a range of columns. */
 typedef struct patch {

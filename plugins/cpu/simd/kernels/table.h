@@ -1,6 +1,7 @@
 /* Builds every kernel on the vector layer of the file that includes this one. */
 #include "cpu/simd/kernels/vector_math.h"
 
+#include "cpu/simd/kernels/bytes.h"
 #include "cpu/simd/kernels/long_functions.h"
 
 #include "cpu/simd/kernels/attention.h"

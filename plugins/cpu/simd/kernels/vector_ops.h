@@ -14,6 +14,7 @@
     X(SQRT, vec_sqrt(x))                                                                                               \
     X(EXP,  vec_exp(x))                                                                                                \
     X(TANH, vec_tanh(x))                                                                                               \
+    X(ROUND, vec_round(x))                                                                                             \
     X(RELU, vec_max(vec_zero(), x))                                                                                    \
     X(GELU, vec_gelu(x))
 // clang-format on
@@ -37,7 +38,6 @@
 // clang-format off
 #define VECTOR_LONG_UNARY_OPS(X)                                                                                       \
     X(FLOOR,    vec_floor(x))                                                                                          \
-    X(ROUND,    vec_round(x))                                                                                          \
     X(LOG,      vec_log(x))                                                                                            \
     X(SIN,      vec_sin(x))                                                                                            \
     X(COS,      vec_cos(x))                                                                                            \

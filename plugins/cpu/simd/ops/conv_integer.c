@@ -1,156 +1,161 @@
-/* ConvInteger on NHWC images: a GEMM for each group, by im2col, or a depthwise kernel. */
+/*
+ * ConvInteger on NHWC images: chooses between depthwise, Winograd and a GEMM for each group.
+ *
+ * The GEMM needs no im2col. A block packs the band of the image under its windows, with the padding, and each line of a
+ * window is a run of K inside that band.
+ */
 #include "cpu/simd/copy.h"
 #include "cpu/simd/ops/integer_gemm.h"
 #include "cpu/simd/ops/ops.h"
+#include "cpu/simd/ops/window_integer.h"
+#include "cpu/simd/ops/winograd_integer.h"
 
-/* ---- As a GEMM ---- */
-
-static const uint8_t *read_pixel(const job *run, size_t group, size_t point, uint8_t *spare) {
-    (void)spare;
-    const integer_gemm *plan = run->plan;
-    return (const uint8_t *)run->inputs[INPUT_LEFT] + point * plan->conv.in_channels + group * plan->k_size;
+/* Whether neighbouring windows share their pixels in a band. If not, the band has each window's taps in turn. */
+static bool shares_pixels(const conv_shape *conv, int side) {
+    return conv->dilations[side] == 1 && conv->strides[side] <= conv->taps[side];
 }
 
-/* Padding is the zero point. */
-static const uint8_t *read_window(const job *run, size_t group, size_t point, uint8_t *spare) {
-    const conv_shape *conv = &((const integer_gemm *)run->plan)->conv;
-    const uint8_t *image = run->inputs[INPUT_LEFT];
-    uint8_t zero = *(const uint8_t *)run->inputs[INPUT_LEFT_ZERO];
-    size_t channels = conv->in_channels / conv->groups;
-    bool is_dense = conv->groups == 1 && conv->dilations[1] == 1;
-    window_origin at = conv_window(conv, point);
-    uint8_t *to = spare;
-    for (size_t down = 0; down < conv->taps[0]; down++) {
-        size_t y = at.y + down * conv->dilations[0];
-        for (size_t across = 0, taps = 0; across < conv->taps[1]; across += taps, to += taps * channels) {
-            size_t x = at.x + across * conv->dilations[1];
-            bool inside = y < conv->in_size[0] && x < conv->in_size[1];
-            taps = inside && is_dense ? smaller(conv->taps[1] - across, conv->in_size[1] - x) : 1;
-            if (inside) {
-                memcpy(to, image + conv_point(conv, at.sample, y, x) * conv->in_channels + group * channels,
-                       taps * channels);
-            } else {
-                memset(to, zero, channels);
-            }
+/* Pixels of a band from one window to the next. */
+static size_t window_step(const conv_shape *conv, int side) {
+    return shares_pixels(conv, side) ? conv->strides[side] : conv->taps[side];
+}
+
+static size_t band_size(const conv_shape *conv, int side, size_t windows) {
+    return (windows - 1) * window_step(conv, side) + conv->taps[side];
+}
+
+static size_t pixel_bytes(const integer_gemm *plan) {
+    return plan->conv.in_channels / plan->conv.groups * (sizeof(uint32_t) / plan->with->word_elements);
+}
+
+static size_t band_bytes(const integer_gemm *plan, size_t lines, size_t width) {
+    return band_size(&plan->conv, 0, lines) * band_size(&plan->conv, 1, width) * pixel_bytes(plan);
+}
+
+static void pack_padding(const job *run, size_t pixels, uint8_t *to, size_t to_stride) {
+    const integer_gemm *plan = run->plan;
+    uint8_t zero = *(const uint8_t *)run->inputs[INPUT_LEFT_ZERO] ^ int8_flip(plan->left_type, plan->with->left_type);
+    uint16_t pair = plan->with->word_elements == 2 ? zero : (uint16_t)(zero * 0x101);
+    size_t bytes = pixel_bytes(plan);
+    for (size_t pixel = 0; pixel < pixels; pixel++, to += to_stride) {
+        memset(to, zero, bytes);
+        for (size_t at = 0; pair != zero * 0x101 && at < bytes; at += sizeof pair) {
+            memcpy(to + at, &pair, sizeof pair);
         }
     }
-    return spare;
 }
 
-static void plan_as_gemm(builder *b, const miai_node *node, const conv_shape *conv) {
-    size_t taps = conv->taps[0] * conv->taps[1];
-    int8_matrices right = {.node = node->inputs[1],
-                           .stack = value_packed(b, node->inputs[1], ROW_MAJOR),
-                           .batch_axes = 1,
-                           .k_size = conv->in_channels / conv->groups * taps,
-                           .columns = conv->out_channels / conv->groups,
-                           .taps = taps,
-                           .k_stride = (ptrdiff_t)taps,
-                           .tap_stride = 1};
-    right.column_stride = (ptrdiff_t)right.k_size;
-    right.stack.shape[0] = conv->groups;
-    right.stack.strides[0] = (int64_t)(right.columns * right.k_size);
+/* Packs `count` pixels that lie `spacing` apart. `x` counts from the start of the padding; `line` is NULL inside that. */
+static void pack_pixels(const job *run, const uint8_t *line, size_t x, size_t spacing, size_t count, uint8_t *to,
+                        size_t to_stride) {
+    const integer_gemm *plan = run->plan;
+    const conv_shape *conv = &plan->conv;
+    size_t first = steps_before(x, spacing, conv->pads[1], count);
+    size_t end = line ? steps_before(x, spacing, conv->pads[1] + conv->in_size[1], count) : first;
+    pack_padding(run, first, to, to_stride);
+    pack_padding(run, count - end, to + end * to_stride, to_stride);
+    if (first < end) {
+        int8_rows pixels = {line + (x + first * spacing - conv->pads[1]) * conv->in_channels,
+                            (ptrdiff_t)(spacing * conv->in_channels), end - first, conv->in_channels / conv->groups,
+                            int8_flip(plan->left_type, plan->with->left_type)};
+        if (pixels.stride == (ptrdiff_t)pixels.elements && to_stride == pixel_bytes(plan)) {
+            pixels.elements *= pixels.count;
+            pixels.count = 1;
+        }
+        plan->with->pack_rows(&pixels, to + first * to_stride, to_stride);
+    }
+}
 
+static void pack_line(const job *run, const row_block *block, size_t y, uint8_t *to) {
+    const integer_gemm *plan = run->plan;
+    const conv_shape *conv = &plan->conv;
+    const uint8_t *image =
+        (const uint8_t *)run->inputs[INPUT_LEFT] + block->matrix * (conv->in_channels / conv->groups);
+    const uint8_t *line =
+        y < conv->in_size[0] ? image + conv_point(conv, block->sample, y, 0) * conv->in_channels : NULL;
+    size_t x = block->x * conv->strides[1];
+    size_t bytes = pixel_bytes(plan);
+    if (shares_pixels(conv, 1)) {
+        pack_pixels(run, line, x, 1, band_size(conv, 1, block->width), to, bytes);
+        return;
+    }
+    for (size_t tap = 0; tap < conv->taps[1]; tap++) {
+        pack_pixels(run, line, x + tap * conv->dilations[1], conv->strides[1], block->width, to + tap * bytes,
+                    conv->taps[1] * bytes);
+    }
+}
+
+static size_t pack_band(const job *run, const row_block *block, uint8_t *to, size_t *row_offsets) {
+    const integer_gemm *plan = run->plan;
+    const conv_shape *conv = &plan->conv;
+    const size_t line_bytes = band_size(conv, 1, block->width) * pixel_bytes(plan);
+    for (size_t i = 0, lines = band_size(conv, 0, block->lines); i < lines; i++) {
+        size_t down =
+            shares_pixels(conv, 0) ? i : i / conv->taps[0] * conv->strides[0] + i % conv->taps[0] * conv->dilations[0];
+        pack_line(run, block, block->line * conv->strides[0] + down - conv->pads[0], to + i * line_bytes);
+    }
+    const size_t steps[2] = {window_step(conv, 0) * line_bytes, window_step(conv, 1) * pixel_bytes(plan)};
+    const row_block windows = *block; /* a copy, which the stores cannot alias */
+    for (size_t line = 0; line < windows.lines; line++) {
+        for (size_t x = 0; x < windows.width; x++) {
+            *row_offsets++ = line * steps[0] + x * steps[1];
+        }
+    }
+    return line_bytes;
+}
+
+static const row_packer band_rows = {band_bytes, pack_band};
+
+static int8_matrices filter_matrices(builder *b, const miai_node *filters, const conv_shape *conv) {
+    size_t taps = conv->taps[0] * conv->taps[1];
+    size_t channels = conv->in_channels / conv->groups;
+    int8_matrices right = {filters,
+                           value_packed(b, filters, ROW_MAJOR),
+                           1,
+                           {.count = conv->out_channels / conv->groups,
+                            .runs = conv->taps[0],
+                            .taps = conv->taps[1],
+                            .channels = channels,
+                            .column_stride = (ptrdiff_t)(channels * taps),
+                            .run_stride = (ptrdiff_t)conv->taps[1],
+                            .tap_stride = 1,
+                            .channel_stride = (ptrdiff_t)taps}};
+    right.stack.shape[0] = conv->groups;
+    right.stack.strides[0] = (int64_t)(right.columns.count * channels * taps);
+    return right;
+}
+
+static step *conv_gemm_step(builder *b, const miai_node *node, const conv_shape *conv, place image) {
+    int8_matrices right = filter_matrices(b, node->inputs[1], conv);
+    size_t columns = right.columns.count;
     view zeros = view_broadcast(value_view(b, node->inputs[3]), 1, node->shape + 1);
-    bool is_pointwise = conv_is_pointwise(conv);
     integer_gemm plan = {
         .matrices = conv->groups,
-        .rows = conv->samples * conv->out_size[0] * conv->out_size[1],
-        .read_row = is_pointwise ? read_pixel : read_window,
-        .left = value_packed(b, node->inputs[0], NHWC),
+        .samples = conv->samples,
+        .lines = conv->out_size[0],
+        .width = conv->out_size[1],
+        .packer = &band_rows,
+        .left = {image, 1, 3, {conv->groups}, {(int64_t)right.columns.channels, (int64_t)conv->in_channels, 1}},
         .conv = *conv,
         .left_zero = value_view(b, node->inputs[2]),
-        .right_zero = {zeros.at,
-                       1,
-                       2,
-                       {conv->groups, right.columns},
-                       {zeros.strides[0] * (int64_t)right.columns, zeros.strides[0]}},
+        .right_zero =
+            {zeros.at, 1, 2, {conv->groups, columns}, {zeros.strides[0] * (int64_t)columns, zeros.strides[0]}},
         .right_of = {.rank = 1, .shape = {conv->groups}, .strides = {1}},
-        .result_matrix_stride = right.columns,
-        .result_row_stride = conv->out_channels,
+        .are_groups = true,
     };
-    integer_gemm_emit(b, node, is_pointwise ? "conv_1x1_i8" : "conv_im2col_i8", plan, &right, NHWC);
-}
-
-/* ---- Depthwise ---- */
-
-typedef struct depthwise_plan {
-    const int8_kernels *with;
-    conv_shape conv;
-    miai_dtype image_type, filter_type;
-    ptrdiff_t zero_stride;
-} depthwise_plan;
-
-/* Writes them tap by tap. */
-static void centre_filters(const job *run, int32_t *weights) {
-    const depthwise_plan *plan = run->plan;
-    const uint8_t *filters = run->inputs[INPUT_RIGHT];
-    const uint8_t *zeros = run->inputs[INPUT_RIGHT_ZERO];
-    size_t taps = plan->conv.taps[0] * plan->conv.taps[1];
-    for (size_t channel = 0; channel < plan->conv.groups; channel++) {
-        int32_t zero = int8_as_signed(zeros[(ptrdiff_t)channel * plan->zero_stride], plan->filter_type);
-        for (size_t tap = 0; tap < taps; tap++) {
-            weights[tap * plan->conv.groups + channel] = int8_as_signed(*filters++, plan->filter_type) - zero;
-        }
+    if (!conv_is_pointwise(conv)) {
+        return integer_gemm_step(b, node, "conv_direct_i8", plan, &right);
     }
-}
-
-static size_t list_taps(const job *run, size_t point, const int32_t *weights, int8_tap *taps) {
-    const conv_shape *conv = &((const depthwise_plan *)run->plan)->conv;
-    const uint8_t *image = run->inputs[INPUT_LEFT];
-    window_origin at = conv_window(conv, point);
-    size_t count = 0;
-    for (size_t down = 0; down < conv->taps[0]; down++) {
-        size_t y = at.y + down * conv->dilations[0];
-        for (size_t across = 0; across < conv->taps[1]; across++, weights += conv->groups) {
-            size_t x = at.x + across * conv->dilations[1];
-            if (y < conv->in_size[0] && x < conv->in_size[1]) {
-                taps[count++] = (int8_tap){image + conv_point(conv, at.sample, y, x) * conv->groups, weights};
-            }
-        }
-    }
-    return count;
-}
-
-static void run_depthwise(const job *run, size_t task, void *scratch) {
-    const depthwise_plan *plan = run->plan;
-    const conv_shape *conv = &plan->conv;
-    int8_tap *taps = scratch;
-    int32_t *weights = (int32_t *)(taps + conv->taps[0] * conv->taps[1]);
-    centre_filters(run, weights);
-    int8_window window = {.taps = taps, .channels = conv->groups, .flip = int8_flip(plan->image_type, MIAI_U8)};
-    window.zero = *(const uint8_t *)run->inputs[INPUT_LEFT_ZERO] ^ window.flip;
-    size_t points = conv->samples * conv->out_size[0] * conv->out_size[1];
-    size_t end = part_start(points, task + 1, run->step->task_count);
-    for (size_t point = part_start(points, task, run->step->task_count); point < end; point++) {
-        window.tap_count = list_taps(run, point, weights, taps);
-        window.result = (uint32_t *)run->output + point * conv->groups;
-        plan->with->depthwise(&window);
-    }
-}
-
-static void plan_depthwise(builder *b, const miai_node *node, const conv_shape *conv) {
-    const size_t least_points = 64; /* of a task, which first prepares all the filters */
-    view zeros = view_broadcast(value_view(b, node->inputs[3]), 1, node->shape + 1);
-    depthwise_plan plan = {b->device->int8, *conv, node->inputs[0]->dtype, node->inputs[1]->dtype, zeros.strides[0]};
-    size_t taps = conv->taps[0] * conv->taps[1];
-    size_t points = conv->samples * conv->out_size[0] * conv->out_size[1];
-    size_t cycles = least_points * taps * (conv->groups / plan.with->lanes + 2);
-    size_t tasks = task_count_for(b, divide_up(points, least_points), cycles);
-    step *made = step_new(b, "depthwise_i8", run_depthwise, tasks, &plan, sizeof plan);
-    made->inputs[INPUT_LEFT] = value_packed(b, node->inputs[0], NHWC).at;
-    made->inputs[INPUT_RIGHT] = value_packed(b, node->inputs[1], ROW_MAJOR).at;
-    made->inputs[INPUT_LEFT_ZERO] = value_view(b, node->inputs[2]).at;
-    made->inputs[INPUT_RIGHT_ZERO] = zeros.at;
-    made->scratch_floats = taps * (sizeof(int8_tap) / sizeof(float) + conv->groups);
-    step_emit_node(b, made, node, NHWC);
+    plan.width *= plan.samples * plan.lines;
+    plan.samples = plan.lines = 1;
+    plan.packer = &matrix_rows;
+    return integer_gemm_step(b, node, "conv_1x1_i8", plan, &right);
 }
 
 void plan_conv_integer(builder *b, const miai_node *node) {
     conv_shape conv = conv_shape_of(node);
-    if (conv_is_depthwise(&conv)) {
-        plan_depthwise(b, node, &conv);
-    } else {
-        plan_as_gemm(b, node, &conv);
-    }
+    place image = value_packed(b, node->inputs[0], NHWC).at;
+    step *made = conv_is_depthwise(&conv) ? depthwise_integer_step(b, node, &conv, image)
+                                          : winograd_integer_step(b, node, &conv, image);
+    step_open(b, made ? made : conv_gemm_step(b, node, &conv, image), node, (frame){NHWC, 1, 3});
 }

@@ -1,42 +1,124 @@
-/* The result is cut into blocks. A worker packs a block's rows once, and multiplies them by its columns. */
+/*
+ * The result is cut into blocks. A worker packs a block's rows once, and multiplies them by its columns, a chunk at a
+ * time. A chunk's sums stay in the first cache until the epilogue has passed.
+ */
 #include "cpu/simd/ops/integer_gemm.h"
 
-#define BLOCK_BYTES 32768 /* of packed rows */
-#define MOST_BLOCK_ROWS 96
-#define MOST_BLOCK_COLUMNS 1024
-#define BLOCKS_PER_THREAD 4
+#define MOST_BLOCK_BYTES 196608 /* of packed rows, unless one register tile has more */
+#define BLOCK_ROWS 96
+#define SMALL_WEIGHTS 16384 /* bytes. Blocks then have more rows, to be worth their packing */
+#define BLOCKS_PER_THREAD 2
+#define CHUNK_SUMS 4608
+#define WIDE_CHUNK 192  /* columns, which fill the vectors that an epilogue takes together */
+#define NARROW_CHUNK 64 /* for a long K, whose wider chunk of weights would leave the second cache */
+#define LONG_K 1024
 
 /* A worker's scratch memory. */
 typedef struct block_memory {
-    uint32_t *rows;
+    uint32_t *sums;
     uint32_t *column_zeros;
+    uint8_t *rows;
+    size_t *row_offsets;
     uint32_t *row_zeros;
     uint32_t *row_sums;
-    uint8_t *spare_row;
 } block_memory;
 
 static size_t scratch_words(const integer_gemm *plan) {
-    return (plan->row_words + 2) * plan->block_rows + plan->block_columns + divide_up(plan->k_size, sizeof(uint32_t));
+    size_t row_bytes = sizeof(size_t) + 2 * sizeof(uint32_t);
+    return CHUNK_SUMS + WIDE_CHUNK + (plan->block_bytes + plan->block_rows * row_bytes) / sizeof(uint32_t);
 }
 
 static block_memory block_memory_in(const integer_gemm *plan, uint32_t *scratch) {
-    uint32_t *column_zeros = scratch + plan->row_words * plan->block_rows;
-    uint32_t *row_zeros = column_zeros + plan->block_columns;
-    uint32_t *row_sums = row_zeros + plan->block_rows;
-    return (block_memory){scratch, column_zeros, row_zeros, row_sums, (uint8_t *)(row_sums + plan->block_rows)};
+    block_memory memory = {.sums = scratch, .column_zeros = scratch + CHUNK_SUMS};
+    memory.rows = (uint8_t *)(memory.column_zeros + WIDE_CHUNK);
+    memory.row_offsets = (void *)(memory.rows + plan->block_bytes);
+    memory.row_zeros = (uint32_t *)(memory.row_offsets + plan->block_rows);
+    memory.row_sums = memory.row_zeros + plan->block_rows;
+    return memory;
 }
 
-static void pack_rows(const job *run, size_t matrix, size_t first, size_t count, const block_memory *memory) {
+/* ---- The rows of a matrix ---- */
+
+/* Short rows lie close together, and long ones spread over all sets of the cache. */
+static size_t packed_row_bytes(const integer_gemm *plan) {
+    size_t words = divide_up(plan->run_elements, plan->with->word_elements);
+    return (words < 64 ? words : odd_cache_lines(words)) * sizeof(uint32_t);
+}
+
+static size_t matrix_block_bytes(const integer_gemm *plan, size_t lines, size_t width) {
+    return lines * width * packed_row_bytes(plan);
+}
+
+static size_t pack_matrix_block(const job *run, const row_block *block, uint8_t *to, size_t *row_offsets) {
+    const integer_gemm *plan = run->plan;
+    int row_axis = plan->left.rank - 2;
+    size_t stride = packed_row_bytes(plan);
+    int8_rows rows = {run->inputs[INPUT_LEFT], plan->left.strides[row_axis], block->width, plan->run_elements,
+                      int8_flip(plan->left_type, plan->with->left_type)};
+    if (rows.elements > 0) {
+        rows.first += view_offset(&plan->left, row_axis, block->matrix) + (ptrdiff_t)block->x * rows.stride;
+    }
+    if (rows.stride == (ptrdiff_t)rows.elements && stride * plan->with->word_elements == rows.elements * 4) {
+        rows.elements *= rows.count;
+        rows.count = 1;
+    }
+    plan->with->pack_rows(&rows, to, stride);
+    for (size_t row = 0; row < block->width; row++) {
+        row_offsets[row] = row * stride;
+    }
+    return 0;
+}
+
+const row_packer matrix_rows = {matrix_block_bytes, pack_matrix_block};
+
+/* ---- Running ---- */
+
+/* Where part `index` starts when `total` items are split into `count` parts of whole units. */
+static size_t unit_part_start(size_t total, size_t unit, size_t index, size_t count) {
+    return smaller(part_start(divide_up(total, unit), index, count) * unit, total);
+}
+
+static row_block row_block_at(const integer_gemm *plan, size_t index) {
+    size_t across = index % plan->width_parts;
+    size_t down = index / plan->width_parts % plan->line_parts;
+    size_t image = index / plan->width_parts / plan->line_parts;
+    row_block block = {.matrix = image / plan->samples, .sample = image % plan->samples};
+    block.line = part_start(plan->lines, down, plan->line_parts);
+    block.lines = part_start(plan->lines, down + 1, plan->line_parts) - block.line;
+    block.x = unit_part_start(plan->width, plan->with->tile_rows, across, plan->width_parts);
+    block.width = unit_part_start(plan->width, plan->with->tile_rows, across + 1, plan->width_parts) - block.x;
+    return block;
+}
+
+/* The block's first row, counted across the samples of `matrix` and of all matrices before it. */
+static size_t first_row_of(const integer_gemm *plan, const row_block *block, size_t matrix) {
+    return ((matrix * plan->samples + block->sample) * plan->lines + block->line) * plan->width + block->x;
+}
+
+/* Returns the GEMM of all the block's rows, without its columns. */
+static int8_gemm_args pack_block(const job *run, const row_block *block, const block_memory *memory) {
     const integer_gemm *plan = run->plan;
     const uint8_t *zeros = run->inputs[INPUT_LEFT_ZERO];
-    uint8_t flip = int8_flip(plan->left_type, MIAI_U8);
-    for (size_t i = 0; i < count; i++) {
-        const uint8_t *row = plan->read_row(run, matrix, first + i, memory->spare_row);
-        uint32_t sum = plan->with->pack_row(row, plan->k_size, flip, memory->rows + i * plan->row_words);
-        ptrdiff_t at = view_offset(&plan->left_zero, plan->left_zero.rank, matrix * plan->rows + first + i);
-        memory->row_zeros[i] = zeros[at] ^ flip;
-        memory->row_sums[i] = sum - (uint32_t)plan->k_size * memory->row_zeros[i];
+    int8_gemm_args work = {.rows = block->lines * block->width, .runs = plan->runs, .run_elements = plan->run_elements};
+    work.left = memory->rows;
+    work.row_offsets = memory->row_offsets;
+    work.run_stride = plan->packer->pack(run, block, memory->rows, memory->row_offsets);
+    work.zero = (uint32_t)int8_value_as(*zeros, plan->left_type, plan->with->left_type);
+    if (plan->has_one_zero) {
+        return work;
     }
+    plan->with->sum_rows(&work, memory->row_sums);
+    size_t first = first_row_of(plan, block, block->matrix);
+    for (size_t i = 0; i < work.rows; i++) {
+        uint8_t zero =
+            plan->left_zero.rank ? zeros[view_offset(&plan->left_zero, plan->left_zero.rank, first + i)] : *zeros;
+        memory->row_zeros[i] = (uint32_t)int8_value_as(zero, plan->left_type, plan->with->left_type);
+        memory->row_sums[i] -= (uint32_t)(plan->runs * plan->run_elements) * memory->row_zeros[i];
+    }
+    work.row_zeros = memory->row_zeros;
+    work.row_sums = memory->row_sums;
+    work.column_zeros = memory->column_zeros;
+    return work;
 }
 
 static void read_column_zeros(const job *run, size_t matrix, size_t first, size_t count, uint32_t *to) {
@@ -45,90 +127,146 @@ static void read_column_zeros(const job *run, size_t matrix, size_t first, size_
     ptrdiff_t stride = plan->right_zero.strides[last];
     const uint8_t *zeros =
         (const uint8_t *)run->inputs[INPUT_RIGHT_ZERO] + view_offset(&plan->right_zero, last, matrix);
+    const miai_dtype dtype = plan->right_type;
     for (size_t i = 0, padded = round_up(count, plan->with->lanes); i < padded; i++) {
-        to[i] = i < count ? (uint32_t)int8_as_signed(zeros[(ptrdiff_t)(first + i) * stride], plan->right_type) : 0;
+        to[i] = i < count ? (uint32_t)int8_value_as(zeros[(ptrdiff_t)(first + i) * stride], dtype, MIAI_I8) : 0;
     }
+}
+
+/* `sums` gives the block's first point and the chunk's columns. */
+static void multiply_chunks(const integer_epilogue *epilogue, int8_gemm_args all, int8_sums sums) {
+    const integer_gemm *plan = epilogue->run->plan;
+    size_t chunks = divide_up(all.rows, plan->chunk_rows);
+    size_t first_point = sums.point;
+    for (size_t chunk = 1, row = 0; chunk <= chunks; chunk++, row += sums.point_count) {
+        int8_gemm_args work = all;
+        work.rows = sums.point_count = unit_part_start(all.rows, plan->with->tile_rows, chunk, chunks) - row;
+        work.row_offsets += row;
+        if (!plan->has_one_zero) {
+            work.row_zeros += row;
+            work.row_sums += row;
+        }
+        plan->with->gemm(&work);
+        sums.point = first_point + row;
+        integer_epilogue_run(epilogue, &sums);
+    }
+}
+
+static void multiply_block(const integer_epilogue *epilogue, const row_block *block, int8_gemm_args work, size_t part,
+                           const block_memory *memory) {
+    const job *run = epilogue->run;
+    const integer_gemm *plan = run->plan;
+    const int8_kernels *with = plan->with;
+    size_t panel_width = with->tile_vectors * with->lanes;
+    size_t column = unit_part_start(plan->columns, panel_width, part, plan->column_parts);
+    size_t end = unit_part_start(plan->columns, panel_width, part + 1, plan->column_parts);
+    size_t right = (size_t)view_offset(&plan->right_of, plan->right_of.rank, block->matrix);
+    size_t column_bytes = int8_column_bytes(with->word_elements, plan->runs, plan->run_elements);
+    const uint8_t *panels =
+        (const uint8_t *)run->inputs[INPUT_RIGHT] + right * round_up(plan->columns, with->lanes) * column_bytes;
+    int8_sums sums = {memory->sums, plan->chunk_columns,
+                      .point = first_row_of(plan, block, plan->are_groups ? 0 : block->matrix)};
+    work.sums = sums.first;
+    work.sums_stride = sums.stride;
+    for (; column < end; column += plan->chunk_columns) {
+        work.columns = sums.column_count = smaller(plan->chunk_columns, end - column);
+        work.panels = panels + column * column_bytes;
+        sums.column = column + (plan->are_groups ? block->matrix * plan->columns : 0);
+        if (!plan->has_one_zero) {
+            read_column_zeros(run, block->matrix, column, work.columns, memory->column_zeros);
+        }
+        multiply_chunks(epilogue, work, sums);
+    }
+}
+
+static size_t count_row_blocks(const integer_gemm *plan) {
+    return plan->matrices * plan->samples * plan->line_parts * plan->width_parts;
 }
 
 static void run_blocks(const job *run, size_t task, void *scratch) {
     const integer_gemm *plan = run->plan;
     block_memory memory = block_memory_in(plan, scratch);
-    size_t lanes = plan->with->lanes;
-    size_t count = plan->matrices * plan->row_blocks * plan->column_blocks;
-    size_t first = part_start(count, task, run->step->task_count);
-    for (size_t block = first, end = part_start(count, task + 1, run->step->task_count); block < end; block++) {
-        size_t column = block % plan->column_blocks * plan->block_columns;
-        size_t row = block / plan->column_blocks % plan->row_blocks * plan->block_rows;
-        size_t matrix = block / plan->column_blocks / plan->row_blocks;
-        size_t right = (size_t)view_offset(&plan->right_of, plan->right_of.rank, matrix);
-        size_t panel = right * divide_up(plan->columns, lanes) + column / lanes;
-        int8_gemm_args work = {
-            .rows = smaller(plan->block_rows, plan->rows - row),
-            .columns = smaller(plan->block_columns, plan->columns - column),
-            .k_words = divide_up(plan->k_size, plan->with->word_elements),
-            .left = memory.rows,
-            .left_stride = plan->row_words,
-            .row_zeros = memory.row_zeros,
-            .row_sums = memory.row_sums,
-            .panels = (const uint32_t *)run->inputs[INPUT_RIGHT] + panel * int8_panel_words(plan->with, plan->k_size),
-            .column_zeros = memory.column_zeros,
-            .result =
-                (uint32_t *)run->output + matrix * plan->result_matrix_stride + row * plan->result_row_stride + column,
-            .result_stride = plan->result_row_stride,
-        };
-        if (block == first || column == 0) {
-            pack_rows(run, matrix, row, work.rows, &memory);
+    integer_epilogue epilogue = integer_epilogue_of(run, plan->with);
+    size_t count = count_row_blocks(plan) * plan->column_parts;
+    size_t end = part_start(count, task + 1, run->step->task_count);
+    for (size_t index = part_start(count, task, run->step->task_count); index < end;) {
+        row_block block = row_block_at(plan, index / plan->column_parts);
+        int8_gemm_args work = pack_block(run, &block, &memory);
+        for (size_t part = index % plan->column_parts; part < plan->column_parts && index < end; part++, index++) {
+            multiply_block(&epilogue, &block, work, part, &memory);
         }
-        read_column_zeros(run, matrix, column, work.columns, memory.column_zeros);
-        plan->with->gemm(&work);
     }
 }
 
-/* The size of each of at most `parts` equal parts, as a multiple of `unit`. */
-static size_t even_part(size_t total, size_t parts, size_t unit) {
-    return round_up(divide_up(total, parts), unit);
+/* ---- Planning ---- */
+
+/* At least `least` parts. Where that leaves each thread a few, they all get as many, if there are `most`. */
+static size_t even_parts(size_t least, size_t most, size_t others, size_t threads) {
+    size_t even = round_up(least, threads);
+    return smaller(others % threads != 0 && least > threads ? even : least, most);
+}
+
+static void choose_row_blocks(integer_gemm *plan, size_t threads) {
+    const size_t tile = plan->with->tile_rows;
+    size_t rows = plan->runs * plan->run_elements * plan->columns <= SMALL_WEIGHTS ? 4 * BLOCK_ROWS : BLOCK_ROWS;
+    while (rows >= 4 * tile && plan->packer->bytes(plan, 1, smaller(rows, plan->width)) > MOST_BLOCK_BYTES) {
+        rows /= 2;
+    }
+    size_t images = plan->matrices * plan->samples;
+    size_t tiles = divide_up(plan->width, tile);
+    plan->width_parts = even_parts(divide_up(plan->width, rows), tiles, images * plan->lines, threads);
+    size_t lines = plan->width_parts > 1 ? 1 : divide_up(rows, plan->width);
+    plan->line_parts = even_parts(divide_up(plan->lines, lines), plan->lines, images, threads);
+    lines = divide_up(plan->lines, plan->line_parts);
+    size_t width = smaller(divide_up(tiles, plan->width_parts) * tile, plan->width);
+    plan->block_rows = lines * width;
+    plan->block_bytes = round_up(plan->packer->bytes(plan, lines, width) + INT8_SLACK, MIAI_ALIGNMENT);
 }
 
 /* Columns are only split where there are too few rows to share out, since each part packs its rows anew. */
-static void choose_blocks(integer_gemm *plan, size_t threads) {
+static void choose_column_parts(integer_gemm *plan, size_t threads) {
     const int8_kernels *with = plan->with;
-    size_t fitting_rows = BLOCK_BYTES / sizeof(uint32_t) / plan->row_words;
-    size_t most_rows = smaller(larger(fitting_rows, 4 * with->tile_rows), MOST_BLOCK_ROWS);
-    plan->block_rows = smaller(even_part(plan->rows, divide_up(plan->rows, most_rows), with->tile_rows), plan->rows);
-    plan->row_blocks = divide_up(plan->rows, plan->block_rows);
-    size_t row_parts = plan->matrices * plan->row_blocks;
-    size_t for_threads = row_parts >= BLOCKS_PER_THREAD * threads ? 1 : threads;
-    size_t parts = round_up(divide_up(plan->columns, MOST_BLOCK_COLUMNS), for_threads);
-    plan->block_columns = even_part(plan->columns, parts, with->tile_vectors * with->lanes);
-    plan->column_blocks = divide_up(plan->columns, plan->block_columns);
+    size_t chunk = plan->runs * plan->run_elements >= LONG_K ? NARROW_CHUNK : WIDE_CHUNK;
+    plan->chunk_columns = smaller(chunk, round_up(plan->columns, with->lanes));
+    plan->chunk_rows = CHUNK_SUMS / plan->chunk_columns / with->tile_rows * with->tile_rows;
+    size_t blocks = count_row_blocks(plan);
+    size_t wanted = threads == 1 || blocks >= BLOCKS_PER_THREAD * threads ? 1 : threads;
+    wanted *= wanted > 1 ? larger(plan->columns / (blocks * wanted * WIDE_CHUNK), 1) : 1;
+    plan->column_parts = smaller(wanted, divide_up(plan->columns, with->tile_vectors * with->lanes));
 }
 
-void integer_gemm_emit(builder *b, const miai_node *node, const char *kernel, integer_gemm plan,
-                       const int8_matrices *right, layout order) {
+static bool is_always_zero(const miai_node *zero) {
+    size_t count = miai_node_count(zero);
+    const uint8_t *bytes = zero->data;
+    return bytes && bytes[0] == int8_flip(zero->dtype, MIAI_I8) && memcmp(bytes, bytes + 1, count - 1) == 0;
+}
+
+step *integer_gemm_step(builder *b, const miai_node *node, const char *kernel, integer_gemm plan,
+                        const int8_matrices *right) {
     const int8_kernels *with = plan.with = b->device->int8;
     plan.left_type = node->inputs[0]->dtype;
     plan.right_type = node->inputs[1]->dtype;
-    plan.k_size = right->k_size;
-    plan.columns = right->columns;
-    plan.row_words = odd_cache_lines(divide_up(plan.k_size, with->word_elements));
-    choose_blocks(&plan, b->threads);
+    plan.runs = right->columns.runs;
+    plan.run_elements = right->columns.taps * right->columns.channels;
+    plan.columns = right->columns.count;
     /* One zero point for all rows needs no arithmetic on their numbers. */
     plan.left_zero.rank = miai_node_count(node->inputs[2]) == 1 ? 0 : plan.left_zero.rank;
+    plan.has_one_zero = plan.left_zero.rank == 0 && is_always_zero(node->inputs[3]);
+    choose_row_blocks(&plan, b->threads);
+    choose_column_parts(&plan, b->threads);
 
     packed_weights *weights = NULL;
-    place panels = int8_pack_right(b, right, &weights);
-    size_t cycles = plan.block_rows * (plan.block_columns / with->lanes + 1) * plan.row_words;
-    size_t tasks = task_count_for(b, plan.matrices * plan.row_blocks * plan.column_blocks, cycles);
+    place panels = int8_pack_right(b, right, plan.are_groups ? INT8_CONV_PANELS : INT8_MATMUL_PANELS, &weights);
+    size_t vectors = divide_up(plan.columns / plan.column_parts, with->lanes);
+    size_t cycles =
+        (plan.block_rows + with->tile_rows) * vectors * (plan.runs * plan.run_elements / with->word_elements + 16);
+    size_t tasks = task_count_for(b, count_row_blocks(&plan) * plan.column_parts, cycles);
     step *made = step_new(b, kernel, run_blocks, tasks, &plan, sizeof plan);
-    if (made == &b->spare) {
-        weights_release(b->device, weights);
-        return;
-    }
-    made->weights = weights;
+    step_keep_weights(b, made, weights);
     made->inputs[INPUT_LEFT] = plan.left.at;
     made->inputs[INPUT_RIGHT] = panels;
     made->inputs[INPUT_LEFT_ZERO] = plan.left_zero.at;
     made->inputs[INPUT_RIGHT_ZERO] = plan.right_zero.at;
     made->scratch_floats = scratch_words(&plan);
-    step_emit_node(b, made, node, order);
+    return made;
 }

@@ -1,0 +1,159 @@
+/* Template: the GEMM of bytes, and that of 16-bit pairs. */
+
+#define CACHE_LINE 64
+#define PREFETCHING_TILES 4 /* that share the prefetches of the next panel */
+#define STREAM_AHEAD 2048   /* bytes, for a panel that is used only once */
+
+typedef words tile_sums[TILE_ROWS][TILE_VECTORS];
+
+/* One panel of a GEMM. */
+typedef struct panel_work {
+    size_t column;
+    const uint8_t *column_sums; /* NULL for pairs */
+    const uint8_t *elements;
+    size_t run_words, bytes; /* of the elements */
+} panel_work;
+
+/* The sums start from the terms of the zero points. */
+INLINE void start_sums(const int8_gemm_args *work, const panel_work *panel, size_t row, size_t rows, size_t vectors,
+                       tile_sums sums) {
+    UNROLLED (v, vectors) {
+        words column_sums = load_words(panel->column_sums + v * sizeof(words));
+        if (work->row_sums) {
+            words zeros = load_words(work->column_zeros + panel->column + v * LANES);
+            UNROLLED (i, rows) {
+                sums[i][v] = -(work->row_zeros[row + i] * column_sums + work->row_sums[row + i] * zeros);
+            }
+        } else {
+            UNROLLED (i, rows) {
+                sums[i][v] = (0U - work->zero) * column_sums;
+            }
+        }
+    }
+}
+
+INLINE void add_word(const uint8_t *const *left, size_t at, const uint8_t *right, size_t rows, size_t vectors,
+                     bool of_pairs, tile_sums sums) {
+    words columns[TILE_VECTORS];
+    UNROLLED (v, vectors) {
+        columns[v] = of_pairs ? load_words(right + v * sizeof(words)) : load_weights(right + v * VECTOR_ELEMENTS);
+    }
+    UNROLLED (i, rows) {
+        uint32_t word;
+        memcpy(&word, left[i] + at, sizeof word);
+        UNROLLED (v, vectors) {
+            sums[i][v] = of_pairs ? add_pair_dots(sums[i][v], splat_word(word), columns[v])
+                                  : add_dots(sums[i][v], splat_word(word), columns[v]);
+        }
+    }
+}
+
+/* A whole tile prefetches its share of the next panel. A lower one may be the only tile, and prefetches for itself. */
+INLINE void multiply_tile(const int8_gemm_args *work, const panel_work *panel, size_t row, size_t rows, size_t vectors,
+                          bool of_pairs) {
+    const size_t step = vectors * (of_pairs ? sizeof(words) : VECTOR_ELEMENTS);
+    const size_t prefetched = rows == TILE_ROWS ? step / PREFETCHING_TILES : step;
+    const uint8_t *right = panel->elements;
+    size_t share = panel->bytes + row / TILE_ROWS % PREFETCHING_TILES * (panel->bytes / PREFETCHING_TILES);
+    uintptr_t ahead = (uintptr_t)right + (rows == TILE_ROWS ? share : STREAM_AHEAD);
+    const uint8_t *left[TILE_ROWS];
+    tile_sums sums;
+    UNROLLED (i, rows) {
+        left[i] = work->left + work->row_offsets[row + i];
+        UNROLLED (v, vectors) {
+            sums[i][v] = (words){0};
+        }
+    }
+    if (!of_pairs) {
+        start_sums(work, panel, row, rows, vectors, sums);
+    }
+    size_t runs = of_pairs ? 1 : work->runs;
+    for (size_t start = 0; runs > 0; runs--, start += work->run_stride) {
+        const size_t end = start + panel->run_words * sizeof(uint32_t);
+        for (size_t at = start; at < end; at += sizeof(uint32_t), right += step, ahead += prefetched) {
+            UNROLLED (line, divide_up(prefetched, CACHE_LINE)) {
+                __builtin_prefetch((const void *)(ahead + line * CACHE_LINE), 0,
+                                   2); /* NOLINT(performance-no-int-to-ptr) */
+            }
+            add_word(left, at, right, rows, vectors, of_pairs, sums);
+        }
+    }
+    const size_t stride = work->sums_stride;
+    uint32_t *to = work->sums + row * stride + panel->column;
+    UNROLLED (i, rows) {
+        UNROLLED (v, vectors) {
+            store_words(to + i * stride + v * LANES, sums[i][v]);
+        }
+    }
+}
+
+/* The rows past the last whole tile go in threes, twos and ones, which keeps the code small. */
+INLINE void multiply_panel(const int8_gemm_args *work, const panel_work *panel, size_t vectors, bool of_pairs) {
+    size_t row = 0;
+    for (; row + TILE_ROWS <= work->rows; row += TILE_ROWS) {
+        multiply_tile(work, panel, row, TILE_ROWS, vectors, of_pairs);
+    }
+    if (work->rows - row >= 3 && work->rows - row != 4) {
+        multiply_tile(work, panel, row, 3, vectors, of_pairs);
+        row += 3;
+    }
+    for (; row + 2 <= work->rows; row += 2) {
+        multiply_tile(work, panel, row, 2, vectors, of_pairs);
+    }
+    if (row < work->rows) {
+        multiply_tile(work, panel, row, 1, vectors, of_pairs);
+    }
+}
+
+INLINE void multiply_panels(const int8_gemm_args *work, bool of_pairs) {
+    const uint8_t *next = work->panels;
+    panel_work panel = {.run_words = divide_up(work->run_elements, of_pairs ? 2 : WORD_ELEMENTS)};
+    for (; panel.column < work->columns; panel.column += (size_t)TILE_VECTORS * LANES) {
+        size_t vectors = smaller(TILE_VECTORS, divide_up(work->columns - panel.column, LANES));
+        panel.column_sums = of_pairs ? NULL : next;
+        panel.elements = of_pairs ? next : next + vectors * sizeof(words);
+        panel.bytes = work->runs * panel.run_words * vectors * (of_pairs ? sizeof(words) : VECTOR_ELEMENTS);
+        next = panel.elements + panel.bytes;
+        if (vectors == TILE_VECTORS) {
+            multiply_panel(work, &panel, TILE_VECTORS, of_pairs);
+#if TILE_VECTORS == 4
+        } else if (vectors == 3) {
+            multiply_panel(work, &panel, 3, of_pairs);
+        } else if (vectors == 2) {
+            multiply_panel(work, &panel, 2, of_pairs);
+#endif
+        } else {
+            multiply_panel(work, &panel, 1, of_pairs);
+        }
+    }
+}
+
+static void gemm(const int8_gemm_args *work) {
+    multiply_panels(work, false);
+}
+
+static void gemm_of_pairs(const int8_gemm_args *work) {
+    multiply_panels(work, true);
+}
+
+static void sum_rows(const int8_gemm_args *work, uint32_t *sums) {
+    const size_t whole = work->run_elements / VECTOR_ELEMENTS;
+    uint8_t ones[VECTOR_ELEMENTS] = {0};
+    memset(ones, 1, work->run_elements % VECTOR_ELEMENTS);
+    const words last_ones = load_weights(ones);
+    for (size_t row = 0; row < work->rows; row++) {
+        words lanes = {0};
+        for (size_t run = 0; run < work->runs; run++) {
+            const uint8_t *from = work->left + work->row_offsets[row] + run * work->run_stride;
+            words part = add_dots((words){0}, load_words(from + whole * sizeof(words)), last_ones);
+            for (size_t i = 0; i < whole; i++) {
+                part = add_dots(part, load_words(from + i * sizeof(words)), splat_word(WORD_OF_ONES));
+            }
+            lanes += part;
+        }
+        UNROLLED (round, (size_t)__builtin_ctz(LANES)) {
+            lanes += (words)vec_swap_lanes((vec)lanes, (size_t)1 << round);
+        }
+        sums[row] = lanes[0];
+    }
+}

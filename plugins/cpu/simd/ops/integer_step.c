@@ -1,0 +1,58 @@
+#include "cpu/simd/ops/integer_step.h"
+
+/* Takes the next stage if it is of this kind, and its operand is the same for all rows. */
+static const stage *take_by_column(const stage **next, stage_kind kind) {
+    const stage *now = *next;
+    if (now->kind != kind || now->is_local || now->sample_stride != 0 || now->point_stride != 0) {
+        return NULL;
+    }
+    ++*next;
+    return now;
+}
+
+/* The last stage stores, and nothing takes it, so `next` stays in range. */
+integer_epilogue integer_epilogue_of(const job *run, const int8_kernels *with) {
+    const step_epilogue *epilogue = &run->step->epilogue;
+    const stage *last = run->stages + epilogue->count - 1;
+    const stage *next = run->stages;
+    integer_epilogue made = {.run = run, .with = with};
+    int8_rescaling *how = &made.rescaling;
+    how->offsets = take_by_column(&next, STAGE_ADD_INTEGERS);
+    if (next++->kind != STAGE_FROM_INTEGERS) {
+        return made;
+    }
+    how->factors = take_by_column(&next, STAGE_MUL);
+    how->addends = take_by_column(&next, STAGE_ADD);
+    how->rectifies = next->kind == STAGE_RELU;
+    next += how->rectifies;
+    if (next + 1 == last && last->kind == STAGE_STORE_BYTES && next->kind == STAGE_QUANTISE && next->outer == 1) {
+        how->quantise = next++;
+    }
+    if (next == last) {
+        how->store = next++;
+        how->store_stride = epilogue->columns;
+    }
+    made.covered = (size_t)(next - run->stages);
+    return made;
+}
+
+void integer_epilogue_run(const integer_epilogue *epilogue, const int8_sums *sums) {
+    if (epilogue->covered > 0) {
+        epilogue->with->rescale(&epilogue->rescaling, sums);
+    }
+    if (!epilogue->rescaling.store) {
+        patch rows = {.values = (const float *)sums->first, .stride = sums->stride, .point = sums->point};
+        rows.point_count = sums->point_count;
+        rows.column = sums->column;
+        rows.column_count = sums->column_count;
+        job_run_stages(epilogue->run, epilogue->covered, rows);
+    }
+}
+
+void step_keep_weights(builder *b, step *made, packed_weights *weights) {
+    if (made == &b->spare) {
+        weights_release(b->device, weights);
+    } else {
+        made->weights = weights;
+    }
+}
