@@ -33,15 +33,18 @@ static void choose_kernels(cpu_device *device, const char *cap) {
     if (any && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
         device->kernels = &kernels_avx512;
+        device->direct = &direct_avx512;
         device->integer = integer_avx512;
     } else if ((any || strncmp(cap, "avx", 3) == 0) && __builtin_cpu_supports("avx2") &&
                __builtin_cpu_supports("fma")) {
         device->kernels = &kernels_avx2;
+        device->direct = &direct_avx2;
         device->integer = integer_avx2;
     }
 #elif defined(CPU_HAS_NEON_KERNELS)
     if (!cap || strcmp(cap, "portable") != 0) {
         device->kernels = &kernels_neon;
+        device->direct = &direct_neon;
         device->integer = integer_neon;
     }
 #endif
@@ -115,6 +118,7 @@ static miai_status open_device(const miai_host *host, const miai_open_args *args
     }
     *device =
         (cpu_device){.host = host, .kernels = &kernels_portable, .integer = integer_portable, .int8 = &int8_portable};
+    device->direct = &direct_portable;
     choose_kernels(device, host->option(host, "isa"));
     choose_quantised_kernels(device, host->option(host, "isa"));
     if (args->precision != MIAI_PRECISION_HALF) {

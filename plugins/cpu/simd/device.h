@@ -5,6 +5,7 @@
 #include <miai/backend.h>
 
 #include "common/weight_cache.h"
+#include "cpu/simd/direct/direct.h"
 #include "cpu/simd/int16/int16.h"
 #include "cpu/simd/int8/int8.h"
 #include "cpu/simd/integer/integer.h"
@@ -13,6 +14,7 @@
 typedef struct cpu_device {
     const miai_host *host;
     const kernels *kernels;
+    const direct_kernels *direct;
     const integer_kernels *const *integer; /* by type */
     const int8_kernels *int8;
     const int16_kernels *int16; /* NULL if every GEMM is in f32 */

@@ -15,6 +15,20 @@ plugins_miai_cpu_la_SOURCES = \
 	plugins/cpu/simd/program.c plugins/cpu/simd/program.h \
 	plugins/cpu/simd/view.c plugins/cpu/simd/view.h \
 	plugins/cpu/simd/workspace.c plugins/cpu/simd/workspace.h \
+	plugins/cpu/simd/direct/band.c plugins/cpu/simd/direct/band.h \
+	plugins/cpu/simd/direct/blocks.c plugins/cpu/simd/direct/blocks.h \
+	plugins/cpu/simd/direct/dense.h \
+	plugins/cpu/simd/direct/dense_step.c \
+	plugins/cpu/simd/direct/depthwise.h \
+	plugins/cpu/simd/direct/depthwise_step.c \
+	plugins/cpu/simd/direct/direct.h \
+	plugins/cpu/simd/direct/direct_portable.c \
+	plugins/cpu/simd/direct/planar.h \
+	plugins/cpu/simd/direct/planar_step.c \
+	plugins/cpu/simd/direct/steps.h \
+	plugins/cpu/simd/direct/table.h \
+	plugins/cpu/simd/direct/tile.h \
+	plugins/cpu/simd/direct/tile_epilogue.c plugins/cpu/simd/direct/tile_epilogue.h \
 	plugins/cpu/simd/int16/format.c plugins/cpu/simd/int16/format.h \
 	plugins/cpu/simd/int16/int16.h \
 	plugins/cpu/simd/int16/quantise.h \
@@ -90,6 +104,9 @@ plugins_miai_cpu_la_SOURCES = \
 
 # A checksum of the sources, so that another build's tunings are not used.
 CPU_BUILD_INPUTS = $(plugins_miai_cpu_la_SOURCES) \
+	plugins/cpu/simd/direct/direct_avx2.c \
+	plugins/cpu/simd/direct/direct_avx512.c \
+	plugins/cpu/simd/direct/direct_neon.c \
 	plugins/cpu/simd/int16/int16_avx2.c \
 	plugins/cpu/simd/int16/int16_avx512.c \
 	plugins/cpu/simd/int8/int8_avx2.c \
@@ -113,7 +130,8 @@ plugins_miai_cpu_la_CPPFLAGS += -DCPU_HAS_NEON_KERNELS
 plugins_miai_cpu_la_LIBADD += plugins/cpu/simd/libneon.la
 noinst_LTLIBRARIES += plugins/cpu/simd/libneon.la
 plugins_cpu_simd_libneon_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
-plugins_cpu_simd_libneon_la_SOURCES = plugins/cpu/simd/int8/int8_neon.c \
+plugins_cpu_simd_libneon_la_SOURCES = plugins/cpu/simd/direct/direct_neon.c \
+	plugins/cpu/simd/int8/int8_neon.c \
 	plugins/cpu/simd/kernels/neon.c plugins/cpu/simd/integer/integer_neon.c
 plugins_miai_cpu_la_LIBADD += plugins/cpu/simd/libneondot.la
 noinst_LTLIBRARIES += plugins/cpu/simd/libneondot.la
@@ -127,12 +145,14 @@ plugins_miai_cpu_la_LIBADD += plugins/cpu/simd/libavx2.la plugins/cpu/simd/libav
 noinst_LTLIBRARIES += plugins/cpu/simd/libavx2.la plugins/cpu/simd/libavx512.la
 plugins_cpu_simd_libavx2_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
 plugins_cpu_simd_libavx2_la_CFLAGS = $(AM_CFLAGS) -mavx2 -mfma
-plugins_cpu_simd_libavx2_la_SOURCES = plugins/cpu/simd/int8/int8_avx2.c \
+plugins_cpu_simd_libavx2_la_SOURCES = plugins/cpu/simd/direct/direct_avx2.c \
+	plugins/cpu/simd/int8/int8_avx2.c \
 	plugins/cpu/simd/int16/int16_avx2.c plugins/cpu/simd/integer/integer_avx2.c \
 	plugins/cpu/simd/kernels/avx2.c
 plugins_cpu_simd_libavx512_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
 plugins_cpu_simd_libavx512_la_CFLAGS = $(AM_CFLAGS) -mavx512f -mfma
-plugins_cpu_simd_libavx512_la_SOURCES = plugins/cpu/simd/kernels/avx512.c
+plugins_cpu_simd_libavx512_la_SOURCES = plugins/cpu/simd/direct/direct_avx512.c \
+	plugins/cpu/simd/kernels/avx512.c
 plugins_miai_cpu_la_LIBADD += plugins/cpu/simd/libavx512bw.la
 noinst_LTLIBRARIES += plugins/cpu/simd/libavx512bw.la
 plugins_cpu_simd_libavx512bw_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)

@@ -1,11 +1,16 @@
-/* Conv: chooses between depthwise, Winograd and GEMM, and implements the GEMM method with im2col. */
+/* Conv: chooses between direct convolution, Winograd and GEMM, and implements the GEMM method with im2col. */
 #include "cpu/simd/copy.h"
+#include "cpu/simd/direct/steps.h"
 #include "cpu/simd/fusion.h"
 #include "cpu/simd/ops/gemm.h"
 #include "cpu/simd/ops/ops.h"
 #include "cpu/simd/ops/window.h"
 #include "cpu/simd/ops/winograd.h"
 #include "cpu/simd/ops/winograd_line.h"
+
+#define MOST_DIRECT_WEIGHTS ((size_t)1 << 18) /* about what L2 holds */
+#define LEAST_DIRECT_POINTS 16                /* in a sample */
+#define LEAST_SPARSE 64                       /* columns and K, from which the GEMM skips zeros */
 
 /* Copies floats `from` to `to` - 1 of one filter row's input, for `points` windows. `line` is NULL in the padding. */
 static void im2col_line(const job *run, const float *line, size_t x, size_t channels, size_t points, size_t from,
@@ -81,27 +86,52 @@ static step *conv_gemm_step(builder *b, const conv_shape *conv, cpu_knobs knobs,
     return gemm_step(b, node, plan.im2col ? "conv_im2col" : "conv_1x1", plan, image, &right);
 }
 
-static step *method_step(builder *b, const conv_shape *conv, place image, const miai_node *node) {
-    const miai_node *filters = node->inputs[1];
-    if (conv_is_depthwise(conv)) {
-        return depthwise_step(b, conv, image, filters);
-    }
-    if (filters->data && winograd_line_applies(conv)) {
-        cpu_knobs knobs = choose_winograd_line_knobs(b, node, winograd_line_default_tile(b, conv));
-        return (knobs.winograd_tile ? winograd_line_step : conv_gemm_step)(b, conv, knobs, image, node);
-    }
-    cpu_knobs knobs = filters->data && winograd_applies(conv)
+/* A GEMM streams large weights better, can take several small images at once, and may skip zeros or use int16. */
+static bool prefers_gemm(const builder *b, const conv_shape *conv, const miai_node *node) {
+    size_t k_size = conv->in_channels / conv->groups * conv->taps[0] * conv->taps[1];
+    size_t columns = conv->out_channels / conv->groups;
+    panels right = panels_of(b->kernels, k_size, columns);
+    bool is_sparse = b->kernels->drop_zeros && smaller(k_size, columns) >= LEAST_SPARSE &&
+                     expected_zeros(conv, node->inputs[0]) != ZEROS_FEW;
+    return !node->inputs[1]->data || k_size * conv->out_channels > MOST_DIRECT_WEIGHTS ||
+           conv->out_size[0] * conv->out_size[1] < LEAST_DIRECT_POINTS || is_sparse ||
+           int16_format_for_gemm(b, node, &right).kernels;
+}
+
+typedef step *(*nhwc_method)(builder *b, const conv_shape *conv, cpu_knobs knobs, place image, const miai_node *node);
+
+static step *open_nhwc(builder *b, nhwc_method method, const conv_shape *conv, cpu_knobs knobs, const miai_node *node) {
+    step *made = method(b, conv, knobs, value_packed(b, node->inputs[0], NHWC).at, node);
+    step_open(b, made, node, (frame){NHWC, 1, 3});
+    return made;
+}
+
+static step *open_wide_conv(builder *b, const conv_shape *conv, const miai_node *node) {
+    bool is_constant = node->inputs[1]->data;
+    bool is_line = is_constant && winograd_line_applies(conv);
+    cpu_knobs knobs = is_line ? choose_winograd_line_knobs(b, node, winograd_line_default_tile(b, conv))
+                      : is_constant && winograd_applies(conv)
                           ? choose_winograd_knobs(b, node, winograd_default_tile(b, conv))
                           : choose_gemm_knobs(b, node);
-    return knobs.winograd_tile ? winograd_step(b, conv, knobs, image, node)
-                               : conv_gemm_step(b, conv, knobs, image, node);
+    if (knobs.winograd_tile) {
+        return open_nhwc(b, is_line ? winograd_line_step : winograd_step, conv, knobs, node);
+    }
+    step *made = prefers_gemm(b, conv, node) ? NULL : open_dense_conv(b, conv, knobs, node);
+    return made ? made : open_nhwc(b, conv_gemm_step, conv, knobs, node);
+}
+
+static step *open_conv(builder *b, const conv_shape *conv, const miai_node *node) {
+    if (!conv_is_depthwise(conv)) {
+        step *made = open_planar_conv(b, conv, node);
+        return made ? made : open_wide_conv(b, conv, node);
+    }
+    step *made = open_depthwise_conv(b, conv, node);
+    return made ? made : open_nhwc(b, long_depthwise_step, conv, (cpu_knobs){0}, node);
 }
 
 void plan_conv(builder *b, const miai_node *node) {
     conv_shape conv = conv_shape_of(node);
-    place image = value_packed(b, node->inputs[0], NHWC).at;
-    step *made = method_step(b, &conv, image, node);
-    step_open(b, made, node, (frame){NHWC, 1, 3});
+    step *made = open_conv(b, &conv, node);
     if (node->input_count > 2) {
         view bias = value_view(b, node->inputs[2]);
         bias.rank = 3;

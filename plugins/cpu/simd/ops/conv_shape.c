@@ -1,7 +1,5 @@
 #include "cpu/simd/ops/conv_shape.h"
 
-#include "common/sizes.h"
-
 conv_shape conv_shape_of(const miai_node *node) {
     bool is_conv = node->op == MIAI_OP_CONV || node->op == MIAI_OP_CONV_INTEGER;
     const miai_attrs *attrs = node->attrs;

@@ -4,6 +4,8 @@
 
 #include <miai/backend.h>
 
+#include "common/sizes.h"
+
 /* A convolution over NHWC images. Each array holds the vertical value, then the horizontal one. */
 typedef struct conv_shape {
     size_t samples;
@@ -22,6 +24,12 @@ conv_shape conv_shape_of(const miai_node *node); /* also of a pool */
 bool conv_is_pointwise(const conv_shape *conv);
 bool conv_is_depthwise(const conv_shape *conv);
 window_origin conv_window(const conv_shape *conv, size_t output_point);
+
+/* How many taps lie before `limit`, of a window that begins at `start`. Both count from the start of the padding. */
+static inline size_t conv_taps_before(const conv_shape *conv, int side, size_t start, size_t limit) {
+    size_t room = larger(limit, start) - start;
+    return smaller(conv->taps[side], conv->dilations[side] == 1 ? room : divide_up(room, conv->dilations[side]));
+}
 
 static inline size_t conv_point(const conv_shape *conv, size_t sample, size_t y, size_t x) {
     return (sample * conv->in_size[0] + y) * conv->in_size[1] + x;

@@ -21,18 +21,13 @@ typedef struct span {
     size_t divisor;
 } span;
 
-static size_t taps_before(const conv_shape *conv, int side, size_t start, size_t limit) {
-    size_t room = larger(limit, start) - start;
-    return smaller(conv->taps[side], conv->dilations[side] == 1 ? room : divide_up(room, conv->dilations[side]));
-}
-
 static span span_at(const window_plan *plan, int side, size_t origin) {
     const conv_shape *conv = &plan->conv;
     size_t start = origin + conv->pads[side];
-    size_t skipped = taps_before(conv, side, start, conv->pads[side]);
-    size_t count = taps_before(conv, side, start, conv->pads[side] + conv->in_size[side]) - skipped;
+    size_t skipped = conv_taps_before(conv, side, start, conv->pads[side]);
+    size_t count = conv_taps_before(conv, side, start, conv->pads[side] + conv->in_size[side]) - skipped;
     return (span){skipped, count,
-                  plan->counts_padding ? taps_before(conv, side, start, plan->padded_end[side]) : count};
+                  plan->counts_padding ? conv_taps_before(conv, side, start, plan->padded_end[side]) : count};
 }
 
 /* Up to `limit` windows from `point` on. */
@@ -150,8 +145,7 @@ static step *window_step(builder *b, const char *kernel, window_plan plan, place
     return made;
 }
 
-/* The filters are packed as a single panel, with one row for each tap. */
-step *depthwise_step(builder *b, const conv_shape *conv, place image, const miai_node *filters) {
+place pack_depthwise_filters(builder *b, step *user, const conv_shape *conv, const miai_node *filters) {
     size_t taps = conv->taps[0] * conv->taps[1];
     size_t width = round_up(conv->in_channels, b->kernels->lanes);
     gemm_plan packing = {.conv = *conv, .groups = conv->groups};
@@ -159,8 +153,13 @@ step *depthwise_step(builder *b, const conv_shape *conv, place image, const miai
         (panels){.k_size = taps, .columns = conv->in_channels, .padded_columns = width, .count = 1, .width = width};
     right_side right = {
         filters, value_packed(b, filters, ROW_MAJOR), 0, {NULL, (ptrdiff_t)taps, 1, 1, 0}, MIAI_OP_CONV};
+    return pack_right(b, user, &packing, &right);
+}
+
+step *long_depthwise_step(builder *b, const conv_shape *conv, cpu_knobs knobs, place image, const miai_node *node) {
+    (void)knobs;
     step *made = window_step(b, "conv_depthwise", (window_plan){.conv = *conv, .kind = WINDOW_WEIGHTED}, image);
-    made->inputs[1] = pack_right(b, made, &packing, &right);
+    made->inputs[1] = pack_depthwise_filters(b, made, conv, node->inputs[1]);
     return made;
 }
 

@@ -1,0 +1,162 @@
+/*
+ * Template: depthwise convolution. A tile is one vector of channels for TILE_POINTS neighbours in a line. Each input
+ * column is loaded once for all the taps that meet it, and columns in the padding are skipped.
+ */
+
+#define MOST_SLIDING_TAPS 5
+
+/* The filter rows that lie on the image, from some tap on. Offsets may point into the padding. */
+typedef struct tap_rows {
+    const float *image, *weights;
+    ptrdiff_t offset; /* of the first point's tap */
+    size_t count;
+    ptrdiff_t line_stride, point_stride;
+    size_t weight_stride, weight_line_stride;
+    uint32_t inside; /* a bit for each column */
+} tap_rows;
+
+/* Adds `taps` adjacent taps of each row, for windows that are `stride` columns apart. */
+INLINE void slide_taps(tile_sums sums, tap_rows rows, size_t taps, size_t stride, size_t lanes) {
+    for (size_t row = 0; row < rows.count; row++, rows.offset += rows.line_stride) {
+        vec weights[MOST_SLIDING_TAPS];
+        UNROLLED (tap, taps) {
+            weights[tap] = vec_load(rows.weights + row * rows.weight_line_stride + tap * rows.weight_stride);
+        }
+        ptrdiff_t offset = rows.offset;
+        OPAQUE(rows.inside);
+        UNROLLED (column, (TILE_POINTS - 1) * stride + taps) {
+            if (__builtin_expect(!!(rows.inside & 1U << column), 1)) {
+                vec x = load_some(rows.image + offset, lanes, 0.0F);
+                KEEP_IN_REGISTER(x);
+                UNROLLED (tap, taps) {
+                    size_t point = (column - tap) / stride;
+                    if (column >= tap && (column - tap) % stride == 0 && point < TILE_POINTS) {
+                        sums[point][0] = vec_fma(x, weights[tap], sums[point][0]);
+                        KEEP_IN_REGISTER(sums[point][0]);
+                    }
+                }
+            }
+            offset += rows.point_stride;
+            OPAQUE(offset);
+        }
+    }
+}
+
+/* A bit for each of 32 columns, from `x` on and `step` apart, that is on the image. */
+INLINE uint32_t columns_inside(ptrdiff_t x, ptrdiff_t step, ptrdiff_t width) {
+    uint32_t inside = 0;
+    if (step == 1) {
+        ptrdiff_t first = x >= 0 ? 0 : x < -32 ? 32 : -x;
+        ptrdiff_t end = width - x > 32 ? 32 : width > x ? width - x : 0;
+        return (uint32_t)((UINT64_MAX << first) & ~(UINT64_MAX << end));
+    }
+    for (ptrdiff_t i = 0; i < TILE_POINTS; i++) {
+        inside |= (uint32_t)(x + i * step >= 0 && x + i * step < width) << i;
+    }
+    return inside;
+}
+
+/* Any filter, in pieces of 5, 3 and 2 taps. With a dilation or a long stride, windows share no columns. */
+INLINE void slide_pieces(tile_sums sums, const conv_shape *conv, tap_rows rows, ptrdiff_t x, size_t lanes) {
+    const size_t stride = conv->strides[1];
+    const bool shares = conv->dilations[1] == 1 && stride <= 2;
+    for (size_t tap = 0, taps; tap < conv->taps[1]; tap += taps) {
+        const size_t left = conv->taps[1] - tap;
+        const ptrdiff_t shift = (ptrdiff_t)(tap * conv->dilations[1]);
+        taps = !shares || left == 1 ? 1 : left == 2 || left == 4 ? 2 : left == 3 || left == 6 ? 3 : 5;
+        tap_rows piece = rows;
+        piece.offset += shift * rows.point_stride;
+        piece.weights += tap * rows.weight_stride;
+        piece.inside = columns_inside(x + shift, taps == 1 ? (ptrdiff_t)stride : 1, (ptrdiff_t)conv->in_size[1]);
+        if (taps == 1) {
+            piece.point_stride *= (ptrdiff_t)stride;
+            slide_taps(sums, piece, 1, 1, lanes);
+        } else if (stride == 1) {
+            taps == 2   ? slide_taps(sums, piece, 2, 1, lanes)
+            : taps == 3 ? slide_taps(sums, piece, 3, 1, lanes)
+                        : slide_taps(sums, piece, 5, 1, lanes);
+        } else {
+            taps == 2   ? slide_taps(sums, piece, 2, 2, lanes)
+            : taps == 3 ? slide_taps(sums, piece, 3, 2, lanes)
+                        : slide_taps(sums, piece, 5, 2, lanes);
+        }
+    }
+}
+
+/* The channels from `first` up to `end` of one tile's points. With `taps` 0, the filter may have any shape. */
+INLINE void depthwise_tiles(const depthwise_work *work, const tap_rows *line, ptrdiff_t x, tile_place at, size_t end,
+                            size_t taps, size_t stride) {
+    tap_rows rows = *line;
+    rows.offset += x * rows.point_stride;
+    rows.inside = columns_inside(x, 1, (ptrdiff_t)work->conv->in_size[1]);
+    for (; at.column < end; at.column += LANES) {
+        tile_sums sums;
+        clear_tile(sums, TILE_POINTS, 1);
+        rows.image = line->image + at.column;
+        rows.weights = line->weights + at.column;
+        if (taps == 0) {
+            slide_pieces(sums, work->conv, rows, x, at.last_lanes);
+        } else {
+            slide_taps(sums, rows, taps, stride, at.last_lanes);
+        }
+        finish_tile(sums, &work->output, at, TILE_POINTS, 1);
+    }
+}
+
+typedef void (*depthwise_fn)(const depthwise_work *work, const tap_rows *line, ptrdiff_t x, size_t point,
+                             size_t points);
+
+#define DEFINE_DEPTHWISE(taps, stride)                                                                                 \
+    static void depthwise_##taps##_##stride(const depthwise_work *work, const tap_rows *line, ptrdiff_t x,             \
+                                            size_t point, size_t points) {                                             \
+        size_t whole = work->conv->in_channels / LANES * LANES;                                                        \
+        depthwise_tiles(work, line, x, (tile_place){point, points, 0, LANES}, whole, taps, stride);                    \
+    }
+DEFINE_DEPTHWISE(0, 0)
+DEFINE_DEPTHWISE(3, 1)
+DEFINE_DEPTHWISE(3, 2)
+DEFINE_DEPTHWISE(5, 1)
+
+static void depthwise_last_channels(const depthwise_work *work, const tap_rows *line, ptrdiff_t x, size_t point,
+                                    size_t points) {
+    size_t channels = work->conv->in_channels;
+    tile_place at = {point, points, channels / LANES * LANES, channels % LANES};
+    depthwise_tiles(work, line, x, at, channels, 0, 0);
+}
+
+static depthwise_fn depthwise_for(const conv_shape *conv) {
+    if (conv->dilations[1] == 1 && conv->taps[1] == 3 && conv->strides[1] <= 2) {
+        return conv->strides[1] == 1 ? depthwise_3_1 : depthwise_3_2;
+    }
+    return conv->dilations[1] == 1 && conv->taps[1] == 5 && conv->strides[1] == 1 ? depthwise_5_1 : depthwise_0_0;
+}
+
+static tap_rows rows_of_line(const depthwise_work *work, size_t y) {
+    const conv_shape *conv = work->conv;
+    size_t top = y * conv->strides[0];
+    size_t skipped = conv_taps_before(conv, 0, top, conv->pads[0]);
+    tap_rows rows = {.image = work->image, .point_stride = work->strides.point, .weight_stride = work->weight_stride};
+    rows.count = conv_taps_before(conv, 0, top, conv->pads[0] + conv->in_size[0]) - skipped;
+    rows.line_stride = (ptrdiff_t)conv->dilations[0] * work->strides.line;
+    rows.weight_line_stride = conv->taps[1] * work->weight_stride;
+    rows.weights = work->weights + (rows.count ? skipped * rows.weight_line_stride : 0);
+    rows.offset = (ptrdiff_t)(top + skipped * conv->dilations[0] - conv->pads[0]) * work->strides.line;
+    return rows;
+}
+
+static void depthwise(const depthwise_work *work) {
+    const conv_shape *conv = work->conv;
+    const image_block block = work->block;
+    const depthwise_fn whole_vectors = depthwise_for(conv);
+    for (size_t line = 0; line < block.lines; line++) {
+        const tap_rows rows = rows_of_line(work, block.y + line);
+        for (size_t done = 0; done < block.width; done += TILE_POINTS) {
+            ptrdiff_t x = (ptrdiff_t)((block.x + done) * conv->strides[1] - conv->pads[1]);
+            size_t points = smaller(TILE_POINTS, block.width - done);
+            whole_vectors(work, &rows, x, line * block.width + done, points);
+            if (conv->in_channels % LANES) {
+                depthwise_last_channels(work, &rows, x, line * block.width + done, points);
+            }
+        }
+    }
+}
