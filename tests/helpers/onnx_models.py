@@ -8,7 +8,6 @@ from support import miai, run_model
 
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
-onnxruntime.disable_telemetry_events()
 onnxruntime.set_default_logger_severity(4)
 helper = onnx.helper
 
