@@ -1,6 +1,7 @@
 #include "core/runtime/optimise.h"
 
 #include "core/passes/affine.h"
+#include "core/passes/patterns/qdq.h"
 #include "core/passes/simplify.h"
 #include "core/passes/stages/offsets.h"
 #include "core/passes/stages/unchanged.h"
@@ -16,9 +17,10 @@ graph *optimise_fragment(const graph *g, bool fuses, miai_error *error) {
     return fused;
 }
 
-graph *optimise_model_graph(const graph *loaded, bool fuses, miai_error *error) {
+graph *optimise_model_graph(const graph *loaded, fusion_level level, miai_error *error) {
     graph *wide = pass_split_offsets(pass_drop_unchanged(pass_widen(loaded, error), error), error);
-    graph *optimised = wide ? optimise_fragment(wide, fuses, error) : NULL;
+    wide = level == FUSES_QDQ ? pass_fuse_qdq(wide, error) : wide;
+    graph *optimised = wide ? optimise_fragment(wide, level != FUSES_NOTHING, error) : NULL;
     graph_free(wide);
     return optimised;
 }

@@ -4,8 +4,14 @@
 
 #include "core/passes/stages/stages.h"
 
-/* All of them, for a graph as it was loaded. With `fuses`, batch norms and scales are folded into weights. */
-graph *optimise_model_graph(const graph *loaded, bool fuses, miai_error *error);
+typedef enum fusion_level {
+    FUSES_NOTHING,
+    FUSES_FLOATS, /* batch norms and scales are folded into weights */
+    FUSES_QDQ     /* and QDQ layers become integer ops */
+} fusion_level;
+
+/* All of them, for a graph as it was loaded. */
+graph *optimise_model_graph(const graph *loaded, fusion_level level, miai_error *error);
 
 /* Only simplification and that folding, for a graph that the core has built or cut out itself. */
 graph *optimise_fragment(const graph *g, bool fuses, miai_error *error);

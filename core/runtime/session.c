@@ -58,7 +58,7 @@ static const graph *graph_for(const miai_model *model, const miai_config *config
 }
 
 graph *session_graph_as_written(const miai_model *model, const miai_config *config, miai_error *error) {
-    return optimise_model_graph(graph_for(model, config), false, error);
+    return optimise_model_graph(graph_for(model, config), FUSES_NOTHING, error);
 }
 
 /* Call this once the backends are open. Patterns are fused only under LOWERING_AUTO: in the other modes, a fused op
@@ -71,6 +71,17 @@ static void set_up_planner(miai_session *session, bool fuses) {
         .backend_count = session->backend_count,
         .fuses_patterns = fuses && session->config->lowering == LOWERING_AUTO,
     };
+}
+
+/* Only a host backend gains from integer ops. On a GPU the float kernels are the faster ones, and a plugin of ABI 1.0
+ * has no others. */
+fusion_level session_fusion_level(const miai_session *session) {
+    const backend *first = session->backends[0];
+    if (session->planner.fuses_patterns && first->device->kind == MIAI_DEVICE_HOST &&
+        first->plugin.table.abi_minor >= 1) {
+        return FUSES_QDQ;
+    }
+    return session->fuses ? FUSES_FLOATS : FUSES_NOTHING;
 }
 
 /* On failure, `memory` records that it ran out. */
@@ -103,7 +114,7 @@ static miai_status copy_from_model(miai_session *session, const miai_model *mode
 static bool prepare_graph(miai_session *session, const miai_model *model, bool fuses, miai_error *error) {
     set_up_planner(session, fuses);
     session->optional = optional_inputs_retain(model->net.optional);
-    session->graph = optimise_model_graph(graph_for(model, session->config), fuses, error);
+    session->graph = optimise_model_graph(graph_for(model, session->config), session_fusion_level(session), error);
     if (!session->graph || index_names(session, error) != MIAI_OK) {
         error_prefix(error, "%s", model->source);
         return false;

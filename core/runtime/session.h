@@ -47,6 +47,8 @@ void *buffer_regrow(miai_session *session, void *buffer, size_t *bytes, size_t n
 /* A session with open backends and no graph, to be the parent of guarded sessions. */
 miai_session *session_open_backends(const miai_config *config, miai_error *error);
 
+fusion_level session_fusion_level(const miai_session *session);
+
 /* As miai_session_new, which always `fuses`. */
 miai_session *session_open(const miai_model *model, const miai_config *config, bool fuses, miai_error *error);
 

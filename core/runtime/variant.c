@@ -32,7 +32,8 @@ static miai_status index_inputs(variant *made, miai_error *error) {
     return stored ? find_stages(g, &made->staging, made->decides_shape, error) : error_no_memory(error);
 }
 
-static variant *make_variant(const optional_inputs *optional, const bool *given, bool fuses, miai_error *error) {
+static variant *make_variant(const optional_inputs *optional, const bool *given, fusion_level level,
+                             miai_error *error) {
     size_t count = optional_inputs_count(optional);
     variant *made = calloc(1, sizeof *made + count * sizeof *given);
     if (!made) {
@@ -41,7 +42,7 @@ static variant *make_variant(const optional_inputs *optional, const bool *given,
     }
     memcpy(made->given, given, count * sizeof *given);
     graph *bound = optional_inputs_bind(optional, given, error);
-    made->graph = bound ? optimise_model_graph(bound, fuses, error) : NULL;
+    made->graph = bound ? optimise_model_graph(bound, level, error) : NULL;
     graph_free(bound);
     if (!made->graph || index_inputs(made, error) != MIAI_OK) {
         free_from(made);
@@ -58,12 +59,12 @@ static variant *find_variant(variant *first, const bool *given, size_t count) {
 }
 
 /* The list only grows at its head, so it needs no lock. If two threads make one variant, the loser frees its copy. */
-const variant *variant_for(variant_list *list, const optional_inputs *optional, const bool *given, bool fuses,
+const variant *variant_for(variant_list *list, const optional_inputs *optional, const bool *given, fusion_level level,
                            miai_error *error) {
     size_t count = optional_inputs_count(optional);
     variant *first = atomic_load(&list->first);
     variant *found = find_variant(first, given, count);
-    variant *made = found ? NULL : make_variant(optional, given, fuses, error);
+    variant *made = found ? NULL : make_variant(optional, given, level, error);
     while (made && !found) {
         made->next = first;
         if (atomic_compare_exchange_strong(&list->first, &first, made)) {

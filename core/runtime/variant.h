@@ -3,7 +3,7 @@
 #define MIAI_RUNTIME_VARIANT_H
 
 #include "core/passes/optional_inputs.h"
-#include "core/passes/stages/stages.h"
+#include "core/runtime/optimise.h"
 
 #include <stdatomic.h>
 
@@ -24,7 +24,7 @@ typedef struct variant_list {
 } variant_list;
 
 /* Finds or makes the variant in which the `given` inputs are bound. Thread-safe; allocates only when it makes one. */
-const variant *variant_for(variant_list *list, const optional_inputs *optional, const bool *given, bool fuses,
+const variant *variant_for(variant_list *list, const optional_inputs *optional, const bool *given, fusion_level level,
                            miai_error *error);
 
 void variants_free(variant_list *list);

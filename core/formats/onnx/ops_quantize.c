@@ -72,7 +72,12 @@ static void convert_dequantize(onnx_call *call) {
     onnx_set_narrow_result(call, NULL);
     const miai_node *zero = spread_parameter(call, onnx_input(call, 2));
     const miai_node *scale = spread_parameter(call, as_single(g, call->inputs[1]));
-    call->outputs[0] = as_type(g, dequantized(g, (quantized){x, scale, zero}), to);
+    /* Weights are not folded yet, however small they are, so that a session can still find their bytes. */
+    const miai_node *(*fold)(graph *, const miai_node *) = g->after_add;
+    g->after_add = x->data && x->rank >= 2 && (TYPES_BYTE & TYPE_BIT(x->dtype)) ? NULL : fold;
+    const miai_node *y = dequantized(g, (quantized){x, scale, zero});
+    g->after_add = fold;
+    call->outputs[0] = as_type(g, y, to);
 }
 
 static void convert_dynamic_quantize(onnx_call *call) {
