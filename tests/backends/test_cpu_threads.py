@@ -30,3 +30,25 @@ def test_a_profile_counts_tasks_and_bounds_the_balance(tmp_path: Path) -> None:
     assert thread_seconds(report["plan"]["steps"]) == whole and thread_seconds(report["kernels"]) == whole
     assert "tasks  balance" in miai("bench", *g.arguments(tmp_path), *BRIEFLY).stdout
     assert "balance" not in profile(g, tmp_path, 1)["plan"]
+
+
+@pytest.mark.parametrize("precision", ["full", "half"])
+def test_winograd_gives_the_same_bits_on_many_threads(tmp_path: Path, precision: str) -> None:
+    """Tiles are cut on either side, both or neither. Threads divide frequencies, columns and rows."""
+    g = Graph()
+    weights = g.constant(100, 56, 3, 3)
+    for batch, height, width in [(1, 19, 19), (5, 19, 20), (3, 20, 14), (2, 15, 15), (9, 4, 19), (9, 14, 3)]:
+        image = g.normal((batch, 56, height, width))
+        image[-1, 3, -1, -2] = 1e9  # its tile is convolved directly
+        g.add("Conv", g.given(image), weights, pads=[1] * 4)
+    model = g.write(tmp_path)
+
+    def results(threads: int) -> dict[str, bytes]:
+        outputs = run_model(tmp_path, model, g.inputs, *options("auto", threads), "--precision", precision)
+        return {name: array.tobytes() for name, array in outputs.items()}
+
+    assert results(1) == results(2) == results(9) == results(40)
+    if precision == "full":
+        assert miai_json("check", *g.arguments(tmp_path, "auto", 40))["passed"]
+        steps = [step for step in profile(g, tmp_path, 40)["plan"]["steps"] if step["kernel"].endswith("f5x5")]
+        assert steps and all(step["task_count"] >= 2 * 40 for step in steps)

@@ -55,7 +55,6 @@ plugins_miai_cpu_la_SOURCES = \
 	plugins/cpu/simd/kernels/kernels.h \
 	plugins/cpu/simd/kernels/long_functions.h \
 	plugins/cpu/simd/kernels/neon.h \
-	plugins/cpu/simd/kernels/outliers.h \
 	plugins/cpu/simd/kernels/portable.c plugins/cpu/simd/kernels/portable.h \
 	plugins/cpu/simd/kernels/recurrent.h \
 	plugins/cpu/simd/kernels/rows.h \
@@ -67,6 +66,10 @@ plugins_miai_cpu_la_SOURCES = \
 	plugins/cpu/simd/kernels/windows.h \
 	plugins/cpu/simd/kernels/winograd.h \
 	plugins/cpu/simd/kernels/winograd_line.h \
+	plugins/cpu/simd/winograd/outliers.h \
+	plugins/cpu/simd/winograd/tiles.h \
+	plugins/cpu/simd/winograd/winograd.h \
+	plugins/cpu/simd/winograd/winograd_portable.c \
 	plugins/cpu/simd/ops/attention.c \
 	plugins/cpu/simd/ops/axis.c \
 	plugins/cpu/simd/ops/column_norm.c \
@@ -117,7 +120,10 @@ CPU_BUILD_INPUTS = $(plugins_miai_cpu_la_SOURCES) \
 	plugins/cpu/simd/integer/integer_neon.c \
 	plugins/cpu/simd/kernels/avx2.c \
 	plugins/cpu/simd/kernels/avx512.c \
-	plugins/cpu/simd/kernels/neon.c
+	plugins/cpu/simd/kernels/neon.c \
+	plugins/cpu/simd/winograd/winograd_avx2.c \
+	plugins/cpu/simd/winograd/winograd_avx512.c \
+	plugins/cpu/simd/winograd/winograd_neon.c
 nodist_plugins_miai_cpu_la_SOURCES = plugins/cpu/simd/build.c
 CLEANFILES += plugins/cpu/simd/build.c
 plugins/cpu/simd/build.c: $(CPU_BUILD_INPUTS)
@@ -131,6 +137,7 @@ plugins_miai_cpu_la_LIBADD += plugins/cpu/simd/libneon.la
 noinst_LTLIBRARIES += plugins/cpu/simd/libneon.la
 plugins_cpu_simd_libneon_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
 plugins_cpu_simd_libneon_la_SOURCES = plugins/cpu/simd/direct/direct_neon.c \
+	plugins/cpu/simd/winograd/winograd_neon.c \
 	plugins/cpu/simd/int8/int8_neon.c \
 	plugins/cpu/simd/kernels/neon.c plugins/cpu/simd/integer/integer_neon.c
 plugins_miai_cpu_la_LIBADD += plugins/cpu/simd/libneondot.la
@@ -146,12 +153,14 @@ noinst_LTLIBRARIES += plugins/cpu/simd/libavx2.la plugins/cpu/simd/libavx512.la
 plugins_cpu_simd_libavx2_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
 plugins_cpu_simd_libavx2_la_CFLAGS = $(AM_CFLAGS) -mavx2 -mfma
 plugins_cpu_simd_libavx2_la_SOURCES = plugins/cpu/simd/direct/direct_avx2.c \
+	plugins/cpu/simd/winograd/winograd_avx2.c \
 	plugins/cpu/simd/int8/int8_avx2.c \
 	plugins/cpu/simd/int16/int16_avx2.c plugins/cpu/simd/integer/integer_avx2.c \
 	plugins/cpu/simd/kernels/avx2.c
 plugins_cpu_simd_libavx512_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
 plugins_cpu_simd_libavx512_la_CFLAGS = $(AM_CFLAGS) -mavx512f -mfma
 plugins_cpu_simd_libavx512_la_SOURCES = plugins/cpu/simd/direct/direct_avx512.c \
+	plugins/cpu/simd/winograd/winograd_avx512.c \
 	plugins/cpu/simd/kernels/avx512.c
 plugins_miai_cpu_la_LIBADD += plugins/cpu/simd/libavx512bw.la
 noinst_LTLIBRARIES += plugins/cpu/simd/libavx512bw.la

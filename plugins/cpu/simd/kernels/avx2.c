@@ -3,5 +3,6 @@
 
 #define KERNELS kernels_avx2
 #define KERNELS_NAME "avx2"
+#define TILE_KERNELS winograd_avx2
 
 #include "cpu/simd/kernels/table.h"

@@ -3,5 +3,6 @@
 
 #define KERNELS kernels_avx512
 #define KERNELS_NAME "avx512"
+#define TILE_KERNELS winograd_avx512
 
 #include "cpu/simd/kernels/table.h"

@@ -154,24 +154,9 @@ typedef struct gemm_args {
     size_t kept_count;    /* the total over all strips */
 } gemm_args;
 
-/* ---- Winograd transforms: F(tile x tile, 3 x 3) ---- */
+/* ---- Winograd transforms. Those of 2-D tiles are in winograd/winograd.h. ---- */
 
-/* A core is the 2x2 input points that the windows of 2x2 outputs have in common. outliers.h explains their use. */
-#define WINOGRAD_MAX_CORES 3          /* along one side of a tile */
-#define WINOGRAD_ENERGY_RATIO 0x1p12F /* a tile's energy over a core's, above which Winograd is inaccurate */
-
-typedef struct winograd_kernels {
-    /* Transforms the nine taps of one vector of filters into one vector for each frequency. */
-    void (*filters)(const float *taps, float *frequencies, size_t frequency_stride);
-    /*
-     * Transforms one tile, and prefetches the next. `points` points to the channels of each input point. Writes whole
-     * vectors. Returns a bit for each core, row by row, whose outputs would be inaccurate.
-     */
-    unsigned (*input)(const float *const *points, const float *const *next_points, size_t channels, float *frequencies,
-                      size_t frequency_stride);
-    /* Writes the tile's points, row by row. */
-    void (*output)(const float *frequencies, size_t frequency_stride, size_t channels, float *points, size_t stride);
-} winograd_kernels;
+#define WINOGRAD_ENERGY_RATIO 0x1p12F /* a tile's energy over a window's, above which Winograd is inaccurate */
 
 /* Along one axis: F(4, 4). */
 #define LINE_TILE 4
@@ -305,7 +290,7 @@ typedef struct kernels {
     void (*attend)(const key_block *block);
     void (*slide)(const window_run *windows);
     void (*cells[CELL_KINDS])(const cell_row *row);
-    winograd_kernels winograd[WINOGRAD_MAX_TILE + 1]; /* by tile; not every size exists */
+    const struct tile_kernels *winograd; /* by tile; not every size exists */
     line_kernels winograd_line;
 
     float (*reduce_row)(reduce_kind kind, const float *row, size_t count);

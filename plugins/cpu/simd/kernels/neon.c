@@ -3,5 +3,6 @@
 
 #define KERNELS kernels_neon
 #define KERNELS_NAME "neon"
+#define TILE_KERNELS winograd_neon
 
 #include "cpu/simd/kernels/table.h"

@@ -3,5 +3,6 @@
 
 #define KERNELS kernels_portable
 #define KERNELS_NAME "portable"
+#define TILE_KERNELS winograd_portable
 
 #include "cpu/simd/kernels/table.h"

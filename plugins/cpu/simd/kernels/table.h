@@ -10,10 +10,10 @@
 #include "cpu/simd/kernels/recurrent.h"
 #include "cpu/simd/kernels/rows.h"
 
-#include "cpu/simd/kernels/outliers.h"
 #include "cpu/simd/kernels/windows.h"
 #include "cpu/simd/kernels/winograd.h"
 #include "cpu/simd/kernels/winograd_line.h"
+#include "cpu/simd/winograd/winograd.h"
 #if DROPS_ZEROS
 #include "cpu/simd/kernels/sparse.h"
 #endif
@@ -33,9 +33,7 @@ const kernels KERNELS = {
     .attend = attend,
     .slide = slide,
     .cells = {[CELL_LSTM] = lstm_cell, [CELL_GRU] = gru_cell, [CELL_RESET] = reset_cell, [CELL_RNN] = rnn_cell},
-    .winograd = {[2] = {filters_2, input_2, output_2},
-                 [4] = {filters_4, input_4, output_4},
-                 [5] = {filters_5, input_5, output_5}},
+    .winograd = TILE_KERNELS,
     .winograd_line = {line_filters, line_input, line_output},
     .reduce_row = reduce_row,
     .reduce_columns = reduce_columns,

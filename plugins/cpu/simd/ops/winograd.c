@@ -1,6 +1,7 @@
 #include "cpu/simd/ops/winograd.h"
 #include "cpu/simd/int16/format.h"
 #include "cpu/simd/ops/direct_tile.h"
+#include "cpu/simd/winograd/winograd.h"
 
 #include <stdio.h>
 
@@ -14,6 +15,7 @@
 #define SHARED_WEIGHTS ((size_t)1 << 17) /* floats; a smaller layer is not worth three barriers */
 #define LARGE_WEIGHTS ((size_t)1 << 20)  /* floats */
 #define WIDE_LAYER ((size_t)1 << 15)     /* input channels times output channels */
+#define SHARED_TASKS 8                   /* for each thread, so that the last tasks leave little idle time */
 #define WORTH_A_COPY 1.1                 /* the gain for which a layer's weights are packed for a second tile */
 
 enum {
@@ -28,19 +30,23 @@ typedef struct winograd_choice {
     size_t passes;        /* runs that the batch's tiles are split into; each reads all weights once */
     size_t column_blocks; /* tasks that share a run of tiles, each with its own output channels */
     bool together;        /* all threads share each run, and divide its frequencies */
+    size_t row_blocks;    /* then: tasks that share a frequency's GEMM, besides the column blocks */
 } winograd_choice;
 
 typedef struct winograd_plan {
     conv_shape conv;
     winograd_choice choice;
+    const tile_kernels *transforms;
     panels right;
     size_t frequencies;
     size_t tiles_across, sample_tiles;
+    bool is_cut[2];    /* the last tile of a column, and of a row, reaches past the image */
     size_t row_stride; /* within a slot */
     size_t slot_stride;
     int16_format int16;
-    size_t left_stride; /* of a slot's rows as the GEMM's left operand */
-    size_t mark_floats; /* room before the slots for a mark on each tile of a run */
+    size_t left_stride;   /* of a slot's rows as the GEMM's left operand */
+    size_t mark_floats;   /* room before the slots for a mark on each tile of a run */
+    size_t result_offset; /* from shared slots to their results; 0 if one task has a whole slot, and overwrites it */
     const float *filters;
 } winograd_plan;
 
@@ -66,6 +72,75 @@ static tile_position position_after(const winograd_plan *plan, tile_position at)
         return (tile_position){at.sample, at.y, at.x + tile};
     }
     return at.y + tile < size[0] ? (tile_position){at.sample, at.y + tile, 0} : (tile_position){at.sample + 1, 0, 0};
+}
+
+/*
+ * The last frequency along a side serves only the last output, which a cut tile does not need. A pass's rows hold its
+ * tiles in this order of kinds, so that each frequency's GEMM has one range of rows.
+ */
+typedef enum tile_kind {
+    CUT_RIGHT,
+    WHOLE,
+    CUT_BELOW,
+    CUT_BOTH,
+    TILE_KINDS
+} tile_kind;
+
+typedef struct tile_pass {
+    size_t first, count;
+    size_t starts[TILE_KINDS + 1]; /* each kind's first row */
+    size_t before[TILE_KINDS];     /* each kind's tiles in earlier passes */
+} tile_pass;
+
+static void count_kinds_before(const winograd_plan *plan, size_t index, size_t *counts) {
+    size_t sample = index / plan->sample_tiles;
+    size_t within = index % plan->sample_tiles;
+    size_t last_line = plan->sample_tiles - plan->tiles_across;
+    size_t right = plan->is_cut[1] ? index / plan->tiles_across : 0;
+    size_t below = plan->is_cut[0] ? sample * plan->tiles_across + larger(within, last_line) - last_line : 0;
+    counts[CUT_BOTH] = plan->is_cut[0] && plan->is_cut[1] ? sample : 0;
+    counts[CUT_RIGHT] = right - counts[CUT_BOTH];
+    counts[CUT_BELOW] = below - counts[CUT_BOTH];
+    counts[WHOLE] = index - right - counts[CUT_BELOW];
+}
+
+static tile_pass pass_of(const winograd_plan *plan, size_t index) {
+    size_t total = plan->conv.samples * plan->sample_tiles;
+    tile_pass pass = {.first = part_start(total, index, plan->choice.passes)};
+    pass.count = part_start(total, index + 1, plan->choice.passes) - pass.first;
+    size_t after[TILE_KINDS];
+    count_kinds_before(plan, pass.first, pass.before);
+    count_kinds_before(plan, pass.first + pass.count, after);
+    for (size_t kind = 0; kind < TILE_KINDS; kind++) {
+        pass.starts[kind + 1] = pass.starts[kind] + after[kind] - pass.before[kind];
+    }
+    return pass;
+}
+
+/* Walks over a pass's tiles in the image's order. */
+typedef struct tile_walk {
+    tile_position at;
+    bool is_cut[2];
+    size_t row;
+    size_t next_rows[TILE_KINDS];
+} tile_walk;
+
+static void walk_to(const winograd_plan *plan, tile_walk *walk, tile_position at) {
+    static const tile_kind kinds[2][2] = {{WHOLE, CUT_RIGHT}, {CUT_BELOW, CUT_BOTH}};
+    walk->at = at;
+    walk->is_cut[0] = at.y + plan->choice.tile > plan->conv.out_size[0];
+    walk->is_cut[1] = at.x + plan->choice.tile > plan->conv.out_size[1];
+    walk->row = walk->next_rows[kinds[walk->is_cut[0]][walk->is_cut[1]]]++;
+}
+
+static tile_walk walk_from(const winograd_plan *plan, const tile_pass *pass, size_t skipped) {
+    tile_walk walk;
+    count_kinds_before(plan, pass->first + skipped, walk.next_rows);
+    for (size_t kind = 0; kind < TILE_KINDS; kind++) {
+        walk.next_rows[kind] += pass->starts[kind] - pass->before[kind];
+    }
+    walk_to(plan, &walk, position_of(plan, pass->first + skipped));
+    return walk;
 }
 
 static void locate_points(const job *run, tile_position at, const float *zeros, const float **points) {
@@ -96,71 +171,86 @@ static unsigned cores_in_use(const winograd_plan *plan, tile_position at) {
     return cores;
 }
 
-static void transform_inputs(const job *run, tile_position at, size_t rows, float *zeros, float *slot, bool *marks) {
+static void transform_inputs(const job *run, tile_walk walk, size_t count, float *zeros, float *slots, bool *marks) {
     const winograd_plan *plan = run->plan;
     const int16_format *int16 = &plan->int16;
+    const size_t channels = plan->conv.in_channels;
     float *unquantised = zeros + plan->row_stride;
     const float *points[2][WINOGRAD_MAX_SPAN * WINOGRAD_MAX_SPAN];
-    locate_points(run, at, zeros, points[0]);
-    for (size_t row = 0; row < rows; row++) {
-        tile_position next = position_after(plan, at);
-        locate_points(run, next, zeros, points[(row + 1) % 2]);
-        unsigned inaccurate = run->kernels->winograd[plan->choice.tile].input(
-            points[row % 2], points[(row + 1) % 2], plan->conv.in_channels,
-            int16->kernels ? unquantised : slot + row * plan->row_stride,
-            int16->kernels ? odd_cache_lines(plan->conv.in_channels) : plan->slot_stride);
-        marks[row] = inaccurate && (inaccurate & cores_in_use(plan, at));
-        at = next;
+    memset(zeros, 0, channels * sizeof *zeros);
+    locate_points(run, walk.at, zeros, points[0]);
+    for (size_t i = 0; i < count; i++) {
+        tile_walk now = walk;
+        walk_to(plan, &walk, position_after(plan, now.at));
+        locate_points(run, walk.at, zeros, points[(i + 1) % 2]);
+        float *row = slots + now.row * plan->left_stride;
+        float *next_row = i + 1 < count ? slots + walk.row * plan->left_stride : row;
+        winograd_tile tile = {row, next_row, plan->slot_stride, channels, {now.is_cut[0], now.is_cut[1]}};
         if (int16->kernels) {
-            int16->kernels->quantise_rows(
-                (strided_rows){unquantised, (ptrdiff_t)odd_cache_lines(plan->conv.in_channels)}, plan->frequencies,
-                plan->conv.in_channels, slot + row * int16->row_stride, plan->slot_stride);
+            tile = (winograd_tile){unquantised, unquantised, odd_cache_lines(channels), channels, {false, false}};
+        }
+        unsigned inaccurate = plan->transforms->input(&tile, points[i % 2], points[(i + 1) % 2]);
+        marks[now.row] = inaccurate && (inaccurate & cores_in_use(plan, now.at));
+        if (int16->kernels) {
+            int16->kernels->quantise_rows((strided_rows){unquantised, (ptrdiff_t)tile.stride}, plan->frequencies,
+                                          channels, row, plan->slot_stride);
         }
     }
 }
 
-/* One frequency's GEMM, and the next one, whose operands are prefetched meanwhile. */
+/* A frequency's GEMM, or a block of it. */
 typedef struct frequency_work {
-    size_t rows;
+    size_t frequency;
+    size_t first_row, rows;
     size_t first_panel, end_panel;
-    size_t frequency, next_frequency;
-    const float *slot;
-    const float *next_slot; /* NULL if none follows */
-    float *result;
+    const float *left; /* at the first row */
 } frequency_work;
 
-static void gemm_for_frequency(const job *run, const frequency_work *now) {
+static frequency_work rows_of_frequency(const winograd_plan *plan, const tile_pass *pass, size_t frequency,
+                                        const float *slots) {
+    size_t span = plan->choice.tile + 2;
+    bool is_last_line = frequency + span >= plan->frequencies;
+    bool is_last_column = (unsigned)(frequency + 1) % (unsigned)span == 0;
+    size_t first = is_last_column ? pass->starts[WHOLE] : 0;
+    size_t end = pass->starts[is_last_line ? CUT_BELOW : is_last_column ? CUT_BOTH : TILE_KINDS];
+    const float *left = slots + frequency * plan->slot_stride + first * plan->left_stride;
+    return (frequency_work){frequency, first, end - first, 0, plan->right.count, left};
+}
+
+static prefetch_range weights_of(const job *run, size_t frequency, size_t panel) {
+    const winograd_plan *plan = run->plan;
+    size_t k_count = stored_k(&plan->int16, plan->right.k_size);
+    size_t start = panel_start(&plan->right, panel);
+    return (prefetch_range){(const float *)run->inputs[1] + (frequency * plan->right.padded_columns + start) * k_count,
+                            (panel_start(&plan->right, panel + 1) - start) * k_count * sizeof(float)};
+}
+
+/* `result` is the slot, at the first column. The operands of `next`, which may be NULL, are prefetched meanwhile. */
+static void gemm_for_frequency(const job *run, const frequency_work *now, const frequency_work *next, float *result) {
     const winograd_plan *plan = run->plan;
     const panels *right = &plan->right;
-    const float *matrices = run->inputs[1];
-    size_t first_column = panel_start(right, now->first_panel);
-    size_t k_count = stored_k(&plan->int16, right->k_size);
-    size_t matrix_floats = stored_floats(&plan->int16, right);
-    size_t slot_share = now->rows * plan->left_stride / (now->end_panel - now->first_panel);
-    gemm_args work = {.left = now->slot, .left_stride = plan->left_stride, .rows = now->rows, .k_size = right->k_size};
+    size_t slot_share = next ? next->rows * plan->left_stride / (now->end_panel - now->first_panel) : 0;
+    gemm_args work = {.left = now->left, .left_stride = plan->left_stride, .rows = now->rows, .k_size = right->k_size};
+    work.result = result + now->first_row * plan->row_stride;
     work.result_stride = plan->row_stride;
+    work.prefetch[0] = weights_of(run, now->frequency, now->first_panel);
     for (size_t panel = now->first_panel; panel < now->end_panel; panel++) {
-        size_t start = panel_start(right, panel);
-        size_t next = panel + 1 < now->end_panel ? panel + 1 : now->first_panel;
-        size_t next_start = panel_start(right, next);
-        size_t next_bytes = (panel_start(right, next + 1) - next_start) * k_count * sizeof(float);
-        work.panel = matrices + now->frequency * matrix_floats + start * k_count;
-        work.vectors = (unsigned)(panel_start(right, panel + 1) - start) / (unsigned)run->kernels->lanes;
-        work.result = now->result + start - first_column;
-        work.prefetch[0] = work.prefetch[1] = (prefetch_range){NULL, 0};
-        if (next > panel || now->next_slot) {
-            const float *matrix = matrices + (next > panel ? now->frequency : now->next_frequency) * matrix_floats;
-            work.prefetch[0] = (prefetch_range){matrix + next_start * k_count, next_bytes};
-        }
-        if (now->next_slot) {
+        size_t columns = panel_start(right, panel + 1) - panel_start(right, panel);
+        work.panel = work.prefetch[0].start;
+        work.vectors = (unsigned)columns / (unsigned)run->kernels->lanes;
+        work.prefetch[0] = panel + 1 < now->end_panel ? weights_of(run, now->frequency, panel + 1)
+                           : next                     ? weights_of(run, next->frequency, next->first_panel)
+                                                      : (prefetch_range){0};
+        if (next) {
             work.prefetch[1] =
-                (prefetch_range){now->next_slot + (panel - now->first_panel) * slot_share, slot_share * sizeof(float)};
+                (prefetch_range){next->left + (panel - now->first_panel) * slot_share, slot_share * sizeof(float)};
         }
         if (work.k_size > (size_t)2 * SUM_BLOCK && !plan->int16.kernels) {
             gemm_in_blocks(run->kernels, &work);
         } else {
             gemm_in_format(&plan->int16, run->kernels, &work);
         }
+        work.result += columns;
     }
 }
 
@@ -178,87 +268,121 @@ static void convolve_directly(const job *run, tile_position at, const patch *lin
     convolve_tile(run->kernels, &work, zeros + plan->row_stride);
 }
 
-/* `line` gives the columns. */
-static void transform_outputs(const job *run, tile_position at, size_t rows, const float *slot, const bool *marks,
-                              patch line, float *points) {
+/* `line` gives the columns, and `slots` start at the first of them. */
+static void transform_outputs(const job *run, tile_walk walk, size_t count, float *slots, const bool *marks, patch line,
+                              float *points) {
     const winograd_plan *plan = run->plan;
     const size_t *size = plan->conv.out_size;
     size_t tile = plan->choice.tile;
     line.stride = round_up(line.column_count, run->kernels->lanes);
-    for (size_t row = 0; row < rows; row++, slot += plan->row_stride) {
-        tile_position next = position_after(plan, at);
+    while (count-- > 0) {
+        const tile_walk now = walk;
+        const tile_position at = now.at;
+        walk_to(plan, &walk, position_after(plan, at));
         line.sample = at.sample;
         line.point_count = smaller(tile, size[1] - at.x);
-        line.points_ahead = ((next.sample - at.sample) * size[0] + next.y - at.y) * size[1] + next.x - at.x;
-        if (marks[row]) {
+        line.points_ahead = ((walk.at.sample - at.sample) * size[0] + walk.at.y - at.y) * size[1] + walk.at.x - at.x;
+        if (marks[now.row]) {
             convolve_directly(run, at, &line, points);
         } else {
-            run->kernels->winograd[tile].output(slot, plan->slot_stride, line.column_count, points, line.stride);
+            float *row = slots + now.row * plan->row_stride;
+            float *next_row = count > 0 ? slots + walk.row * plan->row_stride : row;
+            winograd_tile from = {row, next_row, plan->slot_stride, line.column_count, {now.is_cut[0], now.is_cut[1]}};
+            plan->transforms->output(&from, points, line.stride);
         }
         for (size_t i = 0; i < tile && at.y + i < size[0]; i++) {
             line.values = points + i * tile * line.stride;
             line.point = (at.y + i) * size[1] + at.x;
             run->kernels->run_epilogue(run->stages, run->step->epilogue.count, &line);
         }
-        at = next;
     }
+}
+
+static size_t first_panel_of(const winograd_plan *plan, size_t column_block) {
+    return part_start(plan->right.count, column_block, plan->choice.column_blocks);
+}
+
+static patch columns_of(const winograd_plan *plan, size_t column_block) {
+    patch line = {.column = panel_start(&plan->right, first_panel_of(plan, column_block))};
+    size_t end = panel_start(&plan->right, first_panel_of(plan, column_block + 1));
+    line.column_count = smaller(end, plan->right.columns) - line.column;
+    return line;
 }
 
 static void run_winograd(const job *run, size_t task, void *memory) {
     const winograd_plan *plan = run->plan;
     bool *marks = memory;
-    float *scratch = (float *)memory + plan->mark_floats;
-    const winograd_choice *choice = &plan->choice;
-    size_t total = plan->conv.samples * plan->sample_tiles;
-    size_t first = part_start(total, task / choice->column_blocks, choice->passes);
-    size_t rows = part_start(total, task / choice->column_blocks + 1, choice->passes) - first;
-    size_t first_panel = part_start(plan->right.count, task % choice->column_blocks, choice->column_blocks);
-    size_t end_panel = part_start(plan->right.count, task % choice->column_blocks + 1, choice->column_blocks);
-    float *spare = scratch + (plan->frequencies + 1) * plan->slot_stride;
+    float *results = (float *)memory + plan->mark_floats;
+    float *slots = results + plan->slot_stride;
+    float *spare = slots + plan->frequencies * plan->slot_stride;
+    size_t column_block = task % plan->choice.column_blocks;
+    size_t first_panel = first_panel_of(plan, column_block);
+    size_t end_panel = first_panel_of(plan, column_block + 1);
+    tile_pass pass = pass_of(plan, task / plan->choice.column_blocks);
+    tile_walk walk = walk_from(plan, &pass, 0);
 
-    memset(spare, 0, plan->conv.in_channels * sizeof *spare);
-    transform_inputs(run, position_of(plan, first), rows, spare, scratch + plan->slot_stride, marks);
+    transform_inputs(run, walk, pass.count, spare, slots, marks);
+    frequency_work next = rows_of_frequency(plan, &pass, 0, slots);
     for (size_t frequency = 0; frequency < plan->frequencies; frequency++) {
-        float *result = scratch + frequency * plan->slot_stride;
-        const float *slot = result + plan->slot_stride;
-        const float *next_slot = frequency + 1 < plan->frequencies ? slot + plan->slot_stride : NULL;
-        gemm_for_frequency(
-            run, &(frequency_work){rows, first_panel, end_panel, frequency, frequency + 1, slot, next_slot, result});
+        bool is_last = frequency + 1 == plan->frequencies;
+        frequency_work now = next;
+        next = is_last ? now : rows_of_frequency(plan, &pass, frequency + 1, slots);
+        now.first_panel = next.first_panel = first_panel;
+        now.end_panel = end_panel;
+        gemm_for_frequency(run, &now, is_last ? NULL : &next, results + frequency * plan->slot_stride);
     }
-    patch line = {.column = panel_start(&plan->right, first_panel)};
-    line.column_count = smaller(panel_start(&plan->right, end_panel), plan->right.columns) - line.column;
-    transform_outputs(run, position_of(plan, first), rows, scratch, marks, line, spare);
+    transform_outputs(run, walk, pass.count, results, marks, columns_of(plan, column_block), spare);
 }
 
-static void gemm_on_shared_slot(const job *run, size_t frequency, size_t rows, float *copy) {
+static frequency_work shared_block(const job *run, const tile_pass *pass, size_t task) {
     const winograd_plan *plan = run->plan;
-    float *slots = (float *)run->output + plan->mark_floats;
-    frequency_work work = {
-        rows, 0, plan->right.count, frequency, run->next_task, copy, NULL, slots + frequency * plan->slot_stride};
-    work.next_slot = run->next_task == NO_TASK ? NULL : slots + run->next_task * plan->slot_stride;
-    memcpy(copy, work.result, rows * plan->left_stride * sizeof *copy);
-    gemm_for_frequency(run, &work);
+    const winograd_choice *choice = &plan->choice;
+    size_t row_block = task % choice->row_blocks;
+    size_t column_block = task / choice->row_blocks % choice->column_blocks;
+    size_t frequency = task / choice->row_blocks / choice->column_blocks;
+    frequency_work work = rows_of_frequency(plan, pass, frequency, (float *)run->output + plan->mark_floats);
+    size_t skipped = part_start(work.rows, row_block, choice->row_blocks);
+    work.rows = part_start(work.rows, row_block + 1, choice->row_blocks) - skipped;
+    work.first_row += skipped;
+    work.left += skipped * plan->left_stride;
+    work.first_panel = first_panel_of(plan, column_block);
+    work.end_panel = first_panel_of(plan, column_block + 1);
+    return work;
 }
 
-/* There is one task for each frequency. In the two transforms, the same tasks divide the tiles instead. */
+static void gemm_on_shared_slot(const job *run, const tile_pass *pass, size_t task, float *copy) {
+    const winograd_plan *plan = run->plan;
+    frequency_work now = shared_block(run, pass, task);
+    frequency_work next = run->next_task == NO_TASK ? now : shared_block(run, pass, run->next_task);
+    float *result = (float *)run->output + plan->mark_floats + plan->result_offset + now.frequency * plan->slot_stride;
+    if (plan->result_offset == 0) {
+        now.left = memcpy(copy, now.left, now.rows * plan->left_stride * sizeof *copy);
+    }
+    gemm_for_frequency(run, &now, run->next_task == NO_TASK ? NULL : &next,
+                       result + panel_start(&plan->right, now.first_panel));
+}
+
+/* There is one task for each block of each frequency. In the two transforms, the same tasks divide the tiles instead.
+ */
 static void run_winograd_together(const job *run, size_t task, void *scratch) {
     const winograd_plan *plan = run->plan;
-    size_t total = plan->conv.samples * plan->sample_tiles;
-    size_t first = part_start(total, run->phase / PHASES, plan->choice.passes);
-    size_t rows = part_start(total, run->phase / PHASES + 1, plan->choice.passes) - first;
-    size_t row = rows * task / plan->frequencies;
-    size_t count = rows * (task + 1) / plan->frequencies - row;
-    bool *marks = (bool *)run->output + row;
-    float *slots = (float *)run->output + plan->mark_floats;
+    tile_pass pass = pass_of(plan, run->phase / PHASES);
     if (run->phase % PHASES == PHASE_GEMMS) {
-        gemm_on_shared_slot(run, task, rows, scratch);
-    } else if (count > 0 && run->phase % PHASES == PHASE_INPUTS) {
-        memset(scratch, 0, plan->conv.in_channels * sizeof(float));
-        transform_inputs(run, position_of(plan, first + row), count, scratch, slots + row * plan->left_stride, marks);
+        gemm_on_shared_slot(run, &pass, task, scratch);
+        return;
+    }
+    /* The input transform needs all channels of a tile, to find its outliers. */
+    size_t column_blocks = run->phase % PHASES == PHASE_INPUTS ? 1 : plan->choice.column_blocks;
+    size_t parts = run->step->task_count / column_blocks;
+    size_t skipped = pass.count * (task % parts) / parts;
+    size_t count = pass.count * (task % parts + 1) / parts - skipped;
+    float *slots = (float *)run->output + plan->mark_floats;
+    if (count > 0 && run->phase % PHASES == PHASE_INPUTS) {
+        transform_inputs(run, walk_from(plan, &pass, skipped), count, scratch, slots, run->output);
     } else if (count > 0) {
-        patch line = {.column_count = plan->right.columns};
-        transform_outputs(run, position_of(plan, first + row), count, slots + row * plan->row_stride, marks, line,
-                          scratch);
+        patch line = columns_of(plan, task / parts);
+        transform_outputs(run, walk_from(plan, &pass, skipped), count, slots + plan->result_offset + line.column,
+                          run->output, line, scratch);
     }
 }
 
@@ -286,7 +410,7 @@ static void pack_filters(void *user, size_t panel, size_t worker) {
                     taps[tap * lanes + lane] = filter[tap];
                 }
             }
-            work->kernels->winograd[work->plan->choice.tile].filters(taps, to, panels_floats(right));
+            work->plan->transforms->filters(taps, to, panels_floats(right));
         }
     }
 }
@@ -342,8 +466,15 @@ static bool works_together(const builder *b, cpu_knobs knobs, size_t tiles, size
     return b->threads > 1 && weights >= SHARED_WEIGHTS && tiles <= enough * b->threads;
 }
 
+/* Many threads need more tasks than there are frequencies. Blocks of columns come first, as they share no weights. */
+static void split_frequencies(const builder *b, winograd_choice *choice, size_t panel_count, size_t rows) {
+    size_t wanted = divide_up(SHARED_TASKS * b->threads, (choice->tile + 2) * (choice->tile + 2));
+    choice->column_blocks = divide_up(panel_count, larger(panel_count / wanted, 1));
+    choice->row_blocks = smaller(divide_up(wanted, choice->column_blocks), larger(rows / FEWEST_TILES, 1));
+}
+
 static winograd_choice choose_blocking(const builder *b, const conv_shape *conv, cpu_knobs knobs) {
-    winograd_choice choice = {knobs.winograd_tile, 1, 1, false};
+    winograd_choice choice = {knobs.winograd_tile, 1, 1, false, 1};
     size_t panel_count = panels_of(b->kernels, conv->in_channels, conv->out_channels).count;
     size_t total = conv->samples * tiles_per_sample(conv, choice.tile);
     size_t weights = (choice.tile + 2) * (choice.tile + 2) * conv->in_channels * conv->out_channels;
@@ -351,6 +482,7 @@ static winograd_choice choose_blocking(const builder *b, const conv_shape *conv,
     if (works_together(b, knobs, total, weights)) {
         choice.together = true;
         choice.passes = divide_up(total, knobs.tiles_per_pass ? knobs.tiles_per_pass : SHARED_PASS * b->threads);
+        split_frequencies(b, &choice, panel_count, total / choice.passes);
         return choice;
     }
     choice.passes = divide_up(total, knobs.tiles_per_pass ? knobs.tiles_per_pass : pass_tiles);
@@ -374,10 +506,13 @@ step *winograd_step(builder *b, const conv_shape *conv, cpu_knobs knobs, place i
     winograd_choice choice = choose_blocking(b, conv, knobs);
     size_t tile = choice.tile;
     winograd_plan plan = {.conv = *conv, .choice = choice, .frequencies = (tile + 2) * (tile + 2)};
+    plan.transforms = &b->kernels->winograd[tile];
     plan.right = panels_of(b->kernels, conv->in_channels, conv->out_channels);
     plan.int16 = int16_format_for_winograd(b, node, &plan.right);
     plan.tiles_across = divide_up(conv->out_size[1], tile);
     plan.sample_tiles = tiles_per_sample(conv, tile);
+    plan.is_cut[0] = conv->out_size[0] % tile != 0;
+    plan.is_cut[1] = conv->out_size[1] % tile != 0;
     size_t widest = round_up(larger(conv->in_channels, conv->out_channels), MAX_LANES);
     plan.row_stride = widest % 256 ? widest : odd_cache_lines(widest);
     plan.left_stride = plan.int16.kernels ? plan.int16.row_stride : plan.row_stride;
@@ -385,6 +520,8 @@ step *winograd_step(builder *b, const conv_shape *conv, cpu_knobs knobs, place i
     plan.slot_stride = odd_cache_lines(run_tiles * plan.row_stride);
     plan.mark_floats = round_up(run_tiles * sizeof(bool), MIAI_ALIGNMENT) / sizeof(float);
     plan.filters = filters->data;
+    size_t blocks = choice.row_blocks * choice.column_blocks;
+    plan.result_offset = choice.together && blocks > 1 ? plan.frequencies * plan.slot_stride : 0;
     size_t slot_floats = plan.mark_floats + plan.frequencies * plan.slot_stride;
 
     step *made = step_new(b, "", run_winograd, choice.passes * choice.column_blocks, &plan, sizeof plan);
@@ -396,9 +533,9 @@ step *winograd_step(builder *b, const conv_shape *conv, cpu_knobs knobs, place i
     if (choice.together) {
         made->scratch_floats -= slot_floats;
         made->run = run_winograd_together;
-        made->task_count = plan.frequencies;
+        made->task_count = plan.frequencies * blocks;
         made->phase_count = PHASES * choice.passes;
-        view slots = {.element_size = sizeof(float), .rank = 1, .shape = {slot_floats}};
+        view slots = {.element_size = sizeof(float), .rank = 1, .shape = {slot_floats + plan.result_offset}};
         made->output = view_in_workspace(b, slots, ROW_MAJOR).at;
     }
     made->inputs[0] = image;

@@ -4,7 +4,10 @@
  * A task takes a run of tiles through all three, so that its buffer stays in the core's own cache. The buffer has one
  * slot for each frequency and a spare: the GEMM of slot f + 1 writes to slot f. With few tiles, as at batch size 1, all
  * threads work on one run together instead. They divide the tiles in the transforms and the frequencies in the GEMMs,
- * so that each weight is read once.
+ * so that each weight is read once. On many threads, they also divide each frequency's columns and rows.
+ *
+ * A tile that reaches past the image needs one frequency fewer along that side, which saves 7% of the products on
+ * 19x19.
  *
  * The first phase marks each tile that holds a NaN, an infinity or an outlier, and the last phase convolves such tiles
  * directly.

@@ -16,6 +16,13 @@ typedef struct tile_energy {
 
 #define NO_ENERGY 0x1p-100F /* sums start here, so that they are never subnormal, which is slow */
 
+INLINE float sum_lanes(vec x) {
+    UNROLLED (round, (size_t)__builtin_ctz(LANES)) {
+        x += vec_swap_lanes(x, (size_t)1 << round);
+    }
+    return x[0];
+}
+
 INLINE size_t cores_across(size_t tile) {
     return divide_up(tile, 2);
 }
@@ -37,7 +44,7 @@ INLINE void add_energy(size_t tile, tile_energy *energy, size_t y, size_t x, vec
 
 /* A core of zeros gives no scale to compare with, so it counts as a core of ones. */
 INLINE bool is_inaccurate(vec core, float least, size_t channels) {
-    float energy = reduce_lanes(REDUCE_SUM, core);
+    float energy = sum_lanes(core);
     return !(least < (energy > 2 * LANES * NO_ENERGY ? energy : 4 * (float)channels));
 }
 
@@ -51,10 +58,10 @@ INLINE unsigned inaccurate_cores(size_t tile, const tile_energy *energy, size_t 
         weakest = vec_min(weakest, energy->cores[i / across][i % across]);
     }
     vec least = total * (1 / WINOGRAD_ENERGY_RATIO);
-    if (reduce_lanes(REDUCE_SUM, weakest - least) > 0) { /* one test clears most tiles */
+    if (sum_lanes(weakest - least) > 0) { /* one test clears most tiles */
         return 0;
     }
-    float least_energy = reduce_lanes(REDUCE_SUM, least);
+    float least_energy = sum_lanes(least);
     unsigned inaccurate = 0;
     UNROLLED (i, across * across) {
         unsigned bit = 1U << (i / across * WINOGRAD_MAX_CORES + i % across);
