@@ -76,6 +76,19 @@ static void choose_quantised_kernels(cpu_device *device, const char *cap) {
     (void)cap;
 }
 
+/* Pairing needs adders beside the FMA units, which AMD's processors have since Zen 3, the first of family 25. */
+static void choose_paired_kernels(cpu_device *device, const char *pairing) {
+#if defined(CPU_HAS_X86_KERNELS)
+    unsigned words[4] = {0};
+    __get_cpuid(1, words, words + 1, words + 2, words + 3);
+    bool gains = __builtin_cpu_is("amd") && (words[0] >> 8 & 0xf) + (words[0] >> 20 & 0xff) >= 25;
+    bool is_wanted = pairing && strcmp(pairing, "auto") != 0 ? strcmp(pairing, "on") == 0 : gains;
+    device->paired = is_wanted && device->kernels == &kernels_avx512 ? &paired_avx512 : NULL;
+#endif
+    (void)device;
+    (void)pairing;
+}
+
 static void name_processor(char *name, size_t size) {
     unsigned brand[17] = {0}; /* the name, always terminated */
 #if defined(CPU_HAS_X86_KERNELS)
@@ -121,6 +134,7 @@ static miai_status open_device(const miai_host *host, const miai_open_args *args
     device->direct = &direct_portable;
     choose_kernels(device, host->option(host, "isa"));
     choose_quantised_kernels(device, host->option(host, "isa"));
+    choose_paired_kernels(device, host->option(host, "pairing"));
     if (args->precision != MIAI_PRECISION_HALF) {
         device->int16 = NULL;
     }
@@ -186,6 +200,7 @@ static void describe_step(const void *code, size_t index, miai_step *described) 
 const miai_backend *miai_backend_entry(void) {
     static const miai_option options[] = {
         {"isa", "auto|avx512vnni|avx512|avxvnni|avx2|neondot|neon|portable", "the highest instruction set to use"},
+        {"pairing", "auto|on|off", "whether GEMMs trade multiplications for additions"},
         {NULL, NULL, NULL},
     };
     static const miai_backend backend = {

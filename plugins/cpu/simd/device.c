@@ -26,6 +26,7 @@ packed_weights *weights_acquire(cpu_device *device, weights_key key, size_t floa
 void weights_release(cpu_device *device, packed_weights *weights) {
     if (weights && weight_cache_release(&device->weights, &weights->entry)) {
         device->host->deallocate(weights->data);
+        device->host->deallocate(weights->paired_terms);
         free(weights);
     }
 }

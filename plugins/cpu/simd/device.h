@@ -10,6 +10,7 @@
 #include "cpu/simd/int8/int8.h"
 #include "cpu/simd/integer/integer.h"
 #include "cpu/simd/kernels/kernels.h"
+#include "cpu/simd/paired/paired.h"
 
 typedef struct cpu_device {
     const miai_host *host;
@@ -17,7 +18,8 @@ typedef struct cpu_device {
     const direct_kernels *direct;
     const integer_kernels *const *integer; /* by type */
     const int8_kernels *int8;
-    const int16_kernels *int16; /* NULL if every GEMM is in f32 */
+    const int16_kernels *int16;   /* NULL if every GEMM is in f32 */
+    const paired_kernels *paired; /* NULL if no GEMM is paired */
     weight_cache weights;
 } cpu_device;
 
@@ -34,6 +36,8 @@ typedef struct packed_weights {
     cache_entry entry;
     float *data;
     bool are_finite; /* false until a sparse GEMM has checked */
+    bool are_paired;
+    float *paired_terms; /* NULL until a GEMM that may be paired has measured the weights */
 } packed_weights;
 
 /* Returns a new reference, or NULL if memory runs out. If `entry.references` is 1, the caller must fill `data`. */

@@ -59,6 +59,7 @@ plugins_miai_cpu_la_SOURCES = \
 	plugins/cpu/simd/kernels/recurrent.h \
 	plugins/cpu/simd/kernels/rows.h \
 	plugins/cpu/simd/kernels/sparse.h \
+	plugins/cpu/simd/kernels/strip.h \
 	plugins/cpu/simd/kernels/table.h \
 	plugins/cpu/simd/kernels/template.h \
 	plugins/cpu/simd/kernels/vector_math.h \
@@ -70,6 +71,11 @@ plugins_miai_cpu_la_SOURCES = \
 	plugins/cpu/simd/winograd/tiles.h \
 	plugins/cpu/simd/winograd/winograd.h \
 	plugins/cpu/simd/winograd/winograd_portable.c \
+	plugins/cpu/simd/paired/format.c plugins/cpu/simd/paired/format.h \
+	plugins/cpu/simd/paired/gemm.h \
+	plugins/cpu/simd/paired/measure.h \
+	plugins/cpu/simd/paired/paired.h \
+	plugins/cpu/simd/paired/steps.h \
 	plugins/cpu/simd/ops/attention.c \
 	plugins/cpu/simd/ops/axis.c \
 	plugins/cpu/simd/ops/column_norm.c \
@@ -119,6 +125,7 @@ CPU_BUILD_INPUTS = $(plugins_miai_cpu_la_SOURCES) \
 	plugins/cpu/simd/integer/integer_avx512.c \
 	plugins/cpu/simd/integer/integer_neon.c \
 	plugins/cpu/simd/kernels/avx2.c \
+	plugins/cpu/simd/paired/paired_avx512.c \
 	plugins/cpu/simd/kernels/avx512.c \
 	plugins/cpu/simd/kernels/neon.c \
 	plugins/cpu/simd/winograd/winograd_avx2.c \
@@ -159,7 +166,8 @@ plugins_cpu_simd_libavx2_la_SOURCES = plugins/cpu/simd/direct/direct_avx2.c \
 	plugins/cpu/simd/kernels/avx2.c
 plugins_cpu_simd_libavx512_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
 plugins_cpu_simd_libavx512_la_CFLAGS = $(AM_CFLAGS) -mavx512f -mfma
-plugins_cpu_simd_libavx512_la_SOURCES = plugins/cpu/simd/direct/direct_avx512.c \
+plugins_cpu_simd_libavx512_la_SOURCES = plugins/cpu/simd/paired/paired_avx512.c \
+	plugins/cpu/simd/direct/direct_avx512.c \
 	plugins/cpu/simd/winograd/winograd_avx512.c \
 	plugins/cpu/simd/kernels/avx512.c
 plugins_miai_cpu_la_LIBADD += plugins/cpu/simd/libavx512bw.la

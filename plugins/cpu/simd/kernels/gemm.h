@@ -1,6 +1,7 @@
 /*
  * Template: the GEMM microkernels. Each result is one sum in order of K, so the register tile never changes its bits.
  */
+#include "cpu/simd/kernels/strip.h"
 
 #ifndef MULTIPLY_ADD /* int16/quantise.h overrides these, to multiply pairs of int16 in the same loops */
 #define MULTIPLY_ADD vec_fma
@@ -13,22 +14,6 @@ typedef struct prefetcher {
     bool is_dense;        /* one prefetch for every two steps of K is not enough */
     const uint32_t *kept; /* the next strip's list of K indices */
 } prefetcher;
-
-/* Three rows share one pointer, by indexed addressing, because a pointer for each row would not stay in registers. */
-#define TRIPLES ((STRIP_ROWS + 2) / 3)
-
-typedef struct row_cursor {
-    const char *triples[TRIPLES];
-    size_t stride; /* in bytes */
-} row_cursor;
-
-INLINE row_cursor cursor_at(const gemm_args *work, size_t first_row, size_t rows) {
-    row_cursor left = {.stride = work->left_stride * sizeof(float)};
-    UNROLLED (i, (rows + 2) / 3) {
-        left.triples[i] = (const char *)work->left + (first_row + i * 3) * left.stride;
-    }
-    return left;
-}
 
 INLINE void advance_two_k_steps(row_cursor *left, size_t rows) {
     UNROLLED (i, (rows + 2) / 3) {
@@ -73,14 +58,6 @@ INLINE void add_two_k_steps(strip_sums sums, row_cursor *left, const float *pane
     add_k_step(sums, left, 1, panel + vectors * LANES, rows, vectors);
 #endif
     advance_two_k_steps(left, rows);
-}
-
-INLINE void prefetch_row(const gemm_extras *extras, size_t row) {
-    for (size_t i = 0; i < extras->prefetch_count; i++) {
-        uintptr_t start =
-            (uintptr_t)extras->prefetches[i].first + row * (size_t)extras->prefetches[i].stride * sizeof(float);
-        prefetch_floats(start, extras->prefetch_floats[i]);
-    }
 }
 
 /* K is cut into stretches, and one row of the extras is prefetched before each: a burst would stall the loads. */
@@ -160,46 +137,6 @@ INLINE void accumulate_sparse(strip_sums sums, const gemm_args *work, size_t fir
     prefetch->kept += 1 + count;
 }
 
-/* Adds a matrix to the sums, or multiplies them by it. */
-INLINE void combine_rows(strip_sums sums, stage_kind kind, strided_rows matrix, size_t first_row, size_t rows,
-                         size_t vectors) {
-    UNROLLED (row, rows) {
-        const float *from = row_of(matrix, first_row + row);
-        UNROLLED (v, vectors) {
-            vec x = vec_load(from + v * LANES);
-            sums[row][v] = kind == STAGE_ADD ? sums[row][v] + x : sums[row][v] * x;
-            KEEP_IN_REGISTER(sums[row][v]);
-        }
-    }
-}
-
-INLINE void bound_sums(strip_sums sums, stage_kind kind, vec bound, size_t rows, size_t vectors) {
-    UNROLLED (row, rows) {
-        UNROLLED (v, vectors) {
-            sums[row][v] = kind == STAGE_MAX ? vec_max(bound, sums[row][v]) : vec_min(bound, sums[row][v]);
-            KEEP_IN_REGISTER(sums[row][v]);
-        }
-    }
-}
-
-INLINE void apply_extras(strip_sums sums, const gemm_extras *extras, size_t first_row, size_t rows, size_t vectors) {
-    if (extras->initial.first) {
-        combine_rows(sums, STAGE_ADD, extras->initial, first_row, rows, vectors);
-    }
-    if (extras->factors.first) {
-        combine_rows(sums, STAGE_MUL, extras->factors, first_row, rows, vectors);
-    }
-    for (size_t i = 0; i < extras->addend_count; i++) {
-        combine_rows(sums, STAGE_ADD, extras->addends[i], first_row, rows, vectors);
-    }
-    if (extras->clamp.apply) {
-        bound_sums(sums, STAGE_MAX, vec_splat(extras->clamp.low), rows, vectors);
-        if (extras->clamp.high < INFINITY) {
-            bound_sums(sums, STAGE_MIN, vec_splat(extras->clamp.high), rows, vectors);
-        }
-    }
-}
-
 INLINE void microkernel(const gemm_args *work, size_t first_row, prefetcher *prefetch, size_t rows, size_t vectors,
                         bool is_sparse) {
     strip_sums sums;
@@ -214,16 +151,7 @@ INLINE void microkernel(const gemm_args *work, size_t first_row, prefetcher *pre
         accumulate(sums, work, first_row, prefetch, rows, vectors);
     }
     SCALE_SUMS(sums, work, first_row, rows, vectors);
-    if (work->extras) {
-        apply_extras(sums, work->extras, first_row, rows, vectors);
-    }
-    const size_t result_stride = work->result_stride;
-    float *result = work->result + first_row * result_stride;
-    UNROLLED (row, rows) {
-        UNROLLED (v, vectors) {
-            vec_store(result + row * result_stride + v * LANES, sums[row][v]);
-        }
-    }
+    store_strip(sums, work, first_row, rows, vectors);
 }
 
 typedef void (*microkernel_fn)(const gemm_args *work, size_t first_row, prefetcher *prefetch);
@@ -249,11 +177,6 @@ EACH_HEIGHT(DEFINE_MICROKERNELS, dense_microkernel, false)
 
 INLINE size_t count_strips(const gemm_args *work) {
     return divide_up(work->rows, ROWS_BESIDE(work->vectors));
-}
-
-/* Strips get nearly equal heights, because a short one could not keep the FMA units busy. */
-INLINE size_t next_height(size_t rows_left, size_t strips_left) {
-    return strips_left == 1 ? rows_left : (uint32_t)rows_left / (uint32_t)strips_left;
 }
 
 INLINE void run_microkernels(const gemm_args *work, const microkernel_fn microkernels[][4]) {

@@ -72,9 +72,9 @@ place pack_right(builder *b, step *user, const gemm_plan *gemm, const right_side
     return made->output;
 }
 
-/* Every block of columns repeats the im2col, zero removal or quantisation of the rows. */
+/* Every block of columns repeats the im2col, zero removal, scaling or quantisation of the rows. */
 static bool repays_more_column_blocks(const gemm_plan *plan) {
-    bool prepares_rows = plan->im2col || plan->drops_zeros || plan->int16.kernels;
+    bool prepares_rows = plan->im2col || plan->drops_zeros || plan->may_pair || plan->int16.kernels;
     return !prepares_rows || plan->knobs.tasks_per_thread ||
            plan->right.columns / (plan->column_blocks + 1) >= BLOCK_COLUMNS / 2;
 }
@@ -130,14 +130,15 @@ static size_t lay_out_scratch(const builder *b, gemm_plan *plan) {
     plan->chunk_k = plan->int16.kernels ? plan->int16.chunk_k : plan->chunk_k;
     plan->chunks = larger(divide_up(right->k_size, plan->chunk_k), 1);
     /* Rows that lie whole pages apart would all fall into one set of L1. */
-    bool copies =
-        plan->im2col || plan->drops_zeros || (plan->row_stride % page == 0 && plan->segment_rows >= right->tile.rows);
+    bool copies = plan->im2col || plan->drops_zeros || plan->may_pair ||
+                  (plan->row_stride % page == 0 && plan->segment_rows >= right->tile.rows);
     plan->copy_stride = copies ? odd_cache_lines(plan->chunk_k) : 0;
     plan->panels_together = MAX_TOGETHER / right->tile.vectors;
     size_t kept_panels = plan->chunks > 1 ? divide_up(right->count, plan->column_blocks) : plan->panels_together;
     plan->sum_stride = odd_cache_lines(kept_panels * right->width);
     size_t rows = divide_up(plan->segment_rows, plan->row_blocks);
     size_t lists = plan->drops_zeros ? divide_up(rows, right->tile.rows) * (plan->chunk_k + 1) + right->lanes : 0;
+    lists += plan->may_pair ? paired_row_floats(rows) : 0;
     plan->total_floats = plan->chunks > FLOAT_CHUNKS ? rows * plan->sum_stride * sizeof(double) / sizeof(float) : 0;
     return plan->total_floats + rows * (plan->sum_stride + plan->copy_stride + plan->int16.row_stride) + lists;
 }
@@ -165,6 +166,8 @@ step *gemm_step(builder *b, const miai_node *node, const char *kernel, gemm_plan
         plan.int16 = int16_format_for_gemm(b, node, &plan.right);
     }
     plan.drops_zeros = can_drop && plan.zeros != ZEROS_FEW && !plan.int16.kernels;
+    plan.may_pair = right->node->data && !plan.right_per_segment && !plan.int16.kernels && !plan.drops_zeros &&
+                    may_pair(b, node, &plan.right);
     size_t tasks = split_into_tasks(b, &plan);
     size_t scratch_floats = lay_out_scratch(b, &plan);
     step *made = step_new(b, kernel, gemm_run, tasks, &plan, sizeof plan);
@@ -173,6 +176,14 @@ step *gemm_step(builder *b, const miai_node *node, const char *kernel, gemm_plan
     made->inputs[1] = pack_right(b, made, &plan, right);
     if (plan.drops_zeros && !b->failed && !(made->weights && has_finite_weights(b, &plan, made->weights))) {
         plan.drops_zeros = ((gemm_plan *)made->plan)->drops_zeros = false;
+    }
+    if (plan.may_pair && !b->failed) {
+        plan.paired = paired_format_of(b, &plan.right, plan.groups, plan.chunk_k, made->weights);
+        ((gemm_plan *)made->plan)->paired = plan.paired;
+    }
+    if (plan.paired.kernels) {
+        step_name_add(made, paired_suffix(&plan.paired));
+        return made;
     }
     step_name_add_number(made, "_", plan.right.tile.rows);
     step_name_add_number(made, "x", plan.right.width);

@@ -82,7 +82,7 @@ static gemm_args find_left(const job *run, const pass *now, float *spare) {
     const left_part *part = &now->part;
     if (plan->im2col) {
         plan->im2col(run, part, spare);
-    } else if (plan->copy_stride && !plan->int16.kernels && !plan->drops_zeros) {
+    } else if (plan->copy_stride && !plan->int16.kernels && !plan->drops_zeros && !plan->paired.kernels) {
         run->kernels->copy_rows((strided_rows){now->left, (ptrdiff_t)plan->row_stride}, part->rows, part->k_count,
                                 spare, plan->copy_stride);
     } else {
@@ -90,6 +90,10 @@ static gemm_args find_left(const job *run, const pass *now, float *spare) {
             .left = now->left, .left_stride = plan->row_stride, .rows = part->rows, .k_size = part->k_count};
     }
     return (gemm_args){.left = spare, .left_stride = plan->copy_stride, .rows = part->rows, .k_size = part->k_count};
+}
+
+static paired_terms terms_of(const gemm_plan *plan, const pass *now) {
+    return paired_terms_at(&plan->paired, now->part.group, now->part.k / plan->chunk_k);
 }
 
 static gemm_args prepare_left(const job *run, const pass *now, float *spare) {
@@ -100,6 +104,10 @@ static gemm_args prepare_left(const job *run, const pass *now, float *spare) {
     if (plan->drops_zeros) {
         work.vectors = plan->right.tile.vectors;
         run->kernels->drop_zeros(&work, spare, plan->copy_stride, (uint32_t *)after_copy);
+    }
+    if (plan->paired.kernels) {
+        paired_terms terms = terms_of(plan, now);
+        plan->paired.kernels->prepare_rows(&work, &terms, spare, plan->copy_stride, (paired_row *)after_copy);
     }
     return work;
 }
@@ -112,6 +120,7 @@ static void run_pass(const job *run, const register_epilogue *fused, const pass 
     size_t first_column = panel_start(right, now->first_panel); /* the column of sums[0] */
     size_t finished = first_column;
     gemm_args work = prepare_left(run, now, sums + now->part.rows * plan->sum_stride);
+    const float *crosses = plan->paired.kernels ? terms_of(plan, now).crosses : NULL;
     for (size_t panel = now->first_panel, waiting = 1; panel < now->end_panel; panel++, waiting++) {
         size_t start = panel_start(right, panel);
         size_t stop = smaller(panel_start(right, panel + 1), right->columns);
@@ -130,7 +139,12 @@ static void run_pass(const job *run, const register_epilogue *fused, const pass 
         bool direct = is_last_chunk && fused->is_simple;
         work.result = direct ? fused->result + now->point * fused->result_stride + group_column + start : own_sums;
         work.result_stride = direct ? fused->result_stride : plan->sum_stride;
-        gemm_in_format(&plan->int16, run->kernels, &work);
+        if (crosses) {
+            const paired_row *rows = (const paired_row *)(work.left + work.rows * work.left_stride);
+            plan->paired.kernels->gemm(&work, rows, crosses + start);
+        } else {
+            gemm_in_format(&plan->int16, run->kernels, &work);
+        }
         if (is_last_chunk && !direct && (is_last || waiting == plan->panels_together)) {
             job_run_epilogue(run, (patch){.values = sums + finished - first_column,
                                           .stride = plan->sum_stride,

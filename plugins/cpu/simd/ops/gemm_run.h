@@ -8,6 +8,7 @@
 #include "cpu/simd/int16/format.h"
 #include "cpu/simd/knobs.h"
 #include "cpu/simd/ops/conv_shape.h"
+#include "cpu/simd/paired/format.h"
 #include "cpu/simd/panels.h"
 
 #define FLOAT_CHUNKS 32 /* chunks of K that are summed in float32; such groups are added up in double */
@@ -45,6 +46,7 @@ struct gemm_plan {
     cpu_knobs knobs;
     /* gemm_step chooses the rest. */
     bool drops_zeros;
+    bool may_pair;
     size_t row_blocks, column_blocks;
     size_t chunks, chunk_k; /* K is cut into `chunks` of `chunk_k` */
     size_t panels_together; /* panels whose sums go through the epilogue in one call */
@@ -52,6 +54,7 @@ struct gemm_plan {
     size_t total_floats; /* of scratch, for the totals in double; 0 up to FLOAT_CHUNKS */
     size_t copy_stride;  /* 0 if the left operand is not copied */
     int16_format int16;
+    paired_format paired;
 };
 
 void gemm_run(const job *run, size_t task, void *scratch);

@@ -1,0 +1,132 @@
+"""The paired GEMM of backend `cpu` against NumPy in float64: its edges, and the operands that it must leave unpaired."""
+
+import itertools
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pytest
+from cpu_graphs import Graph, options
+from support import miai_json, run_model
+
+CPUINFO = Path("/proc/cpuinfo")
+HAS_AVX512 = CPUINFO.exists() and "avx512vl" in CPUINFO.read_text()
+pytestmark = pytest.mark.skipif(not HAS_AVX512, reason="only AVX-512 has paired kernels")
+PAIRED = ["--set", "cpu.pairing=on"]
+
+
+def constant(g: Graph, array: np.ndarray) -> str:
+    name = f"const{len(g.constants)}"
+    g.constants[name] = {"dtype": "f32", "shape": list(array.shape), "values": array.ravel().tolist()}
+    return name
+
+
+def run(g: Graph, folder: Path, threads: int = 2) -> dict[str, np.ndarray]:
+    return run_model(folder, g.write(folder), g.inputs, *options("auto", threads), *PAIRED)
+
+
+def kernels(g: Graph, folder: Path, *settings: str) -> list[str]:
+    return [step["kernel"] for step in miai_json("info", *g.arguments(folder), *(settings or PAIRED))["plan"]["steps"]]
+
+
+def assert_accurate(found: np.ndarray, a: np.ndarray, b: np.ndarray, limit: float = 1e-6) -> None:
+    """Holds each result to the size of its own products, as an unpaired sum would be."""
+    with np.errstate(invalid="ignore"):
+        exact = np.einsum("ik,kj->ij", a.astype(np.float64), b.astype(np.float64))
+        allowed = limit * np.einsum("ik,kj->ij", np.abs(a).astype(np.float64), np.abs(b).astype(np.float64))
+    finite = np.isfinite(exact)
+    np.testing.assert_array_equal(found[~finite], exact[~finite])
+    assert np.all(np.abs(found[finite] - exact[finite]) <= allowed[finite])
+
+
+def test_sizes_around_the_tile_the_group_and_the_chunk(tmp_path: Path) -> None:
+    g = Graph()
+    rows = itertools.cycle([1, 2, 3, 4, 5, 6, 7, 8, 15, 150, 37])
+    sizes = itertools.product([48, 49, 50, 51, 52, 53, 64], [64, 65, 96, 113])
+    cases = {}
+    for k_size, columns in [*sizes, (513, 70), (1030, 64), (48, 600)]:
+        a, b = g.normal((next(rows), k_size)), g.normal((k_size, columns))
+        cases[g.add("MatMul", g.given(a), constant(g, b))] = a, b
+    results = run(g, tmp_path)
+    for name, (a, b) in cases.items():
+        assert_accurate(results[name], a, b)
+    assert set(kernels(g, tmp_path)) == {"gemm_paired"}
+    assert "gemm_paired" not in kernels(g, tmp_path, "--set", "cpu.pairing=off")
+
+
+def test_epilogues_and_convolutions(tmp_path: Path) -> None:
+    g = Graph()
+    for k_size in (60, 520):
+        x = g.add("MatMul", g.add("Tanh", g.input(2, 9, k_size)), g.constant(k_size, 64))
+        x = g.add("Relu", g.add("Add", g.add("Add", x, g.constant(64)), g.add("Tanh", g.input(2, 9, 64))))
+        g.add("Gelu", g.add("MatMul", x, g.constant(64, 70)))
+    g.conv(g.add("Tanh", g.input(3, 16, 5, 5)), 16, 128, 3, strides=[2, 2], group=2)
+    assert miai_json("check", *g.arguments(tmp_path), *PAIRED)["passed"]
+    assert sum(name.endswith("_paired") for name in kernels(g, tmp_path)) == 5
+
+
+def odd_rows(g: Graph, k_size: int) -> np.ndarray:
+    """Ordinary rows between rows of every size, with outliers, a large mean, zeros, NaN and infinities."""
+    a = g.normal((40, k_size))
+    a[1:20:2] *= np.float32([1e-30, 1e-20, 1e-11, 1e-5, 0, 1e5, 1e10, 1e15, 1e22, 1e33])[:, None]
+    a[21:31:2, 7] = [1e4, -1e8, np.nan, np.inf, -np.inf]
+    a[32] = np.arange(k_size) == 5
+    a[33] += 1000
+    return a
+
+
+def test_each_row_is_accurate_and_has_the_same_bits_alone(tmp_path: Path) -> None:
+    g = Graph()
+    a, b = odd_rows(g, 100), g.normal((100, 80)) / 50
+    b[7, ::9] = 0  # these columns never see the outliers
+    weights = constant(g, b)
+    whole = g.add("MatMul", g.given(a), weights)
+    parts = [g.add("MatMul", g.given(part), weights) for part in np.split(a, [1, 2, 9, 10, 12, 25, 26])]
+    results = run(g, tmp_path)
+    assert_accurate(results[whole], a, b)
+    np.testing.assert_array_equal(results[whole][32], b[5])
+    assert results[whole][9].tobytes() == bytes(4 * 80)
+    assert np.concatenate([results[name] for name in parts]).tobytes() == results[whole].tobytes()
+    assert run(g, tmp_path, threads=3)[whole].tobytes() == results[whole].tobytes()
+    assert set(kernels(g, tmp_path)) == {"gemm_paired"}
+
+
+def test_large_inputs_that_meet_only_small_weights(tmp_path: Path) -> None:
+    g = Graph()
+    a, b = g.normal((9, 120)), g.normal((120, 64))
+    a[:, :12] *= 1e5
+    b[:12] *= 1e-5
+    name = g.add("MatMul", g.given(a), constant(g, b))
+    assert_accurate(run(g, tmp_path)[name], a, b)
+    assert kernels(g, tmp_path) == ["gemm_paired"]
+
+
+def with_column(b: np.ndarray, factor: float) -> np.ndarray:
+    return b * np.where(np.arange(b.shape[1]) == 50, np.float32(factor), np.float32(1))
+
+
+@pytest.mark.parametrize(
+    ("change", "is_paired"),
+    [
+        pytest.param(lambda b: with_column(b, 0), True, id="zero-column"),
+        pytest.param(lambda b: with_column(b, 1e-4), True, id="small-column"),
+        pytest.param(lambda b: with_column(b, 1e4), True, id="large-column"),
+        pytest.param(lambda b: with_column(b, 1e30), False, id="huge-column"),
+        pytest.param(lambda b: b * np.float32(1e-25), False, id="tiny"),
+        pytest.param(lambda b: b * (np.arange(96)[:, None] // 48 == np.arange(192) % 2), False, id="blocks"),
+        pytest.param(lambda b: np.eye(96, 192, dtype=np.float32), False, id="identity"),
+    ],
+)
+def test_odd_weights_stay_unpaired(tmp_path: Path, change: Callable[[np.ndarray], np.ndarray], is_paired: bool) -> None:
+    g = Graph()
+    a, b = g.normal((11, 96)), change(g.normal((96, 192)))
+    a[:5, :48] *= 1e5
+    name = g.add("MatMul", g.given(a), constant(g, b))
+    assert_accurate(run(g, tmp_path)[name], a, b)
+    assert (kernels(g, tmp_path) == ["gemm_paired"]) == is_paired
+
+
+def test_a_product_that_feeds_a_logarithm_stays_unpaired(tmp_path: Path) -> None:
+    g = Graph()
+    g.add("Log", g.add("Abs", g.add("MatMul", g.input(9, 96), g.constant(96, 96))))
+    assert "gemm_paired" not in kernels(g, tmp_path)
