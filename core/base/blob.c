@@ -1,6 +1,7 @@
 #include "core/base/blob.h"
 
 #include "core/base/error.h"
+#include "core/base/os/pages.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -12,9 +13,7 @@ static blob *wrap(uint8_t *data, size_t size) {
         system_deallocate(data);
         return NULL;
     }
-    bytes->data = data;
-    bytes->size = size;
-    atomic_init(&bytes->references, 1);
+    *bytes = (blob){.data = data, .size = size, .references = 1};
     return bytes;
 }
 
@@ -28,6 +27,20 @@ blob *blob_copy(const void *data, size_t size) {
         memcpy(bytes->data, data, size);
     }
     return bytes;
+}
+
+blob *blob_part(blob *whole, size_t offset, size_t size) {
+    blob *part = malloc(sizeof *part);
+    if (part) {
+        *part = (blob){.data = whole->data + offset, .size = size, .references = 1, .whole = blob_retain(whole)};
+        system_keep_gaps(whole->data, whole->size);
+    }
+    return part;
+}
+
+const char *blob_page_out(blob *bytes, const void *start, size_t size) {
+    atomic_store(&bytes->is_in_files, true);
+    return system_page_out(start, size);
 }
 
 blob *blob_from_file_start(const char *path, size_t most, miai_error *error) {
@@ -65,9 +78,14 @@ blob *blob_retain(blob *bytes) {
 }
 
 void blob_release(blob *bytes) {
-    if (bytes && atomic_fetch_sub(&bytes->references, 1) == 1) {
-        system_discard(bytes->data, bytes->size);
-        system_deallocate(bytes->data);
-        free(bytes);
+    if (!bytes || atomic_fetch_sub(&bytes->references, 1) != 1) {
+        return;
     }
+    /* malloc must never get pages that cannot be written, so those are rather lost. */
+    if (!atomic_load(&bytes->is_in_files) || system_unmap_files(bytes->data, bytes->size)) {
+        system_discard(bytes->data, bytes->size);
+        system_deallocate(bytes->whole ? NULL : bytes->data);
+        blob_release(bytes->whole);
+    }
+    free(bytes);
 }

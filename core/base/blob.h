@@ -11,10 +11,19 @@ typedef struct blob {
     uint8_t *data; /* aligned to 64 bytes and never NULL */
     size_t size;
     atomic_size_t references;
+    struct blob *whole;      /* NULL unless this is a part of another */
+    atomic_bool is_in_files; /* see blob_page_out */
 } blob;
 
 blob *blob_new(size_t size); /* not zeroed; NULL when out of memory */
 blob *blob_copy(const void *data, size_t size);
+
+/* Hands a range over to a blob of its own, whose release gives those pages back to the system. Only the part may be
+ * used to read them from now on. `offset` is a multiple of 64. NULL when out of memory. */
+blob *blob_part(blob *whole, size_t offset, size_t size);
+
+/* Lets the system page a range from a private file, as system_page_out describes. It stays readable. */
+const char *blob_page_out(blob *bytes, const void *start, size_t size);
 
 /* A copy of what a file or a pipe holds, or of its first `most` bytes. An error names the path. */
 blob *blob_from_file(const char *path, miai_error *error);

@@ -19,6 +19,7 @@ core_libcore_la_SOURCES += core/base/os/floats.c
 core_libcore_la_SOURCES += core/base/os/fork.c
 core_libcore_la_SOURCES += core/base/os/host.h
 core_libcore_la_SOURCES += core/base/os/lock.c
+core_libcore_la_SOURCES += core/base/os/pages.c core/base/os/pages.h
 core_libcore_la_SOURCES += core/base/os/path.c core/base/os/path.h
 core_libcore_la_SOURCES += core/base/os/read.c
 core_libcore_la_SOURCES += core/base/os/signals.c

@@ -26,7 +26,7 @@ typedef struct network {
 } network;
 
 typedef struct import_source {
-    blob *bytes;                   /* the whole file, as stored */
+    blob *bytes;                   /* the whole file, as stored. The importer may overwrite it */
     const char *path;              /* NULL for a model in memory */
     blob *weights;                 /* for a model in memory: the file of weights that it names, or NULL */
     const miai_model_parts *parts; /* instead of `weights`; may be NULL */

@@ -17,7 +17,6 @@
 
 #define CACHE_LINE_BYTES 64
 #define LEAST_DISCARDED_BYTES ((size_t)128 << 10)
-#define HUGE_PAGE_BYTES ((size_t)2 << 20)
 
 double system_seconds(void) {
     struct timespec now;
@@ -46,14 +45,14 @@ const char *system_variable(const char *name) {
 }
 
 void *system_allocate(size_t bytes) {
-    bool huge = bytes >= HUGE_PAGE_BYTES;
+    bool huge = bytes >= SYSTEM_HUGE_PAGE_BYTES;
     void *memory = NULL;
-    if (posix_memalign(&memory, huge ? HUGE_PAGE_BYTES : CACHE_LINE_BYTES, bytes ? bytes : 1) != 0) {
+    if (posix_memalign(&memory, huge ? SYSTEM_HUGE_PAGE_BYTES : CACHE_LINE_BYTES, bytes ? bytes : 1) != 0) {
         return NULL;
     }
 #ifdef MADV_HUGEPAGE
     if (huge) {
-        (void)madvise(memory, bytes - bytes % HUGE_PAGE_BYTES, MADV_HUGEPAGE);
+        (void)madvise(memory, bytes - bytes % SYSTEM_HUGE_PAGE_BYTES, MADV_HUGEPAGE);
     }
 #endif
     return memory;

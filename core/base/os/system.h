@@ -22,6 +22,8 @@ size_t system_cap_by_quota(size_t cpus, const char *root);
 /* The value of a variable, or NULL if it is unset or empty. */
 const char *system_variable(const char *name);
 
+#define SYSTEM_HUGE_PAGE_BYTES ((size_t)2 << 20)
+
 /* Aligned to 64 bytes; large blocks ask for huge pages. Freed with system_deallocate. */
 void *system_allocate(size_t bytes);
 void system_deallocate(void *memory);

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* From this size on a field gets a block of its own, so that weights are copied only once. */
+/* From this size on a field gets a block of its own, which a constant can keep without another copy. */
 #define BLOCK_BYTES 512
 
 onnx_file onnx_file_open(const char *path, const blob *bytes, blob *weights) {
@@ -21,6 +21,7 @@ void onnx_file_close(onnx_file *file) {
         blob_release(file->blocks[i]);
     }
     free(file->blocks);
+    part_list_free(&file->large_tensors);
     map_free(&file->blocks_by_address);
     map_free(&file->blocks_by_location);
     map_free(&file->replacements);
@@ -63,9 +64,9 @@ static void free_with_file(void *user, void *memory) {
     (void)memory;
 }
 
-void *onnx_unpack(onnx_file *file, const ProtobufCMessageDescriptor *kind, const uint8_t *data, size_t size,
-                  miai_error *error) {
-    if (size > (size_t)LIMIT_ONNX_FILE_BYTES) {
+static void *unpack(onnx_file *file, const ProtobufCMessageDescriptor *kind, const uint8_t *data, size_t size,
+                    size_t size_in_file, miai_error *error) {
+    if (size_in_file > (size_t)LIMIT_ONNX_FILE_BYTES) {
         error_set(error, MIAI_ERROR_LIMIT, "an ONNX file is limited to 2 GiB: save its weights as external data");
         return NULL;
     }
@@ -78,9 +79,25 @@ void *onnx_unpack(onnx_file *file, const ProtobufCMessageDescriptor *kind, const
                   (long long)(LIMIT_ONNX_MESSAGE_BYTES >> 20));
     } else if (!message) {
         error_set(error, MIAI_ERROR_MODEL, "the %zu bytes of an ONNX %s do not parse: the file is truncated or damaged",
-                  size, kind->short_name);
+                  size_in_file, kind->short_name);
     }
     return file->shortage == MIAI_OK ? message : NULL;
+}
+
+void *onnx_unpack(onnx_file *file, const ProtobufCMessageDescriptor *kind, const uint8_t *data, size_t size,
+                  miai_error *error) {
+    return unpack(file, kind, data, size, size, error);
+}
+
+const Pb__Model *onnx_unpack_model(onnx_file *file, blob *bytes, miai_error *error) {
+    blob *message = onnx_cut_out_tensors(bytes, &file->large_tensors);
+    if (!message) {
+        error_no_memory(error);
+        return NULL;
+    }
+    const Pb__Model *model = unpack(file, &pb__model__descriptor, message->data, message->size, bytes->size, error);
+    blob_release(message);
+    return model;
 }
 
 blob *onnx_block_at(const onnx_file *file, const void *data) {

@@ -6,6 +6,7 @@
 #include "core/base/blob.h"
 #include "core/base/map.h"
 #include "core/base/os/path.h"
+#include "core/formats/onnx/in_place.h"
 #include "core/formats/onnx/schema.pb-c.h"
 #include "core/formats/tensors/array.h"
 
@@ -22,6 +23,7 @@ typedef struct onnx_file {
     blob **blocks; /* large fields and external files, which constants may retain */
     size_t block_count;
     size_t block_capacity;
+    part_list large_tensors;
     map blocks_by_address;
     map blocks_by_location;
     map replacements; /* by the address of an initializer's message: a block with the data to use instead */
@@ -35,6 +37,9 @@ void onnx_file_close(onnx_file *file);
 /* NULL on failure. */
 void *onnx_unpack(onnx_file *file, const ProtobufCMessageDescriptor *kind, const uint8_t *data, size_t size,
                   miai_error *error);
+
+/* Likewise for a whole file, which it overwrites. */
+const Pb__Model *onnx_unpack_model(onnx_file *file, blob *bytes, miai_error *error);
 
 /* The block that starts at `data`, or NULL if that field is a small one. */
 blob *onnx_block_at(const onnx_file *file, const void *data);

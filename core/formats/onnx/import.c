@@ -333,12 +333,10 @@ static miai_status read_model(onnx_reader *reader, const Pb__Model *model, const
 }
 
 static miai_status read_onnx(const import_source *source, network *result, miai_error *error) {
-    const blob *bytes = source->bytes;
-    onnx_reader reader = {.g = result->graph, .file = onnx_file_open(source->path, bytes, source->weights)};
+    onnx_reader reader = {.g = result->graph, .file = onnx_file_open(source->path, source->bytes, source->weights)};
     reader.file.sources = &result->sources;
     reader.file.parts = source->parts;
-    const Pb__Model *model =
-        onnx_unpack(&reader.file, &pb__model__descriptor, bytes->data, bytes->size, &reader.g->error);
+    const Pb__Model *model = onnx_unpack_model(&reader.file, source->bytes, &reader.g->error);
     miai_status status = model ? read_model(&reader, model, source->log, result, error) : status_of(&reader, error);
     map_free(&reader.functions);
     map_free(&reader.constants);

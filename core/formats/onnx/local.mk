@@ -20,6 +20,7 @@ core_libcore_la_SOURCES += core/formats/onnx/file.c core/formats/onnx/file.h
 core_libcore_la_SOURCES += core/formats/onnx/formula.c core/formats/onnx/formula.h
 core_libcore_la_SOURCES += core/formats/onnx/heads.c core/formats/onnx/heads.h
 core_libcore_la_SOURCES += core/formats/onnx/import.c
+core_libcore_la_SOURCES += core/formats/onnx/in_place.c core/formats/onnx/in_place.h
 core_libcore_la_SOURCES += core/formats/onnx/loop.c core/formats/onnx/loop.h
 core_libcore_la_SOURCES += core/formats/onnx/metadata.c core/formats/onnx/metadata.h
 core_libcore_la_SOURCES += core/formats/onnx/minifloat.c core/formats/onnx/minifloat.h

@@ -146,15 +146,25 @@ static blob *hold_field(const onnx_file *file, data_field field, size_t size) {
     return narrowed;
 }
 
+/* The tensor's elements if in_place.c has cut them out of its message, or else NULL. */
+static blob *find_part(const onnx_file *file, const Pb__Tensor *tensor, const array_type *type) {
+    bool is_cut = tensor->has_raw_part || (tensor->has_floats_part && type->dtype == MIAI_F32);
+    size_t position = tensor->has_raw_part ? tensor->raw_part : tensor->floats_part;
+    const part_list *list = &file->large_tensors;
+    return is_cut && !tensor->has_raw && position < list->count ? list->parts[position] : NULL;
+}
+
 static stored_bytes find_internal(const onnx_file *file, const Pb__Tensor *tensor, const array_type *type, size_t bytes,
                                   miai_error *error) {
     data_field field = tensor->has_raw ? (data_field){tensor->raw.data, tensor->raw.len, 1} : typed_field(tensor, type);
     size_t size = tensor->has_raw ? 1 : type->size;
-    if (field.count * size != bytes) {
-        error_set(error, MIAI_ERROR_MODEL, "its shape needs %zu bytes, but it holds %zu", bytes, field.count * size);
+    blob *part = find_part(file, tensor, type);
+    size_t held = part ? part->size : field.count * size;
+    if (held != bytes) {
+        error_set(error, MIAI_ERROR_MODEL, "its shape needs %zu bytes, but it holds %zu", bytes, held);
         return (stored_bytes){0};
     }
-    blob *holder = hold_field(file, field, size);
+    blob *holder = part ? blob_retain(part) : hold_field(file, field, size);
     if (!holder) {
         error_no_memory(error);
     }
