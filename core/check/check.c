@@ -201,8 +201,17 @@ static bool is_all_float64(const graph *g) {
     return (types & TYPES_FLOAT) == TYPE_BIT(MIAI_F64);
 }
 
+/* Whether the model lets a backend round activations, as `half` does. */
+static bool allows_rounding(const graph *g) {
+    bool allows = false;
+    for (size_t i = 0; i < g->node_count; i++) {
+        allows |= g->nodes[i]->op == MIAI_OP_MATMUL_COMPRESSED && g->nodes[i]->attrs->activation_bits != 0;
+    }
+    return allows;
+}
+
 static void choose_tolerances(check_job *job) {
-    job->step_tolerance = either_is_half(job) ? COMPARE_HALF : COMPARE_FULL;
+    job->step_tolerance = either_is_half(job) || allows_rounding(job->model->net.graph) ? COMPARE_HALF : COMPARE_FULL;
     /* Another runtime's outputs may have passed through float32. */
     if (has_second_run(job) && is_all_float64(any_session(job)->graph)) {
         job->step_tolerance = COMPARE_F64_MODEL;

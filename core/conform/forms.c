@@ -104,6 +104,16 @@ static const char *const matmul_integer_forms[] = {
     "1x40001@127,40001x2@i8@-128,scalar@128,cscalar@i8@127", "1x40001@255,c40001x2@u8@255,scalar@0,scalar@u8@0", NULL,
 };
 
+/* Each type of weights with few rows and with many, in blocks that suit integer dot products and in others. */
+static const char *const matmul_compressed_forms[] = {
+    "7,c7x3@f16", "2x3x33,c67x33@bf16,transposed=1", "23x530,c530x70@f16", "3x0,c0x4@f16", "0x4,c4x3@bf16",
+    "5x9,9x4@bf16", "3x40,c40x19@i8,c1x19,c1x1", "13x136,c136x65@u8,c5x65,c5x1,block_size=32",
+    "2x40,19x20@u8,19x3,19x3,transposed=1,bits=4,block_size=16",
+    "9x40,c19x20@u8,c19x3,c19x3,transposed=1,bits=4,block_size=16",
+    "1x200,c130x100@u8,c130x4,c1x1@8,transposed=1,bits=4,block_size=64",
+    "2x19x160,c33x40@u8,c33x5,c33x5,transposed=1,bits=2,block_size=32", "4x130,c9x130@i8,c9x1,c9x1,transposed=1", NULL,
+};
+
 static const char *const conv_integer_forms[] = {
     "2x3x5x6,4x3x3x2,scalar,4", "1x5x9x9,c7x5x3x3@i8,scalar,c7@i8,pads=1:1:1:1", "0x3x5x5,c4x3x3x3,scalar,scalar",
     "2x0x5x5,c4x0x3x3,scalar,c4", "2x33x13x13,c65x33x3x3@u8,cscalar,cscalar@u8,pads=2:0:1:2",
@@ -259,6 +269,7 @@ static const char *const *const own_forms[OP_CAPACITY] = {
     [MIAI_OP_MATMUL] = matmul_forms,
     [MIAI_OP_CONV] = conv_forms,
     [MIAI_OP_MATMUL_INTEGER] = matmul_integer_forms,
+    [MIAI_OP_MATMUL_COMPRESSED] = matmul_compressed_forms,
     [MIAI_OP_CONV_INTEGER] = conv_integer_forms,
     [MIAI_OP_MAX_POOL] = max_pool_forms,
     [MIAI_OP_AVERAGE_POOL] = average_pool_forms,

@@ -58,6 +58,9 @@ static const attr_spec dft_attrs[] = {ATTR(onesided, ATTR_FLAG, OPTIONAL), {0}};
 static const attr_spec roi_align_attrs[] = {
     ATTR(kernel_shape, ATTR_INTS, REQUIRED), ATTR(pooling, ATTR_CHOICE, .choices = poolings),
     ATTR(sampling_ratio, ATTR_INT, OPTIONAL), {0}};
+static const attr_spec compressed_attrs[] = {
+    ATTR(transposed, ATTR_FLAG, OPTIONAL), ATTR(bits, ATTR_INT, OPTIONAL), ATTR(block_size, ATTR_INT, OPTIONAL),
+    ATTR(activation_bits, ATTR_INT, OPTIONAL), {0}};
 static const attr_spec scatter_attrs[] = {
     ATTR(axis, ATTR_INT, OPTIONAL), ATTR(reduction, ATTR_CHOICE, .choices = reductions), {0}};
 static const attr_spec loop_value_attrs[] = {
@@ -236,6 +239,9 @@ static const op_spec table[] = {
         "x", "the determinant of each square matrix in the last two axes"},
     [MIAI_OP_ROI_ALIGN] = {"RoiAlign", MIAI_FAMILY_NETWORK, TYPES_FLOAT, 3, 3, roi_align_attrs, shape_roi_align,
         "x, indices, boxes", "pools each box of an NCHW image into a grid of bins"},
+
+    [MIAI_OP_MATMUL_COMPRESSED] = {"MatMulCompressed", MIAI_FAMILY_NETWORK, TYPE_BIT(MIAI_F32), 2, 4, compressed_attrs,
+        shape_matmul_compressed, "a, b, [scales, zeros]", "the MatMul of a and weights of 2, 4, 8 or 16 bits"},
 };
 /* clang-format on */
 
@@ -335,6 +341,7 @@ double node_flops(const miai_node *node) {
     switch (node->op) {
     case MIAI_OP_MATMUL:
     case MIAI_OP_MATMUL_INTEGER:
+    case MIAI_OP_MATMUL_COMPRESSED:
         return 2 * count * (double)inputs[0]->shape[inputs[0]->rank - 1];
     case MIAI_OP_CONV:
     case MIAI_OP_CONV_INTEGER:

@@ -133,9 +133,19 @@ static const miai_node *fold_anew(graph *g, const miai_node *node, const uint64_
     return constant;
 }
 
-static const miai_node *remember(graph *g, uint64_t key, const miai_node *constant) {
-    const uint64_t *kept = arena_copy(&g->memory, &key, sizeof key);
+const miai_node *fold_remember(graph *g, uint64_t key, const miai_node *constant) {
+    const uint64_t *kept = constant ? arena_copy(&g->memory, &key, sizeof key) : NULL;
     return kept && map_put(&g->folded, kept, sizeof key, constant) ? constant : graph_no_memory(g);
+}
+
+/* A Reshape of weights needs no copy. */
+static const miai_node *share_data(graph *g, const miai_node *reshape, uint64_t key) {
+    graph_node constant = node_draft(reshape);
+    constant.node.data = reshape->inputs[0]->data;
+    constant.node.content_id = key;
+    constant.notes.storage = notes_of(reshape->inputs[0])->storage;
+    g->folded_bytes += (int64_t)miai_node_bytes(reshape);
+    return graph_constant_like(g, &constant.node);
 }
 
 const miai_node *fold_node(graph *g, const miai_node *node, fold_cache *cache) {
@@ -150,8 +160,11 @@ const miai_node *fold_node(graph *g, const miai_node *node, fold_cache *cache) {
     if (earlier || !is_foldable(g, node)) {
         return earlier ? earlier : node;
     }
+    if (is_shared && node->op == MIAI_OP_RESHAPE && notes_of(node->inputs[0])->storage) {
+        return rewrite_keep_names(g, share_data(g, node, key), node);
+    }
     const miai_node *constant = rewrite_keep_names(g, fold_anew(g, node, is_shared ? &key : NULL, cache), node);
-    return constant && is_shared ? remember(g, key, constant) : constant;
+    return constant && is_shared ? fold_remember(g, key, constant) : constant;
 }
 
 const miai_node *fold_with_known(graph *g, const miai_node *node, fold_cache *cache) {

@@ -32,6 +32,9 @@ bool fold_can_afford(const graph *g, size_t bytes);
 /* A constant that was computed from others, and so counts against the budget. Takes over `values`, even if NULL. */
 const miai_node *fold_constant(graph *g, miai_dtype dtype, int rank, const int64_t *shape, blob *values);
 
+/* Enters the constant in g->folded, and returns it. Accepts NULL. */
+const miai_node *fold_remember(graph *g, uint64_t key, const miai_node *constant);
+
 /* Drops the entries that no graph holds, unless they were used since the last call. */
 void fold_cache_trim(fold_cache *cache);
 void fold_cache_free(fold_cache *cache);

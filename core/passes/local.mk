@@ -1,4 +1,5 @@
 core_libcore_la_SOURCES += core/passes/affine.c core/passes/affine.h
+core_libcore_la_SOURCES += core/passes/compress.c core/passes/compress.h
 core_libcore_la_SOURCES += core/passes/domains.c core/passes/domains.h
 core_libcore_la_SOURCES += core/passes/fold.c core/passes/fold.h
 core_libcore_la_SOURCES += core/passes/marks.c core/passes/marks.h
@@ -11,6 +12,7 @@ core_libcore_la_SOURCES += core/passes/simplify.c core/passes/simplify.h
 core_libcore_la_SOURCES += core/passes/widen.c core/passes/widen.h
 core_libcore_la_SOURCES += core/passes/lower/attention.c
 core_libcore_la_SOURCES += core/passes/lower/bits.c
+core_libcore_la_SOURCES += core/passes/lower/compressed_matmul.c
 core_libcore_la_SOURCES += core/passes/lower/determinant.c
 core_libcore_la_SOURCES += core/passes/lower/elementwise.c
 core_libcore_la_SOURCES += core/passes/lower/fourier.c

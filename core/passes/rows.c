@@ -145,6 +145,9 @@ static axis_map input_axes(const miai_node *node, size_t input) {
         return recurrent_axes(input);
     case MIAI_OP_MATMUL_INTEGER:
         return input < 2 ? matmul_axes(node, input) : zero_point_axes(node, input);
+    case MIAI_OP_MATMUL_COMPRESSED:
+        axes = aligned_right(node->rank - 1, node->rank - 1);
+        return input == 0 ? axes : aligned_right(0, 0);
     case MIAI_OP_CONV_INTEGER:
         return input == 0 || node->inputs[input]->rank == 0 ? axes : first_axis_to(1);
     case MIAI_OP_CONV:

@@ -1,14 +1,15 @@
 #include "core/runtime/optimise.h"
 
 #include "core/passes/affine.h"
+#include "core/passes/compress.h"
 #include "core/passes/patterns/qdq.h"
 #include "core/passes/simplify.h"
 #include "core/passes/stages/offsets.h"
 #include "core/passes/stages/unchanged.h"
 #include "core/passes/widen.h"
 
-graph *optimise_fragment(const graph *g, bool fuses, miai_error *error) {
-    graph *simplified = pass_simplify(g, NULL, error);
+static graph *simplify_and_fuse(const graph *g, bool fuses, const backend_list *backends, miai_error *error) {
+    graph *simplified = pass_expand_declined(pass_simplify(g, NULL, error), backends, error);
     if (!simplified || !fuses) {
         return simplified;
     }
@@ -17,10 +18,17 @@ graph *optimise_fragment(const graph *g, bool fuses, miai_error *error) {
     return fused;
 }
 
-graph *optimise_model_graph(const graph *loaded, fusion_level level, miai_error *error) {
-    graph *wide = pass_split_offsets(pass_drop_unchanged(pass_widen(loaded, error), error), error);
+graph *optimise_fragment(const graph *g, bool fuses, miai_error *error) {
+    return simplify_and_fuse(g, fuses, NULL, error);
+}
+
+graph *optimise_model_graph(const graph *loaded, fusion_level level, const backend_list *backends, miai_error *error) {
+    graph *wide = pass_widen(loaded, error);
+    /* These two come before any pass that folds weights. */
     wide = level == FUSES_QDQ ? pass_fuse_qdq(wide, error) : wide;
-    graph *optimised = wide ? optimise_fragment(wide, level != FUSES_NOTHING, error) : NULL;
+    wide = level != FUSES_NOTHING ? pass_compress(wide, backends, error) : wide;
+    wide = pass_split_offsets(pass_drop_unchanged(wide, error), error);
+    graph *optimised = wide ? simplify_and_fuse(wide, level != FUSES_NOTHING, backends, error) : NULL;
     graph_free(wide);
     return optimised;
 }

@@ -2,6 +2,7 @@
 #ifndef MIAI_RUNTIME_OPTIMISE_H
 #define MIAI_RUNTIME_OPTIMISE_H
 
+#include "core/passes/partition.h"
 #include "core/passes/stages/stages.h"
 
 typedef enum fusion_level {
@@ -10,8 +11,8 @@ typedef enum fusion_level {
     FUSES_QDQ     /* and QDQ layers become integer ops */
 } fusion_level;
 
-/* All of them, for a graph as it was loaded. */
-graph *optimise_model_graph(const graph *loaded, fusion_level level, miai_error *error);
+/* All of them, for a graph as it was loaded. `backends` decides which weights stay compressed: see compress.h. */
+graph *optimise_model_graph(const graph *loaded, fusion_level level, const backend_list *backends, miai_error *error);
 
 /* Only simplification and that folding, for a graph that the core has built or cut out itself. */
 graph *optimise_fragment(const graph *g, bool fuses, miai_error *error);

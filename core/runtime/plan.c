@@ -24,6 +24,10 @@ static bool backend_supports(void *user, size_t index, const miai_node *node) {
     return knows_dtypes(&asked->plugin.table, node) && asked->plugin.table.supports(asked->opened.device, node);
 }
 
+backend_list planner_backends(planner *maker) {
+    return (backend_list){maker->backend_count, backend_supports, maker, maker->config->precision};
+}
+
 /* Tensors pass between segments through host memory, so only a backend that works there can have them for free. */
 static bool shares_segments(const planner *maker) {
     const backend *first = maker->backends[0];
@@ -55,7 +59,7 @@ static graph *size_and_fuse(plan *built, planner *maker, const specialisation *t
 
 static miai_status place_nodes(plan *built, planner *maker, const specialisation *target, bool folds_all,
                                miai_error *error) {
-    backend_list backends = {maker->backend_count, backend_supports, maker, maker->config->precision};
+    backend_list backends = planner_backends(maker);
     graph *sized = size_and_fuse(built, maker, target, &backends, folds_all, error);
     built->source = target->source;
     built->graph = pass_lower(sized, maker->config->lowering, &backends, &maker->folded, error);

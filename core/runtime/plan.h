@@ -49,6 +49,8 @@ typedef struct planner {
     template_cache templates;
 } planner;
 
+backend_list planner_backends(planner *maker);
+
 /* Only one thread at a time may build or free a planner's plans: the plan cache's compile lock sees to that. */
 plan *plan_build(planner *maker, const specialisation *target, miai_error *error);
 void plan_free(plan *built);

@@ -42,7 +42,8 @@ static variant *make_variant(const optional_inputs *optional, const bool *given,
     }
     memcpy(made->given, given, count * sizeof *given);
     graph *bound = optional_inputs_bind(optional, given, error);
-    made->graph = bound ? optimise_model_graph(bound, level, error) : NULL;
+    /* Another thread may be planning, so no backend can be asked here. */
+    made->graph = bound ? optimise_model_graph(bound, level, &(backend_list){0}, error) : NULL;
     graph_free(bound);
     if (!made->graph || index_inputs(made, error) != MIAI_OK) {
         free_from(made);

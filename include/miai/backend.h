@@ -126,7 +126,9 @@ typedef enum miai_op {
     MIAI_OP_THREEFRY,
     MIAI_OP_DFT,
     MIAI_OP_DET,
-    MIAI_OP_ROI_ALIGN
+    MIAI_OP_ROI_ALIGN,
+
+    MIAI_OP_MATMUL_COMPRESSED
 } miai_op;
 
 /* The kind of an op. Dispatch on this, never on a range of miai_op. Families are only appended, like ops. */
@@ -262,6 +264,12 @@ typedef struct miai_attrs {
     int64_t onesided;       /* Dft */
     int64_t pooling;        /* RoiAlign, whose bins kernel_shape counts: a miai_pooling */
     int64_t sampling_ratio; /* RoiAlign */
+
+    /* MatMulCompressed */
+    int64_t transposed;      /* b, scales and zeros have N first, and then K */
+    int64_t bits;            /* of the integers that share each byte of b; 0 if each has its own */
+    int64_t block_size;      /* the K that share a scale; 0 for all */
+    int64_t activation_bits; /* to which a backend may round a; 0 for float32 accuracy */
 } miai_attrs;
 
 /* An op and the one tensor that it makes. The host owns the node, and may append fields. */

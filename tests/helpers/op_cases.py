@@ -255,6 +255,19 @@ def matmul_integer(make):
     yield case(row, row, make.of(lowest), make.of(lowest))  # the sum wraps
 
 
+def matmul_compressed(make):
+    yield case(make.random(5), Maker("f16", 0).random(5, 3))
+    yield case(make.random(2, 3, 21), Maker("bf16", 0).random(67, 21), transposed=1)
+    yield case(make.random(2, 0), Maker("f16", 0).random(0, 3))
+    for dtype in ("i8", "u8"):
+        weights = Maker(dtype, 0).random(20, 5)
+        yield case(make.random(3, 20), weights, make.random(1, 5, scale=0.01), make.random(1, 1))
+        yield case(make.random(65, 20), weights, make.random(3, 5, scale=0.01), make.random(3, 1), block_size=8)
+    for bits in (2, 4):
+        operands = make.random(2, 40), Maker("u8", bits).random(7, 5 * bits), make.random(7, 3), make.random(7, 3)
+        yield case(*operands, transposed=1, bits=bits, block_size=16)
+
+
 def conv_integer(make):
     for index, (inputs, attrs) in enumerate(conv(make)):
         other, shape = Maker(["i8", "u8"][index // 2 % 2], index), inputs[1].values.shape
@@ -425,6 +438,7 @@ GENERATORS = {
     "MatMul": matmul,
     "Conv": conv,
     "MatMulInteger": matmul_integer,
+    "MatMulCompressed": matmul_compressed,
     "ConvInteger": conv_integer,
     "MaxPool": pool,
     "AveragePool": with_attrs(pool, {}, {"count_include_pad": 1}),

@@ -427,6 +427,18 @@ def roi_align(x, indices, boxes, kernel_shape, pooling="average", sampling_ratio
 
 
 # These need no more than the values, and give the type of their last input unless `evaluate` says otherwise.
+def matmul_compressed(a, b, scales=None, zeros=None, transposed=0, bits=0, block_size=0, activation_bits=0):
+    if scales is None:
+        return a @ (b.T if transposed else b)
+    b = b.astype(np.int64)
+    if bits:
+        b = (b[..., None] >> np.arange(0, 8, bits) & 2**bits - 1).reshape(len(b), -1)
+    b, scales, zeros = (x.T if transposed else x for x in (b, scales, zeros))
+    blocks = np.arange(len(b)) // (block_size or max(len(b), 1))
+    scales, zeros = (x[blocks % len(x)].astype(np.float32) for x in (scales, zeros))
+    return a @ ((b.astype(np.float32) - zeros) * scales)
+
+
 ARRAY_OPS = {
     **COMPARISONS,
     "Where": lambda condition, yes, no: np.where(condition != 0, yes, no),
@@ -444,6 +456,7 @@ ARRAY_OPS = {
     "Conv": conv,
     "MatMulInteger": lambda a, b, a_zero, b_zero: np.matmul(a - a_zero, b - b_zero),
     "ConvInteger": conv_integer,
+    "MatMulCompressed": matmul_compressed,
     "AveragePool": average_pool,
     "Softmax": softmax,
     "BatchNormalization": batch_normalization,
@@ -487,5 +500,6 @@ def evaluate(op, inputs, attrs):
     special = {"Cast": attrs.get("to"), "Shape": "i64", "Gather": inputs[0].dtype, "ArgSort": "i32"}
     special |= dict.fromkeys(["MatMulInteger", "ConvInteger"], "i32")
     special |= dict.fromkeys(COMPARISONS, "bool")
+    special["MatMulCompressed"] = "f32"
     with np.errstate(all="ignore"):
         return tensor(special.get(op, inputs[-1].dtype), exact_values(op, inputs, attrs))

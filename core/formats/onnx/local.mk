@@ -60,7 +60,6 @@ core_libcore_la_SOURCES += core/formats/onnx/ops_shape.c
 core_libcore_la_SOURCES += core/formats/onnx/ops_signal.c
 core_libcore_la_SOURCES += core/formats/onnx/ops_transcendental.c
 core_libcore_la_SOURCES += core/formats/onnx/ops_transformer.c core/formats/onnx/ops_transformer.h
-core_libcore_la_SOURCES += core/formats/onnx/packed_matrix.c core/formats/onnx/packed_matrix.h
 core_libcore_la_SOURCES += core/formats/onnx/order.c core/formats/onnx/order.h
 core_libcore_la_SOURCES += core/formats/onnx/places.c core/formats/onnx/places.h
 core_libcore_la_SOURCES += core/formats/onnx/ranks.c core/formats/onnx/ranks.h

@@ -1,11 +1,12 @@
 /* com.microsoft's ops on weights of 2, 4 or 8 bits, which have a scale for each block. */
 #include "core/formats/onnx/axes.h"
 #include "core/formats/onnx/formula.h"
-#include "core/formats/onnx/packed_matrix.h"
 #include "core/formats/onnx/quantize.h"
 
 #include "core/base/error.h"
 #include "core/base/limit.h"
+
+#include <stdlib.h>
 
 #define SMALLEST_BLOCK 16
 
@@ -58,6 +59,24 @@ static const miai_node *middle_of_range(graph *g, int bits) {
 
 /* ---- MatMulNBits ---- */
 
+/* Columns of packed integers, with a scale and a zero point for each block of rows. */
+typedef struct packed_matrix {
+    int bits;
+    int64_t block;
+    int64_t rows, columns, blocks; /* K, N, and the blocks of a column */
+    const miai_node *weights;      /* u8 */
+    const miai_node *scales;       /* floats */
+    const miai_node *zeros;        /* packed like the weights, floats like the scales, or NULL */
+} packed_matrix;
+
+static int64_t packed_column_bytes(const packed_matrix *m) {
+    return m->blocks * m->block * m->bits / 8;
+}
+
+static int64_t packed_column_zeros(const packed_matrix *m) {
+    return miai_dtype_is_float(m->zeros->dtype) ? m->blocks : (m->blocks * m->bits + 7) / 8;
+}
+
 static bool check_sizes(onnx_call *call, int64_t k, int64_t n) {
     if (k < 1 || k > LIMIT_DIMENSION || n < 1 || n > LIMIT_DIMENSION) {
         onnx_refuse(call, "K and N must be from 1 to %lld", (long long)LIMIT_DIMENSION);
@@ -70,38 +89,34 @@ static void require_count(onnx_call *call, const miai_node *x, int64_t count, co
     onnx_require(call, build_binary(g, MIAI_OP_EQUAL, size_product(g, x, 0, x->rank), size_number(g, count)), message);
 }
 
-/* Files differ in the tensors' ranks, so only their counts are checked. Inside a branch, a wrong count is no refusal.
- */
-static bool has_known_counts(onnx_call *call, const packed_matrix *m) {
+/* Files differ in the tensors' ranks, so only their counts are checked. */
+static void require_counts(onnx_call *call, const packed_matrix *m) {
     const miai_node *parts[] = {m->weights, m->scales, m->zeros};
     int64_t lengths[] = {packed_column_bytes(m), m->blocks, m->zeros ? packed_column_zeros(m) : 0};
     static const char *const messages[] = {"B does not fit K, N, bits and block_size",
                                            "the scales do not fit K, N and block_size",
                                            "the zero points do not fit K, N, bits and block_size"};
-    bool are_known = true;
     for (size_t i = 0; i < 3 && parts[i]; i++) {
         require_count(call, parts[i], lengths[i] * m->columns, messages[i]);
-        are_known =
-            are_known && node_is_sized(parts[i]) && (int64_t)miai_node_count(parts[i]) == lengths[i] * m->columns;
     }
-    return are_known && !onnx_failed(call);
 }
 
-/* A tensor that has `length` elements for each column, as [length, N]. */
+/* A tensor that has `length` elements for each column, as [N, length]. */
 static const miai_node *by_column(graph *g, const packed_matrix *m, const miai_node *x, int64_t length) {
-    return build_transpose(g, build_reshape_exact(g, x, 2, (const int64_t[]){m->columns, length}), INTS(1, 0));
+    return build_reshape_exact(g, x, 2, (const int64_t[]){m->columns, length});
 }
 
+/* As f32[N, blocks], or one for all. */
 static const miai_node *block_zero_points(onnx_call *call, const packed_matrix *m) {
-    const miai_node *zeros = by_column(call->g, m, m->zeros, packed_column_zeros(m));
-    return miai_dtype_is_float(m->zeros->dtype)
-               ? zeros
-               : build_slice(call->g, unpacked(call, zeros, 0, m->bits), 0, 0, m->blocks, 1);
-}
-
-/* Shapes [blocks, N] to broadcast against the weights. `groups` names the block of each row, if it is given. */
-static const miai_node *by_block(graph *g, const miai_node *parameter, const miai_node *groups) {
-    return groups ? build_gather(g, parameter, groups, 0) : insert_axes(g, parameter, 1, 1);
+    graph *g = call->g;
+    if (!m->zeros) {
+        return build_reshape(g, build_scalar(g, MIAI_F32, 1 << (m->bits - 1)), INTS(1, 1));
+    }
+    const miai_node *zeros = by_column(g, m, m->zeros, packed_column_zeros(m));
+    if (!miai_dtype_is_float(m->zeros->dtype)) {
+        zeros = build_slice(g, unpacked(call, zeros, 1, m->bits), 1, 0, m->blocks, 1);
+    }
+    return as_type(g, zeros, MIAI_F32);
 }
 
 static const miai_node *row_groups(onnx_call *call, const packed_matrix *m) {
@@ -119,21 +134,65 @@ static const miai_node *row_groups(onnx_call *call, const packed_matrix *m) {
     return groups;
 }
 
-/* The weights as f32[K, N], so that the product is an ordinary MatMul. */
-static const miai_node *dequantized_matrix(onnx_call *call, const packed_matrix *m) {
-    graph *g = call->g;
-    const miai_node *folded = has_known_counts(call, m) && !onnx_input(call, 4) ? packed_matrix_fold(g, m) : NULL;
-    if (folded) {
-        return folded;
+/* The rows in the order of their blocks. NULL unless `groups` is a constant that fills one block after another. */
+static const miai_node *rows_by_group(graph *g, const packed_matrix *m, const miai_node *groups) {
+    int32_t *order = groups->data ? calloc((size_t)(m->rows + m->blocks), sizeof *order) : NULL;
+    if (!order) {
+        return groups->data ? graph_no_memory(g) : NULL;
     }
+    int32_t *filled = order + m->rows;
+    bool fits = true;
+    for (int32_t row = 0; fits && row < m->rows; row++) {
+        int64_t group = ((const int32_t *)groups->data)[row];
+        fits =
+            group >= 0 && group < m->blocks && filled[group] < m->block && group * m->block + filled[group] < m->rows;
+        if (fits) {
+            order[group * m->block + filled[group]++] = row;
+        }
+    }
+    const miai_node *rows = fits ? graph_constant(g, MIAI_I32, 1, &m->rows, order) : NULL;
+    free(order);
+    return rows;
+}
+
+static const miai_node *cut_to(graph *g, const miai_node *matrix, int64_t width) {
+    return matrix && matrix->shape[1] != width ? build_slice(g, matrix, 1, 0, width, 1) : matrix;
+}
+
+static const miai_node *require_width(onnx_call *call, const miai_node *x, int64_t width) {
+    graph *g = call->g;
+    const miai_node *size = build_gather(g, shape_of(g, x), size_number(g, -1), 0);
+    onnx_require(call, build_binary(g, MIAI_OP_EQUAL, size, size_number(g, width)), "A does not fit K");
+    return x;
+}
+
+static const miai_node *multiply_packed(onnx_call *call, const packed_matrix *m, const miai_node *x) {
+    static const int64_t bits_of_level[] = {0, 0, 16, 16, 8};
+    graph *g = call->g;
+    int64_t level = onnx_int(call, "accuracy_level", 0);
+    miai_attrs attrs = {.transposed = 1, .block_size = m->block};
+    attrs.activation_bits = (uint64_t)level < COUNT_OF(bits_of_level) ? bits_of_level[level] : 0;
+    require_counts(call, m);
     const miai_node *groups = row_groups(call, m);
-    quantized w = {.values = unpacked(call, by_column(g, m, m->weights, packed_column_bytes(m)), 0, m->bits)};
-    w.values = groups ? build_slice(g, w.values, 0, 0, m->rows, 1)
-                      : build_reshape_exact(g, w.values, 3, (const int64_t[]){m->blocks, m->block, m->columns});
-    w.scale = by_block(g, as_single(g, by_column(g, m, m->scales, m->blocks)), groups);
-    w.zero = m->zeros ? by_block(g, block_zero_points(call, m), groups) : middle_of_range(g, m->bits);
-    const miai_node *matrix = build_reshape(g, dequantized(g, w), INTS(-1, m->columns));
-    return matrix && matrix->shape[0] != m->rows ? build_slice(g, matrix, 0, 0, m->rows, 1) : matrix;
+    const miai_node *weights = by_column(g, m, m->weights, packed_column_bytes(m));
+    const miai_node *scales = as_type(g, by_column(g, m, m->scales, m->blocks), MIAI_F32);
+    const miai_node *zeros = block_zero_points(call, m);
+    if (!groups && m->bits < 8 && m->rows * m->bits % 8 == 0) {
+        attrs.bits = m->bits;
+        weights = cut_to(g, weights, m->rows * m->bits / 8);
+    } else {
+        weights = cut_to(g, unpacked(call, weights, 1, m->bits), m->rows);
+    }
+    const miai_node *order = groups ? rows_by_group(g, m, groups) : NULL;
+    if (order) {
+        x = build_gather(g, require_width(call, x, m->rows), order, -1);
+        weights = build_gather(g, weights, order, 1);
+    } else if (groups) {
+        quantized w = {weights, build_gather(g, scales, groups, 1),
+                       m->zeros ? build_gather(g, zeros, groups, 1) : zeros};
+        return build_binary(g, MIAI_OP_MATMUL, x, build_transpose(g, dequantized(g, w), INTS(1, 0)));
+    }
+    return graph_add(g, MIAI_OP_MATMUL_COMPRESSED, NODES(x, weights, scales, zeros), &attrs);
 }
 
 static void convert_matmul_nbits(onnx_call *call) {
@@ -150,7 +209,7 @@ static void convert_matmul_nbits(onnx_call *call) {
         (m.zeros && m.zeros->dtype != MIAI_U8 && !miai_dtype_is_float(m.zeros->dtype))) {
         onnx_refuse(call, "B must be u8, the scales floats, and the zero points either");
     }
-    onnx_ignore_attr(call, "accuracy_level"); /* the least accuracy that is asked for */
+    onnx_ignore_attr(call, "accuracy_level"); /* is read only if there are weights */
     if (onnx_int(call, "weight_prepacked", 0) != 0) {
         onnx_refuse(call, "weights that are prepacked for CUDA are not supported");
     }
@@ -160,9 +219,10 @@ static void convert_matmul_nbits(onnx_call *call) {
     m.blocks = (m.rows + m.block - 1) / m.block;
     /* Empty weights stand for a projection that is left out. */
     bool is_left_out = node_is_sized(call->inputs[1]) && miai_node_count(call->inputs[1]) == 0;
-    const miai_node *weights = is_left_out ? build_expand(g, build_scalar(g, MIAI_F32, 0), INTS(m.rows, m.columns))
-                                           : dequantized_matrix(call, &m);
-    const miai_node *y = build_binary(g, MIAI_OP_MATMUL, as_single(g, call->inputs[0]), weights);
+    const miai_node *y = as_single(g, call->inputs[0]);
+    y = is_left_out
+            ? build_binary(g, MIAI_OP_MATMUL, y, build_expand(g, build_scalar(g, MIAI_F32, 0), INTS(m.rows, m.columns)))
+            : multiply_packed(call, &m, y);
     if (onnx_input(call, 5)) {
         y = plus(g, y, as_single(g, build_reshape_exact(g, call->inputs[5], 1, &m.columns)));
     }

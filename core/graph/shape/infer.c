@@ -15,6 +15,10 @@ static bool check_input_type(shape_job *job, size_t position, miai_dtype operand
         return ((TYPES_BYTE & TYPE_BIT(dtype)) && dtype == job->inputs[position % 2]->dtype) ||
                shape_fail(job, "an operand and its zero point must both be i8, or both u8");
     }
+    if (op == MIAI_OP_MATMUL_COMPRESSED && position == 1) {
+        return (job->input_count == 2 ? dtype_is_half(dtype) : job->input_count == 4 && TYPES_BYTE & TYPE_BIT(dtype)) ||
+               shape_fail(job, "b must be f16 or bf16 alone, or i8 or u8 with scales and zeros");
+    }
     if (op_input_is_indices(op, position)) {
         return miai_dtype_is_integer(dtype) || shape_fail(job, "indices must be integers");
     }

@@ -1,4 +1,5 @@
 /* Shape rules of MatMul, Conv, pools, norms and attention. */
+#include "core/graph/ops.h"
 #include "core/graph/shape/rules.h"
 
 #include "core/base/limit.h"
@@ -137,6 +138,49 @@ static bool check_matmul_zero(shape_job *job, size_t side) {
 
 bool shape_matmul_integer(shape_job *job) {
     return shape_matmul(job) && check_matmul_zero(job, 0) && check_matmul_zero(job, 1);
+}
+
+static bool check_compression(shape_job *job) {
+    const miai_attrs *attrs = job->attrs;
+    bool may_pack = attrs->transposed && job->inputs[1]->dtype == MIAI_U8;
+    if (attrs->bits != 0 && !(may_pack && (attrs->bits == 2 || attrs->bits == 4))) {
+        return shape_fail(job, "bits must be 0, or else 2 or 4 with a transposed b of u8");
+    }
+    if (attrs->block_size < 0 || attrs->block_size > LIMIT_DIMENSION || attrs->block_size % BLOCK_SIZE_UNIT != 0) {
+        return shape_fail(job, "block_size must be a multiple of %d, up to %lld", BLOCK_SIZE_UNIT,
+                          (long long)LIMIT_DIMENSION);
+    }
+    return attrs->activation_bits == 0 || attrs->activation_bits == 8 || attrs->activation_bits == 16 ||
+           shape_fail(job, "activation_bits must be 0, 8 or 16");
+}
+
+bool shape_matmul_compressed(shape_job *job) {
+    const miai_attrs *attrs = job->attrs;
+    miai_node *node = job->node;
+    for (size_t i = 1; i < job->input_count; i++) {
+        if (job->inputs[i]->rank != 2 || !node_is_sized(job->inputs[i])) {
+            return shape_fail(job, "input %zu must be a matrix of fixed size", i);
+        }
+    }
+    if (!check_compression(job)) {
+        return false;
+    }
+    int64_t k_size = compressed_k_size(job->inputs[1], attrs);
+    int64_t columns = job->inputs[1]->shape[!attrs->transposed];
+    int64_t blocks = attrs->block_size ? (k_size + attrs->block_size - 1) / attrs->block_size : 1;
+    for (size_t i = 2; i < job->input_count; i++) {
+        const int64_t *shape = job->inputs[i]->shape;
+        if (!need_broadcast(job, shape[attrs->transposed], blocks, "the counts of blocks and of their parameters") ||
+            !need_broadcast(job, shape[!attrs->transposed], columns, "the counts of columns and of their parameters")) {
+            return false;
+        }
+    }
+    if (node->rank < 1) {
+        return shape_fail(job, "a scalar is no matrix");
+    }
+    int64_t depth = node->shape[node->rank - 1];
+    node->shape[node->rank - 1] = columns;
+    return shape_match(job, &depth, k_size, "the inner sizes");
 }
 
 bool shape_conv_integer(shape_job *job) {

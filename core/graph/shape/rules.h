@@ -27,6 +27,7 @@ bool shape_gather(shape_job *job);
 
 bool shape_matmul(shape_job *job);
 bool shape_conv(shape_job *job);
+bool shape_matmul_compressed(shape_job *job);
 bool shape_matmul_integer(shape_job *job);
 bool shape_conv_integer(shape_job *job);
 bool shape_pool(shape_job *job);

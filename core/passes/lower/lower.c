@@ -24,6 +24,7 @@ static const lowering_fn lowerings[OP_CAPACITY] = {
     [MIAI_OP_REDUCE_XOR] = lower_bitwise_reduction,
     [MIAI_OP_CONV] = lower_conv,
     [MIAI_OP_CONV_INTEGER] = lower_conv_integer,
+    [MIAI_OP_MATMUL_COMPRESSED] = lower_matmul_compressed,
     [MIAI_OP_MAX_POOL] = lower_max_pool,
     [MIAI_OP_AVERAGE_POOL] = lower_average_pool,
     [MIAI_OP_SOFTMAX] = lower_softmax,

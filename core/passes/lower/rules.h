@@ -35,6 +35,7 @@ const miai_node *lower_conv_integer(graph *g, const miai_node *node, const miai_
 const miai_node *lower_max_pool(graph *g, const miai_node *node, const miai_node *const *inputs);
 const miai_node *lower_average_pool(graph *g, const miai_node *node, const miai_node *const *inputs);
 
+const miai_node *lower_matmul_compressed(graph *g, const miai_node *node, const miai_node *const *inputs);
 const miai_node *lower_matmul_integer(graph *g, const miai_node *node, const miai_node *const *inputs);
 const miai_node *lower_matmul_integer_without_floats(graph *g, const miai_node *node, const miai_node *const *inputs);
 

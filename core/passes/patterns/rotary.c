@@ -193,9 +193,11 @@ static const miai_node *paired_projection(matcher *r, const rotation *found, con
     size_t side = node->op == MIAI_OP_ADD && node->inputs[0]->data ? 1 : 0;
     const miai_node *bias = node->op == MIAI_OP_ADD ? node->inputs[1 - side] : NULL;
     const miai_node *matmul = bias ? node->inputs[side] : node;
-    if (matmul->op != MIAI_OP_MATMUL || matmul->inputs[1]->rank != 2 || readers_of(r, node) > 1 ||
-        readers_of(r, matmul) > 1 || !is_constant_of_width(matmul->inputs[1], width) ||
-        miai_node_count(matmul->inputs[1]) == 0 || (bias && !is_constant_of_width(bias, width))) {
+    bool is_plain = matmul->op == MIAI_OP_MATMUL ||
+                    (matmul->op == MIAI_OP_MATMUL_COMPRESSED && matmul->input_count == 2 && !matmul->attrs->transposed);
+    if (!is_plain || matmul->inputs[1]->rank != 2 || readers_of(r, node) > 1 || readers_of(r, matmul) > 1 ||
+        !is_constant_of_width(matmul->inputs[1], width) || miai_node_count(matmul->inputs[1]) == 0 ||
+        (bias && !is_constant_of_width(bias, width))) {
         return NULL;
     }
     const miai_node *inputs[] = {matmul->inputs[0], paired_up(r, found, matmul->inputs[1])};

@@ -106,7 +106,8 @@ static bool list_varies(const templater *job, const miai_node *list, int64_t pri
 /* Operands that only fit at certain sizes show that a size is fixed, though no shape says so. Patterns would then be
  * missed, so inference is left to fail on them. */
 static bool matches_sizes(const miai_node *node) {
-    return miai_family_is_elementwise(node->family) || node->op == MIAI_OP_MATMUL || node->op == MIAI_OP_CONCAT;
+    return miai_family_is_elementwise(node->family) || node->op == MIAI_OP_MATMUL ||
+           node->op == MIAI_OP_MATMUL_COMPRESSED || node->op == MIAI_OP_CONCAT;
 }
 
 /* Whether the node is a Slice of only such axes as the outline has numbers for. Rules can then read its bounds. */

@@ -19,6 +19,7 @@ typedef struct reference_job {
 bool reference_reduce(const reference_job *job);
 bool reference_pool(const reference_job *job);
 bool reference_matmul(const reference_job *job);
+bool reference_matmul_compressed(const reference_job *job);
 bool reference_conv(const reference_job *job);
 bool reference_softmax(const reference_job *job);
 bool reference_batch_normalization(const reference_job *job);

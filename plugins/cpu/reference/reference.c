@@ -29,6 +29,8 @@ static kernel_fn kernel_for(const miai_node *node) {
     case MIAI_OP_MATMUL:
     case MIAI_OP_MATMUL_INTEGER:
         return reference_matmul;
+    case MIAI_OP_MATMUL_COMPRESSED:
+        return reference_matmul_compressed;
     case MIAI_OP_CONV:
     case MIAI_OP_CONV_INTEGER:
         return reference_conv;

@@ -4,6 +4,7 @@
 
 #include "cpu/simd/compile.h"
 #include "cpu/simd/knobs.h"
+#include "cpu/simd/ops/matmul_compressed.h"
 #include "cpu/simd/program.h"
 
 #if defined(CPU_HAS_X86_KERNELS)
@@ -46,6 +47,7 @@ static void choose_kernels(cpu_device *device, const char *cap) {
         device->kernels = &kernels_neon;
         device->direct = &direct_neon;
         device->integer = integer_neon;
+        device->compressed = &compressed_neon;
     }
 #endif
     (void)device;
@@ -59,12 +61,14 @@ static void choose_quantised_kernels(cpu_device *device, const char *cap) {
         bool has_vnni = (!cap || strcmp(cap, "avx512") != 0) && __builtin_cpu_supports("avx512vnni");
         device->int8 = has_vnni ? &int8_avx512vnni : &int8_avx512;
         device->int16 = has_vnni ? &int16_avx512vnni : &int16_avx512;
+        device->compressed = has_vnni ? &compressed_avx512vnni : &compressed_avx512;
     } else if (device->kernels == &kernels_avx2) {
         unsigned words[4] = {0}; /* older compilers have no name for this feature */
         __get_cpuid_count(7, 1, words, words + 1, words + 2, words + 3);
         bool has_vnni = (!cap || strcmp(cap, "avx2") != 0) && (words[0] & bit_AVXVNNI);
         device->int8 = has_vnni ? &int8_avxvnni : &int8_avx2;
         device->int16 = has_vnni ? &int16_avxvnni : &int16_avx2;
+        device->compressed = has_vnni ? &compressed_avxvnni : &compressed_avx2;
     }
 #elif defined(CPU_HAS_NEON_KERNELS)
     if (device->kernels == &kernels_neon) {
@@ -132,6 +136,7 @@ static miai_status open_device(const miai_host *host, const miai_open_args *args
     *device =
         (cpu_device){.host = host, .kernels = &kernels_portable, .integer = integer_portable, .int8 = &int8_portable};
     device->direct = &direct_portable;
+    device->compressed = &compressed_portable;
     choose_kernels(device, host->option(host, "isa"));
     choose_quantised_kernels(device, host->option(host, "isa"));
     choose_paired_kernels(device, host->option(host, "pairing"));
@@ -154,7 +159,9 @@ static bool is_16_bit_float(miai_dtype dtype) {
 
 /* Declining is cheap: the core wraps 16-bit float ops in Casts, and lowers BatchNormalization to ops that fuse. */
 static bool supports(void *device, const miai_node *node) {
-    (void)device;
+    if (node->op == MIAI_OP_MATMUL_COMPRESSED) {
+        return takes_matmul_compressed(device, node);
+    }
     if (!has_planner(node)) {
         return false;
     }

@@ -30,6 +30,7 @@ typedef struct value {
     view stored;          /* has no place while the value exists only inside an open step */
     step *owner;          /* the step that computes the node; NULL at first for a view */
     bool is_open;         /* on a step's first node: the step is not emitted yet */
+    bool is_skipped;      /* its only reader does its work, so it is not planned */
     size_t head;          /* the index of the step's first node */
     size_t tail;          /* on a step's first node: the index of the step's last node */
     size_t output_number; /* 1 for the graph's first output; 0 for a node that is no output */

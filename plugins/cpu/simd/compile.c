@@ -3,6 +3,8 @@
 #include "cpu/scalar/scalar.h"
 #include "cpu/simd/copy.h"
 #include "cpu/simd/fusion.h"
+#include "cpu/simd/ops/attention_decode.h"
+#include "cpu/simd/ops/matmul_compressed.h"
 #include "cpu/simd/ops/ops.h"
 #include "cpu/simd/ops/quantise.h"
 #include "cpu/simd/workspace.h"
@@ -62,6 +64,8 @@ static planner_fn planner_for(const miai_node *node) {
         return plan_gather;
     case MIAI_OP_MATMUL:
         return plan_matmul;
+    case MIAI_OP_MATMUL_COMPRESSED:
+        return plan_matmul_compressed;
     case MIAI_OP_CONV:
         return plan_conv;
     case MIAI_OP_MATMUL_INTEGER:
@@ -79,7 +83,7 @@ static planner_fn planner_for(const miai_node *node) {
     case MIAI_OP_ROTARY_EMBEDDING:
         return plan_rotary_embedding;
     case MIAI_OP_ATTENTION:
-        return plan_attention;
+        return is_decode_attention(node) ? plan_decode_attention : plan_attention;
     case MIAI_OP_LSTM:
     case MIAI_OP_GRU:
     case MIAI_OP_RNN:
@@ -115,6 +119,15 @@ static void note_sources_and_outputs(builder *b) {
     }
     for (size_t i = 0; i < graph->output_count; i++) {
         b->values[graph->outputs[i]->index].output_number = i + 1;
+    }
+}
+
+static void note_skipped_nodes(builder *b) {
+    for (size_t i = 0; i < b->graph->node_count; i++) {
+        const miai_node *node = b->graph->nodes[i];
+        for (size_t k = 0; is_decode_attention(node) && k < node->input_count; k++) {
+            b->values[node->inputs[k]->index].is_skipped |= decode_attention_skips(node, k);
+        }
     }
 }
 
@@ -169,9 +182,10 @@ static void keep_weighted_steps(program *code) {
 
 static void plan_graph(builder *b) {
     note_sources_and_outputs(b);
+    note_skipped_nodes(b);
     for (size_t i = 0; i < b->graph->node_count && !b->failed; i++) {
         planner_fn plan = planner_for(b->graph->nodes[i]);
-        if (plan && !plan_if_quantised(b, b->graph->nodes[i])) {
+        if (plan && !b->values[i].is_skipped && !plan_if_quantised(b, b->graph->nodes[i])) {
             plan(b, b->graph->nodes[i]);
         }
     }

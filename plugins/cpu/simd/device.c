@@ -7,8 +7,12 @@ static cache_key cache_key_of(weights_key key) {
     return (cache_key){key.content_id, format * 4 + (key.op == MIAI_OP_CONV ? 2 : 0) + (key.is_quantised ? 1 : 0)};
 }
 
+packed_weights *weights_find(cpu_device *device, weights_key key) {
+    return (packed_weights *)weight_cache_acquire(&device->weights, cache_key_of(key));
+}
+
 packed_weights *weights_acquire(cpu_device *device, weights_key key, size_t float_count) {
-    packed_weights *weights = (packed_weights *)weight_cache_acquire(&device->weights, cache_key_of(key));
+    packed_weights *weights = weights_find(device, key);
     if (weights) {
         return weights;
     }

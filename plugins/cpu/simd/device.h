@@ -5,6 +5,7 @@
 #include <miai/backend.h>
 
 #include "common/weight_cache.h"
+#include "cpu/simd/compressed/compressed.h"
 #include "cpu/simd/direct/direct.h"
 #include "cpu/simd/int16/int16.h"
 #include "cpu/simd/int8/int8.h"
@@ -17,6 +18,7 @@ typedef struct cpu_device {
     const kernels *kernels;
     const direct_kernels *direct;
     const integer_kernels *const *integer; /* by type */
+    const compressed_kernels *compressed;
     const int8_kernels *int8;
     const int16_kernels *int16;   /* NULL if every GEMM is in f32 */
     const paired_kernels *paired; /* NULL if no GEMM is paired */
@@ -40,6 +42,8 @@ typedef struct packed_weights {
     float *paired_terms; /* NULL until a GEMM that may be paired has measured the weights */
 } packed_weights;
 
+/* Returns a new reference, or NULL if no such weights are packed. */
+packed_weights *weights_find(cpu_device *device, weights_key key);
 /* Returns a new reference, or NULL if memory runs out. If `entry.references` is 1, the caller must fill `data`. */
 packed_weights *weights_acquire(cpu_device *device, weights_key key, size_t float_count);
 void weights_release(cpu_device *device, packed_weights *weights); /* accepts NULL */

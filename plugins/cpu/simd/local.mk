@@ -29,6 +29,11 @@ plugins_miai_cpu_la_SOURCES = \
 	plugins/cpu/simd/direct/table.h \
 	plugins/cpu/simd/direct/tile.h \
 	plugins/cpu/simd/direct/tile_epilogue.c plugins/cpu/simd/direct/tile_epilogue.h \
+	plugins/cpu/simd/compressed/compressed.h \
+	plugins/cpu/simd/compressed/compressed_portable.c \
+	plugins/cpu/simd/compressed/digits.h \
+	plugins/cpu/simd/compressed/floats.h \
+	plugins/cpu/simd/compressed/pack.c plugins/cpu/simd/compressed/pack.h \
 	plugins/cpu/simd/int16/format.c plugins/cpu/simd/int16/format.h \
 	plugins/cpu/simd/int16/int16.h \
 	plugins/cpu/simd/int16/quantise.h \
@@ -52,6 +57,7 @@ plugins_miai_cpu_la_SOURCES = \
 	plugins/cpu/simd/kernels/bytes.h \
 	plugins/cpu/simd/kernels/epilogue.h \
 	plugins/cpu/simd/kernels/gemm.h \
+	plugins/cpu/simd/kernels/gemv.h \
 	plugins/cpu/simd/kernels/kernels.h \
 	plugins/cpu/simd/kernels/long_functions.h \
 	plugins/cpu/simd/kernels/neon.h \
@@ -77,6 +83,7 @@ plugins_miai_cpu_la_SOURCES = \
 	plugins/cpu/simd/paired/paired.h \
 	plugins/cpu/simd/paired/steps.h \
 	plugins/cpu/simd/ops/attention.c \
+	plugins/cpu/simd/ops/attention_decode.c plugins/cpu/simd/ops/attention_decode.h \
 	plugins/cpu/simd/ops/axis.c \
 	plugins/cpu/simd/ops/column_norm.c \
 	plugins/cpu/simd/ops/column_norm.h \
@@ -93,6 +100,7 @@ plugins_miai_cpu_la_SOURCES = \
 	plugins/cpu/simd/ops/integer_step.c plugins/cpu/simd/ops/integer_step.h \
 	plugins/cpu/simd/ops/map.c \
 	plugins/cpu/simd/ops/matmul.c \
+	plugins/cpu/simd/ops/matmul_compressed.c plugins/cpu/simd/ops/matmul_compressed.h \
 	plugins/cpu/simd/ops/matmul_integer.c \
 	plugins/cpu/simd/ops/movement.c \
 	plugins/cpu/simd/ops/norm.c \
@@ -113,6 +121,9 @@ plugins_miai_cpu_la_SOURCES = \
 
 # A checksum of the sources, so that another build's tunings are not used.
 CPU_BUILD_INPUTS = $(plugins_miai_cpu_la_SOURCES) \
+	plugins/cpu/simd/compressed/compressed_avx2.c \
+	plugins/cpu/simd/compressed/compressed_avx512.c \
+	plugins/cpu/simd/compressed/compressed_neon.c \
 	plugins/cpu/simd/direct/direct_avx2.c \
 	plugins/cpu/simd/direct/direct_avx512.c \
 	plugins/cpu/simd/direct/direct_neon.c \
@@ -147,6 +158,7 @@ plugins_cpu_simd_libneon_la_SOURCES = plugins/cpu/simd/direct/direct_neon.c \
 	plugins/cpu/simd/winograd/winograd_neon.c \
 	plugins/cpu/simd/int8/int8_neon.c \
 	plugins/cpu/simd/kernels/neon.c plugins/cpu/simd/integer/integer_neon.c
+plugins_cpu_simd_libneon_la_SOURCES += plugins/cpu/simd/compressed/compressed_neon.c
 plugins_miai_cpu_la_LIBADD += plugins/cpu/simd/libneondot.la
 noinst_LTLIBRARIES += plugins/cpu/simd/libneondot.la
 plugins_cpu_simd_libneondot_la_CPPFLAGS = $(PLUGIN_CPPFLAGS) -DWITH_DOT
@@ -158,12 +170,13 @@ plugins_miai_cpu_la_CPPFLAGS += -DCPU_HAS_X86_KERNELS
 plugins_miai_cpu_la_LIBADD += plugins/cpu/simd/libavx2.la plugins/cpu/simd/libavx512.la
 noinst_LTLIBRARIES += plugins/cpu/simd/libavx2.la plugins/cpu/simd/libavx512.la
 plugins_cpu_simd_libavx2_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
-plugins_cpu_simd_libavx2_la_CFLAGS = $(AM_CFLAGS) -mavx2 -mfma
+plugins_cpu_simd_libavx2_la_CFLAGS = $(AM_CFLAGS) -mavx2 -mfma -mf16c
 plugins_cpu_simd_libavx2_la_SOURCES = plugins/cpu/simd/direct/direct_avx2.c \
 	plugins/cpu/simd/winograd/winograd_avx2.c \
 	plugins/cpu/simd/int8/int8_avx2.c \
 	plugins/cpu/simd/int16/int16_avx2.c plugins/cpu/simd/integer/integer_avx2.c \
 	plugins/cpu/simd/kernels/avx2.c
+plugins_cpu_simd_libavx2_la_SOURCES += plugins/cpu/simd/compressed/compressed_avx2.c
 plugins_cpu_simd_libavx512_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
 plugins_cpu_simd_libavx512_la_CFLAGS = $(AM_CFLAGS) -mavx512f -mfma
 plugins_cpu_simd_libavx512_la_SOURCES = plugins/cpu/simd/paired/paired_avx512.c \
@@ -177,15 +190,18 @@ plugins_cpu_simd_libavx512bw_la_CFLAGS = $(AM_CFLAGS) -mavx512f -mavx512bw -mavx
 plugins_cpu_simd_libavx512bw_la_SOURCES = plugins/cpu/simd/int8/int8_avx512.c \
 	plugins/cpu/simd/int16/int16_avx512.c \
 	plugins/cpu/simd/integer/integer_avx512.c
+plugins_cpu_simd_libavx512bw_la_SOURCES += plugins/cpu/simd/compressed/compressed_avx512.c
 plugins_miai_cpu_la_LIBADD += plugins/cpu/simd/libavxvnni.la plugins/cpu/simd/libavx512vnni.la
 noinst_LTLIBRARIES += plugins/cpu/simd/libavxvnni.la plugins/cpu/simd/libavx512vnni.la
 plugins_cpu_simd_libavxvnni_la_CPPFLAGS = $(PLUGIN_CPPFLAGS) -DWITH_VNNI
 plugins_cpu_simd_libavxvnni_la_CFLAGS = $(plugins_cpu_simd_libavx2_la_CFLAGS) -mavxvnni
 plugins_cpu_simd_libavxvnni_la_SOURCES = plugins/cpu/simd/int8/int8_avx2.c \
 	plugins/cpu/simd/int16/int16_avx2.c
+plugins_cpu_simd_libavxvnni_la_SOURCES += plugins/cpu/simd/compressed/compressed_avx2.c
 plugins_cpu_simd_libavx512vnni_la_CPPFLAGS = $(PLUGIN_CPPFLAGS) -DWITH_VNNI
 plugins_cpu_simd_libavx512vnni_la_CFLAGS = $(plugins_cpu_simd_libavx512bw_la_CFLAGS) -mavx512vnni
 plugins_cpu_simd_libavx512vnni_la_SOURCES = plugins/cpu/simd/int8/int8_avx512.c \
 	plugins/cpu/simd/int16/int16_avx512.c
+plugins_cpu_simd_libavx512vnni_la_SOURCES += plugins/cpu/simd/compressed/compressed_avx512.c
 endif
 endif

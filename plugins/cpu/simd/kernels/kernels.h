@@ -304,6 +304,9 @@ typedef struct kernels {
     void (*copy_rows)(strided_rows from, size_t rows, size_t columns, float *to, size_t to_stride);
     /* Column i of `from` becomes row i of `to`. */
     void (*transpose)(strided_rows from, size_t rows, size_t columns, float *to, size_t to_stride);
+    /* Each row times the vector, and the sum of the rows times their weights. Both write whole vectors. */
+    void (*dot_rows)(const block_of_rows *matrix, const float *vector, float *result);
+    void (*weigh_rows)(const block_of_rows *matrix, const float *weights, float *result);
     void (*scale_row)(const float *row, size_t count, float factor, float *result);
     void (*normalize_row)(const norm_row *norm, const float *row, float *result);
     /* Writes exp(x - max x), and returns the sum. */

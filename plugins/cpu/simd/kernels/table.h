@@ -7,6 +7,7 @@
 #include "cpu/simd/kernels/attention.h"
 #include "cpu/simd/kernels/epilogue.h"
 #include "cpu/simd/kernels/gemm.h"
+#include "cpu/simd/kernels/gemv.h"
 #include "cpu/simd/kernels/recurrent.h"
 #include "cpu/simd/kernels/rows.h"
 
@@ -41,6 +42,8 @@ const kernels KERNELS = {
     .column_moments = column_moments,
     .copy_rows = copy_rows,
     .transpose = transpose,
+    .dot_rows = dot_rows,
+    .weigh_rows = weigh_rows,
     .scale_row = scale_row,
     .normalize_row = normalize_row,
     .exponentiate_row = exponentiate_row,

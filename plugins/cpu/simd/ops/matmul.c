@@ -1,6 +1,7 @@
 /* MatMul, with NumPy's rules for vectors and batches. */
 #include "cpu/simd/copy.h"
 #include "cpu/simd/ops/gemm.h"
+#include "cpu/simd/ops/matmul_compressed.h"
 #include "cpu/simd/ops/ops.h"
 
 /* Turns a vector into a matrix whose other axis, at `position`, has one element. */
@@ -36,6 +37,9 @@ static view readable_rows(builder *b, view left, frame_strides *strides) {
 }
 
 void plan_matmul(builder *b, const miai_node *node) {
+    if (plan_matmul_in_16_bits(b, node)) {
+        return;
+    }
     int row_axes = node->inputs[0]->rank > 1;
     int batch_axes = node->rank - row_axes - (node->inputs[1]->rank > 1);
     view left = with_batch(as_matrix(value_view(b, node->inputs[0]), 0), node, batch_axes);

@@ -1,0 +1,285 @@
+/* A task multiplies a block of rows by a range of groups of columns, one group at a time. */
+#include "cpu/simd/ops/matmul_compressed.h"
+
+#include "cpu/simd/compressed/pack.h"
+#include "cpu/simd/copy.h"
+#include "cpu/simd/knobs.h"
+
+#define LEAST_WEIGHTS 65536 /* fewer f32 weights stay in the cache as they are */
+#define LEAST_COLUMNS 32
+#define LEAST_DIGIT_K 128                /* an outlier is told from the other blocks of its row */
+#define CACHED_BYTES ((size_t)384 << 10) /* of a task's rows, and of the weights that several tasks share */
+#define MOST_ROWS 192
+#define PAGE_FLOATS 1024
+
+typedef enum method {
+    IN_REGISTERS, /* few rows: each weight is widened as it is multiplied */
+    IN_PANELS,    /* many rows: a chunk of the group is widened into the cache, for the f32 kernel */
+    IN_DIGITS     /* the rows are split into bytes, for integer dot products */
+} method;
+
+typedef struct compressed_plan {
+    const compressed_kernels *kernels;
+    const compressed_matrix *matrix;
+    method how;
+    size_t digits;
+    size_t tile_rows;
+    size_t rows, row_stride;
+    size_t copy_stride; /* of a row in the scratch; 0 if rows are read in place */
+    size_t columns, group_columns, groups;
+    size_t chunk_k;
+    size_t row_blocks, column_blocks;
+} compressed_plan;
+
+typedef struct row_block {
+    strided_rows left;
+    size_t rows;
+    float *sums;
+    float *copies; /* the rows, or their digits in tiles */
+    float *panels;
+    bool needs_floats[MOST_ROWS];
+} row_block;
+
+/* ---- Running ---- */
+
+static group_work work_on(const compressed_plan *plan, size_t group) {
+    const compressed_matrix *matrix = plan->matrix;
+    return (group_work){.format = &matrix->format, .weights = matrix->groups + group * matrix->format.group_bytes};
+}
+
+static void multiply_in_registers(const compressed_plan *plan, const row_block *block, size_t group, size_t first,
+                                  size_t end) {
+    group_work work = work_on(plan, group);
+    work.left_stride = (size_t)block->left.stride;
+    for (; work.k < work.format->k_size; work.k += plan->chunk_k) {
+        work.k_count = smaller(plan->chunk_k, work.format->k_size - work.k);
+        for (size_t row = first, count; row < end; row += count) {
+            count = smaller(end - row, plan->kernels->float_rows);
+            work.left = row_of(block->left, row) + work.k;
+            work.result = block->sums + row * plan->group_columns;
+            plan->kernels->multiply[work.format->type][count - 1](&work);
+        }
+    }
+}
+
+/* The weights that follow a chunk, which the GEMM fetches while it works. */
+static prefetch_range after_chunk(const compressed_plan *plan, const group_work *work, size_t group) {
+    size_t end = work->k + work->k_count;
+    size_t done = work->format->group_bytes * end / work->format->k_size;
+    bool is_last = group + 1 == plan->groups && end == work->format->k_size;
+    return (prefetch_range){work->weights + done,
+                            is_last ? 0 : work->format->group_bytes * plan->chunk_k / work->format->k_size};
+}
+
+static void multiply_in_panels(const job *run, const row_block *block, size_t group) {
+    const compressed_plan *plan = run->plan;
+    size_t lanes = run->kernels->lanes;
+    size_t width = plan->kernels->panel_vectors * lanes;
+    size_t columns = smaller(plan->group_columns, plan->columns - group * plan->group_columns);
+    group_work work = work_on(plan, group);
+    work.result = block->panels;
+    for (; work.k < work.format->k_size; work.k += plan->chunk_k) {
+        work.k_count = smaller(plan->chunk_k, work.format->k_size - work.k);
+        plan->kernels->widen[work.format->type](&work);
+        prefetch_range next = after_chunk(plan, &work, group);
+        for (size_t column = 0; column < columns; column += width, next.bytes = 0) {
+            const gemm_extras earlier = {.initial = {block->sums + column, (ptrdiff_t)plan->group_columns}};
+            run->kernels->gemm(&(gemm_args){.left = block->left.first + work.k,
+                                            .left_stride = (size_t)block->left.stride,
+                                            .rows = block->rows,
+                                            .k_size = work.k_count,
+                                            .panel = block->panels + column * work.k_count,
+                                            .vectors = plan->kernels->panel_vectors,
+                                            .result = block->sums + column,
+                                            .result_stride = plan->group_columns,
+                                            .prefetch = {next},
+                                            .extras = work.k > 0 ? &earlier : NULL});
+        }
+    }
+}
+
+static void multiply_in_digits(const compressed_plan *plan, const row_block *block, size_t group) {
+    group_work work = work_on(plan, group);
+    const group_fn *tiles = plan->kernels->multiply_digits[work.format->type][plan->digits - 1];
+    for (size_t row = 0; row < block->rows; row += plan->tile_rows) {
+        work.left = block->copies + row * plan->copy_stride;
+        work.result = block->sums + row * plan->group_columns;
+        tiles[smaller(plan->tile_rows, block->rows - row) - 1](&work);
+    }
+    for (size_t row = 0; row < block->rows; row++) {
+        if (block->needs_floats[row]) {
+            multiply_in_registers(plan, block, group, row, row + 1);
+        }
+    }
+}
+
+/* The rows of a tile take turns, block by block, so that the kernel reads one stream. */
+static void split_rows(const compressed_plan *plan, row_block *block) {
+    for (size_t first = 0; first < block->rows; first += plan->tile_rows) {
+        size_t count = smaller(plan->tile_rows, block->rows - first);
+        for (size_t i = 0; i < count; i++) {
+            block->needs_floats[first + i] = !plan->kernels->split_row(
+                &plan->matrix->format, row_of(block->left, first + i), plan->digits,
+                block->copies + first * plan->copy_stride + i * DIGIT_FLOATS, count * DIGIT_FLOATS);
+        }
+    }
+}
+
+static size_t panel_floats(const compressed_plan *plan) {
+    return plan->how == IN_PANELS ? plan->chunk_k * plan->group_columns : 0;
+}
+
+static void run_compressed(const job *run, size_t task, void *scratch) {
+    const compressed_plan *plan = run->plan;
+    size_t first_row = part_start(plan->rows, task % plan->row_blocks, plan->row_blocks);
+    row_block block;
+    block.rows = part_start(plan->rows, task % plan->row_blocks + 1, plan->row_blocks) - first_row;
+    block.left =
+        (strided_rows){(const float *)run->inputs[0] + first_row * plan->row_stride, (ptrdiff_t)plan->row_stride};
+    block.panels = scratch;
+    block.sums = block.panels + panel_floats(plan);
+    block.copies = block.sums + block.rows * plan->group_columns;
+    if (plan->how == IN_DIGITS) {
+        split_rows(plan, &block);
+    } else if (plan->copy_stride) {
+        run->kernels->copy_rows(block.left, block.rows, plan->matrix->format.k_size, block.copies, plan->copy_stride);
+        block.left = (strided_rows){block.copies, (ptrdiff_t)plan->copy_stride};
+    }
+    size_t end = part_start(plan->groups, task / plan->row_blocks + 1, plan->column_blocks);
+    for (size_t group = part_start(plan->groups, task / plan->row_blocks, plan->column_blocks); group < end; group++) {
+        if (plan->how == IN_DIGITS) {
+            multiply_in_digits(plan, &block, group);
+        } else if (plan->how == IN_PANELS) {
+            multiply_in_panels(run, &block, group);
+        } else {
+            multiply_in_registers(plan, &block, group, 0, block.rows);
+        }
+        size_t column = group * plan->group_columns;
+        job_run_epilogue(run, (patch){.values = block.sums,
+                                      .stride = plan->group_columns,
+                                      .point = first_row,
+                                      .point_count = block.rows,
+                                      .column = column,
+                                      .column_count = smaller(plan->group_columns, plan->columns - column)});
+    }
+}
+
+/* ---- Planning ---- */
+
+/* 0 if the activations stay floats. */
+static size_t digits_for(const builder *b, const miai_node *node, const compressed_plan *plan) {
+    const weight_format *format = &plan->matrix->format;
+    if (!weight_is_integer(format->type) || format->block_k % DIGIT_K != 0 || format->k_size < LEAST_DIGIT_K ||
+        !plan->kernels->multiply_digits[format->type][0][0]) {
+        return 0;
+    }
+    if (node->attrs->activation_bits != 0) {
+        return (size_t)node->attrs->activation_bits / 8;
+    }
+    if (b->device->int16 && b->sensitive[node->index] == INSENSITIVE) {
+        return 2;
+    }
+    return plan->kernels->has_dot_product || plan->rows <= 16 ? MOST_DIGITS : 0;
+}
+
+static void choose_method(const builder *b, const miai_node *node, compressed_plan *plan) {
+    const weight_format *format = &plan->matrix->format;
+    size_t passes = divide_up(plan->rows, plan->kernels->float_rows);
+    plan->digits = digits_for(b, node, plan);
+    plan->how = plan->digits                                          ? IN_DIGITS
+                : passes <= (weight_is_integer(format->type) ? 1 : 3) ? IN_REGISTERS
+                                                                      : IN_PANELS;
+    plan->chunk_k = round_up(divide_up(format->k_size, divide_up(format->k_size, SUM_BLOCK)), DIGIT_K);
+    if (plan->how == IN_DIGITS) {
+        plan->tile_rows = DIGIT_LINES / plan->digits;
+        plan->copy_stride = divide_up(format->k_size, DIGIT_K) * DIGIT_FLOATS;
+    } else if (plan->how == IN_PANELS && plan->row_stride % PAGE_FLOATS == 0) {
+        plan->copy_stride = odd_cache_lines(format->k_size); /* or all rows would fall into one set of L1 */
+    }
+}
+
+/* Each block of rows widens the weights again, and each block of columns splits the rows into digits again. */
+static void split_into_tasks(const builder *b, cpu_knobs knobs, compressed_plan *plan) {
+    const weight_format *format = &plan->matrix->format;
+    size_t least_rows = plan->how == IN_DIGITS ? 2 * plan->tile_rows : MOST_ROWS / 3;
+    size_t cached_rows = smaller(larger(CACHED_BYTES / sizeof(float) / format->k_size, least_rows), MOST_ROWS);
+    plan->row_blocks = divide_up(plan->rows, cached_rows);
+    size_t cycles = format->group_bytes / 2 + divide_up(plan->rows, plan->row_blocks) * format->k_size * GROUP_VECTORS;
+    size_t wanted = knobs.tasks_per_thread ? knobs.tasks_per_thread * b->threads
+                                           : task_count_for(b, plan->row_blocks * plan->groups, cycles);
+    if (plan->how == IN_DIGITS && !knobs.tasks_per_thread) {
+        wanted = smaller(wanted, larger(4 * b->threads, plan->groups * format->group_bytes / CACHED_BYTES));
+    }
+    if (plan->how == IN_DIGITS && plan->groups * format->group_bytes <= CACHED_BYTES) {
+        plan->row_blocks = larger(plan->row_blocks, smaller(wanted, plan->rows / least_rows));
+    }
+    size_t column_blocks = knobs.column_blocks ? knobs.column_blocks : divide_up(wanted, plan->row_blocks);
+    plan->column_blocks = smaller(column_blocks, plan->groups);
+}
+
+/* The rows must be contiguous, and evenly spaced at rising addresses. */
+static place find_rows(builder *b, const miai_node *input, size_t *row_stride) {
+    view left = value_view(b, input);
+    int last = left.rank - 1;
+    int64_t stride = 0;
+    if (left.strides[last] != 1 || !view_merge(&left, ROW_MAJOR, 0, last, &stride) || stride < 0) {
+        left = ensure_packed(b, left, ROW_MAJOR);
+        stride = (int64_t)left.shape[last];
+    }
+    *row_stride = (size_t)stride;
+    return left.at;
+}
+
+static void plan_packed(builder *b, const miai_node *node, packed_weights *weights) {
+    static const char *const names[WEIGHT_TYPES] = {"gemm_w4", "gemm_w8", "gemm_f16", "gemm_bf16"};
+    compressed_plan plan = {.kernels = b->device->compressed, .matrix = (const compressed_matrix *)weights->data};
+    place left = find_rows(b, node->inputs[0], &plan.row_stride);
+    plan.rows = miai_shape_count(node->rank - 1, node->shape);
+    plan.columns = (size_t)node->shape[node->rank - 1];
+    plan.group_columns = GROUP_VECTORS * b->kernels->lanes;
+    plan.groups = divide_up(plan.columns, plan.group_columns);
+    choose_method(b, node, &plan);
+    split_into_tasks(b, choose_gemm_knobs(b, node), &plan);
+    step *made = step_new(b, names[plan.matrix->format.type], run_compressed, plan.row_blocks * plan.column_blocks,
+                          &plan, sizeof plan);
+    if (plan.digits) {
+        step_name_add_number(made, "_a", 8 * plan.digits);
+    }
+    if (b->failed) {
+        weights_release(b->device, weights);
+    } else {
+        made->weights = weights;
+    }
+    made->inputs[0] = left;
+    made->scratch_floats =
+        panel_floats(&plan) + divide_up(plan.rows, plan.row_blocks) * (plan.group_columns + plan.copy_stride);
+    step_open(b, made, node, (frame){ROW_MAJOR, node->rank > 2 ? node->rank - 2 : 0, node->rank - 1});
+}
+
+/* At half precision, the int16 GEMM is as small as 16-bit floats, and faster than any that multiplies in f32. */
+bool takes_matmul_compressed(const cpu_device *device, const miai_node *node) {
+    bool takes = node->inputs[0]->shape[node->rank - 1] > 0;
+    for (size_t i = 1; i < node->input_count; i++) {
+        takes = takes && node->inputs[i]->data;
+    }
+    bool has_digits = node->input_count > 2 && (node->attrs->bits != 0 || device->compressed->has_dot_product);
+    return takes && (!device->int16 || has_digits);
+}
+
+void plan_matmul_compressed(builder *b, const miai_node *node) {
+    packed_weights *weights = compressed_pack(b, node);
+    if (weights) {
+        plan_packed(b, node, weights);
+    }
+}
+
+bool plan_matmul_in_16_bits(builder *b, const miai_node *node) {
+    const miai_node *right = node->inputs[1];
+    bool may_gain = right->data && right->rank == 2 && miai_node_count(right) >= LEAST_WEIGHTS &&
+                    right->shape[1] >= LEAST_COLUMNS && !b->device->int16 && b->kernels != &kernels_portable;
+    packed_weights *weights = may_gain ? compressed_pack(b, node) : NULL;
+    if (weights) {
+        plan_packed(b, node, weights);
+    }
+    return weights || b->failed;
+}
