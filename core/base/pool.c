@@ -45,7 +45,7 @@ typedef union posting {
 typedef struct board {
     OWN_LINE _Atomic uint64_t posted;
     miai_worker_fn work; /* these two are written only while no worker is in the job */
-    void *user;
+    _Atomic(void *) user;
     OWN_LINE atomic_bool is_taken;
     uint32_t job_count;
     bed caller;
@@ -74,9 +74,9 @@ struct miai_pool {
 
 /* ---- Waiting ---- */
 
-typedef bool (*wait_test)(const void *subject);
+typedef bool (*wait_test)(void *subject);
 
-static bool poll_briefly(wait_test is_over, const void *subject) {
+static bool poll_briefly(wait_test is_over, void *subject) {
     for (int i = 0; i < POLLS_BETWEEN_YIELDS; i++, system_pause()) {
         if (is_over(subject)) {
             return true;
@@ -85,7 +85,7 @@ static bool poll_briefly(wait_test is_over, const void *subject) {
     return false;
 }
 
-static void wait_until(wait_test is_over, const void *subject, bed *own) {
+static void wait_until(wait_test is_over, void *subject, bed *own) {
     if (poll_briefly(is_over, subject)) {
         return;
     }
@@ -145,7 +145,7 @@ static void wake_next_seats(miai_pool *pool, const board *on, posting job, size_
 
 /* ---- Workers ---- */
 
-static bool has_news(const void *subject) {
+static bool has_news(void *subject) {
     const pool_worker *self = subject;
     const miai_pool *pool = self->pool;
     for (size_t i = 0; i < pool->board_count; i++) {
@@ -165,6 +165,7 @@ static void serve_board(pool_worker *self, size_t index) {
         return;
     }
     self->seen[index] = job.word;
+    __builtin_prefetch(atomic_load_explicit(&on->user, memory_order_relaxed)); /* misses along with the next line */
     atomic_store(&self->joined, on);
     if (atomic_load(&on->posted) == job.word) {
         wake_next_seats(self->pool, on, job, seat);
@@ -219,12 +220,13 @@ typedef struct ended_job {
     miai_pool *pool;
     const board *on;
     posting job;
+    size_t seat; /* the earlier ones are empty, and stay so */
 } ended_job;
 
-static bool is_deserted(const void *subject) {
-    const ended_job *ended = subject;
-    for (size_t seat = 1; seat <= ended->job.seats; seat++) {
-        if (atomic_load(&worker_in_seat(ended->pool, ended->on, ended->job, seat)->joined) == ended->on) {
+static bool is_deserted(void *subject) {
+    ended_job *ended = subject;
+    for (; ended->seat <= ended->job.seats; ended->seat++) {
+        if (atomic_load(&worker_in_seat(ended->pool, ended->on, ended->job, ended->seat)->joined) == ended->on) {
             return false;
         }
     }
@@ -248,12 +250,12 @@ void pool_run_workers(miai_pool *pool, size_t count, miai_worker_fn work, void *
     }
     posting job = {{++on->job_count, (uint16_t)(count - 1 < workers ? count - 1 : workers), (uint16_t)workers}};
     on->work = work;
-    on->user = user;
+    atomic_store_explicit(&on->user, user, memory_order_relaxed);
     atomic_store(&on->posted, job.word);
     wake_next_seats(pool, on, job, 0);
     work(user, 0);
     atomic_store(&on->posted, 0);
-    wait_until(is_deserted, &(ended_job){pool, on, job}, &on->caller);
+    wait_until(is_deserted, &(ended_job){pool, on, job, 1}, &on->caller);
     atomic_store_explicit(&on->is_taken, false, memory_order_release);
 }
 

@@ -76,7 +76,7 @@ static void fill_ranges(phase_state *all) {
 
 /* Takes from the front of a worker's own range, or from the back of another's, which it only reads if that is empty. */
 static size_t take_from_range(task_range *range, bool is_own, size_t *next_task) {
-    if (atomic_load_explicit(&range->taken, memory_order_relaxed) >= range->count) {
+    if (!is_own && atomic_load_explicit(&range->taken, memory_order_relaxed) >= range->count) {
         return NO_TASK;
     }
     size_t taken = atomic_fetch_add_explicit(&range->taken, 1, memory_order_relaxed);
