@@ -564,5 +564,5 @@ def test_the_winograd_tile_follows_the_batch(tmp_path, side, alone, batched):
     for batch in (1, 3, 4, 16, 64):
         g.add("Conv", g.input(batch, 192, side, side), weights, pads=[1] * 4)
     steps = miai_json("info", g.write(tmp_path), "--backend", "cpu")["plan"]["steps"]
-    tiles = [step["kernel"] for step in steps if step["kernel"].startswith("conv")]
+    tiles = [step["kernel"].removesuffix("_paired") for step in steps if step["kernel"].startswith("conv")]
     assert tiles == [f"conv_winograd_f{tile}x{tile}" for tile in [alone, *[batched] * 4]]

@@ -36,7 +36,7 @@ def test_a_profile_counts_tasks_and_bounds_the_balance(tmp_path: Path) -> None:
 def test_winograd_gives_the_same_bits_on_many_threads(tmp_path: Path, precision: str) -> None:
     """Tiles are cut on either side, both or neither. Threads divide frequencies, columns and rows."""
     g = Graph()
-    weights = g.constant(100, 56, 3, 3)
+    weights = g.constant(148, 56, 3, 3)
     for batch, height, width in [(1, 19, 19), (5, 19, 20), (3, 20, 14), (2, 15, 15), (9, 4, 19), (9, 14, 3)]:
         image = g.normal((batch, 56, height, width))
         image[-1, 3, -1, -2] = 1e9  # its tile is convolved directly
@@ -50,5 +50,5 @@ def test_winograd_gives_the_same_bits_on_many_threads(tmp_path: Path, precision:
     assert results(1) == results(2) == results(9) == results(40)
     if precision == "full":
         assert miai_json("check", *g.arguments(tmp_path, "auto", 40))["passed"]
-        steps = [step for step in profile(g, tmp_path, 40)["plan"]["steps"] if step["kernel"].endswith("f5x5")]
+        steps = [step for step in profile(g, tmp_path, 40)["plan"]["steps"] if "f5x5" in step["kernel"]]
         assert steps and all(step["task_count"] >= 2 * 40 for step in steps)

@@ -8,6 +8,7 @@ from backend_cases import CPU_ISAS, OCLGRIND, POCL, Model, Options
 
 BAD_VALUES = [np.nan, np.inf, -np.inf, 1e6, -9999, 1e30]
 CPU = ("--backend", "cpu")
+HAS_AVX512 = Path("/proc/cpuinfo").exists() and "avx512vl" in Path("/proc/cpuinfo").read_text()
 
 
 def convolve(x: np.ndarray, filters: np.ndarray, pads: tuple = (1, 1, 1, 1)) -> np.ndarray:
@@ -50,6 +51,25 @@ def test_each_tile_and_padding(tmp_path: Path, options: Options) -> None:
     assert tiles == ({"f2x2", "f4x4"} if "opencl" in options else {"f2x2", "f4x4", "f5x5"})
     for name, result in model.run(*options).items():
         assert_as_direct(result, expected[name], 1e-4)
+
+
+@pytest.mark.skipif(not HAS_AVX512, reason="only AVX-512 has paired kernels")
+@pytest.mark.parametrize("threads", ["1", "3"])
+def test_paired_gemms(tmp_path: Path, threads: str) -> None:
+    """Pairing loses digits where large channels meet small weights, so such rows must stay unpaired."""
+    model, random, expected = Model(tmp_path), np.random.default_rng(3), {}
+    for channels, side, spread in [(97, 14, 0), (100, 8, 0), (256, 14, 1)]:
+        scales = np.exp(spread * random.standard_normal((channels, 1, 1)))
+        x = with_bad_values(random.standard_normal((7, channels, side, side)) * scales, random)
+        x[-1, :, : side // 2] = 0
+        filters = random_filters(random, 90, channels) / scales
+        expected[model.add("Conv", model.input(x), model.constant(filters), pads=[1] * 4)] = convolve(x, filters)
+    options = (*CPU, "--set", "cpu.pairing=on", "--threads", threads)
+    kernels = [kernel for kernel in model.kernels(*options) if "winograd" in kernel]
+    assert [kernel.split("_")[2:] for kernel in kernels] == [[tile, "paired"] for tile in ("f5x5", "f4x4", "f5x5")]
+    for name, result in model.run(*options).items():
+        assert_as_direct(result, expected[name], 1e-4)
+        assert np.abs(result[-1] - expected[name][-1]).max() < 2.5e-5 * np.abs(expected[name][-1]).max()
 
 
 @pytest.mark.parametrize("options", [pytest.param(CPU, id="cpu"), POCL, OCLGRIND])

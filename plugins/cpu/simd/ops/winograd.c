@@ -1,6 +1,7 @@
 #include "cpu/simd/ops/winograd.h"
 #include "cpu/simd/int16/format.h"
 #include "cpu/simd/ops/direct_tile.h"
+#include "cpu/simd/paired/format.h"
 #include "cpu/simd/winograd/winograd.h"
 
 #include <stdio.h>
@@ -12,10 +13,11 @@
 #define SHORT_PASS 24
 #define LONG_PASS 32
 #define SHARED_PASS 48                   /* for each thread */
+#define SHARED_TASKS 8                   /* for each thread, so that the last tasks leave little idle time */
 #define SHARED_WEIGHTS ((size_t)1 << 17) /* floats; a smaller layer is not worth three barriers */
 #define LARGE_WEIGHTS ((size_t)1 << 20)  /* floats */
 #define WIDE_LAYER ((size_t)1 << 15)     /* input channels times output channels */
-#define SHARED_TASKS 8                   /* for each thread, so that the last tasks leave little idle time */
+#define PAIRED_LAYER ((size_t)1 << 13)   /* the same; in a thinner layer, scaling the rows costs what pairing saves */
 #define WORTH_A_COPY 1.1                 /* the gain for which a layer's weights are packed for a second tile */
 
 enum {
@@ -44,6 +46,7 @@ typedef struct winograd_plan {
     size_t row_stride; /* within a slot */
     size_t slot_stride;
     int16_format int16;
+    paired_format paired;
     size_t left_stride;   /* of a slot's rows as the GEMM's left operand */
     size_t mark_floats;   /* room before the slots for a mark on each tile of a run */
     size_t result_offset; /* from shared slots to their results; 0 if one task has a whole slot, and overwrites it */
@@ -203,17 +206,17 @@ typedef struct frequency_work {
     size_t frequency;
     size_t first_row, rows;
     size_t first_panel, end_panel;
-    const float *left; /* at the first row */
+    float *left; /* at the first row */
 } frequency_work;
 
 static frequency_work rows_of_frequency(const winograd_plan *plan, const tile_pass *pass, size_t frequency,
-                                        const float *slots) {
+                                        float *slots) {
     size_t span = plan->choice.tile + 2;
     bool is_last_line = frequency + span >= plan->frequencies;
     bool is_last_column = (unsigned)(frequency + 1) % (unsigned)span == 0;
     size_t first = is_last_column ? pass->starts[WHOLE] : 0;
     size_t end = pass->starts[is_last_line ? CUT_BELOW : is_last_column ? CUT_BOTH : TILE_KINDS];
-    const float *left = slots + frequency * plan->slot_stride + first * plan->left_stride;
+    float *left = slots + frequency * plan->slot_stride + first * plan->left_stride;
     return (frequency_work){frequency, first, end - first, 0, plan->right.count, left};
 }
 
@@ -225,14 +228,27 @@ static prefetch_range weights_of(const job *run, size_t frequency, size_t panel)
                             (panel_start(&plan->right, panel + 1) - start) * k_count * sizeof(float)};
 }
 
-/* `result` is the slot, at the first column. The operands of `next`, which may be NULL, are prefetched meanwhile. */
-static void gemm_for_frequency(const job *run, const frequency_work *now, const frequency_work *next, float *result) {
+/* Where one GEMM writes. */
+typedef struct frequency_memory {
+    float *result; /* the slot, at the first column */
+    float *left;   /* where a paired GEMM puts its scaled rows; may be their own memory */
+    paired_row *rows;
+} frequency_memory;
+
+/* The operands of `next`, which may be NULL, are prefetched meanwhile. */
+static void gemm_for_frequency(const job *run, const frequency_work *now, const frequency_work *next,
+                               frequency_memory memory) {
     const winograd_plan *plan = run->plan;
     const panels *right = &plan->right;
     size_t slot_share = next ? next->rows * plan->left_stride / (now->end_panel - now->first_panel) : 0;
     gemm_args work = {.left = now->left, .left_stride = plan->left_stride, .rows = now->rows, .k_size = right->k_size};
-    work.result = result + now->first_row * plan->row_stride;
+    work.result = memory.result + now->first_row * plan->row_stride;
     work.result_stride = plan->row_stride;
+    paired_terms terms = {0};
+    if (plan->paired.kernels) {
+        terms = paired_terms_at(&plan->paired, now->frequency, 0);
+        plan->paired.kernels->prepare_rows(&work, &terms, memory.left, plan->left_stride, memory.rows);
+    }
     work.prefetch[0] = weights_of(run, now->frequency, now->first_panel);
     for (size_t panel = now->first_panel; panel < now->end_panel; panel++) {
         size_t columns = panel_start(right, panel + 1) - panel_start(right, panel);
@@ -245,7 +261,9 @@ static void gemm_for_frequency(const job *run, const frequency_work *now, const 
             work.prefetch[1] =
                 (prefetch_range){next->left + (panel - now->first_panel) * slot_share, slot_share * sizeof(float)};
         }
-        if (work.k_size > (size_t)2 * SUM_BLOCK && !plan->int16.kernels) {
+        if (plan->paired.kernels) {
+            plan->paired.kernels->gemm(&work, memory.rows, terms.crosses + panel_start(right, panel));
+        } else if (work.k_size > (size_t)2 * SUM_BLOCK && !plan->int16.kernels) {
             gemm_in_blocks(run->kernels, &work);
         } else {
             gemm_in_format(&plan->int16, run->kernels, &work);
@@ -329,7 +347,8 @@ static void run_winograd(const job *run, size_t task, void *memory) {
         next = is_last ? now : rows_of_frequency(plan, &pass, frequency + 1, slots);
         now.first_panel = next.first_panel = first_panel;
         now.end_panel = end_panel;
-        gemm_for_frequency(run, &now, is_last ? NULL : &next, results + frequency * plan->slot_stride);
+        gemm_for_frequency(run, &now, is_last ? NULL : &next,
+                           (frequency_memory){results + frequency * plan->slot_stride, now.left, (paired_row *)spare});
     }
     transform_outputs(run, walk, pass.count, results, marks, columns_of(plan, column_block), spare);
 }
@@ -355,11 +374,12 @@ static void gemm_on_shared_slot(const job *run, const tile_pass *pass, size_t ta
     frequency_work now = shared_block(run, pass, task);
     frequency_work next = run->next_task == NO_TASK ? now : shared_block(run, pass, run->next_task);
     float *result = (float *)run->output + plan->mark_floats + plan->result_offset + now.frequency * plan->slot_stride;
-    if (plan->result_offset == 0) {
+    if (plan->result_offset == 0 && !plan->paired.kernels) {
         now.left = memcpy(copy, now.left, now.rows * plan->left_stride * sizeof *copy);
     }
     gemm_for_frequency(run, &now, run->next_task == NO_TASK ? NULL : &next,
-                       result + panel_start(&plan->right, now.first_panel));
+                       (frequency_memory){result + panel_start(&plan->right, now.first_panel), copy,
+                                          (paired_row *)(copy + plan->slot_stride)});
 }
 
 /* There is one task for each block of each frequency. In the two transforms, the same tasks divide the tiles instead.
@@ -525,11 +545,10 @@ step *winograd_step(builder *b, const conv_shape *conv, cpu_knobs knobs, place i
     size_t slot_floats = plan.mark_floats + plan.frequencies * plan.slot_stride;
 
     step *made = step_new(b, "", run_winograd, choice.passes * choice.column_blocks, &plan, sizeof plan);
-    (void)snprintf(made->kernel, sizeof made->kernel, "conv_winograd_f%zux%zu%s", tile, tile,
-                   int16_suffix(&plan.int16));
     made->scratch_floats = slot_floats + plan.slot_stride + (tile * tile + 1) * plan.row_stride;
     made->scratch_floats += larger(plan.int16.kernels ? plan.frequencies * odd_cache_lines(conv->in_channels) : 0,
                                    direct_tile_scratch(b->kernels, conv->out_channels));
+    made->scratch_floats += paired_row_floats(run_tiles);
     if (choice.together) {
         made->scratch_floats -= slot_floats;
         made->run = run_winograd_together;
@@ -553,5 +572,12 @@ step *winograd_step(builder *b, const conv_shape *conv, cpu_knobs knobs, place i
         b->device->host->parallel_for(b->device->host, packed ? plan.right.count : 0, pack_filters, &work);
         packing_end(b, &plan.int16, &plan.right, plan.frequencies, packed, made->weights);
     }
+    bool repays_pairing = conv->in_channels * conv->out_channels >= PAIRED_LAYER && conv->in_channels <= MAX_PAIRED_K;
+    if (repays_pairing && !plan.int16.kernels && may_pair(b, node, &plan.right)) {
+        plan.paired = paired_format_for_winograd(b, &plan.right, plan.frequencies, made->weights);
+        ((winograd_plan *)made->plan)->paired = plan.paired;
+    }
+    (void)snprintf(made->kernel, sizeof made->kernel, "conv_winograd_f%zux%zu%s%s", tile, tile,
+                   int16_suffix(&plan.int16), paired_suffix(&plan.paired));
     return made;
 }

@@ -18,6 +18,7 @@ typedef struct measuring {
     size_t chunk_k;
     const float *weights;
     float *energies; /* for each column of each chunk */
+    float share_factor;
 } measuring;
 
 static size_t used_columns(const panels *right, size_t panel) {
@@ -102,7 +103,7 @@ static void measure_chunk(void *user, size_t index, size_t worker) {
         }
     }
     for (size_t k = 0; k < k_count; k++) {
-        terms.shares[k] /= (float)larger(accepted, 1);
+        terms.shares[k] *= work->share_factor / (float)larger(accepted, 1);
     }
 }
 
@@ -121,9 +122,10 @@ static bool is_mostly_paired(const paired_format *format, const panels *right, s
 }
 
 static void measure_weights(builder *b, paired_format *format, const panels *right, size_t count, size_t chunk_k,
-                            packed_weights *weights) {
+                            packed_weights *weights, float share_factor) {
     const miai_host *host = b->device->host;
-    measuring work = {format, right, chunk_k, weights->data, malloc(count * right->padded_columns * sizeof(float))};
+    measuring work = {format,      right, chunk_k, weights->data, malloc(count * right->padded_columns * sizeof(float)),
+                      share_factor};
     format->terms = work.energies ? host->allocate(count * format->chunk_floats * sizeof(float)) : NULL;
     if (format->terms) {
         host->parallel_for(host, count, measure_chunk, &work);
@@ -139,13 +141,23 @@ bool may_pair(const builder *b, const miai_node *node, const panels *right) {
            right->columns >= LEAST_COLUMNS;
 }
 
-paired_format paired_format_of(builder *b, const panels *right, size_t matrices, size_t chunk_k,
-                               packed_weights *weights) {
+static paired_format format_of(builder *b, const panels *right, size_t matrices, size_t chunk_k,
+                               packed_weights *weights, float share_factor) {
     paired_format format = {b->device->paired, divide_up(right->k_size, chunk_k), round_up(chunk_k, LINE_FLOATS), 0,
                             weights->paired_terms};
     format.chunk_floats = 2 * format.k_floats + round_up(right->padded_columns + 1, LINE_FLOATS);
     if (!weights->paired_terms) {
-        measure_weights(b, &format, right, matrices * format.chunks, chunk_k, weights);
+        measure_weights(b, &format, right, matrices * format.chunks, chunk_k, weights, share_factor);
     }
     return weights->are_paired ? format : (paired_format){0};
+}
+
+paired_format paired_format_of(builder *b, const panels *right, size_t matrices, size_t chunk_k,
+                               packed_weights *weights) {
+    return format_of(b, right, matrices, chunk_k, weights, 1);
+}
+
+/* Smaller shares make a row prove more: its error may then grow 2 times, not 8. */
+paired_format paired_format_for_winograd(builder *b, const panels *right, size_t frequencies, packed_weights *weights) {
+    return format_of(b, right, frequencies, right->k_size, weights, 1.0F / 16);
 }

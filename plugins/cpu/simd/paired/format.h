@@ -22,6 +22,8 @@ bool may_pair(const builder *b, const miai_node *node, const panels *right);
 /* Measures the packed f32 `weights`, unless an earlier plan has. */
 paired_format paired_format_of(builder *b, const panels *right, size_t matrices, size_t chunk_k,
                                packed_weights *weights);
+/* The same, but it pairs fewer rows, since Winograd's transforms magnify the error already. There is one chunk. */
+paired_format paired_format_for_winograd(builder *b, const panels *right, size_t frequencies, packed_weights *weights);
 
 static inline paired_terms paired_terms_at(const paired_format *format, size_t matrix, size_t chunk) {
     float *first = format->terms + (matrix * format->chunks + chunk) * format->chunk_floats;
