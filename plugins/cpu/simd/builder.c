@@ -2,7 +2,8 @@
 
 #include <stdlib.h>
 
-#define TASK_CYCLES 20000 /* less work than this is not worth waking a thread for */
+#define THREAD_CYCLES 5000 /* less work than this is not worth handing to another thread */
+#define TASK_CYCLES 20000  /* nor a further task, which only evens out the threads */
 #define TASKS_PER_THREAD 16
 #define FIRST_BLOCK_BYTES 4096
 #define LARGEST_BLOCK_BYTES 32768
@@ -121,7 +122,8 @@ void step_emit_node(builder *b, step *done, const miai_node *node, layout order)
 }
 
 size_t task_count_for(const builder *b, size_t count, size_t cycles) {
-    size_t worthwhile = count / divide_up(TASK_CYCLES, larger(cycles, 1));
+    size_t threads = smaller(count / divide_up(THREAD_CYCLES, larger(cycles, 1)), b->threads);
+    size_t worthwhile = larger(count / divide_up(TASK_CYCLES, larger(cycles, 1)), threads);
     size_t wanted = smaller(worthwhile, b->threads == 1 ? 1 : b->threads * TASKS_PER_THREAD);
     return wanted > b->threads ? wanted - wanted % b->threads : larger(wanted, 1);
 }
