@@ -6,11 +6,14 @@
 #include "core/base/os/system.h"
 #include "core/base/pool.h"
 #include "core/config/paths.h"
+#include "core/graph/node.h"
 #include "core/passes/memory.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+
+#define LEAST_PAGED_BYTES ((size_t)256 << 10) /* a smaller constant does not repay making a file */
 
 static const backend *backend_of(const miai_host *host) {
     return (const backend *)host;
@@ -97,6 +100,19 @@ static bool host_read_constant(const miai_host *host, const miai_node *constant)
     return true;
 }
 
+static void host_constant_is_packed(const miai_host *host, const miai_node *constant) {
+    backend *asking = (backend *)host;
+    size_t bytes = miai_node_bytes(constant);
+    if (!asking->pages_out || !constant->data || bytes < LEAST_PAGED_BYTES) {
+        return;
+    }
+    const char *reason = blob_page_out(notes_of(constant)->storage, constant->data, bytes);
+    if (reason) {
+        asking->pages_out = false;
+        host_log(host, MIAI_LOG_DEBUG, "the source of packed weights stays in memory: %s", reason);
+    }
+}
+
 static const miai_host host_template = {
     .abi_major = MIAI_ABI_MAJOR,
     .abi_minor = MIAI_ABI_MINOR,
@@ -116,6 +132,7 @@ static const miai_host host_template = {
     .cache_store = host_cache_store,
     .read_constant = host_read_constant,
     .parallel_workers = host_parallel_workers,
+    .constant_is_packed = host_constant_is_packed,
 };
 
 backend *backend_load(const miai_config *config, const char *name, miai_error *error) {

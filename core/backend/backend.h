@@ -32,6 +32,7 @@ typedef struct backend {
     tuning_store tunings;
     const char *kernel_folder; /* NULL if there is no cache */
     atomic_bool warned_of_cache;
+    bool pages_out; /* set by a session: the constants that this backend has packed leave memory */
     system_fork_watch forks;
     arena memory;
 } backend;

@@ -24,6 +24,7 @@ struct miai_config {
     miai_precision precision;
     lowering_mode lowering;
     bool ignores_tunings;
+    bool keeps_sources;      /* of packed weights, in memory: `paging` is off */
     size_t threads;          /* 0: the CPUs that the process may use */
     size_t max_cached_plans; /* how many plans a session keeps, besides those that a context prepared */
     size_t plan_cache_mib;   /* and how much memory those may take */

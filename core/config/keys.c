@@ -61,6 +61,15 @@ static miai_status set_tunings(miai_config *config, const setting *given, miai_e
     return MIAI_OK;
 }
 
+static miai_status set_paging(miai_config *config, const setting *given, miai_error *error) {
+    int choice = config_choose(given->key, given->items[0], "auto|off", error);
+    if (choice < 0) {
+        return MIAI_ERROR_CONFIG;
+    }
+    config->keeps_sources = choice == 1;
+    return MIAI_OK;
+}
+
 static miai_status set_count(size_t *count, size_t least, size_t most, const setting *given, miai_error *error) {
     const char *text = given->items[0];
     unsigned long long value = strtoull(text, NULL, 10);
@@ -203,6 +212,7 @@ static const key_spec own_keys[] = {
     {"threads", cJSON_Number, NULL, set_threads},
     {"max_cached_plans", cJSON_Number, NULL, set_max_cached_plans},
     {"plan_cache_mib", cJSON_Number, NULL, set_plan_cache_mib},
+    {"paging", cJSON_String, NULL, set_paging},
     {"seed", cJSON_String | cJSON_Number, NULL, set_seed},
     {"cache_dir", cJSON_String, NULL, set_cache_dir},
     {"plugin_path", cJSON_String | cJSON_Array, ":", set_plugin_path},

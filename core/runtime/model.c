@@ -78,7 +78,8 @@ static miai_status describe_model(miai_model *model, const char *source, miai_er
     for (size_t i = 0; i < g->result_count; i++) {
         model->outputs[i] = describe_output(net, i);
     }
-    model->is_large = weight_bytes(g) >= LARGE_MODEL_BYTES;
+    model->weight_bytes = weight_bytes(g);
+    model->is_large = model->weight_bytes >= LARGE_MODEL_BYTES;
     miai_status status = read_hints(model, error);
     status = status == MIAI_OK ? describe_optional_inputs(model, error) : status;
     status = status == MIAI_OK ? find_input_domains(g, model->domains, error) : status;

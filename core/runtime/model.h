@@ -18,6 +18,7 @@ struct miai_model {
     bool full_precision;   /* the model asks for precision full, whatever the config says */
     bool independent_rows; /* the rows of a batch do not affect each other, so it may run in slices */
     bool is_large;         /* it has so many weights that slicing batches to save memory is worthwhile */
+    size_t weight_bytes;
     arena memory;
 };
 

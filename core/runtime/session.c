@@ -14,6 +14,7 @@
 #include <string.h>
 
 #define SLICE_ROWS_PER_THREAD 8
+#define LEAST_PAGED_BYTES ((size_t)16 << 20) /* of weights: a smaller model never touches the disk */
 
 static miai_status index_names(miai_session *session, miai_error *error) {
     const graph *g = session->graph;
@@ -113,6 +114,9 @@ static miai_status copy_from_model(miai_session *session, const miai_model *mode
 
 static bool prepare_graph(miai_session *session, const miai_model *model, bool fuses, miai_error *error) {
     set_up_planner(session, fuses);
+    for (size_t i = 0; i < session->backend_count; i++) {
+        session->backends[i]->pages_out = model->weight_bytes >= LEAST_PAGED_BYTES && !session->config->keeps_sources;
+    }
     session->optional = optional_inputs_retain(model->net.optional);
     backend_list backends = planner_backends(&session->planner);
     backends.count = session->config->lowering == LOWERING_ALWAYS ? 0 : backends.count;

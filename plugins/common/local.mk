@@ -4,5 +4,6 @@ plugins_common_libcommon_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
 plugins_common_libcommon_la_SOURCES = \
 	plugins/common/sensitivity.c plugins/common/sensitivity.h \
 	plugins/common/sizes.h \
+	plugins/common/slabs.c plugins/common/slabs.h \
 	plugins/common/strides.c plugins/common/strides.h \
 	plugins/common/weight_cache.c plugins/common/weight_cache.h

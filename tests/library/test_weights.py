@@ -1,8 +1,10 @@
-"""A loaded model owns its bytes, and a large one runs in slices."""
+"""A loaded model owns its bytes, and a large one runs in slices and pages out what is packed."""
 
 import gzip
 import os
 import re
+import resource
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -203,6 +205,85 @@ def test_a_sliced_batch_is_tuned_as_it_runs_and_profiled_whole(model, tmp_path):
     profile = miai_json("bench", model, *given, "--seconds", 0.01, "--profile")["plan"]
     assert {output["shape"][0] for output in profile["outputs"]} == {17}
     assert all(step["seconds"] >= 0 for step in profile["steps"])
+
+
+# Just over the 16 MiB from which packed weights leave memory.
+WIDE_LAYERS, WIDE_LAYER_BYTES = 8, 256 * 256 * 9 * 4
+
+
+@pytest.fixture(scope="module")
+def wide_model(tmp_path_factory):
+    models = pytest.importorskip("onnx_models")
+    random = np.random.default_rng(0)
+    constants = {f"w{i}": random.standard_normal((256, 256, 3, 3), np.float32) / 48 for i in range(WIDE_LAYERS)}
+    constants["first"] = random.standard_normal((256, 22, 1, 1), np.float32)
+    names = [f"x{i}" for i in range(WIDE_LAYERS)] + ["policy"]
+    nodes = [
+        models.helper.make_node("Conv", [names[i], f"w{i}"], [names[i + 1]], pads=[1] * 4) for i in range(WIDE_LAYERS)
+    ]
+    nodes.insert(0, models.helper.make_node("Conv", ["spatial", "first"], ["x0"]))
+    nodes.append(models.helper.make_node("Neg", ["global"], ["value"]))
+    inputs = {"spatial": np.zeros((1, 22, 1, 1), np.float32), "global": np.zeros((1, 19), np.float32)}
+    sizes = {"spatial": ["n", 22, "h", "w"], "global": ["n", 19]}
+    made = models.make_model(nodes, inputs, ["policy", "value"], constants=constants, symbolic=sizes)
+    return models.save(tmp_path_factory.mktemp("wide"), made)
+
+
+@pytest.fixture
+def paging_folder(tmp_path, monkeypatch):
+    if sys.platform != "linux" or run("stat", "-f", "-c", "%T", tmp_path).strip() == "tmpfs":
+        pytest.skip("needs Linux, and a folder on a disk")
+    if shutil.disk_usage(tmp_path).free < 2 << 30:
+        pytest.skip("the disk is too full")
+    (folder := tmp_path / "paging").mkdir()
+    monkeypatch.setenv("TMPDIR", str(folder))
+    return folder
+
+
+def files_mapped(engine, folder):
+    return Path(f"/proc/{engine.process.pid}/maps").read_text().count(str(folder))
+
+
+@pytest.mark.parametrize("form", ["onnx", "manifest"])
+def test_packed_weights_leave_memory_and_stay_readable(start, wide_model, paging_folder, tmp_path, form):
+    """The second board packs the weights again, from the files."""
+    miai("convert", wide_model, tmp_path / "early.json")
+    path = wide_model if form == "onnx" else tmp_path / "early.json"
+    kept, paged = start(path, paging="off"), start(path)
+    for side in (1, 4):
+        assert paged.checksum(1, side) == kept.checksum(1, side)
+        assert [files_mapped(engine, paging_folder) for engine in (kept, paged)] == [0, WIDE_LAYERS]
+        if not SANITIZED:
+            assert kept.memory("VmRSS") - paged.memory("VmRSS") > 0.8 * WIDE_LAYERS * WIDE_LAYER_BYTES
+    assert list(paging_folder.iterdir()) == []
+    paged.do("save", tmp_path / "late.json")
+    assert tensor_bytes(tmp_path / "late.safetensors") == tensor_bytes(tmp_path / "early.safetensors")
+    paged.do("free")
+    paged.do("load", path)
+    paged.do("session")
+    assert files_mapped(paged, paging_folder) == 0
+    assert paged.checksum(1, 1) == kept.checksum(1, 1)
+
+
+@pytest.mark.parametrize("obstacle", ["no folder", "a limit on files"])
+def test_weights_that_cannot_leave_memory_stay(start, wide_model, paging_folder, obstacle):
+    kept, hindered = start(wide_model, paging="off"), start(wide_model)
+    if obstacle == "no folder":
+        paging_folder.rmdir()
+    else:
+        resource.prlimit(hindered.process.pid, resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
+    assert hindered.checksum(1, 1) == kept.checksum(1, 1)
+    assert files_mapped(hindered, paging_folder) == 0
+
+
+@reads_memory
+def test_loading_an_onnx_file_takes_its_size_once(program, wide_model):
+    engine = Engine(program)
+    engine.do("set", "threads", 1)
+    before = engine.memory("VmRSS")
+    engine.do("load", wide_model)
+    assert engine.memory("VmHWM") - before < 1.3 * wide_model.stat().st_size
+    engine.process.communicate()
 
 
 @pytest.fixture(scope="module")

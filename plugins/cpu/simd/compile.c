@@ -188,6 +188,7 @@ static void plan_graph(builder *b) {
         if (plan && !b->values[i].is_skipped && !plan_if_quantised(b, b->graph->nodes[i])) {
             plan(b, b->graph->nodes[i]);
         }
+        weights_note_packed(b->device, b->graph->nodes[i]);
     }
     for (size_t i = 0; i < b->graph->output_count && !b->failed; i++) {
         deliver_output(b, b->graph->outputs[i]);

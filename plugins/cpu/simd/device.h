@@ -4,6 +4,7 @@
 
 #include <miai/backend.h>
 
+#include "common/slabs.h"
 #include "common/weight_cache.h"
 #include "cpu/simd/compressed/compressed.h"
 #include "cpu/simd/direct/direct.h"
@@ -23,6 +24,8 @@ typedef struct cpu_device {
     const int16_kernels *int16;   /* NULL if every GEMM is in f32 */
     const paired_kernels *paired; /* NULL if no GEMM is paired */
     weight_cache weights;
+    slab_heap weight_memory;
+    uint64_t last_packed; /* the content_id of the newest packed weights, until weights_note_packed has seen it */
 } cpu_device;
 
 /* Everything that determines the packed bytes. */
@@ -37,6 +40,7 @@ typedef struct weights_key {
 typedef struct packed_weights {
     cache_entry entry;
     float *data;
+    slab_piece memory;
     bool are_finite; /* false until a sparse GEMM has checked */
     bool are_paired;
     float *paired_terms; /* NULL until a GEMM that may be paired has measured the weights */
@@ -47,5 +51,8 @@ packed_weights *weights_find(cpu_device *device, weights_key key);
 /* Returns a new reference, or NULL if memory runs out. If `entry.references` is 1, the caller must fill `data`. */
 packed_weights *weights_acquire(cpu_device *device, weights_key key, size_t float_count);
 void weights_release(cpu_device *device, packed_weights *weights); /* accepts NULL */
+
+/* Call this once a node is planned. If that has packed one of its constants, the host learns of it. */
+void weights_note_packed(cpu_device *device, const miai_node *planned);
 
 #endif
