@@ -35,7 +35,7 @@ def serve(load: Callable[[], Loaded], pipe: Connection) -> None:
     try:
         loaded = load()
         samples = time_runs(loaded, 0)
-        pipe.send(loaded.details)
+        pipe.send((loaded.details, loaded.input_names))
         while True:
             seconds = pipe.recv()
             if seconds is None:
@@ -66,7 +66,7 @@ class Contender:
         far_end.close()
         assert process.pid is not None
         self.pid = process.pid
-        self.details = self.receive()
+        self.details, self.input_names = self.receive()
 
     def receive(self) -> Any:
         try:

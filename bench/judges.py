@@ -19,13 +19,20 @@ SCORE_SCALE, SCORE_AND_LEAD = 20, [0, 2]  # of KataGo's output `score_value`
 
 
 def largest_error(outputs: Tensors, expected: Tensors) -> float | None:
-    """The worst output's error as a share of its largest magnitude; None if one is absent, misshapen or not finite."""
+    """The worst output's error as a share of its largest magnitude; None if one is absent or misshapen.
+
+    NaN and infinity must be where they are expected, and nowhere else.
+    """
     errors = []
     for name, wanted in expected.items():
         if name not in outputs or outputs[name].size != wanted.size:
             return None
-        exact = wanted.ravel().astype(np.float64)
-        errors.append(float(np.abs(outputs[name].ravel() - exact).max() / max(np.abs(exact).max(), SMALLEST_MAGNITUDE)))
+        found, exact = outputs[name].ravel().astype(np.float64), wanted.ravel().astype(np.float64)
+        finite = np.isfinite(exact)
+        if not np.array_equal(found[~finite], exact[~finite], equal_nan=True):
+            return None
+        magnitude = np.abs(exact[finite]).max(initial=SMALLEST_MAGNITUDE)
+        errors.append(float(np.abs(found[finite] - exact[finite]).max(initial=0) / magnitude))
     return max(errors) if all(map(math.isfinite, errors)) else None
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from cold_start import measure_starts
 from common import has_bf16
 from contenders import Contender, take_turns
 from judges import judge_case, judge_network
@@ -97,8 +98,9 @@ def measure_case(case: Path, setup: Setup, cleanup: ExitStack) -> Record:
     roles, order = own | peers, list(peers)
     order.insert(1, *own)  # miai's turn lies between the peers', next to both
     take_turns(order, setup.rounds, setup.seconds)
+    measure_starts(order, model, job)
     records = [{"role": roles[each], **each.record(), **judge_case(each.ask(None), case)} for each in order]
-    return {"contenders": records, "skipped": skipped}
+    return {"file_bytes": model.stat().st_size, "contenders": records, "skipped": skipped}
 
 
 def network_files(name: str, folder: Path) -> tuple[Path, list[Path]]:

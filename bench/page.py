@@ -3,7 +3,7 @@
 import re
 import textwrap
 from collections.abc import Callable, Iterable, Iterator
-from statistics import median
+from statistics import geometric_mean, median
 
 from results import (
     BF16_PEER,
@@ -20,6 +20,8 @@ from results import (
     mean_with_range,
     ranked,
     seconds,
+    start_cost,
+    start_shares,
     title,
     with_range,
 )
@@ -28,6 +30,10 @@ from runtimes import MIAI, OPENVINO, ORT
 START, END = "<!-- bench/performance.py writes: {} -->", "<!-- to here -->"
 EXTREMES = 3  # the best and the worst cases that the summary names
 COLUMNS = 120
+RUNTIMES = (MIAI, ORT, OPENVINO)
+MIB = 2**20
+LARGE_FILE_MIB = 8  # from here on, the model outweighs what a runtime needs for any model
+START_UNITS = {"seconds": 1e-3, "peak_bytes": MIB}
 
 
 def paragraph(text: str) -> str:
@@ -73,6 +79,20 @@ def case_summary(cases: list[Record]) -> Iterator[str]:
         yield paragraph(f"Over the faster peer, the best ratios are {best}. The worst are {worst}.")
 
 
+def start_summary(cases: list[Record]) -> Iterator[str]:
+    def cell(rows: list[Record], peer: str, measure: str) -> str:
+        shares = start_shares(rows, MIAI, peer, measure)
+        above = sum(share > 1 for share in shares)
+        return f"{geometric_mean(shares):.2f}; above 1 on {above} of {len(shares)}" if shares else "none"
+
+    large = [row for row in cases if row.get("file_bytes", 0) >= LARGE_FILE_MIB * MIB]
+    groups = [(ORT, cases, ORT), (f"{ORT}, on files of {LARGE_FILE_MIB} MiB or more", large, ORT)]
+    groups.append((OPENVINO, cases, OPENVINO))
+    yield "**Loading those models.** These are geometric means of miai's cost over a peer's, so less is better."
+    rows = [[name, *(cell(group, peer, measure) for measure in START_UNITS)] for name, group, peer in groups]
+    yield table(["peer", "time to the first result", "peak memory"], rows)
+
+
 def network_summary(networks: list[Record]) -> Iterator[str]:
     spans = {
         "the faster float32 peer at `full`": ranked(networks),
@@ -90,6 +110,7 @@ def network_summary(networks: list[Record]) -> Iterator[str]:
 def summary(result: Record) -> Iterator[str]:
     if result["cases"]:
         yield from case_summary(result["cases"])
+        yield from start_summary(result["cases"])
     if result["networks"]:
         yield from network_summary(result["networks"])
     yield "A name with \\* is a network with random weights."
@@ -110,9 +131,13 @@ def faults(rows: list[Record]) -> Iterator[str]:
         yield "\n".join(dict.fromkeys(lines))
 
 
+def three_digits(number: float) -> str:
+    return f"{float(f'{number:.3g}'):g}"
+
+
 def case_row(row: Record) -> list[str]:
     (miai,) = in_role(row, FULL)
-    time = f"{float(f'{1e3 * median(seconds(miai)):.3g}'):g}" if miai["passed"] else "**wrong**"
+    time = three_digits(1e3 * median(seconds(miai))) if miai["passed"] else "**wrong**"
     return [name_of(row), time, *(ratio_cell(match(row, runtime=peer)) for peer in (ORT, OPENVINO))]
 
 
@@ -123,6 +148,18 @@ def cases(result: Record) -> Iterator[str]:
     yield from faults(loaded)
     if refused := [row["name"] for row in result["cases"] if "refused" in row]:
         yield paragraph(f"miai refuses {', '.join(refused)}. These count in no mean.")
+
+
+def start_row(row: Record) -> list[str]:
+    costs = [(start_cost(row, each, measure), unit) for measure, unit in START_UNITS.items() for each in RUNTIMES]
+    cells = [three_digits(cost / unit) if cost else "none" for cost, unit in costs]
+    return [name_of(row), f"{row['file_bytes'] / MIB:.1f}", *cells]
+
+
+def loading(result: Record) -> Iterator[str]:
+    rows = [row for row in result["cases"] if start_cost(row, MIAI, "seconds")]
+    headings = ["model", "file, MiB", *(f"{runtime}, {unit}" for unit in ("ms", "MiB") for runtime in RUNTIMES)]
+    yield table(headings, map(start_row, sorted(rows, key=lambda row: -row["file_bytes"])))
 
 
 def network_row(row: Record, has_bf16: bool) -> list[str]:
@@ -156,17 +193,45 @@ def setup(result: Record) -> Iterator[str]:
     )
 
 
-PARTS: dict[str, Callable[[Record], Iterator[str]]] = {
+def headline(result: Record) -> Iterator[str]:
+    """The README's figures."""
+    faster, sentences = ranked(result["cases"]), []
+    if faster:
+        best, worst = faster[0], faster[-1]
+        sentences.append(
+            f"Over {len(faster)} ONNX models, miai's speed is **{geometric_mean(each.ratio for each in faster):.2f}** "
+            f"times the faster peer's, by geometric mean. The best case is {best.ratio:.2f}, on {title(best.row)}. "
+            f"miai is behind on {sum(each.ratio < 1 for each in faster)}, and the worst case is {worst.ratio:.2f}, on "
+            f"{title(worst.row)}."
+        )
+    if trained := [each.ratio for each in faster if not each.row["random_weights"]]:
+        sentences.append(f"The {len(trained)} with trained weights alone give {geometric_mean(trained):.2f}.")
+    if own_files := ranked(result["networks"]):
+        span = f"from {own_files[-1].ratio:.2f} to {own_files[0].ratio:.2f}"
+        sentences.append(f"On KataGo's networks, from their own files, the ratio is {span}.")
+    time, memory = (start_shares(result["cases"], MIAI, ORT, measure) for measure in START_UNITS)
+    if time and memory:
+        sentences.append(
+            f"By geometric mean, the first result takes {geometric_mean(time):.0%} of {ORT}'s time, and "
+            f"{geometric_mean(memory):.0%} of its peak memory."
+        )
+    yield paragraph(" ".join(sentences))
+
+
+Parts = dict[str, Callable[[Record], Iterator[str]]]
+README_PARTS: Parts = {"headline": headline}
+PARTS: Parts = {
     "summary": summary,
     "cases": cases,
+    "loading": loading,
     "networks": networks,
     "setup": setup,
 }
 
 
-def fill_page(page: str, result: Record) -> str:
+def fill_page(page: str, result: Record, parts: Parts) -> str:
     """The page with the text between each pair of marks replaced."""
-    for name, write in PARTS.items():
+    for name, write in parts.items():
         start = START.format(name)
         old = re.search(f"{re.escape(start)}((?!<!--).)*{re.escape(END)}", page, re.DOTALL)
         if not old:

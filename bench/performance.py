@@ -21,6 +21,7 @@ from measure import Setup, measure_case, measure_network, network_files
 from results import Record, miai_passed
 from runtimes import ROOT
 
+OWN_PAGE = ROOT / "docs/performance.md"
 NETWORKS = [("b18c384nbt", 8), ("b18c384nbt", 1), ("g170-b6c96", 8), ("b10c384h6nbttflrs", 8)]  # with the batch size
 RANDOM_WEIGHTS = ["katago-*", "lc0-*", "b18c384nbt", "b10c384h6nbttflrs"]
 
@@ -104,8 +105,12 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--seconds", type=float, default=0.15, help="length of a turn; default: 0.15")
     parser.add_argument("--build", type=Path, default=ROOT / "build", help="miai's build folder")
     page_help = "the page to fill; the chart and the result lie beside it, as .svg and .json"
-    parser.add_argument("--page", type=Path, default=ROOT / "docs/performance.md", help=page_help)
-    return parser.parse_args()
+    parser.add_argument("--page", type=Path, default=OWN_PAGE, help=page_help)
+    parser.add_argument("--readme", type=Path, help="a file that gets the headline; default: miai's, with miai's page")
+    options = parser.parse_args()
+    if options.page.resolve() == OWN_PAGE:
+        options.readme = options.readme or ROOT / "README.md"
+    return options
 
 
 def main() -> NoReturn:
@@ -117,7 +122,9 @@ def main() -> NoReturn:
         if options.cases or options.katago:
             measure(result_path, options)
         result = json.loads(result_path.read_text())
-        write_whole(options.page, page.fill_page(text, result))
+        write_whole(options.page, page.fill_page(text, result, page.PARTS))
+        if options.readme:
+            write_whole(options.readme, page.fill_page(options.readme.read_text(), result, page.README_PARTS))
         write_whole(options.page.with_suffix(".svg"), chart(result))
     except (OSError, RuntimeError, ValueError) as error:
         print(f"performance.py: {error}", file=sys.stderr)

@@ -72,6 +72,20 @@ def mean_with_range(matches: list[Match]) -> str:
     return f"{geometric_mean(each.ratio for each in matches):.2f} ({min(by_round):.2f} to {max(by_round):.2f})"
 
 
+def start_cost(row: Record, runtime: str, measure: str) -> float | None:
+    """The median `seconds` or `peak_bytes` of a runtime's cold starts. None unless it had right outputs."""
+    starts = [
+        start for each in row["contenders"] if each["runtime"] == runtime and each["passed"] for start in each["starts"]
+    ]
+    return float(median(start[measure] for start in starts)) if starts else None
+
+
+def start_shares(rows: list[Record], own: str, peer: str, measure: str) -> list[float]:
+    """One runtime's cost over another's, for each row that has both."""
+    pairs = [(start_cost(row, own, measure), start_cost(row, peer, measure)) for row in rows]
+    return [ours / theirs for ours, theirs in pairs if ours and theirs]
+
+
 def all_rows(result: Record) -> list[Record]:
     return [*result["cases"], *result["networks"]]
 

@@ -7,7 +7,7 @@ import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,6 +26,10 @@ ROOT = Path(__file__).resolve().parents[1]
 MIAI, ORT, OPENVINO = "miai", "ONNX Runtime", "OpenVINO"
 PEAK_PROBE_STEPS = 5_000_000  # some tens of milliseconds, so that waking the threads does not count
 SCALE_FACTORS = 2**16  # this many float32 values below 1 span 0.4%
+HALF_SCALE_FACTORS = 16  # float16 has few values near 1: these span 1.6%
+
+# The peers read these as they are imported.
+os.environ.update(ORT_DISABLE_TELEMETRY="1", OPENVINO_TELEMETRY_OPTOUT="1")
 
 
 class RefusedError(RuntimeError):
@@ -35,6 +39,12 @@ class RefusedError(RuntimeError):
 def file_name(tensor: str) -> str:
     """The name of a tensor's file, in a folder of inputs or expected outputs."""
     return re.sub(r"[^A-Za-z0-9._-]", "_", tensor) + ".npy"
+
+
+def scaled(floats: NDArray[Any], step: int) -> NDArray[Any]:
+    """The array times a factor just below 1. Consecutive steps give other values, also in float16."""
+    unit, count = (2**-10, HALF_SCALE_FACTORS) if floats.dtype == np.float16 else (2**-24, SCALE_FACTORS)
+    return np.asarray(floats * floats.dtype.type(1 - (step % count + 1) * unit))
 
 
 @dataclass(frozen=True)
@@ -48,20 +58,29 @@ class Job:
     settings: list[str]
     vary_floats: bool = False
 
+    def has_input(self, name: str) -> bool:
+        return (self.input_dir / file_name(name)).exists()
+
     def read_input(self, name: str) -> NDArray[Any]:
-        """The file's first rows, and columns if a length is given, repeated if it has too few. Floats become f32."""
-        array = np.load(self.input_dir / file_name(name))
+        """The file as it is. With a batch size: its first rows and columns, repeated if too few, and floats as f32."""
+        array: NDArray[Any] = np.load(self.input_dir / file_name(name))
+        if self.batch is None:
+            return array
         for axis, size in enumerate((self.batch, self.length)[: array.ndim]):
             if size is not None:
                 array = array.take(np.arange(size), axis, mode="wrap")
         return np.asarray(array, np.float32 if array.dtype.kind == "f" else array.dtype.name, order="C")
 
+    def read_inputs(self, session: Any) -> Tensors:
+        """What a session of miai or ONNX Runtime requires, and each input with a default that has a file."""
+        optional = [port for port in session.get_overridable_initializers() if self.has_input(port.name)]
+        return {port.name: self.read_input(port.name) for port in [*session.get_inputs(), *optional]}
+
     def feeds(self, inputs: Tensors) -> Iterator[Tensors]:
         """The inputs of each timed call. Scaling the floats keeps a runtime from reusing an earlier call's results."""
         floats = [name for name, array in inputs.items() if self.vary_floats and array.dtype.kind == "f"]
-        for step in itertools.cycle(range(1, SCALE_FACTORS + 1)):
-            factor = np.float32(1 - step * 2**-24)
-            yield inputs | {name: np.asarray(inputs[name] * factor) for name in floats}
+        for step in itertools.count():
+            yield inputs | {name: scaled(inputs[name], step) for name in floats}
 
 
 @dataclass(frozen=True)
@@ -70,52 +89,67 @@ class Loaded:
     feeds: Iterator[Tensors]
     outputs: Callable[[], Tensors]  # runs once more, on the unscaled inputs
     details: dict[str, Any]
+    input_names: Sequence[str] = ()
 
 
-def load_onnxruntime(model: Path, job: Job) -> Loaded:
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+def open_onnxruntime(model: Path, job: Job, fixed_sizes: dict[str, int]) -> Any:
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3  # errors only
     options.intra_op_num_threads, options.inter_op_num_threads = job.threads, 1
-    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-    inputs = {port.name: job.read_input(port.name) for port in session.get_inputs()}
+    for symbol, size in fixed_sizes.items():
+        options.add_free_dimension_override_by_name(symbol, size)
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def load_onnxruntime(model: Path, job: Job) -> Loaded:
+    import onnxruntime
+
+    session = open_onnxruntime(model, job, {})
+    inputs = job.read_inputs(session)
     # Fixed sizes let ONNX Runtime fold shape arithmetic. Their names come from the first load, so it loads twice.
-    sizes = {pair for port in session.get_inputs() for pair in zip(port.shape, inputs[port.name].shape, strict=True)}
+    # An input without a rank has no names.
+    sizes = {pair for port in session.get_inputs() for pair in zip(port.shape, inputs[port.name].shape, strict=False)}
     symbols = [symbol for symbol, _ in sizes]
-    for symbol, size in sizes:
-        if isinstance(symbol, str) and symbols.count(symbol) == 1:  # some exporters name every open size "?"
-            options.add_free_dimension_override_by_name(symbol, size)
-    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    # Some exporters name every open size "?".
+    fixed = {symbol: size for symbol, size in sizes if isinstance(symbol, str) and symbols.count(symbol) == 1}
+    session = open_onnxruntime(model, job, fixed) if fixed else session
     names = [port.name for port in session.get_outputs()]
     return Loaded(
         lambda feed: session.run(names, feed),
         job.feeds(inputs),
         lambda: dict(zip(names, session.run(names, inputs), strict=True)),
         {"version": onnxruntime.__version__, "arithmetic": "f32"},
+        list(inputs),
     )
 
 
-def load_openvino(model: Path, job: Job, fixed_shapes: bool) -> Loaded:
-    os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
+def compile_openvino(model: Path, job: Job, fixed_shapes: bool) -> tuple[Any, list[str]]:
+    """The compiled model, and the names of its inputs."""
     import openvino
 
     core = openvino.Core()
     network = core.read_model(model)
     # A port also carries the names of the tensors that were merged into it. The input's own name has a file.
-    names = [max(port.names, key=lambda name: (job.input_dir / file_name(name)).exists()) for port in network.inputs]
-    inputs = {name: job.read_input(name) for name in names}
+    names = [max(port.names, key=job.has_input) for port in network.inputs]
     if fixed_shapes:
-        network.reshape({name: list(array.shape) for name, array in inputs.items()})
+        network.reshape({name: list(job.read_input(name).shape) for name in names})
     properties = {
         "PERFORMANCE_HINT": "LATENCY",
         "INFERENCE_NUM_THREADS": job.threads,
         "ENABLE_HYPER_THREADING": True,  # or OpenVINO may start fewer threads than were asked for
         "INFERENCE_PRECISION_HINT": "bf16" if job.precision == "half" and has_bf16() else "f32",
     }
-    compiled = core.compile_model(network, "CPU", properties)
+    return core.compile_model(network, "CPU", properties), names
+
+
+def load_openvino(model: Path, job: Job, fixed_shapes: bool) -> Loaded:
+    import openvino
+
+    compiled, names = compile_openvino(model, job, fixed_shapes)
+    inputs = {name: job.read_input(name) for name in names}
     request = compiled.create_infer_request()
     return Loaded(
         lambda feed: request.infer(feed, share_inputs=True, share_outputs=True),
@@ -125,7 +159,9 @@ def load_openvino(model: Path, job: Job, fixed_shapes: bool) -> Loaded:
             "version": openvino.__version__,
             "arithmetic": compiled.get_property("INFERENCE_PRECISION_HINT").get_type_name(),
             "threads": compiled.get_property("INFERENCE_NUM_THREADS"),
+            "fixed_shapes": fixed_shapes,
         },
+        names,
     )
 
 
@@ -150,7 +186,7 @@ def load_miai(path: Path, job: Job) -> Loaded:
 
     try:
         session = open_miai(path, job)
-        inputs = {each.name: job.read_input(each.name) for each in session.get_inputs()}
+        inputs = job.read_inputs(session)
         info = session.info(inputs)
     except (miai.ModelError, miai.UnsupportedError, miai.LimitError) as error:
         raise RefusedError(" ".join(str(error).replace(str(path), path.name).split())) from error
@@ -161,7 +197,7 @@ def load_miai(path: Path, job: Job) -> Loaded:
         "flops": info["plan"]["flops"],
         "tuned_node_count": sum(share["tuned_node_count"] for share in info["plan"]["placement"]),
     }
-    return Loaded(session.run, job.feeds(inputs), lambda: session.run(inputs), details)
+    return Loaded(session.run, job.feeds(inputs), lambda: session.run(inputs), details, list(inputs))
 
 
 def load_peak_probe(threads: int) -> Loaded:

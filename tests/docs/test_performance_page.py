@@ -6,15 +6,18 @@ import importlib
 import itertools
 import json
 import math
+import mmap
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 from support import SOURCE
 
-PARTS = ("summary", "cases", "networks", "setup")
+PARTS = ("summary", "cases", "loading", "networks", "setup")
 PAGE = "".join(f"prose\n<!-- bench/performance.py writes: {part} -->\nstale\n<!-- to here -->\n" for part in PARTS)
 ORT, OPENVINO = "ONNX Runtime", "OpenVINO"
 
@@ -25,16 +28,25 @@ def contender(role, runtime, seconds, passed=True, **rest):
     return dict(role=role, runtime=runtime, seconds_by_round=rounds, passed=passed, **rest)
 
 
-def case(name, miai, ort, openvino, random_weights=False):
-    everyone = [contender("full", "miai", miai), contender("peer", ORT, ort), contender("peer", OPENVINO, openvino)]
-    return {"name": name, "random_weights": random_weights, "contenders": everyone}
+def starts(seconds, mib):
+    """The median lies between a slow, small start and a quick, large one."""
+    return [{"seconds": each, "peak_bytes": size << 20} for each, size in [(99, 1), (seconds, mib), (1e-6, 9999)]]
+
+
+def case(name, miai, ort, openvino, own_start, file_mib, random_weights=False):
+    everyone = [
+        contender("full", "miai", miai, starts=starts(*own_start)),
+        contender("peer", ORT, ort, starts=starts(0.2, 100)),
+        contender("peer", OPENVINO, openvino, starts=starts(0.8, 200)),
+    ]
+    return {"name": name, "random_weights": random_weights, "file_bytes": file_mib << 20, "contenders": everyone}
 
 
 @pytest.fixture
 def result():
     cases = [
-        case("slow", [4, 4, 4], [2, 2, 2], [1, 1, 1]),
-        case("a<b", [1, 1, 1], [4, 2, 8], [9, 9, 9], random_weights=True),
+        case("slow", [4, 4, 4], [2, 2, 2], [1, 1, 1], (0.4, 50), 8),
+        case("a<b", [1, 1, 1], [4, 2, 8], [9, 9, 9], (0.025, 32), 1, random_weights=True),
         {"name": "odd", "random_weights": False, "refused": "unknown op", "contenders": []},
     ]
     everyone = [
@@ -77,6 +89,28 @@ def test_the_tables(tmp_path, result):
     assert f"| net at batch 8 | 32.0 | 50% | OpenVINO | {ratios} |" in page
     assert "- net at batch 8: the outputs of OpenVINO in bf16 were outside the limits." in page
     assert redraw(tmp_path, result, text=page) == page
+
+
+def test_load_time_and_memory(tmp_path, result):
+    page = redraw(tmp_path, result)
+    assert (
+        "| slow | 8.0 | 400 | 200 | 800 | 50 | 100 | 200 |\n| a<b \\* | 1.0 | 25 | 200 | 800 | 32 | 100 | 200 |" in page
+    )
+    assert "| ONNX Runtime | 0.50; above 1 on 1 of 2 | 0.40; above 1 on 0 of 2 |" in page
+    assert "on files of 8 MiB or more | 2.00; above 1 on 1 of 1 | 0.50; above 1 on 0 of 1 |" in page
+    result["cases"][0]["contenders"][1]["passed"] = False
+    page = redraw(tmp_path, result)
+    assert "| slow | 8.0 | 400 | none | 800 | 50 | none | 200 |" in page and "or more | none | none |" in page
+
+
+def test_the_headline_has_the_mean_beside_the_best_case(tmp_path, result):
+    readme = tmp_path / "README.md"
+    readme.write_text("<!-- bench/performance.py writes: headline --><!-- to here -->")
+    redraw(tmp_path, result, "--readme", readme)
+    text = " ".join(readme.read_text().split())
+    assert "is **1.00** times the faster peer's, by geometric mean. The best case is 4.00, on a<b." in text
+    assert "behind on 1, and the worst case is 0.25, on slow. The 1 with trained weights alone give 0.25." in text
+    assert "takes 50% of ONNX Runtime's time, and 40% of its peak memory" in text
 
 
 def test_no_ratio_over_bf16_without_such_a_peer(tmp_path, result):
@@ -126,7 +160,9 @@ def test_the_committed_page_shows_the_committed_result(tmp_path):
     page = SOURCE / "docs/performance.md"
     text, measured = page.read_text(), json.loads(page.with_suffix(".json").read_text())
     # The status is 1 because of kokoro, whose limit no runtime meets. No other row may be wrong.
-    assert redraw(tmp_path, measured, status=1, text=text) == text
+    readme = Path(shutil.copyfile(SOURCE / "README.md", tmp_path / "README.md"))
+    assert redraw(tmp_path, measured, "--readme", readme, status=1, text=text) == text
+    assert readme.read_text() == (SOURCE / "README.md").read_text()
     rows = measured["cases"] + measured["networks"]
     wrong = [
         row["name"] for row in rows for each in row["contenders"] if each["runtime"] == "miai" and not each["passed"]
@@ -147,6 +183,33 @@ def test_every_timed_call_gets_other_floats_and_the_same_integers(bench, tmp_pat
     feeds = list(itertools.islice(job.feeds({"x": np.float32([1, 0]), "ids": np.int64([7])}), 1000))
     assert len({1.0, *(float(feed["x"][0]) for feed in feeds)}) == 1001
     assert all(feed["x"].dtype == np.float32 and feed["x"][0] > 0.999 and feed["ids"][0] == 7 for feed in feeds)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_a_case_keeps_the_type_of_its_inputs_and_no_call_repeats_the_last(bench, tmp_path, dtype):
+    np.save(tmp_path / "x.npy", np.array(3, dtype))
+    job = bench("runtimes").Job(tmp_path, None, None, 1, "full", tmp_path, [], vary_floats=True)
+    given = [feed["x"] for feed in itertools.islice(job.feeds({"x": job.read_input("x")}), 100)]
+    assert all(each.dtype == dtype and each.shape == () and 2.9 < each < 3 for each in given)
+    assert all(earlier != later for earlier, later in itertools.pairwise(given))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_start_counts_its_own_peak_and_no_earlier_one(bench):
+    def touch(mib):
+        with mmap.mmap(-1, mib << 20) as memory:
+            memory[::4096] = bytes(mib << 8)
+
+    touch(64)
+    assert bench("cold_start").cost_of(lambda: touch(16))["peak_bytes"] == pytest.approx(16 << 20, rel=0.25)
+
+
+@pytest.mark.parametrize(
+    ("found", "wanted", "error"),
+    [([], [], 0), ([math.nan, -math.inf, 3], [math.nan, -math.inf, 2], 0.5), ([1, 2], [math.inf, 2], None)],
+)
+def test_outputs_that_are_empty_or_not_finite(bench, found, wanted, error):
+    assert bench("judges").largest_error({"y": np.float32(found)}, {"y": np.float32(wanted)}) == error
 
 
 def test_a_contender_is_timed_in_turns_and_gives_its_outputs_more_than_once(bench):
