@@ -25,8 +25,8 @@ Tensors = dict[str, NDArray[Any]]
 ROOT = Path(__file__).resolve().parents[1]
 MIAI, ORT, OPENVINO = "miai", "ONNX Runtime", "OpenVINO"
 PEAK_PROBE_STEPS = 5_000_000  # some tens of milliseconds, so that waking the threads does not count
-SCALE_FACTORS = 2**16  # this many float32 values below 1 span 0.4%
-HALF_SCALE_FACTORS = 16  # float16 has few values near 1: these span 1.6%
+SCALE_FACTORS = 2**15  # this many steps of float32's epsilon span 0.4%
+HALF_SCALE_FACTORS = 16  # and this many of float16's span 1.6%
 
 # The peers read these as they are imported.
 os.environ.update(ORT_DISABLE_TELEMETRY="1", OPENVINO_TELEMETRY_OPTOUT="1")
@@ -43,7 +43,7 @@ def file_name(tensor: str) -> str:
 
 def scaled(floats: NDArray[Any], step: int) -> NDArray[Any]:
     """The array times a factor just below 1. Consecutive steps give other values, also in float16."""
-    unit, count = (2**-10, HALF_SCALE_FACTORS) if floats.dtype == np.float16 else (2**-24, SCALE_FACTORS)
+    unit, count = (2**-10, HALF_SCALE_FACTORS) if floats.dtype == np.float16 else (2**-23, SCALE_FACTORS)
     return np.asarray(floats * floats.dtype.type(1 - (step % count + 1) * unit))
 
 
