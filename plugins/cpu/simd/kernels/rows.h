@@ -133,11 +133,27 @@ INLINE void transpose_square(strided_rows from, size_t rows, size_t columns, flo
     }
 }
 
+/* Constant sizes spare a whole square the tests of each row. */
+static __attribute__((noinline)) void transpose_whole_square(strided_rows from, float *to, size_t to_stride) {
+    transpose_square(from, LANES, LANES, to, to_stride);
+}
+
+static __attribute__((noinline)) void transpose_cut_square(strided_rows from, size_t rows, size_t columns, float *to,
+                                                           size_t to_stride) {
+    transpose_square(from, rows, columns, to, to_stride);
+}
+
 static void transpose(strided_rows from, size_t rows, size_t columns, float *to, size_t to_stride) {
     for (size_t row = 0; row < rows; row += LANES) {
         for (size_t column = 0; column < columns; column += LANES) {
-            transpose_square((strided_rows){row_of(from, row) + column, from.stride}, smaller(LANES, rows - row),
-                             smaller(LANES, columns - column), to + column * to_stride + row, to_stride);
+            strided_rows square = {row_of(from, row) + column, from.stride};
+            float *corner = to + column * to_stride + row;
+            if (row + LANES <= rows && column + LANES <= columns) {
+                transpose_whole_square(square, corner, to_stride);
+            } else {
+                transpose_cut_square(square, smaller(LANES, rows - row), smaller(LANES, columns - column), corner,
+                                     to_stride);
+            }
         }
     }
 }
