@@ -1,4 +1,4 @@
-"""The int16 GEMMs of backend `cpu`, against NumPy in float64, at every ISA that this processor has."""
+"""The int16 GEMMs and attention of backend `cpu`, against NumPy in float64, at every ISA that this processor has."""
 
 import itertools
 import json
@@ -6,16 +6,22 @@ import math
 
 import numpy as np
 import pytest
-from support import miai_json, node, run_model, write_inputs, write_manifest
+from support import ARM, miai_json, node, run_model, write_inputs, write_manifest
 
-ISAS = ["avx512vnni", "avx512", "avxvnni", "avx2"]
+ISAS = ["neondot"] if ARM else ["avx512vnni+pairing", "avx512vnni", "avx512", "avxvnni", "avx2"]
+WITHOUT_ATTENTION = ["avx512", "neondot"]
 # A product may be off by this share of the norms of its row and its column. Rounding a row moves each element by up to
 # 1/65400 of the norm, which a column that is flat and has the same signs would add up; random ones stay below.
 STEP = 2**-14
 
 
+def variant_of(isa):
+    return isa.removesuffix("+pairing")
+
+
 def half(isa="auto", threads=2):
-    return ["--backend", "cpu", "--precision", "half", "--set", f"cpu.isa={isa}", "--threads", threads]
+    settings = ["--set", f"cpu.isa={variant_of(isa)}", "--set", f"cpu.pairing={'on' if '+' in isa else 'off'}"]
+    return ["--backend", "cpu", "--precision", "half", *settings, "--threads", threads]
 
 
 class Layers:
@@ -32,6 +38,14 @@ class Layers:
         name = f"y{len(self.outputs)}"
         self.inputs[f"{name}x"], self.weights[f"{name}w"] = np.float32(x), np.float32(w)
         self.nodes.append(node(op, [f"{name}x", f"{name}w"], name, **attrs))
+        self.outputs.append(name)
+        return name
+
+    def attend(self, operands, heads=1, key_heads=1, scale=0.25):
+        name = f"y{len(self.outputs)}"
+        names = [f"{name}in{i}" for i in range(len(operands))]
+        self.inputs.update(zip(names, map(np.float32, operands), strict=True))
+        self.nodes.append(node("Attention", names, name, q_num_heads=heads, kv_num_heads=key_heads, scale=scale))
         self.outputs.append(name)
         return name
 
@@ -73,7 +87,7 @@ def tiny_model(folder):
 @pytest.fixture(scope="module")
 def isas(tmp_path_factory):
     layers = tiny_model(tmp_path_factory.mktemp("isas"))
-    found = [isa for isa in ISAS if layers.info(*half(isa))["session"]["backends"][0]["variant"] == isa]
+    found = [isa for isa in ISAS if layers.info(*half(isa))["session"]["backends"][0]["variant"] == variant_of(isa)]
     if not found:
         pytest.skip("this processor has no 16-bit kernels")
     return found
@@ -210,6 +224,98 @@ def test_infinity_and_nan_spoil_their_own_row_or_column(layers, isa):
     assert not finite[2, :, 6:, 6:].any()
 
 
+def attention(operands, heads=1, key_heads=1, scale=0.25):
+    """The true result, and the largest value of each column, which its error goes by."""
+    q, k, v = (
+        np.float64(np.float32(x)).reshape(*x.shape[:2], count, -1).repeat(heads // count, 2).swapaxes(1, 2)
+        for x, count in zip(operands, [heads, key_heads, key_heads], strict=False)
+    )
+    mask = np.float64(operands[3]) if len(operands) > 3 else np.zeros(1)
+    with np.errstate(invalid="ignore"):
+        scores = np.where(mask <= -1e30, mask, q @ k.swapaxes(2, 3) * scale + mask)
+        weights = np.exp(scores - np.maximum(scores.max(-1, keepdims=True), -1e300))
+        true = weights / np.maximum(weights.sum(-1, keepdims=True), 1) @ v
+    sizes = np.broadcast_to(np.abs(v).max(2, keepdims=True), true.shape)
+    return [x.swapaxes(1, 2).reshape(len(x), x.shape[2], -1) for x in (true, sizes)]
+
+
+def assert_attention_near(results, expected):
+    """Within a float16 ulp of the values."""
+    assert_near(results, {name: (true, sizes * 2**-10 / STEP) for name, (true, sizes) in expected.items()})
+
+
+@pytest.fixture
+def attending_isa(isa):
+    if isa in WITHOUT_ATTENTION:
+        pytest.skip(f"attention is float32 at {isa}")
+    return isa
+
+
+def test_attention_around_vectors_and_blocks(layers, attending_isa):
+    expected = {}
+    for queries, keys, heads, key_heads, size, value_size in [
+        (48, 48, 1, 1, 16, 1),
+        (49, 63, 2, 2, 17, 8),
+        (57, 64, 3, 1, 18, 9),
+        (65, 65, 4, 2, 19, 17),
+        (81, 130, 1, 1, 32, 32),
+        (7, 199, 8, 1, 130, 40),
+        (48, 4200, 1, 1, 16, 16),
+    ]:
+        shapes = [(queries, heads * size), (keys, key_heads * size), (keys, key_heads * value_size)]
+        operands = [layers.normal(2, *shape) for shape in shapes]
+        masks = [
+            np.where(layers.normal(*shape) > 0.5, -np.inf, layers.normal(*shape))
+            for shape in [(2, 1, 1, keys), (1, heads, queries, keys), (2, 1, queries, 1)]
+        ]
+        masks.append(np.where(np.arange(keys) < keys - 3, 0, -1e30).reshape(1, 1, 1, keys))
+        masks.append(np.where(np.arange(keys) < keys - 3, np.finfo(np.float32).min, 0).reshape(1, 1, 1, keys))
+        masks.append(np.full((1, 1, 1, keys), np.finfo(np.float32).min))
+        for mask in [[], *([each] for each in masks[: 1 if keys > 1000 else None])]:
+            given = operands + mask, heads, key_heads, size**-0.5
+            expected[layers.attend(*given)] = attention(*given)
+    assert_attention_near(layers.run(attending_isa, 3), expected)
+
+
+def test_attention_at_any_size_and_with_the_largest_sums(layers, attending_isa):
+    q, k, v = layers.normal(3, 1, 200, 32)
+    flat = np.ones_like(q) * layers.random.choice([-1, 1], 32)
+    spikes = np.eye(32)[np.arange(200) % 32][None]
+    ramp = np.linspace(-9, 9, 200)[:, None]
+    cases = [[q * size, k / size, v] for size in (1e-30, 1e-15, 1e15, 1e30)]
+    cases += [[q, k, v * size] for size in (0, 1e-30, 1e15, 1e35, 10.0 ** np.linspace(-15, 15, 32))]
+    cases += [[flat, flat, flat], [flat, -flat, v], [spikes * 5, spikes * 5, spikes], [q * 0, k, v], [q, k * 0, v]]
+    cases += [[np.abs(q) / 8, k + slope * ramp, v] for slope in (1, -1)]  # each block raises the top score, or none
+    expected = {layers.attend(case): attention(case) for case in cases}
+    assert_attention_near(layers.run(attending_isa), expected)
+
+
+def test_hidden_keys_and_other_queries_do_not_disturb_attention(layers, attending_isa):
+    q, k, v = layers.normal(3, 1, 100, 32)
+    causal = np.where(np.tri(100, dtype=bool), 0, -np.inf)[None, None]
+    true, sizes = attention([q, k, v, causal])
+    later = np.arange(100)[:, None] >= 70
+    names = [layers.attend([q, np.where(later, junk, k), v, causal]) for junk in (np.nan, np.inf, 1e10, 1e30)]
+    names += [layers.attend([q, k, np.where(later, junk, v), causal]) for junk in (1e4, 1e10, 1e30)]
+    spoilt = [layers.attend([np.where(later, junk, q), k, v]) for junk in (np.nan, np.inf)]
+    spoilt.append(layers.attend([q, k, v, np.where(later, np.nan, 0)[None, None]]))
+    plain = layers.attend([q, k, v])
+    results = layers.run(attending_isa)
+    earlier = {name: result[:, :70] for name, result in results.items()}
+    assert_attention_near(earlier, dict.fromkeys(names, (true[:, :70], sizes[:, :70])))
+    assert_attention_near(earlier, dict.fromkeys(spoilt, tuple(x[:, :70] for x in attention([q, k, v]))))
+    assert earlier[spoilt[0]].tobytes() == earlier[plain].tobytes()
+    assert np.isnan([results[name][:, 70:] for name in spoilt]).all()
+
+
+def test_attention_has_the_same_bits_in_any_batch_and_on_any_threads(layers, attending_isa):
+    operands = layers.normal(3, 3, 150, 32)
+    whole, part = layers.attend(operands), layers.attend(operands[:, 1:2])
+    one, five = (layers.run(attending_isa, threads) for threads in (1, 5))
+    assert one[whole].tobytes() == five[whole].tobytes()
+    assert one[whole][1].tobytes() == one[part].tobytes() == five[part].tobytes()
+
+
 def three_kinds(folder, samples):
     """Layers of each kind, on some of five samples of very different sizes."""
     folder.mkdir()
@@ -234,13 +340,17 @@ def test_reports_name_the_arithmetic(tmp_path, isas):
         backend = tiny_model(tmp_path).info(*options)["session"]["backends"][0]
         return backend["variant"], backend["arithmetic"]
 
-    assert reported(*half()) == (isas[0], "scaled i16 products, i32 sums")
+    assert reported(*half()) == (variant_of(isas[0]), "scaled i16 products, i32 sums")
     assert reported(*half("portable")) == ("portable", "f32")
-    assert reported("--backend", "cpu", "--set", "cpu.isa=avxvnni") == ("avx2", "f32")
+    if ARM:
+        assert reported(*half("neon")) == ("neon", "f32")
+    else:
+        assert reported("--backend", "cpu", "--set", "cpu.isa=avxvnni") == ("avx2", "f32")
 
 
 def test_small_and_changing_weights_stay_f32(layers):
     layers.add("MatMul", layers.normal(9, 300), layers.normal(300, 3))
     layers.add("MatMul", layers.normal(9, 300), layers.normal(300, 300))
+    layers.attend([layers.normal(1, count, 32) for count in (5, 100, 100)])
     layers.inputs["y1w"] = layers.weights.pop("y1w")
     assert not [name for name in layers.kernels(*half()) if name.endswith("_i16")]

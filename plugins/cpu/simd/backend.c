@@ -74,6 +74,7 @@ static void choose_quantised_kernels(cpu_device *device, const char *cap) {
     if (device->kernels == &kernels_neon) {
         bool has_dot = (!cap || strcmp(cap, "neon") != 0) && has_dot_product();
         device->int8 = has_dot ? &int8_neondot : &int8_neon;
+        device->int16 = has_dot ? &int16_neondot : NULL;
     }
 #endif
     (void)device;
@@ -88,6 +89,9 @@ static void choose_paired_kernels(cpu_device *device, const char *pairing) {
     bool gains = __builtin_cpu_is("amd") && (words[0] >> 8 & 0xf) + (words[0] >> 20 & 0xff) >= 25;
     bool is_wanted = pairing && strcmp(pairing, "auto") != 0 ? strcmp(pairing, "on") == 0 : gains;
     device->paired = is_wanted && device->kernels == &kernels_avx512 ? &paired_avx512 : NULL;
+    if (is_wanted && device->int16 == &int16_avx512vnni) {
+        device->int16 = &int16_avx512paired;
+    }
 #endif
     (void)device;
     (void)pairing;

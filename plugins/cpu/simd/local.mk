@@ -34,9 +34,14 @@ plugins_miai_cpu_la_SOURCES = \
 	plugins/cpu/simd/compressed/digits.h \
 	plugins/cpu/simd/compressed/floats.h \
 	plugins/cpu/simd/compressed/pack.c plugins/cpu/simd/compressed/pack.h \
+	plugins/cpu/simd/int16/attention.h \
+	plugins/cpu/simd/int16/avx512.h \
 	plugins/cpu/simd/int16/format.c plugins/cpu/simd/int16/format.h \
+	plugins/cpu/simd/int16/gemm.h \
 	plugins/cpu/simd/int16/int16.h \
+	plugins/cpu/simd/int16/quads.h \
 	plugins/cpu/simd/int16/quantise.h \
+	plugins/cpu/simd/int16/x86.h \
 	plugins/cpu/simd/int8/gemm.h \
 	plugins/cpu/simd/int8/int8.h \
 	plugins/cpu/simd/int8/int8_portable.c \
@@ -129,6 +134,8 @@ CPU_BUILD_INPUTS = $(plugins_miai_cpu_la_SOURCES) \
 	plugins/cpu/simd/direct/direct_neon.c \
 	plugins/cpu/simd/int16/int16_avx2.c \
 	plugins/cpu/simd/int16/int16_avx512.c \
+	plugins/cpu/simd/int16/int16_avx512paired.c \
+	plugins/cpu/simd/int16/int16_neon.c \
 	plugins/cpu/simd/int8/int8_avx2.c \
 	plugins/cpu/simd/int8/int8_avx512.c \
 	plugins/cpu/simd/int8/int8_neon.c \
@@ -163,7 +170,7 @@ plugins_miai_cpu_la_LIBADD += plugins/cpu/simd/libneondot.la
 noinst_LTLIBRARIES += plugins/cpu/simd/libneondot.la
 plugins_cpu_simd_libneondot_la_CPPFLAGS = $(PLUGIN_CPPFLAGS) -DWITH_DOT
 plugins_cpu_simd_libneondot_la_CFLAGS = $(AM_CFLAGS) -march=armv8.2-a+dotprod
-plugins_cpu_simd_libneondot_la_SOURCES = plugins/cpu/simd/int8/int8_neon.c
+plugins_cpu_simd_libneondot_la_SOURCES = plugins/cpu/simd/int8/int8_neon.c plugins/cpu/simd/int16/int16_neon.c
 endif
 if HOST_X86_64
 plugins_miai_cpu_la_CPPFLAGS += -DCPU_HAS_X86_KERNELS
@@ -201,7 +208,7 @@ plugins_cpu_simd_libavxvnni_la_SOURCES += plugins/cpu/simd/compressed/compressed
 plugins_cpu_simd_libavx512vnni_la_CPPFLAGS = $(PLUGIN_CPPFLAGS) -DWITH_VNNI
 plugins_cpu_simd_libavx512vnni_la_CFLAGS = $(plugins_cpu_simd_libavx512bw_la_CFLAGS) -mavx512vnni
 plugins_cpu_simd_libavx512vnni_la_SOURCES = plugins/cpu/simd/int8/int8_avx512.c \
-	plugins/cpu/simd/int16/int16_avx512.c
+	plugins/cpu/simd/int16/int16_avx512.c plugins/cpu/simd/int16/int16_avx512paired.c
 plugins_cpu_simd_libavx512vnni_la_SOURCES += plugins/cpu/simd/compressed/compressed_avx512.c
 endif
 endif

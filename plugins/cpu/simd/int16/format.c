@@ -3,10 +3,14 @@
 #include <stdlib.h>
 
 #define CHUNK_K 1024
-#define CHUNK_UNIT 32 /* whole vectors of pairs at every ISA, so that all ISAs cut K alike */
+#define CHUNK_UNIT 32 /* whole vectors of quads at every ISA, so that all ISAs cut K alike */
 /* Quantising a row costs as much as multiplying it by several columns, and scaling a sum as several steps of K. */
 #define LEAST_COLUMNS 32
 #define LEAST_K 32
+/* Smaller attention does not repay quantising. */
+#define LEAST_HEAD_SIZE 16
+#define LEAST_QUERIES 48 /* that read the same keys */
+#define LEAST_KEYS 48
 
 static int16_format format_of(const int16_kernels *with, const panels *right, size_t least_weights, size_t chunks) {
     if (right->columns < LEAST_COLUMNS || right->k_size < LEAST_K || right->k_size * right->columns < least_weights) {
@@ -79,5 +83,27 @@ void packing_end(builder *b, const int16_format *format, const panels *shape, si
     if (format->kernels && packed) {
         b->device->host->parallel_for(b->device->host, matrices * shape->count, quantise_one,
                                       &(quantising){format, shape, packed, weights->data});
+    }
+}
+
+int16_head int16_head_for(const builder *b, const miai_node *node, size_t key_size, size_t padded_value_size) {
+    const int16_kernels *with = kernels_for(b, node);
+    size_t keys = (size_t)node->inputs[1]->shape[1];
+    size_t queries = (size_t)(node->shape[1] * node->attrs->q_num_heads / node->attrs->kv_num_heads);
+    if (!with || !with->attention || key_size < LEAST_HEAD_SIZE || queries < LEAST_QUERIES || keys < LEAST_KEYS) {
+        return (int16_head){0};
+    }
+    int16_head head = {with->attention, int16_row_floats(key_size) * b->kernels->query_width,
+                       int16_block_floats(key_size, padded_value_size), 0};
+    head.floats = head.query_floats + divide_up(keys, ATTEND_KEYS) * head.block_floats;
+    return head;
+}
+
+void quantise_head(const int16_head *head, key_block block, size_t keys, float *quantised) {
+    for (size_t key = 0; head->kernels && key < keys; key += ATTEND_KEYS) {
+        block.count = smaller(ATTEND_KEYS, keys - key);
+        head->kernels->quantise_keys(&block, quantised + head->query_floats + key / ATTEND_KEYS * head->block_floats);
+        block.keys += ATTEND_KEYS * block.key_size;
+        block.values += block.count * block.value_size;
     }
 }

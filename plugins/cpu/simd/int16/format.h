@@ -26,7 +26,7 @@ void packing_end(builder *b, const int16_format *format, const panels *shape, si
 
 /* The rows that a stored panel needs for `k_size` elements of K, counted from the start of a chunk. */
 static inline size_t stored_k(const int16_format *format, size_t k_size) {
-    return format->kernels ? divide_up(k_size, 2) + divide_up(k_size, format->chunk_k) : k_size;
+    return format->kernels ? int16_quad_floats(k_size) + INT16_TRAILER * divide_up(k_size, format->chunk_k) : k_size;
 }
 
 static inline size_t stored_floats(const int16_format *format, const panels *shape) {
@@ -49,6 +49,34 @@ static inline void quantise_left(const int16_format *format, gemm_args *work, fl
 
 static inline void gemm_in_format(const int16_format *format, const kernels *full, const gemm_args *work) {
     (format->kernels ? format->kernels->gemm : work->kept ? full->gemm_sparse : full->gemm)(work);
+}
+
+/* ---- Attention ---- */
+
+/* How a task keeps its quantised operands: the current queries, then each block of keys. All zeros for f32. */
+typedef struct int16_head {
+    const int16_attention *kernels;
+    size_t query_floats, block_floats;
+    size_t floats; /* in all */
+} int16_head;
+
+/* The choice does not depend on the batch, so a sample has the same bits in any. */
+int16_head int16_head_for(const builder *b, const miai_node *node, size_t key_size, size_t padded_value_size);
+
+/* `block` points to the first of a head's packed keys and values. */
+void quantise_head(const int16_head *head, key_block block, size_t keys, float *quantised);
+
+static inline void quantise_head_queries(const int16_head *head, const key_block *block, float *quantised) {
+    if (head->kernels) {
+        head->kernels->quantise_queries(block, quantised);
+    }
+}
+
+/* False if the block, which starts at `key`, is left to the f32 kernel. */
+static inline bool attend_in_int16(const int16_head *head, const key_block *block, size_t key, const float *quantised) {
+    return head->kernels &&
+           head->kernels->attend(block, quantised,
+                                 quantised + head->query_floats + key / ATTEND_KEYS * head->block_floats);
 }
 
 #endif

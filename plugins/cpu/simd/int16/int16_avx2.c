@@ -1,4 +1,4 @@
-/* The int16 kernels for AVX2, compiled a second time for AVX-VNNI. quantise.h says what each function must do. */
+/* The int16 kernels for AVX2, compiled a second time for AVX-VNNI. x86.h says what each function must do. */
 #include "cpu/simd/kernels/avx2.h"
 
 #if defined(WITH_VNNI)
@@ -10,6 +10,11 @@
 #endif
 #define LEAST_WEIGHTS 1024
 #define LEAST_WINOGRAD_WEIGHTS 1024
+#define QUANTISES_ATTENTION 1
+
+INLINE vec splat_word(int32_t word) {
+    return (vec)_mm256_set1_epi32(word);
+}
 
 INLINE vec pairs_multiply_add(vec a, vec b, vec sums) {
 #if defined(WITH_VNNI)
@@ -25,16 +30,25 @@ INLINE vec vec_round_to_integers(vec x) {
     return (vec)_mm256_cvtps_epi32(x);
 }
 
-INLINE vec vec_from_integers(vec x) {
-    return _mm256_cvtepi32_ps((__m256i)x);
-}
-
 INLINE vec vec_narrow(vec first, vec second) {
     return (vec)_mm256_permute4x64_epi64(_mm256_packs_epi32((__m256i)first, (__m256i)second), 0xd8);
 }
 
-INLINE __m256 add_upper_eight(const vec *sixteen) {
-    return sixteen[0] + sixteen[1];
+INLINE __m256 eight_of(const vec *sixteen, size_t half) {
+    return sixteen[half];
 }
 
-#include "cpu/simd/int16/quantise.h"
+/* The clamp keeps a NaN, and makes the power 0 for the lowest arguments. */
+INLINE vec split_exponent(vec *x) {
+    const float rounder = 12582912.0F + 127.0F; /* leaves the biased exponent in the sum's lowest bits */
+    vec clamped = vec_max(vec_splat(-127.0F), *x);
+    vec whole = _mm256_floor_ps(clamped);
+    *x = whole + rounder;
+    return clamped - whole;
+}
+
+INLINE vec apply_exponent(vec y, vec x) {
+    return y * (vec)_mm256_slli_epi32((__m256i)x, 23);
+}
+
+#include "cpu/simd/int16/x86.h"

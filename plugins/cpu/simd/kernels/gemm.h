@@ -3,11 +3,6 @@
  */
 #include "cpu/simd/kernels/strip.h"
 
-#ifndef MULTIPLY_ADD /* int16/quantise.h overrides these, to multiply pairs of int16 in the same loops */
-#define MULTIPLY_ADD vec_fma
-#define SCALE_SUMS(...)
-#endif
-
 typedef struct prefetcher {
     uintptr_t next[2];
     size_t step[2];       /* bytes for each step of K */
@@ -32,7 +27,7 @@ INLINE void add_k_step(strip_sums sums, row_cursor *left, size_t k, const float 
     UNROLLED (row, rows) {
         vec factor = vec_splat(((const float *)(left->triples[row / 3] + row % 3 * left->stride))[k]);
         UNROLLED (v, vectors) {
-            sums[row][v] = MULTIPLY_ADD(factor, right[v], sums[row][v]);
+            sums[row][v] = vec_fma(factor, right[v], sums[row][v]);
             KEEP_IN_REGISTER(sums[row][v]);
         }
     }
@@ -150,7 +145,6 @@ INLINE void microkernel(const gemm_args *work, size_t first_row, prefetcher *pre
     } else {
         accumulate(sums, work, first_row, prefetch, rows, vectors);
     }
-    SCALE_SUMS(sums, work, first_row, rows, vectors);
     store_strip(sums, work, first_row, rows, vectors);
 }
 

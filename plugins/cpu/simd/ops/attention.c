@@ -4,6 +4,7 @@
 
 #include "cpu/simd/copy.h"
 #include "cpu/simd/fusion.h"
+#include "cpu/simd/int16/format.h"
 #include "cpu/simd/ops/ops.h"
 
 /* Sums over this many keys stay in float32. Longer sums add up such groups in double. */
@@ -16,6 +17,7 @@ typedef struct attention_plan {
     size_t query_blocks; /* tasks that share a key head */
     float scale;
     int64_t mask_strides[3];
+    int16_head int16; /* its scratch comes first */
 } attention_plan;
 
 /* The first three are in the order of the node's inputs. */
@@ -31,6 +33,7 @@ enum {
 typedef struct head_work {
     size_t sample, head;
     float *keys, *values, *queries;
+    float *quantised;
     key_block block;
     double *carried; /* the maxima, totals and weighted values of earlier groups of keys */
 } head_work;
@@ -42,11 +45,13 @@ static size_t padded_value_size(const attention_plan *plan) {
 static size_t scratch_floats(const attention_plan *plan, size_t width) {
     size_t sizes = plan->key_size + padded_value_size(plan);
     size_t carried = width * (padded_value_size(plan) + 2) * sizeof(double) / sizeof(float);
-    return round_up(plan->keys, ATTEND_KEYS) * sizes + width * (sizes + ATTEND_KEYS + 2) + carried;
+    return plan->int16.floats + round_up(plan->keys, ATTEND_KEYS) * sizes + width * (sizes + ATTEND_KEYS + 2) + carried;
 }
 
 static head_work work_in(const attention_plan *plan, size_t width, float *scratch) {
-    head_work work = {.keys = scratch, .block = {.key_size = plan->key_size, .value_size = padded_value_size(plan)}};
+    head_work work = {.quantised = scratch,
+                      .keys = scratch + plan->int16.floats,
+                      .block = {.key_size = plan->key_size, .value_size = padded_value_size(plan)}};
     work.values = work.keys + round_up(plan->keys, ATTEND_KEYS) * plan->key_size;
     work.block.queries = work.queries = work.values + round_up(plan->keys, ATTEND_KEYS) * work.block.value_size;
     work.block.scores = work.queries + width * plan->key_size;
@@ -100,6 +105,10 @@ static void pack_head(const job *run, const head_work *work) {
         with->copy_rows((strided_rows){NULL, 0}, plan->keys, padded - plan->value_size, work->values + plan->value_size,
                         padded);
     }
+    key_block all = work->block;
+    all.keys = work->keys;
+    all.values = work->values;
+    quantise_head(&plan->int16, all, plan->keys, work->quantised);
 }
 
 /*
@@ -137,7 +146,9 @@ static void attend_to_keys(const job *run, const head_work *work, size_t first_q
         } else if (mask) {
             block.key_mask = mask + offset + key;
         }
-        run->kernels->attend(&block);
+        if (!attend_in_int16(&plan->int16, &block, key, work->quantised)) {
+            run->kernels->attend(&block);
+        }
         size_t done = key + block.count;
         if (plan->keys > FLOAT_KEYS && (done % FLOAT_KEYS == 0 || done == plan->keys)) {
             carry_sums(&block, run->kernels->query_width, done == FLOAT_KEYS, done == plan->keys, work->carried);
@@ -154,6 +165,7 @@ static void attend_queries(const job *run, const head_work *work, size_t first, 
     with->scale_row(work->queries, plan->key_size * width, plan->scale, work->queries);
     key_block block = work->block;
     block.query_count = count;
+    quantise_head_queries(&plan->int16, &block, work->quantised);
     for (size_t i = 0; i < width; i++) {
         block.maxima[i] = -FLT_MAX;
         block.totals[i] = 0;
@@ -230,12 +242,14 @@ void plan_attention(builder *b, const miai_node *node) {
     size_t matrices = (size_t)node->shape[0] * plan.key_heads;
     bool divides = matrices % b->threads == 0 || matrices >= 4 * b->threads;
     plan.query_blocks = divides ? 1 : smaller(b->threads, divide_up(plan.queries, b->kernels->query_width));
+    plan.int16 = int16_head_for(b, node, plan.key_size, padded_value_size(&plan));
     place mask = node->input_count > 3 ? prepare_mask(b, node, &plan) : (place){PLACE_NONE, 0, NULL, 0};
 
     step *made = step_new(b, "attention", run_attention, matrices * plan.query_blocks, &plan, sizeof plan);
     for (size_t i = 0; i < 3; i++) {
         made->inputs[i] = value_packed(b, node->inputs[i], ROW_MAJOR).at;
     }
+    step_name_add(made, plan.int16.kernels ? "_i16" : "");
     made->inputs[3] = mask;
     made->scratch_floats = scratch_floats(&plan, b->kernels->query_width);
     step_emit_node(b, made, node, ROW_MAJOR);
