@@ -30,6 +30,7 @@ core_libcore_la_SOURCES += core/passes/patterns/arithmetic.c core/passes/pattern
 core_libcore_la_SOURCES += core/passes/patterns/attention.c
 core_libcore_la_SOURCES += core/passes/patterns/fuse.c core/passes/patterns/fuse.h
 core_libcore_la_SOURCES += core/passes/patterns/linear.c core/passes/patterns/linear.h
+core_libcore_la_SOURCES += core/passes/patterns/lookup.c core/passes/patterns/lookup.h
 core_libcore_la_SOURCES += core/passes/patterns/matcher.c core/passes/patterns/matcher.h
 core_libcore_la_SOURCES += core/passes/patterns/moves.c core/passes/patterns/moves.h
 core_libcore_la_SOURCES += core/passes/patterns/norm.c

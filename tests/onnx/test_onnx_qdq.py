@@ -261,3 +261,26 @@ def test_any_allocation_may_fail(tmp_path):
     y = m.add("Conv", x, m.weights(32, 1, 1, 1), group=32)
     m.quantise(m.add("Concat", y, x, axis=1), U8(1), 1 / 16)
     starve(*configured("cpu"), f"load={save(tmp_path, m.message())}", "sample=1", "each", *RUN)
+
+
+@each_isa
+def test_a_function_of_one_tensor_of_bytes_is_a_table(tmp_path, isa, threads):
+    m = Model()
+    for count, zero in itertools.product((1, 31, 32, 65, 256, 90001), (U8(100), I8(3))):
+        every = np.resize(m.rng.permutation(256).astype(zero.dtype), count)
+        x = m.add("DequantizeLinear", m.given(every), F32(1 / 16), zero)
+        gate = m.rounded(m.add("Clip", m.add("Add", x, F32(3)), F32(0), F32(6)), U8(0), 1 / 32)
+        m.quantise(m.add("Mul", x, gate), I8(-99) if count % 2 else U8(9))
+    m.quantise(m.add("Neg", m.add("Transpose", m.activation(U8(7), 3, 50, 4), perm=[2, 0, 1])), U8(200))
+    assert m.check(tmp_path, isa, threads).count("lookup_i8") == 13
+
+
+@each_isa
+def test_one_step_finds_both_ends_of_a_range(tmp_path, isa, threads):
+    m, expected = Model(), {}
+    for count, special in itertools.product((1, 15, 64, 77, 50001), (-9, 9, np.inf, np.nan)):
+        values = m.rng.uniform(1, 2, count).astype(F32)
+        values[m.rng.integers(count) if count > 100 else -1] = special
+        x = m.given(values)
+        expected |= {m.add("ReduceMin", x): values.min(keepdims=True), m.add("ReduceMax", x, keepdims=0): values.max()}
+    assert set(m.check(tmp_path, isa, threads, expected)) == {"range", "copy"}

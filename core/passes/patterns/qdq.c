@@ -1,6 +1,7 @@
 #include "core/passes/patterns/qdq.h"
 
 #include "core/passes/patterns/linear.h"
+#include "core/passes/patterns/lookup.h"
 #include "core/passes/rewrite.h"
 
 #include <stdlib.h>
@@ -227,5 +228,7 @@ graph *pass_fuse_qdq(graph *g, miai_error *error) {
     }
     graph *fused = graph_rewrite(g, &(rewrite){.visit = fuse_node}, error);
     graph_free(g);
-    return fused;
+    graph *tabulated = fused ? pass_tabulate(fused, error) : NULL;
+    graph_free(fused);
+    return tabulated;
 }

@@ -6,7 +6,7 @@
 
 /*
  * A MatMul or Conv of two dequantised tensors becomes an integer op, and ops that only move or compare values get the
- * bytes. This must run before constants are folded, which would turn the weights into floats.
+ * bytes. Then comes pass_tabulate. This must run before constants are folded, which would turn the weights into floats.
  *
  * Frees `g`, or returns it if it has nothing to fuse. Accepts NULL.
  */

@@ -2,6 +2,7 @@
 
 #define TILE_ROWS 16 /* so that a transposition uses whole cache lines on both sides */
 #define TILE_COLUMNS 256
+#define SHORT_LINE 4      /* columns up to which a tile is copied column by column */
 #define RUN_COLUMNS 16384 /* the tile's width where both sides are contiguous */
 
 /* The last two axes are copied a tile at a time. */
@@ -51,6 +52,15 @@ static void copy_tile(const job *run, const copy_plan *plan, size_t tile) {
         run->kernels->transpose(lines, count, end - row,
                                 (float *)run->output + target + (ptrdiff_t)row * to->strides[outer],
                                 (size_t)to->strides[outer]);
+        return;
+    }
+    if (count <= SHORT_LINE && end - row > count) { /* as for the three channels of a picture */
+        for (ptrdiff_t i = 0; i < (ptrdiff_t)count; i++) {
+            ptrdiff_t first = source + (ptrdiff_t)row * from->strides[outer] + i * from->strides[outer + 1];
+            ptrdiff_t start = target + (ptrdiff_t)row * to->strides[outer] + i * to->strides[outer + 1];
+            copy_line((const char *)run->inputs[0] + first * size, from->strides[outer],
+                      (char *)run->output + start * size, to->strides[outer], end - row, to->element_size);
+        }
         return;
     }
     for (; row < end; row++) {

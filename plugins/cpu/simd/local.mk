@@ -45,8 +45,10 @@ plugins_miai_cpu_la_SOURCES = \
 	plugins/cpu/simd/int8/gemm.h \
 	plugins/cpu/simd/int8/int8.h \
 	plugins/cpu/simd/int8/int8_portable.c \
+	plugins/cpu/simd/int8/lookup.h \
 	plugins/cpu/simd/int8/pack.c plugins/cpu/simd/int8/pack.h \
 	plugins/cpu/simd/int8/packing.h \
+	plugins/cpu/simd/int8/range.h \
 	plugins/cpu/simd/int8/rescale.h \
 	plugins/cpu/simd/int8/template.h \
 	plugins/cpu/simd/int8/windows.h \
@@ -90,6 +92,7 @@ plugins_miai_cpu_la_SOURCES = \
 	plugins/cpu/simd/ops/attention.c \
 	plugins/cpu/simd/ops/attention_decode.c plugins/cpu/simd/ops/attention_decode.h \
 	plugins/cpu/simd/ops/axis.c \
+	plugins/cpu/simd/ops/byte_passes.c plugins/cpu/simd/ops/byte_passes.h \
 	plugins/cpu/simd/ops/column_norm.c \
 	plugins/cpu/simd/ops/column_norm.h \
 	plugins/cpu/simd/ops/conv.c \

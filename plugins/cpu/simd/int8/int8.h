@@ -122,6 +122,9 @@ typedef struct int8_kernels {
     void (*depthwise)(const int8_windows *windows, uint32_t *sums, size_t sums_stride);
     void (*max_pool)(const int8_windows *windows, uint8_t *result);
     void (*rescale)(const int8_rescaling *how, const int8_sums *sums);
+    void (*look_up)(const uint8_t *table, const uint8_t *indices, size_t count, uint8_t *result);
+    /* Writes the smallest and the largest of one or more floats, or twice NaN if they have one. */
+    void (*find_range)(const float *from, size_t count, float *range);
     int8_winograd_kernels winograd;
 } int8_kernels;
 

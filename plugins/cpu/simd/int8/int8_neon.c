@@ -3,7 +3,7 @@
 
 #define TILE_ROWS 4
 #define TILE_VECTORS 4
-#define MULTIPLIES_WORDS
+#define IS_NEON
 
 typedef uint32_t words __attribute__((vector_size(16)));
 

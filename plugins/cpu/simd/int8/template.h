@@ -7,7 +7,7 @@
  *   words load_pairs(const uint8_t *from)                      2 * LANES bytes, widened to 16 bits
  *   words load_signed_pairs(const uint8_t *from)               the same with their signs, if WORD_ELEMENTS is 2
  *
- * It may also define LEFT_TYPE, and MULTIPLIES_WORDS if a 32-bit multiplication is quicker than add_pair_dots.
+ * It may also define LEFT_TYPE, which is otherwise u8.
  */
 #include "cpu/simd/int8/int8.h"
 #include "cpu/simd/kernels/bytes.h"
@@ -43,7 +43,9 @@ INLINE words splat_word(uint32_t word) {
 #endif
 
 #include "cpu/simd/int8/gemm.h"
+#include "cpu/simd/int8/lookup.h"
 #include "cpu/simd/int8/packing.h"
+#include "cpu/simd/int8/range.h"
 #include "cpu/simd/int8/rescale.h"
 #include "cpu/simd/int8/windows.h"
 #include "cpu/simd/int8/winograd.h"
@@ -62,5 +64,7 @@ const int8_kernels KERNELS = {
     .depthwise = depthwise,
     .max_pool = max_pool,
     .rescale = rescale,
+    .look_up = look_up,
+    .find_range = find_range,
     .winograd = {transform_input, gemm_of_pairs, transform_output},
 };

@@ -4,7 +4,7 @@
 
 /* `bytes` has one in each word, and `weights` are i32 that fit 16 bits. */
 INLINE words add_products(words sums, words bytes, words weights) {
-#if defined(MULTIPLIES_WORDS)
+#if defined(IS_NEON) /* where this is one instruction */
     return sums + bytes * weights;
 #else
     return add_pair_dots(sums, bytes, weights);

@@ -1,6 +1,7 @@
 #include "cpu/simd/ops/quantise.h"
 
 #include "cpu/simd/fusion.h"
+#include "cpu/simd/ops/byte_passes.h"
 #include "cpu/simd/ops/quantised_rows.h"
 #include "cpu/simd/ops/window_integer.h"
 
@@ -13,16 +14,20 @@ static bool is_byte(miai_dtype dtype) {
     return dtype == MIAI_U8 || dtype == MIAI_I8;
 }
 
-/* The one node that reads `node`, if that follows soon. Accepts NULL. */
-static const miai_node *only_reader(const builder *b, const miai_node *node, miai_op op) {
-    size_t end = node && node->use_count == 1 ? smaller(node->index + LOOK_AHEAD, b->graph->node_count) : 0;
-    for (size_t i = node ? node->index + 1 : 0; i < end; i++) {
+/* A node of this op whose first input is `input`, if one follows soon after node `after`. */
+static const miai_node *next_reader(const builder *b, const miai_node *after, const miai_node *input, miai_op op) {
+    for (size_t i = after->index + 1; i < smaller(after->index + LOOK_AHEAD, b->graph->node_count); i++) {
         const miai_node *reader = b->graph->nodes[i];
-        if (reader->op == op && reader->inputs[0] == node) {
+        if (reader->op == op && reader->inputs[0] == input) {
             return reader;
         }
     }
     return NULL;
+}
+
+/* The same, if nothing else reads `node`. Accepts NULL. */
+static const miai_node *only_reader(const builder *b, const miai_node *node, miai_op op) {
+    return node && node->use_count == 1 ? next_reader(b, node, node, op) : NULL;
 }
 
 /* ---- Dequantising, which waits for a reader ---- */
@@ -113,6 +118,28 @@ static bool plan_max_pool(builder *b, const miai_node *node) {
     return true;
 }
 
+static bool plan_lookup(builder *b, const miai_node *node) {
+    const miai_node *table = node->inputs[0];
+    if (!is_byte(node->dtype) || !is_byte(node->inputs[1]->dtype) || table->rank != 1 ||
+        table->shape[0] != BYTE_TABLE_ENTRIES) {
+        return false;
+    }
+    emit_lookup(b, node);
+    return true;
+}
+
+/* Dynamic quantisation starts with the ReduceMin and the ReduceMax of a whole tensor. One step computes both. */
+static bool plan_range(builder *b, const miai_node *node) {
+    const miai_node *x = node->inputs[0];
+    bool is_whole = node->dtype == MIAI_F32 && miai_node_count(node) == 1 && miai_node_count(x) > 0;
+    const miai_node *largest = is_whole ? next_reader(b, node, x, MIAI_OP_REDUCE_MAX) : NULL;
+    if (!largest || miai_node_count(largest) != 1 || b->values[largest->index].owner) {
+        return false;
+    }
+    emit_range(b, node, largest);
+    return true;
+}
+
 static bool plan_rows(builder *b, const miai_node *node) {
     bool is_quantised_next = only_reader(b, only_reader(b, node, MIAI_OP_DIV), MIAI_OP_ROUND) != NULL;
     bool has_bytes = is_quantised_next || pending_decoding(b, node->inputs[0]);
@@ -136,6 +163,12 @@ bool plan_if_quantised(builder *b, const miai_node *node) {
         }
         defer_decoding(b, node, longer);
         return true;
+    case MIAI_OP_GATHER:
+        return plan_lookup(b, node);
+    case MIAI_OP_REDUCE_MIN:
+        return plan_range(b, node);
+    case MIAI_OP_REDUCE_MAX:
+        return b->values[node->index].owner != NULL;
     case MIAI_OP_MAX_POOL:
         return plan_max_pool(b, node);
     case MIAI_OP_SOFTMAX:
