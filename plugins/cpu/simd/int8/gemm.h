@@ -2,6 +2,7 @@
 
 #define CACHE_LINE 64
 #define PREFETCHING_TILES 4 /* that share the prefetches of the next panel */
+#define LEAST_PREFETCHED 16 /* bytes for each word of K. The processor follows a slower stream by itself */
 #define STREAM_AHEAD 2048   /* bytes, for a panel that is used only once */
 
 typedef words tile_sums[TILE_ROWS][TILE_VECTORS];
@@ -18,16 +19,28 @@ typedef struct panel_work {
 INLINE void start_sums(const int8_gemm_args *work, const panel_work *panel, size_t row, size_t rows, size_t vectors,
                        tile_sums sums) {
     UNROLLED (v, vectors) {
+        words column_terms = (0U - work->zero) * load_words(panel->column_sums + v * sizeof(words));
+        UNROLLED (i, rows) {
+            sums[i][v] = column_terms;
+        }
+    }
+    if (work->row_terms) {
+        UNROLLED (i, rows) {
+            UNROLLED (v, vectors) {
+                sums[i][v] += work->row_terms[row + i];
+            }
+        }
+    }
+}
+
+static void subtract_varying_zeros(const int8_gemm_args *work, const panel_work *panel, size_t vectors) {
+    for (size_t v = 0; v < vectors; v++) {
         words column_sums = load_words(panel->column_sums + v * sizeof(words));
-        if (work->row_sums) {
-            words zeros = load_words(work->column_zeros + panel->column + v * LANES);
-            UNROLLED (i, rows) {
-                sums[i][v] = -(work->row_zeros[row + i] * column_sums + work->row_sums[row + i] * zeros);
-            }
-        } else {
-            UNROLLED (i, rows) {
-                sums[i][v] = (0U - work->zero) * column_sums;
-            }
+        words zeros = load_words(work->column_zeros + panel->column + v * LANES);
+        uint32_t *to = work->sums + panel->column + v * LANES;
+        for (size_t row = 0; row < work->rows; row++) {
+            uint32_t *sums = to + row * work->sums_stride;
+            store_words(sums, load_words(sums) - work->row_zeros[row] * column_sums - work->row_sums[row] * zeros);
         }
     }
 }
@@ -53,6 +66,7 @@ INLINE void multiply_tile(const int8_gemm_args *work, const panel_work *panel, s
                           bool of_pairs) {
     const size_t step = vectors * (of_pairs ? sizeof(words) : VECTOR_ELEMENTS);
     const size_t prefetched = rows == TILE_ROWS ? step / PREFETCHING_TILES : step;
+    const size_t lines = prefetched < LEAST_PREFETCHED ? 0 : divide_up(prefetched, CACHE_LINE);
     const uint8_t *right = panel->elements;
     size_t share = panel->bytes + row / TILE_ROWS % PREFETCHING_TILES * (panel->bytes / PREFETCHING_TILES);
     uintptr_t ahead = (uintptr_t)right + (rows == TILE_ROWS ? share : STREAM_AHEAD);
@@ -71,7 +85,7 @@ INLINE void multiply_tile(const int8_gemm_args *work, const panel_work *panel, s
     for (size_t start = 0; runs > 0; runs--, start += work->run_stride) {
         const size_t end = start + panel->run_words * sizeof(uint32_t);
         for (size_t at = start; at < end; at += sizeof(uint32_t), right += step, ahead += prefetched) {
-            UNROLLED (line, divide_up(prefetched, CACHE_LINE)) {
+            UNROLLED (line, lines) {
                 __builtin_prefetch((const void *)(ahead + line * CACHE_LINE), 0,
                                    2); /* NOLINT(performance-no-int-to-ptr) */
             }
@@ -125,15 +139,14 @@ INLINE void multiply_panels(const int8_gemm_args *work, bool of_pairs) {
         } else {
             multiply_panel(work, &panel, 1, of_pairs);
         }
+        if (!of_pairs && work->row_zeros) {
+            subtract_varying_zeros(work, &panel, vectors);
+        }
     }
 }
 
 static void gemm(const int8_gemm_args *work) {
     multiply_panels(work, false);
-}
-
-static void gemm_of_pairs(const int8_gemm_args *work) {
-    multiply_panels(work, true);
 }
 
 static void sum_rows(const int8_gemm_args *work, uint32_t *sums) {

@@ -22,6 +22,7 @@
 #include "cpu/simd/kernels/kernels.h"
 
 #define TOP_BIT 0x80
+#define INT8_7_BITS 64
 #define INT8_SLACK 64 /* bytes after the last packed row that kernels may read */
 
 /* Rows of bytes to be packed, each element XORed with `flip`. */
@@ -48,8 +49,9 @@ typedef struct int8_gemm_args {
     const size_t *row_offsets; /* from `left` to each row's first run, in bytes */
     size_t run_stride;         /* in bytes */
     const uint8_t *panels;
-    uint32_t zero; /* of all rows, if `row_sums` is NULL. The columns' zero points are then 0 */
-    const uint32_t *row_zeros;
+    uint32_t zero;                /* of all rows */
+    const uint32_t *row_terms;    /* NULL, or what each row's sums start from */
+    const uint32_t *row_zeros;    /* NULL, unless zero points vary. Then these three give them, and `zero` is 0 */
     const uint32_t *row_sums;     /* of a - a_zero */
     const uint32_t *column_zeros; /* whole vectors */
     uint32_t *sums;               /* whole vectors */
@@ -82,8 +84,9 @@ typedef struct int8_rescaling {
     const stage *factors;
     const stage *addends;
     bool rectifies;
-    const stage *quantise; /* does not divide; `store` then writes bytes */
-    const stage *store;    /* without it, floats replace the sums */
+    const stage *quantise;   /* does not divide, and meets no NaN. Either `dequantise` follows, or a `store` of bytes */
+    const stage *dequantise; /* with the same zero point */
+    const stage *store;      /* without it, floats replace the sums */
     size_t store_stride;
 } int8_rescaling;
 
@@ -126,6 +129,8 @@ typedef struct int8_kernels {
     /* Writes the smallest and the largest of one or more floats, or twice NaN if they have one. */
     void (*find_range)(const float *from, size_t count, float *range);
     int8_winograd_kernels winograd;
+    /* May be NULL. A faster GEMM, with all that it needs, for weights of at most INT8_7_BITS in magnitude. */
+    const struct int8_kernels *for_7_bits;
 } int8_kernels;
 
 /* What a packed column takes, with its sum. */
@@ -147,6 +152,7 @@ extern const int8_kernels int8_portable;
 extern const int8_kernels int8_neon;
 extern const int8_kernels int8_neondot;
 extern const int8_kernels int8_avx2;
+extern const int8_kernels int8_avx2_7_bits;
 extern const int8_kernels int8_avxvnni;
 extern const int8_kernels int8_avx512;
 extern const int8_kernels int8_avx512vnni;

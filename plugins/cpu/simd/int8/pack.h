@@ -25,10 +25,13 @@ typedef enum int8_form {
  */
 packed_weights *int8_acquire(builder *b, const miai_node *weights, int8_form form, uint64_t variant, size_t bytes);
 
-/*
- * Returns where the panels are, one matrix after another. A constant is packed now, and `*weights` gets the reference,
- * for the step that reads it. Anything else is packed by a step that this emits.
- */
-place int8_pack_right(builder *b, const int8_matrices *source, int8_form form, packed_weights **weights);
+typedef struct int8_panels {
+    place at;                 /* one matrix after another */
+    const int8_kernels *with; /* which can multiply by them */
+    packed_weights *weights;  /* NULL, or a reference for the step that reads them */
+} int8_panels;
+
+/* A constant is packed now. Anything else is packed by a step that this emits. */
+int8_panels int8_pack_right(builder *b, const int8_matrices *source, int8_form form);
 
 #endif

@@ -7,13 +7,17 @@
  *   words load_pairs(const uint8_t *from)                      2 * LANES bytes, widened to 16 bits
  *   words load_signed_pairs(const uint8_t *from)               the same with their signs, if WORD_ELEMENTS is 2
  *
- * It may also define LEFT_TYPE, which is otherwise u8.
+ * It may also define LEFT_TYPE, which is otherwise u8, and FOR_7_BITS.
+ * With ONLY_GEMM the table has only what a GEMM of bytes needs, and only add_dots is used.
  */
 #include "cpu/simd/int8/int8.h"
 #include "cpu/simd/kernels/bytes.h"
 
 #ifndef LEFT_TYPE
 #define LEFT_TYPE MIAI_U8
+#endif
+#ifdef ONLY_GEMM
+#define add_pair_dots add_dots /* for the branches of gemm.h that are then never taken */
 #endif
 #define ELEMENT_BYTES (sizeof(uint32_t) / WORD_ELEMENTS)
 #define VECTOR_ELEMENTS ((size_t)LANES * WORD_ELEMENTS)
@@ -43,12 +47,14 @@ INLINE words splat_word(uint32_t word) {
 #endif
 
 #include "cpu/simd/int8/gemm.h"
-#include "cpu/simd/int8/lookup.h"
 #include "cpu/simd/int8/packing.h"
 #include "cpu/simd/int8/range.h"
 #include "cpu/simd/int8/rescale.h"
+#ifndef ONLY_GEMM
+#include "cpu/simd/int8/lookup.h"
 #include "cpu/simd/int8/windows.h"
 #include "cpu/simd/int8/winograd.h"
+#endif
 
 const int8_kernels KERNELS = {
     .left_type = LEFT_TYPE,
@@ -56,15 +62,20 @@ const int8_kernels KERNELS = {
     .word_elements = WORD_ELEMENTS,
     .tile_rows = TILE_ROWS,
     .tile_vectors = TILE_VECTORS,
-    .pair_cost = PAIR_COST,
     .pack_rows = pack_rows,
     .pack_panel = pack_panel,
     .sum_rows = sum_rows,
     .gemm = gemm,
+    .rescale = rescale,
+    .find_range = find_range,
+#ifndef ONLY_GEMM
+    .pair_cost = PAIR_COST,
     .depthwise = depthwise,
     .max_pool = max_pool,
-    .rescale = rescale,
     .look_up = look_up,
-    .find_range = find_range,
     .winograd = {transform_input, gemm_of_pairs, transform_output},
+#endif
+#ifdef FOR_7_BITS
+    .for_7_bits = &FOR_7_BITS,
+#endif
 };

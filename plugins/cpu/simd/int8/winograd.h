@@ -55,6 +55,10 @@ static void transform_input(const uint8_t *const *points, size_t channels, uint8
     }
 }
 
+static void gemm_of_pairs(const int8_gemm_args *work) {
+    multiply_panels(work, true);
+}
+
 /* The last frequency's filters lack a factor of 4, which would not fit 16 bits. */
 INLINE void transform_output_line(const words *x, words *result) {
     words near_sum = x[1] + x[2];

@@ -7,7 +7,8 @@
 #define MOST_BLOCK_BYTES 196608 /* of packed rows, unless one register tile has more */
 #define BLOCK_ROWS 96
 #define SMALL_WEIGHTS 16384 /* bytes. Blocks then have more rows, to be worth their packing */
-#define BLOCKS_PER_THREAD 2
+#define BLOCKS_PER_THREAD 4
+#define LEAST_OWN_ROWS 32
 #define CHUNK_SUMS 4608
 #define WIDE_CHUNK 192  /* columns, which fill the vectors that an epilogue takes together */
 #define NARROW_CHUNK 64 /* for a long K, whose wider chunk of weights would leave the second cache */
@@ -85,8 +86,8 @@ static row_block row_block_at(const integer_gemm *plan, size_t index) {
     row_block block = {.matrix = image / plan->samples, .sample = image % plan->samples};
     block.line = part_start(plan->lines, down, plan->line_parts);
     block.lines = part_start(plan->lines, down + 1, plan->line_parts) - block.line;
-    block.x = unit_part_start(plan->width, plan->with->tile_rows, across, plan->width_parts);
-    block.width = unit_part_start(plan->width, plan->with->tile_rows, across + 1, plan->width_parts) - block.x;
+    block.x = unit_part_start(plan->width, plan->width_unit, across, plan->width_parts);
+    block.width = unit_part_start(plan->width, plan->width_unit, across + 1, plan->width_parts) - block.x;
     return block;
 }
 
@@ -95,29 +96,44 @@ static size_t first_row_of(const integer_gemm *plan, const row_block *block, siz
     return ((matrix * plan->samples + block->sample) * plan->lines + block->line) * plan->width + block->x;
 }
 
+/* Each row's sum of a - a_zero, and for a `left_zero` that varies, each row's zero point. */
+static void sum_centred_rows(const job *run, const row_block *block, const int8_gemm_args *work,
+                             const block_memory *memory) {
+    const integer_gemm *plan = run->plan;
+    const uint8_t *zeros = run->inputs[INPUT_LEFT_ZERO];
+    const view *where = &plan->left_zero;
+    size_t first = first_row_of(plan, block, block->matrix);
+    plan->with->sum_rows(work, memory->row_sums);
+    for (size_t i = 0; i < work->rows; i++) {
+        uint8_t zero = zeros[where->rank ? view_offset(where, where->rank, first + i) : 0];
+        memory->row_zeros[i] = (uint32_t)int8_value_as(zero, plan->left_type, plan->with->left_type);
+        memory->row_sums[i] -= (uint32_t)(plan->runs * plan->run_elements) * memory->row_zeros[i];
+    }
+}
+
 /* Returns the GEMM of all the block's rows, without its columns. */
 static int8_gemm_args pack_block(const job *run, const row_block *block, const block_memory *memory) {
     const integer_gemm *plan = run->plan;
-    const uint8_t *zeros = run->inputs[INPUT_LEFT_ZERO];
     int8_gemm_args work = {.rows = block->lines * block->width, .runs = plan->runs, .run_elements = plan->run_elements};
     work.left = memory->rows;
     work.row_offsets = memory->row_offsets;
     work.run_stride = plan->packer->pack(run, block, memory->rows, memory->row_offsets);
-    work.zero = (uint32_t)int8_value_as(*zeros, plan->left_type, plan->with->left_type);
-    if (plan->has_one_zero) {
+    if (plan->needs_row_sums) {
+        sum_centred_rows(run, block, &work, memory);
+    }
+    if (plan->zeros_vary) {
+        work.row_zeros = memory->row_zeros;
+        work.row_sums = memory->row_sums;
+        work.column_zeros = memory->column_zeros;
         return work;
     }
-    plan->with->sum_rows(&work, memory->row_sums);
-    size_t first = first_row_of(plan, block, block->matrix);
-    for (size_t i = 0; i < work.rows; i++) {
-        uint8_t zero =
-            plan->left_zero.rank ? zeros[view_offset(&plan->left_zero, plan->left_zero.rank, first + i)] : *zeros;
-        memory->row_zeros[i] = (uint32_t)int8_value_as(zero, plan->left_type, plan->with->left_type);
-        memory->row_sums[i] -= (uint32_t)(plan->runs * plan->run_elements) * memory->row_zeros[i];
+    const uint8_t *zeros[] = {run->inputs[INPUT_LEFT_ZERO], run->inputs[INPUT_RIGHT_ZERO]};
+    work.zero = (uint32_t)int8_value_as(*zeros[0], plan->left_type, plan->with->left_type);
+    uint32_t factor = 0U - (uint32_t)int8_value_as(*zeros[1], plan->right_type, MIAI_I8);
+    for (size_t i = 0; plan->needs_row_sums && i < work.rows; i++) {
+        memory->row_sums[i] *= factor;
     }
-    work.row_zeros = memory->row_zeros;
-    work.row_sums = memory->row_sums;
-    work.column_zeros = memory->column_zeros;
+    work.row_terms = plan->needs_row_sums ? memory->row_sums : NULL;
     return work;
 }
 
@@ -142,7 +158,8 @@ static void multiply_chunks(const integer_epilogue *epilogue, int8_gemm_args all
         int8_gemm_args work = all;
         work.rows = sums.point_count = unit_part_start(all.rows, plan->with->tile_rows, chunk, chunks) - row;
         work.row_offsets += row;
-        if (!plan->has_one_zero) {
+        work.row_terms = all.row_terms ? all.row_terms + row : NULL;
+        if (plan->zeros_vary) {
             work.row_zeros += row;
             work.row_sums += row;
         }
@@ -172,7 +189,7 @@ static void multiply_block(const integer_epilogue *epilogue, const row_block *bl
         work.columns = sums.column_count = smaller(plan->chunk_columns, end - column);
         work.panels = panels + column * column_bytes;
         sums.column = column + (plan->are_groups ? block->matrix * plan->columns : 0);
-        if (!plan->has_one_zero) {
+        if (plan->zeros_vary) {
             read_column_zeros(run, block->matrix, column, work.columns, memory->column_zeros);
         }
         multiply_chunks(epilogue, work, sums);
@@ -206,44 +223,54 @@ static size_t even_parts(size_t least, size_t most, size_t others, size_t thread
     return smaller(others % threads != 0 && least > threads ? even : least, most);
 }
 
+/* A thread that has rows of its own reads what it wrote in the step before. It needs enough of them to repay the
+ * weights. */
+static size_t count_width_parts(const integer_gemm *plan, size_t rows, size_t threads) {
+    size_t others = plan->matrices * plan->samples * plan->lines;
+    size_t least = divide_up(plan->width, rows);
+    least = others == 1 && plan->width >= threads * LEAST_OWN_ROWS ? larger(least, threads) : least;
+    return even_parts(least, divide_up(plan->width, plan->with->tile_rows), others, threads);
+}
+
 static void choose_row_blocks(integer_gemm *plan, size_t threads) {
     const size_t tile = plan->with->tile_rows;
     size_t rows = plan->runs * plan->run_elements * plan->columns <= SMALL_WEIGHTS ? 4 * BLOCK_ROWS : BLOCK_ROWS;
     while (rows >= 4 * tile && plan->packer->bytes(plan, 1, smaller(rows, plan->width)) > MOST_BLOCK_BYTES) {
         rows /= 2;
     }
-    size_t images = plan->matrices * plan->samples;
-    size_t tiles = divide_up(plan->width, tile);
-    plan->width_parts = even_parts(divide_up(plan->width, rows), tiles, images * plan->lines, threads);
+    plan->width_parts = count_width_parts(plan, rows, threads);
+    plan->width_unit = plan->width_parts > threads ? tile : 2; /* no other block evens out a thread's only one */
     size_t lines = plan->width_parts > 1 ? 1 : divide_up(rows, plan->width);
-    plan->line_parts = even_parts(divide_up(plan->lines, lines), plan->lines, images, threads);
+    plan->line_parts = even_parts(divide_up(plan->lines, lines), plan->lines, plan->matrices * plan->samples, threads);
     lines = divide_up(plan->lines, plan->line_parts);
-    size_t width = smaller(divide_up(tiles, plan->width_parts) * tile, plan->width);
+    size_t width = unit_part_start(plan->width, plan->width_unit, 1, plan->width_parts);
     plan->block_rows = lines * width;
     plan->block_bytes = round_up(plan->packer->bytes(plan, lines, width) + INT8_SLACK, MIAI_ALIGNMENT);
 }
 
-/* Columns are only split where there are too few rows to share out, since each part packs its rows anew. */
+/* Columns are only split where there are too few rows to share out, since each part may pack its rows anew. */
 static void choose_column_parts(integer_gemm *plan, size_t threads) {
     const int8_kernels *with = plan->with;
     size_t chunk = plan->runs * plan->run_elements >= LONG_K ? NARROW_CHUNK : WIDE_CHUNK;
     plan->chunk_columns = smaller(chunk, round_up(plan->columns, with->lanes));
     plan->chunk_rows = CHUNK_SUMS / plan->chunk_columns / with->tile_rows * with->tile_rows;
     size_t blocks = count_row_blocks(plan);
-    size_t wanted = threads == 1 || blocks >= BLOCKS_PER_THREAD * threads ? 1 : threads;
-    wanted *= wanted > 1 ? larger(plan->columns / (blocks * wanted * WIDE_CHUNK), 1) : 1;
-    plan->column_parts = smaller(wanted, divide_up(plan->columns, with->tile_vectors * with->lanes));
+    size_t unit = blocks % threads == 0 || blocks >= BLOCKS_PER_THREAD * threads ? 1 : threads;
+    size_t wanted =
+        threads == 1 ? 1 : smaller(divide_up(BLOCKS_PER_THREAD * threads, blocks), plan->columns / WIDE_CHUNK);
+    plan->column_parts =
+        smaller(larger(wanted - wanted % unit, unit), divide_up(plan->columns, with->tile_vectors * with->lanes));
 }
 
-static bool is_always_zero(const miai_node *zero) {
+static bool is_uniform(const miai_node *zero) {
     size_t count = miai_node_count(zero);
-    const uint8_t *bytes = zero->data;
-    return bytes && bytes[0] == int8_flip(zero->dtype, MIAI_I8) && memcmp(bytes, bytes + 1, count - 1) == 0;
+    return count == 1 || (zero->data && memcmp(zero->data, (const uint8_t *)zero->data + 1, count - 1) == 0);
 }
 
 step *integer_gemm_step(builder *b, const miai_node *node, const char *kernel, integer_gemm plan,
                         const int8_matrices *right) {
-    const int8_kernels *with = plan.with = b->device->int8;
+    int8_panels panels = int8_pack_right(b, right, plan.are_groups ? INT8_CONV_PANELS : INT8_MATMUL_PANELS);
+    const int8_kernels *with = plan.with = panels.with;
     plan.left_type = node->inputs[0]->dtype;
     plan.right_type = node->inputs[1]->dtype;
     plan.runs = right->columns.runs;
@@ -251,20 +278,20 @@ step *integer_gemm_step(builder *b, const miai_node *node, const char *kernel, i
     plan.columns = right->columns.count;
     /* One zero point for all rows needs no arithmetic on their numbers. */
     plan.left_zero.rank = miai_node_count(node->inputs[2]) == 1 ? 0 : plan.left_zero.rank;
-    plan.has_one_zero = plan.left_zero.rank == 0 && is_always_zero(node->inputs[3]);
+    plan.zeros_vary = plan.left_zero.rank > 0 || !is_uniform(node->inputs[3]);
+    const uint8_t *zero = node->inputs[3]->data;
+    plan.needs_row_sums = plan.zeros_vary || !zero || int8_value_as(*zero, plan.right_type, MIAI_I8) != 0;
     choose_row_blocks(&plan, b->threads);
     choose_column_parts(&plan, b->threads);
 
-    packed_weights *weights = NULL;
-    place panels = int8_pack_right(b, right, plan.are_groups ? INT8_CONV_PANELS : INT8_MATMUL_PANELS, &weights);
     size_t vectors = divide_up(plan.columns / plan.column_parts, with->lanes);
     size_t cycles =
         (plan.block_rows + with->tile_rows) * vectors * (plan.runs * plan.run_elements / with->word_elements + 16);
     size_t tasks = task_count_for(b, count_row_blocks(&plan) * plan.column_parts, cycles);
     step *made = step_new(b, kernel, run_blocks, tasks, &plan, sizeof plan);
-    step_keep_weights(b, made, weights);
+    step_keep_weights(b, made, panels.weights);
     made->inputs[INPUT_LEFT] = plan.left.at;
-    made->inputs[INPUT_RIGHT] = panels;
+    made->inputs[INPUT_RIGHT] = panels.at;
     made->inputs[INPUT_LEFT_ZERO] = plan.left_zero.at;
     made->inputs[INPUT_RIGHT_ZERO] = plan.right_zero.at;
     made->scratch_floats = scratch_words(&plan);

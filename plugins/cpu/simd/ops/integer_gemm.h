@@ -40,8 +40,10 @@ struct integer_gemm {
     const int8_kernels *with;
     miai_dtype left_type, right_type;
     size_t runs, run_elements, columns;
-    bool has_one_zero; /* all rows share a zero point, and those of the columns are 0 */
+    bool zeros_vary; /* from row to row, or from column to column */
+    bool needs_row_sums;
     size_t line_parts, width_parts, column_parts;
+    size_t width_unit;              /* of which a part of a line is a multiple */
     size_t block_rows, block_bytes; /* at most */
     size_t chunk_rows, chunk_columns;
 };

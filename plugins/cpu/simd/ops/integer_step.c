@@ -1,5 +1,7 @@
 #include "cpu/simd/ops/integer_step.h"
 
+#include <math.h>
+
 /* Takes the next stage if it is of this kind, and its operand is the same for all rows. */
 static const stage *take_by_column(const stage **next, stage_kind kind) {
     const stage *now = *next;
@@ -8,6 +10,15 @@ static const stage *take_by_column(const stage **next, stage_kind kind) {
     }
     ++*next;
     return now;
+}
+
+/* With finite factors and addends, no sum becomes NaN. Accepts NULL. */
+static bool is_finite(const job *run, const int8_kernels *with, const stage *operand) {
+    float range[2] = {0};
+    if (operand) {
+        with->find_range(operand->data, operand->splat ? 1 : run->step->epilogue.columns, range);
+    }
+    return isfinite(range[0]) && isfinite(range[1]);
 }
 
 /* The last stage stores, and nothing takes it, so `next` stays in range. */
@@ -25,8 +36,13 @@ integer_epilogue integer_epilogue_of(const job *run, const int8_kernels *with) {
     how->addends = take_by_column(&next, STAGE_ADD);
     how->rectifies = next->kind == STAGE_RELU;
     next += how->rectifies;
-    if (next + 1 == last && last->kind == STAGE_STORE_BYTES && next->kind == STAGE_QUANTISE && next->outer == 1) {
+    bool quantises = next->kind == STAGE_QUANTISE && next->outer == 1 && is_finite(run, with, how->factors) &&
+                     is_finite(run, with, how->addends);
+    if (quantises && next + 1 == last && last->kind == STAGE_STORE_BYTES) {
         how->quantise = next++;
+    } else if (quantises && next[1].kind == STAGE_DEQUANTISE && next[1].inner == next->inner) {
+        how->quantise = next++;
+        how->dequantise = next++;
     }
     if (next == last) {
         how->store = next++;

@@ -26,6 +26,7 @@ typedef struct winograd_plan {
     size_t chunk_columns;  /* padded */
     size_t input_stride;   /* words between frequencies, in the transformed tiles */
     size_t product_stride; /* and in their products */
+    bool is_in_place; /* a task has one chunk, and each frequency's products replace the inputs of the one before */
 } winograd_plan;
 
 typedef struct tile_position {
@@ -44,9 +45,14 @@ static size_t run_words(const winograd_plan *plan) {
     return plan->chunk_columns * RUN_TILES * INT8_TILE * INT8_TILE;
 }
 
+static size_t frequency_words(const winograd_plan *plan) {
+    return plan->is_in_place ? (INT8_FREQUENCIES + 1) * plan->input_stride
+                             : INT8_FREQUENCIES * (plan->input_stride + plan->product_stride);
+}
+
 static pass_memory pass_memory_in(const winograd_plan *plan, uint32_t *scratch) {
-    pass_memory memory = {.inputs = scratch, .products = scratch + INT8_FREQUENCIES * plan->input_stride};
-    memory.points = memory.products + INT8_FREQUENCIES * plan->product_stride;
+    pass_memory memory = {.products = scratch, .points = scratch + frequency_words(plan)};
+    memory.inputs = memory.points - INT8_FREQUENCIES * plan->input_stride;
     memory.padding = (uint8_t *)(memory.points + run_words(plan));
     return memory;
 }
@@ -83,8 +89,25 @@ static void transform_inputs(const job *run, size_t first, size_t count, const p
     }
 }
 
-static void multiply_frequencies(const winograd_plan *plan, size_t tiles, size_t columns, const uint32_t *panels,
+/* Prefetches the pixels that a tile does not share with the one before it. */
+static void prefetch_tile(const job *run, size_t tile) {
+    const winograd_plan *plan = run->plan;
+    const conv_shape *conv = &plan->conv;
+    tile_position at = position_of(plan, tile);
+    size_t x = smaller(larger(at.x + 2, conv->pads[1]) - conv->pads[1], conv->in_size[1]);
+    size_t bytes = smaller(INT8_TILE, conv->in_size[1] - x) * conv->in_channels;
+    for (size_t down = 0, y = at.y - conv->pads[0]; down < INT8_SPAN; down++, y++) {
+        size_t start = conv_point(conv, at.sample, y, x) * conv->in_channels;
+        for (size_t done = 0; y < conv->in_size[0] && done < bytes; done += MIAI_ALIGNMENT) {
+            __builtin_prefetch((const uint8_t *)run->inputs[INPUT_LEFT] + start + done, 0, 2);
+        }
+    }
+}
+
+/* Meanwhile, the pixels of as many tiles from `next` on are prefetched. */
+static void multiply_frequencies(const job *run, size_t tiles, size_t next, size_t columns, const uint32_t *panels,
                                  const pass_memory *memory) {
+    const winograd_plan *plan = run->plan;
     size_t row_offsets[2 * PASS_TILES];
     for (size_t tile = 0; tile < tiles; tile++) {
         row_offsets[tile] = tile * plan->channel_pairs * sizeof(uint32_t);
@@ -96,6 +119,9 @@ static void multiply_frequencies(const winograd_plan *plan, size_t tiles, size_t
         work.panels = (const uint8_t *)(panels + frequency * plan->channel_pairs * columns);
         work.sums = memory->products + frequency * plan->product_stride;
         plan->with->winograd.gemm(&work);
+        if (frequency < tiles && next + frequency < plan->tiles) {
+            prefetch_tile(run, next + frequency);
+        }
     }
 }
 
@@ -141,7 +167,8 @@ static void run_pass(const integer_epilogue *epilogue, size_t pass, size_t part,
         size_t padded = round_up(chunk.column_count, plan->with->lanes);
         const uint32_t *filters =
             (const uint32_t *)epilogue->run->inputs[INPUT_RIGHT] + chunk.column * filter_words(plan);
-        multiply_frequencies(plan, tiles, padded, filters + padded, memory);
+        multiply_frequencies(epilogue->run, tiles, index + 1 == end ? first + tiles : plan->tiles, padded,
+                             filters + padded, memory);
         transform_outputs(epilogue, first, tiles, chunk, filters, memory);
     }
 }
@@ -305,6 +332,10 @@ static void choose_passes(winograd_plan *plan, size_t threads) {
     plan->pass_tiles = pass_start(plan, 1);
     plan->input_stride = odd_cache_lines(plan->pass_tiles * plan->channel_pairs);
     plan->product_stride = odd_cache_lines(plan->pass_tiles * plan->chunk_columns);
+    plan->is_in_place = plan->column_parts == chunks;
+    if (plan->is_in_place) {
+        plan->input_stride = plan->product_stride = larger(plan->input_stride, plan->product_stride);
+    }
 }
 
 step *winograd_integer_step(builder *b, const miai_node *node, const conv_shape *conv, place image) {
@@ -326,7 +357,6 @@ step *winograd_integer_step(builder *b, const miai_node *node, const conv_shape 
     made->inputs[INPUT_LEFT] = image;
     made->inputs[INPUT_RIGHT] = (place){PLACE_CONSTANT, 0, b->failed ? NULL : weights->data, 0};
     made->inputs[INPUT_LEFT_ZERO] = value_view(b, node->inputs[2]).at;
-    made->scratch_floats = INT8_FREQUENCIES * (plan.input_stride + plan.product_stride) + run_words(&plan) +
-                           divide_up(conv->in_channels, sizeof(float));
+    made->scratch_floats = frequency_words(&plan) + run_words(&plan) + divide_up(conv->in_channels, sizeof(float));
     return made;
 }
