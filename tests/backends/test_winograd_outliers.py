@@ -62,7 +62,7 @@ def test_paired_gemms(tmp_path: Path, threads: str) -> None:
         scales = np.exp(spread * random.standard_normal((channels, 1, 1)))
         x = with_bad_values(random.standard_normal((7, channels, side, side)) * scales, random)
         x[-1, :, : side // 2] = 0
-        filters = random_filters(random, 90, channels) / scales
+        filters = random_filters(random, 97, channels) / scales
         expected[model.add("Conv", model.input(x), model.constant(filters), pads=[1] * 4)] = convolve(x, filters)
     options = (*CPU, "--set", "cpu.pairing=on", "--threads", threads)
     kernels = [kernel for kernel in model.kernels(*options) if "winograd" in kernel]

@@ -9,6 +9,7 @@
 #define MAX_LANES 16
 #define MIN_CHANNELS 8
 /* Tiles in a pass. Short passes stay in L2 and share out evenly; long ones hide the time to fetch large weights. */
+#define STARVED_PASS 4 /* with fewer, a thread mostly waits for the weights */
 #define FEWEST_TILES 16
 #define SHORT_PASS 24
 #define LONG_PASS 32
@@ -17,7 +18,7 @@
 #define SHARED_WEIGHTS ((size_t)1 << 17) /* floats; a smaller layer is not worth three barriers */
 #define LARGE_WEIGHTS ((size_t)1 << 20)  /* floats */
 #define WIDE_LAYER ((size_t)1 << 15)     /* input channels times output channels */
-#define PAIRED_LAYER ((size_t)1 << 13)   /* the same; in a thinner layer, scaling the rows costs what pairing saves */
+#define PAIRED_COLUMNS 96                /* with fewer, scaling the rows costs what pairing saves */
 #define WORTH_A_COPY 1.1                 /* the gain for which a layer's weights are packed for a second tile */
 
 enum {
@@ -124,7 +125,8 @@ static tile_pass pass_of(const winograd_plan *plan, size_t index) {
 typedef struct tile_walk {
     tile_position at;
     bool is_cut[2];
-    size_t row;
+    size_t row;   /* stays on the pass's last tile once the walk has passed that */
+    size_t ahead; /* tiles left in the pass */
     size_t next_rows[TILE_KINDS];
 } tile_walk;
 
@@ -133,11 +135,14 @@ static void walk_to(const winograd_plan *plan, tile_walk *walk, tile_position at
     walk->at = at;
     walk->is_cut[0] = at.y + plan->choice.tile > plan->conv.out_size[0];
     walk->is_cut[1] = at.x + plan->choice.tile > plan->conv.out_size[1];
-    walk->row = walk->next_rows[kinds[walk->is_cut[0]][walk->is_cut[1]]]++;
+    if (walk->ahead > 0) {
+        walk->ahead--;
+        walk->row = walk->next_rows[kinds[walk->is_cut[0]][walk->is_cut[1]]]++;
+    }
 }
 
 static tile_walk walk_from(const winograd_plan *plan, const tile_pass *pass, size_t skipped) {
-    tile_walk walk;
+    tile_walk walk = {.ahead = pass->count - skipped};
     count_kinds_before(plan, pass->first + skipped, walk.next_rows);
     for (size_t kind = 0; kind < TILE_KINDS; kind++) {
         walk.next_rows[kind] += pass->starts[kind] - pass->before[kind];
@@ -187,7 +192,7 @@ static void transform_inputs(const job *run, tile_walk walk, size_t count, float
         walk_to(plan, &walk, position_after(plan, now.at));
         locate_points(run, walk.at, zeros, points[(i + 1) % 2]);
         float *row = slots + now.row * plan->left_stride;
-        float *next_row = i + 1 < count ? slots + walk.row * plan->left_stride : row;
+        float *next_row = slots + walk.row * plan->left_stride;
         winograd_tile tile = {row, next_row, plan->slot_stride, channels, {now.is_cut[0], now.is_cut[1]}};
         if (int16->kernels) {
             tile = (winograd_tile){unquantised, unquantised, odd_cache_lines(channels), channels, {false, false}};
@@ -304,7 +309,7 @@ static void transform_outputs(const job *run, tile_walk walk, size_t count, floa
             convolve_directly(run, at, &line, points);
         } else {
             float *row = slots + now.row * plan->row_stride;
-            float *next_row = count > 0 ? slots + walk.row * plan->row_stride : row;
+            float *next_row = slots + walk.row * plan->row_stride;
             winograd_tile from = {row, next_row, plan->slot_stride, line.column_count, {now.is_cut[0], now.is_cut[1]}};
             plan->transforms->output(&from, points, line.stride);
         }
@@ -482,8 +487,10 @@ static bool works_together(const builder *b, cpu_knobs knobs, size_t tiles, size
     if (knobs.threads_per_pass != SHARING_AUTO) {
         return knobs.threads_per_pass == SHARING_ALL;
     }
-    size_t enough = weights > LARGE_WEIGHTS ? SHARED_PASS : LONG_PASS;
-    return b->threads > 1 && weights >= SHARED_WEIGHTS && tiles <= enough * b->threads;
+    size_t enough = weights > 2 * LARGE_WEIGHTS ? SHARED_PASS : SHORT_PASS;
+    bool starves_threads = tiles < STARVED_PASS * b->threads && weights * b->threads >= 4 * SHARED_WEIGHTS;
+    bool repays_barriers = weights >= SHARED_WEIGHTS || starves_threads;
+    return b->threads > 1 && repays_barriers && tiles < enough * b->threads;
 }
 
 /* Many threads need more tasks than there are frequencies. Blocks of columns come first, as they share no weights. */
@@ -572,7 +579,7 @@ step *winograd_step(builder *b, const conv_shape *conv, cpu_knobs knobs, place i
         b->device->host->parallel_for(b->device->host, packed ? plan.right.count : 0, pack_filters, &work);
         packing_end(b, &plan.int16, &plan.right, plan.frequencies, packed, made->weights);
     }
-    bool repays_pairing = conv->in_channels * conv->out_channels >= PAIRED_LAYER && conv->in_channels <= MAX_PAIRED_K;
+    bool repays_pairing = conv->out_channels >= PAIRED_COLUMNS && conv->in_channels <= MAX_PAIRED_K;
     if (repays_pairing && !plan.int16.kernels && may_pair(b, node, &plan.right)) {
         plan.paired = paired_format_for_winograd(b, &plan.right, plan.frequencies, made->weights);
         ((winograd_plan *)made->plan)->paired = plan.paired;

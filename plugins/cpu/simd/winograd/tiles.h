@@ -5,6 +5,23 @@
 
 #include "cpu/simd/winograd/outliers.h"
 
+/*
+ * A line that is prefetched for reading must still be claimed by the store, which is slower than no prefetch at all.
+ * With narrower vectors, each line takes long enough that the stores need no help.
+ */
+INLINE void prefetch_to_write(const float *address) {
+#if LANES == 16
+    __asm__ volatile("prefetchw %0" : : "m"(*address));
+#endif
+    (void)address;
+}
+
+/* Several vectors may share a cache line. They then take turns, so that each line is prefetched once. */
+INLINE bool has_turn(size_t channel, size_t turn) {
+    const size_t vectors = MIAI_ALIGNMENT / sizeof(vec);
+    return channel / LANES % vectors == turn % vectors;
+}
+
 INLINE void transform_filters(size_t tile, const float *taps, float *frequencies, size_t frequency_stride) {
     const size_t span = tile + 2;
     vec partial[3][WINOGRAD_MAX_SPAN];
@@ -31,7 +48,9 @@ INLINE void transform_input_vector(size_t tile, const winograd_tile *to, const f
         UNROLLED (y, span) {
             line[y] = load_some(points[y * span + x] + channel, lanes, 0.0F);
             add_energy(tile, energy, y, x, line[y]);
-            if (x >= 2) { /* the next tile's first two columns are this tile's last two */
+        }
+        if (x >= 2 && has_turn(channel, x)) { /* the next tile's first two columns are mostly this tile's last two */
+            UNROLLED (y, span) {
                 prefetch_into_l2((uintptr_t)(next_points[y * span + x] + channel));
             }
         }
@@ -43,8 +62,10 @@ INLINE void transform_input_vector(size_t tile, const winograd_tile *to, const f
     for (size_t y = 0; y < span - to->is_cut[0]; y++) {
         input_line(tile, partial[y], out);
         UNROLLED (x, span) {
+            size_t offset = (y * span + x) * to->stride + channel;
+            prefetch_to_write(to->next + offset);
             if (x + 1 < span || !to->is_cut[1]) {
-                vec_store(to->frequencies + (y * span + x) * to->stride + channel, out[x]);
+                vec_store(to->frequencies + offset, out[x]);
             }
         }
     }
@@ -77,7 +98,11 @@ INLINE void transform_output(size_t tile, const winograd_tile from, float *point
             UNROLLED (y, span) {
                 size_t offset = (y * span + x) * from.stride + channel;
                 line[y] = y + 1 < span || !from.is_cut[0] ? vec_load(from.frequencies + offset) : vec_zero();
-                prefetch_into_l2((uintptr_t)(from.next + offset));
+            }
+            if (has_turn(channel, x)) {
+                UNROLLED (y, span) {
+                    prefetch_into_l2((uintptr_t)(from.next + (y * span + x) * from.stride + channel));
+                }
             }
             output_line(tile, line, out);
             UNROLLED (y, tile) {
