@@ -357,6 +357,12 @@ def test_attention_across_blocks_of_keys(tmp_path, isa, threads):
             mask = np.zeros((1, 1, rows, keys), np.float32)
             mask[..., : keys - 3] = shut
             g.add("Attention", q, k, v, g.given(mask), **heads)
+            mask = mask[..., ::-1].copy()  # the later blocks may be skipped, unless a query has seen no key
+            mask[..., rows // 2, :] = shut if rows > 1 else mask[..., 0, :]
+            g.add("Attention", q, k, v, g.given(mask), **heads)
+            spoilt = g.normal((1, keys, 9))
+            spoilt[0, -1, 2] = np.nan  # even a weight of 0 passes this on
+            g.add("Attention", q, k, g.given(spoilt), g.given(mask), **heads)
     g.check(tmp_path, isa, threads)
 
 

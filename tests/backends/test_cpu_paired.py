@@ -130,3 +130,56 @@ def test_a_product_that_feeds_a_logarithm_stays_unpaired(tmp_path: Path) -> None
     g = Graph()
     g.add("Log", g.add("Abs", g.add("MatMul", g.input(9, 96), g.constant(96, 96))))
     assert "gemm_paired" not in kernels(g, tmp_path)
+
+
+def attention(q: np.ndarray, k: np.ndarray, v: np.ndarray, mask: np.ndarray | float = 0.0) -> np.ndarray:
+    scores = q.astype(np.float64) @ k.astype(np.float64).swapaxes(1, 2) / np.sqrt(q.shape[2]) + mask
+    weights = np.exp(scores - scores.max(2, keepdims=True))
+    return weights / weights.sum(2, keepdims=True) @ v.astype(np.float64)
+
+
+def add_attention(g: Graph, *operands: np.ndarray) -> str:
+    return g.add("Attention", *map(g.given, operands), q_num_heads=1, kv_num_heads=1)
+
+
+def test_attention_around_the_tile_and_the_block(tmp_path: Path) -> None:
+    g = Graph()
+    cases = {}
+    for queries, keys, size, width in [(96, 48, 12, 3), (97, 64, 17, 16), (113, 65, 32, 20), (145, 203, 64, 33)]:
+        q, k, v = g.normal((1, queries, size)), g.normal((1, keys, size)), g.normal((1, keys, width))
+        causal = np.triu(np.full((1, queries, keys), -np.inf, np.float32), 1)
+        cases[add_attention(g, q, k, v)] = attention(q, k, v)
+        cases[add_attention(g, q * 4096, k / 4096, v * 2**20, causal[None])] = attention(q, k, v * 2**20, causal)
+    results, threaded = run(g, tmp_path, threads=1), run(g, tmp_path, threads=3)
+    unpaired = run_model(tmp_path, g.write(tmp_path), g.inputs, *options("auto", 2), "--set", "cpu.pairing=off")
+    for name, exact in cases.items():
+        np.testing.assert_allclose(results[name], exact, rtol=0, atol=4e-6 * np.abs(exact).max())
+        assert results[name].tobytes() == threaded[name].tobytes() != unpaired[name].tobytes()
+
+
+def test_heads_that_pairing_would_spoil(tmp_path: Path) -> None:
+    g = Graph()
+    mask = np.where(np.arange(70) < 50, 0, -np.inf).astype(np.float32).reshape(1, 1, 70)
+    changes = [(1, np.s_[0, 50:], 1e6), (2, np.s_[0, 50:], 1e6), (2, np.s_[0, 50:, 3], 1e6), (2, np.s_[0, :, 3], 1e-6)]
+    cases = {}
+    for position, where, factor in [*changes, (0, np.s_[0, 7], 1e6), (0, np.s_[:], 0), (2, np.s_[:], 1e-30)]:
+        operands = [g.normal((1, count, 16)) for count in (100, 70, 70)]
+        operands[position][where] *= factor
+        cases[add_attention(g, *operands, mask[None])] = operands
+    results = run(g, tmp_path)
+    for name, (q, k, v) in cases.items():
+        assert np.all(
+            np.abs(results[name] - attention(q, k, v, mask)) <= 3e-6 * attention(q, k, np.abs(v), mask).max(1)
+        )
+    assert set(kernels(g, tmp_path)) == {"attention_paired"}
+
+
+def test_weights_that_are_kept_in_16_bits(tmp_path: Path) -> None:
+    g = Graph()
+    a, b = odd_rows(g, 530), g.normal((530, 130)).astype(np.float16).astype(np.float32)
+    weights = constant(g, b)
+    whole, alone = (g.add("MatMul", g.given(rows), weights) for rows in (a.reshape(2, 20, 530), a[None, 20:]))
+    results = run(g, tmp_path)
+    assert_accurate(results[whole].reshape(40, 130), a, b, limit=2e-6)  # a long sum after an outlier
+    assert results[whole][1].tobytes() == results[alone].tobytes()
+    assert set(kernels(g, tmp_path)) == {"gemm_f16_paired"}

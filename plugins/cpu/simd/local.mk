@@ -68,6 +68,7 @@ plugins_miai_cpu_la_SOURCES = \
 	plugins/cpu/simd/kernels/kernels.h \
 	plugins/cpu/simd/kernels/long_functions.h \
 	plugins/cpu/simd/kernels/neon.h \
+	plugins/cpu/simd/kernels/online_softmax.h \
 	plugins/cpu/simd/kernels/portable.c plugins/cpu/simd/kernels/portable.h \
 	plugins/cpu/simd/kernels/recurrent.h \
 	plugins/cpu/simd/kernels/rows.h \
@@ -86,6 +87,8 @@ plugins_miai_cpu_la_SOURCES = \
 	plugins/cpu/simd/winograd/winograd_portable.c \
 	plugins/cpu/simd/paired/format.c plugins/cpu/simd/paired/format.h \
 	plugins/cpu/simd/paired/gemm.h \
+	plugins/cpu/simd/paired/attention.h \
+	plugins/cpu/simd/paired/head.c plugins/cpu/simd/paired/head.h \
 	plugins/cpu/simd/paired/measure.h \
 	plugins/cpu/simd/paired/paired.h \
 	plugins/cpu/simd/paired/steps.h \

@@ -16,7 +16,6 @@
 #define TILE_ROWS 4
 #define QUERY_VECTORS 3
 #define QUERY_WIDTH ((size_t)QUERY_VECTORS * LANES) /* as in the f32 kernel */
-#define HIDING_MASK (-1e30F)
 #define LOG2_E 1.44269504F
 
 typedef vec sum_tile[TILE_ROWS][QUERY_VECTORS];

@@ -200,6 +200,9 @@ typedef struct window_run {
 #define ATTEND_KEYS 64   /* in a block */
 #define ATTEND_PADDING 8 /* a multiple of every register tile's rows */
 
+/* A mask of HIDING_MASK or less replaces the score, and so hides even a score that is not finite. */
+#define HIDING_MASK (-1e30F)
+
 /* A few queries against one block of keys. A line is `query_width` floats: one for each query, then padding. */
 typedef struct key_block {
     size_t query_count, count;

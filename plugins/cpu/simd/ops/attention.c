@@ -6,6 +6,7 @@
 #include "cpu/simd/fusion.h"
 #include "cpu/simd/int16/format.h"
 #include "cpu/simd/ops/ops.h"
+#include "cpu/simd/paired/head.h"
 
 /* Sums over this many keys stay in float32. Longer sums add up such groups in double. */
 #define FLOAT_KEYS ((size_t)64 * ATTEND_KEYS)
@@ -18,6 +19,7 @@ typedef struct attention_plan {
     float scale;
     int64_t mask_strides[3];
     int16_head int16; /* its scratch comes first */
+    const paired_kernels *paired;
 } attention_plan;
 
 /* The first three are in the order of the node's inputs. */
@@ -36,6 +38,9 @@ typedef struct head_work {
     float *quantised;
     key_block block;
     double *carried; /* the maxima, totals and weighted values of earlier groups of keys */
+    bool may_skip;   /* hidden blocks, since no value would turn a weight of 0 into NaN */
+    bool is_paired;
+    paired_head paired;
 } head_work;
 
 static size_t padded_value_size(const attention_plan *plan) {
@@ -45,7 +50,10 @@ static size_t padded_value_size(const attention_plan *plan) {
 static size_t scratch_floats(const attention_plan *plan, size_t width) {
     size_t sizes = plan->key_size + padded_value_size(plan);
     size_t carried = width * (padded_value_size(plan) + 2) * sizeof(double) / sizeof(float);
-    return plan->int16.floats + round_up(plan->keys, ATTEND_KEYS) * sizes + width * (sizes + ATTEND_KEYS + 2) + carried;
+    size_t crosses =
+        plan->paired ? divide_up(plan->keys, ATTEND_KEYS) * paired_block_floats(padded_value_size(plan)) : 0;
+    return crosses + plan->int16.floats + round_up(plan->keys, ATTEND_KEYS) * sizes +
+           width * (sizes + ATTEND_KEYS + 2) + carried;
 }
 
 static head_work work_in(const attention_plan *plan, size_t width, float *scratch) {
@@ -59,6 +67,7 @@ static head_work work_in(const attention_plan *plan, size_t width, float *scratc
     work.block.totals = work.block.maxima + width;
     work.block.weighted = work.block.totals + width;
     work.carried = (double *)(work.block.weighted + width * work.block.value_size);
+    work.paired.crosses = (float *)(work.carried + width * (work.block.value_size + 2));
     return work;
 }
 
@@ -111,6 +120,38 @@ static void pack_head(const job *run, const head_work *work) {
     quantise_head(&plan->int16, all, plan->keys, work->quantised);
 }
 
+static key_block block_at(const attention_plan *plan, const head_work *work, key_block block, size_t key) {
+    block.count = smaller(ATTEND_KEYS, plan->keys - key);
+    block.keys = work->keys + key * block.key_size;
+    block.values = work->values + key * block.value_size;
+    return block;
+}
+
+static float *crosses_at(const head_work *work, size_t key) {
+    return work->paired.crosses + key / ATTEND_KEYS * paired_block_floats(work->block.value_size);
+}
+
+/* All the queries of the key head count, so that the choice does not depend on how tasks divide them. */
+static bool pair_head(const job *run, head_work *work) {
+    const attention_plan *plan = run->plan;
+    float energy = 0;
+    for (size_t i = 0; i < plan->heads / plan->key_heads && !isnan(energy); i++) {
+        block_of_rows queries = rows_of_head(run, HEAD_QUERIES, work->sample, work->head + i);
+        float most = plan->paired->measure_rows(&queries).most;
+        energy = most < energy ? energy : most;
+    }
+    block_of_rows keys = rows_of_head(run, HEAD_KEYS, work->sample, work->head);
+    block_of_rows values = {{work->values, (ptrdiff_t)work->block.value_size}, plan->keys, plan->value_size};
+    if (!choose_head_scales(plan->paired, energy * plan->scale * plan->scale, &keys, &values, &work->paired)) {
+        return false;
+    }
+    for (size_t key = 0; key < plan->keys; key += ATTEND_KEYS) {
+        key_block block = block_at(plan, work, work->block, key);
+        plan->paired->prepare_keys(&block, &work->paired, crosses_at(work, key));
+    }
+    return true;
+}
+
 /*
  * Adds the block's totals and weighted values, which are adjacent in memory, to `carried`, and clears them. After the
  * last group of keys, the block gets the complete sums back instead.
@@ -127,6 +168,40 @@ static void carry_sums(const key_block *block, size_t width, bool is_first, bool
     }
 }
 
+/* Whether every weight of the block is 0. A finite mask hides a key only from a query that has seen another. */
+static bool is_hidden(const kernels *with, const key_block *block, strided_rows mask) {
+    bool is_infinite = true;
+    for (size_t query = mask.stride ? block->query_count : 1; query-- > 0;) {
+        const float *row = row_of(mask, query);
+        float highest = *row <= HIDING_MASK ? with->reduce_row(REDUCE_MAX, row, block->count) : 0;
+        if (!(highest <= HIDING_MASK)) {
+            return false;
+        }
+        is_infinite &= highest == -INFINITY;
+    }
+    return is_infinite || with->reduce_row(REDUCE_MIN, block->maxima, block->query_count) > HIDING_MASK;
+}
+
+/* `mask` starts at the block's first query and key, or has no rows. */
+static void attend_to_block(const job *run, const head_work *work, size_t key, strided_rows mask, key_block *block) {
+    const attention_plan *plan = run->plan;
+    if (work->may_skip && is_hidden(run->kernels, block, mask)) {
+        return;
+    }
+    block->scores_hold_mask = mask.stride != 0;
+    if (block->scores_hold_mask) {
+        transpose_padded(run->kernels, mask, block->query_count, block->count, block->scores,
+                         run->kernels->query_width);
+    } else {
+        block->key_mask = mask.first;
+    }
+    if (work->is_paired) {
+        plan->paired->attend(block, &work->paired, crosses_at(work, key));
+    } else if (!attend_in_int16(&plan->int16, block, key, work->quantised)) {
+        run->kernels->attend(block);
+    }
+}
+
 static void attend_to_keys(const job *run, const head_work *work, size_t first_query, key_block block) {
     const attention_plan *plan = run->plan;
     const int64_t *strides = plan->mask_strides;
@@ -134,21 +209,10 @@ static void attend_to_keys(const job *run, const head_work *work, size_t first_q
     ptrdiff_t offset =
         (ptrdiff_t)work->sample * strides[0] + (ptrdiff_t)work->head * strides[1] + (ptrdiff_t)first_query * strides[2];
     const block_of_rows prefetch = block.prefetch;
-    block.scores_hold_mask = mask && strides[2] != 0;
     for (size_t key = 0; key < plan->keys; key += ATTEND_KEYS) {
-        block.count = smaller(ATTEND_KEYS, plan->keys - key);
-        block.keys = work->keys + key * block.key_size;
-        block.values = work->values + key * block.value_size;
+        block = block_at(plan, work, block, key);
         block.prefetch = rows_after(prefetch, key);
-        if (block.scores_hold_mask) {
-            transpose_padded(run->kernels, (strided_rows){mask + offset + key, strides[2]}, block.query_count,
-                             block.count, block.scores, run->kernels->query_width);
-        } else if (mask) {
-            block.key_mask = mask + offset + key;
-        }
-        if (!attend_in_int16(&plan->int16, &block, key, work->quantised)) {
-            run->kernels->attend(&block);
-        }
+        attend_to_block(run, work, key, (strided_rows){mask ? mask + offset + key : NULL, strides[2]}, &block);
         size_t done = key + block.count;
         if (plan->keys > FLOAT_KEYS && (done % FLOAT_KEYS == 0 || done == plan->keys)) {
             carry_sums(&block, run->kernels->query_width, done == FLOAT_KEYS, done == plan->keys, work->carried);
@@ -162,7 +226,8 @@ static void attend_queries(const job *run, const head_work *work, size_t first, 
     size_t width = with->query_width;
     strided_rows queries = rows_after(rows_of_head(run, HEAD_QUERIES, work->sample, work->head), first).rows;
     transpose_padded(with, queries, count, plan->key_size, work->queries, width);
-    with->scale_row(work->queries, plan->key_size * width, plan->scale, work->queries);
+    float scale = work->is_paired ? plan->scale * work->paired.query_scale : plan->scale;
+    with->scale_row(work->queries, plan->key_size * width, scale, work->queries);
     key_block block = work->block;
     block.query_count = count;
     quantise_head_queries(&plan->int16, &block, work->quantised);
@@ -199,7 +264,6 @@ static block_of_rows part_of_next_task(const job *run, size_t part) {
 
 static void run_attention(const job *run, size_t task, void *scratch) {
     const attention_plan *plan = run->plan;
-    size_t lanes = run->kernels->lanes;
     size_t width = run->kernels->query_width;
     size_t key_head = task / plan->query_blocks % plan->key_heads;
     head_work work = work_in(plan, width, scratch);
@@ -207,10 +271,14 @@ static void run_attention(const job *run, size_t task, void *scratch) {
     size_t sharing = plan->heads / plan->key_heads;
     work.head = key_head * sharing;
     pack_head(run, &work);
+    work.is_paired = plan->paired && pair_head(run, &work);
+    work.may_skip = run->inputs[3] && plan->keys > ATTEND_KEYS &&
+                    isfinite(run->kernels->reduce_row(REDUCE_SUM, work.values, plan->keys * work.block.value_size));
 
-    size_t vectors = divide_up(plan->queries, lanes);
-    size_t start = part_start(vectors, task % plan->query_blocks, plan->query_blocks) * lanes;
-    size_t end = smaller(part_start(vectors, task % plan->query_blocks + 1, plan->query_blocks) * lanes, plan->queries);
+    /* A query has the same neighbours at any thread count, and so skips the same blocks. */
+    size_t blocks = divide_up(plan->queries, width);
+    size_t start = part_start(blocks, task % plan->query_blocks, plan->query_blocks) * width;
+    size_t end = smaller(part_start(blocks, task % plan->query_blocks + 1, plan->query_blocks) * width, plan->queries);
     for (size_t part = 0; work.head < (key_head + 1) * sharing; work.head++) {
         for (size_t first = start; first < end; first += width) {
             work.block.prefetch = part_of_next_task(run, part++);
@@ -243,13 +311,14 @@ void plan_attention(builder *b, const miai_node *node) {
     bool divides = matrices % b->threads == 0 || matrices >= 4 * b->threads;
     plan.query_blocks = divides ? 1 : smaller(b->threads, divide_up(plan.queries, b->kernels->query_width));
     plan.int16 = int16_head_for(b, node, plan.key_size, padded_value_size(&plan));
+    plan.paired = plan.int16.kernels ? NULL : paired_kernels_for_attention(b, node);
     place mask = node->input_count > 3 ? prepare_mask(b, node, &plan) : (place){PLACE_NONE, 0, NULL, 0};
 
     step *made = step_new(b, "attention", run_attention, matrices * plan.query_blocks, &plan, sizeof plan);
     for (size_t i = 0; i < 3; i++) {
         made->inputs[i] = value_packed(b, node->inputs[i], ROW_MAJOR).at;
     }
-    step_name_add(made, plan.int16.kernels ? "_i16" : "");
+    step_name_add(made, plan.int16.kernels ? "_i16" : plan.paired ? "_paired" : "");
     made->inputs[3] = mask;
     made->scratch_floats = scratch_floats(&plan, b->kernels->query_width);
     step_emit_node(b, made, node, ROW_MAJOR);

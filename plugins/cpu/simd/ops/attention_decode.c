@@ -4,7 +4,6 @@
 #include "cpu/simd/copy.h"
 
 #define MOST_QUERIES 4 /* more repay the packing of keys and values */
-#define HIDING_MASK (-1e30F)
 #define OPERANDS 3
 
 typedef struct decode_plan {

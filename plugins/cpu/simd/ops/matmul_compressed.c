@@ -4,12 +4,14 @@
 #include "cpu/simd/compressed/pack.h"
 #include "cpu/simd/copy.h"
 #include "cpu/simd/knobs.h"
+#include "cpu/simd/paired/format.h"
 
 #define LEAST_WEIGHTS 65536 /* fewer f32 weights stay in the cache as they are */
 #define LEAST_COLUMNS 32
 #define LEAST_DIGIT_K 128                /* an outlier is told from the other blocks of its row */
 #define CACHED_BYTES ((size_t)384 << 10) /* of a task's rows, and of the weights that several tasks share */
 #define MOST_ROWS 192
+#define LEAST_PAIRED_ROWS 16 /* of one sample, so that the batch does not change its bits */
 #define PAGE_FLOATS 1024
 
 typedef enum method {
@@ -29,6 +31,7 @@ typedef struct compressed_plan {
     size_t columns, group_columns, groups;
     size_t chunk_k;
     size_t row_blocks, column_blocks;
+    paired_format paired; /* only for IN_PANELS */
 } compressed_plan;
 
 typedef struct row_block {
@@ -37,6 +40,7 @@ typedef struct row_block {
     float *sums;
     float *copies; /* the rows, or their digits in tiles */
     float *panels;
+    paired_row *paired_rows; /* for each chunk of K */
     bool needs_floats[MOST_ROWS];
 } row_block;
 
@@ -84,16 +88,23 @@ static void multiply_in_panels(const job *run, const row_block *block, size_t gr
         prefetch_range next = after_chunk(plan, &work, group);
         for (size_t column = 0; column < columns; column += width, next.bytes = 0) {
             const gemm_extras earlier = {.initial = {block->sums + column, (ptrdiff_t)plan->group_columns}};
-            run->kernels->gemm(&(gemm_args){.left = block->left.first + work.k,
-                                            .left_stride = (size_t)block->left.stride,
-                                            .rows = block->rows,
-                                            .k_size = work.k_count,
-                                            .panel = block->panels + column * work.k_count,
-                                            .vectors = plan->kernels->panel_vectors,
-                                            .result = block->sums + column,
-                                            .result_stride = plan->group_columns,
-                                            .prefetch = {next},
-                                            .extras = work.k > 0 ? &earlier : NULL});
+            const gemm_args args = {.left = block->left.first + work.k,
+                                    .left_stride = (size_t)block->left.stride,
+                                    .rows = block->rows,
+                                    .k_size = work.k_count,
+                                    .panel = block->panels + column * work.k_count,
+                                    .vectors = plan->kernels->panel_vectors,
+                                    .result = block->sums + column,
+                                    .result_stride = plan->group_columns,
+                                    .prefetch = {next},
+                                    .extras = work.k > 0 ? &earlier : NULL};
+            if (plan->paired.kernels) {
+                size_t chunk = work.k / plan->chunk_k;
+                const float *crosses = paired_terms_at(&plan->paired, 0, chunk).crosses + group * plan->group_columns;
+                plan->paired.kernels->gemm(&args, block->paired_rows + chunk * block->rows, crosses + column);
+            } else {
+                run->kernels->gemm(&args);
+            }
         }
     }
 }
@@ -125,6 +136,18 @@ static void split_rows(const compressed_plan *plan, row_block *block) {
     }
 }
 
+static void prepare_paired_rows(const compressed_plan *plan, row_block *block) {
+    block->paired_rows = (paired_row *)(block->copies + block->rows * plan->copy_stride);
+    for (size_t chunk = 0, k = 0; chunk < plan->paired.chunks; chunk++, k += plan->chunk_k) {
+        gemm_args work = {.left = block->left.first + k, .left_stride = plan->row_stride, .rows = block->rows};
+        work.k_size = smaller(plan->chunk_k, plan->matrix->format.k_size - k);
+        paired_terms terms = paired_terms_at(&plan->paired, 0, chunk);
+        plan->paired.kernels->prepare_rows(&work, &terms, block->copies + k, plan->copy_stride,
+                                           block->paired_rows + chunk * block->rows);
+    }
+    block->left = (strided_rows){block->copies, (ptrdiff_t)plan->copy_stride};
+}
+
 static size_t panel_floats(const compressed_plan *plan) {
     return plan->how == IN_PANELS ? plan->chunk_k * plan->group_columns : 0;
 }
@@ -141,6 +164,8 @@ static void run_compressed(const job *run, size_t task, void *scratch) {
     block.copies = block.sums + block.rows * plan->group_columns;
     if (plan->how == IN_DIGITS) {
         split_rows(plan, &block);
+    } else if (plan->paired.kernels) {
+        prepare_paired_rows(plan, &block);
     } else if (plan->copy_stride) {
         run->kernels->copy_rows(block.left, block.rows, plan->matrix->format.k_size, block.copies, plan->copy_stride);
         block.left = (strided_rows){block.copies, (ptrdiff_t)plan->copy_stride};
@@ -198,6 +223,32 @@ static void choose_method(const builder *b, const miai_node *node, compressed_pl
     }
 }
 
+static void widen_group(const void *user, size_t group, size_t k, size_t k_count, float *to) {
+    const compressed_plan *plan = user;
+    group_work work = work_on(plan, group);
+    work.k = k;
+    work.k_count = k_count;
+    work.result = to;
+    plan->kernels->widen[work.format->type](&work);
+}
+
+/* Wherever there are paired kernels, a widened group is one panel. */
+static void choose_pairing(builder *b, const miai_node *node, compressed_plan *plan, packed_weights *weights) {
+    const panels right = {.k_size = plan->matrix->format.k_size,
+                          .columns = plan->columns,
+                          .padded_columns = plan->groups * plan->group_columns,
+                          .count = plan->groups,
+                          .width = plan->group_columns};
+    bool has_rows = node->rank > 2 && plan->rows >= LEAST_PAIRED_ROWS * (size_t)node->shape[0];
+    if (!plan->digits && has_rows && !b->failed && may_pair(b, node, &right)) {
+        plan->paired = paired_format_of_widened(b, &right, plan->chunk_k, weights, widen_group, plan);
+    }
+    if (plan->paired.kernels) {
+        plan->how = IN_PANELS;
+        plan->copy_stride = odd_cache_lines(right.k_size);
+    }
+}
+
 /* Each block of rows widens the weights again, and each block of columns splits the rows into digits again. */
 static void split_into_tasks(const builder *b, cpu_knobs knobs, compressed_plan *plan) {
     const weight_format *format = &plan->matrix->format;
@@ -212,6 +263,11 @@ static void split_into_tasks(const builder *b, cpu_knobs knobs, compressed_plan 
     }
     if (plan->how == IN_DIGITS && plan->groups * format->group_bytes <= CACHED_BYTES) {
         plan->row_blocks = larger(plan->row_blocks, smaller(wanted, plan->rows / least_rows));
+    }
+    if (plan->paired.kernels && !knobs.tasks_per_thread) {
+        wanted = smaller(wanted, b->threads); /* each block of columns prepares the rows again */
+        plan->row_blocks = plan->row_blocks > b->threads ? smaller(round_up(plan->row_blocks, b->threads), plan->rows)
+                                                         : plan->row_blocks;
     }
     size_t column_blocks = knobs.column_blocks ? knobs.column_blocks : divide_up(wanted, plan->row_blocks);
     plan->column_blocks = smaller(column_blocks, plan->groups);
@@ -239,20 +295,23 @@ static void plan_packed(builder *b, const miai_node *node, packed_weights *weigh
     plan.group_columns = GROUP_VECTORS * b->kernels->lanes;
     plan.groups = divide_up(plan.columns, plan.group_columns);
     choose_method(b, node, &plan);
+    choose_pairing(b, node, &plan, weights);
     split_into_tasks(b, choose_gemm_knobs(b, node), &plan);
     step *made = step_new(b, names[plan.matrix->format.type], run_compressed, plan.row_blocks * plan.column_blocks,
                           &plan, sizeof plan);
     if (plan.digits) {
         step_name_add_number(made, "_a", 8 * plan.digits);
     }
+    step_name_add(made, paired_suffix(&plan.paired));
     if (b->failed) {
         weights_release(b->device, weights);
     } else {
         made->weights = weights;
     }
     made->inputs[0] = left;
-    made->scratch_floats =
-        panel_floats(&plan) + divide_up(plan.rows, plan.row_blocks) * (plan.group_columns + plan.copy_stride);
+    size_t rows = divide_up(plan.rows, plan.row_blocks);
+    made->scratch_floats = panel_floats(&plan) + rows * (plan.group_columns + plan.copy_stride) +
+                           paired_row_floats(rows * plan.paired.chunks);
     step_open(b, made, node, (frame){ROW_MAJOR, node->rank > 2 ? node->rank - 2 : 0, node->rank - 1});
 }
 

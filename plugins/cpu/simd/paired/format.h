@@ -25,6 +25,12 @@ paired_format paired_format_of(builder *b, const panels *right, size_t matrices,
 /* The same, but it pairs fewer rows, since Winograd's transforms magnify the error already. There is one chunk. */
 paired_format paired_format_for_winograd(builder *b, const panels *right, size_t frequencies, packed_weights *weights);
 
+/* Writes a panel's f32 weights for a range of K to `to`. */
+typedef void (*widen_fn)(const void *user, size_t panel, size_t k, size_t k_count, float *to);
+/* The same for one matrix that is stored in fewer bits. */
+paired_format paired_format_of_widened(builder *b, const panels *right, size_t chunk_k, packed_weights *weights,
+                                       widen_fn widen, const void *user);
+
 static inline paired_terms paired_terms_at(const paired_format *format, size_t matrix, size_t chunk) {
     float *first = format->terms + (matrix * format->chunks + chunk) * format->chunk_floats;
     return (paired_terms){first + format->chunk_floats - 1, first, first + format->k_floats,

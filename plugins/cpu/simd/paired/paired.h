@@ -39,6 +39,16 @@ typedef struct panel_piece {
     size_t k_count, width;
 } panel_piece;
 
+/* One head of attention. Its keys and values are packed as for a key_block, and scaled in place. */
+typedef struct paired_head {
+    float query_scale, key_scale, value_scale;
+    float *crosses; /* for each block of keys: one for each key, and then one for each column of the values */
+} paired_head;
+
+typedef struct energy_range {
+    float least, most; /* `most` is not finite if an element is not */
+} energy_range;
+
 typedef struct paired_kernels {
     /* Writes each column's energy and its entry of `crosses`. */
     void (*measure_columns)(const panel_piece *piece, const float *signs, float *energies, float *crosses);
@@ -51,6 +61,13 @@ typedef struct paired_kernels {
     void (*prepare_rows)(gemm_args *work, const paired_terms *terms, float *to, size_t stride, paired_row *rows);
     /* `crosses` starts at the panel's first column. */
     void (*gemm)(const gemm_args *work, const paired_row *rows, const float *crosses);
+
+    energy_range (*measure_rows)(const block_of_rows *rows);
+    /* Like measure_rows, but for the largest square in each column. */
+    energy_range (*measure_peaks)(const block_of_rows *rows);
+    /* Scales a block's keys and values, and writes its crosses. */
+    void (*prepare_keys)(const key_block *block, const paired_head *head, float *crosses);
+    void (*attend)(const key_block *block, const paired_head *head, const float *crosses);
 } paired_kernels;
 
 extern const paired_kernels paired_avx512;

@@ -10,9 +10,11 @@
 
 #include "cpu/simd/kernels/vector_math.h"
 
+#include "cpu/simd/kernels/online_softmax.h"
 #include "cpu/simd/kernels/strip.h"
 #include "cpu/simd/paired/steps.h"
 
+#include "cpu/simd/paired/attention.h"
 #include "cpu/simd/paired/gemm.h"
 #include "cpu/simd/paired/measure.h"
 
@@ -21,4 +23,8 @@ const paired_kernels paired_avx512 = {
     .measure_shares = measure_shares,
     .prepare_rows = prepare_rows,
     .gemm = gemm,
+    .measure_rows = measure_rows,
+    .measure_peaks = measure_peaks,
+    .prepare_keys = prepare_keys,
+    .attend = attend,
 };
