@@ -9,7 +9,6 @@
 #include <string.h>
 
 #define MOST_REPEATS 1000
-#define MOST_SPLIT_RUNS 3
 
 /* A plan that ran, or would run. Plans of one stage count as the same if their steps are. */
 typedef struct seen_plan seen_plan;
@@ -19,7 +18,7 @@ struct seen_plan {
     cJSON **steps;           /* in the report */
     double *flops;           /* of each step, summed over a run of the model */
     double *seconds;         /* the same, with a row for each timed run; NULL without a profile */
-    miai_step_split *splits; /* likewise, with a row for each run that times the tasks */
+    miai_step_split *splits; /* of each step, summed like the FLOPs */
     size_t run_count;
     seen_plan *next;
 };
@@ -44,8 +43,8 @@ typedef struct plan_report {
     double flops;
 
     size_t row_count; /* of times; 0 without a profile */
-    size_t split_row_count;
-    size_t row;       /* of the run in progress; the rows of splits follow those of times */
+    size_t row;       /* of the run in progress; row_count for the last, which times single tasks */
+    bool has_split_run;
     bool counts_work; /* true for the first run, which has no row */
     seen_plan *running;
     double *step_seconds;
@@ -113,7 +112,7 @@ static seen_plan *add_plan(plan_report *report, const plan *described, size_t st
     made.steps = arena_alloc(&report->memory, count, sizeof(cJSON *));
     made.flops = arena_alloc(&report->memory, count, sizeof *made.flops);
     made.seconds = report->row_count ? arena_alloc(&report->memory, report->row_count * count, sizeof(double)) : NULL;
-    made.splits = arena_alloc(&report->memory, report->split_row_count * count + 1, sizeof *made.splits);
+    made.splits = arena_alloc(&report->memory, count, sizeof *made.splits);
     seen_plan *seen = arena_copy(&report->memory, &made, sizeof made);
     if (report->memory.ran_out) {
         return NULL;
@@ -193,7 +192,7 @@ static void after_plan(void *user, miai_context *context) {
         if (report->row < report->row_count) {
             seen->seconds[report->row * seen->step_count + i] += context->step_seconds[i];
         } else if (context->step_splits) {
-            add_split(&seen->splits[(report->row - report->row_count) * seen->step_count + i], context->step_splits[i]);
+            add_split(&seen->splits[i], context->step_splits[i]);
         }
     }
 }
@@ -234,17 +233,6 @@ static double median_seconds(const seen_plan *seen, size_t row_count, size_t ste
     return column[row_count / 2];
 }
 
-/* One interrupted task spoils the balance of its whole step, so the quickest run counts. */
-static miai_step_split quickest_split(const seen_plan *seen, size_t row_count, size_t step) {
-    miai_step_split best = {0};
-    for (size_t row = 0; row < row_count; row++) {
-        miai_step_split split = seen->splits[row * seen->step_count + step];
-        best =
-            best.task_count == 0 || (split.task_count && split.longest_seconds < best.longest_seconds) ? split : best;
-    }
-    return best;
-}
-
 /* The balance is the share of the threads' time in which they have a task. */
 static void add_balance(json_builder *json, cJSON *object, miai_step_split split, size_t threads) {
     double thread_seconds = split.longest_seconds * (double)threads;
@@ -258,7 +246,7 @@ static void add_splits(plan_report *report, size_t threads) {
     miai_step_split total = {0};
     for (const seen_plan *seen = report->plans; seen; seen = seen->next) {
         for (size_t i = 0; i < seen->step_count; i++) {
-            miai_step_split split = quickest_split(seen, report->split_row_count, i);
+            miai_step_split split = seen->splits[i];
             if (split.task_count > 0) {
                 json_add_number(json, seen->steps[i], "task_count", (double)split.task_count);
                 json_add_number(json, seen->steps[i], "phase_count", (double)split.phase_count);
@@ -378,7 +366,7 @@ static miai_status watch_runs(plan_report *report, miai_context *context, const 
     context->observer = (plan_observer){before_plan, after_plan, report};
     double unused = 0;
     miai_status status = MIAI_OK;
-    for (size_t run = 0; status == MIAI_OK && run <= report->row_count + report->split_row_count; run++) {
+    for (size_t run = 0; status == MIAI_OK && run <= report->row_count + report->has_split_run; run++) {
         report->row = run == 0 ? 0 : run - 1;
         report->counts_work = run == 0;
         /* A context that is timed does not slice its batch. Each plan gets the real room before it runs. */
@@ -408,9 +396,7 @@ static char *describe_plans(miai_context *context, const miai_tensor *inputs, si
         return NULL;
     }
     plan_report report = {.json = json_begin(), .row_count = repeats, .counts_work = true};
-    if (shares_out_tasks(context->session)) {
-        report.split_row_count = repeats < MOST_SPLIT_RUNS ? repeats : MOST_SPLIT_RUNS;
-    }
+    report.has_split_run = repeats > 0 && shares_out_tasks(context->session);
     report.lowered = json_add_array(&report.json, report.json.root, "lowered");
     report.steps = json_add_array(&report.json, report.json.root, "steps");
     report.stages =

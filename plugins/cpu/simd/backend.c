@@ -197,7 +197,9 @@ static void release(void *device, void *code) {
 }
 
 static miai_status submit(void *device, const void *code, const miai_run_args *args, miai_error *error) {
-    (void)error;
+    if (args->step_splits) {
+        return program_split(device, code, args, error);
+    }
     return program_run(device, code, args) ? MIAI_OK : MIAI_ERROR_CANCELLED;
 }
 

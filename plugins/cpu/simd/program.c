@@ -4,6 +4,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#define SPLIT_RUNS 3 /* one interrupted task would spoil the balance of its whole step */
+
 static void *address_of(const program *code, const miai_run_args *args, place at) {
     const char *base = NULL;
     switch (at.kind) {
@@ -117,19 +119,57 @@ static void work(void *user, size_t worker) {
     }
 }
 
-static void work_alone(const phase_state *all) {
+/* `least_seconds` is NULL, or keeps each task's least time, where 0 is none yet. */
+static void work_alone(const phase_state *all, double *least_seconds) {
     job run;
     resolve_job(all, &run);
     for (size_t task = 0; task < all->now->task_count; task++) {
+        double start = least_seconds ? all->device->host->seconds() : 0;
         run.next_task = task + 1 < all->now->task_count ? task + 1 : NO_TASK;
         all->now->run(&run, task, scratch_of(all, 0));
+        if (least_seconds) {
+            double seconds = all->device->host->seconds() - start;
+            least_seconds[task] = least_seconds[task] > 0 ? fmin(least_seconds[task], seconds) : seconds;
+        }
     }
 }
 
-/* Plays all the workers on this thread, each with a clock of its own, to see how a larger machine would share out. */
-static void simulate_workers(phase_state *all, miai_step_split *split) {
-    job run;
-    resolve_job(all, &run);
+static phase_state state_for(const cpu_device *device, const program *code, const miai_run_args *args) {
+    task_range *ranges = (task_range *)((char *)args->workspace + code->ranges_offset);
+    return (phase_state){.device = device, .code = code, .args = args, .ranges = ranges};
+}
+
+static void start_step(phase_state *all, size_t index) {
+    all->now = all->code->steps[index];
+    all->range_count = smaller(all->device->host->thread_count, larger(all->now->task_count, 1));
+    all->phase = 0;
+}
+
+bool program_run(const cpu_device *device, const program *code, const miai_run_args *args) {
+    const miai_host *host = device->host;
+    phase_state all = state_for(device, code, args);
+    for (size_t i = 0; i < code->step_count; i++) {
+        if (miai_run_is_cancelled(host, args)) {
+            return false;
+        }
+        double start = args->step_seconds ? host->seconds() : 0;
+        for (start_step(&all, i); all.phase < all.now->phase_count; all.phase++) {
+            if (all.range_count > 1) {
+                fill_ranges(&all);
+                host->parallel_workers(host, all.range_count, work, &all);
+            } else {
+                work_alone(&all, NULL);
+            }
+        }
+        if (args->step_seconds) {
+            args->step_seconds[i] = host->seconds() - start;
+        }
+    }
+    return true;
+}
+
+/* Hands out a phase's tasks to workers that each have a clock, and returns the last one's time. */
+static double simulate_phase(phase_state *all, const double *task_seconds) {
     fill_ranges(all);
     double longest = 0;
     for (size_t done = 0; done < all->now->task_count; done++) {
@@ -137,49 +177,46 @@ static void simulate_workers(phase_state *all, miai_step_split *split) {
         for (size_t i = 1; i < all->range_count; i++) {
             worker = all->ranges[i].clock < all->ranges[worker].clock ? i : worker;
         }
-        size_t task = take_task(all, worker, &(size_t){0}, &run.next_task);
-        double start = all->device->host->seconds();
-        all->now->run(&run, task, scratch_of(all, 0));
-        double seconds = all->device->host->seconds() - start;
-        split->task_seconds += seconds;
-        all->ranges[worker].clock += seconds;
+        all->ranges[worker].clock += task_seconds[take_task(all, worker, &(size_t){0}, &(size_t){0})];
         longest = fmax(longest, all->ranges[worker].clock);
     }
-    split->task_count = all->now->task_count;
-    split->phase_count = all->now->phase_count;
-    split->longest_seconds += longest;
+    return longest;
 }
 
-static void run_step(phase_state *all, size_t index) {
-    const miai_host *host = all->device->host;
-    all->now = all->code->steps[index];
-    all->range_count = smaller(host->thread_count, larger(all->now->task_count, 1));
-    for (all->phase = 0; all->phase < all->now->phase_count; all->phase++) {
-        if (all->args->step_splits) {
-            simulate_workers(all, &all->args->step_splits[index]);
-        } else if (all->range_count > 1) {
-            fill_ranges(all);
-            host->parallel_workers(host, all->range_count, work, all);
-        } else {
-            work_alone(all);
+/* `task_seconds` has the least time so far of each task in each phase. */
+static miai_step_split split_step(phase_state *all, double *task_seconds) {
+    miai_step_split split = {.task_count = all->now->task_count, .phase_count = all->now->phase_count};
+    for (; all->phase < split.phase_count; all->phase++, task_seconds += split.task_count) {
+        work_alone(all, task_seconds);
+        for (size_t task = 0; task < split.task_count; task++) {
+            split.task_seconds += task_seconds[task];
         }
+        split.longest_seconds += simulate_phase(all, task_seconds);
     }
+    return split;
 }
 
-bool program_run(const cpu_device *device, const program *code, const miai_run_args *args) {
-    phase_state all = {.device = device, .code = code, .args = args};
-    all.ranges = (task_range *)((char *)args->workspace + code->ranges_offset);
+miai_status program_split(const cpu_device *device, const program *code, const miai_run_args *args, miai_error *error) {
+    size_t count = 0;
     for (size_t i = 0; i < code->step_count; i++) {
-        if (miai_run_is_cancelled(device->host, args)) {
-            return false;
-        }
-        double start = args->step_seconds ? device->host->seconds() : 0;
-        run_step(&all, i);
-        if (args->step_seconds) {
-            args->step_seconds[i] = device->host->seconds() - start;
+        count += code->steps[i]->task_count * code->steps[i]->phase_count;
+    }
+    double *task_seconds = calloc(count + 1, sizeof *task_seconds);
+    if (!task_seconds) {
+        return device->host->fail(error, MIAI_ERROR_MEMORY, "out of memory");
+    }
+    phase_state all = state_for(device, code, args);
+    bool goes_on = true;
+    for (size_t run = 0; goes_on && run < SPLIT_RUNS; run++) {
+        for (size_t i = 0, first = 0; i < code->step_count && (goes_on = !miai_run_is_cancelled(device->host, args));
+             i++) {
+            start_step(&all, i);
+            args->step_splits[i] = split_step(&all, task_seconds + first);
+            first += all.now->task_count * all.now->phase_count;
         }
     }
-    return true;
+    free(task_seconds);
+    return goes_on ? MIAI_OK : MIAI_ERROR_CANCELLED;
 }
 
 void job_run_epilogue(const job *run, patch rows) {

@@ -86,6 +86,8 @@ typedef struct program {
 void program_free(cpu_device *device, program *code); /* accepts NULL */
 /* False if the run was cancelled. */
 bool program_run(const cpu_device *device, const program *code, const miai_run_args *args);
+/* Runs on this thread alone, and fills `args->step_splits` with how as many cores as there are threads would fare. */
+miai_status program_split(const cpu_device *device, const program *code, const miai_run_args *args, miai_error *error);
 
 /* Runs the step's epilogue. `rows.point` counts across all samples, and the rows may span several. */
 void job_run_epilogue(const job *run, patch rows);
