@@ -107,3 +107,11 @@ def test_floats_in_a_tensor_of_another_type(tmp_path):
 def test_running_out_of_memory(tmp_path):
     path = with_tensor(tmp_path, field(8, b"room" * 20), field(9, W))
     starve(*configured("cpu"), "each", f"load={path}")
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int8, np.int64])
+@pytest.mark.parametrize("shape", [(15, 17), (16, 32), (3, 33, 2), (2, 18, 47)])
+def test_folding_transposes_weights_tile_by_tile(tmp_path, shape, dtype):
+    weights, perm = np.arange(np.prod(shape)).reshape(shape).astype(dtype), [*range(len(shape) - 2), -1, -2]
+    node = helper.make_node("Transpose", ["w"], ["y"], perm=[axis % len(shape) for axis in perm])
+    agree(tmp_path, make_model([node], X, ["y"], constants={"w": weights}), X, expected={"y": weights.transpose(perm)})

@@ -3,6 +3,8 @@
 #include "cpu/scalar/values.h"
 #include "cpu/scalar/walk.h"
 
+#define TILE 16
+
 /* A memcpy of constant size compiles to one move. */
 static inline void copy_element(char *to, const void *data, int64_t index, size_t size) {
     const char *from = (const char *)data + index * (int64_t)size;
@@ -17,10 +19,45 @@ static inline void copy_element(char *to, const void *data, int64_t index, size_
     }
 }
 
+/* Tile by tile, so that each cache line of the input is used whole before it is evicted. */
+static inline void transpose_matrix(const char *input, int64_t step, size_t rows, size_t columns, size_t size,
+                                    char *output) {
+    for (size_t top = 0; top < rows; top += TILE) {
+        size_t bottom = top + TILE < rows ? top + TILE : rows;
+        for (size_t left = 0; left < columns; left += TILE) {
+            size_t right = left + TILE < columns ? left + TILE : columns;
+            for (size_t row = top; row < bottom; row++) {
+                for (size_t column = left; column < right; column++) {
+                    copy_element(output + (row * columns + column) * size, input, (int64_t)row + (int64_t)column * step,
+                                 size);
+                }
+            }
+        }
+    }
+}
+
+/* For a walk whose last two axes are swapped in the input, as when folding transposes a layer's weights. */
+static void transpose_matrices(scalar_walk *walk, const char *input, size_t size, char *output) {
+    size_t rows = (size_t)walk->shape[--walk->rank];
+    do {
+        const char *matrix = input + walk->offsets[0] * (int64_t)size;
+        if (size == sizeof(float)) { /* a loop of its own for the usual size */
+            transpose_matrix(matrix, walk->steps[0], rows, walk->length, sizeof(float), output);
+        } else {
+            transpose_matrix(matrix, walk->steps[0], rows, walk->length, size, output);
+        }
+        output += rows * walk->length * size;
+    } while (scalar_walk_next(walk));
+}
+
 /* Fills the output from a view of the input that starts at element `first`. */
 static void copy_view(const miai_node *node, const char *input, int64_t first, scalar_strides strides, char *output) {
     size_t size = miai_dtype_size(node->dtype);
     scalar_walk walk = scalar_walk_start(node->rank, node->shape, &strides, 1);
+    if (walk.rank > 0 && walk.steps[0] > 1 && walk.strides[0].along[walk.rank - 1] == 1) {
+        transpose_matrices(&walk, input + (size_t)first * size, size, output);
+        return;
+    }
     do {
         int64_t start = first + walk.offsets[0];
         int64_t step = walk.steps[0];
