@@ -13,8 +13,6 @@
 #include <string.h>
 #include <strings.h>
 
-#define LEAST_PAGED_BYTES ((size_t)256 << 10) /* a smaller constant does not repay making a file */
-
 static const backend *backend_of(const miai_host *host) {
     return (const backend *)host;
 }
@@ -102,11 +100,7 @@ static bool host_read_constant(const miai_host *host, const miai_node *constant)
 
 static void host_constant_is_packed(const miai_host *host, const miai_node *constant) {
     backend *asking = (backend *)host;
-    size_t bytes = miai_node_bytes(constant);
-    if (!asking->pages_out || !constant->data || bytes < LEAST_PAGED_BYTES) {
-        return;
-    }
-    const char *reason = blob_page_out(notes_of(constant)->storage, constant->data, bytes);
+    const char *reason = asking->pages_out ? node_page_out(constant) : NULL;
     if (reason) {
         asking->pages_out = false;
         host_log(host, MIAI_LOG_DEBUG, "the source of packed weights stays in memory: %s", reason);

@@ -38,9 +38,15 @@ blob *blob_part(blob *whole, size_t offset, size_t size) {
     return part;
 }
 
+/* The page in which the range starts goes too. So neighbours leave no page between them, which would pin a huge one. */
 const char *blob_page_out(blob *bytes, const void *start, size_t size) {
+    blob *block = bytes->whole ? bytes->whole : bytes;
+    size_t margin = system_page_bytes() - 1;
+    size_t offset = (size_t)((const uint8_t *)start - block->data);
+    size_t first = offset > margin ? offset - margin : 0;
     atomic_store(&bytes->is_in_files, true);
-    return system_page_out(start, size);
+    atomic_store(&block->is_in_files, true);
+    return system_page_out(block->data + first, offset + size - first);
 }
 
 blob *blob_from_file_start(const char *path, size_t most, miai_error *error) {

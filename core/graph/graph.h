@@ -38,6 +38,9 @@ typedef struct graph {
     int64_t folded_bytes;
     map folded; /* folded constants by what they came from, so that a repeat is free */
 
+    /* While set, here and in the graphs rewritten from this one, weights that folding replaces leave memory. */
+    bool pages_out;
+
     /* If set, graph_add passes each new node through this, and returns the result. */
     const miai_node *(*after_add)(struct graph *g, const miai_node *node);
 

@@ -3,6 +3,13 @@
 #include <stdio.h>
 #include <string.h>
 
+#define LEAST_PAGED_BYTES ((size_t)256 << 10) /* a smaller constant does not repay making a file */
+
+const char *node_page_out(const miai_node *node) {
+    bool repays = node->data && miai_node_bytes(node) >= LEAST_PAGED_BYTES;
+    return repays ? blob_page_out(notes_of(node)->storage, node->data, miai_node_bytes(node)) : NULL;
+}
+
 const char *node_title(const miai_node *node) {
     return notes_of(node)->label ? notes_of(node)->label : node->name;
 }

@@ -41,6 +41,9 @@ static inline graph_node node_draft(const miai_node *node) {
  * constant operands were then rounded to that type. */
 miai_dtype node_written_type(const miai_node *node);
 
+/* Lets a large constant leave memory, though it stays readable. Returns NULL, or the reason why it could not. */
+const char *node_page_out(const miai_node *node);
+
 /* What to call a node in messages: its label, or else its tensor's name. */
 const char *node_title(const miai_node *node);
 

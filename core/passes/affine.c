@@ -61,6 +61,7 @@ static const miai_node *scaled_weights(graph *g, const miai_node *producer, cons
             ((float *)values->data)[at] = (float)(floats(weights)[at] * maps[c].scale);
         }
     }
+    g->pages_out = g->pages_out && !node_page_out(weights);
     return rewrite_keep_names(g, fold_constant(g, MIAI_F32, weights->rank, weights->shape, values), weights);
 }
 

@@ -75,7 +75,14 @@ static const miai_node *simplify_with(graph *g, const miai_node *old, const miai
 }
 
 static const miai_node *simplify_node(graph *g, const miai_node *old, const miai_node *const *inputs, void *cache) {
-    return simplify_with(g, old, inputs, fold_node, cache);
+    const miai_node *node = simplify_with(g, old, inputs, fold_node, cache);
+    for (size_t i = 0; g->pages_out && node && node->data && i < old->input_count; i++) {
+        /* The model still holds the weights that this has replaced. */
+        if (old->inputs[i]->use_count == 1 && inputs[i]->data != node->data) {
+            g->pages_out = g->pages_out && !node_page_out(inputs[i]);
+        }
+    }
+    return node;
 }
 
 graph *pass_simplify(const graph *from, fold_cache *cache, miai_error *error) {

@@ -22,14 +22,22 @@ graph *optimise_fragment(const graph *g, bool fuses, miai_error *error) {
     return simplify_and_fuse(g, fuses, NULL, error);
 }
 
-graph *optimise_model_graph(const graph *loaded, fusion_level level, const backend_list *backends, miai_error *error) {
+graph *optimise_model_graph(const graph *loaded, fusion_level level, const backend_list *backends, bool pages_out,
+                            miai_error *error) {
     graph *wide = pass_widen(loaded, error);
     /* These two come before any pass that folds weights. */
     wide = level == FUSES_QDQ ? pass_fuse_qdq(wide, error) : wide;
     wide = level != FUSES_NOTHING ? pass_compress(wide, backends, error) : wide;
     wide = pass_split_offsets(pass_drop_unchanged(wide, error), error);
-    graph *optimised = wide ? simplify_and_fuse(wide, level != FUSES_NOTHING, backends, error) : NULL;
+    if (!wide) {
+        return NULL;
+    }
+    wide->pages_out = pages_out;
+    graph *optimised = simplify_and_fuse(wide, level != FUSES_NOTHING, backends, error);
     graph_free(wide);
+    if (optimised) {
+        optimised->pages_out = false; /* each plan would do it again */
+    }
     return optimised;
 }
 

@@ -59,7 +59,7 @@ static const graph *graph_for(const miai_model *model, const miai_config *config
 }
 
 graph *session_graph_as_written(const miai_model *model, const miai_config *config, miai_error *error) {
-    return optimise_model_graph(graph_for(model, config), FUSES_NOTHING, NULL, error);
+    return optimise_model_graph(graph_for(model, config), FUSES_NOTHING, NULL, false, error);
 }
 
 /* Call this once the backends are open. Patterns are fused only under LOWERING_AUTO: in the other modes, a fused op
@@ -114,14 +114,15 @@ static miai_status copy_from_model(miai_session *session, const miai_model *mode
 
 static bool prepare_graph(miai_session *session, const miai_model *model, bool fuses, miai_error *error) {
     set_up_planner(session, fuses);
+    bool pages_out = model->weight_bytes >= LEAST_PAGED_BYTES && !session->config->keeps_sources;
     for (size_t i = 0; i < session->backend_count; i++) {
-        session->backends[i]->pages_out = model->weight_bytes >= LEAST_PAGED_BYTES && !session->config->keeps_sources;
+        session->backends[i]->pages_out = pages_out;
     }
     session->optional = optional_inputs_retain(model->net.optional);
     backend_list backends = planner_backends(&session->planner);
     backends.count = session->config->lowering == LOWERING_ALWAYS ? 0 : backends.count;
-    session->graph =
-        optimise_model_graph(graph_for(model, session->config), session_fusion_level(session), &backends, error);
+    session->graph = optimise_model_graph(graph_for(model, session->config), session_fusion_level(session), &backends,
+                                          pages_out, error);
     if (!session->graph || index_names(session, error) != MIAI_OK) {
         error_prefix(error, "%s", model->source);
         return false;

@@ -43,7 +43,7 @@ static variant *make_variant(const optional_inputs *optional, const bool *given,
     memcpy(made->given, given, count * sizeof *given);
     graph *bound = optional_inputs_bind(optional, given, error);
     /* Another thread may be planning, so no backend can be asked here. */
-    made->graph = bound ? optimise_model_graph(bound, level, &(backend_list){0}, error) : NULL;
+    made->graph = bound ? optimise_model_graph(bound, level, &(backend_list){0}, false, error) : NULL;
     graph_free(bound);
     if (!made->graph || index_inputs(made, error) != MIAI_OK) {
         free_from(made);

@@ -265,6 +265,29 @@ def test_packed_weights_leave_memory_and_stay_readable(start, wide_model, paging
     assert paged.checksum(1, 1) == kept.checksum(1, 1)
 
 
+@pytest.mark.parametrize("folded", ["transposed", "scaled"])
+def test_weights_that_folding_replaces_leave_memory(start, paging_folder, tmp_path, folded):
+    """They lie in one data file, which no single tensor can give back."""
+    models = pytest.importorskip("onnx_models")
+    random, node = np.random.default_rng(0), models.helper.make_node
+    constants = {"w": random.standard_normal((19, 250_000), np.float32), "two": np.float32(2)}
+    if folded == "transposed":
+        constants["w"] = constants["w"].T
+        nodes = [node("Gemm", ["global", "w"], ["value"], transB=1)]
+    else:
+        nodes = [node("MatMul", ["global", "w"], ["half"]), node("Mul", ["half", "two"], ["value"])]
+    inputs = {"spatial": np.zeros((1, 22, 1, 1), np.float32), "global": np.zeros((1, 19), np.float32)}
+    made = models.make_model([*nodes, node("Neg", ["spatial"], ["policy"])], inputs, ["policy", "value"], 21, constants)
+    models.onnx.save(made, path := tmp_path / "net.onnx", save_as_external_data=True, location="net.data")
+    kept, paged = start(path, paging="off"), start(path)
+    assert [files_mapped(engine, paging_folder) for engine in (kept, paged)] == [0, 1]
+    assert paged.checksum(1, 1) == kept.checksum(1, 1)
+
+
+def test_sessions_may_page_out_one_model_at_once(start, wide_model, paging_folder):
+    assert start(wide_model).checksum(1, 1, "race") == start(wide_model, paging="off").checksum(1, 1)
+
+
 @pytest.mark.parametrize("obstacle", ["no folder", "a limit on files"])
 def test_weights_that_cannot_leave_memory_stay(start, wide_model, paging_folder, obstacle):
     kept, hindered = start(wide_model, paging="off"), start(wide_model)

@@ -1,8 +1,14 @@
-#define _GNU_SOURCE /* NOLINT: for O_TMPFILE, MAP_ANONYMOUS and MADV_NOHUGEPAGE */
+#define _GNU_SOURCE /* NOLINT: for O_TMPFILE, mremap and MADV_NOHUGEPAGE */
 
 #include "core/base/os/pages.h"
 
 #include "core/base/os/system.h"
+
+#include <unistd.h>
+
+size_t system_page_bytes(void) {
+    return (size_t)sysconf(_SC_PAGESIZE);
+}
 
 #ifdef __linux__
 
@@ -13,7 +19,6 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/vfs.h>
-#include <unistd.h>
 
 #define SPARED_DISK_BYTES ((uint64_t)1 << 30)
 
@@ -23,7 +28,7 @@ typedef struct page_range {
 } page_range;
 
 static page_range whole_pages(const void *memory, size_t bytes) {
-    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    size_t page = system_page_bytes();
     size_t skipped = (page - (uintptr_t)memory % page) % page;
     return bytes < skipped ? (page_range){0} : (page_range){(char *)memory + skipped, (bytes - skipped) / page * page};
 }
@@ -52,8 +57,17 @@ static const char *move_to(int file, page_range pages) {
         }
         done += written < 0 ? 0 : (size_t)written;
     }
-    bool is_mapped = mmap(pages.start, pages.bytes, PROT_READ, MAP_PRIVATE | MAP_FIXED, file, 0) != MAP_FAILED;
-    return is_mapped ? NULL : strerror(errno);
+    /* Not with MAP_FIXED, which would have dropped the old pages by the time that a file system refuses. */
+    void *mapped = mmap(NULL, pages.bytes, PROT_READ, MAP_PRIVATE, file, 0);
+    if (mapped == MAP_FAILED) {
+        return strerror(errno);
+    }
+    if (mremap(mapped, pages.bytes, pages.bytes, MREMAP_MAYMOVE | MREMAP_FIXED, pages.start) == MAP_FAILED) {
+        const char *reason = strerror(errno);
+        (void)munmap(mapped, pages.bytes);
+        return reason;
+    }
+    return NULL;
 }
 
 /* Each range has a file of its own, which lasts as long as its mapping. So a forked child shares no state with us. */

@@ -4,6 +4,8 @@
 
 #include <miai/types.h>
 
+size_t system_page_bytes(void);
+
 /*
  * Copies the bytes to a file that has no name, and maps that in their place. Other threads may read them meanwhile.
  * The file is in $TMPDIR, or else in /var/tmp. Returns NULL, or else the reason why the pages stay in memory.
