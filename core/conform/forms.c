@@ -179,6 +179,7 @@ static const char *const attention_forms[] = {
     "+1x361x32,1x361x32,1x361x32,1x1x1x361,q_num_heads=1,kv_num_heads=1",
     "+2x33x16,2x65x16,2x65x16,c1x2x33x65@plain,q_num_heads=2,kv_num_heads=2",
     "+2x7x16,2x33x16,2x33x16,2x1x1x33@blind,q_num_heads=2,kv_num_heads=2",
+    "+2x49x38,2x70x19,2x70x9,2x1x49x70@blind,q_num_heads=2,kv_num_heads=1",
     "+2x7x8,2x9x8,2x9x8,2x2x7x1,q_num_heads=2,kv_num_heads=2",
     "+2x1x128,c2x130x64,c2x130x64,q_num_heads=2,kv_num_heads=1",
     "+1x5x8,1x131x8,1x131x8,1x1x5x131@large,q_num_heads=1,kv_num_heads=1", NULL,

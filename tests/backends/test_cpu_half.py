@@ -161,6 +161,7 @@ def test_convolutions(layers, isa):
     assert_near(layers.run(isa), expected)
 
 
+@pytest.mark.skipif(ARM, reason="Arm has no sparse kernels")
 def test_a_boards_planes_stay_float32_beside_a_16_bit_use_of_the_same_weights(layers, isa):
     planes, w = np.float32(layers.random.random((2, 40, 7, 7)) < 0.1), layers.normal(72, 40, 5, 5)
     whole, strided = (layers.add("Conv", planes, w, pads=[2] * 4, strides=[stride] * 2) for stride in (1, 2))

@@ -13,6 +13,7 @@
                             */
 #define LEAST_VALUE 128.0F /* the largest quantised element of a key's value must reach this */
 #define LARGEST_WEIGHT 16378.0F
+#define OCTAVE 4096 /* steps of a score that halve its weight */
 #define TILE_ROWS 4
 #define QUERY_VECTORS 3
 #define QUERY_WIDTH ((size_t)QUERY_VECTORS * LANES) /* as in the f32 kernel */
@@ -156,7 +157,8 @@ INLINE void score_keys(const key_block *block, const float *queries, const float
                 if (is_masked) {
                     scores = apply_mask(block, first + row, v, scores * vec_load(query_scales + v * LANES));
                 }
-                lanes->maxima[v] = vec_max(scores, lanes->maxima[v]);
+                lanes->maxima[v] =
+                    is_masked ? vec_max_or_nan(scores, lanes->maxima[v]) : vec_max(scores, lanes->maxima[v]);
                 vec_store(line + v * LANES, scores);
             }
         }
@@ -164,62 +166,71 @@ INLINE void score_keys(const key_block *block, const float *queries, const float
 }
 
 /*
- * Replaces each x <= 0 with LARGEST_WEIGHT * 2^x, by a minimax fit whose relative error is 8e-5. The vectors are
- * interleaved, as in exp_between.
+ * Replaces each uint16 x with LARGEST_WEIGHT * 2^(-x / OCTAVE), rounded. The cubic for the fraction of an octave is a
+ * minimax fit, whose relative error is 1.4e-04. The vectors are interleaved, as in exp_between.
  */
-INLINE void exponentiate_quad(vec *x) {
-    static const float terms[] = {0.078025F, 0.226068F, 0.695833F, 0.999925F};
-    vec fractions[4];
-    vec sums[4];
-    UNROLLED (i, 4) {
-        fractions[i] = split_exponent(&x[i]);
-        sums[i] = vec_splat(terms[0] * LARGEST_WEIGHT);
-        KEEP_IN_REGISTER(fractions[i]);
+INLINE void exponentiate_pairs(vec *x, size_t count) {
+    static const int32_t terms[] = {1276, 7537, 22637, 32753}; /* their signs alternate */
+    vec fractions[2 * QUERY_VECTORS];
+    vec sums[2 * QUERY_VECTORS];
+    UNROLLED (i, count) {
+        fractions[i] = (vec)((vec_halves)x[i] << 4);
+        sums[i] = splat_word(terms[0] * 0x10001);
     }
     UNROLLED (term, 3) {
-        UNROLLED (i, 4) {
-            sums[i] = vec_fma(sums[i], fractions[i], vec_splat(terms[term + 1] * LARGEST_WEIGHT));
+        UNROLLED (i, count) {
+            vec_halves product = (vec_halves)high_products(sums[i], fractions[i]);
+            sums[i] = (vec)((vec_halves)splat_word(terms[term + 1] * 0x10001) - product);
             KEEP_IN_REGISTER(sums[i]);
         }
     }
-    UNROLLED (i, 4) {
-        x[i] = apply_exponent(sums[i], x[i]);
-        KEEP_IN_REGISTER(x[i]);
+    UNROLLED (i, count) {
+        x[i] = shift_and_halve(sums[i], (vec)((vec_halves)x[i] >> 12));
     }
+}
+
+/* How far each of two keys' scores lies below the best, as a pair of uint16. The largest gap has a weight of 0. */
+INLINE vec pair_of_gaps(const float *scores, vec best, vec slope) {
+    vec gaps[2];
+    UNROLLED (i, 2) {
+        vec gap = vec_fma(best - vec_load(scores + i * QUERY_WIDTH), slope, vec_splat(ROUNDER));
+        gaps[i] = vec_min(gap, vec_splat(ROUNDER + 15 * OCTAVE - 1));
+    }
+    return join_low_halves(gaps[0], gaps[1]);
 }
 
 /* Turns the scores into quantised weights, which take the first half of their lines. */
 INLINE void weigh_keys(const key_block *block, query_lanes *lanes, size_t vectors) {
     vec slopes[QUERY_VECTORS];
+    vec totals[QUERY_VECTORS];
     vec products[QUERY_VECTORS];
     UNROLLED (v, vectors) {
-        slopes[v] = lanes->units[v] * LOG2_E;
-        lanes->totals[v] = products[v] = vec_zero();
+        slopes[v] = vec_min(lanes->units[v] * (LOG2_E * OCTAVE), vec_splat(FLT_MAX));
+        totals[v] = products[v] = vec_zero();
     }
     for (size_t key = 0; key < block->count; key += 4) {
         for (size_t row = key; row < smaller(key + 4, block->prefetch.count); row++) {
             prefetch_floats((uintptr_t)row_of(block->prefetch.rows, row), block->prefetch.floats);
         }
-        const float *scores = block->scores + key * QUERY_WIDTH;
-        float *quads = block->scores + key / 2 * QUERY_WIDTH;
+        vec words[2 * QUERY_VECTORS];
+        UNROLLED (i, 2 * vectors) {
+            const float *scores = block->scores + (key + i % 2 * 2) * QUERY_WIDTH + i / 2 * LANES;
+            words[i] = pair_of_gaps(scores, lanes->maxima[i / 2], slopes[i / 2]);
+            KEEP_IN_REGISTER(words[i]);
+        }
+        exponentiate_pairs(words, 2 * vectors);
         UNROLLED (v, vectors) {
-            vec weights[4];
-            UNROLLED (i, 4) {
-                weights[i] = (vec_load(scores + i * QUERY_WIDTH + v * LANES) - lanes->maxima[v]) * slopes[v];
-                KEEP_IN_REGISTER(weights[i]);
+            vec_store(block->scores + key / 2 * QUERY_WIDTH + v * LANES, words[2 * v]);
+            vec_store(block->scores + (key / 2 + 1) * QUERY_WIDTH + v * LANES, words[2 * v + 1]);
+            totals[v] = pairs_multiply_add(add_pairs(words[2 * v], words[2 * v + 1]), splat_word(0x10001), totals[v]);
+            if (is_paired(v, vectors)) {
+                products[v] = pairs_multiply_add(words[2 * v], words[2 * v + 1], products[v]);
             }
-            exponentiate_quad(weights);
-            lanes->totals[v] += (weights[0] + weights[1]) + (weights[2] + weights[3]);
-            vec words[2];
-            UNROLLED (i, 2) {
-                vec_bits odd = (vec_bits)vec_round_to_integers(weights[2 * i + 1]);
-                words[i] = (vec)((vec_bits)vec_round_to_integers(weights[2 * i]) | odd << 16);
-                vec_store(quads + i * QUERY_WIDTH + v * LANES, words[i]);
-            }
-            products[v] = is_paired(v, vectors) ? pairs_multiply_add(words[0], words[1], products[v]) : products[v];
         }
     }
     UNROLLED (v, vectors) {
+        /* The integers have lost a NaN or an infinity among the scores. */
+        lanes->totals[v] = vec_fma(lanes->maxima[v] * 0.0F, lanes->units[v], vec_from_integers(totals[v]));
         lanes->offsets[v] = (vec)(-(vec_bits)products[v]);
     }
 }

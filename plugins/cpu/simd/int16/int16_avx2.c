@@ -26,29 +26,28 @@ INLINE vec pairs_multiply_add(vec a, vec b, vec sums) {
 #endif
 }
 
-INLINE vec vec_round_to_integers(vec x) {
-    return (vec)_mm256_cvtps_epi32(x);
-}
-
-INLINE vec vec_narrow(vec first, vec second) {
-    return (vec)_mm256_permute4x64_epi64(_mm256_packs_epi32((__m256i)first, (__m256i)second), 0xd8);
+INLINE vec narrow_low_halves(vec first, vec second) {
+    const __m256i low = _mm256_set1_epi32(0xffff);
+    return (vec)_mm256_permute4x64_epi64(_mm256_packus_epi32((__m256i)first & low, (__m256i)second & low), 0xd8);
 }
 
 INLINE __m256 eight_of(const vec *sixteen, size_t half) {
     return sixteen[half];
 }
 
-/* The clamp keeps a NaN, and makes the power 0 for the lowest arguments. */
-INLINE vec split_exponent(vec *x) {
-    const float rounder = 12582912.0F + 127.0F; /* leaves the biased exponent in the sum's lowest bits */
-    vec clamped = vec_max(vec_splat(-127.0F), *x);
-    vec whole = _mm256_floor_ps(clamped);
-    *x = whole + rounder;
-    return clamped - whole;
+INLINE vec join_low_halves(vec even, vec odd) {
+    return (vec)_mm256_blend_epi16((__m256i)even, _mm256_slli_epi32((__m256i)odd, 16), 0xaa);
 }
 
-INLINE vec apply_exponent(vec y, vec x) {
-    return y * (vec)_mm256_slli_epi32((__m256i)x, 23);
+INLINE vec high_products(vec a, vec b) {
+    return (vec)_mm256_mulhi_epu16((__m256i)a, (__m256i)b);
+}
+
+/* Multiplies by 2^(14 - count), whose low byte is in the table at `count`, and whose high byte is eight places away. */
+INLINE vec shift_and_halve(vec x, vec counts) {
+    __m256i table = _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 0, 0, 0, 0, 0, 0, -128, 64, 32, 16, 8, 4, 2, 1, 0));
+    __m256i places = (__m256i)counts | _mm256_slli_epi16((__m256i)counts, 8);
+    return (vec)_mm256_mulhrs_epi16((__m256i)x, _mm256_shuffle_epi8(table, places ^ _mm256_set1_epi16(0x800)));
 }
 
 #include "cpu/simd/int16/x86.h"

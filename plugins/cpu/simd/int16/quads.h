@@ -18,6 +18,7 @@
 #endif
 
 #define LARGEST_ELEMENT 16380.0F /* so that the sum of two is an int16 */
+#define ROUNDER 0x1.8p23F        /* adding this to a float leaves the nearest integer in the lowest bits */
 
 typedef uint16_t vec_halves __attribute__((vector_size(sizeof(vec))));
 typedef int32_t vec_integers __attribute__((vector_size(sizeof(vec))));

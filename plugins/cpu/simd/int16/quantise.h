@@ -92,9 +92,9 @@ static __attribute__((noinline)) float unusual_factor(const float *row, size_t k
 
 /* Quantises two vectors into one, and adds the products of each quad's two words to `products`. */
 INLINE void narrow_to_int16(const float *from, size_t left, vec factor, float *to, vec *products) {
-    vec first = vec_round_to_integers(load_or_zero(from, 0, left) * factor);
-    vec second = vec_round_to_integers(load_or_zero(from, LANES, left) * factor);
-    vec words = vec_narrow(first, second);
+    vec first = vec_fma(load_or_zero(from, 0, left), factor, vec_splat(ROUNDER));
+    vec second = vec_fma(load_or_zero(from, LANES, left), factor, vec_splat(ROUNDER));
+    vec words = narrow_low_halves(first, second);
     vec_store(to, words);
     if (IS_PAIRING) {
         typedef uint64_t vec_quads __attribute__((vector_size(sizeof(vec))));
@@ -222,17 +222,13 @@ INLINE vec column_factors(column_vector columns, float norm) {
     return unit * (norm / vec_sqrt(vec_if_nan(squares, vec_max(largest * (ratio * ratio), squares))));
 }
 
-INLINE vec join_pair(vec even, vec odd) {
-    return (vec)(((vec_bits)vec_round_to_integers(even) & 0xffffU) | (vec_bits)vec_round_to_integers(odd) << 16);
-}
-
 INLINE void quantise_quad(column_vector columns, size_t k, size_t left, vec factor, vec *words) {
     vec x[4];
     UNROLLED (i, 4) {
-        x[i] = i < left ? load_element(columns, k + i) * factor : vec_zero();
+        x[i] = i < left ? vec_fma(load_element(columns, k + i), factor, vec_splat(ROUNDER)) : vec_zero();
     }
-    words[0] = join_pair(x[0], x[1]);
-    words[1] = join_pair(x[2], x[3]);
+    words[0] = join_low_halves(x[0], x[1]);
+    words[1] = join_low_halves(x[2], x[3]);
 }
 
 /* Writes whole vectors, `to_stride` floats apart. Returns the scales. */

@@ -3,11 +3,11 @@
  *
  *   splat_word             repeats an int32. Zen loads that without a vector pipe, unlike a float
  *   pairs_multiply_add     multiplies the two int16 pairs in each lane, and adds both results to the lane's int32 sum
- *   vec_round_to_integers  rounds to the nearest int32
- *   vec_narrow             packs the int32 lanes of two vectors into one vector of int16, in order
+ *   narrow_low_halves      packs the low halves of the lanes of two vectors into one vector of int16, in order
  *   eight_of               one half of sixteen floats
- *   split_exponent         for x <= 0, returns x - floor(x), and leaves in x what the next function needs
- *   apply_exponent         y * 2^floor(x), which is 0 for -inf
+ *   join_low_halves        makes a pair of int16 from the low halves of the same lane of two vectors
+ *   high_products          the high halves of the products of uint16
+ *   shift_and_halve        x / 2^(count + 1), rounded, for uint16 below 2^15 and counts up to 14
  */
 #include <float.h>
 
