@@ -68,17 +68,36 @@ static miai_status assign_turns(partitioner *job, const backend_list *backends, 
             status = MIAI_ERROR_UNSUPPORTED;
             continue;
         }
-        size_t turn = job->states[i].turn = first_turn(job, node, backend, backends->count);
-        job->order[job->order_count++] = (placed_node){node, turn};
+        job->states[i].turn = first_turn(job, node, backend, backends->count);
+        job->order[job->order_count++] = (placed_node){node, job->states[i].turn};
+    }
+    return status;
+}
+
+/* With one backend, a view waits for its only reader. In an earlier segment it would have to be a copy. */
+static void delay_views(partitioner *job) {
+    for (size_t i = job->order_count; i-- > 0;) {
+        const miai_node *node = job->order[i].node;
+        job->order[i].turn = job->states[node->index].turn;
         for (size_t k = 0; k < node->input_count; k++) {
-            node_state *input = &job->states[node->inputs[k]->index];
-            input->leaves_turn |= input->turn != turn;
+            const miai_node *input = node->inputs[k];
+            if ((input->op == MIAI_OP_RESHAPE || input->op == MIAI_OP_TRANSPOSE) && input->use_count == 1) {
+                job->states[input->index].turn = job->order[i].turn;
+            }
+        }
+    }
+}
+
+static void find_leaving_nodes(partitioner *job) {
+    for (const placed_node *placed = job->order; placed < job->order + job->order_count; placed++) {
+        for (size_t k = 0; k < placed->node->input_count; k++) {
+            node_state *input = &job->states[placed->node->inputs[k]->index];
+            input->leaves_turn |= input->turn != placed->turn;
         }
     }
     for (size_t i = 0; i < job->whole->output_count; i++) {
         job->states[job->whole->outputs[i].node->index].leaves_turn = true;
     }
-    return status;
 }
 
 static int by_turn(const void *left_item, const void *right_item) {
@@ -206,6 +225,10 @@ miai_status pass_partition_in_turns(graph *g, const backend_list *backends, cons
     }
     miai_status status = job.states && job.order ? assign_turns(&job, backends, error) : error_no_memory(error);
     if (status == MIAI_OK) {
+        if (backends->count == 1) {
+            delay_views(&job);
+        }
+        find_leaving_nodes(&job);
         status = build_segments(&job, backends->count, result, error);
     }
     arena_free(&job.scratch);

@@ -117,7 +117,9 @@ static const miai_node *as_tokens(matcher *r, moves from, int64_t batch, int64_t
 static const miai_node *apply_nan_guard(matcher *r, const attention *a, const miai_node *fused,
                                         const miai_node *values) {
     graph *g = r->g;
-    const miai_node *sums = build_reduce(g, MIAI_OP_REDUCE_SUM, values, INTS(1), true);
+    /* A single token's values are a cache, which a backend reads in place. So the sum must not need them joined. */
+    const miai_node *summed = a->tokens == 1 ? moves_build(r, a->values, (miai_ints){3, a->values.shape}) : values;
+    const miai_node *sums = summed ? build_reduce(g, MIAI_OP_REDUCE_SUM, summed, INTS(1), true) : NULL;
     if (!sums) {
         return NULL;
     }
@@ -125,7 +127,7 @@ static const miai_node *apply_nan_guard(matcher *r, const attention *a, const mi
     moves zeros = moves_none(build_with_scalar(g, MIAI_OP_MUL, sums, 0));
     miai_ints grouped = INTS(a->batch, a->tokens, a->key_heads, a->group, width);
     miai_ints shared = INTS(a->batch, 1, a->key_heads, 1, width); /* by the tokens, and by the heads of a group */
-    const miai_node *fill = moves_build(r, zeros, a->group > 1 ? shared : shape_as_ints(sums));
+    const miai_node *fill = moves_build(r, zeros, a->group > 1 ? shared : INTS(a->batch, 1, a->key_heads * width));
     fused = a->group > 1 ? moves_build(r, moves_none(fused), grouped) : fused;
     return fill && fused ? build_where(g, build_binary(g, MIAI_OP_EQUAL, fused, fused), fused, fill) : NULL;
 }

@@ -2,8 +2,8 @@
 
 #define TILE_ROWS 16 /* so that a transposition uses whole cache lines on both sides */
 #define TILE_COLUMNS 256
-#define SHORT_LINE 4      /* columns up to which a tile is copied column by column */
-#define RUN_COLUMNS 16384 /* the tile's width where both sides are contiguous */
+#define SHORT_LINE 4     /* columns up to which a tile is copied column by column */
+#define RUN_COLUMNS 4096 /* the tile's size where both sides are contiguous */
 
 /* The last two axes are copied a tile at a time. */
 typedef struct copy_plan {
@@ -108,8 +108,10 @@ step *emit_copy(builder *b, view from, view to) {
     copy_plan plan = {.from = from, .to = to};
     join_axes(&plan.from, &plan.to);
     int last = plan.to.rank - 1;
-    plan.tile_columns = plan.from.strides[last] == 1 ? RUN_COLUMNS : TILE_COLUMNS;
-    plan.tile_rows = TILE_ROWS * larger(TILE_COLUMNS / larger(plan.to.shape[last], 1), 1);
+    bool is_contiguous = plan.from.strides[last] == 1;
+    size_t width = larger(plan.to.shape[last], 1);
+    plan.tile_columns = is_contiguous ? RUN_COLUMNS : TILE_COLUMNS;
+    plan.tile_rows = is_contiguous ? larger(RUN_COLUMNS / width, 1) : TILE_ROWS * larger(TILE_COLUMNS / width, 1);
     plan.transposes = to.element_size == sizeof(float) && plan.from.strides[last - 1] == 1 &&
                       plan.from.strides[last] != 1 && plan.to.strides[last] == 1;
     plan.tile_count = view_extent(&plan.to, ROW_MAJOR, 0, last - 1) *

@@ -86,22 +86,26 @@ static size_t heads_of(const miai_node *node, size_t position) {
 /* A cache has its heads outside its tokens, so joining the heads would copy all of it. */
 bool decode_attention_skips(const miai_node *node, size_t position) {
     const miai_node *joined = node->inputs[position];
-    if (position >= OPERANDS || joined->op != MIAI_OP_RESHAPE || joined->use_count > 1) {
-        return false;
-    }
-    const miai_node *split = joined->inputs[0];
-    return split->rank == 4 && split->shape[0] == joined->shape[0] && split->shape[1] == joined->shape[1] &&
-           (size_t)split->shape[2] == heads_of(node, position);
+    return position < OPERANDS && joined->op == MIAI_OP_RESHAPE && joined->use_count == 1;
 }
 
 static place find_operand(builder *b, const miai_node *node, size_t position, int64_t *strides) {
-    bool skips = decode_attention_skips(node, position);
-    view found = value_view(b, skips ? node->inputs[position]->inputs[0] : node->inputs[position]);
-    if (found.strides[found.rank - 1] != 1) {
-        found = ensure_packed(b, found, ROW_MAJOR);
+    const miai_node *input = node->inputs[position];
+    int64_t heads = (int64_t)heads_of(node, position);
+    const miai_node *read = decode_attention_skips(node, position) ? input->inputs[0] : input;
+    miai_node split = {.op = MIAI_OP_RESHAPE,
+                       .dtype = MIAI_F32,
+                       .rank = 4,
+                       .input_count = 1,
+                       .inputs = &read,
+                       .shape = {input->shape[0], input->shape[1], heads, input->shape[2] / heads}};
+    view source = value_view(b, read);
+    view found;
+    if (!view_through(&source, &split, &found) || (found.strides[3] != 1 && found.shape[3] > 1)) {
+        source = ensure_packed(b, source, ROW_MAJOR);
+        view_through(&source, &split, &found);
     }
     memcpy(strides, found.strides, 3 * sizeof *strides);
-    strides[2] = skips ? strides[2] : (int64_t)(found.shape[2] / heads_of(node, position));
     return found.at;
 }
 
