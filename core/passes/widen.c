@@ -16,6 +16,11 @@ typedef struct widener {
     const miai_node **inputs; /* has room for those of any node */
 } widener;
 
+/* Whether the op has its own way to read 16-bit floats at this input. */
+static bool reads_narrow(const miai_node *node, size_t position) {
+    return node->op == MIAI_OP_MATMUL_COMPRESSED && position == 1;
+}
+
 /* Returns the most inputs that a node has. */
 static size_t find_facts(const graph *from, tensor_facts *facts) {
     size_t widest = 0;
@@ -23,7 +28,7 @@ static size_t find_facts(const graph *from, tensor_facts *facts) {
         const miai_node *node = from->nodes[i];
         bool computes = op_only_moves(node->op) ? facts[i].feeds_arithmetic : node->op != MIAI_OP_SHAPE;
         for (size_t k = 0; k < node->input_count; k++) {
-            facts[node->inputs[k]->index].feeds_arithmetic |= computes;
+            facts[node->inputs[k]->index].feeds_arithmetic |= computes && !reads_narrow(node, k);
         }
         widest = node->input_count > widest ? node->input_count : widest;
     }
@@ -80,6 +85,11 @@ static const miai_node *widen_cast(graph *g, widener *job, const miai_node *old,
     return rewrite_keep_names(g, build_cast(g, x, MIAI_F32), old);
 }
 
+static const miai_node *restore_type(graph *g, const miai_node *old, const miai_node *fresh) {
+    g->scope = node_title(old);
+    return fresh->dtype == old->dtype ? fresh : build_cast(g, fresh, old->dtype);
+}
+
 static const miai_node *widen_node(graph *g, const miai_node *old, const miai_node *const *inputs, void *user) {
     widener *job = user;
     if (old->op == MIAI_OP_CAST) {
@@ -89,14 +99,10 @@ static const miai_node *widen_node(graph *g, const miai_node *old, const miai_no
         return graph_add_like(g, old, inputs);
     }
     for (size_t k = 0; k < old->input_count; k++) {
-        job->inputs[k] = widened(g, job, old->inputs[k], inputs[k]);
+        job->inputs[k] = reads_narrow(old, k) ? restore_type(g, old->inputs[k], inputs[k])
+                                              : widened(g, job, old->inputs[k], inputs[k]);
     }
     return graph_note_written_type(graph_add_like(g, old, job->inputs), node_written_type(old));
-}
-
-static const miai_node *restore_type(graph *g, const miai_node *old, const miai_node *fresh) {
-    g->scope = node_title(old);
-    return fresh->dtype == old->dtype ? fresh : build_cast(g, fresh, old->dtype);
 }
 
 graph *pass_widen(const graph *from, miai_error *error) {

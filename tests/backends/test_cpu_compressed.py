@@ -202,8 +202,8 @@ def test_check_allows_for_the_accuracy_level(layers):
 
 def test_gather_dequantises_only_its_rows(layers):
     indices = layers.named(layers.inputs, "x", np.array([[0, 299, -2], [7, 7, 150]]))
-    tables = [layers.dequantized(np.int8, (300, 70), *form) for form in [(None, 0), (0, 0), (1, 0), (1, 32), (0, 32)]]
-    halves = layers.normal(300, 70).astype(F16)
+    tables = [layers.dequantized(np.int8, (300, 250), *form) for form in [(None, 0), (0, 0), (1, 0), (1, 32), (0, 32)]]
+    halves = layers.normal(300, 250).astype(F16)
     tables.append((layers.node("Cast", halves, to=TensorProto.FLOAT), halves))
     expected = {layers.node("Gather", name, indices): values[layers.inputs[indices]] for name, values in tables}
     layers.operands = expected
@@ -212,3 +212,33 @@ def test_gather_dequantises_only_its_rows(layers):
     steps = miai_json("info", layers.write(), "--backend", "cpu", "--input-dir", layers.folder / "in")["plan"]["steps"]
     # Scales and zero points are gathered too, except where blocks lie along the gathered axis.
     assert sum(step["kernel"] == "gather" for step in steps) == 2 + 3 + 2 + 5 + 1 + 1
+
+
+def test_weights_are_expanded_for_a_backend_that_declines_them(layers):
+    layers.nbits(layers.normal(3, 131), 70, zeros="packed")
+    layers.nbits(layers.normal(3, 64), 9, bits=2, block=16)
+    assert not any(name.startswith("gemm_w") for name in layers.kernels("--set", "lowering=always"))
+    layers.run("auto", "--set", "lowering=always")
+
+
+def test_a_converted_model_keeps_its_weights_small(layers):
+    name = layers.nbits(layers.normal(3, 1024), 512)
+    converted = layers.folder / "converted" / "model.json"
+    converted.parent.mkdir()
+    miai("convert", layers.write(), converted)
+    assert sum(path.stat().st_size for path in converted.parent.iterdir()) < 1024 * 512
+    got = run_model(layers.folder, converted, layers.inputs, "--backend", "cpu")[name]
+    np.testing.assert_array_equal(got, layers.run("auto")[name])
+
+
+@pytest.mark.parametrize("isa", ["auto", "avx2"])
+def test_a_sample_has_the_same_bits_in_any_batch(layers, isa):
+    for tokens in (1, 20):
+        x, weights = layers.normal(24, tokens, 600), layers.normal(600, 70).astype(F16)
+        stored = layers.node("Cast", weights, to=TensorProto.FLOAT)
+        layers.add(x, weights, "MatMul", stored)
+        layers.add(x[:1], weights, "MatMul", stored)
+    got = layers.run(isa)
+    results = [got[name] for name in layers.operands]
+    for many, one in (results[:2], results[2:]):
+        np.testing.assert_array_equal(many[:1], one)

@@ -47,7 +47,6 @@ static void choose_kernels(cpu_device *device, const char *cap) {
         device->kernels = &kernels_neon;
         device->direct = &direct_neon;
         device->integer = integer_neon;
-        device->compressed = &compressed_neon;
     }
 #endif
     (void)device;
@@ -75,6 +74,7 @@ static void choose_quantised_kernels(cpu_device *device, const char *cap) {
         bool has_dot = (!cap || strcmp(cap, "neon") != 0) && has_dot_product();
         device->int8 = has_dot ? &int8_neondot : &int8_neon;
         device->int16 = has_dot ? &int16_neondot : NULL;
+        device->compressed = has_dot ? &compressed_neondot : &compressed_neon;
     }
 #endif
     (void)device;

@@ -178,6 +178,7 @@ noinst_LTLIBRARIES += plugins/cpu/simd/libneondot.la
 plugins_cpu_simd_libneondot_la_CPPFLAGS = $(PLUGIN_CPPFLAGS) -DWITH_DOT
 plugins_cpu_simd_libneondot_la_CFLAGS = $(AM_CFLAGS) -march=armv8.2-a+dotprod
 plugins_cpu_simd_libneondot_la_SOURCES = plugins/cpu/simd/int8/int8_neon.c plugins/cpu/simd/int16/int16_neon.c
+plugins_cpu_simd_libneondot_la_SOURCES += plugins/cpu/simd/compressed/compressed_neon.c
 endif
 if HOST_X86_64
 plugins_miai_cpu_la_CPPFLAGS += -DCPU_HAS_X86_KERNELS

@@ -12,6 +12,8 @@
 #include "cpu/simd/kernels/kernels.h"
 
 #define GROUP_VECTORS 4
+/* The processor's own prefetcher stops at each page, and starts too slowly to reach the memory's bandwidth. */
+#define PREFETCHED_BYTES 4096
 
 /* For integer dot products, each DIGIT_K activations share a scale, and are split into one to three signed bytes. */
 #define DIGIT_K 32
@@ -87,6 +89,7 @@ typedef struct compressed_kernels {
 
 extern const compressed_kernels compressed_portable;
 extern const compressed_kernels compressed_neon;
+extern const compressed_kernels compressed_neondot;
 extern const compressed_kernels compressed_avx2;
 extern const compressed_kernels compressed_avxvnni;
 extern const compressed_kernels compressed_avx512;

@@ -17,6 +17,7 @@ INLINE vec vec_from_bf16(const uint16_t *from) {
 #if defined(WITH_VNNI)
 #define KERNELS compressed_avx512vnni
 #define HAS_DOT_PRODUCT 1
+#define TAKES_8_BITS 1
 
 INLINE vec_bits add_products(vec_bits weights, vec_bits digits, vec_bits sums) {
     return (vec_bits)_mm512_dpbusd_epi32((__m512i)sums, (__m512i)weights, (__m512i)digits);
@@ -28,6 +29,7 @@ INLINE vec_bits finished_sums(vec_bits sums) {
 #else
 #define KERNELS compressed_avx512
 #define HAS_DOT_PRODUCT 0
+#define TAKES_8_BITS 0
 
 INLINE vec_bits add_products(vec_bits weights, vec_bits digits, vec_bits sums) {
     return (vec_bits)_mm512_add_epi16((__m512i)sums, _mm512_maddubs_epi16((__m512i)weights, (__m512i)digits));

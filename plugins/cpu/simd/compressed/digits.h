@@ -2,7 +2,8 @@
  * Template: integer weights times activations that are split into bytes. It follows floats.h, and needs:
  *
  *   DIGIT_VECTORS     the vectors of a register tile
- *   HAS_DOT_PRODUCT   0 if the partial sums have 16 bits, which only 4-bit weights leave room for
+ *   HAS_DOT_PRODUCT   1 if add_products is one instruction, with sums of 32 bits
+ *   TAKES_8_BITS      0 if add_products has room only for 4-bit weights
  *   add_products      multiplies each lane's four unsigned weights by its four signed digits, and adds to partial sums
  *   finished_sums     turns the partial sums of DIGIT_K products into int32
  *   round_to_ints     rounds to the nearest int32
@@ -159,6 +160,7 @@ INLINE void multiply_digits(const group_work *work, digit_tile tile) {
                 prefetch_ahead_of(steps + v * (block_bytes / GROUP_VECTORS),
                                   block_bytes / GROUP_VECTORS * DIGIT_VECTORS);
                 OPAQUE(left);
+                OPAQUE(result); /* or the compiler keeps a second copy of the totals on the stack */
                 add_block(tile, format.has_zeros, left, header + v * sizeof(vec), steps + v * sizeof(vec),
                           result + v * LANES);
             }
@@ -177,7 +179,7 @@ INLINE void multiply_digits(const group_work *work, digit_tile tile) {
 #define EACH_TILE_OF(X, type) \
     X(type, 1, 1) X(type, 1, 2) X(type, 1, 3) X(type, 1, 4) X(type, 1, 5) X(type, 1, 6) \
     X(type, 2, 1) X(type, 2, 2) X(type, 2, 3) X(type, 3, 1) X(type, 3, 2)
-#if HAS_DOT_PRODUCT
+#if TAKES_8_BITS
 #define EACH_TILE(X) EACH_TILE_OF(X, U4) EACH_TILE_OF(X, U8)
 #else
 #define EACH_TILE(X) EACH_TILE_OF(X, U4)

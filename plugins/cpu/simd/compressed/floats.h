@@ -7,8 +7,6 @@
 
 #define GROUP_COLUMNS (GROUP_VECTORS * (size_t)LANES)
 #define WIDENED_VECTORS (MOST_VECTORS == GROUP_VECTORS ? GROUP_VECTORS : GROUP_VECTORS / 2)
-/* The processor's own prefetcher stops at each page, and starts too slowly to reach the memory's bandwidth. */
-#define PREFETCHED_BYTES 4096
 
 typedef int32_t vec_ints __attribute__((vector_size(sizeof(vec))));
 

@@ -202,7 +202,7 @@ packed_weights *compressed_pack(builder *b, const miai_node *node) {
         matrix->format = work.format;
         work.groups = matrix->groups;
         b->device->host->parallel_for(b->device->host, groups, pack_group, &work);
-        for (size_t i = 1; b->device->host->constant_is_packed && i < node->input_count; i++) {
+        for (size_t i = 1; i < node->input_count; i++) {
             b->device->host->constant_is_packed(b->device->host, node->inputs[i]);
         }
     }

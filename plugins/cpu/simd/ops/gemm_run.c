@@ -33,26 +33,6 @@ static pass pass_at(const job *run, size_t index) {
     return made;
 }
 
-static strided_rows rows_from(strided_rows whole, size_t row, size_t column) {
-    return (strided_rows){row_of(whole, row) + column, whole.stride};
-}
-
-/* The register epilogue's operands, offset to this point and column. */
-static gemm_extras extras_at(const register_epilogue *fused, size_t point, size_t column, size_t columns) {
-    gemm_extras extras = fused->extras;
-    if (extras.factors.first) {
-        extras.factors = rows_from(extras.factors, point, column);
-    }
-    for (size_t i = 0; i < extras.addend_count; i++) {
-        extras.addends[i] = rows_from(extras.addends[i], point, column);
-    }
-    for (size_t i = 0; i < extras.prefetch_count; i++) {
-        extras.prefetches[i] = rows_from(extras.prefetches[i], point, column);
-        extras.prefetch_floats[i] = columns;
-    }
-    return extras;
-}
-
 static prefetch_range piece_of(const gemm_plan *plan, const pass *at, size_t panel) {
     const panels *right = &plan->right;
     size_t start = panel_start(right, panel);
@@ -126,8 +106,8 @@ static void run_pass(const job *run, const register_epilogue *fused, const pass 
         size_t stop = smaller(panel_start(right, panel + 1), right->columns);
         bool is_last = panel + 1 == now->end_panel;
         float *own_sums = sums + start - first_column;
-        gemm_extras extras =
-            is_last_chunk ? extras_at(fused, now->point, group_column + start, stop - start) : (gemm_extras){0};
+        gemm_extras extras = is_last_chunk ? register_epilogue_at(fused, now->point, group_column + start, stop - start)
+                                           : (gemm_extras){0};
         extras.initial = (strided_rows){now->part.k > 0 ? own_sums : NULL, (ptrdiff_t)plan->sum_stride};
         prefetch_next_rows(plan, now, next, panel, &extras);
         work.extras = &extras;

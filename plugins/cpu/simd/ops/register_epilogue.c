@@ -61,3 +61,22 @@ register_epilogue register_epilogue_of(const job *run, bool fills_vectors) {
     }
     return made;
 }
+
+static strided_rows rows_from(strided_rows whole, size_t row, size_t column) {
+    return (strided_rows){row_of(whole, row) + column, whole.stride};
+}
+
+gemm_extras register_epilogue_at(const register_epilogue *fused, size_t point, size_t column, size_t columns) {
+    gemm_extras extras = fused->extras;
+    if (extras.factors.first) {
+        extras.factors = rows_from(extras.factors, point, column);
+    }
+    for (size_t i = 0; i < extras.addend_count; i++) {
+        extras.addends[i] = rows_from(extras.addends[i], point, column);
+    }
+    for (size_t i = 0; i < extras.prefetch_count; i++) {
+        extras.prefetches[i] = rows_from(extras.prefetches[i], point, column);
+        extras.prefetch_floats[i] = columns;
+    }
+    return extras;
+}

@@ -18,5 +18,7 @@ typedef struct register_epilogue {
 
 /* A kernel stores whole vectors, so an epilogue is simple only if the columns fill them. */
 register_epilogue register_epilogue_of(const job *run, bool fills_vectors);
+/* Its operands, offset to this point and column. */
+gemm_extras register_epilogue_at(const register_epilogue *fused, size_t point, size_t column, size_t columns);
 
 #endif
