@@ -49,7 +49,10 @@ class Model:
         count = () if axis is None else (shape[axis],)
         scales = (2.0 ** self.rng.integers(-9, -6, count)).astype(F32)
         zeros = self.rng.integers(100, 150, count).astype(U8) if dtype == U8 else np.zeros(count, I8)
-        return self.add("DequantizeLinear", self.integers(dtype, *shape), scales, zeros, axis=axis or 0)
+        # On AVX2, weights as they are trained and weights of any value take different kernels.
+        trained = np.clip(self.rng.normal(0, 36, shape), -128, 127).astype(I8)
+        values = trained if dtype == I8 and self.rng.integers(4) else self.integers(dtype, *shape)
+        return self.add("DequantizeLinear", values, scales, zeros, axis=axis or 0)
 
     def bias(self, count: int) -> str:
         return self.add("DequantizeLinear", self.integers(I8, count).astype(I32), F32(1 / 64), I32(0))
@@ -123,6 +126,18 @@ def test_matmuls(tmp_path, isa, threads):
         m.quantise(m.add("MatMul", q, k), zero, 4)
         m.add("MatMul", k, q)
     assert not float_products(m.check(tmp_path, isa, threads))
+
+
+@each_isa
+def test_no_pair_of_products_saturates(tmp_path, isa, threads):
+    m, expected = Model(), {}
+    x = np.full((5, 200), 255, U8)
+    for pair in [(64, 64), (64, 65), (-64, -64), (-64, -65), (127, 127), (-128, -128), (-128, 127), (-128, 0)]:
+        weights = np.ones((200, 40), I8)
+        for column in range(0, 40, 3):
+            weights[2 * column : 2 * column + 2, column] = pair
+        expected[m.add("MatMulInteger", m.given(x), weights)] = x.astype(I32) @ weights
+    m.check(tmp_path, isa, threads, expected)
 
 
 def convolve(x: np.ndarray, weights: np.ndarray, pads: list[int]) -> np.ndarray:

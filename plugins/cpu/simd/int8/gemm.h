@@ -45,6 +45,12 @@ static void subtract_varying_zeros(const int8_gemm_args *work, const panel_work 
     }
 }
 
+INLINE words splat_word_at(const uint8_t *from) {
+    uint32_t word;
+    memcpy(&word, from, sizeof word);
+    return splat_word(word);
+}
+
 INLINE void add_word(const uint8_t *const *left, size_t at, const uint8_t *right, size_t rows, size_t vectors,
                      bool of_pairs, tile_sums sums) {
     words columns[TILE_VECTORS];
@@ -52,14 +58,28 @@ INLINE void add_word(const uint8_t *const *left, size_t at, const uint8_t *right
         columns[v] = of_pairs ? load_words(right + v * sizeof(words)) : load_weights(right + v * VECTOR_ELEMENTS);
     }
     UNROLLED (i, rows) {
-        uint32_t word;
-        memcpy(&word, left[i] + at, sizeof word);
+        words word = splat_word_at(left[i] + at);
         UNROLLED (v, vectors) {
-            sums[i][v] = of_pairs ? add_pair_dots(sums[i][v], splat_word(word), columns[v])
-                                  : add_dots(sums[i][v], splat_word(word), columns[v]);
+            sums[i][v] =
+                of_pairs ? add_pair_dots(sums[i][v], word, columns[v]) : add_dots(sums[i][v], word, columns[v]);
         }
     }
 }
+
+#ifdef SPLITS_VECTORS
+INLINE void add_rests(const int8_gemm_args *work, const uint8_t *const *left, size_t column, size_t rows,
+                      size_t vectors, tile_sums sums) {
+    const size_t *starts = work->rest_starts + column / LANES;
+    UNROLLED (v, vectors) {
+        for (const int8_rest *rest = work->rests + starts[v], *end = work->rests + starts[v + 1]; rest < end; rest++) {
+            size_t at = rest->run * work->run_stride + rest->word * sizeof(uint32_t);
+            UNROLLED (i, rows) {
+                sums[i][v] = add_dots(sums[i][v], splat_word_at(left[i] + at), load_words(rest->weights));
+            }
+        }
+    }
+}
+#endif
 
 /* A whole tile prefetches its share of the next panel. A lower one may be the only tile, and prefetches for itself. */
 INLINE void multiply_tile(const int8_gemm_args *work, const panel_work *panel, size_t row, size_t rows, size_t vectors,
@@ -92,6 +112,9 @@ INLINE void multiply_tile(const int8_gemm_args *work, const panel_work *panel, s
             add_word(left, at, right, rows, vectors, of_pairs, sums);
         }
     }
+#ifdef SPLITS_VECTORS
+    add_rests(work, left, panel->column, rows, vectors, sums);
+#endif
     const size_t stride = work->sums_stride;
     uint32_t *to = work->sums + row * stride + panel->column;
     UNROLLED (i, rows) {

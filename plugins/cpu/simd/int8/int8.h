@@ -22,7 +22,6 @@
 #include "cpu/simd/kernels/kernels.h"
 
 #define TOP_BIT 0x80
-#define INT8_7_BITS 64
 #define INT8_SLACK 64 /* bytes after the last packed row that kernels may read */
 
 /* Rows of bytes to be packed, each element XORed with `flip`. */
@@ -42,6 +41,12 @@ typedef struct int8_columns {
     uint8_t flip;
 } int8_columns;
 
+/* Every other weight of a vector that was split. The panel keeps the others. */
+typedef struct int8_rest {
+    uint32_t run, word;
+    uint8_t weights[32];
+} int8_rest;
+
 typedef struct int8_gemm_args {
     size_t rows, columns;
     size_t runs, run_elements;
@@ -49,6 +54,8 @@ typedef struct int8_gemm_args {
     const size_t *row_offsets; /* from `left` to each row's first run, in bytes */
     size_t run_stride;         /* in bytes */
     const uint8_t *panels;
+    const int8_rest *rests;       /* for kernels that split vectors */
+    const size_t *rest_starts;    /* for each vector of columns and for one more: its first index in `rests` */
     uint32_t zero;                /* of all rows */
     const uint32_t *row_terms;    /* NULL, or what each row's sums start from */
     const uint32_t *row_zeros;    /* NULL, unless zero points vary. Then these three give them, and `zero` is 0 */
@@ -129,8 +136,13 @@ typedef struct int8_kernels {
     /* Writes the smallest and the largest of one or more floats, or twice NaN if they have one. */
     void (*find_range)(const float *from, size_t count, float *range);
     int8_winograd_kernels winograd;
-    /* May be NULL. A faster GEMM, with all that it needs, for weights of at most INT8_7_BITS in magnitude. */
-    const struct int8_kernels *for_7_bits;
+    /* May be NULL. A faster GEMM for constant weights, with all that it needs, and `split_vectors`. */
+    const struct int8_kernels *for_constants;
+    /*
+     * Counts the vectors of weights that must be split, among those of one vector of a panel's columns. Unless `rests`
+     * is NULL, this splits them too.
+     */
+    size_t (*split_vectors)(uint8_t *first, size_t stride, size_t runs, size_t run_words, int8_rest *rests);
 } int8_kernels;
 
 /* What a packed column takes, with its sum. */
@@ -152,7 +164,7 @@ extern const int8_kernels int8_portable;
 extern const int8_kernels int8_neon;
 extern const int8_kernels int8_neondot;
 extern const int8_kernels int8_avx2;
-extern const int8_kernels int8_avx2_7_bits;
+extern const int8_kernels int8_avx2_bytes;
 extern const int8_kernels int8_avxvnni;
 extern const int8_kernels int8_avx512;
 extern const int8_kernels int8_avx512vnni;

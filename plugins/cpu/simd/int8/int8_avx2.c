@@ -29,7 +29,7 @@ INLINE words add_pair_dots(words sums, words left, words right) {
 #define KERNELS int8_avx2
 #define WORD_ELEMENTS 2 /* AVX2's own product of bytes saturates */
 #define PAIR_COST 1
-#define FOR_7_BITS int8_avx2_7_bits
+#define FOR_CONSTANTS int8_avx2_bytes
 #define add_dots add_pair_dots
 
 INLINE words add_pair_dots(words sums, words left, words right) {

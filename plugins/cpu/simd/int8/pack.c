@@ -1,17 +1,25 @@
 #include "cpu/simd/int8/pack.h"
 
+#include <stdlib.h>
+
+#define MOST_SPLIT_PERCENT 30 /* of the vectors of weights. With more, the usual kernels are as fast */
+
 typedef struct pack_plan {
     const int8_kernels *with;
     int8_matrices source;
     size_t column_bytes;
-    size_t panels; /* of one matrix */
-    size_t count;  /* of all */
+    size_t panels;  /* of one matrix */
+    size_t count;   /* of all */
+    size_t vectors; /* of columns, in all matrices */
     size_t bytes;
 } pack_plan;
 
-packed_weights *int8_acquire(builder *b, const miai_node *weights, int8_form form, uint64_t variant, size_t bytes) {
+weights_key int8_key(const miai_node *weights, int8_form form, uint64_t variant) {
     const uint64_t odd = 0x9e3779b97f4a7c15U;
-    weights_key key = {.content_id = weights->content_id + (variant * odd + (uint64_t)form) * odd};
+    return (weights_key){.content_id = weights->content_id, .groups = (size_t)((variant * odd + (uint64_t)form) * odd)};
+}
+
+packed_weights *int8_acquire(builder *b, weights_key key, size_t bytes) {
     packed_weights *packed = weights_acquire(b->device, key, divide_up(bytes, sizeof(float)));
     b->failed |= !packed;
     return packed;
@@ -61,50 +69,89 @@ static pack_plan plan_packing(const int8_kernels *with, const int8_matrices *sou
     plan.column_bytes = int8_column_bytes(with->word_elements, columns->runs, columns->taps * columns->channels);
     plan.panels = divide_up(columns->count, with->tile_vectors * with->lanes);
     plan.count = matrices * plan.panels;
-    plan.bytes = matrices * round_up(columns->count, with->lanes) * plan.column_bytes;
+    plan.vectors = matrices * divide_up(columns->count, with->lanes);
+    plan.bytes = plan.vectors * with->lanes * plan.column_bytes;
     return plan;
 }
 
-static bool has_7_bits(const miai_node *weights) {
-    const size_t piece = 64; /* a fixed count, which the compiler vectorises */
-    const uint8_t *bytes = weights->data;
-    const uint8_t flip = int8_flip(weights->dtype, MIAI_I8);
-    size_t count = miai_node_count(weights);
-    uint8_t largest = 0;
-    for (size_t at = 0; at < count && largest <= 2 * INT8_7_BITS; at += piece) {
-        uint8_t last[64];
-        const uint8_t *from =
-            count - at < piece ? memcpy(memset(last, flip, piece), bytes + at, count - at) : bytes + at;
-        for (size_t i = 0; i < piece; i++) {
-            uint8_t shifted = (uint8_t)((from[i] ^ flip) + INT8_7_BITS);
-            largest = shifted > largest ? shifted : largest;
-        }
-    }
-    return largest <= 2 * INT8_7_BITS;
+static void pack_now(const builder *b, const pack_plan *plan, void *to) {
+    b->device->host->parallel_for(b->device->host, plan->count, pack_constant_panel, &(packing){plan, to});
 }
 
-/* Without `weights` if these kernels cannot take the constant. One that an earlier plan packed has passed that test. */
-static int8_panels pack_constant(builder *b, const int8_kernels *with, const int8_matrices *source, int8_form form) {
-    const miai_host *host = b->device->host;
-    pack_plan plan = plan_packing(with, source);
-    bool needs_7_bits = with != b->device->int8;
-    packed_weights *weights =
-        int8_acquire(b, source->node, form, 2 * (plan.count / plan.panels) + needs_7_bits, plan.bytes);
-    bool is_new = weights && weights->entry.references == 1;
-    if (is_new && needs_7_bits && !has_7_bits(source->node)) {
-        weights_release(b->device, weights);
-        weights = NULL;
-    } else if (is_new) {
-        host->parallel_for(host, plan.count, pack_constant_panel, &(packing){&plan, weights->data});
+/* Counts the vectors that must be split. Unless `starts` is NULL, this splits them too. */
+static size_t split_panels(const pack_plan *plan, uint8_t *panels, size_t *starts) {
+    const int8_kernels *with = plan->with;
+    const int8_columns *columns = &plan->source.columns;
+    const size_t vector_bytes = with->lanes * sizeof(uint32_t);
+    size_t run_words = divide_up(columns->taps * columns->channels, with->word_elements);
+    int8_rest *rests = starts ? (int8_rest *)(starts + plan->vectors + 1) : NULL;
+    size_t count = 0;
+    for (size_t panel = 0; panel < plan->count; panel++) {
+        size_t vectors = smaller(with->tile_vectors,
+                                 divide_up(columns->count, with->lanes) - panel % plan->panels * with->tile_vectors);
+        for (size_t v = 0; v < vectors; v++) {
+            count += with->split_vectors(panels + (vectors + v) * vector_bytes, vectors * vector_bytes, columns->runs,
+                                         run_words, rests ? rests + count : NULL);
+            if (starts) {
+                *++starts = count;
+            }
+        }
+        panels += vectors * with->lanes * plan->column_bytes;
     }
-    return (int8_panels){{PLACE_CONSTANT, 0, weights ? weights->data : NULL, 0}, with, weights};
+    return count;
+}
+
+/* NULL if too many vectors would be split. */
+static packed_weights *pack_and_split(builder *b, const pack_plan *plan, weights_key key) {
+    uint8_t *whole = malloc(plan->bytes);
+    if (!whole) {
+        b->failed = true;
+        return NULL;
+    }
+    pack_now(b, plan, whole);
+    size_t count = split_panels(plan, whole, NULL);
+    size_t bytes = plan->bytes + (plan->vectors + 1) * sizeof(size_t) + count * sizeof(int8_rest);
+    bool gains = count * plan->with->lanes * sizeof(uint32_t) <= plan->bytes / 100 * MOST_SPLIT_PERCENT;
+    packed_weights *weights = gains ? int8_acquire(b, key, bytes) : NULL;
+    if (weights) {
+        uint8_t *panels = memcpy(weights->data, whole, plan->bytes);
+        split_panels(plan, panels, memset(panels + plan->bytes, 0, sizeof(size_t)));
+    }
+    free(whole);
+    return weights;
+}
+
+static int8_panels panels_in(packed_weights *weights, const pack_plan *plan) {
+    place at = {PLACE_CONSTANT, 0, weights ? weights->data : NULL, 0};
+    return (int8_panels){at, plan->with, weights, plan->bytes, plan->vectors};
+}
+
+/* What an earlier plan has packed tells which kernels take the constant. */
+static int8_panels pack_constant(builder *b, const int8_matrices *source, int8_form form) {
+    const int8_kernels *with = b->device->int8;
+    size_t matrices = view_extent(&source->stack, ROW_MAJOR, 0, source->batch_axes);
+    weights_key key = int8_key(source->node, form, 2 * matrices);
+    packed_weights *weights = weights_find(b->device, key);
+    if (!weights && with->for_constants) {
+        pack_plan split = plan_packing(with->for_constants, source);
+        weights_key split_key = int8_key(source->node, form, 2 * matrices + 1);
+        weights = weights_find(b->device, split_key);
+        weights = weights ? weights : pack_and_split(b, &split, split_key);
+        if (weights) {
+            return panels_in(weights, &split);
+        }
+    }
+    pack_plan plan = plan_packing(with, source);
+    if (!weights && (weights = int8_acquire(b, key, plan.bytes))) {
+        pack_now(b, &plan, weights->data);
+    }
+    return panels_in(weights, &plan);
 }
 
 int8_panels int8_pack_right(builder *b, const int8_matrices *source, int8_form form) {
     const int8_kernels *with = b->device->int8;
     if (source->node->data) {
-        int8_panels narrow = with->for_7_bits ? pack_constant(b, with->for_7_bits, source, form) : (int8_panels){0};
-        return narrow.weights ? narrow : pack_constant(b, with, source, form);
+        return pack_constant(b, source, form);
     }
     pack_plan plan = plan_packing(with, source);
     view packed = view_in_workspace(b, (view){.element_size = 1, .rank = 1, .shape = {plan.bytes}}, ROW_MAJOR);
@@ -113,5 +160,5 @@ int8_panels int8_pack_right(builder *b, const int8_matrices *source, int8_form f
     made->inputs[0] = source->stack.at;
     made->output = packed.at;
     step_emit(b, made);
-    return (int8_panels){packed.at, with, NULL};
+    return (int8_panels){.at = packed.at, .with = with};
 }

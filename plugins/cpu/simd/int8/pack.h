@@ -19,16 +19,17 @@ typedef enum int8_form {
     INT8_WINOGRAD_PANELS
 } int8_form;
 
-/*
- * weights_acquire for a constant right operand, which sets `failed` if it returns NULL. `variant` is whatever else
- * decides the packed bytes.
- */
-packed_weights *int8_acquire(builder *b, const miai_node *weights, int8_form form, uint64_t variant, size_t bytes);
+/* The key of a constant right operand in one form. `variant` is whatever else decides the packed bytes. */
+weights_key int8_key(const miai_node *weights, int8_form form, uint64_t variant);
+/* As weights_acquire, and sets `failed` if that returns NULL. */
+packed_weights *int8_acquire(builder *b, weights_key key, size_t bytes);
 
 typedef struct int8_panels {
     place at;                 /* one matrix after another */
     const int8_kernels *with; /* which can multiply by them */
     packed_weights *weights;  /* NULL, or a reference for the step that reads them */
+    size_t bytes;             /* if `with` splits vectors, their `rest_starts` follow these, and then their `rests` */
+    size_t vectors;           /* of columns, in all matrices */
 } int8_panels;
 
 /* A constant is packed now. Anything else is packed by a step that this emits. */

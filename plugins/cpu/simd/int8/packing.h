@@ -112,3 +112,23 @@ static void pack_panel(const int8_columns *given, uint8_t *panel) {
     }
     sum_columns(panel + vectors * sizeof(words), columns.runs * divide_up(run_elements, WORD_ELEMENTS), vectors, panel);
 }
+
+#ifdef SPLITS_VECTORS
+static size_t split_vectors(uint8_t *first, size_t stride, size_t runs, size_t run_words, int8_rest *rests) {
+    const uint32_t even_bytes = 0x00ff00ffU;
+    size_t count = 0;
+    for (size_t run = 0; run < runs; run++) {
+        for (size_t word = 0; word < run_words; word++, first += stride) {
+            words weights = load_words(first);
+            bool splits = may_saturate(weights);
+            if (rests && splits) {
+                rests[count] = (int8_rest){.run = (uint32_t)run, .word = (uint32_t)word};
+                store_words(rests[count].weights, weights & ~even_bytes);
+                store_words(first, weights & even_bytes);
+            }
+            count += splits;
+        }
+    }
+    return count;
+}
+#endif

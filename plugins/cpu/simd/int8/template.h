@@ -7,8 +7,9 @@
  *   words load_pairs(const uint8_t *from)                      2 * LANES bytes, widened to 16 bits
  *   words load_signed_pairs(const uint8_t *from)               the same with their signs, if WORD_ELEMENTS is 2
  *
- * It may also define LEFT_TYPE, which is otherwise u8, and FOR_7_BITS.
+ * It may also define LEFT_TYPE, which is otherwise u8, and FOR_CONSTANTS.
  * With ONLY_GEMM the table has only what a GEMM of bytes needs, and only add_dots is used.
+ * With SPLITS_VECTORS, add_dots is right only for weights that fail `bool may_saturate(words weights)`.
  */
 #include "cpu/simd/int8/int8.h"
 #include "cpu/simd/kernels/bytes.h"
@@ -75,7 +76,10 @@ const int8_kernels KERNELS = {
     .look_up = look_up,
     .winograd = {transform_input, gemm_of_pairs, transform_output},
 #endif
-#ifdef FOR_7_BITS
-    .for_7_bits = &FOR_7_BITS,
+#ifdef SPLITS_VECTORS
+    .split_vectors = split_vectors,
+#endif
+#ifdef FOR_CONSTANTS
+    .for_constants = &FOR_CONSTANTS,
 #endif
 };

@@ -169,6 +169,18 @@ static void multiply_chunks(const integer_epilogue *epilogue, int8_gemm_args all
     }
 }
 
+/* `column` counts across all matrices, with their padding. */
+static void locate_panels(const job *run, size_t column, int8_gemm_args *work) {
+    const integer_gemm *plan = run->plan;
+    const uint8_t *panels = run->inputs[INPUT_RIGHT];
+    work->panels = panels + column * int8_column_bytes(plan->with->word_elements, plan->runs, plan->run_elements);
+    if (plan->with->split_vectors) {
+        const size_t *starts = (const void *)(panels + plan->panel_bytes);
+        work->rest_starts = starts + column / plan->with->lanes;
+        work->rests = (const int8_rest *)(starts + plan->panel_vectors + 1);
+    }
+}
+
 static void multiply_block(const integer_epilogue *epilogue, const row_block *block, int8_gemm_args work, size_t part,
                            const block_memory *memory) {
     const job *run = epilogue->run;
@@ -178,16 +190,13 @@ static void multiply_block(const integer_epilogue *epilogue, const row_block *bl
     size_t column = unit_part_start(plan->columns, panel_width, part, plan->column_parts);
     size_t end = unit_part_start(plan->columns, panel_width, part + 1, plan->column_parts);
     size_t right = (size_t)view_offset(&plan->right_of, plan->right_of.rank, block->matrix);
-    size_t column_bytes = int8_column_bytes(with->word_elements, plan->runs, plan->run_elements);
-    const uint8_t *panels =
-        (const uint8_t *)run->inputs[INPUT_RIGHT] + right * round_up(plan->columns, with->lanes) * column_bytes;
     int8_sums sums = {memory->sums, plan->chunk_columns,
                       .point = first_row_of(plan, block, plan->are_groups ? 0 : block->matrix)};
     work.sums = sums.first;
     work.sums_stride = sums.stride;
     for (; column < end; column += plan->chunk_columns) {
         work.columns = sums.column_count = smaller(plan->chunk_columns, end - column);
-        work.panels = panels + column * column_bytes;
+        locate_panels(run, right * round_up(plan->columns, with->lanes) + column, &work);
         sums.column = column + (plan->are_groups ? block->matrix * plan->columns : 0);
         if (plan->zeros_vary) {
             read_column_zeros(run, block->matrix, column, work.columns, memory->column_zeros);
@@ -271,6 +280,8 @@ step *integer_gemm_step(builder *b, const miai_node *node, const char *kernel, i
                         const int8_matrices *right) {
     int8_panels panels = int8_pack_right(b, right, plan.are_groups ? INT8_CONV_PANELS : INT8_MATMUL_PANELS);
     const int8_kernels *with = plan.with = panels.with;
+    plan.panel_bytes = panels.bytes;
+    plan.panel_vectors = panels.vectors;
     plan.left_type = node->inputs[0]->dtype;
     plan.right_type = node->inputs[1]->dtype;
     plan.runs = right->columns.runs;

@@ -39,6 +39,7 @@ struct integer_gemm {
     /* integer_gemm_step fills in the rest. */
     const int8_kernels *with;
     miai_dtype left_type, right_type;
+    size_t panel_bytes, panel_vectors; /* as in int8_panels */
     size_t runs, run_elements, columns;
     bool zeros_vary; /* from row to row, or from column to column */
     bool needs_row_sums;

@@ -77,7 +77,7 @@ static place centred_filters(builder *b, const miai_node *node, window_plan *pla
     size_t count = plan->conv.taps[0] * plan->conv.taps[1] * plan->tap_stride;
     plan->zero_stride = zeros.strides[0];
     if (filters->data && zero->data) {
-        *weights = int8_acquire(b, filters, INT8_DEPTHWISE_TAPS, zero->content_id, count * sizeof(int32_t));
+        *weights = int8_acquire(b, int8_key(filters, INT8_DEPTHWISE_TAPS, zero->content_id), count * sizeof(int32_t));
         if (*weights && (*weights)->entry.references == 1) {
             centre_filters(plan, filters->data, zero->data, (void *)(*weights)->data);
         }

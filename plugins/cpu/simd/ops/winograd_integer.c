@@ -282,13 +282,13 @@ static void pack_panel(void *user, size_t panel, size_t worker) {
 static packed_weights *pack_filters(builder *b, const miai_node *node, const winograd_plan *plan) {
     const miai_host *host = b->device->host;
     size_t bytes = round_up(plan->conv.out_channels, plan->with->lanes) * filter_words(plan) * sizeof(uint32_t);
-    packed_weights *weights =
-        int8_acquire(b, node->inputs[1], INT8_WINOGRAD_PANELS, node->inputs[3]->content_id, bytes);
-    if (!weights || weights->entry.references > 1) {
+    weights_key key = int8_key(node->inputs[1], INT8_WINOGRAD_PANELS, node->inputs[3]->content_id);
+    packed_weights *weights = weights_find(b->device, key);
+    if (weights || !stays_exact(node, &plan->conv)) {
         return weights;
     }
-    if (!stays_exact(node, &plan->conv)) {
-        weights_release(b->device, weights);
+    weights = int8_acquire(b, key, bytes);
+    if (!weights) {
         return NULL;
     }
     size_t panels = divide_up(plan->conv.out_channels, plan->with->tile_vectors * plan->with->lanes);
