@@ -74,6 +74,12 @@ const chain chains[] = {
      "MatMul $4 c%Cx%C; RotaryEmbedding $ $2 $3 num_heads=%Q interleaved=%I;"
      "MatMul $4 c%Cx%V; RotaryEmbedding $ $2 $3 num_heads=%K interleaved=%I; MatMul $4 c%Cx%V;"
      "Attention $6 $8 $ %Nx1x1x%T q_num_heads=%Q kv_num_heads=%K; MatMul $ c%Cx%C; Add $1 $"},
+    {"requantised-matmul", TYPE_BIT(MIAI_U8) | TYPE_BIT(MIAI_I8), rows,
+     "MatMulInteger %Nx%Tx%C c%Cx%M@i8 cscalar@3 cscalar@i8@0; Add $ c%M@i32@70; Cast $ to=f32; Div $ cscalar@f32@512;"
+     "Round $; Add $ cscalar@f32@9; Cast $ to=u8"},
+    {"bytes-through-floats", TYPE_BIT(MIAI_U8) | TYPE_BIT(MIAI_I8), rows,
+     "Cast %Nx%Tx%C to=f32; Sub $ cscalar@f32@5; Cast %Nx1x%C to=f32; Add $2 $; !Div $ cscalar@f32@2; Round $;"
+     "Cast $ to=i8"},
     {"gather-xor", TYPE_BIT(MIAI_U32) | TYPE_BIT(MIAI_I64) | TYPE_BIT(MIAI_U64), hashes,
      "Gather c%R %Nx%T; ReduceXor $ axes=1 keepdims=0; BitwiseXor $ %N"},
     {"bitboard-run", TYPE_BIT(MIAI_U8) | TYPE_BIT(MIAI_I16) | TYPE_BIT(MIAI_U64), hashes,

@@ -122,6 +122,7 @@ static const char *const conv_integer_forms[] = {
     "2x6x9x9,c9x2x3x3@i8,scalar,9@i8,group=3,pads=1:1:1:1",
     "1x35x13x13,c35x1x3x3@i8,scalar,c35@i8,group=35,pads=1:1:1:1",
     "2x16x9x9,16x1x5x5@u8,cscalar,scalar@u8,group=16,strides=2:2,dilations=1:2,pads=2:2:2:2",
+    "1x32x21x23,c35x32x3x3@i8,scalar,cscalar@i8@0,pads=1:1:1:1", "1x1x3x401,c17x1x3x3,scalar,cscalar,pads=1:1:1:1",
     "2x4x9x9,c8x1x3x3,scalar,c8,group=4,dilations=2:1", "1x4100x3x3@255,c2x4100x3x3@u8@255,scalar@0,scalar@u8@0", NULL,
 };
 

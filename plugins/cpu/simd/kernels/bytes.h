@@ -46,6 +46,12 @@ INLINE vec_ints load_bytes(const uint8_t *from, size_t count) {
 #if LANES == 16 && defined(__AVX512BW__) && defined(__AVX512VL__)
     return (vec_ints)_mm512_cvtepu8_epi32(_mm_maskz_loadu_epi8(first_lanes(count), from));
 #else
+#if LANES == 16
+    if (count % 4 == 0) {
+        __m512i whole = _mm512_maskz_loadu_epi32(first_lanes(count / 4), from);
+        return (vec_ints)_mm512_cvtepu8_epi32(_mm512_castsi512_si128(whole));
+    }
+#endif
     uint8_t part[LANES] = {0};
     memcpy(part, from, count % LANES);
     return load_whole_bytes(part);

@@ -118,112 +118,141 @@ INLINE void apply_binary(stage_kind kind, const vec *operands, vec *values, size
     }
 }
 
-INLINE void apply_rotation(const float *cosines, const float *sines, vec *values, size_t count, size_t lanes) {
-    static const float signs[] = {-1, 1, -1, 1, -1, 1, -1, 1, -1, 1, -1, 1, -1, 1, -1, 1};
-    UNROLLED (i, count) {
-        vec cosine = vec_repeat_lanes(vec_load_part(cosines + i * LANES / 2, lanes / 2, 0.0F));
-        vec sine = vec_repeat_lanes(vec_load_part(sines + i * LANES / 2, lanes / 2, 0.0F));
-        values[i] = vec_fma(values[i], cosine, vec_swap_lanes(values[i], 1) * (sine * vec_load(signs)));
-    }
+/* The vectors that go through the stages together: neighbours in a row, or one from each of some rows. */
+typedef struct vector_group {
+    size_t sample, point, column;
+    size_t count;
+    size_t lanes; /* of each. Only a group that lies `down`, or has one vector, may have partial ones */
+    bool down;
+} vector_group;
+
+/* Where the group's row starts in a stage's data, in elements. */
+INLINE ptrdiff_t row_start(const stage *now, vector_group group) {
+    return (ptrdiff_t)group.sample * now->sample_stride + (ptrdiff_t)group.point * now->point_stride;
 }
 
-INLINE float *stage_row(const stage *now, size_t sample, size_t point) {
-    return now->data + (ptrdiff_t)sample * now->sample_stride + (ptrdiff_t)point * now->point_stride;
+/* From the first vector to vector `i` in a stage's data, where a vector takes `width` elements of a row. */
+INLINE ptrdiff_t vector_offset(const stage *now, vector_group group, size_t i, size_t width) {
+    return (ptrdiff_t)i * (group.down && !now->is_local ? now->point_stride : (ptrdiff_t)width);
+}
+
+INLINE void apply_rotation(const stage *cosines, const stage *sines, vector_group group, vec *values) {
+    static const float signs[] = {-1, 1, -1, 1, -1, 1, -1, 1, -1, 1, -1, 1, -1, 1, -1, 1};
+    const float *first_cosine = cosines->data + row_start(cosines, group) + group.column / 2;
+    const float *first_sine = sines->data + row_start(sines, group) + group.column / 2;
+    UNROLLED (i, group.count) {
+        vec cosine = vec_load_part(first_cosine + vector_offset(cosines, group, i, LANES / 2), group.lanes / 2, 0.0F);
+        vec sine = vec_load_part(first_sine + vector_offset(sines, group, i, LANES / 2), group.lanes / 2, 0.0F);
+        values[i] = vec_fma(values[i], vec_repeat_lanes(cosine),
+                            vec_swap_lanes(values[i], 1) * (vec_repeat_lanes(sine) * vec_load(signs)));
+    }
 }
 
 /* A stage that reads or writes a value for each column. */
-INLINE void apply_columns(const stage *now, float *data, size_t points_ahead, vec *values, size_t count, size_t lanes) {
+INLINE void apply_columns(const stage *now, float *data, size_t points_ahead, vector_group group, vec *values) {
     OPAQUE(data);
     if (points_ahead > 0 && now->point_stride != 0) {
         uintptr_t later = (uintptr_t)data + points_ahead * (size_t)now->point_stride * sizeof(float);
-        UNROLLED (line, divide_up(count * sizeof(vec), 64)) {
-            prefetch_into_l2(later + line * 64);
+        const size_t lines = group.down ? group.count : divide_up(group.count * sizeof(vec), 64);
+        UNROLLED (line, lines) {
+            prefetch_into_l2(later + (size_t)vector_offset(now, group, line, 64 / sizeof(float)) * sizeof(float));
         }
     }
     if (now->kind == STAGE_STORE) {
-        UNROLLED (i, count) {
-            store_some(data + i * LANES, lanes, values[i]);
+        UNROLLED (i, group.count) {
+            store_some(data + vector_offset(now, group, i, LANES), group.lanes, values[i]);
         }
         return;
     }
     vec operands[MAX_TOGETHER];
-    UNROLLED (i, count) {
-        operands[i] = load_some(data + i * LANES, lanes, 0.0F);
+    UNROLLED (i, group.count) {
+        operands[i] = load_some(data + vector_offset(now, group, i, LANES), group.lanes, 0.0F);
     }
-    apply_binary(now->kind, operands, values, count);
+    apply_binary(now->kind, operands, values, group.count);
 }
 
 /* STAGE_READ_BYTES or STAGE_STORE_BYTES. A signed byte is read with its top bit flipped, and so 128 too large. */
-INLINE void apply_bytes(const stage *now, size_t sample, size_t point, size_t column, vec *values, size_t count,
-                        size_t lanes) {
-    uint8_t *row = (uint8_t *)now->data + (ptrdiff_t)sample * now->sample_stride + (ptrdiff_t)point * now->point_stride;
+INLINE void apply_bytes(const stage *now, vector_group group, vec *values) {
+    uint8_t *row = (uint8_t *)now->data + row_start(now, group);
     if (now->kind == STAGE_STORE_BYTES) {
-        UNROLLED (i, count) {
-            store_bytes(row + column + i * LANES, lanes, __builtin_convertvector(values[i], vec_ints));
+        UNROLLED (i, group.count) {
+            store_bytes(row + group.column + vector_offset(now, group, i, LANES), group.lanes,
+                        __builtin_convertvector(values[i], vec_ints));
         }
         return;
     }
     const int32_t flip = now->is_signed ? -INT8_MIN : 0;
     vec operands[MAX_TOGETHER];
-    UNROLLED (i, count) {
-        vec_ints bytes = now->splat ? (vec_ints){0} + *row : load_bytes(row + column + i * LANES, lanes);
+    UNROLLED (i, group.count) {
+        vec_ints bytes = now->splat ? (vec_ints){0} + row[vector_offset(now, group, i, 0)]
+                                    : load_bytes(row + group.column + vector_offset(now, group, i, LANES), group.lanes);
         operands[i] = (__builtin_convertvector(bytes ^ flip, vec) - (now->inner + (float)flip)) * now->outer;
     }
-    apply_binary((stage_kind)now->combines, operands, values, count);
+    apply_binary((stage_kind)now->combines, operands, values, group.count);
 }
 
-/* Takes `count` vectors of one row, `offset` columns into the patch. If `count` is 1, the vector may be partial. */
+/* Takes `count` vectors, from `offset` columns into a row of the patch. */
 INLINE void epilogue_on_vectors(const stage *now, const stage *end, const patch *part, size_t row, size_t offset,
-                                size_t count, size_t lanes) {
-    size_t point = part->point + row;
-    size_t column = part->column + offset;
+                                size_t count, size_t lanes, bool down) {
+    const vector_group group = {part->sample, part->point + row, part->column + offset, count, lanes, down};
     vec values[MAX_TOGETHER];
     _Alignas(vec) float local[MAX_TOGETHER * LANES];
     UNROLLED (i, count) {
-        values[i] = part->values ? vec_load(part->values + row * part->stride + offset + i * LANES) : vec_zero();
+        size_t at = row * part->stride + offset + i * (down ? part->stride : LANES);
+        values[i] = part->values ? vec_load(part->values + at) : vec_zero();
     }
     for (; now < end; now++) {
         if (stage_is_unary(now->kind)) {
             apply_unary(now, values, count);
-            continue;
-        }
-        if (now->kind == STAGE_READ_BYTES || now->kind == STAGE_STORE_BYTES) {
-            apply_bytes(now, part->sample, point, column, values, count, lanes);
-            continue;
-        }
-        float *data = now->is_local ? local : stage_row(now, part->sample, point);
-        if (now->kind == STAGE_ROTATE) {
+        } else if (now->kind == STAGE_READ_BYTES || now->kind == STAGE_STORE_BYTES) {
+            apply_bytes(now, group, values);
+        } else if (now->kind == STAGE_ROTATE) {
+            apply_rotation(now, now + 1, group, values);
             now++;
-            apply_rotation(data + column / 2, stage_row(now, part->sample, point) + column / 2, values, count, lanes);
         } else if (now->splat && now->kind != STAGE_STORE) {
             vec operands[MAX_TOGETHER];
             UNROLLED (i, count) {
-                operands[i] = vec_splat(*data);
+                operands[i] = vec_splat(now->data[row_start(now, group) + vector_offset(now, group, i, 0)]);
             }
             apply_binary(now->kind, operands, values, count);
         } else {
-            apply_columns(now, now->is_local ? data : data + column, part->points_ahead, values, count, lanes);
+            float *data = now->is_local ? local : now->data + row_start(now, group) + group.column;
+            apply_columns(now, data, part->points_ahead, group, values);
         }
     }
 }
 
+/* Takes the first `columns` of a row. */
+INLINE void epilogue_on_row(const stage *stages, const stage *end, const patch *part, size_t row, size_t columns) {
+    const size_t lanes = LANES;
+    size_t done = 0;
+    for (; done + MAX_TOGETHER * lanes <= columns; done += MAX_TOGETHER * lanes) {
+        epilogue_on_vectors(stages, end, part, row, done, MAX_TOGETHER, lanes, false);
+    }
+    for (; done + 4 * lanes <= columns; done += 4 * lanes) {
+        epilogue_on_vectors(stages, end, part, row, done, 4, lanes, false);
+    }
+    for (; done + 2 * lanes <= columns; done += 2 * lanes) {
+        epilogue_on_vectors(stages, end, part, row, done, 2, lanes, false);
+    }
+    for (; done < columns; done += lanes) {
+        epilogue_on_vectors(stages, end, part, row, done, 1, smaller(lanes, columns - done), false);
+    }
+}
+
+/* Choosing a stage costs as much as its work on several vectors. So the last few columns go several rows at a time. */
 static void run_epilogue(const stage *stages, size_t stage_count, const patch *given) {
     const patch part = *given; /* a local copy, which no store can alias */
     const stage *end = stages + stage_count;
     const size_t lanes = LANES;
+    const size_t rows = 4;
+    const size_t wide = part.column_count - part.column_count % (MAX_TOGETHER * lanes) % (4 * lanes);
+    const size_t grouped = part.point_count - part.point_count % rows;
     for (size_t row = 0; row < part.point_count; row++) {
-        size_t done = 0;
-        for (; done + MAX_TOGETHER * lanes <= part.column_count; done += MAX_TOGETHER * lanes) {
-            epilogue_on_vectors(stages, end, &part, row, done, MAX_TOGETHER, lanes);
-        }
-        for (; done + 4 * lanes <= part.column_count; done += 4 * lanes) {
-            epilogue_on_vectors(stages, end, &part, row, done, 4, lanes);
-        }
-        for (; done + 2 * lanes <= part.column_count; done += 2 * lanes) {
-            epilogue_on_vectors(stages, end, &part, row, done, 2, lanes);
-        }
-        for (; done < part.column_count; done += lanes) {
-            epilogue_on_vectors(stages, end, &part, row, done, 1, smaller(lanes, part.column_count - done));
+        epilogue_on_row(stages, end, &part, row, row < grouped ? wide : part.column_count);
+        for (size_t done = wide; row % rows == rows - 1 && done < part.column_count; done += lanes) {
+            epilogue_on_vectors(stages, end, &part, row + 1 - rows, done, rows,
+                                smaller(lanes, part.column_count - done), true);
         }
     }
 }
