@@ -186,7 +186,6 @@ plugins_miai_cpu_la_LIBADD += plugins/cpu/simd/libavx2.la plugins/cpu/simd/libav
 noinst_LTLIBRARIES += plugins/cpu/simd/libavx2.la plugins/cpu/simd/libavx512.la
 plugins_cpu_simd_libavx2_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
 plugins_cpu_simd_libavx2_la_CFLAGS = $(AM_CFLAGS) -mavx2 -mfma -mf16c
-plugins_cpu_simd_libavx2_la_SOURCES = plugins/cpu/simd/int8/int8_avx2_7_bits.c \
 plugins_cpu_simd_libavx2_la_SOURCES = plugins/cpu/simd/direct/direct_avx2.c \
 	plugins/cpu/simd/int8/int8_avx2_bytes.c \
 	plugins/cpu/simd/winograd/winograd_avx2.c \
