@@ -267,6 +267,6 @@ INLINE vec vec_erf(vec x) {
     static const float terms[] = {-1.0F / 6894720, 1.0F / 685440, -1.0F / 75600, 1.0F / 9360, -1.0F / 1320,
                                   1.0F / 216,      -1.0F / 42,    1.0F / 10,     -1.0F / 3,   1};
     vec near_zero = x * (1.12837917F * polynomial(x * x, terms, 10));
-    vec far_out = times_sign_of(vec_axpy(-2.0F, normal_tail(x * 1.41421356F), vec_splat(1.0F)), x);
+    vec far_out = times_sign_of(vec_axpy(-2.0F, normal_tail(tail_size(x * 1.41421356F)), vec_splat(1.0F)), x);
     return vec_if_less(vec_abs(x), vec_splat(1.0F), near_zero, far_out);
 }

@@ -43,33 +43,63 @@ INLINE void store_scores(const key_block *block, attend_tile sums, size_t key, v
             }
         }
     }
+    for (size_t row = key; row < smaller(key + ATTEND_ROWS, block->prefetch.count); row++) {
+        prefetch_floats((uintptr_t)row_of(block->prefetch.rows, row), block->prefetch.floats);
+    }
 }
 
 /*
- * exp(x) for x <= 0, flushed to 0 where the result times a small value could be subnormal. The range reduction takes a
+ * exp(x) for x <= 0, of several vectors in place. They are interleaved, as in exp_between. The range reduction takes a
  * single step, whose error of at most 1e-7 |x| is no more than the rounding of x itself.
+ *
+ * A result that could be subnormal when multiplied by a small value is flushed to 0. For that, the power of two is
+ * built with the exponent's bias lowered by 26, and the polynomial makes up for it.
  */
-INLINE vec exp_of_score(vec x) {
+INLINE void exps_of_scores(vec *x, size_t count) {
     static const float terms[] = {0.00132647365F, 0.00967151588F, 0.0555073375F, 0.24022242F, 0.693146978F, 1.0F};
-    const float rounder = 12582912.0F + 127.0F; /* as in split_exp */
-    vec rounded = vec_axpy(1.44269504F, x, vec_splat(rounder));
-    vec rest = vec_axpy(1.44269504F, x, rounder - rounded);
-    vec result = polynomial(rest, terms, 6) * (vec)((vec_bits)rounded << 23);
-    return vec_if_less(x, vec_splat(EXP_FLOOR + 10.0F), vec_zero(), result);
+    const float rounder = 12582912.0F + 127.0F - 26.0F; /* as in split_exp */
+    vec powers[MAX_TOGETHER];
+    vec sums[MAX_TOGETHER];
+    UNROLLED (i, count) {
+        x[i] = vec_max(vec_splat(EXP_FLOOR + 10.0F), x[i]);
+        powers[i] = vec_axpy(1.44269504F, x[i], vec_splat(rounder));
+        KEEP_IN_REGISTER(powers[i]);
+    }
+    UNROLLED (i, count) {
+        x[i] = vec_axpy(1.44269504F, x[i], rounder - powers[i]);
+        sums[i] = vec_splat(terms[0] * 0x1p26F);
+    }
+    UNROLLED (term, 5) {
+        UNROLLED (i, count) {
+            sums[i] = vec_fma(sums[i], x[i], vec_splat(terms[term + 1] * 0x1p26F));
+            KEEP_IN_REGISTER(sums[i]);
+        }
+    }
+    UNROLLED (i, count) {
+        x[i] = sums[i] * (vec)((vec_bits)powers[i] << 23);
+    }
+}
+
+INLINE void weigh_some_keys(float *scores, size_t keys, const vec *maxima, vec *totals, size_t vectors) {
+    vec x[MAX_TOGETHER];
+    UNROLLED (i, keys * vectors) {
+        x[i] = vec_load(scores + i / vectors * ATTEND_WIDTH + i % vectors * LANES) - maxima[i % vectors];
+    }
+    exps_of_scores(x, keys * vectors);
+    UNROLLED (i, keys * vectors) {
+        vec_store(scores + i / vectors * ATTEND_WIDTH + i % vectors * LANES, x[i]);
+        totals[i % vectors] += x[i];
+    }
 }
 
 /* Turns the scores into weights, and adds them to `totals`. */
 INLINE void weigh_keys(const key_block *block, const vec *maxima, vec *totals, size_t vectors) {
-    float *scores = block->scores;
-    for (size_t key = 0; key < block->count; key++, scores += ATTEND_WIDTH) {
-        if (key < block->prefetch.count) {
-            prefetch_floats((uintptr_t)row_of(block->prefetch.rows, key), block->prefetch.floats);
-        }
-        UNROLLED (v, vectors) {
-            vec weight = exp_of_score(vec_load(scores + v * LANES) - maxima[v]);
-            vec_store(scores + v * LANES, weight);
-            totals[v] += weight;
-        }
+    size_t key = 0;
+    for (; key + 2 <= block->count; key += 2) {
+        weigh_some_keys(block->scores + key * ATTEND_WIDTH, 2, maxima, totals, vectors);
+    }
+    if (key < block->count) {
+        weigh_some_keys(block->scores + key * ATTEND_WIDTH, 1, maxima, totals, vectors);
     }
 }
 
@@ -78,10 +108,11 @@ INLINE void update_softmax(const key_block *block, const vec *maxima, float tota
                            size_t vectors) {
     vec totals[ATTEND_VECTORS];
     UNROLLED (v, vectors) {
-        rescales[v] = exp_of_score(vec_load(block->maxima + v * LANES) - maxima[v]);
+        rescales[v] = vec_load(block->maxima + v * LANES) - maxima[v];
         vec_store(block->maxima + v * LANES, maxima[v]);
         totals[v] = vec_zero();
     }
+    exps_of_scores(rescales, vectors);
     weigh_keys(block, maxima, totals, vectors);
     UNROLLED (v, vectors) {
         float *at = block->totals + v * LANES;

@@ -144,18 +144,35 @@ INLINE vec gated(vec x, vec gate) {
     return vec_max(vec_splat(EXP_FLOOR), x) * gate;
 }
 
-/* The normal distribution's tail beyond s = |x| is exp(-s^2 / 2) t P(t - 1/2), with t = 1 / (1 + s / 4). */
-INLINE vec normal_tail(vec x) {
-    static const float terms[] = {0.0266499379F, -0.0507955395F, -0.0585370414F, 0.0604925411F, 0.241737694F,
-                                  0.373033688F,  0.387134599F,   0.303948412F,   0.188821291F};
-    vec size = vec_min(vec_splat(13.0F), vec_abs(x));
-    vec t = 1.0F / vec_axpy(0.25F, size, vec_splat(1.0F));
-    return exp_of_one(size * size * -0.5F) * (t * polynomial(t - 0.5F, terms, 9));
+/*
+ * The normal distribution's tail beyond `size` is exp(-size^2 / 2) times a rational function. The power of two is built
+ * with the exponent's bias lowered by 19, so that it is 0 at TAIL_END with no further test. TAIL_UNIT makes up for
+ * that.
+ */
+#define TAIL_END 12.25F
+#define TAIL_UNIT 0x1p19F
+
+INLINE vec normal_tail(vec size) {
+    static const float above[] = {0.398949176F, 3.99785662F, 18.2288628F, 44.006855F, 50.8064461F};
+    static const float below[] = {1.0F, 10.0219946F, 46.6744957F, 120.564499F, 169.089096F, 101.612892F};
+    static const float terms[] = {-0.000259071006F * TAIL_UNIT, 0.00261863507F * TAIL_UNIT, -0.0208345484F * TAIL_UNIT,
+                                  0.124997869F * TAIL_UNIT,     -0.499999851F * TAIL_UNIT,  TAIL_UNIT};
+    const float rounder = 12582912.0F + 127.0F - 19.0F; /* as in split_exp */
+    vec square = size * size;
+    vec rounded = vec_axpy(-0.5F * 1.44269504F, square, vec_splat(rounder));
+    vec whole = rounded - rounder;
+    vec rest = vec_axpy(-2 * 2.12194440e-4F, whole, vec_axpy(2 * 0.693359375F, whole, square));
+    vec ratio = polynomial(size, above, 5) / polynomial(size, below, 6);
+    return polynomial(rest, terms, 6) * (vec)((vec_bits)rounded << 23) * ratio;
+}
+
+INLINE vec tail_size(vec x) {
+    return vec_min(vec_splat(TAIL_END), vec_abs(x));
 }
 
 INLINE vec vec_gelu(vec x) {
-    vec tail = normal_tail(x);
-    return gated(x, vec_if_less(x, vec_zero(), tail, 1.0F - tail));
+    vec size = tail_size(x);
+    return vec_fma(-size, normal_tail(size), vec_max(vec_zero(), x));
 }
 
 INLINE vec vec_gelu_tanh(vec x) {
