@@ -138,6 +138,17 @@ def test_convolutions_that_leave_out_zeros(tmp_path, isa, threads):
     assert {name.endswith("_sparse") for name in kernels} == {leaves_zeros_out}
 
 
+def test_a_one_hot_product_leaves_out_zeros(tmp_path):
+    g = Graph()
+    for classes in (70, 2):  # the rows of the second are half ones
+        labels = g.given(g.random.integers(0, classes, (2, 11, 1)).astype(np.int32))
+        matches = g.add("Equal", labels, g.given(np.arange(70, dtype=np.int32) % classes))
+        g.add("MatMul", g.add("Cast", matches, to="f32"), g.constant(70, 65))
+    g.check(tmp_path, ISAS[0], 2)
+    if "avx2" in ISAS:
+        assert sum(step["kernel"].endswith("_sparse") for step in g.steps(tmp_path)) == 2
+
+
 def test_zero_times_an_infinite_weight_is_not_left_out(tmp_path):
     g = Graph()
     name = g.conv(g.add("Relu", g.given(np.full((1, 64, 3, 3), -1, np.float32))), 64, 64, 1)

@@ -42,9 +42,9 @@ def assert_accurate(found: np.ndarray, a: np.ndarray, b: np.ndarray, limit: floa
 def test_sizes_around_the_tile_the_group_and_the_chunk(tmp_path: Path) -> None:
     g = Graph()
     rows = itertools.cycle([1, 2, 3, 4, 5, 6, 7, 8, 15, 150, 37])
-    sizes = itertools.product([48, 49, 50, 51, 52, 53, 64], [64, 65, 96, 113])
+    sizes = itertools.product([64, 65, 66, 67, 68, 69], [128, 129, 160])
     cases = {}
-    for k_size, columns in [*sizes, (513, 70), (1030, 64), (48, 600)]:
+    for k_size, columns in [*sizes, (513, 70), (1030, 64), (64, 600), (96, 96)]:
         a, b = g.normal((next(rows), k_size)), g.normal((k_size, columns))
         cases[g.add("MatMul", g.given(a), constant(g, b))] = a, b
     results = run(g, tmp_path)
@@ -56,11 +56,11 @@ def test_sizes_around_the_tile_the_group_and_the_chunk(tmp_path: Path) -> None:
 
 def test_epilogues_and_convolutions(tmp_path: Path) -> None:
     g = Graph()
-    for k_size in (60, 520):
+    for k_size in (130, 520):
         x = g.add("MatMul", g.add("Tanh", g.input(2, 9, k_size)), g.constant(k_size, 64))
         x = g.add("Relu", g.add("Add", g.add("Add", x, g.constant(64)), g.add("Tanh", g.input(2, 9, 64))))
-        g.add("Gelu", g.add("MatMul", x, g.constant(64, 70)))
-    g.conv(g.add("Tanh", g.input(3, 16, 5, 5)), 16, 128, 3, strides=[2, 2], group=2)
+        g.add("Gelu", g.add("MatMul", x, g.constant(64, 130)))
+    g.conv(g.add("Tanh", g.input(3, 32, 5, 5)), 32, 128, 3, strides=[2, 2], group=2)
     assert miai_json("check", *g.arguments(tmp_path), *PAIRED)["passed"]
     assert sum(name.endswith("_paired") for name in kernels(g, tmp_path)) == 5
 
@@ -77,7 +77,7 @@ def odd_rows(g: Graph, k_size: int) -> np.ndarray:
 
 def test_each_row_is_accurate_and_has_the_same_bits_alone(tmp_path: Path) -> None:
     g = Graph()
-    a, b = odd_rows(g, 100), g.normal((100, 80)) / 50
+    a, b = odd_rows(g, 100), g.normal((100, 90)) / 50
     b[7, ::9] = 0  # these columns never see the outliers
     weights = constant(g, b)
     whole = g.add("MatMul", g.given(a), weights)
@@ -85,7 +85,7 @@ def test_each_row_is_accurate_and_has_the_same_bits_alone(tmp_path: Path) -> Non
     results = run(g, tmp_path)
     assert_accurate(results[whole], a, b)
     np.testing.assert_array_equal(results[whole][32], b[5])
-    assert results[whole][9].tobytes() == bytes(4 * 80)
+    assert results[whole][9].tobytes() == bytes(4 * 90)
     assert np.concatenate([results[name] for name in parts]).tobytes() == results[whole].tobytes()
     assert run(g, tmp_path, threads=3)[whole].tobytes() == results[whole].tobytes()
     assert set(kernels(g, tmp_path)) == {"gemm_paired"}
@@ -93,7 +93,7 @@ def test_each_row_is_accurate_and_has_the_same_bits_alone(tmp_path: Path) -> Non
 
 def test_large_inputs_that_meet_only_small_weights(tmp_path: Path) -> None:
     g = Graph()
-    a, b = g.normal((9, 120)), g.normal((120, 64))
+    a, b = g.normal((9, 120)), g.normal((120, 80))
     a[:, :12] *= 1e5
     b[:12] *= 1e-5
     name = g.add("MatMul", g.given(a), constant(g, b))

@@ -2,6 +2,8 @@
 
 #include "cpu/simd/ops/register_epilogue.h"
 
+#define STREAMING_ROWS 4 /* so few rows read f32 weights fastest with no prefetch but the processor's own */
+
 typedef struct pass {
     left_part part;
     size_t point;      /* of the first row, counted across all samples */
@@ -39,6 +41,15 @@ static prefetch_range piece_of(const gemm_plan *plan, const pass *at, size_t pan
     size_t width = panel_start(right, panel + 1) - start;
     size_t before = start * stored_k(&plan->int16, right->k_size) + width * stored_k(&plan->int16, at->part.k);
     return (prefetch_range){at->packed + before, stored_k(&plan->int16, at->part.k_count) * width * sizeof(float)};
+}
+
+static prefetch_range piece_after(const gemm_plan *plan, const pass *now, const pass *next, size_t panel) {
+    if (now->part.rows <= STREAMING_ROWS && !plan->int16.kernels) {
+        return (prefetch_range){0};
+    }
+    return panel + 1 < now->end_panel ? piece_of(plan, now, panel + 1)
+           : next                     ? piece_of(plan, next, next->first_panel)
+                                      : (prefetch_range){0};
 }
 
 /* Each panel of a pass prefetches its own range of K from the next pass's rows. */
@@ -113,9 +124,7 @@ static void run_pass(const job *run, const register_epilogue *fused, const pass 
         work.extras = &extras;
         work.panel = piece_of(plan, now, panel).start;
         work.vectors = (unsigned)(stop - start + run->kernels->lanes - 1) / (unsigned)run->kernels->lanes;
-        work.prefetch[0] = !is_last ? piece_of(plan, now, panel + 1)
-                           : next   ? piece_of(plan, next, next->first_panel)
-                                    : (prefetch_range){0};
+        work.prefetch[0] = piece_after(plan, now, next, panel);
         bool direct = is_last_chunk && fused->is_simple;
         work.result = direct ? fused->result + now->point * fused->result_stride + group_column + start : own_sums;
         work.result_stride = direct ? fused->result_stride : plan->sum_stride;

@@ -36,6 +36,14 @@ static view readable_rows(builder *b, view left, frame_strides *strides) {
     return left;
 }
 
+/* A comparison that is cast to floats is mostly a one-hot encoding. */
+static bool is_indicator(const miai_node *node) {
+    while (node->op == MIAI_OP_RESHAPE) {
+        node = node->inputs[0];
+    }
+    return node->op == MIAI_OP_CAST && node->inputs[0]->op == MIAI_OP_EQUAL;
+}
+
 void plan_matmul(builder *b, const miai_node *node) {
     if (plan_matmul_in_16_bits(b, node)) {
         return;
@@ -65,6 +73,7 @@ void plan_matmul(builder *b, const miai_node *node) {
         right.source = with_batch(matrix, node, batch_axes);
         right.batch_axes = batch_axes;
     }
+    plan.zeros = is_indicator(node->inputs[0]) ? ZEROS_MOST : ZEROS_FEW;
     plan.knobs = choose_gemm_knobs(b, node);
     step *made = gemm_step(b, node, "gemm", plan, left.at, &right);
     step_open(b, made, node, (frame){ROW_MAJOR, batch_axes, batch_axes + row_axes});

@@ -5,8 +5,10 @@
 
 #define LINE_FLOATS (MIAI_ALIGNMENT / sizeof(float))
 #define MOST_WIDTH 64
-#define LEAST_K 48 /* a smaller GEMM does not repay the preparation of its rows */
+/* A smaller GEMM does not repay the preparation of its rows. */
+#define LEAST_K 64
 #define LEAST_COLUMNS 64
+#define LEAST_WEIGHTS 8192
 #define ENERGY_SPREAD 64.0F  /* a column's energy over the typical one, or the inverse */
 #define ENERGY_RANGE 0x1p40F /* so that no scaled row can overflow or underflow */
 #define TINY_SQUARE 0x1p-10F /* of a weight, relative to its column's mean square */
@@ -154,7 +156,7 @@ static void measure_weights(builder *b, measuring *work, paired_format *format, 
 
 bool may_pair(const builder *b, const miai_node *node, const panels *right) {
     return b->device->paired && b->sensitive[node->index] == INSENSITIVE && right->k_size >= LEAST_K &&
-           right->columns >= LEAST_COLUMNS;
+           right->columns >= LEAST_COLUMNS && right->k_size * right->columns >= LEAST_WEIGHTS;
 }
 
 static paired_format format_of(builder *b, measuring work, packed_weights *weights) {

@@ -45,6 +45,22 @@ INLINE void paired_step(strip_sums sums, row_cursor *left, const float *panel, s
     }
 }
 
+/* A pair comes between any two single steps. A short strip waits for memory, so it still loads the panel in order. */
+INLINE void last_steps(strip_sums sums, row_cursor *left, const float *panel, size_t rows, size_t vectors) {
+    const bool has_registers = rows <= 3;
+    vec line[MOST_VECTORS];
+    if (has_registers) {
+        load_line(line, panel + 3 * vectors * LANES, vectors);
+    }
+    paired_step(sums, left, panel, 4, rows, vectors);
+    if (!has_registers) {
+        load_line(line, panel + 3 * vectors * LANES, vectors);
+    }
+    UNROLLED (row, rows) {
+        add_single(sums[row], factor_at(left, row, 3), line, vectors);
+    }
+}
+
 INLINE void prefetch_some(prefetch_stream *stream) {
     for (size_t i = stream->count; i > 0; i--, stream->next += stream->gap) {
         prefetch_into_l2(stream->next);
@@ -70,8 +86,7 @@ INLINE void accumulate(strip_sums sums, paired_work *work, size_t first_row, siz
             paired_step(sums, &left, panel, 0, rows, vectors);
             single_step(sums, &left, panel, 2, rows, vectors);
             prefetch_some(&other);
-            paired_step(sums, &left, panel, 4, rows, vectors);
-            single_step(sums, &left, panel, 3, rows, vectors);
+            last_steps(sums, &left, panel, rows, vectors);
             advance(&left, PAIRED_GROUP, rows);
         }
     }
