@@ -315,6 +315,7 @@ def test_attention_has_the_same_bits_in_any_batch_and_on_any_threads(layers, att
     one, five = (layers.run(attending_isa, threads) for threads in (1, 5))
     assert one[whole].tobytes() == five[whole].tobytes()
     assert one[whole][1].tobytes() == one[part].tobytes() == five[part].tobytes()
+    assert np.abs(one[whole] - attention(operands)[0]).max() > 1e-5  # more than float32's error: no block fell back
 
 
 def three_kinds(folder, samples):
@@ -355,3 +356,11 @@ def test_small_and_changing_weights_stay_f32(layers):
     layers.attend([layers.normal(1, count, 32) for count in (5, 100, 100)])
     layers.inputs["y1w"] = layers.weights.pop("y1w")
     assert not [name for name in layers.kernels(*half()) if name.endswith("_i16")]
+
+
+def test_convolutions_stay_f32_where_that_is_faster(layers, isa):
+    layers.add("Conv", layers.normal(1, 32, 20, 20), layers.normal(48, 32, 1, 1))
+    layers.add("Conv", layers.normal(1, 128, 1, 200), layers.normal(128, 128, 1, 7))
+    thin, line = layers.kernels(*half(isa))
+    assert thin == "conv_direct"
+    assert line.startswith("conv_im2col" if "pairing" in isa else "conv_winograd_f4")

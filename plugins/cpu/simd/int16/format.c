@@ -29,6 +29,12 @@ int16_format int16_format_for_gemm(const builder *b, const miai_node *node, cons
     return with ? format_of(with, right, with->least_weights, divide_up(right->k_size, CHUNK_K)) : (int16_format){0};
 }
 
+/* For each product, quantising costs in proportion to 1 / N, and scaling and the epilogue to 1 / K. */
+bool int16_beats_direct_conv(const builder *b, const miai_node *node, const panels *right) {
+    const int16_kernels *with = int16_format_for_gemm(b, node, right).kernels;
+    return with && right->k_size * right->columns >= with->least_conv_size * (right->k_size + right->columns);
+}
+
 int16_format int16_format_for_winograd(const builder *b, const miai_node *node, const panels *right) {
     const int16_kernels *with = kernels_for(b, node);
     bool fits = with && right->k_size <= MAX_INT16_K;

@@ -15,6 +15,7 @@ typedef struct int16_format {
 int16_format int16_format_for_gemm(const builder *b, const miai_node *node, const panels *right);
 int16_format int16_format_for_winograd(const builder *b, const miai_node *node,
                                        const panels *right); /* has one chunk */
+bool int16_beats_direct_conv(const builder *b, const miai_node *node, const panels *right);
 
 /*
  * packing_begin returns room for `floats` of f32 panels, or NULL if memory runs out. Once the caller has filled them,

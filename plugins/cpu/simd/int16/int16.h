@@ -46,6 +46,8 @@ typedef struct int16_kernels {
     const char *name;
     size_t least_weights;          /* a smaller matrix is faster in f32 */
     size_t least_winograd_weights; /* of one frequency */
+    size_t least_conv_size;        /* K N / (K + N), below which a direct convolution in f32 is faster */
+    bool beats_line_winograd;      /* im2col in int16 is faster than F(4, 4) in f32 */
     /* These write whole vectors. */
     void (*quantise_rows)(strided_rows from, size_t rows, size_t k_size, float *to, size_t to_stride);
     void (*quantise_panel)(const float *from, size_t k_size, size_t width, float *to);

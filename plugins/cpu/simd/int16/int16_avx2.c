@@ -4,9 +4,11 @@
 #if defined(WITH_VNNI)
 #define KERNELS int16_avxvnni
 #define KERNELS_NAME "avxvnni"
+#define LEAST_CONV_SIZE 32
 #else
 #define KERNELS int16_avx2
 #define KERNELS_NAME "avx2"
+#define LEAST_CONV_SIZE 64
 #endif
 #define LEAST_WEIGHTS 1024
 #define LEAST_WINOGRAD_WEIGHTS 1024

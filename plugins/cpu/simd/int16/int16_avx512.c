@@ -6,6 +6,7 @@
 #define KERNELS_NAME "avx512vnni"
 #define LEAST_WEIGHTS 1024
 #define LEAST_WINOGRAD_WEIGHTS 1024
+#define LEAST_CONV_SIZE 32
 #define QUANTISES_ATTENTION 1
 #else
 #define KERNELS int16_avx512
@@ -13,6 +14,7 @@
 /* Without VNNI, int16 needs as many instructions as f32, so it gains only where the weights do not fit the cache. */
 #define LEAST_WEIGHTS 65536
 #define LEAST_WINOGRAD_WEIGHTS 16384
+#define LEAST_CONV_SIZE 64
 #define QUANTISES_ATTENTION 0
 #endif
 

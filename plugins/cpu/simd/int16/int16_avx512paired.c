@@ -5,6 +5,7 @@
 #define KERNELS_NAME "avx512vnni"
 #define LEAST_WEIGHTS 1024
 #define LEAST_WINOGRAD_WEIGHTS 1024
+#define LEAST_CONV_SIZE 25
 #define QUANTISES_ATTENTION 1
 
 /* Pairing two vectors of three keeps all four pipes busy. */

@@ -139,6 +139,7 @@ const int16_kernels int16_neondot = {
     .name = "neondot",
     .least_weights = 8192,
     .least_winograd_weights = 8192,
+    .least_conv_size = 64,
     .quantise_rows = quantise_rows,
     .quantise_panel = quantise_panel,
     .gemm = gemm_int16,

@@ -95,7 +95,7 @@ static bool prefers_gemm(const builder *b, const conv_shape *conv, const miai_no
                      expected_zeros(conv, node->inputs[0]) != ZEROS_FEW;
     return !node->inputs[1]->data || k_size * conv->out_channels > MOST_DIRECT_WEIGHTS ||
            conv->out_size[0] * conv->out_size[1] < LEAST_DIRECT_POINTS || is_sparse ||
-           int16_format_for_gemm(b, node, &right).kernels;
+           int16_beats_direct_conv(b, node, &right);
 }
 
 typedef step *(*nhwc_method)(builder *b, const conv_shape *conv, cpu_knobs knobs, place image, const miai_node *node);

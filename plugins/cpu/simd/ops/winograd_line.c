@@ -216,10 +216,10 @@ static size_t tiles_in_line(const conv_shape *conv) {
     return divide_up(conv->out_size[1], LINE_TILE * conv->dilations[1]);
 }
 
-/* The length hardly enters, since a choice that followed it would pack the weights twice. int16 gains as much. */
+/* The length hardly enters, since a choice that followed it would pack the weights twice. */
 size_t winograd_line_default_tile(const builder *b, const conv_shape *conv) {
     bool pays = conv->in_channels * conv->out_channels <= WIDEST_LAYER && tiles_in_line(conv) >= FEWEST_TILES;
-    return pays && !b->device->int16 ? LINE_TILE : 0;
+    return pays && !(b->device->int16 && b->device->int16->beats_line_winograd) ? LINE_TILE : 0;
 }
 
 static size_t count_passes(const builder *b, const line_plan *plan, size_t pass_tiles) {
