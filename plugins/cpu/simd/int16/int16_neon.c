@@ -22,7 +22,7 @@
 /* ---- Quantising ---- */
 
 INLINE vec factor_for(vec largest) {
-    return LARGEST_ELEMENT / vec_max(largest, vec_splat(LEAST_SIZE)) + (largest - largest); /* NaN unless finite */
+    return LARGEST_ELEMENT / vec_max(largest, vec_splat(LEAST_SIZE)) + largest * 0.0F; /* NaN unless finite */
 }
 
 INLINE void load_stretch(const float *row, size_t left, vec *x) {
