@@ -2,6 +2,8 @@
 #include "core/formats/onnx/formula.h"
 #include "core/formats/onnx/sizes.h"
 
+#include <math.h>
+
 /* A formula gets the first input in its working type, and gives that type. */
 typedef const miai_node *formula(onnx_call *call, const miai_node *x);
 
@@ -120,9 +122,21 @@ static void convert_formula(onnx_call *call) {
     call->outputs[0] = as_type(g, y, call->inputs[0]->dtype);
 }
 
+/* Whether max(x * slope, x) is a PRelu for each of these slopes, even where x is infinite. */
+static bool are_gentle(const miai_node *slopes) {
+    bool gentle = slopes && slopes->data && miai_dtype_is_float(slopes->dtype);
+    for (size_t i = 0, count = gentle ? miai_node_count(slopes) : 0; gentle && i < count; i++) {
+        double slope = element_get(slopes->data, slopes->dtype, i);
+        gentle = isfinite(slope) && slope != 0 && slope <= 1;
+    }
+    return gentle;
+}
+
 static void convert_prelu(onnx_call *call) {
     const miai_node *x = call->inputs[0];
-    call->outputs[0] = below_zero(call->g, x, times(call->g, x, fitting(call, call->inputs[1], x, "slope")));
+    const miai_node *scaled = times(call->g, x, fitting(call, call->inputs[1], x, "slope"));
+    call->outputs[0] =
+        are_gentle(call->inputs[1]) ? build_binary(call->g, MIAI_OP_MAX, scaled, x) : below_zero(call->g, x, scaled);
 }
 
 enum {
