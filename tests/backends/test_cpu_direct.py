@@ -4,15 +4,10 @@ import itertools
 
 import numpy as np
 import pytest
-from cpu_graphs import Graph, each_isa, options
+from cpu_graphs import Graph, each_isa, nhwc, options
 from support import ISAS, miai_json, run_model
 
 NUMBERS = {"zero": 0, "fifth": 0.2, "half": 0.5, "one": 1, "three": 3, "six": 6, "minus": -0.4}
-
-
-def nhwc(g, samples, channels, height, width):
-    """An image in the caller's buffer, which a kernel may read in place."""
-    return g.add("Transpose", g.input(samples, height, width, channels), perm=[0, 3, 1, 2])
 
 
 def convolve(g, image, channels, filters, taps, group=1, **attrs):
@@ -51,7 +46,7 @@ def test_dense_tiles_and_panels(tmp_path, isa, threads):
     convolve(g, nhwc(g, 3, 5, 70, 1), 5, 20, (4, 1), pads=[2, 0, 1, 0], strides=[2, 1])
     convolve(g, nhwc(g, 1, 6, 1, 3000), 6, 16, (1, 5), pads=[0, 4, 0, 4], dilations=[1, 2])  # bands within a line
     convolve(g, g.input(1, 3, 60, 90), 3, 16, (7, 7), pads=[3] * 4, strides=[2, 2])
-    convolve(g, nhwc(g, 1, 200, 4, 5), 200, 96, (1, 1))  # threads share the columns
+    convolve(g, nhwc(g, 1, 160, 4, 5), 160, 96, (1, 1))  # threads share the columns
     backwards = g.add(
         "Slice", nhwc(g, 2, 12, 6, 9), starts=[2, 5, 8], ends=[9, -7, -10], axes=[1, 2, 3], steps=[1, -1, -1]
     )
@@ -185,3 +180,40 @@ def test_bits_of_a_mobile_block_depend_on_neither_threads_nor_batch(tmp_path, is
     whole = result(3, 1)
     for batch, threads in [(3, 2), (1, 1), (1, 7)]:
         assert result(batch, threads).tobytes() == whole[:batch].tobytes()
+
+
+def chained_layers(g, samples, kind):
+    """Images large enough that two threads would not keep them in their caches."""
+    x = g.input(samples, 3, 150, 141) if kind == "stem" else nhwc(g, samples, 8, 75, 71)
+    first = x
+    if kind == "stem":
+        x = hard_swish(g, convolve(g, x, 3, 60, (3, 3), pads=[1] * 4, strides=[2, 2]))
+    else:
+        x = g.add("Silu", convolve(g, squeeze_and_excite(g, x) if kind == "scaled" else x, 8, 60, (1, 1)))
+    taps, attrs = {
+        "stem": ((3, 3), {"pads": [1] * 4}),
+        "residual": ((5, 5), {"pads": [2] * 4}),
+        "scaled": ((2, 3), {"pads": [4, 1, 3, 1], "dilations": [2, 1]}),
+        "strided": ((3, 3), {"pads": [0, 0, 1, 1], "strides": [2, 2]}),
+    }[kind]
+    x = g.add("Sub", g.add("Relu", convolve(g, x, 60, 60, taps, group=60, **attrs)), g.constant(60, 1, 1))
+    x = convolve(g, x, 60, 8 if kind == "residual" else 17, (1, 1))
+    return g.add("Add", x, first) if kind == "residual" else x
+
+
+@each_isa
+@pytest.mark.parametrize("kind", ["stem", "residual", "scaled", "strided"])
+def test_a_chain_of_layers_gives_the_bits_of_separate_steps(tmp_path, isa, threads, kind):
+    g = with_numbers()
+    name = chained_layers(g, threads, kind)
+    chained, separate = (run_model(tmp_path, g.write(tmp_path), g.inputs, *options(isa, n))[name] for n in (threads, 9))
+    assert chained.tobytes() == separate.tobytes()
+    planned = [miai_json("info", *g.arguments(tmp_path, isa, n))["plan"]["steps"] for n in (threads, 9)]
+    assert [sum(step["kernel"] == "conv_chain" for step in steps) for steps in planned] == [1, 0]
+
+
+def test_threads_share_the_lines_of_a_chain(tmp_path):
+    g = with_numbers()
+    chained_layers(g, 1, "stem")
+    g.check(tmp_path, "avx512", 2)
+    assert "conv_chain" in [step["kernel"] for step in g.steps(tmp_path)]

@@ -22,13 +22,14 @@ def kernels(g, folder):
 @each_isa
 def test_winograd_along_a_line(tmp_path, isa, threads):
     g = Graph()
-    layers = [(16, 1, 3, 1, 29), (17, 19, 4, 1, 33), (33, 70, 5, 2, 131), (16, 16, 7, 12, 337), (19, 5, 11, 3, 900)]
-    for channels, filters, taps, dilation, length in [*layers, (140, 3, 32, 1, 40)]:
+    layers = [(16, 16, 3, 1, 29), (17, 19, 4, 1, 33), (33, 70, 5, 2, 131), (16, 16, 7, 12, 337), (19, 17, 11, 3, 900)]
+    for channels, filters, taps, dilation, length in [*layers, (140, 16, 32, 1, 40), (16, 16, 5, 1, 25)]:
         line_conv(g, g.input(2, channels, length), channels, filters, taps, dilation)
     for pads in ([0, 0], [6, 0], [1, 19]):
-        line_conv(g, g.input(1, 16, 45), 16, 8, 7, pads=pads)
+        line_conv(g, g.input(1, 16, 45), 16, 16, 7, pads=pads)
+    g.add("Conv", g.input(2, 16, 44, 1), g.constant(17, 16, 5, 1), pads=[1, 0, 3, 0])
     g.check(tmp_path, isa, threads)
-    assert kernels(g, tmp_path).count("conv_winograd_f4") == 9
+    assert [kernels(g, tmp_path).count(f"conv_winograd_f{tile}") for tile in (3, 4)] == [3, 8]
 
 
 @pytest.mark.parametrize("outlier", [np.nan, np.inf, 1e30, -99999.0])
@@ -80,7 +81,17 @@ def test_a_vocoders_block_needs_no_copy(tmp_path):
     y = g.add("Add", line_conv(g, y, 16, 16, 7), x)
     y = g.add("Max", g.add("Mul", y, g.constant()), y)
     y = g.add("Gather", y, g.given(np.arange(-65, 65, dtype=np.int32)), axis=2)
-    line_conv(g, g.add("Concat", y, y, axis=1), 32, 1, 3)
+    line_conv(g, g.add("Concat", y, y, axis=1), 32, 16, 3)
     g.check(tmp_path, "portable", 2)
     conv, concat = "conv_winograd_f4", ["copy", "copy"]
-    assert kernels(g, tmp_path) == ["copy", conv, "norm_statistics", "elementwise", conv, "gather", *concat, conv]
+    assert kernels(g, tmp_path) == [
+        "copy",
+        conv,
+        "norm_statistics",
+        "elementwise",
+        conv,
+        "gather",
+        *concat,
+        conv,
+        "copy",
+    ]

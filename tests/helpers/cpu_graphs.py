@@ -61,5 +61,10 @@ class Graph:
         return miai_json("info", *self.arguments(folder))["plan"]["steps"]
 
 
+def nhwc(g, samples, channels, height, width):
+    """An image in the caller's buffer, which a kernel may read in place."""
+    return g.add("Transpose", g.input(samples, height, width, channels), perm=[0, 3, 1, 2])
+
+
 def options(isa, threads):
     return ["--backend", "cpu", "--set", f"cpu.isa={isa}", "--threads", threads]

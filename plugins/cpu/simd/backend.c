@@ -27,6 +27,15 @@ static bool has_dot_product(void) {
 }
 #endif
 
+#if defined(CPU_HAS_X86_KERNELS)
+/* 0 for any other maker. Zen 3 and Zen 4 are family 25. */
+static unsigned amd_family(void) {
+    unsigned words[4] = {0};
+    __get_cpuid(1, words, words + 1, words + 2, words + 3);
+    return __builtin_cpu_is("amd") ? (words[0] >> 8 & 0xf) + (words[0] >> 20 & 0xff) : 0;
+}
+#endif
+
 /* Replaces the portable kernels with those of the best ISA that the processor has, up to `cap`. */
 static void choose_kernels(cpu_device *device, const char *cap) {
 #if defined(CPU_HAS_X86_KERNELS)
@@ -35,6 +44,7 @@ static void choose_kernels(cpu_device *device, const char *cap) {
         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
         device->kernels = &kernels_avx512;
         device->direct = &direct_avx512;
+        device->splits_vectors = amd_family() == 25;
         device->integer = integer_avx512;
     } else if ((any || strncmp(cap, "avx", 3) == 0) && __builtin_cpu_supports("avx2") &&
                __builtin_cpu_supports("fma")) {
@@ -84,9 +94,7 @@ static void choose_quantised_kernels(cpu_device *device, const char *cap) {
 /* Pairing needs adders beside the FMA units, which AMD's processors have since Zen 3, the first of family 25. */
 static void choose_paired_kernels(cpu_device *device, const char *pairing) {
 #if defined(CPU_HAS_X86_KERNELS)
-    unsigned words[4] = {0};
-    __get_cpuid(1, words, words + 1, words + 2, words + 3);
-    bool gains = __builtin_cpu_is("amd") && (words[0] >> 8 & 0xf) + (words[0] >> 20 & 0xff) >= 25;
+    bool gains = amd_family() >= 25;
     bool is_wanted = pairing && strcmp(pairing, "auto") != 0 ? strcmp(pairing, "on") == 0 : gains;
     device->paired = is_wanted && device->kernels == &kernels_avx512 ? &paired_avx512 : NULL;
     if (is_wanted && device->int16 == &int16_avx512vnni) {

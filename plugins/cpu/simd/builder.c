@@ -1,5 +1,7 @@
 #include "cpu/simd/builder.h"
 
+#include "cpu/simd/stage_patterns.h"
+
 #include <stdlib.h>
 
 #define THREAD_CYCLES 5000 /* less work than this is not worth handing to another thread */
@@ -149,6 +151,9 @@ view output_view(const builder *b, const miai_node *node) {
 
 view value_allocate(builder *b, const miai_node *node, layout order) {
     value *known = &b->values[node->index];
+    if (known->is_placed) {
+        return known->stored;
+    }
     view shape = view_of_shape(node);
     bool direct = known->output_number > 0 && view_is_packed(&shape, order);
     known->stored = direct ? output_view(b, node) : view_in_workspace(b, shape, order);
@@ -226,6 +231,7 @@ void step_close(builder *b, const miai_node *node) {
         head->is_open = false;
         keep_values_local(b, &head->owner->epilogue);
         step_add_store(b, head->owner, b->graph->nodes[head->tail]);
+        merge_activations(&head->owner->epilogue);
         step_emit(b, head->owner);
     }
 }

@@ -31,6 +31,7 @@ typedef struct value {
     step *owner;          /* the step that computes the node; NULL at first for a view */
     bool is_open;         /* on a step's first node: the step is not emitted yet */
     bool is_skipped;      /* its only reader does its work, so it is not planned */
+    bool is_placed;       /* `stored` was chosen before the step closed: it is a part of a Concat */
     size_t head;          /* the index of the step's first node */
     size_t tail;          /* on a step's first node: the index of the step's last node */
     size_t output_number; /* 1 for the graph's first output; 0 for a node that is no output */

@@ -7,6 +7,7 @@
 #include "cpu/simd/ops/matmul_compressed.h"
 #include "cpu/simd/ops/ops.h"
 #include "cpu/simd/ops/quantise.h"
+#include "cpu/simd/ops/resample.h"
 #include "cpu/simd/workspace.h"
 
 #include <stdlib.h>
@@ -185,7 +186,8 @@ static void plan_graph(builder *b) {
     note_skipped_nodes(b);
     for (size_t i = 0; i < b->graph->node_count && !b->failed; i++) {
         planner_fn plan = planner_for(b->graph->nodes[i]);
-        if (plan && !b->values[i].is_skipped && !plan_if_quantised(b, b->graph->nodes[i])) {
+        if (plan && !b->values[i].is_skipped && !plan_if_quantised(b, b->graph->nodes[i]) &&
+            !plan_if_resampling(b, b->graph->nodes[i])) {
             plan(b, b->graph->nodes[i]);
         }
         weights_note_packed(b->device, b->graph->nodes[i]);

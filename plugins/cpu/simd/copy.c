@@ -34,6 +34,26 @@ void copy_line(const char *from, ptrdiff_t from_stride, char *to, ptrdiff_t to_s
     }
 }
 
+/* Rows that are contiguous on both sides, and too short to repay a call of memcpy. False for any other length. */
+static bool copy_short_rows(const char *from, ptrdiff_t from_bytes, char *to, ptrdiff_t to_bytes, size_t rows,
+                            size_t bytes) {
+#define COPY_ROWS_OF(size)                                                                                             \
+    case size:                                                                                                         \
+        for (ptrdiff_t i = 0; i < (ptrdiff_t)rows; i++) {                                                              \
+            memcpy(to + i * to_bytes, from + i * from_bytes, size);                                                    \
+        }                                                                                                              \
+        return true
+    switch (bytes) {
+        COPY_ROWS_OF(8);
+        COPY_ROWS_OF(12);
+        COPY_ROWS_OF(16);
+        COPY_ROWS_OF(32);
+        COPY_ROWS_OF(64);
+    default:
+        return false;
+    }
+}
+
 static void copy_tile(const job *run, const copy_plan *plan, size_t tile) {
     const view *from = &plan->from;
     const view *to = &plan->to;
@@ -54,19 +74,24 @@ static void copy_tile(const job *run, const copy_plan *plan, size_t tile) {
                                 (size_t)to->strides[outer]);
         return;
     }
+    const char *read = (const char *)run->inputs[0] + (source + (ptrdiff_t)row * from->strides[outer]) * size;
+    char *written = (char *)run->output + (target + (ptrdiff_t)row * to->strides[outer]) * size;
+    ptrdiff_t from_bytes = from->strides[outer] * size;
+    ptrdiff_t to_bytes = to->strides[outer] * size;
+    if (from->strides[outer + 1] == 1 && to->strides[outer + 1] == 1 &&
+        copy_short_rows(read, from_bytes, written, to_bytes, end - row, count * to->element_size)) {
+        return;
+    }
     if (count <= SHORT_LINE && end - row > count) { /* as for the three channels of a picture */
         for (ptrdiff_t i = 0; i < (ptrdiff_t)count; i++) {
-            ptrdiff_t first = source + (ptrdiff_t)row * from->strides[outer] + i * from->strides[outer + 1];
-            ptrdiff_t start = target + (ptrdiff_t)row * to->strides[outer] + i * to->strides[outer + 1];
-            copy_line((const char *)run->inputs[0] + first * size, from->strides[outer],
-                      (char *)run->output + start * size, to->strides[outer], end - row, to->element_size);
+            copy_line(read + i * from->strides[outer + 1] * size, from->strides[outer],
+                      written + i * to->strides[outer + 1] * size, to->strides[outer], end - row, to->element_size);
         }
         return;
     }
-    for (; row < end; row++) {
-        copy_line((const char *)run->inputs[0] + (source + (ptrdiff_t)row * from->strides[outer]) * size,
-                  from->strides[outer + 1], (char *)run->output + (target + (ptrdiff_t)row * to->strides[outer]) * size,
-                  to->strides[outer + 1], count, to->element_size);
+    for (ptrdiff_t i = 0; i < (ptrdiff_t)(end - row); i++) {
+        copy_line(read + i * from_bytes, from->strides[outer + 1], written + i * to_bytes, to->strides[outer + 1],
+                  count, to->element_size);
     }
 }
 

@@ -23,6 +23,7 @@ typedef struct cpu_device {
     const int8_kernels *int8;
     const int16_kernels *int16;   /* NULL if every GEMM is in f32 */
     const paired_kernels *paired; /* NULL if no GEMM is paired */
+    bool splits_vectors;          /* runs a vector as two halves, so the `narrower` direct kernels are as fast */
     weight_cache weights;
     slab_heap weight_memory;
     uint64_t last_packed; /* the content_id of the newest packed weights, until weights_note_packed has seen it */

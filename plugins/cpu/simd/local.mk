@@ -13,9 +13,11 @@ plugins_miai_cpu_la_SOURCES = \
 	plugins/cpu/simd/knobs.c plugins/cpu/simd/knobs.h \
 	plugins/cpu/simd/panels.c plugins/cpu/simd/panels.h \
 	plugins/cpu/simd/program.c plugins/cpu/simd/program.h \
+	plugins/cpu/simd/stage_patterns.c plugins/cpu/simd/stage_patterns.h \
 	plugins/cpu/simd/view.c plugins/cpu/simd/view.h \
 	plugins/cpu/simd/workspace.c plugins/cpu/simd/workspace.h \
 	plugins/cpu/simd/direct/band.c plugins/cpu/simd/direct/band.h \
+	plugins/cpu/simd/direct/blend.h \
 	plugins/cpu/simd/direct/blocks.c plugins/cpu/simd/direct/blocks.h \
 	plugins/cpu/simd/direct/dense.h \
 	plugins/cpu/simd/direct/dense_step.c \
@@ -23,6 +25,7 @@ plugins_miai_cpu_la_SOURCES = \
 	plugins/cpu/simd/direct/depthwise_step.c \
 	plugins/cpu/simd/direct/direct.h \
 	plugins/cpu/simd/direct/direct_portable.c \
+	plugins/cpu/simd/direct/layer.c plugins/cpu/simd/direct/layer.h \
 	plugins/cpu/simd/direct/planar.h \
 	plugins/cpu/simd/direct/planar_step.c \
 	plugins/cpu/simd/direct/steps.h \
@@ -122,6 +125,7 @@ plugins_miai_cpu_la_SOURCES = \
 	plugins/cpu/simd/ops/reduce.c \
 	plugins/cpu/simd/ops/reduce_integer.c plugins/cpu/simd/ops/reduce_integer.h \
 	plugins/cpu/simd/ops/register_epilogue.c plugins/cpu/simd/ops/register_epilogue.h \
+	plugins/cpu/simd/ops/resample.c plugins/cpu/simd/ops/resample.h \
 	plugins/cpu/simd/ops/shared.c \
 	plugins/cpu/simd/ops/window.c plugins/cpu/simd/ops/window.h \
 	plugins/cpu/simd/ops/window_integer.c plugins/cpu/simd/ops/window_integer.h \

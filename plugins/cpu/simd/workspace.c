@@ -21,9 +21,11 @@ static bool can_overwrite(const program *code, size_t index, size_t from, size_t
         return false;
     }
     const miai_lifetime *buffer = &code->buffers[old.index];
-    return buffer->last == index && buffer->bytes == code->buffers[epilogue->places[to].index].bytes &&
-           read->splat == store->splat && read->point_stride == store->point_stride &&
-           read->sample_stride == store->sample_stride && uses_in_step(code->steps[index], old.index) == 1;
+    const miai_lifetime *target = &code->buffers[epilogue->places[to].index];
+    bool is_fresh = target->first == index && epilogue->places[to].offset == 0; /* a Concat has several writers */
+    return is_fresh && buffer->last == index && buffer->bytes == target->bytes && read->splat == store->splat &&
+           read->point_stride == store->point_stride && read->sample_stride == store->sample_stride &&
+           uses_in_step(code->steps[index], old.index) == 1;
 }
 
 /* A result reuses the buffer of an operand such as a residual, because that buffer is already in the cache. */

@@ -3,21 +3,11 @@
 /* Even a short step is shared, since one thread would have to fetch the others' rows from their caches. */
 #define LEAST_CYCLES_A_THREAD 2500
 
-static void swap_sides(size_t *pair) {
-    size_t first = pair[0];
-    pair[0] = pair[1];
-    pair[1] = first;
-}
-
 image_conv image_conv_of(const conv_shape *conv, const view *image) {
     image_conv made = {*conv, {image->strides[0], image->strides[1], image->strides[2], image->strides[3]}};
     conv_shape *shape = &made.shape;
     image_strides *strides = &made.strides;
-    if (shape->in_size[1] == 1 && shape->out_size[1] == 1 && shape->taps[1] == 1) {
-        size_t *pairs[] = {shape->in_size, shape->out_size, shape->taps, shape->strides, shape->dilations, shape->pads};
-        for (size_t i = 0; i < sizeof pairs / sizeof *pairs; i++) {
-            swap_sides(pairs[i]);
-        }
+    if (conv_lay_flat(shape)) {
         strides->point = strides->line;
     } else if (conv_is_pointwise(shape) && strides->line == strides->point * (ptrdiff_t)shape->in_size[1]) {
         shape->in_size[1] = shape->out_size[1] = shape->in_size[0] * shape->in_size[1];

@@ -1,19 +1,18 @@
 /* Direct convolution with packed filters that stay in L2. */
 #include "cpu/simd/direct/band.h"
+#include "cpu/simd/direct/layer.h"
 #include "cpu/simd/direct/steps.h"
-#include "cpu/simd/direct/tile_epilogue.h"
 
+#define MOST_HALVED_VECTORS 3
 #define LONGEST_SUM (2 * SUM_BLOCK)
 #define FEW_PLANES 8      /* an NCHW input with more channels is transposed */
 #define EPILOGUE_CYCLES 6 /* for each vector */
 #define LEAST_PIECES 6    /* for each thread; with fewer, the threads share the columns instead */
 
 typedef struct dense_plan {
-    const direct_kernels *direct;
+    layer_plan layer;
     band_plan band;
-    block_plan blocks;
     filter_panels panels;
-    size_t column_blocks;
     ptrdiff_t factor_stride; /* between samples, in inputs[2] */
     int32_t offsets[LONGEST_SUM];
 } dense_plan;
@@ -22,31 +21,36 @@ static size_t first_column_of(const filter_panels *shape, size_t panel) {
     return panel / shape->count * shape->columns + filter_panel_start(shape, panel % shape->count);
 }
 
-static void run_dense(const job *run, size_t task, void *scratch) {
+static void run_dense_block(const block_work *part) {
+    const job *run = part->run;
     const dense_plan *plan = run->plan;
-    size_t row_tasks = run->step->task_count / plan->column_blocks;
-    size_t panel_count = plan->band.conv.shape.groups * plan->panels.count;
-    dense_work work = {.weights = run->inputs[1], .panels = plan->panels};
-    work.first_panel = part_start(panel_count, task / row_tasks, plan->column_blocks);
-    work.end_panel = part_start(panel_count, task / row_tasks + 1, plan->column_blocks);
-    tile_epilogue epilogue;
-    split_epilogue(run, plan->column_blocks == 1, &epilogue);
-    band_source source = {.kernels = run->kernels, .direct = plan->direct};
-    block_cursor cursor = blocks_of_task(&plan->blocks, task % row_tasks, row_tasks);
-    for (image_block block; next_block(&plan->blocks, &cursor, &block);) {
-        source.image = (const float *)run->inputs[0] + (ptrdiff_t)block.sample * plan->band.conv.strides.sample;
-        if (run->inputs[2]) {
-            source.factors = (const float *)run->inputs[2] + (ptrdiff_t)block.sample * plan->factor_stride;
-        }
-        work.windows = band_windows(&plan->band, &source, &block, scratch);
-        work.windows.offsets = plan->offsets;
-        work.output = tile_output_at(&epilogue, block.sample, block.y * plan->blocks.width + block.x,
-                                     (float *)scratch + plan->band.floats);
-        plan->direct->dense(&work);
-        finish_epilogue_of(&epilogue, &work.output, block.lines * block.width,
-                           first_column_of(&plan->panels, work.first_panel),
-                           first_column_of(&plan->panels, work.end_panel));
+    const filter_panels *shape = &plan->panels;
+    size_t panel_count = plan->band.conv.shape.groups * shape->count;
+    band_source source = {.image = part->image, .kernels = run->kernels, .direct = plan->layer.direct};
+    if (run->inputs[2]) {
+        source.factors = (const float *)run->inputs[2] + (ptrdiff_t)part->block.sample * plan->factor_stride;
     }
+    dense_work work = {.weights = run->inputs[1], .panels = *shape, .end_panel = panel_count, .output = part->output};
+    size_t first = 0;
+    size_t end = plan->band.conv.shape.out_channels;
+    if (plan->layer.column_blocks > 1) {
+        work.first_panel = part_start(panel_count, part->column_block, plan->layer.column_blocks);
+        work.end_panel = part_start(panel_count, part->column_block + 1, plan->layer.column_blocks);
+        first = first_column_of(shape, work.first_panel);
+        end = first_column_of(shape, work.end_panel);
+    }
+    work.has_cold_weights = part->is_first;
+    work.windows = band_windows(&plan->band, &source, &part->block, part->band);
+    work.windows.offsets = plan->offsets;
+    plan->layer.direct->dense(&work);
+    finish_epilogue_of(part->epilogue, &work.output, part->block.lines * part->block.width, first, end);
+}
+
+/* Where half a vector costs half as much, 24 or 40 columns need not pay for 32 or 48. */
+static const direct_kernels *dense_kernels_for(const builder *b, size_t columns) {
+    const direct_kernels *own = b->device->direct;
+    bool ends_in_half = (columns - 1) % own->lanes < own->lanes / 2 && columns < MOST_HALVED_VECTORS * own->lanes;
+    return b->device->splits_vectors && ends_in_half ? own->narrower : direct_kernels_for(b, columns);
 }
 
 static filter_panels filter_panels_of(size_t columns, size_t lanes) {
@@ -123,15 +127,15 @@ static size_t split_into_tasks(const builder *b, dense_plan *plan, size_t k_size
     const conv_shape *conv = &plan->band.conv.shape;
     size_t panel_count = conv->groups * plan->panels.count;
     size_t vectors = conv->groups * plan->panels.padded_columns / plan->panels.lanes;
-    size_t cycles = plan->blocks.pieces * TILE_POINTS * vectors * (k_size + EPILOGUE_CYCLES);
-    size_t tasks = limit_band_tasks(b, &plan->band, block_task_count(b, &plan->blocks, cycles));
+    size_t cycles = plan->layer.blocks.pieces * TILE_POINTS * vectors * (k_size + EPILOGUE_CYCLES);
+    size_t tasks = limit_band_tasks(b, &plan->band, block_task_count(b, &plan->layer.blocks, cycles));
     tasks = knobs.tasks_per_thread ? knobs.tasks_per_thread * b->threads : tasks;
-    plan->column_blocks = knobs.column_blocks ? smaller(knobs.column_blocks, panel_count) : 1;
-    if (!knobs.column_blocks && tasks > 1 && plan->blocks.pieces < LEAST_PIECES * b->threads) {
+    plan->layer.column_blocks = knobs.column_blocks ? smaller(knobs.column_blocks, panel_count) : 1;
+    if (!knobs.column_blocks && tasks > 1 && plan->layer.blocks.pieces < LEAST_PIECES * b->threads) {
         size_t most = smaller(b->threads, panel_count);
-        plan->column_blocks = panel_count % most == 0 || plan->blocks.pieces < b->threads ? most : 1;
+        plan->layer.column_blocks = panel_count % most == 0 || plan->layer.blocks.pieces < b->threads ? most : 1;
     }
-    return plan->column_blocks * smaller(divide_up(tasks, plan->column_blocks), plan->blocks.pieces);
+    return plan->layer.column_blocks * smaller(divide_up(tasks, plan->layer.column_blocks), plan->layer.blocks.pieces);
 }
 
 step *open_dense_conv(builder *b, const conv_shape *conv, cpu_knobs knobs, const miai_node *node) {
@@ -142,21 +146,22 @@ step *open_dense_conv(builder *b, const conv_shape *conv, cpu_knobs knobs, const
     scaled_image input = find_input(b, node->inputs[0]);
     image_conv whole = image_conv_of(conv, &input.image);
     dense_plan plan;
-    plan.direct = direct_kernels_for(b, conv->out_channels / conv->groups);
-    plan.panels = filter_panels_of(conv->out_channels / conv->groups, plan.direct->lanes);
+    plan.layer =
+        (layer_plan){.run_block = run_dense_block, .conv = whole, .weight_floats = k_size * conv->out_channels};
+    plan.layer.direct = dense_kernels_for(b, conv->out_channels / conv->groups);
+    plan.panels = filter_panels_of(conv->out_channels / conv->groups, plan.layer.direct->lanes);
     plan.factor_stride = input.factors.strides[0];
-    plan.blocks = block_plan_of(&whole.shape, TILE_POINTS);
-    limit_block_points(&plan.blocks,
+    plan.layer.blocks = block_plan_of(&whole.shape, TILE_POINTS);
+    limit_block_points(&plan.layer.blocks,
                        larger(tile_scratch_points(conv->out_channels), whole.shape.taps[0] > 1 ? 384 : 96));
-    if (!plan_band(&plan.band, band_kind_for(&whole, input.is_scaled), &whole, 1, &plan.blocks)) {
+    if (!plan_band(&plan.band, band_kind_for(&whole, input.is_scaled), &whole, 1, &plan.layer.blocks)) {
         return NULL;
     }
     list_window_offsets(&plan.band, plan.offsets);
     size_t tasks = split_into_tasks(b, &plan, k_size, knobs);
-    step *made = step_new(b, "conv_direct", run_dense, tasks, &plan,
-                          offsetof(dense_plan, offsets) + k_size * sizeof *plan.offsets);
-    made->scratch_floats =
-        plan.band.floats + tile_scratch_floats(plan.blocks.most_lines * plan.blocks.most_width, conv->out_channels);
+    plan.layer.band_floats = plan.band.floats;
+    size_t bytes = offsetof(dense_plan, offsets) + k_size * sizeof *plan.offsets;
+    step *made = layer_step(b, "conv_direct", tasks, &plan.layer, bytes);
     made->inputs[0] = input.image.at;
     made->inputs[1] = pack_filters(b, made, &plan, node->inputs[1]);
     if (input.is_scaled) {
@@ -165,6 +170,6 @@ step *open_dense_conv(builder *b, const conv_shape *conv, cpu_knobs knobs, const
         product->owner = made;
         made->inputs[2] = input.factors.at;
     }
-    step_open(b, made, node, (frame){NHWC, 1, 3});
+    open_layer(b, made, node, conv_is_pointwise(conv) && !input.is_scaled);
     return made;
 }

@@ -8,7 +8,8 @@
 /* The filter rows that lie on the image, from some tap on. Offsets may point into the padding. */
 typedef struct tap_rows {
     const float *image, *weights;
-    ptrdiff_t offset; /* of the first point's tap */
+    ptrdiff_t line, offset; /* of the first row in the image, and of the first point's tap in a line */
+    ptrdiff_t ring_size;    /* at which `line` wraps around */
     size_t count;
     ptrdiff_t line_stride, point_stride;
     size_t weight_stride, weight_line_stride;
@@ -17,12 +18,14 @@ typedef struct tap_rows {
 
 /* Adds `taps` adjacent taps of each row, for windows that are `stride` columns apart. */
 INLINE void slide_taps(tile_sums sums, tap_rows rows, size_t taps, size_t stride, size_t lanes) {
-    for (size_t row = 0; row < rows.count; row++, rows.offset += rows.line_stride) {
+    for (size_t row = 0; row < rows.count; row++) {
         vec weights[MOST_SLIDING_TAPS];
         UNROLLED (tap, taps) {
             weights[tap] = vec_load(rows.weights + row * rows.weight_line_stride + tap * rows.weight_stride);
         }
-        ptrdiff_t offset = rows.offset;
+        ptrdiff_t offset = rows.line + rows.offset;
+        rows.line += rows.line_stride;
+        rows.line -= rows.line >= rows.ring_size ? rows.ring_size : 0;
         OPAQUE(rows.inside);
         UNROLLED (column, (TILE_POINTS - 1) * stride + taps) {
             if (__builtin_expect(!!(rows.inside & 1U << column), 1)) {
@@ -87,7 +90,7 @@ INLINE void slide_pieces(tile_sums sums, const conv_shape *conv, tap_rows rows, 
 INLINE void depthwise_tiles(const depthwise_work *work, const tap_rows *line, ptrdiff_t x, tile_place at, size_t end,
                             size_t taps, size_t stride) {
     tap_rows rows = *line;
-    rows.offset += x * rows.point_stride;
+    rows.offset = x * rows.point_stride;
     rows.inside = columns_inside(x, 1, (ptrdiff_t)work->conv->in_size[1]);
     for (; at.column < end; at.column += LANES) {
         tile_sums sums;
@@ -140,7 +143,9 @@ static tap_rows rows_of_line(const depthwise_work *work, size_t y) {
     rows.line_stride = (ptrdiff_t)conv->dilations[0] * work->strides.line;
     rows.weight_line_stride = conv->taps[1] * work->weight_stride;
     rows.weights = work->weights + (rows.count ? skipped * rows.weight_line_stride : 0);
-    rows.offset = (ptrdiff_t)(top + skipped * conv->dilations[0] - conv->pads[0]) * work->strides.line;
+    size_t line = top + skipped * conv->dilations[0] - conv->pads[0];
+    rows.line = (ptrdiff_t)(work->ring_lines ? line % work->ring_lines : line) * work->strides.line;
+    rows.ring_size = work->ring_lines ? (ptrdiff_t)work->ring_lines * work->strides.line : PTRDIFF_MAX;
     return rows;
 }
 

@@ -1,32 +1,24 @@
 /* Direct convolution with one filter for each channel. */
 #include "cpu/simd/copy.h"
-#include "cpu/simd/direct/blocks.h"
+#include "cpu/simd/direct/layer.h"
 #include "cpu/simd/direct/steps.h"
-#include "cpu/simd/direct/tile_epilogue.h"
 #include "cpu/simd/ops/window.h"
 
 #define EPILOGUE_CYCLES 8 /* for each vector */
 
-typedef struct depthwise_plan {
-    const direct_kernels *direct;
-    image_conv conv;
-    block_plan blocks;
-} depthwise_plan;
-
-static void run_depthwise(const job *run, size_t task, void *scratch) {
-    const depthwise_plan *plan = run->plan;
+static void run_depthwise_block(const block_work *part) {
+    const layer_plan *plan = part->run->plan;
     size_t channels = plan->conv.shape.in_channels;
-    depthwise_work work = {.conv = &plan->conv.shape, .strides = plan->conv.strides, .weights = run->inputs[1]};
-    work.weight_stride = round_up(channels, run->kernels->lanes);
-    tile_epilogue epilogue;
-    split_epilogue(run, true, &epilogue);
-    block_cursor cursor = blocks_of_task(&plan->blocks, task, run->step->task_count);
-    for (const image_block *block = &work.block; next_block(&plan->blocks, &cursor, &work.block);) {
-        work.image = (const float *)run->inputs[0] + (ptrdiff_t)block->sample * work.strides.sample;
-        work.output = tile_output_at(&epilogue, block->sample, block->y * plan->blocks.width + block->x, scratch);
-        plan->direct->depthwise(&work);
-        finish_epilogue_of(&epilogue, &work.output, block->lines * block->width, 0, channels);
-    }
+    depthwise_work work = {.conv = &plan->conv.shape,
+                           .image = part->image,
+                           .strides = plan->conv.strides,
+                           .ring_lines = plan->ring_lines,
+                           .weights = part->run->inputs[1],
+                           .weight_stride = round_up(channels, part->run->kernels->lanes),
+                           .block = part->block,
+                           .output = part->output};
+    plan->direct->depthwise(&work);
+    finish_epilogue_of(part->epilogue, &work.output, work.block.lines * work.block.width, 0, channels);
 }
 
 step *open_depthwise_conv(builder *b, const conv_shape *conv, const miai_node *node) {
@@ -36,15 +28,16 @@ step *open_depthwise_conv(builder *b, const conv_shape *conv, const miai_node *n
     }
     view image = value_view(b, node->inputs[0]);
     image = image.strides[1] == 1 ? image : ensure_packed(b, image, NHWC);
-    depthwise_plan plan = {.direct = direct_kernels_for(b, conv->in_channels), .conv = image_conv_of(conv, &image)};
+    layer_plan plan = {.run_block = run_depthwise_block, .conv = image_conv_of(conv, &image), .column_blocks = 1};
+    plan.direct = direct_kernels_for(b, conv->in_channels);
+    plan.weight_floats = taps * conv->in_channels;
     plan.blocks = block_plan_of(&plan.conv.shape, TILE_POINTS);
     limit_block_points(&plan.blocks, tile_scratch_points(conv->in_channels));
     size_t vectors = plan.blocks.pieces * TILE_POINTS * divide_up(conv->in_channels, plan.direct->lanes);
     size_t tasks = block_task_count(b, &plan.blocks, vectors * (taps + EPILOGUE_CYCLES));
-    step *made = step_new(b, "conv_depthwise", run_depthwise, tasks, &plan, sizeof plan);
-    made->scratch_floats = tile_scratch_floats(plan.blocks.most_lines * plan.blocks.most_width, conv->in_channels);
+    step *made = layer_step(b, "conv_depthwise", tasks, &plan, sizeof plan);
     made->inputs[0] = image.at;
     made->inputs[1] = pack_depthwise_filters(b, made, conv, node->inputs[1]);
-    step_open(b, made, node, (frame){NHWC, 1, 3});
+    open_layer(b, made, node, true);
     return made;
 }

@@ -77,6 +77,7 @@ typedef struct dense_work {
     const float *weights; /* each panel has `k_size` rows */
     filter_panels panels;
     size_t first_panel, end_panel; /* counted across the groups */
+    bool has_cold_weights;         /* which are then prefetched, in place of the next windows */
     tile_output output;
 } dense_work;
 
@@ -93,11 +94,23 @@ typedef struct depthwise_work {
     const conv_shape *conv;
     const float *image; /* the sample, whose channels are contiguous */
     image_strides strides;
+    size_t ring_lines;    /* if not 0, line y of the image is at y modulo this */
     const float *weights; /* a row for each tap, padded to whole vectors */
     size_t weight_stride;
     image_block block;
     tile_output output;
 } depthwise_work;
+
+/* Each result row is a weighted sum of rows of a table. A tap whose index is out of range reads zeros. */
+typedef struct blend_work {
+    const float *table;
+    size_t choices, table_stride;
+    const int64_t *indices; /* of the first result row; a negative one counts from the end */
+    const float *weights;   /* likewise; NULL copies the row of a single tap */
+    size_t taps, tap_stride;
+    size_t rows, columns;
+    float *result;
+} blend_work;
 
 typedef struct direct_kernels {
     size_t lanes;
@@ -105,6 +118,7 @@ typedef struct direct_kernels {
     void (*dense)(const dense_work *work);
     void (*planar)(const planar_work *work);
     void (*depthwise)(const depthwise_work *work);
+    void (*blend)(const blend_work *work);
     /* Multiplies each row by `factors`, and packs the rows. */
     void (*scale_columns)(strided_rows from, size_t rows, size_t columns, const float *factors, float *to);
 } direct_kernels;

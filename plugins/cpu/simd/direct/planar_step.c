@@ -1,6 +1,7 @@
 /* Direct convolution for layers with few output channels, such as audio filters and the last layer of a decoder. */
 #include "cpu/simd/copy.h"
 #include "cpu/simd/direct/band.h"
+#include "cpu/simd/direct/layer.h"
 #include "cpu/simd/direct/steps.h"
 
 #include <stdlib.h>

@@ -12,10 +12,4 @@ step *open_planar_conv(builder *b, const conv_shape *conv, const miai_node *node
 /* The result is NHWC. */
 step *open_depthwise_conv(builder *b, const conv_shape *conv, const miai_node *node);
 
-/* The kernels with the shortest vectors that still hold `channels` in one, or else the device's own. */
-static inline const direct_kernels *direct_kernels_for(const builder *b, size_t channels) {
-    const direct_kernels *own = b->device->direct;
-    return own->narrower && channels <= own->narrower->lanes ? own->narrower : own;
-}
-
 #endif

@@ -9,8 +9,9 @@
 
 #include "cpu/simd/direct/tile.h"
 
+#include "cpu/simd/direct/blend.h"
 #include "cpu/simd/direct/dense.h"
 #include "cpu/simd/direct/depthwise.h"
 #include "cpu/simd/direct/planar.h"
 
-const direct_kernels DIRECT_KERNELS = {LANES, NARROWER_KERNELS, dense, planar, depthwise, scale_columns};
+const direct_kernels DIRECT_KERNELS = {LANES, NARROWER_KERNELS, dense, planar, depthwise, blend, scale_columns};

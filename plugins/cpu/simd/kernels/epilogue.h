@@ -87,6 +87,11 @@ INLINE void apply_unary(const stage *now, vec *values, size_t count) {
         }
         exp_between(values, EXP_FLOOR, exps, count);
         EACH_VALUE(gated(x, mish_gate_of_exp(exps[i])) * now->outer);
+    case STAGE_GATE:
+        EACH_VALUE(x * vec_min(vec_splat(now->high),
+                               vec_max(vec_splat(now->low), vec_axpy(now->inner, x, vec_splat(now->outer)))));
+    case STAGE_LEAKY:
+        EACH_VALUE(vec_max(x, x * now->inner));
     case STAGE_GELU_TANH:
         EACH_VALUE(vec_gelu_tanh(x));
     case STAGE_FROM_INTEGERS:

@@ -47,6 +47,8 @@ typedef enum stage_kind {
     STAGE_MISH,
     STAGE_SCALED_MISH, /* outer * mish(inner * x), as KataGo's graphs have it */
     STAGE_GELU_TANH,
+    STAGE_GATE,  /* x * clamp(inner * x + outer), such as hard-swish */
+    STAGE_LEAKY, /* max(x, inner * x) */
     STAGE_FROM_INTEGERS,
     STAGE_SATURATE,   /* a Cast to 8 bits */
     STAGE_QUANTISE,   /* that Cast of Round(x / outer) + inner, where `inner` is a byte */
@@ -72,7 +74,8 @@ typedef struct stage {
     float *data;
     ptrdiff_t sample_stride;
     ptrdiff_t point_stride;
-    float inner, outer; /* of STAGE_SCALED_MISH; or the zero point and the scale of bytes */
+    float inner, outer; /* of an activation; or the zero point and the scale of bytes */
+    float low, high;    /* of STAGE_GATE */
 } stage;
 
 static inline float lowest_byte(bool is_signed) {
@@ -158,18 +161,18 @@ typedef struct gemm_args {
 
 #define WINOGRAD_ENERGY_RATIO 0x1p12F /* a tile's energy over a window's, above which Winograd is inaccurate */
 
-/* Along one axis: F(4, 4). */
+/* Along one axis: F(4, 4), or F(3, 5) with a `tile` of 3. */
 #define LINE_TILE 4
 #define LINE_SPAN 7
 
 typedef struct line_kernels {
-    /* Transforms four taps of one vector of filters into one vector for each frequency. */
-    void (*filters)(const float *taps, float *frequencies, size_t frequency_stride);
+    /* Transforms one vector of filters into one vector for each frequency. `taps` has room for five vectors. */
+    void (*filters)(const float *taps, size_t tile, float *frequencies, size_t frequency_stride);
     /* Transforms LINE_SPAN points, and prefetches LINE_TILE more. Gives the energies of the first LINE_TILE. */
     void (*input)(const float *const *points, size_t channels, float *frequencies, size_t frequency_stride,
                   float *energies);
     /* Writes the tile's points. The channels fill whole vectors. */
-    void (*output)(const float *frequencies, size_t frequency_stride, size_t channels, float *points);
+    void (*output)(const float *frequencies, size_t frequency_stride, size_t tile, size_t channels, float *points);
 } line_kernels;
 
 /* ---- Windows that slide over each channel alone ---- */

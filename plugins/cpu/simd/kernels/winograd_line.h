@@ -1,14 +1,18 @@
-/* Template: the transforms of F(4, 4). It has the seven points of F(5, 3), and so the same input transform. */
+/* Template: the transforms of F(4, 4) and F(3, 5). Both have the points and the input transform of F(5, 3). */
 
 #define SAME_POINTS 5 /* the tile of winograd.h */
 
-static void line_filters(const float *taps, float *frequencies, size_t frequency_stride) {
-    vec g[LINE_TILE];
+static void line_filters(const float *taps, size_t tile, float *frequencies, size_t frequency_stride) {
+    vec g[LINE_TILE + 1];
     vec out[LINE_SPAN];
-    UNROLLED (i, LINE_TILE) {
+    UNROLLED (i, LINE_TILE + 1) {
         g[i] = vec_load(taps + i * LANES);
     }
-    filter_line(SAME_POINTS, g, LINE_TILE, out);
+    if (tile == LINE_TILE) {
+        filter_line(SAME_POINTS, g, LINE_TILE, out);
+    } else {
+        filter_line(SAME_POINTS, g, LINE_TILE + 1, out);
+    }
     UNROLLED (i, LINE_SPAN) {
         vec_store(frequencies + i * frequency_stride, out[i]);
     }
@@ -43,7 +47,8 @@ static void line_input(const float *const *points, size_t channels, float *frequ
     }
 }
 
-static void line_output(const float *frequencies, size_t frequency_stride, size_t channels, float *points) {
+static void line_output(const float *frequencies, size_t frequency_stride, size_t tile, size_t channels,
+                        float *points) {
     for (size_t channel = 0; channel < channels; channel += LANES) {
         vec line[LINE_SPAN];
         vec out[SAME_POINTS];
@@ -51,7 +56,11 @@ static void line_output(const float *frequencies, size_t frequency_stride, size_
             line[i] = vec_load(frequencies + i * frequency_stride + channel);
         }
         output_line(SAME_POINTS, line, out);
-        out[LINE_TILE - 1] += line[LINE_SPAN - 1]; /* infinity belongs to the last output */
+        if (tile == LINE_TILE) { /* infinity belongs to the last output */
+            out[LINE_TILE - 1] += line[LINE_SPAN - 1];
+        } else {
+            out[LINE_TILE - 2] += line[LINE_SPAN - 1];
+        }
         UNROLLED (i, LINE_TILE) {
             vec_store(points + i * channels + channel, out[i]);
         }

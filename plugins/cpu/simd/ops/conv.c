@@ -9,7 +9,10 @@
 #include "cpu/simd/ops/winograd_line.h"
 
 #define MOST_DIRECT_WEIGHTS ((size_t)1 << 18) /* about what L2 holds */
+#define WEIGHTS_FOR_EACH_POINT 1536           /* with more, fetching them takes too long */
 #define LEAST_DIRECT_POINTS 16                /* in a sample */
+#define LEAST_PAIRED_WEIGHTS 16384            /* from which a paired GEMM is faster */
+#define LEAST_PAIRED_CHANNELS 64              /* likewise, or twice as many adjacent floats: im2col of fewer is slow */
 #define LEAST_SPARSE 64                       /* columns and K, from which the GEMM skips zeros */
 
 /* Copies floats `from` to `to` - 1 of one filter row's input, for `points` windows. `line` is NULL in the padding. */
@@ -86,16 +89,21 @@ static step *conv_gemm_step(builder *b, const conv_shape *conv, cpu_knobs knobs,
     return gemm_step(b, node, plan.im2col ? "conv_im2col" : "conv_1x1", plan, image, &right);
 }
 
-/* A GEMM streams large weights better, can take several small images at once, and may skip zeros or use int16. */
+/* A GEMM streams large weights better, can take several small images at once, and has cheaper kinds of products. */
 static bool prefers_gemm(const builder *b, const conv_shape *conv, const miai_node *node) {
     size_t k_size = conv->in_channels / conv->groups * conv->taps[0] * conv->taps[1];
     size_t columns = conv->out_channels / conv->groups;
     panels right = panels_of(b->kernels, k_size, columns);
     bool is_sparse = b->kernels->drop_zeros && smaller(k_size, columns) >= LEAST_SPARSE &&
                      expected_zeros(conv, node->inputs[0]) != ZEROS_FEW;
-    return !node->inputs[1]->data || k_size * conv->out_channels > MOST_DIRECT_WEIGHTS ||
-           conv->out_size[0] * conv->out_size[1] < LEAST_DIRECT_POINTS || is_sparse ||
-           int16_beats_direct_conv(b, node, &right);
+    size_t channels = conv->in_channels / conv->groups;
+    size_t adjacent = conv->groups == 1 && conv->dilations[1] == 1 ? conv->taps[1] * channels : channels;
+    bool is_paired = may_pair(b, node, &right) && k_size * columns >= LEAST_PAIRED_WEIGHTS &&
+                     larger(channels, adjacent / 2) >= LEAST_PAIRED_CHANNELS;
+    size_t points = conv->out_size[0] * conv->out_size[1];
+    size_t most_weights = smaller(points * WEIGHTS_FOR_EACH_POINT, MOST_DIRECT_WEIGHTS);
+    return !node->inputs[1]->data || is_paired || k_size * conv->out_channels > most_weights ||
+           points < LEAST_DIRECT_POINTS || is_sparse || int16_beats_direct_conv(b, node, &right);
 }
 
 typedef step *(*nhwc_method)(builder *b, const conv_shape *conv, cpu_knobs knobs, place image, const miai_node *node);
@@ -108,13 +116,15 @@ static step *open_nhwc(builder *b, nhwc_method method, const conv_shape *conv, c
 
 static step *open_wide_conv(builder *b, const conv_shape *conv, const miai_node *node) {
     bool is_constant = node->inputs[1]->data;
-    bool is_line = is_constant && winograd_line_applies(conv);
-    cpu_knobs knobs = is_line ? choose_winograd_line_knobs(b, node, winograd_line_default_tile(b, conv))
+    conv_shape line = *conv;
+    conv_lay_flat(&line);
+    bool is_line = is_constant && winograd_line_applies(&line);
+    cpu_knobs knobs = is_line ? choose_winograd_line_knobs(b, node, winograd_line_default_tile(b, &line))
                       : is_constant && winograd_applies(conv)
                           ? choose_winograd_knobs(b, node, winograd_default_tile(b, conv))
                           : choose_gemm_knobs(b, node);
     if (knobs.winograd_tile) {
-        return open_nhwc(b, is_line ? winograd_line_step : winograd_step, conv, knobs, node);
+        return open_nhwc(b, is_line ? winograd_line_step : winograd_step, is_line ? &line : conv, knobs, node);
     }
     step *made = prefers_gemm(b, conv, node) ? NULL : open_dense_conv(b, conv, knobs, node);
     return made ? made : open_nhwc(b, conv_gemm_step, conv, knobs, node);

@@ -17,6 +17,19 @@ conv_shape conv_shape_of(const miai_node *node) {
     return shape;
 }
 
+bool conv_lay_flat(conv_shape *conv) {
+    if (conv->in_size[1] != 1 || conv->out_size[1] != 1 || conv->taps[1] != 1 || conv->pads[1] != 0) {
+        return false;
+    }
+    size_t *pairs[] = {conv->in_size, conv->out_size, conv->taps, conv->strides, conv->dilations, conv->pads};
+    for (size_t i = 0; i < sizeof pairs / sizeof *pairs; i++) {
+        size_t vertical = pairs[i][0];
+        pairs[i][0] = pairs[i][1];
+        pairs[i][1] = vertical;
+    }
+    return true;
+}
+
 bool conv_is_pointwise(const conv_shape *conv) {
     for (int side = 0; side < 2; side++) {
         if (conv->taps[side] != 1 || conv->strides[side] != 1 || conv->in_size[side] != conv->out_size[side]) {

@@ -21,6 +21,8 @@ typedef struct window_origin {
 } window_origin;
 
 conv_shape conv_shape_of(const miai_node *node); /* also of a pool */
+/* Swaps the axes of an image that is one column, so that it is one line. False for any other image. */
+bool conv_lay_flat(conv_shape *conv);
 bool conv_is_pointwise(const conv_shape *conv);
 bool conv_is_depthwise(const conv_shape *conv);
 window_origin conv_window(const conv_shape *conv, size_t output_point);

@@ -22,8 +22,12 @@ static reduce_kind reduce_kind_of(miai_op op) {
 }
 
 static void start_totals(reduce_kind kind, float *totals, size_t count) {
+    if (kind == REDUCE_SUM) {
+        memset(totals, 0, count * sizeof *totals);
+        return;
+    }
     for (size_t i = 0; i < count; i++) {
-        totals[i] = kind == REDUCE_SUM ? 0.0F : kind == REDUCE_MIN ? INFINITY : -INFINITY;
+        totals[i] = kind == REDUCE_MIN ? INFINITY : -INFINITY;
     }
 }
 
@@ -34,9 +38,13 @@ static void reduce_floats(const job *run, const float *first, size_t columns, fl
     size_t block = kind != REDUCE_SUM ? larger(plan->reduced, 1)
                    : plan->inner == 1 ? BLOCK * run->kernels->lanes
                                       : BLOCK / 4;
+    start_totals(kind, totals, columns);
+    if (plan->inner > 1 && plan->reduced <= block && plan->op != MIAI_OP_REDUCE_MEAN) {
+        run->kernels->reduce_columns(kind, first, plan->reduced, plan->inner, columns, totals);
+        return;
+    }
     double sums[BLOCK];
     memset(sums, 0, columns * sizeof *sums);
-    start_totals(kind, totals, columns);
     for (size_t done = 0; done < plan->reduced; done += block) {
         size_t count = smaller(block, plan->reduced - done);
         if (plan->inner == 1) {
@@ -44,9 +52,9 @@ static void reduce_floats(const job *run, const float *first, size_t columns, fl
         } else {
             run->kernels->reduce_columns(kind, first + done * plan->inner, count, plan->inner, columns, totals);
         }
-        for (size_t i = 0; i < columns && kind == REDUCE_SUM; i++) {
-            sums[i] += totals[i];
-            totals[i] = 0;
+        if (kind == REDUCE_SUM) {
+            run->kernels->add_to_totals(totals, columns, sums);
+            start_totals(kind, totals, columns);
         }
     }
     for (size_t i = 0; i < columns && kind == REDUCE_SUM; i++) {

@@ -2,6 +2,7 @@
  * F(4, 4) gives four outputs of a filter of four taps from seven products. A longer filter is cut into pieces of four
  * taps, and piece j meets the input tile that lies j tiles ahead. So each tile is transformed once, and one GEMM for
  * each frequency sums over pieces and channels, with left rows that overlap.
+ * A filter of five taps would waste most of its second piece, and takes F(3, 5) instead.
  *
  * With dilation d, the points that are equal modulo d form d separate lines, each of which is convolved undilated.
  */
@@ -16,12 +17,13 @@
 #define MIN_CHANNELS 16
 #define PASS_TILES 54
 #define FEWEST_TILES 8                 /* in a line; fewer leave the GEMM's register tile half empty */
-#define WIDEST_LAYER ((size_t)1 << 16) /* input times output channels; more take longer to fetch than to multiply */
+#define WIDEST_LAYER ((size_t)1 << 17) /* input times output channels; more take longer to fetch than to multiply */
 
 typedef struct line_plan {
     conv_shape conv;
     panels right; /* of one frequency */
-    size_t pieces;
+    size_t tile;  /* outputs */
+    size_t pieces, piece_taps;
     size_t tiles;  /* of the longest line */
     size_t passes; /* for each line */
     size_t slot_stride, energy_floats;
@@ -44,7 +46,8 @@ typedef struct line_pass {
 static void locate_points(const line_pass *pass, size_t tile, size_t count, const float **points) {
     const conv_shape *conv = &pass->plan->conv;
     const float *image = (const float *)pass->run->inputs[0] + conv_point(conv, pass->sample, 0, 0) * conv->in_channels;
-    size_t x = pass->first + tile * LINE_TILE * conv->dilations[1] - conv->pads[1]; /* wraps around in the padding */
+    size_t x =
+        pass->first + tile * pass->plan->tile * conv->dilations[1] - conv->pads[1]; /* wraps around in the padding */
     for (size_t i = 0; i < count; i++, x += conv->dilations[1]) {
         points[i] = x < conv->in_size[1] ? image + x * conv->in_channels : pass->zeros;
     }
@@ -58,7 +61,7 @@ static void transform_inputs(const line_pass *pass) {
         const float *points[LINE_SPAN + LINE_TILE];
         locate_points(pass, tile, LINE_SPAN + LINE_TILE, points);
         pass->run->kernels->winograd_line.input(points, channels, pass->slots + plan->slot_stride + tile * channels,
-                                                plan->slot_stride, pass->energies + tile * LINE_TILE);
+                                                plan->slot_stride, pass->energies + tile * plan->tile);
     }
 }
 
@@ -66,7 +69,7 @@ static void transform_inputs(const line_pass *pass) {
 static void multiply_frequency(const line_pass *pass, size_t frequency) {
     const line_plan *plan = pass->plan;
     const panels *right = &plan->right;
-    size_t pieces = frequency + 1 < LINE_SPAN ? plan->pieces : plan->conv.taps[1] / LINE_TILE;
+    size_t pieces = frequency + 1 < LINE_SPAN ? plan->pieces : plan->conv.taps[1] / plan->piece_taps;
     const float *matrices = pass->run->inputs[1];
     float *result = pass->slots + frequency * plan->slot_stride;
     gemm_args work = {.left = result + plan->slot_stride, .left_stride = plan->conv.in_channels, .rows = pass->tiles};
@@ -89,9 +92,9 @@ static void multiply_frequency(const line_pass *pass, size_t frequency) {
 /* The rule of outliers.h, but with each output's whole window as its core. */
 static bool is_accurate(const line_pass *pass, size_t tile, size_t outputs) {
     const line_plan *plan = pass->plan;
-    const float *energies = pass->energies + tile * LINE_TILE;
+    const float *energies = pass->energies + tile * plan->tile;
     float total = 0;
-    for (size_t i = 0; i < plan->pieces * LINE_TILE + LINE_TILE - 1; i++) {
+    for (size_t i = 0; i < plan->pieces * plan->piece_taps + plan->tile - 1; i++) {
         total += energies[i];
     }
     for (size_t i = 0; i < outputs; i++) {
@@ -111,10 +114,10 @@ static void convolve_directly(const line_pass *pass, size_t tile) {
     const line_plan *plan = pass->plan;
     size_t stride = plan->right.padded_columns;
     const float *points[MOST_POINTS];
-    locate_points(pass, tile, plan->conv.taps[1] + LINE_TILE - 1, points);
+    locate_points(pass, tile, plan->conv.taps[1] + plan->tile - 1, points);
     memset(pass->results, 0, LINE_TILE * stride * sizeof(float));
-    direct_tile work = {{1, LINE_TILE}, {1, plan->conv.taps[1]}, points,        plan->conv.in_channels,
-                        plan->filters,  plan->right.columns,     pass->results, stride};
+    direct_tile work = {{1, plan->tile}, {1, plan->conv.taps[1]}, points,        plan->conv.in_channels,
+                        plan->filters,   plan->right.columns,     pass->results, stride};
     convolve_tile(pass->run->kernels, &work, pass->results + LINE_TILE * stride);
 }
 
@@ -125,11 +128,11 @@ static void transform_outputs(const line_pass *pass) {
     patch line = {.stride = plan->right.padded_columns, .sample = pass->sample, .column_count = plan->right.columns};
     line.points_ahead = dilation * 2 * LINE_TILE;
     for (size_t tile = 0; tile < pass->tiles; tile++) {
-        size_t first = pass->first + tile * LINE_TILE * dilation;
-        size_t outputs = smaller(LINE_TILE, divide_up(plan->conv.out_size[1] - first, dilation));
+        size_t first = pass->first + tile * plan->tile * dilation;
+        size_t outputs = smaller(plan->tile, divide_up(plan->conv.out_size[1] - first, dilation));
         if (is_accurate(pass, tile, outputs)) {
-            run->kernels->winograd_line.output(pass->slots + tile * line.stride, plan->slot_stride, line.stride,
-                                               pass->results);
+            run->kernels->winograd_line.output(pass->slots + tile * line.stride, plan->slot_stride, plan->tile,
+                                               line.stride, pass->results);
         } else {
             convolve_directly(pass, tile);
         }
@@ -149,12 +152,12 @@ static void run_line_pass(line_pass *pass, size_t index) {
     size_t stretch = index / dilation % plan->passes;
     size_t first_tile = part_start(plan->tiles, stretch, plan->passes);
     pass->sample = index / dilation / plan->passes;
-    pass->first = first_tile * LINE_TILE * dilation + index % dilation;
+    pass->first = first_tile * plan->tile * dilation + index % dilation;
     if (pass->first >= plan->conv.out_size[1]) {
         return;
     }
     pass->tiles = smaller(part_start(plan->tiles, stretch + 1, plan->passes) - first_tile,
-                          divide_up(plan->conv.out_size[1] - pass->first, LINE_TILE * dilation));
+                          divide_up(plan->conv.out_size[1] - pass->first, plan->tile * dilation));
     transform_inputs(pass);
     for (size_t frequency = 0; frequency < LINE_SPAN; frequency++) {
         multiply_frequency(pass, frequency);
@@ -193,14 +196,14 @@ static void pack_pieces(void *user, size_t panel, size_t worker) {
         size_t first_tap = k / channels * LINE_TILE;
         for (size_t column = panel_start(right, panel); column < panel_start(right, panel + 1);
              column += right->lanes) {
-            float taps[LINE_TILE * MAX_LANES] = {0};
+            float taps[(LINE_TILE + 1) * MAX_LANES] = {0};
             for (size_t lane = 0; lane < right->lanes && column + lane < right->columns; lane++) {
                 const float *filter = work->plan->filters + ((column + lane) * channels + k % channels) * length;
-                for (size_t tap = first_tap; tap < smaller(first_tap + LINE_TILE, length); tap++) {
+                for (size_t tap = first_tap; tap < smaller(first_tap + work->plan->piece_taps, length); tap++) {
                     taps[(tap - first_tap) * right->lanes + lane] = filter[tap];
                 }
             }
-            work->kernels->winograd_line.filters(taps, to, panels_floats(right));
+            work->kernels->winograd_line.filters(taps, work->plan->tile, to, panels_floats(right));
             to += right->lanes;
         }
     }
@@ -212,8 +215,12 @@ bool winograd_line_applies(const conv_shape *conv) {
            conv->in_channels >= MIN_CHANNELS;
 }
 
+static size_t tile_for(const conv_shape *conv) {
+    return conv->taps[1] == LINE_TILE + 1 ? LINE_TILE - 1 : LINE_TILE;
+}
+
 static size_t tiles_in_line(const conv_shape *conv) {
-    return divide_up(conv->out_size[1], LINE_TILE * conv->dilations[1]);
+    return divide_up(conv->out_size[1], tile_for(conv) * conv->dilations[1]);
 }
 
 /* The length hardly enters, since a choice that followed it would pack the weights twice. */
@@ -233,7 +240,9 @@ static size_t count_passes(const builder *b, const line_plan *plan, size_t pass_
 
 step *winograd_line_step(builder *b, const conv_shape *conv, cpu_knobs knobs, place image, const miai_node *node) {
     const miai_node *filters = node->inputs[1];
-    line_plan plan = {.conv = *conv, .pieces = divide_up(conv->taps[1], LINE_TILE), .filters = filters->data};
+    line_plan plan = {.conv = *conv, .tile = tile_for(conv), .filters = filters->data};
+    plan.piece_taps = LINE_SPAN + 1 - plan.tile;
+    plan.pieces = divide_up(conv->taps[1], plan.piece_taps);
     plan.right = panels_of(b->kernels, plan.pieces * conv->in_channels, conv->out_channels);
     plan.tiles = tiles_in_line(conv);
     plan.passes = count_passes(b, &plan, knobs.tiles_per_pass);
@@ -243,7 +252,8 @@ step *winograd_line_step(builder *b, const conv_shape *conv, cpu_knobs knobs, pl
 
     size_t cycles = rows * LINE_SPAN * panels_floats(&plan.right) / plan.right.lanes;
     size_t tasks = task_count_for(b, conv->samples * conv->dilations[1] * plan.passes, cycles);
-    step *made = step_new(b, "conv_winograd_f4", run_line, tasks, &plan, sizeof plan);
+    step *made = step_new(b, "conv_winograd", run_line, tasks, &plan, sizeof plan);
+    step_name_add_number(made, "_f", plan.tile);
     made->scratch_floats = plan.energy_floats + (LINE_SPAN + 1) * plan.slot_stride +
                            round_up(conv->in_channels, MAX_LANES) + LINE_TILE * plan.right.padded_columns +
                            direct_tile_scratch(b->kernels, conv->out_channels);
