@@ -96,6 +96,19 @@ def test_depthwise_filters_of_every_width(tmp_path, isa, threads):
     g.check(tmp_path, isa, threads)
 
 
+@each_isa
+def test_max_pools_around_a_tile(tmp_path, isa, threads):
+    g = Graph()
+    channels = itertools.cycle([1, 3, 8, 16, 21])
+    for taps, stride, dilation, outputs in itertools.product([2, 3, 5], [1, 2, 3], [1, 2], [8, 17]):
+        image = g.normal((2, 9, outputs * stride + taps * dilation - 2, next(channels))) - 3
+        image[1, 2, 3, 0] = np.nan
+        window = {"kernel_shape": [taps] * 2, "strides": [stride] * 2, "dilations": [dilation] * 2}
+        image = g.add("Transpose", g.given(image), perm=[0, 3, 1, 2])
+        g.add("Add", g.add("MaxPool", image, pads=[1, 1, 0, 1], ceil_mode=outputs % 2, **window), g.constant())
+    g.check(tmp_path, isa, threads)
+
+
 def hard_swish(g, x):
     ramp = g.add("Max", g.add("Min", g.add("Add", g.add("Mul", x, "fifth"), "half"), "one"), "zero")
     return g.add("Mul", x, ramp)
@@ -190,6 +203,8 @@ def chained_layers(g, samples, kind):
         x = hard_swish(g, convolve(g, x, 3, 60, (3, 3), pads=[1] * 4, strides=[2, 2]))
     else:
         x = g.add("Silu", convolve(g, squeeze_and_excite(g, x) if kind == "scaled" else x, 8, 60, (1, 1)))
+    if kind == "pooled":
+        return g.add("Neg", g.add("MaxPool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4, ceil_mode=1))
     taps, attrs = {
         "stem": ((3, 3), {"pads": [1] * 4}),
         "residual": ((5, 5), {"pads": [2] * 4}),
@@ -202,7 +217,7 @@ def chained_layers(g, samples, kind):
 
 
 @each_isa
-@pytest.mark.parametrize("kind", ["stem", "residual", "scaled", "strided"])
+@pytest.mark.parametrize("kind", ["stem", "residual", "scaled", "strided", "pooled"])
 def test_a_chain_of_layers_gives_the_bits_of_separate_steps(tmp_path, isa, threads, kind):
     g = with_numbers()
     name = chained_layers(g, threads, kind)

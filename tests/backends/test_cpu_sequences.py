@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from cpu_graphs import Graph, each_isa, options
-from support import run_model
+from support import miai_json, run_model
 
 
 def line_conv(g, x, channels, filters, taps, dilation=1, pads=None):
@@ -30,6 +30,17 @@ def test_winograd_along_a_line(tmp_path, isa, threads):
     g.add("Conv", g.input(2, 16, 44, 1), g.constant(17, 16, 5, 1), pads=[1, 0, 3, 0])
     g.check(tmp_path, isa, threads)
     assert [kernels(g, tmp_path).count(f"conv_winograd_f{tile}") for tile in (3, 4)] == [3, 8]
+
+
+@pytest.mark.parametrize(("taps", "dilation"), [(4, 1), (5, 2), (7, 3)])
+def test_paired_products_along_a_line(tmp_path, taps, dilation):
+    g = Graph()
+    line_conv(g, g.input(1, 48, 150), 48, 100, taps, dilation)
+    arguments = [*g.arguments(tmp_path), "--set", "cpu.pairing=on"]
+    report = miai_json("check", *arguments)
+    assert report["passed"]
+    names = [step["kernel"] for step in miai_json("info", *arguments)["plan"]["steps"]]
+    assert any(name.endswith("_paired") for name in names) == (report["session"]["backends"][0]["variant"] == "avx512")
 
 
 @pytest.mark.parametrize("outlier", [np.nan, np.inf, 1e30, -99999.0])

@@ -1,6 +1,6 @@
 /*
- * Template: depthwise convolution. A tile is one vector of channels for TILE_POINTS neighbours in a line. Each input
- * column is loaded once for all the taps that meet it, and columns in the padding are skipped.
+ * Template: depthwise convolution and max pools. A tile is one vector of channels for TILE_POINTS neighbours in a line.
+ * Each input column is loaded once for all the taps that meet it, and columns in the padding are skipped.
  */
 
 #define MOST_SLIDING_TAPS 5
@@ -16,6 +16,11 @@ typedef struct tap_rows {
     uint32_t inside; /* a bit for each column */
 } tap_rows;
 
+INLINE ptrdiff_t next_line(const tap_rows *rows, ptrdiff_t line) {
+    line += rows->line_stride;
+    return line >= rows->ring_size ? line - rows->ring_size : line;
+}
+
 /* Adds `taps` adjacent taps of each row, for windows that are `stride` columns apart. */
 INLINE void slide_taps(tile_sums sums, tap_rows rows, size_t taps, size_t stride, size_t lanes) {
     for (size_t row = 0; row < rows.count; row++) {
@@ -24,8 +29,7 @@ INLINE void slide_taps(tile_sums sums, tap_rows rows, size_t taps, size_t stride
             weights[tap] = vec_load(rows.weights + row * rows.weight_line_stride + tap * rows.weight_stride);
         }
         ptrdiff_t offset = rows.line + rows.offset;
-        rows.line += rows.line_stride;
-        rows.line -= rows.line >= rows.ring_size ? rows.ring_size : 0;
+        rows.line = next_line(&rows, rows.line);
         OPAQUE(rows.inside);
         UNROLLED (column, (TILE_POINTS - 1) * stride + taps) {
             if (__builtin_expect(!!(rows.inside & 1U << column), 1)) {
@@ -45,13 +49,16 @@ INLINE void slide_taps(tile_sums sums, tap_rows rows, size_t taps, size_t stride
     }
 }
 
-/* A bit for each of 32 columns, from `x` on and `step` apart, that is on the image. */
+/* A bit for each column on the image, from `x` on and `step` apart: for 32 if they adjoin, else for a tile. */
 INLINE uint32_t columns_inside(ptrdiff_t x, ptrdiff_t step, ptrdiff_t width) {
     uint32_t inside = 0;
     if (step == 1) {
         ptrdiff_t first = x >= 0 ? 0 : x < -32 ? 32 : -x;
         ptrdiff_t end = width - x > 32 ? 32 : width > x ? width - x : 0;
         return (uint32_t)((UINT64_MAX << first) & ~(UINT64_MAX << end));
+    }
+    if (x >= 0 && x + (TILE_POINTS - 1) * step < width) {
+        return UINT32_MAX;
     }
     for (ptrdiff_t i = 0; i < TILE_POINTS; i++) {
         inside |= (uint32_t)(x + i * step >= 0 && x + i * step < width) << i;
@@ -106,6 +113,35 @@ INLINE void depthwise_tiles(const depthwise_work *work, const tap_rows *line, pt
     }
 }
 
+INLINE void pool_tile(const depthwise_work *work, const tap_rows *line, ptrdiff_t x, tile_place at) {
+    const conv_shape *conv = work->conv;
+    const size_t stride = conv->strides[1];
+    tile_sums maxima;
+    UNROLLED (point, TILE_POINTS) {
+        maxima[point][0] = vec_splat(-INFINITY);
+    }
+    for (size_t tap = 0; tap < conv->taps[1]; tap++, x += (ptrdiff_t)conv->dilations[1]) {
+        const uint32_t inside = columns_inside(x, (ptrdiff_t)stride, (ptrdiff_t)conv->in_size[1]);
+        ptrdiff_t start = line->line;
+        for (size_t row = 0; row < line->count; row++, start = next_line(line, start)) {
+            UNROLLED (point, TILE_POINTS) {
+                if (__builtin_expect(!!(inside & 1U << point), 1)) {
+                    ptrdiff_t offset = start + (x + (ptrdiff_t)(point * stride)) * line->point_stride;
+                    vec value = load_some(line->image + offset + at.column, at.last_lanes, 0.0F);
+                    maxima[point][0] = vec_max_or_nan(maxima[point][0], value);
+                }
+            }
+        }
+    }
+    finish_tile(maxima, &work->output, at, TILE_POINTS, 1);
+}
+
+static void pool_channels(const depthwise_work *work, const tap_rows *line, ptrdiff_t x, size_t point, size_t points) {
+    for (size_t column = 0; column < work->conv->in_channels; column += LANES) {
+        pool_tile(work, line, x, (tile_place){point, points, column, smaller(LANES, work->conv->in_channels - column)});
+    }
+}
+
 typedef void (*depthwise_fn)(const depthwise_work *work, const tap_rows *line, ptrdiff_t x, size_t point,
                              size_t points);
 
@@ -142,7 +178,7 @@ static tap_rows rows_of_line(const depthwise_work *work, size_t y) {
     rows.count = conv_taps_before(conv, 0, top, conv->pads[0] + conv->in_size[0]) - skipped;
     rows.line_stride = (ptrdiff_t)conv->dilations[0] * work->strides.line;
     rows.weight_line_stride = conv->taps[1] * work->weight_stride;
-    rows.weights = work->weights + (rows.count ? skipped * rows.weight_line_stride : 0);
+    rows.weights = work->weights && rows.count ? work->weights + skipped * rows.weight_line_stride : work->weights;
     size_t line = top + skipped * conv->dilations[0] - conv->pads[0];
     rows.line = (ptrdiff_t)(work->ring_lines ? line % work->ring_lines : line) * work->strides.line;
     rows.ring_size = work->ring_lines ? (ptrdiff_t)work->ring_lines * work->strides.line : PTRDIFF_MAX;
@@ -152,14 +188,14 @@ static tap_rows rows_of_line(const depthwise_work *work, size_t y) {
 static void depthwise(const depthwise_work *work) {
     const conv_shape *conv = work->conv;
     const image_block block = work->block;
-    const depthwise_fn whole_vectors = depthwise_for(conv);
+    const depthwise_fn run_tiles = work->weights ? depthwise_for(conv) : pool_channels;
     for (size_t line = 0; line < block.lines; line++) {
         const tap_rows rows = rows_of_line(work, block.y + line);
         for (size_t done = 0; done < block.width; done += TILE_POINTS) {
             ptrdiff_t x = (ptrdiff_t)((block.x + done) * conv->strides[1] - conv->pads[1]);
             size_t points = smaller(TILE_POINTS, block.width - done);
-            whole_vectors(work, &rows, x, line * block.width + done, points);
-            if (conv->in_channels % LANES) {
+            run_tiles(work, &rows, x, line * block.width + done, points);
+            if (work->weights && conv->in_channels % LANES) {
                 depthwise_last_channels(work, &rows, x, line * block.width + done, points);
             }
         }

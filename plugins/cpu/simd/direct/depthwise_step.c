@@ -1,4 +1,4 @@
-/* Direct convolution with one filter for each channel. */
+/* Direct convolution with one filter for each channel, and small max pools. */
 #include "cpu/simd/copy.h"
 #include "cpu/simd/direct/layer.h"
 #include "cpu/simd/direct/steps.h"
@@ -21,11 +21,8 @@ static void run_depthwise_block(const block_work *part) {
     finish_epilogue_of(part->epilogue, &work.output, work.block.lines * work.block.width, 0, channels);
 }
 
-step *open_depthwise_conv(builder *b, const conv_shape *conv, const miai_node *node) {
+static step *channelwise_step(builder *b, const char *kernel, const conv_shape *conv, const miai_node *node) {
     size_t taps = conv->taps[0] * conv->taps[1];
-    if (taps > (size_t)2 * SUM_BLOCK) {
-        return NULL;
-    }
     view image = value_view(b, node->inputs[0]);
     image = image.strides[1] == 1 ? image : ensure_packed(b, image, NHWC);
     layer_plan plan = {.run_block = run_depthwise_block, .conv = image_conv_of(conv, &image), .column_blocks = 1};
@@ -35,9 +32,26 @@ step *open_depthwise_conv(builder *b, const conv_shape *conv, const miai_node *n
     limit_block_points(&plan.blocks, tile_scratch_points(conv->in_channels));
     size_t vectors = plan.blocks.pieces * TILE_POINTS * divide_up(conv->in_channels, plan.direct->lanes);
     size_t tasks = block_task_count(b, &plan.blocks, vectors * (taps + EPILOGUE_CYCLES));
-    step *made = layer_step(b, "conv_depthwise", tasks, &plan, sizeof plan);
+    step *made = layer_step(b, kernel, tasks, &plan, sizeof plan);
     made->inputs[0] = image.at;
+    return made;
+}
+
+step *open_depthwise_conv(builder *b, const conv_shape *conv, const miai_node *node) {
+    if (conv->taps[0] * conv->taps[1] > (size_t)2 * SUM_BLOCK) {
+        return NULL;
+    }
+    step *made = channelwise_step(b, "conv_depthwise", conv, node);
     made->inputs[1] = pack_depthwise_filters(b, made, conv, node->inputs[1]);
+    open_layer(b, made, node, true);
+    return made;
+}
+
+step *open_max_pool(builder *b, const conv_shape *window, const miai_node *node) {
+    if (window->out_size[1] < TILE_POINTS) {
+        return NULL;
+    }
+    step *made = channelwise_step(b, "pool", window, node);
     open_layer(b, made, node, true);
     return made;
 }

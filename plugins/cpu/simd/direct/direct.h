@@ -95,7 +95,7 @@ typedef struct depthwise_work {
     const float *image; /* the sample, whose channels are contiguous */
     image_strides strides;
     size_t ring_lines;    /* if not 0, line y of the image is at y modulo this */
-    const float *weights; /* a row for each tap, padded to whole vectors */
+    const float *weights; /* a row for each tap, padded to whole vectors; NULL for a max pool */
     size_t weight_stride;
     image_block block;
     tile_output output;

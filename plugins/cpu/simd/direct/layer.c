@@ -129,7 +129,7 @@ static bool can_feed(const step *feeder, const miai_node *image) {
     }
     const layer_plan *plan = feeder->plan;
     const step_epilogue *epilogue = &feeder->epilogue;
-    bool can = feeder->inputs[1].kind == PLACE_CONSTANT && plan->column_blocks == 1 && plan->lines > 1 &&
+    bool can = feeder->inputs[1].kind <= PLACE_CONSTANT && plan->column_blocks == 1 && plan->lines > 1 &&
                plan->width > 1 && (int64_t)plan->lines == image->shape[2] && (int64_t)plan->width == image->shape[3] &&
                (int64_t)plan->conv.shape.out_channels == image->shape[1] &&
                (int64_t)plan->conv.shape.samples == image->shape[0] &&

@@ -1,5 +1,5 @@
 /*
- * What the steps of dense and depthwise convolution share. Such a step may take in the one that computes its input, and
+ * What the steps of convolutions and max pools share. Such a step may take in the one that computes its input, and
  * so become a chain of layers. A chain works line by line, and keeps only the lines that its next windows need, so the
  * images between its layers never leave the cache.
  */

@@ -1,4 +1,4 @@
-/* Conv: chooses between direct convolution, Winograd and GEMM, and implements the GEMM method with im2col. */
+/* Conv and pools: chooses between the direct kernels, Winograd and GEMM, and implements the GEMM method with im2col. */
 #include "cpu/simd/copy.h"
 #include "cpu/simd/direct/steps.h"
 #include "cpu/simd/fusion.h"
@@ -147,5 +147,12 @@ void plan_conv(builder *b, const miai_node *node) {
         bias.rank = 3;
         bias.shape[1] = bias.shape[2] = 1;
         step_add_operand(b, made, node, STAGE_ADD, bias);
+    }
+}
+
+void plan_pool(builder *b, const miai_node *node) {
+    conv_shape window = conv_shape_of(node);
+    if (node->op != MIAI_OP_MAX_POOL || !open_max_pool(b, &window, node)) {
+        open_nhwc(b, pool_step, &window, (cpu_knobs){0}, node);
     }
 }

@@ -1,7 +1,6 @@
 #include "cpu/simd/ops/window.h"
 #include "cpu/simd/copy.h"
 #include "cpu/simd/ops/gemm.h"
-#include "cpu/simd/ops/ops.h"
 #include "cpu/simd/ops/register_epilogue.h"
 
 #define RUN_FLOATS 4096 /* of results, which stay in L1 until the epilogue has passed */
@@ -163,13 +162,13 @@ step *long_depthwise_step(builder *b, const conv_shape *conv, cpu_knobs knobs, p
     return made;
 }
 
-void plan_pool(builder *b, const miai_node *node) {
-    window_plan plan = {.conv = conv_shape_of(node), .kind = node->op == MIAI_OP_MAX_POOL ? WINDOW_MAX : WINDOW_SUM};
+step *pool_step(builder *b, const conv_shape *window, cpu_knobs knobs, place image, const miai_node *node) {
+    (void)knobs;
+    window_plan plan = {.conv = *window, .kind = node->op == MIAI_OP_MAX_POOL ? WINDOW_MAX : WINDOW_SUM};
     plan.counts_padding = node->attrs->count_include_pad != 0;
     for (int side = 0; side < 2; side++) {
         plan.padded_end[side] =
             plan.conv.pads[side] + plan.conv.in_size[side] + (size_t)node->attrs->pads.items[2 + side];
     }
-    step *made = window_step(b, "pool", plan, value_packed(b, node->inputs[0], NHWC).at);
-    step_open(b, made, node, (frame){NHWC, 1, 3});
+    return window_step(b, "pool", plan, image);
 }

@@ -9,6 +9,7 @@
 #include "cpu/simd/ops/winograd_line.h"
 
 #include "cpu/simd/ops/direct_tile.h"
+#include "cpu/simd/paired/format.h"
 #include "cpu/simd/panels.h"
 
 #define MAX_LANES 16
@@ -16,6 +17,8 @@
 #define MOST_POINTS (MOST_TAPS + LINE_TILE - 1) /* under a tile's windows */
 #define MIN_CHANNELS 16
 #define PASS_TILES 54
+#define RESULT_TILES 8                 /* that go through the epilogue together */
+#define PAIRED_COLUMNS 96              /* with fewer, scaling the rows costs what pairing saves */
 #define FEWEST_TILES 8                 /* in a line; fewer leave the GEMM's register tile half empty */
 #define WIDEST_LAYER ((size_t)1 << 17) /* input times output channels; more take longer to fetch than to multiply */
 
@@ -27,6 +30,8 @@ typedef struct line_plan {
     size_t tiles;  /* of the longest line */
     size_t passes; /* for each line */
     size_t slot_stride, energy_floats;
+    paired_format paired; /* of the frequencies that have all the pieces */
+    size_t paired_floats; /* of scratch, for the scaled rows */
     const float *filters;
 } line_plan;
 
@@ -40,7 +45,8 @@ typedef struct line_pass {
     float *energies; /* of each input point, as in outliers.h */
     float *slots;    /* frequency f goes from slot f + 1 through its GEMM to slot f */
     float *zeros;    /* one point */
-    float *results;  /* one tile, followed by scratch for direct convolution */
+    float *scaled;   /* the rows of a paired GEMM, and then what is known about each */
+    float *results;  /* RESULT_TILES tiles, followed by scratch for direct convolution */
 } line_pass;
 
 static void locate_points(const line_pass *pass, size_t tile, size_t count, const float **points) {
@@ -75,6 +81,12 @@ static void multiply_frequency(const line_pass *pass, size_t frequency) {
     gemm_args work = {.left = result + plan->slot_stride, .left_stride = plan->conv.in_channels, .rows = pass->tiles};
     work.k_size = pieces * plan->conv.in_channels;
     work.result_stride = right->padded_columns;
+    const paired_kernels *paired = pieces == plan->pieces ? plan->paired.kernels : NULL;
+    paired_row *rows = paired ? (paired_row *)(pass->scaled + pass->tiles * odd_cache_lines(work.k_size)) : NULL;
+    paired_terms terms = paired ? paired_terms_at(&plan->paired, frequency, 0) : (paired_terms){0};
+    if (paired) {
+        paired->prepare_rows(&work, &terms, pass->scaled, odd_cache_lines(work.k_size), rows);
+    }
     for (size_t panel = 0; panel < right->count; panel++) {
         size_t start = panel_start(right, panel);
         size_t width = panel_start(right, panel + 1) - start;
@@ -84,8 +96,13 @@ static void multiply_frequency(const line_pass *pass, size_t frequency) {
         work.vectors = width / right->lanes;
         work.result = result + start;
         work.prefetch[0] = (prefetch_range){matrices + next, width * right->k_size * sizeof(float)};
-        (work.k_size > (size_t)2 * SUM_BLOCK ? gemm_in_blocks(pass->run->kernels, &work)
-                                             : pass->run->kernels->gemm(&work));
+        if (paired) {
+            paired->gemm(&work, rows, terms.crosses + start);
+        } else if (work.k_size > (size_t)2 * SUM_BLOCK) {
+            gemm_in_blocks(pass->run->kernels, &work);
+        } else {
+            pass->run->kernels->gemm(&work);
+        }
     }
 }
 
@@ -110,37 +127,55 @@ static bool is_accurate(const line_pass *pass, size_t tile, size_t outputs) {
     return true;
 }
 
-static void convolve_directly(const line_pass *pass, size_t tile) {
+static void convolve_directly(const line_pass *pass, size_t tile, float *results) {
     const line_plan *plan = pass->plan;
     size_t stride = plan->right.padded_columns;
     const float *points[MOST_POINTS];
     locate_points(pass, tile, plan->conv.taps[1] + plan->tile - 1, points);
-    memset(pass->results, 0, LINE_TILE * stride * sizeof(float));
-    direct_tile work = {{1, plan->tile}, {1, plan->conv.taps[1]}, points,        plan->conv.in_channels,
-                        plan->filters,   plan->right.columns,     pass->results, stride};
-    convolve_tile(pass->run->kernels, &work, pass->results + LINE_TILE * stride);
+    memset(results, 0, plan->tile * stride * sizeof(float));
+    direct_tile work = {{1, plan->tile}, {1, plan->conv.taps[1]}, points,  plan->conv.in_channels,
+                        plan->filters,   plan->right.columns,     results, stride};
+    convolve_tile(pass->run->kernels, &work, pass->results + (size_t)RESULT_TILES * LINE_TILE * stride);
+}
+
+/* The step's stages, for which point i is the pass's output i, however far the dilation sets those apart. */
+static void stages_of_pass(const line_pass *pass, stage *stages) {
+    for (size_t i = 0; i < pass->run->step->epilogue.count; i++) {
+        stage *each = &stages[i];
+        *each = pass->run->stages[i];
+        bool has_bytes = each->kind == STAGE_READ_BYTES || each->kind == STAGE_STORE_BYTES;
+        if (each->point_stride != 0) {
+            ptrdiff_t bytes = (ptrdiff_t)(pass->first * (has_bytes ? 1 : sizeof(float))) * each->point_stride;
+            each->data = (float *)((char *)each->data + bytes);
+            each->point_stride *= (ptrdiff_t)pass->plan->conv.dilations[1];
+        }
+    }
 }
 
 static void transform_outputs(const line_pass *pass) {
     const line_plan *plan = pass->plan;
     const job *run = pass->run;
-    size_t dilation = plan->conv.dilations[1];
-    patch line = {.stride = plan->right.padded_columns, .sample = pass->sample, .column_count = plan->right.columns};
-    line.points_ahead = dilation * 2 * LINE_TILE;
+    size_t total =
+        smaller(pass->tiles * plan->tile, divide_up(plan->conv.out_size[1] - pass->first, plan->conv.dilations[1]));
+    stage stages[MAX_STAGES];
+    stages_of_pass(pass, stages);
+    patch line = {.values = pass->results, .stride = plan->right.padded_columns, .sample = pass->sample};
+    line.column_count = plan->right.columns;
+    line.points_ahead = RESULT_TILES * plan->tile;
     for (size_t tile = 0; tile < pass->tiles; tile++) {
-        size_t first = pass->first + tile * plan->tile * dilation;
-        size_t outputs = smaller(plan->tile, divide_up(plan->conv.out_size[1] - first, dilation));
+        size_t outputs = smaller(plan->tile, total - tile * plan->tile);
+        float *results = pass->results + line.point_count * line.stride;
         if (is_accurate(pass, tile, outputs)) {
             run->kernels->winograd_line.output(pass->slots + tile * line.stride, plan->slot_stride, plan->tile,
-                                               line.stride, pass->results);
+                                               line.stride, results);
         } else {
-            convolve_directly(pass, tile);
+            convolve_directly(pass, tile, results);
         }
-        line.point_count = dilation == 1 ? outputs : 1;
-        for (size_t i = 0; i < outputs; i += line.point_count) {
-            line.values = pass->results + i * line.stride;
-            line.point = first + i * dilation;
-            run->kernels->run_epilogue(run->stages, run->step->epilogue.count, &line);
+        line.point_count += outputs;
+        if ((tile + 1) % RESULT_TILES == 0 || tile + 1 == pass->tiles) {
+            run->kernels->run_epilogue(stages, run->step->epilogue.count, &line);
+            line.point += line.point_count;
+            line.point_count = 0;
         }
     }
 }
@@ -170,7 +205,8 @@ static void run_line(const job *run, size_t task, void *scratch) {
     line_pass pass = {.run = run, .plan = plan, .energies = scratch};
     pass.slots = pass.energies + plan->energy_floats;
     pass.zeros = pass.slots + (LINE_SPAN + 1) * plan->slot_stride;
-    pass.results = pass.zeros + round_up(plan->conv.in_channels, MAX_LANES);
+    pass.scaled = pass.zeros + round_up(plan->conv.in_channels, MAX_LANES);
+    pass.results = pass.scaled + plan->paired_floats;
     memset(pass.zeros, 0, plan->conv.in_channels * sizeof(float));
     size_t count = plan->conv.samples * plan->passes * plan->conv.dilations[1];
     size_t end = part_start(count, task + 1, run->step->task_count);
@@ -249,13 +285,17 @@ step *winograd_line_step(builder *b, const conv_shape *conv, cpu_knobs knobs, pl
     size_t rows = divide_up(plan.tiles, plan.passes) + plan.pieces;
     plan.slot_stride = odd_cache_lines(rows * larger(conv->in_channels, plan.right.padded_columns));
     plan.energy_floats = round_up(rows * LINE_TILE, MAX_LANES);
+    bool pairs =
+        conv->out_channels >= PAIRED_COLUMNS && plan.right.k_size <= MAX_PAIRED_K && may_pair(b, node, &plan.right);
+    plan.paired_floats = pairs ? rows * odd_cache_lines(plan.right.k_size) + paired_row_floats(rows) : 0;
 
     size_t cycles = rows * LINE_SPAN * panels_floats(&plan.right) / plan.right.lanes;
     size_t tasks = task_count_for(b, conv->samples * conv->dilations[1] * plan.passes, cycles);
     step *made = step_new(b, "conv_winograd", run_line, tasks, &plan, sizeof plan);
     step_name_add_number(made, "_f", plan.tile);
     made->scratch_floats = plan.energy_floats + (LINE_SPAN + 1) * plan.slot_stride +
-                           round_up(conv->in_channels, MAX_LANES) + LINE_TILE * plan.right.padded_columns +
+                           round_up(conv->in_channels, MAX_LANES) + plan.paired_floats +
+                           (size_t)RESULT_TILES * LINE_TILE * plan.right.padded_columns +
                            direct_tile_scratch(b->kernels, conv->out_channels);
     made->inputs[0] = image;
     weights_key key = {filters->content_id, MIAI_OP_CONV, 1, LINE_TILE, false};
@@ -264,6 +304,12 @@ step *winograd_line_step(builder *b, const conv_shape *conv, cpu_knobs knobs, pl
     if (made->weights && made->weights->entry.references == 1) {
         line_pack work = {&plan, b->kernels, made->weights->data};
         b->device->host->parallel_for(b->device->host, plan.right.count, pack_pieces, &work);
+    }
+    if (pairs && !b->failed) {
+        size_t frequencies = conv->taps[1] % plan.piece_taps == 0 ? LINE_SPAN : LINE_SPAN - 1;
+        plan.paired = paired_format_for_winograd(b, &plan.right, frequencies, made->weights);
+        ((line_plan *)made->plan)->paired = plan.paired;
+        step_name_add(made, paired_suffix(&plan.paired));
     }
     made->inputs[1] = (place){PLACE_CONSTANT, 0, made->weights ? made->weights->data : NULL, 0};
     return made;
