@@ -91,7 +91,8 @@ static const char *const conv_forms[] = {
     "+2x5x9x9,c6x5x7x1,pads=3:0:3:0", "+2x5x4x3,c6x5x4x3,c6", "+2x6x9x9,c9x2x3x3,c9,group=3,pads=1:1:1:1",
     "+1x32x9x9,c32x16x3x3,group=2,pads=1:1:1:1", "+1x33x13x13,c33x1x3x3,c33,group=33,pads=1:1:1:1",
     "+2x16x9x9,16x1x5x5,group=16,strides=2:2,pads=2:2:2:2", "+2x4x9x9,c8x1x3x3,c8,group=4,dilations=2:1",
-    "+2x17x1x67,c19x17x1x3,c19,pads=0:1:0:1", "+1x32x1x301,c16x32x1x11,dilations=1:3,pads=0:30:0:0", NULL,
+    "+2x17x1x67,c19x17x1x3,c19,pads=0:1:0:1", "+1x32x1x301,c16x32x1x11,dilations=1:3,pads=0:30:0:0",
+    "+1x49x14x9,c97x49x3x3,c97,pads=1:1:1:1", NULL,
 };
 
 /* The sums of the last forms leave f32's whole numbers, and then wrap. */

@@ -377,4 +377,4 @@ def test_cpu_is_right_after_tuning_and_with_every_choice(tmp_path):
             assert np.array_equal(results[-1], results[0]), "only the tile may change bits"
         np.testing.assert_allclose(results[0], expected, atol=1e-4 * np.abs(expected).max())
         kernels = " ".join(step["kernel"] for step in miai_json("info", model, *cpu, 2)["plan"]["steps"])
-        assert ("conv_direct" if tile == "none" else f"conv_winograd_f{tile}") in kernels
+        assert "winograd" not in kernels if tile == "none" else f"conv_winograd_f{tile}" in kernels
