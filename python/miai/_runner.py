@@ -1,6 +1,7 @@
 """An opened session of the library, with a context for each call that is under way."""
 
 import ctypes
+import math
 import weakref
 from collections import deque
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -16,11 +17,13 @@ from ._convert import Array
 from ._errors import UsageError
 from ._model import Source, feed_types_of, inputs_of, optional_inputs_of, outputs_of
 from ._native import Handle, Report, call, encode, library, report, whole
-from ._tensors import Copier, Slots, Tensors, names_of, to_array, to_dims
+from ._tensors import LEAST_BYTES_TO_BIND, Copier, Slots, Tensors, names_of, to_array, to_dims
 from ._value import Value
 
 # A context that results have borrowed is kept for another run only while fewer than this are idle.
 _MOST_IDLE_AFTER_LOANS = 4
+# Inputs that grow by more than this say too little about the outputs.
+_MOST_GROWTH = 2
 
 
 class _Context:
@@ -38,6 +41,7 @@ class _Context:
         self._large: dict[bytes, tuple[tuple[int, ...], np.dtype[Any]]] = {}  # the last run's large outputs
         self._large_for: list[tuple[int, ...]] = []  # the shapes of its inputs
         self._sizes_follow_values = False  # so an output may outgrow its array, which costs a second run
+        self._outgrows_inputs = False  # an output grew faster than any input
 
     def select(self, output_names: Sequence[str]) -> None:
         if isinstance(output_names, str):
@@ -66,7 +70,7 @@ class _Context:
     def run(self, feed: Mapping[str, ArrayLike]) -> list[Array]:
         """The results own their memory."""
         inputs = self._feed(feed)
-        if self._large and self._large_for == [array.shape for array in inputs] and (results := self._run_bound()):
+        if self._large and (results := self._run_in_arrays([array.shape for array in inputs])):
             return results
         self._run()
         results, self._large = [], {}
@@ -100,32 +104,60 @@ class _Context:
                 bind(self, name, None, None)
             self.is_bound = False
 
-    def _run_bound(self) -> list[Array]:
-        """Writes the large outputs straight into new arrays. Gives nothing if the inputs' values made one grow."""
-        bound: dict[bytes, Array] = {name: np.empty(*layout) for name, layout in self._large.items()}
+    def _run_in_arrays(self, shapes: list[tuple[int, ...]]) -> list[Array]:
+        """Writes the large outputs straight into new arrays. Gives nothing if their sizes could not be foreseen."""
+        if shapes == self._large_for:
+            results = self._run_bound({name: np.empty(*layout) for name, layout in self._large.items()})
+            layouts = self._large
+            if not results or self._note_layouts(results) != layouts:
+                self._large, self._sizes_follow_values = {}, True
+            return results
+        if self._outgrows_inputs or len(shapes) != len(self._large_for):
+            return []
+        # A decoder's caches grow with each token, and no faster than its inputs.
+        growth = max(math.prod(new) / max(math.prod(old), 1) for new, old in zip(shapes, self._large_for, strict=True))
+        if growth > _MOST_GROWTH:
+            return []
+        room = {name: (int(math.prod(shape) * growth) + 1, dtype) for name, (shape, dtype) in self._large.items()}
+        results = self._run_bound({name: np.empty(*layout) for name, layout in room.items()})
+        self._outgrows_inputs = not results
+        if results:
+            self._large_for = shapes
+            self._note_layouts(results)
+        return results
+
+    def _note_layouts(self, results: list[Array]) -> dict[bytes, tuple[tuple[int, ...], np.dtype[Any]]]:
+        pairs = zip(self._outputs, results, strict=True)
+        self._large = {
+            output.name: (result.shape, result.dtype)
+            for output, result in pairs
+            if result.nbytes >= LEAST_BYTES_TO_BIND and (output.is_large or output.name in self._large)
+        }
+        return self._large
+
+    def _run_bound(self, bound: dict[bytes, Array]) -> list[Array]:
+        """Gives nothing if an output does not fit its array."""
         self.is_bound = True
         try:
             for name, array in bound.items():
                 call(library.miai_context_bind_output, self, name, array.ctypes.data, array.nbytes)
             self._run()
-            return self._collect(dict(bound))
+            shapes = {name: self._shape_of(name) for name in bound}
+            unused = dict(bound)  # a name may be wanted twice
+            results = [unused.pop(each.name) if each.name in unused else each.copy() for each in self._outputs]
         except UsageError:
-            self._sizes_follow_values = True
             return []
         finally:
             for name in bound:
                 call(library.miai_context_bind_output, self, name, None, 0)
             self.is_bound = False
-
-    def _collect(self, bound: dict[bytes, Array]) -> list[Array]:
-        results = []
-        for output in self._outputs:
-            tensor = library.miai_output(self, output.name)[0]
-            fits = output.name in bound and bound[output.name].shape == tuple(tensor.shape[: tensor.rank])
-            results.append(bound.pop(output.name) if fits else output.copy())
-        if bound:  # an output changed its shape
-            self._large, self._sizes_follow_values = {}, True
+        for name, array in bound.items():
+            array.resize(shapes[name], refcheck=False)  # gives back the room that was not needed
         return results
+
+    def _shape_of(self, name: bytes) -> tuple[int, ...]:
+        tensor = library.miai_output(self, name)[0]
+        return tuple(tensor.shape[: tensor.rank])
 
 
 class _Loan:

@@ -12,7 +12,7 @@ from ._convert import TYPES, Array, convert, widen_bf16
 from ._errors import InputError
 from ._native import encode, library, whole
 
-_LEAST_BYTES_TO_BIND = 1 << 17
+LEAST_BYTES_TO_BIND = 1 << 17
 _TensorBytes = ctypes.c_char * ctypes.sizeof(_abi.Tensor)
 # These two take less than half the time of `array.ctypes` and of the function with its full prototype.
 _start_of: Callable[[Any], Any] = (ctypes.c_char * 0).from_buffer
@@ -121,7 +121,7 @@ class Copier:
                 return to_array(tensor)
             self._address = None  # in case of an interrupt
             self._view, self._live = to_array(tensor, owner=()), _TensorBytes.from_address(address)
-            self.is_large = self._view.nbytes >= _LEAST_BYTES_TO_BIND
+            self.is_large = self._view.nbytes >= LEAST_BYTES_TO_BIND
             self._described, self._address = self._live.raw, address
         return self._view.copy()
 

@@ -235,6 +235,23 @@ def test_a_large_output_is_written_in_place_from_the_second_run_on(monkeypatch):
     assert result.flags.owndata and (result == -2).all()
 
 
+def test_an_output_that_grows_with_its_input_is_written_in_place(monkeypatch):
+    session = miai.Session(manifest({"x": ("f32", ["n"])}, [("Neg", ["x"], "y")]), backend="cpu")
+    session.run({"x": np.ones(LARGE, np.float32)})
+    monkeypatch.setattr(miai._tensors.Copier, "copy", None)
+    for size in (LARGE + 1, LARGE + 2, LARGE + 2, 2 * LARGE, LARGE):
+        result = session.run({"x": np.arange(size, dtype=np.float32)})["y"]
+        assert result.flags.owndata and np.array_equal(result, -np.arange(size))
+
+
+def test_an_output_may_grow_faster_than_its_inputs():
+    model = manifest({"x": ("f32", ["n", 1]), "z": ("f32", ["n"])}, [("Add", ["x", "z"], "y")])
+    session = miai.Session(model, backend="cpu")
+    for size in (256, 300, 310):
+        given = np.arange(size, dtype=np.float32)
+        assert np.array_equal(session.run({"x": given[:, None], "z": given})["y"], given[:, None] + given)
+
+
 def test_an_output_that_keeps_growing_costs_only_one_second_run(monkeypatch):
     model = manifest({"x": ("f32", [1]), "to": ("i64", [1])}, [("Expand", ["x", "to"], "y")])
     session, runs, run = miai.Session(model, backend="cpu"), [], miai._runner._Context._run
