@@ -260,6 +260,10 @@ void defer_decoding(builder *b, const miai_node *node, decoding from) {
 void plan_fusable(builder *b, const miai_node *node) {
     /* If both inputs are in open steps, join the later one, and read the earlier one's value from memory. */
     size_t preferred = node->input_count == 2 && node->inputs[1]->index > node->inputs[0]->index;
+    if (node->input_count == 2 && pending_decoding(b, node->inputs[preferred]) &&
+        can_follow(b, node->inputs[1 - preferred], node, 1)) {
+        preferred = 1 - preferred; /* bytes cost less memory than the other's floats */
+    }
     for (size_t i = 0; i < node->input_count; i++) {
         size_t position = preferred ^ i;
         step *opened = join_step(b, node->inputs[position], node);
