@@ -32,11 +32,18 @@ INLINE void add_quad_to_strip(quad_sums sums, row_cursor *left, const float *pan
     }
 }
 
-INLINE void prefetch_for_quad(spread_prefetch *range) {
-    for (size_t i = range->count; i > 0; i--, range->next += range->gap) {
+INLINE void prefetch_for_quad(spread_prefetch *range, size_t count) {
+    for (size_t i = count; i > 0; i--, range->next += range->gap) {
         prefetch_into_l2(range->next);
     }
 }
+
+#define ADD_QUADS(weights_count, other_count)                                                                          \
+    for (; panel != end; panel += quad) {                                                                              \
+        prefetch_for_quad(&weights, weights_count);                                                                    \
+        prefetch_for_quad(&other, other_count);                                                                        \
+        add_quad_to_strip(sums, &left, panel, rows, vectors);                                                          \
+    }
 
 /* K is cut into stretches, and one row of the extras is prefetched before each: a burst would stall the loads. */
 INLINE void accumulate_quads(quad_sums sums, quad_work *work, size_t first_row, size_t rows, size_t vectors) {
@@ -52,16 +59,13 @@ INLINE void accumulate_quads(quad_sums sums, quad_work *work, size_t first_row, 
             prefetch_row(args->extras, first_row + row);
             end = panel + work->quads / (rows + 1) * quad;
         }
-        if (weights.count + other.count > 1) {
-            for (; panel != end; panel += quad) {
-                prefetch_for_quad(&weights);
-                prefetch_for_quad(&other);
-                add_quad_to_strip(sums, &left, panel, rows, vectors);
-            }
-        }
-        for (; panel != end; panel += quad, weights.next += weights.gap) {
-            prefetch_into_l2(weights.next);
-            add_quad_to_strip(sums, &left, panel, rows, vectors);
+        /* The usual counts have loops of their own, since AVX2's kernel has no instruction to spare. */
+        if (weights.count + other.count == 1) {
+            ADD_QUADS(1, 0)
+        } else if (weights.count == 1 && other.count == 1) {
+            ADD_QUADS(1, 1)
+        } else {
+            ADD_QUADS(weights.count, other.count)
         }
     }
     work->prefetches[0].next = weights.next;
@@ -110,14 +114,24 @@ static spread_prefetch spread_over(prefetch_range range, size_t quads) {
     return (spread_prefetch){(uintptr_t)range.start, count, count > 1 ? (bytes - 1) / count + 1 : bytes};
 }
 
+/* The first range always gets a prefetch for each quad. If it needs two and is alone, it becomes two ranges. */
+static void spread_prefetches(quad_work *work, size_t quads) {
+    const gemm_args *args = work->args;
+    prefetch_range first = args->prefetch[0].bytes ? args->prefetch[0] : (prefetch_range){args->panel, 1};
+    spread_prefetch *spread = work->prefetches;
+    spread[0] = spread_over(first, quads);
+    spread[1] = spread_over(args->prefetch[1], quads);
+    if (spread[0].count == 2 && spread[1].count == 0) {
+        spread[1] = (spread_prefetch){spread[0].next + spread[0].gap, 1, 2 * spread[0].gap};
+        spread[0] = (spread_prefetch){spread[0].next, 1, 2 * spread[0].gap};
+    }
+}
+
 static void gemm_int16(const gemm_args *args) {
     static void (*const microkernels[][4])(quad_work *, size_t) = {EACH_TILE_HEIGHT(LIST_TILES)};
     size_t strips = divide_up(args->rows, ROWS_BESIDE(args->vectors));
     quad_work work = {.args = args, .quads = divide_up(args->k_size, 4)};
-    /* The first range always has a prefetch for each quad, so an empty one points at something cached. */
-    work.prefetches[0] = spread_over(args->prefetch[0].bytes ? args->prefetch[0] : (prefetch_range){args->panel, 1},
-                                     larger(strips, 1) * work.quads);
-    work.prefetches[1] = spread_over(args->prefetch[1], larger(strips, 1) * work.quads);
+    spread_prefetches(&work, larger(strips, 1) * work.quads);
     for (size_t row = 0; strips > 0; strips--) {
         size_t rows = next_height(args->rows - row, strips);
         microkernels[rows - 1][args->vectors - 1](&work, row);
