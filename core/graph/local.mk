@@ -1,5 +1,6 @@
 core_libcore_la_SOURCES += core/graph/attrs.c core/graph/attrs.h
 core_libcore_la_SOURCES += core/graph/build.c core/graph/build.h
+core_libcore_la_SOURCES += core/graph/compressed.h
 core_libcore_la_SOURCES += core/graph/control.c core/graph/control.h
 core_libcore_la_SOURCES += core/graph/dim.c core/graph/dim.h
 core_libcore_la_SOURCES += core/graph/graph.c core/graph/graph.h

@@ -89,13 +89,6 @@ bool op_input_is_indices(miai_op op, size_t position);
 /* Whether the inputs are two operands and their zero points. Each operand is i8 or u8, and the result is i32. */
 bool op_has_zero_points(miai_op op);
 
-#define BLOCK_SIZE_UNIT 8 /* a MatMulCompressed's block_size is a multiple of this */
-
-/* The K of a MatMulCompressed with these weights. */
-static inline int64_t compressed_k_size(const miai_node *weights, const miai_attrs *attrs) {
-    return weights->shape[attrs->transposed] * (attrs->bits ? 8 / attrs->bits : 1);
-}
-
 /* The type of a node's data operands, which is the type that the table's `types` constrains. */
 miai_dtype node_operand_type(const miai_node *node);
 

@@ -1,6 +1,7 @@
 #include "core/passes/compress.h"
 
 #include "core/graph/build.h"
+#include "core/graph/compressed.h"
 #include "core/passes/fold.h"
 #include "core/passes/lower/rules.h"
 #include "core/passes/rewrite.h"

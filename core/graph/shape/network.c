@@ -1,5 +1,5 @@
 /* Shape rules of MatMul, Conv, pools, norms and attention. */
-#include "core/graph/ops.h"
+#include "core/graph/compressed.h"
 #include "core/graph/shape/rules.h"
 
 #include "core/base/limit.h"

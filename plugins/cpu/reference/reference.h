@@ -7,7 +7,4 @@
 /* `run_node` takes every op and type, and also works on a NULL device, without `open`. */
 extern const miai_backend reference_backend;
 
-/* Writes the constant weights of a MatMulCompressed as f32[K, N]. */
-void reference_expand_weights(const miai_node *node, size_t k_size, size_t columns, float *result);
-
 #endif
