@@ -4,7 +4,7 @@
 
 #include "core/graph/attrs.h"
 #include "core/graph/compressed.h"
-#include "plugins/cpu/reference/compressed.h"
+#include "plugins/cpu/reference/reference.h"
 
 /* Splits each byte of a row into its elements, low bits first. */
 static const miai_node *unpacked(graph *g, const miai_node *bytes, int64_t bits) {

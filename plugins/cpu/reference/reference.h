@@ -4,6 +4,8 @@
 
 #include <miai/backend.h>
 
+#include "compressed.h" /* the core expands weights with it */
+
 /* `run_node` takes every op and type, and also works on a NULL device, without `open`. */
 extern const miai_backend reference_backend;
 
