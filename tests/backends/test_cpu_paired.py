@@ -1,4 +1,4 @@
-"""The paired GEMM of backend `cpu` against NumPy in float64: its edges, and the operands that it must leave unpaired."""
+"""The paired kernels of backend `cpu` against NumPy in float64: their edges, and what they must leave unpaired."""
 
 import itertools
 from collections.abc import Callable
