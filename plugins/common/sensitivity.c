@@ -14,7 +14,9 @@ static bool compresses(const miai_node *exponent) {
 
 /* The sensitivity that the op itself gives to an input. */
 static sensitivity asked_by(const miai_node *node, size_t input) {
-    if (node->op == MIAI_OP_LOG) {
+    bool expects_integers =
+        node->op == MIAI_OP_CAST && !miai_dtype_is_float(node->dtype) && node->inputs[0]->op == MIAI_OP_MATMUL;
+    if (node->op == MIAI_OP_LOG || expects_integers) {
         return SENSITIVE_ALWAYS;
     }
     bool is_divisor = node->op == MIAI_OP_DIV && input == 1;

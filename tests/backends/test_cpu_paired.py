@@ -101,6 +101,25 @@ def test_large_inputs_that_meet_only_small_weights(tmp_path: Path) -> None:
     assert kernels(g, tmp_path) == ["gemm_paired"]
 
 
+def test_columns_that_ignore_a_block_of_large_inputs(tmp_path: Path) -> None:
+    g = Graph()
+    a, b = g.normal((9, 200)), g.normal((200, 192))
+    a[:, 21:33] *= 1e5
+    b[21:33, 70:75] = 0
+    name = g.add("MatMul", g.given(a), constant(g, b))
+    assert_accurate(run(g, tmp_path)[name], a, b, limit=2e-6)  # a long sum after an outlier
+    assert kernels(g, tmp_path) == ["gemm_paired"]
+
+
+def test_sums_that_are_cast_to_integers_are_exact(tmp_path: Path) -> None:
+    g = Graph()
+    random = np.random.default_rng(0)
+    a, b = random.integers(0, 256, (64, 256)), random.integers(-20, 21, (256, 128))
+    b[:, ::9] = random.integers(0, 128, (256, 15))
+    name = g.add("Cast", g.add("MatMul", g.given(a.astype(np.float32)), constant(g, b)), to="i32")
+    np.testing.assert_array_equal(run(g, tmp_path)[name], a @ b)
+
+
 def with_column(b: np.ndarray, factor: float) -> np.ndarray:
     return b * np.where(np.arange(b.shape[1]) == 50, np.float32(factor), np.float32(1))
 

@@ -24,17 +24,25 @@ static void measure_columns(const panel_piece *piece, const float *signs, float 
 static void measure_shares(const panel_piece *piece, const float *factors, float tiny, float *shares, float *counts) {
     const size_t vectors = piece->width / LANES;
     vec found[MOST_VECTORS] = {0};
+    vec quad_before[MOST_VECTORS] = {0};
     for (size_t k = 0; k < piece->k_count; k += 4) {
         vec sums[4] = {0};
+        vec quad[MOST_VECTORS] = {0};
         UNROLLED (i, 4) {
             UNROLLED (v, MOST_VECTORS) {
                 if (v < vectors && k + i < piece->k_count) {
                     vec x = vec_load(piece->weights + (k + i) * piece->width + v * LANES);
                     vec share = x * x * vec_load(factors + v * LANES);
                     sums[i] += share;
+                    quad[v] += share;
                     found[v] = vec_if_less(share, vec_splat(tiny), found[v] + 1.0F, found[v]);
                 }
             }
+        }
+        UNROLLED (v, MOST_VECTORS) {
+            vec gap_limit = vec_splat(k > 0 && k + 4 <= piece->k_count ? FLT_MIN : 0);
+            found[v] = vec_if_less(quad_before[v] + quad[v], gap_limit, vec_splat((float)piece->k_count), found[v]);
+            quad_before[v] = quad[v];
         }
         vec totals = sum_four(sums);
         memcpy(shares + k, &totals, 4 * sizeof(float));

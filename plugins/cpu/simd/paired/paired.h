@@ -54,7 +54,8 @@ typedef struct paired_kernels {
     void (*measure_columns)(const panel_piece *piece, const float *signs, float *energies, float *crosses);
     /*
      * Multiplies the squares of the weights by their columns' `factors`. Writes their sum for each k, and for each
-     * column how many of them are below `tiny`.
+     * column how many of them are below `tiny`. All count in a column that has eight zeros from a multiple of 4: it
+     * ignores a block of the inputs, which may be far larger than the others.
      */
     void (*measure_shares)(const panel_piece *piece, const float *factors, float tiny, float *shares, float *counts);
     /* Scales the left rows into `to`, which may be the same memory, and points `work` there. Writes whole vectors. */

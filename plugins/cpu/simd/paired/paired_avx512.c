@@ -1,4 +1,6 @@
 /* The paired kernels. Only AVX-512 has them: with 16 registers, the tile is so small that its loads cancel the gain. */
+#include <float.h>
+
 #include "cpu/simd/kernels/avx512.h"
 #include "cpu/simd/paired/paired.h"
 
