@@ -15,6 +15,11 @@ typedef struct panel_work {
     size_t run_words, bytes; /* of the elements */
 } panel_work;
 
+/* The address is an integer because it may lie past the last panel. */
+INLINE void prefetch_line(uintptr_t address) {
+    __builtin_prefetch((const void *)address, 0, 2); /* NOLINT(performance-no-int-to-ptr) */
+}
+
 /* The sums start from the terms of the zero points. */
 INLINE void start_sums(const int8_gemm_args *work, const panel_work *panel, size_t row, size_t rows, size_t vectors,
                        tile_sums sums) {
@@ -51,6 +56,16 @@ INLINE words splat_word_at(const uint8_t *from) {
     return splat_word(word);
 }
 
+INLINE words add_either_dots(bool of_pairs, words sums, words left, words right) {
+#ifndef ONLY_GEMM
+    if (of_pairs) {
+        return add_pair_dots(sums, left, right);
+    }
+#endif
+    (void)of_pairs;
+    return add_dots(sums, left, right);
+}
+
 INLINE void add_word(const uint8_t *const *left, size_t at, const uint8_t *right, size_t rows, size_t vectors,
                      bool of_pairs, tile_sums sums) {
     words columns[TILE_VECTORS];
@@ -60,8 +75,7 @@ INLINE void add_word(const uint8_t *const *left, size_t at, const uint8_t *right
     UNROLLED (i, rows) {
         words word = splat_word_at(left[i] + at);
         UNROLLED (v, vectors) {
-            sums[i][v] =
-                of_pairs ? add_pair_dots(sums[i][v], word, columns[v]) : add_dots(sums[i][v], word, columns[v]);
+            sums[i][v] = add_either_dots(of_pairs, sums[i][v], word, columns[v]);
         }
     }
 }
@@ -106,8 +120,7 @@ INLINE void multiply_tile(const int8_gemm_args *work, const panel_work *panel, s
         const size_t end = start + panel->run_words * sizeof(uint32_t);
         for (size_t at = start; at < end; at += sizeof(uint32_t), right += step, ahead += prefetched) {
             UNROLLED (line, lines) {
-                __builtin_prefetch((const void *)(ahead + line * CACHE_LINE), 0,
-                                   2); /* NOLINT(performance-no-int-to-ptr) */
+                prefetch_line(ahead + line * CACHE_LINE);
             }
             add_word(left, at, right, rows, vectors, of_pairs, sums);
         }
@@ -144,7 +157,7 @@ INLINE void multiply_panel(const int8_gemm_args *work, const panel_work *panel, 
 
 INLINE void multiply_panels(const int8_gemm_args *work, bool of_pairs) {
     const uint8_t *next = work->panels;
-    panel_work panel = {.run_words = divide_up(work->run_elements, of_pairs ? 2 : WORD_ELEMENTS)};
+    panel_work panel = {.run_words = divide_up(work->run_elements, WORD_ELEMENTS == 4 && !of_pairs ? 4 : 2)};
     for (; panel.column < work->columns; panel.column += (size_t)TILE_VECTORS * LANES) {
         size_t vectors = smaller(TILE_VECTORS, divide_up(work->columns - panel.column, LANES));
         panel.column_sums = of_pairs ? NULL : next;

@@ -17,9 +17,6 @@
 #ifndef LEFT_TYPE
 #define LEFT_TYPE MIAI_U8
 #endif
-#ifdef ONLY_GEMM
-#define add_pair_dots add_dots /* for the branches of gemm.h that are then never taken */
-#endif
 #define ELEMENT_BYTES (sizeof(uint32_t) / WORD_ELEMENTS)
 #define VECTOR_ELEMENTS ((size_t)LANES * WORD_ELEMENTS)
 #define WORD_OF_ONES (WORD_ELEMENTS == 4 ? 0x01010101U : 0x00010001U)

@@ -45,7 +45,8 @@ static void pack_padding(const job *run, size_t pixels, uint8_t *to, size_t to_s
     }
 }
 
-/* Packs `count` pixels that lie `spacing` apart. `x` counts from the start of the padding; `line` is NULL inside that. */
+/* Packs `count` pixels that lie `spacing` apart. `x` counts from the start of the padding; `line` is NULL inside that.
+ */
 static void pack_pixels(const job *run, const uint8_t *line, size_t x, size_t spacing, size_t count, uint8_t *to,
                         size_t to_stride) {
     const integer_gemm *plan = run->plan;

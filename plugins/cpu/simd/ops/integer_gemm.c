@@ -229,7 +229,7 @@ static void run_blocks(const job *run, size_t task, void *scratch) {
 /* At least `least` parts. Where that leaves each thread a few, they all get as many, if there are `most`. */
 static size_t even_parts(size_t least, size_t most, size_t others, size_t threads) {
     size_t even = round_up(least, threads);
-    return smaller(others % threads != 0 && least > threads ? even : least, most);
+    return larger(smaller(others % threads != 0 && least > threads ? even : least, most), 1);
 }
 
 /* A thread that has rows of its own reads what it wrote in the step before. It needs enough of them to repay the
