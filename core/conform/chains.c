@@ -55,6 +55,14 @@ const chain chains[] = {
     {"squeeze-excite", F32, boards,
      "Conv " PLANES " c%Mx%Cx1x1; ReduceMean $ axes=2:3; Conv $ c%Cx%Mx1x1 c%C; %A $; Conv $ c%Mx%Cx1x1; Sigmoid $;"
      "Mul $1 $"},
+    {"inverted-residual", F32, boards,
+     "Identity " PLANES "; Conv $ c%Mx%Cx1x1 c%M; Add $ cscalar@3; Relu $; Min $ cscalar@6; Mul $2 $; Div $ cscalar@6;"
+     "Conv $ c%Mx1x5x5 c%M group=%M pads=2:2:2:2; %A $; ReduceMean $ axes=2:3; Sigmoid $; Mul $9 $;"
+     "Conv $ c%Cx%Mx1x1 c%C; Add $1 $"},
+    {"joined-branches", F32, boards,
+     "Identity " PLANES "; Conv $ c%Mx%Cx1x3 pads=0:1:0:1; Mul $ cscalar@0.2; Max $ $2;"
+     "Conv $1 c%Cx1x3x3 group=%C " SAME ";"
+     "Concat $4 $ axis=1; ReduceMax $ axes=1; Conv $ c2x1x7x7 c2 pads=3:3:3:3; %A $"},
     {"planes-to-tokens-and-back", F32, boards,
      "Conv " PLANES " c%Mx%Cx1x1; Reshape $ shape=%N:%M:%T; Transpose $ perm=0:2:1; MatMul $ c%Mx%M; %A $;"
      "Transpose $ perm=0:2:1; Reshape $ shape=%N:%M:%S:%S; Add $1 $; Conv $ c%Cx%Mx3x3 " SAME},

@@ -35,7 +35,7 @@ def test_winograd_along_a_line(tmp_path, isa, threads):
 @pytest.mark.parametrize(("taps", "dilation"), [(4, 1), (5, 2), (7, 3)])
 def test_paired_products_along_a_line(tmp_path, taps, dilation):
     g = Graph()
-    line_conv(g, g.input(1, 48, 150), 48, 100, taps, dilation)
+    line_conv(g, g.input(1, 96, 150), 96, 100, taps, dilation)
     arguments = [*g.arguments(tmp_path), "--set", "cpu.pairing=on"]
     report = miai_json("check", *arguments)
     assert report["passed"]
