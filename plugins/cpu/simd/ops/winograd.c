@@ -490,7 +490,7 @@ static bool works_together(const builder *b, cpu_knobs knobs, size_t tiles, size
     size_t enough = weights > 2 * LARGE_WEIGHTS ? SHARED_PASS : SHORT_PASS;
     bool starves_threads = tiles < STARVED_PASS * b->threads && weights * b->threads >= 4 * SHARED_WEIGHTS;
     bool repays_barriers = weights >= SHARED_WEIGHTS || starves_threads;
-    return b->threads > 1 && repays_barriers && tiles < enough * b->threads;
+    return b->threads != 1 && repays_barriers && tiles < enough * b->threads;
 }
 
 /* Many threads need more tasks than there are frequencies. Blocks of columns come first, as they share no weights. */
