@@ -27,10 +27,7 @@ float reference_weight_at(const miai_node *node, const void *const *inputs, int6
 }
 
 void reference_expand_weights(const miai_node *node, size_t k_size, size_t columns, float *result) {
-    const void *inputs[4] = {NULL};
-    for (size_t i = 1; i < node->input_count; i++) {
-        inputs[i] = node->inputs[i]->data;
-    }
+    const void *inputs[] = {NULL, node->inputs[1]->data, node->inputs[2]->data, node->inputs[3]->data};
     for (size_t first = 0; first < columns; first += STRIP) {
         for (size_t k = 0; k < k_size; k++) {
             for (size_t column = first; column < first + STRIP && column < columns; column++) {

@@ -6,7 +6,7 @@
 
 float reference_weight_at(const miai_node *node, const void *const *inputs, int64_t k, int64_t column);
 
-/* Writes constant weights as f32[K, N]. */
+/* Writes constant integer weights as f32[K, N]. */
 void reference_expand_weights(const miai_node *node, size_t k_size, size_t columns, float *result);
 
 #endif

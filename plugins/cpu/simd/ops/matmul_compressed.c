@@ -316,7 +316,7 @@ static void split_into_tasks(const builder *b, cpu_knobs knobs, compressed_plan 
     size_t least_rows = plan->how == IN_DIGITS ? 2 * plan->tile_rows : MOST_ROWS / 3;
     size_t cached_rows = smaller(larger(CACHED_BYTES / sizeof(float) / plan->format.k_size, least_rows), MOST_ROWS);
     plan->row_blocks = divide_up(plan->rows, cached_rows);
-    if (plan->row_blocks > b->threads) {
+    if (b->threads > 1 && plan->row_blocks > b->threads) {
         plan->row_blocks = round_up(plan->row_blocks, b->threads);
     }
     size_t wanted = knobs.tasks_per_thread ? knobs.tasks_per_thread * b->threads : wanted_tasks(b, plan);
