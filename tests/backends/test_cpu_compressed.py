@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper
 from onnx_models import make_model, save
+from starvation import RUN, configured, starve
 from support import miai, miai_json, run_model, write_inputs
 
 ISAS = ["auto", "avx512", "avx2", "portable"]
@@ -242,3 +243,13 @@ def test_a_sample_has_the_same_bits_in_any_batch(layers, isa):
     results = [got[name] for name in layers.operands]
     for many, one in (results[:2], results[2:]):
         np.testing.assert_array_equal(many[:1], one)
+
+
+@pytest.mark.parametrize("lowering", ["auto", "always"])
+def test_any_allocation_may_fail(layers, lowering):
+    layers.nbits(layers.normal(1, 16, 128), 64, zeros="packed", groups=np.arange(128, dtype=np.int32) % 4)
+    name, weights = layers.dequantized(U8, (130, 130), axis=1)
+    layers.add(layers.normal(1, 130), weights, "MatMul", name)
+    model = layers.write()
+    starve("each", f"load={model}")
+    starve(*configured("cpu"), f"set=lowering={lowering}", f"load={model}", "sample=1", "each", *RUN)
