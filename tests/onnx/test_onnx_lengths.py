@@ -101,7 +101,8 @@ def test_a_decoder_is_fused_and_right(tmp_path, sizes):
 
 def test_layers_that_share_a_program_keep_their_names(tmp_path):
     steps = planned(tmp_path, decoder(16), decoder_inputs(1, 1, 7))["steps"]
-    assert [step["nodes"][-1] for step in steps if step["kernel"] == "attention"] == [f"weights{n}" for n in range(16)]
+    named = [step["nodes"][-1] for step in steps if step["kernel"] == "attention_decode"]
+    assert named == [f"weights{n}" for n in range(16)]
 
 
 def test_computed_tables_whose_halves_differ_are_no_rotation(tmp_path):
