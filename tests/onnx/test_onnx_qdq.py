@@ -129,6 +129,20 @@ def test_matmuls(tmp_path, isa, threads):
 
 
 @each_isa
+def test_results_in_floats_go_straight_into_a_concat(tmp_path, isa, threads):
+    m = Model()
+    for axis in range(3):
+        x = m.activation(U8(131), 2, 16, 5, 7)
+        parts = [m.add("Conv", x, m.weights(16, 16, 1, 1)), m.add("Conv", x, m.weights(16, 16, 3, 3), **SAME)]
+        parts.append(m.add("Relu", m.add("Conv", x, m.weights(16, 1, 3, 3), group=16, **SAME)))
+        m.add("MaxPool", m.add("Concat", *parts, axis=axis), kernel_shape=[2, 2])
+        for rows in (1, 5):
+            x = m.activation(U8(131), 2, rows, 24)
+            m.add("Concat", *(m.add("MatMul", x, m.weights(24, 20)) for _ in range(2)), axis=axis)
+    assert not float_products(m.check(tmp_path, isa, threads))
+
+
+@each_isa
 def test_no_pair_of_products_saturates(tmp_path, isa, threads):
     m, expected = Model(), {}
     x = np.full((5, 200), 255, U8)

@@ -44,9 +44,11 @@ integer_epilogue integer_epilogue_of(const job *run, const int8_kernels *with) {
         how->quantise = next++;
         how->dequantise = next++;
     }
-    if (next == last) {
+    /* Floats may go into a part of a Concat, whose rows lie further apart. Bytes are always packed. */
+    ptrdiff_t stride = epilogue->points > 1 ? last->point_stride : last->sample_stride;
+    if (next == last && (epilogue->samples == 1 || last->sample_stride == stride * (ptrdiff_t)epilogue->points)) {
         how->store = next++;
-        how->store_stride = epilogue->columns;
+        how->store_stride = (size_t)stride;
     }
     made.covered = (size_t)(next - run->stages);
     return made;
