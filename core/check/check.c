@@ -201,15 +201,6 @@ static bool is_all_float64(const graph *g) {
     return (types & TYPES_FLOAT) == TYPE_BIT(MIAI_F64);
 }
 
-/* Whether the model lets a backend round activations, as `half` does. */
-static bool allows_rounding(const graph *g) {
-    bool allows = false;
-    for (size_t i = 0; i < g->node_count; i++) {
-        allows |= g->nodes[i]->op == MIAI_OP_MATMUL_COMPRESSED && g->nodes[i]->attrs->activation_bits != 0;
-    }
-    return allows;
-}
-
 static void choose_tolerances(check_job *job) {
     job->step_tolerance = either_is_half(job) || allows_rounding(job->model->net.graph) ? COMPARE_HALF : COMPARE_FULL;
     /* Another runtime's outputs may have passed through float32. */

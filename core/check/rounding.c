@@ -304,6 +304,14 @@ const leeway *leeway_at(const leeway_list *list, size_t result) {
     return list->items ? &list->items[result] : NULL;
 }
 
+bool allows_rounding(const graph *g) {
+    bool allows = false;
+    for (size_t i = 0; i < g->node_count; i++) {
+        allows |= g->nodes[i]->op == MIAI_OP_MATMUL_COMPRESSED && g->nodes[i]->attrs->activation_bits != 0;
+    }
+    return allows;
+}
+
 void leeway_free(leeway_list *list) {
     arena_free(&list->memory);
     *list = (leeway_list){0};

@@ -20,6 +20,9 @@ typedef struct disagreement {
     bool expected_is_foreign; /* it does not come from the harness that measures the leeway */
 } disagreement;
 
+/* Whether the model lets a backend round activations, as `half` does. */
+bool allows_rounding(const graph *g);
+
 /* Zero is none. */
 typedef struct leeway_list {
     leeway *items; /* for each result; NULL if the graph does not round */

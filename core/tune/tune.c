@@ -1,7 +1,9 @@
 /* miai_tune: shares the time budget among a model's shapes, tunes each, and writes the report. */
 #include "core/base/error.h"
 #include "core/base/os/host.h"
+#include "core/check/rounding.h"
 #include "core/report/common.h"
+#include "core/runtime/model.h"
 #include "core/tune/save.h"
 
 #include <math.h>
@@ -165,7 +167,8 @@ static bool open_rigs(tune_job *job, const miai_model *model, const miai_config 
     if (reference) {
         miai_config_set_pool(reference, job->session->pool);
         sides->against = harness_open(reference, error);
-        sides->tolerance = job->session->config->precision == MIAI_PRECISION_FULL ? COMPARE_FULL : COMPARE_HALF;
+        bool is_full = job->session->config->precision == MIAI_PRECISION_FULL && !allows_rounding(model->net.graph);
+        sides->tolerance = is_full ? COMPARE_FULL : COMPARE_HALF;
         job->shared.log = &job->session->config->log;
     }
     miai_config_free(reference);

@@ -196,9 +196,10 @@ def test_the_largest_sums_do_not_overflow(layers):
         layers.run(isa)
 
 
-def test_check_allows_for_the_accuracy_level(layers):
+def test_check_and_tune_allow_for_the_accuracy_level(layers):
     layers.nbits(layers.normal(4, 256), 70, accuracy_level=4)
     miai("check", layers.write(), "--backend", "cpu")
+    miai("tune", layers.write(), "--backend", "cpu", "--seconds", "1e-6")
 
 
 def test_gather_dequantises_only_its_rows(layers):
