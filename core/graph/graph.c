@@ -175,7 +175,7 @@ static bool make_room(graph *g, void *items, size_t *capacity, size_t count, siz
            (count < *capacity || checked(g, array_make_room(items, capacity, count, size) ? items : NULL));
 }
 
-/* A text of a node that is being copied. */
+/* A text of a node or an output that is being copied. */
 static const char *taken_text(graph *g, const char *text) {
     return g->lender ? text : own_text(g, text);
 }
@@ -451,7 +451,7 @@ static bool add_output(graph *g, size_t position, const char *name, const miai_n
         graph_fail(g, MIAI_ERROR_MODEL, "an output is missing");
         return false;
     }
-    graph_output output = {own_text(g, name), node, own_text(g, message)};
+    graph_output output = {taken_text(g, name), node, taken_text(g, message)};
     if (!make_room(g, &g->outputs, &g->output_capacity, g->output_count, sizeof *g->outputs)) {
         return false;
     }

@@ -61,7 +61,8 @@ graph *graph_new(miai_error *error);
 void graph_free(graph *g);
 
 /* Makes the nodes that `g` takes from `lender` share its names, attributes and data, which is much quicker than
- * copying them. `g` may then take nodes from no other graph, and keeps `lender` alive. Not thread-safe. */
+ * copying them. `g` may then take nodes and outputs' names from no other graph, and keeps `lender` alive. Not
+ * thread-safe. */
 void graph_borrow_from(graph *g, graph *lender);
 
 /* Removes the nodes that no output needs, except inputs, and renumbers the rest. */

@@ -80,11 +80,13 @@ static blob *evaluate(const miai_node *node) {
 
 /* A hash of the op, its attributes and its inputs' values. False unless all inputs are constants. */
 static bool find_key(const miai_node *node, uint64_t *key) {
-    *key = attrs_hash(node->op, node->attrs, 0);
     for (size_t i = 0; i < node->input_count; i++) {
         if (!node->inputs[i]->data) {
             return false;
         }
+    }
+    *key = attrs_hash(node->op, node->attrs, 0);
+    for (size_t i = 0; i < node->input_count; i++) {
         *key = hash_bytes(&node->inputs[i]->content_id, sizeof(uint64_t), *key);
     }
     return true;

@@ -1,10 +1,12 @@
 #include "core/passes/partition.h"
 
 #include "core/base/error.h"
+#include "core/graph/attrs.h"
 
-#include <stdlib.h>
+#include <string.h>
 
 #define MOST_COMPARED_OUTPUTS 1024 /* is_one_segment compares them in pairs */
+#define MOST_COMPARED_KINDS 8      /* a segment is compared with the first of each of the latest kinds */
 
 /*
  * Turn s belongs to backend s % count, and each node takes its backend's first turn at which its inputs are ready.
@@ -18,8 +20,8 @@ typedef struct placed_node {
 typedef struct node_state {
     size_t turn;
     bool leaves_turn;
-    const graph *copied_into;
-    const miai_node *copy;
+    const segment *listed_in;
+    size_t position; /* among that segment's members */
 } node_state;
 
 typedef struct partitioner {
@@ -27,6 +29,9 @@ typedef struct partitioner {
     node_state *states; /* by node index */
     placed_node *order; /* the computed nodes */
     size_t order_count;
+    bool finds_repeats;
+    const segment *latest_kinds[MOST_COMPARED_KINDS];
+    size_t kind_count;
     arena scratch;
 } partitioner;
 
@@ -100,65 +105,151 @@ static void find_leaving_nodes(partitioner *job) {
     }
 }
 
-static int by_turn(const void *left_item, const void *right_item) {
-    const placed_node *left = left_item;
-    const placed_node *right = right_item;
-    if (left->turn != right->turn) {
-        return left->turn < right->turn ? -1 : 1;
+/* A counting sort, so the nodes of a turn keep their order. */
+static bool sort_by_turn(partitioner *job) {
+    size_t last_turn = 0;
+    for (size_t i = 0; i < job->order_count; i++) {
+        last_turn = job->order[i].turn > last_turn ? job->order[i].turn : last_turn;
     }
-    return left->node->index < right->node->index ? -1 : 1;
+    size_t *starts = arena_alloc(&job->scratch, last_turn + 2, sizeof *starts);
+    placed_node *sorted = arena_alloc(&job->scratch, job->order_count, sizeof *sorted);
+    if (!starts || !sorted) {
+        return false;
+    }
+    for (size_t i = 0; i < job->order_count; i++) {
+        starts[job->order[i].turn + 1]++;
+    }
+    for (size_t turn = 0; turn < last_turn; turn++) {
+        starts[turn + 1] += starts[turn];
+    }
+    for (size_t i = 0; i < job->order_count; i++) {
+        sorted[starts[job->order[i].turn]++] = job->order[i];
+    }
+    job->order = sorted;
+    return true;
 }
 
-/* The segment's own copy of `node`. A node from outside the segment is added on first use. */
-static const miai_node *operand_in(partitioner *job, segment *part, const miai_node *node) {
+static bool is_computed_in(const partitioner *job, const segment *part, const miai_node *node) {
+    return node->input_count > 0 && job->states[node->index].turn == part->turn;
+}
+
+static void list_member(partitioner *job, segment *part, const miai_node *node) {
     node_state *state = &job->states[node->index];
-    if (state->copied_into != part->graph) {
-        state->copied_into = part->graph;
-        if (node->data) {
-            state->copy = graph_add_copy(part->graph, node, NULL);
-        } else {
-            part->reads[part->graph->input_count] = node;
-            state->copy = graph_input_like(part->graph, node);
-        }
+    if (state->listed_in == part) {
+        return;
     }
-    return state->copy;
+    state->listed_in = part;
+    state->position = part->view.node_count++;
+    part->members[state->position] = node;
+    if (!is_computed_in(job, part, node) && !node->data) {
+        part->reads[part->view.input_count++] = node;
+    } else if (!node->data && state->leaves_turn) {
+        part->writes[part->view.output_count++] = node;
+    }
 }
 
-static miai_status build_segment(partitioner *job, const placed_node *nodes, size_t count, segment *part, arena *memory,
-                                 miai_error *error) {
+/* Fills the segment's lists, and the counts of its view. A node from outside comes before its first reader. */
+static bool list_members(partitioner *job, const placed_node *nodes, size_t count, segment *part, arena *memory) {
     size_t edges = 0;
     for (size_t i = 0; i < count; i++) {
         edges += nodes[i].node->input_count;
     }
-    graph *g = part->graph = graph_new(error);
+    part->members = arena_alloc(memory, edges + count, sizeof(miai_node *));
     part->reads = arena_alloc(memory, edges, sizeof(miai_node *));
     part->writes = arena_alloc(memory, count, sizeof(miai_node *));
-    const miai_node **outputs = arena_alloc(memory, count, sizeof(miai_node *));
-    const miai_node **operands = arena_alloc(&job->scratch, edges, sizeof(miai_node *));
-    if (!g || !part->reads || !part->writes || !outputs || !operands) {
+    if (!part->members || !part->reads || !part->writes) {
+        return false;
+    }
+    for (size_t i = 0; i < count; i++) {
+        for (size_t k = 0; k < nodes[i].node->input_count; k++) {
+            list_member(job, part, nodes[i].node->inputs[k]);
+        }
+        list_member(job, part, nodes[i].node);
+    }
+    return true;
+}
+
+/* Whether a backend would see the member as it sees `copy`, but for the name. */
+static bool matches_copy(const partitioner *job, const segment *part, const miai_node *member, const miai_node *copy) {
+    if (member->dtype != copy->dtype || member->rank != copy->rank ||
+        memcmp(member->shape, copy->shape, (size_t)copy->rank * sizeof(int64_t)) != 0) {
+        return false;
+    }
+    if (!is_computed_in(job, part, member)) {
+        return member->data ? copy->data && member->content_id == copy->content_id : copy->op == MIAI_OP_INPUT;
+    }
+    bool matches = member->op == copy->op && member->input_count == copy->input_count;
+    for (size_t k = 0; matches && k < copy->input_count; k++) {
+        matches = job->states[member->inputs[k]->index].position == copy->inputs[k]->index;
+    }
+    return matches && (member->attrs == copy->attrs ||
+                       attrs_hash(member->op, member->attrs, 0) == attrs_hash(copy->op, copy->attrs, 0));
+}
+
+static bool repeats(const partitioner *job, const segment *part, const miai_graph *earlier) {
+    bool matches = part->view.node_count == earlier->node_count && part->view.output_count == earlier->output_count;
+    for (size_t i = 0; matches && i < earlier->output_count; i++) {
+        matches = job->states[part->writes[i]->index].position == earlier->outputs[i]->index;
+    }
+    for (size_t i = 0; matches && i < earlier->node_count; i++) {
+        matches = matches_copy(job, part, part->members[i], earlier->nodes[i]);
+    }
+    return matches;
+}
+
+static miai_status copy_members(partitioner *job, segment *part, arena *memory, miai_error *error) {
+    size_t most_operands = 0;
+    for (size_t i = 0; i < part->view.node_count; i++) {
+        most_operands = part->members[i]->input_count > most_operands ? part->members[i]->input_count : most_operands;
+    }
+    graph *g = part->graph = graph_new(error);
+    const miai_node **outputs = arena_alloc(memory, part->view.output_count, sizeof(miai_node *));
+    const miai_node **operands = arena_alloc(&job->scratch, most_operands, sizeof(miai_node *));
+    if (!g || !outputs || !operands) {
         return error_no_memory(error);
     }
     graph_borrow_from(g, job->whole);
-    for (size_t i = 0; i < count; i++) {
-        const miai_node *node = nodes[i].node;
-        node_state *state = &job->states[node->index];
-        for (size_t k = 0; k < node->input_count; k++) {
-            operands[k] = operand_in(job, part, node->inputs[k]);
+    for (size_t i = 0; i < part->view.node_count && graph_status(g, NULL) == MIAI_OK; i++) {
+        const miai_node *node = part->members[i];
+        if (!is_computed_in(job, part, node)) {
+            (void)(node->data ? graph_add_copy(g, node, NULL) : graph_input_like(g, node));
+            continue;
         }
-        state->copied_into = g;
-        state->copy = graph_add_copy(g, node, operands);
-        if (state->leaves_turn) {
-            part->writes[g->output_count] = node;
-            outputs[g->output_count] = state->copy;
-            graph_add_result(g, node->name, state->copy);
+        for (size_t k = 0; k < node->input_count; k++) {
+            operands[k] = g->nodes[job->states[node->inputs[k]->index].position];
+        }
+        const miai_node *copy = graph_add_copy(g, node, operands);
+        if (job->states[node->index].leaves_turn) {
+            outputs[g->output_count] = copy;
+            graph_add_result(g, node->name, copy);
         }
     }
     part->view = (miai_graph){g->node_count, g->nodes, g->input_count, g->inputs, g->output_count, outputs};
     return graph_status(g, error);
 }
 
+static miai_status build_segment(partitioner *job, const placed_node *nodes, size_t count, segment *part, arena *memory,
+                                 miai_error *error) {
+    if (!list_members(job, nodes, count, part, memory)) {
+        return error_no_memory(error);
+    }
+    for (size_t i = 0; job->finds_repeats && i < job->kind_count && i < MOST_COMPARED_KINDS; i++) {
+        const segment *first = job->latest_kinds[i];
+        if (first->backend == part->backend && repeats(job, part, &first->view)) {
+            part->view = first->view;
+            part->kind = first->kind;
+            return MIAI_OK;
+        }
+    }
+    part->kind = job->kind_count++;
+    job->latest_kinds[part->kind % MOST_COMPARED_KINDS] = part;
+    return copy_members(job, part, memory, error);
+}
+
 static miai_status build_segments(partitioner *job, size_t backend_count, partition *result, miai_error *error) {
-    qsort(job->order, job->order_count, sizeof *job->order, by_turn);
+    if (!sort_by_turn(job)) {
+        return error_no_memory(error);
+    }
     size_t turns = 0;
     for (size_t i = 0; i < job->order_count; i++) {
         turns += i == 0 || job->order[i].turn != job->order[i - 1].turn;
@@ -217,7 +308,7 @@ static miai_status use_whole(const graph *g, partition *result, miai_error *erro
 
 miai_status pass_partition_in_turns(graph *g, const backend_list *backends, const size_t *input_turns,
                                     partition *result, miai_error *error) {
-    partitioner job = {.whole = g};
+    partitioner job = {.whole = g, .finds_repeats = input_turns != NULL};
     job.states = arena_alloc(&job.scratch, g->node_count, sizeof *job.states);
     job.order = arena_alloc(&job.scratch, g->node_count, sizeof *job.order);
     for (size_t i = 0; job.states && input_turns && i < g->input_count; i++) {

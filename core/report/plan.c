@@ -88,9 +88,9 @@ static cJSON *add_step(json_builder *json, cJSON *list, const plan_segment *part
     cJSON *nodes = json_add_array(json, entry, "nodes");
     for (size_t i = 0; i < step.node_count; i++) {
         /* A borrowed program has the names of another segment. */
-        size_t position = step.nodes[i]->index;
+        bool is_repeat = part->borrows_program && part->part->members;
         json_add_text(json, nodes, NULL,
-                      node_title(part->borrows_program ? part->part->view.nodes[position] : step.nodes[i]));
+                      node_title(is_repeat ? part->part->members[step.nodes[i]->index] : step.nodes[i]));
     }
     return entry;
 }

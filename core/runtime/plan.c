@@ -95,26 +95,24 @@ static miai_status place_graph(plan *built, planner *maker, const specialisation
 
 static miai_status compile_segments(plan *built, const planner *maker, miai_error *error) {
     built->segments = arena_alloc(&built->memory, built->parts.count, sizeof *built->segments);
-    if (!built->segments) {
+    const program **of_kind = arena_alloc(&built->memory, built->parts.count, sizeof(program *));
+    if (!built->segments || !of_kind) {
         return error_no_memory(error);
     }
     miai_status status = MIAI_OK;
     if (built->fixed) {
         status = shared_programs_hold(built->fixed, maker->backends[0], &built->shared, error);
     }
-    repeat_finder repeats = {0};
     for (size_t i = 0, fixed_count = 0; status == MIAI_OK && i < built->parts.count; i++) {
         plan_segment *compiled = &built->segments[i];
         const segment *part = compiled->part = &built->parts.segments[i];
-        const program *existing = NULL;
-        if (built->fixed) {
-            existing = part->graph ? find_repeat(&repeats, &part->view, &compiled->program)
-                                   : &built->shared->programs[fixed_count++];
-        }
+        bool is_fixed = built->fixed && !part->members;
+        const program *existing = is_fixed ? &built->shared->programs[fixed_count++] : of_kind[part->kind];
         if (existing) {
             memcpy(&compiled->program, existing, sizeof *existing);
             compiled->borrows_program = true;
         } else {
+            of_kind[part->kind] = &compiled->program;
             status =
                 program_compile(&compiled->program, maker->backends[part->backend], &part->view, &built->memory, error);
         }

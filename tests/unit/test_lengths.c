@@ -125,24 +125,52 @@ static const char decoder_layer[] = JSON(
     {"op": "Neg", "inputs": ["bent#"], "outputs": ["change#"]},
     {"op": "Add", "inputs": ["h#", "change#"], "outputs": ["h@"]},);
 
+/* A layer with blanks for a constant, an op and its operands, and an axis. Its last five nodes are fixed. */
+#define OPEN_LAYER(factor, op, left, right, axis) JSON( \
+    {"op": "Concat", "inputs": ["past", "h#"], "outputs": ["keys#"], "attrs": {"axis": 1}}, \
+    {"op": "Mul", "inputs": ["keys#", factor], "outputs": ["small#"]}, \
+    {"op": op, "inputs": [left, right], "outputs": ["scores#"]}, \
+    {"op": "Softmax", "inputs": ["scores#"], "outputs": ["weights#"], "attrs": {"axis": axis}}, \
+    {"op": "ReduceMax", "inputs": ["weights#"], "outputs": ["a#"], "attrs": {"axes": [1], "keepdims": 1}}, \
+    {"op": "Sin", "inputs": ["a#"], "outputs": ["b#"]}, \
+    {"op": "Cos", "inputs": ["b#"], "outputs": ["c#"]}, \
+    {"op": "Sub", "inputs": ["c#", "a#"], "outputs": ["d#"]}, \
+    {"op": "Mul", "inputs": ["d#", "scale"], "outputs": ["e#"]}, \
+    {"op": "Add", "inputs": ["h#", "e#"], "outputs": ["h@"]},)
+
+/* Each differs from the first in one thing, and all have the same shapes. */
+static const char *const similar_layers[] = {
+    OPEN_LAYER("scale", "Sub", "keys#", "small#", 1),
+    OPEN_LAYER("half", "Sub", "keys#", "small#", 1),
+    OPEN_LAYER("scale", "Add", "keys#", "small#", 1),
+    OPEN_LAYER("scale", "Sub", "small#", "keys#", 1),
+    OPEN_LAYER("scale", "Sub", "keys#", "small#", 2),
+};
+
 static const char decoder_start[] = "{" JSON(
     "miai": 1,
     "inputs": [{"name": "h0", "dtype": "f32", "shape": [1, 1, 4]},
                {"name": "past", "dtype": "f32", "shape": [1, "length", 4]}],
-    "constants": {"scale": {"dtype": "f32", "shape": [], "values": [0.125]}},
+    "constants": {"scale": {"dtype": "f32", "shape": [], "values": [0.125]},
+                  "half": {"dtype": "f32", "shape": [], "values": [0.5]}},
     "outputs": ["y"],) "\"nodes\": [";
 /* clang-format on */
 
-static miai_model *decoder(int layers) {
+/* The layers take their texts in turn. */
+static miai_model *decoder_of(int layers, const char *const *texts, size_t text_count) {
     static char text[1 << 16];
     char *end = text + sprintf(text, "%s", decoder_start);
     for (int layer = 0; layer < layers; layer++) {
-        for (const char *c = decoder_layer; *c; c++) {
+        for (const char *c = texts[(size_t)layer % text_count]; *c; c++) {
             end += *c == '#' || *c == '@' ? sprintf(end, "%d", layer + (*c == '@')) : sprintf(end, "%c", *c);
         }
     }
     (void)sprintf(end, "{\"op\": \"Identity\", \"inputs\": [\"h%d\"], \"outputs\": [\"y\"]}]}", layers);
     return fixture_model(text);
+}
+
+static miai_model *decoder(int layers) {
+    return decoder_of(layers, (const char *[]){decoder_layer}, 1);
 }
 
 static float values[LONGEST * WIDTH];
@@ -177,7 +205,36 @@ START_TEST(a_new_length_compiles_one_layers_attention) {
 }
 END_TEST
 
+START_TEST(layers_share_a_program_only_if_they_are_the_same) {
+    size_t kinds = sizeof similar_layers / sizeof *similar_layers;
+    miai_context *context =
+        fixture_context(decoder_of(20, similar_layers, kinds), on_idle(CONFIG("precision", "full")));
+    ck_assert(run_decoder(context, 5));
+    idle.compiled_nodes = 0;
+    ck_assert(run_decoder(context, 6));
+    ck_assert_uint_eq(idle.compiled_nodes, kinds * 5);
+    miai_context_free(context);
+}
+END_TEST
+
 #ifdef HAVE_CPU_BACKEND
+START_TEST(similar_layers_keep_their_own_results) {
+    size_t kinds = sizeof similar_layers / sizeof *similar_layers;
+    miai_context *shared = fixture_context(decoder_of(20, similar_layers, kinds), CONFIG("backend", "cpu"));
+    miai_context *written = fixture_context(decoder_of(20, similar_layers, kinds), CONFIG("backend", "reference"));
+    for (int64_t length = 2; length < 8; length++) {
+        const float *got = run_decoder(shared, length);
+        const float *expected = run_decoder(written, length);
+        ck_assert(got && expected);
+        for (size_t k = 0; k < WIDTH; k++) {
+            ck_assert_float_eq_tol(got[k], expected[k], 1e-5F);
+        }
+    }
+    miai_context_free(shared);
+    miai_context_free(written);
+}
+END_TEST
+
 START_TEST(generation_takes_few_allocations_and_stops_growing) {
     const size_t layers = 40;
     miai_context *context = fixture_context(decoder((int)layers), CONFIG("backend", "cpu"));
@@ -192,7 +249,7 @@ START_TEST(generation_takes_few_allocations_and_stops_growing) {
     size_t per_length = (allocations_counted() - counted) / 300;
     size_t held_at_end = allocations_held();
     ck_assert(ran);
-    ck_assert_uint_le(per_length, 8 * layers);
+    ck_assert_uint_le(per_length, 3 * layers);
     ck_assert_uint_le(held_at_end, held);
     miai_context_free(context);
 }
@@ -319,7 +376,9 @@ END_TEST
 
 UNIT_SUITE(lengths) {
     tcase_add_loop_test(tests, a_new_length_compiles_one_layers_attention, 1, 3);
+    tcase_add_test(tests, layers_share_a_program_only_if_they_are_the_same);
 #ifdef HAVE_CPU_BACKEND
+    tcase_add_test(tests, similar_layers_keep_their_own_results);
     tcase_add_test(tests, generation_takes_few_allocations_and_stops_growing);
     tcase_add_test(tests, planning_survives_each_failed_allocation);
     tcase_add_test(tests, results_do_not_depend_on_earlier_lengths);

@@ -240,6 +240,37 @@ static miai_status choose_actions(const templater *job, const measured_sizes *si
     return MIAI_OK;
 }
 
+/* A hash of all that inference reads of a node whose inputs are no constants. */
+static uint64_t inference_key(const miai_node *node) {
+    uint64_t key = attrs_hash(node->op, node->attrs, node->input_count);
+    for (size_t i = 0; i <= node->input_count; i++) {
+        const miai_node *typed = i < node->input_count ? node->inputs[i] : node;
+        key = hash_bytes(typed->shape, (size_t)typed->rank * sizeof(int64_t), key + typed->dtype);
+    }
+    return key;
+}
+
+/* The layers of a network are alike, so a plan need only infer the nodes of the first. */
+static miai_status find_alike_nodes(plan_template *made, miai_error *error) {
+    graph *g = made->graph;
+    made->first_alike = arena_alloc(&g->memory, g->node_count, sizeof *made->first_alike);
+    uint64_t *keys = calloc(g->node_count + 1, sizeof *keys);
+    map firsts = {0};
+    bool has_room = made->first_alike && keys;
+    for (size_t i = 0; has_room && i < g->node_count; i++) {
+        const miai_node *first = NULL;
+        if (made->actions[i] == ACTION_INFER && g->nodes[i]->input_count > 0) {
+            keys[i] = inference_key(g->nodes[i]);
+            first = map_get(&firsts, &keys[i], sizeof *keys);
+            has_room = first || map_put(&firsts, &keys[i], sizeof *keys, g->nodes[i]);
+        }
+        made->first_alike[i] = first ? first->index : i;
+    }
+    map_free(&firsts);
+    free(keys);
+    return has_room ? MIAI_OK : error_no_memory(error);
+}
+
 static bool is_same_in_all_plans(const plan_template *made, const miai_node *node, const backend_list *sharer) {
     bool is_same = node->input_count > 0 && made->actions[node->index] == ACTION_COPY;
     for (size_t i = 0; is_same && i < node->input_count; i++) {
@@ -290,6 +321,7 @@ miai_status template_make(plan_template *made, const outline *shapes, const meas
     if (status == MIAI_OK && made->graph && made->is_fused && sharer) {
         status = share_fixed_part(&job, sizes, sharer, made, error);
     }
+    status = status == MIAI_OK && made->graph ? find_alike_nodes(made, error) : status;
     free(generic);
     if (status != MIAI_OK) {
         template_free(made);
@@ -311,6 +343,7 @@ typedef struct filler {
     const measured_sizes *sizes;
     fold_cache *cache;
     graph *g;
+    const miai_node **inferred; /* by node: NULL, or its copy before that was simplified */
 } filler;
 
 static const miai_node *fill_source(const filler *job, const miai_node *old) {
@@ -336,6 +369,43 @@ static bool is_as_foreseen(const miai_node *node, const miai_node *foreseen) {
     return agrees;
 }
 
+/* Whether the two are the same to inference. */
+static bool is_same_operand(const miai_node *left, const miai_node *right) {
+    return left == right ||
+           (left->dtype == right->dtype && left->rank == right->rank &&
+            memcmp(left->shape, right->shape, (size_t)left->rank * sizeof(int64_t)) == 0 && !notes_of(left)->known &&
+            !notes_of(right)->known && !left->data == !right->data && left->content_id == right->content_id);
+}
+
+/* The copy of an earlier node whose shape and attributes hold for this one too, or NULL. */
+static const miai_node *inferred_alike(const filler *job, const miai_node *old, const miai_node *const *inputs) {
+    const miai_node *first = job->inferred[job->from->first_alike[old->index]];
+    bool holds = first && first->input_count == old->input_count && !notes_of(first)->known;
+    for (size_t i = 0; holds && i < old->input_count; i++) {
+        holds = is_same_operand(first->inputs[i], inputs[i]);
+    }
+    return holds ? first : NULL;
+}
+
+/* Sets the draft's shape to what the template foresees, and adds the node. */
+static const miai_node *add_sized(const filler *job, graph_node *draft, const miai_node *const *inputs) {
+    const miai_node *first = inferred_alike(job, &draft->node, inputs);
+    for (int axis = 0; axis < draft->node.rank; axis++) {
+        draft->node.shape[axis] = size_with(&job->from->primes, draft->node.shape[axis], job->sizes->distinct);
+    }
+    graph_node sized = *draft;
+    if (first && is_as_foreseen(first, &draft->node)) {
+        sized.node.attrs = first->attrs;
+        sized.notes.known = NULL;
+        return graph_add_copy(job->g, &sized.node, inputs);
+    }
+    miai_attrs attrs;
+    if (states_own_shape(&sized.node)) {
+        state_own_shape(&sized, &attrs);
+    }
+    return job->inferred[draft->node.index] = graph_add_like(job->g, &sized.node, inputs);
+}
+
 static const miai_node *fill_node(const filler *job, const miai_node *old, const miai_node *const *inputs) {
     action wanted = job->from->actions[old->index];
     if (wanted == ACTION_COPY) {
@@ -345,17 +415,10 @@ static const miai_node *fill_node(const filler *job, const miai_node *old, const
         return fill_source(job, old);
     }
     graph_node draft = node_draft(old);
-    for (int axis = 0; axis < old->rank; axis++) {
-        draft.node.shape[axis] = size_with(&job->from->primes, old->shape[axis], job->sizes->distinct);
-    }
-    miai_attrs attrs;
-    if (states_own_shape(old)) {
-        state_own_shape(&draft, &attrs);
-    }
     job->g->scope = node_title(old);
     fold_fn fold = wanted == ACTION_FOLD_MOST ? fold_unless_spread : fold_node;
     fold = wanted == ACTION_FOLD_SMALL ? fold_unless_large : fold;
-    const miai_node *node = simplify_added(job->g, graph_add_like(job->g, &draft.node, inputs), fold, job->cache);
+    const miai_node *node = simplify_added(job->g, add_sized(job, &draft, inputs), fold, job->cache);
     return node && is_as_foreseen(node, &draft.node)
                ? node
                : graph_fail(job->g, MIAI_ERROR_UNSUPPORTED, "a size differs from the template's");
@@ -386,7 +449,7 @@ static void fill_nodes(const filler *job, arena *scratch) {
     const graph *from = job->from->graph;
     const miai_node **copies = arena_alloc(scratch, from->node_count, sizeof(miai_node *));
     const miai_node **inputs = arena_alloc(scratch, job->from->most_inputs, sizeof(miai_node *));
-    if (!copies || !inputs) {
+    if (!copies || !inputs || !job->inferred) {
         graph_no_memory(job->g);
         return;
     }
@@ -414,8 +477,9 @@ graph *template_fill(const plan_template *from, const outline *shapes, const mea
     g->constant_bytes = from->graph->constant_bytes;
     g->folded_bytes = from->graph->folded_bytes;
     arena scratch = {0};
+    const miai_node **inferred = arena_alloc(&scratch, from->graph->node_count, sizeof(miai_node *));
     /* Only the plans of several batch sizes are likely to fold the same tensors. */
-    fill_nodes(&(filler){from, shapes, sizes, sizes->has_batch ? cache : NULL, g}, &scratch);
+    fill_nodes(&(filler){from, shapes, sizes, sizes->has_batch ? cache : NULL, g, inferred}, &scratch);
     arena_free(&scratch);
     g->scope = NULL;
     if (graph_status(g, error) != MIAI_OK) {

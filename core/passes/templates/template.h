@@ -21,11 +21,12 @@ typedef struct measured_sizes {
 
 typedef struct plan_template {
     graph *graph;
-    fixed_part *fixed;  /* NULL, or what has been cut out of `graph` because it is the same in all plans */
-    bool is_fused;      /* if not, some pattern needs the real sizes, and each plan fuses its own */
-    size_primes primes; /* one for each distinct size */
-    uint8_t *actions;   /* by node: how a plan makes its copy */
-    size_t most_inputs; /* of a node */
+    fixed_part *fixed;   /* NULL, or what has been cut out of `graph` because it is the same in all plans */
+    bool is_fused;       /* if not, some pattern needs the real sizes, and each plan fuses its own */
+    size_primes primes;  /* one for each distinct size */
+    uint8_t *actions;    /* by node: how a plan makes its copy */
+    size_t *first_alike; /* by node: the first that is inferred in the same way, which may be itself */
+    size_t most_inputs;  /* of a node */
 } plan_template;
 
 /* MIAI_ERROR_UNSUPPORTED, MODEL or LIMIT if no template can serve such sizes. `sharer` is the one backend of
