@@ -115,7 +115,8 @@ class _Context:
         if self._outgrows_inputs or len(shapes) != len(self._large_for):
             return []
         # A decoder's caches grow with each token, and no faster than its inputs.
-        growth = max(math.prod(new) / max(math.prod(old), 1) for new, old in zip(shapes, self._large_for, strict=True))
+        changes = set(zip(shapes, self._large_for, strict=True))  # few, as layers are alike
+        growth = max(math.prod(new) / max(math.prod(old), 1) for new, old in changes)
         if growth > _MOST_GROWTH:
             return []
         room = {name: (int(math.prod(shape) * growth) + 1, dtype) for name, (shape, dtype) in self._large.items()}

@@ -1,6 +1,8 @@
 """Arrays as miai_tensor, and back."""
 
 import ctypes
+import struct
+import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -17,6 +19,11 @@ _TensorBytes = ctypes.c_char * ctypes.sizeof(_abi.Tensor)
 # These two take less than half the time of `array.ctypes` and of the function with its full prototype.
 _start_of: Callable[[Any], Any] = (ctypes.c_char * 0).from_buffer
 _output_address = ctypes.cast(library.miai_output, ctypes.PYFUNCTYPE(ctypes.c_void_p))
+# A decoder's tensors change shape with each token, and `struct` reads and writes them much quicker than ctypes.
+_FIELDS = struct.Struct(f"Pii{_abi.MAX_RANK}qP")
+_RANK_AND_SHAPE = [struct.Struct(f"=i{rank}q") for rank in range(_abi.MAX_RANK + 1)]
+_RANK_OFFSET = _abi.Tensor.rank.offset
+_memory_at = (ctypes.c_char * sys.maxsize).from_address
 
 
 class _Slot:
@@ -42,8 +49,7 @@ class _Slot:
         if len(shape) > _abi.MAX_RANK:
             raise InputError(f"{self._what} has {len(shape)} dimensions, more than the limit of {_abi.MAX_RANK}")
         self._shape = None  # in case of an interrupt
-        self._tensor.rank = len(shape)
-        self._tensor.shape[: len(shape)] = shape
+        _RANK_AND_SHAPE[len(shape)].pack_into(self._tensor, _RANK_OFFSET, len(shape), *shape)
         self._shape = shape
 
 
@@ -116,13 +122,16 @@ class Copier:
     def copy(self) -> Array:
         address = _output_address(self._context, self.name)
         if address != self._address or self._live.raw != self._described:
-            tensor = _abi.Tensor.from_address(address)
-            if _abi.DTYPES[tensor.dtype] == "bf16":
-                return to_array(tensor)
+            live = self._live if address == self._address else _TensorBytes.from_address(address)
+            described = live.raw
+            fields = _FIELDS.unpack(described)
+            dtype, rank, data = _abi.DTYPES[fields[1]], fields[2], fields[-1]
+            if dtype == "bf16":
+                return to_array(_abi.Tensor.from_address(address))
             self._address = None  # in case of an interrupt
-            self._view, self._live = to_array(tensor, owner=()), _TensorBytes.from_address(address)
+            self._view, self._live = np.ndarray(fields[3 : 3 + rank], TYPES[dtype][0], _memory_at(data)), live
             self.is_large = self._view.nbytes >= LEAST_BYTES_TO_BIND
-            self._described, self._address = self._live.raw, address
+            self._described, self._address = described, address
         return self._view.copy()
 
 
