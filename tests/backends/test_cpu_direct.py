@@ -15,6 +15,11 @@ def convolve(g, image, channels, filters, taps, group=1, **attrs):
     return g.add("Conv", image, weights, g.constant(filters), group=group, **attrs)
 
 
+def light_layer(g, image, channels):
+    """After one, dilated depthwise layers and max pools take the kernels that can join a chain."""
+    return convolve(g, image, channels, channels, (1, 2), group=channels, pads=[0, 0, 0, 1])
+
+
 def kernels_of(g, folder, isa):
     steps = miai_json("info", *g.arguments(folder, isa))["plan"]["steps"]
     return [step["kernel"] for step in steps if step["kernel"] != "copy"]
@@ -89,7 +94,9 @@ def test_depthwise_filters_of_every_width(tmp_path, isa, threads):
     for taps, stride, dilation in itertools.product([1, 2, 3, 4, 5, 6, 7, 11], [1, 2, 3], [1, 2]):
         count, reach = next(channels), (taps - 1) * dilation
         window = {"strides": [stride] * 2, "dilations": [dilation] * 2, "pads": [2, reach // 2, 1, reach - reach // 2]}
-        convolve(g, nhwc(g, 2, count, 4, next(widths)), count, count, (3, taps), group=count, **window)
+        image = nhwc(g, 2, count, 4, next(widths))
+        for source in [image, light_layer(g, image, count)] if dilation > 1 else [image]:
+            convolve(g, source, count, count, (3, taps), group=count, **window)
     convolve(g, nhwc(g, 1, 16, 90, 1), 16, 16, (31, 1), group=16, pads=[15, 0, 15, 0])
     convolve(g, nhwc(g, 1, 16, 2, 3), 16, 16, (3, 3), group=16, pads=[5, 40, 5, 40])
     convolve(g, g.add("Slice", nhwc(g, 2, 40, 5, 9), starts=[3], ends=[21], axes=[1]), 18, 18, (3, 3), group=18)
@@ -101,11 +108,13 @@ def test_max_pools_around_a_tile(tmp_path, isa, threads):
     g = Graph()
     channels = itertools.cycle([1, 3, 8, 16, 21])
     for taps, stride, dilation, outputs in itertools.product([2, 3, 5], [1, 2, 3], [1, 2], [8, 17]):
-        image = g.normal((2, 9, outputs * stride + taps * dilation - 2, next(channels))) - 3
+        count = next(channels)
+        image = g.normal((2, 9, outputs * stride + taps * dilation - 2, count)) - 3
         image[1, 2, 3, 0] = np.nan
         window = {"kernel_shape": [taps] * 2, "strides": [stride] * 2, "dilations": [dilation] * 2}
         image = g.add("Transpose", g.given(image), perm=[0, 3, 1, 2])
-        g.add("Add", g.add("MaxPool", image, pads=[1, 1, 0, 1], ceil_mode=outputs % 2, **window), g.constant())
+        for source in image, light_layer(g, image, count):
+            g.add("Add", g.add("MaxPool", source, pads=[1, 1, 0, 1], ceil_mode=outputs % 2, **window), g.constant())
     g.check(tmp_path, isa, threads)
 
 

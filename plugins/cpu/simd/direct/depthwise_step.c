@@ -1,4 +1,7 @@
-/* Direct convolution with one filter for each channel, and small max pools. */
+/*
+ * Direct convolution with one filter for each channel, and small max pools. The tiles of a pool or a dilated filter
+ * share no loads between their windows, so these beat ops/window.c only where they may join a chain.
+ */
 #include "cpu/simd/copy.h"
 #include "cpu/simd/direct/layer.h"
 #include "cpu/simd/direct/steps.h"
@@ -38,7 +41,8 @@ static step *channelwise_step(builder *b, const char *kernel, const conv_shape *
 }
 
 step *open_depthwise_conv(builder *b, const conv_shape *conv, const miai_node *node) {
-    if (conv->taps[0] * conv->taps[1] > (size_t)2 * SUM_BLOCK) {
+    if (conv->taps[0] * conv->taps[1] > (size_t)2 * SUM_BLOCK ||
+        (conv->dilations[1] > 1 && !follows_light_layer(b, node->inputs[0]))) {
         return NULL;
     }
     step *made = channelwise_step(b, "conv_depthwise", conv, node);
@@ -48,7 +52,7 @@ step *open_depthwise_conv(builder *b, const conv_shape *conv, const miai_node *n
 }
 
 step *open_max_pool(builder *b, const conv_shape *window, const miai_node *node) {
-    if (window->out_size[1] < TILE_POINTS) {
+    if (window->out_size[1] < TILE_POINTS || !follows_light_layer(b, node->inputs[0])) {
         return NULL;
     }
     step *made = channelwise_step(b, "pool", window, node);

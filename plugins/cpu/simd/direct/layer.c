@@ -122,9 +122,19 @@ step *layer_step(builder *b, const char *kernel, size_t tasks, const layer_plan 
     return made;
 }
 
+static bool is_layer(const step *any) {
+    return any && (any->run == run_layer || any->run == run_chain);
+}
+
+bool follows_light_layer(builder *b, const miai_node *image) {
+    value_view(b, image);
+    const step *before = b->values[image->index].owner;
+    return is_layer(before) && ((const layer_plan *)before->plan)->weight_floats <= MOST_CHAIN_WEIGHTS;
+}
+
 /* Whether the step is a layer whose only result is `image`, and whose epilogue is the same for every point. */
 static bool can_feed(const step *feeder, const miai_node *image) {
-    if (feeder->run != run_layer && feeder->run != run_chain) {
+    if (!is_layer(feeder)) {
         return false;
     }
     const layer_plan *plan = feeder->plan;
@@ -185,7 +195,7 @@ static void take_in_feeder(builder *b, step *made, const miai_node *image) {
     const conv_shape *conv = &plan->conv.shape;
     const value *known = &b->values[image->index];
     step *feeder = known->owner;
-    if (image->use_count > 1 || known->output_number > 0 || made->inputs[0].kind != PLACE_WORKSPACE || !feeder ||
+    if (image->use_count > 1 || known->output_number > 0 || made->inputs[0].kind != PLACE_WORKSPACE ||
         feeder != b->code->steps[b->code->step_count - 1] || !can_feed(feeder, image) ||
         miai_node_count(image) < LEAST_CHAINED_FLOATS * b->threads) {
         return;

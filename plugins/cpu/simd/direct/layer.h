@@ -42,6 +42,8 @@ const direct_kernels *direct_kernels_for(const builder *b, size_t channels);
 
 /* `plan` is the start of a struct of `plan_bytes`. */
 step *layer_step(builder *b, const char *kernel, size_t tasks, const layer_plan *plan, size_t plan_bytes);
+/* Whether `image` comes from a layer that is light enough to start a chain. The thread count has no say in this. */
+bool follows_light_layer(builder *b, const miai_node *image);
 /* Opens the step, whose inputs are set. If it `can_follow`, it may first take in the step that computes its image. */
 void open_layer(builder *b, step *made, const miai_node *node, bool can_follow);
 

@@ -11,7 +11,7 @@ step *open_dense_conv(builder *b, const conv_shape *conv, cpu_knobs knobs, const
 step *open_planar_conv(builder *b, const conv_shape *conv, const miai_node *node);
 /* The result is NHWC. */
 step *open_depthwise_conv(builder *b, const conv_shape *conv, const miai_node *node);
-/* For lines that fill a tile. The result is NHWC. */
+/* For lines that fill a tile, after a light layer. The result is NHWC. */
 step *open_max_pool(builder *b, const conv_shape *window, const miai_node *node);
 
 #endif
