@@ -311,10 +311,14 @@ miai_status pass_partition_in_turns(graph *g, const backend_list *backends, cons
     partitioner job = {.whole = g, .finds_repeats = input_turns != NULL};
     job.states = arena_alloc(&job.scratch, g->node_count, sizeof *job.states);
     job.order = arena_alloc(&job.scratch, g->node_count, sizeof *job.order);
-    for (size_t i = 0; job.states && input_turns && i < g->input_count; i++) {
+    if (!job.states || !job.order) {
+        arena_free(&job.scratch);
+        return error_no_memory(error);
+    }
+    for (size_t i = 0; input_turns && i < g->input_count; i++) {
         job.states[g->inputs[i]->index].turn = input_turns[i];
     }
-    miai_status status = job.states && job.order ? assign_turns(&job, backends, error) : error_no_memory(error);
+    miai_status status = assign_turns(&job, backends, error);
     if (status == MIAI_OK) {
         if (backends->count == 1) {
             delay_views(&job);

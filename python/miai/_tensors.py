@@ -23,7 +23,7 @@ _output_address = ctypes.cast(library.miai_output, ctypes.PYFUNCTYPE(ctypes.c_vo
 _FIELDS = struct.Struct(f"Pii{_abi.MAX_RANK}qP")
 _RANK_AND_SHAPE = [struct.Struct(f"=i{rank}q") for rank in range(_abi.MAX_RANK + 1)]
 _RANK_OFFSET = _abi.Tensor.rank.offset
-_memory_at = (ctypes.c_char * sys.maxsize).from_address
+_memory_at: Callable[[int], Any] = (ctypes.c_char * sys.maxsize).from_address
 
 
 class _Slot:

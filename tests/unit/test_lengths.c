@@ -126,6 +126,7 @@ static const char decoder_layer[] = JSON(
     {"op": "Add", "inputs": ["h#", "change#"], "outputs": ["h@"]},);
 
 /* A layer with blanks for a constant, an op and its operands, and an axis. Its last five nodes are fixed. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments become JSON */
 #define OPEN_LAYER(factor, op, left, right, axis) JSON( \
     {"op": "Concat", "inputs": ["past", "h#"], "outputs": ["keys#"], "attrs": {"axis": 1}}, \
     {"op": "Mul", "inputs": ["keys#", factor], "outputs": ["small#"]}, \
@@ -137,6 +138,7 @@ static const char decoder_layer[] = JSON(
     {"op": "Sub", "inputs": ["c#", "a#"], "outputs": ["d#"]}, \
     {"op": "Mul", "inputs": ["d#", "scale"], "outputs": ["e#"]}, \
     {"op": "Add", "inputs": ["h#", "e#"], "outputs": ["h@"]},)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Each differs from the first in one thing, and all have the same shapes. */
 static const char *const similar_layers[] = {
