@@ -21,7 +21,8 @@
 #else
 #define UNROLL _Pragma("GCC unroll 16")
 #endif
-#define UNROLLED(index, count) UNROLL for (size_t index = 0; (index) < (count); (index)++)
+/* The count stays out of the condition, since GCC refuses to unroll a loop once UBSan has put a check there. */
+#define UNROLLED(index, count) UNROLL for (size_t index = 0, index##_end = (count); (index) < index##_end; (index)++)
 
 /* Hides a value's origin, so that the compiler does not replace it with many precomputed values that spill. */
 #define OPAQUE(value) __asm__("" : "+r"(value))
