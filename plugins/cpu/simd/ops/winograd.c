@@ -584,7 +584,7 @@ step *winograd_step(builder *b, const conv_shape *conv, cpu_knobs knobs, place i
         plan.paired = paired_format_for_winograd(b, &plan.right, plan.frequencies, made->weights);
         ((winograd_plan *)made->plan)->paired = plan.paired;
     }
-    (void)snprintf(made->kernel, sizeof made->kernel, "conv_winograd_f%zux%zu%s%s", tile, tile,
+    (void)snprintf(made->kernel, sizeof made->kernel, "conv_winograd_f%dx%d%s%s", (int)tile, (int)tile,
                    int16_suffix(&plan.int16), paired_suffix(&plan.paired));
     return made;
 }
