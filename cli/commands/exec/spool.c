@@ -25,7 +25,7 @@ static void remove_folder(const char *folder) {
 
 /* A user interface often ends its engine with SIGKILL, to the whole process group. So the janitor leaves the group. */
 static _Noreturn void remove_when_orphaned(const char *folder, const int ends[2]) {
-    setsid();
+    setpgid(0, 0);
     signal(SIGTERM, SIG_IGN);
     close(ends[1]);
     platform_close_inherited_files(STDIN_FILENO);
@@ -44,6 +44,9 @@ static bool start_janitor(exec_spool *spool) {
     spool->janitor = fork();
     if (spool->janitor == 0) {
         remove_when_orphaned(spool->folder, ends);
+    }
+    if (spool->janitor > 0) {
+        setpgid(spool->janitor, 0); /* as the janitor does, but a busy machine may not run it before the kill */
     }
     close(ends[0]);
     spool->janitor_pipe = ends[1];
