@@ -4,20 +4,23 @@
 #define LEAST_SPREAD 4.0F      /* elements that a row's energy is spread over */
 #define ENERGY_RANGE 0x1p80F   /* beyond this, or its inverse, the measures may have overflowed or underflowed */
 
+typedef double wide_vec __attribute__((vector_size(LANES * sizeof(double))));
+
+/* A column's cross term goes into every row's result, so its error would add up in a later sum over the rows. */
 static void measure_columns(const panel_piece *piece, const float *signs, float *energies, float *crosses) {
     for (size_t column = 0; column < piece->width; column += LANES) {
         const float *from = piece->weights + column;
         vec energy[2] = {vec_zero(), vec_zero()};
-        vec cross = vec_zero();
+        wide_vec cross = {0};
         for (size_t k = 0; k < piece->k_count; k += 2, from += 2 * piece->width) {
             vec first = vec_load(from);
             vec second = k + 1 < piece->k_count ? vec_load(from + piece->width) : vec_zero();
             energy[0] = vec_fma(first, first, energy[0]);
             energy[1] = vec_fma(second, second, energy[1]);
-            cross = vec_fma(first * signs[k], second, cross);
+            cross += __builtin_convertvector(first * signs[k], wide_vec) * __builtin_convertvector(second, wide_vec);
         }
         vec_store(energies + column, energy[0] + energy[1]);
-        vec_store(crosses + column, -cross);
+        vec_store(crosses + column, -__builtin_convertvector(cross, vec));
     }
 }
 
