@@ -266,6 +266,8 @@ def matmul_compressed(make):
     for bits in (2, 4):
         operands = make.random(2, 40), Maker("u8", bits).random(7, 5 * bits), make.random(7, 3), make.random(7, 3)
         yield case(*operands, transposed=1, bits=bits, block_size=16)
+    # No backend rounds the activations of so short a sum.
+    yield case(*operands, transposed=1, bits=4, block_size=16, activation_bits=8)
 
 
 def conv_integer(make):
