@@ -159,6 +159,17 @@ def test_resize_by_scales_that_f32_rounds_and_by_regions(tmp_path, form):
     batch.check(tmp_path)
 
 
+@FORMS
+def test_linear_resize_of_bytes(tmp_path, form):
+    """ONNX Runtime's QOperator quantiser writes it. These scales give exact weights, so no result may differ."""
+    batch = Batch(form)
+    for dtype, mapping in itertools.product((np.uint8, np.int8), ("asymmetric", "half_pixel")):
+        x = np.random.default_rng(0).integers(0, 256, (2, 3, 6, 8)).astype(dtype)
+        for scales in (floats(1, 1, 2, 4), floats(1, 1, 0.5, 0.5)):
+            batch.add("Resize", x, None, scales, mode="linear", coordinate_transformation_mode=mapping)
+    batch.check(tmp_path)
+
+
 @pytest.mark.parametrize(("op", "opset"), [("Upsample", 7), ("Upsample", 9), ("Resize", 10), ("Resize", 11)])
 def test_resize_in_old_opsets(tmp_path, op, opset):
     batch = Batch("symbolic", opset)

@@ -239,10 +239,12 @@ static void build_resize(const resize *r) {
     graph *g = call->g;
     const miai_node *y = call->inputs[0];
     miai_dtype dtype = y->dtype;
-    if (r->filter != FILTER_NEAREST && !miai_dtype_is_float(dtype)) {
-        onnx_refuse(call, "only mode 'nearest' is supported for type %s", miai_dtype_name(dtype));
+    bool blends_bytes = r->filter == FILTER_LINEAR && !r->antialias && (dtype == MIAI_U8 || dtype == MIAI_I8);
+    if (r->filter != FILTER_NEAREST && !miai_dtype_is_float(dtype) && !blends_bytes) {
+        onnx_refuse(call, "integers need mode 'nearest', or 8 bits and mode 'linear' without antialias; the type is %s",
+                    miai_dtype_name(dtype));
     }
-    y = r->filter == FILTER_NEAREST ? y : widened(g, y);
+    y = r->filter == FILTER_NEAREST ? y : as_type(g, y, dtype == MIAI_F64 ? MIAI_F64 : MIAI_F32);
     for (int i = r->count - 1; i >= 0 && !onnx_failed(call); i--) {
         const resized_axis *a = &r->axes[i];
         if (!size_is(a->unchanged, 1)) {
@@ -365,7 +367,7 @@ static void list_axes(resize *r, miai_ints listed) {
     if (distinct_axes(r->call, listed, x->rank, axes)) {
         r->count = listed.count ? (int)listed.count : x->rank;
     }
-    miai_dtype real = r->filter == FILTER_NEAREST ? MIAI_F32 : working_type(x->dtype);
+    miai_dtype real = r->filter != FILTER_NEAREST && x->dtype == MIAI_F64 ? MIAI_F64 : MIAI_F32;
     for (int i = 0; i < r->count; i++) {
         r->axes[i] = (resized_axis){.axis = axes[i], .real = real, .in = size_of(r->call->g, x, axes[i])};
     }
