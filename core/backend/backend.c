@@ -136,6 +136,7 @@ backend *backend_load(const miai_config *config, const char *name, miai_error *e
         return NULL;
     }
     loaded->host = host_template;
+    loaded->host.reproducible = config->reproducible;
     loaded->config = config;
     if (plugin_load(config, name, &loaded->plugin, error) != MIAI_OK) {
         free(loaded);

@@ -22,6 +22,7 @@ struct miai_config {
     size_t backend_count;
     const char *device; /* NULL: the backend's best */
     miai_precision precision;
+    bool reproducible;
     lowering_mode lowering;
     bool ignores_tunings;
     bool keeps_sources;      /* of packed weights, in memory: `paging` is off */

@@ -43,6 +43,15 @@ static miai_status set_precision(miai_config *config, const setting *given, miai
     return MIAI_OK;
 }
 
+static miai_status set_reproducible(miai_config *config, const setting *given, miai_error *error) {
+    int choice = config_choose(given->key, given->items[0], "true|false", error);
+    if (choice < 0) {
+        return MIAI_ERROR_CONFIG;
+    }
+    config->reproducible = choice == 0;
+    return MIAI_OK;
+}
+
 static miai_status set_lowering(miai_config *config, const setting *given, miai_error *error) {
     int choice = config_choose(given->key, given->items[0], "auto|always|never", error);
     if (choice < 0) {
@@ -207,6 +216,7 @@ static const key_spec own_keys[] = {
     {"backend", cJSON_String | cJSON_Array, ", ", set_backend},
     {"device", cJSON_String | cJSON_Number, NULL, set_device},
     {"precision", cJSON_String, NULL, set_precision},
+    {"reproducible", FIELD_BOOL, NULL, set_reproducible},
     {"lowering", cJSON_String, NULL, set_lowering},
     {"tunings", cJSON_String, NULL, set_tunings},
     {"threads", cJSON_Number, NULL, set_threads},

@@ -51,6 +51,12 @@ shape_text node_describe(const graph *g, const miai_node *node) {
     return node_describe_with(&g->dims, node);
 }
 
+void graph_inherit_folding(graph *g, const graph *from) {
+    g->constant_bytes = from->constant_bytes;
+    g->folded_bytes = from->folded_bytes;
+    g->reproducible = from->reproducible;
+}
+
 graph *graph_new(miai_error *error) {
     graph *g = calloc(1, sizeof *g);
     if (!g) {

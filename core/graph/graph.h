@@ -38,6 +38,8 @@ typedef struct graph {
     int64_t folded_bytes;
     map folded; /* folded constants by what they came from, so that a repeat is free */
 
+    bool reproducible; /* folding follows docs/arithmetic.md */
+
     /* While set, here and in the graphs rewritten from this one, weights that folding replaces leave memory. */
     bool pages_out;
 
@@ -59,6 +61,9 @@ typedef struct graph {
 
 graph *graph_new(miai_error *error);
 void graph_free(graph *g);
+
+/* Carries over how `from` folds, and how much it has folded. */
+void graph_inherit_folding(graph *g, const graph *from);
 
 /* Makes the nodes that `g` takes from `lender` share its names, attributes and data, which is much quicker than
  * copying them. `g` may then take nodes and outputs' names from no other graph, and keeps `lender` alive. Not

@@ -60,7 +60,7 @@ static bool is_foldable(const graph *g, const miai_node *node) {
 }
 
 /* NULL when out of memory, which is the only way for `reference` to fail. */
-static blob *evaluate(const miai_node *node) {
+static blob *evaluate(const graph *g, const miai_node *node) {
     blob *result = blob_new(miai_node_bytes(node));
     if (!result || result->size == 0) {
         return result;
@@ -69,8 +69,7 @@ static blob *evaluate(const miai_node *node) {
     for (size_t i = 0; inputs && i < node->input_count; i++) {
         inputs[i] = node->inputs[i]->data;
     }
-    miai_error unused;
-    if (!inputs || reference_backend.run_node(NULL, node, inputs, result->data, &unused) != MIAI_OK) {
+    if (!inputs || !reference_evaluate(node, inputs, result->data, g->reproducible)) {
         blob_release(result);
         result = NULL;
     }
@@ -127,7 +126,7 @@ static const miai_node *fold_anew(graph *g, const miai_node *node, const uint64_
         return reuse_entry(g, node, entry);
     }
     blob *result =
-        node->op == MIAI_OP_SHAPE ? blob_copy(node->inputs[0]->shape, miai_node_bytes(node)) : evaluate(node);
+        node->op == MIAI_OP_SHAPE ? blob_copy(node->inputs[0]->shape, miai_node_bytes(node)) : evaluate(g, node);
     const miai_node *constant = fold_constant(g, node->dtype, node->rank, node->shape, result);
     if (constant && cache && key) {
         add_entry(cache, *key, constant);

@@ -116,8 +116,7 @@ static miai_status visit_all(graph *g, const graph *from, const rewrite *how, ar
         return error_no_memory(error);
     }
     dim_table_copy(&g->dims, &from->dims, count_input_dims(from));
-    g->constant_bytes = from->constant_bytes;
-    g->folded_bytes = from->folded_bytes;
+    graph_inherit_folding(g, from);
     g->pages_out = from->pages_out;
     for (size_t i = 0; i < from->node_count && graph_status(g, NULL) == MIAI_OK; i++) {
         if (needed[i]) {

@@ -411,8 +411,8 @@ static miai_status match_inputs(miai_context *context, const miai_tensor *inputs
     const variant *chosen = NULL;
     miai_error cause;
     if (optional_inputs_mark(session->optional, inputs, count, context->given)) {
-        chosen =
-            variant_for(&session->variants, session->optional, context->given, session_fusion_level(session), &cause);
+        chosen = variant_for(&session->variants, session->optional, context->given, session_fusion_level(session),
+                             session->config->reproducible, &cause);
         if (!chosen) {
             cause.status = cause.status == MIAI_ERROR_MODEL ? MIAI_ERROR_INPUT : cause.status;
             return error_copy(error, &cause);

@@ -23,8 +23,11 @@ graph *optimise_fragment(const graph *g, bool fuses, miai_error *error) {
 }
 
 graph *optimise_model_graph(const graph *loaded, fusion_level level, const backend_list *backends, bool pages_out,
-                            miai_error *error) {
+                            bool reproducible, miai_error *error) {
     graph *wide = pass_widen(loaded, error);
+    if (wide) {
+        wide->reproducible = reproducible;
+    }
     /* These two come before any pass that folds weights. */
     wide = level == FUSES_QDQ ? pass_fuse_qdq(wide, error) : wide;
     wide = level != FUSES_NOTHING ? pass_compress(wide, backends, error) : wide;

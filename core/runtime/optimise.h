@@ -14,7 +14,7 @@ typedef enum fusion_level {
 /* All of them, for a graph as it was loaded. `backends` decides which weights stay compressed: see compress.h.
  * With `pages_out`, the weights that folding replaces leave memory. */
 graph *optimise_model_graph(const graph *loaded, fusion_level level, const backend_list *backends, bool pages_out,
-                            miai_error *error);
+                            bool reproducible, miai_error *error);
 
 /* Only simplification and that folding, for a graph that the core has built or cut out itself. */
 graph *optimise_fragment(const graph *g, bool fuses, miai_error *error);

@@ -59,7 +59,7 @@ static const graph *graph_for(const miai_model *model, const miai_config *config
 }
 
 graph *session_graph_as_written(const miai_model *model, const miai_config *config, miai_error *error) {
-    return optimise_model_graph(graph_for(model, config), FUSES_NOTHING, NULL, false, error);
+    return optimise_model_graph(graph_for(model, config), FUSES_NOTHING, NULL, false, config->reproducible, error);
 }
 
 /* Call this once the backends are open. Patterns are fused only under LOWERING_AUTO: in the other modes, a fused op
@@ -75,11 +75,11 @@ static void set_up_planner(miai_session *session, bool fuses) {
 }
 
 /* Only a host backend gains from integer ops. On a GPU the float kernels are the faster ones, and a plugin of ABI 1.0
- * has no others. */
+ * has no others. A reproducible result must not depend on the backend. */
 fusion_level session_fusion_level(const miai_session *session) {
     const backend *first = session->backends[0];
-    if (session->planner.fuses_patterns && first->device->kind == MIAI_DEVICE_HOST &&
-        first->plugin.table.abi_minor >= 1) {
+    bool gains = first->device->kind == MIAI_DEVICE_HOST && first->plugin.table.abi_minor >= 1;
+    if (session->planner.fuses_patterns && (gains || session->config->reproducible)) {
         return FUSES_QDQ;
     }
     return session->fuses ? FUSES_FLOATS : FUSES_NOTHING;
@@ -122,7 +122,7 @@ static bool prepare_graph(miai_session *session, const miai_model *model, bool f
     backend_list backends = planner_backends(&session->planner);
     backends.count = session->config->lowering == LOWERING_ALWAYS ? 0 : backends.count;
     session->graph = optimise_model_graph(graph_for(model, session->config), session_fusion_level(session), &backends,
-                                          pages_out, error);
+                                          pages_out, session->config->reproducible, error);
     if (!session->graph || index_names(session, error) != MIAI_OK) {
         error_prefix(error, "%s", model->source);
         return false;

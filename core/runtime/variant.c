@@ -32,7 +32,7 @@ static miai_status index_inputs(variant *made, miai_error *error) {
     return stored ? find_stages(g, &made->staging, made->decides_shape, error) : error_no_memory(error);
 }
 
-static variant *make_variant(const optional_inputs *optional, const bool *given, fusion_level level,
+static variant *make_variant(const optional_inputs *optional, const bool *given, fusion_level level, bool reproducible,
                              miai_error *error) {
     size_t count = optional_inputs_count(optional);
     variant *made = calloc(1, sizeof *made + count * sizeof *given);
@@ -43,7 +43,7 @@ static variant *make_variant(const optional_inputs *optional, const bool *given,
     memcpy(made->given, given, count * sizeof *given);
     graph *bound = optional_inputs_bind(optional, given, error);
     /* Another thread may be planning, so no backend can be asked here. */
-    made->graph = bound ? optimise_model_graph(bound, level, &(backend_list){0}, false, error) : NULL;
+    made->graph = bound ? optimise_model_graph(bound, level, &(backend_list){0}, false, reproducible, error) : NULL;
     graph_free(bound);
     if (!made->graph || index_inputs(made, error) != MIAI_OK) {
         free_from(made);
@@ -61,11 +61,11 @@ static variant *find_variant(variant *first, const bool *given, size_t count) {
 
 /* The list only grows at its head, so it needs no lock. If two threads make one variant, the loser frees its copy. */
 const variant *variant_for(variant_list *list, const optional_inputs *optional, const bool *given, fusion_level level,
-                           miai_error *error) {
+                           bool reproducible, miai_error *error) {
     size_t count = optional_inputs_count(optional);
     variant *first = atomic_load(&list->first);
     variant *found = find_variant(first, given, count);
-    variant *made = found ? NULL : make_variant(optional, given, level, error);
+    variant *made = found ? NULL : make_variant(optional, given, level, reproducible, error);
     while (made && !found) {
         made->next = first;
         if (atomic_compare_exchange_strong(&list->first, &first, made)) {

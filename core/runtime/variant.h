@@ -25,7 +25,7 @@ typedef struct variant_list {
 
 /* Finds or makes the variant in which the `given` inputs are bound. Thread-safe; allocates only when it makes one. */
 const variant *variant_for(variant_list *list, const optional_inputs *optional, const bool *given, fusion_level level,
-                           miai_error *error);
+                           bool reproducible, miai_error *error);
 
 void variants_free(variant_list *list);
 

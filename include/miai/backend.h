@@ -21,6 +21,9 @@ extern "C" {
 #define MIAI_ABI_MAJOR 1
 #define MIAI_ABI_MINOR 1
 
+/* Of docs/arithmetic.md, which defines every bit of a reproducible result. It rises whenever one of them changes. */
+#define MIAI_ARITHMETIC_VERSION 1
+
 /* ---- Graphs ---- */
 
 /* docs/ops.md defines each. Ops are only appended, so a backend must decline values that it does not know. */
@@ -398,6 +401,11 @@ struct miai_host {
     /* Since ABI 1.1. Call this from `compile` once the backend has its own copy of a constant, and runs seldom or never
      * read the original. The host may move that out of memory. It stays readable, only more slowly. */
     void (*constant_is_packed)(const miai_host *host, const miai_node *constant);
+
+    /* Since ABI 1.1. Every result must be the one that docs/arithmetic.md defines, and the precision is full. If the
+     * device cannot do that, `open` fails with the reason. Set only for a backend with the host's `arithmetic_version`.
+     */
+    bool reproducible;
 };
 
 /* ---- What a backend offers ---- */
@@ -556,6 +564,9 @@ typedef struct miai_backend {
     miai_status (*tensor_new)(void *device, size_t bytes, void **tensor, miai_error *error);
     miai_status (*tensor_read)(void *device, void *tensor, size_t bytes, void *to, miai_error *error);
     void (*tensor_free)(void *device, void *tensor);
+
+    /* Since ABI 1.1: MIAI_ARITHMETIC_VERSION, if the backend obeys host->reproducible. Otherwise 0. */
+    uint32_t arithmetic_version;
 } miai_backend;
 
 #define MIAI_DTYPE_BIT(dtype) ((uint64_t)1 << (dtype))

@@ -132,6 +132,7 @@ void gpu_call_end(gpu_call *call, const char *source, gpu_grid grid) {
     gpu_builder *b = call->builder;
     gpu_define(call, "GROUP_X", (int64_t)grid.group_x);
     gpu_define(call, "GROUP_Y", (int64_t)grid.group_y);
+    gpu_define(call, "REPRODUCIBLE", b->device->host->reproducible);
     gpu_define(call, "HAS_INT64", b->device->limits.has_int64);
     check_work_group_size(call, grid, b->device->limits.max_work_group_size);
     const gpu_cached_kernel *kernel =

@@ -31,6 +31,7 @@ void gpu_tensor_free(void *opened, void *tensor);
     .options = gpu_options, .close = gpu_close, .supports = gpu_supports, .compile = gpu_compile,                      \
     .release = gpu_release, .submit = gpu_submit, .wait = gpu_wait, .describe_step = gpu_describe_step,                \
     .stream_new = gpu_stream_new, .stream_reserve = gpu_stream_reserve, .stream_free = gpu_stream_free,                \
-    .tensor_new = gpu_tensor_new, .tensor_read = gpu_tensor_read, .tensor_free = gpu_tensor_free
+    .tensor_new = gpu_tensor_new, .tensor_read = gpu_tensor_read, .tensor_free = gpu_tensor_free,                      \
+    .arithmetic_version = MIAI_ARITHMETIC_VERSION
 
 #endif

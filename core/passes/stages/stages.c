@@ -155,8 +155,7 @@ static miai_status build_stage(cutter *job, const stage_outline *part, graph_sta
     if (!g || !reads || !decides_shape || !writes) {
         return error_no_memory(error);
     }
-    g->constant_bytes = cut->source->constant_bytes;
-    g->folded_bytes = cut->source->folded_bytes;
+    graph_inherit_folding(g, cut->source);
     map names = {0};
     for (size_t i = 0; i < part->member_count; i++) {
         member next = part->members[i];

@@ -474,8 +474,7 @@ graph *template_fill(const plan_template *from, const outline *shapes, const mea
         return NULL;
     }
     graph_borrow_from(g, from->graph);
-    g->constant_bytes = from->graph->constant_bytes;
-    g->folded_bytes = from->graph->folded_bytes;
+    graph_inherit_folding(g, from->graph);
     arena scratch = {0};
     const miai_node **inferred = arena_alloc(&scratch, from->graph->node_count, sizeof(miai_node *));
     /* Only the plans of several batch sizes are likely to fold the same tensors. */

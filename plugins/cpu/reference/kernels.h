@@ -11,7 +11,8 @@ typedef struct reference_job {
     const miai_node *node;
     const void *const *inputs;
     void *output;
-    size_t part; /* without a host, reference_for runs only this one of `part_count` parts; all if that is 0 */
+    bool reproducible; /* f32 arithmetic follows docs/arithmetic.md, and is not done in double */
+    size_t part;       /* without a host, reference_for runs only this one of `part_count` parts; all if that is 0 */
     size_t part_count;
 } reference_job;
 

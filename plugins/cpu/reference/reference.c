@@ -72,7 +72,7 @@ static miai_status open_device(const miai_host *host, const miai_open_args *args
     (void)args;
     (void)error;
     opened->device = (void *)host;
-    (void)snprintf(opened->arithmetic, sizeof opened->arithmetic, "f64 sums");
+    (void)snprintf(opened->arithmetic, sizeof opened->arithmetic, "%s", host->reproducible ? "f32" : "f64 sums");
     return MIAI_OK;
 }
 
@@ -81,7 +81,13 @@ static bool supports(void *device, const miai_node *node) {
     return kernel_for(node) != NULL;
 }
 
-/* Constant folding has no host, so host->fail cannot be used. */
+bool reference_evaluate(const miai_node *node, const void *const *inputs, void *output, bool reproducible) {
+    kernel_fn kernel = kernel_for(node);
+    return kernel &&
+           kernel(&(reference_job){.node = node, .inputs = inputs, .output = output, .reproducible = reproducible});
+}
+
+/* There may be no host, so host->fail cannot be used. */
 static miai_status fail(miai_error *error, miai_status status, const char *message) {
     if (error) {
         error->status = status;
@@ -93,6 +99,7 @@ static miai_status fail(miai_error *error, miai_status status, const char *messa
 static miai_status run_node(void *device, const miai_node *node, const void *const *inputs, void *output,
                             miai_error *error) {
     reference_job job = {.host = device, .node = node, .inputs = inputs, .output = output};
+    job.reproducible = job.host && job.host->reproducible;
     kernel_fn kernel = kernel_for(node);
     if (!kernel) {
         return fail(error, MIAI_ERROR_UNSUPPORTED, "there is no kernel for this op");
@@ -108,4 +115,5 @@ const miai_backend reference_backend = {
     .supports = supports,
     .run_node = run_node,
     .newer_dtypes = MIAI_DTYPE_BIT(MIAI_F64),
+    .arithmetic_version = MIAI_ARITHMETIC_VERSION,
 };

@@ -9,4 +9,7 @@
 /* `run_node` takes every op and type, and also works on a NULL device, without `open`. */
 extern const miai_backend reference_backend;
 
+/* Computes a node that is not empty, on the calling thread. False if memory runs out. */
+bool reference_evaluate(const miai_node *node, const void *const *inputs, void *output, bool reproducible);
+
 #endif

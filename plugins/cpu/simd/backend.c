@@ -151,7 +151,7 @@ static miai_status open_device(const miai_host *host, const miai_open_args *args
     device->compressed = &compressed_portable;
     choose_kernels(device, host->option(host, "isa"));
     choose_quantised_kernels(device, host->option(host, "isa"));
-    choose_paired_kernels(device, host->option(host, "pairing"));
+    choose_paired_kernels(device, host->reproducible ? "off" : host->option(host, "pairing"));
     if (args->precision != MIAI_PRECISION_HALF) {
         device->int16 = NULL;
     }
@@ -238,6 +238,7 @@ const miai_backend *miai_backend_entry(void) {
         .submit = submit,
         .describe_step = describe_step,
         .newer_dtypes = MIAI_DTYPE_BIT(MIAI_F64),
+        .arithmetic_version = MIAI_ARITHMETIC_VERSION,
     };
     return &backend;
 }
