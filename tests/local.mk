@@ -7,7 +7,7 @@ TESTS += tests/run-unit tests/run-pytest
 EXTRA_DIST += tests/run-unit tests/run-pytest tests/pytest.ini tests/requirements.txt tests/helpers tests/programs
 EXTRA_DIST += tests/applications
 EXTRA_DIST += tests/ops tests/onnx tests/backends tests/command tests/library tests/packaging tests/docs
-EXTRA_DIST += tests/onnxruntime
+EXTRA_DIST += tests/onnxruntime tests/reproducible
 
 clean-local:
 	rm -rf test-cache tests/unit/plugins

@@ -2,6 +2,7 @@
 
 #include "core/base/error.h"
 #include "core/graph/attrs.h"
+#include "core/passes/lower/lower.h"
 
 #include <string.h>
 
@@ -35,15 +36,18 @@ typedef struct partitioner {
     arena scratch;
 } partitioner;
 
-static void report_declined(const miai_node *node, uint32_t *reported_types, bool first, miai_error *error) {
+static void report_declined(const backend_list *backends, const miai_node *node, uint32_t *reported_types, bool first,
+                            miai_error *error) {
     miai_dtype dtype = node_operand_type(node);
     if (first) {
         error_set(error, MIAI_ERROR_UNSUPPORTED, "no backend in the list takes");
     }
     if (!(reported_types[node->op] & TYPE_BIT(dtype))) {
         reported_types[node->op] |= TYPE_BIT(dtype);
-        error_append(error, "%s %s on %s (node '%s')", first ? "" : ",", op_name(node->op), miai_dtype_name(dtype),
-                     node_title(node));
+        bool is_barred =
+            backends->reproducible && lowering_for(node, backends->precision) && !lowering_keeps_bits(node);
+        error_append(error, "%s %s on %s (node '%s'%s)", first ? "" : ",", op_name(node->op), miai_dtype_name(dtype),
+                     node_title(node), is_barred ? ", whose lowering is not reproducible" : "");
     }
 }
 
@@ -69,7 +73,7 @@ static miai_status assign_turns(partitioner *job, const backend_list *backends, 
             backend++;
         }
         if (backend == backends->count) {
-            report_declined(node, reported_types, status == MIAI_OK, error);
+            report_declined(backends, node, reported_types, status == MIAI_OK, error);
             status = MIAI_ERROR_UNSUPPORTED;
             continue;
         }

@@ -10,6 +10,7 @@ typedef struct backend_list {
     bool (*supports)(void *user, size_t backend, const miai_node *node);
     void *user;
     miai_precision precision;
+    bool reproducible;
 } backend_list;
 
 /* A run of nodes on one backend, as a graph of its own. */

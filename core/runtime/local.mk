@@ -1,5 +1,6 @@
 core_libcore_la_SOURCES += core/runtime/bound_values.c core/runtime/bound_values.h
 core_libcore_la_SOURCES += core/runtime/buffer.c
+core_libcore_la_SOURCES += core/runtime/canonical.c core/runtime/canonical.h
 core_libcore_la_SOURCES += core/runtime/context.c core/runtime/context.h
 core_libcore_la_SOURCES += core/runtime/describe.c core/runtime/describe.h
 core_libcore_la_SOURCES += core/runtime/execute.c core/runtime/execute.h

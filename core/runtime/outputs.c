@@ -3,6 +3,7 @@
 #include "core/base/error.h"
 #include "core/base/os/host.h"
 #include "core/runtime/bound_values.h"
+#include "core/runtime/canonical.h"
 
 #include <string.h>
 
@@ -212,6 +213,19 @@ miai_status outputs_gather(const miai_context *context, miai_error *error) {
         }
     }
     return status;
+}
+
+void outputs_make_canonical(miai_context *context) {
+    for (size_t i = 0; i < context->session->graph->result_count; i++) {
+        const miai_tensor *result = &context->results[i];
+        twin *kept = context_twin_at(context, result->data);
+        if (kept && atomic_load(&kept->is_only_on_device)) {
+            kept->is_made_canonical = true;
+            kept->dtype = result->dtype;
+        } else if (result->data) {
+            make_canonical((void *)result->data, result->dtype, tensor_bytes(result));
+        }
+    }
 }
 
 void outputs_deliver(miai_context *context) {

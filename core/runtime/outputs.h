@@ -26,6 +26,9 @@ uint8_t *outputs_address(const miai_context *context, const miai_node *node);
 /* After a plan has run: copies the results that it did not write in their place. */
 miai_status outputs_gather(const miai_context *context, miai_error *error);
 
+/* After a good run in reproducible mode. A result that is still on a device is rewritten when it is fetched. */
+void outputs_make_canonical(miai_context *context);
+
 /* After a good run: copies the results whose memory the run still needed as an input. */
 void outputs_deliver(miai_context *context);
 

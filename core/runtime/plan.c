@@ -19,13 +19,18 @@ static bool knows_dtypes(const miai_backend *table, const miai_node *node) {
     return (used & ~table->newer_dtypes) >> (MIAI_BOOL + 1) == 0;
 }
 
+/* Reproducible arithmetic on 16-bit floats is by definition its lowering. */
 static bool backend_supports(void *user, size_t index, const miai_node *node) {
     const backend *asked = ((const planner *)user)->backends[index];
+    if (asked->host.reproducible && computes_in_16_bits(node)) {
+        return false;
+    }
     return knows_dtypes(&asked->plugin.table, node) && asked->plugin.table.supports(asked->opened.device, node);
 }
 
 backend_list planner_backends(planner *maker) {
-    return (backend_list){maker->backend_count, backend_supports, maker, maker->config->precision};
+    return (backend_list){maker->backend_count, backend_supports, maker, maker->config->precision,
+                          maker->config->reproducible};
 }
 
 /* Tensors pass between segments through host memory, so only a backend that works there can have them for free. */

@@ -229,6 +229,9 @@ miai_status miai_wait(miai_context *context, miai_error *error) {
     miai_status status = context->is_sliced || context->staging ? MIAI_OK : end_plan(context, error);
     status = status == MIAI_OK ? check_finite_results(context, error) : status;
     if (status == MIAI_OK) {
+        if (context->session->config->reproducible) {
+            outputs_make_canonical(context);
+        }
         outputs_deliver(context);
         bound_values_commit(context);
         context->state = CONTEXT_HAS_RESULTS;

@@ -2,6 +2,7 @@
 
 #include "core/base/error.h"
 #include "core/base/os/system.h"
+#include "core/runtime/canonical.h"
 
 #include <string.h>
 
@@ -61,7 +62,7 @@ static miai_status grow_host(twin *target, size_t bytes, size_t kept_bytes, miai
 
 miai_status twin_reserve(twin *target, size_t bytes, size_t kept_bytes, miai_error *error) {
     target->bytes = bytes;
-    target->stays_on_host = target->is_on_device = false;
+    target->stays_on_host = target->is_on_device = target->is_made_canonical = false;
     atomic_store(&target->is_only_on_device, false);
     return target->host && bytes <= target->host_capacity ? MIAI_OK : grow_host(target, bytes, kept_bytes, error);
 }
@@ -78,6 +79,9 @@ miai_status twin_fetch(twin *source, miai_error *error) {
     if (atomic_load(&source->is_only_on_device)) {
         status =
             owner->plugin.table.tensor_read(owner->opened.device, source->tensor, source->bytes, source->host, &cause);
+        if (status == MIAI_OK && source->is_made_canonical) {
+            make_canonical(source->host, source->dtype, source->bytes);
+        }
         atomic_store(&source->is_only_on_device, status != MIAI_OK);
     }
     system_mutex_unlock(&source->fetching);

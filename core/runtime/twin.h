@@ -23,6 +23,9 @@ typedef struct twin {
     bool is_on_device;
     atomic_bool is_only_on_device;
     system_mutex fetching; /* several threads may read one twin */
+
+    bool is_made_canonical; /* by the fetch, as elements of `dtype`. twin_reserve clears this */
+    miai_dtype dtype;
 } twin;
 
 void twin_init(twin *made);

@@ -19,6 +19,8 @@ from katago_net import Net, positions
 from metal import OPTIONS, conform
 from support import BUILD, SOURCE, miai, miai_json, node, run_model, write_inputs, write_manifest
 
+pytestmark = pytest.mark.metal
+
 PRECISIONS = ["full", "half"]
 
 

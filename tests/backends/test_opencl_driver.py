@@ -1,13 +1,11 @@
 """Backend `opencl` and its driver: devices, calls, failures and the program cache. opencl_shim.c plays the drivers."""
 
-import shlex
 from collections import Counter
 
 import numpy as np
 import pytest
-from installation import run
-from opencl import OPTIONS, compiled_kernels, needs_the_plugin
-from support import PROGRAMS, SANITIZED, miai, miai_json, node, write_inputs, write_manifest
+from opencl import OPTIONS, compiled_kernels, shim_library
+from support import SANITIZED, miai, miai_json, node, write_inputs, write_manifest
 
 pytestmark = pytest.mark.pocl
 
@@ -42,21 +40,11 @@ def job(tmp_path):
     return Job(tmp_path)
 
 
-@pytest.fixture(scope="module")
-def shim_library(tmp_path_factory):
-    needs_the_plugin()
-    library = tmp_path_factory.mktemp("shim") / "shim.so"
-    flags = shlex.split(run("pkg-config", "--cflags", "--libs", "OpenCL"))
-    source = PROGRAMS / "opencl_shim.c"
-    run("cc", "-Wall", "-Werror", "-shared", "-fPIC", source, "-Wl,--no-as-needed", *flags, "-ldl", "-o", library)
-    return library
-
-
 @pytest.fixture
-def calls(shim_library, tmp_path, monkeypatch):
+def calls(tmp_path, monkeypatch):
     """Preloads the shim. The value is a function that counts the calls since it was last used."""
     log = tmp_path / "calls.txt"
-    monkeypatch.setenv("LD_PRELOAD", str(shim_library))
+    monkeypatch.setenv("LD_PRELOAD", str(shim_library()))
     monkeypatch.setenv("ASAN_OPTIONS", "verify_asan_link_order=0", prepend=":")
     monkeypatch.setenv("SHIM_LOG", str(log))
 

@@ -7,13 +7,19 @@ PoCL takes about a second for each distinct kernel, so all tests, workers and ch
 Each test still has its own MIAI_CACHE_DIR, so that it sees no other's tunings.
 """
 
+import atexit
+import functools
+import os
 import re
+import shlex
 import shutil
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
-from support import BUILD, CACHE, SANITIZED
+from installation import run
+from support import BUILD, CACHE, PROGRAMS, SANITIZED
 
 OPTIONS = ("--backend", "opencl")
 
@@ -77,6 +83,28 @@ def oclgrind_variables(cache):
 
 
 DRIVERS = {"pocl": pocl_variables, "oclgrind": oclgrind_variables}
+
+
+@functools.cache
+def shim_library():
+    """opencl_shim.c, built once in each process."""
+    needs_the_plugin()
+    library = Path(tempfile.mkdtemp(prefix="miai-shim"), "shim.so")
+    atexit.register(shutil.rmtree, library.parent)
+    flags = shlex.split(run("pkg-config", "--cflags", "--libs", "OpenCL"))
+    source = PROGRAMS / "opencl_shim.c"
+    run("cc", "-Wall", "-Werror", "-shared", "-fPIC", source, "-Wl,--no-as-needed", *flags, "-ldl", "-o", library)
+    return library
+
+
+def shim_variables(**steering):
+    sanitizer = os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"
+    return {"LD_PRELOAD": str(shim_library()), "ASAN_OPTIONS": sanitizer, **steering}
+
+
+def as_gpu_variables():
+    """Makes the driver call itself a GPU, and so get the kernels that a GPU would."""
+    return shim_variables(SHIM_DEVICES="d")
 
 
 def oclgrind_reports(stderr):

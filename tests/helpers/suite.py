@@ -16,6 +16,7 @@ pytest.register_assert_rewrite("bad_input", "convolutions", "katago_checks", "li
 
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="run a sample of each file")
+    parser.addoption("--metal", action="store_true", help="run only the tests on the Metal emulator")
     parser.addoption("--op", help="run only the tests of this op")
     parser.addoption("--seed", type=int, action="append", help="replay this seed of test_random_graphs.py")
 
@@ -23,7 +24,7 @@ def pytest_addoption(parser):
 def pytest_ignore_collect(collection_path, config):
     if collection_path.name == "test_one_op.py":
         return not config.getoption("op")
-    return collection_path.name == "test_metal.py" or None  # `make check-metal` names it
+    return (collection_path.name == "test_metal.py" and not config.getoption("metal")) or None
 
 
 def pytest_configure(config):
@@ -31,6 +32,7 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "quick: always runs under scripts/test --quick")
     config.addinivalue_line("markers", "unsampled: all of its cases run under the sanitizers")
     config.addinivalue_line("markers", "every_op: runs under scripts/test --op, whichever op is named")
+    config.addinivalue_line("markers", "metal: needs the Metal emulator, and runs only under --metal")
     for driver in opencl.DRIVERS:
         config.addinivalue_line("markers", f"{driver}: runs with that OpenCL driver; see opencl.py")
     if (op := config.getoption("op")) and op not in op_table():
@@ -40,7 +42,9 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(config, items):
-    kept = selection.chosen(items, config.getoption("quick"), config.getoption("op"))
+    on_metal = config.getoption("metal") or any("test_metal.py" in path for path in config.args)
+    wanted = [item for item in items if selection.has_marker(item, "metal") == on_metal]
+    kept = selection.chosen(wanted, config.getoption("quick"), config.getoption("op"))
     config.hook.pytest_deselected(items=[item for item in items if item not in kept])
     items[:] = [item for item in items if item in kept]
 

@@ -48,6 +48,10 @@ static bool is_arithmetic(miai_family family) {
            family == MIAI_FAMILY_REDUCTION || family == MIAI_FAMILY_NETWORK || family == MIAI_FAMILY_AXIS;
 }
 
+bool computes_in_16_bits(const miai_node *node) {
+    return is_arithmetic(node->family) && dtype_is_half(node_operand_type(node));
+}
+
 static const miai_node *lower_through_f32(graph *g, const miai_node *node, const miai_node *const *inputs) {
     const miai_node *wide[MOST_ARITHMETIC_INPUTS];
     if (node->input_count > MOST_ARITHMETIC_INPUTS) {
@@ -76,6 +80,22 @@ lowering_fn lowering_for(const miai_node *node, miai_precision precision) {
     case MIAI_OP_MATMUL_INTEGER: /* at half precision a float MatMul is not exact */
         return precision == MIAI_PRECISION_FULL ? lower_matmul_integer : lower_matmul_integer_without_floats;
     default:
-        return is_arithmetic(node->family) && dtype_is_half(dtype) ? lower_through_f32 : lowerings[node->op];
+        return computes_in_16_bits(node) ? lower_through_f32 : lowerings[node->op];
     }
+}
+
+/* For floats. A test must show each: see tests/reproducible. */
+static const bool keeps_float_bits[OP_CAPACITY] = {
+    [MIAI_OP_ABS] = true,
+    [MIAI_OP_NEG] = true,
+    [MIAI_OP_RELU] = true,
+    [MIAI_OP_LESS_OR_EQUAL] = true,
+    [MIAI_OP_GREATER] = true,
+    [MIAI_OP_GREATER_OR_EQUAL] = true,
+    [MIAI_OP_MATMUL_COMPRESSED] = true,
+    [MIAI_OP_MAX_POOL] = true,
+};
+
+bool lowering_keeps_bits(const miai_node *node) {
+    return !miai_dtype_is_float(node_operand_type(node)) || computes_in_16_bits(node) || keeps_float_bits[node->op];
 }

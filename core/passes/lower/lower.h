@@ -19,4 +19,10 @@ typedef const miai_node *(*lowering_fn)(graph *g, const miai_node *node, const m
 /* The lowering for this op at this type, or NULL if it is primitive. */
 lowering_fn lowering_for(const miai_node *node, miai_precision precision);
 
+/* Whether the node is arithmetic on 16-bit floats, which is lowered to f32 between Casts. */
+bool computes_in_16_bits(const miai_node *node);
+
+/* Whether the node's lowering gives the bits that docs/arithmetic.md defines. Reproducible mode uses no other. */
+bool lowering_keeps_bits(const miai_node *node);
+
 #endif

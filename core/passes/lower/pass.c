@@ -25,8 +25,9 @@ static bool is_taken_whole(const backend_list *backends, const miai_node *node) 
 }
 
 static lowering_fn needed_lowering(const lowerer *job, const miai_node *node) {
-    lowering_fn lowering =
-        job->mode != LOWERING_NEVER && node->input_count > 0 ? lowering_for(node, job->backends->precision) : NULL;
+    bool is_allowed = job->mode != LOWERING_NEVER && node->input_count > 0 &&
+                      (!job->backends->reproducible || lowering_keeps_bits(node));
+    lowering_fn lowering = is_allowed ? lowering_for(node, job->backends->precision) : NULL;
     bool taken = lowering && job->mode == LOWERING_AUTO && is_taken_whole(job->backends, node);
     return taken ? NULL : lowering;
 }
