@@ -2,6 +2,10 @@
 noinst_LTLIBRARIES += plugins/common/libcommon.la
 plugins_common_libcommon_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
 plugins_common_libcommon_la_SOURCES = \
+	plugins/common/math/functions.h \
+	plugins/common/math/long_functions.h \
+	plugins/common/math/one_lane.h \
+	plugins/common/math/scalar.h \
 	plugins/common/sensitivity.c plugins/common/sensitivity.h \
 	plugins/common/sizes.h \
 	plugins/common/slabs.c plugins/common/slabs.h \

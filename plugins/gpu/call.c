@@ -105,8 +105,10 @@ gpu_grid gpu_grid_1d(const gpu_builder *b, size_t count) {
 static const gpu_cached_kernel *compile(gpu_call *call, const char *body) {
     gpu_builder *b = call->builder;
     text source = {0};
-    text_add(&source, "%s\n%s\n%s\ntypedef struct {\n%s} Parameters;\n", b->device->driver->prelude,
-             text_of(&call->definitions), gpu_source_common, text_of(&call->fields));
+    text_add(&source, "%s\n%s%s%s%s", b->device->driver->prelude, gpu_source_math_layer, gpu_source_one_lane,
+             gpu_source_functions, gpu_source_long_functions);
+    text_add(&source, "%s\n%s\ntypedef struct {\n%s} Parameters;\n", text_of(&call->definitions), gpu_source_common,
+             text_of(&call->fields));
     text_add(&source, "#define KERNEL_HEAD KERNEL void %s(%sLAST_ARGUMENTS(%zu))\n%s", call->name,
              text_of(&call->arguments), call->launch.buffer_count, body);
     if (source.failed || call->definitions.failed || call->arguments.failed || call->fields.failed) {

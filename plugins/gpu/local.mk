@@ -2,6 +2,9 @@
 GPU_CPPFLAGS = $(PLUGIN_CPPFLAGS) -I$(top_builddir)/plugins $(XXHASH_CFLAGS)
 GPU_EMBED = $(AM_V_GEN)$(MKDIR_P) $(@D) && $(AWK) -f $(top_srcdir)/plugins/gpu/embed.awk
 GPU_KERNELS = \
+	$(srcdir)/plugins/common/math/functions.h \
+	$(srcdir)/plugins/common/math/long_functions.h \
+	$(srcdir)/plugins/common/math/one_lane.h \
 	$(srcdir)/plugins/gpu/kernels/attention.cl \
 	$(srcdir)/plugins/gpu/kernels/axis.cl \
 	$(srcdir)/plugins/gpu/kernels/common.cl \
@@ -13,6 +16,7 @@ GPU_KERNELS = \
 	$(srcdir)/plugins/gpu/kernels/gemm_epilogue.cl \
 	$(srcdir)/plugins/gpu/kernels/integer_gemm.cl \
 	$(srcdir)/plugins/gpu/kernels/known_answer.cl \
+	$(srcdir)/plugins/gpu/kernels/math_layer.cl \
 	$(srcdir)/plugins/gpu/kernels/norm.cl \
 	$(srcdir)/plugins/gpu/kernels/pool.cl \
 	$(srcdir)/plugins/gpu/kernels/reduce.cl \

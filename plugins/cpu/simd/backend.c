@@ -36,6 +36,22 @@ static unsigned amd_family(void) {
 }
 #endif
 
+/* On 64-bit Arm, the first build of the portable kernels has a true FMA already. */
+static void choose_portable_kernels(cpu_device *device) {
+    device->kernels = &kernels_portable;
+    device->direct = &direct_portable;
+    device->compressed = &compressed_portable;
+    device->integer = integer_portable;
+    device->int8 = &int8_portable;
+#if !defined(CPU_HAS_NEON_KERNELS)
+    if (device->host->reproducible) {
+        device->kernels = &kernels_portable_fma;
+        device->direct = &direct_portable_fma;
+        device->compressed = &compressed_portable_fma;
+    }
+#endif
+}
+
 /* Replaces the portable kernels with those of the best ISA that the processor has, up to `cap`. */
 static void choose_kernels(cpu_device *device, const char *cap) {
 #if defined(CPU_HAS_X86_KERNELS)
@@ -145,10 +161,8 @@ static miai_status open_device(const miai_host *host, const miai_open_args *args
     if (!device) {
         return host->fail(error, MIAI_ERROR_MEMORY, "out of memory");
     }
-    *device =
-        (cpu_device){.host = host, .kernels = &kernels_portable, .integer = integer_portable, .int8 = &int8_portable};
-    device->direct = &direct_portable;
-    device->compressed = &compressed_portable;
+    *device = (cpu_device){.host = host};
+    choose_portable_kernels(device);
     choose_kernels(device, host->option(host, "isa"));
     choose_quantised_kernels(device, host->option(host, "isa"));
     choose_paired_kernels(device, host->reproducible ? "off" : host->option(host, "pairing"));

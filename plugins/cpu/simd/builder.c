@@ -231,6 +231,7 @@ void step_close(builder *b, const miai_node *node) {
         head->is_open = false;
         keep_values_local(b, &head->owner->epilogue);
         step_add_store(b, head->owner, b->graph->nodes[head->tail]);
+        head->owner->epilogue.rounds_each_op = b->device->host->reproducible;
         merge_activations(&head->owner->epilogue);
         step_emit(b, head->owner);
     }

@@ -30,10 +30,14 @@ static const stage_rule rules[] = {
 };
 // clang-format on
 
+/* The value of a constant of one element, and 0 for any other node. */
+static float scalar_or_zero(const miai_node *node) {
+    return node->data && miai_node_count(node) == 1 ? *(const float *)node->data : 0;
+}
+
 static stage_rule rule_of(const miai_node *node) {
     if (node->op == MIAI_OP_POW) {
-        const miai_node *exponent = node->inputs[1];
-        float power = exponent->data && miai_node_count(exponent) == 1 ? *(const float *)exponent->data : 0;
+        float power = scalar_or_zero(node->inputs[1]);
         if (power == 2 || power == 3) {
             return (stage_rule){.kind = power == 2 ? STAGE_SQUARE : STAGE_CUBE};
         }
@@ -45,6 +49,15 @@ static stage_rule rule_of(const miai_node *node) {
         return (stage_rule){.kind = STAGE_GELU_TANH};
     }
     return (size_t)node->op < sizeof rules / sizeof *rules ? rules[node->op] : (stage_rule){.kind = STAGE_LOAD};
+}
+
+/* The other stages already compute what reproducible mode defines. */
+static stage_rule reproducible_rule_of(const miai_node *node) {
+    stage_rule rule = rule_of(node);
+    if (rule.kind == STAGE_DIV && scalar_or_zero(node->inputs[1]) == 0) {
+        return (stage_rule){STAGE_DEFINED_DIV, STAGE_DEFINED_DIV_SWAPPED};
+    }
+    return rule.kind == STAGE_POW ? (stage_rule){STAGE_DEFINED_POW, STAGE_DEFINED_POW_SWAPPED} : rule;
 }
 
 bool is_fusable(const miai_node *node) {
@@ -159,7 +172,7 @@ static bool merge_scaled_mish(step_epilogue *epilogue, const miai_node *node, si
 
 /* Adds the node's own stage. The running value is its input at `position`. */
 static void add_node(builder *b, step *opened, const miai_node *node, size_t position) {
-    stage_rule rule = rule_of(node);
+    stage_rule rule = b->device->host->reproducible ? reproducible_rule_of(node) : rule_of(node);
     if (stage_is_unary(rule.kind)) {
         opened->epilogue.stages[opened->epilogue.count++] = (stage){.kind = rule.kind};
         return;

@@ -66,6 +66,7 @@ plugins_miai_cpu_la_SOURCES = \
 	plugins/cpu/simd/kernels/avx512.h \
 	plugins/cpu/simd/kernels/bytes.h \
 	plugins/cpu/simd/kernels/epilogue.h \
+	plugins/cpu/simd/kernels/exact_fma.h \
 	plugins/cpu/simd/kernels/gemm.h \
 	plugins/cpu/simd/kernels/gemv.h \
 	plugins/cpu/simd/kernels/kernels.h \
@@ -136,6 +137,8 @@ plugins_miai_cpu_la_SOURCES = \
 
 # A checksum of the sources, so that another build's tunings are not used.
 CPU_BUILD_INPUTS = $(plugins_miai_cpu_la_SOURCES) \
+	plugins/common/math/functions.h \
+	plugins/common/math/long_functions.h \
 	plugins/cpu/simd/compressed/compressed_avx2.c \
 	plugins/cpu/simd/compressed/compressed_avx512.c \
 	plugins/cpu/simd/compressed/compressed_neon.c \
@@ -183,6 +186,14 @@ plugins_cpu_simd_libneondot_la_CPPFLAGS = $(PLUGIN_CPPFLAGS) -DWITH_DOT
 plugins_cpu_simd_libneondot_la_CFLAGS = $(AM_CFLAGS) -march=armv8.2-a+dotprod
 plugins_cpu_simd_libneondot_la_SOURCES = plugins/cpu/simd/int8/int8_neon.c plugins/cpu/simd/int16/int16_neon.c
 plugins_cpu_simd_libneondot_la_SOURCES += plugins/cpu/simd/compressed/compressed_neon.c
+else
+plugins_miai_cpu_la_LIBADD += plugins/cpu/simd/libportablefma.la
+noinst_LTLIBRARIES += plugins/cpu/simd/libportablefma.la
+plugins_cpu_simd_libportablefma_la_CPPFLAGS = $(PLUGIN_CPPFLAGS) -DEXACT_FMA
+plugins_cpu_simd_libportablefma_la_SOURCES = plugins/cpu/simd/compressed/compressed_portable.c \
+	plugins/cpu/simd/direct/direct_portable.c \
+	plugins/cpu/simd/kernels/portable.c \
+	plugins/cpu/simd/winograd/winograd_portable.c
 endif
 if HOST_X86_64
 plugins_miai_cpu_la_CPPFLAGS += -DCPU_HAS_X86_KERNELS

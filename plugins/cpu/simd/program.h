@@ -19,6 +19,7 @@ typedef struct step_epilogue {
     stage *stages; /* `data` is filled in for each run, from `places` */
     place *places;
     uint8_t rereads[MAX_STAGES]; /* of a store: how many readers its value has besides the next stage */
+    bool rounds_each_op;         /* in reproducible mode, no two ops may share a rounding */
 } step_epilogue;
 
 typedef struct job job;

@@ -5,7 +5,7 @@
 #define LARGEST_GATE_FACTOR 0x1p10F /* keeps a gate's numbers in range */
 
 /* Only constants count, since any other operand may be a scalar at one batch size and not at the next. */
-static bool take_scalar(stage_reader *reader, stage_kind kind, float *number) {
+bool take_scalar(stage_reader *reader, stage_kind kind, float *number) {
     const stage *each = &reader->stages[reader->next];
     place at = reader->places[reader->next];
     if (each->kind != kind || !each->splat || each->sample_stride != 0 || each->point_stride != 0 ||
@@ -42,6 +42,10 @@ bool take_affine(stage_reader *reader, float *scale, float *shift) {
     *shift = -0.0F; /* which changes no sum */
     bool scales = take_scalar(reader, STAGE_MUL, scale);
     return take_scalar(reader, STAGE_ADD, shift) || scales;
+}
+
+bool may_fuse_affine(const step_epilogue *epilogue, float scale, float shift) {
+    return !epilogue->rounds_each_op || scale == 1 || shift == 0;
 }
 
 bool take_bounds(stage_reader *reader, float *low, float *high) {
@@ -81,7 +85,7 @@ static void take_gate_factors(stage_reader *reader, stage *gate) {
 }
 
 /* These activations use their input twice, so they start by storing it. May move `reader` even if it fails. */
-static bool take_activation(stage_reader *reader, stage *merged) {
+static bool take_activation(const step_epilogue *epilogue, stage_reader *reader, stage *merged) {
     if (!take_local(reader, STAGE_STORE)) {
         return false;
     }
@@ -91,12 +95,14 @@ static bool take_activation(stage_reader *reader, stage *merged) {
         *reader = leaky;
         return !is_local_read_again(reader);
     }
-    merged->kind = STAGE_GATE;
     take_affine(reader, &merged->inner, &merged->outer);
+    merged->kind = may_fuse_affine(epilogue, merged->inner, merged->outer) ? STAGE_GATE : STAGE_UNFUSED_GATE;
     if (!take_bounds(reader, &merged->low, &merged->high) || !take_local(reader, STAGE_MUL)) {
         return false;
     }
-    take_gate_factors(reader, merged);
+    if (!epilogue->rounds_each_op) {
+        take_gate_factors(reader, merged);
+    }
     return !is_local_read_again(reader);
 }
 
@@ -105,7 +111,7 @@ void merge_activations(step_epilogue *epilogue) {
     for (size_t i = 0; i < epilogue->count; kept++) {
         stage_reader reader = {epilogue->stages, epilogue->places, epilogue->count, i};
         stage merged = {0};
-        bool merges = take_activation(&reader, &merged);
+        bool merges = take_activation(epilogue, &reader, &merged);
         epilogue->stages[kept] = merges ? merged : epilogue->stages[i];
         epilogue->places[kept] = merges ? (place){0} : epilogue->places[i];
         i = merges ? reader.next : i + 1;

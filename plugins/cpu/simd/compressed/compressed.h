@@ -88,6 +88,7 @@ typedef struct compressed_kernels {
 } compressed_kernels;
 
 extern const compressed_kernels compressed_portable;
+extern const compressed_kernels compressed_portable_fma;
 extern const compressed_kernels compressed_neon;
 extern const compressed_kernels compressed_neondot;
 extern const compressed_kernels compressed_avx2;

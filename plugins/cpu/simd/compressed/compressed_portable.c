@@ -26,4 +26,4 @@ INLINE vec vec_from_bf16(const uint16_t *from) {
 
 #include "cpu/simd/compressed/floats.h"
 
-const compressed_kernels compressed_portable = {FLOAT_KERNELS};
+const compressed_kernels PORTABLE(compressed) = {FLOAT_KERNELS};

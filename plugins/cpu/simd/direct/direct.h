@@ -13,14 +13,17 @@
 
 /* What a kernel can do to a tile of sums before it stores them. A column is an output channel. */
 typedef enum tile_op_kind {
-    TILE_ADD_COLUMNS,   /* x + data, which has a value for each column */
-    TILE_MUL_COLUMNS,   /* x * data */
-    TILE_LEAKY_COLUMNS, /* max(x, x * data) */
-    TILE_ADD_ROWS,      /* x + data, which has a value for each point and column */
-    TILE_AFFINE,        /* x * scale + shift */
-    TILE_CLAMP,         /* x between `low` and `high` */
-    TILE_GATE,          /* x * clamp(x * scale + shift), such as hard-swish */
-    TILE_LEAKY          /* max(x, x * scale) */
+    TILE_ADD_COLUMNS,    /* x + data, which has a value for each column */
+    TILE_MUL_COLUMNS,    /* x * data */
+    TILE_LEAKY_COLUMNS,  /* max(x, x * data) */
+    TILE_ADD_ROWS,       /* x + data, which has a value for each point and column */
+    TILE_AFFINE,         /* x * scale + shift */
+    TILE_CLAMP,          /* x between `low` and `high` */
+    TILE_GATE,           /* x * clamp(x * scale + shift), such as hard-swish */
+    TILE_UNFUSED_AFFINE, /* these two round the product before the sum */
+    TILE_UNFUSED_GATE,
+    TILE_DIVIDE, /* x / scale */
+    TILE_LEAKY   /* max(x, x * scale) */
 } tile_op_kind;
 
 typedef struct tile_op {
@@ -124,6 +127,7 @@ typedef struct direct_kernels {
 } direct_kernels;
 
 extern const direct_kernels direct_portable;
+extern const direct_kernels direct_portable_fma;
 extern const direct_kernels direct_neon;
 extern const direct_kernels direct_avx2;
 extern const direct_kernels direct_avx512;

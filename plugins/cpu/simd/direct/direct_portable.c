@@ -1,7 +1,7 @@
 /* Direct convolution for any processor. */
 #include "cpu/simd/kernels/portable.h"
 
-#define DIRECT_KERNELS direct_portable
+#define DIRECT_KERNELS PORTABLE(direct)
 #define NARROWER_KERNELS NULL
 #define VECTOR_REGISTERS 16
 

@@ -78,11 +78,19 @@ INLINE void apply_tile_op(tile_sums sums, const tile_op *op, const tile_output *
         EACH_SUM(vec_axpy(op->scale, x, vec_splat(op->shift)));
         break;
     case TILE_CLAMP:
-        EACH_SUM(vec_min(vec_splat(op->high), vec_max(vec_splat(op->low), x)));
+        EACH_SUM(vec_clamp(x, op->low, op->high));
         break;
     case TILE_GATE:
-        EACH_SUM(x * vec_min(vec_splat(op->high),
-                             vec_max(vec_splat(op->low), vec_axpy(op->scale, x, vec_splat(op->shift)))));
+        EACH_SUM(x * vec_clamp(vec_axpy(op->scale, x, vec_splat(op->shift)), op->low, op->high));
+        break;
+    case TILE_UNFUSED_GATE:
+        EACH_SUM(x * vec_clamp(x * op->scale + op->shift, op->low, op->high));
+        break;
+    case TILE_UNFUSED_AFFINE:
+        EACH_SUM(x * op->scale + op->shift);
+        break;
+    case TILE_DIVIDE:
+        EACH_SUM(x / op->scale);
         break;
     case TILE_LEAKY:
         EACH_SUM(vec_max(x, x * op->scale));

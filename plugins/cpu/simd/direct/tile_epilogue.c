@@ -33,11 +33,11 @@ static bool take_slopes(stage_reader *reader, tile_op *op) {
     return matches;
 }
 
-static bool take_op(stage_reader *reader, tile_op *op) {
+static bool take_op(const step_epilogue *whole, stage_reader *reader, tile_op *op) {
     const stage *each = &reader->stages[reader->next];
-    if (each->kind == STAGE_GATE || each->kind == STAGE_LEAKY) {
+    if (each->kind == STAGE_GATE || each->kind == STAGE_UNFUSED_GATE || each->kind == STAGE_LEAKY) {
         *op = (tile_op){.scale = each->inner, .shift = each->outer, .low = each->low, .high = each->high};
-        op->kind = each->kind == STAGE_GATE ? TILE_GATE : TILE_LEAKY;
+        op->kind = each->kind == STAGE_GATE ? TILE_GATE : each->kind == STAGE_LEAKY ? TILE_LEAKY : TILE_UNFUSED_GATE;
         reader->next++;
     } else if (take_operand(reader, STAGE_ADD, false, op)) {
         op->kind = TILE_ADD_COLUMNS;
@@ -46,7 +46,9 @@ static bool take_op(stage_reader *reader, tile_op *op) {
     } else if (take_operand(reader, STAGE_ADD, true, op)) {
         op->kind = TILE_ADD_ROWS;
     } else if (take_affine(reader, &op->scale, &op->shift)) {
-        op->kind = TILE_AFFINE;
+        op->kind = may_fuse_affine(whole, op->scale, op->shift) ? TILE_AFFINE : TILE_UNFUSED_AFFINE;
+    } else if (take_scalar(reader, STAGE_DIV, &op->scale)) {
+        op->kind = TILE_DIVIDE;
     } else if (take_bounds(reader, &op->low, &op->high)) {
         op->kind = TILE_CLAMP;
     } else if (take_slopes(reader, op)) {
@@ -72,7 +74,7 @@ void split_epilogue(const job *run, bool has_all_columns, tile_epilogue *split) 
     stage_reader reader = {run->stages, whole->places, whole->count, 0};
     split->run = run;
     split->op_count = 0;
-    while (split->op_count < MAX_TILE_OPS && take_op(&reader, &split->ops[split->op_count])) {
+    while (split->op_count < MAX_TILE_OPS && take_op(whole, &reader, &split->ops[split->op_count])) {
         split->op_count++;
     }
     const stage *rest = &run->stages[reader.next];

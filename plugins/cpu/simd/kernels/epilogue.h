@@ -46,6 +46,7 @@ static __attribute__((noinline)) void run_long_stage(stage_kind kind, const vec 
         VECTOR_LONG_UNARY_OPS(LONG_UNARY_CASE)
         VECTOR_LONG_BINARY_OPS(LONG_BINARY_CASES)
         LONG_BINARY_CASES(FMOD, vec_fmod(x, y))
+        LONG_BINARY_CASES(DEFINED_POW, vec_pow(x, y))
     default:
         break;
     }
@@ -77,19 +78,20 @@ INLINE void apply_unary(const stage *now, vec *values, size_t count) {
         EACH_VALUE(sigmoid_of_exp(exps[i]));
     case STAGE_SILU:
         exp_between(values, EXP_FLOOR, exps, count);
-        EACH_VALUE(gated(x, sigmoid_of_exp(exps[i])));
+        EACH_VALUE(times_gate(x, sigmoid_of_exp(exps[i])));
     case STAGE_MISH:
         exp_between(values, EXP_FLOOR, exps, count);
-        EACH_VALUE(gated(x, mish_gate_of_exp(exps[i])));
+        EACH_VALUE(times_gate(x, mish_gate_of_exp(exps[i])));
     case STAGE_SCALED_MISH:
         UNROLLED (i, count) {
             values[i] *= now->inner;
         }
         exp_between(values, EXP_FLOOR, exps, count);
-        EACH_VALUE(gated(x, mish_gate_of_exp(exps[i])) * now->outer);
+        EACH_VALUE(times_gate(x, mish_gate_of_exp(exps[i])) * now->outer);
     case STAGE_GATE:
-        EACH_VALUE(x * vec_min(vec_splat(now->high),
-                               vec_max(vec_splat(now->low), vec_axpy(now->inner, x, vec_splat(now->outer)))));
+        EACH_VALUE(x * vec_clamp(vec_axpy(now->inner, x, vec_splat(now->outer)), now->low, now->high));
+    case STAGE_UNFUSED_GATE:
+        EACH_VALUE(x * vec_clamp(x * now->inner + now->outer, now->low, now->high));
     case STAGE_LEAKY:
         EACH_VALUE(vec_max(x, x * now->inner));
     case STAGE_GELU_TANH:
@@ -114,6 +116,7 @@ INLINE void apply_binary(stage_kind kind, const vec *operands, vec *values, size
     switch (kind) {
         VECTOR_COMMUTATIVE_OPS(BINARY_CASE)
         VECTOR_NONCOMMUTATIVE_OPS(BOTH_BINARY_CASES)
+        BOTH_BINARY_CASES(DEFINED_DIV, vec_divide(x, y))
     case STAGE_LOAD:
         EACH_VALUE(operands[i]);
     case STAGE_ADD_INTEGERS:

@@ -29,6 +29,10 @@ typedef enum stage_kind {
     VECTOR_LONG_BINARY_OPS(DECLARE_BOTH_STAGES)
     STAGE_FMOD,
     STAGE_FMOD_SWAPPED,
+    STAGE_DEFINED_DIV, /* these four are the ops as reproducible mode defines them */
+    STAGE_DEFINED_DIV_SWAPPED,
+    STAGE_DEFINED_POW,
+    STAGE_DEFINED_POW_SWAPPED,
     STAGE_ADD_INTEGERS, /* the values are i32 until STAGE_FROM_INTEGERS */
     STAGE_STORE, /* writes `data` */
 
@@ -48,6 +52,7 @@ typedef enum stage_kind {
     STAGE_SCALED_MISH, /* outer * mish(inner * x), as KataGo's graphs have it */
     STAGE_GELU_TANH,
     STAGE_GATE,  /* x * clamp(inner * x + outer), such as hard-swish */
+    STAGE_UNFUSED_GATE, /* the same, but the product is rounded before the sum */
     STAGE_LEAKY, /* max(x, inner * x) */
     STAGE_FROM_INTEGERS,
     STAGE_SATURATE,   /* a Cast to 8 bits */
@@ -75,7 +80,7 @@ typedef struct stage {
     ptrdiff_t sample_stride;
     ptrdiff_t point_stride;
     float inner, outer; /* of an activation; or the zero point and the scale of bytes */
-    float low, high;    /* of STAGE_GATE */
+    float low, high;    /* of a gate */
 } stage;
 
 static inline float lowest_byte(bool is_signed) {
@@ -320,6 +325,7 @@ typedef struct kernels {
 } kernels;
 
 extern const kernels kernels_portable;
+extern const kernels kernels_portable_fma;
 extern const kernels kernels_neon;
 extern const kernels kernels_avx2;
 extern const kernels kernels_avx512;

@@ -48,38 +48,6 @@ INLINE void store_scores(const key_block *block, attend_tile sums, size_t key, v
     }
 }
 
-/*
- * exp(x) for x <= 0, of several vectors in place. They are interleaved, as in exp_between. The range reduction takes a
- * single step, whose error of at most 1e-7 |x| is no more than the rounding of x itself.
- *
- * A result that could be subnormal when multiplied by a small value is flushed to 0. For that, the power of two is
- * built with the exponent's bias lowered by 26, and the polynomial makes up for it.
- */
-INLINE void exps_of_scores(vec *x, size_t count) {
-    static const float terms[] = {0.00132647365F, 0.00967151588F, 0.0555073375F, 0.24022242F, 0.693146978F, 1.0F};
-    const float rounder = 12582912.0F + 127.0F - 26.0F; /* as in split_exp */
-    vec powers[MAX_TOGETHER];
-    vec sums[MAX_TOGETHER];
-    UNROLLED (i, count) {
-        x[i] = vec_max(vec_splat(EXP_FLOOR + 10.0F), x[i]);
-        powers[i] = vec_axpy(1.44269504F, x[i], vec_splat(rounder));
-        KEEP_IN_REGISTER(powers[i]);
-    }
-    UNROLLED (i, count) {
-        x[i] = vec_axpy(1.44269504F, x[i], rounder - powers[i]);
-        sums[i] = vec_splat(terms[0] * 0x1p26F);
-    }
-    UNROLLED (term, 5) {
-        UNROLLED (i, count) {
-            sums[i] = vec_fma(sums[i], x[i], vec_splat(terms[term + 1] * 0x1p26F));
-            KEEP_IN_REGISTER(sums[i]);
-        }
-    }
-    UNROLLED (i, count) {
-        x[i] = sums[i] * (vec)((vec_bits)powers[i] << 23);
-    }
-}
-
 INLINE void weigh_some_keys(float *scores, size_t keys, const vec *maxima, vec *totals, size_t vectors) {
     vec x[MAX_TOGETHER];
     UNROLLED (i, keys * vectors) {

@@ -34,9 +34,23 @@ INLINE void vec_store_part(float *to, size_t count, vec value) {
     }
 }
 
-/* a * b + c, rounded once or twice. */
+#define HAS_OWN_EXACT_FMA
+#include "cpu/simd/kernels/exact_fma.h"
+
+/* Where a processor may lack FMA, reproducible mode has a second build of the kernels, with EXACT_FMA. */
+#if defined(EXACT_FMA)
+#define PORTABLE(family) family##_portable_fma
+#else
+#define PORTABLE(family) family##_portable
+#endif
+
+/* a * b + c. Only the first build of this layer may round twice. */
 INLINE vec vec_fma(vec a, vec b, vec c) {
+#if defined(EXACT_FMA) || defined(__aarch64__)
+    return vec_exact_fma(a, b, c);
+#else
     return a * b + c;
+#endif
 }
 
 INLINE vec choose(vec_mask mask, vec then, vec otherwise) {

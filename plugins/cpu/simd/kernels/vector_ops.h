@@ -1,6 +1,6 @@
 /*
  * The elementwise ops on f32 that have a vector function. One row here gives the op an epilogue stage, so that it fuses
- * at every ISA. A row holds the op's name and an expression in `x` and `y`; functions belong in vector_math.h.
+ * at every ISA. A row holds the op's name and an expression in `x` and `y`; functions belong in common/math.
  *
  * An op without a row still runs, unfused, from its definition in scalar/definitions.h.
  */
@@ -34,7 +34,7 @@
     X(DIV, x / y)
 // clang-format on
 
-/* The functions of these two tables are in long_functions.h, and an epilogue calls them out of line. */
+/* The functions of these two tables are in common/math/long_functions.h. An epilogue calls them out of line. */
 // clang-format off
 #define VECTOR_LONG_UNARY_OPS(X)                                                                                       \
     X(FLOOR,    vec_floor(x))                                                                                          \
@@ -47,7 +47,7 @@
 
 // clang-format off
 #define VECTOR_LONG_BINARY_OPS(X)                                                                                      \
-    X(POW, vec_pow(x, y))                                                                                              \
+    X(POW, pow_in_doubles(x, y))                                                                                       \
     X(MOD, vec_mod(x, y))
 // clang-format on
 

@@ -30,6 +30,7 @@ typedef struct tile_kernels {
 
 /* By tile. */
 extern const tile_kernels winograd_portable[WINOGRAD_MAX_TILE + 1];
+extern const tile_kernels winograd_portable_fma[WINOGRAD_MAX_TILE + 1];
 extern const tile_kernels winograd_neon[WINOGRAD_MAX_TILE + 1];
 extern const tile_kernels winograd_avx2[WINOGRAD_MAX_TILE + 1];
 extern const tile_kernels winograd_avx512[WINOGRAD_MAX_TILE + 1];
