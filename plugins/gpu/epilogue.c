@@ -107,7 +107,7 @@ static void add_step(epilogue *e) {
             input_names[k] = inputs[k].text;
         }
         declare(e, node);
-        gpu_add_expression(&e->body, node, input_names);
+        gpu_add_expression(b, &e->body, node, input_names);
         text_add(&e->body, "; \\\n");
     }
     for (size_t i = 0; i < step->node_count; i++) {

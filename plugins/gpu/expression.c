@@ -67,6 +67,24 @@ static const templates table[] = {
     [MIAI_OP_FIND_FIRST_SET] = {.integer = "$a == 0 ? 0 : " TRAILING_ZEROS " + 1"},
     [MIAI_OP_THREEFRY] = {.integer = "threefry($a, $b)"},
 };
+
+/* In reproducible mode these replace the vendor's functions. The other f32 templates are exact. */
+static const char *const defined_f32[sizeof table / sizeof *table] = {
+    [MIAI_OP_EXP] = "vec_exp($a)",
+    [MIAI_OP_LOG] = "vec_log($a)",
+    [MIAI_OP_SIN] = "vec_sin($a)",
+    [MIAI_OP_COS] = "vec_cos($a)",
+    [MIAI_OP_ERF] = "vec_erf($a)",
+    [MIAI_OP_TANH] = "vec_tanh($a)",
+    [MIAI_OP_SIGMOID] = "vec_sigmoid($a)",
+    [MIAI_OP_SOFTPLUS] = "vec_softplus($a)",
+    [MIAI_OP_SILU] = "vec_silu($a)",
+    [MIAI_OP_MISH] = "vec_mish($a)",
+    [MIAI_OP_GELU] = "vec_gelu($a)",
+    [MIAI_OP_DIV] = "vec_divide($a, $b)",
+    [MIAI_OP_MOD] = "vec_mod($a, $b)",
+    [MIAI_OP_POW] = "vec_pow($a, $b)",
+};
 /* clang-format on */
 
 static const templates tanh_gelu = {.f32 = "gelu_by_tanh($a)"};
@@ -91,6 +109,16 @@ static const char *template_of(const miai_node *node) {
         return all->boolean;
     }
     return dtype == MIAI_F32 ? all->f32 : NULL;
+}
+
+static const char *reproducible_template_of(const miai_node *node) {
+    if (node->dtype != MIAI_F32 || node->op == MIAI_OP_WHERE || !defined_f32[node->op]) {
+        return template_of(node);
+    }
+    if (node->op == MIAI_OP_GELU && node->attrs->approximate) {
+        return "vec_gelu_tanh($a)";
+    }
+    return node->op == MIAI_OP_MOD && node->attrs->fmod ? "vec_fmod($a, $b)" : defined_f32[node->op];
 }
 
 bool gpu_has_expression(const miai_node *node) {
@@ -154,12 +182,13 @@ static void add_cast(text *out, const char *input, miai_dtype from, miai_dtype t
     text_free(&widened);
 }
 
-void gpu_add_expression(text *out, const miai_node *node, const char *const *inputs) {
+void gpu_add_expression(const gpu_builder *b, text *out, const miai_node *node, const char *const *inputs) {
     text_add(out, "(%s)(", gpu_type_name(node->dtype));
     if (node->op == MIAI_OP_CAST) {
         add_cast(out, inputs[0], node->inputs[0]->dtype, node->dtype);
     } else {
-        expand_template(out, template_of(node), node->inputs[0]->dtype, inputs);
+        const char *pattern = b->device->host->reproducible ? reproducible_template_of(node) : template_of(node);
+        expand_template(out, pattern, node->inputs[0]->dtype, inputs);
     }
     text_add(out, ")");
 }
@@ -173,7 +202,7 @@ void gpu_define_combine(gpu_call *call, const miai_node *node, miai_op op) {
         miai_node binary = *node;
         binary.op = op;
         binary.family = MIAI_FAMILY_BINARY;
-        gpu_add_expression(&call->definitions, &binary, operands);
+        gpu_add_expression(call->builder, &call->definitions, &binary, operands);
     }
     text_add(&call->definitions, "\n");
 }

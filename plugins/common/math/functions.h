@@ -50,7 +50,7 @@ INLINE vec polynomial(vec x, PRIVATE const float *highest_first, size_t count) {
 }
 
 /* Takes a float whose lowest bits hold a biased exponent. */
-INLINE vec power_of_two(vec rounded) {
+INLINE vec two_to_the(vec rounded) {
     return vec_from_bits(vec_to_bits(rounded) << 23);
 }
 
@@ -65,7 +65,7 @@ INLINE exp_parts split_exp(vec x, vec shift) {
     vec rounded = vec_axpy(1.44269504F, x, vec_splat(rounder));
     vec whole = rounded - rounder;
     vec rest = vec_axpy(2.12194440e-4F, whole, vec_axpy(-0.693359375F, whole, x)); /* ln 2, in two parts */
-    exp_parts parts = {power_of_two(rounded - shift), rest};
+    exp_parts parts = {two_to_the(rounded - shift), rest};
     return parts;
 }
 
@@ -130,7 +130,7 @@ INLINE void exps_of_scores(PRIVATE vec *x, size_t count) {
         }
     }
     UNROLLED(i, count) {
-        x[i] = sums[i] * power_of_two(powers[i]);
+        x[i] = sums[i] * two_to_the(powers[i]);
     }
 }
 
@@ -199,7 +199,7 @@ INLINE vec normal_tail(vec size) {
     vec whole = rounded - rounder;
     vec rest = vec_axpy(-2 * 2.12194440e-4F, whole, vec_axpy(2 * 0.693359375F, whole, square));
     vec ratio = polynomial(size, above, 5) / polynomial(size, below, 6);
-    return polynomial(rest, terms, 6) * power_of_two(rounded) * ratio;
+    return polynomial(rest, terms, 6) * two_to_the(rounded) * ratio;
 }
 
 INLINE vec tail_size(vec x) {

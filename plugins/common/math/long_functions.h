@@ -126,7 +126,7 @@ INLINE vec precise_exp2(float_pair x) {
     float_pair line = exact_sum(vec_splat(1.0F), rest.high);
     vec curve = vec_fma(rest.high * rest.high, polynomial(rest.high, terms, 7), vec_fma(rest.low, line.high, line.low));
     vec shift = vec_if_less(bounded, vec_zero(), vec_splat(-64.0F), vec_splat(64.0F));
-    return (line.high + curve) * power_of_two(rounded - shift) * power_of_two(shift + rounder);
+    return (line.high + curve) * two_to_the(rounded - shift) * two_to_the(shift + rounder);
 }
 
 /* x^y, given |x|^y. The special cases are those of C's pow. */

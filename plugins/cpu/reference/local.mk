@@ -6,6 +6,7 @@ plugins_cpu_reference_libreference_la_SOURCES = \
 	plugins/cpu/reference/attention.c \
 	plugins/cpu/reference/axis.c \
 	plugins/cpu/reference/compressed.c plugins/cpu/reference/compressed.h \
+	plugins/cpu/reference/defined/elementwise.c plugins/cpu/reference/defined/elementwise.h \
 	plugins/cpu/reference/gemm.c \
 	plugins/cpu/reference/kernels.h \
 	plugins/cpu/reference/normalize.c \

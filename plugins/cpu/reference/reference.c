@@ -1,5 +1,6 @@
 #include "cpu/reference/reference.h"
 
+#include "cpu/reference/defined/elementwise.h"
 #include "cpu/reference/kernels.h"
 #include "cpu/scalar/scalar.h"
 
@@ -8,7 +9,11 @@
 typedef bool (*kernel_fn)(const reference_job *job);
 
 static bool run_scalar(const reference_job *job) {
-    scalar_run(job->node, job->inputs, job->output);
+    if (job->reproducible && has_defined_elementwise(job->node)) {
+        defined_elementwise(job);
+    } else {
+        scalar_run(job->node, job->inputs, job->output);
+    }
     return true;
 }
 

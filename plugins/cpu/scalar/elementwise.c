@@ -10,15 +10,15 @@ typedef struct chunk {
     const miai_node *node;
     const void *const *inputs;
     void *output;
+    scalar_real_fn real_op; /* NULL for the ops of definitions.h */
     scalar_walk walk;
     size_t start; /* in the row */
     size_t count;
     size_t done; /* output elements written so far */
 } chunk;
 
-static void for_each_chunk(const miai_node *node, const void *const *inputs, void *output,
-                           void (*compute)(const chunk *)) {
-    chunk c = {.node = node, .inputs = inputs, .output = output, .walk = scalar_walk_inputs(node)};
+static void for_each_chunk(chunk c, void (*compute)(const chunk *)) {
+    c.walk = scalar_walk_inputs(c.node);
     do {
         for (c.start = 0; c.start < c.walk.length; c.start += c.count) {
             c.count = c.walk.length - c.start < CHUNK ? c.walk.length - c.start : CHUNK;
@@ -101,7 +101,8 @@ static void compute_reals(const chunk *c) {
     const double *x = reals_of(c, 0, left);
     const double *y = c->node->input_count > 1 ? reals_of(c, 1, right) : x;
     for (size_t i = 0; i < c->count; i++) {
-        left[i] = scalar_real_op(c->node->op, c->node->attrs, x[i], y[i]);
+        left[i] = c->real_op ? c->real_op(c->node->op, c->node->attrs, x[i], y[i])
+                             : scalar_real_op(c->node->op, c->node->attrs, x[i], y[i]);
     }
     put_reals(c, left);
 }
@@ -130,10 +131,15 @@ static void cast_integers(const chunk *c) {
 
 void scalar_arithmetic(const miai_node *node, const void *const *inputs, void *output) {
     bool is_float = miai_dtype_is_float(node->inputs[0]->dtype);
-    for_each_chunk(node, inputs, output, is_float ? compute_reals : compute_integers);
+    for_each_chunk((chunk){.node = node, .inputs = inputs, .output = output},
+                   is_float ? compute_reals : compute_integers);
+}
+
+void scalar_real_arithmetic(const miai_node *node, const void *const *inputs, void *output, scalar_real_fn op) {
+    for_each_chunk((chunk){.node = node, .inputs = inputs, .output = output, .real_op = op}, compute_reals);
 }
 
 void scalar_cast(const miai_node *node, const void *const *inputs, void *output) {
     bool is_float = miai_dtype_is_float(node->inputs[0]->dtype);
-    for_each_chunk(node, inputs, output, is_float ? cast_reals : cast_integers);
+    for_each_chunk((chunk){.node = node, .inputs = inputs, .output = output}, is_float ? cast_reals : cast_integers);
 }

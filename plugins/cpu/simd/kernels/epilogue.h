@@ -151,8 +151,8 @@ INLINE void apply_rotation(const stage *cosines, const stage *sines, vector_grou
     UNROLLED (i, group.count) {
         vec cosine = vec_load_part(first_cosine + vector_offset(cosines, group, i, LANES / 2), group.lanes / 2, 0.0F);
         vec sine = vec_load_part(first_sine + vector_offset(sines, group, i, LANES / 2), group.lanes / 2, 0.0F);
-        values[i] = vec_fma(values[i], vec_repeat_lanes(cosine),
-                            vec_swap_lanes(values[i], 1) * (vec_repeat_lanes(sine) * vec_load(signs)));
+        values[i] = values[i] * vec_repeat_lanes(cosine) +
+                    vec_swap_lanes(values[i], 1) * (vec_repeat_lanes(sine) * vec_load(signs));
     }
 }
 

@@ -108,6 +108,8 @@ static map_fn kernel_for(const builder *b, const miai_node *node) {
         return own->maps[MIAI_OP_LESS];
     case MIAI_OP_GREATER_OR_EQUAL:
         return own->maps[MIAI_OP_LESS_OR_EQUAL];
+    case MIAI_OP_DIV: /* the float64 kernel tells -0 from +0 */
+        return node->dtype == MIAI_F64 && b->device->host->reproducible ? NULL : own->maps[node->op];
     case MIAI_OP_MOD:
         return node->attrs->fmod ? own->fmod : own->maps[node->op];
     case MIAI_OP_SHIFT_LEFT:
