@@ -43,7 +43,7 @@ INLINE vec vec_clamp(vec x, float low, float high) {
 
 INLINE vec polynomial(vec x, PRIVATE const float *highest_first, size_t count) {
     vec sum = vec_splat(highest_first[0]);
-    UNROLLED(i, count - 1) {
+    UNROLLED (i, count - 1) {
         sum = vec_fma(sum, x, vec_splat(highest_first[i + 1]));
     }
     return sum;
@@ -80,13 +80,13 @@ INLINE vec small_expm1(vec rest) {
  */
 INLINE void exp_between(PRIVATE const vec *x, float lowest, PRIVATE vec *results, size_t count) {
     exp_parts parts[MAX_TOGETHER];
-    UNROLLED(i, count) {
+    UNROLLED (i, count) {
         parts[i] = split_exp(vec_clamp(x[i], lowest, 20.0F), vec_zero());
         parts[i].power = vec_if_less(x[i], vec_splat(lowest), vec_zero(), parts[i].power);
         KEEP_IN_REGISTER(parts[i].power);
         KEEP_IN_REGISTER(parts[i].rest);
     }
-    UNROLLED(i, count) {
+    UNROLLED (i, count) {
         results[i] = vec_fma(parts[i].power, small_expm1(parts[i].rest), parts[i].power);
         KEEP_IN_REGISTER(results[i]);
     }
@@ -114,22 +114,22 @@ INLINE void exps_of_scores(PRIVATE vec *x, size_t count) {
     const float rounder = 12582912.0F + 127.0F - 26.0F; /* as in split_exp */
     vec powers[MAX_TOGETHER];
     vec sums[MAX_TOGETHER];
-    UNROLLED(i, count) {
+    UNROLLED (i, count) {
         x[i] = vec_max(vec_splat(EXP_FLOOR + 10.0F), x[i]);
         powers[i] = vec_axpy(1.44269504F, x[i], vec_splat(rounder));
         KEEP_IN_REGISTER(powers[i]);
     }
-    UNROLLED(i, count) {
+    UNROLLED (i, count) {
         x[i] = vec_axpy(1.44269504F, x[i], rounder - powers[i]);
         sums[i] = vec_splat(terms[0] * 0x1p26F);
     }
-    UNROLLED(term, 5) {
-        UNROLLED(i, count) {
+    UNROLLED (term, 5) {
+        UNROLLED (i, count) {
             sums[i] = vec_fma(sums[i], x[i], vec_splat(terms[term + 1] * 0x1p26F));
             KEEP_IN_REGISTER(sums[i]);
         }
     }
-    UNROLLED(i, count) {
+    UNROLLED (i, count) {
         x[i] = sums[i] * two_to_the(powers[i]);
     }
 }

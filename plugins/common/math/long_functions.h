@@ -196,7 +196,7 @@ INLINE angle_parts split_small_angle(vec x) {
     TABLE float pieces[] = {0x1.922p+0F, -0x1.2cp-18F, 0x1.110cp-26F, -0x1.73dcb4p-43F};
     const float rounder = 0x1.8p23F;
     angle_parts parts = {vec_axpy(0.636619772F, x, vec_splat(rounder)), x};
-    UNROLLED(i, 4) {
+    UNROLLED (i, 4) {
         parts.rest = vec_axpy(-pieces[i], parts.quarters - rounder, parts.rest);
     }
     return parts;
@@ -216,14 +216,14 @@ INLINE void bits_for_angle(vec x, PRIVATE vec_bits *window) {
     TABLE float limits[] = {0x1p25F, 0x1p57F, 0x1p89F, 0x1p121F}; /* below each, the window starts in that word */
     const vec_bits none = vec_to_bits(vec_zero());
     vec words[4];
-    UNROLLED(i, 4) {
+    UNROLLED (i, 4) {
         words[i] = vec_from_bits(none + two_over_pi[4 + i]);
-        UNROLLED(k, 4) {
+        UNROLLED (k, 4) {
             words[i] = vec_if_less(x, vec_splat(limits[3 - k]), vec_from_bits(none + two_over_pi[3 - k + i]), words[i]);
         }
     }
     vec_bits shift = ((vec_to_bits(x) >> 23) - 120U) & 31U;
-    UNROLLED(i, 3) {
+    UNROLLED (i, 3) {
         window[i] = vec_to_bits(words[i]) << shift | vec_to_bits(words[i + 1]) >> 1 >> (31U - shift);
     }
 }
