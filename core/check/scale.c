@@ -6,6 +6,7 @@
 #include "core/check/scale.h"
 
 #include "core/graph/tensor.h"
+#include "plugins/common/math64.h"
 
 #include <math.h>
 
@@ -44,7 +45,7 @@ static bool looks_like_mask(const bin *values) {
  * values above it are alike. */
 static bool is_gap(double top, size_t count_below, const bin *above) {
     double witnesses = above->count > 1 && looks_like_mask(above) ? 3 : fmin(fmax((double)count_below, 1), 3);
-    return pow(above->smallest / top, witnesses) >= pow(OUTLIER_RATIO, 3);
+    return math64_pow(above->smallest / top, witnesses) >= math64_pow(OUTLIER_RATIO, 3);
 }
 
 /* The bin after the group that starts at `first`, and how many values the group has. */

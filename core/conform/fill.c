@@ -2,6 +2,7 @@
 
 #include "core/base/error.h"
 #include "core/graph/tensor.h"
+#include "plugins/common/math64.h"
 
 #include <float.h>
 #include <math.h>
@@ -98,7 +99,7 @@ static double draw_float(const filler *job, size_t index) {
     case FILL_SUMMAND:
         return 0.75 + 1.25 * unit;
     case FILL_FACTOR:
-        return (below(job, 4) ? 1 : -1) * exp(unit / sqrt((double)job->count));
+        return (below(job, 4) ? 1 : -1) * math64_exp(unit / sqrt((double)job->count));
     case FILL_WEIGHTS:
         return unit * sqrt(3 / fmax((double)job->spec->extent, 1));
     case FILL_MASK:

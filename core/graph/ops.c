@@ -1,6 +1,7 @@
 #include "core/graph/ops.h"
 
 #include "core/graph/shape/rules.h"
+#include "plugins/common/math64.h"
 
 #include <math.h>
 #include <string.h>
@@ -353,7 +354,7 @@ double node_flops(const miai_node *node) {
     case MIAI_OP_RNN:
         return 2 * (double)miai_node_count(inputs[0]) * (double)node->shape[3];
     case MIAI_OP_DFT:
-        return 2.5 * count * log2((double)inputs[0]->shape[node->rank - 2]);
+        return 2.5 * count * math64_log((double)inputs[0]->shape[node->rank - 2]) / MATH64_LN2;
     case MIAI_OP_DET:
         return 2 * (double)miai_node_count(inputs[0]) * (double)inputs[0]->shape[node->rank] / 3;
     case MIAI_OP_CUM_SUM:

@@ -11,3 +11,8 @@ plugins_common_libcommon_la_SOURCES = \
 	plugins/common/slabs.c plugins/common/slabs.h \
 	plugins/common/strides.c plugins/common/strides.h \
 	plugins/common/weight_cache.c plugins/common/weight_cache.h
+
+# The core needs this too, and links it through `reference`.
+noinst_LTLIBRARIES += plugins/common/libmath64.la
+plugins_common_libmath64_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
+plugins_common_libmath64_la_SOURCES = plugins/common/math64.c plugins/common/math64.h

@@ -6,7 +6,7 @@ import pytest
 from c_sources import circles, code_of, dependencies
 from support import SOURCE
 
-REFERENCE = "plugins/cpu/reference/reference.h"  # the one backend that is linked into the library
+LINKED_IN = ("plugins/cpu/reference/reference.h", "plugins/common/math64.h")  # what the library holds of plugins/
 PRODUCT = ["core", "cli", "plugins", "onnxruntime"]
 # The one use that may close a circle: a subgraph or a function is imported as the graph around it is.
 RECURSION = [("core/formats/onnx/nested", "core/formats/onnx/nodes")]
@@ -30,7 +30,7 @@ def test_the_core_includes_only_downward():
     assert set(order) >= {path.relative_to(SOURCE).parts[1] for path in (SOURCE / "core").glob("*/*.c")}
     for path, name in includes("core"):
         first, *rest = name.split("/")
-        assert first not in ("..", "cli", "tests") and (first != "plugins" or name == REFERENCE), f"{path}: {name}"
+        assert first not in ("..", "cli", "tests") and (first != "plugins" or name in LINKED_IN), f"{path}: {name}"
         assert first != "core" or order.index(rest[0]) <= order.index(path.parts[1]), f"{path}: {name}"
 
 

@@ -4,6 +4,7 @@
 #include "core/check/compare.h"
 #include "core/formats/fields.h"
 #include "core/graph/tensor.h"
+#include "plugins/common/math64.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -107,15 +108,15 @@ static size_t first_largest(const double *values, size_t count) {
 /* Logarithms keep a divergence finite where a probability would underflow. One NaN makes the whole row NaN. */
 static void to_log_probabilities(double *values, size_t count, bool from_probabilities) {
     for (size_t i = 0; from_probabilities && i < count; i++) {
-        values[i] = log(values[i]);
+        values[i] = math64_log(values[i]);
     }
     double largest = values[first_largest(values, count)];
     double sum = 0;
     for (size_t i = 0; i < count; i++) {
         values[i] -= largest;
-        sum += exp(values[i]);
+        sum += math64_exp(values[i]);
     }
-    double log_sum = log(sum);
+    double log_sum = math64_log(sum);
     for (size_t i = 0; i < count; i++) {
         values[i] -= log_sum;
     }
@@ -124,8 +125,8 @@ static void to_log_probabilities(double *values, size_t count, bool from_probabi
 static double elementwise_error(const row_values *row, bool through_tanh) {
     double largest = 0;
     for (size_t i = 0; i < row->count; i++) {
-        double actual = through_tanh ? tanh(row->actual[i]) : row->actual[i];
-        double expected = through_tanh ? tanh(row->expected[i]) : row->expected[i];
+        double actual = through_tanh ? math64_tanh(row->actual[i]) : row->actual[i];
+        double expected = through_tanh ? math64_tanh(row->expected[i]) : row->expected[i];
         if (isnan(actual) || isnan(expected)) {
             return NAN;
         }
@@ -137,7 +138,7 @@ static double elementwise_error(const row_values *row, bool through_tanh) {
 static double expectation_error(const row_values *row) {
     double sum = 0;
     for (size_t i = 0; i < row->count; i++) {
-        sum += row->weights[i] * (exp(row->actual[i]) - exp(row->expected[i]));
+        sum += row->weights[i] * (math64_exp(row->actual[i]) - math64_exp(row->expected[i]));
     }
     return fabs(sum);
 }
@@ -145,7 +146,7 @@ static double expectation_error(const row_values *row) {
 static double divergence(const row_values *row) {
     double sum = 0;
     for (size_t i = 0; i < row->count; i++) {
-        double probability = exp(row->expected[i]);
+        double probability = math64_exp(row->expected[i]);
         sum += probability == 0 ? 0 : probability * (row->expected[i] - row->actual[i]);
     }
     return sum < 0 ? 0 : sum; /* rounding can take it below zero */
@@ -161,7 +162,7 @@ static double row_error(const metric *spec, row_values *row, size_t *changed_cou
         return spec->kind == METRIC_EXPECTATION ? expectation_error(row) : divergence(row);
     }
     size_t top = first_largest(row->expected, row->count);
-    double change = fabs(exp(row->actual[top]) - exp(row->expected[top]));
+    double change = fabs(math64_exp(row->actual[top]) - math64_exp(row->expected[top]));
     *changed_count += isnan(change) || first_largest(row->actual, row->count) != top;
     return change;
 }

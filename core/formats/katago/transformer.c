@@ -2,6 +2,7 @@
 
 #include "core/formats/katago/board.h"
 #include "core/formats/katago/layers.h"
+#include "plugins/common/math64.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -95,7 +96,7 @@ static const float *read_fixed_frequencies(katago_net *net, const attention_shap
         int64_t pair = i % pairs;
         bool follows_y = pair < row_pairs;
         int64_t step = follows_y ? pair : pair - row_pairs;
-        frequencies[2 * i + follows_y] = (float)pow(theta, -2.0 * (double)step / (double)pairs);
+        frequencies[2 * i + follows_y] = (float)math64_pow(theta, -2.0 * (double)step / (double)pairs);
     }
     return frequencies;
 }

@@ -3,6 +3,7 @@
 #include "core/formats/onnx/formula.h"
 #include "core/formats/onnx/reader.h"
 #include "core/formats/onnx/sizes.h"
+#include "plugins/common/math64.h"
 
 #include <math.h>
 #include <string.h>
@@ -104,8 +105,8 @@ const miai_node *uniform_from_bits(graph *g, const miai_node *bits, miai_dtype d
 /* Where the standard normal's upper tail has this probability, by Newton's method from a point just below. */
 static double quantile(double tail, double point) {
     for (int step = 0; step < 4; step++) {
-        double density = 0.3989422804014327 * exp(-point * point / 2);
-        point += (erfc(point * 0.7071067811865476) / 2 - tail) / density;
+        double density = 0.3989422804014327 * math64_exp(-point * point / 2);
+        point += (math64_erfc(point * 0.7071067811865476) / 2 - tail) / density;
     }
     return point;
 }

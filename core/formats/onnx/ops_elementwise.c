@@ -99,7 +99,7 @@ static const miai_node *float_power(graph *g, const miai_node *base, const miai_
     miai_dtype dtype = exponent->dtype == MIAI_F64 ? MIAI_F64 : working_type(base->dtype);
     base = as_type(g, base, dtype);
     const miai_node *y = build_binary(g, MIAI_OP_POW, base, as_type(g, exponent, dtype));
-    if (miai_dtype_is_float(exponent->dtype) || exp2(bits_in_use(exponent)) <= LARGEST_EXACT_SINGLE) {
+    if (miai_dtype_is_float(exponent->dtype) || ldexp(1, bits_in_use(exponent)) <= LARGEST_EXACT_SINGLE) {
         return y;
     }
     /* As a float, a large odd exponent becomes even. */

@@ -1,6 +1,8 @@
 /* The transcendental functions that miai has no op for. Each formula holds over the whole range of f32 or f64. */
 #include "core/formats/onnx/formula.h"
 
+#include "plugins/common/math64.h"
+
 #include <math.h>
 
 #define PI 3.14159265358979323846
@@ -78,7 +80,7 @@ static const miai_node *hyperbolic_sine(graph *g, const miai_node *x) {
 static const miai_node *area_from_excess(graph *g, const miai_node *x, const miai_node *excess) {
     double one_is_lost = is_double(x) ? 0x1p28 : 0x1p13; /* from here on, x * x + 1 and x * x - 1 are x * x */
     const miai_node *is_large = build_with_scalar(g, MIAI_OP_GREATER, x, one_is_lost);
-    const miai_node *large = build_with_scalar(g, MIAI_OP_ADD, build_unary(g, MIAI_OP_LOG, x), log(2));
+    const miai_node *large = build_with_scalar(g, MIAI_OP_ADD, build_unary(g, MIAI_OP_LOG, x), MATH64_LN2);
     return build_where(g, is_large, large, log_one_plus(g, excess));
 }
 

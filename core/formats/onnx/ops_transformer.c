@@ -4,6 +4,7 @@
 #include "core/formats/onnx/formula.h"
 #include "core/formats/onnx/heads.h"
 #include "core/formats/onnx/sizes.h"
+#include "plugins/common/math64.h"
 
 #include <math.h>
 
@@ -545,7 +546,8 @@ static const miai_node *bucket_of(graph *g, const miai_node *distance, int64_t b
     double exact = (double)(buckets >> 1);
     const miai_node *far = build_with_scalar(g, MIAI_OP_MAX, build_cast(g, distance, MIAI_F32), exact);
     far = build_unary(g, MIAI_OP_LOG, build_with_scalar(g, MIAI_OP_DIV, far, exact));
-    far = scaled_by(g, build_with_scalar(g, MIAI_OP_DIV, far, log((double)farthest / exact)), (double)buckets - exact);
+    far = scaled_by(g, build_with_scalar(g, MIAI_OP_DIV, far, math64_log((double)farthest / exact)),
+                    (double)buckets - exact);
     far = build_with_scalar(g, MIAI_OP_ADD, build_cast(g, far, MIAI_I64), exact);
     return build_where(g, build_with_scalar(g, MIAI_OP_LESS, distance, exact), distance,
                        build_with_scalar(g, MIAI_OP_MIN, far, (double)(buckets - 1)));

@@ -4,22 +4,11 @@
  * [count, length, 1 or 2].
  */
 #include "core/passes/lower/rules.h"
+#include "plugins/common/math64.h"
 
 #include <math.h>
 
 #define LONGEST_DIRECT 512
-#define FULL_TURN 6.283185307179586
-
-typedef struct phasor {
-    double re, im;
-} phasor;
-
-/* exp(-2 pi i * step / steps). It is exact on the axes, so that a real bin gets no stray imaginary part. */
-static phasor root_of_unity(int64_t step, int64_t steps) {
-    double angle = FULL_TURN * (double)(step % steps) / (double)steps;
-    phasor root = {cos(angle), -sin(angle)};
-    return step % steps * 4 % steps == 0 ? (phasor){round(root.re), round(root.im)} : root;
-}
 
 /* A constant that is being filled in. `values` is NULL after a failure. */
 typedef struct table {
@@ -52,14 +41,14 @@ static const miai_node *finish_table(graph *g, const table *filled) {
 static const miai_node *transform_directly(graph *g, const miai_node *x, const miai_node *window, int64_t bins) {
     int64_t length = x->shape[1];
     int64_t parts = x->shape[2];
-    phasor roots[LONGEST_DIRECT] = {0};
+    math64_phasor roots[LONGEST_DIRECT] = {0};
     for (int64_t i = 0; i < length; i++) {
-        roots[i] = root_of_unity(i, length);
+        roots[i] = math64_root_of_unity(i, length);
     }
     table matrix = new_table(g, x->dtype, length * parts, 2 * bins);
     for (int64_t row = 0; matrix.values && row < length * parts; row++) {
         for (int64_t bin = 0; bin < bins; bin++) {
-            phasor root = roots[row / parts * bin % length];
+            math64_phasor root = roots[row / parts * bin % length];
             put_pair(&matrix, row * bins + bin, row % parts ? -root.im : root.re, row % parts ? root.re : root.im);
         }
     }
@@ -102,7 +91,7 @@ static const miai_node *transform_in_two(graph *g, const miai_node *x, int64_t r
     int64_t columns = length / rows;
     table twiddles = new_table(g, x->dtype, length, 2);
     for (int64_t i = 0; twiddles.values && i < length; i++) {
-        phasor root = root_of_unity(i / rows * (i % rows), length);
+        math64_phasor root = math64_root_of_unity(i / rows * (i % rows), length);
         put_pair(&twiddles, i, root.re, root.im);
     }
     x = build_reshape(g, transform(g, by_columns(g, x, rows, columns, rows), rows), INTS(-1, length, 2));
@@ -124,7 +113,7 @@ static const miai_node *transform_by_convolution(graph *g, const miai_node *x) {
     }
     table chirps = new_table(g, x->dtype, length, 2);
     for (int64_t i = 0; chirps.values && i < length; i++) {
-        phasor chirp = root_of_unity(i * i, 2 * length);
+        math64_phasor chirp = math64_root_of_unity(i * i, 2 * length);
         put_pair(&chirps, i, chirp.re, chirp.im);
     }
     const miai_node *chirp = build_reshape(g, finish_table(g, &chirps), INTS(1, length, 2));

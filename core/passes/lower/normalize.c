@@ -16,7 +16,9 @@ static shrinking shrinking_for(miai_dtype dtype) {
 }
 
 double lower_sum_scale(double count) {
-    return count > 1 ? exp2(-ceil(log2(count))) : 1;
+    int exponent = 0;
+    double fraction = frexp(count, &exponent);
+    return count > 1 ? ldexp(1, (fraction == 0.5) - exponent) : 1;
 }
 
 const miai_node *lower_reduce_mean(graph *g, const miai_node *node, const miai_node *const *inputs) {

@@ -5,6 +5,7 @@
 #include "core/base/error.h"
 #include "core/passes/patterns/arithmetic.h"
 #include "core/passes/patterns/rules.h"
+#include "plugins/common/math64.h"
 
 #include <math.h>
 
@@ -92,7 +93,7 @@ static bool match_argument(const miai_node *gate, const miai_node *x, scaled_act
     polynomial wanted = found->form->argument;
     found->inner = snapped_to_one(given.terms[1] / wanted.terms[1], node_written_type(gate));
     for (int i = 1; i <= MOST_DEGREE; i++) {
-        wanted.terms[i] *= pow(found->inner, i);
+        wanted.terms[i] *= math64_pow(found->inner, i);
     }
     return is_moderate(found->inner) && is_multiple(given, wanted, 1, node_written_type(gate));
 }

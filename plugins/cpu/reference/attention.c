@@ -1,4 +1,5 @@
 /* Attention and RotaryEmbedding. */
+#include "common/math64.h"
 #include "cpu/reference/kernels.h"
 
 #include <math.h>
@@ -105,7 +106,7 @@ static void attend(const attention *a, const head *h, int64_t query) {
     }
     double total = 0;
     for (int64_t key = 0; key < a->keys; key++) {
-        h->weights[key] = exp(h->weights[key] - top);
+        h->weights[key] = math64_exp(h->weights[key] - top);
         total += h->weights[key];
     }
     reference_add_gemv(h->sums, h->weights, h->values, (size_t)a->keys, (size_t)a->value_size);

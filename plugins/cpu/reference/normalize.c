@@ -1,4 +1,5 @@
 /* Softmax and the three norms. */
+#include "common/math64.h"
 #include "cpu/reference/kernels.h"
 
 #include <math.h>
@@ -12,10 +13,10 @@ static void softmax_line(const reference_job *job, int64_t first, int64_t step, 
     }
     double total = 0;
     for (int64_t i = first; i < end; i += step) {
-        total += exp(scalar_real_at(x, i) - top);
+        total += math64_exp(scalar_real_at(x, i) - top);
     }
     for (int64_t i = first; i < end; i += step) {
-        scalar_store_real(job->output, x.dtype, (size_t)i, exp(scalar_real_at(x, i) - top) / total);
+        scalar_store_real(job->output, x.dtype, (size_t)i, math64_exp(scalar_real_at(x, i) - top) / total);
     }
 }
 

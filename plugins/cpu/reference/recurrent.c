@@ -1,4 +1,5 @@
 /* LSTM, GRU and RNN. The state stays in double from step to step. */
+#include "common/math64.h"
 #include "cpu/reference/kernels.h"
 
 #include <math.h>
@@ -28,9 +29,9 @@ typedef struct sequence {
 static double activate(const miai_activation *function, double x) {
     switch ((miai_activation_kind)function->kind) {
     case MIAI_ACTIVATION_SIGMOID:
-        return 1 / (1 + exp(-x));
+        return 1 / (1 + math64_exp(-x));
     case MIAI_ACTIVATION_TANH:
-        return tanh(x);
+        return math64_tanh(x);
     case MIAI_ACTIVATION_RELU:
         return x < 0 ? 0 : x;
     case MIAI_ACTIVATION_AFFINE:
@@ -40,16 +41,16 @@ static double activate(const miai_activation *function, double x) {
     case MIAI_ACTIVATION_THRESHOLDED_RELU:
         return x > function->alpha ? x : 0;
     case MIAI_ACTIVATION_SCALED_TANH:
-        return function->alpha * tanh(function->beta * x);
+        return function->alpha * math64_tanh(function->beta * x);
     case MIAI_ACTIVATION_HARD_SIGMOID:
         x = function->alpha * x + function->beta;
         return x < 0 ? 0 : x > 1 ? 1 : x;
     case MIAI_ACTIVATION_ELU:
-        return x < 0 ? function->alpha * expm1(x) : x;
+        return x < 0 ? function->alpha * math64_expm1(x) : x;
     case MIAI_ACTIVATION_SOFTSIGN:
         return x / (1 + fabs(x));
     default:
-        return (x > 0 ? x : 0) + log1p(exp(-fabs(x)));
+        return (x > 0 ? x : 0) + math64_log1p(math64_exp(-fabs(x)));
     }
 }
 

@@ -5,17 +5,18 @@
 #ifndef MIAI_CPU_SCALAR_DEFINITIONS_H
 #define MIAI_CPU_SCALAR_DEFINITIONS_H
 
+#include "common/math64.h"
 #include "cpu/scalar/threefry.h"
 #include "cpu/scalar/values.h"
 
 #include <math.h>
 
 static inline double scalar_sigmoid(double x) {
-    return 1 / (1 + exp(-x));
+    return 1 / (1 + math64_exp(-x));
 }
 
 static inline double scalar_softplus(double x) {
-    return (x > 0 ? x : 0) + log1p(exp(-fabs(x)));
+    return (x > 0 ? x : 0) + math64_log1p(math64_exp(-fabs(x)));
 }
 
 /* x * gate. At x = -inf the gate is 0 and the limit is -0, where the multiplication would give NaN. */
@@ -26,7 +27,7 @@ static inline double scalar_gated(double x, double gate) {
 /* Both forms avoid 1 + erf and 1 + tanh, which cancel for negative x. */
 static inline double scalar_gelu_gate(double x, bool approximate) {
     const double pi = 3.14159265358979323846;
-    return approximate ? scalar_sigmoid(sqrt(8 / pi) * (x + 0.044715 * x * x * x)) : erfc(-x / sqrt(2)) / 2;
+    return approximate ? scalar_sigmoid(sqrt(8 / pi) * (x + 0.044715 * x * x * x)) : math64_erfc(-x / sqrt(2)) / 2;
 }
 
 static inline double scalar_real_mod(double x, double y, bool sign_of_dividend) {
@@ -45,24 +46,24 @@ static inline double scalar_real_mod(double x, double y, bool sign_of_dividend) 
     X(FLOOR,            floor(x))                                                                                      \
     X(ROUND,            nearbyint(x))                                                                                  \
     X(SQRT,             sqrt(x))                                                                                       \
-    X(EXP,              exp(x))                                                                                        \
-    X(LOG,              log(x))                                                                                        \
-    X(SIN,              sin(x))                                                                                        \
-    X(COS,              cos(x))                                                                                        \
-    X(ERF,              erf(x))                                                                                        \
-    X(TANH,             tanh(x))                                                                                       \
+    X(EXP,              math64_exp(x))                                                                                 \
+    X(LOG,              math64_log(x))                                                                                 \
+    X(SIN,              math64_sin(x))                                                                                 \
+    X(COS,              math64_cos(x))                                                                                 \
+    X(ERF,              math64_erf(x))                                                                                 \
+    X(TANH,             math64_tanh(x))                                                                                \
     X(RELU,             x < 0 ? 0 : x)                                                                                 \
     X(SIGMOID,          scalar_sigmoid(x))                                                                             \
     X(SOFTPLUS,         scalar_softplus(x))                                                                            \
     X(SILU,             scalar_gated(x, scalar_sigmoid(x)))                                                            \
-    X(MISH,             scalar_gated(x, tanh(scalar_softplus(x))))                                                     \
+    X(MISH,             scalar_gated(x, math64_tanh(scalar_softplus(x))))                                              \
     X(GELU,             scalar_gated(x, scalar_gelu_gate(x, attrs->approximate != 0)))                                 \
     X(ADD,              x + y)                                                                                         \
     X(SUB,              x - y)                                                                                         \
     X(MUL,              x * y)                                                                                         \
     X(DIV,              x / y)                                                                                         \
     X(MOD,              scalar_real_mod(x, y, attrs->fmod != 0))                                                       \
-    X(POW,              pow(x, y))                                                                                     \
+    X(POW,              math64_pow(x, y))                                                                              \
     X(MIN,              x < y || isnan(x) ? x : y)                                                                     \
     X(MAX,              x > y || isnan(x) ? x : y)                                                                     \
     X(EQUAL,            x == y)                                                                                        \

@@ -4,14 +4,13 @@
  */
 #include "cpu/scalar/fourier.h"
 
+#include "common/math64.h"
 #include "cpu/scalar/values.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define LARGEST_RADIX 61
-#define FULL_TURN 6.283185307179586
 
 typedef struct phasor {
     double re, im;
@@ -224,13 +223,9 @@ void scalar_fourier_run(const scalar_fourier *plan, const void *const *inputs, v
 
 /* ---- The tables ---- */
 
-/* exp(-2 pi i * step / steps). It is exact on the axes, so that a real bin gets no stray imaginary part. */
 static phasor circle_root(uint64_t step, uint64_t steps) {
-    uint64_t quarters = step % steps * 4;
-    double angle = FULL_TURN / 4 * (double)(quarters % steps) / (double)steps;
-    double c = cos(angle);
-    double s = sin(angle);
-    return (const phasor[]){{c, -s}, {-s, -c}, {-c, s}, {s, c}}[quarters / steps];
+    math64_phasor root = math64_root_of_unity(step, steps);
+    return (phasor){root.re, root.im};
 }
 
 /* Bluestein's algorithm turns a transform of `length` points into a circular convolution with this chirp's conjugate.

@@ -1,7 +1,7 @@
 noinst_LTLIBRARIES += plugins/cpu/scalar/libscalar.la
 plugins_cpu_scalar_libscalar_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
 plugins_cpu_scalar_libscalar_la_CFLAGS = $(AM_CFLAGS) -ftree-vectorize
-plugins_cpu_scalar_libscalar_la_LIBADD = -lm
+plugins_cpu_scalar_libscalar_la_LIBADD = plugins/common/libmath64.la -lm
 plugins_cpu_scalar_libscalar_la_SOURCES = \
 	plugins/cpu/scalar/definitions.h \
 	plugins/cpu/scalar/determinant.c plugins/cpu/scalar/determinant.h \
