@@ -22,7 +22,8 @@ TESTS =
 BUILT_SOURCES =
 CLEANFILES =
 EXTRA_DIST = CHANGELOG.md LICENSE README.md debian docs schemas scripts
-EXTRA_DIST += .clang-format .clang-tidy plugins/cpu/simd/.clang-format mypy.ini ruff.toml
+EXTRA_DIST += .clang-format .clang-tidy mypy.ini ruff.toml
+EXTRA_DIST += plugins/common/math/.clang-format plugins/cpu/simd/.clang-format
 # Not all of python/: a build folder may have an environment of that name.
 EXTRA_DIST += pyproject.toml python/miai python/type_test.py python/wheel tests/python examples/ray
 

@@ -89,6 +89,7 @@ static const bool keeps_float_bits[OP_CAPACITY] = {
     [MIAI_OP_ABS] = true,
     [MIAI_OP_NEG] = true,
     [MIAI_OP_RELU] = true,
+    [MIAI_OP_SILU] = true,
     [MIAI_OP_LESS_OR_EQUAL] = true,
     [MIAI_OP_GREATER] = true,
     [MIAI_OP_GREATER_OR_EQUAL] = true,
