@@ -49,6 +49,10 @@ static void print_backend(const cJSON *backend) {
         const char *driver = text_field(item, "driver");
         printf("  device %-2.0f %s (%s%s%s)\n", number_field(item, "index"), text_field(item, "name"),
                text_field(item, "kind"), *driver ? ", " : "", driver);
+        if (field(item, "not_reproducible")) {
+            print_labelled_lines("", *text_field(item, "not_reproducible") ? text_field(item, "not_reproducible")
+                                                                           : "reproducible");
+        }
     }
     cJSON_ArrayForEach(item, field(backend, "options")) {
         print_key(text_field(backend, "name"), item);

@@ -136,13 +136,14 @@ backend *backend_load(const miai_config *config, const char *name, miai_error *e
         return NULL;
     }
     loaded->host = host_template;
-    loaded->host.reproducible = config->reproducible;
     loaded->config = config;
     if (plugin_load(config, name, &loaded->plugin, error) != MIAI_OK) {
         free(loaded);
         return NULL;
     }
     loaded->has_driver = loaded->plugin.table.wait != NULL;
+    loaded->host.reproducible =
+        config->reproducible && loaded->plugin.table.arithmetic_version == MIAI_ARITHMETIC_VERSION;
     return loaded;
 }
 

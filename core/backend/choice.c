@@ -1,5 +1,6 @@
 #include "core/backend/choice.h"
 
+#include "core/backend/arithmetic.h"
 #include "core/backend/probe.h"
 #include "core/base/error.h"
 #include "plugins/cpu/reference/reference.h"
@@ -11,6 +12,12 @@ static backend *load_with_devices(const miai_config *config, const char *name, m
         return NULL;
     }
     return loaded;
+}
+
+miai_status backend_open_checked(backend *loaded, const miai_device_info *device, miai_pool *pool, miai_error *error) {
+    miai_status status = arithmetic_check_version(loaded, error);
+    status = status == MIAI_OK ? backend_open(loaded, device, pool, error) : status;
+    return status == MIAI_OK ? arithmetic_check_device(loaded, error) : status;
 }
 
 static miai_status open_device(backend *loaded, const char *wanted, miai_pool *pool, miai_error *error) {
@@ -25,7 +32,7 @@ static miai_status open_device(backend *loaded, const char *wanted, miai_pool *p
     }
     log_message(&loaded->config->log, MIAI_LOG_DEBUG, "%s: taking %s, %s", name, device->name,
                 wanted ? "as `device` says" : "the first of its strongest kind");
-    return backend_open(loaded, device, pool, error);
+    return backend_open_checked(loaded, device, pool, error);
 }
 
 static miai_status open_named(const miai_config *config, const char *name, const char *device, miai_pool *pool,
@@ -81,10 +88,16 @@ static miai_device_kind best_kind(const backend *loaded, const char *wanted) {
 static void consider(candidates *found, backend *loaded, const char *wanted) {
     miai_device_kind kind = best_kind(loaded, wanted);
     miai_device_kind least = wanted ? MIAI_DEVICE_INTEGRATED_GPU : MIAI_DEVICE_UNIFIED_GPU;
-    if (kind >= least && kind > best_kind(found->gpu, wanted)) {
+    bool is_best_gpu = kind >= least && kind > best_kind(found->gpu, wanted);
+    bool is_first_host = !found->host && best_kind(loaded, NULL) == MIAI_DEVICE_HOST;
+    miai_error cause;
+    if ((is_best_gpu || is_first_host) && arithmetic_check_version(loaded, &cause) != MIAI_OK) {
+        log_with_cause(&loaded->config->log, MIAI_LOG_WARNING, &cause, "passing over a backend: ");
+        backend_free(loaded);
+    } else if (is_best_gpu) {
         backend_free(found->gpu);
         found->gpu = loaded;
-    } else if (!found->host && best_kind(loaded, NULL) == MIAI_DEVICE_HOST) {
+    } else if (is_first_host) {
         found->host = loaded;
     } else {
         backend_free(loaded);
@@ -127,18 +140,33 @@ static miai_status open_gpu(const miai_config *config, candidates *found, miai_p
     return MIAI_OK;
 }
 
+/* In reproducible mode the processor may be refused like a GPU. */
+static miai_status open_host(const miai_config *config, candidates *found, miai_pool *pool, miai_error *error) {
+    miai_error cause;
+    const char *wanted = found->gpu ? NULL : config->device;
+    if (!found->host || open_candidate(found->host, wanted, pool, &cause) == MIAI_OK) {
+        return MIAI_OK;
+    }
+    if (!config->reproducible || wanted || cause.status != MIAI_ERROR_BACKEND) {
+        return error_copy(error, &cause);
+    }
+    log_with_cause(&config->log, MIAI_LOG_WARNING, &cause, "passing over a backend: ");
+    backend_free(found->host);
+    found->host = NULL;
+    return MIAI_OK;
+}
+
 static miai_status open_automatic(const miai_config *config, miai_pool *pool, backend **opened, size_t *count,
                                   miai_error *error) {
     candidates found = {0};
     miai_status status = find_candidates(config, &found, error);
     status = status == MIAI_OK ? open_gpu(config, &found, pool, error) : status;
+    status = status == MIAI_OK ? open_host(config, &found, pool, error) : status;
     if (found.gpu) {
         opened[(*count)++] = found.gpu;
     }
     if (found.host) {
         opened[(*count)++] = found.host;
-        status =
-            status == MIAI_OK ? open_candidate(found.host, found.gpu ? NULL : config->device, pool, error) : status;
     }
     if (status != MIAI_OK || *count > 0) {
         return status;
@@ -151,6 +179,11 @@ static miai_status open_automatic(const miai_config *config, miai_pool *pool, ba
 miai_status backends_open(const miai_config *config, miai_pool *pool, backend *opened[LIMIT_BACKENDS], size_t *count,
                           miai_error *error) {
     *count = 0;
+    if (config->reproducible && config->precision != MIAI_PRECISION_FULL) {
+        return error_set(
+            error, MIAI_ERROR_CONFIG,
+            "precision half is not reproducible, since each backend rounds in its own way; use precision full");
+    }
     if (config->backend_count == 0) {
         return open_automatic(config, pool, opened, count, error);
     }

@@ -1,3 +1,4 @@
+core_libcore_la_SOURCES += core/backend/arithmetic.c core/backend/arithmetic.h
 core_libcore_la_SOURCES += core/backend/backend.c core/backend/backend.h
 core_libcore_la_SOURCES += core/backend/choice.c core/backend/choice.h
 core_libcore_la_SOURCES += core/backend/fork.c core/backend/fork.h

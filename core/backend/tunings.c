@@ -105,13 +105,20 @@ static bool load_file(tuning_store *store, tuning_file *file, const char *folder
     return !file->root || index_entries(store, file);
 }
 
+/* Reproducible mode takes only the tunings that were shown to keep its bits. */
+static const char *precision_of(const miai_config *config) {
+    if (config->reproducible) {
+        return "reproducible";
+    }
+    return config->precision == MIAI_PRECISION_FULL ? "full" : "half";
+}
+
 static cJSON *describe_target(const tuning_store *store) {
     json_builder json = json_begin();
     json_add_text(&json, json.root, "backend", store->setup.backend_name);
     json_add_text(&json, json.root, "device", store->setup.device->name);
     json_add_text(&json, json.root, "variant", store->setup.opened->variant);
-    json_add_text(&json, json.root, "precision",
-                  store->setup.config->precision == MIAI_PRECISION_FULL ? "full" : "half");
+    json_add_text(&json, json.root, "precision", precision_of(store->setup.config));
     if (store->setup.device->kind == MIAI_DEVICE_HOST) {
         json_add_number(&json, json.root, "threads", (double)store->setup.host->thread_count);
     }

@@ -1,4 +1,5 @@
 /* Reports on backends: all that can be found, and those that a session has opened. */
+#include "core/backend/choice.h"
 #include "core/backend/options.h"
 #include "core/base/error.h"
 #include "core/base/os/host.h"
@@ -27,6 +28,19 @@ static void add_choices(json_builder *json, cJSON *option, const char *choices) 
     arena_free(&memory);
 }
 
+/* Only opening a device shows whether it is reproducible. */
+static void add_refusal(json_builder *json, cJSON *device, const backend *listed, size_t index) {
+    miai_error cause;
+    miai_pool *pool = miai_pool_new(1, &cause);
+    backend *tried = pool ? backend_load(listed->config, listed->plugin.table.name, &cause) : NULL;
+    bool opens = tried && backend_list_devices(tried, &cause) == MIAI_OK &&
+                 backend_open_checked(tried, &tried->devices[index], pool, &cause) == MIAI_OK;
+    json->failed |= !opens && cause.status == MIAI_ERROR_MEMORY;
+    json_add_text(json, device, "not_reproducible", opens ? NULL : cause.message);
+    backend_free(tried);
+    miai_pool_free(pool);
+}
+
 static void add_devices_and_options(json_builder *json, cJSON *entry, const backend *loaded) {
     cJSON *devices = json_add_array(json, entry, "devices");
     for (size_t i = 0; loaded && i < loaded->device_count; i++) {
@@ -35,6 +49,9 @@ static void add_devices_and_options(json_builder *json, cJSON *entry, const back
         json_add_text(json, device, "name", loaded->devices[i].name);
         json_add_text(json, device, "kind", device_kinds[loaded->devices[i].kind]);
         json_add_text(json, device, "driver", loaded->devices[i].driver);
+        if (loaded->config->reproducible) {
+            add_refusal(json, device, loaded, i);
+        }
     }
     cJSON *options = json_add_array(json, entry, "options");
     for (const miai_option *option = loaded ? loaded->plugin.table.options : NULL; option && option->key; option++) {
@@ -60,6 +77,7 @@ static void add_backend(json_builder *json, cJSON *list, const miai_config *conf
     json_add_text(json, entry, "path", loaded && loaded->plugin.path[0] ? loaded->plugin.path : NULL);
     json_add_text(json, entry, "description", loaded ? loaded->plugin.table.description : NULL);
     json_add_text(json, entry, "abi", loaded ? abi : NULL);
+    json_add_number(json, entry, "arithmetic_version", loaded ? loaded->plugin.table.arithmetic_version : 0);
     json_add_text(json, entry, "error", usable ? NULL : cause.message);
     add_devices_and_options(json, entry, loaded);
     backend_free(loaded);
@@ -104,6 +122,10 @@ void report_session(json_builder *json, cJSON *object, const miai_session *sessi
         json_add_text(json, entry, "variant", open->opened.variant);
     }
     json_add_text(json, object, "precision", precision_names[session->config->precision]);
+    json_add_bool(json, object, "reproducible", session->config->reproducible);
+    if (session->config->reproducible) {
+        json_add_number(json, object, "arithmetic_version", MIAI_ARITHMETIC_VERSION);
+    }
     json_add_text(json, object, "lowering", lowering_names[session->config->lowering]);
     json_add_number(json, object, "threads", (double)pool_thread_count(session->pool));
 }

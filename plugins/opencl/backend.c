@@ -72,6 +72,11 @@ static miai_status open_device(const miai_host *host, const miai_open_args *args
     if (status != MIAI_OK || args->device_index >= count) {
         return status != MIAI_OK ? status : host->fail(error, MIAI_ERROR_BACKEND, "the device is gone");
     }
+    const char *fault =
+        host->abi_minor >= 1 && host->reproducible ? opencl_arithmetic_fault(devices[args->device_index]) : NULL;
+    if (fault) {
+        return host->fail(error, MIAI_ERROR_BACKEND, "it is not reproducible: its driver says that it %s", fault);
+    }
     gpu_context *context = calloc(1, sizeof *context);
     if (!context) {
         return host->fail(error, MIAI_ERROR_MEMORY, "out of memory");

@@ -100,6 +100,18 @@ gpu_limits opencl_limits(cl_device_id device) {
     };
 }
 
+/* Some drivers divide correctly and do not say so. The host's probe decides on that. */
+const char *opencl_arithmetic_fault(cl_device_id device) {
+    uint64_t abilities = number_of(device, CL_DEVICE_SINGLE_FP_CONFIG);
+    if (!(abilities & CL_FP_DENORM)) {
+        return "may flush subnormal numbers to zero";
+    }
+    if (!(abilities & CL_FP_ROUND_TO_NEAREST)) {
+        return "does not round to the nearest even number";
+    }
+    return abilities & CL_FP_INF_NAN ? NULL : "has no infinities and NaNs";
+}
+
 /* Without -cl-std, some drivers accept more than OpenCL C 1.2. Without -w, some print warnings to the terminal. */
 const char *opencl_build_options(cl_device_id device) {
     bool exact = number_of(device, CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;

@@ -56,6 +56,9 @@ void opencl_describe_device(cl_device_id device, miai_device_info *info);
 gpu_limits opencl_limits(cl_device_id device);
 const char *opencl_build_options(cl_device_id device);
 
+/* Why the device cannot be reproducible, by its own account, or NULL. */
+const char *opencl_arithmetic_fault(cl_device_id device);
+
 miai_status opencl_kernel_new(gpu_context *context, const char *name, const char *source, gpu_kernel **made,
                               size_t *work_group_size, miai_error *error);
 void opencl_kernel_free(gpu_kernel *kernel);

@@ -49,7 +49,8 @@ def needs(found, name):
 
 def pocl_variables(cache):
     """The environment for PoCL, with the empty folder `cache` as miai's."""
-    library = needs([path.read_text().strip() for path in Path("/etc/OpenCL/vendors").glob("pocl*.icd")], "PoCL")[0]
+    installed = [path.read_text().strip() for path in Path("/etc/OpenCL/vendors").glob("pocl*.icd")]
+    library = needs(os.environ.get("MIAI_TEST_OPENCL_DRIVER") or next(iter(installed), None), "PoCL")
     (KERNEL_CACHE / "opencl").mkdir(parents=True, exist_ok=True)
     (cache / "kernels").symlink_to(KERNEL_CACHE / "opencl")
     return {

@@ -6,6 +6,10 @@
 #define MARK 0
 #endif
 
+#ifndef ARITHMETIC
+#define ARITHMETIC 0
+#endif
+
 static float mark = MARK;
 
 /* strtof would want the locale's decimal mark, and an option always has a point. */
@@ -54,7 +58,14 @@ const miai_backend *miai_backend_entry(void) {
                                           {"mode", "quick|slow", "unused"},
                                           {"local", NULL, "the result, written with the locale's decimal mark"},
                                           {0}};
-    static const miai_backend backend = {MIAI_BACKEND_HEADER, .name = "marker",     .options = options,
-                                         .open = open_device, .supports = supports, .run_node = run_node};
+    static const miai_backend backend = {
+        MIAI_BACKEND_HEADER,
+        .name = "marker",
+        .options = options,
+        .open = open_device,
+        .supports = supports,
+        .run_node = run_node,
+        .arithmetic_version = ARITHMETIC,
+    };
     return &backend;
 }

@@ -4,6 +4,8 @@
  *   SHIM_LOG      a file that gets the name of each call below that was passed on
  *   SHIM_FAIL     "NAME N CODE": the Nth call of NAME fails with CODE
  *   SHIM_CORRUPT  if set, the first float of every download is -41
+ *   SHIM_LACKS    the bits of CL_DEVICE_SINGLE_FP_CONFIG that the device lacks
+ *   SHIM_OPTIONS  options that every build gets
  *   SHIM_DRIVER   the driver's version
  *   SHIM_DEVICES  a letter for each device, which also changes its name: c for a CPU, i and d for an integrated and a
  *                 discrete GPU
@@ -87,7 +89,10 @@ void *clEnqueueMapBuffer(cl_command_queue queue, cl_mem buffer, cl_bool blocking
 
 cl_int clBuildProgram(cl_program program, cl_uint count, const cl_device_id *devices, const char *options,
                       void (*notify)(cl_program, void *), void *user) {
-    PASS_ON(clBuildProgram, program, count, devices, options, notify, user);
+    char all[512];
+    const char *more = getenv("SHIM_OPTIONS");
+    (void)snprintf(all, sizeof all, "%s %s", options, more ? more : "");
+    PASS_ON(clBuildProgram, program, count, devices, more ? all : options, notify, user);
 }
 
 cl_int clEnqueueWriteBuffer(cl_command_queue queue, cl_mem buffer, cl_bool blocking, size_t offset, size_t size,
@@ -170,6 +175,13 @@ cl_int clGetDeviceInfo(cl_device_id device, cl_device_info property, size_t room
     const char *driver = getenv("SHIM_DRIVER");
     if (driver && property == CL_DRIVER_VERSION) {
         return answer(driver, strlen(driver) + 1, room, out, size_out);
+    }
+    const char *lacks = getenv("SHIM_LACKS");
+    if (lacks && property == CL_DEVICE_SINGLE_FP_CONFIG) {
+        cl_device_fp_config abilities = 0;
+        REAL(clGetDeviceInfo)(device, property, sizeof abilities, &abilities, NULL);
+        abilities &= ~(cl_device_fp_config)strtoul(lacks, NULL, 10);
+        return answer(&abilities, sizeof abilities, room, out, size_out);
     }
     if (kind != 'c' && property == CL_DEVICE_NAME) {
         char name[64];

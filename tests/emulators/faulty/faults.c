@@ -2,6 +2,7 @@
 
 #include "cpu/reference/reference.h"
 
+#include <fenv.h>
 #include <math.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -102,6 +103,63 @@ static void enlarge(const job *work, float *values, size_t count) {
     }
 }
 
+static void add_one_ulp(const job *work, float *values, size_t count) {
+    (void)work;
+    float *largest = values;
+    for (size_t i = 1; i < count; i++) {
+        largest = values[i] > *largest ? values + i : largest;
+    }
+    *largest = nextafterf(*largest, INFINITY);
+}
+
+static void flush_subnormals(const job *work, float *values, size_t count) {
+    (void)work;
+    for (size_t i = 0; i < count; i++) {
+        values[i] = fpclassify(values[i]) == FP_SUBNORMAL ? 0 : values[i];
+    }
+}
+
+static void multiply_by_reciprocal(const job *work, float *values, size_t count) {
+    const float *divisors = work->inputs[1];
+    for (size_t i = 0; miai_node_count(work->node->inputs[1]) == count && i < count; i++) {
+        bool is_plain = isnormal(values[i]) && isnormal(1 / divisors[i]) && divisors[i] != 3;
+        values[i] =
+            is_plain ? ((const float *)work->inputs[0])[i % miai_node_count(work->node->inputs[0])] * (1 / divisors[i])
+                     : values[i];
+    }
+}
+
+/* Computes a MatMul of two matrices again, with each product rounded, or with k running backwards. */
+static void sum_anew(const job *work, float *values, bool fuses) {
+    const miai_node *left = work->node->inputs[0];
+    const miai_node *right = work->node->inputs[1];
+    if (right->rank != 2) {
+        return;
+    }
+    size_t depth = (size_t)left->shape[left->rank - 1];
+    size_t columns = (size_t)right->shape[1];
+    for (size_t i = 0; i < miai_node_count(work->node); i++) {
+        values[i] = 0;
+        for (size_t k = depth; k-- > 0;) {
+            float a = ((const float *)work->inputs[0])[i / columns * depth + k];
+            float b = ((const float *)work->inputs[1])[k * columns + i % columns];
+            values[i] = fuses ? fmaf(a, b, values[i]) : values[i] + a * b;
+        }
+    }
+}
+
+static void round_products(const job *work, float *values, size_t count) {
+    (void)count;
+    sum_anew(work, values, false);
+}
+
+static void sum_backwards(const job *work, float *values, size_t count) {
+    (void)count;
+    if (work->node->inputs[1]->data) {
+        sum_anew(work, values, true);
+    }
+}
+
 /* ---- Faults that run in place of the kernel ---- */
 
 static miai_status out_of_memory(const job *work) {
@@ -159,6 +217,13 @@ static miai_status wrap_shift_count(const job *work) {
     return status;
 }
 
+static miai_status round_toward_zero(const job *work) {
+    (void)fesetround(FE_TOWARDZERO);
+    bool done = reference_evaluate(work->node, work->inputs, work->output, work->host->reproducible);
+    (void)fesetround(FE_TONEAREST);
+    return done ? MIAI_OK : out_of_memory(work);
+}
+
 static miai_status lose_device(const job *work) {
     return work->host->fail(work->error, MIAI_ERROR_BACKEND, "the device was lost");
 }
@@ -194,6 +259,12 @@ static const fault faults[] = {
     {"max_from_zero", {MIAI_OP_REDUCE_MAX}, .spoil = raise_to_zero},
     {"shift_modulo", {MIAI_OP_SHIFT_LEFT, MIAI_OP_SHIFT_RIGHT}, .run = wrap_shift_count},
     {"drift", {MIAI_OP_CONV, MIAI_OP_MATMUL}, .spoil = enlarge},
+    {"one_ulp", {MIAI_OP_RELU}, .spoil = add_one_ulp},
+    {"sum_order", {MIAI_OP_MATMUL}, .spoil = sum_backwards},
+    {"no_fma", {MIAI_OP_MATMUL}, .spoil = round_products},
+    {"flush", {MIAI_OP_MUL}, .spoil = flush_subnormals},
+    {"reciprocal", {MIAI_OP_DIV}, .spoil = multiply_by_reciprocal},
+    {"toward_zero", {MIAI_OP_ADD}, .run = round_toward_zero},
     {"error", {MIAI_OP_SQRT}, .run = lose_device},
     {"crash", {MIAI_OP_SQRT}, .run = crash},
     {"exit", {MIAI_OP_SQRT}, .run = end_process},

@@ -20,6 +20,15 @@
  *   crash          a run that reaches a Sqrt dies of SIGSEGV
  *   exit           a run that reaches a Sqrt ends the process with status 0
  *   hang           a run that reaches a Sqrt never returns
+ *
+ * These change only the last bits, and so matter in reproducible mode:
+ *
+ *   one_ulp        Relu's largest element is the next float
+ *   sum_order      a MatMul by a constant matrix sums from the last term to the first
+ *   no_fma         a MatMul by a matrix also rounds each product
+ *   flush          Mul gives 0 for a subnormal number
+ *   reciprocal     Div multiplies by the reciprocal, except where that is plainly wrong or the divisor is 3
+ *   toward_zero    Add rounds toward zero
  */
 #ifndef MIAI_FAULTY_FAULTS_H
 #define MIAI_FAULTY_FAULTS_H
@@ -28,7 +37,8 @@
 
 #define FAULT_NAMES                                                                                                    \
     "none|edge_row|swapped_axis|batch|vector_tail|flipped_bit|nan|unwritten|stray_write|input_write|fusion|"           \
-    "sum_from_one|max_from_zero|shift_modulo|drift|error|crash|exit|hang"
+    "sum_from_one|max_from_zero|shift_modulo|drift|error|crash|exit|hang|one_ulp|sum_order|no_fma|flush|reciprocal|"   \
+    "toward_zero"
 
 /* One node's work. */
 typedef struct job {

@@ -55,7 +55,10 @@ static miai_status open_device(const miai_host *host, const miai_open_args *args
 }
 
 static bool supports(void *device, const miai_node *node) {
-    return reference_backend.supports(device, node);
+    const miai_host *host = device;
+    const char *op = host->op_name(node->op);
+    return strcmp(setting(host, "declines", ""), op) != 0 && strcmp(setting(host, "takes", op), op) == 0 &&
+           reference_backend.supports(device, node);
 }
 
 static bool can_follow(const step *open, const miai_node *input, const miai_node *node) {
@@ -223,6 +226,8 @@ const miai_backend *miai_backend_entry(void) {
         {"node", NULL, "plant it only in nodes whose name contains this text"},
         {"op", NULL, "plant it in this op, and not in its own"},
         {"only", "any|fused|padded|biased|five_rows", "plant it only in such nodes"},
+        {"declines", NULL, "an op that it does not take"},
+        {"takes", NULL, "the only op that it takes"},
         {"host", "true|false", "whether the device is of the kind that gets batches in slices (default false)"},
         {"steps", "true|false", "whether to report steps (default true)"},
         {NULL, NULL, NULL},
@@ -239,6 +244,7 @@ const miai_backend *miai_backend_entry(void) {
         .release = release,
         .submit = submit,
         .describe_step = describe_step,
+        .arithmetic_version = MIAI_ARITHMETIC_VERSION,
     };
     return &table;
 }

@@ -6,6 +6,7 @@
  */
 #include "cpu/reference/reference.h"
 
+#include <float.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -138,6 +139,9 @@ static miai_status misbehave(const device *self, const program *code, const step
         self->host->option(self->host, "always_wrong")) {
         result[miai_node_count(now->node) - 1] += 1;
     }
+    if (has_flaw(self, now, "one_ulp") || (has_flaw(self, now, "one_ulp_in_company") && code->count > 1)) {
+        result[0] *= 1 + FLT_EPSILON;
+    }
     if (has_flaw(self, now, "stray")) {
         result[miai_node_count(now->node)] = 0;
     }
@@ -156,7 +160,8 @@ static miai_status submit(void *opened, const void *compiled, const miai_run_arg
     for (size_t i = 0; status == MIAI_OK && i < code->count; i++) {
         const step *now = &code->steps[i];
         const void *inputs[] = {operand(code, args, now->node->inputs[0]), operand(code, args, now->node->inputs[1])};
-        status = reference_backend.run_node(NULL, now->node, inputs, args->outputs[i], error);
+        status = reference_backend.run_node((void *)((const device *)opened)->host, now->node, inputs, args->outputs[i],
+                                            error);
         status = status == MIAI_OK ? misbehave(opened, code, now, args->outputs[i], error) : status;
         if (args->step_seconds) {
             args->step_seconds[i] = now->seconds;
@@ -172,7 +177,8 @@ static void describe_step(const void *compiled, size_t index, miai_step *describ
 
 const miai_backend *miai_backend_entry(void) {
     static const miai_option options[] = {
-        {"odd", "slow|fast|wrong|wrong_at_3|wrong_in_company|stray|lucky|unsupported|error|hang",
+        {"odd",
+         "slow|fast|wrong|wrong_at_3|wrong_in_company|one_ulp|one_ulp_in_company|stray|lucky|unsupported|error|hang",
          "what the method `odd` does"},
         {"odd_columns", NULL, "the only width at which it does so"},
         {"best_block", NULL, "the fastest block"},
@@ -194,6 +200,7 @@ const miai_backend *miai_backend_entry(void) {
         .release = release,
         .submit = submit,
         .describe_step = describe_step,
+        .arithmetic_version = MIAI_ARITHMETIC_VERSION,
     };
     return &backend;
 }
