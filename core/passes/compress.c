@@ -165,7 +165,8 @@ static const miai_node *compress_node(graph *g, const miai_node *old, const miai
     if (old->op == MIAI_OP_MATMUL && inputs[0]->rank > 0 && match_weights(inputs[1], &found)) {
         result = compress_matmul(g, inputs[0], &found);
     } else if (old->op == MIAI_OP_GATHER && old->attrs->axis == 0 && old->rank != RANK_UNKNOWN &&
-               match_weights(inputs[0], &found) && backends->supports(backends->user, 0, found.cast)) {
+               match_weights(inputs[0], &found) &&
+               (g->reproducible || backends->supports(backends->user, 0, found.cast))) {
         result = gather_first(g, inputs[1], &found);
     }
     if (result) {
@@ -186,7 +187,7 @@ static bool is_narrow_matrix(const miai_node *node) {
 }
 
 graph *pass_compress(graph *from, const backend_list *backends, miai_error *error) {
-    for (size_t i = 0; from && backends && backends->count > 0 && i < from->node_count; i++) {
+    for (size_t i = 0; from && backends && (backends->count > 0 || from->reproducible) && i < from->node_count; i++) {
         if (is_narrow_matrix(from->nodes[i])) {
             return rewrite_and_free(from, compress_node, backends, error);
         }

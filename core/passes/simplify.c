@@ -89,6 +89,18 @@ graph *pass_simplify(const graph *from, fold_cache *cache, miai_error *error) {
     return graph_rewrite(from, &(rewrite){.visit = simplify_node, .user = cache}, error);
 }
 
+static const miai_node *fold_deferred(graph *g, const miai_node *old, const miai_node *const *inputs, void *cache) {
+    graph_node draft = node_draft(old);
+    draft.notes.is_deferred = false;
+    return simplify_with(g, &draft.node, inputs, fold_node, cache);
+}
+
+graph *pass_fold_deferred(graph *from, fold_cache *cache, miai_error *error) {
+    graph *folded = from ? graph_rewrite(from, &(rewrite){.visit = fold_deferred, .user = cache}, error) : NULL;
+    graph_free(from);
+    return folded;
+}
+
 miai_status find_deciding_inputs(const graph *g, bool *decides, miai_error *error) {
     bool *value_needed = find_deciding_values(g, error);
     if (!value_needed) {

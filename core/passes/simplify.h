@@ -7,6 +7,9 @@
 /* `cache` may be NULL. */
 graph *pass_simplify(const graph *from, fold_cache *cache, miai_error *error);
 
+/* The same, but it also folds what was left to the run. Takes over `from`, or NULL. */
+graph *pass_fold_deferred(graph *from, fold_cache *cache, miai_error *error);
+
 typedef const miai_node *(*fold_fn)(graph *g, const miai_node *node, fold_cache *cache);
 
 /* What pass_simplify makes of a node that was just added. With `fold` NULL, nothing is folded. Accepts a NULL node. */

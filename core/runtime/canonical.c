@@ -27,6 +27,13 @@ DEFINE_REWRITE(rewrite_16, int16_t, INT16_MAX)
 DEFINE_REWRITE(rewrite_32, int32_t, INT32_MAX)
 DEFINE_REWRITE(rewrite_64, int64_t, INT64_MAX)
 
+/* An input may have any nonzero byte for true, and only some kernels pass that on. */
+static void rewrite_bools(uint8_t *data, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        data[i] = data[i] != 0;
+    }
+}
+
 void make_canonical(void *data, miai_dtype dtype, size_t bytes) {
     if (dtype == MIAI_F32) {
         rewrite_32(data, bytes, 0x7f800000, 0x7fc00000);
@@ -36,5 +43,7 @@ void make_canonical(void *data, miai_dtype dtype, size_t bytes) {
         rewrite_16(data, bytes, 0x7f80, 0x7fc0);
     } else if (dtype == MIAI_F64) {
         rewrite_64(data, bytes, 0x7ff0000000000000, 0x7ff8000000000000);
+    } else if (dtype == MIAI_BOOL) {
+        rewrite_bools(data, bytes);
     }
 }

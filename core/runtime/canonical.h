@@ -4,7 +4,7 @@
 
 #include <miai/types.h>
 
-/* Turns -0 into +0, and each NaN into the positive quiet one without a payload. Other types than floats stay. */
+/* Turns -0 into +0, each NaN into the positive quiet one without a payload, and each true bool into 1. */
 void make_canonical(void *data, miai_dtype dtype, size_t bytes);
 
 #endif

@@ -8,18 +8,22 @@
 #include "core/passes/stages/unchanged.h"
 #include "core/passes/widen.h"
 
+/* Expanded weights can absorb a scale, and compressed ones cannot. So for the same bits on every backend, the weights
+ * that one declines are expanded only after that folding. */
 static graph *simplify_and_fuse(const graph *g, bool fuses, const backend_list *backends, miai_error *error) {
-    graph *simplified = pass_expand_declined(pass_simplify(g, NULL, error), backends, error);
+    graph *simplified = pass_expand_declined(pass_simplify(g, NULL, error), g->reproducible ? NULL : backends, error);
     if (!simplified || !fuses) {
         return simplified;
     }
     graph *fused = pass_fold_affine(simplified, error);
     graph_free(simplified);
-    return fused;
+    return pass_expand_declined(fused, g->reproducible ? backends : NULL, error);
 }
 
-graph *optimise_fragment(const graph *g, bool fuses, miai_error *error) {
-    return simplify_and_fuse(g, fuses, NULL, error);
+graph *optimise_fragment(const graph *g, bool fuses, bool reproducible, miai_error *error) {
+    graph marked = *g; /* a shallow copy, which the passes only read */
+    marked.reproducible = reproducible;
+    return simplify_and_fuse(&marked, fuses, NULL, error);
 }
 
 graph *optimise_model_graph(const graph *loaded, fusion_level level, const backend_list *backends, bool pages_out,

@@ -17,7 +17,7 @@ graph *optimise_model_graph(const graph *loaded, fusion_level level, const backe
                             bool reproducible, miai_error *error);
 
 /* Only simplification and that folding, for a graph that the core has built or cut out itself. */
-graph *optimise_fragment(const graph *g, bool fuses, miai_error *error);
+graph *optimise_fragment(const graph *g, bool fuses, bool reproducible, miai_error *error);
 
 /* Cuts an optimised graph into stages. If it needs none, this marks the inputs that decide a shape instead. */
 miai_status find_stages(const graph *g, staging **cut, bool *decides_shape, miai_error *error);

@@ -65,7 +65,10 @@ static graph *size_and_fuse(plan *built, planner *maker, const specialisation *t
 static miai_status place_nodes(plan *built, planner *maker, const specialisation *target, bool folds_all,
                                miai_error *error) {
     backend_list backends = planner_backends(maker);
-    graph *sized = size_and_fuse(built, maker, target, &backends, folds_all, error);
+    /* Patterns see what is folded. For the same bits on every backend, they are fused before more is. */
+    bool folds_late = folds_all && backends.reproducible;
+    graph *sized = size_and_fuse(built, maker, target, &backends, folds_all && !folds_late, error);
+    sized = folds_late ? pass_fold_deferred(sized, &maker->folded, error) : sized;
     built->source = target->source;
     built->graph = pass_lower(sized, maker->config->lowering, &backends, &maker->folded, error);
     if (!built->graph) {

@@ -59,18 +59,19 @@ static const graph *graph_for(const miai_model *model, const miai_config *config
 }
 
 graph *session_graph_as_written(const miai_model *model, const miai_config *config, miai_error *error) {
-    return optimise_model_graph(graph_for(model, config), FUSES_NOTHING, NULL, false, config->reproducible, error);
+    bool reproducible = config && config->reproducible;
+    return optimise_model_graph(graph_for(model, config), FUSES_NOTHING, NULL, false, reproducible, error);
 }
 
 /* Call this once the backends are open. Patterns are fused only under LOWERING_AUTO: in the other modes, a fused op
- * might have nowhere to run, or would only be taken apart again. */
+ * might have nowhere to run, or would only be taken apart again. But fusion is part of a reproducible result. */
 static void set_up_planner(miai_session *session, bool fuses) {
     session->fuses = fuses;
     session->planner = (planner){
         .config = session->config,
         .backends = session->backends,
         .backend_count = session->backend_count,
-        .fuses_patterns = fuses && session->config->lowering == LOWERING_AUTO,
+        .fuses_patterns = fuses && (session->config->lowering == LOWERING_AUTO || session->config->reproducible),
     };
 }
 
@@ -204,7 +205,7 @@ miai_session *session_new_guarded(miai_session *parent, const graph *g, bool fus
     session->source = parent->source ? parent->source : "test graph";
     set_up_planner(session, fuses);
     session->planner.guards = true;
-    session->graph = optimise_fragment(g, fuses, error);
+    session->graph = optimise_fragment(g, fuses, parent->config->reproducible, error);
     return kept_if(session->graph && index_names(session, error) == MIAI_OK, session);
 }
 

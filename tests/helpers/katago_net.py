@@ -66,11 +66,12 @@ class Net:
         dilation=(1, 1),
         head_kernel=(1, 1),
         pool_shift=0.0,
+        random=None,
     ):
         self.version, self.kernel, self.dilation, self.head_kernel = version, kernel, dilation, head_kernel
         self.pool_shift, self.has_meta = pool_shift, meta
         self.items, self.mask = [], None
-        self.random = np.random.default_rng(version)
+        self.random = random or np.random.default_rng(version)
         self.kinds = itertools.cycle(activations)
         self.norm_flags = itertools.cycle([(1, 1), (0, 1), (1, 0), (0, 0)])
 

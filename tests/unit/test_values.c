@@ -259,7 +259,39 @@ START_TEST(a_run_without_memory_for_its_value_can_be_repeated) {
 }
 END_TEST
 
+/* On a device, on the host, in the caller's memory, and there while that is an input too. */
+START_TEST(a_reproducible_result_is_canonical_wherever_it_is) {
+    miai_error error = {0};
+    miai_backend device = _i == 0 ? keeping : forgetting;
+    device.arithmetic_version = MIAI_ARITHMETIC_VERSION;
+    miai_config *config = CONFIG("backend", "device", "reproducible", "true");
+    ASSERT_OK(miai_config_add_backend(config, &device, &error), error);
+    miai_context *context = fixture_context(fixture_model(growing), config);
+    miai_value *value = miai_value_new(&error);
+    const uint32_t odd[] = {0x80000000U, 0xffc00001U};
+    uint32_t given[2];
+    uint32_t bound[2];
+    uint32_t *place = _i == 2 ? bound : given;
+    ASSERT_OK(miai_context_select_outputs(context, (const char *[]){"present"}, 1, &error), error);
+    ASSERT_OK(_i < 2 ? miai_context_bind_output_value(context, "present", value, &error)
+                     : miai_context_bind_output(context, "present", place, sizeof bound, &error),
+              error);
+    miai_tensor inputs[] = {{"x", MIAI_F32, 1, {1}, given + 1}, {"past", MIAI_F32, 1, {1}, given}};
+    for (int run = 0; run < 3; run++) {
+        memcpy(given, odd, sizeof given);
+        ASSERT_OK(miai_run(context, inputs, 2, &error), error);
+        ck_assert(_i != 0 || downloaded == (size_t)run * sizeof given);
+        const uint32_t *found = _i < 2 ? miai_value_read(value, &error)->data : place;
+        ck_assert_uint_eq(found[0], 0);
+        ck_assert_uint_eq(found[1], 0x7fc00000U);
+    }
+    miai_value_free(value);
+    miai_context_free(context);
+}
+END_TEST
+
 UNIT_SUITE(values) {
+    tcase_add_loop_test(tests, a_reproducible_result_is_canonical_wherever_it_is, 0, 4);
     tcase_add_loop_test(tests, a_growing_cache_moves_only_when_it_is_read, 0, 2);
     tcase_add_test(tests, sessions_take_turns_with_one_value);
     tcase_add_test(tests, a_failure_leaves_the_value_as_it_was);

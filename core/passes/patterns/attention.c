@@ -57,6 +57,16 @@ static bool share_keys(attention *a) {
     return a->queries.base && a->keys.base && a->values.base && a->keys.shape[0] == a->values.shape[0];
 }
 
+/* Constant keys or values stay in a MatMul, which packs them once. In reproducible mode, the answer may depend neither
+ * on what this batch size has folded, nor on whether the backend keeps a MatMul's weights compressed. */
+static bool has_constant_operand(const matcher *r, const attention *a) {
+    if (r->g->reproducible) {
+        return is_constant_in_plans(r, a->keys.base) || is_constant_in_plans(r, a->values.base) ||
+               is_constant_in_plans(r, a->weights.matmul->inputs[1]);
+    }
+    return a->keys.base->data || a->values.base->data;
+}
+
 /* With `transposed`, the node is matched as values^T times weights^T. */
 static bool match_attention(const matcher *r, const miai_node *node, bool transposed, attention *a) {
     moves weights = matrices_of(r, node, transposed, false);
@@ -73,8 +83,7 @@ static bool match_attention(const matcher *r, const miai_node *node, bool transp
     a->values = matrices_of(r, node, !transposed, false);
     a->values = transposed ? moves_swap_last(a->values) : a->values;
     a->group = 1;
-    /* Constant keys or values stay in a MatMul, which packs them once. */
-    return left.base && right.base && a->values.base && !a->keys.base->data && !a->values.base->data && share_keys(a);
+    return left.base && right.base && a->values.base && !has_constant_operand(r, a) && share_keys(a);
 }
 
 /* Heads are the digits that lie inside the tokens in memory. */
@@ -98,7 +107,7 @@ static moves with_depth_swapped(moves from, int64_t outer) {
     return moves_reshape(moves_swap_last(halves), (miai_ints){3, shape});
 }
 
-/* A dot product's terms may come in any order, so the order in memory is chosen. */
+/* Unless it must be reproducible, a dot product's terms may come in any order, so the order in memory is chosen. */
 static void choose_depth_order(attention *a) {
     digit outer = moves_outer(&a->queries, 2);
     if (outer.stride < moves_inner(&a->queries, 2).stride && moves_outer(&a->keys, 2).size == outer.size) {
@@ -164,7 +173,9 @@ const miai_node *fuse_attention(matcher *r, const miai_node *node) {
         if (size_varies(r->primes, a.key_heads * a.group)) { /* the numbers of heads are attributes */
             return matcher_needs_sizes(r);
         }
-        choose_depth_order(&a);
+        if (!r->g->reproducible) {
+            choose_depth_order(&a);
+        }
         moves result = build_attention(r, &a);
         if (transposed) {
             int64_t count = (int64_t)miai_shape_count(node->rank - 2, node->shape);

@@ -35,15 +35,18 @@ static bool awaits_sizes(const matcher *r, const miai_node *node) {
     return awaits;
 }
 
+/* What follows from the sizes alone is folded op by op at some batch sizes, and left to the run at others. For the same
+ * bits in both cases, it is not fused. */
 static const miai_node *fuse_node(graph *g, const miai_node *old, const miai_node *const *inputs, void *user) {
     matcher *r = user;
     r->g = g;
     const miai_node *copy = graph_add_copy(g, old, inputs);
-    const miai_node *node = copy ? apply_rules(r, copy) : NULL;
+    bool awaits = copy && (r->primes->count > 0 || g->reproducible) && awaits_sizes(r, copy);
+    const miai_node *node = !copy || (awaits && g->reproducible) ? copy : apply_rules(r, copy);
     node_facts *facts = node ? facts_of(r, node) : NULL;
     if (facts) {
         facts->readers += old->use_count;
-        facts->awaits_sizes |= r->primes->count > 0 && awaits_sizes(r, copy);
+        facts->awaits_sizes |= awaits;
     }
     return node;
 }

@@ -9,7 +9,7 @@
 typedef struct node_facts {
     size_t readers;               /* in the whole model; use_count has only those copied so far */
     const miai_node *strict_mask; /* made from this mask for one attention, and kept for the next */
-    bool awaits_sizes;            /* in a template: a constant once the sizes are known */
+    bool awaits_sizes;            /* in a template or a reproducible graph: it follows from sizes and constants */
 } node_facts;
 
 typedef struct matcher {

@@ -222,8 +222,10 @@ static const miai_node *build_rotation(matcher *r, const rotation *found) {
         return matcher_needs_sizes(r);
     }
     /* Pairing needs a table for each head, which is only free if it is a constant. */
-    const miai_node *paired =
-        found->tables[0]->data && moves_keep_order(&source) ? paired_projection(r, found, &source) : NULL;
+    bool pairs = found->tables[0]->data && moves_keep_order(&source);
+    /* A reproducible Attention sums in the model's order, so a new order would have to be undone. */
+    pairs = pairs && (found->interleaved || !r->g->reproducible);
+    const miai_node *paired = pairs ? paired_projection(r, found, &source) : NULL;
     bool per_head = paired || tables_vary(found, found->heads_first ? 1 : 2);
     int64_t rows = per_head && !paired ? tokens * heads : tokens;
     const miai_node *inputs[3];

@@ -88,17 +88,25 @@ static bool may_vary(const graph *g, const miai_node *input, int axis) {
            (!dim_is_number(input->shape[axis]) && dim_default(&g->dims, input->shape[axis]) == 0);
 }
 
+static bool is_batch_axis(const template_request *request, const miai_node *input, int axis) {
+    const dim_table *dims = &request->target->source->dims;
+    return axis == 0 || (axis < input->rank && dim_as_labelled(dims, input->shape[axis]) == request->batch);
+}
+
 /* Writes the outline's key, which starts with outline_make's codes. Returns its length, or 0 if a template would gain
  * nothing because at most the batch size varies. */
-static size_t make_outline_key(const specialisation *target, measured_sizes *sizes, int64_t *key) {
+static size_t make_outline_key(const template_request *request, measured_sizes *sizes, int64_t *key) {
+    const specialisation *target = request->target;
     const graph *g = target->source;
     int64_t *end = key;
     bool has_values = false;
+    bool has_length = false;
     for (size_t i = 0; i < g->input_count; i++) {
         for (int axis = 0; axis < target->inputs[i].rank; axis++) {
             int64_t size = target->inputs[i].shape[axis];
             size_t position = size > 1 && may_vary(g, g->inputs[i], axis) ? position_of(sizes, size) : MOST_PRIMES;
             *end++ = position < MOST_PRIMES ? -1 - (int64_t)position : size;
+            has_length |= position < MOST_PRIMES && !is_batch_axis(request, g->inputs[i], axis);
         }
     }
     for (size_t i = 0; i < g->input_count; i++) {
@@ -109,7 +117,9 @@ static size_t make_outline_key(const specialisation *target, measured_sizes *siz
         *end++ = !target->wanted_results || target->wanted_results[i];
     }
     sizes->has_batch = sizes->has_batch && key[0] < 0;
-    return has_values || sizes->distinct_count > (sizes->has_batch ? 1 : 0) ? (size_t)(end - key) : 0;
+    /* A template may fuse less than a plan would. So a batch that is as large as a length must not do without one. */
+    bool gains = has_values || sizes->distinct_count > (sizes->has_batch ? 1 : 0) || (has_length && g->reproducible);
+    return gains ? (size_t)(end - key) : 0;
 }
 
 /* Fills `codes`, which are the template's key. False if there are too many distinct sizes, or none. */
@@ -165,7 +175,7 @@ static miai_status serve_from_source(template_cache *templates, template_request
     const graph *g = target->source;
     measured_sizes sizes = {.inputs = target->inputs, .has_batch = request->batch != DIM_UNKNOWN};
     int64_t *key = arena_alloc(scratch, g->input_count * (MIAI_MAX_RANK + 1) + g->result_count + 1, sizeof *key);
-    size_t key_count = key ? make_outline_key(target, &sizes, key) : 0;
+    size_t key_count = key ? make_outline_key(request, &sizes, key) : 0;
     if (key_count == 0) {
         return key ? MIAI_OK : MIAI_ERROR_MEMORY;
     }

@@ -84,8 +84,7 @@ static void add_outputs(graph *rest, const graph *whole, const partition *parts,
 static miai_status copy_rest(graph *rest, graph *whole, const bool *is_fixed, const partition *parts,
                              miai_error *error) {
     graph_borrow_from(rest, whole);
-    rest->constant_bytes = whole->constant_bytes;
-    rest->folded_bytes = whole->folded_bytes;
+    graph_inherit_folding(rest, whole);
     arena scratch = {0};
     const miai_node **copies = arena_alloc(&scratch, whole->node_count, sizeof(miai_node *));
     if (!copies) {

@@ -1,0 +1,173 @@
+"""What the core fuses and folds in reproducible mode follows neither the backend nor the batch size."""
+
+import bitwise
+import faulty
+import numpy as np
+import patterns
+import pytest
+from backend_cases import Model
+from bitwise import LOWERED, MODE, REFERENCE, Way
+from digest_fixtures import Numbers
+from onnx_models import onnx, save
+from onnx_text import text_model
+from support import miai, miai_json, write_inputs
+
+CPU = bitwise.cpu()
+NEVER_LOWERED = Way("not lowered", ("--backend", "cpu", "--set", "lowering=never"))
+
+
+def declining(op):
+    return Way(f"without {op}", tuple(faulty.options(declines=op)))
+
+
+def write_onnx(folder, text, **constants):
+    model = text_model(text)
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(np.float32(v), k) for k, v in constants.items())
+    return save(folder, model)
+
+
+def planned_ops(folder, model, inputs, way):
+    report = miai_json("info", model, "--input-dir", write_inputs(folder / "in", inputs), *MODE, *way.options)
+    return {op for each in report["plan"]["placement"] for op in each["ops"]}
+
+
+def assert_rows_are_alone(folder, model, x, ways=(REFERENCE, CPU)):
+    """Returns the ops of the whole batch's plan."""
+    alone = bitwise.run(folder, model, {"x": x[:1]}, REFERENCE)
+    for way in ways:
+        together = bitwise.run(folder, model, {"x": x}, way)
+        assert not bitwise.differences({name: each[:1] for name, each in together.items()}, alone), way.name
+    return planned_ops(folder, model, {"x": x}, REFERENCE)
+
+
+def test_patterns_are_fused_under_each_lowering(tmp_path):
+    q, k, v = patterns.operands((2, 2, 5, 7, 8))
+    y = patterns.layer_norm(patterns.merge((q @ patterns.swap(k) * 0.3).softmax() @ v))
+    model = y.model.write(tmp_path, [y * patterns.sigmoid(y)])
+    bitwise.assert_same_bytes(tmp_path, model, y.model.inputs, [LOWERED, NEVER_LOWERED])
+    assert {"Attention", "LayerNormalization", "Silu"} <= planned_ops(tmp_path, model, y.model.inputs, NEVER_LOWERED)
+
+
+def test_a_scale_is_not_folded_into_weights_that_one_backend_expands(tmp_path):
+    m, n = Model(tmp_path), Numbers()
+    m.weights["narrow"] = n(128, 128).astype(np.float16)
+    m.add("Mul", m.add("MatMul", m.input(n(2, 128)), m.add("Cast", "narrow", to="f32")), m.constant(n(128)))
+    way = declining("MatMulCompressed")
+    bitwise.assert_same_bytes(tmp_path, m.write(), m.inputs, [way, LOWERED, CPU])
+    assert planned_ops(tmp_path, m.write(), m.inputs, way) == {"MatMul", "Mul"}
+
+
+def test_a_node_whose_lowering_would_change_bits_is_not_lowered(tmp_path):
+    m, n = Model(tmp_path), Numbers()
+    m.add("Conv", m.input(n(1, 3, 5, 5)), m.constant(n(2, 3, 3, 3)))
+    way = declining("Conv")
+    miai("info", m.write(), *way.options)
+    said = miai("info", m.write(), *way.options, *MODE, status=(2, 3)).stderr
+    assert "takes Conv on f32 (node 'Conv0', whose lowering is not reproducible)" in said
+    bitwise.assert_same_bytes(tmp_path, m.write(), m.inputs, [Way("list", (*way.options, "--backend", "faulty,cpu"))])
+
+
+SPREAD = """g (float[batch, 12, 64] x) => (y) {
+    sizes = Shape(x)
+    spread = Expand(table, sizes)
+    %s
+}"""
+
+
+def test_a_pattern_that_follows_only_the_batch_size(tmp_path):
+    """A batch of 1 folds it, op by op. A larger one leaves it to the run."""
+    text = """square = Mul(spread, spread)
+        last = ints -1
+        mean = ReduceMean(square, last)
+        root = Sqrt(mean)
+        normal = Div(spread, root)
+        gate = Sigmoid(normal)
+        active = Mul(normal, gate)
+        y = Mul(active, x)"""
+    n = Numbers()
+    model = write_onnx(tmp_path, SPREAD % text, table=n(12, 64))
+    ways = [REFERENCE, CPU, declining("Sqrt")]
+    assert "Sqrt" in assert_rows_are_alone(tmp_path, model, np.float32(n(8, 12, 64)), ways)
+
+
+def test_attention_to_keys_that_follow_only_the_batch_size(tmp_path):
+    text = """memory = Tanh(spread)
+        keys = Transpose<perm = [0, 2, 1]>(memory)
+        scores = MatMul(x, keys)
+        weights = Softmax(scores)
+        y = MatMul(weights, memory)"""
+    n = Numbers()
+    model = write_onnx(tmp_path, SPREAD % text, table=n(12, 64))
+    assert "Tanh" in assert_rows_are_alone(tmp_path, model, np.float32(n(8, 12, 64)))
+
+
+def test_rotations_by_tables_that_follow_the_batch_size(tmp_path):
+    """With constant tables, the ordinary mode reorders the projections, and so the terms of each score."""
+    rotation = """
+        {0}_flat = MatMul(x, {0}_weights)
+        {0} = Reshape({0}_flat, heads)
+        {0}_low = Slice({0}, zero, half, last)
+        {0}_high = Slice({0}, half, whole, last)
+        {0}_minus = Neg({0}_high)
+        {0}_swapped = Concat<axis = 3>({0}_minus, {0}_low)
+        {0}_straight = Mul({0}, cos)
+        {0}_crossed = Mul({0}_swapped, sin)
+        {0}_turned = Add({0}_straight, {0}_crossed)"""
+    text = f"""heads = ints 0, 1, 12, 64
+        zero = ints 0
+        half = ints 32
+        whole = ints 64
+        last = ints 3
+        angles = Reshape(spread, heads)
+        cos = Cos(angles)
+        sin = Sin(angles){rotation.format("q")}{rotation.format("k")}
+        keys = Transpose<perm = [0, 1, 3, 2]>(k_turned)
+        scores = MatMul(q_turned, keys)
+        weights = Softmax(scores)
+        values = Reshape(x, heads)
+        y = MatMul(weights, values)"""
+    n = Numbers()
+    tables = {"table": np.tile(n(12, 32), 2), "q_weights": n(64, 64) / 4, "k_weights": n(64, 64) / 4}
+    model = write_onnx(tmp_path, SPREAD % text, **tables)
+    assert "Attention" in assert_rows_are_alone(tmp_path, model, np.float32(n(8, 12, 64)))
+
+
+BY_LENGTH = """g (float[batch, length, 16] x) => (y) {
+    sizes = Shape(x)
+    one = int 1
+    length = Gather(sizes, one)
+    real_length = Cast<to = 1>(length)
+    keys = Transpose<perm = [0, 2, 1]>(x)
+    products = MatMul(x, keys)
+    scores = Div(products, real_length)
+    weights = Softmax(scores)
+    mixed = MatMul(weights, x)
+    spread = Expand(table, sizes)
+    y = Add(mixed, spread)
+}"""
+
+
+@pytest.mark.parametrize("batch", [3, 11])
+def test_a_scale_that_follows_a_length(tmp_path, batch):
+    """A template does not know it. Without one, as when the batch equals the length or a backend declines what is
+    left to the run, it would be a constant, and go into an Attention."""
+    n = Numbers()
+    model = write_onnx(tmp_path, BY_LENGTH, table=n(11, 16))
+    ways = [REFERENCE, CPU, declining("Expand")]
+    assert_rows_are_alone(tmp_path, model, np.float32(n(batch, 11, 16) * 3), ways)
+
+
+def test_stages_and_random_numbers(tmp_path):
+    text = """g (float[4, 50] x) => (y, zeros) {
+        noise = RandomNormalLike(x)
+        total = ReduceSum<keepdims = 0>(x)
+        limit = real 1000.0
+        is_small = Less(total, limit)
+        y = If(is_small) <then_branch = g () => (a) { sum = Add(x, noise)  a = Tanh(sum) },
+                          else_branch = g () => (b) { b = Identity(x) }>
+        nothing = Sub(y, y)
+        zeros = Neg(nothing)
+    }"""
+    inputs = {"x": np.float32(Numbers()(4, 50))}
+    found = bitwise.assert_same_bytes(tmp_path, write_onnx(tmp_path, text), inputs, bitwise.CPUS, "--set", "seed=7")
+    assert not found["zeros"].view(np.uint32).any()
