@@ -22,6 +22,7 @@ cli_miai_SOURCES += cli/support/inputs.c cli/support/inputs.h
 cli_miai_SOURCES += cli/support/job.c cli/support/job.h
 cli_miai_SOURCES += cli/support/platform.c cli/support/platform.h
 cli_miai_SOURCES += cli/support/report.c cli/support/report.h
+cli_miai_SOURCES += cli/support/sha256.c cli/support/sha256.h
 cli_miai_SOURCES += cli/support/terminal.c cli/support/terminal.h
 cli_miai_SOURCES += cli/support/timing.c cli/support/timing.h
 cli_miai_SOURCES += cli/support/worker.c cli/support/worker.h

@@ -53,7 +53,7 @@ static cJSON *compare_backends(cli_job *job, const input_set *inputs, const expe
     miai_check_options options = {
         .size = MIAI_CHECK_OPTIONS_SIZE,
         .against = against,
-        .exact = argument_given(&job->arguments, "--exact"),
+        .exact = argument_given(&job->arguments, "--exact") || expected->is_exact,
         .expected = expected->tensors,
         .expected_count = expected->count,
         .expected_half = expected->half,

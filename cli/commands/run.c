@@ -4,6 +4,7 @@
 #include "support/inputs.h"
 #include "support/platform.h"
 #include "support/report.h"
+#include "support/sha256.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -145,6 +146,38 @@ static name_list chosen_outputs(const cli_job *job) {
     return list;
 }
 
+static void hash_output(sha256 *hash, const miai_tensor *tensor) {
+    sha256_add(hash, tensor->name, strlen(tensor->name) + 1);
+    const char *dtype = miai_dtype_name(tensor->dtype);
+    sha256_add(hash, dtype, strlen(dtype) + 1);
+    for (int axis = 0; axis < tensor->rank; axis++) {
+        char size[32];
+        snprintf(size, sizeof size, "%s%" PRId64, axis ? "," : "", tensor->shape[axis]);
+        sha256_add(hash, size, strlen(size));
+    }
+    sha256_add(hash, "", 1);
+    sha256_add(hash, tensor->data, miai_shape_count(tensor->rank, tensor->shape) * miai_dtype_size(tensor->dtype));
+}
+
+static int by_name(const void *left, const void *right) {
+    return strcmp(*(const char *const *)left, *(const char *const *)right);
+}
+
+/* docs/reproducible.md specifies it. */
+static void add_digest(const cli_job *job, const name_list *chosen, cJSON *report) {
+    const char **sorted = (const char **)allocate_zeroed(chosen->count + 1, sizeof *sorted);
+    memcpy((void *)sorted, (const void *)chosen->names, chosen->count * sizeof *sorted);
+    qsort((void *)sorted, chosen->count, sizeof *sorted, by_name);
+    sha256 hash = sha256_begin();
+    for (size_t i = 0; i < chosen->count; i++) {
+        hash_output(&hash, miai_output(job->context, sorted[i]));
+    }
+    char digest[SHA256_TEXT_BYTES];
+    sha256_finish(&hash, digest);
+    cJSON_AddStringToObject(report, "digest", digest);
+    free((void *)sorted);
+}
+
 static bool run_and_save(cli_job *job, const input_set *inputs, const name_list *chosen, cJSON *report) {
     miai_error *error = &job->error;
     const char *folder = argument_text(&job->arguments, "--output-dir");
@@ -159,6 +192,9 @@ static bool run_and_save(cli_job *job, const input_set *inputs, const name_list 
     cJSON *outputs = cJSON_AddArrayToObject(report, "outputs");
     for (size_t i = 0; done && i < chosen->count; i++) {
         add_output(job, outputs, chosen->names[i], folder);
+    }
+    if (done) {
+        add_digest(job, chosen, report);
     }
     return done;
 }
@@ -200,6 +236,9 @@ static void print_run(const cJSON *report) {
     const cJSON *output = NULL;
     cJSON_ArrayForEach(output, field(report, "outputs")) {
         print_output(output);
+    }
+    if (cJSON_IsTrue(field(field(report, "session"), "reproducible"))) {
+        printf("\ndigest      %s\n", text_field(report, "digest"));
     }
 }
 

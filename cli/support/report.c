@@ -145,7 +145,8 @@ void print_session(const char *label, const cJSON *session) {
         printf("%s (%s, %s%s%s)%s", text_field(backend, "name"), text_field(backend, "device"), variant,
                *variant ? ", " : "", text_field(backend, "arithmetic"), backend->next ? ", then " : "");
     }
-    printf("; precision %s, lowering %s, threads %.0f\n", text_field(session, "precision"),
+    printf("; %sprecision %s, lowering %s, threads %.0f\n",
+           cJSON_IsTrue(field(session, "reproducible")) ? "reproducible, " : "", text_field(session, "precision"),
            text_field(session, "lowering"), number_field(session, "threads"));
 }
 

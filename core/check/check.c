@@ -361,7 +361,8 @@ static bool add_metrics(check_job *job, json_builder *json, miai_error *error) {
                       .inputs = job->inputs,
                       .input_count = miai_model_input_count(job->model),
                       .expected = job->expected,
-                      .half = either_is_half(job) || job->tolerance > COMPARE_FULL};
+                      .half = either_is_half(job) || job->tolerance > COMPARE_FULL,
+                      .exact = job->options.exact && job->tested.config->reproducible};
     return metrics_compare(&run, json, &job->passed, error) == MIAI_OK;
 }
 
@@ -546,6 +547,9 @@ char *miai_check(const miai_model *model, const miai_config *config, const miai_
     job.tested.config = config_or_defaults(config);
     miai_config *reference = job.options.against ? NULL : harness_reference_config(job.tested.config, error);
     job.against.config = job.options.against ? job.options.against : reference;
+    if (job.against.config && has_second_run(&job)) {
+        job.options.exact |= job.tested.config->reproducible && job.against.config->reproducible;
+    }
     bool ready = job.against.config && open_sides(&job, error) && order_inputs(&job, inputs, input_count, error);
     char *report = ready ? make_report(&job, error) : NULL;
     leeway_free(&job.extra);

@@ -10,11 +10,14 @@
 #include <miai/conform.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 struct miai_conform {
     harness *tested;
     harness *reference;
+    harness *oracle; /* if `reference` itself is tested in reproducible mode: its ordinary mode, with float64 sums */
     bool half;
+    bool reproducible;
     case_list cases;
     map by_name;
 };
@@ -65,15 +68,23 @@ static harness *open_first_backend(const miai_config *config, miai_error *error)
     return opened;
 }
 
-static harness *open_reference(const harness *tested, miai_error *error) {
+static harness *open_reference(const harness *tested, bool reproducible, miai_error *error) {
     miai_config *config = miai_config_new(error);
     harness *opened = NULL;
     if (config && miai_config_set(config, "backend", "reference", error) == MIAI_OK) {
+        config->reproducible = reproducible;
         miai_config_set_pool(config, harness_session(tested)->pool);
         opened = harness_open(config, error);
     }
     miai_config_free(config);
     return opened;
+}
+
+static bool open_oracle(miai_conform *runner, miai_error *error) {
+    const char *name = harness_session(runner->tested)->backends[0]->plugin.table.name;
+    bool is_needed = runner->reproducible && strcmp(name, "reference") == 0;
+    runner->oracle = is_needed ? open_reference(runner->tested, false, error) : NULL;
+    return runner->oracle || !is_needed;
 }
 
 miai_conform *miai_conform_new(const miai_config *config, miai_error *error) {
@@ -85,9 +96,10 @@ miai_conform *miai_conform_new(const miai_config *config, miai_error *error) {
     }
     config = config_or_defaults(config);
     runner->half = config->precision == MIAI_PRECISION_HALF;
+    runner->reproducible = config->reproducible;
     runner->tested = open_first_backend(config, error);
-    runner->reference = runner->tested ? open_reference(runner->tested, error) : NULL;
-    if (!runner->reference || !index_cases(runner, error)) {
+    runner->reference = runner->tested ? open_reference(runner->tested, config->reproducible, error) : NULL;
+    if (!runner->reference || !open_oracle(runner, error) || !index_cases(runner, error)) {
         miai_conform_free(runner);
         return NULL;
     }
@@ -97,6 +109,7 @@ miai_conform *miai_conform_new(const miai_config *config, miai_error *error) {
 void miai_conform_free(miai_conform *runner) {
     USE_DEFAULT_FLOAT_MODES();
     if (runner) {
+        harness_close(runner->oracle);
         harness_close(runner->reference);
         harness_close(runner->tested);
         map_free(&runner->by_name);
@@ -192,14 +205,27 @@ static miai_status judge_unaligned(const miai_conform *runner, const built_case 
     return judge_results(test, error);
 }
 
+static miai_status judge_accuracy(const miai_conform *runner, const built_case *built, tolerance ordinary, trial *test,
+                                  miai_error *error) {
+    harness_run_end(&test->expected);
+    test->circumstance = "against float64, ";
+    test->rule = tolerance_without_signed_zeros(ordinary, built->graph->outputs[0].node->op);
+    miai_status status = harness_run_graph(runner->oracle, built->graph, built->inputs, &test->expected, error);
+    return status == MIAI_OK ? judge_results(test, error) : status;
+}
+
 static miai_status judge_run(miai_conform *runner, const built_case *built, harness_run *actual, json_builder *json,
                              miai_error *error) {
     trial test = {.json = json, .actual = actual, .circumstance = ""};
-    test.rule = built->step_count > 1 ? tolerance_of_chain(runner->half)
-                                      : tolerance_of_op(built->graph->outputs[0].node->op, runner->half);
+    tolerance ordinary = built->step_count > 1 ? tolerance_of_chain(runner->half)
+                                               : tolerance_of_op(built->graph->outputs[0].node->op, runner->half);
+    test.rule = runner->reproducible ? (tolerance){.equal_bits = true} : ordinary;
     miai_status status = harness_run_graph(runner->reference, built->graph, built->inputs, &test.expected, error);
     status = status == MIAI_OK ? judge_results(&test, error) : status;
     status = status == MIAI_OK && !test.has_failed ? judge_unaligned(runner, built, &test, error) : status;
+    if (status == MIAI_OK && !test.has_failed && runner->oracle) {
+        status = judge_accuracy(runner, built, ordinary, &test, error);
+    }
     if (status == MIAI_OK && !test.has_failed) {
         json_add_text(json, json->root, "outcome", passing_outcome(actual->plan));
     }

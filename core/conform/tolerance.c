@@ -79,6 +79,13 @@ tolerance tolerance_of_chain(bool half) {
     return tolerance_of_op(MIAI_OP_CONV, half);
 }
 
+tolerance tolerance_without_signed_zeros(tolerance rule, miai_op op) {
+    rule.equal_bits = false;
+    rule.any_zero = true;
+    rule.any_pole = op == MIAI_OP_DIV || op == MIAI_OP_POW;
+    return rule;
+}
+
 static double smallest_normal(const tolerance *rule, miai_dtype dtype) {
     return dtype == MIAI_F64 ? DBL_MIN : rule->half ? HALF_SMALLEST : FLT_MIN;
 }
@@ -111,6 +118,9 @@ static bool is_acceptable(const tolerance *rule, miai_dtype dtype, double actual
     }
     if (actual == expected) {
         return rule->any_zero || !signbit(actual) == !signbit(expected);
+    }
+    if (rule->any_pole && isinf(actual) && isinf(expected)) {
+        return true;
     }
     if (actual == 0 && fabs(expected) - allowed < smallest_normal(rule, dtype)) {
         return true; /* a flushed denormal */

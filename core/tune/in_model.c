@@ -47,7 +47,7 @@ static void run_as_written(model_test *test) {
         test->written = pass_specialise(open, &(specialisation){.inputs = test->context->shapes}, NULL, error);
         graph_free(open);
     }
-    if (test->written) {
+    if (test->written && !config->reproducible) {
         (void)harness_run_graph(test->sides->tested, test->written, test->inputs, &test->expected, error);
     }
 }
@@ -137,7 +137,10 @@ bool model_test_passes(model_test *test, const tunable *shape, const knob_values
     }
     harness_run actual;
     bool passes = run_with(test, shape, values, &actual, why) == MIAI_OK;
-    if (passes && !agrees(test, &actual, &test->expected)) {
+    if (passes && test->context->session->config->reproducible) { /* the graph as written has other bits */
+        passes = matches_defaults(test, shape, &actual);
+        error_set(why, MIAI_ERROR_BACKEND, "in the whole model it changes the outputs");
+    } else if (passes && !agrees(test, &actual, &test->expected)) {
         passes = matches_defaults(test, shape, &actual);
         error_set(why, MIAI_ERROR_BACKEND, "in the whole model it changes the outputs");
         if (passes) {

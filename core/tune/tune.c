@@ -169,6 +169,7 @@ static bool open_rigs(tune_job *job, const miai_model *model, const miai_config 
         sides->against = harness_open(reference, error);
         bool is_full = job->session->config->precision == MIAI_PRECISION_FULL && !allows_rounding(model->net.graph);
         sides->tolerance = is_full ? COMPARE_FULL : COMPARE_HALF;
+        sides->tolerance = reference->reproducible ? COMPARE_EXACT : sides->tolerance;
         job->shared.log = &job->session->config->log;
     }
     miai_config_free(reference);

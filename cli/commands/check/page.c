@@ -51,6 +51,7 @@ static void put_session(FILE *page, const char *label, const cJSON *session) {
     cJSON_ArrayForEach(backend, field(session, "backends")) {
         html_fill(page, "<b>{name}</b> ({device}, {arithmetic}), ", backend);
     }
+    fputs(cJSON_IsTrue(field(session, "reproducible")) ? "reproducible, " : "", page);
     html_fill(page, "precision {precision}, lowering {lowering}</p>\n", session);
 }
 

@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <miai/backend.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -148,6 +149,31 @@ void print_record(const cJSON *record) {
 
 /* ---- Reading ---- */
 
+static bool turns_mode_off(const argument_list *arguments) {
+    bool is_off = false;
+    size_t position = 0;
+    for (const char *pair; (pair = argument_next(arguments, "--set", &position));) {
+        is_off = strcmp(pair, "reproducible=false") == 0 || (is_off && strcmp(pair, "reproducible=true") != 0);
+    }
+    return is_off;
+}
+
+/* A reproducible record turns that mode on. If a flag turns it off, the ordinary tolerance holds. */
+static bool adopt_mode(cli_job *job, const char *path, expected_set *expected) {
+    const cJSON *session = field(expected->record, "session");
+    if (!cJSON_IsTrue(field(session, "reproducible")) || turns_mode_off(&job->arguments)) {
+        return true;
+    }
+    if (number_field(session, "arithmetic_version") != MIAI_ARITHMETIC_VERSION) {
+        return fail(&job->error,
+                    "%s: this record has version %g of the arithmetic, and this miai has %d. To compare within a "
+                    "tolerance, pass --set reproducible=false",
+                    path, number_field(session, "arithmetic_version"), MIAI_ARITHMETIC_VERSION);
+    }
+    expected->is_exact = true;
+    return miai_config_set(job->config, "reproducible", "true", &job->error) == MIAI_OK;
+}
+
 static bool check_record(cli_job *job, const char *path, expected_set *expected) {
     const cJSON *record = expected->record;
     miai_error *error = &job->error;
@@ -172,7 +198,7 @@ static bool check_record(cli_job *job, const char *path, expected_set *expected)
         MIAI_OK) {
         return fail(error, "%s: seed must be the digits of a whole number below 2^64, as a string", path);
     }
-    return true;
+    return adopt_mode(job, path, expected);
 }
 
 /* A folder without the file is a plain folder of outputs, and so is an archive. */

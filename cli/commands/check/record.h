@@ -11,7 +11,8 @@ typedef struct expected_set {
     miai_tensor *tensors; /* in the model's order */
     miai_tensor **owned;
     size_t count;
-    bool half; /* it was recorded at half precision */
+    bool half;     /* it was recorded at half precision */
+    bool is_exact; /* it was recorded in reproducible mode, and is replayed in it */
 } expected_set;
 
 /* For `check --save`: the first loads the model and the inputs, and the second runs them and gives the record. */

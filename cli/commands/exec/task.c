@@ -61,7 +61,9 @@ static bool load_as_program_did(cli_job *job, const cJSON *order, const run_samp
     char *threads = text_format("%.0f", number_field(session, "threads"));
     char *seed = text_format("%" PRIu64, sample->seed);
     char *path = path_in(text_field(order, "model"), model_file_in(text_field(order, "model")));
+    const char *reproducible = cJSON_IsTrue(field(session, "reproducible")) ? "true" : "false";
     if (miai_config_set(job->config, "threads", threads, &job->error) == MIAI_OK &&
+        miai_config_set(job->config, "reproducible", reproducible, &job->error) == MIAI_OK &&
         miai_config_set(job->config, "seed", seed, &job->error) == MIAI_OK &&
         miai_config_set(job->config, "precision", text_field(session, "precision"), &job->error) == MIAI_OK) {
         job->model = miai_model_load(path, job->config, &job->error);

@@ -122,9 +122,11 @@ static miai_status run_unbatched(metric_job *job) {
 
 /* ---- The report ---- */
 
-/* Uses a tolerance even in an exact check, since the order of a backend's sums may depend on the batch size. */
+/* Outside reproducible mode the order of a backend's sums may depend on the batch size, so even an exact check uses a
+ * tolerance. */
 static miai_status add_unbatched_outputs(metric_job *job) {
     double tolerance = job->run->half ? COMPARE_HALF : COMPARE_FULL;
+    tolerance = job->run->exact ? COMPARE_EXACT : tolerance;
     cJSON *object = json_add_object(job->json, job->json->root, "unbatched");
     json_add_number(job->json, object, "row_count", (double)job->unbatched_rows);
     cJSON *outputs = json_add_array(job->json, object, "outputs");

@@ -17,6 +17,7 @@ typedef struct metric_run {
     size_t input_count;
     const miai_tensor *expected; /* in the model's order */
     bool half;                   /* either side has half precision */
+    bool exact;                  /* a row must have the same bits alone as in the batch */
 } metric_run;
 
 /* Reports the errors in the model's metrics that show without a run. */
