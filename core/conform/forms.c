@@ -29,7 +29,7 @@ static const char *const reduction_forms[] = {
     "+6x16,axes=1", "+6x17,axes=1,keepdims=0", "+3x257,axes=1", "+7x16,axes=0", "+3x17x33,axes=1",
     "+1x16x19x19,axes=2:3,keepdims=0", "+2x7x13x13,axes=1", "+9x40@specials,axes=1", "+9x40@specials,axes=0",
     "+5x33@negative,axes=1", "+5x33@positive,axes=1", "+2x361@large,axes=1", "+4099", "+300x300,axes=1",
-    "+2x2x2x2x2x2x2x3,axes=1:4:7", NULL,
+    "+2x2x2x2x2x2x2x3,axes=1:4:7", "+2x513x17,axes=1", NULL,
 };
 
 static const char *const reshape_forms[] = {
@@ -140,7 +140,8 @@ static const char *const max_pool_forms[] = {POOL_FORMS, NULL};
 
 static const char *const average_pool_forms[] = {
     POOL_FORMS, "+2x3x9x9,kernel_shape=3:3,pads=1:1:1:1,count_include_pad=1",
-    "+1x2x6x7,kernel_shape=3:3,strides=2:2,pads=1:0:1:1,ceil_mode=1,count_include_pad=1", NULL,
+    "+1x2x6x7,kernel_shape=3:3,strides=2:2,pads=1:0:1:1,ceil_mode=1,count_include_pad=1",
+    "+1x2x26x42,kernel_shape=25:41", "+1x2x3x515,kernel_shape=2:513", NULL,
 };
 
 static const char *const softmax_forms[] = {
@@ -184,7 +185,9 @@ static const char *const attention_forms[] = {
     "+2x49x38,2x70x19,2x70x9,2x1x49x70@blind,q_num_heads=2,kv_num_heads=1",
     "+2x7x8,2x9x8,2x9x8,2x2x7x1,q_num_heads=2,kv_num_heads=2",
     "+2x1x128,c2x130x64,c2x130x64,q_num_heads=2,kv_num_heads=1",
-    "+1x5x8,1x131x8,1x131x8,1x1x5x131@large,q_num_heads=1,kv_num_heads=1", NULL,
+    "+1x5x8,1x131x8,1x131x8,1x1x5x131@large,q_num_heads=1,kv_num_heads=1",
+    "+1x5x4,1x4161x4,1x4161x4,q_num_heads=1,kv_num_heads=1", "+1x5x515,1x9x515,1x9x4,q_num_heads=1,kv_num_heads=1",
+    NULL,
 };
 
 static const char *const lstm_forms[] = {

@@ -16,7 +16,9 @@ const char *gpu_type_name(miai_dtype dtype) {
 }
 
 gpu_call gpu_call_begin(gpu_builder *b, const char *name) {
-    return (gpu_call){.builder = b, .name = name};
+    gpu_call call = {.builder = b, .name = name};
+    gpu_define(&call, "REPRODUCIBLE", b->device->host->reproducible); /* first, so that definitions can test it */
+    return call;
 }
 
 void gpu_define(gpu_call *call, const char *name, int64_t value) {
@@ -134,7 +136,6 @@ void gpu_call_end(gpu_call *call, const char *source, gpu_grid grid) {
     gpu_builder *b = call->builder;
     gpu_define(call, "GROUP_X", (int64_t)grid.group_x);
     gpu_define(call, "GROUP_Y", (int64_t)grid.group_y);
-    gpu_define(call, "REPRODUCIBLE", b->device->host->reproducible);
     gpu_define(call, "HAS_INT64", b->device->limits.has_int64);
     check_work_group_size(call, grid, b->device->limits.max_work_group_size);
     const gpu_cached_kernel *kernel =

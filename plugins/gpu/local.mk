@@ -9,6 +9,7 @@ GPU_KERNELS = \
 	$(srcdir)/plugins/gpu/kernels/axis.cl \
 	$(srcdir)/plugins/gpu/kernels/common.cl \
 	$(srcdir)/plugins/gpu/kernels/cumulative_sum.cl \
+	$(srcdir)/plugins/gpu/kernels/defined_attention.cl \
 	$(srcdir)/plugins/gpu/kernels/depthwise.cl \
 	$(srcdir)/plugins/gpu/kernels/elementwise.cl \
 	$(srcdir)/plugins/gpu/kernels/gather.cl \
@@ -26,6 +27,7 @@ GPU_KERNELS = \
 	$(srcdir)/plugins/gpu/kernels/segmented_reduce.cl \
 	$(srcdir)/plugins/gpu/kernels/softmax.cl \
 	$(srcdir)/plugins/gpu/kernels/sort.cl \
+	$(srcdir)/plugins/gpu/kernels/sums.cl \
 	$(srcdir)/plugins/gpu/kernels/winograd_input.cl \
 	$(srcdir)/plugins/gpu/kernels/winograd_output.cl \
 	$(srcdir)/plugins/gpu/kernels/winograd_tile.cl

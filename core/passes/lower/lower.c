@@ -95,8 +95,15 @@ static const bool keeps_float_bits[OP_CAPACITY] = {
     [MIAI_OP_GREATER_OR_EQUAL] = true,
     [MIAI_OP_MATMUL_COMPRESSED] = true,
     [MIAI_OP_MAX_POOL] = true,
+    [MIAI_OP_REDUCE_MEAN] = true,
+    [MIAI_OP_SOFTMAX] = true,
+    [MIAI_OP_BATCH_NORMALIZATION] = true,
+    [MIAI_OP_ROTARY_EMBEDDING] = true,
 };
 
 bool lowering_keeps_bits(const miai_node *node) {
+    if (node->op == MIAI_OP_ATTENTION && node->dtype == MIAI_F64) {
+        return true;
+    }
     return !miai_dtype_is_float(node_operand_type(node)) || computes_in_16_bits(node) || keeps_float_bits[node->op];
 }

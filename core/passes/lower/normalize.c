@@ -23,8 +23,8 @@ double lower_sum_scale(double count) {
 
 const miai_node *lower_reduce_mean(graph *g, const miai_node *node, const miai_node *const *inputs) {
     double count = (double)miai_node_count(node->inputs[0]) / (double)miai_node_count(node);
-    double scale = lower_sum_scale(count);
-    const miai_node *terms = build_with_scalar(g, MIAI_OP_MUL, inputs[0], scale);
+    double scale = g->reproducible ? 1 : lower_sum_scale(count);
+    const miai_node *terms = g->reproducible ? inputs[0] : build_with_scalar(g, MIAI_OP_MUL, inputs[0], scale);
     const miai_node *sum = build_reduce(g, MIAI_OP_REDUCE_SUM, terms, node->attrs->axes, node->attrs->keepdims != 0);
     return build_with_scalar(g, MIAI_OP_DIV, sum, count * scale);
 }
@@ -33,7 +33,11 @@ const miai_node *lower_softmax(graph *g, const miai_node *node, const miai_node 
     miai_ints axes = {1, &node->attrs->axis};
     const miai_node *top = build_reduce(g, MIAI_OP_REDUCE_MAX, inputs[0], axes, true);
     const miai_node *powers = build_unary(g, MIAI_OP_EXP, build_binary(g, MIAI_OP_SUB, inputs[0], top));
-    return build_binary(g, MIAI_OP_DIV, powers, build_reduce(g, MIAI_OP_REDUCE_SUM, powers, axes, true));
+    const miai_node *sum = build_reduce(g, MIAI_OP_REDUCE_SUM, powers, axes, true);
+    if (g->reproducible && node->dtype == MIAI_F32) {
+        return build_binary(g, MIAI_OP_MUL, powers, build_binary(g, MIAI_OP_DIV, build_scalar(g, MIAI_F32, 1), sum));
+    }
+    return build_binary(g, MIAI_OP_DIV, powers, sum);
 }
 
 /* A vector, shaped to broadcast along the node's axis 1. */

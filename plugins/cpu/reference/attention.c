@@ -1,9 +1,15 @@
 /* Attention and RotaryEmbedding. */
+#include "cpu/reference/defined/attention.h"
 #include "common/math64.h"
 #include "cpu/reference/kernels.h"
 
 #include <math.h>
 #include <stdlib.h>
+
+/* Two floats' product is exact in double, and their sum rounds to the float32 sum. */
+static double product(const reference_job *job, double a, double b) {
+    return job->reproducible && job->node->dtype == MIAI_F32 ? (float)(a * b) : a * b;
+}
 
 bool reference_rotary_embedding(const reference_job *job) {
     const miai_node *node = job->node;
@@ -22,8 +28,8 @@ bool reference_rotary_embedding(const reference_job *job) {
             double b = scalar_real_at(x, second);
             double cosine = scalar_real_at(reference_input(job, 1), cosines + j);
             double sine = scalar_real_at(reference_input(job, 2), sines + j);
-            scalar_store_real(job->output, x.dtype, (size_t)first, a * cosine - b * sine);
-            scalar_store_real(job->output, x.dtype, (size_t)second, a * sine + b * cosine);
+            scalar_store_real(job->output, x.dtype, (size_t)first, product(job, a, cosine) - product(job, b, sine));
+            scalar_store_real(job->output, x.dtype, (size_t)second, product(job, a, sine) + product(job, b, cosine));
         }
     }
     return true;
@@ -73,7 +79,7 @@ static head load_head(const attention *a, int64_t task, size_t worker) {
 
 /* The mask is added as an Add node would. In float32 a mask of -1e9 then absorbs the score, which models rely on. */
 static double masked(miai_dtype dtype, double score, double mask) {
-    if (mask <= -1e30F) { /* hides even a score that is not finite */
+    if (mask <= -1e30) { /* hides even a score that is not finite */
         return mask;
     }
     return mask == 0 || dtype == MIAI_F64 ? score + mask : (float)((float)score + (float)mask);
@@ -109,10 +115,10 @@ static void attend(const attention *a, const head *h, int64_t query) {
         h->weights[key] = math64_exp(h->weights[key] - top);
         total += h->weights[key];
     }
-    reference_add_gemv(h->sums, h->weights, h->values, (size_t)a->keys, (size_t)a->value_size);
-    for (int64_t d = 0; d < a->value_size; d++) {
-        h->sums[d] /= total;
+    for (int64_t key = 0; key < a->keys; key++) { /* before the sum, so that float64 gets the bits of the lowering */
+        h->weights[key] /= total;
     }
+    reference_add_gemv(h->sums, h->weights, h->values, (size_t)a->keys, (size_t)a->value_size);
 }
 
 static void compute_head(void *user, size_t task, size_t worker) {
@@ -127,6 +133,9 @@ static void compute_head(void *user, size_t task, size_t worker) {
 
 bool reference_attention(const reference_job *job) {
     const miai_node *node = job->node;
+    if (job->reproducible && node->dtype == MIAI_F32) {
+        return defined_attention(job);
+    }
     attention a = {.job = job, .heads = node->attrs->q_num_heads, .key_heads = node->attrs->kv_num_heads};
     a.queries = node->shape[1];
     a.keys = node->inputs[1]->shape[1];

@@ -1,6 +1,8 @@
 /* Ops that work on each line along one axis. */
+#include "cpu/reference/defined/scatter.h"
 #include "cpu/reference/kernels.h"
 #include "cpu/scalar/definitions.h"
+#include "cpu/scalar/sums.h"
 
 #include <stdlib.h>
 
@@ -56,6 +58,11 @@ bool reference_cumulative_sum(const reference_job *job) {
     const miai_node *node = job->node;
     for (size_t n = 0; n < line_count(node); n++) {
         line along = line_of(node, node->attrs->axis, n);
+        if (job->reproducible && node->dtype == MIAI_F32) {
+            float_line terms = {(const float *)job->inputs[0] + along.first, (size_t)along.step, (size_t)along.length};
+            scalar_cumulative_sum(terms, (float *)job->output + along.first);
+            continue;
+        }
         number total = {.real = -0.0};
         for (int64_t i = 0; i < along.length; i++) {
             total = combine(node, MIAI_OP_ADD, total, load(reference_input(job, 0), place_on(along, i)));
@@ -117,6 +124,10 @@ static void apply_updates(const reference_job *job, line along, number *values, 
 
 bool reference_scatter(const reference_job *job) {
     const miai_node *node = job->node;
+    miai_op op = miai_reduction_op(node->attrs->reduction);
+    if (job->reproducible && node->dtype == MIAI_F32 && (op == MIAI_OP_ADD || op == MIAI_OP_MUL)) {
+        return defined_scatter(job);
+    }
     int64_t axis = node->attrs->axis;
     number *values = calloc((size_t)node->shape[axis], sizeof *values);
     if (!values) {

@@ -5,6 +5,10 @@ plugins_cpu_reference_libreference_la_LIBADD = plugins/cpu/scalar/libscalar.la
 plugins_cpu_reference_libreference_la_SOURCES = \
 	plugins/cpu/reference/attention.c \
 	plugins/cpu/reference/axis.c \
+	plugins/cpu/reference/defined/attention.c plugins/cpu/reference/defined/attention.h \
+	plugins/cpu/reference/defined/normalize.c plugins/cpu/reference/defined/normalize.h \
+	plugins/cpu/reference/defined/reduce.c plugins/cpu/reference/defined/reduce.h \
+	plugins/cpu/reference/defined/scatter.c plugins/cpu/reference/defined/scatter.h \
 	plugins/cpu/reference/compressed.c plugins/cpu/reference/compressed.h \
 	plugins/cpu/reference/defined/elementwise.c plugins/cpu/reference/defined/elementwise.h \
 	plugins/cpu/reference/gemm.c \

@@ -1,10 +1,15 @@
 /* Softmax and the three norms. */
+#include "cpu/reference/defined/normalize.h"
 #include "common/math64.h"
 #include "cpu/reference/kernels.h"
 
 #include <math.h>
 
 static void softmax_line(const reference_job *job, int64_t first, int64_t step, int64_t count) {
+    if (job->reproducible && job->node->dtype == MIAI_F32) {
+        defined_softmax(job, (size_t)first, (size_t)step, (size_t)count);
+        return;
+    }
     scalar_source x = reference_input(job, 0);
     int64_t end = first + count * step;
     double top = -INFINITY;
@@ -35,6 +40,10 @@ bool reference_softmax(const reference_job *job) {
 
 bool reference_batch_normalization(const reference_job *job) {
     const miai_node *node = job->node;
+    if (job->reproducible && node->dtype == MIAI_F32) {
+        defined_batch_normalization(job);
+        return true;
+    }
     scalar_source x = reference_input(job, 0);
     int64_t size = (int64_t)scalar_span(node, 2, node->rank);
     for (int64_t plane = 0; plane < node->shape[0] * node->shape[1]; plane++) {
@@ -42,10 +51,9 @@ bool reference_batch_normalization(const reference_job *job) {
         double scale = scalar_real_at(reference_input(job, 1), channel);
         double bias = scalar_real_at(reference_input(job, 2), channel);
         double mean = scalar_real_at(reference_input(job, 3), channel);
-        double deviation = sqrt(scalar_real_at(reference_input(job, 4), channel) + node->attrs->epsilon);
+        double factor = scale / fabs(sqrt(scalar_real_at(reference_input(job, 4), channel) + node->attrs->epsilon));
         for (int64_t i = plane * size; i < (plane + 1) * size; i++) {
-            scalar_store_real(job->output, x.dtype, (size_t)i,
-                              (scalar_real_at(x, i) - mean) / deviation * scale + bias);
+            scalar_store_real(job->output, x.dtype, (size_t)i, (scalar_real_at(x, i) - mean) * factor + bias);
         }
     }
     return true;
@@ -54,6 +62,10 @@ bool reference_batch_normalization(const reference_job *job) {
 /* RMSNormalization is LayerNormalization without subtracting the mean. */
 static void normalize_row(const reference_job *job, int64_t first, int64_t count) {
     const miai_node *node = job->node;
+    if (job->reproducible && node->dtype == MIAI_F32) {
+        defined_row_normalization(job, (size_t)first, (size_t)count);
+        return;
+    }
     scalar_source x = reference_input(job, 0);
     double centre = 0;
     if (node->op == MIAI_OP_LAYER_NORMALIZATION) {

@@ -1,4 +1,5 @@
 /* Reductions and pools: each result combines some input elements with one binary op. */
+#include "cpu/reference/defined/reduce.h"
 #include "cpu/reference/kernels.h"
 #include "cpu/scalar/definitions.h"
 
@@ -58,6 +59,12 @@ static void store_result(const accumulator *total, const reference_job *job, siz
     }
 }
 
+/* An extreme is exact, and so needs no definition. */
+static bool follows_definition(const reference_job *job, const accumulator *identity) {
+    return job->reproducible && job->node->dtype == MIAI_F32 && identity->op != MIAI_OP_MIN &&
+           identity->op != MIAI_OP_MAX;
+}
+
 /* A walk over the input along only the reduced axes, or only the others. */
 static scalar_walk walk_axes(const miai_node *node, bool reduced) {
     const miai_node *x = node->inputs[0];
@@ -88,6 +95,11 @@ bool reference_reduce(const reference_job *job) {
     size_t done = 0;
     do {
         for (size_t i = 0; i < kept.length; i++) {
+            if (follows_definition(job, &identity)) {
+                const float *first = (const float *)job->inputs[0] + scalar_walk_at(&kept, 0, i);
+                ((float *)job->output)[done++] = defined_reduction(job->node->op, first, &reduced);
+                continue;
+            }
             accumulator total = identity;
             do {
                 int64_t first = scalar_walk_at(&kept, 0, i) + reduced.offsets[0];
@@ -126,6 +138,16 @@ static window window_at(const miai_node *node, int side, int64_t position) {
     return (window){start + skipped * step, step, count, attrs->count_include_pad ? padded : count};
 }
 
+static float average_of(const reference_job *job, int64_t plane, window rows, window columns) {
+    const int64_t *shape = job->node->inputs[0]->shape;
+    pooled_window taps = {.image = job->inputs[0],
+                          .first = (plane * shape[2] + rows.first) * shape[3] + columns.first,
+                          .counts = {rows.count, columns.count},
+                          .steps = {rows.count > 1 ? rows.step * shape[3] : 0, columns.step},
+                          .divisors = {rows.divisor, columns.divisor}};
+    return defined_average(&taps, job->node->attrs->kernel_shape.items);
+}
+
 bool reference_pool(const reference_job *job) {
     const miai_node *node = job->node;
     int64_t height = node->inputs[0]->shape[2];
@@ -137,6 +159,10 @@ bool reference_pool(const reference_job *job) {
             for (int64_t x = 0; x < node->shape[3]; x++) {
                 window columns = window_at(node, 1, x);
                 accumulator total = identity_of(node);
+                if (follows_definition(job, &total)) {
+                    ((float *)job->output)[done++] = average_of(job, plane, rows, columns);
+                    continue;
+                }
                 for (int64_t i = 0; i < rows.count; i++) {
                     int64_t row = plane * height + rows.first + i * rows.step;
                     accumulate(&total, job, row * width + columns.first, columns.step, columns.count);

@@ -10,6 +10,7 @@ plugins_cpu_scalar_libscalar_la_SOURCES = \
 	plugins/cpu/scalar/movement.c plugins/cpu/scalar/movement.h \
 	plugins/cpu/scalar/regions.c plugins/cpu/scalar/regions.h \
 	plugins/cpu/scalar/scalar.c plugins/cpu/scalar/scalar.h \
+	plugins/cpu/scalar/sums.c plugins/cpu/scalar/sums.h \
 	plugins/cpu/scalar/threefry.h \
 	plugins/cpu/scalar/values.c plugins/cpu/scalar/values.h \
 	plugins/cpu/scalar/walk.c plugins/cpu/scalar/walk.h

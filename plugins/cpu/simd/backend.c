@@ -191,10 +191,8 @@ static bool supports(void *device, const miai_node *node) {
     if (!has_planner(node)) {
         return false;
     }
-    /*
-     * The kernel sums each score in one go, which is inaccurate for huge heads. The lowering's MatMul sums in blocks.
-     */
-    if (node->op == MIAI_OP_ATTENTION &&
+    /* The paired and int16 kernels sum each score in one go, which is inaccurate for huge heads. */
+    if (node->op == MIAI_OP_ATTENTION && !((const cpu_device *)device)->host->reproducible &&
         node->inputs[0]->shape[2] / node->attrs->q_num_heads > (int64_t)2 * SUM_BLOCK) {
         return false;
     }

@@ -65,6 +65,7 @@ plugins_miai_cpu_la_SOURCES = \
 	plugins/cpu/simd/kernels/avx2.h \
 	plugins/cpu/simd/kernels/avx512.h \
 	plugins/cpu/simd/kernels/bytes.h \
+	plugins/cpu/simd/kernels/decode.h \
 	plugins/cpu/simd/kernels/epilogue.h \
 	plugins/cpu/simd/kernels/exact_fma.h \
 	plugins/cpu/simd/kernels/gemm.h \
@@ -78,6 +79,7 @@ plugins_miai_cpu_la_SOURCES = \
 	plugins/cpu/simd/kernels/rows.h \
 	plugins/cpu/simd/kernels/sparse.h \
 	plugins/cpu/simd/kernels/strip.h \
+	plugins/cpu/simd/kernels/sums.h \
 	plugins/cpu/simd/kernels/table.h \
 	plugins/cpu/simd/kernels/template.h \
 	plugins/cpu/simd/kernels/vector_math.h \
@@ -96,7 +98,7 @@ plugins_miai_cpu_la_SOURCES = \
 	plugins/cpu/simd/paired/measure.h \
 	plugins/cpu/simd/paired/paired.h \
 	plugins/cpu/simd/paired/steps.h \
-	plugins/cpu/simd/ops/attention.c \
+	plugins/cpu/simd/ops/attention.c plugins/cpu/simd/ops/attention.h \
 	plugins/cpu/simd/ops/attention_decode.c plugins/cpu/simd/ops/attention_decode.h \
 	plugins/cpu/simd/ops/axis.c \
 	plugins/cpu/simd/ops/byte_passes.c plugins/cpu/simd/ops/byte_passes.h \

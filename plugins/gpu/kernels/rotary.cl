@@ -16,6 +16,6 @@ KERNEL_HEAD {
     const float b = load_x(at + p.partner);
     const float cosine = load_cosines(batch * p.cosines_batch + token * p.cosines_token + angle);
     const float sine = load_sines(batch * p.sines_batch + token * p.sines_token + angle);
-    EPILOGUE(row, column, fma(a, cosine, -b * sine));
-    EPILOGUE(row, column + p.partner, fma(a, sine, b * cosine));
+    EPILOGUE(row, column, REPRODUCIBLE ? a * cosine - b * sine : fma(a, cosine, -b * sine));
+    EPILOGUE(row, column + p.partner, REPRODUCIBLE ? a * sine + b * cosine : fma(a, sine, b * cosine));
 }

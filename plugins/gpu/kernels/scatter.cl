@@ -19,7 +19,7 @@ KERNEL_HEAD {
     }
     data_type value = load_data(element);
 #if COMPENSATED
-    float part = 0.0f;
+    float error = 0.0f;
 #endif
     for (; low < p.index_count; low++) {
         const uint place = UPDATE(low);
@@ -29,8 +29,7 @@ KERNEL_HEAD {
         }
         const data_type update = load_updates(place);
 #if COMPENSATED
-        part += update;
-        KAHAN_ADD(float, value, part);
+        ADD_COMPENSATED(value, error, update);
 #else
         value = COMBINE(value, update);
 #endif

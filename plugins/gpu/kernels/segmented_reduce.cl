@@ -28,6 +28,72 @@
     } \
     REDUCE_SUB_GROUP(total, combine)
 
+#if REPRODUCIBLE
+/* The sum of docs/arithmetic.md. A sub-group has at least PARTS threads, each of which takes one partial sum. */
+#define PARTS 16U
+#define REDUCED_BLOCK 256U
+#define ADD_TERM(part, term, is_squared) do { \
+    const float next = term; \
+    (part) = is_squared ? fma(next, next, part) : (part) + next; \
+} while (0)
+
+INLINE float add_halves(PRIVATE float *sums) {
+    for (uint reach = PARTS / 2; reach > 0; reach /= 2) {
+        for (uint j = 0; j < reach; j++) {
+            sums[j] += sums[j + reach];
+        }
+    }
+    return sums[0];
+}
+
+/* This one needs no barrier, so it may stand in a branch. */
+#define SUM_ALONE(total, term, is_squared) \
+    float total = 0.0f; \
+    float total##_error = 0.0f; \
+    for (uint block = 0; block < segment_length; block += REDUCED_BLOCK) { \
+        const uint block_end = min(block + REDUCED_BLOCK, segment_length); \
+        float sums[PARTS] = {0.0f}; \
+        for (uint i = block; i < block_end; i++) { \
+            ADD_TERM(sums[i % PARTS], term, is_squared); \
+        } \
+        ADD_COMPENSATED(total, total##_error, add_halves(sums)); \
+    }
+
+/* Each round takes a block for each PARTS threads. A block of no terms changes nothing. */
+#define PART_OF(thread) parts[LOCAL_ID(0) + (((thread) - SUB_GROUP_LOCAL_ID) << INTERLEAVE_BITS)]
+#define SUM_TOGETHER(total, term, is_squared) \
+    float total = 0.0f; \
+    float total##_error = 0.0f; \
+    for (uint start = 0; start < p.length; start += SUB_GROUP_SIZE / PARTS * REDUCED_BLOCK) { \
+        const uint block = start + SUB_GROUP_LOCAL_ID / PARTS * REDUCED_BLOCK; \
+        const uint block_end = min(block + REDUCED_BLOCK, segment_length); \
+        float part = 0.0f; \
+        for (uint i = block + SUB_GROUP_LOCAL_ID % PARTS; i < block_end; i += PARTS) { \
+            ADD_TERM(part, term, is_squared); \
+        } \
+        parts[LOCAL_ID(0)] = part; \
+        BARRIER(); \
+        if (SUB_GROUP_LOCAL_ID % PARTS == 0) { \
+            float sums[PARTS]; \
+            for (uint j = 0; j < PARTS; j++) { \
+                sums[j] = PART_OF(SUB_GROUP_LOCAL_ID + j); \
+            } \
+            parts[LOCAL_ID(0)] = add_halves(sums); \
+        } \
+        BARRIER(); \
+        for (uint first = 0; first < SUB_GROUP_SIZE; first += PARTS) { \
+            ADD_COMPENSATED(total, total##_error, PART_OF(first)); \
+        } \
+        BARRIER(); \
+    }
+
+#if SUB_GROUPS
+#define SUM_OF SUM_TOGETHER
+#else
+#define SUM_OF SUM_ALONE
+#endif
+#define SUM(total, term) SUM_OF(total, term, false)
+#else
 /* Like REDUCE, for a compensated sum of floats. */
 #define PLUS(a, b) ((a) + (b))
 #define SUM(total, term) \
@@ -41,6 +107,7 @@
         KAHAN_ADD(float, total, total##_part); \
     } \
     REDUCE_SUB_GROUP(total, PLUS)
+#endif
 
 #define EPILOGUE_AT(index, value) do { \
     const uint result_row = DIVIDE(index, columns); \

@@ -10,6 +10,11 @@
 #define MAX_REGISTER_FLOATS 192 /* queries and accumulators of one GPU thread */
 #define MAX_UNCOMPENSATED_KEYS ((int64_t)4 * GPU_MAX_UNCOMPENSATED_TERMS) /* 8192; the kernel adds keys in batches */
 
+/* For defined_attention.cl. */
+#define LARGEST_HELD_QUERY 256
+#define MOST_COLUMNS 128
+#define GROUP_KEYS 4096
+
 enum {
     KNOB_THREADS,
     KNOB_KEY_TILE,
@@ -64,6 +69,9 @@ static bool tile_fits(const gpu_limits *limits, const miai_node *node, int64_t k
 }
 
 static bool supports_attention(const gpu_device *device, const miai_node *node) {
+    if (device->host->reproducible) {
+        return gpu_is_f32(device, node);
+    }
     return gpu_is_f32(device, node) && key_size(node) > 0 && key_size(node) + value_size(node) <= MAX_REGISTER_FLOATS &&
            tile_fits(&device->limits, node, key_tiles[0]);
 }
@@ -99,33 +107,62 @@ static void pass_mask(gpu_call *call, const miai_node *mask) {
     }
 }
 
-static void build_attention(gpu_builder *b, const miai_node *node) {
+/* What both kernels take. A head's queries are cut into `blocks`, one for each work-group. */
+static void pass_attention(gpu_call *call, const miai_node *node, size_t blocks) {
     const miai_attrs *attrs = node->attrs;
+    gpu_define(call, "KEY_SIZE", key_size(node));
+    gpu_define(call, "VALUE_SIZE", value_size(node));
+    gpu_define(call, "HAS_MASK", node->input_count > 3);
+    pass_tokens(call, "q", node->inputs[0]);
+    pass_tokens(call, "k", node->inputs[1]);
+    pass_tokens(call, "v", node->inputs[2]);
+    if (node->input_count > 3) {
+        pass_mask(call, node->inputs[3]);
+    }
+    gpu_pass_uint(call, "queries", node->shape[1]);
+    gpu_pass_uint(call, "keys", node->inputs[1]->shape[1]);
+    gpu_pass_divisor(call, "blocks", (int64_t)blocks);
+    gpu_pass_divisor(call, "heads", attrs->q_num_heads);
+    gpu_pass_divisor(call, "heads_per_key", attrs->q_num_heads / attrs->kv_num_heads);
+    gpu_pass_float(call, "scale", (float)attrs->scale);
+    gpu_pass_epilogue(call, NULL);
+}
+
+static void build_defined_attention(gpu_builder *b, const miai_node *node) {
+    const gpu_limits *limits = &b->device->limits;
+    bool holds_query = key_size(node) > 0 && key_size(node) <= LARGEST_HELD_QUERY;
+    size_t width = holds_query ? (size_t)gpu_default_width(b, 1) : 1;
+    size_t threads = limits->is_cpu || limits->max_work_group_size < 64 ? 1 : 64;
+    size_t blocks = divide_up((size_t)node->shape[1], threads * width);
+    size_t columns = smaller(round_up((size_t)value_size(node), 8), MOST_COLUMNS);
+    size_t pieces = divide_up((size_t)value_size(node), columns);
+    gpu_call call = gpu_call_begin(b, "attention");
+    text_add(&call.definitions, "%s", gpu_source_sums);
+    gpu_define(&call, "WIDTH", (int64_t)width);
+    gpu_define(&call, "HOLDS_QUERY", holds_query);
+    gpu_define(&call, "COLUMNS", (int64_t)columns);
+    gpu_define(&call, "HAS_GROUPS", node->inputs[1]->shape[1] > GROUP_KEYS);
+    gpu_pass_divisor(&call, "pieces", (int64_t)pieces);
+    pass_attention(&call, node, blocks);
+    size_t groups = (size_t)(node->shape[0] * node->attrs->q_num_heads) * pieces * blocks;
+    gpu_call_end(&call, gpu_source_defined_attention, (gpu_grid){{groups, 1, 1}, threads, 1});
+}
+
+static void build_attention(gpu_builder *b, const miai_node *node) {
+    if (b->device->host->reproducible) {
+        build_defined_attention(b, node);
+        return;
+    }
     int64_t knobs[ATTENTION_KNOB_COUNT];
     choose_knobs(b, node, knobs);
     size_t blocks = divide_up((size_t)node->shape[1], (size_t)(knobs[KNOB_THREADS] * knobs[KNOB_QUERIES]));
     gpu_call call = gpu_call_begin(b, "attention");
     gpu_define(&call, "WIDTH", knobs[KNOB_QUERIES]);
     gpu_define(&call, "KEY_TILE", knobs[KNOB_KEY_TILE]);
-    gpu_define(&call, "KEY_SIZE", key_size(node));
-    gpu_define(&call, "VALUE_SIZE", value_size(node));
     gpu_define(&call, "IN_REGISTERS", !b->device->limits.is_cpu);
     gpu_define(&call, "COMPENSATED", node->inputs[1]->shape[1] > MAX_UNCOMPENSATED_KEYS);
-    gpu_define(&call, "HAS_MASK", node->input_count > 3);
-    pass_tokens(&call, "q", node->inputs[0]);
-    pass_tokens(&call, "k", node->inputs[1]);
-    pass_tokens(&call, "v", node->inputs[2]);
-    if (node->input_count > 3) {
-        pass_mask(&call, node->inputs[3]);
-    }
-    gpu_pass_uint(&call, "queries", node->shape[1]);
-    gpu_pass_uint(&call, "keys", node->inputs[1]->shape[1]);
-    gpu_pass_divisor(&call, "blocks", (int64_t)blocks);
-    gpu_pass_divisor(&call, "heads", attrs->q_num_heads);
-    gpu_pass_divisor(&call, "heads_per_key", attrs->q_num_heads / attrs->kv_num_heads);
-    gpu_pass_float(&call, "scale", (float)attrs->scale);
-    gpu_pass_epilogue(&call, NULL);
-    size_t groups = (size_t)(node->shape[0] * attrs->q_num_heads) * blocks;
+    pass_attention(&call, node, blocks);
+    size_t groups = (size_t)(node->shape[0] * node->attrs->q_num_heads) * blocks;
     gpu_call_end(&call, gpu_source_attention, (gpu_grid){{groups, 1, 1}, (size_t)knobs[KNOB_THREADS], 1});
 }
 

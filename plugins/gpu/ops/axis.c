@@ -5,7 +5,9 @@
 #include "gpu/ops/operands.h"
 #include "gpu/sources.h"
 
-#define SUM_BLOCK 32 /* elements that one thread adds up */
+/* Both are part of docs/arithmetic.md. */
+#define SUM_BLOCK 32      /* elements that one thread adds up */
+#define PLAIN_UPDATES 512 /* a ScatterElements with more along its axis compensates its sums */
 
 /* A row-major tensor seen as [outer, length, inner]. */
 typedef struct extents {
@@ -131,8 +133,8 @@ static void build_scatter(gpu_builder *b, const miai_node *node) {
     gpu_call call = gpu_call_begin(b, "scatter");
     gpu_define(&call, "SIGNED_INDICES", miai_dtype_is_signed(indices->dtype));
     miai_op op = miai_reduction_op(node->attrs->reduction);
-    gpu_define(&call, "COMPENSATED",
-               node->dtype == MIAI_F32 && op == MIAI_OP_ADD && job.sizes.length > GPU_MAX_UNCOMPENSATED_TERMS);
+    gpu_define(&call, "COMPENSATED", node->dtype == MIAI_F32 && op == MIAI_OP_ADD && job.sizes.length > PLAIN_UPDATES);
+    text_add(&call.definitions, "%s", gpu_source_sums);
     gpu_define_combine(&call, node, op);
     gpu_pass_input(&call, "data", data);
     gpu_pass_input(&call, "indices", job.x);

@@ -4,6 +4,8 @@
 #include "gpu/ops/operands.h"
 #include "gpu/sources.h"
 
+#define PLAIN_TAPS 1024 /* a larger window is summed in blocks, as docs/arithmetic.md says */
+
 static int64_t padded_size(const miai_node *node, size_t side) {
     const int64_t *pads = node->attrs->pads.items;
     return pads[side] + node->inputs[0]->shape[2 + side] + pads[2 + side];
@@ -23,7 +25,8 @@ static void build_pool(gpu_builder *b, const miai_node *node) {
     gpu_call call = gpu_call_begin(b, "pool");
     gpu_define(&call, "IS_MAX", node->op == MIAI_OP_MAX_POOL);
     size_t taps = miai_shape_count(2, node->attrs->kernel_shape.items);
-    gpu_define(&call, "COMPENSATED", node->op == MIAI_OP_AVERAGE_POOL && taps > GPU_MAX_UNCOMPENSATED_TERMS);
+    gpu_define(&call, "COMPENSATED", node->op == MIAI_OP_AVERAGE_POOL && taps > PLAIN_TAPS);
+    text_add(&call.definitions, "%s", gpu_source_sums);
     gpu_pass_input(&call, "image", image);
     gpu_pass_windows(&call, node);
     gpu_pass_uint(&call, "taps_down", node->attrs->kernel_shape.items[0]);

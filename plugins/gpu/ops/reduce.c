@@ -73,7 +73,10 @@ static void build_reduction(gpu_builder *b, const miai_node *node) {
     for (size_t i = 0; i < node->attrs->axes.count; i++) {
         axes |= 1U << node->attrs->axes.items[i];
     }
-    gpu_segments segments = gpu_segments_of(b, node->inputs[0], axes, false);
+    bool is_extreme = node->op == MIAI_OP_REDUCE_MIN || node->op == MIAI_OP_REDUCE_MAX;
+    bool order_matters = b->device->host->reproducible && node->dtype == MIAI_F32 && !is_extreme;
+    gpu_segments segments = gpu_segments_of(b, node->inputs[0], axes, order_matters);
+    segments.is_serial = order_matters && node->op == MIAI_OP_REDUCE_PROD;
     int order[MIAI_MAX_RANK] = {0};
     order_result(node, axes, segments.order, order);
     gpu_call call = gpu_call_begin(b, "reduce");

@@ -4,8 +4,9 @@
 #include "gpu/ops/operands.h"
 #include "gpu/sources.h"
 
-#define MAX_WORK_GROUP_BITS 8      /* all three are base-2 logarithms */
+#define MAX_WORK_GROUP_BITS 8      /* all four are base-2 logarithms */
 #define MAX_INTERLEAVE_BITS 4      /* 16 floats fill two memory transactions, and leave 16 threads a segment */
+#define PARTIAL_SUM_BITS 4         /* the least sub-group of a reproducible sum */
 #define ELEMENTS_PER_THREAD_BITS 2 /* a sub-group grows only once each thread has about 4 elements */
 
 static bool is_among(unsigned axes, int axis) {
@@ -73,20 +74,22 @@ static unsigned capped_log2(size_t count, unsigned most) {
 gpu_grid gpu_pass_segments(gpu_call *call, const gpu_segments *segments) {
     const gpu_limits *limits = &call->builder->device->limits;
     size_t count = segments->outer * segments->inner;
-    gpu_define(call, "SUB_GROUPS", !limits->is_cpu);
-    text_add(&call->definitions, "%s", gpu_source_segmented_reduce);
-    gpu_pass_input(call, "x", segments->view);
-    gpu_pass_uint(call, "segments", (int64_t)count);
-    gpu_pass_uint(call, "length", (int64_t)segments->length);
-    gpu_pass_divisor(call, "inner", (int64_t)segments->inner);
-    if (limits->is_cpu) {
-        return gpu_grid_1d(call->builder, count);
-    }
     unsigned work_group_bits = capped_log2(limits->max_work_group_size, MAX_WORK_GROUP_BITS);
     unsigned interleave_bits =
         capped_log2(segments->inner, work_group_bits < MAX_INTERLEAVE_BITS ? work_group_bits : MAX_INTERLEAVE_BITS);
     unsigned sub_group_bits =
         capped_log2(segments->length >> ELEMENTS_PER_THREAD_BITS, work_group_bits - interleave_bits);
+    bool is_too_small = call->builder->device->host->reproducible && sub_group_bits < PARTIAL_SUM_BITS;
+    bool has_sub_groups = !limits->is_cpu && !segments->is_serial && !is_too_small;
+    gpu_define(call, "SUB_GROUPS", has_sub_groups);
+    text_add(&call->definitions, "%s%s", gpu_source_sums, gpu_source_segmented_reduce);
+    gpu_pass_input(call, "x", segments->view);
+    gpu_pass_uint(call, "segments", (int64_t)count);
+    gpu_pass_uint(call, "length", (int64_t)segments->length);
+    gpu_pass_divisor(call, "inner", (int64_t)segments->inner);
+    if (!has_sub_groups) {
+        return gpu_grid_1d(call->builder, count);
+    }
     gpu_pass_uint(call, "interleave_bits", interleave_bits);
     gpu_pass_uint(call, "sub_group_bits", sub_group_bits);
     return (gpu_grid){

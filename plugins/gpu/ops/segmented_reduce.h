@@ -14,6 +14,7 @@ typedef struct gpu_segments {
     size_t outer;
     size_t length;
     size_t inner;
+    bool is_serial; /* one thread must take a whole segment, in order */
 } gpu_segments;
 
 /*

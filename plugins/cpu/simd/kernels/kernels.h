@@ -299,15 +299,17 @@ typedef struct kernels {
     void (*drop_zeros)(gemm_args *work, float *rows, size_t stride, uint32_t *kept);
     void (*gemm_sparse)(const gemm_args *work); /* after drop_zeros */
     void (*attend)(const key_block *block);
+    void (*attend_alone)(const key_block *block, const block_of_rows *values, float *spare);
     void (*slide)(const window_run *windows);
     void (*cells[CELL_KINDS])(const cell_row *row);
     const struct tile_kernels *winograd; /* by tile; not every size exists */
     line_kernels winograd_line;
 
     float (*reduce_row)(reduce_kind kind, const float *row, size_t count);
-    /* Reduces each column of `rows` rows into `totals`. */
-    void (*reduce_columns)(reduce_kind kind, const float *first, size_t rows, size_t stride, size_t columns,
-                           float *totals);
+    /* These two sum at most REDUCED_BLOCK rows. The second sums x - centre or its squares; NULL centres are zeros. */
+    void (*reduce_columns)(reduce_kind kind, const block_of_rows *block, float *results);
+    void (*sum_columns)(const block_of_rows *block, const float *centres, bool squared, float *sums);
+    void (*add_to_compensated)(const float *terms, size_t count, float *totals, float *errors);
     void (*add_to_totals)(const float *sums, size_t count, double *totals);
     /* Writes each column's sum of x - centre, and then each one's sum of the squares. NULL centres are zeros. */
     void (*column_moments)(const float *first, size_t rows, size_t columns, const float *centres, double *sums);
@@ -320,8 +322,8 @@ typedef struct kernels {
     void (*weigh_rows)(const block_of_rows *matrix, const float *weights, float *result);
     void (*scale_row)(const float *row, size_t count, float factor, float *result);
     void (*normalize_row)(const norm_row *norm, const float *row, float *result);
-    /* Writes exp(x - max x), and returns the sum. */
-    float (*exponentiate_row)(const float *row, size_t count, float *result);
+    /* Writes exp(x - max x), and returns the sum. Results below 4e-31 are 0, unless it `keeps_tiny` ones. */
+    float (*exponentiate_row)(const float *row, size_t count, bool keeps_tiny, float *result);
 } kernels;
 
 extern const kernels kernels_portable;

@@ -4,6 +4,8 @@
 #include "cpu/simd/kernels/bytes.h"
 #include "cpu/simd/kernels/long_functions.h"
 
+#include "cpu/simd/kernels/sums.h"
+
 #include "cpu/simd/kernels/attention.h"
 #include "cpu/simd/kernels/epilogue.h"
 #include "cpu/simd/kernels/gemm.h"
@@ -11,6 +13,7 @@
 #include "cpu/simd/kernels/recurrent.h"
 #include "cpu/simd/kernels/rows.h"
 
+#include "cpu/simd/kernels/decode.h"
 #include "cpu/simd/kernels/windows.h"
 #include "cpu/simd/kernels/winograd.h"
 #include "cpu/simd/kernels/winograd_line.h"
@@ -32,12 +35,15 @@ const kernels KERNELS = {
     .gemm_sparse = gemm_sparse,
 #endif
     .attend = attend,
+    .attend_alone = attend_alone,
     .slide = slide,
     .cells = {[CELL_LSTM] = lstm_cell, [CELL_GRU] = gru_cell, [CELL_RESET] = reset_cell, [CELL_RNN] = rnn_cell},
     .winograd = TILE_KERNELS,
     .winograd_line = {line_filters, line_input, line_output},
     .reduce_row = reduce_row,
     .reduce_columns = reduce_columns,
+    .sum_columns = sum_columns,
+    .add_to_compensated = add_to_compensated,
     .add_to_totals = add_to_totals,
     .column_moments = column_moments,
     .copy_rows = copy_rows,

@@ -1,15 +1,19 @@
 /* Attention, in blocks of queries and keys so that the scores never leave L1; and unfused RotaryEmbedding. */
+#include "cpu/simd/ops/attention.h"
+
 #include <float.h>
 #include <math.h>
 
+#include "common/math/scalar.h"
+#include "cpu/scalar/sums.h"
 #include "cpu/simd/copy.h"
 #include "cpu/simd/fusion.h"
 #include "cpu/simd/int16/format.h"
 #include "cpu/simd/ops/ops.h"
 #include "cpu/simd/paired/head.h"
 
-/* Sums over this many keys stay in float32. Longer sums add up such groups in double. */
-#define FLOAT_KEYS ((size_t)64 * ATTEND_KEYS)
+/* Longer sums add up groups of this many keys, with compensation. */
+#define GROUP_KEYS ((size_t)64 * ATTEND_KEYS)
 
 typedef struct attention_plan {
     size_t heads, key_heads;
@@ -37,8 +41,8 @@ typedef struct head_work {
     float *keys, *values, *queries;
     float *quantised;
     key_block block;
-    double *carried; /* the maxima, totals and weighted values of earlier groups of keys */
-    bool may_skip;   /* hidden blocks, since no value would turn a weight of 0 into NaN */
+    float *carried; /* the maxima, totals and weighted values of earlier groups of keys */
+    bool may_skip;  /* hidden blocks, since no value would turn a weight of 0 into NaN */
     bool is_paired;
     paired_head paired;
 } head_work;
@@ -49,7 +53,7 @@ static size_t padded_value_size(const attention_plan *plan) {
 
 static size_t scratch_floats(const attention_plan *plan, size_t width) {
     size_t sizes = plan->key_size + padded_value_size(plan);
-    size_t carried = width * (padded_value_size(plan) + 2) * sizeof(double) / sizeof(float);
+    size_t carried = width * (padded_value_size(plan) + 2);
     size_t crosses =
         plan->paired ? divide_up(plan->keys, ATTEND_KEYS) * paired_block_floats(padded_value_size(plan)) : 0;
     return crosses + plan->int16.floats + round_up(plan->keys, ATTEND_KEYS) * sizes +
@@ -66,8 +70,8 @@ static head_work work_in(const attention_plan *plan, size_t width, float *scratc
     work.block.maxima = work.block.scores + width * ATTEND_KEYS;
     work.block.totals = work.block.maxima + width;
     work.block.weighted = work.block.totals + width;
-    work.carried = (double *)(work.block.weighted + width * work.block.value_size);
-    work.paired.crosses = (float *)(work.carried + width * (work.block.value_size + 2));
+    work.carried = work.block.weighted + width * work.block.value_size;
+    work.paired.crosses = work.carried + width * (work.block.value_size + 2);
     return work;
 }
 
@@ -152,18 +156,19 @@ static bool pair_head(const job *run, head_work *work) {
     return true;
 }
 
-/*
- * Adds the block's totals and weighted values, which are adjacent in memory, to `carried`, and clears them. After the
- * last group of keys, the block gets the complete sums back instead.
- */
-static void carry_sums(const key_block *block, size_t width, bool is_first, bool is_last, double *carried) {
+/* After a group of keys, the block keeps only what rounding took from `carried`. After the last, it gets the sums. */
+void carry_attention_sums(const key_block *block, size_t width, size_t done, size_t keys, float *carried) {
+    if (keys <= GROUP_KEYS || (done % GROUP_KEYS != 0 && done < keys)) {
+        return;
+    }
+    bool is_first = done == GROUP_KEYS;
     for (size_t query = 0; query < block->query_count; query++) {
-        double rescale = is_first ? 0 : exp(carried[query] - block->maxima[query]);
+        float rescale = is_first ? 0 : exp_of_score(carried[query] - block->maxima[query]);
         carried[query] = block->maxima[query];
         for (size_t at = query; at < (1 + block->value_size) * width; at += width) {
-            double total = block->totals[at] + (is_first ? 0 : carried[width + at] * rescale);
-            carried[width + at] = total;
-            block->totals[at] = is_last ? (float)total : 0;
+            compensated sum = two_sum(is_first ? 0 : carried[width + at] * rescale, block->totals[at]);
+            carried[width + at] = sum.total;
+            block->totals[at] = done == keys ? sum.total : sum.error;
         }
     }
 }
@@ -213,10 +218,7 @@ static void attend_to_keys(const job *run, const head_work *work, size_t first_q
         block = block_at(plan, work, block, key);
         block.prefetch = rows_after(prefetch, key);
         attend_to_block(run, work, key, (strided_rows){mask ? mask + offset + key : NULL, strides[2]}, &block);
-        size_t done = key + block.count;
-        if (plan->keys > FLOAT_KEYS && (done % FLOAT_KEYS == 0 || done == plan->keys)) {
-            carry_sums(&block, run->kernels->query_width, done == FLOAT_KEYS, done == plan->keys, work->carried);
-        }
+        carry_attention_sums(&block, run->kernels->query_width, key + block.count, plan->keys, work->carried);
     }
 }
 

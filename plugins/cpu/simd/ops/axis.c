@@ -1,5 +1,6 @@
 /* Ops that work on each line along one axis. Threads divide the lines between them, and never split a line. */
 #include "cpu/scalar/definitions.h"
+#include "cpu/scalar/sums.h"
 #include "cpu/simd/copy.h"
 #include "cpu/simd/ops/ops.h"
 
@@ -91,8 +92,20 @@ static void run_cumulative_sum(const job *run, size_t task, void *scratch) {
     }
 }
 
+static void run_reproducible_sum(const job *run, size_t task, void *scratch) {
+    (void)scratch;
+    const axis_plan *plan = run->plan;
+    size_t end = part_start(plan->outer, task + 1, run->step->task_count);
+    for (size_t line = part_start(plan->outer, task, run->step->task_count); line < end; line++) {
+        size_t first = line * plan->length;
+        scalar_cumulative_sum((float_line){(const float *)run->inputs[0] + first, 1, plan->length},
+                              (float *)run->output + first);
+    }
+}
+
 void plan_cumulative_sum(builder *b, const miai_node *node) {
-    plan_lines(b, node, "cumulative_sum", run_cumulative_sum, (size_t)node->shape[node->attrs->axis], 4, 0);
+    task_fn run = b->device->host->reproducible && node->dtype == MIAI_F32 ? run_reproducible_sum : run_cumulative_sum;
+    plan_lines(b, node, "cumulative_sum", run, (size_t)node->shape[node->attrs->axis], 4, 0);
 }
 
 typedef struct keyed {
@@ -232,23 +245,24 @@ void plan_arg_sort(builder *b, const miai_node *node) {
 
 /* ---- ScatterElements sees its data as outer x length x inner ---- */
 
-#define SCATTER_TOTALS 3 /* the step input that holds the result in double, if many updates may add up */
+#define SCATTER_ERRORS 3 /* the step input that holds each result's rounding error, if many updates may add up */
 
-static void start_totals(const job *run, size_t first, size_t count) {
-    double *totals = (double *)run->inputs[SCATTER_TOTALS];
-    for (size_t i = first; totals && i < first + count; i++) {
-        totals[i] = ((const float *)run->inputs[0])[i];
+static void clear_errors(const job *run, size_t first, size_t count) {
+    float *errors = (float *)run->inputs[SCATTER_ERRORS];
+    if (errors) {
+        memset(errors + first, 0, count * sizeof *errors);
     }
 }
 
 static void update_element(const job *run, const miai_node *node, miai_op op, size_t from, size_t to) {
-    double *totals = (double *)run->inputs[SCATTER_TOTALS];
+    float *errors = (float *)run->inputs[SCATTER_ERRORS];
     if (node->dtype == MIAI_F32) {
         float update = ((const float *)run->inputs[2])[from];
         float *target = (float *)run->output + to;
-        if (totals) {
-            totals[to] += update;
-            *target = (float)totals[to];
+        if (errors) {
+            compensated sum = add_compensated((compensated){*target, errors[to]}, update);
+            *target = sum.total;
+            errors[to] = sum.error;
             return;
         }
         *target = op == MIAI_OP_IDENTITY ? update : (float)scalar_real_op(op, node->attrs, *target, update);
@@ -280,7 +294,7 @@ static void run_scatter(const job *run, size_t task, void *scratch) {
     size_t end = part_start(plan->outer, task + 1, run->step->task_count);
     for (size_t outer = part_start(plan->outer, task, run->step->task_count); outer < end; outer++) {
         memcpy((char *)run->output + outer * bytes, (const char *)run->inputs[0] + outer * bytes, bytes);
-        start_totals(run, outer * plan->length * plan->inner, plan->length * plan->inner);
+        clear_errors(run, outer * plan->length * plan->inner, plan->length * plan->inner);
         for (size_t row = outer * rows; row < (outer + 1) * rows; row++) {
             for (size_t column = 0, from = row * plan->inner; column < plan->inner; column++, from++) {
                 uint64_t target = scalar_integer_at(indices, (int64_t)from);
@@ -304,9 +318,8 @@ void plan_scatter(builder *b, const miai_node *node) {
         made->inputs[i] = value_packed(b, node->inputs[i], ROW_MAJOR).at;
     }
     bool adds = node->dtype == MIAI_F32 && miai_reduction_op(node->attrs->reduction) == MIAI_OP_ADD;
-    if (adds && node->inputs[1]->shape[axis] > SUM_BLOCK) {
-        shape.element_size = sizeof(double);
-        made->inputs[SCATTER_TOTALS] = view_in_workspace(b, shape, ROW_MAJOR).at;
+    if (adds && node->inputs[1]->shape[axis] > PLAIN_UPDATES) {
+        made->inputs[SCATTER_ERRORS] = view_in_workspace(b, shape, ROW_MAJOR).at;
     }
     step_emit_node(b, made, node, ROW_MAJOR);
 }

@@ -1,13 +1,14 @@
 /* One step finds each column's statistics. An elementwise step applies them, and stays open for the ops that follow. */
 #include "cpu/simd/ops/column_norm.h"
 
+#include "cpu/scalar/sums.h"
 #include "cpu/simd/fusion.h"
 
 #include <math.h>
 
 #define FEWEST_COLUMNS 8
 
-/* The mean is kept in two parts, as in normalize_row. */
+/* The mean is kept in two parts, as in norm_moments. */
 enum {
     MEAN,
     MEAN_REST,
@@ -15,7 +16,11 @@ enum {
     STATISTICS
 };
 
+/* Phases take blocks and columns in turn. */
+typedef void (*phase_fn)(const job *run, size_t index);
+
 typedef struct column_plan {
+    const phase_fn *phases;
     size_t samples, points, columns;
     size_t blocks; /* of a sample's points */
     bool centred;
@@ -23,14 +28,22 @@ typedef struct column_plan {
 } column_plan;
 
 /* The step's output holds a block's sums and then its sums of squares, for each block; and then the statistics. */
-static size_t sum_count(const column_plan *plan) {
-    return plan->samples * plan->blocks * 2 * plan->columns;
+static size_t sum_bytes(const column_plan *plan) {
+    return plan->samples * plan->blocks * 2 * plan->columns * sizeof(double);
+}
+
+/* One of the statistics, for each column of each sample. */
+static float *statistic(const job *run, size_t which) {
+    const column_plan *plan = run->plan;
+    return (float *)((char *)run->output + sum_bytes(plan)) + which * plan->samples * plan->columns;
 }
 
 static const float *sample_at(const job *run, size_t sample) {
     const column_plan *plan = run->plan;
     return (const float *)run->inputs[0] + sample * plan->points * plan->columns;
 }
+
+/* ---- One pass in double ---- */
 
 /* Sums are taken about the sample's first point, so that a large mean does not swamp the variance. */
 static void sum_block(const job *run, size_t index) {
@@ -56,37 +69,92 @@ static void finish_column(const job *run, size_t index) {
     double shift = plan->centred ? sum / (double)plan->points : 0;
     double variance = squares / (double)plan->points - shift * shift;
     double mean = sample_at(run, sample)[index % plan->columns] + shift;
-    float *statistics = (float *)((double *)run->output + sum_count(plan)) + index;
-    size_t stride = plan->samples * plan->columns;
-    statistics[MEAN * stride] = (float)mean;
-    statistics[MEAN_REST * stride] = (float)(mean - (float)mean);
-    statistics[FACTOR * stride] = (float)(1 / sqrt((variance < 0 ? 0 : variance) + plan->epsilon));
+    statistic(run, MEAN)[index] = (float)mean;
+    statistic(run, MEAN_REST)[index] = (float)(mean - (float)mean);
+    statistic(run, FACTOR)[index] = (float)(1 / sqrt((variance < 0 ? 0 : variance) + plan->epsilon));
 }
+
+/* ---- Two passes in float32, which give the bits of normalize_row ---- */
+
+static block_of_rows block_at(const job *run, size_t index) {
+    const column_plan *plan = run->plan;
+    size_t first = index % plan->blocks * REDUCED_BLOCK;
+    strided_rows rows = {sample_at(run, index / plan->blocks) + first * plan->columns, (ptrdiff_t)plan->columns};
+    return (block_of_rows){rows, smaller(REDUCED_BLOCK, plan->points - first), plan->columns};
+}
+
+static float *sums_of_block(const job *run, size_t index) {
+    return (float *)run->output + index * 2 * ((const column_plan *)run->plan)->columns;
+}
+
+static float mean_over_blocks(const job *run, size_t index, bool of_squares) {
+    const column_plan *plan = run->plan;
+    size_t first = index / plan->columns * plan->blocks;
+    size_t at = index % plan->columns + (of_squares ? plan->columns : 0);
+    compensated sum = {0};
+    for (size_t block = first; block < first + plan->blocks; block++) {
+        sum = add_compensated(sum, sums_of_block(run, block)[at]);
+    }
+    return sum.total / (float)plan->points;
+}
+
+static void sum_values(const job *run, size_t index) {
+    block_of_rows block = block_at(run, index);
+    run->kernels->sum_columns(&block, NULL, false, sums_of_block(run, index));
+}
+
+static void find_mean(const job *run, size_t index) {
+    statistic(run, MEAN)[index] = mean_over_blocks(run, index, false);
+}
+
+static void sum_distances(const job *run, size_t index) {
+    const column_plan *plan = run->plan;
+    block_of_rows block = block_at(run, index);
+    const float *means = plan->centred ? statistic(run, MEAN) + index / plan->blocks * plan->columns : NULL;
+    if (means) {
+        run->kernels->sum_columns(&block, means, false, sums_of_block(run, index));
+    }
+    run->kernels->sum_columns(&block, means, true, sums_of_block(run, index) + plan->columns);
+}
+
+static void find_factor(const job *run, size_t index) {
+    const column_plan *plan = run->plan;
+    norm_moments moments = {.mean_square = mean_over_blocks(run, index, true)};
+    if (plan->centred) {
+        moments.mean = statistic(run, MEAN)[index];
+        statistic(run, MEAN_REST)[index] = moments.rest = mean_over_blocks(run, index, false);
+    }
+    float_line column = {sample_at(run, index / plan->columns) + index % plan->columns, plan->columns, plan->points};
+    statistic(run, FACTOR)[index] = scalar_norm_factor(&column, &moments, (float)plan->epsilon);
+}
+
+/* ---- Planning ---- */
 
 static void run_statistics(const job *run, size_t task, void *scratch) {
     (void)scratch;
     const column_plan *plan = run->plan;
-    size_t count = plan->samples * (run->phase == 0 ? plan->blocks : plan->columns);
+    size_t count = plan->samples * (run->phase % 2 == 0 ? plan->blocks : plan->columns);
     size_t end = part_start(count, task + 1, run->step->task_count);
     for (size_t index = part_start(count, task, run->step->task_count); index < end; index++) {
-        (run->phase == 0 ? sum_block : finish_column)(run, index);
+        plan->phases[run->phase](run, index);
     }
 }
 
 /* Returns where the statistics are. Blocks do not depend on the threads, so neither do the bits. */
 static place emit_statistics(builder *b, column_plan *plan, place source) {
-    const size_t block_points = 256;
-    plan->blocks = divide_up(plan->points, block_points);
+    static const phase_fn in_double[] = {sum_block, finish_column};
+    static const phase_fn in_float[] = {sum_values, find_mean, sum_distances, find_factor};
+    plan->phases = !b->device->host->reproducible ? in_double : plan->centred ? in_float : in_float + 2;
+    plan->blocks = divide_up(plan->points, REDUCED_BLOCK);
     size_t tasks = task_count_for(b, plan->samples * plan->blocks, plan->points / plan->blocks * plan->columns / 2);
     step *made = step_new(b, "norm_statistics", run_statistics, tasks, plan, sizeof *plan);
-    size_t sum_bytes = sum_count(plan) * sizeof(double);
-    size_t bytes = sum_bytes + STATISTICS * plan->samples * plan->columns * sizeof(float);
-    made->phase_count = 2;
+    size_t bytes = sum_bytes(plan) + STATISTICS * plan->samples * plan->columns * sizeof(float);
+    made->phase_count = plan->phases == in_float ? 4 : 2;
     made->inputs[0] = source;
     made->output = view_in_workspace(b, (view){.element_size = 1, .rank = 1, .shape = {bytes}}, ROW_MAJOR).at;
     step_emit(b, made);
     place statistics = made->output;
-    statistics.offset += (ptrdiff_t)sum_bytes;
+    statistics.offset += (ptrdiff_t)sum_bytes(plan);
     return statistics;
 }
 

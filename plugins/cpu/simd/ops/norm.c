@@ -1,6 +1,4 @@
 /* LayerNormalization, RMSNormalization and Softmax, which work on whole rows. */
-#include <math.h>
-
 #include "cpu/simd/copy.h"
 #include "cpu/simd/ops/column_norm.h"
 #include "cpu/simd/ops/ops.h"
@@ -8,7 +6,7 @@
 typedef struct row_plan {
     size_t rows;
     norm_row norm;           /* Softmax uses only the count */
-    bool keeps_tiny_results; /* for a Softmax that feeds a logarithm */
+    bool keeps_tiny_results; /* which slow down a GEMM, but which a logarithm needs */
 } row_plan;
 
 static void run_norm(const job *run, size_t task, void *scratch) {
@@ -40,16 +38,6 @@ void plan_norm(builder *b, const miai_node *node) {
     step_emit_node(b, made, node, ROW_MAJOR);
 }
 
-/* The kernel flushes tiny results to 0, since subnormals would slow down a GEMM. A logarithm would make that -inf. */
-static void restore_tiny_results(const kernels *with, const float *row, size_t count, float sum, float *result) {
-    if (with->reduce_row(REDUCE_MIN, result, count) == 0) {
-        float maximum = with->reduce_row(REDUCE_MAX, row, count);
-        for (size_t i = 0; i < count; i++) {
-            result[i] = result[i] == 0 ? expf(row[i] - maximum) / sum : result[i];
-        }
-    }
-}
-
 static void run_softmax(const job *run, size_t task, void *scratch) {
     (void)scratch;
     const row_plan *plan = run->plan;
@@ -58,11 +46,8 @@ static void run_softmax(const job *run, size_t task, void *scratch) {
     for (size_t row = part_start(plan->rows, task, run->step->task_count); row < end; row++) {
         float *result = (float *)run->output + row * count;
         const float *logits = (const float *)run->inputs[0] + row * count;
-        float sum = run->kernels->exponentiate_row(logits, count, result);
+        float sum = run->kernels->exponentiate_row(logits, count, plan->keeps_tiny_results, result);
         run->kernels->scale_row(result, count, 1 / sum, result);
-        if (plan->keeps_tiny_results) {
-            restore_tiny_results(run->kernels, logits, count, sum, result);
-        }
     }
 }
 
@@ -77,7 +62,7 @@ void plan_softmax(builder *b, const miai_node *node) {
     }
     row_plan plan = {.norm.count = (size_t)node->shape[node->attrs->axis]};
     plan.rows = miai_node_count(node) / plan.norm.count;
-    plan.keeps_tiny_results = b->sensitive[node->index] != INSENSITIVE;
+    plan.keeps_tiny_results = b->device->host->reproducible || b->sensitive[node->index] != INSENSITIVE;
     step *made =
         step_new(b, "softmax", run_softmax, task_count_for(b, plan.rows, plan.norm.count + 64), &plan, sizeof plan);
     made->inputs[0] = ensure_packed(b, source, order).at;

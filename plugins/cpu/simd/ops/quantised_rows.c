@@ -6,7 +6,7 @@
 #define CHUNK_FLOATS 2048 /* of whole rows, which stay in the first cache until the epilogue has passed */
 
 typedef struct rows_plan {
-    bool is_softmax;
+    bool is_softmax, keeps_tiny_results;
     norm_row norm; /* Softmax uses only the count */
     stage read;    /* STAGE_LOAD if the input has floats */
     size_t stride; /* of rows in scratch memory */
@@ -43,7 +43,8 @@ static void run_rows(const job *run, size_t task, void *scratch) {
         for (size_t row = 0; row < chunk.point_count; row++) {
             float *result = results + row * plan->stride;
             if (plan->is_softmax) {
-                float sum = run->kernels->exponentiate_row(row_of(from, row), norm.count, result);
+                float sum =
+                    run->kernels->exponentiate_row(row_of(from, row), norm.count, plan->keeps_tiny_results, result);
                 run->kernels->scale_row(result, norm.count, 1 / sum, result);
             } else {
                 run->kernels->normalize_row(&norm, row_of(from, row), result);
@@ -59,6 +60,7 @@ bool plan_quantised_rows(builder *b, const miai_node *node) {
     if (plan.is_softmax && b->sensitive[node->index] != INSENSITIVE) {
         return false;
     }
+    plan.keeps_tiny_results = b->device->host->reproducible;
     plan.norm.centred = node->op == MIAI_OP_LAYER_NORMALIZATION;
     plan.norm.epsilon = (float)node->attrs->epsilon;
     plan.read = from ? decoding_stage(from, STAGE_LOAD) : (stage){.kind = STAGE_LOAD};

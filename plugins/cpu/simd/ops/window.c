@@ -60,13 +60,13 @@ static window_run windows_from(const job *run, size_t point, size_t limit, size_
     return windows;
 }
 
-/* Sums a large window in blocks, which are added in double. A block is some whole rows of taps, or part of one row. */
-static void slide_in_blocks(const kernels *with, const window_run *whole, size_t stride, double *totals) {
+/* Sums a large window in blocks, with compensation. A block is some whole rows of taps, or part of one row. */
+static void slide_in_blocks(const kernels *with, const window_run *whole, size_t stride, float *totals) {
     size_t count = whole->points * stride;
     size_t lines = larger(SUM_BLOCK / larger(whole->taps[1], 1), 1);
     window_run block = *whole;
     block.factor = 1;
-    memset(totals, 0, count * sizeof *totals);
+    memset(totals, 0, 2 * count * sizeof *totals); /* and then their errors */
     for (size_t y = 0; y < whole->taps[0]; y += lines) {
         for (size_t x = 0; x < whole->taps[1]; x += SUM_BLOCK) {
             block.taps[0] = smaller(lines, whole->taps[0] - y);
@@ -74,13 +74,10 @@ static void slide_in_blocks(const kernels *with, const window_run *whole, size_t
             block.first = whole->first + y * whole->tap_strides[0] + x * whole->tap_strides[1];
             block.weights = whole->weights ? whole->weights + y * whole->weight_line_stride + x * stride : NULL;
             with->slide(&block);
-            with->add_to_totals(block.result, count, totals);
+            with->add_to_compensated(block.result, count, totals, totals + count);
         }
     }
-    double factor = whole->kind == WINDOW_SUM ? whole->factor : 1;
-    for (size_t i = 0; i < count; i++) {
-        whole->result[i] = (float)(totals[i] * factor);
-    }
+    with->scale_row(totals, count, whole->kind == WINDOW_SUM ? whole->factor : 1, whole->result);
 }
 
 /* Whether the window kernel, which applies only a bias and a clamp, can do the whole epilogue and store the result. */
@@ -100,7 +97,7 @@ static void slide_through_scratch(const job *run, size_t point, size_t end, size
             window_run windows = windows_from(run, rows.point + done, rows.point_count - done, stride);
             windows.result = scratch + done * stride;
             if (plan->is_long) {
-                slide_in_blocks(run->kernels, &windows, stride, (double *)(scratch + plan->run_points * stride));
+                slide_in_blocks(run->kernels, &windows, stride, scratch + plan->run_points * stride);
             } else {
                 run->kernels->slide(&windows);
             }
@@ -139,7 +136,7 @@ static step *window_step(builder *b, const char *kernel, window_plan plan, place
     plan.run_points = larger(RUN_FLOATS / stride, 8);
     plan.is_long = plan.kind != WINDOW_MAX && conv->taps[0] * conv->taps[1] > (size_t)2 * SUM_BLOCK;
     step *made = step_new(b, kernel, run_windows, tasks, &plan, sizeof plan);
-    made->scratch_floats = plan.run_points * stride * (plan.is_long ? 1 + sizeof(double) / sizeof(float) : 1);
+    made->scratch_floats = plan.run_points * stride * (plan.is_long ? 3 : 1);
     made->inputs[0] = image;
     return made;
 }
