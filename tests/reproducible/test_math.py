@@ -96,7 +96,7 @@ def test_long_functions(tmp_path, ways):
     for name, values in exact.items():
         assert_within_ulps(results[name], values + 0, 2, name)
     powers = np.where(y == 3, x * x * x, np.power(np.float64(x) + 0, np.float64(y)))
-    assert_within_ulps(results[power], np.where(F(powers) == 0, 0, powers), 1, "Pow")
+    assert_within_ulps(results[power], np.where(F(powers) == 0, 0, powers), 0.51, "Pow")
 
 
 @each_backend

@@ -57,6 +57,15 @@ INLINE float_pair pair_product(float_pair a, float_pair b) {
     return pair_of(product, vec_fma(a.high, b.low, vec_fma(a.low, b.high, vec_exact_fma(a.high, b.high, -product))));
 }
 
+/* Horner's last `count` steps, from `start`. Each term is two floats, and outweighs what is added to it. */
+INLINE float_pair finish_polynomial(float_pair x, vec start, PRIVATE const float *terms, size_t count) {
+    float_pair sum = pair_of(start * x.high, start * x.low);
+    UNROLLED (i, count) {
+        sum = pair_sum(pair_splat(terms[2 * i], terms[2 * i + 1]), i == 0 ? sum : pair_product(sum, x));
+    }
+    return sum;
+}
+
 /* ---- Logarithms and powers ---- */
 
 /* |x| = mantissa * 2^exponent, with a mantissa from sqrt(1/2) to sqrt(2). */
@@ -97,9 +106,11 @@ INLINE vec vec_softplus(vec x) {
     return vec_fma(s, log_series(vec_max(vec_splat(0x1p-20F), s)) + 2.0F, vec_max(vec_zero(), x));
 }
 
-/* log2 |x| with about 35 good bits, by the series of log_series divided by ln 2. */
+/* log2 |x| with about 40 good bits, by the series of log_series divided by ln 2. */
 INLINE float_pair precise_log2(vec x) {
-    TABLE float terms[] = {0.221953083F, 0.262308189F, 0.320598898F, 0.412198583F, 0.577078016F};
+    TABLE float terms[] = {0.192359343F, 0.221953079F, 0.26230818F, 0.3205989F, 0.412198573F};
+    TABLE float pairs[] = {0.577078044F,     -2.80589347e-08F, 0.961796701F,
+                           -7.02846181e-09F, 2.88539004F,      3.85192607e-08F};
     log_parts parts = split_log(x);
     vec f = parts.mantissa - 1.0F;
     float_pair divisor = exact_sum(vec_splat(2.0F), f);
@@ -107,40 +118,43 @@ INLINE float_pair precise_log2(vec x) {
     vec missing = vec_fma(-quotient, divisor.low, vec_exact_fma(-quotient, divisor.high, f));
     float_pair s = pair_of(quotient, missing / divisor.high);
     float_pair square = pair_product(s, s);
-    float_pair sum = pair_of(square.high * polynomial(square.high, terms, 5), square.low * terms[4]);
-    sum = pair_sum(pair_splat(0x1.ec709ep-1F, -0x1.e2fe02p-28F), sum);
-    sum = pair_sum(pair_splat(0x1.715476p+1F, 0x1.4ae0cp-25F), pair_product(square, sum));
+    float_pair sum = finish_polynomial(square, polynomial(square.high, terms, 5), pairs, 3);
     return pair_sum(pair_of(parts.exponent, vec_zero()), pair_product(s, sum));
 }
 
-/* 2^x with about 26 good bits before it is rounded, so that a power that a float can hold comes out exact. */
+/* 2^x, with about 32 good bits before it is rounded. */
 INLINE vec precise_exp2(float_pair x) {
-    TABLE float terms[] = {1.0F / 40320, 1.0F / 5040, 1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 1.0F / 2};
+    TABLE float terms[] = {1.01780863e-07F, 1.32154867e-06F, 1.52527336e-05F,
+                           0.000154035297F, 0.00133335579F,  0.00961812865F};
+    TABLE float pairs[] = {0.0555041097F, -1.04563336e-09F, 0.240226507F, -2.27788954e-10F,
+                           0.693147182F,  -1.90465421e-09F, 1.0F,         0.0F};
     const float rounder = 12582912.0F + 127.0F; /* as in split_exp */
-    const vec limit = vec_splat(160.0F);
-    vec bounded = vec_min(limit, vec_max(-limit, x.high));
-    vec rounded = bounded + rounder;
-    float_pair fraction =
-        exact_sum(bounded - (rounded - rounder), vec_if_less(vec_abs(x.high), limit, x.low, vec_zero()));
-    float_pair rest = pair_product(fraction, pair_splat(0x1.62e43p-1F, -0x1.05c61p-29F));
-    float_pair line = exact_sum(vec_splat(1.0F), rest.high);
-    vec curve = vec_fma(rest.high * rest.high, polynomial(rest.high, terms, 7), vec_fma(rest.low, line.high, line.low));
-    vec shift = vec_if_less(bounded, vec_zero(), vec_splat(-64.0F), vec_splat(64.0F));
-    return (line.high + curve) * two_to_the(rounded - shift) * two_to_the(shift + rounder);
+    vec bounded = vec_clamp(x.high, -160.0F, 160.0F);
+    vec whole = bounded + rounder - rounder;
+    float_pair rest = exact_sum(bounded - whole, vec_if_equal(bounded, x.high, x.low, vec_zero()));
+    float_pair size = finish_polynomial(rest, polynomial(rest.high, terms, 6), pairs, 4);
+
+    /* A subnormal result has fewer digits. The padding makes the sum round to those. */
+    vec smallest_normal = two_to_the(rounder - 126.0F - vec_min(vec_zero(), whole));
+    vec padding = vec_if_less(size.high + size.low, smallest_normal, smallest_normal, vec_zero());
+    size = pair_sum(pair_of(padding, vec_zero()), size);
+    vec shift = vec_if_less(whole, vec_zero(), vec_splat(-64.0F), vec_splat(64.0F));
+    return (size.high + size.low - padding) * two_to_the(whole - shift + rounder) * two_to_the(shift + rounder);
 }
 
-/* x^y, given |x|^y. The special cases are those of C's pow. */
-INLINE vec power_from_size(vec x, vec y, vec size) {
+/* Nearly always correctly rounded. The special cases are those of C's pow. */
+INLINE vec precise_pow(vec x, vec y) {
     const vec one = vec_splat(1.0F);
+    vec size = precise_exp2(pair_product(precise_log2(x), pair_of(y, vec_zero())));
     size = vec_if_equal(y, vec_zero(), one, vec_if_equal(vec_abs(x), one, one, size));
     vec of_integer = vec_if_equal(vec_round(y * 0.5F), y * 0.5F, size, times_sign_of(size, x));
     vec of_negative = vec_if_less(vec_splat(-INFINITY), x, vec_splat(NAN), size);
     return vec_if_equal(vec_round(y), y, of_integer, vec_if_less(x, vec_zero(), of_negative, size));
 }
 
-/* Squares and cubes are products, so that a backend may multiply where it knows the exponent. -0 counts as +0. */
+/* The Pow of reproducible mode, where -0 counts as +0, and where squares and cubes are products. */
 INLINE vec vec_pow(vec x, vec y) {
-    vec power = power_from_size(x + 0.0F, y, precise_exp2(pair_product(precise_log2(x), pair_of(y, vec_zero()))));
+    vec power = precise_pow(x + 0.0F, y);
     return vec_if_equal(y, vec_splat(2.0F), x * x, vec_if_equal(y, vec_splat(3.0F), x * x * x, power));
 }
 

@@ -66,6 +66,7 @@ plugins_miai_cpu_la_SOURCES = \
 	plugins/cpu/simd/kernels/avx512.h \
 	plugins/cpu/simd/kernels/bytes.h \
 	plugins/cpu/simd/kernels/decode.h \
+	plugins/cpu/simd/kernels/doubles.h \
 	plugins/cpu/simd/kernels/epilogue.h \
 	plugins/cpu/simd/kernels/exact_fma.h \
 	plugins/cpu/simd/kernels/gemm.h \

@@ -2,6 +2,7 @@
 #include "cpu/simd/kernels/vector_math.h"
 
 #include "cpu/simd/kernels/bytes.h"
+#include "cpu/simd/kernels/doubles.h"
 #include "cpu/simd/kernels/long_functions.h"
 
 #include "cpu/simd/kernels/sums.h"

@@ -47,7 +47,7 @@
 
 // clang-format off
 #define VECTOR_LONG_BINARY_OPS(X)                                                                                      \
-    X(POW, pow_in_doubles(x, y))                                                                                       \
+    X(POW, precise_pow(x, y))                                                                                          \
     X(MOD, vec_mod(x, y))
 // clang-format on
 
