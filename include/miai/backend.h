@@ -311,6 +311,52 @@ static inline size_t miai_node_bytes(const miai_node *node) {
     return miai_node_count(node) * miai_dtype_size(node->dtype);
 }
 
+/* ---- What docs/arithmetic.md decides once for all backends ---- */
+
+#define MIAI_DOT_BLOCK 512 /* terms of a dot product that form one chain */
+#define MIAI_DOT_GROUP 32  /* blocks whose sums are added before they join the total */
+
+/* For a 3x3 filter: the tile with the fewest multiplications. */
+static inline int64_t miai_winograd_square_tile(int64_t height, int64_t width) {
+    int64_t best = 0;
+    int64_t fewest = 9 * height * width;
+    for (int64_t tile = 2; tile <= 5; tile += tile == 2 ? 2 : 1) {
+        int64_t products = (tile + 2) * (tile + 2) * ((height + tile - 1) / tile) * ((width + tile - 1) / tile);
+        best = products < fewest ? tile : best;
+        fewest = products < fewest ? products : fewest;
+    }
+    return best;
+}
+
+/* For a filter along one axis, `side`. */
+static inline int64_t miai_winograd_line_tile(const miai_node *conv, int side) {
+    const int64_t *filter = conv->inputs[1]->shape;
+    int64_t taps = filter[2 + side];
+    int64_t tile = taps == 5 ? 3 : 4;
+    bool is_line = conv->inputs[0]->shape[3 - side] == 1 && conv->shape[3 - side] == 1 &&
+                   conv->attrs->pads.items[1 - side] == 0 && conv->attrs->strides.items[side] == 1;
+    bool pays = taps >= 3 && taps <= 32 && filter[0] >= 16 && filter[1] >= 16 && filter[0] * filter[1] <= 131072 &&
+                conv->shape[2 + side] > 7 * tile * conv->attrs->dilations.items[side];
+    return is_line && pays ? tile : 0;
+}
+
+/* The outputs along a side of the Winograd tile with which a reproducible f32 Conv is computed, or 0 for none. */
+static inline int64_t miai_winograd_tile(const miai_node *conv) {
+    const int64_t *filter = conv->inputs[1]->shape;
+    const int64_t *strides = conv->attrs->strides.items;
+    const int64_t *dilations = conv->attrs->dilations.items;
+    if (!conv->inputs[1]->data || conv->attrs->group != 1 || miai_node_count(conv->inputs[0]) == 0 ||
+        filter[1] * filter[2] * filter[3] > (int64_t)MIAI_DOT_BLOCK * MIAI_DOT_GROUP) {
+        return 0;
+    }
+    if (filter[2] == 1 || filter[3] == 1) {
+        return miai_winograd_line_tile(conv, filter[3] == 1 ? 0 : 1);
+    }
+    bool is_plain = strides[0] == 1 && strides[1] == 1 && dilations[0] == 1 && dilations[1] == 1;
+    bool pays = filter[2] == 3 && filter[3] == 3 && filter[0] >= 8 && filter[1] >= 8;
+    return is_plain && pays ? miai_winograd_square_tile(conv->shape[2], conv->shape[3]) : 0;
+}
+
 /* ---- What the host offers ---- */
 
 #define MIAI_ALIGNMENT 64

@@ -10,7 +10,8 @@ plugins_common_libcommon_la_SOURCES = \
 	plugins/common/sizes.h \
 	plugins/common/slabs.c plugins/common/slabs.h \
 	plugins/common/strides.c plugins/common/strides.h \
-	plugins/common/weight_cache.c plugins/common/weight_cache.h
+	plugins/common/weight_cache.c plugins/common/weight_cache.h \
+	plugins/common/winograd.h plugins/common/winograd_scalar.h plugins/common/winograd_transforms.h
 
 # The core needs this too, and links it through `reference`.
 noinst_LTLIBRARIES += plugins/common/libmath64.la

@@ -10,6 +10,11 @@ GPU_KERNELS = \
 	$(srcdir)/plugins/gpu/kernels/common.cl \
 	$(srcdir)/plugins/gpu/kernels/cumulative_sum.cl \
 	$(srcdir)/plugins/gpu/kernels/defined_attention.cl \
+	$(srcdir)/plugins/gpu/kernels/defined_winograd_energy.cl \
+	$(srcdir)/plugins/gpu/kernels/defined_winograd_input.cl \
+	$(srcdir)/plugins/gpu/kernels/defined_winograd_mark.cl \
+	$(srcdir)/plugins/gpu/kernels/defined_winograd_output.cl \
+	$(srcdir)/plugins/gpu/kernels/defined_winograd_tile.cl \
 	$(srcdir)/plugins/gpu/kernels/depthwise.cl \
 	$(srcdir)/plugins/gpu/kernels/elementwise.cl \
 	$(srcdir)/plugins/gpu/kernels/gather.cl \
@@ -30,7 +35,8 @@ GPU_KERNELS = \
 	$(srcdir)/plugins/gpu/kernels/sums.cl \
 	$(srcdir)/plugins/gpu/kernels/winograd_input.cl \
 	$(srcdir)/plugins/gpu/kernels/winograd_output.cl \
-	$(srcdir)/plugins/gpu/kernels/winograd_tile.cl
+	$(srcdir)/plugins/gpu/kernels/winograd_tile.cl \
+	$(srcdir)/plugins/common/winograd_transforms.h
 EXTRA_DIST += $(GPU_KERNELS) plugins/gpu/embed.awk plugins/gpu/kernels/README.md
 
 if BUILD_GPU
@@ -65,6 +71,7 @@ plugins_gpu_libgpu_la_SOURCES = \
 	plugins/gpu/ops/axis.c \
 	plugins/gpu/ops/conv.c \
 	plugins/gpu/ops/conv_filters.c plugins/gpu/ops/conv_filters.h \
+	plugins/gpu/ops/defined_winograd.c plugins/gpu/ops/defined_winograd.h \
 	plugins/gpu/ops/depthwise.c plugins/gpu/ops/depthwise.h \
 	plugins/gpu/ops/gemm.c plugins/gpu/ops/gemm.h \
 	plugins/gpu/ops/gemm_pack.c \

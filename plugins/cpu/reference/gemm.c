@@ -5,6 +5,7 @@
  * MatMulInteger and ConvInteger are the same with zero points. Their sums stay below 2^47, so they are exact too.
  */
 #include "cpu/reference/compressed.h"
+#include "cpu/reference/defined/products.h"
 #include "cpu/reference/kernels.h"
 
 #define TILE_ROWS 64
@@ -45,6 +46,10 @@ void reference_add_gemv(double *restrict sums, const double *factors, const doub
             sums[i] += factors[0] * values[i];
         }
     }
+}
+
+static bool is_defined(const reference_job *job) {
+    return job->reproducible && job->node->dtype == MIAI_F32;
 }
 
 static bool has_zero_points(const gemm *p) {
@@ -143,8 +148,7 @@ static int stack_rank(const miai_node *operand) {
     return operand->rank > 2 ? operand->rank - 2 : 0;
 }
 
-/* The index of the operand's matrix that is broadcast to result matrix `matrix`. */
-static int64_t operand_matrix(const miai_node *node, size_t position, int64_t matrix) {
+int64_t reference_operand_matrix(const miai_node *node, size_t position, int64_t matrix) {
     const miai_node *operand = node->inputs[position];
     int rank = node->rank - (node->inputs[0]->rank > 1) - (node->inputs[1]->rank > 1);
     scalar_strides strides = scalar_strides_of(stack_rank(operand), operand->shape, rank);
@@ -164,15 +168,15 @@ static void load_matrix_zeros(double *zeros, const gemm *p, size_t position, int
                               size_t count) {
     const miai_node *input = p->job->node->inputs[position];
     int64_t size = (int64_t)scalar_span(input, stack_rank(input), input->rank);
-    int64_t start = operand_matrix(p->job->node, position, matrix) * size;
+    int64_t start = reference_operand_matrix(p->job->node, position, matrix) * size;
     load_zeros(zeros, reference_input(p->job, position), start, size, first, count);
 }
 
 static void sum_matmul_tile(const gemm *p, tile *t) {
     const miai_node *node = p->job->node;
     int64_t k_size = node->inputs[0]->shape[node->inputs[0]->rank - 1];
-    int64_t row = operand_matrix(node, 0, t->matrix) * (int64_t)p->rows + t->row;
-    t->origin = operand_matrix(node, 1, t->matrix) * k_size * (int64_t)p->columns + t->column;
+    int64_t row = reference_operand_matrix(node, 0, t->matrix) * (int64_t)p->rows + t->row;
+    t->origin = reference_operand_matrix(node, 1, t->matrix) * k_size * (int64_t)p->columns + t->column;
     if (has_zero_points(p)) {
         load_matrix_zeros(t->row_zeros, p, 2, t->matrix, t->row, t->rows);
         load_matrix_zeros(t->column_zeros, p, 3, t->matrix, t->column, t->columns);
@@ -182,6 +186,9 @@ static void sum_matmul_tile(const gemm *p, tile *t) {
 
 /* A vector is one row on the left, and one column on the right. */
 bool reference_matmul(const reference_job *job) {
+    if (is_defined(job)) {
+        return defined_matmul(job);
+    }
     const miai_node *left = job->node->inputs[0];
     const miai_node *right = job->node->inputs[1];
     size_t rows = left->rank > 1 ? (size_t)left->shape[left->rank - 2] : 1;
@@ -203,6 +210,9 @@ static void sum_compressed_tile(const gemm *p, tile *t) {
 }
 
 bool reference_matmul_compressed(const reference_job *job) {
+    if (is_defined(job)) {
+        return defined_matmul_compressed(job);
+    }
     size_t columns = (size_t)job->node->shape[job->node->rank - 1];
     return compute_gemm(&(gemm){job, miai_node_count(job->node) / columns, columns, sum_compressed_tile});
 }
@@ -262,6 +272,9 @@ static void sum_conv_tile(const gemm *p, tile *t) {
 }
 
 bool reference_conv(const reference_job *job) {
+    if (is_defined(job)) {
+        return defined_conv(job);
+    }
     size_t filters = (size_t)(job->node->shape[1] / job->node->attrs->group);
     return compute_gemm(&(gemm){job, filters, scalar_span(job->node, 2, 4), sum_conv_tile});
 }

@@ -53,6 +53,9 @@ static inline void reference_for(const reference_job *job, size_t count, miai_ta
     }
 }
 
+/* The index of the MatMul operand's matrix that is broadcast to result matrix `matrix`. */
+int64_t reference_operand_matrix(const miai_node *node, size_t position, int64_t matrix);
+
 /* GEMV: sums[count] += factors[terms] * values[terms][count]. Each sum takes its terms in order. */
 void reference_add_gemv(double *restrict sums, const double *factors, const double *values, size_t terms, size_t count);
 

@@ -11,6 +11,9 @@ plugins_cpu_reference_libreference_la_SOURCES = \
 	plugins/cpu/reference/defined/scatter.c plugins/cpu/reference/defined/scatter.h \
 	plugins/cpu/reference/compressed.c plugins/cpu/reference/compressed.h \
 	plugins/cpu/reference/defined/elementwise.c plugins/cpu/reference/defined/elementwise.h \
+	plugins/cpu/reference/defined/dot.c plugins/cpu/reference/defined/dot.h \
+	plugins/cpu/reference/defined/products.c plugins/cpu/reference/defined/products.h \
+	plugins/cpu/reference/defined/winograd.c \
 	plugins/cpu/reference/gemm.c \
 	plugins/cpu/reference/kernels.h \
 	plugins/cpu/reference/normalize.c \

@@ -3,6 +3,7 @@
 #define CHOICES(list) sizeof(list) / sizeof *(list), (list)
 #define GEMM_KNOBS 2
 #define WINOGRAD_KNOBS 5
+#define TILE_KNOB 2 /* which a reproducible session keeps at its default */
 
 static const int64_t splits[] = {0, 1, 2, 3, 4, 8, 16};
 static const char *const split_labels[] = {"auto", "1", "2", "3", "4", "8", "16"};
@@ -23,6 +24,7 @@ static cpu_knobs choose(const builder *b, const miai_node *node, const miai_knob
                         size_t default_tile) {
     int64_t values[WINOGRAD_KNOBS] = {0, 0, (int64_t)default_tile, 0, SHARING_AUTO};
     b->device->host->choose(b->device->host, node, offered, knob_count, values);
+    values[TILE_KNOB] = b->device->host->reproducible ? (int64_t)default_tile : values[TILE_KNOB];
     return (cpu_knobs){(size_t)values[0], (size_t)values[1], (size_t)values[2], (size_t)values[3],
                        (pass_sharing)values[4]};
 }

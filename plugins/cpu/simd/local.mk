@@ -86,7 +86,6 @@ plugins_miai_cpu_la_SOURCES = \
 	plugins/cpu/simd/kernels/vector_math.h \
 	plugins/cpu/simd/kernels/vector_ops.h \
 	plugins/cpu/simd/kernels/windows.h \
-	plugins/cpu/simd/kernels/winograd.h \
 	plugins/cpu/simd/kernels/winograd_line.h \
 	plugins/cpu/simd/winograd/outliers.h \
 	plugins/cpu/simd/winograd/tiles.h \

@@ -64,8 +64,28 @@ typedef uint position[3];
 #define IS_INSIDE(window, shift) (window[Y] + shift[Y] < p.height && window[X] + shift[X] < p.width)
 #endif
 
-/* Call this after `count` steps along K. With COMPENSATED, it adds each finished block to the totals. */
-#if COMPENSATED
+#define MOVE_SUMS(from, to) \
+    UNROLL for (int i = 0; i < ROWS; i++) { \
+        UNROLL for (int j = 0; j < VECTORS; j++) { \
+            to[i][j] += from[i][j]; \
+            from[i][j] = (floatv)(0.0f); \
+        } \
+    }
+
+/*
+ * Call this after `count` steps along K. With DOT_BLOCK or COMPENSATED, it adds each finished block to the totals. With
+ * DOT_GROUP, each finished group of blocks goes on into the grand totals.
+ */
+#if DOT_BLOCK
+#define COUNT_TERMS(count) \
+    summed += (count); \
+    if (summed % DOT_BLOCK == 0) { \
+        MOVE_SUMS(sums, totals) \
+        if (DOT_GROUP != 0 && summed % (DOT_BLOCK * (DOT_GROUP != 0 ? DOT_GROUP : 1)) == 0) { \
+            MOVE_SUMS(totals, grand_totals) \
+        } \
+    }
+#elif COMPENSATED
 #define COUNT_TERMS(count) \
     summed += (count); \
     if (summed % SUM_BLOCK == 0) { \
@@ -114,10 +134,11 @@ KERNEL_HEAD {
 
     floatv sums[ROWS][VECTORS];
     floatv totals[ROWS][VECTORS];
+    floatv grand_totals[ROWS][VECTORS];
     uint summed = 0;
     UNROLL for (int i = 0; i < ROWS; i++) {
         UNROLL for (int j = 0; j < VECTORS; j++) {
-            sums[i][j] = totals[i][j] = (floatv)(0.0f);
+            sums[i][j] = totals[i][j] = grand_totals[i][j] = (floatv)(0.0f);
         }
     }
 
@@ -253,12 +274,11 @@ KERNEL_HEAD {
 #endif
 #endif
 
-#if COMPENSATED
-    UNROLL for (int i = 0; i < ROWS; i++) {
-        UNROLL for (int j = 0; j < VECTORS; j++) {
-            sums[i][j] += totals[i][j];
-        }
-    }
+#if COMPENSATED || DOT_BLOCK
+    MOVE_SUMS(totals, sums)
+#endif
+#if DOT_GROUP
+    MOVE_SUMS(grand_totals, sums)
 #endif
 #if SCALED
     UNROLL for (int j = 0; j < VECTORS; j++) {

@@ -1,5 +1,6 @@
 /* Conv: chooses between Winograd's method, the depthwise kernel and a GEMM with implicit im2col. All use NHWC. */
 #include "gpu/ops/conv_filters.h"
+#include "gpu/ops/defined_winograd.h"
 #include "gpu/ops/depthwise.h"
 #include "gpu/ops/op.h"
 #include "gpu/ops/operands.h"
@@ -50,20 +51,30 @@ static int64_t default_tile(const miai_node *node) {
     return node->shape[2] > 2 && node->shape[3] > 2 ? 4 : 2;
 }
 
+/* Whether the depthwise kernel sums in the order of docs/arithmetic.md. */
+static bool is_one_chain(const miai_node *weights) {
+    return weights->shape[1] == 1 && weights->shape[2] * weights->shape[3] <= MIAI_DOT_BLOCK;
+}
+
 static void build_conv(gpu_builder *b, const miai_node *node) {
-    if (gpu_depthwise_applies(node)) {
+    bool is_defined = b->device->host->reproducible;
+    if (gpu_depthwise_applies(node) && (!is_defined || is_one_chain(node->inputs[1]))) {
         gpu_build_depthwise(b, node);
         return;
     }
     gemm_knob_set set;
     gpu_gemm_knobs(b, (size_t)(node->shape[1] / node->attrs->group), &set);
-    bool applies = gpu_winograd_applies(node);
+    bool applies = !is_defined && gpu_winograd_applies(node);
     set.knobs[KNOB_WINOGRAD_TILE] = (miai_knob){"winograd_tile", 3, winograd_tiles, winograd_labels};
     set.knobs[KNOB_TRANSFORM_WIDTH] = gpu_width_knob(b, "transform_width");
     set.values[KNOB_WINOGRAD_TILE] = applies ? default_tile(node) : 0;
     set.values[KNOB_TRANSFORM_WIDTH] = gpu_default_width(b, 1);
     b->device->host->choose(b->device->host, node, set.knobs, applies ? WINOGRAD_KNOB_COUNT : GEMM_KNOB_COUNT,
                             set.values);
+    if (is_defined && miai_winograd_tile(node)) {
+        gpu_build_defined_winograd(b, node, set.values);
+        return;
+    }
     size_t tile = (size_t)set.values[KNOB_WINOGRAD_TILE];
     if (tile == 0) {
         build_im2col(b, node, &set);

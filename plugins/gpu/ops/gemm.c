@@ -38,6 +38,9 @@ static miai_knob algorithm_knob(const gpu_device *device, gemm_knob_set *set) {
         [GEMM_LIBRARY] = device->precision == MIAI_PRECISION_FULL ? device->driver->library_name : NULL,
         [GEMM_MATRIX_UNIT] = device->limits.has_matrix_unit ? "matrix_unit" : NULL,
     };
+    if (device->host->reproducible) { /* these two sum in an order of their own */
+        labels[GEMM_LIBRARY] = labels[GEMM_MATRIX_UNIT] = NULL;
+    }
     miai_knob knob = {"algorithm", 0, set->algorithms, set->algorithm_labels};
     for (int64_t algorithm = 0; algorithm < GEMM_ALGORITHM_COUNT; algorithm++) {
         if (labels[algorithm]) {
@@ -130,6 +133,14 @@ static void check_k(gpu_builder *b, const gpu_gemm *gemm, const int64_t *knobs) 
     }
 }
 
+static void pass_order_of_sum(gpu_call *call, const gpu_gemm *gemm) {
+    bool is_defined = call->builder->device->host->reproducible;
+    size_t blocks = is_defined ? divide_up(gemm->taps * gemm->channels, MIAI_DOT_BLOCK) : 1;
+    gpu_define(call, "COMPENSATED", !is_defined && needs_compensation(gemm));
+    gpu_define(call, "DOT_BLOCK", blocks > 1 ? MIAI_DOT_BLOCK : 0);
+    gpu_define(call, "DOT_GROUP", blocks > MIAI_DOT_GROUP ? MIAI_DOT_GROUP : 0);
+}
+
 /* Passes everything but the destination of the result. Returns the grid. */
 static gpu_grid pass_operands(gpu_call *call, const gpu_gemm *gemm, const int64_t *knobs) {
     size_t width = gpu_width_dividing(knobs[KNOB_WIDTH], gemm->rhs_row_stride);
@@ -137,7 +148,7 @@ static gpu_grid pass_operands(gpu_call *call, const gpu_gemm *gemm, const int64_
     size_t k_size = gemm->taps * gemm->channels;
     bool local_tiled = is_local_tiled(knobs);
     check_fit(call->builder, knobs, width, gemm->im2col_of != NULL);
-    gpu_define(call, "COMPENSATED", needs_compensation(gemm));
+    pass_order_of_sum(call, gemm);
     gpu_define(call, "LOCAL_TILED", local_tiled);
     gpu_define(call, "MATRIX_UNIT", knobs[KNOB_ALGORITHM] == GEMM_MATRIX_UNIT);
     gpu_define(call, "TILE_K", local_tiled ? knobs[KNOB_TILE_K] : 0);

@@ -61,6 +61,7 @@ typedef struct gpu_gemm {
     size_t rhs_batch_stride;
     gpu_view scales; /* optional: the factor that undoes the scaling of each column of float16 weights */
     bool has_half_products;
+    const void *packing; /* for the rhs_element_fn */
 
     /* The epilogue sees the batch's results as one matrix: stacked as rows, or as columns for a grouped Conv. */
     gpu_order order;

@@ -74,7 +74,7 @@ size_t limit_band_tasks(const builder *b, const band_plan *band, size_t tasks) {
     return smaller(tasks, b->threads * larger(most / b->threads, 2));
 }
 
-void list_window_offsets(const band_plan *band, int32_t *offsets) {
+void list_window_offsets(const band_plan *band, bool channels_last, int32_t *offsets) {
     const conv_shape *conv = &band->conv.shape;
     size_t channels = conv->in_channels / conv->groups;
     size_t taps = conv->taps[0] * conv->taps[1];
@@ -84,7 +84,7 @@ void list_window_offsets(const band_plan *band, int32_t *offsets) {
                            (ptrdiff_t)(x / band->phases) * band->strides.point +
                            (ptrdiff_t)(x % band->phases * band->phase_stride);
         for (size_t c = 0; c < channels; c++, offset += band->strides.channel) {
-            offsets[band->kind == BAND_PHASED ? c * taps + tap : tap * channels + c] = (int32_t)offset;
+            offsets[channels_last ? tap * channels + c : c * taps + tap] = (int32_t)offset;
         }
     }
 }

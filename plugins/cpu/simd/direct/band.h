@@ -29,8 +29,8 @@ bool can_read_in_place(const image_conv *conv);
 bool plan_band(band_plan *band, band_kind kind, const image_conv *conv, size_t width_unit, block_plan *blocks);
 /* Each task copies the lines above and below its own, so a task should have many more than those. */
 size_t limit_band_tasks(const builder *b, const band_plan *band, size_t tasks);
-/* Lists the offsets of a window's elements: in the filters' own order for a phased band, else with channels last. */
-void list_window_offsets(const band_plan *band, int32_t *offsets);
+/* Lists the offsets of a window's elements, with channels last or in the order of the model's filters. */
+void list_window_offsets(const band_plan *band, bool channels_last, int32_t *offsets);
 
 /* One sample's input. If there are `factors`, each channel is multiplied by one of them. */
 typedef struct band_source {

@@ -140,7 +140,7 @@ static size_t split_into_tasks(const builder *b, dense_plan *plan, size_t k_size
 
 step *open_dense_conv(builder *b, const conv_shape *conv, cpu_knobs knobs, const miai_node *node) {
     size_t k_size = conv->in_channels / conv->groups * conv->taps[0] * conv->taps[1];
-    if (k_size == 0 || k_size > LONGEST_SUM) {
+    if (k_size == 0 || k_size > (b->device->host->reproducible ? SUM_BLOCK : LONGEST_SUM)) {
         return NULL;
     }
     scaled_image input = find_input(b, node->inputs[0]);
@@ -157,7 +157,7 @@ step *open_dense_conv(builder *b, const conv_shape *conv, cpu_knobs knobs, const
     if (!plan_band(&plan.band, band_kind_for(&whole, input.is_scaled), &whole, 1, &plan.layer.blocks)) {
         return NULL;
     }
-    list_window_offsets(&plan.band, plan.offsets);
+    list_window_offsets(&plan.band, true, plan.offsets);
     size_t tasks = split_into_tasks(b, &plan, k_size, knobs);
     plan.layer.band_floats = plan.band.floats;
     size_t bytes = offsetof(dense_plan, offsets) + k_size * sizeof *plan.offsets;

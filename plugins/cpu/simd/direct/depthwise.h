@@ -93,6 +93,17 @@ INLINE void slide_pieces(tile_sums sums, const conv_shape *conv, tap_rows rows, 
     }
 }
 
+/* A piece is faster if it takes all its rows at once, but that changes the order of the sum. */
+INLINE void slide_rows(tile_sums sums, const depthwise_work *work, tap_rows rows, ptrdiff_t x, size_t lanes) {
+    size_t left = rows.count;
+    rows.count = work->sums_in_order ? 1 : left;
+    for (; left > 0; left -= rows.count) {
+        slide_pieces(sums, work->conv, rows, x, lanes);
+        rows.line = next_line(&rows, rows.line);
+        rows.weights += rows.weight_line_stride;
+    }
+}
+
 /* The channels from `first` up to `end` of one tile's points. With `taps` 0, the filter may have any shape. */
 INLINE void depthwise_tiles(const depthwise_work *work, const tap_rows *line, ptrdiff_t x, tile_place at, size_t end,
                             size_t taps, size_t stride) {
@@ -105,7 +116,7 @@ INLINE void depthwise_tiles(const depthwise_work *work, const tap_rows *line, pt
         rows.image = line->image + at.column;
         rows.weights = line->weights + at.column;
         if (taps == 0) {
-            slide_pieces(sums, work->conv, rows, x, at.last_lanes);
+            slide_rows(sums, work, rows, x, at.last_lanes);
         } else {
             slide_taps(sums, rows, taps, stride, at.last_lanes);
         }

@@ -18,10 +18,17 @@ static void run_depthwise_block(const block_work *part) {
                            .ring_lines = plan->ring_lines,
                            .weights = part->run->inputs[1],
                            .weight_stride = round_up(channels, part->run->kernels->lanes),
+                           .sums_in_order = plan->sums_in_order,
                            .block = part->block,
                            .output = part->output};
     plan->direct->depthwise(&work);
     finish_epilogue_of(part->epilogue, &work.output, work.block.lines * work.block.width, 0, channels);
+}
+
+/* Whether the kernel takes a whole row of the filter at once. */
+static bool is_one_piece(const conv_shape *conv) {
+    size_t taps = conv->taps[1];
+    return taps == 1 || (conv->dilations[1] == 1 && conv->strides[1] <= 2 && (taps <= 3 || taps == 5));
 }
 
 static step *channelwise_step(builder *b, const char *kernel, const conv_shape *conv, const miai_node *node) {
@@ -30,6 +37,7 @@ static step *channelwise_step(builder *b, const char *kernel, const conv_shape *
     image = image.strides[1] == 1 ? image : ensure_packed(b, image, NHWC);
     layer_plan plan = {.run_block = run_depthwise_block, .conv = image_conv_of(conv, &image), .column_blocks = 1};
     plan.direct = direct_kernels_for(b, conv->in_channels);
+    plan.sums_in_order = b->device->host->reproducible && !is_one_piece(&plan.conv.shape);
     plan.weight_floats = taps * conv->in_channels;
     plan.blocks = block_plan_of(&plan.conv.shape, TILE_POINTS);
     limit_block_points(&plan.blocks, tile_scratch_points(conv->in_channels));

@@ -100,6 +100,7 @@ typedef struct depthwise_work {
     size_t ring_lines;    /* if not 0, line y of the image is at y modulo this */
     const float *weights; /* a row for each tap, padded to whole vectors; NULL for a max pool */
     size_t weight_stride;
+    bool sums_in_order; /* of the taps, row by row */
     image_block block;
     tile_output output;
 } depthwise_work;

@@ -35,6 +35,7 @@ typedef struct layer_plan {
     const step *feeder;  /* the layer before this one in a chain */
     size_t ring_lines;   /* of the feeder's result; line y is at y modulo this */
     size_t ring_offset;  /* into the scratch */
+    bool sums_in_order;  /* see depthwise_work */
 } layer_plan;
 
 /* The kernels with the shortest vectors that still hold `channels` in one, or else the device's own. */

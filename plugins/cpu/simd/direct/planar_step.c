@@ -80,14 +80,15 @@ step *open_planar_conv(builder *b, const conv_shape *conv, const miai_node *node
         return NULL;
     }
     *plan = head;
-    list_window_offsets(&plan->band, plan->offsets);
+    bool channels_last = b->device->host->reproducible; /* the other order stays longer in each plane */
+    list_window_offsets(&plan->band, channels_last, plan->offsets);
     size_t cycles = conv->samples * lines.out_size[0] * planar_cycles(&lines, k_size, lanes);
     size_t tasks = limit_band_tasks(b, &head.band, block_task_count(b, &head.blocks, cycles));
     step *made = step_new(b, "conv_planar", run_planar, tasks, plan, bytes);
     free(plan);
     made->scratch_floats = head.band.floats + conv->out_channels * head.result_stride;
     made->inputs[0] = image.at;
-    made->inputs[1] = value_packed(b, node->inputs[1], ROW_MAJOR).at;
+    made->inputs[1] = value_packed(b, node->inputs[1], channels_last ? NHWC : ROW_MAJOR).at;
     step_open(b, made, node, (frame){ROW_MAJOR, 1, 2});
     return made;
 }

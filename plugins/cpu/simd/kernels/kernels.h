@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include <miai/backend.h>
+
 #include "common/sizes.h"
 #include "cpu/simd/kernels/vector_ops.h"
 
@@ -13,7 +15,7 @@
 #define WINOGRAD_MAX_TILE 5
 #define WINOGRAD_MAX_SPAN (WINOGRAD_MAX_TILE + 2) /* the inputs along one side of a tile */
 /* A long float32 sum drifts, so sums are cut into blocks of about this many terms, which are then added up. */
-#define SUM_BLOCK 512
+#define SUM_BLOCK MIAI_DOT_BLOCK
 
 /* ---- Epilogues: elementwise ops on values that are still in registers ---- */
 
@@ -163,8 +165,6 @@ typedef struct gemm_args {
 } gemm_args;
 
 /* ---- Winograd transforms. Those of 2-D tiles are in winograd/winograd.h. ---- */
-
-#define WINOGRAD_ENERGY_RATIO 0x1p12F /* a tile's energy over a window's, above which Winograd is inaccurate */
 
 /* Along one axis: F(4, 4), or F(3, 5) with a `tile` of 3. */
 #define LINE_TILE 4

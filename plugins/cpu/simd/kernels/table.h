@@ -16,7 +16,6 @@
 
 #include "cpu/simd/kernels/decode.h"
 #include "cpu/simd/kernels/windows.h"
-#include "cpu/simd/kernels/winograd.h"
 #include "cpu/simd/kernels/winograd_line.h"
 #include "cpu/simd/winograd/winograd.h"
 #if DROPS_ZEROS

@@ -1,6 +1,5 @@
-/* Template: the transforms of F(4, 4) and F(3, 5). Both have the points and the input transform of F(5, 3). */
-
-#define SAME_POINTS 5 /* the tile of winograd.h */
+/* Template: the transforms of F(4, 4) and F(3, 5). */
+#include "common/winograd_transforms.h"
 
 static void line_filters(const float *taps, size_t tile, float *frequencies, size_t frequency_stride) {
     vec g[LINE_TILE + 1];
@@ -55,12 +54,7 @@ static void line_output(const float *frequencies, size_t frequency_stride, size_
         UNROLLED (i, LINE_SPAN) {
             line[i] = vec_load(frequencies + i * frequency_stride + channel);
         }
-        output_line(SAME_POINTS, line, out);
-        if (tile == LINE_TILE) { /* infinity belongs to the last output */
-            out[LINE_TILE - 1] += line[LINE_SPAN - 1];
-        } else {
-            out[LINE_TILE - 2] += line[LINE_SPAN - 1];
-        }
+        output_of_long_filter(tile, line, out);
         UNROLLED (i, LINE_TILE) {
             vec_store(points + i * channels + channel, out[i]);
         }

@@ -8,6 +8,8 @@
 #include "cpu/simd/ops/winograd.h"
 #include "cpu/simd/ops/winograd_line.h"
 
+#include <math.h>
+
 #define MOST_DIRECT_WEIGHTS ((size_t)1 << 18) /* about what L2 holds */
 #define WEIGHTS_FOR_EACH_POINT 1536           /* with more, fetching them takes too long */
 #define LEAST_DIRECT_POINTS 16                /* in a sample */
@@ -115,14 +117,17 @@ static step *open_nhwc(builder *b, nhwc_method method, const conv_shape *conv, c
 }
 
 static step *open_wide_conv(builder *b, const conv_shape *conv, const miai_node *node) {
-    bool is_constant = node->inputs[1]->data;
+    bool is_defined = b->device->host->reproducible;
+    size_t defined_tile = (size_t)miai_winograd_tile(node);
+    bool may_tile = is_defined ? defined_tile != 0 : node->inputs[1]->data != NULL;
     conv_shape line = *conv;
     conv_lay_flat(&line);
-    bool is_line = is_constant && winograd_line_applies(&line);
-    cpu_knobs knobs = is_line ? choose_winograd_line_knobs(b, node, winograd_line_default_tile(b, &line))
-                      : is_constant && winograd_applies(conv)
-                          ? choose_winograd_knobs(b, node, winograd_default_tile(b, conv))
-                          : choose_gemm_knobs(b, node);
+    bool is_line = may_tile && winograd_line_applies(&line);
+    cpu_knobs knobs =
+        is_line ? choose_winograd_line_knobs(b, node, is_defined ? LINE_TILE : winograd_line_default_tile(b, &line))
+        : may_tile && winograd_applies(conv)
+            ? choose_winograd_knobs(b, node, is_defined ? defined_tile : winograd_default_tile(b, conv))
+            : choose_gemm_knobs(b, node);
     if (knobs.winograd_tile) {
         return open_nhwc(b, is_line ? winograd_line_step : winograd_step, is_line ? &line : conv, knobs, node);
     }
@@ -130,9 +135,16 @@ static step *open_wide_conv(builder *b, const conv_shape *conv, const miai_node 
     return made ? made : open_nhwc(b, conv_gemm_step, conv, knobs, node);
 }
 
+/* The depthwise kernels sum in one chain, and skip the padding, where zero times an infinite weight should be NaN. */
+static bool is_one_finite_chain(const builder *b, const conv_shape *conv, const miai_node *filters) {
+    return conv->taps[0] * conv->taps[1] <= SUM_BLOCK && filters->data &&
+           isfinite(b->kernels->reduce_row(REDUCE_SUM, filters->data, miai_node_count(filters)));
+}
+
 static step *open_conv(builder *b, const conv_shape *conv, const miai_node *node) {
-    if (!conv_is_depthwise(conv)) {
-        step *made = open_planar_conv(b, conv, node);
+    bool is_defined = b->device->host->reproducible;
+    if (!conv_is_depthwise(conv) || (is_defined && !is_one_finite_chain(b, conv, node->inputs[1]))) {
+        step *made = is_defined && miai_winograd_tile(node) ? NULL : open_planar_conv(b, conv, node);
         return made ? made : open_wide_conv(b, conv, node);
     }
     step *made = open_depthwise_conv(b, conv, node);

@@ -5,6 +5,7 @@
 #ifndef MIAI_CPU_SIMD_OPS_DIRECT_TILE_H
 #define MIAI_CPU_SIMD_OPS_DIRECT_TILE_H
 
+#include "common/winograd.h"
 #include "cpu/simd/kernels/kernels.h"
 
 typedef struct direct_tile {
@@ -16,6 +17,10 @@ typedef struct direct_tile {
     float *result; /* in the layout of Winograd's output transform */
     size_t result_stride;
 } direct_tile;
+
+/* Settles by the defined rule whether a tile needs this. `points` has its whole reach, and the last two numbers count
+ * its outputs that lie in the result. */
+bool tile_needs_direct(winograd_tiling tiling, const float *const *points, size_t down, size_t across);
 
 size_t direct_tile_scratch(const kernels *with, size_t filter_count); /* in floats */
 void convolve_tile(const kernels *with, const direct_tile *work, float *scratch);

@@ -3,7 +3,6 @@
 #include <math.h>
 
 /* The blocking keeps a pass's left rows, its sums and two pieces of the weights in L2. */
-#define CHUNK_K SUM_BLOCK
 #define BLOCK_COLUMNS 512
 #define LONG_BLOCK_ROWS 144             /* enough rows to hide the time to fetch large weights */
 #define SHORT_BLOCK_ROWS 36             /* for weights that stay in L2: keeps the results close together */
@@ -122,12 +121,16 @@ static size_t split_into_tasks(const builder *b, gemm_plan *plan) {
     return divide_up(blocks, divide_up(blocks, wanted)); /* so that the tasks are nearly equal */
 }
 
+size_t gemm_chunk_k(const builder *b, size_t k_size, size_t multiple) {
+    size_t chunks = larger(divide_up(k_size, SUM_BLOCK), 1);
+    bool is_defined = chunks > 1 && b->device->host->reproducible;
+    return is_defined ? SUM_BLOCK : larger(round_up(divide_up(k_size, chunks), multiple), 1);
+}
+
 static size_t lay_out_scratch(const builder *b, gemm_plan *plan) {
     const size_t page = 4096 / sizeof(float);
     const panels *right = &plan->right;
-    size_t chunks = larger(divide_up(right->k_size, CHUNK_K), 1);
-    plan->chunk_k = larger(round_up(divide_up(right->k_size, chunks), b->kernels->lanes), 1);
-    plan->chunk_k = plan->int16.kernels ? plan->int16.chunk_k : plan->chunk_k;
+    plan->chunk_k = plan->int16.kernels ? plan->int16.chunk_k : gemm_chunk_k(b, right->k_size, b->kernels->lanes);
     plan->chunks = larger(divide_up(right->k_size, plan->chunk_k), 1);
     /* Rows that lie whole pages apart would all fall into one set of L1. */
     bool copies = plan->im2col || plan->drops_zeros || plan->may_pair ||
@@ -139,7 +142,7 @@ static size_t lay_out_scratch(const builder *b, gemm_plan *plan) {
     size_t rows = divide_up(plan->segment_rows, plan->row_blocks);
     size_t lists = plan->drops_zeros ? divide_up(rows, right->tile.rows) * (plan->chunk_k + 1) + right->lanes : 0;
     lists += plan->may_pair ? paired_row_floats(rows) : 0;
-    plan->total_floats = plan->chunks > FLOAT_CHUNKS ? rows * plan->sum_stride * sizeof(double) / sizeof(float) : 0;
+    plan->total_floats = plan->chunks > MIAI_DOT_GROUP ? rows * plan->sum_stride : 0;
     return plan->total_floats + rows * (plan->sum_stride + plan->copy_stride + plan->int16.row_stride) + lists;
 }
 

@@ -20,4 +20,7 @@ place pack_right(builder *b, step *user, const gemm_plan *gemm, const right_side
 step *gemm_step(builder *b, const miai_node *node, const char *kernel, gemm_plan plan, place left,
                 const right_side *right);
 
+/* The steps of K that one pass sums. Chunks are nearly equal, unless they must be the blocks of the definition. */
+size_t gemm_chunk_k(const builder *b, size_t k_size, size_t multiple);
+
 #endif

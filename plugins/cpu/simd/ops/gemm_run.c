@@ -106,7 +106,7 @@ static gemm_args prepare_left(const job *run, const pass *now, float *spare) {
 static void run_pass(const job *run, const register_epilogue *fused, const pass *now, const pass *next, float *sums) {
     const gemm_plan *plan = run->plan;
     const panels *right = &plan->right;
-    bool is_last_chunk = now->part.k + now->part.k_count == right->k_size;
+    bool finishes = now->part.k + now->part.k_count == right->k_size && !plan->total_floats;
     size_t group_column = now->part.group * right->columns;
     size_t first_column = panel_start(right, now->first_panel); /* the column of sums[0] */
     size_t finished = first_column;
@@ -117,15 +117,15 @@ static void run_pass(const job *run, const register_epilogue *fused, const pass 
         size_t stop = smaller(panel_start(right, panel + 1), right->columns);
         bool is_last = panel + 1 == now->end_panel;
         float *own_sums = sums + start - first_column;
-        gemm_extras extras = is_last_chunk ? register_epilogue_at(fused, now->point, group_column + start, stop - start)
-                                           : (gemm_extras){0};
+        gemm_extras extras =
+            finishes ? register_epilogue_at(fused, now->point, group_column + start, stop - start) : (gemm_extras){0};
         extras.initial = (strided_rows){now->part.k > 0 ? own_sums : NULL, (ptrdiff_t)plan->sum_stride};
         prefetch_next_rows(plan, now, next, panel, &extras);
         work.extras = &extras;
         work.panel = piece_of(plan, now, panel).start;
         work.vectors = (unsigned)(stop - start + run->kernels->lanes - 1) / (unsigned)run->kernels->lanes;
         work.prefetch[0] = piece_after(plan, now, next, panel);
-        bool direct = is_last_chunk && fused->is_simple;
+        bool direct = finishes && fused->is_simple;
         work.result = direct ? fused->result + now->point * fused->result_stride + group_column + start : own_sums;
         work.result_stride = direct ? fused->result_stride : plan->sum_stride;
         if (crosses) {
@@ -134,7 +134,7 @@ static void run_pass(const job *run, const register_epilogue *fused, const pass 
         } else {
             gemm_in_format(&plan->int16, run->kernels, &work);
         }
-        if (is_last_chunk && !direct && (is_last || waiting == plan->panels_together)) {
+        if (finishes && !direct && (is_last || waiting == plan->panels_together)) {
             job_run_epilogue(run, (patch){.values = sums + finished - first_column,
                                           .stride = plan->sum_stride,
                                           .point = now->point,
@@ -150,21 +150,25 @@ static void run_pass(const job *run, const register_epilogue *fused, const pass 
     }
 }
 
-/* After each FLOAT_CHUNKS chunks, moves the float sums into the double totals. The last pass starts from the totals. */
-static void carry_sums(const job *run, const pass *now, size_t chunk, float *sums, double *totals) {
+/* Moves the sums of a group of chunks into the totals. After the last group, the totals go through the epilogue. */
+static void carry_sums(const job *run, const pass *now, size_t chunk, float *sums, float *totals) {
     const gemm_plan *plan = run->plan;
-    size_t columns = panel_start(&plan->right, now->end_panel) - panel_start(&plan->right, now->first_panel);
-    bool is_last = chunk + 1 == plan->chunks;
-    if (chunk == 0) {
-        memset(totals, 0, plan->total_floats * sizeof(float));
-    } else if (is_last || chunk % FLOAT_CHUNKS == 0) {
-        for (size_t row = 0; row < now->part.rows; row++, sums += plan->sum_stride, totals += plan->sum_stride) {
-            run->kernels->add_to_totals(sums, columns, totals);
-            memset(sums, 0, columns * sizeof *sums);
-            for (size_t i = 0; is_last && i < columns; i++) {
-                sums[i] = (float)totals[i];
-            }
+    const panels *right = &plan->right;
+    size_t first = panel_start(right, now->first_panel);
+    size_t columns = panel_start(right, now->end_panel) - first;
+    for (size_t row = 0; row < now->part.rows; row++) {
+        for (size_t i = row * plan->sum_stride; i < row * plan->sum_stride + columns; i++) {
+            totals[i] = chunk < MIAI_DOT_GROUP ? sums[i] : totals[i] + sums[i];
+            sums[i] = 0;
         }
+    }
+    if (chunk + 1 == plan->chunks) {
+        job_run_epilogue(run, (patch){.values = totals,
+                                      .stride = plan->sum_stride,
+                                      .point = now->point,
+                                      .point_count = now->part.rows,
+                                      .column = now->part.group * right->columns + first,
+                                      .column_count = smaller(columns, right->columns - first)});
     }
 }
 
@@ -181,9 +185,10 @@ void gemm_run(const job *run, size_t task, void *scratch) {
         pass now = next;
         bool goes_on = index + 1 < stop || run->next_task != NO_TASK;
         next = goes_on ? pass_at(run, index + 1 < stop ? index + 1 : after) : now;
-        if (plan->total_floats) {
-            carry_sums(run, &now, index % plan->chunks, sums, scratch);
-        }
         run_pass(run, &fused, &now, goes_on ? &next : NULL, sums);
+        size_t done = plan->total_floats ? index % plan->chunks + 1 : 0;
+        if (done > 0 && (done % MIAI_DOT_GROUP == 0 || done == plan->chunks)) {
+            carry_sums(run, &now, done - 1, sums, scratch);
+        }
     }
 }

@@ -11,8 +11,6 @@
 #include "cpu/simd/paired/format.h"
 #include "cpu/simd/panels.h"
 
-#define FLOAT_CHUNKS 32 /* chunks of K that are summed in float32; such groups are added up in double */
-
 typedef struct gemm_plan gemm_plan;
 
 /* A block of one group's left operand: a range of rows by a range of K. */
@@ -51,7 +49,7 @@ struct gemm_plan {
     size_t chunks, chunk_k; /* K is cut into `chunks` of `chunk_k` */
     size_t panels_together; /* panels whose sums go through the epilogue in one call */
     size_t sum_stride;
-    size_t total_floats; /* of scratch, for the totals in double; 0 up to FLOAT_CHUNKS */
+    size_t total_floats; /* of scratch, for the totals of the groups of chunks; 0 if there is one group */
     size_t copy_stride;  /* 0 if the left operand is not copied */
     int16_format int16;
     paired_format paired;

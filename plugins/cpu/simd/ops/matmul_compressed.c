@@ -4,6 +4,7 @@
 #include "cpu/simd/compressed/pack.h"
 #include "cpu/simd/copy.h"
 #include "cpu/simd/knobs.h"
+#include "cpu/simd/ops/gemm.h"
 #include "cpu/simd/ops/register_epilogue.h"
 #include "cpu/simd/paired/format.h"
 
@@ -248,7 +249,7 @@ static bool may_pair_rows(const builder *b, const miai_node *node, const compres
 static size_t digits_for(const builder *b, const miai_node *node, const compressed_plan *plan) {
     const weight_format *format = &plan->format;
     if (!weight_is_integer(format->type) || format->block_k % DIGIT_K != 0 || format->k_size < LEAST_DIGIT_K ||
-        !plan->kernels->multiply_digits[format->type][0][0]) {
+        !plan->kernels->multiply_digits[format->type][0][0] || b->device->host->reproducible) {
         return 0;
     }
     if (node->attrs->activation_bits != 0) {
@@ -268,7 +269,7 @@ static void choose_method(const builder *b, const miai_node *node, compressed_pl
     plan->how = plan->digits                                                    ? IN_DIGITS
                 : passes <= (weight_is_integer(format->type) ? 1 : MOST_PASSES) ? IN_REGISTERS
                                                                                 : IN_PANELS;
-    plan->chunk_k = round_up(divide_up(format->k_size, divide_up(format->k_size, SUM_BLOCK)), DIGIT_K);
+    plan->chunk_k = gemm_chunk_k(b, format->k_size, DIGIT_K);
     if (plan->how == IN_DIGITS) {
         plan->tile_rows = DIGIT_LINES / plan->digits;
         plan->copy_stride = divide_up(format->k_size, DIGIT_K) * DIGIT_FLOATS;
@@ -375,9 +376,14 @@ static void plan_packed(builder *b, const miai_node *node, packed_weights *weigh
     step_open(b, made, node, (frame){ROW_MAJOR, node->rank > 2 ? node->rank - 2 : 0, node->rank - 1});
 }
 
+/* These kernels add all chunks in order, which the definition does only within a group. */
+static bool can_sum(const cpu_device *device, const miai_node *left) {
+    return !device->host->reproducible || left->shape[left->rank - 1] <= (int64_t)SUM_BLOCK * MIAI_DOT_GROUP;
+}
+
 /* At half precision, the int16 GEMM is as small as 16-bit floats, and faster than any that multiplies in f32. */
 bool takes_matmul_compressed(const cpu_device *device, const miai_node *node) {
-    bool takes = node->inputs[0]->shape[node->rank - 1] > 0;
+    bool takes = node->inputs[0]->shape[node->rank - 1] > 0 && can_sum(device, node->inputs[0]);
     for (size_t i = 1; i < node->input_count; i++) {
         takes = takes && node->inputs[i]->data;
     }
@@ -396,7 +402,7 @@ bool plan_matmul_in_16_bits(builder *b, const miai_node *node) {
     const miai_node *right = node->inputs[1];
     bool may_gain = right->data && right->rank == 2 && miai_node_count(right) >= LEAST_WEIGHTS &&
                     right->shape[1] >= LEAST_COLUMNS && !b->device->int16 && b->kernels != &kernels_portable;
-    packed_weights *weights = may_gain ? compressed_pack(b, node) : NULL;
+    packed_weights *weights = may_gain && can_sum(b->device, node->inputs[0]) ? compressed_pack(b, node) : NULL;
     if (weights) {
         plan_packed(b, node, weights);
     }

@@ -52,6 +52,7 @@ typedef struct winograd_plan {
     size_t mark_floats;   /* room before the slots for a mark on each tile of a run */
     size_t result_offset; /* from shared slots to their results; 0 if one task has a whole slot, and overwrites it */
     const float *filters;
+    bool reproducible;
 } winograd_plan;
 
 typedef struct tile_position {
@@ -179,6 +180,14 @@ static unsigned cores_in_use(const winograd_plan *plan, tile_position at) {
     return cores;
 }
 
+/* An ordinary run trusts the kernel's estimate. */
+static bool confirms_outlier(const winograd_plan *plan, tile_position at, const float *const *points) {
+    const size_t *size = plan->conv.out_size;
+    size_t tile = plan->choice.tile;
+    return !plan->reproducible || tile_needs_direct(winograd_tiling_of(tile, 0, plan->conv.in_channels), points,
+                                                    smaller(tile, size[0] - at.y), smaller(tile, size[1] - at.x));
+}
+
 static void transform_inputs(const job *run, tile_walk walk, size_t count, float *zeros, float *slots, bool *marks) {
     const winograd_plan *plan = run->plan;
     const int16_format *int16 = &plan->int16;
@@ -198,7 +207,8 @@ static void transform_inputs(const job *run, tile_walk walk, size_t count, float
             tile = (winograd_tile){unquantised, unquantised, odd_cache_lines(channels), channels, {false, false}};
         }
         unsigned inaccurate = plan->transforms->input(&tile, points[i % 2], points[(i + 1) % 2]);
-        marks[now.row] = inaccurate && (inaccurate & cores_in_use(plan, now.at));
+        marks[now.row] =
+            inaccurate && (inaccurate & cores_in_use(plan, now.at)) && confirms_outlier(plan, now.at, points[i % 2]);
         if (int16->kernels) {
             int16->kernels->quantise_rows((strided_rows){unquantised, (ptrdiff_t)tile.stride}, plan->frequencies,
                                           channels, row, plan->slot_stride);
@@ -268,7 +278,7 @@ static void gemm_for_frequency(const job *run, const frequency_work *now, const 
         }
         if (plan->paired.kernels) {
             plan->paired.kernels->gemm(&work, memory.rows, terms.crosses + panel_start(right, panel));
-        } else if (work.k_size > (size_t)2 * SUM_BLOCK && !plan->int16.kernels) {
+        } else if (work.k_size > SUM_BLOCK && !plan->int16.kernels) {
             gemm_in_blocks(run->kernels, &work);
         } else {
             gemm_in_format(&plan->int16, run->kernels, &work);
@@ -547,6 +557,7 @@ step *winograd_step(builder *b, const conv_shape *conv, cpu_knobs knobs, place i
     plan.slot_stride = odd_cache_lines(run_tiles * plan.row_stride);
     plan.mark_floats = round_up(run_tiles * sizeof(bool), MIAI_ALIGNMENT) / sizeof(float);
     plan.filters = filters->data;
+    plan.reproducible = b->device->host->reproducible;
     size_t blocks = choice.row_blocks * choice.column_blocks;
     plan.result_offset = choice.together && blocks > 1 ? plan.frequencies * plan.slot_stride : 0;
     size_t slot_floats = plan.mark_floats + plan.frequencies * plan.slot_stride;

@@ -33,6 +33,7 @@ typedef struct line_plan {
     paired_format paired; /* of the frequencies that have all the pieces */
     size_t paired_floats; /* of scratch, for the scaled rows */
     const float *filters;
+    bool reproducible;
 } line_plan;
 
 /* Some tiles of one line. */
@@ -42,7 +43,7 @@ typedef struct line_pass {
     size_t sample;
     size_t first; /* output point */
     size_t tiles;
-    float *energies; /* of each input point, as in outliers.h */
+    float *energies; /* of each input point */
     float *slots;    /* frequency f goes from slot f + 1 through its GEMM to slot f */
     float *zeros;    /* one point */
     float *scaled;   /* the rows of a paired GEMM, and then what is known about each */
@@ -98,7 +99,7 @@ static void multiply_frequency(const line_pass *pass, size_t frequency) {
         work.prefetch[0] = (prefetch_range){matrices + next, width * right->k_size * sizeof(float)};
         if (paired) {
             paired->gemm(&work, rows, terms.crosses + start);
-        } else if (work.k_size > (size_t)2 * SUM_BLOCK) {
+        } else if (work.k_size > SUM_BLOCK) {
             gemm_in_blocks(pass->run->kernels, &work);
         } else {
             pass->run->kernels->gemm(&work);
@@ -106,25 +107,38 @@ static void multiply_frequency(const line_pass *pass, size_t frequency) {
     }
 }
 
-/* The rule of outliers.h, but with each output's whole window as its core. */
-static bool is_accurate(const line_pass *pass, size_t tile, size_t outputs) {
+/* A quick estimate of the rule in common/winograd.h, which clears no tile that the rule does not. */
+static bool is_surely_accurate(const line_pass *pass, size_t tile, size_t outputs) {
     const line_plan *plan = pass->plan;
     const float *energies = pass->energies + tile * plan->tile;
     float total = 0;
     for (size_t i = 0; i < plan->pieces * plan->piece_taps + plan->tile - 1; i++) {
         total += energies[i];
     }
+    total *= WINOGRAD_MARGIN;
     for (size_t i = 0; i < outputs; i++) {
         float window = 0;
         for (size_t tap = 0; tap < plan->conv.taps[1] && !(total < window * WINOGRAD_ENERGY_RATIO); tap++) {
             window += energies[i + tap];
         }
-        window = window > 0 ? window : (float)(plan->conv.taps[1] * plan->conv.in_channels);
+        window = winograd_least_core(window, plan->conv.taps[1] * plan->conv.in_channels);
         if (!(total < window * WINOGRAD_ENERGY_RATIO)) {
             return false;
         }
     }
     return true;
+}
+
+static bool is_accurate(const line_pass *pass, size_t tile, size_t outputs) {
+    const line_plan *plan = pass->plan;
+    bool is_sure = is_surely_accurate(pass, tile, outputs);
+    if (is_sure || !plan->reproducible) {
+        return is_sure;
+    }
+    winograd_tiling tiling = winograd_tiling_of(plan->tile, plan->conv.taps[1], plan->conv.in_channels);
+    const float *points[MOST_POINTS];
+    locate_points(pass, tile, tiling.reach[1], points);
+    return !tile_needs_direct(tiling, points, 1, outputs);
 }
 
 static void convolve_directly(const line_pass *pass, size_t tile, float *results) {
@@ -277,6 +291,7 @@ static size_t count_passes(const builder *b, const line_plan *plan, size_t pass_
 step *winograd_line_step(builder *b, const conv_shape *conv, cpu_knobs knobs, place image, const miai_node *node) {
     const miai_node *filters = node->inputs[1];
     line_plan plan = {.conv = *conv, .tile = tile_for(conv), .filters = filters->data};
+    plan.reproducible = b->device->host->reproducible;
     plan.piece_taps = LINE_SPAN + 1 - plan.tile;
     plan.pieces = divide_up(conv->taps[1], plan.piece_taps);
     plan.right = panels_of(b->kernels, plan.pieces * conv->in_channels, conv->out_channels);

@@ -1,13 +1,5 @@
-/*
- * Template: finds the Winograd tiles that hold a NaN, an infinity or an outlier.
- *
- * The transforms mix all points of a tile, so each output's error grows with the tile's energy, which is its sum of
- * squares. In direct convolution, the error grows only with the energy of the output's own window. The windows of 2x2
- * neighbouring outputs share 2x2 input points, their core, whose energy is a lower bound on each window's.
- *
- * A tile is convolved directly if its energy exceeds WINOGRAD_ENERGY_RATIO times that of a core. An outlier below that
- * limit raises the error about 20 times at most.
- */
+/* Template: a quick estimate of the rule in common/winograd.h, which finds each tile that the rule does. */
+#include "common/winograd.h"
 
 typedef struct tile_energy {
     vec cores[WINOGRAD_MAX_CORES][WINOGRAD_MAX_CORES];
@@ -42,10 +34,8 @@ INLINE void add_energy(size_t tile, tile_energy *energy, size_t y, size_t x, vec
     }
 }
 
-/* A core of zeros gives no scale to compare with, so it counts as a core of ones. */
-INLINE bool is_inaccurate(vec core, float least, size_t channels) {
-    float energy = sum_lanes(core);
-    return !(least < (energy > 2 * LANES * NO_ENERGY ? energy : 4 * (float)channels));
+INLINE bool is_inaccurate(vec core, float total, size_t channels) {
+    return !(total < winograd_least_core(sum_lanes(core), 4 * channels) * WINOGRAD_ENERGY_RATIO);
 }
 
 /* A bit for each core with too little energy, in rows of WINOGRAD_MAX_CORES. All are set if the tile is not finite. */
@@ -57,15 +47,14 @@ INLINE unsigned inaccurate_cores(size_t tile, const tile_energy *energy, size_t 
         total += energy->cores[i / across][i % across];
         weakest = vec_min(weakest, energy->cores[i / across][i % across]);
     }
-    vec least = total * (1 / WINOGRAD_ENERGY_RATIO);
-    if (sum_lanes(weakest - least) > 0) { /* one test clears most tiles */
+    float all = sum_lanes(total) * WINOGRAD_MARGIN;
+    if (all < sum_lanes(weakest) * WINOGRAD_ENERGY_RATIO) { /* one test clears most tiles */
         return 0;
     }
-    float least_energy = sum_lanes(least);
     unsigned inaccurate = 0;
     UNROLLED (i, across * across) {
         unsigned bit = 1U << (i / across * WINOGRAD_MAX_CORES + i % across);
-        inaccurate |= is_inaccurate(energy->cores[i / across][i % across], least_energy, channels) ? bit : 0;
+        inaccurate |= is_inaccurate(energy->cores[i / across][i % across], all, channels) ? bit : 0;
     }
     return inaccurate;
 }

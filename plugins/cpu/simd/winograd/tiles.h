@@ -1,7 +1,8 @@
 /* Template: Winograd's transforms of a 2-D tile, for 3x3 filters. An ISA's file includes its vector layer first. */
 #include "cpu/simd/kernels/vector_math.h"
-#include "cpu/simd/kernels/winograd.h"
 #include "cpu/simd/winograd/winograd.h"
+
+#include "common/winograd_transforms.h"
 
 #include "cpu/simd/winograd/outliers.h"
 

@@ -4,7 +4,8 @@
 
 #include "cpu/simd/kernels/kernels.h"
 
-/* A core is the 2x2 input points that the windows of 2x2 outputs have in common. outliers.h explains their use. */
+/* A core is the 2x2 input points that the windows of 2x2 outputs have in common. common/winograd.h explains their use.
+ */
 #define WINOGRAD_MAX_CORES 3 /* along one side of a tile */
 
 /* One tile's frequencies, row by row. Each has whole vectors of channels. */
@@ -21,7 +22,7 @@ typedef struct tile_kernels {
     void (*filters)(const float *taps, float *frequencies, size_t frequency_stride);
     /*
      * Transforms one tile, and prefetches the next. `points` points to the channels of each input point. Returns a bit
-     * for each core, row by row, whose outputs would be inaccurate.
+     * for each core, row by row, whose outputs may be inaccurate.
      */
     unsigned (*input)(const winograd_tile *to, const float *const *points, const float *const *next_points);
     /* Writes the tile's points, row by row. */
