@@ -124,7 +124,10 @@ def test_softmax(tmp_path, ways):
 @bitwise.each_backend
 def test_norms(tmp_path, ways):
     m = Cases(tmp_path)
-    rows = [m.normal(2, 9, count) + offset for count, offset in zip(EDGES, [0, 1000] * len(EDGES), strict=False)]
+    rows = [
+        m.normal(2, 9, count) + offset
+        for count, offset in [(1, 0), (3, 0), (17, 1000), (256, 0), (257, 0), (1100, 1000)]
+    ]
     rows += [m.normal(2, 9, 300) * 1e25, np.full((1, 9, 40), 1e30)]
     for order in (None, (0, 2, 1)):  # across memory, `cpu` has other kernels
         for x in [*rows, m.with_specials(9, 70)]:
@@ -220,6 +223,16 @@ def test_attention_with_long_sums(tmp_path, ways):
             q, k, v = m.normal(1, queries, size), m.normal(1, keys, size), m.normal(1, keys, value_size)
             m.case("Attention", q, k, v, **ONE_HEAD)
     m.check(ways)
+
+
+@pytest.mark.oclgrind
+@pytest.mark.full
+def test_sub_groups_have_no_races(tmp_path):
+    m = Cases(tmp_path)
+    m.case("ReduceSum", m.normal(3, 600), axes=[1])
+    m.case("LayerNormalization", m.normal(2, 3, 300) * [[1], [1e25], [1]], m.normal(300), order=(0, 2, 1))
+    m.case("Attention", m.normal(1, 3, 5), m.normal(1, 67, 5), m.normal(1, 67, 3), **ONE_HEAD)
+    m.check([bitwise.OPENCL])
 
 
 @pytest.mark.parametrize("keys", [70, 4200])

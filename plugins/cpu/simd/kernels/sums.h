@@ -66,6 +66,10 @@ INLINE compensated add_block(compensated sum, vec *parts, size_t first) {
     return first == 0 ? (compensated){block, 0} : add_compensated(sum, block);
 }
 
+INLINE vec add_term(vec part, vec x, bool squared) {
+    return squared ? vec_fma(x, x, part) : part + x;
+}
+
 /* The sum of row - centre, or of its squares. */
 INLINE float sum_about(const float *row, size_t count, float centre, bool squared) {
     compensated sum = {0};
@@ -74,7 +78,7 @@ INLINE float sum_about(const float *row, size_t count, float centre, bool square
         vec parts[PART_VECTORS] = {0};
         EACH_PART(length, {
             vec x = load_some(row + first + at, lanes, centre) - centre;
-            parts[part] = squared ? vec_fma(x, x, parts[part]) : parts[part] + x;
+            parts[part] = add_term(parts[part], x, squared);
         });
         sum = add_block(sum, parts, first);
     }
@@ -98,14 +102,20 @@ INLINE vec sum_column(const block_of_rows *block, size_t at, size_t lanes, vec c
     UNROLLED (i, part_count) {
         parts[i] = vec_zero();
     }
+    const float *first = block->rows.first;
     ptrdiff_t offset = (ptrdiff_t)at;
-    for (size_t row = 0; row < block->count; row += part_count) {
+    size_t left = block->count;
+    for (; part_count == PARTIAL_SUMS && left > PARTIAL_SUMS; left -= PARTIAL_SUMS) {
         UNROLLED (i, part_count) {
-            if (row + i < block->count) {
-                vec x = load_some(block->rows.first + offset, lanes, 0.0F) - centre;
-                parts[i] = squared ? vec_fma(x, x, parts[i]) : parts[i] + x;
-                offset += block->rows.stride;
-            }
+            parts[i] = add_term(parts[i], load_some(first + offset, lanes, 0.0F) - centre, squared);
+            offset += block->rows.stride;
+            OPAQUE(offset);
+        }
+    }
+    UNROLLED (i, part_count) {
+        if (i < left) {
+            parts[i] = add_term(parts[i], load_some(first + offset, lanes, 0.0F) - centre, squared);
+            offset += block->rows.stride;
         }
     }
     return add_halves(parts, part_count);
