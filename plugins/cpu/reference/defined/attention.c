@@ -2,6 +2,7 @@
 
 #include "common/math/scalar.h"
 #include "common/sizes.h"
+#include "cpu/reference/defined/dot.h"
 #include "cpu/scalar/sums.h"
 
 #include <float.h>
@@ -26,50 +27,37 @@ typedef struct query {
     int64_t mask_row;
     float maximum, earlier_maximum;
     float *scaled;
-    float *sums, *earlier_sums;
+    float *block_sums, *sums, *earlier_sums;
 } query;
 
 static size_t scratch_floats(const attention *a) {
-    return a->key_size + 2 * (a->value_size + 1);
+    return a->key_size + 3 * (a->value_size + 1);
 }
 
-static float defined_dot(const float *a, size_t a_step, const float *b, size_t b_step, size_t count) {
-    const size_t block_terms = 512;
-    const size_t group_terms = 32 * block_terms;
-    float total = 0;
-    float group = 0;
-    for (size_t first = 0; first < count; first += block_terms) {
-        size_t end = smaller(first + block_terms, count);
-        float block = 0;
-        for (size_t i = first; i < end; i++) {
-            block = fmaf(a[i * a_step], b[i * b_step], block);
-        }
-        group += block;
-        if (end % group_terms == 0 || end == count) {
-            total += group;
-            group = 0;
-        }
+static void score_keys(const attention *a, const query *q, size_t first_key, size_t count, float *scores) {
+    const float *keys = a->job->inputs[1];
+    if (a->key_size > 0) {
+        defined_gemm(&(defined_product){.left = keys + (q->first_row + first_key * a->key_heads) * a->key_size,
+                                        .right = q->scaled,
+                                        .result = scores,
+                                        .left_stride = a->key_heads * a->key_size,
+                                        .right_stride = 1,
+                                        .result_stride = 1,
+                                        .rows = count,
+                                        .terms = a->key_size,
+                                        .columns = 1});
     }
-    return total;
-}
-
-static float score(const attention *a, const query *q, size_t key) {
-    const reference_job *job = a->job;
-    const float *keys = job->inputs[1];
-    size_t first = (q->first_row + key * a->key_heads) * a->key_size;
-    float sum = a->key_size > 0 ? defined_dot(q->scaled, 1, keys + first, 1, a->key_size) : 0;
-    if (job->node->input_count < 4) {
-        return sum;
+    for (size_t i = 0; i < count && a->job->node->input_count > 3; i++) {
+        float mask = ((const float *)a->job->inputs[3])[q->mask_row + (int64_t)(first_key + i) * a->mask.along[3]];
+        scores[i] = mask > HIDING_MASK ? scores[i] + mask : mask;
     }
-    float mask = ((const float *)job->inputs[3])[q->mask_row + (int64_t)key * a->mask.along[3]];
-    return mask > HIDING_MASK ? sum + mask : mask;
 }
 
 static void add_block(const attention *a, query *q, size_t first_key, size_t count) {
-    float weights[BLOCK_KEYS];
+    float weights[BLOCK_KEYS] = {0};
+    score_keys(a, q, first_key, count, weights);
     float old_maximum = q->maximum;
     for (size_t i = 0; i < count; i++) {
-        weights[i] = score(a, q, first_key + i);
         q->maximum = weights[i] > q->maximum ? weights[i] : q->maximum;
     }
     float total = 0;
@@ -77,13 +65,19 @@ static void add_block(const attention *a, query *q, size_t first_key, size_t cou
         weights[i] = exp_of_score(weights[i] - q->maximum);
         total += weights[i];
     }
+    const float *values = a->job->inputs[2];
+    defined_gemm(&(defined_product){.left = weights,
+                                    .right = values + (q->first_row + first_key * a->key_heads) * a->value_size,
+                                    .result = q->block_sums,
+                                    .right_stride = a->key_heads * a->value_size,
+                                    .rows = 1,
+                                    .terms = count,
+                                    .columns = a->value_size});
+    q->block_sums[a->value_size] = total;
     float rescale = exp_of_score(old_maximum - q->maximum);
-    const float *values = (const float *)a->job->inputs[2] + (q->first_row + first_key * a->key_heads) * a->value_size;
-    for (size_t d = 0; d < a->value_size; d++) {
-        float sum = defined_dot(weights, 1, values + d, a->key_heads * a->value_size, count);
-        q->sums[d] = fmaf(q->sums[d], rescale, sum);
+    for (size_t d = 0; d <= a->value_size; d++) {
+        q->sums[d] = fmaf(q->sums[d], rescale, q->block_sums[d]);
     }
-    q->sums[a->value_size] = fmaf(q->sums[a->value_size], rescale, total);
 }
 
 /* What rounding takes from the earlier sums starts those of the next group. */
@@ -122,7 +116,8 @@ static void compute_query(void *user, size_t task, size_t worker) {
                .maximum = -FLT_MAX,
                .earlier_maximum = -FLT_MAX};
     q.scaled = memset(a->scratch + worker * scratch_floats(a), 0, scratch_floats(a) * sizeof(float));
-    q.sums = q.scaled + a->key_size;
+    q.block_sums = q.scaled + a->key_size;
+    q.sums = q.block_sums + a->value_size + 1;
     q.earlier_sums = q.sums + a->value_size + 1;
     for (size_t d = 0; d < a->key_size; d++) {
         q.scaled[d] = ((const float *)job->inputs[0])[task * a->key_size + d] * (float)job->node->attrs->scale;

@@ -1,7 +1,7 @@
 /* Template: attention of a few queries to one block of keys. */
 #include "cpu/simd/kernels/online_softmax.h"
 
-#define SCORE_GROUP ((size_t)32 * SUM_BLOCK) /* terms, as in a GEMM */
+#define SCORE_GROUP ((size_t)MIAI_DOT_GROUP * SUM_BLOCK) /* terms, as in a GEMM */
 
 INLINE void clear_attend_tile(attend_tile sums, size_t vectors) {
     UNROLLED (row, ATTEND_ROWS) {
