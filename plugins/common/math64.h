@@ -1,6 +1,6 @@
 /*
  * libm's functions on doubles, with the same bits on every system: they use only operations that IEEE 754 defines
- * exactly. Special values are C's. exp, log, pow, sin and cos are within 1 ulp, and the others within 5. exp, log and
+ * exactly. Special values are C's. exp, log, pow, sin and cos are within 1 ulp, and the others within 4. exp, log and
  * pow are rounded almost correctly, so a result that a double can hold is exact.
  */
 #ifndef MIAI_COMMON_MATH64_H

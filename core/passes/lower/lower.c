@@ -1,5 +1,6 @@
 #include "core/passes/lower/lower.h"
 
+#include "core/graph/ops.h"
 #include "core/passes/lower/rules.h"
 
 #define MOST_ARITHMETIC_INPUTS 5 /* BatchNormalization */
@@ -102,6 +103,9 @@ static const bool keeps_float_bits[OP_CAPACITY] = {
 };
 
 bool lowering_keeps_bits(const miai_node *node) {
+    if (op_is_recurrent(node->op) || node->op == MIAI_OP_DFT || node->op == MIAI_OP_DET) {
+        return node->dtype != MIAI_F64; /* which keeps the ordinary loops of `reference` */
+    }
     if (node->op == MIAI_OP_ATTENTION && node->dtype == MIAI_F64) {
         return true;
     }

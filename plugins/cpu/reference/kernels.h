@@ -14,6 +14,7 @@ typedef struct reference_job {
     bool reproducible; /* f32 arithmetic follows docs/arithmetic.md, and is not done in double */
     size_t part;       /* without a host, reference_for runs only this one of `part_count` parts; all if that is 0 */
     size_t part_count;
+    void *scratch; /* may be NULL */
 } reference_job;
 
 /* Each kernel returns false if memory runs out. */
@@ -34,6 +35,9 @@ bool reference_scatter(const reference_job *job);
 bool reference_dft(const reference_job *job);
 bool reference_determinant(const reference_job *job);
 bool reference_roi_align(const reference_job *job);
+
+/* With this much `scratch` and no host, reference_recurrent allocates nothing. */
+size_t reference_recurrent_scratch_bytes(const miai_node *node);
 
 static inline scalar_source reference_input(const reference_job *job, size_t position) {
     return scalar_input(job->node, job->inputs, position);

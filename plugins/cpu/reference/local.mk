@@ -14,6 +14,8 @@ plugins_cpu_reference_libreference_la_SOURCES = \
 	plugins/cpu/reference/defined/dot.c plugins/cpu/reference/defined/dot.h \
 	plugins/cpu/reference/defined/products.c plugins/cpu/reference/defined/products.h \
 	plugins/cpu/reference/defined/winograd.c \
+	plugins/cpu/reference/defined/fourier.c plugins/cpu/reference/defined/fourier.h \
+	plugins/cpu/reference/defined/recurrent.c plugins/cpu/reference/defined/recurrent.h \
 	plugins/cpu/reference/gemm.c \
 	plugins/cpu/reference/kernels.h \
 	plugins/cpu/reference/normalize.c \

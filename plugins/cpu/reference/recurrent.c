@@ -1,4 +1,5 @@
 /* LSTM, GRU and RNN. The state stays in double from step to step. */
+#include "cpu/reference/defined/recurrent.h"
 #include "common/math64.h"
 #include "cpu/reference/kernels.h"
 
@@ -149,26 +150,37 @@ static void run_sequence(void *user, size_t task, size_t worker) {
     }
 }
 
+static size_t scratch_count(const miai_node *node, size_t workers) {
+    return miai_node_count(node->inputs[2]) + workers * SCRATCH_ROWS * (size_t)node->shape[3];
+}
+
+size_t reference_recurrent_scratch_bytes(const miai_node *node) {
+    return scratch_count(node, 1) * sizeof(double);
+}
+
 bool reference_recurrent(const reference_job *job) {
     const miai_node *node = job->node;
+    if (job->reproducible && node->dtype == MIAI_F32) {
+        return defined_recurrent(job);
+    }
     size_t units = (size_t)node->shape[3];
     layer all = {.job = job, .steps = (size_t)node->inputs[0]->shape[0], .batch = (size_t)node->shape[1]};
     all.directions = (size_t)node->shape[2];
     all.units = units;
     all.gates = miai_recurrent_gates(node->op);
-    all.weights = calloc(miai_node_count(node->inputs[2]), sizeof(double));
-    all.scratch = calloc(job->host ? job->host->thread_count : 1, SCRATCH_ROWS * units * sizeof(double));
-    bool has_memory = all.weights && all.scratch;
-    if (has_memory) {
-        for (size_t row = 0; row < all.directions * all.gates * units; row++) {
-            size_t first = row / units * units * units + row % units;
-            scalar_load_reals(all.weights + row * units, reference_input(job, 2), (int64_t)first, (int64_t)units,
-                              units);
-        }
-        memset(job->output, 0, miai_node_bytes(node));
-        reference_for(job, all.batch * all.directions, run_sequence, &all);
+    size_t workers = job->host ? job->host->thread_count : 1;
+    double *own = job->scratch ? NULL : calloc(scratch_count(node, workers), sizeof(double));
+    all.weights = job->scratch ? job->scratch : own;
+    if (!all.weights) {
+        return false;
     }
-    free(all.weights);
-    free(all.scratch);
-    return has_memory;
+    all.scratch = all.weights + miai_node_count(node->inputs[2]);
+    for (size_t row = 0; row < all.directions * all.gates * units; row++) {
+        size_t first = row / units * units * units + row % units;
+        scalar_load_reals(all.weights + row * units, reference_input(job, 2), (int64_t)first, (int64_t)units, units);
+    }
+    memset(job->output, 0, miai_node_bytes(node));
+    reference_for(job, all.batch * all.directions, run_sequence, &all);
+    free(own);
+    return true;
 }

@@ -1,4 +1,5 @@
 /* The ops whose scalar kernels `cpu` runs too, and which need scratch memory or a layout. */
+#include "cpu/reference/defined/fourier.h"
 #include "cpu/reference/kernels.h"
 #include "cpu/scalar/determinant.h"
 #include "cpu/scalar/fourier.h"
@@ -7,8 +8,11 @@
 #include <stdlib.h>
 
 bool reference_dft(const reference_job *job) {
+    if (job->reproducible && scalar_fourier_is_direct(job->node)) {
+        return defined_direct_dft(job);
+    }
     size_t bytes = 0;
-    scalar_fourier *plan = scalar_fourier_new(job->node, &bytes);
+    scalar_fourier *plan = scalar_fourier_new(job->node, job->reproducible, &bytes);
     void *scratch = plan ? malloc(scalar_fourier_scratch_bytes(plan)) : NULL;
     if (!scratch) {
         free(plan);
@@ -25,7 +29,8 @@ bool reference_determinant(const reference_job *job) {
     if (!scratch) {
         return false;
     }
-    scalar_determinants(job->node, job->inputs[0], job->output, 0, miai_node_count(job->node), scratch);
+    scalar_determinants(job->node, job->reproducible, job->inputs[0], job->output, 0, miai_node_count(job->node),
+                        scratch);
     free(scratch);
     return true;
 }
@@ -34,7 +39,8 @@ static void pool_box(void *user, size_t box, size_t worker) {
     (void)worker;
     const reference_job *job = user;
     size_t bins = miai_shape_count(2, job->node->shape + 2);
-    scalar_pool_regions(job->node, job->inputs, job->output, false, box * bins, (box + 1) * bins);
+    scalar_regions_kernel(job->node, job->reproducible)(job->node, job->inputs, job->output, false, box * bins,
+                                                        (box + 1) * bins);
 }
 
 bool reference_roi_align(const reference_job *job) {

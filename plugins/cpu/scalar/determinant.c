@@ -51,11 +51,61 @@ static double eliminate(double *matrix, size_t side) {
     return ldexp(product, exponent);
 }
 
-void scalar_determinants(const miai_node *node, const void *input, void *output, size_t first, size_t end,
-                         void *scratch) {
-    size_t count = side_of(node) * side_of(node);
+/* As choose_pivot, but a NaN in the column keeps the rows in place. */
+static float choose_float_pivot(float *matrix, size_t side, size_t column) {
+    size_t best = column;
+    for (size_t row = column + 1; row < side; row++) {
+        if (isnan(matrix[row * side + column])) {
+            return 1;
+        }
+        best = fabsf(matrix[row * side + column]) > fabsf(matrix[best * side + column]) ? row : best;
+    }
+    for (size_t i = column; i < side; i++) {
+        float kept = matrix[column * side + i];
+        matrix[column * side + i] = matrix[best * side + i];
+        matrix[best * side + i] = kept;
+    }
+    return best == column ? 1 : -1;
+}
+
+static void subtract_float_multiple(float *restrict row, const float *restrict top, float factor, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        row[i] -= factor * top[i];
+    }
+}
+
+/* The bits of core/passes/lower/determinant.c. */
+static float eliminate_floats(float *matrix, size_t side) {
+    float product = 1;
+    for (size_t column = 0; column < side; column++) {
+        float sign = choose_float_pivot(matrix, side, column);
+        const float *top = matrix + column * side + column;
+        for (size_t row = column + 1; row < side; row++) {
+            float *rest = matrix + row * side + column;
+            subtract_float_multiple(rest + 1, top + 1, *top == 0 ? *rest : *rest / *top, side - column - 1);
+        }
+        product *= sign * *top;
+    }
+    return product;
+}
+
+static double determinant_at(scalar_source matrices, size_t first, size_t side, bool in_floats, void *scratch) {
+    if (!in_floats) {
+        scalar_load_reals(scratch, matrices, (int64_t)first, 1, side * side);
+        return eliminate(scratch, side);
+    }
+    for (size_t i = 0; i < side * side; i++) {
+        ((float *)scratch)[i] = ((const float *)matrices.data)[first + i];
+    }
+    return eliminate_floats(scratch, side);
+}
+
+void scalar_determinants(const miai_node *node, bool reproducible, const void *input, void *output, size_t first,
+                         size_t end, void *scratch) {
+    scalar_source matrices = {input, node->dtype};
+    size_t side = side_of(node);
+    bool in_floats = reproducible && node->dtype == MIAI_F32;
     for (size_t i = first; i < end; i++) {
-        scalar_load_reals(scratch, (scalar_source){input, node->dtype}, (int64_t)(i * count), 1, count);
-        scalar_store_real(output, node->dtype, i, eliminate(scratch, side_of(node)));
+        scalar_store_real(output, node->dtype, i, determinant_at(matrices, i * side * side, side, in_floats, scratch));
     }
 }

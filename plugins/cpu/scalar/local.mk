@@ -7,8 +7,11 @@ plugins_cpu_scalar_libscalar_la_SOURCES = \
 	plugins/cpu/scalar/determinant.c plugins/cpu/scalar/determinant.h \
 	plugins/cpu/scalar/elementwise.c plugins/cpu/scalar/elementwise.h \
 	plugins/cpu/scalar/fourier.c plugins/cpu/scalar/fourier.h \
+	plugins/cpu/scalar/fourier_f32.c plugins/cpu/scalar/fourier_f64.c \
+	plugins/cpu/scalar/fourier_passes.h plugins/cpu/scalar/fourier_plan.h \
 	plugins/cpu/scalar/movement.c plugins/cpu/scalar/movement.h \
-	plugins/cpu/scalar/regions.c plugins/cpu/scalar/regions.h \
+	plugins/cpu/scalar/regions.h plugins/cpu/scalar/regions_template.h \
+	plugins/cpu/scalar/regions_f32.c plugins/cpu/scalar/regions_f64.c \
 	plugins/cpu/scalar/scalar.c plugins/cpu/scalar/scalar.h \
 	plugins/cpu/scalar/sums.c plugins/cpu/scalar/sums.h \
 	plugins/cpu/scalar/threefry.h \

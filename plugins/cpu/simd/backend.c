@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "cpu/scalar/fourier.h"
 #include "cpu/simd/compile.h"
 #include "cpu/simd/knobs.h"
 #include "cpu/simd/ops/matmul_compressed.h"
@@ -183,12 +184,29 @@ static bool is_16_bit_float(miai_dtype dtype) {
     return dtype == MIAI_F16 || dtype == MIAI_BF16;
 }
 
+/* Whether the op has a kernel that does not suit the mode. */
+static bool is_better_lowered(const miai_node *node, bool reproducible) {
+    switch (node->op) {
+    case MIAI_OP_DFT:
+        return reproducible && scalar_fourier_is_direct(node);
+    case MIAI_OP_LSTM:
+    case MIAI_OP_GRU:
+    case MIAI_OP_RNN:
+        if (node->dtype == MIAI_F64) { /* the lowering is quicker, but gives other bits */
+            return !reproducible;
+        }
+        return reproducible && node->shape[3] > (int64_t)MIAI_DOT_BLOCK * MIAI_DOT_GROUP; /* the kernel has one group */
+    default:
+        return false;
+    }
+}
+
 /* Declining is cheap: the core wraps 16-bit float ops in Casts, and lowers BatchNormalization to ops that fuse. */
 static bool supports(void *device, const miai_node *node) {
     if (node->op == MIAI_OP_MATMUL_COMPRESSED) {
         return takes_matmul_compressed(device, node);
     }
-    if (!has_planner(node)) {
+    if (!has_planner(node) || is_better_lowered(node, ((const cpu_device *)device)->host->reproducible)) {
         return false;
     }
     /* The paired and int16 kernels sum each score in one go, which is inaccurate for huge heads. */

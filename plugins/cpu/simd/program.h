@@ -8,7 +8,7 @@
 #include "cpu/simd/view.h"
 
 #define MAX_STAGES 16
-#define MAX_STEP_INPUTS 4
+#define MAX_STEP_INPUTS 5
 #define NO_TASK SIZE_MAX
 
 /* The elementwise ops that are fused onto the end of a step. The last stage stores the result. */

@@ -1,9 +1,9 @@
-/* A thread computes one channel of one bin, from NHWC images. cpu/scalar/regions.c is the definition. */
+/* A thread computes one channel of one bin, from NHWC images. cpu/scalar/regions_template.h is the definition. */
 
 /* A device's division may be some ulps off, which would change the number of samples or pixels of a bin. */
 INLINE float quotient(float a, float b) {
     const float rough = a / b;
-    return fma(fma(-rough, b, a), 1.0f / b, rough);
+    return REPRODUCIBLE ? rough : fma(fma(-rough, b, a), 1.0f / b, rough);
 }
 
 /* One side of a bin has `count` samples, of which `visits` from `first` on may lie in the image. */
@@ -21,7 +21,7 @@ INLINE bin_side side_of(float start, float extent, float bins, float place, floa
         side.first = fmin(fmax(floor(start) + floor(place * width), 0.0f), size);
         visits = fmin(floor(start) + ceil((place + 1.0f) * width), size) - side.first;
     } else if (ratio == 0.0f && side.count > 1.0f) {
-        side.first = fmax(floor((-1.0f - start - place * width) / width * side.count) - 1.0f, 0.0f);
+        side.first = fmax(floor((-1.0f - start) / extent * (bins * side.count) - place * side.count) - 1.0f, 0.0f);
         visits = fmin(side.count - side.first, 2.0f * size + 8.0f);
     }
     side.visits = visits >= 1.0f && isfinite(start) && isfinite(extent) ? (uint)fmin(visits, 4e9f) : 0;
@@ -34,8 +34,8 @@ INLINE float position_of(bin_side side, uint visit) {
     if (MAX_PIXEL) {
         return index;
     }
-    const float halves = 2.0f * (side.place * side.count + index) + 1.0f;
-    const float at = side.start + quotient(side.extent * halves, 2.0f * side.bins * side.count);
+    const float sample = side.place * side.count + index + 0.5f;
+    const float at = side.start + quotient(side.extent * sample, side.bins * side.count);
     return at >= -1.0f && at <= side.size ? fmin(fmax(at, 0.0f), side.size - 1.0f) : -1.0f;
 }
 

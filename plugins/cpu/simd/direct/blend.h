@@ -1,4 +1,4 @@
-/* Template: resampling along one axis. The taps are added in order. */
+/* Template: resampling along one axis. Up to BLEND_TAPS taps give the bits of a Mul and a ReduceSum. */
 
 #define BLEND_TAPS 4 /* are added in one pass over a row */
 
@@ -15,10 +15,15 @@ INLINE vec load_lanes(const float *from, size_t lanes) {
 
 INLINE void blend_vector(const float *const *from, const float *weights, size_t taps, bool goes_on, size_t at,
                          size_t lanes, float *to) {
-    vec sum = goes_on ? load_lanes(to + at, lanes) : vec_zero();
+    vec sums[2]; /* of the even taps and the odd ones */
     UNROLLED (tap, taps) {
         vec x = from[tap] ? load_lanes(from[tap] + at, lanes) : vec_zero();
-        sum = weights ? vec_axpy(weights[tap], x, sum) : x;
+        x = weights ? x * weights[tap] : x;
+        sums[tap % 2] = tap < 2 ? x : sums[tap % 2] + x;
+    }
+    vec sum = taps > 1 ? sums[0] + sums[1] : sums[0];
+    if (goes_on) {
+        sum += load_lanes(to + at, lanes);
     }
     if (__builtin_constant_p(lanes) && lanes == 1) {
         to[at] = sum[0];
@@ -55,9 +60,9 @@ static void blend(const blend_work *work) {
         return;
     }
     for (size_t first = 0; first < work->taps;) {
-        size_t left = work->taps - first;
-        size_t taps = left >= BLEND_TAPS ? BLEND_TAPS : smaller(left, 2);
+        size_t taps = smaller(work->taps - first, BLEND_TAPS);
         taps == BLEND_TAPS ? blend_taps(work, first, BLEND_TAPS, true)
+        : taps == 3        ? blend_taps(work, first, 3, true)
         : taps == 2        ? blend_taps(work, first, 2, true)
                            : blend_taps(work, first, 1, true);
         first += taps;

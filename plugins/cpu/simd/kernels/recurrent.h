@@ -1,11 +1,12 @@
-/* Template: the gates of LSTM, GRU and RNN, for one item of the batch at one step. */
+/* Template: the gates of LSTM, GRU and RNN, for one item of the batch at one step. They give the bits of the
+ * lowering, so nothing is fused. */
 
 static vec activate_rare(const cell_function *function, vec x) {
     switch (function->kind) {
     case MIAI_ACTIVATION_RELU:
         return vec_max(vec_zero(), x);
     case MIAI_ACTIVATION_AFFINE:
-        return vec_axpy(function->alpha, x, vec_splat(function->beta));
+        return x * function->alpha + function->beta;
     case MIAI_ACTIVATION_LEAKY_RELU:
         return vec_if_less(x, vec_zero(), x * function->alpha, x);
     case MIAI_ACTIVATION_THRESHOLDED_RELU:
@@ -13,9 +14,9 @@ static vec activate_rare(const cell_function *function, vec x) {
     case MIAI_ACTIVATION_SCALED_TANH:
         return vec_tanh(x * function->beta) * function->alpha;
     case MIAI_ACTIVATION_HARD_SIGMOID:
-        return vec_min(vec_splat(1.0F), vec_max(vec_zero(), vec_axpy(function->alpha, x, vec_splat(function->beta))));
+        return vec_min(vec_splat(1.0F), vec_max(vec_zero(), x * function->alpha + function->beta));
     case MIAI_ACTIVATION_ELU:
-        return vec_if_less(x, vec_zero(), (exp_of_one(x) - 1.0F) * function->alpha, x);
+        return vec_if_less(x, vec_zero(), (vec_exp(x) - 1.0F) * function->alpha, x);
     case MIAI_ACTIVATION_SOFTSIGN:
         return x / (vec_abs(x) + 1.0F);
     default:
@@ -25,7 +26,7 @@ static vec activate_rare(const cell_function *function, vec x) {
 
 INLINE vec activate(const cell_function *function, vec x) {
     if (function->kind == MIAI_ACTIVATION_SIGMOID) {
-        return sigmoid_of_exp(exp_of_one(x));
+        return vec_sigmoid(x);
     }
     return function->kind == MIAI_ACTIVATION_TANH ? vec_tanh(x) : activate_rare(function, x);
 }
@@ -51,7 +52,7 @@ INLINE vec gate_sum(const cell_row *row, size_t gate, size_t at, size_t count) {
 INLINE vec lstm_gate(const cell_row *row, size_t gate, vec cell, size_t at, size_t count) {
     vec sum = gate_sum(row, gate, at, count);
     if (row->extra) {
-        sum = vec_fma(load_some(row->extra + gate * row->rules->units + at, count, 0), cell, sum);
+        sum += load_some(row->extra + gate * row->rules->units + at, count, 0) * cell;
     }
     return cell_gate(row, 0, sum);
 }
@@ -60,7 +61,7 @@ INLINE vec lstm_units(const cell_row *row, size_t at, size_t count) {
     vec cell = load_some(row->cell + at, count, 0);
     vec input = lstm_gate(row, 0, cell, at, count);
     vec forget = row->rules->input_forget ? 1.0F - input : lstm_gate(row, 2, cell, at, count);
-    cell = vec_fma(forget, cell, input * cell_gate(row, 1, gate_sum(row, 3, at, count)));
+    cell = forget * cell + input * cell_gate(row, 1, gate_sum(row, 3, at, count));
     store_some(row->cell + at, count, cell);
     return lstm_gate(row, 1, cell, at, count) * activate(&row->rules->functions[2], cell);
 }
@@ -75,7 +76,7 @@ INLINE vec gru_units(const cell_row *row, size_t at, size_t count) {
     }
     vec candidate = cell_gate(row, 1, projection_of(row, 2, at, count) + past);
     vec update = cell_gate(row, 0, gate_sum(row, 0, at, count));
-    return vec_fma(update, load_some(row->hidden + at, count, 0), (1.0F - update) * candidate);
+    return (1.0F - update) * candidate + update * load_some(row->hidden + at, count, 0);
 }
 
 INLINE vec reset_units(const cell_row *row, size_t at, size_t count) {

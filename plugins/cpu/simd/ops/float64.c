@@ -10,7 +10,7 @@ typedef struct float64_plan {
     kernel_fn kernel;
 } float64_plan;
 
-/* Only kernels that allocate nothing, and so cannot fail. The core lowers the other compound ops. */
+/* With scratch memory, none of these can fail. The core lowers the other compound ops. */
 static kernel_fn kernel_for(const miai_node *node) {
     switch (node->op) {
     case MIAI_OP_MATMUL:
@@ -25,6 +25,10 @@ static kernel_fn kernel_for(const miai_node *node) {
     case MIAI_OP_LAYER_NORMALIZATION:
     case MIAI_OP_RMS_NORMALIZATION:
         return reference_row_normalization;
+    case MIAI_OP_LSTM:
+    case MIAI_OP_GRU:
+    case MIAI_OP_RNN:
+        return reference_recurrent;
     default:
         return node->family == MIAI_FAMILY_REDUCTION ? reference_reduce : NULL;
     }
@@ -35,13 +39,13 @@ bool has_float64_kernel(const miai_node *node) {
 }
 
 static void run_float64(const job *run, size_t task, void *scratch) {
-    (void)scratch;
     const float64_plan *plan = run->plan;
     plan->kernel(&(reference_job){.node = plan->node,
                                   .inputs = run->inputs,
                                   .output = run->output,
                                   .part = task,
-                                  .part_count = run->step->task_count});
+                                  .part_count = run->step->task_count,
+                                  .scratch = scratch});
 }
 
 /* Only the products can be computed in parts. */
@@ -56,12 +60,16 @@ static size_t task_count_of(const builder *b, const miai_node *node) {
 }
 
 void plan_float64(builder *b, const miai_node *node) {
-    if (node->family == MIAI_FAMILY_REDUCTION && b->integer[MIAI_F64]->reductions[node->op]) {
+    bool keeps_order = b->device->host->reproducible && node->op == MIAI_OP_REDUCE_SUM;
+    if (node->family == MIAI_FAMILY_REDUCTION && b->integer[MIAI_F64]->reductions[node->op] && !keeps_order) {
         plan_reduction(b, node);
         return;
     }
     float64_plan plan = {node, kernel_for(node)};
     step *made = step_new(b, "scalar_f64", run_float64, task_count_of(b, node), &plan, sizeof plan);
+    if (plan.kernel == reference_recurrent) {
+        made->scratch_floats = reference_recurrent_scratch_bytes(node) / sizeof(float);
+    }
     for (size_t i = 0; i < node->input_count; i++) {
         made->inputs[i] = value_packed(b, node->inputs[i], ROW_MAJOR).at;
     }

@@ -4,7 +4,8 @@
 
 #define RUN_FLOATS 4096 /* of results, which stay in L1 until the epilogue has passed */
 #define MOST_TAPS 64
-#define LONGEST_PATTERN 8 /* nodes from the Gather to the ReduceSum, with the constants between them */
+#define MOST_REPRODUCIBLE_TAPS 4 /* with more, the kernel's order is not that of a ReduceSum */
+#define LONGEST_PATTERN 8        /* nodes from the Gather to the ReduceSum, with the constants between them */
 #define LEAST_CHANNELS 4
 
 typedef struct rows_plan {
@@ -106,7 +107,8 @@ static bool sums_weighted_taps(const builder *b, const miai_node *node) {
     }
     int64_t axis = gather->attrs->axis;
     const miai_node *indices = gather->inputs[1];
-    return node->attrs->axes.count == 1 && node->attrs->axes.items[0] == axis && indices->shape[0] <= MOST_TAPS &&
+    int64_t most_taps = b->device->host->reproducible ? MOST_REPRODUCIBLE_TAPS : MOST_TAPS;
+    return node->attrs->axes.count == 1 && node->attrs->axes.items[0] == axis && indices->shape[0] <= most_taps &&
            weights->rank == gather->rank - axis && miai_node_count(weights) == miai_node_count(indices) &&
            weights->shape[0] == indices->shape[0] && weights->shape[1] == indices->shape[1];
 }

@@ -13,6 +13,7 @@
 typedef struct shared_plan {
     const miai_node *node;
     size_t items;
+    bool reproducible;
 } shared_plan;
 
 static size_t first_item(const job *run, size_t items, size_t task) {
@@ -27,7 +28,7 @@ static void run_dft(const job *run, size_t task, void *scratch) {
 
 void plan_dft(builder *b, const miai_node *node) {
     size_t bytes = 0;
-    scalar_fourier *plan = scalar_fourier_new(node, &bytes);
+    scalar_fourier *plan = scalar_fourier_new(node, b->device->host->reproducible, &bytes);
     if (!plan) {
         b->failed = true;
         return;
@@ -44,12 +45,12 @@ void plan_dft(builder *b, const miai_node *node) {
 
 static void run_determinant(const job *run, size_t task, void *scratch) {
     const shared_plan *plan = run->plan;
-    scalar_determinants(plan->node, run->inputs[0], run->output, first_item(run, plan->items, task),
+    scalar_determinants(plan->node, plan->reproducible, run->inputs[0], run->output, first_item(run, plan->items, task),
                         first_item(run, plan->items, task + 1), scratch);
 }
 
 void plan_determinant(builder *b, const miai_node *node) {
-    shared_plan plan = {node, miai_node_count(node)};
+    shared_plan plan = {node, miai_node_count(node), b->device->host->reproducible};
     size_t side = (size_t)node->inputs[0]->shape[node->rank];
     size_t tasks = task_count_for(b, plan.items, (side + 3) * (side + 3) * (side + 3));
     step *made = step_new(b, "determinant", run_determinant, tasks, &plan, sizeof plan);
@@ -61,13 +62,14 @@ void plan_determinant(builder *b, const miai_node *node) {
 static void run_roi_align(const job *run, size_t task, void *scratch) {
     (void)scratch;
     const shared_plan *plan = run->plan;
-    scalar_pool_regions(plan->node, run->inputs, run->output, true, first_item(run, plan->items, task),
-                        first_item(run, plan->items, task + 1));
+    scalar_regions_fn pool = scalar_regions_kernel(plan->node, plan->reproducible);
+    pool(plan->node, run->inputs, run->output, true, first_item(run, plan->items, task),
+         first_item(run, plan->items, task + 1));
 }
 
 void plan_roi_align(builder *b, const miai_node *node) {
     size_t channels = (size_t)node->shape[1];
-    shared_plan plan = {node, miai_node_count(node) / channels};
+    shared_plan plan = {node, miai_node_count(node) / channels, b->device->host->reproducible};
     size_t tasks = task_count_for(b, plan.items, CYCLES_PER_CHANNEL * (channels + 8));
     step *made = step_new(b, "roi_align", run_roi_align, tasks, &plan, sizeof plan);
     for (size_t i = 0; i < node->input_count; i++) {
