@@ -194,6 +194,7 @@ def test_attention(tmp_path, ways):
         if keys > 0:
             mask = np.where(m.normal(2, 1, queries, keys) > 1, -np.inf, m.normal(2, 1, queries, keys))
             m.case("Attention", q, k, v, mask, **heads, scale=0.3)
+    m.case("Attention", m.normal(1, 2, 0), m.normal(1, 3, 0), m.normal(1, 3, 4), **ONE_HEAD, scale=1)
     m.check(ways)
 
 
