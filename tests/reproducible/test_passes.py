@@ -132,6 +132,32 @@ def test_rotations_by_tables_that_follow_the_batch_size(tmp_path):
     assert "Attention" in assert_rows_are_alone(tmp_path, model, np.float32(n(8, 12, 64)))
 
 
+def test_attention_with_the_batch_inside_the_tokens(tmp_path):
+    """As PyTorch's MultiheadAttention has it. With one row, most of these moves move nothing."""
+    text = """g (float[batch, 7, 32] x) => (y) {
+        split = ints 7, -1, 8
+        joined = ints 7, -1, 32
+        scale = real 0.37
+        turned = Transpose<perm = [1, 0, 2]>(x)
+        projected = MatMul(turned, weights)
+        scaled = Mul(projected, scale)
+        q_split = Reshape(scaled, split)
+        q = Transpose<perm = [1, 0, 2]>(q_split)
+        k_split = Reshape(turned, split)
+        k = Transpose<perm = [1, 2, 0]>(k_split)
+        v = Transpose<perm = [1, 0, 2]>(k_split)
+        scores = MatMul(q, k)
+        shares = Softmax(scores)
+        mixed = MatMul(shares, v)
+        back = Transpose<perm = [1, 0, 2]>(mixed)
+        whole = Reshape(back, joined)
+        y = Transpose<perm = [1, 0, 2]>(whole)
+    }"""
+    n = Numbers()
+    model = write_onnx(tmp_path, text, weights=n(32, 32))
+    assert "Attention" in assert_rows_are_alone(tmp_path, model, np.float32(n(3, 7, 32)))
+
+
 BY_LENGTH = """g (float[batch, length, 16] x) => (y) {
     sizes = Shape(x)
     one = int 1
