@@ -58,6 +58,7 @@ static const trial roots[] = {
 
 static const trial dots[] = {
     {0x1.001p0F, 0x1.001p0F, -1, 0, 0x1.0008p-11F, "does not fuse the multiplications and additions of a MatMul"},
+    {0x1.001p0F, 0x1.001p0F, 0x1p-80F, 0, 0x1.002002p0F, "rounds a fused multiply-add twice"},
     {0x1p-100F, 0x1p-40F, 0x1p-149F, 0, 0x1.008p-140F, FAULT_FLUSHES},
 };
 

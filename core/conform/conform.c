@@ -4,7 +4,7 @@
 #include "core/check/harness.h"
 #include "core/conform/recipe.h"
 #include "core/conform/tolerance.h"
-#include "core/runtime/context.h"
+#include "core/runtime/outputs.h"
 #include "core/runtime/session.h"
 
 #include <miai/conform.h>
@@ -209,9 +209,15 @@ static miai_status judge_accuracy(const miai_conform *runner, const built_case *
                                   miai_error *error) {
     harness_run_end(&test->expected);
     test->circumstance = "against float64, ";
-    test->rule = tolerance_without_signed_zeros(ordinary, built->graph->outputs[0].node->op);
+    miai_op op = built->graph->outputs[0].node->op;
+    test->rule = ordinary;
+    test->rule.any_pole = op == MIAI_OP_DIV || op == MIAI_OP_POW;
     miai_status status = harness_run_graph(runner->oracle, built->graph, built->inputs, &test->expected, error);
-    return status == MIAI_OK ? judge_results(test, error) : status;
+    if (status != MIAI_OK) {
+        return status;
+    }
+    outputs_make_canonical(test->expected.context);
+    return judge_results(test, error);
 }
 
 static miai_status judge_run(miai_conform *runner, const built_case *built, harness_run *actual, json_builder *json,

@@ -79,13 +79,6 @@ tolerance tolerance_of_chain(bool half) {
     return tolerance_of_op(MIAI_OP_CONV, half);
 }
 
-tolerance tolerance_without_signed_zeros(tolerance rule, miai_op op) {
-    rule.equal_bits = false;
-    rule.any_zero = true;
-    rule.any_pole = op == MIAI_OP_DIV || op == MIAI_OP_POW;
-    return rule;
-}
-
 static double smallest_normal(const tolerance *rule, miai_dtype dtype) {
     return dtype == MIAI_F64 ? DBL_MIN : rule->half ? HALF_SMALLEST : FLT_MIN;
 }

@@ -12,16 +12,13 @@ typedef struct tolerance {
     double absolute;  /* for formulas that cancel near zero */
     double of_tensor; /* a share of the tensor's largest magnitude */
     bool any_zero;    /* +0 and -0 are the same */
-    bool any_pole;    /* and so are the two infinities, which dividing by those gives */
+    bool any_pole;    /* so are the two infinities, which a division by those gives */
     bool equal_bits;  /* every bit must match, those of NaNs and denormals too */
     bool half;        /* floats may have been stored as float16 */
 } tolerance;
 
 tolerance tolerance_of_op(miai_op op, bool half);
 tolerance tolerance_of_chain(bool half);
-
-/* The op's rule for a reproducible result, whose zeros have no sign and whose NaNs have no payload. */
-tolerance tolerance_without_signed_zeros(tolerance rule, miai_op op);
 
 /* As compare_tensors, but under `rule`. The result's `allowed_error` is that of the worst element. */
 miai_status tolerance_compare(const miai_tensor *actual, const miai_tensor *expected, const tolerance *rule,
