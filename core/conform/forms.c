@@ -234,7 +234,7 @@ static const char *const scatter_forms[] = {
 static const char *const dft_forms[] = {
     "3x16x2", "2x20x1,onesided=1", "2x3x15x1", "67x2", "+0x4x1", "+3x1x1", "+3x2x1", "+5x12x1", "+7x9x2,onesided=1",
     "+3x400x1,onesided=1", "+2x134x1,onesided=1", "+2x1024x2", "+1x1155x1,onesided=1", "+2x521x2", "+1x1042x1",
-    "3x20x1,c20,onesided=1", "+2x9x2,9", "+2x600x1,c600", NULL,
+    "3x20x1,c20,onesided=1", "+2x9x2,9", "+2x600x1,c600", "+5x32x2,c32", "+5x33x1,33", NULL,
 };
 
 static const char *const determinant_forms[] = {
