@@ -113,7 +113,7 @@ def test_rotations_by_tables_that_follow_the_batch_size(tmp_path):
         {0}_straight = Mul({0}, cos)
         {0}_crossed = Mul({0}_swapped, sin)
         {0}_turned = Add({0}_straight, {0}_crossed)"""
-    text = f"""heads = ints 0, 1, 12, 64
+    text = f"""heads = ints 0, 12, 1, 64
         zero = ints 0
         half = ints 32
         whole = ints 64
@@ -121,10 +121,12 @@ def test_rotations_by_tables_that_follow_the_batch_size(tmp_path):
         angles = Reshape(spread, heads)
         cos = Cos(angles)
         sin = Sin(angles){rotation.format("q")}{rotation.format("k")}
-        keys = Transpose<perm = [0, 1, 3, 2]>(k_turned)
-        scores = MatMul(q_turned, keys)
+        queries = Transpose<perm = [0, 2, 1, 3]>(q_turned)
+        keys = Transpose<perm = [0, 2, 3, 1]>(k_turned)
+        scores = MatMul(queries, keys)
         weights = Softmax(scores)
-        values = Reshape(x, heads)
+        x_heads = Reshape(x, heads)
+        values = Transpose<perm = [0, 2, 1, 3]>(x_heads)
         y = MatMul(weights, values)"""
     n = Numbers()
     tables = {"table": np.tile(n(12, 32), 2), "q_weights": n(64, 64) / 4, "k_weights": n(64, 64) / 4}
@@ -173,12 +175,12 @@ BY_LENGTH = """g (float[batch, length, 16] x) => (y) {
 }"""
 
 
-@pytest.mark.parametrize("batch", [3, 11])
+@pytest.mark.parametrize("batch", [8, 11])
 def test_a_scale_that_follows_a_length(tmp_path, batch):
     """A template does not know it. Without one, as when the batch equals the length or a backend declines what is
     left to the run, it would be a constant, and go into an Attention."""
     n = Numbers()
-    model = write_onnx(tmp_path, BY_LENGTH, table=n(11, 16))
+    model = write_onnx(tmp_path, BY_LENGTH, table=n(16))
     ways = [REFERENCE, CPU, declining("Expand")]
     assert_rows_are_alone(tmp_path, model, np.float32(n(batch, 11, 16) * 3), ways)
 
