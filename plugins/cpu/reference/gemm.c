@@ -7,6 +7,7 @@
 #include "cpu/reference/compressed.h"
 #include "cpu/reference/defined/products.h"
 #include "cpu/reference/kernels.h"
+#include "cpu/reference/stacks.h"
 
 #define TILE_ROWS 64
 #define TILE_COLUMNS 64
@@ -144,22 +145,6 @@ static void add_gemm(const gemm *p, tile *t, scalar_source left, int64_t first, 
 
 /* ---- MatMul ---- */
 
-static int stack_rank(const miai_node *operand) {
-    return operand->rank > 2 ? operand->rank - 2 : 0;
-}
-
-int64_t reference_operand_matrix(const miai_node *node, size_t position, int64_t matrix) {
-    const miai_node *operand = node->inputs[position];
-    int rank = node->rank - (node->inputs[0]->rank > 1) - (node->inputs[1]->rank > 1);
-    scalar_strides strides = scalar_strides_of(stack_rank(operand), operand->shape, rank);
-    int64_t index = 0;
-    for (int axis = rank - 1; axis >= 0; axis--) {
-        index += matrix % node->shape[axis] * strides.along[axis];
-        matrix /= node->shape[axis];
-    }
-    return index;
-}
-
 static void load_matrix_row(double *values, const gemm *p, const tile *t, int64_t term) {
     load_numbers(values, reference_input(p->job, 1), t->origin + term * (int64_t)p->columns, t->columns);
 }
@@ -168,15 +153,15 @@ static void load_matrix_zeros(double *zeros, const gemm *p, size_t position, int
                               size_t count) {
     const miai_node *input = p->job->node->inputs[position];
     int64_t size = (int64_t)scalar_span(input, stack_rank(input), input->rank);
-    int64_t start = reference_operand_matrix(p->job->node, position, matrix) * size;
+    int64_t start = operand_matrix(p->job->node, position, matrix) * size;
     load_zeros(zeros, reference_input(p->job, position), start, size, first, count);
 }
 
 static void sum_matmul_tile(const gemm *p, tile *t) {
     const miai_node *node = p->job->node;
     int64_t k_size = node->inputs[0]->shape[node->inputs[0]->rank - 1];
-    int64_t row = reference_operand_matrix(node, 0, t->matrix) * (int64_t)p->rows + t->row;
-    t->origin = reference_operand_matrix(node, 1, t->matrix) * k_size * (int64_t)p->columns + t->column;
+    int64_t row = operand_matrix(node, 0, t->matrix) * (int64_t)p->rows + t->row;
+    t->origin = operand_matrix(node, 1, t->matrix) * k_size * (int64_t)p->columns + t->column;
     if (has_zero_points(p)) {
         load_matrix_zeros(t->row_zeros, p, 2, t->matrix, t->row, t->rows);
         load_matrix_zeros(t->column_zeros, p, 3, t->matrix, t->column, t->columns);

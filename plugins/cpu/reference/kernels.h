@@ -5,6 +5,8 @@
 #include "cpu/scalar/values.h"
 #include "cpu/scalar/walk.h"
 
+#include <stdlib.h>
+
 /* One node to compute. The node is not empty, though its inputs may be. */
 typedef struct reference_job {
     const miai_host *host; /* NULL without a device */
@@ -57,8 +59,10 @@ static inline void reference_for(const reference_job *job, size_t count, miai_ta
     }
 }
 
-/* The index of the MatMul operand's matrix that is broadcast to result matrix `matrix`. */
-int64_t reference_operand_matrix(const miai_node *node, size_t position, int64_t matrix);
+/* Room for `floats` for each worker of reference_for. The caller frees it. */
+static inline float *reference_scratch(const reference_job *job, size_t floats) {
+    return calloc((job->host ? job->host->thread_count : 1) * floats + 1, sizeof(float));
+}
 
 /* GEMV: sums[count] += factors[terms] * values[terms][count]. Each sum takes its terms in order. */
 void reference_add_gemv(double *restrict sums, const double *factors, const double *values, size_t terms, size_t count);

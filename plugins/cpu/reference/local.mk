@@ -13,7 +13,8 @@ plugins_cpu_reference_libreference_la_SOURCES = \
 	plugins/cpu/reference/defined/elementwise.c plugins/cpu/reference/defined/elementwise.h \
 	plugins/cpu/reference/defined/dot.c plugins/cpu/reference/defined/dot.h \
 	plugins/cpu/reference/defined/products.c plugins/cpu/reference/defined/products.h \
-	plugins/cpu/reference/defined/winograd.c \
+	plugins/cpu/reference/defined/winograd.c plugins/cpu/reference/defined/winograd.h \
+	plugins/cpu/reference/stacks.h \
 	plugins/cpu/reference/defined/fourier.c plugins/cpu/reference/defined/fourier.h \
 	plugins/cpu/reference/defined/recurrent.c plugins/cpu/reference/defined/recurrent.h \
 	plugins/cpu/reference/gemm.c \

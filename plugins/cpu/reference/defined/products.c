@@ -3,6 +3,8 @@
 #include "common/sizes.h"
 #include "cpu/reference/compressed.h"
 #include "cpu/reference/defined/dot.h"
+#include "cpu/reference/defined/winograd.h"
+#include "cpu/reference/stacks.h"
 
 #define TASK_ROWS 64
 #define TASK_COLUMNS 64
@@ -22,8 +24,8 @@ static void multiply_rows(void *user, size_t task, size_t worker) {
     const miai_node *node = p->job->node;
     size_t matrix = task / divide_up(p->rows, TASK_ROWS);
     size_t row = task % divide_up(p->rows, TASK_ROWS) * TASK_ROWS;
-    size_t left = (size_t)reference_operand_matrix(node, 0, (int64_t)matrix) * p->rows + row;
-    size_t right = (size_t)reference_operand_matrix(node, 1, (int64_t)matrix) * p->terms;
+    size_t left = (size_t)operand_matrix(node, 0, (int64_t)matrix) * p->rows + row;
+    size_t right = (size_t)operand_matrix(node, 1, (int64_t)matrix) * p->terms;
     defined_gemm(&(defined_product){p->left + left * p->terms, (const float *)p->job->inputs[1] + right * p->columns,
                                     (float *)p->job->output + (matrix * p->rows + row) * p->columns, p->terms,
                                     p->columns, p->columns, smaller(TASK_ROWS, p->rows - row), p->terms, p->columns});
@@ -42,7 +44,7 @@ bool defined_matmul(const reference_job *job) {
 
 static bool multiply_panels(products *p, size_t matrices, miai_task_fn task) {
     p->width = smaller(TASK_COLUMNS, p->columns);
-    p->panels = defined_scratch(p->job, p->terms * p->width);
+    p->panels = reference_scratch(p->job, p->terms * p->width);
     if (!p->panels) {
         return false;
     }

@@ -1,7 +1,8 @@
 /* Conv by Winograd's method. A task takes a run of tiles, and has one product for each frequency. */
+#include "cpu/reference/defined/winograd.h"
+
 #include "common/winograd_scalar.h"
 #include "cpu/reference/defined/dot.h"
-#include "cpu/reference/defined/products.h"
 
 #define RUN_TILES 32
 
@@ -188,7 +189,7 @@ bool defined_winograd(const reference_job *job) {
     work.scratch_floats =
         work.frequencies * (work.terms + work.layer.filters) * RUN_TILES + scalar_span(job->node->inputs[1], 1, 4);
     work.weights = malloc(work.frequencies * work.layer.filters * work.terms * sizeof(float));
-    work.scratch = defined_scratch(job, work.scratch_floats);
+    work.scratch = reference_scratch(job, work.scratch_floats);
     bool has_memory = work.weights && work.scratch;
     if (has_memory) {
         reference_for(job, work.layer.filters, transform_filter, &work);
