@@ -8,6 +8,8 @@
 #include "cpu/simd/ops/register_epilogue.h"
 #include "cpu/simd/paired/format.h"
 
+#include <math.h>
+
 #define LEAST_WEIGHTS 65536 /* fewer f32 weights stay in the cache as they are */
 #define LEAST_COLUMNS 32
 #define LEAST_DIGIT_K 128                /* an outlier is told from the other blocks of its row */
@@ -381,12 +383,25 @@ static bool can_sum(const cpu_device *device, const miai_node *left) {
     return !device->host->reproducible || left->shape[left->rank - 1] <= (int64_t)SUM_BLOCK * MIAI_DOT_GROUP;
 }
 
+/* Packing shifts signed weights and their zero points, which is exact only for a whole zero point. */
+static bool packs_exactly(const miai_node *node) {
+    const miai_node *zeros = node->inputs[1]->dtype == MIAI_I8 ? node->inputs[3] : NULL;
+    for (size_t i = 0; zeros && i < miai_node_count(zeros); i++) {
+        float zero = ((const float *)zeros->data)[i];
+        if (!(fabsf(zero) < 0x1p23F && zero == floorf(zero))) {
+            return false;
+        }
+    }
+    return true;
+}
+
 /* At half precision, the int16 GEMM is as small as 16-bit floats, and faster than any that multiplies in f32. */
 bool takes_matmul_compressed(const cpu_device *device, const miai_node *node) {
     bool takes = node->inputs[0]->shape[node->rank - 1] > 0 && can_sum(device, node->inputs[0]);
     for (size_t i = 1; i < node->input_count; i++) {
         takes = takes && node->inputs[i]->data;
     }
+    takes = takes && (!device->host->reproducible || packs_exactly(node));
     bool has_digits = node->input_count > 2 && (node->attrs->bits != 0 || device->compressed->has_dot_product);
     return takes && (!device->int16 || has_digits);
 }
@@ -401,7 +416,7 @@ void plan_matmul_compressed(builder *b, const miai_node *node) {
 bool plan_matmul_in_16_bits(builder *b, const miai_node *node) {
     const miai_node *right = node->inputs[1];
     bool may_gain = right->data && right->rank == 2 && miai_node_count(right) >= LEAST_WEIGHTS &&
-                    right->shape[1] >= LEAST_COLUMNS && !b->device->int16 && b->kernels != &kernels_portable;
+                    right->shape[1] >= LEAST_COLUMNS && !b->device->int16 && b->device->integer != integer_portable;
     packed_weights *weights = may_gain && can_sum(b->device, node->inputs[0]) ? compressed_pack(b, node) : NULL;
     if (weights) {
         plan_packed(b, node, weights);
