@@ -72,7 +72,8 @@ static const char *const matmul_forms[] = {
     "5x7,7x3", "17x33,c33x19", "2x3x5x9,3x9x4", "3x0,0x4", "+0x4,4x3", "+1x1,1x1", "+33,33", "+33,c33x17", "+5x33,33",
     "+1x96,c96x3", "+c7x9,9x33", "+c5x9,3x9x17", "+4x8,c8x8", "+6x16,16x16", "+15x15,15x15", "+16x16,c16x16",
     "+31x33,c33x47", "+32x32,32x32", "+63x65,65x63", "+64x64,c64x64", "+65x63,c63x65", "+129x130,c130x131",
-    "+3x1031,c1031x5", "+7x1,1x67", "+3x81x32,c32x48", "+2x1x5x7,1x3x7x4", "+2x4x81x8,2x4x8x81", NULL,
+    "+3x1031,c1031x5", "+7x1,1x67", "+3x81x32,c32x48", "+2x1x5x7,1x3x7x4", "+2x4x81x8,2x4x8x81",
+    "+2x16500,c16500x3", NULL,
 };
 
 static const char *const conv_forms[] = {
@@ -92,7 +93,8 @@ static const char *const conv_forms[] = {
     "+1x32x9x9,c32x16x3x3,group=2,pads=1:1:1:1", "+1x33x13x13,c33x1x3x3,c33,group=33,pads=1:1:1:1",
     "+2x16x9x9,16x1x5x5,group=16,strides=2:2,pads=2:2:2:2", "+2x4x9x9,c8x1x3x3,c8,group=4,dilations=2:1",
     "+2x17x1x67,c19x17x1x3,c19,pads=0:1:0:1", "+1x32x1x301,c16x32x1x11,dilations=1:3,pads=0:30:0:0",
-    "+1x49x14x9,c97x49x3x3,c97,pads=1:1:1:1", NULL,
+    "+1x49x14x9,c97x49x3x3,c97,pads=1:1:1:1", "+1x8x6x7@specials,c8x8x3x3,pads=1:1:1:1",
+    "+1x16x1x40@specials,c16x16x1x7,pads=0:3:0:3", "+1x16x45x1,c17x16x5x1,c17", NULL,
 };
 
 /* The sums of the last forms leave f32's whole numbers, and then wrap. */

@@ -66,7 +66,7 @@ def test_the_example_conforms(example):
 
 def follow_guide(folder, staged, source, status=0):
     """Runs the guide's commands on `source`, with the installed headers and this build's command."""
-    (commands,) = examples("backends.md", "sh")
+    commands, *_ = examples("backends.md", "sh")
     (folder / "mine.c").write_text(source)
     run("cc", *STRICT, "-fsyntax-only", folder / "mine.c")
     path = f"{BUILD}:{os.environ['PATH']}"
@@ -156,5 +156,5 @@ def test_backends_lists_the_choices_of_a_plugins_option():
     search = ["--set", f"plugin_path={faulty.FOLDER}"]
     (keys,) = [each["options"] for each in miai_json("backends", *search)["backends"] if each["name"] == "faulty"]
     (choices,) = [key["choices"] for key in keys if key["key"] == "fault"]
-    assert set(choices) == {"none", *faulty.FAULTS}
+    assert set(choices) == {"none", *faulty.FAULTS, *faulty.ROUNDING_FAULTS}
     assert f"faulty.fault={'|'.join(choices)}: " in miai("backends", *search).stdout

@@ -150,7 +150,7 @@ def kernel_files():
 def test_every_kernel_file_is_free_of_races_and_stray_accesses(precision):
     log = conform("--precision", precision, "--verbose", filters=WATCHED)
     assert oclgrind_reports(log) == ""
-    assert set(compiled_kernels(log)) == kernel_files()
+    assert set(compiled_kernels(log)) == {name for name in kernel_files() if not name.startswith("defined_")}
     steps = set(re.findall(r"opencl: step \d+ is (\w+)", log))
     assert {
         "matmul_local_memory_tiled",
@@ -158,6 +158,14 @@ def test_every_kernel_file_is_free_of_races_and_stray_accesses(precision):
         "conv_winograd_f2x2_local_memory_tiled",
         "conv_winograd_f4x4_local_memory_tiled",
     } <= steps
+
+
+@pytest.mark.oclgrind
+def test_the_kernels_of_reproducible_mode_are_clean():
+    filters = ["Conv/f32/1x8x6x7@specials,*", "Conv/f32/1x16x1x40@specials,*", "Attention/f32/2x9x16,*"]
+    log = conform("--set", "reproducible=true", "--verbose", filters=filters)
+    assert oclgrind_reports(log) == ""
+    assert set(compiled_kernels(log)) >= {name for name in kernel_files() if name.startswith("defined_")}
 
 
 @pytest.mark.oclgrind

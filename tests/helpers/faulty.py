@@ -34,6 +34,7 @@ FAULTS = {
     "exit": Fault(("Sqrt",), False, False),
     "hang": Fault(("Sqrt",), False, False),
 }
+ROUNDING_FAULTS = ["flush", "no_fma", "one_ulp", "reciprocal", "sum_order", "toward_zero"]  # for reproducible mode
 
 
 def options(fault="none", node=None, steps=True, **more):

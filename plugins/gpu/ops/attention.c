@@ -136,7 +136,7 @@ static void build_defined_attention(gpu_builder *b, const miai_node *node) {
     size_t blocks = divide_up((size_t)node->shape[1], threads * width);
     size_t columns = smaller(round_up((size_t)value_size(node), 8), MOST_COLUMNS);
     size_t pieces = divide_up((size_t)value_size(node), columns);
-    gpu_call call = gpu_call_begin(b, "attention");
+    gpu_call call = gpu_call_begin(b, "defined_attention");
     text_add(&call.definitions, "%s", gpu_source_sums);
     gpu_define(&call, "WIDTH", (int64_t)width);
     gpu_define(&call, "HOLDS_QUERY", holds_query);

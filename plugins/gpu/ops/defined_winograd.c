@@ -53,7 +53,7 @@ static void end_call(gpu_call *call, const char *body, size_t threads) {
 static gpu_view find_energies(gpu_builder *b, const tiled_conv *tiles) {
     size_t points = miai_node_count(tiles->conv->inputs[0]) / tiles->layer.tiling.channels;
     gpu_view energies = gpu_temporary(b, MIAI_F32, false, points);
-    gpu_call call = gpu_call_begin(b, "winograd_energy");
+    gpu_call call = gpu_call_begin(b, "defined_winograd_energy");
     gpu_pass_uint(&call, "points", (int64_t)points);
     gpu_pass_uint(&call, "channels", (int64_t)tiles->layer.tiling.channels);
     gpu_pass_input(&call, "images", tiles->images);
@@ -65,7 +65,7 @@ static gpu_view find_energies(gpu_builder *b, const tiled_conv *tiles) {
 static gpu_view mark_tiles(gpu_builder *b, const tiled_conv *tiles) {
     gpu_view energies = find_energies(b, tiles);
     gpu_view use_direct = gpu_temporary(b, MIAI_I32, false, tiles->count);
-    gpu_call call = begin_call(b, "winograd_mark", tiles);
+    gpu_call call = begin_call(b, "defined_winograd_mark", tiles);
     gpu_pass_uint(&call, "reach", (int64_t)tiles->layer.tiling.reach[1]);
     gpu_pass_float(&call, "least_energy", WINOGRAD_LEAST_ENERGY);
     gpu_pass_float(&call, "energy_ratio", WINOGRAD_ENERGY_RATIO);
@@ -77,7 +77,7 @@ static gpu_view mark_tiles(gpu_builder *b, const tiled_conv *tiles) {
 
 static gpu_view transform_input(gpu_builder *b, const tiled_conv *tiles, const gpu_gemm *gemm) {
     gpu_view points = gpu_temporary(b, MIAI_F32, false, gemm->batch * gemm->lhs_batch_stride);
-    gpu_call call = begin_call(b, "winograd_input", tiles);
+    gpu_call call = begin_call(b, "defined_winograd_input", tiles);
     gpu_pass_input(&call, "images", tiles->images);
     gpu_pass_output(&call, "points", points);
     end_call(&call, gpu_source_defined_winograd_input, gemm->lhs_batch_stride);
@@ -89,7 +89,7 @@ static void transform_output(gpu_builder *b, const tiled_conv *tiles, const gpu_
     gpu_view use_direct = mark_tiles(b, tiles);
     gpu_view weights = gpu_dense(b, conv->inputs[1], NULL);
     gpu_view bias = gpu_bias_view(b, conv->input_count > 2 ? conv->inputs[2] : NULL);
-    gpu_call call = begin_call(b, "winograd_output", tiles);
+    gpu_call call = begin_call(b, "defined_winograd_output", tiles);
     gpu_define(&call, "DOT_BLOCK", MIAI_DOT_BLOCK);
     gpu_pass_divisor(&call, "filters", (int64_t)gemm->columns);
     gpu_pass_uint(&call, "point_rows", (int64_t)gemm->rows);
