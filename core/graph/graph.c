@@ -31,6 +31,10 @@ const miai_node *graph_defer(const miai_node *node) {
     return node;
 }
 
+void graph_note_varying_operand(const miai_node *node) {
+    owned(node)->notes.has_varying_operand = true;
+}
+
 bool graph_draws(const graph *g) {
     for (size_t i = 0; i < g->node_count; i++) {
         if (g->nodes[i]->op == MIAI_OP_RUN_SEED) {

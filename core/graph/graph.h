@@ -132,6 +132,9 @@ const miai_node *graph_note_written_type(const miai_node *node, miai_dtype writt
 /* Keeps the node, and its copies in later graphs, from being folded. Accepts NULL, and returns `node`. */
 const miai_node *graph_defer(const miai_node *node);
 
+/* Keeps patterns from taking an operand of the node, or of its copies in later graphs, for a constant. */
+void graph_note_varying_operand(const miai_node *node);
+
 /* Whether the graph draws random numbers. */
 bool graph_draws(const graph *g);
 

@@ -12,14 +12,15 @@
 #define KNOWN_MAX 16
 
 typedef struct node_notes {
-    const char *label;    /* the node's own name, if it has one besides its tensor's */
-    const char *origin;   /* if lowering made the node: the title of the model's node that it is part of */
-    miai_op origin_op;    /* and that node's op */
-    miai_dtype written;   /* see node_written_type */
-    bool is_deferred;     /* runs compute it, though its inputs are constants */
-    bool is_size;         /* an input of a stage whose values planning takes as constants */
-    blob *storage;        /* holds a constant's data */
-    const int64_t *known; /* the elements of a small integer tensor as dims, if shape arithmetic gives them */
+    const char *label;        /* the node's own name, if it has one besides its tensor's */
+    const char *origin;       /* if lowering made the node: the title of the model's node that it is part of */
+    miai_op origin_op;        /* and that node's op */
+    miai_dtype written;       /* see node_written_type */
+    bool is_deferred;         /* runs compute it, though its inputs are constants */
+    bool is_size;             /* an input of a stage whose values planning takes as constants */
+    bool has_varying_operand; /* see patterns/varying.h */
+    blob *storage;            /* holds a constant's data */
+    const int64_t *known;     /* the elements of a small integer tensor as dims, if shape arithmetic gives them */
 } node_notes;
 
 /* Every miai_node in a graph is the first member of one of these. */

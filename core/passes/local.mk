@@ -42,6 +42,7 @@ core_libcore_la_SOURCES += core/passes/patterns/qdq.c core/passes/patterns/qdq.h
 core_libcore_la_SOURCES += core/passes/patterns/rotary.c
 core_libcore_la_SOURCES += core/passes/patterns/rules.h
 core_libcore_la_SOURCES += core/passes/patterns/scores.c core/passes/patterns/scores.h
+core_libcore_la_SOURCES += core/passes/patterns/varying.c core/passes/patterns/varying.h
 core_libcore_la_SOURCES += core/passes/stages/offsets.c core/passes/stages/offsets.h
 core_libcore_la_SOURCES += core/passes/stages/origin.c core/passes/stages/origin.h
 core_libcore_la_SOURCES += core/passes/stages/outline.c core/passes/stages/outline.h

@@ -3,6 +3,7 @@
 #include "core/passes/affine.h"
 #include "core/passes/compress.h"
 #include "core/passes/patterns/qdq.h"
+#include "core/passes/patterns/varying.h"
 #include "core/passes/simplify.h"
 #include "core/passes/stages/offsets.h"
 #include "core/passes/stages/unchanged.h"
@@ -42,6 +43,10 @@ graph *optimise_model_graph(const graph *loaded, fusion_level level, const backe
     wide->pages_out = pages_out;
     graph *optimised = simplify_and_fuse(wide, level != FUSES_NOTHING, backends, error);
     graph_free(wide);
+    if (optimised && reproducible && note_varying_operands(optimised, error) != MIAI_OK) {
+        graph_free(optimised);
+        return NULL;
+    }
     if (optimised) {
         optimised->pages_out = false; /* each plan would do it again */
     }

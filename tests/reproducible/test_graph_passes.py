@@ -185,6 +185,87 @@ def test_a_scale_that_follows_a_length(tmp_path, batch):
     assert_rows_are_alone(tmp_path, model, np.float32(n(batch, 11, 16) * 3), ways)
 
 
+def test_scaled_queries_that_are_learned(tmp_path):
+    """Attention pooling, with PyTorch's factor on both the queries and the keys. A small batch folds the first."""
+    text = """root = real 0.37
+        queries = Mul(spread, root)
+        turned = Transpose<perm = [0, 2, 1]>(x)
+        keys = Mul(turned, root)
+        scores = MatMul(queries, keys)
+        weights = Softmax(scores)
+        y = MatMul(weights, x)"""
+    n = Numbers()
+    model = write_onnx(tmp_path, SPREAD % text, table=n(12, 64))
+    assert "Attention" in assert_rows_are_alone(tmp_path, model, np.float32(n(8, 12, 64)))
+
+
+PER_ROW = """g (float[batch, 64] x) => (y) {
+    last = ints -1
+    square = Mul(x, x)
+    mean = ReduceMean(square, last)
+    sizes = Shape(x)
+    one_each = Shape(mean)
+    %s
+}"""
+SPREAD_OPERANDS = {
+    "scale": "scale = Expand(row, sizes)  scaled = Mul(x, scale)  root = Sqrt(mean)  y = Div(scaled, root)",
+    "epsilon": "small = Expand(number, one_each)  more = Add(mean, small)  root = Sqrt(more)  y = Div(x, root)",
+    "slope": "slope = Expand(number, one_each)  steep = Mul(x, slope)  gate = Sigmoid(steep)  y = Mul(x, gate)",
+}
+
+
+@pytest.mark.parametrize("operand", SPREAD_OPERANDS)
+def test_an_operand_that_is_expanded_to_the_batch(tmp_path, operand):
+    """With a batch of 1 it has the shape that a pattern asks for."""
+    n = Numbers()
+    model = write_onnx(tmp_path, PER_ROW % SPREAD_OPERANDS[operand], row=n(64), number=0.7)
+    assert_rows_are_alone(tmp_path, model, np.float32(n(3, 64)))
+
+
+def test_channels_of_zeros_that_only_a_small_batch_folds(tmp_path):
+    text = """g (float[batch, 6, 9, 10] x) => (y) {
+        sizes = Shape(x)
+        no = ConstantOfShape<value = int64[1] {0}>(sizes)
+        zeros = Cast<to = 1>(no)
+        wide = Concat<axis = 1>(x, zeros)
+        y = Conv(wide, filters)
+    }"""
+    n = Numbers()
+    assert_rows_are_alone(tmp_path, write_onnx(tmp_path, text, filters=n(8, 12, 3, 3)), np.float32(n(8, 6, 9, 10)))
+
+
+def test_a_product_of_position_tables_is_a_mask(tmp_path):
+    """With a batch of 1 it is as large as the scores."""
+    text = """g (float[batch, length, 16] x) => (y) {
+        zero = ints 0
+        length = Shape<start = 1, end = 2>(x)
+        places = Slice(table, zero, length)
+        across = Transpose(places)
+        bias = MatMul(places, across)
+        keys = Transpose<perm = [0, 2, 1]>(x)
+        products = MatMul(x, keys)
+        scores = Add(bias, products)
+        weights = Softmax(scores)
+        y = MatMul(weights, x)
+    }"""
+    n = Numbers()
+    model = write_onnx(tmp_path, text, table=n(20, 16))
+    assert "Attention" in assert_rows_are_alone(tmp_path, model, np.float32(n(3, 7, 16)))
+
+
+SQUEEZED = """axes = ints 1
+    rows = ints -1, 1, 16
+    mean = ReduceMean(x, axes)
+    squeezed = Squeeze(mean)
+    spread = Reshape(squeezed, rows)"""
+
+
+def test_a_scale_that_follows_a_length_where_only_some_batches_have_a_template(tmp_path):
+    """The Squeeze has a rank that depends on a symbolic batch size."""
+    text = BY_LENGTH.replace("spread = Expand(table, sizes)", SQUEEZED)
+    assert_rows_are_alone(tmp_path, write_onnx(tmp_path, text), np.float32(Numbers()(3, 11, 16) * 3))
+
+
 def test_stages_and_random_numbers(tmp_path):
     text = """g (float[4, 50] x) => (y, zeros) {
         noise = RandomNormalLike(x)

@@ -22,6 +22,10 @@ bool scalar_value(const miai_node *node, double *value) {
     return true;
 }
 
+bool scalar_operand(const miai_node *node, size_t input, double *value) {
+    return !notes_of(node)->has_varying_operand && scalar_value(node->inputs[input], value);
+}
+
 bool is_filled_with(const miai_node *node, double value) {
     node = node->op == MIAI_OP_EXPAND ? node->inputs[0] : node;
     bool filled = node->data && miai_dtype_is_float(node->dtype);
@@ -41,6 +45,9 @@ static bool is_factor(const miai_node *node, double *value) {
 }
 
 const miai_node *scaled_operand(const miai_node *node, double *factor) {
+    if (notes_of(node)->has_varying_operand) {
+        return NULL;
+    }
     double value = 0;
     bool multiplies = node->op == MIAI_OP_MUL;
     if ((multiplies || node->op == MIAI_OP_DIV) && is_factor(node->inputs[1], &value)) {
@@ -54,8 +61,9 @@ const miai_node *scaled_operand(const miai_node *node, double *factor) {
     return NULL;
 }
 
-static bool is_mul_or_div(const miai_node *node) {
-    return (node->op == MIAI_OP_MUL || node->op == MIAI_OP_DIV) && miai_dtype_is_float(node->dtype);
+static bool splits_into_factors(const miai_node *node) {
+    return (node->op == MIAI_OP_MUL || node->op == MIAI_OP_DIV) && miai_dtype_is_float(node->dtype) &&
+           !notes_of(node)->has_varying_operand;
 }
 
 static bool add_factors(const matcher *r, const miai_node *node, bool divides, int *visits, factorization *result) {
@@ -67,7 +75,7 @@ static bool add_factors(const matcher *r, const miai_node *node, bool divides, i
         result->coefficient *= divides ? 1 / value : value;
         return true;
     }
-    if (is_mul_or_div(node) && readers_of(r, node) <= 1) {
+    if (splits_into_factors(node) && readers_of(r, node) <= 1) {
         return add_factors(r, node->inputs[0], divides, visits, result) &&
                add_factors(r, node->inputs[1], divides != (node->op == MIAI_OP_DIV), visits, result);
     }
@@ -82,7 +90,7 @@ static bool add_factors(const matcher *r, const miai_node *node, bool divides, i
 bool factorize(const matcher *r, const miai_node *node, factorization *result) {
     int visits = 0;
     *result = (factorization){.coefficient = 1};
-    return is_mul_or_div(node) && add_factors(r, node, false, &visits, result);
+    return splits_into_factors(node) && add_factors(r, node, false, &visits, result);
 }
 
 static bool polynomial_multiply(polynomial *left, polynomial right) {
@@ -124,8 +132,8 @@ static bool combine(const miai_node *node, fraction *left, fraction right) {
     case MIAI_OP_DIV:
         return fraction_multiply(left, right, node->op == MIAI_OP_DIV);
     case MIAI_OP_POW:
-        return scalar_value(node->inputs[1], &value) && (value == 2 || value == 3) &&
-               fraction_multiply(left, base, false) && (value == 2 || fraction_multiply(left, base, false));
+        return scalar_operand(node, 1, &value) && (value == 2 || value == 3) && fraction_multiply(left, base, false) &&
+               (value == 2 || fraction_multiply(left, base, false));
     case MIAI_OP_ADD:
     case MIAI_OP_SUB:
         return fraction_add(left, right, node->op == MIAI_OP_ADD ? 1 : -1);
@@ -139,7 +147,7 @@ static bool expand(const miai_node *node, const miai_node *x, int *visits, fract
     if (node == x || is_factor(node, &result->over.terms[0])) {
         return true;
     }
-    if (++*visits > MOST_VISITS) {
+    if (++*visits > MOST_VISITS || notes_of(node)->has_varying_operand) {
         return false;
     }
     if (node->op == MIAI_OP_NEG) {

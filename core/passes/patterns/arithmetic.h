@@ -15,6 +15,9 @@ int64_t aligned_size(const miai_node *node, int rank, int axis);
 /* Whether the node is a float constant of one element. */
 bool scalar_value(const miai_node *node, double *value);
 
+/* The same for an input of the node, unless it may follow the sizes: see varying.h. */
+bool scalar_operand(const miai_node *node, size_t input, double *value);
+
 /* Whether the node is a float constant, or the Expand of one, with this value throughout. */
 bool is_filled_with(const miai_node *node, double value);
 

@@ -54,8 +54,9 @@ static bool is_mean(const matcher *r, const miai_node *node, rows *of) {
 
 /* If the node is the square of x, returns x. Otherwise NULL. */
 static const miai_node *squared(const miai_node *node) {
-    bool is_square = (node->op == MIAI_OP_MUL && node->inputs[0] == node->inputs[1]) ||
-                     (node->op == MIAI_OP_POW && is_filled_with(node->inputs[1], 2));
+    bool is_square =
+        (node->op == MIAI_OP_MUL && node->inputs[0] == node->inputs[1]) ||
+        (node->op == MIAI_OP_POW && !notes_of(node)->has_varying_operand && is_filled_with(node->inputs[1], 2));
     return is_square && same_shape(node, node->inputs[0]) ? node->inputs[0] : NULL;
 }
 
@@ -76,7 +77,7 @@ static bool is_centred(const matcher *r, const miai_node *node, rows *of) {
 /* The other operand of a commutative op, if one is a scalar; otherwise the node. */
 static const miai_node *beside_scalar(const miai_node *node, miai_op op, double *value) {
     for (size_t side = 0; node->op == op && side < 2; side++) {
-        if (scalar_value(node->inputs[side], value)) {
+        if (scalar_operand(node, side, value)) {
             return unshaped(node->inputs[1 - side]);
         }
     }
@@ -104,12 +105,12 @@ static bool is_variance(const matcher *r, const miai_node *node, rows of) {
 static const miai_node *under_inverse_root(const miai_node *factor, bool divides) {
     double power = 0.5;
     factor = unshaped(factor);
-    if (factor->op != MIAI_OP_SQRT && !(factor->op == MIAI_OP_POW && scalar_value(factor->inputs[1], &power))) {
+    if (factor->op != MIAI_OP_SQRT && !(factor->op == MIAI_OP_POW && scalar_operand(factor, 1, &power))) {
         return NULL;
     }
     const miai_node *base = factor->inputs[0];
     double numerator = 0;
-    if (base->op == MIAI_OP_DIV && scalar_value(base->inputs[0], &numerator) && numerator == 1) {
+    if (base->op == MIAI_OP_DIV && scalar_operand(base, 0, &numerator) && numerator == 1) {
         base = base->inputs[1];
         power = -power;
     }

@@ -63,7 +63,9 @@ static bool absorb_padding(matcher *r, const miai_node **inputs, int64_t group, 
     int64_t zeros[2];
     const miai_node *part = padded_part(r, inputs[0], zeros);
     int64_t axis = part ? inputs[0]->attrs->axis : 0;
-    if (axis == 1 && group == 1 && !size_varies(r->primes, part->shape[1]) && is_finite_constant(inputs[1])) {
+    /* Fewer channels change the order of the sums, and whether zeros are seen as such follows the batch size. */
+    bool may_drop_channels = group == 1 && !r->g->reproducible;
+    if (axis == 1 && may_drop_channels && !size_varies(r->primes, part->shape[1]) && is_finite_constant(inputs[1])) {
         inputs[1] = matcher_fold(r, build_slice(r->g, inputs[1], 1, zeros[0], zeros[0] + part->shape[1], 1));
     } else if (axis > 1 && pads[axis - 2] + zeros[0] <= LARGEST_PAD && pads[axis] + zeros[1] <= LARGEST_PAD) {
         pads[axis - 2] += zeros[0];

@@ -57,7 +57,7 @@ static const miai_node *under_guard(const miai_node *node, guard_kind *guard) {
 
 static bool is_hiding(const mask_step *step) {
     double fill = 0;
-    return scalar_value(step->node->inputs[3 - step->side], &fill) && step->factor > 0 && fill * step->factor <= HIDING;
+    return scalar_operand(step->node, 3 - step->side, &fill) && step->factor > 0 && fill * step->factor <= HIDING;
 }
 
 /* Whether `node` is the MatMul of queries and keys, with any masks. `node` is later multiplied by `factor`. */
@@ -65,7 +65,8 @@ static bool match_masked(const matcher *r, const miai_node *node, double factor,
     int64_t keys = found->softmax->shape[found->softmax->rank - 1];
     moves chain = moves_behind(r, node, true);
     const miai_node *base = chain.base;
-    if (!base || chain.shared || readers_of(r, base) > 1 || base->rank < 2) {
+    /* A product of position tables is a mask, though with a batch of 1 it is as large as the scores. */
+    if (!base || chain.shared || readers_of(r, base) > 1 || base->rank < 2 || is_constant_in_plans(r, base)) {
         return false;
     }
     factor *= chain.factor;
