@@ -26,8 +26,8 @@ static inline winograd_layer winograd_layer_of(const miai_node *conv) {
     bool is_line = filter[2] == 1 || filter[3] == 1;
     size_t across = filter[3] == 1 ? 0 : 1;
     winograd_layer layer = {.dilation = (size_t)conv->attrs->dilations.items[across], .filters = (size_t)filter[0]};
-    layer.tiling = winograd_tiling_of((size_t)miai_winograd_tile(conv), is_line ? (size_t)filter[2 + across] : 0,
-                                      (size_t)filter[1]);
+    layer.tiling = winograd_tiling_of(larger((size_t)miai_winograd_tile(conv), 1),
+                                      is_line ? (size_t)filter[2 + across] : 0, (size_t)filter[1]);
     for (size_t side = 0; side < 2; side++) {
         size_t axis = side ? across : 1 - across;
         layer.in_size[side] = (size_t)conv->inputs[0]->shape[2 + axis];

@@ -43,18 +43,18 @@ static real bounded(real x, real low, real high) {
 /* The bounds are computed in float, as in the networks that were trained with this pooling. */
 static side side_of_pixels(int64_t size, real start, real extent, int64_t bins, int64_t place) {
     float width = (float)extent / (float)bins;
-    real first = bounded((real)floor(start) + (real)floor((float)place * width), 0, (real)size);
-    real end = bounded((real)floor(start) + (real)ceil((float)(place + 1) * width), first, (real)size);
+    real first = bounded((real)floor((double)start) + floorf((float)place * width), 0, (real)size);
+    real end = bounded((real)floor((double)start) + ceilf((float)(place + 1) * width), first, (real)size);
     return (side){.size = size, .first = first, .visits = (int64_t)(end - first)};
 }
 
 /* Adaptive samples are about a pixel apart, so skipping those outside the image bounds the work for any box. */
 static side side_of_samples(int64_t size, real start, real extent, int64_t bins, int64_t place, int64_t ratio) {
-    real count = ratio > 0 ? (real)ratio : (real)ceil(extent / (real)bins);
+    real count = ratio > 0 ? (real)ratio : (real)ceil((double)(extent / (real)bins));
     side made = {size, start, extent, count, (real)place * count, (real)bins * count, 0, 0};
     real visits = count;
     if (ratio == 0 && count > 1) {
-        made.first = bounded((real)floor((-1 - start) / extent * made.all - made.before) - 1, 0, count);
+        made.first = bounded((real)floor((double)((-1 - start) / extent * made.all - made.before)) - 1, 0, count);
         visits = bounded(count - made.first, 0, 2 * (real)size + 8);
     }
     made.visits = (int64_t)bounded(visits, 0, MOST_VISITS);
