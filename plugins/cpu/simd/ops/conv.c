@@ -12,6 +12,7 @@
 
 #define MOST_DIRECT_WEIGHTS ((size_t)1 << 18) /* about what L2 holds */
 #define WEIGHTS_FOR_EACH_POINT 1536           /* with more, fetching them takes too long */
+#define MOST_POINTWISE_WEIGHTS 65536          /* a GEMM needs no im2col here, and prefetches its epilogue's operands */
 #define LEAST_DIRECT_POINTS 16                /* in a sample */
 #define LEAST_PAIRED_WEIGHTS 16384            /* from which a paired GEMM is faster */
 #define LEAST_PAIRED_CHANNELS 64              /* likewise, or twice as many adjacent floats: im2col of fewer is slow */
@@ -103,7 +104,8 @@ static bool prefers_gemm(const builder *b, const conv_shape *conv, const miai_no
     bool is_paired = may_pair(b, node, &right) && k_size * columns >= LEAST_PAIRED_WEIGHTS &&
                      larger(channels, adjacent / 2) >= LEAST_PAIRED_CHANNELS;
     size_t points = conv->out_size[0] * conv->out_size[1];
-    size_t most_weights = smaller(points * WEIGHTS_FOR_EACH_POINT, MOST_DIRECT_WEIGHTS);
+    size_t most_weights = smaller(points * WEIGHTS_FOR_EACH_POINT,
+                                  conv_is_pointwise(conv) ? MOST_POINTWISE_WEIGHTS : MOST_DIRECT_WEIGHTS);
     return !node->inputs[1]->data || is_paired || k_size * conv->out_channels > most_weights ||
            points < LEAST_DIRECT_POINTS || is_sparse || int16_beats_direct_conv(b, node, &right);
 }
