@@ -58,7 +58,8 @@ static size_t element_size(slot at) {
     if (at.field->type == PROTOBUF_C_TYPE_BYTES) {
         return sizeof(ProtobufCBinaryData);
     }
-    bool is_narrow = at.field->type == PROTOBUF_C_TYPE_INT32 || at.field->type == PROTOBUF_C_TYPE_FLOAT;
+    bool is_narrow = at.field->type == PROTOBUF_C_TYPE_INT32 || at.field->type == PROTOBUF_C_TYPE_UINT32 ||
+                     at.field->type == PROTOBUF_C_TYPE_FLOAT;
     return is_pointer(at) ? sizeof(void *) : is_narrow ? sizeof(int32_t) : sizeof(int64_t);
 }
 
@@ -162,6 +163,7 @@ static void change_bytes(mutation *job, slot at, ProtobufCBinaryData *bytes, int
 static void change_element(mutation *job, slot at, void *value, int depth) {
     switch (at.field->type) {
     case PROTOBUF_C_TYPE_INT32:
+    case PROTOBUF_C_TYPE_UINT32:
         *(int32_t *)value =
             (int32_t)(draw(&job->random, 2) ? mutated_integer(job, 1) : (int64_t)draw(&job->random, 18));
         break;
