@@ -185,7 +185,11 @@ plugins_cpu_simd_libneon_la_SOURCES += plugins/cpu/simd/compressed/compressed_ne
 plugins_miai_cpu_la_LIBADD += plugins/cpu/simd/libneondot.la
 noinst_LTLIBRARIES += plugins/cpu/simd/libneondot.la
 plugins_cpu_simd_libneondot_la_CPPFLAGS = $(PLUGIN_CPPFLAGS) -DWITH_DOT
-plugins_cpu_simd_libneondot_la_CFLAGS = $(AM_CFLAGS) -march=armv8.2-a+dotprod
+plugins_cpu_simd_libneondot_la_CFLAGS = $(AM_CFLAGS)
+# Every Mac with an Arm processor has the dot product, so its compilers need no flag.
+if !HOST_MACOS
+plugins_cpu_simd_libneondot_la_CFLAGS += -march=armv8.2-a+dotprod
+endif
 plugins_cpu_simd_libneondot_la_SOURCES = plugins/cpu/simd/int8/int8_neon.c plugins/cpu/simd/int16/int16_neon.c
 plugins_cpu_simd_libneondot_la_SOURCES += plugins/cpu/simd/compressed/compressed_neon.c
 else
