@@ -167,7 +167,9 @@ void ort_ReleaseValue(OrtValue *value) {
         ort_ReleaseValue(value->items[i]);
     }
     free((void *)value->items);
-    miai_value_free(value->kept);
+    if (value->kept) { /* even for NULL the call would switch the float modes, which a tiny model feels */
+        miai_value_free(value->kept);
+    }
     free(value);
 }
 

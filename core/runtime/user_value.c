@@ -24,8 +24,8 @@ miai_value *user_value_retain(miai_value *value) {
 }
 
 void miai_value_free(miai_value *value) {
+    USE_DEFAULT_FLOAT_MODES();
     if (value && atomic_fetch_sub(&value->references, 1) == 1) {
-        USE_DEFAULT_FLOAT_MODES(); /* only here, since it costs far more than the rest of a call on NULL */
         twin_destroy(&value->twins[0]);
         twin_destroy(&value->twins[1]);
         free(value);
