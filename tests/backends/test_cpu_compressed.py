@@ -4,10 +4,12 @@ import itertools
 
 import numpy as np
 import pytest
-from onnx import TensorProto, helper
 from onnx_models import make_model, save
 from starvation import RUN, configured, starve
 from support import miai, miai_json, run_model, write_inputs
+
+helper = pytest.importorskip("onnx.helper")
+TensorProto = pytest.importorskip("onnx").TensorProto
 
 ISAS = ["auto", "avx512", "avx2", "portable"]
 F16, F32, U8 = np.float16, np.float32, np.uint8

@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
-from onnx import helper
 from onnx_models import assert_close, make_model, save
 from support import miai_json, run_model, write_inputs
+
+helper = pytest.importorskip("onnx.helper")
 
 # batch, key heads, queries that share one, queries, past keys, head size, value size
 SIZES = [

@@ -168,7 +168,9 @@ def test_attention_around_the_tile_and_the_block(tmp_path: Path) -> None:
         q, k, v = g.normal((1, queries, size)), g.normal((1, keys, size)), g.normal((1, keys, width))
         causal = np.triu(np.full((1, queries, keys), -np.inf, np.float32), 1)
         cases[add_attention(g, q, k, v)] = attention(q, k, v)
-        cases[add_attention(g, q * 4096, k / 4096, v * 2**20, causal[None])] = attention(q, k, v * 2**20, causal)
+        cases[add_attention(g, q * 4096, k / 4096, v * np.float32(2**20), causal[None])] = attention(
+            q, k, v * 2**20, causal
+        )
     results, threaded = run(g, tmp_path, threads=1), run(g, tmp_path, threads=3)
     unpaired = run_model(tmp_path, g.write(tmp_path), g.inputs, *options("auto", 2), "--set", "cpu.pairing=off")
     for name, exact in cases.items():

@@ -43,13 +43,14 @@ def test_functions_are_as_accurate_as_the_systems(tmp_path):
     sizes = [2.0 ** rng.uniform(-1074, 1023, 3000), rng.uniform(0, 750, 3000), rng.uniform(0, 7, 9000)]
     sizes = np.concatenate([*sizes, np.arange(999) * np.pi / 2])
     x = np.concatenate([sizes, -sizes, SPECIAL])
+    wide = x.astype(np.longdouble)  # some NumPy versions have a float64 sine that is off by several ulps
     m = Model(tmp_path)
     with np.errstate(all="ignore"):
         functions = {
             "Exp": (np.exp(x), 2),
             "Log": (np.log(x), 2),
-            "Sin": (np.sin(x), 2),
-            "Cos": (np.cos(x), 2),
+            "Sin": (np.sin(wide).astype(float), 2),
+            "Cos": (np.cos(wide).astype(float), 2),
             "Tanh": (np.tanh(x), 4),
             "Erf": (np.vectorize(math.erf)(x), 3),
             "Softplus": (np.logaddexp(0, x), 4),
