@@ -9,8 +9,8 @@
 #define GROUP_TERMS ((size_t)MIAI_DOT_BLOCK * MIAI_DOT_GROUP)
 
 /* `count` dot products that share their left operand. */
-static inline __attribute__((always_inline)) void dots(const float *a, size_t a_step, const float *b, size_t b_step,
-                                                       size_t terms, size_t count, float *restrict totals) {
+static inline __attribute__((always_inline)) void dots(const float *a, const float *b, size_t b_step, size_t terms,
+                                                       size_t count, float *restrict totals) {
     for (size_t i = 0; i < count; i++) {
         totals[i] = 0;
     }
@@ -20,7 +20,7 @@ static inline __attribute__((always_inline)) void dots(const float *a, size_t a_
             float block[COLUMNS] = {0};
             for (size_t block_end = smaller(k + MIAI_DOT_BLOCK, terms); k < block_end; k++) {
                 for (size_t i = 0; i < count; i++) {
-                    block[i] = fmaf(a[k * a_step], b[k * b_step + i], block[i]);
+                    block[i] = fmaf(a[k], b[k * b_step + i], block[i]);
                 }
             }
             for (size_t i = 0; i < count; i++) {
@@ -36,7 +36,7 @@ static inline __attribute__((always_inline)) void dots(const float *a, size_t a_
 static inline __attribute__((always_inline)) void multiply(const defined_product *p) {
     for (size_t column = 0; column < p->columns; column += COLUMNS) {
         for (size_t row = 0; row < p->rows; row++) {
-            dots(p->left + row * p->left_stride, 1, p->right + column, p->right_stride, p->terms,
+            dots(p->left + row * p->left_stride, p->right + column, p->right_stride, p->terms,
                  smaller(COLUMNS, p->columns - column), p->result + row * p->result_stride + column);
         }
     }
@@ -57,10 +57,4 @@ void defined_gemm(const defined_product *product) {
     }
 #endif
     multiply(product);
-}
-
-float defined_dot(const float *a, size_t a_step, const float *b, size_t b_step, size_t count) {
-    float total = 0;
-    dots(a, a_step, b, b_step, count, 1, &total);
-    return total;
 }

@@ -14,7 +14,4 @@ typedef struct defined_product {
 
 void defined_gemm(const defined_product *product);
 
-/* Of `count` pairs, whose elements lie `a_step` and `b_step` apart. */
-float defined_dot(const float *a, size_t a_step, const float *b, size_t b_step, size_t count);
-
 #endif
