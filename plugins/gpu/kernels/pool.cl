@@ -47,7 +47,8 @@ KERNEL_HEAD {
     for (uint down = 0; down < rows.count; down++) {
         const uint line = image_index * p.height + rows.first + down * p.dilation_y;
         for (uint across = 0; across < columns.count; across++) {
-            const float tap = load_image((line * p.width + columns.first + across * p.dilation_x) * p.channels + channel);
+            const uint point = line * p.width + columns.first + across * p.dilation_x;
+            const float tap = load_image(point * p.channels + channel);
             result = IS_MAX ? larger(result, tap) : result + tap;
 #if COMPENSATED
             const bool ends_rows = (down + 1) % block_rows == 0 || down + 1 == rows.count;

@@ -118,19 +118,27 @@ static step *open_nhwc(builder *b, nhwc_method method, const conv_shape *conv, c
     return made;
 }
 
-static step *open_wide_conv(builder *b, const conv_shape *conv, const miai_node *node) {
+/* A reproducible session takes the tile that the definition gives, and any other the one that suits its batch. */
+static cpu_knobs choose_conv_knobs(const builder *b, const conv_shape *conv, const conv_shape *line,
+                                   const miai_node *node) {
     bool is_defined = b->device->host->reproducible;
-    size_t defined_tile = (size_t)miai_winograd_tile(node);
-    bool may_tile = is_defined ? defined_tile != 0 : node->inputs[1]->data != NULL;
+    bool may_tile = is_defined ? miai_winograd_tile(node) != 0 : node->inputs[1]->data != NULL;
+    if (may_tile && winograd_line_applies(line)) {
+        return choose_winograd_line_knobs(b, node, is_defined ? LINE_TILE : winograd_line_default_tile(b, line));
+    }
+    if (may_tile && winograd_applies(conv)) {
+        return choose_winograd_knobs(b, node,
+                                     is_defined ? (size_t)miai_winograd_tile(node) : winograd_default_tile(b, conv));
+    }
+    return choose_gemm_knobs(b, node);
+}
+
+static step *open_wide_conv(builder *b, const conv_shape *conv, const miai_node *node) {
     conv_shape line = *conv;
     conv_lay_flat(&line);
-    bool is_line = may_tile && winograd_line_applies(&line);
-    cpu_knobs knobs =
-        is_line ? choose_winograd_line_knobs(b, node, is_defined ? LINE_TILE : winograd_line_default_tile(b, &line))
-        : may_tile && winograd_applies(conv)
-            ? choose_winograd_knobs(b, node, is_defined ? defined_tile : winograd_default_tile(b, conv))
-            : choose_gemm_knobs(b, node);
+    cpu_knobs knobs = choose_conv_knobs(b, conv, &line, node);
     if (knobs.winograd_tile) {
+        bool is_line = winograd_line_applies(&line);
         return open_nhwc(b, is_line ? winograd_line_step : winograd_step, is_line ? &line : conv, knobs, node);
     }
     step *made = prefers_gemm(b, conv, node) ? NULL : open_dense_conv(b, conv, knobs, node);
