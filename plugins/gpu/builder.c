@@ -141,7 +141,9 @@ gpu_launch *gpu_add_launch(gpu_builder *b) {
 
 void gpu_library_gemm(gpu_builder *b, gpu_gemm_shape shape, gpu_view lhs, gpu_view rhs, gpu_view result) {
     const gpu_view operands[] = {lhs, rhs, result};
-    if (!b->device->driver->library_gemm || lhs.is_f16 || rhs.is_f16 || result.is_f16) {
+    const gpu_driver *driver = b->device->driver;
+    shape.is_f16 = lhs.is_f16;
+    if (!driver->library_name || lhs.is_f16 != rhs.is_f16 || (lhs.is_f16 && !driver->library_takes_f16)) {
         gpu_fail(b, MIAI_ERROR_UNSUPPORTED, "there is no library GEMM for these operands");
     }
     gpu_launch *launch = gpu_add_launch(b);

@@ -22,6 +22,11 @@ static inline size_t gpu_element_bytes(gpu_view view) {
     return view.is_f16 ? sizeof(uint16_t) : miai_dtype_size(view.dtype);
 }
 
+/* Whether vectors of `count` elements are aligned, if they start at multiples of `stride` from the view's offset. */
+static inline bool gpu_is_aligned(gpu_view view, size_t stride, size_t count) {
+    return (size_t)view.offset % count == 0 && stride % count == 0;
+}
+
 /* A permutation of the axes, from outermost to innermost. NULL means row-major. */
 typedef const int *gpu_order;
 extern const int gpu_nhwc[4];
@@ -31,11 +36,13 @@ typedef struct gpu_builder {
     gpu_program *program;
     size_t launch_capacity;
     gpu_view *views;         /* by node index; `storage` is NULL until the node has a view */
+    gpu_view *half_copies;   /* likewise: the copy that gpu_dense_half last made */
     size_t *step_of;         /* by node index, for computed nodes */
     bool *leaves_step;       /* by node index: read by another step, or a graph output */
     size_t *output_place;    /* by node index: 1 + its position among the outputs, or 0 */
     bool *is_f16;            /* by node index: to be stored as float16 */
     size_t step;             /* the step being built */
+    size_t max_group_size;   /* the most threads in a work-group of this step */
     gpu_storage placeholder; /* handed out after an error */
     miai_status status;
     miai_error *error;
@@ -77,7 +84,7 @@ gpu_view gpu_broadcast(gpu_view view, const miai_node *node, int rank);
 /* Appends an empty launch to the program. Returns NULL after an error. */
 gpu_launch *gpu_add_launch(gpu_builder *b);
 
-/* Adds a call of the driver's library_gemm on float32 views. The views' offsets are added to those in `shape`. */
+/* Adds a call of the driver's library_gemm, into a float32 view. The views' offsets are added to those in `shape`. */
 void gpu_library_gemm(gpu_builder *b, gpu_gemm_shape shape, gpu_view lhs, gpu_view rhs, gpu_view result);
 
 #endif

@@ -75,9 +75,11 @@ static void pass_buffer(gpu_call *call, const char *name, const char *suffix, co
     if (stored) {
         text_add(out, "#define store_%s(i, v) STORE_%s(%s, i, v)\n", name, kind, base);
         text_add(out, "#define storev_%s(i, v) STOREV_%s(%s + (i), v)\n", name, kind, base);
+        text_add(out, "#define store4_%s(i, v) ALIGNED_STORE_%s(4, %s + (i), v)\n", name, kind, base);
     } else {
         text_add(out, "#define load_%s(i) LOAD_%s(%s, i)\n", name, kind, base);
         text_add(out, "#define loadv_%s(i) LOADV_%s(%s + (i))\n", name, kind, base);
+        text_add(out, "#define load4_%s(i) ALIGNED_LOAD_%s(4, %s + (i))\n", name, kind, base);
     }
 }
 
@@ -99,8 +101,16 @@ void gpu_pass_indexed(gpu_call *call, const char *name, gpu_view view, bool stor
     pass_buffer(call, name, "_start", name, view, stored);
 }
 
+void gpu_pass_local_buffer(gpu_call *call, size_t bytes) {
+    if (bytes > call->builder->device->limits.local_buffer_bytes) {
+        gpu_fail(call->builder, MIAI_ERROR_UNSUPPORTED, "the work-group's tile does not fit in local memory");
+    }
+    gpu_define(call, "LOCAL_BYTES", (int64_t)bytes);
+    call->launch.local_bytes = bytes;
+}
+
 gpu_grid gpu_grid_1d(const gpu_builder *b, size_t count) {
-    size_t size = smaller(b->device->limits.max_work_group_size, WORK_GROUP_SIZE_1D);
+    size_t size = smaller(b->max_group_size, WORK_GROUP_SIZE_1D);
     return (gpu_grid){{divide_up(count, size), 1, 1}, size, 1};
 }
 
@@ -137,7 +147,7 @@ void gpu_call_end(gpu_call *call, const char *source, gpu_grid grid) {
     gpu_define(call, "GROUP_X", (int64_t)grid.group_x);
     gpu_define(call, "GROUP_Y", (int64_t)grid.group_y);
     gpu_define(call, "HAS_INT64", b->device->limits.has_int64);
-    check_work_group_size(call, grid, b->device->limits.max_work_group_size);
+    check_work_group_size(call, grid, b->max_group_size);
     const gpu_cached_kernel *kernel =
         grid.groups[0] * grid.groups[1] * grid.groups[2] > 0 ? compile(call, source) : NULL;
     if (kernel) {

@@ -38,14 +38,17 @@ void gpu_pass_float(gpu_call *call, const char *name, float value);
 /* Passes p.NAME and the constants that DIVIDE(x, NAME) needs. A divisor of 0 is passed as 1. */
 void gpu_pass_divisor(gpu_call *call, const char *name, int64_t value);
 
-/* Defines NAME_type and load_NAME(i), with i counted from the view's offset; for floats also loadv_NAME(i). */
+/* Defines NAME_type and load_NAME(i), with i counted from the view's offset; for floats also loadv_ and load4_. */
 void gpu_pass_input(gpu_call *call, const char *name, gpu_view view);
 
-/* Defines NAME_type and store_NAME(i, value); for floats also storev_NAME(i, value). */
+/* Defines NAME_type and store_NAME(i, value); for floats also storev_ and store4_. */
 void gpu_pass_output(gpu_call *call, const char *name, gpu_view view);
 
 /* Like gpu_pass_input or gpu_pass_output, but i counts from the start of the buffer: the kernel adds p.NAME_start. */
 void gpu_pass_indexed(gpu_call *call, const char *name, gpu_view view, bool stored);
+
+/* Sets the size of the kernel's LOCAL_BUFFER, a multiple of 16. */
+void gpu_pass_local_buffer(gpu_call *call, size_t bytes);
 
 /* The number of work-groups along x, y and z, and their size, which the kernel sees as GROUP_X and GROUP_Y. */
 typedef struct gpu_grid {

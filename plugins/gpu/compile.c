@@ -29,6 +29,7 @@ static void build_steps(gpu_builder *b, gpu_build_fn build) {
     for (b->step = 0; b->status == MIAI_OK && b->step < b->program->step_count; b->step++) {
         const miai_node *first = b->program->steps[b->step].nodes[0];
         gpu_name_step(b, "%s", b->device->host->op_name(first->op));
+        b->max_group_size = b->device->limits.max_work_group_size;
         build(b, first);
         b->device->host->log(b->device->host, MIAI_LOG_DEBUG, "step %zu is %s", b->step,
                              b->program->steps[b->step].name);
@@ -42,12 +43,13 @@ static bool allocate_tables(gpu_builder *b, const miai_graph *graph) {
     program->steps = calloc(count, sizeof *program->steps);
     program->step_nodes = calloc(count, sizeof(miai_node *));
     b->views = calloc(count, sizeof *b->views);
+    b->half_copies = calloc(count, sizeof *b->half_copies);
     b->step_of = calloc(count, sizeof *b->step_of);
     b->leaves_step = calloc(count, sizeof *b->leaves_step);
     b->output_place = calloc(count, sizeof *b->output_place);
     b->is_f16 = calloc(count, sizeof *b->is_f16);
-    return program->steps && program->step_nodes && b->views && b->step_of && b->leaves_step && b->output_place &&
-           b->is_f16;
+    return program->steps && program->step_nodes && b->views && b->half_copies && b->step_of && b->leaves_step &&
+           b->output_place && b->is_f16;
 }
 
 miai_status gpu_compile(void *device, const miai_graph *graph, miai_compiled *compiled, miai_error *error) {
@@ -69,6 +71,7 @@ miai_status gpu_compile_with(gpu_device *device, const miai_graph *graph, gpu_bu
         gpu_fail(&b, MIAI_ERROR_MEMORY, "out of memory");
     }
     free(b.views);
+    free(b.half_copies);
     free(b.step_of);
     free(b.leaves_step);
     free(b.output_place);

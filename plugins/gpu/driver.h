@@ -16,18 +16,27 @@ typedef struct gpu_buffer gpu_buffer;
 typedef struct gpu_kernel gpu_kernel;
 typedef struct gpu_queue gpu_queue;
 
+/* What stands behind the dialect's MATRIX macros. */
+typedef enum gpu_matrix_unit {
+    GPU_NO_MATRIX_UNIT,
+    GPU_SIMD_MATRICES, /* float16 or float32 operands, at the speed of ordinary arithmetic */
+    GPU_TENSOR_CORES   /* float16 operands, many times faster */
+} gpu_matrix_unit;
+
 /* The capabilities that a device reports. */
 typedef struct gpu_limits {
     size_t max_work_group_size;
-    size_t local_memory_bytes; /* for one work-group */
+    size_t local_memory_bytes; /* for one work-group's LOCAL_ARRAYs */
+    size_t local_buffer_bytes; /* for its LOCAL_BUFFER, if it has no arrays */
+    size_t compute_units;      /* how many work-groups it takes to give each core one */
     size_t buffer_bytes;
     size_t widest_vector; /* the most floats in a vector type of the language */
     size_t native_vector; /* the floats in a hardware vector */
     bool is_cpu;          /* work-groups run as loops and local memory is just cache, so defaults differ */
     bool has_int64;
-    bool has_half_arithmetic;
     bool has_bitwise_reductions; /* if false, the backend declines them and the core lowers them */
-    bool has_matrix_unit;        /* a sub-group of 32 threads multiplies 8x8 matrices (the MATRIX macros) */
+    bool has_shuffles;           /* each 32 threads of a work-group are a sub-group, with SHUFFLE_XOR */
+    gpu_matrix_unit matrix_unit;
 } gpu_limits;
 
 typedef struct gpu_dispatch {
@@ -38,9 +47,10 @@ typedef struct gpu_dispatch {
     size_t parameter_count; /* at least 1 */
     size_t groups[3];
     size_t work_group_size[3];
+    size_t local_bytes; /* of the kernel's LOCAL_BUFFER, or 0. The source has the same number as LOCAL_BYTES */
 } gpu_dispatch;
 
-/* A batched GEMM, C[m, n] = A[m, k] B[k, n], on row-major float32. Offsets and strides count elements. */
+/* A batched GEMM, C[m, n] = A[m, k] B[k, n], on row-major matrices. Offsets and strides count elements. */
 typedef struct gpu_gemm_shape {
     size_t batch;
     size_t m;
@@ -49,12 +59,13 @@ typedef struct gpu_gemm_shape {
     size_t offset[3]; /* these three arrays are indexed by A, B, C */
     size_t row_stride[3];
     size_t batch_stride[3];
+    bool is_f16; /* A and B are float16, not float32. The sums and C are always float32 */
 } gpu_gemm_shape;
 
 /* Any thread may call any function at any time, except that a queue has one caller at a time. */
 typedef struct gpu_driver {
     const char *prelude;
-    const char *half_prelude; /* added for kernels that compute in float16; needed if has_half_arithmetic */
+    const char *matrix_prelude; /* added for kernels that use the matrix unit; NULL if no device has one */
 
     void (*close)(gpu_context *context);
 
@@ -93,8 +104,9 @@ typedef struct gpu_driver {
     /* `seconds` is NULL, or after a timed run receives the device's time for each dispatch and library call. */
     miai_status (*wait)(gpu_queue *queue, double *seconds, miai_error *error);
 
-    /* A library's GEMM, which the tuner compares with miai's kernels. Both are NULL if there is no library. */
+    /* A library's GEMM, which the tuner compares with miai's kernels. The name is NULL if there is no library. */
     const char *library_name;
+    bool library_takes_f16;
     miai_status (*library_gemm)(gpu_queue *queue, const gpu_gemm_shape *shape, gpu_buffer *const buffers[3],
                                 miai_error *error);
 } gpu_driver;

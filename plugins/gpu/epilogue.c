@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#define WIDE_RUN 4
 #define MAX_VALUES (EPILOGUE_MAX_NODES + EPILOGUE_MAX_TENSORS + EPILOGUE_MAX_SCALARS)
 
 /* A tensor that the epilogue loads or stores, broadcast to the epilogue's shape. */
@@ -23,6 +24,8 @@ typedef struct epilogue {
     size_t value_count;
     operand operands[EPILOGUE_MAX_TENSORS];
     size_t operand_count;
+    bool is_wide;
+    size_t width; /* the columns in a run */
     text body;
 } epilogue;
 
@@ -37,7 +40,7 @@ static name numbered(const char *prefix, size_t number, const char *suffix) {
 }
 
 static epilogue begin(gpu_call *call, const miai_node *shape, gpu_order order) {
-    epilogue e = {.call = call, .shape = shape};
+    epilogue e = {.call = call, .shape = shape, .width = 1};
     for (int place = 0; place < shape->rank; place++) {
         e.order[place] = order ? order[place] : place;
     }
@@ -59,13 +62,13 @@ static size_t add_operand(epilogue *e, const miai_node *node, gpu_view view, boo
 static size_t load(epilogue *e, const miai_node *node, gpu_view view) {
     size_t value = declare(e, node);
     size_t tensor = add_operand(e, node, view, false);
-    text_add(&e->body, "load_t%zu(e_at(t%zu)); \\\n", tensor, tensor);
+    text_add(&e->body, "t%zu_values[e_run][e_lane]; \\\n", tensor);
     return value;
 }
 
 static void store(epilogue *e, size_t value, gpu_view view) {
     size_t tensor = add_operand(e, e->shape, view, true);
-    text_add(&e->body, "    store_t%zu(e_at(t%zu), e_%zu); \\\n", tensor, tensor, value);
+    text_add(&e->body, "    t%zu_values[e_run][e_lane] = e_%zu; \\\n", tensor, value);
 }
 
 static size_t pass_scalar(epilogue *e, const miai_node *node) {
@@ -151,58 +154,144 @@ static row_axes merge_row_axes(const epilogue *e) {
     return rows;
 }
 
+static int64_t column_stride(const epilogue *e, gpu_view view) {
+    return e->shape->rank ? view.strides[e->order[e->shape->rank - 1]] : 0;
+}
+
+static int64_t row_stride(const row_axes *rows, gpu_view view, size_t axis) {
+    return rows->axes[axis] < 0 ? 0 : view.strides[rows->axes[axis]];
+}
+
 /* The offset is added to the unsigned index, not to the pointer, so that negative strides wrap correctly. */
 static void pass_operand(const epilogue *e, size_t number, const row_axes *rows) {
     gpu_view view = e->operands[number].view;
-    gpu_pass_uint(e->call, numbered("t", number, "_column").text,
-                  e->shape->rank ? view.strides[e->order[e->shape->rank - 1]] : 0);
+    gpu_pass_uint(e->call, numbered("t", number, "_column").text, column_stride(e, view));
     for (size_t i = 0; i < rows->count; i++) {
-        gpu_pass_uint(e->call, numbered("t", number, numbered("_row", i, "").text).text,
-                      rows->axes[i] < 0 ? 0 : view.strides[rows->axes[i]]);
+        gpu_pass_uint(e->call, numbered("t", number, numbered("_row", i, "").text).text, row_stride(rows, view, i));
     }
     gpu_pass_indexed(e->call, numbered("t", number, "").text, view, e->operands[number].stored);
 }
 
+static bool varies_by_row(const row_axes *rows, gpu_view view) {
+    bool varies = false;
+    for (size_t i = 0; i < rows->count; i++) {
+        varies |= row_stride(rows, view, i) != 0;
+    }
+    return varies;
+}
+
+static bool is_in_vectors(const epilogue *e, const row_axes *rows, gpu_view view) {
+    bool in_vectors = e->width > 1 && view.dtype == MIAI_F32 && column_stride(e, view) == 1;
+    for (size_t i = 0; i < rows->count; i++) {
+        in_vectors = in_vectors && gpu_is_aligned(view, (size_t)row_stride(rows, view, i), e->width);
+    }
+    return in_vectors;
+}
+
+/*
+ * Emits the loads or the stores of one run. A wide epilogue tells the compiler which strides are 0 or 1, so that it
+ * can load a value once. A narrow one does not, so that fewer distinct kernels are compiled.
+ */
+static void add_transfers(const epilogue *e, const row_axes *rows, bool stored) {
+    text *out = &e->call->definitions;
+    for (size_t i = 0; i < e->operand_count; i++) {
+        gpu_view view = e->operands[i].view;
+        const char *verb = stored ? "STORE" : "LOAD";
+        const char *start = e->is_wide && !varies_by_row(rows, view) ? "e_start" : "e_row_start";
+        if (e->operands[i].stored != stored) {
+            continue;
+        }
+        if (is_in_vectors(e, rows, view)) {
+            text_add(out, "    %s_RUN_VECTOR(t%zu, %s(t%zu)) \\\n", verb, i, start, i);
+        } else {
+            text_add(out, "    %s_RUN(t%zu, %s(t%zu), %s) \\\n", verb, i, start, i,
+                     e->is_wide && column_stride(e, view) == 0 ? "0" : numbered("p.t", i, "_column").text);
+        }
+    }
+}
+
+/* Defines e_locate, which splits a row into its axes, and e_row_start, which gives an operand's index for them. */
+static void define_indices(const epilogue *e, const row_axes *rows) {
+    text *out = &e->call->definitions;
+    text_add(out, "#define e_start(t) p.t##_start\n#define e_row_start(t) (p.t##_start");
+    for (size_t i = 0; i < rows->count; i++) {
+        text_add(out, " + e_row%zu * p.t##_row%zu", i, i);
+    }
+    text_add(out, ")\n#define e_locate(row, column) const uint e_column = (column); uint e_row0 = (row);");
+    for (size_t i = 0; i + 1 < rows->count; i++) {
+        gpu_pass_divisor(e->call, numbered("row_size", i, "").text, rows->sizes[i]);
+        text_add(out, " uint e_row%zu = DIVIDE(e_row%zu, row_size%zu); e_row%zu -= e_row%zu * p.row_size%zu;", i + 1, i,
+                 i, i, i + 1, i);
+    }
+    text_add(out, "\n");
+}
+
+/* All loads come first, so that a GPU waits for memory only once. */
 static void end(epilogue *e) {
     text *out = &e->call->definitions;
     row_axes rows = merge_row_axes(e);
+    int64_t row_loads = 0;
     for (size_t i = 0; i < e->operand_count; i++) {
         pass_operand(e, i, &rows);
+        row_loads += !e->operands[i].stored && varies_by_row(&rows, e->operands[i].view);
     }
-    text_add(out, "#define e_at(t) (p.t##_start + e_column * p.t##_column");
-    for (size_t i = 0; i < rows.count; i++) {
-        text_add(out, " + e_row%zu * p.t##_row%zu", i, i);
+    define_indices(e, &rows);
+    gpu_define(e->call, "EPILOGUE_WIDTH", (int64_t)e->width);
+    if (e->is_wide) {
+        gpu_define(e->call, "EPILOGUE_ROW_LOADS", row_loads);
     }
-    text_add(out, ")\n#define EPILOGUE(row, column, value) do { \\\n");
-    text_add(out, "    const uint e_column = (column); \\\n    uint e_row0 = (row); \\\n");
-    for (size_t i = 0; i + 1 < rows.count; i++) {
-        gpu_pass_divisor(e->call, numbered("row_size", i, "").text, rows.sizes[i]);
-        text_add(out, "    uint e_row%zu = DIVIDE(e_row%zu, row_size%zu); e_row%zu -= e_row%zu * p.row_size%zu; \\\n",
-                 i + 1, i, i, i, i + 1, i);
+    text_add(out, "#define EPILOGUE_RUNS(runs, row, column, value) do { \\\n");
+    for (size_t i = 0; i < e->operand_count; i++) {
+        text_add(out, "    t%zu_type t%zu_values[runs][EPILOGUE_WIDTH]; \\\n", i, i);
     }
-    text_add(out, "%s} while (0)\n", text_of(&e->body));
+    text_add(out, "    e_each(e_run, runs) { e_locate(row, column) \\\n");
+    add_transfers(e, &rows, false);
+    text_add(out, "    } e_each(e_run, runs) { e_each(e_lane, EPILOGUE_WIDTH) { \\\n%s", text_of(&e->body));
+    text_add(out, "    } e_locate(row, column) \\\n");
+    add_transfers(e, &rows, true);
+    text_add(out, "} } while (0)\n");
     out->failed |= e->body.failed;
     text_free(&e->body);
+}
+
+static void widen(epilogue *e, size_t columns) {
+    e->is_wide = true;
+    e->width = columns % WIDE_RUN == 0 ? WIDE_RUN : 1;
 }
 
 static const miai_node *first_of_step(const gpu_builder *b) {
     return b->program->steps[b->step].nodes[0];
 }
 
-void gpu_pass_epilogue(gpu_call *call, gpu_order order) {
-    epilogue e = begin(call, first_of_step(call->builder), order);
-    declare(&e, e.shape);
-    text_add(&e.body, "(value); \\\n");
-    add_step(&e);
-    end(&e);
+static void pass_step(epilogue *e) {
+    declare(e, e->shape);
+    text_add(&e->body, "(value); \\\n");
+    add_step(e);
+    end(e);
 }
 
-/* Launches the epilogue as a kernel of its own, with one thread for each element. */
+void gpu_pass_epilogue(gpu_call *call, gpu_order order) {
+    epilogue e = begin(call, first_of_step(call->builder), order);
+    pass_step(&e);
+}
+
+size_t gpu_pass_wide_epilogue(gpu_call *call, gpu_order order, size_t columns) {
+    epilogue e = begin(call, first_of_step(call->builder), order);
+    widen(&e, columns);
+    pass_step(&e);
+    return e.width;
+}
+
+/* Launches the epilogue as a kernel of its own, with one thread for each run. */
 static void launch_alone(epilogue *e) {
-    size_t count = miai_node_count(e->shape);
+    size_t columns = e->shape->rank ? (size_t)e->shape->shape[e->order[e->shape->rank - 1]] : 1;
+    if (!e->call->builder->device->limits.is_cpu && columns % WIDE_RUN == 0) {
+        widen(e, columns);
+    }
+    size_t count = miai_node_count(e->shape) / e->width;
     end(e);
     gpu_pass_uint(e->call, "count", (int64_t)count);
-    gpu_pass_divisor(e->call, "columns", e->shape->rank ? e->shape->shape[e->order[e->shape->rank - 1]] : 1);
+    gpu_pass_divisor(e->call, "runs", (int64_t)(columns / e->width));
     gpu_call_end(e->call, gpu_source_elementwise, gpu_grid_1d(e->call->builder, count));
 }
 

@@ -20,6 +20,13 @@
  */
 void gpu_pass_epilogue(gpu_call *call, gpu_order order);
 
+/*
+ * The same for a kernel that finishes several runs of adjacent columns at once, with EPILOGUE_RUNS (kernels/README.md).
+ * Returns the columns in a run: 4 if that divides `columns`, and otherwise 1. The result's columns must be a multiple
+ * of `columns`.
+ */
+size_t gpu_pass_wide_epilogue(gpu_call *call, gpu_order order, size_t columns);
+
 /* Builds a step that has only elementwise nodes. */
 void gpu_build_elementwise(gpu_builder *b, const miai_node *first);
 

@@ -20,6 +20,7 @@ GPU_KERNELS = \
 	$(srcdir)/plugins/gpu/kernels/gather.cl \
 	$(srcdir)/plugins/gpu/kernels/gemm.cl \
 	$(srcdir)/plugins/gpu/kernels/gemm_epilogue.cl \
+	$(srcdir)/plugins/gpu/kernels/im2col.cl \
 	$(srcdir)/plugins/gpu/kernels/integer_gemm.cl \
 	$(srcdir)/plugins/gpu/kernels/known_answer.cl \
 	$(srcdir)/plugins/gpu/kernels/math_layer.cl \
@@ -81,6 +82,7 @@ plugins_gpu_libgpu_la_SOURCES = \
 	plugins/gpu/ops/norm.c \
 	plugins/gpu/ops/op.h \
 	plugins/gpu/ops/operands.c plugins/gpu/ops/operands.h \
+	plugins/gpu/ops/plain_gemm.c plugins/gpu/ops/plain_gemm.h \
 	plugins/gpu/ops/pool.c \
 	plugins/gpu/ops/reduce.c \
 	plugins/gpu/ops/segmented_reduce.c plugins/gpu/ops/segmented_reduce.h \

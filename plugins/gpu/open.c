@@ -28,7 +28,8 @@ static const char *arithmetic_of(const gpu_device *device) {
     if (device->precision != MIAI_PRECISION_HALF) {
         return "f32";
     }
-    return device->limits.has_half_arithmetic ? "f16 storage and gemms, f32 sums" : "f16 storage, f32 arithmetic";
+    return device->limits.matrix_unit != GPU_NO_MATRIX_UNIT ? "f16 storage and gemms, f32 sums"
+                                                            : "f16 storage, f32 arithmetic";
 }
 
 miai_status gpu_open(const miai_host *host, const miai_open_args *args, const gpu_driver *driver, gpu_context *context,

@@ -40,6 +40,7 @@ typedef struct gpu_launch {
     size_t parameter_count;
     size_t groups[3];
     size_t work_group_size[3];
+    size_t local_bytes;
     size_t step;
 } gpu_launch;
 

@@ -150,7 +150,7 @@ static miai_status enqueue_gemm(const gpu_driver *driver, const gpu_stream *stre
     for (size_t i = 0; i < 3; i++) {
         port place = place_of(stream, launch->buffers[i]);
         buffers[i] = place.buffer;
-        shape.offset[i] += place.offset / sizeof(float);
+        shape.offset[i] += place.offset / (shape.is_f16 && i < 2 ? sizeof(uint16_t) : sizeof(float));
     }
     return driver->library_gemm(stream->queue, &shape, buffers, error);
 }
@@ -168,7 +168,12 @@ static miai_status enqueue(const gpu_driver *driver, const gpu_stream *stream, c
         buffers[i] = place.buffer;
         parameters[launch->offsets[i].parameter] += (uint32_t)(place.offset / launch->offsets[i].element_bytes);
     }
-    gpu_dispatch work = {launch->kernel, buffers, launch->buffer_count, parameters, launch->parameter_count, {0}, {0}};
+    gpu_dispatch work = {.kernel = launch->kernel,
+                         .buffers = buffers,
+                         .buffer_count = launch->buffer_count,
+                         .parameters = parameters,
+                         .parameter_count = launch->parameter_count,
+                         .local_bytes = launch->local_bytes};
     memcpy(work.groups, launch->groups, sizeof work.groups);
     memcpy(work.work_group_size, launch->work_group_size, sizeof work.work_group_size);
     return driver->dispatch(stream->queue, &work, error);

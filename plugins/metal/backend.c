@@ -13,7 +13,7 @@ static void close_context(gpu_context *context) {
 
 static const gpu_driver driver = {
     .prelude = metal_source_prelude,
-    .half_prelude = "", /* the language always has float16 */
+    .matrix_prelude = metal_source_matrix_prelude,
     .close = close_context,
     .kernel_new = metal_kernel_new,
     .kernel_free = metal_kernel_free,

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #define MAX_DEVICES 16
+#define USUAL_CORES 32 /* Metal does not tell; Macs have 7 to 80 */
 
 /* Limits that hold for every Metal device. Each pipeline reports its own limit on threads. */
 #define MAX_WORK_GROUP_SIZE 1024
@@ -73,18 +74,21 @@ miai_status metal_list_devices(const miai_host *host, miai_device_info *const *i
 
 static gpu_limits limits_of(object device) {
     bool has_int64 = is_in_family(device, MTL_GPU_FAMILY_APPLE3) || is_in_family(device, MTL_GPU_FAMILY_METAL3);
+    bool is_apple_silicon = is_in_family(device, MTL_GPU_FAMILY_APPLE7);
+    size_t local_bytes = ns_responds(device, "maxThreadgroupMemoryLength") ? mtl_max_threadgroup_memory_length(device)
+                                                                           : MIN_LOCAL_MEMORY_BYTES;
     return (gpu_limits){
         .max_work_group_size = MAX_WORK_GROUP_SIZE,
-        .local_memory_bytes = ns_responds(device, "maxThreadgroupMemoryLength")
-                                  ? mtl_max_threadgroup_memory_length(device)
-                                  : MIN_LOCAL_MEMORY_BYTES,
+        .local_memory_bytes = local_bytes,
+        .local_buffer_bytes = local_bytes,
+        .compute_units = USUAL_CORES,
         .buffer_bytes = ns_responds(device, "maxBufferLength") ? mtl_max_buffer_length(device) : MIN_BUFFER_BYTES,
         .widest_vector = 4,
         .native_vector = 1,
         .has_int64 = has_int64,
-        .has_half_arithmetic = is_in_family(device, MTL_GPU_FAMILY_APPLE3),
         .has_bitwise_reductions = has_int64 || is_in_family(device, MTL_GPU_FAMILY_MAC2),
-        .has_matrix_unit = is_in_family(device, MTL_GPU_FAMILY_APPLE7),
+        .has_shuffles = is_apple_silicon,
+        .matrix_unit = is_apple_silicon ? GPU_SIMD_MATRICES : GPU_NO_MATRIX_UNIT,
     };
 }
 

@@ -1,13 +1,14 @@
-EXTRA_DIST += plugins/metal/prelude.metal
+METAL_PRELUDES = $(srcdir)/plugins/metal/prelude.metal $(srcdir)/plugins/metal/matrix_prelude.metal
+EXTRA_DIST += $(METAL_PRELUDES)
 
 if BUILD_METAL
 BUILT_SOURCES += plugins/metal/sources.h
 CLEANFILES += plugins/metal/sources.h plugins/metal/sources.c
 
-plugins/metal/sources.h: plugins/metal/prelude.metal plugins/gpu/embed.awk
-	$(GPU_EMBED) -v prefix=metal -v header=1 $(srcdir)/plugins/metal/prelude.metal >$@.tmp && mv $@.tmp $@
-plugins/metal/sources.c: plugins/metal/prelude.metal plugins/gpu/embed.awk
-	$(GPU_EMBED) -v prefix=metal $(srcdir)/plugins/metal/prelude.metal >$@.tmp && mv $@.tmp $@
+plugins/metal/sources.h: $(METAL_PRELUDES) plugins/gpu/embed.awk
+	$(GPU_EMBED) -v prefix=metal -v header=1 $(METAL_PRELUDES) >$@.tmp && mv $@.tmp $@
+plugins/metal/sources.c: $(METAL_PRELUDES) plugins/gpu/embed.awk
+	$(GPU_EMBED) -v prefix=metal $(METAL_PRELUDES) >$@.tmp && mv $@.tmp $@
 
 if BUILD_METAL_EMULATOR
 check_LTLIBRARIES += plugins/miai-metal.la

@@ -12,10 +12,12 @@ using namespace metal;
 #define LOCAL threadgroup
 #define PRIVATE thread
 #define LOCAL_ARRAY threadgroup
+#define LOCAL_BUFFER(name) threadgroup float4 name[LOCAL_BYTES / 16]
 
 #define LOCAL_ID(axis) (place_in_group[axis])
 #define GROUP_ID(axis) (place_of_group[axis])
 #define BARRIER() threadgroup_barrier(mem_flags::mem_threadgroup)
+#define SHUFFLE_XOR(x, mask) simd_shuffle_xor(x, (ushort)(mask))
 
 #define AS_FLOAT(x) as_type<float>((uint)(x))
 #define AS_UINT(x) as_type<uint>((float)(x))
@@ -32,15 +34,10 @@ using namespace metal;
 #define VECTOR_LOAD_HALF(width, pointer) float##width(half##width(*(device const packed_half##width *)(pointer)))
 #define VECTOR_STORE_PLAIN(width, pointer, x) (*(device packed_float##width *)(pointer) = (x))
 #define VECTOR_STORE_HALF(width, pointer, x) (*(device packed_half##width *)(pointer) = half##width(x))
-#define HALF_VECTOR_LOAD(width, pointer) half##width(*(device const packed_half##width *)(pointer))
-#define HALF_VECTOR_WIDEN(width, x) float##width(x)
-
-#define MATRIX simdgroup_float8x8
-#define MATRIX_OF_ZEROS make_filled_simdgroup_matrix<float, 8, 8>(0.0f)
-#define MATRIX_LOAD(m, pointer, stride) simdgroup_load(m, pointer, stride, ulong2(0, 0), false)
-#define MATRIX_LOAD_TRANSPOSED(m, pointer, stride) simdgroup_load(m, pointer, stride, ulong2(0, 0), true)
-#define MATRIX_STORE(m, pointer, stride) simdgroup_store(m, pointer, stride, ulong2(0, 0), false)
-#define MATRIX_ADD_PRODUCT(sum, a, b) simdgroup_multiply_accumulate(sum, a, b, sum)
+#define ALIGNED_LOAD_PLAIN(width, pointer) (*(device const float##width *)(pointer))
+#define ALIGNED_LOAD_HALF(width, pointer) float##width(*(device const half##width *)(pointer))
+#define ALIGNED_STORE_PLAIN(width, pointer, x) (*(device float##width *)(pointer) = (x))
+#define ALIGNED_STORE_HALF(width, pointer, x) (*(device half##width *)(pointer) = half##width(x))
 
 /* Metal has no error function. This is a least-squares fit of erf(x) / x as a polynomial in x^2, for x up to 1. */
 INLINE float erf_near_zero(float x) {

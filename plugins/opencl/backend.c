@@ -19,7 +19,6 @@ static void close_context(gpu_context *context) {
 
 static const gpu_driver driver = {
     .prelude = opencl_source_prelude,
-    .half_prelude = opencl_source_half_prelude,
     .close = close_context,
     .kernel_new = opencl_kernel_new,
     .kernel_free = opencl_kernel_free,

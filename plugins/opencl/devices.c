@@ -89,13 +89,14 @@ gpu_limits opencl_limits(cl_device_id device) {
     return (gpu_limits){
         .max_work_group_size = number_of(device, CL_DEVICE_MAX_WORK_GROUP_SIZE),
         .local_memory_bytes = number_of(device, CL_DEVICE_LOCAL_MEM_SIZE),
+        .local_buffer_bytes = number_of(device, CL_DEVICE_LOCAL_MEM_SIZE),
+        .compute_units = number_of(device, CL_DEVICE_MAX_COMPUTE_UNITS),
         .buffer_bytes = number_of(device, CL_DEVICE_MAX_MEM_ALLOC_SIZE),
         .widest_vector = 16,
         .native_vector = number_of(device, CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT),
         .is_cpu = !(number_of(device, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU),
         .has_int64 = lists_word(device, CL_DEVICE_PROFILE, "FULL_PROFILE") ||
                      lists_word(device, CL_DEVICE_EXTENSIONS, "cles_khr_int64"),
-        .has_half_arithmetic = lists_word(device, CL_DEVICE_EXTENSIONS, "cl_khr_fp16"),
         .has_bitwise_reductions = true,
     };
 }

@@ -1,14 +1,14 @@
-OPENCL_PRELUDES = $(srcdir)/plugins/opencl/prelude.cl $(srcdir)/plugins/opencl/half_prelude.cl
-EXTRA_DIST += $(OPENCL_PRELUDES)
+OPENCL_PRELUDE = $(srcdir)/plugins/opencl/prelude.cl
+EXTRA_DIST += $(OPENCL_PRELUDE)
 
 if BUILD_OPENCL
 BUILT_SOURCES += plugins/opencl/sources.h
 CLEANFILES += plugins/opencl/sources.h plugins/opencl/sources.c
 
-plugins/opencl/sources.h: $(OPENCL_PRELUDES) plugins/gpu/embed.awk
-	$(GPU_EMBED) -v prefix=opencl -v header=1 $(OPENCL_PRELUDES) >$@.tmp && mv $@.tmp $@
-plugins/opencl/sources.c: $(OPENCL_PRELUDES) plugins/gpu/embed.awk
-	$(GPU_EMBED) -v prefix=opencl $(OPENCL_PRELUDES) >$@.tmp && mv $@.tmp $@
+plugins/opencl/sources.h: $(OPENCL_PRELUDE) plugins/gpu/embed.awk
+	$(GPU_EMBED) -v prefix=opencl -v header=1 $(OPENCL_PRELUDE) >$@.tmp && mv $@.tmp $@
+plugins/opencl/sources.c: $(OPENCL_PRELUDE) plugins/gpu/embed.awk
+	$(GPU_EMBED) -v prefix=opencl $(OPENCL_PRELUDE) >$@.tmp && mv $@.tmp $@
 
 pluginexec_LTLIBRARIES += plugins/miai-opencl.la
 plugins_miai_opencl_la_CPPFLAGS = $(GPU_CPPFLAGS) $(OPENCL_CFLAGS) $(CLBLAST_CFLAGS)

@@ -8,6 +8,7 @@
 #define LOCAL __local
 #define PRIVATE __private
 #define LOCAL_ARRAY __local
+#define LOCAL_BUFFER(name) __local float4 name[LOCAL_BYTES / 16]
 
 #define LOCAL_ID(axis) ((uint)get_local_id(axis))
 #define GROUP_ID(axis) ((uint)get_group_id(axis))
@@ -26,3 +27,7 @@
 #define VECTOR_LOAD_HALF(width, pointer) vload_half##width(0, pointer)
 #define VECTOR_STORE_PLAIN(width, pointer, x) vstore##width(x, 0, pointer)
 #define VECTOR_STORE_HALF(width, pointer, x) vstore_half##width##_rte(x, 0, pointer)
+#define ALIGNED_LOAD_PLAIN(width, pointer) (*(const __global float##width *)(pointer))
+#define ALIGNED_LOAD_HALF(width, pointer) vloada_half##width(0, pointer)
+#define ALIGNED_STORE_PLAIN(width, pointer, x) (*(__global float##width *)(pointer) = (x))
+#define ALIGNED_STORE_HALF(width, pointer, x) vstorea_half##width##_rte(x, 0, pointer)

@@ -114,6 +114,10 @@ static void log_counts(const gpu_builder *b) {
     }
 }
 
+bool gpu_takes_half(const gpu_builder *b, const miai_node *reader, size_t position) {
+    return b->is_f16[owner_of(reader->inputs[position])->index];
+}
+
 void gpu_choose_storage(gpu_builder *b) {
     const miai_graph *graph = b->program->graph;
     if (b->device->precision != MIAI_PRECISION_HALF || b->status != MIAI_OK) {

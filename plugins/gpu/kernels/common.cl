@@ -37,6 +37,39 @@ typedef union {
 /* Put this before a loop over a register array, whose indices must become constants. */
 #define UNROLL _Pragma("unroll")
 
+typedef union {
+    float4 vector;
+    float lanes[4];
+} four_lanes;
+
+/* The parts of the macro EPILOGUE_RUNS, which epilogue.c writes. Only a wide epilogue needs loops. */
+#ifdef EPILOGUE_ROW_LOADS
+#define e_each(index, count) UNROLL for (uint index = 0; index < (count); index++)
+#else
+#define e_each(index, count)
+#define e_run 0
+#define e_lane 0
+#endif
+#define LOAD_RUN(t, start, stride) \
+    e_each(e_lane, EPILOGUE_WIDTH) t##_values[e_run][e_lane] = load_##t(start + (e_column + e_lane) * stride);
+#define STORE_RUN(t, start, stride) \
+    e_each(e_lane, EPILOGUE_WIDTH) store_##t(start + (e_column + e_lane) * stride, t##_values[e_run][e_lane]);
+#define LOAD_RUN_VECTOR(t, start) { \
+    four_lanes e_four; \
+    e_four.vector = load4_##t(start + e_column); \
+    e_each(e_lane, 4) t##_values[e_run][e_lane] = e_four.lanes[e_lane]; \
+}
+#define STORE_RUN_VECTOR(t, start) { \
+    four_lanes e_four; \
+    e_each(e_lane, 4) e_four.lanes[e_lane] = t##_values[e_run][e_lane]; \
+    store4_##t(start + e_column, e_four.vector); \
+}
+#define EPILOGUE(row, column, value) EPILOGUE_RUNS(1, row, column, value)
+
+/* Where share `i` of a sub-group's thread lies in a 16x16 matrix. */
+#define MATRIX_ROW(thread_index, i) ((thread_index) / 4 + (i) / 2 % 2 * 8)
+#define MATRIX_COLUMN(thread_index, i) ((thread_index) % 4 * 2 + (i) % 2 + (i) / 4 * 8)
+
 /*
  * Compensated summation. A long sum is added up in blocks of SUM_BLOCK terms. KAHAN_ADD adds a block's `part` to
  * `total`, and leaves the rounding error in `part` for the next block. A real error is below 2^104, so the clamp only

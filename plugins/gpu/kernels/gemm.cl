@@ -1,8 +1,7 @@
 /*
  * Batched GEMM, one matrix for each GROUP_ID(2). A thread accumulates ROWS rows by VECTORS vectors of columns. With
  * LOCAL_TILED, the work-group first copies TILE_K steps of both operands to local memory; both variants add in the same
- * order. With MATRIX_UNIT as well, each sub-group of 32 threads computes a band of the tile in 8x8 blocks, and hands
- * the sums to the threads through local memory.
+ * order.
  *
  * With IM2COL, the left-hand side is an NHWC image whose windows are read in place (implicit GEMM). Rows and columns
  * past the end repeat the last valid one, and are not stored.
@@ -12,57 +11,6 @@
 #define TILE_ROWS (GROUP_Y * ROWS)
 #define TILE_VECTORS (GROUP_X * VECTORS)
 #define TILE_COLUMNS (TILE_VECTORS * WIDTH)
-#define BAND_ROWS (TILE_ROWS / (THREADS / 32))
-
-/* Operands are floats, or halves with HALF_PRODUCTS. Accumulators are always floats. */
-#if HALF_PRODUCTS
-typedef half operand;
-#define LOAD_LHS(i) LOAD_PLAIN(lhs + p.lhs_offset, i)
-#if WIDTH == 1
-typedef half operandv;
-#define LOAD_RHS(i) LOAD_PLAIN(rhs + p.rhs_offset, i)
-#define ADD_PRODUCT(a, b, sum) ((sum) + (float)((a) * (b)))
-#else
-typedef CALL(JOIN, half, WIDTH) operandv;
-#define LOAD_RHS(i) CALL(HALF_VECTOR_LOAD, WIDTH, rhs + p.rhs_offset + (i))
-#define ADD_PRODUCT(a, b, sum) ((sum) + CALL(HALF_VECTOR_WIDEN, WIDTH, (a) * (b)))
-#endif
-#else
-typedef float operand;
-typedef floatv operandv;
-#define LOAD_LHS(i) load_lhs(i)
-#define LOAD_RHS(i) loadv_rhs(i)
-#define ADD_PRODUCT(a, b, sum) fma(a, b, sum)
-#endif
-#define ZERO ((operand)0.0f)
-
-#if IM2COL
-/*
- * A position in an image, or an offset between two. A row's window origin and a tap's offset are each computed once,
- * and their sum is the element to load. Negative coordinates wrap to huge values, and so fail IS_INSIDE.
- */
-typedef uint position[3];
-#define Y 0
-#define X 1
-#define INDEX 2
-
-#define FIND_WINDOW(window, row) \
-    do { \
-        const uint line = DIVIDE(row, out_width); \
-        const uint image = DIVIDE(line, out_height); \
-        window[Y] = (line - image * p.out_height) * p.stride_y - p.pad_y; \
-        window[X] = ((row) - line * p.out_width) * p.stride_x - p.pad_x; \
-        window[INDEX] = lhs_start + ((image * p.height + window[Y]) * p.width + window[X]) * p.lhs_row_stride; \
-    } while (0)
-#define FIND_TAP(shift, tap) \
-    do { \
-        const uint tap_y = DIVIDE(tap, taps_across); \
-        shift[Y] = tap_y * p.dilation_y; \
-        shift[X] = ((tap) - tap_y * p.taps_across) * p.dilation_x; \
-        shift[INDEX] = (shift[Y] * p.width + shift[X]) * p.lhs_row_stride; \
-    } while (0)
-#define IS_INSIDE(window, shift) (window[Y] + shift[Y] < p.height && window[X] + shift[X] < p.width)
-#endif
 
 #define MOVE_SUMS(from, to) \
     UNROLL for (int i = 0; i < ROWS; i++) { \
@@ -102,14 +50,14 @@ typedef uint position[3];
 /* Without LOCAL_TILED: accumulates `count` steps along K. `lhs_value` is row i's element at step `at`. */
 #define ADD_TERMS(count, lhs_value) \
     for (size_t at = 0; at < (count); at++, rhs_row += p.rhs_row_stride) { \
-        operandv rhs_values[VECTORS]; \
+        floatv rhs_values[VECTORS]; \
         UNROLL for (int j = 0; j < VECTORS; j++) { \
-            rhs_values[j] = LOAD_RHS(rhs_row + columns[j]); \
+            rhs_values[j] = loadv_rhs(rhs_row + columns[j]); \
         } \
         UNROLL for (int i = 0; i < ROWS; i++) { \
-            const operandv factor = (operandv)(lhs_value); \
+            const floatv factor = (floatv)(lhs_value); \
             UNROLL for (int j = 0; j < VECTORS; j++) { \
-                sums[i][j] = ADD_PRODUCT(factor, rhs_values[j], sums[i][j]); \
+                sums[i][j] = fma(factor, rhs_values[j], sums[i][j]); \
             } \
         } \
         COUNT_TERMS(1) \
@@ -117,14 +65,11 @@ typedef uint position[3];
 
 KERNEL_HEAD {
 #if LOCAL_TILED
-    LOCAL_ARRAY operand lhs_tile[TILE_K][TILE_ROWS + 4]; /* the padding avoids bank conflicts */
-    LOCAL_ARRAY operandv rhs_tile[TILE_K][TILE_VECTORS];
+    LOCAL_ARRAY float lhs_tile[TILE_K][TILE_ROWS + 4]; /* the padding avoids bank conflicts */
+    LOCAL_ARRAY floatv rhs_tile[TILE_K][TILE_VECTORS];
 #endif
 #if LOCAL_TILED && IM2COL
     LOCAL_ARRAY position windows[TILE_ROWS];
-#endif
-#if MATRIX_UNIT
-    LOCAL_ARRAY floatv sum_tile[TILE_ROWS][TILE_VECTORS];
 #endif
     const uint matrix = GROUP_ID(2);
     const uint lhs_start = matrix * p.lhs_batch_stride;
@@ -150,15 +95,6 @@ KERNEL_HEAD {
     }
     BARRIER();
 #endif
-#if MATRIX_UNIT
-    const uint band = local_index / 32 * BAND_ROWS;
-    MATRIX blocks[BAND_ROWS / 8][TILE_COLUMNS / 8];
-    UNROLL for (int i = 0; i < BAND_ROWS / 8; i++) {
-        UNROLL for (int j = 0; j < TILE_COLUMNS / 8; j++) {
-            blocks[i][j] = MATRIX_OF_ZEROS;
-        }
-    }
-#endif
     for (uint first_k = 0; first_k < p.k_size; first_k += TILE_K) {
         /* Adjacent threads load adjacent k, and each keeps the same k for all its rows. */
         for (uint at = local_index % K_THREADS; at < TILE_K; at += K_THREADS) {
@@ -172,63 +108,34 @@ KERNEL_HEAD {
             for (uint row = local_index / K_THREADS; row < TILE_ROWS; row += THREADS / K_THREADS) {
 #if IM2COL
                 const bool exists = k < p.k_size && IS_INSIDE(windows[row], shift);
-                lhs_tile[at][row] = exists ? LOAD_LHS(windows[row][INDEX] + shift[INDEX]) : ZERO;
+                lhs_tile[at][row] = exists ? load_lhs(windows[row][INDEX] + shift[INDEX]) : 0.0f;
 #else
                 const uint start = lhs_start + min(GROUP_ID(1) * TILE_ROWS + row, p.rows - 1) * p.lhs_row_stride;
-                lhs_tile[at][row] = k < p.k_size ? LOAD_LHS(start + k) : ZERO;
+                lhs_tile[at][row] = k < p.k_size ? load_lhs(start + k) : 0.0f;
 #endif
             }
         }
         for (uint at = local_index; at < TILE_K * TILE_VECTORS; at += THREADS) {
             const uint column = min(GROUP_ID(0) * TILE_VECTORS + at % TILE_VECTORS, p.vectors - 1) * WIDTH;
             const uint k = first_k + at / TILE_VECTORS;
-            operandv loaded = (operandv)(ZERO);
+            floatv loaded = (floatv)(0.0f);
             if (k < p.k_size) {
-                loaded = LOAD_RHS(rhs_start + k * p.rhs_row_stride + column);
+                loaded = loadv_rhs(rhs_start + k * p.rhs_row_stride + column);
             }
             rhs_tile[at / TILE_VECTORS][at % TILE_VECTORS] = loaded;
         }
         BARRIER();
-#if MATRIX_UNIT
-        UNROLL for (int k = 0; k < TILE_K; k += 8) {
-            MATRIX factors[BAND_ROWS / 8];
-            UNROLL for (int i = 0; i < BAND_ROWS / 8; i++) {
-                MATRIX_LOAD_TRANSPOSED(factors[i], &lhs_tile[k][band + 8 * i], TILE_ROWS + 4);
-            }
-            UNROLL for (int j = 0; j < TILE_COLUMNS / 8; j++) {
-                MATRIX rhs_values;
-                MATRIX_LOAD(rhs_values, (LOCAL float *)&rhs_tile[k][0] + 8 * j, TILE_COLUMNS);
-                UNROLL for (int i = 0; i < BAND_ROWS / 8; i++) {
-                    MATRIX_ADD_PRODUCT(blocks[i][j], factors[i], rhs_values);
-                }
-            }
-        }
-#else
         UNROLL for (int k = 0; k < TILE_K; k++) {
             UNROLL for (int i = 0; i < ROWS; i++) {
-                const operandv factor = (operandv)(lhs_tile[k][LOCAL_ID(1) * ROWS + i]);
+                const floatv factor = (floatv)(lhs_tile[k][LOCAL_ID(1) * ROWS + i]);
                 UNROLL for (int j = 0; j < VECTORS; j++) {
-                    sums[i][j] = ADD_PRODUCT(factor, rhs_tile[k][j * GROUP_X + LOCAL_ID(0)], sums[i][j]);
+                    sums[i][j] = fma(factor, rhs_tile[k][j * GROUP_X + LOCAL_ID(0)], sums[i][j]);
                 }
             }
         }
         COUNT_TERMS(TILE_K)
-#endif
         BARRIER();
     }
-#if MATRIX_UNIT
-    UNROLL for (int i = 0; i < BAND_ROWS / 8; i++) {
-        UNROLL for (int j = 0; j < TILE_COLUMNS / 8; j++) {
-            MATRIX_STORE(blocks[i][j], (LOCAL float *)&sum_tile[band + 8 * i][0] + 8 * j, TILE_COLUMNS);
-        }
-    }
-    BARRIER();
-    UNROLL for (int i = 0; i < ROWS; i++) {
-        UNROLL for (int j = 0; j < VECTORS; j++) {
-            sums[i][j] = sum_tile[LOCAL_ID(1) * ROWS + i][j * GROUP_X + LOCAL_ID(0)];
-        }
-    }
-#endif
 #else
     if (first_row >= p.rows || first_vector >= p.vectors) {
         return;
@@ -260,9 +167,9 @@ KERNEL_HEAD {
         /* Away from the padding there are no bounds checks, and a row of contiguous taps is one loop. */
         const uint run = all_inside && all_end_inside ? p.taps_across - shift[X] : 1;
         if (all_inside) {
-            ADD_TERMS(run * p.channels, LOAD_LHS(starts[i] + at))
+            ADD_TERMS(run * p.channels, load_lhs(starts[i] + at))
         } else {
-            ADD_TERMS(p.channels, inside[i] ? LOAD_LHS(starts[i] + at) : ZERO)
+            ADD_TERMS(p.channels, inside[i] ? load_lhs(starts[i] + at) : 0.0f)
         }
         tap += run;
     }
@@ -270,7 +177,7 @@ KERNEL_HEAD {
     UNROLL for (int i = 0; i < ROWS; i++) {
         starts[i] = lhs_start + min(first_row + i, p.rows - 1) * p.lhs_row_stride;
     }
-    ADD_TERMS(p.k_size, LOAD_LHS(starts[i] + at))
+    ADD_TERMS(p.k_size, load_lhs(starts[i] + at))
 #endif
 #endif
 

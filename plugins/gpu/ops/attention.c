@@ -84,7 +84,7 @@ static void choose_knobs(gpu_builder *b, const miai_node *node, int64_t *values)
         [KNOB_KEY_TILE] = {"staged_keys", sizeof key_tiles / sizeof *key_tiles, key_tiles, NULL},
         [KNOB_QUERIES] = gpu_width_knob(b, "vector_width"),
     };
-    values[KNOB_THREADS] = limits->is_cpu || limits->max_work_group_size < 64 ? 1 : 64;
+    values[KNOB_THREADS] = limits->is_cpu || b->max_group_size < 64 ? 1 : 64;
     values[KNOB_KEY_TILE] = !limits->is_cpu && tile_fits(limits, node, 32) ? 32 : key_tiles[0];
     values[KNOB_QUERIES] = gpu_default_width(b, 1);
     b->device->host->choose(b->device->host, node, knobs, ATTENTION_KNOB_COUNT, values);
@@ -132,7 +132,7 @@ static void build_defined_attention(gpu_builder *b, const miai_node *node) {
     const gpu_limits *limits = &b->device->limits;
     bool holds_query = key_size(node) > 0 && key_size(node) <= LARGEST_HELD_QUERY;
     size_t width = holds_query ? (size_t)gpu_default_width(b, 1) : 1;
-    size_t threads = limits->is_cpu || limits->max_work_group_size < 64 ? 1 : 64;
+    size_t threads = limits->is_cpu || b->max_group_size < 64 ? 1 : 64;
     size_t blocks = divide_up((size_t)node->shape[1], threads * width);
     size_t columns = smaller(round_up((size_t)value_size(node), 8), MOST_COLUMNS);
     size_t pieces = divide_up((size_t)value_size(node), columns);

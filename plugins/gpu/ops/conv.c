@@ -62,12 +62,15 @@ static void build_conv(gpu_builder *b, const miai_node *node) {
         gpu_build_depthwise(b, node);
         return;
     }
-    gemm_knob_set set;
-    gpu_gemm_knobs(b, (size_t)(node->shape[1] / node->attrs->group), &set);
     bool applies = !is_defined && gpu_winograd_applies(node);
+    int64_t usual_tile = applies ? default_tile(node) : 0;
+    gpu_gemm sizes = usual_tile ? gpu_winograd_as_gemm(node, (size_t)usual_tile)
+                                : gpu_conv_as_gemm(node, (size_t)node->attrs->group);
+    gemm_knob_set set;
+    gpu_gemm_knobs(b, &sizes, &set);
     set.knobs[KNOB_WINOGRAD_TILE] = (miai_knob){"winograd_tile", 3, winograd_tiles, winograd_labels};
     set.knobs[KNOB_TRANSFORM_WIDTH] = gpu_width_knob(b, "transform_width");
-    set.values[KNOB_WINOGRAD_TILE] = applies ? default_tile(node) : 0;
+    set.values[KNOB_WINOGRAD_TILE] = usual_tile;
     set.values[KNOB_TRANSFORM_WIDTH] = gpu_default_width(b, 1);
     b->device->host->choose(b->device->host, node, set.knobs, applies ? WINOGRAD_KNOB_COUNT : GEMM_KNOB_COUNT,
                             set.values);

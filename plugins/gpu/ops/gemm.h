@@ -34,9 +34,6 @@ typedef struct gemm_knob_set {
     const char *algorithm_labels[GEMM_ALGORITHM_COUNT];
 } gemm_knob_set;
 
-/* Fills the first GEMM_KNOB_COUNT knobs and their defaults, for a result with this many columns. */
-void gpu_gemm_knobs(const gpu_builder *b, size_t columns, gemm_knob_set *set);
-
 /* The name of the chosen algorithm, as it appears at the end of a step's name in profiles. */
 const char *gpu_gemm_algorithm_name(const gpu_builder *b, const int64_t *knobs);
 
@@ -59,14 +56,27 @@ typedef struct gpu_gemm {
     gpu_view rhs;
     size_t rhs_row_stride; /* at least `columns`; the kernel may read the padding */
     size_t rhs_batch_stride;
-    gpu_view scales; /* optional: the factor that undoes the scaling of each column of float16 weights */
-    bool has_half_products;
+    gpu_view scales;     /* optional: the factor that undoes the scaling of each column of float16 weights */
     const void *packing; /* for the rhs_element_fn */
 
     /* The epilogue sees the batch's results as one matrix: stacked as rows, or as columns for a grouped Conv. */
     gpu_order order;
     const miai_node *bias;
+    gpu_view result; /* if set, it receives the dense sums, and there is no bias or epilogue */
 } gpu_gemm;
+
+static inline size_t gpu_gemm_k(const gpu_gemm *gemm) {
+    return gemm->taps * gemm->channels;
+}
+
+/* Fills the first GEMM_KNOB_COUNT knobs and their defaults. Only the GEMM's sizes must be set. */
+void gpu_gemm_knobs(const gpu_builder *b, const gpu_gemm *gemm, gemm_knob_set *set);
+
+/* For the kernels' host code: passes the operands, their sizes and their strides. */
+void gpu_pass_gemm(gpu_call *call, const gpu_gemm *gemm);
+
+/* Likewise: passes `result`, or else the bias and what places a sum for the epilogue, which the caller must pass. */
+void gpu_pass_gemm_result(gpu_call *call, const gpu_gemm *gemm);
 
 /* Adds the GEMM, with its bias and the step's epilogue. */
 void gpu_gemm_with_epilogue(gpu_builder *b, const gpu_gemm *gemm, const int64_t *knobs);

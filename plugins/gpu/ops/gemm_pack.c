@@ -6,12 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/*
- * Each column is scaled so that its largest weight is just below 2 to this power. That is the top of float16's range,
- * or 1 if the multiplications are in float16 too and must not overflow.
- */
+/* Each column is scaled so that its largest weight is just below 2 to this power, at the top of float16's range. */
 #define TOP_EXPONENT 15
-#define TOP_EXPONENT_OF_HALF_PRODUCTS 0
 
 typedef struct packing {
     const gpu_gemm *gemm;
@@ -19,7 +15,6 @@ typedef struct packing {
     size_t matrix_size;
     const miai_node *weights;
     rhs_element_fn element;
-    int top_exponent;
     float *scratch; /* for one matrix, zeroed */
 } packing;
 
@@ -51,7 +46,7 @@ static void find_scales(const packing *job, float *scales) {
     for (size_t column = 0; column < columns; column++) {
         int exponent = 0;
         (void)frexpf(scales[column], &exponent);
-        scales[column] = fminf(fmaxf(ldexpf(1, exponent - job->top_exponent), FLT_MIN), 0x1p127F);
+        scales[column] = fminf(fmaxf(ldexpf(1, exponent - TOP_EXPONENT), FLT_MIN), 0x1p127F);
     }
 }
 
@@ -75,7 +70,7 @@ static void pack_halves(void *packed, const void *user) {
 void gpu_gemm_pack_rhs(gpu_builder *b, gpu_gemm *gemm, size_t matrices, const miai_node *weights,
                        rhs_element_fn element, const char *layout) {
     gemm->rhs_row_stride = round_up(gemm->columns, GEMM_COLUMN_MULTIPLE);
-    packing job = {gemm, matrices, gemm->taps * gemm->channels * gemm->rhs_row_stride, weights, element, 0, NULL};
+    packing job = {gemm, matrices, gemm->taps * gemm->channels * gemm->rhs_row_stride, weights, element, NULL};
     size_t count = matrices * job.matrix_size;
     gemm->rhs_batch_stride = matrices > 1 ? job.matrix_size : 0;
     uint64_t key = gpu_hash(layout, strlen(layout), gpu_hash(&matrices, sizeof matrices, weights->content_id));
@@ -83,13 +78,10 @@ void gpu_gemm_pack_rhs(gpu_builder *b, gpu_gemm *gemm, size_t matrices, const mi
         gemm->rhs = gpu_weights(b, key, false, count, pack_floats, &job);
         return;
     }
-    gemm->has_half_products = gemm->lhs.is_f16 && b->device->limits.has_half_arithmetic;
-    job.top_exponent = gemm->has_half_products ? TOP_EXPONENT_OF_HALF_PRODUCTS : TOP_EXPONENT;
     job.scratch = calloc(job.matrix_size + 1, sizeof *job.scratch);
     if (!job.scratch) {
         gpu_fail(b, MIAI_ERROR_MEMORY, "out of memory");
     }
-    key = gpu_hash(&job.top_exponent, sizeof job.top_exponent, key);
     gemm->rhs = gpu_weights(b, key, true, count + 2 * matrices * gemm->rhs_row_stride, pack_halves, &job);
     gemm->scales = (gpu_view){.storage = gemm->rhs.storage, .dtype = MIAI_F32, .offset = (int64_t)count / 2};
     free(job.scratch);

@@ -33,7 +33,7 @@ static void build_matmul(gpu_builder *b, const miai_node *node) {
         gemm.batch = 1;
     }
     gemm_knob_set set;
-    gpu_gemm_knobs(b, gemm.columns, &set);
+    gpu_gemm_knobs(b, &gemm, &set);
     b->device->host->choose(b->device->host, node, set.knobs, GEMM_KNOB_COUNT, set.values);
     gpu_name_step(b, "matmul_%s", gpu_gemm_algorithm_name(b, set.values));
     gpu_gemm_with_epilogue(b, &gemm, set.values);

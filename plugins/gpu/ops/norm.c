@@ -16,7 +16,7 @@ static void build_norm(gpu_builder *b, const miai_node *node) {
     gpu_segments segments = gpu_segments_of(b, node->inputs[0], ~0U << node->attrs->axis, true);
     gpu_view scale = gpu_dense(b, node->inputs[1], NULL);
     gpu_view bias = gpu_bias_view(b, node->input_count > 2 ? node->inputs[2] : NULL);
-    gpu_call call = gpu_call_begin(b, "norm");
+    gpu_call call = gpu_call_begin(b, "layer_norm");
     gpu_grid grid = gpu_pass_segments(&call, &segments);
     gpu_define(&call, "CENTRED", node->op == MIAI_OP_LAYER_NORMALIZATION);
     gpu_pass_input(&call, "scale", scale);

@@ -2,20 +2,42 @@
 
 #include "gpu/epilogue.h"
 
-gpu_view gpu_dense(gpu_builder *b, const miai_node *node, gpu_order order) {
-    gpu_view source = gpu_view_of(b, node);
-    gpu_view dense = source;
-    strides_dense(node->rank, node->shape, order, dense.strides);
+static bool is_dense(const miai_node *node, gpu_view view, gpu_order order) {
+    int64_t strides[MIAI_MAX_RANK];
+    strides_dense(node->rank, node->shape, order, strides);
     bool differs = false;
     for (int axis = 0; axis < node->rank; axis++) {
-        differs |= node->shape[axis] > 1 && dense.strides[axis] != source.strides[axis];
+        differs |= node->shape[axis] > 1 && strides[axis] != view.strides[axis];
     }
-    if (differs && miai_node_count(node) > 0) {
-        dense = gpu_temporary(b, source.dtype, source.is_f16, miai_node_count(node));
-        strides_dense(node->rank, node->shape, order, dense.strides);
-        gpu_copy(b, node, source, dense, order);
+    return !differs || miai_node_count(node) == 0;
+}
+
+static gpu_view dense_copy(gpu_builder *b, const miai_node *node, gpu_order order, bool is_f16) {
+    gpu_view source = gpu_view_of(b, node);
+    gpu_view copy = gpu_temporary(b, source.dtype, is_f16, miai_node_count(node));
+    strides_dense(node->rank, node->shape, order, copy.strides);
+    gpu_copy(b, node, source, copy, order);
+    return copy;
+}
+
+gpu_view gpu_dense(gpu_builder *b, const miai_node *node, gpu_order order) {
+    gpu_view view = gpu_view_of(b, node);
+    if (!is_dense(node, view, order)) {
+        return dense_copy(b, node, order, view.is_f16);
     }
-    return dense;
+    strides_dense(node->rank, node->shape, order, view.strides);
+    return view;
+}
+
+gpu_view gpu_dense_half(gpu_builder *b, const miai_node *node, gpu_order order) {
+    if (gpu_view_of(b, node).is_f16) {
+        return gpu_dense(b, node, order);
+    }
+    gpu_view *copy = &b->half_copies[node->index];
+    if (!copy->storage || !is_dense(node, *copy, order)) {
+        *copy = dense_copy(b, node, order, true);
+    }
+    return *copy;
 }
 
 size_t gpu_matrices_of(const miai_node *operand) {

@@ -7,6 +7,9 @@
 /* Returns a contiguous view of the node in this axis order. Adds a copy if the node's current view is not one. */
 gpu_view gpu_dense(gpu_builder *b, const miai_node *node, gpu_order order);
 
+/* Like gpu_dense, but in float16. Ask gpu_takes_half first. */
+gpu_view gpu_dense_half(gpu_builder *b, const miai_node *node, gpu_order order);
+
 /* The number of matrices in an operand of a matmul. */
 size_t gpu_matrices_of(const miai_node *operand);
 

@@ -74,7 +74,7 @@ static unsigned capped_log2(size_t count, unsigned most) {
 gpu_grid gpu_pass_segments(gpu_call *call, const gpu_segments *segments) {
     const gpu_limits *limits = &call->builder->device->limits;
     size_t count = segments->outer * segments->inner;
-    unsigned work_group_bits = capped_log2(limits->max_work_group_size, MAX_WORK_GROUP_BITS);
+    unsigned work_group_bits = capped_log2(call->builder->max_group_size, MAX_WORK_GROUP_BITS);
     unsigned interleave_bits =
         capped_log2(segments->inner, work_group_bits < MAX_INTERLEAVE_BITS ? work_group_bits : MAX_INTERLEAVE_BITS);
     unsigned sub_group_bits =

@@ -1,7 +1,6 @@
 #include "gpu/ops/winograd.h"
 
 #include "gpu/epilogue.h"
-#include "gpu/ops/gemm.h"
 #include "gpu/ops/operands.h"
 #include "gpu/ops/vector_width.h"
 #include "gpu/sources.h"
@@ -118,22 +117,28 @@ static void transform_output(gpu_builder *b, const tiling *tiles, const gpu_gemm
     gpu_call_end(&call, gpu_source_winograd_output, gpu_grid_1d(b, tiles->count * vectors));
 }
 
+gpu_gemm gpu_winograd_as_gemm(const miai_node *conv, size_t tile) {
+    size_t channels = (size_t)conv->inputs[0]->shape[1];
+    size_t tiles =
+        (size_t)conv->shape[0] * divide_up((size_t)conv->shape[2], tile) * divide_up((size_t)conv->shape[3], tile);
+    return (gpu_gemm){
+        .batch = (tile + 2) * (tile + 2),
+        .rows = tiles,
+        .columns = (size_t)conv->shape[1],
+        .taps = 1,
+        .channels = channels,
+        .lhs_row_stride = channels,
+        .lhs_batch_stride = tiles * channels,
+    };
+}
+
 void gpu_build_winograd(gpu_builder *b, const miai_node *conv, size_t tile, int64_t width, const int64_t *knobs) {
     tiling tiles = {.conv = conv, .tile = tile, .images = gpu_dense(b, conv->inputs[0], gpu_nhwc)};
     tiles.down = divide_up((size_t)conv->shape[2], tile);
     tiles.across = divide_up((size_t)conv->shape[3], tile);
     tiles.count = (size_t)conv->shape[0] * tiles.down * tiles.across;
     tiles.use_direct = gpu_temporary(b, MIAI_I32, false, tiles.count);
-    size_t channels = (size_t)conv->inputs[0]->shape[1];
-    gpu_gemm gemm = {
-        .batch = (tile + 2) * (tile + 2),
-        .rows = tiles.count,
-        .columns = (size_t)conv->shape[1],
-        .taps = 1,
-        .channels = channels,
-        .lhs_row_stride = channels,
-        .lhs_batch_stride = tiles.count * channels,
-    };
+    gpu_gemm gemm = gpu_winograd_as_gemm(conv, tile);
     gemm.lhs = transform_input(b, &tiles, &gemm, width);
     gpu_gemm_pack_rhs(b, &gemm, gemm.batch, conv->inputs[1], transformed_filter, "winograd");
     transform_output(b, &tiles, &gemm, gpu_gemm_to_temporary(b, &gemm, knobs), (size_t)width);

@@ -37,4 +37,7 @@ typedef struct kernel_info {
  */
 int emulator_meet(int whole_group, unsigned long site) __asm__("emulator_meet");
 
+/* The calling thread's index in its SIMD group. */
+int emulator_lane(void) __asm__("emulator_lane");
+
 #endif

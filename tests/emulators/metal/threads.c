@@ -57,6 +57,10 @@ EXPORT int emulator_meet(int whole_group, unsigned long site) {
     return (gpu.current - gpu.fibers) % SIMD_WIDTH == SIMD_WIDTH - 1;
 }
 
+EXPORT int emulator_lane(void) {
+    return (int)((gpu.current - gpu.fibers) % SIMD_WIDTH);
+}
+
 static void fiber_main(void) {
     gpu.kernel->run_thread(gpu.arguments, &gpu.current->place);
     pause_fiber(FINISHED, 0);

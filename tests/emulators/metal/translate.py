@@ -69,7 +69,7 @@ def read_parameters(parameters):
 def entry_point(name, parameters, code):
     """The kernel_info of kernel.h."""
     arguments, bindings = read_parameters(parameters)
-    features = [r"\b(threadgroup_barrier|simdgroup_\w+)\b", r"\bsimdgroup_(?!barrier)", r"\bu?long\b|\dU?L\b"]
+    features = [r"\b(threadgroup_barrier|simd_\w+|simdgroup_\w+)\b", r"\bsimdgroup_(?!barrier)", r"\bu?long\b|\dU?L\b"]
     return f"""
         extern char __start_group_memory[] __attribute__((weak)), __stop_group_memory[] __attribute__((weak));
         static void _run_thread(void *const *_arguments, const thread_place *_place) {{
