@@ -136,6 +136,25 @@ find_onnxruntime() {
     export MIAI_TEST_ONNXRUNTIME=$folder
 }
 
+# Sets MIAI_TEST_NVIDIA to a prefix with NVIDIA's compilers and headers, from tests/nvidia-requirements.txt: bin/ptxas,
+# lib/libnvrtc.so.13, and CUDA's and CuTe's headers in include. Without Linux it stays unset.
+find_nvidia_tools() {
+    [[ -z ${MIAI_TEST_NVIDIA:-} && $OSTYPE == linux* ]] || return 0
+    need_test_venv
+    local requirements=$ROOT/tests/nvidia-requirements.txt folder
+    folder=$MIAI_TEST_CACHE/nvidia-$(checksum <"$requirements")
+    if [[ ! -f $folder/installed ]]; then
+        say "Installing NVIDIA's compilers into $folder"
+        rm -rf "$folder"
+        quietly "$VENV_PYTHON" -m pip install --no-deps --no-compile --target "$folder/wheels" -r "$requirements"
+        mv "$folder"/wheels/nvidia/cu13/{bin,lib,include} "$folder"
+        mv "$folder"/wheels/cutlass_library/source/include/{cute,cutlass} "$folder/include"
+        rm -rf "$folder/wheels" "$folder"/lib/*.alt.so*
+        touch "$folder/installed"
+    fi
+    export MIAI_TEST_NVIDIA=$folder
+}
+
 # Tests change folders, so MIAI_TEST_DATA must be absolute.
 resolve_test_data() {
     [[ -n ${MIAI_TEST_DATA:-} ]] || return 0

@@ -5,7 +5,7 @@ AM_TESTS_ENVIRONMENT = export MIAI_BUILD_DIR='$(abs_top_builddir)' MIAI_SOURCE_D
 	ASAN_OPTIONS="intercept_tls_get_addr=0:handle_sigill=1:$$ASAN_OPTIONS";
 TESTS += tests/run-unit tests/run-pytest
 EXTRA_DIST += tests/run-unit tests/run-pytest tests/pytest.ini tests/requirements.txt tests/helpers tests/programs
-EXTRA_DIST += tests/applications
+EXTRA_DIST += tests/applications tests/nvidia-requirements.txt
 EXTRA_DIST += tests/ops tests/onnx tests/backends tests/command tests/library tests/packaging tests/docs
 EXTRA_DIST += tests/onnxruntime tests/reproducible
 
