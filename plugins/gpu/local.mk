@@ -69,6 +69,7 @@ plugins_gpu_libgpu_la_SOURCES = \
 	plugins/gpu/known_answer.c plugins/gpu/known_answer.h \
 	plugins/gpu/open.c \
 	plugins/gpu/ops/attention.c \
+	plugins/gpu/ops/attention_operands.c plugins/gpu/ops/attention_operands.h \
 	plugins/gpu/ops/axis.c \
 	plugins/gpu/ops/conv.c \
 	plugins/gpu/ops/conv_filters.c plugins/gpu/ops/conv_filters.h \
