@@ -96,6 +96,7 @@ template <int PENDING> INLINE void wait_for_copies() {}
 #endif
 
 #define COPY_CHUNK(to, from, exists) copy_chunk(to, from, exists)
+#define COPY_ELEMENT(to, from, exists) (*(to) = (exists) ? *(from) : half{})
 #define COMMIT_COPIES() commit_copies()
 #define WAIT_FOR_COPIES(pending) wait_for_copies<pending>()
 
@@ -114,6 +115,14 @@ INLINE void store_sums(const sum_matrix &sum, float *to, uint stride) {
     }
 }
 
+/* exp2f would take three more instructions, to give subnormal results. */
+INLINE float quick_exp2(float x) {
+    float power;
+    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(x));
+    return power;
+}
+
+#define QUICK_EXP2(x) quick_exp2(x)
 #define MATRIX_CLEAR(sum) ((sum) = sum_matrix{})
 #define MATRIX_ADD_PRODUCT(sum, a, b) add_product(sum, a, b)
 #define MATRIX_STORE(sum, pointer, stride) store_sums(sum, pointer, stride)

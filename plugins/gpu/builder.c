@@ -25,6 +25,25 @@ void gpu_fail(gpu_builder *b, miai_status status, const char *format, ...) {
     }
 }
 
+void gpu_choose(gpu_builder *b, const miai_knob *knobs, size_t count, int64_t *values) {
+    if (!b->device->is_open) {
+        return;
+    }
+    miai_knob offered[MIAI_MAX_KNOBS] = {0};
+    int64_t chosen[MIAI_MAX_KNOBS] = {0};
+    size_t offered_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (knobs[i].name) {
+            offered[offered_count] = knobs[i];
+            chosen[offered_count++] = values[i];
+        }
+    }
+    b->device->host->choose(b->device->host, gpu_step_node(b), offered, offered_count, chosen);
+    for (size_t i = 0, next = 0; i < count; i++) {
+        values[i] = knobs[i].name ? chosen[next++] : values[i];
+    }
+}
+
 void gpu_name_step(gpu_builder *b, const char *format, ...) {
     gpu_step *step = &b->program->steps[b->step];
     va_list values;

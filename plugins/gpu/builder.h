@@ -54,6 +54,14 @@ typedef void (*gpu_build_fn)(gpu_builder *b, const miai_node *first);
 /* MIAI_ERROR_UNSUPPORTED is for knob values that do not go together or do not fit the device. */
 void gpu_fail(gpu_builder *b, miai_status status, const char *format, ...) MIAI_PRINTF(3, 4);
 
+/* The current step's first node: the one with a kernel of its own, if it has one. */
+static inline const miai_node *gpu_step_node(const gpu_builder *b) {
+    return b->program->steps[b->step].nodes[0];
+}
+
+/* Lets the host replace the defaults in `values`, for the step's first node. Knobs without a name are left out. */
+void gpu_choose(gpu_builder *b, const miai_knob *knobs, size_t count, int64_t *values);
+
 /* Sets the name that profiles show for the current step. The default is the op name of its first node. */
 void gpu_name_step(gpu_builder *b, const char *format, ...) MIAI_PRINTF(2, 3);
 

@@ -18,12 +18,21 @@ typedef struct gpu_cached_weights {
     gpu_buffer *buffer;
 } gpu_cached_weights;
 
+typedef enum gpu_matrix_family {
+    GPU_MATRIX_MATMUL,
+    GPU_MATRIX_CONV,
+    GPU_MATRIX_ATTENTION,
+    GPU_MATRIX_FAMILY_COUNT
+} gpu_matrix_family;
+
 typedef struct gpu_device {
     const miai_host *host;
     const gpu_driver *driver;
     gpu_context *context;
     gpu_limits limits;
     miai_precision precision;
+    bool is_open; /* false during the known-answer tests */
+    bool has_matrix_family[GPU_MATRIX_FAMILY_COUNT];
     weight_cache kernels; /* keyed by the hash of the source */
     weight_cache weights;
 } gpu_device;

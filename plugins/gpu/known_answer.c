@@ -45,12 +45,9 @@ static void build(gpu_builder *b, const miai_node *node) {
     gpu_call_end(&call, gpu_source_known_answer, (gpu_grid){{THREADS / work_group_size, 1, 1}, work_group_size, 1});
 }
 
-static miai_status run(gpu_device *device, const void *program, float *answer, miai_error *error) {
-    float given[THREADS];
-    for (size_t i = 0; i < THREADS; i++) {
-        given[i] = given_value(i);
-    }
-    miai_run_args args = {.inputs = (const void *[]){given}, .outputs = (void *[]){answer}};
+miai_status gpu_run_once(gpu_device *device, const void *program, const void *const *inputs, void *output,
+                         miai_error *error) {
+    miai_run_args args = {.inputs = inputs, .outputs = &output};
     miai_status status = gpu_stream_new(device, &args.stream, error);
     if (status != MIAI_OK) {
         return status;
@@ -83,7 +80,11 @@ miai_status gpu_known_answer_test(gpu_device *device, miai_error *error) {
         return status;
     }
     float answer[THREADS] = {0};
-    status = run(device, compiled.program, answer, error);
+    float values[THREADS];
+    for (size_t i = 0; i < THREADS; i++) {
+        values[i] = given_value(i);
+    }
+    status = gpu_run_once(device, compiled.program, (const void *[]){values}, answer, error);
     gpu_release(device, compiled.program);
     for (size_t i = 0; status == MIAI_OK && i < THREADS; i++) {
         double expected = expected_value(i, work_group_size_of(device));

@@ -24,6 +24,9 @@ GPU_KERNELS = \
 	$(srcdir)/plugins/gpu/kernels/integer_gemm.cl \
 	$(srcdir)/plugins/gpu/kernels/known_answer.cl \
 	$(srcdir)/plugins/gpu/kernels/math_layer.cl \
+	$(srcdir)/plugins/gpu/kernels/matrix.cl \
+	$(srcdir)/plugins/gpu/kernels/matrix_attention.cl \
+	$(srcdir)/plugins/gpu/kernels/matrix_gemm.cl \
 	$(srcdir)/plugins/gpu/kernels/norm.cl \
 	$(srcdir)/plugins/gpu/kernels/pool.cl \
 	$(srcdir)/plugins/gpu/kernels/reduce.cl \
@@ -67,6 +70,7 @@ plugins_gpu_libgpu_la_SOURCES = \
 	plugins/gpu/half/moments.c plugins/gpu/half/moments.h \
 	plugins/gpu/half/precision.c plugins/gpu/half/precision.h \
 	plugins/gpu/known_answer.c plugins/gpu/known_answer.h \
+	plugins/gpu/matrix_test.c plugins/gpu/matrix_test.h \
 	plugins/gpu/open.c \
 	plugins/gpu/ops/attention.c \
 	plugins/gpu/ops/attention_operands.c plugins/gpu/ops/attention_operands.h \
@@ -79,6 +83,9 @@ plugins_gpu_libgpu_la_SOURCES = \
 	plugins/gpu/ops/gemm_pack.c \
 	plugins/gpu/ops/integer_gemm.c \
 	plugins/gpu/ops/matmul.c \
+	plugins/gpu/ops/matrix_attention.c plugins/gpu/ops/matrix_attention.h \
+	plugins/gpu/ops/matrix_gemm.c plugins/gpu/ops/matrix_gemm.h \
+	plugins/gpu/ops/matrix_unit.c plugins/gpu/ops/matrix_unit.h \
 	plugins/gpu/ops/movement.c \
 	plugins/gpu/ops/norm.c \
 	plugins/gpu/ops/op.h \

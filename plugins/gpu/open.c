@@ -2,6 +2,7 @@
 #include "gpu/device.h"
 #include "gpu/gpu.h"
 #include "gpu/known_answer.h"
+#include "gpu/matrix_test.h"
 #include "gpu/sources.h"
 
 #include <stdio.h>
@@ -18,6 +19,9 @@ const miai_option gpu_options[] = {
 
 static uint64_t build_hash(const gpu_driver *driver) {
     uint64_t hash = gpu_hash(driver->prelude, strlen(driver->prelude), SCHEDULE_VERSION);
+    if (driver->matrix_prelude) {
+        hash = gpu_hash(driver->matrix_prelude, strlen(driver->matrix_prelude), hash);
+    }
     for (const char *const *source = gpu_all_sources; *source; source++) {
         hash = gpu_hash(*source, strlen(*source), hash);
     }
@@ -49,10 +53,12 @@ miai_status gpu_open(const miai_host *host, const miai_open_args *args, const gp
     device->limits = *limits;
     device->precision = args->precision;
     miai_status status = gpu_known_answer_test(device, error);
+    status = status == MIAI_OK ? gpu_test_matrix_unit(device, error) : status;
     if (status != MIAI_OK) {
         gpu_close(device);
         return status;
     }
+    device->is_open = true;
     opened->device = device;
     (void)snprintf(opened->arithmetic, sizeof opened->arithmetic, "%s", arithmetic_of(device));
     (void)snprintf(opened->build, sizeof opened->build, "%016llx", (unsigned long long)build_hash(driver));

@@ -24,9 +24,12 @@ typedef struct {
     UNROLL for (uint inner = 0; inner < 2; inner++) FOR_PARTS simdgroup_multiply_accumulate( \
         (sum).parts[part], (a).parts[part / 2 * 2 + inner], (b).parts[inner * 2 + part % 2], (sum).parts[part])
 
+#define QUICK_EXP2(x) exp2(x)
+
 /* Metal has no asynchronous copies. */
 #define COPY_CHUNK(to, from, exists) \
     (*(threadgroup uint4 *)(to) = (exists) ? *(device const uint4 *)(from) : uint4(0U))
+#define COPY_ELEMENT(to, from, exists) (*(to) = (exists) ? *(from) : (OPERAND)0.0f)
 #define COMMIT_COPIES()
 #define WAIT_FOR_COPIES(pending)
 

@@ -1,6 +1,7 @@
 /* Ops on tensors of [batch, tokens, heads * size]: Attention and RotaryEmbedding. */
 #include "gpu/epilogue.h"
 #include "gpu/ops/attention_operands.h"
+#include "gpu/ops/matrix_attention.h"
 #include "gpu/ops/op.h"
 #include "gpu/ops/vector_width.h"
 #include "gpu/sources.h"
@@ -97,6 +98,10 @@ static void build_defined_attention(gpu_builder *b, const miai_node *node) {
 static void build_attention(gpu_builder *b, const miai_node *node) {
     if (b->device->host->reproducible) {
         build_defined_attention(b, node);
+        return;
+    }
+    if (gpu_matrix_attention_applies(b, node)) {
+        gpu_build_matrix_attention(b, node);
         return;
     }
     int64_t knobs[ATTENTION_KNOB_COUNT];

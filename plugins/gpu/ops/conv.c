@@ -2,6 +2,7 @@
 #include "gpu/ops/conv_filters.h"
 #include "gpu/ops/defined_winograd.h"
 #include "gpu/ops/depthwise.h"
+#include "gpu/ops/matrix_gemm.h"
 #include "gpu/ops/op.h"
 #include "gpu/ops/operands.h"
 #include "gpu/ops/vector_width.h"
@@ -32,11 +33,12 @@ static bool is_pointwise(const miai_node *node) {
 static void build_im2col(gpu_builder *b, const miai_node *node, gemm_knob_set *set) {
     const miai_node *weights = node->inputs[1];
     gpu_gemm gemm = gpu_conv_as_gemm(node, (size_t)node->attrs->group);
-    gemm.lhs = gpu_dense(b, node->inputs[0], gpu_nhwc);
+    bool as_half = gpu_gemm_needs_half(b, set->values);
+    gemm.lhs = gpu_dense_operand(b, node->inputs[0], gpu_nhwc, as_half);
     gemm.lhs_row_stride = (size_t)node->inputs[0]->shape[1];
     gemm.lhs_batch_stride = gemm.channels;
     gemm.im2col_of = is_pointwise(node) ? NULL : node;
-    gpu_conv_filters(b, &gemm, weights);
+    gpu_conv_filters(b, &gemm, weights, as_half);
     if (!weights->data) {
         set->values[KNOB_WIDTH] = (int64_t)gpu_width_dividing(set->values[KNOB_WIDTH], gemm.columns);
     }
@@ -44,7 +46,12 @@ static void build_im2col(gpu_builder *b, const miai_node *node, gemm_knob_set *s
     gpu_gemm_with_epilogue(b, &gemm, set->values);
 }
 
-static int64_t default_tile(const miai_node *node) {
+static int64_t default_tile(const gpu_builder *b, const miai_node *node) {
+    /* Tensor cores do the whole convolution sooner than memory can carry Winograd's points. */
+    gpu_gemm direct = gpu_conv_as_gemm(node, 1);
+    if (b->device->limits.matrix_unit == GPU_TENSOR_CORES && gpu_matrix_gemm_applies(b, &direct)) {
+        return 0;
+    }
     if (node->shape[1] < WINOGRAD_MIN_CHANNELS || node->inputs[0]->shape[1] < WINOGRAD_MIN_CHANNELS) {
         return 0;
     }
@@ -63,7 +70,7 @@ static void build_conv(gpu_builder *b, const miai_node *node) {
         return;
     }
     bool applies = !is_defined && gpu_winograd_applies(node);
-    int64_t usual_tile = applies ? default_tile(node) : 0;
+    int64_t usual_tile = applies ? default_tile(b, node) : 0;
     gpu_gemm sizes = usual_tile ? gpu_winograd_as_gemm(node, (size_t)usual_tile)
                                 : gpu_conv_as_gemm(node, (size_t)node->attrs->group);
     gemm_knob_set set;
@@ -72,8 +79,7 @@ static void build_conv(gpu_builder *b, const miai_node *node) {
     set.knobs[KNOB_TRANSFORM_WIDTH] = gpu_width_knob(b, "transform_width");
     set.values[KNOB_WINOGRAD_TILE] = usual_tile;
     set.values[KNOB_TRANSFORM_WIDTH] = gpu_default_width(b, 1);
-    b->device->host->choose(b->device->host, node, set.knobs, applies ? WINOGRAD_KNOB_COUNT : GEMM_KNOB_COUNT,
-                            set.values);
+    gpu_choose(b, set.knobs, applies ? WINOGRAD_KNOB_COUNT : GEMM_KNOB_COUNT, set.values);
     if (is_defined && miai_winograd_tile(node)) {
         gpu_build_defined_winograd(b, node, set.values);
         return;

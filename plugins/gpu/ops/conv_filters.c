@@ -21,13 +21,13 @@ gpu_gemm gpu_conv_as_gemm(const miai_node *conv, size_t count) {
     };
 }
 
-void gpu_conv_filters(gpu_builder *b, gpu_gemm *gemm, const miai_node *weights) {
+void gpu_conv_filters(gpu_builder *b, gpu_gemm *gemm, const miai_node *weights, bool as_half) {
     static const int hwio[] = {2, 3, 1, 0};
     if (weights->data) {
         gpu_gemm_pack_rhs(b, gemm, gemm->batch, weights, filter_element, "conv");
         return;
     }
-    gemm->rhs = gpu_dense(b, weights, hwio);
+    gemm->rhs = gpu_dense_operand(b, weights, hwio, as_half);
     gemm->rhs_row_stride = (size_t)weights->shape[0];
     gemm->rhs_batch_stride = gemm->columns;
 }

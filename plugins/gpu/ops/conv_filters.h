@@ -8,6 +8,6 @@
 gpu_gemm gpu_conv_as_gemm(const miai_node *conv, size_t count);
 
 /* Sets the right-hand side. Constant weights are packed now; other weights are rearranged in each run. */
-void gpu_conv_filters(gpu_builder *b, gpu_gemm *gemm, const miai_node *weights);
+void gpu_conv_filters(gpu_builder *b, gpu_gemm *gemm, const miai_node *weights, bool as_half);
 
 #endif

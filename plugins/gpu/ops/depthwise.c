@@ -90,7 +90,7 @@ static size_t pass_strips(gpu_call *call, const miai_node *conv, int64_t outputs
 /* The filters of all groups are packed side by side, as one matrix. */
 static void pass_filters(gpu_call *call, const miai_node *conv) {
     gpu_gemm filters = gpu_conv_as_gemm(conv, 1);
-    gpu_conv_filters(call->builder, &filters, conv->inputs[1]);
+    gpu_conv_filters(call->builder, &filters, conv->inputs[1], false);
     gpu_define(call, "COMPENSATED", filters.taps * filters.channels > GPU_MAX_UNCOMPENSATED_TERMS);
     gpu_pass_input(call, "filters", filters.rhs);
     gpu_pass_uint(call, "filter_row", (int64_t)filters.rhs_row_stride);

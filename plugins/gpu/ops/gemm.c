@@ -1,21 +1,30 @@
 #include "gpu/ops/gemm.h"
 
 #include "gpu/epilogue.h"
+#include "gpu/half/precision.h"
+#include "gpu/ops/matrix_gemm.h"
 #include "gpu/ops/operands.h"
 #include "gpu/ops/plain_gemm.h"
 #include "gpu/sources.h"
 
-static miai_knob algorithm_knob(const gpu_device *device, gemm_knob_set *set) {
+/* A library sums in an order of its own, and has no float16 operand beside a float32 one. */
+static bool library_applies(const gpu_builder *b) {
+    const gpu_device *device = b->device;
+    if (device->precision == MIAI_PRECISION_FULL) {
+        return !device->host->reproducible;
+    }
+    return device->driver->library_takes_f16 && gpu_takes_half(b, gpu_step_node(b), 0) &&
+           gpu_takes_half(b, gpu_step_node(b), 1);
+}
+
+static miai_knob algorithm_knob(const gpu_builder *b, const gpu_gemm *gemm, gemm_knob_set *set) {
     /* Stored tunings refer to these labels, so they must not change. */
     const char *labels[GEMM_ALGORITHM_COUNT] = {
         [GEMM_REGISTER_TILED] = "registers",
         [GEMM_LOCAL_TILED] = "staged",
-        [GEMM_LIBRARY] = device->precision == MIAI_PRECISION_FULL ? device->driver->library_name : NULL,
-        [GEMM_MATRIX_UNIT] = NULL,
+        [GEMM_LIBRARY] = library_applies(b) ? b->device->driver->library_name : NULL,
+        [GEMM_MATRIX_UNIT] = gpu_matrix_gemm_applies(b, gemm) ? "matrix_unit" : NULL,
     };
-    if (device->host->reproducible) { /* these two sum in an order of their own */
-        labels[GEMM_LIBRARY] = labels[GEMM_MATRIX_UNIT] = NULL;
-    }
     miai_knob knob = {"algorithm", 0, set->algorithms, set->algorithm_labels};
     for (int64_t algorithm = 0; algorithm < GEMM_ALGORITHM_COUNT; algorithm++) {
         if (labels[algorithm]) {
@@ -36,19 +45,39 @@ const char *gpu_gemm_algorithm_name(const gpu_builder *b, const int64_t *knobs) 
     return names[knobs[KNOB_ALGORITHM]];
 }
 
-void gpu_gemm_knobs(const gpu_builder *b, const gpu_gemm *gemm, gemm_knob_set *set) {
-    set->knobs[KNOB_ALGORITHM] = algorithm_knob(b->device, set);
-    gpu_plain_gemm_knobs(b, gemm, set);
+bool gpu_gemm_needs_half(const gpu_builder *b, const int64_t *knobs) {
+    return b->device->precision == MIAI_PRECISION_HALF &&
+           (knobs[KNOB_ALGORITHM] == GEMM_LIBRARY || knobs[KNOB_ALGORITHM] == GEMM_MATRIX_UNIT);
 }
 
-void gpu_pass_gemm(gpu_call *call, const gpu_gemm *gemm) {
-    gpu_pass_input(call, "lhs", gemm->lhs);
-    gpu_pass_input(call, "rhs", gemm->rhs);
+void gpu_gemm_knobs(const gpu_builder *b, const gpu_gemm *gemm, gemm_knob_set *set) {
+    *set = (gemm_knob_set){0};
+    set->knobs[KNOB_ALGORITHM] = algorithm_knob(b, gemm, set);
+    gpu_plain_gemm_knobs(b, gemm, set);
+    if (!gpu_matrix_gemm_applies(b, gemm)) {
+        return;
+    }
+    set->values[KNOB_ALGORITHM] = GEMM_MATRIX_UNIT;
+    gpu_matrix_gemm_knob(b, gemm, set);
+    /* Tuning the plain kernel cannot bring it near tensor cores, so the tuner's time goes elsewhere. */
+    for (size_t i = KNOB_ALGORITHM + 1; b->device->limits.matrix_unit == GPU_TENSOR_CORES && i < KNOB_MATRIX_TILE;
+         i++) {
+        set->knobs[i].name = NULL;
+    }
+}
+
+static void pass_scales(gpu_call *call, const gpu_gemm *gemm) {
     gpu_define(call, "SCALED", gemm->scales.storage != NULL);
     if (gemm->scales.storage) {
         gpu_pass_input(call, "scales", gemm->scales);
         gpu_pass_uint(call, "scale_batch_stride", gemm->rhs_batch_stride ? (int64_t)gemm->rhs_row_stride : 0);
     }
+}
+
+void gpu_pass_gemm(gpu_call *call, const gpu_gemm *gemm) {
+    gpu_pass_input(call, "lhs", gemm->lhs);
+    gpu_pass_input(call, "rhs", gemm->rhs);
+    pass_scales(call, gemm);
     gpu_pass_uint(call, "rows", (int64_t)gemm->rows);
     gpu_pass_uint(call, "columns", (int64_t)gemm->columns);
     gpu_pass_uint(call, "k_size", (int64_t)gpu_gemm_k(gemm));
@@ -67,7 +96,7 @@ void gpu_pass_gemm(gpu_call *call, const gpu_gemm *gemm) {
 
 void gpu_pass_gemm_result(gpu_call *call, const gpu_gemm *gemm) {
     gpu_builder *b = call->builder;
-    const miai_node *node = b->program->steps[b->step].nodes[0];
+    const miai_node *node = gpu_step_node(b);
     gpu_define(call, "HAS_EPILOGUE", !gemm->result.storage);
     if (gemm->result.storage) {
         gpu_pass_output(call, "result", gemm->result);
@@ -84,54 +113,71 @@ void gpu_pass_gemm_result(gpu_call *call, const gpu_gemm *gemm) {
     gpu_pass_uint(call, "result_columns", is_conv ? (int64_t)gemm->columns : 0);
 }
 
-gpu_view gpu_gemm_to_temporary(gpu_builder *b, const gpu_gemm *gemm, const int64_t *knobs) {
+/* Returns `gemm` with a temporary for its sums, which has the right-hand side's padding. */
+static gpu_gemm with_temporary(gpu_builder *b, const gpu_gemm *gemm) {
     gpu_gemm padded = *gemm;
     padded.columns = gemm->rhs_row_stride;
-    size_t matrix_size = padded.rows * padded.columns;
-    gpu_view result = padded.result = gpu_temporary(b, MIAI_F32, false, padded.batch * matrix_size);
-    if (knobs[KNOB_ALGORITHM] == GEMM_LIBRARY) {
-        if (gpu_gemm_k(gemm) > GPU_MAX_UNCOMPENSATED_TERMS) {
-            gpu_fail(b, MIAI_ERROR_UNSUPPORTED,
-                     "K is so large that it needs compensated sums, which the library lacks");
-        }
-        gpu_gemm_shape shape = {padded.batch,
-                                padded.rows,
-                                padded.columns,
-                                padded.channels,
-                                {0},
-                                {padded.lhs_row_stride, padded.rhs_row_stride, padded.columns},
-                                {padded.lhs_batch_stride, padded.rhs_batch_stride, matrix_size},
-                                false};
-        gpu_library_gemm(b, shape, padded.lhs, padded.rhs, result);
-        return result;
-    }
-    gpu_plain_gemm(b, &padded, knobs);
-    return result;
+    padded.result = gpu_temporary(b, MIAI_F32, false, padded.batch * padded.rows * padded.columns);
+    return padded;
 }
 
-/* The library only multiplies, so a second kernel adds the bias and runs the epilogue. */
-static void library_gemm_with_epilogue(gpu_builder *b, const gpu_gemm *gemm, const int64_t *knobs,
-                                       const miai_node *node) {
+/* The library only multiplies. It leaves the scales of float16 weights to the caller. */
+static void library_gemm(gpu_builder *b, const gpu_gemm *gemm) {
+    if (!gemm->lhs.is_f16 && gpu_gemm_k(gemm) > GPU_MAX_UNCOMPENSATED_TERMS) {
+        gpu_fail(b, MIAI_ERROR_UNSUPPORTED, "K is so large that it needs compensated sums, which the library lacks");
+    }
+    gpu_gemm_shape shape = {
+        .batch = gemm->batch,
+        .m = gemm->rows,
+        .n = gemm->columns,
+        .k = gemm->channels,
+        .row_stride = {gemm->lhs_row_stride, gemm->rhs_row_stride, gemm->columns},
+        .batch_stride = {gemm->lhs_batch_stride, gemm->rhs_batch_stride, gemm->rows * gemm->columns},
+    };
+    gpu_library_gemm(b, shape, gemm->lhs, gemm->rhs, gemm->result);
+}
+
+/* A second kernel applies the scales, adds the bias and runs the epilogue. */
+static void library_gemm_with_epilogue(gpu_builder *b, const gpu_gemm *gemm) {
+    const miai_node *node = gpu_step_node(b);
     if (gemm->im2col_of || gemm->channels == 0 || node->inputs[1]->rank == 1) {
         gpu_fail(b, MIAI_ERROR_UNSUPPORTED, "the library GEMM cannot do im2col, an empty K or a vector operand");
     }
-    gpu_view sums = gpu_gemm_to_temporary(b, gemm, knobs);
+    gpu_gemm padded = with_temporary(b, gemm);
+    library_gemm(b, &padded);
     size_t count = miai_node_count(node);
     gpu_call call = gpu_call_begin(b, "gemm_epilogue");
-    gpu_pass_input(&call, "sums", sums);
+    gpu_pass_input(&call, "sums", padded.result);
+    pass_scales(&call, gemm);
     gpu_pass_bias(&call, gpu_bias_view(b, gemm->bias));
     gpu_pass_uint(&call, "count", (int64_t)count);
     gpu_pass_uint(&call, "sum_row", (int64_t)gemm->rhs_row_stride);
+    gpu_pass_divisor(&call, "rows", (int64_t)gemm->rows);
     gpu_pass_divisor(&call, "columns", (int64_t)gemm->columns);
     gpu_pass_epilogue(&call, gemm->order);
     gpu_call_end(&call, gpu_source_gemm_epilogue, gpu_grid_1d(b, count));
 }
 
-void gpu_gemm_with_epilogue(gpu_builder *b, const gpu_gemm *gemm, const int64_t *knobs) {
-    const miai_node *node = b->program->steps[b->step].nodes[0];
-    if (knobs[KNOB_ALGORITHM] == GEMM_LIBRARY) {
-        library_gemm_with_epilogue(b, gemm, knobs, node);
-        return;
+static void own_gemm(gpu_builder *b, const gpu_gemm *gemm, const int64_t *knobs) {
+    (knobs[KNOB_ALGORITHM] == GEMM_MATRIX_UNIT ? gpu_matrix_gemm : gpu_plain_gemm)(b, gemm, knobs);
+}
+
+gpu_view gpu_gemm_to_temporary(gpu_builder *b, const gpu_gemm *gemm, const int64_t *knobs) {
+    gpu_gemm padded = with_temporary(b, gemm);
+    if (knobs[KNOB_ALGORITHM] != GEMM_LIBRARY) {
+        own_gemm(b, &padded, knobs);
+    } else if (gemm->scales.storage) {
+        gpu_fail(b, MIAI_ERROR_UNSUPPORTED, "the library GEMM cannot scale its sums");
+    } else {
+        library_gemm(b, &padded);
     }
-    gpu_plain_gemm(b, gemm, knobs);
+    return padded.result;
+}
+
+void gpu_gemm_with_epilogue(gpu_builder *b, const gpu_gemm *gemm, const int64_t *knobs) {
+    if (knobs[KNOB_ALGORITHM] == GEMM_LIBRARY) {
+        library_gemm_with_epilogue(b, gemm);
+    } else {
+        own_gemm(b, gemm, knobs);
+    }
 }

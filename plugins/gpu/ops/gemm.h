@@ -7,11 +7,13 @@
 /* A packed right-hand side is padded to a multiple of this many columns, which every vector width divides. */
 #define GEMM_COLUMN_MULTIPLE 16
 
+#define GEMM_MAX_MATRIX_TILES 8
+
 typedef enum gemm_algorithm {
     GEMM_REGISTER_TILED, /* each thread reads its operands from global memory */
     GEMM_LOCAL_TILED,    /* a work-group first copies tiles to local memory */
     GEMM_LIBRARY,
-    GEMM_MATRIX_UNIT, /* also tiled in local memory; used only once the tuner has checked its results */
+    GEMM_MATRIX_UNIT,
     GEMM_ALGORITHM_COUNT
 } gemm_algorithm;
 
@@ -24,6 +26,7 @@ enum {
     KNOB_GROUP_X,
     KNOB_GROUP_Y,
     KNOB_TILE_K,
+    KNOB_MATRIX_TILE,
     GEMM_KNOB_COUNT
 };
 
@@ -32,10 +35,15 @@ typedef struct gemm_knob_set {
     int64_t values[MIAI_MAX_KNOBS];
     int64_t algorithms[GEMM_ALGORITHM_COUNT]; /* the choices that this device offers */
     const char *algorithm_labels[GEMM_ALGORITHM_COUNT];
+    int64_t matrix_tiles[GEMM_MAX_MATRIX_TILES];
+    const char *matrix_tile_labels[GEMM_MAX_MATRIX_TILES];
 } gemm_knob_set;
 
 /* The name of the chosen algorithm, as it appears at the end of a step's name in profiles. */
 const char *gpu_gemm_algorithm_name(const gpu_builder *b, const int64_t *knobs);
+
+/* Whether the chosen algorithm needs both operands in float16. The plain kernel takes them as they are stored. */
+bool gpu_gemm_needs_half(const gpu_builder *b, const int64_t *knobs);
 
 /*
  * A batch of GEMMs, [rows, K] by [K, columns], where K = taps * channels. `taps` is the number of positions in a Conv's

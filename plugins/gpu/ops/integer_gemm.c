@@ -67,7 +67,7 @@ static stack matmul_stack(gpu_builder *b, const miai_node *node, size_t position
     const miai_node *operand = node->inputs[position];
     size_t rows = operand->rank > 1 ? (size_t)operand->shape[operand->rank - 2] : 1;
     size_t columns = operand->rank > 0 ? (size_t)operand->shape[operand->rank - 1] : 1;
-    gpu_view view = gpu_stacked(b, node, operand, count);
+    gpu_view view = gpu_stacked(b, node, operand, count, false);
     if (position == 1 && operand->rank == 1) {
         return (stack){view, 0, 1, 0};
     }

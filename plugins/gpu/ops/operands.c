@@ -44,15 +44,16 @@ size_t gpu_matrices_of(const miai_node *operand) {
     return miai_shape_count(operand->rank > 2 ? operand->rank - 2 : 0, operand->shape);
 }
 
-gpu_view gpu_stacked(gpu_builder *b, const miai_node *node, const miai_node *operand, size_t count) {
-    if (gpu_matrices_of(operand) == 1 || gpu_matrices_of(operand) == count || miai_node_count(operand) == 0) {
-        return gpu_dense(b, operand, NULL);
+gpu_view gpu_stacked(gpu_builder *b, const miai_node *node, const miai_node *operand, size_t count, bool as_half) {
+    if (gpu_matrices_of(operand) == 1 || gpu_matrices_of(operand) >= count || miai_node_count(operand) == 0) {
+        return gpu_dense_operand(b, operand, NULL, as_half);
     }
     miai_node whole = *node;
     whole.rank += (node->inputs[0]->rank == 1) + (node->inputs[1]->rank == 1);
     whole.shape[whole.rank - 2] = operand->shape[operand->rank - 2];
     whole.shape[whole.rank - 1] = operand->shape[operand->rank - 1];
-    gpu_view spread = gpu_broadcast(gpu_view_of(b, operand), operand, whole.rank);
+    gpu_view spread =
+        gpu_broadcast(as_half ? gpu_dense_half(b, operand, NULL) : gpu_view_of(b, operand), operand, whole.rank);
     gpu_view copy = gpu_temporary(b, operand->dtype, spread.is_f16, miai_node_count(&whole));
     strides_dense(whole.rank, whole.shape, NULL, copy.strides);
     gpu_copy(b, &whole, spread, copy, NULL);

@@ -10,11 +10,15 @@ gpu_view gpu_dense(gpu_builder *b, const miai_node *node, gpu_order order);
 /* Like gpu_dense, but in float16. Ask gpu_takes_half first. */
 gpu_view gpu_dense_half(gpu_builder *b, const miai_node *node, gpu_order order);
 
+static inline gpu_view gpu_dense_operand(gpu_builder *b, const miai_node *node, gpu_order order, bool as_half) {
+    return (as_half ? gpu_dense_half : gpu_dense)(b, node, order);
+}
+
 /* The number of matrices in an operand of a matmul. */
 size_t gpu_matrices_of(const miai_node *operand);
 
 /* Returns such an operand as `count` matrices, or as one matrix for the whole batch. Any other broadcast is copied. */
-gpu_view gpu_stacked(gpu_builder *b, const miai_node *node, const miai_node *operand, size_t count);
+gpu_view gpu_stacked(gpu_builder *b, const miai_node *node, const miai_node *operand, size_t count, bool as_half);
 
 /* Returns the view for gpu_pass_bias. The view has no storage if `bias` is NULL. */
 gpu_view gpu_bias_view(gpu_builder *b, const miai_node *bias);

@@ -133,7 +133,8 @@ gpu_gemm gpu_winograd_as_gemm(const miai_node *conv, size_t tile) {
 }
 
 void gpu_build_winograd(gpu_builder *b, const miai_node *conv, size_t tile, int64_t width, const int64_t *knobs) {
-    tiling tiles = {.conv = conv, .tile = tile, .images = gpu_dense(b, conv->inputs[0], gpu_nhwc)};
+    tiling tiles = {.conv = conv, .tile = tile};
+    tiles.images = gpu_dense_operand(b, conv->inputs[0], gpu_nhwc, gpu_gemm_needs_half(b, knobs));
     tiles.down = divide_up((size_t)conv->shape[2], tile);
     tiles.across = divide_up((size_t)conv->shape[3], tile);
     tiles.count = (size_t)conv->shape[0] * tiles.down * tiles.across;
