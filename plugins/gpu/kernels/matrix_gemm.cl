@@ -20,10 +20,13 @@
 #endif
 
 #if IM2COL
-/* A thread copies the same chunk of several rows, so it finds their windows once, and one tap in each step. */
+/*
+ * A thread copies the same chunk of several rows, so it finds their windows once, and one tap in each step.
+ * If the tile has too few chunks, two threads copy each.
+ */
 #define CHUNKS_ACROSS (TILE_K / CHUNK)
-#define OWN_WINDOWS (TILE_ROWS * CHUNKS_ACROSS / GROUP_X)
-#define ROW_OF_WINDOW(i) (THREAD / CHUNKS_ACROSS + (i) * (GROUP_X / CHUNKS_ACROSS))
+#define OWN_WINDOWS DIVIDE_UP(TILE_ROWS * CHUNKS_ACROSS, GROUP_X)
+#define ROW_OF_WINDOW(i) (THREAD / CHUNKS_ACROSS % TILE_ROWS + (i) * (GROUP_X / CHUNKS_ACROSS))
 #define COPY_LHS(stage, first_k) \
     FOR_PARTS_OF_CHUNK(LHS_STEP) { \
         const uint at = THREAD % CHUNKS_ACROSS * CHUNK + part; \
