@@ -155,6 +155,37 @@ find_nvidia_tools() {
     export MIAI_TEST_NVIDIA=$folder
 }
 
+# Its Clang 15 fits its device libraries for AMD and NVIDIA. Elsewhere the tests that need those are skipped.
+is_debian_12() {
+    grep -qs '^12\.' /etc/debian_version
+}
+
+need_amd_compiler() {
+    ! is_debian_12 || need_packages clang-15 rocm-device-libs
+}
+
+# Installs what compiles OpenCL for NVIDIA, and sets MIAI_TEST_OCLOC to a root with Intel's compiler. That one is only
+# unpacked, since its package would also register a driver.
+find_other_gpu_compilers() {
+    is_debian_12 && [[ -z ${MIAI_TEST_OCLOC:-} && $HOSTTYPE == x86_64 ]] || return 0
+    need_packages clang-15 libclc-15 libclc-15-dev libclang-cpp14
+    need_cache
+    local folder=$MIAI_TEST_CACHE/ocloc-22.43 package
+    if [[ ! -f $folder/installed ]]; then
+        say "Unpacking Intel's compiler into $folder"
+        rm -rf "$folder"
+        mkdir -p "$folder"
+        (cd "$folder" && quietly apt-get download intel-opencl-icd libigc1 libigdfcl1 libigdgmm12 libllvmspirvlib14 \
+            libopencl-clang14)
+        for package in "$folder"/*.deb; do
+            dpkg --extract "$package" "$folder"
+            rm "$package"
+        done
+        touch "$folder/installed"
+    fi
+    export MIAI_TEST_OCLOC=$folder
+}
+
 # Tests change folders, so MIAI_TEST_DATA must be absolute.
 resolve_test_data() {
     [[ -n ${MIAI_TEST_DATA:-} ]] || return 0
