@@ -114,7 +114,11 @@ def test_a_short_windowed_dft_does_not_cancel_by_rounding(tmp_path):
 def test_det(tmp_path, ways):
     m = Cases(tmp_path)
     m.case("Det", m.spoiled(m.normal(9, 3, 3)), accurate=False)
+    pivots = [[1e30, 1e30, 1e-30, 1e-30], [1e-44, 1e-38, 3e38, 1e38], [1e-30, 1e-30, 1e30, -1e30], [1e-20, 3e-21, 1, 1]]
+    m.case("Det", np.float32([np.diag(each) for each in pivots]))  # only the whole product is in range
     if is_on_host(ways):
+        wide = m.normal(500, 5, 1) * np.float32(2) ** m.rng.integers(-140, 125, (500, 5, 1)).astype(np.float32)
+        m.case("Det", wide * np.eye(5, dtype=np.float32), accurate=False)
         for side in 0, 1, 2, 9, 20:
             m.case("Det", m.normal(5, side, side))
         m.case("Det", m.rng.integers(-1, 2, (200, 4, 4)).astype(np.float32))  # ties, and pivots of zero

@@ -74,9 +74,10 @@ static void subtract_float_multiple(float *restrict row, const float *restrict t
     }
 }
 
-/* The bits of core/passes/lower/determinant.c. */
+/* The bits of core/passes/lower/determinant.c. Scaling by a power of two changes no digit of the product. */
 static float eliminate_floats(float *matrix, size_t side) {
     float product = 1;
+    int exponent = 0;
     for (size_t column = 0; column < side; column++) {
         float sign = choose_float_pivot(matrix, side, column);
         const float *top = matrix + column * side + column;
@@ -84,9 +85,13 @@ static float eliminate_floats(float *matrix, size_t side) {
             float *rest = matrix + row * side + column;
             subtract_float_multiple(rest + 1, top + 1, *top == 0 ? *rest : *rest / *top, side - column - 1);
         }
-        product *= sign * *top;
+        int gained = 0;
+        float digits = frexpf(sign * *top, &gained);
+        exponent += isfinite(digits) ? gained : 0;
+        product = frexpf(product * digits, &gained);
+        exponent += isfinite(product) ? gained : 0;
     }
-    return product;
+    return ldexpf(product, exponent);
 }
 
 static double determinant_at(scalar_source matrices, size_t first, size_t side, bool in_floats, void *scratch) {
