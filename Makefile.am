@@ -17,6 +17,8 @@ lib_LTLIBRARIES =
 noinst_LTLIBRARIES =
 check_LTLIBRARIES =
 pluginexec_LTLIBRARIES =
+pluginexec_PROGRAMS =
+noinst_DATA =
 EXTRA_LTLIBRARIES =
 TESTS =
 BUILT_SOURCES =
@@ -34,6 +36,7 @@ include plugins/cpu/reference/local.mk
 include plugins/cpu/simd/local.mk
 include plugins/gpu/local.mk
 include plugins/opencl/local.mk
+include plugins/cuda/local.mk
 include plugins/metal/local.mk
 include cli/local.mk
 include onnxruntime/local.mk

@@ -18,6 +18,7 @@ AC_ARG_ENABLE([sanitizers],
 AC_ARG_ENABLE([cpu], [AS_HELP_STRING([--disable-cpu], [leave out the tuned CPU backend])], [], [enable_cpu=yes])
 MIAI_ARG_WITH([opencl], [build the OpenCL backend (default: if OpenCL is found)])
 MIAI_ARG_WITH([clblast], [let the OpenCL backend's tuner try CLBlast (default: if it is found)])
+MIAI_ARG_WITH([cuda], [build the CUDA backend, which needs no toolkit (default: on Linux)])
 MIAI_ARG_WITH([metal], [build the Metal backend (default: on macOS)])
 
 AC_CANONICAL_HOST
@@ -35,6 +36,13 @@ AS_CASE([$with_metal:$host],
     [have_metal=no])
 AM_CONDITIONAL([BUILD_METAL], [test "$have_metal" != no])
 AM_CONDITIONAL([BUILD_METAL_EMULATOR], [test "$have_metal" = "only for the tests"])
+
+AS_CASE([$with_cuda:$host],
+    [no:*], [have_cuda=no],
+    [*:x86_64-*linux*|*:aarch64-*linux*|yes:*-linux*], [have_cuda=yes],
+    [yes:*], [AC_MSG_ERROR([--with-cuda needs Linux, but this build is for $host])],
+    [have_cuda=no])
+AM_CONDITIONAL([BUILD_CUDA], [test "$have_cuda" = yes])
 
 AC_PROG_CC
 PKG_PROG_PKG_CONFIG
@@ -62,7 +70,7 @@ MIAI_OPTIONAL_LIBRARY([clblast], [CLBLAST], [clblast], [[
 ]], [CLBlastClearCache()], [CLBlast (Debian: libclblast-dev)])
 AS_IF([test "$have_clblast" = yes], [AC_DEFINE([HAVE_CLBLAST])])
 AM_CONDITIONAL([BUILD_OPENCL], [test "$have_opencl" = yes])
-AM_CONDITIONAL([BUILD_GPU], [test "$have_opencl" = yes || test "$have_metal" != no])
+AM_CONDITIONAL([BUILD_GPU], [test "$have_opencl" = yes || test "$have_cuda" = yes || test "$have_metal" != no])
 
 AM_CONDITIONAL([BUILD_CPU], [test "$enable_cpu" != no])
 AS_IF([test "$enable_cpu" != no], [AC_DEFINE([HAVE_CPU_BACKEND])])
@@ -115,6 +123,7 @@ AC_MSG_NOTICE([$PACKAGE_STRING for $host
 
   backend cpu        $enable_cpu
   backend opencl     $have_opencl (CLBlast: $have_clblast)
+  backend cuda       $have_cuda
   backend metal      $have_metal
   C tests            $have_check
   Python for tests   $PYTHON

@@ -71,6 +71,7 @@ plugins_gpu_libgpu_la_SOURCES = \
 	plugins/gpu/half/precision.c plugins/gpu/half/precision.h \
 	plugins/gpu/known_answer.c plugins/gpu/known_answer.h \
 	plugins/gpu/matrix_test.c plugins/gpu/matrix_test.h \
+	plugins/gpu/large_stack.c plugins/gpu/large_stack.h \
 	plugins/gpu/open.c \
 	plugins/gpu/ops/attention.c \
 	plugins/gpu/ops/attention_operands.c plugins/gpu/ops/attention_operands.h \

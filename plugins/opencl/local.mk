@@ -26,13 +26,13 @@ plugins_miai_opencl_la_SOURCES = \
 	plugins/opencl/opencl.h \
 	plugins/opencl/queue.c
 
-pluginexec_PROGRAMS = plugins/miai-opencl-probe
+pluginexec_PROGRAMS += plugins/miai-opencl-probe
 plugins_miai_opencl_probe_CPPFLAGS = $(GPU_CPPFLAGS) $(OPENCL_CFLAGS)
 plugins_miai_opencl_probe_SOURCES = plugins/opencl/probe.c plugins/opencl/devices.c plugins/opencl/errors.c \
 	plugins/opencl/loader.c
 
 # A probe lies beside its plugin, which libtool builds in .libs.
-noinst_DATA = plugins/.libs/miai-opencl-probe
+noinst_DATA += plugins/.libs/miai-opencl-probe
 CLEANFILES += plugins/.libs/miai-opencl-probe
 plugins/.libs/miai-opencl-probe: plugins/miai-opencl-probe
 	$(AM_V_GEN)$(MKDIR_P) plugins/.libs && cp -p plugins/miai-opencl-probe $@
