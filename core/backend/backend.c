@@ -64,8 +64,26 @@ static uint64_t cache_key(const backend *asking, const void *key, size_t key_siz
     return hash_bytes(key, key_size, hash_bytes(device->driver, strlen(device->driver), seed));
 }
 
+static _Thread_local late_guard *waiting; /* set while this thread is in a backend's `wait` */
+
+void backend_begin_wait(late_guard *late) {
+    *late = (late_guard){.outer = waiting};
+    waiting = late;
+}
+
+void backend_end_wait(const late_guard *late) {
+    waiting = late->outer;
+    if (late->has_begun) {
+        system_restore_signals(&late->guard);
+    }
+}
+
 static void *host_cache_load(const miai_host *host, const void *key, size_t key_size, size_t *size) {
     const backend *asking = backend_of(host);
+    if (waiting && !waiting->has_begun) {
+        waiting->guard = system_guard_signals();
+        waiting->has_begun = true;
+    }
     const char *folder = asking->kernel_folder;
     bool damaged = false;
     void *data = folder ? kernel_cache_load(folder, cache_key(asking, key, key_size), size, &damaged) : NULL;

@@ -61,6 +61,17 @@ miai_status backend_reopen(backend *loaded, miai_error *error);
 system_signal_guard backend_guard_signals(const backend *loaded);
 void backend_restore_signals(const backend *loaded, const system_signal_guard *guard);
 
+/* A `wait` may compile, to repeat its run. That is rare, so signals are guarded only once it looks for a kernel in the
+ * cache. Put these two around the slot. */
+typedef struct late_guard late_guard;
+struct late_guard {
+    late_guard *outer;
+    bool has_begun;
+    system_signal_guard guard;
+};
+void backend_begin_wait(late_guard *late);
+void backend_end_wait(const late_guard *late);
+
 /* Call this before a backend's slot, which may fail without writing a message. */
 void backend_clear_cause(miai_error *cause);
 

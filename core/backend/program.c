@@ -213,7 +213,10 @@ miai_status program_wait(const program *compiled, const miai_run_args *args, mia
     }
     miai_error cause;
     backend_clear_cause(&cause);
+    late_guard late;
+    backend_begin_wait(&late);
     miai_status status = owner->plugin.table.wait(compiled->device, compiled->handle, args, &cause);
+    backend_end_wait(&late);
     end_run(compiled, args);
     return explain_run(owner, status, &cause, error);
 }

@@ -119,6 +119,7 @@ static void abandon_run(miai_context *context) {
     }
     const plan *current = context->current->plan;
     if (current->parts.count > 0) {
+        context->last_args.is_cancelled = NULL; /* a repeated run would ask, and the callback's data may be gone */
         (void)program_wait(&current->segments[current->parts.count - 1].program, &context->last_args, NULL);
     }
 }

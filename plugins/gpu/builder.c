@@ -25,10 +25,7 @@ void gpu_fail(gpu_builder *b, miai_status status, const char *format, ...) {
     }
 }
 
-void gpu_choose(gpu_builder *b, const miai_knob *knobs, size_t count, int64_t *values) {
-    if (!b->device->is_open) {
-        return;
-    }
+static void ask_host(const gpu_builder *b, const miai_knob *knobs, size_t count, int64_t *values) {
     miai_knob offered[MIAI_MAX_KNOBS] = {0};
     int64_t chosen[MIAI_MAX_KNOBS] = {0};
     size_t offered_count = 0;
@@ -41,6 +38,39 @@ void gpu_choose(gpu_builder *b, const miai_knob *knobs, size_t count, int64_t *v
     b->device->host->choose(b->device->host, gpu_step_node(b), offered, offered_count, chosen);
     for (size_t i = 0, next = 0; i < count; i++) {
         values[i] = knobs[i].name ? chosen[next++] : values[i];
+    }
+}
+
+static uint64_t hash_of_knobs(const miai_knob *knobs, size_t count) {
+    uint64_t hash = count;
+    for (size_t i = 0; i < count; i++) {
+        hash = knobs[i].name ? gpu_hash(knobs[i].name, strlen(knobs[i].name), hash + knobs[i].choice_count) : hash;
+    }
+    return hash;
+}
+
+/* Only the `compile` slot may ask the host, so its answers are kept for a rebuild. They apply to the same knobs. */
+void gpu_choose(gpu_builder *b, const miai_knob *knobs, size_t count, int64_t *values) {
+    gpu_program *program = b->program;
+    size_t bytes = count * sizeof *values;
+    gpu_tuning tuning = {.knobs = hash_of_knobs(knobs, count)};
+    memcpy(tuning.values, values, bytes);
+    if (b->is_rebuild && program->tunings && program->tunings[b->step].knobs == tuning.knobs) {
+        memcpy(values, program->tunings[b->step].values, bytes);
+    }
+    if (b->is_rebuild || !b->device->is_open) {
+        return;
+    }
+    ask_host(b, knobs, count, values);
+    if (b->device->precision != MIAI_PRECISION_HALF || memcmp(tuning.values, values, bytes) == 0) {
+        return;
+    }
+    memcpy(tuning.values, values, bytes);
+    program->tunings = program->tunings ? program->tunings : calloc(program->step_count, sizeof *program->tunings);
+    if (program->tunings) {
+        program->tunings[b->step] = tuning;
+    } else {
+        gpu_fail(b, MIAI_ERROR_MEMORY, "out of memory");
     }
 }
 

@@ -31,25 +31,23 @@ static inline bool gpu_is_aligned(gpu_view view, size_t stride, size_t count) {
 typedef const int *gpu_order;
 extern const int gpu_nhwc[4];
 
-typedef struct gpu_builder {
+struct gpu_builder {
     gpu_device *device;
     gpu_program *program;
+    bool is_rebuild; /* of a program that left float16's range. Its tunings stand in for the host's */
     size_t launch_capacity;
     gpu_view *views;         /* by node index; `storage` is NULL until the node has a view */
     gpu_view *half_copies;   /* likewise: the copy that gpu_dense_half last made */
     size_t *step_of;         /* by node index, for computed nodes */
     bool *leaves_step;       /* by node index: read by another step, or a graph output */
     size_t *output_place;    /* by node index: 1 + its position among the outputs, or 0 */
-    bool *is_f16;            /* by node index: to be stored as float16 */
+    bool *is_f16;            /* by node index: stored, or for a constant packed, as float16 */
     size_t step;             /* the step being built */
     size_t max_group_size;   /* the most threads in a work-group of this step */
     gpu_storage placeholder; /* handed out after an error */
     miai_status status;
     miai_error *error;
-} gpu_builder;
-
-/* Adds the launches of the step that starts with this node. */
-typedef void (*gpu_build_fn)(gpu_builder *b, const miai_node *first);
+};
 
 /* MIAI_ERROR_UNSUPPORTED is for knob values that do not go together or do not fit the device. */
 void gpu_fail(gpu_builder *b, miai_status status, const char *format, ...) MIAI_PRINTF(3, 4);

@@ -3,11 +3,14 @@
 #include "gpu/epilogue.h"
 #include "gpu/fusion.h"
 #include "gpu/gpu.h"
+#include "gpu/half/notes.h"
 #include "gpu/half/precision.h"
+#include "gpu/half/widen.h"
 #include "gpu/ops/table.h"
 #include "gpu/slots.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 static void place_inputs_and_outputs(gpu_builder *b) {
     const miai_graph *graph = b->program->graph;
@@ -36,10 +39,9 @@ static void build_steps(gpu_builder *b, gpu_build_fn build) {
     }
 }
 
-static bool allocate_tables(gpu_builder *b, const miai_graph *graph) {
-    size_t count = graph->node_count;
+static bool allocate_tables(gpu_builder *b) {
     gpu_program *program = b->program;
-    program->graph = graph;
+    size_t count = program->graph->node_count;
     program->steps = calloc(count, sizeof *program->steps);
     program->step_nodes = calloc(count, sizeof(miai_node *));
     b->views = calloc(count, sizeof *b->views);
@@ -52,32 +54,92 @@ static bool allocate_tables(gpu_builder *b, const miai_graph *graph) {
            b->output_place && b->is_f16;
 }
 
+/* Returns NULL if memory ran out. */
+static gpu_program *new_program(const miai_graph *graph, gpu_build_fn build) {
+    gpu_program *program = calloc(1, sizeof *program);
+    uint8_t *kept_f32 = program ? calloc(graph->node_count, sizeof *kept_f32) : NULL;
+    if (!kept_f32) {
+        free(program);
+        return NULL;
+    }
+    *program = (gpu_program){.graph = graph, .build = build, .kept_f32 = kept_f32};
+    return program;
+}
+
+/* Returns the builder's program, or frees it and returns NULL. */
+static gpu_program *build_program(gpu_builder *b) {
+    if (b->program && b->status == MIAI_OK && allocate_tables(b)) {
+        place_inputs_and_outputs(b);
+        gpu_form_steps(b);
+        gpu_recall_faults(b);
+        gpu_choose_storage(b);
+        build_steps(b, b->program->build);
+        gpu_add_scan(b);
+        gpu_assign_slots(b);
+    } else {
+        gpu_fail(b, MIAI_ERROR_MEMORY, "out of memory");
+    }
+    if (b->status == MIAI_OK) {
+        gpu_log_half_share(b);
+    } else {
+        gpu_program_free(b->device, b->program);
+        b->program = NULL;
+    }
+    free(b->views);
+    free(b->half_copies);
+    free(b->step_of);
+    free(b->leaves_step);
+    free(b->output_place);
+    free(b->is_f16);
+    return b->program;
+}
+
 miai_status gpu_compile(void *device, const miai_graph *graph, miai_compiled *compiled, miai_error *error) {
     return gpu_compile_with(device, graph, build_by_op, compiled, error);
 }
 
 miai_status gpu_compile_with(gpu_device *device, const miai_graph *graph, gpu_build_fn build, miai_compiled *compiled,
                              miai_error *error) {
-    gpu_builder b = {.device = device, .program = calloc(1, sizeof *b.program), .error = error};
-    if (b.program && allocate_tables(&b, graph)) {
-        place_inputs_and_outputs(&b);
-        gpu_form_steps(&b);
-        gpu_choose_storage(&b);
-        build_steps(&b, build);
-        gpu_assign_slots(&b);
-        compiled->program = b.program;
-        compiled->step_count = b.program->step_count;
-    } else {
-        gpu_fail(&b, MIAI_ERROR_MEMORY, "out of memory");
-    }
-    free(b.views);
-    free(b.half_copies);
-    free(b.step_of);
-    free(b.leaves_step);
-    free(b.output_place);
-    free(b.is_f16);
-    if (b.program && b.status != MIAI_OK) {
-        gpu_release(device, b.program);
-    }
+    gpu_builder b = {.device = device, .program = new_program(graph, build), .error = error};
+    pthread_mutex_lock(&device->compile_lock);
+    gpu_program *program = build_program(&b);
+    pthread_mutex_unlock(&device->compile_lock);
+    compiled->program = program;
+    compiled->step_count = program ? program->step_count : 0;
     return b.status;
+}
+
+static void inherit(gpu_builder *b, const gpu_program *earlier, const uint8_t *kept_f32, const gpu_tuning *tunings) {
+    gpu_program *program = b->program;
+    for (size_t i = 0; i < earlier->graph->node_count; i++) {
+        program->kept_f32[i] = earlier->kept_f32[i] | kept_f32[i];
+    }
+    if (!tunings) {
+        return;
+    }
+    program->tunings = calloc(earlier->step_count, sizeof *tunings);
+    if (program->tunings) {
+        memcpy(program->tunings, tunings, earlier->step_count * sizeof *tunings);
+    } else {
+        gpu_fail(b, MIAI_ERROR_MEMORY, "out of memory");
+    }
+}
+
+static miai_status rebuild(gpu_device *device, const gpu_program *earlier, const uint8_t *kept_f32,
+                           const gpu_tuning *tunings, gpu_program **made, miai_error *error) {
+    gpu_builder b = {
+        .device = device, .program = new_program(earlier->graph, earlier->build), .is_rebuild = true, .error = error};
+    if (b.program) {
+        inherit(&b, earlier, kept_f32, tunings);
+    }
+    *made = build_program(&b);
+    return b.status;
+}
+
+/* Tunings that fit float16 operands may not fit float32 ones. The defaults always do. */
+miai_status gpu_compile_again(gpu_device *device, const gpu_program *earlier, const uint8_t *kept_f32,
+                              gpu_program **made, miai_error *error) {
+    miai_status status = rebuild(device, earlier, kept_f32, earlier->tunings, made, error);
+    return status == MIAI_ERROR_UNSUPPORTED && earlier->tunings ? rebuild(device, earlier, kept_f32, NULL, made, error)
+                                                                : status;
 }

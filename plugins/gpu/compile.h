@@ -8,4 +8,8 @@
 miai_status gpu_compile_with(gpu_device *device, const miai_graph *graph, gpu_build_fn build, miai_compiled *compiled,
                              miai_error *error);
 
+/* Compiles the graph of `earlier` with its tunings, and with `kept_f32` added to its own. Needs the compile_lock. */
+miai_status gpu_compile_again(gpu_device *device, const gpu_program *earlier, const uint8_t *kept_f32,
+                              gpu_program **made, miai_error *error);
+
 #endif

@@ -30,7 +30,18 @@ miai_status gpu_device_kernel(gpu_device *device, const char *name, const char *
     return MIAI_OK;
 }
 
-void gpu_device_free_kernels(gpu_device *device) {
+static void free_entries(weight_cache *cache) {
+    while (cache->root) {
+        cache_entry *entry = cache->root;
+        if (weight_cache_release(cache, entry)) {
+            free(entry);
+        }
+    }
+}
+
+void gpu_device_free_caches(gpu_device *device) {
+    free_entries(&device->weight_ranges);
+    free_entries(&device->faults);
     while (device->kernels.root) {
         gpu_cached_kernel *cached = (gpu_cached_kernel *)device->kernels.root;
         if (weight_cache_release(&device->kernels, &cached->entry)) {

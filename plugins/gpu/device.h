@@ -1,9 +1,11 @@
-/* An open device, and the caches that its programs share. Only the `compile` and `release` slots change the caches. */
+/* An open device, and the caches that its programs share. Only the holder of `compile_lock` uses the caches. */
 #ifndef MIAI_GPU_DEVICE_H
 #define MIAI_GPU_DEVICE_H
 
 #include "common/weight_cache.h"
 #include "gpu/driver.h"
+
+#include <pthread.h>
 
 /* A compiled kernel stays in the cache until the device is closed. */
 typedef struct gpu_cached_kernel {
@@ -33,8 +35,11 @@ typedef struct gpu_device {
     miai_precision precision;
     bool is_open; /* false during the known-answer tests */
     bool has_matrix_family[GPU_MATRIX_FAMILY_COUNT];
-    weight_cache kernels; /* keyed by the hash of the source */
+    pthread_mutex_t compile_lock; /* a run that must be repeated compiles too */
+    weight_cache kernels;         /* keyed by the hash of the source */
     weight_cache weights;
+    weight_cache weight_ranges; /* of half/weight_range.c */
+    weight_cache faults;        /* of half/widen.c */
 } gpu_device;
 
 uint64_t gpu_hash(const void *data, size_t bytes, uint64_t seed);
@@ -42,7 +47,9 @@ uint64_t gpu_hash(const void *data, size_t bytes, uint64_t seed);
 /* Finds the kernel with this source in the cache, or compiles it. */
 miai_status gpu_device_kernel(gpu_device *device, const char *name, const char *source,
                               const gpu_cached_kernel **kernel, miai_error *error);
-void gpu_device_free_kernels(gpu_device *device);
+
+/* Frees all that stays cached until the device is closed. */
+void gpu_device_free_caches(gpu_device *device);
 
 /* Writes weights in a kernel's layout to `packed`, which starts out zeroed. */
 typedef void (*gpu_pack_fn)(void *packed, const void *user);

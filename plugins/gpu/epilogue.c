@@ -1,6 +1,7 @@
 #include "gpu/epilogue.h"
 
 #include "gpu/expression.h"
+#include "gpu/half/notes.h"
 #include "gpu/sources.h"
 
 #include <stdio.h>
@@ -13,6 +14,7 @@
 typedef struct operand {
     gpu_view view;
     bool stored;
+    const miai_node *rounded; /* the tensor that this store rounds to float16, if any */
 } operand;
 
 /* Values are the variables e_0, e_1, ... of the macro; operands are its buffers t0, t1, ... */
@@ -24,6 +26,8 @@ typedef struct epilogue {
     size_t value_count;
     operand operands[EPILOGUE_MAX_TENSORS];
     size_t operand_count;
+    bool has_value; /* the kernel gives it the value of `shape` */
+    bool notes_sums;
     bool is_wide;
     size_t width; /* the columns in a run */
     text body;
@@ -55,7 +59,7 @@ static size_t declare(epilogue *e, const miai_node *node) {
 }
 
 static size_t add_operand(epilogue *e, const miai_node *node, gpu_view view, bool stored) {
-    e->operands[e->operand_count] = (operand){gpu_broadcast(view, node, e->shape->rank), stored};
+    e->operands[e->operand_count] = (operand){gpu_broadcast(view, node, e->shape->rank), stored, NULL};
     return e->operand_count++;
 }
 
@@ -66,8 +70,10 @@ static size_t load(epilogue *e, const miai_node *node, gpu_view view) {
     return value;
 }
 
-static void store(epilogue *e, size_t value, gpu_view view) {
+/* `source` is NULL for a value that was float16 before. */
+static void store(epilogue *e, size_t value, gpu_view view, const miai_node *source) {
     size_t tensor = add_operand(e, e->shape, view, true);
+    e->operands[tensor].rounded = view.is_f16 ? source : NULL;
     text_add(&e->body, "    t%zu_values[e_run][e_lane] = e_%zu; \\\n", tensor, value);
 }
 
@@ -115,7 +121,7 @@ static void add_step(epilogue *e) {
     }
     for (size_t i = 0; i < step->node_count; i++) {
         if (b->leaves_step[step->nodes[i]->index]) {
-            store(e, value_of(e, step->nodes[i]), gpu_place(b, step->nodes[i], e->order));
+            store(e, value_of(e, step->nodes[i]), gpu_place(b, step->nodes[i], e->order), step->nodes[i]);
         }
     }
 }
@@ -226,6 +232,29 @@ static void define_indices(const epilogue *e, const row_axes *rows) {
     text_add(out, "\n");
 }
 
+static size_t column_count(const epilogue *e) {
+    return e->shape->rank ? (size_t)e->shape->shape[e->order[e->shape->rank - 1]] : 1;
+}
+
+/* Watches what half precision could get wrong, and writes the statements that take a run's notes. */
+static void add_notes(epilogue *e, text *notes) {
+    size_t columns = column_count(e);
+    size_t rows = columns ? miai_node_count(e->shape) / columns : 0;
+    size_t watches = 0;
+    if (e->has_value && gpu_watch_sums(e->call, e->shape, rows, columns)) {
+        text_add(&e->body, "    e_largest_sum = fmax(e_largest_sum, fabs(e_0)); \\\n");
+        text_add(notes, "    NOTE_SUMS(%zu, row) \\\n", watches++);
+        e->notes_sums = true;
+    }
+    for (size_t i = 0; i < e->operand_count; i++) {
+        if (e->operands[i].rounded) {
+            gpu_watch_store(e->call->builder, e->operands[i].rounded, rows);
+            text_add(notes, "    NOTE_STORED(%zu, row, t%zu) \\\n", watches++, i);
+        }
+    }
+    gpu_pass_notes(e->call, watches);
+}
+
 /* All loads come first, so that a GPU waits for memory only once. */
 static void end(epilogue *e) {
     text *out = &e->call->definitions;
@@ -236,6 +265,8 @@ static void end(epilogue *e) {
         row_loads += !e->operands[i].stored && varies_by_row(&rows, e->operands[i].view);
     }
     define_indices(e, &rows);
+    text notes = {0};
+    add_notes(e, &notes);
     gpu_define(e->call, "EPILOGUE_WIDTH", (int64_t)e->width);
     if (e->is_wide) {
         gpu_define(e->call, "EPILOGUE_ROW_LOADS", row_loads);
@@ -246,11 +277,13 @@ static void end(epilogue *e) {
     }
     text_add(out, "    e_each(e_run, runs) { e_locate(row, column) \\\n");
     add_transfers(e, &rows, false);
-    text_add(out, "    } e_each(e_run, runs) { e_each(e_lane, EPILOGUE_WIDTH) { \\\n%s", text_of(&e->body));
+    text_add(out, "    } e_each(e_run, runs) { %se_each(e_lane, EPILOGUE_WIDTH) { \\\n%s",
+             e->notes_sums ? "float e_largest_sum = 0.0f; " : "", text_of(&e->body));
     text_add(out, "    } e_locate(row, column) \\\n");
     add_transfers(e, &rows, true);
-    text_add(out, "} } while (0)\n");
-    out->failed |= e->body.failed;
+    text_add(out, "%s} } while (0)\n", text_of(&notes));
+    out->failed |= e->body.failed || notes.failed;
+    text_free(&notes);
     text_free(&e->body);
 }
 
@@ -259,11 +292,8 @@ static void widen(epilogue *e, size_t columns) {
     e->width = columns % WIDE_RUN == 0 ? WIDE_RUN : 1;
 }
 
-static const miai_node *first_of_step(const gpu_builder *b) {
-    return b->program->steps[b->step].nodes[0];
-}
-
 static void pass_step(epilogue *e) {
+    e->has_value = true;
     declare(e, e->shape);
     text_add(&e->body, "(value); \\\n");
     add_step(e);
@@ -271,12 +301,12 @@ static void pass_step(epilogue *e) {
 }
 
 void gpu_pass_epilogue(gpu_call *call, gpu_order order) {
-    epilogue e = begin(call, first_of_step(call->builder), order);
+    epilogue e = begin(call, gpu_step_node(call->builder), order);
     pass_step(&e);
 }
 
 size_t gpu_pass_wide_epilogue(gpu_call *call, gpu_order order, size_t columns) {
-    epilogue e = begin(call, first_of_step(call->builder), order);
+    epilogue e = begin(call, gpu_step_node(call->builder), order);
     widen(&e, columns);
     pass_step(&e);
     return e.width;
@@ -284,7 +314,7 @@ size_t gpu_pass_wide_epilogue(gpu_call *call, gpu_order order, size_t columns) {
 
 /* Launches the epilogue as a kernel of its own, with one thread for each run. */
 static void launch_alone(epilogue *e) {
-    size_t columns = e->shape->rank ? (size_t)e->shape->shape[e->order[e->shape->rank - 1]] : 1;
+    size_t columns = column_count(e);
     if (!e->call->builder->device->limits.is_cpu && columns % WIDE_RUN == 0) {
         widen(e, columns);
     }
@@ -313,6 +343,7 @@ void gpu_build_elementwise(gpu_builder *b, const miai_node *first) {
 void gpu_copy(gpu_builder *b, const miai_node *node, gpu_view from, gpu_view to, gpu_order order) {
     gpu_call call = gpu_call_begin(b, "elementwise");
     epilogue e = begin(&call, node, order);
-    store(&e, load(&e, node, from), to);
+    const miai_node *source = gpu_step_node(b)->op == MIAI_OP_CONCAT ? gpu_step_node(b) : node;
+    store(&e, load(&e, node, from), to, from.is_f16 ? NULL : source);
     launch_alone(&e);
 }

@@ -2,7 +2,7 @@
  * Epilogue fusion. A step is at most one node with a kernel of its own, followed by elementwise nodes of the same
  * shape. The elementwise nodes are compiled into the macro EPILOGUE(row, column, value), which the kernel calls for
  * each element of its result. The macro loads their other operands, computes them, and stores the results that other
- * steps read.
+ * steps read. At half precision it also takes notes of their range (half/notes.h).
  */
 #ifndef MIAI_GPU_EPILOGUE_H
 #define MIAI_GPU_EPILOGUE_H

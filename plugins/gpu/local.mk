@@ -28,10 +28,12 @@ GPU_KERNELS = \
 	$(srcdir)/plugins/gpu/kernels/matrix_attention.cl \
 	$(srcdir)/plugins/gpu/kernels/matrix_gemm.cl \
 	$(srcdir)/plugins/gpu/kernels/norm.cl \
+	$(srcdir)/plugins/gpu/kernels/note.cl \
 	$(srcdir)/plugins/gpu/kernels/pool.cl \
 	$(srcdir)/plugins/gpu/kernels/reduce.cl \
 	$(srcdir)/plugins/gpu/kernels/roi_align.cl \
 	$(srcdir)/plugins/gpu/kernels/rotary.cl \
+	$(srcdir)/plugins/gpu/kernels/scan_notes.cl \
 	$(srcdir)/plugins/gpu/kernels/scatter.cl \
 	$(srcdir)/plugins/gpu/kernels/segmented_reduce.cl \
 	$(srcdir)/plugins/gpu/kernels/softmax.cl \
@@ -66,9 +68,10 @@ plugins_gpu_libgpu_la_SOURCES = \
 	plugins/gpu/expression.c plugins/gpu/expression.h \
 	plugins/gpu/fusion.c plugins/gpu/fusion.h \
 	plugins/gpu/gpu.h \
-	plugins/gpu/half/magnitude.c plugins/gpu/half/magnitude.h \
-	plugins/gpu/half/moments.c plugins/gpu/half/moments.h \
+	plugins/gpu/half/notes.c plugins/gpu/half/notes.h \
 	plugins/gpu/half/precision.c plugins/gpu/half/precision.h \
+	plugins/gpu/half/weight_range.c plugins/gpu/half/weight_range.h \
+	plugins/gpu/half/widen.c plugins/gpu/half/widen.h \
 	plugins/gpu/known_answer.c plugins/gpu/known_answer.h \
 	plugins/gpu/matrix_test.c plugins/gpu/matrix_test.h \
 	plugins/gpu/large_stack.c plugins/gpu/large_stack.h \

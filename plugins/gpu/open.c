@@ -47,6 +47,7 @@ miai_status gpu_open(const miai_host *host, const miai_open_args *args, const gp
         driver->close(context);
         return host->fail(error, MIAI_ERROR_MEMORY, "out of memory");
     }
+    pthread_mutex_init(&device->compile_lock, NULL);
     device->host = host;
     device->driver = driver;
     device->context = context;
@@ -67,7 +68,8 @@ miai_status gpu_open(const miai_host *host, const miai_open_args *args, const gp
 
 void gpu_close(void *opened) {
     gpu_device *device = opened;
-    gpu_device_free_kernels(device);
+    gpu_device_free_caches(device);
+    pthread_mutex_destroy(&device->compile_lock);
     device->driver->close(device->context);
     free(device);
 }

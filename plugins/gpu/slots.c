@@ -66,7 +66,10 @@ void gpu_assign_slots(gpu_builder *b) {
         return;
     }
     program->slot_bytes[GPU_SLOT_INPUTS] = packed_bytes(b, program->graph->inputs, program->graph->input_count);
-    program->slot_bytes[GPU_SLOT_OUTPUTS] = packed_bytes(b, program->graph->outputs, program->graph->output_count);
+    size_t output_bytes = packed_bytes(b, program->graph->outputs, program->graph->output_count);
+    program->slot_bytes[GPU_SLOT_OUTPUTS] = output_bytes + program->verdict_count;
+    program->slot_bytes[GPU_SLOT_NOTES] = program->note_bytes;
+    gpu_check_buffer(b, output_bytes + program->verdict_count, output_bytes + program->verdict_count);
     for (size_t i = 0; i < program->launch_count; i++) {
         for (size_t k = 0; k < program->launches[i].buffer_count; k++) {
             program->launches[i].buffers[k]->last_launch = i;

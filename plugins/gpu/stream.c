@@ -1,7 +1,8 @@
 /* Running programs: one upload, the launches, one download, one wait. Tensors on the device take no part in
- * the transfers. */
+ * the transfers. A run that leaves float16's range is repeated by its wait. */
 #include "common/sizes.h"
 #include "gpu/gpu.h"
+#include "gpu/half/widen.h"
 #include "gpu/program.h"
 
 #include <stdlib.h>
@@ -24,11 +25,14 @@ typedef struct gpu_stream {
     gpu_queue *queue;
     slot *slots;
     size_t slot_count;
-    port *ports; /* the inputs, then the outputs */
+    port *ports; /* the inputs, the outputs, then the verdicts */
     size_t port_capacity;
     size_t moved_bytes[GPU_FIRST_FREE_SLOT];
     double *launch_seconds;
     size_t launch_capacity;
+    const gpu_program *running;
+    size_t clear_note_bytes; /* the start of the notes' slot that is known to be zeros */
+    bool clears_first;       /* the run starts with an extra launch, which clears the notes */
 } gpu_stream;
 
 static miai_status out_of_memory(const gpu_device *device, miai_error *error) {
@@ -89,33 +93,39 @@ static bool grow_lists(gpu_stream *stream, const gpu_program *program) {
         stream->slots = slots;
         stream->slot_count = program->slot_count;
     }
-    size_t port_count = program->graph->input_count + program->graph->output_count;
+    size_t port_count = program->graph->input_count + program->graph->output_count + 1;
+    size_t launch_count = program->launch_count + 1;
     if (stream->port_capacity < port_count) {
         free(stream->ports);
         stream->ports = calloc(port_count, sizeof *stream->ports);
         stream->port_capacity = stream->ports ? port_count : 0;
     }
-    if (stream->launch_capacity < program->launch_count) {
+    if (stream->launch_capacity < launch_count) {
         free(stream->launch_seconds);
-        stream->launch_seconds = calloc(program->launch_count, sizeof *stream->launch_seconds);
-        stream->launch_capacity = stream->launch_seconds ? program->launch_count : 0;
+        stream->launch_seconds = calloc(launch_count, sizeof *stream->launch_seconds);
+        stream->launch_capacity = stream->launch_seconds ? launch_count : 0;
     }
-    return stream->launch_capacity >= program->launch_count && stream->port_capacity >= port_count;
+    return stream->launch_capacity >= launch_count && stream->port_capacity >= port_count;
 }
 
-miai_status gpu_stream_reserve(void *device, void *made, const void *compiled, miai_error *error) {
-    gpu_stream *stream = made;
-    const gpu_program *program = compiled;
+static miai_status reserve(const gpu_device *device, gpu_stream *stream, const gpu_program *program,
+                           miai_error *error) {
     if (!grow_lists(stream, program)) {
         return out_of_memory(device, error);
     }
     miai_status status = MIAI_OK;
     for (size_t i = 0; status == MIAI_OK && i < program->slot_count; i++) {
-        if (!stream->slots[i].buffer || stream->slots[i].bytes < program->slot_bytes[i]) {
-            status = grow_slot(device, &stream->slots[i], i < GPU_FIRST_FREE_SLOT, program->slot_bytes[i], error);
+        bool is_missing = !stream->slots[i].buffer && i != GPU_SLOT_NOTES;
+        if (is_missing || stream->slots[i].bytes < program->slot_bytes[i]) {
+            stream->clear_note_bytes = i == GPU_SLOT_NOTES ? 0 : stream->clear_note_bytes;
+            status = grow_slot(device, &stream->slots[i], gpu_is_port_slot(i), program->slot_bytes[i], error);
         }
     }
     return status;
+}
+
+miai_status gpu_stream_reserve(void *device, void *made, const void *compiled, miai_error *error) {
+    return reserve(device, made, gpu_newest(compiled), error);
 }
 
 /* Packs the tensors that are in host memory into their slot. `on_device` may be NULL. */
@@ -139,8 +149,8 @@ static port place_of(const gpu_stream *stream, const gpu_storage *storage) {
     if (storage->weights) {
         return (port){.buffer = storage->weights->buffer};
     }
-    return storage->slot < GPU_FIRST_FREE_SLOT ? stream->ports[storage->port]
-                                               : (port){.buffer = stream->slots[storage->slot].buffer};
+    return gpu_is_port_slot(storage->slot) ? stream->ports[storage->port]
+                                           : (port){.buffer = stream->slots[storage->slot].buffer};
 }
 
 static miai_status enqueue_gemm(const gpu_driver *driver, const gpu_stream *stream, const gpu_launch *launch,
@@ -189,6 +199,9 @@ static miai_status enqueue_all(const gpu_device *device, const gpu_program *prog
     miai_status status = input_bytes
                              ? driver->upload(stream->queue, stream->slots[GPU_SLOT_INPUTS].buffer, input_bytes, error)
                              : MIAI_OK;
+    if (status == MIAI_OK && stream->clears_first) {
+        status = enqueue(driver, stream, &program->launches[program->launch_count - 1], error);
+    }
     for (size_t i = 0; status == MIAI_OK && i < program->launch_count; i++) {
         status = miai_run_is_cancelled(device->host, args) ? MIAI_ERROR_CANCELLED
                                                            : enqueue(driver, stream, &program->launches[i], error);
@@ -199,47 +212,93 @@ static miai_status enqueue_all(const gpu_device *device, const gpu_program *prog
     return status == MIAI_OK ? driver->commit(stream->queue, error) : status;
 }
 
-miai_status gpu_submit(void *opened, const void *compiled, const miai_run_args *args, miai_error *error) {
-    const gpu_device *device = opened;
-    const gpu_driver *driver = device->driver;
-    const gpu_program *program = compiled;
-    const miai_graph *graph = program->graph;
+/* Chooses the newest form of the program, which may need more room than was reserved, and places its ports. */
+static miai_status prepare(const gpu_device *device, const gpu_program *compiled, const miai_run_args *args,
+                           miai_error *error) {
     gpu_stream *stream = args->stream;
-    bool has_tensors = device->host->abi_minor >= 1;
-    place_ports(stream, GPU_SLOT_INPUTS, stream->ports, graph->inputs, graph->input_count,
-                has_tensors ? args->input_tensors : NULL);
-    place_ports(stream, GPU_SLOT_OUTPUTS, stream->ports + graph->input_count, graph->outputs, graph->output_count,
-                has_tensors ? args->output_tensors : NULL);
-    for (size_t i = 0; i < graph->input_count; i++) {
+    const gpu_program *program = stream->running = gpu_newest(compiled);
+    const miai_graph *graph = program->graph;
+    miai_status status = program == compiled ? MIAI_OK : reserve(device, stream, program, error);
+    if (status != MIAI_OK) {
+        return status;
+    }
+    port *outputs = stream->ports + graph->input_count;
+    place_ports(stream, GPU_SLOT_INPUTS, stream->ports, graph->inputs, graph->input_count, args->input_tensors);
+    place_ports(stream, GPU_SLOT_OUTPUTS, outputs, graph->outputs, graph->output_count, args->output_tensors);
+    const slot *shared = &stream->slots[GPU_SLOT_OUTPUTS];
+    size_t end = stream->moved_bytes[GPU_SLOT_OUTPUTS];
+    outputs[graph->output_count] = (port){shared->buffer, end, (char *)shared->host_memory + end};
+    stream->moved_bytes[GPU_SLOT_OUTPUTS] += program->verdict_count;
+    return MIAI_OK;
+}
+
+static miai_status start(const gpu_device *device, const miai_run_args *args, miai_error *error) {
+    gpu_stream *stream = args->stream;
+    stream->clears_first = stream->clear_note_bytes < stream->running->note_bytes;
+    miai_status status = device->driver->begin(stream->queue, args->step_seconds != NULL, error);
+    if (status == MIAI_OK && (status = enqueue_all(device, stream->running, args, error)) != MIAI_OK) {
+        (void)device->driver->wait(stream->queue, NULL, NULL);
+        stream->clear_note_bytes = 0;
+    }
+    return status;
+}
+
+miai_status gpu_submit(void *opened, const void *compiled, const miai_run_args *args, miai_error *error) {
+    const miai_graph *graph = ((const gpu_program *)compiled)->graph;
+    const gpu_stream *stream = args->stream;
+    miai_status status = prepare(opened, compiled, args, error);
+    for (size_t i = 0; status == MIAI_OK && i < graph->input_count; i++) {
         if (stream->ports[i].transfer) {
             memcpy(stream->ports[i].transfer, args->inputs[i], miai_node_bytes(graph->inputs[i]));
         }
     }
-    miai_status status = driver->begin(stream->queue, args->step_seconds != NULL, error);
-    if (status == MIAI_OK && (status = enqueue_all(opened, program, args, error)) != MIAI_OK) {
-        (void)driver->wait(stream->queue, NULL, NULL);
+    return status == MIAI_OK ? start(opened, args, error) : status;
+}
+
+static miai_status finish(const gpu_device *device, const miai_run_args *args, miai_error *error) {
+    gpu_stream *stream = args->stream;
+    miai_status status = device->driver->wait(stream->queue, args->step_seconds ? stream->launch_seconds : NULL, error);
+    stream->clear_note_bytes = status == MIAI_OK ? larger(stream->clear_note_bytes, stream->running->note_bytes) : 0;
+    return status;
+}
+
+/* A repeat finds the inputs where the run did: their slot has not grown, and no launch writes them. */
+static miai_status finish_in_range(gpu_device *device, const miai_run_args *args, miai_error *error) {
+    const gpu_stream *stream = args->stream;
+    const miai_graph *graph = stream->running->graph;
+    miai_status status = finish(device, args, error);
+    for (size_t repeats = 0; status == MIAI_OK; repeats++) {
+        const char *verdicts = stream->ports[graph->input_count + graph->output_count].transfer;
+        bool must_repeat = false;
+        status = gpu_judge_run(device, stream->running, (const uint8_t *)verdicts, repeats, &must_repeat, error);
+        if (!must_repeat) {
+            break;
+        }
+        status = status == MIAI_OK ? prepare(device, stream->running, args, error) : status;
+        status = status == MIAI_OK ? start(device, args, error) : status;
+        status = status == MIAI_OK ? finish(device, args, error) : status;
     }
     return status;
 }
 
 miai_status gpu_wait(void *opened, const void *compiled, const miai_run_args *args, miai_error *error) {
-    const gpu_driver *driver = ((const gpu_device *)opened)->driver;
-    const gpu_program *program = compiled;
+    const miai_graph *graph = ((const gpu_program *)compiled)->graph;
     const gpu_stream *stream = args->stream;
-    miai_status status = driver->wait(stream->queue, args->step_seconds ? stream->launch_seconds : NULL, error);
+    miai_status status = finish_in_range(opened, args, error);
     if (status != MIAI_OK) {
         return status;
     }
-    for (size_t i = 0; i < program->graph->output_count; i++) {
-        const char *transfer = stream->ports[program->graph->input_count + i].transfer;
+    for (size_t i = 0; i < graph->output_count; i++) {
+        const char *transfer = stream->ports[graph->input_count + i].transfer;
         if (transfer) {
-            memcpy(args->outputs[i], transfer, miai_node_bytes(program->graph->outputs[i]));
+            memcpy(args->outputs[i], transfer, miai_node_bytes(graph->outputs[i]));
         }
     }
     if (args->step_seconds) {
+        const gpu_program *program = stream->running;
         memset(args->step_seconds, 0, program->step_count * sizeof *args->step_seconds);
         for (size_t i = 0; i < program->launch_count; i++) {
-            args->step_seconds[program->launches[i].step] += stream->launch_seconds[i];
+            args->step_seconds[program->launches[i].step] += stream->launch_seconds[stream->clears_first + i];
         }
     }
     return MIAI_OK;

@@ -1,70 +1,24 @@
 #include "gpu/half/precision.h"
 
 #include "common/sensitivity.h"
-#include "gpu/half/magnitude.h"
+#include "gpu/ops/table.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-/*
- * A tensor is stored as float16 only if its estimated magnitude lies between these. Float16 overflows at 2^16 and loses
- * digits below 2^-14; the margin covers the tails of the distribution, Winograd's transform and the error of the
- * estimate.
- */
-#define LARGEST_SIZE 0x1p7
-#define SMALLEST_SIZE 0x1p-7
-
-/* Float16 weights are scaled by the largest of their column, so the weights that matter must not be far smaller. */
-#define SMALLEST_WEIGHT_SHARE 0x1p-10
-
-/* Scaled weights make larger sums than the true ones, which must still fit float32. */
-#define LARGEST_SIZE_FOR_SCALED_WEIGHTS 0x1p64
-
-static bool is_operand(const miai_node *reader, size_t position) {
-    return position < (reader->op == MIAI_OP_ATTENTION ? 3 : 2 * (size_t)gpu_is_gemm(reader));
+static size_t operand_count(const miai_node *reader) {
+    return reader->op == MIAI_OP_ATTENTION ? 3 : 2 * (size_t)gpu_is_gemm(reader);
 }
 
-/* Returns the node that owns the memory behind a chain of views. */
-static const miai_node *owner_of(const miai_node *node) {
-    while (gpu_is_view(node)) {
-        node = node->inputs[0];
-    }
-    return node;
-}
-
-static bool accepts_half(const magnitude *sizes, const miai_node *reader, size_t position) {
+static bool is_allowed(const gpu_builder *b, const miai_node *reader, size_t position) {
     const miai_node *operand = reader->inputs[position];
-    const magnitude *result = &sizes[reader->index];
-    if (!is_operand(reader, position) || operand->dtype != MIAI_F32) {
-        return false;
-    }
-    if (operand->data) {
-        double left = sizes[reader->inputs[0]->index].peak;
-        return gpu_is_gemm(reader) && position == 1 && result->weight_share >= SMALLEST_WEIGHT_SHARE &&
-               !(isfinite(left) && left > LARGEST_SIZE_FOR_SCALED_WEIGHTS);
-    }
-    double size =
-        gpu_is_gemm(reader) && position == 0 ? result->operand_size : sqrt(mean_square(sizes[operand->index].whole));
-    return size >= SMALLEST_SIZE && sizes[operand->index].peak <= LARGEST_SIZE;
+    const uint8_t *kept = b->program->kept_f32;
+    return b->device->precision == MIAI_PRECISION_HALF && operand->dtype == MIAI_F32 &&
+           !(kept[reader->index] & GPU_F32_OPERANDS) && !(kept[gpu_owner_of(operand)->index] & GPU_F32_RESULT);
 }
 
-/* A tensor becomes float16 only if every reader accepts that. An Add never does, so residual streams stay float32. */
-static void use_f16_where_accepted(gpu_builder *b, const magnitude *sizes, const sensitivity *sensitive) {
-    const miai_graph *graph = b->program->graph;
-    for (size_t i = 0; i < graph->node_count; i++) {
-        const miai_node *node = graph->nodes[i];
-        b->is_f16[i] = node->dtype == MIAI_F32 && node->op != MIAI_OP_INPUT;
-        for (size_t k = 0; !gpu_is_view(node) && k < node->input_count; k++) {
-            const miai_node *input = node->inputs[k];
-            bool is_loaded = input->input_count == 0 || b->step_of[input->index] != b->step_of[i];
-            if (is_loaded && (sensitive[i] != INSENSITIVE || !accepts_half(sizes, node, k))) {
-                b->is_f16[owner_of(input)->index] = false;
-            }
-        }
-    }
-    for (size_t i = 0; i < graph->output_count; i++) {
-        b->is_f16[owner_of(graph->outputs[i])->index] = false;
-    }
+bool gpu_takes_half(const gpu_builder *b, const miai_node *reader, size_t position) {
+    return position < operand_count(reader) && is_allowed(b, reader, position);
 }
 
 /* A name may hold commas itself, so the list is searched and not split. */
@@ -85,53 +39,127 @@ static void keep_listed(gpu_builder *b, const char *list) {
         if (!is_listed(list, graph->nodes[i]->name)) {
             continue;
         }
-        const miai_node *owner = owner_of(graph->nodes[i]);
-        b->is_f16[owner->index] = false;
+        const miai_node *owner = gpu_owner_of(graph->nodes[i]);
+        b->program->kept_f32[owner->index] |= GPU_F32_RESULT;
         const gpu_step *step = owner->input_count > 0 ? &b->program->steps[b->step_of[owner->index]] : NULL;
         for (size_t k = 0; step && k < step->node_count; k++) {
-            b->is_f16[step->nodes[k]->index] = false;
+            b->program->kept_f32[step->nodes[k]->index] |= GPU_F32_RESULT;
         }
     }
 }
 
-static void log_counts(const gpu_builder *b) {
+static bool mixes_channels(const miai_node *node) {
+    return node->op == MIAI_OP_MATMUL || (node->op == MIAI_OP_CONV && node->attrs->group == 1);
+}
+
+/* A small channel that matters was small in earlier tensors too, back to the GEMM that made it. */
+static void keep_small_channels(gpu_builder *b, const sensitivity *sensitive) {
     const miai_graph *graph = b->program->graph;
-    size_t gemms = 0;
-    size_t inputs = 0;
-    size_t weights = 0;
-    for (size_t i = 0; i < graph->node_count; i++) {
+    uint8_t *kept = b->program->kept_f32;
+    for (size_t i = graph->node_count; i-- > 0;) {
         const miai_node *node = graph->nodes[i];
-        if (gpu_is_gemm(node)) {
-            gemms++;
-            inputs += !node->inputs[0]->data && b->is_f16[owner_of(node->inputs[0])->index];
-            weights += b->is_f16[owner_of(node->inputs[1])->index];
+        for (size_t k = 0; (kept[i] & GPU_F32_OPERANDS) && k < node->input_count; k++) {
+            kept[node->inputs[k]->index] |= mixes_channels(node->inputs[k]) ? 0 : GPU_F32_OPERANDS;
         }
-    }
-    if (gemms > 0) {
-        b->device->host->log(b->device->host, MIAI_LOG_DEBUG,
-                             "of %zu convolutions and MatMuls, %zu have float16 inputs and %zu float16 weights", gemms,
-                             inputs, weights);
+        kept[i] |= sensitive[i] != INSENSITIVE ? GPU_F32_OPERANDS : 0;
     }
 }
 
-bool gpu_takes_half(const gpu_builder *b, const miai_node *reader, size_t position) {
-    return b->is_f16[owner_of(reader->inputs[position])->index];
+/* A rotation, or the product of a gated feed-forward, whose result is float16 anyway. */
+static bool passes_half_on(const gpu_builder *b, const miai_node *reader, size_t position) {
+    const miai_node *input = reader->inputs[position];
+    const miai_node *anchor = b->program->steps[b->step_of[reader->index]].nodes[0];
+    bool is_rotated = reader->op == MIAI_OP_ROTARY_EMBEDDING && position == 0;
+    bool is_gate =
+        reader->op == MIAI_OP_MUL && anchor->op == MIAI_OP_MATMUL && miai_node_count(input) == miai_node_count(reader);
+    return (is_rotated || is_gate) && b->leaves_step[reader->index] && b->is_f16[reader->index] &&
+           is_allowed(b, reader, position);
+}
+
+/* Only an epilogue or a copy takes notes of what it stores. */
+static bool can_be_noted(const miai_node *node) {
+    const gpu_op *op = gpu_op_for(node->op);
+    return node->input_count > 0 && (!op || !op->has_no_epilogue || node->op == MIAI_OP_CONCAT);
+}
+
+/* A tensor becomes float16 only if every reader accepts that. An Add never does, so residual streams stay float32. */
+static void use_f16_where_accepted(gpu_builder *b) {
+    const miai_graph *graph = b->program->graph;
+    for (size_t i = 0; i < graph->node_count; i++) {
+        b->is_f16[i] = graph->nodes[i]->dtype == MIAI_F32 && can_be_noted(graph->nodes[i]);
+    }
+    for (size_t i = 0; i < graph->output_count; i++) {
+        b->is_f16[gpu_owner_of(graph->outputs[i])->index] = false;
+    }
+    for (size_t i = graph->node_count; i-- > 0;) {
+        const miai_node *node = graph->nodes[i];
+        for (size_t k = 0; !gpu_is_view(node) && k < node->input_count; k++) {
+            const miai_node *input = node->inputs[k];
+            bool is_loaded = input->input_count == 0 || b->step_of[input->index] != b->step_of[i];
+            if (is_loaded && !gpu_takes_half(b, node, k) && !passes_half_on(b, node, k)) {
+                b->is_f16[gpu_owner_of(input)->index] = false;
+            }
+        }
+    }
 }
 
 void gpu_choose_storage(gpu_builder *b) {
-    const miai_graph *graph = b->program->graph;
     if (b->device->precision != MIAI_PRECISION_HALF || b->status != MIAI_OK) {
         return;
     }
-    magnitude *sizes = gpu_estimate_magnitudes(graph);
-    sensitivity *sensitive = sensitivity_of_nodes(graph);
-    if (sizes && sensitive) {
-        use_f16_where_accepted(b, sizes, sensitive);
-        keep_listed(b, b->device->host->option(b->device->host, "keep_f32"));
-        log_counts(b);
-    } else {
+    sensitivity *sensitive = sensitivity_of_nodes(b->program->graph);
+    if (!sensitive) {
         gpu_fail(b, MIAI_ERROR_MEMORY, "out of memory");
+        return;
     }
-    gpu_free_magnitudes(sizes, graph->node_count);
+    keep_listed(b, b->device->host->option(b->device->host, "keep_f32"));
+    keep_small_channels(b, sensitive);
+    use_f16_where_accepted(b);
     free(sensitive);
+}
+
+static bool reads_half(const gpu_builder *b, const miai_node *reader, size_t position) {
+    const miai_node *operand = reader->inputs[position];
+    return gpu_takes_half(b, reader, position) &&
+           (b->is_f16[gpu_owner_of(operand)->index] || b->half_copies[operand->index].storage);
+}
+
+static double products_of(const miai_node *node) {
+    const miai_node *lhs = node->inputs[0];
+    const miai_node *rhs = node->inputs[1];
+    if (node->op == MIAI_OP_ATTENTION) {
+        return (double)(miai_node_count(lhs) + miai_node_count(node)) * (double)rhs->shape[1];
+    }
+    size_t depth = node->op == MIAI_OP_CONV ? miai_shape_count(3, rhs->shape + 1) : (size_t)lhs->shape[lhs->rank - 1];
+    return (double)miai_node_count(node) * (double)depth;
+}
+
+void gpu_log_half_share(const gpu_builder *b) {
+    const miai_graph *graph = b->program->graph;
+    size_t gemms = 0;
+    size_t halved[2] = {0};
+    double products = 0;
+    double half_products = 0;
+    for (size_t i = 0; b->device->precision == MIAI_PRECISION_HALF && i < graph->node_count; i++) {
+        const miai_node *node = graph->nodes[i];
+        bool all_half = true;
+        for (size_t k = 0; k < operand_count(node); k++) {
+            all_half = all_half && reads_half(b, node, k);
+        }
+        if (operand_count(node) > 0) {
+            products += products_of(node);
+            half_products += all_half ? products_of(node) : 0;
+        }
+        if (gpu_is_gemm(node)) {
+            gemms++;
+            halved[0] += reads_half(b, node, 0);
+            halved[1] += reads_half(b, node, 1);
+        }
+    }
+    if (products > 0) {
+        b->device->host->log(b->device->host, MIAI_LOG_DEBUG,
+                             "%.1f%% of the arithmetic has 16-bit operands. Of %zu convolutions and MatMuls, %zu have "
+                             "float16 inputs and %zu float16 weights",
+                             100 * half_products / products, gemms, halved[0], halved[1]);
+    }
 }

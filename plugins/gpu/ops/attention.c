@@ -65,7 +65,7 @@ static void choose_knobs(gpu_builder *b, const miai_node *node, int64_t *values)
     values[KNOB_THREADS] = limits->is_cpu || b->max_group_size < 64 ? 1 : 64;
     values[KNOB_KEY_TILE] = !limits->is_cpu && tile_fits(limits, node, 32) ? 32 : key_tiles[0];
     values[KNOB_QUERIES] = gpu_default_width(b, 1);
-    b->device->host->choose(b->device->host, node, knobs, ATTENTION_KNOB_COUNT, values);
+    gpu_choose(b, knobs, ATTENTION_KNOB_COUNT, values);
     if (!tile_fits(limits, node, values[KNOB_KEY_TILE])) {
         gpu_fail(b, MIAI_ERROR_UNSUPPORTED, "the tile of keys and values does not fit in local memory");
     }

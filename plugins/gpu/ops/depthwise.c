@@ -41,7 +41,7 @@ static void choose_knobs(gpu_builder *b, const miai_node *conv, int64_t *values)
     values[KNOB_LANES] = gpu_default_width(b, is_across_groups(conv) ? 2 : 4);
     values[KNOB_OUTPUTS] = b->device->limits.is_cpu ? 7 : 4;
     values[KNOB_THREADS] = b->max_group_size < 128 ? 1 : 128;
-    b->device->host->choose(b->device->host, conv, knobs, DEPTHWISE_KNOB_COUNT, values);
+    gpu_choose(b, knobs, DEPTHWISE_KNOB_COUNT, values);
 }
 
 static int64_t least(int64_t a, int64_t b) {

@@ -1,6 +1,9 @@
 /* Packs a GEMM's constant right-hand side: as float32, or as float16 with a scale for each column. */
 #include "gpu/ops/gemm.h"
 
+#include "gpu/half/precision.h"
+#include "gpu/half/weight_range.h"
+
 #include <float.h>
 #include <math.h>
 #include <stdlib.h>
@@ -67,6 +70,13 @@ static void pack_halves(void *packed, const void *user) {
     }
 }
 
+/* A weight that loses its digits matters only if it meets an input that is too large for float16. */
+static bool packs_halves(gpu_builder *b, const gpu_gemm *gemm) {
+    const miai_node *node = gpu_step_node(b);
+    bool meets_halves = gemm->lhs.is_f16 || b->is_f16[gpu_owner_of(node->inputs[0])->index];
+    return gpu_takes_half(b, node, 1) && (meets_halves || !gpu_weight_range(b, node).loses_digits);
+}
+
 void gpu_gemm_pack_rhs(gpu_builder *b, gpu_gemm *gemm, size_t matrices, const miai_node *weights,
                        rhs_element_fn element, const char *layout) {
     gemm->rhs_row_stride = round_up(gemm->columns, GEMM_COLUMN_MULTIPLE);
@@ -74,10 +84,11 @@ void gpu_gemm_pack_rhs(gpu_builder *b, gpu_gemm *gemm, size_t matrices, const mi
     size_t count = matrices * job.matrix_size;
     gemm->rhs_batch_stride = matrices > 1 ? job.matrix_size : 0;
     uint64_t key = gpu_hash(layout, strlen(layout), gpu_hash(&matrices, sizeof matrices, weights->content_id));
-    if (!b->is_f16[weights->index]) {
+    if (!packs_halves(b, gemm)) {
         gemm->rhs = gpu_weights(b, key, false, count, pack_floats, &job);
         return;
     }
+    b->is_f16[weights->index] = true;
     job.scratch = calloc(job.matrix_size + 1, sizeof *job.scratch);
     if (!job.scratch) {
         gpu_fail(b, MIAI_ERROR_MEMORY, "out of memory");

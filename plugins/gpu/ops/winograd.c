@@ -1,6 +1,7 @@
 #include "gpu/ops/winograd.h"
 
 #include "gpu/epilogue.h"
+#include "gpu/half/notes.h"
 #include "gpu/ops/operands.h"
 #include "gpu/ops/vector_width.h"
 #include "gpu/sources.h"
@@ -143,4 +144,5 @@ void gpu_build_winograd(gpu_builder *b, const miai_node *conv, size_t tile, int6
     gemm.lhs = transform_input(b, &tiles, &gemm, width);
     gpu_gemm_pack_rhs(b, &gemm, gemm.batch, conv->inputs[1], transformed_filter, "winograd");
     transform_output(b, &tiles, &gemm, gpu_gemm_to_temporary(b, &gemm, knobs), (size_t)width);
+    gpu_watch_winograd(b, conv, gemm.lhs.is_f16);
 }

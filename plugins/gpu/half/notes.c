@@ -1,0 +1,139 @@
+#include "gpu/half/notes.h"
+
+#include "gpu/half/precision.h"
+#include "gpu/half/weight_range.h"
+#include "gpu/sources.h"
+
+#include <stdlib.h>
+
+#define ROWS_PER_VERDICT 512
+#define SCAN_THREADS 32
+
+/* Float16's error below its normal range, 2^-25, times the largest weight, is 2^-11 of a sum of this share of it. */
+#define SMALLEST_SUM_SHARE 0x1p-14F
+
+/* Fewer sums than this may all be small by chance. */
+#define FEWEST_TELLING_SUMS 8
+
+/* The bits of a verdict. The first four are the bytes of a note, and say that some row has values of this size. */
+enum {
+    SMALL = 1,
+    NORMAL = 2,
+    LARGE = 4, /* too large for Winograd's transform */
+    TOO_LARGE = 8,
+    SMALL_ROW = 16,   /* some row has only small values */
+    SMALL_TENSOR = 32 /* all rows have; the host works this out */
+};
+
+static void add_watch(gpu_builder *b, gpu_watch watch, size_t rows) {
+    gpu_program *program = b->program;
+    gpu_watch *watches = realloc(program->watches, (program->watch_count + 1) * sizeof *watches);
+    if (!watches) {
+        gpu_fail(b, MIAI_ERROR_MEMORY, "out of memory");
+        return;
+    }
+    watch.first_verdict = program->verdict_count;
+    watch.verdict_count = divide_up(rows, ROWS_PER_VERDICT);
+    program->verdict_count += watch.verdict_count;
+    program->watches = watches;
+    program->watches[program->watch_count++] = watch;
+}
+
+void gpu_watch_store(gpu_builder *b, const miai_node *tensor, size_t rows) {
+    add_watch(b, (gpu_watch){.node = gpu_owner_of(tensor), .remedy = GPU_F32_RESULT, .faults = SMALL_ROW | TOO_LARGE},
+              rows);
+}
+
+/*
+ * A row of the input may be in range although a channel is not, and that channel may meet huge weights. The sums are
+ * then small for such weights. Sums may also overflow float32, as weights are scaled up, but only from a float32 input.
+ */
+bool gpu_watch_sums(gpu_call *call, const miai_node *node, size_t rows, size_t columns) {
+    gpu_builder *b = call->builder;
+    if (!gpu_is_gemm(node) || !node->inputs[1]->data) {
+        return false;
+    }
+    bool is_stored_half = b->is_f16[gpu_owner_of(node->inputs[0])->index];
+    bool may_be_copied = b->device->limits.matrix_unit != GPU_NO_MATRIX_UNIT && gpu_takes_half(b, node, 0);
+    gpu_watch watch = {.node = node, .remedy = GPU_F32_OPERANDS};
+    if (is_stored_half || may_be_copied) {
+        watch.faults = columns < FEWEST_TELLING_SUMS ? SMALL_TENSOR : SMALL_ROW;
+    }
+    if (!is_stored_half && gpu_takes_half(b, node, 1)) {
+        watch.faults |= TOO_LARGE;
+    }
+    if (watch.faults) {
+        add_watch(b, watch, rows);
+        gpu_pass_float(call, "e_smallest_sum", gpu_weight_range(b, node).largest * SMALLEST_SUM_SHARE);
+    }
+    return watch.faults != 0;
+}
+
+static gpu_view notes_of(gpu_builder *b, miai_dtype dtype) {
+    gpu_view notes = gpu_temporary(b, dtype, false, 0);
+    notes.storage->slot = GPU_SLOT_NOTES;
+    notes.storage->has_slot = true;
+    return notes;
+}
+
+void gpu_pass_notes(gpu_call *call, size_t count) {
+    gpu_builder *b = call->builder;
+    if (count == 0 || b->status != MIAI_OK) {
+        return;
+    }
+    const gpu_watch *first = &b->program->watches[b->program->watch_count - count];
+    gpu_view notes = notes_of(b, MIAI_U8);
+    notes.offset = (int64_t)(first->first_verdict * ROWS_PER_VERDICT * sizeof(uint32_t));
+    text_add(&call->definitions, "%s", gpu_source_note);
+    gpu_pass_output(call, "e_notes", notes);
+    gpu_pass_uint(call, "e_noted_rows", (int64_t)(first->verdict_count * ROWS_PER_VERDICT));
+}
+
+/* Where a window has only zeros, the transforms leave rounding errors. So a row of small sums means nothing. */
+void gpu_watch_winograd(gpu_builder *b, const miai_node *conv, bool has_half_points) {
+    for (size_t i = 0; i < b->program->watch_count; i++) {
+        gpu_watch *watch = &b->program->watches[i];
+        if (has_half_points && watch->remedy == GPU_F32_RESULT && watch->node == gpu_owner_of(conv->inputs[0])) {
+            watch->faults |= LARGE;
+        } else if (watch->remedy == GPU_F32_OPERANDS && watch->node == conv && (watch->faults & SMALL_ROW)) {
+            watch->faults ^= SMALL_ROW | SMALL_TENSOR;
+        }
+    }
+}
+
+void gpu_add_scan(gpu_builder *b) {
+    gpu_program *program = b->program;
+    const miai_graph *graph = program->graph;
+    if (program->verdict_count == 0) {
+        return;
+    }
+    program->note_bytes = program->verdict_count * ROWS_PER_VERDICT * sizeof(uint32_t);
+    gpu_check_buffer(b, program->note_bytes, program->note_bytes);
+    const miai_node verdicts = {.dtype = MIAI_U8, .rank = 1, .shape = {(int64_t)program->verdict_count}};
+    const gpu_limits *limits = &b->device->limits;
+    b->step = program->step_count - 1;
+    b->max_group_size = limits->is_cpu || limits->max_work_group_size < SCAN_THREADS ? 1 : SCAN_THREADS;
+    gpu_call call = gpu_call_begin(b, "scan_notes");
+    gpu_define(&call, "ROWS", ROWS_PER_VERDICT);
+    gpu_define(&call, "SMALL_ROW", SMALL_ROW);
+    gpu_pass_output(&call, "notes", notes_of(b, MIAI_U32));
+    gpu_pass_output(&call, "verdicts", gpu_port(b, &verdicts, graph->input_count + graph->output_count));
+    gpu_call_end(&call, gpu_source_scan_notes, (gpu_grid){{program->verdict_count, 1, 1}, b->max_group_size, 1});
+}
+
+const char *gpu_watch_fault(const gpu_watch *watch, const uint8_t *verdicts) {
+    unsigned seen = 0;
+    for (size_t i = 0; i < watch->verdict_count; i++) {
+        seen |= verdicts[watch->first_verdict + i];
+    }
+    seen |= seen == (SMALL | SMALL_ROW) ? SMALL_TENSOR : 0;
+    seen &= watch->faults;
+    bool is_large = seen & (LARGE | TOO_LARGE);
+    if (seen == 0) {
+        return NULL;
+    }
+    if (watch->remedy == GPU_F32_OPERANDS) {
+        return is_large ? "has infinite sums" : "has sums that are too small for the size of its weights";
+    }
+    return is_large ? "is too large for float16" : "has a row that is too small for float16";
+}

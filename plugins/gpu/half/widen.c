@@ -1,0 +1,108 @@
+#include "gpu/half/widen.h"
+
+#include "gpu/compile.h"
+#include "gpu/half/notes.h"
+#include "gpu/half/precision.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* An overflow becomes NaN, which hides the next one. If this many repeats still find faults, the next is all float32.
+ */
+#define MOST_CAREFUL_REPEATS 4
+
+/* Models that share a device, as in `miai conform`, may share names. Their first weights tell them apart. */
+static uint64_t model_id(const miai_graph *graph) {
+    for (size_t i = 0; i < graph->node_count; i++) {
+        if (gpu_is_gemm(graph->nodes[i]) && graph->nodes[i]->inputs[1]->data) {
+            return graph->nodes[i]->inputs[1]->content_id;
+        }
+    }
+    return 0;
+}
+
+static cache_key fault_key(uint64_t model, const miai_node *node, uint8_t remedy) {
+    return (cache_key){gpu_hash(node->name, strlen(node->name), model + node->op), remedy};
+}
+
+void gpu_recall_faults(gpu_builder *b) {
+    const miai_graph *graph = b->program->graph;
+    uint64_t model = b->device->faults.root ? model_id(graph) : 0;
+    for (size_t i = 0; model != 0 && i < graph->node_count; i++) {
+        for (uint8_t remedy = GPU_F32_RESULT; remedy <= (uint8_t)GPU_F32_OPERANDS; remedy *= 2) {
+            if (weight_cache_acquire(&b->device->faults, fault_key(model, graph->nodes[i], remedy))) {
+                b->program->kept_f32[i] |= remedy;
+            }
+        }
+    }
+}
+
+/* Returns false if memory ran out. */
+static bool remember_fault(gpu_device *device, uint64_t model, const gpu_watch *watch) {
+    cache_key key = fault_key(model, watch->node, watch->remedy);
+    if (model == 0 || watch->node->name[0] == '\0' || weight_cache_acquire(&device->faults, key)) {
+        return true;
+    }
+    cache_entry *entry = calloc(1, sizeof *entry);
+    if (entry) {
+        weight_cache_insert(&device->faults, key, entry);
+    }
+    return entry != NULL;
+}
+
+/* After a tensor has overflowed, faults of sums may only be its effect, so they wait for the next repeat. */
+static bool add_remedies(gpu_device *device, const gpu_program *ran, const uint8_t *verdicts, uint8_t *kept_f32) {
+    uint64_t model = model_id(ran->graph);
+    bool tensor_failed = false;
+    bool has_memory = true;
+    for (size_t i = 0; i < ran->watch_count; i++) {
+        const gpu_watch *watch = &ran->watches[i];
+        const char *fault = gpu_watch_fault(watch, verdicts);
+        if (!fault || (tensor_failed && watch->remedy == GPU_F32_OPERANDS)) {
+            continue;
+        }
+        device->host->log(device->host, MIAI_LOG_DEBUG, "repeating the run with more in float32, since '%s' %s",
+                          watch->node->name, fault);
+        tensor_failed |= watch->remedy == GPU_F32_RESULT;
+        kept_f32[watch->node->index] |= watch->remedy;
+        has_memory = has_memory && remember_fault(device, model, watch);
+    }
+    return has_memory;
+}
+
+static miai_status add_successor(gpu_device *device, gpu_program *ran, const uint8_t *verdicts, size_t repeats,
+                                 miai_error *error) {
+    size_t count = ran->graph->node_count;
+    uint8_t *kept_f32 = calloc(count, sizeof *kept_f32);
+    if (!kept_f32 || !add_remedies(device, ran, verdicts, kept_f32)) {
+        free(kept_f32);
+        return device->host->fail(error, MIAI_ERROR_MEMORY, "out of memory");
+    }
+    if (repeats >= MOST_CAREFUL_REPEATS) {
+        device->host->log(device->host, MIAI_LOG_NOTICE,
+                          "tensors keep leaving float16's range, so the model runs in float32 from now on");
+        memset(kept_f32, GPU_F32_RESULT, count);
+    }
+    gpu_program *successor = NULL;
+    miai_status status = gpu_compile_again(device, ran, kept_f32, &successor, error);
+    atomic_store(&ran->successor, successor);
+    free(kept_f32);
+    return status;
+}
+
+miai_status gpu_judge_run(gpu_device *device, const gpu_program *ran, const uint8_t *verdicts, size_t repeats,
+                          bool *must_repeat, miai_error *error) {
+    *must_repeat = false;
+    for (size_t i = 0; i < ran->watch_count; i++) {
+        *must_repeat = *must_repeat || gpu_watch_fault(&ran->watches[i], verdicts);
+    }
+    miai_status status = MIAI_OK;
+    if (*must_repeat) {
+        pthread_mutex_lock(&device->compile_lock);
+        if (!atomic_load(&ran->successor)) { /* else another stream was first */
+            status = add_successor(device, (gpu_program *)ran, verdicts, repeats, error);
+        }
+        pthread_mutex_unlock(&device->compile_lock);
+    }
+    return status;
+}
