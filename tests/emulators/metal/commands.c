@@ -97,7 +97,7 @@ static void set_bytes(encoder *self, selector sent, const void *bytes, uint64_t 
 }
 
 static void check_arguments(const dispatch *work) {
-    const char *name = work->kernel->name;
+    const char *name = work->kernel->code.name;
     for (int i = 0; i < MAX_BINDINGS; i++) {
         const kernel_binding *wanted = &work->kernel->bindings[i];
         const argument *given = &work->arguments[i];
@@ -113,9 +113,12 @@ static void dispatch_groups(encoder *self, selector sent, MTLSize groups, MTLSiz
     dispatch *work = pending_in(self, sent);
     REQUIRE(work->kernel, "%s comes before any pipeline", sent);
     uint64_t count = threads.width * threads.height * threads.depth;
-    REQUIRE(count > 0 && groups.width && groups.height && groups.depth, "kernel %s has no threads", work->kernel->name);
+    REQUIRE(count > 0 && groups.width && groups.height && groups.depth, "kernel %s has no threads",
+            work->kernel->code.name);
     REQUIRE(count <= pipeline_thread_limit(), "kernel %s is given groups of %zu threads, above its pipeline's limit",
-            work->kernel->name, (size_t)count);
+            work->kernel->code.name, (size_t)count);
+    REQUIRE(!work->kernel->uses_matrices || count % SIMD_WIDTH == 0,
+            "kernel %s uses matrices in a SIMD group that is not full", work->kernel->code.name);
     check_arguments(work);
     work->groups = groups;
     work->threads = threads;
@@ -167,7 +170,7 @@ static void log_commit(const commands *self) {
         FILE *log = fopen(path, "a");
         REQUIRE(log, "cannot write %s", path);
         for (const dispatch *work = self->first; work; work = work->next) {
-            fprintf(log, "%s%s ", work->kernel->name, work->kernel->uses_matrices ? "+matrices" : "");
+            fprintf(log, "%s%s ", work->kernel->code.name, work->kernel->uses_matrices ? "+matrices" : "");
         }
         fputs("\n", log);
         fclose(log);
@@ -192,10 +195,14 @@ static void run_dispatch(const dispatch *work) {
     for (int i = 0; i < MAX_BINDINGS; i++) {
         addresses[i] = work->arguments[i].address;
     }
-    run_threadgroups(work->kernel, addresses, work->groups, work->threads);
+    run_grid(&(grid_run){.kernel = &work->kernel->code,
+                         .arguments = addresses,
+                         .groups = {work->groups.width, work->groups.height, work->groups.depth},
+                         .threads = {work->threads.width, work->threads.height, work->threads.depth}});
     for (int i = 0; i < MAX_BINDINGS; i++) {
         const buffer *source = work->arguments[i].source;
-        REQUIRE(!source || !buffer_was_overrun(source), "kernel %s wrote outside buffer %d", work->kernel->name, i);
+        REQUIRE(!source || !guarded_was_overrun(source->contents, source->length), "kernel %s wrote outside buffer %d",
+                work->kernel->code.name, i);
     }
 }
 

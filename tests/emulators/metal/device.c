@@ -3,7 +3,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
 enum {
     MTLGPUFamilyApple1 = 1001,
@@ -17,10 +16,6 @@ enum {
 };
 
 #define MAX_BUFFER_BYTES ((size_t)1 << 30)
-#define PAGE_BYTES ((size_t)4096)
-#define GUARD_BYTES ((size_t)1 << 20)
-#define BUFFER_ALIGNMENT 16
-#define CANARY 0xfe
 
 static const profile profiles[] = {
     {"apple7", MTLGPUFamilyApple7, .macos = 15},
@@ -59,30 +54,13 @@ const char *missing_feature(const kernel_info *kernel) {
                                                                              : NULL;
 }
 
-static size_t round_up(size_t bytes, size_t unit) {
-    return (bytes + unit - 1) / unit * unit;
-}
-
-/* A buffer ends as close to a guard page as its alignment allows, and the rest of its pages holds canaries. */
-static unsigned char *pages_of(const buffer *self) {
-    return self->contents + round_up(self->length, BUFFER_ALIGNMENT) - round_up(self->length, PAGE_BYTES);
-}
-
-bool buffer_was_overrun(const buffer *self) {
-    bool changed = self->contents > pages_of(self) && self->contents[-1] != CANARY;
-    for (size_t i = self->length; i % BUFFER_ALIGNMENT != 0; i++) {
-        changed |= self->contents[i] != CANARY;
-    }
-    return changed;
-}
-
 static void *buffer_contents(buffer *self) {
     return self->contents;
 }
 
 static void buffer_destroy(object *base) {
     buffer *self = (buffer *)base;
-    munmap(pages_of(self) - GUARD_BYTES, round_up(self->length, PAGE_BYTES) + 2 * GUARD_BYTES);
+    guarded_free(self->contents, self->length);
 }
 
 const class_info buffer_class = {
@@ -94,14 +72,9 @@ const class_info buffer_class = {
 object *device_new_buffer(object *device, selector sent, uint64_t length, uint64_t options) {
     REQUIRE(length > 0 && length <= MAX_BUFFER_BYTES, "%s cannot make %zu bytes", sent, (size_t)length);
     REQUIRE(options == MTLResourceStorageModeShared, "%s has only shared storage here", sent);
-    size_t paged = round_up(length, PAGE_BYTES);
-    unsigned char *all = mmap(NULL, paged + 2 * GUARD_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    REQUIRE(all != MAP_FAILED && mprotect(all + GUARD_BYTES, paged, PROT_READ | PROT_WRITE) == 0, "out of memory");
     buffer *self = object_new(&buffer_class, sizeof *self);
     self->length = length;
-    self->contents = all + GUARD_BYTES + paged - round_up(length, BUFFER_ALIGNMENT);
-    memset(pages_of(self), CANARY, paged);
-    memset(self->contents, POISON, length);
+    self->contents = guarded_new(length);
     return &self->base;
 }
 

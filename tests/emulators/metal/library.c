@@ -1,24 +1,13 @@
-/* From source text to a pipeline. translate.py does the compiling, and its results are kept on disk. */
+/* From source text to a pipeline. */
 #include "metal.h"
 
-#include <dlfcn.h>
-#include <fcntl.h>
-#include <limits.h>
-#include <spawn.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
-#include <unistd.h>
-#include <xxhash.h>
 
 enum {
     MTLLanguageVersion2_3 = 131075,
     MTLMathModeSafe = 0,
     MTLMathFloatingPointFunctionsPrecise = 1,
 };
-
-#define MESSAGE_BYTES 4096
 
 typedef struct options {
     object base;
@@ -69,58 +58,6 @@ static const class_info options_metaclass = {
 };
 object options_class_object = {.kind = &options_metaclass, .is_class = true};
 
-static uint64_t hash_file(const char *path, uint64_t hash) {
-    FILE *file = fopen(path, "rb");
-    REQUIRE(file, "cannot read %s", path);
-    char chunk[4096];
-    for (size_t count; (count = fread(chunk, 1, sizeof chunk, file)) > 0;) {
-        hash = XXH3_64bits_withSeed(chunk, count, hash);
-    }
-    fclose(file);
-    return hash;
-}
-
-static uint64_t cache_key(const char *source) {
-    uint64_t hash = XXH3_64bits(source, strlen(source));
-    hash = hash_file(EMULATOR_SOURCES "/metal_stdlib", hash_file(EMULATOR_SOURCES "/kernel.h", hash));
-    return hash_file(EMULATOR_SOURCES "/translate.py", hash);
-}
-
-/* On failure, `message` holds what the compiler printed. */
-static bool translate(const char *source, char *path, char *message) {
-    FILE *input = tmpfile();
-    FILE *output = tmpfile();
-    REQUIRE(input && output && fputs(source, input) >= 0 && fseek(input, 0, SEEK_SET) == 0, "cannot write in /tmp");
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, fileno(input), STDIN_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, fileno(output), STDERR_FILENO);
-    char script[] = EMULATOR_SOURCES "/translate.py";
-    char *const command[] = {EMULATOR_PYTHON, "-IS", script, path, NULL};
-    pid_t child = 0;
-    int status = 0;
-    REQUIRE(posix_spawnp(&child, command[0], &actions, NULL, command, environ) == 0 &&
-                waitpid(child, &status, 0) == child,
-            "cannot run %s", command[0]);
-    posix_spawn_file_actions_destroy(&actions);
-    rewind(output);
-    message[fread(message, 1, MESSAGE_BYTES - 1, output)] = '\0';
-    fclose(input);
-    fclose(output);
-    return status == 0;
-}
-
-static const kernel_info *load_kernel(const char *source, char *message) {
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/%016llx.so", EMULATOR_CACHE, (unsigned long long)cache_key(source));
-    if (access(path, R_OK) != 0 && !translate(source, path, message)) {
-        return NULL;
-    }
-    void *module = dlopen(path, RTLD_NOW);
-    REQUIRE(module, "%s", dlerror());
-    return dlsym(module, "emulator_kernel");
-}
-
 static object *compiled_new(const class_info *kind, const kernel_info *kernel) {
     compiled *self = object_new(kind, sizeof *self);
     self->kernel = kernel;
@@ -140,7 +77,7 @@ static const class_info function_class = {
 };
 
 static object *library_new_function(compiled *self, selector sent, object *name) {
-    return strcmp(text_of(name), self->kernel->name) == 0 ? compiled_new(&function_class, self->kernel) : NULL;
+    return strcmp(text_of(name), self->kernel->code.name) == 0 ? compiled_new(&function_class, self->kernel) : NULL;
 }
 
 static const class_info library_class = {
@@ -170,7 +107,7 @@ const class_info pipeline_class = {
 
 object *device_new_pipeline(object *device, selector sent, object *function, object **error) {
     const kernel_info *kernel = ((compiled *)expect(function, &function_class))->kernel;
-    REQUIRE(kernel->group_memory_end - kernel->group_memory <= MAX_GROUP_MEMORY,
-            "kernel %s has over 32 KiB of threadgroup memory", kernel->name);
+    REQUIRE(kernel->code.group_memory_end - kernel->code.group_memory <= MAX_GROUP_MEMORY,
+            "kernel %s has over 32 KiB of threadgroup memory", kernel->code.name);
     return compiled_new(&pipeline_class, kernel);
 }

@@ -5,11 +5,7 @@
 #include "kernel.h"
 #include "runtime.h"
 
-#define MAX_GROUP_THREADS 1024
 #define MAX_GROUP_MEMORY 32768
-
-/* A NaN as float and as half, and as an index far out of range. */
-#define POISON 0xff
 
 typedef struct MTLSize {
     uint64_t width;
@@ -42,7 +38,6 @@ extern const class_info buffer_class;
 
 object *device_new_buffer(object *device, selector sent, uint64_t length, uint64_t options);
 object *device_new_buffer_with(object *device, selector sent, const void *bytes, uint64_t length, uint64_t options);
-bool buffer_was_overrun(const buffer *self);
 
 /* A library, a function and a pipeline are all one kernel. */
 typedef struct compiled {
@@ -56,8 +51,5 @@ object *device_new_pipeline(object *device, selector sent, object *function, obj
 uint64_t pipeline_thread_limit(void);
 
 object *device_new_queue(void);
-
-/* Runs one dispatch. Calls must not overlap. */
-void run_threadgroups(const kernel_info *kernel, void *const *arguments, MTLSize groups, MTLSize threads);
 
 #endif

@@ -1,9 +1,6 @@
 #include "runtime.h"
 
 #include <pthread.h>
-#include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #define MAX_SELECTORS 128
@@ -18,22 +15,6 @@ static atomic_int open_pools;
 /* A thread's pools are one stack, on which NULL marks the start of each. */
 static _Thread_local object *pooled[MAX_POOLED];
 static _Thread_local size_t pooled_count;
-
-void refuse(const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    fputs("Metal emulator: ", stderr);
-    vfprintf(stderr, format, arguments);
-    fputs("\n", stderr);
-    va_end(arguments);
-    abort();
-}
-
-void *allocate(size_t bytes) {
-    void *memory = calloc(1, bytes);
-    REQUIRE(memory, "out of memory");
-    return memory;
-}
 
 void *object_new(const class_info *kind, size_t bytes) {
     REQUIRE(pooled_count > 0, "an %s is made with no autorelease pool in place", kind->name);

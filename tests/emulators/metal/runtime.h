@@ -2,12 +2,9 @@
 #ifndef MIAI_TESTS_EMULATORS_METAL_RUNTIME_H
 #define MIAI_TESTS_EMULATORS_METAL_RUNTIME_H
 
-#include <stdatomic.h>
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "../engine/engine.h"
 
-#define EXPORT __attribute__((visibility("default")))
+#include <stdatomic.h>
 
 typedef struct object object;
 typedef const char *selector;
@@ -34,12 +31,6 @@ struct object {
     bool is_class; /* or another object that is never released */
     object *made_before;
 };
-
-_Noreturn void refuse(const char *format, ...) __attribute__((format(printf, 1, 2)));
-#define REQUIRE(condition, ...) ((condition) ? (void)0 : refuse(__VA_ARGS__))
-
-/* Zeroed, and never NULL. */
-void *allocate(size_t bytes);
 
 void *object_new(const class_info *kind, size_t bytes);
 void *retain(void *self);

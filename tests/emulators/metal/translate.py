@@ -70,14 +70,14 @@ def entry_point(name, parameters, code):
     """The kernel_info of kernel.h."""
     arguments, bindings = read_parameters(parameters)
     features = [r"\b(threadgroup_barrier|simd_\w+|simdgroup_\w+)\b", r"\bsimdgroup_(?!barrier)", r"\bu?long\b|\dU?L\b"]
+    meets, matrices, int64 = (int(bool(re.search(feature, code))) for feature in features)
     return f"""
         extern char __start_group_memory[] __attribute__((weak)), __stop_group_memory[] __attribute__((weak));
         static void _run_thread(void *const *_arguments, const thread_place *_place) {{
             ::{name}({", ".join(arguments)});
         }}
         extern "C" __attribute__((visibility("default"))) const kernel_info emulator_kernel = {{
-            "{name}", _run_thread, __start_group_memory, __stop_group_memory,
-            {", ".join(str(int(bool(re.search(feature, code)))) for feature in features)},
+            {{"{name}", _run_thread, __start_group_memory, __stop_group_memory, {meets}}}, {matrices}, {int64},
             {{{", ".join(bindings.get(index, "{}") for index in range(31))}}}}};
     """
 
