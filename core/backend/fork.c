@@ -107,3 +107,7 @@ void fork_disable_backend(miai_backend *table) {
     table->tensor_read = refuse_read;
     table->tensor_free = leave_alone;
 }
+
+miai_status fork_check_buffers(const miai_backend *table, miai_error *error) {
+    return table->buffer_new == refuse_buffer ? refuse(error) : MIAI_OK;
+}

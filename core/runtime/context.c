@@ -431,7 +431,8 @@ static miai_status match_inputs(miai_context *context, const miai_tensor *inputs
 miai_status context_bind(miai_context *context, const miai_tensor *inputs, size_t count, miai_error *error) {
     const miai_session *session = context->session;
     context->state = CONTEXT_IDLE;
-    miai_status status = match_inputs(context, inputs, count, error);
+    miai_status status = buffer_check_supplier(session, error);
+    status = status == MIAI_OK ? match_inputs(context, inputs, count, error) : status;
     if (status == MIAI_OK && context->staging) {
         context->current = NULL;
         slot_table_bind(context->slots, context->inputs, context->wanted);

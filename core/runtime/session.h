@@ -41,6 +41,9 @@ struct miai_session {
 
 miai_session *session_retain(miai_session *session);
 
+/* Fails in a forked child if the session's buffers come from a driver. Nothing may touch them then. */
+miai_status buffer_check_supplier(const miai_session *session, miai_error *error);
+
 /* Frees a buffer of `*bytes`, or NULL, and returns a new one of at least `needed`, whose size it sets. */
 void *buffer_regrow(miai_session *session, void *buffer, size_t *bytes, size_t needed, miai_error *error);
 

@@ -80,6 +80,7 @@ typedef struct cublaslt_handle *cublasLtHandle_t;
 typedef struct cublaslt_layout *cublasLtMatrixLayout_t;
 typedef struct cublaslt_operation *cublasLtMatmulDesc_t;
 typedef struct cublaslt_preference *cublasLtMatmulPreference_t;
+typedef struct CUstream_st *cudaStream_t;
 typedef unsigned cublasComputeType_t;
 typedef unsigned cublasLtMatmulPreferenceAttributes_t;
 typedef unsigned cublasLtMatrixLayoutAttribute_t;

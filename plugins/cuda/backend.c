@@ -21,6 +21,14 @@ static void close_context(gpu_context *context) {
     free(context);
 }
 
+static const gpu_pinned_memory pinned = {
+    .allocate = cuda_pinned_new,
+    .deallocate = cuda_pinned_free,
+    .contains = cuda_is_pinned,
+    .upload = cuda_upload_part,
+    .download = cuda_download_part,
+};
+
 static const gpu_driver driver = {
     .prelude = cuda_source_prelude,
     .matrix_prelude = cuda_source_matrix_prelude,
@@ -39,6 +47,7 @@ static const gpu_driver driver = {
     .download = cuda_download,
     .commit = cuda_commit,
     .wait = cuda_wait,
+    .pinned = &pinned,
     .library_gemm = cuda_library_gemm,
 };
 
@@ -74,6 +83,8 @@ const miai_backend *miai_backend_entry(void) {
         .description = "NVIDIA GPUs, through CUDA",
         .list_devices = cuda_list_devices,
         .open = open_device,
+        .buffer_new = gpu_pinned_new,
+        .buffer_free = gpu_pinned_free,
         GPU_BACKEND_SLOTS,
     };
     return &table;

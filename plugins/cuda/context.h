@@ -51,14 +51,22 @@ miai_status cuda_io_buffer_new(gpu_context *context, size_t bytes, gpu_buffer **
 void cuda_buffer_free(gpu_buffer *buffer);
 miai_status cuda_buffer_read(gpu_context *context, gpu_buffer *buffer, size_t bytes, void *to, miai_error *error);
 
+void *cuda_pinned_new(gpu_context *context, size_t bytes);
+void cuda_pinned_free(gpu_context *context, void *memory);
+bool cuda_is_pinned(gpu_context *context, const void *memory, size_t bytes);
+
 miai_status cuda_queue_new(gpu_context *context, gpu_queue **made, miai_error *error);
 void cuda_queue_free(gpu_queue *queue);
 miai_status cuda_begin(gpu_queue *queue, bool timed, miai_error *error);
 miai_status cuda_upload(gpu_queue *queue, gpu_buffer *io_buffer, size_t bytes, miai_error *error);
+miai_status cuda_upload_part(gpu_queue *queue, gpu_buffer *io_buffer, size_t offset, const void *from, size_t bytes,
+                             miai_error *error);
 miai_status cuda_dispatch(gpu_queue *queue, const gpu_dispatch *work, miai_error *error);
 miai_status cuda_library_gemm(gpu_queue *queue, const gpu_gemm_shape *shape, gpu_buffer *const buffers[3],
                               miai_error *error);
 miai_status cuda_download(gpu_queue *queue, gpu_buffer *io_buffer, size_t bytes, miai_error *error);
+miai_status cuda_download_part(gpu_queue *queue, gpu_buffer *io_buffer, size_t offset, void *to, size_t bytes,
+                               miai_error *error);
 miai_status cuda_commit(gpu_queue *queue, miai_error *error);
 miai_status cuda_wait(gpu_queue *queue, double *seconds, miai_error *error);
 

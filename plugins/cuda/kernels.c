@@ -39,11 +39,20 @@ static void set_options(compile_job *job, const cuda_device *device) {
     memcpy((void *)job->options, (const void *)options, sizeof options);
 }
 
-/* Some releases of NVRTC leave the whole process in the C locale. */
+/* Some releases of NVRTC misread numbers where the decimal mark is a comma, and some leave the process in the C locale.
+ */
 static void *run_compiler(void *user) {
     compile_job *job = user;
+    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+    if (!plain) {
+        job->code = NVRTC_ERROR_OUT_OF_MEMORY;
+        return NULL;
+    }
     char *locale = strdup(setlocale(LC_ALL, NULL));
+    locale_t previous = uselocale(plain);
     job->code = job->nvrtc->nvrtcCompileProgram(job->program, OPTION_COUNT, job->options);
+    uselocale(previous);
+    freelocale(plain);
     if (locale && strcmp(locale, "C") != 0 && strcmp(locale, setlocale(LC_ALL, NULL)) != 0) {
         (void)setlocale(LC_ALL, locale);
     }

@@ -27,6 +27,7 @@ plugins_miai_cuda_la_SOURCES = \
 	plugins/cuda/kernels.c \
 	plugins/cuda/launches.c plugins/cuda/launches.h \
 	plugins/cuda/loader.c plugins/cuda/loader.h \
+	plugins/cuda/pinned.c \
 	plugins/cuda/queue.c
 
 pluginexec_PROGRAMS += plugins/miai-cuda-probe

@@ -99,10 +99,15 @@ static cuda_calls enter_and_start(gpu_queue *queue) {
     return calls;
 }
 
-miai_status cuda_upload(gpu_queue *queue, gpu_buffer *io_buffer, size_t bytes, miai_error *error) {
+miai_status cuda_upload_part(gpu_queue *queue, gpu_buffer *io_buffer, size_t offset, const void *from, size_t bytes,
+                             miai_error *error) {
     cuda_calls calls = enter_and_start(queue);
-    CUDA_CALL(&calls, cuMemcpyHtoDAsync_v2, io_buffer->address, io_buffer->host_memory, bytes, queue->stream);
+    CUDA_CALL(&calls, cuMemcpyHtoDAsync_v2, io_buffer->address + offset, from, bytes, queue->stream);
     return cuda_finish(&calls, "uploading the inputs", error);
+}
+
+miai_status cuda_upload(gpu_queue *queue, gpu_buffer *io_buffer, size_t bytes, miai_error *error) {
+    return cuda_upload_part(queue, io_buffer, 0, io_buffer->host_memory, bytes, error);
 }
 
 miai_status cuda_dispatch(gpu_queue *queue, const gpu_dispatch *work, miai_error *error) {
@@ -135,10 +140,15 @@ miai_status cuda_library_gemm(gpu_queue *queue, const gpu_gemm_shape *shape, gpu
     return status == MIAI_OK ? cuda_check(&calls, "starting a run", error) : status;
 }
 
-miai_status cuda_download(gpu_queue *queue, gpu_buffer *io_buffer, size_t bytes, miai_error *error) {
+miai_status cuda_download_part(gpu_queue *queue, gpu_buffer *io_buffer, size_t offset, void *to, size_t bytes,
+                               miai_error *error) {
     cuda_calls calls = enter_and_start(queue);
-    CUDA_CALL(&calls, cuMemcpyDtoHAsync_v2, io_buffer->host_memory, io_buffer->address, bytes, queue->stream);
+    CUDA_CALL(&calls, cuMemcpyDtoHAsync_v2, to, io_buffer->address + offset, bytes, queue->stream);
     return cuda_finish(&calls, "starting a run", error);
+}
+
+miai_status cuda_download(gpu_queue *queue, gpu_buffer *io_buffer, size_t bytes, miai_error *error) {
+    return cuda_download_part(queue, io_buffer, 0, io_buffer->host_memory, bytes, error);
 }
 
 miai_status cuda_commit(gpu_queue *queue, miai_error *error) {

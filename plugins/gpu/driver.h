@@ -62,6 +62,22 @@ typedef struct gpu_gemm_shape {
     bool is_f16; /* A and B are float16, not float32. The sums and C are always float32 */
 } gpu_gemm_shape;
 
+/* Host memory that the device copies to and from directly. */
+typedef struct gpu_pinned_memory {
+    void *(*allocate)(gpu_context *context, size_t bytes); /* NULL on failure */
+    void (*deallocate)(gpu_context *context, void *memory);
+    bool (*contains)(gpu_context *context, const void *memory, size_t bytes);
+
+    /*
+     * These stand in for the driver's own, and may be called several times in a run. They copy a part of a buffer, from
+     * or to pinned memory or the buffer's host memory.
+     */
+    miai_status (*upload)(gpu_queue *queue, gpu_buffer *io_buffer, size_t offset, const void *from, size_t bytes,
+                          miai_error *error);
+    miai_status (*download)(gpu_queue *queue, gpu_buffer *io_buffer, size_t offset, void *to, size_t bytes,
+                            miai_error *error);
+} gpu_pinned_memory;
+
 /* Any thread may call any function at any time, except that a queue has one caller at a time. */
 typedef struct gpu_driver {
     const char *prelude;
@@ -103,6 +119,8 @@ typedef struct gpu_driver {
 
     /* `seconds` is NULL, or after a timed run receives the device's time for each dispatch and library call. */
     miai_status (*wait)(gpu_queue *queue, double *seconds, miai_error *error);
+
+    const gpu_pinned_memory *pinned; /* NULL if the driver offers none */
 
     /* A library's GEMM, which the tuner compares with miai's kernels. The name is NULL if there is no library. */
     const char *library_name;

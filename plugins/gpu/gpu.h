@@ -27,6 +27,10 @@ miai_status gpu_tensor_new(void *opened, size_t bytes, void **tensor, miai_error
 miai_status gpu_tensor_read(void *opened, void *tensor, size_t bytes, void *to, miai_error *error);
 void gpu_tensor_free(void *opened, void *tensor);
 
+/* The slots `buffer_new` and `buffer_free`, for a driver with pinned memory. */
+void *gpu_pinned_new(void *opened, size_t bytes);
+void gpu_pinned_free(void *opened, void *memory);
+
 #define GPU_BACKEND_SLOTS                                                                                              \
     .options = gpu_options, .close = gpu_close, .supports = gpu_supports, .compile = gpu_compile,                      \
     .release = gpu_release, .submit = gpu_submit, .wait = gpu_wait, .describe_step = gpu_describe_step,                \

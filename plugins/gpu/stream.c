@@ -1,5 +1,6 @@
 /* Running programs: one upload, the launches, one download, one wait. Tensors on the device take no part in
- * the transfers. A run that leaves float16's range is repeated by its wait. */
+ * the transfers, and large ones in pinned memory have their own. A run that leaves float16's range is repeated by its
+ * wait. */
 #include "common/sizes.h"
 #include "gpu/gpu.h"
 #include "gpu/half/widen.h"
@@ -7,6 +8,8 @@
 
 #include <stdlib.h>
 #include <string.h>
+
+#define LEAST_DIRECT_BYTES 65536 /* below this, copying a tensor costs less than a transfer of its own */
 
 typedef struct slot {
     gpu_buffer *buffer;
@@ -18,7 +21,9 @@ typedef struct slot {
 typedef struct port {
     gpu_buffer *buffer;
     size_t offset;  /* in bytes */
-    char *transfer; /* its place in the host memory of its slot; NULL for a tensor on the device */
+    char *transfer; /* its place in the host memory of its slot; NULL for a tensor on the device, or a pinned one */
+    void *pinned;   /* the caller's memory, if the device reaches it directly */
+    size_t bytes;
 } port;
 
 typedef struct gpu_stream {
@@ -128,6 +133,11 @@ miai_status gpu_stream_reserve(void *device, void *made, const void *compiled, m
     return reserve(device, made, gpu_newest(compiled), error);
 }
 
+static port staged_port(const slot *shared, size_t offset, size_t bytes) {
+    return (port){
+        .buffer = shared->buffer, .offset = offset, .transfer = (char *)shared->host_memory + offset, .bytes = bytes};
+}
+
 /* Packs the tensors that are in host memory into their slot. `on_device` may be NULL. */
 static void place_ports(gpu_stream *stream, size_t slot_index, port *ports, const miai_node *const *nodes, size_t count,
                         void *const *on_device) {
@@ -138,11 +148,21 @@ static void place_ports(gpu_stream *stream, size_t slot_index, port *ports, cons
             ports[i] = (port){.buffer = on_device[i]};
         } else {
             size_t offset = round_up(end, MIAI_ALIGNMENT);
-            ports[i] = (port){shared->buffer, offset, (char *)shared->host_memory + offset};
-            end = offset + miai_node_bytes(nodes[i]);
+            ports[i] = staged_port(shared, offset, miai_node_bytes(nodes[i]));
+            end = offset + ports[i].bytes;
         }
     }
     stream->moved_bytes[slot_index] = end;
+}
+
+static void find_pinned(const gpu_device *device, port *ports, const void *const *memory, size_t count) {
+    const gpu_pinned_memory *pinned = device->driver->pinned;
+    for (size_t i = 0; pinned && i < count; i++) {
+        if (ports[i].bytes >= LEAST_DIRECT_BYTES && pinned->contains(device->context, memory[i], ports[i].bytes)) {
+            ports[i].pinned = (void *)memory[i];
+            ports[i].transfer = NULL;
+        }
+    }
 }
 
 static port place_of(const gpu_stream *stream, const gpu_storage *storage) {
@@ -189,16 +209,57 @@ static miai_status enqueue(const gpu_driver *driver, const gpu_stream *stream, c
     return driver->dispatch(stream->queue, &work, error);
 }
 
+static miai_status move_part(const gpu_pinned_memory *pinned, gpu_queue *queue, bool is_upload, port part,
+                             miai_error *error) {
+    void *memory = part.pinned ? part.pinned : part.transfer;
+    if (part.bytes == 0) {
+        return MIAI_OK;
+    }
+    return is_upload ? pinned->upload(queue, part.buffer, part.offset, memory, part.bytes, error)
+                     : pinned->download(queue, part.buffer, part.offset, memory, part.bytes, error);
+}
+
+/* Each pinned port moves alone, and the staged ports between two of them together. */
+static miai_status move_in_parts(const gpu_pinned_memory *pinned, gpu_queue *queue, bool is_upload, const port *ports,
+                                 size_t count, miai_error *error) {
+    miai_status status = MIAI_OK;
+    port staged = {0};
+    for (size_t i = 0; status == MIAI_OK && i < count; i++) {
+        if (ports[i].pinned) {
+            status = move_part(pinned, queue, is_upload, staged, error);
+            status = status == MIAI_OK ? move_part(pinned, queue, is_upload, ports[i], error) : status;
+            staged = (port){0};
+        } else if (ports[i].transfer) {
+            staged = staged.transfer ? staged : ports[i];
+            staged.bytes = ports[i].offset + ports[i].bytes - staged.offset;
+        }
+    }
+    return status == MIAI_OK ? move_part(pinned, queue, is_upload, staged, error) : status;
+}
+
+static miai_status move_slot(const gpu_driver *driver, const gpu_stream *stream, size_t slot_index, const port *ports,
+                             size_t count, miai_error *error) {
+    bool is_upload = slot_index == GPU_SLOT_INPUTS;
+    size_t bytes = stream->moved_bytes[slot_index];
+    for (size_t i = 0; i < count; i++) {
+        if (ports[i].pinned) {
+            return move_in_parts(driver->pinned, stream->queue, is_upload, ports, count, error);
+        }
+    }
+    if (bytes == 0) {
+        return MIAI_OK;
+    }
+    return (is_upload ? driver->upload : driver->download)(stream->queue, stream->slots[slot_index].buffer, bytes,
+                                                           error);
+}
+
 /* No driver can take back a launch, so cancelling only stops more from being queued. */
 static miai_status enqueue_all(const gpu_device *device, const gpu_program *program, const miai_run_args *args,
                                miai_error *error) {
     const gpu_driver *driver = device->driver;
     const gpu_stream *stream = args->stream;
-    size_t input_bytes = stream->moved_bytes[GPU_SLOT_INPUTS];
-    size_t output_bytes = stream->moved_bytes[GPU_SLOT_OUTPUTS];
-    miai_status status = input_bytes
-                             ? driver->upload(stream->queue, stream->slots[GPU_SLOT_INPUTS].buffer, input_bytes, error)
-                             : MIAI_OK;
+    const miai_graph *graph = program->graph;
+    miai_status status = move_slot(driver, stream, GPU_SLOT_INPUTS, stream->ports, graph->input_count, error);
     if (status == MIAI_OK && stream->clears_first) {
         status = enqueue(driver, stream, &program->launches[program->launch_count - 1], error);
     }
@@ -206,8 +267,9 @@ static miai_status enqueue_all(const gpu_device *device, const gpu_program *prog
         status = miai_run_is_cancelled(device->host, args) ? MIAI_ERROR_CANCELLED
                                                            : enqueue(driver, stream, &program->launches[i], error);
     }
-    if (status == MIAI_OK && output_bytes > 0) {
-        status = driver->download(stream->queue, stream->slots[GPU_SLOT_OUTPUTS].buffer, output_bytes, error);
+    if (status == MIAI_OK) {
+        const port *outputs = stream->ports + graph->input_count;
+        status = move_slot(driver, stream, GPU_SLOT_OUTPUTS, outputs, graph->output_count + 1, error);
     }
     return status == MIAI_OK ? driver->commit(stream->queue, error) : status;
 }
@@ -225,9 +287,11 @@ static miai_status prepare(const gpu_device *device, const gpu_program *compiled
     port *outputs = stream->ports + graph->input_count;
     place_ports(stream, GPU_SLOT_INPUTS, stream->ports, graph->inputs, graph->input_count, args->input_tensors);
     place_ports(stream, GPU_SLOT_OUTPUTS, outputs, graph->outputs, graph->output_count, args->output_tensors);
+    find_pinned(device, stream->ports, args->inputs, graph->input_count);
+    find_pinned(device, outputs, (const void *const *)args->outputs, graph->output_count);
     const slot *shared = &stream->slots[GPU_SLOT_OUTPUTS];
     size_t end = stream->moved_bytes[GPU_SLOT_OUTPUTS];
-    outputs[graph->output_count] = (port){shared->buffer, end, (char *)shared->host_memory + end};
+    outputs[graph->output_count] = staged_port(shared, end, program->verdict_count);
     stream->moved_bytes[GPU_SLOT_OUTPUTS] += program->verdict_count;
     return MIAI_OK;
 }

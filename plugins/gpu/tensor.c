@@ -1,4 +1,4 @@
-/* Tensors that stay on the device between runs. Each is a buffer of the driver. */
+/* Tensors that stay on the device between runs. Each is a buffer of the driver. Also pinned host memory. */
 #include "gpu/device.h"
 #include "gpu/gpu.h"
 
@@ -17,4 +17,14 @@ miai_status gpu_tensor_read(void *opened, void *tensor, size_t bytes, void *to, 
 
 void gpu_tensor_free(void *opened, void *tensor) {
     ((const gpu_device *)opened)->driver->buffer_free(tensor);
+}
+
+void *gpu_pinned_new(void *opened, size_t bytes) {
+    const gpu_device *device = opened;
+    return device->driver->pinned->allocate(device->context, bytes);
+}
+
+void gpu_pinned_free(void *opened, void *memory) {
+    const gpu_device *device = opened;
+    device->driver->pinned->deallocate(device->context, memory);
 }

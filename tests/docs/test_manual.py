@@ -152,7 +152,7 @@ class Reader:
         commands = [words for line in lines_of(block.text) for words in commands_in(line)]
         assert [fault for words in commands for fault in faults_of_command(words)] == []
         if can_run(block.text):
-            absent = ["opencl", "metal"] + ["mine"] * (not (self.folder / "mine.c").exists())
+            absent = ["cuda", "opencl", "metal"] + ["mine"] * (not (self.folder / "mine.c").exists())
             script, variables = script_for(block.text, absent), os.environ | self.variables
             done = subprocess.run(["sh", "-c", script], cwd=self.folder, env=variables, capture_output=True, text=True)
             self.printed = done.stdout + done.stderr

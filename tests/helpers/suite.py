@@ -54,9 +54,10 @@ def private_home(tmp_path_factory):
     home = tmp_path_factory.mktemp("home")
     os.environ.update(XDG_CONFIG_HOME=str(home / "config"), XDG_CACHE_HOME=str(home / "cache"))
     os.environ.pop("MIAI_CONFIG", None)
-    # No OpenCL driver, unless a test asks for one: `auto` must not depend on the machine's GPU.
+    # No OpenCL driver or CUDA device, unless a test asks for one: `auto` must not depend on the machine's GPU.
     (home / "no-drivers").mkdir()
     os.environ["OCL_ICD_VENDORS"] = str(home / "no-drivers")
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
     os.environ.pop("MIAI_CACHE_DIR", None)
     if sys.platform == "darwin":  # where drivers cannot be hidden
         (home / "config/miai").mkdir(parents=True)

@@ -12,6 +12,7 @@ def private_home(tmp_path_factory):
     os.environ.update(XDG_CONFIG_HOME=str(home / "config"), MIAI_CACHE_DIR=str(home / "cache"))
     os.environ.pop("MIAI_CONFIG", None)
     os.environ["OCL_ICD_VENDORS"] = str(tmp_path_factory.mktemp("no-drivers"))
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 
 @pytest.fixture(scope="session")

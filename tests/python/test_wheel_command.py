@@ -63,5 +63,5 @@ def test_without_an_opencl_loader(tmp_path):
 def test_auto_starts_no_driver_in_the_process():
     script = f"import miai; miai.Session({unary('Neg')}); print(open('/proc/self/maps').read())"
     mapped = python("-c", script).stdout
-    assert "miai-opencl.so" in mapped
-    assert "libOpenCL" not in mapped
+    assert "miai-opencl.so" in mapped and "miai-cuda.so" in mapped
+    assert "libOpenCL" not in mapped and "libcuda" not in mapped

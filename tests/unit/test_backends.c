@@ -3,6 +3,10 @@
 
 #include <miai/backend.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 /* clang-format off */
 /* y = sqrt(-x) + -x, in which only Neg and Add suit the backend below. */
@@ -18,13 +22,13 @@ static const char split_model[] = JSON({
 
 /* This backend computes only when waited for, as a GPU may. Its graphs must be one node deep. */
 static struct {
-    const miai_host *host;
     miai_device_kind kind;
     bool fails_to_open;
     int compiled;
     int programs;
     int streams;
     int buffers;
+    void *pages[2]; /* of the last two buffers */
     int in_flight;
     char warning[256];
 } late;
@@ -41,7 +45,6 @@ static miai_status late_list(const miai_host *host, miai_device_info *const *dev
 static miai_status late_open(const miai_host *host, const miai_open_args *args, miai_opened *opened,
                              miai_error *error) {
     (void)args, (void)opened;
-    late.host = host;
     /* The parentheses keep Check's macro `fail` away. */
     return late.fails_to_open ? (host->fail)(error, MIAI_ERROR_BACKEND, "the known answer was %d", 41) : MIAI_OK;
 }
@@ -98,14 +101,14 @@ static void late_stream_free(void *device, void *stream) {
 
 static void *late_buffer_new(void *device, size_t bytes) {
     (void)device;
-    late.buffers++;
-    return late.host->allocate(bytes);
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    return late.pages[late.buffers++ % 2] = aligned_alloc(page, (bytes / page + 1) * page);
 }
 
 static void late_buffer_free(void *device, void *buffer) {
     (void)device;
     late.buffers--;
-    late.host->deallocate(buffer);
+    free(buffer);
 }
 
 static const miai_backend late_backend = {
@@ -167,6 +170,46 @@ START_TEST(declined_nodes_go_to_the_next_backend_and_two_runs_overlap) {
     miai_context_free(contexts[0]);
     miai_context_free(contexts[1]);
     ck_assert(late.in_flight == 0 && late.programs == 0 && late.streams == 0 && late.buffers == 0);
+    miai_config_free(config);
+    miai_model_free(model);
+}
+END_TEST
+
+static bool frees_all_and_is_refused(miai_session *session, miai_context *context, void *buffer) {
+    miai_error error = {0};
+    miai_tensor input = first_squares(3);
+    bool is_refused = miai_run(context, &input, 1, &error) == MIAI_ERROR_BACKEND && strstr(error.message, "forked");
+    input = first_squares(6);
+    is_refused &= miai_run(context, &input, 1, &error) == MIAI_ERROR_BACKEND && strstr(error.message, "forked");
+    is_refused &= !miai_buffer_new(session, 1, &error) && strstr(error.message, "forked");
+    miai_buffer_free(buffer);
+    miai_context_free(context);
+    miai_session_free(session);
+    return is_refused;
+}
+
+/* A driver may keep its pinned pages from a child, which protecting them imitates. */
+START_TEST(a_child_does_not_touch_the_memory_of_the_parents_driver) {
+    miai_error error = {0};
+    miai_model *model = fixture_model(split_model);
+    miai_config *config = with_late(CONFIG("backend", "late,reference"));
+    miai_session *session = miai_session_new(model, config, &error);
+    miai_context *context = miai_context_new(session, &error);
+    miai_tensor input = first_squares(3);
+    ASSERT_OK(miai_run(context, &input, 1, &error), error);
+    void *buffer = miai_buffer_new(session, 100, &error);
+    ck_assert_int_eq(late.buffers, 2);
+    pid_t child = fork();
+    if (child == 0) {
+        bool is_hidden = mprotect(late.pages[0], 1, PROT_NONE) == 0 && mprotect(late.pages[1], 1, PROT_NONE) == 0;
+        _exit(!(is_hidden && frees_all_and_is_refused(session, context, buffer)));
+    }
+    int status = -1;
+    ck_assert(waitpid(child, &status, 0) == child && status == 0);
+    miai_buffer_free(buffer);
+    miai_context_free(context);
+    miai_session_free(session);
+    ck_assert_int_eq(late.buffers, 0);
     miai_config_free(config);
     miai_model_free(model);
 }
@@ -243,6 +286,7 @@ END_TEST
 
 UNIT_SUITE(backends) {
     tcase_add_test(tests, declined_nodes_go_to_the_next_backend_and_two_runs_overlap);
+    tcase_add_test(tests, a_child_does_not_touch_the_memory_of_the_parents_driver);
     tcase_add_test(tests, nothing_falls_back_silently);
     tcase_add_test(tests, the_plan_cache_keeps_only_the_most_recent);
     tcase_add_loop_test(tests, chooses_a_device, 0, sizeof choices / sizeof *choices);
