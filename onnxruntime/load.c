@@ -119,14 +119,21 @@ static void describe_backends(const miai_session *session, char *text, size_t ro
     miai_text_free(json);
 }
 
+static bool is_granted(const char *provider, const char *backends) {
+    bool is_cuda = strcmp(provider, "CUDA") == 0 || strcmp(provider, "CUDAExecutionProvider") == 0;
+    return is_cuda && strncmp(backends, "cuda (", strlen("cuda (")) == 0;
+}
+
 static void log_choices(const OrtSession *session, const OrtSessionOptions *options) {
     char backends[1024];
     describe_backends(session->session, backends, sizeof backends);
     log_message(&session->log, ORT_LOGGING_LEVEL_INFO, "%s runs on miai's backend %s", session->label, backends);
     for (size_t i = 0; i < options->providers.count; i++) {
-        log_message(&session->log, ORT_LOGGING_LEVEL_WARNING,
-                    "the program asked for provider %s; miai's config chose %s in its place",
-                    options->providers.keys[i], backends);
+        if (!is_granted(options->providers.keys[i], backends)) {
+            log_message(&session->log, ORT_LOGGING_LEVEL_WARNING,
+                        "the program asked for provider %s; miai's config chose %s in its place",
+                        options->providers.keys[i], backends);
+        }
     }
     if (options->wants_profile) {
         log_message(&session->log, ORT_LOGGING_LEVEL_WARNING,

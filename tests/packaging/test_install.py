@@ -110,7 +110,7 @@ def test_folders_given_to_make_install_move_the_files_and_uninstall_leaves_nothi
     run("make", "-C", BUILD, "install", *variables)
 
     plugins = {path.name for path in (BUILD / "plugins/.libs").glob("*.so")} - {"miai-metal.so"}
-    plugins |= {"miai-opencl-probe"} if "miai-opencl.so" in plugins else set()
+    plugins |= {f"miai-{name}-probe" for name in ["cuda", "opencl"] if f"miai-{name}.so" in plugins}
     library = (staged.libdir / "libmiai.so").resolve().name
     onnxruntime = {"libonnxruntime.so", "libonnxruntime.so.1", "libonnxruntime.so.1.0.0"}
     onnxruntime |= {f"python/onnxruntime/{name}" for name in python_files(SOURCE / "python/miai/onnxruntime")}
@@ -162,6 +162,7 @@ def test_the_release_archive_honours_folders_from_make_and_from_a_second_configu
     configure = [
         "source/configure",
         f"--prefix={tmp_path / 'prefix'}",
+        "--without-cuda",
         "--without-opencl",
         "--without-metal",
         "CFLAGS=-O0",

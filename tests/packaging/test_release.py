@@ -27,6 +27,7 @@ def test_the_archive_holds_every_tracked_file_and_nothing_built(tmp_path):
     ("options", "message"),
     [
         (["--with-metal"], "--with-metal needs macOS"),
+        (["--with-cuda", "--host=aarch64-apple-darwin"], "--with-cuda needs Linux"),
         (["--with-opencl=/opt/rocm"], "--with-opencl takes yes, no or auto"),
         (["--with-opencl", "PKG_CONFIG=false"], NO_OPENCL),
         (["--with-opencl", "OPENCL_CFLAGS=-I.", "OPENCL_LIBS=-lm"], NO_OPENCL),
