@@ -45,6 +45,7 @@ include install.mk
 include examples/local.mk
 include bench/local.mk
 include tests/local.mk
+include tests/emulators/cuda/local.mk
 include tests/emulators/engine/local.mk
 include tests/emulators/metal/local.mk
 include tests/fuzz/local.mk

@@ -1,8 +1,10 @@
 """The pytest plugin of all suites: their options, and fixtures that keep tests away from the user's settings."""
 
 import os
+import resource
 import sys
 
+import cuda
 import opencl
 import oracle
 import pytest
@@ -13,18 +15,20 @@ from support import BUILD, op_table
 # These helpers hold assertions, and pytest shows the values in a failed one only if it is told first.
 pytest.register_assert_rewrite("bad_input", "convolutions", "katago_checks", "limits", "patterns", "zobrist_checks")
 
+# Each is a marker and an option, and starts the names of its own files, as in test_cuda_matrix.py.
+EMULATORS = ["cuda", "metal"]
+
 
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="run a sample of each file")
-    parser.addoption("--metal", action="store_true", help="run only the tests on the Metal emulator")
+    for emulator in EMULATORS:
+        parser.addoption(f"--{emulator}", action="store_true", help=f"run only the tests on the {emulator} emulator")
     parser.addoption("--op", help="run only the tests of this op")
     parser.addoption("--seed", type=int, action="append", help="replay this seed of test_random_graphs.py")
 
 
 def pytest_ignore_collect(collection_path, config):
-    if collection_path.name == "test_one_op.py":
-        return not config.getoption("op")
-    return (collection_path.name == "test_metal.py" and not config.getoption("metal")) or None
+    return not config.getoption("op") if collection_path.name == "test_one_op.py" else None
 
 
 def pytest_configure(config):
@@ -32,7 +36,8 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "quick: always runs under scripts/test --quick")
     config.addinivalue_line("markers", "unsampled: all of its cases run under the sanitizers")
     config.addinivalue_line("markers", "every_op: runs under scripts/test --op, whichever op is named")
-    config.addinivalue_line("markers", "metal: needs the Metal emulator, and runs only under --metal")
+    for emulator in EMULATORS:
+        config.addinivalue_line("markers", f"{emulator}: needs that emulator, and runs only under --{emulator}")
     for driver in opencl.DRIVERS:
         config.addinivalue_line("markers", f"{driver}: runs with that OpenCL driver; see opencl.py")
     if (op := config.getoption("op")) and op not in op_table():
@@ -41,9 +46,17 @@ def pytest_configure(config):
         raise pytest.UsageError(f"{op} needs a line in tests/helpers/oracle.py")
 
 
+def is_asked_for(item, config):
+    """A test on an emulator runs under that emulator's option, or if its file is one of the emulator's and is named."""
+    needed = [each for each in EMULATORS if selection.has_marker(item, each)]
+    if chosen := [each for each in EMULATORS if config.getoption(each)]:
+        return bool(set(needed) & set(chosen))
+    name = item.path.name
+    return not needed or (name.startswith(f"test_{needed[0]}") and any(name in path for path in config.args))
+
+
 def pytest_collection_modifyitems(config, items):
-    on_metal = config.getoption("metal") or any("test_metal.py" in path for path in config.args)
-    wanted = [item for item in items if selection.has_marker(item, "metal") == on_metal]
+    wanted = [item for item in items if is_asked_for(item, config)]
     kept = selection.chosen(wanted, config.getoption("quick"), config.getoption("op"))
     config.hook.pytest_deselected(items=[item for item in items if item not in kept])
     items[:] = [item for item in items if item in kept]
@@ -70,6 +83,20 @@ def opencl_driver(request, monkeypatch, tmp_path_factory):
         if request.node.get_closest_marker(driver):
             for name, value in variables(tmp_path_factory.mktemp("cache")).items():
                 monkeypatch.setenv(name, value)
+
+
+@pytest.fixture(autouse=True)
+def cuda_emulator(request, monkeypatch):
+    if request.node.get_closest_marker("cuda"):
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        for name, value in cuda.variables().items():
+            monkeypatch.setenv(name, value)
+
+
+@pytest.fixture
+def cuda_log(monkeypatch, tmp_path):
+    monkeypatch.setenv("CUDA_EMULATOR_LOG", str(tmp_path / "cuda.log"))
+    return cuda.Log(tmp_path / "cuda.log")
 
 
 @pytest.fixture(scope="session")
