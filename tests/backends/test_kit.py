@@ -156,5 +156,5 @@ def test_backends_lists_the_choices_of_a_plugins_option():
     search = ["--set", f"plugin_path={faulty.FOLDER}"]
     (keys,) = [each["options"] for each in miai_json("backends", *search)["backends"] if each["name"] == "faulty"]
     (choices,) = [key["choices"] for key in keys if key["key"] == "fault"]
-    assert set(choices) == {"none", *faulty.FAULTS, *faulty.ROUNDING_FAULTS}
+    assert set(choices) == {"none", "half_overflow", *faulty.FAULTS, *faulty.ROUNDING_FAULTS}
     assert f"faulty.fault={'|'.join(choices)}: " in miai("backends", *search).stdout

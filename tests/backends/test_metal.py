@@ -103,6 +103,20 @@ def test_a_generated_network_at_half_precision(tmp_path):
     miai("check", Net().save(tmp_path), *OPTIONS, "--precision", "half", "--dim", "height=5", "--dim", "width=5")
 
 
+@pytest.mark.parametrize("device", ["apple7", "apple5"])
+def test_float16_operands_have_exact_products(tmp_path, play, device):
+    """Both operands fit float16, but their products need 22 bits. Rounding those would give errors near 1e-3."""
+    play(device)
+    x, w = np.random.default_rng(9).integers(1024, 2048, (2, 32, 32)).astype(np.float32) / 1024
+    constants = {"w": {"dtype": "f32", "shape": [32, 32], "values": w.ravel().tolist()}}
+    nodes = [node("Abs", "x", "a"), node("MatMul", "aw", "y")]
+    model = write_manifest(tmp_path, {"x": x}, nodes, ["y"], constants=constants)
+    places = ["--input-dir", write_inputs(tmp_path / "in", {"x": x}), "--output-dir", tmp_path / "out"]
+    log = miai("run", model, *places, *OPTIONS, "--precision", "half", "--verbose").stderr
+    assert "100.0% of the arithmetic has 16-bit operands" in log and ("matrix_unit" in log) == (device == "apple7")
+    np.testing.assert_allclose(np.load(tmp_path / "out/y.npy"), x.astype(float) @ w, rtol=1e-6)
+
+
 @pytest.mark.parametrize("precision", PRECISIONS)
 @pytest.mark.parametrize("net", [net for net in NETS if net.startswith("tiny")])
 def test_tiny_networks_match_katago(tmp_path, net, precision):

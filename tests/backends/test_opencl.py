@@ -11,7 +11,7 @@ import pytest
 from connect4 import MODEL, TACTICS, evaluate
 from installation import run
 from op_runner import write_safetensors
-from opencl import OPTIONS, UNOPTIMISED, compiled_kernels, oclgrind_reports
+from opencl import OCLGRIND_AT, OPTIONS, UNOPTIMISED, compiled_kernels, oclgrind_reports
 from programs import build_program
 from support import BUILD, PROGRAMS, SANITIZED, SOURCE, miai, miai_json, node, run_model, validate, write_manifest
 
@@ -148,7 +148,7 @@ def kernel_files():
 @pytest.mark.oclgrind
 @pytest.mark.parametrize("precision", PRECISIONS)
 def test_every_kernel_file_is_free_of_races_and_stray_accesses(precision):
-    log = conform("--precision", precision, "--verbose", filters=WATCHED)
+    log = conform("--precision", precision, "--verbose", filters=WATCHED, env=OCLGRIND_AT[precision])
     assert oclgrind_reports(log) == ""
     assert set(compiled_kernels(log)) == {name for name in kernel_files() if not name.startswith("defined_")}
     steps = set(re.findall(r"opencl: step \d+ is (\w+)", log))

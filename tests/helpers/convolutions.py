@@ -60,7 +60,8 @@ def write_model(folder, convs, constant=True):
 def check(folder, convs, precision="full", constant=True, backend=opencl.OPTIONS):
     model, inputs, expected = write_model(folder, convs, constant)
     places = ["--input-dir", write_inputs(folder / "in", inputs), "--output-dir", folder / "out"]
-    log = miai("run", model, *places, *backend, "--precision", precision, "--verbose").stderr
+    options = [*backend, "--precision", precision, "--verbose"]
+    log = miai("run", model, *places, *options, env=opencl.OCLGRIND_AT[precision]).stderr
     assert not opencl.oclgrind_reports(log)
     for conv, (name, values) in zip(convs, expected.items(), strict=True):
         allowed = values.max() * {"full": 2e-6, "half": 2e-3}[precision]

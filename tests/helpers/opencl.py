@@ -32,6 +32,9 @@ SHARED_BYTES = 32 * 1024
 # Oclgrind cannot run all that its optimiser makes, such as llvm.bitreverse, but is three times slower without it.
 UNOPTIMISED = {"OCLGRIND_BUILD_OPTIONS": "-cl-opt-disable"}
 
+# At half precision, threads write the same value to one byte on purpose (plugins/gpu/half/notes.h).
+OCLGRIND_AT = {"full": {}, "half": {"OCLGRIND_UNIFORM_WRITES": "0"}}
+
 
 def needs_the_plugin():
     if sys.platform != "linux":

@@ -121,19 +121,15 @@ void gpu_add_scan(gpu_builder *b) {
     gpu_call_end(&call, gpu_source_scan_notes, (gpu_grid){{program->verdict_count, 1, 1}, b->max_group_size, 1});
 }
 
-const char *gpu_watch_fault(const gpu_watch *watch, const uint8_t *verdicts) {
+gpu_range_fault gpu_watch_fault(const gpu_watch *watch, const uint8_t *verdicts) {
     unsigned seen = 0;
     for (size_t i = 0; i < watch->verdict_count; i++) {
         seen |= verdicts[watch->first_verdict + i];
     }
     seen |= seen == (SMALL | SMALL_ROW) ? SMALL_TENSOR : 0;
     seen &= watch->faults;
-    bool is_large = seen & (LARGE | TOO_LARGE);
-    if (seen == 0) {
-        return NULL;
+    if (seen & (LARGE | TOO_LARGE)) {
+        return GPU_TOO_LARGE;
     }
-    if (watch->remedy == GPU_F32_OPERANDS) {
-        return is_large ? "has infinite sums" : "has sums that are too small for the size of its weights";
-    }
-    return is_large ? "is too large for float16" : "has a row that is too small for float16";
+    return seen ? GPU_TOO_SMALL : GPU_IN_RANGE;
 }

@@ -26,7 +26,13 @@ void gpu_watch_winograd(gpu_builder *b, const miai_node *conv, bool has_half_poi
 /* Adds the last launch, if anything is watched. */
 void gpu_add_scan(gpu_builder *b);
 
-/* From a run's verdicts: what went wrong with the watch's node, to follow its name in a message, or NULL. */
-const char *gpu_watch_fault(const gpu_watch *watch, const uint8_t *verdicts);
+typedef enum gpu_range_fault {
+    GPU_IN_RANGE,
+    GPU_TOO_SMALL,
+    GPU_TOO_LARGE
+} gpu_range_fault;
+
+/* What a run's verdicts say about one watch. */
+gpu_range_fault gpu_watch_fault(const gpu_watch *watch, const uint8_t *verdicts);
 
 #endif

@@ -48,10 +48,6 @@ static void keep_listed(gpu_builder *b, const char *list) {
     }
 }
 
-static bool mixes_channels(const miai_node *node) {
-    return node->op == MIAI_OP_MATMUL || (node->op == MIAI_OP_CONV && node->attrs->group == 1);
-}
-
 /* A small channel that matters was small in earlier tensors too, back to the GEMM that made it. */
 static void keep_small_channels(gpu_builder *b, const sensitivity *sensitive) {
     const miai_graph *graph = b->program->graph;
@@ -59,7 +55,7 @@ static void keep_small_channels(gpu_builder *b, const sensitivity *sensitive) {
     for (size_t i = graph->node_count; i-- > 0;) {
         const miai_node *node = graph->nodes[i];
         for (size_t k = 0; (kept[i] & GPU_F32_OPERANDS) && k < node->input_count; k++) {
-            kept[node->inputs[k]->index] |= mixes_channels(node->inputs[k]) ? 0 : GPU_F32_OPERANDS;
+            kept[node->inputs[k]->index] |= gpu_mixes_channels(node->inputs[k]) ? 0 : GPU_F32_OPERANDS;
         }
         kept[i] |= sensitive[i] != INSENSITIVE ? GPU_F32_OPERANDS : 0;
     }
@@ -95,6 +91,7 @@ static void use_f16_where_accepted(gpu_builder *b) {
         const miai_node *node = graph->nodes[i];
         for (size_t k = 0; !gpu_is_view(node) && k < node->input_count; k++) {
             const miai_node *input = node->inputs[k];
+            b->is_regrouped[gpu_owner_of(input)->index] |= gpu_is_view(input);
             bool is_loaded = input->input_count == 0 || b->step_of[input->index] != b->step_of[i];
             if (is_loaded && !gpu_takes_half(b, node, k) && !passes_half_on(b, node, k)) {
                 b->is_f16[gpu_owner_of(input)->index] = false;

@@ -13,6 +13,11 @@ static inline bool gpu_is_gemm(const miai_node *node) {
     return node->op == MIAI_OP_CONV || node->op == MIAI_OP_MATMUL;
 }
 
+/* Whether each result draws on all channels of the input. */
+static inline bool gpu_mixes_channels(const miai_node *node) {
+    return node->op == MIAI_OP_MATMUL || (node->op == MIAI_OP_CONV && node->attrs->group == 1);
+}
+
 /* Returns the node that owns the memory behind a chain of views. */
 static inline const miai_node *gpu_owner_of(const miai_node *node) {
     while (gpu_is_view(node)) {

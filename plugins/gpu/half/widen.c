@@ -38,9 +38,9 @@ void gpu_recall_faults(gpu_builder *b) {
 }
 
 /* Returns false if memory ran out. */
-static bool remember_fault(gpu_device *device, uint64_t model, const gpu_watch *watch) {
-    cache_key key = fault_key(model, watch->node, watch->remedy);
-    if (model == 0 || watch->node->name[0] == '\0' || weight_cache_acquire(&device->faults, key)) {
+static bool remember(gpu_device *device, uint64_t model, const miai_node *node, uint8_t remedy) {
+    cache_key key = fault_key(model, node, remedy);
+    if (model == 0 || node->name[0] == '\0' || weight_cache_acquire(&device->faults, key)) {
         return true;
     }
     cache_entry *entry = calloc(1, sizeof *entry);
@@ -50,22 +50,34 @@ static bool remember_fault(gpu_device *device, uint64_t model, const gpu_watch *
     return entry != NULL;
 }
 
-/* After a tensor has overflowed, faults of sums may only be its effect, so they wait for the next repeat. */
+static void log_fault(const miai_host *host, const gpu_watch *watch, gpu_range_fault fault) {
+    const char *of_sums = fault == GPU_TOO_LARGE ? "has infinite sums" : "has sums that are too small for its weights";
+    const char *of_tensor = fault == GPU_TOO_LARGE ? "is too large for float16" : "is too small for float16";
+    host->log(host, MIAI_LOG_DEBUG, "repeating the run with more in float32, since '%s' %s", watch->node->name,
+              watch->remedy == GPU_F32_OPERANDS ? of_sums : of_tensor);
+}
+
+/*
+ * After a tensor has failed, a fault in sums may only be its effect, so it waits for the next repeat. A tensor that is
+ * too small may have been computed from channels that were. Returns false if memory ran out.
+ */
 static bool add_remedies(gpu_device *device, const gpu_program *ran, const uint8_t *verdicts, uint8_t *kept_f32) {
     uint64_t model = model_id(ran->graph);
     bool tensor_failed = false;
     bool has_memory = true;
-    for (size_t i = 0; i < ran->watch_count; i++) {
-        const gpu_watch *watch = &ran->watches[i];
-        const char *fault = gpu_watch_fault(watch, verdicts);
-        if (!fault || (tensor_failed && watch->remedy == GPU_F32_OPERANDS)) {
+    for (const gpu_watch *watch = ran->watches; watch < ran->watches + ran->watch_count; watch++) {
+        gpu_range_fault fault = gpu_watch_fault(watch, verdicts);
+        if (fault == GPU_IN_RANGE || (tensor_failed && watch->remedy == GPU_F32_OPERANDS)) {
             continue;
         }
-        device->host->log(device->host, MIAI_LOG_DEBUG, "repeating the run with more in float32, since '%s' %s",
-                          watch->node->name, fault);
+        log_fault(device->host, watch, fault);
         tensor_failed |= watch->remedy == GPU_F32_RESULT;
         kept_f32[watch->node->index] |= watch->remedy;
-        has_memory = has_memory && remember_fault(device, model, watch);
+        has_memory = has_memory && remember(device, model, watch->node, watch->remedy);
+        if (fault == GPU_TOO_SMALL && !gpu_mixes_channels(watch->node)) {
+            kept_f32[watch->node->index] |= GPU_F32_OPERANDS;
+            has_memory = has_memory && remember(device, model, watch->node, GPU_F32_OPERANDS);
+        }
     }
     return has_memory;
 }
@@ -94,7 +106,7 @@ miai_status gpu_judge_run(gpu_device *device, const gpu_program *ran, const uint
                           bool *must_repeat, miai_error *error) {
     *must_repeat = false;
     for (size_t i = 0; i < ran->watch_count; i++) {
-        *must_repeat = *must_repeat || gpu_watch_fault(&ran->watches[i], verdicts);
+        *must_repeat = *must_repeat || gpu_watch_fault(&ran->watches[i], verdicts) != GPU_IN_RANGE;
     }
     miai_status status = MIAI_OK;
     if (*must_repeat) {

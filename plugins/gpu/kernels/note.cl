@@ -20,5 +20,11 @@
     NOTE(watch, row, e_size, 0x1p-14f, 2047.0f, 65504.0f) \
 }
 
+/*
+ * A part of a row may be too small although the row is not. If that part is read alone, its results are small too, and
+ * are noted, unless it has become zeros. So this rounds up to the smallest float16.
+ */
+#define NONZERO_HALF(x) (x != 0.0f && fabs(x) < 0x1p-24f ? (x < 0.0f ? -0x1p-24f : 0x1p-24f) : x)
+
 #define LARGEST_FLOAT 0x1.fffffep127f
 #define NOTE_SUMS(watch, row) NOTE(watch, row, e_largest_sum, p.e_smallest_sum, LARGEST_FLOAT, LARGEST_FLOAT)

@@ -53,6 +53,12 @@ static void find_scales(const packing *job, float *scales) {
     }
 }
 
+/* A weight never becomes 0, as sums of 0 would look right to the notes (half/notes.h). */
+static uint16_t nonzero_half(float weight, float scale) {
+    uint16_t half = miai_f32_to_f16(weight / scale);
+    return weight != 0 && (half & 0x7fffU) == 0 ? (uint16_t)(half | 1U) : half;
+}
+
 /* The scales follow the last matrix. */
 static void pack_halves(void *packed, const void *user) {
     const packing *job = user;
@@ -64,7 +70,7 @@ static void pack_halves(void *packed, const void *user) {
         find_scales(job, scales);
         for (const float *row = job->scratch; row < job->scratch + job->matrix_size; row += columns) {
             for (size_t column = 0; column < columns; column++) {
-                *next++ = miai_f32_to_f16(row[column] / scales[column]);
+                *next++ = nonzero_half(row[column], scales[column]);
             }
         }
     }

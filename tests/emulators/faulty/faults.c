@@ -103,6 +103,16 @@ static void enlarge(const job *work, float *values, size_t count) {
     }
 }
 
+/* As if a tensor between two nodes were stored as float16. */
+static void overflow_operand(const job *work, float *values, size_t count) {
+    const miai_node *operand = work->node->inputs[0];
+    for (size_t i = 0; operand->input_count > 0 && i < miai_node_count(operand); i++) {
+        if (isinf(miai_f16_to_f32(miai_f32_to_f16(((const float *)work->inputs[0])[i])))) {
+            values[count - 1] = INFINITY;
+        }
+    }
+}
+
 static void add_one_ulp(const job *work, float *values, size_t count) {
     (void)work;
     float *largest = values;
@@ -259,6 +269,7 @@ static const fault faults[] = {
     {"max_from_zero", {MIAI_OP_REDUCE_MAX}, .spoil = raise_to_zero},
     {"shift_modulo", {MIAI_OP_SHIFT_LEFT, MIAI_OP_SHIFT_RIGHT}, .run = wrap_shift_count},
     {"drift", {MIAI_OP_CONV, MIAI_OP_MATMUL}, .spoil = enlarge},
+    {"half_overflow", {MIAI_OP_MATMUL}, .spoil = overflow_operand},
     {"one_ulp", {MIAI_OP_RELU}, .spoil = add_one_ulp},
     {"sum_order", {MIAI_OP_MATMUL}, .spoil = sum_backwards},
     {"no_fma", {MIAI_OP_MATMUL}, .spoil = round_products},

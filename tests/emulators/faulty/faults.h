@@ -16,6 +16,7 @@
  *   max_from_zero  ReduceMax starts from 0, which is right after a Relu
  *   shift_modulo   ShiftLeft and ShiftRight take the count modulo the width, as x86 does
  *   drift          each Conv and MatMul is too large by less than the tolerance, which adds up in a deep network
+ *   half_overflow  MatMul gives an infinity if a computed left operand is too large for float16; alone it is right
  *   error          a run that reaches a Sqrt fails
  *   crash          a run that reaches a Sqrt dies of SIGSEGV
  *   exit           a run that reaches a Sqrt ends the process with status 0
@@ -38,7 +39,7 @@
 #define FAULT_NAMES                                                                                                    \
     "none|edge_row|swapped_axis|batch|vector_tail|flipped_bit|nan|unwritten|stray_write|input_write|fusion|"           \
     "sum_from_one|max_from_zero|shift_modulo|drift|error|crash|exit|hang|one_ulp|sum_order|no_fma|flush|reciprocal|"   \
-    "toward_zero"
+    "toward_zero|half_overflow"
 
 /* One node's work. */
 typedef struct job {
