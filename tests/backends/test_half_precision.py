@@ -20,7 +20,7 @@ HALF = (*opencl.OPTIONS, "--precision", "half")
 X, U, V = np.random.default_rng(4).normal(size=(3, 16, 16)).astype(np.float32)
 TWO_PRODUCTS = [node("MatMul", "xu", "a"), node("Relu", "a", "b"), node("Mul", "bs", "c"), node("MatMul", "cv", "y")]
 TOO_LARGE, TOO_SMALL = "is too large for float16", "is too small for float16"
-SMALL_SUMS = "has sums that are too small for its weights"
+SMALL_SUMS = "gives sums that are too small for their weights"
 
 
 def model_of(folder, x, nodes, **arrays):
@@ -126,7 +126,9 @@ def test_the_scan_reaches_every_row(tmp_path, row):
 def test_one_small_channel_that_meets_large_weights(tmp_path, size):
     factors = np.r_[size, np.ones(15)]
     model = model_of(tmp_path, X * factors, [node("Abs", "x", "a"), node("MatMul", "av", "y")], v=V / factors[:, None])
-    assert faults(log_of(tmp_path, model, np.abs(X) @ V, axis=0)) == [SMALL_SUMS]
+    log = log_of(tmp_path, model, np.abs(X) @ V, axis=0)
+    assert faults(log) == [SMALL_SUMS] and "since 'a'" in log
+    assert faults(log_of(tmp_path, (*model, "--set", "opencl.keep_f32=a"), np.abs(X) @ V, axis=0)) == []
 
 
 def test_one_large_channel_that_meets_small_weights(tmp_path):
@@ -150,7 +152,7 @@ def test_a_small_column_that_is_read_as_a_row(tmp_path):
 
 def test_scaled_weights_do_not_overflow_the_sums(tmp_path):
     model = model_of(tmp_path, X * 1e36, [node("MatMul", "xv", "y")], v=V * 1e-30)
-    assert faults(log_of(tmp_path, model, X @ V * 1e6)) == ["has infinite sums"]
+    assert faults(log_of(tmp_path, model, X @ V * 1e6)) == ["gives infinite sums"]
 
 
 def test_each_part_of_a_concat_is_noted(tmp_path):

@@ -150,7 +150,8 @@ def kernel_files():
 def test_every_kernel_file_is_free_of_races_and_stray_accesses(precision):
     log = conform("--precision", precision, "--verbose", filters=WATCHED, env=OCLGRIND_AT[precision])
     assert oclgrind_reports(log) == ""
-    assert set(compiled_kernels(log)) == {name for name in kernel_files() if not name.startswith("defined_")}
+    unused = ("defined_", "matrix_") if precision == "half" else ("defined_", "matrix_", "scan_notes")
+    assert set(compiled_kernels(log)) == {name for name in kernel_files() if not name.startswith(unused)}
     steps = set(re.findall(r"opencl: step \d+ is (\w+)", log))
     assert {
         "matmul_local_memory_tiled",

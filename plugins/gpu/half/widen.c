@@ -50,11 +50,16 @@ static bool remember(gpu_device *device, uint64_t model, const miai_node *node, 
     return entry != NULL;
 }
 
+/* Names the tensor that `keep_f32` should list. */
 static void log_fault(const miai_host *host, const gpu_watch *watch, gpu_range_fault fault) {
-    const char *of_sums = fault == GPU_TOO_LARGE ? "has infinite sums" : "has sums that are too small for its weights";
-    const char *of_tensor = fault == GPU_TOO_LARGE ? "is too large for float16" : "is too small for float16";
-    host->log(host, MIAI_LOG_DEBUG, "repeating the run with more in float32, since '%s' %s", watch->node->name,
-              watch->remedy == GPU_F32_OPERANDS ? of_sums : of_tensor);
+    bool is_large = fault == GPU_TOO_LARGE;
+    const miai_node *tensor = watch->node;
+    const char *reason = is_large ? "is too large for float16" : "is too small for float16";
+    if (watch->remedy == GPU_F32_OPERANDS) {
+        tensor = watch->node->inputs[is_large ? 1 : 0];
+        reason = is_large ? "gives infinite sums" : "gives sums that are too small for their weights";
+    }
+    host->log(host, MIAI_LOG_DEBUG, "repeating the run with more in float32, since '%s' %s", tensor->name, reason);
 }
 
 /*
