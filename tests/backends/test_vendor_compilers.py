@@ -5,14 +5,20 @@ import itertools
 
 import pytest
 from kernel_report import SHORT_NETWORKS, in_trunk, table
-from recorded_kernels import Kernel, backend_of, kernels_of
+from recorded_kernels import Kernel, backend_of, kernels_of, kernels_of_conform
 from support import SANITIZED
 from vendor_compilers import usages_of
 
 pytestmark = pytest.mark.skipif(SANITIZED, reason="the kernels are the same without the sanitizers")
 
-USUAL_TARGETS = ["gfx1030"]
-TARGETS = [*USUAL_TARGETS, *(pytest.param(name, marks=pytest.mark.full) for name in ["dg2", "nvidia-opencl"])]
+TARGETS = [
+    "gfx1030",
+    pytest.param("sm_80", marks=pytest.mark.cuda),
+    pytest.param("sm_90", marks=pytest.mark.cuda),
+    pytest.param("sm_75", marks=[pytest.mark.cuda, pytest.mark.full]),
+    pytest.param("dg2", marks=pytest.mark.full),
+    pytest.param("nvidia-opencl", marks=pytest.mark.full),
+]
 BOARDS = ["masked", pytest.param("full_board", marks=pytest.mark.full)]
 PRODUCTS = ("gemm", "attention")  # words in the names of the kernels that multiply matrices
 HEAVY_FLOPS = 10**7  # for each position. Every layer of a trunk has more, except those on pooled values
@@ -70,6 +76,17 @@ def test_hot_kernels_stay_in_registers_and_use_the_wide_instructions(network, ta
         pytest.fail("\n".join([*found, table(kernels, usages)]), pytrace=False)
 
 
+@pytest.mark.cuda
+@pytest.mark.full
+@pytest.mark.parametrize("subjects", ["[A-B]", "[C-D]", "[E-L]", "[M-Q]", "R", "[S-Z]", "[a-z]"])
+@pytest.mark.parametrize("setting", ["precision=full", "precision=half", "reproducible=true"])
+def test_nvrtc_and_ptxas_take_every_kernel_of_conform(setting, subjects):
+    usages = usages_of("sm_90", kernels_of_conform("sm_90", f"--set={setting}", f"--filter={subjects}*"))
+    assert len(usages) > 10
+    assert not any(usage.has_tf32 for usage in usages)
+    assert setting == "precision=half" or not any(usage.matrix_instructions for usage in usages)
+
+
 def small_kernel(target, body):
     if backend_of(target) == "cuda":
         head = 'extern "C" __global__ void small(float *data, int count) { int thread = threadIdx.x;'
@@ -85,4 +102,4 @@ def test_a_planted_spill_a_planted_array_and_scalar_loads_are_seen(target):
     assert spill.spill_bytes > 0 and uses_memory_for_registers(spill)
     assert array.stack_bytes > 0 and uses_memory_for_registers(array)
     assert not uses_memory_for_registers(clean)
-    assert (clean.scalar_loads, clean.vector_loads, clean.matrix_instructions) == (1, 0, 0)
+    assert clean.scalar_loads > 0 and (clean.vector_loads, clean.matrix_instructions) == (0, 0)

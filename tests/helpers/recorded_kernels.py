@@ -13,6 +13,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
+import cuda
 import numpy as np
 import opencl
 from installation import run
@@ -48,6 +49,8 @@ def backend_of(target):
 
 
 def driver_variables(target, folder):
+    if backend_of(target) == "cuda":
+        return cuda.variables(target)
     return {**opencl.pocl_variables(folder), "LD_PRELOAD": str(opencl_recorder())}
 
 
@@ -56,6 +59,13 @@ def record(target, folder, *arguments, **variables):
     private = {"MIAI_CACHE_DIR": str(folder / "cache"), "RECORDER_FOLDER": str(folder)}
     variables = {**driver_variables(target, folder), **private, **variables}
     return miai(*arguments, "--backend", backend_of(target), "--verbose", "--json", env=variables)
+
+
+def kernels_of_conform(target, *options):
+    """These are compiled and run."""
+    with tempfile.TemporaryDirectory() as folder:
+        record(target, Path(folder), "conform", "--timeout=600", *options)
+        return [read_kernel(folder, path.stem) for path in Path(folder).glob("*.source")]
 
 
 def read_kernel(folder, number, **step):

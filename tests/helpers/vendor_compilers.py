@@ -164,15 +164,18 @@ def compile_intel(source, options, folder):
     command = [root / "usr/bin/ocloc", "compile", "-file", "kernel.cl", "-device", "dg2", "-options", " ".join(options)]
     tool(*command, folder=folder, IGC_DumpToCurrentDir="1", **variables)
     # The compiler tries again after a spill, and keeps its last attempt.
-    text = max(folder.glob("*.asm"), key=lambda path: path.stat().st_mtime_ns).read_text()
-    vector_loads = count(r"load\.ugm\.d(32x[2-8]|64(x\d)?)\.", text)
+    dump = max(folder.glob("*.asm"), key=lambda path: path.stat().st_mtime_ns)
+    text, layout = dump.read_text(), dump.with_suffix(".cos").read_text()
+    # A load has its SIMD width, a descriptor that ends in FE for local memory, and the 32-byte registers that it fills.
+    loads = re.findall(r"send\.dc\d \((\d+)\|.* 0x\w{6}(?!FE)\w\w +(?:{.*} )?//.* rd:(\d+); (?!oword).* read", text)
+    vector_loads = sum(32 * int(registers) >= 8 * max(int(width), 8) for width, registers in loads)
     usage = Usage(
         registers=only(r"numGRF=(\d+)", text),
         spill_bytes=total(r"//\.spill size (\d+)", text),
-        stack_bytes=total(r"//\.private memory size (\d+)", text),
-        shared_bytes=0,
+        stack_bytes=total(r"PerThreadPrivateMemorySize *= (\d+)", layout),
+        shared_bytes=total(r"TotalInlineLocalMemorySize *= (\d+)", layout),
         vector_loads=vector_loads,
-        scalar_loads=count(r"load\.ugm\.\w+\.", text) - vector_loads - count(r"load\.ugm\.\w+t\.", text),
+        scalar_loads=len(loads) - vector_loads,
         matrix_instructions=count(r"\bdpas", text),
         has_tf32=False,
         instructions=count(r"\(\d+\|M\d+\)", text),

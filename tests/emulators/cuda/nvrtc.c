@@ -16,6 +16,7 @@
 #endif
 
 #define PROGRAM "program of NVRTC"
+#define EMPTY_KERNEL "extern \"C\" __global__ __launch_bounds__(1024) void %s(int unused) {}"
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 
 struct _nvrtcProgram { /* NOLINT(bugprone-reserved-identifier): the name in nvrtc.h */
@@ -111,6 +112,32 @@ static void save_source(const char *source, const char *kernel) {
     }
 }
 
+static void record_lines(long number, const char *suffix, int count, const char *const *lines) {
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/%ld.%s", getenv("RECORDER_FOLDER"), number, suffix);
+    FILE *file = fopen(path, "w");
+    for (int i = 0; file && i < count; i++) {
+        fprintf(file, "%s\n", lines[i]);
+    }
+    REQUIRE(file && fclose(file) == 0, "cannot write %s", path);
+}
+
+/* The counterpart of tests/programs/opencl_recorder.c. An empty kernel stands in for one that is not to be compiled. */
+static void record(nvrtcProgram program, int option_count, const char *const *options) {
+    static long count;
+    fprintf(stderr, "recorded %ld\n", ++count);
+    record_lines(count, "source", 1, (const char *[]){program->source});
+    record_lines(count, "options", option_count, options);
+    const char *real = getenv("RECORDER_REAL");
+    if (real && count > strtol(real, NULL, 10)) {
+        const char *head = strstr(program->source, "KERNEL void ");
+        char name[64];
+        REQUIRE(head && sscanf(head, "KERNEL void %63[^(]", name) == 1, "a recorded source has no kernel");
+        free(program->source);
+        REQUIRE(asprintf(&program->source, EMPTY_KERNEL, name) > 0, "out of memory");
+    }
+}
+
 nvrtcResult nvrtcCompileProgram(nvrtcProgram prog, int numOptions, const char *const *options) {
     EXPECT(prog, PROGRAM);
     REQUIRE(!prog->ptx, "a program is compiled twice");
@@ -122,6 +149,9 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram prog, int numOptions, const char *c
     if (!architecture) {
         snprintf(prog->log, sizeof prog->log, "nvrtc: error: invalid value for --gpu-architecture (-arch)");
         return NVRTC_ERROR_INVALID_OPTION;
+    }
+    if (getenv("RECORDER_FOLDER")) {
+        record(prog, numOptions, options);
     }
     const kernel_info *kernel = emulator_compile(prog->source, architecture, prog->log);
     if (!kernel) {
