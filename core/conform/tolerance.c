@@ -19,13 +19,14 @@
 
 /*
  * The ops whose tolerance at full precision is not their family's. An elementwise op without a line here must be
- * correctly rounded. The ULPs of single functions are the bounds of OpenCL's full profile, rounded up.
+ * correctly rounded. The ULPs of single functions are the bounds of OpenCL's full profile, rounded up. Metal's
+ * (table 8.1 of its specification) are larger only for Exp and Log, and CUDA's for none.
  */
 static const tolerance own_tolerances[OP_CAPACITY] = {
     [MIAI_OP_DIV] = {.ulps = 3},
     [MIAI_OP_SQRT] = {.ulps = 3},
-    [MIAI_OP_EXP] = {.ulps = 3, .any_zero = true},
-    [MIAI_OP_LOG] = {.ulps = 3, .any_zero = true},
+    [MIAI_OP_EXP] = {.ulps = 4, .any_zero = true},
+    [MIAI_OP_LOG] = {.ulps = 4, .any_zero = true},
     [MIAI_OP_SIN] = {.ulps = 4, .any_zero = true},
     [MIAI_OP_COS] = {.ulps = 4, .any_zero = true},
     [MIAI_OP_TANH] = {.ulps = 5, .any_zero = true},

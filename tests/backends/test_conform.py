@@ -186,9 +186,10 @@ def test_extremes_hide_no_small_error(unruly, habit):
     assert list(failures(conform(*unruly(habit), "--filter", "Neg/f32/67@edges", status=1))) == ["Neg/f32/67@edges"]
 
 
-def test_log_gets_the_three_ulps_of_opencl(unruly):
-    assert conform(*unruly(), "--filter", "Log/f32/1031")["totals"]["native"] == 1
-    conform(*unruly("four_ulps"), "--filter", "Log/f32/1031", status=1)
+@pytest.mark.parametrize("op", ["Exp", "Log"])
+def test_a_function_gets_the_four_ulps_of_metal(unruly, op):
+    assert conform(*unruly("four_ulps"), "--filter", f"{op}/f32/1031")["totals"]["native"] == 1
+    conform(*unruly("five_ulps"), "--filter", f"{op}/f32/1031", status=1)
 
 
 def test_half_precision_allows_float16_storage(unruly):

@@ -1,4 +1,4 @@
-/* A backend "unruly" for test_conform.py. It takes Neg and Log on f32, prints as it goes, and has unruly.habit. */
+/* A backend "unruly" for test_conform.py. It takes Neg on f32, prints as it goes, and has unruly.habit. */
 #include <math.h>
 #include <miai/backend.h>
 #include <stdio.h>
@@ -32,7 +32,9 @@ static void close_device(void *device) {
 
 static bool supports(void *device, const miai_node *node) {
     (void)device;
-    return (node->op == MIAI_OP_NEG || node->op == MIAI_OP_LOG) && node->dtype == MIAI_F32;
+    bool is_rough = has_habit("four_ulps") || has_habit("five_ulps");
+    return (node->op == MIAI_OP_NEG || (is_rough && (node->op == MIAI_OP_LOG || node->op == MIAI_OP_EXP))) &&
+           node->dtype == MIAI_F32;
 }
 
 static float negate(float x) {
@@ -45,9 +47,9 @@ static float negate(float x) {
     return has_habit("lose_sign_of_zero") ? 0 - x : -x;
 }
 
-static float logarithm(float x) {
-    float y = (float)log((double)x);
-    for (int ulps = has_habit("four_ulps") ? 4 : 3; ulps > 0 && isnormal(y); ulps--) {
+static float roughly(double exact) {
+    float y = (float)exact;
+    for (int ulps = has_habit("five_ulps") ? 5 : 4; ulps > 0 && isnormal(y); ulps--) {
         y = nextafterf(y, 0);
     }
     return y;
@@ -69,7 +71,8 @@ static miai_status run_node(void *device, const miai_node *node, const void *con
     input -= has_habit("align_input") ? (uintptr_t)input % 16 : 0;
     output = (char *)output - (has_habit("align_output") ? (uintptr_t)output % 16 : 0);
     for (size_t i = 0; i < miai_node_count(node); i++) {
-        ((float *)output)[i] = (node->op == MIAI_OP_LOG ? logarithm : negate)(((const float *)input)[i]);
+        float x = ((const float *)input)[i];
+        ((float *)output)[i] = node->op == MIAI_OP_NEG ? negate(x) : roughly((node->op == MIAI_OP_LOG ? log : exp)(x));
     }
     return MIAI_OK;
 }
