@@ -32,6 +32,7 @@ tests_emulators_faulty_miai_faulty_la_LDFLAGS = $(PLUGIN_LDFLAGS) -rpath $(plugi
 tests_emulators_faulty_miai_faulty_la_LIBADD = plugins/cpu/reference/libreference.la
 tests_emulators_faulty_miai_faulty_la_SOURCES = tests/emulators/faulty/faulty.c tests/emulators/faulty/faults.c tests/emulators/faulty/faults.h
 tests_unit_unit_SOURCES += tests/unit/test_cancel.c tests/unit/test_outputs.c tests/unit/test_session.c
+tests_unit_unit_SOURCES += tests/unit/test_device_search.c
 tests_unit_unit_SOURCES += tests/unit/test_values.c
 tests_unit_unit_SOURCES += tests/unit/test_expected.c
 check_LTLIBRARIES += tests/emulators/tunable/miai-tunable.la

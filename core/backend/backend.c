@@ -165,17 +165,24 @@ backend *backend_load(const miai_config *config, const char *name, miai_error *e
     return loaded;
 }
 
-void backend_free(backend *loaded) {
-    if (!loaded) {
-        return;
-    }
+void backend_close(backend *loaded) {
     system_unwatch_forks(&loaded->forks);
     if (loaded->is_open && loaded->plugin.table.close) {
         loaded->plugin.table.close(loaded->opened.device);
     }
     tunings_free(&loaded->tunings);
-    arena_free(&loaded->memory);
-    free(loaded);
+    loaded->is_open = false;
+    loaded->device = NULL;
+    loaded->opened = (miai_opened){0};
+    loaded->chooser = (knob_chooser){0};
+}
+
+void backend_free(backend *loaded) {
+    if (loaded) {
+        backend_close(loaded);
+        arena_free(&loaded->memory);
+        free(loaded);
+    }
 }
 
 system_signal_guard backend_guard_signals(const backend *loaded) {
@@ -259,20 +266,22 @@ static bool contains_ignoring_case(const char *text, const char *part) {
     return false;
 }
 
-const miai_device_info *backend_find_device(const backend *loaded, const char *wanted) {
+static bool is_wanted(const backend *loaded, size_t index, const char *wanted) {
     /* A number too large to be an index, such as 4090, is part of a name. */
-    if (wanted && *wanted && wanted[strspn(wanted, "0123456789")] == '\0' && strtoul(wanted, NULL, 10) < MAX_DEVICES) {
-        size_t index = strtoul(wanted, NULL, 10);
-        return index < loaded->device_count ? &loaded->devices[index] : NULL;
+    if (*wanted && wanted[strspn(wanted, "0123456789")] == '\0' && strtoul(wanted, NULL, 10) < MAX_DEVICES) {
+        return strtoul(wanted, NULL, 10) == index;
     }
-    const miai_device_info *best = NULL;
+    return contains_ignoring_case(loaded->devices[index].name, wanted);
+}
+
+device_set backend_match_devices(const backend *loaded, const char *wanted, miai_device_kind weakest) {
+    device_set matches = 0;
     for (size_t i = 0; i < loaded->device_count; i++) {
-        const miai_device_info *device = &loaded->devices[i];
-        if ((!wanted || contains_ignoring_case(device->name, wanted)) && (!best || device->kind > best->kind)) {
-            best = device;
+        if (loaded->devices[i].kind >= weakest && (!wanted || is_wanted(loaded, i, wanted))) {
+            matches |= DEVICE_BIT(i);
         }
     }
-    return best;
+    return matches;
 }
 
 static miai_status call_open(backend *loaded, miai_opened *opened, miai_error *error) {

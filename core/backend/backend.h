@@ -9,6 +9,10 @@
 
 #define MAX_DEVICES 32
 
+/* A bit for each device of a backend. */
+typedef uint32_t device_set;
+#define DEVICE_BIT(index) ((device_set)1 << (index))
+
 /* Answers miai_host.choose. Without one, the backend keeps its defaults. */
 typedef struct knob_chooser {
     void (*choose)(void *user, const miai_node *node, const miai_knob *knobs, size_t knob_count, int64_t *values);
@@ -44,11 +48,14 @@ void backend_free(backend *loaded);
 /* Fills `devices`. Fails if there is none. */
 miai_status backend_list_devices(backend *loaded, miai_error *error);
 
-/* The best device that `wanted` matches: an index, part of a name, or NULL for any. NULL if there is none. */
-const miai_device_info *backend_find_device(const backend *loaded, const char *wanted);
+/* The devices of kind `weakest` or stronger that `wanted` matches: an index, part of a name, or NULL for any. */
+device_set backend_match_devices(const backend *loaded, const char *wanted, miai_device_kind weakest);
 
 /* `pool` must outlive the backend. */
 miai_status backend_open(backend *loaded, const miai_device_info *device, miai_pool *pool, miai_error *error);
+
+/* Undoes backend_open, even one that failed, so that another device can be opened. */
+void backend_close(backend *loaded);
 
 /* For a child that was forked during a compile, which may have left the device inconsistent. The device still runs the
  * programs that it has, but compiles no more, and is never closed. */

@@ -1,6 +1,7 @@
 #include "core/backend/choice.h"
 
 #include "core/backend/arithmetic.h"
+#include "core/backend/device_search.h"
 #include "core/backend/probe.h"
 #include "core/base/error.h"
 #include "plugins/cpu/reference/reference.h"
@@ -14,25 +15,26 @@ static backend *load_with_devices(const miai_config *config, const char *name, m
     return loaded;
 }
 
-miai_status backend_open_checked(backend *loaded, const miai_device_info *device, miai_pool *pool, miai_error *error) {
-    miai_status status = arithmetic_check_version(loaded, error);
-    status = status == MIAI_OK ? backend_open(loaded, device, pool, error) : status;
-    return status == MIAI_OK ? arithmetic_check_device(loaded, error) : status;
+static void warn_of_failures(const device_search *search, const miai_config *config) {
+    if (search->failures.status != MIAI_OK) {
+        log_with_cause(&config->log, MIAI_LOG_WARNING, &search->failures, "passing over a device: ");
+    }
 }
 
 static miai_status open_device(backend *loaded, const char *wanted, miai_pool *pool, miai_error *error) {
-    const char *name = loaded->plugin.table.name;
-    const miai_device_info *device = backend_find_device(loaded, wanted);
-    if (!device) {
-        error_set(error, MIAI_ERROR_BACKEND, "backend '%s' has no device '%s'. It has:", name, wanted);
-        for (size_t i = 0; i < loaded->device_count; i++) {
-            error_append(error, "\n  %zu: %s", i, loaded->devices[i].name);
-        }
-        return MIAI_ERROR_BACKEND;
+    device_search search = {.entries = &(search_entry){.loaded = loaded}, .count = 1, .wanted = wanted};
+    if (device_search_open(&search, pool)) {
+        warn_of_failures(&search, loaded->config);
+        return MIAI_OK;
     }
-    log_message(&loaded->config->log, MIAI_LOG_DEBUG, "%s: taking %s, %s", name, device->name,
-                wanted ? "as `device` says" : "the first of its strongest kind");
-    return backend_open_checked(loaded, device, pool, error);
+    if (search.failures.status != MIAI_OK) {
+        return error_copy(error, &search.failures);
+    }
+    error_set(error, MIAI_ERROR_BACKEND, "backend '%s' has no device '%s'. It has:", loaded->plugin.table.name, wanted);
+    for (size_t i = 0; i < loaded->device_count; i++) {
+        error_append(error, "\n  %zu: %s", i, loaded->devices[i].name);
+    }
+    return MIAI_ERROR_BACKEND;
 }
 
 static miai_status open_named(const miai_config *config, const char *name, const char *device, miai_pool *pool,
@@ -67,53 +69,47 @@ static backend *load_candidate(const miai_config *config, const char *name, miai
     return loaded;
 }
 
-static miai_status open_candidate(backend *loaded, const char *wanted, miai_pool *pool, miai_error *error) {
-    miai_status status = backend_has_probe(loaded) ? backend_list_devices(loaded, error) : MIAI_OK;
-    return status == MIAI_OK ? open_device(loaded, wanted, pool, error) : status;
-}
-
 /* What `auto` may choose from. */
 typedef struct candidates {
-    backend *gpu;
+    device_search gpus;
+    backend *gpu; /* the one of those that opened */
     backend *host;
     miai_error passed_over; /* why backends were rejected, one reason a line */
+    arena memory;
 } candidates;
 
-static miai_device_kind best_kind(const backend *loaded, const char *wanted) {
-    const miai_device_info *device = loaded ? backend_find_device(loaded, wanted) : NULL;
-    return device ? device->kind : MIAI_DEVICE_OTHER;
+static bool is_host(const backend *loaded) {
+    return backend_match_devices(loaded, NULL, MIAI_DEVICE_HOST) &&
+           !backend_match_devices(loaded, NULL, MIAI_DEVICE_INTEGRATED_GPU);
 }
 
-/* An integrated GPU is taken only if `device` asks for it. */
-static void consider(candidates *found, backend *loaded, const char *wanted) {
-    miai_device_kind kind = best_kind(loaded, wanted);
-    miai_device_kind least = wanted ? MIAI_DEVICE_INTEGRATED_GPU : MIAI_DEVICE_UNIFIED_GPU;
-    bool is_best_gpu = kind >= least && kind > best_kind(found->gpu, wanted);
-    bool is_first_host = !found->host && best_kind(loaded, NULL) == MIAI_DEVICE_HOST;
+static void consider(candidates *found, backend *loaded) {
+    device_search *gpus = &found->gpus;
     miai_error cause;
-    if ((is_best_gpu || is_first_host) && arithmetic_check_version(loaded, &cause) != MIAI_OK) {
-        log_with_cause(&loaded->config->log, MIAI_LOG_WARNING, &cause, "passing over a backend: ");
+    if (backend_match_devices(loaded, gpus->wanted, gpus->weakest)) {
+        gpus->entries[gpus->count++] = (search_entry){.loaded = loaded, .is_probed = backend_has_probe(loaded)};
+    } else if (found->host || !is_host(loaded)) {
         backend_free(loaded);
-    } else if (is_best_gpu) {
-        backend_free(found->gpu);
-        found->gpu = loaded;
-    } else if (is_first_host) {
+    } else if (arithmetic_check_version(loaded, &cause) == MIAI_OK) {
         found->host = loaded;
     } else {
+        log_with_cause(&loaded->config->log, MIAI_LOG_WARNING, &cause, "passing over a backend: ");
         backend_free(loaded);
     }
 }
 
 static miai_status find_candidates(const miai_config *config, candidates *found, miai_error *error) {
-    arena memory = {0};
     const char **names = NULL;
     size_t count = 0;
-    miai_status status = plugin_list(config, &memory, &names, &count, error);
+    miai_status status = plugin_list(config, &found->memory, &names, &count, error);
+    if (status == MIAI_OK && !(found->gpus.entries = arena_alloc(&found->memory, count, sizeof(search_entry)))) {
+        return error_no_memory(error);
+    }
     for (size_t i = 0; status == MIAI_OK && i < count; i++) {
         miai_error cause;
         backend *loaded = load_candidate(config, names[i], &cause);
         if (loaded) {
-            consider(found, loaded, config->device);
+            consider(found, loaded);
         } else if (cause.status == MIAI_ERROR_MEMORY) {
             status = error_copy(error, &cause);
         } else {
@@ -121,23 +117,28 @@ static miai_status find_candidates(const miai_config *config, candidates *found,
             error_append(&found->passed_over, "\n%s", cause.message);
         }
     }
-    arena_free(&memory);
     return status;
 }
 
-/* A GPU that fails to open is skipped with a warning, unless the user named it. */
+/* If no GPU opens, that is only a warning, unless the user named one. */
 static miai_status open_gpu(const miai_config *config, candidates *found, miai_pool *pool, miai_error *error) {
-    miai_error cause;
-    if (!found->gpu || open_candidate(found->gpu, config->device, pool, &cause) == MIAI_OK) {
-        return MIAI_OK;
+    const miai_error *failures = &found->gpus.failures;
+    search_entry *opened = device_search_open(&found->gpus, pool);
+    if (opened) {
+        warn_of_failures(&found->gpus, config);
+        found->gpu = opened->loaded;
+        opened->loaded = NULL;
+    } else if (failures->status != MIAI_OK && config->device) {
+        return error_copy(error, failures);
+    } else if (failures->status != MIAI_OK) {
+        log_with_cause(&config->log, MIAI_LOG_WARNING, failures, "not using the GPU: ");
     }
-    if (config->device) {
-        return error_copy(error, &cause);
-    }
-    log_with_cause(&config->log, MIAI_LOG_WARNING, &cause, "not using the GPU: ");
-    backend_free(found->gpu);
-    found->gpu = NULL;
     return MIAI_OK;
+}
+
+static miai_status open_candidate(backend *loaded, const char *wanted, miai_pool *pool, miai_error *error) {
+    miai_status status = backend_has_probe(loaded) ? backend_list_devices(loaded, error) : MIAI_OK;
+    return status == MIAI_OK ? open_device(loaded, wanted, pool, error) : status;
 }
 
 /* In reproducible mode the processor may be refused like a GPU. */
@@ -158,10 +159,16 @@ static miai_status open_host(const miai_config *config, candidates *found, miai_
 
 static miai_status open_automatic(const miai_config *config, miai_pool *pool, backend **opened, size_t *count,
                                   miai_error *error) {
-    candidates found = {0};
+    /* An integrated GPU is taken only if `device` asks for it. */
+    miai_device_kind weakest = config->device ? MIAI_DEVICE_INTEGRATED_GPU : MIAI_DEVICE_UNIFIED_GPU;
+    candidates found = {.gpus = {.wanted = config->device, .weakest = weakest}};
     miai_status status = find_candidates(config, &found, error);
     status = status == MIAI_OK ? open_gpu(config, &found, pool, error) : status;
     status = status == MIAI_OK ? open_host(config, &found, pool, error) : status;
+    for (size_t i = 0; i < found.gpus.count; i++) {
+        backend_free(found.gpus.entries[i].loaded);
+    }
+    arena_free(&found.memory);
     if (found.gpu) {
         opened[(*count)++] = found.gpu;
     }

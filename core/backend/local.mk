@@ -1,6 +1,7 @@
 core_libcore_la_SOURCES += core/backend/arithmetic.c core/backend/arithmetic.h
 core_libcore_la_SOURCES += core/backend/backend.c core/backend/backend.h
 core_libcore_la_SOURCES += core/backend/choice.c core/backend/choice.h
+core_libcore_la_SOURCES += core/backend/device_search.c core/backend/device_search.h
 core_libcore_la_SOURCES += core/backend/fork.c core/backend/fork.h
 core_libcore_la_SOURCES += core/backend/kernel_cache.c core/backend/kernel_cache.h
 core_libcore_la_SOURCES += core/backend/knobs.c core/backend/knobs.h

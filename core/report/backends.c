@@ -1,5 +1,5 @@
 /* Reports on backends: all that can be found, and those that a session has opened. */
-#include "core/backend/choice.h"
+#include "core/backend/device_search.h"
 #include "core/backend/options.h"
 #include "core/base/error.h"
 #include "core/base/os/host.h"
