@@ -68,6 +68,7 @@ static miai_status compile_by_node(program *compiled, arena *memory, miai_error 
 static miai_status compile_whole(program *compiled, backend *owner, miai_compiled *result, miai_error *cause) {
     tuning_store *store = &owner->tunings;
     store->answer_count = 0;
+    store->last_answered = NULL;
     store->ran_out = false;
     backend_clear_cause(cause);
     system_signal_guard guard = backend_guard_signals(owner);

@@ -239,7 +239,8 @@ void tunings_choose(void *user, const miai_node *node, const miai_knob *knobs, s
     tuning_match match = signature ? tunings_find(store, signature, node_batch(node), &list) : (tuning_match){0};
     if (match.found) {
         memcpy(values, match.values.of, list.count * sizeof *values);
-        store->answer_count++;
+        store->answer_count += node != store->last_answered;
+        store->last_answered = node;
     } else if (match.stale) {
         tunings_warn(store, "ignoring tunings in %s that were made with another %s; run `miai tune` again", match.path,
                      match.stale);

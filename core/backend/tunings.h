@@ -37,7 +37,10 @@ typedef struct tuning_store {
 
     bool withheld;       /* while set, tunings_choose leaves the defaults */
     size_t answer_count; /* nodes that were given an entry */
-    bool ran_out;        /* memory ran out, so a node may have missed its entry */
+
+    /* A backend that builds a node again asks twice in a row. */
+    const miai_node *last_answered;
+    bool ran_out; /* memory ran out, so a node may have missed its entry */
     arena memory;
 } tuning_store;
 

@@ -11,7 +11,8 @@ typedef struct recorder {
     survey *found;
     backend *owner;
     map by_key;
-    size_t repeats; /* of the graph that is being planned */
+    size_t repeats;             /* of the graph that is being planned */
+    const miai_node *last_node; /* a backend may ask about it again, with other defaults */
     bool failed;
 } recorder;
 
@@ -32,18 +33,23 @@ static bool own_knob(arena *memory, miai_knob *knob) {
     return copied;
 }
 
+static bool own_knobs(arena *memory, knob_list *list) {
+    miai_knob *knobs = arena_copy(memory, list->knobs, list->count * sizeof *knobs);
+    bool copied = knobs != NULL;
+    for (size_t i = 0; copied && i < list->count; i++) {
+        copied = own_knob(memory, &knobs[i]);
+    }
+    list->knobs = knobs;
+    return copied;
+}
+
 static tunable *add_shape(recorder *job, const miai_node *node, const char *signature, knob_list list) {
     survey *found = job->found;
     tunable *shape = arena_alloc(&found->memory, 1, sizeof *shape);
-    miai_knob *knobs = arena_copy(&found->memory, list.knobs, list.count * sizeof *knobs);
-    bool ready = shape && knobs && array_make_room(&found->shapes, &found->capacity, found->count, sizeof(tunable *));
-    for (size_t i = 0; ready && i < list.count; i++) {
-        ready = own_knob(&found->memory, &knobs[i]);
-    }
-    if (!ready) {
+    if (!shape || !own_knobs(&found->memory, &list) ||
+        !array_make_room(&found->shapes, &found->capacity, found->count, sizeof(tunable *))) {
         return NULL;
     }
-    list.knobs = knobs;
     *shape = (tunable){job->owner, node, signature, node_batch(node), list, .position = found->count};
     shape->work = fmax(node_flops(node), (double)miai_node_count(node));
     return found->shapes[found->count++] = shape;
@@ -64,9 +70,13 @@ static void record(void *user, const miai_node *node, const miai_knob *knobs, si
         shape = add_shape(job, node, signature, list);
         shape = shape && map_put_text(&job->by_key, key, shape) ? shape : NULL;
     }
-    if (shape) {
+    if (shape && node == job->last_node) {
+        shape->knobs = list;
+        job->failed |= !own_knobs(memory, &shape->knobs);
+    } else if (shape) {
         shape->count += job->repeats;
     }
+    job->last_node = node;
     job->failed |= !shape;
 }
 

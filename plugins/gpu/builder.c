@@ -74,6 +74,13 @@ void gpu_choose(gpu_builder *b, const miai_knob *knobs, size_t count, int64_t *v
     }
 }
 
+void gpu_limit_group_size(gpu_builder *b, size_t threads) {
+    b->max_group_size = 1;
+    while (b->max_group_size <= threads / 2) {
+        b->max_group_size *= 2;
+    }
+}
+
 void gpu_name_step(gpu_builder *b, const char *format, ...) {
     gpu_step *step = &b->program->steps[b->step];
     va_list values;
@@ -194,6 +201,9 @@ void gpu_library_gemm(gpu_builder *b, gpu_gemm_shape shape, gpu_view lhs, gpu_vi
     shape.is_f16 = lhs.is_f16;
     if (!driver->library_name || lhs.is_f16 != rhs.is_f16 || (lhs.is_f16 && !driver->library_takes_f16)) {
         gpu_fail(b, MIAI_ERROR_UNSUPPORTED, "there is no library GEMM for these operands");
+    }
+    if (b->status == MIAI_OK && driver->library_load) {
+        b->status = driver->library_load(b->device->context, b->error);
     }
     gpu_launch *launch = gpu_add_launch(b);
     for (size_t i = 0; launch && i < 3; i++) {

@@ -44,7 +44,7 @@ struct gpu_builder {
     bool *is_f16;            /* by node index: stored, or for a constant packed, as float16 */
     bool *is_regrouped;      /* by node index: read through a view, and so perhaps in other rows */
     size_t step;             /* the step being built */
-    size_t max_group_size;   /* the most threads in a work-group of this step */
+    size_t max_group_size;   /* the most threads in a work-group of this step: a power of two */
     gpu_storage placeholder; /* handed out after an error */
     miai_status status;
     miai_error *error;
@@ -60,6 +60,9 @@ static inline const miai_node *gpu_step_node(const gpu_builder *b) {
 
 /* Lets the host replace the defaults in `values`, for the step's first node. Knobs without a name are left out. */
 void gpu_choose(gpu_builder *b, const miai_knob *knobs, size_t count, int64_t *values);
+
+/* Sets `max_group_size` to the largest that is at most `threads`. */
+void gpu_limit_group_size(gpu_builder *b, size_t threads);
 
 /* Sets the name that profiles show for the current step. The default is the op name of its first node. */
 void gpu_name_step(gpu_builder *b, const char *format, ...) MIAI_PRINTF(2, 3);

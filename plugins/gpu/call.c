@@ -150,7 +150,8 @@ void gpu_call_end(gpu_call *call, const char *source, gpu_grid grid) {
     check_work_group_size(call, grid, b->max_group_size);
     const gpu_cached_kernel *kernel =
         grid.groups[0] * grid.groups[1] * grid.groups[2] > 0 ? compile(call, source) : NULL;
-    if (kernel) {
+    if (kernel && kernel->max_work_group_size < grid.group_x * grid.group_y) {
+        gpu_limit_group_size(b, kernel->max_work_group_size);
         check_work_group_size(call, grid, kernel->max_work_group_size);
     }
     gpu_launch *launch = kernel ? gpu_add_launch(b) : NULL;

@@ -28,12 +28,64 @@ static void build_by_op(gpu_builder *b, const miai_node *first) {
     (op ? op->build : gpu_build_elementwise)(b, first);
 }
 
-static void build_steps(gpu_builder *b, gpu_build_fn build) {
+static void forget_views(gpu_view *views, size_t count, const gpu_storage *storage) {
+    for (size_t i = 0; i < count; i++) {
+        if (views[i].storage == storage) {
+            views[i] = (gpu_view){0};
+        }
+    }
+}
+
+/* How far a program has grown. */
+typedef struct program_mark {
+    const gpu_storage *storages;
+    size_t launch_count;
+    size_t watch_count;
+    size_t verdict_count;
+} program_mark;
+
+static void undo_step(gpu_builder *b, const program_mark *before) {
+    gpu_program *program = b->program;
+    size_t count = program->graph->node_count;
+    while (program->storages != before->storages) {
+        forget_views(b->views, count, program->storages);
+        forget_views(b->half_copies, count, program->storages);
+        gpu_drop_newest_storage(b->device, program);
+    }
+    forget_views(b->views, count, &b->placeholder);
+    forget_views(b->half_copies, count, &b->placeholder);
+    program->launch_count = before->launch_count;
+    program->watch_count = before->watch_count;
+    program->verdict_count = before->verdict_count;
+    b->status = MIAI_OK;
+}
+
+/* Only a compiled kernel knows its own limit on threads. gpu_call_end lowers `max_group_size` to one that it misses. */
+static void build_to_fit(gpu_builder *b, void (*build)(gpu_builder *b)) {
+    const gpu_program *program = b->program;
+    const program_mark before = {program->storages, program->launch_count, program->watch_count,
+                                 program->verdict_count};
+    gpu_limit_group_size(b, b->device->limits.max_work_group_size);
+    for (;;) {
+        size_t offered = b->max_group_size;
+        build(b);
+        if (b->max_group_size == offered) {
+            return;
+        }
+        b->device->host->log(b->device->host, MIAI_LOG_DEBUG, "building step %zu again, with groups of at most %zu",
+                             b->step, b->max_group_size);
+        undo_step(b, &before);
+    }
+}
+
+static void build_step(gpu_builder *b) {
+    gpu_name_step(b, "%s", b->device->host->op_name(gpu_step_node(b)->op));
+    b->program->build(b, gpu_step_node(b));
+}
+
+static void build_steps(gpu_builder *b) {
     for (b->step = 0; b->status == MIAI_OK && b->step < b->program->step_count; b->step++) {
-        const miai_node *first = b->program->steps[b->step].nodes[0];
-        gpu_name_step(b, "%s", b->device->host->op_name(first->op));
-        b->max_group_size = b->device->limits.max_work_group_size;
-        build(b, first);
+        build_to_fit(b, build_step);
         b->device->host->log(b->device->host, MIAI_LOG_DEBUG, "step %zu is %s", b->step,
                              b->program->steps[b->step].name);
     }
@@ -74,8 +126,8 @@ static gpu_program *build_program(gpu_builder *b) {
         gpu_form_steps(b);
         gpu_recall_faults(b);
         gpu_choose_storage(b);
-        build_steps(b, b->program->build);
-        gpu_add_scan(b);
+        build_steps(b);
+        build_to_fit(b, gpu_add_scan);
         gpu_assign_slots(b);
     } else {
         gpu_fail(b, MIAI_ERROR_MEMORY, "out of memory");

@@ -125,6 +125,9 @@ typedef struct gpu_driver {
     /* A library's GEMM, which the tuner compares with miai's kernels. The name is NULL if there is no library. */
     const char *library_name;
     bool library_takes_f16;
+
+    /* NULL, or called whenever a program wants the library. Fails with MIAI_ERROR_UNSUPPORTED if it is absent. */
+    miai_status (*library_load)(gpu_context *context, miai_error *error);
     miai_status (*library_gemm)(gpu_queue *queue, const gpu_gemm_shape *shape, gpu_buffer *const buffers[3],
                                 miai_error *error);
 } gpu_driver;

@@ -31,12 +31,8 @@ static void pack_halves(void *packed, const void *user) {
     }
 }
 
-static size_t work_group_size_of(const gpu_device *device) {
-    return device->limits.max_work_group_size >= WORK_GROUP_SIZE ? WORK_GROUP_SIZE : 1;
-}
-
 static void build(gpu_builder *b, const miai_node *node) {
-    size_t work_group_size = work_group_size_of(b->device);
+    size_t work_group_size = smaller(b->max_group_size, WORK_GROUP_SIZE);
     gpu_call call = gpu_call_begin(b, "known_answer");
     gpu_pass_input(&call, "given", gpu_view_of(b, node->inputs[0]));
     gpu_pass_input(&call, "halves", gpu_weights(b, 0, true, THREADS, pack_halves, NULL));
@@ -85,9 +81,10 @@ miai_status gpu_known_answer_test(gpu_device *device, miai_error *error) {
         values[i] = given_value(i);
     }
     status = gpu_run_once(device, compiled.program, (const void *[]){values}, answer, error);
+    size_t work_group_size = ((const gpu_program *)compiled.program)->launches[0].work_group_size[0];
     gpu_release(device, compiled.program);
     for (size_t i = 0; status == MIAI_OK && i < THREADS; i++) {
-        double expected = expected_value(i, work_group_size_of(device));
+        double expected = expected_value(i, work_group_size);
         if (!(fabs(answer[i] - expected) <= TOLERANCE)) {
             status = device->host->fail(error, MIAI_ERROR_BACKEND,
                                         "it failed its known-answer test, with %g where %g is right. The driver is "

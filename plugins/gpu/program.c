@@ -11,13 +11,18 @@ const gpu_program *gpu_newest(const gpu_program *program) {
     return program;
 }
 
+void gpu_drop_newest_storage(gpu_device *device, gpu_program *program) {
+    gpu_storage *storage = program->storages;
+    program->storages = storage->next;
+    if (storage->weights) {
+        gpu_device_release_weights(device, storage->weights);
+    }
+    free(storage);
+}
+
 static void free_one(gpu_device *device, gpu_program *program) {
-    for (gpu_storage *storage = program->storages, *next = NULL; storage; storage = next) {
-        next = storage->next;
-        if (storage->weights) {
-            gpu_device_release_weights(device, storage->weights);
-        }
-        free(storage);
+    while (program->storages) {
+        gpu_drop_newest_storage(device, program);
     }
     free(program->launches);
     free(program->steps);

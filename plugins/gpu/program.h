@@ -80,7 +80,8 @@ typedef struct gpu_tuning {
 
 typedef struct gpu_builder gpu_builder;
 
-/* Adds the launches of the step that starts with this node. */
+/* Adds the launches of the step that starts with this node. If a kernel cannot have the threads that it asked for, the
+ * step is undone, and this is called again with a smaller `max_group_size`. */
 typedef void (*gpu_build_fn)(gpu_builder *b, const miai_node *first);
 
 typedef struct gpu_program gpu_program;
@@ -110,5 +111,7 @@ const gpu_program *gpu_newest(const gpu_program *program);
 
 /* Frees the program and its successors. The caller holds the device's compile_lock. */
 void gpu_program_free(gpu_device *device, gpu_program *program);
+
+void gpu_drop_newest_storage(gpu_device *device, gpu_program *program);
 
 #endif

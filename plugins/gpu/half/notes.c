@@ -110,15 +110,14 @@ void gpu_add_scan(gpu_builder *b) {
     program->note_bytes = program->verdict_count * ROWS_PER_VERDICT * sizeof(uint32_t);
     gpu_check_buffer(b, program->note_bytes, program->note_bytes);
     const miai_node verdicts = {.dtype = MIAI_U8, .rank = 1, .shape = {(int64_t)program->verdict_count}};
-    const gpu_limits *limits = &b->device->limits;
     b->step = program->step_count - 1;
-    b->max_group_size = limits->is_cpu || limits->max_work_group_size < SCAN_THREADS ? 1 : SCAN_THREADS;
+    size_t threads = b->device->limits.is_cpu || b->max_group_size < SCAN_THREADS ? 1 : SCAN_THREADS;
     gpu_call call = gpu_call_begin(b, "scan_notes");
     gpu_define(&call, "ROWS", ROWS_PER_VERDICT);
     gpu_define(&call, "SMALL_ROW", SMALL_ROW);
     gpu_pass_output(&call, "notes", notes_of(b, MIAI_U32));
     gpu_pass_output(&call, "verdicts", gpu_port(b, &verdicts, graph->input_count + graph->output_count));
-    gpu_call_end(&call, gpu_source_scan_notes, (gpu_grid){{program->verdict_count, 1, 1}, b->max_group_size, 1});
+    gpu_call_end(&call, gpu_source_scan_notes, (gpu_grid){{program->verdict_count, 1, 1}, threads, 1});
 }
 
 gpu_range_fault gpu_watch_fault(const gpu_watch *watch, const uint8_t *verdicts) {
