@@ -68,7 +68,9 @@ MIAI_OPTIONAL_LIBRARY([clblast], [CLBLAST], [clblast], [[
 #define CL_TARGET_OPENCL_VERSION 120
 #include <clblast_c.h>
 ]], [CLBlastClearCache()], [CLBlast (Debian: libclblast-dev)])
+dnl The plugin takes only CLBlast's header, and opens the library at run time.
 AS_IF([test "$have_clblast" = yes], [AC_DEFINE([HAVE_CLBLAST])])
+PKG_CHECK_VAR([CLBLAST_LIBDIR], [clblast], [libdir])
 AM_CONDITIONAL([BUILD_OPENCL], [test "$have_opencl" = yes])
 AM_CONDITIONAL([BUILD_GPU], [test "$have_opencl" = yes || test "$have_cuda" = yes || test "$have_metal" != no])
 

@@ -36,6 +36,7 @@ static const gpu_driver driver = {
     .wait = opencl_wait,
 #ifdef HAVE_CLBLAST
     .library_name = "clblast",
+    .library_load = opencl_clblast_load,
     .library_gemm = opencl_clblast_gemm,
 #endif
 };
@@ -70,6 +71,10 @@ static miai_status open_device(const miai_host *host, const miai_open_args *args
     miai_status status = opencl_find_devices(host, devices, &count, error);
     if (status != MIAI_OK || args->device_index >= count) {
         return status != MIAI_OK ? status : host->fail(error, MIAI_ERROR_BACKEND, "the device is gone");
+    }
+    status = opencl_check_version(host, devices[args->device_index], error);
+    if (status != MIAI_OK) {
+        return status;
     }
     const char *fault =
         host->abi_minor >= 1 && host->reproducible ? opencl_arithmetic_fault(devices[args->device_index]) : NULL;

@@ -1,11 +1,14 @@
 /* Lists devices and queries their properties. */
 #include "opencl/opencl.h"
 
+#include "common/sizes.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define MAX_PLATFORMS 16
+#define MAX_AXES 8
 #define PLATFORM_NOT_FOUND (-1001) /* from the ICD loader, which Apple's headers do not know */
 
 static miai_status find_devices(const miai_host *host, cl_device_id *devices, size_t *count, miai_error *error) {
@@ -85,9 +88,37 @@ void opencl_describe_device(cl_device_id device, miai_device_info *info) {
     }
 }
 
+/* The text is such as "OpenCL 1.1 Mesa 22.3.6" or "OpenCL C 1.1". */
+static bool is_before_1_2(const char *version) {
+    const char *number = version ? version + strcspn(version, "0123456789") : "";
+    return strncmp(number, "1.0", 3) == 0 || strncmp(number, "1.1", 3) == 0;
+}
+
+miai_status opencl_check_version(const miai_host *host, cl_device_id device, miai_error *error) {
+    static const cl_device_info properties[] = {CL_DEVICE_VERSION, CL_DEVICE_OPENCL_C_VERSION};
+    miai_status status = MIAI_OK;
+    for (size_t i = 0; status == MIAI_OK && i < sizeof properties / sizeof *properties; i++) {
+        char *version = text_of(device, properties[i]);
+        if (is_before_1_2(version)) {
+            status = host->fail(error, MIAI_ERROR_BACKEND,
+                                "it has only %s, and miai needs version 1.2; install a newer driver", version);
+        }
+        free(version);
+    }
+    return status;
+}
+
+/* Work-groups have two axes here, and a device may allow fewer threads along one than in all. */
+static size_t max_work_group_size(cl_device_id device) {
+    size_t most = number_of(device, CL_DEVICE_MAX_WORK_GROUP_SIZE);
+    size_t sides[MAX_AXES] = {most, most};
+    (void)opencl.clGetDeviceInfo(device, CL_DEVICE_MAX_WORK_ITEM_SIZES, sizeof sides, sides, NULL);
+    return smaller(most, smaller(sides[0], sides[1]));
+}
+
 gpu_limits opencl_limits(cl_device_id device) {
     return (gpu_limits){
-        .max_work_group_size = number_of(device, CL_DEVICE_MAX_WORK_GROUP_SIZE),
+        .max_work_group_size = max_work_group_size(device),
         .local_memory_bytes = number_of(device, CL_DEVICE_LOCAL_MEM_SIZE),
         .local_buffer_bytes = number_of(device, CL_DEVICE_LOCAL_MEM_SIZE),
         .compute_units = number_of(device, CL_DEVICE_MAX_COMPUTE_UNITS),

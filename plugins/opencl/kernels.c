@@ -1,11 +1,10 @@
 /* Compiling kernels, through the host's cache on disk. */
 #include "opencl/opencl.h"
 
+#include "gpu/large_stack.h"
 #include "gpu/text.h"
 
 #include <stdlib.h>
-
-#define COMPILER_STACK_BYTES ((size_t)8 << 20)
 
 typedef struct build_job {
     const gpu_context *context;
@@ -25,19 +24,9 @@ static void *run_compiler(void *user) {
     return NULL;
 }
 
-/* Compilers recurse deeply, and the caller's stack may be small. */
 static build_job build(const gpu_context *context, cl_program program, bool wants_binary) {
     build_job job = {context, program, wants_binary, CL_OUT_OF_HOST_MEMORY, 0};
-    pthread_attr_t attributes;
-    pthread_t thread;
-    if (pthread_attr_init(&attributes) != 0) {
-        return job;
-    }
-    if (pthread_attr_setstacksize(&attributes, COMPILER_STACK_BYTES) == 0 &&
-        pthread_create(&thread, &attributes, run_compiler, &job) == 0) {
-        pthread_join(thread, NULL);
-    }
-    pthread_attr_destroy(&attributes);
+    (void)gpu_call_on_large_stack(run_compiler, &job);
     return job;
 }
 

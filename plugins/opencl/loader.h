@@ -25,10 +25,10 @@
     X(clEnqueueReadBuffer)                                                                                             \
     X(clEnqueueUnmapMemObject)                                                                                         \
     X(clEnqueueWriteBuffer)                                                                                            \
-    X(clFinish)                                                                                                        \
     X(clFlush)                                                                                                         \
     X(clGetDeviceIDs)                                                                                                  \
     X(clGetDeviceInfo)                                                                                                 \
+    X(clGetEventInfo)                                                                                                  \
     X(clGetEventProfilingInfo)                                                                                         \
     X(clGetKernelWorkGroupInfo)                                                                                        \
     X(clGetPlatformIDs)                                                                                                \
@@ -40,7 +40,8 @@
     X(clReleaseKernel)                                                                                                 \
     X(clReleaseMemObject)                                                                                              \
     X(clReleaseProgram)                                                                                                \
-    X(clSetKernelArg)
+    X(clSetKernelArg)                                                                                                  \
+    X(clWaitForEvents)
 
 typedef struct opencl_functions {
 #define OPENCL_FIELD(name) __typeof__(&(name)) name; /* NOLINT(bugprone-macro-parentheses): it declares a field */

@@ -11,9 +11,10 @@ plugins/opencl/sources.c: $(OPENCL_PRELUDE) plugins/gpu/embed.awk
 	$(GPU_EMBED) -v prefix=opencl $(OPENCL_PRELUDE) >$@.tmp && mv $@.tmp $@
 
 pluginexec_LTLIBRARIES += plugins/miai-opencl.la
-plugins_miai_opencl_la_CPPFLAGS = $(GPU_CPPFLAGS) $(OPENCL_CFLAGS) $(CLBLAST_CFLAGS)
+plugins_miai_opencl_la_CPPFLAGS = $(GPU_CPPFLAGS) $(OPENCL_CFLAGS) $(CLBLAST_CFLAGS) \
+	-DCLBLAST_LIBDIR='"$(CLBLAST_LIBDIR)"'
 plugins_miai_opencl_la_LDFLAGS = $(PLUGIN_LDFLAGS)
-plugins_miai_opencl_la_LIBADD = plugins/gpu/libgpu.la $(CLBLAST_LIBS)
+plugins_miai_opencl_la_LIBADD = plugins/gpu/libgpu.la
 nodist_plugins_miai_opencl_la_SOURCES = plugins/opencl/sources.c plugins/opencl/sources.h
 plugins_miai_opencl_la_SOURCES = \
 	plugins/opencl/backend.c \

@@ -30,20 +30,26 @@ struct gpu_kernel {
     pthread_mutex_t lock; /* held from setting the arguments until the kernel is enqueued */
 };
 
-/* A timed launch lasts from the start of `first` to the end of `last`. */
-typedef struct timed_work {
-    cl_event first;
-    cl_event last; /* NULL if it would be the same as `first` */
-} timed_work;
+/* A command's part in timing. A launch lasts from the start of one command to the end of the same or a later one. */
+typedef enum command_role {
+    COMMAND_UNTIMED = 0,
+    COMMAND_STARTS_LAUNCH = 1,
+    COMMAND_ENDS_LAUNCH = 2,
+    COMMAND_IS_LAUNCH = COMMAND_STARTS_LAUNCH | COMMAND_ENDS_LAUNCH
+} command_role;
+
+/* The most commands that one call of the driver's table keeps. */
+#define OPENCL_COMMANDS_PER_CALL 3
 
 struct gpu_queue {
     gpu_context *owner;
     cl_command_queue plain;
     cl_command_queue profiling; /* created on first use, because profiling slows some drivers */
     cl_command_queue current;
-    timed_work *timed;
-    size_t timed_count;
-    size_t timed_capacity;
+    cl_event *events; /* of each command of the run, since only its own event need tell that a command was aborted */
+    command_role *roles;
+    size_t command_count;
+    size_t command_capacity;
 };
 
 /* Turns an OpenCL error code into a message about `action`, such as "compiling a kernel". CL_SUCCESS gives MIAI_OK. */
@@ -55,6 +61,9 @@ miai_status opencl_find_devices(const miai_host *host, cl_device_id *devices, si
 void opencl_describe_device(cl_device_id device, miai_device_info *info);
 gpu_limits opencl_limits(cl_device_id device);
 const char *opencl_build_options(cl_device_id device);
+
+/* Fails if the device or its compiler is older than OpenCL 1.2. */
+miai_status opencl_check_version(const miai_host *host, cl_device_id device, miai_error *error);
 
 /* Why the device cannot be reproducible, by its own account, or NULL. */
 const char *opencl_arithmetic_fault(cl_device_id device);
@@ -78,13 +87,19 @@ miai_status opencl_dispatch(gpu_queue *queue, const gpu_dispatch *work, miai_err
 miai_status opencl_download(gpu_queue *queue, gpu_buffer *io_buffer, size_t bytes, miai_error *error);
 miai_status opencl_commit(gpu_queue *queue, miai_error *error);
 miai_status opencl_wait(gpu_queue *queue, double *seconds, miai_error *error);
+
+/* Call the first before enqueuing, and the second with each command's event, or NULL if it was not enqueued. */
+miai_status opencl_reserve_commands(gpu_queue *queue, miai_error *error);
+void opencl_keep_command(gpu_queue *queue, cl_event event, command_role role);
+
+/* Waits for the last of these commands of one queue. Returns the error of the first that was aborted. */
+cl_int opencl_await(const cl_event *events, size_t count);
+
+miai_status opencl_clblast_load(gpu_context *context, miai_error *error);
 miai_status opencl_clblast_gemm(gpu_queue *queue, const gpu_gemm_shape *shape, gpu_buffer *const buffers[3],
                                 miai_error *error);
 
 /* Releases the programs that CLBlast has cached, which keep the context alive. */
 void opencl_clblast_close(gpu_context *context);
-
-/* Sets `*work` to a new entry for events if the run is timed, or else to NULL. */
-miai_status opencl_next_timed(gpu_queue *queue, timed_work **work, miai_error *error);
 
 #endif

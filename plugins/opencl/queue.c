@@ -1,4 +1,4 @@
-/* Enqueuing a run, and timing its parts. */
+/* Enqueuing a run, waiting for it, and timing its parts. */
 #include "opencl/opencl.h"
 
 #include <stdlib.h>
@@ -28,7 +28,8 @@ void opencl_queue_free(gpu_queue *queue) {
     if (queue->profiling) {
         opencl.clReleaseCommandQueue(queue->profiling);
     }
-    free(queue->timed);
+    free((void *)queue->events);
+    free(queue->roles);
     free(queue);
 }
 
@@ -42,34 +43,43 @@ miai_status opencl_begin(gpu_queue *queue, bool timed, miai_error *error) {
     return check(queue, code, "making a queue", error);
 }
 
-miai_status opencl_next_timed(gpu_queue *queue, timed_work **work, miai_error *error) {
-    *work = NULL;
-    if (queue->current != queue->profiling) {
+miai_status opencl_reserve_commands(gpu_queue *queue, miai_error *error) {
+    if (queue->command_count + OPENCL_COMMANDS_PER_CALL <= queue->command_capacity) {
         return MIAI_OK;
     }
-    if (queue->timed_count == queue->timed_capacity) {
-        size_t capacity = 2 * queue->timed_capacity + 16;
-        timed_work *larger = realloc(queue->timed, capacity * sizeof *larger);
-        if (!larger) {
-            return queue->owner->host->fail(error, MIAI_ERROR_MEMORY, "out of memory");
-        }
-        queue->timed = larger;
-        queue->timed_capacity = capacity;
+    size_t capacity = 2 * queue->command_capacity + 16;
+    cl_event *events = realloc((void *)queue->events, capacity * sizeof(cl_event));
+    queue->events = events ? events : queue->events;
+    command_role *roles = events ? realloc(queue->roles, capacity * sizeof *roles) : NULL;
+    if (!roles) {
+        return queue->owner->host->fail(error, MIAI_ERROR_MEMORY, "out of memory");
     }
-    *work = &queue->timed[queue->timed_count++];
-    **work = (timed_work){0};
+    queue->roles = roles;
+    queue->command_capacity = capacity;
     return MIAI_OK;
 }
 
+void opencl_keep_command(gpu_queue *queue, cl_event event, command_role role) {
+    if (event) {
+        queue->events[queue->command_count] = event;
+        queue->roles[queue->command_count++] = role;
+    }
+}
+
 miai_status opencl_upload(gpu_queue *queue, gpu_buffer *io_buffer, size_t bytes, miai_error *error) {
+    miai_status status = opencl_reserve_commands(queue, error);
+    if (status != MIAI_OK) {
+        return status;
+    }
+    cl_event event = NULL;
     cl_int code = opencl.clEnqueueWriteBuffer(queue->current, io_buffer->memory, CL_FALSE, 0, bytes,
-                                              io_buffer->host_memory, 0, NULL, NULL);
+                                              io_buffer->host_memory, 0, NULL, &event);
+    opencl_keep_command(queue, event, COMMAND_UNTIMED);
     return check(queue, code, "uploading the inputs", error);
 }
 
 miai_status opencl_dispatch(gpu_queue *queue, const gpu_dispatch *work, miai_error *error) {
-    timed_work *timed = NULL;
-    miai_status status = opencl_next_timed(queue, &timed, error);
+    miai_status status = opencl_reserve_commands(queue, error);
     if (status != MIAI_OK) {
         return status;
     }
@@ -78,6 +88,7 @@ miai_status opencl_dispatch(gpu_queue *queue, const gpu_dispatch *work, miai_err
         threads[axis] = work->groups[axis] * work->work_group_size[axis];
     }
     cl_kernel kernel = work->kernel->kernel;
+    cl_event event = NULL;
     pthread_mutex_lock(&work->kernel->lock);
     cl_int code = opencl.clSetKernelArg(kernel, (cl_uint)work->buffer_count, work->parameter_count * sizeof(uint32_t),
                                         work->parameters);
@@ -86,15 +97,22 @@ miai_status opencl_dispatch(gpu_queue *queue, const gpu_dispatch *work, miai_err
     }
     if (code == CL_SUCCESS) {
         code = opencl.clEnqueueNDRangeKernel(queue->current, kernel, 3, NULL, threads, work->work_group_size, 0, NULL,
-                                             timed ? &timed->first : NULL);
+                                             &event);
     }
     pthread_mutex_unlock(&work->kernel->lock);
+    opencl_keep_command(queue, event, COMMAND_IS_LAUNCH);
     return check(queue, code, "starting a kernel", error);
 }
 
 miai_status opencl_download(gpu_queue *queue, gpu_buffer *io_buffer, size_t bytes, miai_error *error) {
+    miai_status status = opencl_reserve_commands(queue, error);
+    if (status != MIAI_OK) {
+        return status;
+    }
+    cl_event event = NULL;
     cl_int code = opencl.clEnqueueReadBuffer(queue->current, io_buffer->memory, CL_FALSE, 0, bytes,
-                                             io_buffer->host_memory, 0, NULL, NULL);
+                                             io_buffer->host_memory, 0, NULL, &event);
+    opencl_keep_command(queue, event, COMMAND_UNTIMED);
     return check(queue, code, "downloading the outputs", error);
 }
 
@@ -102,30 +120,44 @@ miai_status opencl_commit(gpu_queue *queue, miai_error *error) {
     return check(queue, opencl.clFlush(queue->current), "starting a run", error);
 }
 
-static cl_int read_duration(const timed_work *work, double *seconds) {
-    cl_ulong start = 0;
-    cl_ulong end = 0;
-    cl_int code = opencl.clGetEventProfilingInfo(work->first, CL_PROFILING_COMMAND_START, sizeof start, &start, NULL);
-    if (code == CL_SUCCESS) {
-        code = opencl.clGetEventProfilingInfo(work->last ? work->last : work->first, CL_PROFILING_COMMAND_END,
-                                              sizeof end, &end, NULL);
+/* clFinish would not do: it reports no aborted command, and rusticl's returns early after a clFlush. */
+cl_int opencl_await(const cl_event *events, size_t count) {
+    cl_int waited = count > 0 ? opencl.clWaitForEvents(1, &events[count - 1]) : CL_SUCCESS;
+    for (size_t i = 0; i < count; i++) {
+        cl_int state = CL_COMPLETE;
+        cl_int code = opencl.clGetEventInfo(events[i], CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof state, &state, NULL);
+        if (code != CL_SUCCESS || state < 0) {
+            return code != CL_SUCCESS ? code : state;
+        }
     }
-    *seconds = end > start ? 1e-9 * (double)(end - start) : 0;
+    return waited;
+}
+
+static cl_int read_clock(cl_event event, cl_profiling_info moment, cl_ulong *nanoseconds) {
+    return opencl.clGetEventProfilingInfo(event, moment, sizeof *nanoseconds, nanoseconds, NULL);
+}
+
+static cl_int read_durations(const gpu_queue *queue, double *seconds) {
+    cl_int code = CL_SUCCESS;
+    cl_ulong start = 0;
+    for (size_t i = 0; code == CL_SUCCESS && i < queue->command_count; i++) {
+        if (queue->roles[i] & COMMAND_STARTS_LAUNCH) {
+            code = read_clock(queue->events[i], CL_PROFILING_COMMAND_START, &start);
+        }
+        if (code == CL_SUCCESS && (queue->roles[i] & COMMAND_ENDS_LAUNCH)) {
+            cl_ulong end = 0;
+            code = read_clock(queue->events[i], CL_PROFILING_COMMAND_END, &end);
+            *seconds++ = end > start ? 1e-9 * (double)(end - start) : 0;
+        }
+    }
     return code;
 }
 
 miai_status opencl_wait(gpu_queue *queue, double *seconds, miai_error *error) {
-    cl_int code = opencl.clFinish(queue->current);
-    for (size_t i = 0; i < queue->timed_count; i++) {
-        const timed_work *work = &queue->timed[i];
-        code = code == CL_SUCCESS && seconds ? read_duration(work, &seconds[i]) : code;
-        if (work->first) {
-            opencl.clReleaseEvent(work->first);
-        }
-        if (work->last) {
-            opencl.clReleaseEvent(work->last);
-        }
+    cl_int code = opencl_await(queue->events, queue->command_count);
+    code = code == CL_SUCCESS && seconds ? read_durations(queue, seconds) : code;
+    while (queue->command_count > 0) {
+        opencl.clReleaseEvent(queue->events[--queue->command_count]);
     }
-    queue->timed_count = 0;
     return check(queue, code, "a run", error);
 }

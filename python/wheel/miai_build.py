@@ -30,12 +30,10 @@ __all__ = [
 MAC = sys.platform == "darwin"
 COMPILES = os.environ.get("MIAI_SYSTEM_LIBRARY", "") in ("", "0")
 PREFIX = "/miai"  # under a staging folder; it becomes the package's own folder
-# CLBlast links to the OpenCL loader, which must be the system's own and may be absent.
 CONFIGURE_OPTIONS = [
     f"--prefix={PREFIX}",
     f"--libdir={PREFIX}/lib",
     "--sysconfdir=/etc",
-    "--without-clblast",
     "--without-metal",
     "--disable-dependency-tracking",
 ]

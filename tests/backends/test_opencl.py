@@ -11,25 +11,21 @@ import pytest
 from connect4 import MODEL, TACTICS, evaluate
 from installation import run
 from op_runner import write_safetensors
-from opencl import OCLGRIND_AT, OPTIONS, UNOPTIMISED, compiled_kernels, oclgrind_reports
+from opencl import (
+    OCLGRIND_AT,
+    OPTIONS,
+    UNOPTIMISED,
+    WATCHED,
+    compiled_kernels,
+    conform,
+    needs_clblast,
+    oclgrind_reports,
+)
 from programs import build_program
-from support import BUILD, PROGRAMS, SANITIZED, SOURCE, miai, miai_json, node, run_model, validate, write_manifest
+from support import BUILD, PROGRAMS, SANITIZED, SOURCE, miai, miai_json, node, run_model, write_manifest
 
 PRECISIONS = ["full", "half"]
 GAMES = [moves for moves, _, _ in TACTICS.values()]
-
-
-def conform(*options, filters=(), env=None):
-    """Holds the cases to `reference`, with every node but float64's on the device. Returns standard error."""
-    chosen = [word for each in filters for word in ("--filter", each)]
-    done = miai("conform", *OPTIONS, *options, *chosen, "--timeout", 600, "--json", env=env)
-    report = json.loads(done.stdout)
-    validate(report, "conform")
-    assert report["totals"]["native"] + report["totals"]["lowered"] > 0
-    assert [
-        case["name"] for case in report["cases"] if case["outcome"] == "declined" and "f64" not in case["name"]
-    ] == []
-    return done.stderr
 
 
 # ---- On PoCL
@@ -103,8 +99,7 @@ def test_two_threads_keep_two_contexts_in_flight(tmp_path):
     ids=["one-product", "a-batch-of-products"],
 )
 def test_clblast_gives_right_results_where_a_tuning_picks_it(tmp_path, op, x, weights, bias, kernel):
-    if "libclblast" not in run("objdump", "-p", BUILD / "plugins/.libs/miai-opencl.so"):
-        pytest.skip("backend opencl was built without CLBlast")
+    needs_clblast()
     random = np.random.default_rng(1)
     x, weights, bias = (random.standard_normal(shape, np.float32) for shape in (x, weights, bias))
     write_safetensors(tmp_path / "model.safetensors", {"w": weights, "b": bias})
@@ -124,19 +119,6 @@ def test_clblast_gives_right_results_where_a_tuning_picks_it(tmp_path, op, x, we
 
 
 # ---- Under Oclgrind
-
-# It interprets each thread, so these are small. All have ragged edges.
-WATCHED = [
-    "Conv/f32/2x6x7x7,*",
-    *("Conv/f32/2x16x1x1,*", "Conv/f32/*,pads=2:0:1:2", "Conv/f32/1x4x5x5,*", "Conv/f32/2x3x5x6,*"),
-    *("MatMul/f32/17x33,*", "MatMul/f32/5x33,33", "Gather/f32/3x9x5,*", "policy-head/f32/N=1,C=3,*"),
-    *("ReduceSum/f32/3x257,*", "ReduceMax/f32/33x19,*", "ReduceXor/u64/131", "ReduceSum/f32/4099"),
-    *("Softmax/f32/2x67", "Softmax/f32/2x5x9,*", "LayerNormalization/f32/3x17,*", "RMSNormalization/f32/3x17,*"),
-    *("MaxPool/f32/2x3x8x7,*", "AveragePool/f32/1x2x6x7,*", "BatchNormalization/f32/2x5x3x3,*"),
-    *("RotaryEmbedding/f32/2x5x12,*", "Attention/f32/2x9x16,*", "Attention/f32/1x5x8,*"),
-    *("CumSum/f32/3x67,*", "ArgSort/f32/33x5,*", "ScatterElements/f32/9x5,*", "RoiAlign/f32/2x3x5x6,7,*"),
-    *("MatMulInteger/u8/17x33,*", "ConvInteger/u8/2x3x5x6,*"),
-]
 
 
 def kernel_files():

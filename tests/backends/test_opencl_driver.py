@@ -124,6 +124,17 @@ def test_auto_passes_over_a_wrong_gpu_with_a_warning(job, calls):
     assert "not using the GPU" in message and "known-answer test" in message
 
 
+@pytest.mark.parametrize("options", [(), OPTIONS, ("--device", "card")], ids=["auto", "backend", "device"])
+def test_a_device_with_opencl_1_1_is_passed_over_for_the_next(job, calls, options):
+    assert job.taken(*options, **machine("od")) == ("opencl", "Graphics Card 4200")
+    (warning,) = job.run(*options, **machine("od")).splitlines()
+    assert "passing over a device" in warning and "Card 4100" in warning and "only OpenCL 1.1 Mesa" in warning
+
+
+def test_a_device_that_was_named_is_not_replaced(job, calls):
+    assert "only OpenCL 1.1 Mesa" in job.run(*OPTIONS, "--device", "0", status=3, **machine("od"))
+
+
 # ---- Calls
 
 
@@ -136,6 +147,7 @@ def assert_all_released(counts):
         "Kernel": ["Kernel"],
     }.items():
         assert counts[f"clRelease{released}"] == sum(counts[f"clCreate{name}"] for name in created), released
+    assert counts["clReleaseEvent"] == counts["event"]
 
 
 def test_a_run_is_one_upload_one_download_and_one_wait(job, calls):
@@ -150,7 +162,9 @@ def test_a_run_is_one_upload_one_download_and_one_wait(job, calls):
         "clEnqueueNDRangeKernel": 2,
         "clEnqueueReadBuffer": 1,
         "clFlush": 1,
-        "clFinish": 1,
+        "clWaitForEvents": 1,
+        "event": 4,
+        "clReleaseEvent": 4,
     }
     assert many_runs - one_run == {name: count * further_runs for name, count in each.items()}
     assert_all_released(many_runs)
@@ -181,11 +195,20 @@ def test_a_failed_call_is_a_message_and_leaks_nothing(job, calls, function, code
         assert_all_released(calls())
 
 
-def test_a_run_that_fails_on_the_device_is_a_message(job, calls):
-    # The known-answer test waits for its run, and then for its two buffers to be unmapped.
-    message = job.run(*OPTIONS, status=3, SHIM_FAIL="clFinish 4 -5")
-    assert "a run failed with CL_OUT_OF_RESOURCES" in message
-    assert calls()["clEnqueueReadBuffer"] == 2
+@pytest.mark.parametrize(
+    ("function", "from_end", "action"),
+    [
+        ("clEnqueueWriteBuffer", 0, "a run"),
+        ("clEnqueueNDRangeKernel", 1, "a run"),
+        ("clEnqueueReadBuffer", 0, "a run"),
+        ("clEnqueueMapBuffer", 0, "making a buffer"),
+    ],
+)
+def test_a_command_that_the_device_aborts_is_a_message(job, calls, function, from_end, action):
+    job.run(*OPTIONS)
+    nth = calls()[function] - from_end
+    assert f"{action} failed with CL_OUT_OF_RESOURCES" in job.run(*OPTIONS, status=3, SHIM_ABORT=f"{function} {nth} -5")
+    assert_all_released(calls())
 
 
 def test_a_kernel_that_does_not_compile_is_named(job, calls, tmp_path):

@@ -9,6 +9,7 @@ Each test still has its own MIAI_CACHE_DIR, so that it sees no other's tunings.
 
 import atexit
 import functools
+import json
 import os
 import re
 import shlex
@@ -19,7 +20,7 @@ from pathlib import Path
 
 import pytest
 from installation import run
-from support import BUILD, CACHE, PROGRAMS, SANITIZED
+from support import BUILD, CACHE, PROGRAMS, SANITIZED, miai, validate
 
 OPTIONS = ("--backend", "opencl")
 
@@ -35,6 +36,19 @@ UNOPTIMISED = {"OCLGRIND_BUILD_OPTIONS": "-cl-opt-disable"}
 # At half precision, threads write the same value to one byte on purpose (plugins/gpu/half/notes.h).
 OCLGRIND_AT = {"full": {}, "half": {"OCLGRIND_UNIFORM_WRITES": "0"}}
 
+# Cases of `conform` that reach every kernel, and are small enough for Oclgrind. All have ragged edges.
+WATCHED = [
+    "Conv/f32/2x6x7x7,*",
+    *("Conv/f32/2x16x1x1,*", "Conv/f32/*,pads=2:0:1:2", "Conv/f32/1x4x5x5,*", "Conv/f32/2x3x5x6,*"),
+    *("MatMul/f32/17x33,*", "MatMul/f32/5x33,33", "Gather/f32/3x9x5,*", "policy-head/f32/N=1,C=3,*"),
+    *("ReduceSum/f32/3x257,*", "ReduceMax/f32/33x19,*", "ReduceXor/u64/131", "ReduceSum/f32/4099"),
+    *("Softmax/f32/2x67", "Softmax/f32/2x5x9,*", "LayerNormalization/f32/3x17,*", "RMSNormalization/f32/3x17,*"),
+    *("MaxPool/f32/2x3x8x7,*", "AveragePool/f32/1x2x6x7,*", "BatchNormalization/f32/2x5x3x3,*"),
+    *("RotaryEmbedding/f32/2x5x12,*", "Attention/f32/2x9x16,*", "Attention/f32/1x5x8,*"),
+    *("CumSum/f32/3x67,*", "ArgSort/f32/33x5,*", "ScatterElements/f32/9x5,*", "RoiAlign/f32/2x3x5x6,7,*"),
+    *("MatMulInteger/u8/17x33,*", "ConvInteger/u8/2x3x5x6,*"),
+]
+
 
 def needs_the_plugin():
     if sys.platform != "linux":
@@ -48,6 +62,11 @@ def needs(found, name):
     if not found:
         pytest.skip(f"{name} is not installed")
     return found
+
+
+def needs_clblast():
+    if b"libclblast" not in (BUILD / "plugins/.libs/miai-opencl.so").read_bytes():
+        pytest.skip("backend opencl was built without CLBlast")
 
 
 def pocl_variables(cache):
@@ -109,6 +128,19 @@ def shim_variables(**steering):
 def as_gpu_variables():
     """Makes the driver call itself a GPU, and so get the kernels that a GPU would."""
     return shim_variables(SHIM_DEVICES="d")
+
+
+def conform(*options, filters=(), env=None):
+    """Holds the cases to `reference`, with every node but float64's on the device. Returns standard error."""
+    chosen = [word for each in filters for word in ("--filter", each)]
+    done = miai("conform", *OPTIONS, *options, *chosen, "--timeout", 600, "--json", env=env)
+    report = json.loads(done.stdout)
+    validate(report, "conform")
+    assert report["totals"]["native"] + report["totals"]["lowered"] > 0
+    assert [
+        case["name"] for case in report["cases"] if case["outcome"] == "declined" and "f64" not in case["name"]
+    ] == []
+    return done.stderr
 
 
 def oclgrind_reports(stderr):

@@ -3,17 +3,22 @@
  *
  *   SHIM_LOG      a file that gets the name of each call below that was passed on
  *   SHIM_FAIL     "NAME N CODE": the Nth call of NAME fails with CODE
+ *   SHIM_ABORT    likewise, but the call succeeds, and only the event of its command has the status CODE
  *   SHIM_CORRUPT  if set, the first float of every download is -41
  *   SHIM_LACKS    the bits of CL_DEVICE_SINGLE_FP_CONFIG that the device lacks
  *   SHIM_OPTIONS  options that every build gets
  *   SHIM_DRIVER   the driver's version
  *   SHIM_DEVICES  a letter for each device, which also changes its name: c for a CPU, i and d for an integrated and a
- *                 discrete GPU
+ *                 discrete GPU, and o for a discrete GPU with OpenCL 1.1
+ *   SHIM_GROUP_LIMIT  "N [NAME]": kernels, or those called NAME, can have only N threads in a work-group
+ *
+ * As rusticl's can, clFinish returns at once.
  */
 #define _GNU_SOURCE /* NOLINT: for RTLD_NEXT */
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
 #include <dlfcn.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -21,16 +26,28 @@
 #define REAL(name) ((__typeof__(&(name)))dlsym(RTLD_NEXT, #name))
 #define MAX_DEVICES 8
 
+static cl_event aborted_event; /* retained, so that no later one has its address */
+static cl_int aborted_code;
+
+/* Counts the calls that a variable names. Returns its code for the Nth, and otherwise CL_SUCCESS. */
+static cl_int planted(const char *variable, const char *name, long *calls) {
+    const char *fault = getenv(variable);
+    size_t length = strlen(name);
+    if (fault && strncmp(fault, name, length) == 0 && fault[length] == ' ') {
+        char *code = NULL;
+        if (++*calls == strtol(fault + length, &code, 10)) {
+            return (cl_int)strtol(code, NULL, 10);
+        }
+    }
+    return CL_SUCCESS;
+}
+
 /* The code that the call is to fail with, or CL_SUCCESS. */
 static cl_int enter(const char *name) {
     static long calls;
-    const char *failure = getenv("SHIM_FAIL");
-    size_t length = strlen(name);
-    if (failure && strncmp(failure, name, length) == 0 && failure[length] == ' ') {
-        char *code = NULL;
-        if (++calls == strtol(failure + length, &code, 10)) {
-            return (cl_int)strtol(code, NULL, 10);
-        }
+    cl_int code = planted("SHIM_FAIL", name, &calls);
+    if (code != CL_SUCCESS) {
+        return code;
     }
     const char *path = getenv("SHIM_LOG");
     FILE *log = path ? fopen(path, "a") : NULL;
@@ -41,10 +58,27 @@ static cl_int enter(const char *name) {
     return CL_SUCCESS;
 }
 
-/* The bodies of a function that returns a code, and of one that returns an object and sets `*code`. */
+static cl_int enqueued(const char *name, cl_int code, const cl_event *event) {
+    static long calls;
+    if (code == CL_SUCCESS && event) {
+        (void)enter("event");
+    }
+    cl_int aborted = code == CL_SUCCESS ? planted("SHIM_ABORT", name, &calls) : CL_SUCCESS;
+    if (aborted && event) {
+        aborted_code = aborted;
+        aborted_event = *event;
+        clRetainEvent(*event);
+    }
+    return code;
+}
+
+/* The bodies of a function that returns a code, of one that also enqueues, and of one that returns an object. */
 #define PASS_ON(name, ...)                                                                                             \
     cl_int injected = enter(#name);                                                                                    \
     return injected ? injected : REAL(name)(__VA_ARGS__)
+#define ENQUEUE(name, ...)                                                                                             \
+    cl_int injected = enter(#name);                                                                                    \
+    return injected ? injected : enqueued(#name, REAL(name)(__VA_ARGS__, event), event)
 #define CREATE(name, ...)                                                                                              \
     cl_int injected = enter(#name);                                                                                    \
     if (code) {                                                                                                        \
@@ -84,7 +118,18 @@ cl_kernel clCreateKernel(cl_program program, const char *name, cl_int *code) {
 
 void *clEnqueueMapBuffer(cl_command_queue queue, cl_mem buffer, cl_bool blocking, cl_map_flags flags, size_t offset,
                          size_t size, cl_uint waits, const cl_event *wait_list, cl_event *event, cl_int *code) {
-    CREATE(clEnqueueMapBuffer, queue, buffer, blocking, flags, offset, size, waits, wait_list, event);
+    if ((*code = enter("clEnqueueMapBuffer"))) {
+        return NULL;
+    }
+    void *mapped =
+        REAL(clEnqueueMapBuffer)(queue, buffer, blocking, flags, offset, size, waits, wait_list, event, code);
+    enqueued("clEnqueueMapBuffer", *code, event);
+    return mapped;
+}
+
+cl_int clEnqueueUnmapMemObject(cl_command_queue queue, cl_mem buffer, void *mapped, cl_uint waits,
+                               const cl_event *wait_list, cl_event *event) {
+    ENQUEUE(clEnqueueUnmapMemObject, queue, buffer, mapped, waits, wait_list);
 }
 
 cl_int clBuildProgram(cl_program program, cl_uint count, const cl_device_id *devices, const char *options,
@@ -98,7 +143,7 @@ cl_int clBuildProgram(cl_program program, cl_uint count, const cl_device_id *dev
 cl_int clEnqueueWriteBuffer(cl_command_queue queue, cl_mem buffer, cl_bool blocking, size_t offset, size_t size,
                             const void *data, cl_uint waits, const cl_event *wait_list, cl_event *event) {
     (void)(blocking && enter("blocking"));
-    PASS_ON(clEnqueueWriteBuffer, queue, buffer, blocking, offset, size, data, waits, wait_list, event);
+    ENQUEUE(clEnqueueWriteBuffer, queue, buffer, blocking, offset, size, data, waits, wait_list);
 }
 
 cl_int clEnqueueReadBuffer(cl_command_queue queue, cl_mem buffer, cl_bool blocking, size_t offset, size_t size,
@@ -109,28 +154,64 @@ cl_int clEnqueueReadBuffer(cl_command_queue queue, cl_mem buffer, cl_bool blocki
         return code;
     }
     (void)(blocking && enter("blocking"));
-    PASS_ON(clEnqueueReadBuffer, queue, buffer, blocking, offset, size, data, waits, wait_list, event);
+    ENQUEUE(clEnqueueReadBuffer, queue, buffer, blocking, offset, size, data, waits, wait_list);
+}
+
+/* SIZE_MAX if the shim sets none. */
+static size_t group_limit(cl_kernel kernel) {
+    const char *limit = getenv("SHIM_GROUP_LIMIT");
+    char *only = NULL;
+    size_t threads = limit ? strtoul(limit, &only, 10) : SIZE_MAX;
+    char name[64] = "";
+    if (only && *only) {
+        clGetKernelInfo(kernel, CL_KERNEL_FUNCTION_NAME, sizeof name, name, NULL);
+    }
+    return !*name || strcmp(only + 1, name) == 0 ? threads : SIZE_MAX;
+}
+
+cl_int clGetKernelWorkGroupInfo(cl_kernel kernel, cl_device_id device, cl_kernel_work_group_info property, size_t room,
+                                void *out, size_t *size_out) {
+    cl_int code = REAL(clGetKernelWorkGroupInfo)(kernel, device, property, room, out, size_out);
+    if (code == CL_SUCCESS && property == CL_KERNEL_WORK_GROUP_SIZE && *(size_t *)out > group_limit(kernel)) {
+        *(size_t *)out = group_limit(kernel);
+    }
+    return code;
 }
 
 cl_int clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, cl_uint rank, const size_t *offset,
                               const size_t *threads, const size_t *group, cl_uint waits, const cl_event *wait_list,
                               cl_event *event) {
-    PASS_ON(clEnqueueNDRangeKernel, queue, kernel, rank, offset, threads, group, waits, wait_list, event);
+    if (rank == 3 && group[0] * group[1] * group[2] > group_limit(kernel)) {
+        return CL_INVALID_WORK_GROUP_SIZE;
+    }
+    ENQUEUE(clEnqueueNDRangeKernel, queue, kernel, rank, offset, threads, group, waits, wait_list);
 }
 
 cl_int clFlush(cl_command_queue queue) {
     PASS_ON(clFlush, queue);
 }
 
-/* Work that failed has ended too. */
 cl_int clFinish(cl_command_queue queue) {
-    cl_int code = REAL(clFinish)(queue);
-    cl_int injected = enter("clFinish");
+    (void)queue;
+    return enter("clFinish");
+}
+
+/* Work that failed has ended too. */
+cl_int clWaitForEvents(cl_uint count, const cl_event *events) {
+    cl_int code = REAL(clWaitForEvents)(count, events);
+    cl_int injected = enter("clWaitForEvents");
+    for (cl_uint i = 0; i < count; i++) {
+        code = events[i] == aborted_event ? CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST : code;
+    }
     return injected ? injected : code;
 }
 
-cl_int clWaitForEvents(cl_uint count, const cl_event *events) {
-    PASS_ON(clWaitForEvents, count, events);
+cl_int clGetEventInfo(cl_event event, cl_event_info property, size_t room, void *out, size_t *size_out) {
+    cl_int code = REAL(clGetEventInfo)(event, property, room, out, size_out);
+    if (event == aborted_event && property == CL_EVENT_COMMAND_EXECUTION_STATUS) {
+        *(cl_int *)out = aborted_code;
+    }
+    return code;
 }
 
 #define RELEASE(name, type)                                                                                            \
@@ -142,6 +223,7 @@ RELEASE(clReleaseCommandQueue, cl_command_queue)
 RELEASE(clReleaseMemObject, cl_mem)
 RELEASE(clReleaseProgram, cl_program)
 RELEASE(clReleaseKernel, cl_kernel)
+RELEASE(clReleaseEvent, cl_event)
 
 static size_t index_of(cl_device_id device) {
     cl_platform_id platform = NULL;
@@ -185,8 +267,11 @@ cl_int clGetDeviceInfo(cl_device_id device, cl_device_info property, size_t room
     }
     if (kind != 'c' && property == CL_DEVICE_NAME) {
         char name[64];
-        (void)snprintf(name, sizeof name, "%s %zu00", kind == 'd' ? "Graphics Card" : "Onboard Chip", index + 41);
+        (void)snprintf(name, sizeof name, "%s %zu00", kind == 'i' ? "Onboard Chip" : "Graphics Card", index + 41);
         return answer(name, strlen(name) + 1, room, out, size_out);
+    }
+    if (kind == 'o' && property == CL_DEVICE_VERSION) {
+        return answer("OpenCL 1.1 Mesa", sizeof "OpenCL 1.1 Mesa", room, out, size_out);
     }
     if (kind != 'c' && property == CL_DEVICE_TYPE) {
         return answer(&(cl_device_type){CL_DEVICE_TYPE_GPU}, sizeof(cl_device_type), room, out, size_out);
