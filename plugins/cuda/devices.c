@@ -34,6 +34,7 @@ static gpu_limits limits_of(cuda_calls *calls, CUdevice device) {
     gpu_limits limits = {
         .widest_vector = 4,
         .native_vector = 1,
+        .has_many_registers = true,
         .has_int64 = true,
         .has_bitwise_reductions = true,
         .has_shuffles = true,

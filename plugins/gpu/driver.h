@@ -30,9 +30,10 @@ typedef struct gpu_limits {
     size_t local_buffer_bytes; /* for its LOCAL_BUFFER, if it has no arrays */
     size_t compute_units;      /* how many work-groups it takes to give each core one */
     size_t buffer_bytes;
-    size_t widest_vector; /* the most floats in a vector type of the language */
-    size_t native_vector; /* the floats in a hardware vector */
-    bool is_cpu;          /* work-groups run as loops and local memory is just cache, so defaults differ */
+    size_t widest_vector;    /* the most floats in a vector type of the language */
+    size_t native_vector;    /* the floats in a hardware vector */
+    bool is_cpu;             /* work-groups run as loops and local memory is just cache, so defaults differ */
+    bool has_many_registers; /* a thread may have about 250 of 32 bits; otherwise count on 128 */
     bool has_int64;
     bool has_bitwise_reductions; /* if false, the backend declines them and the core lowers them */
     bool has_shuffles;           /* each 32 threads of a work-group are a sub-group, with SHUFFLE_XOR */

@@ -20,25 +20,30 @@ GPU_KERNELS = \
 	$(srcdir)/plugins/gpu/kernels/gather.cl \
 	$(srcdir)/plugins/gpu/kernels/gemm.cl \
 	$(srcdir)/plugins/gpu/kernels/gemm_epilogue.cl \
+	$(srcdir)/plugins/gpu/kernels/gemm_sums.cl \
 	$(srcdir)/plugins/gpu/kernels/im2col.cl \
 	$(srcdir)/plugins/gpu/kernels/integer_gemm.cl \
 	$(srcdir)/plugins/gpu/kernels/known_answer.cl \
+	$(srcdir)/plugins/gpu/kernels/layer_norm.cl \
 	$(srcdir)/plugins/gpu/kernels/math_layer.cl \
 	$(srcdir)/plugins/gpu/kernels/matrix.cl \
 	$(srcdir)/plugins/gpu/kernels/matrix_attention.cl \
 	$(srcdir)/plugins/gpu/kernels/matrix_gemm.cl \
-	$(srcdir)/plugins/gpu/kernels/norm.cl \
 	$(srcdir)/plugins/gpu/kernels/note.cl \
 	$(srcdir)/plugins/gpu/kernels/pool.cl \
 	$(srcdir)/plugins/gpu/kernels/reduce.cl \
+	$(srcdir)/plugins/gpu/kernels/registers.cl \
 	$(srcdir)/plugins/gpu/kernels/roi_align.cl \
 	$(srcdir)/plugins/gpu/kernels/rotary.cl \
 	$(srcdir)/plugins/gpu/kernels/scan_notes.cl \
+	$(srcdir)/plugins/gpu/kernels/row_norm.cl \
 	$(srcdir)/plugins/gpu/kernels/scatter.cl \
 	$(srcdir)/plugins/gpu/kernels/segmented_reduce.cl \
 	$(srcdir)/plugins/gpu/kernels/softmax.cl \
 	$(srcdir)/plugins/gpu/kernels/sort.cl \
 	$(srcdir)/plugins/gpu/kernels/sums.cl \
+	$(srcdir)/plugins/gpu/kernels/tiled_attention.cl \
+	$(srcdir)/plugins/gpu/kernels/tiled_gemm.cl \
 	$(srcdir)/plugins/gpu/kernels/winograd_input.cl \
 	$(srcdir)/plugins/gpu/kernels/winograd_output.cl \
 	$(srcdir)/plugins/gpu/kernels/winograd_tile.cl \
@@ -99,6 +104,7 @@ plugins_gpu_libgpu_la_SOURCES = \
 	plugins/gpu/ops/reduce.c \
 	plugins/gpu/ops/segmented_reduce.c plugins/gpu/ops/segmented_reduce.h \
 	plugins/gpu/ops/table.c plugins/gpu/ops/table.h \
+	plugins/gpu/ops/tiled_attention.c plugins/gpu/ops/tiled_attention.h \
 	plugins/gpu/ops/vector_width.c plugins/gpu/ops/vector_width.h \
 	plugins/gpu/ops/winograd.c plugins/gpu/ops/winograd.h \
 	plugins/gpu/program.c plugins/gpu/program.h \

@@ -10,6 +10,8 @@
 #define MAX_PLATFORMS 16
 #define MAX_AXES 8
 #define PLATFORM_NOT_FOUND (-1001) /* from the ICD loader, which Apple's headers do not know */
+#define AMD_VENDOR_ID 0x1002
+#define NVIDIA_VENDOR_ID 0x10de
 
 static miai_status find_devices(const miai_host *host, cl_device_id *devices, size_t *count, miai_error *error) {
     cl_platform_id platforms[MAX_PLATFORMS];
@@ -117,6 +119,7 @@ static size_t max_work_group_size(cl_device_id device) {
 }
 
 gpu_limits opencl_limits(cl_device_id device) {
+    uint64_t vendor = number_of(device, CL_DEVICE_VENDOR_ID);
     return (gpu_limits){
         .max_work_group_size = max_work_group_size(device),
         .local_memory_bytes = number_of(device, CL_DEVICE_LOCAL_MEM_SIZE),
@@ -126,6 +129,7 @@ gpu_limits opencl_limits(cl_device_id device) {
         .widest_vector = 16,
         .native_vector = number_of(device, CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT),
         .is_cpu = !(number_of(device, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU),
+        .has_many_registers = vendor == AMD_VENDOR_ID || vendor == NVIDIA_VENDOR_ID,
         .has_int64 = lists_word(device, CL_DEVICE_PROFILE, "FULL_PROFILE") ||
                      lists_word(device, CL_DEVICE_EXTENSIONS, "cles_khr_int64"),
         .has_bitwise_reductions = true,

@@ -122,9 +122,11 @@ def test_clblast_gives_right_results_where_a_tuning_picks_it(tmp_path, op, x, we
 
 
 def kernel_files():
-    """Those that define a kernel. The epilogue of a library GEMM runs only when CLBlast is chosen."""
+    """Those that define a kernel. The epilogue of a library GEMM runs only when CLBlast is chosen, and
+    test_gpu_tiles.py watches the other three that are left out."""
     files = (SOURCE / "plugins/gpu/kernels").glob("*.cl")
-    return {path.stem for path in files if "KERNEL_HEAD" in path.read_text()} - {"gemm_epilogue"}
+    left_out = {"gemm_epilogue", "gemm", "attention", "row_norm"}
+    return {path.stem for path in files if "KERNEL_HEAD" in path.read_text()} - left_out
 
 
 @pytest.mark.oclgrind

@@ -65,4 +65,4 @@ def test_stored_knobs(tmp_path, conv, knobs):
     store["entries"][0].update(knobs=knobs, pinned=True)
     path.write_text(json.dumps(store))
     compiled = opencl.compiled_kernels(check(tmp_path, [conv]))
-    assert {"depthwise", "gemm"} & set(compiled), "these knobs should have made a new kernel"
+    assert {"depthwise", "gemm", "tiled_gemm"} & set(compiled), "these knobs should have made a new kernel"

@@ -7,6 +7,7 @@
  *   SHIM_CORRUPT  if set, the first float of every download is -41
  *   SHIM_LACKS    the bits of CL_DEVICE_SINGLE_FP_CONFIG that the device lacks
  *   SHIM_OPTIONS  options that every build gets
+ *   SHIM_NVIDIA_UNITS  the vendor is NVIDIA, and the device has this many compute units
  *   SHIM_DRIVER   the driver's version
  *   SHIM_DEVICES  a letter for each device, which also changes its name: c for a CPU, i and d for an integrated and a
  *                 discrete GPU, and o for a discrete GPU with OpenCL 1.1
@@ -257,6 +258,11 @@ cl_int clGetDeviceInfo(cl_device_id device, cl_device_info property, size_t room
     const char *driver = getenv("SHIM_DRIVER");
     if (driver && property == CL_DRIVER_VERSION) {
         return answer(driver, strlen(driver) + 1, room, out, size_out);
+    }
+    const char *units = getenv("SHIM_NVIDIA_UNITS");
+    if (units && (property == CL_DEVICE_VENDOR_ID || property == CL_DEVICE_MAX_COMPUTE_UNITS)) {
+        cl_uint number = property == CL_DEVICE_VENDOR_ID ? 0x10de : (cl_uint)strtoul(units, NULL, 10);
+        return answer(&number, sizeof number, room, out, size_out);
     }
     const char *lacks = getenv("SHIM_LACKS");
     if (lacks && property == CL_DEVICE_SINGLE_FP_CONFIG) {

@@ -1,18 +1,14 @@
 /*
- * Flash attention. A work-group takes a block of one head's queries, and a thread holds one query in each lane of its
- * vectors. Keys and values are tiled in local memory. The softmax is online: after every STEP keys, the sums are
- * rescaled to the largest score so far, so only STEP scores are held at a time.
+ * Flash attention for CPU devices; a GPU has tiled_attention.cl. A work-group takes a block of one head's queries, and
+ * a thread holds one query in each lane of its vectors. Keys and values are tiled in local memory. The softmax is
+ * online: after every STEP keys, the sums are rescaled to the largest score so far, so only STEP scores are held.
  */
 #define STEP 8
 #define HIDING_MASK (-1e30f) /* a mask this low replaces the score, so it hides even NaN */
 #define FOR_STEP(j) UNROLL for (uint j = 0; j < STEP; j++)
 
 /* A CPU has too few registers for a head, so unrolling would only cost time to compile. */
-#if IN_REGISTERS
-#define FOR_HEAD(d, size) UNROLL for (uint d = 0; d < size; d++)
-#else
 #define FOR_HEAD(d, size) _Pragma("nounroll") for (uint d = 0; d < size; d++)
-#endif
 
 #if GROUP_X > 1
 #define THREAD LOCAL_ID(0)
@@ -152,7 +148,6 @@ KERNEL_HEAD {
     }
 #endif
 
-    /* Only this copy is indexed at run time, so `sums` stays in registers and the epilogue is compiled once. */
     vector_lanes results[VALUE_SIZE];
     FOR_HEAD(d, VALUE_SIZE) {
         results[d].vector = sums[d] / total;

@@ -9,7 +9,7 @@
 #define LOAD_PLAIN(pointer, i) ((pointer)[i])
 #define STORE_PLAIN(pointer, i, value) ((pointer)[i] = (value))
 
-/* A kernel that is given a WIDTH of 1, 2, 4, 8 or 16 has vectors of that many floats. */
+/* A kernel that is given a WIDTH of 1, 2, 4, 8 or 16 has vectors of that many floats. See gpu_define_width. */
 #ifdef WIDTH
 #if WIDTH == 1
 typedef float floatv;
@@ -22,10 +22,17 @@ typedef float floatv;
 #define CALL3(macro, a, b, c) macro(a, b, c)
 #define JOIN(a, b) a##b
 typedef CALL(JOIN, float, WIDTH) floatv;
+#if ALIGNED_VECTORS
+#define LOADV_PLAIN(pointer) CALL(ALIGNED_LOAD_PLAIN, WIDTH, pointer)
+#define LOADV_HALF(pointer) CALL(ALIGNED_LOAD_HALF, WIDTH, pointer)
+#define STOREV_PLAIN(pointer, value) CALL3(ALIGNED_STORE_PLAIN, WIDTH, pointer, value)
+#define STOREV_HALF(pointer, value) CALL3(ALIGNED_STORE_HALF, WIDTH, pointer, value)
+#else
 #define LOADV_PLAIN(pointer) CALL(VECTOR_LOAD_PLAIN, WIDTH, pointer)
 #define LOADV_HALF(pointer) CALL(VECTOR_LOAD_HALF, WIDTH, pointer)
 #define STOREV_PLAIN(pointer, value) CALL3(VECTOR_STORE_PLAIN, WIDTH, pointer, value)
 #define STOREV_HALF(pointer, value) CALL3(VECTOR_STORE_HALF, WIDTH, pointer, value)
+#endif
 #endif
 
 typedef union {

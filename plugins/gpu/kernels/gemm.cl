@@ -1,53 +1,12 @@
 /*
- * Batched GEMM, one matrix for each GROUP_ID(2). A thread accumulates ROWS rows by VECTORS vectors of columns. With
- * LOCAL_TILED, the work-group first copies TILE_K steps of both operands to local memory; both variants add in the same
- * order.
+ * Batched GEMM without local memory, one matrix for each GROUP_ID(2). A thread accumulates ROWS rows by VECTORS vectors
+ * of columns, in the same order as tiled_gemm.cl. This is the kernel for CPU devices.
  *
  * With IM2COL, the left-hand side is an NHWC image whose windows are read in place (implicit GEMM). Rows and columns
  * past the end repeat the last valid one, and are not stored.
  */
-#define THREADS (GROUP_X * GROUP_Y)
-#define K_THREADS (THREADS < TILE_K ? THREADS : TILE_K)
-#define TILE_ROWS (GROUP_Y * ROWS)
-#define TILE_VECTORS (GROUP_X * VECTORS)
-#define TILE_COLUMNS (TILE_VECTORS * WIDTH)
 
-#define MOVE_SUMS(from, to) \
-    UNROLL for (int i = 0; i < ROWS; i++) { \
-        UNROLL for (int j = 0; j < VECTORS; j++) { \
-            to[i][j] += from[i][j]; \
-            from[i][j] = (floatv)(0.0f); \
-        } \
-    }
-
-/*
- * Call this after `count` steps along K. With DOT_BLOCK or COMPENSATED, it adds each finished block to the totals. With
- * DOT_GROUP, each finished group of blocks goes on into the grand totals.
- */
-#if DOT_BLOCK
-#define COUNT_TERMS(count) \
-    summed += (count); \
-    if (summed % DOT_BLOCK == 0) { \
-        MOVE_SUMS(sums, totals) \
-        if (DOT_GROUP != 0 && summed % (DOT_BLOCK * (DOT_GROUP != 0 ? DOT_GROUP : 1)) == 0) { \
-            MOVE_SUMS(totals, grand_totals) \
-        } \
-    }
-#elif COMPENSATED
-#define COUNT_TERMS(count) \
-    summed += (count); \
-    if (summed % SUM_BLOCK == 0) { \
-        UNROLL for (int i = 0; i < ROWS; i++) { \
-            UNROLL for (int j = 0; j < VECTORS; j++) { \
-                KAHAN_ADD(floatv, totals[i][j], sums[i][j]); \
-            } \
-        } \
-    }
-#else
-#define COUNT_TERMS(count)
-#endif
-
-/* Without LOCAL_TILED: accumulates `count` steps along K. `lhs_value` is row i's element at step `at`. */
+/* Accumulates `count` steps along K. `lhs_value` is row i's element at step `at`. */
 #define ADD_TERMS(count, lhs_value) \
     for (size_t at = 0; at < (count); at++, rhs_row += p.rhs_row_stride) { \
         floatv rhs_values[VECTORS]; \
@@ -64,82 +23,15 @@
     }
 
 KERNEL_HEAD {
-#if LOCAL_TILED
-    LOCAL_ARRAY float lhs_tile[TILE_K][TILE_ROWS + 4]; /* the padding avoids bank conflicts */
-    LOCAL_ARRAY floatv rhs_tile[TILE_K][TILE_VECTORS];
-#endif
-#if LOCAL_TILED && IM2COL
-    LOCAL_ARRAY position windows[TILE_ROWS];
-#endif
     const uint matrix = GROUP_ID(2);
     const uint lhs_start = matrix * p.lhs_batch_stride;
     const uint rhs_start = matrix * p.rhs_batch_stride;
     const uint first_row = GLOBAL_Y * ROWS;
-    const uint first_vector = GROUP_ID(0) * TILE_VECTORS + LOCAL_ID(0);
-
-    floatv sums[ROWS][VECTORS];
-    floatv totals[ROWS][VECTORS];
-    floatv grand_totals[ROWS][VECTORS];
-    uint summed = 0;
-    UNROLL for (int i = 0; i < ROWS; i++) {
-        UNROLL for (int j = 0; j < VECTORS; j++) {
-            sums[i][j] = totals[i][j] = grand_totals[i][j] = (floatv)(0.0f);
-        }
-    }
-
-#if LOCAL_TILED
-    const uint local_index = LOCAL_ID(1) * GROUP_X + LOCAL_ID(0);
-#if IM2COL
-    for (uint at = local_index; at < TILE_ROWS; at += THREADS) {
-        FIND_WINDOW(windows[at], min(GROUP_ID(1) * TILE_ROWS + at, p.rows - 1));
-    }
-    BARRIER();
-#endif
-    for (uint first_k = 0; first_k < p.k_size; first_k += TILE_K) {
-        /* Adjacent threads load adjacent k, and each keeps the same k for all its rows. */
-        for (uint at = local_index % K_THREADS; at < TILE_K; at += K_THREADS) {
-            const uint k = first_k + at;
-#if IM2COL
-            const uint tap = DIVIDE(k, channels);
-            position shift;
-            FIND_TAP(shift, tap);
-            shift[INDEX] += k - tap * p.channels;
-#endif
-            for (uint row = local_index / K_THREADS; row < TILE_ROWS; row += THREADS / K_THREADS) {
-#if IM2COL
-                const bool exists = k < p.k_size && IS_INSIDE(windows[row], shift);
-                lhs_tile[at][row] = exists ? load_lhs(windows[row][INDEX] + shift[INDEX]) : 0.0f;
-#else
-                const uint start = lhs_start + min(GROUP_ID(1) * TILE_ROWS + row, p.rows - 1) * p.lhs_row_stride;
-                lhs_tile[at][row] = k < p.k_size ? load_lhs(start + k) : 0.0f;
-#endif
-            }
-        }
-        for (uint at = local_index; at < TILE_K * TILE_VECTORS; at += THREADS) {
-            const uint column = min(GROUP_ID(0) * TILE_VECTORS + at % TILE_VECTORS, p.vectors - 1) * WIDTH;
-            const uint k = first_k + at / TILE_VECTORS;
-            floatv loaded = (floatv)(0.0f);
-            if (k < p.k_size) {
-                loaded = loadv_rhs(rhs_start + k * p.rhs_row_stride + column);
-            }
-            rhs_tile[at / TILE_VECTORS][at % TILE_VECTORS] = loaded;
-        }
-        BARRIER();
-        UNROLL for (int k = 0; k < TILE_K; k++) {
-            UNROLL for (int i = 0; i < ROWS; i++) {
-                const floatv factor = (floatv)(lhs_tile[k][LOCAL_ID(1) * ROWS + i]);
-                UNROLL for (int j = 0; j < VECTORS; j++) {
-                    sums[i][j] = fma(factor, rhs_tile[k][j * GROUP_X + LOCAL_ID(0)], sums[i][j]);
-                }
-            }
-        }
-        COUNT_TERMS(TILE_K)
-        BARRIER();
-    }
-#else
+    const uint first_vector = GROUP_ID(0) * GROUP_X * VECTORS + LOCAL_ID(0);
     if (first_row >= p.rows || first_vector >= p.vectors) {
         return;
     }
+    DECLARE_SUMS;
     /* Pointer-sized indices save a CPU device from widening each one in the loop. */
     size_t columns[VECTORS];
     UNROLL for (int j = 0; j < VECTORS; j++) {
@@ -179,14 +71,8 @@ KERNEL_HEAD {
     }
     ADD_TERMS(p.k_size, load_lhs(starts[i] + at))
 #endif
-#endif
+    FINISH_SUMS
 
-#if COMPENSATED || DOT_BLOCK
-    MOVE_SUMS(totals, sums)
-#endif
-#if DOT_GROUP
-    MOVE_SUMS(grand_totals, sums)
-#endif
 #if SCALED
     UNROLL for (int j = 0; j < VECTORS; j++) {
         const uint column = min(first_vector + j * GROUP_X, p.vectors - 1) * WIDTH;

@@ -48,7 +48,7 @@ KERNEL_HEAD {
 
     vector_lanes results[TILE * TILE];
     if (load_use_direct(tile)) {
-        for (uint at = 0; at < TILE * TILE; at++) {
+        UNROLL for (uint at = 0; at < TILE * TILE; at++) {
             results[at].vector = (floatv)(0.0f);
         }
         for (uint source = 0; source < p.in_channels; source++) {
@@ -73,7 +73,12 @@ KERNEL_HEAD {
                         sum = fma((floatv)(load_images(POINT(y, x) + source)), taps[tap / 3 * 4 + tap % 3], sum);
                     }
                 }
+#if IN_REGISTERS
+                results[0].vector += sum;
+                ROTATE(vector_lanes, results, TILE * TILE, 1);
+#else
                 results[at].vector += sum;
+#endif
             }
         }
     } else {
@@ -91,6 +96,17 @@ KERNEL_HEAD {
             }
         }
     }
+#if IN_REGISTERS
+#if HAS_BIAS
+    UNROLL for (uint at = 0; at < TILE * TILE * WIDTH; at++) {
+        results[at / WIDTH].lanes[at % WIDTH] += load_bias(channel + at % WIDTH);
+    }
+#endif
+    ROLLED for (uint y = top; y < min(top + TILE, p.height); y++) {
+        EPILOGUE_STRIP(TILE, image * p.height + y, left, p.width, 1, channel, results)
+        ROTATE(vector_lanes, results, TILE * TILE, TILE);
+    }
+#else
     const uint lanes = min(p.channels - channel, (uint)WIDTH);
     for (uint at = 0; at < TILE * TILE; at++) {
         const uint y = top + at / TILE;
@@ -103,4 +119,5 @@ KERNEL_HEAD {
             EPILOGUE((image * p.height + y) * p.width + x, channel + lane, value);
         }
     }
+#endif
 }

@@ -3,10 +3,15 @@
 #include "gpu/ops/attention_operands.h"
 #include "gpu/ops/matrix_attention.h"
 #include "gpu/ops/op.h"
+#include "gpu/ops/tiled_attention.h"
 #include "gpu/ops/vector_width.h"
 #include "gpu/sources.h"
 
-#define MAX_REGISTER_FLOATS 192 /* queries and accumulators of one GPU thread */
+/* The widest key and value heads, added together. Wider ones are lowered to GEMMs. */
+#define WIDEST_HEADS_ON_A_CPU 192
+#define WIDEST_HEADS 256
+
+/* For attention.cl. */
 #define MAX_UNCOMPENSATED_KEYS ((int64_t)4 * GPU_MAX_UNCOMPENSATED_TERMS) /* 8192; the kernel adds keys in batches */
 
 /* For defined_attention.cl. */
@@ -28,17 +33,19 @@ static void build_rotary(gpu_builder *b, const miai_node *node) {
     size_t count = miai_node_count(node) / 2;
     int64_t head_pairs = node->inputs[1]->shape[2];
     gpu_call call = gpu_call_begin(b, "rotary");
-    gpu_pass_tokens(&call, "x", node->inputs[0], false);
-    gpu_pass_tokens(&call, "cosines", node->inputs[1], false);
-    gpu_pass_tokens(&call, "sines", node->inputs[2], false);
+    size_t starts = (size_t)head_pairs;
+    starts |= gpu_pass_tokens(&call, "x", node->inputs[0], false);
+    starts |= gpu_pass_tokens(&call, "cosines", node->inputs[1], false);
+    starts |= gpu_pass_tokens(&call, "sines", node->inputs[2], false);
+    size_t width = !b->device->limits.is_cpu && starts % 4 == 0 ? 4 : 1;
+    gpu_define_width(&call, width, (int64_t)starts);
+    gpu_define(&call, "INTERLEAVED", node->attrs->interleaved != 0);
     gpu_pass_uint(&call, "count", (int64_t)count);
     gpu_pass_divisor(&call, "tokens", node->shape[1]);
     gpu_pass_divisor(&call, "token_pairs", node->shape[2] / 2);
     gpu_pass_divisor(&call, "head_pairs", head_pairs);
-    gpu_pass_uint(&call, "pair_step", node->attrs->interleaved ? 2 : 1);
-    gpu_pass_uint(&call, "partner", node->attrs->interleaved ? 1 : head_pairs);
-    gpu_pass_epilogue(&call, NULL);
-    gpu_call_end(&call, gpu_source_rotary, gpu_grid_1d(b, count));
+    gpu_pass_vector_epilogue(&call, NULL, width);
+    gpu_call_end(&call, gpu_source_rotary, gpu_grid_1d(b, count / width));
 }
 
 static bool tile_fits(const gpu_limits *limits, const miai_node *node, int64_t keys) {
@@ -49,29 +56,46 @@ static bool supports_attention(const gpu_device *device, const miai_node *node) 
     if (device->host->reproducible) {
         return gpu_is_f32(device, node);
     }
-    return gpu_is_f32(device, node) && gpu_key_size(node) > 0 &&
-           gpu_key_size(node) + gpu_value_size(node) <= MAX_REGISTER_FLOATS &&
+    int64_t widest = device->limits.is_cpu ? WIDEST_HEADS_ON_A_CPU : WIDEST_HEADS;
+    return gpu_is_f32(device, node) && gpu_key_size(node) > 0 && gpu_key_size(node) + gpu_value_size(node) <= widest &&
            tile_fits(&device->limits, node, key_tiles[0]);
 }
 
-/* On a CPU device a work-group is one thread, with a query in each lane of its vectors. */
-static void choose_knobs(gpu_builder *b, const miai_node *node, int64_t *values) {
-    const gpu_limits *limits = &b->device->limits;
+/* On a CPU device, or a GPU that fits no tiling, a work-group is one thread. */
+static attention_tiling choose_tiling(gpu_builder *b, const miai_node *node) {
     const miai_knob knobs[] = {
         [KNOB_THREADS] = {"group_x", sizeof thread_counts / sizeof *thread_counts, thread_counts, NULL},
         [KNOB_KEY_TILE] = {"staged_keys", sizeof key_tiles / sizeof *key_tiles, key_tiles, NULL},
         [KNOB_QUERIES] = gpu_width_knob(b, "vector_width"),
     };
-    values[KNOB_THREADS] = limits->is_cpu || b->max_group_size < 64 ? 1 : 64;
-    values[KNOB_KEY_TILE] = !limits->is_cpu && tile_fits(limits, node, 32) ? 32 : key_tiles[0];
-    values[KNOB_QUERIES] = gpu_default_width(b, 1);
+    attention_tiling usual;
+    if (b->device->limits.is_cpu || !gpu_default_attention_tiling(b, node, &usual)) {
+        usual = (attention_tiling){1, (size_t)key_tiles[0], (size_t)gpu_default_width(b, 1)};
+    }
+    int64_t values[] = {
+        [KNOB_THREADS] = (int64_t)usual.threads,
+        [KNOB_KEY_TILE] = (int64_t)usual.keys,
+        [KNOB_QUERIES] = (int64_t)usual.queries,
+    };
     gpu_choose(b, knobs, ATTENTION_KNOB_COUNT, values);
-    if (!tile_fits(limits, node, values[KNOB_KEY_TILE])) {
+    return (attention_tiling){(size_t)values[KNOB_THREADS], (size_t)values[KNOB_KEY_TILE],
+                              (size_t)values[KNOB_QUERIES]};
+}
+
+/* A thread has a query in each lane of its vectors. */
+static void build_attention_by_lanes(gpu_builder *b, const miai_node *node, attention_tiling tiling) {
+    if (!tile_fits(&b->device->limits, node, (int64_t)tiling.keys)) {
         gpu_fail(b, MIAI_ERROR_UNSUPPORTED, "the tile of keys and values does not fit in local memory");
     }
-    if (!limits->is_cpu && values[KNOB_QUERIES] * (gpu_key_size(node) + gpu_value_size(node)) > MAX_REGISTER_FLOATS) {
-        gpu_fail(b, MIAI_ERROR_UNSUPPORTED, "a thread's queries do not fit its registers");
-    }
+    size_t blocks = divide_up((size_t)node->shape[1], tiling.threads * tiling.queries);
+    gpu_call call = gpu_call_begin(b, "attention");
+    gpu_define(&call, "WIDTH", (int64_t)tiling.queries);
+    gpu_define(&call, "KEY_TILE", (int64_t)tiling.keys);
+    gpu_define(&call, "COMPENSATED", node->inputs[1]->shape[1] > MAX_UNCOMPENSATED_KEYS);
+    gpu_pass_attention(&call, node, blocks, false);
+    gpu_pass_epilogue(&call, NULL);
+    size_t groups = (size_t)(node->shape[0] * node->attrs->q_num_heads) * blocks;
+    gpu_call_end(&call, gpu_source_attention, (gpu_grid){{groups, 1, 1}, tiling.threads, 1});
 }
 
 static void build_defined_attention(gpu_builder *b, const miai_node *node) {
@@ -104,18 +128,9 @@ static void build_attention(gpu_builder *b, const miai_node *node) {
         gpu_build_matrix_attention(b, node);
         return;
     }
-    int64_t knobs[ATTENTION_KNOB_COUNT];
-    choose_knobs(b, node, knobs);
-    size_t blocks = divide_up((size_t)node->shape[1], (size_t)(knobs[KNOB_THREADS] * knobs[KNOB_QUERIES]));
-    gpu_call call = gpu_call_begin(b, "attention");
-    gpu_define(&call, "WIDTH", knobs[KNOB_QUERIES]);
-    gpu_define(&call, "KEY_TILE", knobs[KNOB_KEY_TILE]);
-    gpu_define(&call, "IN_REGISTERS", !b->device->limits.is_cpu);
-    gpu_define(&call, "COMPENSATED", node->inputs[1]->shape[1] > MAX_UNCOMPENSATED_KEYS);
-    gpu_pass_attention(&call, node, blocks, false);
-    gpu_pass_epilogue(&call, NULL);
-    size_t groups = (size_t)(node->shape[0] * node->attrs->q_num_heads) * blocks;
-    gpu_call_end(&call, gpu_source_attention, (gpu_grid){{groups, 1, 1}, (size_t)knobs[KNOB_THREADS], 1});
+    attention_tiling tiling = choose_tiling(b, node);
+    bool is_tiled = !b->device->limits.is_cpu && tiling.threads > 1;
+    (is_tiled ? gpu_tiled_attention : build_attention_by_lanes)(b, node, tiling);
 }
 
 const gpu_op gpu_rotary_op = {.supports = gpu_is_f32, .build = build_rotary};

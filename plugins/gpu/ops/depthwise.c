@@ -1,6 +1,5 @@
 #include "gpu/ops/depthwise.h"
 
-#include "gpu/epilogue.h"
 #include "gpu/ops/conv_filters.h"
 #include "gpu/ops/operands.h"
 #include "gpu/ops/vector_width.h"
@@ -32,15 +31,15 @@ bool gpu_depthwise_applies(const miai_node *conv) {
     return conv->attrs->group > 1 && (conv->inputs[1]->shape[1] == 1 || group_columns(conv) <= MAX_GROUP_COLUMNS);
 }
 
-static void choose_knobs(gpu_builder *b, const miai_node *conv, int64_t *values) {
+static void choose_knobs(gpu_builder *b, int64_t *values) {
     const miai_knob knobs[] = {
         [KNOB_LANES] = gpu_width_knob(b, "vector_width"),
         [KNOB_OUTPUTS] = {"outputs_per_thread", sizeof output_counts / sizeof *output_counts, output_counts, NULL},
         [KNOB_THREADS] = {"group_x", sizeof thread_counts / sizeof *thread_counts, thread_counts, NULL},
     };
-    values[KNOB_LANES] = gpu_default_width(b, is_across_groups(conv) ? 2 : 4);
+    values[KNOB_LANES] = gpu_default_width(b, 4);
     values[KNOB_OUTPUTS] = b->device->limits.is_cpu ? 7 : 4;
-    values[KNOB_THREADS] = b->max_group_size < 128 ? 1 : 128;
+    values[KNOB_THREADS] = b->max_group_size < 32 ? 1 : (int64_t)smaller(b->max_group_size, 128);
     gpu_choose(b, knobs, DEPTHWISE_KNOB_COUNT, values);
 }
 
@@ -87,8 +86,8 @@ static size_t pass_strips(gpu_call *call, const miai_node *conv, int64_t outputs
     return count;
 }
 
-/* The filters of all groups are packed side by side, as one matrix. */
-static void pass_filters(gpu_call *call, const miai_node *conv) {
+/* The filters of all groups are packed side by side, as one matrix. Returns the bitwise OR of their offsets. */
+static int64_t pass_filters(gpu_call *call, const miai_node *conv) {
     gpu_gemm filters = gpu_conv_as_gemm(conv, 1);
     gpu_conv_filters(call->builder, &filters, conv->inputs[1], false);
     gpu_define(call, "COMPENSATED", filters.taps * filters.channels > GPU_MAX_UNCOMPENSATED_TERMS);
@@ -98,21 +97,23 @@ static void pass_filters(gpu_call *call, const miai_node *conv) {
     if (filters.scales.storage) {
         gpu_pass_input(call, "scales", filters.scales);
     }
-    gpu_pass_bias(call, gpu_bias_view(call->builder, filters.bias));
+    gpu_view bias = gpu_bias_view(call->builder, filters.bias);
+    gpu_pass_bias(call, bias);
+    return filters.rhs.offset | filters.scales.offset | bias.offset;
 }
 
 void gpu_build_depthwise(gpu_builder *b, const miai_node *conv) {
     int64_t knobs[DEPTHWISE_KNOB_COUNT];
-    choose_knobs(b, conv, knobs);
+    choose_knobs(b, knobs);
     size_t columns = (size_t)conv->shape[1];
     size_t width =
         gpu_width_dividing(knobs[KNOB_LANES], is_across_groups(conv) ? columns : (size_t)group_columns(conv));
     gpu_name_step(b, conv->inputs[1]->shape[1] == 1 ? "conv_depthwise" : "conv_narrow_groups");
     gpu_call call = gpu_call_begin(b, "depthwise");
-    gpu_define(&call, "WIDTH", (int64_t)width);
     gpu_define(&call, "ACROSS_GROUPS", is_across_groups(conv));
-    gpu_pass_input(&call, "image", gpu_dense(b, conv->inputs[0], gpu_nhwc));
-    pass_filters(&call, conv);
+    gpu_view image = gpu_dense(b, conv->inputs[0], gpu_nhwc);
+    gpu_pass_input(&call, "image", image);
+    gpu_define_width(&call, width, image.offset | pass_filters(&call, conv));
     gpu_pass_windows(&call, conv);
     gpu_pass_uint(&call, "taps_down", conv->attrs->kernel_shape.items[0]);
     gpu_pass_uint(&call, "channels", conv->inputs[0]->shape[1]);
@@ -120,7 +121,7 @@ void gpu_build_depthwise(gpu_builder *b, const miai_node *conv) {
     gpu_pass_divisor(&call, "group_columns", group_columns(conv));
     gpu_pass_divisor(&call, "vectors", (int64_t)(columns / width));
     size_t threads = pass_strips(&call, conv, knobs[KNOB_OUTPUTS], width) * (columns / width);
-    gpu_pass_epilogue(&call, gpu_nhwc);
+    gpu_pass_vector_epilogue(&call, gpu_nhwc, width);
     size_t group = (size_t)knobs[KNOB_THREADS];
     gpu_call_end(&call, gpu_source_depthwise, (gpu_grid){{divide_up(threads, group), 1, 1}, group, 1});
 }

@@ -2,6 +2,7 @@
 #include "gpu/epilogue.h"
 #include "gpu/ops/op.h"
 #include "gpu/ops/operands.h"
+#include "gpu/ops/vector_width.h"
 #include "gpu/sources.h"
 
 #define PLAIN_TAPS 1024 /* a larger window is summed in blocks, as docs/arithmetic.md says */
@@ -22,7 +23,9 @@ static bool supports_pool(const gpu_device *device, const miai_node *node) {
 
 static void build_pool(gpu_builder *b, const miai_node *node) {
     gpu_view image = gpu_dense(b, node->inputs[0], gpu_nhwc);
+    size_t width = !b->device->limits.is_cpu && gpu_is_aligned(image, (size_t)node->shape[1], 4) ? 4 : 1;
     gpu_call call = gpu_call_begin(b, "pool");
+    gpu_define_width(&call, width, image.offset);
     gpu_define(&call, "IS_MAX", node->op == MIAI_OP_MAX_POOL);
     size_t taps = miai_shape_count(2, node->attrs->kernel_shape.items);
     gpu_define(&call, "COMPENSATED", node->op == MIAI_OP_AVERAGE_POOL && taps > PLAIN_TAPS);
@@ -34,8 +37,8 @@ static void build_pool(gpu_builder *b, const miai_node *node) {
     gpu_pass_uint(&call, "counted_width", node->attrs->count_include_pad ? padded_size(node, 1) : 0);
     gpu_pass_uint(&call, "count", (int64_t)miai_node_count(node));
     gpu_pass_divisor(&call, "channels", node->shape[1]);
-    gpu_pass_epilogue(&call, gpu_nhwc);
-    gpu_call_end(&call, gpu_source_pool, gpu_grid_1d(b, miai_node_count(node)));
+    gpu_pass_vector_epilogue(&call, gpu_nhwc, width);
+    gpu_call_end(&call, gpu_source_pool, gpu_grid_1d(b, miai_node_count(node) / width));
 }
 
 static void build_roi_align(gpu_builder *b, const miai_node *node) {

@@ -1,6 +1,5 @@
 #include "gpu/ops/winograd.h"
 
-#include "gpu/epilogue.h"
 #include "gpu/half/notes.h"
 #include "gpu/ops/operands.h"
 #include "gpu/ops/vector_width.h"
@@ -55,11 +54,10 @@ typedef struct tiling {
 } tiling;
 
 /* Passes the arguments that the input and output transforms share. */
-static void pass_tiling(gpu_call *call, const tiling *tiles, size_t width) {
+static void pass_tiling(gpu_call *call, const tiling *tiles) {
     const miai_node *conv = tiles->conv;
     text_add(&call->definitions, "%s", gpu_source_winograd_tile);
     gpu_define(call, "TILE", (int64_t)tiles->tile);
-    gpu_define(call, "WIDTH", (int64_t)width);
     gpu_pass_uint(call, "tiles", (int64_t)tiles->count);
     gpu_pass_divisor(call, "tiles_down", (int64_t)tiles->down);
     gpu_pass_divisor(call, "tiles_across", (int64_t)tiles->across);
@@ -90,19 +88,23 @@ static gpu_view transform_input(gpu_builder *b, const tiling *tiles, const gpu_g
     size_t width = gpu_width_dividing(widest, gemm->channels);
     gpu_view points = gpu_temporary(b, MIAI_F32, tiles->images.is_f16, gemm->batch * gemm->lhs_batch_stride);
     gpu_call call = gpu_call_begin(b, "winograd_input");
-    pass_tiling(&call, tiles, width);
+    gpu_define_width(&call, width, tiles->images.offset);
+    pass_tiling(&call, tiles);
     gpu_pass_output(&call, "points", points);
     gpu_pass_output(&call, "use_direct", tiles->use_direct);
     gpu_call_end(&call, gpu_source_winograd_input, pass_sub_groups(&call, tiles->count, gemm->channels / width));
     return points;
 }
 
-static void transform_output(gpu_builder *b, const tiling *tiles, const gpu_gemm *gemm, gpu_view points, size_t width) {
+static void transform_output(gpu_builder *b, const tiling *tiles, const gpu_gemm *gemm, gpu_view points,
+                             int64_t widest) {
     const miai_node *conv = tiles->conv;
+    size_t width = b->device->limits.is_cpu ? (size_t)widest : gpu_width_dividing(widest, gemm->columns);
     size_t vectors = divide_up(gemm->columns, width);
     gpu_view bias = gpu_bias_view(b, conv->input_count > 2 ? conv->inputs[2] : NULL);
     gpu_call call = gpu_call_begin(b, "winograd_output");
-    pass_tiling(&call, tiles, width);
+    gpu_define_width(&call, width, gemm->scales.offset);
+    pass_tiling(&call, tiles);
     gpu_pass_divisor(&call, "vectors", (int64_t)vectors);
     gpu_pass_uint(&call, "channels", (int64_t)gemm->columns);
     gpu_pass_uint(&call, "point_row", (int64_t)gemm->rhs_row_stride);
@@ -114,7 +116,7 @@ static void transform_output(gpu_builder *b, const tiling *tiles, const gpu_gemm
         gpu_pass_input(&call, "scales", gemm->scales);
     }
     gpu_pass_bias(&call, bias);
-    gpu_pass_epilogue(&call, gpu_nhwc);
+    gpu_pass_vector_epilogue(&call, gpu_nhwc, width);
     gpu_call_end(&call, gpu_source_winograd_output, gpu_grid_1d(b, tiles->count * vectors));
 }
 
@@ -143,6 +145,6 @@ void gpu_build_winograd(gpu_builder *b, const miai_node *conv, size_t tile, int6
     gpu_gemm gemm = gpu_winograd_as_gemm(conv, tile);
     gemm.lhs = transform_input(b, &tiles, &gemm, width);
     gpu_gemm_pack_rhs(b, &gemm, gemm.batch, conv->inputs[1], transformed_filter, "winograd");
-    transform_output(b, &tiles, &gemm, gpu_gemm_to_temporary(b, &gemm, knobs), (size_t)width);
+    transform_output(b, &tiles, &gemm, gpu_gemm_to_temporary(b, &gemm, knobs), width);
     gpu_watch_winograd(b, conv, gemm.lhs.is_f16);
 }
