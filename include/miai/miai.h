@@ -190,8 +190,8 @@ MIAI_EXPORT const miai_tensor_info *miai_session_optional_input(const miai_sessi
 MIAI_EXPORT const miai_tensor_info *miai_session_output(const miai_session *session, size_t index);
 
 /* Allocates `bytes` of host memory, aligned to 64 bytes, for example for inputs. The memory comes from the session's
- * first backend if that has an allocator. None of miai's own backends has one, so with them any other memory is as
- * fast. Free the buffer with miai_buffer_free; until then it keeps the session alive. */
+ * first backend if that has an allocator. Of miai's own, `cuda` has: its memory is pinned, which spares a run a
+ * copy. Free the buffer with miai_buffer_free; until then it keeps the session alive. */
 MIAI_EXPORT void *miai_buffer_new(miai_session *session, size_t bytes, miai_error *error);
 MIAI_EXPORT void miai_buffer_free(void *buffer);
 

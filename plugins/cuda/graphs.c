@@ -48,6 +48,7 @@ static graph_entry *take_entry(graph_cache *cache) {
         oldest = cache->entries[i].last_use < oldest->last_use ? &cache->entries[i] : oldest;
     }
     drop_graph(cache, oldest);
+    oldest->is_refused = false;
     return oldest;
 }
 
@@ -62,10 +63,12 @@ static bool make_room(graph_cache *cache, size_t node_count) {
     return cache->node_count + node_count <= MOST_NODES;
 }
 
-static void add_graph(graph_cache *cache, graph_entry *entry, const launch_list *launches, cuda_calls *calls) {
+/* A graph only saves time. If the driver cannot make it, the launches start one by one, and meet any lasting error. */
+static void add_graph(graph_cache *cache, graph_entry *entry, const launch_list *launches) {
     char *copy = make_room(cache, launches->count) ? malloc(launches->bytes) : NULL;
-    entry->graph = copy ? launch_list_to_graph(launches, calls) : NULL;
+    entry->graph = copy ? launch_list_to_graph(launches) : NULL;
     if (!entry->graph) {
+        entry->is_refused = copy != NULL;
         free(copy);
         return;
     }
@@ -74,20 +77,20 @@ static void add_graph(graph_cache *cache, graph_entry *entry, const launch_list 
     cache->node_count += launches->count;
 }
 
-static CUgraphExec graph_for(graph_cache *cache, const launch_list *launches, cuda_calls *calls) {
+static CUgraphExec graph_for(graph_cache *cache, const launch_list *launches) {
     uint64_t hash = gpu_hash(launches->data, launches->bytes, 0);
     graph_entry *seen = find(cache, hash, launches);
     graph_entry *entry = seen ? seen : take_entry(cache);
     entry->hash = hash;
     entry->last_use = ++cache->clock;
-    if (seen && !entry->graph) {
-        add_graph(cache, entry, launches, calls);
+    if (seen && !entry->graph && !entry->is_refused) {
+        add_graph(cache, entry, launches);
     }
     return entry->graph;
 }
 
 void graph_cache_start(graph_cache *cache, const launch_list *launches, cuda_calls *calls, CUstream stream) {
-    CUgraphExec graph = launches->count > 1 ? graph_for(cache, launches, calls) : NULL;
+    CUgraphExec graph = launches->count > 1 && calls->code == CUDA_SUCCESS ? graph_for(cache, launches) : NULL;
     if (graph) {
         CUDA_CALL(calls, cuGraphLaunch, graph, stream);
     } else {

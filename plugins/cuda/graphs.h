@@ -14,6 +14,7 @@ typedef struct graph_entry {
     uint64_t last_use;
     CUgraphExec graph;    /* NULL while the launches have only been seen */
     launch_list launches; /* a copy, if there is a graph */
+    bool is_refused;      /* the driver could not make the graph */
 } graph_entry;
 
 /* All zeros is empty. */

@@ -111,9 +111,10 @@ void launch_list_start(const launch_list *list, cuda_calls *calls, CUstream stre
 }
 
 /* The graph is built node by node. While a stream is captured, no thread of the application may wait for the device. */
-CUgraphExec launch_list_to_graph(const launch_list *list, cuda_calls *calls) {
+CUgraphExec launch_list_to_graph(const launch_list *list) {
+    cuda_calls calls = {0};
     CUgraph graph = NULL;
-    if (!CUDA_CALL(calls, cuGraphCreate, &graph, 0)) {
+    if (!CUDA_CALL(&calls, cuGraphCreate, &graph, 0)) {
         return NULL;
     }
     void *arguments[MOST_ARGUMENTS];
@@ -121,10 +122,10 @@ CUgraphExec launch_list_to_graph(const launch_list *list, cuda_calls *calls) {
     for (size_t offset = 0; offset < list->bytes;) {
         CUDA_KERNEL_NODE_PARAMS_v1 next = read_launch(list, &offset, arguments);
         CUgraphNode before = last;
-        CUDA_CALL(calls, cuGraphAddKernelNode, &last, graph, before ? &before : NULL, before ? 1 : 0, &next);
+        CUDA_CALL(&calls, cuGraphAddKernelNode, &last, graph, before ? &before : NULL, before ? 1 : 0, &next);
     }
     CUgraphExec executable = NULL;
-    bool is_made = CUDA_CALL(calls, cuGraphInstantiateWithFlags, &executable, graph, 0);
+    bool is_made = CUDA_CALL(&calls, cuGraphInstantiateWithFlags, &executable, graph, 0);
     (void)cuda.cuGraphDestroy(graph);
     return is_made ? executable : NULL;
 }

@@ -17,7 +17,7 @@ bool launch_list_add(launch_list *list, const gpu_dispatch *work);
 void launch_list_start(const launch_list *list, cuda_calls *calls, CUstream stream);
 
 /* A graph that runs the launches one after another; NULL after a failure. */
-CUgraphExec launch_list_to_graph(const launch_list *list, cuda_calls *calls);
+CUgraphExec launch_list_to_graph(const launch_list *list);
 
 static inline void launch_list_clear(launch_list *list) {
     list->bytes = list->count = 0;
