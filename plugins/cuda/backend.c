@@ -48,6 +48,9 @@ static const gpu_driver driver = {
     .commit = cuda_commit,
     .wait = cuda_wait,
     .pinned = &pinned,
+    .library_name = "cublaslt",
+    .library_takes_f16 = true,
+    .library_load = cublaslt_prepare,
     .library_gemm = cuda_library_gemm,
 };
 

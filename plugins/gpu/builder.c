@@ -202,12 +202,14 @@ void gpu_library_gemm(gpu_builder *b, gpu_gemm_shape shape, gpu_view lhs, gpu_vi
     if (!driver->library_name || lhs.is_f16 != rhs.is_f16 || (lhs.is_f16 && !driver->library_takes_f16)) {
         gpu_fail(b, MIAI_ERROR_UNSUPPORTED, "there is no library GEMM for these operands");
     }
+    for (size_t i = 0; i < 3; i++) {
+        shape.offset[i] += (size_t)operands[i].offset;
+    }
     if (b->status == MIAI_OK && driver->library_load) {
-        b->status = driver->library_load(b->device->context, b->error);
+        b->status = driver->library_load(b->device->context, &shape, b->error);
     }
     gpu_launch *launch = gpu_add_launch(b);
     for (size_t i = 0; launch && i < 3; i++) {
-        shape.offset[i] += (size_t)operands[i].offset;
         launch->gemm = shape;
         launch->buffers[launch->buffer_count++] = operands[i].storage;
     }

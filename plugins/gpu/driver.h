@@ -127,8 +127,9 @@ typedef struct gpu_driver {
     const char *library_name;
     bool library_takes_f16;
 
-    /* NULL, or called whenever a program wants the library. Fails with MIAI_ERROR_UNSUPPORTED if it is absent. */
-    miai_status (*library_load)(gpu_context *context, miai_error *error);
+    /* NULL, or called for each GEMM of a program. Fails with MIAI_ERROR_UNSUPPORTED if the library is absent or
+     * declines. */
+    miai_status (*library_load)(gpu_context *context, const gpu_gemm_shape *shape, miai_error *error);
     miai_status (*library_gemm)(gpu_queue *queue, const gpu_gemm_shape *shape, gpu_buffer *const buffers[3],
                                 miai_error *error);
 } gpu_driver;

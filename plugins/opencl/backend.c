@@ -41,16 +41,6 @@ static const gpu_driver driver = {
 #endif
 };
 
-static miai_status list_devices(const miai_host *host, miai_device_info *const *infos, size_t capacity, size_t *count,
-                                miai_error *error) {
-    cl_device_id devices[OPENCL_MAX_DEVICES];
-    miai_status status = opencl_find_devices(host, devices, count, error);
-    for (size_t i = 0; status == MIAI_OK && i < *count && i < capacity; i++) {
-        opencl_describe_device(devices[i], infos[i]);
-    }
-    return status;
-}
-
 static cl_int create_context(gpu_context *context) {
     cl_platform_id platform = NULL;
     cl_int code = opencl.clGetDeviceInfo(context->device, CL_DEVICE_PLATFORM, sizeof(cl_platform_id), &platform, NULL);
@@ -99,8 +89,12 @@ static miai_status open_device(const miai_host *host, const miai_open_args *args
 
 const miai_backend *miai_backend_entry(void) {
     static const miai_backend table = {
-        MIAI_BACKEND_HEADER,          .name = "opencl",    .description = "GPUs, through OpenCL 1.2",
-        .list_devices = list_devices, .open = open_device, GPU_BACKEND_SLOTS,
+        MIAI_BACKEND_HEADER,
+        .name = "opencl",
+        .description = "GPUs, through OpenCL 1.2",
+        .list_devices = opencl_list_devices,
+        .open = open_device,
+        GPU_BACKEND_SLOTS,
     };
     return &table;
 }

@@ -42,7 +42,8 @@ static bool bind_library(void) {
            bind_function(library, "CLBlastClearCache", (void *)&clblast.clear_cache);
 }
 
-miai_status opencl_clblast_load(gpu_context *context, miai_error *error) {
+miai_status opencl_clblast_load(gpu_context *context, const gpu_gemm_shape *shape, miai_error *error) {
+    (void)shape;
     pthread_mutex_lock(&lock);
     bool is_loaded = clblast.is_loaded = clblast.is_loaded || bind_library();
     pthread_mutex_unlock(&lock);

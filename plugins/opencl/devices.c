@@ -73,7 +73,7 @@ static bool lists_word(cl_device_id device, cl_device_info property, const char 
     return found;
 }
 
-void opencl_describe_device(cl_device_id device, miai_device_info *info) {
+static void describe_device(cl_device_id device, miai_device_info *info) {
     char *name = text_of(device, CL_DEVICE_NAME);
     char *driver = text_of(device, CL_DRIVER_VERSION);
     char *version = text_of(device, CL_DEVICE_VERSION);
@@ -116,6 +116,16 @@ static size_t max_work_group_size(cl_device_id device) {
     size_t sides[MAX_AXES] = {most, most};
     (void)opencl.clGetDeviceInfo(device, CL_DEVICE_MAX_WORK_ITEM_SIZES, sizeof sides, sides, NULL);
     return smaller(most, smaller(sides[0], sides[1]));
+}
+
+miai_status opencl_list_devices(const miai_host *host, miai_device_info *const *infos, size_t capacity, size_t *count,
+                                miai_error *error) {
+    cl_device_id devices[OPENCL_MAX_DEVICES];
+    miai_status status = opencl_find_devices(host, devices, count, error);
+    for (size_t i = 0; status == MIAI_OK && i < *count && i < capacity; i++) {
+        describe_device(devices[i], infos[i]);
+    }
+    return status;
 }
 
 gpu_limits opencl_limits(cl_device_id device) {

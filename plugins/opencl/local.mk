@@ -30,7 +30,7 @@ plugins_miai_opencl_la_SOURCES = \
 pluginexec_PROGRAMS += plugins/miai-opencl-probe
 plugins_miai_opencl_probe_CPPFLAGS = $(GPU_CPPFLAGS) $(OPENCL_CFLAGS)
 plugins_miai_opencl_probe_SOURCES = plugins/opencl/probe.c plugins/opencl/devices.c plugins/opencl/errors.c \
-	plugins/opencl/loader.c
+	plugins/opencl/loader.c plugins/gpu/probe.c plugins/gpu/probe.h
 
 # A probe lies beside its plugin, which libtool builds in .libs.
 noinst_DATA += plugins/.libs/miai-opencl-probe

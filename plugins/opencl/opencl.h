@@ -58,7 +58,8 @@ miai_status opencl_check(const miai_host *host, cl_int code, const char *action,
 /* All devices of all platforms, in the loader's order. Nothing else here may be called until this has succeeded. */
 #define OPENCL_MAX_DEVICES 32
 miai_status opencl_find_devices(const miai_host *host, cl_device_id *devices, size_t *count, miai_error *error);
-void opencl_describe_device(cl_device_id device, miai_device_info *info);
+miai_status opencl_list_devices(const miai_host *host, miai_device_info *const *infos, size_t capacity, size_t *count,
+                                miai_error *error);
 gpu_limits opencl_limits(cl_device_id device);
 const char *opencl_build_options(cl_device_id device);
 
@@ -95,7 +96,7 @@ void opencl_keep_command(gpu_queue *queue, cl_event event, command_role role);
 /* Waits for the last of these commands of one queue. Returns the error of the first that was aborted. */
 cl_int opencl_await(const cl_event *events, size_t count);
 
-miai_status opencl_clblast_load(gpu_context *context, miai_error *error);
+miai_status opencl_clblast_load(gpu_context *context, const gpu_gemm_shape *shape, miai_error *error);
 miai_status opencl_clblast_gemm(gpu_queue *queue, const gpu_gemm_shape *shape, gpu_buffer *const buffers[3],
                                 miai_error *error);
 

@@ -1,6 +1,7 @@
 """Backend cuda inside a program that uses CUDA itself: its context, its pinned memory, and the bounds on graphs."""
 
 import json
+import os
 
 import cuda
 import numpy as np
@@ -32,7 +33,13 @@ def negate(program, tmp_path, monkeypatch):
         nodes = [node("Neg", [f"x{i}"], f"y{i}") for i in ports]
         model = {"miai": 1, "inputs": inputs, "nodes": nodes, "outputs": [f"y{i}" for i in ports]}
         (tmp_path / "model.json").write_text(json.dumps(model))
-        run(program, tmp_path / "model.json", places, *map(str, lengths))
+        run(
+            program,
+            tmp_path / "model.json",
+            places,
+            *map(str, lengths),
+            MIAI_PLUGIN_PATH=os.environ["MIAI_PLUGIN_PATH"],
+        )
 
     return play
 
