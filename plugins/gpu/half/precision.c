@@ -153,7 +153,7 @@ void gpu_log_half_share(const gpu_builder *b) {
             halved[1] += reads_half(b, node, 1);
         }
     }
-    if (products > 0) {
+    if (products > 0 && b->device->is_open) {
         b->device->host->log(b->device->host, MIAI_LOG_DEBUG,
                              "%.1f%% of the arithmetic has 16-bit operands. Of %zu convolutions and MatMuls, %zu have "
                              "float16 inputs and %zu float16 weights",
