@@ -7,6 +7,8 @@
 #include <stdlib.h>
 
 #define ROWS_PER_VERDICT 512
+#define SPARE_VERDICTS 8 /* the first rows belong to no watch. They take the notes of zeros, and are never looked at   \
+                          */
 #define SCAN_THREADS 32
 
 /* Float16's error below its normal range, 2^-25, times the largest weight, is 2^-11 of a sum of this share of it. */
@@ -32,9 +34,9 @@ static void add_watch(gpu_builder *b, gpu_watch watch, size_t rows) {
         gpu_fail(b, MIAI_ERROR_MEMORY, "out of memory");
         return;
     }
-    watch.first_verdict = program->verdict_count;
+    watch.first_verdict = larger(program->verdict_count, SPARE_VERDICTS);
     watch.verdict_count = divide_up(rows, ROWS_PER_VERDICT);
-    program->verdict_count += watch.verdict_count;
+    program->verdict_count = watch.first_verdict + watch.verdict_count;
     program->watches = watches;
     program->watches[program->watch_count++] = watch;
 }
@@ -82,10 +84,10 @@ void gpu_pass_notes(gpu_call *call, size_t count) {
         return;
     }
     const gpu_watch *first = &b->program->watches[b->program->watch_count - count];
-    gpu_view notes = notes_of(b, MIAI_U8);
-    notes.offset = (int64_t)(first->first_verdict * ROWS_PER_VERDICT * sizeof(uint32_t));
+    gpu_define(call, "SPARE_NOTES", (int64_t)SPARE_VERDICTS * ROWS_PER_VERDICT);
     text_add(&call->definitions, "%s", gpu_source_note);
-    gpu_pass_output(call, "e_notes", notes);
+    gpu_pass_output(call, "e_notes", notes_of(b, MIAI_U8));
+    gpu_pass_uint(call, "e_first_note", (int64_t)(first->first_verdict * ROWS_PER_VERDICT));
     gpu_pass_uint(call, "e_noted_rows", (int64_t)(first->verdict_count * ROWS_PER_VERDICT));
 }
 
