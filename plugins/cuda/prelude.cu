@@ -29,6 +29,14 @@ typedef unsigned long ulong;
 #define ERFC(x) erfcf(x)
 #define TANH(x) tanhf(x)
 
+/* A true division has a branch, which keeps a thread from overlapping its elements. */
+INLINE float quick_reciprocal(float x) {
+    float reciprocal;
+    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(reciprocal) : "f"(x));
+    return reciprocal;
+}
+#define QUICK_DIVIDE(a, b) ((a) * quick_reciprocal(b))
+
 template <class T> INLINE T popcount(T x) {
     return (T)(sizeof x == 8 ? __popcll(x) : __popc((uint)x << (32 - 8 * sizeof x) % 32));
 }

@@ -22,6 +22,7 @@ using namespace metal;
 #define AS_FLOAT(x) as_type<float>((uint)(x))
 #define AS_UINT(x) as_type<uint>((float)(x))
 #define MUL_HI(a, b) mulhi((uint)(a), (uint)(b))
+#define QUICK_DIVIDE(a, b) ((a) / (b))
 #define ERF(x) own_erf(x)
 #define ERFC(x) own_erfc(x)
 #define TANH(x) precise::tanh(x)

@@ -17,6 +17,7 @@
 #define AS_FLOAT(x) as_float(x)
 #define AS_UINT(x) as_uint(x)
 #define MUL_HI(a, b) mul_hi(a, b)
+#define QUICK_DIVIDE(a, b) ((a) / (b))
 #define ERF(x) erf(x)
 #define ERFC(x) erfc(x)
 #define TANH(x) tanh(x)

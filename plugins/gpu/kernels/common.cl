@@ -105,7 +105,7 @@ INLINE float floored_mod(float a, float b) {
 
 INLINE float sigmoid(float x) {
     const float tail = exp(-fabs(x));
-    return (x < 0.0f ? tail : 1.0f) / (1.0f + tail);
+    return QUICK_DIVIDE(x < 0.0f ? tail : 1.0f, 1.0f + tail);
 }
 
 INLINE float softplus(float x) {
@@ -123,7 +123,7 @@ INLINE float gated(float x, float gate) {
 INLINE float mish(float x) {
     const float grown = exp(smaller(x, 20.0f));
     const float n = grown * (grown + 2.0f);
-    return gated(x, n / (n + 2.0f));
+    return gated(x, QUICK_DIVIDE(n, n + 2.0f));
 }
 
 INLINE float gelu(float x) {

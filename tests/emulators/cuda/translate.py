@@ -95,6 +95,7 @@ INSTRUCTIONS = {
     "cvt.rn.f16.f32": Instruction(0, ["h", "f"], 1, lambda r: f"{r[0]} = _narrow({r[1]});"),
     "cvt.rn.f16x2.f32": Instruction(80, ["r", "f", "f"], 1, pair_of_halves),
     "ex2.approx.ftz.f32": Instruction(0, ["f", "f"], 1, lambda r: f"{r[0]} = _flushed_exp2({r[1]});"),
+    "rcp.approx.ftz.f32": Instruction(0, ["f", "f"], 1, lambda r: f"{r[0]} = _rough_reciprocal({r[1]});"),
     "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32": mma(75, 8),
     "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32": mma(80, 16),
     **{
