@@ -7,6 +7,10 @@
 #include <stdlib.h>
 
 static void close_context(gpu_context *context) {
+    if (context->transfers) {
+        metal_queue_free(context->transfers);
+    }
+    pthread_mutex_destroy(&context->transfers_lock);
     metal_release(context->device);
     free(context);
 }
@@ -24,9 +28,9 @@ static const gpu_driver driver = {
     .queue_new = metal_queue_new,
     .queue_free = metal_queue_free,
     .begin = metal_begin,
-    .upload = metal_transfer,
+    .upload = metal_upload,
     .dispatch = metal_dispatch,
-    .download = metal_transfer,
+    .download = metal_download,
     .commit = metal_commit,
     .wait = metal_wait,
 };
@@ -34,13 +38,19 @@ static const gpu_driver driver = {
 static miai_status open_device(const miai_host *host, const miai_open_args *args, miai_opened *opened,
                                miai_error *error) {
     gpu_limits limits;
-    object device = metal_take_device(args->device_index, &limits);
+    bool has_own_memory = false;
+    object device = metal_take_device(args->device_index, &limits, &has_own_memory);
     gpu_context *context = device ? malloc(sizeof *context) : NULL;
     if (!context) {
         metal_release(device);
         return host->fail(error, MIAI_ERROR_BACKEND, device ? "out of memory" : "the device is gone");
     }
-    *context = (gpu_context){host, device};
+    *context = (gpu_context){host, device, has_own_memory, NULL, PTHREAD_MUTEX_INITIALIZER};
+    miai_status status = has_own_memory ? metal_queue_new(context, &context->transfers, error) : MIAI_OK;
+    if (status != MIAI_OK) {
+        close_context(context);
+        return status;
+    }
     return gpu_open(host, args, &driver, context, &limits, opened, error);
 }
 

@@ -92,13 +92,14 @@ static gpu_limits limits_of(object device) {
     };
 }
 
-object metal_take_device(size_t index, gpu_limits *limits) {
+object metal_take_device(size_t index, gpu_limits *limits, bool *has_own_memory) {
     void *pool = objc_pool_push();
     object devices[MAX_DEVICES];
     size_t count = take_all_devices(devices);
     object device = index < count ? ns_retain(devices[index]) : NULL;
     if (device) {
         *limits = limits_of(device);
+        *has_own_memory = !ns_responds(device, "hasUnifiedMemory") || !mtl_has_unified_memory(device);
     }
     release_all(devices, count);
     objc_pool_pop(pool);

@@ -21,6 +21,7 @@ plugins_miai_metal_la_LIBADD = plugins/gpu/libgpu.la
 nodist_plugins_miai_metal_la_SOURCES = plugins/metal/sources.c plugins/metal/sources.h
 plugins_miai_metal_la_SOURCES = \
 	plugins/metal/backend.c \
+	plugins/metal/buffers.c \
 	plugins/metal/commands.c \
 	plugins/metal/devices.c \
 	plugins/metal/metal.h \

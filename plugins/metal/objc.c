@@ -141,11 +141,6 @@ object mtl_new_buffer_with_length(object device, uint64_t length, uint64_t optio
                                                               options);
 }
 
-object mtl_new_buffer_with_bytes(object device, const void *bytes, uint64_t length, uint64_t options) {
-    return SEND(object, object, selector, const void *, uint64_t,
-                uint64_t)(device, NAMED("newBufferWithBytes:length:options:"), bytes, length, options);
-}
-
 void *mtl_contents(object buffer) {
     return SEND(void *, object, selector)(buffer, NAMED("contents"));
 }
@@ -209,6 +204,17 @@ void mtl_set_bytes(object encoder, const void *bytes, uint64_t length, uint64_t 
 void mtl_dispatch_threadgroups(object encoder, mtl_size groups, mtl_size work_group_size) {
     SEND(void, object, selector, mtl_size, mtl_size)
     (encoder, NAMED("dispatchThreadgroups:threadsPerThreadgroup:"), groups, work_group_size);
+}
+
+object mtl_blit_command_encoder(object commands) {
+    return SEND(object, object, selector)(commands, NAMED("blitCommandEncoder"));
+}
+
+void mtl_copy_from_buffer(object encoder, object from, uint64_t from_offset, object to, uint64_t to_offset,
+                          uint64_t size) {
+    SEND(void, object, selector, object, uint64_t, object, uint64_t, uint64_t)
+    (encoder, NAMED("copyFromBuffer:sourceOffset:toBuffer:destinationOffset:size:"), from, from_offset, to, to_offset,
+     size);
 }
 
 void mtl_end_encoding(object encoder) {

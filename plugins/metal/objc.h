@@ -19,6 +19,7 @@ typedef struct mtl_size {
 enum {
     NS_UTF8_STRING_ENCODING = 4,
     MTL_RESOURCE_STORAGE_MODE_SHARED = 0,
+    MTL_RESOURCE_STORAGE_MODE_PRIVATE = 32,
     MTL_COMMAND_BUFFER_STATUS_COMPLETED = 4,
     MTL_LANGUAGE_VERSION_2_3 = (2 << 16) + 3,
     MTL_MATH_MODE_SAFE = 0,
@@ -55,7 +56,6 @@ uint64_t mtl_max_buffer_length(object device);
 uint64_t mtl_max_threadgroup_memory_length(object device);
 object mtl_new_command_queue(object device);
 object mtl_new_buffer_with_length(object device, uint64_t length, uint64_t options);
-object mtl_new_buffer_with_bytes(object device, const void *bytes, uint64_t length, uint64_t options);
 void *mtl_contents(object buffer);
 
 object mtl_new_compile_options(void);
@@ -74,6 +74,9 @@ void mtl_set_compute_pipeline_state(object encoder, object pipeline);
 void mtl_set_buffer(object encoder, object buffer, uint64_t offset, uint64_t index);
 void mtl_set_bytes(object encoder, const void *bytes, uint64_t length, uint64_t index);
 void mtl_dispatch_threadgroups(object encoder, mtl_size groups, mtl_size work_group_size);
+object mtl_blit_command_encoder(object commands);
+void mtl_copy_from_buffer(object encoder, object from, uint64_t from_offset, object to, uint64_t to_offset,
+                          uint64_t size);
 void mtl_end_encoding(object encoder);
 void mtl_commit(object commands);
 void mtl_wait_until_completed(object commands);

@@ -3,7 +3,7 @@
 using namespace metal;
 #pragma METAL fp contract(off)
 
-#define KERNEL kernel
+#define KERNEL [[max_total_threads_per_threadgroup(GROUP_X * GROUP_Y)]] kernel
 #define BUFFER_ARGUMENT(type, name, index) device type *name [[buffer(index)]]
 #define LAST_ARGUMENTS(index)                                                                                          \
     constant Parameters &p [[buffer(index)]], uint3 place_in_group [[thread_position_in_threadgroup]],                 \

@@ -1,7 +1,5 @@
-/* Pipelines and buffers. Metal keeps its own cache of compiled source on disk. */
+/* Errors and pipelines. Metal keeps its own cache of compiled source on disk. */
 #include "metal/metal.h"
-
-#include <string.h>
 
 miai_status metal_fail(const gpu_context *context, const char *action, object cause, miai_error *error) {
     const char *reason = cause ? ns_utf8_string(ns_localized_description(cause)) : NULL;
@@ -52,42 +50,4 @@ miai_status metal_kernel_new(gpu_context *context, const char *name, const char 
 
 void metal_kernel_free(gpu_kernel *kernel) {
     metal_release((object)kernel);
-}
-
-miai_status metal_buffer_new(gpu_context *context, size_t bytes, const void *content, gpu_buffer **buffer,
-                             miai_error *error) {
-    void *pool = objc_pool_push();
-    *buffer =
-        (gpu_buffer *)(content ? mtl_new_buffer_with_bytes(context->device, content, bytes,
-                                                           MTL_RESOURCE_STORAGE_MODE_SHARED)
-                               : mtl_new_buffer_with_length(context->device, bytes, MTL_RESOURCE_STORAGE_MODE_SHARED));
-    objc_pool_pop(pool);
-    return *buffer ? MIAI_OK
-                   : context->host->fail(
-                         error, MIAI_ERROR_BACKEND,
-                         "there is no room for a buffer of %zu bytes; use a smaller batch or precision half", bytes);
-}
-
-/* The host and the kernels share the same memory. */
-miai_status metal_io_buffer_new(gpu_context *context, size_t bytes, gpu_buffer **buffer, void **host_memory,
-                                miai_error *error) {
-    miai_status status = metal_buffer_new(context, bytes, NULL, buffer, error);
-    if (status == MIAI_OK) {
-        void *pool = objc_pool_push();
-        *host_memory = mtl_contents((object)*buffer);
-        objc_pool_pop(pool);
-    }
-    return status;
-}
-
-void metal_buffer_free(gpu_buffer *buffer) {
-    metal_release((object)buffer);
-}
-
-miai_status metal_buffer_read(gpu_context *context, gpu_buffer *buffer, size_t bytes, void *to, miai_error *error) {
-    (void)context, (void)error;
-    void *pool = objc_pool_push();
-    memcpy(to, mtl_contents((object)buffer), bytes);
-    objc_pool_pop(pool);
-    return MIAI_OK;
 }

@@ -92,10 +92,11 @@ def test_depthwise_and_strided_convolutions(tmp_path):
     convolutions.check(tmp_path, convolutions.FEW, backend=OPTIONS)
 
 
-def test_a_generated_network_is_one_command_buffer(tmp_path, command_buffers):
+def test_a_generated_network_is_committed_in_parts(tmp_path, command_buffers):
     net = Net(**EVERYTHING)
     assert_computes(tmp_path, net.save(tmp_path), net, positions(MIXED, meta=True), *OPTIONS)
-    (kernels,) = command_buffers()
+    assert max(map(len, command_buffers())) == 16 and len(command_buffers()) > 1
+    kernels = [kernel for part in command_buffers() for kernel in part]
     assert {"gemm", "attention"} <= set(kernels)
 
 
@@ -139,7 +140,9 @@ def test_standard_chess_hashes(tmp_path):
     zobrist_checks.assert_chess_gets_the_standard_hashes(tmp_path, OPTIONS)
 
 
-def test_a_profile_has_the_gpus_times(tmp_path):
+@pytest.mark.parametrize("device", ["apple7", "mac2"])
+def test_a_profile_has_the_gpus_times(tmp_path, play, device):
+    play(device)
     options = ["--dim", "height=5", "--dim", "width=5", "--seconds", "0.01", "--profile"]
     steps = miai_json("bench", Net().save(tmp_path), *OPTIONS, *options)["plan"]["steps"]
     times = [step["seconds"] for step in steps if step["kernel"].startswith(("conv", "matmul"))]
@@ -177,12 +180,75 @@ def test_lowerings_or_the_next_backend_take_over(tmp_path, play, device, narrow,
     zobrist_checks.assert_go_equals_python(tmp_path, ["--backend", "metal,cpu"], (9, 13))
 
 
-def test_a_pipelines_own_limit_is_respected(tmp_path, play):
-    play("narrow")
+@pytest.mark.parametrize("device", ["narrow", "cramped"])
+def test_a_pipelines_own_limit_is_respected(tmp_path, play, device):
+    play(device)
     net = Net()
     assert_computes(tmp_path, net.save(tmp_path), net, positions(MIXED), *OPTIONS)
-    play("cramped")
-    assert "but can have only 64" in miai("check", net.save(tmp_path), *OPTIONS, status=3).stderr
+
+
+# ---- Command buffers and private storage
+
+
+class Chain:
+    """A model of one kernel for each output. Five bytes are no multiple of what a Mac can copy."""
+
+    def __init__(self, folder, length, size=5):
+        self.folder = folder
+        self.inputs = {"y0": np.arange(size).astype(np.uint8)}
+        self.names = [f"y{i + 1}" for i in range(length)]
+        nodes = [node("CumSum", [f"y{i}"], name, axis=0) for i, name in enumerate(self.names)]
+        self.model = write_manifest(folder, self.inputs, nodes, self.names[-1:])
+
+    def assert_computes(self):
+        expected = self.inputs["y0"]
+        for _ in self.names:
+            expected = expected.cumsum(dtype=np.uint8)
+        assert np.array_equal(run_model(self.folder, self.model, self.inputs, *OPTIONS)[self.names[-1]], expected)
+
+    def complaint(self, killed):
+        given = write_inputs(self.folder / "in", self.inputs)
+        return miai(
+            "run", self.model, *OPTIONS, "--input-dir", given, status=3, env={"METAL_EMULATOR_KILL": str(killed)}
+        ).stderr
+
+
+def test_a_run_may_have_more_parts_than_a_queue_holds(tmp_path, play, command_buffers):
+    play("apple5")
+    Chain(tmp_path, 70 * 16).assert_computes()
+    assert len(command_buffers()) == 70
+
+
+def test_a_large_dispatch_is_a_part_of_its_own(tmp_path, play, command_buffers):
+    play("apple5")
+    inputs = {"x": np.ones(1_200_000, np.uint8), "y": np.ones(3, np.uint8)}
+    nodes = [node("BitwiseNot", "y", "a"), node("BitwiseNot", "x", "b"), node("Add", "yy", "c")]
+    run_model(tmp_path, write_manifest(tmp_path, inputs, nodes, ["a", "b", "c"]), inputs, *OPTIONS)
+    assert command_buffers() == [["elementwise"]] * 3
+
+
+@pytest.mark.parametrize("part", [1, 20, 40])
+def test_a_part_that_is_killed_fails_the_run(tmp_path, play, command_buffers, part):
+    """The first fails while later ones are being encoded."""
+    play("apple5")
+    chain = Chain(tmp_path, 40 * 16)
+    chain.assert_computes()
+    at_opening = len((tmp_path / "commands.log").read_text().splitlines()) - 40
+    assert "a run failed" in (said := chain.complaint(at_opening + part)) and "the watchdog ended it" in said
+
+
+def test_a_discrete_gpu_copies_inputs_and_outputs_inside_the_run(tmp_path, play, command_buffers):
+    play("mac2")
+    chain = Chain(tmp_path, 2)
+    chain.assert_computes()
+    assert command_buffers()[-1] == ["copy", "cumulative_sum", "cumulative_sum", "copy"]
+    assert "the watchdog ended it" in chain.complaint(1)  # the upload of weights for the known-answer test
+
+
+def test_a_network_on_a_discrete_gpu(tmp_path, play):
+    play("mac2")
+    net = Net()
+    assert_computes(tmp_path, net.save(tmp_path), net, positions(MIXED), *OPTIONS)
 
 
 # ---- Tuning, and products on SIMD-group matrices
@@ -286,18 +352,19 @@ def test_a_copy_without_a_fault_passes(tmp_path, plugin_copy):
     assert complaint_about_a_product(tmp_path, plugin_copy.build(tmp_path, "commands.c", "metal_", "metal_")) == ""
 
 
-WAIT = "mtl_wait_until_completed(queue->commands);"
+WAIT = "mtl_wait_until_completed(commands);"
 PARAMETER_BYTES = "work->parameter_count * sizeof *work->parameters"
 # A line of a kernel, as the build embeds it in C.
 LAST_BARRIER = r'"        BARRIER();\n"' + "\n" + r'    "    }\n"'
 FAULTS = {
     "no wait": ("commands.c", WAIT, "", "never waited for"),
-    "no commit": ("commands.c", "mtl_commit(queue->commands);", "", "comes before commit"),
-    "no endEncoding": ("commands.c", "mtl_end_encoding(queue->encoder);", "", "without endEncoding"),
+    "no commit": ("commands.c", "mtl_commit(queue->part.commands);", "", "comes before commit"),
+    "no endEncoding": ("commands.c", "mtl_end_encoding(part->encoder);", "", "without endEncoding"),
     "no retain": ("commands.c", "ns_retain(commands)", "commands", "a dead MTLCommandBuffer"),
     "unbound buffer": ("commands.c", "size_t i = 0; i < work->", "size_t i = 1; i < work->", "is unbound"),
     "short parameters": ("commands.c", PARAMETER_BYTES, "4", "has 4 bytes, not"),
-    "large group": ("commands.c", "work->work_group_size[2]}", "64}", "above its pipeline's limit"),
+    "large group": ("commands.c", "work->work_group_size[2]}", "2}", "above its pipeline's limit"),
+    "no declared group": ("prelude.c", "[[max_total_threads_per_threadgroup(GROUP_X * GROUP_Y)]]", "", "not declare"),
     "leak": ("resources.c", "metal_release(library);", "", "leak: an MTLLibrary"),
     "over-release": ("resources.c", "metal_release(function);", "metal_release(library);", "a dead MTLLibrary"),
     "no pool": ("objc.c", "return runtime.pool_push();", "return NULL;", "no autorelease pool"),

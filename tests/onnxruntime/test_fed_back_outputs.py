@@ -106,8 +106,9 @@ def test_a_cache_crosses_to_the_device_once_and_back_once(tmp_path, way, branche
 
 @in_python
 @pytest.mark.full
-def test_decoding_on_the_metal_emulator(tmp_path):
-    check_decoding(tmp_path, "values", "metal", False, **metal_variables())
+@pytest.mark.parametrize("device", ["apple7", "mac2"])
+def test_decoding_on_the_metal_emulator(tmp_path, device):
+    check_decoding(tmp_path, "values", "metal", False, **metal_variables(), METAL_EMULATOR_DEVICE=device)
 
 
 @pytest.mark.pocl

@@ -17,7 +17,11 @@ from pathlib import Path
 VERSION = "0.32.5"
 PLATFORM = "macosx_14_0_arm64"
 SHA256 = "c662c3543b9c5da2cbe121269cdf099d14447a48dac2d4d3e96965df3629c787"
-BASES = {"MTLComputeCommandEncoder": ["MTLCommandEncoder"], "NSObject": ["NSReferencing"]}
+BASES = {
+    "MTLBlitCommandEncoder": ["MTLCommandEncoder"],
+    "MTLComputeCommandEncoder": ["MTLCommandEncoder"],
+    "NSObject": ["NSReferencing"],
+}
 OPERATORS = {ast.Add: operator.add, ast.LShift: operator.lshift}
 
 

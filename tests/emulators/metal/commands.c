@@ -11,10 +11,13 @@ enum {
     MTLCommandBufferStatusNotEnqueued = 0,
     MTLCommandBufferStatusCommitted = 2,
     MTLCommandBufferStatusCompleted = 4,
+    MTLCommandBufferStatusError = 5,
 };
 
 #define MAX_INLINE_BYTES 4096
 #define OFFSET_ALIGNMENT 256
+#define COPY_ALIGNMENT 4
+#define MAX_UNFINISHED 64
 
 /* A buffer, or else a copy of inline bytes. */
 typedef struct argument {
@@ -23,6 +26,7 @@ typedef struct argument {
     size_t bytes;
 } argument;
 
+/* Without a kernel, it is a copy of argument 0 to argument 1. */
 typedef struct dispatch {
     const kernel_info *kernel;
     argument arguments[MAX_BINDINGS];
@@ -33,6 +37,7 @@ typedef struct dispatch {
 
 typedef struct queue {
     object base;
+    uint64_t made;
     uint64_t committed;
     uint64_t completed;
 } queue;
@@ -43,6 +48,7 @@ typedef struct commands {
     uint64_t turn;
     uint64_t status;
     bool is_encoding;
+    bool is_doomed;
     dispatch *first;
     dispatch **end;
     double start_time;
@@ -87,6 +93,7 @@ static argument *free_slot(encoder *self, selector sent, uint64_t index) {
 static void set_buffer(encoder *self, selector sent, object *given, uint64_t offset, uint64_t index) {
     buffer *source = expect(given, &buffer_class);
     REQUIRE(offset < source->length && offset % OFFSET_ALIGNMENT == 0, "%s has a bad offset", sent);
+    REQUIRE(source->is_private || !played()->is_discrete, "a kernel would reach a shared buffer over the bus");
     *free_slot(self, sent, index) = (argument){retain(source), source->contents + offset, source->length - offset};
 }
 
@@ -109,23 +116,43 @@ static void check_arguments(const dispatch *work) {
     }
 }
 
+static void append(commands *owner, const dispatch *work) {
+    dispatch *copy = memcpy(allocate(sizeof *copy), work, sizeof *copy);
+    *owner->end = copy;
+    owner->end = &copy->next;
+}
+
 static void dispatch_groups(encoder *self, selector sent, MTLSize groups, MTLSize threads) {
     dispatch *work = pending_in(self, sent);
     REQUIRE(work->kernel, "%s comes before any pipeline", sent);
     uint64_t count = threads.width * threads.height * threads.depth;
     REQUIRE(count > 0 && groups.width && groups.height && groups.depth, "kernel %s has no threads",
             work->kernel->code.name);
-    REQUIRE(count <= pipeline_thread_limit(), "kernel %s is given groups of %zu threads, above its pipeline's limit",
-            work->kernel->code.name, (size_t)count);
+    REQUIRE(count <= pipeline_thread_limit(work->kernel),
+            "kernel %s is given groups of %zu threads, above its pipeline's limit", work->kernel->code.name,
+            (size_t)count);
     REQUIRE(!work->kernel->uses_matrices || count % SIMD_WIDTH == 0,
             "kernel %s uses matrices in a SIMD group that is not full", work->kernel->code.name);
     check_arguments(work);
     work->groups = groups;
     work->threads = threads;
-    dispatch *copy = memcpy(allocate(sizeof *copy), work, sizeof *copy);
-    *self->owner->end = copy;
-    self->owner->end = &copy->next;
-    *work = (dispatch){.kernel = copy->kernel};
+    append(self->owner, work);
+    *work = (dispatch){.kernel = work->kernel};
+}
+
+static argument copied_range(selector sent, object *given, uint64_t offset, uint64_t size) {
+    buffer *source = expect(given, &buffer_class);
+    REQUIRE(size > 0 && size % COPY_ALIGNMENT == 0 && offset % COPY_ALIGNMENT == 0, "%s needs multiples of 4", sent);
+    REQUIRE(offset + size <= source->length, "%s goes beyond a buffer", sent);
+    return (argument){retain(source), source->contents + offset, size};
+}
+
+static void copy_buffer(encoder *self, selector sent, object *from, uint64_t from_offset, object *to,
+                        uint64_t to_offset, uint64_t size) {
+    dispatch work = *pending_in(self, sent);
+    work.arguments[0] = copied_range(sent, from, from_offset, size);
+    work.arguments[1] = copied_range(sent, to, to_offset, size);
+    append(self->owner, &work);
 }
 
 static void end_encoding(encoder *self, selector sent) {
@@ -150,6 +177,14 @@ static const class_info encoder_class = {
     .destroy = encoder_destroy,
 };
 
+static const class_info blit_encoder_class = {
+    .name = "MTLBlitCommandEncoder",
+    .methods = (const method[]){METHOD("copyFromBuffer:sourceOffset:toBuffer:destinationOffset:size:", copy_buffer),
+                                METHOD("endEncoding", end_encoding),
+                                {0}},
+    .destroy = encoder_destroy,
+};
+
 static void require_idle(const commands *self, selector sent) {
     REQUIRE(!self->is_encoding, "%s comes before endEncoding", sent);
     REQUIRE(self->status == MTLCommandBufferStatusNotEnqueued, "%s comes after commit", sent);
@@ -157,20 +192,23 @@ static void require_idle(const commands *self, selector sent) {
 
 static object *new_encoder(commands *self, selector sent) {
     require_idle(self, sent);
-    encoder *made = object_new(&encoder_class, sizeof *made);
+    encoder *made =
+        object_new(strcmp(sent, "blitCommandEncoder") == 0 ? &blit_encoder_class : &encoder_class, sizeof *made);
     made->owner = retain(self);
     self->is_encoding = true;
     return autorelease(made);
 }
 
-/* Logs a line for each command buffer, with the kernel name of each dispatch. */
+/* Logs a line for each command buffer, with the kernel name of each dispatch, or "copy". */
 static void log_commit(const commands *self) {
     const char *path = getenv("METAL_EMULATOR_LOG");
     if (path) {
         FILE *log = fopen(path, "a");
         REQUIRE(log, "cannot write %s", path);
         for (const dispatch *work = self->first; work; work = work->next) {
-            fprintf(log, "%s%s ", work->kernel->code.name, work->kernel->uses_matrices ? "+matrices" : "");
+            const kernel_info *kernel = work->kernel;
+            fprintf(log, "%s%s ", kernel ? kernel->code.name : "copy",
+                    kernel && kernel->uses_matrices ? "+matrices" : "");
         }
         fputs("\n", log);
         fclose(log);
@@ -178,7 +216,10 @@ static void log_commit(const commands *self) {
 }
 
 static void commit(commands *self, selector sent) {
+    static atomic_long commit_count;
+    const char *doomed = getenv("METAL_EMULATOR_KILL");
     require_idle(self, sent);
+    self->is_doomed = doomed && ++commit_count == strtol(doomed, NULL, 10);
     self->status = MTLCommandBufferStatusCommitted;
     self->turn = self->owner->committed++;
     log_commit(self);
@@ -206,18 +247,22 @@ static void run_dispatch(const dispatch *work) {
     }
 }
 
+static void run_copy(const dispatch *work) {
+    memcpy(work->arguments[1].address, work->arguments[0].address, work->arguments[0].bytes);
+}
+
 static void wait_until_completed(commands *self, selector sent) {
     REQUIRE(self->status != MTLCommandBufferStatusNotEnqueued, "%s comes before commit", sent);
     if (self->status == MTLCommandBufferStatusCommitted) {
         REQUIRE(self->turn == self->owner->completed++, "an earlier command buffer was never waited for");
         pthread_mutex_lock(&gpu_lock);
         self->start_time = now();
-        for (const dispatch *work = self->first; work; work = work->next) {
-            run_dispatch(work);
+        for (const dispatch *work = self->first; work && !self->is_doomed; work = work->next) {
+            (work->kernel ? run_dispatch : run_copy)(work);
         }
         self->end_time = now();
         pthread_mutex_unlock(&gpu_lock);
-        self->status = MTLCommandBufferStatusCompleted;
+        self->status = self->is_doomed ? MTLCommandBufferStatusError : MTLCommandBufferStatusCompleted;
     }
 }
 
@@ -225,8 +270,8 @@ static uint64_t commands_status(commands *self) {
     return self->status;
 }
 
-static object *commands_error(void) {
-    return NULL;
+static object *commands_error(commands *self) {
+    return self->status == MTLCommandBufferStatusError ? error_of("the watchdog ended it") : NULL;
 }
 
 static const commands *completed(const commands *self, selector sent) {
@@ -256,6 +301,7 @@ static void commands_destroy(object *base) {
 static const class_info commands_class = {
     .name = "MTLCommandBuffer",
     .methods = (const method[]){METHOD("computeCommandEncoder", new_encoder),
+                                METHOD("blitCommandEncoder", new_encoder),
                                 METHOD("commit", commit),
                                 METHOD("waitUntilCompleted", wait_until_completed),
                                 METHOD("status", commands_status),
@@ -266,7 +312,9 @@ static const class_info commands_class = {
     .destroy = commands_destroy,
 };
 
+/* Metal would block here, until the GPU has caught up. */
 static object *new_commands(queue *self) {
+    REQUIRE(self->made++ - self->completed < MAX_UNFINISHED, "a queue has over 64 unfinished command buffers");
     commands *made = object_new(&commands_class, sizeof *made);
     made->owner = retain(self);
     made->end = &made->first;

@@ -13,6 +13,7 @@ enum {
     MTLGPUFamilyMac2 = 2002,
     MTLGPUFamilyMetal3 = 5001,
     MTLResourceStorageModeShared = 0,
+    MTLResourceStorageModePrivate = 32,
 };
 
 #define MAX_BUFFER_BYTES ((size_t)1 << 30)
@@ -55,6 +56,7 @@ const char *missing_feature(const kernel_info *kernel) {
 }
 
 static void *buffer_contents(buffer *self) {
+    REQUIRE(!self->is_private, "a private buffer has no contents");
     return self->contents;
 }
 
@@ -71,17 +73,13 @@ const class_info buffer_class = {
 
 object *device_new_buffer(object *device, selector sent, uint64_t length, uint64_t options) {
     REQUIRE(length > 0 && length <= MAX_BUFFER_BYTES, "%s cannot make %zu bytes", sent, (size_t)length);
-    REQUIRE(options == MTLResourceStorageModeShared, "%s has only shared storage here", sent);
+    REQUIRE(options == MTLResourceStorageModeShared || options == MTLResourceStorageModePrivate,
+            "%s has only shared and private storage here", sent);
     buffer *self = object_new(&buffer_class, sizeof *self);
     self->length = length;
+    self->is_private = options == MTLResourceStorageModePrivate;
     self->contents = guarded_new(length);
     return &self->base;
-}
-
-object *device_new_buffer_with(object *device, selector sent, const void *bytes, uint64_t length, uint64_t options) {
-    object *made = device_new_buffer(device, sent, length, options);
-    memcpy(((buffer *)made)->contents, bytes, length);
-    return made;
 }
 
 /* Every emulated device has the same name, so the plugin cannot guess capabilities from it. */
@@ -117,7 +115,6 @@ static const class_info device_class = {
                                 METHOD("maxBufferLength", max_buffer_length),
                                 METHOD("maxThreadgroupMemoryLength", max_group_memory),
                                 METHOD("newBufferWithLength:options:", device_new_buffer),
-                                METHOD("newBufferWithBytes:length:options:", device_new_buffer_with),
                                 METHOD("newLibraryWithSource:options:error:", device_new_library),
                                 METHOD("newComputePipelineStateWithFunction:error:", device_new_pipeline),
                                 METHOD("newCommandQueue", device_new_queue),

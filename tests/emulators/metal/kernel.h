@@ -19,6 +19,7 @@ typedef struct kernel_info {
     kernel_code code;
     int uses_matrices;
     int uses_int64;
+    unsigned long declared_threads; /* its max_total_threads_per_threadgroup */
     kernel_binding bindings[MAX_BINDINGS];
 } kernel_info;
 

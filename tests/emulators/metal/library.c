@@ -96,18 +96,26 @@ object *device_new_library(object *device, selector sent, object *source, object
     return problem ? fail_with(problem, error) : compiled_new(&library_class, kernel);
 }
 
-uint64_t pipeline_thread_limit(void) {
-    return played()->pipeline_threads ? played()->pipeline_threads : MAX_GROUP_THREADS;
+uint64_t pipeline_thread_limit(const kernel_info *kernel) {
+    uint64_t most = played()->pipeline_threads;
+    return most && most < kernel->declared_threads ? most : kernel->declared_threads;
+}
+
+static uint64_t max_total_threads(compiled *self) {
+    return pipeline_thread_limit(self->kernel);
 }
 
 const class_info pipeline_class = {
     .name = "MTLComputePipelineState",
-    .methods = (const method[]){METHOD("maxTotalThreadsPerThreadgroup", pipeline_thread_limit), {0}},
+    .methods = (const method[]){METHOD("maxTotalThreadsPerThreadgroup", max_total_threads), {0}},
 };
 
 object *device_new_pipeline(object *device, selector sent, object *function, object **error) {
     const kernel_info *kernel = ((compiled *)expect(function, &function_class))->kernel;
     REQUIRE(kernel->code.group_memory_end - kernel->code.group_memory <= MAX_GROUP_MEMORY,
             "kernel %s has over 32 KiB of threadgroup memory", kernel->code.name);
+    if (kernel->declared_threads > MAX_GROUP_THREADS) {
+        return fail_with("max_total_threads_per_threadgroup is above the device's limit", error);
+    }
     return compiled_new(&pipeline_class, kernel);
 }

@@ -33,11 +33,11 @@ typedef struct buffer {
     object base;
     unsigned char *contents;
     size_t length;
+    bool is_private;
 } buffer;
 extern const class_info buffer_class;
 
 object *device_new_buffer(object *device, selector sent, uint64_t length, uint64_t options);
-object *device_new_buffer_with(object *device, selector sent, const void *bytes, uint64_t length, uint64_t options);
 
 /* A library, a function and a pipeline are all one kernel. */
 typedef struct compiled {
@@ -48,7 +48,7 @@ extern const class_info pipeline_class;
 
 object *device_new_library(object *device, selector sent, object *source, object *given_options, object **error);
 object *device_new_pipeline(object *device, selector sent, object *function, object **error);
-uint64_t pipeline_thread_limit(void);
+uint64_t pipeline_thread_limit(const kernel_info *kernel);
 
 object *device_new_queue(void);
 

@@ -24,6 +24,7 @@ BUILD = """-w -shared -fPIC -nostdlib -fvisibility=hidden -mfma -mf16c -ffp-cont
     -D_shared='static __attribute__((used, section("group_memory")))' """
 
 TYPE = r"(?:packed_)?(?:void|bool|u?char|u?short|u?int|u?long|half|float|size_t|simdgroup_\w+8x8)[234]?"
+GROUP_LIMIT = r"\[\[\s*max_total_threads_per_threadgroup\(([\d\s*]+)\)\s*\]\]"
 INDICES = {"thread_position_in_threadgroup": "in_group", "threadgroup_position_in_grid": "of_group"}
 
 
@@ -66,7 +67,7 @@ def read_parameters(parameters):
     return arguments, bindings
 
 
-def entry_point(name, parameters, code):
+def entry_point(name, parameters, threads, code):
     """The kernel_info of kernel.h."""
     arguments, bindings = read_parameters(parameters)
     features = [r"\b(threadgroup_barrier|simd_\w+|simdgroup_\w+)\b", r"\bsimdgroup_(?!barrier)", r"\bu?long\b|\dU?L\b"]
@@ -78,7 +79,7 @@ def entry_point(name, parameters, code):
         }}
         extern "C" __attribute__((visibility("default"))) const kernel_info emulator_kernel = {{
             {{"{name}", _run_thread, __start_group_memory, __stop_group_memory, {meets}}}, {matrices}, {int64},
-            {{{", ".join(bindings.get(index, "{}") for index in range(31))}}}}};
+            {threads}, {{{", ".join(bindings.get(index, "{}") for index in range(31))}}}}};
     """
 
 
@@ -87,11 +88,13 @@ def translate(source, output):
         sys.exit("error: a macro that is defined before <metal_stdlib> may change what Apple's headers mean")
     library, _, code = clang(source, PREPROCESS).partition(END_OF_LIBRARY)
     refuse_what_only_cpp_allows(code)
-    heads = list(re.finditer(r"\bkernel\s+void\s+(\w+)\s*\(([^{]*)\)\s*\{", code))
+    heads = list(re.finditer(rf"(?:{GROUP_LIMIT}\s*)?\bkernel\s+void\s+(\w+)\s*\(([^{{]*)\)\s*\{{", code))
     if len(heads) != 1:
         sys.exit("error: the source must include <metal_stdlib> and define one kernel")
-    name, parameters = heads[0].groups()
-    entry = entry_point(name, parameters, code)
+    threads, name, parameters = heads[0].groups()
+    if not threads:  # Metal would choose registers first, and a limit on threads to suit them
+        sys.exit("error: the kernel does not declare its max_total_threads_per_threadgroup")
+    entry = entry_point(name, parameters, threads, code)
     # Only the kernel's body may declare threadgroup variables; any others fail the check.
     body = re.sub(r"\bthreadgroup(?=\s[\w\s]+[\[;])", "_shared", code[heads[0].end() :])
     plain_parameters = re.sub(r"\[\[.*?\]\]", "", parameters)
