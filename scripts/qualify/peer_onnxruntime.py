@@ -48,6 +48,8 @@ def translate(node: Node, constants: Tensors, batch: int) -> list[Any]:
         return [make("SimplifiedLayerNormalization", inputs, **attrs)]
     if op == "Attention":
         heads = attrs["q_num_heads"]
+        if heads != attrs["kv_num_heads"]:
+            raise RuntimeError("MultiHeadAttention has no grouped heads")
         return [make("MultiHeadAttention", inputs, domain=CONTRIB, num_heads=heads, scale=attrs["scale"])]
     if op == "RotaryEmbedding":
         cos, sin = (constants[name][0] for name in inputs[1:])
