@@ -14,6 +14,12 @@ struct sum_matrix {
     float values[8];
 };
 
+/* Unless it is told that two groups on a core are enough, ptxas may spill registers to make room for a third. */
+#if MANY_REGISTERS
+#undef KERNEL
+#define KERNEL extern "C" __global__ __launch_bounds__(GROUP_X, 2)
+#endif
+
 #define WARP_LANE (threadIdx.x % 32)
 #define SHARED_ADDRESS(pointer) ((uint)__cvta_generic_to_shared(pointer))
 

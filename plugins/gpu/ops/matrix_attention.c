@@ -94,6 +94,7 @@ void gpu_build_matrix_attention(gpu_builder *b, const miai_node *node) {
     gpu_name_step(b, "attention_matrix_unit");
     gpu_call call = gpu_matrix_call_begin(b, "matrix_attention");
     gpu_define(&call, "KEY_TILE", values[KNOB_KEY_TILE]);
+    gpu_define(&call, "MANY_REGISTERS", gpu_key_size(node) + gpu_value_size(node) > LARGEST_HEAD);
     gpu_define(&call, "SCRATCH_FLOATS", (int64_t)scratch_floats(b));
     gpu_pass_local_buffer(&call, local_bytes(b, node, threads, values[KNOB_KEY_TILE]));
     size_t starts =
