@@ -46,6 +46,18 @@ jobs:
           name: qualify-${{ matrix.backend }}
           path: miai-qualify.json
 
+  cuda:
+    name: Backend cuda on its emulator
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+
+      - name: Build and test
+        run: scripts/test --cuda
+
   arm:
     name: 64-bit Arm under emulation
     runs-on: ubuntu-24.04

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import cuda
 import metal
 import numpy as np
 import opencl
@@ -28,7 +29,7 @@ def cpu(isa: str = "auto", threads: int = 2) -> Way:
 
 def followed_by_cpu(way: Way) -> Way:
     """For a model with an op or a type that the GPU backends lack."""
-    options = tuple(f"{each},cpu" if each in ("opencl", "metal") else each for each in way.options)
+    options = tuple(f"{each},cpu" if each in ("opencl", "metal", "cuda") else each for each in way.options)
     return way._replace(options=options)
 
 
@@ -38,12 +39,14 @@ CPUS = [cpu(isa, threads) for isa in ISAS for threads in (1, 3)]
 OPENCL = Way("opencl", opencl.OPTIONS)
 OPENCL_AS_GPU = Way("opencl with a GPU's kernels", opencl.OPTIONS, opencl.as_gpu_variables)
 METAL = Way("metal", tuple(metal.OPTIONS), metal.variables)
+CUDA = Way("cuda", tuple(cuda.OPTIONS))
 
 ON_HOST = pytest.param([*CPUS, LOWERED], id="host")
 ON_OPENCL = pytest.param([OPENCL], id="opencl", marks=pytest.mark.pocl)
 ON_OPENCL_AS_GPU = pytest.param([OPENCL_AS_GPU], id="opencl-gpu", marks=pytest.mark.pocl)
 ON_METAL = pytest.param([METAL], id="metal", marks=pytest.mark.metal)
-each_backend = pytest.mark.parametrize("ways", [ON_HOST, ON_OPENCL, ON_OPENCL_AS_GPU, ON_METAL])
+ON_CUDA = pytest.param([CUDA], id="cuda", marks=pytest.mark.cuda)
+each_backend = pytest.mark.parametrize("ways", [ON_HOST, ON_OPENCL, ON_OPENCL_AS_GPU, ON_METAL, ON_CUDA])
 
 
 def run(folder: Path, model: Path, inputs: dict[str, np.ndarray], way: Way, *options: object) -> dict[str, np.ndarray]:

@@ -35,8 +35,13 @@ class Log:
         return [words for words in map(str.split, self.path.read_text().splitlines()) if words[0] in kinds]
 
     def runs(self):
-        """The events between one wait and the next, wherever they include a kernel or a call of cuBLASLt."""
-        runs = [[line.split() for line in part.splitlines()] for part in self.path.read_text().split("wait\n")]
+        """The work in streams between one wait and the next, wherever it includes a kernel or a call of cuBLASLt."""
+        runs = [[]]
+        for words in self.events("upload", "launch", "instantiate", "graph", "replay", "cublas", "download", "wait"):
+            if words == ["wait"]:
+                runs.append([])
+            else:
+                runs[-1].append(words)
         return [run for run in runs if any(words[0] in ("launch", "replay", "cublas") for words in run)]
 
     def last_kernels(self):

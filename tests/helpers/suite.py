@@ -86,9 +86,10 @@ def opencl_driver(request, monkeypatch, tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def cuda_emulator(request, monkeypatch):
+def cuda_emulator(request, monkeypatch, tmp_path_factory):
     if request.node.get_closest_marker("cuda"):
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        monkeypatch.setenv("MIAI_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         for name, value in cuda.variables().items():
             monkeypatch.setenv(name, value)
 

@@ -6,17 +6,19 @@ Other runs cover the same cases for all ops at once, and do not collect this fil
 import json
 import shutil
 
+import cuda
 import metal
 import pytest
 from support import BUILD, ISAS, miai
 
-BACKENDS = ["reference", "cpu", pytest.param("opencl", marks=pytest.mark.pocl), "metal"]
+EMULATED = {"metal": (BUILD / "tests/emulators/metal/.libs", metal), "cuda": (cuda.LIBRARIES, cuda)}
+BACKENDS = ["reference", "cpu", pytest.param("opencl", marks=pytest.mark.pocl), *EMULATED]
 SETTINGS = [
     *(("cpu", f"cpu.isa={isa}") for isa in ISAS),
     ("cpu", "precision=half"),
     ("cpu", "lowering=always"),
     *(pytest.param("opencl", f"precision={each}", marks=pytest.mark.pocl) for each in ("full", "half")),
-    *(("metal", f"precision={each}") for each in ("full", "half")),
+    *((backend, f"precision={each}") for backend in EMULATED for each in ("full", "half")),
 ]
 
 
@@ -25,11 +27,12 @@ def pytest_generate_tests(metafunc):
 
 
 @pytest.fixture(autouse=True)
-def metal_emulator(backend, monkeypatch):
-    if backend == "metal":
-        if not (BUILD / "tests/emulators/metal/.libs").is_dir() or not shutil.which("clang"):
-            pytest.skip("the Metal emulator needs clang, and Linux on x86-64")
-        for name, value in metal.variables().items():
+def emulator(backend, monkeypatch):
+    if backend in EMULATED:
+        folder, helper = EMULATED[backend]
+        if not folder.is_dir() or not shutil.which("clang"):
+            pytest.skip("the emulators need clang, and Linux on x86-64")
+        for name, value in helper.variables().items():
             monkeypatch.setenv(name, value)
 
 

@@ -56,10 +56,10 @@ def test_on_the_host(tmp_path, name):
 
 def gpu_cases():
     """Each new kernel takes a second to compile, so a usual run takes a sample."""
-    usual = {"opencl": ["connect4", "katago-transformer"], "opencl-gpu": ["connect4"], "metal": ["connect4"]}
-    for backend in [bitwise.ON_OPENCL, bitwise.ON_OPENCL_AS_GPU, bitwise.ON_METAL]:
+    usual = {"opencl": ["connect4", "katago-transformer"]}
+    for backend in [bitwise.ON_OPENCL, bitwise.ON_OPENCL_AS_GPU, bitwise.ON_METAL, bitwise.ON_CUDA]:
         for name in FIXTURES:
-            marks = [*backend.marks, *([] if name in usual[backend.id] else [pytest.mark.full])]
+            marks = [*backend.marks, *([] if name in usual.get(backend.id, ["connect4"]) else [pytest.mark.full])]
             yield pytest.param(name, backend.values[0][0], id=f"{name}-{backend.id}", marks=marks)
 
 
@@ -101,7 +101,7 @@ def test_a_sum_in_another_order_changes_the_digest(tmp_path, name):
 
 
 def published_cases():
-    for backend in [bitwise.ON_HOST, bitwise.ON_OPENCL, bitwise.ON_OPENCL_AS_GPU, bitwise.ON_METAL]:
+    for backend in [bitwise.ON_HOST, bitwise.ON_OPENCL, bitwise.ON_OPENCL_AS_GPU, bitwise.ON_METAL, bitwise.ON_CUDA]:
         for net in NETS:
             is_usual = backend.id == "host" and net in ["tiny-nbt-v16", "tiny-transformer", "g170-b6c96"]
             marks = [*backend.marks, *([] if is_usual else [pytest.mark.full])]

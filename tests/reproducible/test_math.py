@@ -13,7 +13,7 @@ from support import DTYPE_NAMES, FULL
 F = np.float32
 COUNT = 300000 if FULL else 6000
 # An elementwise kernel has no other variant for a real GPU.
-each_backend = pytest.mark.parametrize("ways", [bitwise.ON_HOST, bitwise.ON_OPENCL, bitwise.ON_METAL])
+each_backend = pytest.mark.parametrize("ways", [bitwise.ON_HOST, bitwise.ON_OPENCL, bitwise.ON_METAL, bitwise.ON_CUDA])
 
 
 @pytest.fixture(autouse=True)

@@ -161,7 +161,7 @@ def test_resampling_gives_the_bits_of_its_separate_ops(tmp_path, ways):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("ways", [bitwise.ON_OPENCL, bitwise.ON_METAL])
+@pytest.mark.parametrize("ways", [bitwise.ON_OPENCL, bitwise.ON_METAL, bitwise.ON_CUDA])
 def test_every_kind_of_pass_on_a_gpu(tmp_path, ways):
     m = Cases(tmp_path)
     m.dft(400, 1, window=True, onesided=1)

@@ -212,7 +212,7 @@ def test_attention_with_hidden_blocks(tmp_path, ways):
     m.check(ways)
 
 
-@pytest.mark.parametrize("ways", [bitwise.ON_HOST, bitwise.ON_OPENCL_AS_GPU, bitwise.ON_METAL])
+@pytest.mark.parametrize("ways", [bitwise.ON_HOST, bitwise.ON_OPENCL_AS_GPU, bitwise.ON_METAL, bitwise.ON_CUDA])
 def test_attention_with_long_sums(tmp_path, ways):
     m = Cases(tmp_path)
     for queries in (1, 5):

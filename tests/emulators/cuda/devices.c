@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define MAX_DEVICES 8
 #define MAX_CONTEXT_DEPTH 16
@@ -27,6 +28,7 @@ static const profile profiles[] = {
 static struct CUctx_st devices[MAX_DEVICES];
 static int device_count;
 static atomic_bool is_initialised;
+static pid_t first_process;
 static pthread_mutex_t driver_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static _Thread_local CUcontext pushed[MAX_CONTEXT_DEPTH];
@@ -52,6 +54,7 @@ static void find_devices(void) {
         devices[device_count++].card = profile_named(names, length);
         names += length + (names[length] == ',');
     }
+    first_process = getpid();
     is_initialised = device_count > 0;
 }
 
@@ -59,6 +62,7 @@ CUresult cuInit(unsigned Flags) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     REQUIRE(Flags == 0, "cuInit takes no flags");
     pthread_once(&once, find_devices);
+    REQUIRE(getpid() == first_process, "%s is called in a forked child", __func__);
     return is_initialised ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE;
 }
 
@@ -74,6 +78,7 @@ CUresult cuDriverGetVersion(int *driverVersion) {
 
 static CUcontext device_at(CUdevice device, const char *function) {
     REQUIRE(is_initialised, "%s comes before a cuInit that succeeds", function);
+    REQUIRE(getpid() == first_process, "%s is called in a forked child", function);
     REQUIRE(device >= 0 && device < device_count, "%s is given device %d, which does not exist", function, device);
     return &devices[device];
 }
@@ -152,6 +157,7 @@ CUresult cuDevicePrimaryCtxRelease(CUdevice dev) {
 }
 
 CUresult cuCtxPushCurrent(CUcontext ctx) {
+    device_at(0, __func__);
     REQUIRE(ctx >= devices && ctx < devices + device_count, "%s is given no context", __func__);
     REQUIRE(pushed_count < MAX_CONTEXT_DEPTH, "contexts are pushed and never popped");
     pushed[pushed_count++] = ctx;
@@ -194,6 +200,9 @@ void leave_driver(const CUcontext *context) {
 }
 
 __attribute__((destructor)) static void check_nothing_is_left(void) {
+    if (is_initialised && getpid() != first_process) {
+        return;
+    }
     REQUIRE(pushed_in_all_threads == 0, "a context is still pushed at exit");
     REQUIRE(capture_mode == CU_STREAM_CAPTURE_MODE_GLOBAL, "the mode of stream capture is left changed at exit");
     require_nothing_alive(NULL, "at exit");

@@ -21,6 +21,7 @@ typedef struct kernel_info {
     unsigned max_threads;   /* from __launch_bounds__ */
     int least_architecture; /* that has all its instructions, as in sm_80 */
     int uses_mma;
+    unsigned shared_array_count; /* translate.py pads each by 16 bytes */
     unsigned parameter_count;
     kernel_parameter parameters[MAX_PARAMETERS];
 } kernel_info;

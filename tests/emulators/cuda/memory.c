@@ -2,6 +2,8 @@
 #include "driver.h"
 
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 #include <xxhash.h>
 
 #define DEVICE_MEMORY "device allocation"
@@ -81,6 +83,8 @@ CUresult cuMemHostAlloc(void **pp, size_t bytesize, unsigned Flags) {
     }
     allocation *self = insert(&pinned, PINNED_MEMORY, context, bytesize, aligned(bytesize));
     self->address = (uintptr_t)self->storage;
+    size_t lead = self->address % (size_t)getpagesize();
+    REQUIRE(madvise(self->storage - lead, lead + bytesize, MADV_DONTFORK) == 0, "madvise failed");
     *pp = self->storage;
     return CUDA_SUCCESS;
 }

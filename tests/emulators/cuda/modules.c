@@ -7,7 +7,8 @@
 #include <string.h>
 
 size_t static_shared_bytes(const kernel_info *kernel) {
-    return (size_t)(kernel->code.group_memory_end - kernel->code.group_memory);
+    return (size_t)(kernel->code.group_memory_end - kernel->code.group_memory) -
+           16 * (size_t)kernel->shared_array_count;
 }
 
 /* A source that does not ask for the architecture is compiled once for them all. */

@@ -1,5 +1,6 @@
 """Usage: translate.py OUTPUT. Compiles the CUDA source on standard input to a shared object for the emulator."""
 
+import hashlib
 import os
 import re
 import shlex
@@ -15,8 +16,7 @@ CLANG = """clang++ -x c++ -std=c++17 -nostdinc -fno-exceptions -fno-rtti -ferror
 PREPROCESS = f"-E -P -Werror=macro-redefined -I {shlex.quote(HERE)} -include builtins"
 BUILD = """-Wno-everything -Werror=return-type -Werror=c++11-narrowing -Werror=vla -Werror=zero-length-array
     -shared -fPIC -nostdlib -fno-plt -fvisibility=hidden -mfma -mf16c -ffp-contract=off -fno-math-errno
-    -fno-strict-aliasing -fwrapv -fsanitize=alignment,array-bounds,shift-exponent -fsanitize-trap=all
-    -D__shared__='static __attribute__((used, section("group_memory")))' """
+    -fno-strict-aliasing -fwrapv -fsanitize=alignment,array-bounds,shift-exponent -fsanitize-trap=all"""
 
 STRING = r'"(?:[^"\\]|\\.)*"'
 REGISTER_TYPES = {"h": "unsigned short", "r": "unsigned", "f": "unsigned", "l": "unsigned long"}
@@ -197,7 +197,21 @@ def take_launch_bounds(code):
     return before + rest, arguments[0]
 
 
-def entry_point(name, parameters, max_threads, least_architecture, code):
+def translate_shared_memory(body):
+    """Each array is aligned only as it asks, where x86-64 would give it 16 bytes. Also returns how many there are."""
+    dynamic = r"\1 *const \2 = (\1 *)emulator_dynamic_shared()"
+    body = re.sub(r"\bextern\s+__shared__\s+([^;\[]+?)\s*(\w+)\s*\[\s*\]", dynamic, body)
+    static = r"""static struct alignas(16) { char _before[alignof(\1)]; \1 \2\3; }
+        _holds_\2 __attribute__((used, section("group_memory"))); auto &\2 = _holds_\2.\2;"""
+    return re.subn(r"\b__shared__\s+([^;\[]+?)\s*(\w+)\s*((?:\[[^;]*)?);", static, body)
+
+
+def check_each_cast(code):
+    """The sanitizer does not check the alignment of a struct that is copied, and a vector is a struct."""
+    return re.sub(r"(?<![\w>])\(((?!(?:const )?void\b)\w[\w\s<>,]*)\*\s*\)", r"\g<0>(_aligned_for<\1>)", code)
+
+
+def entry_point(name, parameters, max_threads, least_architecture, array_count, code):
     """The kernel_info of kernel.h."""
     members = [f"_parameters::{re.findall(r'[A-Za-z0-9_]+', each)[-1]}" for each in parameters]
     arguments = [f"*(decltype({member}) *)_arguments[{i}]" for i, member in enumerate(members)]
@@ -211,34 +225,41 @@ def entry_point(name, parameters, max_threads, least_architecture, code):
         }}
         extern "C" __attribute__((visibility("default"))) const kernel_info emulator_kernel = {{
             {{"{name}", _run_thread, __start_group_memory, __stop_group_memory, {int(bool(has_meetings))}}},
-            {max_threads}, {least_architecture}, {int("emulator_mma" in code)}, {len(rows)}, {{{", ".join(rows)}}}}};
+            {max_threads}, {least_architecture}, {int("emulator_mma" in code)}, {array_count},
+            {len(rows)}, {{{", ".join(rows)}}}}};
     """
+
+
+def build(code, flags, output):
+    """Sources that differ only before preprocessing, as those for sm_80 and sm_90 do, share one shared object."""
+    folder = os.path.dirname(output)
+    name = hashlib.sha256(f"{CLANG} {flags} {code}".encode()).hexdigest()[:32] + ".so"
+    temporary = f"{output}.{os.getpid()}"
+    os.makedirs(folder, exist_ok=True)
+    if not os.path.exists(os.path.join(folder, name)):
+        clang(code, flags, "-o", temporary)
+        os.rename(temporary, os.path.join(folder, name))
+    os.symlink(name, temporary)
+    os.rename(temporary, output)
 
 
 def translate(source, output):
     builtins, _, code = clang(source, PREPROCESS).partition(END_OF_BUILTINS)
     if found := re.search(r"\b(double|__builtin_\w+)\b", code):
         fail(f"'{found[1]}' cannot be used in a kernel")
-    code, least_architecture = translate_each_asm(code)
+    code, least_architecture = translate_each_asm(check_each_cast(code))
     code, max_threads = take_launch_bounds(code)
     heads = list(re.finditer(r'\bextern\s+"C"\s+__global__\s+void\s+(\w+)\s*\(([^{]*)\)\s*\{', code))
     if len(heads) != 1:
         fail('the source must define one kernel, as extern "C"')
     name, parameters = heads[0].groups()
-    entry = entry_point(name, split(parameters, ",")[0], max_threads, least_architecture, code)
-    body = re.sub(
-        r"\bextern\s+__shared__\s+([^;\[]+?)\s*(\w+)\s*\[\s*\]",
-        r"\1 *const \2 = (\1 *)emulator_dynamic_shared()",
-        code[heads[0].end() :],
-    )
+    body, array_count = translate_shared_memory(code[heads[0].end() :])
+    entry = entry_point(name, split(parameters, ",")[0], max_threads, least_architecture, array_count, code)
     code = f"{code[: heads[0].start()]}static void _kernel({parameters}) {{{body}"
 
     # Compiling costs more than running, except for kernels that ask for unrolling, which do the heavy work.
-    level = "-O1" if "#pragma unroll" in body else "-O0"
-    os.makedirs(os.path.dirname(output), exist_ok=True)
-    temporary = f"{output}.{os.getpid()}"
-    clang(builtins + re.sub(r"#pragma unroll.*", "", code) + entry, BUILD, level, "-o", temporary)
-    os.rename(temporary, output)
+    level = "-O2" if "#pragma unroll" in body else "-O0"
+    build(builtins + re.sub(r"#pragma unroll.*", "", code) + entry, f"{BUILD} {level}", output)
 
 
 if __name__ == "__main__":
