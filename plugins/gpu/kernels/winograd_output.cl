@@ -111,12 +111,13 @@ KERNEL_HEAD {
     for (uint at = 0; at < TILE * TILE; at++) {
         const uint y = top + at / TILE;
         const uint x = left + at % TILE;
-        for (uint lane = 0; y < p.height && x < p.width && lane < lanes; lane++) {
-            float value = results[at].lanes[lane];
+        for (uint lane = 0; y < p.height && x < p.width && lane < lanes; lane += EPILOGUE_WIDTH) {
 #if HAS_BIAS
-            value += load_bias(channel + lane);
+#define RESULT(lane) (results[at].lanes[lane] + load_bias(channel + (lane)))
+#else
+#define RESULT(lane) results[at].lanes[lane]
 #endif
-            EPILOGUE((image * p.height + y) * p.width + x, channel + lane, value);
+            EPILOGUE((image * p.height + y) * p.width + x, channel + lane, RESULT(lane + e_lane));
         }
     }
 #endif

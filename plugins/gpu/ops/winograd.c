@@ -1,5 +1,6 @@
 #include "gpu/ops/winograd.h"
 
+#include "gpu/epilogue.h"
 #include "gpu/half/notes.h"
 #include "gpu/ops/operands.h"
 #include "gpu/ops/vector_width.h"
@@ -116,7 +117,12 @@ static void transform_output(gpu_builder *b, const tiling *tiles, const gpu_gemm
         gpu_pass_input(&call, "scales", gemm->scales);
     }
     gpu_pass_bias(&call, bias);
-    gpu_pass_vector_epilogue(&call, gpu_nhwc, width);
+    if (b->device->limits.is_cpu && b->device->precision == MIAI_PRECISION_HALF) { /* one note for each run */
+        gpu_define(&call, "IN_REGISTERS", false);
+        gpu_pass_wide_epilogue(&call, gpu_nhwc, gpu_width_dividing(widest, gemm->columns));
+    } else {
+        gpu_pass_vector_epilogue(&call, gpu_nhwc, width);
+    }
     gpu_call_end(&call, gpu_source_winograd_output, gpu_grid_1d(b, tiles->count * vectors));
 }
 
