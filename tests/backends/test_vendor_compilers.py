@@ -50,9 +50,11 @@ def uses_memory_for_registers(usage):
 def faults(kernel, usage, target, precision, batch):
     is_heavy_product = any(word in kernel.name for word in PRODUCTS) and kernel.flops >= HEAVY_FLOPS * batch
     wants_matrix_unit = is_heavy_product and precision == "half" and backend_of(target) == "cuda"
+    # The library that stands in for NVIDIA's reads float16 one value at a time, whatever the kernel asks for.
+    wants_vectors = is_heavy_product and (target, precision) != ("nvidia-opencl", "half")
     checks = {
         "spills, or has an array outside registers": uses_memory_for_registers(usage),
-        "has no vector loads": is_heavy_product and not usage.vector_loads,
+        "has no vector loads": wants_vectors and not usage.vector_loads,
         "has no mma": wants_matrix_unit and not usage.matrix_instructions,
         "has mma at full precision": precision == "full" and usage.matrix_instructions,
         "has TF32": usage.has_tf32,
