@@ -12,6 +12,7 @@ SYSTEM_TEST_PACKAGES=(bash-completion check locales python3-jsonschema python3-n
     python3-pytest-xdist)
 LINT_PACKAGES=(git check clang clang-format clang-tidy shellcheck python3-venv)
 ONNXRUNTIME_VERSION=1.24.2
+INTEL_OPENCL_VERSION=2026.2.0
 
 say() {
     printf '== %s\n' "$*" >&2
@@ -164,26 +165,55 @@ need_amd_compiler() {
     ! is_debian_12 || need_packages clang-15 rocm-device-libs
 }
 
+# unpack_packages FOLDER PACKAGE... extracts Debian packages without installing them, unless that was done before.
+unpack_packages() {
+    local folder=$1 package
+    shift
+    [[ ! -f $folder/installed ]] || return 0
+    say "Unpacking $1 into $folder"
+    rm -rf "$folder"
+    mkdir -p "$folder"
+    (cd "$folder" && quietly apt-get download "$@")
+    for package in "$folder"/*.deb; do
+        dpkg --extract "$package" "$folder"
+        rm "$package"
+    done
+    touch "$folder/installed"
+}
+
 # Installs what compiles OpenCL for NVIDIA, and sets MIAI_TEST_OCLOC to a root with Intel's compiler. That one is only
 # unpacked, since its package would also register a driver.
 find_other_gpu_compilers() {
     is_debian_12 && [[ -z ${MIAI_TEST_OCLOC:-} && $HOSTTYPE == x86_64 ]] || return 0
     need_packages clang-15 libclc-15 libclc-15-dev libclang-cpp14
     need_cache
-    local folder=$MIAI_TEST_CACHE/ocloc-22.43 package
+    export MIAI_TEST_OCLOC=$MIAI_TEST_CACHE/ocloc-22.43
+    unpack_packages "$MIAI_TEST_OCLOC" intel-opencl-icd libigc1 libigdfcl1 libigdgmm12 libllvmspirvlib14 \
+        libopencl-clang14
+}
+
+# Sets MIAI_TEST_RUSTICL and MIAI_TEST_INTEL_OPENCL to the libraries of two more OpenCL drivers. Both stay in the cache,
+# so that no program finds them by itself.
+find_other_opencl_drivers() {
+    need_cache
+    local folder=$MIAI_TEST_CACHE/mesa-22.3
+    if is_debian_12 && [[ -z ${MIAI_TEST_RUSTICL:-} ]]; then
+        need_packages libclc-15 libclang-cpp15 libllvmspirvlib15 libdrm-amdgpu1 libdrm-nouveau2 libdrm-radeon1 libelf1 \
+            libsensors5
+        unpack_packages "$folder" mesa-opencl-icd
+        MIAI_TEST_RUSTICL=$(echo "$folder"/usr/lib/*/libRusticlOpenCL.so.1)
+        export MIAI_TEST_RUSTICL
+    fi
+    [[ -z ${MIAI_TEST_INTEL_OPENCL:-} && $OSTYPE == linux* && $HOSTTYPE == x86_64 ]] || return 0
+    command -v micromamba >/dev/null || return 0
+    folder=$MIAI_TEST_CACHE/intel-opencl-$INTEL_OPENCL_VERSION
     if [[ ! -f $folder/installed ]]; then
-        say "Unpacking Intel's compiler into $folder"
+        say "Installing Intel's OpenCL runtime into $folder"
         rm -rf "$folder"
-        mkdir -p "$folder"
-        (cd "$folder" && quietly apt-get download intel-opencl-icd libigc1 libigdfcl1 libigdgmm12 libllvmspirvlib14 \
-            libopencl-clang14)
-        for package in "$folder"/*.deb; do
-            dpkg --extract "$package" "$folder"
-            rm "$package"
-        done
+        quietly micromamba create --yes --prefix "$folder" -c conda-forge "intel-opencl-rt=$INTEL_OPENCL_VERSION"
         touch "$folder/installed"
     fi
-    export MIAI_TEST_OCLOC=$folder
+    export MIAI_TEST_INTEL_OPENCL=$folder/lib/intel-ocl-cpu/libintelocl.so
 }
 
 # Tests change folders, so MIAI_TEST_DATA must be absolute.

@@ -83,6 +83,7 @@ static miai_status open_device(const miai_host *host, const miai_open_args *args
         close_context(context);
         return status;
     }
+    opencl_warn_of_known_faults(host, context->device);
     gpu_limits limits = opencl_limits(context->device);
     return gpu_open(host, args, &driver, context, &limits, opened, error);
 }

@@ -110,6 +110,13 @@ miai_status opencl_check_version(const miai_host *host, cl_device_id device, mia
     return status;
 }
 
+void opencl_warn_of_known_faults(const miai_host *host, cl_device_id device) {
+    if (lists_word(device, CL_DEVICE_NAME, "llvmpipe")) {
+        host->log(host, MIAI_LOG_WARNING,
+                  "llvmpipe ends a loop after 65535 turns, so very long sums come out wrong; use --backend cpu");
+    }
+}
+
 /* Work-groups have two axes here, and a device may allow fewer threads along one than in all. */
 static size_t max_work_group_size(cl_device_id device) {
     size_t most = number_of(device, CL_DEVICE_MAX_WORK_GROUP_SIZE);

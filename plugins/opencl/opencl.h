@@ -66,6 +66,8 @@ const char *opencl_build_options(cl_device_id device);
 /* Fails if the device or its compiler is older than OpenCL 1.2. */
 miai_status opencl_check_version(const miai_host *host, cl_device_id device, miai_error *error);
 
+void opencl_warn_of_known_faults(const miai_host *host, cl_device_id device);
+
 /* Why the device cannot be reproducible, by its own account, or NULL. */
 const char *opencl_arithmetic_fault(cl_device_id device);
 

@@ -1,7 +1,8 @@
 """OpenCL drivers for tests. Without a marker a test sees none.
 
 A test or parameter marked `pocl` runs every command on PoCL, and one marked `oclgrind` on that simulator; suite.py
-sets the variables. Both are skipped where the plugin or the driver is absent.
+sets the variables. The markers `rusticl` and `intel` are for full tests on Mesa's driver and on Intel's for processors.
+All are skipped where the plugin or the driver is absent.
 
 PoCL takes about a second for each distinct kernel, so all tests, workers and checkouts share one cache of them.
 Each test still has its own MIAI_CACHE_DIR, so that it sees no other's tunings.
@@ -105,7 +106,30 @@ def oclgrind_variables(cache):
     }
 
 
-DRIVERS = {"pocl": pocl_variables, "oclgrind": oclgrind_variables}
+def other_driver_variables(cache, variable):
+    """The environment for a driver that `scripts/test --full` provides, made to call itself a GPU."""
+    library = needs(os.environ.get(variable), f"the driver of {variable}")
+    if SANITIZED:
+        pytest.skip("this checks kernels, which are the same without the sanitizers")
+    (KERNEL_CACHE / "opencl").mkdir(parents=True, exist_ok=True)
+    (cache / "kernels").symlink_to(KERNEL_CACHE / "opencl")
+    return {"OCL_ICD_VENDORS": library, "MIAI_CACHE_DIR": str(cache), **as_gpu_variables()}
+
+
+def rusticl_variables(cache):
+    return {**other_driver_variables(cache, "MIAI_TEST_RUSTICL"), "RUSTICL_ENABLE": "llvmpipe"}
+
+
+def intel_variables(cache):
+    return other_driver_variables(cache, "MIAI_TEST_INTEL_OPENCL")
+
+
+DRIVERS = {
+    "pocl": pocl_variables,
+    "oclgrind": oclgrind_variables,
+    "rusticl": rusticl_variables,
+    "intel": intel_variables,
+}
 
 
 @functools.cache

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from metal import variables as metal_variables
 from onnx_models import agree, helper, make_model, onnx, save
+from opencl import shim_variables
 from support import BUILD, SANITIZED, SOURCE
 
 CLIENT = Path(__file__).with_name("cache_client.py")
@@ -105,8 +106,21 @@ def test_a_cache_crosses_to_the_device_once_and_back_once(tmp_path, way, branche
 
 
 @in_python
+@pytest.mark.pocl
+def test_a_read_of_the_cache_that_the_device_aborts_is_an_error(tmp_path):
+    log = tmp_path / "calls"
+    check_decoding(tmp_path, "values", "opencl", False, **shim_variables(SHIM_LOG=str(log)))
+    calls = log.read_text().split()
+    nth = calls[: calls.index("blocking")].count("clEnqueueReadBuffer") + 1
+    with pytest.raises(AssertionError, match="downloading a tensor failed with CL_OUT_OF_RESOURCES"):
+        check_decoding(
+            tmp_path, "values", "opencl", False, **shim_variables(SHIM_ABORT=f"clEnqueueReadBuffer {nth} -5")
+        )
+
+
+@in_python
 @pytest.mark.full
-@pytest.mark.parametrize("device", ["apple7", "mac2"])
+@pytest.mark.parametrize("device", ["apple7", "metal3"])
 def test_decoding_on_the_metal_emulator(tmp_path, device):
     check_decoding(tmp_path, "values", "metal", False, **metal_variables(), METAL_EMULATOR_DEVICE=device)
 

@@ -22,6 +22,7 @@ static const profile profiles[] = {
     {"apple7", MTLGPUFamilyApple7, .macos = 15},
     {"apple5", MTLGPUFamilyApple5, .macos = 14},
     {"mac2", .macos = 12, .is_discrete = true},
+    {"metal3", .macos = 14, .is_discrete = true, .has_metal3 = true},
     {"silent", .macos = 10, .is_discrete = true},
     {"unlisted", MTLGPUFamilyApple7, .macos = 14, .is_unlisted = true},
     {"narrow", MTLGPUFamilyApple7, .macos = 15, .pipeline_threads = 256},
@@ -51,8 +52,8 @@ const char *missing_feature(const kernel_info *kernel) {
     if (kernel->uses_matrices && (played()->apple_family < MTLGPUFamilyApple7 || played()->rejects_matrices)) {
         return "this device has no SIMD-group matrices";
     }
-    return kernel->uses_int64 && played()->apple_family < MTLGPUFamilyApple3 ? "this device has no 64-bit integers"
-                                                                             : NULL;
+    bool has_int64 = played()->apple_family >= MTLGPUFamilyApple3 || played()->has_metal3;
+    return kernel->uses_int64 && !has_int64 ? "this device has no 64-bit integers" : NULL;
 }
 
 static void *buffer_contents(buffer *self) {
@@ -96,7 +97,8 @@ static bool supports_family(object *self, selector sent, int64_t family) {
         return family <= played()->apple_family;
     }
     REQUIRE(family == MTLGPUFamilyMac2 || family == MTLGPUFamilyMetal3, "unknown GPU family %ld", (long)family);
-    return played()->apple_family >= MTLGPUFamilyApple7 || (family == MTLGPUFamilyMac2 && played()->is_discrete);
+    return played()->apple_family >= MTLGPUFamilyApple7 || played()->has_metal3 ||
+           (family == MTLGPUFamilyMac2 && played()->is_discrete);
 }
 
 static uint64_t max_buffer_length(void) {

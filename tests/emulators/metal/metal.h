@@ -20,6 +20,7 @@ typedef struct profile {
     int macos;
     uint64_t pipeline_threads; /* 0: as many as the device */
     bool is_discrete;
+    bool has_metal3; /* all from Apple7 on have it anyway */
     bool is_unlisted;
     bool rejects_matrices;
 } profile;
