@@ -7,7 +7,7 @@ typedef unsigned long ulong;
 #define INFINITY __uint_as_float(0x7f800000U)
 #define NAN __uint_as_float(0x7fc00000U)
 
-/* A grid has at most 65,535 groups along y and z. The driver launches a larger one in pieces, and passes their start. */
+/* A grid has at most 65,535 groups along y and z. The driver launches more in pieces, and passes their start. */
 #define KERNEL extern "C" __global__ __launch_bounds__(GROUP_X * GROUP_Y)
 #define BUFFER_ARGUMENT(type, name, index) type *__restrict__ name
 #define LAST_ARGUMENTS(index) const Parameters p, const uint first_group_y, const uint first_group_z
@@ -18,7 +18,8 @@ typedef unsigned long ulong;
 #define LOCAL_BUFFER(name) extern __shared__ float4 name[]
 
 #define LOCAL_ID(axis) ((axis) == 0 ? threadIdx.x : threadIdx.y)
-#define GROUP_ID(axis) ((axis) == 0 ? blockIdx.x : (axis) == 1 ? first_group_y + blockIdx.y : first_group_z + blockIdx.z)
+#define GROUP_ID(axis) \
+    ((axis) == 0 ? blockIdx.x : (axis) == 1 ? first_group_y + blockIdx.y : first_group_z + blockIdx.z)
 #define BARRIER() __syncthreads()
 #define SHUFFLE_XOR(x, mask) __shfl_xor_sync(0xffffffffU, x, mask)
 

@@ -2,14 +2,15 @@
 
 import json
 import os
+import sys
 
 import cuda
 import numpy as np
 import pytest
-from emulators import PluginCopy
+from emulators import PluginCopy, product_model
 from installation import run
 from programs import build_program
-from support import PROGRAMS, node, run_model, write_manifest
+from support import PROGRAMS, SANITIZED, miai, node, run_model, write_manifest
 
 pytestmark = pytest.mark.cuda
 
@@ -89,3 +90,11 @@ def test_graphs_past_the_budget_wait_until_others_are_stale(tmp_path, negate, cu
     lengths = [*[7, 6, 5] * 3, *[5, 6] * 5, 7]
     negate("HH", *lengths)
     assert ways(cuda_log, len(lengths)) == "LLL" + "IIL" + "GGL" + "LG" * 3 + "IG" + "GG" + "L"
+
+
+@pytest.mark.skipif(SANITIZED, reason="Python cannot load a library with the sanitizers")
+@pytest.mark.parametrize(("provider", "warns"), [("CUDA", False), ("Tensorrt", True)])
+def test_a_request_for_onnx_runtimes_cuda_provider_is_met(tmp_path, provider, warns):
+    session = f"InferenceSession({str(product_model(tmp_path))!r}, providers=['{provider}ExecutionProvider'])"
+    done = miai("exec", *cuda.OPTIONS, "--", sys.executable, "-c", f"import onnxruntime; onnxruntime.{session}")
+    assert ("asked for provider" in done.stdout + done.stderr) == warns

@@ -60,6 +60,7 @@ static void run(miai_context *context, const char *places, float *const *memory,
     miai_tensor inputs[MOST_PORTS];
     size_t count = strlen(places);
     for (size_t i = 0; i < count; i++) {
+        REQUIRE(memory[i]);
         inputs[i] = (miai_tensor){NULL, MIAI_F32, 1, {places[i] < 'a' ? length : 3}, memory[i]};
         for (int64_t at = 0; at < inputs[i].shape[0]; at++) {
             memory[i][at] = ++next;
