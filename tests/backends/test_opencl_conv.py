@@ -55,6 +55,9 @@ def test_seeded_windows(tmp_path, driver, precision):
         (FEW[8], {"group_x": 2, "group_y": 2, "rows_per_thread": 6, "staged_depth": 32}),
         (FEW[8], {"group_x": 32, "group_y": 2, "rows_per_thread": 1, "staged_depth": 8}),
         (FEW[8], {"algorithm": "registers"}),
+        (FEW[8], {"vector_width": 2, "vectors_per_thread": 3, "group_x": 4, "group_y": 8, "staged_depth": 16}),
+        (Conv("conv_winograd", (1, 16, 5, 7), (24, 16, 3, 3), {"pads": [1] * 4}), {"transform_width": 8}),
+        (Conv("conv_winograd", (1, 18, 5, 7), (18, 18, 3, 3), {}), {"transform_width": 4, "winograd_tile": "2x2"}),
     ],
 )
 def test_stored_knobs(tmp_path, conv, knobs):
@@ -65,4 +68,4 @@ def test_stored_knobs(tmp_path, conv, knobs):
     store["entries"][0].update(knobs=knobs, pinned=True)
     path.write_text(json.dumps(store))
     compiled = opencl.compiled_kernels(check(tmp_path, [conv]))
-    assert {"depthwise", "gemm", "tiled_gemm"} & set(compiled), "these knobs should have made a new kernel"
+    assert set(compiled) - {"known_answer", "elementwise"}, "these knobs should have made a new kernel"
