@@ -23,8 +23,13 @@
 #define KEY(j) ((j) * GROUP_X + LOCAL_ID(0))
 #define VECTOR(j) ((j) * GROUP_X + LOCAL_ID(0))
 #define FOR(index, count) UNROLL for (uint index = 0; index < (count); index++)
-#define PARTLY_UNROLLED _Pragma("unroll 2")
 #define FLOATS_OF(vectors) ((LOCAL float *)(vectors))
+
+#if HAS_MANY_REGISTERS
+#define PARTLY_UNROLLED _Pragma("unroll 2")
+#else
+#define PARTLY_UNROLLED ROLLED
+#endif
 
 /* A thread's share of copying `count` vectors: its `copy` is vector AT. */
 #define COPIES(count) (((count) + THREADS - 1) / THREADS)

@@ -43,12 +43,16 @@ INLINE int part_of(const int y, const int x) {
     return y == 0 || x == 0 || y > TILE || x > TILE ? RIM : (y - 1) / 2 * CORES_ACROSS + (x - 1) / 2;
 }
 
-/* These are unrolled by hand, because some compilers do not unroll the loop. */
+/*
+ * These are unrolled by hand, because some compilers do not unroll the loop. Each index follows from the one before,
+ * or a compiler computes them all outside the loop over channels, and runs out of registers.
+ */
 #define LOAD_POINT(y, x) \
     d[(y) * SIDE + (x)] = (floatv)(0.0f); \
     if (IS_INSIDE(y, x)) { \
-        d[(y) * SIDE + (x)] = loadv_images(POINT(y, x) + channel); \
+        d[(y) * SIDE + (x)] = loadv_images(from); \
     } \
+    from += (x) < SIDE - 1 ? p.in_channels : (p.in_width - (SIDE - 1)) * p.in_channels; \
     squares[part_of(y, x)] = fma(d[(y) * SIDE + (x)], d[(y) * SIDE + (x)], squares[part_of(y, x)]);
 #if TILE == 2
 #define LOAD_ROW(y) LOAD_POINT(y, 0) LOAD_POINT(y, 1) LOAD_POINT(y, 2) LOAD_POINT(y, 3)
@@ -74,6 +78,7 @@ KERNEL_HEAD {
     for (uint channel = sub_group_local_id * WIDTH; tile < p.tiles && channel < p.in_channels;
          channel += sub_group_size * WIDTH) {
         floatv d[SIDE * SIDE];
+        uint from = POINT(0, 0) + channel;
         LOAD_ROW(0) LOAD_ROW(1) LOAD_ROW(2) LOAD_ROW(3)
 #if TILE == 4
         LOAD_ROW(4) LOAD_ROW(5)
@@ -84,8 +89,9 @@ KERNEL_HEAD {
         UNROLL for (int i = 0; i < SIDE; i++) {
             transform(d + i * SIDE, 1);
         }
-        UNROLL for (int at = 0; at < SIDE * SIDE; at++) {
-            storev_points((at * p.tiles + tile) * p.in_channels + channel, d[at]);
+        uint to = tile * p.in_channels + channel;
+        UNROLL for (int at = 0; at < SIDE * SIDE; at++, to += p.tiles * p.in_channels) {
+            storev_points(to, d[at]);
         }
     }
 

@@ -80,6 +80,7 @@ void gpu_tiled_attention(gpu_builder *b, const miai_node *node, attention_tiling
     }
     gpu_call call = gpu_call_begin(b, "tiled_attention");
     text_add(&call.definitions, "%s", gpu_source_registers);
+    gpu_define(&call, "HAS_MANY_REGISTERS", b->device->limits.has_many_registers);
     gpu_define(&call, "QUERIES", (int64_t)tiling.queries);
     gpu_define(&call, "KEY_TILE", (int64_t)tiling.keys);
     gpu_define(&call, "COMPENSATED", is_compensated(node));
