@@ -8,7 +8,7 @@
 #define FOR_STEP(j) UNROLL for (uint j = 0; j < STEP; j++)
 
 /* A CPU has too few registers for a head, so unrolling would only cost time to compile. */
-#define FOR_HEAD(d, size) _Pragma("nounroll") for (uint d = 0; d < size; d++)
+#define FOR_HEAD(d, size) _Pragma("unroll 1") for (uint d = 0; d < size; d++)
 
 #if GROUP_X > 1
 #define THREAD LOCAL_ID(0)

@@ -3,7 +3,7 @@
  * registers only if all its indices are constants. So the loop always takes the array's first elements, and then
  * rotates the array by as many. A call that needs this puts the file among its definitions.
  */
-#define ROLLED _Pragma("nounroll")
+#define ROLLED _Pragma("unroll 1") /* NVRTC does not know "nounroll" */
 
 #define ROTATE(type, array, count, by) do { \
     type rotated[count]; \

@@ -64,7 +64,7 @@ KERNEL_HEAD {
             UNROLL for (int i = 0; i < 3; i++) {
                 recover_taps(taps + 4 * i, 1);
             }
-            _Pragma("nounroll") for (uint at = 0; at < TILE * TILE; at++) {
+            _Pragma("unroll 1") for (uint at = 0; at < TILE * TILE; at++) {
                 floatv sum = (floatv)(0.0f);
                 UNROLL for (uint tap = 0; tap < 9; tap++) {
                     const uint y = at / TILE + tap / 3;
