@@ -11,15 +11,15 @@ import pytest
 import zobrist_checks
 from cuda import OPTIONS, conform
 from emulators import PluginCopy, assert_multiplies, complaint_about_a_product, outcomes, product_model, store_knobs
-from op_runner import write_safetensors
 from host import host  # noqa: F401
 from installation import run
 from katago_checks import EVERYTHING, MIXED, assert_computes
 from katago_data import NETS, assert_matches_katago, net_file
 from katago_net import Net, positions
+from op_runner import write_safetensors
 from programs import build_program
 from qualify import networks
-from support import BUILD, PROGRAMS, miai, miai_json, node, run_model, write_inputs, write_manifest
+from support import PROGRAMS, miai, miai_json, node, run_model, write_inputs, write_manifest
 
 pytestmark = pytest.mark.cuda
 
@@ -35,6 +35,11 @@ def play(monkeypatch):
             monkeypatch.setenv(f"CUDA_EMULATOR_{name.upper()}", value)
 
     return set_variables
+
+
+@pytest.fixture(scope="module")
+def plugin_copy(tmp_path_factory):
+    return PluginCopy("cuda", tmp_path_factory.mktemp("plugin"))
 
 
 def listed():
@@ -250,7 +255,7 @@ def test_a_damaged_kernel_is_only_a_miss(tmp_path, cuda_log):
 
 # ---- Graphs and threads. test_cuda_application.py has the pinned memory
 
-ROW_BYTES = 4096
+CHANGING_ROWS = [1, 1, 1, 2, 1, 1, 40, 1, 1, 1, 40, 40, 2, 2, 64, 2, 40, 1, 64, 64]
 
 
 @pytest.fixture(scope="module")
@@ -259,12 +264,13 @@ def run_rows(tmp_path_factory):
     folder = tmp_path_factory.mktemp("runs")
     program = build_program(PROGRAMS / "gpu_runs.c", folder / "gpu_runs")
     nodes = [node("ReduceMax", "x", "m", axes=[1], keepdims=True), node("Sub", "xm", "y")]
-    inputs = [{"name": "x", "dtype": "f32", "shape": ["batch", ROW_BYTES // 4]}]
+    inputs = [{"name": "x", "dtype": "f32", "shape": ["batch", 1024]}]
     model = folder / "model.json"
     model.write_text(json.dumps({"miai": 1, "inputs": inputs, "nodes": nodes, "outputs": ["y"]}))
 
-    def run_program(*rows, memory="plain", threads=1):
-        run(program, "cuda", model, memory, *map(str, [threads, *rows]), MIAI_PLUGIN_PATH=BUILD / "plugins/.libs")
+    def run_program(*rows, memory="plain", threads=1, **variables):
+        variables = {"MIAI_PLUGIN_PATH": os.environ["MIAI_PLUGIN_PATH"], **variables}
+        run(program, "cuda", model, memory, *map(str, [threads, *rows]), **variables)
 
     return run_program
 
@@ -280,8 +286,22 @@ def test_a_run_that_recurs_is_replayed_as_one_graph(run_rows, cuda_log):
 
 
 def test_graphs_are_right_after_buffers_grow_and_shapes_change(run_rows, cuda_log):
-    run_rows(1, 1, 1, 2, 1, 1, 40, 1, 1, 1, 40, 40, 2, 2, 64, 2, 40, 1, 64, 64)
+    run_rows(*CHANGING_ROWS)
     assert len(cuda_log.events("graph")) > len(cuda_log.events("instantiate")) > 2
+
+
+@pytest.mark.parametrize(
+    "patch",
+    [
+        ("launches.c", "before ? 1 : 0", "0"),
+        ("graphs.c", "find(cache, hash, launches);", "cache->entry_count ? cache->entries : NULL;"),
+    ],
+    ids=["unordered-nodes", "stale-graph"],
+)
+def test_a_wrong_graph_shows(tmp_path, run_rows, plugin_copy, patch):
+    variables = plugin_copy.build(tmp_path, *patch)
+    with pytest.raises(AssertionError, match=r"not y\[i\] ==|CUDA emulator: \w+ is given an address"):
+        run_rows(*CHANGING_ROWS, **variables)
 
 
 def test_a_graph_that_cannot_be_made_is_done_without(run_rows, play):
@@ -311,11 +331,6 @@ def test_a_child_is_refused_the_parents_driver(host):  # noqa: F811
 
 
 # ---- Large grids
-
-
-@pytest.fixture(scope="module")
-def plugin_copy(tmp_path_factory):
-    return PluginCopy("cuda", tmp_path_factory.mktemp("plugin"))
 
 
 def assert_multiplies_batches(folder, left_shape, right_shape, *options):

@@ -1,10 +1,7 @@
 """Backend `metal` on the emulator of tests/emulators/metal, which is no Mac. `make check-metal` runs these."""
 
-import json
-import os
 import resource
 import shutil
-import subprocess
 import sys
 
 import convolutions
@@ -12,6 +9,7 @@ import metal
 import numpy as np
 import pytest
 import zobrist_checks
+from emulators import PluginCopy, assert_multiplies, complaint_about_a_product, outcomes, product_model, store_knobs
 from installation import run
 from katago_checks import EVERYTHING, MIXED, assert_computes
 from katago_data import NETS, assert_matches_katago, net_file
@@ -42,11 +40,6 @@ def command_buffers(monkeypatch, tmp_path):
     log = tmp_path / "commands.log"
     monkeypatch.setenv("METAL_EMULATOR_LOG", str(log))
     return lambda: [line.split() for line in log.read_text().splitlines() if line.split() != ["known_answer"]]
-
-
-def outcomes(report):
-    """Of the cases without float64, which Metal lacks."""
-    return {case["outcome"] for case in report["cases"] if "f64" not in case["name"]} - {"folded"}
 
 
 # ---- Apple's headers
@@ -253,18 +246,7 @@ def test_a_network_on_a_discrete_gpu(tmp_path, play):
 
 # ---- Tuning, and products on SIMD-group matrices
 
-LEFT = np.random.default_rng(1).integers(-9, 9, (20, 40)).astype(np.float32)
-RIGHT = np.random.default_rng(2).integers(-9, 9, (40, 36)).astype(np.float32)
-OPERANDS = {"a": LEFT, "b": RIGHT}
 MATRICES = "matrix_unit"
-
-
-def product_model(folder):
-    return write_manifest(folder, OPERANDS, [node("MatMul", "ab", "c")], ["c"])
-
-
-def assert_multiplies(folder, *options):
-    assert np.array_equal(run_model(folder, product_model(folder), OPERANDS, *OPTIONS, *options)["c"], LEFT @ RIGHT)
 
 
 @pytest.fixture
@@ -278,19 +260,11 @@ def tune(model, *options, seconds=1e-6):
     return miai_json("tune", model, *OPTIONS, *options, "--seconds", seconds)["shapes"]
 
 
-def store_knobs(store, pinned, **knobs):
-    document = json.loads(store.read_text())
-    for entry in document["entries"]:
-        if "algorithm" in entry["knobs"]:
-            entry.update(knobs=knobs, pinned=pinned)
-    store.write_text(json.dumps(document))
-
-
 def test_a_short_tuning(tmp_path, store):
     (shape,) = tune(product_model(tmp_path), seconds=0.5)
     assert shape["saved_in"] == str(store) and shape["tuned_seconds"] > 0
     assert {each["kind"] for each in shape["rejected"]} <= {"not_faster"}
-    assert_multiplies(tmp_path)
+    assert_multiplies(tmp_path, *OPTIONS)
 
 
 @pytest.mark.parametrize("precision", PRECISIONS)
@@ -299,7 +273,7 @@ def test_matrices_are_offered_only_on_apple7(tmp_path, play, store, command_buff
     play(device)
     tune(product_model(tmp_path), "--precision", precision)
     store_knobs(store, True, algorithm=MATRICES)
-    assert_multiplies(tmp_path, "--precision", precision)
+    assert_multiplies(tmp_path, *OPTIONS, "--precision", precision)
     assert any(kernel.endswith("+matrices") for kernel in command_buffers()[-1]) == offered
 
 
@@ -327,29 +301,22 @@ def test_the_tuner_drops_what_a_device_cannot_build(tmp_path, play, store, devic
     store_knobs(store, False, **knobs)
     (shape,) = tune(product_model(tmp_path))
     assert (shape["candidate_count"], shape["unsupported_count"], shape["rejected"]) == (2 - declined, declined, [])
-    assert_multiplies(tmp_path)
+    assert_multiplies(tmp_path, *OPTIONS)
 
 
 # ---- Planted faults
 
 
-def complaint_about_a_product(folder, variables):
-    """What miai printed as it failed, or else whether the product is wrong."""
-    given = write_inputs(folder / "in", OPERANDS)
-    command = [BUILD / "miai", "run", product_model(folder), *OPTIONS, "--input-dir", given, "--output-dir", folder]
-    done = subprocess.run(command, env={**os.environ, **variables}, capture_output=True, text=True)
-    if done.returncode:
-        return done.stderr or "a silent failure"
-    return "" if np.array_equal(np.load(folder / "c.npy"), LEFT @ RIGHT) else "a wrong product"
-
-
 @pytest.fixture(scope="session")
 def plugin_copy(tmp_path_factory):
-    return metal.PluginCopy(tmp_path_factory.mktemp("plugin"))
+    return PluginCopy("metal", tmp_path_factory.mktemp("plugin"))
 
 
 def test_a_copy_without_a_fault_passes(tmp_path, plugin_copy):
-    assert complaint_about_a_product(tmp_path, plugin_copy.build(tmp_path, "commands.c", "metal_", "metal_")) == ""
+    assert (
+        complaint_about_a_product(tmp_path, plugin_copy.build(tmp_path, "commands.c", "metal_", "metal_"), *OPTIONS)
+        == ""
+    )
 
 
 WAIT = "mtl_wait_until_completed(commands);"
@@ -371,21 +338,21 @@ FAULTS = {
     "fast functions": ("resources.c", "MTL_MATH_FLOATING_POINT_FUNCTIONS_PRECISE", "0", "fast math is left on"),
     "wrong selector": ("objc.c", '"endEncoding"', '"endEncoding:"', "unknown selector endEncoding:"),
     "no barrier": ("prelude.c", "threadgroup_barrier(mem_flags::mem_threadgroup)", "", "known-answer test"),
-    "no barrier after reading": ("kernels.c", LAST_BARRIER, r'"}\n"', "a wrong product"),
-    "divergent barrier": ("kernels.c", "BARRIER();", "if (LOCAL_ID(0)) BARRIER();", "diverge"),
+    "no barrier after reading": ("gpu_kernels.c", LAST_BARRIER, r'"}\n"', "a wrong product"),
+    "divergent barrier": ("gpu_kernels.c", "BARRIER();", "if (LOCAL_ID(0)) BARRIER();", "diverge"),
     "wrong address space": ("prelude.c", "index) device type", "index) threadgroup type", "device or constant address"),
     "unshared array": ("prelude.c", "LOCAL_ARRAY threadgroup", "LOCAL_ARRAY thread", "known-answer test"),
     "no address space": ("prelude.c", "index) device type", "index) type", "must have an address space"),
     "cast to another space": ("prelude.c", "(device const packed", "(threadgroup const packed", "_into_threadgroup"),
-    "double": ("kernels.c", "const float mirrored", "const double mirrored", "'double' cannot be used"),
+    "double": ("gpu_kernels.c", "const float mirrored", "const double mirrored", "'double' cannot be used"),
     "OpenCL's name": ("prelude.c", "mulhi(", "mul_hi(", "undeclared identifier 'mul_hi'"),
-    "read past a buffer": ("kernels.c", "load_given(i)", "load_given(i + 4096)", "outside its buffers"),
-    "write past an array": ("kernels.c", "values[LOCAL_ID(0)] =", "values[LOCAL_ID(0) + 1] =", "past an array"),
-    "large group memory": ("kernels.c", "values[GROUP_X];", "values[8193];", "over 32 KiB"),
+    "read past a buffer": ("gpu_kernels.c", "load_given(i)", "load_given(i + 4096)", "outside its buffers"),
+    "write past an array": ("gpu_kernels.c", "values[LOCAL_ID(0)] =", "values[LOCAL_ID(0) + 1] =", "past an array"),
+    "large group memory": ("gpu_kernels.c", "values[GROUP_X];", "values[8193];", "over 32 KiB"),
 }
 
 
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_planted_fault_shows(tmp_path, plugin_copy, fault):
     *patch, sign = FAULTS[fault]
-    assert sign in complaint_about_a_product(tmp_path, plugin_copy.build(tmp_path, *patch))
+    assert sign in complaint_about_a_product(tmp_path, plugin_copy.build(tmp_path, *patch), *OPTIONS)

@@ -36,10 +36,11 @@ CUDA_EMULATOR_LINK = $(AM_V_CCLD)$(MKDIR_P) $(@D) && $(CC) $(CUDA_EMULATOR_FLAGS
 	-Wl,-soname,$(@F),-z,defs,-z,nodelete,-Bsymbolic-functions -o $@
 CUDA_EMULATOR_LIBCUDA = tests/emulators/cuda/lib/libcuda.so.1
 CUDA_EMULATOR_USES_LIBCUDA = $(srcdir)/tests/emulators/engine/refuse.c $(srcdir)/tests/emulators/engine/memory.c \
-	$(CUDA_EMULATOR_LIBCUDA) $(XXHASH_LIBS)
+	$(CUDA_EMULATOR_LIBCUDA)
 
 $(CUDA_EMULATOR_LIBCUDA): $(CUDA_EMULATOR_DRIVER) $(CUDA_EMULATOR_INCLUDED) $(EMULATOR_ENGINE)
-	$(CUDA_EMULATOR_LINK) $(CUDA_EMULATOR_DRIVER:%=$(srcdir)/%) $(srcdir)/tests/emulators/engine/*.c $(XXHASH_LIBS) -ldl -lm
+	$(CUDA_EMULATOR_LINK) $(CUDA_EMULATOR_DRIVER:%=$(srcdir)/%) $(srcdir)/tests/emulators/engine/*.c \
+		$(XXHASH_LIBS) -ldl -lm
 
 tests/emulators/cuda/lib/libnvrtc.so.13: tests/emulators/cuda/nvrtc.c $(CUDA_EMULATOR_LIBCUDA)
 	$(CUDA_EMULATOR_LINK) $(srcdir)/tests/emulators/cuda/nvrtc.c $(CUDA_EMULATOR_USES_LIBCUDA)

@@ -9,7 +9,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <xxhash.h>
 
 #ifndef NVRTC_VERSION
 #define NVRTC_VERSION 13000
@@ -101,17 +100,6 @@ static void check_options(int count, const char *const *options) {
     REQUIRE(is_unfused, "without --fmad=false, NVRTC fuses multiplications and additions");
 }
 
-static void save_source(const char *source, const char *kernel) {
-    const char *folder = getenv("CUDA_EMULATOR_SOURCES");
-    if (folder) {
-        char path[PATH_MAX];
-        snprintf(path, sizeof path, "%s/%s-%016llx.cu", folder, kernel,
-                 (unsigned long long)XXH3_64bits(source, strlen(source)));
-        FILE *file = fopen(path, "w");
-        REQUIRE(file && fputs(source, file) >= 0 && fclose(file) == 0, "cannot write %s", path);
-    }
-}
-
 static void record_lines(long number, const char *suffix, int count, const char *const *lines) {
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s/%ld.%s", getenv("RECORDER_FOLDER"), number, suffix);
@@ -163,7 +151,6 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram prog, int numOptions, const char *c
     }
     prog->log[0] = '\0';
     REQUIRE(asprintf(&prog->ptx, IMAGE_LINE "%s", architecture, NVRTC_VERSION, prog->source) > 0, "out of memory");
-    save_source(prog->source, kernel->code.name);
     emulator_log("compile %s %s_%d", kernel->code.name, prog->has_cubin ? "sm" : "compute", architecture);
     return NVRTC_SUCCESS;
 }

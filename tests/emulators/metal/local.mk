@@ -28,7 +28,7 @@ tests_emulators_metal_emulator_la_SOURCES = $(EMULATOR_ENGINE) \
 
 check-metal: all
 	$(MAKE) $(AM_MAKEFLAGS) plugins/miai-metal.la tests/emulators/metal/emulator.la
-	$(AM_TESTS_ENVIRONMENT) $(srcdir)/tests/run-pytest --metal backends/test_metal.py backends/test_gpu_tiles.py reproducible \
+	$(AM_TESTS_ENVIRONMENT) $(srcdir)/tests/run-pytest --metal backends reproducible \
 		$$($(PYTHON) -c 'import xdist' 2>/dev/null && echo --numprocesses auto --maxprocesses 8)
 else
 check-metal:
