@@ -127,7 +127,7 @@ static size_t max_work_group_size(cl_device_id device) {
 
 miai_status opencl_list_devices(const miai_host *host, miai_device_info *const *infos, size_t capacity, size_t *count,
                                 miai_error *error) {
-    cl_device_id devices[OPENCL_MAX_DEVICES];
+    cl_device_id devices[OPENCL_MAX_DEVICES] = {0};
     miai_status status = opencl_find_devices(host, devices, count, error);
     for (size_t i = 0; status == MIAI_OK && i < *count && i < capacity; i++) {
         describe_device(devices[i], infos[i]);
