@@ -3,9 +3,9 @@
 #include "gpu/epilogue.h"
 #include "gpu/fusion.h"
 #include "gpu/gpu.h"
+#include "gpu/half/known_faults.h"
 #include "gpu/half/notes.h"
 #include "gpu/half/precision.h"
-#include "gpu/half/widen.h"
 #include "gpu/ops/table.h"
 #include "gpu/slots.h"
 

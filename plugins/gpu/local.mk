@@ -73,6 +73,7 @@ plugins_gpu_libgpu_la_SOURCES = \
 	plugins/gpu/expression.c plugins/gpu/expression.h \
 	plugins/gpu/fusion.c plugins/gpu/fusion.h \
 	plugins/gpu/gpu.h \
+	plugins/gpu/half/known_faults.c plugins/gpu/half/known_faults.h \
 	plugins/gpu/half/notes.c plugins/gpu/half/notes.h \
 	plugins/gpu/half/precision.c plugins/gpu/half/precision.h \
 	plugins/gpu/half/weight_range.c plugins/gpu/half/weight_range.h \
@@ -89,6 +90,8 @@ plugins_gpu_libgpu_la_SOURCES = \
 	plugins/gpu/ops/defined_winograd.c plugins/gpu/ops/defined_winograd.h \
 	plugins/gpu/ops/depthwise.c plugins/gpu/ops/depthwise.h \
 	plugins/gpu/ops/gemm.c plugins/gpu/ops/gemm.h \
+	plugins/gpu/ops/gemm_knobs.h \
+	plugins/gpu/ops/gemm_operands.c plugins/gpu/ops/gemm_operands.h \
 	plugins/gpu/ops/gemm_pack.c \
 	plugins/gpu/ops/integer_gemm.c \
 	plugins/gpu/ops/matmul.c \

@@ -1,6 +1,7 @@
 #include "gpu/half/widen.h"
 
 #include "gpu/compile.h"
+#include "gpu/half/known_faults.h"
 #include "gpu/half/notes.h"
 #include "gpu/half/precision.h"
 
@@ -10,45 +11,6 @@
 /* An overflow becomes NaN, which hides the next one. If this many repeats still find faults, the next is all float32.
  */
 #define MOST_CAREFUL_REPEATS 4
-
-/* Models that share a device, as in `miai conform`, may share names. Their first weights tell them apart. */
-static uint64_t model_id(const miai_graph *graph) {
-    for (size_t i = 0; i < graph->node_count; i++) {
-        if (gpu_is_gemm(graph->nodes[i]) && graph->nodes[i]->inputs[1]->data) {
-            return graph->nodes[i]->inputs[1]->content_id;
-        }
-    }
-    return 0;
-}
-
-static cache_key fault_key(uint64_t model, const miai_node *node, uint8_t remedy) {
-    return (cache_key){gpu_hash(node->name, strlen(node->name), model + node->op), remedy};
-}
-
-void gpu_recall_faults(gpu_builder *b) {
-    const miai_graph *graph = b->program->graph;
-    uint64_t model = b->device->faults.root ? model_id(graph) : 0;
-    for (size_t i = 0; model != 0 && i < graph->node_count; i++) {
-        for (uint8_t remedy = GPU_F32_RESULT; remedy <= (uint8_t)GPU_F32_OPERANDS; remedy *= 2) {
-            if (weight_cache_acquire(&b->device->faults, fault_key(model, graph->nodes[i], remedy))) {
-                b->program->kept_f32[i] |= remedy;
-            }
-        }
-    }
-}
-
-/* Returns false if memory ran out. */
-static bool remember(gpu_device *device, uint64_t model, const miai_node *node, uint8_t remedy) {
-    cache_key key = fault_key(model, node, remedy);
-    if (model == 0 || node->name[0] == '\0' || weight_cache_acquire(&device->faults, key)) {
-        return true;
-    }
-    cache_entry *entry = calloc(1, sizeof *entry);
-    if (entry) {
-        weight_cache_insert(&device->faults, key, entry);
-    }
-    return entry != NULL;
-}
 
 /* Names the tensor that `keep_f32` should list. */
 static void log_fault(const miai_host *host, const gpu_watch *watch, gpu_range_fault fault) {
@@ -67,7 +29,7 @@ static void log_fault(const miai_host *host, const gpu_watch *watch, gpu_range_f
  * too small may have been computed from channels that were. Returns false if memory ran out.
  */
 static bool add_remedies(gpu_device *device, const gpu_program *ran, const uint8_t *verdicts, uint8_t *kept_f32) {
-    uint64_t model = model_id(ran->graph);
+    uint64_t model = gpu_model_id(ran->graph);
     bool tensor_failed = false;
     bool has_memory = true;
     for (const gpu_watch *watch = ran->watches; watch < ran->watches + ran->watch_count; watch++) {
@@ -78,10 +40,10 @@ static bool add_remedies(gpu_device *device, const gpu_program *ran, const uint8
         log_fault(device->host, watch, fault);
         tensor_failed |= watch->remedy == GPU_F32_RESULT;
         kept_f32[watch->node->index] |= watch->remedy;
-        has_memory = has_memory && remember(device, model, watch->node, watch->remedy);
+        has_memory = has_memory && gpu_remember_fault(device, model, watch->node, watch->remedy);
         if (fault == GPU_TOO_SMALL && !gpu_mixes_channels(watch->node)) {
             kept_f32[watch->node->index] |= GPU_F32_OPERANDS;
-            has_memory = has_memory && remember(device, model, watch->node, GPU_F32_OPERANDS);
+            has_memory = has_memory && gpu_remember_fault(device, model, watch->node, GPU_F32_OPERANDS);
         }
     }
     return has_memory;

@@ -11,7 +11,4 @@
 miai_status gpu_judge_run(gpu_device *device, const gpu_program *ran, const uint8_t *verdicts, size_t repeats,
                           bool *must_repeat, miai_error *error);
 
-/* Adds to `kept_f32` what runs of the same model at other sizes have shown. */
-void gpu_recall_faults(gpu_builder *b);
-
 #endif

@@ -2,7 +2,8 @@
 #ifndef MIAI_GPU_OPS_MATRIX_GEMM_H
 #define MIAI_GPU_OPS_MATRIX_GEMM_H
 
-#include "gpu/ops/gemm.h"
+#include "gpu/ops/gemm_knobs.h"
+#include "gpu/ops/gemm_operands.h"
 
 /* Whether the current step can run on the matrix unit, as a GEMM of these sizes. */
 bool gpu_matrix_gemm_applies(const gpu_builder *b, const gpu_gemm *gemm);

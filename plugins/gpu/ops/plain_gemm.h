@@ -2,7 +2,8 @@
 #ifndef MIAI_GPU_OPS_PLAIN_GEMM_H
 #define MIAI_GPU_OPS_PLAIN_GEMM_H
 
-#include "gpu/ops/gemm.h"
+#include "gpu/ops/gemm_knobs.h"
+#include "gpu/ops/gemm_operands.h"
 
 /* Fills these kernels' knobs and their defaults, and the default algorithm. */
 void gpu_plain_gemm_knobs(const gpu_builder *b, const gpu_gemm *gemm, gemm_knob_set *set);
