@@ -341,7 +341,6 @@ def assert_multiplies_batches(folder, left_shape, right_shape, *options):
     assert np.array_equal(run_model(folder, model, inputs, *OPTIONS, *options)["c"], inputs["a"] @ inputs["b"])
 
 
-@pytest.mark.full
 def test_a_grid_past_65535_is_launched_in_pieces(tmp_path, cuda_log):
     assert_multiplies_batches(tmp_path, (65540, 2, 3), (65540, 3, 2))
     assert [words[-1] for words in cuda_log.runs()[-1] if words[1].endswith("gemm")] == ["65535", "5"]
