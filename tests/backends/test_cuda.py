@@ -374,6 +374,17 @@ def test_a_short_tuning(tmp_path, precision):
     assert_multiplies(tmp_path, *OPTIONS, "--precision", precision)
 
 
+@pytest.mark.parametrize("algorithm", ["staged", "registers"])
+def test_a_plain_product_cannot_win_a_tuning_by_skipping_the_copies_to_float16(tmp_path, cuda_log, algorithm):
+    assert_multiplies(tmp_path, *OPTIONS, "--precision=half")
+    default = cuda_log.last_kernels()
+    store_knobs(Path(tune(product_model(tmp_path), "--precision=half")[0]["saved_in"]), True, algorithm=algorithm)
+    assert_multiplies(tmp_path, *OPTIONS, "--precision=half")
+    plain = cuda_log.last_kernels()
+    assert "matrix_gemm+mma" in default and "matrix_gemm+mma" not in plain
+    assert plain.count("elementwise") == default.count("elementwise") == 2
+
+
 @pytest.mark.parametrize(("precision", "operands"), [("full", "f32"), ("half", "f16")])
 def test_a_product_by_cublaslt(tmp_path, cuda_log, precision, operands):
     offer_cublaslt(product_model(tmp_path), "--precision", precision, pinned=True)

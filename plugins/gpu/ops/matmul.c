@@ -39,8 +39,10 @@ static void build_matmul(gpu_builder *b, const miai_node *node) {
     }
     gemm_knob_set set;
     gpu_gemm_knobs(b, &gemm, &set);
+    /* The tuner gives a lone node float32 inputs. If only the default copied them to float16, it would seem slow. */
+    bool default_needs_half = gpu_gemm_needs_half(b, set.values);
     gpu_choose(b, set.knobs, GEMM_KNOB_COUNT, set.values);
-    set_operands(b, node, &gemm, gpu_gemm_needs_half(b, set.values));
+    set_operands(b, node, &gemm, default_needs_half || gpu_gemm_needs_half(b, set.values));
     gpu_name_step(b, "matmul_%s", gpu_gemm_algorithm_name(b, set.values));
     gpu_gemm_with_epilogue(b, &gemm, set.values);
 }
