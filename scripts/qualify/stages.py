@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import glob
+import itertools
 import math
 import os
 import re
@@ -16,14 +17,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from qualify import networks, speed
-from qualify.command import DEMO_MODEL, Json, OutOfTimeError, joined
+from qualify.command import DEMO_MODEL, Done, Json, OutOfTimeError, joined
 from qualify.report import describe_stage
 from qualify.trial import PRECISIONS, Case, Task, Trial
 
 CASES_IN_A_TASK = 120
 REPRODUCIBLE = "--set=reproducible=true"
 PRODUCT_OPS = ("Conv", "MatMul", "Attention")
-SANITIZERS = ["memcheck", "racecheck", "synccheck"]
+# Each tool, and its larger batch. racecheck follows every access to shared memory, so it gets far less work.
+SANITIZERS = {"memcheck": 64, "synccheck": 64, "racecheck": 4}
+UNSUPPORTED_DEVICE = "Device not supported"  # as under WSL, or in some containers
 
 
 class Stage(NamedTuple):
@@ -52,9 +55,14 @@ def exact_filters(names: list[str]) -> list[str]:
     return [f"--filter=[{name[0]}]{glob.escape(name[1:])}" for name in names]
 
 
+def opening_words(trial: Trial) -> list[str]:
+    """A short command that opens the device."""
+    return ["info", str(DEMO_MODEL), *trial.on_device("full")]
+
+
 def may_be_reproducible(trial: Trial) -> bool:
     """Some GPUs flush subnormal numbers, and miai is right to refuse them. None of NVIDIA's does."""
-    messages = trial.miai.run("info", DEMO_MODEL, *trial.on_device("full"), REPRODUCIBLE).messages
+    messages = trial.miai.run(*opening_words(trial), REPRODUCIBLE).messages
     refuses = trial.args.backend != "cuda" and "is not reproducible" in messages
     if refuses:
         trial.note(f"Reproducible mode is left out: {messages.strip()}")
@@ -78,44 +86,59 @@ def real_networks(trial: Trial) -> Iterator[Task]:
     return (Task(case.title(), functools.partial(trial.check, case)) for case in trial.cases)
 
 
-def sanitize(trial: Trial, launcher: list[str], words: list[str], case: Case | None, precision: str) -> None:
+def run_sanitized(trial: Trial, program: str, tool: str, words: list[str]) -> tuple[Done, str]:
+    """Also returns the tool's findings."""
     log = trial.miai.work / f"sanitizer-{time.monotonic_ns()}.log"
     options = ["--target-processes=all", "--error-exitcode=1", "--print-limit=10", f"--log-file={log}"]
+    done = trial.miai.run(*words, launcher=[program, f"--tool={tool}", *options])
+    return done, log.read_text(errors="replace") if log.exists() else "compute-sanitizer wrote no log"
+
+
+def sanitize(trial: Trial, program: str, tool: str, words: list[str], case: Case | None, precision: str) -> None:
     words = [*words, *trial.on_device(precision)]
-    done = trial.miai.run(*words, launcher=[*launcher, *options])
-    findings = log.read_text(errors="replace") if log.exists() else "compute-sanitizer wrote no log"
+    done, findings = run_sanitized(trial, program, tool, words)
     # Warnings of racecheck leave the exit status alone, and so does a tool that never attached.
     counts = re.findall(r"SUMMARY: (\d+) (?:error|hazard)", findings)
     status = done.status or int(set(counts) != {"0"})
     trial.add_step(words, done._replace(status=status, messages=findings + done.messages), case, precision)
 
 
-def sanitized_cases(trial: Trial) -> list[Case]:
-    """The tools are slow, so the networks are short. Both batches run, since they get different tiles."""
+def find_sanitizer(trial: Trial) -> str | None:
+    folders = joined(os.environ.get("PATH"), Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "bin"))
+    program = shutil.which("compute-sanitizer", path=folders)
+    if trial.args.backend != "cuda":
+        reason = "works only with backend cuda"
+    elif not program:
+        reason = "was not found"
+    elif UNSUPPORTED_DEVICE in run_sanitized(trial, program, "memcheck", opening_words(trial))[1]:
+        reason = "does not support this device"
+    else:
+        return program
+    trial.note(f"compute-sanitizer {reason}")
+    return None
+
+
+def sanitized_models(trial: Trial) -> list[Path]:
+    """The tools are slow, so the networks are short."""
     if trial.args.quick:
-        return [Case(DEMO_MODEL, precision=precision) for precision in PRECISIONS]
-    models = [networks.convolutional(trial.miai.work, 4), networks.transformer(trial.miai.work, (32, 64, 96))]
-    return [Case(model, batch, precision) for batch in (1, 64) for precision in PRECISIONS for model in models]
+        return [DEMO_MODEL]
+    return [networks.convolutional(trial.miai.work, 4), networks.transformer(trial.miai.work, (32, 64, 96))]
 
 
 def sanitizer(trial: Trial) -> Iterator[Task]:
-    folders = joined(os.environ.get("PATH"), Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "bin"))
-    program = shutil.which("compute-sanitizer", path=folders)
-    if trial.args.backend != "cuda" or not program:
-        reason = "was not found" if trial.args.backend == "cuda" else "works only with backend cuda"
-        trial.note(f"compute-sanitizer {reason}")
+    """The slowest tool comes last, or its tasks would take every job. Two batches run, as they get different tiles."""
+    if not (program := find_sanitizer(trial)):
         return
-    runs: list[tuple[str, list[str], Case | None, str]] = [
-        (case.title(), ["bench", *case.sized_words(), "--seconds=0.01"], case, case.precision)
-        for case in sanitized_cases(trial)
-    ]
-    for op in PRODUCT_OPS:  # their odd sizes are where a kernel reads past an edge
-        words = ["conform", f"--filter={op}/f32/*", f"--sample={1000 if trial.args.quick else 2}", "--timeout=300"]
-        runs += [(f"cases of {op}, {precision}", words, None, precision) for precision in PRECISIONS]
-    for title, words, case, precision in runs:
-        for tool in SANITIZERS:
-            run = functools.partial(sanitize, trial, [program, f"--tool={tool}"], words, case, precision)
-            yield Task(f"{tool}, {title}", run)
+    models = sanitized_models(trial)
+    for tool, larger_batch in SANITIZERS.items():
+        run = functools.partial(sanitize, trial, program, tool)
+        batches: list[int | None] = [None] if trial.args.quick else [1, larger_batch]
+        for case in (Case(model, batch, each) for batch in batches for each in PRECISIONS for model in models):
+            words = ["bench", *case.sized_words(), "--seconds=0.01"]
+            yield Task(f"{tool}, {case.title()}", functools.partial(run, words, case, case.precision))
+        for op, precision in itertools.product(PRODUCT_OPS, PRECISIONS):  # at odd sizes a kernel may read past an edge
+            words = ["conform", f"--filter={op}/f32/*", f"--sample={1000 if trial.args.quick else 2}", "--timeout=300"]
+            yield Task(f"{tool}, cases of {op}, {precision}", functools.partial(run, words, None, precision))
 
 
 STAGES = {

@@ -193,3 +193,12 @@ def test_the_sanitizer_must_say_that_it_found_nothing(tmp_path, findings, status
     record = qualify(tmp_path, "--stage=sanitizer", status=status, **variables)
     assert {step["task"].split(",")[0] for step in record["steps"]} == {"memcheck", "racecheck", "synccheck"}
     assert all(step["passed"] != (status and "racecheck" in step["task"]) for step in record["steps"])
+
+
+@pytest.mark.cuda
+def test_a_sanitizer_that_does_not_support_the_device_is_skipped(tmp_path):
+    refusing = SANITIZER.replace("ERROR SUMMARY: 0 errors", "Error: Device not supported. Please refer to the manual")
+    folder = program(tmp_path / "bin/compute-sanitizer", refusing).parent
+    record = qualify(tmp_path, "--stage=sanitizer", status=0, PATH=f"{folder}:{os.environ['PATH']}")
+    assert outcomes(record) == {"sanitizer": "skipped"}
+    assert record["stages"][0]["notes"] == ["compute-sanitizer does not support this device"]
