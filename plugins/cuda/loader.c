@@ -47,7 +47,8 @@ static const char *find_functions(void *library, const symbol *symbols, void *ta
 static miai_status load_driver(const miai_host *host, miai_error *error) {
     void *library = dlopen(DRIVER, RTLD_NOW | RTLD_LOCAL);
     if (!library) {
-        return host->fail(error, MIAI_ERROR_BACKEND, "NVIDIA's driver is not installed. %s", dlerror());
+        host->log(host, MIAI_LOG_DEBUG, "%s", dlerror());
+        return host->fail(error, MIAI_ERROR_BACKEND, "NVIDIA's driver is not installed, or " DRIVER " does not load");
     }
     const char *missing = find_functions(library, driver_symbols, &cuda);
     if (missing) {

@@ -86,8 +86,10 @@ static void build_step(gpu_builder *b) {
 static void build_steps(gpu_builder *b) {
     for (b->step = 0; b->status == MIAI_OK && b->step < b->program->step_count; b->step++) {
         build_to_fit(b, build_step);
-        b->device->host->log(b->device->host, MIAI_LOG_DEBUG, "step %zu is %s", b->step,
-                             b->program->steps[b->step].name);
+        if (b->device->is_open) {
+            b->device->host->log(b->device->host, MIAI_LOG_DEBUG, "step %zu is %s", b->step,
+                                 b->program->steps[b->step].name);
+        }
     }
 }
 

@@ -36,7 +36,7 @@ def play(monkeypatch):
 
 @pytest.fixture
 def command_buffers(monkeypatch, tmp_path):
-    """Gives the kernels of each command buffer so far, but for the one that tests the device as it opens."""
+    """Gives the kernels of each command buffer so far. Those of the matrix unit's known-answer tests come first."""
     log = tmp_path / "commands.log"
     monkeypatch.setenv("METAL_EMULATOR_LOG", str(log))
     return lambda: [line.split() for line in log.read_text().splitlines() if line.split() != ["known_answer"]]
@@ -90,7 +90,7 @@ def test_a_generated_network_is_committed_in_parts(tmp_path, command_buffers):
     assert_computes(tmp_path, net.save(tmp_path), net, positions(MIXED, meta=True), *OPTIONS)
     assert max(map(len, command_buffers())) == 16 and len(command_buffers()) > 1
     kernels = [kernel for part in command_buffers() for kernel in part]
-    assert {"gemm", "attention"} <= set(kernels)
+    assert {"tiled_gemm", "tiled_attention", "rotary"} <= set(kernels)
 
 
 def test_a_generated_network_at_half_precision(tmp_path):
@@ -246,8 +246,6 @@ def test_a_network_on_a_discrete_gpu(tmp_path, play):
 
 # ---- Tuning, and products on SIMD-group matrices
 
-MATRICES = "matrix_unit"
-
 
 @pytest.fixture
 def store(monkeypatch, tmp_path):
@@ -268,37 +266,32 @@ def test_a_short_tuning(tmp_path, store):
 
 
 @pytest.mark.parametrize("precision", PRECISIONS)
-@pytest.mark.parametrize(("device", "offered"), [("apple7", True), ("apple5", False), ("mac2", False)])
-def test_matrices_are_offered_only_on_apple7(tmp_path, play, store, command_buffers, device, offered, precision):
+@pytest.mark.parametrize(("device", "used"), [("apple7", True), ("picky", False), ("apple5", False), ("mac2", False)])
+def test_matrices_are_the_default_only_on_apple7(tmp_path, play, command_buffers, device, used, precision):
     play(device)
-    tune(product_model(tmp_path), "--precision", precision)
-    store_knobs(store, True, algorithm=MATRICES)
     assert_multiplies(tmp_path, *OPTIONS, "--precision", precision)
-    assert any(kernel.endswith("+matrices") for kernel in command_buffers()[-1]) == offered
+    assert any(kernel.endswith("+matrices") for kernel in command_buffers()[-1]) == used
 
 
-def test_convolutions_on_matrices(tmp_path, store, command_buffers):
-    net, inputs = Net(), positions(MIXED)
-    tune(net.save(tmp_path), "--input-dir", write_inputs(tmp_path / "in", inputs))
-    store_knobs(store, True, algorithm=MATRICES)
-    assert_computes(tmp_path, net.save(tmp_path), net, inputs, *OPTIONS)
-    assert "gemm+matrices" in command_buffers()[-1]
+def test_a_compiler_that_refuses_matrices_gives_a_warning(tmp_path, play):
+    play("picky")
+    log = miai("check", product_model(tmp_path), *OPTIONS).stderr
+    assert "MatMul on the matrix unit failed its known-answer test" in log
 
 
-@pytest.mark.parametrize(
-    ("device", "knobs", "declined"),
-    [
-        ("apple7", {"algorithm": MATRICES}, 0),
-        ("picky", {"algorithm": MATRICES}, 1),
-        ("apple7", {"group_x": 32, "group_y": 16, "rows_per_thread": 2}, 0),
-        ("narrow", {"group_x": 32, "group_y": 16, "rows_per_thread": 2}, 1),
-    ],
-)
-def test_the_tuner_drops_what_a_device_cannot_build(tmp_path, play, store, device, knobs, declined):
+def test_a_tuning_can_turn_matrices_off(tmp_path, store, command_buffers):
+    tune(product_model(tmp_path))
+    store_knobs(store, True, algorithm="staged")
+    assert_multiplies(tmp_path, *OPTIONS)
+    assert command_buffers()[-1] == ["tiled_gemm"]
+
+
+@pytest.mark.parametrize(("device", "declined"), [("apple7", 0), ("narrow", 1)])
+def test_the_tuner_drops_what_a_device_cannot_build(tmp_path, play, store, device, declined):
     """A stored tuning is always among the candidates, and with so little time it is the only one."""
     play(device)
     tune(product_model(tmp_path))
-    store_knobs(store, False, **knobs)
+    store_knobs(store, False, algorithm="staged", group_x=32, group_y=16, rows_per_thread=2)
     (shape,) = tune(product_model(tmp_path))
     assert (shape["candidate_count"], shape["unsupported_count"], shape["rejected"]) == (2 - declined, declined, [])
     assert_multiplies(tmp_path, *OPTIONS)
@@ -322,7 +315,8 @@ def test_a_copy_without_a_fault_passes(tmp_path, plugin_copy):
 WAIT = "mtl_wait_until_completed(commands);"
 PARAMETER_BYTES = "work->parameter_count * sizeof *work->parameters"
 # A line of a kernel, as the build embeds it in C.
-LAST_BARRIER = r'"        BARRIER();\n"' + "\n" + r'    "    }\n"'
+STAGING_END = r'"        if (first_k + TILE_K < p.k_size) {\n"'
+STAGING_BARRIER = r'"        BARRIER();\n"' + "\n    " + STAGING_END
 FAULTS = {
     "no wait": ("commands.c", WAIT, "", "never waited for"),
     "no commit": ("commands.c", "mtl_commit(queue->part.commands);", "", "comes before commit"),
@@ -338,12 +332,12 @@ FAULTS = {
     "fast functions": ("resources.c", "MTL_MATH_FLOATING_POINT_FUNCTIONS_PRECISE", "0", "fast math is left on"),
     "wrong selector": ("objc.c", '"endEncoding"', '"endEncoding:"', "unknown selector endEncoding:"),
     "no barrier": ("prelude.c", "threadgroup_barrier(mem_flags::mem_threadgroup)", "", "known-answer test"),
-    "no barrier after reading": ("gpu_kernels.c", LAST_BARRIER, r'"}\n"', "a wrong product"),
+    "no barrier after staging": ("gpu_kernels.c", STAGING_BARRIER, STAGING_END, "a wrong product"),
     "divergent barrier": ("gpu_kernels.c", "BARRIER();", "if (LOCAL_ID(0)) BARRIER();", "diverge"),
     "wrong address space": ("prelude.c", "index) device type", "index) threadgroup type", "device or constant address"),
     "unshared array": ("prelude.c", "LOCAL_ARRAY threadgroup", "LOCAL_ARRAY thread", "known-answer test"),
     "no address space": ("prelude.c", "index) device type", "index) type", "must have an address space"),
-    "cast to another space": ("prelude.c", "(device const packed", "(threadgroup const packed", "_into_threadgroup"),
+    "cast to another space": ("prelude.c", "(device const float#", "(threadgroup const float#", "_into_threadgroup"),
     "double": ("gpu_kernels.c", "const float mirrored", "const double mirrored", "'double' cannot be used"),
     "OpenCL's name": ("prelude.c", "mulhi(", "mul_hi(", "undeclared identifier 'mul_hi'"),
     "read past a buffer": ("gpu_kernels.c", "load_given(i)", "load_given(i + 4096)", "outside its buffers"),
@@ -353,6 +347,8 @@ FAULTS = {
 
 
 @pytest.mark.parametrize("fault", FAULTS)
-def test_a_planted_fault_shows(tmp_path, plugin_copy, fault):
+def test_a_planted_fault_shows(tmp_path, play, plugin_copy, fault):
+    if fault in ("no barrier after staging", "cast to another space"):
+        play("apple5")  # where the product takes the plain kernel
     *patch, sign = FAULTS[fault]
     assert sign in complaint_about_a_product(tmp_path, plugin_copy.build(tmp_path, *patch), *OPTIONS)

@@ -54,7 +54,7 @@ def test_every_config_key_and_choice_is_offered(offered):
 
 @pytest.mark.skipif(not (BUILD / "plugins/.libs/miai-cpu.so").exists(), reason="backend cpu was not built")
 def test_a_plugin_brings_its_name_keys_and_choices(offered):
-    assert offered("run --backend c") == {"cpu"}
+    assert offered("run --backend cp") == {"cpu"}
     assert offered("run --set cp") == {"cpu.isa=", "cpu.pairing="}
     assert offered("run --set=cpu.isa=") >= set(ISAS)
 

@@ -7,8 +7,7 @@
 #include <stdlib.h>
 
 #define ROWS_PER_VERDICT 512
-#define SPARE_VERDICTS 8 /* the first rows belong to no watch. They take the notes of zeros, and are never looked at   \
-                          */
+#define SPARE_VERDICTS 8 /* their rows take the notes of zeros, and belong to no watch */
 #define SCAN_THREADS 32
 
 /* Float16's error below its normal range, 2^-25, times the largest weight, is 2^-11 of a sum of this share of it. */

@@ -123,7 +123,7 @@ INLINE float gated(float x, float gate) {
 INLINE float mish(float x) {
     const float grown = exp(smaller(x, 20.0f));
     const float n = grown * (grown + 2.0f);
-    return gated(x, QUICK_DIVIDE(n, n + 2.0f));
+    return gated(x, fmin(QUICK_DIVIDE(n, n + 2.0f), 1.0f)); /* above 1, the largest float would overflow */
 }
 
 INLINE float gelu(float x) {
