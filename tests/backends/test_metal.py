@@ -291,7 +291,7 @@ def test_the_tuner_drops_what_a_device_cannot_build(tmp_path, play, store, devic
     """A stored tuning is always among the candidates, and with so little time it is the only one."""
     play(device)
     tune(product_model(tmp_path))
-    store_knobs(store, False, algorithm="staged", group_x=32, group_y=16, rows_per_thread=2)
+    store_knobs(store, False, algorithm="staged", group_x=32, group_y=16, vectors_per_thread=1, staged_depth=8)
     (shape,) = tune(product_model(tmp_path))
     assert (shape["candidate_count"], shape["unsupported_count"], shape["rejected"]) == (2 - declined, declined, [])
     assert_multiplies(tmp_path, *OPTIONS)
