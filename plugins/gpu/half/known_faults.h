@@ -6,8 +6,9 @@
 
 uint64_t gpu_model_id(const miai_graph *graph);
 
-/* Returns false if memory ran out. */
+/* These return false if memory ran out. */
 bool gpu_remember_fault(gpu_device *device, uint64_t model, const miai_node *node, uint8_t remedy);
+bool gpu_remember_all_float32(gpu_device *device, uint64_t model);
 
 /* Adds to `kept_f32` what runs of the same model at other sizes have shown. */
 void gpu_recall_faults(gpu_builder *b);

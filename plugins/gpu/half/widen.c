@@ -53,11 +53,13 @@ static miai_status add_successor(gpu_device *device, gpu_program *ran, const uin
                                  miai_error *error) {
     size_t count = ran->graph->node_count;
     uint8_t *kept_f32 = calloc(count, sizeof *kept_f32);
-    if (!kept_f32 || !add_remedies(device, ran, verdicts, kept_f32)) {
+    bool is_last = repeats >= MOST_CAREFUL_REPEATS;
+    if (!kept_f32 || !add_remedies(device, ran, verdicts, kept_f32) ||
+        (is_last && !gpu_remember_all_float32(device, gpu_model_id(ran->graph)))) {
         free(kept_f32);
         return device->host->fail(error, MIAI_ERROR_MEMORY, "out of memory");
     }
-    if (repeats >= MOST_CAREFUL_REPEATS) {
+    if (is_last) {
         device->host->log(device->host, MIAI_LOG_NOTICE,
                           "tensors keep leaving float16's range, so the model runs in float32 from now on");
         memset(kept_f32, GPU_F32_RESULT, count);
