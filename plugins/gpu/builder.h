@@ -42,7 +42,6 @@ struct gpu_builder {
     bool *leaves_step;       /* by node index: read by another step, or a graph output */
     size_t *output_place;    /* by node index: 1 + its position among the outputs, or 0 */
     bool *is_f16;            /* by node index: stored, or for a constant packed, as float16 */
-    bool *is_regrouped;      /* by node index: read through a view, and so perhaps in other rows */
     size_t step;             /* the step being built */
     size_t max_group_size;   /* the most threads in a work-group of this step: a power of two */
     gpu_storage placeholder; /* handed out after an error */

@@ -104,9 +104,8 @@ static bool allocate_tables(gpu_builder *b) {
     b->leaves_step = calloc(count, sizeof *b->leaves_step);
     b->output_place = calloc(count, sizeof *b->output_place);
     b->is_f16 = calloc(count, sizeof *b->is_f16);
-    b->is_regrouped = calloc(count, sizeof *b->is_regrouped);
     return program->steps && program->step_nodes && b->views && b->half_copies && b->step_of && b->leaves_step &&
-           b->output_place && b->is_f16 && b->is_regrouped;
+           b->output_place && b->is_f16;
 }
 
 /* Returns NULL if memory ran out. */
@@ -146,7 +145,6 @@ static gpu_program *build_program(gpu_builder *b) {
     free(b->leaves_step);
     free(b->output_place);
     free(b->is_f16);
-    free(b->is_regrouped);
     return b->program;
 }
 

@@ -74,9 +74,8 @@ static size_t load(epilogue *e, const miai_node *node, gpu_view view) {
 static void store(epilogue *e, size_t value, gpu_view view, const miai_node *source) {
     size_t tensor = add_operand(e, e->shape, view, true);
     e->operands[tensor].rounded = view.is_f16 ? source : NULL;
-    bool stays_nonzero = view.is_f16 && source && e->call->builder->is_regrouped[source->index];
-    text_add(&e->body, "    t%zu_values[e_run][e_lane] = %s(e_%zu); \\\n", tensor, stays_nonzero ? "NONZERO_HALF" : "",
-             value);
+    text_add(&e->body, "    t%zu_values[e_run][e_lane] = %s(e_%zu); \\\n", tensor,
+             e->operands[tensor].rounded ? "NONZERO_HALF" : "", value);
 }
 
 static size_t pass_scalar(epilogue *e, const miai_node *node) {

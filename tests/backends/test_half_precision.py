@@ -150,6 +150,37 @@ def test_a_small_column_that_is_read_as_a_row(tmp_path):
     assert faults(log_of(tmp_path, model_of(tmp_path, x, nodes, v=V), np.abs(x).T @ V, axis=1)) == [SMALL_SUMS]
 
 
+def test_small_channels_whose_neighbour_meets_weights_of_zero(tmp_path):
+    x, weights = X * np.r_[1, np.full(15, 1e-9)], V * np.r_[0, np.full(15, 1e9)][:, None]
+    model = model_of(tmp_path, x, [node("Abs", "x", "a"), node("MatMul", "av", "y")], v=weights)
+    assert faults(log_of(tmp_path, model, np.abs(x) @ weights, axis=1)) == [SMALL_SUMS]
+
+
+def test_a_small_position_of_an_image_that_is_stored_by_channel(tmp_path):
+    image = (X * in_one_row(1e-12).T).reshape(1, 16, 4, 4)
+    model = model_of(tmp_path, image, [node("Abs", "x", "a"), node("Conv", "av", "y")], v=V[:, :, None, None])
+    log_of(tmp_path, model, np.einsum("nchw,oc->nohw", np.abs(image), V), axis=1)
+
+
+# The other operand overflows in the first run, or is float32 from the start as a residual stream is.
+@pytest.mark.parametrize("options", [(), ("--set", "opencl.keep_f32=b")], ids=["overflows", "float32"])
+def test_a_small_channel_that_meets_a_large_computed_one(tmp_path, options):
+    factors = np.r_[1e-9, np.ones(15)]
+    nodes = [node("Abs", "x", "a"), node("MatMul", "sx", "b"), node("MatMul", "ab", "y")]
+    x, mixer = X * factors, U / factors[:, None]
+    log_of(tmp_path, (*model_of(tmp_path, x, nodes, s=mixer), *options), np.abs(x) @ (mixer @ x))
+
+
+@pytest.mark.parametrize(("key_size", "scale"), [(1e9, 0.3), (1, 3e8)], ids=["keys", "scale"])
+def test_a_small_head_of_queries_whose_scores_are_not_small(tmp_path, key_size, scale):
+    q, factors = X[None] * np.repeat([1e-9, 1], 8), np.repeat([1e9 * key_size, 0], 8)
+    attrs = {"q_num_heads": 2, "kv_num_heads": 2, "scale": scale}
+    nodes = [node("Abs", "x", "q"), node("Mul", "xs", "k"), node("Attention", "qkv", "y", **attrs)]
+    model = model_of(tmp_path, q, nodes, s=factors, v=V[None])
+    operands = [oracle.tensor("f32", np.float32(each)) for each in (np.abs(q), q * factors, V[None])]
+    log_of(tmp_path, model, oracle.evaluate("Attention", operands, attrs).values)
+
+
 def test_scaled_weights_do_not_overflow_the_sums(tmp_path):
     model = model_of(tmp_path, X * 1e36, [node("MatMul", "xv", "y")], v=V * 1e-30)
     assert faults(log_of(tmp_path, model, X @ V * 1e6)) == ["gives infinite sums"]
@@ -220,12 +251,12 @@ def play(tmp_path_factory):
     """Gives the number of faults after each part of a scene."""
     folder = tmp_path_factory.mktemp("repeats")
     program = build_program(PROGRAMS / "half_repeats.c", folder / "repeats")
-    path = model_of(folder, X, TWO_PRODUCTS, u=U, s=2, v=V)[0]
-    manifest = json.loads(path.read_text())
-    manifest["inputs"][0]["shape"][0] = "rows"
-    path.write_text(json.dumps(manifest))
 
-    def counts(scene, **variables):
+    def counts(scene, nodes=TWO_PRODUCTS, u=U, **variables):
+        path = model_of(folder, X, nodes, u=u, s=2, v=V)[0]
+        manifest = json.loads(path.read_text())
+        manifest["inputs"][0]["shape"][0] = "rows"
+        path.write_text(json.dumps(manifest))
         lines = run(program, path, scene, MIAI_PLUGIN_PATH=str(BUILD / "plugins/.libs"), **variables).splitlines()
         assert all(float(line.split()[1]) < 4e-3 for line in lines), lines
         return [int(line.split()[0]) for line in lines]
@@ -235,6 +266,12 @@ def play(tmp_path_factory):
 
 def test_other_contexts_and_sizes_need_no_repeat_of_their_own(play):
     assert play("later_runs") == [0, 1, 1, 1]
+
+
+def test_a_model_that_became_all_float32_stays_so_at_other_sizes(play):
+    names = ["x", *(f"t{i}" for i in range(8)), "y"]
+    nodes = [node("MatMul", [before, "u"], after) for before, after in itertools.pairwise(names)]
+    assert play("later_runs", nodes, np.linalg.qr(U)[0]) == [0, 5, 5, 5]
 
 
 def test_threads_that_overflow_at_once_share_one_new_program(play):

@@ -3,6 +3,7 @@
 #include "common/sensitivity.h"
 #include "gpu/ops/table.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -18,7 +19,9 @@ static bool is_allowed(const gpu_builder *b, const miai_node *reader, size_t pos
 }
 
 bool gpu_takes_half(const gpu_builder *b, const miai_node *reader, size_t position) {
-    return position < operand_count(reader) && is_allowed(b, reader, position);
+    /* An error in a score is harmless only while it is small, and a scale above 1 magnifies it. */
+    bool is_magnified = reader->op == MIAI_OP_ATTENTION && position < 2 && fabs(reader->attrs->scale) > 1;
+    return position < operand_count(reader) && !is_magnified && is_allowed(b, reader, position);
 }
 
 /* A name may hold commas itself, so the list is searched and not split. */
@@ -78,6 +81,41 @@ static bool can_be_noted(const miai_node *node) {
     return node->input_count > 0 && (!op || !op->has_no_epilogue || node->op == MIAI_OP_CONCAT);
 }
 
+/*
+ * Whether the operand is multiplied by a float32 tensor. Nothing bounds that one, so it may magnify the values that
+ * float16 loses. Constant weights may too, but their sums are watched.
+ */
+static bool meets_float32(const gpu_builder *b, const miai_node *reader, size_t position) {
+    if (position > 1 || (gpu_is_gemm(reader) && reader->inputs[1]->data)) {
+        return false;
+    }
+    return !b->is_f16[gpu_owner_of(reader->inputs[1 - position])->index];
+}
+
+static bool accepts_half(const gpu_builder *b, const miai_node *reader, size_t position) {
+    return gpu_takes_half(b, reader, position) ? !meets_float32(b, reader, position)
+                                               : passes_half_on(b, reader, position);
+}
+
+/* Returns whether any tensor became float32. */
+static bool use_f32_where_refused(gpu_builder *b) {
+    const miai_graph *graph = b->program->graph;
+    bool has_changed = false;
+    for (size_t i = graph->node_count; i-- > 0;) {
+        const miai_node *node = graph->nodes[i];
+        for (size_t k = 0; !gpu_is_view(node) && k < node->input_count; k++) {
+            const miai_node *input = node->inputs[k];
+            bool *is_f16 = &b->is_f16[gpu_owner_of(input)->index];
+            bool is_loaded = input->input_count == 0 || b->step_of[input->index] != b->step_of[i];
+            if (*is_f16 && is_loaded && !accepts_half(b, node, k)) {
+                *is_f16 = false;
+                has_changed = true;
+            }
+        }
+    }
+    return has_changed;
+}
+
 /* A tensor becomes float16 only if every reader accepts that. An Add never does, so residual streams stay float32. */
 static void use_f16_where_accepted(gpu_builder *b) {
     const miai_graph *graph = b->program->graph;
@@ -87,16 +125,7 @@ static void use_f16_where_accepted(gpu_builder *b) {
     for (size_t i = 0; i < graph->output_count; i++) {
         b->is_f16[gpu_owner_of(graph->outputs[i])->index] = false;
     }
-    for (size_t i = graph->node_count; i-- > 0;) {
-        const miai_node *node = graph->nodes[i];
-        for (size_t k = 0; !gpu_is_view(node) && k < node->input_count; k++) {
-            const miai_node *input = node->inputs[k];
-            b->is_regrouped[gpu_owner_of(input)->index] |= gpu_is_view(input);
-            bool is_loaded = input->input_count == 0 || b->step_of[input->index] != b->step_of[i];
-            if (is_loaded && !gpu_takes_half(b, node, k) && !passes_half_on(b, node, k)) {
-                b->is_f16[gpu_owner_of(input)->index] = false;
-            }
-        }
+    while (use_f32_where_refused(b)) { /* a float32 operand makes the other one float32 too */
     }
 }
 

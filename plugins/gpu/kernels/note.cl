@@ -20,8 +20,8 @@
 }
 
 /*
- * A part of a row may be too small although the row is not. If that part is read alone, its results are small too, and
- * are noted, unless it has become zeros. So this rounds up to the smallest float16.
+ * A part of a row may be too small although the row is not. If that part is read alone, or the rest meets weights of 0,
+ * its results are small too, and are noted, unless it has become zeros. So this rounds up to the smallest float16.
  */
 #define NONZERO_HALF(x) (x != 0.0f && fabs(x) < 0x1p-24f ? (x < 0.0f ? -0x1p-24f : 0x1p-24f) : x)
 
