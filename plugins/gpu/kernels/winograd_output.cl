@@ -28,6 +28,13 @@ INLINE void transform(PRIVATE floatv *m, const int step) {
 #define FILTER_SCALE(point) 1.0f
 #endif
 
+/* If this loop stays rolled, ptxas spills registers to make room for more work-groups. */
+#if HAS_MANY_REGISTERS
+#define EACH_OUTPUT UNROLL
+#else
+#define EACH_OUTPUT _Pragma("unroll 1")
+#endif
+
 /* In place: four values that lie `step` apart become three. */
 INLINE void recover_taps(PRIVATE floatv *g, const int step) {
     g[step] = MIDDLE_FACTOR * (g[step] - g[2 * step]);
@@ -64,7 +71,7 @@ KERNEL_HEAD {
             UNROLL for (int i = 0; i < 3; i++) {
                 recover_taps(taps + 4 * i, 1);
             }
-            _Pragma("unroll 1") for (uint at = 0; at < TILE * TILE; at++) {
+            EACH_OUTPUT for (uint at = 0; at < TILE * TILE; at++) {
                 floatv sum = (floatv)(0.0f);
                 UNROLL for (uint tap = 0; tap < 9; tap++) {
                     const uint y = at / TILE + tap / 3;

@@ -112,6 +112,7 @@ static void transform_output(gpu_builder *b, const tiling *tiles, const gpu_gemm
     gpu_pass_input(&call, "points", points);
     gpu_pass_input(&call, "use_direct", tiles->use_direct);
     gpu_pass_input(&call, "filters", gemm->rhs);
+    gpu_define(&call, "HAS_MANY_REGISTERS", b->device->limits.has_many_registers);
     gpu_define(&call, "SCALED", gemm->scales.storage != NULL);
     if (gemm->scales.storage) {
         gpu_pass_input(&call, "scales", gemm->scales);
