@@ -30,6 +30,16 @@ def test_one_row_of_a_matmul(tmp_path, size, tensors):
     assert blamed(tmp_path, {"x": x}, node("MatMul", "xw", "y"), x @ W, constants=constants) == tensors
 
 
+@pytest.mark.parametrize("large", [1e4, 1e3])
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_a_tiny_channel_that_meets_a_large_computed_one(tmp_path, large, side):
+    """Each row of both operands is in range."""
+    x, w = X[0] * np.float32(1e-3), W[0] * np.float32(0.1)
+    x[:, 0], w[0] = 1e-3 / large, large
+    inputs = {"x": x, "w": w} if side == "left" else {"x": w.T.copy(), "w": x.T.copy()}
+    assert blamed(tmp_path, inputs, node("MatMul", "xw", "y"), inputs["x"].astype(float) @ inputs["w"])
+
+
 def test_the_values_of_attention(tmp_path):
     inputs = {"q": X, "k": K, "v": V * np.float32(1e6)}
     attrs = {"q_num_heads": 1, "kv_num_heads": 1}

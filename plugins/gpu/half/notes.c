@@ -13,6 +13,8 @@
 /* Float16's error below its normal range, 2^-25, times the largest weight, is 2^-11 of a sum of this share of it. */
 #define SMALLEST_SUM_SHARE 0x1p-14F
 
+#define LARGE_VALUE 2047.0F /* as in kernels/note.cl */
+
 /* Fewer sums than this may all be small by chance. */
 #define FEWEST_TELLING_SUMS 8
 
@@ -20,7 +22,7 @@
 enum {
     SMALL = 1,
     NORMAL = 2,
-    LARGE = 4, /* too large for Winograd's transform */
+    LARGE = 4, /* from LARGE_VALUE on */
     TOO_LARGE = 8,
     SMALL_ROW = 16,   /* some row has only small values */
     SMALL_TENSOR = 32 /* all rows have; the host works this out */
@@ -45,20 +47,47 @@ void gpu_watch_store(gpu_builder *b, const miai_node *tensor, size_t rows) {
               rows);
 }
 
+static void forbid_large_values(gpu_builder *b, const miai_node *tensor) {
+    for (size_t i = 0; i < b->program->watch_count; i++) {
+        gpu_watch *watch = &b->program->watches[i];
+        watch->faults |= watch->remedy == GPU_F32_RESULT && watch->node == gpu_owner_of(tensor) ? LARGE : 0;
+    }
+}
+
+static unsigned small_sums(size_t columns) {
+    return columns < FEWEST_TELLING_SUMS ? SMALL_TENSOR : SMALL_ROW;
+}
+
+/* Each operand may be the other's huge weights. Their size is not known, so it is held below LARGE_VALUE. */
+static bool watch_computed_operands(gpu_call *call, const miai_node *node, size_t rows, size_t columns) {
+    gpu_builder *b = call->builder;
+    if (!gpu_reads_half(b, node, 0) && !gpu_reads_half(b, node, 1)) {
+        return false;
+    }
+    forbid_large_values(b, node->inputs[0]);
+    forbid_large_values(b, node->inputs[1]);
+    add_watch(b, (gpu_watch){.node = node, .remedy = GPU_F32_OPERANDS, .faults = small_sums(columns)}, rows);
+    gpu_pass_float(call, "e_smallest_sum", LARGE_VALUE * SMALLEST_SUM_SHARE);
+    return true;
+}
+
 /*
  * A row of the input may be in range although a channel is not, and that channel may meet huge weights. The sums are
  * then small for such weights. Sums may also overflow float32, as weights are scaled up, but only from a float32 input.
  */
 bool gpu_watch_sums(gpu_call *call, const miai_node *node, size_t rows, size_t columns) {
     gpu_builder *b = call->builder;
-    if (!gpu_is_gemm(node) || !node->inputs[1]->data) {
+    if (!gpu_is_gemm(node)) {
         return false;
+    }
+    if (!node->inputs[1]->data) {
+        return watch_computed_operands(call, node, rows, columns);
     }
     bool is_stored_half = b->is_f16[gpu_owner_of(node->inputs[0])->index];
     bool may_be_copied = b->device->limits.matrix_unit != GPU_NO_MATRIX_UNIT && gpu_takes_half(b, node, 0);
     gpu_watch watch = {.node = node, .remedy = GPU_F32_OPERANDS};
     if (is_stored_half || may_be_copied) {
-        watch.faults = columns < FEWEST_TELLING_SUMS ? SMALL_TENSOR : SMALL_ROW;
+        watch.faults = small_sums(columns);
     }
     if (!is_stored_half && gpu_takes_half(b, node, 1)) {
         watch.faults |= TOO_LARGE;
@@ -92,11 +121,12 @@ void gpu_pass_notes(gpu_call *call, size_t count) {
 
 /* Where a window has only zeros, the transforms leave rounding errors. So a row of small sums means nothing. */
 void gpu_watch_winograd(gpu_builder *b, const miai_node *conv, bool has_half_points) {
+    if (has_half_points) {
+        forbid_large_values(b, conv->inputs[0]);
+    }
     for (size_t i = 0; i < b->program->watch_count; i++) {
         gpu_watch *watch = &b->program->watches[i];
-        if (has_half_points && watch->remedy == GPU_F32_RESULT && watch->node == gpu_owner_of(conv->inputs[0])) {
-            watch->faults |= LARGE;
-        } else if (watch->remedy == GPU_F32_OPERANDS && watch->node == conv && (watch->faults & SMALL_ROW)) {
+        if (watch->remedy == GPU_F32_OPERANDS && watch->node == conv && (watch->faults & SMALL_ROW)) {
             watch->faults ^= SMALL_ROW | SMALL_TENSOR;
         }
     }

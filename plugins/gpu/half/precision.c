@@ -144,7 +144,7 @@ void gpu_choose_storage(gpu_builder *b) {
     free(sensitive);
 }
 
-static bool reads_half(const gpu_builder *b, const miai_node *reader, size_t position) {
+bool gpu_reads_half(const gpu_builder *b, const miai_node *reader, size_t position) {
     const miai_node *operand = reader->inputs[position];
     return gpu_takes_half(b, reader, position) &&
            (b->is_f16[gpu_owner_of(operand)->index] || b->half_copies[operand->index].storage);
@@ -170,7 +170,7 @@ void gpu_log_half_share(const gpu_builder *b) {
         const miai_node *node = graph->nodes[i];
         bool all_half = true;
         for (size_t k = 0; k < operand_count(node); k++) {
-            all_half = all_half && reads_half(b, node, k);
+            all_half = all_half && gpu_reads_half(b, node, k);
         }
         if (operand_count(node) > 0) {
             products += products_of(node);
@@ -178,8 +178,8 @@ void gpu_log_half_share(const gpu_builder *b) {
         }
         if (gpu_is_gemm(node)) {
             gemms++;
-            halved[0] += reads_half(b, node, 0);
-            halved[1] += reads_half(b, node, 1);
+            halved[0] += gpu_reads_half(b, node, 0);
+            halved[1] += gpu_reads_half(b, node, 1);
         }
     }
     if (products > 0 && b->device->is_open) {

@@ -35,6 +35,9 @@ void gpu_choose_storage(gpu_builder *b);
  */
 bool gpu_takes_half(const gpu_builder *b, const miai_node *reader, size_t position);
 
+/* Whether it does: the input is stored as float16, or a copy has been made. */
+bool gpu_reads_half(const gpu_builder *b, const miai_node *reader, size_t position);
+
 /* Logs how much of the arithmetic has 16-bit operands. The steps must be built already. */
 void gpu_log_half_share(const gpu_builder *b);
 
