@@ -17,7 +17,8 @@ def main() -> None:
     for line in sys.stdin:
         if found := COMPILE_LINE.search(line):
             file = str(SOURCE / found["file"])
-            arguments = ["cc", *shlex.split(found["flags"]), "-c", file]
+            # A file that the tests compile themselves borrows some entry's flags, and needs the public headers.
+            arguments = ["cc", *shlex.split(found["flags"]), f"-I{SOURCE}/include", "-c", file]
             entries.append({"directory": str(folder), "file": file, "arguments": arguments})
     if not entries:
         sys.exit("compile_commands.py: make printed no compile command")
