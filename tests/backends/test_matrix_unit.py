@@ -215,9 +215,13 @@ def test_older_and_smaller_cards(tmp_path, monkeypatch, unit, card):
 def test_a_family_that_fails_its_test_is_not_used(tmp_path, monkeypatch, unit, fault, failing):
     monkeypatch.setenv("CUDA_EMULATOR_FAULT", fault)
     plain = {"MatMul": "local_memory_tiled", "Conv": "local_memory_tiled", "Attention": "Attention"}
-    warnings = check_each_family(tmp_path, unit, [step if op in failing else "matrix_unit" for op, step in plain.items()])
+    warnings = check_each_family(
+        tmp_path, unit, [step if op in failing else "matrix_unit" for op, step in plain.items()]
+    )
     assert len(warnings) == len(failing)
-    assert all("warning" in line and f"{op} on the matrix unit" in line for op, line in zip(failing, warnings, strict=True))
+    assert all(
+        "warning" in line and f"{op} on the matrix unit" in line for op, line in zip(failing, warnings, strict=True)
+    )
 
 
 @on_tensor_cores
