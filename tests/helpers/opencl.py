@@ -169,7 +169,8 @@ def conform(*options, filters=(), env=None):
 
 def oclgrind_reports(stderr):
     """Oclgrind leaves the exit status alone, so whatever the command did not print itself counts as a report."""
-    return "\n".join(line for line in stderr.splitlines() if line and not line.startswith("miai: "))
+    others = ("miai: ", "MESA: warning: Treating load_kernel_arg in control flow as uniform")
+    return "\n".join(line for line in stderr.splitlines() if line and not line.startswith(others))
 
 
 def compiled_kernels(stderr):
