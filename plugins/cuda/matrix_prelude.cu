@@ -14,10 +14,10 @@ struct sum_matrix {
     float values[8];
 };
 
-/* Unless it is told that two groups on a core are enough, ptxas may spill registers to make room for a third. */
-#if MANY_REGISTERS
+/* Unless it is told how many groups on a core are enough, ptxas may spill registers to make room for one more. */
+#ifdef GROUPS_PER_CORE
 #undef KERNEL
-#define KERNEL extern "C" __global__ __launch_bounds__(GROUP_X, 2)
+#define KERNEL extern "C" __global__ __launch_bounds__(GROUP_X, GROUPS_PER_CORE)
 #endif
 
 #define WARP_LANE (threadIdx.x % 32)

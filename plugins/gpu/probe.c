@@ -14,6 +14,12 @@ static miai_status ignore_failure(miai_error *error, miai_status status, const c
     return status;
 }
 
+static void ignore_message(const miai_host *host, miai_log_level level, const char *format, ...) {
+    (void)host;
+    (void)level;
+    (void)format;
+}
+
 int gpu_probe(gpu_list_fn list_devices) {
     /* A driver may print, and may abort. */
     FILE *answer = fdopen(dup(STDOUT_FILENO), "w");
@@ -26,7 +32,8 @@ int gpu_probe(gpu_list_fn list_devices) {
         infos[i] = &devices[i];
     }
     size_t count = 0;
-    miai_status status = list_devices(&(miai_host){.fail = ignore_failure}, infos, MOST_DEVICES, &count, NULL);
+    const miai_host host = {.fail = ignore_failure, .log = ignore_message};
+    miai_status status = list_devices(&host, infos, MOST_DEVICES, &count, NULL);
     for (size_t i = 0; status == MIAI_OK && i < count && i < MOST_DEVICES; i++) {
         (void)fprintf(answer, "%d %.*s\n", (int)devices[i].kind, (int)strcspn(devices[i].name, "\n"), devices[i].name);
     }

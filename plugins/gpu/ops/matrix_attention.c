@@ -82,6 +82,15 @@ static void set_defaults(const gpu_builder *b, const miai_node *node, int64_t *v
     values[KNOB_KEY_TILE] = keys;
 }
 
+/* With 128 threads in a group, these leave each thread 128, 168 or 255 registers. */
+static int64_t groups_per_core(const miai_node *node) {
+    int64_t sizes = gpu_key_size(node) + gpu_value_size(node);
+    if (sizes > LARGEST_HEAD) {
+        return 2;
+    }
+    return sizes > LARGEST_HEAD / 2 ? 3 : 4;
+}
+
 void gpu_build_matrix_attention(gpu_builder *b, const miai_node *node) {
     const miai_knob knobs[] = {
         [KNOB_THREADS] = {"group_x", sizeof thread_counts / sizeof *thread_counts, thread_counts, NULL},
@@ -94,7 +103,7 @@ void gpu_build_matrix_attention(gpu_builder *b, const miai_node *node) {
     gpu_name_step(b, "attention_matrix_unit");
     gpu_call call = gpu_matrix_call_begin(b, "matrix_attention");
     gpu_define(&call, "KEY_TILE", values[KNOB_KEY_TILE]);
-    gpu_define(&call, "MANY_REGISTERS", gpu_key_size(node) + gpu_value_size(node) > LARGEST_HEAD);
+    gpu_define(&call, "GROUPS_PER_CORE", groups_per_core(node));
     gpu_define(&call, "SCRATCH_FLOATS", (int64_t)scratch_floats(b));
     gpu_pass_local_buffer(&call, local_bytes(b, node, threads, values[KNOB_KEY_TILE]));
     size_t starts =
