@@ -33,7 +33,8 @@ static const templates table[] = {
     [MIAI_OP_COS] = {.f32 = "cos($a)"},
     [MIAI_OP_ERF] = {.f32 = "ERF($a)"},
     [MIAI_OP_TANH] = {.f32 = "TANH($a)"},
-    [MIAI_OP_RELU] = {"$a < 0.0f ? 0.0f : $a", "$a < 0 ? 0 : $a", NULL, NULL},
+    /* On i8, the plain form crashes LLVM 15 under rusticl. */
+    [MIAI_OP_RELU] = {"$a < 0.0f ? 0.0f : $a", "$a", "$a & ~($a >> (8 * sizeof($a) - 1))", NULL},
     [MIAI_OP_SIGMOID] = {.f32 = "sigmoid($a)"},
     [MIAI_OP_SOFTPLUS] = {.f32 = "softplus($a)"},
     [MIAI_OP_SILU] = {.f32 = "gated($a, sigmoid($a))"},
@@ -149,6 +150,10 @@ static void add_float_to_integer(text *out, const char *x, miai_dtype to) {
     unsigned value_bits = 8 * (unsigned)miai_dtype_size(to) - is_signed;
     unsigned long long largest = UINT64_MAX >> (64 - value_bits);
     const char *suffix = value_bits > 32 ? "UL" : "U";
+    if (to == MIAI_I8) { /* the general form crashes LLVM 15 under rusticl */
+        text_add(out, "(int)(%s == %s ? fmin(fmax(%s, -128.0f), 127.0f) : 0.0f)", x, x, x);
+        return;
+    }
     text_add(out, "%s >= 0x1p%uf ? (%s)%llu%s : ", x, value_bits, type, largest, suffix);
     if (is_signed) {
         text_add(out, "%s <= -0x1p%uf ? (%s)~%llu%s : %s == %s", x, value_bits, type, largest, suffix, x, x);
