@@ -18,6 +18,9 @@ const char *gpu_type_name(miai_dtype dtype) {
 gpu_call gpu_call_begin(gpu_builder *b, const char *name) {
     gpu_call call = {.builder = b, .name = name};
     gpu_define(&call, "REPRODUCIBLE", b->device->host->reproducible); /* first, so that definitions can test it */
+    if (b->device->limits.is_cpu && b->device->precision == MIAI_PRECISION_HALF) {
+        text_add(&call.definitions, "%s", gpu_source_cpu_halves);
+    }
     return call;
 }
 

@@ -316,7 +316,8 @@ size_t gpu_pass_wide_epilogue(gpu_call *call, gpu_order order, size_t columns) {
 /* Launches the epilogue as a kernel of its own, with one thread for each run. */
 static void launch_alone(epilogue *e) {
     size_t columns = column_count(e);
-    if (!e->call->builder->device->limits.is_cpu && columns % WIDE_RUN == 0) {
+    const gpu_builder *b = e->call->builder;
+    if ((!b->device->limits.is_cpu || gpu_cpu_takes_runs(b)) && columns % WIDE_RUN == 0) {
         widen(e, columns);
     }
     size_t count = miai_node_count(e->shape) / e->width;

@@ -27,6 +27,12 @@ void gpu_pass_epilogue(gpu_call *call, gpu_order order);
  */
 size_t gpu_pass_wide_epilogue(gpu_call *call, gpu_order order, size_t columns);
 
+/* A CPU device is usually best left to vectorise a narrow epilogue. It cannot with float16's notes, so it takes runs.
+ */
+static inline bool gpu_cpu_takes_runs(const gpu_builder *b) {
+    return b->device->limits.is_cpu && b->device->precision == MIAI_PRECISION_HALF;
+}
+
 /* Builds a step that has only elementwise nodes. */
 void gpu_build_elementwise(gpu_builder *b, const miai_node *first);
 

@@ -8,6 +8,8 @@ GPU_KERNELS = \
 	$(srcdir)/plugins/gpu/kernels/attention.cl \
 	$(srcdir)/plugins/gpu/kernels/axis.cl \
 	$(srcdir)/plugins/gpu/kernels/common.cl \
+	$(srcdir)/plugins/gpu/kernels/cpu_halves.cl \
+	$(srcdir)/plugins/gpu/kernels/cpu_note.cl \
 	$(srcdir)/plugins/gpu/kernels/cumulative_sum.cl \
 	$(srcdir)/plugins/gpu/kernels/defined_attention.cl \
 	$(srcdir)/plugins/gpu/kernels/defined_winograd_energy.cl \

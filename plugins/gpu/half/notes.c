@@ -113,7 +113,7 @@ void gpu_pass_notes(gpu_call *call, size_t count) {
     }
     const gpu_watch *first = &b->program->watches[b->program->watch_count - count];
     gpu_define(call, "SPARE_NOTES", (int64_t)SPARE_VERDICTS * ROWS_PER_VERDICT);
-    text_add(&call->definitions, "%s", gpu_source_note);
+    text_add(&call->definitions, "%s%s", gpu_source_note, b->device->limits.is_cpu ? gpu_source_cpu_note : "");
     gpu_pass_output(call, "e_notes", notes_of(b, MIAI_U8));
     gpu_pass_uint(call, "e_first_note", (int64_t)(first->first_verdict * ROWS_PER_VERDICT));
     gpu_pass_uint(call, "e_noted_rows", (int64_t)(first->verdict_count * ROWS_PER_VERDICT));

@@ -86,8 +86,8 @@ KERNEL_HEAD {
     EPILOGUE_STRIP(OUTPUTS, line, first_x, p.out_width, p.spacing, column, results)
 #else
     for (uint i = 0; i < OUTPUTS && first_x + i * p.spacing < p.out_width; i++) {
-        for (uint lane = 0; lane < WIDTH; lane++) {
-            EPILOGUE(line * p.out_width + first_x + i * p.spacing, column + lane, results[i].lanes[lane]);
+        for (uint lane = 0; lane < WIDTH; lane += EPILOGUE_WIDTH) {
+            EPILOGUE(line * p.out_width + first_x + i * p.spacing, column + lane, results[i].lanes[lane + e_lane]);
         }
     }
 #endif

@@ -84,6 +84,11 @@ KERNEL_HEAD {
 #endif
 
 #if HAS_EPILOGUE
+#if HAS_BIAS
+#define RESULT(lane) (results[at].lanes[lane] + load_bias(matrix * p.result_columns + column + (lane)))
+#else
+#define RESULT(lane) results[at].lanes[lane]
+#endif
     /* The epilogue may be long, so it is expanded only once, in a loop over a copy of the sums. */
     vector_lanes results[ROWS * VECTORS];
     UNROLL for (int at = 0; at < ROWS * VECTORS; at++) {
@@ -93,15 +98,11 @@ KERNEL_HEAD {
         const uint row = matrix * p.result_rows + first_row + at / VECTORS;
         const uint column = (first_vector + at % VECTORS * GROUP_X) * WIDTH;
         const uint lanes = column < p.columns ? min(p.columns - column, (uint)WIDTH) : 0;
-        for (uint lane = 0; lane < lanes; lane++) {
-            float value = results[at].lanes[lane];
-#if HAS_BIAS
-            value += load_bias(matrix * p.result_columns + column + lane);
-#endif
+        for (uint lane = 0; lane < lanes; lane += EPILOGUE_WIDTH) {
 #if IS_VECTOR
-            EPILOGUE(DIVIDE(row, result_length), row - DIVIDE(row, result_length) * p.result_length, value);
+            EPILOGUE(DIVIDE(row, result_length), row - DIVIDE(row, result_length) * p.result_length, RESULT(lane));
 #else
-            EPILOGUE(row, matrix * p.result_columns + column + lane, value);
+            EPILOGUE(row, matrix * p.result_columns + column + lane, RESULT(lane + e_lane));
 #endif
         }
     }

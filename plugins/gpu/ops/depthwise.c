@@ -1,5 +1,6 @@
 #include "gpu/ops/depthwise.h"
 
+#include "gpu/epilogue.h"
 #include "gpu/ops/conv_filters.h"
 #include "gpu/ops/operands.h"
 #include "gpu/ops/vector_width.h"
@@ -121,7 +122,12 @@ void gpu_build_depthwise(gpu_builder *b, const miai_node *conv) {
     gpu_pass_divisor(&call, "group_columns", group_columns(conv));
     gpu_pass_divisor(&call, "vectors", (int64_t)(columns / width));
     size_t threads = pass_strips(&call, conv, knobs[KNOB_OUTPUTS], width) * (columns / width);
-    gpu_pass_vector_epilogue(&call, gpu_nhwc, width);
+    if (gpu_cpu_takes_runs(b)) {
+        gpu_define(&call, "IN_REGISTERS", false);
+        gpu_pass_wide_epilogue(&call, gpu_nhwc, width);
+    } else {
+        gpu_pass_vector_epilogue(&call, gpu_nhwc, width);
+    }
     size_t group = (size_t)knobs[KNOB_THREADS];
     gpu_call_end(&call, gpu_source_depthwise, (gpu_grid){{divide_up(threads, group), 1, 1}, group, 1});
 }

@@ -131,7 +131,9 @@ static void register_gemm(gpu_builder *b, const gpu_gemm *gemm, const int64_t *k
     if (gemm->im2col_of) {
         gpu_pass_uint(&call, "taps_contiguous", gemm->batch == 1 && gemm->im2col_of->attrs->dilations.items[1] == 1);
     }
-    if (!gemm->result.storage) {
+    if (!gemm->result.storage && gpu_cpu_takes_runs(b)) {
+        gpu_pass_wide_epilogue(&call, gemm->order, gpu_width_dividing((int64_t)width, gemm->columns));
+    } else if (!gemm->result.storage) {
         gpu_pass_epilogue(&call, gemm->order);
     }
     gpu_call_end(&call, gpu_source_gemm, grid);

@@ -118,7 +118,7 @@ static void transform_output(gpu_builder *b, const tiling *tiles, const gpu_gemm
         gpu_pass_input(&call, "scales", gemm->scales);
     }
     gpu_pass_bias(&call, bias);
-    if (b->device->limits.is_cpu && b->device->precision == MIAI_PRECISION_HALF) { /* one note for each run */
+    if (gpu_cpu_takes_runs(b)) {
         gpu_define(&call, "IN_REGISTERS", false);
         gpu_pass_wide_epilogue(&call, gpu_nhwc, gpu_width_dividing(widest, gemm->columns));
     } else {
