@@ -173,3 +173,11 @@ void gpu_call_end(gpu_call *call, const char *source, gpu_grid grid) {
     text_free(&call->arguments);
     text_free(&call->fields);
 }
+
+void gpu_call_end_joined(gpu_call *call, const char *first, const char *second, const char *third, gpu_grid grid) {
+    text source = {0};
+    text_add(&source, "%s%s%s", first, second, third);
+    call->definitions.failed |= source.failed;
+    gpu_call_end(call, text_of(&source), grid);
+    text_free(&source);
+}

@@ -63,6 +63,9 @@ gpu_grid gpu_grid_1d(const gpu_builder *b, size_t count);
 /* Compiles `source` (from sources.h) unless the kernel is cached, and appends the launch. */
 void gpu_call_end(gpu_call *call, const char *source, gpu_grid grid);
 
+/* The same for a source that is three files in a row. */
+void gpu_call_end_joined(gpu_call *call, const char *first, const char *second, const char *third, gpu_grid grid);
+
 /* The dialect's name for the type that holds an element; f16 and bf16 are held as their bits. */
 const char *gpu_type_name(miai_dtype dtype);
 

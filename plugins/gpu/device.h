@@ -39,7 +39,7 @@ typedef struct gpu_device {
     weight_cache kernels;         /* keyed by the hash of the source */
     weight_cache weights;
     weight_cache weight_ranges; /* of half/weight_range.c */
-    weight_cache faults;        /* of half/widen.c */
+    weight_cache faults;        /* of half/known_faults.c */
 } gpu_device;
 
 uint64_t gpu_hash(const void *data, size_t bytes, uint64_t seed);

@@ -306,11 +306,10 @@ void gpu_pass_epilogue(gpu_call *call, gpu_order order) {
     pass_step(&e);
 }
 
-size_t gpu_pass_wide_epilogue(gpu_call *call, gpu_order order, size_t columns) {
+void gpu_pass_wide_epilogue(gpu_call *call, gpu_order order, size_t columns) {
     epilogue e = begin(call, gpu_step_node(call->builder), order);
     widen(&e, columns);
     pass_step(&e);
-    return e.width;
 }
 
 /* Launches the epilogue as a kernel of its own, with one thread for each run. */

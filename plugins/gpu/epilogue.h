@@ -22,13 +22,12 @@ void gpu_pass_epilogue(gpu_call *call, gpu_order order);
 
 /*
  * The same for a kernel that finishes several runs of adjacent columns at once, with EPILOGUE_RUNS (kernels/README.md).
- * Returns the columns in a run: 4 if that divides `columns`, and otherwise 1. The result's columns must be a multiple
+ * A run has 4 columns if that divides `columns`, and otherwise 1. The result's columns must be a multiple
  * of `columns`.
  */
-size_t gpu_pass_wide_epilogue(gpu_call *call, gpu_order order, size_t columns);
+void gpu_pass_wide_epilogue(gpu_call *call, gpu_order order, size_t columns);
 
-/* A CPU device is usually best left to vectorise a narrow epilogue. It cannot with float16's notes, so it takes runs.
- */
+/* A CPU device is usually best left to vectorise a narrow epilogue. With float16's notes it cannot. */
 static inline bool gpu_cpu_takes_runs(const gpu_builder *b) {
     return b->device->limits.is_cpu && b->device->precision == MIAI_PRECISION_HALF;
 }

@@ -3,6 +3,8 @@
  * A program that uses CUDA itself, on the second card, and miai on the first. The model is yN = -xN, for vectors.
  * PLACES has a letter for each N: P for pinned memory and H for the heap. In lower case, the vector is 3 long.
  */
+#include "require.h"
+
 #include <dlfcn.h>
 #include <miai/miai.h>
 #include <stdio.h>
@@ -13,14 +15,6 @@
 #define MOST_PORTS 8
 #define MOST_LENGTH 20000
 #define THREAD_LOCAL_CAPTURE 1
-
-#define REQUIRE(condition)                                                                                             \
-    do {                                                                                                               \
-        if (!(condition)) {                                                                                            \
-            (void)fprintf(stderr, "line %d: not %s: %s\n", __LINE__, #condition, error.message);                       \
-            _exit(1);                                                                                                  \
-        }                                                                                                              \
-    } while (0)
 
 static miai_error error;
 static int (*cuInit)(unsigned flags);

@@ -3,6 +3,8 @@
  * The model is y = x - (the largest of x's row), for x of [batch, WIDTH]. Each thread has two contexts, which it keeps
  * in flight together. They run each number of rows in turn, on new values, and every result must be right.
  */
+#include "require.h"
+
 #include <miai/miai.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -13,14 +15,6 @@
 #define WIDTH 1024
 #define MOST_ROWS 64
 #define MOST_THREADS 8
-
-#define REQUIRE(condition)                                                                                             \
-    do {                                                                                                               \
-        if (!(condition)) {                                                                                            \
-            (void)fprintf(stderr, "line %d: not %s: %s\n", __LINE__, #condition, error.message);                       \
-            _exit(1);                                                                                                  \
-        }                                                                                                              \
-    } while (0)
 
 static _Thread_local miai_error error;
 static miai_session *session;

@@ -43,11 +43,8 @@ static gpu_call begin_call(gpu_builder *b, const char *name, const tiled_conv *t
 }
 
 static void end_call(gpu_call *call, const char *body, size_t threads) {
-    text source = {0};
-    text_add(&source, "%s%s%s", gpu_source_defined_winograd_tile, gpu_source_winograd_transforms, body);
-    call->definitions.failed |= source.failed;
-    gpu_call_end(call, text_of(&source), gpu_grid_1d(call->builder, threads));
-    text_free(&source);
+    gpu_call_end_joined(call, gpu_source_defined_winograd_tile, gpu_source_winograd_transforms, body,
+                        gpu_grid_1d(call->builder, threads));
 }
 
 static gpu_view find_energies(gpu_builder *b, const tiled_conv *tiles) {

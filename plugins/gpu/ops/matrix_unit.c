@@ -25,9 +25,5 @@ int64_t gpu_matrix_copy_step(const gpu_builder *b, size_t starts) {
 }
 
 void gpu_matrix_call_end(gpu_call *call, const char *source, gpu_grid grid) {
-    text whole = {0};
-    text_add(&whole, "%s%s%s", call->builder->device->driver->matrix_prelude, gpu_source_matrix, source);
-    call->definitions.failed |= whole.failed;
-    gpu_call_end(call, text_of(&whole), grid);
-    text_free(&whole);
+    gpu_call_end_joined(call, call->builder->device->driver->matrix_prelude, gpu_source_matrix, source, grid);
 }
